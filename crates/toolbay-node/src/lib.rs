@@ -1,0 +1,1 @@
+//! The Node.js binding. It converts, and decides nothing.

@@ -1,0 +1,1 @@
+//! Artifact storage in a folder or in S3.

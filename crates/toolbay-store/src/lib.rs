@@ -1,0 +1,3 @@
+//! Durable call stores and artifact storage.
+
+pub mod artifacts;

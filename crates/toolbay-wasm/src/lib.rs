@@ -1,0 +1,1 @@
+//! Runs tools as sandboxed WebAssembly components.

@@ -1,0 +1,1 @@
+//! From the model's argument text to input that a tool may run on.

@@ -1,0 +1,1 @@
+//! Where results that are too large to inline are kept.

@@ -1,0 +1,124 @@
+//! What the app gets back for a call.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Id, Media, Opaque, Text, Trust};
+
+/// Where a call stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// The tool gave a value.
+    Ok,
+    /// The call was refused, or the tool failed.
+    Error,
+    /// A hook or an approver said no, or nobody said yes in time.
+    Denied,
+    /// The deadline passed.
+    Timeout,
+    /// It was called off.
+    Cancelled,
+    /// It started and its outcome was lost.
+    Unknown,
+    /// It waits for a decision, or to be resumed.
+    Pending,
+    /// The tool is at work.
+    Running,
+}
+
+impl Status {
+    /// Whether the call is over.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Pending | Self::Running)
+    }
+
+    /// Whether the call is over without a value, which providers flag as an error.
+    pub fn is_failure(self) -> bool {
+        self.is_final() && self != Self::Ok
+    }
+}
+
+/// One change that was made to the model's arguments.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repair {
+    /// Where, as in `rows[0].qty`. Empty for the text as a whole.
+    pub path: String,
+    /// What was done, as in `string_to_number`.
+    pub kind: std::borrow::Cow<'static, str>,
+}
+
+/// Where a whole result was stored.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ArtifactRef {
+    /// `toolbay://results/ID`, or the app's own link.
+    pub url: String,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// The one answer to a call, whatever happened to it. Its serialised form is part of the store format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CallResult {
+    /// Toolbay's id for the call.
+    pub id: Id,
+    /// The provider's id, where one was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    /// The tool.
+    pub name: Text,
+    /// Where the call stands.
+    pub status: Status,
+    /// The tool's whole value as JSON text, for the app.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<Text>,
+    /// The text for the model, within the size policy.
+    pub content: Text,
+    /// Why there is no value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// Images, sounds and files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<Media>,
+    /// Where the whole result was stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifact: Option<ArtifactRef>,
+    /// Whether the result may have been written by an outsider.
+    pub trust: Trust,
+    /// What was changed in the arguments.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Repair>,
+    /// The value or the error as the host holds it. Never stored.
+    #[serde(skip)]
+    pub original: Opaque,
+}
+
+impl CallResult {
+    /// A trusted result with nothing but its text.
+    pub fn new(id: Id, name: Text, status: Status, content: Text) -> Self {
+        Self {
+            id,
+            call_id: None,
+            name,
+            status,
+            value: None,
+            content,
+            error: None,
+            media: Vec::new(),
+            artifact: None,
+            trust: Trust::Trusted,
+            repairs: Vec::new(),
+            original: Opaque::default(),
+        }
+    }
+
+    /// About how much memory the result holds.
+    pub fn weight(&self) -> usize {
+        let value = self.value.as_ref().filter(|value| !value.is(&self.content)).map_or(0, |value| value.len());
+        let error = self.error.as_ref().map_or(0, |error| error.message.len());
+        let media: usize = self.media.iter().map(|part| part.bytes.len()).sum();
+        let repairs: usize = self.repairs.iter().map(|repair| size_of::<Repair>() + repair.path.len()).sum();
+        self.content.len() + self.call_id.as_ref().map_or(0, String::len) + value + error + media + repairs
+    }
+}

@@ -1,0 +1,1 @@
+//! Each provider's way of describing tools, calling them and reading their results.

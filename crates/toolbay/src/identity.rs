@@ -1,0 +1,130 @@
+//! Who a call is, and whose it is.
+
+use std::{borrow::Cow, fmt, str::FromStr};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{Code, Error};
+
+/// The tenant of a call that names none.
+pub const DEFAULT_TENANT: &str = "default";
+
+/// Toolbay's own id for a call: 128 random bits, written as `tc_` and 32 hex digits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(u128);
+
+impl Id {
+    const PREFIX: &str = "tc_";
+
+    /// A new id that can't be guessed.
+    pub fn random() -> Self {
+        Self(rand::random())
+    }
+
+    /// Lends the id's text without allocating.
+    pub fn with_str<T>(self, use_text: impl FnOnce(&str) -> T) -> T {
+        let mut text = [0; Self::PREFIX.len() + 32];
+        let (prefix, digits) = text.split_at_mut(Self::PREFIX.len());
+        prefix.copy_from_slice(Self::PREFIX.as_bytes());
+        for (pair, byte) in digits.chunks_exact_mut(2).zip(self.0.to_be_bytes()) {
+            pair[0] = b"0123456789abcdef"[usize::from(byte >> 4)];
+            pair[1] = b"0123456789abcdef"[usize::from(byte & 15)];
+        }
+        use_text(std::str::from_utf8(&text).unwrap_or_default())
+    }
+}
+
+impl FromStr for Id {
+    type Err = Error;
+
+    /// Text that isn't an id names no call, so the error is `not_found`.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        text.strip_prefix(Self::PREFIX)
+            .filter(|digits| digits.len() == 32 && digits.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f')))
+            .and_then(|digits| u128::from_str_radix(digits, 16).ok())
+            .map(Self)
+            .ok_or_else(|| {
+                let shown = &text[..text.floor_char_boundary(64)];
+                Error::new(Code::NotFound, format!("No call has the id {shown:?}. Ids start with \"tc_\"."))
+            })
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.with_str(|text| f.write_str(text))
+    }
+}
+
+impl fmt::Debug for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Id {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.with_str(|text| serializer.serialize_str(text))
+    }
+}
+
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Cow::<str>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// On whose behalf a call is made. It comes from the caller, never from the arguments.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identity {
+    /// The customer or organisation. Read it through [`Identity::tenant`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant_id: Option<String>,
+    /// The person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<String>,
+    /// The conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    /// One run of an agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+}
+
+impl Identity {
+    /// The tenant that the call belongs to.
+    pub fn tenant(&self) -> &str {
+        self.tenant_id.as_deref().unwrap_or(DEFAULT_TENANT)
+    }
+}
+
+/// Whose records a method may reach.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Access {
+    /// Every tenant's.
+    Operator,
+    /// One tenant's. Any other's are `not_found`.
+    Tenant(String),
+}
+
+impl Access {
+    /// Whether a record of this identity is within reach.
+    pub fn reaches(&self, owner: &Identity) -> bool {
+        match self {
+            Self::Operator => true,
+            Self::Tenant(tenant) => tenant == owner.tenant(),
+        }
+    }
+}
+
+/// Whether text may have been written by an outsider.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    /// It came from the app or its own tools.
+    #[default]
+    Trusted,
+    /// It came from outside, and may carry instructions meant for the model.
+    Untrusted,
+}

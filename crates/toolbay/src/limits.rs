@@ -1,0 +1,85 @@
+//! The bounds on what a call may cost.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Error, Result};
+
+const MIB: usize = 1024 * 1024;
+
+/// The deepest nesting that can be allowed: values are walked recursively, and the stack must hold.
+pub(crate) const MAX_DEPTH: usize = 500;
+
+/// Every limit of an engine. Past one, the refusal is quick and names it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// How long a tool may run, unless it sets its own time. [`Limits::NONE`] for no deadline.
+    pub timeout_ms: u64,
+    /// How long a step of a transaction may run.
+    pub step_timeout_ms: u64,
+    /// How long a claim on an approved call lasts without being renewed.
+    pub lease_ms: u64,
+    /// How long a gated call may wait before it is denied.
+    pub approval_ms: u64,
+    /// How many finished calls memory keeps, within [`Limits::KEEP_BYTES`].
+    pub keep_calls: usize,
+    /// How long a durable store keeps a finished call.
+    pub keep_records_ms: u64,
+    /// The size of a call's argument text.
+    pub argument_bytes: usize,
+    /// How deeply arguments may nest.
+    pub depth: usize,
+    /// The size of all that one call emits.
+    pub event_bytes: usize,
+    /// The size of a wasm component.
+    pub component_bytes: usize,
+    /// The memory of a wasm guest, unless its environment sets its own.
+    pub memory_bytes: usize,
+    /// The size of a result that is still stored.
+    pub result_bytes: usize,
+}
+
+impl Limits {
+    /// No limit: JavaScript's largest exact integer, which is what `Infinity` crosses as.
+    pub const NONE: u64 = (1 << 53) - 1;
+    /// The memory that finished calls may hold between them.
+    pub const KEEP_BYTES: usize = 64 * MIB;
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let refuse = |problem: String| Err(Error::new(Code::InvalidDefinition, problem));
+        let times = [
+            ("timeoutMs", self.timeout_ms),
+            ("stepTimeoutMs", self.step_timeout_ms),
+            ("leaseMs", self.lease_ms),
+            ("approvalMs", self.approval_ms),
+        ];
+        if let Some((name, _)) = times.iter().find(|(_, value)| *value == 0) {
+            return refuse(format!("limits.{name} must be above 0. Use Infinity for no limit."));
+        }
+        if !(1..=MAX_DEPTH).contains(&self.depth) {
+            return refuse(format!("limits.depth must be from 1 to {MAX_DEPTH}."));
+        }
+        Ok(())
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+        Self {
+            timeout_ms: 120_000,
+            step_timeout_ms: 30_000,
+            lease_ms: 30_000,
+            approval_ms: 7 * DAY_MS,
+            keep_calls: 1000,
+            keep_records_ms: 30 * DAY_MS,
+            argument_bytes: 16 * MIB,
+            depth: 100,
+            event_bytes: 16 * MIB,
+            component_bytes: 256 * MIB,
+            memory_bytes: 256 * MIB,
+            result_bytes: 256 * MIB,
+        }
+    }
+}

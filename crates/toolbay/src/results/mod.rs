@@ -1,0 +1,1 @@
+//! The size policy: what the model gets of a result.

@@ -1,0 +1,1 @@
+//! JSON Schemas, compiled to judge values and to guide repair.
