@@ -1,6 +1,14 @@
 //! A JSON tree that borrows from its text and keeps every digit of a number.
 
+mod parse;
+mod write;
+
 use std::borrow::Cow;
+
+use serde_json::Value;
+
+pub use parse::{Fault, Parser, SyntaxError, parse};
+pub use write::write_string;
 
 /// One JSON value.
 #[derive(Debug, Clone, PartialEq)]
@@ -13,4 +21,97 @@ pub enum Node<'a> {
     Array(Vec<Node<'a>>),
     /// Members in the order that they were written.
     Object(Vec<(Cow<'a, str>, Node<'a>)>),
+}
+
+/// A key of an object, and its value.
+pub type Member<'a> = (Cow<'a, str>, Node<'a>);
+
+impl<'a> Node<'a> {
+    /// An object's member, found by a scan. Of repeated keys the last counts, as in JavaScript.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.as_object()?.iter().rev().find(|(name, _)| name == key).map(|(_, value)| value)
+    }
+
+    /// As [`Node::get`], to change it.
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        let Self::Object(members) = self else { return None };
+        members.iter_mut().rev().find(|(name, _)| name == key).map(|(_, value)| value)
+    }
+
+    /// Whether this is `null`.
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    /// The value of a boolean.
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Self::Bool(value) = self { Some(*value) } else { None }
+    }
+
+    /// The text of a string.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::String(text) = self { Some(text) } else { None }
+    }
+
+    /// A number, as JavaScript would read it.
+    pub fn as_f64(&self) -> Option<f64> {
+        if let Self::Number(digits) = self { digits.parse().ok() } else { None }
+    }
+
+    /// A number that is written as plain digits, and fits.
+    pub fn as_u64(&self) -> Option<u64> {
+        if let Self::Number(digits) = self { digits.parse().ok() } else { None }
+    }
+
+    /// The items of an array.
+    pub fn as_array(&self) -> Option<&[Self]> {
+        if let Self::Array(items) = self { Some(items) } else { None }
+    }
+
+    /// The members of an object.
+    pub fn as_object(&self) -> Option<&[Member<'a>]> {
+        if let Self::Object(members) = self { Some(members) } else { None }
+    }
+
+    /// The same value, no longer borrowing from its text.
+    pub fn into_owned(self) -> Node<'static> {
+        let own = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
+        match self {
+            Self::Null => Node::Null,
+            Self::Bool(value) => Node::Bool(value),
+            Self::Number(digits) => Node::Number(own(digits)),
+            Self::String(text) => Node::String(own(text)),
+            Self::Array(items) => Node::Array(items.into_iter().map(Self::into_owned).collect()),
+            Self::Object(members) => {
+                Node::Object(members.into_iter().map(|(key, value)| (own(key), value.into_owned())).collect())
+            }
+        }
+    }
+
+    /// The same value in serde's tree, which rounds long numbers and has `null` for those out of range.
+    pub fn to_value(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(value) => Value::Bool(*value),
+            Self::Number(digits) => digits.parse().map_or(Value::Null, Value::Number),
+            Self::String(text) => Value::String(text.to_string()),
+            Self::Array(items) => items.iter().map(Self::to_value).collect(),
+            Self::Object(members) => members.iter().map(|(key, value)| (key.to_string(), value.to_value())).collect(),
+        }
+    }
+}
+
+impl<'a> From<&'a Value> for Node<'a> {
+    fn from(value: &'a Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Bool(value) => Self::Bool(*value),
+            Value::Number(number) => Self::Number(number.to_string().into()),
+            Value::String(text) => Self::String(text.into()),
+            Value::Array(items) => Self::Array(items.iter().map(Self::from).collect()),
+            Value::Object(members) => {
+                Self::Object(members.iter().map(|(key, value)| (key.into(), value.into())).collect())
+            }
+        }
+    }
 }
