@@ -1,0 +1,201 @@
+//! An object for each result, under a prefix of an S3 bucket.
+
+use std::{error::Error as StdError, fmt::Display, ops::Range, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::StreamExt;
+use object_store::{
+    BackoffConfig, ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig,
+    aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key},
+    list::{PaginatedListOptions, PaginatedListStore},
+    path::Path,
+};
+use tokio::sync::OnceCell;
+use toolbay::{
+    Code, Error, Id, Result,
+    artifacts::{Artifact, Artifacts, Metadata},
+};
+use url::Url;
+
+use super::{
+    format::{self, Header, LONGEST_HEADER},
+    invalid,
+};
+
+/// A call waits for its result to be stored, so a request gets this long, retries included, plus time for its size.
+const PATIENCE: Duration = Duration::from_secs(5);
+const SLOWEST_BYTES_PER_MS: u64 = 1000;
+
+/// Ends a request that has no limit of its own, as those of a listing have none.
+const LONGEST_REQUEST: &str = "10m";
+
+type Failure = Box<dyn StdError + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Bucket(Arc<Settings>);
+
+struct Settings {
+    url: Url,
+    prefix: Path,
+    builder: AmazonS3Builder,
+    may_ask_instance: bool,
+    client: OnceCell<AmazonS3>,
+}
+
+impl Bucket {
+    pub fn at(location: &str) -> Result<Self> {
+        let url = Url::parse(location).map_err(invalid)?;
+        if !url.username().is_empty() || url.password().is_some() || url.port().is_some() {
+            return Err(invalid("credentials and endpoints belong in the AWS_* variables, not in the URL"));
+        }
+        let is_name =
+            |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        let bucket = url.host_str().filter(is_name).ok_or_else(|| invalid("the URL names no valid bucket"))?;
+        let may_ask_instance = match (url.query(), url.fragment()) {
+            (None, None) => false,
+            (Some("credentials=instance"), None) => true,
+            _ => return Err(invalid("the URL's only option is ?credentials=instance")),
+        };
+        let prefix = Path::from_url_path(url.path()).map_err(invalid)?;
+        let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
+        Ok(Self(Arc::new(Settings { url, prefix, builder, may_ask_instance, client: OnceCell::new() })))
+    }
+
+    fn path(&self, id: Id) -> Path {
+        self.0.prefix.clone().join(format::name(id))
+    }
+
+    /// Building a client reads the system's certificates from disk.
+    async fn client(&self) -> Result<AmazonS3> {
+        let settings = Arc::clone(&self.0);
+        let build = || async { tokio::task::spawn_blocking(move || settings.build()).await? };
+        self.0.client.get_or_try_init(build).await.cloned().map_err(|error: Failure| self.failed(error))
+    }
+
+    /// Runs a request that moves `bytes` as a task of its own, since signing hashes the whole body.
+    async fn run<T, F>(&self, bytes: u64, request: impl FnOnce(AmazonS3) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, Failure>> + Send + 'static,
+    {
+        let patience = PATIENCE + Duration::from_millis(bytes / SLOWEST_BYTES_PER_MS);
+        match tokio::spawn(tokio::time::timeout(patience, request(self.client().await?))).await {
+            Ok(Ok(answer)) => answer.map_err(|error| self.failed(error)),
+            Ok(Err(_)) => Err(self.failed(format_args!("no answer in {} s", patience.as_secs()))),
+            Err(error) => Err(self.failed(error)),
+        }
+    }
+
+    fn failed(&self, cause: impl Display) -> Error {
+        Error::new(Code::StoreUnavailable, format!("The artifact storage at {} failed: {cause}", self.0.url))
+    }
+
+    async fn object(&self, path: Path) -> Result<Option<Object>> {
+        let bucket = self.clone();
+        self.run(LONGEST_HEADER, |client| async move {
+            let start = match client.get_opts(&path, GetOptions::new().with_range(Some(0..LONGEST_HEADER))).await {
+                Err(object_store::Error::NotFound { .. }) => return Ok(None),
+                other => other?,
+            };
+            let (size, e_tag) = (start.meta.size, start.meta.e_tag.clone());
+            let header = Header::read(&start.bytes().await?, size)?;
+            Ok(Some(Object { bucket, path, e_tag, header }))
+        })
+        .await
+    }
+}
+
+impl Settings {
+    fn build(&self) -> Result<AmazonS3, Failure> {
+        let has = |keys: &[Key]| keys.iter().all(|key| self.builder.get_config_value(key).is_some());
+        // With none of these, the library would turn to the instance metadata service unasked.
+        let has_credentials = has(&[Key::AccessKeyId])
+            || has(&[Key::WebIdentityTokenFile, Key::RoleArn])
+            || has(&[Key::ContainerCredentialsRelativeUri])
+            || has(&[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile]);
+        if !has_credentials && !self.may_ask_instance {
+            return Err("there are no credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
+                or end the URL in ?credentials=instance to use an EC2 instance's role."
+                .into());
+        }
+
+        let backoff = BackoffConfig { max_backoff: Duration::from_millis(500), ..BackoffConfig::default() };
+        let mut builder = (self.builder.clone())
+            .with_retry(RetryConfig { backoff, max_retries: 2, retry_timeout: PATIENCE })
+            .with_config(Key::Client(ClientConfigKey::Timeout), LONGEST_REQUEST);
+        if let Some(endpoint) = [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key)) {
+            match Url::parse(&endpoint).as_ref().map(Url::scheme) {
+                Ok("https") => {}
+                Ok("http") => builder = builder.with_allow_http(true),
+                _ => return Err("AWS_ENDPOINT_URL must be an http:// or https:// URL.".into()),
+            }
+        }
+        // This fails only where the process has a provider already.
+        rustls::crypto::ring::default_provider().install_default().ok();
+        Ok(builder.build()?)
+    }
+}
+
+#[async_trait]
+impl Artifacts for Bucket {
+    async fn open(&self) -> Result<()> {
+        let prefix = self.0.prefix.to_string();
+        let prefix = (!prefix.is_empty()).then(|| prefix + "/");
+        let one = PaginatedListOptions { max_keys: Some(1), ..PaginatedListOptions::default() };
+        self.run(0, |client| async move { Ok(client.list_paginated(prefix.as_deref(), one).await.map(drop)?) }).await
+    }
+
+    async fn put(&self, id: Id, metadata: Metadata, json: Bytes) -> Result<()> {
+        let path = self.path(id);
+        self.run(metadata.bytes, |client| async move {
+            client.put(&path, PutPayload::from_iter([Header::write(&metadata)?.into(), json])).await?;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn find(&self, id: Id) -> Result<Option<Box<dyn Artifact>>> {
+        Ok(self.object(self.path(id)).await?.map(|object| Box::new(object) as _))
+    }
+
+    async fn prune(&self, now_ms: u64, stored_before_ms: u64) -> Result<()> {
+        let mut listing = self.client().await?.list(Some(&self.0.prefix));
+        while let Some(listed) = listing.next().await {
+            let listed = listed.map_err(|error| self.failed(error))?;
+            let is_ours = listed.location.parts_count() == self.0.prefix.parts_count() + 1
+                && listed.location.filename().is_some_and(format::is_name);
+            let is_old = u64::try_from(listed.last_modified.timestamp_millis()).is_ok_and(|at| at <= stored_before_ms);
+            if is_ours
+                && is_old
+                && let Ok(Some(object)) = self.object(listed.location).await
+                && object.header.metadata.has_expired(now_ms)
+            {
+                self.run(0, |client| async move { Ok(client.delete(&object.path).await?) }).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Object {
+    bucket: Bucket,
+    path: Path,
+    /// Makes a read fail, rather than mix two results, if the object has been replaced.
+    e_tag: Option<String>,
+    header: Header,
+}
+
+#[async_trait]
+impl Artifact for Object {
+    fn metadata(&self) -> &Metadata {
+        &self.header.metadata
+    }
+
+    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let (path, bytes) = (self.path.clone(), range.end.saturating_sub(range.start));
+        let stored = self.header.length + range.start..self.header.length + range.end;
+        let options = GetOptions::new().with_range(Some(stored)).with_if_match(self.e_tag.clone());
+        self.bucket.run(bytes, |client| async move { Ok(client.get_opts(&path, options).await?.bytes().await?) }).await
+    }
+}

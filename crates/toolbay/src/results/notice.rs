@@ -1,0 +1,82 @@
+//! What the model is told in place of a result.
+
+use serde_json::json;
+
+use super::{READ_RESULT, mark, summary::Summary};
+use crate::{Id, Trust};
+
+pub const NO_VALUE: &str = "The tool succeeded and returned no value.";
+pub const ONLY_MEDIA: &str = "The tool succeeded and returned only media.";
+
+/// A summary is there to help the model choose what to read, so it stays well under the usual cap.
+const LONGEST: usize = 4096;
+
+/// What became of the whole result.
+pub enum Fate {
+    Stored(Id),
+    /// Stored and given URLs, of which the first that fits is shown.
+    Spilled(Id, Vec<String>),
+    /// Over `limits.resultBytes`, which is given.
+    OverLimit(usize),
+    StorageFailed,
+}
+
+/// The notice for a result. It passes `budget` only where even [`shortest`] does.
+pub fn write(json: &str, fate: &Fate, trust: Trust, budget: usize) -> String {
+    let summary = Summary::of(json);
+    let lead = format!("The result is {}, {} bytes. {}", summary.shape, summary.bytes, advice(fate, &summary));
+    let label = if summary.has_parts() { "\nSample:\n" } else { "\nStart and end:\n" };
+
+    // Escaping for the JSON form makes a sample grow by an amount that is only known afterwards.
+    let mut room = budget.min(LONGEST).saturating_sub(lead.len() + label.len() + mark::overhead(trust));
+    while let Some(sample) = summary.sample(room).filter(|sample| !sample.is_empty()) {
+        if let Some(notice) = frame(&[&lead, label, &mark::apply(&sample, trust)].concat(), fate, budget) {
+            return notice;
+        }
+        room = sample.len() * 3 / 4;
+    }
+    frame(&lead, fate, budget).unwrap_or_else(|| shortest(summary.bytes, fate, budget))
+}
+
+fn advice(fate: &Fate, summary: &Summary) -> String {
+    let path = if summary.has_parts() { ", and a path to pick one part" } else { "" };
+    match fate {
+        Fate::Stored(id) => format!("To read it, call {READ_RESULT} with id \"{id}\"{path}."),
+        Fate::Spilled(..) => format!("To read it, call {READ_RESULT} with this id{path}."),
+        Fate::OverLimit(limit) => over_limit(*limit),
+        Fate::StorageFailed => {
+            "The tool succeeded, but storage failed: the result could not be stored, so the rest can't be read.".into()
+        }
+    }
+}
+
+/// All that can be said of a result that was too large to write down.
+pub fn over_limit(limit: usize) -> String {
+    format!("The tool succeeded, but its result was not stored: it is over limits.resultBytes ({limit}).")
+}
+
+/// The notice with no sample.
+pub fn shortest(bytes: usize, fate: &Fate, budget: usize) -> String {
+    match fate {
+        Fate::Stored(id) => format!("Result of {bytes} bytes: call {READ_RESULT} with id \"{id}\"."),
+        Fate::Spilled(id, urls) => {
+            let text = format!("{bytes} bytes: call {READ_RESULT}.");
+            frame(&text, fate, budget).unwrap_or_else(|| reference(urls.last().map_or("", |url| url), &text, *id))
+        }
+        Fate::OverLimit(_) => format!("Succeeded. Result of {bytes} bytes not stored: over limits.resultBytes."),
+        Fate::StorageFailed => format!("Succeeded. Result of {bytes} bytes could not be stored."),
+    }
+}
+
+/// The text in its tier's form, if that fits.
+fn frame(text: &str, fate: &Fate, budget: usize) -> Option<String> {
+    let notice = match fate {
+        Fate::Spilled(id, urls) => reference(urls.iter().find(|url| url.len() <= budget / 2)?, text, *id),
+        _ => text.to_owned(),
+    };
+    (notice.len() <= budget).then_some(notice)
+}
+
+fn reference(url: &str, summary: &str, id: Id) -> String {
+    json!({ "url": url, "summary": summary, "id": id }).to_string()
+}

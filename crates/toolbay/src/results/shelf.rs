@@ -1,0 +1,181 @@
+//! Stores the results that can't be inlined, and hands them back to their owners.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::{
+    Page, Policy, fit,
+    notice::{self, Fate},
+    off_thread,
+    page::Request,
+    present_inline, spills,
+    sweep::Sweeper,
+    view::{self, Views},
+};
+use crate::{
+    Access, ArtifactRef, Code, Error, Id, Identity, Limits, Output, Result, Text, Trust,
+    artifacts::{Artifact, Artifacts, Metadata},
+    clock::now_ms,
+};
+
+const URL_PREFIX: &str = "toolbay://results/";
+
+/// Storing a text of this size would save nothing, as the notice is as long.
+const NOT_WORTH_STORING: usize = 96;
+
+/// The call that a result belongs to.
+pub struct About<'a> {
+    pub id: Id,
+    pub owner: &'a Identity,
+    pub trust: Trust,
+    /// The tool's policy.
+    pub policy: &'a Policy,
+    /// The app's own URL for the result.
+    pub link: Option<&'a str>,
+}
+
+/// What the model and the app are told of a result.
+#[derive(Debug, Clone)]
+pub struct Presented {
+    pub content: Text,
+    pub artifact: Option<ArtifactRef>,
+}
+
+pub struct Shelf {
+    artifacts: Arc<dyn Artifacts>,
+    policy: Policy,
+    result_bytes: usize,
+    views: Views,
+    sweeper: Sweeper,
+}
+
+impl Shelf {
+    /// `policy` is the runtime's, and sets the size of a page.
+    pub fn new(artifacts: Arc<dyn Artifacts>, policy: Policy, limits: &Limits) -> Self {
+        let sweeper = Sweeper::new(policy.keep_ms);
+        Self { artifacts, policy, result_bytes: limits.result_bytes, views: Views::default(), sweeper }
+    }
+
+    /// Checks that the storage can be used.
+    pub async fn open(&self) -> Result<()> {
+        self.artifacts.open().await?;
+        self.sweeper.nudge(&self.artifacts, self.policy.keep_ms);
+        Ok(())
+    }
+
+    /// Applies the size policy. It never fails: where a result can't be stored, its summary says so.
+    pub async fn present(&self, output: &Output, about: &About<'_>) -> Presented {
+        match present_inline(output, about.trust, about.policy) {
+            Some(content) => Presented { content, artifact: None },
+            None => self.shelve(output, about, about.policy.inline_bytes).await,
+        }
+    }
+
+    /// Like [`Self::present`], for a result that has only `budget` bytes of its turn left.
+    ///
+    /// The content passes the budget only where the shortest notice does.
+    pub async fn shrink(&self, output: &Output, about: &About<'_>, budget: usize) -> Presented {
+        let budget = budget.min(about.policy.inline_bytes);
+        let fits = |content: &Text| content.len() <= budget.max(NOT_WORTH_STORING);
+        let Some(own) = &output.content else {
+            return match present_inline(output, about.trust, about.policy).filter(fits) {
+                Some(content) => Presented { content, artifact: None },
+                None => self.shelve(output, about, budget).await,
+            };
+        };
+        let mut presented = self.present(output, about).await;
+        if !fits(&presented.content) {
+            // The tool chose what the model sees, so it is that text, not the value, that the notice leads to.
+            let json = Text::from(Value::from(own.as_str()).to_string());
+            let fate = self.store(Id::random(), &json, about).await;
+            presented.content = summarise(&json, fate, about.trust, budget).await;
+        }
+        presented
+    }
+
+    async fn shelve(&self, output: &Output, about: &About<'_>, budget: usize) -> Presented {
+        let Some(json) = output.body.json() else {
+            return Presented { content: notice::over_limit(self.result_bytes).into(), artifact: None };
+        };
+        let mut fate = self.store(about.id, json, about).await;
+        let mut artifact = None;
+        if matches!(fate, Fate::Stored(_)) && spills(output, about.policy) {
+            let ours = format!("{URL_PREFIX}{}", about.id);
+            let url = about.link.unwrap_or(&ours).to_owned();
+            artifact = Some(ArtifactRef { url: url.clone(), bytes: json.len() as u64 });
+            fate = Fate::Spilled(about.id, vec![url, ours]);
+        }
+        let content = match &output.content {
+            Some(own) => fit(own, about.trust, about.policy),
+            None => summarise(json, fate, about.trust, budget).await,
+        };
+        Presented { content, artifact }
+    }
+
+    async fn store(&self, id: Id, json: &Text, about: &About<'_>) -> Fate {
+        if json.len() > self.result_bytes {
+            return Fate::OverLimit(self.result_bytes);
+        }
+        let owner = Identity { run_id: None, ..about.owner.clone() };
+        let expires_at_ms = now_ms().saturating_add(about.policy.keep_ms).min(Limits::NONE);
+        let metadata = Metadata::new(owner, about.trust, json.len() as u64, expires_at_ms);
+        let stored = self.artifacts.put(id, metadata, json.to_bytes()).await;
+        // After a failure too: a full disk is a likely cause.
+        self.sweeper.nudge(&self.artifacts, about.policy.keep_ms);
+        stored.map_or(Fate::StorageFailed, |()| Fate::Stored(id))
+    }
+
+    /// Answers a call of `read_result`. Errors are worded for the model.
+    pub async fn read_result(&self, arguments_json: &str, reader: &Identity) -> Result<Page> {
+        let request = Request::parse(arguments_json)?;
+        let is_reader = |owner: &Identity| {
+            owner.tenant() == reader.tenant()
+                && owner.user_id == reader.user_id
+                && owner.session_id == reader.session_id
+        };
+        let found = self.find(&request.id, is_reader).await.map_err(view::unavailable)?;
+        let (id, artifact) = found.ok_or_else(|| not_found(&request.id))?;
+        let view = self.views.get(id, &*artifact, request.path.as_deref().unwrap_or_default()).await?;
+        request.answer(&view, &*artifact, self.policy.inline_bytes).await
+    }
+
+    /// The whole JSON text of a stored result.
+    pub async fn read(&self, url_or_id: &str, access: &Access) -> Result<Bytes> {
+        let found = self.find(url_or_id, |owner| access.reaches(owner)).await?;
+        let (_, artifact) = found.ok_or_else(|| not_found(url_or_id))?;
+        artifact.read(0..artifact.metadata().bytes).await
+    }
+
+    /// A result that has expired or is someone else's is the same as none.
+    async fn find(
+        &self,
+        url_or_id: &str,
+        may_read: impl FnOnce(&Identity) -> bool,
+    ) -> Result<Option<(Id, Box<dyn Artifact>)>> {
+        let Some(id) = id_in(url_or_id) else { return Ok(None) };
+        let found = self.artifacts.find(id).await?;
+        let readable =
+            found.filter(|found| !found.metadata().has_expired(now_ms()) && may_read(&found.metadata().owner));
+        Ok(readable.map(|artifact| (id, artifact)))
+    }
+}
+
+async fn summarise(json: &Text, fate: Fate, trust: Trust, budget: usize) -> Text {
+    let (json, shortest) = (json.clone(), notice::shortest(json.len(), &fate, budget));
+    off_thread(json.len(), move || notice::write(&json, &fate, trust, budget)).await.unwrap_or(shortest).into()
+}
+
+/// Takes an id, our URL, or an app's link that has the id in it.
+fn id_in(reference: &str) -> Option<Id> {
+    if reference.starts_with("https://") || reference.starts_with("http://") {
+        return reference.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').find_map(|word| word.parse().ok());
+    }
+    reference.strip_prefix(URL_PREFIX).unwrap_or(reference).parse().ok()
+}
+
+fn not_found(reference: &str) -> Error {
+    let shown = &reference[..reference.floor_char_boundary(80)];
+    Error::new(Code::NotFound, format!("No stored result is at {shown:?}. Check the id; the result may have expired."))
+}
