@@ -1,1 +1,197 @@
 //! Each provider's way of describing tools, calling them and reading their results.
+//!
+//! On the way out, `export` rewrites a schema only as far as the provider needs, and records a `shape` of what it
+//! did. On the way back, `turn` finds the calls, `decode` undoes the rewriting, and `answer` words the results.
+
+mod answer;
+mod catalog;
+mod check;
+mod decode;
+mod export;
+mod mcp;
+mod media;
+mod names;
+mod provider;
+mod shape;
+mod turn;
+
+use std::{collections::HashMap, fmt, sync::Arc};
+
+use serde::Serialize;
+use serde_json::Value;
+
+pub use check::{Finding, Report, ToolReport, check};
+pub use provider::Provider;
+
+use self::catalog::Catalog;
+use crate::{CallResult, Result, Text, arguments::Decode};
+
+/// What a provider is told about one tool.
+#[derive(Debug, Clone, Copy)]
+pub struct Definition<'a> {
+    /// The tool's own name.
+    pub name: &'a str,
+    /// What it does.
+    pub description: &'a str,
+    /// The JSON Schema of its arguments.
+    pub input: &'a Arc<Value>,
+    /// The JSON Schema of its value.
+    pub output: Option<&'a Arc<Value>>,
+    /// Whether it changes nothing.
+    pub read_only: Option<bool>,
+    /// Whether it may destroy something.
+    pub destructive: Option<bool>,
+    /// Whether it bears repeating.
+    pub idempotent: Option<bool>,
+}
+
+/// Something that had to change for a provider.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Warning {
+    /// The tool's own name. Empty for the request as a whole.
+    pub tool: String,
+    /// Where in its arguments, as in `rows[].qty`. Empty for the tool as a whole.
+    pub path: String,
+    /// What changed.
+    pub message: String,
+}
+
+/// One call of an assistant's turn.
+#[derive(Clone)]
+pub struct TurnCall {
+    /// The tool's own name, or the name as it was sent if no tool has it.
+    pub name: String,
+    /// The name that the model used.
+    pub sent_name: String,
+    /// The provider's id for the call.
+    pub call_id: Option<String>,
+    /// The argument text, with every digit and escape as it came.
+    pub arguments: Text,
+    /// Turns the parsed arguments back into the shape that the tool declared.
+    pub decoder: Option<Arc<dyn Decode>>,
+}
+
+impl fmt::Debug for TurnCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TurnCall").field("name", &self.name).field("call_id", &self.call_id).finish_non_exhaustive()
+    }
+}
+
+/// What must be remembered of a tool to read its calls and word its results.
+struct Exported {
+    name: String,
+    decoder: Option<Arc<dyn Decode>>,
+    has_output_schema: bool,
+}
+
+/// A list of tools as one provider sees it.
+pub struct Dialect {
+    provider: Provider,
+    tools: Value,
+    warnings: Vec<Warning>,
+    by_own_name: HashMap<String, Exported>,
+    own_names: HashMap<String, String>,
+}
+
+impl Dialect {
+    /// Exports the tools, in order. `strict` means nothing to a provider that has no such mode.
+    ///
+    /// # Errors
+    /// A schema that can't be exported at all. The message names the tool and the path.
+    pub fn new(provider: Provider, strict: bool, tools: &[Definition<'_>]) -> Result<Self> {
+        let mut catalog = Catalog::new(provider, strict, tools);
+        let (mut definitions, mut warnings) = (Vec::new(), Vec::new());
+        let (mut by_own_name, mut own_names) = (HashMap::new(), HashMap::new());
+        for tool in tools {
+            let entry = catalog.add(tool).map_err(|refusal| refusal.into_error(tool.name, provider))?;
+            warnings.extend(entry.changes.into_iter().map(|change| Warning {
+                tool: tool.name.to_owned(),
+                path: change.path,
+                message: change.message,
+            }));
+            let has_output_schema = entry.definition.get("outputSchema").is_some();
+            definitions.push(entry.definition);
+            own_names.insert(entry.name.clone(), tool.name.to_owned());
+            let decoder = entry.decoder.map(|decoder| Arc::new(decoder) as Arc<dyn Decode>);
+            by_own_name.insert(tool.name.to_owned(), Exported { name: entry.name, decoder, has_output_schema });
+        }
+        if let Some(message) = provider.too_many(tools.len()) {
+            warnings.push(Warning { tool: String::new(), path: String::new(), message });
+        }
+        Ok(Self { provider, tools: catalog::request_tools(provider, definitions), warnings, by_own_name, own_names })
+    }
+
+    /// The array for the request.
+    pub fn tools(&self) -> &Value {
+        &self.tools
+    }
+
+    /// What had to change.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The name that the model knows a tool by.
+    pub fn exported_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.by_own_name.get(name).map_or(name, |tool| &tool.name)
+    }
+
+    /// The calls in an assistant's turn. A malformed call is kept, so that it gets an answer.
+    ///
+    /// # Errors
+    /// `invalid_argument` if the text is not this provider's kind of turn.
+    pub fn read_turn(&self, turn_json: &str) -> Result<Vec<TurnCall>> {
+        let resolve = |sent: turn::SentCall| {
+            let name = self.own_names.get(&sent.name).unwrap_or(&sent.name).clone();
+            let decoder = if sent.cut_off {
+                Some(Arc::new(decode::CutOff) as Arc<dyn Decode>)
+            } else {
+                self.by_own_name.get(&name).and_then(|tool| tool.decoder.clone())
+            };
+            TurnCall { name, sent_name: sent.name, call_id: sent.id, arguments: sent.arguments.into(), decoder }
+        };
+        Ok(turn::read(self.provider, turn_json)?.into_iter().map(resolve).collect())
+    }
+
+    /// JSON text of the array of messages to append. `results[i]` answers `calls[i]`.
+    pub fn answer(&self, calls: &[TurnCall], results: &[CallResult]) -> String {
+        match self.provider {
+            _ if results.is_empty() => "[]".to_owned(),
+            Provider::OpenaiChat => answer::chat(calls, results).to_string(),
+            Provider::OpenaiResponses => answer::responses(calls, results).to_string(),
+            Provider::Anthropic => answer::anthropic(calls, results).to_string(),
+            Provider::Gemini => answer::gemini(calls, results).to_string(),
+            Provider::Mcp => self.mcp_results(results),
+        }
+    }
+
+    /// JSON text of the messages that deliver late results. Their calls have had an answer, so these come as the user's.
+    pub fn follow_up(&self, results: &[CallResult]) -> String {
+        match self.provider {
+            _ if results.is_empty() => "[]".to_owned(),
+            Provider::Mcp => self.mcp_results(results),
+            provider => {
+                let named = results.iter().map(|result| (self.exported_name(&result.name), result));
+                answer::late(provider, named).to_string()
+            }
+        }
+    }
+
+    fn mcp_results(&self, results: &[CallResult]) -> String {
+        mcp::results(results, |name| self.by_own_name.get(name).is_some_and(|tool| tool.has_output_schema))
+    }
+}
+
+impl fmt::Debug for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dialect").field("provider", &self.provider).finish_non_exhaustive()
+    }
+}
+
+/// The start of a text that may be of any length, for a message.
+fn clip(text: &str, bytes: usize) -> String {
+    match text.get(..text.floor_char_boundary(bytes)) {
+        Some(start) if start.len() < text.len() => format!("{start}…"),
+        _ => text.to_owned(),
+    }
+}

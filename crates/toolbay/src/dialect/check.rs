@@ -1,0 +1,94 @@
+//! What an author should know about a list of tools before any request is made.
+
+use serde::Serialize;
+
+use super::{
+    Definition, Provider,
+    catalog::{self, Catalog, READ_RESULT},
+    export::{self, Effect},
+};
+
+/// How a list of tools fares with one provider.
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// The provider.
+    pub provider: Provider,
+    /// Whether strict mode was asked for, and the provider has one.
+    pub strict: bool,
+    /// Whether nothing would be refused.
+    pub ok: bool,
+    /// The size of the request's `tools` as JSON, without the refused ones.
+    pub bytes: usize,
+    /// Why the request as a whole would be refused.
+    pub refused: Vec<String>,
+    /// Each tool, in order.
+    pub tools: Vec<ToolReport>,
+}
+
+/// How one tool fares.
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolReport {
+    /// The tool's own name.
+    pub name: String,
+    /// The name that the model sees.
+    pub exported_name: String,
+    /// Whether it is sent in strict mode.
+    pub strict: bool,
+    /// The size of its definition as JSON.
+    pub bytes: usize,
+    /// Why it can't be exported.
+    pub refused: Vec<Finding>,
+    /// What the provider no longer enforces or can't express. Toolbay still validates all of it.
+    pub lost: Vec<Finding>,
+    /// What is sent in another form that means the same.
+    pub changed: Vec<Finding>,
+    /// The paths that have no description. An empty path is the tool itself.
+    pub missing_descriptions: Vec<String>,
+}
+
+/// One remark about one place in a tool's arguments.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    /// Where, as in `rows[].qty`. Empty for the tool as a whole.
+    pub path: String,
+    /// What was found.
+    pub message: String,
+}
+
+/// Exports the tools as [`Dialect::new`](super::Dialect::new) would, but goes on past those that can't be exported.
+pub fn check(provider: Provider, strict: bool, tools: &[Definition<'_>]) -> Report {
+    let mut catalog = Catalog::new(provider, strict, tools);
+    let (mut definitions, mut reports) = (Vec::new(), Vec::new());
+    for tool in tools {
+        let name = tool.name.to_owned();
+        let mut report = ToolReport { exported_name: name.clone(), name, ..ToolReport::default() };
+        if tool.name != READ_RESULT {
+            report.missing_descriptions.extend(tool.description.trim().is_empty().then(String::new));
+            report.missing_descriptions.extend(export::undescribed(tool.input));
+        }
+        match catalog.add(tool) {
+            Ok(entry) => {
+                (report.exported_name, report.strict) = (entry.name, entry.strict);
+                report.bytes = entry.definition.to_string().len();
+                definitions.push(entry.definition);
+                for change in entry.changes {
+                    let list = if change.effect == Effect::Lost { &mut report.lost } else { &mut report.changed };
+                    list.push(Finding { path: change.path, message: change.message });
+                }
+            }
+            Err(refusal) => report.refused.push(Finding { path: refusal.path, message: refusal.reason }),
+        }
+        reports.push(report);
+    }
+    let refused = Vec::from_iter(provider.too_many(tools.len()));
+    Report {
+        provider,
+        strict: catalog.is_strict(),
+        ok: refused.is_empty() && reports.iter().all(|tool| tool.refused.is_empty()),
+        bytes: catalog::request_tools(provider, definitions).to_string().len(),
+        refused,
+        tools: reports,
+    }
+}

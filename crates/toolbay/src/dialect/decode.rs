@@ -1,0 +1,335 @@
+//! Turns arguments written for an exported schema back into what the tool declared.
+//!
+//! It never judges. What is already in the tool's shape, and what fits neither, is left for the validator.
+
+use std::{borrow::Cow, collections::HashMap, mem, ptr};
+
+use super::{
+    clip,
+    shape::{Array, Choices, Empty, Object, PAIR, Shape, Typed, Types},
+};
+use crate::{Code, Error, Result, arguments::Decode, json::Node};
+
+/// How many shapes may be open at once: several for each level of the arguments.
+const MAX_STEPS: usize = 1500;
+
+// How badly a value misses a shape. A wrong tag outweighs all else, since a tag is how the model names a branch.
+const SLIP: u64 = 1;
+const MISFIT: u64 = 1 << 16;
+const WRONG_TAG: u64 = 1 << 32;
+const WRONG_TYPE_OF_BRANCH: u64 = 1 << 48;
+
+type Members<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
+
+/// Undoes one tool's export.
+#[derive(Debug)]
+pub(super) struct Decoder {
+    /// The one key that the arguments were put under.
+    pub wrapper: Option<String>,
+    pub root: Shape,
+    pub definitions: HashMap<usize, Shape>,
+}
+
+impl Decode for Decoder {
+    fn decode(&self, arguments: &mut Node<'_>) -> Result<()> {
+        if let Node::Object(members) = arguments
+            && let [(key, inner)] = &mut members[..]
+            && self.wrapper.as_deref() == Some(key)
+        {
+            *arguments = mem::replace(inner, Node::Null);
+        }
+        Walk { definitions: &self.definitions, misfits: HashMap::new(), unions: 0 }.decode(&self.root, arguments, 0)
+    }
+}
+
+/// Stands in for the decoder of a call that the model never finished.
+pub(super) struct CutOff;
+
+impl Decode for CutOff {
+    fn decode(&self, _: &mut Node<'_>) -> Result<()> {
+        Err(Error::new(Code::InvalidInput, "The arguments were cut off, so nothing ran. Send the whole call again."))
+    }
+}
+
+struct Walk<'s> {
+    definitions: &'s HashMap<usize, Shape>,
+    /// By definition and the address of a value, so that nested unions measure each value once. A value is changed only
+    /// after all that it holds, so none moves while it may still be looked up.
+    misfits: HashMap<(usize, usize), u64>,
+    /// How many unions are being decoded. Outside them, nothing need be remembered.
+    unions: usize,
+}
+
+impl Walk<'_> {
+    fn decode(&mut self, shape: &Shape, node: &mut Node<'_>, steps: usize) -> Result<()> {
+        let steps = step(steps)?;
+        match (shape, &mut *node) {
+            (Shape::Any, _) | (_, Node::Null | Node::Bool(_) | Node::Number(_) | Node::String(_)) => {}
+            (Shape::Ref(index), _) => {
+                self.decode(self.definitions.get(index).unwrap_or(&Shape::Any), node, steps)?;
+            }
+            (Shape::Union(branches), _) => {
+                self.unions += 1;
+                if let Some((_, branch)) = self.closest(branches, node, steps)? {
+                    self.decode(branch, node, steps)?;
+                }
+                self.unions -= 1;
+                if self.unions == 0 && !self.misfits.is_empty() {
+                    self.misfits = HashMap::new();
+                }
+            }
+            (Shape::Typed(typed), Node::Object(members)) => match positions(&typed.array, members) {
+                Some(order) => *node = self.tuple(&typed.array, &order, members, steps)?,
+                None => self.object(&typed.object, members, steps)?,
+            },
+            (Shape::Typed(typed), Node::Array(items)) if is_pair_list(&typed.object, items) => {
+                *node = self.record(&typed.object, items, steps)?;
+            }
+            (Shape::Typed(typed), Node::Array(items)) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.decode(typed.array.positions.get(index).unwrap_or(&typed.array.rest), item, steps)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn object(&mut self, object: &Object, members: &mut Members<'_>, steps: usize) -> Result<()> {
+        for (key, value) in members.iter_mut() {
+            if let Some(shape) = object.fields.get(&**key).map(|field| &field.shape).or(object.others.as_ref()) {
+                self.decode(shape, value, steps)?;
+            }
+        }
+        let mut renamed = false;
+        members.retain_mut(|(key, value)| {
+            let Some(field) = object.fields.get(&**key) else { return true };
+            if let Some(own_name) = &field.own_name {
+                (*key, renamed) = (own_name.clone().into(), true);
+            }
+            !(field.null_is_absent && matches!(value, Node::Null))
+        });
+        imply(object, members);
+        if renamed { drop_repeats(members) } else { Ok(()) }
+    }
+
+    fn record<'a>(&mut self, object: &Object, pairs: &mut [Node<'a>], steps: usize) -> Result<Node<'a>> {
+        let mut members = Vec::with_capacity(pairs.len());
+        for pair in pairs {
+            if let Node::Object(fields) = pair
+                && let [(name, first), (_, second)] = &mut fields[..]
+                && let (Node::String(key), value) = if name == PAIR[0] { (first, second) } else { (second, first) }
+            {
+                self.decode(object.others.as_ref().unwrap_or(&Shape::Any), value, steps)?;
+                members.push((mem::take(key), mem::replace(value, Node::Null)));
+            }
+        }
+        drop_repeats(&mut members)?;
+        Ok(Node::Object(members))
+    }
+
+    fn tuple<'a>(
+        &mut self,
+        array: &Array,
+        order: &[usize],
+        members: &mut Members<'a>,
+        steps: usize,
+    ) -> Result<Node<'a>> {
+        let mut items = Vec::with_capacity(order.len());
+        for (position, index) in order.iter().enumerate() {
+            match (array.positions.get(position), members.get_mut(*index)) {
+                (Some(shape), Some((_, item))) => {
+                    self.decode(shape, item, steps)?;
+                    items.push(mem::replace(item, Node::Null));
+                }
+                (None, Some((_, Node::Array(rest)))) => {
+                    for item in rest.iter_mut() {
+                        self.decode(&array.rest, item, steps)?;
+                    }
+                    items.append(rest);
+                }
+                _ => {}
+            }
+        }
+        Ok(Node::Array(items))
+    }
+
+    /// The first branch that the value fits, or else the one that it misses least.
+    fn closest<'b>(
+        &mut self,
+        branches: &'b [Shape],
+        node: &Node<'_>,
+        steps: usize,
+    ) -> Result<Option<(u64, &'b Shape)>> {
+        let mut best: Option<(u64, &Shape)> = None;
+        for branch in branches {
+            let misfit = self.misfit(branch, node, steps)?;
+            if best.is_none_or(|(least, _)| misfit < least) {
+                best = Some((misfit, branch));
+            }
+            if misfit == 0 {
+                break;
+            }
+        }
+        Ok(best)
+    }
+
+    /// Zero if the value has the structure of the exported schema.
+    fn misfit(&mut self, shape: &Shape, node: &Node<'_>, steps: usize) -> Result<u64> {
+        let steps = step(steps)?;
+        match shape {
+            Shape::Any => Ok(0),
+            Shape::Union(branches) => Ok(self.closest(branches, node, steps)?.map_or(0, |(misfit, _)| misfit)),
+            Shape::Typed(typed) => self.typed_misfit(typed, node, steps),
+            Shape::Ref(index) => {
+                let key = (*index, ptr::from_ref(node).addr());
+                if let Some(known) = self.misfits.get(&key) {
+                    return Ok(*known);
+                }
+                let misfit = self.misfit(self.definitions.get(index).unwrap_or(&Shape::Any), node, steps)?;
+                self.misfits.insert(key, misfit);
+                Ok(misfit)
+            }
+        }
+    }
+
+    fn typed_misfit(&mut self, typed: &Typed, node: &Node<'_>, steps: usize) -> Result<u64> {
+        let Typed { object, array, .. } = typed;
+        let mut sum = 0_u64;
+        // A fault further down counts for less than one here.
+        let mut add = |shape: &Shape, node: &Node<'_>| {
+            let misfit = self.misfit(shape, node, steps)?;
+            let is_tag = misfit == WRONG_TAG && !matches!(node, Node::Array(_) | Node::Object(_));
+            sum = sum.saturating_add(if is_tag { misfit } else { misfit.min(MISFIT) });
+            Ok::<_, Error>(())
+        };
+        let mut own = 0;
+        match node {
+            Node::Array(pairs) if is_pair_list(object, pairs) => {
+                for value in pairs.iter().filter_map(pair_value) {
+                    add(object.others.as_ref().unwrap_or(&Shape::Any), value)?;
+                }
+            }
+            Node::Object(members) if let Some(order) = positions(array, members) => {
+                for (position, (_, item)) in order.iter().filter_map(|index| members.get(*index)).enumerate() {
+                    match (array.positions.get(position), item) {
+                        (Some(shape), _) => add(shape, item)?,
+                        (None, Node::Array(rest)) => rest.iter().try_for_each(|item| add(&array.rest, item))?,
+                        (None, _) => {}
+                    }
+                }
+            }
+            _ if !typed.types.has(type_of(node)) => return Ok(WRONG_TYPE_OF_BRANCH),
+            Node::Array(items) => {
+                own = if array.as_object.is_empty() { 0 } else { SLIP };
+                for (index, item) in items.iter().enumerate() {
+                    add(array.positions.get(index).unwrap_or(&array.rest), item)?;
+                }
+            }
+            Node::Object(members) => {
+                let mut missing = object.required;
+                for (key, value) in members {
+                    match (object.fields.get(&**key), &object.others) {
+                        (Some(field), _) => {
+                            missing = missing.saturating_sub(field.required.into());
+                            if !(field.null_is_absent && matches!(value, Node::Null)) {
+                                add(&field.shape, value)?;
+                            }
+                        }
+                        (None, Some(others)) => add(others, value)?,
+                        (None, None) => own += MISFIT,
+                    }
+                }
+                own += SLIP * (missing as u64 + u64::from(object.as_pairs));
+            }
+            scalar if typed.choices.as_ref().is_some_and(|choices| !is_among(scalar, choices)) => return Ok(WRONG_TAG),
+            _ => {}
+        }
+        Ok(sum.saturating_add(own).min(WRONG_TYPE_OF_BRANCH - 1))
+    }
+}
+
+fn step(steps: usize) -> Result<usize> {
+    if steps < MAX_STEPS {
+        return Ok(steps + 1);
+    }
+    Err(Error::limit("The arguments nest too deeply", "the limit on nested schemas", MAX_STEPS))
+}
+
+fn type_of(node: &Node<'_>) -> Types {
+    match node {
+        Node::Null => Types::NULL,
+        Node::Bool(_) => Types::BOOLEAN,
+        Node::Number(digits) if digits.parse().is_ok_and(|number: f64| number.fract() == 0.0) => Types::INTEGER,
+        Node::Number(_) => Types::NUMBER,
+        Node::String(_) => Types::STRING,
+        Node::Array(_) => Types::ARRAY,
+        Node::Object(_) => Types::OBJECT,
+    }
+}
+
+fn is_among(scalar: &Node<'_>, choices: &Choices) -> bool {
+    match scalar {
+        Node::String(text) => choices.strings.contains(&**text),
+        Node::Bool(flag) => choices.others.iter().any(|choice| choice == flag),
+        Node::Number(digits) => {
+            digits.parse().is_ok_and(|number: f64| choices.others.iter().any(|choice| choice.as_f64() == Some(number)))
+        }
+        _ => choices.others.iter().any(|choice| choice.is_null()),
+    }
+}
+
+fn pair_value<'n, 'a>(pair: &'n Node<'a>) -> Option<&'n Node<'a>> {
+    let Node::Object(members) = pair else { return None };
+    match &members[..] {
+        [(a, Node::String(_)), (b, value)] | [(b, value), (a, Node::String(_))] if [&**a, &**b] == PAIR => Some(value),
+        _ => None,
+    }
+}
+
+fn is_pair_list(object: &Object, items: &[Node<'_>]) -> bool {
+    object.as_pairs && items.iter().all(|item| pair_value(item).is_some())
+}
+
+/// If the object is a tuple as it was exported, which of its members holds each position.
+fn positions(array: &Array, members: &Members<'_>) -> Option<Vec<usize>> {
+    if array.as_object.is_empty() || !(array.positions.len()..=array.as_object.len()).contains(&members.len()) {
+        return None;
+    }
+    let found: HashMap<&str, _> =
+        members.iter().enumerate().map(|(index, (key, value))| (&**key, (index, value))).collect();
+    let find = |(position, key): (usize, &String)| {
+        let (index, value) = found.get(key.as_str())?;
+        (position < array.positions.len() || matches!(value, Node::Array(_))).then_some(*index)
+    };
+    array.as_object.iter().take(members.len()).enumerate().map(find).collect()
+}
+
+fn imply(object: &Object, members: &mut Members<'_>) {
+    for (name, empty) in &object.implied {
+        if !members.iter().any(|(key, _)| key == name) {
+            let value = match empty {
+                Empty::Null => Node::Null,
+                Empty::Array => Node::Array(Vec::new()),
+                Empty::Object => Node::Object(Vec::new()),
+            };
+            members.push((name.clone().into(), value));
+        }
+    }
+}
+
+/// Decoding can make two keys one. With one value that is harmless; with two, there is no telling which was meant.
+fn drop_repeats(members: &mut Members<'_>) -> Result<()> {
+    let mut seen = HashMap::with_capacity(members.len());
+    let mut is_first = Vec::with_capacity(members.len());
+    for (key, value) in members.iter() {
+        let earlier = seen.insert(&**key, value);
+        if earlier.is_some_and(|earlier| earlier != value) {
+            let problem = format!("The key {:?} was given twice, with different values. Give it once.", clip(key, 64));
+            return Err(Error::new(Code::InvalidInput, problem));
+        }
+        is_first.push(earlier.is_none());
+    }
+    let mut is_first = is_first.into_iter();
+    members.retain(|_| is_first.next().unwrap_or(true));
+    Ok(())
+}
