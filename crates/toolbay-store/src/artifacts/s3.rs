@@ -132,6 +132,7 @@ impl Settings {
             }
         }
         // This fails only where the process has a provider already.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that we link")]
         rustls::crypto::ring::default_provider().install_default().ok();
         Ok(builder.build()?)
     }

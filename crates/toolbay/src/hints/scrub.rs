@@ -22,7 +22,7 @@ const NOISE: [(&str, &str); 8] = [
     (r#"(?:\\n)? *File \\?"[^"\n]*", line \d+(?:, in [\w<>.]+)?(?:\\n {4}(?:[^\\\n]|\\[^n])*)*"#, ""),
     // V8, the JVM, .NET and Rust, on lines of their own.
     (
-        r"(?:^|\r?\n)[ \t]+(?:at (?:.*[^\d\s:]:(?:line )?\d+(?::\d+)?\)?|.*\((?:native|<anonymous>|index \d+|Native Method|Unknown Source)\)|[\w$<>`]+\.[\w$.<>`]+\(.*\)|.*<anonymous>|.*wasm-function.*)(?: \{| ~?\[.*\])?|\.\.\. \d+ (?:more|lines matching|common frames).*|\d+: +(?:0x[\da-f]+ - |\S*::).*)$",
+        r"(?:^|\r?\n)[ \t]+(?:at (?:(?:.*[^\d\s:]|.*[/\\][^\s/\\:]+):(?:line )?\d+(?::\d+)?\)?|.*\((?:native|<anonymous>|index \d+|Native Method|Unknown Source)\)|[\w$<>`]+\.[\w$.<>`]+\(.*\)|.*<anonymous>|.*wasm-function.*)(?: \{| ~?\[.*\])?|\.\.\. \d+ (?:more|lines matching|common frames).*|\d+: +(?:0x[\da-f]+ - |\S*::).*)$",
         "m",
     ),
     // V8, inside a JSON string or flattened to one line.
