@@ -1,5 +1,7 @@
 //! A JSON tree that borrows from its text and keeps every digit of a number.
 
+mod compare;
+pub(crate) mod number;
 mod parse;
 mod write;
 
@@ -71,6 +73,15 @@ impl<'a> Node<'a> {
     /// The members of an object.
     pub fn as_object(&self) -> Option<&[Member<'a>]> {
         if let Self::Object(members) = self { Some(members) } else { None }
+    }
+
+    /// Whether arrays and objects nest more than `depth` deep. Looks no further than that.
+    pub fn is_deeper_than(&self, depth: usize) -> bool {
+        match self {
+            Self::Array(items) => depth == 0 || items.iter().any(|item| item.is_deeper_than(depth - 1)),
+            Self::Object(members) => depth == 0 || members.iter().any(|(_, value)| value.is_deeper_than(depth - 1)),
+            _ => false,
+        }
     }
 
     /// The same value, no longer borrowing from its text.

@@ -1,1 +1,162 @@
 //! JSON Schemas, compiled to judge values and to guide repair.
+//!
+//! A schema is compiled twice. The `jsonschema` crate gives the verdict on a value. A graph of shapes lets a reader
+//! walk the value beside the schema, and note what is wrong, what could be repaired and what is absent. Errors,
+//! repairs, defaults and revivals are all drawn from that one reading.
+
+mod compile;
+mod defaults;
+mod document;
+pub(crate) mod findings;
+pub(crate) mod issue;
+mod link;
+pub(crate) mod reader;
+pub(crate) mod reading;
+pub(crate) mod revive;
+mod shape;
+mod spelling;
+mod validator;
+pub(crate) mod wording;
+
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use serde_json::Value;
+
+pub use issue::{Issue, Segment, describe_issues};
+
+use crate::{
+    Limits, Result,
+    json::{self, Node},
+    limits::MAX_DEPTH,
+};
+use findings::Findings;
+use reader::Purpose;
+use shape::Shapes;
+use validator::{Dialect, Validator};
+
+/// Who has the last word on a tool's arguments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Judge {
+    /// The schema itself.
+    Core {
+        /// Whether known values of `format` are asserted.
+        formats: bool,
+    },
+    /// The schema library that exported it. The schema only guides repair.
+    Library,
+}
+
+/// A compiled JSON Schema.
+pub struct Schema {
+    document: Arc<Value>,
+    judge: Judge,
+    shapes: Shapes,
+    /// Compiled at once where the core is the judge. `None` for a library's export that doesn't compile.
+    validator: OnceLock<Option<Validator>>,
+}
+
+impl Schema {
+    /// Compiles a document. No `$ref` is ever fetched.
+    ///
+    /// Fails with `invalid_definition`, or with `limit_exceeded` for a schema that is too deep, too large or expands
+    /// without end. The message says what is wrong and where, but not which tool it belongs to.
+    pub fn new(mut document: Value, judge: Judge) -> Result<Self> {
+        let survey = document::survey(&document)?;
+        let dialect = Dialect { draft: survey.draft, formats: judge != Judge::Core { formats: false } };
+        let shapes = compile::compile(&document, &survey, dialect, judge)?;
+        if survey.has_marks {
+            document::strip_marks(&mut document);
+        }
+        let validator = match judge {
+            Judge::Core { .. } => OnceLock::from(Some(dialect.compile(&document)?)),
+            Judge::Library => OnceLock::new(),
+        };
+        Ok(Self { document: Arc::new(document), judge, shapes, validator })
+    }
+
+    /// Who has the last word.
+    pub fn judge(&self) -> Judge {
+        self.judge
+    }
+
+    /// What the model is sent.
+    pub fn document(&self) -> &Arc<Value> {
+        &self.document
+    }
+
+    /// Validates JSON text, with no repair and no defaults. Gives the first issues, or none if it is valid.
+    pub fn check(&self, json: &str) -> Vec<Issue> {
+        match self.parse(json) {
+            Ok(node) if self.is_valid(&node) => Vec::new(),
+            Ok(node) => self.explain(&node).into_issues(),
+            Err(issues) => issues,
+        }
+    }
+
+    /// Validates JSON text and fills in defaults, with no repair.
+    pub fn with_defaults(&self, json: &str) -> Result<String, Vec<Issue>> {
+        let node = self.parse(json)?;
+        let is_valid = self.is_valid(&node);
+        let reading = self.read(&node, Purpose::Complete);
+        let filled = self.fill(&node, &reading, &Limits::default()).map_err(|error| vec![Issue::at_root(error)])?;
+        match filled {
+            Some(filled) if self.is_valid(&filled) => Ok(filled.to_json()),
+            _ if is_valid => Ok(json.to_owned()),
+            filled => Err(self.explain(filled.as_ref().unwrap_or(&node)).into_issues()),
+        }
+    }
+
+    fn parse<'a>(&self, json: &'a str) -> Result<Node<'a>, Vec<Issue>> {
+        let depth = self.max_depth(MAX_DEPTH);
+        json::parse(json, depth).map_err(|error| match error.fault {
+            json::Fault::TooDeep => vec![Issue::at_root(format_args!("nested more than {depth} levels deep"))],
+            _ => vec![Issue::at_root(format_args!("not valid JSON: {error}"))],
+        })
+    }
+
+    /// How deep a value may nest: `wanted`, or less where each level leads through a long chain of `$ref`s.
+    pub(crate) fn max_depth(&self, wanted: usize) -> usize {
+        wanted.min(self.shapes.max_depth)
+    }
+
+    /// Whether the schema could accept a value of this one's type.
+    pub(crate) fn takes_type_of(&self, node: &Node<'_>) -> bool {
+        self.shapes[Shapes::ROOT].takes.has(shape::Types::of(node))
+    }
+
+    /// Whether reading a value that passes its judge could turn up a default, a misspelt key or a revival.
+    pub(crate) fn rewards_reading(&self) -> bool {
+        self.shapes.rewards_reading
+    }
+
+    fn validator(&self) -> Option<&Validator> {
+        self.validator.get_or_init(|| self.shapes.dialect.compile(&self.document).ok()).as_ref()
+    }
+
+    /// The verdict.
+    pub(crate) fn is_valid(&self, node: &Node<'_>) -> bool {
+        match self.validator() {
+            Some(validator) => validator.is_valid(node),
+            None => self.read(node, Purpose::Explain).faults == 0,
+        }
+    }
+
+    /// Says why a value is not valid. There is always at least one finding.
+    pub(crate) fn explain(&self, node: &Node<'_>) -> Findings {
+        let mut findings = self.findings(node, &self.read(node, Purpose::Explain));
+        if findings.is_empty() {
+            let issue = self.validator().and_then(|validator| validator.first_issue(node));
+            findings.add(|| issue.unwrap_or_else(|| Issue::at_root("does not fit the schema")).into());
+        }
+        findings
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Schema").field("judge", &self.judge).field("document", &self.document).finish_non_exhaustive()
+    }
+}

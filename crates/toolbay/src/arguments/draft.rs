@@ -1,0 +1,90 @@
+//! Arguments on their way to being accepted.
+
+use super::{
+    Arguments, Rules, refuse_any,
+    repair::{self, Scope},
+    screen, text, too_deep,
+};
+use crate::{
+    Error, Repair, Result, Text,
+    json::Node,
+    schema::{Schema, reader::Purpose},
+};
+
+/// The arguments as a tree, which has always passed the screen.
+pub(super) struct Draft<'a> {
+    pub node: Node<'a>,
+    /// The text that the tree was read from, for as long as it is that tree's JSON.
+    source: Option<&'a Text>,
+    repairs: Vec<Repair>,
+    /// Whether JavaScript would round one of its numbers.
+    pub would_round: bool,
+}
+
+impl<'a> Draft<'a> {
+    /// Reads what the model wrote.
+    pub fn read(schema: &Schema, raw: &'a Text, rules: &Rules<'_>) -> Result<Self> {
+        if raw.len() > rules.limits.argument_bytes {
+            let what = format!("The arguments are {} bytes", raw.len());
+            return Err(Error::limit(what, "limits.argumentBytes", rules.limits.argument_bytes));
+        }
+        let unmarked = raw.strip_prefix('\u{feff}');
+        let mut repairs = Vec::new();
+        let node = text::read(unmarked.unwrap_or(raw), schema, rules, &mut repairs)?;
+        let source = (unmarked.is_none() && repairs.is_empty()).then_some(raw);
+        let mut draft = Self { node, source, repairs, would_round: false };
+        draft.screen()?;
+        if let Some(decoder) = rules.decoder {
+            let mut decoded = draft.node.clone();
+            decoder.decode(&mut decoded)?;
+            let max_depth = schema.max_depth(rules.limits.depth);
+            if decoded.is_deeper_than(max_depth) {
+                return Err(too_deep(max_depth));
+            }
+            if decoded != draft.node {
+                draft.replace(decoded);
+                draft.screen()?;
+            }
+        }
+        Ok(draft)
+    }
+
+    /// Takes up again what [`Draft::finish`] gave.
+    pub fn resume(schema: &Schema, json: &'a Text, repairs: Vec<Repair>, rules: &Rules<'_>) -> Result<Self> {
+        let node = text::read(json, schema, &Rules { repair: false, ..*rules }, &mut Vec::new())?;
+        Ok(Self { node, source: Some(json), repairs, would_round: false })
+    }
+
+    fn screen(&mut self) -> Result<()> {
+        let screened = screen::screen(&mut self.node)?;
+        self.would_round = screened.would_round;
+        // Some parsers refuse a repeated key, however harmless.
+        self.source = self.source.filter(|_| !screened.dropped_repeats);
+        Ok(())
+    }
+
+    pub fn replace(&mut self, node: Node<'a>) {
+        self.node = node;
+        self.source = None;
+    }
+
+    /// Makes the repairs that have one reading, everywhere or within a scope. Returns whether there were any.
+    pub fn repair(&mut self, schema: &Schema, rules: &Rules<'_>, scope: Option<&Scope>) -> Result<bool> {
+        let reading = schema.read(&self.node, Purpose::Repair { max_depth: schema.max_depth(rules.limits.depth) });
+        let before = self.repairs.len();
+        repair::apply(&mut self.node, &reading, scope, &mut self.repairs);
+        if self.repairs.len() == before {
+            return Ok(false);
+        }
+        self.source = None;
+        self.screen().map(|()| true)
+    }
+
+    pub fn refuse_rounding(&self) -> Result<()> {
+        if self.would_round { refuse_any(screen::rounded_numbers(&self.node)) } else { Ok(()) }
+    }
+
+    pub fn finish(self) -> Arguments {
+        Arguments { json: self.source.map_or_else(|| self.node.to_json().into(), Text::clone), repairs: self.repairs }
+    }
+}

@@ -1,0 +1,103 @@
+//! Making the edits that a reading found.
+
+use std::collections::HashMap;
+
+use crate::{
+    Repair,
+    json::{Member, Node},
+    schema::{
+        Issue, Segment,
+        issue::{Place, write_path},
+        reading::{Guesses, Level, Note, Reading},
+    },
+};
+
+/// The places that a library rejected, as a tree. What lies on the way to one, or inside one, may be repaired.
+#[derive(Default)]
+pub(super) struct Scope {
+    is_rejected: bool,
+    inside: HashMap<String, Scope>,
+}
+
+impl Scope {
+    /// Paths are followed only as deep as arguments can be.
+    pub fn of(issues: &[Issue], max_depth: usize) -> Self {
+        let mut root = Self::default();
+        for issue in issues {
+            let path = issue.path.iter().take(max_depth);
+            path.fold(&mut root, |scope, segment| scope.inside.entry(segment.as_key().into_owned()).or_default())
+                .is_rejected = true;
+        }
+        root
+    }
+
+    fn enter(&self, place: Place<'_>) -> Option<&Self> {
+        match place {
+            _ if self.is_rejected => Some(self),
+            Place::Key(key) => self.inside.get(key),
+            Place::Index(index) => self.inside.get(&index.to_string()),
+        }
+    }
+}
+
+/// Edits `node`, which `reading` was made from, and adds a repair for each edit.
+pub(super) fn apply(node: &mut Node<'_>, reading: &Reading<'_>, scope: Option<&Scope>, repairs: &mut Vec<Repair>) {
+    if reading.edits != 0 {
+        let everywhere = Scope { is_rejected: true, ..Scope::default() };
+        let level = Level::new([reading], Guesses::Follow);
+        Editor { path: Vec::new(), repairs }.visit(node, &level, scope.unwrap_or(&everywhere));
+    }
+}
+
+struct Editor<'r> {
+    /// Keys are cut to what a path can show, so that stepping into a member costs little whatever its key.
+    path: Vec<Segment>,
+    repairs: &'r mut Vec<Repair>,
+}
+
+impl Editor<'_> {
+    fn note(&mut self, kind: &'static str) {
+        self.repairs.push(Repair { path: write_path(self.path.iter().map(Segment::as_place)), kind: kind.into() });
+    }
+
+    fn visit(&mut self, node: &mut Node<'_>, level: &Level<'_, '_>, scope: &Scope) {
+        if let Some(Note::Replace(replacement)) = level.notes.iter().find(|note| matches!(note, Note::Replace(_))) {
+            *node = Node::clone(replacement);
+            self.note(match node {
+                Node::Number(_) => "string_to_number",
+                Node::String(_) => "number_to_string",
+                Node::Array(_) => "string_to_array",
+                Node::Object(_) => "string_to_object",
+                Node::Bool(_) | Node::Null => "string_to_boolean",
+            });
+        }
+        for (position, inner) in level.children(Guesses::Follow) {
+            let Some((place, child)) = Place::inside_mut(node, position) else { continue };
+            let Some(scope) = scope.enter(place) else { continue };
+            self.path.push(place.to_short_segment());
+            self.visit(child, &inner, scope);
+            self.path.pop();
+        }
+        if let Node::Object(members) = node {
+            self.drop_nulls(members, level, scope);
+        }
+    }
+
+    #[inline(never)]
+    fn drop_nulls(&mut self, members: &mut Vec<Member<'_>>, level: &Level<'_, '_>, scope: &Scope) {
+        let position_of = |note: &&Note<'_>| if let Note::Drop(position) = note { Some(*position) } else { None };
+        let mut dropped: Vec<usize> = level.notes.iter().filter_map(position_of).collect();
+        dropped.sort_unstable();
+        let mut positions = 0..;
+        members.retain(|(key, _)| {
+            let is_dropped = positions.next().is_some_and(|position| dropped.binary_search(&position).is_ok())
+                && scope.enter(Place::Key(key)).is_some();
+            if is_dropped {
+                self.path.push(Place::Key(key).to_short_segment());
+                self.note("null_to_absent");
+                self.path.pop();
+            }
+            !is_dropped
+        });
+    }
+}

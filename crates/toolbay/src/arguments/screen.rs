@@ -1,0 +1,104 @@
+//! What no schema can see: a key with two values, and a number that JavaScript would change.
+
+use std::collections::HashMap;
+
+use super::refusal_of;
+use crate::{
+    Result,
+    json::{Member, Node, number},
+    schema::{Issue, findings::Findings, issue::Place, wording::show},
+};
+
+/// Up to this many keys, comparing every pair is quicker than hashing.
+const PAIRWISE: usize = 24;
+
+#[derive(Default)]
+pub(super) struct Screened {
+    pub would_round: bool,
+    pub dropped_repeats: bool,
+}
+
+/// Refuses a key that is repeated with different values, and drops repeats of the same value.
+pub(super) fn screen(node: &mut Node<'_>) -> Result<Screened> {
+    let mut screened = Screened::default();
+    let Err(mut positions) = screened.visit(node) else { return Ok(screened) };
+    let mut at = &*node;
+    let path = std::iter::from_fn(|| {
+        let (place, child) = Place::inside(at, positions.pop()?)?;
+        at = child;
+        Some(place)
+    });
+    Err(refusal_of(Issue::new(path, "this key is repeated with different values. Send it once".to_owned())))
+}
+
+impl Screened {
+    /// Fails with the positions that lead to a key with two values, innermost first.
+    fn visit(&mut self, node: &mut Node<'_>) -> Result<(), Vec<usize>> {
+        let within = |position: usize| {
+            move |mut positions: Vec<usize>| {
+                positions.push(position);
+                positions
+            }
+        };
+        match node {
+            Node::Number(digits) => self.would_round |= number::is_rounded(digits),
+            Node::Array(items) => {
+                for (position, item) in items.iter_mut().enumerate() {
+                    self.visit(item).map_err(within(position))?;
+                }
+            }
+            Node::Object(members) => {
+                for (position, (_, value)) in members.iter_mut().enumerate() {
+                    self.visit(value).map_err(within(position))?;
+                }
+                if may_repeat(members) {
+                    self.drop_repeats(members).map_err(|position| vec![position])?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn drop_repeats(&mut self, members: &mut Vec<Member<'_>>) -> Result<(), usize> {
+        let mut firsts = HashMap::with_capacity(members.len());
+        let mut is_first = Vec::with_capacity(members.len());
+        for (position, (key, value)) in members.iter().enumerate() {
+            let (first, first_value) = *firsts.entry(&**key).or_insert((position, value));
+            if first != position && !first_value.is_same(value) {
+                return Err(position);
+            }
+            is_first.push(first == position);
+        }
+        self.dropped_repeats |= firsts.len() < members.len();
+        let mut is_first = is_first.into_iter();
+        members.retain(|_| is_first.next().unwrap_or(true));
+        Ok(())
+    }
+}
+
+fn may_repeat(members: &[Member<'_>]) -> bool {
+    let repeats =
+        |(position, (key, _)): (usize, &Member<'_>)| members.iter().take(position).any(|(other, _)| other == key);
+    members.len() > PAIRWISE || members.iter().enumerate().any(repeats)
+}
+
+/// The numbers that JavaScript would change.
+pub(super) fn rounded_numbers(node: &Node<'_>) -> Findings {
+    fn visit<'n>(node: &'n Node<'n>, path: &mut Vec<Place<'n>>, findings: &mut Findings) {
+        if matches!(node, Node::Number(digits) if number::is_rounded(digits)) {
+            let message =
+                || format!("expected a number within ±9007199254740991, got {}, which would be rounded", show(node));
+            findings.add(|| Issue::new(path.iter().copied(), message()).into());
+        }
+        for (place, child) in (0..).map_while(|position| Place::inside(node, position)) {
+            path.push(place);
+            visit(child, path, findings);
+            path.pop();
+        }
+    }
+    let mut findings = Findings::default();
+    visit(node, &mut Vec::new(), &mut findings);
+    findings
+}

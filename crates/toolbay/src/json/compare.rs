@@ -1,0 +1,83 @@
+//! Equality as JSON Schema defines it: numbers by value, and objects in any order.
+
+use std::{
+    collections::HashSet,
+    hash::{Hash, Hasher},
+    mem,
+};
+
+use serde_json::Value;
+
+use super::{Member, Node, number::Decimal};
+
+impl Node<'_> {
+    /// Whether both mean the same.
+    pub(crate) fn is_same(&self, other: &Node<'_>) -> bool {
+        match (self, other) {
+            (Node::Number(a), Node::Number(b)) => a == b || Decimal::new(a) == Decimal::new(b),
+            (Node::Array(a), Node::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_same(b)),
+            (Node::Object(a), Node::Object(b)) => {
+                a.len() == b.len() && by_key(a).iter().zip(by_key(b)).all(|(a, b)| a.0 == b.0 && a.1.is_same(&b.1))
+            }
+            _ => self == other,
+        }
+    }
+
+    /// Whether this is a value that a schema gives, as in `const`. Numbers compare as JavaScript's do.
+    pub(crate) fn equals(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Node::Null, Value::Null) => true,
+            (Node::Bool(a), Value::Bool(b)) => a == b,
+            (Node::String(a), Value::String(b)) => a == b,
+            (Node::Number(_), Value::Number(b)) => self.as_f64() == b.as_f64(),
+            (Node::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.equals(b)),
+            (Node::Object(a), Value::Object(b)) => {
+                a.len() == b.len() && a.iter().all(|(key, a)| b.get(&**key).is_some_and(|b| a.equals(b)))
+            }
+            _ => false,
+        }
+    }
+
+    /// The index of the first item that is the same as an earlier one.
+    pub(crate) fn first_repeat(items: &[Self]) -> Option<usize> {
+        let mut seen = HashSet::with_capacity(items.len());
+        items.iter().position(|item| !seen.insert(Meaning(item)))
+    }
+}
+
+fn by_key<'n, 'a>(members: &'n [Member<'a>]) -> Vec<&'n Member<'a>> {
+    let mut sorted: Vec<_> = members.iter().collect();
+    sorted.sort_by(|a, b| a.0.cmp(&b.0));
+    sorted
+}
+
+/// A value as a key of a hash set.
+struct Meaning<'n>(&'n Node<'n>);
+
+impl PartialEq for Meaning<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is_same(other.0)
+    }
+}
+
+impl Eq for Meaning<'_> {}
+
+impl Hash for Meaning<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        mem::discriminant(self.0).hash(state);
+        match self.0 {
+            Node::Null => {}
+            Node::Bool(value) => value.hash(state),
+            Node::Number(digits) => Decimal::new(digits).hash(state),
+            Node::String(text) => text.hash(state),
+            Node::Array(items) => {
+                items.len().hash(state);
+                items.iter().for_each(|item| Meaning(item).hash(state));
+            }
+            Node::Object(members) => {
+                members.len().hash(state);
+                by_key(members).iter().for_each(|(key, value)| (key, Meaning(value)).hash(state));
+            }
+        }
+    }
+}

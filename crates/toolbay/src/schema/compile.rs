@@ -1,0 +1,277 @@
+//! From a document to its shapes. A keyword that makes no sense is skipped: refusing it is the validator's job.
+
+use std::{collections::HashMap, ptr, sync::Arc};
+
+use jsonschema::{Draft, Registry, Uri, uri};
+use serde_json::Value;
+
+use super::{
+    Judge,
+    document::Survey,
+    link::link,
+    revive::{Kind, MARK},
+    shape::{
+        ArrayShape, Bound, Contains, Measure, ObjectShape, Others, Part, Rule, Shape, ShapeId, Shapes, Types, Union,
+        Values,
+    },
+    validator::{Dialect, LoneKeyword, TextRule},
+};
+use crate::{Result, json::Node};
+
+/// The address of a document that has no `$id`.
+const HOME: &str = "json-schema:///";
+
+/// What references are relative to. `None` in a document that has none.
+type Base = Option<Arc<Uri<String>>>;
+
+pub(super) fn compile(document: &Value, survey: &Survey, dialect: Dialect, judge: Judge) -> Result<Shapes> {
+    let register = || Registry::new().draft(dialect.draft).add(HOME, document).ok()?.prepare().ok();
+    let registry = if survey.has_references { register() } else { None };
+    let mut compiler = Compiler {
+        document,
+        registry: registry.as_ref(),
+        dialect,
+        judge,
+        base: registry.as_ref().and_then(|_| uri::from_str(HOME).ok()).map(Arc::new),
+        sources: Vec::new(),
+        ids: survey.has_references.then(HashMap::new),
+    };
+    compiler.child(document);
+    // A queue, not recursion: a chain of references can be as long as the document.
+    let mut shapes = Vec::new();
+    while let Some(source) = compiler.sources.get(shapes.len()) {
+        compiler.base.clone_from(&source.base);
+        shapes.push(compiler.shape(source.schema));
+    }
+    for (shape, source) in shapes.iter_mut().zip(&compiler.sources) {
+        shape.is_shared = source.reference.is_some();
+        let defined_as = || Some(source.reference?.rsplit_once('/')?.1.to_owned());
+        shape.name = shape.name.take().or_else(defined_as);
+    }
+    link(shapes, |id| compiler.sources.get(id.0)?.reference, dialect, judge)
+}
+
+/// Where a shape comes from.
+struct Source<'d> {
+    schema: &'d Value,
+    base: Base,
+    /// A `$ref` that leads to it.
+    reference: Option<&'d str>,
+}
+
+struct Compiler<'d> {
+    document: &'d Value,
+    registry: Option<&'d Registry<'d>>,
+    dialect: Dialect,
+    judge: Judge,
+    /// That of the subschema being compiled.
+    base: Base,
+    sources: Vec<Source<'d>>,
+    /// Shapes by the address of their source. Without references, none is met twice.
+    ids: Option<HashMap<*const Value, ShapeId>>,
+}
+
+impl<'d> Compiler<'d> {
+    fn enqueue(&mut self, schema: &'d Value, base: Base) -> ShapeId {
+        let next = ShapeId(self.sources.len());
+        let id = self.ids.as_mut().map_or(next, |ids| *ids.entry(ptr::from_ref(schema)).or_insert(next));
+        if id == next {
+            self.sources.push(Source { schema, base, reference: None });
+        }
+        id
+    }
+
+    fn child(&mut self, schema: &'d Value) -> ShapeId {
+        let own_base = || {
+            let (registry, base) = (self.registry?, self.base.as_ref()?);
+            let id = schema.get(self.dialect.draft.id_keyword())?.as_str().filter(|id| !id.starts_with('#'))?;
+            registry.resolve_uri(&Uri::borrow(base), id.trim_end_matches('#')).ok()
+        };
+        self.enqueue(schema, own_base().or_else(|| self.base.clone()))
+    }
+
+    fn children(&mut self, schemas: &'d [Value]) -> Vec<ShapeId> {
+        schemas.iter().map(|schema| self.child(schema)).collect()
+    }
+
+    fn follow(&mut self, reference: &'d str) -> Option<Part> {
+        let (target, base) = match (self.registry, &self.base) {
+            (Some(registry), Some(base)) => {
+                let found = registry.resolver(Uri::clone(base)).lookup(reference).ok()?;
+                (found.contents(), Some(found.resolver().base_uri()))
+            }
+            // One reference to another document leaves no registry. Those within this one can still guide repair.
+            _ => (self.document.pointer(reference.strip_prefix('#')?)?, None),
+        };
+        let id = self.enqueue(target, base);
+        self.sources.get_mut(id.0)?.reference = Some(reference);
+        Some(Part::Also(id))
+    }
+
+    fn shape(&mut self, schema: &'d Value) -> Shape {
+        let mut shape = Shape::default();
+        let Value::Object(keywords) = schema else {
+            return Shape { takes: if *schema == false { Types::NONE } else { Types::ALL }, ..shape };
+        };
+        let only_reference =
+            self.dialect.draft <= Draft::Draft7 && self.judge != Judge::Library && keywords.contains_key("$ref");
+        for (keyword, value) in keywords {
+            match (keyword.as_str(), value) {
+                ("$ref", Value::String(reference)) => shape.parts.extend(self.follow(reference)),
+                ("title", Value::String(title)) => shape.name = Some(title.clone()),
+                ("default", _) if self.judge != Judge::Library => shape.default = Some(value.clone()),
+                (MARK, Value::String(kind)) if self.judge == Judge::Library => shape.revive = Kind::named(kind),
+                _ if only_reference => {}
+                ("type", Value::String(name)) => shape.takes = shape.takes & Types::named(name),
+                ("type", Value::Array(names)) => {
+                    let named = names.iter().filter_map(Value::as_str).map(Types::named);
+                    shape.takes = shape.takes & named.fold(Types::NONE, |all, one| all | one);
+                }
+                ("enum", Value::Array(values)) => allow_only(&mut shape, values),
+                ("const", _) => allow_only(&mut shape, std::slice::from_ref(value)),
+                (keyword, _) => {
+                    shape.bounds.extend(self.rule(keyword, value, schema).map(Bound));
+                    self.add_parts(&mut shape, keyword, value, schema);
+                    self.add_to_object(&mut shape, keyword, value);
+                    self.add_to_array(&mut shape, keyword, value, schema);
+                }
+            }
+        }
+        if !only_reference {
+            self.finish(&mut shape, schema);
+        }
+        shape
+    }
+
+    fn rule(&self, keyword: &str, value: &Value, schema: &Value) -> Option<Rule> {
+        // Draft 4 makes a limit exclusive with a flag beside it.
+        let flagged = |flag| schema.get(flag) == Some(&Value::Bool(true));
+        Some(match keyword {
+            "minimum" if flagged("exclusiveMinimum") => Rule::Above(value.as_f64()?),
+            "maximum" if flagged("exclusiveMaximum") => Rule::Below(value.as_f64()?),
+            "exclusiveMinimum" => Rule::Above(value.as_f64()?),
+            "exclusiveMaximum" => Rule::Below(value.as_f64()?),
+            "minimum" => Rule::AtLeast(Measure::Value, value.as_f64()?),
+            "maximum" => Rule::AtMost(Measure::Value, value.as_f64()?),
+            "minLength" => Rule::AtLeast(Measure::Characters, value.as_f64()?),
+            "maxLength" => Rule::AtMost(Measure::Characters, value.as_f64()?),
+            "minItems" => Rule::AtLeast(Measure::Items, value.as_f64()?),
+            "maxItems" => Rule::AtMost(Measure::Items, value.as_f64()?),
+            "minProperties" => Rule::AtLeast(Measure::Keys, value.as_f64()?),
+            "maxProperties" => Rule::AtMost(Measure::Keys, value.as_f64()?),
+            "multipleOf" => Rule::MultipleOf(value.as_f64()?, LoneKeyword::new(keyword, value).into()),
+            "pattern" => Rule::Pattern(TextRule::new(keyword, value.as_str()?).into()),
+            "format" if self.dialect.formats => Rule::Format(TextRule::new(keyword, value.as_str()?).into()),
+            "uniqueItems" if *value == true => Rule::Unique,
+            _ => return None,
+        })
+    }
+
+    fn add_parts(&mut self, shape: &mut Shape, keyword: &str, value: &'d Value, schema: &'d Value) {
+        match (keyword, value) {
+            ("$dynamicRef" | "$recursiveRef", Value::String(reference)) => shape.parts.extend(self.follow(reference)),
+            ("allOf", Value::Array(schemas)) => shape.parts.extend(self.children(schemas).into_iter().map(Part::Also)),
+            ("anyOf" | "oneOf", Value::Array(schemas)) => {
+                let is_exclusive = keyword == "oneOf" && self.judge != Judge::Library;
+                shape.parts.push(Part::Union(Union { branches: self.children(schemas), is_exclusive, tag: None }));
+            }
+            ("not", Value::Object(keywords)) if keywords.is_empty() => shape.takes = Types::NONE,
+            ("not", _) => shape.parts.push(Part::Not(self.child(value))),
+            ("if", _) => {
+                let [then, otherwise] = ["then", "else"].map(|arm| schema.get(arm).map(|arm| self.child(arm)));
+                shape.parts.push(Part::If { condition: self.child(value), then, otherwise });
+            }
+            ("dependentSchemas" | "dependentRequired" | "dependencies", Value::Object(dependents)) => {
+                for (key, dependent) in dependents {
+                    if let Value::Array(others) = dependent {
+                        let pairs =
+                            others.iter().filter_map(Value::as_str).map(|other| (key.clone(), other.to_owned()));
+                        shape.object.get_or_insert_default().companions.extend(pairs);
+                    } else {
+                        shape.parts.push(Part::With { key: key.clone(), then: self.child(dependent) });
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_to_object(&mut self, shape: &mut Shape, keyword: &str, value: &'d Value) {
+        match (keyword, value) {
+            ("properties", Value::Object(schemas)) => {
+                let object = shape.object.get_or_insert_default();
+                for (key, schema) in schemas {
+                    object.declare(key, Some(self.child(schema)));
+                }
+            }
+            ("patternProperties", Value::Object(schemas)) => {
+                let rules =
+                    schemas.iter().map(|(pattern, schema)| (TextRule::new("pattern", pattern), self.child(schema)));
+                shape.object.get_or_insert_default().patterns = rules.collect();
+            }
+            ("additionalProperties", _) => shape.object.get_or_insert_default().others = self.others(value),
+            ("propertyNames", _) => shape.object.get_or_insert_default().names = Some(self.child(value)),
+            _ => {}
+        }
+    }
+
+    fn others(&mut self, schema: &'d Value) -> Others {
+        if *schema == false { Others::Forbidden } else { Others::Allowed(self.child(schema)) }
+    }
+
+    fn add_to_array(&mut self, shape: &mut Shape, keyword: &str, value: &'d Value, schema: &Value) {
+        let array = &mut shape.array;
+        match (keyword, value) {
+            ("prefixItems" | "items", Value::Array(schemas)) => {
+                array.get_or_insert_default().first = self.children(schemas)
+            }
+            ("items", _) => array.get_or_insert_default().rest = Some(self.child(value)),
+            ("additionalItems", _) if schema["items"].is_array() => {
+                array.get_or_insert_default().rest = Some(self.child(value));
+            }
+            ("contains", _) => {
+                let count = |keyword| schema.get(keyword)?.as_u64()?.try_into().ok();
+                let (min, max) = (count("minContains").unwrap_or(1), count("maxContains").unwrap_or(usize::MAX));
+                array.get_or_insert_default().contains = Some(Contains { shape: self.child(value), min, max });
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds the keywords whose meaning depends on the others.
+    fn finish(&mut self, shape: &mut Shape, schema: &'d Value) {
+        if let Some(Value::Array(keys)) = schema.get("required") {
+            let object = shape.object.get_or_insert_default();
+            keys.iter().filter_map(Value::as_str).for_each(|key| object.declare(key, None).is_required = true);
+        }
+        if self.dialect.draft < Draft::Draft201909 {
+            return;
+        }
+        let stands_alone = shape.parts.is_empty();
+        if let Some(rest) = schema.get("unevaluatedProperties") {
+            let object: &mut ObjectShape = shape.object.get_or_insert_default();
+            if object.others == Others::Unmentioned {
+                object.others = match rest {
+                    _ if stands_alone => self.others(rest),
+                    Value::Bool(false) => Others::Unevaluated,
+                    // Which keys it covers depends on the other subschemas, so their values are left to the validator.
+                    _ => self.others(&Value::Bool(true)),
+                };
+            }
+        }
+        if let Some(rest) = schema.get("unevaluatedItems").filter(|_| stands_alone) {
+            let array: &mut ArrayShape = shape.array.get_or_insert_default();
+            if array.rest.is_none() && array.contains.is_none() {
+                array.rest = Some(self.child(rest));
+            }
+        }
+    }
+}
+
+fn allow_only(shape: &mut Shape, values: &[Value]) {
+    let earlier = shape.values.take();
+    let is_allowed = |value: &&Value| earlier.as_ref().is_none_or(|earlier| earlier.has(&Node::from(*value)));
+    let values: Vec<Value> = values.iter().filter(is_allowed).cloned().collect();
+    shape.takes = shape.takes & values.iter().fold(Types::NONE, |all, value| all | Types::of(&value.into()));
+    shape.values = Some(Values::new(values));
+}

@@ -1,0 +1,166 @@
+//! What can only be known once every shape exists: cycles, the types that each takes, defaults and unions' tags.
+
+use super::{
+    Judge,
+    shape::{ObjectShape, Others, Part, Shape, ShapeId, Shapes, Tag, Types},
+    validator::Dialect,
+    wording::quote,
+};
+use crate::{Code, Error, Result};
+
+/// The longest chain of subschemas that apply to one value.
+const MAX_CHAIN: usize = 100;
+/// How many subschemas may be in progress at once, over all levels of a value. Each takes stack.
+const MAX_NESTED: usize = 2000;
+/// How many subschemas may apply to one value, beyond as many as the document has.
+const MAX_EXPANSION: usize = 10_000;
+
+/// `reference` gives a `$ref` that leads to a shape, to say where a fault is.
+pub(super) fn link<'d>(
+    list: Vec<Shape>,
+    reference: impl Fn(ShapeId) -> Option<&'d str>,
+    dialect: Dialect,
+    judge: Judge,
+) -> Result<Shapes> {
+    let mut linker = Linker { states: vec![State::Unseen; list.len()], list, reference };
+    let mut chain = 1;
+    for id in 0..linker.list.len() {
+        chain = chain.max(linker.visit(ShapeId(id), 1)?.chain);
+    }
+    let has_marks = linker.list.iter().any(|shape| shape.revive.is_some());
+    let has_defaults = linker.list.iter().any(|shape| shape.default.is_some());
+    let max_depth = MAX_NESTED / chain;
+    let mut shapes =
+        Shapes { list: linker.list, dialect, max_depth, has_marks, has_defaults, rewards_reading: has_marks };
+    for id in 0..shapes.list.len() {
+        link_defaults(&mut shapes, ShapeId(id));
+        link_tags(&mut shapes, ShapeId(id));
+    }
+    let objects = || shapes.list.iter().filter_map(|shape| shape.object.as_deref());
+    let is_rewarding = |object: &ObjectShape| {
+        let may_hide_misspelling = match object.others {
+            Others::Allowed(_) => false,
+            Others::Unmentioned => true,
+            Others::Forbidden | Others::Unevaluated => judge == Judge::Library,
+        };
+        object.properties.iter().any(|property| may_hide_misspelling || property.default.is_some())
+    };
+    shapes.rewards_reading |= objects().any(is_rewarding);
+    Ok(shapes)
+}
+
+/// The subschemas that apply to one value through a shape, itself included.
+#[derive(Clone, Copy)]
+struct Reach {
+    chain: usize,
+    count: usize,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Unseen,
+    Open,
+    Done(Reach),
+}
+
+struct Linker<F> {
+    list: Vec<Shape>,
+    states: Vec<State>,
+    reference: F,
+}
+
+impl<'d, F: Fn(ShapeId) -> Option<&'d str>> Linker<F> {
+    /// Narrows the types that a shape takes by those of its parts.
+    fn visit(&mut self, id: ShapeId, depth: usize) -> Result<Reach> {
+        let too_long =
+            || Error::limit("The schema's $refs and unions nest too deeply", "the schema chain limit", MAX_CHAIN);
+        match self.states[id.0] {
+            State::Done(reach) => return Ok(reach),
+            State::Open => return Err(self.endless(id)),
+            State::Unseen if depth > MAX_CHAIN => return Err(too_long()),
+            State::Unseen => self.states[id.0] = State::Open,
+        }
+        let mut reach = Reach { chain: 1, count: 1 };
+        let targets: Vec<ShapeId> = self.list[id.0].parts.iter().flat_map(Part::targets).collect();
+        for target in targets {
+            let inner = self.visit(target, depth + 1)?;
+            reach = Reach { chain: reach.chain.max(inner.chain + 1), count: reach.count.saturating_add(inner.count) };
+        }
+        if reach.chain > MAX_CHAIN {
+            return Err(too_long());
+        }
+        if reach.count > self.list.len() + MAX_EXPANSION {
+            let what = "The schema's $refs multiply into too many subschemas for one value";
+            return Err(Error::limit(what, "the schema expansion limit", MAX_EXPANSION));
+        }
+        let takes = |id: &ShapeId| self.list[id.0].takes;
+        let narrowed = self.list[id.0].parts.iter().fold(takes(&id), |all, part| match part {
+            Part::Also(base) => all & takes(base),
+            Part::Union(union) => all & union.branches.iter().fold(Types::NONE, |any, branch| any | takes(branch)),
+            _ => all,
+        });
+        self.list[id.0].takes = narrowed;
+        self.states[id.0] = State::Done(reach);
+        Ok(reach)
+    }
+
+    fn endless(&self, id: ShapeId) -> Error {
+        let reference = quote((self.reference)(id).unwrap_or("#"), 200);
+        let message = format!(
+            "The schema expands without end: $ref {reference} is a cycle that never enters a property or an item."
+        );
+        Error::new(Code::LimitExceeded, message)
+    }
+}
+
+impl Shapes {
+    /// The first answer from a shape or one of those that always apply with it.
+    pub fn find<'s, T>(&'s self, id: ShapeId, ask: &impl Fn(ShapeId, &'s Shape) -> Option<T>) -> Option<T> {
+        ask(id, &self[id]).or_else(|| self[id].bases().find_map(|base| self.find(base, ask)))
+    }
+
+    /// The shape that lists the values which an object's key may have.
+    fn listed_values(&self, id: ShapeId, key: &str) -> Option<ShapeId> {
+        self.find(id, &|_, shape| {
+            let property = shape.object.as_ref()?.property(key)?.shape?;
+            self.find(property, &|id, shape| shape.values.is_some().then_some(id))
+        })
+    }
+
+    fn tag(&self, branches: &[ShapeId]) -> Option<Tag> {
+        let objects: Vec<ShapeId> = branches.iter().copied().filter(|id| self[*id].takes.has(Types::OBJECT)).collect();
+        let &[first, .., last] = objects.as_slice() else { return None };
+        let tag_on = |key: &str| {
+            let values = |id| self[self.listed_values(id, key)?].values.as_ref().map(|values| &values.list);
+            let requires = |_, shape: &Shape| shape.object.as_ref()?.property(key)?.is_required.then_some(());
+            (values(first)? != values(last)? && objects.iter().all(|id| values(*id).is_some())).then(|| Tag {
+                key: key.to_owned(),
+                shapes: branches.iter().map(|id| self.listed_values(*id, key)).collect(),
+                is_required: objects.iter().all(|id| self.find(*id, &requires).is_some()),
+            })
+        };
+        self.find(first, &|_, shape| {
+            shape.object.as_ref()?.properties.iter().find_map(|property| tag_on(&property.key))
+        })
+    }
+}
+
+fn link_defaults(shapes: &mut Shapes, id: ShapeId) {
+    let Some(mut object) = shapes.list[id.0].object.take() else { return };
+    for property in &mut object.properties {
+        let holder = |id| shapes.find(id, &|id, shape| shape.default.is_some().then_some(id));
+        property.default = property.shape.and_then(holder);
+    }
+    object.watched = object.properties.iter().filter(|property| property.is_watched()).count();
+    shapes.list[id.0].object = Some(object);
+}
+
+fn link_tags(shapes: &mut Shapes, id: ShapeId) {
+    let tag = |part: &Part| if let Part::Union(union) = part { shapes.tag(&union.branches) } else { None };
+    let tags: Vec<Option<Tag>> = shapes[id].parts.iter().map(tag).collect();
+    for (part, tag) in shapes.list[id.0].parts.iter_mut().zip(tags) {
+        if let Part::Union(union) = part {
+            union.tag = tag;
+        }
+    }
+}

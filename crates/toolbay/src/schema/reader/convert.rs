@@ -1,0 +1,72 @@
+//! The one other way in which a value can be read: a string as the JSON that it spells, a number as its digits.
+
+use std::rc::Rc;
+
+use super::{Purpose, Reader, address};
+use crate::{
+    json::{self, Node, Parser},
+    schema::{
+        reading::{Note, Reading},
+        shape::{ShapeId, Types},
+    },
+};
+
+/// How often JSON text may be found within JSON text. Each layer is parsed again.
+const MAX_LAYERS: usize = 4;
+
+pub(super) fn looks_like_container(text: &str) -> bool {
+    text.trim_ascii_start().starts_with(['{', '['])
+}
+
+/// A number as its digits, or the number or boolean that a string spells exactly.
+pub(super) fn convert_scalar<'a>(node: &'a Node<'_>) -> Option<Node<'a>> {
+    match node {
+        Node::Number(digits) => Some(Node::String((&**digits).into())),
+        Node::String(text) if text.starts_with(|c| matches!(c, '0'..='9' | '-' | 't' | 'f')) => {
+            json::parse(text, 0).ok().filter(|_| text.trim_ascii_end().len() == text.len())
+        }
+        _ => None,
+    }
+}
+
+impl<'s> Reader<'s> {
+    /// Reads a value that the shape rules out in its other form, if that is of the right kind.
+    #[cold]
+    pub(super) fn read_converted(&mut self, id: ShapeId, node: &Node<'_>) -> Option<Reading<'s>> {
+        let Purpose::Repair { max_depth } = self.purpose else { return None };
+        let takes = self.shapes[id].takes;
+        let (replacement, mut reading) = match node {
+            // Where numbers are welcome, a wrong one doesn't get in as a string.
+            Node::Number(_) if takes.has(Types::NUMBER) => return None,
+            Node::String(text) if looks_like_container(text) => {
+                if !takes.has(Types::ARRAY | Types::OBJECT) || self.layers == MAX_LAYERS {
+                    return None;
+                }
+                let parsed = self.parse_once(node, text, max_depth.saturating_sub(self.depth))?;
+                self.layers += 1;
+                let reading = self.read(id, &parsed);
+                self.layers -= 1;
+                (parsed, reading)
+            }
+            _ => {
+                let scalar = convert_scalar(node)?;
+                let reading = self.read_passing(id, &scalar);
+                (Rc::new(scalar.into_owned()), reading)
+            }
+        };
+        if reading.is_mismatch {
+            return None;
+        }
+        reading.edit(node, Note::Replace(replacement));
+        Some(reading)
+    }
+
+    fn parse_once(&mut self, node: &Node<'_>, text: &str, max_depth: usize) -> Option<Rc<Node<'static>>> {
+        let parse = || {
+            let mut parser = Parser::new(text, max_depth).allowing_controls(true);
+            let parsed = parser.next_value().ok()?;
+            parser.rest().is_empty().then(|| Rc::new(parsed.into_owned()))
+        };
+        self.memory.get_or_insert_default().parsed.entry(address(node)).or_insert_with(parse).clone()
+    }
+}

@@ -1,0 +1,356 @@
+//! A schema as a graph, with its references resolved and its keywords sorted by what they apply to.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::{BitAnd, BitOr, Index},
+};
+
+use serde_json::Value;
+
+use super::{
+    revive::Kind,
+    validator::{Dialect, LoneKeyword, TextRule},
+};
+use crate::json::{Member, Node, number};
+
+/// Up to this many names, a scan is quicker than a hash.
+const SCANNED: usize = 16;
+
+/// A place in [`Shapes`]. Only the compiler makes one, so it is never out of range.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct ShapeId(pub(super) usize);
+
+/// Every subschema that the root can reach.
+pub(super) struct Shapes {
+    pub list: Vec<Shape>,
+    pub dialect: Dialect,
+    /// The nesting of values up to which following this schema is safe for the stack.
+    pub max_depth: usize,
+    pub has_marks: bool,
+    pub has_defaults: bool,
+    pub rewards_reading: bool,
+}
+
+impl Shapes {
+    pub const ROOT: ShapeId = ShapeId(0);
+}
+
+impl Index<ShapeId> for Shapes {
+    type Output = Shape;
+
+    fn index(&self, id: ShapeId) -> &Shape {
+        &self.list[id.0]
+    }
+}
+
+/// One subschema.
+#[derive(Default)]
+pub(super) struct Shape {
+    /// The types that it could accept, once all that applies to the same value is counted.
+    pub takes: Types,
+    pub values: Option<Values>,
+    pub bounds: Vec<Bound>,
+    pub object: Option<Box<ObjectShape>>,
+    pub array: Option<Box<ArrayShape>>,
+    /// Other subschemas that apply to the same value.
+    pub parts: Vec<Part>,
+    pub revive: Option<Kind>,
+    pub default: Option<Value>,
+    /// Its `title`, or its name in `$defs`.
+    pub name: Option<String>,
+    /// Whether several paths lead here.
+    pub is_shared: bool,
+}
+
+impl Shape {
+    /// The subschemas that always apply as well.
+    pub fn bases(&self) -> impl Iterator<Item = ShapeId> {
+        self.parts.iter().filter_map(|part| if let Part::Also(id) = part { Some(*id) } else { None })
+    }
+
+    /// Whether more than one of its keywords may look inside the same value.
+    pub fn forks(&self) -> bool {
+        self.parts.len() + usize::from(self.object.is_some() || self.array.is_some()) > 1
+    }
+}
+
+/// A keyword that applies subschemas to the value itself.
+pub(super) enum Part {
+    /// `$ref`, or a member of `allOf`.
+    Also(ShapeId),
+    Union(Union),
+    Not(ShapeId),
+    If {
+        condition: ShapeId,
+        then: Option<ShapeId>,
+        otherwise: Option<ShapeId>,
+    },
+    /// Applies to an object that has the key.
+    With {
+        key: String,
+        then: ShapeId,
+    },
+}
+
+impl Part {
+    pub fn targets(&self) -> Vec<ShapeId> {
+        match self {
+            Self::Also(id) | Self::Not(id) | Self::With { then: id, .. } => vec![*id],
+            Self::Union(union) => union.branches.clone(),
+            Self::If { condition, then, otherwise } => {
+                [Some(*condition), *then, *otherwise].into_iter().flatten().collect()
+            }
+        }
+    }
+}
+
+/// `anyOf` or `oneOf`.
+pub(crate) struct Union {
+    pub(super) branches: Vec<ShapeId>,
+    pub(super) is_exclusive: bool,
+    pub(super) tag: Option<Tag>,
+}
+
+/// The key whose value tells a union's objects apart.
+pub(crate) struct Tag {
+    pub(super) key: String,
+    /// For each branch, the shape that lists the key's values. `None` where the branch takes no object.
+    pub(super) shapes: Vec<Option<ShapeId>>,
+    pub(super) is_required: bool,
+}
+
+/// `enum` or `const`.
+pub(super) struct Values {
+    pub list: Vec<Value>,
+    strings: Option<HashSet<String>>,
+}
+
+impl Values {
+    pub fn new(list: Vec<Value>) -> Self {
+        let strings = || list.iter().filter_map(Value::as_str).map(str::to_owned).collect();
+        Self { strings: (list.len() > SCANNED).then(strings), list }
+    }
+
+    pub fn has(&self, node: &Node<'_>) -> bool {
+        match (node, &self.strings) {
+            (Node::String(text), Some(strings)) => strings.contains(&**text),
+            _ => self.list.iter().any(|value| node.equals(value)),
+        }
+    }
+}
+
+/// A rule that a value of the right type may still break.
+pub(crate) struct Bound(pub(super) Rule);
+
+pub(super) enum Rule {
+    AtLeast(Measure, f64),
+    AtMost(Measure, f64),
+    Above(f64),
+    Below(f64),
+    MultipleOf(f64, Box<LoneKeyword>),
+    Pattern(Box<TextRule>),
+    Format(Box<TextRule>),
+    Unique,
+}
+
+/// What a limit is on.
+#[derive(Clone, Copy)]
+pub(super) enum Measure {
+    Value,
+    Characters,
+    Items,
+    Keys,
+}
+
+impl Measure {
+    pub fn of(self, node: &Node<'_>) -> Option<f64> {
+        match self {
+            Self::Value => node.as_f64(),
+            Self::Characters => node.as_str().map(|text| text.chars().count() as f64),
+            Self::Items => node.as_array().map(|items| items.len() as f64),
+            Self::Keys => node.as_object().map(|members| members.len() as f64),
+        }
+    }
+}
+
+impl Bound {
+    pub(super) fn allows(&self, node: &Node<'_>) -> bool {
+        match &self.0 {
+            Rule::AtLeast(measure, limit) => measure.of(node).is_none_or(|size| size >= *limit),
+            Rule::AtMost(measure, limit) => measure.of(node).is_none_or(|size| size <= *limit),
+            Rule::Above(limit) => node.as_f64().is_none_or(|value| value > *limit),
+            Rule::Below(limit) => node.as_f64().is_none_or(|value| value < *limit),
+            Rule::MultipleOf(_, keyword) => keyword.allows(node),
+            Rule::Pattern(rule) | Rule::Format(rule) => node.as_str().is_none_or(|text| rule.allows(text)),
+            Rule::Unique => node.as_array().is_none_or(|items| Node::first_repeat(items).is_none()),
+        }
+    }
+}
+
+/// The keywords for objects.
+#[derive(Default)]
+pub(crate) struct ObjectShape {
+    pub(super) properties: Vec<Property>,
+    /// Positions in `properties`, where there are too many to scan.
+    positions: HashMap<String, usize>,
+    /// How many properties matter when absent.
+    pub(super) watched: usize,
+    pub(super) patterns: Vec<(TextRule, ShapeId)>,
+    pub(super) others: Others,
+    pub(super) names: Option<ShapeId>,
+    /// A key, and another that must come with it.
+    pub(super) companions: Vec<(String, String)>,
+}
+
+/// A declared key.
+pub(crate) struct Property {
+    pub(super) key: String,
+    /// `None` for a key that only `required` names.
+    pub(super) shape: Option<ShapeId>,
+    pub(super) is_required: bool,
+    /// The shape that holds its default.
+    pub(super) default: Option<ShapeId>,
+}
+
+impl Property {
+    pub(super) fn is_watched(&self) -> bool {
+        self.is_required || self.default.is_some()
+    }
+}
+
+/// What an object's schema says of keys that it doesn't declare.
+#[derive(Default, Clone, Copy, PartialEq)]
+pub(super) enum Others {
+    #[default]
+    Unmentioned,
+    Allowed(ShapeId),
+    Forbidden,
+    /// Forbidden, unless another subschema that applies to the object declares them.
+    Unevaluated,
+}
+
+impl ObjectShape {
+    /// Adds a property, unless it is there already.
+    pub(super) fn declare(&mut self, key: &str, shape: Option<ShapeId>) -> &mut Property {
+        let position = self.position(key, self.properties.len()).unwrap_or_else(|| {
+            self.properties.push(Property { key: key.to_owned(), shape, is_required: false, default: None });
+            if self.properties.len() > SCANNED {
+                let unlisted = self.properties.iter().enumerate().skip(self.positions.len());
+                self.positions.extend(unlisted.map(|(position, property)| (property.key.clone(), position)));
+            }
+            self.properties.len() - 1
+        });
+        &mut self.properties[position]
+    }
+
+    /// Where a key is in `properties`. Models mostly write keys in the schema's order, so `guess` is tried first.
+    #[inline]
+    pub(super) fn position(&self, key: &str, guess: usize) -> Option<usize> {
+        if self.properties.get(guess).is_some_and(|property| property.key == key) {
+            Some(guess)
+        } else if self.positions.is_empty() {
+            self.properties.iter().position(|property| property.key == key)
+        } else {
+            self.positions.get(key).copied()
+        }
+    }
+
+    pub(super) fn property(&self, key: &str) -> Option<&Property> {
+        self.properties.get(self.position(key, 0)?)
+    }
+
+    /// The declared properties that an object lacks.
+    pub(super) fn absent<'s>(&'s self, members: &[Member<'_>]) -> impl Iterator<Item = &'s Property> + use<'s> {
+        let mut is_present = vec![false; self.properties.len()];
+        for (guess, (key, _)) in members.iter().enumerate() {
+            if let Some(flag) = self.position(key, guess).and_then(|position| is_present.get_mut(position)) {
+                *flag = true;
+            }
+        }
+        self.properties.iter().zip(is_present).filter_map(|(property, is_present)| (!is_present).then_some(property))
+    }
+}
+
+/// The keywords for arrays.
+#[derive(Default)]
+pub(super) struct ArrayShape {
+    pub first: Vec<ShapeId>,
+    pub rest: Option<ShapeId>,
+    pub contains: Option<Contains>,
+}
+
+pub(crate) struct Contains {
+    pub(super) shape: ShapeId,
+    pub(super) min: usize,
+    pub(super) max: usize,
+}
+
+/// A set of JSON types, in which numbers are either integers or fractions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Types(u8);
+
+impl Types {
+    pub const NONE: Self = Self(0);
+    pub const NULL: Self = Self(1);
+    pub const BOOLEAN: Self = Self(2);
+    pub const INTEGER: Self = Self(4);
+    pub const FRACTION: Self = Self(8);
+    pub const NUMBER: Self = Self(4 | 8);
+    pub const STRING: Self = Self(16);
+    pub const ARRAY: Self = Self(32);
+    pub const OBJECT: Self = Self(64);
+    pub const ALL: Self = Self(127);
+
+    pub fn named(name: &str) -> Self {
+        match name {
+            "null" => Self::NULL,
+            "boolean" => Self::BOOLEAN,
+            "integer" => Self::INTEGER,
+            "number" => Self::NUMBER,
+            "string" => Self::STRING,
+            "array" => Self::ARRAY,
+            "object" => Self::OBJECT,
+            _ => Self::ALL,
+        }
+    }
+
+    #[inline]
+    pub fn of(node: &Node<'_>) -> Self {
+        match node {
+            Node::Null => Self::NULL,
+            Node::Bool(_) => Self::BOOLEAN,
+            Node::Number(digits) if number::is_integer(digits) => Self::INTEGER,
+            Node::Number(_) => Self::FRACTION,
+            Node::String(_) => Self::STRING,
+            Node::Array(_) => Self::ARRAY,
+            Node::Object(_) => Self::OBJECT,
+        }
+    }
+
+    /// Whether any of `types` is in the set.
+    pub fn has(self, types: Self) -> bool {
+        self & types != Self::NONE
+    }
+}
+
+impl Default for Types {
+    fn default() -> Self {
+        Self::ALL
+    }
+}
+
+impl BitAnd for Types {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl BitOr for Types {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
