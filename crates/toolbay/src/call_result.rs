@@ -56,6 +56,23 @@ pub struct ArtifactRef {
     pub bytes: u64,
 }
 
+/// An approver's answer. Its serialised form is part of the store format.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    /// Yes or no.
+    pub approved: bool,
+    /// Who gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// When, in Unix milliseconds.
+    pub at: u64,
+    /// Why not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Whether the approver changed the arguments.
+    pub edited: bool,
+}
+
 /// The one answer to a call, whatever happened to it. Its serialised form is part of the store format.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -89,6 +106,12 @@ pub struct CallResult {
     /// What was changed in the arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
+    /// The approver's answer, for a gated call that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Box<Decision>>,
+    /// Whether `content` shows the value, rather than words in its place.
+    #[serde(default)]
+    pub(crate) shows_value: bool,
     /// The value or the error as the host holds it. Never stored.
     #[serde(skip)]
     pub original: Opaque,
@@ -109,6 +132,8 @@ impl CallResult {
             artifact: None,
             trust: Trust::Trusted,
             repairs: Vec::new(),
+            decision: None,
+            shows_value: false,
             original: Opaque::default(),
         }
     }
@@ -119,6 +144,12 @@ impl CallResult {
         let error = self.error.as_ref().map_or(0, |error| error.message.len());
         let media: usize = self.media.iter().map(|part| part.bytes.len()).sum();
         let repairs: usize = self.repairs.iter().map(|repair| size_of::<Repair>() + repair.path.len()).sum();
-        self.content.len() + self.call_id.as_ref().map_or(0, String::len) + value + error + media + repairs
+        self.name.len()
+            + self.content.len()
+            + self.call_id.as_ref().map_or(0, String::len)
+            + value
+            + error
+            + media
+            + repairs
     }
 }

@@ -23,6 +23,11 @@ impl Opaque {
     pub fn get<T: Any>(&self) -> Option<&T> {
         self.0.as_deref()?.downcast_ref()
     }
+
+    /// A share in the object, if there is one of this type.
+    pub fn shared<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.0.clone()?.downcast().ok()
+    }
 }
 
 impl fmt::Debug for Opaque {

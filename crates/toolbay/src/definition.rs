@@ -1,0 +1,128 @@
+//! A tool, as the engine knows it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Code, Error, Executor, Failure, Opaque, Output, Result, Trust, arguments::Candidate, policy::Predicate,
+    results::Overrides, schema::Issue,
+};
+
+const MAX_NAME_CHARS: usize = 128;
+
+/// What a tool's author says of its effects. Hooks read these; nothing enforces them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Annotations {
+    /// It changes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_only: Option<bool>,
+    /// It may destroy something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destructive: Option<bool>,
+    /// Calling it twice does no more than calling it once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotent: Option<bool>,
+}
+
+/// When a tool's calls need a yes.
+#[derive(Clone, Default)]
+pub enum Approval {
+    /// Only when a hook defers the call.
+    #[default]
+    Never,
+    /// Every time.
+    Always,
+    /// When the predicate says so.
+    When(Arc<dyn Predicate>),
+}
+
+/// A schema library's own validator, for input.
+#[async_trait]
+pub trait InputJudge: Send + Sync {
+    /// What is wrong with the arguments: nothing, if they are valid. An `Err` means that the validator itself failed.
+    async fn judge(&self, candidate: &Candidate, locals: &Opaque) -> Result<Vec<Issue>, Failure>;
+}
+
+/// A schema library's own validator, for output.
+#[async_trait]
+pub trait OutputJudge: Send + Sync {
+    /// The output as the library parsed it, or what is wrong with it.
+    async fn judge(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure>;
+}
+
+/// A JSON Schema, and the library that has the last word on it. With no library, the core judges.
+pub struct Contract<J: ?Sized> {
+    /// The schema that providers are sent.
+    pub schema: Value,
+    /// The library's validator.
+    pub judge: Option<Arc<J>>,
+}
+
+impl<J: ?Sized> From<Value> for Contract<J> {
+    fn from(schema: Value) -> Self {
+        Self { schema, judge: None }
+    }
+}
+
+/// All that makes up a tool.
+#[non_exhaustive]
+pub struct Definition {
+    /// Letters, digits and `_ . : -`, 128 at most.
+    pub name: String,
+    /// What the model is told of it.
+    pub description: String,
+    /// Its arguments. With none, it takes no arguments.
+    pub input: Option<Contract<dyn InputJudge>>,
+    /// Its value.
+    pub output: Option<Contract<dyn OutputJudge>>,
+    /// What its author says of its effects.
+    pub annotations: Annotations,
+    /// When it needs a yes.
+    pub approval: Approval,
+    /// Whether its results may have been written by an outsider.
+    pub result_trust: Trust,
+    /// Its own deadline, in place of `limits.timeoutMs`.
+    pub timeout_ms: Option<u64>,
+    /// Its own size policy.
+    pub results: Overrides,
+    /// What runs it.
+    pub executor: Arc<dyn Executor>,
+}
+
+impl Definition {
+    /// A tool that takes no arguments and needs no approval.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, executor: Arc<dyn Executor>) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            input: None,
+            output: None,
+            annotations: Annotations::default(),
+            approval: Approval::Never,
+            result_trust: Trust::Trusted,
+            timeout_ms: None,
+            results: Overrides::default(),
+            executor,
+        }
+    }
+}
+
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.:-".contains(&byte);
+    if (1..=MAX_NAME_CHARS).contains(&name.len()) && name.bytes().all(allowed) {
+        return Ok(());
+    }
+    Err(Error::new(Code::InvalidDefinition, format!("use 1 to {MAX_NAME_CHARS} letters, digits and _ . : -")))
+}
+
+/// Names the tool and the field in an error about a definition.
+pub fn blame(tool: &str, field: &str) -> impl FnOnce(Error) -> Error {
+    move |mut error| {
+        error.message = format!("Tool {tool:?}: {field}: {}", error.message);
+        error
+    }
+}

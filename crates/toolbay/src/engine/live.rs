@@ -1,0 +1,234 @@
+//! A call that this engine is working on, or has lately finished. Its road, its executor and its watchers share it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::execute::Job;
+use crate::{
+    Annotations, CallResult, Emission, Error, Event, EventType, Id, Identity, Outcome, Output, Text, Trust,
+    event::Audience, policy::Proposal,
+};
+
+pub(crate) struct LiveCall {
+    pub id: Id,
+    pub call_id: Option<String>,
+    pub name: Text,
+    pub identity: Identity,
+    audience: Audience,
+    event_limit: usize,
+    /// Set once, under the lock, by the first terminal cause.
+    over: AtomicBool,
+    changed: Notify,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// Set when `tool_call` fires.
+    pub arrival: Option<Arrival>,
+    /// Present while the tool is at work.
+    pub job: Option<Job>,
+    /// Whether the store has it, and so may know better.
+    pub recorded: bool,
+    /// Whether it was parked on the way here.
+    pub parked: bool,
+    pub emissions: Vec<Emission>,
+    /// How many of the emissions the store has.
+    pub saved: usize,
+    pub next_seq: u64,
+    event_bytes: usize,
+    /// The last partial result, and its event number.
+    pub latest: Option<(u64, Outcome)>,
+    /// The `running` result that was last made, and the partial result that it shows.
+    pub interim: Option<(Option<u64>, Arc<CallResult>)>,
+    pub in_background: bool,
+    /// The first terminal cause, until the road takes it.
+    pub ending: Option<Ending>,
+    pub fate: Option<Fate>,
+}
+
+/// What was known of a call once its arguments had been judged.
+#[derive(Clone)]
+pub(super) struct Arrival {
+    pub input: Text,
+    pub annotations: Annotations,
+    pub trust: Trust,
+}
+
+pub(super) struct Ending {
+    pub outcome: Outcome,
+    /// Whether the tool itself ended the call, and so needs no telling.
+    pub by_tool: bool,
+}
+
+/// How the engine's own work on a call ended.
+#[derive(Clone)]
+pub(super) enum Fate {
+    Done(Arc<CallResult>),
+    /// It went to the store, to wait or to join another.
+    Stored,
+}
+
+impl LiveCall {
+    pub(super) fn new(
+        id: Id,
+        call_id: Option<String>,
+        name: Text,
+        identity: Identity,
+        audience: Audience,
+        event_limit: usize,
+    ) -> Arc<Self> {
+        let state = Mutex::new(State { next_seq: 1, ..State::default() });
+        let (over, changed) = (AtomicBool::new(false), Notify::new());
+        Arc::new(Self { id, call_id, name, identity, audience, event_limit, over, changed, state })
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Changes the state and wakes all who wait on it.
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let answer = change(&mut self.state.lock());
+        self.changed.notify_waiters();
+        answer
+    }
+
+    /// Waits until `found` finds something.
+    pub(super) async fn until<T>(&self, mut found: impl FnMut(&mut State) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(answer) = found(&mut self.state.lock()) {
+                return answer;
+            }
+            changed.await;
+        }
+    }
+
+    pub(super) fn proposal(&self, arrival: Arrival) -> Proposal {
+        let Arrival { input, annotations, trust } = arrival;
+        Proposal { id: self.id, name: self.name.clone(), input, annotations, trust, identity: self.identity.clone() }
+    }
+
+    /// Fires `tool_call`, unless it has fired.
+    pub(super) fn arrive(&self, arrival: impl FnOnce() -> Arrival) {
+        let mut state = self.state.lock();
+        if state.arrival.is_none() {
+            let arrival = state.arrival.insert(arrival());
+            self.audience.tell(EventType::ToolCall, || Event::Call(self.proposal(arrival.clone())));
+            drop(state);
+            self.changed.notify_waiters();
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.over.load(Ordering::Acquire)
+    }
+
+    pub async fn over(&self) {
+        self.until(|_| self.is_over().then_some(())).await;
+    }
+
+    pub fn emit(&self, kind: &str, data: Text) -> Option<u64> {
+        self.change(|state| self.push(state, kind, data))
+    }
+
+    pub fn emit_result(&self, outcome: Outcome) -> Option<u64> {
+        self.change(|state| self.push_result(state, outcome))
+    }
+
+    pub fn go_to_background(&self, outcome: Option<Outcome>) -> Option<u64> {
+        self.change(|state| {
+            let seq = match outcome {
+                Some(outcome) => self.push_result(state, outcome)?,
+                None => (!self.is_over()).then_some(state.next_seq - 1)?,
+            };
+            state.in_background = true;
+            Some(seq)
+        })
+    }
+
+    pub fn finish(&self, outcome: Option<Outcome>) -> Option<u64> {
+        self.change(|state| {
+            let last = || state.latest.clone().map_or_else(|| Outcome::Ok(Output::default()), |(_, last)| last);
+            let outcome = outcome.unwrap_or_else(last);
+            self.end(state, Ending { outcome, by_tool: true })
+        })
+    }
+
+    /// Ends the call from outside.
+    pub(super) fn interrupt(&self, outcome: Outcome) {
+        self.change(|state| self.end(state, Ending { outcome, by_tool: false }));
+    }
+
+    /// Closes the engine's own work on the call. A result fires `tool_result`.
+    pub(super) fn conclude(&self, fate: Fate) {
+        self.change(|state| {
+            self.over.store(true, Ordering::Release);
+            (state.job, state.latest, state.interim, state.ending) = (None, None, None, None);
+            if let Fate::Done(result) = &fate {
+                self.audience
+                    .tell(EventType::ToolResult, || Event::Result { seq: state.next_seq, result: result.clone() });
+            }
+            state.fate = Some(fate);
+        });
+    }
+
+    /// About how much memory a finished call holds.
+    pub(super) fn weight(&self) -> usize {
+        let state = self.state.lock();
+        let result = if let Some(Fate::Done(result)) = &state.fate { result.weight() } else { 0 };
+        result + state.event_bytes + state.arrival.as_ref().map_or(0, |arrival| arrival.input.len())
+    }
+
+    fn end(&self, state: &mut State, ending: Ending) -> Option<u64> {
+        if self.over.swap(true, Ordering::AcqRel) {
+            return None;
+        }
+        state.ending = Some(ending);
+        Some(state.next_seq)
+    }
+
+    fn push(&self, state: &mut State, kind: &str, data: Text) -> Option<u64> {
+        if self.is_over() {
+            return None;
+        }
+        let emission = Emission { seq: state.next_seq, kind: kind.to_owned(), data };
+        if emission.weight() > self.event_limit - state.event_bytes {
+            let error = Error::limit("The tool emitted too much", "limits.eventBytes", self.event_limit);
+            self.end(state, Ending { outcome: error.into(), by_tool: false });
+            return None;
+        }
+        state.event_bytes += emission.weight();
+        state.next_seq += 1;
+        self.audience.tell(EventType::ToolEvent, || self.event(emission.clone()));
+        state.emissions.push(emission);
+        Some(state.next_seq - 1)
+    }
+
+    fn push_result(&self, state: &mut State, outcome: Outcome) -> Option<u64> {
+        let envelope = |envelope: serde_json::Value| Text::from(envelope.to_string());
+        let data = match &outcome {
+            Outcome::Ok(output) => output.body.json().cloned().unwrap_or_else(|| "null".into()),
+            Outcome::Error(failure) => envelope(
+                json!({ "status": "error", "error": { "code": failure.code, "message": failure.thrown.message } }),
+            ),
+            Outcome::Timeout => envelope(json!({ "status": "timeout" })),
+            Outcome::Cancelled => envelope(json!({ "status": "cancelled" })),
+            Outcome::Unknown(message) => envelope(json!({ "status": "unknown", "message": message })),
+        };
+        let seq = self.push(state, "result", data)?;
+        state.latest = Some((seq, outcome));
+        Some(seq)
+    }
+
+    pub(super) fn event(&self, emission: Emission) -> Event {
+        Event::Emitted { id: self.id, name: self.name.clone(), emission }
+    }
+}

@@ -1,0 +1,196 @@
+//! The engine: it sequences every call, and all that needs I/O. Start reading at `road.rs`.
+
+mod approval;
+mod catalog;
+mod execute;
+mod lease;
+pub(crate) mod live;
+mod notice;
+mod registry;
+mod road;
+mod settle;
+mod trip;
+mod trust;
+mod turn;
+mod watch;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::future::try_join_all;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+pub use catalog::Listing;
+pub use road::{CallOptions, CallRequest};
+pub use watch::Events;
+
+use crate::{
+    Access, Definition, Limits, Observer, Outcome, Result,
+    artifacts::{Artifacts, MemoryArtifacts},
+    event::Audience,
+    hints::{HintRule, Hints},
+    policy::Hooks,
+    results::{Overrides, Policy, Shelf},
+    store::{MemoryStore, Store},
+};
+
+/// How long [`Engine::close`] lets calls finish, unless it is told otherwise.
+const DEFAULT_GRACE: Duration = Duration::from_secs(3);
+
+/// Which calls the store records.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Journal {
+    /// Those that need approval.
+    #[default]
+    Gated,
+    /// Every one.
+    All,
+}
+
+/// The settings of an engine that are plain data.
+#[derive(Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    /// The bounds on what a call may cost.
+    pub limits: Limits,
+    /// The size policy, where a tool has none of its own.
+    pub results: Overrides,
+    /// Whether arguments with one possible reading are repaired.
+    pub repair: bool,
+    /// Rules for thrown errors, tried before the built-in ones.
+    pub hints: Vec<HintRule>,
+    /// Whether a call that names no tenant is refused.
+    pub require_tenant: bool,
+    /// Which calls the store records.
+    pub journal: Journal,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            limits: Limits::default(),
+            results: Overrides::default(),
+            repair: true,
+            hints: Vec::new(),
+            require_tenant: false,
+            journal: Journal::default(),
+        }
+    }
+}
+
+/// What an engine is plugged into.
+#[derive(Default)]
+pub struct Parts {
+    /// Where calls and trust are recorded. Memory, by default.
+    pub store: Option<Arc<dyn Store>>,
+    /// Where large results are kept. Bounded memory, by default.
+    pub artifacts: Option<Arc<dyn Artifacts>>,
+    /// The app's hooks.
+    pub hooks: Hooks,
+    /// Who hears of events and warnings.
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+/// Runs tool calls. It is cheap to clone, and its futures must be polled inside a tokio context.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    limits: Limits,
+    policy: Policy,
+    repair: bool,
+    require_tenant: bool,
+    journal: Journal,
+    hints: Hints,
+    hooks: Hooks,
+    audience: Audience,
+    store: Arc<dyn Store>,
+    shelf: Shelf,
+    catalog: catalog::Catalog,
+    registry: registry::Registry,
+    tainted: trust::Tainted,
+    /// Fires when closing has run out of patience.
+    halted: CancellationToken,
+    warned_of_memory: AtomicBool,
+    pruned_at: AtomicU64,
+}
+
+impl Engine {
+    /// Builds an engine with no tool but `read_result`. It does no I/O, and fails only for a bad setting.
+    pub fn with_parts(config: Config, parts: Parts) -> Result<Self> {
+        let Config { limits, results, repair, hints, require_tenant, journal } = config;
+        limits.check()?;
+        let policy = Policy::default().with(&results)?;
+        let artifacts = parts.artifacts.unwrap_or_else(|| Arc::new(MemoryArtifacts::default()));
+        Ok(Self(Arc::new(Shared {
+            limits,
+            policy,
+            repair,
+            require_tenant,
+            journal,
+            hints: Hints::new(hints)?,
+            hooks: parts.hooks,
+            audience: Audience(parts.observer),
+            store: parts.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits.keep_calls))),
+            shelf: Shelf::new(artifacts, policy, &limits),
+            catalog: catalog::Catalog::new(policy, &limits)?,
+            registry: registry::Registry::new(limits.keep_calls),
+            tainted: trust::Tainted::default(),
+            halted: CancellationToken::new(),
+            warned_of_memory: AtomicBool::new(false),
+            pruned_at: AtomicU64::new(0),
+        })))
+    }
+
+    /// The engine's limits.
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// Adds a tool. A bad definition or a taken name is an error that names the tool and the field.
+    pub fn register(&self, definition: Definition) -> Result<()> {
+        self.0.catalog.add(definition, self.0.policy, &self.0.limits)
+    }
+
+    /// Opens the stores and readies every executor, so that the first call pays for neither.
+    pub async fn ready(&self) -> Result<()> {
+        self.0.registry.check_open()?;
+        self.0.store.open().await?;
+        self.0.shelf.open().await?;
+        self.prune_now_and_then();
+        try_join_all(self.0.catalog.all().iter().map(|tool| tool.ready())).await?;
+        Ok(())
+    }
+
+    /// The bytes of a stored result, by its URL or id.
+    pub async fn read_artifact(&self, url: &str, access: &Access) -> Result<Bytes> {
+        self.0.shelf.read(url, access).await
+    }
+
+    /// Refuses new calls, lets the others finish within `grace` and cancels the rest. Parked calls stay stored.
+    pub async fn close(&self, grace: Option<Duration>) {
+        self.0.registry.close();
+        let _drained = tokio::time::timeout(grace.unwrap_or(DEFAULT_GRACE), self.0.registry.idle()).await;
+        self.halt();
+        self.0.registry.idle().await;
+        self.0.store.close().await;
+    }
+
+    /// Refuses new calls and cancels the others, without waiting. For a host that is being torn down.
+    pub fn halt(&self) {
+        self.0.registry.close();
+        self.0.halted.cancel();
+        for call in self.0.registry.all() {
+            call.interrupt(Outcome::Cancelled);
+        }
+    }
+}

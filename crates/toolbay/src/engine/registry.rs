@@ -1,0 +1,123 @@
+//! What one engine has in hand: its calls by id, how much work is open, and who waits on a stored call.
+
+use std::{
+    collections::{HashMap, HashSet, hash_map::Entry},
+    hash::{BuildHasher, RandomState},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{Engine, live::LiveCall};
+use crate::{Code, Error, Id, Result, recent::Recent};
+
+pub(super) struct Registry {
+    calls: Mutex<Calls>,
+    /// The calls that are with `onApproval` right now.
+    pub asking: Mutex<HashSet<Id>>,
+    closed: AtomicBool,
+    busy: AtomicUsize,
+    became_idle: Notify,
+    /// Calls share these by hash: a change wakes few watchers, and a call needs no bell of its own.
+    bells: Vec<Notify>,
+    bell_hasher: RandomState,
+}
+
+struct Calls {
+    by_id: HashMap<Id, Arc<LiveCall>>,
+    finished: Recent,
+}
+
+impl Registry {
+    pub fn new(keep_calls: usize) -> Self {
+        Self {
+            calls: Mutex::new(Calls { by_id: HashMap::new(), finished: Recent::new(keep_calls) }),
+            asking: Mutex::default(),
+            closed: AtomicBool::new(false),
+            busy: AtomicUsize::new(0),
+            became_idle: Notify::new(),
+            bells: (0..256).map(|_| Notify::new()).collect(),
+            bell_hasher: RandomState::new(),
+        }
+    }
+
+    pub fn insert(&self, call: Arc<LiveCall>) {
+        self.calls.lock().by_id.insert(call.id, call);
+    }
+
+    pub fn get(&self, id: Id) -> Option<Arc<LiveCall>> {
+        self.calls.lock().by_id.get(&id).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<LiveCall>> {
+        self.calls.lock().by_id.values().cloned().collect()
+    }
+
+    /// Removes this very call. Its id may by now belong to its own resumption.
+    pub fn remove(&self, call: &Arc<LiveCall>) {
+        if let Entry::Occupied(entry) = self.calls.lock().by_id.entry(call.id)
+            && Arc::ptr_eq(entry.get(), call)
+        {
+            entry.remove();
+        }
+    }
+
+    /// Keeps a finished call for as long as there is room.
+    pub fn retire(&self, call: &LiveCall) {
+        let weight = call.weight();
+        let Calls { by_id, finished } = &mut *self.calls.lock();
+        finished.push(call.id, weight, |old| drop(by_id.remove(&old)));
+    }
+
+    /// Rung whenever this engine changes the stored call.
+    pub fn bell(&self, id: Id) -> &Notify {
+        &self.bells[self.bell_hasher.hash_one(id) as usize % self.bells.len()]
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        if self.closed.load(SeqCst) { Err(closed()) } else { Ok(()) }
+    }
+
+    pub fn close(&self) {
+        self.closed.store(true, SeqCst);
+    }
+
+    /// Waits until no work is open. Only meaningful once closed.
+    pub async fn idle(&self) {
+        loop {
+            let became_idle = self.became_idle.notified();
+            if self.busy.load(SeqCst) == 0 {
+                return;
+            }
+            became_idle.await;
+        }
+    }
+}
+
+pub(super) fn closed() -> Error {
+    Error::new(Code::Closed, "The runtime has been closed.")
+}
+
+/// An engine that `close` waits for, as long as this is held.
+pub(super) struct Busy(pub Engine);
+
+impl Busy {
+    /// Take this first and check that the engine is open after, or `close` could slip in between.
+    pub fn new(engine: &Engine) -> Self {
+        engine.0.registry.busy.fetch_add(1, SeqCst);
+        Self(engine.clone())
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        let registry = &self.0.0.registry;
+        if registry.busy.fetch_sub(1, SeqCst) == 1 && registry.closed.load(SeqCst) {
+            registry.became_idle.notify_waiters();
+        }
+    }
+}

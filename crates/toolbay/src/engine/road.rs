@@ -1,0 +1,215 @@
+//! The road that every call takes, whoever made it and wherever it runs:
+//!
+//! ```text
+//! look up -> parse and repair -> validate -> onToolCall -> approval -> execute -> check output -> size policy
+//! \------------------------- this file ------------------/  approval.rs  execute.rs  \------- settle.rs ------/
+//! ```
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures_util::FutureExt;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Engine,
+    catalog::Tool,
+    live::{Arrival, LiveCall},
+    trip::Trip,
+};
+use crate::{
+    Approval, CallResult, Code, Error, Failure, Id, Identity, Opaque, Outcome, Text, Trust,
+    arguments::{self, Arguments, Decode, Rules, Step},
+    dialect::{Dialect, TurnCall},
+    policy::{CallHook, Verdict},
+};
+
+/// A call, as a model made it.
+pub struct CallRequest {
+    /// The id that it will have, unless it joins an earlier call.
+    pub id: Id,
+    name: String,
+    arguments: Result<Text, Error>,
+    call_id: Option<String>,
+    dialect: Option<Arc<Dialect>>,
+    decoder: Option<Arc<dyn Decode>>,
+}
+
+impl CallRequest {
+    /// A call to the tool `name`, with the model's raw argument text and the provider's id for the call.
+    pub fn new(name: impl Into<String>, arguments: impl Into<Text>, call_id: Option<String>) -> Self {
+        let arguments = Ok(arguments.into());
+        Self { id: Id::random(), name: name.into(), arguments, call_id, dialect: None, decoder: None }
+    }
+
+    /// A call whose arguments came as an object that the host couldn't write as JSON. It ends in `why`.
+    pub fn unwritable(name: impl Into<String>, why: Error, call_id: Option<String>) -> Self {
+        Self { arguments: Err(why), ..Self::new(name, "", call_id) }
+    }
+
+    /// A call that was read from a provider's turn.
+    #[doc(hidden)]
+    pub fn in_dialect(call: &TurnCall, dialect: Arc<Dialect>) -> Self {
+        let request = Self::new(call.name.clone(), call.arguments.clone(), call.call_id.clone());
+        Self { dialect: Some(dialect), decoder: call.decoder.clone(), ..request }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// What the caller adds to a call.
+#[derive(Clone, Default)]
+pub struct CallOptions {
+    /// On whose behalf it is made. A resumed call keeps its own.
+    pub identity: Identity,
+    /// Cancels the call.
+    pub signal: Option<CancellationToken>,
+    /// The caller's own object, which hooks and the executor are handed.
+    pub locals: Opaque,
+    /// A hook for this call alone. It adds to the engine's, and the stricter answer wins.
+    pub on_tool_call: Option<Arc<dyn CallHook>>,
+}
+
+/// Where a valid call goes next.
+pub(super) enum Gate {
+    Open,
+    /// To `onApproval`, or else to the store.
+    Ask,
+    /// To the store.
+    Park,
+}
+
+impl Engine {
+    /// Takes a call to its result, or as far as it can go for now: `pending` or `running`.
+    /// Nothing that a model or a tool does makes it fail. Dropping the future cancels the call.
+    pub async fn call(&self, request: CallRequest, options: CallOptions) -> Arc<CallResult> {
+        self.call_with_trust(request, options, None).await
+    }
+
+    /// `trust` is given for the calls of a turn, which must not taint each other.
+    pub(super) async fn call_with_trust(
+        &self,
+        mut request: CallRequest,
+        mut options: CallOptions,
+        trust: Option<Trust>,
+    ) -> Arc<CallResult> {
+        let tool = self.0.catalog.get(&request.name);
+        let name = tool.as_ref().map_or_else(|| request.name.as_str().into(), |tool| tool.name.clone());
+        let call = self.live_call(request.id, request.call_id.take(), name, std::mem::take(&mut options.identity));
+        let mut trip = Trip::new(self, call, tool, &options);
+
+        let admitted = AssertUnwindSafe(self.admit_call(&mut trip, &request, &options, trust)).catch_unwind().await;
+        match admitted.unwrap_or_else(|_| Err(Error::new(Code::Internal, "Toolbay failed to read the call.").into())) {
+            Ok((tool, input, Gate::Open)) => self.execute(trip, tool, input).await,
+            Ok((_, _, gate)) => Box::pin(self.hold(trip, gate, &options)).await,
+            Err(refusal) => Box::pin(trip.end(refusal)).await,
+        }
+    }
+
+    /// All that comes before approval. An `Err` is why the tool won't run.
+    async fn admit_call(
+        &self,
+        trip: &mut Trip,
+        request: &CallRequest,
+        options: &CallOptions,
+        trust: Option<Trust>,
+    ) -> Result<(Arc<Tool>, Text, Gate), Outcome> {
+        self.0.registry.check_open()?;
+        if self.0.require_tenant && trip.call.identity.tenant_id.is_none() {
+            return Err(Error::new(Code::TenantRequired, "This runtime requires a tenantId on every call.").into());
+        }
+        if let Some(cancelled) = trip.stopped() {
+            return Err(cancelled);
+        }
+        let unknown = || self.0.catalog.unknown(&request.name, request.dialect.as_deref());
+        let tool = trip.tool.clone().ok_or_else(unknown)?;
+        let judged = self.judges(&tool, options);
+        let call = trip.call.clone();
+
+        // Validators and hooks get a time limit of their own, so that they can't use up the tool's.
+        trip.restart_clock(tool.timeout);
+        trip.trust = match trust {
+            Some(trust) => trust,
+            None if judged => Box::pin(trip.step(async { Ok(self.stored_trust(&call.identity).await?) })).await?,
+            None => self.known_trust(&call.identity),
+        };
+
+        let rules = Rules { repair: self.0.repair, limits: &self.0.limits, decoder: request.decoder.as_deref() };
+        let raw = request.arguments.as_ref().map_err(Error::clone)?;
+        let Arguments { json: input, repairs } = trip.step(validate(&tool, raw, &rules, &options.locals)).await?;
+        trip.repairs = repairs;
+        let arrival = Arrival { input: input.clone(), annotations: tool.annotations, trust: trip.trust };
+        let gate = if judged {
+            call.arrive(|| arrival.clone());
+            Box::pin(trip.step(self.gate(&call, arrival, &tool, options))).await?
+        } else {
+            call.arrive(|| arrival);
+            Gate::Open
+        };
+        Ok((tool, input, gate))
+    }
+
+    /// Whether anything could hold this call back.
+    pub(super) fn judges(&self, tool: &Tool, options: &CallOptions) -> bool {
+        self.0.hooks.on_tool_call.is_some()
+            || options.on_tool_call.is_some()
+            || !matches!(tool.approval, Approval::Never)
+    }
+
+    async fn gate(
+        &self,
+        call: &LiveCall,
+        arrival: Arrival,
+        tool: &Tool,
+        options: &CallOptions,
+    ) -> Result<Gate, Outcome> {
+        let proposal = call.proposal(arrival);
+        let policy_error = |failure| Outcome::Error(Failure { code: Code::PolicyError, ..failure });
+
+        let mut verdict = Verdict::Run;
+        for hook in [&self.0.hooks.on_tool_call, &options.on_tool_call].into_iter().flatten() {
+            verdict = verdict.stricter(hook.verdict(&proposal, &options.locals).await.map_err(policy_error)?);
+        }
+        let needs_approval = match (verdict, &tool.approval) {
+            (Verdict::Deny(reason), _) => return Err(super::notice::denied(reason.as_deref()).into()),
+            (Verdict::Defer, _) => return Ok(Gate::Park),
+            (Verdict::Run, Approval::Never) => false,
+            (Verdict::Run, Approval::Always) => true,
+            (Verdict::Run, Approval::When(predicate)) => {
+                predicate.needs_approval(&proposal, &options.locals).await.map_err(policy_error)?
+            }
+        };
+        Ok(if needs_approval { Gate::Ask } else { Gate::Open })
+    }
+
+    /// Judges arguments that a person has seen or written. They must run as they are, so they are not repaired.
+    pub(super) async fn revalidate(&self, tool: &Tool, input: &Text, locals: &Opaque) -> Result<Text, Outcome> {
+        let rules = Rules { repair: false, limits: &self.0.limits, decoder: None };
+        Ok(validate(tool, input, &rules, locals).await?.json)
+    }
+
+    pub(super) fn live_call(&self, id: Id, call_id: Option<String>, name: Text, identity: Identity) -> Arc<LiveCall> {
+        LiveCall::new(id, call_id, name, identity, self.0.audience.clone(), self.0.limits.event_bytes)
+    }
+}
+
+/// Parses, repairs and judges argument text. A library is asked again if its refusal leads to a repair.
+async fn validate(tool: &Tool, raw: &Text, rules: &Rules<'_>, locals: &Opaque) -> Result<Arguments, Outcome> {
+    let schema = &tool.input.schema;
+    let mut step = arguments::prepare(schema, raw, rules);
+    loop {
+        step = match (step, &tool.input.judge) {
+            (Step::Accepted(arguments), _) => return Ok(arguments),
+            (Step::Refused(error), _) => return Err(error.into()),
+            (Step::Judge(candidate), Some(judge)) => {
+                let issues = judge.judge(&candidate, locals).await.map_err(Outcome::Error)?;
+                if issues.is_empty() {
+                    return Ok(candidate.accepted());
+                }
+                candidate.rejected(schema, issues, rules)
+            }
+            (Step::Judge(_), None) => return Err(Error::new(Code::Internal, "The schema has no judge.").into()),
+        };
+    }
+}

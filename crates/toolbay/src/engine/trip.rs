@@ -1,0 +1,197 @@
+//! One call's way along the road: its clock, its cancellation, and the promise that it ends with a fate.
+
+use std::{
+    future::{Future, pending},
+    pin::Pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::time::{Sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    CallOptions, Engine, Journal,
+    catalog::Tool,
+    lease::Lease,
+    live::{Arrival, Fate, LiveCall},
+    registry::Busy,
+    settle::Subject,
+};
+use crate::{
+    CallResult, Decision, Opaque, Outcome, Repair, Trust,
+    store::{JoinKeys, Record, Stage},
+};
+
+pub(super) struct Trip {
+    pub call: Arc<LiveCall>,
+    pub tool: Option<Arc<Tool>>,
+    pub locals: Opaque,
+    pub signal: Option<CancellationToken>,
+    /// The session's trust when the call was made.
+    pub trust: Trust,
+    pub repairs: Vec<Repair>,
+    pub decision: Option<Box<Decision>>,
+    pub lease: Option<Lease>,
+    pub started: bool,
+    timer: Option<Pin<Box<Sleep>>>,
+    concluded: bool,
+    busy: Busy,
+}
+
+impl Trip {
+    pub fn new(engine: &Engine, call: Arc<LiveCall>, tool: Option<Arc<Tool>>, options: &CallOptions) -> Self {
+        let busy = Busy::new(engine);
+        engine.0.registry.insert(call.clone());
+        Self {
+            call,
+            tool,
+            locals: options.locals.clone(),
+            signal: options.signal.clone(),
+            trust: Trust::Trusted,
+            repairs: Vec::new(),
+            decision: None,
+            lease: None,
+            started: false,
+            timer: None,
+            concluded: false,
+            busy,
+        }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.busy.0
+    }
+
+    /// Gives the next stretch of the road the tool's whole time limit, and says when that is up.
+    pub fn restart_clock(&mut self, limit: Option<Duration>) -> Option<Instant> {
+        let at = Instant::now() + limit?;
+        match &mut self.timer {
+            Some(timer) => timer.as_mut().reset(at.into()),
+            None => self.timer = Some(Box::pin(sleep_until(at.into()))),
+        }
+        Some(at)
+    }
+
+    /// Why the call is over, if it is, or if its caller has given up on it.
+    pub fn stopped(&self) -> Option<Outcome> {
+        if self.signal.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            self.call.interrupt(Outcome::Cancelled);
+        }
+        self.call.is_over().then(|| self.call.state().ending.take().map_or(Outcome::Cancelled, |ending| ending.outcome))
+    }
+
+    /// Awaits `work`, unless the deadline or the caller's signal comes first and ends the call.
+    pub async fn watch<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let Self { timer, signal, call, .. } = self;
+        let timer = async {
+            match timer {
+                Some(timer) => timer.await,
+                None => pending().await,
+            }
+        };
+        let cause = tokio::select! {
+            biased;
+            done = work => return Some(done),
+            () = aborted(signal.as_ref()) => Outcome::Cancelled,
+            () = timer => Outcome::Timeout,
+        };
+        call.interrupt(cause);
+        None
+    }
+
+    /// Awaits a step before the tool starts. Whatever ends the call meanwhile is the step's error.
+    pub async fn step<T>(&mut self, work: impl Future<Output = Result<T, Outcome>>) -> Result<T, Outcome> {
+        let call = self.call.clone();
+        let work = async {
+            tokio::select! {
+                biased;
+                done = work => Some(done),
+                () = call.over() => None,
+            }
+        };
+        match self.watch(work).await.flatten() {
+            Some(done) => done,
+            None => Err(self.stopped().unwrap_or(Outcome::Cancelled)),
+        }
+    }
+
+    pub fn subject(&self) -> Subject<'_> {
+        Subject::of(self.engine(), &self.call, self.tool.as_deref(), self.started, &self.locals)
+    }
+
+    /// Ends the trip with an outcome: settles it, records it where that is due, and tells everyone.
+    pub async fn end(self, outcome: Outcome) -> Arc<CallResult> {
+        let result = self.engine().settle(&self.subject(), outcome).await;
+        self.arrive_with(result).await
+    }
+
+    /// Ends the trip with a result that has been through the size policy.
+    pub async fn arrive_with(mut self, mut result: CallResult) -> Arc<CallResult> {
+        result.repairs = std::mem::take(&mut self.repairs);
+        result.decision = self.decision.take();
+        let mut result = Arc::new(result);
+        self.announce_if_refused();
+        if let Some(lease) = self.lease.take() {
+            result = Box::pin(lease.finish(result)).await;
+        } else if self.engine().0.journal == Journal::All {
+            Box::pin(self.journal_refusal(&result)).await;
+        }
+        self.conclude(result.clone());
+        result
+    }
+
+    /// Hands the call over to the store.
+    pub fn leave(mut self) {
+        self.concluded = true;
+        self.engine().0.registry.remove(&self.call);
+        self.call.conclude(Fate::Stored);
+    }
+
+    fn conclude(&mut self, result: Arc<CallResult>) {
+        self.concluded = true;
+        self.call.conclude(Fate::Done(result));
+        self.engine().0.registry.retire(&self.call);
+    }
+
+    /// A call whose arguments were refused still has a `tool_call` event, so that every result has one.
+    fn announce_if_refused(&self) {
+        let annotations = self.tool.as_ref().map(|tool| tool.annotations).unwrap_or_default();
+        self.call.arrive(|| Arrival { input: "null".into(), annotations, trust: self.trust });
+    }
+
+    /// The record of this call, in the given stage.
+    pub fn record(&self, stage: Stage) -> Option<Record> {
+        let proposal = self.call.proposal(self.call.state().arrival.clone()?);
+        let approval_ms = self.engine().0.limits.approval_ms;
+        Some(Record::new(proposal, self.call.call_id.clone(), self.repairs.clone(), stage, approval_ms))
+    }
+
+    async fn journal_refusal(&self, result: &Arc<CallResult>) {
+        let engine = self.engine();
+        if let Some(record) = self.record(Stage::Done { result: result.clone() })
+            && let Err(error) = engine.admit(record, JoinKeys::default()).await
+        {
+            engine.0.audience.warn("TOOLBAY_STORE", format!("Call {} is missing from the journal: {error}", result.id));
+        }
+    }
+}
+
+impl Drop for Trip {
+    /// A caller that drops the future has given up on the call.
+    fn drop(&mut self) {
+        if !self.concluded {
+            self.announce_if_refused();
+            let result = self.engine().failed(&self.subject(), Outcome::Cancelled);
+            self.conclude(Arc::new(result));
+        }
+    }
+}
+
+/// Resolves when the signal fires, and never if there is none.
+pub(super) async fn aborted(signal: Option<&CancellationToken>) {
+    match signal {
+        Some(signal) => signal.cancelled().await,
+        None => pending().await,
+    }
+}

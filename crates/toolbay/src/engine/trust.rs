@@ -1,0 +1,44 @@
+//! Which sessions have read untrusted content.
+
+use std::collections::HashSet;
+
+use parking_lot::RwLock;
+
+use super::Engine;
+use crate::{Identity, Result, Trust, store::TrustKey};
+
+/// The sessions that this engine knows the store to have marked. A mark is never taken back, so this can't go stale.
+#[derive(Default)]
+pub(super) struct Tainted(RwLock<HashSet<TrustKey>>);
+
+impl Engine {
+    /// A session's trust, as far as this process knows. Enough for a call that nothing judges.
+    pub(super) fn known_trust(&self, identity: &Identity) -> Trust {
+        let tainted = self.0.tainted.0.read();
+        let known = !tainted.is_empty() && TrustKey::of(identity).is_some_and(|key| tainted.contains(&key));
+        if known { Trust::Untrusted } else { Trust::Trusted }
+    }
+
+    /// A session's trust, whichever process marked it.
+    pub(super) async fn stored_trust(&self, identity: &Identity) -> Result<Trust> {
+        let known = self.known_trust(identity);
+        match TrustKey::of(identity) {
+            Some(key) if known == Trust::Trusted && self.0.store.is_tainted(key.clone()).await? => {
+                self.0.tainted.0.write().insert(key);
+                Ok(Trust::Untrusted)
+            }
+            _ => Ok(known),
+        }
+    }
+
+    /// Must succeed before content of this trust is handed to the session.
+    pub(super) async fn taint_if_untrusted(&self, content: Trust, identity: &Identity) -> Result<()> {
+        if content > self.known_trust(identity)
+            && let Some(key) = TrustKey::of(identity)
+        {
+            self.0.store.taint(key.clone()).await?;
+            self.0.tainted.0.write().insert(key);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! The calls of one model turn, which run together and share a budget.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::{CallOptions, CallRequest, Engine};
+use crate::{CallResult, Id, Identity, Output, results::About};
+
+/// What a result shrinks to when its turn has no room for it.
+const NOTICE_BYTES: usize = 400;
+
+impl Engine {
+    /// Runs calls of one identity concurrently. They don't taint each other, and together they inline no more than
+    /// `results.turnBytes`. The results come in the order of the calls.
+    pub async fn call_turn(&self, calls: Vec<(CallRequest, CallOptions)>) -> Vec<Arc<CallResult>> {
+        let Some((_, options)) = calls.first() else { return Vec::new() };
+        let identity = options.identity.clone();
+        let judged = calls.iter().any(|(request, options)| {
+            self.0.catalog.get(request.name()).is_some_and(|tool| self.judges(&tool, options))
+        });
+        // If the store can't say, each call that needs to know asks again, and fails by itself.
+        let trust = if judged { self.stored_trust(&identity).await.ok() } else { Some(self.known_trust(&identity)) };
+        let results =
+            join_all(calls.into_iter().map(|(request, options)| self.call_with_trust(request, options, trust)));
+        self.fit_turn(results.await, &identity).await
+    }
+
+    /// Earlier results keep their place, as long as that leaves room for a notice of each later one.
+    async fn fit_turn(&self, results: Vec<Arc<CallResult>>, owner: &Identity) -> Vec<Arc<CallResult>> {
+        let least = |result: &CallResult| result.content.len().min(NOTICE_BYTES);
+        let mut spare = self.0.policy.turn_bytes.saturating_sub(results.iter().map(|result| least(result)).sum());
+        let fitted = results.into_iter().map(|result| {
+            let fits = spare.checked_sub(result.content.len() - least(&result)).map(|left| spare = left).is_some();
+            async move { if fits { result } else { self.shrink(&result, owner).await } }
+        });
+        join_all(fitted).await
+    }
+
+    async fn shrink(&self, result: &CallResult, owner: &Identity) -> Arc<CallResult> {
+        // Where the model was given words in place of the value, it is those words that are put away.
+        let (id, output) = match result.value.clone().filter(|_| result.shows_value) {
+            Some(value) => (result.id, Output::json(value)),
+            None => (Id::random(), Output::json(serde_json::Value::from(&*result.content).to_string())),
+        };
+        let about = About { id, owner, trust: result.trust, policy: &self.0.policy, link: None };
+        let content = self.0.shelf.shrink(&output, &about, NOTICE_BYTES).await.content;
+        Arc::new(CallResult { content, shows_value: false, ..result.clone() })
+    }
+}

@@ -1,0 +1,118 @@
+//! What happens to a call, in order.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CallResult, Id, Text, policy::Proposal};
+
+/// The four kinds of event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventType {
+    /// The call came in, and its arguments have been judged.
+    ToolCall,
+    /// The call was parked.
+    ToolAwaitingApproval,
+    /// The tool emitted something.
+    ToolEvent,
+    /// The call is over.
+    ToolResult,
+}
+
+/// One thing that a tool emitted. Its serialised form is part of the store format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Emission {
+    /// Its place among the call's events.
+    pub seq: u64,
+    /// The tool's own label, or `result` for a partial result.
+    pub kind: String,
+    /// JSON text.
+    pub data: Text,
+}
+
+impl Emission {
+    /// What it costs against `limits.eventBytes`. The fixed part bounds a flood of empty events.
+    pub fn weight(&self) -> usize {
+        64 + self.kind.len() + self.data.len()
+    }
+}
+
+/// An event of a call. The call itself is number 0, and its result comes last.
+#[derive(Debug, Clone)]
+pub enum Event {
+    /// The call came in. If its arguments were refused, `input` is `null`.
+    Call(Proposal),
+    /// The call was parked.
+    AwaitingApproval(Proposal),
+    /// The tool emitted something.
+    Emitted {
+        /// The call.
+        id: Id,
+        /// The tool.
+        name: Text,
+        /// What it emitted.
+        emission: Emission,
+    },
+    /// The call is over.
+    Result {
+        /// Its place among the call's events.
+        seq: u64,
+        /// The final result.
+        result: Arc<CallResult>,
+    },
+}
+
+impl Event {
+    /// Its place among the call's events.
+    pub fn seq(&self) -> u64 {
+        match self {
+            Self::Call(_) => 0,
+            Self::AwaitingApproval(_) => 1,
+            Self::Emitted { emission, .. } => emission.seq,
+            Self::Result { seq, .. } => *seq,
+        }
+    }
+
+    /// Its kind.
+    pub fn event_type(&self) -> EventType {
+        match self {
+            Self::Call(_) => EventType::ToolCall,
+            Self::AwaitingApproval(_) => EventType::ToolAwaitingApproval,
+            Self::Emitted { .. } => EventType::ToolEvent,
+            Self::Result { .. } => EventType::ToolResult,
+        }
+    }
+}
+
+/// Hears of all that happens in one engine.
+///
+/// To keep a call's events in order it is called with that call locked: it must hand them on, not call the engine.
+pub trait Observer: Send + Sync {
+    /// Whether events of this type are worth building.
+    fn wants(&self, event_type: EventType) -> bool;
+
+    /// Takes an event.
+    fn observe(&self, event: Event);
+
+    /// Takes a warning for the app's developer.
+    fn warn(&self, code: &'static str, message: String);
+}
+
+/// An engine's observer, if it has one.
+#[derive(Clone, Default)]
+pub(crate) struct Audience(pub Option<Arc<dyn Observer>>);
+
+impl Audience {
+    pub fn tell(&self, event_type: EventType, event: impl FnOnce() -> Event) {
+        if let Some(observer) = self.0.as_ref().filter(|observer| observer.wants(event_type)) {
+            observer.observe(event());
+        }
+    }
+
+    pub fn warn(&self, code: &'static str, message: String) {
+        if let Some(observer) = &self.0 {
+            observer.warn(code, message);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Where a tool runs. The engine starts an executor with a [`Run`], and hears everything else through that.
+
+use std::{sync::Arc, time::Instant};
+
+use async_trait::async_trait;
+
+use crate::{Id, Identity, Opaque, Outcome, Result, Status, Text, Trust, engine::live::LiveCall};
+
+/// Runs the calls of one tool.
+#[async_trait]
+pub trait Executor: Send + Sync + 'static {
+    /// Begins a call, without blocking. It is called inside a tokio context, so longer work can be spawned.
+    fn start(&self, run: Run);
+
+    /// The call has ended for a reason other than the tool's own `finish`.
+    /// For executors that keep no task waiting on [`Run::over`].
+    fn interrupted(&self, _locals: &Opaque, _status: Status) {}
+
+    /// Does ahead of time what the first call would have to do, such as compiling.
+    async fn ready(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The moment at which a call times out, on both clocks.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Deadline {
+    pub at: Instant,
+    pub unix_ms: u64,
+}
+
+/// A call in progress, as its executor sees it.
+///
+/// The reporting methods give the event's sequence number, or `None` once the call is over: the first terminal
+/// cause wins. If every clone is dropped before that, the call is `unknown`.
+#[derive(Clone)]
+pub struct Run(Arc<Started>);
+
+struct Started {
+    call: Arc<LiveCall>,
+    input: Text,
+    trust: Trust,
+    deadline: Option<Deadline>,
+    locals: Opaque,
+}
+
+impl Run {
+    pub(crate) fn new(
+        call: Arc<LiveCall>,
+        input: Text,
+        trust: Trust,
+        deadline: Option<Deadline>,
+        locals: Opaque,
+    ) -> Self {
+        Self(Arc::new(Started { call, input, trust, deadline, locals }))
+    }
+
+    /// The call's id. It stays the same across approval and restarts, so it serves as an idempotency key.
+    pub fn id(&self) -> Id {
+        self.0.call.id
+    }
+
+    /// The validated arguments, as JSON text.
+    pub fn input(&self) -> &Text {
+        &self.0.input
+    }
+
+    /// On whose behalf the call was made.
+    pub fn identity(&self) -> &Identity {
+        &self.0.call.identity
+    }
+
+    /// Whether the session had read untrusted content before this call.
+    pub fn trust(&self) -> Trust {
+        self.0.trust
+    }
+
+    /// The caller's own object.
+    pub fn locals(&self) -> &Opaque {
+        &self.0.locals
+    }
+
+    /// When the call times out.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.0.deadline.map(|deadline| deadline.at)
+    }
+
+    /// When the call times out, in Unix milliseconds.
+    pub fn deadline_ms(&self) -> Option<u64> {
+        self.0.deadline.map(|deadline| deadline.unix_ms)
+    }
+
+    /// Reports progress. `json` must be well formed. Passing `limits.eventBytes` ends the call.
+    pub fn emit(&self, kind: &str, json: Text) -> Option<u64> {
+        self.0.call.emit(kind, json)
+    }
+
+    /// Reports a partial result.
+    pub fn emit_result(&self, outcome: Outcome) -> Option<u64> {
+        self.0.call.emit_result(outcome)
+    }
+
+    /// Lets the caller go with the latest result, while the tool works on.
+    pub fn returned(&self, outcome: Option<Outcome>) -> Option<u64> {
+        self.0.call.go_to_background(outcome)
+    }
+
+    /// Ends the call. With no outcome, the last emitted one stands.
+    pub fn finish(&self, outcome: Option<Outcome>) -> Option<u64> {
+        self.0.call.finish(outcome)
+    }
+
+    /// Whether the call has finished, timed out or been cancelled.
+    pub fn is_over(&self) -> bool {
+        self.0.call.is_over()
+    }
+
+    /// Waits until the call is over.
+    pub async fn over(&self) {
+        self.0.call.over().await;
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        if !self.call.is_over() {
+            self.call.finish(Some(Outcome::Unknown("The tool stopped without reporting an outcome.".to_owned())));
+        }
+    }
+}

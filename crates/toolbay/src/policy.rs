@@ -1,0 +1,165 @@
+//! Whether a valid call may run: the hooks, what their answers mean, and how they combine.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{Annotations, Code, Error, Failure, Id, Identity, Opaque, Text, Trust};
+
+/// A valid call, as hooks and approvers see it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Proposal {
+    /// Toolbay's id for the call.
+    pub id: Id,
+    /// The tool.
+    pub name: Text,
+    /// The repaired arguments as JSON text, before a library's transforms.
+    pub input: Text,
+    /// What the tool's author says of its effects.
+    pub annotations: Annotations,
+    /// Whether the session had read untrusted content before this call.
+    pub trust: Trust,
+    /// On whose behalf it was made.
+    pub identity: Identity,
+}
+
+/// What `onToolCall` says of a call.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    /// No objection. The tool's own need for approval still holds.
+    Run,
+    /// Park it for a person, without asking `onApproval`.
+    Defer,
+    /// Refuse it. The reason reaches the model.
+    Deny(Option<String>),
+}
+
+impl Verdict {
+    /// Reads a hook's answer, given as JSON text. No answer means `run`.
+    pub fn from_answer(json: Option<&str>) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        enum Action {
+            Run,
+            Defer,
+            Deny,
+        }
+        #[derive(Deserialize)]
+        struct Answer {
+            action: Action,
+            reason: Option<String>,
+        }
+
+        let Some(json) = json else { return Ok(Self::Run) };
+        match from_object::<Answer>(json) {
+            Some(Answer { action: Action::Run, .. }) => Ok(Self::Run),
+            Some(Answer { action: Action::Defer, .. }) => Ok(Self::Defer),
+            Some(Answer { action: Action::Deny, reason }) => Ok(Self::Deny(reason)),
+            None => Err(bad_answer("onToolCall", json, r#"{ action: "run" | "defer" | "deny", reason? }, or nothing"#)),
+        }
+    }
+
+    /// The stricter of two verdicts.
+    #[must_use]
+    pub fn stricter(self, other: Self) -> Self {
+        match (&self, &other) {
+            (Self::Deny(_), _) | (Self::Defer, Self::Run) => self,
+            _ => other,
+        }
+    }
+}
+
+/// What `onApproval` says of a call.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Consent {
+    /// Run it, with these arguments in place of the model's if there are any.
+    Yes(Option<Text>),
+    /// Refuse it.
+    No,
+    /// Park it.
+    Later,
+}
+
+impl Consent {
+    /// Reads a hook's answer, given as JSON text. Only an explicit yes is a yes.
+    pub fn from_answer(json: Option<&str>) -> Self {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Edit<'a> {
+            #[serde(borrow)]
+            edit: &'a RawValue,
+        }
+
+        match json {
+            Some("true") => Self::Yes(None),
+            Some("false") => Self::No,
+            Some(json) => match from_object::<Edit<'_>>(json) {
+                Some(Edit { edit }) if edit.get() != "null" => Self::Yes(Some(edit.get().into())),
+                _ => Self::Later,
+            },
+            None => Self::Later,
+        }
+    }
+}
+
+/// Reads a `needsApproval` predicate's answer, given as JSON text. A forgotten `return` must not mean "no".
+pub fn predicate_answer(json: Option<&str>) -> Result<bool, Error> {
+    match json {
+        Some("true") => Ok(true),
+        Some("false") => Ok(false),
+        other => Err(bad_answer("needsApproval", other.unwrap_or("nothing"), "true or false")),
+    }
+}
+
+/// Serde would also take a struct from an array, which is no answer.
+fn from_object<'a, T: Deserialize<'a>>(json: &'a str) -> Option<T> {
+    json.starts_with('{').then(|| serde_json::from_str(json).ok())?
+}
+
+fn bad_answer(hook: &str, answer: &str, expected: &str) -> Error {
+    let shown = &answer[..answer.floor_char_boundary(120)];
+    Error::new(Code::PolicyError, format!("{hook} answered {shown}. It must answer {expected}."))
+}
+
+/// Sees every valid call.
+#[async_trait]
+pub trait CallHook: Send + Sync {
+    /// A failure is `policy_error`, and the call doesn't run.
+    async fn verdict(&self, call: &Proposal, locals: &Opaque) -> Result<Verdict, Failure>;
+}
+
+/// Says which calls of one tool need approval.
+#[async_trait]
+pub trait Predicate: Send + Sync {
+    /// A failure is `policy_error`, and the call doesn't run.
+    async fn needs_approval(&self, call: &Proposal, locals: &Opaque) -> Result<bool, Failure>;
+}
+
+/// Is asked before a call is parked.
+#[async_trait]
+pub trait Approver: Send + Sync {
+    /// A failure parks the call, so that nothing is lost.
+    async fn consent(&self, call: &Proposal, locals: &Opaque) -> Result<Consent, Failure>;
+}
+
+/// Gives the app's own link to a stored result.
+#[async_trait]
+pub trait Linker: Send + Sync {
+    /// A failure leaves the `toolbay://` URL.
+    async fn link(&self, id: Id, locals: &Opaque) -> Result<String, Failure>;
+}
+
+/// The app's hooks.
+#[derive(Clone, Default)]
+pub struct Hooks {
+    /// `onToolCall`.
+    pub on_tool_call: Option<Arc<dyn CallHook>>,
+    /// `onApproval`.
+    pub on_approval: Option<Arc<dyn Approver>>,
+    /// `results.url`.
+    pub link: Option<Arc<dyn Linker>>,
+}

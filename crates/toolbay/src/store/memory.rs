@@ -1,0 +1,170 @@
+//! The store of an engine that was given none.
+
+use std::collections::{HashMap, HashSet};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::{Change, JoinKeys, Query, Record, Store, TrustKey, Updated};
+use crate::{Emission, Id, Result, clock::now_ms, recent::Recent};
+
+/// Keeps every open call, and as many finished ones as `limits.keepCalls` allows. Nothing survives the process.
+pub struct MemoryStore(Mutex<Tables>);
+
+struct Tables {
+    calls: HashMap<Id, Entry>,
+    keys: HashMap<String, Id>,
+    tainted: HashSet<TrustKey>,
+    finished: Recent,
+    admitted: u64,
+}
+
+struct Entry {
+    record: Record,
+    order: u64,
+    keys: Vec<String>,
+    emissions: Vec<Emission>,
+    counted_as_finished: bool,
+}
+
+impl MemoryStore {
+    /// A store that keeps this many finished calls.
+    pub fn new(keep_calls: usize) -> Self {
+        Self(Mutex::new(Tables {
+            calls: HashMap::new(),
+            keys: HashMap::new(),
+            tainted: HashSet::new(),
+            finished: Recent::new(keep_calls),
+            admitted: 0,
+        }))
+    }
+}
+
+impl Tables {
+    /// Ages a call and works on it. If that leaves it finished, it starts to count against the bound.
+    fn with<T>(&mut self, id: Id, work: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+        let entry = self.calls.get_mut(&id)?;
+        entry.record.age(now_ms());
+        let answer = work(entry);
+        if entry.record.stage.status().is_final() && !entry.counted_as_finished {
+            entry.counted_as_finished = true;
+            let weight = entry.record.weight() + entry.emissions.iter().map(Emission::weight).sum::<usize>();
+            self.finished.push(id, weight, |old| forget(&mut self.calls, &mut self.keys, old));
+        }
+        Some(answer)
+    }
+
+    fn find(&mut self, key: Option<&String>) -> Option<Record> {
+        let id = *self.keys.get(key?)?;
+        self.with(id, |entry| entry.record.clone())
+    }
+
+    fn link(&mut self, key: Option<String>, id: Id) {
+        if let (Some(key), Some(entry)) = (key, self.calls.get_mut(&id)) {
+            entry.keys.push(key.clone());
+            self.keys.insert(key, id);
+        }
+    }
+
+    fn ids(&self) -> Vec<Id> {
+        let mut entries: Vec<_> = self.calls.iter().map(|(id, entry)| (entry.order, *id)).collect();
+        entries.sort_unstable();
+        entries.into_iter().map(|(_, id)| id).collect()
+    }
+}
+
+fn forget(calls: &mut HashMap<Id, Entry>, keys: &mut HashMap<String, Id>, id: Id) {
+    for key in calls.remove(&id).into_iter().flat_map(|entry| entry.keys) {
+        if keys.get(&key) == Some(&id) {
+            keys.remove(&key);
+        }
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    fn is_durable(&self) -> bool {
+        false
+    }
+
+    async fn open(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn close(&self) {}
+
+    async fn admit(&self, mut record: Record, keys: JoinKeys) -> Result<Record> {
+        let mut tables = self.0.lock();
+        if let Some(same) = tables.find(keys.exact.as_ref()) {
+            return Ok(same);
+        }
+        if let Some(twin) = tables.find(keys.waiting.as_ref()).filter(|twin| twin.stage.is_waiting()) {
+            tables.link(keys.exact, twin.id());
+            return Ok(twin);
+        }
+        record.stamp(now_ms());
+        tables.admitted += 1;
+        let (id, order) = (record.id(), tables.admitted);
+        let entry = Entry {
+            record: record.clone(),
+            order,
+            keys: Vec::new(),
+            emissions: Vec::new(),
+            counted_as_finished: false,
+        };
+        tables.calls.insert(id, entry);
+        tables.link(keys.exact, id);
+        tables.link(keys.waiting, id);
+        tables.with(id, |_| ());
+        Ok(record)
+    }
+
+    async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
+        Ok(self.0.lock().with(id, |entry| {
+            let applied = entry.record.apply(change, now_ms());
+            if applied {
+                let last = entry.emissions.last().map(|emission| emission.seq);
+                entry.emissions.extend(emissions.into_iter().filter(|emission| Some(emission.seq) > last));
+            }
+            Updated { record: entry.record.clone(), applied }
+        }))
+    }
+
+    async fn get(&self, id: Id) -> Result<Option<Record>> {
+        Ok(self.0.lock().with(id, |entry| entry.record.clone()))
+    }
+
+    async fn list(&self, query: Query) -> Result<Vec<Record>> {
+        let mut tables = self.0.lock();
+        let mut records = Vec::new();
+        for id in tables.ids() {
+            records
+                .extend(tables.with(id, |entry| query.matches(&entry.record).then(|| entry.record.clone())).flatten());
+        }
+        Ok(records.split_off(records.len().saturating_sub(query.limit.unwrap_or(usize::MAX))))
+    }
+
+    async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
+        let since = |entry: &mut Entry| entry.emissions[entry.emissions.partition_point(|e| e.seq < from)..].to_vec();
+        Ok(self.0.lock().with(id, since).unwrap_or_default())
+    }
+
+    async fn taint(&self, key: TrustKey) -> Result<()> {
+        self.0.lock().tainted.insert(key);
+        Ok(())
+    }
+
+    async fn is_tainted(&self, key: TrustKey) -> Result<bool> {
+        Ok(self.0.lock().tainted.contains(&key))
+    }
+
+    async fn prune(&self, keep_ms: u64) -> Result<()> {
+        let tables = &mut *self.0.lock();
+        for id in tables.ids() {
+            if tables.with(id, |entry| entry.record.is_stale(now_ms(), keep_ms)) == Some(true) {
+                forget(&mut tables.calls, &mut tables.keys, id);
+            }
+        }
+        Ok(())
+    }
+}

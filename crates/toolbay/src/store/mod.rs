@@ -1,0 +1,92 @@
+//! Where gated calls and session trust are recorded.
+//!
+//! A store only keeps records and makes each method atomic. What a change means is decided by [`Record::apply`], so
+//! that every store behaves alike.
+
+mod keys;
+mod memory;
+mod record;
+
+use async_trait::async_trait;
+
+pub use keys::{JoinKeys, TrustKey};
+pub use memory::MemoryStore;
+pub use record::{Change, Record, Resolution, Stage};
+
+use crate::{Emission, Id, Result, Status};
+
+/// Which records to list.
+#[derive(Debug, Clone, Default)]
+pub struct Query {
+    /// Only this tenant's.
+    pub tenant: Option<String>,
+    /// Only those that wait for a decision.
+    pub undecided: bool,
+    /// Only those in this status.
+    pub status: Option<Status>,
+    /// Only the newest so many.
+    pub limit: Option<usize>,
+}
+
+impl Query {
+    /// Whether a record, already aged, is asked for.
+    pub fn matches(&self, record: &Record) -> bool {
+        self.tenant.as_ref().is_none_or(|tenant| tenant == record.call.identity.tenant())
+            && (!self.undecided || matches!(record.stage, Stage::Pending))
+            && self.status.is_none_or(|status| status == record.stage.status())
+    }
+}
+
+/// A record after a change was tried on it.
+#[derive(Debug, Clone)]
+pub struct Updated {
+    /// The record as it now stands.
+    pub record: Record,
+    /// Whether its stage allowed the change.
+    pub applied: bool,
+}
+
+/// Keeps calls and trust for one or many engines.
+///
+/// Each method is atomic, durable when it returns, and fails with `store_unavailable`. Every record that one returns
+/// has been brought up to the store's clock with [`Record::age`]. Futures may be polled on a thread that must not block.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Whether records outlive the process, and so whether another process may change them.
+    fn is_durable(&self) -> bool;
+
+    /// Connects ahead of the first use.
+    async fn open(&self) -> Result<()>;
+
+    /// Finishes pending writes and lets go of files and connections.
+    async fn close(&self);
+
+    /// Adds a call, after [`Record::stamp`], unless it joins an earlier one. Returns whichever stands for it.
+    ///
+    /// It joins the call that `keys.exact` leads to, at any stage; failing that, the call that `keys.waiting` leads to,
+    /// if that [has not started](Stage::is_waiting). Afterwards `keys.exact` leads to the returned call, and so does
+    /// `keys.waiting` if that call is the new one.
+    async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record>;
+
+    /// Tries a change with [`Record::apply`], and stores `emissions` with it if it applies.
+    /// An emission whose number is stored already is ignored. `None` if there is no such call.
+    async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>>;
+
+    /// One call.
+    async fn get(&self, id: Id) -> Result<Option<Record>>;
+
+    /// The calls that [`Query::matches`], oldest first.
+    async fn list(&self, query: Query) -> Result<Vec<Record>>;
+
+    /// What a call has emitted, in order, from number `from` on.
+    async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>>;
+
+    /// Marks a session as having read untrusted content, for good.
+    async fn taint(&self, key: TrustKey) -> Result<()>;
+
+    /// Whether a session is so marked.
+    async fn is_tainted(&self, key: TrustKey) -> Result<bool>;
+
+    /// Forgets the calls for which [`Record::is_stale`] holds, with their keys and emissions. Trust is never forgotten.
+    async fn prune(&self, keep_ms: u64) -> Result<()>;
+}

@@ -1,0 +1,252 @@
+//! A recorded call, and the only changes that it can go through.
+//!
+//! ```text
+//! Pending -> Approved -> Running -> Done
+//!    |          |           \-> Lost -> Done   (a late outcome, or an operator's word)
+//!    \----------+-> Denied, Expired or Cancelled
+//! ```
+//!
+//! No arrow leads back to `Approved`, so a call starts at most once.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CallResult, Decision, Id, Repair, Status, Text, policy::Proposal};
+
+/// How far a recorded call has come.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Stage {
+    /// It waits for a decision.
+    Pending,
+    /// It may start.
+    Approved,
+    /// One engine has the right to run it.
+    Running {
+        /// The token that the claimant shows on every write.
+        claim: Id,
+        /// When the claim runs out, unless it is renewed.
+        lease_until: u64,
+        /// Whether someone has asked the claimant to stop.
+        cancel_requested: bool,
+        /// What the caller was given when the tool went to the background.
+        interim: Option<Arc<CallResult>>,
+    },
+    /// It started, and its claim ran out.
+    Lost {
+        /// The claimant may still bring a late outcome.
+        claim: Id,
+    },
+    /// An approver said no.
+    Denied,
+    /// It didn't start in time.
+    Expired,
+    /// It was called off before it started.
+    Cancelled,
+    /// It has a result.
+    Done {
+        /// The result.
+        result: Arc<CallResult>,
+    },
+}
+
+impl Stage {
+    /// The status that an app sees.
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Pending | Self::Approved => Status::Pending,
+            Self::Running { .. } => Status::Running,
+            Self::Lost { .. } => Status::Unknown,
+            Self::Denied | Self::Expired => Status::Denied,
+            Self::Cancelled => Status::Cancelled,
+            Self::Done { result } => result.status,
+        }
+    }
+
+    /// Whether the call has yet to start, and still could.
+    pub fn is_waiting(&self) -> bool {
+        matches!(self, Self::Pending | Self::Approved)
+    }
+
+    /// A claim with no time on it yet: [`Record::stamp`] adds the store's clock to `lease_ms`.
+    pub fn claimed(claim: Id, lease_ms: u64) -> Self {
+        Self::Running { claim, lease_until: lease_ms, cancel_requested: false, interim: None }
+    }
+}
+
+/// An operator's word on a call whose outcome was lost.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resolution {
+    /// Who gave it.
+    pub by: Option<String>,
+    /// When, in Unix milliseconds.
+    pub at: u64,
+}
+
+/// Something that may happen to a recorded call.
+#[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "each variant says what its fields are")]
+pub enum Change {
+    /// `onApproval` left it undecided, so it is parked.
+    Park,
+    /// An approver decides, perhaps with other arguments.
+    Decide { approved: bool, by: Option<String>, reason: Option<String>, edit: Option<Text> },
+    /// Ends a call that hasn't started, or asks the claimant of a running one to stop.
+    Cancel,
+    /// Takes the one right to run it.
+    Claim { claim: Id, lease_ms: u64 },
+    /// The claimant is alive, and has used the event numbers below `next_seq`.
+    Renew { claim: Id, lease_ms: u64, next_seq: u64, interim: Option<Arc<CallResult>> },
+    /// The claimant brings the result, which is event `next_seq`.
+    Finish { claim: Id, next_seq: u64, result: Arc<CallResult> },
+    /// An operator says how an `unknown` call really ended.
+    Resolve { result: Arc<CallResult>, by: Option<String> },
+}
+
+/// All that a store keeps of a call, but for what it emitted. Its serialised form is part of the store format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Record {
+    /// The call as the model made it.
+    pub call: Proposal,
+    /// The provider's id.
+    pub call_id: Option<String>,
+    /// What was changed in the model's arguments.
+    pub repairs: Vec<Repair>,
+    /// When it was recorded, in Unix milliseconds on the store's clock, as are all of its times.
+    pub created_at: u64,
+    /// When its stage last changed.
+    pub updated_at: u64,
+    /// When it is denied if it hasn't started.
+    pub expires_at: u64,
+    /// Whether `tool_awaiting_approval` is among its events.
+    pub parked: bool,
+    /// The approver's answer.
+    pub decision: Option<Decision>,
+    /// The approver's arguments, which run in place of the model's.
+    pub edit: Option<Text>,
+    /// Who replaced `unknown`.
+    pub resolution: Option<Resolution>,
+    /// The number of its next event.
+    pub next_seq: u64,
+    /// How far it has come.
+    pub stage: Stage,
+}
+
+impl Record {
+    /// A record whose times count from zero until a store stamps it.
+    pub fn new(call: Proposal, call_id: Option<String>, repairs: Vec<Repair>, stage: Stage, approval_ms: u64) -> Self {
+        Self {
+            call,
+            call_id,
+            repairs,
+            created_at: 0,
+            updated_at: 0,
+            expires_at: approval_ms,
+            parked: false,
+            decision: None,
+            edit: None,
+            resolution: None,
+            next_seq: 1,
+            stage,
+        }
+    }
+
+    /// The call's id.
+    pub fn id(&self) -> Id {
+        self.call.id
+    }
+
+    /// The arguments that run.
+    pub fn input(&self) -> &Text {
+        self.edit.as_ref().unwrap_or(&self.call.input)
+    }
+
+    /// Starts a new record's times at `now`.
+    pub fn stamp(&mut self, now: u64) {
+        (self.created_at, self.updated_at) = (now, now);
+        self.expires_at = self.expires_at.saturating_add(now);
+        if let Stage::Running { lease_until, .. } = &mut self.stage {
+            *lease_until = lease_until.saturating_add(now);
+        }
+    }
+
+    /// When time alone will change the record.
+    pub fn due_at(&self) -> Option<u64> {
+        match self.stage {
+            Stage::Pending | Stage::Approved => Some(self.expires_at),
+            Stage::Running { lease_until, .. } => Some(lease_until),
+            _ => None,
+        }
+    }
+
+    /// Lets time pass. Returns whether that changed the record.
+    pub fn age(&mut self, now: u64) -> bool {
+        let Some(due_at) = self.due_at().filter(|due_at| *due_at <= now) else { return false };
+        self.stage = match self.stage {
+            Stage::Running { claim, .. } => Stage::Lost { claim },
+            _ => Stage::Expired,
+        };
+        self.updated_at = due_at;
+        true
+    }
+
+    /// Whether an aged record may be forgotten. An `unknown` call stays until someone resolves it.
+    pub fn is_stale(&self, now: u64, keep_ms: u64) -> bool {
+        let status = self.stage.status();
+        status.is_final() && status != Status::Unknown && self.updated_at.saturating_add(keep_ms) <= now
+    }
+
+    /// Ages the record, then makes the change if its stage allows. Returns whether it did.
+    pub fn apply(&mut self, change: Change, now: u64) -> bool {
+        self.age(now);
+        match (change, &mut self.stage) {
+            (Change::Park, Stage::Pending) if !self.parked => self.park(),
+            (Change::Decide { approved, by, reason, edit }, Stage::Pending) => {
+                self.decision = Some(Decision { approved, by, at: now, reason, edited: edit.is_some() });
+                self.edit = edit;
+                self.stage = if approved { Stage::Approved } else { Stage::Denied };
+            }
+            (Change::Cancel, Stage::Pending | Stage::Approved) => self.stage = Stage::Cancelled,
+            (Change::Cancel, Stage::Running { cancel_requested, .. }) => *cancel_requested = true,
+            (Change::Claim { claim, lease_ms }, Stage::Approved) => {
+                self.stage = Stage::claimed(claim, now.saturating_add(lease_ms));
+            }
+            (
+                Change::Renew { claim, lease_ms, next_seq, interim },
+                Stage::Running { claim: held, lease_until, interim: shown, .. },
+            ) if claim == *held => {
+                *lease_until = now.saturating_add(lease_ms);
+                *shown = interim.or(shown.take());
+                self.next_seq = self.next_seq.max(next_seq);
+            }
+            (
+                Change::Finish { claim, next_seq, result },
+                Stage::Running { claim: held, .. } | Stage::Lost { claim: held },
+            ) if claim == *held => {
+                self.next_seq = self.next_seq.max(next_seq);
+                self.stage = Stage::Done { result };
+            }
+            (Change::Resolve { result, by }, stage) if stage.status() == Status::Unknown => {
+                self.resolution = Some(Resolution { by, at: now });
+                self.stage = Stage::Done { result };
+            }
+            _ => return false,
+        }
+        self.updated_at = now;
+        true
+    }
+
+    pub(crate) fn park(&mut self) {
+        self.parked = true;
+        self.next_seq = 2;
+    }
+
+    /// About how much memory the record holds.
+    pub fn weight(&self) -> usize {
+        let result = if let Stage::Done { result } = &self.stage { result.weight() } else { 0 };
+        size_of::<Self>() + self.call.input.len() + self.edit.as_ref().map_or(0, |edit| edit.len()) + result
+    }
+}
