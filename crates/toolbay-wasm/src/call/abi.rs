@@ -1,0 +1,94 @@
+//! The host's side of `brain:tool`.
+
+use serde::de::IgnoredAny;
+use toolbay::{Code, Failure, Outcome, Thrown};
+
+use super::Guest;
+pub(crate) use bindings::ToolPre;
+use bindings::brain::tool::{host, types};
+pub(super) use bindings::{Invocation, Tool};
+use types::ToolError;
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "tool",
+        imports: { "brain:tool/host.finish": async },
+        exports: { default: async },
+    });
+}
+
+const KIND_BYTES: usize = 128;
+
+impl types::Host for Guest {}
+
+impl host::Host for Guest {
+    fn emit(&mut self, kind: String, payload_json: String) -> Result<u64, ToolError> {
+        if !(1..=KIND_BYTES).contains(&kind.len()) {
+            return Err(refusal(Code::InvalidArgument, format!("An event's kind must be 1 to {KIND_BYTES} bytes.")));
+        }
+        serde_json::from_str::<IgnoredAny>(&payload_json)
+            .map_err(|error| refusal(Code::InvalidArgument, format!("The event's payload is not JSON: {error}.")))?;
+        recorded(self.reporter.report(|run| run.emit(&kind, payload_json.into())))
+    }
+
+    fn emit_result(&mut self, outcome_json: String) -> Result<u64, ToolError> {
+        let outcome = Outcome::from_envelope_json(outcome_json)?;
+        recorded(self.reporter.report(|run| run.emit_result(outcome)))
+    }
+
+    fn returned(&mut self, outcome_json: Option<String>) -> Result<u64, ToolError> {
+        let outcome = outcome_json.map(Outcome::from_envelope_json).transpose()?;
+        recorded(self.reporter.report(|run| run.returned(outcome)))
+    }
+
+    async fn finish(&mut self, outcome_json: Option<String>) -> Result<u64, ToolError> {
+        // The caller may look, or exit, as soon as it has the result.
+        self.folders.remove().await;
+        match outcome_json.map(Outcome::from_envelope_json).transpose() {
+            Ok(outcome) => recorded(self.reporter.finish(outcome)),
+            // Were the call to go on, the placeholder that `run` returns after `finish` would pass for its result.
+            Err(error) => {
+                self.reporter.finish(Some(error.clone().into()));
+                Err(error.into())
+            }
+        }
+    }
+
+    fn model(&mut self, _request_json: String) -> Result<String, ToolError> {
+        Err(refusal(Code::Unsupported, "This runtime has no model."))
+    }
+
+    fn environments(&mut self, _request_json: String) -> Result<String, ToolError> {
+        Err(refusal(Code::Unsupported, "Toolbay doesn't let a tool manage environments."))
+    }
+
+    /// The guest can't be told of a mistake here, so a record that is not JSON is kept as a string.
+    fn telemetry(&mut self, record_json: String) {
+        let is_json = serde_json::from_str::<IgnoredAny>(&record_json).is_ok();
+        let record = if is_json { record_json } else { serde_json::Value::String(record_json).to_string() };
+        self.reporter.report(|run| run.emit("telemetry", record.into()));
+    }
+}
+
+fn recorded(sequence: Option<u64>) -> Result<u64, ToolError> {
+    sequence.ok_or_else(|| refusal(Code::Closed, "The call is over."))
+}
+
+fn refusal(code: Code, message: impl Into<String>) -> ToolError {
+    ToolError { code: code.to_string(), message: message.into() }
+}
+
+impl From<toolbay::Error> for ToolError {
+    fn from(error: toolbay::Error) -> Self {
+        refusal(error.code, error.message)
+    }
+}
+
+impl From<ToolError> for Outcome {
+    fn from(error: ToolError) -> Self {
+        let mut thrown = Thrown::message(error.message);
+        thrown.properties.insert("code".into(), error.code.into());
+        Self::Error(Failure::reported(thrown))
+    }
+}

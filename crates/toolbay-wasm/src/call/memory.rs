@@ -1,0 +1,73 @@
+//! The bound on a guest's memories and tables, taken together.
+
+use toolbay::Error;
+use wasmtime::ResourceLimiter;
+
+use crate::machine::{LEAN_MEMORY_BYTES, MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, Machine};
+
+const OUT_OF_MEMORY: &str = "The tool ran out of memory";
+
+/// A number of bytes, and the option that set it.
+#[derive(Clone, Copy)]
+pub(super) struct MemoryLimit {
+    pub(super) bytes: usize,
+    pub(super) name: &'static str,
+}
+
+impl MemoryLimit {
+    pub(super) fn of_runtime(bytes: usize) -> Self {
+        Self { bytes, name: "limits.memoryBytes" }
+    }
+}
+
+/// Growth past the limit traps. Merely refused, it would end as an `unreachable` that explains nothing.
+pub(super) struct Memory {
+    machine: &'static Machine,
+    pub(super) limit: MemoryLimit,
+    used: usize,
+}
+
+impl Memory {
+    pub(super) fn new(machine: &'static Machine, limit: MemoryLimit) -> Self {
+        Self { machine, limit, used: 0 }
+    }
+
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        if bytes > self.limit.bytes - self.used {
+            return Err(Error::limit(OUT_OF_MEMORY, self.limit.name, self.limit.bytes).into());
+        }
+        if !self.machine.claim_memory(bytes) {
+            let shared = "the memory that all guests share while address space is limited";
+            return Err(Error::limit(OUT_OF_MEMORY, shared, LEAN_MEMORY_BYTES).with_retryable(true).into());
+        }
+        self.used += bytes;
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for Memory {
+    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(Error::new(toolbay::Code::LimitExceeded, format!("{OUT_OF_MEMORY}: {error:#}.")).into())
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        if desired > MAX_TABLE_ELEMENTS {
+            return Err(Error::limit("The tool's table is too large", "the most elements", MAX_TABLE_ELEMENTS).into());
+        }
+        self.grow(desired.saturating_sub(current) * size_of::<usize>())
+    }
+
+    fn instances(&self) -> usize {
+        MAX_CORE_INSTANCES as usize
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.machine.release_memory(self.used);
+    }
+}

@@ -1,0 +1,211 @@
+//! One call, top to bottom: wait for room, mount, instantiate, run under the deadline, report, clean up.
+
+mod abi;
+mod guest;
+mod memory;
+mod output;
+mod reporter;
+mod trap;
+
+use std::{
+    future::{pending, poll_fn},
+    pin::pin,
+    sync::{Arc, OnceLock},
+    task::Poll,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use toolbay::{Code, Error, Executor, Limits, Outcome, Result, Run, Text};
+use wasmtime::{Store, component::ComponentExportIndex};
+use wasmtime_wasi::WasiCtxBuilder;
+
+use crate::{Component, Sandbox, environment_error, load::Linked, machine::Machine};
+use abi::Invocation;
+pub(crate) use abi::ToolPre;
+pub(crate) use guest::{Guest, linker};
+use memory::MemoryLimit;
+use reporter::Reporter;
+
+/// How long a guest may go on after it has called `finish`.
+const GRACE: Duration = Duration::from_millis(100);
+const DESCRIBE_TIME: Duration = Duration::from_secs(5);
+const DESCRIPTION_BYTES: usize = 1024 * 1024;
+
+/// A component in a sandbox, as something that an engine can call.
+pub struct WasmTool(Arc<Placed>);
+
+struct Placed {
+    component: Component,
+    sandbox: Sandbox,
+    options_json: Text,
+    memory: MemoryLimit,
+    /// This tool's share of the machine's slots.
+    share: OnceLock<Semaphore>,
+}
+
+/// A call that has all it needs to start. The store is declared first, as it must go before its slots do.
+struct Admitted<'a> {
+    store: Store<Guest>,
+    linked: &'a Linked,
+    _slots: [SemaphorePermit<'a>; 2],
+}
+
+/// Why work was abandoned.
+enum Stop {
+    Deadline,
+    Over,
+}
+
+impl WasmTool {
+    /// `options_json` reaches the guest as its `configuration-json`.
+    pub fn new(component: Component, sandbox: Sandbox, options_json: Text, limits: &Limits) -> Self {
+        let memory = match sandbox.memory_bytes {
+            Some(bytes) => MemoryLimit { bytes, name: "memoryBytes" },
+            None => MemoryLimit::of_runtime(limits.memory_bytes),
+        };
+        Self(Arc::new(Placed { component, sandbox, options_json, memory, share: OnceLock::new() }))
+    }
+}
+
+#[async_trait]
+impl Executor for WasmTool {
+    fn start(&self, run: Run) {
+        let placed = Arc::clone(&self.0);
+        // The work is boxed on the worker, so that the caller's thread spawns something small.
+        tokio::spawn(async move { Box::pin(placed.call(run)).await });
+    }
+
+    async fn ready(&self) -> Result<()> {
+        self.0.linked().await?;
+        let Some(mounts) = self.0.sandbox.mounts.clone() else { return Ok(()) };
+        blocking(move || mounts.mount_workspace(&mut WasiCtxBuilder::new())).await
+    }
+}
+
+impl Placed {
+    async fn call(&self, run: Run) {
+        let reporter = Arc::new(Reporter::new(Some(run.clone()), &self.sandbox));
+        let mut admitted = match supervise(&run, &reporter, self.admit(&reporter)).await {
+            Ok(Ok(admitted)) => admitted,
+            Ok(Err(error)) => return reporter.conclude(error.into()),
+            Err(Stop::Deadline) => return reporter.conclude(Outcome::Timeout),
+            Err(Stop::Over) => return,
+        };
+        let Admitted { store, linked, .. } = &mut admitted;
+        let ended = supervise(&run, &reporter, ticking(linked.machine, self.invoke(linked, store, &run))).await;
+        let outcome = match ended {
+            Ok(Ok(outcome)) => Some(outcome),
+            Ok(Err(crash)) => Some(trap::explain(crash, &reporter.last_stderr()).into()),
+            Err(Stop::Deadline) => {
+                reporter.conclude(Outcome::Timeout);
+                None
+            }
+            Err(Stop::Over) => None,
+        };
+        store.data_mut().folders.remove().await;
+        // The caller hears before the instance is wiped, which it needn't wait for.
+        if let Some(outcome) = outcome {
+            reporter.conclude(outcome);
+        }
+    }
+
+    async fn linked(&self) -> Result<&Linked> {
+        self.component.linked(self.component.compiled().await?)
+    }
+
+    async fn admit(&self, reporter: &Arc<Reporter>) -> Result<Admitted<'_>> {
+        let linked = self.linked().await?;
+        let share = self.share.get_or_init(|| Semaphore::new(linked.machine.slots_per_tool()));
+        let slots = [take(share, linked.slots).await?, take(&linked.machine.slots, linked.slots).await?];
+        let mut guest = Guest::new(linked.machine, Arc::clone(reporter), &self.sandbox, self.memory);
+        if let Some(mounts) = self.sandbox.mounts.clone() {
+            guest = blocking(move || guest.mount(&mounts).map(|()| guest)).await?;
+        }
+        Ok(Admitted { store: guest.into_store(linked.machine), linked, _slots: slots })
+    }
+
+    async fn invoke(&self, linked: &Linked, store: &mut Store<Guest>, run: &Run) -> wasmtime::Result<Outcome> {
+        // A call may have ended while it waited for its turn.
+        if run.is_over() {
+            return Ok(Outcome::Cancelled);
+        }
+        let tool = linked.tool.instantiate_async(&mut *store).await?;
+        let invocation = Invocation {
+            input_json: run.input().to_string(),
+            configuration_json: self.options_json.to_string(),
+            deadline_at_ms: run.deadline_ms().unwrap_or(0),
+        };
+        Ok(match tool.call_run(store, &invocation).await? {
+            Ok(json) => Outcome::from_value_json(json).unwrap_or_else(Outcome::from),
+            Err(error) => error.into(),
+        })
+    }
+}
+
+/// Runs a component's `describe` export, with nothing granted.
+pub(crate) async fn describe(linked: &Linked, export: &ComponentExportIndex, memory_bytes: usize) -> Result<String> {
+    let _slots = take(&linked.machine.slots, linked.slots).await?;
+    let sandbox = Sandbox::default();
+    let reporter = Arc::new(Reporter::new(None, &sandbox));
+    let guest = Guest::new(linked.machine, Arc::clone(&reporter), &sandbox, MemoryLimit::of_runtime(memory_bytes));
+    let mut store = guest.into_store(linked.machine);
+    store.set_hostcall_fuel(DESCRIPTION_BYTES);
+    let work = ticking(linked.machine, async {
+        let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;
+        instance.get_typed_func::<(), (String,)>(&mut store, export)?.call_async(&mut store, ()).await
+    });
+    match tokio::time::timeout(DESCRIBE_TIME, work).await {
+        Ok(Ok((json,))) => Ok(json),
+        Ok(Err(crash)) => Err(trap::explain(crash, &reporter.last_stderr())),
+        Err(_) => Err(Error::new(Code::Timeout, format!("`describe` took more than {DESCRIBE_TIME:?}."))),
+    }
+}
+
+/// Does the work until the deadline passes or the call is over. A running guest yields at every tick and a blocked
+/// one is pending, so dropping the work stops either.
+async fn supervise<T>(run: &Run, reporter: &Reporter, work: impl Future<Output = T>) -> Result<T, Stop> {
+    let mut work = pin!(work);
+    // Most work is done at once, and never needs a timer.
+    if let Poll::Ready(done) = poll_fn(|context| Poll::Ready(work.as_mut().poll(context))).await {
+        return Ok(done);
+    }
+    let deadline = async {
+        match run.deadline() {
+            Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
+            None => pending().await,
+        }
+    };
+    let over = async {
+        run.over().await;
+        if reporter.has_finished() {
+            tokio::time::sleep(GRACE).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = over => Err(Stop::Over),
+        () = deadline => Err(Stop::Deadline),
+        done = work => Ok(done),
+    }
+}
+
+/// Keeps the ticker going while the guest is on a thread, and not while it waits.
+async fn ticking<T>(machine: &Machine, guest: impl Future<Output = T>) -> T {
+    let mut guest = pin!(guest);
+    poll_fn(|context| {
+        let _ticking = machine.ticker.keep_ticking();
+        guest.as_mut().poll(context)
+    })
+    .await
+}
+
+async fn take(slots: &Semaphore, count: u32) -> Result<SemaphorePermit<'_>> {
+    slots.acquire_many(count).await.map_err(|_| environment_error("The wasm engine has stopped."))
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| environment_error(format!("The sandbox can't be prepared: {error}.")))?
+}

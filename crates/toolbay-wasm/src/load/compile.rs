@@ -1,0 +1,86 @@
+//! Compiles each distinct component once in a process.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use toolbay::Result;
+use wasmtime::component::Component;
+
+use super::{
+    cache::Entry,
+    link::Linked,
+    source::{Digest, Supply},
+};
+use crate::{environment_error, machine::Machine};
+
+pub(crate) struct Compiled {
+    pub(crate) imports: Vec<String>,
+    pub(crate) exports: Vec<String>,
+    /// The error is the rest of a sentence that starts with the component's name.
+    pub(crate) linked: Result<Linked, String>,
+}
+
+/// Locked while its component loads, so that others with the same bytes wait instead of compiling too.
+type Shelf = Arc<Mutex<Weak<Compiled>>>;
+
+/// Blocks until the component is compiled.
+pub(super) fn load(supply: &Supply, runtime: &Handle) -> Result<Arc<Compiled>> {
+    let digest = supply.digest()?;
+    let shelf = shelf_for(&digest);
+    let mut shelved = shelf.lock();
+    if let Some(compiled) = shelved.upgrade() {
+        return Ok(compiled);
+    }
+    let machine = Machine::get()?;
+    let entry = Entry::locate(&machine.engine, &digest);
+    let code = match entry.as_ref().and_then(|entry| entry.load(&machine.engine)) {
+        Some(code) => code,
+        None => {
+            let bytes = supply.read(&digest, runtime)?;
+            let code = compile(machine, &bytes).map_err(|why| environment_error(format!("{supply} {why}")))?;
+            // A cache that can't be written only makes the next start slower.
+            let _ = entry.map(|entry| entry.store(&code));
+            code
+        }
+    };
+    let kind = code.component_type();
+    let compiled = Arc::new(Compiled {
+        imports: kind.imports(&machine.engine).map(|(name, _)| name.to_owned()).collect(),
+        exports: kind.exports(&machine.engine).map(|(name, _)| name.to_owned()).collect(),
+        linked: Linked::new(machine, &code),
+    });
+    *shelved = Arc::downgrade(&compiled);
+    Ok(compiled)
+}
+
+fn shelf_for(digest: &Digest) -> Shelf {
+    static SHELVES: Mutex<BTreeMap<Digest, Shelf>> = Mutex::new(BTreeMap::new());
+    let mut shelves = SHELVES.lock();
+    shelves.retain(|_, shelf| Arc::strong_count(shelf) > 1 || shelf.lock().strong_count() > 0);
+    Arc::clone(shelves.entry(digest.clone()).or_default())
+}
+
+fn compile(machine: &Machine, bytes: &[u8]) -> Result<Component, String> {
+    const CUT_OFF: &str = "is cut off. Copy, download or build it again.";
+    match bytes {
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err("is a core WebAssembly module, not a component. Build it for \
+             wasm32-wasip2, or wrap it with `wasm-tools component new`."
+            .into()),
+        [0, b'a', b's', b'm', _, _, _, _, ..] => {
+            Component::from_binary(&machine.engine, bytes).map_err(|error| match format!("{error:#}") {
+                cause if cause.contains("unexpected end") => CUT_OFF.into(),
+                cause => format!("can't be compiled: {cause}. If the file is damaged, copy or build it again."),
+            })
+        }
+        [] => Err("is empty. Copy, download or build it again.".into()),
+        _ if bytes.iter().zip(b"\0asm").all(|(byte, magic)| byte == magic) => Err(CUT_OFF.into()),
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            Err("is a Git LFS pointer, not WebAssembly. Run `git lfs pull`.".into())
+        }
+        _ => Err("is not WebAssembly. Give the .wasm file that the guest's build made.".into()),
+    }
+}

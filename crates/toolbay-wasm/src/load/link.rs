@@ -1,0 +1,50 @@
+//! Checks that a component is a tool, and binds its imports.
+
+use wasmtime::component::{Component, ComponentExportIndex};
+
+use crate::{
+    call::{Guest, ToolPre},
+    machine::{self, MAX_SLOTS_PER_CALL, Machine},
+};
+
+const REBUILD: &str =
+    "Build it for the world `tool` of brain:tool@0.2.0, which is in the toolbay package's wit folder.";
+
+/// A component with all the work done that its calls can share.
+pub(crate) struct Linked {
+    pub(crate) machine: &'static Machine,
+    pub(crate) tool: ToolPre<Guest>,
+    pub(crate) describe: Option<ComponentExportIndex>,
+    pub(crate) slots: u32,
+}
+
+impl Linked {
+    /// The error is the rest of a sentence that starts with the component's name.
+    pub(super) fn new(machine: &'static Machine, code: &Component) -> Result<Self, String> {
+        if code.get_export_index(None, "run").is_none() {
+            let kind = code.component_type();
+            let exports: Vec<_> = kind.exports(&machine.engine).map(|(name, _)| name).take(8).collect();
+            let exports = if exports.is_empty() { "nothing".into() } else { exports.join(", ") };
+            return Err(format!(
+                "is built for another world: it has no `run` export, and exports {exports}. {REBUILD}"
+            ));
+        }
+        let instance = machine.linker.instantiate_pre(code).map_err(|error| {
+            format!(
+                "has an import that Toolbay doesn't provide: {error:#}. A tool may import brain:tool@0.2 and \
+                 WASI 0.2. Remove the import, or compose the component with one that exports it."
+            )
+        })?;
+        let tool = ToolPre::new(instance)
+            .map_err(|error| format!("has a `run` export of the wrong type: {error:#}. {REBUILD}"))?;
+
+        let needs = code.resources_required();
+        let slots = needs.map(|needs| machine::slots_needed(needs.num_memories, needs.num_tables));
+        let slots = slots.filter(|slots| *slots <= MAX_SLOTS_PER_CALL).ok_or_else(|| {
+            format!("has too many memories or tables. Build it from at most {MAX_SLOTS_PER_CALL} components.")
+        })?;
+        let interface = code.get_export_index(None, "toolbay:tool/describe@0.1.0");
+        let describe = interface.and_then(|interface| code.get_export_index(Some(&interface), "describe"));
+        Ok(Self { machine, tool, describe, slots })
+    }
+}

@@ -1,0 +1,128 @@
+//! The process's one wasm engine, and the room that it has for instances.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use once_cell::sync::OnceCell;
+use tokio::sync::Semaphore;
+use toolbay::Result;
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, component::Linker};
+
+use crate::{
+    call::{self, Guest},
+    environment_error,
+    ticker::Ticker,
+};
+
+const MIB: usize = 1024 * 1024;
+
+/// A slot is room for one memory, [`TABLES_PER_SLOT`] tables and a stack, which is what most components need.
+const POOLED_SLOTS: u32 = 1000;
+const LEAN_SLOTS: u32 = 32;
+const TABLES_PER_SLOT: u32 = 4;
+/// Without a pool, guests share this much memory, so that they can't use up the address space of the host.
+pub(crate) const LEAN_MEMORY_BYTES: usize = 1024 * MIB;
+
+pub(crate) const MAX_SLOTS_PER_CALL: u32 = 8;
+pub(crate) const MAX_CORE_INSTANCES: u32 = 256;
+pub(crate) const MAX_TABLE_ELEMENTS: usize = 100_000;
+
+pub(crate) struct Machine {
+    pub(crate) engine: Engine,
+    pub(crate) linker: Linker<Guest>,
+    pub(crate) ticker: Ticker,
+    /// A full pool fails instead of waiting, so calls queue here.
+    pub(crate) slots: Semaphore,
+    allocation: Allocation,
+}
+
+enum Allocation {
+    /// Instances come from a pool that reserves terabytes of address space.
+    Pooled,
+    /// Address space is short, as under `ulimit -v`: memories are mapped at their size and bounds are checked.
+    Lean { memory_in_use: AtomicUsize },
+}
+
+impl Machine {
+    /// The first use takes milliseconds, so it belongs on the thread that loads a component.
+    pub(crate) fn get() -> Result<&'static Self> {
+        static MACHINE: OnceCell<Machine> = OnceCell::new();
+        MACHINE
+            .get_or_try_init(Self::start)
+            .map_err(|error| environment_error(format!("The wasm engine can't start: {error:#}.")))
+    }
+
+    fn start() -> wasmtime::Result<Self> {
+        let (engine, allocation, slots) = match Engine::new(&pooled_config()) {
+            Ok(engine) => (engine, Allocation::Pooled, POOLED_SLOTS),
+            Err(_) => (Engine::new(&lean_config())?, Allocation::Lean { memory_in_use: 0.into() }, LEAN_SLOTS),
+        };
+        Ok(Self {
+            linker: call::linker(&engine)?,
+            ticker: Ticker::start(engine.clone())?,
+            slots: Semaphore::new(slots as usize),
+            engine,
+            allocation,
+        })
+    }
+
+    /// How many slots one tool may hold: half, so that a tool whose calls hang doesn't shut out the others.
+    pub(crate) fn slots_per_tool(&self) -> usize {
+        match self.allocation {
+            Allocation::Pooled => POOLED_SLOTS as usize / 2,
+            Allocation::Lean { .. } => LEAN_SLOTS as usize / 2,
+        }
+    }
+
+    /// Whether guests may have this much more memory between them. If so, it counts until it is released.
+    pub(crate) fn claim_memory(&self, bytes: usize) -> bool {
+        let Allocation::Lean { memory_in_use } = &self.allocation else { return true };
+        let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= LEAN_MEMORY_BYTES);
+        memory_in_use.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
+    }
+
+    pub(crate) fn release_memory(&self, bytes: usize) {
+        if let Allocation::Lean { memory_in_use } = &self.allocation {
+            memory_in_use.fetch_sub(bytes, Ordering::Relaxed);
+        }
+    }
+}
+
+pub(crate) fn slots_needed(memories: u32, tables: u32) -> u32 {
+    memories.max(tables.div_ceil(TABLES_PER_SLOT)).max(1)
+}
+
+fn common_config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).max_wasm_stack(MIB).async_stack_size(2 * MIB);
+    // Traps are explained by their kind and the guest's stderr. Without these tables, cached code is smaller.
+    config.wasm_backtrace_max_frames(None).generate_address_map(false).native_unwind_info(cfg!(windows));
+    config
+}
+
+fn pooled_config() -> Config {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(POOLED_SLOTS)
+        .total_memories(POOLED_SLOTS)
+        .total_stacks(POOLED_SLOTS)
+        .total_tables(POOLED_SLOTS * TABLES_PER_SLOT)
+        .total_core_instances(POOLED_SLOTS * MAX_CORE_INSTANCES)
+        .max_memories_per_module(MAX_SLOTS_PER_CALL)
+        .max_tables_per_module(MAX_SLOTS_PER_CALL * TABLES_PER_SLOT)
+        .max_core_instance_size(8 * MIB)
+        .max_component_instance_size(16 * MIB)
+        .table_elements(MAX_TABLE_ELEMENTS)
+        // Wiping the few pages that a call touched is much quicker than faulting them in again.
+        .linear_memory_keep_resident(2 * MIB)
+        .table_keep_resident(64 * 1024)
+        .pagemap_scan(Enabled::Auto)
+        .max_unused_warm_slots(16);
+    let mut config = common_config();
+    config.allocation_strategy(pool);
+    config
+}
+
+fn lean_config() -> Config {
+    let mut config = common_config();
+    config.memory_reservation(0).memory_guard_size(64 * 1024).memory_reservation_for_growth(8 * MIB as u64);
+    config
+}

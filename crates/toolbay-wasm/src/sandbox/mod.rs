@@ -1,0 +1,90 @@
+//! What a guest may reach. Everything starts denied.
+
+mod mounts;
+pub(crate) mod network;
+mod private_folder;
+
+use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
+
+use serde::Deserialize;
+use toolbay::Result;
+
+use crate::invalid_definition;
+pub(crate) use mounts::{CallFolders, Mounts, confine_symlinks};
+use network::Network;
+
+/// What an app grants to the guests of one environment: the options of `wasmEnv`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Grants {
+    /// What messages call the environment.
+    pub name: Option<String>,
+    /// The folders that the guest sees.
+    pub filesystem: Filesystem,
+    /// The host's folder behind `/workspace`.
+    pub workspace_dir: Option<PathBuf>,
+    /// The HTTP origins that the guest may call, such as `https://api.example.com` or `https://*.example.com`.
+    pub network: Vec<String>,
+    /// Values that the guest can read as `/secrets/NAME`.
+    pub secrets: BTreeMap<String, String>,
+    /// The guest's memory, in place of `limits.memoryBytes`.
+    pub memory_bytes: Option<u64>,
+}
+
+/// The folders that a guest sees.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filesystem {
+    /// `/workspace`, which is the app's own folder.
+    pub workspace: Option<Permission>,
+    /// `/scratch`, which starts empty for each call and is removed after it.
+    pub scratch: Option<Permission>,
+}
+
+/// What a guest may do in a folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Permission {
+    /// List and read.
+    Read,
+    /// Also create, change and remove.
+    Write,
+}
+
+/// Grants that have been checked. The default grants nothing.
+#[derive(Clone, Default)]
+pub struct Sandbox {
+    name: Option<String>,
+    pub(crate) mounts: Option<Arc<Mounts>>,
+    pub(crate) network: Arc<Network>,
+    pub(crate) memory_bytes: Option<usize>,
+}
+
+impl Sandbox {
+    /// Checks the grants' form, and does no I/O.
+    pub fn new(grants: Grants) -> Result<Self> {
+        let Grants { name, filesystem, workspace_dir, network, secrets, memory_bytes } = grants;
+        let refuse = |problem: String| match &name {
+            Some(name) => invalid_definition(format!("wasmEnv {name:?}: {problem}")),
+            None => invalid_definition(format!("wasmEnv: {problem}")),
+        };
+        if let Some(bytes) = memory_bytes.filter(|bytes| *bytes < 64 * 1024) {
+            return Err(refuse(format!(
+                "memoryBytes is {bytes}, less than one 64 KiB page. Give bytes, as in memoryBytes: 64 * 1024 * 1024."
+            )));
+        }
+        Ok(Self {
+            mounts: Mounts::new(filesystem, workspace_dir, secrets).map_err(refuse)?.map(Arc::new),
+            network: Arc::new(Network::new(&network).map_err(refuse)?),
+            memory_bytes: memory_bytes.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX)),
+            name,
+        })
+    }
+}
+
+/// Leaves the secrets out.
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sandbox").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,169 @@
+//! Outgoing HTTP, to listed origins only.
+
+mod address;
+mod origin;
+pub(crate) mod tls;
+
+use std::{
+    collections::BTreeMap,
+    error::Error as StdError,
+    fmt,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::stream;
+use http_body_util::{BodyExt, StreamBody};
+use reqwest::{
+    Client,
+    dns::{Addrs, Name, Resolve, Resolving},
+};
+use tokio::sync::OnceCell;
+use url::Url;
+use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody};
+
+use origin::Origin;
+
+#[derive(Default)]
+pub(crate) struct Network {
+    origins: Vec<Origin>,
+    /// A client for each listed port, since an address is listed for a port and a resolver isn't told the port.
+    clients: BTreeMap<u16, OnceCell<Client>>,
+}
+
+/// Why a request got no response.
+pub(crate) enum Unsent {
+    /// The grants don't allow it. The text tells the app's developer why.
+    Denied(HttpError, &'static str),
+    Failed(HttpError),
+}
+
+impl Network {
+    pub(super) fn new(entries: &[String]) -> Result<Self, String> {
+        let parse = |(index, entry): (usize, &String)| {
+            Origin::parse(entry).map_err(|problem| {
+                let shown = if entry.contains('@') { String::new() } else { format!(" ({entry:?})") };
+                format!(
+                    "network[{index}]{shown} {problem}. Write an origin, as in \"https://api.example.com\", \
+                     \"https://*.example.com\" or \"http://127.0.0.1:8080\"."
+                )
+            })
+        };
+        let origins = entries.iter().enumerate().map(parse).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { clients: origins.iter().map(|origin| (origin.port, OnceCell::new())).collect(), origins })
+    }
+
+    pub(crate) async fn send(
+        &self,
+        request: http::Request<WasiBody>,
+        options: RequestOptions,
+    ) -> Result<http::Response<WasiBody>, Unsent> {
+        let (head, body) = request.into_parts();
+        // The URL that is checked is the very one that is sent, so no two parsers can disagree about it.
+        let url = Url::parse(&head.uri.to_string()).map_err(|_| Unsent::Failed(HttpError::HttpRequestUriInvalid))?;
+        let Some(origin) = self.origins.iter().find(|origin| origin.matches(&url)) else {
+            return Err(Unsent::Denied(HttpError::HttpRequestDenied, "The origin is not in wasmEnv's network list."));
+        };
+        if head.method == http::Method::CONNECT {
+            return Err(Unsent::Denied(HttpError::HttpRequestDenied, "CONNECT is never allowed."));
+        }
+        let client = self.client(origin.port).await.ok_or(Unsent::Failed(HttpError::ConfigurationError))?;
+
+        let mut request = reqwest::Request::new(head.method, url);
+        *request.headers_mut() = head.headers;
+        *request.body_mut() = outgoing(body);
+        let patience = options.first_byte_timeout.map(|wait| wait + options.connect_timeout.unwrap_or_default());
+        let sent = within(patience, client.execute(request)).await;
+        let response = sent.ok_or(Unsent::Failed(HttpError::HttpResponseTimeout))?.map_err(|error| explain(&error))?;
+        Ok(http::Response::from(response).map(|body| incoming(body, options.between_bytes_timeout)))
+    }
+
+    async fn client(&self, port: u16) -> Option<&Client> {
+        let build = || async {
+            let listed = self.origins.iter().filter(|origin| origin.port == port).filter_map(Origin::address);
+            let resolver = CheckedResolver { listed: listed.collect() };
+            let configure = move |builder: reqwest::ClientBuilder| {
+                let builder = builder.no_proxy().redirect(reqwest::redirect::Policy::none());
+                builder.dns_resolver(resolver.clone()).pool_max_idle_per_host(8)
+            };
+            tokio::task::spawn_blocking(|| tls::client(configure)).await.map_err(drop)?.map_err(drop)
+        };
+        self.clients.get(&port)?.get_or_try_init(build).await.ok()
+    }
+}
+
+/// Connections are made to the addresses that this gives, so a name can't change between the check and its use.
+#[derive(Clone)]
+struct CheckedResolver {
+    listed: Arc<[IpAddr]>,
+}
+
+#[derive(Debug)]
+struct PrivateAddress;
+
+impl PrivateAddress {
+    const REASON: &str = "The name resolves to a private address, which is not in wasmEnv's network list itself.";
+}
+
+impl fmt::Display for PrivateAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::REASON)
+    }
+}
+
+impl StdError for PrivateAddress {}
+
+impl Resolve for CheckedResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let listed = Arc::clone(&self.listed);
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let allowed: Vec<SocketAddr> = found.filter(|found| address::is_allowed(found.ip(), &listed)).collect();
+            if allowed.is_empty() { Err(PrivateAddress.into()) } else { Ok(Box::new(allowed.into_iter()) as Addrs) }
+        })
+    }
+}
+
+fn outgoing(body: impl BodyExt<Data = Bytes, Error = HttpError> + Send + 'static) -> Option<reqwest::Body> {
+    (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.into_data_stream()))
+}
+
+fn incoming(body: reqwest::Body, patience: Option<Duration>) -> WasiBody {
+    let frames = stream::try_unfold(body, move |mut body| async move {
+        let frame = within(patience, body.frame()).await.ok_or(HttpError::ConnectionReadTimeout)?;
+        Ok(frame.transpose().map_err(|_| HttpError::HttpResponseIncomplete)?.map(|frame| (frame, body)))
+    });
+    StreamBody::new(frames).boxed_unsync()
+}
+
+async fn within<T>(patience: Option<Duration>, work: impl Future<Output = T>) -> Option<T> {
+    match patience {
+        Some(patience) => tokio::time::timeout(patience, work).await.ok(),
+        None => Some(work.await),
+    }
+}
+
+fn explain(error: &reqwest::Error) -> Unsent {
+    // An I/O error's `source` skips the error that it wraps.
+    let causes = || {
+        std::iter::successors(Some(error as &(dyn StdError + 'static)), |&cause| {
+            match cause.downcast_ref::<std::io::Error>() {
+                Some(io) => io.get_ref().map(|inner| inner as _),
+                None => cause.source(),
+            }
+        })
+    };
+    if causes().any(|cause| cause.is::<PrivateAddress>()) {
+        return Unsent::Denied(HttpError::DestinationIpProhibited, PrivateAddress::REASON);
+    }
+    Unsent::Failed(match causes().find_map(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(_)) => HttpError::TlsCertificateError,
+        Some(_) => HttpError::TlsProtocolError,
+        None if error.is_dns() => HttpError::DnsError { rcode: None, info_code: None },
+        None if error.is_timeout() => HttpError::ConnectionTimeout,
+        None if error.is_connect() => HttpError::ConnectionRefused,
+        None => HttpError::HttpProtocolError,
+    })
+}
