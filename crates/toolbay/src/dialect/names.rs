@@ -14,6 +14,10 @@ pub(super) struct NameRule {
 }
 
 impl NameRule {
+    pub fn allows(self, name: &str) -> bool {
+        name.len() <= self.length && self.clean(name) == name
+    }
+
     /// The name with `_` for each character that is not allowed. It may still be too long.
     pub fn clean(self, name: &str) -> String {
         let allowed = |c: char| c.is_ascii_alphanumeric() || self.marks.contains(c);
@@ -26,8 +30,7 @@ impl NameRule {
 
     /// A distinct stand-in for each name that breaks the rule, whatever their order. Good names are never displaced.
     pub fn stand_ins<'a>(self, names: impl IntoIterator<Item = &'a str>) -> HashMap<String, String> {
-        let (good, bad): (Vec<_>, Vec<_>) =
-            names.into_iter().partition(|name| name.len() <= self.length && self.clean(name) == *name);
+        let (good, bad): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| self.allows(name));
         let bad = BTreeSet::from_iter(bad);
         let mut claims: HashMap<String, usize> = HashMap::new();
         for name in &bad {

@@ -133,8 +133,9 @@ pub(super) struct Object {
     pub others: Option<Shape>,
     /// Whether it is sent as a list of [`PAIR`]s.
     pub as_pairs: bool,
-    /// How many fields the exported schema requires.
+    /// How many fields are [`Presence::Required`], and how many [`Presence::Padded`].
     pub required: usize,
+    pub padded: usize,
     /// Required fields that were exported as optional, and what leaving each out means.
     pub implied: Vec<(String, Empty)>,
 }
@@ -144,8 +145,16 @@ pub(super) struct Field {
     pub shape: Shape,
     /// The tool's name for it, where that differs.
     pub own_name: Option<String>,
-    pub required: bool,
+    pub presence: Presence,
     pub null_is_absent: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Presence {
+    Required,
+    Optional,
+    /// Optional for the tool, but exported as required.
+    Padded,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -7,7 +7,8 @@ use super::{
     changes::{Refusal, Step},
     descriptions::{append, describe},
     keywords::{is_nothing, list},
-    lower::{Lowering, Piece, Place, close, retype},
+    lower::{Lowering, Piece, Place},
+    typed::{close, retype},
 };
 use crate::dialect::shape::{Array, Types};
 

@@ -58,13 +58,15 @@ impl Grammar {
         matches!(self, Self::Anthropic | Self::AnthropicStrict).then_some(rule)
     }
 
-    /// Whether a keyword that holds no schema can be sent as it is.
+    /// Whether a keyword can be sent as it is. Those that give a value its structure are not judged here.
     pub(super) fn carries(self, keyword: &str, value: &Value) -> bool {
         let text = value.as_str().unwrap_or_default();
         let all = |test: fn(&Value) -> bool| value.as_array().is_some_and(|values| values.iter().all(test));
         match (self, keyword) {
             (_, "type" | "title" | "description") => true,
-            (Self::Openai | Self::Mcp, _) => true,
+            (Self::Openai, "pattern") => !looks_around(text),
+            (Self::Openai, _) => keyword != "propertyNames",
+            (Self::Mcp, _) => true,
             (Self::Anthropic, _) => keyword != "dependentRequired",
 
             (Self::OpenaiStrict | Self::AnthropicStrict, "enum" | "const") => true,
@@ -84,6 +86,10 @@ impl Grammar {
             _ => false,
         }
     }
+}
+
+fn looks_around(pattern: &str) -> bool {
+    ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|opening| pattern.contains(opening))
 }
 
 /// How much a regular expression asks of an engine.

@@ -57,18 +57,17 @@ pub(super) fn merge(schema: &Value, source: &mut Source, log: &mut Log) -> Resul
                 (_, value) => match merged.keywords.get_mut(&keyword) {
                     Some(kept) if *kept == value || !constrains(&keyword) => {}
                     Some(_) if keyword == "const" => return Ok(None),
-                    Some(kept) => {
-                        if matches!(keyword.as_str(), "required" | "enum") {
-                            source.spend(kept, log)?;
-                        }
-                        leftovers.extend(combine(&keyword, kept, value).map(|value| (keyword, value)));
-                    }
+                    Some(kept) => leftovers.extend(combine(&keyword, kept, value).map(|value| (keyword, value))),
                     None => drop(merged.keywords.insert(keyword, value)),
                 },
             }
         }
     }
     let keywords = &mut merged.keywords;
+    if let Some(Value::Array(required)) = keywords.get_mut("required") {
+        let mut seen = HashSet::new();
+        required.retain(|name| seen.insert(name.clone()));
+    }
     if let Some(constant) = keywords.get("const")
         && keywords.contains_key("enum")
     {
@@ -100,10 +99,7 @@ fn combine(keyword: &str, kept: &mut Value, other: Value) -> Option<Value> {
             }
         }
         ("items" | "additionalProperties" | "unevaluatedProperties" | "propertyNames", _, other) => both(kept, other),
-        ("required", Value::Array(kept), Value::Array(other)) => {
-            let known: HashSet<Value> = kept.iter().cloned().collect();
-            kept.extend(other.into_iter().filter(|name| !known.contains(name)));
-        }
+        ("required", Value::Array(kept), Value::Array(other)) => kept.extend(other),
         ("enum", Value::Array(kept), Value::Array(other)) => {
             let allowed: HashSet<Value> = other.into_iter().collect();
             kept.retain(|choice| allowed.contains(choice));

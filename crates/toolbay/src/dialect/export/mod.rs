@@ -17,6 +17,7 @@ mod root;
 mod source;
 mod targets;
 mod touch_up;
+mod typed;
 
 use std::collections::HashSet;
 
@@ -59,7 +60,11 @@ pub(super) fn export(grammar: Grammar, original: &Value) -> Result<Export, Refus
     } else {
         let (body, definitions) = touch_up::run(&source, &root, grammar, &mut log);
         if log.is_empty() && root.is_original {
-            return Ok(Export { schema: original.clone(), decoder: None, changes: Vec::new() });
+            if touch_up::is_clean(original, grammar) {
+                return Ok(Export { schema: original.clone(), decoder: None, changes: Vec::new() });
+            }
+            log.begin(None);
+            log.reshaped("What the schema holds but never uses is left out.");
         }
         (body, definitions, None)
     };

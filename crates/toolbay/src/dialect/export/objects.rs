@@ -9,11 +9,12 @@ use super::{
     changes::{Refusal, Step},
     descriptions::{append, describe},
     keywords::{children, is_anything, is_nothing, list},
-    lower::{Lowering, Piece, Place, close, retype},
+    lower::{Lowering, Piece, Place},
+    typed::{close, retype},
 };
 use crate::dialect::{
     clip,
-    shape::{Empty, Field, Object, PAIR, Shape, Types},
+    shape::{Empty, Field, Object, PAIR, Presence, Shape, Types},
 };
 
 const FREE_KEYS: &str = "Strict mode can't allow keys beyond those listed";
@@ -66,7 +67,8 @@ impl Lowering<'_> {
             properties.insert(key.clone(), schema.into());
             object.fields.insert(key, field);
         }
-        object.required = object.fields.values().filter(|field| field.required).count();
+        let count = |presence| object.fields.values().filter(|field| field.presence == presence).count();
+        (object.required, object.padded) = (count(Presence::Required), count(Presence::Padded));
         self.list_properties(keywords, sent, properties, &loosened);
         object.others = self.other_values(keywords, sent, place)?;
         Ok(Some(object))
@@ -95,9 +97,10 @@ impl Lowering<'_> {
 
     fn field(&mut self, name: &str, schema: &Value, piece: Piece, is_required: bool) -> (String, Field, Keywords) {
         let Piece { mut sent, shape } = piece;
-        let mut field = Field { shape, own_name: None, required: is_required, null_is_absent: false };
+        let presence = if is_required { Presence::Required } else { Presence::Optional };
+        let mut field = Field { shape, own_name: None, presence, null_is_absent: false };
         if !is_required && self.grammar == Grammar::OpenaiStrict {
-            field.required = true;
+            field.presence = Presence::Padded;
             field.null_is_absent = !self.source.types(schema).has(Types::NULL);
             allow_null(&mut sent);
             if field.null_is_absent {

@@ -5,7 +5,12 @@ use std::{collections::HashSet, convert::Infallible};
 use serde_json::{Value, json};
 
 use super::{
-    Grammar, Keywords, changes::Log, descriptions::describe, keywords::map_children, root::Root, source::Source,
+    Grammar, Keywords,
+    changes::{Log, Step},
+    descriptions::describe,
+    keywords::{children, map_children},
+    root::Root,
+    source::Source,
 };
 use crate::dialect::shape::Types;
 
@@ -22,6 +27,27 @@ pub(super) fn run(source: &Source, root: &Root, grammar: Grammar, log: &mut Log)
         definitions.insert(source.name(number).to_owned(), walk.schema(&source.schema(number)));
     }
     (body, definitions)
+}
+
+/// Whether a schema can go as it was written. A provider also reads the definitions that nothing refers to.
+pub(super) fn is_clean(written: &Value, grammar: Grammar) -> bool {
+    let Some(keywords) = written.as_object() else { return true };
+    let is_allowed = |step: Step<'_>| match (step, grammar.property_names()) {
+        (Step::Property(name), Some(rule)) => rule.allows(name),
+        _ => true,
+    };
+    let is_clean_keyword = |(keyword, value): (&String, &Value)| {
+        let mut below = children(keyword, value).into_iter();
+        (grammar != Grammar::Openai || grammar.carries(keyword, value))
+            && !(keyword == "items" && value.is_array())
+            && below.all(|(step, child)| (keyword != "properties" || is_allowed(step)) && is_clean(child, grammar))
+    };
+    !lacks_items(keywords, grammar) && keywords.iter().all(is_clean_keyword)
+}
+
+fn lacks_items(keywords: &Keywords, grammar: Grammar) -> bool {
+    let is_array = keywords.get("type").is_some_and(|names| Types::named(names).has(Types::ARRAY));
+    grammar == Grammar::Openai && is_array && !keywords.contains_key("items")
 }
 
 /// Clients refuse the whole list of tools if a top-level property's schema is not an object.
@@ -49,7 +75,9 @@ impl TouchUp<'_> {
         let Some(keywords) = schema.as_object() else { return schema.clone() };
         let is_openai = self.grammar == Grammar::Openai;
         let mut sent = Keywords::new();
-        for (keyword, value) in keywords.iter().filter(|(keyword, _)| !is_openai || *keyword != "propertyNames") {
+        let (carried, moved): (Vec<_>, Vec<_>) =
+            keywords.iter().partition(|(keyword, value)| !is_openai || self.grammar.carries(keyword, value));
+        for (keyword, value) in carried {
             let Ok(value) = map_children(keyword, value, |step, child| {
                 let before = self.log.enter(step);
                 let child = self.schema(child);
@@ -62,15 +90,12 @@ impl TouchUp<'_> {
             sent.insert("$ref".into(), self.root.pointer(self.source, number).into());
             self.used.extend((!self.root.is(number) && self.seen.insert(number)).then_some(number));
         }
-        if is_openai {
-            if let Some(rule) = keywords.get("propertyNames") {
-                describe(&mut sent, "propertyNames", rule, self.log);
-            }
-            if sent.get("type").is_some_and(|name| Types::named(name).has(Types::ARRAY)) && !sent.contains_key("items")
-            {
-                sent.insert("items".into(), json!({}));
-                self.log.reshaped("The array is given items that allow anything, as one without items is refused.");
-            }
+        for (keyword, value) in moved {
+            describe(&mut sent, keyword, value, self.log);
+        }
+        if lacks_items(&sent, self.grammar) {
+            sent.insert("items".into(), json!({}));
+            self.log.reshaped("The array is given items that allow anything, as one without items is refused.");
         }
         sent.into()
     }
