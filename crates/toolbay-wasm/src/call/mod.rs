@@ -9,7 +9,7 @@ mod trap;
 
 use std::{
     future::{pending, poll_fn},
-    pin::pin,
+    pin::{Pin, pin},
     sync::{Arc, OnceLock},
     task::Poll,
     time::Duration,
@@ -73,8 +73,7 @@ impl WasmTool {
 impl Executor for WasmTool {
     fn start(&self, run: Run) {
         let placed = Arc::clone(&self.0);
-        // The work is boxed on the worker, so that the caller's thread spawns something small.
-        tokio::spawn(async move { Box::pin(placed.call(run)).await });
+        tokio::spawn(async move { placed.call(run).await });
     }
 
     async fn ready(&self) -> Result<()> {
@@ -87,14 +86,14 @@ impl Executor for WasmTool {
 impl Placed {
     async fn call(&self, run: Run) {
         let reporter = Arc::new(Reporter::new(Some(run.clone()), &self.sandbox));
-        let mut admitted = match supervise(&run, &reporter, self.admit(&reporter)).await {
+        let mut admitted = match supervise(&run, &reporter, pin!(self.admit(&reporter))).await {
             Ok(Ok(admitted)) => admitted,
             Ok(Err(error)) => return reporter.conclude(error.into()),
             Err(Stop::Deadline) => return reporter.conclude(Outcome::Timeout),
             Err(Stop::Over) => return,
         };
         let Admitted { store, linked, .. } = &mut admitted;
-        let ended = supervise(&run, &reporter, ticking(linked.machine, self.invoke(linked, store, &run))).await;
+        let ended = supervise(&run, &reporter, ticking(linked.machine, pin!(self.invoke(linked, store, &run)))).await;
         let outcome = match ended {
             Ok(Ok(outcome)) => Some(outcome),
             Ok(Err(crash)) => Some(trap::explain(crash, &reporter.last_stderr()).into()),
@@ -152,11 +151,11 @@ pub(crate) async fn describe(linked: &Linked, export: &ComponentExportIndex, mem
     let guest = Guest::new(linked.machine, Arc::clone(&reporter), &sandbox, MemoryLimit::of_runtime(memory_bytes));
     let mut store = guest.into_store(linked.machine);
     store.set_hostcall_fuel(DESCRIPTION_BYTES);
-    let work = ticking(linked.machine, async {
+    let work = pin!(async {
         let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;
         instance.get_typed_func::<(), (String,)>(&mut store, export)?.call_async(&mut store, ()).await
     });
-    match tokio::time::timeout(DESCRIBE_TIME, work).await {
+    match tokio::time::timeout(DESCRIBE_TIME, ticking(linked.machine, work)).await {
         Ok(Ok((json,))) => Ok(json),
         Ok(Err(crash)) => Err(trap::explain(crash, &reporter.last_stderr())),
         Err(_) => Err(Error::new(Code::Timeout, format!("`describe` took more than {DESCRIBE_TIME:?}."))),
@@ -165,10 +164,9 @@ pub(crate) async fn describe(linked: &Linked, export: &ComponentExportIndex, mem
 
 /// Does the work until the deadline passes or the call is over. A running guest yields at every tick and a blocked
 /// one is pending, so dropping the work stops either.
-async fn supervise<T>(run: &Run, reporter: &Reporter, work: impl Future<Output = T>) -> Result<T, Stop> {
-    let mut work = pin!(work);
+async fn supervise<T>(run: &Run, reporter: &Reporter, mut work: impl Future<Output = T> + Unpin) -> Result<T, Stop> {
     // Most work is done at once, and never needs a timer.
-    if let Poll::Ready(done) = poll_fn(|context| Poll::Ready(work.as_mut().poll(context))).await {
+    if let Poll::Ready(done) = poll_fn(|context| Poll::Ready(Pin::new(&mut work).poll(context))).await {
         return Ok(done);
     }
     let deadline = async {
@@ -192,13 +190,11 @@ async fn supervise<T>(run: &Run, reporter: &Reporter, work: impl Future<Output =
 }
 
 /// Keeps the ticker going while the guest is on a thread, and not while it waits.
-async fn ticking<T>(machine: &Machine, guest: impl Future<Output = T>) -> T {
-    let mut guest = pin!(guest);
-    poll_fn(|context| {
+fn ticking<T>(machine: &Machine, mut guest: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = T> + Unpin {
+    poll_fn(move |context| {
         let _ticking = machine.ticker.keep_ticking();
         guest.as_mut().poll(context)
     })
-    .await
 }
 
 async fn take(slots: &Semaphore, count: u32) -> Result<SemaphorePermit<'_>> {

@@ -29,13 +29,13 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn locate(engine: &Engine, digest: &str) -> Option<Self> {
+    pub(super) fn locate(engine: &Engine, key: &str) -> Option<Self> {
         let folder = folder()?;
         owner::create_folder(&folder).ok()?;
         // Covers wasmtime's version, the processor and the memory layout that the code assumes.
         let mut compatibility = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut compatibility);
-        let name = format!("{digest}-{:016x}.{EXTENSION}", compatibility.finish());
+        let name = format!("{key}-{:016x}.{EXTENSION}", compatibility.finish());
         owner::is_ours(&fs::metadata(&folder).ok()?).then_some(Self { folder, name })
     }
 

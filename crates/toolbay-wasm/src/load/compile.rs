@@ -29,18 +29,18 @@ type Shelf = Arc<Mutex<Weak<Compiled>>>;
 
 /// Blocks until the component is compiled.
 pub(super) fn load(supply: &Supply, runtime: &Handle) -> Result<Arc<Compiled>> {
-    let digest = supply.digest()?;
-    let shelf = shelf_for(&digest);
+    let key = supply.key()?;
+    let shelf = shelf_for(&key);
     let mut shelved = shelf.lock();
     if let Some(compiled) = shelved.upgrade() {
         return Ok(compiled);
     }
     let machine = Machine::get()?;
-    let entry = Entry::locate(&machine.engine, &digest);
+    let entry = Entry::locate(&machine.engine, &key);
     let code = match entry.as_ref().and_then(|entry| entry.load(&machine.engine)) {
         Some(code) => code,
         None => {
-            let bytes = supply.read(&digest, runtime)?;
+            let bytes = supply.read(&key, runtime)?;
             let code = compile(machine, &bytes).map_err(|why| environment_error(format!("{supply} {why}")))?;
             // A cache that can't be written only makes the next start slower.
             let _ = entry.map(|entry| entry.store(&code));
@@ -57,11 +57,11 @@ pub(super) fn load(supply: &Supply, runtime: &Handle) -> Result<Arc<Compiled>> {
     Ok(compiled)
 }
 
-fn shelf_for(digest: &Digest) -> Shelf {
+fn shelf_for(key: &Digest) -> Shelf {
     static SHELVES: Mutex<BTreeMap<Digest, Shelf>> = Mutex::new(BTreeMap::new());
     let mut shelves = SHELVES.lock();
     shelves.retain(|_, shelf| Arc::strong_count(shelf) > 1 || shelf.lock().strong_count() > 0);
-    Arc::clone(shelves.entry(digest.clone()).or_default())
+    Arc::clone(shelves.entry(key.clone()).or_default())
 }
 
 fn compile(machine: &Machine, bytes: &[u8]) -> Result<Component, String> {

@@ -35,10 +35,10 @@ pub enum Source {
     },
 }
 
-/// A SHA-256 in lower-case hex, which is a component's identity.
+/// A SHA-256 in lower-case hex.
 pub(super) type Digest = String;
 
-pub(super) fn digest_of(bytes: &[u8]) -> Digest {
+fn digest_of(bytes: &[u8]) -> Digest {
     format!("{:x}", Sha256::digest(bytes))
 }
 
@@ -76,10 +76,11 @@ impl Supply {
     }
 
     /// Learns which component this is without holding or downloading it, since the cache may well have it.
-    pub(super) fn digest(&self) -> Result<Digest> {
+    pub(super) fn key(&self) -> Result<Digest> {
         match &self.place {
             Place::Memory(bytes) => self.admit(bytes.len() as u64).map(|()| digest_of(bytes)),
-            Place::Server { digest, .. } => Ok(digest.clone()),
+            // A wrong URL must fail here too, not only on a machine that has never had these bytes.
+            Place::Server { url, digest } => Ok(digest_of(format!("{digest} {}", address(url)).as_bytes())),
             Place::File(path) => {
                 let mut hasher = Sha256::new();
                 let mut file = io::BufReader::with_capacity(128 * 1024, self.open(path)?);
@@ -89,22 +90,22 @@ impl Supply {
         }
     }
 
-    /// The bytes, which are sure to have this digest.
-    pub(super) fn read(&self, digest: &str, runtime: &Handle) -> Result<Bytes> {
+    /// The bytes, which are sure to be those that [`Self::key`] stood for.
+    pub(super) fn read(&self, key: &str, runtime: &Handle) -> Result<Bytes> {
         match &self.place {
             Place::Memory(bytes) => Ok(bytes.clone()),
             Place::File(path) => {
                 let mut bytes = Vec::new();
                 self.open(path)?.read_to_end(&mut bytes).map_err(|error| self.unreadable(&error))?;
-                if digest_of(&bytes) != digest {
+                if digest_of(&bytes) != key {
                     return Err(environment_error(format!("{self} changed while it was read.")).with_retryable(true));
                 }
                 Ok(bytes.into())
             }
-            Place::Server { url, .. } => {
+            Place::Server { url, digest } => {
                 let bytes = runtime.block_on(self.download(url))?;
                 match digest_of(&bytes) {
-                    found if found == digest => Ok(bytes.into()),
+                    found if found == *digest => Ok(bytes.into()),
                     found => Err(environment_error(format!(
                         "{self} has the sha256 {found}, not {digest}, so it was not loaded. \
                          If the file was meant to change, update `sha256`."
@@ -161,6 +162,11 @@ impl Supply {
     }
 }
 
+/// A URL without the parts that may hold a password or a signature.
+fn address(url: &Url) -> String {
+    url.origin().ascii_serialization() + url.path()
+}
+
 fn is_local_http(url: &Url) -> bool {
     url.scheme() == "http"
         && url.host().is_some_and(|host| match host {
@@ -175,10 +181,7 @@ impl fmt::Display for Supply {
         match &self.place {
             Place::File(path) => write!(f, "The component {}", path.display()),
             Place::Memory(_) => f.write_str("The component"),
-            // The rest of a URL may hold a password or a signature.
-            Place::Server { url, .. } => {
-                write!(f, "The component {}{}", url.origin().ascii_serialization(), url.path())
-            }
+            Place::Server { url, .. } => write!(f, "The component {}", address(url)),
         }
     }
 }

@@ -1,0 +1,47 @@
+//! Components in an engine with no Node around it. The sandbox's rules are tested through the JavaScript API.
+
+use std::{path::Path, sync::Arc};
+
+use serde_json::{Value, json};
+use toolbay::{CallOptions, CallRequest, CallResult, Config, Definition, Engine, Limits, Parts, Status};
+use toolbay_wasm::{Component, Sandbox, Source, WasmTool};
+
+fn component(path: &str) -> Component {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path);
+    Component::new(Source::Path(path), &Limits::default()).unwrap()
+}
+
+async fn engine_with(component: Component, schema: Value, timeout_ms: u64) -> Engine {
+    let engine = Engine::with_parts(Config::default(), Parts::default()).unwrap();
+    let tool = WasmTool::new(component, Sandbox::default(), "{}".into(), engine.limits());
+    let mut definition = Definition::new("guest", "A component.", Arc::new(tool));
+    definition.input = Some(schema.into());
+    definition.timeout_ms = Some(timeout_ms);
+    engine.register(definition).unwrap();
+    engine.ready().await.unwrap();
+    engine
+}
+
+async fn call(engine: &Engine, input: Value) -> Arc<CallResult> {
+    engine.call(CallRequest::new("guest", input.to_string(), None), CallOptions::default()).await
+}
+
+#[tokio::test]
+async fn a_component_runs_under_the_schema_that_it_brings() {
+    let redact = component("examples/support-desk/guest/redact.wasm");
+    let schema = redact.describe().await.unwrap().input;
+    let engine = engine_with(redact, schema.into(), 10_000).await;
+
+    let result = call(&engine, json!({ "text": "Card 4242 4242 4242 4242, mail ana@example.com." })).await;
+    let value: Value = serde_json::from_str(result.value.as_ref().unwrap()).unwrap();
+    assert_eq!(value, json!({ "text": "Card [card], mail [email].", "found": { "cards": 1, "emails": 1 } }));
+    assert_eq!(call(&engine, json!({})).await.status, Status::Error);
+}
+
+#[tokio::test]
+async fn a_spinner_shares_even_a_single_thread() {
+    let engine = engine_with(component("guests/probe.wasm"), json!({ "type": "object" }), 1000).await;
+    let (spinner, short) =
+        tokio::join!(call(&engine, json!({ "steps": [{ "op": "spin" }] })), call(&engine, json!({ "steps": [] })));
+    assert_eq!((spinner.status, short.status), (Status::Timeout, Status::Ok));
+}
