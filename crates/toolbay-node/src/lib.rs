@@ -1,1 +1,46 @@
 //! The Node.js binding. It converts, and decides nothing.
+//!
+//! The engine's futures are polled on the JavaScript thread, by [`host::Host`]. Where the road needs JavaScript (a
+//! validator, a hook, a handler) it posts a [`message::Message`] and waits; JavaScript takes the message, does the
+//! work and answers. So a plain call runs the same code as any other and never changes threads, while stores and wasm
+//! work on tokio and wake the JavaScript thread when they are done. `js/bridge/native.ts` declares what is exported here.
+
+// Only Node calls the exported functions, so a test build sees no use of them.
+#![cfg_attr(test, allow(dead_code))]
+
+mod calls;
+mod channel;
+mod component;
+mod host;
+mod incoming;
+mod message;
+mod operations;
+mod port;
+mod provider;
+mod schema;
+mod setup;
+
+use serde::{Serialize, de::DeserializeOwned};
+use toolbay::{Code, Error};
+
+/// An error crosses as its JSON, which `js/bridge/native.ts` turns back into an error with a code.
+fn thrown(error: Error) -> napi::Error {
+    napi::Error::from_reason(to_json(&error))
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_else(|_| "null".to_owned())
+}
+
+/// Reads what an app passed. The error names the field.
+fn from_json<T: DeserializeOwned>(json: &str, code: Code) -> Result<T, Error> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+        let (path, problem) = (error.path().to_string(), error.inner().to_string());
+        // The position is in text that the app never saw, and the type names are Rust's.
+        let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
+        let problem = problem.replace("expected u64", WHOLE_NUMBER).replace("expected usize", WHOLE_NUMBER);
+        Error::new(code, if path == "." { problem } else { format!("{path}: {problem}") })
+    })
+}
+
+const WHOLE_NUMBER: &str = "expected a whole number of 0 or more";

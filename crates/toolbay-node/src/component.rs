@@ -1,0 +1,79 @@
+//! Wasm components and their sandboxes.
+
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use napi::bindgen_prelude::{External, Uint8ArraySlice};
+use napi_derive::napi;
+use serde::Deserialize;
+use toolbay::{Code, Limits, Result, Text};
+use toolbay_wasm::{Component, Grants, Sandbox, Source, WasmTool};
+
+use crate::{
+    from_json,
+    host::Host,
+    message::Message,
+    port::{Extras, Port},
+    thrown, to_json,
+};
+
+#[derive(Deserialize)]
+#[serde(tag = "from", rename_all = "camelCase")]
+enum SourceSpec {
+    Path { path: PathBuf },
+    Url { url: String, sha256: String },
+    Bytes,
+}
+
+#[derive(Deserialize)]
+pub struct Placement {
+    source: SourceSpec,
+    #[serde(default)]
+    grants: Grants,
+    /// The factory's options, as JSON text.
+    options: Text,
+}
+
+fn component(source: SourceSpec, bytes: Option<&[u8]>, limits: &Limits) -> Result<Component> {
+    let source = match source {
+        SourceSpec::Path { path } => Source::Path(path),
+        SourceSpec::Url { url, sha256 } => Source::Url { url, sha256 },
+        SourceSpec::Bytes => Source::Bytes(Bytes::copy_from_slice(bytes.unwrap_or_default())),
+    };
+    Component::new(source, limits)
+}
+
+pub fn tool(placement: Placement, bytes: Option<&[u8]>, limits: &Limits) -> Result<WasmTool> {
+    let Placement { source, grants, options } = placement;
+    Ok(WasmTool::new(component(source, bytes, limits)?, Sandbox::new(grants)?, options, limits))
+}
+
+/// Throws if `wasmEnv`'s options make no sense.
+#[napi(catch_unwind)]
+pub fn check_grants(grants: String) -> napi::Result<()> {
+    from_json(&grants, Code::InvalidDefinition).and_then(Sandbox::new).map(drop).map_err(thrown)
+}
+
+/// Begins reading what a component says of itself, or with `inspect`, all that can be told of it.
+#[napi(catch_unwind)]
+pub fn begin_describe(
+    host: &External<Host>,
+    token: u32,
+    source: String,
+    bytes: Option<Uint8ArraySlice<'_>>,
+    inspect: bool,
+) {
+    let component = from_json(&source, Code::InvalidDefinition)
+        .and_then(|source| component(source, bytes.as_deref(), host.engine.limits()));
+    let port = Port::new(token, &host.channel, None, Extras::default());
+    let described = async move {
+        let component = component?;
+        Ok(if inspect { to_json(&component.inspect().await?) } else { to_json(&component.describe().await?) })
+    };
+    host.spawn(port.clone(), async move {
+        port.channel.post(match described.await {
+            Ok(json) => Message::Value(token, json),
+            Err(error) => Message::Failed(token, error),
+        });
+    });
+}

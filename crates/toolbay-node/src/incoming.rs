@@ -1,0 +1,104 @@
+//! What JavaScript reports of a value or a failure. `js/bridge/report.ts` writes it.
+
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use napi::bindgen_prelude::Uint8ArraySlice;
+use serde::Deserialize;
+use toolbay::{Body, Code, Error, Failure, Media, Opaque, Outcome, Output, Thrown, schema::Issue};
+
+use crate::{channel::Channel, from_json, message::Message, port::Answer};
+
+/// A value that JSON can't carry, which JavaScript keeps under this number until nothing here refers to it.
+pub struct Kept {
+    pub number: u32,
+    channel: Weak<Channel>,
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        if let Some(channel) = self.channel.upgrade() {
+            channel.post(Message::Release(self.number));
+        }
+    }
+}
+
+/// All of a report but a value's JSON and its bytes. A plain value comes with none of this.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Notes {
+    is: Kind,
+    content: Option<String>,
+    kept: Option<u32>,
+    media_types: Vec<String>,
+    thrown: Thrown,
+    issues: Vec<Issue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Kind {
+    #[default]
+    Value,
+    Oversized,
+    Nothing,
+    Threw,
+    Internal,
+    Reported,
+    Timeout,
+    Cancelled,
+    Unknown,
+    Issues,
+}
+
+pub type MediaBytes<'a> = Option<Vec<Uint8ArraySlice<'a>>>;
+
+/// `None` is a `finish()` with no value.
+pub fn read(
+    channel: &Arc<Channel>,
+    json: Option<String>,
+    notes: Option<String>,
+    media: MediaBytes<'_>,
+) -> Option<Answer> {
+    let body = json.map_or(Body::Absent, |json| Body::Json(json.into()));
+    let Some(notes) = notes else { return Some(Answer::Outcome(Outcome::Ok(Output { body, ..Output::default() }))) };
+    let Notes { is, content, kept, media_types, thrown, issues } = match from_json(&notes, Code::Internal) {
+        Ok(notes) => notes,
+        Err(error) => return Some(Answer::Outcome(Error::into(error))),
+    };
+    let original =
+        kept.map(|number| Opaque::new(Arc::new(Kept { number, channel: Arc::downgrade(channel) }))).unwrap_or_default();
+    let failure = match is {
+        Kind::Nothing => return None,
+        Kind::Issues => return Some(Answer::Issues(issues)),
+        Kind::Timeout => return Some(Answer::Outcome(Outcome::Timeout)),
+        Kind::Cancelled => return Some(Answer::Outcome(Outcome::Cancelled)),
+        Kind::Unknown => return Some(Answer::Outcome(Outcome::Unknown(thrown.message))),
+        Kind::Value | Kind::Oversized => {
+            let part = |(media_type, bytes): (_, &Uint8ArraySlice<'_>)| Media {
+                media_type,
+                bytes: Bytes::copy_from_slice(bytes),
+            };
+            let media = media_types.into_iter().zip(media.iter().flatten()).map(part).collect();
+            let body = if matches!(is, Kind::Oversized) { Body::Oversized } else { body };
+            return Some(Answer::Outcome(Outcome::Ok(Output { body, content, media, original })));
+        }
+        Kind::Threw => Failure::new(Code::ToolError, thrown),
+        Kind::Internal => Failure::new(Code::Internal, thrown),
+        Kind::Reported => Failure::reported(thrown),
+    };
+    Some(Answer::Outcome(Outcome::Error(Failure { content, original, ..failure })))
+}
+
+/// As [`read`], where only an outcome makes sense.
+pub fn outcome(
+    channel: &Arc<Channel>,
+    json: Option<String>,
+    notes: Option<String>,
+    media: MediaBytes<'_>,
+) -> Option<Outcome> {
+    match read(channel, json, notes, media)? {
+        Answer::Outcome(outcome) => Some(outcome),
+        Answer::Issues(_) => None,
+    }
+}

@@ -1,0 +1,262 @@
+//! What Rust says to JavaScript, and how it is written. `js/bridge/messages.ts` is the other half.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use napi::bindgen_prelude::{Buffer, Either3};
+use napi_derive::napi;
+use serde::Serialize;
+use toolbay::{
+    CallResult, Error, Event, Id, Identity, Media, Opaque, Output, Run, Status, Text, Trust, arguments::Revival,
+    policy::Proposal,
+};
+
+use crate::{channel::Token, incoming::Kept, port::Port};
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Hook {
+    OnToolCall,
+    CallersOnToolCall,
+    NeedsApproval,
+    OnApproval,
+}
+
+pub enum Question {
+    Input { tool: Text, json: Text, revivals: Vec<Revival> },
+    Output { tool: Text, output: Box<Output> },
+    Hook(Hook, Box<Proposal>),
+    Link(Id),
+}
+
+pub enum Message {
+    Ask {
+        port: Arc<Port>,
+        number: u32,
+        question: Question,
+    },
+    Start {
+        port: Arc<Port>,
+        tool: Text,
+        run: Run,
+    },
+    Interrupted(Token, Status),
+    /// A call's answer. With `more`, its handler works on, and `Ended` follows.
+    Result {
+        port: Arc<Port>,
+        result: Arc<CallResult>,
+        more: bool,
+    },
+    Ended(Token),
+    /// An operation's answer, as JSON text.
+    Value(Token, String),
+    Bytes(Token, Bytes),
+    Failed(Token, Error),
+    /// The next events of an `events` operation.
+    Events(Token, Vec<Event>),
+    /// For the runtime's listeners.
+    Event(Box<Event>),
+    Warning {
+        code: &'static str,
+        message: String,
+    },
+    /// Nothing refers to this kept JavaScript value any more.
+    Release(u32),
+}
+
+/// A plain call's messages carry nothing that JavaScript doesn't have, so they cross as `token * 4 + shortcut`.
+enum Shortcut {
+    JudgeWhatWasSent,
+    RunWhatWasSent,
+    OkWithItsJson,
+    OkWithItsString,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct BytesMessage {
+    pub token: u32,
+    pub bytes: Buffer,
+}
+
+pub type Encoded = Either3<u32, String, BytesMessage>;
+
+impl Message {
+    pub fn encode(self) -> Encoded {
+        if let Some((token, shortcut)) = self.shortcut() {
+            return Either3::A(token * 4 + shortcut as u32);
+        }
+        let addressed = |kind: &str, token: Token| Object::new().field("kind", &kind).field("token", &token);
+        let object = match self {
+            Self::Bytes(token, bytes) => return Either3::C(BytesMessage { token, bytes: Vec::from(bytes).into() }),
+            Self::Ask { port, number, question } => {
+                let ask = |kind| addressed(kind, port.token).field("number", &number);
+                match question {
+                    Question::Input { tool, json, revivals } => {
+                        ask("judgeInput").field("tool", &tool).raw("input", &json).field("revivals", &revivals)
+                    }
+                    Question::Output { tool, output } => ask("judgeOutput").field("tool", &tool).value(
+                        Some(&port),
+                        output.body.json(),
+                        &output.media,
+                        &output.original,
+                    ),
+                    Question::Hook(hook, call) => {
+                        let object = ask("hook").field("hook", &hook).optional("runId", call.identity.run_id.as_ref());
+                        object.raw("call", &Object::new().proposal(&call).end())
+                    }
+                    Question::Link(id) => ask("link").field("id", &id),
+                }
+            }
+            Self::Start { port, tool, run } => addressed("start", port.token)
+                .field("tool", &tool)
+                .field("id", &run.id())
+                .field("trust", &run.trust())
+                .identity(run.identity())
+                .optional("runId", run.identity().run_id.as_ref())
+                .raw("input", run.input()),
+            Self::Interrupted(token, status) => addressed("interrupted", token).field("status", &status),
+            Self::Result { port, result, more } => addressed("result", port.token)
+                .field("more", &more)
+                .raw("result", &Object::new().result(&result, Some(&port)).end()),
+            Self::Ended(token) => addressed("ended", token),
+            Self::Value(token, json) => addressed("value", token).raw("value", &json),
+            Self::Failed(token, error) => addressed("failed", token).field("error", &error),
+            Self::Events(token, events) => addressed("events", token).raw("events", &list(events.iter().map(event))),
+            Self::Event(happened) => Object::new().field("kind", &"event").raw("event", &event(&happened)),
+            Self::Warning { code, message } => {
+                Object::new().field("kind", &"warning").field("code", &code).field("message", &message)
+            }
+            Self::Release(kept) => Object::new().field("kind", &"release").field("kept", &kept),
+        };
+        Either3::B(object.end())
+    }
+
+    fn shortcut(&self) -> Option<(Token, Shortcut)> {
+        let began = |port: &Port, id: Id| port.began.as_ref().is_some_and(|(began, _)| *began == id);
+        match self {
+            Self::Ask { port, number: 0, question: Question::Input { json, revivals, .. } } => {
+                (port.sent(json) && revivals.is_empty()).then_some((port.token, Shortcut::JudgeWhatWasSent))
+            }
+            Self::Start { port, run, .. } => {
+                (began(port, run.id()) && port.sent(run.input()) && run.trust() == Trust::Trusted)
+                    .then_some((port.token, Shortcut::RunWhatWasSent))
+            }
+            Self::Result { port, result, more: false } => {
+                let plain = began(port, result.id)
+                    && result.status == Status::Ok
+                    && result.trust == Trust::Trusted
+                    && result.repairs.is_empty()
+                    && result.media.is_empty()
+                    && result.artifact.is_none()
+                    && result.decision.is_none();
+                let json = result.value.as_ref().filter(|json| plain && port.holds(json))?;
+                if result.content.is(json) {
+                    return Some((port.token, Shortcut::OkWithItsJson));
+                }
+                let unquoted = json.strip_prefix('"')?.strip_suffix('"')?;
+                (unquoted == &*result.content && !unquoted.contains('\\'))
+                    .then_some((port.token, Shortcut::OkWithItsString))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn event(event: &Event) -> String {
+    let object = Object::new().field("type", &event.event_type()).field("seq", &event.seq());
+    match event {
+        Event::Call(call) | Event::AwaitingApproval(call) => object.proposal(call),
+        Event::Emitted { id, name, emission } => {
+            object.field("id", id).field("name", name).field("kind", &emission.kind).raw("data", &emission.data)
+        }
+        Event::Result { result, .. } => object.result(result, None),
+    }
+    .end()
+}
+
+pub fn list(items: impl Iterator<Item = String>) -> String {
+    format!("[{}]", items.collect::<Vec<_>>().join(","))
+}
+
+/// Writes a JSON object whose fields may be JSON text already, which is then copied in without being parsed.
+pub struct Object(Vec<u8>);
+
+impl Object {
+    pub fn new() -> Self {
+        Self(Vec::with_capacity(256))
+    }
+
+    fn key(&mut self, name: &str) {
+        self.0.extend_from_slice(if self.0.is_empty() { b"{\"" } else { b",\"" });
+        self.0.extend_from_slice(name.as_bytes());
+        self.0.extend_from_slice(b"\":");
+    }
+
+    pub fn raw(mut self, name: &str, json: &str) -> Self {
+        self.key(name);
+        self.0.extend_from_slice(json.as_bytes());
+        self
+    }
+
+    pub fn field(mut self, name: &str, value: &impl Serialize) -> Self {
+        self.key(name);
+        if serde_json::to_writer(&mut self.0, value).is_err() {
+            self.0.extend_from_slice(b"null");
+        }
+        self
+    }
+
+    pub fn optional(self, name: &str, value: Option<&impl Serialize>) -> Self {
+        match value {
+            Some(value) => self.field(name, value),
+            None => self,
+        }
+    }
+
+    pub fn end(mut self) -> String {
+        self.0.push(b'}');
+        String::from_utf8(self.0).unwrap_or_default()
+    }
+
+    fn identity(self, identity: &Identity) -> Self {
+        self.field("tenantId", &identity.tenant())
+            .optional("userId", identity.user_id.as_ref())
+            .optional("sessionId", identity.session_id.as_ref())
+    }
+
+    pub fn proposal(self, call: &Proposal) -> Self {
+        self.field("id", &call.id)
+            .field("name", &call.name)
+            .raw("input", &call.input)
+            .field("annotations", &call.annotations)
+            .field("trust", &call.trust)
+            .identity(&call.identity)
+    }
+
+    /// Says where JavaScript finds a value: among those that it keeps, with the call, or here.
+    fn value(self, port: Option<&Port>, json: Option<&Text>, media: &[Media], original: &Opaque) -> Self {
+        if let Some(kept) = original.get::<Kept>() {
+            return self.field("kept", &kept.number);
+        }
+        match json {
+            Some(json) if port.is_some_and(|port| port.holds(json)) => self.field("held", &true),
+            Some(json) => self.raw("value", json),
+            None => self,
+        }
+        .optional("media", Some(&media).filter(|media| !media.is_empty()))
+    }
+
+    fn result(self, result: &CallResult, port: Option<&Port>) -> Self {
+        self.field("id", &result.id)
+            .optional("callId", result.call_id.as_ref())
+            .field("name", &result.name)
+            .field("status", &result.status)
+            .value(port, result.value.as_ref(), &result.media, &result.original)
+            .field("content", &result.content)
+            .optional("error", result.error.as_ref())
+            .optional("artifact", result.artifact.as_ref())
+            .field("trust", &result.trust)
+            .field("repairs", &result.repairs)
+            .optional("decision", result.decision.as_ref())
+    }
+}

@@ -1,0 +1,154 @@
+//! The runtime's asynchronous methods, other than `call`.
+
+use std::{sync::Arc, time::Duration};
+
+use napi::bindgen_prelude::External;
+use napi_derive::napi;
+use serde::Deserialize;
+use toolbay::{
+    Access, CallOptions, Code, Engine, Error, Identity, Outcome, Result, Status,
+    store::{Query, Record},
+};
+
+use crate::{
+    calls::deliver,
+    from_json,
+    host::Host,
+    incoming::{self, MediaBytes},
+    message::{Message, Object, list},
+    port::{Extras, Port},
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Method {
+    Ready,
+    Close,
+    Get,
+    Wait,
+    Cancel,
+    Events,
+    Resume,
+    Resolve,
+    Approvals,
+    Approve,
+    Deny,
+    Records,
+    Record,
+    ReadArtifact,
+}
+
+/// The arguments of all methods. Each takes those that it needs.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Operation {
+    method: Method,
+    #[serde(default)]
+    id: String,
+    tenant_id: Option<String>,
+    by: Option<String>,
+    reason: Option<String>,
+    /// An approver's edit, as JSON text.
+    input: Option<String>,
+    grace_ms: Option<u64>,
+    status: Option<Status>,
+    limit: Option<usize>,
+}
+
+/// Begins an operation. Only `resolve` comes with an outcome.
+#[napi(catch_unwind)]
+pub fn begin_operation(
+    host: &External<Host>,
+    token: u32,
+    operation: String,
+    extras: u32,
+    json: Option<String>,
+    notes: Option<String>,
+    media: MediaBytes<'_>,
+) {
+    let outcome = incoming::outcome(&host.channel, json, notes, media);
+    let port = Port::new(token, &host.channel, None, Extras(extras));
+    let options = port.options(Identity::default(), Extras(extras));
+    let engine = host.engine.clone();
+    host.spawn(port.clone(), async move {
+        if let Err(error) = operate(&engine, &port, &operation, outcome, options).await {
+            port.channel.post(Message::Failed(token, error));
+        }
+    });
+}
+
+async fn operate(
+    engine: &Engine,
+    port: &Arc<Port>,
+    operation: &str,
+    outcome: Option<Outcome>,
+    options: CallOptions,
+) -> Result<()> {
+    let Operation { method, id, tenant_id, by, reason, input, grace_ms, status, limit } =
+        from_json(operation, Code::InvalidArgument)?;
+    let access = tenant_id.map_or(Access::Operator, Access::Tenant);
+    let value = |json: String| Message::Value(port.token, json);
+    let result = |result| Message::Result { port: port.clone(), result, more: false };
+    let locals = &options.locals;
+
+    let answer = match method {
+        Method::Ready => engine.ready().await.map(|()| value("null".into()))?,
+        Method::Close => {
+            engine.close(grace_ms.map(Duration::from_millis)).await;
+            value("null".into())
+        }
+        Method::Get => result(engine.get(id.parse()?, &access).await?),
+        Method::Wait => result(engine.wait(id.parse()?, &access).await?),
+        Method::Cancel => result(engine.cancel(id.parse()?, &access).await?),
+        Method::Events => {
+            let mut events = engine.events(id.parse()?, access);
+            while let Some(batch) = events.next_batch().await? {
+                port.channel.post(Message::Events(port.token, batch));
+            }
+            value("null".into())
+        }
+        Method::Resume => {
+            deliver(engine, port.clone(), engine.resume(id.parse()?, &access, options).await?).await;
+            return Ok(());
+        }
+        Method::Resolve => {
+            let outcome = outcome.ok_or_else(|| Error::new(Code::InvalidArgument, "resolve needs an outcome."))?;
+            result(engine.resolve(id.parse()?, &access, outcome, by, locals).await?)
+        }
+        Method::Approvals => {
+            value(list(engine.approvals(&access).await?.iter().map(|call| Object::new().proposal(call).end())))
+        }
+        Method::Approve => result(engine.approve(id.parse()?, &access, by, input.map(Into::into), locals).await?),
+        Method::Deny => result(engine.deny(id.parse()?, &access, by, reason).await?),
+        Method::Records => {
+            let records = engine.records(&access, Query { status, limit, ..Query::default() }).await?;
+            value(list(records.iter().map(|record| entry(engine, record))))
+        }
+        Method::Record => value(entry(engine, &engine.record(id.parse()?, &access).await?)),
+        Method::ReadArtifact => Message::Bytes(port.token, engine.read_artifact(&id, &access).await?),
+    };
+    port.channel.post(answer);
+    Ok(())
+}
+
+/// A record, as the CLI shows it.
+fn entry(engine: &Engine, record: &Record) -> String {
+    let result = engine.result_of(record);
+    let object = Object::new()
+        .proposal(&record.call)
+        .optional("runId", record.call.identity.run_id.as_ref())
+        .optional("callId", record.call_id.as_ref())
+        .field("status", &result.status)
+        .field("createdAt", &record.created_at)
+        .field("updatedAt", &record.updated_at)
+        .optional("expiresAt", Some(&record.expires_at).filter(|_| record.stage.is_waiting()))
+        .field("repairs", &record.repairs)
+        .optional("decision", record.decision.as_ref())
+        .optional("resolution", record.resolution.as_ref())
+        .field("content", &result.content)
+        .optional("error", result.error.as_ref());
+    match &record.edit {
+        Some(edit) => object.raw("editedInput", edit).end(),
+        None => object.end(),
+    }
+}

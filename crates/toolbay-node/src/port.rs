@@ -1,0 +1,220 @@
+//! The Rust end of one JavaScript call or operation, and the engine's traits as requests to it.
+//!
+//! The engine carries a [`Port`] as the call's `locals`, which is how a hook or an executor finds its way back.
+
+use std::{sync::Arc, task::Wake};
+
+use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use toolbay::{
+    CallOptions, Code, Error, Executor, Failure, Id, Identity, InputJudge, Opaque, Outcome, Output, OutputJudge, Run,
+    Status, Text,
+    arguments::Candidate,
+    policy::{Approver, CallHook, Consent, Linker, Predicate, Proposal, Verdict, predicate_answer},
+    schema::Issue,
+};
+
+use crate::{
+    channel::{Channel, Token},
+    message::{Hook, Message, Question},
+};
+
+pub struct Port {
+    pub token: Token,
+    pub channel: Arc<Channel>,
+    /// The id and the argument text that JavaScript has for a call that it began, which needn't cross again.
+    pub began: Option<(Id, Text)>,
+    pub signal: Option<CancellationToken>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    asked: u32,
+    open_questions: Vec<(u32, oneshot::Sender<Answer>)>,
+    /// Present once a JavaScript handler has been started.
+    pub run: Option<Run>,
+    /// The JSON of the value that JavaScript reported last and still holds.
+    pub last_value: Option<Text>,
+}
+
+pub enum Answer {
+    Outcome(Outcome),
+    Issues(Vec<Issue>),
+}
+
+/// What a caller's options hold besides identity.
+#[derive(Clone, Copy, Default)]
+pub struct Extras(pub u32);
+
+impl Extras {
+    const SIGNAL: u32 = 1;
+    const HOOK: u32 = 2;
+    const UNWRITABLE: u32 = 4;
+
+    /// Whether the arguments' place is taken by the JSON of an error that says why they have no JSON.
+    pub fn unwritable(self) -> bool {
+        self.0 & Self::UNWRITABLE != 0
+    }
+}
+
+impl Port {
+    pub fn new(token: Token, channel: &Arc<Channel>, began: Option<(Id, Text)>, extras: Extras) -> Arc<Self> {
+        let signal = (extras.0 & Extras::SIGNAL != 0).then(CancellationToken::new);
+        Arc::new(Self { token, channel: channel.clone(), began, signal, state: Mutex::default() })
+    }
+
+    pub fn options(self: &Arc<Self>, identity: Identity, extras: Extras) -> CallOptions {
+        let on_tool_call =
+            (extras.0 & Extras::HOOK != 0).then(|| Arc::new(Js(Hook::CallersOnToolCall)) as Arc<dyn CallHook>);
+        CallOptions { identity, signal: self.signal.clone(), locals: Opaque::new(self.clone()), on_tool_call }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Whether this is the very text of the arguments that JavaScript sent.
+    pub fn sent(&self, json: &Text) -> bool {
+        self.began.as_ref().is_some_and(|(_, sent)| sent.is(json))
+    }
+
+    /// Whether JavaScript still holds the value that this JSON was written from.
+    pub fn holds(&self, json: &Text) -> bool {
+        self.state().last_value.as_ref().is_some_and(|held| held.is(json))
+    }
+
+    pub fn answer(&self, number: u32, answer: Answer) {
+        let mut state = self.state();
+        // Questions are numbered so that a late answer to an abandoned one can't be taken for another's.
+        if let Some(index) = state.open_questions.iter().position(|(open, _)| *open == number) {
+            let _unheard = state.open_questions.swap_remove(index).1.send(answer);
+        }
+    }
+
+    /// Lets go of the run, which refers back to the port.
+    pub fn close(&self) {
+        let state = std::mem::take(&mut *self.state());
+        drop(state);
+    }
+}
+
+impl Wake for Port {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.channel.wake(self.token);
+    }
+}
+
+fn gone() -> Failure {
+    Error::new(Code::Internal, "The JavaScript side of the call is gone.").into()
+}
+
+async fn ask(locals: &Opaque, question: impl FnOnce(&Port) -> Question) -> Result<Answer, Failure> {
+    let port = locals.shared::<Port>().ok_or_else(gone)?;
+    let (reply, answer) = oneshot::channel();
+    let question = question(&port);
+    let number = {
+        let mut state = port.state();
+        let number = state.asked;
+        state.asked += 1;
+        state.open_questions.push((number, reply));
+        number
+    };
+    port.channel.post(Message::Ask { port: port.clone(), number, question });
+    match answer.await.map_err(|_| gone())? {
+        Answer::Outcome(Outcome::Error(failure)) => Err(failure),
+        answer => Ok(answer),
+    }
+}
+
+/// Asks a hook, and gives the JSON of what it returned.
+async fn ask_for_json(locals: &Opaque, question: Question) -> Result<Option<Text>, Failure> {
+    match ask(locals, |_| question).await? {
+        Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Json(json), .. })) => Ok(Some(json)),
+        Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Absent, .. })) => Ok(None),
+        _ => Err(Error::new(Code::PolicyError, "The hook's answer can't be read.").into()),
+    }
+}
+
+/// A function that lives in JavaScript.
+pub struct Js<T>(pub T);
+
+#[async_trait]
+impl CallHook for Js<Hook> {
+    async fn verdict(&self, call: &Proposal, locals: &Opaque) -> Result<Verdict, Failure> {
+        let answer = ask_for_json(locals, Question::Hook(self.0, Box::new(call.clone()))).await?;
+        Ok(Verdict::from_answer(answer.as_deref())?)
+    }
+}
+
+#[async_trait]
+impl Predicate for Js<Hook> {
+    async fn needs_approval(&self, call: &Proposal, locals: &Opaque) -> Result<bool, Failure> {
+        let answer = ask_for_json(locals, Question::Hook(self.0, Box::new(call.clone()))).await?;
+        Ok(predicate_answer(answer.as_deref())?)
+    }
+}
+
+#[async_trait]
+impl Approver for Js<Hook> {
+    async fn consent(&self, call: &Proposal, locals: &Opaque) -> Result<Consent, Failure> {
+        let answer = ask_for_json(locals, Question::Hook(self.0, Box::new(call.clone()))).await?;
+        Ok(Consent::from_answer(answer.as_deref()))
+    }
+}
+
+#[async_trait]
+impl Linker for Js<()> {
+    async fn link(&self, id: Id, locals: &Opaque) -> Result<String, Failure> {
+        let answer = ask_for_json(locals, Question::Link(id)).await?;
+        let link = answer.and_then(|json| serde_json::from_str(&json).ok());
+        link.ok_or_else(|| Error::new(Code::InvalidDefinition, "It must return a string.").into())
+    }
+}
+
+/// The JavaScript parts of the named tool.
+pub struct ToolName(pub Text);
+
+#[async_trait]
+impl InputJudge for Js<ToolName> {
+    async fn judge(&self, candidate: &Candidate, locals: &Opaque) -> Result<Vec<Issue>, Failure> {
+        let (json, revivals) = (candidate.json().clone(), candidate.revivals().to_vec());
+        match ask(locals, |_| Question::Input { tool: self.0.0.clone(), json, revivals }).await? {
+            Answer::Issues(issues) => Ok(issues),
+            Answer::Outcome(_) => Ok(Vec::new()),
+        }
+    }
+}
+
+#[async_trait]
+impl OutputJudge for Js<ToolName> {
+    async fn judge(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure> {
+        let content = output.content.clone();
+        match ask(locals, |_| Question::Output { tool: self.0.0.clone(), output: Box::new(output) }).await? {
+            Answer::Issues(issues) => Ok(Err(issues)),
+            Answer::Outcome(Outcome::Ok(parsed)) => Ok(Ok(Output { content, ..parsed })),
+            Answer::Outcome(_) => Err(gone()),
+        }
+    }
+}
+
+impl Executor for Js<ToolName> {
+    fn start(&self, run: Run) {
+        if let Some(port) = run.locals().shared::<Port>() {
+            port.state().run = Some(run.clone());
+            port.channel.post(Message::Start { port: port.clone(), tool: self.0.0.clone(), run });
+        }
+    }
+
+    fn interrupted(&self, locals: &Opaque, status: Status) {
+        if let Some(port) = locals.get::<Port>() {
+            port.channel.post(Message::Interrupted(port.token, status));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `runtime.provider()`: a dialect, and the turns that are answered in it.
+
+use std::sync::Arc;
+
+use napi::bindgen_prelude::External;
+use napi_derive::napi;
+use serde_json::json;
+use tokio::sync::oneshot;
+use toolbay::{
+    CallRequest, CallResult, Code, Identity,
+    dialect::{Dialect, TurnCall},
+};
+
+use crate::{
+    calls::deliver,
+    from_json,
+    host::Host,
+    message::Message,
+    port::{Extras, Port},
+    thrown, to_json,
+};
+
+/// The calls of one assistant's turn.
+pub struct Turn {
+    dialect: Arc<Dialect>,
+    calls: Vec<TurnCall>,
+}
+
+/// Exports the runtime's tools, as they are now.
+#[napi(catch_unwind)]
+pub fn create_dialect(host: &External<Host>, provider: String, strict: bool) -> napi::Result<External<Arc<Dialect>>> {
+    let dialect = provider.parse().and_then(|provider| host.engine.dialect(provider, strict)).map_err(thrown)?;
+    Ok(External::new(Arc::new(dialect)))
+}
+
+/// `{ tools, warnings }`, as JSON.
+#[napi(catch_unwind)]
+pub fn dialect_exports(dialect: &External<Arc<Dialect>>) -> String {
+    json!({ "tools": dialect.tools(), "warnings": dialect.warnings() }).to_string()
+}
+
+/// What a provider would refuse or lose, as JSON.
+#[napi(catch_unwind)]
+pub fn check_tools(host: &External<Host>, provider: String, strict: bool) -> napi::Result<String> {
+    Ok(to_json(&host.engine.check(provider.parse().map_err(thrown)?, strict)))
+}
+
+/// Finds the calls in an assistant's turn.
+#[napi(catch_unwind)]
+pub fn read_turn(dialect: &External<Arc<Dialect>>, turn: String) -> napi::Result<External<Turn>> {
+    Ok(External::new(Turn { dialect: Arc::clone(dialect), calls: dialect.read_turn(&turn).map_err(thrown)? }))
+}
+
+/// How many calls a turn has.
+#[napi(catch_unwind)]
+pub fn turn_length(turn: &External<Turn>) -> u32 {
+    turn.calls.len() as u32
+}
+
+/// Begins a turn. Each of `call_tokens` gets its call's result, and `token` the messages to append.
+#[napi(catch_unwind)]
+pub fn begin_turn(
+    host: &External<Host>,
+    turn: &External<Turn>,
+    token: u32,
+    call_tokens: Vec<u32>,
+    extras: u32,
+    identity: String,
+) -> napi::Result<()> {
+    let identity: Identity = from_json(&identity, Code::InvalidArgument).map_err(thrown)?;
+    let (mut requests, mut replies) = (Vec::new(), Vec::new());
+    for (call, token) in turn.calls.iter().zip(call_tokens) {
+        let port = Port::new(token, &host.channel, None, Extras(extras));
+        requests.push((
+            CallRequest::in_dialect(call, turn.dialect.clone()),
+            port.options(identity.clone(), Extras(extras)),
+        ));
+        let (reply, result) = oneshot::channel();
+        replies.push(reply);
+        let engine = host.engine.clone();
+        host.spawn(port.clone(), async move {
+            match result.await {
+                Ok(result) => deliver(&engine, port, result).await,
+                Err(_) => port.channel.post(Message::Ended(token)),
+            }
+        });
+    }
+
+    let (engine, dialect, calls) = (host.engine.clone(), turn.dialect.clone(), turn.calls.clone());
+    let port = Port::new(token, &host.channel, None, Extras::default());
+    host.spawn(port.clone(), async move {
+        let results = engine.call_turn(requests).await;
+        let answers: Vec<CallResult> = results.iter().map(|result| CallResult::clone(result)).collect();
+        port.channel.post(Message::Value(token, dialect.answer(&calls, &answers)));
+        for (reply, result) in replies.into_iter().zip(results) {
+            let _unheard = reply.send(result);
+        }
+    });
+    Ok(())
+}
+
+/// The messages that deliver late results, as JSON.
+#[napi(catch_unwind)]
+pub fn follow_up(dialect: &External<Arc<Dialect>>, results: String) -> napi::Result<String> {
+    let results: Vec<CallResult> = from_json(&results, Code::InvalidArgument).map_err(thrown)?;
+    Ok(dialect.follow_up(&results))
+}

@@ -1,0 +1,141 @@
+//! Building a runtime, and giving it tools.
+
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{External, Function, Uint8ArraySlice};
+use napi_derive::napi;
+use serde::Deserialize;
+use serde_json::Value;
+use toolbay::{
+    Annotations, Approval, Code, Config, Contract, Definition, Engine, Error, Executor, Parts, Result, Text, Trust,
+    policy::Hooks, results::Overrides,
+};
+
+use crate::{
+    channel::Channel,
+    component::{self, Placement},
+    from_json,
+    host::Host,
+    message::Hook,
+    port::{Js, ToolName},
+    thrown, to_json,
+};
+
+/// The tenant of a call that names none.
+#[napi]
+pub const DEFAULT_TENANT: &str = toolbay::DEFAULT_TENANT;
+
+/// What a runtime is plugged into. JavaScript keeps the hooks, and only says which there are.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Plugs {
+    store: Option<String>,
+    artifacts: Option<String>,
+    on_tool_call: bool,
+    on_approval: bool,
+    link: bool,
+}
+
+/// Builds a runtime. `take_messages` is called whenever there are messages that JavaScript doesn't know of.
+#[napi(catch_unwind)]
+pub fn create_host(config: String, plugs: String, take_messages: Function<'_, (), ()>) -> napi::Result<External<Host>> {
+    let channel = Arc::new(Channel::new(&take_messages)?);
+    let engine = build(&config, &plugs, &channel).map_err(thrown)?;
+    Ok(External::new(Host::new(engine, channel)))
+}
+
+fn build(config: &str, plugs: &str, channel: &Arc<Channel>) -> Result<Engine> {
+    let config: Config = from_json(config, Code::InvalidDefinition)?;
+    let plugs: Plugs = from_json(plugs, Code::InvalidDefinition)?;
+    let toolbay_store::Storage { store, artifacts } =
+        toolbay_store::at(plugs.store.as_deref(), plugs.artifacts.as_deref())?;
+    let hooks = Hooks {
+        on_tool_call: plugs.on_tool_call.then(|| Arc::new(Js(Hook::OnToolCall)) as _),
+        on_approval: plugs.on_approval.then(|| Arc::new(Js(Hook::OnApproval)) as _),
+        link: plugs.link.then(|| Arc::new(Js(())) as _),
+    };
+    Engine::with_parts(config, Parts { store, artifacts, hooks, observer: Some(channel.clone()) })
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ToolSpec {
+    description: String,
+    input: Option<SchemaSpec>,
+    output: Option<SchemaSpec>,
+    #[serde(default)]
+    annotations: Annotations,
+    approval: ApprovalSpec,
+    #[serde(default)]
+    result_trust: Trust,
+    timeout_ms: Option<u64>,
+    #[serde(default)]
+    results: Overrides,
+    wasm: Option<Placement>,
+}
+
+#[derive(Deserialize)]
+struct SchemaSpec {
+    schema: Value,
+    /// Whether a schema library's validator has the last word.
+    library: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum ApprovalSpec {
+    Never,
+    Always,
+    Sometimes,
+}
+
+/// Adds a tool. `component` is given for one whose wasm comes as bytes.
+#[napi(catch_unwind)]
+pub fn register(
+    host: &External<Host>,
+    name: String,
+    spec: String,
+    component: Option<Uint8ArraySlice<'_>>,
+) -> napi::Result<()> {
+    let definition = define(&host.engine, &name, &spec, component.as_deref()).map_err(|mut error: Error| {
+        error.message = format!("Tool {name:?}: {}", error.message);
+        error
+    });
+    definition.and_then(|definition| host.engine.register(definition)).map_err(thrown)
+}
+
+fn define(engine: &Engine, name: &str, spec: &str, bytes: Option<&[u8]>) -> Result<Definition> {
+    let spec: ToolSpec = from_json(spec, Code::InvalidDefinition)?;
+    let js = Arc::new(Js(ToolName(Text::from(name))));
+    let executor: Arc<dyn Executor> = match spec.wasm {
+        Some(placement) => Arc::new(component::tool(placement, bytes, engine.limits())?),
+        None => js.clone(),
+    };
+    let mut definition = Definition::new(name, spec.description, executor);
+    definition.input =
+        spec.input.map(|input| Contract { schema: input.schema, judge: input.library.then(|| js.clone() as _) });
+    definition.output =
+        spec.output.map(|output| Contract { schema: output.schema, judge: output.library.then(|| js as _) });
+    definition.annotations = spec.annotations;
+    definition.approval = match spec.approval {
+        ApprovalSpec::Never => Approval::Never,
+        ApprovalSpec::Always => Approval::Always,
+        ApprovalSpec::Sometimes => Approval::When(Arc::new(Js(Hook::NeedsApproval))),
+    };
+    definition.result_trust = spec.result_trust;
+    definition.timeout_ms = spec.timeout_ms;
+    definition.results = spec.results;
+    Ok(definition)
+}
+
+/// The registered tools, as JSON.
+#[napi(catch_unwind)]
+pub fn list_tools(host: &External<Host>) -> String {
+    to_json(&host.engine.tools())
+}
+
+/// The runtime's limits, as JSON.
+#[napi(catch_unwind)]
+pub fn limits(host: &External<Host>) -> String {
+    to_json(host.engine.limits())
+}

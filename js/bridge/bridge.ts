@@ -1,0 +1,151 @@
+// One runtime's connection to the core. The core decides what happens next; this takes its messages and hands them on.
+
+import { messageOf } from "../define/errors.js";
+import type { Media } from "../define/media.js";
+import type { ToolSpec } from "../define/types.js";
+import type { CallEvent, CallResult, RuntimeOptions } from "../runtime-types.js";
+import type { Message, ValueRef, WireEvent, WireResult } from "./messages.js";
+import { attempt, type Host, type Native, native, wire } from "./native.js";
+import type { Task } from "./task.js";
+
+/** What JSON can't carry of a result: the value or the error itself, and its media. */
+export interface Original {
+  readonly value: unknown;
+  readonly media: readonly Media[];
+}
+
+export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval"> {
+  readonly link?: ((id: string) => unknown) | undefined;
+}
+
+export interface Storage {
+  readonly store?: string | undefined;
+  readonly artifacts?: string | undefined;
+}
+
+type Listener = (event: CallEvent) => unknown;
+
+/** A shortcut must fit a small integer. */
+const TOKENS = 2 ** 28;
+
+/** Lets the addon reach a bridge without keeping an idle one from being collected. */
+class Anchor {
+  idle: WeakRef<Bridge> | undefined;
+  busy: Bridge | undefined;
+  readonly takeMessages = (): void => (this.busy ?? this.idle?.deref())?.takeMessages();
+}
+
+export class Bridge {
+  readonly native: Native = native();
+  readonly host: Host;
+  readonly hooks: Hooks;
+  readonly tools = new Map<string, ToolSpec>();
+  readonly #anchor = new Anchor();
+  readonly #tasks = new Map<number, Task>();
+  readonly #originals = new Map<number, Original>();
+  readonly #listeners = new Map<string, Set<{ readonly listener: Listener }>>();
+  #lastToken = 0;
+  #lastOriginal = 0;
+  #taking = false;
+
+  constructor(config: object = {}, hooks: Hooks = {}, storage: Storage = {}) {
+    const plugs = { ...storage, onToolCall: !!hooks.onToolCall, onApproval: !!hooks.onApproval, link: !!hooks.link };
+    this.hooks = hooks;
+    this.host = attempt((addon) => addon.createHost(wire(config), wire(plugs), this.#anchor.takeMessages));
+    this.#anchor.idle = new WeakRef(this);
+  }
+
+  /** Gives a task its token. */
+  add(task: Task): number {
+    do this.#lastToken = (this.#lastToken + 1) % TOKENS;
+    while (this.#tasks.has(this.#lastToken));
+    this.#tasks.set(this.#lastToken, task);
+    this.#anchor.busy = this;
+    return this.#lastToken;
+  }
+
+  remove(token: number): void {
+    this.#tasks.delete(token);
+    if (this.#tasks.size === 0) this.#anchor.busy = undefined;
+  }
+
+  /** Lets the core go on until it waits. Called from inside a message, it leaves the work to the outer loop. */
+  takeMessages(): void {
+    if (this.#taking) return;
+    this.#taking = true;
+    try {
+      for (
+        let message = this.native.nextMessage(this.host);
+        message !== null;
+        message = this.native.nextMessage(this.host)
+      ) {
+        if (typeof message === "number") this.#tasks.get(message >> 2)?.receive(message & 3);
+        else if (typeof message === "string") this.#dispatch(JSON.parse(message) as Message);
+        else this.#tasks.get(message.token)?.receive({ kind: "value", value: message.bytes });
+      }
+    } finally {
+      this.#taking = false;
+    }
+  }
+
+  #dispatch(message: Message): void {
+    if ("token" in message) this.#tasks.get(message.token)?.receive(message);
+    else if (message.kind === "event") this.#notify(this.event(message.event));
+    else if (message.kind === "warning") warn(message.code, message.message);
+    else this.#originals.delete(message.kept);
+  }
+
+  /** Keeps what JSON can't carry, until the core releases the number. */
+  keep(original: Original): number {
+    this.#lastOriginal = (this.#lastOriginal + 1) >>> 0;
+    this.#originals.set(this.#lastOriginal, original);
+    return this.#lastOriginal;
+  }
+
+  /** The value that a message refers to. `held` is the last one that the task reported. */
+  original({ kept, held, value, media = [] }: ValueRef, heldValue?: unknown): Original {
+    const original = kept === undefined ? undefined : this.#originals.get(kept);
+    const parts = media.map(({ type, bytes }) => ({ type, bytes: Buffer.from(bytes, "base64") }));
+    return original ?? { value: held ? heldValue : value, media: parts };
+  }
+
+  result(wired: WireResult, heldValue?: unknown): CallResult {
+    const { kept, held: _held, value: _value, error, ...result } = wired;
+    const { value, media } = this.original(wired, heldValue);
+    if (!error) return { ...result, value, media: [...media] } as CallResult;
+    return { ...result, media: [], error: kept === undefined ? error : { ...error, cause: value } } as CallResult;
+  }
+
+  event(wired: WireEvent): CallEvent {
+    return (wired.type === "tool_result" ? this.result(wired) : wired) as CallEvent;
+  }
+
+  on(type: string, listener: Listener): () => void {
+    attempt((addon) => addon.listen(this.host, type, true));
+    const subscription = { listener };
+    const subscriptions = this.#listeners.get(type) ?? new Set();
+    this.#listeners.set(type, subscriptions.add(subscription));
+    return () => {
+      subscriptions.delete(subscription);
+      this.native.listen(this.host, type, subscriptions.size > 0);
+    };
+  }
+
+  /** A listener only watches: its failure is a warning, and changes nothing for the call or other listeners. */
+  #notify(event: CallEvent): void {
+    const failed = (thrown: unknown): void =>
+      warn("TOOLBAY_LISTENER", `A ${event.type} listener threw: ${messageOf(thrown)}`);
+    for (const { listener } of [...(this.#listeners.get(event.type) ?? [])]) {
+      try {
+        const returned = listener(event);
+        if (returned !== undefined) Promise.resolve(returned).catch(failed);
+      } catch (thrown) {
+        failed(thrown);
+      }
+    }
+  }
+}
+
+export function warn(code: string, message: string): void {
+  process.emitWarning(message, { type: "ToolbayWarning", code });
+}

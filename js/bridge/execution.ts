@@ -1,0 +1,182 @@
+// Runs a JavaScript handler, and gives it its context.
+
+import type { CallerContext, CallLocals, Context, Trust, Wording } from "../define/context.js";
+import { ToolbayError } from "../define/errors.js";
+import type { ToolSpec } from "../define/types.js";
+import type { CallOptions } from "../runtime-types.js";
+import { serialize } from "../values/serialize.js";
+import { warn } from "./bridge.js";
+import type { Caller } from "./messages.js";
+import { How, type Report } from "./native.js";
+import { NOTHING, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
+import type { Task } from "./task.js";
+
+const NO_LOCALS: CallLocals = Object.freeze({});
+const warnedOfReturn = new WeakSet<object>();
+
+export function callerContext(
+  caller: Caller,
+  tool: ToolSpec,
+  { locals = NO_LOCALS }: CallOptions,
+): CallerContext<object> {
+  const { id, trust, tenantId, userId, sessionId, runId } = caller;
+  return { id, trust, tenantId, userId, sessionId, runId, options: tool.options, locals };
+}
+
+export class Execution {
+  readonly #task: Task;
+  readonly #tool: ToolSpec;
+  readonly #context: HandlerContext;
+  #controller: AbortController | undefined;
+  #finished = false;
+
+  constructor(task: Task, tool: ToolSpec, caller: Caller) {
+    const { native, host } = task.bridge;
+    this.#task = task;
+    this.#tool = tool;
+    this.#context = new HandlerContext(this, caller, tool, task.options, native.deadline(host, task.token));
+  }
+
+  start(input: unknown): void {
+    // Calls that the app makes side by side have all begun before an untrusted one can taint their session.
+    if (this.#tool.resultTrust === "untrusted") queueMicrotask(() => this.#run(input));
+    else this.#run(input);
+  }
+
+  #run(input: unknown): void {
+    const { work } = this.#tool;
+    if (work.kind === "component") return;
+    const { handler, kind } = work;
+    const { bridge } = this.#task;
+    whenSettled(
+      () => handler(input, this.#context),
+      (value) => {
+        if (kind === "run") this.#returned(value);
+        else if (this.#isOpen) this.#report(How.Finish, value, reportValue(bridge, value));
+      },
+      (thrown) => {
+        if (this.#isOpen) this.#report(How.Finish, undefined, reportThrown(bridge, thrown));
+      },
+    );
+  }
+
+  get #isOpen(): boolean {
+    return !this.#finished && !this.#task.ended;
+  }
+
+  #returned(value: unknown): void {
+    const { name, work } = this.#tool;
+    if (this.reportOutcome(How.Returned, value) === null || value === undefined || warnedOfReturn.has(work)) return;
+    warnedOfReturn.add(work);
+    const message = `Tool "${name}" returned a value from run without calling ctx.finish, so it is still running.`;
+    warn("TOOLBAY_RUN_RETURNED", `${message} Call ctx.finish(value), or define it with execute.`);
+  }
+
+  reportOutcome(how: number, given: unknown, wording?: Wording): number | null {
+    const { content } = wording ?? {};
+    if (content !== undefined && typeof content !== "string") {
+      throw new ToolbayError("invalid_argument", "content must be a string: it is the text that the model gets.");
+    }
+    if (!this.#isOpen) return null;
+    if (given === undefined && content === undefined && how !== How.Partial) {
+      return this.#report(how, undefined, NOTHING);
+    }
+    const stands = given === undefined && how === How.Finish;
+    const { value, report } = reportOutcome(
+      this.#task.bridge,
+      stands ? { status: "ok", value: this.#task.heldValue } : given,
+      content,
+    );
+    return this.#report(how, value, report);
+  }
+
+  #report(how: number, value: unknown, report: Report): number | null {
+    const task = this.#task;
+    const { bridge } = task;
+    const seq = bridge.native.report(bridge.host, task.token, how, report[0], report[1], report[2]);
+    if (seq !== null && report !== NOTHING) {
+      task.heldValue = value;
+      task.heldJson = report[0];
+    }
+    if (how === How.Finish) this.#finished = true;
+    bridge.takeMessages();
+    return seq;
+  }
+
+  emit(kind: string, data: unknown): number | null {
+    if (typeof kind !== "string")
+      throw new ToolbayError("invalid_argument", "emit takes the event's kind first, as a string.");
+    if (!this.#isOpen) return null;
+    const { bridge, token } = this.#task;
+    const { json, oversized } = serialize(data);
+    if (oversized) throw new ToolbayError("limit_exceeded", "The event is too large to write: over limits.eventBytes.");
+    const seq = bridge.native.emit(bridge.host, token, kind, json ?? "null");
+    bridge.takeMessages();
+    return seq;
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  /** The call has ended without the handler. */
+  interrupt(status: string): void {
+    const callers = this.#task.options.signal;
+    const cancelled = callers?.aborted ? callers.reason : new DOMException("The call was stopped.", "AbortError");
+    this.#finished = true;
+    this.#controller ??= new AbortController();
+    this.#controller.abort(status === "timeout" ? new DOMException("The call timed out.", "TimeoutError") : cancelled);
+  }
+}
+
+/** Most handlers use little of their context, so whatever costs something is made when it is read. */
+class HandlerContext implements Context {
+  readonly id: string;
+  readonly idempotencyKey: string;
+  readonly tenantId: string;
+  readonly userId: string | undefined;
+  readonly sessionId: string | undefined;
+  readonly runId: string | undefined;
+  readonly trust: Trust;
+  readonly options: object;
+  readonly locals: CallLocals;
+  readonly #execution: Execution;
+  readonly #deadline: number | null;
+
+  constructor(execution: Execution, caller: Caller, tool: ToolSpec, options: CallOptions, deadline: number | null) {
+    this.id = caller.id;
+    this.idempotencyKey = caller.id;
+    this.tenantId = caller.tenantId;
+    this.userId = caller.userId;
+    this.sessionId = caller.sessionId;
+    this.runId = caller.runId;
+    this.trust = caller.trust;
+    this.options = tool.options;
+    this.locals = options.locals ?? NO_LOCALS;
+    this.#execution = execution;
+    this.#deadline = deadline;
+  }
+
+  get signal(): AbortSignal {
+    return this.#execution.signal;
+  }
+
+  get deadline(): Date | undefined {
+    return this.#deadline === null ? undefined : new Date(this.#deadline);
+  }
+
+  // These throw for a misuse rather than reject, since handlers often don't await them.
+
+  get emit(): Context["emit"] {
+    return (kind, data) => Promise.resolve(this.#execution.emit(kind, data));
+  }
+
+  get emitResult(): Context["emitResult"] {
+    return (value, wording) => Promise.resolve(this.#execution.reportOutcome(How.Partial, value, wording));
+  }
+
+  get finish(): Context["finish"] {
+    return (value, wording) => Promise.resolve(this.#execution.reportOutcome(How.Finish, value, wording));
+  }
+}

@@ -1,0 +1,63 @@
+// What Rust says. `crates/toolbay-node/src/message.rs` writes it.
+
+import type { Trust } from "../define/context.js";
+import type { CallError, CallResult, ToolCall } from "../runtime-types.js";
+import type { NativeError } from "./native.js";
+
+/** A plain call's messages carry nothing that JavaScript doesn't have, so they come as `token * 4 + shortcut`. */
+export const Shortcut = { JudgeWhatWasSent: 0, RunWhatWasSent: 1, OkWithItsJson: 2, OkWithItsString: 3 } as const;
+
+/** Says where a value is: kept by the bridge under a number, held by the task, or right here. */
+export interface ValueRef {
+  kept?: number;
+  held?: true;
+  value?: unknown;
+  media?: { type: string; bytes: string }[];
+}
+
+export type WireResult = Omit<CallResult, "media" | "value" | "error"> & ValueRef & { error?: CallError };
+export type WireEvent =
+  ({ type: "tool_result" } & WireResult) | { type: "tool_call" | "tool_awaiting_approval" | "tool_event" };
+
+/** A string in the arguments that stands for a Date or a BigInt. */
+export interface Revival {
+  path: (string | number)[];
+  kind: "date" | "bigint";
+}
+
+export interface Caller {
+  id: string;
+  trust: Trust;
+  tenantId: string;
+  userId?: string | undefined;
+  sessionId?: string | undefined;
+  runId?: string | undefined;
+}
+
+export type Question = { number: number } & (
+  | { kind: "judgeInput"; tool: string; input: unknown; revivals: Revival[] }
+  | ({ kind: "judgeOutput"; tool: string } & ValueRef)
+  | {
+      kind: "hook";
+      hook: "onToolCall" | "callersOnToolCall" | "needsApproval" | "onApproval";
+      call: ToolCall;
+      runId?: string;
+    }
+  | { kind: "link"; id: string }
+);
+
+export type TaskMessage =
+  | Question
+  | ({ kind: "start"; tool: string; input: unknown } & Caller)
+  | { kind: "interrupted"; status: string }
+  | { kind: "result"; result: WireResult; more: boolean }
+  | { kind: "ended" }
+  | { kind: "value"; value: unknown }
+  | { kind: "failed"; error: NativeError }
+  | { kind: "events"; events: WireEvent[] };
+
+export type Message =
+  | ({ token: number } & TaskMessage)
+  | { kind: "event"; event: WireEvent }
+  | { kind: "warning"; code: string; message: string }
+  | { kind: "release"; kept: number };

@@ -1,0 +1,104 @@
+// What the addon exports. JSON crosses as text, and errors as data with a code.
+
+import { ToolbayError } from "../define/errors.js";
+import { loadAddon } from "./addon.js";
+
+declare const handle: unique symbol;
+type Handle<Kind> = { readonly [handle]: Kind };
+export type Host = Handle<"host">;
+export type Dialect = Handle<"dialect">;
+type CompiledSchema = Handle<"schema">;
+type Turn = Handle<"turn">;
+
+/** A value or a failure: its JSON, anything else that there is to say of it, and the bytes of its media. */
+export type Report = [json: string | undefined, notes?: string | undefined, media?: Uint8Array[] | undefined];
+
+/** Bits that say what a call comes with. */
+export const Extra = { Signal: 1, Hook: 2, Unwritable: 4 } as const;
+
+/** How a handler reports an outcome. */
+export const How = { Finish: 0, Returned: 1, Partial: 2 } as const;
+
+/** After any function that takes a token, the caller must take messages until there are none. */
+export interface Native {
+  readonly DEFAULT_TENANT: string;
+
+  createHost(config: string, plugs: string, takeMessages: () => void): Host;
+  register(host: Host, name: string, spec: string, component?: Uint8Array): void;
+  listTools(host: Host): string;
+  listen(host: Host, type: string, listening: boolean): void;
+  nextMessage(host: Host): number | string | { token: number; bytes: Uint8Array } | null;
+
+  beginCall(
+    host: Host,
+    token: number,
+    name: string,
+    text: string,
+    callId: string | undefined,
+    extras: number,
+    tenantId: string | undefined,
+    userId: string | undefined,
+    sessionId: string | undefined,
+    runId: string | undefined,
+  ): string;
+  beginOperation(host: Host, token: number, operation: string, extras: number, ...outcome: Report): void;
+  beginDescribe(host: Host, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
+  answer(host: Host, token: number, question: number, ...answer: Report): void;
+  deadline(host: Host, token: number): number | null;
+  emit(host: Host, token: number, kind: string, json: string): number | null;
+  report(host: Host, token: number, how: number, ...outcome: Report): number | null;
+  abort(host: Host, token: number): void;
+  abandon(host: Host, token: number): void;
+  isEnvelope(status: string, otherKeys: string[]): boolean;
+
+  createDialect(host: Host, provider: string, strict: boolean): Dialect;
+  dialectExports(dialect: Dialect): string;
+  checkTools(host: Host, provider: string, strict: boolean): string;
+  readTurn(dialect: Dialect, turn: string): Turn;
+  turnLength(turn: Turn): number;
+  beginTurn(host: Host, turn: Turn, token: number, callTokens: number[], extras: number, identity: string): void;
+  followUp(dialect: Dialect, results: string): string;
+
+  compileSchema(schema: string, formats: boolean): CompiledSchema;
+  checkValue(schema: CompiledSchema, json: string): string | null;
+  fillDefaults(schema: CompiledSchema, json: string): string;
+  checkGrants(grants: string): void;
+}
+
+let loaded: Native | undefined;
+
+/** The addon, which is loaded on first use. */
+export function native(): Native {
+  loaded ??= loadAddon() as Native;
+  return loaded;
+}
+
+export interface NativeError {
+  readonly code: string;
+  readonly message: string;
+  readonly details?: unknown;
+}
+
+export function fromNativeError({ code, message, details }: NativeError): ToolbayError {
+  return new ToolbayError(code, message, { details });
+}
+
+/** Calls a native function that may throw, and gives its error back its code. `subject` says whose error it is. */
+export function attempt<T>(call: (addon: Native) => T, subject?: string): T {
+  const addon = native();
+  try {
+    return call(addon);
+  } catch (thrown) {
+    if (!(thrown instanceof Error) || !thrown.message.startsWith('{"code":')) throw thrown;
+    const error = JSON.parse(thrown.message) as NativeError;
+    throw fromNativeError(subject ? { ...error, message: `${subject}: ${error.message}` } : error);
+  }
+}
+
+/** JSON of settings and other text of the app's own, as Rust can read it. `Infinity` becomes the largest integer. */
+export function wire(value: unknown): string {
+  return JSON.stringify(value, (_key, field: unknown) => {
+    if (typeof field === "string") return field.toWellFormed();
+    return field === Number.POSITIVE_INFINITY ? Number.MAX_SAFE_INTEGER : field;
+  });
+}

@@ -1,0 +1,88 @@
+// Writes what the app's code gave or threw, for `crates/toolbay-node/src/incoming.rs`.
+
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { pathOf } from "../define/placement.js";
+import { jsonOf } from "../values/arguments.js";
+import { serialize } from "../values/serialize.js";
+import { describeThrown, isInternal } from "../values/thrown.js";
+import type { Bridge } from "./bridge.js";
+import { type Report, wire } from "./native.js";
+
+export const ACCEPTED: Report = [undefined];
+export const NOTHING: Report = [undefined, wire({ is: "nothing" })];
+
+/** Runs the app's code and calls one of the two back, at once if the code was synchronous. */
+export function whenSettled<T>(
+  work: () => T | PromiseLike<T>,
+  onValue: (value: T) => void,
+  onThrown: (thrown: unknown) => void,
+): void {
+  try {
+    const given = work();
+    if (typeof (given as Partial<PromiseLike<T>> | null | undefined)?.then !== "function") onValue(given as T);
+    else Promise.resolve(given).then((value) => whenReady(value, onValue, onThrown), onThrown);
+  } catch (thrown) {
+    onThrown(thrown);
+  }
+}
+
+function whenReady<T>(value: T, onValue: (value: T) => void, onThrown: (thrown: unknown) => void): void {
+  try {
+    onValue(value);
+  } catch (thrown) {
+    onThrown(thrown);
+  }
+}
+
+export function reportValue(bridge: Bridge, value: unknown, content?: string): Report {
+  const { json, exact, media, oversized } = serialize(value);
+  if (exact && content === undefined) return [json];
+  const notes = {
+    is: oversized ? "oversized" : "value",
+    content,
+    kept: exact ? undefined : bridge.keep({ value, media }),
+    mediaTypes: media.map((part) => part.type),
+  };
+  return [json, wire(notes), media.map((part) => part.bytes)];
+}
+
+/** A hook's answer. One that isn't JSON, such as a function, must not read as no answer, which means "run". */
+export function reportAnswer(answer: unknown): Report {
+  return answer === undefined ? ACCEPTED : [jsonOf(answer) ?? JSON.stringify(`a ${typeof answer}`)];
+}
+
+export function reportThrown(bridge: Bridge, thrown: unknown, is = "threw", content?: string): Report {
+  const kept = bridge.keep({ value: thrown, media: [] });
+  return [undefined, wire({ is: isInternal(thrown) ? "internal" : is, thrown: describeThrown(thrown), content, kept })];
+}
+
+export function reportIssues(issues: readonly StandardSchemaV1.Issue[]): Report {
+  const listed = Array.from(issues, (issue) => ({ path: pathOf(issue), message: String(issue.message) }));
+  // An empty list would read as a pass.
+  return [
+    undefined,
+    wire({ is: "issues", issues: listed.length > 0 ? listed : [{ path: [], message: "is not valid" }] }),
+  ];
+}
+
+/** The envelope that a value is, if the core says that it is one. */
+export function asEnvelope(bridge: Bridge, given: unknown): Record<string, unknown> | undefined {
+  try {
+    if (typeof given !== "object" || given === null || !Object.hasOwn(given, "status")) return undefined;
+    const { status, ...others } = given as Record<string, unknown>;
+    return typeof status === "string" && bridge.native.isEnvelope(status, Object.keys(others))
+      ? { status, ...others }
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reports a value, or the outcome that an envelope states. `value` is what is left once that is unwrapped. */
+export function reportOutcome(bridge: Bridge, given: unknown, content?: string): { value: unknown; report: Report } {
+  const envelope = asEnvelope(bridge, given) ?? { status: "ok", value: given };
+  const { status, value } = envelope;
+  if (status === "ok") return { value, report: reportValue(bridge, value, content) };
+  if (status === "error") return { value, report: reportThrown(bridge, envelope.error, "reported", content) };
+  return { value, report: [undefined, wire({ is: status, thrown: describeThrown(envelope.message) })] };
+}

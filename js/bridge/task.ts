@@ -1,0 +1,221 @@
+// The JavaScript end of one call or operation: it does what the core asks for, and settles the caller's promise.
+
+import { AsyncResource } from "node:async_hooks";
+import type { ToolSpec } from "../define/types.js";
+import type { CallOptions } from "../runtime-types.js";
+import { judge, revive } from "../schemas/judge.js";
+import type { Bridge } from "./bridge.js";
+import { callerContext, Execution } from "./execution.js";
+import { type Caller, type Question, Shortcut, type TaskMessage, type WireEvent } from "./messages.js";
+import { Extra, fromNativeError, type Report } from "./native.js";
+import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
+import { watchSignal } from "./signals.js";
+
+/** What JavaScript knows of a call that it began, and so isn't told again. */
+export interface Began {
+  id: string;
+  readonly name: string;
+  readonly text: string;
+  readonly callId: string | undefined;
+}
+
+export class Task<Answer = unknown> {
+  readonly bridge: Bridge;
+  readonly token: number;
+  readonly options: CallOptions;
+  readonly answer: Promise<Answer>;
+  began: Began | undefined;
+  onEvents: ((events: WireEvent[]) => void) | undefined;
+  /** The last value that the core took from this task, and its JSON. */
+  heldValue: unknown;
+  heldJson: string | undefined;
+  ended = false;
+  #resolve!: (answer: Answer) => void;
+  #reject!: (error: unknown) => void;
+  /** What the tool's schema library made of the arguments. */
+  #parsed: { readonly value: unknown } | undefined;
+  #execution: Execution | undefined;
+  #scope: AsyncResource | undefined;
+  #unwatchSignal: (() => void) | undefined;
+
+  constructor(bridge: Bridge, options: CallOptions = {}) {
+    this.bridge = bridge;
+    this.options = options;
+    this.token = bridge.add(this as Task);
+    this.answer = new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+  }
+
+  get extras(): number {
+    return (this.options.signal ? Extra.Signal : 0) | (this.options.onToolCall ? Extra.Hook : 0);
+  }
+
+  /** Hands the caller's signal to the core. Call it once the task has begun there. */
+  watchSignal(): void {
+    const { bridge, options, token } = this;
+    if (options.signal?.aborted) {
+      bridge.native.abort(bridge.host, token);
+    } else if (options.signal) {
+      this.#unwatchSignal = watchSignal(options.signal, () => {
+        bridge.native.abort(bridge.host, token);
+        bridge.takeMessages();
+      });
+    }
+  }
+
+  /** Whatever is left to do happens later, and must still see the caller's AsyncLocalStorage. */
+  keepScope(): void {
+    if (!this.ended && !this.#execution) this.#scope = new AsyncResource("toolbay");
+  }
+
+  /** Sets a task going that has begun in the core. */
+  go(): Promise<Answer> {
+    this.watchSignal();
+    this.bridge.takeMessages();
+    this.keepScope();
+    return this.answer;
+  }
+
+  end(): void {
+    this.ended = true;
+    this.#unwatchSignal?.();
+    this.bridge.remove(this.token);
+  }
+
+  receive(message: number | TaskMessage): void {
+    if (this.#scope) this.#scope.runInAsyncScope(this.#handle, this, message);
+    else this.#handle(message);
+  }
+
+  #handle(message: number | TaskMessage): void {
+    if (typeof message === "number") {
+      this.#takeShortcut(message, this.began as Began);
+      return;
+    }
+    switch (message.kind) {
+      case "start":
+        this.#start(this.#tool(message.tool), message, this.#parsed ? undefined : message.input);
+        break;
+      case "interrupted":
+        this.#execution?.interrupt(message.status);
+        break;
+      case "result":
+        this.#resolve(this.bridge.result(message.result, this.heldValue) as Answer);
+        if (!message.more) this.end();
+        break;
+      case "ended":
+        this.end();
+        break;
+      case "value":
+        this.#resolve(message.value as Answer);
+        this.end();
+        break;
+      case "failed":
+        this.#reject(fromNativeError(message.error));
+        this.end();
+        break;
+      case "events":
+        this.onEvents?.(message.events);
+        break;
+      default:
+        this.#ask(message);
+    }
+  }
+
+  #takeShortcut(shortcut: number, { id, name, text, callId }: Began): void {
+    if (shortcut === Shortcut.JudgeWhatWasSent) {
+      this.#judgeInput(0, name, JSON.parse(text));
+    } else if (shortcut === Shortcut.RunWhatWasSent) {
+      const { tenantId = this.bridge.native.DEFAULT_TENANT, userId, sessionId, runId } = this.options;
+      const caller: Caller = { id, trust: "trusted", tenantId, userId, sessionId, runId };
+      this.#start(this.#tool(name), caller, this.#parsed ? undefined : JSON.parse(text));
+    } else {
+      const value = this.heldValue;
+      const content = shortcut === Shortcut.OkWithItsJson ? this.heldJson : value;
+      this.#resolve({
+        id,
+        callId,
+        name,
+        status: "ok",
+        value,
+        content,
+        media: [],
+        trust: "trusted",
+        repairs: [],
+      } as Answer);
+      this.end();
+    }
+  }
+
+  #tool(name: string): ToolSpec {
+    return this.bridge.tools.get(name) as ToolSpec;
+  }
+
+  #start(tool: ToolSpec, caller: Caller, input: unknown): void {
+    this.#execution = new Execution(this as Task, tool, caller);
+    this.#execution.start(this.#parsed ? this.#parsed.value : input);
+  }
+
+  #ask(question: Question): void {
+    const { number } = question;
+    const { hooks } = this.bridge;
+    if (question.kind === "judgeInput") {
+      this.#judgeInput(number, question.tool, revive(question.input, question.revivals));
+    } else if (question.kind === "judgeOutput") {
+      const { value } = this.bridge.original(question, this.heldValue);
+      this.#reply(
+        number,
+        () => judge(this.#tool(question.tool).output, value),
+        (result) => (result.issues ? reportIssues(result.issues) : reportValue(this.bridge, result.value)),
+      );
+    } else {
+      this.#reply(
+        number,
+        () => (question.kind === "link" ? hooks.link?.(question.id) : this.#callHook(question)),
+        reportAnswer,
+      );
+    }
+  }
+
+  #callHook({ hook, call, runId }: Extract<Question, { kind: "hook" }>): unknown {
+    if (hook !== "needsApproval") {
+      const callback = hook === "callersOnToolCall" ? this.options.onToolCall : this.bridge.hooks[hook];
+      return callback?.(call);
+    }
+    const tool = this.#tool(call.name);
+    const { needsApproval } = tool;
+    const context = callerContext({ ...call, runId }, tool, this.options);
+    return typeof needsApproval === "function"
+      ? needsApproval(this.#parsed ? this.#parsed.value : call.input, context)
+      : needsApproval;
+  }
+
+  #judgeInput(number: number, tool: string, input: unknown): void {
+    this.#parsed = undefined;
+    this.#reply(
+      number,
+      () => judge(this.#tool(tool).input, input),
+      (result) => {
+        if (result.issues) return reportIssues(result.issues);
+        this.#parsed = result;
+        return ACCEPTED;
+      },
+    );
+  }
+
+  /** Answers a question with what the app's code gives, or throws. */
+  #reply<T>(number: number, work: () => T | PromiseLike<T>, write: (given: T) => Report): void {
+    const { bridge } = this;
+    const send = (report: Report): void => {
+      bridge.native.answer(bridge.host, this.token, number, report[0], report[1], report[2]);
+      bridge.takeMessages();
+    };
+    whenSettled(
+      work,
+      (given) => send(write(given)),
+      (thrown) => send(reportThrown(bridge, thrown)),
+    );
+  }
+}

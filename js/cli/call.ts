@@ -1,0 +1,48 @@
+import type { CallResult } from "../runtime-types.js";
+import { serialize } from "../values/serialize.js";
+import { type Command, expectArguments, stringFlag } from "./command.js";
+import { readArguments } from "./input.js";
+import { withRuntime } from "./module.js";
+import { printable } from "./terminal.js";
+
+export const flags: Command["flags"] = {
+  approve: { type: "boolean" },
+  tenant: { type: "string" },
+  user: { type: "string" },
+  session: { type: "string" },
+};
+
+export const run: Command["run"] = async (invocation) => {
+  expectArguments(invocation, "MODULE", "NAME", "[ARGS]");
+  const [module = "", name = "", given = "{}"] = invocation.positionals;
+  const [tenantId, userId, sessionId] = ["tenant", "user", "session"].map((flag) => stringFlag(invocation, flag));
+  const text = await readArguments(given);
+
+  const result = await withRuntime(module, async (runtime) => {
+    let result = await runtime.call({ name, arguments: text }, { tenantId, userId, sessionId });
+    if (result.status === "pending" && invocation.flags.approve) {
+      result = await runtime.approvals.approve(result.id, { by: "toolbay call", resume: true });
+    }
+    return result.status === "running" ? runtime.wait(result.id) : result;
+  });
+  if (result.status !== "ok" && !invocation.flags.json)
+    process.stderr.write(`toolbay: ${printable(explain(result))}\n`);
+  return { json: asJson(result), text: result.content, failed: result.status !== "ok" };
+};
+
+/** Whoever runs the CLI is the app, so they get the error in its original wording too. */
+function explain({ status, error, content }: CallResult): string {
+  if (!error) return "the call needs approval and has not run. Add --approve to give it.";
+  const heading = error.code === status ? status : `${status} (${error.code})`;
+  return error.message === content ? heading : `${heading}: ${error.message}`;
+}
+
+function asJson({ value, error, media, ...result }: CallResult): object {
+  const { cause: _cause, ...stated } = error ?? {};
+  return {
+    ...result,
+    value: value === undefined ? undefined : JSON.parse(serialize(value).json ?? "null"),
+    error: error && stated,
+    media: media.map(({ type, bytes }) => ({ type, bytes: bytes.byteLength })),
+  };
+}

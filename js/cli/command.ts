@@ -1,0 +1,43 @@
+// What a command is given, and what it gives back.
+
+import type { ParseArgsConfig } from "node:util";
+
+export interface Invocation {
+  readonly positionals: readonly string[];
+  readonly flags: Readonly<Record<string, string | boolean | undefined>>;
+}
+
+/** A command's answer, both ways. `--json` picks which is printed. */
+export interface Output {
+  readonly json: unknown;
+  /** Control characters other than newlines are escaped when it is printed. */
+  readonly text: string;
+  /** Exits 1. */
+  readonly failed?: boolean;
+}
+
+/** A command's module exports these two. */
+export interface Command {
+  /** Its own flags. Every command also takes `--json` and `--help`. */
+  readonly flags: NonNullable<ParseArgsConfig["options"]>;
+  run(invocation: Invocation): Promise<Output>;
+}
+
+/** The command was typed wrongly. Exits 2. */
+export class UsageError extends Error {
+  readonly code = "usage";
+}
+
+/** Checks a command's positional arguments against their names. A name in brackets is optional. */
+export function expectArguments({ positionals }: Invocation, ...names: string[]): void {
+  const missing = names.slice(positionals.length).find((name) => !name.startsWith("["));
+  if (missing) throw new UsageError(`${missing} is missing.`);
+  const extra = positionals[names.length];
+  if (extra !== undefined) throw new UsageError(`Unexpected argument ${JSON.stringify(extra)}.`);
+}
+
+export function stringFlag({ flags }: Invocation, name: string): string | undefined {
+  const value = flags[name];
+  if (value === "") throw new UsageError(`--${name} needs a value.`);
+  return typeof value === "string" ? value : undefined;
+}

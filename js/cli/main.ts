@@ -1,0 +1,117 @@
+import { readFileSync } from "node:fs";
+import { parseArgs } from "node:util";
+import { messageOf } from "../define/errors.js";
+import { type Command, type Output, UsageError } from "./command.js";
+import { printable, table } from "./terminal.js";
+
+/** Each command is a module beside this one, loaded when it is used. */
+const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usage: readonly string[] }>> = {
+  list: { summary: "List a module's tools", usage: ["MODULE"] },
+  call: {
+    summary: "Call a tool, and print what the model would get",
+    usage: ["MODULE NAME [ARGS] [--approve] [--tenant T] [--user U] [--session S]"],
+  },
+  check: { summary: "Say what a provider would refuse or lose", usage: ["MODULE [--provider P] [--strict]"] },
+  new: { summary: "Write a wasm tool to start from", usage: ["--lang rust|python DIR"] },
+  inspect: { summary: "Show a component's tool, imports and needs", usage: ["FILE.wasm"] },
+  approvals: {
+    summary: "List and decide the calls that wait in a store",
+    usage: [
+      "list --store FILE [--tenant T]",
+      "show ID --store FILE [--tenant T]",
+      "approve ID --store FILE [--by NAME] [--input ARGS] [--tenant T]",
+      "deny ID --store FILE [--by NAME] [--reason TEXT] [--tenant T]",
+    ],
+  },
+  calls: {
+    summary: "List the calls in a store's journal",
+    usage: ["--store FILE [--tenant T] [--status S] [--limit N]"],
+  },
+};
+
+const TERMS: Readonly<Record<string, string>> = {
+  MODULE: "A JavaScript or TypeScript file that exports tools or a runtime, by default or by name",
+  ARGS: "JSON text, @FILE to read it from a file, or - for standard input",
+};
+
+const FLAGS = {
+  json: { type: "boolean" },
+  help: { type: "boolean", short: "h" },
+  version: { type: "boolean", short: "v" },
+} as const;
+
+function help(name?: string): Output {
+  const command = name === undefined ? undefined : COMMANDS[name];
+  const usage = command?.usage.map((form) => `toolbay ${name} ${form}`) ?? ["toolbay COMMAND [ARGUMENTS]"];
+  const commands = Object.entries(COMMANDS).map(([each, { summary }]) => ["", each, summary]);
+  const terms = Object.entries(TERMS).filter(([term]) => usage.some((form) => form.includes(term)));
+  const flags = [
+    ["--json", "Print JSON"],
+    ["--help", command ? "Show this" : "Show this, or a command's arguments"],
+    ["--version", "Show the version"],
+  ];
+  const text = [
+    `Usage: ${usage.join("\n       ")}`,
+    command ? `${command.summary}.` : table(commands),
+    table([...terms, ...flags].map((row) => ["", ...row])),
+    "Exits 0 when it worked, 1 when it failed and 2 for a usage error.",
+  ].join("\n\n");
+  return { text, json: command ? { [name as string]: command } : COMMANDS };
+}
+
+function version(): Output {
+  const manifest = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8")) as {
+    version: string;
+  };
+  return { text: manifest.version, json: { version: manifest.version } };
+}
+
+async function run(args: string[], name: string | undefined): Promise<Output> {
+  if (name !== undefined && !Object.hasOwn(COMMANDS, name)) {
+    throw new UsageError(`There is no command ${JSON.stringify(name)}. There are ${Object.keys(COMMANDS).join(", ")}.`);
+  }
+  const command = name === undefined ? undefined : ((await import(`./${name}.js`)) as Command);
+  let parsed: { values: Record<string, string | boolean | undefined>; positionals: string[] };
+  try {
+    parsed = parseArgs({ args, allowPositionals: true, options: { ...FLAGS, ...command?.flags } });
+  } catch (error) {
+    throw new UsageError(messageOf(error).replace(/\. To specify.*/s, "."));
+  }
+  if (parsed.values.help) return help(name);
+  if (parsed.values.version) return version();
+  if (!command) throw new UsageError(`Give a command.\n\n${help().text}`);
+  return command.run({ positionals: parsed.positionals.slice(1), flags: parsed.values });
+}
+
+/** Runs the CLI, and resolves to its exit code once its output is written. */
+export async function main(args: string[]): Promise<number> {
+  const name = args.find((arg) => !arg.startsWith("-"));
+  const asJson = args.includes("--json");
+  // Whatever the user's module prints goes to stderr, so that stdout holds only the answer.
+  const write = process.stdout.write.bind(process.stdout);
+  process.stdout.write = process.stderr.write.bind(process.stderr);
+  process.stdout.on("error", () => {});
+  const print = (text: string): Promise<unknown> => new Promise((done) => write(`${printable(text)}\n`, done));
+  const stray = new Promise<never>((_, reject) => {
+    process.on("uncaughtException", reject);
+    process.on("beforeExit", () => reject(new Error("The module is waiting for something that will never happen.")));
+  });
+
+  try {
+    const { json, text, failed } = await Promise.race([run(args, name), stray]);
+    await print(asJson ? JSON.stringify(json, undefined, 2) : text);
+    return failed ? 1 : 0;
+  } catch (error) {
+    const message = messageOf(error);
+    const misused = error instanceof UsageError;
+    const advice =
+      misused && name !== undefined ? `\nSee: toolbay ${Object.hasOwn(COMMANDS, name) ? `${name} ` : ""}--help` : "";
+    const code = (error as { code?: unknown } | null)?.code;
+    if (asJson)
+      await print(
+        JSON.stringify({ error: { code: typeof code === "string" ? code : "failed", message } }, undefined, 2),
+      );
+    process.stderr.write(`toolbay: ${printable(message)}${advice}\n`);
+    return misused ? 2 : 1;
+  }
+}

@@ -1,0 +1,60 @@
+// Loads the user's module, and finds its runtime or its tools.
+
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { FACTORY, held, TOOL } from "../define/brand.js";
+import { messageOf } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
+import type { FactorySpec, ToolSpec } from "../define/types.js";
+import { isToolEntry } from "../register.js";
+import { createRuntime, internalsOf } from "../runtime.js";
+import type { Runtime, ToolEntry } from "../runtime-types.js";
+import { UsageError } from "./command.js";
+
+/** Works with the module's runtime, or with one made of its tools, and closes it afterwards. */
+export async function withRuntime<T>(module: string, work: (runtime: Runtime) => T | Promise<T>): Promise<T> {
+  const runtime = runtimeOf(module, await load(module));
+  try {
+    return await work(runtime);
+  } finally {
+    await runtime.close({ graceMs: 0 });
+  }
+}
+
+async function load(module: string): Promise<Record<string, unknown>> {
+  const path = resolve(module);
+  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`There is no file ${module}.`);
+  try {
+    if (!/\.[cm]?tsx?$/.test(path)) return await import(pathToFileURL(path).href);
+    const { createJiti } = await import("jiti");
+    return await createJiti(import.meta.url, { fsCache: false, interopDefault: false }).import(path);
+  } catch (error) {
+    const reason = messageOf(error).replace(/\n(?:\s+at |Require stack:).*/s, "");
+    throw new Error(`${module} could not be loaded: ${reason}`);
+  }
+}
+
+function runtimeOf(module: string, exports: Record<string, unknown>): Runtime {
+  const runtimes = new Set<unknown>();
+  const tools = new Set<unknown>();
+  // An export may be a list or a record of tools, and CommonJS puts its exports one level further down.
+  const collect = (value: unknown, depth: number): void => {
+    if (internalsOf(value)) runtimes.add(value);
+    else if (isToolEntry(value)) tools.add(value);
+    else if (depth > 0 && (Array.isArray(value) || isObject(value)))
+      for (const each of Object.values(value)) collect(each, depth - 1);
+  };
+  collect(exports.default, 2);
+  if (runtimes.size === 0) for (const value of Object.values(exports)) collect(value, 1);
+
+  if (runtimes.size > 1)
+    throw new UsageError(`${module} exports ${runtimes.size} runtimes. Make one its default export.`);
+  const [runtime] = runtimes;
+  if (runtime) return runtime as Runtime;
+  if (tools.size === 0) throw new UsageError(`${module} exports no tools and no runtime.`);
+  // A factory that is exported beside a tool made from it is there for other modules to place.
+  const placed = new Set<unknown>([...tools].map((tool) => held<ToolSpec>(tool, TOOL)?.name));
+  const wanted = [...tools].filter((tool) => !placed.has(held<FactorySpec>(tool, FACTORY)?.name ?? null));
+  return createRuntime({ tools: wanted as ToolEntry[] });
+}

@@ -1,0 +1,71 @@
+/** Whether text may have been written by an outsider. */
+export type Trust = "trusted" | "untrusted";
+
+/**
+ * The caller's own objects. An app types them by merging into this interface:
+ *
+ * ```ts
+ * declare module "toolbay" {
+ *   interface Locals { db: Database }
+ * }
+ * ```
+ */
+// biome-ignore lint/suspicious/noEmptyInterface: apps merge their fields into it
+export interface Locals {}
+
+export type CallLocals = keyof Locals extends never ? Readonly<Record<string, unknown>> : Locals;
+
+/** How a tool's work ended. Only exactly these shapes count; any other object is data. */
+export type Outcome<Value = unknown> =
+  | { readonly status: "ok"; readonly value: Value }
+  | {
+      readonly status: "error";
+      readonly error:
+        | string
+        | {
+            readonly message: string;
+            readonly code?: string;
+            readonly retryable?: boolean;
+            readonly details?: unknown;
+          };
+    }
+  | { readonly status: "timeout" }
+  | { readonly status: "cancelled" }
+  | { readonly status: "unknown"; readonly message: string };
+
+/** Who is calling. It comes from the caller and the runtime, never from the arguments. */
+export interface CallerContext<Options> {
+  /** Toolbay's id for the call. */
+  readonly id: string;
+  readonly tenantId: string;
+  readonly userId: string | undefined;
+  readonly sessionId: string | undefined;
+  readonly runId: string | undefined;
+  /** `"untrusted"` once the session has been given a result of an untrusted tool. */
+  readonly trust: Trust;
+  /** The factory's options, parsed and frozen. */
+  readonly options: Options;
+  /** The caller's own objects. They are never stored. */
+  readonly locals: CallLocals;
+}
+
+/** What a handler is given. Its functions need no `this`, so they can be destructured. */
+export interface Context<Value = unknown, Options = Readonly<Record<never, never>>> extends CallerContext<Options> {
+  /** Fires when the call times out or is cancelled. */
+  readonly signal: AbortSignal;
+  /** When the call times out. Undefined for a tool with `timeoutMs: Infinity`. */
+  readonly deadline: Date | undefined;
+  /** The same on every attempt to run this call: hand it to an API that can refuse a repeat. */
+  readonly idempotencyKey: string;
+  /** Reports progress. Resolves to the event's sequence number, or to `null` once the call is over. */
+  readonly emit: (kind: string, data?: unknown) => Promise<number | null>;
+  /** Reports a partial result. */
+  readonly emitResult: (value: Value | Outcome<Value>, options?: Wording) => Promise<number | null>;
+  /** Ends the call. With no value, the last emitted one stands. */
+  readonly finish: (value?: Value | Outcome<Value>, options?: Wording) => Promise<number | null>;
+}
+
+export interface Wording {
+  /** What the model gets in place of the value. */
+  readonly content?: string | undefined;
+}

@@ -1,0 +1,61 @@
+import { TOOL_ERROR } from "./brand.js";
+
+/** What a tool may add to its error. `retryable` and `details` reach `result.error`. */
+export interface ToolErrorOptions {
+  readonly retryable?: boolean;
+  readonly details?: unknown;
+  readonly cause?: unknown;
+}
+
+/** An error that says how much of it the model may see. */
+export class ToolError extends Error {
+  override readonly name = "ToolError";
+  readonly code: "tool_error" | "internal";
+  declare readonly retryable?: boolean;
+  declare readonly details?: unknown;
+
+  private constructor(code: ToolError["code"], message: string, options: ToolErrorOptions) {
+    super(message, "cause" in options ? { cause: options.cause } : undefined);
+    this.code = code;
+    if (options.retryable !== undefined) this.retryable = options.retryable;
+    if (options.details !== undefined) this.details = options.details;
+    Object.defineProperty(this, TOOL_ERROR, { value: code });
+  }
+
+  /** Like any throw: the model gets a cleaned hint. */
+  static failed(message: string, options: ToolErrorOptions = {}): ToolError {
+    return new ToolError("tool_error", message, options);
+  }
+
+  /** The model learns only that the tool is unavailable. The app gets the message. */
+  static internal(message: string, options: ToolErrorOptions = {}): ToolError {
+    return new ToolError("internal", message, options);
+  }
+}
+
+/** What Toolbay's own functions throw. Programs branch on `code`. */
+export class ToolbayError extends Error {
+  override readonly name = "ToolbayError";
+  readonly code: string;
+  declare readonly details?: unknown;
+
+  constructor(code: string, message: string, options: { cause?: unknown; details?: unknown } = {}) {
+    super(message, "cause" in options ? { cause: options.cause } : undefined);
+    this.code = code;
+    if (options.details !== undefined) this.details = options.details;
+  }
+}
+
+export function badDefinition(tool: unknown, field: string, problem: string, cause?: unknown): ToolbayError {
+  const subject = typeof tool === "string" ? `Tool ${JSON.stringify(tool)}` : "A tool";
+  return new ToolbayError("invalid_definition", `${subject}: ${field}: ${problem}`, cause ? { cause } : {});
+}
+
+/** Anything can be thrown, even a value that throws when it is read. */
+export function messageOf(thrown: unknown): string {
+  try {
+    return String(thrown instanceof Error ? thrown.message : thrown);
+  } catch {
+    return "a value that can't be shown";
+  }
+}

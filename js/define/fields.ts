@@ -1,0 +1,117 @@
+// Checks a definition where it is written. What takes the core, such as compiling a schema, waits for a runtime.
+
+import { COMPONENT, held } from "./brand.js";
+import type { ComponentSpec } from "./component.js";
+import { badDefinition } from "./errors.js";
+import type { Schema } from "./infer.js";
+import type { Handler, ToolSpec } from "./types.js";
+
+/** A definition that has no options or place yet. */
+export type Unplaced = Omit<ToolSpec, "options" | "optionsSchema" | "environment"> & {
+  readonly options: Schema | undefined;
+};
+
+type Rule = readonly [fits: (value: unknown) => boolean, expected: string];
+
+export const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+const isFunction = (value: unknown): boolean => typeof value === "function";
+const isPositive = (value: unknown): boolean => typeof value === "number" && value > 0;
+
+const fieldsAre = (keys: readonly string[], fits: Rule[0]) => (value: unknown) =>
+  isObject(value) &&
+  Object.entries(value).every(([key, field]) => keys.includes(key) && (field === undefined || fits(field)));
+
+const SCHEMA: Rule = [
+  (value) => (isObject(value) || isFunction(value)) && ("~standard" in (value as object) || isJsonSchema(value)),
+  "a JSON Schema or a Standard Schema, such as z.object({ … })",
+];
+const APPROVAL: Rule = [(value) => typeof value === "boolean" || isFunction(value), "a boolean or a function"];
+const HANDLER: Rule = [isFunction, "a function"];
+
+const SHARED: Readonly<Record<string, Rule>> = {
+  name: [
+    (value) => typeof value === "string" && /^[\w.:-]{1,128}$/.test(value),
+    "1 to 128 letters, digits and _ . : -",
+  ],
+  description: [(value) => typeof value === "string", "a string"],
+  input: SCHEMA,
+  inputSchema: SCHEMA,
+  output: SCHEMA,
+  annotations: [
+    fieldsAre(["readOnly", "destructive", "idempotent"], (value) => typeof value === "boolean"),
+    "an object of the booleans readOnly, destructive and idempotent",
+  ],
+  needsApproval: APPROVAL,
+  requiresApproval: APPROVAL,
+  resultTrust: [(value) => value === "trusted" || value === "untrusted", '"trusted" or "untrusted"'],
+  timeoutMs: [isPositive, "a number above 0, or Infinity for no deadline"],
+  results: [
+    fieldsAre(["inlineBytes", "spillBytes", "keepMs"], isPositive),
+    "an object of the numbers inlineBytes, spillBytes and keepMs, each above 0",
+  ],
+  execute: HANDLER,
+};
+
+const RULES = {
+  defineTool: SHARED,
+  tool: {
+    ...SHARED,
+    options: SCHEMA,
+    run: HANDLER,
+    implementation: [(value) => held(value, COMPONENT) !== undefined, "the result of component()"],
+  },
+} satisfies Record<string, Readonly<Record<string, Rule>>>;
+
+/** A bare shape such as `{ code: z.string() }` would pass for a JSON Schema that takes anything. */
+function isJsonSchema(value: unknown): boolean {
+  if (!isObject(value) || "_def" in value) return false;
+  return Object.values(value).every(
+    (field) => !((isObject(field) || isFunction(field)) && "~standard" in (field as object)),
+  );
+}
+
+export function checkDefinition(definer: keyof typeof RULES, definition: unknown): Unplaced {
+  if (!isObject(definition)) throw badDefinition(undefined, definer, "pass an object with the tool's fields.");
+  const { name } = definition;
+  const rules: Readonly<Record<string, Rule>> = RULES[definer];
+  if (name === undefined) throw badDefinition(name, "name", "it is missing.");
+  for (const [field, value] of Object.entries(definition)) {
+    if (value === undefined) continue;
+    // A misspelt `needsApproval` must not go unnoticed.
+    const rule = Object.hasOwn(rules, field) ? rules[field] : undefined;
+    if (!rule)
+      throw badDefinition(name, field, `${definer} has no such field. It takes ${Object.keys(rules).join(", ")}.`);
+    if (!rule[0](value)) throw badDefinition(name, field, `must be ${rule[1]}.`);
+  }
+
+  const oneOf = (...fields: string[]): string | undefined => {
+    const [first, second] = fields.filter((field) => definition[field] !== undefined);
+    if (second !== undefined) throw badDefinition(name, second, `give either ${first} or ${second}, not both.`);
+    return first;
+  };
+  const either = (field: string, alias: string): unknown => definition[oneOf(field, alias) ?? field];
+  const kind = oneOf("run", "execute", "implementation");
+  if (kind === undefined) {
+    const ways = definer === "tool" ? "run, execute or implementation" : "execute";
+    throw badDefinition(name, ways, "it is missing, so the tool has nothing to do.");
+  }
+  const checked = definition as Partial<Unplaced>;
+  return {
+    name: name as string,
+    description: checked.description ?? "",
+    input: either("input", "inputSchema") as Schema | undefined,
+    output: checked.output,
+    annotations: checked.annotations,
+    needsApproval: (either("needsApproval", "requiresApproval") as Unplaced["needsApproval"] | undefined) ?? false,
+    resultTrust: checked.resultTrust,
+    timeoutMs: checked.timeoutMs,
+    results: checked.results,
+    options: checked.options,
+    work:
+      kind === "run" || kind === "execute"
+        ? { kind, handler: definition[kind] as Handler }
+        : { kind: "component", component: held(definition.implementation, COMPONENT) as ComponentSpec },
+  };
+}

@@ -1,0 +1,10 @@
+// Defining tools. Nothing here loads native code or a Node module, so it is safe in a browser.
+
+export type { ToolBuilder } from "./builder.js";
+export { type ComponentImplementation, type ComponentSource, component } from "./component.js";
+export type { Context, Locals, Outcome, Trust } from "./context.js";
+export { ToolError, type ToolErrorOptions } from "./errors.js";
+export type { JsonSchema, Schema } from "./infer.js";
+export { type Media, media } from "./media.js";
+export { defineTool, tool } from "./tool.js";
+export type { Annotations, Environment, ResultPolicy, Tool, ToolFactory } from "./types.js";

@@ -1,0 +1,86 @@
+// What a factory does when it is called: it parses its options and checks that the tool can run where it is put.
+
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { branded, ENVIRONMENT, held, TOOL } from "./brand.js";
+import { badDefinition } from "./errors.js";
+import { isObject, type Unplaced } from "./fields.js";
+import type { Schema } from "./infer.js";
+import type { EnvironmentSpec, Tool, ToolSpec } from "./types.js";
+
+export function isStandard(schema: Schema): schema is StandardSchemaV1 {
+  return "~standard" in schema;
+}
+
+/** An issue's path, as keys and indexes. */
+export function pathOf(issue: StandardSchemaV1.Issue): (string | number)[] {
+  return Array.from(issue.path ?? [], (step) => {
+    const key = typeof step === "object" && step !== null ? step.key : step;
+    return typeof key === "number" && Number.isSafeInteger(key) && key >= 0 ? key : String(key);
+  });
+}
+
+export function place(definition: Unplaced, placement: unknown = {}): Tool {
+  const { name, description, options: schema } = definition;
+  if (!isObject(placement)) throw badDefinition(name, "options", "pass the factory an object.");
+  const { env, ...given } = placement;
+  const spec: ToolSpec = {
+    ...definition,
+    options: frozen(parseOptions(name, schema, given)),
+    optionsSchema: schema && !isStandard(schema) ? schema : undefined,
+    environment: env === undefined ? undefined : checkEnvironment(definition, env),
+  };
+  return branded({ name, description }, TOOL, spec);
+}
+
+function parseOptions(name: string, schema: Schema | undefined, given: Record<string, unknown>): object {
+  if (schema === undefined) {
+    const [key] = Object.keys(given);
+    if (key !== undefined) throw badDefinition(name, "options", `it takes none but env, and was given ${key}.`);
+  }
+  if (schema === undefined || !isStandard(schema)) return given;
+  const result = schema["~standard"].validate(given);
+  if (result instanceof Promise) {
+    result.catch(() => {});
+    throw badDefinition(name, "options", "the schema must be synchronous, and must not throw.");
+  }
+  if (!result.issues) return result.value as object;
+  const problems = result.issues.map((issue) => [pathOf(issue).join("."), issue.message].filter(Boolean).join(": "));
+  throw badDefinition(name, "options", problems.join("; "));
+}
+
+/** Refuses an options schema that lists `env`, which a factory takes for itself. */
+export function checkOptionsSchema({ name, options }: Unplaced): void {
+  const schema = options as Record<string, unknown> | undefined;
+  // Where JSON Schema, Zod and Valibot list an object's keys.
+  const keys = schema && (schema.properties ?? schema.shape ?? schema.entries);
+  if (isObject(keys) && Object.hasOwn(keys, "env")) {
+    throw badDefinition(name, "options", "env is reserved for where the tool runs. Give the option another name.");
+  }
+}
+
+function checkEnvironment({ name, work }: Unplaced, env: unknown): EnvironmentSpec {
+  const environment = held<EnvironmentSpec>(env, ENVIRONMENT);
+  if (!environment) throw badDefinition(name, "env", "must be an environment, such as hostEnv() or wasmEnv().");
+  if (work.kind === "component" && environment.kind !== "wasm") {
+    throw badDefinition(name, "env", "a component runs only in wasmEnv().");
+  }
+  if (work.kind !== "component" && environment.kind !== "host") {
+    throw badDefinition(name, "env", "wasmEnv() runs only components, and this tool is JavaScript. Use hostEnv().");
+  }
+  return environment;
+}
+
+/** A frozen copy of plain data. Objects with behaviour, such as clients, are the caller's own and stay as they are. */
+export function frozen<T>(value: T, copies = new Map<unknown, unknown>()): T {
+  if (typeof value !== "object" || value === null) return value;
+  if (copies.has(value)) return copies.get(value) as T;
+  const isRoot = copies.size === 0;
+  const isData = [Object.prototype, Array.prototype, null].includes(Object.getPrototypeOf(value));
+  if (!isData || (!isRoot && Object.values(value).some((field) => typeof field === "function"))) return value;
+  const copy: object = Array.isArray(value) ? [] : {};
+  copies.set(value, copy);
+  for (const [key, field] of Object.entries(value)) {
+    Object.defineProperty(copy, key, { value: frozen(field, copies), enumerable: true });
+  }
+  return Object.freeze(copy) as T;
+}

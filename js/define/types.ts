@@ -1,0 +1,132 @@
+import type { ENVIRONMENT, FACTORY, TOOL } from "./brand.js";
+import type { ComponentImplementation, ComponentSpec } from "./component.js";
+import type { CallerContext, Context, Trust } from "./context.js";
+import type { Parsed, Schema, Unparsed } from "./infer.js";
+
+/** What a tool's author says of its effects. Hooks read these; nothing enforces them. */
+export interface Annotations {
+  readonly readOnly?: boolean;
+  readonly destructive?: boolean;
+  readonly idempotent?: boolean;
+}
+
+/** How much of a result the model gets. Sizes are of the JSON text, in UTF-8. */
+export interface ResultPolicy {
+  /** Up to this, all of it. 10 KiB by default. */
+  readonly inlineBytes?: number;
+  /** Up to this, a summary and an id for `read_result`; past it, a URL too. 100 KiB by default. */
+  readonly spillBytes?: number;
+  /** How long a stored result can be read. A day by default. */
+  readonly keepMs?: number;
+}
+
+/** Where a tool runs. Get one from `hostEnv()` or `wasmEnv()`. */
+export interface Environment {
+  readonly [ENVIRONMENT]: EnvironmentSpec;
+}
+
+export type EnvironmentSpec = { readonly kind: "host" } | { readonly kind: "wasm"; readonly grants: object };
+
+/** A tool that is ready for a runtime. */
+export interface Tool<Name extends string = string, Value = unknown> {
+  readonly name: Name;
+  readonly description: string;
+  readonly [TOOL]: ToolSpec & { readonly valueType?: Value };
+}
+
+/** Makes a tool, given its options and where it runs. A list of tools also takes it uncalled. */
+export interface ToolFactory<Name extends string = string, Value = unknown, Options = NoFields> {
+  (
+    ...placement: NoFields extends Options ? [options?: Placement<Options>] : [options: Placement<Options>]
+  ): Tool<Name, Value>;
+  readonly [FACTORY]: FactorySpec;
+}
+
+export interface FactorySpec {
+  readonly name: string;
+}
+
+type Placement<Options> = Options & { readonly env?: Environment | undefined };
+
+export type NoFields = Record<never, never>;
+
+type Awaitable<T> = T | PromiseLike<T>;
+export type InputOf<Input> = Parsed<Input, NoFields>;
+type OptionsOf<Options> = Readonly<Parsed<Options, NoFields>>;
+export type HandlerContext<Output, Options> = Context<Unparsed<Output>, OptionsOf<Options>>;
+
+type Approval<Input, Options> =
+  boolean | ((input: InputOf<Input>, context: CallerContext<OptionsOf<Options>>) => Awaitable<boolean>);
+
+/** The fields of both `tool` and `defineTool`. */
+export interface Fields<Name, Input, Output, Options> {
+  /** Letters, digits and `_ . : -`, 128 at most. */
+  readonly name: Name;
+  /** What the model is told of the tool. */
+  readonly description?: string | undefined;
+  /** Its arguments. Absent means that it takes none. */
+  readonly input?: Input;
+  /** Another name for `input`. */
+  readonly inputSchema?: Input;
+  /** Its value, which is checked before anyone sees it. */
+  readonly output?: Output;
+  readonly annotations?: Annotations | undefined;
+  /** Whether a call needs a yes before it starts. */
+  readonly needsApproval?: Approval<Input, Options> | undefined;
+  /** Another name for `needsApproval`. */
+  readonly requiresApproval?: Approval<Input, Options> | undefined;
+  /** `"untrusted"` for a tool that returns what outsiders wrote. */
+  readonly resultTrust?: Trust | undefined;
+  /** In place of the runtime's `limits.timeoutMs`. `Infinity` for no deadline. */
+  readonly timeoutMs?: number | undefined;
+  /** In place of the runtime's size policy. */
+  readonly results?: ResultPolicy | undefined;
+}
+
+export type Execute<Input, Output, Options, Returned> = (
+  input: InputOf<Input>,
+  context: HandlerContext<Output, Options>,
+) => Awaitable<[Output] extends [undefined] ? Returned : Unparsed<Output>>;
+
+/** Exactly one way to do the work. */
+export type Work<Input, Output, Options, Returned> =
+  | {
+      /** Finishes only through `context.finish`, or by throwing. Otherwise it goes on in the background. */
+      readonly run: (input: InputOf<Input>, context: HandlerContext<Output, Options>) => unknown;
+      readonly execute?: never;
+      readonly implementation?: never;
+    }
+  | {
+      /** Finishes when it returns. */
+      readonly execute: Execute<Input, Output, Options, Returned>;
+      readonly run?: never;
+      readonly implementation?: never;
+    }
+  | {
+      /** A wasm component, from `component()`. */
+      readonly implementation: ComponentImplementation;
+      readonly run?: never;
+      readonly execute?: never;
+    };
+
+export type Handler = (input: unknown, context: Context) => unknown;
+
+/** A checked definition, with its options and its place. */
+export interface ToolSpec {
+  readonly name: string;
+  readonly description: string;
+  readonly input: Schema | undefined;
+  readonly output: Schema | undefined;
+  readonly annotations: Annotations | undefined;
+  readonly needsApproval: boolean | ((input: unknown, context: CallerContext<unknown>) => unknown);
+  readonly resultTrust: Trust | undefined;
+  readonly timeoutMs: number | undefined;
+  readonly results: ResultPolicy | undefined;
+  readonly work:
+    | { readonly kind: "run" | "execute"; readonly handler: Handler }
+    | { readonly kind: "component"; readonly component: ComponentSpec };
+  readonly options: object;
+  /** A plain JSON Schema that `options` has yet to pass, since that takes the core. */
+  readonly optionsSchema: object | undefined;
+  readonly environment: EnvironmentSpec | undefined;
+}

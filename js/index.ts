@@ -1,0 +1,25 @@
+export { ToolbayError } from "./define/errors.js";
+export * from "./define/index.js";
+export { hostEnv, type WasmEnvOptions, wasmEnv } from "./environments.js";
+export { jsonSchema } from "./json-schema.js";
+export { type LoadComponentOptions, loadComponent } from "./load-component.js";
+export type { Provider } from "./provider.js";
+export type { ProviderName, ProviderWarning } from "./provider-types.js";
+export { createRuntime } from "./runtime.js";
+export type {
+  ApprovalAnswer,
+  CallError,
+  CallEvent,
+  CallOptions,
+  CallRequest,
+  CallResult,
+  Decision,
+  HintRule,
+  Limits,
+  Runtime,
+  RuntimeOptions,
+  Status,
+  ToolCall,
+  ToolListing,
+  Verdict,
+} from "./runtime-types.js";

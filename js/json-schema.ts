@@ -1,0 +1,32 @@
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import { attempt, native } from "./bridge/native.js";
+import { messageOf } from "./define/errors.js";
+import type { JsonSchema, Unparsed } from "./define/infer.js";
+import { jsonOf } from "./values/arguments.js";
+
+/**
+ * Wraps a JSON Schema as a Standard Schema that the core validates. It only validates: a value comes back as it was,
+ * with no defaults filled in. No `$ref` is ever fetched.
+ */
+export function jsonSchema<const S extends JsonSchema | boolean>(
+  schema: S,
+  { formats = true }: { readonly formats?: boolean } = {},
+): StandardSchemaV1<Unparsed<S>> & StandardJSONSchemaV1<Unparsed<S>> {
+  const text = JSON.stringify(schema) ?? "null";
+  const compiled = attempt((addon) => addon.compileSchema(text, Boolean(formats)), "jsonSchema");
+  const document = (): Record<string, unknown> => JSON.parse(text);
+  const validate = (value: unknown): StandardSchemaV1.Result<Unparsed<S>> => {
+    let json: string | undefined;
+    try {
+      json = jsonOf(value);
+    } catch (error) {
+      return { issues: [{ message: messageOf(error) }] };
+    }
+    if (json === undefined) return { issues: [{ message: `expected a JSON value, got ${typeof value}` }] };
+    const issues = native().checkValue(compiled, json);
+    return issues === null ? { value: value as Unparsed<S> } : { issues: JSON.parse(issues) };
+  };
+  return {
+    "~standard": { version: 1, vendor: "toolbay", validate, jsonSchema: { input: document, output: document } },
+  };
+}

@@ -1,0 +1,45 @@
+import { Bridge } from "./bridge/bridge.js";
+import { wire } from "./bridge/native.js";
+import { Task } from "./bridge/task.js";
+import { COMPONENT } from "./define/brand.js";
+import { type ComponentImplementation, type ComponentSource, component } from "./define/component.js";
+import { tool } from "./define/tool.js";
+import type { Fields, ToolFactory } from "./define/types.js";
+import { locate } from "./register.js";
+
+type Policy = "description" | "annotations" | "needsApproval" | "resultTrust" | "timeoutMs" | "results";
+
+/** What the app says of a component's tool. It wins over what the component says of itself. */
+export interface LoadComponentOptions extends Pick<Fields<string, object, undefined, object>, Policy> {
+  readonly name?: string;
+  /** The checksum of a component that is downloaded. */
+  readonly sha256?: string;
+}
+
+/** Makes a factory of a component that describes itself, so that its name and schemas needn't be repeated. */
+export async function loadComponent(
+  source: ComponentSource,
+  { sha256, ...overrides }: LoadComponentOptions = {},
+): Promise<ToolFactory<string, unknown, Record<string, unknown>>> {
+  const implementation = component(source, sha256 === undefined ? {} : { sha256 });
+  const described = await examine<Record<string, unknown>>(implementation, "describe");
+  // A stranger's component may describe its tool, but not set the app's policy for it.
+  const own = ["name", "description", "input", "output", "options", "annotations"].map((key) => [
+    key,
+    described[key] ?? undefined,
+  ]);
+  const given = Object.entries(overrides).filter(([, value]) => value !== undefined);
+  return tool({ ...Object.fromEntries([...own, ...given]), implementation }) as never;
+}
+
+/** Compiles a component and asks about it. `inspect` also says what it imports and would need. */
+export function examine<Answer>(
+  implementation: ComponentImplementation,
+  depth: "describe" | "inspect",
+): Promise<Answer> {
+  const { source, bytes } = locate(implementation[COMPONENT]);
+  const bridge = new Bridge();
+  const task = new Task<Answer>(bridge);
+  bridge.native.beginDescribe(bridge.host, task.token, wire(source), bytes, depth === "inspect");
+  return task.go();
+}

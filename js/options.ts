@@ -1,0 +1,93 @@
+// Checks the shape of what an app passes. What the values mean is for the core to check.
+
+import type { Hooks, Storage } from "./bridge/bridge.js";
+import { ToolbayError } from "./define/errors.js";
+import { isObject } from "./define/fields.js";
+import type { Access, CallOptions, HintRule, RuntimeOptions } from "./runtime-types.js";
+
+const NO_OPTIONS: CallOptions = Object.freeze({});
+const RUNTIME_OPTIONS =
+  "tools store journal artifacts results limits repair hints requireTenant onToolCall onApproval".split(" ");
+
+function misuse(message: string): ToolbayError {
+  return new ToolbayError("invalid_argument", message);
+}
+
+/** Two names that differ only in half a character would be one name in Rust. */
+function checkName(field: string, value: unknown): string | undefined {
+  if (value === undefined || (typeof value === "string" && value !== "" && value.isWellFormed())) return value;
+  throw misuse(`${field} must be a non-empty, well-formed string.`);
+}
+
+/** A copy, so that the caller can't change a call's identity once it has begun. */
+export function checkCallOptions(options: CallOptions | undefined): CallOptions {
+  if (options === undefined) return NO_OPTIONS;
+  if (!isObject(options as unknown)) throw misuse("A call's options must be an object, as in { tenantId }.");
+  const { signal, locals, onToolCall } = options;
+  if (signal !== undefined && typeof signal?.addEventListener !== "function")
+    throw misuse("signal must be an AbortSignal.");
+  if (onToolCall !== undefined && typeof onToolCall !== "function") throw misuse("onToolCall must be a function.");
+  return {
+    tenantId: checkName("tenantId", options.tenantId),
+    userId: checkName("userId", options.userId),
+    sessionId: checkName("sessionId", options.sessionId),
+    runId: checkName("runId", options.runId),
+    signal,
+    locals,
+    onToolCall,
+  };
+}
+
+/** The tenant that a method is held to. A slip must not turn into operator access. */
+export function tenantOf(options: Access | undefined): string | undefined {
+  if (options === undefined) return undefined;
+  if (!isObject(options as unknown)) throw misuse("Options must be an object, as in { tenantId }.");
+  const misspelt = Object.keys(options).find((key) => key !== "tenantId" && /^tenant_?(id)?$/i.test(key));
+  if (misspelt) throw misuse(`There is no option ${misspelt}. Use tenantId.`);
+  if ("tenantId" in options && options.tenantId === undefined) {
+    throw misuse("tenantId is undefined. Pass the tenant, or leave the key out for operator access.");
+  }
+  return checkName("tenantId", options.tenantId);
+}
+
+/** Splits a runtime's options into what the core reads and what stays here. */
+export function readRuntimeOptions(options: RuntimeOptions): { config: object; hooks: Hooks; storage: Storage } {
+  const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `createRuntime: ${problem}`);
+  if (!isObject(options as unknown)) throw refuse("pass an object, as in { tools }.");
+  const unknown = Object.entries(options).find(([key, value]) => value !== undefined && !RUNTIME_OPTIONS.includes(key));
+  if (unknown) throw refuse(`there is no option ${unknown[0]}. It takes ${RUNTIME_OPTIONS.join(", ")}.`);
+
+  const {
+    tools = [],
+    store,
+    artifacts,
+    journal,
+    limits,
+    repair,
+    requireTenant,
+    hints = [],
+    onToolCall,
+    onApproval,
+  } = options;
+  const { url: link, ...results } = options.results ?? {};
+  if (!Array.isArray(tools)) throw refuse("tools must be an array.");
+  if (!Array.isArray(hints)) throw refuse("hints must be an array of rules.");
+  for (const [name, hook] of Object.entries({ onToolCall, onApproval, "results.url": link })) {
+    if (hook !== undefined && typeof hook !== "function") throw refuse(`${name} must be a function.`);
+  }
+  // JSON would turn anything else into null, which would mean memory.
+  for (const [name, place] of Object.entries({ store, artifacts })) {
+    if (place !== undefined && typeof place !== "string") throw refuse(`${name} must be a string.`);
+  }
+  return {
+    config: { journal, limits, repair, requireTenant, results, hints: hints.map(writeHint) },
+    hooks: { onToolCall, onApproval, link },
+    storage: { store, artifacts },
+  };
+}
+
+function writeHint(rule: HintRule): unknown {
+  const match: unknown = rule?.match;
+  if (match instanceof RegExp) return { ...rule, match: match.source, flags: match.flags };
+  return typeof match === "string" ? { ...rule, match: match.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&") } : rule;
+}

@@ -1,0 +1,85 @@
+// Hands a tool to the core: its schemas as JSON Schema, and a note of which parts stay in JavaScript.
+
+import type { Bridge } from "./bridge/bridge.js";
+import { attempt, wire } from "./bridge/native.js";
+import { FACTORY, held, TOOL } from "./define/brand.js";
+import type { ComponentSpec } from "./define/component.js";
+import { badDefinition, messageOf, ToolbayError } from "./define/errors.js";
+import { frozen, isStandard } from "./define/placement.js";
+import type { ToolSpec } from "./define/types.js";
+import { localPath } from "./environments.js";
+import { exportSchema } from "./schemas/export.js";
+import { jsonOf } from "./values/arguments.js";
+
+export function isToolEntry(entry: unknown): boolean {
+  return held(entry, TOOL) !== undefined || held(entry, FACTORY) !== undefined;
+}
+
+export function register(bridge: Bridge, entry: unknown): void {
+  const placed = held<ToolSpec>(held(entry, FACTORY) ? (entry as () => unknown)() : entry, TOOL);
+  if (!placed) {
+    const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
+    throw new ToolbayError("invalid_definition", `tools: expected a tool from tool() or defineTool(), got ${what}.`);
+  }
+  const tool = { ...placed, options: judgedOptions(placed) };
+  const { name, description, annotations, needsApproval, resultTrust, timeoutMs, results, work, environment } = tool;
+  const component = work.kind === "component" ? locate(work.component) : undefined;
+  const spec = wire({
+    description,
+    annotations,
+    resultTrust,
+    results,
+    timeoutMs: timeoutMs && Math.ceil(timeoutMs),
+    input: contract(tool, "input"),
+    output: contract(tool, "output"),
+    approval: typeof needsApproval === "function" ? "sometimes" : needsApproval ? "always" : "never",
+    wasm: component && {
+      source: component.source,
+      grants: environment?.kind === "wasm" ? environment.grants : undefined,
+      options: optionsJson(tool),
+    },
+  });
+  attempt((addon) => addon.register(bridge.host, name, spec, component?.bytes));
+  bridge.tools.set(name, tool);
+}
+
+/** Where the core finds a component. */
+export function locate(component: ComponentSpec): { source: object; bytes?: Uint8Array } {
+  if (component.from === "bytes") return { source: { from: "bytes" }, bytes: component.bytes };
+  return { source: component.from === "url" ? component : { from: "path", path: localPath(component.location) } };
+}
+
+function contract(tool: ToolSpec, side: "input" | "output"): { schema: unknown; library: boolean } | undefined {
+  const schema = tool[side];
+  if (schema === undefined) return undefined;
+  const library = isStandard(schema);
+  try {
+    // A default of a BigInt is written as that BigInt travels.
+    const text = JSON.stringify(library ? exportSchema(schema, side) : schema, (_key, field) =>
+      typeof field === "bigint" ? String(field) : field,
+    );
+    return { schema: JSON.parse(text), library };
+  } catch (error) {
+    // The library still judges the output. Only MCP would have been told its shape.
+    if (library && side === "output") return { schema: {}, library };
+    throw badDefinition(tool.name, side, messageOf(error), error);
+  }
+}
+
+function judgedOptions(tool: ToolSpec): object {
+  const { name, options, optionsSchema } = tool;
+  if (!optionsSchema) return options;
+  const filled = attempt(
+    (addon) => addon.fillDefaults(addon.compileSchema(wire(optionsSchema), true), optionsJson(tool)),
+    `Tool ${JSON.stringify(name)}: options`,
+  );
+  return frozen(JSON.parse(filled) as object);
+}
+
+function optionsJson({ name, options }: ToolSpec): string {
+  try {
+    return jsonOf(options) ?? "{}";
+  } catch (error) {
+    throw badDefinition(name, "options", "they must be JSON.", error);
+  }
+}

@@ -1,0 +1,120 @@
+// Gets a JSON Schema out of each schema library. The model is sent it, and the core reads it to guide repair.
+
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+
+type Side = "input" | "output";
+type Json = Record<string, unknown>;
+
+/** How a Date or a BigInt travels. On the input side the mark tells the core to have it revived. */
+function stringFor(kind: "date" | "bigint", side: Side): Json {
+  const shape = kind === "date" ? { format: "date-time" } : { pattern: "^-?[0-9]+$" };
+  return { type: "string", ...shape, ...(side === "input" && { "x-toolbay-revive": kind }) };
+}
+
+const isRevived = (type: unknown): type is "date" | "bigint" => type === "date" || type === "bigint";
+
+function refuseIfNotJson(type: unknown, side: Side): void {
+  if (side === "input" && ["map", "set", "symbol", "function", "promise", "file", "blob"].includes(type as string)) {
+    throw new Error(`a model sends JSON, which has no ${type}. Take an array or an object, and transform it.`);
+  }
+}
+
+/** Throws, saying what to install or pass, where there is no way. */
+export function exportSchema(schema: StandardSchemaV1, side: Side): Json {
+  const standard = schema["~standard"] as StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>;
+  if (standard.jsonSchema) {
+    const libraryOptions =
+      standard.vendor === "zod" ? zodOptions(side) : standard.vendor === "arktype" ? arkOptions(side) : undefined;
+    return standard.jsonSchema[side]({ target: "draft-2020-12", libraryOptions });
+  }
+  if (standard.vendor === "zod") return "_zod" in schema ? fromZodCore(schema, side) : fromZod3(schema, side);
+  if (standard.vendor === "valibot") return fromValibot(schema, side);
+  throw new Error(
+    `this ${standard.vendor} schema can't describe itself to a model. ` +
+      'Pass one that has "~standard".jsonSchema (Standard JSON Schema), or a plain JSON Schema.',
+  );
+}
+
+/** Loads an optional peer, from beside Toolbay or else from the app. */
+function peer<Module>(specifier: string, needer: string, install = specifier): Module {
+  for (const from of [import.meta.url, join(process.cwd(), "package.json")]) {
+    try {
+      return createRequire(from)(specifier) as Module;
+    } catch (error) {
+      if (!["MODULE_NOT_FOUND", "ERR_PACKAGE_PATH_NOT_EXPORTED"].includes((error as { code?: string }).code ?? ""))
+        throw error;
+    }
+  }
+  throw new Error(`${needer} needs ${install} to describe a schema to a model. Run: npm install ${install}`);
+}
+
+function zodOptions(side: Side): Json {
+  return {
+    unrepresentable: "any",
+    override({ zodSchema, jsonSchema }: { zodSchema: { _zod: { def: { type: string } } }; jsonSchema: Json }): void {
+      const { type } = zodSchema._zod.def;
+      refuseIfNotJson(type, side);
+      if (isRevived(type)) Object.assign(jsonSchema, stringFor(type, side));
+    },
+  };
+}
+
+function arkOptions(side: Side): Json {
+  const fallback = ({ code, domain, base }: { code: string; domain?: string; base: Json }): Json => {
+    const type = code === "domain" ? domain : code;
+    return isRevived(type) ? { ...base, ...stringFor(type, side) } : base;
+  };
+  return { fallback: { default: fallback } };
+}
+
+/** Zod Mini, and Zod 4 before it could export by itself. */
+function fromZodCore(schema: StandardSchemaV1, side: Side): Json {
+  type Core = { toJSONSchema(schema: unknown, options: Json): Json; globalRegistry: { get(schema: unknown): unknown } };
+  const core = peer<Core>("zod/v4/core", "This schema", "zod");
+  // The copy of Zod that made the schema may have a registry of its own, which is where descriptions are.
+  const metadata = { get: (part: { meta?(): unknown }) => part.meta?.() ?? core.globalRegistry.get(part) };
+  return core.toJSONSchema(schema, { ...zodOptions(side), io: side, metadata });
+}
+
+function fromZod3(schema: StandardSchemaV1, side: Side): Json {
+  type Def = { typeName: string; unknownKeys?: string; description?: string; catchall?: { _def: Def } };
+  const { zodToJsonSchema } = peer<{ zodToJsonSchema(schema: unknown, options: Json): Json }>(
+    "zod-to-json-schema",
+    "Zod 3",
+  );
+  let recursive = false;
+  const postProcess = (json: Json | undefined, def: Def): Json | undefined => {
+    const type = def.typeName.replace(/^Zod/, "").toLowerCase();
+    recursive ||= type === "lazy";
+    refuseIfNotJson(type, side);
+    if (isRevived(type)) return { ...stringFor(type, side), description: def.description };
+    // An object that strips other keys neither refuses nor welcomes them.
+    const strips = def.unknownKeys === "strip" && def.catchall?._def.typeName === "ZodNever";
+    return json && strips && side === "input" ? { ...json, additionalProperties: undefined } : json;
+  };
+  const options = { postProcess, pipeStrategy: side, effectStrategy: side === "input" ? "input" : "any" };
+  const referring = zodToJsonSchema(schema, options);
+  // Every reused schema becomes a `$ref` into the middle of the document, which models read badly.
+  return recursive ? referring : zodToJsonSchema(schema, { ...options, $refStrategy: "none" });
+}
+
+function fromValibot(schema: StandardSchemaV1, side: Side): Json {
+  const { toJsonSchema } = peer<{ toJsonSchema(schema: unknown, options: Json): Json }>(
+    "@valibot/to-json-schema",
+    "Valibot",
+  );
+  const overrideSchema = ({
+    valibotSchema: { type },
+    jsonSchema,
+  }: {
+    valibotSchema: { type: string };
+    jsonSchema: Json;
+  }): Json | undefined => {
+    refuseIfNotJson(type, side);
+    if (isRevived(type)) return { ...jsonSchema, ...stringFor(type, side) };
+    return type === "loose_object" ? { ...jsonSchema, additionalProperties: true } : undefined;
+  };
+  return toJsonSchema(schema, { target: "draft-2020-12", typeMode: side, errorMode: "ignore", overrideSchema });
+}

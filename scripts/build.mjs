@@ -1,0 +1,44 @@
+// Builds whatever is missing or stale: npm's dependencies, the addon and dist/. It needs only Node and Rust.
+
+import { spawnSync } from "node:child_process";
+import { chmodSync, copyFileSync, existsSync, readFileSync, renameSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { cargo, root, run, targetDir } from "./toolchain.mjs";
+
+/** @param {string} path */
+const modified = (path) => statSync(join(root, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+
+function installDependencies() {
+  // As `prepare`, this runs inside an install that has just done so.
+  const installing = process.env.npm_lifecycle_event === "prepare";
+  const stale = !installing && modified("node_modules/.package-lock.json") < modified("package-lock.json");
+  if (stale || !modified("node_modules/typescript")) {
+    run("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund"], {
+      shell: process.platform === "win32",
+    });
+  }
+}
+
+function buildAddon() {
+  if (!existsSync(join(targetDir, "release")))
+    console.error(`The first build takes some minutes. Its cache is ${targetDir}.`);
+  cargo("build");
+  const library =
+    { darwin: "libtoolbay_node.dylib", win32: "toolbay_node.dll" }[String(process.platform)] ?? "libtoolbay_node.so";
+  const built = join(targetDir, "release", library);
+  const abi = /^host: .*-(gnu|musl|msvc)/m.exec(spawnSync("rustc", ["-vV"], { encoding: "utf8" }).stdout)?.[1];
+  const addon = join(root, `toolbay.${[process.platform, process.arch, abi].filter(Boolean).join("-")}.node`);
+  if (existsSync(addon) && readFileSync(addon).equals(readFileSync(built))) return;
+  // Writing over a library that a running process has loaded would crash that process.
+  copyFileSync(built, `${addon}.new`);
+  renameSync(`${addon}.new`, addon);
+}
+
+function buildJavaScript() {
+  run(process.execPath, [join(root, "node_modules/typescript/bin/tsc"), "--project", "tsconfig.build.json"]);
+  chmodSync(join(root, "dist/cli/bin.js"), 0o755);
+}
+
+installDependencies();
+buildAddon();
+buildJavaScript();
