@@ -10,7 +10,7 @@ use crate::{
     schema::{
         Issue, Schema, Segment,
         findings::{Finding, Findings},
-        issue::{MAX_ISSUES, SHOWN_MESSAGE},
+        issue::SHOWN_MESSAGE,
         reader::Purpose,
         revive,
         wording::{clip, show},
@@ -97,19 +97,23 @@ impl Candidate {
 
 /// Tells a library's issues in our words where we see the same fault, and otherwise in its own, with what came.
 fn reword(schema: &Schema, node: &Node<'_>, issues: &[Issue]) -> Findings {
+    if issues.is_empty() {
+        return Issue::at_root("rejected by the tool's schema, which gave no reason").into();
+    }
+    let mut theirs = Findings::default();
+    for issue in issues {
+        theirs.add(issue.path.iter().map(Segment::as_place), || with_value(issue, node).into());
+    }
     let ours = schema.findings(node, &schema.read(node, Purpose::Explain));
     let mut findings = Findings::default();
-    for issue in issues.iter().take(MAX_ISSUES) {
-        let mut same = ours.first.iter().filter(|finding| explains(finding, issue)).peekable();
+    for rejection in theirs.kept() {
+        let mut same = ours.kept().filter(|finding| explains(finding, &rejection.issue)).peekable();
         if same.peek().is_none() {
-            findings.add(|| with_value(issue, node).into());
+            findings.push(rejection);
         }
-        same.for_each(|finding| findings.add(|| finding.issue.clone().into()));
+        same.for_each(|finding| findings.push(finding));
     }
-    findings.total += issues.len().saturating_sub(MAX_ISSUES);
-    if findings.is_empty() {
-        findings.add(|| Issue::at_root("rejected by the tool's schema, which gave no reason").into());
-    }
+    findings.count_omitted(theirs.total() - theirs.kept().count());
     findings
 }
 

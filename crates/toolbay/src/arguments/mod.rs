@@ -82,10 +82,13 @@ fn judge<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> Res
     // A default can supply a required key. It can also break a rule such as `oneOf`, and then none is filled in.
     let filled = schema.fill(&draft.node, &reading, rules.limits)?;
     let filled_is_valid = filled.as_ref().is_some_and(|filled| schema.is_valid(filled));
+    let misspellings = schema.misspellings(&draft.node, &reading);
     if !is_valid && !filled_is_valid {
-        return Err(refusal(schema.explain(filled.as_ref().unwrap_or(&draft.node))));
+        // A default would hide that the key which a misspelling meant is absent.
+        let shown = filled.as_ref().filter(|_| misspellings.is_empty()).unwrap_or(&draft.node);
+        return Err(refusal(schema.explain(shown)));
     }
-    refuse_any(schema.misspellings(&draft.node, &reading))?;
+    refuse_any(misspellings)?;
     if let Some(filled) = filled.filter(|_| filled_is_valid) {
         draft.replace(filled);
     }
@@ -98,8 +101,8 @@ fn refuse_any(findings: Findings) -> Result<()> {
 
 #[cold]
 fn refusal(findings: Findings) -> Error {
-    let total = findings.total;
-    let issues = findings.into_issues();
+    let total = findings.total();
+    let issues = findings.to_issues();
     let separator = if total > 1 { "\n" } else { " " };
     let message = format!("Invalid arguments:{separator}{}", issue::describe(&issues, total, ""));
     Error::new(Code::InvalidInput, message).with_details(serde_json::json!({ "issues": issues }))
@@ -108,7 +111,7 @@ fn refusal(findings: Findings) -> Error {
 /// The refusal of arguments that have one issue.
 #[cold]
 fn refusal_of(issue: issue::Issue) -> Error {
-    refusal(Findings { first: vec![issue.into()], total: 1 })
+    refusal(issue.into())
 }
 
 #[cold]

@@ -8,6 +8,7 @@ use crate::{
     schema::{
         Issue, Segment,
         issue::{Place, write_path},
+        reader::convert_scalar,
         reading::{Guesses, Level, Note, Reading},
     },
 };
@@ -61,16 +62,7 @@ impl Editor<'_> {
     }
 
     fn visit(&mut self, node: &mut Node<'_>, level: &Level<'_, '_>, scope: &Scope) {
-        if let Some(Note::Replace(replacement)) = level.notes.iter().find(|note| matches!(note, Note::Replace(_))) {
-            *node = Node::clone(replacement);
-            self.note(match node {
-                Node::Number(_) => "string_to_number",
-                Node::String(_) => "number_to_string",
-                Node::Array(_) => "string_to_array",
-                Node::Object(_) => "string_to_object",
-                Node::Bool(_) | Node::Null => "string_to_boolean",
-            });
-        }
+        self.replace(node, level);
         for (position, inner) in level.children(Guesses::Follow) {
             let Some((place, child)) = Place::inside_mut(node, position) else { continue };
             let Some(scope) = scope.enter(place) else { continue };
@@ -81,6 +73,24 @@ impl Editor<'_> {
         if let Node::Object(members) = node {
             self.drop_nulls(members, level, scope);
         }
+    }
+
+    #[inline(never)]
+    fn replace(&mut self, node: &mut Node<'_>, level: &Level<'_, '_>) {
+        let replacement = level.notes.iter().find_map(|note| match note {
+            Note::Convert => convert_scalar(node).map(Node::into_owned),
+            Note::Unquote(parsed) => Some(Node::clone(parsed)),
+            _ => None,
+        });
+        let Some(replacement) = replacement else { return };
+        *node = replacement;
+        self.note(match node {
+            Node::Number(_) => "string_to_number",
+            Node::String(_) => "number_to_string",
+            Node::Array(_) => "string_to_array",
+            Node::Object(_) => "string_to_object",
+            Node::Bool(_) | Node::Null => "string_to_boolean",
+        });
     }
 
     #[inline(never)]

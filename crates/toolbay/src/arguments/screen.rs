@@ -90,7 +90,7 @@ pub(super) fn rounded_numbers(node: &Node<'_>) -> Findings {
         if matches!(node, Node::Number(digits) if number::is_rounded(digits)) {
             let message =
                 || format!("expected a number within ±9007199254740991, got {}, which would be rounded", show(node));
-            findings.add(|| Issue::new(path.iter().copied(), message()).into());
+            findings.add(path.iter().copied(), || Issue::new(path.iter().copied(), message()).into());
         }
         for (place, child) in (0..).map_while(|position| Place::inside(node, position)) {
             path.push(place);

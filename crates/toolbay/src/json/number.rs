@@ -2,6 +2,8 @@
 
 /// From here on, JavaScript's numbers skip integers.
 const FIRST_GAP: f64 = (1u64 << 53) as f64;
+/// No number that JavaScript holds exactly ends in more zeros. Writing out all of a large one's digits is slow.
+const MAX_EXACT_ZEROS: i64 = 22;
 
 /// A number's exact value, `digits × 10^exponent`, with no zero at either end of the digits.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
@@ -12,6 +14,11 @@ pub(super) struct Decimal {
 }
 
 impl Decimal {
+    #[inline(never)]
+    fn is_whole(number: &str) -> bool {
+        Self::new(number).exponent >= 0
+    }
+
     pub(super) fn new(number: &str) -> Self {
         let (mantissa, power) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -35,21 +42,24 @@ pub(crate) fn is_integer(number: &str) -> bool {
     match number.bytes().rfind(|byte| matches!(byte, b'.' | b'e' | b'E')) {
         None => true,
         Some(b'.') if !number.ends_with('0') => false,
-        Some(_) => Decimal::new(number).exponent >= 0,
+        Some(_) => Decimal::is_whole(number),
     }
 }
 
 /// Whether JavaScript would hold another number: a neighbouring integer, or infinity.
 #[inline]
 pub(crate) fn is_rounded(number: &str) -> bool {
-    if number.len() <= 15 && !number.bytes().any(|byte| matches!(byte, b'e' | b'E')) {
-        return false;
-    }
+    (number.len() > 15 || number.bytes().any(|byte| matches!(byte, b'e' | b'E'))) && is_rounded_when_parsed(number)
+}
+
+#[inline(never)]
+fn is_rounded_when_parsed(number: &str) -> bool {
     match number.parse::<f64>() {
         Ok(value) if value.abs() < FIRST_GAP => false,
         Ok(value) if value.is_finite() => {
             let written = Decimal::new(number);
-            written != Decimal::new(&format!("{value:e}")) && written != Decimal::new(&format!("{value:.0}"))
+            let is_exact = || written.exponent <= MAX_EXACT_ZEROS && written == Decimal::new(&format!("{value:.0}"));
+            written != Decimal::new(&format!("{value:e}")) && !is_exact()
         }
         _ => true,
     }

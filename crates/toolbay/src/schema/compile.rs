@@ -11,9 +11,9 @@ use super::{
     link::link,
     revive::{Kind, MARK},
     shape::{
-        ArrayShape, Bound, Contains, Measure, ObjectShape, Others, Part, Rule, Shape, ShapeId, Shapes, Types, Union,
-        Values,
+        ArrayShape, Bound, Contains, Measure, ObjectShape, Others, Part, Rule, Shape, ShapeId, Shapes, Union, Values,
     },
+    types::Types,
     validator::{Dialect, LoneKeyword, TextRule},
 };
 use crate::{Result, json::Node};

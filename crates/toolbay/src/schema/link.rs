@@ -2,7 +2,8 @@
 
 use super::{
     Judge,
-    shape::{ObjectShape, Others, Part, Shape, ShapeId, Shapes, Tag, Types},
+    shape::{ObjectShape, Others, Part, Shape, ShapeId, Shapes, Tag},
+    types::Types,
     validator::Dialect,
     wording::quote,
 };

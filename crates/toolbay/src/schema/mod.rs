@@ -7,6 +7,7 @@
 mod compile;
 mod defaults;
 mod document;
+mod explain;
 pub(crate) mod findings;
 pub(crate) mod issue;
 mod link;
@@ -15,6 +16,7 @@ pub(crate) mod reading;
 pub(crate) mod revive;
 mod shape;
 mod spelling;
+mod types;
 mod validator;
 pub(crate) mod wording;
 
@@ -91,7 +93,7 @@ impl Schema {
     pub fn check(&self, json: &str) -> Vec<Issue> {
         match self.parse(json) {
             Ok(node) if self.is_valid(&node) => Vec::new(),
-            Ok(node) => self.explain(&node).into_issues(),
+            Ok(node) => self.explain(&node).to_issues(),
             Err(issues) => issues,
         }
     }
@@ -105,7 +107,7 @@ impl Schema {
         match filled {
             Some(filled) if self.is_valid(&filled) => Ok(filled.to_json()),
             _ if is_valid => Ok(json.to_owned()),
-            filled => Err(self.explain(filled.as_ref().unwrap_or(&node)).into_issues()),
+            filled => Err(self.explain(filled.as_ref().unwrap_or(&node)).to_issues()),
         }
     }
 
@@ -124,7 +126,7 @@ impl Schema {
 
     /// Whether the schema could accept a value of this one's type.
     pub(crate) fn takes_type_of(&self, node: &Node<'_>) -> bool {
-        self.shapes[Shapes::ROOT].takes.has(shape::Types::of(node))
+        self.shapes[Shapes::ROOT].takes.has(types::Types::of(node))
     }
 
     /// Whether reading a value that passes its judge could turn up a default, a misspelt key or a revival.
@@ -146,12 +148,12 @@ impl Schema {
 
     /// Says why a value is not valid. There is always at least one finding.
     pub(crate) fn explain(&self, node: &Node<'_>) -> Findings {
-        let mut findings = self.findings(node, &self.read(node, Purpose::Explain));
-        if findings.is_empty() {
-            let issue = self.validator().and_then(|validator| validator.first_issue(node));
-            findings.add(|| issue.unwrap_or_else(|| Issue::at_root("does not fit the schema")).into());
+        let findings = self.findings(node, &self.read(node, Purpose::Explain));
+        if !findings.is_empty() {
+            return findings;
         }
-        findings
+        let issue = self.validator().and_then(|validator| validator.first_issue(node));
+        issue.unwrap_or_else(|| Issue::at_root("does not fit the schema")).into()
     }
 }
 

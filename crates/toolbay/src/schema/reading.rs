@@ -29,6 +29,8 @@ pub(crate) struct Reading<'s> {
     pub strays: usize,
     /// A digest of the edits here and within: equal for equal edits, and zero for none.
     pub edits: u64,
+    /// Faults of this value itself, and its items or members that have any. Past a number, they are only counted.
+    flawed: usize,
     /// Declared keys of this object itself.
     pub known: u32,
     /// Whether the value is of the wrong kind altogether.
@@ -44,12 +46,14 @@ pub(crate) enum Note<'s> {
     Fault(Problem<'s>),
     /// This many faults were only counted.
     Omitted(usize),
-    /// No branch of a union fits, and these notes are from the closest.
+    /// No branch of a union fits, and these notes are from the closest. It is named if it was one of several.
     Closest(Rc<Reading<'s>>, Option<(&'s Union, usize)>),
     /// The keywords that apply to an object, where some key may be undeclared or at fault.
     Keys(&'s ObjectShape),
-    /// The value is to be replaced. The reading's other notes are about its replacement.
-    Replace(Rc<Node<'static>>),
+    /// The scalar is to take its other form.
+    Convert,
+    /// The string is to be replaced by the JSON in it, which the reading's other notes are about.
+    Unquote(Rc<Node<'static>>),
     /// The member at a position is a `null` that stands for absence.
     Drop(usize),
     /// An absent property has a default.
@@ -82,10 +86,14 @@ pub(crate) enum Problem<'s> {
 }
 
 impl<'s> Reading<'s> {
+    #[cold]
+    #[inline(never)]
     pub(super) fn mismatch(id: ShapeId) -> Self {
-        let mut reading = Self { is_mismatch: true, ..Self::default() };
-        reading.fault(Problem::Mismatch(id));
-        reading
+        Self { is_mismatch: true, ..Self::of_fault(Problem::Mismatch(id)) }
+    }
+
+    pub(super) fn of_fault(problem: Problem<'s>) -> Self {
+        Self { notes: vec![Note::Fault(problem)], faults: 1, flawed: 1, ..Self::default() }
     }
 
     /// Whether the value fits as it stands.
@@ -93,12 +101,14 @@ impl<'s> Reading<'s> {
         self.faults == 0 && self.edits == 0
     }
 
+    #[inline(never)]
     pub(super) fn fault(&mut self, problem: Problem<'s>) {
-        if self.faults < MAX_ISSUES {
+        if self.flawed < MAX_ISSUES {
             self.notes.push(Note::Fault(problem));
         } else {
             self.omit(1);
         }
+        self.flawed += 1;
         self.faults = self.faults.saturating_add(1);
     }
 
@@ -109,12 +119,14 @@ impl<'s> Reading<'s> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn work(&mut self, note: Note<'s>) {
         self.has_work = true;
         self.notes.push(note);
     }
 
     /// Notes a change to `node`. A value can only be changed in one way, so its address identifies the edit.
+    #[inline(never)]
     pub(super) fn edit(&mut self, node: &Node<'_>, note: Note<'s>) {
         let mut digest = DefaultHasher::new();
         ptr::from_ref(node).hash(&mut digest);
@@ -133,19 +145,31 @@ impl<'s> Reading<'s> {
     /// Adds the reading of an item or member.
     #[inline]
     pub(super) fn nest(&mut self, position: usize, inner: Self) {
-        if inner.notes.is_empty() && inner.doubts == 0 {
-            return;
+        if !inner.notes.is_empty() || inner.doubts > 0 {
+            self.nest_noted(position, inner);
         }
-        let is_surplus = self.faults >= MAX_ISSUES && inner.faults > 0 && !inner.has_work;
+    }
+
+    #[inline(never)]
+    fn nest_noted(&mut self, position: usize, inner: Self) {
+        let is_surplus = self.flawed >= MAX_ISSUES && inner.faults > 0 && !inner.has_work;
+        self.flawed += usize::from(inner.faults > 0);
         self.count(&inner);
         if is_surplus {
             self.omit(inner.faults);
         } else if !inner.notes.is_empty() {
-            self.notes.push(Note::Inside(position, Rc::new(inner)));
+            // Millions of items in a row may need the same conversion. They share one reading.
+            let only_converts = |reading: &Self| matches!(reading.notes.as_slice(), [Note::Convert]);
+            let inner = match self.notes.last() {
+                Some(Note::Inside(_, last)) if only_converts(last) && only_converts(&inner) => Rc::clone(last),
+                _ => Rc::new(inner),
+            };
+            self.notes.push(Note::Inside(position, inner));
         }
     }
 
     /// Adds another reading of the same value.
+    #[inline(never)]
     pub(super) fn join(&mut self, mut other: Self) {
         self.count(&other);
         self.known = self.known.saturating_add(other.known);
@@ -158,6 +182,7 @@ impl<'s> Reading<'s> {
     }
 
     /// Turns the reading of a union's closest branch into that of the union.
+    #[inline(never)]
     pub(super) fn into_closest(self, branch: Option<(&'s Union, usize)>) -> Self {
         let mut outer = Self { notes: Vec::new(), ..self };
         outer.notes.push(Note::Closest(Rc::new(self), branch));
@@ -173,7 +198,7 @@ pub(crate) struct Level<'r, 's> {
     inside: Vec<(usize, &'r Reading<'s>)>,
 }
 
-/// Whether a [`Level`] has the notes from the closest branch of a union that failed.
+/// Whether a [`Level`] has the notes from the closest of a failed union's several branches.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Guesses {
     Follow,
@@ -181,12 +206,13 @@ pub(crate) enum Guesses {
 }
 
 impl<'r, 's> Level<'r, 's> {
+    #[inline(never)]
     pub(crate) fn new(readings: impl IntoIterator<Item = &'r Reading<'s>>, guesses: Guesses) -> Self {
         let mut level = Self::default();
         readings.into_iter().for_each(|reading| level.gather(reading, guesses));
         if !level.inside.is_sorted_by(|a, b| a.0 < b.0) {
             let mut seen = HashSet::new();
-            level.inside.retain(|(_, reading)| seen.insert(ptr::from_ref(*reading)));
+            level.inside.retain(|(position, reading)| seen.insert((*position, ptr::from_ref(*reading))));
             level.inside.sort_by_key(|(position, _)| *position);
         }
         level
@@ -196,7 +222,7 @@ impl<'r, 's> Level<'r, 's> {
         for note in &reading.notes {
             match note {
                 Note::Inside(position, inner) => self.inside.push((*position, inner)),
-                Note::Closest(inner, _) if guesses == Guesses::Follow => {
+                Note::Closest(inner, branch) if guesses == Guesses::Follow || branch.is_none() => {
                     self.notes.push(note);
                     self.gather(inner, guesses);
                 }

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{
     revive::Kind,
-    shape::{Bound, Contains, Measure, ObjectShape, Part, Rule, ShapeId, Shapes, Tag, Types, Union},
+    shape::{Bound, Contains, Measure, ObjectShape, Part, Rule, ShapeId, Shapes, Tag, Union},
+    types::Types,
 };
 use crate::json::{self, Node};
 

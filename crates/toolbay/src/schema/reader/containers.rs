@@ -5,11 +5,13 @@ use crate::{
     json::{Member, Node},
     schema::{
         reading::{Note, Problem, Reading},
-        shape::{ArrayShape, ObjectShape, Others, Types},
+        shape::{ArrayShape, ObjectShape, Others},
+        types::Types,
     },
 };
 
 impl<'s> Reader<'s> {
+    #[inline(never)]
     pub(super) fn read_object(&mut self, object: &'s ObjectShape, members: &[Member<'_>], reading: &mut Reading<'s>) {
         // A key can match a property and several patterns.
         let forks = usize::from(!object.patterns.is_empty());
@@ -25,7 +27,7 @@ impl<'s> Reader<'s> {
                 watched += usize::from(property.is_watched());
             }
             let shape = property.and_then(|property| property.shape);
-            if let Some(id) = shape {
+            if let Some(id) = shape.filter(|_| !self.skips(value)) {
                 let inner = self.read(id, value);
                 let is_optional = property.is_some_and(|property| !property.is_required);
                 if inner.faults > 0 && value.is_null() && is_optional && self.repairs() {
@@ -101,6 +103,7 @@ impl<'s> Reader<'s> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn read_array(&mut self, array: &'s ArrayShape, items: &[Node<'_>], reading: &mut Reading<'s>) {
         let forks = usize::from(array.contains.is_some());
         self.forks += forks;
@@ -111,7 +114,9 @@ impl<'s> Reader<'s> {
         }
         for (position, item) in items.iter().enumerate() {
             let Some(id) = array.first.get(position).copied().or(rest) else { break };
-            reading.nest(position, self.read(id, item));
+            if !self.skips(item) {
+                reading.nest(position, self.read(id, item));
+            }
         }
         if let Some(contains) = &array.contains {
             let count = items.iter().filter(|item| self.fits(contains.shape, item)).count();

@@ -7,7 +7,8 @@ use crate::{
     json::{self, Node, Parser},
     schema::{
         reading::{Note, Reading},
-        shape::{ShapeId, Types},
+        shape::ShapeId,
+        types::Types,
     },
 };
 
@@ -19,7 +20,7 @@ pub(super) fn looks_like_container(text: &str) -> bool {
 }
 
 /// A number as its digits, or the number or boolean that a string spells exactly.
-pub(super) fn convert_scalar<'a>(node: &'a Node<'_>) -> Option<Node<'a>> {
+pub(crate) fn convert_scalar<'a>(node: &'a Node<'_>) -> Option<Node<'a>> {
     match node {
         Node::Number(digits) => Some(Node::String((&**digits).into())),
         Node::String(text) if text.starts_with(|c| matches!(c, '0'..='9' | '-' | 't' | 'f')) => {
@@ -32,10 +33,11 @@ pub(super) fn convert_scalar<'a>(node: &'a Node<'_>) -> Option<Node<'a>> {
 impl<'s> Reader<'s> {
     /// Reads a value that the shape rules out in its other form, if that is of the right kind.
     #[cold]
+    #[inline(never)]
     pub(super) fn read_converted(&mut self, id: ShapeId, node: &Node<'_>) -> Option<Reading<'s>> {
         let Purpose::Repair { max_depth } = self.purpose else { return None };
         let takes = self.shapes[id].takes;
-        let (replacement, mut reading) = match node {
+        let (edit, mut reading) = match node {
             // Where numbers are welcome, a wrong one doesn't get in as a string.
             Node::Number(_) if takes.has(Types::NUMBER) => return None,
             Node::String(text) if looks_like_container(text) => {
@@ -46,18 +48,14 @@ impl<'s> Reader<'s> {
                 self.layers += 1;
                 let reading = self.read(id, &parsed);
                 self.layers -= 1;
-                (parsed, reading)
+                (Note::Unquote(parsed), reading)
             }
-            _ => {
-                let scalar = convert_scalar(node)?;
-                let reading = self.read_passing(id, &scalar);
-                (Rc::new(scalar.into_owned()), reading)
-            }
+            _ => (Note::Convert, self.read_passing(id, &convert_scalar(node)?)),
         };
         if reading.is_mismatch {
             return None;
         }
-        reading.edit(node, Note::Replace(replacement));
+        reading.edit(node, edit);
         Some(reading)
     }
 

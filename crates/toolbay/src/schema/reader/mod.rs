@@ -1,7 +1,8 @@
 //! Walks a value beside a schema's shapes, and changes nothing.
 //!
 //! The cost is linear in the value. Only where the walk forks can it meet a value twice under one shape, and there
-//! readings are remembered.
+//! readings are remembered. It recurses as deep as the value nests, so whatever needs much stack and doesn't recurse
+//! is kept out of line.
 
 mod containers;
 mod convert;
@@ -9,10 +10,13 @@ mod union;
 
 use std::{collections::HashMap, ptr, rc::Rc};
 
+pub(crate) use convert::convert_scalar;
+
 use super::{
     Judge, Schema,
     reading::{Note, Problem, Reading},
-    shape::{Part, Shape, ShapeId, Shapes, Types},
+    shape::{Part, Shape, ShapeId, Shapes},
+    types::Types,
 };
 use crate::json::Node;
 
@@ -69,6 +73,17 @@ impl<'s> Reader<'s> {
         matches!(self.purpose, Purpose::Repair { .. })
     }
 
+    /// Whether nothing could be learnt from reading an item or member. That is so for most scalars of a valid call.
+    #[inline]
+    fn skips(&self, node: &Node<'_>) -> bool {
+        let faults_matter = self.purpose != Purpose::Complete || self.forks > 0;
+        match node {
+            Node::Array(_) | Node::Object(_) => false,
+            Node::String(_) => !faults_matter && !self.shapes.has_marks,
+            _ => !faults_matter,
+        }
+    }
+
     #[inline]
     fn read(&mut self, id: ShapeId, node: &Node<'_>) -> Reading<'s> {
         let shape = &self.shapes[id];
@@ -84,14 +99,25 @@ impl<'s> Reader<'s> {
         }
     }
 
+    #[inline(never)]
     fn read_once(&mut self, id: ShapeId, node: &Node<'_>) -> Reading<'s> {
         let key = (id, address(node));
-        if let Some(reading) = self.memory.as_ref().and_then(|memory| memory.readings.get(&key)) {
-            return reading.clone();
+        if let Some(reading) = self.recall(key) {
+            return reading;
         }
         let reading = self.read_afresh(id, node);
-        self.memory.get_or_insert_default().readings.insert(key, reading.clone());
+        self.remember(key, &reading);
         reading
+    }
+
+    #[inline(never)]
+    fn recall(&self, key: (ShapeId, usize)) -> Option<Reading<'s>> {
+        self.memory.as_ref()?.readings.get(&key).cloned()
+    }
+
+    #[inline(never)]
+    fn remember(&mut self, key: (ShapeId, usize), reading: &Reading<'s>) {
+        self.memory.get_or_insert_default().readings.insert(key, reading.clone());
     }
 
     fn read_afresh(&mut self, id: ShapeId, node: &Node<'_>) -> Reading<'s> {
@@ -109,7 +135,7 @@ impl<'s> Reader<'s> {
             (Node::String(_), .., Some(_)) => reading = Reading::mismatch(id),
             _ => {}
         }
-        if self.checks_bounds() && shape.revive.is_none() {
+        if !shape.bounds.is_empty() && self.checks_bounds() && shape.revive.is_none() {
             self.check_bounds(shape, node, &mut reading);
         }
         for part in &shape.parts {
@@ -129,6 +155,7 @@ impl<'s> Reader<'s> {
         }
     }
 
+    #[inline(never)]
     fn check_bounds(&self, shape: &'s Shape, node: &Node<'_>, reading: &mut Reading<'s>) {
         if let Some(bound) = shape.bounds.iter().find(|bound| !bound.allows(node)) {
             self.object_to(Problem::Bound(bound), reading);
@@ -144,6 +171,7 @@ impl<'s> Reader<'s> {
         }
     }
 
+    #[inline(never)]
     fn read_part(&mut self, id: ShapeId, part: &'s Part, node: &Node<'_>, reading: &mut Reading<'s>) {
         let applies = match part {
             Part::Also(base) => Some(*base),
@@ -163,6 +191,7 @@ impl<'s> Reader<'s> {
     }
 
     /// Whether a value fits as it stands.
+    #[inline(never)]
     fn fits(&mut self, id: ShapeId, node: &Node<'_>) -> bool {
         self.forks += 1;
         let reading = self.read(id, node);
