@@ -1,0 +1,12 @@
+//! From a model's argument text to a tool's input, under both kinds of judge.
+
+mod defaults;
+mod errors;
+mod generated;
+mod harness;
+mod library;
+mod limits;
+mod properties;
+mod repair;
+mod screen;
+mod text;
