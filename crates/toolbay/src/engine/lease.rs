@@ -9,8 +9,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Engine, live::LiveCall, trip::Trip};
 use crate::{
-    CallResult, Code, Error, Id, Outcome, Result,
-    store::{Change, JoinKeys, Record, Stage, Updated},
+    CallResult, Code, Emission, Error, Id, Outcome, Result,
+    store::{Change, JoinKeys, Record, Renewal, Stage, Tenure, Updated},
 };
 
 /// Renewing is also how a claimant hears that another process has cancelled its call, so it isn't left longer than this.
@@ -107,8 +107,10 @@ impl Lease {
 impl Writer {
     /// Lets other resumers see the result that the caller of a background tool got.
     pub async fn publish(&self, interim: Arc<CallResult>) {
+        let (renewal, unsaved) = self.progress();
+        let change = Change::Renew { renewal, interim: Some(interim) };
         // Without it they wait for the final result, so a failure loses nothing.
-        let _written = self.renew(Some(interim)).await;
+        let _written = self.engine.update(self.call.id, change, unsaved).await;
     }
 
     /// Renews the lease and saves new events, until the claim is lost.
@@ -119,39 +121,35 @@ impl Writer {
                 () = sleep(pause) => {}
                 () = self.call.until(|state| (state.saved < state.emissions.len()).then_some(())) => {}
             }
-            match self.renew(None).await {
-                Ok(Updated { applied: false, .. }) => return,
-                Ok(Updated { record, .. }) => {
-                    if matches!(record.stage, Stage::Running { cancel_requested: true, .. }) {
-                        self.call.interrupt(Outcome::Cancelled);
-                    }
-                }
+            match self.renew().await {
+                Ok(Tenure::Held) => {}
+                Ok(Tenure::CancelRequested) => self.call.interrupt(Outcome::Cancelled),
+                Ok(Tenure::Ended) => return,
                 Err(_) => sleep(PAUSE_AFTER_FAILURE.min(pause)).await,
             }
         }
     }
 
-    async fn renew(&self, interim: Option<Arc<CallResult>>) -> Result<Updated> {
-        let lease_ms = self.engine.0.limits.lease_ms;
-        self.write(|next_seq| Change::Renew { claim: self.claim, lease_ms, next_seq, interim }).await
+    async fn renew(&self) -> Result<Tenure> {
+        let (renewal, unsaved) = self.progress();
+        let count = unsaved.len();
+        let tenure = self.engine.0.store.renew(self.call.id, renewal, unsaved).await?;
+        if tenure != Tenure::Ended {
+            self.call.state().saved += count;
+        }
+        Ok(tenure)
     }
 
     async fn finish(&self, result: &Arc<CallResult>) -> Result<Updated> {
-        self.write(|next_seq| Change::Finish { claim: self.claim, next_seq, result: result.clone() }).await
+        let (Renewal { claim, next_seq, .. }, unsaved) = self.progress();
+        self.engine.update(self.call.id, Change::Finish { claim, next_seq, result: result.clone() }, unsaved).await
     }
 
-    /// Every write carries the events that the store doesn't have yet.
-    async fn write(&self, change: impl FnOnce(u64) -> Change) -> Result<Updated> {
-        let (change, unsaved, total) = {
-            let state = self.call.state();
-            (change(state.next_seq), state.emissions[state.saved..].to_vec(), state.emissions.len())
-        };
-        let updated = self.engine.update(self.call.id, change, unsaved).await?;
-        if updated.applied {
-            let mut state = self.call.state();
-            state.saved = state.saved.max(total);
-        }
-        Ok(updated)
+    /// How far the call has come, and the events that the store may not have yet. Every write carries both.
+    fn progress(&self) -> (Renewal, Vec<Emission>) {
+        let state = self.call.state();
+        let renewal = Renewal { claim: self.claim, lease_ms: self.engine.0.limits.lease_ms, next_seq: state.next_seq };
+        (renewal, state.emissions[state.saved..].to_vec())
     }
 }
 

@@ -2,11 +2,14 @@
 
 mod approval;
 mod catalog;
+mod decision;
 mod execute;
+mod journal;
 mod lease;
 pub(crate) mod live;
 mod notice;
 mod registry;
+mod resume;
 mod road;
 mod settle;
 mod trip;

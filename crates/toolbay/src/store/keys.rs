@@ -38,9 +38,14 @@ pub struct JoinKeys {
 }
 
 impl JoinKeys {
-    /// The keys of a call.
+    /// The keys of a call. An empty call id, which some providers send for every call, counts as none.
     pub fn of(call: &Proposal, call_id: Option<&str>) -> Self {
         let conversation = conversation(&call.identity);
+        let call_id = call_id.filter(|call_id| !call_id.is_empty());
+        if call_id.is_none() && conversation.is_none() {
+            return Self::default();
+        }
+        let Ok(input) = json::parse(&call.input, MAX_DEPTH) else { return Self::default() };
         let mut hasher = Sha256::new();
         for part in [
             Some(call.identity.tenant()),
@@ -48,10 +53,10 @@ impl JoinKeys {
             conversation.map(|(kind, _)| kind),
             conversation.map(|(_, id)| id),
             Some(&call.name),
-            Some(&canonical(&call.input)),
         ] {
             absorb(&mut hasher, part);
         }
+        absorb_value(&mut hasher, &input);
         let key = |call_id| {
             let mut hasher = hasher.clone();
             absorb(&mut hasher, call_id);
@@ -72,25 +77,34 @@ fn absorb(hasher: &mut Sha256, part: Option<&str>) {
     hasher.update(part.unwrap_or_default());
 }
 
-/// The same text for arguments that differ only in spacing, escapes, key order or the spelling of a number.
-fn canonical(input: &str) -> String {
-    fn normalise(node: &mut Node<'_>) {
-        match node {
-            Node::Number(digits) => {
-                if let Ok(number) = digits.parse::<f64>() {
-                    *digits = format!("{number:e}").into();
-                }
+/// Arguments hash alike if they differ only in spacing, escapes, key order or the spelling of a number.
+fn absorb_value(hasher: &mut Sha256, node: &Node<'_>) {
+    match node {
+        Node::Null => hasher.update(b"n"),
+        Node::Bool(value) => hasher.update(if *value { b"t" } else { b"f" }),
+        Node::Number(_) => {
+            hasher.update(b"d");
+            hasher.update(node.as_f64().unwrap_or_default().to_be_bytes());
+        }
+        Node::String(text) => {
+            hasher.update(b"s");
+            absorb(hasher, Some(text));
+        }
+        Node::Array(items) => {
+            hasher.update(b"[");
+            items.iter().for_each(|item| absorb_value(hasher, item));
+            hasher.update(b"]");
+        }
+        Node::Object(members) => {
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_by(|a, b| a.0.cmp(&b.0));
+            hasher.update(b"{");
+            for (key, value) in members {
+                hasher.update(b"k");
+                absorb(hasher, Some(key));
+                absorb_value(hasher, value);
             }
-            Node::Array(items) => items.iter_mut().for_each(normalise),
-            Node::Object(members) => {
-                members.sort_by(|a, b| a.0.cmp(&b.0));
-                members.iter_mut().for_each(|(_, value)| normalise(value));
-            }
-            Node::Null | Node::Bool(_) | Node::String(_) => {}
+            hasher.update(b"}");
         }
     }
-
-    let Ok(mut root) = json::parse(input, MAX_DEPTH) else { return input.to_owned() };
-    normalise(&mut root);
-    root.to_json()
 }

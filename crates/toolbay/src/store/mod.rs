@@ -11,7 +11,7 @@ use async_trait::async_trait;
 
 pub use keys::{JoinKeys, TrustKey};
 pub use memory::MemoryStore;
-pub use record::{Change, Record, Resolution, Stage};
+pub use record::{Change, Record, Renewal, Resolution, Stage, Tenure};
 
 use crate::{Emission, Id, Result, Status};
 
@@ -49,7 +49,8 @@ pub struct Updated {
 /// Keeps calls and trust for one or many engines.
 ///
 /// Each method is atomic, durable when it returns, and fails with `store_unavailable`. Every record that one returns
-/// has been brought up to the store's clock with [`Record::age`]. Futures may be polled on a thread that must not block.
+/// has been brought up to the store's clock with [`Record::age`], and for good: a call that was once seen to have
+/// expired can't be claimed afterwards. Futures may be polled on a thread that must not block.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// Whether records outlive the process, and so whether another process may change them.
@@ -71,6 +72,12 @@ pub trait Store: Send + Sync + 'static {
     /// Tries a change with [`Record::apply`], and stores `emissions` with it if it applies.
     /// An emission whose number is stored already is ignored. `None` if there is no such call.
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>>;
+
+    /// Renews a claim as [`Store::update`] would. It is frequent, and lets a store leave the call's arguments unread.
+    async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<Tenure> {
+        let updated = self.update(id, Change::Renew { renewal, interim: None }, emissions).await?;
+        Ok(updated.map_or(Tenure::Ended, |updated| Tenure::after(updated.applied, &updated.record.stage)))
+    }
 
     /// One call.
     async fn get(&self, id: Id) -> Result<Option<Record>>;

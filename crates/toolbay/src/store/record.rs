@@ -84,6 +84,39 @@ pub struct Resolution {
     pub at: u64,
 }
 
+/// A claimant's word that it is alive.
+#[derive(Debug, Clone, Copy)]
+pub struct Renewal {
+    /// The claim that it holds.
+    pub claim: Id,
+    /// How much longer the claim is to last.
+    pub lease_ms: u64,
+    /// It has used the event numbers below this.
+    pub next_seq: u64,
+}
+
+/// What a claimant learns by renewing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tenure {
+    /// The claim stands.
+    Held,
+    /// The claim stands, and someone has asked for the call to stop.
+    CancelRequested,
+    /// The claim has run out, or the call is over.
+    Ended,
+}
+
+impl Tenure {
+    /// Reads the stage that a renewal left behind.
+    pub fn after(applied: bool, stage: &Stage) -> Self {
+        match stage {
+            _ if !applied => Self::Ended,
+            Stage::Running { cancel_requested: true, .. } => Self::CancelRequested,
+            _ => Self::Held,
+        }
+    }
+}
+
 /// Something that may happen to a recorded call.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "each variant says what its fields are")]
@@ -96,8 +129,8 @@ pub enum Change {
     Cancel,
     /// Takes the one right to run it.
     Claim { claim: Id, lease_ms: u64 },
-    /// The claimant is alive, and has used the event numbers below `next_seq`.
-    Renew { claim: Id, lease_ms: u64, next_seq: u64, interim: Option<Arc<CallResult>> },
+    /// The claimant is alive. With `interim`, its tool has gone to the background.
+    Renew { renewal: Renewal, interim: Option<Arc<CallResult>> },
     /// The claimant brings the result, which is event `next_seq`.
     Finish { claim: Id, next_seq: u64, result: Arc<CallResult> },
     /// An operator says how an `unknown` call really ended.
@@ -215,7 +248,7 @@ impl Record {
                 self.stage = Stage::claimed(claim, now.saturating_add(lease_ms));
             }
             (
-                Change::Renew { claim, lease_ms, next_seq, interim },
+                Change::Renew { renewal: Renewal { claim, lease_ms, next_seq }, interim },
                 Stage::Running { claim: held, lease_until, interim: shown, .. },
             ) if claim == *held => {
                 *lease_until = now.saturating_add(lease_ms);

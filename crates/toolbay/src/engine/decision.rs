@@ -1,0 +1,132 @@
+//! What people say of a recorded call: yes, no, or how it really ended.
+
+use std::sync::Arc;
+
+use super::{Engine, live::Fate, settle::Subject, watch::Found};
+use crate::{
+    Access, CallResult, Code, Error, Id, Opaque, Outcome, Result, Status, Text, json,
+    policy::Proposal,
+    store::{Change, Query, Record, Stage, Updated},
+};
+
+impl Engine {
+    /// The calls that wait for a decision, oldest first.
+    pub async fn approvals(&self, access: &Access) -> Result<Vec<Proposal>> {
+        let records = self.records(access, Query { undecided: true, ..Query::default() }).await?;
+        Ok(records.into_iter().map(|record| record.call).collect())
+    }
+
+    /// Records a yes, once. An `edit` is validated now if this engine has the tool, and again when it runs.
+    pub async fn approve(
+        &self,
+        id: Id,
+        access: &Access,
+        by: Option<String>,
+        edit: Option<Text>,
+        locals: &Opaque,
+    ) -> Result<Arc<CallResult>> {
+        let edit = match edit {
+            Some(input) => Some(self.check_edit(&self.record(id, access).await?, input, locals).await?),
+            None => self.check_reach(id, access).await.map(|()| None)?,
+        };
+        self.decide(id, Change::Decide { approved: true, by, reason: None, edit }).await
+    }
+
+    /// Records a no, once. The reason reaches the model.
+    pub async fn deny(
+        &self,
+        id: Id,
+        access: &Access,
+        by: Option<String>,
+        reason: Option<String>,
+    ) -> Result<Arc<CallResult>> {
+        self.check_reach(id, access).await?;
+        self.decide(id, Change::Decide { approved: false, by, reason, edit: None }).await
+    }
+
+    async fn check_reach(&self, id: Id, access: &Access) -> Result<()> {
+        match access {
+            Access::Operator => Ok(()),
+            Access::Tenant(_) => self.record(id, access).await.map(drop),
+        }
+    }
+
+    /// A bad edit is refused before it is recorded, so that the approver can try again.
+    async fn check_edit(&self, record: &Record, input: Text, locals: &Opaque) -> Result<Text> {
+        if !matches!(record.stage, Stage::Pending) {
+            return Err(already_decided(record));
+        }
+        let limits = &self.0.limits;
+        match self.0.catalog.get(&record.call.name) {
+            Some(tool) => self.revalidate(&tool, &input, locals).await.map_err(|refusal| {
+                let result = self.failed(&Subject::of_record(self, record, locals), refusal);
+                result.error.unwrap_or_else(|| Error::new(Code::InvalidInput, "The edited input is not valid."))
+            }),
+            None if input.len() > limits.argument_bytes => {
+                Err(Error::limit("The edited input is too large", "limits.argumentBytes", limits.argument_bytes))
+            }
+            None if json::parse(&input, limits.depth).is_err() => {
+                let message = format!("The edited input must be JSON that nests at most {} deep.", limits.depth);
+                Err(Error::new(Code::InvalidInput, message))
+            }
+            None => Ok(input),
+        }
+    }
+
+    async fn decide(&self, id: Id, decision: Change) -> Result<Arc<CallResult>> {
+        match self.change(id, decision).await? {
+            Updated { record, applied: true } => Ok(self.result_of(&record)),
+            Updated { record, applied: false } => Err(already_decided(&record)),
+        }
+    }
+
+    /// Replaces the status `unknown` with what really happened.
+    pub async fn resolve(
+        &self,
+        id: Id,
+        access: &Access,
+        outcome: Outcome,
+        by: Option<String>,
+        locals: &Opaque,
+    ) -> Result<Arc<CallResult>> {
+        let found = self.find(id, access).await?;
+        let before = self.standing(&found).await;
+        let not_unknown = |status: Status| {
+            let status = format!("{status:?}").to_lowercase();
+            Error::new(Code::Conflict, format!("Only an unknown call can be resolved, and call {id} is {status}."))
+        };
+        if before.status != Status::Unknown {
+            return Err(not_unknown(before.status));
+        }
+        let subject = match &found {
+            Found::Live(call) => Subject::of(self, call, None, true, locals),
+            Found::Stored(record) => Subject::of_record(self, record, locals),
+        };
+        let (repairs, decision) = (before.repairs.clone(), before.decision.clone());
+        let result = Arc::new(CallResult { repairs, decision, ..self.settle(&subject, outcome).await });
+        match found {
+            Found::Live(call) => call.conclude(Fate::Done(result.clone())),
+            Found::Stored(_) => {
+                if let Updated { record, applied: false } =
+                    self.change(id, Change::Resolve { result: result.clone(), by }).await?
+                {
+                    return Err(not_unknown(record.stage.status()));
+                }
+            }
+        }
+        Ok(result)
+    }
+}
+
+fn already_decided(record: &Record) -> Error {
+    let what = match (&record.stage, &record.decision) {
+        (Stage::Expired, _) => "has expired".to_owned(),
+        (Stage::Cancelled, _) => "was cancelled".to_owned(),
+        (_, Some(decision)) => {
+            let by = decision.by.as_ref().map(|by| format!(" by {by:?}")).unwrap_or_default();
+            format!("was already {}{by}", if decision.approved { "approved" } else { "denied" })
+        }
+        (_, None) => "needed no approval".to_owned(),
+    };
+    Error::new(Code::AlreadyDecided, format!("Call {} {what}.", record.id()))
+}

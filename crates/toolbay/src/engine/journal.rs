@@ -1,0 +1,60 @@
+//! The engine's dealings with its store: what follows from a write, and when old records go.
+
+use std::sync::atomic::Ordering;
+
+use super::{Engine, watch::not_found};
+use crate::{
+    Access, Emission, Event, EventType, Id, Result,
+    clock::now_ms,
+    store::{Change, JoinKeys, Query, Record, Updated},
+};
+
+const SHORTEST_PRUNE_PAUSE_MS: u64 = 1000;
+const LONGEST_PRUNE_PAUSE_MS: u64 = 60 * 60 * 1000;
+
+impl Engine {
+    /// The store's records, oldest first.
+    #[doc(hidden)]
+    pub async fn records(&self, access: &Access, query: Query) -> Result<Vec<Record>> {
+        let tenant = if let Access::Tenant(tenant) = access { Some(tenant.clone()) } else { None };
+        self.0.store.list(Query { tenant, ..query }).await
+    }
+
+    /// Changes a stored call that isn't running here. If that ends it, `tool_result` fires.
+    pub(super) async fn change(&self, id: Id, change: Change) -> Result<Updated> {
+        let updated = self.update(id, change, Vec::new()).await?;
+        let record = &updated.record;
+        if updated.applied && record.stage.status().is_final() {
+            self.0
+                .audience
+                .tell(EventType::ToolResult, || Event::Result { seq: record.next_seq, result: self.result_of(record) });
+        }
+        Ok(updated)
+    }
+
+    pub(super) async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Updated> {
+        let updated = self.0.store.update(id, change, emissions).await?.ok_or_else(|| not_found(id))?;
+        if updated.applied {
+            self.0.registry.bell(id).notify_waiters();
+        }
+        Ok(updated)
+    }
+
+    pub(super) async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record> {
+        let admitted = self.0.store.admit(record, keys).await?;
+        self.prune_now_and_then();
+        Ok(admitted)
+    }
+
+    /// Use of the store drives pruning, so an idle engine has no timer.
+    pub(super) fn prune_now_and_then(&self) {
+        let (now, keep_ms) = (now_ms(), self.0.limits.keep_records_ms);
+        let pause = keep_ms.clamp(SHORTEST_PRUNE_PAUSE_MS, LONGEST_PRUNE_PAUSE_MS);
+        let due = |last: u64| (now.abs_diff(last) >= pause).then_some(now);
+        if self.0.pruned_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, due).is_ok() {
+            let store = self.0.store.clone();
+            // Whatever it misses, the next round gets.
+            tokio::spawn(async move { store.prune(keep_ms).await });
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Starting an approved call at most once, and giving its result to everyone who asks.
+
+use std::sync::Arc;
+
+use super::{
+    CallOptions, Engine,
+    lease::Lease,
+    live::Arrival,
+    registry::Busy,
+    trip::{Trip, aborted},
+    watch::{Found, Patience},
+};
+use crate::{
+    Access, CallResult, Code, Error, Id, Outcome, Result,
+    policy::Proposal,
+    store::{Record, Stage},
+};
+
+/// How an attempt to claim a call ended.
+enum Race {
+    Won(Arc<CallResult>),
+    /// Something else happened to the call first, and left it like this.
+    Lost(Box<Record>),
+}
+
+impl Engine {
+    /// Runs an approved call under the identity that made it. Every other resumer, in any process, gets the same
+    /// result. A call that is undecided or over comes back as it is.
+    pub async fn resume(&self, id: Id, access: &Access, options: CallOptions) -> Result<Arc<CallResult>> {
+        let _busy = Busy::new(self);
+        self.0.registry.check_open()?;
+        match self.find(id, access).await? {
+            Found::Stored(record) => self.advance(*record, &options).await,
+            Found::Live(call) => {
+                call.until(|state| (state.fate.is_some() || state.in_background).then_some(())).await;
+                self.get(id, access).await
+            }
+        }
+    }
+
+    /// Runs the call if it is approved and the claim is won, waits if someone else is running it, and otherwise
+    /// says how it stands.
+    pub(super) async fn advance(&self, mut record: Record, options: &CallOptions) -> Result<Arc<CallResult>> {
+        loop {
+            record = match record.stage {
+                _ if self.has_given_up(options) => return Ok(self.result_of(&record)),
+                Stage::Approved => match self.claim_and_run(&record, options).await? {
+                    Race::Won(result) => return Ok(result),
+                    Race::Lost(record) => *record,
+                },
+                Stage::Running { interim: None, .. } => return self.follow(record.id(), options).await,
+                _ => return Ok(self.result_of(&record)),
+            };
+        }
+    }
+
+    /// Waits for what the claimant's own caller gets.
+    async fn follow(&self, id: Id, options: &CallOptions) -> Result<Arc<CallResult>> {
+        let mut patience = Patience::new(self, id);
+        loop {
+            let record = self.stored(id).await?;
+            if self.has_given_up(options) || !matches!(record.stage, Stage::Running { interim: None, .. }) {
+                return Ok(self.result_of(&record));
+            }
+            let local_result = async {
+                let running_here = self.0.registry.get(id)?;
+                running_here.until(|state| state.fate.clone()).await.result()
+            };
+            tokio::select! {
+                biased;
+                Some(result) = local_result => return Ok(result),
+                () = patience.pause(&record) => {}
+                () = aborted(options.signal.as_ref()) => {}
+                () = self.0.halted.cancelled() => {}
+            }
+        }
+    }
+
+    fn has_given_up(&self, options: &CallOptions) -> bool {
+        self.0.halted.is_cancelled() || options.signal.as_ref().is_some_and(|signal| signal.is_cancelled())
+    }
+
+    async fn claim_and_run(&self, record: &Record, options: &CallOptions) -> Result<Race> {
+        let Proposal { id, name, input, annotations, identity, .. } = record.call.clone();
+        let tool = self.0.catalog.get(&name).ok_or_else(|| {
+            let message = format!(
+                "Call {id} is approved, but this runtime has no tool named {name:?}. Resume it in one that has."
+            );
+            Error::new(Code::UnknownTool, message)
+        })?;
+        let trust = record.call.trust.max(self.stored_trust(&identity).await?);
+        let call = self.live_call(id, record.call_id.clone(), name, identity);
+        let (record, lease) = Lease::claim(self, &call).await?;
+        if lease.is_none() {
+            return Ok(Race::Lost(Box::new(record)));
+        }
+
+        call.state().arrival = Some(Arrival { input, annotations, trust: record.call.trust });
+        let mut trip = Trip::new(self, call, Some(tool.clone()), options);
+        self.0.registry.bell(id).notify_waiters();
+        if self.0.halted.is_cancelled() {
+            trip.call.interrupt(Outcome::Cancelled);
+        }
+        (trip.lease, trip.trust, trip.repairs) = (lease, trust, record.repairs.clone());
+        trip.decision = record.decision.clone().map(Box::new);
+        trip.restart_clock(tool.timeout);
+        Ok(Race::Won(match trip.step(self.revalidate(&tool, record.input(), &options.locals)).await {
+            Ok(input) => self.execute(trip, tool, input).await,
+            Err(refusal) => trip.end(refusal).await,
+        }))
+    }
+}
