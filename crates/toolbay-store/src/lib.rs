@@ -1,10 +1,13 @@
 //! Durable call stores and artifact storage.
 
 pub mod artifacts;
+mod sqlite;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use toolbay::{Code, Error, Result, artifacts::Artifacts, store::Store};
+
+pub use sqlite::SqliteStore;
 
 /// Where an engine keeps things. What is absent stays in memory.
 pub struct Storage {
@@ -15,9 +18,41 @@ pub struct Storage {
 }
 
 /// The storage that a runtime's `store` and `artifacts` options name. It does no I/O.
+///
+/// `store` is the path or `file:` URL of a SQLite file. Unless `artifacts` says otherwise, large results go to a
+/// folder beside that file.
+///
+/// # Errors
+///
+/// `unsupported` for any other URL, and `invalid_definition` for a location that names no file.
 pub fn at(store: Option<&str>, artifacts: Option<&str>) -> Result<Storage> {
-    if store.is_some() {
-        return Err(Error::new(Code::Unsupported, "store: only the memory store is available. Leave `store` out."));
+    let store = store.map(|location| SqliteStore::at(file_at(location)?)).transpose()?;
+    let artifacts = match artifacts {
+        Some(location) => Some(artifacts::at(location)?),
+        None => store.as_ref().map(SqliteStore::artifacts).transpose()?,
+    };
+    Ok(Storage { store: store.map(|store| Arc::new(store) as _), artifacts })
+}
+
+/// Errors don't quote the location, as a mistaken one may hold a password.
+fn file_at(location: &str) -> Result<PathBuf> {
+    let refuse = |code, problem: &str| {
+        let advice = "Give the path of a SQLite file, such as \"toolbay.db\", or leave `store` out to use memory.";
+        Error::new(code, format!("store: {problem}. {advice}"))
+    };
+    let trimmed = location.trim();
+    if trimmed.is_empty() || trimmed.eq_ignore_ascii_case(":memory:") {
+        return Err(refuse(Code::InvalidDefinition, &format!("{trimmed:?} names no file")));
     }
-    Ok(Storage { store: None, artifacts: artifacts.map(artifacts::at).transpose()? })
+    // One letter before the colon is a Windows drive.
+    let is_scheme = |text: &str| text.len() > 1 && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-".contains(c));
+    match trimmed.split_once(':').filter(|(scheme, _)| is_scheme(scheme)) {
+        None => Ok(location.into()),
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => url::Url::parse(trimmed)
+            .ok()
+            .filter(|url| rest.starts_with('/') && url.query().is_none())
+            .and_then(|url| url.to_file_path().ok())
+            .ok_or_else(|| refuse(Code::InvalidDefinition, "a file: URL must be absolute and local, with no query")),
+        Some((scheme, _)) => Err(refuse(Code::Unsupported, &format!("{scheme}: URLs are not supported"))),
+    }
 }

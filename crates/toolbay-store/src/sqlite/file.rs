@@ -1,0 +1,148 @@
+//! Opening the file: making it, recognising it, and leaving alone what isn't ours.
+//!
+//! Closing any descriptor of a file drops every POSIX lock that the process holds on it. Another runtime here may have
+//! this one open, so an existing file is only ever opened through SQLite, which keeps track of that.
+
+use std::{
+    fs::{self, Metadata, OpenOptions},
+    io::ErrorKind,
+    path::Path,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
+
+use super::fault::Fault;
+
+/// "Tbay", in the file's header.
+const APPLICATION_ID: i64 = 0x5462_6179;
+/// The newest format that this release knows. It is the file's `user_version`.
+pub const FORMAT: i64 = 1;
+
+/// SQLite's own wait for a lock backs off until it starves, so it is kept short and tried again and again.
+const SQLITE_LOCK_WAIT: Duration = Duration::from_millis(5);
+
+/// An open store.
+pub struct Database {
+    pub connection: Connection,
+    inode: Option<(u64, u64)>,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self, Fault> {
+        let metadata = find_or_create(path)?;
+        if metadata.len() > 0 {
+            recognise(path)?;
+        }
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(path, flags)?;
+        if connection.is_readonly(MAIN_DB)? {
+            return Err(Fault::ReadOnly);
+        }
+        connection.busy_timeout(SQLITE_LOCK_WAIT)?;
+        connection.set_prepared_statement_cache_capacity(32);
+        connection.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
+             PRAGMA journal_size_limit = 16777216",
+        )?;
+        if is_blank(&connection)? {
+            lay_out(&mut connection)?;
+        }
+        check_header(&connection)?;
+        let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
+        if mode != "wal" {
+            return Err(Fault::NoSharedMemory);
+        }
+        Ok(Self { connection, inode: inode(&metadata) })
+    }
+
+    /// Whether a write would still be kept and understood: the file may have been deleted, or upgraded by a newer
+    /// release, since it was opened.
+    pub fn check_unchanged(&self, path: &Path) -> Result<(), Fault> {
+        match fs::metadata(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Fault::Moved),
+            Ok(metadata) if inode(&metadata) != self.inode => Err(Fault::Moved),
+            _ => check_format(&self.connection),
+        }
+    }
+}
+
+/// Makes the file here, private to the user, as SQLite would let everyone read it. Its log gets the same mode.
+fn find_or_create(path: &Path) -> Result<Metadata, Fault> {
+    /// Keeps other threads from locking a new file until its descriptor is closed.
+    static CREATING: Mutex<()> = Mutex::new(());
+
+    let _creating = CREATING.lock();
+    if !path.try_exists()? {
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.write(true).create(true).truncate(false).open(path).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Fault::NoFolder,
+            _ => error.into(),
+        })?;
+    }
+    Some(fs::metadata(path)?).filter(Metadata::is_file).ok_or(Fault::NotAFile)
+}
+
+/// Reads the header alone. An ordinary connection would lock the file, replay its journal and make its log.
+fn recognise(path: &Path) -> Result<(), Fault> {
+    let url = url::Url::from_file_path(path).map_err(|()| Fault::NotAFile)?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(format!("{url}?immutable=1"), flags)?;
+    // During a checkpoint the header counts more pages than the file has. This keeps SQLite from calling that damage.
+    connection.execute_batch("PRAGMA writable_schema = ON")?;
+    match check_header(&connection) {
+        Err(Fault::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => Err(Fault::Foreign),
+        // Another process has just rolled back a first transaction that a crash cut short.
+        Err(Fault::Foreign) if fs::metadata(path)?.len() == 0 => Ok(()),
+        verdict => verdict,
+    }
+}
+
+/// Comes before the switch to a write-ahead log, so that the very first bytes in the file say whose it is.
+fn lay_out(connection: &mut Connection) -> Result<(), Fault> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if is_blank(&transaction)? {
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", FORMAT)?;
+        transaction.execute_batch(include_str!("format-1.sql"))?;
+    }
+    Ok(transaction.commit()?)
+}
+
+fn is_blank(connection: &Connection) -> Result<bool, Fault> {
+    Ok(number(connection, "PRAGMA schema_version")? == 0)
+}
+
+fn check_header(connection: &Connection) -> Result<(), Fault> {
+    if number(connection, "PRAGMA application_id")? != APPLICATION_ID {
+        return Err(Fault::Foreign);
+    }
+    check_format(connection)
+}
+
+fn check_format(connection: &Connection) -> Result<(), Fault> {
+    match number(connection, "PRAGMA user_version")? {
+        FORMAT => Ok(()),
+        format if format > FORMAT => Err(Fault::Newer { format }),
+        _ => Err(Fault::Foreign),
+    }
+}
+
+fn number(connection: &Connection, pragma: &str) -> Result<i64, Fault> {
+    Ok(connection.prepare_cached(pragma)?.query_row([], |row| row.get(0))?)
+}
+
+#[cfg(unix)]
+fn inode(metadata: &Metadata) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    Some((metadata.dev(), metadata.ino()))
+}
+
+/// Windows doesn't let an open database be deleted or replaced.
+#[cfg(not(unix))]
+fn inode(_: &Metadata) -> Option<(u64, u64)> {
+    None
+}

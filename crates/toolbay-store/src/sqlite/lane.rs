@@ -1,0 +1,203 @@
+//! A thread that owns one connection, and runs the jobs that are waiting for it in one transaction.
+//!
+//! A commit costs one sync however many jobs share it. Each job is answered only after that commit. If the
+//! transaction fails, its jobs are run again one by one, so that none fails for another's fault.
+
+use std::{
+    path::Path,
+    sync::{Arc, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::{oneshot, watch};
+use toolbay::{Code, Error, Result};
+
+use super::{
+    fault::{Fault, LOCK_WAIT},
+    file::Database,
+};
+
+/// A transaction takes no more jobs after this long, as other processes may be waiting for the lock.
+pub const LONGEST_TURN: Duration = Duration::from_millis(10);
+const LOCK_RETRY: Duration = Duration::from_millis(1);
+const MOST_READS: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Read,
+    Write,
+}
+
+/// The thread starts with the first job. It ends, once it has done what it was given, on `close` or drop.
+pub struct Lane {
+    path: Arc<Path>,
+    mode: Mode,
+    state: Mutex<State>,
+}
+
+enum State {
+    Unused,
+    Open { jobs: mpsc::Sender<Box<dyn Job>>, alive: watch::Receiver<()> },
+    Closed { alive: Option<watch::Receiver<()>> },
+}
+
+impl Lane {
+    pub fn new(path: Arc<Path>, mode: Mode) -> Self {
+        Self { path, mode, state: Mutex::new(State::Unused) }
+    }
+
+    /// Runs `work` atomically. It may be run again after a rollback; only the run that commits counts.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Connection) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.submit(Box::new(Request { work, output: None, reply }))?;
+        answer.await.unwrap_or_else(|_| Err(self.stopped()))
+    }
+
+    pub async fn close(&self) {
+        let alive = {
+            let mut state = self.state.lock();
+            let alive = match &*state {
+                State::Unused => None,
+                State::Open { alive, .. } => Some(alive.clone()),
+                State::Closed { alive } => alive.clone(),
+            };
+            *state = State::Closed { alive: alive.clone() };
+            alive
+        };
+        if let Some(mut alive) = alive {
+            let _ended = alive.changed().await;
+        }
+    }
+
+    fn submit(&self, job: Box<dyn Job>) -> Result<()> {
+        let mut state = self.state.lock();
+        if matches!(*state, State::Unused) {
+            *state = self.start()?;
+        }
+        match &*state {
+            State::Open { jobs, .. } => jobs.send(job).map_err(|_| self.stopped()),
+            _ => Err(Error::new(Code::Closed, "The runtime has been closed.")),
+        }
+    }
+
+    fn start(&self) -> Result<State> {
+        let (jobs, queue) = mpsc::channel();
+        let (living, alive) = watch::channel(());
+        let worker = Worker { path: self.path.clone(), mode: self.mode, queue, database: None };
+        let serve = move || {
+            worker.serve();
+            drop(living);
+        };
+        let spawned = thread::Builder::new().name("toolbay-store".into()).spawn(serve);
+        spawned.map(|_| State::Open { jobs, alive }).map_err(|error| Fault::from(error).at(&self.path))
+    }
+
+    fn stopped(&self) -> Error {
+        Error::new(Code::StoreUnavailable, format!("The thread of the store {} has stopped.", self.path.display()))
+    }
+}
+
+trait Job: Send {
+    fn run(&mut self, connection: &Connection) -> Result<(), Fault>;
+    fn answer(self: Box<Self>, committed: Result<()>);
+}
+
+struct Request<F, T> {
+    work: F,
+    output: Option<T>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<F: Fn(&Connection) -> Result<T, Fault> + Send, T: Send> Job for Request<F, T> {
+    fn run(&mut self, connection: &Connection) -> Result<(), Fault> {
+        self.output = Some((self.work)(connection)?);
+        Ok(())
+    }
+
+    fn answer(self: Box<Self>, committed: Result<()>) {
+        let Self { output, reply, .. } = *self;
+        if let Some(answer) = committed.map(|()| output).transpose() {
+            // The caller may have stopped waiting.
+            let _sent = reply.send(answer);
+        }
+    }
+}
+
+struct Worker {
+    path: Arc<Path>,
+    mode: Mode,
+    queue: mpsc::Receiver<Box<dyn Job>>,
+    /// Absent until it has been opened. Each batch tries anew, so the store recovers when the cause goes.
+    database: Option<Database>,
+}
+
+impl Worker {
+    fn serve(mut self) {
+        while let Ok(first) = self.queue.recv() {
+            let mut batch = vec![first];
+            // A read may only share a snapshot that is taken after it was asked for.
+            if self.mode == Mode::Read {
+                batch.extend(self.queue.try_iter().take(MOST_READS));
+            }
+            self.settle(batch, self.mode == Mode::Write);
+        }
+    }
+
+    fn settle(&mut self, mut batch: Vec<Box<dyn Job>>, may_grow: bool) {
+        let began = Instant::now();
+        let committed = loop {
+            match self.transact(&mut batch, may_grow) {
+                Err(fault) if fault.is_lock() && began.elapsed() < LOCK_WAIT => thread::sleep(LOCK_RETRY),
+                committed => break committed,
+            }
+        };
+        match &committed {
+            // Those in the queue have been waiting for the same lock.
+            Err(fault) if fault.is_lock() => batch.extend(self.queue.try_iter()),
+            Err(_) if batch.len() > 1 => return batch.into_iter().for_each(|job| self.settle(vec![job], false)),
+            _ => {}
+        }
+        let committed = committed.map_err(|fault| fault.at(&self.path));
+        batch.into_iter().for_each(|job| job.answer(committed.clone()));
+    }
+
+    fn transact(&mut self, batch: &mut Vec<Box<dyn Job>>, may_grow: bool) -> Result<(), Fault> {
+        let database = self.database.take().map_or_else(|| Database::open(&self.path), Ok)?;
+        let committed = self.run_and_commit(&database, batch, may_grow);
+        // A connection that can't roll back is closed, which does.
+        if database.connection.is_autocommit() || database.connection.execute_batch("ROLLBACK").is_ok() {
+            self.database = Some(database);
+        }
+        committed
+    }
+
+    fn run_and_commit(&self, database: &Database, batch: &mut Vec<Box<dyn Job>>, may_grow: bool) -> Result<(), Fault> {
+        let connection = &database.connection;
+        let execute = |sql| connection.prepare_cached(sql)?.execute([]);
+        match self.mode {
+            Mode::Read => drop(execute("BEGIN")?),
+            Mode::Write => {
+                execute("BEGIN IMMEDIATE")?;
+                database.check_unchanged(&self.path)?;
+            }
+        }
+        let began = Instant::now();
+        batch.iter_mut().try_for_each(|job| job.run(connection))?;
+        while may_grow
+            && began.elapsed() < LONGEST_TURN
+            && let Ok(mut job) = self.queue.try_recv()
+        {
+            let ran = job.run(connection);
+            batch.push(job);
+            ran?;
+        }
+        execute("COMMIT")?;
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! The store's operations in SQL. Each runs inside a transaction, and reads the clock only once it is there.
+
+use std::time::Instant;
+
+use rusqlite::{Connection, params};
+use toolbay::{
+    Emission, Id, Status,
+    clock::now_ms,
+    store::{Change, JoinKeys, Query, Record, Renewal, Tenure, TrustKey, Updated},
+};
+
+use super::{
+    fault::Fault,
+    lane::LONGEST_TURN,
+    row::{Row, integer, status_name},
+};
+
+pub fn admit(db: &Connection, record: &Record, keys: &JoinKeys) -> Result<Record, Fault> {
+    let now = now_ms();
+    let find = |key: &Option<String>| {
+        let Some(key) = key else { return Ok(None) };
+        let sql = "SELECT number, record FROM join_keys JOIN calls ON number = call WHERE key = ?";
+        Row::select(db, sql, [key])?.pop().map(|row| row.aged(db, now)).transpose()
+    };
+    let link = |key: &Option<String>, call: i64| {
+        let Some(key) = key else { return Ok(0) };
+        db.prepare_cached("INSERT OR REPLACE INTO join_keys (key, call) VALUES (?, ?)")?.execute(params![key, call])
+    };
+
+    if let Some(same) = find(&keys.exact)? {
+        return same.filled(db);
+    }
+    if let Some(twin) = find(&keys.waiting)?.filter(|twin| twin.record.stage.is_waiting()) {
+        link(&keys.exact, twin.number)?;
+        return twin.filled(db);
+    }
+    let mut record = record.clone();
+    record.stamp(now);
+    let number = Row::insert(db, &record)?;
+    link(&keys.exact, number)?;
+    link(&keys.waiting, number)?;
+    Ok(record)
+}
+
+pub fn update(db: &Connection, id: Id, change: &Change, emissions: &[Emission]) -> Result<Option<Updated>, Fault> {
+    let Some((row, applied)) = apply(db, id, change.clone(), emissions)? else { return Ok(None) };
+    Ok(Some(Updated { record: row.filled(db)?, applied }))
+}
+
+pub fn renew(db: &Connection, id: Id, renewal: Renewal, emissions: &[Emission]) -> Result<Tenure, Fault> {
+    let renewed = apply(db, id, Change::Renew { renewal, interim: None }, emissions)?;
+    Ok(renewed.map_or(Tenure::Ended, |(row, applied)| Tenure::after(applied, &row.record.stage)))
+}
+
+fn apply(db: &Connection, id: Id, change: Change, emissions: &[Emission]) -> Result<Option<(Row, bool)>, Fault> {
+    let now = now_ms();
+    let Some(row) = find(db, id)? else { return Ok(None) };
+    let mut row = row.aged(db, now)?;
+    let applied = row.record.apply(change, now);
+    if applied {
+        row.save(db)?;
+        for Emission { seq, kind, data } in emissions {
+            let sql = "INSERT OR IGNORE INTO emissions (call, seq, kind, json) VALUES (?, ?, ?, ?)";
+            db.prepare_cached(sql)?.execute(params![row.number, integer(*seq), kind, &**data])?;
+        }
+    }
+    Ok(Some((row, applied)))
+}
+
+fn find(db: &Connection, id: Id) -> Result<Option<Row>, Fault> {
+    Ok(id.with_str(|id| Row::select(db, "SELECT number, record FROM calls WHERE id = ?", [id]))?.pop())
+}
+
+/// A call as it was last written.
+pub fn get(db: &Connection, id: Id) -> Result<Option<Record>, Fault> {
+    find(db, id)?.map(|row| row.filled(db)).transpose()
+}
+
+pub fn get_aged(db: &Connection, id: Id) -> Result<Option<Record>, Fault> {
+    find(db, id)?.map(|row| row.aged(db, now_ms())?.filled(db)).transpose()
+}
+
+pub fn list(db: &Connection, query: &Query) -> Result<Vec<Record>, Fault> {
+    // The index is named so that no list can turn into a scan. Most calls end `ok`, so that status narrows little.
+    let index = match (query.undecided, query.status, &query.tenant) {
+        (true, ..) => "INDEXED BY calls_undecided",
+        (_, None | Some(Status::Ok), Some(_)) => "INDEXED BY calls_by_tenant",
+        (_, Some(_), _) => "INDEXED BY calls_by_status",
+        (_, None, None) => "",
+    };
+    let undecided = if query.undecided { "undecided" } else { "true" };
+    let tenant = if query.tenant.is_some() { "tenant = ?1" } else { "true" };
+    let status = if query.status.is_some() { "status = ?2" } else { "true" };
+    let sql = format!(
+        "SELECT number, record FROM calls {index} WHERE {undecided} AND {tenant} AND {status}
+         ORDER BY number DESC LIMIT ?3"
+    );
+    let limit = integer(query.limit.map_or(u64::MAX, |limit| limit as u64));
+    let rows = Row::select(db, &sql, params![query.tenant, query.status.map(status_name).transpose()?, limit])?;
+    rows.into_iter().rev().map(|row| row.filled(db)).collect()
+}
+
+pub fn emissions(db: &Connection, id: Id, from: u64) -> Result<Vec<Emission>, Fault> {
+    let sql =
+        "SELECT seq, kind, json FROM calls JOIN emissions ON call = number WHERE id = ? AND seq >= ? ORDER BY seq";
+    let read = |row: &rusqlite::Row<'_>| {
+        let (seq, data): (i64, String) = (row.get(0)?, row.get(2)?);
+        Ok(Emission { seq: seq.unsigned_abs(), kind: row.get(1)?, data: data.into() })
+    };
+    db.prepare_cached(sql)?.query_and_then(params![id.to_string(), integer(from)], read)?.collect()
+}
+
+pub fn taint(db: &Connection, key: &TrustKey) -> Result<(), Fault> {
+    let sql = "INSERT OR IGNORE INTO untrusted (session, since) VALUES (?, ?)";
+    db.prepare_cached(sql)?.execute(params![key.as_str(), integer(now_ms())])?;
+    Ok(())
+}
+
+pub fn is_tainted(db: &Connection, key: &TrustKey) -> Result<bool, Fault> {
+    Ok(db.prepare_cached("SELECT 1 FROM untrusted WHERE session = ?")?.exists([key.as_str()])?)
+}
+
+pub fn any_due(db: &Connection, now: u64) -> Result<bool, Fault> {
+    Ok(db.prepare_cached("SELECT 1 FROM calls WHERE due_at <= ?")?.exists([integer(now)])?)
+}
+
+pub fn age_some(db: &Connection, now: u64) -> Result<(), Fault> {
+    for_one_turn(|| {
+        let sql = "SELECT number, record FROM calls WHERE due_at <= ? LIMIT 1";
+        let Some(mut row) = Row::select(db, sql, [integer(now)])?.pop() else { return Ok(false) };
+        row.record.age(now);
+        row.save(db).map(|()| true)
+    })
+}
+
+pub fn any_stale(db: &Connection, cutoff: u64) -> Result<bool, Fault> {
+    Ok(db.prepare_cached("SELECT 1 FROM calls WHERE ended_at <= ?")?.exists([integer(cutoff)])?)
+}
+
+pub fn prune_some(db: &Connection, cutoff: u64) -> Result<(), Fault> {
+    let sql = "DELETE FROM calls WHERE number = (SELECT number FROM calls WHERE ended_at <= ? LIMIT 1)";
+    for_one_turn(|| Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0))
+}
+
+/// Housekeeping goes in short turns, so that calls get the lock in between.
+fn for_one_turn(mut step: impl FnMut() -> Result<bool, Fault>) -> Result<(), Fault> {
+    let began = Instant::now();
+    while step()? && began.elapsed() < LONGEST_TURN {}
+    Ok(())
+}

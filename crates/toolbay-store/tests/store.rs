@@ -1,0 +1,324 @@
+//! What every store must do. A new store adds one line to `suite!` at the end.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+use toolbay::{
+    CallResult, Code, Emission, Error, Id, Identity, Media, Repair, Status,
+    store::{Change, JoinKeys, MemoryStore, Query, Record, Renewal, Stage, Store, Tenure, TrustKey, Updated},
+};
+use toolbay_store::SqliteStore;
+
+const LONG: u64 = 3_600_000;
+const BRIEF: u64 = 1;
+
+async fn let_brief_pass() {
+    sleep(Duration::from_millis(BRIEF + 5)).await;
+}
+
+fn call(identity: Value, input: &str, approval_ms: u64) -> Record {
+    let call = json!({
+        "id": Id::random(), "name": "refund", "input": input, "annotations": { "destructive": true },
+        "trust": "trusted", "identity": identity,
+    });
+    Record::new(serde_json::from_value(call).unwrap(), None, Vec::new(), Stage::Pending, approval_ms)
+}
+
+fn result(id: Id, status: Status) -> Arc<CallResult> {
+    Arc::new(CallResult::new(id, "refund".into(), status, "done".into()))
+}
+
+fn emission(seq: u64) -> Emission {
+    Emission { seq, kind: "progress".into(), data: seq.to_string().into() }
+}
+
+fn decide(approved: bool) -> Change {
+    Change::Decide { approved, by: Some("operator".into()), reason: None, edit: None }
+}
+
+fn as_json(record: &Record) -> Value {
+    serde_json::to_value(record).unwrap()
+}
+
+struct Subject(Box<dyn Store>);
+
+impl Subject {
+    async fn add(&self, record: Record) -> Id {
+        self.0.admit(record, JoinKeys::default()).await.unwrap().id()
+    }
+
+    async fn pending(&self) -> Id {
+        self.add(call(json!({}), "{}", LONG)).await
+    }
+
+    async fn running(&self, lease_ms: u64) -> (Id, Id) {
+        let (id, claim) = (self.pending().await, Id::random());
+        assert!(self.applies(id, decide(true)).await && self.applies(id, Change::Claim { claim, lease_ms }).await);
+        (id, claim)
+    }
+
+    async fn done(&self, status: Status) -> Id {
+        let (id, claim) = self.running(LONG).await;
+        assert!(self.applies(id, Change::Finish { claim, next_seq: 1, result: result(id, status) }).await);
+        id
+    }
+
+    async fn join(&self, identity: &Value, input: &str, call_id: Option<&str>) -> Id {
+        let record = call(identity.clone(), input, LONG);
+        let keys = JoinKeys::of(&record.call, call_id);
+        self.0.admit(record, keys).await.unwrap().id()
+    }
+
+    async fn update(&self, id: Id, change: Change) -> Updated {
+        self.0.update(id, change, Vec::new()).await.unwrap().unwrap()
+    }
+
+    async fn applies(&self, id: Id, change: Change) -> bool {
+        self.update(id, change).await.applied
+    }
+
+    async fn get(&self, id: Id) -> Record {
+        self.0.get(id).await.unwrap().unwrap()
+    }
+
+    async fn ids(&self, query: Query) -> Vec<Id> {
+        self.0.list(query).await.unwrap().iter().map(Record::id).collect()
+    }
+}
+
+async fn keeps_every_part_of_a_record(store: Subject) {
+    let identity = json!({ "tenantId": "a\0b", "userId": "ü", "sessionId": "", "runId": "r" });
+    let mut record = call(identity, r#"{ "cents": 1.10, "note": "\u0000 \"😀\"" }"#, u64::MAX);
+    record.call_id = Some("call_1".into());
+    record.repairs = vec![Repair { path: "cents".into(), kind: "string_to_number".into() }];
+    let mut expected = store.0.admit(record, JoinKeys::default()).await.unwrap();
+    let (id, claim) = (expected.id(), Id::random());
+    assert_eq!(as_json(&store.get(id).await), as_json(&expected));
+
+    let mut failure = CallResult::new(id, "refund".into(), Status::Error, "no".into());
+    failure.error = Some(Error::new("card_declined".into(), "no").with_details(json!({ "n": [0.1, u64::MAX] })));
+    failure.media = vec![Media { media_type: "image/png".into(), bytes: vec![0, 255].into() }];
+    failure.value = Some("12345678901234567890123".into());
+    let renewal = Renewal { claim, lease_ms: LONG, next_seq: 4 };
+    for change in [
+        Change::Park,
+        Change::Decide { approved: true, by: Some("operator".into()), reason: None, edit: Some("[2]".into()) },
+        Change::Claim { claim, lease_ms: LONG },
+        Change::Renew { renewal, interim: Some(result(id, Status::Running)) },
+        Change::Renew { renewal, interim: None },
+        Change::Cancel,
+        Change::Finish { claim, next_seq: 5, result: Arc::new(failure) },
+    ] {
+        let Updated { record, applied } = store.update(id, change.clone()).await;
+        assert!(applied && expected.apply(change, record.updated_at));
+        assert_eq!(as_json(&record), as_json(&expected));
+        assert_eq!(as_json(&store.get(id).await), as_json(&expected));
+    }
+}
+
+async fn knows_no_other_id(store: Subject) {
+    let id = Id::random();
+    assert!(store.0.get(id).await.unwrap().is_none());
+    assert!(store.0.update(id, Change::Cancel, Vec::new()).await.unwrap().is_none());
+    assert!(store.0.emissions(id, 0).await.unwrap().is_empty());
+}
+
+async fn takes_one_decision_and_one_claim(store: Subject) {
+    let claim = || Change::Claim { claim: Id::random(), lease_ms: LONG };
+    let winners = |applied: Vec<bool>| applied.into_iter().filter(|applied| *applied).count();
+    let id = store.pending().await;
+    assert!(!store.applies(id, claim()).await);
+    assert_eq!(winners(join_all((0..20).map(|_| store.applies(id, decide(true)))).await), 1);
+    assert_eq!(winners(join_all((0..20).map(|_| store.applies(id, claim()))).await), 1);
+
+    for refusal in [decide(false), Change::Cancel] {
+        let id = store.pending().await;
+        assert!(store.applies(id, refusal).await);
+        assert!(!store.applies(id, decide(true)).await && !store.applies(id, claim()).await);
+    }
+}
+
+async fn denies_a_call_that_waited_too_long(store: Subject) {
+    let mut ids = Vec::new();
+    for _ in 0..3 {
+        ids.push(store.add(call(json!({}), "{}", BRIEF)).await);
+    }
+    let_brief_pass().await;
+    assert!(matches!(store.get(ids[0]).await.stage, Stage::Expired));
+    assert!(!store.applies(ids[1], decide(true)).await);
+    assert_eq!(store.ids(Query { undecided: true, ..Query::default() }).await, []);
+    assert_eq!(store.ids(Query { status: Some(Status::Denied), ..Query::default() }).await, ids);
+}
+
+async fn a_lost_claim_never_runs_again(store: Subject) {
+    let (late, claim) = store.running(BRIEF).await;
+    let (resolved, resolved_claim) = store.running(BRIEF).await;
+    let_brief_pass().await;
+    let finish = |claim| Change::Finish { claim, next_seq: 1, result: result(late, Status::Ok) };
+    let resolve = || Change::Resolve { result: result(resolved, Status::Error), by: Some("operator".into()) };
+
+    let renewal = Renewal { claim, lease_ms: LONG, next_seq: 1 };
+    assert_eq!(store.0.renew(late, renewal, Vec::new()).await.unwrap(), Tenure::Ended);
+    assert_eq!(store.get(late).await.stage.status(), Status::Unknown);
+    assert!(!store.applies(late, Change::Claim { claim, lease_ms: LONG }).await);
+    assert!(!store.applies(late, finish(Id::random())).await);
+    assert!(store.applies(late, finish(claim)).await);
+    assert!(!store.applies(late, resolve()).await);
+
+    assert!(store.applies(resolved, resolve()).await);
+    assert!(!store.applies(resolved, finish(resolved_claim)).await);
+    assert_eq!(store.get(resolved).await.resolution.unwrap().by.as_deref(), Some("operator"));
+}
+
+async fn a_renewal_saves_events_and_hears_of_a_cancel(store: Subject) {
+    let (id, claim) = store.running(LONG).await;
+    let renew = async |claim, seqs: &[u64]| {
+        let renewal = Renewal { claim, lease_ms: 2 * LONG, next_seq: 4 };
+        store.0.renew(id, renewal, seqs.iter().copied().map(emission).collect()).await.unwrap()
+    };
+    assert_eq!(renew(claim, &[1, 2]).await, Tenure::Held);
+    assert_eq!(renew(Id::random(), &[9]).await, Tenure::Ended);
+    assert!(store.applies(id, Change::Cancel).await);
+    assert_eq!(renew(claim, &[2, 3]).await, Tenure::CancelRequested);
+
+    let record = store.get(id).await;
+    assert_eq!((record.due_at(), record.next_seq), (Some(record.updated_at + 2 * LONG), 4));
+    assert_eq!(&**record.input(), "{}");
+    assert_eq!(store.0.emissions(id, 0).await.unwrap(), [1, 2, 3].map(emission));
+    assert_eq!(store.0.emissions(id, 3).await.unwrap(), [emission(3)]);
+}
+
+async fn joins_a_repeat(store: Subject) {
+    let caller = json!({ "tenantId": "a", "userId": "u", "sessionId": "s" });
+    let input = r#"{"a":1,"b":["x"]}"#;
+    let first = store.join(&caller, input, Some("1")).await;
+    assert_eq!(store.join(&caller, r#"{ "b": ["\u0078"], "a": 1.0 }"#, Some("2")).await, first);
+    assert_eq!(store.join(&caller, input, Some("")).await, first);
+
+    assert!(store.applies(first, decide(false)).await);
+    assert_eq!(store.join(&caller, input, Some("1")).await, first);
+    assert_eq!(store.join(&caller, input, Some("2")).await, first);
+    let second = store.join(&caller, input, Some("")).await;
+    assert_ne!(second, first);
+    assert_eq!(join_all((0..9).map(|_| store.join(&caller, input, None))).await, [second; 9]);
+}
+
+async fn keeps_different_calls_apart(store: Subject) {
+    let callers = [
+        json!({ "sessionId": "s" }),
+        json!({ "runId": "s" }),
+        json!({ "sessionId": "s", "userId": "" }),
+        json!({ "sessionId": "s", "tenantId": "a" }),
+    ];
+    let inputs = ["[1]", r#"["1"]"#, "[[1]]", "[[],1]", "[1,[]]", r#"{"a":"b"}"#, r#"["a","b"]"#, r#"["ab"]"#];
+    for caller in &callers {
+        join_all(inputs.map(|input| store.join(caller, input, Some("1")))).await;
+    }
+    assert_eq!(store.ids(Query::default()).await.len(), callers.len() * inputs.len());
+    assert_ne!(store.join(&json!({}), "{}", None).await, store.join(&json!({}), "{}", None).await);
+}
+
+async fn lists_what_a_query_matches(store: Subject) {
+    for tenant in ["b", "a", "b"] {
+        store.add(call(json!({ "tenantId": tenant }), "{}", LONG)).await;
+        store.update(store.add(call(json!({ "tenantId": tenant }), "{}", LONG)).await, decide(true)).await;
+        store.done(Status::Ok).await;
+        store.done(Status::Error).await;
+        store.running(LONG).await;
+    }
+    let all = store.0.list(Query::default()).await.unwrap();
+    assert_eq!((all.len(), all[0].call.identity.tenant()), (15, "b"));
+    for tenant in [None, Some("b"), Some("default"), Some("nobody")] {
+        for status in [None, Some(Status::Ok), Some(Status::Error), Some(Status::Pending), Some(Status::Running)] {
+            for (undecided, limit) in [(false, None), (true, None), (false, Some(2)), (true, Some(1)), (false, Some(0))]
+            {
+                let query = Query { tenant: tenant.map(str::to_owned), undecided, status, limit };
+                let matching: Vec<_> = all.iter().filter(|record| query.matches(record)).map(Record::id).collect();
+                let newest = &matching[matching.len().saturating_sub(limit.unwrap_or(usize::MAX))..];
+                assert_eq!(store.ids(query.clone()).await, newest, "{query:?}");
+            }
+        }
+    }
+}
+
+async fn keeps_trust_by_tenant_and_session(store: Subject) {
+    let key = |identity| TrustKey::of(&serde_json::from_value::<Identity>(identity).unwrap()).unwrap();
+    for _ in 0..2 {
+        store.0.taint(key(json!({ "tenantId": "a", "sessionId": "s\0x" }))).await.unwrap();
+    }
+    store.0.prune(0).await.unwrap();
+    for (identity, tainted) in [
+        (json!({ "tenantId": "a", "sessionId": "s\0x", "runId": "r", "userId": "u" }), true),
+        (json!({ "tenantId": "a", "sessionId": "s\0y" }), false),
+        (json!({ "tenantId": "a", "runId": "s\0x" }), false),
+        (json!({ "sessionId": "s\0x" }), false),
+    ] {
+        assert_eq!(store.0.is_tainted(key(identity)).await.unwrap(), tainted);
+    }
+}
+
+async fn prunes_only_what_is_over(store: Subject) {
+    let caller = json!({ "sessionId": "s" });
+    let open = [
+        store.pending().await,
+        store.running(LONG).await.0,
+        store.running(BRIEF).await.0,
+        store.done(Status::Unknown).await,
+    ];
+    let (old, claim) = (store.join(&caller, "{}", Some("1")).await, Id::random());
+    store.update(old, decide(true)).await;
+    store.update(old, Change::Claim { claim, lease_ms: LONG }).await;
+    let finish = Change::Finish { claim, next_seq: 2, result: result(old, Status::Ok) };
+    store.0.update(old, finish, vec![emission(1)]).await.unwrap();
+    store.add(call(json!({}), "{}", BRIEF)).await;
+    let_brief_pass().await;
+
+    for keep_ms in [LONG, u64::MAX] {
+        store.0.prune(keep_ms).await.unwrap();
+        assert_eq!(store.ids(Query::default()).await.len(), 6);
+    }
+    store.0.prune(0).await.unwrap();
+    assert_eq!(store.ids(Query::default()).await, open);
+    let new = store.join(&caller, "{}", Some("1")).await;
+    assert_ne!(new, old);
+    assert_eq!(store.0.emissions(new, 0).await.unwrap(), []);
+}
+
+async fn reads_back_an_error_however_deep(store: Subject) {
+    for depth in 115..130 {
+        let (id, claim) = store.running(LONG).await;
+        let details = (0..depth).fold(json!(1), |inner, _| json!([inner]));
+        let mut failure = CallResult::new(id, "refund".into(), Status::Error, "no".into());
+        failure.error = Some(Error::new(Code::ToolError, "no").with_details(details));
+        store.update(id, Change::Finish { claim, next_seq: 1, result: Arc::new(failure) }).await;
+        assert_eq!(store.get(id).await.stage.status(), Status::Error);
+    }
+}
+
+macro_rules! suite {
+    ($module:ident, $make:expr) => {
+        mod $module {
+            use super::*;
+            suite!(@cases $make;
+                keeps_every_part_of_a_record knows_no_other_id takes_one_decision_and_one_claim
+                denies_a_call_that_waited_too_long a_lost_claim_never_runs_again
+                a_renewal_saves_events_and_hears_of_a_cancel joins_a_repeat keeps_different_calls_apart
+                lists_what_a_query_matches keeps_trust_by_tenant_and_session prunes_only_what_is_over
+                reads_back_an_error_however_deep
+            );
+        }
+    };
+    (@cases $make:expr; $($case:ident)*) => {$(
+        #[tokio::test]
+        async fn $case() {
+            let folder = tempfile::tempdir().unwrap();
+            let make: fn(&std::path::Path) -> _ = $make;
+            super::$case(Subject(Box::new(make(folder.path())))).await;
+        }
+    )*};
+}
+
+suite!(memory, |_| MemoryStore::new(1000));
+suite!(sqlite, |folder| SqliteStore::at(folder.join("calls.db")).unwrap());
