@@ -15,7 +15,7 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "toolbay");
 const COMPONENTIZE_PY = "0.25.1";
 
-export const guestTarget = join(cache, "guest-target");
+const guestTarget = join(cache, "guest-target");
 
 const rustGuests = {
   guests: ["echo", "probe", "typed"],
@@ -28,6 +28,7 @@ const pythonGuests = {
   wordCountStubbed: { source: "examples/guests/word-count", flags: ["--stub-wasi"] },
 };
 
+/** @type {(command: string, args: string[], options?: import("node:child_process").ExecFileSyncOptions) => void} */
 function run(command, args, options) {
   execFileSync(command, args, { stdio: ["ignore", 2, 2], ...options });
 }
@@ -49,7 +50,7 @@ function buildRust() {
 }
 
 /** The path of componentize-py, which is installed into a venv of its own on first use. */
-export function componentizePy() {
+function componentizePy() {
   const venv = join(cache, `componentize-py-${COMPONENTIZE_PY}`);
   const programs = join(venv, process.platform === "win32" ? "Scripts" : "bin");
   const installed = join(venv, "installed");
@@ -61,7 +62,10 @@ export function componentizePy() {
   return join(programs, "componentize-py");
 }
 
-/** The path of a Python guest, which is built unless this very source has been before. */
+/**
+ * The path of a Python guest, which is built unless this very source has been before.
+ * @param {keyof typeof pythonGuests} name
+ */
 export function pythonGuest(name) {
   const { source, flags } = pythonGuests[name];
   const inputs = [join(source, "app.py"), "wit/tool.wit"].map((file) => readFileSync(join(root, file), "utf8"));
@@ -86,5 +90,5 @@ if (process.argv[1] === fileURLToPath(import.meta.url)) {
     process.exit(2);
   }
   if (only !== "python") buildRust();
-  if (only !== "rust") for (const name of Object.keys(pythonGuests)) console.log(pythonGuest(name));
+  if (only !== "rust") console.log(`${pythonGuest("wordCount")}\n${pythonGuest("wordCountStubbed")}`);
 }

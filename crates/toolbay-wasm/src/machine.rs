@@ -123,6 +123,7 @@ fn pooled_config() -> Config {
 
 fn lean_config() -> Config {
     let mut config = common_config();
-    config.memory_reservation(0).memory_guard_size(64 * 1024).memory_reservation_for_growth(8 * MIB as u64);
+    // A memory that outgrows its spare room is copied, so the room is as large as all the slots can afford.
+    config.memory_reservation(0).memory_guard_size(64 * 1024).memory_reservation_for_growth(32 * MIB as u64);
     config
 }

@@ -1,7 +1,7 @@
 //! Compiles each distinct component once in a process.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Weak},
 };
 
@@ -54,7 +54,18 @@ pub(super) fn load(supply: &Supply, runtime: &Handle) -> Result<Arc<Compiled>> {
         linked: Linked::new(machine, &code),
     });
     *shelved = Arc::downgrade(&compiled);
+    keep_for_now(Arc::clone(&compiled));
     Ok(compiled)
+}
+
+/// The latest components outlive their handles, so that one which was just described, or whose runtime is made
+/// anew for each request, isn't loaded again.
+fn keep_for_now(compiled: Arc<Compiled>) {
+    const KEPT: usize = 8;
+    static LATEST: Mutex<VecDeque<Arc<Compiled>>> = Mutex::new(VecDeque::new());
+    let mut latest = LATEST.lock();
+    latest.push_front(compiled);
+    latest.truncate(KEPT);
 }
 
 fn shelf_for(key: &Digest) -> Shelf {
@@ -72,7 +83,7 @@ fn compile(machine: &Machine, bytes: &[u8]) -> Result<Component, String> {
             .into()),
         [0, b'a', b's', b'm', _, _, _, _, ..] => {
             Component::from_binary(&machine.engine, bytes).map_err(|error| match format!("{error:#}") {
-                cause if cause.contains("unexpected end") => CUT_OFF.into(),
+                cause if cause.contains("unexpected end") || cause.contains("section range") => CUT_OFF.into(),
                 cause => format!("can't be compiled: {cause}. If the file is damaged, copy or build it again."),
             })
         }

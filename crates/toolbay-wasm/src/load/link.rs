@@ -24,7 +24,7 @@ impl Linked {
         if code.get_export_index(None, "run").is_none() {
             let kind = code.component_type();
             let exports: Vec<_> = kind.exports(&machine.engine).map(|(name, _)| name).take(8).collect();
-            let exports = if exports.is_empty() { "nothing".into() } else { exports.join(", ") };
+            let exports = if exports.is_empty() { "nothing, unless it is cut off".into() } else { exports.join(", ") };
             return Err(format!(
                 "is built for another world: it has no `run` export, and exports {exports}. {REBUILD}"
             ));

@@ -1,0 +1,59 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { component } from "../define/component.js";
+import { examine } from "../load-component.js";
+import { type Command, expectArguments, UsageError } from "./command.js";
+import { oneLine, table } from "./terminal.js";
+
+interface Inspection {
+  readonly tool?: { readonly name: string; readonly description: string; readonly [field: string]: unknown };
+  readonly imports: readonly string[];
+  readonly exports: readonly string[];
+  readonly grants: readonly (keyof typeof GRANTS)[];
+  readonly problem?: string;
+}
+
+const GRANTS = {
+  filesystem: "wasmEnv({ filesystem, workspaceDir, secrets })",
+  network: "wasmEnv({ network })",
+  sockets: "never granted: only HTTP can be",
+};
+
+export const flags: Command["flags"] = {};
+
+export const run: Command["run"] = async (invocation) => {
+  expectArguments(invocation, "FILE.wasm");
+  const [file = ""] = invocation.positionals;
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`There is no file ${file}.`);
+  const inspection = await examine<Inspection>(component(resolve(file)), "inspect");
+  return { json: inspection, text: describe(inspection), failed: inspection.problem !== undefined };
+};
+
+function describe({ tool, imports, exports, grants, problem }: Inspection): string {
+  const fields = ["input", "output", "options", "annotations"].filter((field) => tool?.[field] !== undefined);
+  const definition = tool && [
+    ["name", tool.name],
+    ["description", tool.description],
+    ...fields.map((field) => [field, JSON.stringify(tool[field])]),
+  ];
+  const sections = [
+    section("Tool", definition ?? [[problem ? "unknown" : "It doesn't describe itself: define it with tool()."]]),
+    section(
+      "Imports",
+      imports.map((name) => [name]),
+    ),
+    section(
+      "Exports",
+      exports.map((name) => [name]),
+    ),
+    section(
+      "Grants that its imports could use",
+      grants.map((grant) => [grant, GRANTS[grant]]),
+    ),
+  ];
+  return [...sections, ...(problem ? [`Problem\n  ${oneLine(problem)}`] : [])].join("\n\n");
+}
+
+function section(heading: string, rows: readonly (readonly string[])[]): string {
+  return `${heading}\n${table((rows.length > 0 ? rows : [["none"]]).map((row) => ["", ...row]))}`;
+}
