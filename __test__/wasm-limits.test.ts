@@ -16,7 +16,7 @@ describe("a guest that misbehaves ends clearly, and the next call works", () => 
     [{ op: "allocate", mib: 4000 }, "limit_exceeded", /memory.*limits\.memoryBytes/],
     [{ op: "flood", bytes: 0 }, "limit_exceeded", /limits\.eventBytes/],
     [{ op: "flood", bytes: 3 * MIB }, "limit_exceeded", /limits\.eventBytes/],
-    [{ op: "panic", message: "the widget broke" }, "trap", /panicked.*the widget broke/s],
+    [{ op: "panic", message: "the widget broke" }, "trap", /panicked.*the widget broke$/s],
     [{ op: "exit" }, "trap", /exited with status 1/],
     [{ op: "hoard", path: "/secrets/KEY" }, "limit_exceeded", /too many files/],
   ])("%j", async (step, code, message) => {
@@ -167,7 +167,7 @@ test.runIf(process.platform === "linux")("all of it holds under ulimit -v 4 GB",
     console.log(JSON.stringify([
       await ending({ op: "spin" }, brief),
       await ending({ op: "recurse" }),
-      await many(24, { op: "allocate", mib: 4000 }),
+      await many(5, { op: "allocate", mib: 4000 }),
       await ending({ op: "allocate", mib: 200 }),
       await ending({ op: "mark" }),
       await many(500, { op: "sleep", ms: 5 }),

@@ -42,7 +42,7 @@ describe.skipIf(cannotBuild("python"))("a Python guest", { timeout: 300_000 }, (
     const result = await runtime.call({ name: "guest", arguments: {} });
     expect(result.error).toMatchObject({
       code: "trap",
-      message: expect.stringMatching(/Traceback.*KeyError: 'text'/s),
+      message: expect.stringMatching(/Traceback.*KeyError: 'text'$/s),
     });
     expect(result.content).toContain("KeyError");
   });

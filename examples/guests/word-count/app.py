@@ -12,6 +12,6 @@ class WitWorld(wit_world.WitWorld):
     def run(self, input: Invocation) -> str:
         words = json.loads(input.input_json)["text"].lower().split()
         host.emit("progress", json.dumps({"words": len(words)}))
-        value = {"words": len(words), "commonest": Counter(words).most_common(3)}
+        value = {"words": len(words), "commonest": Counter(words).most_common()[:3]}
         host.finish(json.dumps({"status": "ok", "value": value}))
         return "null"

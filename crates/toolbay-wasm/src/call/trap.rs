@@ -23,7 +23,15 @@ pub(super) fn explain(crash: wasmtime::Error, stderr: &str) -> Error {
     };
     match stderr.trim() {
         "" => Error::new(Code::Trap, format!("The tool crashed: {cause}.")),
-        stderr => Error::new(Code::Trap, format!("The tool crashed: {cause}. Its stderr: {stderr}"))
+        stderr => Error::new(Code::Trap, format!("The tool crashed: {cause}. Its stderr: {}", gist(stderr)))
             .with_details(json!({ "stderr": stderr })),
     }
+}
+
+/// Leaves out what the guest's runtime adds, so that the cause is the last thing that is read.
+fn gist(stderr: &str) -> &str {
+    let before = |text, start| str::rsplit_once(text, start).map_or(text, |(before, _)| before.trim_end());
+    let gist = before(stderr, "\nnote: run with `RUST_BACKTRACE");
+    // componentize-py follows a traceback with a panic of its own.
+    if gist.ends_with("Python function threw an unexpected exception") { before(gist, "\nthread '") } else { gist }
 }
