@@ -15,8 +15,18 @@ export interface ProviderWarning {
 
 /** For each provider: an item of `tools`, what `respond` takes, an item of its `messages`, and an item of `followUp`. */
 export interface ProviderShapes {
-  "openai-chat": { tool: ChatTool; turn: ChatTurn; message: ChatToolMessage | ChatUserMessage; followUp: ChatUserMessage };
-  "openai-responses": { tool: ResponsesTool; turn: ResponsesTurn; message: ResponsesOutput; followUp: ResponsesUserMessage };
+  "openai-chat": {
+    tool: ChatTool;
+    turn: ChatTurn;
+    message: ChatToolMessage | ChatUserMessage;
+    followUp: ChatUserMessage;
+  };
+  "openai-responses": {
+    tool: ResponsesTool;
+    turn: ResponsesTurn;
+    message: ResponsesOutput;
+    followUp: ResponsesUserMessage;
+  };
   anthropic: { tool: AnthropicTool; turn: AnthropicTurn; message: AnthropicResults; followUp: AnthropicUserMessage };
   gemini: { tool: GeminiTool; turn: GeminiTurn; message: GeminiContent; followUp: GeminiContent };
   mcp: { tool: McpTool; turn: McpTurn; message: McpResult; followUp: McpResult };
@@ -51,7 +61,13 @@ type ChatPart =
   | { type: "input_audio"; input_audio: { data: string; format: "wav" | "mp3" } }
   | { type: "file"; file: { filename: string; file_data: string } };
 
-type ResponsesTool = { type: "function"; name: string; description?: string; parameters: ObjectSchema; strict: boolean };
+type ResponsesTool = {
+  type: "function";
+  name: string;
+  description?: string;
+  parameters: ObjectSchema;
+  strict: boolean;
+};
 type ResponsesTurn = readonly object[];
 type ResponsesOutput = { type: "function_call_output"; call_id: string; output: string | ResponsesPart[] };
 type ResponsesUserMessage = { role: "user"; content: string | ResponsesPart[] };
@@ -73,7 +89,9 @@ type AnthropicPart =
   | { type: "document"; source: Base64Source<"application/pdf"> };
 type Base64Source<MediaType> = { type: "base64"; media_type: MediaType; data: string };
 
-type GeminiTool = { functionDeclarations: { name: string; description?: string; parametersJsonSchema: ObjectSchema }[] };
+type GeminiTool = {
+  functionDeclarations: { name: string; description?: string; parametersJsonSchema: ObjectSchema }[];
+};
 type GeminiTurn = { readonly role?: string | undefined; readonly parts?: readonly object[] | undefined };
 type GeminiContent = { role: "user"; parts: GeminiPart[] };
 /** Exactly one field is set. */

@@ -133,6 +133,16 @@ fn a_record_goes_as_pairs() {
 }
 
 #[test]
+fn a_record_that_requires_keys_never_goes_as_pairs() {
+    let mut record =
+        json!({ "type": "object", "additionalProperties": { "type": "integer" }, "required": ["oak", "elm"] });
+    assert!(!send(OPENAI_STRICT, &record).strict);
+    record["propertyNames"] = json!({ "enum": ["oak", "elm"] });
+    let sent = send(OPENAI_STRICT, &record);
+    assert!(sent.strict && sent.accepts(&json!({ "oak": 1, "elm": 2 })) && !sent.accepts(&json!({ "oak": 1 })));
+}
+
+#[test]
 fn a_tuple_goes_as_an_object_unless_its_items_are_alike() {
     let (number, string) = (json!({ "type": "number" }), json!({ "type": "string" }));
     let sent = send(

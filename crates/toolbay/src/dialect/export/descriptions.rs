@@ -62,7 +62,6 @@ fn sentence(keyword: &str, value: &Value) -> Option<String> {
         "examples" | "example" => format!("For example: {value}."),
         "const" => format!("Must be {value}."),
         "enum" => format!("Must be one of {value}."),
-        "required" => format!("Must have the keys {value}."),
         "propertyNames" => format!("Each key must fit {value}."),
         "patternProperties" => format!("Where a key matches one of these patterns, its value must fit: {value}."),
         "dependentRequired" => format!("Each of these keys needs those listed for it: {value}."),

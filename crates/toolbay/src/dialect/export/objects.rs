@@ -24,9 +24,14 @@ fn other_keys(keywords: &Keywords) -> Option<&Value> {
 }
 
 /// The schema of the values, if this is an object with no listed keys and values of one kind.
-pub(super) fn record_values(keywords: &Keywords) -> Option<&Value> {
+fn uniform_values(keywords: &Keywords) -> Option<&Value> {
     let lists_keys = keywords.get("properties").and_then(Value::as_object).is_some_and(|listed| !listed.is_empty());
     other_keys(keywords).filter(|values| !lists_keys && !is_anything(values) && !is_nothing(values))
+}
+
+/// The same, if a list of pairs can stand for the object. A list can't demand a key.
+pub(super) fn record_values(keywords: &Keywords) -> Option<&Value> {
+    uniform_values(keywords).filter(|_| list(keywords, "required").is_empty())
 }
 
 impl Lowering<'_> {
@@ -41,6 +46,9 @@ impl Lowering<'_> {
         if self.grammar.is_strict() {
             if let Some(values) = record_values(keywords).filter(|_| !keywords.contains_key("patternProperties")) {
                 return self.record(keywords, values, sent, types, place);
+            }
+            if let Some(listed) = self.list_known_keys(keywords)? {
+                return self.object(&listed, sent, types, place);
             }
             self.check_closable(keywords, place)?;
         }
@@ -72,6 +80,26 @@ impl Lowering<'_> {
         self.list_properties(keywords, sent, properties, &loosened);
         object.others = self.other_values(keywords, sent, place)?;
         Ok(Some(object))
+    }
+
+    /// A record that requires every key of an enum, as the object that it amounts to.
+    fn list_known_keys(&mut self, keywords: &Keywords) -> Result<Option<Keywords>, Refusal> {
+        let names = keywords.get("propertyNames").and_then(|rule| rule.get("enum")?.as_array());
+        let (Some(values), Some(names)) = (uniform_values(keywords), names) else { return Ok(None) };
+        let required: HashSet<&Value> = list(keywords, "required").iter().collect();
+        if !names.iter().all(|name| required.contains(name)) {
+            return Ok(None);
+        }
+        let mut properties = Keywords::new();
+        for name in names.iter().filter_map(Value::as_str) {
+            self.source.spend(values, &self.log)?;
+            properties.insert(name.to_owned(), values.clone());
+        }
+        self.log.reshaped("The record is sent as an object with a property for each key.");
+        let mut listed = keywords.clone();
+        listed.insert("properties".into(), properties.into());
+        listed.insert("additionalProperties".into(), false.into());
+        Ok(Some(listed))
     }
 
     fn list_properties(
@@ -219,9 +247,6 @@ impl Lowering<'_> {
             describe(sent, "default", &default, &mut self.log);
         }
         append(sent, "One entry for each key.");
-        if let Some(required) = keywords.get("required") {
-            describe(sent, "required", required, &mut self.log);
-        }
         self.log.reshaped("The record is sent as a list of { key, value } pairs.");
         (self.needs_decoding, self.has_pair_list) = (true, true);
         Ok(Some(Object { others: Some(value.shape), as_pairs: true, ..Object::default() }))
