@@ -178,6 +178,8 @@ async fn does_not_write_to_a_file_that_is_gone() {
     assert_refused(&store, &path, "deleted or replaced").await;
     fs::rename(folder.path().join("away"), &path).unwrap();
     add(&store).await.unwrap();
+    fs::remove_file(format!("{}-wal", path.display())).unwrap();
+    assert_refused(&store, &path, "-wal file was deleted").await;
 }
 
 #[tokio::test]

@@ -21,6 +21,7 @@ pub enum Fault {
     Foreign,
     Newer { format: i64 },
     Moved,
+    LogRemoved,
     NoSharedMemory,
 }
 
@@ -73,6 +74,9 @@ impl fmt::Display for Fault {
                  Upgrade Toolbay"
             ),
             Self::Moved => write!(f, "it was deleted or replaced while in use. Put it back, or create a new runtime"),
+            Self::LogRemoved => {
+                write!(f, "its -wal file was deleted while in use. Close this runtime, then create another")
+            }
             Self::NoSharedMemory => write!(f, "its file system can't hold a write-ahead log. Use a local disk"),
         }
     }

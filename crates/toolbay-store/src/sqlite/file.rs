@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 
-use super::fault::Fault;
+use super::{fault::Fault, log::LogGuard};
 
 /// "Tbay", in the file's header.
 const APPLICATION_ID: i64 = 0x5462_6179;
@@ -26,6 +26,7 @@ const SQLITE_LOCK_WAIT: Duration = Duration::from_millis(5);
 /// An open store.
 pub struct Database {
     pub connection: Connection,
+    log: LogGuard,
     inode: Option<(u64, u64)>,
 }
 
@@ -54,7 +55,14 @@ impl Database {
         if mode != "wal" {
             return Err(Fault::NoSharedMemory);
         }
-        Ok(Self { connection, inode: inode(&metadata) })
+        // The first read opens the log.
+        check_format(&connection)?;
+        Ok(Self { log: LogGuard::hold(&connection), connection, inode: inode(&metadata) })
+    }
+
+    /// Whether this connection still sees what other processes write.
+    pub fn check_shared(&self) -> Result<(), Fault> {
+        if self.log.is_removed() { Err(Fault::LogRemoved) } else { Ok(()) }
     }
 
     /// Whether a write would still be kept and understood: the file may have been deleted, or upgraded by a newer
@@ -65,6 +73,12 @@ impl Database {
             Ok(metadata) if inode(&metadata) != self.inode => Err(Fault::Moved),
             _ => check_format(&self.connection),
         }
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        self.log.release(&self.connection);
     }
 }
 

@@ -180,6 +180,7 @@ impl Worker {
     fn run_and_commit(&self, database: &Database, batch: &mut Vec<Box<dyn Job>>, may_grow: bool) -> Result<(), Fault> {
         let connection = &database.connection;
         let execute = |sql| connection.prepare_cached(sql)?.execute([]);
+        database.check_shared()?;
         match self.mode {
             Mode::Read => drop(execute("BEGIN")?),
             Mode::Write => {

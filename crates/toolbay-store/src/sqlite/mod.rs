@@ -6,6 +6,7 @@ mod annex;
 mod fault;
 mod file;
 mod lane;
+mod log;
 mod row;
 mod tables;
 
