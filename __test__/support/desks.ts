@@ -1,0 +1,135 @@
+// Starts real processes that share one store file, and drives their runtimes from a test.
+
+import { type ChildProcess, spawn } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, RuntimeOptions } from "toolbay";
+import { onTestFinished, vi } from "vitest";
+
+const PROGRAM = fileURLToPath(new URL("desk.mjs", import.meta.url));
+const METHODS = `call get wait cancel resume resolve ready close list approve deny
+  events readArtifact readStoreFiles lastCall churn`.split(/\s+/);
+
+type Access = Parameters<Runtime["get"]>[1];
+
+export interface DeskOptions extends Pick<RuntimeOptions, "store" | "limits" | "journal" | "results"> {
+  /** Where the process kills itself. */
+  readonly dieAt?: "parked" | "claimed" | "effect";
+  readonly approver?: "yes" | "dies";
+  /** The most that the refund tool's schema allows. */
+  readonly maxCents?: number;
+  readonly toolless?: boolean;
+  readonly uid?: number | undefined;
+  /** The size that no file may pass, in the blocks of `ulimit -f`. */
+  readonly fileBlocks?: number;
+}
+
+type Remote = Pick<Runtime, "call" | "get" | "wait" | "cancel" | "resume" | "resolve" | "ready" | "close"> &
+  Runtime["approvals"] & {
+    events(id: string, access?: Access): Promise<CallEvent[]>;
+    readArtifact(url: string, access?: Access): Promise<number>;
+    readStoreFiles(): Promise<number[]>;
+    lastCall(request: CallRequest, options?: CallOptions): Promise<never>;
+    churn(lanes: number): Promise<void>;
+  };
+
+export interface Desk extends Remote {
+  readonly process: ChildProcess;
+  kill(): Promise<void>;
+}
+
+export interface Note {
+  readonly what: string;
+  readonly id: string;
+  readonly pid: number;
+  readonly cents?: number;
+  readonly idempotencyKey?: string;
+}
+
+/** A folder with a store and a ledger. It is removed, and its processes are ended, when the test finishes. */
+export class Office {
+  readonly folder = mkdtempSync(join(tmpdir(), "toolbay-"));
+  readonly store = join(this.folder, "calls.db");
+  readonly ledger = join(this.folder, "ledger");
+  /** A refund with `until: gate` runs until `openGate`. */
+  readonly gate = join(this.folder, "gate");
+  readonly #kills: (() => Promise<void>)[] = [];
+
+  constructor() {
+    writeFileSync(this.ledger, "");
+    onTestFinished(async () => {
+      await Promise.all(this.#kills.map((kill) => kill()));
+      rmSync(this.folder, { recursive: true, force: true });
+    });
+  }
+
+  async desk({ fileBlocks, ...options }: DeskOptions = {}): Promise<Desk> {
+    const node = [process.execPath, PROGRAM, JSON.stringify({ store: this.store, ledger: this.ledger, ...options })];
+    const [command = "", ...args] = fileBlocks
+      ? ["sh", "-c", `ulimit -f ${fileBlocks}; exec "$@"`, "sh", ...node]
+      : node;
+    const child = spawn(command, args, { stdio: ["ignore", "pipe", "pipe", "ipc"] });
+    let output = "";
+    for (const stream of [child.stdout, child.stderr]) stream?.on("data", (chunk) => (output += chunk));
+
+    const waiting = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
+    const answer = (number: number) => new Promise((resolve, reject) => waiting.set(number, { resolve, reject }));
+    child.on("message", ({ number, value, error }: { number: number; value?: unknown; error?: Error }) => {
+      if (error) waiting.get(number)?.reject(Object.assign(new Error(), error));
+      else waiting.get(number)?.resolve(value);
+    });
+    const ended = new Promise<void>((resolve) => {
+      child.on("close", (code, signal) => {
+        for (const { reject } of waiting.values())
+          reject(new Error(`The desk ended with ${signal ?? code}. ${output}`));
+        resolve();
+      });
+    });
+    const kill = (): Promise<void> => {
+      child.kill("SIGKILL");
+      return ended;
+    };
+    this.#kills.push(kill);
+    await answer(0);
+
+    const send = (method: string, args: unknown[]) => {
+      child.send({ number: waiting.size, method, args });
+      return answer(waiting.size);
+    };
+    const remote = METHODS.map((method) => [method, (...args: unknown[]) => send(method, args)]);
+    return { ...(Object.fromEntries(remote) as Remote), process: child, kill };
+  }
+
+  notes(what: string): Note[] {
+    const lines = readFileSync(this.ledger, "utf8").split("\n").slice(0, -1);
+    return lines.map((line) => JSON.parse(line) as Note).filter((note) => note.what === what);
+  }
+
+  /** The ids of the refunds that have started, once for each start. */
+  starts(): string[] {
+    return this.notes("start").map(({ id }) => id);
+  }
+
+  async started(id: string): Promise<void> {
+    await vi.waitUntil(() => this.starts().includes(id), { timeout: 30_000, interval: 5 });
+  }
+
+  openGate(): void {
+    writeFileSync(this.gate, "");
+  }
+}
+
+export const refund = (input: object = {}, callId?: string): CallRequest => ({
+  name: "refund",
+  arguments: { cents: 500, ...input },
+  callId,
+});
+
+/** Parks a refund and approves it. */
+export async function approved(desk: Desk, input: object = {}, options: CallOptions = {}): Promise<string> {
+  const { id }: CallResult = await desk.call(refund(input), options);
+  await desk.approve(id, { by: "operator" });
+  return id;
+}

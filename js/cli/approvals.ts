@@ -1,0 +1,109 @@
+import { userInfo } from "node:os";
+import { type Command, expectArguments, type Invocation, type Output, stringFlag, UsageError } from "./command.js";
+import { readArguments } from "./input.js";
+import { cell, type Entry, preview, STORE_FLAGS, standing, time, visibleJson, withStore } from "./store.js";
+import { table } from "./terminal.js";
+
+const ACTIONS: Readonly<Record<string, { takes: readonly string[]; run: Command["run"] }>> = {
+  list: { takes: [], run: list },
+  show: { takes: [], run: show },
+  approve: { takes: ["by", "input"], run: approve },
+  deny: { takes: ["by", "reason"], run: deny },
+};
+
+const DECISION_FLAGS: Command["flags"] = {
+  by: { type: "string" },
+  input: { type: "string" },
+  reason: { type: "string" },
+};
+
+export const flags: Command["flags"] = { ...STORE_FLAGS, ...DECISION_FLAGS };
+
+export const run: Command["run"] = async ({ positionals: [name = "", ...positionals], flags }) => {
+  const action = Object.hasOwn(ACTIONS, name) ? ACTIONS[name] : undefined;
+  if (!action) throw new UsageError(`Give one of ${Object.keys(ACTIONS).join(", ")}.`);
+  const stray = Object.keys(DECISION_FLAGS).find((flag) => flag in flags && !action.takes.includes(flag));
+  if (stray) throw new UsageError(`${name} takes no --${stray}.`);
+  return action.run({ positionals, flags });
+};
+
+async function list(invocation: Invocation): Promise<Output> {
+  expectArguments(invocation);
+  const calls = await withStore(invocation, ({ runtime, access }) => runtime.approvals.list(access));
+  if (calls.length === 0) return { json: calls, text: "No call is waiting for a decision." };
+  const rows = calls.map(({ id, tenantId, userId, name, trust, input }) => {
+    return [id, cell(tenantId), cell(userId), cell(name), trust, preview(input)];
+  });
+  const listing = table([["ID", "TENANT", "USER", "TOOL", "SESSION TRUST", "ARGUMENTS"], ...rows]);
+  return { json: calls, text: `${listing}\n\nFor a call's whole arguments: toolbay approvals show ID --store FILE` };
+}
+
+async function show(invocation: Invocation): Promise<Output> {
+  const id = idOf(invocation);
+  const entry = (await withStore(invocation, ({ journal, access }) => journal.record(id, access))) as Entry;
+  return { json: entry, text: describe(entry) };
+}
+
+async function approve(invocation: Invocation): Promise<Output> {
+  const [id, by, given] = [idOf(invocation), approverOf(invocation), stringFlag(invocation, "input")];
+  const input = given === undefined ? undefined : await readArguments(given);
+  const entry = await withStore(invocation, async ({ runtime, journal, access }) => {
+    await runtime.approvals.approve(id, { ...access, by, input });
+    return journal.record(id, access);
+  });
+  return { json: entry, text: `Approved ${id}. It runs when the app resumes it.` };
+}
+
+async function deny(invocation: Invocation): Promise<Output> {
+  const [id, by, reason] = [idOf(invocation), approverOf(invocation), stringFlag(invocation, "reason")];
+  const entry = await withStore(invocation, async ({ runtime, journal, access }) => {
+    await runtime.approvals.deny(id, { ...access, by, reason });
+    return journal.record(id, access);
+  });
+  return { json: entry, text: `Denied ${id}.` };
+}
+
+function idOf(invocation: Invocation): string {
+  expectArguments(invocation, "ID");
+  return invocation.positionals[0] ?? "";
+}
+
+function approverOf(invocation: Invocation): string {
+  const by = stringFlag(invocation, "by");
+  try {
+    return by ?? userInfo().username;
+  } catch {
+    throw new UsageError("This user has no name to record. Give --by NAME.");
+  }
+}
+
+function describe(entry: Entry): string {
+  const { decision, resolution, annotations, repairs, expiresAt } = entry;
+  const quoted = (text: string | undefined): string | undefined => text && visibleJson(text);
+  const signed = (by: string | null | undefined, at: number): string =>
+    `${by ? `by ${quoted(by)} ` : ""}at ${time(at)}`;
+  const facts = Object.entries({
+    Call: entry.id,
+    Tool: cell(entry.name),
+    Status: standing(entry),
+    Tenant: quoted(entry.tenantId),
+    User: quoted(entry.userId),
+    Session: quoted(entry.sessionId),
+    Run: quoted(entry.runId),
+    Trust: entry.trust === "untrusted" ? "untrusted: the session had read outside content before this call" : "trusted",
+    Annotations: Object.keys(annotations).length > 0 ? visibleJson(annotations) : undefined,
+    Repairs: repairs.length > 0 ? preview(repairs) : undefined,
+    Made: time(entry.createdAt),
+    Expires: expiresAt === undefined ? undefined : time(expiresAt),
+    [decision?.approved ? "Approved" : "Denied"]: decision && signed(decision.by, decision.at),
+    Reason: quoted(decision?.reason),
+    Resolved: resolution && signed(resolution.by, resolution.at),
+    Result: entry.status === "pending" ? undefined : quoted(entry.content),
+  }).filter((fact): fact is [string, string] => fact[1] !== undefined);
+  const block = (heading: string, input: unknown): string => `${heading}:\n${visibleJson(input, 2)}`;
+  return [
+    facts.map(([label, value]) => label.padEnd(13) + value).join("\n"),
+    block("Arguments", entry.input),
+    ...("editedInput" in entry ? [block("Edited arguments, which run instead", entry.editedInput)] : []),
+  ].join("\n\n");
+}
