@@ -117,7 +117,7 @@ fn stack_frames_are_dropped() {
         "\ngoroutine 1 [running]:\nmain.open()\n\t/app/main.go:12 +0x1d",
         "\nstack backtrace:\n   0: shop::open\n             at ./src/main.rs:2:5",
         "\nrun@https://example.com/a.js:1:2",
-        "\nTraceback (most recent call last):\n  File \"/app/a.py\", line 2, in f\n    g()\n    ^^^",
+        "\nTraceback (most recent call last):\n  File \"/app/a.py\", line 2, in f\n    g()\n    ^^^\n  [Previous line repeated 9 more times]",
     ];
     for trace in traces {
         assert_eq!(scrub(&format!("It broke{trace}")), "It broke");

@@ -4,7 +4,7 @@ use std::{
     ops::Range,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -14,29 +14,37 @@ use bytes::Bytes;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 use toolbay::{
-    Access, Body, Code, Id, Identity, Limits, Output, Result, Trust,
+    Access, Body, Code, Error, Id, Identity, Limits, Output, Result, Trust,
     artifacts::{Artifact, Artifacts, MemoryArtifacts, Metadata},
     results::{About, Overrides, Policy, Presented, Shelf, fit, present_inline, spills},
 };
 
-/// Memory that counts the bytes read from it.
+/// Memory that counts the bytes read from it, and can be made to fail.
 #[derive(Default)]
-struct Metered(MemoryArtifacts, Arc<AtomicU64>);
+struct Metered {
+    memory: MemoryArtifacts,
+    bytes_read: Arc<AtomicU64>,
+    full: AtomicBool,
+}
+
 struct MeteredArtifact(Box<dyn Artifact>, Arc<AtomicU64>);
 
 #[async_trait]
 impl Artifacts for Metered {
     async fn open(&self) -> Result<()> {
-        self.0.open().await
+        self.memory.open().await
     }
     async fn put(&self, id: Id, metadata: Metadata, json: Bytes) -> Result<()> {
-        self.0.put(id, metadata, json).await
+        if self.full.load(Ordering::Relaxed) {
+            return Err(Error::new(Code::StoreUnavailable, "The disk is full."));
+        }
+        self.memory.put(id, metadata, json).await
     }
     async fn find(&self, id: Id) -> Result<Option<Box<dyn Artifact>>> {
-        Ok(self.0.find(id).await?.map(|found| Box::new(MeteredArtifact(found, self.1.clone())) as _))
+        Ok(self.memory.find(id).await?.map(|found| Box::new(MeteredArtifact(found, self.bytes_read.clone())) as _))
     }
     async fn prune(&self, now_ms: u64, stored_before_ms: u64) -> Result<()> {
-        self.0.prune(now_ms, stored_before_ms).await
+        self.memory.prune(now_ms, stored_before_ms).await
     }
 }
 
@@ -204,7 +212,7 @@ async fn paging_reads_a_result_only_a_few_times_over() {
         let call = Call::plain();
         call.present(&json).await;
         assert!(call.rebuild(path).await.len() > 500_000);
-        assert!(call.storage.1.load(Ordering::Relaxed) < 4 * json.len() as u64, "{path}");
+        assert!(call.storage.bytes_read.load(Ordering::Relaxed) < 4 * json.len() as u64, "{path}");
     }
 }
 
@@ -327,4 +335,13 @@ async fn memory_drops_the_oldest_and_keeps_a_huge_result_apart() {
 fn a_size_of_zero_is_refused_by_name() {
     let error = Policy::default().with(&Overrides { turn_bytes: Some(0), ..Overrides::default() }).unwrap_err();
     assert!(error.code == Code::InvalidDefinition && error.message.contains("results.turnBytes"));
+}
+
+#[tokio::test]
+async fn why_storage_failed_is_for_the_app_alone() {
+    let call = Call::plain();
+    call.storage.full.store(true, Ordering::Relaxed);
+    let presented = call.present(rows(9000)).await;
+    assert!(presented.content.contains("could not be stored") && !presented.content.contains("disk"));
+    assert_eq!((presented.artifact, presented.storage_error.unwrap().message), (None, "The disk is full.".into()));
 }

@@ -23,9 +23,15 @@ use super::{
     invalid,
 };
 
-/// A call waits for its result to be stored, so a request gets this long, retries included, plus time for its size.
+/// A call waits on storage, so a request gets only this long, retries included, plus time for its size.
 const PATIENCE: Duration = Duration::from_secs(5);
-const SLOWEST_BYTES_PER_MS: u64 = 1000;
+/// A write can't be repeated later, and a server may stall on one while it makes room.
+const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+
+/// At a megabyte a second.
+fn transfer_time(bytes: u64) -> Duration {
+    Duration::from_micros(bytes)
+}
 
 /// Ends a request that has no limit of its own, as those of a listing have none.
 const LONGEST_REQUEST: &str = "10m";
@@ -73,13 +79,12 @@ impl Bucket {
         self.0.client.get_or_try_init(build).await.cloned().map_err(|error: Failure| self.failed(error))
     }
 
-    /// Runs a request that moves `bytes` as a task of its own, since signing hashes the whole body.
-    async fn run<T, F>(&self, bytes: u64, request: impl FnOnce(AmazonS3) -> F) -> Result<T>
+    /// Runs a request as a task of its own, since signing hashes the whole body.
+    async fn run<T, F>(&self, patience: Duration, request: impl FnOnce(AmazonS3) -> F) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, Failure>> + Send + 'static,
     {
-        let patience = PATIENCE + Duration::from_millis(bytes / SLOWEST_BYTES_PER_MS);
         match tokio::spawn(tokio::time::timeout(patience, request(self.client().await?))).await {
             Ok(Ok(answer)) => answer.map_err(|error| self.failed(error)),
             Ok(Err(_)) => Err(self.failed(format_args!("no answer in {} s", patience.as_secs()))),
@@ -93,7 +98,7 @@ impl Bucket {
 
     async fn object(&self, path: Path) -> Result<Option<Object>> {
         let bucket = self.clone();
-        self.run(LONGEST_HEADER, |client| async move {
+        self.run(PATIENCE, |client| async move {
             let start = match client.get_opts(&path, GetOptions::new().with_range(Some(0..LONGEST_HEADER))).await {
                 Err(object_store::Error::NotFound { .. }) => return Ok(None),
                 other => other?,
@@ -144,12 +149,13 @@ impl Artifacts for Bucket {
         let prefix = self.0.prefix.to_string();
         let prefix = (!prefix.is_empty()).then(|| prefix + "/");
         let one = PaginatedListOptions { max_keys: Some(1), ..PaginatedListOptions::default() };
-        self.run(0, |client| async move { Ok(client.list_paginated(prefix.as_deref(), one).await.map(drop)?) }).await
+        self.run(PATIENCE, |client| async move { Ok(client.list_paginated(prefix.as_deref(), one).await.map(drop)?) })
+            .await
     }
 
     async fn put(&self, id: Id, metadata: Metadata, json: Bytes) -> Result<()> {
         let path = self.path(id);
-        self.run(metadata.bytes, |client| async move {
+        self.run(WRITE_PATIENCE + transfer_time(metadata.bytes), |client| async move {
             client.put(&path, PutPayload::from_iter([Header::write(&metadata)?.into(), json])).await?;
             Ok(())
         })
@@ -172,7 +178,7 @@ impl Artifacts for Bucket {
                 && let Ok(Some(object)) = self.object(listed.location).await
                 && object.header.metadata.has_expired(now_ms)
             {
-                self.run(0, |client| async move { Ok(client.delete(&object.path).await?) }).await?;
+                self.run(PATIENCE, |client| async move { Ok(client.delete(&object.path).await?) }).await?;
             }
         }
         Ok(())
@@ -197,6 +203,10 @@ impl Artifact for Object {
         let (path, bytes) = (self.path.clone(), range.end.saturating_sub(range.start));
         let stored = self.header.length + range.start..self.header.length + range.end;
         let options = GetOptions::new().with_range(Some(stored)).with_if_match(self.e_tag.clone());
-        self.bucket.run(bytes, |client| async move { Ok(client.get_opts(&path, options).await?.bytes().await?) }).await
+        self.bucket
+            .run(PATIENCE + transfer_time(bytes), |client| async move {
+                Ok(client.get_opts(&path, options).await?.bytes().await?)
+            })
+            .await
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{READ_RESULT, mark, summary::Summary};
-use crate::{Id, Trust};
+use crate::{Error, Id, Trust};
 
 pub const NO_VALUE: &str = "The tool succeeded and returned no value.";
 pub const ONLY_MEDIA: &str = "The tool succeeded and returned only media.";
@@ -18,7 +18,16 @@ pub enum Fate {
     Spilled(Id, Vec<String>),
     /// Over `limits.resultBytes`, which is given.
     OverLimit(usize),
-    StorageFailed,
+    StorageFailed(Error),
+}
+
+impl Fate {
+    pub fn storage_error(&self) -> Option<Error> {
+        match self {
+            Self::StorageFailed(error) => Some(error.clone()),
+            _ => None,
+        }
+    }
 }
 
 /// The notice for a result. It passes `budget` only where even [`shortest`] does.
@@ -44,7 +53,7 @@ fn advice(fate: &Fate, summary: &Summary) -> String {
         Fate::Stored(id) => format!("To read it, call {READ_RESULT} with id \"{id}\"{path}."),
         Fate::Spilled(..) => format!("To read it, call {READ_RESULT} with this id{path}."),
         Fate::OverLimit(limit) => over_limit(*limit),
-        Fate::StorageFailed => {
+        Fate::StorageFailed(_) => {
             "The tool succeeded, but storage failed: the result could not be stored, so the rest can't be read.".into()
         }
     }
@@ -64,7 +73,7 @@ pub fn shortest(bytes: usize, fate: &Fate, budget: usize) -> String {
             frame(&text, fate, budget).unwrap_or_else(|| reference(urls.last().map_or("", |url| url), &text, *id))
         }
         Fate::OverLimit(_) => format!("Succeeded. Result of {bytes} bytes not stored: over limits.resultBytes."),
-        Fate::StorageFailed => format!("Succeeded. Result of {bytes} bytes could not be stored."),
+        Fate::StorageFailed(_) => format!("Succeeded. Result of {bytes} bytes could not be stored."),
     }
 }
 

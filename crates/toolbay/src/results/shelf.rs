@@ -41,6 +41,14 @@ pub struct About<'a> {
 pub struct Presented {
     pub content: Text,
     pub artifact: Option<ArtifactRef>,
+    /// Why storage failed, for the app. The model is told only that it did.
+    pub storage_error: Option<Error>,
+}
+
+impl From<Text> for Presented {
+    fn from(content: Text) -> Self {
+        Self { content, artifact: None, storage_error: None }
+    }
 }
 
 pub struct Shelf {
@@ -68,7 +76,7 @@ impl Shelf {
     /// Applies the size policy. It never fails: where a result can't be stored, its summary says so.
     pub async fn present(&self, output: &Output, about: &About<'_>) -> Presented {
         match present_inline(output, about.trust, about.policy) {
-            Some(content) => Presented { content, artifact: None },
+            Some(content) => content.into(),
             None => self.shelve(output, about, about.policy.inline_bytes).await,
         }
     }
@@ -81,7 +89,7 @@ impl Shelf {
         let fits = |content: &Text| content.len() <= budget.max(NOT_WORTH_STORING);
         let Some(own) = &output.content else {
             return match present_inline(output, about.trust, about.policy).filter(fits) {
-                Some(content) => Presented { content, artifact: None },
+                Some(content) => content.into(),
                 None => self.shelve(output, about, budget).await,
             };
         };
@@ -90,6 +98,7 @@ impl Shelf {
             // The tool chose what the model sees, so it is that text, not the value, that the notice leads to.
             let json = Text::from(Value::from(own.as_str()).to_string());
             let fate = self.store(Id::random(), &json, about).await;
+            presented.storage_error = fate.storage_error().or(presented.storage_error);
             presented.content = summarise(&json, fate, about.trust, budget).await;
         }
         presented
@@ -97,7 +106,7 @@ impl Shelf {
 
     async fn shelve(&self, output: &Output, about: &About<'_>, budget: usize) -> Presented {
         let Some(json) = output.body.json() else {
-            return Presented { content: notice::over_limit(self.result_bytes).into(), artifact: None };
+            return Text::from(notice::over_limit(self.result_bytes)).into();
         };
         let mut fate = self.store(about.id, json, about).await;
         let mut artifact = None;
@@ -107,11 +116,12 @@ impl Shelf {
             artifact = Some(ArtifactRef { url: url.clone(), bytes: json.len() as u64 });
             fate = Fate::Spilled(about.id, vec![url, ours]);
         }
+        let storage_error = fate.storage_error();
         let content = match &output.content {
             Some(own) => fit(own, about.trust, about.policy),
             None => summarise(json, fate, about.trust, budget).await,
         };
-        Presented { content, artifact }
+        Presented { content, artifact, storage_error }
     }
 
     async fn store(&self, id: Id, json: &Text, about: &About<'_>) -> Fate {
@@ -124,7 +134,7 @@ impl Shelf {
         let stored = self.artifacts.put(id, metadata, json.to_bytes()).await;
         // After a failure too: a full disk is a likely cause.
         self.sweeper.nudge(&self.artifacts, about.policy.keep_ms);
-        stored.map_or(Fate::StorageFailed, |()| Fate::Stored(id))
+        stored.map_or_else(Fate::StorageFailed, |()| Fate::Stored(id))
     }
 
     /// Answers a call of `read_result`. Errors are worded for the model.
