@@ -190,8 +190,6 @@ export async function startS3(): Promise<S3Server> {
   const server = await start(async (folder) => {
     const identity = { name: "test", credentials: [{ accessKey, secretKey }], actions: ["Admin"] };
     writeFileSync(join(folder, "s3.json"), JSON.stringify({ identities: [identity] }));
-    // By default a new bucket gets seven volumes, and writes wait some seconds for each.
-    writeFileSync(join(folder, "master.toml"), "[master.volume_growth]\ncopy_1 = 1\n");
     return {
       command: [
         ...[program("seaweedfs"), "server", `-dir=${folder}`, `-ip=${HOST}`, `-ip.bind=${HOST}`],
@@ -203,6 +201,7 @@ export async function startS3(): Promise<S3Server> {
       probe: async () => {
         await (await fetch(url)).arrayBuffer();
         await put("ready", "The first write makes the bucket and its volumes.");
+        await put("ready", "The second is held until the server has warmed up, some 15 seconds after its start.");
       },
     };
   });

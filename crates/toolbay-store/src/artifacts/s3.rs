@@ -25,7 +25,7 @@ use super::{
 
 /// A call waits on storage, so a request gets only this long, retries included, plus time for its size.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// A write can't be repeated later, and a server may stall on one while it makes room.
+/// A write can't be repeated later, and a server that has just started may hold one for a while.
 const WRITE_PATIENCE: Duration = Duration::from_secs(20);
 
 /// At a megabyte a second.

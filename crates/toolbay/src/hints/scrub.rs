@@ -15,7 +15,7 @@ const NOISE: [(&str, &str); 8] = [
     // Python: a frame with its source lines, then the lines around frames.
     (r#"^[ |]*File "[^\n]*", line \d+.*(?:\r?\n(?: +\|)? {4}.*)*(?:\r?\n)?"#, "m"),
     (
-        r"(?:(?:\+ Exception Group )?Traceback \(most recent call last\):|^ *\[Previous line repeated.*|^During handling of the above exception.*|^The above exception was the direct cause.*)\s*",
+        r"(?:(?:\+ Exception Group )?Traceback \(most recent call last\):| *\[Previous line repeated.*|^During handling of the above exception.*|^The above exception was the direct cause.*)\s*",
         "m",
     ),
     // Python, inside a JSON string or flattened to one line.
