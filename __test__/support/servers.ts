@@ -174,7 +174,7 @@ export async function startS3(): Promise<S3Server> {
 
   const request = async (path: string, init?: RequestInit): Promise<string> => {
     const response = await fetch(files + path, { headers: { accept: "application/json" }, ...init });
-    if (!response.ok) throw new Error(`SeaweedFS answered ${response.status}: ${await response.text()}`);
+    if (!response.ok) throw new Error(`SeaweedFS answered ${response.status} for "${path}"`);
     return response.text();
   };
   const put = async (key: string, body: string): Promise<void> => void (await request(key, { method: "PUT", body }));
@@ -182,7 +182,7 @@ export async function startS3(): Promise<S3Server> {
     const { Entries } = JSON.parse(await request(folder)) as { Entries: { FullPath: string; Mode: number }[] | null };
     const listed = (Entries ?? []).map(({ FullPath, Mode }) => {
       const key = FullPath.slice(`/buckets/${bucket}/`.length);
-      return Mode >= 2 ** 31 ? keys(`${key}/`) : [key];
+      return Mode >= 2 ** 31 ? keys(key) : [key];
     });
     return (await Promise.all(listed)).flat();
   };
@@ -201,7 +201,7 @@ export async function startS3(): Promise<S3Server> {
       probe: async () => {
         await (await fetch(url)).arrayBuffer();
         await put("ready", "The first write makes the bucket and its volumes.");
-        await put("ready", "The second is held until the server has warmed up, some 15 seconds after its start.");
+        await put("warm", "The second is held until the server has warmed up, some 15 seconds after its start.");
       },
     };
   });
