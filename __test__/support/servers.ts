@@ -164,7 +164,7 @@ export function startMysql(): Promise<Server> {
   });
 }
 
-/** SeaweedFS with one bucket. It checks signatures; `keys` and `put` go round them, through its file API. */
+/** SeaweedFS with one bucket. Only listing needs no signature; `put` uses the server's file API. */
 export async function startS3(): Promise<S3Server> {
   const [bucket, accessKey, secretKey] = ["results", "test-key", "test-secret"];
   const names = ["s3.port", "filer.port", "master.port", "volume.port"];
@@ -172,24 +172,23 @@ export async function startS3(): Promise<S3Server> {
   const ports = await freePorts(flags.length);
   const [url, files] = [`http://${HOST}:${ports[0]}`, `http://${HOST}:${ports[1]}/buckets/${bucket}/`];
 
-  const request = async (path: string, init?: RequestInit): Promise<string> => {
-    const response = await fetch(files + path, { headers: { accept: "application/json" }, ...init });
-    if (!response.ok) throw new Error(`SeaweedFS answered ${response.status} for "${path}"`);
+  const request = async (address: string, init?: RequestInit): Promise<string> => {
+    const response = await fetch(address, init);
+    if (!response.ok) throw new Error(`SeaweedFS answered ${response.status} for ${address}`);
     return response.text();
   };
-  const put = async (key: string, body: string): Promise<void> => void (await request(key, { method: "PUT", body }));
-  const keys = async (folder = ""): Promise<string[]> => {
-    const { Entries } = JSON.parse(await request(folder)) as { Entries: { FullPath: string; Mode: number }[] | null };
-    const listed = (Entries ?? []).map(({ FullPath, Mode }) => {
-      const key = FullPath.slice(`/buckets/${bucket}/`.length);
-      return Mode >= 2 ** 31 ? keys(key) : [key];
-    });
-    return (await Promise.all(listed)).flat();
+  const put = async (key: string, body: string): Promise<void> => {
+    await request(files + key, { method: "PUT", body });
   };
+  const keys = async (): Promise<string[]> =>
+    (await request(`${url}/${bucket}?list-type=2`)).match(/(?<=<Key>)[^<]+/g) ?? [];
 
   const server = await start(async (folder) => {
     const identity = { name: "test", credentials: [{ accessKey, secretKey }], actions: ["Admin"] };
-    writeFileSync(join(folder, "s3.json"), JSON.stringify({ identities: [identity] }));
+    writeFileSync(
+      join(folder, "s3.json"),
+      JSON.stringify({ identities: [identity, { name: "anonymous", actions: ["List"] }] }),
+    );
     return {
       command: [
         ...[program("seaweedfs"), "server", `-dir=${folder}`, `-ip=${HOST}`, `-ip.bind=${HOST}`],
@@ -219,5 +218,5 @@ export async function startS3(): Promise<S3Server> {
       rmSync(`/tmp/seaweedfs-${name.replace(".port", "")}-grpc-${ports[names.length + index]}.sock`, { force: true });
     }
   };
-  return { url, stop, bucket, env, keys: () => keys(), put };
+  return { url, stop, bucket, env, keys, put };
 }
