@@ -15,7 +15,7 @@ import { createRuntime, defineTool } from "toolbay";
 const ROUNDS = 5;
 const IN_FLIGHT = 64;
 const CYCLES = 5000;
-const UNGATED_CALLS = 100_000;
+const UNGATED_TURNS = 30;
 
 const { values } = parseArgs({ options: { dir: { type: "string", default: tmpdir() } } });
 const folder = mkdtempSync(join(values.dir, "toolbay-bench-"));
@@ -27,6 +27,8 @@ const input = {
   properties: { order: { type: "integer" }, cents: { type: "integer" } },
   required: ["order", "cents"],
 };
+
+const median = (figures) => figures.toSorted((a, b) => a - b)[figures.length >> 1];
 
 async function rate(count, inFlight, work) {
   let next = 0;
@@ -77,16 +79,24 @@ async function cycles(count, inFlight) {
   return perSecond;
 }
 
-async function ungated(store) {
+/** The two runtimes take short turns, so that both meet the same noise. */
+async function ungated() {
   const tools = [defineTool({ name: "look_up", description: "Reads.", input, execute: ({ order }) => order })];
-  const runtime = createRuntime({ tools, store });
-  const perSecond = await rate(UNGATED_CALLS, 1, async (order) => {
-    const request = { name: "look_up", arguments: `{"order":${order},"cents":500}` };
-    assert.equal((await runtime.call(request, { tenantId: "acme", sessionId: "session" })).value, order);
-  });
-  await runtime.close();
-  assert.ok(store === undefined || !existsSync(store));
-  return perSecond;
+  const store = newFile();
+  const sides = [undefined, store].map((store) => ({ runtime: createRuntime({ tools, store }), rates: [] }));
+  for (let turn = 0; turn < UNGATED_TURNS; turn++) {
+    for (const { runtime, rates } of turn % 2 ? sides : sides.toReversed()) {
+      const call = async (order) => {
+        const request = { name: "look_up", arguments: `{"order":${order},"cents":500}` };
+        assert.equal((await runtime.call(request, { tenantId: "acme", sessionId: "session" })).value, order);
+      };
+      rates.push(await rate(1000, 1, call));
+    }
+  }
+  for (const { runtime } of sides) await runtime.close();
+  assert.ok(!existsSync(store));
+  const [withoutStore, withStore] = sides.map(({ rates }) => median(rates));
+  return { withoutStore, withStore };
 }
 
 const rounds = [];
@@ -97,8 +107,7 @@ try {
       bare: await bareCommits(),
       batched: await cycles(CYCLES, IN_FLIGHT),
       serial: await cycles(CYCLES / 10, 1),
-      withoutStore: await ungated(undefined),
-      withStore: await ungated(newFile()),
+      ...(await ungated()),
     };
     if (round > 0) rounds.push(figures);
   }
@@ -109,7 +118,7 @@ try {
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);
 console.log("| Figure | Measured | Target |\n|---|---|---|");
 function report(figure, pick, unit, atLeast) {
-  const value = rounds.map(pick).sort((a, b) => a - b)[ROUNDS >> 1];
+  const value = median(rounds.map(pick));
   const verdict = atLeast === undefined ? "" : `at least ${atLeast}${unit}: ${value >= atLeast ? "met" : "MISSED"}`;
   console.log(`| ${figure} | ${Number(value.toPrecision(3))}${unit} | ${verdict} |`);
   if (value < atLeast) process.exitCode = 1;

@@ -1,6 +1,6 @@
 //! Calls and trust in one SQLite file, which any number of processes on a machine may share.
 //!
-//! `file.rs` opens it, `lane.rs` runs transactions on it, and `tables.rs` and `row.rs` say what is in it.
+//! `file.rs` opens it, `lane.rs` runs transactions on it, and `format-1.sql`, `tables.rs` and `row.rs` say what is in it.
 
 mod annex;
 mod fault;
@@ -10,7 +10,7 @@ mod log;
 mod row;
 mod tables;
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 use toolbay::{
@@ -117,7 +117,10 @@ impl Store for SqliteStore {
         self.catch_up().await?;
         let Some(cutoff) = now_ms().checked_sub(keep_ms) else { return Ok(()) };
         while self.reader.run(move |db| tables::any_stale(db, cutoff)).await? {
+            let began = Instant::now();
             self.writer.run(move |db| tables::prune_some(db, cutoff)).await?;
+            // A long backlog leaves the file to calls at least half of the time.
+            tokio::time::sleep(began.elapsed()).await;
         }
         Ok(())
     }
