@@ -38,6 +38,10 @@ export function checkCallOptions(options: CallOptions | undefined): CallOptions 
   };
 }
 
+export function identityJson({ tenantId, userId, sessionId, runId }: CallOptions): string {
+  return JSON.stringify({ tenantId, userId, sessionId, runId });
+}
+
 /** The tenant that a method is held to. A slip must not turn into operator access. */
 export function tenantOf(options: Access | undefined): string | undefined {
   if (options === undefined) return undefined;

@@ -2,7 +2,7 @@ import type { Bridge } from "./bridge/bridge.js";
 import { attempt, wire } from "./bridge/native.js";
 import { Task } from "./bridge/task.js";
 import { ToolbayError } from "./define/errors.js";
-import { checkCallOptions } from "./options.js";
+import { checkCallOptions, identityJson } from "./options.js";
 import type { ProviderName, ProviderShapes, ProviderWarning } from "./provider-types.js";
 import type { CallOptions, CallResult } from "./runtime-types.js";
 
@@ -34,16 +34,8 @@ export function createProvider<Name extends ProviderName>(bridge: Bridge, name: 
       const read = attempt(() => native.readTurn(dialect, turnJson(turn)));
       const calls = Array.from({ length: native.turnLength(read) }, () => new Task<CallResult>(bridge, options));
       const whole = new Task<ProviderShapes[Name]["message"][]>(bridge);
-      const { tenantId, userId, sessionId, runId } = options;
       const tokens = calls.map((call) => call.token);
-      native.beginTurn(
-        host,
-        read,
-        whole.token,
-        tokens,
-        calls[0]?.extras ?? 0,
-        wire({ tenantId, userId, sessionId, runId }),
-      );
+      native.beginTurn(host, read, whole.token, tokens, calls[0]?.extras ?? 0, identityJson(options));
       for (const call of calls) {
         call.watchSignal();
         call.keepScope();

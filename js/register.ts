@@ -9,6 +9,7 @@ import { frozen, isStandard } from "./define/placement.js";
 import type { ToolSpec } from "./define/types.js";
 import { localPath } from "./environments.js";
 import { exportSchema } from "./schemas/export.js";
+import { judgeOf } from "./schemas/judge.js";
 import { jsonOf } from "./values/arguments.js";
 
 export function isToolEntry(entry: unknown): boolean {
@@ -21,6 +22,9 @@ export function register(bridge: Bridge, entry: unknown): void {
     const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
     throw new ToolbayError("invalid_definition", `tools: expected a tool from tool() or defineTool(), got ${what}.`);
   }
+  const [judgeInput, judgeOutput] = [placed.input, placed.output].map((schema) =>
+    schema && isStandard(schema) ? judgeOf(schema) : undefined,
+  );
   const tool = { ...placed, options: judgedOptions(placed) };
   const { name, description, annotations, needsApproval, resultTrust, timeoutMs, results, work, environment } = tool;
   const component = work.kind === "component" ? locate(work.component) : undefined;
@@ -39,8 +43,8 @@ export function register(bridge: Bridge, entry: unknown): void {
       options: optionsJson(tool),
     },
   });
-  attempt((addon) => addon.register(bridge.host, name, spec, component?.bytes));
-  bridge.tools.set(name, tool);
+  const limitMs = attempt((addon) => addon.register(bridge.host, name, spec, component?.bytes));
+  bridge.tools.set(name, { ...tool, limitMs, judgeInput, judgeOutput });
 }
 
 /** Where the core finds a component. */

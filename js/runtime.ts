@@ -3,10 +3,10 @@
 import { Bridge } from "./bridge/bridge.js";
 import { attempt, Extra, type Report, wire } from "./bridge/native.js";
 import { ACCEPTED, asEnvelope, reportOutcome } from "./bridge/report.js";
-import { type Began, Task } from "./bridge/task.js";
+import { Task } from "./bridge/task.js";
 import { held, RUNTIME } from "./define/brand.js";
 import { ToolbayError } from "./define/errors.js";
-import { checkCallOptions, readRuntimeOptions, tenantOf } from "./options.js";
+import { checkCallOptions, identityJson, readRuntimeOptions, tenantOf } from "./options.js";
 import { createProvider } from "./provider.js";
 import { register } from "./register.js";
 import type {
@@ -128,25 +128,15 @@ function call(bridge: Bridge, request: CallRequest, given: CallOptions | undefin
   let text: string;
   try {
     text = argumentText(request.arguments);
+    if (typeof request.arguments !== "string") extras |= Extra.Parsed;
   } catch (error) {
     const { code = "invalid_input", message } = error as Partial<ToolbayError>;
     text = wire({ code, message });
     extras |= Extra.Unwritable;
   }
-  const { tenantId, userId, sessionId, runId } = options;
-  const id = bridge.native.beginCall(
-    bridge.host,
-    task.token,
-    name,
-    text,
-    callId,
-    extras,
-    tenantId,
-    userId,
-    sessionId,
-    runId,
-  );
-  task.began = { id, name, text, callId } satisfies Began;
+  if (!(extras & Extra.Unwritable) && task.tryShortCut(name, text, (extras & Extra.Parsed) !== 0, callId))
+    return task.answer;
+  bridge.native.beginCall(bridge.host, task.token, name, text, callId, extras, identityJson(options));
   return task.go();
 }
 
@@ -159,6 +149,7 @@ function beginOperation<Answer>(
   if (typeof operation.id !== "string")
     throw new ToolbayError("invalid_argument", "Pass the id as a string, as in result.id.");
   const text = wire({ ...operation, tenantId: tenantOf(access) });
+  bridge.adoptPlainCalls();
   const task = new Task<Answer>(bridge, checkCallOptions({ signal: access?.signal, locals: access?.locals }));
   bridge.native.beginOperation(bridge.host, task.token, text, task.extras, ...outcome);
   return task;
@@ -177,7 +168,11 @@ async function* events(bridge: Bridge, id: string, access: Access | undefined): 
   ended.then(wakeUp, wakeUp);
   try {
     while (arrived.length > 0 || !task.ended) {
-      if (arrived.length === 0) await new Promise<void>((resolve) => (wake = resolve));
+      if (arrived.length === 0) {
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+        });
+      }
       const batch = arrived;
       arrived = [];
       yield* batch;

@@ -1,9 +1,11 @@
 // One runtime's connection to the core. The core decides what happens next; this takes its messages and hands them on.
 
+import { setImmediate } from "node:timers";
 import { messageOf } from "../define/errors.js";
 import type { Media } from "../define/media.js";
 import type { ToolSpec } from "../define/types.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../runtime-types.js";
+import type { Judge } from "../schemas/judge.js";
 import type { Message, ValueRef, WireEvent, WireResult } from "./messages.js";
 import { attempt, type Host, type Native, native, wire } from "./native.js";
 import type { Task } from "./task.js";
@@ -12,6 +14,14 @@ import type { Task } from "./task.js";
 export interface Original {
   readonly value: unknown;
   readonly media: readonly Media[];
+}
+
+/** The parts of a tool that stay in JavaScript. */
+export interface Registered extends ToolSpec {
+  /** The time limit that the core gave it. */
+  readonly limitMs: number | null;
+  readonly judgeInput: Judge | undefined;
+  readonly judgeOutput: Judge | undefined;
 }
 
 export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval"> {
@@ -25,8 +35,8 @@ export interface Storage {
 
 type Listener = (event: CallEvent) => unknown;
 
-/** A shortcut must fit a small integer. */
-const TOKENS = 2 ** 28;
+/** Tokens stay small integers, which V8 handles fastest. */
+const TOKENS = 2 ** 30;
 
 /** Lets the addon reach a bridge without keeping an idle one from being collected. */
 class Anchor {
@@ -38,8 +48,10 @@ class Anchor {
 export class Bridge {
   readonly native: Native = native();
   readonly host: Host;
+  /** Keeps the host. */
+  readonly owner: object;
   readonly hooks: Hooks;
-  readonly tools = new Map<string, ToolSpec>();
+  readonly tools = new Map<string, Registered>();
   readonly #anchor = new Anchor();
   readonly #tasks = new Map<number, Task>();
   readonly #originals = new Map<number, Original>();
@@ -47,11 +59,16 @@ export class Bridge {
   #lastToken = 0;
   #lastOriginal = 0;
   #taking = false;
+  #adoptionDue = false;
+  /** How many tasks are on the short cut. */
+  plainCalls = 0;
 
   constructor(config: object = {}, hooks: Hooks = {}, storage: Storage = {}) {
     const plugs = { ...storage, onToolCall: !!hooks.onToolCall, onApproval: !!hooks.onApproval, link: !!hooks.link };
     this.hooks = hooks;
-    this.host = attempt((addon) => addon.createHost(wire(config), wire(plugs), this.#anchor.takeMessages));
+    [this.host, this.owner] = attempt((addon) =>
+      addon.createHost(wire(config), wire(plugs), this.#anchor.takeMessages),
+    );
     this.#anchor.idle = new WeakRef(this);
   }
 
@@ -74,18 +91,33 @@ export class Bridge {
     if (this.#taking) return;
     this.#taking = true;
     try {
-      for (
-        let message = this.native.nextMessage(this.host);
-        message !== null;
-        message = this.native.nextMessage(this.host)
-      ) {
-        if (typeof message === "number") this.#tasks.get(message >> 2)?.receive(message & 3);
-        else if (typeof message === "string") this.#dispatch(JSON.parse(message) as Message);
+      for (;;) {
+        const message = this.native.nextMessage(this.host);
+        if (message === null) break;
+        if (typeof message === "string") this.#dispatch(JSON.parse(message) as Message);
         else this.#tasks.get(message.token)?.receive({ kind: "value", value: message.bytes });
       }
     } finally {
       this.#taking = false;
     }
+  }
+
+  /** Tells the core of all calls on the short cut, so that it can time them, find them and wait for them. */
+  adoptPlainCalls(): void {
+    for (const task of this.#tasks.values()) {
+      if (this.plainCalls === 0) break;
+      task.leaveShortCut();
+    }
+  }
+
+  /** A plain call that hasn't finished by the end of this turn of the event loop is waiting for something. */
+  adoptPlainCallsSoon(): void {
+    if (this.#adoptionDue) return;
+    this.#adoptionDue = true;
+    setImmediate(() => {
+      this.#adoptionDue = false;
+      this.adoptPlainCalls();
+    });
   }
 
   #dispatch(message: Message): void {

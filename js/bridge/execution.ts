@@ -5,13 +5,15 @@ import { ToolbayError } from "../define/errors.js";
 import type { ToolSpec } from "../define/types.js";
 import type { CallOptions } from "../runtime-types.js";
 import { serialize } from "../values/serialize.js";
-import { warn } from "./bridge.js";
+import { type Registered, warn } from "./bridge.js";
 import type { Caller } from "./messages.js";
 import { How, type Report } from "./native.js";
 import { NOTHING, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
 import type { Task } from "./task.js";
 
 const NO_LOCALS: CallLocals = Object.freeze({});
+/** The number of the event that follows `tool_call`. */
+const FIRST_SEQ = 1;
 const warnedOfReturn = new WeakSet<object>();
 
 export function callerContext(
@@ -30,11 +32,11 @@ export class Execution {
   #controller: AbortController | undefined;
   #finished = false;
 
-  constructor(task: Task, tool: ToolSpec, caller: Caller) {
-    const { native, host } = task.bridge;
+  constructor(task: Task, tool: Registered, caller: Caller) {
+    const deadline = tool.limitMs === null ? null : Date.now() + tool.limitMs;
     this.#task = task;
     this.#tool = tool;
-    this.#context = new HandlerContext(this, caller, tool, task.options, native.deadline(host, task.token));
+    this.#context = new HandlerContext(this, caller, tool, task.options, deadline);
   }
 
   start(input: unknown): void {
@@ -93,11 +95,10 @@ export class Execution {
   #report(how: number, value: unknown, report: Report): number | null {
     const task = this.#task;
     const { bridge } = task;
+    if (how === How.Finish && report[1] === undefined && task.finishPlain(value, report[0])) return FIRST_SEQ;
+    task.leaveShortCut();
     const seq = bridge.native.report(bridge.host, task.token, how, report[0], report[1], report[2]);
-    if (seq !== null && report !== NOTHING) {
-      task.heldValue = value;
-      task.heldJson = report[0];
-    }
+    if (seq !== null && report !== NOTHING) task.heldValue = value;
     if (how === How.Finish) this.#finished = true;
     bridge.takeMessages();
     return seq;
@@ -110,12 +111,15 @@ export class Execution {
     const { bridge, token } = this.#task;
     const { json, oversized } = serialize(data);
     if (oversized) throw new ToolbayError("limit_exceeded", "The event is too large to write: over limits.eventBytes.");
+    this.#task.leaveShortCut();
     const seq = bridge.native.emit(bridge.host, token, kind, json ?? "null");
     bridge.takeMessages();
     return seq;
   }
 
   get signal(): AbortSignal {
+    // Only the road hears the caller's signal.
+    if (this.#task.options.signal) this.#task.leaveShortCut();
     this.#controller ??= new AbortController();
     return this.#controller.signal;
   }

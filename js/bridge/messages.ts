@@ -4,9 +4,6 @@ import type { Trust } from "../define/context.js";
 import type { CallError, CallResult, ToolCall } from "../runtime-types.js";
 import type { NativeError } from "./native.js";
 
-/** A plain call's messages carry nothing that JavaScript doesn't have, so they come as `token * 4 + shortcut`. */
-export const Shortcut = { JudgeWhatWasSent: 0, RunWhatWasSent: 1, OkWithItsJson: 2, OkWithItsString: 3 } as const;
-
 /** Says where a value is: kept by the bridge under a number, held by the task, or right here. */
 export interface ValueRef {
   kept?: number;

@@ -5,7 +5,8 @@ import { loadAddon } from "./addon.js";
 
 declare const handle: unique symbol;
 type Handle<Kind> = { readonly [handle]: Kind };
-export type Host = Handle<"host">;
+/** A runtime's number in the addon. */
+export type Host = number & Handle<"host">;
 export type Dialect = Handle<"dialect">;
 type CompiledSchema = Handle<"schema">;
 type Turn = Handle<"turn">;
@@ -14,20 +15,37 @@ type Turn = Handle<"turn">;
 export type Report = [json: string | undefined, notes?: string | undefined, media?: Uint8Array[] | undefined];
 
 /** Bits that say what a call comes with. */
-export const Extra = { Signal: 1, Hook: 2, Unwritable: 4 } as const;
+export const Extra = { Signal: 1, Hook: 2, Unwritable: 4, Parsed: 8 } as const;
 
 /** How a handler reports an outcome. */
 export const How = { Finish: 0, Returned: 1, Partial: 2 } as const;
 
-/** After any function that takes a token, the caller must take messages until there are none. */
+/** After any function that takes a token, but for those of plain calls, the caller must take messages until there are none. */
 export interface Native {
   readonly DEFAULT_TENANT: string;
 
-  createHost(config: string, plugs: string, takeMessages: () => void): Host;
-  register(host: Host, name: string, spec: string, component?: Uint8Array): void;
+  /** The host lasts as long as its owner isn't collected. */
+  createHost(config: string, plugs: string, takeMessages: () => void): [host: Host, owner: object];
+  /** Gives the tool's time limit. */
+  register(host: Host, name: string, spec: string, component?: Uint8Array): number | null;
   listTools(host: Host): string;
   listen(host: Host, type: string, listening: boolean): void;
-  nextMessage(host: Host): number | string | { token: number; bytes: Uint8Array } | null;
+  nextMessage(host: Host): string | { token: number; bytes: Uint8Array } | null;
+
+  admitPlain(
+    host: Host,
+    token: number,
+    name: string,
+    text: string,
+    parsed: boolean,
+    callId: string | undefined,
+    tenantId: string | undefined,
+    userId: string | undefined,
+    sessionId: string | undefined,
+    runId: string | undefined,
+  ): string | null;
+  finishPlain(host: Host, token: number, json: string | undefined): boolean | string;
+  adopt(host: Host, token: number, extras: number): void;
 
   beginCall(
     host: Host,
@@ -36,15 +54,11 @@ export interface Native {
     text: string,
     callId: string | undefined,
     extras: number,
-    tenantId: string | undefined,
-    userId: string | undefined,
-    sessionId: string | undefined,
-    runId: string | undefined,
-  ): string;
+    identity: string,
+  ): void;
   beginOperation(host: Host, token: number, operation: string, extras: number, ...outcome: Report): void;
   beginDescribe(host: Host, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
   answer(host: Host, token: number, question: number, ...answer: Report): void;
-  deadline(host: Host, token: number): number | null;
   emit(host: Host, token: number, kind: string, json: string): number | null;
   report(host: Host, token: number, how: number, ...outcome: Report): number | null;
   abort(host: Host, token: number): void;
@@ -69,7 +83,8 @@ let loaded: Native | undefined;
 
 /** The addon, which is loaded on first use. */
 export function native(): Native {
-  loaded ??= loadAddon() as Native;
+  // V8 reads the properties of a copy faster than those of an addon's exports.
+  loaded ??= { ...(loadAddon() as Native) };
   return loaded;
 }
 

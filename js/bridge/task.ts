@@ -1,21 +1,19 @@
 // The JavaScript end of one call or operation: it does what the core asks for, and settles the caller's promise.
 
 import { AsyncResource } from "node:async_hooks";
-import type { ToolSpec } from "../define/types.js";
 import type { CallOptions } from "../runtime-types.js";
-import { judge, revive } from "../schemas/judge.js";
-import type { Bridge } from "./bridge.js";
+import { type Judge, revive } from "../schemas/judge.js";
+import type { Bridge, Registered } from "./bridge.js";
 import { callerContext, Execution } from "./execution.js";
-import { type Caller, type Question, Shortcut, type TaskMessage, type WireEvent } from "./messages.js";
+import type { Caller, Question, TaskMessage, WireEvent } from "./messages.js";
 import { Extra, fromNativeError, type Report } from "./native.js";
 import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
 import { watchSignal } from "./signals.js";
 
-/** What JavaScript knows of a call that it began, and so isn't told again. */
-export interface Began {
-  id: string;
+/** A call on the short cut: what its result needs. */
+interface Plain {
+  readonly id: string;
   readonly name: string;
-  readonly text: string;
   readonly callId: string | undefined;
 }
 
@@ -24,16 +22,17 @@ export class Task<Answer = unknown> {
   readonly token: number;
   readonly options: CallOptions;
   readonly answer: Promise<Answer>;
-  began: Began | undefined;
   onEvents: ((events: WireEvent[]) => void) | undefined;
-  /** The last value that the core took from this task, and its JSON. */
+  /** The last value that the core took from this task. */
   heldValue: unknown;
-  heldJson: string | undefined;
   ended = false;
   #resolve!: (answer: Answer) => void;
   #reject!: (error: unknown) => void;
   /** What the tool's schema library made of the arguments. */
   #parsed: { readonly value: unknown } | undefined;
+  /** What that library said when the short cut asked, which the road is about to ask again. */
+  #earlyVerdict: (() => ReturnType<Judge>) | undefined;
+  #plain: Plain | undefined;
   #execution: Execution | undefined;
   #scope: AsyncResource | undefined;
   #unwatchSignal: (() => void) | undefined;
@@ -78,25 +77,108 @@ export class Task<Answer = unknown> {
     return this.answer;
   }
 
+  /** Runs a call by the short cut, if the core finds it plain and its schema library accepts it at once. */
+  tryShortCut(name: string, text: string, parsed: boolean, callId: string | undefined): boolean {
+    const { bridge, options } = this;
+    const tool = bridge.tools.get(name);
+    if (!tool || tool.work.kind === "component" || options.onToolCall || options.signal?.aborted) return false;
+    const { tenantId, userId, sessionId, runId } = options;
+    const id = bridge.native.admitPlain(
+      bridge.host,
+      this.token,
+      name,
+      text,
+      parsed,
+      callId,
+      tenantId,
+      userId,
+      sessionId,
+      runId,
+    );
+    if (id === null) return false;
+
+    let input: unknown;
+    try {
+      input = JSON.parse(text);
+      const verdict = tool.judgeInput?.(input);
+      if (verdict && ("then" in verdict || verdict.issues)) {
+        // The road may end the call before it asks.
+        Promise.resolve(verdict).catch(() => {});
+        this.#earlyVerdict = () => verdict;
+        return false;
+      }
+      if (verdict) input = verdict.value;
+    } catch (thrown) {
+      this.#earlyVerdict = () => Promise.reject(thrown);
+      return false;
+    }
+    this.#plain = { id, name, callId };
+    bridge.plainCalls++;
+    const caller: Caller = {
+      id,
+      trust: "trusted",
+      tenantId: tenantId ?? bridge.native.DEFAULT_TENANT,
+      userId,
+      sessionId,
+      runId,
+    };
+    this.#start(tool, caller, input);
+    if (this.#plain) bridge.adoptPlainCallsSoon();
+    return true;
+  }
+
+  /** Ends a call on the short cut with a plain value, if the core agrees. */
+  finishPlain(value: unknown, json: string | undefined): boolean {
+    const { bridge } = this;
+    if (!this.#plain || this.options.signal?.aborted) return false;
+    const shown = bridge.native.finishPlain(bridge.host, this.token, json);
+    if (shown === false) return false;
+    const { id, callId, name } = this.#plain;
+    const content = shown === true ? json : shown;
+    this.#plain = undefined;
+    bridge.plainCalls--;
+    this.#resolve({
+      id,
+      callId,
+      name,
+      status: "ok",
+      value,
+      content,
+      media: [],
+      trust: "trusted",
+      repairs: [],
+    } as Answer);
+    this.end();
+    return true;
+  }
+
+  /** Puts the call on the road, if it isn't there. */
+  leaveShortCut(): void {
+    const { bridge } = this;
+    if (!this.#plain) return;
+    this.#plain = undefined;
+    bridge.plainCalls--;
+    bridge.native.adopt(bridge.host, this.token, this.extras);
+    this.go();
+  }
+
   end(): void {
     this.ended = true;
     this.#unwatchSignal?.();
     this.bridge.remove(this.token);
   }
 
-  receive(message: number | TaskMessage): void {
+  receive(message: TaskMessage): void {
     if (this.#scope) this.#scope.runInAsyncScope(this.#handle, this, message);
     else this.#handle(message);
   }
 
-  #handle(message: number | TaskMessage): void {
-    if (typeof message === "number") {
-      this.#takeShortcut(message, this.began as Began);
-      return;
-    }
+  #handle(message: TaskMessage): void {
     switch (message.kind) {
       case "start":
-        this.#start(this.#tool(message.tool), message, this.#parsed ? undefined : message.input);
+        // A call that began on the short cut has started already.
+        if (!this.#execution)
+          this.#start(this.#tool(message.tool), message, this.#parsed ? this.#parsed.value : message.input);
         break;
       case "interrupted":
         this.#execution?.interrupt(message.status);
@@ -124,38 +206,14 @@ export class Task<Answer = unknown> {
     }
   }
 
-  #takeShortcut(shortcut: number, { id, name, text, callId }: Began): void {
-    if (shortcut === Shortcut.JudgeWhatWasSent) {
-      this.#judgeInput(0, name, JSON.parse(text));
-    } else if (shortcut === Shortcut.RunWhatWasSent) {
-      const { tenantId = this.bridge.native.DEFAULT_TENANT, userId, sessionId, runId } = this.options;
-      const caller: Caller = { id, trust: "trusted", tenantId, userId, sessionId, runId };
-      this.#start(this.#tool(name), caller, this.#parsed ? undefined : JSON.parse(text));
-    } else {
-      const value = this.heldValue;
-      const content = shortcut === Shortcut.OkWithItsJson ? this.heldJson : value;
-      this.#resolve({
-        id,
-        callId,
-        name,
-        status: "ok",
-        value,
-        content,
-        media: [],
-        trust: "trusted",
-        repairs: [],
-      } as Answer);
-      this.end();
-    }
+  /** The core only names tools, and parts of them, that were registered from here. */
+  #tool(name: string): Registered {
+    return this.bridge.tools.get(name) as Registered;
   }
 
-  #tool(name: string): ToolSpec {
-    return this.bridge.tools.get(name) as ToolSpec;
-  }
-
-  #start(tool: ToolSpec, caller: Caller, input: unknown): void {
+  #start(tool: Registered, caller: Caller, input: unknown): void {
     this.#execution = new Execution(this as Task, tool, caller);
-    this.#execution.start(this.#parsed ? this.#parsed.value : input);
+    this.#execution.start(input);
   }
 
   #ask(question: Question): void {
@@ -167,7 +225,7 @@ export class Task<Answer = unknown> {
       const { value } = this.bridge.original(question, this.heldValue);
       this.#reply(
         number,
-        () => judge(this.#tool(question.tool).output, value),
+        () => (this.#tool(question.tool).judgeOutput as Judge)(value),
         (result) => (result.issues ? reportIssues(result.issues) : reportValue(this.bridge, result.value)),
       );
     } else {
@@ -193,16 +251,13 @@ export class Task<Answer = unknown> {
   }
 
   #judgeInput(number: number, tool: string, input: unknown): void {
-    this.#parsed = undefined;
-    this.#reply(
-      number,
-      () => judge(this.#tool(tool).input, input),
-      (result) => {
-        if (result.issues) return reportIssues(result.issues);
-        this.#parsed = result;
-        return ACCEPTED;
-      },
-    );
+    const judge = this.#earlyVerdict ?? (() => (this.#tool(tool).judgeInput as Judge)(input));
+    this.#parsed = this.#earlyVerdict = undefined;
+    this.#reply(number, judge, (result) => {
+      if (result.issues) return reportIssues(result.issues);
+      this.#parsed = result;
+      return ACCEPTED;
+    });
   }
 
   /** Answers a question with what the app's code gives, or throws. */

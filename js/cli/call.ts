@@ -19,6 +19,12 @@ export const run: Command["run"] = async (invocation) => {
   const text = await readArguments(given);
 
   const result = await withRuntime(module, async (runtime) => {
+    // The warning about parking in memory is for apps. Here, a call that stays parked is explained below.
+    process.removeAllListeners("warning");
+    process.on("warning", (warning: Error & { code?: string }) => {
+      if (warning.code !== "TOOLBAY_MEMORY_STORE")
+        process.stderr.write(`${warning.name}: ${printable(warning.message)}\n`);
+    });
     let result = await runtime.call({ name, arguments: text }, { tenantId, userId, sessionId });
     if (result.status === "pending" && invocation.flags.approve) {
       result = await runtime.approvals.approve(result.id, { by: "toolbay call", resume: true });

@@ -18,7 +18,7 @@ export function tool<
       /** A schema for the factory's options, which become `context.options`. `env` is reserved. */
       readonly options?: Options;
     },
-): ToolFactory<Name, Parsed<Output, Returned>, Unparsed<Options, NoFields>> {
+): ToolFactory<Name, Parsed<Output, Awaited<Returned>>, Unparsed<Options, NoFields>> {
   const unplaced = checkDefinition("tool", definition);
   checkOptionsSchema(unplaced);
   return branded((placement?: unknown) => place(unplaced, placement), FACTORY, { name: unplaced.name }) as never;
@@ -37,6 +37,6 @@ export function defineTool<
   definition: Fields<Name, Input, Output, undefined> & {
     readonly execute: Execute<Input, Output, undefined, Returned>;
   },
-): Tool<Name, Parsed<Output, Returned>> {
+): Tool<Name, Parsed<Output, Awaited<Returned>>> {
   return place(checkDefinition("defineTool", definition)) as never;
 }

@@ -86,7 +86,7 @@ export interface Fields<Name, Input, Output, Options> {
 export type Execute<Input, Output, Options, Returned> = (
   input: InputOf<Input>,
   context: HandlerContext<Output, Options>,
-) => Awaitable<[Output] extends [undefined] ? Returned : Unparsed<Output>>;
+) => [Output] extends [undefined] ? Returned : Awaitable<Unparsed<Output>>;
 
 /** Exactly one way to do the work. */
 export type Work<Input, Output, Options, Returned> =

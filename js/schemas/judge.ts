@@ -2,13 +2,49 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Revival } from "../bridge/messages.js";
-import type { Schema } from "../define/infer.js";
 
 type Verdict = StandardSchemaV1.Result<unknown>;
+export type Judge = (value: unknown) => Verdict | Promise<Verdict>;
 
-/** The core only asks about schemas that were registered as a library's. */
-export function judge(schema: Schema | undefined, value: unknown): Verdict | Promise<Verdict> {
-  return (schema as StandardSchemaV1)["~standard"].validate(value);
+type ZodResult = { success: true; data: unknown } | { success: false; error: { issues: StandardSchemaV1.Issue[] } };
+type ZodSchema = { safeParseAsync(value: unknown): Promise<ZodResult> };
+
+/**
+ * Zod's standard `validate` parses synchronously first, and starts again if it meets a promise. That runs the app's
+ * refinements twice and leaves the first promise unhandled, which ends the process if it rejects. So a Zod schema
+ * that may hold the app's code goes the asynchronous way from the start.
+ */
+export function judgeOf(schema: StandardSchemaV1): Judge {
+  const standard = schema["~standard"];
+  if (standard.vendor !== "zod" || !("safeParseAsync" in schema) || !holdsAppCode(schema, new Set())) {
+    return (value) => standard.validate(value);
+  }
+  return async (value) => {
+    const result = await (schema as unknown as ZodSchema).safeParseAsync(value);
+    return result.success ? { value: result.data } : { issues: result.error.issues };
+  };
+}
+
+/** How Zod 4 and Zod 3 name the parts that call the app, or may lead to one that does. */
+const APP_CODE = new Set<unknown>([
+  "custom",
+  "transform",
+  "pipe",
+  "lazy",
+  "promise",
+  "ZodEffects",
+  "ZodLazy",
+  "ZodPromise",
+]);
+
+function holdsAppCode(part: unknown, seen: Set<unknown>): boolean {
+  if (typeof part !== "object" || part === null || seen.has(part)) return false;
+  seen.add(part);
+  const { _zod, _def } = part as { _zod?: { def?: Record<string, unknown> }; _def?: Record<string, unknown> };
+  const def = _zod?.def ?? _def;
+  if (def && [def.type, def.check, def.typeName].some((kind) => APP_CODE.has(kind))) return true;
+  const shape = typeof def?.shape === "function" ? def.shape() : def?.shape;
+  return [shape, ...Object.values(def ?? part)].some((inner) => holdsAppCode(inner, seen));
 }
 
 /** Turns the strings that stand for Dates and BigInts into those. The core has found them and checked their text. */

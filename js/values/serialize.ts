@@ -19,7 +19,7 @@ export interface Serialized {
 const NO_MEDIA: readonly Media[] = [];
 /** About the longest string that V8 can make. */
 const MAX_CHARS = 2 ** 29;
-const MAX_DEPTH = 1000;
+const MAX_DEPTH = 400;
 
 export function serialize(value: unknown): Serialized {
   try {

@@ -2,49 +2,46 @@
 
 use std::sync::Arc;
 
-use napi::bindgen_prelude::External;
 use napi_derive::napi;
-use toolbay::{CallRequest, CallResult, Code, Engine, Envelope, Identity, Outcome, Run, Status, Text};
+use toolbay::{CallRequest, CallResult, Code, Engine, Envelope, Outcome, Status};
 
 use crate::{
     from_json,
-    host::Host,
+    host::HostRef,
     incoming::{self, MediaBytes},
     message::Message,
     port::{Extras, Port},
+    thrown,
 };
 
-/// Begins a call, and returns its id.
+/// Begins a call on the road.
 #[napi(catch_unwind)]
-#[allow(clippy::too_many_arguments, reason = "separate strings cross faster than an object or its JSON")]
-pub fn begin_call<'env>(
-    env: &'env napi::Env,
-    host: &External<Host>,
+pub fn begin_call(
+    host: HostRef,
     token: u32,
     name: String,
     arguments: String,
     call_id: Option<String>,
     extras: u32,
-    tenant_id: Option<String>,
-    user_id: Option<String>,
-    session_id: Option<String>,
-    run_id: Option<String>,
-) -> napi::Result<napi::JsString<'env>> {
-    let arguments = Text::from(arguments);
-    let request = if Extras(extras).unwritable() {
-        CallRequest::unwritable(name, from_json(&arguments, Code::InvalidInput).unwrap_or_else(|error| error), call_id)
-    } else {
-        CallRequest::new(name, arguments.clone(), call_id)
+    identity: String,
+) -> napi::Result<()> {
+    // The short cut may have admitted it, before the tool's schema library had its say.
+    host.plain.borrow_mut().remove(&token);
+    let request = match Extras(extras) {
+        extras if extras.unwritable() => {
+            CallRequest::unwritable(name, from_json(&arguments, Code::InvalidInput).map_err(thrown)?, call_id)
+        }
+        extras if extras.parsed() => CallRequest::new(name, arguments, call_id).already_parsed(),
+        _ => CallRequest::new(name, arguments, call_id),
     };
-    let id = request.id;
-    let port = Port::new(token, &host.channel, Some((id, arguments)), Extras(extras));
-    let options = port.options(Identity { tenant_id, user_id, session_id, run_id }, Extras(extras));
+    let port = Port::new(token, &host.channel, Extras(extras));
+    let options = port.options(from_json(&identity, Code::InvalidArgument).map_err(thrown)?, Extras(extras));
     let engine = host.engine.clone();
     host.spawn(port.clone(), async move {
         let result = engine.call(request, options).await;
         deliver(&engine, port, result).await;
     });
-    id.with_str(|id| env.create_string_latin1(id.as_bytes()))
+    Ok(())
 }
 
 /// Gives JavaScript a call's result. If this caller's tool goes on in the background, the task lasts as long.
@@ -57,20 +54,10 @@ pub async fn deliver(engine: &Engine, port: Arc<Port>, result: Arc<CallResult>) 
     }
 }
 
-fn with_run<T>(host: &Host, token: u32, work: impl FnOnce(&Run) -> Option<T>) -> Option<T> {
-    host.with_port(token, |port| port.state().run.as_ref().and_then(work))?
-}
-
-/// When the call that has just started times out, in Unix milliseconds.
-#[napi(catch_unwind)]
-pub fn deadline(host: &External<Host>, token: u32) -> Option<f64> {
-    with_run(host, token, Run::deadline_ms).map(|deadline| deadline as f64)
-}
-
 /// `ctx.emit`.
 #[napi(catch_unwind)]
-pub fn emit(host: &External<Host>, token: u32, kind: String, json: String) -> Option<f64> {
-    with_run(host, token, |run| run.emit(&kind, json.into())).map(|seq| seq as f64)
+pub fn emit(host: HostRef, token: u32, kind: String, json: String) -> Option<f64> {
+    host.with_port(token, |port| port.state().run.as_ref()?.emit(&kind, json.into()))?.map(|seq| seq as f64)
 }
 
 const FINISH: u32 = 0;
@@ -79,7 +66,7 @@ const RETURNED: u32 = 1;
 /// `ctx.finish`, the return of a `run` that hasn't finished, or `ctx.emitResult`.
 #[napi(catch_unwind)]
 pub fn report(
-    host: &External<Host>,
+    host: HostRef,
     token: u32,
     how: u32,
     json: Option<String>,
@@ -110,7 +97,7 @@ pub fn report(
 /// Answers a question.
 #[napi(catch_unwind)]
 pub fn answer(
-    host: &External<Host>,
+    host: HostRef,
     token: u32,
     number: u32,
     json: Option<String>,
@@ -125,7 +112,7 @@ pub fn answer(
 
 /// The caller's signal has fired.
 #[napi(catch_unwind)]
-pub fn abort(host: &External<Host>, token: u32) {
+pub fn abort(host: HostRef, token: u32) {
     host.with_port(token, |port| port.signal.as_ref().map(|signal| signal.cancel()));
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use napi::bindgen_prelude::{External, Uint8ArraySlice};
+use napi::bindgen_prelude::Uint8ArraySlice;
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{Code, Limits, Result, Text};
@@ -11,7 +11,7 @@ use toolbay_wasm::{Component, Grants, Sandbox, Source, WasmTool};
 
 use crate::{
     from_json,
-    host::Host,
+    host::HostRef,
     message::Message,
     port::{Extras, Port},
     thrown, to_json,
@@ -56,16 +56,10 @@ pub fn check_grants(grants: String) -> napi::Result<()> {
 
 /// Begins reading what a component says of itself, or with `inspect`, all that can be told of it.
 #[napi(catch_unwind)]
-pub fn begin_describe(
-    host: &External<Host>,
-    token: u32,
-    source: String,
-    bytes: Option<Uint8ArraySlice<'_>>,
-    inspect: bool,
-) {
+pub fn begin_describe(host: HostRef, token: u32, source: String, bytes: Option<Uint8ArraySlice<'_>>, inspect: bool) {
     let component = from_json(&source, Code::InvalidDefinition)
         .and_then(|source| component(source, bytes.as_deref(), host.engine.limits()));
-    let port = Port::new(token, &host.channel, None, Extras::default());
+    let port = Port::new(token, &host.channel, Extras::default());
     let described = async move {
         let component = component?;
         Ok(if inspect { to_json(&component.inspect().await?) } else { to_json(&component.describe().await?) })

@@ -3,18 +3,23 @@
 use std::{
     cell::{Cell, RefCell},
     future::Future,
+    ops::Deref,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::Pin,
-    sync::Arc,
+    rc::Rc,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
     task::{Context, Poll, Waker},
 };
 
-use napi::{Env, bindgen_prelude::External};
+use napi::{Env, bindgen_prelude::FromNapiValue, sys};
 use napi_derive::napi;
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
-use tokio::runtime::{Builder, EnterGuard, Runtime};
-use toolbay::{Code, Engine, Error};
+use tokio::runtime::{Builder, Runtime};
+use toolbay::{Code, Engine, Error, engine::PlainCall};
 
 use crate::{
     channel::{Channel, Token, Work},
@@ -26,6 +31,8 @@ use crate::{
 pub struct Host {
     pub engine: Engine,
     pub channel: Arc<Channel>,
+    /// Calls on the short cut, which have no task.
+    pub plain: RefCell<FxHashMap<Token, PlainCall>>,
     tasks: RefCell<FxHashMap<Token, Task>>,
     keeps_node_alive: Cell<bool>,
 }
@@ -42,16 +49,74 @@ impl Drop for Task {
     }
 }
 
-/// Enters the process's tokio runtime, whose threads start on first use and never keep Node alive.
-fn enter_tokio() -> Result<EnterGuard<'static>, Error> {
+thread_local! {
+    static HOSTS: RefCell<FxHashMap<u32, Rc<Host>>> = RefCell::default();
+    static IN_TOKIO: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Keeps a host for as long as JavaScript keeps this.
+pub struct HostOwner {
+    pub number: u32,
+}
+
+impl HostOwner {
+    pub fn new(host: Host) -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        HOSTS.with_borrow_mut(|hosts| hosts.insert(number, Rc::new(host)));
+        Self { number }
+    }
+}
+
+impl Drop for HostOwner {
+    fn drop(&mut self) {
+        let _host = HOSTS.try_with(|hosts| hosts.borrow_mut().remove(&self.number));
+    }
+}
+
+/// A host, as an argument. It crosses as its number, since napi's check of an `External` costs more than most calls.
+pub struct HostRef(Rc<Host>);
+
+impl Deref for HostRef {
+    type Target = Host;
+
+    fn deref(&self) -> &Host {
+        &self.0
+    }
+}
+
+#[allow(unsafe_code, reason = "napi declares the conversion unsafe")]
+impl FromNapiValue for HostRef {
+    unsafe fn from_napi_value(env: sys::napi_env, value: sys::napi_value) -> napi::Result<Self> {
+        // SAFETY: the caller vouches for `env` and `value`, and they are passed on as they are.
+        let number = unsafe { u32::from_napi_value(env, value) }?;
+        let host = HOSTS.with_borrow(|hosts| hosts.get(&number).cloned());
+        host.map(Self).ok_or_else(|| thrown(Error::new(Code::Closed, "The runtime is gone.")))
+    }
+}
+
+/// Puts this thread in the context of the process's tokio runtime, for good.
+/// Its threads start on first use, and never keep Node alive.
+fn enter_tokio() -> Result<(), Error> {
     static TOKIO: OnceCell<Runtime> = OnceCell::new();
-    let runtime = TOKIO.get_or_try_init(|| Builder::new_multi_thread().thread_name("toolbay").enable_all().build());
-    runtime.map(Runtime::enter).map_err(|error| Error::new(Code::Internal, format!("Can't start threads: {error}")))
+    if !IN_TOKIO.get() {
+        let runtime = TOKIO.get_or_try_init(|| Builder::new_multi_thread().thread_name("toolbay").enable_all().build());
+        let runtime = runtime.map_err(|error| Error::new(Code::Internal, format!("Can't start threads: {error}")))?;
+        std::mem::forget(runtime.enter());
+        IN_TOKIO.set(true);
+    }
+    Ok(())
 }
 
 impl Host {
     pub fn new(engine: Engine, channel: Arc<Channel>) -> Self {
-        Self { engine, channel, tasks: RefCell::default(), keeps_node_alive: Cell::new(false) }
+        Self {
+            engine,
+            channel,
+            plain: RefCell::default(),
+            tasks: RefCell::default(),
+            keeps_node_alive: Cell::new(false),
+        }
     }
 
     /// Adds a task, which is first polled when JavaScript next takes messages.
@@ -69,10 +134,10 @@ impl Host {
         self.tasks.borrow().get(&token).map(|task| work(&task.port))
     }
 
-    fn poll(&self, token: Token) {
+    pub fn poll(&self, token: Token) {
         let mut tasks = self.tasks.borrow_mut();
         let Some(task) = tasks.get_mut(&token) else { return };
-        let polled = enter_tokio().and_then(|_entered| {
+        let polled = enter_tokio().and_then(|()| {
             catch_unwind(AssertUnwindSafe(|| task.future.as_mut().poll(&mut Context::from_waker(&task.waker))))
                 .map_err(|_| Error::new(Code::Internal, "Toolbay hit a bug. Please report it, with what is on stderr."))
         });
@@ -96,7 +161,7 @@ impl Drop for Host {
 
 /// Polls woken tasks until one has something for JavaScript. Node stays alive for as long as any task does.
 #[napi(catch_unwind)]
-pub fn next_message(env: &Env, host: &External<Host>) -> napi::Result<Option<Encoded>> {
+pub fn next_message(env: &Env, host: HostRef) -> napi::Result<Option<Encoded>> {
     while let Some(work) = host.channel.take() {
         match work {
             Work::Deliver(message) => return Ok(Some(message.encode())),
@@ -112,14 +177,14 @@ pub fn next_message(env: &Env, host: &External<Host>) -> napi::Result<Option<Enc
 
 /// Ends a task that JavaScript no longer wants.
 #[napi(catch_unwind)]
-pub fn abandon(host: &External<Host>, token: u32) {
+pub fn abandon(host: HostRef, token: u32) {
     host.channel.attend();
     host.tasks.borrow_mut().remove(&token);
 }
 
 /// Says whether any listener wants events of this type.
 #[napi(catch_unwind)]
-pub fn listen(host: &External<Host>, event_type: String, listening: bool) -> napi::Result<()> {
+pub fn listen(host: HostRef, event_type: String, listening: bool) -> napi::Result<()> {
     let event_type = crate::from_json(&crate::to_json(&event_type), Code::InvalidArgument).map_err(thrown)?;
     host.channel.listen(event_type, listening);
     Ok(())

@@ -2,8 +2,8 @@
 //!
 //! The engine's futures are polled on the JavaScript thread, by [`host::Host`]. Where the road needs JavaScript (a
 //! validator, a hook, a handler) it posts a [`message::Message`] and waits; JavaScript takes the message, does the
-//! work and answers. So a plain call runs the same code as any other and never changes threads, while stores and wasm
-//! work on tokio and wake the JavaScript thread when they are done. `js/bridge/native.ts` declares what is exported here.
+//! work and answers. So a call to a JavaScript tool never changes threads, while stores and wasm work on tokio and
+//! wake the JavaScript thread when they are done. `js/bridge/native.ts` declares what is exported here.
 
 // Only Node calls the exported functions, so a test build sees no use of them.
 #![cfg_attr(test, allow(dead_code))]
@@ -19,6 +19,7 @@ mod port;
 mod provider;
 mod schema;
 mod setup;
+mod short_cut;
 
 use serde::{Serialize, de::DeserializeOwned};
 use toolbay::{Code, Error};

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use napi::bindgen_prelude::{Buffer, Either3};
+use napi::bindgen_prelude::{Buffer, Either};
 use napi_derive::napi;
 use serde::Serialize;
 use toolbay::{
-    CallResult, Error, Event, Id, Identity, Media, Opaque, Output, Run, Status, Text, Trust, arguments::Revival,
+    CallResult, Error, Event, Id, Identity, Media, Opaque, Output, Run, Status, Text, arguments::Revival,
     policy::Proposal,
 };
 
@@ -36,7 +36,7 @@ pub enum Message {
         question: Question,
     },
     Start {
-        port: Arc<Port>,
+        token: Token,
         tool: Text,
         run: Run,
     },
@@ -64,30 +64,19 @@ pub enum Message {
     Release(u32),
 }
 
-/// A plain call's messages carry nothing that JavaScript doesn't have, so they cross as `token * 4 + shortcut`.
-enum Shortcut {
-    JudgeWhatWasSent,
-    RunWhatWasSent,
-    OkWithItsJson,
-    OkWithItsString,
-}
-
 #[napi(object, object_from_js = false)]
 pub struct BytesMessage {
     pub token: u32,
     pub bytes: Buffer,
 }
 
-pub type Encoded = Either3<u32, String, BytesMessage>;
+pub type Encoded = Either<String, BytesMessage>;
 
 impl Message {
     pub fn encode(self) -> Encoded {
-        if let Some((token, shortcut)) = self.shortcut() {
-            return Either3::A(token * 4 + shortcut as u32);
-        }
         let addressed = |kind: &str, token: Token| Object::new().field("kind", &kind).field("token", &token);
         let object = match self {
-            Self::Bytes(token, bytes) => return Either3::C(BytesMessage { token, bytes: Vec::from(bytes).into() }),
+            Self::Bytes(token, bytes) => return Either::B(BytesMessage { token, bytes: Vec::from(bytes).into() }),
             Self::Ask { port, number, question } => {
                 let ask = |kind| addressed(kind, port.token).field("number", &number);
                 match question {
@@ -107,7 +96,7 @@ impl Message {
                     Question::Link(id) => ask("link").field("id", &id),
                 }
             }
-            Self::Start { port, tool, run } => addressed("start", port.token)
+            Self::Start { token, tool, run } => addressed("start", token)
                 .field("tool", &tool)
                 .field("id", &run.id())
                 .field("trust", &run.trust())
@@ -128,37 +117,7 @@ impl Message {
             }
             Self::Release(kept) => Object::new().field("kind", &"release").field("kept", &kept),
         };
-        Either3::B(object.end())
-    }
-
-    fn shortcut(&self) -> Option<(Token, Shortcut)> {
-        let began = |port: &Port, id: Id| port.began.as_ref().is_some_and(|(began, _)| *began == id);
-        match self {
-            Self::Ask { port, number: 0, question: Question::Input { json, revivals, .. } } => {
-                (port.sent(json) && revivals.is_empty()).then_some((port.token, Shortcut::JudgeWhatWasSent))
-            }
-            Self::Start { port, run, .. } => {
-                (began(port, run.id()) && port.sent(run.input()) && run.trust() == Trust::Trusted)
-                    .then_some((port.token, Shortcut::RunWhatWasSent))
-            }
-            Self::Result { port, result, more: false } => {
-                let plain = began(port, result.id)
-                    && result.status == Status::Ok
-                    && result.trust == Trust::Trusted
-                    && result.repairs.is_empty()
-                    && result.media.is_empty()
-                    && result.artifact.is_none()
-                    && result.decision.is_none();
-                let json = result.value.as_ref().filter(|json| plain && port.holds(json))?;
-                if result.content.is(json) {
-                    return Some((port.token, Shortcut::OkWithItsJson));
-                }
-                let unquoted = json.strip_prefix('"')?.strip_suffix('"')?;
-                (unquoted == &*result.content && !unquoted.contains('\\'))
-                    .then_some((port.token, Shortcut::OkWithItsString))
-            }
-            _ => None,
-        }
+        Either::A(object.end())
     }
 }
 

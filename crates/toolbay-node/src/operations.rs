@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use napi::bindgen_prelude::External;
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
@@ -13,7 +12,7 @@ use toolbay::{
 use crate::{
     calls::deliver,
     from_json,
-    host::Host,
+    host::HostRef,
     incoming::{self, MediaBytes},
     message::{Message, Object, list},
     port::{Extras, Port},
@@ -58,7 +57,7 @@ struct Operation {
 /// Begins an operation. Only `resolve` comes with an outcome.
 #[napi(catch_unwind)]
 pub fn begin_operation(
-    host: &External<Host>,
+    host: HostRef,
     token: u32,
     operation: String,
     extras: u32,
@@ -67,7 +66,7 @@ pub fn begin_operation(
     media: MediaBytes<'_>,
 ) {
     let outcome = incoming::outcome(&host.channel, json, notes, media);
-    let port = Port::new(token, &host.channel, None, Extras(extras));
+    let port = Port::new(token, &host.channel, Extras(extras));
     let options = port.options(Identity::default(), Extras(extras));
     let engine = host.engine.clone();
     host.spawn(port.clone(), async move {

@@ -24,8 +24,6 @@ use crate::{
 pub struct Port {
     pub token: Token,
     pub channel: Arc<Channel>,
-    /// The id and the argument text that JavaScript has for a call that it began, which needn't cross again.
-    pub began: Option<(Id, Text)>,
     pub signal: Option<CancellationToken>,
     state: Mutex<State>,
 }
@@ -53,6 +51,12 @@ impl Extras {
     const SIGNAL: u32 = 1;
     const HOOK: u32 = 2;
     const UNWRITABLE: u32 = 4;
+    const PARSED: u32 = 8;
+
+    /// Whether the arguments came as an object, and their text was written from that.
+    pub fn parsed(self) -> bool {
+        self.0 & Self::PARSED != 0
+    }
 
     /// Whether the arguments' place is taken by the JSON of an error that says why they have no JSON.
     pub fn unwritable(self) -> bool {
@@ -61,9 +65,9 @@ impl Extras {
 }
 
 impl Port {
-    pub fn new(token: Token, channel: &Arc<Channel>, began: Option<(Id, Text)>, extras: Extras) -> Arc<Self> {
+    pub fn new(token: Token, channel: &Arc<Channel>, extras: Extras) -> Arc<Self> {
         let signal = (extras.0 & Extras::SIGNAL != 0).then(CancellationToken::new);
-        Arc::new(Self { token, channel: channel.clone(), began, signal, state: Mutex::default() })
+        Arc::new(Self { token, channel: channel.clone(), signal, state: Mutex::default() })
     }
 
     pub fn options(self: &Arc<Self>, identity: Identity, extras: Extras) -> CallOptions {
@@ -74,11 +78,6 @@ impl Port {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
-    }
-
-    /// Whether this is the very text of the arguments that JavaScript sent.
-    pub fn sent(&self, json: &Text) -> bool {
-        self.began.as_ref().is_some_and(|(_, sent)| sent.is(json))
     }
 
     /// Whether JavaScript still holds the value that this JSON was written from.
@@ -96,8 +95,8 @@ impl Port {
 
     /// Lets go of the run, which refers back to the port.
     pub fn close(&self) {
-        let state = std::mem::take(&mut *self.state());
-        drop(state);
+        let run = self.state().run.take();
+        drop(run);
     }
 }
 
@@ -115,10 +114,9 @@ fn gone() -> Failure {
     Error::new(Code::Internal, "The JavaScript side of the call is gone.").into()
 }
 
-async fn ask(locals: &Opaque, question: impl FnOnce(&Port) -> Question) -> Result<Answer, Failure> {
+async fn ask(locals: &Opaque, question: Question) -> Result<Answer, Failure> {
     let port = locals.shared::<Port>().ok_or_else(gone)?;
     let (reply, answer) = oneshot::channel();
-    let question = question(&port);
     let number = {
         let mut state = port.state();
         let number = state.asked;
@@ -135,7 +133,7 @@ async fn ask(locals: &Opaque, question: impl FnOnce(&Port) -> Question) -> Resul
 
 /// Asks a hook, and gives the JSON of what it returned.
 async fn ask_for_json(locals: &Opaque, question: Question) -> Result<Option<Text>, Failure> {
-    match ask(locals, |_| question).await? {
+    match ask(locals, question).await? {
         Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Json(json), .. })) => Ok(Some(json)),
         Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Absent, .. })) => Ok(None),
         _ => Err(Error::new(Code::PolicyError, "The hook's answer can't be read.").into()),
@@ -185,7 +183,7 @@ pub struct ToolName(pub Text);
 impl InputJudge for Js<ToolName> {
     async fn judge(&self, candidate: &Candidate, locals: &Opaque) -> Result<Vec<Issue>, Failure> {
         let (json, revivals) = (candidate.json().clone(), candidate.revivals().to_vec());
-        match ask(locals, |_| Question::Input { tool: self.0.0.clone(), json, revivals }).await? {
+        match ask(locals, Question::Input { tool: self.0.0.clone(), json, revivals }).await? {
             Answer::Issues(issues) => Ok(issues),
             Answer::Outcome(_) => Ok(Vec::new()),
         }
@@ -196,7 +194,7 @@ impl InputJudge for Js<ToolName> {
 impl OutputJudge for Js<ToolName> {
     async fn judge(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure> {
         let content = output.content.clone();
-        match ask(locals, |_| Question::Output { tool: self.0.0.clone(), output: Box::new(output) }).await? {
+        match ask(locals, Question::Output { tool: self.0.0.clone(), output: Box::new(output) }).await? {
             Answer::Issues(issues) => Ok(Err(issues)),
             Answer::Outcome(Outcome::Ok(parsed)) => Ok(Ok(Output { content, ..parsed })),
             Answer::Outcome(_) => Err(gone()),
@@ -206,9 +204,9 @@ impl OutputJudge for Js<ToolName> {
 
 impl Executor for Js<ToolName> {
     fn start(&self, run: Run) {
-        if let Some(port) = run.locals().shared::<Port>() {
+        if let Some(port) = run.locals().get::<Port>() {
             port.state().run = Some(run.clone());
-            port.channel.post(Message::Start { port: port.clone(), tool: self.0.0.clone(), run });
+            port.channel.post(Message::Start { token: port.token, tool: self.0.0.clone(), run: run.clone() });
         }
     }
 

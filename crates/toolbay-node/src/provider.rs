@@ -14,7 +14,7 @@ use toolbay::{
 use crate::{
     calls::deliver,
     from_json,
-    host::Host,
+    host::HostRef,
     message::Message,
     port::{Extras, Port},
     thrown, to_json,
@@ -28,7 +28,7 @@ pub struct Turn {
 
 /// Exports the runtime's tools, as they are now.
 #[napi(catch_unwind)]
-pub fn create_dialect(host: &External<Host>, provider: String, strict: bool) -> napi::Result<External<Arc<Dialect>>> {
+pub fn create_dialect(host: HostRef, provider: String, strict: bool) -> napi::Result<External<Arc<Dialect>>> {
     let dialect = provider.parse().and_then(|provider| host.engine.dialect(provider, strict)).map_err(thrown)?;
     Ok(External::new(Arc::new(dialect)))
 }
@@ -41,7 +41,7 @@ pub fn dialect_exports(dialect: &External<Arc<Dialect>>) -> String {
 
 /// What a provider would refuse or lose, as JSON.
 #[napi(catch_unwind)]
-pub fn check_tools(host: &External<Host>, provider: String, strict: bool) -> napi::Result<String> {
+pub fn check_tools(host: HostRef, provider: String, strict: bool) -> napi::Result<String> {
     Ok(to_json(&host.engine.check(provider.parse().map_err(thrown)?, strict)))
 }
 
@@ -60,7 +60,7 @@ pub fn turn_length(turn: &External<Turn>) -> u32 {
 /// Begins a turn. Each of `call_tokens` gets its call's result, and `token` the messages to append.
 #[napi(catch_unwind)]
 pub fn begin_turn(
-    host: &External<Host>,
+    host: HostRef,
     turn: &External<Turn>,
     token: u32,
     call_tokens: Vec<u32>,
@@ -70,7 +70,7 @@ pub fn begin_turn(
     let identity: Identity = from_json(&identity, Code::InvalidArgument).map_err(thrown)?;
     let (mut requests, mut replies) = (Vec::new(), Vec::new());
     for (call, token) in turn.calls.iter().zip(call_tokens) {
-        let port = Port::new(token, &host.channel, None, Extras(extras));
+        let port = Port::new(token, &host.channel, Extras(extras));
         requests.push((
             CallRequest::in_dialect(call, turn.dialect.clone()),
             port.options(identity.clone(), Extras(extras)),
@@ -87,7 +87,7 @@ pub fn begin_turn(
     }
 
     let (engine, dialect, calls) = (host.engine.clone(), turn.dialect.clone(), turn.calls.clone());
-    let port = Port::new(token, &host.channel, None, Extras::default());
+    let port = Port::new(token, &host.channel, Extras::default());
     host.spawn(port.clone(), async move {
         let results = engine.call_turn(requests).await;
         let answers: Vec<CallResult> = results.iter().map(|result| CallResult::clone(result)).collect();

@@ -15,7 +15,7 @@ use crate::{
     channel::Channel,
     component::{self, Placement},
     from_json,
-    host::Host,
+    host::{Host, HostOwner, HostRef},
     message::Hook,
     port::{Js, ToolName},
     thrown, to_json,
@@ -36,12 +36,18 @@ struct Plugs {
     link: bool,
 }
 
-/// Builds a runtime. `take_messages` is called whenever there are messages that JavaScript doesn't know of.
+/// Builds a runtime, and gives its number and the object that keeps it.
+/// `take_messages` is called whenever there are messages that JavaScript doesn't know of.
 #[napi(catch_unwind)]
-pub fn create_host(config: String, plugs: String, take_messages: Function<'_, (), ()>) -> napi::Result<External<Host>> {
+pub fn create_host(
+    config: String,
+    plugs: String,
+    take_messages: Function<'_, (), ()>,
+) -> napi::Result<(u32, External<HostOwner>)> {
     let channel = Arc::new(Channel::new(&take_messages)?);
     let engine = build(&config, &plugs, &channel).map_err(thrown)?;
-    Ok(External::new(Host::new(engine, channel)))
+    let owner = HostOwner::new(Host::new(engine, channel));
+    Ok((owner.number, External::new(owner)))
 }
 
 fn build(config: &str, plugs: &str, channel: &Arc<Channel>) -> Result<Engine> {
@@ -89,19 +95,20 @@ enum ApprovalSpec {
     Sometimes,
 }
 
-/// Adds a tool. `component` is given for one whose wasm comes as bytes.
+/// Adds a tool, and gives its time limit in milliseconds. `component` is given for one whose wasm comes as bytes.
 #[napi(catch_unwind)]
 pub fn register(
-    host: &External<Host>,
+    host: HostRef,
     name: String,
     spec: String,
     component: Option<Uint8ArraySlice<'_>>,
-) -> napi::Result<()> {
+) -> napi::Result<Option<f64>> {
     let definition = define(&host.engine, &name, &spec, component.as_deref()).map_err(|mut error: Error| {
         error.message = format!("Tool {name:?}: {}", error.message);
         error
     });
-    definition.and_then(|definition| host.engine.register(definition)).map_err(thrown)
+    let timeout = definition.and_then(|definition| host.engine.register(definition)).map_err(thrown)?;
+    Ok(timeout.map(|timeout| timeout.as_millis() as f64))
 }
 
 fn define(engine: &Engine, name: &str, spec: &str, bytes: Option<&[u8]>) -> Result<Definition> {
@@ -130,12 +137,6 @@ fn define(engine: &Engine, name: &str, spec: &str, bytes: Option<&[u8]>) -> Resu
 
 /// The registered tools, as JSON.
 #[napi(catch_unwind)]
-pub fn list_tools(host: &External<Host>) -> String {
+pub fn list_tools(host: HostRef) -> String {
     to_json(&host.engine.tools())
-}
-
-/// The runtime's limits, as JSON.
-#[napi(catch_unwind)]
-pub fn limits(host: &External<Host>) -> String {
-    to_json(host.engine.limits())
 }

@@ -1,8 +1,17 @@
 //! Wall-clock time, as records and the component ABI carry it.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 /// Milliseconds since the Unix epoch.
 pub fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as u64)
+    since_epoch(SystemTime::now())
+}
+
+/// The wall-clock time of a moment that hasn't passed.
+pub(crate) fn unix_ms(at: Instant) -> u64 {
+    since_epoch(SystemTime::now() + at.saturating_duration_since(Instant::now()))
+}
+
+fn since_epoch(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as u64)
 }

@@ -104,6 +104,10 @@ pub trait Observer: Send + Sync {
 pub(crate) struct Audience(pub Option<Arc<dyn Observer>>);
 
 impl Audience {
+    pub fn wants(&self, event_type: EventType) -> bool {
+        self.0.as_ref().is_some_and(|observer| observer.wants(event_type))
+    }
+
     pub fn tell(&self, event_type: EventType, event: impl FnOnce() -> Event) {
         if let Some(observer) = self.0.as_ref().filter(|observer| observer.wants(event_type)) {
             observer.observe(event());

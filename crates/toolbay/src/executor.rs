@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 
-use crate::{Id, Identity, Opaque, Outcome, Result, Status, Text, Trust, engine::live::LiveCall};
+use crate::{Id, Identity, Opaque, Outcome, Result, Status, Text, Trust, clock::unix_ms, engine::live::LiveCall};
 
 /// Runs the calls of one tool.
 #[async_trait]
@@ -22,13 +22,6 @@ pub trait Executor: Send + Sync + 'static {
     }
 }
 
-/// The moment at which a call times out, on both clocks.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Deadline {
-    pub at: Instant,
-    pub unix_ms: u64,
-}
-
 /// A call in progress, as its executor sees it.
 ///
 /// The reporting methods give the event's sequence number, or `None` once the call is over: the first terminal
@@ -40,7 +33,7 @@ struct Started {
     call: Arc<LiveCall>,
     input: Text,
     trust: Trust,
-    deadline: Option<Deadline>,
+    deadline: Option<Instant>,
     locals: Opaque,
 }
 
@@ -49,7 +42,7 @@ impl Run {
         call: Arc<LiveCall>,
         input: Text,
         trust: Trust,
-        deadline: Option<Deadline>,
+        deadline: Option<Instant>,
         locals: Opaque,
     ) -> Self {
         Self(Arc::new(Started { call, input, trust, deadline, locals }))
@@ -82,12 +75,12 @@ impl Run {
 
     /// When the call times out.
     pub fn deadline(&self) -> Option<Instant> {
-        self.0.deadline.map(|deadline| deadline.at)
+        self.0.deadline
     }
 
     /// When the call times out, in Unix milliseconds.
     pub fn deadline_ms(&self) -> Option<u64> {
-        self.0.deadline.map(|deadline| deadline.unix_ms)
+        self.0.deadline.map(unix_ms)
     }
 
     /// Reports progress. `json` must be well formed. Passing `limits.eventBytes` ends the call.

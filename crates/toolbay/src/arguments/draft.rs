@@ -81,7 +81,11 @@ impl<'a> Draft<'a> {
     }
 
     pub fn refuse_rounding(&self) -> Result<()> {
-        if self.would_round { refuse_any(screen::rounded_numbers(&self.node)) } else { Ok(()) }
+        if self.would_round {
+            refuse_any(screen::rounded_numbers(&self.node, crate::json::number::is_rounded))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn finish(self) -> Arguments {

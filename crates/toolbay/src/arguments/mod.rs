@@ -6,11 +6,13 @@
 
 mod draft;
 mod library;
+mod parsed;
 mod repair;
 mod screen;
 mod text;
 
 pub use library::Candidate;
+pub(crate) use parsed::Parsed;
 
 pub use crate::schema::revive::{Kind as RevivalKind, Revival};
 use crate::{

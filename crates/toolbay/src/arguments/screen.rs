@@ -84,21 +84,21 @@ fn may_repeat(members: &[Member<'_>]) -> bool {
     members.len() > PAIRWISE || members.iter().enumerate().any(repeats)
 }
 
-/// The numbers that JavaScript would change.
-pub(super) fn rounded_numbers(node: &Node<'_>) -> Findings {
-    fn visit<'n>(node: &'n Node<'n>, path: &mut Vec<Place<'n>>, findings: &mut Findings) {
-        if matches!(node, Node::Number(digits) if number::is_rounded(digits)) {
+/// The numbers that `is_rounded` picks out.
+pub(super) fn rounded_numbers(node: &Node<'_>, is_rounded: fn(&str) -> bool) -> Findings {
+    fn visit<'n>(node: &'n Node<'n>, is_rounded: fn(&str) -> bool, path: &mut Vec<Place<'n>>, findings: &mut Findings) {
+        if matches!(node, Node::Number(digits) if is_rounded(digits)) {
             let message =
                 || format!("expected a number within ±9007199254740991, got {}, which would be rounded", show(node));
             findings.add(path.iter().copied(), || Issue::new(path.iter().copied(), message()).into());
         }
         for (place, child) in (0..).map_while(|position| Place::inside(node, position)) {
             path.push(place);
-            visit(child, path, findings);
+            visit(child, is_rounded, path, findings);
             path.pop();
         }
     }
     let mut findings = Findings::default();
-    visit(node, &mut Vec::new(), &mut findings);
+    visit(node, is_rounded, &mut Vec::new(), &mut findings);
     findings
 }

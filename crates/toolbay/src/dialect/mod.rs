@@ -182,6 +182,13 @@ impl Dialect {
     }
 }
 
+impl Dialect {
+    /// Whether a call's arguments come as an object, which an SDK has parsed, rather than as the model's own text.
+    pub(crate) fn sends_objects(&self) -> bool {
+        !matches!(self.provider, Provider::OpenaiChat | Provider::OpenaiResponses)
+    }
+}
+
 impl fmt::Debug for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Dialect").field("provider", &self.provider).finish_non_exhaustive()

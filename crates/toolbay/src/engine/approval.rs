@@ -23,7 +23,7 @@ const INLINE_APPROVER: &str = "onApproval";
 
 impl Engine {
     /// Records a gated call, then takes it as far as it can go.
-    pub(super) async fn hold(&self, trip: Trip, gate: Gate, options: &CallOptions) -> Arc<CallResult> {
+    pub(super) async fn hold(&self, mut trip: Box<Trip>, gate: Gate, options: &CallOptions) -> Arc<CallResult> {
         let approver = self.0.hooks.on_approval.as_deref().filter(|_| matches!(gate, Gate::Ask));
         let call = trip.call.clone();
         let asking = approver.and_then(|_| Asking::begin(self, call.id));

@@ -1,8 +1,9 @@
 //! The tools that an engine knows, by name.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -115,7 +116,7 @@ pub(super) fn duration(ms: u64) -> Option<Duration> {
 pub(super) struct Catalog(RwLock<Tools>);
 
 struct Tools {
-    by_name: HashMap<String, Arc<Tool>>,
+    by_name: FxHashMap<String, Arc<Tool>>,
     /// In the order of registration, with `read_result` last.
     ordered: Vec<Arc<Tool>>,
 }
@@ -123,11 +124,11 @@ struct Tools {
 impl Catalog {
     pub fn new(policy: Policy, limits: &Limits) -> Result<Self> {
         let tool = Arc::new(Tool::read_result(policy, limits)?);
-        let by_name = HashMap::from([(tool.name.to_string(), tool.clone())]);
+        let by_name = FxHashMap::from_iter([(tool.name.to_string(), tool.clone())]);
         Ok(Self(RwLock::new(Tools { by_name, ordered: vec![tool] })))
     }
 
-    pub fn add(&self, definition: Definition, policy: Policy, limits: &Limits) -> Result<()> {
+    pub fn add(&self, definition: Definition, policy: Policy, limits: &Limits) -> Result<Option<Duration>> {
         let tool = Arc::new(Tool::new(definition, policy, limits)?);
         let tools = &mut *self.0.write();
         if let Some(taken) = tools.by_name.get(&*tool.name) {
@@ -136,8 +137,8 @@ impl Catalog {
             return Err(blame(&tool.name, "name")(error));
         }
         tools.by_name.insert(tool.name.to_string(), tool.clone());
-        tools.ordered.insert(tools.ordered.len() - 1, tool);
-        Ok(())
+        tools.ordered.insert(tools.ordered.len() - 1, tool.clone());
+        Ok(tool.timeout)
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Tool>> {

@@ -105,7 +105,7 @@ impl Engine {
         let (repairs, decision) = (before.repairs.clone(), before.decision.clone());
         let result = Arc::new(CallResult { repairs, decision, ..self.settle(&subject, outcome).await });
         match found {
-            Found::Live(call) => call.conclude(Fate::Done(result.clone())),
+            Found::Live(call) => drop(call.conclude(Fate::Done(result.clone()))),
             Found::Stored(_) => {
                 if let Updated { record, applied: false } =
                     self.change(id, Change::Resolve { result: result.clone(), by }).await?

@@ -1,6 +1,6 @@
 //! Starting a tool, and seeing it to its end.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use super::{
     Engine, Journal,
@@ -11,7 +11,7 @@ use super::{
     settle::Subject,
     trip::Trip,
 };
-use crate::{CallResult, Executor, Opaque, Outcome, Run, Status, Text, clock::now_ms, executor::Deadline};
+use crate::{CallResult, Executor, Opaque, Outcome, Run, Status, Text};
 
 /// What is needed to show a running call's partial result.
 #[derive(Clone)]
@@ -22,36 +22,45 @@ pub(super) struct Job {
 
 impl Engine {
     /// Runs an admitted call. If the tool goes to the background, so does the rest of the trip.
-    pub(super) async fn execute(&self, mut trip: Trip, tool: Arc<Tool>, input: Text) -> Arc<CallResult> {
+    pub(super) async fn execute(&self, mut trip: Box<Trip>, tool: Arc<Tool>, input: Text) -> Arc<CallResult> {
         if self.0.journal == Journal::All && trip.lease.is_none() {
             match Box::pin(Lease::for_journal(&trip)).await {
                 Ok(lease) => trip.lease = Some(lease),
-                Err(error) => return Box::pin(trip.end(error.into())).await,
+                Err(error) => return trip.end(error.into()).await,
             }
         }
         if let Some(cause) = trip.stopped() {
-            return Box::pin(trip.end(cause)).await;
+            return trip.end(cause).await;
         }
-        let deadline = trip.restart_clock(tool.timeout).zip(tool.timeout);
+        self.run(trip, tool, input, Instant::now()).await
+    }
+
+    pub(super) async fn run(
+        &self,
+        mut trip: Box<Trip>,
+        tool: Arc<Tool>,
+        input: Text,
+        from: Instant,
+    ) -> Arc<CallResult> {
+        let deadline = trip.set_clock(from, tool.timeout);
         let executor = match &tool.work {
             Work::Executor(executor) => executor,
             Work::ReadResult => return Box::pin(self.read_result(trip, input)).await,
         };
 
         let call = trip.call.clone();
-        let deadline = deadline.map(|(at, limit)| Deadline { at, unix_ms: now_ms() + limit.as_millis() as u64 });
         trip.started = true;
         call.state().job = Some(Job { tool: tool.clone(), locals: trip.locals.clone() });
         executor.start(Run::new(call.clone(), input, trip.trust, deadline, trip.locals.clone()));
 
-        trip.watch(call.until(|state| (state.ending.is_some() || state.in_background).then_some(()))).await;
+        trip.until_over_or(|state| state.in_background).await;
         if call.is_over() {
             return see_out(trip, &**executor).await;
         }
         Box::pin(self.continue_in_background(trip, executor.clone())).await
     }
 
-    async fn continue_in_background(&self, trip: Trip, executor: Arc<dyn Executor>) -> Arc<CallResult> {
+    async fn continue_in_background(&self, trip: Box<Trip>, executor: Arc<dyn Executor>) -> Arc<CallResult> {
         let (call, repairs, decision) = (trip.call.clone(), trip.repairs.clone(), trip.decision.clone());
         let lease = trip.lease.as_ref().map(Lease::writer);
         tokio::spawn(async move { see_out(trip, &*executor).await });
@@ -70,11 +79,11 @@ impl Engine {
             if let Some(super::live::Fate::Done(result)) = &state.fate {
                 return result.clone();
             }
-            let latest_seq = state.latest.as_ref().map(|(seq, _)| *seq);
+            let latest_seq = state.latest.as_ref().map(|latest| latest.0);
             if let Some((_, shown)) = state.interim.as_ref().filter(|(seq, _)| *seq == latest_seq) {
                 return shown.clone();
             }
-            (state.job.clone(), state.latest.clone())
+            (state.job.clone(), state.latest.as_deref().cloned())
         };
         let seq = latest.as_ref().map(|(seq, _)| *seq);
         let result = Arc::new(match (job, latest) {
@@ -91,7 +100,7 @@ impl Engine {
         result
     }
 
-    async fn read_result(&self, mut trip: Trip, input: Text) -> Arc<CallResult> {
+    async fn read_result(&self, mut trip: Box<Trip>, input: Text) -> Arc<CallResult> {
         let call = trip.call.clone();
         let read = async {
             let page = self.0.shelf.read_result(&input, &call.identity).await?;
@@ -109,12 +118,9 @@ impl Engine {
 }
 
 /// Waits for the first terminal cause, tells the executor if that wasn't its own, and ends the trip.
-async fn see_out(mut trip: Trip, executor: &dyn Executor) -> Arc<CallResult> {
-    let call = trip.call.clone();
-    if !call.is_over() {
-        Box::pin(trip.watch(call.over())).await;
-    }
-    let ending = call.state().ending.take();
+async fn see_out(mut trip: Box<Trip>, executor: &dyn Executor) -> Arc<CallResult> {
+    trip.until_over_or(|_| false).await;
+    let ending = trip.call.state().ending.take();
     let Ending { outcome, by_tool } = ending.unwrap_or(Ending { outcome: Outcome::Cancelled, by_tool: false });
     if !by_tool {
         let status = match outcome {

@@ -1,8 +1,12 @@
 //! A call that this engine is working on, or has lately finished. Its road, its executor and its watchers share it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::Waker,
+    time::Instant,
 };
 
 use parking_lot::{Mutex, MutexGuard};
@@ -44,13 +48,27 @@ pub(super) struct State {
     pub next_seq: u64,
     event_bytes: usize,
     /// The last partial result, and its event number.
-    pub latest: Option<(u64, Outcome)>,
+    pub latest: Option<Box<(u64, Outcome)>>,
     /// The `running` result that was last made, and the partial result that it shows.
     pub interim: Option<(Option<u64>, Arc<CallResult>)>,
     pub in_background: bool,
     /// The first terminal cause, until the road takes it.
     pub ending: Option<Ending>,
     pub fate: Option<Fate>,
+    pub clock: Clock,
+    /// Wakes the road, which waits on every call and so is spared the cost of a `Notify`.
+    pub road: Option<Waker>,
+    /// Whether anyone has ever waited in [`LiveCall::until`].
+    watched: bool,
+}
+
+/// The time limit on the stretch of road that a call is on.
+#[derive(Default)]
+pub(super) enum Clock {
+    #[default]
+    Stopped,
+    Until(Instant),
+    RanOut,
 }
 
 /// What was known of a call once its arguments had been judged.
@@ -94,18 +112,45 @@ impl LiveCall {
     }
 
     /// Changes the state and wakes all who wait on it.
-    pub(super) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let answer = change(&mut self.state.lock());
-        self.changed.notify_waiters();
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let answer = change(&mut state);
+        let concerns_road = self.is_over() || state.in_background || matches!(state.clock, Clock::RanOut);
+        let (road, watched) = (state.road.take_if(|_| concerns_road), state.watched);
+        drop(state);
+        if let Some(road) = road {
+            road.wake();
+        }
+        if watched {
+            self.changed.notify_waiters();
+        }
         answer
+    }
+
+    /// Tells the road if its time is up. Otherwise says when that will be.
+    pub(super) fn check_deadline(&self, now: Instant) -> Option<Instant> {
+        if self.is_over() {
+            return None;
+        }
+        self.change(|state| {
+            let Clock::Until(at) = state.clock else { return None };
+            if at <= now {
+                state.clock = Clock::RanOut;
+            }
+            (at > now).then_some(at)
+        })
     }
 
     /// Waits until `found` finds something.
     pub(super) async fn until<T>(&self, mut found: impl FnMut(&mut State) -> Option<T>) -> T {
         loop {
             let changed = self.changed.notified();
-            if let Some(answer) = found(&mut self.state.lock()) {
-                return answer;
+            {
+                let mut state = self.state.lock();
+                if let Some(answer) = found(&mut state) {
+                    return answer;
+                }
+                state.watched = true;
             }
             changed.await;
         }
@@ -118,13 +163,12 @@ impl LiveCall {
 
     /// Fires `tool_call`, unless it has fired.
     pub(super) fn arrive(&self, arrival: impl FnOnce() -> Arrival) {
-        let mut state = self.state.lock();
-        if state.arrival.is_none() {
-            let arrival = state.arrival.insert(arrival());
-            self.audience.tell(EventType::ToolCall, || Event::Call(self.proposal(arrival.clone())));
-            drop(state);
-            self.changed.notify_waiters();
-        }
+        self.change(|state| {
+            if state.arrival.is_none() {
+                let arrival = state.arrival.insert(arrival());
+                self.audience.tell(EventType::ToolCall, || Event::Call(self.proposal(arrival.clone())));
+            }
+        });
     }
 
     pub fn is_over(&self) -> bool {
@@ -156,7 +200,7 @@ impl LiveCall {
 
     pub fn finish(&self, outcome: Option<Outcome>) -> Option<u64> {
         self.change(|state| {
-            let last = || state.latest.clone().map_or_else(|| Outcome::Ok(Output::default()), |(_, last)| last);
+            let last = || state.latest.clone().map_or_else(|| Outcome::Ok(Output::default()), |last| last.1);
             let outcome = outcome.unwrap_or_else(last);
             self.end(state, Ending { outcome, by_tool: true })
         })
@@ -167,24 +211,19 @@ impl LiveCall {
         self.change(|state| self.end(state, Ending { outcome, by_tool: false }));
     }
 
-    /// Closes the engine's own work on the call. A result fires `tool_result`.
-    pub(super) fn conclude(&self, fate: Fate) {
+    /// Closes the engine's own work on the call. A result fires `tool_result`. Says about how much memory is left held.
+    pub(super) fn conclude(&self, fate: Fate) -> usize {
         self.change(|state| {
             self.over.store(true, Ordering::Release);
-            (state.job, state.latest, state.interim, state.ending) = (None, None, None, None);
+            (state.job, state.latest, state.interim, state.ending, state.road) = (None, None, None, None, None);
             if let Fate::Done(result) = &fate {
                 self.audience
                     .tell(EventType::ToolResult, || Event::Result { seq: state.next_seq, result: result.clone() });
             }
+            let result = if let Fate::Done(result) = &fate { result.weight() } else { 0 };
             state.fate = Some(fate);
-        });
-    }
-
-    /// About how much memory a finished call holds.
-    pub(super) fn weight(&self) -> usize {
-        let state = self.state.lock();
-        let result = if let Some(Fate::Done(result)) = &state.fate { result.weight() } else { 0 };
-        result + state.event_bytes + state.arrival.as_ref().map_or(0, |arrival| arrival.input.len())
+            result + state.event_bytes + state.arrival.as_ref().map_or(0, |arrival| arrival.input.len())
+        })
     }
 
     fn end(&self, state: &mut State, ending: Ending) -> Option<u64> {
@@ -224,7 +263,7 @@ impl LiveCall {
             Outcome::Unknown(message) => envelope(json!({ "status": "unknown", "message": message })),
         };
         let seq = self.push(state, "result", data)?;
-        state.latest = Some((seq, outcome));
+        state.latest = Some(Box::new((seq, outcome)));
         Some(seq)
     }
 

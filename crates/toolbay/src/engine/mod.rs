@@ -1,5 +1,6 @@
 //! The engine: it sequences every call, and all that needs I/O. Start reading at `road.rs`.
 
+mod alarm;
 mod approval;
 mod catalog;
 mod decision;
@@ -12,6 +13,7 @@ mod registry;
 mod resume;
 mod road;
 mod settle;
+mod short_cut;
 mod trip;
 mod trust;
 mod turn;
@@ -32,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use catalog::Listing;
 pub use road::{CallOptions, CallRequest};
+pub use short_cut::PlainCall;
 pub use watch::Events;
 
 use crate::{
@@ -120,6 +123,7 @@ struct Shared {
     shelf: Shelf,
     catalog: catalog::Catalog,
     registry: registry::Registry,
+    alarm: alarm::Alarm,
     tainted: trust::Tainted,
     /// Fires when closing has run out of patience.
     halted: CancellationToken,
@@ -147,6 +151,7 @@ impl Engine {
             shelf: Shelf::new(artifacts, policy, &limits),
             catalog: catalog::Catalog::new(policy, &limits)?,
             registry: registry::Registry::new(limits.keep_calls),
+            alarm: alarm::Alarm::default(),
             tainted: trust::Tainted::default(),
             halted: CancellationToken::new(),
             warned_of_memory: AtomicBool::new(false),
@@ -160,7 +165,8 @@ impl Engine {
     }
 
     /// Adds a tool. A bad definition or a taken name is an error that names the tool and the field.
-    pub fn register(&self, definition: Definition) -> Result<()> {
+    /// Gives the time limit that its calls will have.
+    pub fn register(&self, definition: Definition) -> Result<Option<Duration>> {
         self.0.catalog.add(definition, self.0.policy, &self.0.limits)
     }
 

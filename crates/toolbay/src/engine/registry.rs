@@ -1,8 +1,8 @@
 //! What one engine has in hand: its calls by id, how much work is open, and who waits on a stored call.
 
 use std::{
-    collections::{HashMap, HashSet, hash_map::Entry},
-    hash::{BuildHasher, RandomState},
+    collections::{HashSet, hash_map::Entry},
+    hash::BuildHasher,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -10,6 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use tokio::sync::Notify;
 
 use super::{Engine, live::LiveCall};
@@ -24,24 +25,23 @@ pub(super) struct Registry {
     became_idle: Notify,
     /// Calls share these by hash: a change wakes few watchers, and a call needs no bell of its own.
     bells: Vec<Notify>,
-    bell_hasher: RandomState,
 }
 
 struct Calls {
-    by_id: HashMap<Id, Arc<LiveCall>>,
+    /// Ids are random, so the quickest hash will do.
+    by_id: FxHashMap<Id, Arc<LiveCall>>,
     finished: Recent,
 }
 
 impl Registry {
     pub fn new(keep_calls: usize) -> Self {
         Self {
-            calls: Mutex::new(Calls { by_id: HashMap::new(), finished: Recent::new(keep_calls) }),
+            calls: Mutex::new(Calls { by_id: FxHashMap::default(), finished: Recent::new(keep_calls) }),
             asking: Mutex::default(),
             closed: AtomicBool::new(false),
             busy: AtomicUsize::new(0),
             became_idle: Notify::new(),
             bells: (0..256).map(|_| Notify::new()).collect(),
-            bell_hasher: RandomState::new(),
         }
     }
 
@@ -67,15 +67,14 @@ impl Registry {
     }
 
     /// Keeps a finished call for as long as there is room.
-    pub fn retire(&self, call: &LiveCall) {
-        let weight = call.weight();
+    pub fn retire(&self, id: Id, weight: usize) {
         let Calls { by_id, finished } = &mut *self.calls.lock();
-        finished.push(call.id, weight, |old| drop(by_id.remove(&old)));
+        finished.push(id, weight, |old| drop(by_id.remove(&old)));
     }
 
     /// Rung whenever this engine changes the stored call.
     pub fn bell(&self, id: Id) -> &Notify {
-        &self.bells[self.bell_hasher.hash_one(id) as usize % self.bells.len()]
+        &self.bells[FxBuildHasher.hash_one(id) as usize % self.bells.len()]
     }
 
     pub fn check_open(&self) -> Result<()> {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Approval, CallResult, Code, Error, Failure, Id, Identity, Opaque, Outcome, Text, Trust,
-    arguments::{self, Arguments, Decode, Rules, Step},
+    arguments::{self, Arguments, Decode, Parsed, Rules, Step},
     dialect::{Dialect, TurnCall},
     policy::{CallHook, Verdict},
 };
@@ -50,7 +50,18 @@ impl CallRequest {
     #[doc(hidden)]
     pub fn in_dialect(call: &TurnCall, dialect: Arc<Dialect>) -> Self {
         let request = Self::new(call.name.clone(), call.arguments.clone(), call.call_id.clone());
-        Self { dialect: Some(dialect), decoder: call.decoder.clone(), ..request }
+        let sends_objects = dialect.sends_objects();
+        let request = Self { dialect: Some(dialect), decoder: call.decoder.clone(), ..request };
+        if sends_objects { request.already_parsed() } else { request }
+    }
+
+    /// Says that the text was written from parsed values, whose large integers have lost their last digits by now.
+    #[must_use]
+    pub fn already_parsed(mut self) -> Self {
+        if self.arguments.as_ref().is_ok_and(|text| Parsed::may_matter(text)) {
+            self.decoder = Some(Arc::new(Parsed(self.decoder.take())));
+        }
+        self
     }
 
     pub(super) fn name(&self) -> &str {
@@ -83,8 +94,8 @@ pub(super) enum Gate {
 impl Engine {
     /// Takes a call to its result, or as far as it can go for now: `pending` or `running`.
     /// Nothing that a model or a tool does makes it fail. Dropping the future cancels the call.
-    pub async fn call(&self, request: CallRequest, options: CallOptions) -> Arc<CallResult> {
-        self.call_with_trust(request, options, None).await
+    pub fn call(&self, request: CallRequest, options: CallOptions) -> impl Future<Output = Arc<CallResult>> + Send {
+        self.call_with_trust(request, options, None)
     }
 
     /// `trust` is given for the calls of a turn, which must not taint each other.
@@ -103,7 +114,7 @@ impl Engine {
         match admitted.unwrap_or_else(|_| Err(Error::new(Code::Internal, "Toolbay failed to read the call.").into())) {
             Ok((tool, input, Gate::Open)) => self.execute(trip, tool, input).await,
             Ok((_, _, gate)) => Box::pin(self.hold(trip, gate, &options)).await,
-            Err(refusal) => Box::pin(trip.end(refusal)).await,
+            Err(refusal) => trip.end(refusal).await,
         }
     }
 
@@ -115,16 +126,13 @@ impl Engine {
         options: &CallOptions,
         trust: Option<Trust>,
     ) -> Result<(Arc<Tool>, Text, Gate), Outcome> {
-        self.0.registry.check_open()?;
-        if self.0.require_tenant && trip.call.identity.tenant_id.is_none() {
-            return Err(Error::new(Code::TenantRequired, "This runtime requires a tenantId on every call.").into());
-        }
+        self.check_caller(&trip.call.identity)?;
         if let Some(cancelled) = trip.stopped() {
             return Err(cancelled);
         }
         let unknown = || self.0.catalog.unknown(&request.name, request.dialect.as_deref());
         let tool = trip.tool.clone().ok_or_else(unknown)?;
-        let judged = self.judges(&tool, options);
+        let judged = self.judges(&tool, options.on_tool_call.as_deref());
         let call = trip.call.clone();
 
         // Validators and hooks get a time limit of their own, so that they can't use up the tool's.
@@ -150,11 +158,17 @@ impl Engine {
         Ok((tool, input, gate))
     }
 
+    pub(super) fn check_caller(&self, identity: &Identity) -> Result<(), Error> {
+        self.0.registry.check_open()?;
+        if self.0.require_tenant && identity.tenant_id.is_none() {
+            return Err(Error::new(Code::TenantRequired, "This runtime requires a tenantId on every call."));
+        }
+        Ok(())
+    }
+
     /// Whether anything could hold this call back.
-    pub(super) fn judges(&self, tool: &Tool, options: &CallOptions) -> bool {
-        self.0.hooks.on_tool_call.is_some()
-            || options.on_tool_call.is_some()
-            || !matches!(tool.approval, Approval::Never)
+    pub(super) fn judges(&self, tool: &Tool, callers_hook: Option<&dyn CallHook>) -> bool {
+        self.0.hooks.on_tool_call.is_some() || callers_hook.is_some() || !matches!(tool.approval, Approval::Never)
     }
 
     async fn gate(

@@ -72,21 +72,36 @@ impl<'a> Subject<'a> {
         self.result(status, results::fit(words, self.trust, self.policy))
     }
 
+    fn ok(&self, output: Output, content: Text) -> CallResult {
+        let mut result = self.result(Status::Ok, content);
+        (result.value, result.shows_value) = (output.body.json().cloned(), output.content.is_none());
+        (result.media, result.original) = (output.media, output.original);
+        result
+    }
+
     fn trusted(&self) -> Self {
         Self { trust: Trust::Trusted, ..*self }
     }
 }
 
+/// What [`Engine::settle`] would give, where that has nothing to wait for: a small, trusted value with no schema.
+pub(super) fn settle_at_once(subject: &Subject<'_>, outcome: Outcome) -> Result<CallResult, Outcome> {
+    let unchecked = subject.trust == Trust::Trusted && subject.tool.is_none_or(|tool| tool.output.is_none());
+    match outcome {
+        Outcome::Ok(output) if unchecked => match results::present_inline(&output, subject.trust, subject.policy) {
+            Some(content) => Ok(subject.ok(output, content)),
+            None => Err(Outcome::Ok(output)),
+        },
+        other => Err(other),
+    }
+}
+
 impl Engine {
     pub(super) async fn settle(&self, subject: &Subject<'_>, mut outcome: Outcome) -> CallResult {
-        if subject.tool.is_some_and(|tool| tool.output.is_some())
-            && let Outcome::Ok(output) = outcome
-        {
-            outcome = Box::pin(self.check_output(subject, output)).await;
+        if let Outcome::Ok(output) = outcome {
+            outcome = self.check_output(subject, output).await;
         }
-        if subject.trust == Trust::Untrusted
-            && let Err(error) = Box::pin(self.taint_if_untrusted(subject.trust, subject.identity)).await
-        {
+        if let Err(error) = self.taint_if_untrusted(subject.trust, subject.identity).await {
             return CallResult { error: Some(error), ..subject.trusted().worded(Status::Error, notice::WITHHELD) };
         }
         match outcome {
@@ -156,25 +171,16 @@ impl Engine {
 
     /// Applies the size policy to a value.
     async fn show(&self, subject: &Subject<'_>, output: Output) -> CallResult {
-        let (content, artifact) = match results::present_inline(&output, subject.trust, subject.policy) {
-            Some(content) => (content, None),
-            None => {
-                let presented = Box::pin(async {
-                    let link = if results::spills(&output, subject.policy) { self.link(subject).await } else { None };
-                    let Subject { id, identity: owner, trust, policy, .. } = *subject;
-                    self.0.shelf.present(&output, &About { id, owner, trust, policy, link: link.as_deref() }).await
-                })
-                .await;
-                (presented.content, presented.artifact)
-            }
-        };
-        CallResult {
-            value: output.body.json().cloned(),
-            shows_value: output.content.is_none(),
-            media: output.media,
-            original: output.original,
-            artifact,
-            ..subject.result(Status::Ok, content)
+        let Subject { id, identity: owner, trust, policy, .. } = *subject;
+        let link = if results::spills(&output, policy) { self.link(subject).await } else { None };
+        let shown = self.0.shelf.present(&output, &About { id, owner, trust, policy, link: link.as_deref() }).await;
+        self.warn_if_unstored(id, shown.storage_error);
+        CallResult { artifact: shown.artifact, ..subject.ok(output, shown.content) }
+    }
+
+    pub(super) fn warn_if_unstored(&self, id: Id, storage_error: Option<Error>) {
+        if let Some(error) = storage_error {
+            self.0.audience.warn("TOOLBAY_ARTIFACTS", format!("The result of call {id} could not be stored: {error}"));
         }
     }
 

@@ -1,22 +1,22 @@
 //! One call's way along the road: its clock, its cancellation, and the promise that it ends with a fate.
 
 use std::{
-    future::{Future, pending},
-    pin::Pin,
+    future::{Future, pending, poll_fn},
+    pin::{Pin, pin},
     sync::Arc,
+    task::{Context, Poll, Waker},
     time::{Duration, Instant},
 };
 
-use tokio::time::{Sleep, sleep_until};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{
     CallOptions, Engine, Journal,
     catalog::Tool,
     lease::Lease,
-    live::{Arrival, Fate, LiveCall},
+    live::{Arrival, Clock, Fate, LiveCall, State},
     registry::Busy,
-    settle::Subject,
+    settle::{Subject, settle_at_once},
 };
 use crate::{
     CallResult, Decision, Opaque, Outcome, Repair, Trust,
@@ -34,16 +34,17 @@ pub(super) struct Trip {
     pub decision: Option<Box<Decision>>,
     pub lease: Option<Lease>,
     pub started: bool,
-    timer: Option<Pin<Box<Sleep>>>,
+    aborted: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     concluded: bool,
     busy: Busy,
 }
 
 impl Trip {
-    pub fn new(engine: &Engine, call: Arc<LiveCall>, tool: Option<Arc<Tool>>, options: &CallOptions) -> Self {
+    /// Boxed, since each future that a trip passes through would otherwise hold a copy.
+    pub fn new(engine: &Engine, call: Arc<LiveCall>, tool: Option<Arc<Tool>>, options: &CallOptions) -> Box<Self> {
         let busy = Busy::new(engine);
         engine.0.registry.insert(call.clone());
-        Self {
+        Box::new(Self {
             call,
             tool,
             locals: options.locals.clone(),
@@ -53,23 +54,26 @@ impl Trip {
             decision: None,
             lease: None,
             started: false,
-            timer: None,
+            aborted: options.signal.clone().map(|signal| Box::pin(signal.cancelled_owned())),
             concluded: false,
             busy,
-        }
+        })
     }
 
     pub fn engine(&self) -> &Engine {
         &self.busy.0
     }
 
-    /// Gives the next stretch of the road the tool's whole time limit, and says when that is up.
-    pub fn restart_clock(&mut self, limit: Option<Duration>) -> Option<Instant> {
-        let at = Instant::now() + limit?;
-        match &mut self.timer {
-            Some(timer) => timer.as_mut().reset(at.into()),
-            None => self.timer = Some(Box::pin(sleep_until(at.into()))),
-        }
+    /// Gives the next stretch of the road the tool's whole time limit.
+    pub fn restart_clock(&mut self, limit: Option<Duration>) {
+        self.set_clock(Instant::now(), limit);
+    }
+
+    /// As [`Trip::restart_clock`], for a stretch that began at `from`. Says when its time is up.
+    pub fn set_clock(&mut self, from: Instant, limit: Option<Duration>) -> Option<Instant> {
+        let at = from + limit?;
+        self.call.state().clock = Clock::Until(at);
+        self.engine().set_alarm(at);
         Some(at)
     }
 
@@ -81,39 +85,40 @@ impl Trip {
         self.call.is_over().then(|| self.call.state().ending.take().map_or(Outcome::Cancelled, |ending| ending.outcome))
     }
 
-    /// Awaits `work`, unless the deadline or the caller's signal comes first and ends the call.
-    pub async fn watch<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        let Self { timer, signal, call, .. } = self;
-        let timer = async {
-            match timer {
-                Some(timer) => timer.await,
-                None => pending().await,
+    /// Waits until the call is over, or `enough` holds. This is where a deadline or the caller's signal ends it.
+    pub fn until_over_or(&mut self, enough: fn(&State) -> bool) -> impl Future<Output = ()> {
+        poll_fn(move |context| self.poll_over_or(enough, context))
+    }
+
+    fn poll_over_or(&mut self, enough: fn(&State) -> bool, context: &mut Context<'_>) -> Poll<()> {
+        let cause = if self.aborted.as_mut().is_some_and(|aborted| aborted.as_mut().poll(context).is_ready()) {
+            Outcome::Cancelled
+        } else {
+            let mut state = self.call.state();
+            if self.call.is_over() || enough(&state) {
+                return Poll::Ready(());
             }
+            if !matches!(state.clock, Clock::RanOut) {
+                state.road.get_or_insert_with(|| Waker::noop().clone()).clone_from(context.waker());
+                return Poll::Pending;
+            }
+            Outcome::Timeout
         };
-        let cause = tokio::select! {
-            biased;
-            done = work => return Some(done),
-            () = aborted(signal.as_ref()) => Outcome::Cancelled,
-            () = timer => Outcome::Timeout,
-        };
-        call.interrupt(cause);
-        None
+        self.aborted = None;
+        self.call.interrupt(cause);
+        Poll::Ready(())
     }
 
     /// Awaits a step before the tool starts. Whatever ends the call meanwhile is the step's error.
     pub async fn step<T>(&mut self, work: impl Future<Output = Result<T, Outcome>>) -> Result<T, Outcome> {
-        let call = self.call.clone();
-        let work = async {
-            tokio::select! {
-                biased;
-                done = work => Some(done),
-                () = call.over() => None,
+        let mut work = pin!(work);
+        poll_fn(|context| match work.as_mut().poll(context) {
+            Poll::Pending => {
+                self.poll_over_or(|_| false, context).map(|()| Err(self.stopped().unwrap_or(Outcome::Cancelled)))
             }
-        };
-        match self.watch(work).await.flatten() {
-            Some(done) => done,
-            None => Err(self.stopped().unwrap_or(Outcome::Cancelled)),
-        }
+            done => done,
+        })
+        .await
     }
 
     pub fn subject(&self) -> Subject<'_> {
@@ -121,17 +126,23 @@ impl Trip {
     }
 
     /// Ends the trip with an outcome: settles it, records it where that is due, and tells everyone.
-    pub async fn end(self, outcome: Outcome) -> Arc<CallResult> {
-        let result = self.engine().settle(&self.subject(), outcome).await;
+    pub async fn end(&mut self, outcome: Outcome) -> Arc<CallResult> {
+        let subject = self.subject();
+        let result = match settle_at_once(&subject, outcome) {
+            Ok(result) => result,
+            Err(outcome) => Box::pin(self.engine().settle(&subject, outcome)).await,
+        };
         self.arrive_with(result).await
     }
 
     /// Ends the trip with a result that has been through the size policy.
-    pub async fn arrive_with(mut self, mut result: CallResult) -> Arc<CallResult> {
+    pub async fn arrive_with(&mut self, mut result: CallResult) -> Arc<CallResult> {
         result.repairs = std::mem::take(&mut self.repairs);
         result.decision = self.decision.take();
         let mut result = Arc::new(result);
-        self.announce_if_refused();
+        if !self.started {
+            self.announce_if_refused();
+        }
         if let Some(lease) = self.lease.take() {
             result = Box::pin(lease.finish(result)).await;
         } else if self.engine().0.journal == Journal::All {
@@ -142,7 +153,7 @@ impl Trip {
     }
 
     /// Hands the call over to the store.
-    pub fn leave(mut self) {
+    pub fn leave(mut self: Box<Self>) {
         self.concluded = true;
         self.engine().0.registry.remove(&self.call);
         self.call.conclude(Fate::Stored);
@@ -150,8 +161,8 @@ impl Trip {
 
     fn conclude(&mut self, result: Arc<CallResult>) {
         self.concluded = true;
-        self.call.conclude(Fate::Done(result));
-        self.engine().0.registry.retire(&self.call);
+        let weight = self.call.conclude(Fate::Done(result));
+        self.engine().0.registry.retire(self.call.id, weight);
     }
 
     /// A call whose arguments were refused still has a `tool_call` event, so that every result has one.

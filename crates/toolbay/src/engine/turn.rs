@@ -7,8 +7,10 @@ use futures_util::future::join_all;
 use super::{CallOptions, CallRequest, Engine};
 use crate::{CallResult, Id, Identity, Output, results::About};
 
-/// What a result shrinks to when its turn has no room for it.
+/// What a result shrinks to when its turn has no room for it, unless the turn has too many calls for even that.
 const NOTICE_BYTES: usize = 400;
+/// The shortest notice that still has an id.
+const LEAST_NOTICE_BYTES: usize = 160;
 
 impl Engine {
     /// Runs calls of one identity concurrently. They don't taint each other, and together they inline no more than
@@ -17,7 +19,7 @@ impl Engine {
         let Some((_, options)) = calls.first() else { return Vec::new() };
         let identity = options.identity.clone();
         let judged = calls.iter().any(|(request, options)| {
-            self.0.catalog.get(request.name()).is_some_and(|tool| self.judges(&tool, options))
+            self.0.catalog.get(request.name()).is_some_and(|tool| self.judges(&tool, options.on_tool_call.as_deref()))
         });
         // If the store can't say, each call that needs to know asks again, and fails by itself.
         let trust = if judged { self.stored_trust(&identity).await.ok() } else { Some(self.known_trust(&identity)) };
@@ -28,23 +30,28 @@ impl Engine {
 
     /// Earlier results keep their place, as long as that leaves room for a notice of each later one.
     async fn fit_turn(&self, results: Vec<Arc<CallResult>>, owner: &Identity) -> Vec<Arc<CallResult>> {
-        let least = |result: &CallResult| result.content.len().min(NOTICE_BYTES);
-        let mut spare = self.0.policy.turn_bytes.saturating_sub(results.iter().map(|result| least(result)).sum());
+        let turn_bytes = self.0.policy.turn_bytes;
+        let notice_bytes = (turn_bytes / results.len().max(1)).clamp(LEAST_NOTICE_BYTES, NOTICE_BYTES);
+        let least = |result: &CallResult| result.content.len().min(notice_bytes);
+        let mut spare = turn_bytes.saturating_sub(results.iter().map(|result| least(result)).sum());
         let fitted = results.into_iter().map(|result| {
             let fits = spare.checked_sub(result.content.len() - least(&result)).map(|left| spare = left).is_some();
-            async move { if fits { result } else { self.shrink(&result, owner).await } }
+            async move { if fits { result } else { self.shrink(&result, owner, notice_bytes).await } }
         });
         join_all(fitted).await
     }
 
-    async fn shrink(&self, result: &CallResult, owner: &Identity) -> Arc<CallResult> {
+    async fn shrink(&self, result: &CallResult, owner: &Identity, budget: usize) -> Arc<CallResult> {
         // Where the model was given words in place of the value, it is those words that are put away.
         let (id, output) = match result.value.clone().filter(|_| result.shows_value) {
             Some(value) => (result.id, Output::json(value)),
             None => (Id::random(), Output::json(serde_json::Value::from(&*result.content).to_string())),
         };
-        let about = About { id, owner, trust: result.trust, policy: &self.0.policy, link: None };
-        let content = self.0.shelf.shrink(&output, &about, NOTICE_BYTES).await.content;
-        Arc::new(CallResult { content, shows_value: false, ..result.clone() })
+        let policy = self.0.catalog.get(&result.name).map_or(self.0.policy, |tool| tool.policy);
+        let link = result.artifact.as_ref().filter(|_| id == result.id).map(|artifact| &*artifact.url);
+        let about = About { id, owner, trust: result.trust, policy: &policy, link };
+        let shrunk = self.0.shelf.shrink(&output, &about, budget).await;
+        self.warn_if_unstored(result.id, shrunk.storage_error);
+        Arc::new(CallResult { content: shrunk.content, shows_value: false, ..result.clone() })
     }
 }
