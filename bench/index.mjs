@@ -1,0 +1,21 @@
+// Runs each benchmark in a process of its own: npm run bench [NAME...]
+
+import { spawnSync } from "node:child_process";
+import { availableParallelism, cpus } from "node:os";
+import { fileURLToPath } from "node:url";
+
+const BENCHMARKS = ["calls", "memory", "scale", "sandbox", "approvals"];
+
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : BENCHMARKS;
+const unknown = wanted.find((name) => !BENCHMARKS.includes(name));
+if (unknown) {
+  console.error(`There is no benchmark ${unknown}. There are ${BENCHMARKS.join(", ")}.`);
+  process.exit(2);
+}
+
+console.log(`${cpus()[0]?.model}, ${availableParallelism()} cores, Node ${process.versions.node}`);
+for (const name of wanted) {
+  const file = fileURLToPath(new URL(`./${name}.mjs`, import.meta.url));
+  const { status } = spawnSync(process.execPath, ["--expose-gc", file], { stdio: "inherit" });
+  if (status !== 0) process.exitCode = 1;
+}
