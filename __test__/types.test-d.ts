@@ -88,10 +88,10 @@ test("a typo fails to compile", () => {
   const input = z.object({ code: z.string() });
   // @ts-expect-error in the input
   defineTool({ name: "t", input, execute: (args) => args.cod });
-  // @ts-expect-error in the input of a JSON Schema
   defineTool({
     name: "t",
     input: { type: "object", properties: { n: { type: "number" } } },
+    // @ts-expect-error in the input of a JSON Schema
     execute: (args) => args.m,
   });
   // @ts-expect-error in the input of a tool that has none
@@ -154,10 +154,10 @@ test("values are checked against the output schema, and reach the result", async
     .setName("double")
     .setSchema({ type: "object", properties: { n: { type: "integer" } }, required: ["n"] })
     .setExecutor((args) => args.n * 2);
-  // @ts-expect-error no schema, no parameter
   tool
     .custom()
     .setName("t")
+    // @ts-expect-error no schema, no parameter
     .setExecutor((args: { n: number }) => args.n);
 
   const runtime = createRuntime({ tools: [sum, now, double] });

@@ -7,6 +7,7 @@ export type { Provider } from "./provider.js";
 export type { ProviderName, ProviderWarning } from "./provider-types.js";
 export { createRuntime } from "./runtime.js";
 export type {
+  Access,
   ApprovalAnswer,
   CallError,
   CallEvent,

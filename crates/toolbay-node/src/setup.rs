@@ -122,7 +122,7 @@ fn define(engine: &Engine, name: &str, spec: &str, bytes: Option<&[u8]>) -> Resu
     definition.input =
         spec.input.map(|input| Contract { schema: input.schema, judge: input.library.then(|| js.clone() as _) });
     definition.output =
-        spec.output.map(|output| Contract { schema: output.schema, judge: output.library.then(|| js as _) });
+        spec.output.map(|output| Contract { schema: output.schema, judge: output.library.then_some(js as _) });
     definition.annotations = spec.annotations;
     definition.approval = match spec.approval {
         ApprovalSpec::Never => Approval::Never,
