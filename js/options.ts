@@ -38,8 +38,9 @@ export function checkCallOptions(options: CallOptions | undefined): CallOptions 
   };
 }
 
-export function identityJson({ tenantId, userId, sessionId, runId }: CallOptions): string {
-  return JSON.stringify({ tenantId, userId, sessionId, runId });
+export function identityJson(options: CallOptions): string {
+  const { tenantId, userId, sessionId, runId } = options;
+  return options === NO_OPTIONS ? "{}" : JSON.stringify({ tenantId, userId, sessionId, runId });
 }
 
 /** The tenant that a method is held to. A slip must not turn into operator access. */

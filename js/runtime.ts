@@ -1,25 +1,16 @@
 // The runtime that apps hold. Each method starts a task in the core and waits for its answer.
 
 import { Bridge } from "./bridge/bridge.js";
-import { attempt, Extra, type Report, wire } from "./bridge/native.js";
-import { ACCEPTED, asEnvelope, reportOutcome } from "./bridge/report.js";
-import { Task } from "./bridge/task.js";
+import { call } from "./bridge/call.js";
+import { attempt, type Report } from "./bridge/native.js";
+import { beginOperation, events } from "./bridge/operation.js";
+import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { held, RUNTIME } from "./define/brand.js";
 import { ToolbayError } from "./define/errors.js";
-import { checkCallOptions, identityJson, readRuntimeOptions, tenantOf } from "./options.js";
+import { readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
 import { register } from "./register.js";
-import type {
-  Access,
-  CallEvent,
-  CallOptions,
-  CallRequest,
-  CallResult,
-  Placed,
-  Runtime,
-  RuntimeOptions,
-  ToolEntry,
-} from "./runtime-types.js";
+import type { Access, CallResult, Placed, Runtime, RuntimeOptions, ToolEntry } from "./runtime-types.js";
 import { argumentText } from "./values/arguments.js";
 
 /** What the CLI asks of a runtime beyond its public methods, whichever copy of Toolbay made it. */
@@ -104,85 +95,4 @@ export function createRuntime<const Tools extends readonly ToolEntry[] = readonl
     record: (id, access) => operate("record", id, access),
   };
   return Object.defineProperty(runtime, RUNTIME, { value: internals }) as never;
-}
-
-/** Not an async function: on this path, each extra promise shows in the benchmark. */
-function call(bridge: Bridge, request: CallRequest, given: CallOptions | undefined): Promise<CallResult> {
-  let options: CallOptions;
-  let name: string;
-  let callId: string | undefined;
-  try {
-    if (typeof request !== "object" || request === null) {
-      throw new ToolbayError("invalid_argument", "call takes the model's call, as in { name, arguments }.");
-    }
-    options = checkCallOptions(given);
-    name = typeof request.name === "string" ? request.name : "";
-    callId =
-      typeof request.callId === "string" || typeof request.callId === "number" ? String(request.callId) : undefined;
-  } catch (misuse) {
-    return Promise.reject(misuse);
-  }
-
-  const task = new Task<CallResult>(bridge, options);
-  let { extras } = task;
-  let text: string;
-  try {
-    text = argumentText(request.arguments);
-    if (typeof request.arguments !== "string") extras |= Extra.Parsed;
-  } catch (error) {
-    const { code = "invalid_input", message } = error as Partial<ToolbayError>;
-    text = wire({ code, message });
-    extras |= Extra.Unwritable;
-  }
-  if (!(extras & Extra.Unwritable) && task.tryShortCut(name, text, (extras & Extra.Parsed) !== 0, callId))
-    return task.answer;
-  bridge.native.beginCall(bridge.host, task.token, name, text, callId, extras, identityJson(options));
-  return task.go();
-}
-
-function beginOperation<Answer>(
-  bridge: Bridge,
-  operation: { method: string; id: unknown },
-  access: (Access & CallOptions) | undefined,
-  outcome: Report = ACCEPTED,
-): Task<Answer> {
-  if (typeof operation.id !== "string")
-    throw new ToolbayError("invalid_argument", "Pass the id as a string, as in result.id.");
-  const text = wire({ ...operation, tenantId: tenantOf(access) });
-  bridge.adoptPlainCalls();
-  const task = new Task<Answer>(bridge, checkCallOptions({ signal: access?.signal, locals: access?.locals }));
-  bridge.native.beginOperation(bridge.host, task.token, text, task.extras, ...outcome);
-  return task;
-}
-
-async function* events(bridge: Bridge, id: string, access: Access | undefined): AsyncIterableIterator<CallEvent> {
-  const task = beginOperation(bridge, { method: "events", id }, access);
-  let arrived: CallEvent[] = [];
-  let wake = (): void => {};
-  task.onEvents = (batch) => {
-    for (const event of batch) arrived.push(bridge.event(event));
-    wake();
-  };
-  const ended = task.go();
-  const wakeUp = (): void => wake();
-  ended.then(wakeUp, wakeUp);
-  try {
-    while (arrived.length > 0 || !task.ended) {
-      if (arrived.length === 0) {
-        await new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-      }
-      const batch = arrived;
-      arrived = [];
-      yield* batch;
-    }
-    await ended;
-  } finally {
-    if (!task.ended) {
-      task.end();
-      bridge.native.abandon(bridge.host, task.token);
-      bridge.takeMessages();
-    }
-  }
 }

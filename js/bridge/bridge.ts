@@ -1,6 +1,5 @@
 // One runtime's connection to the core. The core decides what happens next; this takes its messages and hands them on.
 
-import { setImmediate } from "node:timers";
 import { messageOf } from "../define/errors.js";
 import type { Media } from "../define/media.js";
 import type { ToolSpec } from "../define/types.js";
@@ -8,7 +7,9 @@ import type { CallEvent, CallResult, RuntimeOptions } from "../runtime-types.js"
 import type { Judge } from "../schemas/judge.js";
 import type { Message, ValueRef, WireEvent, WireResult } from "./messages.js";
 import { attempt, type Host, type Native, native, wire } from "./native.js";
+import { ShortCut } from "./short-cut.js";
 import type { Task } from "./task.js";
+import { warn } from "./warn.js";
 
 /** What JSON can't carry of a result: the value or the error itself, and its media. */
 export interface Original {
@@ -52,6 +53,7 @@ export class Bridge {
   readonly owner: object;
   readonly hooks: Hooks;
   readonly tools = new Map<string, Registered>();
+  readonly shortCut = new ShortCut(this);
   readonly #anchor = new Anchor();
   readonly #tasks = new Map<number, Task>();
   readonly #originals = new Map<number, Original>();
@@ -59,9 +61,6 @@ export class Bridge {
   #lastToken = 0;
   #lastOriginal = 0;
   #taking = false;
-  #adoptionDue = false;
-  /** How many tasks are on the short cut. */
-  plainCalls = 0;
 
   constructor(config: object = {}, hooks: Hooks = {}, storage: Storage = {}) {
     const plugs = { ...storage, onToolCall: !!hooks.onToolCall, onApproval: !!hooks.onApproval, link: !!hooks.link };
@@ -72,13 +71,15 @@ export class Bridge {
     this.#anchor.idle = new WeakRef(this);
   }
 
-  /** Gives a task its token. */
-  add(task: Task): number {
+  nextToken(): number {
     do this.#lastToken = (this.#lastToken + 1) % TOKENS;
-    while (this.#tasks.has(this.#lastToken));
-    this.#tasks.set(this.#lastToken, task);
-    this.#anchor.busy = this;
+    while (this.#tasks.size > 0 && this.#tasks.has(this.#lastToken));
     return this.#lastToken;
+  }
+
+  add(task: Task): void {
+    this.#tasks.set(task.token, task);
+    this.#anchor.busy = this;
   }
 
   remove(token: number): void {
@@ -102,27 +103,9 @@ export class Bridge {
     }
   }
 
-  /** Tells the core of all calls on the short cut, so that it can time them, find them and wait for them. */
-  adoptPlainCalls(): void {
-    for (const task of this.#tasks.values()) {
-      if (this.plainCalls === 0) break;
-      task.leaveShortCut();
-    }
-  }
-
-  /** A plain call that hasn't finished by the end of this turn of the event loop is waiting for something. */
-  adoptPlainCallsSoon(): void {
-    if (this.#adoptionDue) return;
-    this.#adoptionDue = true;
-    setImmediate(() => {
-      this.#adoptionDue = false;
-      this.adoptPlainCalls();
-    });
-  }
-
   #dispatch(message: Message): void {
     if ("token" in message) this.#tasks.get(message.token)?.receive(message);
-    else if (message.kind === "event") this.#notify(this.event(message.event));
+    else if (message.kind === "event") this.#notify(this.event(message));
     else if (message.kind === "warning") warn(message.code, message.message);
     else this.#originals.delete(message.kept);
   }
@@ -134,22 +117,27 @@ export class Bridge {
     return this.#lastOriginal;
   }
 
-  /** The value that a message refers to. `held` is the last one that the task reported. */
+  /** The value that a message refers to. `heldValue` is the last one that the task reported. */
   original({ kept, held, value, media = [] }: ValueRef, heldValue?: unknown): Original {
     const original = kept === undefined ? undefined : this.#originals.get(kept);
     const parts = media.map(({ type, bytes }) => ({ type, bytes: Buffer.from(bytes, "base64") }));
     return original ?? { value: held ? heldValue : value, media: parts };
   }
 
-  result(wired: WireResult, heldValue?: unknown): CallResult {
-    const { kept, held: _held, value: _value, error, ...result } = wired;
-    const { value, media } = this.original(wired, heldValue);
-    if (!error) return { ...result, value, media: [...media] } as CallResult;
-    return { ...result, media: [], error: kept === undefined ? error : { ...error, cause: value } } as CallResult;
+  /** Completes a result with what only JavaScript has. Most come whole. */
+  result(wired: WireResult, from: ValueRef | undefined, heldValue?: unknown): CallResult {
+    if (from && wired.error) {
+      wired.error.cause = this.original(from).value;
+    } else if (from) {
+      const { value, media } = this.original(from, heldValue);
+      wired.value = value;
+      wired.media = [...media];
+    }
+    return wired as unknown as CallResult;
   }
 
-  event(wired: WireEvent): CallEvent {
-    return (wired.type === "tool_result" ? this.result(wired) : wired) as CallEvent;
+  event({ event, from }: WireEvent): CallEvent {
+    return (event.type === "tool_result" ? this.result(event, from) : event) as CallEvent;
   }
 
   on(type: string, listener: Listener): () => void {
@@ -176,8 +164,4 @@ export class Bridge {
       }
     }
   }
-}
-
-export function warn(code: string, message: string): void {
-  process.emitWarning(message, { type: "ToolbayWarning", code });
 }

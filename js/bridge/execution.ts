@@ -5,11 +5,13 @@ import { ToolbayError } from "../define/errors.js";
 import type { ToolSpec } from "../define/types.js";
 import type { CallOptions } from "../runtime-types.js";
 import { serialize } from "../values/serialize.js";
-import { type Registered, warn } from "./bridge.js";
+import type { Registered } from "./bridge.js";
 import type { Caller } from "./messages.js";
 import { How, type Report } from "./native.js";
 import { NOTHING, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
+import type { PlainCall } from "./short-cut.js";
 import type { Task } from "./task.js";
+import { warn } from "./warn.js";
 
 const NO_LOCALS: CallLocals = Object.freeze({});
 /** The number of the event that follows `tool_call`. */
@@ -26,17 +28,18 @@ export function callerContext(
 }
 
 export class Execution {
-  readonly #task: Task;
+  /** Who speaks to the core for the handler. */
+  owner: PlainCall | Task;
   readonly #tool: ToolSpec;
   readonly #context: HandlerContext;
   #controller: AbortController | undefined;
   #finished = false;
 
-  constructor(task: Task, tool: Registered, caller: Caller) {
+  constructor(owner: PlainCall | Task, tool: Registered, caller: Caller) {
     const deadline = tool.limitMs === null ? null : Date.now() + tool.limitMs;
-    this.#task = task;
+    this.owner = owner;
     this.#tool = tool;
-    this.#context = new HandlerContext(this, caller, tool, task.options, deadline);
+    this.#context = new HandlerContext(this, caller, tool, owner.options, deadline);
   }
 
   start(input: unknown): void {
@@ -49,7 +52,7 @@ export class Execution {
     const { work } = this.#tool;
     if (work.kind === "component") return;
     const { handler, kind } = work;
-    const { bridge } = this.#task;
+    const { bridge } = this.owner;
     whenSettled(
       () => handler(input, this.#context),
       (value) => {
@@ -62,8 +65,14 @@ export class Execution {
     );
   }
 
+  /** The call's task. One on the short cut is given one. */
+  #task(): Task {
+    if ("adopt" in this.owner) this.owner.adopt();
+    return this.owner as Task;
+  }
+
   get #isOpen(): boolean {
-    return !this.#finished && !this.#task.ended;
+    return !this.#finished && !("ended" in this.owner && this.owner.ended);
   }
 
   #returned(value: unknown): void {
@@ -85,18 +94,21 @@ export class Execution {
     }
     const stands = given === undefined && how === How.Finish;
     const { value, report } = reportOutcome(
-      this.#task.bridge,
-      stands ? { status: "ok", value: this.#task.heldValue } : given,
+      this.owner.bridge,
+      stands ? { status: "ok", value: this.#task().heldValue } : given,
       content,
     );
     return this.#report(how, value, report);
   }
 
   #report(how: number, value: unknown, report: Report): number | null {
-    const task = this.#task;
+    const { owner } = this;
+    if (how === How.Finish && report[1] === undefined && "finish" in owner && owner.finish(value, report[0])) {
+      this.#finished = true;
+      return FIRST_SEQ;
+    }
+    const task = this.#task();
     const { bridge } = task;
-    if (how === How.Finish && report[1] === undefined && task.finishPlain(value, report[0])) return FIRST_SEQ;
-    task.leaveShortCut();
     const seq = bridge.native.report(bridge.host, task.token, how, report[0], report[1], report[2]);
     if (seq !== null && report !== NOTHING) task.heldValue = value;
     if (how === How.Finish) this.#finished = true;
@@ -105,13 +117,13 @@ export class Execution {
   }
 
   emit(kind: string, data: unknown): number | null {
-    if (typeof kind !== "string")
+    if (typeof kind !== "string") {
       throw new ToolbayError("invalid_argument", "emit takes the event's kind first, as a string.");
+    }
     if (!this.#isOpen) return null;
-    const { bridge, token } = this.#task;
+    const { bridge, token } = this.#task();
     const { json, oversized } = serialize(data);
     if (oversized) throw new ToolbayError("limit_exceeded", "The event is too large to write: over limits.eventBytes.");
-    this.#task.leaveShortCut();
     const seq = bridge.native.emit(bridge.host, token, kind, json ?? "null");
     bridge.takeMessages();
     return seq;
@@ -119,14 +131,14 @@ export class Execution {
 
   get signal(): AbortSignal {
     // Only the road hears the caller's signal.
-    if (this.#task.options.signal) this.#task.leaveShortCut();
+    if (this.owner.options.signal && this.#isOpen) this.#task();
     this.#controller ??= new AbortController();
     return this.#controller.signal;
   }
 
   /** The call has ended without the handler. */
   interrupt(status: string): void {
-    const callers = this.#task.options.signal;
+    const callers = this.owner.options.signal;
     const cancelled = callers?.aborted ? callers.reason : new DOMException("The call was stopped.", "AbortError");
     this.#finished = true;
     this.#controller ??= new AbortController();

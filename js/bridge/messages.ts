@@ -1,7 +1,7 @@
 // What Rust says. `crates/toolbay-node/src/message.rs` writes it.
 
 import type { Trust } from "../define/context.js";
-import type { CallError, CallResult, ToolCall } from "../runtime-types.js";
+import type { ToolCall } from "../runtime-types.js";
 import type { NativeError } from "./native.js";
 
 /** Says where a value is: kept by the bridge under a number, held by the task, or right here. */
@@ -12,9 +12,17 @@ export interface ValueRef {
   media?: { type: string; bytes: string }[];
 }
 
-export type WireResult = Omit<CallResult, "media" | "value" | "error"> & ValueRef & { error?: CallError };
-export type WireEvent =
-  ({ type: "tool_result" } & WireResult) | { type: "tool_call" | "tool_awaiting_approval" | "tool_event" };
+/** A result as the app gets it, but for what its message's `from` refers to. */
+export interface WireResult {
+  value?: unknown;
+  media: unknown[];
+  error?: { cause?: unknown };
+}
+
+export interface WireEvent {
+  event: ({ type: "tool_result" } & WireResult) | { type: "tool_call" | "tool_awaiting_approval" | "tool_event" };
+  from?: ValueRef;
+}
 
 /** A string in the arguments that stands for a Date or a BigInt. */
 export interface Revival {
@@ -47,7 +55,7 @@ export type TaskMessage =
   | Question
   | ({ kind: "start"; tool: string; input: unknown } & Caller)
   | { kind: "interrupted"; status: string }
-  | { kind: "result"; result: WireResult; more: boolean }
+  | { kind: "result"; result: WireResult; from?: ValueRef; more: boolean }
   | { kind: "ended" }
   | { kind: "value"; value: unknown }
   | { kind: "failed"; error: NativeError }
@@ -55,6 +63,6 @@ export type TaskMessage =
 
 export type Message =
   | ({ token: number } & TaskMessage)
-  | { kind: "event"; event: WireEvent }
+  | ({ kind: "event" } & WireEvent)
   | { kind: "warning"; code: string; message: string }
   | { kind: "release"; kept: number };

@@ -8,14 +8,8 @@ import { callerContext, Execution } from "./execution.js";
 import type { Caller, Question, TaskMessage, WireEvent } from "./messages.js";
 import { Extra, fromNativeError, type Report } from "./native.js";
 import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
+import type { EarlyVerdict } from "./short-cut.js";
 import { watchSignal } from "./signals.js";
-
-/** A call on the short cut: what its result needs. */
-interface Plain {
-  readonly id: string;
-  readonly name: string;
-  readonly callId: string | undefined;
-}
 
 export class Task<Answer = unknown> {
   readonly bridge: Bridge;
@@ -25,22 +19,21 @@ export class Task<Answer = unknown> {
   onEvents: ((events: WireEvent[]) => void) | undefined;
   /** The last value that the core took from this task. */
   heldValue: unknown;
+  earlyVerdict: EarlyVerdict | undefined;
   ended = false;
   #resolve!: (answer: Answer) => void;
   #reject!: (error: unknown) => void;
   /** What the tool's schema library made of the arguments. */
   #parsed: { readonly value: unknown } | undefined;
-  /** What that library said when the short cut asked, which the road is about to ask again. */
-  #earlyVerdict: (() => ReturnType<Judge>) | undefined;
-  #plain: Plain | undefined;
   #execution: Execution | undefined;
   #scope: AsyncResource | undefined;
   #unwatchSignal: (() => void) | undefined;
 
-  constructor(bridge: Bridge, options: CallOptions = {}) {
+  constructor(bridge: Bridge, options: CallOptions = {}, token = bridge.nextToken()) {
     this.bridge = bridge;
     this.options = options;
-    this.token = bridge.add(this as Task);
+    this.token = token;
+    bridge.add(this as Task);
     this.answer = new Promise((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;
@@ -77,89 +70,10 @@ export class Task<Answer = unknown> {
     return this.answer;
   }
 
-  /** Runs a call by the short cut, if the core finds it plain and its schema library accepts it at once. */
-  tryShortCut(name: string, text: string, parsed: boolean, callId: string | undefined): boolean {
-    const { bridge, options } = this;
-    const tool = bridge.tools.get(name);
-    if (!tool || tool.work.kind === "component" || options.onToolCall || options.signal?.aborted) return false;
-    const { tenantId, userId, sessionId, runId } = options;
-    const id = bridge.native.admitPlain(
-      bridge.host,
-      this.token,
-      name,
-      text,
-      parsed,
-      callId,
-      tenantId,
-      userId,
-      sessionId,
-      runId,
-    );
-    if (id === null) return false;
-
-    let input: unknown;
-    try {
-      input = JSON.parse(text);
-      const verdict = tool.judgeInput?.(input);
-      if (verdict && ("then" in verdict || verdict.issues)) {
-        // The road may end the call before it asks.
-        Promise.resolve(verdict).catch(() => {});
-        this.#earlyVerdict = () => verdict;
-        return false;
-      }
-      if (verdict) input = verdict.value;
-    } catch (thrown) {
-      this.#earlyVerdict = () => Promise.reject(thrown);
-      return false;
-    }
-    this.#plain = { id, name, callId };
-    bridge.plainCalls++;
-    const caller: Caller = {
-      id,
-      trust: "trusted",
-      tenantId: tenantId ?? bridge.native.DEFAULT_TENANT,
-      userId,
-      sessionId,
-      runId,
-    };
-    this.#start(tool, caller, input);
-    if (this.#plain) bridge.adoptPlainCallsSoon();
-    return true;
-  }
-
-  /** Ends a call on the short cut with a plain value, if the core agrees. */
-  finishPlain(value: unknown, json: string | undefined): boolean {
-    const { bridge } = this;
-    if (!this.#plain || this.options.signal?.aborted) return false;
-    const shown = bridge.native.finishPlain(bridge.host, this.token, json);
-    if (shown === false) return false;
-    const { id, callId, name } = this.#plain;
-    const content = shown === true ? json : shown;
-    this.#plain = undefined;
-    bridge.plainCalls--;
-    this.#resolve({
-      id,
-      callId,
-      name,
-      status: "ok",
-      value,
-      content,
-      media: [],
-      trust: "trusted",
-      repairs: [],
-    } as Answer);
-    this.end();
-    return true;
-  }
-
-  /** Puts the call on the road, if it isn't there. */
-  leaveShortCut(): void {
-    const { bridge } = this;
-    if (!this.#plain) return;
-    this.#plain = undefined;
-    bridge.plainCalls--;
-    bridge.native.adopt(bridge.host, this.token, this.extras);
-    this.go();
+  /** Takes on a handler that began on the short cut. */
+  takeOver(execution: Execution): void {
+    this.#execution = execution;
+    execution.owner = this as Task;
   }
 
   end(): void {
@@ -184,7 +98,7 @@ export class Task<Answer = unknown> {
         this.#execution?.interrupt(message.status);
         break;
       case "result":
-        this.#resolve(this.bridge.result(message.result, this.heldValue) as Answer);
+        this.#resolve(this.bridge.result(message.result, message.from, this.heldValue) as Answer);
         if (!message.more) this.end();
         break;
       case "ended":
@@ -251,8 +165,8 @@ export class Task<Answer = unknown> {
   }
 
   #judgeInput(number: number, tool: string, input: unknown): void {
-    const judge = this.#earlyVerdict ?? (() => (this.#tool(tool).judgeInput as Judge)(input));
-    this.#parsed = this.#earlyVerdict = undefined;
+    const judge = this.earlyVerdict ?? (() => (this.#tool(tool).judgeInput as Judge)(input));
+    this.#parsed = this.earlyVerdict = undefined;
     this.#reply(number, judge, (result) => {
       if (result.issues) return reportIssues(result.issues);
       this.#parsed = result;

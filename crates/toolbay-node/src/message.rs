@@ -104,14 +104,18 @@ impl Message {
                 .optional("runId", run.identity().run_id.as_ref())
                 .raw("input", run.input()),
             Self::Interrupted(token, status) => addressed("interrupted", token).field("status", &status),
-            Self::Result { port, result, more } => addressed("result", port.token)
-                .field("more", &more)
-                .raw("result", &Object::new().result(&result, Some(&port)).end()),
+            Self::Result { port, result, more } => addressed("result", port.token).field("more", &more).result(
+                "result",
+                Object::new(),
+                &result,
+                Some(&port),
+            ),
             Self::Ended(token) => addressed("ended", token),
             Self::Value(token, json) => addressed("value", token).raw("value", &json),
             Self::Failed(token, error) => addressed("failed", token).field("error", &error),
-            Self::Events(token, events) => addressed("events", token).raw("events", &list(events.iter().map(event))),
-            Self::Event(happened) => Object::new().field("kind", &"event").raw("event", &event(&happened)),
+            Self::Events(token, events) => addressed("events", token)
+                .raw("events", &list(events.iter().map(|event| Object::new().event(event).end()))),
+            Self::Event(happened) => Object::new().field("kind", &"event").event(&happened),
             Self::Warning { code, message } => {
                 Object::new().field("kind", &"warning").field("code", &code).field("message", &message)
             }
@@ -119,18 +123,6 @@ impl Message {
         };
         Either::A(object.end())
     }
-}
-
-fn event(event: &Event) -> String {
-    let object = Object::new().field("type", &event.event_type()).field("seq", &event.seq());
-    match event {
-        Event::Call(call) | Event::AwaitingApproval(call) => object.proposal(call),
-        Event::Emitted { id, name, emission } => {
-            object.field("id", id).field("name", name).field("kind", &emission.kind).raw("data", &emission.data)
-        }
-        Event::Result { result, .. } => object.result(result, None),
-    }
-    .end()
 }
 
 pub fn list(items: impl Iterator<Item = String>) -> String {
@@ -142,7 +134,7 @@ pub struct Object(Vec<u8>);
 
 impl Object {
     pub fn new() -> Self {
-        Self(Vec::with_capacity(256))
+        Self(Vec::with_capacity(512))
     }
 
     fn key(&mut self, name: &str) {
@@ -205,17 +197,41 @@ impl Object {
         .optional("media", Some(&media).filter(|media| !media.is_empty()))
     }
 
-    fn result(self, result: &CallResult, port: Option<&Port>) -> Self {
-        self.field("id", &result.id)
+    fn event(self, event: &Event) -> Self {
+        let fields = Object::new().field("type", &event.event_type()).field("seq", &event.seq());
+        let fields = match event {
+            Event::Call(call) | Event::AwaitingApproval(call) => fields.proposal(call),
+            Event::Emitted { id, name, emission } => {
+                fields.field("id", id).field("name", name).field("kind", &emission.kind).raw("data", &emission.data)
+            }
+            Event::Result { result, .. } => return self.result("event", fields, result, None),
+        };
+        self.raw("event", &fields.end())
+    }
+
+    /// Writes a result, after `fields`, as the app gets it. If JavaScript must fill in its value, `from` says how.
+    fn result(self, name: &str, fields: Self, result: &CallResult, port: Option<&Port>) -> Self {
+        let CallResult { value, media, original, .. } = result;
+        let held = value.as_ref().zip(port).is_some_and(|(json, port)| port.holds(json));
+        let whole = !held && media.is_empty() && original.get::<Kept>().is_none();
+        let fields = fields
+            .field("id", &result.id)
             .optional("callId", result.call_id.as_ref())
             .field("name", &result.name)
-            .field("status", &result.status)
-            .value(port, result.value.as_ref(), &result.media, &result.original)
+            .field("status", &result.status);
+        let fields = if whole { fields.value(None, value.as_ref(), media, original) } else { fields }
             .field("content", &result.content)
             .optional("error", result.error.as_ref())
+            .raw("media", "[]")
             .optional("artifact", result.artifact.as_ref())
             .field("trust", &result.trust)
             .field("repairs", &result.repairs)
-            .optional("decision", result.decision.as_ref())
+            .optional("decision", result.decision.as_ref());
+        let message = self.raw(name, &fields.end());
+        if whole {
+            message
+        } else {
+            message.raw("from", &Object::new().value(port, value.as_ref(), media, original).end())
+        }
     }
 }
