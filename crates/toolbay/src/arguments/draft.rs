@@ -1,7 +1,7 @@
 //! Arguments on their way to being accepted.
 
 use super::{
-    Arguments, Rules, refuse_any,
+    Arguments, Rules,
     repair::{self, Scope},
     screen, text, too_deep,
 };
@@ -80,9 +80,9 @@ impl<'a> Draft<'a> {
         self.screen().map(|()| true)
     }
 
-    pub fn refuse_rounding(&self) -> Result<()> {
+    pub fn refuse_rounding(&self, rules: &Rules<'_>) -> Result<()> {
         if self.would_round {
-            refuse_any(screen::rounded_numbers(&self.node, crate::json::number::is_rounded))
+            rules.refuse_any(screen::rounded_numbers(&self.node, crate::json::number::is_rounded), &self.node)
         } else {
             Ok(())
         }

@@ -3,7 +3,7 @@
 //! The library sees them as written first. Only what it rejects is repaired, since it may accept more than its
 //! exported schema says, as `z.coerce` does.
 
-use super::{Arguments, Revival, Rules, Step, draft::Draft, refusal, refuse_any, repair::Scope};
+use super::{Arguments, Revival, Rules, Step, draft::Draft, repair::Scope};
 use crate::{
     Result, Text,
     json::Node,
@@ -13,7 +13,7 @@ use crate::{
         issue::SHOWN_MESSAGE,
         reader::Purpose,
         revive,
-        wording::{clip, show},
+        wording::{clip, count, show},
     },
 };
 
@@ -44,12 +44,12 @@ pub(super) fn first_offer(mut draft: Draft<'_>, schema: &Schema, rules: &Rules<'
 }
 
 fn offer(draft: Draft<'_>, stage: Stage, schema: &Schema, rules: &Rules<'_>) -> Result<Candidate> {
-    draft.refuse_rounding()?;
+    draft.refuse_rounding(rules)?;
     let mut revivals = Vec::new();
     if schema.rewards_reading() {
         let reading = schema.read(&draft.node, Purpose::Complete);
         if reading.has_work {
-            refuse_any(schema.misspellings(&draft.node, &reading))?;
+            rules.refuse_any(schema.misspellings(&draft.node, &reading), &draft.node)?;
             revivals = revive::revivals(&draft.node, &reading, rules.limits)?;
         }
     }
@@ -90,7 +90,7 @@ impl Candidate {
                 draft.repair(schema, rules, None)?;
                 offer(draft, Stage::Repaired, schema, rules)
             }
-            _ => Err(refusal(reword(schema, &draft.node, issues))),
+            _ => Err(rules.refusal(reword(schema, &draft.node, issues), &draft.node)),
         }
     }
 }
@@ -131,8 +131,14 @@ fn with_value(issue: &Issue, root: &Node<'_>) -> Issue {
     });
     // Room is left for the value, so that it isn't what gets cut off.
     let mut message = clip(&issue.message, SHOWN_MESSAGE - 40).into_owned();
-    if let Some(value) = value.filter(|value| !matches!(value, Node::Array(_) | Node::Object(_))).map(show) {
-        let is_told = ["received ", "was ", "got "].iter().any(|verb| message.contains(&format!("{verb}{value}")));
+    let came = value.and_then(|value| match value {
+        Node::Object(_) => None,
+        Node::Array(items) => Some(count(items.len() as f64, "item")),
+        scalar => Some(show(scalar)),
+    });
+    if let Some(value) = came {
+        let verbs = ["received ", "Received ", "was ", "got "];
+        let is_told = verbs.iter().any(|verb| message.contains(&format!("{verb}{value}")));
         if !is_told {
             message += &format!(" (got {value})");
         }

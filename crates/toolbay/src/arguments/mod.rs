@@ -18,7 +18,7 @@ pub use crate::schema::revive::{Kind as RevivalKind, Revival};
 use crate::{
     Code, Error, Limits, Repair, Result, Text,
     json::Node,
-    schema::{Judge, Schema, findings::Findings, issue, reader::Purpose},
+    schema::{Issue, Judge, Schema, findings::Findings, issue, reader::Purpose},
 };
 use draft::Draft;
 
@@ -29,6 +29,9 @@ const REPAIR_PASSES: usize = 3;
 pub trait Decode: Send + Sync {
     /// Runs once the text has been read and before all else, even with repair off.
     fn decode(&self, arguments: &mut Node<'_>) -> Result<()>;
+
+    /// Puts issues with decoded arguments in the terms of the exported schema, which is all that the model has seen.
+    fn retell(&self, _decoded: &Node<'_>, _issues: &mut [Issue]) {}
 }
 
 /// How one call's arguments are to be handled.
@@ -75,7 +78,7 @@ fn judge<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> Res
         }
         is_valid = schema.is_valid(&draft.node);
     }
-    draft.refuse_rounding()?;
+    draft.refuse_rounding(rules)?;
     if is_valid && !schema.rewards_reading() {
         return Ok(draft.finish());
     }
@@ -88,32 +91,42 @@ fn judge<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> Res
     if !is_valid && !filled_is_valid {
         // A default would hide that the key which a misspelling meant is absent.
         let shown = filled.as_ref().filter(|_| misspellings.is_empty()).unwrap_or(&draft.node);
-        return Err(refusal(schema.explain(shown)));
+        return Err(rules.refusal(schema.explain(shown), shown));
     }
-    refuse_any(misspellings)?;
+    rules.refuse_any(misspellings, &draft.node)?;
     if let Some(filled) = filled.filter(|_| filled_is_valid) {
         draft.replace(filled);
     }
     Ok(draft.finish())
 }
 
-fn refuse_any(findings: Findings) -> Result<()> {
-    if findings.is_empty() { Ok(()) } else { Err(refusal(findings)) }
+impl Rules<'_> {
+    fn refuse_any(&self, findings: Findings, decoded: &Node<'_>) -> Result<()> {
+        if findings.is_empty() { Ok(()) } else { Err(self.refusal(findings, decoded)) }
+    }
+
+    /// The message is in the model's terms, and the details in the tool's.
+    #[cold]
+    fn refusal(&self, findings: Findings, decoded: &Node<'_>) -> Error {
+        refusal(findings, |shown| self.decoder.iter().for_each(|decoder| decoder.retell(decoded, shown)))
+    }
 }
 
 #[cold]
-fn refusal(findings: Findings) -> Error {
+fn refusal(findings: Findings, retell: impl FnOnce(&mut [Issue])) -> Error {
     let total = findings.total();
     let issues = findings.to_issues();
+    let mut shown: Vec<Issue> = issues.iter().take(issue::MAX_LINES).cloned().collect();
+    retell(&mut shown);
     let separator = if total > 1 { "\n" } else { " " };
-    let message = format!("Invalid arguments:{separator}{}", issue::describe(&issues, total, ""));
+    let message = format!("Invalid arguments:{separator}{}", issue::describe(&shown, total, ""));
     Error::new(Code::InvalidInput, message).with_details(serde_json::json!({ "issues": issues }))
 }
 
 /// The refusal of arguments that have one issue.
 #[cold]
-fn refusal_of(issue: issue::Issue) -> Error {
-    refusal(issue.into())
+fn refusal_of(issue: Issue) -> Error {
+    refusal(issue.into(), |_| {})
 }
 
 #[cold]

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Decode, refuse_any, screen::rounded_numbers};
-use crate::{Result, json::Node};
+use super::{Decode, refusal, screen::rounded_numbers};
+use crate::{Result, json::Node, schema::Issue};
 
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 const MAX_SAFE_DIGITS: usize = 16;
@@ -23,8 +23,17 @@ impl Parsed {
 
 impl Decode for Parsed {
     fn decode(&self, arguments: &mut Node<'_>) -> Result<()> {
-        refuse_any(rounded_numbers(arguments, may_have_been_rounded))?;
+        let rounded = rounded_numbers(arguments, may_have_been_rounded);
+        if !rounded.is_empty() {
+            return Err(refusal(rounded, |_| {}));
+        }
         self.0.as_ref().map_or(Ok(()), |decoder| decoder.decode(arguments))
+    }
+
+    fn retell(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
+        if let Some(decoder) = &self.0 {
+            decoder.retell(decoded, issues);
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::json::Node;
 /// How many issues are kept for the app.
 pub(crate) const MAX_ISSUES: usize = 50;
 /// How many issues the model reads.
-const MAX_LINES: usize = 8;
+pub(crate) const MAX_LINES: usize = 8;
 /// How many characters of a key are shown in a path.
 const SHOWN_KEY: usize = 40;
 /// How many characters of a key are kept in an issue.

@@ -85,7 +85,7 @@ fn list(items: impl ExactSizeIterator<Item = String>, last_word: &str) -> String
     }
 }
 
-fn count(number: f64, noun: &str) -> String {
+pub(crate) fn count(number: f64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1.0 { "" } else { "s" })
 }
 

@@ -3,6 +3,7 @@
 //! It never judges. What is already in the tool's shape, and what fits neither, is left for the validator.
 
 mod branch;
+mod retell;
 
 use std::{borrow::Cow, collections::HashMap, mem};
 
@@ -10,7 +11,12 @@ use super::{
     clip,
     shape::{Array, Empty, Object, PAIR, Shape},
 };
-use crate::{Code, Error, Result, arguments::Decode, json::Node};
+use crate::{
+    Code, Error, Result,
+    arguments::Decode,
+    json::Node,
+    schema::{Issue, Segment},
+};
 
 /// How many shapes may be open at once: several for each level of the arguments.
 const MAX_STEPS: usize = 750;
@@ -34,7 +40,21 @@ impl Decode for Decoder {
         {
             *arguments = mem::replace(inner, Node::Null);
         }
-        Walk { definitions: &self.definitions, misfits: HashMap::new(), unions: 0 }.decode(&self.root, arguments, 0)
+        self.walk().decode(&self.root, arguments, 0)
+    }
+
+    fn retell(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
+        let mut walk = self.walk();
+        for issue in issues {
+            walk.retell(&self.root, decoded, issue);
+            issue.path.splice(..0, self.wrapper.clone().map(Segment::Key));
+        }
+    }
+}
+
+impl Decoder {
+    fn walk(&self) -> Walk<'_> {
+        Walk { definitions: &self.definitions, misfits: HashMap::new(), unions: 0 }
     }
 }
 
