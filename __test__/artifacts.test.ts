@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { createRuntime, defineTool } from "toolbay";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { warnings } from "./support/runtime.js";
 import { freePorts, missing, type S3Server, START_MS, startS3 } from "./support/servers.js";
 
 type Options = NonNullable<Parameters<typeof createRuntime>[0]>;
@@ -189,4 +190,20 @@ describe("S3 out of reach leaves the call ok", () => {
     await expectUnusable("s3://bucket?credentials=instance", /404/);
     expect(asked).toContain("/latest/api/token");
   });
+});
+
+test("a SQLite store keeps results in a folder beside it", async () => {
+  const store = join(scratch(), "agent.db");
+  const { id } = await open({ store }).call({ name: "give" }, owner);
+  expect(readdirSync(`${store}-artifacts`)).toEqual([`${id}.toolbay`]);
+  expect((await open({ store }).artifacts.read(id)).length).toBe(Buffer.byteLength(json));
+});
+
+test("a storage failure warns the app", async () => {
+  const warned = warnings();
+  const file = join(scratch(), "file");
+  writeFileSync(file, "");
+  const { id, status } = await open({ artifacts: join(file, "below") }).call({ name: "give" }, owner);
+  expect(status).toBe("ok");
+  expect(await warned("TOOLBAY_ARTIFACTS")).toEqual([expect.stringContaining(id)]);
 });

@@ -1,5 +1,5 @@
 import { createRuntime, defineTool, tool } from "toolbay";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 
 type Options = NonNullable<Parameters<typeof createRuntime>[0]>;
 type Runtime = ReturnType<typeof createRuntime>;
@@ -110,6 +110,24 @@ describe("tiers", () => {
     expect(results[0]?.content).toBe(JSON.stringify(rows(300)));
     const id = results[11]?.content.match(/tc_\w+/)?.[0] ?? "";
     expect(await rebuild(runtime, id)).toBe(JSON.stringify(rows(300)));
+  });
+
+  test.each([
+    ["trusted", 1000, 900],
+    ["untrusted", 1000, 900],
+    ["trusted", 1000, 5000],
+    ["untrusted", 1800, 5000],
+  ] as const)("turnBytes holds for %s results, %i of %i bytes", async (trust, length, bytes) => {
+    const text = "x".repeat(bytes);
+    const marked = trust === "untrusted" ? { resultTrust: trust } : {};
+    const tool = defineTool({ name: "give", description: "Gives.", execute: () => text, ...marked });
+    const runtime = createRuntime({ tools: [tool], results: { inlineBytes: 1024, spillBytes: 2048 } });
+    onTestFinished(() => runtime.close());
+    const content = Array.from({ length }, (_, n) => ({ type: "tool_use", id: `t${n}`, name: "give", input: {} }));
+    const { results } = await runtime.provider("anthropic").respond({ content });
+    expect(results.reduce((sum, result) => sum + size(result.content), 0)).toBeLessThanOrEqual(100 * 1024);
+    const stored = await runtime.artifacts.read(results.at(-1)?.content.match(/tc_\w+/)?.[0] ?? "");
+    expect(Buffer.from(stored).toString()).toBe(JSON.stringify(text));
   });
 });
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::{CallOptions, CallRequest, Engine};
-use crate::{CallResult, Id, Identity, Output, results::About};
+use crate::{
+    CallResult, Id, Identity, Output,
+    results::{About, LEAST_NOTICE_BYTES},
+};
 
 /// What a result shrinks to when its turn has no room for it, unless the turn has too many calls for even that.
 const NOTICE_BYTES: usize = 400;
-/// The shortest notice that still has an id.
-const LEAST_NOTICE_BYTES: usize = 160;
 
 impl Engine {
     /// Runs calls of one identity concurrently. They don't taint each other, and together they inline no more than

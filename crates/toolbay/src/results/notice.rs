@@ -11,6 +11,9 @@ pub const ONLY_MEDIA: &str = "The tool succeeded and returned only media.";
 /// A summary is there to help the model choose what to read, so it stays well under the usual cap.
 const LONGEST: usize = 4096;
 
+/// The room that the shortest notice of a stored result needs.
+pub const LEAST_NOTICE_BYTES: usize = 56;
+
 /// What became of the whole result.
 pub enum Fate {
     Stored(Id),
@@ -67,14 +70,21 @@ pub fn over_limit(limit: usize) -> String {
 /// The notice with no sample.
 pub fn shortest(bytes: usize, fate: &Fate, budget: usize) -> String {
     match fate {
-        Fate::Stored(id) => format!("Result of {bytes} bytes: call {READ_RESULT} with id \"{id}\"."),
+        Fate::Stored(id) => pointer(bytes, *id, budget),
         Fate::Spilled(id, urls) => {
             let text = format!("{bytes} bytes: call {READ_RESULT}.");
-            frame(&text, fate, budget).unwrap_or_else(|| reference(urls.last().map_or("", |url| url), &text, *id))
+            let mut references = urls.iter().map(|url| reference(url, &text, *id));
+            references.find(|notice| notice.len() <= budget).unwrap_or_else(|| pointer(bytes, *id, budget))
         }
         Fate::OverLimit(_) => format!("Succeeded. Result of {bytes} bytes not stored: over limits.resultBytes."),
         Fate::StorageFailed(_) => format!("Succeeded. Result of {bytes} bytes could not be stored."),
     }
+}
+
+/// Only where to read the result.
+fn pointer(bytes: usize, id: Id, budget: usize) -> String {
+    let sized = format!("Result of {bytes} bytes: call {READ_RESULT} with id \"{id}\".");
+    if sized.len() <= budget { sized } else { format!("Use {READ_RESULT} id \"{id}\"") }
 }
 
 /// The text in its tier's form, if that fits.

@@ -22,9 +22,6 @@ use crate::{
 
 const URL_PREFIX: &str = "toolbay://results/";
 
-/// Storing a text of this size would save nothing, as the notice is as long.
-const NOT_WORTH_STORING: usize = 96;
-
 /// The call that a result belongs to.
 pub struct About<'a> {
     pub id: Id,
@@ -86,7 +83,8 @@ impl Shelf {
     /// The content passes the budget only where the shortest notice does.
     pub async fn shrink(&self, output: &Output, about: &About<'_>, budget: usize) -> Presented {
         let budget = budget.min(about.policy.inline_bytes);
-        let fits = |content: &Text| content.len() <= budget.max(NOT_WORTH_STORING);
+        // Storing a text that is no longer than its notice would save nothing.
+        let fits = |content: &Text| content.len() <= budget.max(notice::LEAST_NOTICE_BYTES);
         let Some(own) = &output.content else {
             return match present_inline(output, about.trust, about.policy).filter(fits) {
                 Some(content) => content.into(),
