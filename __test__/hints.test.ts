@@ -12,7 +12,10 @@ import mysql from "mysql2/promise";
 import OpenAI from "openai";
 import pg from "pg";
 import { createRuntime, defineTool, ToolError } from "toolbay";
+import * as v from "valibot";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { z } from "zod";
+import { z as z3 } from "zod3";
 import { freePorts, missing, type Server, START_MS, startMysql, startPostgres } from "./support/servers.js";
 
 type Options = NonNullable<Parameters<typeof createRuntime>[0]>;
@@ -235,4 +238,30 @@ describe("an app's rules", () => {
   test("are checked when the runtime is created", () => {
     expect(() => createRuntime({ hints: [{ match: /(a)\1/, hint: "Twice." }] })).toThrow(/hints\[0\].*backreferences/);
   });
+});
+
+describe("a schema library's error, thrown by the tool", () => {
+  test.each([
+    ["Zod 4", () => z.object({ to: z.object({ city: z.string() }) }).parse({ to: {} })],
+    ["Zod 3", () => z3.object({ to: z3.object({ city: z3.string() }) }).parse({ to: {} })],
+    ["Valibot", () => v.parse(v.object({ city: v.string() }), {})],
+  ])("%s names the missing field", async (_, execute) => {
+    expect(await failure(execute)).toMatchObject({ category: "missing_field", key: "city", retryable: false });
+  });
+
+  test.each([
+    ["Zod 4", () => z.object({ qty: z.number().min(1, "too few") }).parse({ qty: 0 })],
+    ["Zod 3", () => z3.object({ qty: z3.number().min(1, "too few") }).parse({ qty: 0 })],
+  ])("%s names the bad field", async (_, execute) => {
+    expect(await failure(execute)).toMatchObject({ content: "qty is not valid: too few.", key: "qty" });
+  });
+});
+
+test.each([
+  ["Sent x-api-key: hunter2abc to it", "Sent x-api-key: *** to it"],
+  ['{"X-Amz-Security-Token":"hunter2abc"}', '{"X-Amz-Security-Token":"***"}'],
+  ["Sent Cookie: sid=hunter2; theme=dark to it", "Sent Cookie: *** to it"],
+  ["Bad cookie: it has expired", "Bad cookie: it has expired"],
+])("credentials in headers are masked: %s", async (message, content) => {
+  expect(await failure(() => Promise.reject(new Error(message)))).toMatchObject({ content });
 });

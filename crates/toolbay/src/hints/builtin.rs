@@ -15,6 +15,7 @@ struct Family {
 
 const TAKEN: &str = "A record with this $key already exists. Use another value, or update that record.";
 const REQUIRED: &str = "$key is required and can't be null. Give it a value.";
+const MISSING: &str = "The required field $key is missing. Give it a value.";
 const NO_PARENT: &str =
     "$key refers to a record that doesn't exist in $table. Use an existing one, or create it first.";
 const CHECK: &str = "A value breaks the check constraint $key. Change the value.";
@@ -89,10 +90,17 @@ const FAMILIES: &[Family] = &[
     Family { category: "missing_field", retryable: Some(false), wordings: &[
         (r#"^KeyError: ['"](?<key>.+)['"]"#, "$message. The key $key is missing."),
         (r"missing \d+ required (?:positional|keyword-only) arguments?: '(?<key>\w+)'", AS_IS),
-        (r"(?m)^(?<key>[\w.]+)\n +[Ff]ield required", "The required field $key is missing. Give it a value."),
+        (r"(?m)^(?<key>[\w.]+)\n +[Ff]ield required", MISSING),
+        (r#""(?<key>[^"]+)"\s*\],\s*"message": "(?:Required|Invalid input: expected \w+, received undefined)""#, MISSING),
+        (r#"^Invalid key: Expected "(?<key>[^"]+)" but received undefined"#, MISSING),
         (r#"(?i)(?:missing (?:an? |the )?(?:required )?|must have required )(?:field|param|parameter|property|argument|key|attribute)s?(?::\s*["'`]?|\s+["'`])(?<key>[\w.[\]-]*[\w\]])"#, "$message. Give $key a value."),
         (r"(?i)missing (?:required )?(?:field|param|parameter|property|argument) (?<key>[\w.]*\w)\.?$", "$message. Give $key a value."),
         (r#"(?i)(?:^|: |\b(?:field|parameter|property|argument) )["'`]?(?<key>[\w.[\]]+)["'`]? (?:field )?is (?:required|a required (?:field|property)|missing)(?:$|[.,;])"#, "$message. Give $key a value."),
+    ] },
+    // Zod's message is the JSON of its issues.
+    Family { category: "invalid_value", retryable: Some(false), wordings: &[
+        (r#"^\[\n[^]*?"path": \[[^\]]*"(?<key>[^"]+)"[\s\d,]*\],\s*"message": "(?<problem>.*)""#, "$key is not valid: $problem."),
+        (r#"^\[\n[^]*?"message": "(?<problem>.*)",\s*"path": \[[^\]]*"(?<key>[^"]+)"[\s\d,]*\]"#, "$key is not valid: $problem."),
     ] },
     Family { category: "unauthorized", retryable: Some(false), wordings: &[
         (r"^HTTP 401$", "$message. The service refused the tool's credentials (HTTP 401); other arguments won't help."),

@@ -40,7 +40,7 @@ const NOISE: [(&str, &str); 8] = [
 ];
 
 /// Patterns whose `secret` group is masked.
-const SECRETS: [&str; 8] = [
+const SECRETS: [&str; 10] = [
     // A URL's password, which may hold anything unescaped. Digits before a path are a port.
     r#":\\?/\\?/[^\s:/["]*:(?<secret>(?:\d+[^\d\s/?#"',;)]|[^\d\s])(?:[^\s"]*|\S*)|\d+)@"#,
     // A token in place of a URL's user.
@@ -50,6 +50,9 @@ const SECRETS: [&str; 8] = [
     r#"authorization["'\\]*\s*[:=]\s*["'\\]*(?:basic|token) +(?<secret>[\w.~+/=-]+)"#,
     r#"(?:password|passwd|\bpwd|secret|secret_?(?:access_?)?key|token|api[_-]?key|signature|[?&]sig|[?&]key)=(?<secret>'[^']*'|"[^"]*"|[^\s&;"']+)"#,
     r#"(?:password|secret|(?:access|refresh|auth)_?token|api[_-]?key)\\?["']?: ?\\?["'](?<secret>[^"'\n]+)"#,
+    // Headers that hold nothing but credentials.
+    r#"\b(?:x-(?:[a-z]+-)*(?:key|token|secret)|api-key|private-token)["'\\]*: *["'\\]*(?<secret>[\w.~+/=-]{8,})"#,
+    r#"\bcookie["'\\]*: *["'\\]*(?<secret>[\w.-]+=[^\s;"']*(?:; ?[\w.-]+=[^\s;"']*)*)"#,
     // A JSON Web Token, or a key with a well-known prefix.
     r"\b(?<secret>eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{16,})",
 ];
