@@ -15,6 +15,19 @@ function stringFor(kind: "date" | "bigint", side: Side): Json {
 
 const isRevived = (type: unknown): type is "date" | "bigint" => type === "date" || type === "bigint";
 
+/** A literal BigInt, or a choice of them. */
+function bigintChoices(values: unknown[] | undefined, side: Side): Json | undefined {
+  if (!values?.length || !values.every((value) => typeof value === "bigint")) return undefined;
+  return { ...stringFor("bigint", side), const: undefined, enum: values.map(String) };
+}
+
+/** A JSON Schema pattern has no flags. Sent without its own, it would keep a model from text that the tool takes. */
+function describeIfFlagged(json: Json, regex: unknown): void {
+  if (!(regex instanceof RegExp) || !/[ims]/.test(regex.flags) || json.pattern !== regex.source) return;
+  delete json.pattern;
+  json.description = [json.description, `Must match the regular expression ${regex}.`].filter(Boolean).join(" ");
+}
+
 function refuseIfNotJson(type: unknown, side: Side): void {
   if (side === "input" && ["map", "set", "symbol", "function", "promise", "file", "blob"].includes(type as string)) {
     throw new Error(`a model sends JSON, which has no ${type}. Take an array or an object, and transform it.`);
@@ -50,21 +63,34 @@ function peer<Module>(specifier: string, needer: string, install = specifier): M
   throw new Error(`${needer} needs ${install} to describe a schema to a model. Run: npm install ${install}`);
 }
 
+interface ZodPart {
+  _zod: { def: { type: string; values?: unknown[]; options?: ZodPart[]; checks?: ZodPart[]; pattern?: RegExp } };
+}
+
 function zodOptions(side: Side): Json {
   return {
     unrepresentable: "any",
-    override({ zodSchema, jsonSchema }: { zodSchema: { _zod: { def: { type: string } } }; jsonSchema: Json }): void {
-      const { type } = zodSchema._zod.def;
+    override({ zodSchema, jsonSchema }: { zodSchema: ZodPart; jsonSchema: Json }): void {
+      const { type, values, options, checks = [] } = zodSchema._zod.def;
       refuseIfNotJson(type, side);
       if (isRevived(type)) Object.assign(jsonSchema, stringFor(type, side));
+      if (type === "literal") Object.assign(jsonSchema, bigintChoices(values, side));
+      for (const check of checks) describeIfFlagged(jsonSchema, check._zod.def.pattern);
+      // Zod exports `undefined` as any value, which would open the whole union.
+      const { anyOf } = jsonSchema;
+      if (Array.isArray(anyOf) && anyOf.length > 1 && anyOf.length === options?.length) {
+        jsonSchema.anyOf = anyOf.filter((_, index) => options[index]?._zod.def.type !== "undefined");
+      }
     },
   };
 }
 
 function arkOptions(side: Side): Json {
-  const fallback = ({ code, domain, base }: { code: string; domain?: string; base: Json }): Json => {
-    const type = code === "domain" ? domain : code;
-    return isRevived(type) ? { ...base, ...stringFor(type, side) } : base;
+  type Gap = { code: string; domain?: string; proto?: { name: string }; unit?: unknown; base: Json };
+  const fallback = ({ code, domain, proto, unit, base }: Gap): Json => {
+    const type = code === "domain" ? domain : (proto?.name.toLowerCase() ?? code);
+    refuseIfNotJson(type, side);
+    return isRevived(type) ? { ...base, ...stringFor(type, side) } : { ...base, ...bigintChoices([unit], side) };
   };
   return { fallback: { default: fallback } };
 }
@@ -79,7 +105,14 @@ function fromZodCore(schema: StandardSchemaV1, side: Side): Json {
 }
 
 function fromZod3(schema: StandardSchemaV1, side: Side): Json {
-  type Def = { typeName: string; unknownKeys?: string; description?: string; catchall?: { _def: Def } };
+  type Def = {
+    typeName: string;
+    unknownKeys?: string;
+    description?: string;
+    catchall?: { _def: Def };
+    value?: unknown;
+    checks?: { regex?: RegExp }[];
+  };
   const { zodToJsonSchema } = peer<{ zodToJsonSchema(schema: unknown, options: Json): Json }>(
     "zod-to-json-schema",
     "Zod 3",
@@ -90,6 +123,9 @@ function fromZod3(schema: StandardSchemaV1, side: Side): Json {
     recursive ||= type === "lazy";
     refuseIfNotJson(type, side);
     if (isRevived(type)) return { ...stringFor(type, side), description: def.description };
+    const choices = type === "literal" && bigintChoices([def.value], side);
+    if (choices) return { ...choices, description: def.description };
+    for (const { regex } of def.checks ?? []) if (json) describeIfFlagged(json, regex);
     // An object that strips other keys neither refuses nor welcomes them.
     const strips = def.unknownKeys === "strip" && def.catchall?._def.typeName === "ZodNever";
     return json && strips && side === "input" ? { ...json, additionalProperties: undefined } : json;
@@ -100,21 +136,50 @@ function fromZod3(schema: StandardSchemaV1, side: Side): Json {
   return recursive ? referring : zodToJsonSchema(schema, { ...options, $refStrategy: "none" });
 }
 
+interface ValibotPart {
+  type: string;
+  literal?: unknown;
+  requirement?: unknown;
+  description?: string;
+  pipe?: ValibotPart[];
+  wrapped?: ValibotPart;
+  entries?: Record<string, ValibotPart>;
+}
+
+/** The exporter reads a pipe only up to its first transform, and a description usually comes last. */
+function describeEntries({ entries = {} }: ValibotPart, json: Json): void {
+  for (const [key, property] of Object.entries((json.properties ?? {}) as Record<string, Json>)) {
+    const pipe = [entries[key]?.wrapped, entries[key]].flatMap((part) => part?.pipe ?? []);
+    property.description ??= pipe.findLast((action) => action.type === "description")?.description;
+  }
+}
+
 function fromValibot(schema: StandardSchemaV1, side: Side): Json {
   const { toJsonSchema } = peer<{ toJsonSchema(schema: unknown, options: Json): Json }>(
     "@valibot/to-json-schema",
     "Valibot",
   );
   const overrideSchema = ({
-    valibotSchema: { type },
+    valibotSchema,
     jsonSchema,
   }: {
-    valibotSchema: { type: string };
+    valibotSchema: ValibotPart;
     jsonSchema: Json;
   }): Json | undefined => {
+    const { type, literal } = valibotSchema;
+    describeEntries(valibotSchema, jsonSchema);
+    if (typeof literal === "bigint") return { ...jsonSchema, ...bigintChoices([literal], side) };
     refuseIfNotJson(type, side);
     if (isRevived(type)) return { ...jsonSchema, ...stringFor(type, side) };
     return type === "loose_object" ? { ...jsonSchema, additionalProperties: true } : undefined;
   };
-  return toJsonSchema(schema, { target: "draft-2020-12", typeMode: side, errorMode: "ignore", overrideSchema });
+  const overrideAction = ({ valibotAction, jsonSchema }: { valibotAction: ValibotPart; jsonSchema: Json }): void =>
+    describeIfFlagged(jsonSchema, valibotAction.requirement);
+  return toJsonSchema(schema, {
+    target: "draft-2020-12",
+    typeMode: side,
+    errorMode: "ignore",
+    overrideSchema,
+    overrideAction,
+  });
 }
