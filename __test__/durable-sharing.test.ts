@@ -106,6 +106,7 @@ describe("what runs is what was shown", () => {
     const { office, one, other } = await twoDesks({}, { toolless: true });
     const { id } = await one.call(refund());
     await expect(other.approve(id, { input: '{"cents": 5' })).rejects.toMatchObject({ code: "invalid_input" });
+    await expect(other.approve(id, { input: "null" })).rejects.toMatchObject({ code: "invalid_input" });
     await other.approve(id, { input: { cents: 2_000_000 } });
     expect((await one.resume(id)).error?.code).toBe("invalid_input");
     expect(office.starts()).toEqual([]);
@@ -214,7 +215,7 @@ test('journal: "all" records ungated and refused calls too', async () => {
 test("old records and artifacts are pruned, but not open calls, unknown ones or trust", async () => {
   const { office, one, other } = await twoDesks(
     { results: { keepMs: 1 } },
-    { dieAt: "effect", limits: { leaseMs: 1 } },
+    { dieAt: "effect", limits: { leaseMs: 1500 } },
   );
   const done = (await one.resume(await approved(one))).id;
   const [pending, ready, lost] = [(await one.call(refund())).id, await approved(one), await approved(one)];
@@ -224,6 +225,7 @@ test("old records and artifacts are pruned, but not open calls, unknown ones or 
   await sleep(10);
 
   const later = await office.desk({ limits: { keepRecordsMs: 1 } });
+  await later.wait(lost);
   await later.ready();
   const codeOf = (id: string) => later.get(id).catch(({ code }) => code);
   await expect.poll(() => codeOf(done), { timeout: 30_000 }).toBe("not_found");

@@ -134,9 +134,10 @@ async fn leaves_other_files_untouched() {
 async fn refuses_a_newer_format_even_once_open() {
     let (folder, path) = scratch();
     let store = SqliteStore::at(&path).unwrap();
-    add(&store).await.unwrap();
+    store.get(add(&store).await.unwrap()).await.unwrap();
     Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
     assert_refused(&store, &path, "format 2").await;
+    assert!(store.list(Query::default()).await.unwrap_err().message.contains("format 2"));
     store.close().await;
 
     let before = files(&folder);
@@ -170,11 +171,13 @@ async fn recovers_when_its_folder_appears() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn does_not_write_to_a_file_that_is_gone() {
+async fn does_not_use_a_file_that_is_gone() {
     let (folder, path) = scratch();
     let store = SqliteStore::at(&path).unwrap();
-    add(&store).await.unwrap();
+    let id = add(&store).await.unwrap();
+    store.get(id).await.unwrap();
     fs::rename(&path, folder.path().join("away")).unwrap();
+    assert_eq!(store.get(id).await.unwrap_err().code, Code::StoreUnavailable);
     assert_refused(&store, &path, "deleted or replaced").await;
     fs::rename(folder.path().join("away"), &path).unwrap();
     add(&store).await.unwrap();

@@ -43,8 +43,9 @@ impl Database {
         }
         connection.busy_timeout(SQLITE_LOCK_WAIT)?;
         connection.set_prepared_statement_cache_capacity(32);
+        // Without `fullfsync`, macOS leaves a commit in the drive's cache, and a power cut could take a claim back.
         connection.execute_batch(
-            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
              PRAGMA journal_size_limit = 16777216",
         )?;
         if is_blank(&connection)? {
@@ -65,8 +66,8 @@ impl Database {
         if self.log.is_removed() { Err(Fault::LogRemoved) } else { Ok(()) }
     }
 
-    /// Whether a write would still be kept and understood: the file may have been deleted, or upgraded by a newer
-    /// release, since it was opened.
+    /// Whether this is still the store that others use: the file may have been deleted, or upgraded by a newer
+    /// release, since it was opened. A write would then be lost, and a read could miss a session's mark.
     pub fn check_unchanged(&self, path: &Path) -> Result<(), Fault> {
         match fs::metadata(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Err(Fault::Moved),

@@ -3,13 +3,14 @@
 CREATE TABLE calls (
   number    INTEGER PRIMARY KEY,  -- the order of arrival
   id        TEXT NOT NULL UNIQUE,
-  record    TEXT NOT NULL,        -- JSON, without what is in payloads
-  -- The rest repeats parts of the record, for the indexes.
+  -- The next five repeat parts of the record, for the indexes.
   tenant    TEXT NOT NULL,
   status    TEXT NOT NULL,
   undecided INTEGER NOT NULL,
   due_at    INTEGER,              -- when time alone will change it
-  ended_at  INTEGER               -- set once it may be pruned by age
+  ended_at  INTEGER,              -- set once it may be pruned by age
+  -- JSON, without what is in payloads. It is last, as SQLite would read through a large result to reach what follows.
+  record    TEXT NOT NULL
 ) STRICT;
 
 CREATE INDEX calls_by_tenant ON calls (tenant);

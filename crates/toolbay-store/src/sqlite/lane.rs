@@ -181,13 +181,8 @@ impl Worker {
         let connection = &database.connection;
         let execute = |sql| connection.prepare_cached(sql)?.execute([]);
         database.check_shared()?;
-        match self.mode {
-            Mode::Read => drop(execute("BEGIN")?),
-            Mode::Write => {
-                execute("BEGIN IMMEDIATE")?;
-                database.check_unchanged(&self.path)?;
-            }
-        }
+        execute(if self.mode == Mode::Write { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+        database.check_unchanged(&self.path)?;
         let began = Instant::now();
         batch.iter_mut().try_for_each(|job| job.run(connection))?;
         while may_grow

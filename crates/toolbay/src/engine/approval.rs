@@ -26,7 +26,7 @@ impl Engine {
     pub(super) async fn hold(&self, mut trip: Box<Trip>, gate: Gate, options: &CallOptions) -> Arc<CallResult> {
         let approver = self.0.hooks.on_approval.as_deref().filter(|_| matches!(gate, Gate::Ask));
         let call = trip.call.clone();
-        let asking = approver.and_then(|_| Asking::begin(self, call.id));
+        let asking = approver.and_then(|_| Reservation::begin(self, call.id));
         let admitted = match (trip.stopped(), trip.record(Stage::Pending)) {
             (None, Some(mut record)) => {
                 if approver.is_none() {
@@ -45,9 +45,13 @@ impl Engine {
         let _busy = Busy::new(self);
         let cancelled = trip.stopped().is_some() && !self.0.halted.is_cancelled();
         trip.leave();
+        let joined = record.id() != call.id;
+        let has_started = joined && !record.stage.is_waiting();
+        let as_found = has_started.then(|| self.result_of(&record));
         let standing = async {
-            let record = match approver {
-                _ if record.id() != call.id => self.join(record, approver, options).await?,
+            let mut record = match approver {
+                _ if joined && cancelled => return Ok(self.result_of(&record)),
+                _ if joined => self.join(record, approver, options).await?,
                 _ if cancelled => self.change(call.id, Change::Cancel).await?.record,
                 Some(approver) => self.ask(Some(approver), record, options).await?,
                 None => {
@@ -55,11 +59,17 @@ impl Engine {
                     record
                 }
             };
+            // A yes that was being written as the caller gave up must not be left for a repeat to spend.
+            if !joined && !record.parked && record.stage.is_waiting() && is_aborted(options) {
+                record = self.change(call.id, Change::Cancel).await?.record;
+            }
             drop(asking);
             self.advance(record, options).await
         };
+        // If the store fails now, the model must not be told that a call which has started was not run.
         let result = standing.await.unwrap_or_else(|error| {
-            Arc::new(self.failed(&Subject::of(self, &call, None, false, &options.locals), error.into()))
+            let not_run = || self.failed(&Subject::of(self, &call, None, false, &options.locals), error.into());
+            as_found.unwrap_or_else(|| Arc::new(not_run()))
         });
         if result.call_id == call.call_id {
             return result;
@@ -79,7 +89,7 @@ impl Engine {
             biased;
             () = aborted(options.signal.as_ref()) => None,
             () = self.0.halted.cancelled() => None,
-            asking = Asking::in_turn(self, id) => Some(asking),
+            asking = Reservation::in_turn(self, id) => Some(asking),
         };
         let record = self.stored(id).await?;
         if asking.is_some() && is_in_question(&record) { self.ask(approver, record, options).await } else { Ok(record) }
@@ -110,7 +120,13 @@ impl Engine {
                 }
             },
             () = self.0.halted.cancelled() => Change::Park,
-            decided = self.until_decided(record.clone(), patience) => return Ok(decided),
+            decided = self.until_decided(record.clone(), patience) => {
+                // Whoever decides a call announces its end, but nobody decides that it expires.
+                if matches!(decided.stage, Stage::Expired) {
+                    self.announce_result(&decided);
+                }
+                return Ok(decided);
+            }
         };
         let parking = matches!(change, Change::Park);
         let Updated { record, applied } = self.change(id, change).await?;
@@ -139,21 +155,26 @@ impl Engine {
     }
 }
 
+pub(super) fn is_aborted(options: &CallOptions) -> bool {
+    options.signal.as_ref().is_some_and(|signal| signal.is_cancelled())
+}
+
 /// Whether the call went to `onApproval`, which has not answered.
 fn is_in_question(record: &Record) -> bool {
     matches!(record.stage, Stage::Pending) && !record.parked
 }
 
-/// The right to put a call to this engine's `onApproval`, for as long as this is held.
-struct Asking<'a>(&'a Engine, Id);
+/// Keeps others in this engine waiting, for as long as it is held: on a call's id while `onApproval` is asked, and on
+/// a claim until its call is live.
+pub(super) struct Reservation<'a>(&'a Engine, Id);
 
-impl<'a> Asking<'a> {
-    fn begin(engine: &'a Engine, id: Id) -> Option<Self> {
+impl<'a> Reservation<'a> {
+    pub fn begin(engine: &'a Engine, id: Id) -> Option<Self> {
         let is_free = engine.0.registry.asking.lock().insert(id);
         is_free.then(|| Self(engine, id))
     }
 
-    async fn in_turn(engine: &'a Engine, id: Id) -> Self {
+    pub async fn in_turn(engine: &'a Engine, id: Id) -> Self {
         loop {
             let rung = engine.0.registry.bell(id).notified();
             match Self::begin(engine, id) {
@@ -164,7 +185,7 @@ impl<'a> Asking<'a> {
     }
 }
 
-impl Drop for Asking<'_> {
+impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         let registry = &self.0.0.registry;
         registry.asking.lock().remove(&self.1);

@@ -51,14 +51,14 @@ impl Engine {
         }
     }
 
-    /// A bad edit is refused before it is recorded, so that the approver can try again.
+    /// A bad edit is refused before it is recorded, so that the approver can try again. A good one is kept as written.
     async fn check_edit(&self, record: &Record, input: Text, locals: &Opaque) -> Result<Text> {
         if !matches!(record.stage, Stage::Pending) {
             return Err(already_decided(record));
         }
         let limits = &self.0.limits;
         match self.0.catalog.get(&record.call.name) {
-            Some(tool) => self.revalidate(&tool, &input, locals).await.map_err(|refusal| {
+            Some(tool) => self.revalidate(&tool, &input, locals).await.map(|_| input).map_err(|refusal| {
                 let result = self.failed(&Subject::of_record(self, record, locals), refusal);
                 result.error.unwrap_or_else(|| Error::new(Code::InvalidInput, "The edited input is not valid."))
             }),
@@ -69,6 +69,10 @@ impl Engine {
                 let message = format!("The edited input must be JSON that nests at most {} deep.", limits.depth);
                 Err(Error::new(Code::InvalidInput, message))
             }
+            None if input.trim() == "null" => Err(Error::new(
+                Code::InvalidInput,
+                "The edited input is null. Leave it out to approve the call as it is.",
+            )),
             None => Ok(input),
         }
     }
@@ -98,12 +102,19 @@ impl Engine {
         if before.status != Status::Unknown {
             return Err(not_unknown(before.status));
         }
-        let subject = match &found {
-            Found::Live(call) => Subject::of(self, call, None, true, locals),
-            Found::Stored(record) => Subject::of_record(self, record, locals),
+        let (subject, trust) = match &found {
+            Found::Live(call) => (Subject::of(self, call, None, true, locals), before.trust),
+            Found::Stored(record) => {
+                (Subject::of_record(self, record, locals), before.trust.max(self.recorded_trust(record)))
+            }
         };
+        let tool = self.0.catalog.get(subject.name);
+        let policy = tool.as_ref().map_or(subject.policy, |tool| &tool.policy);
+        // It stands in for what the tool gave, so it is trusted no further. A large value is stored under an id of
+        // its own, as a late outcome or another operator may be storing one too.
+        let subject = Subject { id: Id::random(), trust, policy, ..subject };
         let (repairs, decision) = (before.repairs.clone(), before.decision.clone());
-        let result = Arc::new(CallResult { repairs, decision, ..self.settle(&subject, outcome).await });
+        let result = Arc::new(CallResult { id, repairs, decision, ..self.settle(&subject, outcome).await });
         match found {
             Found::Live(call) => drop(call.conclude(Fate::Done(result.clone()))),
             Found::Stored(_) => {

@@ -25,11 +25,14 @@ impl Engine {
         let updated = self.update(id, change, Vec::new()).await?;
         let record = &updated.record;
         if updated.applied && record.stage.status().is_final() {
-            self.0
-                .audience
-                .tell(EventType::ToolResult, || Event::Result { seq: record.next_seq, result: self.result_of(record) });
+            self.announce_result(record);
         }
         Ok(updated)
+    }
+
+    pub(super) fn announce_result(&self, record: &Record) {
+        let event = || Event::Result { seq: record.next_seq, result: self.result_of(record) };
+        self.0.audience.tell(EventType::ToolResult, event);
     }
 
     pub(super) async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Updated> {
@@ -40,7 +43,8 @@ impl Engine {
         Ok(updated)
     }
 
-    pub(super) async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record> {
+    pub(super) async fn admit(&self, mut record: Record, keys: JoinKeys) -> Result<Record> {
+        record.result_trust = self.tool_trust(&record.call.name);
         let admitted = self.0.store.admit(record, keys).await?;
         self.prune_now_and_then();
         Ok(admitted)

@@ -10,6 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{Engine, live::LiveCall, trip::Trip};
 use crate::{
     CallResult, Code, Emission, Error, Id, Outcome, Result,
+    clock::now_ms,
     store::{Change, JoinKeys, Record, Renewal, Stage, Tenure, Updated},
 };
 
@@ -35,9 +36,9 @@ pub(super) struct Writer {
 
 impl Lease {
     /// Tries to claim an approved call. Only the winner gets a lease; all get the record.
-    pub async fn claim(engine: &Engine, call: &Arc<LiveCall>) -> Result<(Record, Option<Self>)> {
-        let writer = Writer { engine: engine.clone(), call: call.clone(), claim: Id::random() };
-        let change = Change::Claim { claim: writer.claim, lease_ms: engine.0.limits.lease_ms };
+    pub async fn claim(engine: &Engine, call: &Arc<LiveCall>, claim: Id) -> Result<(Record, Option<Self>)> {
+        let writer = Writer { engine: engine.clone(), call: call.clone(), claim };
+        let change = Change::Claim { claim, lease_ms: engine.0.limits.lease_ms };
         let (engine, id) = (engine.clone(), call.id);
         Self::take(writer, async move { engine.update(id, change, Vec::new()).await }).await
     }
@@ -105,6 +106,22 @@ impl Lease {
 }
 
 impl Writer {
+    /// Checks, just before the tool starts, a claim that was to last until `due_at`. A process may have been frozen
+    /// for so long that an operator has taken the call for lost, and made up for it.
+    pub async fn confirm(&self, due_at: Option<u64>) -> Result<(), Outcome> {
+        if due_at.is_some_and(|due_at| now_ms() < due_at) {
+            return Ok(());
+        }
+        match self.renew().await? {
+            Tenure::Held => Ok(()),
+            Tenure::CancelRequested => Err(Outcome::Cancelled),
+            Tenure::Ended => {
+                let message = "The call was not run, because its claim ran out before it could start (limits.leaseMs).";
+                Err(Error::new(Code::Conflict, message).into())
+            }
+        }
+    }
+
     /// Lets other resumers see the result that the caller of a background tool got.
     pub async fn publish(&self, interim: Arc<CallResult>) {
         let (renewal, unsaved) = self.progress();

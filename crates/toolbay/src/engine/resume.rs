@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use super::{
     CallOptions, Engine,
+    approval::{Reservation, is_aborted},
+    catalog::Tool,
     lease::Lease,
-    live::Arrival,
+    live::{Arrival, Fate},
     registry::Busy,
     trip::{Trip, aborted},
     watch::{Found, Patience},
 };
 use crate::{
-    Access, CallResult, Code, Error, Id, Outcome, Result,
+    Access, CallResult, Code, Error, Id, Opaque, Outcome, Result, Text,
     policy::Proposal,
+    schema::describe_issues,
     store::{Record, Stage},
 };
 
@@ -29,12 +32,20 @@ impl Engine {
     pub async fn resume(&self, id: Id, access: &Access, options: CallOptions) -> Result<Arc<CallResult>> {
         let _busy = Busy::new(self);
         self.0.registry.check_open()?;
-        match self.find(id, access).await? {
-            Found::Stored(record) => self.advance(*record, &options).await,
-            Found::Live(call) => {
-                call.until(|state| (state.fate.is_some() || state.in_background).then_some(())).await;
-                self.get(id, access).await
+        let mut found = self.find(id, access).await?;
+        if let Found::Live(call) = &found {
+            tokio::select! {
+                () = call.until(|state| (state.fate.is_some() || state.in_background).then_some(())) => {}
+                () = aborted(options.signal.as_ref()) => {}
             }
+            // It may have been on its way to the store.
+            if call.state().fate.as_ref().is_some_and(|fate| matches!(fate, Fate::Stored)) {
+                found = self.find(id, access).await?;
+            }
+        }
+        match found {
+            Found::Stored(record) => self.advance(*record, &options).await,
+            Found::Live(call) => Ok(self.interim(&call).await),
         }
     }
 
@@ -77,7 +88,7 @@ impl Engine {
     }
 
     fn has_given_up(&self, options: &CallOptions) -> bool {
-        self.0.halted.is_cancelled() || options.signal.as_ref().is_some_and(|signal| signal.is_cancelled())
+        self.0.halted.is_cancelled() || is_aborted(options)
     }
 
     async fn claim_and_run(&self, record: &Record, options: &CallOptions) -> Result<Race> {
@@ -90,23 +101,45 @@ impl Engine {
         })?;
         let trust = record.call.trust.max(self.stored_trust(&identity).await?);
         let call = self.live_call(id, record.call_id.clone(), name, identity);
-        let (record, lease) = Lease::claim(self, &call).await?;
-        if lease.is_none() {
-            return Ok(Race::Lost(Box::new(record)));
-        }
+        let claim = Id::random();
+        let claiming = Reservation::begin(self, claim);
+        let (record, lease) = Lease::claim(self, &call, claim).await?;
+        let Some(lease) = lease else { return Ok(Race::Lost(Box::new(record))) };
+        let writer = lease.writer();
 
         call.state().arrival = Some(Arrival { input, annotations, trust: record.call.trust });
         let mut trip = Trip::new(self, call, Some(tool.clone()), options);
+        drop(claiming);
         self.0.registry.bell(id).notify_waiters();
         if self.0.halted.is_cancelled() {
             trip.call.interrupt(Outcome::Cancelled);
         }
-        (trip.lease, trip.trust, trip.repairs) = (lease, trust, record.repairs.clone());
+        (trip.lease, trip.trust, trip.repairs) = (Some(lease), trust, record.repairs.clone());
         trip.decision = record.decision.clone().map(Box::new);
         trip.restart_clock(tool.timeout);
-        Ok(Race::Won(match trip.step(self.revalidate(&tool, record.input(), &options.locals)).await {
+        let last_checks = async {
+            let input = self.approved_input(&tool, &record, &options.locals).await?;
+            writer.confirm(record.due_at()).await?;
+            Ok(input)
+        };
+        Ok(Race::Won(match trip.step(last_checks).await {
             Ok(input) => self.execute(trip, tool, input).await,
             Err(refusal) => trip.end(refusal).await,
         }))
+    }
+
+    /// The arguments that run. Those that were shown had their defaults then, and gain none that a schema has since.
+    async fn approved_input(&self, tool: &Tool, record: &Record, locals: &Opaque) -> Result<Text, Outcome> {
+        let shown = record.input();
+        let filled = self.revalidate(tool, shown, locals).await?;
+        if record.edit.is_some() || *filled == **shown {
+            return Ok(filled);
+        }
+        let issues = tool.input.schema.check(shown);
+        if issues.is_empty() {
+            return Ok(shown.clone());
+        }
+        let message = format!("The approved arguments no longer fit the tool's schema:\n{}", describe_issues(&issues));
+        Err(Error::new(Code::InvalidInput, message).into())
     }
 }

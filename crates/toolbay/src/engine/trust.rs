@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use parking_lot::RwLock;
 
 use super::Engine;
-use crate::{Identity, Result, Trust, store::TrustKey};
+use crate::{
+    Identity, Result, Trust,
+    store::{Record, TrustKey},
+};
 
 /// The sessions that this engine knows the store to have marked. A mark is never taken back, so this can't go stale.
 #[derive(Default)]
@@ -29,6 +32,16 @@ impl Engine {
             }
             _ => Ok(known),
         }
+    }
+
+    /// The trust of what a tool gives, as far as this engine knows the tool.
+    pub(super) fn tool_trust(&self, name: &str) -> Trust {
+        self.0.catalog.get(name).map_or(Trust::Trusted, |tool| tool.result_trust)
+    }
+
+    /// The trust of what a stored call gives. The tool may be absent here, or have changed since.
+    pub(super) fn recorded_trust(&self, record: &Record) -> Trust {
+        record.result_trust.max(self.tool_trust(&record.call.name))
     }
 
     /// Must succeed before content of this trust is handed to the session.

@@ -6,6 +6,7 @@ use tokio::sync::{Notify, futures::Notified};
 
 use super::{
     Engine,
+    approval::Reservation,
     catalog::duration,
     live::{Fate, LiveCall, State},
     registry::closed,
@@ -13,7 +14,7 @@ use super::{
 use crate::{
     Access, CallResult, Code, Error, Event, Id, Outcome, Result, Status,
     clock::now_ms,
-    store::{Change, Record},
+    store::{Change, Record, Stage},
 };
 
 pub(super) enum Found {
@@ -99,19 +100,34 @@ impl Engine {
 
     /// Calls a call off, and says how it stands. One that another process runs stays `running` until that one hears.
     pub async fn cancel(&self, id: Id, access: &Access) -> Result<Arc<CallResult>> {
-        if let Found::Live(call) = self.find(id, access).await? {
-            call.interrupt(Outcome::Cancelled);
-            if let Fate::Done(result) = call.until(|state| state.fate.clone()).await {
+        if let Found::Live(call) = self.find(id, access).await?
+            && let Some(result) = stop(&call).await
+        {
+            return Ok(result);
+        }
+        let record = self.change(id, Change::Cancel).await?.record;
+        // This engine may have claimed it meanwhile, and then needn't wait for a renewal to hear.
+        if let Stage::Running { claim, .. } = record.stage {
+            drop(Reservation::in_turn(self, claim).await);
+            if let Some(call) = self.0.registry.get(id)
+                && let Some(result) = stop(&call).await
+            {
                 return Ok(result);
             }
         }
-        Ok(self.result_of(&self.change(id, Change::Cancel).await?.record))
+        Ok(self.result_of(&record))
     }
 
     /// A call's events, from the first.
     pub fn events(&self, id: Id, access: Access) -> Events {
         Events { engine: self.clone(), id, access, held: None, next_seq: 0, ended: false }
     }
+}
+
+/// Cancels a call that this engine has. `None` if it went to the store instead.
+async fn stop(call: &LiveCall) -> Option<Arc<CallResult>> {
+    call.interrupt(Outcome::Cancelled);
+    call.until(|state| state.fate.clone()).await.result()
 }
 
 /// A place in a call's events.
@@ -135,16 +151,22 @@ impl Events {
                 Some(call) => Found::Live(call),
                 None => engine.find(self.id, &self.access).await?,
             };
-            let batch = match found {
-                Found::Live(call) => self.read_live(call).await,
+            let (batch, trust, identity) = match &found {
+                Found::Live(call) => {
+                    (self.read_live(call.clone()).await, engine.tool_trust(&call.name), &call.identity)
+                }
                 Found::Stored(record) => {
-                    let batch = self.read_stored(&record).await?;
+                    let batch = self.read_stored(record).await?;
                     if batch.is_empty() && !record.stage.status().is_final() {
-                        self.ended = engine.0.halted.run_until_cancelled(patience.pause(&record)).await.is_none();
+                        self.ended = engine.0.halted.run_until_cancelled(patience.pause(record)).await.is_none();
                     }
-                    batch
+                    (batch, engine.recorded_trust(record), &record.call.identity)
                 }
             };
+            // What a tool emits may be passed on to the model long before the call ends, if it ever does.
+            if batch.iter().any(|event| matches!(event, Event::Emitted { .. })) {
+                engine.taint_if_untrusted(trust, identity).await?;
+            }
             if let Some(last) = batch.last() {
                 self.next_seq = last.seq() + 1;
                 self.ended = matches!(last, Event::Result { .. });

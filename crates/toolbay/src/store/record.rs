@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallResult, Decision, Id, Repair, Status, Text, policy::Proposal};
+use crate::{CallResult, Decision, Id, Repair, Status, Text, Trust, policy::Proposal};
 
 /// How far a recorded call has come.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -148,6 +148,8 @@ pub struct Record {
     pub call_id: Option<String>,
     /// What was changed in the model's arguments.
     pub repairs: Vec<Repair>,
+    /// The trust of what the tool gives, for processes that don't have the tool.
+    pub result_trust: Trust,
     /// When it was recorded, in Unix milliseconds on the store's clock, as are all of its times.
     pub created_at: u64,
     /// When its stage last changed.
@@ -175,6 +177,7 @@ impl Record {
             call,
             call_id,
             repairs,
+            result_trust: Trust::Trusted,
             created_at: 0,
             updated_at: 0,
             expires_at: approval_ms,
