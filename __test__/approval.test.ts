@@ -237,6 +237,7 @@ describe("a parked call", () => {
     await expect(runtime.approvals.approve(id, { input: { cents: 1.5 } })).rejects.toMatchObject({
       code: "invalid_input",
     });
+    await expect(runtime.approvals.approve(id, { edit: { cents: 7 } })).rejects.toThrow(/no option edit.*input/);
     expect((await runtime.approvals.approve(id, { input: { cents: 7 }, resume: true })).decision).toMatchObject({
       edited: true,
     });

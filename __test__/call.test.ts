@@ -94,7 +94,9 @@ describe("the context", () => {
     const strict = executing((_, ctx) => ctx.tenantId, {}, { requireTenant: true });
     expect((await strict.call(t)).error?.code).toBe("tenant_required");
     expect((await strict.call(t, { tenantId: "acme" })).value).toBe("acme");
-    await expect(strict.call(t, { tenantId: 7 })).rejects.toMatchObject({ code: "invalid_argument" });
+    for (const slip of [{ tenantId: 7 }, { tenantID: "acme" }]) {
+      await expect(strict.call(t, slip)).rejects.toMatchObject({ code: "invalid_argument" });
+    }
   });
 
   test("keeps the caller's AsyncLocalStorage, past hooks, approval and other calls", async () => {
@@ -139,6 +141,26 @@ describe("finishing", () => {
       }).call(t);
     expect(await emitThen()).toMatchObject({ status: "ok", value: new Date(0), content: "the epoch" });
     expect(await emitThen(undefined, { content: "then" })).toMatchObject({ value: new Date(0), content: "then" });
+  });
+
+  test("finish() keeps an emitted error an error, and an emitted value as it was", async () => {
+    const failed = running((_, ctx) =>
+      ctx.emitResult({ status: "error", error: "bad" }).then(() => ctx.finish(undefined, { content: "c" })),
+    );
+    expect(await failed.call(t)).toMatchObject({ status: "error", content: "c" });
+    const changed = running(async (_, ctx) => {
+      const progress = { n: 1 };
+      await ctx.emitResult(progress);
+      progress.n = 2;
+      await ctx.finish();
+    });
+    expect(await changed.call(t)).toMatchObject({ value: { n: 1 }, content: '{"n":1}' });
+  });
+
+  test("a running call still lists its repairs", async () => {
+    const runtime = running(() => {});
+    const { id } = await runtime.call({ name: "t", arguments: "" });
+    expect((await runtime.get(id)).repairs).toHaveLength(1);
   });
 
   test("a run that returns goes on in the background", async () => {
@@ -301,6 +323,24 @@ describe("deadlines and cancellation", () => {
     expect([result.status, starts]).toEqual(["cancelled", 0]);
   });
 
+  test("so does one that fires on the way", async () => {
+    let starts = 0;
+    const [early, late] = [new AbortController(), new AbortController()];
+    const watched = executing(() => starts++);
+    watched.on("tool_call", () => early.abort());
+    const calls = [
+      watched.call(t, { signal: early.signal }),
+      executing(() => starts++, { resultTrust: "untrusted" }).call(t, { signal: late.signal }),
+    ];
+    late.abort();
+    expect([(await Promise.all(calls)).map(({ status }) => status), starts]).toEqual([["cancelled", "cancelled"], 0]);
+  });
+
+  test("a results.url that hangs costs only the link", async () => {
+    const runtime = executing(() => "x".repeat(200_000), { timeoutMs: 200 }, { results: { url: never } });
+    expect((await runtime.call(t)).artifact?.url).toMatch(/^toolbay:/);
+  });
+
   test("cancel stops a background call, and leaves a finished one as it is", async () => {
     let context: Context;
     const runtime = running((_, ctx) => {
@@ -359,6 +399,15 @@ describe("events", () => {
       { type: "tool_call", input: null },
       { type: "tool_result", status: "error" },
     ]);
+  });
+
+  test("can be left while the next one is awaited", async () => {
+    const runtime = running(() => {});
+    const events = runtime.events((await runtime.call(t)).id);
+    await events.next();
+    const waiting = events.next();
+    await events.return?.();
+    expect((await waiting).done).toBe(true);
   });
 
   test("a listener that throws changes nothing", async () => {
@@ -425,11 +474,16 @@ describe("limits", () => {
     expect(found.map(({ status }) => status === "fulfilled")).toEqual([true, false, false, true, true, true]);
   });
 
-  test("finished calls are kept within 64 MiB", async () => {
-    const runtime = executing(() => "x".repeat(24 * 2 ** 20));
+  const size = 24 * 2 ** 20;
+  test.each([
+    ["text", () => "x".repeat(size)],
+    ["bytes", () => ({ data: Buffer.alloc(size) })],
+    ["an error's bytes", () => Promise.reject(new Error("bad", { cause: Buffer.alloc(size) }))],
+  ])("finished calls are kept within 64 MiB of %s", async (_, execute) => {
+    const runtime = executing(execute);
     const [first, second, third] = [await runtime.call(t), await runtime.call(t), await runtime.call(t)];
     await expect(runtime.get(first.id)).rejects.toMatchObject({ code: "not_found" });
-    for (const { id } of [second, third]) expect((await runtime.get(id)).status).toBe("ok");
+    for (const { id } of [second, third]) expect((await runtime.get(id)).id).toBe(id);
   });
 });
 

@@ -59,6 +59,16 @@ describe("list", () => {
   });
 });
 
+test("a factory that needs options is skipped, with a note", async () => {
+  const source = `import { tool } from "toolbay";
+    export const a = tool({ name: "a", options: { required: ["region"] }, run() {} }), b = tool({ name: "b", run() {} });`;
+  expect(await toolbay(["list", appFile("a.mjs", source)])).toEqual({
+    code: 0,
+    stdout: "b()\n",
+    stderr: expect.stringMatching(/skipped.*"a".*region/),
+  });
+});
+
 describe("call", () => {
   test("prints what the model gets, or the result as JSON", async () => {
     const args = ["call", DESK, "redact", '{"text":"a@example.com"}'];
@@ -108,6 +118,7 @@ describe("call", () => {
 
 test.each([
   [[], 2, "Give a command"],
+  [["--tenant", "acme", "call"], 2, "after its name"],
   [["lst"], 2, "no command"],
   [["list"], 2, "MODULE is missing"],
   [["list", DESK, "--jsno"], 2, "--jsno"],

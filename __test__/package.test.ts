@@ -115,6 +115,17 @@ describe("the tarball", () => {
     ]);
   });
 
+  test("lets a library emit declarations for its tools and its runtime", async () => {
+    const source = `import { createRuntime } from "toolbay"; import { defineTool, tool } from "toolbay/define";
+      export const a = tool({ name: "a", execute: () => 1 });
+      export const b = defineTool({ name: "b", input: { type: "object", properties: { n: { type: "number" } } }, execute: (input) => input });
+      export const runtime = createRuntime({ tools: [a, b] });
+      export const { approvals, resume, tools, on, call } = runtime, events = runtime.events(""), openai = runtime.provider("openai-chat");`;
+    writeFileSync(join(app, "library.mts"), source);
+    const flags = ["--strict", "--declaration", "--emitDeclarationOnly", "--module", "nodenext", "--target", "es2022"];
+    await succeed(join(root, "node_modules/.bin/tsc"), [...flags, "library.mts"], { cwd: app });
+  });
+
   test("has no `any` in its types", () => {
     const dist = join(app, "node_modules/toolbay/dist");
     const declarations = readdirSync(dist, { recursive: true, encoding: "utf8" }).filter((file) =>

@@ -1,6 +1,7 @@
 import { type } from "arktype";
 import {
   type CallResult,
+  type Context,
   component,
   createRuntime,
   defineTool,
@@ -131,6 +132,25 @@ test("options are inferred, and required where the schema requires them", () => 
   createRuntime({ tools: [search] });
   // @ts-expect-error the tool has no options
   tool({ name: "t", run: () => {} })({ region: "eu" });
+});
+
+test("a returned literal fits an output schema's enum or tuple", () => {
+  const output = z.object({ state: z.enum(["open", "shut"]), pair: z.tuple([z.number(), z.string()]), at: z.date() });
+  const at = new Date();
+  defineTool({ name: "t", output, execute: () => ({ state: "open", pair: [1, "a"], at }) });
+  tool({ name: "t", output, execute: async (_input, _ctx) => ({ state: "open", pair: [1, "a"], at }) });
+  defineTool({
+    name: "t",
+    output: { properties: { way: { enum: ["up", "down"] } } },
+    execute: async () => ({ way: "up" }),
+  });
+  // @ts-expect-error not in the enum
+  defineTool({ name: "t", output, execute: async () => ({ state: "ajar", pair: [1, "a"], at }) });
+});
+
+test("a typed context fits a helper that takes any, and takes whatever was caught", () => {
+  const helper = (ctx: Context, error: unknown) => ctx.finish({ status: "error", error });
+  tool({ name: "t", output: z.number(), options: z.object({ a: z.string() }), run: (_, ctx) => helper(ctx, 1) });
 });
 
 test("values are checked against the output schema, and reach the result", async () => {

@@ -23,6 +23,7 @@ function checkName(field: string, value: unknown): string | undefined {
 export function checkCallOptions(options: CallOptions | undefined): CallOptions {
   if (options === undefined) return NO_OPTIONS;
   if (!isObject(options as unknown)) throw misuse("A call's options must be an object, as in { tenantId }.");
+  if (options.tenantId === undefined) refuseMisspeltTenant(options);
   const { signal, locals, onToolCall } = options;
   if (signal !== undefined && typeof signal?.addEventListener !== "function")
     throw misuse("signal must be an AbortSignal.");
@@ -47,12 +48,25 @@ export function identityJson(options: CallOptions): string {
 export function tenantOf(options: Access | undefined): string | undefined {
   if (options === undefined) return undefined;
   if (!isObject(options as unknown)) throw misuse("Options must be an object, as in { tenantId }.");
-  const misspelt = Object.keys(options).find((key) => key !== "tenantId" && /^tenant_?(id)?$/i.test(key));
-  if (misspelt) throw misuse(`There is no option ${misspelt}. Use tenantId.`);
+  refuseMisspeltTenant(options);
   if ("tenantId" in options && options.tenantId === undefined) {
     throw misuse("tenantId is undefined. Pass the tenant, or leave the key out for operator access.");
   }
   return checkName("tenantId", options.tenantId);
+}
+
+function refuseMisspeltTenant(options: object): void {
+  for (const key in options) {
+    if (key !== "tenantId" && /^tenant_?(id)?$/i.test(key)) throw misuse(`There is no option ${key}. Use tenantId.`);
+  }
+}
+
+/** A decision can't be taken back, so an option that would be ignored, such as `edit` for `input`, is refused. */
+export function refuseUnknown(method: string, options: object | undefined, ...known: string[]): void {
+  const identity = ["tenantId", "userId", "sessionId", "runId"];
+  const unknown =
+    isObject(options) && Object.keys(options).find((key) => !known.includes(key) && !identity.includes(key));
+  if (unknown) throw misuse(`${method} has no option ${unknown}. It takes ${["tenantId", ...known].join(", ")}.`);
 }
 
 /** Splits a runtime's options into what the core reads and what stays here. */

@@ -113,7 +113,8 @@ export interface Verdict {
 /** What `onApproval` says. Anything else, such as nothing, parks the call. */
 export type ApprovalAnswer = boolean | { readonly edit: unknown };
 
-interface EventFields {
+/** What each type of event carries. */
+export interface EventFields {
   tool_call: ToolCall;
   tool_awaiting_approval: ToolCall;
   tool_event: { readonly id: string; readonly name: string; readonly kind: string; readonly data: unknown };
@@ -203,7 +204,8 @@ export interface Access {
   readonly tenantId?: string;
 }
 
-interface ResumeOptions extends Access {
+/** What a resumed call needs that is never stored. */
+export interface ResumeOptions extends Access {
   readonly locals?: CallLocals | undefined;
   readonly signal?: AbortSignal | undefined;
 }

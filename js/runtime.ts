@@ -2,12 +2,13 @@
 
 import { Bridge } from "./bridge/bridge.js";
 import { call } from "./bridge/call.js";
+import { events } from "./bridge/events.js";
 import { attempt, type Report } from "./bridge/native.js";
-import { beginOperation, events } from "./bridge/operation.js";
+import { beginOperation } from "./bridge/operation.js";
 import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { held, RUNTIME } from "./define/brand.js";
 import { ToolbayError } from "./define/errors.js";
-import { readRuntimeOptions } from "./options.js";
+import { readRuntimeOptions, refuseUnknown } from "./options.js";
 import { createProvider } from "./provider.js";
 import { register } from "./register.js";
 import type { Access, CallResult, Placed, Runtime, RuntimeOptions, ToolEntry } from "./runtime-types.js";
@@ -68,11 +69,15 @@ export function createRuntime<const Tools extends readonly ToolEntry[] = readonl
     approvals: {
       list: (access) => operate("approvals", "", access),
       async approve(id, options) {
+        refuseUnknown("approve", options, "by", "input", "resume", "locals", "signal");
         const input = options?.input === undefined ? undefined : argumentText(options.input);
         const decided = await operate<CallResult>("approve", id, options, { by: options?.by, input });
         return options?.resume ? runtime.resume(id, options) : decided;
       },
-      deny: (id, options) => operate("deny", id, options, { by: options?.by, reason: options?.reason }),
+      async deny(id, options) {
+        refuseUnknown("deny", options, "by", "reason");
+        return operate("deny", id, options, { by: options?.by, reason: options?.reason });
+      },
     },
 
     tools: {

@@ -117,7 +117,7 @@ export class Bridge {
     return this.#lastOriginal;
   }
 
-  /** The value that a message refers to. `heldValue` is the last one that the task reported. */
+  /** The value that a message refers to. `heldValue` is the one that the task's handler finished with. */
   original({ kept, held, value, media = [] }: ValueRef, heldValue?: unknown): Original {
     const original = kept === undefined ? undefined : this.#originals.get(kept);
     const parts = media.map(({ type, bytes }) => ({ type, bytes: Buffer.from(bytes, "base64") }));

@@ -8,7 +8,7 @@ import { serialize } from "../values/serialize.js";
 import type { Registered } from "./bridge.js";
 import type { Caller } from "./messages.js";
 import { How, type Report } from "./native.js";
-import { NOTHING, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
+import { reportNothing, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
 import type { PlainCall } from "./short-cut.js";
 import type { Task } from "./task.js";
 import { warn } from "./warn.js";
@@ -50,7 +50,11 @@ export class Execution {
 
   #run(input: unknown): void {
     const { work } = this.#tool;
-    if (work.kind === "component") return;
+    // The call may have ended on the way here. If its signal has fired, the core is about to end it.
+    if (work.kind === "component" || !this.#isOpen || this.owner.options.signal?.aborted) {
+      this.#task();
+      return;
+    }
     const { handler, kind } = work;
     const { bridge } = this.owner;
     whenSettled(
@@ -77,27 +81,21 @@ export class Execution {
 
   #returned(value: unknown): void {
     const { name, work } = this.#tool;
-    if (this.reportOutcome(How.Returned, value) === null || value === undefined || warnedOfReturn.has(work)) return;
+    if (this.give(How.Returned, value) === null || value === undefined || warnedOfReturn.has(work)) return;
     warnedOfReturn.add(work);
     const message = `Tool "${name}" returned a value from run without calling ctx.finish, so it is still running.`;
     warn("TOOLBAY_RUN_RETURNED", `${message} Call ctx.finish(value), or define it with execute.`);
   }
 
-  reportOutcome(how: number, given: unknown, wording?: Wording): number | null {
+  /** Reports what the handler gave to `finish` or `emitResult`, or returned from `run`. */
+  give(how: number, given: unknown, wording?: Wording): number | null {
     const { content } = wording ?? {};
     if (content !== undefined && typeof content !== "string") {
       throw new ToolbayError("invalid_argument", "content must be a string: it is the text that the model gets.");
     }
     if (!this.#isOpen) return null;
-    if (given === undefined && content === undefined && how !== How.Partial) {
-      return this.#report(how, undefined, NOTHING);
-    }
-    const stands = given === undefined && how === How.Finish;
-    const { value, report } = reportOutcome(
-      this.owner.bridge,
-      stands ? { status: "ok", value: this.#task().heldValue } : given,
-      content,
-    );
+    if (given === undefined && how !== How.Partial) return this.#report(how, undefined, reportNothing(content));
+    const { value, report } = reportOutcome(this.owner.bridge, given, content);
     return this.#report(how, value, report);
   }
 
@@ -110,8 +108,10 @@ export class Execution {
     const task = this.#task();
     const { bridge } = task;
     const seq = bridge.native.report(bridge.host, task.token, how, report[0], report[1], report[2]);
-    if (seq !== null && report !== NOTHING) task.heldValue = value;
-    if (how === How.Finish) this.#finished = true;
+    if (how === How.Finish) {
+      this.#finished = true;
+      task.heldValue = value;
+    }
     bridge.takeMessages();
     return seq;
   }
@@ -189,10 +189,10 @@ class HandlerContext implements Context {
   }
 
   get emitResult(): Context["emitResult"] {
-    return (value, wording) => Promise.resolve(this.#execution.reportOutcome(How.Partial, value, wording));
+    return (value, wording) => Promise.resolve(this.#execution.give(How.Partial, value, wording));
   }
 
   get finish(): Context["finish"] {
-    return (value, wording) => Promise.resolve(this.#execution.reportOutcome(How.Finish, value, wording));
+    return (value, wording) => Promise.resolve(this.#execution.give(How.Finish, value, wording));
   }
 }

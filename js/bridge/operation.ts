@@ -2,7 +2,7 @@
 
 import { ToolbayError } from "../define/errors.js";
 import { checkCallOptions, tenantOf } from "../options.js";
-import type { Access, CallEvent, CallOptions } from "../runtime-types.js";
+import type { Access, CallOptions } from "../runtime-types.js";
 import type { Bridge } from "./bridge.js";
 import { type Report, wire } from "./native.js";
 import { ACCEPTED } from "./report.js";
@@ -21,40 +21,4 @@ export function beginOperation<Answer>(
   const task = new Task<Answer>(bridge, checkCallOptions({ signal: access?.signal, locals: access?.locals }));
   bridge.native.beginOperation(bridge.host, task.token, text, task.extras, ...outcome);
   return task;
-}
-
-export async function* events(
-  bridge: Bridge,
-  id: string,
-  access: Access | undefined,
-): AsyncIterableIterator<CallEvent> {
-  const task = beginOperation(bridge, { method: "events", id }, access);
-  let arrived: CallEvent[] = [];
-  let wake = (): void => {};
-  task.onEvents = (batch) => {
-    for (const event of batch) arrived.push(bridge.event(event));
-    wake();
-  };
-  const ended = task.go();
-  const wakeUp = (): void => wake();
-  ended.then(wakeUp, wakeUp);
-  try {
-    while (arrived.length > 0 || !task.ended) {
-      if (arrived.length === 0) {
-        await new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-      }
-      const batch = arrived;
-      arrived = [];
-      yield* batch;
-    }
-    await ended;
-  } finally {
-    if (!task.ended) {
-      task.end();
-      bridge.native.abandon(bridge.host, task.token);
-      bridge.takeMessages();
-    }
-  }
 }

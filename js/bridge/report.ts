@@ -4,12 +4,16 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { pathOf } from "../define/placement.js";
 import { jsonOf } from "../values/arguments.js";
 import { serialize } from "../values/serialize.js";
-import { describeThrown, isInternal } from "../values/thrown.js";
+import { describeThrown, isInternal, weighThrown } from "../values/thrown.js";
 import type { Bridge } from "./bridge.js";
 import { type Report, wire } from "./native.js";
 
 export const ACCEPTED: Report = [undefined];
-export const NOTHING: Report = [undefined, wire({ is: "nothing" })];
+
+/** No outcome: the last partial result stands, perhaps under other words. */
+export function reportNothing(content: string | undefined): Report {
+  return [undefined, wire({ is: "nothing", content })];
+}
 
 /** Runs the app's code and calls one of the two back, at once if the code was synchronous. */
 export function whenSettled<T>(
@@ -20,27 +24,20 @@ export function whenSettled<T>(
   try {
     const given = work();
     if (typeof (given as Partial<PromiseLike<T>> | null | undefined)?.then !== "function") onValue(given as T);
-    else Promise.resolve(given).then((value) => whenReady(value, onValue, onThrown), onThrown);
-  } catch (thrown) {
-    onThrown(thrown);
-  }
-}
-
-function whenReady<T>(value: T, onValue: (value: T) => void, onThrown: (thrown: unknown) => void): void {
-  try {
-    onValue(value);
+    else Promise.resolve(given).then((value) => whenSettled(() => value, onValue, onThrown), onThrown);
   } catch (thrown) {
     onThrown(thrown);
   }
 }
 
 export function reportValue(bridge: Bridge, value: unknown, content?: string): Report {
-  const { json, exact, media, oversized } = serialize(value);
+  const { json, exact, media, oversized, omittedBytes } = serialize(value);
   if (exact && content === undefined) return [json];
   const notes = {
     is: oversized ? "oversized" : "value",
     content,
     kept: exact ? undefined : bridge.keep({ value, media }),
+    keptBytes: omittedBytes,
     mediaTypes: media.map((part) => part.type),
   };
   return [json, wire(notes), media.map((part) => part.bytes)];
@@ -53,7 +50,16 @@ export function reportAnswer(answer: unknown): Report {
 
 export function reportThrown(bridge: Bridge, thrown: unknown, is = "threw", content?: string): Report {
   const kept = bridge.keep({ value: thrown, media: [] });
-  return [undefined, wire({ is: isInternal(thrown) ? "internal" : is, thrown: describeThrown(thrown), content, kept })];
+  return [
+    undefined,
+    wire({
+      is: isInternal(thrown) ? "internal" : is,
+      thrown: describeThrown(thrown),
+      content,
+      kept,
+      keptBytes: weighThrown(thrown),
+    }),
+  ];
 }
 
 export function reportIssues(issues: readonly StandardSchemaV1.Issue[]): Report {

@@ -17,7 +17,7 @@ export class Task<Answer = unknown> {
   readonly options: CallOptions;
   readonly answer: Promise<Answer>;
   onEvents: ((events: WireEvent[]) => void) | undefined;
-  /** The last value that the core took from this task. */
+  /** The value that the handler finished with, which needn't come back as JSON. */
   heldValue: unknown;
   earlyVerdict: EarlyVerdict | undefined;
   ended = false;

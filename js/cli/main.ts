@@ -75,7 +75,8 @@ async function run(args: string[], name: string | undefined): Promise<Output> {
   try {
     parsed = parseArgs({ args, allowPositionals: true, options: { ...FLAGS, ...command?.flags } });
   } catch (error) {
-    throw new UsageError(messageOf(error).replace(/\. To specify.*/s, "."));
+    const advice = command ? "" : " A command's flags go after its name.";
+    throw new UsageError(`${messageOf(error).replace(/\. To specify.*/s, "")}.${advice}`);
   }
   if (parsed.values.help) return help(name);
   if (parsed.values.version) return version();
@@ -85,7 +86,9 @@ async function run(args: string[], name: string | undefined): Promise<Output> {
 
 /** Runs the CLI, and resolves to its exit code once its output is written. */
 export async function main(args: string[]): Promise<number> {
-  const name = args.find((arg) => !arg.startsWith("-"));
+  // A command's own flags may take values, so only the shared ones can come before it.
+  const first = args.find((arg) => !/^(--(json|help|version)|-[hv])$/.test(arg));
+  const name = first?.startsWith("-") ? undefined : first;
   const asJson = args.includes("--json");
   // Whatever the user's module prints goes to stderr, so that stdout holds only the answer.
   const write = process.stdout.write.bind(process.stdout);

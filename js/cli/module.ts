@@ -11,6 +11,7 @@ import { isToolEntry } from "../register.js";
 import { createRuntime, internalsOf } from "../runtime.js";
 import type { Runtime, ToolEntry } from "../runtime-types.js";
 import { UsageError } from "./command.js";
+import { printable } from "./terminal.js";
 
 /** Works with the module's runtime, or with one made of its tools, and closes it afterwards. */
 export async function withRuntime<T>(module: string, work: (runtime: Runtime) => T | Promise<T>): Promise<T> {
@@ -56,5 +57,15 @@ function runtimeOf(module: string, exports: Record<string, unknown>): Runtime {
   // A factory that is exported beside a tool made from it is there for other modules to place.
   const placed = new Set<unknown>([...tools].map((tool) => held<ToolSpec>(tool, TOOL)?.name));
   const wanted = [...tools].filter((tool) => !placed.has(held<FactorySpec>(tool, FACTORY)?.name ?? null));
-  return createRuntime({ tools: wanted as ToolEntry[] });
+  const made = createRuntime();
+  for (const tool of wanted) {
+    try {
+      made.tools.register(tool as ToolEntry);
+    } catch (error) {
+      const needsOptions = held(tool, FACTORY) && /^Tool "[^"]*": options: /.test(messageOf(error));
+      if (!needsOptions) throw error;
+      process.stderr.write(`toolbay: skipped a factory that needs options. ${printable(messageOf(error))}\n`);
+    }
+  }
+  return made;
 }

@@ -18,17 +18,7 @@ export type CallLocals = keyof Locals extends never ? Readonly<Record<string, un
 /** How a tool's work ended. Only exactly these shapes count; any other object is data. */
 export type Outcome<Value = unknown> =
   | { readonly status: "ok"; readonly value: Value }
-  | {
-      readonly status: "error";
-      readonly error:
-        | string
-        | {
-            readonly message: string;
-            readonly code?: string;
-            readonly retryable?: boolean;
-            readonly details?: unknown;
-          };
-    }
+  | { readonly status: "error"; readonly error: unknown }
   | { readonly status: "timeout" }
   | { readonly status: "cancelled" }
   | { readonly status: "unknown"; readonly message: string };
@@ -58,11 +48,11 @@ export interface Context<Value = unknown, Options = Readonly<Record<never, never
   /** The same on every attempt to run this call: hand it to an API that can refuse a repeat. */
   readonly idempotencyKey: string;
   /** Reports progress. Resolves to the event's sequence number, or to `null` once the call is over. */
-  readonly emit: (kind: string, data?: unknown) => Promise<number | null>;
+  emit(kind: string, data?: unknown): Promise<number | null>;
   /** Reports a partial result. */
-  readonly emitResult: (value: Value | Outcome<Value>, options?: Wording) => Promise<number | null>;
+  emitResult(value: Value | Outcome<Value>, options?: Wording): Promise<number | null>;
   /** Ends the call. With no value, the last emitted one stands. */
-  readonly finish: (value?: Value | Outcome<Value>, options?: Wording) => Promise<number | null>;
+  finish(value?: Value | Outcome<Value>, options?: Wording): Promise<number | null>;
 }
 
 export interface Wording {

@@ -111,7 +111,7 @@ export function checkDefinition(definer: keyof typeof RULES, definition: unknown
     options: checked.options,
     work:
       kind === "run" || kind === "execute"
-        ? { kind, handler: definition[kind] as Handler }
+        ? { kind, handler: (definition[kind] as Handler).bind(definition) }
         : { kind: "component", component: held(definition.implementation, COMPONENT) as ComponentSpec },
   };
 }

@@ -2,7 +2,7 @@
 
 export type { ToolBuilder } from "./builder.js";
 export { type ComponentImplementation, type ComponentSource, component } from "./component.js";
-export type { Context, Locals, Outcome, Trust } from "./context.js";
+export type { CallerContext, Context, Locals, Outcome, Trust, Wording } from "./context.js";
 export { ToolError, type ToolErrorOptions } from "./errors.js";
 export type { JsonSchema, Schema } from "./infer.js";
 export { type Media, media } from "./media.js";

@@ -35,9 +35,9 @@ export interface Tool<Name extends string = string, Value = unknown> {
 }
 
 /** Makes a tool, given its options and where it runs. A list of tools also takes it uncalled. */
-export interface ToolFactory<Name extends string = string, Value = unknown, Options = NoFields> {
+export interface ToolFactory<Name extends string = string, Value = unknown, Options = Record<never, never>> {
   (
-    ...placement: NoFields extends Options ? [options?: Placement<Options>] : [options: Placement<Options>]
+    ...placement: Record<never, never> extends Options ? [options?: Placement<Options>] : [options: Placement<Options>]
   ): Tool<Name, Value>;
   readonly [FACTORY]: FactorySpec;
 }
@@ -48,11 +48,9 @@ export interface FactorySpec {
 
 type Placement<Options> = Options & { readonly env?: Environment | undefined };
 
-export type NoFields = Record<never, never>;
-
 type Awaitable<T> = T | PromiseLike<T>;
-export type InputOf<Input> = Parsed<Input, NoFields>;
-type OptionsOf<Options> = Readonly<Parsed<Options, NoFields>>;
+export type InputOf<Input> = Parsed<Input, Record<never, never>>;
+type OptionsOf<Options> = Readonly<Parsed<Options, Record<never, never>>>;
 export type HandlerContext<Output, Options> = Context<Unparsed<Output>, OptionsOf<Options>>;
 
 type Approval<Input, Options> =
@@ -83,13 +81,22 @@ export interface Fields<Name, Input, Output, Options> {
   readonly results?: ResultPolicy | undefined;
 }
 
-export type Execute<Input, Output, Options, Returned> = (
+export type Execute<Input, Output, Options, Returned, Checked> = (
   input: InputOf<Input>,
   context: HandlerContext<Output, Options>,
-) => [Output] extends [undefined] ? Returned : Awaitable<Unparsed<Output>>;
+) => [Output] extends [undefined] ? Returned : Awaitable<Checked>;
+
+/** What an `output` schema takes, as a `const` type parameter reads it. Only so does a returned "open" stay a literal. */
+export type Fitting<Output> = DeepReadonly<Unparsed<Output>>;
+
+type DeepReadonly<T> = T extends Date | Uint8Array | ReadonlyMap<unknown, unknown> | ReadonlySet<unknown>
+  ? T
+  : T extends object
+    ? { readonly [Key in keyof T]: DeepReadonly<T[Key]> }
+    : T;
 
 /** Exactly one way to do the work. */
-export type Work<Input, Output, Options, Returned> =
+export type Work<Input, Output, Options, Returned, Checked> =
   | {
       /** Finishes only through `context.finish`, or by throwing. Otherwise it goes on in the background. */
       readonly run: (input: InputOf<Input>, context: HandlerContext<Output, Options>) => unknown;
@@ -98,7 +105,7 @@ export type Work<Input, Output, Options, Returned> =
     }
   | {
       /** Finishes when it returns. */
-      readonly execute: Execute<Input, Output, Options, Returned>;
+      readonly execute: Execute<Input, Output, Options, Returned, Checked>;
       readonly run?: never;
       readonly implementation?: never;
     }

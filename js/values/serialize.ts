@@ -14,6 +14,8 @@ export interface Serialized {
   /** Whether it is too large for one string. */
   readonly oversized: boolean;
   readonly media: readonly Media[];
+  /** The size of the buffers that the JSON only mentions. */
+  readonly omittedBytes: number;
 }
 
 const NO_MEDIA: readonly Media[] = [];
@@ -26,7 +28,8 @@ export function serialize(value: unknown): Serialized {
     if (value === undefined || isPlain(value)) {
       const json = JSON.stringify(value);
       // Only half of a surrogate pair is written this way.
-      if (json === undefined || !json.includes("\\ud")) return { json, exact: true, oversized: false, media: NO_MEDIA };
+      if (json === undefined || !json.includes("\\ud"))
+        return { json, exact: true, oversized: false, media: NO_MEDIA, omittedBytes: 0 };
     }
   } catch {
     // A getter threw, or the text is too long. The careful way deals with both.
@@ -34,9 +37,15 @@ export function serialize(value: unknown): Serialized {
   const copier = new Copier();
   try {
     const copy = copier.copy(value, 0) ?? (value === null ? null : `[${typeof value}]`);
-    return { json: JSON.stringify(copy), exact: false, oversized: false, media: copier.media };
+    return {
+      json: JSON.stringify(copy),
+      exact: false,
+      oversized: false,
+      media: copier.media,
+      omittedBytes: copier.omittedBytes,
+    };
   } catch {
-    return { json: undefined, exact: false, oversized: true, media: copier.media };
+    return { json: undefined, exact: false, oversized: true, media: copier.media, omittedBytes: MAX_CHARS };
   }
 }
 
@@ -45,6 +54,7 @@ const OVERSIZED = new RangeError("The value is too large to write.");
 /** Makes plain data that says what a value held. */
 class Copier {
   readonly media: Media[] = [];
+  omittedBytes = 0;
   readonly #ancestors = new Set<object>();
   /** An object that is met twice is copied once, and its size counted twice. */
   readonly #copied = new Map<object, { readonly copy: unknown; readonly chars: number }>();
@@ -93,6 +103,7 @@ class Copier {
   #copyObject(value: object, depth: number): unknown {
     if (held(value, MEDIA)) return this.#attach(value as Media);
     if (types.isAnyArrayBuffer(value) || types.isUint8Array(value) || types.isDataView(value)) {
+      this.omittedBytes += value.byteLength;
       return `[${value.byteLength} bytes]`;
     }
     if (types.isDate(value)) return Number.isNaN(value.getTime()) ? "Invalid Date" : value.toISOString();

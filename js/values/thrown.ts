@@ -16,6 +16,8 @@ const MAX_PROPERTIES = 40;
 const KNOWN_PROPERTIES = ["code", "errno", "status", "statusCode", "detail", "retryable"];
 /** Where HTTP clients keep the status. */
 const HOLDERS = ["response", "$metadata"];
+/** Where errors keep what may be large. */
+const PAYLOADS = ["cause", "response", "data", "body", "stdout", "stderr"];
 /** Keeps `details` within what the core reads, which is also less than would overflow its stack. */
 const MAX_DETAILS_DEPTH = 100;
 
@@ -46,6 +48,14 @@ export function describeThrown(thrown: unknown, causes = 0): Thrown {
   return described;
 }
 
+/** About how much memory a thrown value holds in buffers and text, such as the body of a response. */
+export function weighThrown(thrown: unknown, depth = 0): number {
+  if (typeof thrown === "string") return thrown.length;
+  if (ArrayBuffer.isView(thrown)) return thrown.byteLength;
+  if (typeof thrown !== "object" || thrown === null || depth > 3) return 0;
+  return PAYLOADS.reduce((sum, key) => sum + weighThrown(read(thrown, key), depth + 1), 0);
+}
+
 function read(from: unknown, key: string | symbol): unknown {
   try {
     return held(from, key as symbol);
@@ -57,7 +67,9 @@ function read(from: unknown, key: string | symbol): unknown {
 function scalars(from: object): Record<string, unknown> {
   let own: string[] = [];
   try {
-    own = Object.keys(from).slice(0, MAX_PROPERTIES);
+    // Listing a buffer's keys would make a string for each of its bytes.
+    const isIndexed = Array.isArray(from) || ArrayBuffer.isView(from) || from instanceof String;
+    if (!isIndexed) own = Object.keys(from).slice(0, MAX_PROPERTIES);
   } catch {
     // A proxy that won't list its keys has only the known ones.
   }

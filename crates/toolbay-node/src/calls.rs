@@ -10,7 +10,7 @@ use crate::{
     host::HostRef,
     incoming::{self, MediaBytes},
     message::Message,
-    port::{Extras, Port},
+    port::{Answer, Extras, Port},
     thrown,
 };
 
@@ -74,22 +74,23 @@ pub fn report(
     media: MediaBytes<'_>,
 ) -> Option<f64> {
     let reported = |port: &Port| {
-        let outcome = incoming::outcome(&port.channel, json, notes, media);
-        let value = outcome.as_ref().map(|outcome| match outcome {
-            Outcome::Ok(output) => output.body.json().cloned(),
-            _ => None,
-        });
-        let mut state = port.state();
+        let answer = incoming::read(&port.channel, json, notes, media);
+        let state = &mut *port.state();
         let run = state.run.as_ref()?;
-        let seq = match how {
-            FINISH => run.finish(outcome),
-            RETURNED => run.returned(outcome),
-            _ => run.emit_result(outcome?),
-        }?;
-        if let Some(value) = value {
-            state.last_value = value;
-        }
-        Some(seq as f64)
+        let seq = match (how, answer) {
+            (FINISH, Answer::Outcome(outcome)) => {
+                if let Outcome::Ok(output) = &outcome {
+                    state.final_value = output.body.json().cloned();
+                }
+                run.finish(Some(outcome))
+            }
+            (FINISH, Answer::Nothing { content }) => run.finish_with_latest(content),
+            (RETURNED, Answer::Outcome(outcome)) => run.returned(Some(outcome)),
+            (RETURNED, Answer::Nothing { .. }) => run.returned(None),
+            (_, Answer::Outcome(outcome)) => run.emit_result(outcome),
+            _ => None,
+        };
+        seq.map(|seq| seq as f64)
     };
     host.with_port(token, reported)?
 }
@@ -105,9 +106,8 @@ pub fn answer(
     media: MediaBytes<'_>,
 ) {
     host.channel.attend();
-    if let Some(answer) = incoming::read(&host.channel, json, notes, media) {
-        host.with_port(token, |port| port.answer(number, answer));
-    }
+    let answer = incoming::read(&host.channel, json, notes, media);
+    host.with_port(token, |port| port.answer(number, answer));
 }
 
 /// The caller's signal has fired.

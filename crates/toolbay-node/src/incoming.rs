@@ -30,6 +30,7 @@ struct Notes {
     is: Kind,
     content: Option<String>,
     kept: Option<u32>,
+    kept_bytes: usize,
     media_types: Vec<String>,
     thrown: Thrown,
     issues: Vec<Issue>,
@@ -53,27 +54,21 @@ enum Kind {
 
 pub type MediaBytes<'a> = Option<Vec<Uint8ArraySlice<'a>>>;
 
-/// `None` is a `finish()` with no value.
-pub fn read(
-    channel: &Arc<Channel>,
-    json: Option<String>,
-    notes: Option<String>,
-    media: MediaBytes<'_>,
-) -> Option<Answer> {
+pub fn read(channel: &Arc<Channel>, json: Option<String>, notes: Option<String>, media: MediaBytes<'_>) -> Answer {
     let body = json.map_or(Body::Absent, |json| Body::Json(json.into()));
-    let Some(notes) = notes else { return Some(Answer::Outcome(Outcome::Ok(Output { body, ..Output::default() }))) };
-    let Notes { is, content, kept, media_types, thrown, issues } = match from_json(&notes, Code::Internal) {
+    let Some(notes) = notes else { return Answer::Outcome(Outcome::Ok(Output { body, ..Output::default() })) };
+    let Notes { is, content, kept, kept_bytes, media_types, thrown, issues } = match from_json(&notes, Code::Internal) {
         Ok(notes) => notes,
-        Err(error) => return Some(Answer::Outcome(Error::into(error))),
+        Err(error) => return Answer::Outcome(Error::into(error)),
     };
-    let original =
-        kept.map(|number| Opaque::new(Arc::new(Kept { number, channel: Arc::downgrade(channel) }))).unwrap_or_default();
+    let kept = kept.map(|number| Arc::new(Kept { number, channel: Arc::downgrade(channel) }));
+    let original = kept.map(|kept| Opaque::new(kept).weighing(kept_bytes)).unwrap_or_default();
     let failure = match is {
-        Kind::Nothing => return None,
-        Kind::Issues => return Some(Answer::Issues(issues)),
-        Kind::Timeout => return Some(Answer::Outcome(Outcome::Timeout)),
-        Kind::Cancelled => return Some(Answer::Outcome(Outcome::Cancelled)),
-        Kind::Unknown => return Some(Answer::Outcome(Outcome::Unknown(thrown.message))),
+        Kind::Nothing => return Answer::Nothing { content },
+        Kind::Issues => return Answer::Issues(issues),
+        Kind::Timeout => return Answer::Outcome(Outcome::Timeout),
+        Kind::Cancelled => return Answer::Outcome(Outcome::Cancelled),
+        Kind::Unknown => return Answer::Outcome(Outcome::Unknown(thrown.message)),
         Kind::Value | Kind::Oversized => {
             let part = |(media_type, bytes): (_, &Uint8ArraySlice<'_>)| Media {
                 media_type,
@@ -81,13 +76,13 @@ pub fn read(
             };
             let media = media_types.into_iter().zip(media.iter().flatten()).map(part).collect();
             let body = if matches!(is, Kind::Oversized) { Body::Oversized } else { body };
-            return Some(Answer::Outcome(Outcome::Ok(Output { body, content, media, original })));
+            return Answer::Outcome(Outcome::Ok(Output { body, content, media, original }));
         }
         Kind::Threw => Failure::new(Code::ToolError, thrown),
         Kind::Internal => Failure::new(Code::Internal, thrown),
         Kind::Reported => Failure::reported(thrown),
     };
-    Some(Answer::Outcome(Outcome::Error(Failure { content, original, ..failure })))
+    Answer::Outcome(Outcome::Error(Failure { content, original, ..failure }))
 }
 
 /// As [`read`], where only an outcome makes sense.
@@ -97,8 +92,8 @@ pub fn outcome(
     notes: Option<String>,
     media: MediaBytes<'_>,
 ) -> Option<Outcome> {
-    match read(channel, json, notes, media)? {
+    match read(channel, json, notes, media) {
         Answer::Outcome(outcome) => Some(outcome),
-        Answer::Issues(_) => None,
+        Answer::Issues(_) | Answer::Nothing { .. } => None,
     }
 }

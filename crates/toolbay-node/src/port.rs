@@ -34,13 +34,17 @@ pub struct State {
     open_questions: Vec<(u32, oneshot::Sender<Answer>)>,
     /// Present once a JavaScript handler has been started.
     pub run: Option<Run>,
-    /// The JSON of the value that JavaScript reported last and still holds.
-    pub last_value: Option<Text>,
+    /// The JSON of the value that the handler finished with, which JavaScript still holds.
+    pub final_value: Option<Text>,
 }
 
 pub enum Answer {
     Outcome(Outcome),
     Issues(Vec<Issue>),
+    /// A `finish()` or a return with no value.
+    Nothing {
+        content: Option<String>,
+    },
 }
 
 /// What a caller's options hold besides identity.
@@ -82,7 +86,7 @@ impl Port {
 
     /// Whether JavaScript still holds the value that this JSON was written from.
     pub fn holds(&self, json: &Text) -> bool {
-        self.state().last_value.as_ref().is_some_and(|held| held.is(json))
+        self.state().final_value.as_ref().is_some_and(|held| held.is(json))
     }
 
     pub fn answer(&self, number: u32, answer: Answer) {
@@ -185,7 +189,8 @@ impl InputJudge for Js<ToolName> {
         let (json, revivals) = (candidate.json().clone(), candidate.revivals().to_vec());
         match ask(locals, Question::Input { tool: self.0.0.clone(), json, revivals }).await? {
             Answer::Issues(issues) => Ok(issues),
-            Answer::Outcome(_) => Ok(Vec::new()),
+            Answer::Outcome(Outcome::Ok(_)) => Ok(Vec::new()),
+            _ => Err(gone()),
         }
     }
 }
@@ -197,7 +202,7 @@ impl OutputJudge for Js<ToolName> {
         match ask(locals, Question::Output { tool: self.0.0.clone(), output: Box::new(output) }).await? {
             Answer::Issues(issues) => Ok(Err(issues)),
             Answer::Outcome(Outcome::Ok(parsed)) => Ok(Ok(Output { content, ..parsed })),
-            Answer::Outcome(_) => Err(gone()),
+            _ => Err(gone()),
         }
     }
 }

@@ -144,12 +144,7 @@ impl CallResult {
         let error = self.error.as_ref().map_or(0, |error| error.message.len());
         let media: usize = self.media.iter().map(|part| part.bytes.len()).sum();
         let repairs: usize = self.repairs.iter().map(|repair| size_of::<Repair>() + repair.path.len()).sum();
-        self.name.len()
-            + self.content.len()
-            + self.call_id.as_ref().map_or(0, String::len)
-            + value
-            + error
-            + media
-            + repairs
+        let texts = self.name.len() + self.content.len() + self.call_id.as_ref().map_or(0, String::len);
+        (texts + value + error + media + repairs).saturating_add(self.original.bytes)
     }
 }

@@ -100,7 +100,15 @@ impl Run {
 
     /// Ends the call. With no outcome, the last emitted one stands.
     pub fn finish(&self, outcome: Option<Outcome>) -> Option<u64> {
-        self.0.call.finish(outcome)
+        match outcome {
+            Some(outcome) => self.0.call.finish(outcome),
+            None => self.finish_with_latest(None),
+        }
+    }
+
+    /// Ends the call with the last emitted outcome. `content` replaces what the model would get of it.
+    pub fn finish_with_latest(&self, content: Option<String>) -> Option<u64> {
+        self.0.call.finish_with_latest(content)
     }
 
     /// Whether the call has finished, timed out or been cancelled.
@@ -117,7 +125,7 @@ impl Run {
 impl Drop for Started {
     fn drop(&mut self) {
         if !self.call.is_over() {
-            self.call.finish(Some(Outcome::Unknown("The tool stopped without reporting an outcome.".to_owned())));
+            self.call.finish(Outcome::Unknown("The tool stopped without reporting an outcome.".to_owned()));
         }
     }
 }

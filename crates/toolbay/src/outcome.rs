@@ -11,28 +11,37 @@ use crate::{Code, Error, Result, Text};
 
 /// An object of the host's own that rides along with a call. The core never reads or stores it.
 #[derive(Clone, Default)]
-pub struct Opaque(Option<Arc<dyn Any + Send + Sync>>);
+pub struct Opaque {
+    object: Option<Arc<dyn Any + Send + Sync>>,
+    pub(crate) bytes: usize,
+}
 
 impl Opaque {
     /// Wraps an object.
     pub fn new<T: Any + Send + Sync>(object: Arc<T>) -> Self {
-        Self(Some(object))
+        Self { object: Some(object), bytes: 0 }
+    }
+
+    /// Says how much memory the object keeps in use, which counts against what is kept of finished calls.
+    #[must_use]
+    pub fn weighing(self, bytes: usize) -> Self {
+        Self { bytes, ..self }
     }
 
     /// The object, if there is one of this type.
     pub fn get<T: Any>(&self) -> Option<&T> {
-        self.0.as_deref()?.downcast_ref()
+        self.object.as_deref()?.downcast_ref()
     }
 
     /// A share in the object, if there is one of this type.
     pub fn shared<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
-        self.0.clone()?.downcast().ok()
+        self.object.clone()?.downcast().ok()
     }
 }
 
 impl fmt::Debug for Opaque {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_some() { "Opaque(..)" } else { "Opaque(none)" })
+        f.write_str(if self.object.is_some() { "Opaque(..)" } else { "Opaque(none)" })
     }
 }
 

@@ -6,18 +6,19 @@ use super::{
     Engine, Journal,
     catalog::{Tool, Work},
     lease::Lease,
-    live::{Ending, LiveCall},
+    live::{Ending, Fate, LiveCall},
     notice,
     settle::Subject,
     trip::Trip,
 };
-use crate::{CallResult, Executor, Opaque, Outcome, Run, Status, Text};
+use crate::{CallResult, Decision, Executor, Opaque, Outcome, Repair, Run, Status, Text};
 
 /// What is needed to show a running call's partial result.
-#[derive(Clone)]
 pub(super) struct Job {
     tool: Arc<Tool>,
     locals: Opaque,
+    repairs: Vec<Repair>,
+    decision: Option<Box<Decision>>,
 }
 
 impl Engine {
@@ -50,7 +51,8 @@ impl Engine {
 
         let call = trip.call.clone();
         trip.started = true;
-        call.state().job = Some(Job { tool: tool.clone(), locals: trip.locals.clone() });
+        let (repairs, decision) = (trip.repairs.clone(), trip.decision.clone());
+        call.state().job = Some(Arc::new(Job { tool: tool.clone(), locals: trip.locals.clone(), repairs, decision }));
         executor.start(Run::new(call.clone(), input, trip.trust, deadline, trip.locals.clone()));
 
         trip.until_over_or(|state| state.in_background).await;
@@ -61,11 +63,11 @@ impl Engine {
     }
 
     async fn continue_in_background(&self, trip: Box<Trip>, executor: Arc<dyn Executor>) -> Arc<CallResult> {
-        let (call, repairs, decision) = (trip.call.clone(), trip.repairs.clone(), trip.decision.clone());
+        let call = trip.call.clone();
         let lease = trip.lease.as_ref().map(Lease::writer);
         tokio::spawn(async move { see_out(trip, &*executor).await });
 
-        let interim = Arc::new(CallResult { repairs, decision, ..CallResult::clone(&*self.interim(&call).await) });
+        let interim = self.interim(&call).await;
         if let Some(lease) = lease {
             lease.publish(interim.clone()).await;
         }
@@ -76,7 +78,7 @@ impl Engine {
     pub(super) async fn interim(&self, call: &LiveCall) -> Arc<CallResult> {
         let (job, latest) = {
             let state = call.state();
-            if let Some(super::live::Fate::Done(result)) = &state.fate {
+            if let Some(Fate::Done(result)) = &state.fate {
                 return result.clone();
             }
             let latest_seq = state.latest.as_ref().map(|latest| latest.0);
@@ -86,15 +88,19 @@ impl Engine {
             (state.job.clone(), state.latest.as_deref().cloned())
         };
         let seq = latest.as_ref().map(|(seq, _)| *seq);
-        let result = Arc::new(match (job, latest) {
+        let mut result = match (&job, latest) {
             (Some(job), Some((_, Outcome::Ok(output)))) => {
                 self.settle_partial(&Subject::of(self, call, Some(&job.tool), true, &job.locals), output).await
             }
             _ => Subject::of(self, call, None, false, &Opaque::default())
                 .worded(Status::Running, &notice::running(call.id)),
-        });
+        };
+        if let Some(job) = &job {
+            (result.repairs, result.decision) = (job.repairs.clone(), job.decision.clone());
+        }
+        let result = Arc::new(result);
         let mut state = call.state();
-        if state.fate.is_none() {
+        if job.is_some() && state.fate.is_none() {
             state.interim = Some((seq, result.clone()));
         }
         result

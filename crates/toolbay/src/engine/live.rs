@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 
 use super::execute::Job;
 use crate::{
-    Annotations, CallResult, Emission, Error, Event, EventType, Id, Identity, Outcome, Output, Text, Trust,
+    Annotations, CallResult, Emission, Error, Event, EventType, Failure, Id, Identity, Outcome, Output, Text, Trust,
     event::Audience, policy::Proposal,
 };
 
@@ -37,7 +37,7 @@ pub(super) struct State {
     /// Set when `tool_call` fires.
     pub arrival: Option<Arrival>,
     /// Present while the tool is at work.
-    pub job: Option<Job>,
+    pub job: Option<Arc<Job>>,
     /// Whether the store has it, and so may know better.
     pub recorded: bool,
     /// Whether it was parked on the way here.
@@ -198,10 +198,16 @@ impl LiveCall {
         })
     }
 
-    pub fn finish(&self, outcome: Option<Outcome>) -> Option<u64> {
+    pub fn finish(&self, outcome: Outcome) -> Option<u64> {
+        self.change(|state| self.end(state, Ending { outcome, by_tool: true }))
+    }
+
+    pub fn finish_with_latest(&self, words: Option<String>) -> Option<u64> {
         self.change(|state| {
-            let last = || state.latest.clone().map_or_else(|| Outcome::Ok(Output::default()), |last| last.1);
-            let outcome = outcome.unwrap_or_else(last);
+            let mut outcome = state.latest.clone().map_or_else(|| Outcome::Ok(Output::default()), |latest| latest.1);
+            if let Outcome::Ok(Output { content, .. }) | Outcome::Error(Failure { content, .. }) = &mut outcome {
+                *content = words.or(content.take());
+            }
             self.end(state, Ending { outcome, by_tool: true })
         })
     }

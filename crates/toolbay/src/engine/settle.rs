@@ -4,9 +4,14 @@ use std::{future::pending, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Engine, catalog::Tool, live::LiveCall, notice};
+use super::{
+    Engine,
+    catalog::{Tool, duration},
+    live::LiveCall,
+    notice,
+};
 use crate::{
-    CallResult, Code, Error, Failure, Id, Identity, Opaque, Outcome, Output, Status, Text, Thrown, Trust, hints,
+    Body, CallResult, Code, Error, Failure, Id, Identity, Opaque, Outcome, Output, Status, Text, Thrown, Trust, hints,
     results::{self, About, Policy},
     schema::describe_issues,
     store::{Record, Stage},
@@ -129,25 +134,13 @@ impl Engine {
     }
 
     async fn check_output(&self, subject: &Subject<'_>, output: Output) -> Outcome {
-        let Some((contract, limit)) = subject.tool.and_then(|tool| Some((tool.output.as_ref()?, tool.timeout))) else {
-            return Outcome::Ok(output);
-        };
+        let Some(contract) = subject.tool.and_then(|tool| tool.output.as_ref()) else { return Outcome::Ok(output) };
         let judged = match (&contract.judge, &output.body) {
-            (Some(judge), _) => {
-                let timer = async {
-                    match limit {
-                        Some(limit) => tokio::time::sleep(limit).await,
-                        None => pending().await,
-                    }
-                };
-                tokio::select! {
-                    biased;
-                    judged = judge.judge(output, subject.locals) => judged,
-                    () = timer => return Outcome::Timeout,
-                    () = self.0.halted.cancelled() => return Outcome::Cancelled,
-                }
-            }
-            (None, crate::Body::Oversized) => {
+            (Some(judge), _) => match self.in_time(subject, judge.judge(output, subject.locals)).await {
+                Ok(judged) => judged,
+                Err(cause) => return cause,
+            },
+            (None, Body::Oversized) => {
                 let what = "The result is too large to check against the output schema";
                 return Error::limit(what, "limits.resultBytes", self.0.limits.result_bytes).into();
             }
@@ -186,12 +179,30 @@ impl Engine {
 
     async fn link(&self, subject: &Subject<'_>) -> Option<String> {
         let linker = self.0.hooks.link.as_ref()?;
-        let warn = |failure: Failure| {
-            let message =
-                format!("results.url failed, so the result keeps its toolbay:// URL: {}", failure.thrown.message);
-            self.0.audience.warn("TOOLBAY_HOOK", message);
+        let problem = match self.in_time(subject, linker.link(subject.id, subject.locals)).await {
+            Ok(Ok(link)) => return Some(link),
+            Ok(Err(failure)) => failure.thrown.message,
+            Err(_) => "it didn't answer in time.".to_owned(),
         };
-        linker.link(subject.id, subject.locals).await.map_err(warn).ok()
+        let message = format!("results.url failed, so the result keeps its toolbay:// URL: {problem}");
+        self.0.audience.warn("TOOLBAY_HOOK", message);
+        None
+    }
+
+    /// The app's code that runs after the tool gets the tool's time limit afresh, and can't hold up `close`.
+    async fn in_time<T>(&self, subject: &Subject<'_>, work: impl Future<Output = T>) -> Result<T, Outcome> {
+        let timer = async {
+            match subject.tool.map_or_else(|| duration(self.0.limits.timeout_ms), |tool| tool.timeout) {
+                Some(limit) => tokio::time::sleep(limit).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            done = work => Ok(done),
+            () = timer => Err(Outcome::Timeout),
+            () = self.0.halted.cancelled() => Err(Outcome::Cancelled),
+        }
     }
 
     /// The result of a call that has no value.
