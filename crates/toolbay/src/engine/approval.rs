@@ -170,7 +170,7 @@ pub(super) struct Reservation<'a>(&'a Engine, Id);
 
 impl<'a> Reservation<'a> {
     pub fn begin(engine: &'a Engine, id: Id) -> Option<Self> {
-        let is_free = engine.0.registry.asking.lock().insert(id);
+        let is_free = engine.0.registry.reserved.lock().insert(id);
         is_free.then(|| Self(engine, id))
     }
 
@@ -188,7 +188,7 @@ impl<'a> Reservation<'a> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         let registry = &self.0.0.registry;
-        registry.asking.lock().remove(&self.1);
+        registry.reserved.lock().remove(&self.1);
         registry.bell(self.1).notify_waiters();
     }
 }

@@ -18,8 +18,8 @@ use crate::{Code, Error, Id, Result, recent::Recent};
 
 pub(super) struct Registry {
     calls: Mutex<Calls>,
-    /// The calls that are with `onApproval` right now.
-    pub asking: Mutex<HashSet<Id>>,
+    /// The calls that this engine is putting to `onApproval`, or claiming, right now.
+    pub reserved: Mutex<HashSet<Id>>,
     closed: AtomicBool,
     busy: AtomicUsize,
     became_idle: Notify,
@@ -37,7 +37,7 @@ impl Registry {
     pub fn new(keep_calls: usize) -> Self {
         Self {
             calls: Mutex::new(Calls { by_id: FxHashMap::default(), finished: Recent::new(keep_calls) }),
-            asking: Mutex::default(),
+            reserved: Mutex::default(),
             closed: AtomicBool::new(false),
             busy: AtomicUsize::new(0),
             became_idle: Notify::new(),

@@ -153,7 +153,7 @@ impl Trip {
     }
 
     /// Hands the call over to the store.
-    pub fn leave(mut self: Box<Self>) {
+    pub fn leave(mut self) {
         self.concluded = true;
         self.engine().0.registry.remove(&self.call);
         self.call.conclude(Fate::Stored);
