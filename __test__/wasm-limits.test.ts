@@ -73,6 +73,18 @@ test("short calls get through beside spinners", async () => {
   for (const { id } of spinners) expect((await runtime.get(id)).status).toBe("running");
 });
 
+test("calls that follow each other closely are all answered, whether or not others hang between them", async () => {
+  const { call } = await probe({}, { timeoutMs: Infinity });
+  const stream = async () => {
+    for (let n = 0; n < 1000; n++) {
+      if (n % 100 === 99) void call({ op: "sleep", ms: 3_600_000 });
+      expect((await call({ op: "return", text: `${n}` })).value).toBe(n);
+    }
+  };
+  await stream();
+  await Promise.all([stream(), stream(), stream()]);
+});
+
 test("5,000 calls at once queue, and each gets its own answer", async () => {
   const { call } = await probe({}, { timeoutMs: 100_000 });
   const numbers = Array.from({ length: 5000 }, (_, n) => n);

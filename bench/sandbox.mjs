@@ -53,6 +53,17 @@ async function stopping(runtime) {
   report("A spinner's result after its deadline, median", late.median, "ms");
   report("A spinner's result after its deadline, p99", late.p99, "ms", { atMost: 10 });
 
+  // On a busy or virtual machine, the tail above is mostly the machine's own.
+  const stalls = await sample(100, async () => {
+    let longest = 0;
+    for (let last = performance.now(), end = last + DEADLINE_MS; last < end; ) {
+      const now = performance.now();
+      [longest, last] = [Math.max(longest, now - last), now];
+    }
+    return longest;
+  });
+  report("For comparison, the longest stall of a plain loop of that length, p99", stalls.p99, "ms");
+
   // The result alone doesn't show that the guest has stopped.
   const burnt = await sample(20, async () => {
     await runtime.call({ name: "brief", arguments: SPIN });

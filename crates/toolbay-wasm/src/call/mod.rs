@@ -4,6 +4,7 @@ mod abi;
 mod guest;
 mod memory;
 mod output;
+mod relay;
 mod reporter;
 mod trap;
 
@@ -26,6 +27,7 @@ use abi::Invocation;
 pub(crate) use abi::ToolPre;
 pub(crate) use guest::{Guest, linker};
 use memory::MemoryLimit;
+use relay::Relay;
 use reporter::Reporter;
 
 /// How long a guest may go on after it has called `finish`.
@@ -43,6 +45,7 @@ struct Placed {
     memory: MemoryLimit,
     /// This tool's share of the machine's slots.
     share: OnceLock<Semaphore>,
+    relay: Relay,
 }
 
 /// A call that has all it needs to start. The store is declared first, as it must go before its slots do.
@@ -65,15 +68,30 @@ impl WasmTool {
             Some(bytes) => MemoryLimit { bytes, name: "memoryBytes" },
             None => MemoryLimit::of_runtime(limits.memory_bytes),
         };
-        Self(Arc::new(Placed { component, sandbox, options_json, memory, share: OnceLock::new() }))
+        Self(Arc::new(Placed {
+            component,
+            sandbox,
+            options_json,
+            memory,
+            share: OnceLock::new(),
+            relay: Relay::default(),
+        }))
     }
 }
 
 #[async_trait]
 impl Executor for WasmTool {
     fn start(&self, run: Run) {
+        let Some(mut run) = self.0.relay.hand_over(run) else { return };
         let placed = Arc::clone(&self.0);
-        tokio::spawn(async move { placed.call(run).await });
+        tokio::spawn(async move {
+            let mut was_handed = false;
+            loop {
+                placed.call(run).await;
+                let Some(next) = placed.relay.next(was_handed).await else { break };
+                (run, was_handed) = (next, true);
+            }
+        });
     }
 
     async fn ready(&self) -> Result<()> {
