@@ -169,6 +169,16 @@ describe("errors after an export", () => {
   });
 });
 
+test("an export is undone inside JSON text, but not inside a real string", async () => {
+  const user = z.object({ "user id": z.number() });
+  const { runtime, seen } = recorder(z.object({ user, either: z.union([user, z.string()]), note: z.string() }));
+  const text = '{"user_id": 7}';
+  const content = [{ type: "tool_use", id: "c", name: "take", input: { user: text, either: text, note: text } }];
+  const { results } = await runtime.provider("anthropic").respond({ content });
+  expect(seen).toEqual([{ user: { "user id": 7 }, either: text, note: text }]);
+  expect(results[0]?.repairs).toEqual([{ path: "user", kind: "string_to_object" }]);
+});
+
 test("a library's own message says what came, once", async () => {
   const tags = z.object({ tags: z.array(z.string()).min(2, "Give two tags") });
   expect(await outcome(tags, { tags: ["oak"] })).toBe("Invalid arguments: tags: Give two tags (got 1 item)");

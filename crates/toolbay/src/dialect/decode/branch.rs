@@ -37,6 +37,11 @@ impl Walk<'_> {
         Ok(best)
     }
 
+    /// Whether any branch of a shape is for values of this one's type.
+    pub fn takes_type_of(&mut self, shape: &Shape, node: &Node<'_>, steps: usize) -> Result<bool> {
+        Ok(self.misfit(shape, node, steps)? < WRONG_TYPE_OF_BRANCH)
+    }
+
     /// Zero if the value has the structure of the exported schema.
     fn misfit(&mut self, shape: &Shape, node: &Node<'_>, steps: usize) -> Result<u64> {
         let steps = step(steps)?;

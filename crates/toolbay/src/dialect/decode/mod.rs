@@ -9,17 +9,19 @@ use std::{borrow::Cow, collections::HashMap, mem};
 
 use super::{
     clip,
-    shape::{Array, Empty, Object, PAIR, Shape},
+    shape::{Array, Empty, Object, PAIR, Shape, Typed},
 };
 use crate::{
     Code, Error, Result,
     arguments::Decode,
-    json::Node,
+    json::{self, Node},
     schema::{Issue, Segment},
 };
 
 /// How many shapes may be open at once: several for each level of the arguments.
 const MAX_STEPS: usize = 750;
+/// JSON text inside a string is left as it is if it nests deeper than this.
+const MAX_TEXT_DEPTH: usize = 100;
 
 type Members<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
 
@@ -40,21 +42,15 @@ impl Decode for Decoder {
         {
             *arguments = mem::replace(inner, Node::Null);
         }
-        self.walk().decode(&self.root, arguments, 0)
+        Walk::new(&self.definitions).decode(&self.root, arguments, 0)
     }
 
     fn retell(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
-        let mut walk = self.walk();
+        let mut walk = Walk::new(&self.definitions);
         for issue in issues {
             walk.retell(&self.root, decoded, issue);
             issue.path.splice(..0, self.wrapper.clone().map(Segment::Key));
         }
-    }
-}
-
-impl Decoder {
-    fn walk(&self) -> Walk<'_> {
-        Walk { definitions: &self.definitions, misfits: HashMap::new(), unions: 0 }
     }
 }
 
@@ -76,36 +72,70 @@ struct Walk<'s> {
     unions: usize,
 }
 
-impl Walk<'_> {
+impl<'s> Walk<'s> {
+    fn new(definitions: &'s HashMap<usize, Shape>) -> Self {
+        Self { definitions, misfits: HashMap::new(), unions: 0 }
+    }
+
     fn decode(&mut self, shape: &Shape, node: &mut Node<'_>, steps: usize) -> Result<()> {
         let steps = step(steps)?;
-        match (shape, &mut *node) {
-            (Shape::Any, _) | (_, Node::Null | Node::Bool(_) | Node::Number(_) | Node::String(_)) => {}
-            (Shape::Ref(index), _) => {
-                self.decode(self.definitions.get(index).unwrap_or(&Shape::Any), node, steps)?;
-            }
-            (Shape::Union(branches), _) => {
-                self.unions += 1;
-                if let Some((_, branch)) = self.closest(branches, node, steps)? {
-                    self.decode(branch, node, steps)?;
-                }
-                self.unions -= 1;
-                if self.unions == 0 && !self.misfits.is_empty() {
-                    self.misfits = HashMap::new();
-                }
-            }
-            (Shape::Typed(typed), Node::Object(members)) => match positions(&typed.array, members) {
+        // Only dispatch is done here, to keep small the frame that every step adds to the stack.
+        match (shape, &*node) {
+            (Shape::Any, _) | (_, Node::Null | Node::Bool(_) | Node::Number(_)) => Ok(()),
+            (_, Node::String(_)) => self.text(shape, node, steps),
+            (Shape::Ref(index), _) => self.decode(self.definitions.get(index).unwrap_or(&Shape::Any), node, steps),
+            (Shape::Union(branches), _) => self.union(branches, node, steps),
+            (Shape::Typed(typed), _) => self.container(typed, node, steps),
+        }
+    }
+
+    fn union(&mut self, branches: &[Shape], node: &mut Node<'_>, steps: usize) -> Result<()> {
+        self.unions += 1;
+        if let Some((_, branch)) = self.closest(branches, node, steps)? {
+            self.decode(branch, node, steps)?;
+        }
+        self.unions -= 1;
+        if self.unions == 0 && !self.misfits.is_empty() {
+            self.misfits = HashMap::new();
+        }
+        Ok(())
+    }
+
+    fn container(&mut self, typed: &Typed, node: &mut Node<'_>, steps: usize) -> Result<()> {
+        match node {
+            Node::Object(members) => match positions(&typed.array, members) {
                 Some(order) => *node = self.tuple(&typed.array, &order, members, steps)?,
                 None => self.object(&typed.object, members, steps)?,
             },
-            (Shape::Typed(typed), Node::Array(items)) if is_pair_list(&typed.object, items) => {
+            Node::Array(items) if is_pair_list(&typed.object, items) => {
                 *node = self.record(&typed.object, items, steps)?;
             }
-            (Shape::Typed(typed), Node::Array(items)) => {
+            Node::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
                     self.decode(typed.array.positions.get(index).unwrap_or(&typed.array.rest), item, steps)?;
                 }
             }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Decodes JSON text that stands where no string may. It stays text: whether to unquote it is for repair to say.
+    #[inline(never)]
+    fn text(&self, shape: &Shape, node: &mut Node<'_>, steps: usize) -> Result<()> {
+        let Some(text) = node.as_str().filter(|text| text.trim_ascii_start().starts_with(['{', '['])) else {
+            return Ok(());
+        };
+        // A walk of its own, since what is parsed here doesn't keep its address.
+        let mut walk = Walk::new(self.definitions);
+        if walk.takes_type_of(shape, node, steps)? {
+            return Ok(());
+        }
+        let Ok(sent) = json::parse(text, MAX_TEXT_DEPTH) else { return Ok(()) };
+        let mut decoded = sent.clone();
+        walk.decode(shape, &mut decoded, steps)?;
+        if decoded != sent {
+            *node = Node::String(decoded.to_json().into());
         }
         Ok(())
     }
