@@ -90,6 +90,7 @@ impl Guest for Probe {
 
 export!(Probe);
 
+#[allow(clippy::unit_arg, reason = "a step that gives nothing becomes null")]
 fn take(step: Step, call: &Invocation) -> Result<Value, Box<dyn Error>> {
     let code = |error: ToolError| error.code;
     Ok(match step {
