@@ -1,102 +1,13 @@
 //! The structure of an exported schema, with what must be undone in each place.
 
-use std::{
-    collections::{HashMap, HashSet},
-    ops::{BitAnd, BitOr},
-};
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
+pub(super) use crate::schema::Types;
+
 /// The keys of one entry of a record that is sent as a list.
 pub(super) const PAIR: [&str; 2] = ["key", "value"];
-
-/// A set of JSON types.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Types(u8);
-
-impl Types {
-    pub const NONE: Self = Self(0);
-    pub const NULL: Self = Self(1);
-    pub const BOOLEAN: Self = Self(2);
-    pub const INTEGER: Self = Self(4);
-    /// Includes the integers.
-    pub const NUMBER: Self = Self(4 | 8);
-    pub const STRING: Self = Self(16);
-    pub const ARRAY: Self = Self(32);
-    pub const OBJECT: Self = Self(64);
-    pub const ALL: Self = Self(127);
-
-    const NAMED: [(&str, Self); 7] = [
-        ("object", Self::OBJECT),
-        ("array", Self::ARRAY),
-        ("string", Self::STRING),
-        ("number", Self::NUMBER),
-        ("integer", Self::INTEGER),
-        ("boolean", Self::BOOLEAN),
-        ("null", Self::NULL),
-    ];
-
-    /// Reads the value of a `type` keyword.
-    pub fn named(names: &Value) -> Self {
-        let listed = |name: &str| names == name || names.as_array().is_some_and(|all| all.iter().any(|n| n == name));
-        Self::NAMED.into_iter().filter(|(name, _)| listed(name)).map(|(_, types)| types).collect()
-    }
-
-    pub fn of(value: &Value) -> Self {
-        match value {
-            Value::Null => Self::NULL,
-            Value::Bool(_) => Self::BOOLEAN,
-            Value::Number(number) if number.as_f64().is_some_and(|n| n.fract() == 0.0) => Self::INTEGER,
-            Value::Number(_) => Self::NUMBER,
-            Value::String(_) => Self::STRING,
-            Value::Array(_) => Self::ARRAY,
-            Value::Object(_) => Self::OBJECT,
-        }
-    }
-
-    pub fn names(self) -> Vec<&'static str> {
-        let listed = |types: Self| self.has(types) && !(types == Self::INTEGER && self.has(Self::NUMBER));
-        Self::NAMED.into_iter().filter(|(_, types)| listed(*types)).map(|(name, _)| name).collect()
-    }
-
-    /// The value for a `type` keyword.
-    pub fn keyword(self) -> Value {
-        match self.names()[..] {
-            [name] => name.into(),
-            ref names => names.into(),
-        }
-    }
-
-    pub fn has(self, other: Self) -> bool {
-        self & other == other
-    }
-
-    pub fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
-    }
-}
-
-impl BitOr for Types {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-impl BitAnd for Types {
-    type Output = Self;
-
-    fn bitand(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-}
-
-impl FromIterator<Types> for Types {
-    fn from_iter<I: IntoIterator<Item = Self>>(sets: I) -> Self {
-        sets.into_iter().fold(Self::NONE, BitOr::bitor)
-    }
-}
 
 /// What may stand in one place of the arguments.
 #[derive(Debug, Default)]

@@ -122,10 +122,9 @@ impl<'d> Compiler<'d> {
                 ("default", _) if self.judge != Judge::Library => shape.default = Some(value.clone()),
                 (MARK, Value::String(kind)) if self.judge == Judge::Library => shape.revive = Kind::named(kind),
                 _ if only_reference => {}
-                ("type", Value::String(name)) => shape.takes = shape.takes & Types::named(name),
-                ("type", Value::Array(names)) => {
-                    let named = names.iter().filter_map(Value::as_str).map(Types::named);
-                    shape.takes = shape.takes & named.fold(Types::NONE, |all, one| all | one);
+                // A library's export may name a type that JSON doesn't have, which says nothing.
+                ("type", names) if Types::named(names) != Types::NONE => {
+                    shape.takes = shape.takes & Types::named(names)
                 }
                 ("enum", Value::Array(values)) => allow_only(&mut shape, values),
                 ("const", _) => allow_only(&mut shape, std::slice::from_ref(value)),

@@ -129,7 +129,8 @@ impl Shapes {
     }
 
     fn tag(&self, branches: &[ShapeId]) -> Option<Tag> {
-        let objects: Vec<ShapeId> = branches.iter().copied().filter(|id| self[*id].takes.has(Types::OBJECT)).collect();
+        let objects: Vec<ShapeId> =
+            branches.iter().copied().filter(|id| self[*id].takes.meets(Types::OBJECT)).collect();
         let &[first, .., last] = objects.as_slice() else { return None };
         let tag_on = |key: &str| {
             let values = |id| self[self.listed_values(id, key)?].values.as_ref().map(|values| &values.list);

@@ -37,6 +37,7 @@ use crate::{
 use findings::Findings;
 use reader::Purpose;
 use shape::Shapes;
+pub(crate) use types::Types;
 use validator::{Dialect, Validator};
 
 /// Who has the last word on a tool's arguments.
@@ -126,7 +127,7 @@ impl Schema {
 
     /// Whether the schema could accept a value of this one's type.
     pub(crate) fn takes_type_of(&self, node: &Node<'_>) -> bool {
-        self.shapes[Shapes::ROOT].takes.has(types::Types::of(node))
+        self.shapes[Shapes::ROOT].takes.meets(Types::of(node))
     }
 
     /// Whether reading a value that passes its judge could turn up a default, a misspelt key or a revival.

@@ -2,11 +2,13 @@
 
 use std::ops::{BitAnd, BitOr};
 
+use serde_json::Value;
+
 use crate::json::{Node, number};
 
 /// A set of JSON types, in which numbers are either integers or fractions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Types(u8);
+pub(crate) struct Types(u8);
 
 impl Types {
     pub const NONE: Self = Self(0);
@@ -20,16 +22,45 @@ impl Types {
     pub const OBJECT: Self = Self(64);
     pub const ALL: Self = Self(127);
 
-    pub fn named(name: &str) -> Self {
-        match name {
-            "null" => Self::NULL,
-            "boolean" => Self::BOOLEAN,
-            "integer" => Self::INTEGER,
-            "number" => Self::NUMBER,
-            "string" => Self::STRING,
-            "array" => Self::ARRAY,
-            "object" => Self::OBJECT,
-            _ => Self::ALL,
+    const NAMED: [(&str, Self); 7] = [
+        ("object", Self::OBJECT),
+        ("array", Self::ARRAY),
+        ("string", Self::STRING),
+        ("number", Self::NUMBER),
+        ("integer", Self::INTEGER),
+        ("boolean", Self::BOOLEAN),
+        ("null", Self::NULL),
+    ];
+
+    /// Reads the value of a `type` keyword.
+    pub fn named(names: &Value) -> Self {
+        let listed = |name: &str| names == name || names.as_array().is_some_and(|all| all.iter().any(|n| n == name));
+        Self::NAMED.into_iter().filter(|(name, _)| listed(name)).map(|(_, types)| types).collect()
+    }
+
+    pub fn names(self) -> Vec<&'static str> {
+        let listed = |types: Self| self.covers(types) && !(types == Self::INTEGER && self.covers(Self::NUMBER));
+        Self::NAMED.into_iter().filter(|(_, types)| listed(*types)).map(|(name, _)| name).collect()
+    }
+
+    /// The value for a `type` keyword.
+    pub fn keyword(self) -> Value {
+        match self.names()[..] {
+            [name] => name.into(),
+            ref names => names.into(),
+        }
+    }
+
+    /// The narrowest type that a `type` keyword could give a value.
+    pub fn of_value(value: &Value) -> Self {
+        match value {
+            Value::Null => Self::NULL,
+            Value::Bool(_) => Self::BOOLEAN,
+            Value::Number(number) if number.as_f64().is_some_and(|n| n.fract() == 0.0) => Self::INTEGER,
+            Value::Number(_) => Self::NUMBER,
+            Value::String(_) => Self::STRING,
+            Value::Array(_) => Self::ARRAY,
+            Value::Object(_) => Self::OBJECT,
         }
     }
 
@@ -47,8 +78,17 @@ impl Types {
     }
 
     /// Whether any of `types` is in the set.
-    pub fn has(self, types: Self) -> bool {
+    pub fn meets(self, types: Self) -> bool {
         self & types != Self::NONE
+    }
+
+    /// Whether all of `types` are.
+    pub fn covers(self, types: Self) -> bool {
+        self & types == types
+    }
+
+    pub fn without(self, types: Self) -> Self {
+        Self(self.0 & !types.0)
     }
 }
 
@@ -71,5 +111,11 @@ impl BitOr for Types {
 
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+}
+
+impl FromIterator<Types> for Types {
+    fn from_iter<I: IntoIterator<Item = Self>>(sets: I) -> Self {
+        sets.into_iter().fold(Self::NONE, BitOr::bitor)
     }
 }

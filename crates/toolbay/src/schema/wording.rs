@@ -107,7 +107,7 @@ impl Shapes {
     fn gather_choices<'s>(&'s self, id: ShapeId, within: Types, choices: &mut Vec<Choice<'s>>) {
         let takes = self[id].takes & within;
         if let Some(values) = self.find(id, &|_, shape| shape.values.as_ref()) {
-            let allowed = values.list.iter().filter(|value| takes.has(Types::of(&Node::from(*value))));
+            let allowed = values.list.iter().filter(|value| takes.meets(Types::of(&Node::from(*value))));
             return choices.extend(allowed.map(Choice::Value));
         }
         let union = |part: &'s Part| if let Part::Union(union) = part { Some(union) } else { None };
@@ -119,7 +119,7 @@ impl Shapes {
             Some(Kind::BigInt) => "an integer's digits in a string",
             None => "a string",
         };
-        let number = if takes.has(Types::FRACTION) { "a number" } else { "an integer" };
+        let number = if takes.meets(Types::FRACTION) { "a number" } else { "an integer" };
         let kinds = [
             (Types::OBJECT, "an object"),
             (Types::ARRAY, "an array"),
@@ -128,7 +128,7 @@ impl Shapes {
             (Types::BOOLEAN, "a boolean"),
             (Types::NULL, "null"),
         ];
-        for (_, kind) in kinds.into_iter().filter(|(types, _)| takes.has(*types)) {
+        for (_, kind) in kinds.into_iter().filter(|(types, _)| takes.meets(*types)) {
             if !choices.contains(&Choice::Kind(kind)) {
                 choices.push(Choice::Kind(kind));
             }
@@ -157,7 +157,7 @@ impl Shapes {
             let keys: Vec<&str> = object.properties.iter().take(NAMED).map(|property| &*property.key).collect();
             Some(format!("{{{}}}", clip(&keys.join(", "), NAMED)))
         };
-        let by_number = || self[id].takes.has(Types::ARRAY).then(|| format!("number {}", branch + 1));
+        let by_number = || self[id].takes.meets(Types::ARRAY).then(|| format!("number {}", branch + 1));
         by_tag().or_else(by_name).or_else(by_keys).or_else(by_number)
     }
 

@@ -254,7 +254,7 @@ impl Lowering<'_> {
         if shapes.is_empty() {
             return Ok(None);
         }
-        if types.has(Types::OBJECT | Types::ARRAY) {
+        if types.covers(Types::OBJECT | Types::ARRAY) {
             self.mixed_union.get_or_insert_with(|| self.log.path().to_owned());
         }
         let sent_as = if self.grammar.is_strict() { "anyOf" } else { keyword };

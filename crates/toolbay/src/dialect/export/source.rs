@@ -155,8 +155,8 @@ impl Source {
         };
         let bound = |(keyword, value): (&String, &Value)| match keyword.as_str() {
             "type" => Types::named(value),
-            "const" => Types::of(value),
-            "enum" => list(keywords, keyword).iter().map(Types::of).collect(),
+            "const" => Types::of_value(value),
+            "enum" => list(keywords, keyword).iter().map(Types::of_value).collect(),
             "anyOf" | "oneOf" => list(keywords, keyword).iter().map(|branch| self.types(branch)).collect(),
             "allOf" => list(keywords, keyword).iter().fold(Types::ALL, |types, part| types & self.types(part)),
             "$ref" => self.target(keywords).and_then(|n| self.definitions.get(n)).map_or(Types::ALL, |to| to.types),

@@ -45,7 +45,7 @@ impl Lowering<'_> {
         }
 
         let applies = |keyword: &str| match keyword {
-            "format" if self.grammar.is_strict() => types.has(Types::STRING),
+            "format" if self.grammar.is_strict() => types.covers(Types::STRING),
             _ => subject(keyword).is_none_or(|subject| types & subject != Types::NONE),
         };
         let is_structure = |keyword: &str| {
@@ -72,11 +72,11 @@ impl Lowering<'_> {
             object: Object::default(),
             array: Array::default(),
         });
-        if types.has(Types::OBJECT) {
+        if types.covers(Types::OBJECT) {
             let Some(object) = self.object(keywords, &mut sent, types, place)? else { return Ok(None) };
             typed.object = object;
         }
-        if types.has(Types::ARRAY) {
+        if types.covers(Types::ARRAY) {
             typed.array = self.array(keywords, &mut sent, types, place)?;
         }
         Ok(Some(Piece { sent, shape: Shape::Typed(typed) }))
@@ -85,7 +85,7 @@ impl Lowering<'_> {
     /// Strict mode needs a type everywhere, so there it is taken from the other keywords if none is given.
     fn declared_types(&self, keywords: &Keywords, choices: Option<&[Value]>) -> Result<Types, Refusal> {
         let named = keywords.get("type").map(Types::named);
-        let chosen: Option<Types> = choices.map(|choices| choices.iter().map(Types::of).collect());
+        let chosen: Option<Types> = choices.map(|choices| choices.iter().map(Types::of_value).collect());
         let types = named.unwrap_or(Types::ALL) & chosen.unwrap_or(Types::ALL);
         if !self.grammar.is_strict() {
             return Ok(types);

@@ -39,9 +39,9 @@ impl<'s> Reader<'s> {
         let takes = self.shapes[id].takes;
         let (edit, mut reading) = match node {
             // Where numbers are welcome, a wrong one doesn't get in as a string.
-            Node::Number(_) if takes.has(Types::NUMBER) => return None,
+            Node::Number(_) if takes.meets(Types::NUMBER) => return None,
             Node::String(text) if looks_like_container(text) => {
-                if !takes.has(Types::ARRAY | Types::OBJECT) || self.layers == MAX_LAYERS {
+                if !takes.meets(Types::ARRAY | Types::OBJECT) || self.layers == MAX_LAYERS {
                     return None;
                 }
                 let parsed = self.parse_once(node, text, max_depth.saturating_sub(self.depth))?;

@@ -122,7 +122,7 @@ impl<'s> Reader<'s> {
 
     fn read_afresh(&mut self, id: ShapeId, node: &Node<'_>) -> Reading<'s> {
         let shape = &self.shapes[id];
-        if !shape.takes.has(Types::of(node)) || shape.values.as_ref().is_some_and(|values| !values.has(node)) {
+        if !shape.takes.meets(Types::of(node)) || shape.values.as_ref().is_some_and(|values| !values.has(node)) {
             return self.read_converted(id, node).unwrap_or_else(|| Reading::mismatch(id));
         }
         let mut reading = Reading::default();

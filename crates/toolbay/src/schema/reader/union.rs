@@ -67,7 +67,7 @@ impl<'s> Reader<'s> {
             values.has(value) || converted.as_ref().is_some_and(|value| values.has(value))
         };
         let branches = union.branches.iter().copied().enumerate();
-        let mut open = branches.filter(|(branch, id)| self.shapes[*id].takes.has(types) && tag_allows(*branch));
+        let mut open = branches.filter(|(branch, id)| self.shapes[*id].takes.meets(types) && tag_allows(*branch));
         match (open.next(), open.next()) {
             (None, _) => Open::None,
             (Some(only), None) => Open::One(only),
