@@ -81,9 +81,8 @@ if (name) {
   await work?.();
   const ms = performance.now() - start;
   // The high-water mark only tells of this work if the work raised it.
-  const peak =
-    process.resourceUsage().maxRSS > peakBefore ? process.resourceUsage().maxRSS * 1024 : process.memoryUsage.rss();
-  console.log(JSON.stringify({ ms, mib: Math.max(0, peak - before) / MIB }));
+  const peak = process.resourceUsage().maxRSS;
+  console.log(JSON.stringify({ ms, mib: peak > peakBefore ? (peak * 1024 - before) / MIB : null }));
 } else {
   console.log("\nTime and added memory, at a tenth of the size and at the whole");
   for (const [each, { bytes }] of Object.entries(CASES)) {
@@ -92,11 +91,15 @@ if (name) {
       const runs = Array.from({ length: 3 }, () =>
         JSON.parse(execFileSync(process.execPath, args, { encoding: "utf8" })),
       );
-      return { size, ms: median(runs.map((run) => run.ms)), mib: median(runs.map((run) => run.mib)) };
+      return {
+        size,
+        ms: median(runs.map((run) => run.ms)),
+        mib: runs.every((run) => run.mib !== null) ? median(runs.map((run) => run.mib)) : null,
+      };
     });
     const cells = measured.map(
       ({ size, ms, mib }) =>
-        `${(size / 1e6).toFixed(1).padStart(6)} MB: ${ms.toFixed(0).padStart(5)} ms ${mib.toFixed(0).padStart(4)} MiB`,
+        `${(size / 1e6).toFixed(1).padStart(6)} MB: ${ms.toFixed(0).padStart(5)} ms ${(mib?.toFixed(0) ?? "-").padStart(4)} MiB`,
     );
     console.log(
       `  ${each.padEnd(36)}${cells.join("   ")}   ${((measured[1]?.ms ?? 0) / (measured[0]?.ms ?? 1)).toFixed(1)}x the time`,

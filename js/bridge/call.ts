@@ -4,6 +4,7 @@ import { ToolbayError } from "../define/errors.js";
 import { checkCallOptions, identityJson } from "../options.js";
 import type { CallOptions, CallRequest, CallResult } from "../runtime-types.js";
 import { argumentText } from "../values/arguments.js";
+import { stayAwakeFor } from "./awake.js";
 import type { Bridge } from "./bridge.js";
 import { Extra, wire } from "./native.js";
 import type { EarlyVerdict } from "./short-cut.js";
@@ -46,5 +47,7 @@ function begin(bridge: Bridge, request: CallRequest, options: CallOptions): Prom
   const task = new Task<CallResult>(bridge, options, token);
   task.earlyVerdict = earlyVerdict;
   bridge.native.beginCall(bridge.host, token, name, text, callId, extras | task.extras, identityJson(options));
-  return task.go();
+  const answer = task.go();
+  if (bridge.tools.get(name)?.work.kind === "component") stayAwakeFor(task);
+  return answer;
 }
