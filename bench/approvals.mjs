@@ -6,7 +6,7 @@
 // Every result is checked. The exit code is 1 if a figure misses its target.
 import assert from "node:assert/strict";
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
-import { availableParallelism, cpus, tmpdir } from "node:os";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import Database from "libsql";
@@ -115,7 +115,7 @@ try {
   rmSync(folder, { recursive: true, force: true });
 }
 
-console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);
+console.log("\nApprovals on SQLite\n");
 console.log("| Figure | Measured | Target |\n|---|---|---|");
 function report(figure, pick, unit, atLeast) {
   const value = median(rounds.map(pick));

@@ -6,7 +6,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
-import { availableParallelism, cpus, tmpdir } from "node:os";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -141,6 +141,6 @@ if (flags.load) {
   for (const measure of [throughput, stopping, fairness]) await measure(runtime);
   await runtime.close();
   if (!flags["no-python"]) await caching();
-  console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);
+  console.log("\nThe sandbox\n");
   console.log(["| Figure | Measured | Target |", "|---|---|---|", ...rows].join("\n"));
 }

@@ -1,7 +1,7 @@
 // Builds whatever is missing or stale: npm's dependencies, the addon and dist/. It needs only Node and Rust.
 
 import { spawnSync } from "node:child_process";
-import { chmodSync, copyFileSync, existsSync, readFileSync, renameSync, statSync } from "node:fs";
+import { chmodSync, copyFileSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { cargo, root, run, targetDir } from "./toolchain.mjs";
 
@@ -35,8 +35,12 @@ function buildAddon() {
 }
 
 function buildJavaScript() {
+  const sources = readdirSync(join(root, "js"), { recursive: true, encoding: "utf8" }).map((file) => join("js", file));
+  const bin = "dist/cli/bin.js";
+  if (["js", "tsconfig.build.json", ...sources].every((source) => modified(source) < modified(bin))) return;
+  rmSync(join(root, "dist"), { recursive: true, force: true });
   run(process.execPath, [join(root, "node_modules/typescript/bin/tsc"), "--project", "tsconfig.build.json"]);
-  chmodSync(join(root, "dist/cli/bin.js"), 0o755);
+  chmodSync(join(root, bin), 0o755);
 }
 
 installDependencies();
