@@ -1,11 +1,22 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { component, loadComponent, tool, wasmEnv } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { zodToJsonSchema } from "zod-to-json-schema";
 import { z as z3 } from "zod3";
-import { ANY_OBJECT, ECHO, emitted, guestTool, PROBE, probe, root, runtimeWith, TYPED } from "./support/wasm.js";
+import {
+  ANY_OBJECT,
+  ECHO,
+  emitted,
+  folder,
+  guestTool,
+  PROBE,
+  probe,
+  root,
+  runtimeWith,
+  TYPED,
+} from "./support/wasm.js";
 
 const ok = (value: unknown, content?: string) => JSON.stringify({ status: "ok", value, content });
 
@@ -235,4 +246,32 @@ describe("toolbay-guest", () => {
     const result = await runtime.call({ name: "redact", arguments: { text: input } });
     expect(result.value).toEqual({ text, found: { cards, emails } });
   });
+});
+
+test("a gated component runs once, under its grants, when another runtime resumes it", async () => {
+  const workspaceDir = folder();
+  const store = join(folder(), "agent.db");
+  const env = wasmEnv({ filesystem: { workspace: "write" }, workspaceDir });
+  const gated = tool({
+    name: "gated",
+    description: "Waits.",
+    input: ANY_OBJECT,
+    implementation: component(PROBE),
+    needsApproval: true,
+  });
+  const open = () => runtimeWith({ tools: [gated({ env })], store });
+  writeFileSync(join(workspaceDir, "unpaid"), "");
+
+  const first = open();
+  const steps = [{ op: "rename", from: "/workspace/unpaid", to: "/workspace/paid" }];
+  const { id } = await first.call({ name: "gated", arguments: { steps } });
+  await first.close();
+  const second = open();
+  await second.approvals.approve(id, { by: "operator" });
+  expect(readdirSync(workspaceDir)).toEqual(["unpaid"]);
+
+  const ran = { status: "ok", value: [{ ok: null }] };
+  expect(await second.resume(id)).toMatchObject(ran);
+  expect(await open().resume(id)).toMatchObject(ran);
+  expect(readdirSync(workspaceDir)).toEqual(["paid"]);
 });

@@ -100,6 +100,21 @@ describe("/workspace", () => {
     expect(readFileSync(join(outside, "private.txt"), "utf8")).toBe("private");
   });
 
+  test("can't be written if the code cache is in it, or is reached through it", async () => {
+    const { outside, workspaceDir } = workspace();
+    symlinkSync(folder(), join(workspaceDir, "link"));
+    symlinkSync(workspaceDir, join(outside, "alias"));
+    const ready = async (workspace: "read" | "write", cache: string) => {
+      vi.stubEnv("TOOLBAY_CACHE_DIR", cache);
+      await probe({ filesystem: { workspace }, workspaceDir });
+    };
+    for (const cache of ["shared", "shared/not/yet", "shared/link", "alias/cache"]) {
+      await expect(ready("write", join(outside, cache))).rejects.toThrow(/holds Toolbay's code cache/);
+    }
+    await ready("read", workspaceDir);
+    await ready("write", `${workspaceDir}-cache`);
+  });
+
   test("that is missing fails ready() and the call", async () => {
     const env = wasmEnv({ filesystem: { workspace: "read" }, workspaceDir: join(folder(), "absent") });
     const runtime = runtimeWith({ tools: [guestTool(PROBE)({ env })] });
@@ -219,6 +234,28 @@ describe("/secrets", () => {
     expect(shown).toContain("[secret]");
     expect(shown).not.toMatch(/hunter2|second line/);
   });
+
+  test("are masked in its error, where they overlap, and where a cap cuts one in two", async () => {
+    const key = "sk-live-0123456789";
+    const { runtime, call } = await probe({ secrets: { A: "sk-live", B: ` ${key}\n`, C: "6789-tail" } });
+    const failed = await call({ op: "fail", code: "no", message: `é ${key}-tail, ${key}.` });
+    expect(failed.error?.message).toBe("é [secret], [secret].");
+
+    const long = await call({ op: "print", text: ".".repeat(64 * 1024 - 12) + key });
+    expect(await emitted(runtime, long.id)).toEqual([
+      ["stdout", { text: `${".".repeat(64 * 1024 - 12)}[secret]`, truncated: true }],
+    ]);
+    const crashed = await call({ op: "print", stderr: true, text: key + ".".repeat(4096 - 12) }, { op: "recurse" });
+    expect(crashed.error?.details).toEqual({ stderr: `[secret]${".".repeat(4096 - 12)}` });
+  });
+
+  test.each([
+    { secrets: "123456789" },
+    { secrets: { PIN: 123456789 } },
+    { network: ["https://api.example.com/?key=123456789"] },
+  ])("are not quoted by the refusal of %j", (grants) => {
+    expect(() => wasmEnv(grants as never)).toThrow(/^wasmEnv: (secrets|network)(?!.*123456789)/);
+  });
 });
 
 test.each([
@@ -228,6 +265,12 @@ test.each([
   [{ secrets: { "../key": "x" } }, /secrets has the name "..\/key"/],
   [{ secrets: { KEY: undefined } }, /KEY/],
   [{ name: "reports", memoryBytes: 64 }, /"reports".*memoryBytes/],
+  [{ filesystem: { scratch: true } }, /"read" or "write"/],
+  [{ filesystem: ["read"], workspaceDir: "." }, /"read" or "write"/],
+  [{ secrets: new Map([["KEY", "x"]]) }, /an object of strings/],
+  [{ secrets: { KEY: () => "x" } }, /KEY must be a string/],
+  [{ memoryBytes: Number.NaN }, /memoryBytes must be a number/],
+  [{ workspaceDir: new URL("https://example.com") }, /a path or a local file URL/],
   [{ netwrok: [] }, /netwrok/],
 ])("the grants %j are refused at once", (grants, message) => {
   expect(() => runtimeWith({ tools: [guestTool(PROBE)({ env: wasmEnv(grants as never) })] })).toThrow(message);

@@ -33,15 +33,38 @@ export function hostEnv(): Environment {
 /** A fresh wasm sandbox for each call. It is where a component runs by default, with nothing granted. */
 export function wasmEnv(options: WasmEnvOptions = {}): Environment {
   if (!isObject(options as unknown)) throw new ToolbayError("invalid_definition", "wasmEnv takes an object of grants.");
-  // JSON would drop it, and `process.env.NAME` is easily undefined.
-  const [unset] = Object.entries(options.secrets ?? {}).find(([, secret]) => secret === undefined) ?? [];
-  if (unset !== undefined) throw new ToolbayError("invalid_definition", `wasmEnv: secrets.${unset} is undefined.`);
+  const subject = typeof options.name === "string" ? `wasmEnv ${JSON.stringify(options.name)}` : "wasmEnv";
+  const problem = misshapen(options);
+  if (problem !== undefined) throw new ToolbayError("invalid_definition", `${subject}: ${problem}.`);
   const grants = wire({ ...options, workspaceDir: options.workspaceDir && localPath(options.workspaceDir) });
-  attempt((addon) => addon.checkGrants(grants), "wasmEnv");
+  attempt((addon) => addon.checkGrants(grants), subject);
   return branded({}, ENVIRONMENT, { kind: "wasm", grants: JSON.parse(grants) as object } as const);
+}
+
+/** What JSON would drop or disguise on its way to the core, and what the core would quote though it may be secret. */
+function misshapen({ filesystem, secrets, memoryBytes }: WasmEnvOptions): string | undefined {
+  const isRecord = (value: unknown): boolean => value === undefined || (isObject(value) && !(Symbol.iterator in value));
+  const isPermission = (value: unknown): boolean => value == null || value === "read" || value === "write";
+  if (!isRecord(filesystem) || !Object.values(filesystem ?? {}).every(isPermission)) {
+    return 'filesystem must give "read" or "write" for each folder, as in filesystem: { scratch: "write" }';
+  }
+  if (!isRecord(secrets)) return 'secrets must be an object of strings, as in secrets: { API_KEY: "..." }';
+  for (const [name, secret] of Object.entries(secrets ?? {})) {
+    // `process.env.NAME` is easily undefined.
+    if (typeof secret !== "string") return `secrets.${name} ${secret == null ? `is ${secret}` : "must be a string"}`;
+  }
+  if (memoryBytes !== undefined && !(typeof memoryBytes === "number" && memoryBytes >= 0)) {
+    return "memoryBytes must be a number of bytes, as in memoryBytes: 64 * 1024 * 1024";
+  }
+  return undefined;
 }
 
 /** An absolute path, so that a later change of directory doesn't move it. */
 export function localPath(location: string | URL): string {
-  return typeof location !== "string" || /^file:/i.test(location) ? fileURLToPath(location) : resolve(location);
+  if (typeof location === "string" && !/^file:/i.test(location)) return resolve(location);
+  try {
+    return fileURLToPath(location);
+  } catch (error) {
+    throw new ToolbayError("invalid_definition", `Give a path or a local file URL: ${(error as Error).message}.`);
+  }
 }

@@ -2,6 +2,7 @@
 
 mod abi;
 mod guest;
+mod mask;
 mod memory;
 mod output;
 mod relay;
@@ -26,6 +27,7 @@ use crate::{Component, Sandbox, environment_error, load::Linked, machine::Machin
 use abi::Invocation;
 pub(crate) use abi::ToolPre;
 pub(crate) use guest::{Guest, linker};
+use mask::Cut;
 use memory::MemoryLimit;
 use relay::Relay;
 use reporter::Reporter;
@@ -154,9 +156,12 @@ impl Placed {
             configuration_json: self.options_json.to_string(),
             deadline_at_ms: run.deadline_ms().unwrap_or(0),
         };
-        Ok(match tool.call_run(store, &invocation).await? {
+        Ok(match tool.call_run(&mut *store, &invocation).await? {
             Ok(json) => Outcome::from_value_json(json).unwrap_or_else(Outcome::from),
-            Err(error) => error.into(),
+            Err(mut error) => {
+                error.message = store.data().reporter.masked(&error.message, Cut::Neither);
+                error.into()
+            }
         })
     }
 }

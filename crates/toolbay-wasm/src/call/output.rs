@@ -66,6 +66,11 @@ impl Capture {
         (!bytes.is_empty()).then_some(Printed { bytes, truncated: false })
     }
 
+    /// Whether the tail is all that was written.
+    pub(super) fn is_tail_whole(&self) -> bool {
+        self.written <= TAIL_BYTES
+    }
+
     pub(super) fn tail(&self) -> &[u8] {
         last(&self.tail, TAIL_BYTES)
     }

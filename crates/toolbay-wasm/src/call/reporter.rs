@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 use toolbay::{Outcome, Run};
 
-use super::output::{Capture, Channel, Printed};
+use super::{
+    mask::{Cut, mask},
+    output::{Capture, Channel, Printed},
+};
 use crate::{Sandbox, sandbox::Mounts};
-
-/// Masking shorter values would garble ordinary text.
-const SHORTEST_MASKED: usize = 6;
 
 pub(super) struct Reporter {
     /// Absent while a component describes itself.
@@ -59,7 +59,9 @@ impl Reporter {
     }
 
     pub(super) fn last_stderr(&self) -> String {
-        self.readable(self.stderr.lock().tail())
+        let stderr = self.stderr.lock();
+        let cut = if stderr.is_tail_whole() { Cut::Neither } else { Cut::Start };
+        self.masked(&String::from_utf8_lossy(stderr.tail()), cut)
     }
 
     fn show(&self, channel: Channel, take: impl FnOnce(&mut Capture) -> Option<Printed>) {
@@ -69,7 +71,8 @@ impl Reporter {
         };
         let printed = take(&mut capture.lock());
         if let Some((Printed { bytes, truncated }, run)) = printed.zip(self.run.as_ref()) {
-            let mut event = json!({ "text": self.readable(&bytes) });
+            let cut = if truncated { Cut::End } else { Cut::Neither };
+            let mut event = json!({ "text": self.masked(&String::from_utf8_lossy(&bytes), cut) });
             if truncated {
                 event["truncated"] = true.into();
             }
@@ -77,12 +80,7 @@ impl Reporter {
         }
     }
 
-    /// Output ends up in logs and before the model, so a secret that was printed by accident is masked.
-    /// It is shown line by line, and so are secrets masked.
-    fn readable(&self, bytes: &[u8]) -> String {
-        let secrets = self.mounts.iter().flat_map(|mounts| mounts.secret_values()).flat_map(str::lines);
-        secrets
-            .filter(|line| line.len() >= SHORTEST_MASKED)
-            .fold(String::from_utf8_lossy(bytes).into_owned(), |text, line| text.replace(line, "[secret]"))
+    pub(super) fn masked(&self, text: &str, cut: Cut) -> String {
+        mask(text, cut, self.mounts.iter().flat_map(|mounts| mounts.secret_values()))
     }
 }

@@ -41,8 +41,9 @@ impl Entry {
 
     pub(super) fn load(&self, engine: &Engine) -> Option<Component> {
         let path = self.folder.join(&self.name);
-        let metadata = fs::symlink_metadata(&path).ok().filter(|found| found.is_file() && owner::is_ours(found))?;
+        let named = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
         let mut file = File::open(&path).ok()?;
+        let metadata = file.metadata().ok().filter(|opened| owner::is_ours(opened) && is_same_file(opened, &named))?;
         let computed = checksum(&self.name, &mut file, metadata.len().checked_sub(8)?).ok()?;
         let mut recorded = [0; 8];
         file.read_exact(&mut recorded).ok()?;
@@ -55,7 +56,7 @@ impl Entry {
         // SAFETY: only this user can write the folder and the file, and the checksum shows that it holds what
         // `store` wrote. Entries are replaced by renaming, never in place, so the mapping won't change.
         #[expect(unsafe_code)]
-        unsafe { Component::deserialize_file(engine, &path) }.ok()
+        unsafe { Component::deserialize_file(engine, path_of_open(&file, path)) }.ok()
     }
 
     pub(super) fn store(&self, code: &Component) -> wasmtime::Result<()> {
@@ -68,7 +69,30 @@ impl Entry {
     }
 }
 
-fn folder() -> Option<PathBuf> {
+/// Whoever may write to a parent of the folder can swap it at any moment, so what is mapped is the very file that
+/// was checked, where the system has a name for that.
+#[cfg(target_os = "linux")]
+fn path_of_open(file: &File, _: PathBuf) -> PathBuf {
+    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn path_of_open(_: &File, path: PathBuf) -> PathBuf {
+    path
+}
+
+#[cfg(unix)]
+fn is_same_file(one: &fs::Metadata, other: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    (one.dev(), one.ino()) == (other.dev(), other.ino())
+}
+
+#[cfg(not(unix))]
+fn is_same_file(_: &fs::Metadata, _: &fs::Metadata) -> bool {
+    true
+}
+
+pub(crate) fn folder() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let user_cache = || {
         let configured = variable("XDG_CACHE_HOME").or_else(|| variable("LOCALAPPDATA"));

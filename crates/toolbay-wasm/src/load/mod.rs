@@ -17,6 +17,7 @@ use tokio::{runtime::Handle, sync::oneshot};
 use toolbay::{Limits, Result};
 
 use crate::environment_error;
+pub(crate) use cache::folder as cache_folder;
 pub(crate) use compile::Compiled;
 pub(crate) use link::Linked;
 pub use source::Source;

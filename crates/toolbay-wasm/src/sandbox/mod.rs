@@ -64,18 +64,14 @@ impl Sandbox {
     /// Checks the grants' form, and does no I/O.
     pub fn new(grants: Grants) -> Result<Self> {
         let Grants { name, filesystem, workspace_dir, network, secrets, memory_bytes } = grants;
-        let refuse = |problem: String| match &name {
-            Some(name) => invalid_definition(format!("wasmEnv {name:?}: {problem}")),
-            None => invalid_definition(format!("wasmEnv: {problem}")),
-        };
         if let Some(bytes) = memory_bytes.filter(|bytes| *bytes < 64 * 1024) {
-            return Err(refuse(format!(
+            return Err(invalid_definition(format!(
                 "memoryBytes is {bytes}, less than one 64 KiB page. Give bytes, as in memoryBytes: 64 * 1024 * 1024."
             )));
         }
         Ok(Self {
-            mounts: Mounts::new(filesystem, workspace_dir, secrets).map_err(refuse)?.map(Arc::new),
-            network: Arc::new(Network::new(&network).map_err(refuse)?),
+            mounts: Mounts::new(filesystem, workspace_dir, secrets).map_err(invalid_definition)?.map(Arc::new),
+            network: Arc::new(Network::new(&network).map_err(invalid_definition)?),
             memory_bytes: memory_bytes.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX)),
             name,
         })

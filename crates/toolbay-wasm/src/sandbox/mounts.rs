@@ -17,7 +17,7 @@ use wasmtime_wasi::{
 };
 
 use super::{Filesystem, Permission, private_folder::PrivateFolder};
-use crate::environment_error;
+use crate::{environment_error, load::cache_folder};
 
 pub(crate) struct Mounts {
     workspace: Option<(PathBuf, Permission)>,
@@ -60,6 +60,13 @@ impl Mounts {
     /// Opens the workspace, if one is granted. Blocks.
     pub(crate) fn mount_workspace(&self, wasi: &mut WasiCtxBuilder) -> Result<()> {
         let Some((dir, permission)) = &self.workspace else { return Ok(()) };
+        if *permission == Permission::Write && leads_to_cache(dir) {
+            return Err(environment_error(format!(
+                "workspaceDir {} holds Toolbay's code cache, so a guest that may write there could leave native code \
+                 for your app to run. Grant a narrower folder, or set TOOLBAY_CACHE_DIR to one outside it.",
+                dir.display()
+            )));
+        }
         wasi.preopened_dir(dir, "/workspace", (*permission).into()).map(drop).map_err(|error| {
             let dir = dir.display();
             environment_error(format!("workspaceDir {dir} can't be opened: {error:#}. It must be an existing folder."))
@@ -113,6 +120,13 @@ impl From<Permission> for FsPerms {
             Permission::Write => Self::ReadWrite,
         }
     }
+}
+
+/// Whether the cache, or any folder on the way to it, is in `dir`.
+fn leads_to_cache(dir: &Path) -> bool {
+    let cache = cache_folder().and_then(|cache| std::path::absolute(cache).ok());
+    let Some((dir, cache)) = dir.canonicalize().ok().zip(cache) else { return false };
+    cache.ancestors().filter_map(|step| step.canonicalize().ok()).any(|step| step.starts_with(&dir))
 }
 
 fn is_secret_name(name: &str) -> bool {

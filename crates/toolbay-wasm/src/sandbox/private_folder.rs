@@ -60,10 +60,11 @@ fn lock(folder: &Path) -> Option<File> {
 /// A guest can nest folders deeply enough to overflow the stack of `fs::remove_dir_all`. So each pass moves what is
 /// two levels down up to `outer`, where the guest can't swap it for a symlink either.
 fn remove(outer: &Path) {
-    let mut moved = 0_u64;
-    let mut progressed = true;
-    while progressed {
-        progressed = false;
+    // A write that was under way when the guest was stopped may land between two steps, and spoil a pass.
+    const FRUITLESS_PASSES: u32 = 3;
+    let (mut moved, mut fruitless) = (0_u64, 0);
+    while fruitless < FRUITLESS_PASSES {
+        let mut progressed = false;
         for entry in fs::read_dir(outer).into_iter().flatten().flatten() {
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 progressed |= fs::remove_file(entry.path()).is_ok();
@@ -76,8 +77,11 @@ fn remove(outer: &Path) {
             }
             progressed |= fs::remove_dir(entry.path()).is_ok();
         }
+        if fs::remove_dir(outer).is_ok() {
+            return;
+        }
+        fruitless += u32::from(!progressed);
     }
-    let _ = fs::remove_dir(outer);
 }
 
 /// Removes the folders of killed processes, the first time that this one uses `parent`.

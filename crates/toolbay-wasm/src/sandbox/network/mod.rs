@@ -8,7 +8,7 @@ use std::{
     collections::BTreeMap,
     error::Error as StdError,
     fmt,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
     sync::Arc,
     time::Duration,
 };
@@ -20,11 +20,14 @@ use reqwest::{
     Client,
     dns::{Addrs, Name, Resolve, Resolving},
 };
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 use url::Url;
 use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody};
 
 use origin::Origin;
+
+/// A lookup holds a thread and can't be called off, so a guest that starts and drops requests must not pile them up.
+const LOOKUPS_AT_ONCE: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Network {
@@ -44,7 +47,7 @@ impl Network {
     pub(super) fn new(entries: &[String]) -> Result<Self, String> {
         let parse = |(index, entry): (usize, &String)| {
             Origin::parse(entry).map_err(|problem| {
-                let shown = if entry.contains('@') { String::new() } else { format!(" ({entry:?})") };
+                let shown = if entry.contains(['@', '?', '#']) { String::new() } else { format!(" ({entry:?})") };
                 format!(
                     "network[{index}]{shown} {problem}. Write an origin, as in \"https://api.example.com\", \
                      \"https://*.example.com\" or \"http://127.0.0.1:8080\"."
@@ -83,7 +86,8 @@ impl Network {
     async fn client(&self, port: u16) -> Option<&Client> {
         let build = || async {
             let listed = self.origins.iter().filter(|origin| origin.port == port).filter_map(Origin::address);
-            let resolver = CheckedResolver { listed: listed.collect() };
+            let resolver =
+                CheckedResolver { listed: listed.collect(), lookups: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)) };
             let configure = move |builder: reqwest::ClientBuilder| {
                 let builder = builder.no_proxy().redirect(reqwest::redirect::Policy::none());
                 builder.dns_resolver(resolver.clone()).pool_max_idle_per_host(8)
@@ -98,6 +102,7 @@ impl Network {
 #[derive(Clone)]
 struct CheckedResolver {
     listed: Arc<[IpAddr]>,
+    lookups: Arc<Semaphore>,
 }
 
 #[derive(Debug)]
@@ -117,9 +122,14 @@ impl StdError for PrivateAddress {}
 
 impl Resolve for CheckedResolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let listed = Arc::clone(&self.listed);
+        let Self { listed, lookups } = self.clone();
         Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let turn = lookups.acquire_owned().await?;
+            let look_up = move || {
+                let _turn = turn;
+                (name.as_str(), 0).to_socket_addrs()
+            };
+            let found = tokio::task::spawn_blocking(look_up).await??;
             let allowed: Vec<SocketAddr> = found.filter(|found| address::is_allowed(found.ip(), &listed)).collect();
             if allowed.is_empty() { Err(PrivateAddress.into()) } else { Ok(Box::new(allowed.into_iter()) as Addrs) }
         })
