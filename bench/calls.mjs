@@ -30,11 +30,19 @@ for (const [input, text] of /** @type {const} */ ([
       defineTool({ name: "async", input, execute: async (args) => args }),
     ],
   });
+  const hooked = createRuntime({
+    tools: [defineTool({ name: "sync", input, execute: (args) => args })],
+    onToolCall() {},
+  });
   const times = await race(
     {
       "hand-written JSON.parse + Zod + stringify": { run: () => JSON.stringify(input.parse(JSON.parse(text))) },
       "Toolbay, execute": { run: () => runtime.call({ name: "sync", arguments: text }), read },
       "Toolbay, async execute": { run: () => runtime.call({ name: "async", arguments: text }), read },
+      "Toolbay, the whole road, with an onToolCall": {
+        run: () => hooked.call({ name: "sync", arguments: text }),
+        read,
+      },
     },
     { expected: text, operations: text === small ? 20_000 : 4000 },
   );
