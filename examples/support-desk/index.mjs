@@ -20,7 +20,15 @@ function show(heading, { status, content, repairs, artifact }) {
     ...repairs.map(({ path, kind }) => `repaired ${path}: ${kind}`),
     ...(artifact ? [`${(artifact.bytes / 1e6).toFixed(1)} MB stored, ${Buffer.byteLength(content)} bytes sent`] : []),
   ];
-  console.log(`\n${heading}\n  [${notes.join("; ")}]\n${content.replace(/^/gm, "  ")}`);
+  // A stored result's content is one line of JSON, which is easier to read a field at a time.
+  const fields = artifact && Object.entries(JSON.parse(content)).map(([key, text]) => `${key}: ${text}`);
+  const text = fields
+    ? fields
+        .join("\n")
+        .replace(/(.{1,110})(?: |(?<=,)|$)\n?/gm, "$1\n")
+        .trimEnd()
+    : content;
+  console.log(`\n${heading}\n  [${notes.join("; ")}]\n${text.replace(/^/gm, "  ")}`);
 }
 
 const folder = mkdtempSync(join(tmpdir(), "support-desk-"));
