@@ -3,8 +3,9 @@ export * from "./define/index.js";
 export { hostEnv, type WasmEnvOptions, wasmEnv } from "./environments.js";
 export { jsonSchema } from "./json-schema.js";
 export { type LoadComponentOptions, loadComponent } from "./load-component.js";
+export type { LanguageModel } from "./model-types.js";
 export type { Provider } from "./provider.js";
-export type { ProviderName, ProviderWarning } from "./provider-types.js";
+export type { ProviderName, ProviderOptions, ProviderWarning } from "./provider-types.js";
 export { createRuntime } from "./runtime.js";
 export type {
   Access,
@@ -27,3 +28,16 @@ export type {
   ToolListing,
   Verdict,
 } from "./runtime-types.js";
+export type {
+  BeginOptions,
+  DeliveryReport,
+  EffectHandler,
+  RecoveryReport,
+  RewindReport,
+  StepResult,
+  Transaction,
+  TransactionStatus,
+  UndeliveredEffect,
+  UndoError,
+  UndoHandler,
+} from "./transaction-types.js";

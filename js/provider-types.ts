@@ -121,3 +121,10 @@ type McpPart =
   | { type: "image"; data: string; mimeType: string }
   | { type: "audio"; data: string; mimeType: string }
   | { type: "resource"; resource: { uri: string; mimeType: string; blob: string } };
+
+export interface ProviderOptions {
+  /** Exports schemas for the provider's strict mode. Off by default. */
+  readonly strict?: boolean | undefined;
+  /** The active skills. With any, only their tools are offered, and no other can be called. */
+  readonly skills?: readonly string[] | undefined;
+}

@@ -7,7 +7,7 @@ import type { ProviderName, ProviderShapes, ProviderWarning } from "./provider-t
 import type { CallOptions, CallResult } from "./runtime-types.js";
 
 /** A runtime's tools in one provider's dialect. */
-export interface Provider<Name extends ProviderName = ProviderName> {
+export interface Provider<Name extends ProviderName = ProviderName, Result = CallResult> {
   /** The array for the request, with `read_result` last. */
   readonly tools: ProviderShapes[Name]["tool"][];
   /** What had to change for the provider to accept the tools. */
@@ -16,7 +16,7 @@ export interface Provider<Name extends ProviderName = ProviderName> {
   respond(
     turn: ProviderShapes[Name]["turn"],
     options?: CallOptions,
-  ): Promise<{ messages: ProviderShapes[Name]["message"][]; results: CallResult[] }>;
+  ): Promise<{ messages: ProviderShapes[Name]["message"][]; results: Result[] }>;
   /** The messages that deliver results which came late, after an approval or from the background. */
   followUp(results: readonly CallResult[]): ProviderShapes[Name]["followUp"][];
 }

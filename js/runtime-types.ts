@@ -224,7 +224,7 @@ export interface ToolListing {
 
 export type Placed<Entry> = Entry extends () => infer Made ? Made : Entry;
 
-type ValueOf<Tools, Name> = [Extract<Tools, { readonly name: Name }>] extends [Tool<string, infer Value>]
+export type ValueOf<Tools, Name> = [Extract<Tools, { readonly name: Name }>] extends [Tool<string, infer Value>]
   ? [Extract<Tools, { readonly name: Name }>] extends [never]
     ? unknown
     : string extends Name

@@ -6,29 +6,14 @@ import { events } from "./bridge/events.js";
 import { attempt, type Report } from "./bridge/native.js";
 import { beginOperation } from "./bridge/operation.js";
 import { asEnvelope, reportOutcome } from "./bridge/report.js";
-import { held, RUNTIME } from "./define/brand.js";
+import { RUNTIME } from "./define/brand.js";
 import { ToolbayError } from "./define/errors.js";
+import type { RuntimeInternals } from "./internals.js";
 import { readRuntimeOptions, refuseUnknown } from "./options.js";
 import { createProvider } from "./provider.js";
 import { register } from "./register.js";
 import type { Access, CallResult, Placed, Runtime, RuntimeOptions, ToolEntry } from "./runtime-types.js";
 import { argumentText } from "./values/arguments.js";
-
-/** What the CLI asks of a runtime beyond its public methods, whichever copy of Toolbay made it. */
-export interface RuntimeInternals {
-  /** What a provider would refuse or lose. */
-  check(provider: string, strict: boolean): unknown;
-  /** The store's records, oldest first. `limit` keeps the newest. */
-  records(
-    query: { readonly status?: string | undefined; readonly limit?: number | undefined },
-    access?: Access,
-  ): Promise<unknown[]>;
-  record(id: string, access?: Access): Promise<unknown>;
-}
-
-export function internalsOf(runtime: unknown): RuntimeInternals | undefined {
-  return held(runtime, RUNTIME);
-}
 
 /** Makes a runtime. It does no I/O, and throws only for a bad definition. */
 export function createRuntime<const Tools extends readonly ToolEntry[] = readonly ToolEntry[]>(
@@ -94,7 +79,7 @@ export function createRuntime<const Tools extends readonly ToolEntry[] = readonl
       await operate("close", "", undefined, { graceMs });
     },
   };
-  const internals: RuntimeInternals = {
+  const internals: Pick<RuntimeInternals, "check" | "records" | "record"> = {
     check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(bridge.host, provider, strict))),
     records: (query, access) => operate("records", "", access, query),
     record: (id, access) => operate("record", id, access),

@@ -32,10 +32,12 @@ export interface S3Server extends Server {
   put(key: string, body: string): Promise<void>;
 }
 
-const PROGRAMS = { postgresql: "initdb", mysql: "mysqld", seaweedfs: "weed", python: "python3" };
+const PROGRAMS = { postgresql: "initdb", mysql: "mysqld", seaweedfs: "weed", python: "python3", node24: "node" };
 type Package = keyof typeof PROGRAMS;
 
 function find(name: Package): string | undefined {
+  // The `node` on the PATH may be of any version.
+  if (name === "node24") return [join(CACHE, name, "bin", "node")].find(existsSync);
   const debian = "/usr/lib/postgresql";
   const folders = [
     join(CACHE, name, "bin"),
@@ -56,7 +58,7 @@ export function missing(name: Package): boolean {
   return true;
 }
 
-function program(name: Package): string {
+export function program(name: Package): string {
   const path = find(name);
   if (!path) throw new Error(absence(name));
   return realpathSync(path);

@@ -51,7 +51,7 @@ export class Execution {
   #run(input: unknown): void {
     const { work } = this.#tool;
     // The call may have ended on the way here. If its signal has fired, the core is about to end it.
-    if (work.kind === "component" || !this.#isOpen || this.owner.options.signal?.aborted) {
+    if (!("handler" in work) || !this.#isOpen || this.owner.options.signal?.aborted) {
       this.#task();
       return;
     }

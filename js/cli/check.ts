@@ -1,5 +1,5 @@
+import { internalsOf } from "../internals.js";
 import type { ProviderName } from "../provider-types.js";
-import { internalsOf } from "../runtime.js";
 import { type Command, expectArguments, stringFlag, UsageError } from "./command.js";
 import { withRuntime } from "./module.js";
 import { oneLine } from "./terminal.js";

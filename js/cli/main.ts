@@ -14,6 +14,8 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
   check: { summary: "Say what a provider would refuse or lose", usage: ["MODULE [--provider P] [--strict]"] },
   new: { summary: "Write a wasm tool to start from", usage: ["--lang rust|python DIR"] },
   inspect: { summary: "Show a component's tool, imports and needs", usage: ["FILE.wasm"] },
+  build: { summary: "Write a tool library's client entry, after tsc", usage: ["[DIR]"] },
+  mcp: { summary: "Serve a module's tools to an MCP client", usage: ["serve MODULE [--http] [--port N]"] },
   approvals: {
     summary: "List and decide the calls that wait in a store",
     usage: [

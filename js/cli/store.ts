@@ -3,7 +3,8 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { ToolbayError } from "../define/errors.js";
-import { createRuntime, internalsOf, type RuntimeInternals } from "../runtime.js";
+import { internalsOf, type RuntimeInternals } from "../internals.js";
+import { createRuntime } from "../runtime.js";
 import type { Access, CallError, Decision, Runtime, Status, ToolCall } from "../runtime-types.js";
 import { type Command, type Invocation, stringFlag, UsageError } from "./command.js";
 

@@ -55,6 +55,39 @@ export interface Context<Value = unknown, Options = Readonly<Record<never, never
   finish(value?: Value | Outcome<Value>, options?: Wording): Promise<number | null>;
 }
 
+/** A tenant's key-value state, as the call's transaction sees it. Values are JSON. */
+export interface State {
+  /** `undefined` for a missing key. */
+  get<Value = unknown>(key: string): Promise<Value | undefined>;
+  put(key: string, value: unknown): Promise<void>;
+  delete(key: string): Promise<void>;
+}
+
+/** An undo that has been registered. */
+export interface UndoHandle {
+  /** Adds what was learnt after the effect. The fields of an object are merged in; any other payload replaces the old. */
+  amend(payload: unknown): Promise<void>;
+}
+
+/** A tool's own request to the model. */
+export interface ModelRequest {
+  /** AI SDK messages, as JSON: `{ role: "user", content: "…" }`. */
+  readonly messages: readonly { readonly role: "system" | "user" | "assistant"; readonly content: unknown }[];
+  readonly system?: string | undefined;
+}
+
+export interface ModelAnswer {
+  readonly text: string;
+  readonly usage: Usage;
+}
+
+/** Tokens, as the provider counted them. */
+export interface Usage {
+  readonly inputTokens: number;
+  readonly outputTokens: number;
+  readonly totalTokens: number;
+}
+
 export interface Wording {
   /** What the model gets in place of the value. */
   readonly content?: string | undefined;

@@ -2,9 +2,22 @@
 
 export type { ToolBuilder } from "./builder.js";
 export { type ComponentImplementation, type ComponentSource, component } from "./component.js";
-export type { CallerContext, Context, Locals, Outcome, Trust, Wording } from "./context.js";
+export type {
+  CallerContext,
+  Context,
+  Locals,
+  ModelAnswer,
+  ModelRequest,
+  Outcome,
+  State,
+  Trust,
+  UndoHandle,
+  Usage,
+  Wording,
+} from "./context.js";
 export { ToolError, type ToolErrorOptions } from "./errors.js";
 export type { JsonSchema, Schema } from "./infer.js";
 export { type Media, media } from "./media.js";
+export { defineSkill, type Skill } from "./skill.js";
 export { defineTool, tool } from "./tool.js";
 export type { Annotations, Environment, ResultPolicy, Tool, ToolFactory } from "./types.js";

@@ -131,9 +131,38 @@ export interface ToolSpec {
   readonly results: ResultPolicy | undefined;
   readonly work:
     | { readonly kind: "run" | "execute"; readonly handler: Handler }
-    | { readonly kind: "component"; readonly component: ComponentSpec };
+    | { readonly kind: "component"; readonly component: ComponentSpec }
+    | { readonly kind: "builtin"; readonly root: string | undefined }
+    | BoundWork;
   readonly options: object;
   /** A plain JSON Schema that `options` has yet to pass, since that takes the core. */
   readonly optionsSchema: object | undefined;
   readonly environment: EnvironmentSpec | undefined;
+  /** For a tool that has something to load, install or connect to. The runtime's own methods call these. */
+  readonly lifecycle?: { ready(): Promise<void>; close(): Promise<void> } | undefined;
+  /** What its context has as `brick`. */
+  readonly brick?: object | undefined;
+}
+
+/** Where a packaged tool's code is, in JSON that an environment understands. */
+export interface PackagedImplementation {
+  /** The package's name. */
+  readonly package: string;
+  /** Its exact version. */
+  readonly version: string;
+  /** What holds the code: an npm package's export, such as `./runtime`, or a Python module. */
+  readonly entry: string;
+  /** The name that the entry exports it under. */
+  readonly export: string;
+  readonly [field: string]: unknown;
+}
+
+/** The work of a tool from `bindTool`, whose schemas are plain JSON Schema. */
+export interface BoundWork {
+  readonly kind: "bound";
+  readonly implementation: PackagedImplementation;
+  /** The URL of the module that bound it, from which its package can be found. */
+  readonly from: string | undefined;
+  /** Whether `needsApproval: true` stands in for a predicate that only the implementation has. */
+  readonly hasPredicate: boolean;
 }

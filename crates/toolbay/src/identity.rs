@@ -21,6 +21,13 @@ impl Id {
         Self(rand::random())
     }
 
+    fn after(prefix: &str, text: &str) -> Option<Self> {
+        text.strip_prefix(prefix)
+            .filter(|digits| digits.len() == 32 && digits.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f')))
+            .and_then(|digits| u128::from_str_radix(digits, 16).ok())
+            .map(Self)
+    }
+
     /// Lends the id's text without allocating.
     pub fn with_str<T>(self, use_text: impl FnOnce(&str) -> T) -> T {
         let mut text = [0; Self::PREFIX.len() + 32];
@@ -39,14 +46,7 @@ impl FromStr for Id {
 
     /// Text that isn't an id names no call, so the error is `not_found`.
     fn from_str(text: &str) -> Result<Self, Error> {
-        text.strip_prefix(Self::PREFIX)
-            .filter(|digits| digits.len() == 32 && digits.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f')))
-            .and_then(|digits| u128::from_str_radix(digits, 16).ok())
-            .map(Self)
-            .ok_or_else(|| {
-                let shown = &text[..text.floor_char_boundary(64)];
-                Error::new(Code::NotFound, format!("No call has the id {shown:?}. Ids start with \"tc_\"."))
-            })
+        Self::after(Self::PREFIX, text).ok_or_else(|| no_such("call", Self::PREFIX, text))
     }
 }
 
@@ -72,6 +72,60 @@ impl<'de> Deserialize<'de> for Id {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Cow::<str>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
+}
+
+/// A transaction's id: 128 random bits, written as `tx_` and 32 hex digits. Ids sort as their text does.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct TransactionId(Id);
+
+impl TransactionId {
+    const PREFIX: &str = "tx_";
+
+    /// A new id that can't be guessed.
+    pub fn random() -> Self {
+        Self(Id::random())
+    }
+}
+
+impl FromStr for TransactionId {
+    type Err = Error;
+
+    /// Text that isn't an id names no transaction, so the error is `not_found`.
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Id::after(Self::PREFIX, text).map(Self).ok_or_else(|| no_such("transaction", Self::PREFIX, text))
+    }
+}
+
+impl TryFrom<String> for TransactionId {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.parse()
+    }
+}
+
+impl From<TransactionId> for String {
+    fn from(id: TransactionId) -> Self {
+        id.to_string()
+    }
+}
+
+impl fmt::Display for TransactionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:032x}", Self::PREFIX, self.0.0)
+    }
+}
+
+impl fmt::Debug for TransactionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+fn no_such(thing: &str, prefix: &str, text: &str) -> Error {
+    let shown = &text[..text.floor_char_boundary(64)];
+    Error::new(Code::NotFound, format!("No {thing} has the id {shown:?}. Ids start with {prefix:?}."))
 }
 
 /// On whose behalf a call is made. It comes from the caller, never from the arguments.

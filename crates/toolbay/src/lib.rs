@@ -42,7 +42,7 @@ pub use engine::{CallOptions, CallRequest, Config, Engine, Parts};
 pub use error::{Code, Error, Result};
 pub use event::{Emission, Event, EventType, Observer};
 pub use executor::{Executor, Run};
-pub use identity::{Access, DEFAULT_TENANT, Id, Identity, Trust};
+pub use identity::{Access, DEFAULT_TENANT, Id, Identity, TransactionId, Trust};
 pub use limits::Limits;
 pub use outcome::{Body, Envelope, Failure, Media, Opaque, Outcome, Output, Thrown};
 pub use text::Text;

@@ -3,13 +3,17 @@
 //! A store only keeps records and makes each method atomic. What a change means is decided by [`Record::apply`], so
 //! that every store behaves alike.
 
+mod documents;
 mod keys;
+mod ledger;
 mod memory;
 mod record;
 
 use async_trait::async_trait;
 
+pub use documents::{Address, Document, Documents, Expect, Revision, Selection};
 pub use keys::{JoinKeys, TrustKey};
+pub use ledger::{Commit, Committed, Effect, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Undo};
 pub use memory::MemoryStore;
 pub use record::{Change, Record, Renewal, Resolution, Stage, Tenure};
 

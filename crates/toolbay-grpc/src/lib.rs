@@ -1,0 +1,1 @@
+//! Serves an embedded engine over gRPC.

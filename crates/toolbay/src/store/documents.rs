@@ -1,0 +1,89 @@
+//! Small JSON documents, for what is built on the engine and must outlive a process, such as an agent's sessions.
+
+use async_trait::async_trait;
+use serde::Deserialize;
+
+use crate::{Id, Result, Text};
+
+/// Where a document is.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Address {
+    /// What kind of document it is.
+    pub collection: String,
+    /// Whose it is.
+    pub tenant_id: String,
+    /// Its name among those.
+    pub id: String,
+}
+
+/// A document, as it is stored.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Document {
+    /// Where it is.
+    pub address: Address,
+    /// The save that last wrote it.
+    pub version: Id,
+    /// JSON text.
+    pub json: Text,
+}
+
+/// What must be at an address for a save to go ahead.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Expect {
+    /// Anything, or nothing.
+    #[default]
+    Any,
+    /// Nothing.
+    Absent,
+    /// This version.
+    Version(Id),
+}
+
+/// One document's part in a save.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    /// Where it is.
+    pub address: Address,
+    /// What must be there now.
+    #[serde(default)]
+    pub expect: Expect,
+    /// Its new JSON text, or `None` to delete it.
+    pub json: Option<Text>,
+    /// After this long on the store's clock it is absent, which makes it a lease too. `None` keeps it for good.
+    pub keep_ms: Option<u64>,
+}
+
+/// Which documents to list.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selection {
+    /// What kind they are.
+    pub collection: String,
+    /// Only this tenant's.
+    pub tenant_id: Option<String>,
+    /// Only those whose id starts with this.
+    pub prefix: String,
+    /// Only those whose id sorts after this.
+    pub after: Option<String>,
+    /// Only the first so many.
+    pub limit: Option<usize>,
+}
+
+/// The part of a store that keeps documents. Its methods keep the promises of [`Store`](super::Store).
+///
+/// No text here holds a NUL.
+#[async_trait]
+pub trait Documents: Send + Sync {
+    /// One document.
+    async fn load(&self, address: Address) -> Result<Option<Document>>;
+
+    /// The selected documents, by the bytes of their tenant and then of their id.
+    async fn select(&self, selection: Selection) -> Result<Vec<Document>>;
+
+    /// Makes revisions at distinct addresses, under a new `version`. If any finds what it doesn't expect, none is made
+    /// and the answer is `false`.
+    async fn save(&self, revisions: Vec<Revision>, version: Id) -> Result<bool>;
+}

@@ -1,0 +1,166 @@
+//! What transactions keep: each tenant's state, the undo log and the outbox.
+//!
+//! A transaction's writes and staged effects stay in its engine until [`Ledger::commit`] stores them as one. Before
+//! that, a store has only what a crash must not lose: that the transaction is open, and its undos. The transaction's
+//! row lasts for as long as it owes an undo or an effect, and one lease covers all of that.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::{Id, Result, Text, TransactionId};
+
+/// The right to write for one transaction. It ends when another engine takes the transaction over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Hold {
+    /// The transaction.
+    pub transaction: TransactionId,
+    /// The token that the holder shows on every write.
+    pub claim: Id,
+    /// For how long, from each write on, nobody may take the transaction over.
+    pub lease_ms: u64,
+}
+
+/// How to take one effect back.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Undo {
+    /// Its place among its transaction's undos. A later one has a higher number.
+    pub number: u64,
+    /// The step that registered it.
+    pub step: u32,
+    /// Which handler runs it.
+    pub kind: String,
+    /// JSON text.
+    pub payload: Text,
+}
+
+/// Something that leaves only once its transaction has committed, such as a mail.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Effect {
+    /// Which handler delivers it.
+    pub channel: String,
+    /// The same on every attempt. Within a tenant and a channel, one key is sent once.
+    pub key: String,
+    /// JSON text.
+    pub payload: Text,
+}
+
+/// A committed effect that has not been delivered.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Undelivered {
+    /// The effect.
+    pub effect: Effect,
+    /// Whose it is.
+    pub tenant: String,
+    /// The transaction that committed it.
+    pub transaction: TransactionId,
+    /// When that was, in Unix milliseconds on the store's clock.
+    pub committed_at: u64,
+    /// How often delivery has failed.
+    pub attempts: u32,
+    /// Why it last failed.
+    pub error: Option<String>,
+}
+
+/// Something that a transaction's holder writes down.
+#[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "each variant says what its fields are")]
+pub enum Entry {
+    /// The holder is alive.
+    Renew,
+    /// Adds an undo, or replaces the one with its number.
+    Undo(Undo),
+    /// The undos with these numbers have run, and are forgotten.
+    Undone(Vec<u64>),
+    /// This call may be parked as the transaction's step. It replaces the one before.
+    Parking(Id),
+    /// An effect of this transaction has been delivered. Its payload is forgotten, and its key kept until it is pruned.
+    Delivered { channel: String, key: String },
+    /// An effect of this transaction has failed `attempts` more times.
+    Failed { channel: String, key: String, attempts: u32, error: String },
+    /// The holder is done, and the transaction is no longer open. It is forgotten, unless it has undos or undelivered
+    /// effects: then anyone may take it over at once.
+    Release,
+}
+
+/// All that a commit stores.
+#[derive(Debug, Clone, Default)]
+pub struct Commit {
+    /// The tenant's version when the transaction first looked at its state.
+    pub since: u64,
+    /// Distinct keys, each with its new value or with `None` to delete it.
+    pub writes: Vec<(String, Option<Bytes>)>,
+    /// Effects with distinct keys, in order. One whose key the tenant's channel has had already is left out.
+    pub effects: Vec<Effect>,
+    /// The numbers of undos that were due and failed. They are kept, and the others forgotten.
+    pub owed: Vec<u64>,
+}
+
+/// How a commit ended. Unless it is `Done`, nothing was stored.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Committed {
+    /// The transaction is no longer open. These effects entered the outbox, in order. If there are none and no undo
+    /// is owed, the transaction has been forgotten; otherwise it is still held.
+    Done(Vec<Effect>),
+    /// Another transaction has written this key since [`Commit::since`].
+    Conflict(String),
+    /// The hold has ended.
+    Lost,
+}
+
+/// Which transactions [`Ledger::take_over`] may take.
+#[derive(Debug, Clone, Default)]
+pub struct Sweep {
+    /// Only this tenant's.
+    pub tenant: Option<String>,
+    /// Only those that have undelivered effects.
+    pub effects_only: bool,
+    /// Only those with a higher id, so that one pass takes each once.
+    pub after: Option<TransactionId>,
+}
+
+/// What a transaction that was taken over still owes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Leftover {
+    /// The transaction.
+    pub transaction: TransactionId,
+    /// Whose it is.
+    pub tenant: String,
+    /// Whether it had been neither committed nor released.
+    pub was_open: bool,
+    /// The last [`Entry::Parking`].
+    pub parking: Option<Id>,
+    /// Its undos, oldest first.
+    pub undos: Vec<Undo>,
+    /// Its undelivered effects, in order.
+    pub effects: Vec<Effect>,
+}
+
+/// The part of a store that transactions use. Its methods keep the promises of [`Store`](super::Store).
+///
+/// A tenant has a version, from 0, which each commit that writes to its state raises. No text here holds a NUL.
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    /// A key's committed value, and a version of the tenant that is no later than that value's reading.
+    async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)>;
+
+    /// Records an open transaction, and gives its tenant's version.
+    async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64>;
+
+    /// Writes an entry and renews the lease. `false` if the hold has ended, and then nothing is written.
+    ///
+    /// A lease that has run out is still good until someone takes the transaction over.
+    async fn write(&self, hold: Hold, entry: Entry) -> Result<bool>;
+
+    /// Stores an open transaction's work, all or nothing, and renews the lease.
+    ///
+    /// Deleting a key counts as writing it. Once a store has pruned the trace of a deletion, it must take every absent
+    /// key of that tenant as written at that deletion's version.
+    async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed>;
+
+    /// Takes the transaction with the lowest id of those in the sweep whose lease has run out or that were released.
+    /// It is held under `claim` from then on, for `lease_ms`.
+    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>>;
+
+    /// The outbox, of one tenant or of all, oldest first.
+    async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>>;
+}

@@ -1,0 +1,22 @@
+import { ToolbayError } from "./errors.js";
+import { isObject } from "./fields.js";
+
+/** A named set of tools, with the prompt and the model tier that go with them. */
+export interface Skill {
+  readonly name: string;
+  readonly description?: string | undefined;
+  /** Added to the system prompt while the skill is active. */
+  readonly systemPrompt?: string | undefined;
+  /** The tools that it offers. A tool can be in many skills. */
+  readonly toolNames?: readonly string[] | undefined;
+  /** The key of an agent's `tiers` to use. The agent's `model` stands in for a tier that it doesn't have. */
+  readonly preferredTier?: string | undefined;
+}
+
+/** Defines a skill. The runtime that is given it checks its fields and its tools' names. */
+export function defineSkill<const Definition extends Skill>(skill: Definition): Definition {
+  if (!isObject(skill as unknown)) {
+    throw new ToolbayError("invalid_definition", "defineSkill: pass an object, as in { name, toolNames }.");
+  }
+  return Object.freeze({ ...skill });
+}

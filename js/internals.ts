@@ -1,0 +1,115 @@
+// What Toolbay's own entry points (the CLI, the agent loop, adapters, servers) ask of a runtime beyond its public methods.
+// The runtime may have been made by another copy of Toolbay, so members may be added here, and never changed.
+
+import { held, RUNTIME } from "./define/brand.js";
+import type { ModelAnswer, ModelRequest } from "./define/context.js";
+import type { Access, CallOptions, CallResult, Runtime, ToolEntry } from "./runtime-types.js";
+
+/** Answers a tool's `ctx.model`. The signal fires when its call ends. */
+export type Generate = (request: ModelRequest, signal: AbortSignal) => Promise<ModelAnswer>;
+
+export interface ViewOptions {
+  /** Tools that only this view has. One that the runtime has already, or that is listed twice, is added once. */
+  readonly tools?: readonly ToolEntry[] | undefined;
+  /** The active skills. With any, the runtime's other tools are neither listed nor callable; the view's own are. */
+  readonly skills?: readonly string[] | undefined;
+  /** In place of the runtime's model. */
+  readonly generate?: Generate | undefined;
+}
+
+/** What the active skills say, besides which tools there are. */
+export interface Guidance {
+  /** Their prompts, in order. */
+  readonly systemPrompt?: string;
+  /** The tier of the first that prefers one. */
+  readonly preferredTier?: string;
+}
+
+/** A model's call, with the tool's name as it was exported. */
+export interface RelayedCall {
+  readonly name: string;
+  /** Raw text, or the object that a framework parsed from it. */
+  readonly arguments: unknown;
+  readonly callId?: string | undefined;
+}
+
+/** Leave to run a call that has been through validation and hooks, and needs no approval. It holds nothing open. */
+export interface Pass {
+  readonly id: string;
+}
+
+/** A runtime's tools for a framework that speaks to the provider itself. */
+export interface Relay {
+  /** With names that every provider accepts, and `read_result` last. */
+  readonly tools: readonly { readonly name: string; readonly description: string; readonly parameters: object }[];
+  /** Runs a turn's calls as `respond` does. `ids` are known at once, though a call that joins another ends under that one's. */
+  turn(calls: readonly RelayedCall[], options?: CallOptions): { ids: string[]; results: Promise<CallResult[]> };
+  /**
+   * Takes a call through the gate, and never starts it. A refused call gives its final result. A gated one is recorded
+   * and put to `onApproval`, or joins the call that it repeats, and gives how it stands: `resume` runs it once approved.
+   */
+  admit(call: RelayedCall, options?: CallOptions): Promise<{ readonly pass: Pass } | { readonly result: CallResult }>;
+  /** Runs an admitted call, under its id and identity, without asking hooks again. A pass is good once. */
+  proceed(pass: Pass, options?: Pick<CallOptions, "signal" | "locals">): Promise<CallResult>;
+}
+
+export interface DocumentAddress {
+  readonly collection: string;
+  readonly tenantId: string;
+  readonly id: string;
+}
+
+export interface StoredDocument extends DocumentAddress {
+  readonly version: string;
+  readonly value: unknown;
+}
+
+export interface DocumentRevision extends DocumentAddress {
+  /** The version that must be there, or `null` for none. Left out, anything may be. */
+  readonly expect?: string | null | undefined;
+  /** JSON. `undefined` deletes the document. */
+  readonly value: unknown;
+  /** After this long on the store's clock, it is absent. */
+  readonly keepMs?: number | undefined;
+}
+
+/** Small JSON documents in the runtime's store. */
+export interface Documents {
+  load(address: DocumentAddress): Promise<StoredDocument | undefined>;
+  /** In the order of tenant, then id. */
+  select(selection: {
+    readonly collection: string;
+    readonly tenantId?: string | undefined;
+    readonly prefix?: string | undefined;
+    readonly after?: string | undefined;
+    readonly limit?: number | undefined;
+  }): Promise<StoredDocument[]>;
+  /** All or nothing. Gives the documents' new version, or `undefined` if one wasn't as expected. */
+  save(revisions: readonly DocumentRevision[]): Promise<string | undefined>;
+}
+
+export interface RuntimeInternals {
+  /** What a provider would refuse or lose. */
+  check(provider: string, strict: boolean): unknown;
+  /** The store's records, oldest first. `limit` keeps the newest. */
+  records(
+    query: { readonly status?: string | undefined; readonly limit?: number | undefined },
+    access?: Access,
+  ): Promise<unknown[]>;
+  record(id: string, access?: Access): Promise<unknown>;
+  /**
+   * The same runtime, with its store, hooks, listeners and calls, but other tools. It needs no closing. A call that it
+   * parks can be resumed through the runtime itself, in this process.
+   */
+  view(options: ViewOptions): Runtime;
+  readonly guidance: Guidance;
+  /** What answers `ctx.model` here, if anything does. */
+  readonly generate: Generate | undefined;
+  /** The tools as they are now. */
+  relay(options?: { readonly strict?: boolean | undefined }): Relay;
+  readonly documents: Documents;
+}
+
+export function internalsOf(runtime: unknown): RuntimeInternals | undefined {
+  return held(runtime, RUNTIME);
+}
