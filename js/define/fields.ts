@@ -54,7 +54,24 @@ const SHARED: Readonly<Record<string, Rule>> = {
   execute: HANDLER,
 };
 
+const PLAIN_SCHEMA: Rule = [
+  (value) => isJsonSchema(value) && !("~standard" in (value as object)),
+  "a plain JSON Schema. A schema library belongs in the implementation",
+];
+const FLAG: Rule = [(value) => typeof value === "boolean", "a boolean. A predicate belongs in the implementation"];
+const { execute: _, ...METADATA } = SHARED;
+
 const RULES = {
+  bindTool: {
+    ...METADATA,
+    input: PLAIN_SCHEMA,
+    inputSchema: PLAIN_SCHEMA,
+    output: PLAIN_SCHEMA,
+    outputSchema: PLAIN_SCHEMA,
+    options: PLAIN_SCHEMA,
+    needsApproval: FLAG,
+    requiresApproval: FLAG,
+  },
   defineTool: SHARED,
   tool: {
     ...SHARED,
@@ -72,7 +89,25 @@ function isJsonSchema(value: unknown): boolean {
   );
 }
 
-export function checkDefinition(definer: keyof typeof RULES, definition: unknown): Unplaced {
+export function checkDefinition(definer: "tool" | "defineTool", definition: unknown): Unplaced {
+  const fields = checkFields(definer, definition);
+  const given = definition as Record<string, unknown>;
+  const kind = oneOf(given, "run", "execute", "implementation");
+  if (kind === undefined) {
+    const ways = definer === "tool" ? "run, execute or implementation" : "execute";
+    throw badDefinition(fields.name, ways, "it is missing, so the tool has nothing to do.");
+  }
+  return {
+    ...fields,
+    work:
+      kind === "run" || kind === "execute"
+        ? { kind, handler: (given[kind] as Handler).bind(definition) }
+        : { kind: "component", component: held(given.implementation, COMPONENT) as ComponentSpec },
+  };
+}
+
+/** Checks all that a definition says besides how its work is done. */
+export function checkFields(definer: keyof typeof RULES, definition: unknown): Omit<Unplaced, "work"> {
   if (!isObject(definition)) throw badDefinition(undefined, definer, "pass an object with the tool's fields.");
   const { name } = definition;
   const rules: Readonly<Record<string, Rule>> = RULES[definer];
@@ -86,32 +121,25 @@ export function checkDefinition(definer: keyof typeof RULES, definition: unknown
     if (!rule[0](value)) throw badDefinition(name, field, `must be ${rule[1]}.`);
   }
 
-  const oneOf = (...fields: string[]): string | undefined => {
-    const [first, second] = fields.filter((field) => definition[field] !== undefined);
-    if (second !== undefined) throw badDefinition(name, second, `give either ${first} or ${second}, not both.`);
-    return first;
-  };
-  const either = (field: string, alias: string): unknown => definition[oneOf(field, alias) ?? field];
-  const kind = oneOf("run", "execute", "implementation");
-  if (kind === undefined) {
-    const ways = definer === "tool" ? "run, execute or implementation" : "execute";
-    throw badDefinition(name, ways, "it is missing, so the tool has nothing to do.");
-  }
+  const either = (field: string, alias: string): unknown => definition[oneOf(definition, field, alias) ?? field];
   const checked = definition as Partial<Unplaced>;
   return {
     name: name as string,
     description: checked.description ?? "",
     input: either("input", "inputSchema") as Schema | undefined,
-    output: checked.output,
+    output: either("output", "outputSchema") as Schema | undefined,
     annotations: checked.annotations,
     needsApproval: (either("needsApproval", "requiresApproval") as Unplaced["needsApproval"] | undefined) ?? false,
     resultTrust: checked.resultTrust,
     timeoutMs: checked.timeoutMs,
     results: checked.results,
     options: checked.options,
-    work:
-      kind === "run" || kind === "execute"
-        ? { kind, handler: (definition[kind] as Handler).bind(definition) }
-        : { kind: "component", component: held(definition.implementation, COMPONENT) as ComponentSpec },
   };
+}
+
+function oneOf(definition: Record<string, unknown>, ...fields: string[]): string | undefined {
+  const [first, second] = fields.filter((field) => definition[field] !== undefined);
+  if (second !== undefined)
+    throw badDefinition(definition.name, second, `give either ${first} or ${second}, not both.`);
+  return first;
 }

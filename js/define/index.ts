@@ -1,5 +1,6 @@
 // Defining tools. Nothing here loads native code or a Node module, so it is safe in a browser.
 
+export { type BindOptions, bindTool, type ToolMetadata } from "./bind.js";
 export type { ToolBuilder } from "./builder.js";
 export { type ComponentImplementation, type ComponentSource, component } from "./component.js";
 export type {
@@ -20,4 +21,4 @@ export type { JsonSchema, Schema } from "./infer.js";
 export { type Media, media } from "./media.js";
 export { defineSkill, type Skill } from "./skill.js";
 export { defineTool, tool } from "./tool.js";
-export type { Annotations, Environment, ResultPolicy, Tool, ToolFactory } from "./types.js";
+export type { Annotations, Environment, PackagedImplementation, ResultPolicy, Tool, ToolFactory } from "./types.js";

@@ -1,9 +1,9 @@
 import { branded, FACTORY } from "./brand.js";
 import { builder, type ToolBuilder } from "./builder.js";
-import { checkDefinition } from "./fields.js";
+import { checkDefinition, type Unplaced } from "./fields.js";
 import type { Parsed, Schema, Unparsed } from "./infer.js";
 import { checkOptionsSchema, place } from "./placement.js";
-import type { Execute, Fields, Fitting, Tool, ToolFactory, Work } from "./types.js";
+import type { Execute, FactorySpec, Fields, Fitting, Tool, ToolFactory, Work } from "./types.js";
 
 /** Defines a tool as a factory, which takes the tool's options and where it runs. */
 export function tool<
@@ -20,9 +20,18 @@ export function tool<
       readonly options?: Options;
     },
 ): ToolFactory<Name, Parsed<Output, Awaited<Returned>>, Unparsed<Options, Record<never, never>>> {
-  const unplaced = checkDefinition("tool", definition);
-  checkOptionsSchema(unplaced);
-  return branded((placement?: unknown) => place(unplaced, placement), FACTORY, { name: unplaced.name }) as never;
+  return factoryOf(checkDefinition("tool", definition)) as never;
+}
+
+/** A factory holds its definition, so that `toolbay build` can describe a tool without making up its options. */
+export interface DefinedFactory extends FactorySpec {
+  readonly definition: Unplaced;
+}
+
+export function factoryOf(definition: Unplaced, placer = place): ToolFactory {
+  checkOptionsSchema(definition);
+  const spec: DefinedFactory = { name: definition.name, definition };
+  return branded((placement?: unknown) => placer(definition, placement), FACTORY, spec);
 }
 
 /** Starts a builder. */

@@ -1,0 +1,97 @@
+// One placed tool's own copy of what its library exports: loaded once, and given the tool's options.
+
+import { attempt, wire } from "../bridge/native.js";
+import type { Binding } from "../define/bind.js";
+import { FACTORY, held, TOOL } from "../define/brand.js";
+import { frozen, isStandard } from "../define/placement.js";
+import type { Tool, ToolFactory, ToolSpec } from "../define/types.js";
+import { type Judge, judgeOf } from "../schemas/judge.js";
+import { jsonOf } from "../values/arguments.js";
+import { environmentError, loadImplementation, requireImplementation } from "./load.js";
+
+export interface Loaded extends ToolSpec {
+  readonly judgeInput: Judge | undefined;
+  readonly judgeOutput: Judge | undefined;
+}
+
+export class LazyImplementation {
+  readonly #tool: ToolSpec;
+  readonly #binding: Binding;
+  #loaded: Loaded | undefined;
+  #loading: Promise<Loaded> | undefined;
+
+  constructor(tool: ToolSpec, binding: Binding) {
+    this.#tool = tool;
+    this.#binding = binding;
+  }
+
+  get loaded(): Loaded | undefined {
+    return this.#loaded;
+  }
+
+  /** Works with the implementation: at once if it has been loaded. A load that failed is tried again next time. */
+  use<Result>(work: (loaded: Loaded) => Result | Promise<Result>, failed?: (error: unknown) => Result) {
+    if (this.#loaded) return work(this.#loaded);
+    this.#loading ??= loadImplementation(this.#binding.implementation, this.#binding.from)
+      .then((entry) => this.#adopt(entry))
+      .finally(() => {
+        this.#loading = undefined;
+      });
+    return this.#loading.then(work, failed);
+  }
+
+  /**
+   * Bad options should throw when a tool is registered, and only the library can say that they are bad. So it is
+   * loaded at once if the exported schema doubts them, or if the core needs them `parsed`, as it does for a component.
+   */
+  checkOptions(parsed: boolean): object {
+    const { options, optionsSchema } = this.#tool;
+    if (!parsed && fits(options, optionsSchema)) return options;
+    let entry: Tool | ToolFactory;
+    try {
+      entry = requireImplementation(this.#binding.implementation, this.#binding.from);
+    } catch (error) {
+      if (parsed) throw error;
+      // The first call loads it the ordinary way, and reports what is wrong.
+      return options;
+    }
+    return this.#adopt(entry).options;
+  }
+
+  #adopt(entry: Tool | ToolFactory): Loaded {
+    const { name, options, optionsSchema, needsApproval } = this.#tool;
+    const given = this.#binding.deferred.includes("options") ? options : withDefaults(options, optionsSchema);
+    const placed = held(entry, FACTORY) ? (entry as (options: object) => Tool)(given) : entry;
+    const own = held<ToolSpec>(placed, TOOL) as ToolSpec;
+    if (own.needsApproval !== false && needsApproval === false) {
+      throw environmentError(
+        "placement",
+        `Tool "${name}" needs approval by its implementation's rules, but its metadata doesn't say so. ` +
+          "Run toolbay build in the library again, or add needsApproval: true to the metadata.",
+      );
+    }
+    const [judgeInput, judgeOutput] = [own.input, own.output].map((schema) =>
+      schema && isStandard(schema) ? judgeOf(schema) : undefined,
+    );
+    this.#loaded ??= { ...own, options: withDefaults(own.options, own.optionsSchema), judgeInput, judgeOutput };
+    return this.#loaded;
+  }
+}
+
+function withDefaults(options: object, schema: object | undefined): object {
+  if (!schema) return options;
+  const filled = attempt(
+    (addon) => addon.fillDefaults(addon.compileSchema(wire(schema), true), jsonOf(options) ?? "{}"),
+    "options",
+  );
+  return frozen(JSON.parse(filled) as object);
+}
+
+function fits(options: object, schema: object | undefined): boolean {
+  try {
+    withDefaults(options, schema);
+    return true;
+  } catch {
+    return false;
+  }
+}

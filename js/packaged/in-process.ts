@@ -1,0 +1,124 @@
+// Runs a packaged tool in the app's own process. Its code is loaded by the first call, or by `runtime.ready()`.
+
+import { join } from "node:path";
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Binding } from "../define/bind.js";
+import type { ComponentSpec } from "../define/component.js";
+import type { CallerContext, Context } from "../define/context.js";
+import { ToolbayError } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
+import type { Schema } from "../define/infer.js";
+import { pathOf } from "../define/placement.js";
+import type { ToolSpec } from "../define/types.js";
+import type { Judge } from "../schemas/judge.js";
+import { LazyImplementation, type Loaded } from "./implementation.js";
+import { environmentError, findPackage } from "./load.js";
+import { isInside } from "./manifest.js";
+
+/** Stands for the input of a call whose code couldn't be loaded. A validator can't give an error a code; a handler can. */
+class Unloaded {
+  readonly error: unknown;
+
+  constructor(error: unknown) {
+    this.error = error;
+  }
+}
+
+/** Turns a tool from `bindTool` into an ordinary one, whose validators, predicate and handler are the library's. */
+export function inProcess(tool: ToolSpec): ToolSpec {
+  if (tool.work.kind !== "bound") return tool;
+  const binding = tool.work as Binding;
+  const { deferred } = binding;
+  const component = componentOf(binding);
+  const lazy = new LazyImplementation(tool, binding);
+  const judgeInput: Judge = (value) =>
+    lazy.use(
+      (loaded) => loaded.judgeInput?.(value) ?? { value },
+      // A component has no handler, and would run on the arguments unjudged.
+      component ? undefined : (error) => ({ value: new Unloaded(error) }),
+    );
+  const judgeOutput: Judge = (value) => lazy.use((loaded) => loaded.judgeOutput?.(value) ?? { value });
+
+  return {
+    ...tool,
+    ...(deferred.includes("options") && { options: lazy.checkOptions(!!component), optionsSchema: undefined }),
+    input: deferred.includes("input") ? judgedBy(judgeInput, tool.input) : tool.input,
+    output: deferred.includes("output") ? judgedBy(judgeOutput, tool.output) : tool.output,
+    needsApproval: binding.hasPredicate ? (input, context) => ask(lazy, input, context) : tool.needsApproval,
+    work: component
+      ? { kind: "component", component }
+      : { kind: "run", handler: (input, context) => start(lazy, binding, input, context) },
+    lifecycle: {
+      ready: async () => void (await lazy.use(() => {})),
+      close: async () => {},
+    },
+  };
+}
+
+/** A schema that describes itself as the metadata does, so that the core takes it for a library's. */
+function judgedBy(validate: Judge, schema: Schema = {}): StandardSchemaV1 {
+  const document = (): Schema => schema;
+  const standard = { version: 1, vendor: "toolbay", validate, jsonSchema: { input: document, output: document } };
+  return { "~standard": standard as StandardSchemaV1.Props };
+}
+
+/** A predicate that can't be had counts as a yes. */
+function ask(lazy: LazyImplementation, input: unknown, context: CallerContext<unknown>): unknown {
+  if (input instanceof Unloaded) return true;
+  return lazy.use(
+    ({ needsApproval, options }) =>
+      typeof needsApproval === "function" ? needsApproval(input, withOptions(context, options)) : needsApproval,
+    () => true,
+  );
+}
+
+function start(lazy: LazyImplementation, { deferred }: Binding, input: unknown, context: Context): unknown {
+  const fail = (error: unknown): undefined => void context.finish({ status: "error", error });
+  if (input instanceof Unloaded) return fail(input.error);
+  const begin = (loaded: Loaded): unknown =>
+    deferred.includes("input") || !loaded.judgeInput
+      ? run(loaded, input, context)
+      : Promise.resolve(loaded.judgeInput(input)).then((verdict) =>
+          verdict.issues ? fail(refusal(verdict.issues)) : run(loaded, verdict.value, context),
+        );
+  if (lazy.loaded) return begin(lazy.loaded);
+  // The call may end while its code loads, and then it must not start.
+  const { signal } = context;
+  return lazy.use((loaded) => (signal.aborted ? undefined : begin(loaded)), fail);
+}
+
+function run({ work, options, name }: Loaded, input: unknown, context: Context): unknown {
+  if (!("handler" in work)) {
+    const error = environmentError("placement", `Tool "${name}" has no handler to run in this process.`);
+    return void context.finish({ status: "error", error });
+  }
+  const returned = work.handler(input, withOptions(context, options));
+  if (work.kind === "run") return returned;
+  // The envelope keeps what `execute` returns from being read as one.
+  return Promise.resolve(returned).then((value) => void context.finish({ status: "ok", value }));
+}
+
+/** For a binding written by hand, whose JSON Schema has let through what the library's validator refuses. */
+function refusal(issues: readonly StandardSchemaV1.Issue[]): ToolbayError {
+  const problems = issues.map((issue) => [pathOf(issue).join("."), issue.message].filter(Boolean).join(": "));
+  return new ToolbayError("invalid_input", `Invalid arguments: ${problems.join("; ")}`);
+}
+
+/** The runtime has the options as they were given. The library's code expects them as its schema parsed them. */
+function withOptions<Given extends object>(context: Given, options: object): Given {
+  return new Proxy(context, { get: (target, key) => (key === "options" ? options : Reflect.get(target, key)) });
+}
+
+/** A packaged component is a file in the package, or a download. */
+function componentOf({ implementation, from }: Binding): ComponentSpec | undefined {
+  const { component } = implementation;
+  if (component === undefined) return undefined;
+  if (typeof component === "string" && isInside(component)) {
+    return { from: "file", location: join(findPackage(implementation, from).folder, component) };
+  }
+  if (isObject(component) && typeof component.url === "string" && typeof component.sha256 === "string") {
+    return { from: "url", url: component.url, sha256: component.sha256 };
+  }
+  const problem = 'implementation.component must be a path in the package, such as "./tool.wasm", or { url, sha256 }.';
+  throw new ToolbayError("invalid_definition", problem);
+}

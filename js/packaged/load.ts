@@ -1,0 +1,127 @@
+// Finds a packaged tool's code where npm has installed it, and loads it.
+
+import { realpathSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join, resolve } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { FACTORY, held, TOOL } from "../define/brand.js";
+import { messageOf, ToolbayError } from "../define/errors.js";
+import type { PackagedImplementation, Tool, ToolFactory } from "../define/types.js";
+import { executableOf, isInside, type Manifest, readManifest } from "./manifest.js";
+
+export type Reason = "package_unavailable" | "version_mismatch" | "placement";
+
+export function environmentError(reason: Reason, message: string, cause?: unknown): ToolbayError {
+  return new ToolbayError("environment_error", message, { details: { reason }, ...(cause ? { cause } : {}) });
+}
+
+/** Where to look for a package: a folder or a file, as a path or a file URL. The working directory by default. */
+export type Base = string | URL | undefined;
+
+/**
+ * Imports the factory or the tool that an implementation names. Rejects with an `environment_error`, whose
+ * `details.reason` says why.
+ */
+export async function loadImplementation(
+  implementation: PackagedImplementation,
+  from: Base,
+): Promise<Tool | ToolFactory> {
+  const file = findEntry(implementation, from);
+  // The comments keep a bundler of the app from looking for modules that this might mean.
+  const loading = import(/* webpackIgnore: true */ /* @vite-ignore */ pathToFileURL(file).href);
+  return pick(
+    implementation,
+    await loading.catch((error: unknown) => Promise.reject(unloadable(implementation, error))),
+  );
+}
+
+/** As `loadImplementation`, for what can't wait. It fails for a module with a top-level `await`. */
+export function requireImplementation(implementation: PackagedImplementation, from: Base): Tool | ToolFactory {
+  const file = findEntry(implementation, from);
+  let exports: Record<string, unknown>;
+  try {
+    exports = createRequire(file)(file);
+  } catch (error) {
+    throw unloadable(implementation, error);
+  }
+  return pick(implementation, exports);
+}
+
+/** The package that holds `from`, or else the one that Node would find from there. It must be of the exact version. */
+export function findPackage(
+  { package: name, version }: PackagedImplementation,
+  from: Base,
+): { folder: string; manifest: Manifest } {
+  const start = pathOf(from);
+  for (const ancestor of ancestors(start)) {
+    for (const folder of [ancestor, join(ancestor, "node_modules", name)]) {
+      const manifest = manifestIn(folder);
+      if (!manifest || (folder === ancestor && manifest.name !== name)) continue;
+      if (manifest.version === version) return { folder, manifest };
+      throw environmentError(
+        "version_mismatch",
+        `The tool was built for ${name}@${version}, but ${folder} has version ${String(manifest.version)}. ` +
+          "Install that version, or run toolbay build in the library after changing its version.",
+      );
+    }
+  }
+  throw environmentError(
+    "package_unavailable",
+    `The npm package ${name} can't be found from ${start}. Install ${name}@${version}, or give the tool an env.`,
+  );
+}
+
+function pathOf(from: Base): string {
+  const location = String(from ?? "");
+  if (/^file:/i.test(location)) return fileURLToPath(location);
+  // A module that didn't come from a file says nothing of where packages are.
+  return /^[a-z][a-z\d+.-]+:/i.test(location) ? process.cwd() : resolve(location);
+}
+
+function* ancestors(path: string): Generator<string> {
+  for (let [folder, last] = [path, ""]; folder !== last; [folder, last] = [dirname(folder), folder]) yield folder;
+}
+
+/** A broken package.json on the way up is somebody else's. */
+function manifestIn(folder: string): Manifest | undefined {
+  try {
+    return readManifest(folder);
+  } catch {
+    return undefined;
+  }
+}
+
+function findEntry(implementation: PackagedImplementation, from: Base): string {
+  const { folder, manifest } = findPackage(implementation, from);
+  const path = executableOf(manifest, implementation.entry);
+  if (path === undefined || !isInside(path)) {
+    throw environmentError("package_unavailable", `${label(implementation)} has no export "${implementation.entry}".`);
+  }
+  try {
+    return realpathSync(join(folder, path));
+  } catch (error) {
+    throw unloadable(implementation, error);
+  }
+}
+
+function pick(implementation: PackagedImplementation, exports: Record<string, unknown>): Tool | ToolFactory {
+  const entry = exportedTool(exports, implementation.export);
+  if (entry) return entry;
+  const problem = `exports no tool named "${implementation.export}" from "${implementation.entry}"`;
+  throw environmentError("package_unavailable", `${label(implementation)} ${problem}.`);
+}
+
+/** CommonJS puts its exports one level further down. */
+export function exportedTool(exports: Record<string, unknown>, name: string): Tool | ToolFactory | undefined {
+  const candidates = [exports[name], (exports.default as Record<string, unknown> | null | undefined)?.[name]];
+  return candidates.find((value) => held(value, FACTORY) ?? held(value, TOOL)) as Tool | ToolFactory | undefined;
+}
+
+function unloadable(implementation: PackagedImplementation, error: unknown): ToolbayError {
+  const problem = `"${implementation.entry}" of ${label(implementation)} could not be loaded`;
+  return environmentError("package_unavailable", `${problem}: ${messageOf(error)}`, error);
+}
+
+function label(implementation: PackagedImplementation): string {
+  return `${implementation.package}@${implementation.version}`;
+}
