@@ -1,4 +1,4 @@
-//! Opening the file: making it, recognising it, and leaving alone what isn't ours.
+//! Opening the file: making it, recognising it, upgrading it, and leaving alone what isn't ours.
 //!
 //! Closing any descriptor of a file drops every POSIX lock that the process holds on it. Another runtime here may have
 //! this one open, so an existing file is only ever opened through SQLite, which keeps track of that.
@@ -17,8 +17,10 @@ use super::{fault::Fault, log::LogGuard};
 
 /// "Tbay", in the file's header.
 const APPLICATION_ID: i64 = 0x5462_6179;
+/// What each format adds to the one before.
+const FORMATS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 /// The newest format that this release knows. It is the file's `user_version`.
-pub const FORMAT: i64 = 1;
+pub const FORMAT: i64 = FORMATS.len() as i64;
 
 /// SQLite's own wait for a lock backs off until it starves, so it is kept short and tried again and again.
 const SQLITE_LOCK_WAIT: Duration = Duration::from_millis(5);
@@ -42,7 +44,7 @@ impl Database {
             return Err(Fault::ReadOnly);
         }
         connection.busy_timeout(SQLITE_LOCK_WAIT)?;
-        connection.set_prepared_statement_cache_capacity(32);
+        connection.set_prepared_statement_cache_capacity(96);
         // Without `fullfsync`, macOS leaves a commit in the drive's cache, and a power cut could take a claim back.
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
@@ -57,8 +59,12 @@ impl Database {
             return Err(Fault::NoSharedMemory);
         }
         // The first read opens the log.
-        check_format(&connection)?;
-        Ok(Self { log: LogGuard::hold(&connection), connection, inode: inode(&metadata) })
+        let format = known_format(&connection)?;
+        let mut database = Self { log: LogGuard::hold(&connection), connection, inode: inode(&metadata) };
+        if format < FORMAT {
+            upgrade(&mut database.connection)?;
+        }
+        Ok(database)
     }
 
     /// Whether this connection still sees what other processes write.
@@ -72,7 +78,9 @@ impl Database {
         match fs::metadata(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Err(Fault::Moved),
             Ok(metadata) if inode(&metadata) != self.inode => Err(Fault::Moved),
-            _ => check_format(&self.connection),
+            // A backup of an older format has been restored into it.
+            _ if known_format(&self.connection)? < FORMAT => Err(Fault::Moved),
+            _ => Ok(()),
         }
     }
 }
@@ -121,10 +129,24 @@ fn lay_out(connection: &mut Connection) -> Result<(), Fault> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if is_blank(&transaction)? {
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", FORMAT)?;
-        transaction.execute_batch(include_str!("format-1.sql"))?;
+        apply_formats_after(&transaction, 0)?;
     }
     Ok(transaction.commit()?)
+}
+
+/// Reads the format again under the lock, as another process may have got there first.
+fn upgrade(connection: &mut Connection) -> Result<(), Fault> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    apply_formats_after(&transaction, known_format(&transaction)?)?;
+    Ok(transaction.commit()?)
+}
+
+fn apply_formats_after(connection: &Connection, present: i64) -> Result<(), Fault> {
+    for (format, sql) in (1..).zip(FORMATS).filter(|(format, _)| *format > present) {
+        connection.execute_batch(sql)?;
+        connection.pragma_update(None, "user_version", format)?;
+    }
+    Ok(())
 }
 
 fn is_blank(connection: &Connection) -> Result<bool, Fault> {
@@ -135,12 +157,12 @@ fn check_header(connection: &Connection) -> Result<(), Fault> {
     if number(connection, "PRAGMA application_id")? != APPLICATION_ID {
         return Err(Fault::Foreign);
     }
-    check_format(connection)
+    known_format(connection).map(drop)
 }
 
-fn check_format(connection: &Connection) -> Result<(), Fault> {
+fn known_format(connection: &Connection) -> Result<i64, Fault> {
     match number(connection, "PRAGMA user_version")? {
-        FORMAT => Ok(()),
+        format @ 1..=FORMAT => Ok(format),
         format if format > FORMAT => Err(Fault::Newer { format }),
         _ => Err(Fault::Foreign),
     }

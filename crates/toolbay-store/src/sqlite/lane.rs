@@ -21,7 +21,7 @@ use super::{
 };
 
 /// A transaction takes no more jobs after this long, as other processes may be waiting for the lock.
-pub const LONGEST_TURN: Duration = Duration::from_millis(10);
+const LONGEST_TURN: Duration = Duration::from_millis(10);
 const LOCK_RETRY: Duration = Duration::from_millis(1);
 const MOST_READS: usize = 256;
 
@@ -101,6 +101,13 @@ impl Lane {
     fn stopped(&self) -> Error {
         Error::new(Code::StoreUnavailable, format!("The thread of the store {} has stopped.", self.path.display()))
     }
+}
+
+/// Housekeeping goes in short turns, so that calls get the lock in between.
+pub fn for_one_turn(mut step: impl FnMut() -> Result<bool, Fault>) -> Result<(), Fault> {
+    let began = Instant::now();
+    while step()? && began.elapsed() < LONGEST_TURN {}
+    Ok(())
 }
 
 trait Job: Send {

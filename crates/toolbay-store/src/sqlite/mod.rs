@@ -1,25 +1,36 @@
-//! Calls and trust in one SQLite file, which any number of processes on a machine may share.
+//! A store in one SQLite file, which any number of processes on a machine may share.
 //!
-//! `file.rs` opens it, `lane.rs` runs transactions on it, and `format-1.sql`, `tables.rs` and `row.rs` say what is in it.
+//! `file.rs` opens it, `lane.rs` runs transactions on it, and the `format-*.sql` files say what is in it.
 
 mod annex;
+mod calls;
+mod column;
+mod documents;
 mod fault;
 mod file;
 mod lane;
 mod log;
+mod outbox;
 mod row;
-mod tables;
+mod state;
+mod transactions;
 
 use std::{path::Path, sync::Arc, time::Instant};
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use rusqlite::Connection;
 use toolbay::{
     Code, Emission, Error, Id, Result,
     artifacts::Artifacts,
     clock::now_ms,
-    store::{Change, JoinKeys, Query, Record, Renewal, Store, Tenure, TrustKey, Updated},
+    store::{
+        Address, Change, Commit, Committed, Document, Documents, Entry, Hold, JoinKeys, Ledger, Leftover, Query,
+        Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered, Updated,
+    },
 };
 
+use fault::Fault;
 use lane::{Lane, Mode};
 
 /// A durable store. Writes that arrive together share a commit, and reads don't wait for it.
@@ -51,8 +62,24 @@ impl SqliteStore {
     /// Writes down what time has done to every call that was due by now.
     async fn catch_up(&self) -> Result<()> {
         let now = now_ms();
-        while self.reader.run(move |db| tables::any_due(db, now)).await? {
-            self.writer.run(move |db| tables::age_some(db, now)).await?;
+        while self.reader.run(move |db| calls::any_due(db, now)).await? {
+            self.writer.run(move |db| calls::age_some(db, now)).await?;
+        }
+        Ok(())
+    }
+
+    /// Forgets `some` rows at a time, for as long as there are `any` from `cutoff` or earlier.
+    async fn prune_up_to(
+        &self,
+        cutoff: u64,
+        any: fn(&Connection, u64) -> Result<bool, Fault>,
+        some: fn(&Connection, u64) -> Result<(), Fault>,
+    ) -> Result<()> {
+        while self.reader.run(move |db| any(db, cutoff)).await? {
+            let began = Instant::now();
+            self.writer.run(move |db| some(db, cutoff)).await?;
+            // A long backlog leaves the file to calls at least half of the time.
+            tokio::time::sleep(began.elapsed()).await;
         }
         Ok(())
     }
@@ -75,22 +102,22 @@ impl Store for SqliteStore {
     }
 
     async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record> {
-        self.writer.run(move |db| tables::admit(db, &record, &keys)).await
+        self.writer.run(move |db| calls::admit(db, &record, &keys)).await
     }
 
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
-        self.writer.run(move |db| tables::update(db, id, &change, &emissions)).await
+        self.writer.run(move |db| calls::update(db, id, &change, &emissions)).await
     }
 
     async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<Tenure> {
-        self.writer.run(move |db| tables::renew(db, id, renewal, &emissions)).await
+        self.writer.run(move |db| calls::renew(db, id, renewal, &emissions)).await
     }
 
     async fn get(&self, id: Id) -> Result<Option<Record>> {
-        match self.reader.run(move |db| tables::get(db, id)).await? {
+        match self.reader.run(move |db| calls::get(db, id)).await? {
             // A claim or a renewal may be on its way to disk, so only the writer may say that time has run out.
             Some(record) if record.due_at().is_some_and(|due_at| due_at <= now_ms()) => {
-                self.writer.run(move |db| tables::get_aged(db, id)).await
+                self.writer.run(move |db| calls::get_aged(db, id)).await
             }
             found => Ok(found),
         }
@@ -98,30 +125,73 @@ impl Store for SqliteStore {
 
     async fn list(&self, query: Query) -> Result<Vec<Record>> {
         self.catch_up().await?;
-        self.reader.run(move |db| tables::list(db, &query)).await
+        self.reader.run(move |db| calls::list(db, &query)).await
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
-        self.reader.run(move |db| tables::emissions(db, id, from)).await
+        self.reader.run(move |db| calls::emissions(db, id, from)).await
     }
 
     async fn taint(&self, key: TrustKey) -> Result<()> {
-        self.writer.run(move |db| tables::taint(db, &key)).await
+        self.writer.run(move |db| calls::taint(db, &key)).await
     }
 
     async fn is_tainted(&self, key: TrustKey) -> Result<bool> {
-        self.reader.run(move |db| tables::is_tainted(db, &key)).await
+        self.reader.run(move |db| calls::is_tainted(db, &key)).await
     }
 
     async fn prune(&self, keep_ms: u64) -> Result<()> {
         self.catch_up().await?;
-        let Some(cutoff) = now_ms().checked_sub(keep_ms) else { return Ok(()) };
-        while self.reader.run(move |db| tables::any_stale(db, cutoff)).await? {
-            let began = Instant::now();
-            self.writer.run(move |db| tables::prune_some(db, cutoff)).await?;
-            // A long backlog leaves the file to calls at least half of the time.
-            tokio::time::sleep(began.elapsed()).await;
-        }
-        Ok(())
+        let now = now_ms();
+        self.prune_up_to(now, documents::any_expired, documents::prune_some).await?;
+        let Some(cutoff) = now.checked_sub(keep_ms) else { return Ok(()) };
+        self.prune_up_to(cutoff, calls::any_stale, calls::prune_some).await?;
+        self.prune_up_to(cutoff, state::any_stale, state::prune_some).await?;
+        self.prune_up_to(cutoff, outbox::any_stale, outbox::prune_some).await
+    }
+}
+
+#[async_trait]
+impl Ledger for SqliteStore {
+    async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)> {
+        let (tenant, key) = (tenant.to_owned(), key.to_owned());
+        self.reader.run(move |db| Ok((state::value(db, &tenant, &key)?, state::version(db, &tenant)?))).await
+    }
+
+    async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64> {
+        let tenant = tenant.to_owned();
+        self.writer.run(move |db| transactions::begin(db, hold, &tenant)).await
+    }
+
+    async fn write(&self, hold: Hold, entry: Entry) -> Result<bool> {
+        self.writer.run(move |db| transactions::write(db, hold, &entry)).await
+    }
+
+    async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
+        self.writer.run(move |db| transactions::commit(db, hold, &commit)).await
+    }
+
+    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
+        self.writer.run(move |db| transactions::take_over(db, &sweep, claim, lease_ms)).await
+    }
+
+    async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {
+        let tenant = tenant.map(str::to_owned);
+        self.reader.run(move |db| outbox::undelivered(db, tenant.as_deref())).await
+    }
+}
+
+#[async_trait]
+impl Documents for SqliteStore {
+    async fn load(&self, address: Address) -> Result<Option<Document>> {
+        self.reader.run(move |db| documents::load(db, &address)).await
+    }
+
+    async fn select(&self, selection: Selection) -> Result<Vec<Document>> {
+        self.reader.run(move |db| documents::select(db, &selection)).await
+    }
+
+    async fn save(&self, revisions: Vec<Revision>, version: Id) -> Result<bool> {
+        self.writer.run(move |db| documents::save(db, &revisions, version)).await
     }
 }

@@ -9,7 +9,10 @@ use toolbay::{
     store::{Record, Stage},
 };
 
-use super::fault::Fault;
+use super::{
+    column::{integer, text},
+    fault::Fault,
+};
 
 /// serde_json reads nothing deeper than 128, so deeper details would make the whole record unreadable.
 const DEEPEST_DETAILS: usize = 120;
@@ -107,15 +110,6 @@ impl Columns {
 
 pub fn status_name(status: Status) -> Result<String, Fault> {
     Ok(serde_json::from_value(serde_json::to_value(status)?)?)
-}
-
-/// SQLite's integers are signed.
-pub fn integer(number: u64) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
-}
-
-fn text<'a>(row: &'a rusqlite::Row<'_>, column: usize) -> Result<&'a str, rusqlite::Error> {
-    Ok(row.get_ref(column)?.as_str()?)
 }
 
 fn put_later_payloads(db: &Connection, call: i64, record: &Record) -> Result<(), Fault> {

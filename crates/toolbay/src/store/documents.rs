@@ -41,6 +41,17 @@ pub enum Expect {
     Version(Id),
 }
 
+impl Expect {
+    /// Whether it holds of an address that has this version, or nothing.
+    pub fn is_met_by(self, found: Option<Id>) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Absent => found.is_none(),
+            Self::Version(version) => found == Some(version),
+        }
+    }
+}
+
 /// One document's part in a save.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -70,6 +81,14 @@ pub struct Selection {
     pub after: Option<String>,
     /// Only the first so many.
     pub limit: Option<usize>,
+}
+
+impl Selection {
+    /// Where each tenant's part starts. It runs from there for as long as ids have the prefix.
+    pub fn lowest_id(&self) -> String {
+        let next = self.after.as_ref().filter(|after| **after >= self.prefix).map(|after| format!("{after}\0"));
+        next.unwrap_or_else(|| self.prefix.clone())
+    }
 }
 
 /// The part of a store that keeps documents. Its methods keep the promises of [`Store`](super::Store).

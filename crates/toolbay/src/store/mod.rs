@@ -1,4 +1,4 @@
-//! Where gated calls and session trust are recorded.
+//! Where gated calls, session trust, transactions and documents are recorded.
 //!
 //! A store only keeps records and makes each method atomic. What a change means is decided by [`Record::apply`], so
 //! that every store behaves alike.
@@ -50,13 +50,13 @@ pub struct Updated {
     pub applied: bool,
 }
 
-/// Keeps calls and trust for one or many engines.
+/// Keeps calls and trust, a [`Ledger`] and [`Documents`] for one or many engines.
 ///
 /// Each method is atomic, durable when it returns, and fails with `store_unavailable`. Every record that one returns
 /// has been brought up to the store's clock with [`Record::age`], and for good: a call that was once seen to have
 /// expired can't be claimed afterwards. Futures may be polled on a thread that must not block.
 #[async_trait]
-pub trait Store: Send + Sync + 'static {
+pub trait Store: Ledger + Documents + 'static {
     /// Whether records outlive the process, and so whether another process may change them.
     fn is_durable(&self) -> bool;
 
@@ -98,6 +98,9 @@ pub trait Store: Send + Sync + 'static {
     /// Whether a session is so marked.
     async fn is_tainted(&self, key: TrustKey) -> Result<bool>;
 
-    /// Forgets the calls for which [`Record::is_stale`] holds, with their keys and emissions. Trust is never forgotten.
+    /// Forgets the calls for which [`Record::is_stale`] holds, with their keys and emissions; the keys of effects
+    /// delivered, and the traces of state deleted, at least `keep_ms` ago; and expired documents.
+    ///
+    /// Trust, state, transactions, undos and undelivered effects are never forgotten.
     async fn prune(&self, keep_ms: u64) -> Result<()>;
 }

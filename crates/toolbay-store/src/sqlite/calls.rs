@@ -1,6 +1,4 @@
-//! The store's operations in SQL. Each runs inside a transaction, and reads the clock only once it is there.
-
-use std::time::Instant;
+//! Calls and trust in SQL. Each operation runs inside a transaction, and reads the clock only once it is there.
 
 use rusqlite::{Connection, params};
 use toolbay::{
@@ -10,9 +8,10 @@ use toolbay::{
 };
 
 use super::{
+    column::integer,
     fault::Fault,
-    lane::LONGEST_TURN,
-    row::{Row, integer, status_name},
+    lane::for_one_turn,
+    row::{Row, status_name},
 };
 
 pub fn admit(db: &Connection, record: &Record, keys: &JoinKeys) -> Result<Record, Fault> {
@@ -140,11 +139,4 @@ pub fn any_stale(db: &Connection, cutoff: u64) -> Result<bool, Fault> {
 pub fn prune_some(db: &Connection, cutoff: u64) -> Result<(), Fault> {
     let sql = "DELETE FROM calls WHERE number = (SELECT number FROM calls WHERE ended_at <= ? LIMIT 1)";
     for_one_turn(|| Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0))
-}
-
-/// Housekeeping goes in short turns, so that calls get the lock in between.
-fn for_one_turn(mut step: impl FnMut() -> Result<bool, Fault>) -> Result<(), Fault> {
-    let began = Instant::now();
-    while step()? && began.elapsed() < LONGEST_TURN {}
-    Ok(())
 }

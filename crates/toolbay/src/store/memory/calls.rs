@@ -1,17 +1,18 @@
-//! The store of an engine that was given none.
+//! Calls and session trust.
 
 use std::collections::{HashMap, HashSet};
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 
-use super::{Change, JoinKeys, Query, Record, Store, TrustKey, Updated};
-use crate::{Emission, Id, Result, clock::now_ms, recent::Recent};
+use super::MemoryStore;
+use crate::{
+    Emission, Id, Result,
+    clock::now_ms,
+    recent::Recent,
+    store::{Change, JoinKeys, Query, Record, Store, TrustKey, Updated},
+};
 
-/// Keeps every open call, and as many finished ones as `limits.keepCalls` allows. Nothing survives the process.
-pub struct MemoryStore(Mutex<Tables>);
-
-struct Tables {
+pub struct Calls {
     calls: HashMap<Id, Entry>,
     keys: HashMap<String, Id>,
     tainted: HashSet<TrustKey>,
@@ -27,20 +28,17 @@ struct Entry {
     counted_as_finished: bool,
 }
 
-impl MemoryStore {
-    /// A store that keeps this many finished calls.
+impl Calls {
     pub fn new(keep_calls: usize) -> Self {
-        Self(Mutex::new(Tables {
+        Self {
             calls: HashMap::new(),
             keys: HashMap::new(),
             tainted: HashSet::new(),
             finished: Recent::new(keep_calls),
             admitted: 0,
-        }))
+        }
     }
-}
 
-impl Tables {
     /// Ages a call and works on it. If that leaves it finished, it starts to count against the bound.
     fn with<T>(&mut self, id: Id, work: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         let entry = self.calls.get_mut(&id)?;
@@ -94,7 +92,7 @@ impl Store for MemoryStore {
     async fn close(&self) {}
 
     async fn admit(&self, mut record: Record, keys: JoinKeys) -> Result<Record> {
-        let mut tables = self.0.lock();
+        let mut tables = self.calls.lock();
         if let Some(same) = tables.find(keys.exact.as_ref()) {
             return Ok(same);
         }
@@ -120,7 +118,7 @@ impl Store for MemoryStore {
     }
 
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
-        Ok(self.0.lock().with(id, |entry| {
+        Ok(self.calls.lock().with(id, |entry| {
             let applied = entry.record.apply(change, now_ms());
             if applied {
                 let last = entry.emissions.last().map(|emission| emission.seq);
@@ -131,11 +129,11 @@ impl Store for MemoryStore {
     }
 
     async fn get(&self, id: Id) -> Result<Option<Record>> {
-        Ok(self.0.lock().with(id, |entry| entry.record.clone()))
+        Ok(self.calls.lock().with(id, |entry| entry.record.clone()))
     }
 
     async fn list(&self, query: Query) -> Result<Vec<Record>> {
-        let mut tables = self.0.lock();
+        let mut tables = self.calls.lock();
         let mut records = Vec::new();
         for id in tables.ids() {
             records
@@ -146,20 +144,24 @@ impl Store for MemoryStore {
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
         let since = |entry: &mut Entry| entry.emissions[entry.emissions.partition_point(|e| e.seq < from)..].to_vec();
-        Ok(self.0.lock().with(id, since).unwrap_or_default())
+        Ok(self.calls.lock().with(id, since).unwrap_or_default())
     }
 
     async fn taint(&self, key: TrustKey) -> Result<()> {
-        self.0.lock().tainted.insert(key);
+        self.calls.lock().tainted.insert(key);
         Ok(())
     }
 
     async fn is_tainted(&self, key: TrustKey) -> Result<bool> {
-        Ok(self.0.lock().tainted.contains(&key))
+        Ok(self.calls.lock().tainted.contains(&key))
     }
 
     async fn prune(&self, keep_ms: u64) -> Result<()> {
-        let tables = &mut *self.0.lock();
+        self.documents.lock().expire(now_ms());
+        if let Some(cutoff) = now_ms().checked_sub(keep_ms) {
+            self.books.lock().prune(cutoff);
+        }
+        let tables = &mut *self.calls.lock();
         for id in tables.ids() {
             if tables.with(id, |entry| entry.record.is_stale(now_ms(), keep_ms)) == Some(true) {
                 forget(&mut tables.calls, &mut tables.keys, id);

@@ -1,0 +1,27 @@
+//! Values on their way into and out of columns.
+
+use std::str::FromStr;
+
+use rusqlite::{Row, types::Type};
+use toolbay::Error;
+
+/// SQLite's integers are signed.
+pub fn integer(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+/// A column that holds a count, a version or a time.
+pub fn unsigned(row: &Row<'_>, column: usize) -> Result<u64, rusqlite::Error> {
+    row.get(column).map(i64::unsigned_abs)
+}
+
+/// A column that holds an id.
+pub fn parsed<T: FromStr<Err = Error>>(row: &Row<'_>, column: usize) -> Result<T, rusqlite::Error> {
+    text(row, column)?
+        .parse()
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, Box::new(error)))
+}
+
+pub fn text<'a>(row: &'a Row<'_>, column: usize) -> Result<&'a str, rusqlite::Error> {
+    Ok(row.get_ref(column)?.as_str()?)
+}

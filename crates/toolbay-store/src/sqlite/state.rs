@@ -1,0 +1,65 @@
+//! Each tenant's committed values, and the versions by which a conflict is found.
+
+use bytes::Bytes;
+use rusqlite::{Connection, OptionalExtension, params};
+use toolbay::store::Commit;
+
+use super::{
+    column::{integer, unsigned},
+    fault::Fault,
+    lane::for_one_turn,
+};
+
+pub fn version(db: &Connection, tenant: &str) -> Result<u64, Fault> {
+    let sql = "SELECT version FROM tenants WHERE tenant = ?";
+    Ok(db.prepare_cached(sql)?.query_row([tenant], |row| unsigned(row, 0)).optional()?.unwrap_or(0))
+}
+
+pub fn value(db: &Connection, tenant: &str, key: &str) -> Result<Option<Bytes>, Fault> {
+    let sql = "SELECT value FROM state WHERE tenant = ? AND key = ? AND deleted_at IS NULL";
+    Ok(db.prepare_cached(sql)?.query_row([tenant, key], |row| row.get::<_, Vec<u8>>(0)).optional()?.map(Bytes::from))
+}
+
+/// The first of a commit's keys that another has written since, or may have.
+pub fn conflict<'a>(db: &Connection, tenant: &str, commit: &'a Commit) -> Result<Option<&'a str>, Fault> {
+    let sql = "SELECT 1 FROM tenants WHERE tenant = ?1
+               AND coalesce((SELECT version FROM state WHERE tenant = ?1 AND key = ?2), floor) > ?3";
+    let mut written_since = db.prepare_cached(sql)?;
+    for (key, _) in &commit.writes {
+        if written_since.exists(params![tenant, key, integer(commit.since)])? {
+            return Ok(Some(key));
+        }
+    }
+    Ok(None)
+}
+
+pub fn write(db: &Connection, tenant: &str, writes: &[(String, Option<Bytes>)], now: u64) -> Result<(), Fault> {
+    if writes.is_empty() {
+        return Ok(());
+    }
+    let sql = "INSERT INTO tenants (tenant, version) VALUES (?, 1) ON CONFLICT DO UPDATE SET version = version + 1";
+    db.prepare_cached(sql)?.execute([tenant])?;
+    let version = integer(version(db, tenant)?);
+    let sql = "INSERT OR REPLACE INTO state (tenant, key, version, deleted_at, value) VALUES (?, ?, ?, ?, ?)";
+    let mut put = db.prepare_cached(sql)?;
+    for (key, value) in writes {
+        put.execute(params![tenant, key, version, value.is_none().then(|| integer(now)), value.as_deref()])?;
+    }
+    Ok(())
+}
+
+pub fn any_stale(db: &Connection, cutoff: u64) -> Result<bool, Fault> {
+    Ok(db.prepare_cached("SELECT 1 FROM state WHERE deleted_at <= ?")?.exists([integer(cutoff)])?)
+}
+
+pub fn prune_some(db: &Connection, cutoff: u64) -> Result<(), Fault> {
+    let mut find = db.prepare_cached("SELECT rowid, tenant, version FROM state WHERE deleted_at <= ? LIMIT 1")?;
+    for_one_turn(|| {
+        let found = find.query_row([integer(cutoff)], |row| <(i64, String, i64)>::try_from(row)).optional()?;
+        let Some((tombstone, tenant, version)) = found else { return Ok(false) };
+        let sql = "UPDATE tenants SET floor = max(floor, ?) WHERE tenant = ?";
+        db.prepare_cached(sql)?.execute(params![version, tenant])?;
+        db.prepare_cached("DELETE FROM state WHERE rowid = ?")?.execute([tombstone])?;
+        Ok(true)
+    })
+}

@@ -1,0 +1,140 @@
+//! Transactions, their leases and their undos. Each operation reads the clock only once it has the write lock.
+
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use toolbay::{
+    Id,
+    clock::now_ms,
+    store::{Commit, Committed, Entry, Hold, Leftover, Sweep, Undo},
+};
+
+use super::{
+    column::{integer, parsed, text, unsigned},
+    fault::Fault,
+    outbox::{self, Owner},
+    state,
+};
+
+pub fn begin(db: &Connection, hold: Hold, tenant: &str) -> Result<u64, Fault> {
+    let sql = "INSERT INTO transactions (id, tenant, is_open, has_effects, claim, lease_until)
+               VALUES (?, ?, true, false, ?, ?)";
+    let (id, claim) = (hold.transaction.to_string(), hold.claim.to_string());
+    db.prepare_cached(sql)?.execute(params![id, tenant, claim, lease_until(hold.lease_ms)])?;
+    state::version(db, tenant)
+}
+
+pub fn write(db: &Connection, hold: Hold, entry: &Entry) -> Result<bool, Fault> {
+    let Some((owner, _)) = held(db, hold)? else { return Ok(false) };
+    match entry {
+        Entry::Renew => {}
+        Entry::Undo(Undo { number, step, kind, payload }) => {
+            let sql = "INSERT OR REPLACE INTO undos (owner, number, step, kind, payload) VALUES (?, ?, ?, ?, ?)";
+            db.prepare_cached(sql)?.execute(params![owner.id, integer(*number), step, kind, &**payload])?;
+        }
+        Entry::Undone(numbers) => {
+            let mut forget = db.prepare_cached("DELETE FROM undos WHERE owner = ? AND number = ?")?;
+            for number in numbers {
+                forget.execute(params![owner.id, integer(*number)])?;
+            }
+        }
+        Entry::Parking(call) => {
+            let sql = "UPDATE transactions SET parking = ? WHERE id = ?";
+            db.prepare_cached(sql)?.execute([&call.to_string(), &owner.id])?;
+        }
+        Entry::Delivered { channel, key } => {
+            outbox::deliver(db, &owner, channel, key, now_ms())?;
+            let sql = "UPDATE transactions SET has_effects = false
+                       WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM outbox WHERE owner = ?1)";
+            db.prepare_cached(sql)?.execute([&owner.id])?;
+        }
+        Entry::Failed { channel, key, attempts, error } => outbox::fail(db, &owner, channel, key, *attempts, error)?,
+        Entry::Release => return release(db, &owner.id).map(|()| true),
+    }
+    let sql = "UPDATE transactions SET lease_until = ? WHERE id = ?";
+    db.prepare_cached(sql)?.execute(params![lease_until(hold.lease_ms), owner.id])?;
+    Ok(true)
+}
+
+pub fn commit(db: &Connection, hold: Hold, commit: &Commit) -> Result<Committed, Fault> {
+    let Some((owner, true)) = held(db, hold)? else { return Ok(Committed::Lost) };
+    if let Some(key) = state::conflict(db, &owner.tenant, commit)? {
+        return Ok(Committed::Conflict(key.into()));
+    }
+    let now = now_ms();
+    state::write(db, &owner.tenant, &commit.writes, now)?;
+    let effects = outbox::add(db, &owner, &commit.effects, now)?;
+    let sql = "DELETE FROM undos WHERE owner = ? AND number NOT IN (SELECT value FROM json_each(?))";
+    db.prepare_cached(sql)?.execute([&owner.id, &serde_json::to_string(&commit.owed)?])?;
+    if !effects.is_empty() || !forget_if_settled(db, &owner.id)? {
+        let sql = "UPDATE transactions SET is_open = false, has_effects = ?, lease_until = ? WHERE id = ?";
+        db.prepare_cached(sql)?.execute(params![!effects.is_empty(), lease_until(hold.lease_ms), owner.id])?;
+    }
+    Ok(Committed::Done(effects))
+}
+
+pub fn take_over(db: &Connection, sweep: &Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>, Fault> {
+    // A lease that has run out is struck off once, so that a sweep never passes a transaction that it may not take.
+    let sql = "UPDATE transactions INDEXED BY leased SET lease_until = NULL WHERE lease_until <= ?";
+    db.prepare_cached(sql)?.execute([integer(now_ms())])?;
+
+    let (index, filter) = match (sweep.effects_only, &sweep.tenant) {
+        (false, None) => ("unleased", "true"),
+        (false, Some(_)) => ("unleased_by_tenant", "tenant = ?1"),
+        (true, None) => ("unleased_with_effects", "has_effects"),
+        (true, Some(_)) => ("unleased_with_effects_by_tenant", "has_effects AND tenant = ?1"),
+    };
+    let sql = format!(
+        "SELECT id, tenant, is_open, parking FROM transactions INDEXED BY {index}
+         WHERE lease_until IS NULL AND {filter} AND id > ?2 ORDER BY id LIMIT 1"
+    );
+    let after = sweep.after.map(String::from).unwrap_or_default();
+    let read = |row: &Row<'_>| {
+        let id = text(row, 0)?;
+        Ok::<_, Fault>(Leftover {
+            transaction: parsed(row, 0)?,
+            tenant: row.get(1)?,
+            was_open: row.get(2)?,
+            parking: row.get::<_, Option<String>>(3)?.map(|_| parsed(row, 3)).transpose()?,
+            undos: undos(db, id)?,
+            effects: outbox::owed_by(db, id)?,
+        })
+    };
+    let found = db.prepare_cached(&sql)?.query_and_then(params![sweep.tenant, after], read)?.next().transpose()?;
+    if let Some(Leftover { transaction, .. }) = &found {
+        let sql = "UPDATE transactions SET claim = ?, lease_until = ? WHERE id = ?";
+        db.prepare_cached(sql)?.execute(params![claim.to_string(), lease_until(lease_ms), transaction.to_string()])?;
+    }
+    Ok(found)
+}
+
+/// The transaction and whether it is open, unless the hold has ended.
+fn held(db: &Connection, hold: Hold) -> Result<Option<(Owner, bool)>, Fault> {
+    let sql = "SELECT id, tenant, is_open FROM transactions WHERE id = ? AND claim = ?";
+    let read = |row: &Row<'_>| Ok((Owner { id: row.get(0)?, tenant: row.get(1)? }, row.get(2)?));
+    Ok(db.prepare_cached(sql)?.query_row([hold.transaction.to_string(), hold.claim.to_string()], read).optional()?)
+}
+
+fn release(db: &Connection, id: &str) -> Result<(), Fault> {
+    if !forget_if_settled(db, id)? {
+        let sql = "UPDATE transactions SET is_open = false, claim = NULL, lease_until = NULL WHERE id = ?";
+        db.prepare_cached(sql)?.execute([id])?;
+    }
+    Ok(())
+}
+
+fn forget_if_settled(db: &Connection, id: &str) -> Result<bool, Fault> {
+    let sql = "DELETE FROM transactions
+               WHERE id = ?1 AND NOT has_effects AND NOT EXISTS (SELECT 1 FROM undos WHERE owner = ?1)";
+    Ok(db.prepare_cached(sql)?.execute([id])? > 0)
+}
+
+fn undos(db: &Connection, id: &str) -> Result<Vec<Undo>, Fault> {
+    let sql = "SELECT number, step, kind, payload FROM undos WHERE owner = ? ORDER BY number";
+    let read = |row: &Row<'_>| {
+        Ok(Undo { number: unsigned(row, 0)?, step: row.get(1)?, kind: row.get(2)?, payload: text(row, 3)?.into() })
+    };
+    db.prepare_cached(sql)?.query_and_then([id], read)?.collect()
+}
+
+fn lease_until(lease_ms: u64) -> i64 {
+    integer(now_ms().saturating_add(lease_ms))
+}

@@ -1,0 +1,129 @@
+//! The ledger: transactions, state and the outbox under one lock.
+
+use std::collections::HashSet;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{
+    MemoryStore,
+    outbox::{Name, Outbox},
+    state::State,
+    transactions::{Transaction, Transactions},
+};
+use crate::{
+    Id, Result,
+    clock::now_ms,
+    store::{Commit, Committed, Entry, Hold, Ledger, Leftover, Sweep, Undelivered},
+};
+
+#[derive(Default)]
+pub struct Books {
+    transactions: Transactions,
+    state: State,
+    outbox: Outbox,
+}
+
+impl Books {
+    pub fn prune(&mut self, cutoff: u64) {
+        self.state.prune(cutoff);
+        self.outbox.prune(cutoff);
+    }
+}
+
+#[async_trait]
+impl Ledger for MemoryStore {
+    async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)> {
+        let state = &self.books.lock().state;
+        Ok((state.value(tenant, key), state.version(tenant)))
+    }
+
+    async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64> {
+        let mut books = self.books.lock();
+        let mut transaction =
+            Transaction { tenant: tenant.into(), is_open: true, claim: Some(hold.claim), ..Transaction::default() };
+        transaction.renew(hold.lease_ms, now_ms());
+        books.transactions.put(hold.transaction, transaction);
+        Ok(books.state.version(tenant))
+    }
+
+    async fn write(&self, hold: Hold, entry: Entry) -> Result<bool> {
+        let Books { transactions, outbox, .. } = &mut *self.books.lock();
+        let Some(mut transaction) = transactions.take_held(hold) else { return Ok(false) };
+        let now = now_ms();
+        transaction.renew(hold.lease_ms, now);
+        let name = |channel, key| Name { tenant: transaction.tenant.clone(), channel, key };
+        match entry {
+            Entry::Renew => {}
+            Entry::Undo(undo) => drop(transaction.undos.insert(undo.number, undo)),
+            Entry::Undone(numbers) => numbers.iter().for_each(|number| drop(transaction.undos.remove(number))),
+            Entry::Parking(call) => transaction.parking = Some(call),
+            Entry::Delivered { channel, key } => {
+                if let Some(number) = outbox.deliver(hold.transaction, &name(channel, key), now) {
+                    transaction.effects.remove(&number);
+                }
+            }
+            Entry::Failed { channel, key, attempts, error } => {
+                if let Some(effect) = outbox.owed_by(hold.transaction, &name(channel, key)) {
+                    effect.attempts = effect.attempts.saturating_add(attempts);
+                    effect.error = Some(error);
+                }
+            }
+            Entry::Release => {
+                transaction = Transaction { is_open: false, claim: None, lease_until: None, ..transaction };
+                if transaction.is_settled() {
+                    return Ok(true);
+                }
+            }
+        }
+        transactions.put(hold.transaction, transaction);
+        Ok(true)
+    }
+
+    async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
+        let Books { transactions, state, outbox } = &mut *self.books.lock();
+        let Commit { since, writes, mut effects, owed } = commit;
+        let Some(open) = transactions.held(hold).filter(|held| held.is_open) else { return Ok(Committed::Lost) };
+        if let Some((key, _)) = writes.iter().find(|(key, _)| state.written_at(&open.tenant, key) > since) {
+            return Ok(Committed::Conflict(key.clone()));
+        }
+        let Some(mut transaction) = transactions.take_held(hold) else { return Ok(Committed::Lost) };
+        let now = now_ms();
+        state.write(&transaction.tenant, writes, now);
+        effects.retain(|effect| {
+            let number = outbox.add(&transaction.tenant, hold.transaction, effect, now);
+            transaction.effects.extend(number);
+            number.is_some()
+        });
+        let owed: HashSet<u64> = owed.into_iter().collect();
+        transaction.undos.retain(|number, _| owed.contains(number));
+        transaction.is_open = false;
+        if !transaction.is_settled() {
+            transaction.renew(hold.lease_ms, now);
+            transactions.put(hold.transaction, transaction);
+        }
+        Ok(Committed::Done(effects))
+    }
+
+    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
+        let Books { transactions, outbox, .. } = &mut *self.books.lock();
+        let now = now_ms();
+        let Some((id, mut taken)) = transactions.take_next(&sweep, now) else { return Ok(None) };
+        let leftover = Leftover {
+            transaction: id,
+            tenant: taken.tenant.to_string(),
+            was_open: taken.is_open,
+            parking: taken.parking,
+            undos: taken.undos.values().cloned().collect(),
+            effects: taken.effects.iter().filter_map(|number| outbox.effect(&taken.tenant, *number)).collect(),
+        };
+        taken.claim = Some(claim);
+        taken.renew(lease_ms, now);
+        transactions.put(id, taken);
+        Ok(Some(leftover))
+    }
+
+    async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {
+        Ok(self.books.lock().outbox.undelivered(tenant))
+    }
+}

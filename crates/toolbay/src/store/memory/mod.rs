@@ -1,0 +1,30 @@
+//! The store of an engine that was given none.
+
+mod calls;
+mod documents;
+mod ledger;
+mod outbox;
+mod state;
+mod transactions;
+
+use parking_lot::Mutex;
+
+/// How many keys of delivered effects, and how many traces of deletions, are kept however young they are.
+const MOST_TRACES: usize = 100_000;
+
+/// Keeps everything in memory, so nothing survives the process.
+///
+/// What is over is bounded by count: finished calls by `limits.keepCalls`, and the keys of delivered effects and the
+/// traces of deletions at the newest 100,000 each.
+pub struct MemoryStore {
+    calls: Mutex<calls::Calls>,
+    books: Mutex<ledger::Books>,
+    documents: Mutex<documents::Shelf>,
+}
+
+impl MemoryStore {
+    /// A store that keeps this many finished calls.
+    pub fn new(keep_calls: usize) -> Self {
+        Self { calls: Mutex::new(calls::Calls::new(keep_calls)), books: Mutex::default(), documents: Mutex::default() }
+    }
+}

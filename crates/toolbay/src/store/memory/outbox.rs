@@ -1,0 +1,96 @@
+//! Committed effects until they are delivered, and their keys for a while after.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::Arc,
+};
+
+use super::MOST_TRACES;
+use crate::{
+    TransactionId,
+    store::{Effect, Undelivered},
+};
+
+#[derive(Default)]
+pub struct Outbox {
+    /// By tenant, and then by number, which is oldest first.
+    waiting: BTreeMap<(Arc<str>, u64), Undelivered>,
+    /// The number of every effect that is waiting, or whose delivery is remembered.
+    numbers: HashMap<Arc<Name>, u64>,
+    /// With the time of delivery, oldest first.
+    delivered: VecDeque<(u64, Arc<Name>)>,
+    added: u64,
+}
+
+/// What is sent once.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Name {
+    pub tenant: Arc<str>,
+    pub channel: String,
+    pub key: String,
+}
+
+impl Outbox {
+    /// Gives the effect a number, unless its name has been had.
+    pub fn add(&mut self, tenant: &Arc<str>, transaction: TransactionId, effect: &Effect, now: u64) -> Option<u64> {
+        let name = Name { tenant: tenant.clone(), channel: effect.channel.clone(), key: effect.key.clone() };
+        if self.numbers.contains_key(&name) {
+            return None;
+        }
+        self.added += 1;
+        self.numbers.insert(Arc::new(name), self.added);
+        let undelivered = Undelivered {
+            effect: effect.clone(),
+            tenant: tenant.to_string(),
+            transaction,
+            committed_at: now,
+            attempts: 0,
+            error: None,
+        };
+        self.waiting.insert((tenant.clone(), self.added), undelivered);
+        Some(self.added)
+    }
+
+    pub fn effect(&self, tenant: &Arc<str>, number: u64) -> Option<Effect> {
+        self.waiting.get(&(tenant.clone(), number)).map(|waiting| waiting.effect.clone())
+    }
+
+    /// An effect that this transaction has yet to deliver.
+    pub fn owed_by(&mut self, transaction: TransactionId, name: &Name) -> Option<&mut Undelivered> {
+        let place = (name.tenant.clone(), *self.numbers.get(name)?);
+        self.waiting.get_mut(&place).filter(|waiting| waiting.transaction == transaction)
+    }
+
+    /// Gives the effect's number, if this transaction owed it.
+    pub fn deliver(&mut self, transaction: TransactionId, name: &Name, now: u64) -> Option<u64> {
+        self.owed_by(transaction, name)?;
+        let (name, &number) = self.numbers.get_key_value(name)?;
+        self.waiting.remove(&(name.tenant.clone(), number));
+        self.delivered.push_back((now, name.clone()));
+        if self.delivered.len() > MOST_TRACES {
+            self.forget_oldest_delivery();
+        }
+        Some(number)
+    }
+
+    pub fn undelivered(&self, tenant: Option<&str>) -> Vec<Undelivered> {
+        let mut found: Vec<_> = match tenant.map(Arc::<str>::from) {
+            Some(tenant) => self.waiting.range((tenant.clone(), 0)..=(tenant, u64::MAX)).collect(),
+            None => self.waiting.iter().collect(),
+        };
+        found.sort_unstable_by_key(|((_, number), _)| *number);
+        found.into_iter().map(|(_, waiting)| waiting.clone()).collect()
+    }
+
+    pub fn prune(&mut self, cutoff: u64) {
+        while self.delivered.front().is_some_and(|(delivered_at, _)| *delivered_at <= cutoff) {
+            self.forget_oldest_delivery();
+        }
+    }
+
+    fn forget_oldest_delivery(&mut self) {
+        if let Some((_, name)) = self.delivered.pop_front() {
+            self.numbers.remove(&name);
+        }
+    }
+}

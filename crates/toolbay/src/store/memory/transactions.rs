@@ -1,0 +1,100 @@
+//! Transactions, indexed so that a sweep finds its next one without passing any that it may not take.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    ops::Bound::{Excluded, Unbounded},
+    sync::Arc,
+};
+
+use crate::{
+    Id, TransactionId,
+    store::{Hold, Sweep, Undo},
+};
+
+#[derive(Default)]
+pub struct Transaction {
+    pub tenant: Arc<str>,
+    pub is_open: bool,
+    /// Absent once it is released.
+    pub claim: Option<Id>,
+    /// Absent once it is released, or a sweep has seen its lease run out.
+    pub lease_until: Option<u64>,
+    pub parking: Option<Id>,
+    pub undos: BTreeMap<u64, Undo>,
+    /// The outbox's numbers for its undelivered effects.
+    pub effects: BTreeSet<u64>,
+}
+
+impl Transaction {
+    pub fn renew(&mut self, lease_ms: u64, now: u64) {
+        self.lease_until = Some(now.saturating_add(lease_ms));
+    }
+
+    /// Whether it is over and has left nothing to do.
+    pub fn is_settled(&self) -> bool {
+        !self.is_open && self.undos.is_empty() && self.effects.is_empty()
+    }
+
+    /// The sweeps that would take it.
+    fn scopes(&self) -> impl Iterator<Item = Scope> {
+        let scope = |effects_only| [None, Some(self.tenant.clone())].map(|tenant| Scope { tenant, effects_only });
+        scope(false).into_iter().chain(scope(true).into_iter().filter(|_| !self.effects.is_empty()))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Scope {
+    tenant: Option<Arc<str>>,
+    effects_only: bool,
+}
+
+/// A transaction is changed by taking it out and putting it back, which keeps the indexes true.
+#[derive(Default)]
+pub struct Transactions {
+    all: HashMap<TransactionId, Transaction>,
+    leased: BTreeSet<(u64, TransactionId)>,
+    /// Every id here is `Some`. `None` sorts before them, and is where a sweep starts.
+    unleased: BTreeSet<(Scope, Option<TransactionId>)>,
+}
+
+impl Transactions {
+    pub fn held(&self, hold: Hold) -> Option<&Transaction> {
+        self.all.get(&hold.transaction).filter(|transaction| transaction.claim == Some(hold.claim))
+    }
+
+    pub fn take_held(&mut self, hold: Hold) -> Option<Transaction> {
+        self.held(hold)?;
+        self.take(hold.transaction)
+    }
+
+    pub fn take_next(&mut self, sweep: &Sweep, now: u64) -> Option<(TransactionId, Transaction)> {
+        while let Some(&(_, id)) = self.leased.first().filter(|(until, _)| *until <= now) {
+            let lapsed = self.take(id)?;
+            self.put(id, Transaction { lease_until: None, ..lapsed });
+        }
+        let scope = Scope { tenant: sweep.tenant.as_deref().map(Arc::from), effects_only: sweep.effects_only };
+        let next = self.unleased.range((Excluded((scope.clone(), sweep.after)), Unbounded)).next();
+        let id = next.filter(|(found, _)| *found == scope)?.1?;
+        Some((id, self.take(id)?))
+    }
+
+    pub fn put(&mut self, id: TransactionId, transaction: Transaction) {
+        match transaction.lease_until {
+            Some(until) => self.leased.extend([(until, id)]),
+            None => self.unleased.extend(transaction.scopes().map(|scope| (scope, Some(id)))),
+        }
+        self.all.insert(id, transaction);
+    }
+
+    fn take(&mut self, id: TransactionId) -> Option<Transaction> {
+        let transaction = self.all.remove(&id)?;
+        if let Some(until) = transaction.lease_until {
+            self.leased.remove(&(until, id));
+        } else {
+            for scope in transaction.scopes() {
+                self.unleased.remove(&(scope, Some(id)));
+            }
+        }
+        Some(transaction)
+    }
+}
