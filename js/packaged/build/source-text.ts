@@ -1,0 +1,35 @@
+// Text from a tool stays text in generated code.
+
+/** What would break a line, reorder it, or end the script of a page that inlines the code. */
+const UNSAFE = /[\u007f-\u009f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]|<(?=[/!])/g;
+
+const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+
+/** JSON as a JavaScript expression. A BigInt is written as it travels. */
+export function literal(value: unknown, indent = 0): string {
+  return JSON.stringify(value, (_key, field) => (typeof field === "bigint" ? String(field) : field), indent)
+    .replace(UNSAFE, escaped)
+    .replace(/^( *)"__proto__":/gm, '$1["__proto__"]:');
+}
+
+/** A doc comment and its line break, or nothing where there is no text. */
+export function docComment(text: unknown): string {
+  if (typeof text !== "string" || text.trim() === "") return "";
+  const lines = text
+    .trim()
+    .split(/\r\n?|\n/)
+    .map((line) =>
+      line
+        .replace(UNSAFE, escaped)
+        .replace(/\p{Cc}/gu, " ")
+        .replaceAll("*/", "*\\/")
+        // A tag, such as @deprecated, would change what the declaration means.
+        .replace(/(?<![\p{L}\d])@/gu, "\\@"),
+    );
+  if (lines.length === 1) return `/** ${lines[0]} */\n`;
+  return `/**\n${lines.map((line) => ` * ${line}`.trimEnd()).join("\n")}\n */\n`;
+}
+
+export function indented(text: string): string {
+  return text.replace(/^(?=.)/gm, "  ");
+}
