@@ -1,13 +1,13 @@
 // Joins what a model is told of a tool to code that is somewhere else.
 
-import { COMPONENT, held } from "./brand.js";
+import { branded, COMPONENT, held, TOOL } from "./brand.js";
 import type { ComponentImplementation, ComponentSpec } from "./component.js";
 import { badDefinition } from "./errors.js";
-import { checkFields, isObject } from "./fields.js";
+import { checkFields, isObject, type Unplaced } from "./fields.js";
 import type { JsonSchema, Parsed, Unparsed } from "./infer.js";
-import { frozen } from "./placement.js";
+import { frozen, place } from "./placement.js";
 import { factoryOf } from "./tool.js";
-import type { BoundWork, Fields, PackagedImplementation, ToolFactory } from "./types.js";
+import type { BoundWork, Fields, PackagedImplementation, Tool, ToolFactory, ToolSpec } from "./types.js";
 
 /** A tool's description in plain JSON, which any language can write. */
 export interface ToolMetadata<
@@ -41,6 +41,8 @@ export interface BindOptions {
 /** All that `bindTool` knows of a packaged tool's work. */
 export interface Binding extends BoundWork {
   readonly deferred: readonly Deferrable[];
+  /** The `wasmEnv` that a packaged component was given. */
+  readonly sandbox?: ToolSpec["environment"];
 }
 
 /** Makes a factory of a tool's metadata and its implementation: a component, or where its package has it. */
@@ -57,7 +59,16 @@ export function bindTool<
   const component = held<ComponentSpec>(implementation, COMPONENT);
   if (component) return factoryOf({ ...fields, work: { kind: "component", component } }) as never;
   const work = bind(fields.name, implementation, options);
-  return factoryOf({ ...fields, needsApproval: work.hasPredicate || fields.needsApproval, work }) as never;
+  const definition = { ...fields, needsApproval: work.hasPredicate || fields.needsApproval, work };
+  return factoryOf(definition, work.implementation.component === undefined ? place : placeComponent) as never;
+}
+
+/** A packaged component is placed as any other. But its validators load in the app's process, so it has no `env` yet. */
+function placeComponent(definition: Unplaced, placement: unknown): Tool {
+  const standIn = { kind: "component", component: { from: "bytes", bytes: new Uint8Array() } } as const;
+  const placed = place({ ...definition, work: standIn }, placement);
+  const work: Binding = { ...(definition.work as Binding), sandbox: placed[TOOL].environment };
+  return branded({ ...placed }, TOOL, { ...placed[TOOL], work, environment: undefined });
 }
 
 /** Other languages write `input_schema`, and `null` for what is absent. The schemas' own keys stay as they are. */

@@ -48,6 +48,7 @@ export function inProcess(tool: ToolSpec): ToolSpec {
     work: component
       ? { kind: "component", component }
       : { kind: "run", handler: (input, context) => start(lazy, binding, input, context) },
+    environment: binding.sandbox ?? tool.environment,
     lifecycle: {
       ready: async () => void (await lazy.use(() => {})),
       close: async () => {},
