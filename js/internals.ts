@@ -2,7 +2,7 @@
 // The runtime may have been made by another copy of Toolbay, so members may be added here, and never changed.
 
 import { held, RUNTIME } from "./define/brand.js";
-import type { ModelAnswer, ModelRequest } from "./define/context.js";
+import type { ModelAnswer, ModelRequest, Trust } from "./define/context.js";
 import type { Access, CallOptions, CallResult, Runtime, ToolEntry } from "./runtime-types.js";
 
 /** Answers a tool's `ctx.model`. The signal fires when its call ends. */
@@ -38,10 +38,21 @@ export interface Pass {
   readonly id: string;
 }
 
+export interface RelayOptions {
+  /** Whose names and schemas to use. Those of `"openai-chat"`, the default, suit every provider. */
+  readonly provider?: "openai-chat" | "mcp" | undefined;
+  readonly strict?: boolean | undefined;
+}
+
 /** A runtime's tools for a framework that speaks to the provider itself. */
 export interface Relay {
-  /** With names that every provider accepts, and `read_result` last. */
-  readonly tools: readonly { readonly name: string; readonly description: string; readonly parameters: object }[];
+  /** With `read_result` last. */
+  readonly tools: readonly {
+    readonly name: string;
+    readonly description: string;
+    readonly parameters: object;
+    readonly strict?: boolean;
+  }[];
   /** Runs a turn's calls as `respond` does. `ids` are known at once, though a call that joins another ends under that one's. */
   turn(calls: readonly RelayedCall[], options?: CallOptions): { ids: string[]; results: Promise<CallResult[]> };
   /**
@@ -106,7 +117,12 @@ export interface RuntimeInternals {
   /** What answers `ctx.model` here, if anything does. */
   readonly generate: Generate | undefined;
   /** The tools as they are now. */
-  relay(options?: { readonly strict?: boolean | undefined }): Relay;
+  relay(options?: RelayOptions): Relay;
+  /** Stores texts that a model was given, for this identity's `read_result`, and gives a short notice of each. */
+  shelve(
+    results: readonly { readonly content: string; readonly trust: Trust }[],
+    options: CallOptions,
+  ): Promise<string[]>;
   readonly documents: Documents;
 }
 

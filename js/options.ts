@@ -3,11 +3,15 @@
 import type { Hooks, Storage } from "./bridge/bridge.js";
 import { ToolbayError } from "./define/errors.js";
 import { isObject } from "./define/fields.js";
+import type { Generate } from "./internals.js";
+import type { LanguageModel } from "./model-types.js";
 import type { Access, CallOptions, HintRule, RuntimeOptions } from "./runtime-types.js";
 
 const NO_OPTIONS: CallOptions = Object.freeze({});
 const RUNTIME_OPTIONS =
-  "tools store journal artifacts results limits repair hints requireTenant onToolCall onApproval".split(" ");
+  "tools skills store journal artifacts results limits repair hints requireTenant onToolCall onApproval undo effects model".split(
+    " ",
+  );
 
 function misuse(message: string): ToolbayError {
   return new ToolbayError("invalid_argument", message);
@@ -78,6 +82,8 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
 
   const {
     tools = [],
+    skills = [],
+    model,
     store,
     artifacts,
     journal,
@@ -90,6 +96,10 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
   } = options;
   const { url: link, ...results } = options.results ?? {};
   if (!Array.isArray(tools)) throw refuse("tools must be an array.");
+  if (!Array.isArray(skills)) throw refuse("skills must be an array.");
+  if (model !== undefined && typeof model !== "string" && !(isObject(model) && "specificationVersion" in model)) {
+    throw refuse('model must be an AI SDK language model, such as openai("gpt-5").');
+  }
   if (!Array.isArray(hints)) throw refuse("hints must be an array of rules.");
   for (const [name, hook] of Object.entries({ onToolCall, onApproval, "results.url": link })) {
     if (hook !== undefined && typeof hook !== "function") throw refuse(`${name} must be a function.`);
@@ -100,9 +110,13 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
   }
   return {
     config: { journal, limits, repair, requireTenant, results, hints: hints.map(writeHint) },
-    hooks: { onToolCall, onApproval, link },
+    hooks: { onToolCall, onApproval, link, generate: model === undefined ? undefined : askThrough(model) },
     storage: { store, artifacts },
   };
+}
+
+function askThrough(model: LanguageModel): Generate {
+  return async (request, signal) => (await import("./agent/generate.js")).generate(model, request, signal);
 }
 
 function writeHint(rule: HintRule): unknown {

@@ -1,9 +1,9 @@
-import type { Bridge } from "./bridge/bridge.js";
 import { attempt, wire } from "./bridge/native.js";
-import { Task } from "./bridge/task.js";
+import { beginTurn } from "./bridge/turn.js";
+import { View } from "./bridge/view.js";
 import { ToolbayError } from "./define/errors.js";
-import { checkCallOptions, identityJson } from "./options.js";
-import type { ProviderName, ProviderShapes, ProviderWarning } from "./provider-types.js";
+import { checkCallOptions } from "./options.js";
+import type { ProviderName, ProviderOptions, ProviderShapes, ProviderWarning } from "./provider-types.js";
 import type { CallOptions, CallResult } from "./runtime-types.js";
 
 /** A runtime's tools in one provider's dialect. */
@@ -21,9 +21,14 @@ export interface Provider<Name extends ProviderName = ProviderName, Result = Cal
   followUp(results: readonly CallResult[]): ProviderShapes[Name]["followUp"][];
 }
 
-export function createProvider<Name extends ProviderName>(bridge: Bridge, name: Name, strict: boolean): Provider<Name> {
-  const { native, host } = bridge;
-  const dialect = attempt(() => native.createDialect(host, String(name), strict));
+export function createProvider<Name extends ProviderName>(
+  base: View,
+  name: Name,
+  { strict, skills }: ProviderOptions = {},
+): Provider<Name> {
+  const view = skills === undefined ? base : new View(base.bridge, base, { skills });
+  const { native } = view.bridge;
+  const dialect = attempt(() => native.createDialect(view.host, String(name), strict === true));
   const { tools, warnings } = JSON.parse(native.dialectExports(dialect)) as Provider<Name>;
   return {
     tools,
@@ -32,16 +37,7 @@ export function createProvider<Name extends ProviderName>(bridge: Bridge, name: 
     async respond(turn, given) {
       const options = checkCallOptions(given);
       const read = attempt(() => native.readTurn(dialect, turnJson(turn)));
-      const calls = Array.from({ length: native.turnLength(read) }, () => new Task<CallResult>(bridge, options));
-      const whole = new Task<ProviderShapes[Name]["message"][]>(bridge);
-      const tokens = calls.map((call) => call.token);
-      native.beginTurn(host, read, whole.token, tokens, calls[0]?.extras ?? 0, identityJson(options));
-      for (const call of calls) {
-        call.watchSignal();
-        call.keepScope();
-      }
-      const [messages, results] = await Promise.all([whole.go(), Promise.all(calls.map((call) => call.answer))]);
-      return { messages, results };
+      return beginTurn<ProviderShapes[Name]["message"]>(view, read, options).answered;
     },
 
     followUp(results) {

@@ -1,13 +1,15 @@
 // Hands a tool to the core: its schemas as JSON Schema, and a note of which parts stay in JavaScript.
 
-import type { Bridge } from "./bridge/bridge.js";
+import type { Registered } from "./bridge/bridge.js";
 import { attempt, wire } from "./bridge/native.js";
+import type { View } from "./bridge/view.js";
 import { FACTORY, held, TOOL } from "./define/brand.js";
 import type { ComponentSpec } from "./define/component.js";
 import { badDefinition, messageOf, ToolbayError } from "./define/errors.js";
 import { frozen, isStandard } from "./define/placement.js";
 import type { ToolSpec } from "./define/types.js";
 import { localPath } from "./environments.js";
+import { runnable } from "./remote/place.js";
 import { exportSchema } from "./schemas/export.js";
 import { judgeOf } from "./schemas/judge.js";
 import { jsonOf } from "./values/arguments.js";
@@ -16,16 +18,16 @@ export function isToolEntry(entry: unknown): boolean {
   return held(entry, TOOL) !== undefined || held(entry, FACTORY) !== undefined;
 }
 
-export function register(bridge: Bridge, entry: unknown): void {
+export function register({ bridge, host }: View, entry: unknown): Registered {
   const placed = held<ToolSpec>(held(entry, FACTORY) ? (entry as () => unknown)() : entry, TOOL);
   if (!placed) {
     const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
     throw new ToolbayError("invalid_definition", `tools: expected a tool from tool() or defineTool(), got ${what}.`);
   }
-  const [judgeInput, judgeOutput] = [placed.input, placed.output].map((schema) =>
+  const tool = runnable({ ...placed, options: judgedOptions(placed) });
+  const [judgeInput, judgeOutput] = [tool.input, tool.output].map((schema) =>
     schema && isStandard(schema) ? judgeOf(schema) : undefined,
   );
-  const tool = { ...placed, options: judgedOptions(placed) };
   const { name, description, annotations, needsApproval, resultTrust, timeoutMs, results, work, environment } = tool;
   const component = work.kind === "component" ? locate(work.component) : undefined;
   const spec = wire({
@@ -43,8 +45,10 @@ export function register(bridge: Bridge, entry: unknown): void {
       options: optionsJson(tool),
     },
   });
-  const limitMs = attempt((addon) => addon.register(bridge.host, name, spec, component?.bytes));
-  bridge.tools.set(name, { ...tool, limitMs, judgeInput, judgeOutput });
+  const registered: Registered = { ...tool, limitMs: null, judgeInput, judgeOutput };
+  const kept = bridge.keep({ value: registered, media: [] });
+  registered.limitMs = attempt((addon) => addon.register(host, name, spec, kept, component?.bytes));
+  return registered;
 }
 
 /** Where the core finds a component. */

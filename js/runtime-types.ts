@@ -1,9 +1,11 @@
 import type { FACTORY } from "./define/brand.js";
-import type { CallLocals, Outcome, Trust } from "./define/context.js";
+import type { CallLocals, Outcome, Trust, Usage } from "./define/context.js";
 import type { Media } from "./define/media.js";
+import type { Skill } from "./define/skill.js";
 import type { Annotations, FactorySpec, ResultPolicy, Tool } from "./define/types.js";
+import type { LanguageModel } from "./model-types.js";
 import type { Provider } from "./provider.js";
-import type { ProviderName } from "./provider-types.js";
+import type { ProviderName, ProviderOptions } from "./provider-types.js";
 
 type Awaitable<T> = T | PromiseLike<T>;
 
@@ -74,6 +76,8 @@ interface ResultFields {
   readonly repairs: readonly { readonly path: string; readonly kind: string }[];
   /** For a gated call that has been decided. */
   readonly decision?: Decision;
+  /** What the tool's own requests to the model cost, if it made any. */
+  readonly usage?: Usage;
 }
 
 /** The one answer to a call. `value` is the tool's whole value, for the app. */
@@ -148,6 +152,8 @@ export interface Limits {
   readonly depth?: number;
   /** The size of all that one call emits. 16 MiB. */
   readonly eventBytes?: number;
+  /** How many requests one call may make through `context.model`. 16. */
+  readonly modelCalls?: number;
   /** The size of a wasm component. 256 MiB. */
   readonly componentBytes?: number;
   /** The memory of a wasm guest. 256 MiB. */
@@ -170,6 +176,9 @@ export interface HintRule {
 
 export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly ToolEntry[]> {
   readonly tools?: Tools | undefined;
+  readonly skills?: readonly Skill[] | undefined;
+  /** What answers `context.model`. */
+  readonly model?: LanguageModel | undefined;
   /** A SQLite file, for gated calls and session trust. Absent means memory. */
   readonly store?: string | undefined;
   /** `"all"` records every call, not only gated ones. */
@@ -240,7 +249,7 @@ export interface Runtime<Tools = Tool> {
     options?: CallOptions,
   ): Promise<CallResult<ValueOf<Tools, Name>>>;
   /** The tools as they are now, in one provider's dialect. */
-  provider<Name extends ProviderName>(name: Name, options?: { readonly strict?: boolean | undefined }): Provider<Name>;
+  provider<Name extends ProviderName>(name: Name, options?: ProviderOptions): Provider<Name>;
 
   /** How a call stands now. */
   get(id: string, options?: Access): Promise<CallResult>;
@@ -280,6 +289,11 @@ export interface Runtime<Tools = Tool> {
     /** Adds a tool. A bad definition or a taken name throws. */
     register(tool: ToolEntry): void;
     list(): ToolListing[];
+  };
+  readonly skills: {
+    /** Adds a skill. A taken name throws, and so does the name of a tool that isn't registered. */
+    register(skill: Skill): void;
+    list(): Skill[];
   };
   readonly artifacts: {
     /** The whole of a stored result, as the bytes of its JSON. */

@@ -3,15 +3,17 @@
 import { Bridge } from "./bridge/bridge.js";
 import { call } from "./bridge/call.js";
 import { events } from "./bridge/events.js";
-import { attempt, type Report } from "./bridge/native.js";
+import { attempt, type Report, wire } from "./bridge/native.js";
 import { beginOperation } from "./bridge/operation.js";
 import { asEnvelope, reportOutcome } from "./bridge/report.js";
+import { View } from "./bridge/view.js";
 import { RUNTIME } from "./define/brand.js";
 import { ToolbayError } from "./define/errors.js";
+import { documentsOf, keep } from "./documents.js";
 import type { RuntimeInternals } from "./internals.js";
-import { readRuntimeOptions, refuseUnknown } from "./options.js";
+import { checkCallOptions, readRuntimeOptions, refuseUnknown } from "./options.js";
 import { createProvider } from "./provider.js";
-import { register } from "./register.js";
+import { createRelay } from "./relay.js";
 import type { Access, CallResult, Placed, Runtime, RuntimeOptions, ToolEntry } from "./runtime-types.js";
 import { argumentText } from "./values/arguments.js";
 
@@ -20,25 +22,31 @@ export function createRuntime<const Tools extends readonly ToolEntry[] = readonl
   options: RuntimeOptions<Tools> = {},
 ): Runtime<Placed<Tools[number]>> {
   const { config, hooks, storage } = readRuntimeOptions(options);
-  const bridge = new Bridge(config, hooks, storage);
-  for (const tool of options.tools ?? []) register(bridge, tool);
+  const view = new View(new Bridge(config, hooks, storage));
+  const runtime = runtimeOf(view);
+  for (const tool of options.tools ?? []) view.register(tool);
+  for (const skill of options.skills ?? []) runtime.skills.register(skill);
+  return runtime as never;
+}
 
+function runtimeOf(view: View): Runtime {
+  const { bridge, host } = view;
   const operate = async <Answer>(
     method: string,
     id: unknown,
     access: Access | undefined,
     fields = {},
     outcome?: Report,
-  ): Promise<Answer> => beginOperation<Answer>(bridge, { method, id, ...fields }, access, outcome).go();
+  ): Promise<Answer> => beginOperation<Answer>(view, { method, id, ...fields }, access, outcome).go();
 
   const runtime: Runtime = {
-    call: (request, options) => call(bridge, request, options) as never,
-    provider: (name, options) => createProvider(bridge, name, options?.strict === true),
+    call: (request, options) => call(view, request, options) as never,
+    provider: (name, options) => createProvider(view, name, options ?? {}),
 
     get: (id, access) => operate("get", id, access),
     wait: (id, access) => operate("wait", id, access),
     cancel: (id, access) => operate("cancel", id, access),
-    events: (id, access) => events(bridge, id, access),
+    events: (id, access) => events(view, id, access),
     on(type, listener) {
       if (typeof listener !== "function") throw new ToolbayError("invalid_argument", "on takes a type and a function.");
       return bridge.on(String(type), listener as never);
@@ -66,23 +74,38 @@ export function createRuntime<const Tools extends readonly ToolEntry[] = readonl
     },
 
     tools: {
-      register: (tool) => register(bridge, tool),
-      list: () => JSON.parse(bridge.native.listTools(bridge.host)),
+      register: (tool) => view.register(tool),
+      list: () => JSON.parse(bridge.native.listTools(host)),
+    },
+    skills: {
+      register: (skill) => attempt((addon) => addon.registerSkill(host, wire(skill ?? null))),
+      list: () => JSON.parse(bridge.native.listSkills(host)),
     },
     artifacts: { read: (url, access) => operate("readArtifact", url, access) },
 
     async ready() {
-      await operate("ready", "", undefined);
+      await Promise.all([operate("ready", "", undefined), view.signalTools("ready")]);
     },
     async close(options) {
       const graceMs = typeof options?.graceMs === "number" ? Math.ceil(options.graceMs) : options?.graceMs;
       await operate("close", "", undefined, { graceMs });
+      await view.signalTools("close");
     },
   };
-  const internals: Pick<RuntimeInternals, "check" | "records" | "record"> = {
-    check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(bridge.host, provider, strict))),
+  const internals: RuntimeInternals = {
+    check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(host, provider, strict))),
     records: (query, access) => operate("records", "", access, query),
     record: (id, access) => operate("record", id, access),
+    view: (options) => runtimeOf(new View(bridge, view, options)),
+    guidance: view.guidance,
+    generate: view.generate,
+    relay: (options) => createRelay(view, options),
+    async shelve(results, options) {
+      const { tenantId, userId, sessionId } = checkCallOptions(options);
+      const contents = results.map(({ content, trust }) => [content, trust]);
+      return keep(bridge, { shelve: [{ tenantId, userId, sessionId }, contents] });
+    },
+    documents: documentsOf(bridge),
   };
-  return Object.defineProperty(runtime, RUNTIME, { value: internals }) as never;
+  return Object.defineProperty(runtime, RUNTIME, { value: internals });
 }

@@ -3,12 +3,13 @@
 import { messageOf } from "../define/errors.js";
 import type { Media } from "../define/media.js";
 import type { ToolSpec } from "../define/types.js";
+import type { Generate } from "../internals.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../runtime-types.js";
 import type { Judge } from "../schemas/judge.js";
 import type { Message, ValueRef, WireEvent, WireResult } from "./messages.js";
 import { attempt, type Host, type Native, native, wire } from "./native.js";
 import { ShortCut } from "./short-cut.js";
-import type { Task } from "./task.js";
+import { Task } from "./task.js";
 import { warn } from "./warn.js";
 
 /** What JSON can't carry of a result: the value or the error itself, and its media. */
@@ -20,13 +21,14 @@ export interface Original {
 /** The parts of a tool that stay in JavaScript. */
 export interface Registered extends ToolSpec {
   /** The time limit that the core gave it. */
-  readonly limitMs: number | null;
+  limitMs: number | null;
   readonly judgeInput: Judge | undefined;
   readonly judgeOutput: Judge | undefined;
 }
 
 export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval"> {
   readonly link?: ((id: string) => unknown) | undefined;
+  readonly generate?: Generate | undefined;
 }
 
 export interface Storage {
@@ -110,11 +112,24 @@ export class Bridge {
     else this.#originals.delete(message.kept);
   }
 
+  /** Runs a task in the core that only answers. */
+  operate<Answer>(begin: (token: number) => void): Promise<Answer> {
+    const task = new Task<Answer>(this);
+    begin(task.token);
+    return task.go();
+  }
+
   /** Keeps what JSON can't carry, until the core releases the number. */
   keep(original: Original): number {
-    this.#lastOriginal = (this.#lastOriginal + 1) >>> 0;
+    do this.#lastOriginal = (this.#lastOriginal + 1) >>> 0;
+    while (this.#originals.has(this.#lastOriginal));
     this.#originals.set(this.#lastOriginal, original);
     return this.#lastOriginal;
+  }
+
+  /** The core only refers to tools that were registered from here, and are still kept. */
+  tool(kept: number): Registered {
+    return this.#originals.get(kept)?.value as Registered;
   }
 
   /** The value that a message refers to. `heldValue` is the one that the task's handler finished with. */

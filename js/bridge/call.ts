@@ -5,49 +5,54 @@ import { checkCallOptions, identityJson } from "../options.js";
 import type { CallOptions, CallRequest, CallResult } from "../runtime-types.js";
 import { argumentText } from "../values/arguments.js";
 import { stayAwakeFor } from "./awake.js";
-import type { Bridge } from "./bridge.js";
 import { Extra, wire } from "./native.js";
-import type { EarlyVerdict } from "./short-cut.js";
-import { Task } from "./task.js";
+import type { EarlyVerdict, Written } from "./short-cut.js";
+import type { View } from "./view.js";
 
 /** Not an async function: on this path, each extra promise shows in the benchmark. */
-export function call(bridge: Bridge, request: CallRequest, given: CallOptions | undefined): Promise<CallResult> {
+export function call(view: View, request: CallRequest, given: CallOptions | undefined): Promise<CallResult> {
   try {
-    if (typeof request !== "object" || request === null) {
-      throw new ToolbayError("invalid_argument", "call takes the model's call, as in { name, arguments }.");
-    }
-    return begin(bridge, request, checkCallOptions(given));
+    return begin(view, request, checkCallOptions(given));
   } catch (misuse) {
     return Promise.reject(misuse);
   }
 }
 
-function begin(bridge: Bridge, request: CallRequest, options: CallOptions): Promise<CallResult> {
+function begin(view: View, request: CallRequest, options: CallOptions): Promise<CallResult> {
+  const { bridge } = view;
+  const written = write(request);
+  const { name, callId, unwritable } = written;
+  const token = bridge.nextToken();
+
+  let earlyVerdict: EarlyVerdict | undefined;
+  if (!unwritable && !view.parent) {
+    const attempted = bridge.shortCut.attempt(written, options, token);
+    if (typeof attempted === "object") return attempted;
+    earlyVerdict = attempted;
+  }
+  const task = view.task<CallResult>(options, token);
+  task.earlyVerdict = earlyVerdict;
+  const text = unwritable ? wire(unwritable) : written.text;
+  const extras = task.extras | (unwritable ? Extra.Unwritable : written.parsed ? Extra.Parsed : 0);
+  bridge.native.beginCall(view.host, token, name, text, callId, extras, identityJson(options));
+  const answer = task.go();
+  if (bridge.tools.get(name)?.work.kind === "component") stayAwakeFor(task);
+  return answer;
+}
+
+/** Writes a call's arguments as text. */
+export function write(request: CallRequest): Written {
+  if (typeof request !== "object" || request === null) {
+    throw new ToolbayError("invalid_argument", "call takes the model's call, as in { name, arguments }.");
+  }
   const name = typeof request.name === "string" ? request.name : "";
   const callId =
     typeof request.callId === "string" || typeof request.callId === "number" ? String(request.callId) : undefined;
   const parsed = typeof request.arguments !== "string";
-  const token = bridge.nextToken();
-  let text: string;
-  let extras: number = parsed ? Extra.Parsed : 0;
   try {
-    text = argumentText(request.arguments);
+    return { name, callId, parsed, text: argumentText(request.arguments), unwritable: undefined };
   } catch (error) {
-    const { code = "invalid_input", message } = error as Partial<ToolbayError>;
-    text = wire({ code, message });
-    extras = Extra.Unwritable;
+    const { code = "invalid_input", message = "" } = error as Partial<ToolbayError>;
+    return { name, callId, parsed, text: "", unwritable: { code, message } };
   }
-
-  let earlyVerdict: EarlyVerdict | undefined;
-  if (extras !== Extra.Unwritable) {
-    const attempted = bridge.shortCut.attempt({ name, text, parsed, callId }, options, token);
-    if (typeof attempted === "object") return attempted;
-    earlyVerdict = attempted;
-  }
-  const task = new Task<CallResult>(bridge, options, token);
-  task.earlyVerdict = earlyVerdict;
-  bridge.native.beginCall(bridge.host, token, name, text, callId, extras | task.extras, identityJson(options));
-  const answer = task.go();
-  if (bridge.tools.get(name)?.work.kind === "component") stayAwakeFor(task);
-  return answer;
 }

@@ -1,16 +1,17 @@
 import type { Access, CallEvent } from "../runtime-types.js";
-import type { Bridge } from "./bridge.js";
 import { beginOperation } from "./operation.js";
 import type { Task } from "./task.js";
+import type { View } from "./view.js";
 
 /** A call's events. Its `return` takes effect at once, even while a `next` waits, which a generator's wouldn't. */
-export function events(bridge: Bridge, id: string, access: Access | undefined): AsyncIterableIterator<CallEvent> {
+export function events(view: View, id: string, access: Access | undefined): AsyncIterableIterator<CallEvent> {
+  const { bridge } = view;
   let task: Task | undefined;
   let wake = (): void => {};
 
   async function* read(): AsyncGenerator<CallEvent, void> {
     const arrived: CallEvent[] = [];
-    task = beginOperation(bridge, { method: "events", id }, access);
+    task = beginOperation(view, { method: "events", id }, access);
     task.onEvents = (batch) => {
       for (const event of batch) arrived.push(bridge.event(event));
       wake();

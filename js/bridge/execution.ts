@@ -1,6 +1,14 @@
 // Runs a JavaScript handler, and gives it its context.
 
-import type { CallerContext, CallLocals, Context, Trust, Wording } from "../define/context.js";
+import type {
+  CallerContext,
+  CallLocals,
+  Context,
+  ModelAnswer,
+  ModelRequest,
+  Trust,
+  Wording,
+} from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
 import type { ToolSpec } from "../define/types.js";
 import type { CallOptions } from "../runtime-types.js";
@@ -25,6 +33,17 @@ export function callerContext(
 ): CallerContext<object> {
   const { id, trust, tenantId, userId, sessionId, runId } = caller;
   return { id, trust, tenantId, userId, sessionId, runId, options: tool.options, locals };
+}
+
+/** Bytes travel as base64, which the AI SDK takes too. */
+function requestJson(request: ModelRequest): string {
+  const json = JSON.stringify(request, function (this: Record<string, unknown>, key, field: unknown) {
+    const raw = this[key];
+    if (raw instanceof Uint8Array || raw instanceof ArrayBuffer)
+      return Buffer.from(new Uint8Array(raw)).toString("base64");
+    return typeof field === "string" ? field.toWellFormed() : field;
+  });
+  return json ?? "null";
 }
 
 export class Execution {
@@ -129,6 +148,13 @@ export class Execution {
     return seq;
   }
 
+  async model(request: ModelRequest): Promise<ModelAnswer> {
+    if (!this.#isOpen) throw new ToolbayError("closed", "The call is over.");
+    const json = requestJson(request);
+    const { bridge, token: call } = this.#task();
+    return bridge.operate((token) => bridge.native.beginModel(bridge.host, token, call, json));
+  }
+
   get signal(): AbortSignal {
     // Only the road hears the caller's signal.
     if (this.owner.options.signal && this.#isOpen) this.#task();
@@ -157,6 +183,7 @@ class HandlerContext implements Context {
   readonly trust: Trust;
   readonly options: object;
   readonly locals: CallLocals;
+  readonly brick: Context["brick"];
   readonly #execution: Execution;
   readonly #deadline: number | null;
 
@@ -170,6 +197,7 @@ class HandlerContext implements Context {
     this.trust = caller.trust;
     this.options = tool.options;
     this.locals = options.locals ?? NO_LOCALS;
+    this.brick = tool.brick as Context["brick"];
     this.#execution = execution;
     this.#deadline = deadline;
   }
@@ -180,6 +208,10 @@ class HandlerContext implements Context {
 
   get deadline(): Date | undefined {
     return this.#deadline === null ? undefined : new Date(this.#deadline);
+  }
+
+  get model(): Context["model"] {
+    return (request) => this.#execution.model(request);
   }
 
   // These throw for a misuse rather than reject, since handlers often don't await them.

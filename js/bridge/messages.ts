@@ -1,6 +1,6 @@
 // What Rust says. `crates/toolbay-node/src/message.rs` writes it.
 
-import type { Trust } from "../define/context.js";
+import type { ModelRequest, Trust } from "../define/context.js";
 import type { ToolCall } from "../runtime-types.js";
 import type { NativeError } from "./native.js";
 
@@ -40,20 +40,18 @@ export interface Caller {
 }
 
 export type Question = { number: number } & (
-  | { kind: "judgeInput"; tool: string; input: unknown; revivals: Revival[] }
-  | ({ kind: "judgeOutput"; tool: string } & ValueRef)
-  | {
-      kind: "hook";
-      hook: "onToolCall" | "callersOnToolCall" | "needsApproval" | "onApproval";
-      call: ToolCall;
-      runId?: string;
-    }
+  | { kind: "judgeInput"; tool: number; input: unknown; revivals: Revival[] }
+  | ({ kind: "judgeOutput"; tool: number } & ValueRef)
+  | { kind: "hook"; hook: "onToolCall" | "callersOnToolCall" | "onApproval"; call: ToolCall }
+  | ({ kind: "needsApproval"; tool: number; input: unknown } & Caller)
+  | { kind: "model"; request: ModelRequest }
   | { kind: "link"; id: string }
 );
 
 export type TaskMessage =
   | Question
-  | ({ kind: "start"; tool: string; input: unknown } & Caller)
+  | ({ kind: "start"; tool: number; input: unknown } & Caller)
+  | { kind: "withdrawn"; number: number }
   | { kind: "interrupted"; status: string }
   | { kind: "result"; result: WireResult; from?: ValueRef; more: boolean }
   | { kind: "ended" }

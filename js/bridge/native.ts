@@ -9,7 +9,7 @@ type Handle<Kind> = { readonly [handle]: Kind };
 export type Host = number & Handle<"host">;
 export type Dialect = Handle<"dialect">;
 type CompiledSchema = Handle<"schema">;
-type Turn = Handle<"turn">;
+export type Turn = Handle<"turn">;
 
 /** A value or a failure: its JSON, anything else that there is to say of it, and the bytes of its media. */
 export type Report = [json: string | undefined, notes?: string | undefined, media?: Uint8Array[] | undefined];
@@ -27,8 +27,11 @@ export interface Native {
   /** The host lasts as long as its owner isn't collected. */
   createHost(config: string, plugs: string, takeMessages: () => void): [host: Host, owner: object];
   /** Gives the tool's time limit. */
-  register(host: Host, name: string, spec: string, component?: Uint8Array): number | null;
+  register(host: Host, name: string, spec: string, kept: number, component?: Uint8Array): number | null;
   listTools(host: Host): string;
+  registerSkill(host: Host, skill: string): void;
+  listSkills(host: Host): string;
+  createView(host: Host, skills: readonly string[], also: string[]): [host: Host, owner: object, guidance: string];
   listen(host: Host, type: string, listening: boolean): void;
   nextMessage(host: Host): string | { token: number; bytes: Uint8Array } | null;
 
@@ -58,6 +61,8 @@ export interface Native {
   ): void;
   beginOperation(host: Host, token: number, operation: string, extras: number, ...outcome: Report): void;
   beginDescribe(host: Host, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
+  beginModel(host: Host, token: number, call: number, request: string): void;
+  beginKeeping(host: Host, token: number, request: string): void;
   answer(host: Host, token: number, question: number, ...answer: Report): void;
   emit(host: Host, token: number, kind: string, json: string): number | null;
   report(host: Host, token: number, how: number, ...outcome: Report): number | null;
@@ -70,7 +75,10 @@ export interface Native {
   checkTools(host: Host, provider: string, strict: boolean): string;
   readTurn(dialect: Dialect, turn: string): Turn;
   turnLength(turn: Turn): number;
-  beginTurn(host: Host, turn: Turn, token: number, callTokens: number[], extras: number, identity: string): void;
+  beginTurn(host: Host, turn: Turn, token: number, callTokens: number[], extras: number, identity: string): string[];
+  makeTurn(dialect: Dialect, calls: string): Turn;
+  beginScreen(host: Host, turn: Turn, token: number, extras: number, identity: string): void;
+  beginProceed(host: Host, token: number, extras: number, pass: string): void;
   followUp(dialect: Dialect, results: string): string;
 
   compileSchema(schema: string, formats: boolean): CompiledSchema;

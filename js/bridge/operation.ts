@@ -3,13 +3,13 @@
 import { ToolbayError } from "../define/errors.js";
 import { checkCallOptions, tenantOf } from "../options.js";
 import type { Access, CallOptions } from "../runtime-types.js";
-import type { Bridge } from "./bridge.js";
 import { type Report, wire } from "./native.js";
 import { ACCEPTED } from "./report.js";
-import { Task } from "./task.js";
+import type { Task } from "./task.js";
+import type { View } from "./view.js";
 
 export function beginOperation<Answer>(
-  bridge: Bridge,
+  view: View,
   operation: { method: string; id: unknown },
   access: (Access & CallOptions) | undefined,
   outcome: Report = ACCEPTED,
@@ -17,8 +17,9 @@ export function beginOperation<Answer>(
   if (typeof operation.id !== "string")
     throw new ToolbayError("invalid_argument", "Pass the id as a string, as in result.id.");
   const text = wire({ ...operation, tenantId: tenantOf(access) });
+  const { bridge, host } = view;
   bridge.shortCut.adoptAll();
-  const task = new Task<Answer>(bridge, checkCallOptions({ signal: access?.signal, locals: access?.locals }));
-  bridge.native.beginOperation(bridge.host, task.token, text, task.extras, ...outcome);
+  const task = view.task<Answer>(checkCallOptions({ signal: access?.signal, locals: access?.locals }));
+  bridge.native.beginOperation(host, task.token, text, task.extras, ...outcome);
   return task;
 }

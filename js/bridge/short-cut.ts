@@ -6,6 +6,7 @@ import type { Judge } from "../schemas/judge.js";
 import type { Bridge, Registered } from "./bridge.js";
 import { Execution } from "./execution.js";
 import type { Caller } from "./messages.js";
+import type { NativeError } from "./native.js";
 import { Task } from "./task.js";
 
 /** A call whose arguments have been written as text. */
@@ -15,6 +16,8 @@ export interface Written {
   /** Whether the text was written from an object. */
   readonly parsed: boolean;
   readonly callId: string | undefined;
+  /** Why there is no text. */
+  readonly unwritable: NativeError | undefined;
 }
 
 /** What a schema library said when the short cut asked. The road is about to ask the same, and gets this. */

@@ -1,6 +1,9 @@
 // The JavaScript end of one call or operation: it does what the core asks for, and settles the caller's promise.
 
 import { AsyncResource } from "node:async_hooks";
+import type { ModelAnswer, ModelRequest } from "../define/context.js";
+import { ToolbayError } from "../define/errors.js";
+import type { Generate } from "../internals.js";
 import type { CallOptions } from "../runtime-types.js";
 import { type Judge, revive } from "../schemas/judge.js";
 import type { Bridge, Registered } from "./bridge.js";
@@ -19,6 +22,7 @@ export class Task<Answer = unknown> {
   onEvents: ((events: WireEvent[]) => void) | undefined;
   /** The value that the handler finished with, which needn't come back as JSON. */
   heldValue: unknown;
+  generate: Generate | undefined;
   earlyVerdict: EarlyVerdict | undefined;
   ended = false;
   #resolve!: (answer: Answer) => void;
@@ -27,12 +31,15 @@ export class Task<Answer = unknown> {
   #parsed: { readonly value: unknown } | undefined;
   #execution: Execution | undefined;
   #scope: AsyncResource | undefined;
+  /** Stops each request to the model that is under way, by its question's number. */
+  #generating: Map<number, AbortController> | undefined;
   #unwatchSignal: (() => void) | undefined;
 
   constructor(bridge: Bridge, options: CallOptions = {}, token = bridge.nextToken()) {
     this.bridge = bridge;
     this.options = options;
     this.token = token;
+    this.generate = bridge.hooks.generate;
     bridge.add(this as Task);
     this.answer = new Promise((resolve, reject) => {
       this.#resolve = resolve;
@@ -79,6 +86,7 @@ export class Task<Answer = unknown> {
   end(): void {
     this.ended = true;
     this.#unwatchSignal?.();
+    if (this.#generating) for (const request of this.#generating.values()) request.abort();
     this.bridge.remove(this.token);
   }
 
@@ -92,7 +100,10 @@ export class Task<Answer = unknown> {
       case "start":
         // A call that began on the short cut has started already.
         if (!this.#execution)
-          this.#start(this.#tool(message.tool), message, this.#parsed ? this.#parsed.value : message.input);
+          this.#start(this.bridge.tool(message.tool), message, this.#parsed ? this.#parsed.value : message.input);
+        break;
+      case "withdrawn":
+        this.#generating?.get(message.number)?.abort();
         break;
       case "interrupted":
         this.#execution?.interrupt(message.status);
@@ -120,11 +131,6 @@ export class Task<Answer = unknown> {
     }
   }
 
-  /** The core only names tools, and parts of them, that were registered from here. */
-  #tool(name: string): Registered {
-    return this.bridge.tools.get(name) as Registered;
-  }
-
   #start(tool: Registered, caller: Caller, input: unknown): void {
     this.#execution = new Execution(this as Task, tool, caller);
     this.#execution.start(input);
@@ -132,40 +138,59 @@ export class Task<Answer = unknown> {
 
   #ask(question: Question): void {
     const { number } = question;
-    const { hooks } = this.bridge;
+    const { bridge } = this;
     if (question.kind === "judgeInput") {
       this.#judgeInput(number, question.tool, revive(question.input, question.revivals));
     } else if (question.kind === "judgeOutput") {
-      const { value } = this.bridge.original(question, this.heldValue);
+      const { value } = bridge.original(question, this.heldValue);
       this.#reply(
         number,
-        () => (this.#tool(question.tool).judgeOutput as Judge)(value),
-        (result) => (result.issues ? reportIssues(result.issues) : reportValue(this.bridge, result.value)),
+        () => (bridge.tool(question.tool).judgeOutput as Judge)(value),
+        (result) => (result.issues ? reportIssues(result.issues) : reportValue(bridge, result.value)),
       );
     } else {
-      this.#reply(
-        number,
-        () => (question.kind === "link" ? hooks.link?.(question.id) : this.#callHook(question)),
-        reportAnswer,
-      );
+      this.#reply(number, () => this.#callApp(question), reportAnswer);
     }
   }
 
-  #callHook({ hook, call, runId }: Extract<Question, { kind: "hook" }>): unknown {
-    if (hook !== "needsApproval") {
-      const callback = hook === "callersOnToolCall" ? this.options.onToolCall : this.bridge.hooks[hook];
-      return callback?.(call);
+  #callApp(question: Exclude<Question, { kind: `judge${string}` }>): unknown {
+    const { hooks } = this.bridge;
+    switch (question.kind) {
+      case "link":
+        return hooks.link?.(question.id);
+      case "model":
+        return this.#askModel(question.number, question.request);
+      case "hook": {
+        const callback = question.hook === "callersOnToolCall" ? this.options.onToolCall : hooks[question.hook];
+        return callback?.(question.call);
+      }
+      default: {
+        const tool = this.bridge.tool(question.tool);
+        const { needsApproval } = tool;
+        const input = this.#parsed ? this.#parsed.value : question.input;
+        return typeof needsApproval === "function"
+          ? needsApproval(input, callerContext(question, tool, this.options))
+          : needsApproval;
+      }
     }
-    const tool = this.#tool(call.name);
-    const { needsApproval } = tool;
-    const context = callerContext({ ...call, runId }, tool, this.options);
-    return typeof needsApproval === "function"
-      ? needsApproval(this.#parsed ? this.#parsed.value : call.input, context)
-      : needsApproval;
   }
 
-  #judgeInput(number: number, tool: string, input: unknown): void {
-    const judge = this.earlyVerdict ?? (() => (this.#tool(tool).judgeInput as Judge)(input));
+  async #askModel(number: number, request: ModelRequest): Promise<ModelAnswer> {
+    const { generate } = this;
+    if (!generate) throw new ToolbayError("unsupported", "This runtime has no model. Pass one to createRuntime.");
+    const controller = new AbortController();
+    this.#generating ??= new Map();
+    this.#generating.set(number, controller);
+    try {
+      const { text, usage } = await generate(request, controller.signal);
+      return { text: text.toWellFormed(), usage };
+    } finally {
+      this.#generating.delete(number);
+    }
+  }
+
+  #judgeInput(number: number, tool: number, input: unknown): void {
+    const judge = this.earlyVerdict ?? (() => (this.bridge.tool(tool).judgeInput as Judge)(input));
     this.#parsed = this.earlyVerdict = undefined;
     this.#reply(number, judge, (result) => {
       if (result.issues) return reportIssues(result.issues);

@@ -1,3 +1,5 @@
+import type { ContextBrick } from "./brick.js";
+
 /** Whether text may have been written by an outsider. */
 export type Trust = "trusted" | "untrusted";
 
@@ -47,6 +49,10 @@ export interface Context<Value = unknown, Options = Readonly<Record<never, never
   readonly deadline: Date | undefined;
   /** The same on every attempt to run this call: hand it to an API that can refuse a repeat. */
   readonly idempotencyKey: string;
+  /** The brick that the tool is attached to, if it is. */
+  readonly brick: ContextBrick | undefined;
+  /** Makes a request of the runtime's model, outside any transcript. It ends with the call. */
+  model(request: ModelRequest): Promise<ModelAnswer>;
   /** Reports progress. Resolves to the event's sequence number, or to `null` once the call is over. */
   emit(kind: string, data?: unknown): Promise<number | null>;
   /** Reports a partial result. */

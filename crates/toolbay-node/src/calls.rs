@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use napi_derive::napi;
-use toolbay::{CallRequest, CallResult, Code, Engine, Envelope, Outcome, Status};
+use toolbay::{CallRequest, CallResult, Code, Engine, Envelope, Error, Outcome, Status};
 
 use crate::{
     from_json,
@@ -11,7 +11,7 @@ use crate::{
     incoming::{self, MediaBytes},
     message::Message,
     port::{Answer, Extras, Port},
-    thrown,
+    thrown, to_json,
 };
 
 /// Begins a call on the road.
@@ -58,6 +58,16 @@ pub async fn deliver(engine: &Engine, port: Arc<Port>, result: Arc<CallResult>) 
 #[napi(catch_unwind)]
 pub fn emit(host: HostRef, token: u32, kind: String, json: String) -> Option<f64> {
     host.with_port(token, |port| port.state().run.as_ref()?.emit(&kind, json.into()))?.map(|seq| seq as f64)
+}
+
+/// `ctx.model`, for the handler of the task `call`. The task `token` gets the answer.
+#[napi(catch_unwind)]
+pub fn begin_model(host: HostRef, token: u32, call: u32, request: String) {
+    let run = host.with_port(call, |port| port.state().run.clone()).flatten();
+    host.operate(token, async move {
+        let run = run.ok_or_else(|| Error::new(Code::Closed, "The call is over."))?;
+        Ok(to_json(&run.model(&request).await?))
+    });
 }
 
 const FINISH: u32 = 0;

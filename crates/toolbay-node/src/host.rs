@@ -7,10 +7,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     pin::Pin,
     rc::Rc,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::Arc,
     task::{Context, Poll, Waker},
 };
 
@@ -24,12 +21,12 @@ use toolbay::{Code, Engine, Error, engine::PlainCall};
 use crate::{
     channel::{Channel, Token, Work},
     message::{Encoded, Message},
-    port::Port,
+    port::{Extras, Port},
     thrown,
 };
 
 pub struct Host {
-    pub engine: Engine,
+    root: Engine,
     pub channel: Arc<Channel>,
     /// Calls on the short cut, which have no task.
     pub plain: RefCell<FxHashMap<Token, PlainCall>>,
@@ -50,21 +47,47 @@ impl Drop for Task {
 }
 
 thread_local! {
-    static HOSTS: RefCell<FxHashMap<u32, Rc<Host>>> = RefCell::default();
+    static HOSTS: RefCell<FxHashMap<u32, Rc<Door>>> = RefCell::default();
+    static LAST_HOST: Cell<u32> = const { Cell::new(0) };
     static IN_TOKIO: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Keeps a host for as long as JavaScript keeps this.
+/// A host, as its runtime or one view of that sees it.
+pub struct Door {
+    pub engine: Engine,
+    host: Rc<Host>,
+}
+
+impl Deref for Door {
+    type Target = Host;
+
+    fn deref(&self) -> &Host {
+        &self.host
+    }
+}
+
+/// Keeps a door, and so its host, for as long as JavaScript keeps this.
 pub struct HostOwner {
     pub number: u32,
 }
 
 impl HostOwner {
     pub fn new(host: Host) -> Self {
-        static NEXT: AtomicU32 = AtomicU32::new(0);
-        let number = NEXT.fetch_add(1, Ordering::Relaxed);
-        HOSTS.with_borrow_mut(|hosts| hosts.insert(number, Rc::new(host)));
-        Self { number }
+        Self::keep(Door { engine: host.root.clone(), host: Rc::new(host) })
+    }
+
+    pub fn of_view(door: &Door, engine: Engine) -> Self {
+        Self::keep(Door { engine, host: door.host.clone() })
+    }
+
+    fn keep(door: Door) -> Self {
+        HOSTS.with_borrow_mut(|hosts| {
+            let number = std::iter::repeat_with(|| LAST_HOST.replace(LAST_HOST.get().wrapping_add(1)))
+                .find(|number| !hosts.contains_key(number))
+                .unwrap_or_default();
+            hosts.insert(number, Rc::new(door));
+            Self { number }
+        })
     }
 }
 
@@ -75,12 +98,12 @@ impl Drop for HostOwner {
 }
 
 /// A host, as an argument. It crosses as its number, since napi's check of an `External` costs more than most calls.
-pub struct HostRef(Rc<Host>);
+pub struct HostRef(Rc<Door>);
 
 impl Deref for HostRef {
-    type Target = Host;
+    type Target = Door;
 
-    fn deref(&self) -> &Host {
+    fn deref(&self) -> &Door {
         &self.0
     }
 }
@@ -111,7 +134,7 @@ fn enter_tokio() -> Result<(), Error> {
 impl Host {
     pub fn new(engine: Engine, channel: Arc<Channel>) -> Self {
         Self {
-            engine,
+            root: engine,
             channel,
             plain: RefCell::default(),
             tasks: RefCell::default(),
@@ -126,6 +149,16 @@ impl Host {
         self.tasks.borrow_mut().insert(token, task);
         self.channel.attend();
         self.channel.wake(token);
+    }
+
+    /// Adds a task that asks nothing of JavaScript, and answers with JSON text.
+    pub fn operate(&self, token: Token, work: impl Future<Output = Result<String, Error>> + 'static) {
+        let channel = self.channel.clone();
+        self.spawn(Port::new(token, &channel, Extras::default()), async move {
+            channel.post(
+                work.await.map_or_else(|error| Message::Failed(token, error), |json| Message::Value(token, json)),
+            );
+        });
     }
 
     /// Works on a task's port, for JavaScript, which takes messages next. `None` if the task has ended.
@@ -153,7 +186,7 @@ impl Host {
 impl Drop for Host {
     /// Runs when an idle runtime is collected, and when a Worker is torn down with calls in flight.
     fn drop(&mut self) {
-        self.engine.halt();
+        self.root.halt();
         self.tasks.get_mut().clear();
         self.channel.clear();
     }

@@ -15,6 +15,12 @@ pub struct Kept {
     channel: Weak<Channel>,
 }
 
+impl Kept {
+    pub fn new(number: u32, channel: &Arc<Channel>) -> Self {
+        Self { number, channel: Arc::downgrade(channel) }
+    }
+}
+
 impl Drop for Kept {
     fn drop(&mut self) {
         if let Some(channel) = self.channel.upgrade() {
@@ -61,7 +67,7 @@ pub fn read(channel: &Arc<Channel>, json: Option<String>, notes: Option<String>,
         Ok(notes) => notes,
         Err(error) => return Answer::Outcome(Error::into(error)),
     };
-    let kept = kept.map(|number| Arc::new(Kept { number, channel: Arc::downgrade(channel) }));
+    let kept = kept.map(|number| Arc::new(Kept::new(number, channel)));
     let original = kept.map(|kept| Opaque::new(kept).weighing(kept_bytes)).unwrap_or_default();
     let failure = match is {
         Kind::Nothing => return Answer::Nothing { content },

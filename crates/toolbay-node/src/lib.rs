@@ -11,12 +11,14 @@
 mod calls;
 mod channel;
 mod component;
+mod documents;
 mod host;
 mod incoming;
 mod message;
 mod operations;
 mod port;
 mod provider;
+mod relay;
 mod schema;
 mod setup;
 mod short_cut;

@@ -18,15 +18,16 @@ use crate::{channel::Token, incoming::Kept, port::Port};
 pub enum Hook {
     OnToolCall,
     CallersOnToolCall,
-    NeedsApproval,
     OnApproval,
 }
 
 pub enum Question {
-    Input { tool: Text, json: Text, revivals: Vec<Revival> },
-    Output { tool: Text, output: Box<Output> },
+    Input { tool: u32, json: Text, revivals: Vec<Revival> },
+    Output { tool: u32, output: Box<Output> },
     Hook(Hook, Box<Proposal>),
+    NeedsApproval { tool: u32, call: Box<Proposal> },
     Link(Id),
+    Model(String),
 }
 
 pub enum Message {
@@ -35,9 +36,11 @@ pub enum Message {
         number: u32,
         question: Question,
     },
+    /// The answer to this question is no longer wanted.
+    Withdrawn(Token, u32),
     Start {
         token: Token,
-        tool: Text,
+        tool: u32,
         run: Run,
     },
     Interrupted(Token, Status),
@@ -90,12 +93,17 @@ impl Message {
                         &output.original,
                     ),
                     Question::Hook(hook, call) => {
-                        let object = ask("hook").field("hook", &hook).optional("runId", call.identity.run_id.as_ref());
-                        object.raw("call", &Object::new().proposal(&call).end())
+                        ask("hook").field("hook", &hook).raw("call", &Object::new().proposal(&call).end())
                     }
+                    Question::NeedsApproval { tool, call } => ask("needsApproval")
+                        .field("tool", &tool)
+                        .proposal(&call)
+                        .optional("runId", call.identity.run_id.as_ref()),
+                    Question::Model(request) => ask("model").raw("request", &request),
                     Question::Link(id) => ask("link").field("id", &id),
                 }
             }
+            Self::Withdrawn(token, number) => addressed("withdrawn", token).field("number", &number),
             Self::Start { token, tool, run } => addressed("start", token)
                 .field("tool", &tool)
                 .field("id", &run.id())
@@ -226,7 +234,8 @@ impl Object {
             .optional("artifact", result.artifact.as_ref())
             .field("trust", &result.trust)
             .field("repairs", &result.repairs)
-            .optional("decision", result.decision.as_ref());
+            .optional("decision", result.decision.as_ref())
+            .optional("usage", result.usage.as_ref());
         let message = self.raw(name, &fields.end());
         if whole {
             message

@@ -12,13 +12,17 @@ use toolbay::{
     CallOptions, Code, Error, Executor, Failure, Id, Identity, InputJudge, Opaque, Outcome, Output, OutputJudge, Run,
     Status, Text,
     arguments::Candidate,
+    model::{self, Model},
     policy::{Approver, CallHook, Consent, Linker, Predicate, Proposal, Verdict, predicate_answer},
     schema::Issue,
 };
 
 use crate::{
     channel::{Channel, Token},
+    from_json,
+    incoming::Kept,
     message::{Hook, Message, Question},
+    to_json,
 };
 
 pub struct Port {
@@ -90,11 +94,15 @@ impl Port {
     }
 
     pub fn answer(&self, number: u32, answer: Answer) {
-        let mut state = self.state();
-        // Questions are numbered so that a late answer to an abandoned one can't be taken for another's.
-        if let Some(index) = state.open_questions.iter().position(|(open, _)| *open == number) {
-            let _unheard = state.open_questions.swap_remove(index).1.send(answer);
+        if let Some(reply) = self.take_question(number) {
+            let _unheard = reply.send(answer);
         }
+    }
+
+    /// Questions are numbered so that a late answer to an abandoned one can't be taken for another's.
+    fn take_question(&self, number: u32) -> Option<oneshot::Sender<Answer>> {
+        let questions = &mut self.state().open_questions;
+        Some(questions.swap_remove(questions.iter().position(|(open, _)| *open == number)?).1)
     }
 
     /// Lets go of the run, which refers back to the port.
@@ -129,9 +137,21 @@ async fn ask(locals: &Opaque, question: Question) -> Result<Answer, Failure> {
         number
     };
     port.channel.post(Message::Ask { port: port.clone(), number, question });
+    let _asking = Asking(&port, number);
     match answer.await.map_err(|_| gone())? {
         Answer::Outcome(Outcome::Error(failure)) => Err(failure),
         answer => Ok(answer),
+    }
+}
+
+/// Withdraws a question that is dropped before its answer.
+struct Asking<'a>(&'a Port, u32);
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        if self.0.take_question(self.1).is_some() {
+            self.0.channel.post(Message::Withdrawn(self.0.token, self.1));
+        }
     }
 }
 
@@ -156,14 +176,6 @@ impl CallHook for Js<Hook> {
 }
 
 #[async_trait]
-impl Predicate for Js<Hook> {
-    async fn needs_approval(&self, call: &Proposal, locals: &Opaque) -> Result<bool, Failure> {
-        let answer = ask_for_json(locals, Question::Hook(self.0, Box::new(call.clone()))).await?;
-        Ok(predicate_answer(answer.as_deref())?)
-    }
-}
-
-#[async_trait]
 impl Approver for Js<Hook> {
     async fn consent(&self, call: &Proposal, locals: &Opaque) -> Result<Consent, Failure> {
         let answer = ask_for_json(locals, Question::Hook(self.0, Box::new(call.clone()))).await?;
@@ -180,14 +192,30 @@ impl Linker for Js<()> {
     }
 }
 
-/// The JavaScript parts of the named tool.
-pub struct ToolName(pub Text);
+#[async_trait]
+impl Model for Js<()> {
+    async fn generate(&self, request: &model::Request, locals: &Opaque) -> Result<model::Answer, Failure> {
+        let answer = ask_for_json(locals, Question::Model(to_json(request))).await?;
+        Ok(from_json(&answer.unwrap_or_default(), Code::ModelError)?)
+    }
+}
+
+/// The parts of a tool that JavaScript keeps.
+pub type ToolParts = Js<Kept>;
 
 #[async_trait]
-impl InputJudge for Js<ToolName> {
+impl Predicate for ToolParts {
+    async fn needs_approval(&self, call: &Proposal, locals: &Opaque) -> Result<bool, Failure> {
+        let question = Question::NeedsApproval { tool: self.0.number, call: Box::new(call.clone()) };
+        Ok(predicate_answer(ask_for_json(locals, question).await?.as_deref())?)
+    }
+}
+
+#[async_trait]
+impl InputJudge for ToolParts {
     async fn judge(&self, candidate: &Candidate, locals: &Opaque) -> Result<Vec<Issue>, Failure> {
         let (json, revivals) = (candidate.json().clone(), candidate.revivals().to_vec());
-        match ask(locals, Question::Input { tool: self.0.0.clone(), json, revivals }).await? {
+        match ask(locals, Question::Input { tool: self.0.number, json, revivals }).await? {
             Answer::Issues(issues) => Ok(issues),
             Answer::Outcome(Outcome::Ok(_)) => Ok(Vec::new()),
             _ => Err(gone()),
@@ -196,10 +224,10 @@ impl InputJudge for Js<ToolName> {
 }
 
 #[async_trait]
-impl OutputJudge for Js<ToolName> {
+impl OutputJudge for ToolParts {
     async fn judge(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure> {
         let content = output.content.clone();
-        match ask(locals, Question::Output { tool: self.0.0.clone(), output: Box::new(output) }).await? {
+        match ask(locals, Question::Output { tool: self.0.number, output: Box::new(output) }).await? {
             Answer::Issues(issues) => Ok(Err(issues)),
             Answer::Outcome(Outcome::Ok(parsed)) => Ok(Ok(Output { content, ..parsed })),
             _ => Err(gone()),
@@ -207,11 +235,11 @@ impl OutputJudge for Js<ToolName> {
     }
 }
 
-impl Executor for Js<ToolName> {
+impl Executor for ToolParts {
     fn start(&self, run: Run) {
         if let Some(port) = run.locals().get::<Port>() {
             port.state().run = Some(run.clone());
-            port.channel.post(Message::Start { token: port.token, tool: self.0.0.clone(), run: run.clone() });
+            port.channel.post(Message::Start { token: port.token, tool: self.0.number, run: run.clone() });
         }
     }
 

@@ -1,6 +1,6 @@
 //! `runtime.provider()`: a dialect, and the turns that are answered in it.
 
-use std::sync::Arc;
+use std::{cell::Cell, sync::Arc};
 
 use napi::bindgen_prelude::External;
 use napi_derive::napi;
@@ -22,8 +22,10 @@ use crate::{
 
 /// The calls of one assistant's turn.
 pub struct Turn {
-    dialect: Arc<Dialect>,
-    calls: Vec<TurnCall>,
+    pub dialect: Arc<Dialect>,
+    pub calls: Vec<TurnCall>,
+    /// One for each call, until the turn begins.
+    pub requests: Cell<Vec<CallRequest>>,
 }
 
 /// Exports the runtime's tools, as they are now.
@@ -48,7 +50,9 @@ pub fn check_tools(host: HostRef, provider: String, strict: bool) -> napi::Resul
 /// Finds the calls in an assistant's turn.
 #[napi(catch_unwind)]
 pub fn read_turn(dialect: &External<Arc<Dialect>>, turn: String) -> napi::Result<External<Turn>> {
-    Ok(External::new(Turn { dialect: Arc::clone(dialect), calls: dialect.read_turn(&turn).map_err(thrown)? }))
+    let calls = dialect.read_turn(&turn).map_err(thrown)?;
+    let requests = calls.iter().map(|call| CallRequest::in_dialect(call, Arc::clone(dialect))).collect();
+    Ok(External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }))
 }
 
 /// How many calls a turn has.
@@ -58,6 +62,7 @@ pub fn turn_length(turn: &External<Turn>) -> u32 {
 }
 
 /// Begins a turn. Each of `call_tokens` gets its call's result, and `token` the messages to append.
+/// Gives the calls' ids.
 #[napi(catch_unwind)]
 pub fn begin_turn(
     host: HostRef,
@@ -66,15 +71,12 @@ pub fn begin_turn(
     call_tokens: Vec<u32>,
     extras: u32,
     identity: String,
-) -> napi::Result<()> {
+) -> napi::Result<Vec<String>> {
     let identity: Identity = from_json(&identity, Code::InvalidArgument).map_err(thrown)?;
     let (mut requests, mut replies) = (Vec::new(), Vec::new());
-    for (call, token) in turn.calls.iter().zip(call_tokens) {
+    for (request, token) in turn.requests.take().into_iter().zip(call_tokens) {
         let port = Port::new(token, &host.channel, Extras(extras));
-        requests.push((
-            CallRequest::in_dialect(call, turn.dialect.clone()),
-            port.options(identity.clone(), Extras(extras)),
-        ));
+        requests.push((request, port.options(identity.clone(), Extras(extras))));
         let (reply, result) = oneshot::channel();
         replies.push(reply);
         let engine = host.engine.clone();
@@ -86,6 +88,7 @@ pub fn begin_turn(
         });
     }
 
+    let ids = requests.iter().map(|(request, _)| request.id.to_string()).collect();
     let (engine, dialect, calls) = (host.engine.clone(), turn.dialect.clone(), turn.calls.clone());
     let port = Port::new(token, &host.channel, Extras::default());
     host.spawn(port.clone(), async move {
@@ -96,7 +99,7 @@ pub fn begin_turn(
             let _unheard = reply.send(result);
         }
     });
-    Ok(())
+    Ok(ids)
 }
 
 /// The messages that deliver late results, as JSON.

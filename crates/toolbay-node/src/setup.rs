@@ -7,7 +7,7 @@ use napi_derive::napi;
 use serde::Deserialize;
 use serde_json::Value;
 use toolbay::{
-    Annotations, Approval, Code, Config, Contract, Definition, Engine, Error, Executor, Parts, Result, Text, Trust,
+    Annotations, Approval, Code, Config, Contract, Definition, Engine, Error, Executor, Parts, Result, Trust,
     policy::Hooks, results::Overrides,
 };
 
@@ -16,8 +16,9 @@ use crate::{
     component::{self, Placement},
     from_json,
     host::{Host, HostOwner, HostRef},
+    incoming::Kept,
     message::Hook,
-    port::{Js, ToolName},
+    port::Js,
     thrown, to_json,
 };
 
@@ -59,6 +60,7 @@ fn build(config: &str, plugs: &str, channel: &Arc<Channel>) -> Result<Engine> {
         on_tool_call: plugs.on_tool_call.then(|| Arc::new(Js(Hook::OnToolCall)) as _),
         on_approval: plugs.on_approval.then(|| Arc::new(Js(Hook::OnApproval)) as _),
         link: plugs.link.then(|| Arc::new(Js(())) as _),
+        model: Some(Arc::new(Js(()))),
     };
     Engine::with_parts(config, Parts { store, artifacts, hooks, observer: Some(channel.clone()) })
 }
@@ -95,15 +97,18 @@ enum ApprovalSpec {
     Sometimes,
 }
 
-/// Adds a tool, and gives its time limit in milliseconds. `component` is given for one whose wasm comes as bytes.
+/// Adds a tool, and gives its time limit in milliseconds. JavaScript keeps its own parts of it under `kept`.
+/// `component` is given for one whose wasm comes as bytes.
 #[napi(catch_unwind)]
 pub fn register(
     host: HostRef,
     name: String,
     spec: String,
+    kept: u32,
     component: Option<Uint8ArraySlice<'_>>,
 ) -> napi::Result<Option<f64>> {
-    let definition = define(&host.engine, &name, &spec, component.as_deref()).map_err(|mut error: Error| {
+    let parts = Kept::new(kept, &host.channel);
+    let definition = define(&host.engine, &name, &spec, parts, component.as_deref()).map_err(|mut error: Error| {
         error.message = format!("Tool {name:?}: {}", error.message);
         error
     });
@@ -111,9 +116,9 @@ pub fn register(
     Ok(timeout.map(|timeout| timeout.as_millis() as f64))
 }
 
-fn define(engine: &Engine, name: &str, spec: &str, bytes: Option<&[u8]>) -> Result<Definition> {
+fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[u8]>) -> Result<Definition> {
     let spec: ToolSpec = from_json(spec, Code::InvalidDefinition)?;
-    let js = Arc::new(Js(ToolName(Text::from(name))));
+    let js = Arc::new(Js(parts));
     let executor: Arc<dyn Executor> = match spec.wasm {
         Some(placement) => Arc::new(component::tool(placement, bytes, engine.limits())?),
         None => js.clone(),
@@ -122,12 +127,12 @@ fn define(engine: &Engine, name: &str, spec: &str, bytes: Option<&[u8]>) -> Resu
     definition.input =
         spec.input.map(|input| Contract { schema: input.schema, judge: input.library.then(|| js.clone() as _) });
     definition.output =
-        spec.output.map(|output| Contract { schema: output.schema, judge: output.library.then_some(js as _) });
+        spec.output.map(|output| Contract { schema: output.schema, judge: output.library.then(|| js.clone() as _) });
     definition.annotations = spec.annotations;
     definition.approval = match spec.approval {
         ApprovalSpec::Never => Approval::Never,
         ApprovalSpec::Always => Approval::Always,
-        ApprovalSpec::Sometimes => Approval::When(Arc::new(Js(Hook::NeedsApproval))),
+        ApprovalSpec::Sometimes => Approval::When(js),
     };
     definition.result_trust = spec.result_trust;
     definition.timeout_ms = spec.timeout_ms;
@@ -139,4 +144,33 @@ fn define(engine: &Engine, name: &str, spec: &str, bytes: Option<&[u8]>) -> Resu
 #[napi(catch_unwind)]
 pub fn list_tools(host: HostRef) -> String {
     to_json(&host.engine.tools())
+}
+
+/// Adds a skill.
+#[napi(catch_unwind)]
+pub fn register_skill(host: HostRef, skill: String) -> napi::Result<()> {
+    let skill = from_json(&skill, Code::InvalidDefinition).map_err(|mut error| {
+        error.message = format!("A skill: {}", error.message);
+        error
+    });
+    skill.and_then(|skill| host.engine.register_skill(skill)).map_err(thrown)
+}
+
+/// The registered skills, as JSON.
+#[napi(catch_unwind)]
+pub fn list_skills(host: HostRef) -> String {
+    to_json(&host.engine.skills())
+}
+
+/// Makes a view with these skills active. Gives its number, the object that keeps it, and the JSON of its guidance.
+#[napi(catch_unwind)]
+pub fn create_view(
+    host: HostRef,
+    skills: Vec<String>,
+    also: Vec<String>,
+) -> napi::Result<(u32, External<HostOwner>, String)> {
+    let engine = host.engine.view(&skills, also).map_err(thrown)?;
+    let guidance = to_json(&engine.guidance());
+    let owner = HostOwner::of_view(&host, engine);
+    Ok((owner.number, External::new(owner), guidance))
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Id, Media, Opaque, Text, Trust};
+use crate::{Error, Id, Media, Opaque, Text, Trust, model::Usage};
 
 /// Where a call stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +109,9 @@ pub struct CallResult {
     /// The approver's answer, for a gated call that has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decision: Option<Box<Decision>>,
+    /// What the tool's own requests to the model cost, if it made any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Box<Usage>>,
     /// Whether `content` shows the value, rather than words in its place.
     #[serde(default)]
     pub(crate) shows_value: bool,
@@ -133,6 +136,7 @@ impl CallResult {
             trust: Trust::Trusted,
             repairs: Vec::new(),
             decision: None,
+            usage: None,
             shows_value: false,
             original: Opaque::default(),
         }

@@ -35,6 +35,8 @@ pub enum Code {
     Trap,
     /// The place where the tool runs can't run it.
     EnvironmentError,
+    /// The model failed a tool's request.
+    ModelError,
     /// A hook or an approver refused the call, or nobody decided in time.
     Denied,
     /// The deadline passed.

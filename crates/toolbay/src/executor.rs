@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 
-use crate::{Id, Identity, Opaque, Outcome, Result, Status, Text, Trust, clock::unix_ms, engine::live::LiveCall};
+use crate::{
+    Code, Engine, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust, clock::unix_ms,
+    engine::live::LiveCall, hints::scrub, model,
+};
 
 /// Runs the calls of one tool.
 #[async_trait]
@@ -30,6 +33,7 @@ pub trait Executor: Send + Sync + 'static {
 pub struct Run(Arc<Started>);
 
 struct Started {
+    engine: Engine,
     call: Arc<LiveCall>,
     input: Text,
     trust: Trust,
@@ -39,13 +43,14 @@ struct Started {
 
 impl Run {
     pub(crate) fn new(
+        engine: Engine,
         call: Arc<LiveCall>,
         input: Text,
         trust: Trust,
         deadline: Option<Instant>,
         locals: Opaque,
     ) -> Self {
-        Self(Arc::new(Started { call, input, trust, deadline, locals }))
+        Self(Arc::new(Started { engine, call, input, trust, deadline, locals }))
     }
 
     /// The call's id. It stays the same across approval and restarts, so it serves as an idempotency key.
@@ -109,6 +114,34 @@ impl Run {
     /// Ends the call with the last emitted outcome. `content` replaces what the model would get of it.
     pub fn finish_with_latest(&self, content: Option<String>) -> Option<u64> {
         self.0.call.finish_with_latest(content)
+    }
+
+    /// Puts the tool's own [request](model::Request), as JSON text, to the model. It ends with the call.
+    pub async fn model(&self, request: &str) -> Result<model::Answer> {
+        let Started { engine, call, locals, .. } = &*self.0;
+        let limits = engine.limits();
+        let model = engine.model().ok_or_else(|| Error::new(Code::Unsupported, "This runtime has no model."))?;
+        let request = model::Request::read(request, limits)?;
+        if call.count_model_call() > limits.model_calls {
+            return Err(Error::limit(
+                "The tool has asked the model too often",
+                "limits.modelCalls",
+                limits.model_calls,
+            ));
+        }
+        let answer = tokio::select! {
+            biased;
+            () = call.over() => return Err(Error::new(Code::Closed, "The call is over.")),
+            answer = model.generate(&request, locals) => answer,
+        };
+        // A provider's error may quote the app's key, which is not for a stranger's tool to see.
+        let answer = answer.map_err(|failure| {
+            let is_absent = failure.thrown.properties.get("code").is_some_and(|code| code == "unsupported");
+            let code = if is_absent { Code::Unsupported } else { Code::ModelError };
+            Error::new(code, scrub(&failure.thrown.message))
+        })?;
+        call.add_usage(answer.usage);
+        Ok(answer)
     }
 
     /// Whether the call has finished, timed out or been cancelled.

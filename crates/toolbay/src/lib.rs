@@ -11,12 +11,14 @@ mod event;
 mod executor;
 mod identity;
 mod limits;
+mod nearest;
 mod outcome;
 mod recent;
 mod text;
 
 pub mod artifacts;
 pub mod engine;
+pub mod model;
 pub mod policy;
 pub mod store;
 

@@ -32,6 +32,8 @@ pub struct Limits {
     pub depth: usize,
     /// The size of all that one call emits.
     pub event_bytes: usize,
+    /// How many requests one call may make of the model.
+    pub model_calls: usize,
     /// The size of a wasm component.
     pub component_bytes: usize,
     /// The memory of a wasm guest, unless its environment sets its own.
@@ -77,6 +79,7 @@ impl Default for Limits {
             argument_bytes: 16 * MIB,
             depth: 100,
             event_bytes: 16 * MIB,
+            model_calls: 16,
             component_bytes: 256 * MIB,
             memory_bytes: 256 * MIB,
             result_bytes: 256 * MIB,

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Annotations, Code, Error, Failure, Id, Identity, Opaque, Text, Trust};
+use crate::{Annotations, Code, Error, Failure, Id, Identity, Opaque, Text, Trust, model::Model};
 
 /// A valid call, as hooks and approvers see it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -162,4 +162,6 @@ pub struct Hooks {
     pub on_approval: Option<Arc<dyn Approver>>,
     /// `results.url`.
     pub link: Option<Arc<dyn Linker>>,
+    /// What answers a tool's own requests to the model.
+    pub model: Option<Arc<dyn Model>>,
 }

@@ -142,15 +142,17 @@ impl Dialect {
     /// `invalid_argument` if the text is not this provider's kind of turn.
     pub fn read_turn(&self, turn_json: &str) -> Result<Vec<TurnCall>> {
         let resolve = |sent: turn::SentCall| {
-            let name = self.own_names.get(&sent.name).unwrap_or(&sent.name).clone();
-            let decoder = if sent.cut_off {
-                Some(Arc::new(decode::CutOff) as Arc<dyn Decode>)
-            } else {
-                self.by_own_name.get(&name).and_then(|tool| tool.decoder.clone())
-            };
-            TurnCall { name, sent_name: sent.name, call_id: sent.id, arguments: sent.arguments.into(), decoder }
+            let call = self.call(sent.name, sent.id, sent.arguments.into());
+            if sent.cut_off { TurnCall { decoder: Some(Arc::new(decode::CutOff)), ..call } } else { call }
         };
         Ok(turn::read(self.provider, turn_json)?.into_iter().map(resolve).collect())
+    }
+
+    /// A call to the tool that the model knows as `sent_name`.
+    pub fn call(&self, sent_name: String, call_id: Option<String>, arguments: Text) -> TurnCall {
+        let name = self.own_names.get(&sent_name).unwrap_or(&sent_name).clone();
+        let decoder = self.by_own_name.get(&name).and_then(|tool| tool.decoder.clone());
+        TurnCall { name, sent_name, call_id, arguments, decoder }
     }
 
     /// JSON text of the array of messages to append. `results[i]` answers `calls[i]`.

@@ -40,7 +40,7 @@ impl Engine {
 
 async fn ring(engine: Weak<Shared>, at: Instant) {
     tokio::time::sleep_until(at.into()).await;
-    let Some(engine) = engine.upgrade().map(Engine) else { return };
+    let Some(engine) = engine.upgrade().map(|shared| Engine(shared, None)) else { return };
     // Cleared first, so that a deadline noted during the round is either seen by it or sets the alarm anew.
     engine.0.alarm.0.lock().take_if(|(set, _)| *set == at);
     let now = Instant::now();

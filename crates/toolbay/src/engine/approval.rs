@@ -21,9 +21,22 @@ use crate::{
 
 const INLINE_APPROVER: &str = "onApproval";
 
+/// What becomes of a gated call that turns out to be approved.
+#[derive(Clone, Copy)]
+pub(super) enum Then {
+    Run,
+    Stand,
+}
+
 impl Engine {
     /// Records a gated call, then takes it as far as it can go.
-    pub(super) async fn hold(&self, mut trip: Box<Trip>, gate: Gate, options: &CallOptions) -> Arc<CallResult> {
+    pub(super) async fn hold(
+        &self,
+        mut trip: Box<Trip>,
+        gate: Gate,
+        options: &CallOptions,
+        then: Then,
+    ) -> Arc<CallResult> {
         let approver = self.0.hooks.on_approval.as_deref().filter(|_| matches!(gate, Gate::Ask));
         let call = trip.call.clone();
         let asking = approver.and_then(|_| Reservation::begin(self, call.id));
@@ -43,6 +56,9 @@ impl Engine {
         };
 
         let _busy = Busy::new(self);
+        if let Some(tool) = trip.tool.clone() {
+            self.lend(tool, &record);
+        }
         let cancelled = trip.stopped().is_some() && !self.0.halted.is_cancelled();
         trip.leave();
         let joined = record.id() != call.id;
@@ -64,7 +80,10 @@ impl Engine {
                 record = self.change(call.id, Change::Cancel).await?.record;
             }
             drop(asking);
-            self.advance(record, options).await
+            match then {
+                Then::Run => self.advance(record, options).await,
+                Then::Stand => Ok(self.result_of(&record)),
+            }
         };
         // If the store fails now, the model must not be told that a call which has started was not run.
         let result = standing.await.unwrap_or_else(|error| {

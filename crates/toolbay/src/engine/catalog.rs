@@ -13,6 +13,7 @@ use crate::{
     Trust, blame,
     definition::check_name,
     dialect::{self, Dialect, Provider, Report},
+    nearest::nearest,
     results::{self, Policy},
     schema::{Judge, Schema},
 };
@@ -50,7 +51,7 @@ impl<J: ?Sized> Compiled<J> {
 }
 
 impl Tool {
-    fn new(definition: Definition, policy: Policy, limits: &Limits) -> Result<Self> {
+    pub fn new(definition: Definition, policy: Policy, limits: &Limits) -> Result<Self> {
         let Definition { name, input, output, timeout_ms, .. } = definition;
         check_name(&name).map_err(blame(&name, "name"))?;
         if timeout_ms == Some(0) {
@@ -94,6 +95,14 @@ impl Tool {
         }
     }
 
+    pub fn name_is_taken(&self) -> Error {
+        let owner = if matches!(self.work, Work::ReadResult) { "a built-in tool" } else { "another tool" };
+        blame(&self.name, "name")(Error::new(
+            Code::InvalidDefinition,
+            format!("duplicate name: {owner} already has it."),
+        ))
+    }
+
     fn for_dialect(&self) -> dialect::Definition<'_> {
         dialect::Definition {
             name: &self.name,
@@ -113,32 +122,32 @@ pub(super) fn duration(ms: u64) -> Option<Duration> {
     (ms < CENTURY_MS).then(|| Duration::from_millis(ms))
 }
 
+#[derive(Default)]
 pub(super) struct Catalog(RwLock<Tools>);
 
+#[derive(Default)]
 struct Tools {
     by_name: FxHashMap<String, Arc<Tool>>,
-    /// In the order of registration, with `read_result` last.
     ordered: Vec<Arc<Tool>>,
 }
 
 impl Catalog {
+    /// A catalog of `read_result` alone.
     pub fn new(policy: Policy, limits: &Limits) -> Result<Self> {
-        let tool = Arc::new(Tool::read_result(policy, limits)?);
-        let by_name = FxHashMap::from_iter([(tool.name.to_string(), tool.clone())]);
-        Ok(Self(RwLock::new(Tools { by_name, ordered: vec![tool] })))
+        let catalog = Self::default();
+        catalog.add(Tool::read_result(policy, limits)?)?;
+        Ok(catalog)
     }
 
-    pub fn add(&self, definition: Definition, policy: Policy, limits: &Limits) -> Result<Option<Duration>> {
-        let tool = Arc::new(Tool::new(definition, policy, limits)?);
+    pub fn add(&self, tool: Tool) -> Result<()> {
         let tools = &mut *self.0.write();
         if let Some(taken) = tools.by_name.get(&*tool.name) {
-            let owner = if matches!(taken.work, Work::ReadResult) { "a built-in tool" } else { "another tool" };
-            let error = Error::new(Code::InvalidDefinition, format!("duplicate name: {owner} already has it."));
-            return Err(blame(&tool.name, "name")(error));
+            return Err(taken.name_is_taken());
         }
+        let tool = Arc::new(tool);
         tools.by_name.insert(tool.name.to_string(), tool.clone());
-        tools.ordered.insert(tools.ordered.len() - 1, tool.clone());
-        Ok(tool.timeout)
+        tools.ordered.push(tool);
+        Ok(())
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Tool>> {
@@ -148,33 +157,6 @@ impl Catalog {
     pub fn all(&self) -> Vec<Arc<Tool>> {
         self.0.read().ordered.clone()
     }
-
-    /// The error for a name that no tool has. It offers the nearest names, as the model knows them.
-    pub fn unknown(&self, name: &str, dialect: Option<&Dialect>) -> Error {
-        const OFFERED: usize = 3;
-        let name = &name[..name.floor_char_boundary(128)];
-        let wanted = name.to_lowercase();
-        let tools = self.all();
-        let mut ranked: Vec<(f64, &str)> = tools
-            .iter()
-            .filter(|tool| !matches!(tool.work, Work::ReadResult) || wanted.contains("result"))
-            .map(|tool| dialect.map_or(&*tool.name, |dialect| dialect.exported_name(&tool.name)))
-            .map(|known| (likeness(&wanted, &known.to_lowercase()), known))
-            .collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let nearest: Vec<&str> = ranked.iter().take(OFFERED).map(|(_, known)| *known).collect();
-        let advice = match nearest.as_slice() {
-            [] => "There are no tools.".to_owned(),
-            names => format!("Nearest: {}.", names.join(", ")),
-        };
-        Error::new(Code::UnknownTool, format!("There is no tool named {name:?}. {advice}"))
-            .with_details(json!({ "nearest": nearest }))
-    }
-}
-
-/// Catches a misspelling, and also a name with a prefix added or its words in another order.
-fn likeness(a: &str, b: &str) -> f64 {
-    strsim::normalized_levenshtein(a, b).max(strsim::sorensen_dice(a, b))
 }
 
 /// A tool, as its author would look it up.
@@ -200,6 +182,18 @@ pub struct Listing {
 }
 
 impl Engine {
+    /// The error for a name that no tool has. It offers the nearest names, as the model knows them.
+    pub(super) fn unknown_tool(&self, name: &str, dialect: Option<&Dialect>) -> Error {
+        let tools = self.offered_tools();
+        let may_mean_read_result = name[..name.floor_char_boundary(128)].to_lowercase().contains("result");
+        let known = tools
+            .iter()
+            .filter(|tool| !matches!(tool.work, Work::ReadResult) || may_mean_read_result)
+            .map(|tool| dialect.map_or(&*tool.name, |dialect| dialect.exported_name(&tool.name)));
+        let (message, nearest) = nearest("tool", name, known, 3);
+        Error::new(Code::UnknownTool, message).with_details(json!({ "nearest": nearest }))
+    }
+
     /// The registered tools, in order.
     pub fn tools(&self) -> Vec<Listing> {
         let list = |tool: &Arc<Tool>| Listing {
@@ -215,20 +209,20 @@ impl Engine {
             },
             result_trust: tool.result_trust,
         };
-        self.0.catalog.all().iter().filter(|tool| !matches!(tool.work, Work::ReadResult)).map(list).collect()
+        self.offered_tools().iter().filter(|tool| !matches!(tool.work, Work::ReadResult)).map(list).collect()
     }
 
     /// The tools as they are now, exported for a provider.
     #[doc(hidden)]
     pub fn dialect(&self, provider: Provider, strict: bool) -> Result<Dialect> {
-        let tools = self.0.catalog.all();
+        let tools = self.offered_tools();
         Dialect::new(provider, strict, &tools.iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
     }
 
     /// What a provider would refuse or lose of the tools.
     #[doc(hidden)]
     pub fn check(&self, provider: Provider, strict: bool) -> Report {
-        let tools = self.0.catalog.all();
+        let tools = self.offered_tools();
         dialect::check(provider, strict, &tools.iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
     }
 }

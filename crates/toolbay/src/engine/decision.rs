@@ -57,7 +57,7 @@ impl Engine {
             return Err(already_decided(record));
         }
         let limits = &self.0.limits;
-        match self.0.catalog.get(&record.call.name) {
+        match self.tool_of(record) {
             Some(tool) => self.revalidate(&tool, &input, locals).await.map(|_| input).map_err(|refusal| {
                 let result = self.failed(&Subject::of_record(self, record, locals), refusal);
                 result.error.unwrap_or_else(|| Error::new(Code::InvalidInput, "The edited input is not valid."))
@@ -108,7 +108,7 @@ impl Engine {
                 (Subject::of_record(self, record, locals), before.trust.max(self.recorded_trust(record)))
             }
         };
-        let tool = self.0.catalog.get(subject.name);
+        let tool = self.known_tool(subject.name);
         let policy = tool.as_ref().map_or(subject.policy, |tool| &tool.policy);
         // It stands in for what the tool gave, so it is trusted no further. A large value is stored under an id of
         // its own, as a late outcome or another operator may be storing one too.

@@ -43,7 +43,7 @@ impl Engine {
         input: Text,
         from: Instant,
     ) -> Arc<CallResult> {
-        let deadline = trip.set_clock(from, tool.timeout);
+        let deadline = trip.set_clock(from);
         let executor = match &tool.work {
             Work::Executor(executor) => executor,
             Work::ReadResult => return Box::pin(self.read_result(trip, input)).await,
@@ -53,7 +53,7 @@ impl Engine {
         trip.started = true;
         let (repairs, decision) = (trip.repairs.clone(), trip.decision.clone());
         call.state().job = Some(Arc::new(Job { tool: tool.clone(), locals: trip.locals.clone(), repairs, decision }));
-        executor.start(Run::new(call.clone(), input, trip.trust, deadline, trip.locals.clone()));
+        executor.start(Run::new(self.clone(), call.clone(), input, trip.trust, deadline, trip.locals.clone()));
 
         trip.until_over_or(|state| state.in_background).await;
         if call.is_over() {

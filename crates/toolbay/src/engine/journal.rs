@@ -40,6 +40,9 @@ impl Engine {
         if updated.applied {
             self.0.registry.bell(id).notify_waiters();
         }
+        if !updated.record.stage.is_waiting() {
+            self.0.lent.end(id);
+        }
         Ok(updated)
     }
 
@@ -56,6 +59,7 @@ impl Engine {
         let pause = keep_ms.clamp(SHORTEST_PRUNE_PAUSE_MS, LONGEST_PRUNE_PAUSE_MS);
         let due = |last: u64| (now.abs_diff(last) >= pause).then_some(now);
         if self.0.pruned_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, due).is_ok() {
+            self.0.lent.prune();
             let store = self.0.store.clone();
             // Whatever it misses, the next round gets.
             tokio::spawn(async move { store.prune(keep_ms).await });

@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use super::execute::Job;
 use crate::{
     Annotations, CallResult, Emission, Error, Event, EventType, Failure, Id, Identity, Outcome, Output, Text, Trust,
-    event::Audience, policy::Proposal,
+    event::Audience, model::Usage, policy::Proposal,
 };
 
 pub(crate) struct LiveCall {
@@ -52,6 +52,9 @@ pub(super) struct State {
     /// The `running` result that was last made, and the partial result that it shows.
     pub interim: Option<(Option<u64>, Arc<CallResult>)>,
     pub in_background: bool,
+    /// How many requests the tool has made of the model, and what they cost.
+    model_calls: usize,
+    pub usage: Option<Box<Usage>>,
     /// The first terminal cause, until the road takes it.
     pub ending: Option<Ending>,
     pub fate: Option<Fate>,
@@ -177,6 +180,17 @@ impl LiveCall {
 
     pub async fn over(&self) {
         self.until(|_| self.is_over().then_some(())).await;
+    }
+
+    /// Counts a request to the model, and gives its number from 1.
+    pub fn count_model_call(&self) -> usize {
+        let mut state = self.state.lock();
+        state.model_calls = state.model_calls.saturating_add(1);
+        state.model_calls
+    }
+
+    pub fn add_usage(&self, usage: Usage) {
+        self.state.lock().usage.get_or_insert_default().add(usage);
     }
 
     pub fn emit(&self, kind: &str, data: Text) -> Option<u64> {

@@ -9,14 +9,17 @@ mod journal;
 mod lease;
 pub(crate) mod live;
 mod notice;
+mod pass;
 mod registry;
 mod resume;
 mod road;
 mod settle;
 mod short_cut;
+mod skills;
 mod trip;
 mod trust;
 mod turn;
+mod view;
 mod watch;
 
 use std::{
@@ -33,8 +36,10 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 pub use catalog::Listing;
+pub use pass::{Admission, Pass};
 pub use road::{CallOptions, CallRequest};
 pub use short_cut::PlainCall;
+pub use skills::{Guidance, Skill};
 pub use watch::Events;
 
 use crate::{
@@ -42,9 +47,10 @@ use crate::{
     artifacts::{Artifacts, MemoryArtifacts},
     event::Audience,
     hints::{HintRule, Hints},
+    model::Model,
     policy::Hooks,
     results::{Overrides, Policy, Shelf},
-    store::{MemoryStore, Store},
+    store::{Documents, MemoryStore, Store},
 };
 
 /// How long [`Engine::close`] lets calls finish, unless it is told otherwise.
@@ -108,7 +114,7 @@ pub struct Parts {
 
 /// Runs tool calls. It is cheap to clone, and its futures must be polled inside a tokio context.
 #[derive(Clone)]
-pub struct Engine(Arc<Shared>);
+pub struct Engine(Arc<Shared>, Option<Arc<view::View>>);
 
 struct Shared {
     limits: Limits,
@@ -122,6 +128,8 @@ struct Shared {
     store: Arc<dyn Store>,
     shelf: Shelf,
     catalog: catalog::Catalog,
+    skills: skills::Skills,
+    lent: view::Lent,
     registry: registry::Registry,
     alarm: alarm::Alarm,
     tainted: trust::Tainted,
@@ -138,7 +146,7 @@ impl Engine {
         limits.check()?;
         let policy = Policy::default().with(&results)?;
         let artifacts = parts.artifacts.unwrap_or_else(|| Arc::new(MemoryArtifacts::default()));
-        Ok(Self(Arc::new(Shared {
+        let shared = Shared {
             limits,
             policy,
             repair,
@@ -150,13 +158,16 @@ impl Engine {
             store: parts.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits.keep_calls))),
             shelf: Shelf::new(artifacts, policy, &limits),
             catalog: catalog::Catalog::new(policy, &limits)?,
+            skills: skills::Skills::default(),
+            lent: view::Lent::default(),
             registry: registry::Registry::new(limits.keep_calls),
             alarm: alarm::Alarm::default(),
             tainted: trust::Tainted::default(),
             halted: CancellationToken::new(),
             warned_of_memory: AtomicBool::new(false),
             pruned_at: AtomicU64::new(0),
-        })))
+        };
+        Ok(Self(Arc::new(shared), None))
     }
 
     /// The engine's limits.
@@ -164,10 +175,17 @@ impl Engine {
         &self.0.limits
     }
 
+    pub(crate) fn model(&self) -> Option<&dyn Model> {
+        self.0.hooks.model.as_deref()
+    }
+
     /// Adds a tool. A bad definition or a taken name is an error that names the tool and the field.
     /// Gives the time limit that its calls will have.
     pub fn register(&self, definition: Definition) -> Result<Option<Duration>> {
-        self.0.catalog.add(definition, self.0.policy, &self.0.limits)
+        let tool = catalog::Tool::new(definition, self.0.policy, &self.0.limits)?;
+        let timeout = tool.timeout;
+        self.known_tool(&tool.name).map_or_else(|| self.catalog().add(tool), |taken| Err(taken.name_is_taken()))?;
+        Ok(timeout)
     }
 
     /// Opens the stores and readies every executor, so that the first call pays for neither.
@@ -176,8 +194,14 @@ impl Engine {
         self.0.store.open().await?;
         self.0.shelf.open().await?;
         self.prune_now_and_then();
-        try_join_all(self.0.catalog.all().iter().map(|tool| tool.ready())).await?;
+        try_join_all(self.offered_tools().iter().map(|tool| tool.ready())).await?;
         Ok(())
+    }
+
+    /// The documents of the engine's store.
+    #[doc(hidden)]
+    pub fn documents(&self) -> &dyn Documents {
+        &*self.0.store
     }
 
     /// The bytes of a stored result, by its URL or id.

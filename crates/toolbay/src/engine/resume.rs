@@ -93,7 +93,7 @@ impl Engine {
 
     async fn claim_and_run(&self, record: &Record, options: &CallOptions) -> Result<Race> {
         let Proposal { id, name, input, annotations, identity, .. } = record.call.clone();
-        let tool = self.0.catalog.get(&name).ok_or_else(|| {
+        let tool = self.tool_of(record).ok_or_else(|| {
             let message = format!(
                 "Call {id} is approved, but this runtime has no tool named {name:?}. Resume it in one that has."
             );
@@ -116,7 +116,7 @@ impl Engine {
         }
         (trip.lease, trip.trust, trip.repairs) = (Some(lease), trust, record.repairs.clone());
         trip.decision = record.decision.clone().map(Box::new);
-        trip.restart_clock(tool.timeout);
+        trip.restart_clock();
         let last_checks = async {
             let input = self.approved_input(&tool, &record, &options.locals).await?;
             writer.confirm(record.due_at()).await?;

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Engine,
+    approval::Then,
     catalog::Tool,
     live::{Arrival, LiveCall},
     trip::Trip,
@@ -105,20 +106,33 @@ impl Engine {
         mut options: CallOptions,
         trust: Option<Trust>,
     ) -> Arc<CallResult> {
-        let tool = self.0.catalog.get(&request.name);
-        let name = tool.as_ref().map_or_else(|| request.name.as_str().into(), |tool| tool.name.clone());
-        let call = self.live_call(request.id, request.call_id.take(), name, std::mem::take(&mut options.identity));
-        let mut trip = Trip::new(self, call, tool, &options);
-
-        let admitted = AssertUnwindSafe(self.admit_call(&mut trip, &request, &options, trust)).catch_unwind().await;
-        match admitted.unwrap_or_else(|_| Err(Error::new(Code::Internal, "Toolbay failed to read the call.").into())) {
+        let mut trip = self.set_out(&mut request, &mut options);
+        match self.reach_gate(&mut trip, &request, &options, trust).await {
             Ok((tool, input, Gate::Open)) => self.execute(trip, tool, input).await,
-            Ok((_, _, gate)) => Box::pin(self.hold(trip, gate, &options)).await,
+            Ok((_, _, gate)) => Box::pin(self.hold(trip, gate, &options, Then::Run)).await,
             Err(refusal) => trip.end(refusal).await,
         }
     }
 
+    pub(super) fn set_out(&self, request: &mut CallRequest, options: &mut CallOptions) -> Box<Trip> {
+        let tool = self.offered_tool(&request.name);
+        let name = tool.as_ref().map_or_else(|| request.name.as_str().into(), |tool| tool.name.clone());
+        let call = self.live_call(request.id, request.call_id.take(), name, std::mem::take(&mut options.identity));
+        Trip::new(self, call, tool, options)
+    }
+
     /// All that comes before approval. An `Err` is why the tool won't run.
+    pub(super) async fn reach_gate(
+        &self,
+        trip: &mut Trip,
+        request: &CallRequest,
+        options: &CallOptions,
+        trust: Option<Trust>,
+    ) -> Result<(Arc<Tool>, Text, Gate), Outcome> {
+        let admitted = AssertUnwindSafe(self.admit_call(trip, request, options, trust)).catch_unwind().await;
+        admitted.unwrap_or_else(|_| Err(Error::new(Code::Internal, "Toolbay failed to read the call.").into()))
+    }
+
     async fn admit_call(
         &self,
         trip: &mut Trip,
@@ -130,13 +144,13 @@ impl Engine {
         if let Some(cancelled) = trip.stopped() {
             return Err(cancelled);
         }
-        let unknown = || self.0.catalog.unknown(&request.name, request.dialect.as_deref());
+        let unknown = || self.unknown_tool(&request.name, request.dialect.as_deref());
         let tool = trip.tool.clone().ok_or_else(unknown)?;
         let judged = self.judges(&tool, options.on_tool_call.as_deref());
         let call = trip.call.clone();
 
         // Validators and hooks get a time limit of their own, so that they can't use up the tool's.
-        trip.restart_clock(tool.timeout);
+        trip.restart_clock();
         trip.trust = match trust {
             Some(trust) => trust,
             None if judged => Box::pin(trip.step(async { Ok(self.stored_trust(&call.identity).await?) })).await?,

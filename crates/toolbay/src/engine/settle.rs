@@ -1,6 +1,6 @@
 //! From an outcome to a result: the output check, the session's trust, hints and the size policy.
 
-use std::{future::pending, sync::Arc};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -25,6 +25,7 @@ pub(super) struct Subject<'a> {
     pub name: &'a Text,
     pub identity: &'a Identity,
     pub tool: Option<&'a Tool>,
+    pub limit: Option<Duration>,
     pub started: bool,
     pub trust: Trust,
     pub policy: &'a Policy,
@@ -45,6 +46,7 @@ impl<'a> Subject<'a> {
             name: &call.name,
             identity: &call.identity,
             tool,
+            limit: tool.and_then(|tool| tool.timeout),
             started,
             trust: tool.filter(|_| started).map_or(Trust::Trusted, |tool| tool.result_trust),
             policy: tool.map_or(&engine.0.policy, |tool| &tool.policy),
@@ -60,6 +62,7 @@ impl<'a> Subject<'a> {
             name: &record.call.name,
             identity: &record.call.identity,
             tool: None,
+            limit: None,
             started: record.stage.status() == Status::Unknown,
             trust: Trust::Trusted,
             policy: &engine.0.policy,
@@ -213,9 +216,7 @@ impl Engine {
         };
         match outcome {
             Outcome::Error(failure) => self.explain(subject, failure),
-            Outcome::Timeout => {
-                own_words(Status::Timeout, notice::timeout(subject.tool.and_then(|tool| tool.timeout), subject.started))
-            }
+            Outcome::Timeout => own_words(Status::Timeout, notice::timeout(subject.limit, subject.started)),
             Outcome::Unknown(why) => {
                 let result = subject.worded(Status::Unknown, &notice::unknown(&hints::scrub(&why)));
                 CallResult { error: Some(Error::new(Code::Unknown, why)), ..result }

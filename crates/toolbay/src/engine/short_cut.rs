@@ -49,7 +49,7 @@ impl Engine {
         call_id: Option<String>,
         identity: Identity,
     ) -> Option<PlainCall> {
-        let tool = self.0.catalog.get(name)?;
+        let tool = self.offered_tool(name)?;
         let plain = matches!(tool.work, Work::Executor(_))
             && tool.result_trust == Trust::Trusted
             && raw.len() <= MAX_ARGUMENT_BYTES

@@ -26,6 +26,8 @@ use crate::{
 pub(super) struct Trip {
     pub call: Arc<LiveCall>,
     pub tool: Option<Arc<Tool>>,
+    /// How long each stretch of the road may take.
+    pub limit: Option<Duration>,
     pub locals: Opaque,
     pub signal: Option<CancellationToken>,
     /// The session's trust when the call was made.
@@ -46,6 +48,7 @@ impl Trip {
         engine.0.registry.insert(call.clone());
         Box::new(Self {
             call,
+            limit: tool.as_ref().and_then(|tool| tool.timeout),
             tool,
             locals: options.locals.clone(),
             signal: options.signal.clone(),
@@ -65,13 +68,13 @@ impl Trip {
     }
 
     /// Gives the next stretch of the road the tool's whole time limit.
-    pub fn restart_clock(&mut self, limit: Option<Duration>) {
-        self.set_clock(Instant::now(), limit);
+    pub fn restart_clock(&mut self) {
+        self.set_clock(Instant::now());
     }
 
     /// As [`Trip::restart_clock`], for a stretch that began at `from`. Says when its time is up.
-    pub fn set_clock(&mut self, from: Instant, limit: Option<Duration>) -> Option<Instant> {
-        let at = from + limit?;
+    pub fn set_clock(&mut self, from: Instant) -> Option<Instant> {
+        let at = from + self.limit?;
         self.call.state().clock = Clock::Until(at);
         self.engine().set_alarm(at);
         Some(at)
@@ -122,7 +125,8 @@ impl Trip {
     }
 
     pub fn subject(&self) -> Subject<'_> {
-        Subject::of(self.engine(), &self.call, self.tool.as_deref(), self.started, &self.locals)
+        let subject = Subject::of(self.engine(), &self.call, self.tool.as_deref(), self.started, &self.locals);
+        Subject { limit: self.limit, ..subject }
     }
 
     /// Ends the trip with an outcome: settles it, records it where that is due, and tells everyone.
@@ -139,6 +143,7 @@ impl Trip {
     pub async fn arrive_with(&mut self, mut result: CallResult) -> Arc<CallResult> {
         result.repairs = std::mem::take(&mut self.repairs);
         result.decision = self.decision.take();
+        result.usage = self.call.state().usage.take();
         let mut result = Arc::new(result);
         if !self.started {
             self.announce_if_refused();

@@ -36,7 +36,7 @@ impl Engine {
 
     /// The trust of what a tool gives, as far as this engine knows the tool.
     pub(super) fn tool_trust(&self, name: &str) -> Trust {
-        self.0.catalog.get(name).map_or(Trust::Trusted, |tool| tool.result_trust)
+        self.known_tool(name).map_or(Trust::Trusted, |tool| tool.result_trust)
     }
 
     /// The trust of what a stored call gives. The tool may be absent here, or have changed since.

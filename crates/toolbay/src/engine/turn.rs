@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use serde::de::IgnoredAny;
+use serde_json::json;
 
 use super::{CallOptions, CallRequest, Engine};
 use crate::{
-    CallResult, Id, Identity, Output,
-    results::{About, LEAST_NOTICE_BYTES},
+    CallResult, Id, Identity, Output, Text, Trust,
+    results::{self, About, LEAST_NOTICE_BYTES},
 };
 
 /// What a result shrinks to when its turn has no room for it, unless the turn has too many calls for even that.
@@ -20,7 +22,7 @@ impl Engine {
         let Some((_, options)) = calls.first() else { return Vec::new() };
         let identity = options.identity.clone();
         let judged = calls.iter().any(|(request, options)| {
-            self.0.catalog.get(request.name()).is_some_and(|tool| self.judges(&tool, options.on_tool_call.as_deref()))
+            self.known_tool(request.name()).is_some_and(|tool| self.judges(&tool, options.on_tool_call.as_deref()))
         });
         // If the store can't say, each call that needs to know asks again, and fails by itself.
         let trust = if judged { self.stored_trust(&identity).await.ok() } else { Some(self.known_trust(&identity)) };
@@ -42,13 +44,27 @@ impl Engine {
         join_all(fitted).await
     }
 
+    /// Puts away a text that a model was given, and gives a short notice of it, with an id for `read_result`.
+    pub async fn shelve(&self, content: &str, trust: Trust, owner: &Identity) -> Text {
+        let content = results::unmarked(content, trust);
+        let json = if serde_json::from_str::<IgnoredAny>(content).is_ok() {
+            content.trim().to_owned()
+        } else {
+            json!(content).to_string()
+        };
+        let about = About { id: Id::random(), owner, trust, policy: &self.0.policy, link: None };
+        let shrunk = self.0.shelf.shrink(&Output::json(json), &about, NOTICE_BYTES).await;
+        self.warn_if_unstored(about.id, shrunk.storage_error);
+        shrunk.content
+    }
+
     async fn shrink(&self, result: &CallResult, owner: &Identity, budget: usize) -> Arc<CallResult> {
         // Where the model was given words in place of the value, it is those words that are put away.
         let (id, output) = match result.value.clone().filter(|_| result.shows_value) {
             Some(value) => (result.id, Output::json(value)),
-            None => (Id::random(), Output::json(serde_json::Value::from(&*result.content).to_string())),
+            None => (Id::random(), Output::json(json!(result.content).to_string())),
         };
-        let policy = self.0.catalog.get(&result.name).map_or(self.0.policy, |tool| tool.policy);
+        let policy = self.known_tool(&result.name).map_or(self.0.policy, |tool| tool.policy);
         let link = result.artifact.as_ref().filter(|_| id == result.id).map(|artifact| &*artifact.url);
         let about = About { id, owner, trust: result.trust, policy: &policy, link };
         let shrunk = self.0.shelf.shrink(&output, &about, budget).await;

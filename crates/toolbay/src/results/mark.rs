@@ -34,6 +34,12 @@ pub fn apply(text: &str, trust: Trust) -> String {
     marked + rest + CLOSE
 }
 
+/// What [`apply`] enclosed, or the text itself if it has no mark.
+pub fn unmarked(text: &str, trust: Trust) -> &str {
+    let enclosed = text.strip_prefix(OPEN).and_then(|rest| rest.strip_suffix(CLOSE));
+    enclosed.filter(|_| trust == Trust::Untrusted).unwrap_or(text)
+}
+
 fn is_bracket(c: char) -> bool {
     matches!(c, '<' | '＜')
 }

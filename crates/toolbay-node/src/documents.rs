@@ -1,0 +1,57 @@
+//! What the agent loop and the server keep: documents in the store, and old results on the shelf.
+
+use napi_derive::napi;
+use serde::Deserialize;
+use toolbay::{
+    Code, Id, Identity, Trust,
+    store::{Address, Document, Revision, Selection},
+};
+
+use crate::{
+    from_json,
+    host::HostRef,
+    message::{Object, list},
+    to_json,
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Request {
+    Load(Address),
+    Select(Selection),
+    Save(Vec<Revision>),
+    Shelve(Identity, Vec<(String, Trust)>),
+}
+
+/// Begins one of the requests above.
+#[napi(catch_unwind)]
+pub fn begin_keeping(host: HostRef, token: u32, request: String) {
+    let engine = host.engine.clone();
+    host.operate(token, async move {
+        Ok(match from_json(&request, Code::InvalidArgument)? {
+            Request::Load(address) => engine.documents().load(address).await?.as_ref().map_or("null".into(), write),
+            Request::Select(selection) => list(engine.documents().select(selection).await?.iter().map(write)),
+            Request::Save(revisions) => {
+                let version = Id::random();
+                to_json(&engine.documents().save(revisions, version).await?.then_some(version))
+            }
+            Request::Shelve(owner, contents) => {
+                let mut notices = Vec::new();
+                for (content, trust) in contents {
+                    notices.push(engine.shelve(&content, trust, &owner).await);
+                }
+                to_json(&notices)
+            }
+        })
+    });
+}
+
+fn write(Document { address, version, json }: &Document) -> String {
+    Object::new()
+        .field("collection", &address.collection)
+        .field("tenantId", &address.tenant_id)
+        .field("id", &address.id)
+        .field("version", version)
+        .raw("value", json)
+        .end()
+}

@@ -1,0 +1,77 @@
+//! Calls that a framework has read from the model's turn, and that it may want run in two halves.
+
+use std::{cell::Cell, sync::Arc};
+
+use napi::bindgen_prelude::External;
+use napi_derive::napi;
+use serde::Deserialize;
+use toolbay::{CallRequest, Code, Error, Identity, Text, dialect::Dialect, engine::Admission};
+
+use crate::{
+    calls::deliver,
+    from_json,
+    host::HostRef,
+    message::{Message, Object},
+    port::{Extras, Port},
+    provider::Turn,
+    thrown,
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Written {
+    name: String,
+    call_id: Option<String>,
+    text: Text,
+    parsed: bool,
+    unwritable: Option<Error>,
+}
+
+/// Makes a turn of calls that are known already.
+#[napi(catch_unwind)]
+pub fn make_turn(dialect: &External<Arc<Dialect>>, written: String) -> napi::Result<External<Turn>> {
+    let read = |Written { name, call_id, text, parsed, unwritable }| {
+        let call = dialect.call(name, call_id, text);
+        let request = match unwritable {
+            Some(why) => CallRequest::unwritable(call.name.clone(), why, call.call_id.clone()),
+            None if parsed => CallRequest::in_dialect(&call, Arc::clone(dialect)).already_parsed(),
+            None => CallRequest::in_dialect(&call, Arc::clone(dialect)),
+        };
+        (call, request)
+    };
+    let written: Vec<Written> = from_json(&written, Code::InvalidArgument).map_err(thrown)?;
+    let (calls, requests) = written.into_iter().map(read).unzip();
+    Ok(External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }))
+}
+
+/// Begins the first half of a turn's one call. It answers with a result, or with the value `{ pass }`.
+#[napi(catch_unwind)]
+pub fn begin_screen(
+    host: HostRef,
+    turn: &External<Turn>,
+    token: u32,
+    extras: u32,
+    identity: String,
+) -> napi::Result<()> {
+    let identity: Identity = from_json(&identity, Code::InvalidArgument).map_err(thrown)?;
+    let request = turn.requests.take().pop().ok_or_else(|| thrown(Error::new(Code::Internal, "The turn is empty.")))?;
+    let port = Port::new(token, &host.channel, Extras(extras));
+    let (engine, options) = (host.engine.clone(), port.options(identity, Extras(extras)));
+    host.spawn(port.clone(), async move {
+        port.channel.post(match engine.screen(request, options).await {
+            Admission::Passed(pass) => Message::Value(token, Object::new().field("pass", &pass).end()),
+            Admission::Stands(result) => Message::Result { port: port.clone(), result, more: false },
+        });
+    });
+    Ok(())
+}
+
+/// Begins the second half of a call.
+#[napi(catch_unwind)]
+pub fn begin_proceed(host: HostRef, token: u32, extras: u32, pass: String) -> napi::Result<()> {
+    let pass = from_json(&pass, Code::InvalidArgument).map_err(thrown)?;
+    let port = Port::new(token, &host.channel, Extras(extras));
+    let (engine, options) = (host.engine.clone(), port.options(Identity::default(), Extras(extras)));
+    host.spawn(port.clone(), async move { deliver(&engine, port, engine.proceed(pass, options).await).await });
+    Ok(())
+}

@@ -1,0 +1,68 @@
+// A runtime's tools, or those of one view of it. See `crates/toolbay/src/engine/view.rs`.
+
+import { ToolbayError } from "../define/errors.js";
+import type { Generate, Guidance, ViewOptions } from "../internals.js";
+import { register } from "../register.js";
+import type { CallOptions } from "../runtime-types.js";
+import type { Bridge, Registered } from "./bridge.js";
+import { attempt, type Host } from "./native.js";
+import { Task } from "./task.js";
+
+export class View {
+  readonly bridge: Bridge;
+  readonly host: Host;
+  /** Keeps the host. */
+  readonly owner: object;
+  readonly parent: View | undefined;
+  readonly guidance: Guidance = {};
+  readonly generate: Generate | undefined;
+  /** Its own tools, by name. */
+  readonly tools: Map<string, Registered>;
+  /** The name of each tool or factory that it was given. */
+  readonly #given = new WeakMap<object, string>();
+
+  constructor(bridge: Bridge, parent?: View, { tools = [], skills = [], generate }: ViewOptions = {}) {
+    if (!Array.isArray(tools)) throw new ToolbayError("invalid_definition", "tools must be an array.");
+    if (!Array.isArray(skills) || skills.some((skill) => typeof skill !== "string")) {
+      throw new ToolbayError("invalid_argument", "skills must be an array of the names of skills.");
+    }
+    this.bridge = bridge;
+    this.parent = parent;
+    this.generate = generate ?? parent?.generate ?? bridge.hooks.generate;
+    this.tools = parent ? new Map() : bridge.tools;
+    if (!parent) {
+      this.host = bridge.host;
+      this.owner = bridge.owner;
+      return;
+    }
+    const inherited = tools.flatMap((tool) => parent.#nameOf(tool) ?? []);
+    const [host, owner, guidance] = attempt((addon) => addon.createView(parent.host, skills, inherited));
+    this.host = host;
+    this.owner = owner;
+    this.guidance = JSON.parse(guidance) as Guidance;
+    for (const tool of tools) if (this.#nameOf(tool) === undefined) this.register(tool);
+  }
+
+  #nameOf(entry: object): string | undefined {
+    return this.#given.get(entry) ?? (this.parent ? this.parent.#nameOf(entry) : undefined);
+  }
+
+  register(entry: object): void {
+    const tool = register(this, entry);
+    this.tools.set(tool.name, tool);
+    this.#given.set(entry, tool.name);
+  }
+
+  /** A task that may run one of its tools. */
+  task<Answer>(options: CallOptions, token?: number): Task<Answer> {
+    const task = new Task<Answer>(this.bridge, options, token);
+    task.generate = this.generate;
+    return task;
+  }
+
+  /** Readies or closes what its tools have to load, install or connect to. */
+  async signalTools(moment: "ready" | "close"): Promise<void> {
+    const own = [...this.tools.values()].map((tool) => tool.lifecycle?.[moment]());
+    await Promise.all([...own, this.parent?.signalTools(moment)]);
+  }
+}

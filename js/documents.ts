@@ -1,0 +1,37 @@
+// Small JSON documents in a runtime's store. See `crates/toolbay/src/store/documents.rs`.
+
+import type { Bridge } from "./bridge/bridge.js";
+import { wire } from "./bridge/native.js";
+import { ToolbayError } from "./define/errors.js";
+import type { DocumentAddress, DocumentRevision, Documents, StoredDocument } from "./internals.js";
+
+export function keep<Answer>(bridge: Bridge, request: object): Promise<Answer> {
+  const text = wire(request);
+  return bridge.operate((token) => bridge.native.beginKeeping(bridge.host, token, text));
+}
+
+export function documentsOf(bridge: Bridge): Documents {
+  return {
+    load: async (address) => (await keep<StoredDocument | null>(bridge, { load: checked(address) })) ?? undefined,
+    select: async (selection) => keep(bridge, { select: selection }),
+    save: async (revisions) => (await keep<string | null>(bridge, { save: revisions.map(written) })) ?? undefined,
+  };
+}
+
+/** Two names that differ only in half a character would be one name in Rust, and PostgreSQL takes no NUL. */
+function checked({ collection, tenantId, id }: DocumentAddress): DocumentAddress {
+  if ([tenantId, id].some((name) => typeof name !== "string" || !name.isWellFormed() || name.includes("\0"))) {
+    throw new ToolbayError("invalid_argument", "An id must be a well-formed string with no NUL in it.");
+  }
+  return { collection, tenantId, id };
+}
+
+function written(revision: DocumentRevision): object {
+  const { expect, value, keepMs } = revision;
+  return {
+    address: checked(revision),
+    expect: expect === undefined ? "any" : expect === null ? "absent" : { version: expect },
+    json: JSON.stringify(value),
+    keepMs: keepMs && Math.ceil(keepMs),
+  };
+}
