@@ -49,6 +49,7 @@ describe("list", () => {
       `${esm} export { hi }; export const runtime = createRuntime({ tools: [hi] }); setInterval(() => {}, 1000);`,
     ],
     ["a.cjs", `${cjs} module.exports = { tools: [hi] };`],
+    ["a.mjs", `${esm} export const tools = { tools: hi };`],
     [
       "a.ts",
       `\uFEFF${esm}\r\nenum Kind { A }\r\nconst kind: Kind = Kind.A; export default createRuntime({ tools: [hi] });`,

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { messageOf } from "../define/errors.js";
-import { type Command, type Output, UsageError } from "./command.js";
+import { type Command, type Output, type ServerCommand, UsageError } from "./command.js";
 import { printable, table } from "./terminal.js";
 
 /** Each command is a module beside this one, loaded when it is used. */
@@ -15,7 +15,12 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
   new: { summary: "Write a wasm tool to start from", usage: ["--lang rust|python DIR"] },
   inspect: { summary: "Show a component's tool, imports and needs", usage: ["FILE.wasm"] },
   build: { summary: "Write a tool library's client entry, after tsc", usage: ["[DIR]"] },
-  mcp: { summary: "Serve a module's tools to an MCP client", usage: ["serve MODULE [--http] [--port N]"] },
+  mcp: {
+    summary: "Serve a module's tools to an MCP client",
+    usage: [
+      "serve MODULE [--http [--port N]] [--store FILE] [--elicit] [--skills A,B] [--tenant T] [--user U] [--session S]",
+    ],
+  },
   approvals: {
     summary: "List and decide the calls that wait in a store",
     usage: [
@@ -32,7 +37,7 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
 };
 
 const TERMS: Readonly<Record<string, string>> = {
-  MODULE: "A JavaScript or TypeScript file that exports tools or a runtime, by default or by name",
+  MODULE: "A JavaScript or TypeScript file that exports tools, a runtime, a brick or a structure",
   ARGS: "JSON text, @FILE to read it from a file, or - for standard input",
 };
 
@@ -68,11 +73,16 @@ function version(): Output {
   return { text: manifest.version, json: { version: manifest.version } };
 }
 
-async function run(args: string[], name: string | undefined): Promise<Output> {
+/** Gives a command's answer, or the exit code of one that has printed for itself. */
+async function run(
+  args: string[],
+  name: string | undefined,
+  show: (output: Output) => Promise<unknown>,
+): Promise<Output | number> {
   if (name !== undefined && !Object.hasOwn(COMMANDS, name)) {
     throw new UsageError(`There is no command ${JSON.stringify(name)}. There are ${Object.keys(COMMANDS).join(", ")}.`);
   }
-  const command = name === undefined ? undefined : ((await import(`./${name}.js`)) as Command);
+  const command = name === undefined ? undefined : ((await import(`./${name}.js`)) as Command | ServerCommand);
   let parsed: { values: Record<string, string | boolean | undefined>; positionals: string[] };
   try {
     parsed = parseArgs({ args, allowPositionals: true, options: { ...FLAGS, ...command?.flags } });
@@ -83,7 +93,8 @@ async function run(args: string[], name: string | undefined): Promise<Output> {
   if (parsed.values.help) return help(name);
   if (parsed.values.version) return version();
   if (!command) throw new UsageError(`Give a command.\n\n${help().text}`);
-  return command.run({ positionals: parsed.positionals.slice(1), flags: parsed.values });
+  const invocation = { positionals: parsed.positionals.slice(1), flags: parsed.values };
+  return "serve" in command ? command.serve(invocation, show) : command.run(invocation);
 }
 
 /** Runs the CLI, and resolves to its exit code once its output is written. */
@@ -97,15 +108,17 @@ export async function main(args: string[]): Promise<number> {
   process.stdout.write = process.stderr.write.bind(process.stderr);
   process.stdout.on("error", () => {});
   const print = (text: string): Promise<unknown> => new Promise((done) => write(`${printable(text)}\n`, done));
+  const show = ({ json, text }: Output): Promise<unknown> => print(asJson ? JSON.stringify(json, undefined, 2) : text);
   const stray = new Promise<never>((_, reject) => {
     process.on("uncaughtException", reject);
     process.on("beforeExit", () => reject(new Error("The module is waiting for something that will never happen.")));
   });
 
   try {
-    const { json, text, failed } = await Promise.race([run(args, name), stray]);
-    await print(asJson ? JSON.stringify(json, undefined, 2) : text);
-    return failed ? 1 : 0;
+    const output = await Promise.race([run(args, name, show), stray]);
+    if (typeof output === "number") return output;
+    await show(output);
+    return output.failed ? 1 : 0;
   } catch (error) {
     const message = messageOf(error);
     const misused = error instanceof UsageError;

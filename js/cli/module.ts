@@ -10,13 +10,17 @@ import type { FactorySpec, ToolSpec } from "../define/types.js";
 import { internalsOf } from "../internals.js";
 import { isToolEntry } from "../register.js";
 import { createRuntime } from "../runtime.js";
-import type { Runtime, ToolEntry } from "../runtime-types.js";
+import type { Runtime, RuntimeOptions, ToolEntry } from "../runtime-types.js";
 import { UsageError } from "./command.js";
 import { printable } from "./terminal.js";
 
 /** Works with the module's runtime, or with one made of its tools, and closes it afterwards. */
-export async function withRuntime<T>(module: string, work: (runtime: Runtime) => T | Promise<T>): Promise<T> {
-  const runtime = runtimeOf(module, await load(module));
+export async function withRuntime<T>(
+  module: string,
+  work: (runtime: Runtime) => T | Promise<T>,
+  { store }: Pick<RuntimeOptions, "store"> = {},
+): Promise<T> {
+  const runtime = runtimeOf(module, await load(module), store);
   try {
     return await work(runtime);
   } finally {
@@ -37,13 +41,24 @@ async function load(module: string): Promise<Record<string, unknown>> {
   }
 }
 
-function runtimeOf(module: string, exports: Record<string, unknown>): Runtime {
+/** A brick or a structure, perhaps of another copy of Toolbay. */
+interface ToolGroup {
+  tools(): readonly ToolEntry[];
+}
+
+function isToolGroup(value: unknown): value is ToolGroup {
+  return isObject(value) && typeof value.tools === "function" && !isToolEntry(value.tools);
+}
+
+function runtimeOf(module: string, exports: Record<string, unknown>, store: string | undefined): Runtime {
   const runtimes = new Set<unknown>();
   const tools = new Set<unknown>();
+  const groups = new Set<ToolGroup>();
   // An export may be a list or a record of tools, and CommonJS puts its exports one level further down.
   const collect = (value: unknown, depth: number): void => {
     if (internalsOf(value)) runtimes.add(value);
     else if (isToolEntry(value)) tools.add(value);
+    else if (isToolGroup(value)) groups.add(value);
     else if (depth > 0 && (Array.isArray(value) || isObject(value)))
       for (const each of Object.values(value)) collect(each, depth - 1);
   };
@@ -53,12 +68,16 @@ function runtimeOf(module: string, exports: Record<string, unknown>): Runtime {
   if (runtimes.size > 1)
     throw new UsageError(`${module} exports ${runtimes.size} runtimes. Make one its default export.`);
   const [runtime] = runtimes;
+  if (runtime && store !== undefined) {
+    throw new UsageError(`${module} exports a runtime, so give the store to its createRuntime, and not as --store.`);
+  }
   if (runtime) return runtime as Runtime;
+  for (const group of groups) for (const tool of group.tools()) tools.add(tool);
   if (tools.size === 0) throw new UsageError(`${module} exports no tools and no runtime.`);
   // A factory that is exported beside a tool made from it is there for other modules to place.
   const placed = new Set<unknown>([...tools].map((tool) => held<ToolSpec>(tool, TOOL)?.name));
   const wanted = [...tools].filter((tool) => !placed.has(held<FactorySpec>(tool, FACTORY)?.name ?? null));
-  const made = createRuntime();
+  const made = createRuntime({ store });
   for (const tool of wanted) {
     try {
       made.tools.register(tool as ToolEntry);

@@ -1,0 +1,84 @@
+// Puts a parked call to the client's user. The runtime's record stays the authority: an answer only decides that record.
+
+import { randomBytes } from "node:crypto";
+import {
+  createRequestStateCodec,
+  type ElicitRequest,
+  type InputRequiredResult,
+  inputRequired,
+  inputResponse,
+  type RequestStateCodec,
+} from "@modelcontextprotocol/server";
+import { visibleJson } from "../cli/store.js";
+import { ToolbayError } from "../define/errors.js";
+import type { ToolCall } from "../runtime-types.js";
+import type { Exchange } from "./exchange.js";
+import type { Fingerprint } from "./repeats.js";
+
+const ANSWER_SECONDS = 600;
+/** Nobody reads more in a dialogue, and nobody should approve what they weren't shown. */
+const MOST_SHOWN = 16_384;
+const KEY = "approval";
+
+/** `undefined` is no decision, which leaves the call parked. */
+export type Answer = "yes" | "no" | undefined;
+
+export type Question = ElicitRequest;
+
+/** The question about a call, if this client can show it. */
+export function questionFor({ name, input, trust }: ToolCall, { capabilities }: Exchange): Question | undefined {
+  const { elicitation } = capabilities;
+  const shown = visibleJson(input, 2);
+  if (!elicitation || (elicitation.url && !elicitation.form) || shown.length > MOST_SHOWN) return undefined;
+  const caution = trust === "untrusted" ? "The model had read outside content before it made this call.\n" : "";
+  const params: ElicitRequest["params"] = {
+    message: `${caution}Run ${name} with these arguments?\n${shown}`,
+    // Some clients accept a form with no fields without showing it.
+    requestedSchema: {
+      type: "object",
+      properties: { approve: { type: "boolean", title: "Approve", default: false } },
+      required: ["approve"],
+    },
+  };
+  return { method: "elicitation/create", params };
+}
+
+function answerIn(responses: Record<string, unknown> | undefined): Answer {
+  const response = inputResponse(responses, KEY);
+  if (response.kind !== "elicit" || response.action === "cancel") return undefined;
+  if (response.action === "decline" || response.content?.approve === false) return "no";
+  return response.content?.approve === true ? "yes" : undefined;
+}
+
+/** Asks a client of the `initialize` era, within its request. */
+export async function askNow(question: Question, { context: { mcpReq } }: Exchange): Promise<Answer> {
+  const options = { signal: mcpReq.signal, timeout: ANSWER_SECONDS * 1000 };
+  const response = await mcpReq.send(question, options).catch(() => undefined);
+  return answerIn({ [KEY]: response });
+}
+
+/** Asks a stateless client, which repeats its request with the answer and the `requestState` that it was given. */
+export class SignedQuestions {
+  readonly #codec: RequestStateCodec<{ id: string; fingerprint: string }>;
+
+  constructor(secret: string | undefined) {
+    if (secret !== undefined && (typeof secret !== "string" || Buffer.byteLength(secret) < 32)) {
+      throw new ToolbayError("invalid_argument", "secret must be a string of at least 32 bytes.");
+    }
+    this.#codec = createRequestStateCodec({ key: secret ?? randomBytes(32), ttlSeconds: ANSWER_SECONDS });
+  }
+
+  async ask(question: Question, id: string, fingerprint: Fingerprint): Promise<InputRequiredResult> {
+    const requestState = await this.#codec.mint({ id, fingerprint: fingerprint() });
+    return inputRequired({ inputRequests: { [KEY]: question }, requestState });
+  }
+
+  /** The answer that a request carries. State that is forged, expired, or from another call or caller counts as none. */
+  async answered({ context }: Exchange, fingerprint: Fingerprint): Promise<{ id: string; answer: Answer } | undefined> {
+    const state = context.mcpReq.requestState();
+    if (typeof state !== "string") return undefined;
+    const asked = await this.#codec.verify(state, context).catch(() => undefined);
+    if (asked?.fingerprint !== fingerprint()) return undefined;
+    return { id: asked.id, answer: answerIn(context.mcpReq.inputResponses) };
+  }
+}

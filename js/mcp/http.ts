@@ -1,0 +1,61 @@
+// An HTTP server of its own, on loopback only.
+
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import type { NodeIncomingMessageLike } from "@modelcontextprotocol/node";
+import { messageOf, ToolbayError } from "../define/errors.js";
+import type { Runtime } from "../runtime-types.js";
+import { createMcpHandler, HANDLER_OPTIONS, type McpHandlerOptions, refusal } from "./handler.js";
+import { checkOptions, MESSAGE_BYTES } from "./options.js";
+
+const HOST = "127.0.0.1";
+const PATH = "/mcp";
+
+export interface McpHttpOptions extends McpHandlerOptions {
+  /** 0, the default, takes any free port. */
+  readonly port?: number | undefined;
+}
+
+export interface McpHttpServer {
+  /** Where clients connect. */
+  readonly url: string;
+  /** Cancels the calls that are running, and stops listening. The runtime stays open. */
+  close(): Promise<void>;
+}
+
+/** Serves a runtime's tools to MCP clients of both eras, at `http://127.0.0.1:PORT/mcp`. */
+export async function serveMcpHttp(runtime: Runtime<unknown>, options: McpHttpOptions = {}): Promise<McpHttpServer> {
+  checkOptions("serveMcpHttp", options, [...HANDLER_OPTIONS, "port"]);
+  const { port = 0, ...others } = options;
+  if (!Number.isInteger(port) || port < 0 || port > 65_535) {
+    throw new ToolbayError("invalid_argument", "port must be a whole number from 0 to 65535.");
+  }
+  const handler = createMcpHandler(runtime, others);
+  const fetch = async (request: Request): Promise<Response> =>
+    new URL(request.url).pathname === PATH ? handler.fetch(request) : refusal(404, `MCP is served at ${PATH}.`);
+  const { toNodeHandler } = await import("@modelcontextprotocol/node");
+  const onerror = (error: Error): void => options.onError?.(error);
+  const listener = toNodeHandler({ fetch }, { onerror, maxRequestBodySize: MESSAGE_BYTES });
+
+  const server = createServer(
+    (request, response) => void listener(request as NodeIncomingMessageLike, response).catch(onerror),
+  );
+  try {
+    await once(server.listen(port, HOST), "listening");
+  } catch (cause) {
+    const advice = "Choose another, or 0 for any that is free.";
+    throw new ToolbayError("invalid_argument", `Can't listen on port ${port} (${messageOf(cause)}). ${advice}`, {
+      cause,
+    });
+  }
+  return {
+    url: `http://${HOST}:${(server.address() as AddressInfo).port}${PATH}`,
+    async close() {
+      const stopped = new Promise((resolve) => server.close(resolve));
+      await handler.close();
+      server.closeAllConnections();
+      await stopped;
+    },
+  };
+}

@@ -1,0 +1,69 @@
+// Sends what a tool emits to the client, as progress and log messages.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import type { LoggingLevel } from "@modelcontextprotocol/server";
+import { isObject } from "../define/fields.js";
+import type { CallEvent } from "../runtime-types.js";
+import type { Exchange } from "./exchange.js";
+
+const MESSAGE_CHARS = 1000;
+const LEVELS: readonly unknown[] = "debug info notice warning error critical alert emergency".split(" ");
+/** A client of SDK 1 drops progress that it reads in one chunk with the result. */
+const RESULT_GAP_MS = 20;
+
+/** Resolves once the call is over and all its events are sent. It never rejects: the result matters more. */
+export async function forwardEvents(events: AsyncIterable<CallEvent>, { context, era }: Exchange): Promise<void> {
+  const { mcpReq } = context;
+  const progressToken = mcpReq._meta?.progressToken;
+  const meter = new Meter();
+  let sentAt = Number.NEGATIVE_INFINITY;
+  try {
+    for await (const event of events) {
+      if (mcpReq.signal.aborted) return;
+      if (event.type !== "tool_event") continue;
+      const { name, kind, data } = event;
+      const message = messageOf(kind, data);
+      if (kind === "log") await mcpReq.log(levelOf(data), message, name);
+      if (progressToken === undefined) continue;
+      const params = { progressToken, ...meter.read(data), ...(message !== undefined && { message }) };
+      await mcpReq.notify({ method: "notifications/progress", params });
+      sentAt = performance.now();
+    }
+  } catch {
+    // The client has gone, or the runtime has closed.
+  }
+  if (era === "initialize" && performance.now() - sentAt < RESULT_GAP_MS) await sleep(RESULT_GAP_MS);
+}
+
+/** MCP wants a number that rises with every notification, whatever the tool reports. */
+class Meter {
+  #last: number | undefined;
+  #measured = false;
+
+  read(data: unknown): { progress: number; total?: number } {
+    const { progress: given, total } = isObject(data) ? data : { progress: data, total: undefined };
+    const last = this.#last;
+    this.#measured ||= typeof given === "number";
+    if (typeof given === "number" && (last === undefined || given > last)) this.#last = given;
+    else if (last !== undefined && this.#measured) this.#last = last + Math.max(Math.abs(last), 1) * 1e-9;
+    else this.#last = (last ?? 0) + 1;
+    return { progress: this.#last, ...(typeof given === "number" && typeof total === "number" && { total }) };
+  }
+}
+
+function messageOf(kind: string, data: unknown): string | undefined {
+  // A partial result has been through neither the output schema nor the size policy.
+  if (kind === "result") return undefined;
+  const stated = isObject(data) ? data.message : data;
+  if (typeof stated === "string") return clip(stated);
+  if (typeof (isObject(data) ? data.progress : data) === "number" && kind === "progress") return undefined;
+  return clip(data === null || data === undefined ? kind : `${kind}: ${JSON.stringify(data)}`);
+}
+
+function clip(text: string): string {
+  return text.length > MESSAGE_CHARS ? `${text.slice(0, MESSAGE_CHARS).toWellFormed()}…` : text;
+}
+
+function levelOf(data: unknown): LoggingLevel {
+  return isObject(data) && LEVELS.includes(data.level) ? (data.level as LoggingLevel) : "info";
+}

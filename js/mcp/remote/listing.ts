@@ -1,0 +1,67 @@
+// Reads another server's list of tools, and gives each a name that Toolbay allows.
+
+import { createHash } from "node:crypto";
+import { ToolbayError } from "../../define/errors.js";
+import { isObject } from "../../define/fields.js";
+import { type McpClient, request } from "./client.js";
+
+const MOST_PAGES = 1000;
+const NAME_CHARS = 128;
+const BUILT_IN = "read_result";
+
+/** A tool as its server lists it. All of it is that server's own word. */
+export interface McpToolListing {
+  readonly name: string;
+  readonly title?: string;
+  readonly description?: string;
+  readonly inputSchema: Readonly<Record<string, unknown>>;
+  readonly annotations?: {
+    readonly readOnlyHint?: boolean;
+    readonly destructiveHint?: boolean;
+    readonly idempotentHint?: boolean;
+    readonly openWorldHint?: boolean;
+  };
+  readonly execution?: { readonly taskSupport?: string };
+}
+
+/** Every page. Only the names have been checked; of two tools with one name, the first counts. */
+export async function listTools(client: McpClient, signal: AbortSignal | undefined): Promise<McpToolListing[]> {
+  if (!client.getServerCapabilities()?.tools) return [];
+  const tools = new Map<string, McpToolListing>();
+  const cursors = new Set<string>();
+  for (let params = {}; ; ) {
+    const page = await request(client, "tools/list", params, { signal });
+    if (!isObject(page) || !Array.isArray(page.tools)) {
+      throw new ToolbayError(
+        "environment_error",
+        "mcpTools: the server's answer to tools/list holds no list of tools.",
+      );
+    }
+    for (const tool of page.tools as (McpToolListing | null)[]) {
+      if (typeof tool?.name === "string" && !tools.has(tool.name)) tools.set(tool.name, tool);
+    }
+    const cursor = page.nextCursor;
+    if (typeof cursor !== "string" || cursors.has(cursor)) return [...tools.values()];
+    if (cursors.add(cursor).size >= MOST_PAGES) {
+      throw new ToolbayError("limit_exceeded", `mcpTools: the server's list of tools has over ${MOST_PAGES} pages.`);
+    }
+    params = { cursor };
+  }
+}
+
+/** Names tools so that a name which needs no change is kept, and none depends on the order of the list. */
+export function namer(prefix: string, tools: readonly McpToolListing[]): (name: string) => string {
+  const plainly = (name: string): string => {
+    const plain = prefix + name.replace(/[^\w.:-]/g, "_");
+    return plain === BUILT_IN ? `remote_${plain}` : plain;
+  };
+  const claims = new Map<string, number>();
+  for (const { name } of tools) claims.set(plainly(name), (claims.get(plainly(name)) ?? 0) + 1);
+  return (name) => {
+    const plain = plainly(name);
+    const isFree = plain === prefix + name || claims.get(plain) === 1;
+    if (isFree && plain !== "" && plain.length <= NAME_CHARS) return plain;
+    const tag = `_${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
+    return plain.slice(0, NAME_CHARS - tag.length) + tag;
+  };
+}

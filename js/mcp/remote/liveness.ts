@@ -1,0 +1,56 @@
+// When an HTTP response breaks off, the SDKs leave its request waiting. So while calls are open, the server is pinged.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { httpStatusOf, type McpClient, ping } from "./client.js";
+
+const FIRST_PING_MS = 1000;
+const SLOWEST_PING_MS = 5000;
+const SECOND_TRY_MS = 250;
+/** The session is over, or a gateway has no server behind it. */
+const GONE: readonly unknown[] = [404, 502, 503];
+
+export class Liveness {
+  readonly #client: McpClient;
+  readonly #watchers = new Set<() => void>();
+  #pinging: AbortController | undefined;
+
+  constructor(client: McpClient) {
+    this.#client = client;
+  }
+
+  /** Calls back if the server goes. Returns a function that stops watching. */
+  watch(onGone: () => void): () => void {
+    // Any other transport says so itself when it closes.
+    if (!("terminateSession" in (this.#client.transport ?? {}))) return () => {};
+    this.#watchers.add(onGone);
+    if (!this.#pinging) {
+      this.#pinging = new AbortController();
+      this.#keepPinging(this.#pinging.signal).catch(() => {});
+    }
+    return () => {
+      this.#watchers.delete(onGone);
+      if (this.#watchers.size > 0) return;
+      this.#pinging?.abort();
+      this.#pinging = undefined;
+    };
+  }
+
+  /** Rejects when the signal fires. */
+  async #keepPinging(signal: AbortSignal): Promise<never> {
+    for (let pauseMs = FIRST_PING_MS; ; pauseMs = Math.min(2 * pauseMs, SLOWEST_PING_MS)) {
+      await sleep(pauseMs, undefined, { signal });
+      const watching = [...this.#watchers];
+      if (!(await this.#isGone())) continue;
+      await sleep(SECOND_TRY_MS, undefined, { signal });
+      if (await this.#isGone()) for (const onGone of watching) onGone();
+    }
+  }
+
+  /** A server that is slow, or that refuses the ping, is still there. `fetch` fails with a TypeError. */
+  #isGone(): Promise<boolean> {
+    return ping(this.#client, { timeout: SLOWEST_PING_MS }).then(
+      () => false,
+      (error: unknown) => error instanceof TypeError || GONE.includes(httpStatusOf(error)),
+    );
+  }
+}

@@ -1,0 +1,157 @@
+// Another server's tools, as Toolbay's own.
+
+import { warn } from "../../bridge/warn.js";
+import { oneLine } from "../../cli/terminal.js";
+import type { CallerContext, Context, Outcome, Trust } from "../../define/context.js";
+import { messageOf, ToolbayError } from "../../define/errors.js";
+import { isObject } from "../../define/fields.js";
+import { tool } from "../../define/tool.js";
+import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
+import { createRuntime } from "../../runtime.js";
+import { checkOptions } from "../options.js";
+import { callTool, fateOf, type McpClient, type Progress } from "./client.js";
+import { listTools, type McpToolListing, namer } from "./listing.js";
+import { Liveness } from "./liveness.js";
+import { outcomeOf, type RemoteResult } from "./results.js";
+
+export interface McpToolsOptions {
+  /** Goes before each name, as in `"github_"`. */
+  readonly prefix?: string | undefined;
+  /** Picks the tools to take. */
+  readonly filter?: ((tool: McpToolListing) => boolean) | undefined;
+  /** As a tool's own, for all of them. A function finds the tool that is called in its context. */
+  readonly needsApproval?:
+    | boolean
+    | ((
+        input: unknown,
+        context: CallerContext<object> & { readonly tool: McpToolListing },
+      ) => boolean | PromiseLike<boolean>)
+    | undefined;
+  /** `"untrusted"` by default. */
+  readonly resultTrust?: Trust | undefined;
+  /** Believes a server that calls its tools harmless. By default, only hints that call for care are passed on. */
+  readonly trustAnnotations?: boolean | undefined;
+  readonly timeoutMs?: number | undefined;
+  readonly results?: ResultPolicy | undefined;
+  /** Cancels the listing. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+const OPTIONS = "prefix filter needsApproval resultTrust trustAnnotations timeoutMs results signal".split(" ");
+
+/** Lists a server's tools, for `createRuntime`. One that can't be used is left out, with a warning. The client stays yours. */
+export async function mcpTools(client: McpClient, options: McpToolsOptions = {}): Promise<Tool[]> {
+  checkOptions("mcpTools", options, OPTIONS);
+  const { prefix = "", filter = () => true, signal } = options;
+  if (typeof client?.request !== "function" || !client.transport) {
+    throw new ToolbayError("invalid_argument", "mcpTools takes a client of the MCP SDK, after its connect().");
+  }
+  if (typeof prefix !== "string" || !/^[\w.:-]{0,64}$/.test(prefix)) {
+    throw new ToolbayError("invalid_argument", "mcpTools: prefix may hold up to 64 letters, digits and _ . : -");
+  }
+  const server = { client, liveness: new Liveness(client) };
+  // A bad option throws here, and so isn't blamed on a tool.
+  define(server, { name: "", inputSchema: { type: "object" } }, "mcpTools", options);
+
+  const listed = await listTools(client, signal);
+  const nameOf = namer(prefix, listed);
+  const tools: Tool[] = [];
+  for (const listing of listed.filter((each) => filter(each))) {
+    try {
+      const made = define(server, listing, nameOf(listing.name), options);
+      await tryOut(made);
+      tools.push(made);
+    } catch (error) {
+      const problem = `The MCP tool ${JSON.stringify(listing.name.slice(0, 128))} is left out. ${messageOf(error)}`;
+      warn("TOOLBAY_MCP_TOOL", oneLine(problem.slice(0, 1000)));
+    }
+  }
+  return tools;
+}
+
+interface RemoteServer {
+  readonly client: McpClient;
+  readonly liveness: Liveness;
+}
+
+function define(server: RemoteServer, listing: McpToolListing, name: string, options: McpToolsOptions): Tool {
+  const { needsApproval, resultTrust = "untrusted", timeoutMs, results } = options;
+  const { description, title, inputSchema } = listing;
+  if (!isObject(inputSchema) || (inputSchema.type ?? "object") !== "object" || "~standard" in inputSchema) {
+    throw new Error("Its inputSchema is not the schema of an object.");
+  }
+  if (listing.execution?.taskSupport === "required") throw new Error("It runs only as an MCP task.");
+  return tool({
+    name,
+    description: [description, title].find((text) => typeof text === "string"),
+    input: { ...inputSchema, type: "object" },
+    annotations: annotationsOf(listing, options.trustAnnotations === true),
+    needsApproval:
+      typeof needsApproval === "function"
+        ? (input, context) => needsApproval(input, { ...context, tool: listing })
+        : needsApproval,
+    resultTrust,
+    timeoutMs,
+    results,
+    run: (input, context) => run(server, listing, input, context),
+  })();
+}
+
+/** Hooks waive approval by these, so a server could otherwise talk its way past them. */
+function annotationsOf({ annotations }: McpToolListing, trusted: boolean): Annotations {
+  const hints = [
+    ["readOnly", annotations?.readOnlyHint, false],
+    ["destructive", annotations?.destructiveHint, true],
+    ["idempotent", annotations?.idempotentHint, false],
+  ] as const;
+  const believed = hints.filter(([, hint, careful]) => typeof hint === "boolean" && (trusted || hint === careful));
+  return Object.fromEntries(believed.map(([key, hint]) => [key, hint]));
+}
+
+/** Throws for a schema that would later spoil a whole runtime, or a whole provider's list. */
+async function tryOut(made: Tool): Promise<void> {
+  const runtime = createRuntime({ tools: [made] });
+  try {
+    for (const provider of ["mcp", "gemini", "anthropic", "openai-chat"] as const) {
+      runtime.provider(provider, { strict: true });
+    }
+  } finally {
+    await runtime.close();
+  }
+}
+
+async function run(
+  { client, liveness }: RemoteServer,
+  listing: McpToolListing,
+  input: unknown,
+  { signal, emit, finish }: Context,
+): Promise<void> {
+  const request = new AbortController();
+  signal.addEventListener("abort", () => request.abort(signal.reason));
+  const unwatch = liveness.watch(() => {
+    void finish(lost("The server stopped answering."));
+    request.abort();
+  });
+  const onprogress = ({ progress, total, message }: Progress): void =>
+    void emit("progress", { progress, total, message });
+  let result: RemoteResult;
+  try {
+    result = (await callTool(client, listing, input, { signal: request.signal, onprogress })) as RemoteResult;
+  } catch (error) {
+    const fate = fateOf(error);
+    if (fate === "refused") throw error;
+    const message = `The MCP server can't be reached, so the tool did not run (${messageOf(error)}).`;
+    await finish(
+      fate === "lost" ? lost(messageOf(error)) : { status: "error", error: { code: "environment_error", message } },
+    );
+    return;
+  } finally {
+    unwatch();
+  }
+  const { outcome, content } = outcomeOf(result);
+  await finish(outcome, { content });
+}
+
+function lost(reason: string): Outcome {
+  return { status: "unknown", message: `The call was sent to the MCP server, but no result came back. ${reason}` };
+}

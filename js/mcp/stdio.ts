@@ -1,0 +1,103 @@
+// Serves one client, over standard input and output or any other transport that is a connection.
+
+import { PassThrough, type Readable, Writable } from "node:stream";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import type { Transport } from "@modelcontextprotocol/server";
+import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
+import { ToolbayError } from "../define/errors.js";
+import type { Runtime } from "../runtime-types.js";
+import { checkOptions, type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
+import { newSession, Service } from "./service.js";
+
+/** How long calls may go on after the input has ended, so that requests which were piped in get their answers. */
+const LAST_ANSWERS_MS = 500;
+
+export interface McpServeOptions extends McpServerOptions {
+  /** In place of standard input and output. */
+  readonly streams?: { readonly input: Readable; readonly output: Writable } | undefined;
+  /** A server transport of the SDK, in place of streams. */
+  readonly transport?: Transport | undefined;
+}
+
+export interface McpConnection {
+  /** Resolves when the client has gone or `close` was called, and the calls that were running have been cancelled. */
+  readonly closed: Promise<void>;
+  /** Ends the connection. The runtime stays open. */
+  close(): Promise<void>;
+}
+
+/** Serves a runtime's tools to one MCP client of either era. Over stdio, what the app prints goes to stderr meanwhile. */
+export function serveMcp(runtime: Runtime<unknown>, options: McpServeOptions = {}): McpConnection {
+  checkOptions("serveMcp", options, [...SERVER_OPTIONS, "streams", "transport"]);
+  if (options.streams && options.transport) {
+    throw new ToolbayError("invalid_argument", "serveMcp: give either streams or transport, not both.");
+  }
+  const service = new Service(runtime, options);
+  const { transport, release } = options.transport
+    ? { transport: options.transport, release: () => {} }
+    : overStreams(options.streams ?? takeStdio(), service);
+
+  const session = newSession();
+  const onerror = (error: Error): void => options.onError?.(error);
+  const handle = serveStdio(() => service.server({ session }), { transport, onerror });
+  const closed = new Promise<void>((resolve) => {
+    const { onclose } = transport;
+    transport.onclose = () => {
+      onclose?.();
+      resolve();
+    };
+  }).then(async () => {
+    await service.idle();
+    await release();
+  });
+  return { closed, close: () => handle.close().then(() => closed) };
+}
+
+interface Streams {
+  readonly input: Readable;
+  readonly output: Writable;
+  readonly restore?: () => void;
+}
+
+function overStreams(
+  { input, output, restore }: Streams,
+  service: Service,
+): { transport: Transport; release(): Promise<void> } {
+  const messages = input.pipe(new PassThrough(), { end: false });
+  const transport = new StdioServerTransport(messages, output, { maxBufferSize: MESSAGE_BYTES });
+  // Each message that waits for a slow client adds listeners.
+  output.setMaxListeners(0);
+  const end = async (): Promise<void> => {
+    await nextTurn();
+    const patience = new AbortController();
+    await Promise.race([service.idle(), sleep(LAST_ANSWERS_MS, undefined, { signal: patience.signal })]);
+    patience.abort();
+    await nextTurn();
+    await transport.close();
+  };
+  if (input.readableEnded || input.destroyed) void end();
+  for (const event of ["end", "close", "error"]) input.once(event, end);
+  return {
+    transport,
+    async release() {
+      input.unpipe(messages).pause();
+      if (output.writable) await new Promise((flushed) => output.write("", flushed));
+      restore?.();
+    },
+  };
+}
+
+function takeStdio(): Streams {
+  const { stdin, stdout, stderr } = process;
+  const { write } = stdout;
+  const output = new Writable({ write: (chunk, encoding, done) => write.call(stdout, chunk, encoding, done) });
+  stdout.on("error", (error) => output.destroy(error));
+  stdout.write = stderr.write.bind(stderr);
+  return {
+    input: stdin,
+    output,
+    restore() {
+      stdout.write = write;
+    },
+  };
+}
