@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use crate::{Id, Result, Text, TransactionId};
 
-/// The right to write for one transaction. It ends when another engine takes the transaction over.
+/// The right to write for one transaction. It ends with its release, or when another engine takes it over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Hold {
     /// The transaction.
@@ -77,7 +77,7 @@ pub enum Entry {
     Delivered { channel: String, key: String },
     /// An effect of this transaction has failed `attempts` more times.
     Failed { channel: String, key: String, attempts: u32, error: String },
-    /// The holder is done, and the transaction is no longer open. It is forgotten, unless it has undos or undelivered
+    /// Ends the hold, and the transaction is no longer open. It is forgotten, unless it has undos or undelivered
     /// effects: then anyone may take it over at once.
     Release,
 }
@@ -103,7 +103,7 @@ pub enum Committed {
     Done(Vec<Effect>),
     /// Another transaction has written this key since [`Commit::since`].
     Conflict(String),
-    /// The hold has ended.
+    /// The hold has ended, or the transaction is not open.
     Lost,
 }
 
@@ -143,10 +143,11 @@ pub trait Ledger: Send + Sync {
     /// A key's committed value, and a version of the tenant that is no later than that value's reading.
     async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)>;
 
-    /// Records an open transaction, and gives its tenant's version.
+    /// Records an open transaction, and gives its tenant's version. It is called once for an id.
     async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64>;
 
     /// Writes an entry and renews the lease. `false` if the hold has ended, and then nothing is written.
+    /// `Undone`, `Delivered` and `Failed` pass over whatever the transaction doesn't owe.
     ///
     /// A lease that has run out is still good until someone takes the transaction over.
     async fn write(&self, hold: Hold, entry: Entry) -> Result<bool>;
@@ -158,7 +159,7 @@ pub trait Ledger: Send + Sync {
     async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed>;
 
     /// Takes the transaction with the lowest id of those in the sweep whose lease has run out or that were released.
-    /// It is held under `claim` from then on, for `lease_ms`.
+    /// It is held under `claim` from then on, for `lease_ms`, and stays open if it was.
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>>;
 
     /// The outbox, of one tenant or of all, oldest first.
