@@ -1,4 +1,4 @@
-// The store's file: when it is touched, what happens when it can't be used, and that format 1 still opens.
+// The store's file: when it is touched, what happens when it can't be used, and that every format still opens.
 
 import { execFileSync } from "node:child_process";
 import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
@@ -188,4 +188,18 @@ test("a store of format 1 opens", async () => {
   });
   expect((await desk.resume(ids.edited)).value).toMatchObject({ cents: 20 });
   expect(office.starts()).toEqual([ids.pending, ids.edited]);
+});
+
+test("processes that upgrade a store of format 1 together all succeed", async () => {
+  const office = new Office();
+  copyFileSync(new URL("fixtures/format-1.db", import.meta.url), office.store);
+  const limits = { keepRecordsMs: Number.MAX_SAFE_INTEGER };
+  const desks = await Promise.all(Array.from({ length: 6 }, () => office.desk({ limits })));
+  await Promise.all(desks.map((desk) => desk.ready()));
+  await Promise.all(desks.map((desk) => desk.call(refund())));
+  expect(await desks[0].list()).toHaveLength(7);
+  for (const desk of desks) await desk.close();
+
+  const userVersionOffset = 60;
+  expect(readFileSync(office.store).readUInt32BE(userVersionOffset)).toBe(2);
 });

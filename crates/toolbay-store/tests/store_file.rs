@@ -12,8 +12,11 @@ use rusqlite::Connection;
 use serde_json::json;
 use tempfile::TempDir;
 use toolbay::{
-    Code, Error, Id,
-    store::{Change, JoinKeys, Query, Record, Renewal, Stage, Store, TrustKey},
+    Code, Error, Id, TransactionId,
+    store::{
+        Address, Change, Commit, Documents, Effect, Entry, Expect, Hold, JoinKeys, Ledger, Query, Record, Renewal,
+        Revision, Stage, Store, TrustKey, Undo,
+    },
 };
 use toolbay_store::{SqliteStore, at};
 
@@ -217,4 +220,56 @@ async fn a_renewal_does_not_rewrite_large_arguments() {
     store.renew(id, Renewal { claim, lease_ms: 70_000, next_seq: 1 }, Vec::new()).await.unwrap();
     let logged = fs::metadata(format!("{}-wal", path.display())).unwrap().len();
     assert!((1..100_000).contains(&logged), "{logged}");
+}
+
+#[tokio::test]
+async fn a_renewal_does_not_rewrite_undos_or_effects() {
+    let (_folder, path) = scratch();
+    let store = SqliteStore::at(&path).unwrap();
+    let large = || format!("{:?}", "x".repeat(1 << 20)).into();
+    let hold = Hold { transaction: TransactionId::random(), claim: Id::random(), lease_ms: 60_000 };
+    store.begin(hold, "acme").await.unwrap();
+    store.write(hold, Entry::Undo(Undo { number: 1, step: 1, kind: "k".into(), payload: large() })).await.unwrap();
+    let effects = vec![Effect { channel: "email".into(), key: "m".into(), payload: large() }];
+    store.commit(hold, Commit { effects, owed: vec![1], ..Commit::default() }).await.unwrap();
+    Connection::open(&path).unwrap().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+
+    assert!(store.write(Hold { lease_ms: 1 << 53, ..hold }, Entry::Renew).await.unwrap());
+    let logged = fs::metadata(format!("{}-wal", path.display())).unwrap().len();
+    assert!((1..100_000).contains(&logged), "{logged}");
+}
+
+#[tokio::test]
+async fn a_commit_that_fails_halfway_stores_nothing() {
+    let (_folder, path) = scratch();
+    let store = SqliteStore::at(&path).unwrap();
+    let hold = Hold { transaction: TransactionId::random(), claim: Id::random(), lease_ms: 60_000 };
+    store.begin(hold, "acme").await.unwrap();
+    let other = Connection::open(&path).unwrap();
+    other.execute_batch("CREATE TRIGGER fails BEFORE INSERT ON outbox BEGIN SELECT RAISE(FAIL, 'no'); END").unwrap();
+    let effects = vec![Effect { channel: "email".into(), key: "m".into(), payload: "1".into() }];
+    let commit = Commit { writes: vec![("k".into(), Some("1".into()))], effects, ..Commit::default() };
+    assert_eq!(store.commit(hold, commit.clone()).await.unwrap_err().code, Code::StoreUnavailable);
+    assert_eq!(store.read("acme", "k").await.unwrap(), (None, 0));
+
+    other.execute_batch("DROP TRIGGER fails").unwrap();
+    store.commit(hold, commit).await.unwrap();
+    assert_eq!(store.read("acme", "k").await.unwrap(), (Some("1".into()), 1));
+}
+
+#[tokio::test]
+async fn expired_documents_leave_the_file() {
+    let (_folder, path) = scratch();
+    let store = SqliteStore::at(&path).unwrap();
+    let rows = || Connection::open(&path).unwrap().query_row("SELECT count(*) FROM documents", [], |row| row.get(0));
+    let lease = |id: u32, keep_ms| {
+        let address = Address { collection: "leases".into(), tenant_id: "acme".into(), id: id.to_string() };
+        Revision { address, expect: Expect::Any, json: Some("1".into()), keep_ms: Some(keep_ms) }
+    };
+    store.save((0..5).map(|id| lease(id, 1)).collect(), Id::random()).await.unwrap();
+    tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    store.save(vec![lease(5, u64::MAX), lease(6, u64::MAX)], Id::random()).await.unwrap();
+    assert_eq!(rows(), Ok(5));
+    store.prune(u64::MAX).await.unwrap();
+    assert_eq!(rows(), Ok(2));
 }

@@ -1,22 +1,15 @@
-//! What every store must do. A new store adds one line to `suite!` at the end.
+//! Calls and trust.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tokio::time::sleep;
 use toolbay::{
     CallResult, Code, Emission, Error, Id, Identity, Media, Repair, Status,
-    store::{Change, JoinKeys, MemoryStore, Query, Record, Renewal, Stage, Store, Tenure, TrustKey, Updated},
+    store::{Change, JoinKeys, Query, Record, Renewal, Stage, Tenure, TrustKey, Updated},
 };
-use toolbay_store::SqliteStore;
 
-const LONG: u64 = 3_600_000;
-const BRIEF: u64 = 1;
-
-async fn let_brief_pass() {
-    sleep(Duration::from_millis(BRIEF + 5)).await;
-}
+use crate::{BRIEF, LONG, Subject, let_brief_pass};
 
 fn call(identity: Value, input: &str, approval_ms: u64) -> Record {
     let call = json!({
@@ -41,8 +34,6 @@ fn decide(approved: bool) -> Change {
 fn as_json(record: &Record) -> Value {
     serde_json::to_value(record).unwrap()
 }
-
-struct Subject(Box<dyn Store>);
 
 impl Subject {
     async fn add(&self, record: Record) -> Id {
@@ -88,7 +79,7 @@ impl Subject {
     }
 }
 
-async fn keeps_every_part_of_a_record(store: Subject) {
+pub async fn keeps_every_part_of_a_record(store: Subject) {
     let identity = json!({ "tenantId": "a\0b", "userId": "ü", "sessionId": "", "runId": "r" });
     let mut record = call(identity, r#"{ "cents": 1.10, "note": "\u0000 \"😀\"" }"#, u64::MAX);
     record.call_id = Some("call_1".into());
@@ -118,14 +109,14 @@ async fn keeps_every_part_of_a_record(store: Subject) {
     }
 }
 
-async fn knows_no_other_id(store: Subject) {
+pub async fn knows_no_other_id(store: Subject) {
     let id = Id::random();
     assert!(store.0.get(id).await.unwrap().is_none());
     assert!(store.0.update(id, Change::Cancel, Vec::new()).await.unwrap().is_none());
     assert!(store.0.emissions(id, 0).await.unwrap().is_empty());
 }
 
-async fn takes_one_decision_and_one_claim(store: Subject) {
+pub async fn takes_one_decision_and_one_claim(store: Subject) {
     let claim = || Change::Claim { claim: Id::random(), lease_ms: LONG };
     let winners = |applied: Vec<bool>| applied.into_iter().filter(|applied| *applied).count();
     let id = store.pending().await;
@@ -140,7 +131,7 @@ async fn takes_one_decision_and_one_claim(store: Subject) {
     }
 }
 
-async fn denies_a_call_that_waited_too_long(store: Subject) {
+pub async fn denies_a_call_that_waited_too_long(store: Subject) {
     let mut ids = Vec::new();
     for _ in 0..3 {
         ids.push(store.add(call(json!({}), "{}", BRIEF)).await);
@@ -152,7 +143,7 @@ async fn denies_a_call_that_waited_too_long(store: Subject) {
     assert_eq!(store.ids(Query { status: Some(Status::Denied), ..Query::default() }).await, ids);
 }
 
-async fn a_lost_claim_never_runs_again(store: Subject) {
+pub async fn a_lost_claim_never_runs_again(store: Subject) {
     let (late, claim) = store.running(BRIEF).await;
     let (resolved, resolved_claim) = store.running(BRIEF).await;
     let_brief_pass().await;
@@ -172,7 +163,7 @@ async fn a_lost_claim_never_runs_again(store: Subject) {
     assert_eq!(store.get(resolved).await.resolution.unwrap().by.as_deref(), Some("operator"));
 }
 
-async fn a_renewal_saves_events_and_hears_of_a_cancel(store: Subject) {
+pub async fn a_renewal_saves_events_and_hears_of_a_cancel(store: Subject) {
     let (id, claim) = store.running(LONG).await;
     let renew = async |claim, seqs: &[u64]| {
         let renewal = Renewal { claim, lease_ms: 2 * LONG, next_seq: 4 };
@@ -190,7 +181,7 @@ async fn a_renewal_saves_events_and_hears_of_a_cancel(store: Subject) {
     assert_eq!(store.0.emissions(id, 3).await.unwrap(), [emission(3)]);
 }
 
-async fn joins_a_repeat(store: Subject) {
+pub async fn joins_a_repeat(store: Subject) {
     let caller = json!({ "tenantId": "a", "userId": "u", "sessionId": "s" });
     let input = r#"{"a":1,"b":["x"]}"#;
     let first = store.join(&caller, input, Some("1")).await;
@@ -205,7 +196,7 @@ async fn joins_a_repeat(store: Subject) {
     assert_eq!(join_all((0..9).map(|_| store.join(&caller, input, None))).await, [second; 9]);
 }
 
-async fn keeps_different_calls_apart(store: Subject) {
+pub async fn keeps_different_calls_apart(store: Subject) {
     let callers = [
         json!({ "sessionId": "s" }),
         json!({ "runId": "s" }),
@@ -220,7 +211,7 @@ async fn keeps_different_calls_apart(store: Subject) {
     assert_ne!(store.join(&json!({}), "{}", None).await, store.join(&json!({}), "{}", None).await);
 }
 
-async fn lists_what_a_query_matches(store: Subject) {
+pub async fn lists_what_a_query_matches(store: Subject) {
     for tenant in ["b", "a", "b"] {
         store.add(call(json!({ "tenantId": tenant }), "{}", LONG)).await;
         store.update(store.add(call(json!({ "tenantId": tenant }), "{}", LONG)).await, decide(true)).await;
@@ -243,7 +234,7 @@ async fn lists_what_a_query_matches(store: Subject) {
     }
 }
 
-async fn keeps_trust_by_tenant_and_session(store: Subject) {
+pub async fn keeps_trust_by_tenant_and_session(store: Subject) {
     let key = |identity| TrustKey::of(&serde_json::from_value::<Identity>(identity).unwrap()).unwrap();
     for _ in 0..2 {
         store.0.taint(key(json!({ "tenantId": "a", "sessionId": "s\0x" }))).await.unwrap();
@@ -259,7 +250,7 @@ async fn keeps_trust_by_tenant_and_session(store: Subject) {
     }
 }
 
-async fn prunes_only_what_is_over(store: Subject) {
+pub async fn prunes_only_what_is_over(store: Subject) {
     let caller = json!({ "sessionId": "s" });
     let open = [
         store.pending().await,
@@ -286,7 +277,7 @@ async fn prunes_only_what_is_over(store: Subject) {
     assert_eq!(store.0.emissions(new, 0).await.unwrap(), []);
 }
 
-async fn reads_back_an_error_however_deep(store: Subject) {
+pub async fn reads_back_an_error_however_deep(store: Subject) {
     for depth in 115..130 {
         let (id, claim) = store.running(LONG).await;
         let details = (0..depth).fold(json!(1), |inner, _| json!([inner]));
@@ -296,29 +287,3 @@ async fn reads_back_an_error_however_deep(store: Subject) {
         assert_eq!(store.get(id).await.stage.status(), Status::Error);
     }
 }
-
-macro_rules! suite {
-    ($module:ident, $make:expr) => {
-        mod $module {
-            use super::*;
-            suite!(@cases $make;
-                keeps_every_part_of_a_record knows_no_other_id takes_one_decision_and_one_claim
-                denies_a_call_that_waited_too_long a_lost_claim_never_runs_again
-                a_renewal_saves_events_and_hears_of_a_cancel joins_a_repeat keeps_different_calls_apart
-                lists_what_a_query_matches keeps_trust_by_tenant_and_session prunes_only_what_is_over
-                reads_back_an_error_however_deep
-            );
-        }
-    };
-    (@cases $make:expr; $($case:ident)*) => {$(
-        #[tokio::test]
-        async fn $case() {
-            let folder = tempfile::tempdir().unwrap();
-            let make: fn(&std::path::Path) -> _ = $make;
-            super::$case(Subject(Box::new(make(folder.path())))).await;
-        }
-    )*};
-}
-
-suite!(memory, |_| MemoryStore::new(1000));
-suite!(sqlite, |folder| SqliteStore::at(folder.join("calls.db")).unwrap());

@@ -1,0 +1,104 @@
+//! What every store must do. A new store adds one line to the end.
+
+mod calls;
+mod documents;
+mod ledger;
+mod memory_bounds;
+mod outbox;
+mod state;
+mod transactions;
+
+use std::{ops::Deref, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use toolbay::store::{MemoryStore, Store};
+use toolbay_store::SqliteStore;
+
+const LONG: u64 = 3_600_000;
+const BRIEF: u64 = 1;
+/// The longest time that JavaScript can give, and the longest that Rust can.
+const ENDLESS: [u64; 2] = [1 << 53, u64::MAX];
+
+async fn let_brief_pass() {
+    tokio::time::sleep(Duration::from_millis(BRIEF + 5)).await;
+}
+
+/// An empty store, and the same store as another engine has it.
+#[derive(Clone)]
+struct Subject(Arc<dyn Store>, Arc<dyn Store>);
+
+impl Subject {
+    fn shared(store: impl Store) -> Self {
+        let store = Arc::new(store);
+        Self(store.clone(), store)
+    }
+
+    fn opened_twice<S: Store>(open: impl Fn() -> S) -> Self {
+        Self(Arc::new(open()), Arc::new(open()))
+    }
+
+    /// Runs one task for each entrant, all at once, on the two engines by turns.
+    async fn race<E, F>(&self, entrants: impl IntoIterator<Item = E>, run: impl Fn(Self, E) -> F) -> Vec<F::Output>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let engines = [self.clone(), Self(self.1.clone(), self.0.clone())].into_iter().cycle();
+        let tasks = engines.zip(entrants).map(|(engine, entrant)| tokio::spawn(run(engine, entrant)));
+        join_all(tasks).await.into_iter().map(Result::unwrap).collect()
+    }
+}
+
+impl Deref for Subject {
+    type Target = dyn Store;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+macro_rules! suite {
+    ($module:ident, $make:expr) => {
+        mod $module {
+            use super::*;
+            suite!(@cases $make; calls:
+                keeps_every_part_of_a_record knows_no_other_id takes_one_decision_and_one_claim
+                denies_a_call_that_waited_too_long a_lost_claim_never_runs_again
+                a_renewal_saves_events_and_hears_of_a_cancel joins_a_repeat keeps_different_calls_apart
+                lists_what_a_query_matches keeps_trust_by_tenant_and_session prunes_only_what_is_over
+                reads_back_an_error_however_deep
+            );
+            suite!(@cases $make; state:
+                keeps_state_by_tenant only_a_commit_that_writes_raises_the_version a_key_written_since_is_a_conflict
+                a_conflict_stores_nothing a_pruned_deletion_counts_against_every_absent_key
+                of_racing_commits_to_a_key_one_wins a_version_is_never_newer_than_its_value
+            );
+            suite!(@cases $make; transactions:
+                hands_over_what_was_written_down only_the_holder_writes a_lease_that_ran_out_is_good_until_it_is_taken
+                a_lease_may_be_endless a_release_keeps_only_what_is_owed a_commit_keeps_only_the_undos_that_are_owed
+                a_sweep_takes_what_it_asks_for_by_id of_racing_take_overs_one_wins
+                a_commit_and_a_take_over_never_both_win pruning_spares_all_that_is_owed
+            );
+            suite!(@cases $make; outbox:
+                lists_the_outbox_oldest_first a_key_is_sent_once_in_a_tenant_and_channel
+                of_racing_commits_of_an_effect_one_enters counts_failures_until_delivery
+                a_transaction_settles_only_its_own_effects undelivered_effects_outlast_their_holder
+                a_delivered_key_is_kept_until_it_is_pruned
+            );
+            suite!(@cases $make; documents:
+                keeps_a_document_at_its_address a_save_is_made_whole_or_not_at_all an_expired_document_is_absent
+                an_expired_lease_cannot_be_renewed selects_in_the_order_of_bytes of_racing_saves_one_wins
+            );
+        }
+    };
+    (@cases $make:expr; $topic:ident: $($case:ident)*) => {$(
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        async fn $case() {
+            let folder = tempfile::tempdir().unwrap();
+            let make: fn(&std::path::Path) -> Subject = $make;
+            $topic::$case(make(folder.path())).await;
+        }
+    )*};
+}
+
+suite!(memory, |_| Subject::shared(MemoryStore::new(1000)));
+suite!(sqlite, |folder| Subject::opened_twice(|| SqliteStore::at(folder.join("calls.db")).unwrap()));

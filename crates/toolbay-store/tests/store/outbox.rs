@@ -1,0 +1,114 @@
+//! Effects, from their commit to their delivery.
+
+use toolbay::{
+    clock::now_ms,
+    store::{Commit, Committed, Effect, Entry, Undelivered},
+};
+
+use crate::{ENDLESS, LONG, Subject, ledger::*};
+
+fn failed(key: &str, attempts: u32, error: &str) -> Entry {
+    Entry::Failed { channel: "email".into(), key: key.into(), attempts, error: error.into() }
+}
+
+fn entered(keys: &[&str]) -> Committed {
+    Committed::Done(sending(keys).effects)
+}
+
+pub async fn lists_the_outbox_oldest_first(store: Subject) {
+    let before = now_ms();
+    let (hold, committed) = store.transact("b", sending(&["z", "a"])).await;
+    assert_eq!(committed, entered(&["z", "a"]));
+    store.transact("a", sending(&["y"])).await;
+    store.transact("b", sending(&["m"])).await;
+    assert_eq!(store.waiting_keys(None).await, ["z", "a", "y", "m"]);
+    assert_eq!(store.waiting_keys(Some("b")).await, ["z", "a", "m"]);
+    assert!(store.waiting_keys(Some("")).await.is_empty());
+
+    let first = store.1.undelivered(None).await.unwrap().remove(0);
+    let (transaction, committed_at) = (hold.transaction, first.committed_at);
+    assert!((before..=now_ms()).contains(&committed_at));
+    assert_eq!(
+        first,
+        Undelivered { effect: mail("z"), tenant: "b".into(), transaction, committed_at, attempts: 0, error: None }
+    );
+}
+
+pub async fn a_key_is_sent_once_in_a_tenant_and_channel(store: Subject) {
+    let (first, _) = store.transact("a", sending(&["sent", "waiting"])).await;
+    store.note(first, delivered("sent")).await;
+    assert_eq!(store.transact("a", sending(&["sent", "new", "waiting"])).await.1, entered(&["new"]));
+    let (repeat, committed) = store.transact("a", sending(&["sent", "waiting"])).await;
+    assert_eq!((committed, store.is_held(repeat).await), (DONE, false));
+
+    assert_eq!(store.transact("b", sending(&["sent", "waiting"])).await.1, entered(&["sent", "waiting"]));
+    let effects = Vec::from(["sent", "waiting"].map(|key| Effect { channel: "sms".into(), ..mail(key) }));
+    let (_, committed) = store.transact("a", Commit { effects: effects.clone(), ..Commit::default() }).await;
+    assert_eq!(committed, Committed::Done(effects));
+}
+
+pub async fn of_racing_commits_of_an_effect_one_enters(store: Subject) {
+    for round in 0..10 {
+        let key = round.to_string();
+        let send = |store: Subject, key: String| async move { store.transact("a", sending(&[&key])).await.1 };
+        let mut ends = store.race(vec![key.clone(); 4], send).await;
+        ends.retain(|end| *end != DONE);
+        assert_eq!(ends, [entered(&[&key])]);
+    }
+}
+
+pub async fn counts_failures_until_delivery(store: Subject) {
+    let (hold, _) = store.transact("a", sending(&["m", "n"])).await;
+    let failures = async || {
+        store.undelivered(None).await.unwrap().into_iter().map(|it| (it.attempts, it.error)).collect::<Vec<_>>()
+    };
+    store.note(hold, failed("m", 2, "busy")).await;
+    store.note(hold, failed("m", 3, "down")).await;
+    assert_eq!(failures().await, [(5, Some("down".into())), (0, None)]);
+    store.note(hold, failed("m", u32::MAX, "gone")).await;
+    assert_eq!(failures().await[0], (u32::MAX, Some("gone".into())));
+
+    for entry in [delivered("m"), delivered("m"), failed("m", 1, "late")] {
+        store.note(hold, entry).await;
+    }
+    assert_eq!(failures().await, [(0, None)]);
+}
+
+pub async fn a_transaction_settles_only_its_own_effects(store: Subject) {
+    store.transact("a", sending(&["theirs"])).await;
+    let before = store.undelivered(None).await.unwrap();
+    let other = store.begun("a", LONG).await;
+    for entry in [failed("theirs", 1, "no"), delivered("theirs"), delivered("nobody's")] {
+        store.note(other, entry).await;
+    }
+    assert_eq!(store.undelivered(None).await.unwrap(), before);
+    assert_eq!(store.transact("a", sending(&["nobody's"])).await.1, entered(&["nobody's"]));
+}
+
+pub async fn undelivered_effects_outlast_their_holder(store: Subject) {
+    let (first, _) = store.transact("a", sending(&["z", "m", "a"])).await;
+    store.note(first, delivered("m")).await;
+    assert_eq!(store.next_leftover(LONG).await, None);
+    store.note(first, Entry::Release).await;
+    assert!(!store.write(first, delivered("z")).await.unwrap());
+
+    let (second, leftover) = store.next_leftover(LONG).await.unwrap();
+    assert_eq!((leftover.was_open, leftover.effects), (false, vec![mail("z"), mail("a")]));
+    for entry in [delivered("z"), delivered("a"), Entry::Release] {
+        store.note(second, entry).await;
+    }
+    assert_eq!(store.next_leftover(LONG).await, None);
+    assert!(store.waiting_keys(None).await.is_empty());
+}
+
+pub async fn a_delivered_key_is_kept_until_it_is_pruned(store: Subject) {
+    let (hold, _) = store.transact("a", sending(&["sent", "too", "waiting"])).await;
+    store.note(hold, delivered("sent")).await;
+    store.note(hold, delivered("too")).await;
+    for keep_ms in [LONG].into_iter().chain(ENDLESS) {
+        store.prune(keep_ms).await.unwrap();
+        assert_eq!(store.transact("a", sending(&["sent"])).await.1, DONE);
+    }
+    store.prune(0).await.unwrap();
+    assert_eq!(store.transact("a", sending(&["sent", "too", "waiting"])).await.1, entered(&["sent", "too"]));
+}
