@@ -7,7 +7,7 @@ import { checkFields, isObject, type Unplaced } from "./fields.js";
 import type { JsonSchema, Parsed, Unparsed } from "./infer.js";
 import { frozen, place } from "./placement.js";
 import { factoryOf } from "./tool.js";
-import type { BoundWork, Fields, PackagedImplementation, Tool, ToolFactory, ToolSpec } from "./types.js";
+import type { BoundWork, Fields, PackagedImplementation, Tool, ToolFactory } from "./types.js";
 
 /** A tool's description in plain JSON, which any language can write. */
 export interface ToolMetadata<
@@ -41,34 +41,50 @@ export interface BindOptions {
 /** All that `bindTool` knows of a packaged tool's work. */
 export interface Binding extends BoundWork {
   readonly deferred: readonly Deferrable[];
-  /** The `wasmEnv` that a packaged component was given. */
-  readonly sandbox?: ToolSpec["environment"];
+  /** What the metadata says of options that the implementation judges. */
+  readonly optionsSchema?: object | undefined;
 }
+
+/** Metadata from `JSON.parse` has no type, so its factory takes any options. */
+type IfUntyped<Given, Then, Else> = 0 extends 1 & Given ? Then : Else;
 
 /** Makes a factory of a tool's metadata and its implementation: a component, or where its package has it. */
 export function bindTool<
   const Name extends string,
   const Output extends JsonSchema | undefined = undefined,
   const Options extends JsonSchema | undefined = undefined,
+  Given = unknown,
 >(
-  metadata: ToolMetadata<Name, Output, Options>,
+  metadata: ToolMetadata<Name, Output, Options> | IfUntyped<Given, Given, never>,
   implementation: ComponentImplementation | PackagedImplementation,
   options: BindOptions = {},
-): ToolFactory<Name, Parsed<Output>, Unparsed<Options, Record<never, never>>> {
+): ToolFactory<
+  Name,
+  Parsed<Output>,
+  IfUntyped<Given, Record<string, unknown>, Unparsed<Options, Record<never, never>>>
+> {
   const fields = checkFields("bindTool", respelt(metadata));
   const component = held<ComponentSpec>(implementation, COMPONENT);
   if (component) return factoryOf({ ...fields, work: { kind: "component", component } }) as never;
   const work = bind(fields.name, implementation, options);
   const definition = { ...fields, needsApproval: work.hasPredicate || fields.needsApproval, work };
-  return factoryOf(definition, work.implementation.component === undefined ? place : placeComponent) as never;
+  return factoryOf(definition, placeBound) as never;
 }
 
-/** A packaged component is placed as any other. But its validators load in the app's process, so it has no `env` yet. */
-function placeComponent(definition: Unplaced, placement: unknown): Tool {
+function placeBound(definition: Unplaced, placement: unknown): Tool {
+  const binding = definition.work as Binding;
+  const isComponent = binding.implementation.component !== undefined;
+  // A packaged component may go wherever any component may.
   const standIn = { kind: "component", component: { from: "bytes", bytes: new Uint8Array() } } as const;
-  const placed = place({ ...definition, work: standIn }, placement);
-  const work: Binding = { ...(definition.work as Binding), sandbox: placed[TOOL].environment };
-  return branded({ ...placed }, TOOL, { ...placed[TOOL], work, environment: undefined });
+  const placed = place(isComponent ? { ...definition, work: standIn } : definition, placement);
+  const spec = placed[TOOL];
+  const isDeferred = binding.deferred.includes("options");
+  return branded({ ...placed }, TOOL, {
+    ...spec,
+    // The runtime would judge the options by this schema, and fill in its defaults.
+    optionsSchema: isDeferred ? undefined : spec.optionsSchema,
+    work: { ...binding, optionsSchema: isDeferred ? spec.optionsSchema : undefined } satisfies Binding as BoundWork,
+  });
 }
 
 /** Other languages write `input_schema`, and `null` for what is absent. The schemas' own keys stay as they are. */

@@ -45,8 +45,8 @@ export class LazyImplementation {
    * loaded at once if the exported schema doubts them, or if the core needs them `parsed`, as it does for a component.
    */
   checkOptions(parsed: boolean): object {
-    const { options, optionsSchema } = this.#tool;
-    if (!parsed && fits(options, optionsSchema)) return options;
+    const { options } = this.#tool;
+    if (!parsed && fits(options, this.#binding.optionsSchema)) return options;
     let entry: Tool | ToolFactory;
     try {
       entry = requireImplementation(this.#binding.implementation, this.#binding.from);
@@ -59,9 +59,8 @@ export class LazyImplementation {
   }
 
   #adopt(entry: Tool | ToolFactory): Loaded {
-    const { name, options, optionsSchema, needsApproval } = this.#tool;
-    const given = this.#binding.deferred.includes("options") ? options : withDefaults(options, optionsSchema);
-    const placed = held(entry, FACTORY) ? (entry as (options: object) => Tool)(given) : entry;
+    const { name, options, needsApproval } = this.#tool;
+    const placed = held(entry, FACTORY) ? (entry as (options: object) => Tool)(options) : entry;
     const own = held<ToolSpec>(placed, TOOL) as ToolSpec;
     if (own.needsApproval !== false && needsApproval === false) {
       throw environmentError(

@@ -41,14 +41,13 @@ export function inProcess(tool: ToolSpec): ToolSpec {
 
   return {
     ...tool,
-    ...(deferred.includes("options") && { options: lazy.checkOptions(!!component), optionsSchema: undefined }),
+    options: deferred.includes("options") ? lazy.checkOptions(!!component) : tool.options,
     input: deferred.includes("input") ? judgedBy(judgeInput, tool.input) : tool.input,
     output: deferred.includes("output") ? judgedBy(judgeOutput, tool.output) : tool.output,
     needsApproval: binding.hasPredicate ? (input, context) => ask(lazy, input, context) : tool.needsApproval,
     work: component
       ? { kind: "component", component }
       : { kind: "run", handler: (input, context) => start(lazy, binding, input, context) },
-    environment: binding.sandbox ?? tool.environment,
     lifecycle: {
       ready: async () => void (await lazy.use(() => {})),
       close: async () => {},
