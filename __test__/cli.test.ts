@@ -60,6 +60,15 @@ describe("list", () => {
   });
 });
 
+test("--store is refused for a module that has its own runtime", async () => {
+  const module = appFile("a.mjs", 'import { createRuntime } from "toolbay"; export default createRuntime();');
+  expect(await toolbay(["mcp", "serve", module, "--store", "calls.db"])).toEqual({
+    code: 2,
+    stdout: "",
+    stderr: expect.stringContaining("give the store to its createRuntime"),
+  });
+});
+
 test("a factory that needs options is skipped, with a note", async () => {
   const source = `import { tool } from "toolbay";
     export const a = tool({ name: "a", options: { required: ["region"] }, run() {} }), b = tool({ name: "b", run() {} });`;

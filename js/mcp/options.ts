@@ -21,7 +21,7 @@ export interface McpServerOptions extends McpIdentity {
   readonly secret?: string | undefined;
   /** Lets the client's model answer `ctx.model`, where the runtime has none. Off by default. */
   readonly sampling?: boolean | undefined;
-  /** Hears of messages that couldn't be read or sent. */
+  /** Hears of messages that couldn't be read or sent, and of failures that the client isn't told the cause of. */
   readonly onError?: ((error: Error) => void) | undefined;
 }
 

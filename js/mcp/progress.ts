@@ -1,5 +1,6 @@
 // Sends what a tool emits to the client, as progress and log messages.
 
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LoggingLevel } from "@modelcontextprotocol/server";
 import { isObject } from "../define/fields.js";
@@ -10,12 +11,22 @@ const MESSAGE_CHARS = 1000;
 const LEVELS: readonly unknown[] = "debug info notice warning error critical alert emergency".split(" ");
 /** A client of SDK 1 drops progress that it reads in one chunk with the result. */
 const RESULT_GAP_MS = 20;
+/** After this many reports on one call, those that come hard on another are dropped. */
+const FREE_REPORTS = 100;
+const REPORT_GAP_MS = 50;
 
-/** Resolves once the call is over and all its events are sent. It never rejects: the result matters more. */
-export async function forwardEvents(events: AsyncIterable<CallEvent>, { context, era }: Exchange): Promise<void> {
+/** Resolves once the call is over and its events are sent, or the request is cancelled. It never rejects. */
+export async function forwardEvents(events: AsyncIterableIterator<CallEvent>, exchange: Exchange): Promise<void> {
+  const { signal } = exchange.context.mcpReq;
+  if (!signal.aborted) await Promise.race([send(events, exchange), once(signal, "abort")]);
+  events.return?.().catch(() => {});
+}
+
+async function send(events: AsyncIterable<CallEvent>, { context, era }: Exchange): Promise<void> {
   const { mcpReq } = context;
   const progressToken = mcpReq._meta?.progressToken;
   const meter = new Meter();
+  let reports = 0;
   let sentAt = Number.NEGATIVE_INFINITY;
   try {
     for await (const event of events) {
@@ -26,6 +37,7 @@ export async function forwardEvents(events: AsyncIterable<CallEvent>, { context,
       if (kind === "log") await mcpReq.log(levelOf(data), message, name);
       if (progressToken === undefined) continue;
       const params = { progressToken, ...meter.read(data), ...(message !== undefined && { message }) };
+      if (++reports > FREE_REPORTS && performance.now() - sentAt < REPORT_GAP_MS) continue;
       await mcpReq.notify({ method: "notifications/progress", params });
       sentAt = performance.now();
     }

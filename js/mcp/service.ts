@@ -10,7 +10,7 @@ import {
   ProtocolErrorCode,
   Server,
 } from "@modelcontextprotocol/server";
-import { ToolbayError } from "../define/errors.js";
+import { messageOf, ToolbayError } from "../define/errors.js";
 import { internalsOf, type Relay, type RelayedCall, type RuntimeInternals } from "../internals.js";
 import { checkCallOptions } from "../options.js";
 import type { Provider } from "../provider.js";
@@ -78,7 +78,9 @@ export class Service {
     server.setRequestHandler("tools/call", ({ params }, context) => {
       const exchange = exchangeOf(server, context);
       const call = { name: params.name, arguments: params.arguments?.given };
-      const answer = this.#answer(call, this.#callOptions(peer, exchange), exchange);
+      const answer = this.#answer(call, this.#callOptions(peer, exchange), exchange).catch((error: unknown) =>
+        this.#conceal(error),
+      );
       this.#answering.add(answer);
       return answer.finally(() => this.#answering.delete(answer));
     });
@@ -88,6 +90,13 @@ export class Service {
   /** Resolves once the calls that are under way have ended. */
   async idle(): Promise<void> {
     await Promise.allSettled(this.#answering);
+  }
+
+  /** Why a store or the app failed is for the app to hear, as it may name places or hold secrets. */
+  #conceal(error: unknown): never {
+    if (error instanceof ProtocolError) throw error;
+    this.#options.onError?.(error instanceof Error ? error : new Error(messageOf(error)));
+    throw new ProtocolError(ProtocolErrorCode.InternalError, "The server failed, and can't say how the call stands.");
   }
 
   #callOptions(peer: Peer, exchange: Exchange): CallOptions {

@@ -165,6 +165,23 @@ describe("stdio", () => {
     ]).toEqual([0, 1, 2]);
   });
 
+  test("serveMcp keeps what the app prints from the client, and lets the app end", async () => {
+    const source = `const { createRuntime, defineTool } = require("toolbay");
+      const tools = [defineTool({ name: "hi", execute: () => console.log("noise") })];
+      require("toolbay/mcp").serveMcp(createRuntime({ tools })).closed.then(() => console.log('"closed"'));`;
+    const input = line(statelessRequest(1, "tools/call", { name: "hi" }));
+    const { code, stdout, stderr } = await exec(process.execPath, ["--input-type=commonjs", "--eval", source], {
+      input,
+    });
+    expect(
+      stdout
+        .trimEnd()
+        .split("\n")
+        .map((each) => JSON.parse(each)),
+    ).toMatchObject([{ id: 1, result: {} }, "closed"]);
+    expect([code, stderr]).toEqual([0, expect.stringContaining("noise")]);
+  });
+
   test.each([
     ["its input ends", undefined, 0],
     ["it gets SIGTERM", "SIGTERM", 0],

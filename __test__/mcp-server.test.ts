@@ -1,5 +1,5 @@
 import { Client, InMemoryTransport } from "@modelcontextprotocol/client";
-import { defineTool, type RuntimeOptions } from "toolbay";
+import { defineSkill, defineTool, type RuntimeOptions } from "toolbay";
 import { createMcpHandler, type McpHttpOptions, serveMcp, serveMcpHttp } from "toolbay/mcp";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connect, ERAS, type Era, idIn, statelessRequest } from "./support/mcp.js";
@@ -106,6 +106,40 @@ describe.each(ERAS)("a client of the %s era", (era) => {
     expect((await fetch(url, { method: "POST" })).status).toBe(401);
   });
 
+  test("is not flooded with progress", async () => {
+    const { runtime, client, call } = await connected(era);
+    runtime.tools.register(
+      defineTool({
+        name: "count",
+        execute(_, { emit }) {
+          for (let n = 0; n < 5000; n++) void emit("progress", n);
+        },
+      }),
+    );
+    await client.listTools();
+    let reports = 0;
+    await call("count", {}, { onprogress: () => void reports++ });
+    expect(reports).toBeGreaterThan(0);
+    expect(reports).toBeLessThan(2500);
+  });
+
+  test("is held to the active skills", async () => {
+    const made = desk();
+    made.runtime.tools.register(defineTool({ name: "greet", execute: () => "hello" }));
+    made.runtime.skills.register(
+      defineSkill({ name: "front", description: "Greets.", systemPrompt: "Be kind.", toolNames: ["greet"] }),
+    );
+    const { client, refund } = await connected(
+      era,
+      { skills: ["front"], sampling: true },
+      { onSample: () => ({}) },
+      made,
+    );
+    expect((await client.listTools()).tools.map(({ name }) => name)).toEqual(["greet", "read_result"]);
+    expect(client.getInstructions()).toBe("Be kind.");
+    await expect(refund()).rejects.toMatchObject({ code: -32602 });
+  });
+
   test("sees a tool that was registered later", async () => {
     const { runtime, client, call } = await connected(era);
     runtime.tools.register(defineTool({ name: "late", execute: () => "here" }));
@@ -118,6 +152,37 @@ test("a client that fails to ask its user gets the waiting answer", async () => 
   const onElicit = () => Promise.reject(new Error("No dialogue can be shown."));
   const { refund } = await connected("initialize", { elicit: true }, { onElicit });
   expect((await refund()).text).toContain("waiting for approval");
+});
+
+test("a client's model answers ctx.model only if the server opts in", async () => {
+  const asked: object[] = [];
+  const onSample = (params: object) => {
+    asked.push(params);
+    return { role: "assistant", model: "m", content: { type: "text", text: "Short." } };
+  };
+  const made = desk();
+  made.runtime.tools.register(
+    defineTool({
+      name: "sum_up",
+      execute: async (_, { model }) =>
+        (await model({ system: "Sum up.", messages: [{ role: "user", content: "Long." }] })).text,
+    }),
+  );
+  expect(await (await connected("initialize", {}, { onSample }, made)).call("sum_up")).toMatchObject({ isError: true });
+  expect((await (await connected("initialize", { sampling: true }, { onSample }, made)).call("sum_up")).text).toBe(
+    "Short.",
+  );
+  expect(asked).toMatchObject([{ systemPrompt: "Sum up.", messages: [{ role: "user", content: { text: "Long." } }] }]);
+});
+
+test("the app hears why it failed, and the client doesn't", async () => {
+  const errors: Error[] = [];
+  const { refund } = await connected("stateless", {
+    identify: () => ({ tenantId: "" }),
+    onError: (error) => errors.push(error),
+  });
+  await expect(refund()).rejects.toMatchObject({ code: -32603, message: expect.not.stringContaining("tenantId") });
+  expect(errors).toMatchObject([{ message: expect.stringContaining("tenantId") }]);
 });
 
 describe("requestState", () => {
