@@ -42,6 +42,7 @@ describe("list", () => {
   test.each([
     ["a.mjs", `${esm} export default [hi];`],
     ["a.mjs", `${esm} export default hi();`],
+    ["a.mjs", `${esm} class Group { tools() { return [hi]; } } export const a = new Group(), b = new Group();`],
     ["a.mjs", `${esm} export const tools = { hi };`],
     ["a.mjs", `${esm} export { hi }; export default [hi()];`],
     [
