@@ -1,6 +1,7 @@
 // What holds of the three adapters with no framework running.
 import { cpSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { defineSkill } from "toolbay";
 import { toAiSdk } from "toolbay/ai-sdk";
 import { toLangChain } from "toolbay/langchain";
 import { toOpenAIAgents } from "toolbay/openai-agents";
@@ -18,6 +19,11 @@ test.each([toAiSdk, toOpenAIAgents, toLangChain])("%o refuses what it would othe
   refuses(runtime, { trustApprovals: "false" }, /trustApprovals must be true or false/);
   refuses(runtime, { caller: { tenantId: "acme" } }, /caller must be a function/);
   refuses(runtime, { skills: ["nothing"] }, /nothing/);
+});
+
+test.each([toAiSdk, toOpenAIAgents, toLangChain])("%o gives the active skills' prompt", (adapt) => {
+  const { runtime } = shop({ skills: [defineSkill({ name: "sums", systemPrompt: "Add.", toolNames: ["math.add"] })] });
+  expect([adapt(runtime, { skills: ["sums"] }).systemPrompt, adapt(runtime).systemPrompt]).toEqual(["Add.", undefined]);
 });
 
 test.each([undefined, { tenant: "acme" }])("a caller that gives %o runs nothing", async (given) => {
