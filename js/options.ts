@@ -1,6 +1,7 @@
 // Checks the shape of what an app passes. What the values mean is for the core to check.
 
 import type { Hooks, Storage } from "./bridge/bridge.js";
+import type { HandlerTable } from "./bridge/handlers.js";
 import { ToolbayError } from "./define/errors.js";
 import { isObject } from "./define/fields.js";
 import type { Generate } from "./internals.js";
@@ -108,9 +109,25 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
   for (const [name, place] of Object.entries({ store, artifacts })) {
     if (place !== undefined && typeof place !== "string") throw refuse(`${name} must be a string.`);
   }
+  const table = (name: "undo" | "effects"): HandlerTable => {
+    const handlers: unknown = options[name] ?? {};
+    if (!isObject(handlers) || Symbol.iterator in handlers) throw refuse(`${name} must be an object of functions.`);
+    const bound = Object.entries(handlers).map(([key, handler]) => {
+      if (typeof handler !== "function") throw refuse(`${name}[${JSON.stringify(key)}] must be a function.`);
+      return [key, handler.bind(handlers)] as const;
+    });
+    return new Map(bound);
+  };
   return {
     config: { journal, limits, repair, requireTenant, results, hints: hints.map(writeHint) },
-    hooks: { onToolCall, onApproval, link, generate: model === undefined ? undefined : askThrough(model) },
+    hooks: {
+      onToolCall,
+      onApproval,
+      link,
+      generate: model === undefined ? undefined : askThrough(model),
+      undo: table("undo"),
+      effects: table("effects"),
+    },
     storage: { store, artifacts },
   };
 }

@@ -1,3 +1,4 @@
+import type { Steps } from "./bridge/call.js";
 import { attempt, wire } from "./bridge/native.js";
 import { beginTurn } from "./bridge/turn.js";
 import { View } from "./bridge/view.js";
@@ -25,6 +26,7 @@ export function createProvider<Name extends ProviderName>(
   base: View,
   name: Name,
   { strict, skills }: ProviderOptions = {},
+  steps?: Steps,
 ): Provider<Name> {
   const view = skills === undefined ? base : new View(base.bridge, base, { skills });
   const { native } = view.bridge;
@@ -35,9 +37,10 @@ export function createProvider<Name extends ProviderName>(
     warnings,
 
     async respond(turn, given) {
-      const options = checkCallOptions(given);
+      const checked = checkCallOptions(given);
+      const options = steps?.complete(checked) ?? checked;
       const read = attempt(() => native.readTurn(dialect, turnJson(turn)));
-      return beginTurn<ProviderShapes[Name]["message"]>(view, read, options).answered;
+      return beginTurn<ProviderShapes[Name]["message"]>(view, read, options, steps?.handle).answered;
     },
 
     followUp(results) {

@@ -6,6 +6,15 @@ import type { Annotations, FactorySpec, ResultPolicy, Tool } from "./define/type
 import type { LanguageModel } from "./model-types.js";
 import type { Provider } from "./provider.js";
 import type { ProviderName, ProviderOptions } from "./provider-types.js";
+import type {
+  BeginOptions,
+  DeliveryReport,
+  EffectHandler,
+  RecoveryReport,
+  Transaction,
+  UndeliveredEffect,
+  UndoHandler,
+} from "./transaction-types.js";
 
 type Awaitable<T> = T | PromiseLike<T>;
 
@@ -136,9 +145,13 @@ export type CallEvent<Type extends EventType = EventType> = {
 export interface Limits {
   /** How long a tool may run. 120 s. */
   readonly timeoutMs?: number;
-  /** How long a step of a transaction may run. 30 s. */
+  /** How long a step of a transaction may run, and an undo, and the delivery of an effect. 30 s. */
   readonly stepTimeoutMs?: number;
-  /** How long a claim on an approved call lasts without being renewed. 30 s. */
+  /** How long a transaction may be left idle before it is rolled back. 15 minutes. */
+  readonly idleMs?: number;
+  /** The size of all that one transaction writes, stages and registers. 64 MiB. */
+  readonly transactionBytes?: number;
+  /** How long a claim on an approved call or a transaction lasts without being renewed. 30 s. */
   readonly leaseMs?: number;
   /** How long a gated call may wait before it is denied. 7 days. */
   readonly approvalMs?: number;
@@ -179,7 +192,7 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly skills?: readonly Skill[] | undefined;
   /** What answers `context.model`. */
   readonly model?: LanguageModel | undefined;
-  /** A SQLite file, for gated calls and session trust. Absent means memory. */
+  /** A SQLite file, for gated calls, transactions and session trust. Absent means memory. */
   readonly store?: string | undefined;
   /** `"all"` records every call, not only gated ones. */
   readonly journal?: "gated" | "all" | undefined;
@@ -198,6 +211,10 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly repair?: boolean | undefined;
   /** Rules for thrown errors, tried before the built-in ones. */
   readonly hints?: readonly HintRule[] | undefined;
+  /** How to take back each kind of effect that a tool may register. */
+  readonly undo?: Readonly<Record<string, UndoHandler>> | undefined;
+  /** How to deliver the effects of each channel that a tool may stage on. */
+  readonly effects?: Readonly<Record<string, EffectHandler>> | undefined;
   /** Refuses a call that names no tenant. */
   readonly requireTenant?: boolean | undefined;
   /** Sees every valid call. Nothing means `run`; a throw or any other answer is `policy_error`. */
@@ -285,6 +302,19 @@ export interface Runtime<Tools = Tool> {
     ): Promise<CallResult>;
   };
 
+  /** Opens a transaction. */
+  begin(options?: BeginOptions): Promise<Transaction<Tools>>;
+  /** Runs `work` in a transaction, which is committed if it returns and rolled back if it throws. */
+  transaction<T>(work: (transaction: Transaction<Tools>) => Awaitable<T>, options?: BeginOptions): Promise<T>;
+  /** Rolls back transactions whose lease has run out, and delivers committed effects. It leaves live ones alone. */
+  recover(options?: Access): Promise<RecoveryReport>;
+  readonly outbox: {
+    /** The committed effects that have not been delivered, oldest first. */
+    list(options?: Access): Promise<UndeliveredEffect[]>;
+    /** Tries them again. */
+    retry(options?: Access): Promise<DeliveryReport>;
+  };
+
   readonly tools: {
     /** Adds a tool. A bad definition or a taken name throws. */
     register(tool: ToolEntry): void;
@@ -302,6 +332,6 @@ export interface Runtime<Tools = Tool> {
 
   /** Opens the store and compiles components, so that the first call pays for neither. */
   ready(): Promise<void>;
-  /** Refuses new calls, gives the others `graceMs` (3 s) to finish and cancels the rest. Parked calls stay stored. */
+  /** Refuses new calls, gives the others `graceMs` (3 s) to finish and cancels the rest. Open transactions are rolled back, and other parked calls stay stored. */
   close(options?: { readonly graceMs?: number | undefined }): Promise<void>;
 }

@@ -15,6 +15,7 @@ import { checkCallOptions, readRuntimeOptions, refuseUnknown } from "./options.j
 import { createProvider } from "./provider.js";
 import { createRelay } from "./relay.js";
 import type { Access, CallResult, Placed, Runtime, RuntimeOptions, ToolEntry } from "./runtime-types.js";
+import { transactionsOf } from "./transaction.js";
 import { argumentText } from "./values/arguments.js";
 
 /** Makes a runtime. It does no I/O, and throws only for a bad definition. */
@@ -72,6 +73,8 @@ function runtimeOf(view: View): Runtime {
         return operate("deny", id, options, { by: options?.by, reason: options?.reason });
       },
     },
+
+    ...transactionsOf(view),
 
     tools: {
       register: (tool) => view.register(tool),

@@ -22,8 +22,8 @@ export type UndoHandler<Payload = unknown> = Handlers<Payload>["undo"];
 /** Delivers a committed effect. It runs at least once, always with the same `key`. */
 export type EffectHandler<Payload = unknown> = Handlers<Payload>["effect"];
 
-/** Who a transaction acts for, and the defaults of its steps. */
-export interface BeginOptions extends CallOptions {
+/** Who a transaction acts for, and the `signal` and `locals` of its steps. */
+export interface BeginOptions extends Omit<CallOptions, "onToolCall"> {
   /** `"rewind"` lets the runtime choose how far back a failed step goes. By default it undoes only itself. */
   readonly onFailure?: "step" | "rewind" | undefined;
 }
@@ -80,8 +80,8 @@ export interface UndeliveredEffect {
   readonly error?: string;
 }
 
-/** `aborted` means that the runtime rolled it back. */
-export type TransactionStatus = "open" | "committed" | "rolled_back" | "aborted";
+/** `aborted` means that the runtime rolled it back, and `unknown` that the store failed during its commit. */
+export type TransactionStatus = "open" | "committed" | "rolled_back" | "aborted" | "unknown";
 
 /** Steps that take effect together, or not at all. */
 export interface Transaction<Tools = unknown> {

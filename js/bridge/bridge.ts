@@ -6,7 +6,8 @@ import type { ToolSpec } from "../define/types.js";
 import type { Generate } from "../internals.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../runtime-types.js";
 import type { Judge } from "../schemas/judge.js";
-import type { Message, ValueRef, WireEvent, WireResult } from "./messages.js";
+import { Handlers, type HandlerTable } from "./handlers.js";
+import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "./messages.js";
 import { attempt, type Host, type Native, native, wire } from "./native.js";
 import { ShortCut } from "./short-cut.js";
 import { Task } from "./task.js";
@@ -29,6 +30,8 @@ export interface Registered extends ToolSpec {
 export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval"> {
   readonly link?: ((id: string) => unknown) | undefined;
   readonly generate?: Generate | undefined;
+  readonly undo?: HandlerTable;
+  readonly effects?: HandlerTable;
 }
 
 export interface Storage {
@@ -56,6 +59,7 @@ export class Bridge {
   readonly hooks: Hooks;
   readonly tools = new Map<string, Registered>();
   readonly shortCut = new ShortCut(this);
+  readonly #handlers = new Handlers(this);
   readonly #anchor = new Anchor();
   readonly #tasks = new Map<number, Task>();
   readonly #originals = new Map<number, Original>();
@@ -65,7 +69,14 @@ export class Bridge {
   #taking = false;
 
   constructor(config: object = {}, hooks: Hooks = {}, storage: Storage = {}) {
-    const plugs = { ...storage, onToolCall: !!hooks.onToolCall, onApproval: !!hooks.onApproval, link: !!hooks.link };
+    const plugs = {
+      ...storage,
+      onToolCall: !!hooks.onToolCall,
+      onApproval: !!hooks.onApproval,
+      link: !!hooks.link,
+      undo: [...(hooks.undo?.keys() ?? [])],
+      effects: [...(hooks.effects?.keys() ?? [])],
+    };
     this.hooks = hooks;
     [this.host, this.owner] = attempt((addon) =>
       addon.createHost(wire(config), wire(plugs), this.#anchor.takeMessages),
@@ -106,8 +117,10 @@ export class Bridge {
   }
 
   #dispatch(message: Message): void {
-    if ("token" in message) this.#tasks.get(message.token)?.receive(message);
-    else if (message.kind === "event") this.#notify(this.event(message));
+    if ("token" in message) {
+      if (message.token === this.native.HANDLERS_TOKEN) this.#handlers.receive(message as HandlerMessage);
+      else this.#tasks.get(message.token)?.receive(message);
+    } else if (message.kind === "event") this.#notify(this.event(message));
     else if (message.kind === "warning") warn(message.code, message.message);
     else this.#originals.delete(message.kept);
   }
@@ -115,7 +128,12 @@ export class Bridge {
   /** Runs a task in the core that only answers. */
   operate<Answer>(begin: (token: number) => void): Promise<Answer> {
     const task = new Task<Answer>(this);
-    begin(task.token);
+    try {
+      begin(task.token);
+    } catch (refusal) {
+      task.end();
+      throw refusal;
+    }
     return task.go();
   }
 

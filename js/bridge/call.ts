@@ -5,7 +5,7 @@ import { checkCallOptions, identityJson } from "../options.js";
 import type { CallOptions, CallRequest, CallResult } from "../runtime-types.js";
 import { argumentText } from "../values/arguments.js";
 import { stayAwakeFor } from "./awake.js";
-import { Extra, wire } from "./native.js";
+import { Extra, type TransactionHandle, wire } from "./native.js";
 import type { EarlyVerdict, Written } from "./short-cut.js";
 import type { View } from "./view.js";
 
@@ -18,14 +18,35 @@ export function call(view: View, request: CallRequest, given: CallOptions | unde
   }
 }
 
-function begin(view: View, request: CallRequest, options: CallOptions): Promise<CallResult> {
+/** A transaction, as its steps need it. */
+export interface Steps {
+  readonly handle: TransactionHandle;
+  /** Adds what the transaction was begun with to a step's options. */
+  complete(options: CallOptions): CallOptions;
+}
+
+export async function callStep(
+  view: View,
+  steps: Steps,
+  request: CallRequest,
+  given: CallOptions | undefined,
+): Promise<CallResult> {
+  return begin(view, request, steps.complete(checkCallOptions(given)), steps.handle);
+}
+
+function begin(
+  view: View,
+  request: CallRequest,
+  options: CallOptions,
+  transaction?: TransactionHandle,
+): Promise<CallResult> {
   const { bridge } = view;
   const written = write(request);
   const { name, callId, unwritable } = written;
   const token = bridge.nextToken();
 
   let earlyVerdict: EarlyVerdict | undefined;
-  if (!unwritable && !view.parent) {
+  if (!unwritable && !view.parent && !transaction) {
     const attempted = bridge.shortCut.attempt(written, options, token);
     if (typeof attempted === "object") return attempted;
     earlyVerdict = attempted;
@@ -34,7 +55,7 @@ function begin(view: View, request: CallRequest, options: CallOptions): Promise<
   task.earlyVerdict = earlyVerdict;
   const text = unwritable ? wire(unwritable) : written.text;
   const extras = task.extras | (unwritable ? Extra.Unwritable : written.parsed ? Extra.Parsed : 0);
-  bridge.native.beginCall(view.host, token, name, text, callId, extras, identityJson(options));
+  bridge.native.beginCall(view.host, token, name, text, callId, extras, identityJson(options), transaction);
   const answer = task.go();
   if (bridge.tools.get(name)?.work.kind === "component") stayAwakeFor(task);
   return answer;

@@ -1,39 +1,22 @@
 // Runs a JavaScript handler, and gives it its context.
 
-import type {
-  CallerContext,
-  CallLocals,
-  Context,
-  ModelAnswer,
-  ModelRequest,
-  Trust,
-  Wording,
-} from "../define/context.js";
+import type { ModelAnswer, ModelRequest, Wording } from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
 import type { ToolSpec } from "../define/types.js";
-import type { CallOptions } from "../runtime-types.js";
 import { serialize } from "../values/serialize.js";
 import type { Registered } from "./bridge.js";
-import type { Caller } from "./messages.js";
+import { HandlerContext } from "./context.js";
+import type { Start } from "./messages.js";
 import { How, type Report } from "./native.js";
 import { reportNothing, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
+import { Scope } from "./scope.js";
 import type { PlainCall } from "./short-cut.js";
 import type { Task } from "./task.js";
 import { warn } from "./warn.js";
 
-const NO_LOCALS: CallLocals = Object.freeze({});
 /** The number of the event that follows `tool_call`. */
 const FIRST_SEQ = 1;
 const warnedOfReturn = new WeakSet<object>();
-
-export function callerContext(
-  caller: Caller,
-  tool: ToolSpec,
-  { locals = NO_LOCALS }: CallOptions,
-): CallerContext<object> {
-  const { id, trust, tenantId, userId, sessionId, runId } = caller;
-  return { id, trust, tenantId, userId, sessionId, runId, options: tool.options, locals };
-}
 
 /** Bytes travel as base64, which the AI SDK takes too. */
 function requestJson(request: ModelRequest): string {
@@ -52,13 +35,19 @@ export class Execution {
   readonly #tool: ToolSpec;
   readonly #context: HandlerContext;
   #controller: AbortController | undefined;
+  #scope: Scope | undefined;
   #finished = false;
+  /** Whether the handler has returned or thrown, or will never be run. */
+  #hasStopped = false;
 
-  constructor(owner: PlainCall | Task, tool: Registered, caller: Caller) {
-    const deadline = tool.limitMs === null ? null : Date.now() + tool.limitMs;
+  constructor(owner: PlainCall | Task, tool: Registered, caller: Start) {
+    const { step } = caller;
+    const deadline = step ? step.deadline : tool.limitMs === null ? null : Date.now() + tool.limitMs;
     this.owner = owner;
     this.#tool = tool;
     this.#context = new HandlerContext(this, caller, tool, owner.options, deadline);
+    // Later steps wait for its handler, whether or not that uses the transaction.
+    if (step) this.scope.open();
   }
 
   start(input: unknown): void {
@@ -72,6 +61,7 @@ export class Execution {
     // The call may have ended on the way here. If its signal has fired, the core is about to end it.
     if (!("handler" in work) || !this.#isOpen || this.owner.options.signal?.aborted) {
       this.#task();
+      this.#stop();
       return;
     }
     const { handler, kind } = work;
@@ -81,11 +71,31 @@ export class Execution {
       (value) => {
         if (kind === "run") this.#returned(value);
         else if (this.#isOpen) this.#report(How.Finish, value, reportValue(bridge, value));
+        this.#stop();
       },
       (thrown) => {
         if (this.#isOpen) this.#report(How.Finish, undefined, reportThrown(bridge, thrown));
+        this.#stop();
       },
     );
+  }
+
+  get scope(): Scope {
+    this.#scope ??= new Scope(this.owner.bridge, () => {
+      if (!this.#isOpen) throw new ToolbayError("closed", "The call is over.");
+      return this.#task().token;
+    });
+    return this.#scope;
+  }
+
+  #stop(): void {
+    this.#hasStopped = true;
+    this.#closeScope();
+  }
+
+  /** A `run` handler that has returned is still at work until its call is over. */
+  #closeScope(): void {
+    if (this.#hasStopped && !this.#isOpen) this.#scope?.close();
   }
 
   /** The call's task. One on the short cut is given one. */
@@ -126,12 +136,14 @@ export class Execution {
     }
     const task = this.#task();
     const { bridge } = task;
+    if (how === How.Finish) this.#scope?.reportUnheard();
     const seq = bridge.native.report(bridge.host, task.token, how, report[0], report[1], report[2]);
     if (how === How.Finish) {
       this.#finished = true;
       task.heldValue = value;
     }
     bridge.takeMessages();
+    this.#closeScope();
     return seq;
   }
 
@@ -169,62 +181,6 @@ export class Execution {
     this.#finished = true;
     this.#controller ??= new AbortController();
     this.#controller.abort(status === "timeout" ? new DOMException("The call timed out.", "TimeoutError") : cancelled);
-  }
-}
-
-/** Most handlers use little of their context, so whatever costs something is made when it is read. */
-class HandlerContext implements Context {
-  readonly id: string;
-  readonly idempotencyKey: string;
-  readonly tenantId: string;
-  readonly userId: string | undefined;
-  readonly sessionId: string | undefined;
-  readonly runId: string | undefined;
-  readonly trust: Trust;
-  readonly options: object;
-  readonly locals: CallLocals;
-  readonly brick: Context["brick"];
-  readonly #execution: Execution;
-  readonly #deadline: number | null;
-
-  constructor(execution: Execution, caller: Caller, tool: ToolSpec, options: CallOptions, deadline: number | null) {
-    this.id = caller.id;
-    this.idempotencyKey = caller.id;
-    this.tenantId = caller.tenantId;
-    this.userId = caller.userId;
-    this.sessionId = caller.sessionId;
-    this.runId = caller.runId;
-    this.trust = caller.trust;
-    this.options = tool.options;
-    this.locals = options.locals ?? NO_LOCALS;
-    this.brick = tool.brick as Context["brick"];
-    this.#execution = execution;
-    this.#deadline = deadline;
-  }
-
-  get signal(): AbortSignal {
-    return this.#execution.signal;
-  }
-
-  get deadline(): Date | undefined {
-    return this.#deadline === null ? undefined : new Date(this.#deadline);
-  }
-
-  get model(): Context["model"] {
-    return (request) => this.#execution.model(request);
-  }
-
-  // These throw for a misuse rather than reject, since handlers often don't await them.
-
-  get emit(): Context["emit"] {
-    return (kind, data) => Promise.resolve(this.#execution.emit(kind, data));
-  }
-
-  get emitResult(): Context["emitResult"] {
-    return (value, wording) => Promise.resolve(this.#execution.give(How.Partial, value, wording));
-  }
-
-  get finish(): Context["finish"] {
-    return (value, wording) => Promise.resolve(this.#execution.give(How.Finish, value, wording));
+    this.#closeScope();
   }
 }

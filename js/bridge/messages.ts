@@ -39,6 +39,11 @@ export interface Caller {
   runId?: string | undefined;
 }
 
+export interface Start extends Caller {
+  /** Present for a step of a transaction, which may have less time than its tool. */
+  step?: { deadline: number | null };
+}
+
 export type Question = { number: number } & (
   | { kind: "judgeInput"; tool: number; input: unknown; revivals: Revival[] }
   | ({ kind: "judgeOutput"; tool: number } & ValueRef)
@@ -50,14 +55,20 @@ export type Question = { number: number } & (
 
 export type TaskMessage =
   | Question
-  | ({ kind: "start"; tool: number; input: unknown } & Caller)
+  | ({ kind: "start"; tool: number; input: unknown } & Start)
   | { kind: "withdrawn"; number: number }
   | { kind: "interrupted"; status: string }
   | { kind: "result"; result: WireResult; from?: ValueRef; more: boolean }
+  | { kind: "step"; fields: object }
   | { kind: "ended" }
   | { kind: "value"; value: unknown }
   | { kind: "failed"; error: NativeError }
   | { kind: "events"; events: WireEvent[] };
+
+export type HandlerMessage = { number: number } & (
+  | { kind: "handler"; table: "undo" | "effects"; name: string; payload: unknown; info: object }
+  | { kind: "withdrawn" }
+);
 
 export type Message =
   | ({ token: number } & TaskMessage)

@@ -9,6 +9,7 @@ type Handle<Kind> = { readonly [handle]: Kind };
 export type Host = number & Handle<"host">;
 export type Dialect = Handle<"dialect">;
 type CompiledSchema = Handle<"schema">;
+export type TransactionHandle = Handle<"transaction">;
 export type Turn = Handle<"turn">;
 
 /** A value or a failure: its JSON, anything else that there is to say of it, and the bytes of its media. */
@@ -23,6 +24,7 @@ export const How = { Finish: 0, Returned: 1, Partial: 2 } as const;
 /** After any function that takes a token, but for those of plain calls, the caller must take messages until there are none. */
 export interface Native {
   readonly DEFAULT_TENANT: string;
+  readonly HANDLERS_TOKEN: number;
 
   /** The host lasts as long as its owner isn't collected. */
   createHost(config: string, plugs: string, takeMessages: () => void): [host: Host, owner: object];
@@ -58,6 +60,7 @@ export interface Native {
     callId: string | undefined,
     extras: number,
     identity: string,
+    transaction?: TransactionHandle,
   ): void;
   beginOperation(host: Host, token: number, operation: string, extras: number, ...outcome: Report): void;
   beginDescribe(host: Host, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
@@ -70,12 +73,29 @@ export interface Native {
   abandon(host: Host, token: number): void;
   isEnvelope(status: string, otherKeys: string[]): boolean;
 
+  beginLedger(host: Host, token: number, request: string): void;
+  findTransaction(host: Host, id: string): TransactionHandle;
+  transactionSummary(transaction: TransactionHandle): string;
+  beginEnding(host: Host, token: number, transaction: TransactionHandle, ending: string): void;
+  openScope(host: Host, call: number): void;
+  useScope(host: Host, token: number, call: number, use: string, json: string | undefined): void;
+  failScope(host: Host, call: number, error: string): void;
+  closeScope(host: Host, token: number, call: number): void;
+
   createDialect(host: Host, provider: string, strict: boolean): Dialect;
   dialectExports(dialect: Dialect): string;
   checkTools(host: Host, provider: string, strict: boolean): string;
   readTurn(dialect: Dialect, turn: string): Turn;
   turnLength(turn: Turn): number;
-  beginTurn(host: Host, turn: Turn, token: number, callTokens: number[], extras: number, identity: string): string[];
+  beginTurn(
+    host: Host,
+    turn: Turn,
+    token: number,
+    callTokens: number[],
+    extras: number,
+    identity: string,
+    transaction?: TransactionHandle,
+  ): string[];
   makeTurn(dialect: Dialect, calls: string): Turn;
   beginScreen(host: Host, turn: Turn, token: number, extras: number, identity: string): void;
   beginProceed(host: Host, token: number, extras: number, pass: string): void;

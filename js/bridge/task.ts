@@ -7,8 +7,9 @@ import type { Generate } from "../internals.js";
 import type { CallOptions } from "../runtime-types.js";
 import { type Judge, revive } from "../schemas/judge.js";
 import type { Bridge, Registered } from "./bridge.js";
-import { callerContext, Execution } from "./execution.js";
-import type { Caller, Question, TaskMessage, WireEvent } from "./messages.js";
+import { callerContext } from "./context.js";
+import { Execution } from "./execution.js";
+import type { Question, Start, TaskMessage, WireEvent } from "./messages.js";
 import { Extra, fromNativeError, type Report } from "./native.js";
 import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
 import type { EarlyVerdict } from "./short-cut.js";
@@ -30,6 +31,7 @@ export class Task<Answer = unknown> {
   /** What the tool's schema library made of the arguments. */
   #parsed: { readonly value: unknown } | undefined;
   #execution: Execution | undefined;
+  #stepFields: object | undefined;
   #scope: AsyncResource | undefined;
   /** Stops each request to the model that is under way, by its question's number. */
   #generating: Map<number, AbortController> | undefined;
@@ -108,7 +110,11 @@ export class Task<Answer = unknown> {
       case "interrupted":
         this.#execution?.interrupt(message.status);
         break;
+      case "step":
+        this.#stepFields = message.fields;
+        break;
       case "result":
+        if (this.#stepFields) Object.assign(message.result, this.#stepFields);
         this.#resolve(this.bridge.result(message.result, message.from, this.heldValue) as Answer);
         if (!message.more) this.end();
         break;
@@ -131,7 +137,7 @@ export class Task<Answer = unknown> {
     }
   }
 
-  #start(tool: Registered, caller: Caller, input: unknown): void {
+  #start(tool: Registered, caller: Start, input: unknown): void {
     this.#execution = new Execution(this as Task, tool, caller);
     this.#execution.start(input);
   }

@@ -2,7 +2,7 @@
 
 import { identityJson } from "../options.js";
 import type { CallOptions, CallResult } from "../runtime-types.js";
-import type { Turn } from "./native.js";
+import type { TransactionHandle, Turn } from "./native.js";
 import type { View } from "./view.js";
 
 export interface BegunTurn<Message> {
@@ -10,12 +10,25 @@ export interface BegunTurn<Message> {
   readonly answered: Promise<{ messages: Message[]; results: CallResult[] }>;
 }
 
-export function beginTurn<Message>(view: View, turn: Turn, options: CallOptions): BegunTurn<Message> {
+export function beginTurn<Message>(
+  view: View,
+  turn: Turn,
+  options: CallOptions,
+  transaction?: TransactionHandle,
+): BegunTurn<Message> {
   const { native } = view.bridge;
   const calls = Array.from({ length: native.turnLength(turn) }, () => view.task<CallResult>(options));
   const whole = view.task<Message[]>({});
   const tokens = calls.map((call) => call.token);
-  const ids = native.beginTurn(view.host, turn, whole.token, tokens, calls[0]?.extras ?? 0, identityJson(options));
+  const ids = native.beginTurn(
+    view.host,
+    turn,
+    whole.token,
+    tokens,
+    calls[0]?.extras ?? 0,
+    identityJson(options),
+    transaction,
+  );
   for (const call of calls) {
     call.watchSignal();
     call.keepScope();

@@ -53,6 +53,12 @@ export interface Context<Value = unknown, Options = Readonly<Record<never, never
   readonly brick: ContextBrick | undefined;
   /** Makes a request of the runtime's model, outside any transcript. It ends with the call. */
   model(request: ModelRequest): Promise<ModelAnswer>;
+  /** The tenant's state. Writes are kept only if the call's transaction commits. */
+  readonly store: State;
+  /** Says how to take back an effect. Await it before the effect: it is then in the store. `kind` is a key of `undo`. */
+  registerUndo(kind: string, payload?: unknown): Promise<UndoHandle>;
+  /** Has an effect delivered on commit. `channel` is a key of `effects`. One `key` is sent once. */
+  stageEffect(channel: string, payload?: unknown, key?: string): Promise<void>;
   /** Reports progress. Resolves to the event's sequence number, or to `null` once the call is over. */
   emit(kind: string, data?: unknown): Promise<number | null>;
   /** Reports a partial result. */

@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use napi::bindgen_prelude::External;
 use napi_derive::napi;
-use toolbay::{CallRequest, CallResult, Code, Engine, Envelope, Error, Outcome, Status};
+use toolbay::{
+    CallRequest, CallResult, Code, Engine, Envelope, Error, Outcome, Status,
+    engine::{StepResult, Transaction},
+};
 
 use crate::{
     from_json,
@@ -14,8 +18,9 @@ use crate::{
     thrown, to_json,
 };
 
-/// Begins a call on the road.
+/// Begins a call on the road, perhaps as a step.
 #[napi(catch_unwind)]
+#[allow(clippy::too_many_arguments, reason = "separate values cross faster than an object or its JSON")]
 pub fn begin_call(
     host: HostRef,
     token: u32,
@@ -24,6 +29,7 @@ pub fn begin_call(
     call_id: Option<String>,
     extras: u32,
     identity: String,
+    transaction: Option<&External<Transaction>>,
 ) -> napi::Result<()> {
     // The short cut may have admitted it, before the tool's schema library had its say.
     host.plain.borrow_mut().remove(&token);
@@ -37,11 +43,21 @@ pub fn begin_call(
     let port = Port::new(token, &host.channel, Extras(extras));
     let options = port.options(from_json(&identity, Code::InvalidArgument).map_err(thrown)?, Extras(extras));
     let engine = host.engine.clone();
+    let transaction = transaction.map(|transaction| transaction.through(&engine));
     host.spawn(port.clone(), async move {
-        let result = engine.call(request, options).await;
+        let result = match transaction {
+            Some(transaction) => announce_step(&port, Box::pin(transaction.call(request, options)).await),
+            None => engine.call(request, options).await,
+        };
         deliver(&engine, port, result).await;
     });
     Ok(())
+}
+
+/// Tells JavaScript what a step's result has besides, and gives that result.
+pub fn announce_step(port: &Port, step: StepResult) -> Arc<CallResult> {
+    port.channel.post(Message::Step(port.token, to_json(&step)));
+    step.result
 }
 
 /// Gives JavaScript a call's result. If this caller's tool goes on in the background, the task lasts as long.
@@ -63,7 +79,7 @@ pub fn emit(host: HostRef, token: u32, kind: String, json: String) -> Option<f64
 /// `ctx.model`, for the handler of the task `call`. The task `token` gets the answer.
 #[napi(catch_unwind)]
 pub fn begin_model(host: HostRef, token: u32, call: u32, request: String) {
-    let run = host.with_port(call, |port| port.state().run.clone()).flatten();
+    let run = host.run_of(call);
     host.operate(token, async move {
         let run = run.ok_or_else(|| Error::new(Code::Closed, "The call is over."))?;
         Ok(to_json(&run.model(&request).await?))

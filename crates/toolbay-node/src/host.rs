@@ -16,12 +16,13 @@ use napi_derive::napi;
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 use tokio::runtime::{Builder, Runtime};
-use toolbay::{Code, Engine, Error, engine::PlainCall};
+use toolbay::{Code, Engine, Error, Run, engine::PlainCall};
 
 use crate::{
     channel::{Channel, Token, Work},
     message::{Encoded, Message},
     port::{Extras, Port},
+    scope::Held,
     thrown,
 };
 
@@ -30,6 +31,10 @@ pub struct Host {
     pub channel: Arc<Channel>,
     /// Calls on the short cut, which have no task.
     pub plain: RefCell<FxHashMap<Token, PlainCall>>,
+    /// The scopes of handlers that are at work.
+    pub scopes: RefCell<FxHashMap<Token, Rc<Held>>>,
+    /// Where the answers of `undo` and `effects` functions go.
+    pub handlers: Arc<Port>,
     tasks: RefCell<FxHashMap<Token, Task>>,
     keeps_node_alive: Cell<bool>,
 }
@@ -120,7 +125,7 @@ impl FromNapiValue for HostRef {
 
 /// Puts this thread in the context of the process's tokio runtime, for good.
 /// Its threads start on first use, and never keep Node alive.
-fn enter_tokio() -> Result<(), Error> {
+pub fn enter_tokio() -> Result<(), Error> {
     static TOKIO: OnceCell<Runtime> = OnceCell::new();
     if !IN_TOKIO.get() {
         let runtime = TOKIO.get_or_try_init(|| Builder::new_multi_thread().thread_name("toolbay").enable_all().build());
@@ -132,11 +137,13 @@ fn enter_tokio() -> Result<(), Error> {
 }
 
 impl Host {
-    pub fn new(engine: Engine, channel: Arc<Channel>) -> Self {
+    pub fn new(engine: Engine, channel: Arc<Channel>, handlers: Arc<Port>) -> Self {
         Self {
             root: engine,
             channel,
             plain: RefCell::default(),
+            scopes: RefCell::default(),
+            handlers,
             tasks: RefCell::default(),
             keeps_node_alive: Cell::new(false),
         }
@@ -153,18 +160,28 @@ impl Host {
 
     /// Adds a task that asks nothing of JavaScript, and answers with JSON text.
     pub fn operate(&self, token: Token, work: impl Future<Output = Result<String, Error>> + 'static) {
+        self.answer_with(token, async move { Ok(Message::Value(token, work.await?)) });
+    }
+
+    /// As [`Host::operate`], for an answer of any kind.
+    pub fn answer_with(&self, token: Token, work: impl Future<Output = Result<Message, Error>> + 'static) {
         let channel = self.channel.clone();
         self.spawn(Port::new(token, &channel, Extras::default()), async move {
-            channel.post(
-                work.await.map_or_else(|error| Message::Failed(token, error), |json| Message::Value(token, json)),
-            );
+            channel.post(work.await.unwrap_or_else(|error| Message::Failed(token, error)));
         });
+    }
+
+    /// The run of a task whose handler has been started.
+    pub fn run_of(&self, token: Token) -> Option<Run> {
+        self.tasks.borrow().get(&token)?.port.state().run.clone()
     }
 
     /// Works on a task's port, for JavaScript, which takes messages next. `None` if the task has ended.
     pub fn with_port<T>(&self, token: Token, work: impl FnOnce(&Port) -> T) -> Option<T> {
         self.channel.attend();
-        self.tasks.borrow().get(&token).map(|task| work(&task.port))
+        let tasks = self.tasks.borrow();
+        let port = tasks.get(&token).map(|task| &task.port);
+        port.or((token == self.handlers.token).then_some(&self.handlers)).map(|port| work(port))
     }
 
     pub fn poll(&self, token: Token) {

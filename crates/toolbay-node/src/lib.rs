@@ -12,6 +12,7 @@ mod calls;
 mod channel;
 mod component;
 mod documents;
+mod handlers;
 mod host;
 mod incoming;
 mod message;
@@ -20,8 +21,10 @@ mod port;
 mod provider;
 mod relay;
 mod schema;
+mod scope;
 mod setup;
 mod short_cut;
+mod transaction;
 
 use serde::{Serialize, de::DeserializeOwned};
 use toolbay::{Code, Error};
@@ -41,7 +44,10 @@ fn from_json<T: DeserializeOwned>(json: &str, code: Code) -> Result<T, Error> {
         let (path, problem) = (error.path().to_string(), error.inner().to_string());
         // The position is in text that the app never saw, and the type names are Rust's.
         let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
-        let problem = problem.replace("expected u64", WHOLE_NUMBER).replace("expected usize", WHOLE_NUMBER);
+        let problem = problem
+            .replace("expected u64", WHOLE_NUMBER)
+            .replace("expected usize", WHOLE_NUMBER)
+            .replace("expected u32", WHOLE_NUMBER);
         Error::new(code, if path == "." { problem } else { format!("{path}: {problem}") })
     })
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use napi::bindgen_prelude::{Buffer, Either};
 use napi_derive::napi;
 use serde::Serialize;
+use serde_json::json;
 use toolbay::{
     CallResult, Error, Event, Id, Identity, Media, Opaque, Output, Run, Status, Text, arguments::Revival,
     policy::Proposal,
@@ -28,6 +29,7 @@ pub enum Question {
     NeedsApproval { tool: u32, call: Box<Proposal> },
     Link(Id),
     Model(String),
+    Handler { table: &'static str, name: String, payload: Text, info: String },
 }
 
 pub enum Message {
@@ -50,6 +52,8 @@ pub enum Message {
         result: Arc<CallResult>,
         more: bool,
     },
+    /// What a step's result, which follows, has besides.
+    Step(Token, String),
     Ended(Token),
     /// An operation's answer, as JSON text.
     Value(Token, String),
@@ -100,6 +104,11 @@ impl Message {
                         .proposal(&call)
                         .optional("runId", call.identity.run_id.as_ref()),
                     Question::Model(request) => ask("model").raw("request", &request),
+                    Question::Handler { table, name, payload, info } => ask("handler")
+                        .field("table", &table)
+                        .field("name", &name)
+                        .raw("payload", &payload)
+                        .raw("info", &info),
                     Question::Link(id) => ask("link").field("id", &id),
                 }
             }
@@ -110,6 +119,7 @@ impl Message {
                 .field("trust", &run.trust())
                 .identity(run.identity())
                 .optional("runId", run.identity().run_id.as_ref())
+                .optional("step", run.is_step().then(|| json!({ "deadline": run.deadline_ms() })).as_ref())
                 .raw("input", run.input()),
             Self::Interrupted(token, status) => addressed("interrupted", token).field("status", &status),
             Self::Result { port, result, more } => addressed("result", port.token).field("more", &more).result(
@@ -118,6 +128,7 @@ impl Message {
                 &result,
                 Some(&port),
             ),
+            Self::Step(token, json) => addressed("step", token).raw("fields", &json),
             Self::Ended(token) => addressed("ended", token),
             Self::Value(token, json) => addressed("value", token).raw("value", &json),
             Self::Failed(token, error) => addressed("failed", token).field("error", &error),

@@ -126,7 +126,7 @@ fn gone() -> Failure {
     Error::new(Code::Internal, "The JavaScript side of the call is gone.").into()
 }
 
-async fn ask(locals: &Opaque, question: Question) -> Result<Answer, Failure> {
+pub async fn ask(locals: &Opaque, question: Question) -> Result<Answer, Failure> {
     let port = locals.shared::<Port>().ok_or_else(gone)?;
     let (reply, answer) = oneshot::channel();
     let number = {

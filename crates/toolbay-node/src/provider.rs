@@ -9,10 +9,11 @@ use tokio::sync::oneshot;
 use toolbay::{
     CallRequest, CallResult, Code, Identity,
     dialect::{Dialect, TurnCall},
+    engine::Transaction,
 };
 
 use crate::{
-    calls::deliver,
+    calls::{announce_step, deliver},
     from_json,
     host::HostRef,
     message::Message,
@@ -71,6 +72,7 @@ pub fn begin_turn(
     call_tokens: Vec<u32>,
     extras: u32,
     identity: String,
+    transaction: Option<&External<Transaction>>,
 ) -> napi::Result<Vec<String>> {
     let identity: Identity = from_json(&identity, Code::InvalidArgument).map_err(thrown)?;
     let (mut requests, mut replies) = (Vec::new(), Vec::new());
@@ -78,7 +80,7 @@ pub fn begin_turn(
         let port = Port::new(token, &host.channel, Extras(extras));
         requests.push((request, port.options(identity.clone(), Extras(extras))));
         let (reply, result) = oneshot::channel();
-        replies.push(reply);
+        replies.push((reply, port.clone()));
         let engine = host.engine.clone();
         host.spawn(port.clone(), async move {
             match result.await {
@@ -90,12 +92,19 @@ pub fn begin_turn(
 
     let ids = requests.iter().map(|(request, _)| request.id.to_string()).collect();
     let (engine, dialect, calls) = (host.engine.clone(), turn.dialect.clone(), turn.calls.clone());
+    let transaction = transaction.map(|transaction| transaction.through(&engine));
     let port = Port::new(token, &host.channel, Extras::default());
     host.spawn(port.clone(), async move {
-        let results = engine.call_turn(requests).await;
+        let results = match transaction {
+            Some(transaction) => {
+                let steps = transaction.call_turn(requests).await.into_iter().zip(&replies);
+                steps.map(|(step, (_, port))| announce_step(port, step)).collect()
+            }
+            None => engine.call_turn(requests).await,
+        };
         let answers: Vec<CallResult> = results.iter().map(|result| CallResult::clone(result)).collect();
         port.channel.post(Message::Value(token, dialect.answer(&calls, &answers)));
-        for (reply, result) in replies.into_iter().zip(results) {
+        for ((reply, _), result) in replies.into_iter().zip(results) {
             let _unheard = reply.send(result);
         }
     });

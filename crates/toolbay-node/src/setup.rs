@@ -1,6 +1,6 @@
 //! Building a runtime, and giving it tools.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use napi::bindgen_prelude::{External, Function, Uint8ArraySlice};
 use napi_derive::napi;
@@ -15,16 +15,21 @@ use crate::{
     channel::Channel,
     component::{self, Placement},
     from_json,
+    handlers::Handlers,
     host::{Host, HostOwner, HostRef},
     incoming::Kept,
     message::Hook,
-    port::Js,
+    port::{Extras, Js, Port},
     thrown, to_json,
 };
 
 /// The tenant of a call that names none.
 #[napi]
 pub const DEFAULT_TENANT: &str = toolbay::DEFAULT_TENANT;
+
+/// The token of questions to `undo` and `effects` functions. No task has it.
+#[napi]
+pub const HANDLERS_TOKEN: u32 = u32::MAX;
 
 /// What a runtime is plugged into. JavaScript keeps the hooks, and only says which there are.
 #[derive(Deserialize)]
@@ -35,6 +40,8 @@ struct Plugs {
     on_tool_call: bool,
     on_approval: bool,
     link: bool,
+    undo: HashSet<String>,
+    effects: HashSet<String>,
 }
 
 /// Builds a runtime, and gives its number and the object that keeps it.
@@ -46,12 +53,13 @@ pub fn create_host(
     take_messages: Function<'_, (), ()>,
 ) -> napi::Result<(u32, External<HostOwner>)> {
     let channel = Arc::new(Channel::new(&take_messages)?);
-    let engine = build(&config, &plugs, &channel).map_err(thrown)?;
-    let owner = HostOwner::new(Host::new(engine, channel));
+    let handlers = Port::new(HANDLERS_TOKEN, &channel, Extras::default());
+    let engine = build(&config, &plugs, &handlers).map_err(thrown)?;
+    let owner = HostOwner::new(Host::new(engine, channel, handlers));
     Ok((owner.number, External::new(owner)))
 }
 
-fn build(config: &str, plugs: &str, channel: &Arc<Channel>) -> Result<Engine> {
+fn build(config: &str, plugs: &str, handlers: &Arc<Port>) -> Result<Engine> {
     let config: Config = from_json(config, Code::InvalidDefinition)?;
     let plugs: Plugs = from_json(plugs, Code::InvalidDefinition)?;
     let toolbay_store::Storage { store, artifacts } =
@@ -62,7 +70,13 @@ fn build(config: &str, plugs: &str, channel: &Arc<Channel>) -> Result<Engine> {
         link: plugs.link.then(|| Arc::new(Js(())) as _),
         model: Some(Arc::new(Js(()))),
     };
-    Engine::with_parts(config, Parts { store, artifacts, hooks, observer: Some(channel.clone()) })
+    let undoer = Arc::new(Handlers { names: plugs.undo, port: handlers.clone() });
+    let dispatcher = Arc::new(Handlers { names: plugs.effects, port: handlers.clone() });
+    let observer = Some(handlers.channel.clone() as _);
+    Engine::with_parts(
+        config,
+        Parts { store, artifacts, hooks, undoer: Some(undoer), dispatcher: Some(dispatcher), observer },
+    )
 }
 
 #[derive(Deserialize)]

@@ -3,10 +3,14 @@
 use std::{sync::Arc, time::Instant};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
 use crate::{
-    Code, Engine, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust, clock::unix_ms,
-    engine::live::LiveCall, hints::scrub, model,
+    Code, Engine, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
+    clock::unix_ms,
+    engine::{Scope, live::LiveCall, transaction::Part},
+    hints::scrub,
+    model,
 };
 
 /// Runs the calls of one tool.
@@ -39,6 +43,9 @@ struct Started {
     trust: Trust,
     deadline: Option<Instant>,
     locals: Opaque,
+    /// A step has one from the start, and any other call once its tool asks.
+    scope: Mutex<Option<Scope>>,
+    is_step: bool,
 }
 
 impl Run {
@@ -49,8 +56,10 @@ impl Run {
         trust: Trust,
         deadline: Option<Instant>,
         locals: Opaque,
+        scope: Option<Scope>,
     ) -> Self {
-        Self(Arc::new(Started { engine, call, input, trust, deadline, locals }))
+        let (is_step, scope) = (scope.is_some(), Mutex::new(scope));
+        Self(Arc::new(Started { engine, call, input, trust, deadline, locals, scope, is_step }))
     }
 
     /// The call's id. It stays the same across approval and restarts, so it serves as an idempotency key.
@@ -114,6 +123,22 @@ impl Run {
     /// Ends the call with the last emitted outcome. `content` replaces what the model would get of it.
     pub fn finish_with_latest(&self, content: Option<String>) -> Option<u64> {
         self.0.call.finish_with_latest(content)
+    }
+
+    /// Whether the call is a step of a transaction.
+    pub fn is_step(&self) -> bool {
+        self.0.is_step
+    }
+
+    /// The tool's way to state, undos and effects. A call outside a transaction gets one of its own, which is committed
+    /// if the call ends `ok` and is otherwise rolled back. The first use must be inside a tokio context.
+    pub fn scope(&self) -> Result<Scope> {
+        let Started { engine, call, input, scope, .. } = &*self.0;
+        let scope = &mut *scope.lock();
+        Ok(match scope {
+            Some(scope) => scope.clone(),
+            None => scope.insert(Part::whole(engine, call, input)?).clone(),
+        })
     }
 
     /// Puts the tool's own [request](model::Request), as JSON text, to the model. It ends with the call.

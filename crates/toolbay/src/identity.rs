@@ -163,6 +163,11 @@ pub enum Access {
 }
 
 impl Access {
+    /// The one tenant that is within reach, unless all are.
+    pub fn tenant(&self) -> Option<&str> {
+        if let Self::Tenant(tenant) = self { Some(tenant) } else { None }
+    }
+
     /// Whether a record of this identity is within reach.
     pub fn reaches(&self, owner: &Identity) -> bool {
         match self {

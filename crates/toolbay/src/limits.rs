@@ -16,9 +16,11 @@ pub(crate) const MAX_DEPTH: usize = 500;
 pub struct Limits {
     /// How long a tool may run, unless it sets its own time. [`Limits::NONE`] for no deadline.
     pub timeout_ms: u64,
-    /// How long a step of a transaction may run.
+    /// How long a step of a transaction may run, and an undo, and the delivery of an effect.
     pub step_timeout_ms: u64,
-    /// How long a claim on an approved call lasts without being renewed.
+    /// How long a transaction may be left idle before it is rolled back.
+    pub idle_ms: u64,
+    /// How long a claim on an approved call or a transaction lasts without being renewed.
     pub lease_ms: u64,
     /// How long a gated call may wait before it is denied.
     pub approval_ms: u64,
@@ -32,6 +34,8 @@ pub struct Limits {
     pub depth: usize,
     /// The size of all that one call emits.
     pub event_bytes: usize,
+    /// The size of all that one transaction writes, stages and registers.
+    pub transaction_bytes: usize,
     /// How many requests one call may make of the model.
     pub model_calls: usize,
     /// The size of a wasm component.
@@ -53,6 +57,7 @@ impl Limits {
         let times = [
             ("timeoutMs", self.timeout_ms),
             ("stepTimeoutMs", self.step_timeout_ms),
+            ("idleMs", self.idle_ms),
             ("leaseMs", self.lease_ms),
             ("approvalMs", self.approval_ms),
         ];
@@ -72,6 +77,7 @@ impl Default for Limits {
         Self {
             timeout_ms: 120_000,
             step_timeout_ms: 30_000,
+            idle_ms: 15 * 60 * 1000,
             lease_ms: 30_000,
             approval_ms: 7 * DAY_MS,
             keep_calls: 1000,
@@ -79,6 +85,7 @@ impl Default for Limits {
             argument_bytes: 16 * MIB,
             depth: 100,
             event_bytes: 16 * MIB,
+            transaction_bytes: 64 * MIB,
             model_calls: 16,
             component_bytes: 256 * MIB,
             memory_bytes: 256 * MIB,

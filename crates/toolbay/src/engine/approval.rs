@@ -10,6 +10,7 @@ use super::{
     registry::Busy,
     road::Gate,
     settle::Subject,
+    transaction::Part,
     trip::{Trip, aborted},
     watch::Patience,
 };
@@ -45,8 +46,7 @@ impl Engine {
                 if approver.is_none() {
                     record.park();
                 }
-                let keys = JoinKeys::of(&record.call, call.call_id.as_deref());
-                self.admit(record, keys).await.map_err(Outcome::from)
+                self.admit_gated(record, trip.part.as_deref()).await.map_err(Outcome::from)
             }
             (cause, _) => Err(cause.unwrap_or(Outcome::Cancelled)),
         };
@@ -95,6 +95,15 @@ impl Engine {
         }
         // It joined a call with another provider id, and the provider expects an answer to its own.
         Arc::new(CallResult { call_id: call.call_id.clone(), ..CallResult::clone(&result) })
+    }
+
+    async fn admit_gated(&self, record: Record, part: Option<&Part>) -> Result<Record> {
+        let keys = match part {
+            // A step joins nothing: after a rewind, the same call has to run again.
+            Some(part) => part.note_parking().await.map(|()| JoinKeys::default())?,
+            None => JoinKeys::of(&record.call, record.call_id.as_deref()),
+        };
+        self.admit(record, keys).await
     }
 
     /// A repeat of a call waits for an `onApproval` that is still thinking about the original. If nobody here is

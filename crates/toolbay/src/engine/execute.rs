@@ -24,7 +24,7 @@ pub(super) struct Job {
 impl Engine {
     /// Runs an admitted call. If the tool goes to the background, so does the rest of the trip.
     pub(super) async fn execute(&self, mut trip: Box<Trip>, tool: Arc<Tool>, input: Text) -> Arc<CallResult> {
-        if self.0.journal == Journal::All && trip.lease.is_none() {
+        if (self.0.journal == Journal::All || trip.part.is_some()) && trip.lease.is_none() {
             match Box::pin(Lease::for_journal(&trip)).await {
                 Ok(lease) => trip.lease = Some(lease),
                 Err(error) => return trip.end(error.into()).await,
@@ -50,10 +50,14 @@ impl Engine {
         };
 
         let call = trip.call.clone();
+        let scope = match trip.part.as_ref().map(|part| part.enter(&call, &input)) {
+            Some(None) => return trip.end(Outcome::Cancelled).await,
+            scope => scope.flatten(),
+        };
         trip.started = true;
         let (repairs, decision) = (trip.repairs.clone(), trip.decision.clone());
         call.state().job = Some(Arc::new(Job { tool: tool.clone(), locals: trip.locals.clone(), repairs, decision }));
-        executor.start(Run::new(self.clone(), call.clone(), input, trip.trust, deadline, trip.locals.clone()));
+        executor.start(Run::new(self.clone(), call.clone(), input, trip.trust, deadline, trip.locals.clone(), scope));
 
         trip.until_over_or(|state| state.in_background).await;
         if call.is_over() {
@@ -128,6 +132,7 @@ async fn see_out(mut trip: Box<Trip>, executor: &dyn Executor) -> Arc<CallResult
     trip.until_over_or(|_| false).await;
     let ending = trip.call.state().ending.take();
     let Ending { outcome, by_tool } = ending.unwrap_or(Ending { outcome: Outcome::Cancelled, by_tool: false });
+    trip.ended_by_tool = by_tool;
     if !by_tool {
         let status = match outcome {
             Outcome::Timeout => Status::Timeout,

@@ -16,8 +16,7 @@ impl Engine {
     /// The store's records, oldest first.
     #[doc(hidden)]
     pub async fn records(&self, access: &Access, query: Query) -> Result<Vec<Record>> {
-        let tenant = if let Access::Tenant(tenant) = access { Some(tenant.clone()) } else { None };
-        self.0.store.list(Query { tenant, ..query }).await
+        self.0.store.list(Query { tenant: access.tenant().map(str::to_owned), ..query }).await
     }
 
     /// Changes a stored call that isn't running here. If that ends it, `tool_result` fires.

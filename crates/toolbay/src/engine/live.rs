@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use super::execute::Job;
+use super::{execute::Job, transaction::Part};
 use crate::{
     Annotations, CallResult, Emission, Error, Event, EventType, Failure, Id, Identity, Outcome, Output, Text, Trust,
     event::Audience, model::Usage, policy::Proposal,
@@ -52,6 +52,8 @@ pub(super) struct State {
     /// The `running` result that was last made, and the partial result that it shows.
     pub interim: Option<(Option<u64>, Arc<CallResult>)>,
     pub in_background: bool,
+    /// The transaction that a call outside any has been given, until the road takes it.
+    pub own_part: Option<Arc<Part>>,
     /// How many requests the tool has made of the model, and what they cost.
     model_calls: usize,
     pub usage: Option<Box<Usage>>,
@@ -180,6 +182,13 @@ impl LiveCall {
 
     pub async fn over(&self) {
         self.until(|_| self.is_over().then_some(())).await;
+    }
+
+    /// Gives the call a transaction of its own, unless it is over.
+    pub(super) fn adopt_part(&self, part: Arc<Part>) -> bool {
+        let mut state = self.state.lock();
+        state.own_part = state.own_part.take().or((!self.is_over()).then_some(part));
+        !self.is_over()
     }
 
     /// Counts a request to the model, and gives its number from 1.

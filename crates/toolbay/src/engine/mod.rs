@@ -16,6 +16,7 @@ mod road;
 mod settle;
 mod short_cut;
 mod skills;
+pub(crate) mod transaction;
 mod trip;
 mod trust;
 mod turn;
@@ -40,6 +41,10 @@ pub use pass::{Admission, Pass};
 pub use road::{CallOptions, CallRequest};
 pub use short_cut::PlainCall;
 pub use skills::{Guidance, Skill};
+pub use transaction::{
+    Delivery, Dispatcher, Landing, OnFailure, Owner, RESERVED_KINDS, Recovery, Rewound, Scope, StepResult, Summary,
+    Transaction, TransactionStatus, UndoError, UndoHandle, Undoer,
+};
 pub use watch::Events;
 
 use crate::{
@@ -60,7 +65,7 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(3);
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Journal {
-    /// Those that need approval.
+    /// Those that need approval, and the steps of transactions.
     #[default]
     Gated,
     /// Every one.
@@ -108,6 +113,10 @@ pub struct Parts {
     pub artifacts: Option<Arc<dyn Artifacts>>,
     /// The app's hooks.
     pub hooks: Hooks,
+    /// What runs undos.
+    pub undoer: Option<Arc<dyn Undoer>>,
+    /// What delivers committed effects.
+    pub dispatcher: Option<Arc<dyn Dispatcher>>,
     /// Who hears of events and warnings.
     pub observer: Option<Arc<dyn Observer>>,
 }
@@ -124,6 +133,8 @@ struct Shared {
     journal: Journal,
     hints: Hints,
     hooks: Hooks,
+    undoer: Option<Arc<dyn Undoer>>,
+    dispatcher: Option<Arc<dyn Dispatcher>>,
     audience: Audience,
     store: Arc<dyn Store>,
     shelf: Shelf,
@@ -131,6 +142,7 @@ struct Shared {
     skills: skills::Skills,
     lent: view::Lent,
     registry: registry::Registry,
+    transactions: transaction::Transactions,
     alarm: alarm::Alarm,
     tainted: trust::Tainted,
     /// Fires when closing has run out of patience.
@@ -154,6 +166,8 @@ impl Engine {
             journal,
             hints: Hints::new(hints)?,
             hooks: parts.hooks,
+            undoer: parts.undoer,
+            dispatcher: parts.dispatcher,
             audience: Audience(parts.observer),
             store: parts.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits.keep_calls))),
             shelf: Shelf::new(artifacts, policy, &limits),
@@ -161,6 +175,7 @@ impl Engine {
             skills: skills::Skills::default(),
             lent: view::Lent::default(),
             registry: registry::Registry::new(limits.keep_calls),
+            transactions: transaction::Transactions::default(),
             alarm: alarm::Alarm::default(),
             tainted: trust::Tainted::default(),
             halted: CancellationToken::new(),
@@ -209,17 +224,26 @@ impl Engine {
         self.0.shelf.read(url, access).await
     }
 
-    /// Refuses new calls, lets the others finish within `grace` and cancels the rest. Parked calls stay stored.
+    /// Refuses new calls, lets the others finish within `grace` and cancels the rest. Open transactions are rolled
+    /// back, and other parked calls stay stored.
     pub async fn close(&self, grace: Option<Duration>) {
         self.0.registry.close();
         let _drained = tokio::time::timeout(grace.unwrap_or(DEFAULT_GRACE), self.0.registry.idle()).await;
-        self.halt();
+        self.cancel_calls();
         self.0.registry.idle().await;
+        self.abort_transactions().await;
+        self.0.transactions.stopped.cancel();
         self.0.store.close().await;
     }
 
     /// Refuses new calls and cancels the others, without waiting. For a host that is being torn down.
+    /// Its transactions are left to recovery.
     pub fn halt(&self) {
+        self.0.transactions.stopped.cancel();
+        self.cancel_calls();
+    }
+
+    fn cancel_calls(&self) {
         self.0.registry.close();
         self.0.halted.cancel();
         for call in self.0.registry.all() {

@@ -9,6 +9,7 @@ use super::{
     lease::Lease,
     live::{Arrival, Fate},
     registry::Busy,
+    transaction::Part,
     trip::{Trip, aborted},
     watch::{Found, Patience},
 };
@@ -99,6 +100,7 @@ impl Engine {
             );
             Error::new(Code::UnknownTool, message)
         })?;
+        let part = Part::of(self, record)?;
         let trust = record.call.trust.max(self.stored_trust(&identity).await?);
         let call = self.live_call(id, record.call_id.clone(), name, identity);
         let claim = Id::random();
@@ -109,6 +111,9 @@ impl Engine {
 
         call.state().arrival = Some(Arrival { input, annotations, trust: record.call.trust });
         let mut trip = Trip::new(self, call, Some(tool.clone()), options);
+        if let Some(part) = part {
+            trip.join(part);
+        }
         drop(claiming);
         self.0.registry.bell(id).notify_waiters();
         if self.0.halted.is_cancelled() {

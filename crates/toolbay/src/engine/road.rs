@@ -29,10 +29,10 @@ pub struct CallRequest {
     /// The id that it will have, unless it joins an earlier call.
     pub id: Id,
     name: String,
-    arguments: Result<Text, Error>,
+    pub(super) arguments: Result<Text, Error>,
     call_id: Option<String>,
     dialect: Option<Arc<Dialect>>,
-    decoder: Option<Arc<dyn Decode>>,
+    pub(super) decoder: Option<Arc<dyn Decode>>,
 }
 
 impl CallRequest {
@@ -106,10 +106,20 @@ impl Engine {
         mut options: CallOptions,
         trust: Option<Trust>,
     ) -> Arc<CallResult> {
-        let mut trip = self.set_out(&mut request, &mut options);
-        match self.reach_gate(&mut trip, &request, &options, trust).await {
+        let trip = self.set_out(&mut request, &mut options);
+        self.travel(trip, &request, &options, trust).await
+    }
+
+    pub(super) async fn travel(
+        &self,
+        mut trip: Box<Trip>,
+        request: &CallRequest,
+        options: &CallOptions,
+        trust: Option<Trust>,
+    ) -> Arc<CallResult> {
+        match self.reach_gate(&mut trip, request, options, trust).await {
             Ok((tool, input, Gate::Open)) => self.execute(trip, tool, input).await,
-            Ok((_, _, gate)) => Box::pin(self.hold(trip, gate, &options, Then::Run)).await,
+            Ok((_, _, gate)) => Box::pin(self.hold(trip, gate, options, Then::Run)).await,
             Err(refusal) => trip.end(refusal).await,
         }
     }

@@ -17,9 +17,10 @@ use super::{
     live::{Arrival, Clock, Fate, LiveCall, State},
     registry::Busy,
     settle::{Subject, settle_at_once},
+    transaction::Part,
 };
 use crate::{
-    CallResult, Decision, Opaque, Outcome, Repair, Trust,
+    CallResult, Decision, Opaque, Outcome, Repair, Status, Trust,
     store::{JoinKeys, Record, Stage},
 };
 
@@ -35,7 +36,11 @@ pub(super) struct Trip {
     pub repairs: Vec<Repair>,
     pub decision: Option<Box<Decision>>,
     pub lease: Option<Lease>,
+    /// Its place in a transaction, if it is a step.
+    pub part: Option<Arc<Part>>,
     pub started: bool,
+    /// Whether the tool itself ended the call.
+    pub ended_by_tool: bool,
     aborted: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     concluded: bool,
     busy: Busy,
@@ -56,7 +61,9 @@ impl Trip {
             repairs: Vec::new(),
             decision: None,
             lease: None,
+            part: None,
             started: false,
+            ended_by_tool: false,
             aborted: options.signal.clone().map(|signal| Box::pin(signal.cancelled_owned())),
             concluded: false,
             busy,
@@ -65,6 +72,17 @@ impl Trip {
 
     pub fn engine(&self) -> &Engine {
         &self.busy.0
+    }
+
+    /// Makes the call a step of a transaction.
+    pub fn join(&mut self, part: Arc<Part>) {
+        self.limit = part.limit(self.limit);
+        self.part = Some(part);
+    }
+
+    /// Its place in a transaction: a step's, or the one that its tool has brought about.
+    fn take_part(&self) -> Option<Arc<Part>> {
+        self.part.clone().or_else(|| self.call.state().own_part.take())
     }
 
     /// Gives the next stretch of the road the tool's whole time limit.
@@ -139,8 +157,18 @@ impl Trip {
         self.arrive_with(result).await
     }
 
-    /// Ends the trip with a result that has been through the size policy.
+    /// Ends the trip with a result that has been through the size policy. What its tool did to a transaction stays only
+    /// if that is `ok`.
     pub async fn arrive_with(&mut self, mut result: CallResult) -> Arc<CallResult> {
+        match self.take_part() {
+            Some(part) if result.status != Status::Ok => Box::pin(part.take_back(self.ended_by_tool)).await,
+            Some(part) => {
+                if let Err(outcome) = Box::pin(part.keep(&result)).await {
+                    result = self.engine().failed(&self.subject(), outcome);
+                }
+            }
+            None => {}
+        }
         result.repairs = std::mem::take(&mut self.repairs);
         result.decision = self.decision.take();
         result.usage = self.call.state().usage.take();
@@ -180,7 +208,9 @@ impl Trip {
     pub fn record(&self, stage: Stage) -> Option<Record> {
         let proposal = self.call.proposal(self.call.state().arrival.clone()?);
         let approval_ms = self.engine().0.limits.approval_ms;
-        Some(Record::new(proposal, self.call.call_id.clone(), self.repairs.clone(), stage, approval_ms))
+        let mut record = Record::new(proposal, self.call.call_id.clone(), self.repairs.clone(), stage, approval_ms);
+        record.transaction = self.part.as_ref().map(|part| part.transaction_id());
+        Some(record)
     }
 
     async fn journal_refusal(&self, result: &Arc<CallResult>) {
@@ -200,6 +230,9 @@ impl Drop for Trip {
             self.announce_if_refused();
             let result = self.engine().failed(&self.subject(), Outcome::Cancelled);
             self.conclude(Arc::new(result));
+            if let Some(part) = self.take_part() {
+                part.give_up();
+            }
         }
     }
 }

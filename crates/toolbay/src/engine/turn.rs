@@ -32,7 +32,7 @@ impl Engine {
     }
 
     /// Earlier results keep their place, as long as that leaves room for a notice of each later one.
-    async fn fit_turn(&self, results: Vec<Arc<CallResult>>, owner: &Identity) -> Vec<Arc<CallResult>> {
+    pub(super) async fn fit_turn(&self, results: Vec<Arc<CallResult>>, owner: &Identity) -> Vec<Arc<CallResult>> {
         let turn_bytes = self.0.policy.turn_bytes;
         let notice_bytes = (turn_bytes / results.len().max(1)).clamp(LEAST_NOTICE_BYTES, NOTICE_BYTES);
         let least = |result: &CallResult| result.content.len().min(notice_bytes);

@@ -21,6 +21,7 @@ pub use inline::{fit, present_inline};
 pub(crate) use mark::unmarked;
 pub(crate) use notice::LEAST_NOTICE_BYTES;
 pub use page::{Page, READ_RESULT, READ_RESULT_DESCRIPTION, read_result_schema};
+pub(crate) use path::locate;
 pub use policy::{Overrides, Policy, spills};
 pub use shelf::{About, Presented, Shelf};
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallResult, Decision, Id, Repair, Status, Text, Trust, policy::Proposal};
+use crate::{CallResult, Decision, Id, Repair, Status, Text, TransactionId, Trust, policy::Proposal};
 
 /// How far a recorded call has come.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -146,6 +146,9 @@ pub struct Record {
     pub call: Proposal,
     /// The provider's id.
     pub call_id: Option<String>,
+    /// The transaction that it is a step of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transaction: Option<TransactionId>,
     /// What was changed in the model's arguments.
     pub repairs: Vec<Repair>,
     /// The trust of what the tool gives, for processes that don't have the tool.
@@ -176,6 +179,7 @@ impl Record {
         Self {
             call,
             call_id,
+            transaction: None,
             repairs,
             result_trust: Trust::Trusted,
             created_at: 0,

@@ -1,0 +1,105 @@
+//! `ctx.store`, `ctx.registerUndo` and `ctx.stageEffect`. A scope is kept under its call's token, and may outlast it.
+
+use std::{cell::RefCell, rc::Rc};
+
+use napi_derive::napi;
+use serde::{Deserialize, de::IgnoredAny};
+use toolbay::{
+    Code, Error, Result, Text,
+    engine::{Landing, Scope, UndoHandle},
+};
+
+use crate::{
+    from_json,
+    host::{HostRef, enter_tokio},
+    message::Message,
+    thrown,
+};
+
+/// A handler's scope, and the undos that it may amend.
+pub struct Held {
+    scope: Scope,
+    undos: RefCell<Vec<UndoHandle>>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "do", rename_all = "camelCase")]
+enum Use {
+    Get { key: String },
+    Put { key: String },
+    Delete { key: String },
+    Stage { channel: String, key: Option<String> },
+    Register { kind: String },
+    Amend { undo: usize },
+}
+
+fn over() -> Error {
+    Error::new(Code::Closed, "The call is over.")
+}
+
+/// Opens the scope of a call whose handler has been started.
+#[napi(catch_unwind)]
+pub fn open_scope(host: HostRef, call: u32) -> napi::Result<()> {
+    let run = host.run_of(call).ok_or_else(over);
+    let scope = enter_tokio().and(run).and_then(|run| run.scope()).map_err(thrown)?;
+    host.scopes.borrow_mut().insert(call, Rc::new(Held { scope, undos: RefCell::default() }));
+    Ok(())
+}
+
+/// Begins a use of a scope. A refusal is thrown, and otherwise the task `token` gets the answer.
+#[napi(catch_unwind)]
+pub fn use_scope(host: HostRef, token: u32, call: u32, what: String, json: Option<String>) -> napi::Result<()> {
+    begin(&host, token, call, &what, json.unwrap_or_default().into()).map_err(thrown)
+}
+
+fn begin(host: &HostRef, token: u32, call: u32, what: &str, json: Text) -> Result<()> {
+    let held = host.scopes.borrow().get(&call).cloned().ok_or_else(over)?;
+    let land = |landing: Landing| host.operate(token, async move { landing.await.map(|()| "null".to_owned()) });
+    match from_json(what, Code::InvalidArgument)? {
+        Use::Put { key } => land(held.scope.set(&key, Some(json.to_bytes()))?),
+        Use::Delete { key } => land(held.scope.set(&key, None)?),
+        Use::Stage { channel, key } => land(held.scope.stage_effect(&channel, json, key)?),
+        Use::Amend { undo } => land(held.undos.borrow().get(undo).ok_or_else(over)?.amend(&json)?),
+        Use::Register { kind } => {
+            let landing = held.scope.register_undo(&kind, json)?;
+            host.operate(token, async move {
+                let handle = landing.await?;
+                let undos = &mut *held.undos.borrow_mut();
+                undos.push(handle);
+                Ok((undos.len() - 1).to_string())
+            });
+        }
+        Use::Get { key } => {
+            let reading = held.scope.get(&key)?;
+            host.answer_with(token, async move {
+                let Some(bytes) = reading.await? else { return Ok(Message::Value(token, "[]".to_owned())) };
+                // Rust and wasm tools may store any bytes.
+                Ok(match str::from_utf8(&bytes).ok().filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok()) {
+                    Some(json) => Message::Value(token, format!("[{json}]")),
+                    None => Message::Bytes(token, bytes),
+                })
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Fails a call for a refusal that its handler never looked at.
+#[napi(catch_unwind)]
+pub fn fail_scope(host: HostRef, call: u32, error: String) -> napi::Result<()> {
+    let error = from_json(&error, Code::Internal).map_err(thrown)?;
+    host.scopes.borrow().get(&call).inspect(|held| held.scope.fail(error));
+    Ok(())
+}
+
+/// The handler has stopped, and its call is over. The task `token` keeps Node alive for any undos that now run.
+#[napi(catch_unwind)]
+pub fn close_scope(host: HostRef, token: u32, call: u32) {
+    let at_rest = host.scopes.borrow_mut().remove(&call).map(|held| held.scope.settle());
+    host.operate(token, async move {
+        if let Some(at_rest) = at_rest {
+            at_rest.await;
+        }
+        Ok("null".to_owned())
+    });
+}

@@ -1,0 +1,98 @@
+//! `runtime.begin()`, a transaction's own methods, and recovery. Its steps begin as any call does.
+
+use napi::bindgen_prelude::External;
+use napi_derive::napi;
+use serde::Deserialize;
+use toolbay::{
+    Access, Code, Identity,
+    engine::{OnFailure, Transaction},
+    store::Undelivered,
+};
+
+use crate::{
+    from_json,
+    host::HostRef,
+    message::{Object, list},
+    thrown, to_json,
+};
+
+#[derive(Deserialize)]
+#[serde(tag = "method", rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Request {
+    Begin {
+        identity: Identity,
+        #[serde(default)]
+        on_failure: OnFailure,
+    },
+    Recover {
+        tenant_id: Option<String>,
+    },
+    Outbox {
+        tenant_id: Option<String>,
+    },
+    Retry {
+        tenant_id: Option<String>,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Ending {
+    Rewind(u32),
+    Commit,
+    Rollback,
+}
+
+/// Begins one of the runtime's methods for transactions.
+#[napi(catch_unwind)]
+pub fn begin_ledger(host: HostRef, token: u32, request: String) {
+    let engine = host.engine.clone();
+    let access = |tenant: Option<String>| tenant.map_or(Access::Operator, Access::Tenant);
+    host.operate(token, async move {
+        Ok(match from_json(&request, Code::InvalidArgument)? {
+            Request::Begin { identity, on_failure } => to_json(&engine.begin(identity, on_failure).await?.id()),
+            Request::Recover { tenant_id } => to_json(&engine.recover(&access(tenant_id)).await?),
+            Request::Outbox { tenant_id } => list(engine.outbox(&access(tenant_id)).await?.iter().map(write)),
+            Request::Retry { tenant_id } => to_json(&engine.retry_outbox(&access(tenant_id)).await?),
+        })
+    });
+}
+
+/// The transaction with this id.
+#[napi(catch_unwind)]
+pub fn find_transaction(host: HostRef, id: String) -> napi::Result<External<Transaction>> {
+    id.parse().and_then(|id| host.engine.transaction(id, &Access::Operator)).map(External::new).map_err(thrown)
+}
+
+/// How a transaction stands, as JSON.
+#[napi(catch_unwind)]
+pub fn transaction_summary(transaction: &External<Transaction>) -> String {
+    to_json(&transaction.summary())
+}
+
+/// Begins a rewind, a commit or a rollback.
+#[napi(catch_unwind)]
+pub fn begin_ending(host: HostRef, token: u32, transaction: &External<Transaction>, ending: String) {
+    let transaction = Transaction::clone(transaction);
+    host.operate(token, async move {
+        Ok(match from_json(&ending, Code::InvalidArgument)? {
+            Ending::Rewind(step) => to_json(&transaction.rewind(step).await?),
+            Ending::Commit => to_json(&transaction.commit().await?),
+            Ending::Rollback => to_json(&transaction.rollback().await?),
+        })
+    });
+}
+
+fn write(undelivered: &Undelivered) -> String {
+    let Undelivered { effect, tenant, transaction, committed_at, attempts, error } = undelivered;
+    Object::new()
+        .field("transactionId", transaction)
+        .field("tenantId", tenant)
+        .field("channel", &effect.channel)
+        .field("key", &effect.key)
+        .raw("payload", &effect.payload)
+        .field("committedAt", committed_at)
+        .field("attempts", attempts)
+        .optional("error", error.as_ref())
+        .end()
+}

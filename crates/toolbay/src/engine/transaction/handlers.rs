@@ -1,0 +1,42 @@
+//! What an engine is given to take effects back, and to deliver them.
+
+use async_trait::async_trait;
+
+use crate::{
+    Opaque, TransactionId,
+    store::{Effect, Undo},
+};
+
+/// How the built-in tools' undo kinds start. They act with the host's rights, so no other tool may register one.
+pub const RESERVED_KINDS: &str = "toolbay.";
+
+/// Whose undo or effect it is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Owner {
+    /// The transaction.
+    pub transaction: TransactionId,
+    /// Its tenant.
+    pub tenant: String,
+}
+
+/// Runs undos. One runs at least once, so it must bear repeating, and an effect that never happened.
+#[async_trait]
+pub trait Undoer: Send + Sync {
+    /// Whether it can run this kind. Any other is refused when a tool registers it.
+    fn knows(&self, kind: &str) -> bool;
+
+    /// `action` is what the tool registered beside the payload, and is empty after a crash.
+    /// The future is dropped after `limits.stepTimeoutMs`.
+    async fn undo(&self, undo: &Undo, owner: &Owner, action: &Opaque) -> Result<(), String>;
+}
+
+/// Delivers committed effects. One is delivered at least once, always under the same key.
+#[async_trait]
+pub trait Dispatcher: Send + Sync {
+    /// Whether it serves this channel. Any other is refused when a tool stages an effect.
+    fn knows(&self, channel: &str) -> bool;
+
+    /// The future is dropped after `limits.stepTimeoutMs`.
+    async fn deliver(&self, effect: &Effect, owner: &Owner) -> Result<(), String>;
+}

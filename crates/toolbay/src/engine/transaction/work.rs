@@ -1,0 +1,146 @@
+//! What a transaction has done so far. Each piece is marked with its step, so that taking steps back costs only as
+//! much as they did.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::{
+    Error, Opaque, Result, Text,
+    store::{Commit, Effect, Undo},
+};
+
+/// What each piece costs besides its text, which bounds a flood of empty ones.
+const OVERHEAD: usize = 128;
+
+/// An undo that a tool has registered.
+pub(super) struct Registered {
+    pub undo: Mutex<Undo>,
+    pub action: Opaque,
+}
+
+impl Registered {
+    pub fn new(undo: Undo, action: Opaque) -> Arc<Self> {
+        Arc::new(Self { undo: Mutex::new(undo), action })
+    }
+
+    pub fn number(&self) -> u64 {
+        self.undo.lock().number
+    }
+
+    pub fn get(&self) -> Undo {
+        self.undo.lock().clone()
+    }
+}
+
+struct Write {
+    step: u32,
+    /// `None` deletes the key.
+    value: Option<Bytes>,
+}
+
+#[derive(Default)]
+pub(super) struct Work {
+    writes: HashMap<String, Write>,
+    /// The first write of each step to each key, with the earlier step's write that it hid.
+    hidden: Vec<(u32, String, Option<Write>)>,
+    effects: Vec<(u32, Effect)>,
+    effect_keys: HashSet<(String, String)>,
+    undos: Vec<Arc<Registered>>,
+    undos_ever: u64,
+    /// Undos that were due, and failed.
+    pub owed: Vec<Arc<Registered>>,
+    /// Each step that did anything, and how much it and those before it hold.
+    weights: Vec<(u32, usize)>,
+}
+
+impl Work {
+    /// Counts `added` bytes against the limit, in place of `freed` ones of the same step.
+    fn weigh(&mut self, step: u32, added: usize, freed: usize, limit: usize) -> Result<()> {
+        let total = self.weights.last().map_or(0, |(_, total)| *total).saturating_sub(freed) + added;
+        if total > limit {
+            return Err(Error::limit("The transaction holds too much", "limits.transactionBytes", limit));
+        }
+        match self.weights.last_mut() {
+            Some((last, before)) if *last >= step => *before = total,
+            _ => self.weights.push((step, total)),
+        }
+        Ok(())
+    }
+
+    /// The key's value, if the transaction has written it.
+    pub fn read(&self, key: &str) -> Option<Option<Bytes>> {
+        self.writes.get(key).map(|write| write.value.clone())
+    }
+
+    pub fn write(&mut self, step: u32, key: String, value: Option<Bytes>, limit: usize) -> Result<()> {
+        let weight = |value: &Option<Bytes>| OVERHEAD + key.len() + value.as_ref().map_or(0, Bytes::len);
+        let own = self.writes.get(&key).filter(|write| write.step == step).map(|write| weight(&write.value));
+        self.weigh(step, weight(&value), own.unwrap_or(0), limit)?;
+        let before = self.writes.insert(key.clone(), Write { step, value });
+        if own.is_none() {
+            self.hidden.push((step, key, before));
+        }
+        Ok(())
+    }
+
+    /// Of effects with one key, the first stands.
+    pub fn stage(&mut self, step: u32, effect: Effect, limit: usize) -> Result<()> {
+        let key = (effect.channel.clone(), effect.key.clone());
+        if !self.effect_keys.contains(&key) {
+            self.weigh(step, OVERHEAD + effect.channel.len() + effect.key.len() + effect.payload.len(), 0, limit)?;
+            self.effect_keys.insert(key);
+            self.effects.push((step, effect));
+        }
+        Ok(())
+    }
+
+    pub fn register(&mut self, mut undo: Undo, action: Opaque, limit: usize) -> Result<Arc<Registered>> {
+        self.weigh(undo.step, OVERHEAD + undo.kind.len() + undo.payload.len(), 0, limit)?;
+        self.undos_ever += 1;
+        undo.number = self.undos_ever;
+        let registered = Registered::new(undo, action);
+        self.undos.push(registered.clone());
+        Ok(registered)
+    }
+
+    pub fn amend(&mut self, registered: &Registered, payload: Text, limit: usize) -> Result<()> {
+        let undo = &mut *registered.undo.lock();
+        self.weigh(undo.step, payload.len(), undo.payload.len(), limit)?;
+        undo.payload = payload;
+        Ok(())
+    }
+
+    /// The step of the newest undo.
+    pub fn last_undo_step(&self) -> Option<u32> {
+        self.undos.last().map(|registered| registered.undo.lock().step)
+    }
+
+    /// Drops the writes and effects of `step` and all later ones, and hands over their undos, oldest first.
+    pub fn take_back(&mut self, step: u32) -> Vec<Arc<Registered>> {
+        while let Some((_, key, before)) = self.hidden.pop_if(|(of, ..)| *of >= step) {
+            match before {
+                Some(write) => self.writes.insert(key, write),
+                None => self.writes.remove(&key),
+            };
+        }
+        while let Some((_, effect)) = self.effects.pop_if(|(of, _)| *of >= step) {
+            self.effect_keys.remove(&(effect.channel, effect.key));
+        }
+        self.weights.truncate(self.weights.partition_point(|(of, _)| *of < step));
+        self.undos.split_off(self.undos.partition_point(|registered| registered.undo.lock().step < step))
+    }
+
+    pub fn to_commit(&self, since: u64) -> Commit {
+        Commit {
+            since,
+            writes: self.writes.iter().map(|(key, write)| (key.clone(), write.value.clone())).collect(),
+            effects: self.effects.iter().map(|(_, effect)| effect.clone()).collect(),
+            owed: self.owed.iter().map(|registered| registered.number()).collect(),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+// A handler's way to its call's transaction. See `crates/toolbay-node/src/scope.rs`.
+
+import type { Context, UndoHandle } from "../define/context.js";
+import { messageOf, ToolbayError } from "../define/errors.js";
+import { jsonOf } from "../values/arguments.js";
+import type { Bridge } from "./bridge.js";
+import { attempt, wire } from "./native.js";
+
+type Use = Readonly<Record<string, unknown>>;
+
+/** A refusal that knows whether the handler has looked at it. */
+class Refusal extends Promise<never> {
+  static override get [Symbol.species](): PromiseConstructor {
+    return Promise;
+  }
+
+  isHeard = false;
+
+  // biome-ignore lint/suspicious/noThenProperty: it is a promise
+  override then<A, B>(
+    onValue?: ((value: never) => A | PromiseLike<A>) | null,
+    onError?: ((reason: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    this.isHeard = true;
+    return super.then(onValue, onError);
+  }
+}
+
+const ignore = (): void => {};
+
+export class Scope {
+  readonly #bridge: Bridge;
+  /** Gives the token of the call's task, which it may not have until now. */
+  readonly #tokenOfCall: () => number;
+  #call: number | undefined;
+  #refusals: [Refusal, ToolbayError][] = [];
+
+  constructor(bridge: Bridge, tokenOfCall: () => number) {
+    this.#bridge = bridge;
+    this.#tokenOfCall = tokenOfCall;
+  }
+
+  open(): number {
+    if (this.#call === undefined) {
+      const call = this.#tokenOfCall();
+      attempt((addon) => addon.openScope(this.#bridge.host, call));
+      this.#call = call;
+    }
+    return this.#call;
+  }
+
+  readonly store: Context["store"] = {
+    get: <Value>(key: string) =>
+      this.#use(
+        () => [{ do: "get", key: named("A key", key) }],
+        (found) => (Array.isArray(found) ? found[0] : found) as Value | undefined,
+      ),
+    put: (key, value) => this.#use(() => [{ do: "put", key: named("A key", key) }, written("value", value)], ignore),
+    delete: (key) => this.#use(() => [{ do: "delete", key: named("A key", key) }], ignore),
+  };
+
+  readonly stageEffect: Context["stageEffect"] = (channel, payload = null, key = undefined) =>
+    this.#use(() => {
+      const names = { channel: named("A channel", channel), key: key === undefined ? key : named("A key", key) };
+      return [{ do: "stage", ...names }, written("payload", payload)];
+    }, ignore);
+
+  readonly registerUndo: Context["registerUndo"] = (kind, payload = null) =>
+    this.#use(
+      () => [{ do: "register", kind: named("An undo's kind", kind) }, written("payload", payload)],
+      (undo): UndoHandle => ({
+        amend: (more) => this.#use(() => [{ do: "amend", undo }, written("payload", more)], ignore),
+      }),
+    );
+
+  /** Handlers don't always await these. So none is an unhandled rejection: what went unheard fails the call. */
+  #use<T>(describe: () => [use: Use, json?: string], read: (answer: unknown) => T): Promise<T> {
+    const bridge = this.#bridge;
+    try {
+      const call = this.open();
+      const [use, json] = describe();
+      const begin = (token: number): void =>
+        attempt((addon) => addon.useScope(bridge.host, token, call, wire(use), json));
+      const landing = bridge.operate(begin).then(read);
+      landing.catch(ignore);
+      return landing;
+    } catch (error) {
+      const refusal = new Refusal((_, reject) => reject(error));
+      Promise.prototype.catch.call(refusal, ignore);
+      refusal.isHeard = false;
+      this.#refusals = this.#refusals.filter(([earlier]) => !earlier.isHeard).slice(0, 16);
+      this.#refusals.push([refusal, error as ToolbayError]);
+      return refusal;
+    }
+  }
+
+  /** Call it just before the handler's call finishes. */
+  reportUnheard(): void {
+    const error = this.#refusals.find(([refusal]) => !refusal.isHeard)?.[1];
+    if (!error || this.#call === undefined) return;
+    const { native, host } = this.#bridge;
+    native.failScope(host, this.#call, wire({ code: error.code ?? "internal", message: messageOf(error) }));
+  }
+
+  /** The handler has stopped, and its call is over. */
+  close(): void {
+    const bridge = this.#bridge;
+    const call = this.#call;
+    this.#call = undefined;
+    if (call !== undefined) bridge.operate((token) => bridge.native.closeScope(bridge.host, token, call)).catch(ignore);
+  }
+}
+
+/** Two names that differ only in half a character would be one name in Rust. */
+function named(what: string, name: unknown): string {
+  if (typeof name === "string" && name.isWellFormed()) return name;
+  throw new ToolbayError("invalid_argument", `${what} must be a well-formed string.`);
+}
+
+function written(what: string, value: unknown): string {
+  try {
+    const json = jsonOf(value);
+    if (json !== undefined) return json;
+  } catch (cause) {
+    const problem = "It holds a cycle, a Map, a Set or NaN, or is too deep.";
+    throw new ToolbayError("invalid_argument", `The ${what} must be JSON. ${problem}`, { cause });
+  }
+  throw new ToolbayError("invalid_argument", `The ${what} must be JSON, and is ${typeof value}.`);
+}

@@ -1,0 +1,78 @@
+// Transactions, as apps hold them. See `crates/toolbay/src/engine/transaction`.
+
+import { callStep } from "./bridge/call.js";
+import { attempt, wire } from "./bridge/native.js";
+import type { View } from "./bridge/view.js";
+import { ToolbayError } from "./define/errors.js";
+import { checkCallOptions, refuseUnknown, tenantOf } from "./options.js";
+import { createProvider } from "./provider.js";
+import type { Access, CallOptions, Runtime } from "./runtime-types.js";
+import type { BeginOptions, Transaction } from "./transaction-types.js";
+
+export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction" | "recover" | "outbox"> {
+  const ask = async <Answer>(method: string, access: Access | undefined): Promise<Answer> =>
+    request(view, { method, tenantId: tenantOf(access) });
+  return {
+    begin: (options) => begin(view, options),
+    async transaction(work, options) {
+      if (typeof work !== "function") throw new ToolbayError("invalid_argument", "transaction takes a function.");
+      const transaction = await begin(view, options);
+      let value: Awaited<ReturnType<typeof work>>;
+      try {
+        value = await work(transaction);
+      } catch (error) {
+        // It fails only if the work has committed, and then there is nothing to add to the work's own error.
+        await transaction.rollback().catch(() => {});
+        throw error;
+      }
+      if (transaction.status === "committed" || transaction.status === "rolled_back") return value;
+      await transaction.commit().catch(async (error: unknown) => {
+        if (transaction.status === "open") await transaction.rollback();
+        throw error;
+      });
+      return value;
+    },
+    recover: (access) => ask("recover", access),
+    outbox: { list: (access) => ask("outbox", access), retry: (access) => ask("retry", access) },
+  };
+}
+
+function request<Answer>({ bridge, host }: View, fields: object): Promise<Answer> {
+  const text = wire(fields);
+  return bridge.operate((token) => bridge.native.beginLedger(host, token, text));
+}
+
+async function begin(view: View, given: BeginOptions | undefined): Promise<Transaction> {
+  const { signal, locals, tenantId, userId, sessionId, runId } = checkCallOptions(given);
+  const identity = { tenantId, userId, sessionId, runId };
+  refuseUnknown("begin", given, "onFailure", "signal", "locals");
+  const id = await request<string>(view, { method: "begin", identity, onFailure: given?.onFailure });
+  const { bridge, host } = view;
+  const handle = attempt((addon) => addon.findTransaction(host, id));
+  const summary = (): Transaction => JSON.parse(bridge.native.transactionSummary(handle));
+  const end = <Answer>(ending: unknown): Promise<Answer> =>
+    bridge.operate((token) => bridge.native.beginEnding(host, token, handle, wire(ending)));
+
+  const steps = {
+    handle,
+    complete(options: CallOptions): CallOptions {
+      const signals = [signal, options.signal].filter((each) => each !== undefined);
+      const both = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
+      return { ...options, signal: both, locals: options.locals ?? locals };
+    },
+  };
+  return {
+    id,
+    get status() {
+      return summary().status;
+    },
+    get nextStep() {
+      return summary().nextStep;
+    },
+    call: (call, options) => callStep(view, steps, call, options) as never,
+    provider: (name, options) => createProvider(view, name, options ?? {}, steps) as never,
+    rewind: async (step) => end({ rewind: step ?? null }),
+    commit: async () => end("commit"),
+    rollback: async () => end("rollback"),
+  };
+}
