@@ -1,10 +1,13 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { attempt, wire } from "./bridge/native.js";
-import { branded, ENVIRONMENT } from "./define/brand.js";
+import { branded, ENVIRONMENT, TOOL } from "./define/brand.js";
+import type { Environment, PlacedTool } from "./define/environment.js";
 import { ToolbayError } from "./define/errors.js";
 import { isObject } from "./define/fields.js";
-import type { Environment } from "./define/types.js";
+import { isComponent } from "./define/placement.js";
+import type { EnvironmentSpec } from "./define/types.js";
+import { lazyRunner } from "./remote/lazy.js";
 
 /** What a sandbox grants. Whatever is left out is denied. */
 export interface WasmEnvOptions {
@@ -27,7 +30,7 @@ export interface WasmEnvOptions {
 
 /** This process, with its rights. It is where `run` and `execute` run by default. */
 export function hostEnv(): Environment {
-  return branded({}, ENVIRONMENT, { kind: "host" } as const);
+  return inThisProcess("hostEnv", { kind: "host" });
 }
 
 /** A fresh wasm sandbox for each call. It is where a component runs by default, with nothing granted. */
@@ -38,7 +41,23 @@ export function wasmEnv(options: WasmEnvOptions = {}): Environment {
   if (problem !== undefined) throw new ToolbayError("invalid_definition", `${subject}: ${problem}.`);
   const grants = wire({ ...options, workspaceDir: options.workspaceDir && localPath(options.workspaceDir) });
   attempt((addon) => addon.checkGrants(grants), subject);
-  return branded({}, ENVIRONMENT, { kind: "wasm", grants: JSON.parse(grants) as object } as const);
+  return inThisProcess(subject, { kind: "wasm", grants: JSON.parse(grants) as object });
+}
+
+/** A runtime reads the brand and runs the tool itself. `open` is for an environment that wraps this one. */
+function inThisProcess(name: string, environment: EnvironmentSpec): Environment {
+  const check = (tool: PlacedTool): void => {
+    const isWasm = environment.kind === "wasm";
+    if (isComponent(tool[TOOL]) === isWasm) return;
+    throw new Error(
+      isWasm
+        ? "wasmEnv() runs only components, and this tool is JavaScript or Python. Leave env out, or give another."
+        : "a component runs only in wasmEnv().",
+    );
+  };
+  const open = (tool: PlacedTool) =>
+    lazyRunner(async () => new (await import("./remote/local.js")).LocalRunner({ ...tool[TOOL], environment }));
+  return branded({ name, check, open }, ENVIRONMENT, environment);
 }
 
 /** What JSON would drop or disguise on its way to the core, and what the core would quote though it may be secret. */

@@ -6,6 +6,9 @@ export { type LoadComponentOptions, loadComponent } from "./load-component.js";
 export type { LanguageModel } from "./model-types.js";
 export type { Provider } from "./provider.js";
 export type { ProviderName, ProviderOptions, ProviderWarning } from "./provider-types.js";
+export { type HttpEnvOptions, httpEnv } from "./remote/http-env.js";
+export { type NodeEnvOptions, nodeEnv } from "./remote/node-env.js";
+export { type PythonEnvOptions, pythonEnv } from "./remote/python-env.js";
 export { createRuntime } from "./runtime.js";
 export type {
   Access,

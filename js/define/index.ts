@@ -16,9 +16,10 @@ export type {
   Usage,
   Wording,
 } from "./context.js";
+export type { Environment, PlacedTool, Runner, RunnerCall } from "./environment.js";
 export { ToolError, type ToolErrorOptions } from "./errors.js";
 export type { JsonSchema, Schema } from "./infer.js";
 export { type Media, media } from "./media.js";
 export { defineSkill, type Skill } from "./skill.js";
 export { defineTool, tool } from "./tool.js";
-export type { Annotations, Environment, PackagedImplementation, ResultPolicy, Tool, ToolFactory } from "./types.js";
+export type { Annotations, PackagedImplementation, ResultPolicy, Tool, ToolFactory } from "./types.js";

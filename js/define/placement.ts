@@ -2,7 +2,8 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { branded, ENVIRONMENT, held, TOOL } from "./brand.js";
-import { badDefinition } from "./errors.js";
+import { type Environment, environmentError, type PlacedTool } from "./environment.js";
+import { badDefinition, messageOf } from "./errors.js";
 import { isObject, type Unplaced } from "./fields.js";
 import type { Schema } from "./infer.js";
 import type { EnvironmentSpec, Tool, ToolSpec } from "./types.js";
@@ -27,9 +28,49 @@ export function place(definition: Unplaced, placement: unknown = {}): Tool {
     ...definition,
     options: frozen(parseOptions(name, schema, given)),
     optionsSchema: schema && !isStandard(schema) ? schema : undefined,
-    environment: env === undefined ? undefined : checkEnvironment(definition, env),
+    environment: undefined,
   };
-  return branded({ name, description }, TOOL, spec);
+  return branded(
+    { name, description },
+    TOOL,
+    env === undefined ? spec : placeIn(env, spec, schema && isStandard(schema) ? frozen(given) : undefined),
+  );
+}
+
+function placeIn(env: unknown, unplaced: ToolSpec, givenOptions: object | undefined): ToolSpec {
+  if (!isEnvironment(env)) {
+    throw badDefinition(
+      unplaced.name,
+      "env",
+      "must be an environment, such as hostEnv(), or an object with name and open.",
+    );
+  }
+  const own = held<EnvironmentSpec>(env, ENVIRONMENT);
+  const spec: ToolSpec = own
+    ? { ...unplaced, environment: own }
+    : { ...unplaced, environment: { kind: "elsewhere", environment: env }, givenOptions };
+  try {
+    env.check?.(asPlaced(spec));
+  } catch (error) {
+    throw environmentError("placement", `Tool ${JSON.stringify(spec.name)}: env: ${messageOf(error)}`, error);
+  }
+  return spec;
+}
+
+function isEnvironment(env: unknown): env is Environment {
+  return isObject(env) && typeof env.name === "string" && typeof env.open === "function";
+}
+
+/** The tool as its environment sees it. */
+export function asPlaced(spec: ToolSpec): PlacedTool {
+  const { name, description, work } = spec;
+  const implementation = work.kind === "bound" ? work.implementation : undefined;
+  return branded({ name, description, implementation }, TOOL, spec);
+}
+
+/** Whether a tool's work is a wasm component, of its own or in a package. */
+export function isComponent({ work }: ToolSpec): boolean {
+  return work.kind === "component" || (work.kind === "bound" && work.implementation.component !== undefined);
 }
 
 function parseOptions(name: string, schema: Schema | undefined, given: Record<string, unknown>): object {
@@ -56,18 +97,6 @@ export function checkOptionsSchema({ name, options }: Unplaced): void {
   if (isObject(keys) && Object.hasOwn(keys, "env")) {
     throw badDefinition(name, "options", "env is reserved for where the tool runs. Give the option another name.");
   }
-}
-
-function checkEnvironment({ name, work }: Unplaced, env: unknown): EnvironmentSpec {
-  const environment = held<EnvironmentSpec>(env, ENVIRONMENT);
-  if (!environment) throw badDefinition(name, "env", "must be an environment, such as hostEnv() or wasmEnv().");
-  if (work.kind === "component" && environment.kind !== "wasm") {
-    throw badDefinition(name, "env", "a component runs only in wasmEnv().");
-  }
-  if (work.kind !== "component" && environment.kind !== "host") {
-    throw badDefinition(name, "env", "wasmEnv() runs only components, and this tool is JavaScript. Use hostEnv().");
-  }
-  return environment;
 }
 
 /** A frozen copy of plain data. Objects with behaviour, such as clients, are the caller's own and stay as they are. */

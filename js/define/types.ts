@@ -1,6 +1,7 @@
-import type { ENVIRONMENT, FACTORY, TOOL } from "./brand.js";
+import type { FACTORY, TOOL } from "./brand.js";
 import type { ComponentImplementation, ComponentSpec } from "./component.js";
 import type { CallerContext, Context, Trust } from "./context.js";
+import type { Environment } from "./environment.js";
 import type { Parsed, Schema, Unparsed } from "./infer.js";
 
 /** What a tool's author says of its effects. Hooks read these; nothing enforces them. */
@@ -20,12 +21,11 @@ export interface ResultPolicy {
   readonly keepMs?: number;
 }
 
-/** Where a tool runs. Get one from `hostEnv()` or `wasmEnv()`. */
-export interface Environment {
-  readonly [ENVIRONMENT]: EnvironmentSpec;
-}
-
-export type EnvironmentSpec = { readonly kind: "host" } | { readonly kind: "wasm"; readonly grants: object };
+/** The runtime itself runs what is placed in the first two, whose brand holds this. */
+export type EnvironmentSpec =
+  | { readonly kind: "host" }
+  | { readonly kind: "wasm"; readonly grants: object }
+  | { readonly kind: "elsewhere"; readonly environment: Environment };
 
 /** A tool that is ready for a runtime. */
 export interface Tool<Name extends string = string, Value = unknown> {
@@ -135,6 +135,8 @@ export interface ToolSpec {
     | { readonly kind: "builtin"; readonly root: string | undefined }
     | BoundWork;
   readonly options: object;
+  /** The options before a library's schema parsed them, for a tool that is placed elsewhere. */
+  readonly givenOptions?: object | undefined;
   /** A plain JSON Schema that `options` has yet to pass, since that takes the core. */
   readonly optionsSchema: object | undefined;
   readonly environment: EnvironmentSpec | undefined;

@@ -1,6 +1,90 @@
+// Turns a tool that runs elsewhere into an ordinary one, so that its calls take the same road as any other.
+
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { CallerContext, Context } from "../define/context.js";
+import { type Environment, environmentError } from "../define/environment.js";
+import { isObject } from "../define/fields.js";
+import type { Schema } from "../define/infer.js";
+import { asPlaced, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
+import { inProcess } from "../packaged/in-process.js";
+import { exportSchema } from "../schemas/export.js";
+import { judgeOf } from "../schemas/judge.js";
+import { jsonOf } from "../values/arguments.js";
 
 /** The tool as a runtime registers it. */
 export function runnable(tool: ToolSpec): ToolSpec {
-  return tool;
+  return tool.environment?.kind === "elsewhere" ? relayed(tool, tool.environment.environment) : inProcess(tool);
+}
+
+/** Arguments that a library has passed. The environment gets the JSON, since transforms run again where the tool does. */
+class Judged {
+  readonly json: unknown;
+  readonly parsed: unknown;
+
+  constructor(json: unknown, parsed: unknown) {
+    this.json = json;
+    this.parsed = parsed;
+  }
+}
+
+function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
+  const runner = environment.open(asPlaced(tool));
+  if (typeof runner?.run !== "function") {
+    throw environmentError("placement", `${environment.name}: open must return an object with run, and not a promise.`);
+  }
+  const rule = tool.needsApproval;
+  const needsApproval =
+    typeof rule === "function"
+      ? (input: unknown, caller: CallerContext<unknown>) =>
+          rule(input instanceof Judged ? input.parsed : input, withParsedOptions(caller, tool))
+      : rule;
+
+  const handler = async (given: unknown, context: Context): Promise<unknown> => {
+    // The call has come this far, so if its rule asks for a yes, it has had one.
+    const approved = typeof needsApproval === "function" ? (await needsApproval(given, context)) === true : !!rule;
+    try {
+      return await runner.run({ input: given instanceof Judged ? given.json : given, approved }, context);
+    } catch (error) {
+      if (!isObject(error) || error.code !== "environment_error") throw error;
+      return void context.finish({ status: "error", error });
+    }
+  };
+  return {
+    ...tool,
+    input: tool.input && isStandard(tool.input) ? keepingJson(tool.input) : tool.input,
+    output: tool.output && isStandard(tool.output) ? asJson(tool.output) : tool.output,
+    options: tool.givenOptions ?? tool.options,
+    needsApproval,
+    work: { kind: "run", handler },
+    environment: undefined,
+    lifecycle: { ready: async () => runner.ready?.(), close: async () => runner.close?.() },
+  };
+}
+
+/** The registered tool has its options as they were given. A predicate expects them as its schema parsed them. */
+function withParsedOptions(caller: CallerContext<unknown>, tool: ToolSpec): CallerContext<unknown> {
+  const { id, trust, tenantId, userId, sessionId, runId, locals } = caller;
+  return { id, trust, tenantId, userId, sessionId, runId, locals, options: tool.options };
+}
+
+function keepingJson(schema: StandardSchemaV1): StandardSchemaV1 {
+  const judge = judgeOf(schema);
+  const validate = async (value: unknown): Promise<StandardSchemaV1.Result<unknown>> => {
+    const json: unknown = JSON.parse(jsonOf(value) ?? "{}");
+    const verdict = await judge(value);
+    return verdict.issues ? verdict : { value: new Judged(json, verdict.value) };
+  };
+  const document = (): object => exportSchema(schema, "input");
+  const standard = { version: 1, vendor: "toolbay", validate, jsonSchema: { input: document, output: document } };
+  return { "~standard": standard as StandardSchemaV1.Props };
+}
+
+/** The library judges the value where the tool runs. What comes back is the JSON of what it made. */
+function asJson(schema: StandardSchemaV1): Schema | undefined {
+  try {
+    return exportSchema(schema, "output");
+  } catch {
+    return undefined;
+  }
 }

@@ -1,0 +1,196 @@
+// Runs a tool in this process for a caller that has its own context: a child process, a server, a wrapping environment.
+// A runtime of its own judges the arguments and the value, so that those decisions are the core's here too.
+
+import type { Context, Outcome, Wording } from "../define/context.js";
+import { environmentError, type Runner, type RunnerCall } from "../define/environment.js";
+import { asPlaced } from "../define/placement.js";
+import type { Handler, ToolSpec } from "../define/types.js";
+import { internalsOf } from "../internals.js";
+import { createRuntime } from "../runtime.js";
+import type { CallResult, Runtime } from "../runtime-types.js";
+import { runnable } from "./place.js";
+
+/** Sizes and deadlines are for the caller's runtime to enforce. */
+const UNBOUNDED = {
+  repair: false,
+  results: { inlineBytes: Infinity, spillBytes: Infinity, turnBytes: Infinity },
+  limits: { timeoutMs: Infinity, argumentBytes: Infinity, eventBytes: Infinity, depth: 500, keepCalls: 0 },
+} as const;
+
+/** One call, and what the inner runtime can't tell us of it. */
+class Visit {
+  readonly approved: boolean;
+  readonly context: Context;
+  /** Resolves as the caller's `finish` did. */
+  readonly concluded: Promise<number | null>;
+  /** The `content` that goes with the outcome. */
+  wording: Wording | undefined;
+  /** Settles once the handler has. */
+  handled: Promise<unknown> | undefined;
+  returned: unknown;
+  /** What `run` is to throw. */
+  failure: { readonly thrown: unknown } | undefined;
+  #resolve: ((seq: Promise<number | null> | null) => void) | undefined;
+
+  constructor(approved: boolean, context: Context) {
+    this.approved = approved;
+    this.context = context;
+    this.concluded = new Promise((resolve) => {
+      this.#resolve = resolve;
+    });
+  }
+
+  conclude(result: CallResult, wording = this.wording): void {
+    const resolve = this.#resolve;
+    this.#resolve = undefined;
+    if (result.status === "error" && this.failure) resolve?.(null);
+    // Words that were meant for a value must not stand in for its refusal.
+    else resolve?.(this.context.finish(outcomeOf(result), result.error?.code === "invalid_output" ? {} : wording));
+  }
+}
+
+const visitOf = ({ locals }: Pick<Context, "locals">): Visit => (locals as { visit: Visit }).visit;
+
+export class LocalRunner implements Runner {
+  readonly #name: string;
+  readonly #isComponent: boolean;
+  readonly #runtime: Runtime;
+  readonly #visits = new Map<string, Visit>();
+
+  constructor(placed: ToolSpec) {
+    const tool = runnable(placed);
+    const { work } = tool;
+    const inner: ToolSpec = {
+      ...tool,
+      resultTrust: undefined,
+      results: undefined,
+      needsApproval: tool.needsApproval && gate(tool),
+      work: "handler" in work ? { kind: work.kind, handler: hosting(work.kind, work.handler) } : work,
+    };
+    this.#name = tool.name;
+    this.#isComponent = !("handler" in work);
+    this.#runtime = createRuntime({ tools: [asPlaced(inner)], ...UNBOUNDED });
+    // A listener hears at once, so the outcome is out even if the handler goes on to block or to exit.
+    this.#runtime.on("tool_result", (result) => this.#conclude(this.#visits.get(result.id), result));
+    if (!this.#isComponent) return;
+    this.#runtime.on("tool_event", ({ id, kind, data }) => this.#visits.get(id)?.context.emit(kind, data));
+  }
+
+  ready(): Promise<void> {
+    return this.#runtime.ready();
+  }
+
+  close(): Promise<void> {
+    return this.#runtime.close({ graceMs: 0 });
+  }
+
+  async run({ input, approved }: RunnerCall, context: Context): Promise<unknown> {
+    const visit = new Visit(approved, context);
+    const runtime = this.#isComponent ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;
+    const first = await (runtime ?? this.#runtime).call(
+      { name: this.#name, arguments: JSON.stringify(input) },
+      { signal: context.signal, locals: { visit }, onToolCall: ({ id }) => void this.#visits.set(id, visit) },
+    );
+    if (first.status === "running") return visit.returned;
+    this.#conclude(visit, first);
+    if (first.status === "error" && visit.failure) throw visit.failure.thrown;
+    await visit.handled;
+    return undefined;
+  }
+
+  #conclude(visit: Visit | undefined, result: CallResult): void {
+    this.#visits.delete(result.id);
+    visit?.conclude(result, this.#isComponent ? wordingOf(result) : undefined);
+  }
+}
+
+function outcomeOf({ status, value, error }: CallResult): Outcome {
+  if (!error) return { status: "ok", value };
+  if (status === "timeout" || status === "cancelled") return { status };
+  if (status === "unknown") return { status, message: error.message };
+  // `cause` is the error that the tool finished with, unless the runtime has put its own around it.
+  const isOwn = error.cause === undefined || ["policy_error", "invalid_input", "invalid_output"].includes(error.code);
+  return { status: "error", error: isOwn ? error : error.cause };
+}
+
+/** A result's `content` is the tool's own wording if it isn't just the value. */
+function wordingOf({ status, content, value }: CallResult): Wording | undefined {
+  if (status !== "ok" || content === value) return undefined;
+  try {
+    return JSON.stringify(JSON.parse(content)) === JSON.stringify(value) ? undefined : { content };
+  } catch {
+    return { content };
+  }
+}
+
+/** There is nobody here to ask, so a call that needs approval must come with it. */
+function gate({ name, needsApproval }: ToolSpec): ToolSpec["needsApproval"] {
+  return async (input, caller) => {
+    const visit = visitOf(caller);
+    if (visit.approved) return false;
+    const context = overlay(visit.context, { options: caller.options });
+    if (typeof needsApproval === "function" && (await needsApproval(input, context)) === false) return false;
+    const advice = "Give the caller's definition of the tool the same needsApproval.";
+    const thrown = environmentError(
+      "approval_required",
+      `This call to "${name}" needs approval, and had none. ${advice}`,
+    );
+    visit.failure = { thrown };
+    throw thrown;
+  };
+}
+
+/** Gives a handler the caller's context. Only its outcome goes through the inner runtime. */
+function hosting(kind: "run" | "execute", handler: Handler): Handler {
+  return (input, inner) => {
+    const visit = visitOf(inner);
+    const outer = visit.context;
+    let finished = false;
+    const context = overlay(outer, {
+      options: inner.options,
+      signal: inner.signal,
+      deadline:
+        inner.deadline && !(outer.deadline && outer.deadline < inner.deadline) ? inner.deadline : outer.deadline,
+      emit: (event, data) => (finished ? Promise.resolve(null) : outer.emit(event, data)),
+      emitResult(value, wording) {
+        void inner.emitResult(value, wording);
+        if (finished) return Promise.resolve(null);
+        visit.wording = wording;
+        return outer.emitResult(value, wording);
+      },
+      finish(value, wording) {
+        if (finished) return Promise.resolve(null);
+        if (value !== undefined || wording?.content !== undefined) visit.wording = wording;
+        void inner.finish(value, wording);
+        finished = true;
+        return visit.concluded;
+      },
+    } satisfies Partial<Context>);
+
+    const handling = (async () => {
+      try {
+        const value = await handler(input, context);
+        if (finished) return undefined;
+        if (kind === "execute" || value !== undefined) visit.wording = undefined;
+        if (kind === "execute") return value;
+        // The caller's runtime is the one to warn of a returned value.
+        if (value !== undefined) await inner.emitResult(value);
+        visit.returned = value;
+        return undefined;
+      } catch (thrown) {
+        if (!finished) visit.failure = { thrown };
+        throw thrown;
+      }
+    })();
+    visit.handled = handling.catch(() => {});
+    return handling;
+  };
+}
+
+/** A context's members are getters that need their own `this`, so it can't be spread or inherited from. */
+function overlay(context: Context, own: object): Context {
+  return new Proxy(own, {
+    get: (_, key) => Reflect.get(key in own ? own : context, key),
+    has: (_, key) => key in own || key in context,
+  }) as Context;
+}

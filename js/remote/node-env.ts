@@ -1,0 +1,39 @@
+import type { Environment, PlacedTool } from "../define/environment.js";
+import { lazyRunner } from "./lazy.js";
+import type { ProcessHost } from "./process/host.js";
+import { looksLikeFile, type ProcessEnvOptions, packageOf, readProcessOptions } from "./settings.js";
+
+export type NodeEnvOptions = ProcessEnvOptions;
+
+const NAME = /^(?=.{1,214}$)(?:@[a-z\d][\w.-]*\/)?[a-z\d][\w.-]*$/i;
+const VERSION = /^\d+\.\d+\.\d+(?:-[a-z\d.-]+)?(?:\+[a-z\d.-]+)?$/i;
+
+/** Runs packaged JavaScript tools at their exact version, in child processes that can be killed. It is not a sandbox. */
+export function nodeEnv(options: NodeEnvOptions): Environment {
+  const settings = readProcessOptions("nodeEnv", options);
+  let host: Promise<ProcessHost> | undefined;
+  return {
+    name: "nodeEnv",
+    check,
+    open(tool) {
+      // An environment that wraps this one may have left its check out.
+      check(tool);
+      return lazyRunner(async () => {
+        host ??= import("./install/npm.js").then(({ nodeHost }) => nodeHost(settings));
+        return (await host).open(tool);
+      });
+    },
+  };
+}
+
+function check(tool: PlacedTool): void {
+  const { package: name, version, entry } = packageOf("nodeEnv", tool);
+  if (entry !== "." && !entry.startsWith("./")) {
+    const advice = "A Python module runs in pythonEnv().";
+    throw new Error(`nodeEnv() needs an npm export such as "./runtime", not ${JSON.stringify(entry)}. ${advice}`);
+  }
+  if (!NAME.test(name)) throw new Error(`${JSON.stringify(name)} is not the name of an npm package.`);
+  if (!VERSION.test(version) || looksLikeFile(version)) {
+    throw new Error(`${JSON.stringify(version)} is not one exact npm version, such as "1.2.0".`);
+  }
+}

@@ -1,0 +1,144 @@
+// How outcomes, their bytes and their errors are written into frames, and read back.
+
+import { types } from "node:util";
+import { native } from "../../bridge/native.js";
+import { held, MEDIA, TOOL_ERROR } from "../../define/brand.js";
+import type { Outcome } from "../../define/context.js";
+import { isObject } from "../../define/fields.js";
+import { type Media, media } from "../../define/media.js";
+import { serialize } from "../../values/serialize.js";
+import { describeThrown, isInternal, type Thrown } from "../../values/thrown.js";
+import { ProtocolError, tooLarge } from "./frames.js";
+
+type Path = readonly (string | number)[];
+
+/** Bytes that belong at a path of the value. With a type, they are media. */
+interface Attachment {
+  readonly path: Path;
+  readonly type?: string | undefined;
+  readonly base64: string;
+}
+
+export interface WireError extends Thrown {
+  /** Whether the model must learn nothing of it. */
+  readonly internal?: boolean | undefined;
+  readonly stack?: string | undefined;
+}
+
+export type WireOutcome =
+  | { readonly status: "ok"; readonly value?: unknown; readonly attachments?: readonly Attachment[] }
+  | { readonly status: "error"; readonly error: WireError }
+  | { readonly status: "timeout" | "cancelled" }
+  | { readonly status: "unknown"; readonly message: string };
+
+const MAX_CAUSES = 8;
+
+/** What a handler gave to `finish` or `emitResult`: a value, or an envelope. */
+export function writeOutcome(given: unknown): WireOutcome {
+  const outcome: Outcome = isEnvelope(given) ? given : { status: "ok", value: given };
+  if (outcome.status === "ok") return { status: "ok", ...writeValue(outcome.value) };
+  if (outcome.status === "error") return { status: "error", error: writeError(outcome.error) };
+  if (outcome.status === "unknown") return { status: "unknown", message: describeThrown(outcome.message).message };
+  return { status: outcome.status };
+}
+
+function isEnvelope(given: unknown): given is Outcome {
+  if (!isObject(given) || !Object.hasOwn(given, "status") || typeof given.status !== "string") return false;
+  return native().isEnvelope(
+    given.status,
+    Object.keys(given).filter((key) => key !== "status"),
+  );
+}
+
+/** The value as a runtime would write it, with the bytes that this leaves out. */
+export function writeValue(value: unknown): { value: unknown; attachments?: Attachment[] } {
+  const { json, exact, oversized, media: parts, omittedBytes } = serialize(value);
+  if (oversized) throw tooLarge();
+  if (exact || json === undefined) return { value };
+  const copy: unknown = JSON.parse(json);
+  if (parts.length === 0 && omittedBytes === 0) return { value: copy };
+  const attachments: Attachment[] = [];
+  attach(copy, value, [], attachments);
+  return { value: copy, attachments };
+}
+
+/** Walks the written copy, whose size and depth are bounded, beside the value that it came from. */
+function attach(copy: unknown, value: unknown, path: (string | number)[], found: Attachment[]): void {
+  if (typeof value !== "object" || value === null) return;
+  const part = held(value, MEDIA) ? (value as Media) : undefined;
+  const bytes = part?.bytes ?? value;
+  if (types.isUint8Array(bytes)) {
+    const base64 = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString("base64");
+    found.push({ path: [...path], type: part?.type, base64 });
+    return;
+  }
+  if (typeof copy !== "object" || copy === null) return;
+  try {
+    const fields = fieldsOf(value, Array.isArray(copy));
+    for (const [key, field] of Array.isArray(copy) ? copy.entries() : Object.entries(copy)) {
+      path.push(key);
+      attach(field, fields[key], path, found);
+      path.pop();
+    }
+  } catch {
+    // The copy says already that this part is unreadable.
+  }
+}
+
+function fieldsOf(value: object, asList: boolean): Record<string | number, unknown> {
+  if ("toJSON" in value && typeof value.toJSON === "function") return value.toJSON();
+  if (!types.isMap(value) && !types.isSet(value)) return value as Record<string, unknown>;
+  return asList ? { ...[...value] } : Object.fromEntries(value as Map<string, unknown>);
+}
+
+export function writeError(thrown: unknown): WireError {
+  const stack = types.isNativeError(thrown) && typeof thrown.stack === "string" ? thrown.stack : undefined;
+  return { ...describeThrown(thrown), internal: isInternal(thrown) || undefined, stack };
+}
+
+/** An envelope for `context.finish`, so that a value is never unwrapped twice. */
+export function readOutcome(outcome: WireOutcome): Outcome {
+  if (outcome.status === "error") return { status: "error", error: readError(outcome.error) };
+  if (outcome.status === "unknown") return { status: "unknown", message: outcome.message };
+  if (outcome.status !== "ok") return { status: outcome.status };
+  const root = { value: outcome.value };
+  try {
+    for (const { path, type, base64 } of outcome.attachments ?? []) {
+      if (typeof base64 !== "string") throw new TypeError("base64 must be a string");
+      const bytes = Buffer.from(base64, "base64");
+      replace(root, ["value", ...path], type === undefined ? bytes : media(bytes, type));
+    }
+  } catch {
+    throw new ProtocolError("an attachment is malformed");
+  }
+  return { status: "ok", value: root.value };
+}
+
+/** Follows only fields that the JSON has, so that no path leads to a prototype. */
+function replace(root: object, path: Path, replacement: unknown): void {
+  let holder: unknown;
+  let field: unknown = root;
+  for (const key of path) {
+    holder = field;
+    if (typeof holder !== "object" || !Object.hasOwn(holder as object, key)) throw new TypeError("no such path");
+    field = (holder as Record<string | number, unknown>)[key];
+  }
+  Object.defineProperty(holder, path.at(-1) as string | number, { value: replacement });
+}
+
+export function readError({ name, message, properties, cause, internal, stack }: WireError, causes = 0): Error {
+  const hasCause = isObject(cause) && causes < MAX_CAUSES;
+  const error = new Error(
+    typeof message === "string" ? message : "",
+    hasCause ? { cause: readError(cause, causes + 1) } : {},
+  );
+  const define = (key: PropertyKey, value: unknown, enumerable: boolean): Error =>
+    Object.defineProperty(error, key, { value, enumerable, writable: true, configurable: true });
+  for (const [key, value] of Object.entries(isObject(properties) ? properties : {})) {
+    if (!Object.hasOwn(error, key) && !(key in Object.prototype)) define(key, value, true);
+  }
+  if (typeof name === "string") define("name", name, false);
+  define("stack", typeof stack === "string" ? stack : `${error.name}: ${error.message}`, false);
+  if (internal === true) define(TOOL_ERROR, "internal", false);
+  return error;
+}

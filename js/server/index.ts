@@ -1,0 +1,2 @@
+export type { ToolClaim } from "../remote/protocol/http.js";
+export { createToolHandler, type ToolHandlerOptions } from "./tool-handler.js";

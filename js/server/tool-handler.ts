@@ -1,0 +1,153 @@
+// Serves tools to `httpEnv`, as a Fetch handler.
+
+import { randomUUID } from "node:crypto";
+import { FACTORY, held, TOOL } from "../define/brand.js";
+import { environmentError } from "../define/environment.js";
+import { badDefinition, ToolbayError } from "../define/errors.js";
+import type { FactorySpec, Tool, ToolSpec } from "../define/types.js";
+import type { LocalRunner } from "../remote/local.js";
+import {
+  type CallerFrame,
+  type CallFrame,
+  encodeFrame,
+  MAX_FRAME_BYTES,
+  ProtocolError,
+  parseCallerFrame,
+  type RunnerFrame,
+} from "../remote/protocol/frames.js";
+import {
+  CHANNEL_HEADER,
+  CLAIM_HEADER,
+  CONTENT_TYPE,
+  readClaim,
+  type ToolClaim,
+  writeClaim,
+} from "../remote/protocol/http.js";
+import { opener } from "../remote/protocol/opening.js";
+import { refusal, ServedCall } from "../remote/protocol/served-call.js";
+import { badOption, checkKeys } from "../remote/settings.js";
+import { FrameStream, withoutStack } from "./frame-stream.js";
+
+export interface ToolHandlerOptions {
+  /** A factory takes each caller's options. A tool that has been placed keeps its own. */
+  readonly tools: readonly (Tool | { readonly [FACTORY]: FactorySpec })[];
+  /** Decides on each request, before its body is read. Only `true` is a yes, and it vouches for the claim too. */
+  readonly authorize: (request: Request, claim: ToolClaim) => boolean | PromiseLike<boolean>;
+  /** The size of a request's body. 20 MiB by default, and 64 MiB at most. */
+  readonly maxBodyBytes?: number | undefined;
+}
+
+const NAME = "createToolHandler";
+const HEADERS = { "content-type": CONTENT_TYPE, "cache-control": "no-store, no-transform", "x-accel-buffering": "no" };
+
+/** Makes a Fetch handler that runs these tools for `httpEnv`. It answers at whichever path it is mounted. */
+export function createToolHandler(options: ToolHandlerOptions): (request: Request) => Promise<Response> {
+  checkKeys(NAME, options, ["tools", "authorize", "maxBodyBytes"]);
+  const { tools, authorize, maxBodyBytes = 20 * 1024 * 1024 } = options;
+  if (typeof authorize !== "function") {
+    throw badOption(NAME, "authorize must be a function that says whether a request may call these tools");
+  }
+  if (!Number.isInteger(maxBodyBytes) || maxBodyBytes < 1 || maxBodyBytes > MAX_FRAME_BYTES) {
+    throw badOption(NAME, `maxBodyBytes must be a whole number from 1 to ${MAX_FRAME_BYTES}`);
+  }
+  const service = new ToolService(tools);
+
+  return async (request) => {
+    if (request.method !== "POST") return refuse(405, misuse("it takes only POST"), { allow: "POST" });
+    const claim = readClaim(request.headers.get(CLAIM_HEADER));
+    // A request with no claim is put to `authorize` too, so that a stranger learns only that it is not welcome.
+    const verdict = await (async () => authorize(request, claim ?? { name: "" }))().catch(() => false);
+    if (verdict !== true) {
+      const error = environmentError("unauthorized", "The tool server refused the call. Check the credential.");
+      return refuse(401, error, { "www-authenticate": "Bearer" });
+    }
+    if (!claim) return refuse(400, misuse(`the ${CLAIM_HEADER} header is missing or malformed`));
+    try {
+      const frame = parseCallerFrame(await readBody(request, maxBodyBytes));
+      if (!frame) return refuse(400, misuse("it doesn't know that type of frame"));
+      return await service.answer(frame, claim, request);
+    } catch (error) {
+      if (error instanceof ToolbayError) return refuse(error.code === "limit_exceeded" ? 413 : 400, error);
+      return refuse(400, misuse(error instanceof ProtocolError ? error.message : "its body can't be read"));
+    }
+  };
+}
+
+class ToolService {
+  readonly #tools = new Map<string, (options: object) => LocalRunner>();
+  /** The open calls, by an id that only their callers know. */
+  readonly #channels = new Map<string, { readonly call: ServedCall; readonly claim: string }>();
+
+  constructor(tools: ToolHandlerOptions["tools"]) {
+    if (!Array.isArray(tools)) throw badOption(NAME, "tools must be an array");
+    for (const entry of tools) {
+      const spec = held<ToolSpec>(entry, TOOL);
+      const name = (spec ?? held<FactorySpec>(entry, FACTORY))?.name;
+      if (name === undefined) throw badOption(NAME, "tools must hold tools from tool(), defineTool() or bindTool()");
+      if (this.#tools.has(name)) throw badDefinition(name, "name", "another tool has it already.");
+      this.#tools.set(name, opener(entry));
+    }
+  }
+
+  async answer(frame: CallerFrame, claim: ToolClaim, request: Request): Promise<Response> {
+    if (frame.type === "cancel" || frame.type === "answer") {
+      const channel = this.#channels.get(request.headers.get(CHANNEL_HEADER) ?? "");
+      if (channel?.claim !== writeClaim(claim)) return refuse(404, misuse("that call is not open here"));
+      channel.call.receive(frame);
+      return new Response(null, { status: 204 });
+    }
+    const stated = { ...(frame.type === "call" && frame.identity), name: frame.tool };
+    if (writeClaim(stated) !== writeClaim(claim)) return refuse(400, misuse("the frame is not what was claimed"));
+    const open = this.#tools.get(frame.tool);
+    if (!open) {
+      const problem = `The tool server has no tool named ${JSON.stringify(frame.tool.slice(0, 128))}.`;
+      return refuse(404, environmentError("placement", problem));
+    }
+    const runner = open(frame.options);
+    if (frame.type === "call") return this.#stream(frame, runner, writeClaim(claim), request.signal);
+    return reply(200, await runner.ready().then(() => ({ type: "finish" }) as const, refusal));
+  }
+
+  #stream(frame: CallFrame, runner: LocalRunner, claim: string, disconnected: AbortSignal): Response {
+    const cancel = (): void => call.receive({ type: "cancel", reason: "cancelled" });
+    const stream = new FrameStream(cancel);
+    const call = new ServedCall(frame, (said) => stream.send(said));
+    const channel = randomUUID();
+    this.#channels.set(channel, { call, claim });
+    disconnected.addEventListener("abort", cancel);
+    if (disconnected.aborted) cancel();
+    void call.ended.then(() => {
+      disconnected.removeEventListener("abort", cancel);
+      this.#channels.delete(channel);
+      stream.end();
+    });
+    void call.run(() => runner);
+    return new Response(stream.body, { headers: { ...HEADERS, [CHANNEL_HEADER]: channel } });
+  }
+}
+
+async function readBody({ headers, body }: Request, limit: number): Promise<string> {
+  const tooLarge = (): ToolbayError =>
+    new ToolbayError("limit_exceeded", `The call is over the tool server's maxBodyBytes, ${limit}.`);
+  if (Number(headers.get("content-length")) > limit) throw tooLarge();
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of body ?? []) {
+    size += chunk.byteLength;
+    if (size > limit) throw tooLarge();
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+function misuse(problem: string): ToolbayError {
+  return environmentError("protocol", `The tool server refused the request: ${problem}.`);
+}
+
+function refuse(status: number, error: ToolbayError, headers?: Record<string, string>): Response {
+  return reply(status, refusal(error), headers);
+}
+
+function reply(status: number, frame: RunnerFrame, headers?: Record<string, string>): Response {
+  return new Response(encodeFrame(withoutStack(frame)), { status, headers: { ...HEADERS, ...headers } });
+}

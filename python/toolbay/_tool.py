@@ -1,0 +1,107 @@
+"""Defining a tool, and describing it to JavaScript."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from ._context import Context
+
+Handler = Callable[[Any, Context], Any]
+
+
+class Model(Protocol):
+    """A class that describes and validates its own values, as Pydantic's do."""
+
+    def model_json_schema(self, *, mode: Any) -> dict[str, Any]: ...
+
+    def model_validate_json(self, text: str, /) -> Any: ...
+
+
+Schema = Mapping[str, Any] | Model
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A function, with what a model and an app are told of it. It can still be called."""
+
+    handler: Handler
+    name: str
+    description: str = ""
+    input: Schema | None = None
+    output: Schema | None = None
+    options: Schema | None = None
+    annotations: Mapping[str, bool] | None = None
+    needs_approval: bool = False
+    result_trust: Literal["trusted", "untrusted"] | None = None
+    timeout_ms: int | None = None
+
+    def __call__(self, arguments: Any, ctx: Context) -> Any:
+        return self.handler(arguments, ctx)
+
+    def metadata(self) -> dict[str, Any]:
+        """The first argument of `bindTool`."""
+        fields = {
+            "name": self.name,
+            "description": self.description,
+            "input": _json_schema(self.input, "validation"),
+            "output": _json_schema(self.output, "serialization"),
+            "options": _json_schema(self.options, "validation"),
+            "annotations": self.annotations and dict(self.annotations),
+            "needsApproval": self.needs_approval,
+            "resultTrust": self.result_trust,
+            "timeoutMs": self.timeout_ms,
+        }
+        return {key: value for key, value in fields.items() if value is not None}
+
+
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    input: Schema | None = None,
+    output: Schema | None = None,
+    options: Schema | None = None,
+    annotations: Mapping[str, bool] | None = None,
+    needs_approval: bool = False,
+    result_trust: Literal["trusted", "untrusted"] | None = None,
+    timeout_ms: int | None = None,
+) -> Callable[[Handler], Tool]:
+    """Marks a function of its arguments and a context as a tool. Its name and docstring are the defaults."""
+    if not isinstance(needs_approval, bool):
+        raise TypeError("needs_approval must be True or False: the app decides before any Python runs")
+
+    def mark(handler: Handler) -> Tool:
+        return Tool(
+            handler=handler,
+            name=name or handler.__name__,
+            description=description or inspect.getdoc(handler) or "",
+            input=input,
+            output=output,
+            options=options,
+            annotations=annotations,
+            needs_approval=needs_approval,
+            result_trust=result_trust,
+            timeout_ms=timeout_ms,
+        )
+
+    return mark
+
+
+def describe(module: str, *, package: str, version: str) -> dict[str, dict[str, Any]]:
+    """The `metadata` and the `implementation` of each of a module's tools, by the name that it exports."""
+    return {
+        export: {
+            "metadata": value.metadata(),
+            "implementation": {"package": package, "version": version, "entry": module, "export": export},
+        }
+        for export, value in vars(importlib.import_module(module)).items()
+        if isinstance(value, Tool)
+    }
+
+
+def _json_schema(schema: Schema | None, mode: str) -> dict[str, Any] | None:
+    if schema is None:
+        return None
+    return dict(schema) if isinstance(schema, Mapping) else schema.model_json_schema(mode=mode)
