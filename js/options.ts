@@ -10,7 +10,7 @@ import type { Access, CallOptions, HintRule, RuntimeOptions } from "./runtime-ty
 
 const NO_OPTIONS: CallOptions = Object.freeze({});
 const RUNTIME_OPTIONS =
-  "tools skills store journal artifacts results limits repair hints requireTenant onToolCall onApproval undo effects model".split(
+  "tools skills store journal artifacts results limits repair hints requireTenant onToolCall onApproval undo effects model telemetry".split(
     " ",
   );
 
@@ -85,6 +85,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
     tools = [],
     skills = [],
     model,
+    telemetry,
     store,
     artifacts,
     journal,
@@ -100,6 +101,9 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
   if (!Array.isArray(skills)) throw refuse("skills must be an array.");
   if (model !== undefined && typeof model !== "string" && !(isObject(model) && "specificationVersion" in model)) {
     throw refuse('model must be an AI SDK language model, such as openai("gpt-5").');
+  }
+  if (telemetry !== undefined && telemetry !== false && !isObject(telemetry)) {
+    throw refuse("telemetry must be false, or an object such as { recordContent: true }.");
   }
   if (!Array.isArray(hints)) throw refuse("hints must be an array of rules.");
   for (const [name, hook] of Object.entries({ onToolCall, onApproval, "results.url": link })) {
@@ -124,6 +128,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
       onToolCall,
       onApproval,
       link,
+      telemetry,
       generate: model === undefined ? undefined : askThrough(model),
       undo: table("undo"),
       effects: table("effects"),

@@ -6,6 +6,7 @@ import { ToolbayError } from "./define/errors.js";
 import { checkCallOptions } from "./options.js";
 import type { ProviderName, ProviderOptions, ProviderShapes, ProviderWarning } from "./provider-types.js";
 import type { CallOptions, CallResult } from "./runtime-types.js";
+import { serialize } from "./values/serialize.js";
 
 /** A runtime's tools in one provider's dialect. */
 export interface Provider<Name extends ProviderName = ProviderName, Result = CallResult> {
@@ -24,13 +25,13 @@ export interface Provider<Name extends ProviderName = ProviderName, Result = Cal
 
 export function createProvider<Name extends ProviderName>(
   base: View,
-  name: Name,
+  provider: Name,
   { strict, skills }: ProviderOptions = {},
   steps?: Steps,
 ): Provider<Name> {
   const view = skills === undefined ? base : new View(base.bridge, base, { skills });
   const { native } = view.bridge;
-  const dialect = attempt(() => native.createDialect(view.host, String(name), strict === true));
+  const dialect = attempt(() => native.createDialect(view.host, String(provider), strict === true));
   const { tools, warnings } = JSON.parse(native.dialectExports(dialect)) as Provider<Name>;
   return {
     tools,
@@ -46,9 +47,11 @@ export function createProvider<Name extends ProviderName>(
     followUp(results) {
       if (!Array.isArray(results)) throw new ToolbayError("invalid_argument", "followUp takes an array of results.");
       const late = (results as readonly CallResult[]).map(
-        ({ id, callId, name, status, content, trust, media = [] }) => {
+        ({ id, callId, name, status, content, trust, value, artifact, media = [] }) => {
           const parts = media.map(({ type, bytes }) => ({ type, bytes: Buffer.from(bytes).toString("base64") }));
-          return { id, callId, name, status, content, trust, media: parts };
+          // Only MCP is given a value, as structured content.
+          const json = provider === "mcp" && !artifact ? serialize(value).json : undefined;
+          return { id, callId, name, status, content, trust, value: json, media: parts };
         },
       );
       return JSON.parse(attempt(() => native.followUp(dialect, wire(late))));

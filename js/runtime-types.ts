@@ -187,6 +187,11 @@ export interface HintRule {
   readonly retryable?: boolean;
 }
 
+export interface TelemetryOptions {
+  /** Puts a call's arguments, and the text that the model gets of its value, in its span. */
+  readonly recordContent?: boolean | undefined;
+}
+
 export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly ToolEntry[]> {
   readonly tools?: Tools | undefined;
   readonly skills?: readonly Skill[] | undefined;
@@ -215,6 +220,8 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly undo?: Readonly<Record<string, UndoHandler>> | undefined;
   /** How to deliver the effects of each channel that a tool may stage on. */
   readonly effects?: Readonly<Record<string, EffectHandler>> | undefined;
+  /** Where the app has an OpenTelemetry tracer, each call is a span. `false` turns that off. */
+  readonly telemetry?: TelemetryOptions | false | undefined;
   /** Refuses a call that names no tenant. */
   readonly requireTenant?: boolean | undefined;
   /** Sees every valid call. Nothing means `run`; a throw or any other answer is `policy_error`. */

@@ -27,7 +27,7 @@ export interface Registered extends ToolSpec {
   readonly judgeOutput: Judge | undefined;
 }
 
-export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval"> {
+export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" | "telemetry"> {
   readonly link?: ((id: string) => unknown) | undefined;
   readonly generate?: Generate | undefined;
   readonly undo?: HandlerTable;

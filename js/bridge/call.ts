@@ -45,13 +45,16 @@ function begin(
   const { name, callId, unwritable } = written;
   const token = bridge.nextToken();
 
+  const trace = view.trace(options);
+  trace?.noteArguments(() => written.text);
+
   let earlyVerdict: EarlyVerdict | undefined;
-  if (!unwritable && !view.parent && !transaction) {
+  if (!unwritable && !view.parent && !transaction && !trace) {
     const attempted = bridge.shortCut.attempt(written, options, token);
     if (typeof attempted === "object") return attempted;
     earlyVerdict = attempted;
   }
-  const task = view.task<CallResult>(options, token);
+  const task = view.task<CallResult>(options, token, trace);
   task.earlyVerdict = earlyVerdict;
   const text = unwritable ? wire(unwritable) : written.text;
   const extras = task.extras | (unwritable ? Extra.Unwritable : written.parsed ? Extra.Parsed : 0);

@@ -3,6 +3,7 @@
 import type { ModelRequest, Trust } from "../define/context.js";
 import type { ToolCall } from "../runtime-types.js";
 import type { NativeError } from "./native.js";
+import type { Ending } from "./trace.js";
 
 /** Says where a value is: kept by the bridge under a number, held by the task, or right here. */
 export interface ValueRef {
@@ -60,7 +61,8 @@ export type TaskMessage =
   | { kind: "interrupted"; status: string }
   | { kind: "result"; result: WireResult; from?: ValueRef; more: boolean }
   | { kind: "step"; fields: object }
-  | { kind: "ended" }
+  | { kind: "claimed" }
+  | { kind: "ended"; ending?: Ending }
   | { kind: "value"; value: unknown }
   | { kind: "failed"; error: NativeError }
   | { kind: "events"; events: WireEvent[] };

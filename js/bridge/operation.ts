@@ -5,7 +5,7 @@ import { checkCallOptions, tenantOf } from "../options.js";
 import type { Access, CallOptions } from "../runtime-types.js";
 import { type Report, wire } from "./native.js";
 import { ACCEPTED } from "./report.js";
-import type { Task } from "./task.js";
+import { Task } from "./task.js";
 import type { View } from "./view.js";
 
 export function beginOperation<Answer>(
@@ -19,7 +19,10 @@ export function beginOperation<Answer>(
   const text = wire({ ...operation, tenantId: tenantOf(access) });
   const { bridge, host } = view;
   bridge.shortCut.adoptAll();
-  const task = view.task<Answer>(checkCallOptions({ signal: access?.signal, locals: access?.locals }));
+  const options = checkCallOptions({ signal: access?.signal, locals: access?.locals });
+  const resumes = operation.method === "resume";
+  const task = resumes ? view.task<Answer>(options) : new Task<Answer>(bridge, options);
+  task.resumes = resumes;
   bridge.native.beginOperation(host, task.token, text, task.extras, ...outcome);
   return task;
 }

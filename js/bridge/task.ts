@@ -14,6 +14,7 @@ import { Extra, fromNativeError, type Report } from "./native.js";
 import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
 import type { EarlyVerdict } from "./short-cut.js";
 import { watchSignal } from "./signals.js";
+import type { Ending, Trace } from "./trace.js";
 
 export class Task<Answer = unknown> {
   readonly bridge: Bridge;
@@ -24,6 +25,9 @@ export class Task<Answer = unknown> {
   /** The value that the handler finished with, which needn't come back as JSON. */
   heldValue: unknown;
   generate: Generate | undefined;
+  trace: Trace | undefined;
+  /** Whether it resumes a call, which has a span only if it is run here. */
+  resumes = false;
   earlyVerdict: EarlyVerdict | undefined;
   ended = false;
   #resolve!: (answer: Answer) => void;
@@ -32,6 +36,7 @@ export class Task<Answer = unknown> {
   #parsed: { readonly value: unknown } | undefined;
   #execution: Execution | undefined;
   #stepFields: object | undefined;
+  #hasRun = false;
   #scope: AsyncResource | undefined;
   /** Stops each request to the model that is under way, by its question's number. */
   #generating: Map<number, AbortController> | undefined;
@@ -100,9 +105,13 @@ export class Task<Answer = unknown> {
   #handle(message: TaskMessage): void {
     switch (message.kind) {
       case "start":
+        this.trace?.noteArguments(() => JSON.stringify(message.input));
         // A call that began on the short cut has started already.
         if (!this.#execution)
           this.#start(this.bridge.tool(message.tool), message, this.#parsed ? this.#parsed.value : message.input);
+        break;
+      case "claimed":
+        this.#hasRun = true;
         break;
       case "withdrawn":
         this.#generating?.get(message.number)?.abort();
@@ -116,10 +125,10 @@ export class Task<Answer = unknown> {
       case "result":
         if (this.#stepFields) Object.assign(message.result, this.#stepFields);
         this.#resolve(this.bridge.result(message.result, message.from, this.heldValue) as Answer);
-        if (!message.more) this.end();
+        if (!message.more) this.#endWith(message.result as unknown as Ending);
         break;
       case "ended":
-        this.end();
+        this.#endWith(message.ending);
         break;
       case "value":
         this.#resolve(message.value as Answer);
@@ -138,8 +147,15 @@ export class Task<Answer = unknown> {
   }
 
   #start(tool: Registered, caller: Start, input: unknown): void {
-    this.#execution = new Execution(this as Task, tool, caller);
-    this.#execution.start(input);
+    const execution = new Execution(this as Task, tool, caller);
+    this.#execution = execution;
+    if (this.trace) this.trace.around(tool.name, () => execution.start(input));
+    else execution.start(input);
+  }
+
+  #endWith(ending: Ending | undefined): void {
+    this.end();
+    if (ending && (!this.resumes || this.#hasRun)) this.trace?.end(ending);
   }
 
   #ask(question: Question): void {

@@ -3,6 +3,7 @@
 import { identityJson } from "../options.js";
 import type { CallOptions, CallResult } from "../runtime-types.js";
 import type { TransactionHandle, Turn } from "./native.js";
+import { Task } from "./task.js";
 import type { View } from "./view.js";
 
 export interface BegunTurn<Message> {
@@ -18,7 +19,7 @@ export function beginTurn<Message>(
 ): BegunTurn<Message> {
   const { native } = view.bridge;
   const calls = Array.from({ length: native.turnLength(turn) }, () => view.task<CallResult>(options));
-  const whole = view.task<Message[]>({});
+  const whole = new Task<Message[]>(view.bridge);
   const tokens = calls.map((call) => call.token);
   const ids = native.beginTurn(
     view.host,

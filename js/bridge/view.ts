@@ -7,6 +7,7 @@ import type { CallOptions } from "../runtime-types.js";
 import type { Bridge, Registered } from "./bridge.js";
 import { attempt, type Host } from "./native.js";
 import { Task } from "./task.js";
+import { type Trace, trace } from "./trace.js";
 
 export class View {
   readonly bridge: Bridge;
@@ -54,10 +55,15 @@ export class View {
   }
 
   /** A task that may run one of its tools. */
-  task<Answer>(options: CallOptions, token?: number): Task<Answer> {
+  task<Answer>(options: CallOptions, token?: number, traced = this.trace(options)): Task<Answer> {
     const task = new Task<Answer>(this.bridge, options, token);
     task.generate = this.generate;
+    task.trace = traced;
     return task;
+  }
+
+  trace(options: CallOptions): Trace | undefined {
+    return trace(this.bridge.hooks.telemetry, options);
   }
 
   /** Readies or closes what its tools have to load, install or connect to. */

@@ -65,8 +65,7 @@ pub async fn deliver(engine: &Engine, port: Arc<Port>, result: Arc<CallResult>) 
     let (id, more) = (result.id, result.status == Status::Running);
     port.channel.post(Message::Result { port: port.clone(), result, more });
     if more {
-        Box::pin(engine.at_rest(id)).await;
-        port.channel.post(Message::Ended(port.token));
+        port.channel.post(Message::Ended(port.token, Box::pin(engine.at_rest(id)).await));
     }
 }
 

@@ -54,7 +54,10 @@ pub enum Message {
     },
     /// What a step's result, which follows, has besides.
     Step(Token, String),
-    Ended(Token),
+    /// This task, and no other, runs its approved call.
+    Claimed(Token),
+    /// The end of a call that went to the background, with its final result if that is known.
+    Ended(Token, Option<Arc<CallResult>>),
     /// An operation's answer, as JSON text.
     Value(Token, String),
     Bytes(Token, Bytes),
@@ -129,7 +132,14 @@ impl Message {
                 Some(&port),
             ),
             Self::Step(token, json) => addressed("step", token).raw("fields", &json),
-            Self::Ended(token) => addressed("ended", token),
+            Self::Claimed(token) => addressed("claimed", token),
+            Self::Ended(token, result) => {
+                let ending = result.map(|result| {
+                    let CallResult { id, call_id, name, status, content, error, .. } = &*result;
+                    json!({ "id": id, "callId": call_id, "name": name, "status": status, "content": content, "error": error })
+                });
+                addressed("ended", token).optional("ending", ending.as_ref())
+            }
             Self::Value(token, json) => addressed("value", token).raw("value", &json),
             Self::Failed(token, error) => addressed("failed", token).field("error", &error),
             Self::Events(token, events) => addressed("events", token)

@@ -81,7 +81,13 @@ impl Port {
     pub fn options(self: &Arc<Self>, identity: Identity, extras: Extras) -> CallOptions {
         let on_tool_call =
             (extras.0 & Extras::HOOK != 0).then(|| Arc::new(Js(Hook::CallersOnToolCall)) as Arc<dyn CallHook>);
-        CallOptions { identity, signal: self.signal.clone(), locals: Opaque::new(self.clone()), on_tool_call }
+        CallOptions {
+            identity,
+            signal: self.signal.clone(),
+            locals: Opaque::new(self.clone()),
+            on_tool_call,
+            on_claim: Some(claimed),
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -120,6 +126,10 @@ impl Wake for Port {
     fn wake_by_ref(self: &Arc<Self>) {
         self.channel.wake(self.token);
     }
+}
+
+fn claimed(locals: &Opaque) {
+    locals.get::<Port>().inspect(|port| port.channel.post(Message::Claimed(port.token)));
 }
 
 fn gone() -> Failure {

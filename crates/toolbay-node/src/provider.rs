@@ -85,7 +85,7 @@ pub fn begin_turn(
         host.spawn(port.clone(), async move {
             match result.await {
                 Ok(result) => deliver(&engine, port, result).await,
-                Err(_) => port.channel.post(Message::Ended(token)),
+                Err(_) => port.channel.post(Message::Ended(token, None)),
             }
         });
     }

@@ -108,6 +108,7 @@ impl Engine {
         let (record, lease) = Lease::claim(self, &call, claim).await?;
         let Some(lease) = lease else { return Ok(Race::Lost(Box::new(record))) };
         let writer = lease.writer();
+        options.on_claim.inspect(|on_claim| on_claim(&options.locals));
 
         call.state().arrival = Some(Arrival { input, annotations, trust: record.call.trust });
         let mut trip = Trip::new(self, call, Some(tool.clone()), options);

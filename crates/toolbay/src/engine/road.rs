@@ -81,6 +81,8 @@ pub struct CallOptions {
     pub locals: Opaque,
     /// A hook for this call alone. It adds to the engine's, and the stricter answer wins.
     pub on_tool_call: Option<Arc<dyn CallHook>>,
+    /// Is called if this caller wins the claim on an approved call, and so is the one to run it.
+    pub on_claim: Option<fn(&Opaque)>,
 }
 
 /// Where a valid call goes next.

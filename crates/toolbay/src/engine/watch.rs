@@ -91,11 +91,9 @@ impl Engine {
         }
     }
 
-    /// Waits until this engine has no more work to do on a call.
-    pub async fn at_rest(&self, id: Id) {
-        if let Some(call) = self.0.registry.get(id) {
-            call.until(|state| state.fate.as_ref().map(drop)).await;
-        }
+    /// Waits until this engine has no more work to do on a call, and gives the result if it has one.
+    pub async fn at_rest(&self, id: Id) -> Option<Arc<CallResult>> {
+        self.0.registry.get(id)?.until(|state| state.fate.clone()).await.result()
     }
 
     /// Calls a call off, and says how it stands. One that another process runs stays `running` until that one hears.
