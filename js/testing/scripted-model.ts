@@ -1,3 +1,4 @@
+import { unlessAborted } from "../agent/abort.js";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import {
@@ -54,17 +55,6 @@ export function scriptedModel(script: Script): ScriptedModel {
 
 function misuse(problem: string): ToolbayError {
   return new ToolbayError("invalid_argument", `scriptedModel: ${problem}`);
-}
-
-function unlessAborted<T>(work: T | PromiseLike<T>, signal: AbortSignal | undefined): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal?.reason);
-    if (signal?.aborted) abort();
-    signal?.addEventListener("abort", abort);
-    Promise.resolve(work)
-      .then(resolve, reject)
-      .finally(() => signal?.removeEventListener("abort", abort));
-  });
 }
 
 function replyOf(said: unknown, number: number): ScriptedReply {

@@ -1,0 +1,202 @@
+import type { ContextBrick } from "../define/brick.js";
+import { badDefinition, ToolbayError } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
+import type { Schema } from "../define/infer.js";
+import type { Tool } from "../define/types.js";
+import { internalsOf } from "../internals.js";
+import { createRuntime } from "../runtime.js";
+import type { CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
+import type { Agent } from "./agent.js";
+import { onBehalf, runningFrames } from "./frames.js";
+import { agentInternalsOf, insideOf, NESTING, type Nesting } from "./internals.js";
+import { ASK_OPTIONS, checkOptions } from "./options.js";
+import { attach, type Program, programTool, runProgram } from "./program.js";
+import { newId } from "./progress.js";
+import { streamOf } from "./stream.js";
+import { distrust } from "./trust.js";
+import type { AskOptions } from "./types.js";
+
+export interface BrickOptions {
+  readonly name?: string | undefined;
+  /** What `brick.ai` asks. */
+  readonly intelligence?: Agent | undefined;
+  /** Whose hooks, limits and store `brick.run` goes by. By default the intelligence's, or else one in memory. */
+  readonly runtime?: Runtime<unknown> | undefined;
+}
+
+const RUN_OPTIONS = ["tenantId", "userId", "sessionId", "runId", "signal", "locals", "onToolCall"];
+
+const structures = new WeakMap<Brick, Structure>();
+const attachedTo = new WeakMap<Brick, Map<ToolEntry, Tool>>();
+
+/** Programs, tools and a model that belong together. */
+export class Brick implements ContextBrick {
+  readonly name: string;
+  /** Its intelligence, which is offered the attached tools and the programs in reach, but for those that are running. */
+  readonly ai: Pick<Agent, "ask" | "stream">;
+  readonly #intelligence: Agent | undefined;
+  readonly #programs = new Map<string, Tool>();
+  #runtime: Runtime | undefined;
+  /** The runtime with the programs, so that their schemas are compiled once. */
+  #view: Runtime | undefined;
+
+  constructor(options: BrickOptions = {}) {
+    const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `Brick: ${problem}`);
+    // A subclass may pass its own options on, so others are let be.
+    if (!isObject(options as unknown)) throw refuse("pass an object, as in { name, intelligence }.");
+    const { name = "brick", intelligence, runtime } = options;
+    if (typeof name !== "string") throw refuse("name must be a string.");
+    if (intelligence !== undefined && !agentInternalsOf(intelligence)) throw refuse("intelligence must be an Agent.");
+    if (runtime !== undefined && !internalsOf(runtime)) throw refuse("runtime must be the result of createRuntime.");
+    this.name = name;
+    this.#intelligence = intelligence;
+    this.#runtime = (runtime as Runtime | undefined) ?? intelligence?.runtime;
+    attachedTo.set(this, new Map());
+    this.ai = {
+      ask: async (prompt, options = {}) => this.#asking(options, (agent, options) => agent.ask(prompt, options)),
+      stream: (prompt, options = {}) => {
+        try {
+          return this.#asking(options, (agent, options) => agent.stream(prompt, options));
+        } catch (misuse) {
+          return streamOf(undefined, () => Promise.reject(misuse));
+        }
+      },
+    };
+  }
+
+  /** Where its programs run, and where one that needs approval waits. */
+  get runtime(): Runtime {
+    this.#runtime ??= createRuntime();
+    return this.#runtime;
+  }
+
+  get structure(): Structure | undefined {
+    return structures.get(this);
+  }
+
+  /** Adds a program. A bad definition or a taken name throws. */
+  program<const Input extends Schema | undefined = undefined>(program: Program<this, Input>): this {
+    const tool = programTool(this, program as never);
+    const bricks = this.structure?.bricks ?? [this];
+    refuseTaken([tool], bricks, bricks);
+    this.#programs.set(tool.name, tool);
+    this.#view = undefined;
+    return this;
+  }
+
+  /** Attaches tools for its model. Their context has this as `brick`. */
+  use(tools: readonly ToolEntry[]): this {
+    if (!Array.isArray(tools)) throw new ToolbayError("invalid_definition", "use takes an array of tools.");
+    const attached = attachedTo.get(this) as Map<ToolEntry, Tool>;
+    const added = new Map(tools.filter((tool) => !attached.has(tool)).map((tool) => [tool, attach(this, tool)]));
+    refuseTaken([...added.values()], this.structure?.bricks ?? [this], [this]);
+    for (const [entry, tool] of added) attached.set(entry, tool);
+    return this;
+  }
+
+  /** Its programs, as tools for any runtime. */
+  tools(): Tool[] {
+    return [...this.#programs.values()];
+  }
+
+  /** Validates the input, runs the actions in order and gives the last one's result. It throws what an action throws. */
+  async run<Value = unknown>(name: string, input?: unknown, options: CallOptions = {}): Promise<Value> {
+    checkOptions("run", options, RUN_OPTIONS);
+    const program = this.#programs.get(name);
+    if (!program) {
+      const known = `Its programs are: ${[...this.#programs.keys()].join(", ") || "none"}.`;
+      throw new ToolbayError("unknown_tool", `Brick "${this.name}" has no program ${JSON.stringify(name)}. ${known}`);
+    }
+    this.#view ??= insideOf(this.runtime).view({ tools: this.tools() });
+    const [view, outer] = [this.#view, runningFrames().at(-1)];
+    // A program that another runs is part of that one's run, and shares its trust.
+    const runId = options.runId ?? outer?.context.runId ?? newId("run");
+    return onBehalf({ ...options, runId }, async (caller) => {
+      if (outer?.trust === "untrusted") await distrust(view, caller);
+      return (await runProgram(view, program, input, caller)) as Value;
+    });
+  }
+
+  #asking<T>(options: AskOptions, ask: (agent: Agent, options: AskOptions) => T): T {
+    const agent = this.#intelligence;
+    if (!agent) {
+      const advice = "Give it one, as in new Brick({ intelligence: new Agent({ model }) }).";
+      throw new ToolbayError("unsupported", `Brick "${this.name}" has no intelligence. ${advice}`);
+    }
+    checkOptions("ask", options, ASK_OPTIONS);
+    const frames = runningFrames();
+    const inReach = [...attachedOf(this), ...(this.structure ?? this).tools()];
+    const running = frames.map(({ name }) => name);
+    const tools = [...inReach.filter(({ name }) => !running.includes(name)), ...(options.tools ?? [])];
+    const nesting: Nesting = {
+      running,
+      trust: frames.at(-1)?.trust ?? "trusted",
+      async onUntrusted() {
+        for (const frame of frames) frame.trust = "untrusted";
+        const context = frames.at(-1)?.context;
+        if (context) await distrust(agent.runtime, context);
+      },
+    };
+    return onBehalf({ ...options, tools, [NESTING]: nesting }, (options) => ask(agent, options));
+  }
+}
+
+/** A group of bricks, in which each one's programs are tools for every other's model. */
+export class Structure {
+  readonly name: string;
+  readonly #bricks = new Set<Brick>();
+
+  constructor(options: { readonly name?: string | undefined; readonly bricks?: readonly Brick[] | undefined } = {}) {
+    if (!isObject(options as unknown) || !Array.isArray(options.bricks ?? [])) {
+      throw new ToolbayError("invalid_definition", "Structure: pass an object, as in { name, bricks: [brick] }.");
+    }
+    this.name = options.name ?? "structure";
+    this.add(...(options.bricks ?? []));
+  }
+
+  get bricks(): Brick[] {
+    return [...this.#bricks];
+  }
+
+  /** A brick is in one structure at most, and no two of a structure's programs have one name. */
+  add(...bricks: readonly Brick[]): this {
+    for (const brick of bricks) {
+      if (!attachedTo.has(brick)) throw new ToolbayError("invalid_definition", "Structure: add takes bricks.");
+      if (brick.structure === this) continue;
+      if (brick.structure) {
+        const problem = `Brick "${brick.name}" is in structure "${brick.structure.name}". Remove it from there first.`;
+        throw new ToolbayError("invalid_definition", problem);
+      }
+      refuseTaken(brick.tools(), this.bricks, this.bricks);
+      refuseTaken(attachedOf(brick), this.bricks, []);
+      this.#bricks.add(brick);
+      structures.set(brick, this);
+    }
+    return this;
+  }
+
+  remove(brick: Brick): this {
+    if (this.#bricks.delete(brick)) structures.delete(brick);
+    return this;
+  }
+
+  /** The programs of all its bricks, as tools for any runtime. */
+  tools(): Tool[] {
+    return this.bricks.flatMap((brick) => brick.tools());
+  }
+}
+
+function attachedOf(brick: Brick): Tool[] {
+  return [...(attachedTo.get(brick)?.values() ?? [])];
+}
+
+/** Refuses a tool with the name of another that the same model would be offered. */
+function refuseTaken(tools: readonly Tool[], programsOf: readonly Brick[], toolsOf: readonly Brick[]): void {
+  const owners = new Map<string, string>();
+  for (const brick of programsOf) for (const { name } of brick.tools()) owners.set(name, `brick "${brick.name}"`);
+  for (const brick of toolsOf) for (const { name } of attachedOf(brick)) owners.set(name, `brick "${brick.name}"`);
+  for (const { name } of tools) {
+    if (owners.has(name)) throw badDefinition(name, "name", `duplicate name: ${owners.get(name)} already has it.`);
+    owners.set(name, "another tool");
+  }
+}

@@ -1,0 +1,92 @@
+// Puts a provider's stream together into the reply that it would have given whole.
+
+import type { LanguageModelMiddleware } from "ai";
+import { messageOf } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
+
+export type Reply = Awaited<ReturnType<NonNullable<LanguageModelMiddleware["wrapGenerate"]>>>;
+type Stream = Awaited<ReturnType<NonNullable<LanguageModelMiddleware["wrapStream"]>>>["stream"];
+type StreamPart = Stream extends ReadableStream<infer Part> ? Part : never;
+type Content = Reply["content"][number];
+type Prose = Extract<Content, { type: Delta["type"] }>;
+type Call = Extract<Content, { type: "tool-call" }>;
+
+export interface Delta {
+  readonly type: "text" | "reasoning";
+  readonly text: string;
+}
+
+export async function gather(
+  stream: Stream,
+  onDelta: (delta: Delta) => void,
+  signal: AbortSignal | undefined,
+): Promise<Reply> {
+  const blocks = new Blocks();
+  let warnings: Reply["warnings"] = [];
+  let finish: Extract<StreamPart, { type: "finish" }> | undefined;
+  try {
+    for await (const part of stream) {
+      signal?.throwIfAborted();
+      if (part.type === "error") throw part.error;
+      if (part.type === "stream-start") warnings = part.warnings;
+      else if (part.type === "finish") finish = part;
+      else blocks.add(part, onDelta);
+    }
+  } catch (cause) {
+    // The SDK retries some errors of its own kinds, which would repeat what has been streamed.
+    throw new Error(messageOf(isObject(cause) && "message" in cause ? cause.message : cause), { cause });
+  }
+  if (!finish) throw new Error("The stream ended before the model's turn did.");
+  return { content: blocks.content, finishReason: finish.finishReason, usage: finish.usage, warnings };
+}
+
+/** Keeps blocks in the order that they began, which a provider that signs its reasoning insists on. */
+class Blocks {
+  readonly content: Content[] = [];
+  readonly #prose = new Map<string, Prose>();
+  readonly #calls = new Map<string, Call>();
+
+  add(part: StreamPart, onDelta: (delta: Delta) => void): void {
+    switch (part.type) {
+      case "text-start":
+      case "text-delta":
+      case "text-end":
+      case "reasoning-start":
+      case "reasoning-delta":
+      case "reasoning-end": {
+        const type = part.type.startsWith("text") ? "text" : "reasoning";
+        const key = `${type}:${part.id}`;
+        const block = this.#prose.get(key) ?? this.#begin<Prose>({ type, text: "" });
+        if (part.type.endsWith("-end")) this.#prose.delete(key);
+        else this.#prose.set(key, block);
+        if (part.providerMetadata) block.providerMetadata = part.providerMetadata;
+        if (!("delta" in part) || part.delta === "") return;
+        block.text += part.delta;
+        onDelta({ type, text: part.delta });
+        return;
+      }
+      // A call that is cut off has a start and perhaps no end. It is owed an answer all the same.
+      case "tool-input-start": {
+        const { id, type: _, ...fields } = part;
+        this.#calls.set(id, this.#begin({ ...fields, type: "tool-call", toolCallId: id, input: "" }));
+        return;
+      }
+      case "tool-input-delta": {
+        const call = this.#calls.get(part.id);
+        if (call) call.input += part.delta;
+        return;
+      }
+      case "tool-call":
+        Object.assign(this.#calls.get(part.toolCallId) ?? this.#begin(part), part);
+        this.#calls.delete(part.toolCallId);
+        return;
+      default:
+        this.#begin(part as Content);
+    }
+  }
+
+  #begin<Block extends Content>(block: Block): Block {
+    this.content.push(block);
+    return block;
+  }
+}

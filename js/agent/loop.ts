@@ -1,0 +1,260 @@
+// The agent loop: ask the model, run its calls, and ask again.
+
+import type { ModelMessage } from "ai";
+import type { Usage } from "../define/context.js";
+import type { Generate, Relay } from "../internals.js";
+import type { LanguageModel } from "../model-types.js";
+import { checkCallOptions } from "../options.js";
+import type { CallOptions, CallResult, Runtime } from "../runtime-types.js";
+import { Delivery, isFinal, userMessage } from "./delivery.js";
+import { AgentError, misuse, modelFailure } from "./errors.js";
+import { exchange } from "./exchange.js";
+import { generate } from "./generate.js";
+import { insideOf, type Nesting } from "./internals.js";
+import { arrivalOf, catchUp, openCalls, withLateResults } from "./late.js";
+import type { Setup } from "./options.js";
+import { type ModelCall, type Progress, writeState } from "./progress.js";
+import { asInput, readReply, sendable } from "./reply.js";
+import { shrink } from "./shrink.js";
+import { mapParts, noted, withEveryAnswer } from "./transcript.js";
+import { distrust, holdsOutsideData } from "./trust.js";
+import type { AgentEvent, AskResult, ContinueOptions, StopReason } from "./types.js";
+import { addUsage, NO_USAGE } from "./usage.js";
+import { watched } from "./watch.js";
+
+const MAX_STEPS = 20;
+
+/** Who drives a loop, besides the app's own options. */
+export interface Driver {
+  /** A session's runtime, which has the session's tools. Its trust is the store's to keep. */
+  readonly session?: Runtime | undefined;
+  readonly nesting?: Nesting | undefined;
+  /** Is awaited after each turn of the model, and after the results of each. */
+  readonly checkpoint?: ((progress: Progress) => Promise<void>) | undefined;
+  readonly onEvent?: ((event: AgentEvent) => void) | undefined;
+}
+
+export class Loop {
+  readonly #setup: Setup;
+  readonly #options: ContinueOptions;
+  readonly #driver: Driver;
+  /** With the ask's tools. */
+  readonly #everything: Runtime;
+  /** With the ask's skills too. */
+  readonly #runtime: Runtime;
+  readonly #relay: Relay;
+  readonly #model: LanguageModel;
+  readonly #caller: CallOptions;
+  readonly #delivery: Delivery;
+  /** By id, so that a late result takes the place of its call's first answer. */
+  readonly #calls = new Map<string, CallResult>();
+  readonly #announced = new Set<string>();
+  #progress: Progress;
+  #isTainted = false;
+
+  /** Throws for a bad tool, skill or option. Nothing has started yet. */
+  constructor(setup: Setup, progress: Progress, options: ContinueOptions, driver: Driver) {
+    const { tools, signal, locals, onToolCall } = options;
+    if (progress.guarded && !onToolCall) throw misuse("The ask had an onToolCall. Pass it again to continue.");
+    this.#setup = setup;
+    this.#options = options;
+    this.#driver = driver;
+    this.#progress = progress;
+    this.#everything = insideOf(driver.session ?? setup.runtime).view({ tools });
+    this.#runtime = insideOf(this.#everything).view({ tools, skills: progress.skills, generate: this.#generate });
+    const { guidance, relay } = insideOf(this.#runtime);
+    this.#relay = relay();
+    this.#model = setup.tiers.get(guidance.preferredTier ?? "") ?? setup.model;
+    this.#delivery = new Delivery(this.#runtime, this.#model);
+    const caller = checkCallOptions({ ...progress.identity, signal, locals, onToolCall });
+    this.#caller = this.#refusingRunning(caller);
+  }
+
+  async run(): Promise<AskResult> {
+    try {
+      return this.#result(await this.#toTheEnd().finally(() => this.#tellAsker()));
+    } catch (failure) {
+      throw new AgentError(failure, this.#result("error"));
+    }
+  }
+
+  async #toTheEnd(): Promise<StopReason> {
+    const { session, nesting } = this.#driver;
+    const { signal } = this.#caller;
+    const maxSteps = this.#options.maxSteps ?? this.#progress.maxSteps ?? this.#setup.loop.maxSteps ?? MAX_STEPS;
+    if (nesting?.trust === "untrusted" || (!session && holdsOutsideData(this.#progress.messages, this.#everything))) {
+      await this.#distrust();
+    }
+    for (;;) {
+      const { next } = this.#progress;
+      if (next.is === "stop") return next.reason;
+      if (next.is === "call") {
+        await this.#call(next.calls);
+        continue;
+      }
+      if (!signal?.aborted) await this.#catchUp();
+      const { messages, steps } = this.#progress;
+      if (signal?.aborted) return "cancelled";
+      if (next.is === "wait" && this.#isPaused) return "approval";
+      if (next.is === "wait" && (messages.at(-1)?.role ?? "assistant") === "assistant") return "done";
+      if (steps >= maxSteps) return "max_steps";
+      await this.#ask();
+    }
+  }
+
+  async #ask(): Promise<void> {
+    const { loop, system } = this.#setup;
+    const { signal } = this.#caller;
+    const { onEvent } = this.#driver;
+    const maxBytes = this.#options.maxContextBytes ?? loop.maxContextBytes ?? Infinity;
+    const messages = await shrink(this.#progress.messages, maxBytes, this.#runtime, this.#caller);
+    this.#advance({ messages });
+    const prompts = [system, insideOf(this.#runtime).guidance.systemPrompt, this.#progress.system];
+    const answer = await exchange({
+      model: this.#model,
+      system: prompts.filter(Boolean).join("\n\n"),
+      messages,
+      tools: this.#offered(messages),
+      settings: { ...loop.settings, ...this.#options.settings },
+      signal,
+      onDelta: onEvent,
+    }).catch((error: unknown) => {
+      if (!signal?.aborted) throw modelFailure(error);
+    });
+    if (!answer) return;
+    this.#count(answer.usage);
+    const turn = readReply(answer.reply, messages);
+    this.#advance({ ...turn, messages: [...messages, ...turn.messages], steps: this.#progress.steps + 1 });
+    await this.#driver.checkpoint?.(this.#progress);
+  }
+
+  async #call(calls: readonly ModelCall[]): Promise<void> {
+    const open = new Set(openCalls(this.#progress.messages).map(({ id }) => id));
+    const results = await this.#watch(() => this.#relay.turn(calls, this.#caller));
+    const answers = results.map((result, at) => {
+      const { id, status } = result;
+      const { callId, name } = calls[at] as ModelCall;
+      const { part, attachments } = this.#delivery.answer({ toolCallId: callId, toolName: sendable(name) }, result);
+      // A repeat may have run the earlier call that it joined, whose result is then owed no longer.
+      return { part: isFinal(status) && !open.has(id) ? part : noted(part, { id, status }), attachments };
+    });
+    const messages: ModelMessage[] = [
+      ...(await this.#withRepairs(calls, results)),
+      { role: "tool", content: answers.map(({ part }) => part) },
+      ...userMessage(answers.flatMap(({ attachments }) => attachments)),
+    ];
+    this.#advance({ messages, next: { is: "wait" } });
+    await this.#driver.checkpoint?.(this.#progress);
+  }
+
+  /** Arguments that weren't JSON are `{}` in the transcript. Where they were repaired, it shows what ran. */
+  async #withRepairs(calls: readonly ModelCall[], results: readonly CallResult[]): Promise<readonly ModelMessage[]> {
+    const inputs = new Map<string, object>();
+    for (const [at, { id, repairs }] of results.entries()) {
+      const { callId, arguments: text } = calls[at] as ModelCall;
+      if (repairs.length === 0 || Object.keys(asInput(text)).length > 0) continue;
+      const made = await arrivalOf(this.#runtime, id, this.#caller).catch(() => undefined);
+      if (made) inputs.set(callId, asInput(JSON.stringify(made.input)));
+    }
+    const { messages } = this.#progress;
+    const repaired = mapParts(messages.at(-1) as ModelMessage, (part) =>
+      part.type === "tool-call" && inputs.has(part.toolCallId) ? { ...part, input: inputs.get(part.toolCallId) } : part,
+    );
+    return messages.with(-1, repaired);
+  }
+
+  async #catchUp(): Promise<void> {
+    const open = openCalls(this.#progress.messages);
+    if (open.length === 0) return;
+    const isForeign = open.map(({ id }) => !this.#calls.has(id));
+    const results = await this.#watch(() => ({
+      ids: open.map(({ id }) => id),
+      results: Promise.all(open.map((call) => catchUp(this.#runtime, call, this.#caller))),
+    }));
+    // The runtime marks the run that made the call, which may have been another.
+    const isUnmarked = ({ trust }: CallResult, at: number): boolean => trust === "untrusted" && isForeign[at] === true;
+    if (this.#caller.sessionId === undefined && results.some(isUnmarked)) await this.#distrust();
+    const late = open
+      .map((call, at) => ({ call, result: results[at] as CallResult }))
+      .filter(({ call, result }) => result.status !== call.status);
+    if (late.length > 0) this.#advance({ messages: withLateResults(this.#progress.messages, late, this.#delivery) });
+  }
+
+  /** Begins calls, keeps their results, and tells a stream of each one's end once. */
+  async #watch(begin: () => ReturnType<Relay["turn"]>): Promise<CallResult[]> {
+    const { onEvent } = this.#driver;
+    const announce = (event: AgentEvent & { id: string }): void => {
+      if (event.type === "tool_result" && this.#announced.has(event.id)) return;
+      if (event.type === "tool_result") this.#announced.add(event.id);
+      onEvent?.(event);
+    };
+    const results = await (onEvent ? watched(this.#setup.runtime, begin, announce) : begin().results);
+    for (const result of results) {
+      this.#calls.set(result.id, result);
+      if (isFinal(result.status)) announce({ type: "tool_result", ...result });
+    }
+    return results;
+  }
+
+  get #isPaused(): boolean {
+    const { approval = this.#progress.approval ?? this.#setup.loop.approval } = this.#options;
+    const isWaiting = ({ seen, status }: { seen: boolean; status: string }): boolean => !seen && status === "pending";
+    return approval === "pause" && openCalls(this.#progress.messages).some(isWaiting);
+  }
+
+  #offered(messages: readonly ModelMessage[]): Relay["tools"] {
+    const running = this.#driver.nesting?.running ?? [];
+    const listed = running.length > 0 ? this.#runtime.tools.list() : [];
+    const tools = this.#relay.tools.filter((_, at) => !running.includes(listed[at]?.name ?? ""));
+    // `read_result` alone has nothing to read, and some models take no tools.
+    return tools.length > 1 || messages.some(({ role }) => role === "tool") ? tools : [];
+  }
+
+  /** A running program may be among the agent's own tools, which an ask can't take away. */
+  #refusingRunning(caller: CallOptions): CallOptions {
+    const running = this.#driver.nesting?.running ?? [];
+    if (running.length === 0 || !this.#runtime.tools.list().some(({ name }) => running.includes(name))) return caller;
+    const refusal = { action: "deny", reason: "It is the tool that is running." } as const;
+    return { ...caller, onToolCall: (call) => (running.includes(call.name) ? refusal : caller.onToolCall?.(call)) };
+  }
+
+  /** A runtime that was given a model of its own keeps it for its tools. */
+  readonly #generate: Generate = async (request, signal) => {
+    const { runtime, ownsRuntime } = this.#setup;
+    const own = ownsRuntime ? undefined : insideOf(runtime).generate;
+    const answer = await (own ? own(request, signal) : generate(this.#model, request, signal));
+    this.#count(answer.usage ?? NO_USAGE);
+    return answer;
+  };
+
+  async #distrust(): Promise<void> {
+    if (!this.#isTainted) await distrust(this.#setup.runtime, this.#caller);
+    this.#isTainted = true;
+  }
+
+  /** What this ask read reaches the conversation of the program that made it. */
+  async #tellAsker(): Promise<void> {
+    const { nesting } = this.#driver;
+    if (nesting?.trust !== "trusted") return;
+    if (this.#isTainted || [...this.#calls.values()].some(({ trust }) => trust === "untrusted")) {
+      await nesting.onUntrusted();
+    }
+  }
+
+  #count(usage: Usage): void {
+    this.#advance({ usage: addUsage(this.#progress.usage, usage) });
+  }
+
+  #advance(change: Partial<Progress>): void {
+    this.#progress = { ...this.#progress, ...change };
+  }
+
+  #result(stopReason: StopReason): AskResult {
+    const { text, messages, usage, identity } = this.#progress;
+    const calls = [...this.#calls.values()];
+    const result = { text, messages: withEveryAnswer(messages), calls, usage, stopReason, runId: identity.runId };
+    return stopReason === "approval" && !this.#driver.session
+      ? { ...result, state: writeState(this.#progress) }
+      : result;
+  }
+}

@@ -1,0 +1,107 @@
+// How far an ask has come. The loop is a machine that takes one of these to the next.
+
+import { randomBytes } from "node:crypto";
+import type { ModelMessage } from "ai";
+import type { Usage } from "../define/context.js";
+import { ToolbayError } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
+import { checkCallOptions } from "../options.js";
+import type { CallOptions } from "../runtime-types.js";
+import { fromJson, toJson } from "./bytes.js";
+import { misuse } from "./errors.js";
+import { skillNames } from "./options.js";
+import { isMessage } from "./transcript.js";
+import type { AgentState, ApprovalMode, AskOptions, StopReason } from "./types.js";
+import { NO_USAGE } from "./usage.js";
+
+const FORMAT = 1;
+
+export type Identity = Pick<CallOptions, "tenantId" | "userId" | "sessionId"> & { readonly runId: string };
+
+/** A call as the model made it, with an id that the conversation has only once. */
+export interface ModelCall {
+  readonly name: string;
+  readonly arguments: string;
+  readonly callId: string;
+}
+
+export type Next =
+  | { readonly is: "ask" }
+  /** The last message holds these calls, and they have no answers yet. */
+  | { readonly is: "call"; readonly calls: readonly ModelCall[] }
+  /** Like `ask`, but only if there is something for the model to answer. */
+  | { readonly is: "wait" }
+  | { readonly is: "stop"; readonly reason: StopReason };
+
+/** It is stored: fields may be added, never changed. */
+export interface Progress {
+  readonly identity: Identity;
+  readonly skills?: readonly string[] | undefined;
+  readonly system?: string | undefined;
+  readonly approval?: ApprovalMode | undefined;
+  readonly maxSteps?: number | undefined;
+  /** Whether the ask was given an `onToolCall`, which it must not lose by being continued. */
+  readonly guarded: boolean;
+  readonly messages: readonly ModelMessage[];
+  readonly text: string;
+  readonly steps: number;
+  readonly usage: Usage;
+  readonly next: Next;
+}
+
+export function newId(prefix: string): string {
+  return `${prefix}_${randomBytes(16).toString("hex")}`;
+}
+
+export function beginProgress(messages: readonly ModelMessage[], options: AskOptions, next: Next): Progress {
+  const { tenantId, userId, sessionId, runId = newId("run"), onToolCall } = checkCallOptions(options);
+  const { system, approval, maxSteps } = options;
+  return {
+    identity: { tenantId, userId, sessionId, runId },
+    skills: skillNames(options.skills),
+    system,
+    approval,
+    // JSON has no Infinity.
+    maxSteps: maxSteps && Math.min(maxSteps, Number.MAX_SAFE_INTEGER),
+    guarded: onToolCall !== undefined,
+    messages,
+    text: "",
+    steps: 0,
+    usage: NO_USAGE,
+    next,
+  };
+}
+
+export function writeState(progress: Progress): AgentState {
+  return JSON.parse(JSON.stringify({ format: FORMAT, ...progress, messages: progress.messages.map(toJson) }));
+}
+
+export function readState(state: unknown): Progress {
+  if (isObject(state)) refuseLater("The state", state.format, FORMAT);
+  if (!isObject(state) || state.format !== FORMAT || !isProgress(state)) {
+    throw misuse("This isn't the state of an ask. Pass result.state as it was given, or parsed from its JSON.");
+  }
+  const { tenantId, userId, sessionId } = checkCallOptions(state.identity);
+  const identity = { tenantId, userId, sessionId, runId: state.identity.runId };
+  return { ...state, identity, messages: state.messages.map(fromJson) };
+}
+
+export function refuseLater(what: string, format: unknown, known: number): void {
+  if (typeof format !== "number" || format <= known) return;
+  throw new ToolbayError("unsupported", `${what} has format ${format}, from a later Toolbay. Upgrade to open it.`);
+}
+
+function isProgress(state: object): state is Progress {
+  const { identity, messages, text, steps, usage, next } = state as Record<string, unknown>;
+  return (
+    isObject(identity) &&
+    typeof identity.runId === "string" &&
+    Array.isArray(messages) &&
+    messages.every(isMessage) &&
+    typeof text === "string" &&
+    Number.isInteger(steps) &&
+    isObject(usage) &&
+    isObject(next) &&
+    (next.is === "call" ? Array.isArray(next.calls) : ["ask", "wait", "stop"].includes(next.is as string))
+  );
+}

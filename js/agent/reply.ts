@@ -1,0 +1,81 @@
+// Reads the model's reply: a message for the transcript, and the calls for the runtime.
+
+import type { ModelMessage } from "ai";
+import { isObject } from "../define/fields.js";
+import { modelFailure } from "./errors.js";
+import type { Reply } from "./gather.js";
+import { type ModelCall, type Next, newId } from "./progress.js";
+import { type Part, partsOf } from "./transcript.js";
+
+/** What a provider takes back in a later request. The last two are from version 7 of the AI SDK. */
+const KEPT = ["text", "reasoning", "file", "reasoning-file", "custom"];
+const INTERRUPTED = ["length", "content-filter", "error"];
+/** The most that `limits.depth` can be. Far deeper, and no request could be written. */
+const MAX_DEPTH = 500;
+
+export interface Turn {
+  /** None if the model said nothing. */
+  readonly messages: ModelMessage[];
+  readonly text: string;
+  readonly next: Next;
+}
+
+export function readReply({ content, finishReason }: Reply, earlier: readonly ModelMessage[]): Turn {
+  const ids = new Set(earlier.flatMap(partsOf).map((part) => (part.type === "tool-call" ? part.toolCallId : "")));
+  const said = content.filter(({ type }) => type === "tool-call" || KEPT.includes(type));
+  const parts: Part[] = [];
+  const calls: ModelCall[] = [];
+  for (const item of said) {
+    const { providerMetadata, ...fields } = item;
+    const signed = providerMetadata ? { providerOptions: providerMetadata } : {};
+    if (item.type === "tool-call") {
+      // The loop offers no tool that a provider runs, so there would be nothing to answer one with.
+      if (item.providerExecuted) continue;
+      const { toolCallId: given, toolName, input } = item;
+      const callId = given && !ids.has(given) && given.isWellFormed() ? given : newId("call").slice(0, 32);
+      const name = String(toolName ?? "").toWellFormed();
+      const text = typeof input === "string" ? input : (JSON.stringify(input) ?? "");
+      const isCut = item === said.at(-1) && INTERRUPTED.includes(finishReason.unified);
+      ids.add(callId);
+      calls.push({ name, callId, arguments: isCut ? unfinished(text) : text });
+      parts.push({ type: "tool-call", toolCallId: callId, toolName: sendable(name), input: asInput(text), ...signed });
+    } else if (item.type !== "text" || item.text !== "") {
+      parts.push({ ...fields, ...signed } as Part);
+    }
+  }
+  if (calls.length === 0 && finishReason.unified === "error") throw modelFailure("its turn ended in an error.");
+  const reason = ({ length: "length", "content-filter": "content_filter" } as const)[finishReason.unified as "length"];
+  return {
+    messages: parts.length > 0 ? [{ role: "assistant", content: parts } as ModelMessage] : [],
+    text: parts.map((part) => (part.type === "text" ? part.text : "")).join(""),
+    next: calls.length > 0 ? { is: "call", calls } : { is: "stop", reason: reason ?? "done" },
+  };
+}
+
+/** Some providers close an interrupted call's braces, or give no text at all. The runtime must see that it was cut. */
+function unfinished(text: string): string {
+  return text.trimEnd().replace(/\}$/, "") || "{";
+}
+
+/** A provider refuses a conversation with a name that it wouldn't take for a tool, even one that its model made up. */
+export function sendable(name: string): string {
+  return name.slice(0, 64).replace(/[^\w-]/g, "_") || "unknown";
+}
+
+/** And it takes only an object as a call's arguments. */
+export function asInput(text: string): object {
+  try {
+    const input: unknown = JSON.parse(text);
+    return isObject(input) && isShallow(input) ? input : {};
+  } catch {
+    return {};
+  }
+}
+
+function isShallow(input: object): boolean {
+  let level = [input];
+  for (let depth = 0; depth < MAX_DEPTH && level.length > 0; depth++) {
+    level = level.flatMap(Object.values).filter((field) => typeof field === "object" && field !== null);
+  }
+  return level.length === 0;
+}

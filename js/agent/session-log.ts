@@ -1,0 +1,172 @@
+// A session in the store: a head, and one document for each change, so that a send costs only what it adds.
+// What is written here must open for ever: fields may be added, and anything else takes a new format.
+
+import type { ModelMessage } from "ai";
+import { ToolbayError } from "../define/errors.js";
+import type { DocumentAddress, Documents, StoredDocument } from "../internals.js";
+import { fromJson, toJson } from "./bytes.js";
+import { newId, refuseLater } from "./progress.js";
+
+const FORMAT = 1;
+const [HEADS, CHANGES, LEASES] = ["sessions", "session-changes", "session-leases"];
+const PAGE = 200;
+
+/** What is fixed when a session is made. */
+export interface SessionFields {
+  /** Absent if none was given, which `requireTenant` tells from `"default"`. */
+  readonly tenantId?: string | undefined;
+  readonly userId?: string | undefined;
+  readonly skills?: readonly string[] | undefined;
+  readonly system?: string | undefined;
+}
+
+interface Head extends SessionFields {
+  readonly format: number;
+  /** How many changes there are. Their ids are the session's, a slash, and their number from 0. */
+  readonly changes: number;
+}
+
+interface Change {
+  readonly format: number;
+  /** Each message that is new or was edited, with its index. */
+  readonly messages: readonly (readonly [at: number, message: ModelMessage])[];
+}
+
+export class SessionLog {
+  readonly #documents: Documents;
+  readonly #address: DocumentAddress;
+  #version: string;
+  #head: Head;
+  /** How many of the changes `messages` has. */
+  #read = 0;
+  #messages: readonly ModelMessage[] = [];
+
+  private constructor(documents: Documents, { tenantId, id, version, value }: StoredDocument) {
+    this.#documents = documents;
+    this.#address = { collection: HEADS, tenantId, id };
+    this.#version = version;
+    this.#head = value as Head;
+  }
+
+  static async create(documents: Documents, fields: SessionFields): Promise<SessionLog> {
+    const value: Head = { format: FORMAT, ...fields, changes: 0 };
+    const address = { collection: HEADS, tenantId: fields.tenantId ?? "default", id: newId("ses") };
+    const version = await documents.save([{ ...address, expect: null, value }]);
+    if (version === undefined) throw taken(address.id);
+    return new SessionLog(documents, { ...address, version, value });
+  }
+
+  /** Reads only the head. Without a tenant, it looks among every tenant's. */
+  static async find(documents: Documents, id: string, tenantId: string | undefined): Promise<SessionLog> {
+    if (typeof id !== "string" || !/^ses_[\da-f]{32}$/.test(id)) throw notFound(id);
+    let head = await documents.load({ collection: HEADS, tenantId: tenantId ?? "default", id });
+    if (tenantId === undefined) head ??= (await documents.select({ collection: HEADS, prefix: id, limit: 1 }))[0];
+    if (!head) throw notFound(id);
+    refuseLater(`Session ${id}`, (head.value as Head).format, FORMAT);
+    return new SessionLog(documents, head);
+  }
+
+  get id(): string {
+    return this.#address.id;
+  }
+
+  get fields(): SessionFields {
+    return this.#head;
+  }
+
+  get messages(): readonly ModelMessage[] {
+    return this.#messages;
+  }
+
+  /** Reads what has been stored since this last looked. */
+  async refresh(): Promise<void> {
+    await this.#readHead();
+    const { tenantId, id } = this.#address;
+    const messages = [...this.#messages];
+    let read = this.#read;
+    while (read < this.#head.changes) {
+      const after = read > 0 ? this.#changeAt(read - 1).id : undefined;
+      const limit = Math.min(PAGE, this.#head.changes - read);
+      const page = await this.#documents.select({ collection: CHANGES, tenantId, prefix: `${id}/`, after, limit });
+      // It has been deleted meanwhile.
+      if (page.length === 0) throw notFound(id);
+      for (const { value } of page as { value: Change }[]) {
+        refuseLater(`Session ${id}`, value.format, FORMAT);
+        for (const [at, message] of value.messages) messages[at] = fromJson(message);
+      }
+      read += page.length;
+    }
+    this.#messages = messages;
+    this.#read = read;
+  }
+
+  /** Stores the messages that differ from the stored ones, unless someone else has stored some since. */
+  async write(messages: readonly ModelMessage[]): Promise<void> {
+    const differing = messages.flatMap((message, at) =>
+      message === this.#messages[at] ? [] : [[at, toJson(message)] as const],
+    );
+    if (differing.length === 0) return;
+    const change: Change = { format: FORMAT, messages: differing };
+    const head = { ...this.#head, changes: this.#head.changes + 1 };
+    const version = await this.#documents.save([
+      { ...this.#address, expect: this.#version, value: head },
+      { ...this.#changeAt(this.#head.changes), value: change },
+    ]);
+    if (version === undefined) throw (await this.#documents.load(this.#address)) ? taken(this.id) : notFound(this.id);
+    this.#version = version;
+    this.#head = head;
+    this.#read = head.changes;
+    this.#messages = messages;
+  }
+
+  async delete(): Promise<void> {
+    for (;;) {
+      const changes = Array.from({ length: this.#head.changes }, (_, at) => this.#changeAt(at));
+      const gone = [{ ...this.#address, expect: this.#version }, ...changes];
+      if (await this.#documents.save(gone.map((address) => ({ ...address, value: undefined })))) return;
+      await this.#readHead();
+    }
+  }
+
+  /**
+   * Keeps other processes out while the work runs, so that they are refused before their model or tools do anything.
+   * Should the lease run out all the same, it is `write` that refuses one of the two.
+   */
+  async holding<T>(leaseMs: number, work: () => Promise<T>): Promise<T> {
+    const put = (expect: string | null, value: object | undefined): Promise<string | undefined> =>
+      this.#documents.save([{ ...this.#address, collection: LEASES, expect, value, keepMs: leaseMs }]);
+    let held = put(null, { format: FORMAT });
+    if ((await held) === undefined) throw taken(this.id);
+    const replace = (value: object | undefined): Promise<unknown> => {
+      held = held.then((version) => version && put(version, value).catch(() => version));
+      return held;
+    };
+    const renewal = setInterval(() => replace({ format: FORMAT }), leaseMs / 3).unref();
+    try {
+      return await work();
+    } finally {
+      clearInterval(renewal);
+      await replace(undefined);
+    }
+  }
+
+  async #readHead(): Promise<void> {
+    const head = await this.#documents.load(this.#address);
+    if (!head) throw notFound(this.id);
+    refuseLater(`Session ${this.id}`, (head.value as Head).format, FORMAT);
+    this.#version = head.version;
+    this.#head = head.value as Head;
+  }
+
+  #changeAt(at: number): DocumentAddress {
+    return { ...this.#address, collection: CHANGES, id: `${this.id}/${String(at).padStart(10, "0")}` };
+  }
+}
+
+export function notFound(id: unknown): ToolbayError {
+  return new ToolbayError("not_found", `There is no session ${JSON.stringify(String(id).slice(0, 64))}.`);
+}
+
+function taken(id: string): ToolbayError {
+  return new ToolbayError("conflict", `Another process is sending to session ${id}. Send again when it has finished.`);
+}

@@ -1,0 +1,128 @@
+// Conversations that outlive a process.
+
+import type { ModelMessage } from "ai";
+import { checkCallOptions, tenantOf } from "../options.js";
+import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
+import { insideOf } from "./internals.js";
+import { Loop } from "./loop.js";
+import { checkOptions, SEND_OPTIONS, type Setup, skillNames } from "./options.js";
+import { beginProgress, type Progress } from "./progress.js";
+import { notFound, SessionLog } from "./session-log.js";
+import { type Streaming, streamOf } from "./stream.js";
+import { readPrompt, withEveryAnswer } from "./transcript.js";
+import { distrust, holdsOutsideData } from "./trust.js";
+import type { AskResult, AskStream, Prompt, SendOptions } from "./types.js";
+
+export interface SessionOptions
+  extends Pick<SendOptions, "tools" | "skills" | "system">,
+    Pick<CallOptions, "tenantId" | "userId"> {}
+
+export interface Sessions {
+  /** Stores a new session, once its tools have loaded. */
+  create(options?: SessionOptions): Promise<Session>;
+  /** Reloads a session. Tools are never stored, so pass them again. With a `userId`, another user's is `not_found`. */
+  get(id: string, options?: Access & Pick<SessionOptions, "tools" | "userId">): Promise<Session>;
+  /** Removes a session and its transcript. */
+  delete(id: string, options?: Access): Promise<void>;
+}
+
+export interface Session {
+  /** It can't be guessed, and is the `sessionId` of the session's calls. */
+  readonly id: string;
+  /** The conversation, as of the last `get` or `send`. Every call in it has its answer. */
+  readonly transcript: ModelMessage[];
+  /** Adds to the conversation, and runs the loop. It waits for this process's earlier sends. */
+  send(prompt: Prompt, options?: SendOptions): Promise<AskResult>;
+  /** Like `send`, with the text and the calls as they come. */
+  stream(prompt: Prompt, options?: SendOptions): AskStream;
+  /** Goes on with no new message: after a pause, an error or `maxSteps`, or to deliver late results. */
+  resume(options?: SendOptions): Promise<AskResult>;
+}
+
+/** The last send in line for each session. */
+const queues = new WeakMap<Runtime, Map<string, Promise<unknown>>>();
+
+export function createSessions(setup: Setup): Sessions {
+  const { documents, view } = insideOf(setup.runtime);
+  async function load(tools: readonly ToolEntry[] | undefined): Promise<Runtime> {
+    const runtime = view({ tools });
+    await runtime.ready();
+    return runtime;
+  }
+
+  return {
+    async create(options = {}) {
+      checkOptions("sessions.create", options, ["tools", "skills", "system", "tenantId", "userId"]);
+      const { tenantId, userId } = checkCallOptions(options);
+      const skills = skillNames(options.skills);
+      // A misspelt skill throws here, and not at the first send.
+      view({ skills });
+      const runtime = await load(options.tools);
+      const log = await SessionLog.create(documents, { tenantId, userId, skills, system: options.system });
+      return sessionOf(setup, log, runtime, options.tools);
+    },
+
+    async get(id, options = {}) {
+      checkOptions("sessions.get", options, ["tools", "tenantId", "userId"]);
+      const log = await SessionLog.find(documents, id, tenantOf(options));
+      if ("userId" in options && options.userId !== log.fields.userId) throw notFound(id);
+      await log.refresh();
+      return sessionOf(setup, log, await load(options.tools), options.tools);
+    },
+
+    async delete(id, options = {}) {
+      checkOptions("sessions.delete", options, ["tenantId"]);
+      await (await SessionLog.find(documents, id, tenantOf(options))).delete();
+    },
+  };
+}
+
+function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: readonly ToolEntry[] = []): Session {
+  const { id, fields } = log;
+  const identity = { tenantId: fields.tenantId, userId: fields.userId, sessionId: id };
+
+  async function take(added: readonly ModelMessage[], given: SendOptions, streaming?: Streaming): Promise<AskResult> {
+    checkOptions("send", given, SEND_OPTIONS);
+    const options = {
+      ...given,
+      ...identity,
+      signal: streaming?.signal ?? given.signal,
+      tools: [...tools, ...(given.tools ?? [])],
+      skills: given.skills ?? fields.skills,
+      system: [fields.system, given.system].filter(Boolean).join("\n\n"),
+    };
+    const checkpoint = ({ messages }: Progress): Promise<void> => log.write(messages);
+    const driver = { session: runtime, checkpoint, onEvent: streaming?.onEvent };
+
+    async function run(): Promise<AskResult> {
+      await log.refresh();
+      if (holdsOutsideData(added, runtime)) await distrust(runtime, identity);
+      // A process may have died between a turn of the model and its results.
+      const messages = [...withEveryAnswer(log.messages), ...added];
+      const progress = beginProgress(messages, options, { is: added.length > 0 ? "ask" : "wait" });
+      return new Loop(setup, progress, options, driver).run();
+    }
+    return inTurn(setup.runtime, id, () => log.holding(setup.leaseMs, run));
+  }
+
+  return {
+    id,
+    get transcript() {
+      return withEveryAnswer(log.messages);
+    },
+    send: async (prompt, options = {}) => take(readPrompt(prompt), options),
+    stream: (prompt, options = {}) => streamOf(options?.signal, (to) => take(readPrompt(prompt), options, to)),
+    resume: (options = {}) => take([], options),
+  };
+}
+
+function inTurn<T>(runtime: Runtime, id: string, work: () => Promise<T>): Promise<T> {
+  const queue = queues.get(runtime) ?? new Map<string, Promise<unknown>>();
+  const done = (queue.get(id) ?? Promise.resolve()).then(work);
+  const leave = (): void => {
+    if (queue.get(id) === last) queue.delete(id);
+  };
+  const last = done.then(leave, leave);
+  queues.set(runtime, queue.set(id, last));
+  return done;
+}

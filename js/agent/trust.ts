@@ -1,0 +1,62 @@
+// Carries the mark of outside data into a run that didn't read it itself.
+
+import type { ModelMessage } from "ai";
+import { ToolbayError } from "../define/errors.js";
+import { defineTool } from "../define/tool.js";
+import type { CallOptions, Runtime } from "../runtime-types.js";
+import { insideOf } from "./internals.js";
+import { arrivalOf } from "./late.js";
+import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
+
+/** How the core starts whatever an untrusted tool gives. */
+const MARK = "<untrusted-data";
+
+export function isMarked(text: string): boolean {
+  return text.includes(MARK);
+}
+
+/**
+ * Whether messages from elsewhere may hold outside data. They do if they have the mark, or a result of a tool that is
+ * untrusted, or that the runtime doesn't have and so can't vouch for.
+ */
+export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Runtime): boolean {
+  const parts = messages.flatMap(partsOf);
+  if (messages.some(({ content }) => typeof content === "string" && isMarked(content))) return true;
+  if (parts.some((part) => isMarked(textOf(part)))) return true;
+  if (!parts.some(({ type }) => type === "tool-result")) return false;
+
+  const trustOf = new Map<string, string>([["read_result", "trusted"]]);
+  const exported = insideOf(runtime).relay().tools;
+  for (const [at, { name, resultTrust }] of runtime.tools.list().entries()) {
+    trustOf.set(name, resultTrust).set(exported[at]?.name ?? name, resultTrust);
+  }
+  const isSuspect = (part: Part): boolean => {
+    if (part.type !== "tool-result" || noteOf(part).status === "pending") return false;
+    const trust = trustOf.get(part.toolName);
+    // The error for a name that the model made up is our own.
+    return trust === undefined ? !part.output.type.startsWith("error") : trust === "untrusted";
+  };
+  return parts.some(isSuspect);
+}
+
+const carrier = defineTool({
+  name: "toolbay:outside_data",
+  description: "Stands for outside data that a conversation was given.",
+  annotations: { readOnly: true },
+  resultTrust: "untrusted",
+  execute: () => "",
+});
+
+/** Marks a session (else a run) as untrusted, the way that anything does: by giving it an untrusted tool's result. */
+export async function distrust(runtime: Runtime, { tenantId, userId, sessionId, runId }: CallOptions): Promise<void> {
+  const view = insideOf(runtime).view({ tools: [carrier] });
+  const identity = { tenantId, userId, sessionId, runId };
+  const result = await view.call({ name: carrier.name }, identity);
+  if (result.status === "ok") return;
+  if (result.status === "pending") await view.cancel(result.id);
+  // A hook may have refused it because the mark is there already.
+  if ((await arrivalOf(view, result.id, identity).catch(() => undefined))?.trust === "untrusted") return;
+  const failure = result.status === "error" ? result.error : undefined;
+  const problem = failure?.message ?? `the runtime's onToolCall must let ${carrier.name} run.`;
+  throw new ToolbayError(failure?.code ?? "policy_error", `The ask can't be marked as untrusted: ${problem}`);
+}
