@@ -1,0 +1,34 @@
+// examples/packaged-tools, from a clean copy that takes Toolbay from this checkout.
+
+import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { expect, test } from "vitest";
+import { writeFiles } from "./support/library.js";
+import { exec, root, scratchFolder } from "./support/runtime.js";
+
+const SLOW = 10 * 60_000;
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local_prefix)/i.test(name)),
+);
+
+test("the example library installs, builds, packs, and passes its fresh-consumer check", {
+  timeout: SLOW,
+}, async () => {
+  // The example links to the checkout two folders up, and npm would run its `prepare`. So it gets a built copy.
+  const checkout = scratchFolder();
+  for (const name of readdirSync(root).filter((name) => name === "dist" || name.endsWith(".node")))
+    cpSync(join(root, name), join(checkout, name), { recursive: true, dereference: true });
+  writeFiles(checkout, {
+    "package.json": { ...JSON.parse(readFileSync(join(root, "package.json"), "utf8")), scripts: {} },
+  });
+  const cwd = join(checkout, "examples/packaged-tools");
+  const filter = (path: string) => !["node_modules", "dist", "package-lock.json"].includes(basename(path));
+  cpSync(join(root, "examples/packaged-tools"), cwd, { recursive: true, filter });
+
+  for (const args of [["install", "--prefer-offline", "--no-audit"], ["run", "build"], ["pack"], ["test"]]) {
+    const { code, stdout, stderr } = await exec("npm", args, { cwd, env, timeout: SLOW });
+    expect(code, `npm ${args.join(" ")}\n${stdout}\n${stderr}`).toBe(0);
+    if (args[0] === "test") expect(stdout).toMatch(/\bpass 4\b/);
+  }
+  expect(existsSync(join(cwd, "toolbay-example-tools-1.0.0.tgz"))).toBe(true);
+});

@@ -1,0 +1,28 @@
+// An app that has installed the library. Its arguments are a workspace and the library's tarball.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { createRuntime, nodeEnv, type Tool } from "toolbay";
+import { readText } from "toolbay-example-tools";
+
+const [workspace = "", tarball = ""] = process.argv.slice(2);
+
+async function read(tool: Tool<"read_text", string>, path: unknown): Promise<string | undefined> {
+  const runtime = createRuntime({ tools: [tool] });
+  const result = await runtime.call({ name: "read_text", arguments: { path } });
+  await runtime.close();
+  return result.status === "ok" ? result.value : result.error?.code;
+}
+
+assert.equal(await read(readText(), join(workspace, "note.txt")), "Héllo");
+assert.equal(await read(readText({ maxBytes: 2 }), join(workspace, "note.txt")), "tool_error");
+assert.equal(await read(readText(), ""), "invalid_input");
+
+// The first runs the app's own copy of the library, and the second installs the tarball.
+for (const env of [nodeEnv({ workspace }), nodeEnv({ workspace, packages: { "toolbay-example-tools": tarball } })]) {
+  assert.equal(await read(readText({ env }), "note.txt"), "Héllo");
+  assert.equal(await read(readText({ env, maxBytes: 2 }), "note.txt"), "tool_error");
+}
+
+// @ts-expect-error: the options have a type
+assert.throws(() => createRuntime({ tools: [readText({ maxBytes: "many" })] }), /maxBytes/);
