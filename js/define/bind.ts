@@ -68,23 +68,15 @@ export function bindTool<
   if (component) return factoryOf({ ...fields, work: { kind: "component", component } }) as never;
   const work = bind(fields.name, implementation, options);
   const definition = { ...fields, needsApproval: work.hasPredicate || fields.needsApproval, work };
-  return factoryOf(definition, placeBound) as never;
+  return factoryOf(definition, work.deferred.includes("options") ? placeUnjudged : place) as never;
 }
 
-function placeBound(definition: Unplaced, placement: unknown): Tool {
-  const binding = definition.work as Binding;
-  const isComponent = binding.implementation.component !== undefined;
-  // A packaged component may go wherever any component may.
-  const standIn = { kind: "component", component: { from: "bytes", bytes: new Uint8Array() } } as const;
-  const placed = place(isComponent ? { ...definition, work: standIn } : definition, placement);
-  const spec = placed[TOOL];
-  const isDeferred = binding.deferred.includes("options");
-  return branded({ ...placed }, TOOL, {
-    ...spec,
-    // The runtime would judge the options by this schema, and fill in its defaults.
-    optionsSchema: isDeferred ? undefined : spec.optionsSchema,
-    work: { ...binding, optionsSchema: isDeferred ? spec.optionsSchema : undefined } satisfies Binding as BoundWork,
-  });
+/** Takes the options' schema out of the runtime's sight, which would judge by it and fill in its defaults. */
+function placeUnjudged(definition: Unplaced, placement: unknown): Tool {
+  const placed = place(definition, placement);
+  const { optionsSchema } = placed[TOOL];
+  const work: Binding = { ...(definition.work as Binding), optionsSchema };
+  return branded({ ...placed }, TOOL, { ...placed[TOOL], work, optionsSchema: undefined });
 }
 
 /** Other languages write `input_schema`, and `null` for what is absent. The schemas' own keys stay as they are. */

@@ -3,13 +3,14 @@
 import { attempt, wire } from "../bridge/native.js";
 import type { Binding } from "../define/bind.js";
 import { FACTORY, held, TOOL } from "../define/brand.js";
+import { environmentError } from "../define/environment.js";
 import { messageOf } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { Tool, ToolFactory, ToolSpec } from "../define/types.js";
 import { type Judge, judgeOf } from "../schemas/judge.js";
 import { jsonOf } from "../values/arguments.js";
-import { environmentError, loadImplementation, requireImplementation } from "./load.js";
+import { loadImplementation, requireImplementation } from "./load.js";
 
 export interface Loaded extends ToolSpec {
   readonly judgeInput: Judge | undefined;

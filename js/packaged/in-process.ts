@@ -5,6 +5,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Binding } from "../define/bind.js";
 import type { ComponentSpec } from "../define/component.js";
 import type { CallerContext, Context } from "../define/context.js";
+import { environmentError } from "../define/environment.js";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Schema } from "../define/infer.js";
@@ -12,7 +13,7 @@ import { pathOf } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
 import type { Judge } from "../schemas/judge.js";
 import { LazyImplementation, type Loaded } from "./implementation.js";
-import { environmentError, findPackage } from "./load.js";
+import { findPackage } from "./load.js";
 import { isInside } from "./manifest.js";
 
 /** Stands for the input of a call whose code couldn't be loaded. A validator can't give an error a code; a handler can. */

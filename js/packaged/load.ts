@@ -5,15 +5,10 @@ import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { FACTORY, held, TOOL } from "../define/brand.js";
-import { messageOf, ToolbayError } from "../define/errors.js";
+import { environmentError } from "../define/environment.js";
+import { messageOf, type ToolbayError } from "../define/errors.js";
 import type { PackagedImplementation, Tool, ToolFactory } from "../define/types.js";
 import { executableOf, isInside, type Manifest, readManifest } from "./manifest.js";
-
-export type Reason = "package_unavailable" | "version_mismatch" | "placement";
-
-export function environmentError(reason: Reason, message: string, cause?: unknown): ToolbayError {
-  return new ToolbayError("environment_error", message, { details: { reason }, ...(cause ? { cause } : {}) });
-}
 
 /** Where to look for a package: a folder or a file, as a path or a file URL. The working directory by default. */
 export type Base = string | URL | undefined;

@@ -11,6 +11,7 @@ async function read(tool: Tool<"read_text", string>, path: unknown): Promise<str
   const runtime = createRuntime({ tools: [tool] });
   const result = await runtime.call({ name: "read_text", arguments: { path } });
   await runtime.close();
+  if (result.error) console.log(result.error.message);
   return result.status === "ok" ? result.value : result.error?.code;
 }
 
