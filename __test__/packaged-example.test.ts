@@ -30,5 +30,5 @@ test("the example library installs, builds, packs, and passes its fresh-consumer
     expect(code, `npm ${args.join(" ")}\n${stdout}\n${stderr}`).toBe(0);
     if (args[0] === "test") expect(stdout).toMatch(/\bpass 4\b/);
   }
-  expect(existsSync(join(cwd, "toolbay-example-tools-1.0.0.tgz"))).toBe(true);
+  expect(existsSync(join(cwd, "packaged-tools-example-1.0.0.tgz"))).toBe(true);
 });

@@ -11,7 +11,7 @@ import { fileURLToPath } from "node:url";
 import { runInNewContext } from "node:vm";
 import { build } from "esbuild";
 
-const NAME = "toolbay-example-tools";
+const NAME = "packaged-tools-example";
 const library = fileURLToPath(new URL("..", import.meta.url));
 const { resolve } = createRequire(import.meta.url);
 const base = mkdtempSync(join(tmpdir(), "fresh consumer é-"));

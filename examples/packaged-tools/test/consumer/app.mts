@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { readText } from "packaged-tools-example";
 import { createRuntime, nodeEnv, type Tool } from "toolbay";
-import { readText } from "toolbay-example-tools";
 
 const [workspace = "", tarball = ""] = process.argv.slice(2);
 
@@ -20,7 +20,7 @@ assert.equal(await read(readText({ maxBytes: 2 }), join(workspace, "note.txt")),
 assert.equal(await read(readText(), ""), "invalid_input");
 
 // The first runs the app's own copy of the library, and the second installs the tarball.
-for (const env of [nodeEnv({ workspace }), nodeEnv({ workspace, packages: { "toolbay-example-tools": tarball } })]) {
+for (const env of [nodeEnv({ workspace }), nodeEnv({ workspace, packages: { "packaged-tools-example": tarball } })]) {
   assert.equal(await read(readText({ env }), "note.txt"), "Héllo");
   assert.equal(await read(readText({ env, maxBytes: 2 }), "note.txt"), "tool_error");
 }
