@@ -265,10 +265,10 @@ describe("messages from elsewhere", () => {
     expect((await agent.ask("Add.")).calls[0]?.status).toBe("ok");
   });
 
-  test("the ask fails if the runtime's hook won't have it marked", async () => {
-    const { agent, model } = scripted([], { tools: [fetchPage], onToolCall: () => ({ action: "defer" }) });
-    await expect(agent.ask(history("fetch_page", "A page."))).rejects.toThrow(/must let toolbay:outside_data run/);
-    expect([model.requests, await agent.runtime.approvals.list()]).toEqual([[], []]);
+  test("marking an ask makes no call that a hook would see", async () => {
+    const seen: string[] = [];
+    const { agent } = scripted(["Read."], { tools: [fetchPage], onToolCall: ({ name }) => void seen.push(name) });
+    expect([(await agent.ask(history("fetch_page", "A page."))).text, seen]).toEqual(["Read.", []]);
   });
 
   test("a call with no answer gets one, and the AI SDK's own approval runs nothing", async () => {

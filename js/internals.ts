@@ -3,7 +3,7 @@
 
 import { held, RUNTIME } from "./define/brand.js";
 import type { ModelAnswer, ModelRequest, Trust } from "./define/context.js";
-import type { Access, CallOptions, CallResult, Runtime, ToolEntry } from "./runtime-types.js";
+import type { Access, CallOptions, CallResult, Runtime, RuntimeOptions, ToolEntry } from "./runtime-types.js";
 
 /** Answers a tool's `ctx.model`. The signal fires when its call ends. */
 export type Generate = (request: ModelRequest, signal: AbortSignal) => Promise<ModelAnswer>;
@@ -123,7 +123,11 @@ export interface RuntimeInternals {
     results: readonly { readonly content: string; readonly trust: Trust }[],
     options: CallOptions,
   ): Promise<string[]>;
+  /** Marks a session (else a run) as having read outside data. */
+  distrust(identity: Pick<CallOptions, "tenantId" | "userId" | "sessionId" | "runId">): Promise<void>;
   readonly documents: Documents;
+  /** As given to `createRuntime`. */
+  readonly settings: Pick<RuntimeOptions, "store" | "artifacts" | "limits">;
 }
 
 export function internalsOf(runtime: unknown): RuntimeInternals | undefined {

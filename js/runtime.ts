@@ -24,13 +24,13 @@ export function createRuntime<const Tools extends readonly ToolEntry[] = readonl
 ): Runtime<Placed<Tools[number]>> {
   const { config, hooks, storage } = readRuntimeOptions(options);
   const view = new View(new Bridge(config, hooks, storage));
-  const runtime = runtimeOf(view);
+  const runtime = runtimeOf(view, { ...storage, limits: options.limits });
   for (const tool of options.tools ?? []) view.register(tool);
   for (const skill of options.skills ?? []) runtime.skills.register(skill);
   return runtime as never;
 }
 
-function runtimeOf(view: View): Runtime {
+function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime {
   const { bridge, host } = view;
   const operate = async <Answer>(
     method: string,
@@ -99,7 +99,7 @@ function runtimeOf(view: View): Runtime {
     check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(host, provider, strict))),
     records: (query, access) => operate("records", "", access, query),
     record: (id, access) => operate("record", id, access),
-    view: (options) => runtimeOf(new View(bridge, view, options)),
+    view: (options) => runtimeOf(new View(bridge, view, options), settings),
     guidance: view.guidance,
     generate: view.generate,
     relay: (options) => createRelay(view, options),
@@ -108,7 +108,11 @@ function runtimeOf(view: View): Runtime {
       const contents = results.map(({ content, trust }) => [content, trust]);
       return keep(bridge, { shelve: [{ tenantId, userId, sessionId }, contents] });
     },
+    async distrust({ tenantId, userId, sessionId, runId }) {
+      await keep(bridge, { distrust: checkCallOptions({ tenantId, userId, sessionId, runId }) });
+    },
     documents: documentsOf(bridge),
+    settings,
   };
   return Object.defineProperty(runtime, RUNTIME, { value: internals });
 }

@@ -82,13 +82,14 @@ export function readAgentOptions(options: AgentOptions): Setup {
   if (problem) throw refuse(problem);
   const extra = Object.entries(others).find(([, value]) => value !== undefined);
   if (runtime && extra) throw refuse(`${extra[0]} can't go with runtime. Give a runtime's options to createRuntime.`);
+  const used = (runtime as Runtime | undefined) ?? createRuntime({ ...others, model });
   return {
-    runtime: (runtime as Runtime | undefined) ?? createRuntime({ ...others, model }),
+    runtime: used,
     ownsRuntime: !runtime,
     model,
     tiers: new Map(Object.entries(tiers)),
     system,
     loop: { maxSteps, maxContextBytes, approval, settings },
-    leaseMs: Math.min(others.limits?.leaseMs ?? LEASE_MS, LEASE_MS),
+    leaseMs: Math.min(internalsOf(used)?.settings.limits?.leaseMs ?? LEASE_MS, LEASE_MS),
   };
 }

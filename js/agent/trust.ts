@@ -1,11 +1,8 @@
 // Carries the mark of outside data into a run that didn't read it itself.
 
 import type { ModelMessage } from "ai";
-import { ToolbayError } from "../define/errors.js";
-import { defineTool } from "../define/tool.js";
 import type { CallOptions, Runtime } from "../runtime-types.js";
 import { insideOf } from "./internals.js";
-import { arrivalOf } from "./late.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
 
 /** How the core starts whatever an untrusted tool gives. */
@@ -39,24 +36,7 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
   return parts.some(isSuspect);
 }
 
-const carrier = defineTool({
-  name: "toolbay:outside_data",
-  description: "Stands for outside data that a conversation was given.",
-  annotations: { readOnly: true },
-  resultTrust: "untrusted",
-  execute: () => "",
-});
-
-/** Marks a session (else a run) as untrusted, the way that anything does: by giving it an untrusted tool's result. */
-export async function distrust(runtime: Runtime, { tenantId, userId, sessionId, runId }: CallOptions): Promise<void> {
-  const view = insideOf(runtime).view({ tools: [carrier] });
-  const identity = { tenantId, userId, sessionId, runId };
-  const result = await view.call({ name: carrier.name }, identity);
-  if (result.status === "ok") return;
-  if (result.status === "pending") await view.cancel(result.id);
-  // A hook may have refused it because the mark is there already.
-  if ((await arrivalOf(view, result.id, identity).catch(() => undefined))?.trust === "untrusted") return;
-  const failure = result.status === "error" ? result.error : undefined;
-  const problem = failure?.message ?? `the runtime's onToolCall must let ${carrier.name} run.`;
-  throw new ToolbayError(failure?.code ?? "policy_error", `The ask can't be marked as untrusted: ${problem}`);
+/** Marks a session (else a run) as untrusted. */
+export function distrust(runtime: Runtime, identity: CallOptions): Promise<void> {
+  return insideOf(runtime).distrust(identity);
 }

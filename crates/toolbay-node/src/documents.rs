@@ -1,9 +1,9 @@
-//! What the agent loop and the server keep: documents in the store, and old results on the shelf.
+//! What the agent loop and the server keep: documents and trust in the store, and old results on the shelf.
 
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
-    Code, Id, Identity, Trust,
+    Code, Identity, Trust,
     store::{Address, Document, Revision, Selection},
 };
 
@@ -20,6 +20,7 @@ enum Request {
     Load(Address),
     Select(Selection),
     Save(Vec<Revision>),
+    Distrust(Identity),
     Shelve(Identity, Vec<(String, Trust)>),
 }
 
@@ -31,10 +32,8 @@ pub fn begin_keeping(host: HostRef, token: u32, request: String) {
         Ok(match from_json(&request, Code::InvalidArgument)? {
             Request::Load(address) => engine.documents().load(address).await?.as_ref().map_or("null".into(), write),
             Request::Select(selection) => list(engine.documents().select(selection).await?.iter().map(write)),
-            Request::Save(revisions) => {
-                let version = Id::random();
-                to_json(&engine.documents().save(revisions, version).await?.then_some(version))
-            }
+            Request::Save(revisions) => to_json(&engine.save_documents(revisions).await?),
+            Request::Distrust(identity) => to_json(&engine.distrust(&identity).await?),
             Request::Shelve(owner, contents) => {
                 let mut notices = Vec::new();
                 for (content, trust) in contents {

@@ -6,7 +6,7 @@ use super::{Engine, watch::not_found};
 use crate::{
     Access, Emission, Event, EventType, Id, Result,
     clock::now_ms,
-    store::{Change, JoinKeys, Query, Record, Updated},
+    store::{Change, JoinKeys, Query, Record, Revision, Updated},
 };
 
 const SHORTEST_PRUNE_PAUSE_MS: u64 = 1000;
@@ -17,6 +17,15 @@ impl Engine {
     #[doc(hidden)]
     pub async fn records(&self, access: &Access, query: Query) -> Result<Vec<Record>> {
         self.0.store.list(Query { tenant: access.tenant().map(str::to_owned), ..query }).await
+    }
+
+    /// As [`Documents::save`](crate::store::Documents::save). Gives the documents' new version, if they were saved.
+    #[doc(hidden)]
+    pub async fn save_documents(&self, revisions: Vec<Revision>) -> Result<Option<Id>> {
+        let version = Id::random();
+        let saved = self.0.store.save(revisions, version).await?;
+        self.prune_now_and_then();
+        Ok(saved.then_some(version))
     }
 
     /// Changes a stored call that isn't running here. If that ends it, `tool_result` fires.

@@ -44,6 +44,11 @@ impl Engine {
         record.result_trust.max(self.tool_trust(&record.call.name))
     }
 
+    /// Marks a session (else a run) as having read untrusted content that came by another way than a tool.
+    pub async fn distrust(&self, identity: &Identity) -> Result<()> {
+        self.taint_if_untrusted(Trust::Untrusted, identity).await
+    }
+
     /// Must succeed before content of this trust is handed to the session.
     pub(super) async fn taint_if_untrusted(&self, content: Trust, identity: &Identity) -> Result<()> {
         if content > self.known_trust(identity)
