@@ -88,7 +88,7 @@ export class LocalRunner implements Runner {
     const visit = new Visit(approved, context);
     const runtime = this.#isComponent ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;
     const first = await (runtime ?? this.#runtime).call(
-      { name: this.#name, arguments: JSON.stringify(input) },
+      { name: this.#name, arguments: typeof input === "string" ? JSON.stringify(input) : input },
       { signal: context.signal, locals: { visit }, onToolCall: ({ id }) => void this.#visits.set(id, visit) },
     );
     if (first.status === "running") return visit.returned;
