@@ -283,6 +283,19 @@ describe("httpEnv", () => {
     }
   });
 
+  test("survives a server that refuses a large call while it is still being sent", async () => {
+    const { url } = await listen((request, response) => {
+      const hangUp = () => request.socket.destroy();
+      response
+        .writeHead(401, FRAMES)
+        .end('{"type":"finish","outcome":{"status":"error","error":{"message":"No."}}}\n', hangUp);
+    });
+    const runtime = client({ url });
+    for (let round = 0; round < 5; round++) {
+      expect((await runtime.call(op("finish", { value: "x".repeat(12_000_000) }))).status).toBe("error");
+    }
+  });
+
   test("ends a call on time though its credential never comes", async () => {
     const runtime = client({ url: (await serving()).url, credential: never });
     expect((await runtime.call(ONE, { signal: AbortSignal.timeout(50) })).status).toBe("cancelled");

@@ -34,7 +34,7 @@ function pack(manifest: Manifest, files: Record<string, string>, bundleToolbay =
 }
 
 const word = (version: string, fields = {}) =>
-  pack({ name: "word", version, ...fields }, { "index.js": `export default "word ${version}";` });
+  pack({ name: "word", version, main: "index.js", ...fields }, { "index.js": `export default "word ${version}";` });
 
 const greeter = (version: string, fields = {}, bundleToolbay = false) =>
   pack(
@@ -103,7 +103,7 @@ const OWN_TOOLBAY = new URL("../dist/define/index.js", import.meta.url).href;
 
 describe("nodeEnv installs", () => {
   test("the exact version with its dependencies and the app's Toolbay, once, and runs no script", async () => {
-    const [old, latest] = [word("1.0.0", { dependencies: { toolbay: "^9.0.0" } }), word("1.1.0")];
+    const [old, latest] = [word("1.0.0", { dependencies: { toolbay: "file:../toolbay.tgz" } }), word("1.1.0")];
     const registry = await registryOf(greeter("1.0.0"), greeter("1.1.0"), old, latest);
     // What `npm run` or a user's config may have set.
     vi.stubEnv("npm_config_ignore_scripts", "false");

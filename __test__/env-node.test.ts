@@ -121,7 +121,7 @@ describe("a child", () => {
 describe("the pool", () => {
   test("runs one call at a time in each child, and queues the rest", async () => {
     const [askers, leave] = [[] as unknown[], latch<string>()];
-    const runtime = withModel(probing({ maxProcesses: 2 }), ({ messages }) => {
+    const runtime = withModel(probing({ maxProcesses: 2, graceMs: 20_000 }), ({ messages }) => {
       askers.push(messages[0]?.content);
       return leave;
     });

@@ -40,7 +40,7 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
       { name, input: ANY, ...metadata },
       { package: "env-tools", version, entry: "env_tools", export: name },
     );
-    const env = pythonEnv({ workspace: folder, packages: { "env-tools": wheel }, registry: emptyIndex, ...options });
+    const env = pythonEnv({ workspace: folder, packages: { env_tools: wheel }, registry: emptyIndex, ...options });
     return open({ tools: [bound({ env })] });
   }
 
@@ -145,17 +145,18 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
     await ended(pid, grandchild);
   });
 
-  test("installs from an index", async () => {
+  test("installs from an index, with an interpreter that has no pip too", async () => {
     const file = "env_tools-1.0.0-py3-none-any.whl";
     const { url } = await listen((request, response) => {
       if (request.url === `/${file}`) response.end(readFileSync(wheel));
       else
         response.writeHead(200, { "content-type": "text/html" }).end(`<!DOCTYPE html><a href="/${file}">${file}</a>`);
     });
-    const options = { packages: {}, registry: url };
-    const [found, absent] = await Promise.all(
-      ["1.0.0", "2.0.0"].map((version) => running("probe", options, {}, version).call(op("echo", { value: 1 }))),
-    );
+    const bare = join(scratchFolder(), "bare");
+    execFileSync(program("python"), ["-m", "venv", "--without-pip", bare]);
+    const echo = (version: string, python?: string) =>
+      running("probe", { packages: {}, registry: url, python }, {}, version).call(op("echo", { value: 1 }));
+    const [found, absent] = await Promise.all([echo("1.0.0", join(bare, "bin/python")), echo("2.0.0")]);
     expect(found.value ?? found.error).toBe(1);
     expect(absent.error).toMatchObject({
       ...fault("package_unavailable"),

@@ -107,7 +107,7 @@ export class HttpRunner implements Runner {
         // Reading to the end frees the connection for another call, but a server that never ends must not hold it.
         if (relay.hasEnded && !response.complete) response.setTimeout(CANCEL_MS, () => connection.abort());
       }
-      throw new Lost("ended its answer without an outcome");
+      if (!relay.hasEnded) throw new Lost("ended its answer without an outcome");
     } finally {
       signal.removeEventListener("abort", cancel);
     }
@@ -122,9 +122,16 @@ export class HttpRunner implements Runner {
     const bytes = body();
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       let isConnected = false;
-      this.#client
-        .request(this.#url, { method: "POST", headers, agent: this.#agent, signal }, resolve)
+      const request = this.#client.request(this.#url, { method: "POST", headers, agent: this.#agent, signal });
+      request
+        .on("response", (response) => {
+          // A server that refuses a request may not have read all of it, and is about to hang up.
+          if ((response.statusCode ?? 0) >= 300) request.shouldKeepAlive = false;
+          resolve(response);
+        })
         .on("socket", (socket) => {
+          // Node stops listening once the response has ended, though a write may still fail after that.
+          if (!request.reusedSocket) socket.on("error", () => {});
           isConnected = !socket.connecting && !socket.destroyed;
           if (isConnected) return;
           socket.once(this.#client === https ? "secureConnect" : "connect", () => {
@@ -133,7 +140,8 @@ export class HttpRunner implements Runner {
         })
         .on("error", (error: NodeJS.ErrnoException) => {
           const problem = `${this.#server} can't be reached (${error.code ?? error.name}), so the tool did not run.`;
-          reject(isConnected ? error : environmentError("unreachable", problem));
+          // After a write that failed, the server has only a part of the body.
+          reject(isConnected && error.syscall !== "write" ? error : environmentError("unreachable", problem));
         })
         .end(bytes);
     });

@@ -60,6 +60,9 @@ export class LocalRunner implements Runner {
   constructor(placed: ToolSpec) {
     const tool = runnable(placed);
     const { work } = tool;
+    if (work.kind === "builtin") {
+      throw environmentError("placement", `Tool "${tool.name}" is built in, and runs only in the app's own runtime.`);
+    }
     const inner: ToolSpec = {
       ...tool,
       resultTrust: undefined,
@@ -89,7 +92,12 @@ export class LocalRunner implements Runner {
     const runtime = this.#isComponent ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;
     const first = await (runtime ?? this.#runtime).call(
       { name: this.#name, arguments: typeof input === "string" ? JSON.stringify(input) : input },
-      { signal: context.signal, locals: { visit }, onToolCall: ({ id }) => void this.#visits.set(id, visit) },
+      {
+        tenantId: context.tenantId,
+        signal: context.signal,
+        locals: { visit },
+        onToolCall: ({ id }) => void this.#visits.set(id, visit),
+      },
     );
     if (first.status === "running") return visit.returned;
     this.#conclude(visit, first);

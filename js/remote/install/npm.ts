@@ -24,6 +24,7 @@ const NPM_FLAGS = [
   "--package-lock-only=false",
   "--install-links=false",
   "--install-strategy=hoisted",
+  "--legacy-peer-deps=false",
   "--audit=false",
   "--fund=false",
   "--update-notifier=false",
@@ -130,7 +131,7 @@ function npmInstall(cwd: string, { registry, installScripts }: ProcessSettings, 
   const env = Object.fromEntries(Object.entries(process.env).filter(([key]) => !PROJECT_CONFIG.test(key)));
   // Unlike an argument, a variable isn't shown to other users, and the URL may hold a login.
   if (registry !== undefined) env.npm_config_registry = env.NPM_CONFIG_REGISTRY = registry;
-  const args = ["install", `--prefix=${cwd}`, `--ignore-scripts=${!installScripts}`, ...NPM_FLAGS];
+  const args = ["install", `--ignore-scripts=${!installScripts}`, ...NPM_FLAGS];
   return runCommand([...npm(), ...args], { cwd, env, signal });
 }
 

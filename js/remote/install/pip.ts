@@ -14,6 +14,7 @@ import { ownFile, runCommand } from "./command.js";
 
 const VENV_PYTHON = process.platform === "win32" ? "venv/Scripts/python.exe" : "venv/bin/python";
 const IDENTIFY = "import sys; assert sys.version_info >= (3, 10), sys.version; print(sys.base_prefix, sys.version)";
+const HAS_RECENT_PIP = "import pip; assert int(pip.__version__.split('.')[0]) >= 23; print('yes')";
 const SITE_PACKAGES = "import sysconfig; print(sysconfig.get_path('purelib'))";
 const VERSION_OF =
   "import sys, importlib.metadata as m; print(*(d.version for d in m.distributions(name=sys.argv[1])))";
@@ -45,7 +46,7 @@ async function install(
   signal: AbortSignal,
 ): Promise<string> {
   const label = `${name}==${version}`;
-  const location = packages.get(name);
+  const location = [...packages].find(([key]) => canonical(key) === canonical(name))?.[1];
   const unavailable = (error: unknown): never => {
     const problem = `${label} can't be installed from ${location ?? "the package index"}: ${gist(error)}`;
     throw environmentError("package_unavailable", problem, error);
@@ -63,8 +64,12 @@ async function install(
   const identity = await python(interpreter, "-c", IDENTIFY).catch(unusable);
   const files = location === undefined ? undefined : await snapshot(location).catch(unavailable);
   const build = async (folder: string): Promise<void> => {
-    await python(interpreter, "-m", "venv", join(folder, "venv")).catch(unusable);
     const venv = join(folder, VENV_PYTHON);
+    // Giving a venv a pip of its own takes seconds, which a recent one outside it can spare.
+    const isLent = await python(interpreter, "-c", HAS_RECENT_PIP).then(Boolean, () => false);
+    const pip = (...args: string[]): Promise<string> =>
+      isLent ? python(interpreter, "-m", "pip", "--python", venv, ...args) : python(venv, "-m", "pip", ...args);
+    await python(interpreter, "-m", "venv", ...(isLent ? ["--without-pip"] : []), join(folder, "venv")).catch(unusable);
     await declareOwnToolbay(await python(venv, "-c", SITE_PACKAGES));
     // A build writes into its source, so pip gets a copy.
     const source = join(folder, "source");
@@ -75,7 +80,7 @@ async function install(
     const flags = ["--quiet", "--no-input", "--disable-pip-version-check", "--retries=1", "--no-user"];
     if (!installScripts) flags.push("--only-binary=:all:");
     const wanted = location === undefined ? label : join(source, basename(location));
-    await python(venv, "-m", "pip", "install", ...flags, "--", wanted).catch(unavailable);
+    await pip("install", ...flags, "--", wanted).catch(unavailable);
     await rm(source, { recursive: true, force: true });
 
     const found = await python(venv, "-c", VERSION_OF, name);
@@ -89,6 +94,11 @@ async function install(
   ]);
   const inputs = [label, contents, env.PIP_INDEX_URL, installScripts, identity, process.platform, process.arch];
   return installOnce({ kind: "python", label, inputs, build }, signal);
+}
+
+/** To Python, `My_Tools` and `my-tools` are one package. */
+function canonical(name: string): string {
+  return name.toLowerCase().replace(/[-_.]+/g, "-");
 }
 
 /** The child brings its own `toolbay`. This keeps pip from fetching one for a package that lists it. */

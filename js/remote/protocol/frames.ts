@@ -8,6 +8,8 @@ import type { WireError, WireOutcome } from "./values.js";
 
 export const PROTOCOL = 1;
 export const MAX_FRAME_BYTES = 64 * 1024 * 1024;
+/** How many `model` frames of one call may be waiting for their answers. */
+export const MAX_OPEN_REQUESTS = 256;
 
 /** Who a call says that it is for. */
 export interface Identity {

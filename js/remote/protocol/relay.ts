@@ -3,12 +3,16 @@
 import { TOOL } from "../../define/brand.js";
 import type { Context } from "../../define/context.js";
 import { environmentError, type PlacedTool, type RunnerCall } from "../../define/environment.js";
-import { ToolbayError } from "../../define/errors.js";
-import { encodeFrame, PROTOCOL, ProtocolError, type ReplyFrame, type RunnerFrame } from "./frames.js";
-import { readError, readOutcome, writeError } from "./values.js";
-
-/** A runner that asks without waiting for answers would otherwise pile up requests here. */
-const MAX_OPEN_REQUESTS = 256;
+import { messageOf, ToolbayError } from "../../define/errors.js";
+import {
+  encodeFrame,
+  MAX_OPEN_REQUESTS,
+  PROTOCOL,
+  ProtocolError,
+  type ReplyFrame,
+  type RunnerFrame,
+} from "./frames.js";
+import { readError, readOutcome } from "./values.js";
 
 export function callFrame({ name, implementation }: PlacedTool, call: RunnerCall, context: Context): Buffer {
   const { id, idempotencyKey, options, trust, tenantId, userId, sessionId, runId, deadline } = context;
@@ -119,7 +123,9 @@ export class Relay {
       const { text, usage } = await this.#context.model({ messages, system });
       if (!this.hasEnded) reply({ type: "answer", request, answer: { text, usage } });
     } catch (error) {
-      if (!this.hasEnded) reply({ type: "answer", request, error: { ...writeError(error), stack: undefined } });
+      // The provider's own error, which is its cause, tells of the app's account and stays here.
+      const properties = { code: error instanceof Error && "code" in error ? error.code : undefined };
+      if (!this.hasEnded) reply({ type: "answer", request, error: { message: messageOf(error), properties } });
     }
     this.#requests--;
   }

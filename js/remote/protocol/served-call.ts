@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Context, ModelAnswer, ModelRequest, Wording } from "../../define/context.js";
 import type { Runner } from "../../define/environment.js";
 import { ToolbayError } from "../../define/errors.js";
-import { type CallFrame, PROTOCOL, type ReplyFrame, type RunnerFrame } from "./frames.js";
+import { type CallFrame, MAX_OPEN_REQUESTS, PROTOCOL, type ReplyFrame, type RunnerFrame } from "./frames.js";
 import { readError, writeError, writeOutcome, writeValue } from "./values.js";
 
 /** The longest that `setTimeout` can wait. */
@@ -87,7 +87,7 @@ export class ServedCall {
     else request?.reject(readError(frame.error ?? { message: "The caller gave no answer." }));
   }
 
-  #end(write: () => RunnerFrame, reason: unknown = ended()): void {
+  #end(write: () => RunnerFrame, reason?: unknown): void {
     if (!this.#isOpen) return;
     this.#isOpen = false;
     clearTimeout(this.#timer);
@@ -96,7 +96,7 @@ export class ServedCall {
     } catch (tooLarge) {
       this.#send(refusal(tooLarge));
     }
-    for (const request of this.#requests.values()) request.reject(reason);
+    for (const request of this.#requests.values()) request.reject(reason ?? ended());
     this.#onEnd();
   }
 
@@ -113,6 +113,12 @@ export class ServedCall {
       if (!Array.isArray(messages) || (system !== undefined && typeof system !== "string")) {
         throw new ToolbayError("invalid_argument", "model takes { messages, system }: an array, and a string.");
       }
+      if (this.#requests.size >= MAX_OPEN_REQUESTS) {
+        throw new ToolbayError(
+          "limit_exceeded",
+          `A remote tool may have ${MAX_OPEN_REQUESTS} model requests open at once.`,
+        );
+      }
       const request = ++this.#lastRequest;
       this.#send({ type: "model", request, messages, system });
       this.#requests.set(request, { resolve, reject });
@@ -124,13 +130,7 @@ export class ServedCall {
 
   #context(): Context<unknown, Record<string, unknown>> {
     const { id, idempotencyKey, identity, trust, options } = this.#frame;
-    const refused = {
-      store: { get: unsupported("store"), put: unsupported("store"), delete: unsupported("store") },
-      registerUndo: unsupported("registerUndo"),
-      stageEffect: unsupported("stageEffect"),
-    };
     return {
-      ...refused,
       id,
       idempotencyKey,
       trust,
@@ -158,6 +158,9 @@ export class ServedCall {
         return ++this.#lastSeq;
       },
       model: (request) => this.#model(request),
+      store: { get: unsupported("store"), put: unsupported("store"), delete: unsupported("store") },
+      registerUndo: unsupported("registerUndo"),
+      stageEffect: unsupported("stageEffect"),
     };
   }
 }
