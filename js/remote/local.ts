@@ -1,11 +1,14 @@
 // Runs a tool in this process for a caller that has its own context: a child process, a server, a wrapping environment.
 // A runtime of its own judges the arguments and the value, so that those decisions are the core's here too.
 
+import { branded, COMPONENT } from "../define/brand.js";
+import type { ComponentSpec } from "../define/component.js";
 import type { Context, Outcome, Wording } from "../define/context.js";
 import { environmentError, type Runner, type RunnerCall } from "../define/environment.js";
 import { asPlaced } from "../define/placement.js";
 import type { Handler, ToolSpec } from "../define/types.js";
 import { internalsOf } from "../internals.js";
+import { examine } from "../load-component.js";
 import { createRuntime } from "../runtime.js";
 import type { CallResult, Runtime } from "../runtime-types.js";
 import { runnable } from "./place.js";
@@ -53,9 +56,10 @@ const visitOf = ({ locals }: Pick<Context, "locals">): Visit => (locals as { vis
 
 export class LocalRunner implements Runner {
   readonly #name: string;
-  readonly #isComponent: boolean;
+  readonly #component: ComponentSpec | undefined;
   readonly #runtime: Runtime;
   readonly #visits = new Map<string, Visit>();
+  #isVetted = false;
 
   constructor(placed: ToolSpec) {
     const tool = runnable(placed);
@@ -71,16 +75,17 @@ export class LocalRunner implements Runner {
       work: "handler" in work ? { kind: work.kind, handler: hosting(work.kind, work.handler) } : work,
     };
     this.#name = tool.name;
-    this.#isComponent = !("handler" in work);
+    this.#component = work.kind === "component" ? work.component : undefined;
     this.#runtime = createRuntime({ tools: [asPlaced(inner)], ...UNBOUNDED });
     // A listener hears at once, so the outcome is out even if the handler goes on to block or to exit.
     this.#runtime.on("tool_result", (result) => this.#conclude(this.#visits.get(result.id), result));
-    if (!this.#isComponent) return;
+    if (!this.#component) return;
     this.#runtime.on("tool_event", ({ id, kind, data }) => this.#visits.get(id)?.context.emit(kind, data));
   }
 
-  ready(): Promise<void> {
-    return this.#runtime.ready();
+  async ready(): Promise<void> {
+    await this.#vet();
+    await this.#runtime.ready();
   }
 
   close(): Promise<void> {
@@ -88,8 +93,9 @@ export class LocalRunner implements Runner {
   }
 
   async run({ input, approved }: RunnerCall, context: Context): Promise<unknown> {
+    if (this.#component) await this.#vet();
     const visit = new Visit(approved, context);
-    const runtime = this.#isComponent ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;
+    const runtime = this.#component ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;
     const first = await (runtime ?? this.#runtime).call(
       { name: this.#name, arguments: typeof input === "string" ? JSON.stringify(input) : input },
       {
@@ -106,9 +112,20 @@ export class LocalRunner implements Runner {
     return undefined;
   }
 
+  /** A component's state, undo and effects would go to the inner runtime, which keeps none of its promises for them. */
+  async #vet(): Promise<void> {
+    if (!this.#component || this.#isVetted) return;
+    const { imports } = await examine<{ imports: string[] }>(branded({}, COMPONENT, this.#component), "inspect");
+    if (imports.some((name) => name.startsWith("toolbay:tool/transaction"))) {
+      const problem = "uses state, undo or effects, which are unsupported here. Place it directly in wasmEnv()";
+      throw environmentError("placement", `Tool "${this.#name}" ${problem}.`);
+    }
+    this.#isVetted = true;
+  }
+
   #conclude(visit: Visit | undefined, result: CallResult): void {
     this.#visits.delete(result.id);
-    visit?.conclude(result, this.#isComponent ? wordingOf(result) : undefined);
+    visit?.conclude(result, this.#component ? wordingOf(result) : undefined);
   }
 }
 
