@@ -47,3 +47,10 @@ export function stringFlag({ flags }: Invocation, name: string): string | undefi
   if (value === "") throw new UsageError(`--${name} needs a value.`);
   return typeof value === "string" ? value : undefined;
 }
+
+export function numberFlag(invocation: Invocation, name: string, least: number, most: number): number | undefined {
+  const given = stringFlag(invocation, name);
+  if (given === undefined) return undefined;
+  if (/^\d+$/.test(given) && Number(given) >= least && Number(given) <= most) return Number(given);
+  throw new UsageError(`--${name} takes a whole number from ${least} to ${most}.`);
+}

@@ -21,6 +21,20 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
       "serve MODULE [--http [--port N]] [--store FILE] [--elicit] [--skills A,B] [--tenant T] [--user U] [--session S]",
     ],
   },
+  serve: {
+    summary: "Serve a module's tools, approvals and runs over HTTP",
+    usage: [
+      "MODULE [--port N] [--host H] [--store STORE] [--artifacts PLACE] [--journal all] [--rate N] [--body-bytes N] [--concurrency N] [--lease SECONDS] [--grace SECONDS]",
+    ],
+  },
+  keys: {
+    summary: "Make, list and revoke a server's API keys",
+    usage: [
+      "create [--store STORE] [--tenant T] [--user U] [--name NAME] [--scopes SCOPES]",
+      "list [--store STORE] [--tenant T]",
+      "revoke ID [--store STORE]",
+    ],
+  },
   approvals: {
     summary: "List and decide the calls that wait in a store",
     usage: [
@@ -37,7 +51,10 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
 };
 
 const TERMS: Readonly<Record<string, string>> = {
-  MODULE: "A JavaScript or TypeScript file that exports tools, a runtime, a brick or a structure",
+  MODULE: "A JavaScript or TypeScript file that exports tools, a runtime, an agent, a brick or a structure",
+  STORE: "A SQLite file or a postgres:// URL. By default $TOOLBAY_STORE, or else toolbay.db",
+  PLACE: "A folder or an s3:// URL, for large results",
+  SCOPES: "One or more of call, approve and users, with commas between. By default call",
   ARGS: "JSON text, @FILE to read it from a file, or - for standard input",
 };
 

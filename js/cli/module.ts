@@ -3,16 +3,29 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import type { Agent } from "../agent/agent.js";
+import { agentInternalsOf } from "../agent/internals.js";
 import { FACTORY, held, TOOL } from "../define/brand.js";
 import { messageOf } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { FactorySpec, ToolSpec } from "../define/types.js";
 import { internalsOf } from "../internals.js";
+import type { LanguageModel } from "../model-types.js";
 import { isToolEntry } from "../register.js";
 import { createRuntime } from "../runtime.js";
 import type { Runtime, RuntimeOptions, ToolEntry } from "../runtime-types.js";
 import { UsageError } from "./command.js";
 import { printable } from "./terminal.js";
+
+export type Storage = Pick<RuntimeOptions, "store" | "artifacts" | "journal">;
+
+export interface Opened {
+  readonly runtime: Runtime;
+  /** Whether the module made the runtime, which then has none of the storage that was asked for. */
+  readonly isOwn: boolean;
+  /** The module's agent, or one made of its model. */
+  agent(): Promise<Agent | undefined>;
+}
 
 /** Works with the module's runtime, or with one made of its tools, and closes it afterwards. */
 export async function withRuntime<T>(
@@ -20,12 +33,40 @@ export async function withRuntime<T>(
   work: (runtime: Runtime) => T | Promise<T>,
   { store }: Pick<RuntimeOptions, "store"> = {},
 ): Promise<T> {
-  const runtime = runtimeOf(module, await load(module), store);
+  const { runtime, isOwn } = await openModule(module, { store });
   try {
+    if (isOwn && store !== undefined) {
+      throw new UsageError(`${module} exports a runtime, so give the store to its createRuntime, and not as --store.`);
+    }
     return await work(runtime);
   } finally {
     await runtime.close({ graceMs: 0 });
   }
+}
+
+export async function openModule(module: string, storage: Storage): Promise<Opened> {
+  const exports = await load(module);
+  const { runtimes, agents, tools } = search(exports);
+  if (runtimes.size > 1)
+    throw new UsageError(`${module} exports ${runtimes.size} runtimes. Make one its default export.`);
+  // These two go by their names, which a default export or CommonJS puts one level down.
+  const named = { ...(isObject(exports.default) && exports.default), ...exports };
+  const model = isModel(named.model) ? named.model : undefined;
+  const skills: unknown[] = Array.isArray(named.skills) ? named.skills : [];
+  const [own] = runtimes;
+  const runtime = own ?? runtimeOf(module, tools, { ...storage, model });
+  if (!own) for (const skill of skills.filter(isObject)) runtime.skills.register(skill as never);
+  return {
+    runtime,
+    isOwn: own !== undefined,
+    async agent() {
+      if (agents.size > 1)
+        throw new UsageError(`${module} exports ${agents.size} agents. Make one its default export.`);
+      const [agent] = agents;
+      if (agent || model === undefined) return agent;
+      return new (await import("../agent/agent.js")).Agent({ model, runtime });
+    },
+  };
 }
 
 async function load(module: string): Promise<Record<string, unknown>> {
@@ -50,34 +91,41 @@ function isToolGroup(value: unknown): value is ToolGroup {
   return isObject(value) && typeof value.tools === "function" && !isToolEntry(value.tools);
 }
 
-function runtimeOf(module: string, exports: Record<string, unknown>, store: string | undefined): Runtime {
-  const runtimes = new Set<unknown>();
-  const tools = new Set<unknown>();
+function isModel(value: unknown): value is LanguageModel {
+  return typeof value === "string" || (isObject(value) && "specificationVersion" in value);
+}
+
+function search(exports: Record<string, unknown>): { runtimes: Set<Runtime>; agents: Set<Agent>; tools: Set<unknown> } {
+  const [runtimes, agents, tools] = [new Set<Runtime>(), new Set<Agent>(), new Set<unknown>()];
   const groups = new Set<ToolGroup>();
   // An export may be a list or a record of tools, and CommonJS puts its exports one level further down.
   const collect = (value: unknown, depth: number): void => {
-    if (internalsOf(value)) runtimes.add(value);
+    if (internalsOf(value)) runtimes.add(value as Runtime);
+    else if (agentInternalsOf(value)) agents.add(value as Agent);
     else if (isToolEntry(value)) tools.add(value);
     else if (isToolGroup(value)) groups.add(value);
     else if (depth > 0 && (Array.isArray(value) || isObject(value)))
       for (const each of Object.values(value)) collect(each, depth - 1);
   };
   collect(exports.default, 2);
-  if (runtimes.size === 0) for (const value of Object.values(exports)) collect(value, 1);
-
-  if (runtimes.size > 1)
-    throw new UsageError(`${module} exports ${runtimes.size} runtimes. Make one its default export.`);
-  const [runtime] = runtimes;
-  if (runtime && store !== undefined) {
-    throw new UsageError(`${module} exports a runtime, so give the store to its createRuntime, and not as --store.`);
+  const [chosen] = runtimes.size === 1 ? runtimes : [];
+  if (agents.size === 0) for (const value of Object.values(exports)) collect(value, 1);
+  for (const agent of agents) runtimes.add(agent.runtime);
+  if (chosen) {
+    // The default export has chosen, so only an agent on that runtime counts.
+    for (const agent of agents) if (agent.runtime !== chosen) agents.delete(agent);
+    return { runtimes: new Set([chosen]), agents, tools };
   }
-  if (runtime) return runtime as Runtime;
   for (const group of groups) for (const tool of group.tools()) tools.add(tool);
+  return { runtimes, agents, tools };
+}
+
+function runtimeOf(module: string, tools: ReadonlySet<unknown>, options: RuntimeOptions): Runtime {
   if (tools.size === 0) throw new UsageError(`${module} exports no tools and no runtime.`);
   // A factory that is exported beside a tool made from it is there for other modules to place.
   const placed = new Set<unknown>([...tools].map((tool) => held<ToolSpec>(tool, TOOL)?.name));
   const wanted = [...tools].filter((tool) => !placed.has(held<FactorySpec>(tool, FACTORY)?.name ?? null));
-  const made = createRuntime({ store });
+  const made = createRuntime(options);
   for (const tool of wanted) {
     try {
       made.tools.register(tool as ToolEntry);

@@ -1,0 +1,46 @@
+import { createApiHandler } from "../server/api-handler.js";
+import { Keys } from "../server/keys.js";
+import { listen } from "../server/listen.js";
+import { isPostgres } from "../server/options.js";
+import { expectArguments, numberFlag, type ServerCommand, stringFlag } from "./command.js";
+import { documentsOf, SERVICE_FLAGS, storeName, withService } from "./service.js";
+
+const DEFAULT_PORT = 8787;
+const LOOPBACK = "127.0.0.1";
+/** How long the last answers get to leave, once all work has ended. */
+const FLUSH_MS = 3000;
+
+export const flags: ServerCommand["flags"] = {
+  ...SERVICE_FLAGS,
+  port: { type: "string" },
+  host: { type: "string" },
+  rate: { type: "string" },
+  "body-bytes": { type: "string" },
+};
+
+export const serve: ServerCommand["serve"] = async (invocation, print) => {
+  expectArguments(invocation, "MODULE");
+  const host = stringFlag(invocation, "host") ?? LOOPBACK;
+  const port = numberFlag(invocation, "port", 0, 65_535) ?? DEFAULT_PORT;
+  const requestsPerSecond = numberFlag(invocation, "rate", 1, 1e9);
+  const bodyBytes = numberFlag(invocation, "body-bytes", 1, 2 ** 28);
+
+  return withService(invocation, async ({ runtime, agent, store, limits, graceMs, stopped, log, report }) => {
+    const queue = isPostgres(store) ? store : undefined;
+    const options = { queue, limits: { ...limits, requestsPerSecond, bodyBytes }, onError: report };
+    void agent;
+    const api = createApiHandler(runtime, options);
+    const { url, stop, hangUp } = await listen(api.fetch, host, port);
+    // Only now, so that a port that is taken doesn't use up the one showing of the key.
+    const key = (await new Keys(documentsOf(runtime)).createFirst())?.key;
+    log(`serving ${invocation.positionals[0]}, with the store ${storeName(store)}`);
+    const advice = "It has every scope, and is shown only once. For an agent, make another: toolbay keys create";
+    await print({ json: { url, key }, text: key ? `${url}\n\nThe first API key:\n${key}\n${advice}` : url });
+
+    await stopped;
+    stop();
+    await api.close({ graceMs });
+    await runtime.close({ graceMs: 0 });
+    await hangUp(FLUSH_MS);
+  });
+};

@@ -1,0 +1,73 @@
+// Calls as they are shown outside the process, in a response or in a run's stored events.
+
+import type { Entry } from "../cli/store.js";
+import type { Documents, RuntimeInternals } from "../internals.js";
+import type { CallError, CallResult, Status } from "../runtime-types.js";
+import { serialize } from "../values/serialize.js";
+import { ifNotFound } from "./pace.js";
+import { Collection, DAY_MS, type Place } from "./stored.js";
+
+export type { Entry };
+
+const PRIVATE = new Set(["internal", "policy_error", "store_unavailable", "environment_error"]);
+const BRIEF_VALUE_CHARS = 100 * 1024;
+const OWNER_KEEP_MS = 30 * DAY_MS;
+const LOST = "The process that had this call stopped. It may or may not have run: check before you repeat it.";
+
+export function isOver(status: Status): boolean {
+  return status !== "pending" && status !== "running";
+}
+
+export function isUndecided({ status, decision }: Pick<Entry, "status" | "decision">): boolean {
+  return status === "pending" && !decision;
+}
+
+/** Whether an error's own wording is about the server: its code, its hooks, its paths and its hosts. */
+export function isPrivate({ code }: CallError): boolean {
+  return PRIVATE.has(code);
+}
+
+/** A private error says only what the model is told, and no error says what was thrown. */
+export function publicError({ error, content }: { error?: CallError | undefined; content: string }) {
+  if (!error) return undefined;
+  const { code, message, retryable, details } = error;
+  return isPrivate(error)
+    ? { code, message: content, retryable }
+    : { code, message, retryable, details: plain(details) };
+}
+
+/** A result as JSON can hold it. */
+export function publicResult(result: CallResult): object {
+  const media = result.media.map(({ type, bytes }) => ({ type, base64: Buffer.from(bytes).toString("base64") }));
+  return { ...result, value: plain(result.value), error: publicError(result), media };
+}
+
+/** A result that is small enough to keep: without media, and without a value that only an artifact should hold. */
+export function briefResult(result: CallResult): object {
+  return { ...result, value: plain(result.value, BRIEF_VALUE_CHARS), error: publicError(result), media: [] };
+}
+
+function plain(value: unknown, maxChars = Infinity): unknown {
+  if (value === undefined) return undefined;
+  const { json } = serialize(value);
+  return json === undefined || json.length > maxChars ? undefined : JSON.parse(json);
+}
+
+/** The answer to a call that may have started, and of which the store has no record. */
+export function lostResult(id: string, name: string, callId: string | undefined): CallResult {
+  const error = { code: "unknown", message: LOST };
+  return { id, callId, name, status: "unknown", content: LOST, error, media: [], trust: "trusted", repairs: [] };
+}
+
+export async function recordOf(inside: RuntimeInternals, { tenantId, id }: Place): Promise<Entry | undefined> {
+  return (await inside.record(id, { tenantId }).catch(ifNotFound)) as Entry | undefined;
+}
+
+/** Whose each artifact is. One may outlive every trace of its call, and be asked for on any server. */
+export function artifactOwners(documents: Documents): Collection<{ userId: string }> {
+  return new Collection(documents, "artifact-owners");
+}
+
+export function ownerRevision(documents: Documents, place: Place, userId: string) {
+  return artifactOwners(documents).put(place, { userId }, { keepMs: OWNER_KEEP_MS });
+}

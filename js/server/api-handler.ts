@@ -1,0 +1,120 @@
+// The HTTP API as a Fetch handler, with the work that goes on between its requests.
+
+import { setMaxListeners } from "node:events";
+import { warn } from "../bridge/warn.js";
+import { messageOf } from "../define/errors.js";
+import type { Entry } from "../runs/calls.js";
+import { repeat, within } from "../runs/pace.js";
+import type { Runtime } from "../runtime-types.js";
+import { failure, Refusal } from "./errors.js";
+import { Feed } from "./feed.js";
+import { Gate } from "./gate.js";
+import { Idempotency } from "./idempotency.js";
+import { type ApiKeys, Keys } from "./keys.js";
+import { type ApiHandlerOptions, readOptions } from "./options.js";
+import { Resumer } from "./resumer.js";
+import { createRouter } from "./router.js";
+import { Streams } from "./streams.js";
+import { summaryOf, Timeline } from "./timeline.js";
+
+const SWEEP_MS = 1000;
+const STREAM_CHECK_MS = 500;
+const RECOVER_MS = 15_000;
+const GRACE_MS = 25_000;
+
+export interface ApiHandler {
+  /** Serves a request. It never rejects. */
+  readonly fetch: (request: Request) => Promise<Response>;
+  readonly keys: ApiKeys;
+  /** Refuses new requests, ends streams, and gives the work in hand `graceMs` (25 s). The runtime stays open. */
+  close(options?: { readonly graceMs?: number | undefined }): Promise<void>;
+}
+
+/** Serves a runtime over HTTP. From now until `close`, it also resumes approved calls and recovers transactions. */
+export function createApiHandler(served: Runtime<unknown>, options: ApiHandlerOptions = {}): ApiHandler {
+  const { runtime, inside, limits, onError } = readOptions(served, options);
+  const report = (error: unknown): void => {
+    try {
+      onError(error);
+    } catch (thrown) {
+      warn("TOOLBAY_LISTENER", `onError threw: ${messageOf(thrown)}`);
+    }
+  };
+  const keys = new Keys(inside.documents);
+  const gate = new Gate(keys, limits.requestsPerSecond);
+  const streams = new Streams(gate, limits.streams);
+  const timeline = new Timeline(runtime, inside);
+  const feed = new Feed(timeline, inside);
+  const resumer = new Resumer(runtime, inside, timeline, report);
+  const closing = new AbortController();
+  const { signal } = closing;
+  setMaxListeners(0, signal);
+
+  async function follow(call: Entry): Promise<void> {
+    feed.changed(summaryOf(call));
+    if (call.status === "pending") resumer.resume(call);
+  }
+
+  async function sweep(): Promise<void> {
+    gate.prune();
+    const pending = (await inside.records({ status: "pending" })) as Entry[];
+    if (!signal.aborted) resumer.resumeAll(pending.filter(({ decision }) => decision));
+  }
+
+  /** The route needs no key, so its askers share one read. */
+  let probe: Promise<unknown> | undefined;
+  function checkHealth(): Promise<unknown> {
+    probe ??= inside.documents.load({ collection: "health", tenantId: "-", id: "-" }).finally(() => {
+      probe = undefined;
+    });
+    return probe;
+  }
+
+  const router = createRouter({
+    services: { runtime, inside, timeline, feed, streams, report, follow },
+    gate,
+    idempotency: new Idempotency(inside.documents, limits.leaseMs, report),
+    bodyBytes: limits.bodyBytes,
+    checkHealth,
+  });
+  const chores = Promise.all([
+    repeat(SWEEP_MS, signal, report, sweep),
+    repeat(SWEEP_MS, signal, report, () => feed.poll()),
+    repeat(STREAM_CHECK_MS, signal, report, () => streams.tend()),
+    repeat(RECOVER_MS, signal, report, () => runtime.recover()),
+  ]);
+
+  let serving = 0;
+  let onIdle = (): void => {};
+  let closed: Promise<void> | undefined;
+
+  async function drain(graceMs: number): Promise<void> {
+    closing.abort();
+    streams.close();
+    const answered = new Promise<void>((resolve) => {
+      onIdle = resolve;
+      if (serving === 0) resolve();
+    });
+    await within(graceMs, Promise.all([chores, answered.then(() => resumer.idle())]));
+    timeline.close();
+  }
+
+  return {
+    async fetch(request) {
+      if (signal.aborted) return failure(new Refusal("closed"), report);
+      serving++;
+      try {
+        return await router.fetch(request);
+      } catch (error) {
+        return failure(error, report);
+      } finally {
+        if (--serving === 0) onIdle();
+      }
+    },
+    keys: { create: (key) => keys.create(key), list: () => keys.list(), revoke: (id) => keys.revoke(id) },
+    close({ graceMs = GRACE_MS } = {}) {
+      closed ??= drain(graceMs);
+      return closed;
+    },
+  };
+}

@@ -1,0 +1,65 @@
+import { warn } from "../bridge/warn.js";
+import { messageOf, ToolbayError } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
+import { internalsOf, type RuntimeInternals } from "../internals.js";
+import type { Report } from "../runs/pace.js";
+import type { Runtime } from "../runtime-types.js";
+
+/** The bounds of one server. `Infinity` lifts any but `leaseMs`. */
+export interface ApiLimits {
+  /** The size of a request's body. 1 MiB. */
+  readonly bodyBytes?: number | undefined;
+  /** How many requests one key may make in a second. It may save up two seconds' worth. 500. */
+  readonly requestsPerSecond?: number | undefined;
+  /** How many streams one key may have open. 100. */
+  readonly streams?: number | undefined;
+  /** How many runs this process works on at once. 16. */
+  readonly runs?: number | undefined;
+  /** How long a run or an `Idempotency-Key` stays taken by a process that has died. 15 s. */
+  readonly leaseMs?: number | undefined;
+}
+
+export interface ApiHandlerOptions {
+  readonly limits?: ApiLimits | undefined;
+  /** The PostgreSQL URL of the runtime's store. With it, runs are left to `toolbay worker`. */
+  readonly queue?: string | undefined;
+  /** Hears of the failures that clients are not told of in full. By default they are process warnings. */
+  readonly onError?: ((error: unknown) => void) | undefined;
+}
+
+export const LIMITS = { bodyBytes: 1024 * 1024, requestsPerSecond: 500, streams: 100, runs: 16, leaseMs: 15_000 };
+const OPTIONS = ["limits", "queue", "onError"];
+const LONGEST_LEASE_MS = 3_600_000;
+
+interface Checked {
+  readonly runtime: Runtime;
+  readonly inside: RuntimeInternals;
+  readonly limits: typeof LIMITS;
+  readonly onError: Report;
+}
+
+export function readOptions(runtime: unknown, options: ApiHandlerOptions): Checked {
+  const refuse = (problem: string) => new ToolbayError("invalid_argument", `createApiHandler: ${problem}`);
+  const inside = internalsOf(runtime);
+  if (!inside) throw refuse("pass a runtime or an Agent.");
+  if (!isObject(options as unknown)) throw refuse("the options must be an object.");
+  const unknown = Object.keys(options).find((key) => !OPTIONS.includes(key));
+  if (unknown) throw refuse(`there is no option ${unknown}. It takes ${OPTIONS.join(", ")}.`);
+  const { queue, onError = (error: unknown) => warn("TOOLBAY_SERVER", messageOf(error)) } = options;
+  if (typeof onError !== "function") throw refuse("onError must be a function.");
+  if (queue !== undefined && !isPostgres(queue)) throw refuse("queue must be the postgres:// URL of the store.");
+  const limits = { ...LIMITS };
+  for (const [name, value] of Object.entries(options.limits ?? {})) {
+    if (!Object.hasOwn(LIMITS, name))
+      throw refuse(`there is no limit ${name}. It has ${Object.keys(LIMITS).join(", ")}.`);
+    if (value === undefined) continue;
+    if (typeof value !== "number" || !(value >= 1)) throw refuse(`limits.${name} must be a number, 1 or more.`);
+    limits[name as keyof typeof LIMITS] = Math.floor(value);
+  }
+  if (limits.leaseMs > LONGEST_LEASE_MS) throw refuse("limits.leaseMs must be an hour or less.");
+  return { runtime: runtime as Runtime, inside, limits, onError };
+}
+
+export function isPostgres(store: unknown): store is string {
+  return typeof store === "string" && /^postgres(ql)?:\/\//i.test(store);
+}

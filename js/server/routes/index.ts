@@ -1,0 +1,6 @@
+import { APPROVAL_ROUTES } from "./approvals.js";
+import { CALL_ROUTES } from "./calls.js";
+import type { Route } from "./route.js";
+
+/** Every route under `/v1`. */
+export const ROUTES: readonly Route[] = [...CALL_ROUTES, ...APPROVAL_ROUTES];
