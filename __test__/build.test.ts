@@ -109,6 +109,15 @@ describe("toolbay build", () => {
     expect(checked).toMatchObject({ stdout: "", code: 0 });
   });
 
+  test("publishes no option's default, and no default that is made afresh", async () => {
+    const { folder } = library(`export const send = tool({ name: "send", execute() {},
+      options: z.object({ default: z.object({ key: z.string().default("a secret") }) }),
+      input: z.object({ id: z.string().default(() => crypto.randomUUID()) }) });`);
+    await built(folder);
+    expect(readFileSync(join(folder, "dist/index.js"), "utf8").match(/"default":.*/g)).toEqual(['"default": {']);
+    expect(readFileSync(join(folder, "dist/index.d.ts"), "utf8")).toMatch(/default: \{\s+key\?: string/);
+  });
+
   test("says that a predicate counts as true elsewhere", async () => {
     const { folder } = library(
       `export const pay = defineTool({ name: "pay", needsApproval: () => false, execute() {} });`,

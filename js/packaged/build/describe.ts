@@ -3,12 +3,13 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { posix, relative, sep } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { attempt, wire } from "../../bridge/native.js";
 import type { Deferrable, ToolMetadata } from "../../define/bind.js";
 import { FACTORY, held, TOOL } from "../../define/brand.js";
 import type { ComponentSpec } from "../../define/component.js";
 import { badDefinition, messageOf } from "../../define/errors.js";
-import type { Unplaced } from "../../define/fields.js";
+import { isObject, type Unplaced } from "../../define/fields.js";
 import type { Schema } from "../../define/infer.js";
 import { isStandard } from "../../define/placement.js";
 import type { DefinedFactory } from "../../define/tool.js";
@@ -46,7 +47,10 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
     }
     deferred.push(field);
     try {
-      return exportSchema(schema, field === "output" ? "output" : "input");
+      const side = field === "output" ? "output" : "input";
+      const json = exportSchema(schema, side);
+      // An option's default may be a secret of the machine that builds, and one such as a new id differs each time.
+      return field !== "options" && isDeepStrictEqual(json, exportSchema(schema, side)) ? json : withoutDefaults(json);
     } catch (error) {
       if (field === "input") throw badDefinition(definition.name, field, messageOf(error), error);
       notes.push(`${field} has no JSON Schema, so consumers get no type for it. The library still checks it.`);
@@ -83,6 +87,21 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
     component: packed?.component,
   };
   return { metadata, implementation, deferred, file: packed?.file, notes };
+}
+
+/** The keywords whose own keys are names, and those that hold data. In neither is `default` a keyword. */
+const BY_NAME = ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
+const DATA = ["const", "enum", "examples"];
+
+function withoutDefaults<Part>(schema: Part, keysAreNames = false): Part {
+  if (Array.isArray(schema)) return schema.map((each) => withoutDefaults(each)) as Part;
+  if (!isObject(schema)) return schema;
+  const entries = Object.entries(schema).flatMap(([key, value]) => {
+    if (keysAreNames) return [[key, withoutDefaults(value)]];
+    if (key === "default") return [];
+    return [[key, DATA.includes(key) ? value : withoutDefaults(value, BY_NAME.includes(key))]];
+  });
+  return Object.fromEntries(entries);
 }
 
 /** A tool that the library has placed itself keeps the options that it was given, and takes no others. */
