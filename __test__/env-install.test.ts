@@ -121,6 +121,14 @@ describe("nodeEnv installs", () => {
     expect((await greet()).status).toBe("ok");
   });
 
+  test("a package whose name sorts after that of its peer, Toolbay", async () => {
+    const implementation = { package: "word-greeter" };
+    const { file } = greeter("1.0.0", { name: "word-greeter" });
+    await registryOf(word("1.0.0"));
+    const { value, error } = await greeting({ packages: { "word-greeter": file } }, implementation)();
+    expect(value ?? error).toMatchObject({ toolbay: OWN_TOOLBAY });
+  });
+
   test("a tarball, with its scripts if asked, and lets it keep a Toolbay that it bundles", async () => {
     await registryOf(word("1.0.0"));
     const dependencies = { word: "1.0.0", toolbay: "0.0.9" };

@@ -117,6 +117,9 @@ async function withOwnToolbay(
     join(standIn, "package.json"),
     JSON.stringify({ name: "toolbay", version: readManifest(toolbay)?.version }),
   );
+  // npm crashes on a peer that is a link which it has yet to make, as it does if the package's name sorts after ours.
+  await mkdir(join(folder, "node_modules"));
+  await symlink(standIn, join(folder, "node_modules/toolbay"), "junction");
   const dependencies = { ...wanted, toolbay: `file:${standIn}` };
   await writeFile(
     join(folder, "package.json"),
