@@ -1,9 +1,9 @@
 // A built library's tools, run in the app's process.
 
-import { cpSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync, realpathSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
-import { hostEnv, wasmEnv } from "toolbay";
+import { hostEnv, nodeEnv, wasmEnv } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { built, library, load, manifestFor, writeFiles } from "./support/library.js";
 import { collect, exec, open, root } from "./support/runtime.js";
@@ -189,6 +189,31 @@ describe("a packaged tool", () => {
       await build({ ...options, entryPoints: ["app.mjs"], external: ["toolbay"], format, outfile });
       expect((await exec(process.execPath, [outfile], { cwd: project })).stdout).toBe("pong\n");
     }
+  });
+});
+
+describe("a packaged tool in nodeEnv", () => {
+  test("gets its defaults, formats and output from the library, and always needs approval for a predicate", async () => {
+    const { project, tools } = await packaged(`
+      export const stamp = tool({ name: "stamp", execute: (input, { options }) => ({ ...input, ...options }),
+        options: z.object({ folder: z.string().default(() => process.cwd()) }),
+        input: z.object({ key: z.string().default(() => crypto.randomUUID()), n: z.number(), link: z.url(), big: z.bigint(),
+          word: z.string().regex(/^(?<!x)(a)\\1$/).optional() }),
+        output: z.looseObject({ link: z.url() }) });
+      export const pay = defineTool({ name: "pay", needsApproval: () => false, execute() {} });`);
+    const env = nodeEnv({ workspace: project });
+    const runtime = open({ tools: [tools.stamp({ env }), tools.pay({ env })] });
+    const args = { n: "3", link: "https://example.com/a b", big: "12", word: "aa" };
+    const [first, second] = [
+      await runtime.call({ name: "stamp", arguments: args }),
+      await runtime.call({ name: "stamp", arguments: args }),
+    ];
+    expect(first).toMatchObject({ status: "ok", value: { n: 3, link: args.link, folder: realpathSync(project) } });
+    expect(second.value).not.toEqual(first.value);
+    expect((await runtime.call({ name: "stamp", arguments: { ...args, link: "x" } })).error?.code).toBe(
+      "invalid_input",
+    );
+    expect((await runtime.call({ name: "pay", arguments: {} })).status).toBe("pending");
   });
 });
 

@@ -57,7 +57,7 @@ export function inProcess(tool: ToolSpec): ToolSpec {
 }
 
 /** A schema that describes itself as the metadata does, so that the core takes it for a library's. */
-function judgedBy(validate: Judge, schema: Schema = {}): StandardSchemaV1 {
+export function judgedBy(validate: Judge, schema: Schema = {}): StandardSchemaV1 {
   const document = (): Schema => schema;
   const standard = { version: 1, vendor: "toolbay", validate, jsonSchema: { input: document, output: document } };
   return { "~standard": standard as StandardSchemaV1.Props };

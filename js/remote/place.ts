@@ -1,13 +1,15 @@
 // Turns a tool that runs elsewhere into an ordinary one, so that its calls take the same road as any other.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Binding } from "../define/bind.js";
 import type { CallerContext, Context } from "../define/context.js";
 import { type Environment, environmentError } from "../define/environment.js";
 import { isObject } from "../define/fields.js";
 import type { Schema } from "../define/infer.js";
 import { asPlaced, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
-import { inProcess } from "../packaged/in-process.js";
+import { jsonSchema } from "../json-schema.js";
+import { inProcess, judgedBy } from "../packaged/in-process.js";
 import { exportSchema } from "../schemas/export.js";
 import { judgeOf } from "../schemas/judge.js";
 import { jsonOf } from "../values/arguments.js";
@@ -50,10 +52,14 @@ function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
       return void context.finish({ status: "error", error });
     }
   };
+  // What only describes a library's validator must not fill in defaults, or refuse a value that the library has passed.
+  const { deferred = [] } = tool.work as Partial<Binding>;
+  const input = tool.input && deferred.includes("input") ? jsonSchema(tool.input, { formats: false }) : tool.input;
+  const output = tool.output && isStandard(tool.output) ? asJson(tool.output) : tool.output;
   return {
     ...tool,
-    input: tool.input && isStandard(tool.input) ? keepingJson(tool.input) : tool.input,
-    output: tool.output && isStandard(tool.output) ? asJson(tool.output) : tool.output,
+    input: input && isStandard(input) ? keepingJson(input) : input,
+    output: deferred.includes("output") ? judgedBy((value) => ({ value }), output) : output,
     options: tool.givenOptions ?? tool.options,
     needsApproval,
     work: { kind: "run", handler },
