@@ -16,6 +16,7 @@ interface Inspection {
 const GRANTS = {
   filesystem: "wasmEnv({ filesystem, workspaceDir, secrets })",
   network: "wasmEnv({ network })",
+  transaction: "wasmEnv({ transaction: { state, undo, effects } })",
   sockets: "never granted: only HTTP can be",
 };
 

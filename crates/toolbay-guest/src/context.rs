@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, bindings::brain::tool::host};
 
@@ -55,12 +55,6 @@ impl<Options> Context<Options> {
     /// Ends the call, whatever the function returns afterwards. The model gets `content` in place of the value.
     pub fn finish(&self, value: &impl Serialize, content: Option<&str>) -> Result<u64> {
         host::finish(Some(&envelope(value, content)?)).map_err(Error::from_host)
-    }
-
-    /// Asks the runtime's model. The error's code is `unsupported` where it has none.
-    pub fn model<Reply: DeserializeOwned>(&self, request: &impl Serialize) -> Result<Reply> {
-        let reply = host::model(&serde_json::to_string(request)?).map_err(Error::from_host)?;
-        Ok(serde_json::from_str(&reply)?)
     }
 
     /// Records an event of the kind `telemetry`.

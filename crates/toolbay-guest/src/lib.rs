@@ -20,13 +20,17 @@
 
 mod context;
 mod error;
+mod model;
 mod schema;
+mod transaction;
 
 #[doc(hidden)]
 pub mod export;
 
 pub use context::{Context, Empty};
 pub use error::{Error, Result};
+pub use model::{Answer, Usage};
+pub use transaction::{Store, Undo};
 
 #[doc(hidden)]
 #[allow(missing_docs)]
@@ -38,6 +42,7 @@ pub mod bindings {
             world guest {
                 include brain:tool/tool@0.2.0;
                 include toolbay:tool/described@0.1.0;
+                include toolbay:tool/transactional@0.1.0;
             }
         ",
         world: "toolbay:guest/guest",

@@ -55,13 +55,16 @@ pub enum Need {
     Filesystem,
     /// Outgoing HTTP.
     Network,
+    /// State, undos or staged effects.
+    Transaction,
     /// Raw sockets, which are never granted.
     Sockets,
 }
 
-const NEEDS: [(Need, &str); 3] = [
+const NEEDS: [(Need, &str); 4] = [
     (Need::Filesystem, "wasi:filesystem/preopens"),
     (Need::Network, "wasi:http/outgoing-handler"),
+    (Need::Transaction, "toolbay:tool/transaction"),
     (Need::Sockets, "wasi:sockets/"),
 ];
 

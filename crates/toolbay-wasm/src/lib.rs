@@ -14,7 +14,7 @@ mod ticker;
 pub use call::WasmTool;
 pub use inspect::{Description, Inspection, Need};
 pub use load::{Component, Source};
-pub use sandbox::{Filesystem, Grants, Permission, Sandbox};
+pub use sandbox::{Filesystem, Grants, Permission, Sandbox, TransactionGrant, TransactionParts};
 
 /// The component or its sandbox can't be used.
 fn environment_error(message: impl Into<String>) -> toolbay::Error {

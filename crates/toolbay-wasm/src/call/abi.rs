@@ -1,7 +1,8 @@
 //! The host's side of `brain:tool`.
 
 use serde::de::IgnoredAny;
-use toolbay::{Code, Failure, Outcome, Thrown};
+use serde_json::json;
+use toolbay::{Code, Failure, Outcome, Thrown, model::Answer};
 
 use super::Guest;
 pub(crate) use bindings::ToolPre;
@@ -13,7 +14,7 @@ mod bindings {
     wasmtime::component::bindgen!({
         path: "../../wit",
         world: "tool",
-        imports: { "brain:tool/host.finish": async },
+        imports: { "brain:tool/host.finish": async, "brain:tool/host.model": async },
         exports: { default: async },
     });
 }
@@ -55,8 +56,8 @@ impl host::Host for Guest {
         }
     }
 
-    fn model(&mut self, _request_json: String) -> Result<String, ToolError> {
-        Err(refusal(Code::Unsupported, "This runtime has no model."))
+    async fn model(&mut self, request_json: String) -> Result<String, ToolError> {
+        Ok(answer_json(&self.reporter.run()?.model(&request_json).await?))
     }
 
     fn environments(&mut self, _request_json: String) -> Result<String, ToolError> {
@@ -69,6 +70,23 @@ impl host::Host for Guest {
         let record = if is_json { record_json } else { serde_json::Value::String(record_json).to_string() };
         self.reporter.report(|run| run.emit("telemetry", record.into()));
     }
+}
+
+/// `text` and `usage` as `ctx.model` gives them, and beside them the fields that a tool built for Brain reads.
+fn answer_json(Answer { text, usage }: &Answer) -> String {
+    let answer = json!({
+        "text": text,
+        "usage": {
+            "inputTokens": usage.input_tokens,
+            "outputTokens": usage.output_tokens,
+            "totalTokens": usage.total_tokens,
+            "input_tokens": usage.input_tokens,
+            "output_tokens": usage.output_tokens,
+        },
+        "message": { "role": "assistant", "content": [{ "type": "text", "text": text }] },
+        "stop_reason": "unknown",
+    });
+    answer.to_string()
 }
 
 fn recorded(sequence: Option<u64>) -> Result<u64, ToolError> {

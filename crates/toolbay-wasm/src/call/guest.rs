@@ -18,6 +18,7 @@ use super::{
     memory::{Memory, MemoryLimit},
     output::{Channel, Pipe},
     reporter::Reporter,
+    transaction::{Dealings, Transactional},
 };
 use crate::{
     Sandbox,
@@ -42,11 +43,13 @@ pub(crate) struct Guest {
     http: WasiHttpCtx,
     outgoing: Outgoing,
     pub(super) folders: CallFolders,
+    pub(super) dealings: Dealings,
 }
 
 pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     let mut linker = Linker::new(engine);
     Tool::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    Transactional::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     confine_symlinks(&mut linker)?;
@@ -70,6 +73,7 @@ impl Guest {
             wasi: None,
             http: WasiHttpCtx::new(),
             folders: CallFolders::default(),
+            dealings: Dealings::default(),
         }
     }
 

@@ -7,6 +7,7 @@ mod memory;
 mod output;
 mod relay;
 mod reporter;
+mod transaction;
 mod trap;
 
 use std::{
@@ -31,6 +32,7 @@ use mask::Cut;
 use memory::MemoryLimit;
 use relay::Relay;
 use reporter::Reporter;
+use transaction::Dealings;
 
 /// How long a guest may go on after it has called `finish`.
 const GRACE: Duration = Duration::from_millis(100);
@@ -45,6 +47,7 @@ struct Placed {
     sandbox: Sandbox,
     options_json: Text,
     memory: MemoryLimit,
+    payload_bytes: usize,
     /// This tool's share of the machine's slots.
     share: OnceLock<Semaphore>,
     relay: Relay,
@@ -75,6 +78,7 @@ impl WasmTool {
             sandbox,
             options_json,
             memory,
+            payload_bytes: limits.argument_bytes,
             share: OnceLock::new(),
             relay: Relay::default(),
         }))
@@ -124,7 +128,12 @@ impl Placed {
             Err(Stop::Over) => None,
         };
         store.data_mut().folders.remove().await;
-        // The caller hears before the instance is wiped, which it needn't wait for.
+        if let Some(scope) = store.data_mut().dealings.take_scope() {
+            // The guest's requests end with its instance, and must not outlast its undos.
+            drop(admitted);
+            drop(scope.settle());
+        }
+        // Otherwise the caller hears before the instance is wiped, which it needn't wait for.
         if let Some(outcome) = outcome {
             reporter.conclude(outcome);
         }
@@ -139,6 +148,7 @@ impl Placed {
         let share = self.share.get_or_init(|| Semaphore::new(linked.machine.slots_per_tool()));
         let slots = [take(share, linked.slots).await?, take(&linked.machine.slots, linked.slots).await?];
         let mut guest = Guest::new(linked.machine, Arc::clone(reporter), &self.sandbox, self.memory);
+        guest.dealings = Dealings::new(self.sandbox.transaction.clone(), self.payload_bytes);
         if let Some(mounts) = self.sandbox.mounts.clone() {
             guest = blocking(move || guest.mount(&mounts).map(|()| guest)).await?;
         }

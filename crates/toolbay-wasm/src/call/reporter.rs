@@ -7,7 +7,7 @@ use std::sync::{
 
 use parking_lot::Mutex;
 use serde_json::json;
-use toolbay::{Outcome, Run};
+use toolbay::{Code, Error, Outcome, Result, Run};
 
 use super::{
     mask::{Cut, mask},
@@ -28,6 +28,10 @@ impl Reporter {
     pub(super) fn new(run: Option<Run>, sandbox: &Sandbox) -> Self {
         let mounts = sandbox.mounts.clone();
         Self { run, mounts, stdout: Mutex::default(), stderr: Mutex::default(), finished: false.into() }
+    }
+
+    pub(super) fn run(&self) -> Result<&Run> {
+        self.run.as_ref().ok_or_else(|| Error::new(Code::Unsupported, "`describe` runs outside any call."))
     }
 
     /// Gives the event's sequence number, or `None` once the call is over.

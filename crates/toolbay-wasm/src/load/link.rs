@@ -31,8 +31,8 @@ impl Linked {
         }
         let instance = machine.linker.instantiate_pre(code).map_err(|error| {
             format!(
-                "has an import that Toolbay doesn't provide: {error:#}. A tool may import brain:tool@0.2 and \
-                 WASI 0.2. Remove the import, or compose the component with one that exports it."
+                "has an import that Toolbay doesn't provide: {error:#}. A tool may import brain:tool@0.2, \
+                 toolbay:tool@0.1 and WASI 0.2. Remove the import, or compose the component with one that exports it."
             )
         })?;
         let tool = ToolPre::new(instance)

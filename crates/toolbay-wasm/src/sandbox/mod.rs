@@ -3,6 +3,7 @@
 mod mounts;
 pub(crate) mod network;
 mod private_folder;
+mod transaction;
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 
@@ -12,6 +13,7 @@ use toolbay::Result;
 use crate::invalid_definition;
 pub(crate) use mounts::{CallFolders, Mounts, confine_symlinks};
 use network::Network;
+pub use transaction::{TransactionGrant, TransactionParts};
 
 /// What an app grants to the guests of one environment: the options of `wasmEnv`.
 #[derive(Clone, Default, Deserialize)]
@@ -27,6 +29,8 @@ pub struct Grants {
     pub network: Vec<String>,
     /// Values that the guest can read as `/secrets/NAME`.
     pub secrets: BTreeMap<String, String>,
+    /// What the guest may do in its call's transaction.
+    pub transaction: TransactionGrant,
     /// The guest's memory, in place of `limits.memoryBytes`.
     pub memory_bytes: Option<u64>,
 }
@@ -41,11 +45,11 @@ pub struct Filesystem {
     pub scratch: Option<Permission>,
 }
 
-/// What a guest may do in a folder.
+/// What a guest may do in a folder, or to its tenant's state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Permission {
-    /// List and read.
+    /// Read, and list a folder.
     Read,
     /// Also create, change and remove.
     Write,
@@ -57,13 +61,14 @@ pub struct Sandbox {
     name: Option<String>,
     pub(crate) mounts: Option<Arc<Mounts>>,
     pub(crate) network: Arc<Network>,
+    pub(crate) transaction: Option<Arc<TransactionGrant>>,
     pub(crate) memory_bytes: Option<usize>,
 }
 
 impl Sandbox {
     /// Checks the grants' form, and does no I/O.
     pub fn new(grants: Grants) -> Result<Self> {
-        let Grants { name, filesystem, workspace_dir, network, secrets, memory_bytes } = grants;
+        let Grants { name, filesystem, workspace_dir, network, secrets, transaction, memory_bytes } = grants;
         if let Some(bytes) = memory_bytes.filter(|bytes| *bytes < 64 * 1024) {
             return Err(invalid_definition(format!(
                 "memoryBytes is {bytes}, less than one 64 KiB page. Give bytes, as in memoryBytes: 64 * 1024 * 1024."
@@ -72,6 +77,7 @@ impl Sandbox {
         Ok(Self {
             mounts: Mounts::new(filesystem, workspace_dir, secrets).map_err(invalid_definition)?.map(Arc::new),
             network: Arc::new(Network::new(&network).map_err(invalid_definition)?),
+            transaction: transaction.checked().map_err(invalid_definition)?.map(Arc::new),
             memory_bytes: memory_bytes.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX)),
             name,
         })

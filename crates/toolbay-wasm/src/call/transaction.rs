@@ -1,0 +1,117 @@
+//! The host's side of `toolbay:tool/transaction`.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use toolbay::{
+    Code, Error, Result, Text,
+    engine::{Landing, Scope, UndoHandle},
+};
+
+use super::Guest;
+use crate::{Permission, TransactionGrant};
+pub(super) use bindings::Transactional;
+use bindings::toolbay::tool::transaction::{Host, Refusal};
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "toolbay:tool/transactional",
+        imports: { default: async },
+    });
+}
+
+/// One instance's use of its call's transaction. The default allows none.
+#[derive(Default)]
+pub(super) struct Dealings {
+    grant: Option<Arc<TransactionGrant>>,
+    /// The host parses a payload, and can't be interrupted while it does.
+    payload_bytes: usize,
+    /// Opened on first use, so that a lone call that has none gets no transaction.
+    scope: Option<Scope>,
+    /// The guest knows each by its place here.
+    undos: Vec<UndoHandle>,
+}
+
+impl Dealings {
+    pub(super) fn new(grant: Option<Arc<TransactionGrant>>, payload_bytes: usize) -> Self {
+        Self { grant, payload_bytes, ..Self::default() }
+    }
+
+    /// The scope, if the guest has used it.
+    pub(super) fn take_scope(&mut self) -> Option<Scope> {
+        self.scope.take()
+    }
+
+    fn payload(&self, json: String) -> Result<Text> {
+        if json.len() > self.payload_bytes {
+            return Err(Error::limit("The payload is too large", "limits.argumentBytes", self.payload_bytes));
+        }
+        Ok(json.into())
+    }
+}
+
+impl Guest {
+    /// The one way to the scope, which is past the grant.
+    fn scope(&mut self, allow: impl FnOnce(&TransactionGrant) -> Result<()>) -> Result<Scope> {
+        allow(self.dealings.grant.as_deref().unwrap_or(&TransactionGrant::Whole(false)))?;
+        let scope = self.reporter.run()?.scope()?;
+        Ok(self.dealings.scope.insert(scope).clone())
+    }
+}
+
+impl Host for Guest {
+    async fn get(&mut self, key: String) -> Result<Option<Vec<u8>>, Refusal> {
+        let reading = self.scope(|grant| grant.allow_state(Permission::Read))?.get(&key)?;
+        Ok(reading.await?.map(Vec::from))
+    }
+
+    async fn put(&mut self, key: String, value: Vec<u8>) -> Result<(), Refusal> {
+        land(self.scope(|grant| grant.allow_state(Permission::Write))?.set(&key, Some(value.into()))?).await
+    }
+
+    async fn delete(&mut self, key: String) -> Result<(), Refusal> {
+        land(self.scope(|grant| grant.allow_state(Permission::Write))?.set(&key, None)?).await
+    }
+
+    async fn register_undo(&mut self, kind: String, payload_json: String) -> Result<u32, Refusal> {
+        let scope = self.scope(|grant| grant.allow_undo(&kind))?;
+        let number = u32::try_from(self.dealings.undos.len())
+            .map_err(|_| Error::new(Code::LimitExceeded, "The call has registered too many undos."))?;
+        let undo = land(scope.register_undo(&kind, self.dealings.payload(payload_json)?)?).await?;
+        self.dealings.undos.push(undo);
+        Ok(number)
+    }
+
+    async fn amend(&mut self, undo: u32, payload_json: String) -> Result<(), Refusal> {
+        let unknown = || Error::new(Code::InvalidArgument, "This call has no such undo. Give what register-undo gave.");
+        let undo = self.dealings.undos.get(undo as usize).ok_or_else(unknown)?;
+        land(undo.amend(&self.dealings.payload(payload_json)?)?).await
+    }
+
+    async fn stage_effect(
+        &mut self,
+        channel: String,
+        payload_json: String,
+        key: Option<String>,
+    ) -> Result<(), Refusal> {
+        let scope = self.scope(|grant| grant.allow_effect(&channel))?;
+        land(scope.stage_effect(&channel, self.dealings.payload(payload_json)?, key)?).await
+    }
+}
+
+/// A write that has to wait goes on in a task of its own. The guest can be stopped at any moment, and its rollback
+/// must know whether the write reached the store.
+async fn land<T: Send + 'static>(mut landing: Landing<T>) -> Result<T, Refusal> {
+    let landed = match (&mut landing).now_or_never() {
+        Some(landed) => landed,
+        None => tokio::spawn(landing).await.map_err(|error| Error::new(Code::Internal, error.to_string()))?,
+    };
+    Ok(landed?)
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self { code: error.code.to_string(), message: error.message }
+    }
+}
