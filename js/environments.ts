@@ -24,6 +24,17 @@ export interface WasmEnvOptions {
   readonly network?: readonly string[];
   /** Each is the read-only file `/secrets/NAME`. */
   readonly secrets?: Readonly<Record<string, string>>;
+  /** What the guest may do in its call's transaction. `true` is all of it. */
+  readonly transaction?:
+    | boolean
+    | {
+        /** All of the tenant's `ctx.store`. `"write"` includes reading. */
+        readonly state?: "read" | "write";
+        /** The kinds of undo that it may register. */
+        readonly undo?: readonly string[];
+        /** The channels on which it may stage effects. */
+        readonly effects?: readonly string[];
+      };
   /** In place of the runtime's `limits.memoryBytes`. */
   readonly memoryBytes?: number;
 }
@@ -61,7 +72,7 @@ function inThisProcess(name: string, environment: EnvironmentSpec): Environment 
 }
 
 /** What JSON would drop or disguise on its way to the core, and what the core would quote though it may be secret. */
-function misshapen({ filesystem, secrets, memoryBytes }: WasmEnvOptions): string | undefined {
+function misshapen({ filesystem, secrets, transaction, memoryBytes }: WasmEnvOptions): string | undefined {
   const isRecord = (value: unknown): boolean => value === undefined || (isObject(value) && !(Symbol.iterator in value));
   const isPermission = (value: unknown): boolean => value == null || value === "read" || value === "write";
   if (!isRecord(filesystem) || !Object.values(filesystem ?? {}).every(isPermission)) {
@@ -71,6 +82,9 @@ function misshapen({ filesystem, secrets, memoryBytes }: WasmEnvOptions): string
   for (const [name, secret] of Object.entries(secrets ?? {})) {
     // `process.env.NAME` is easily undefined.
     if (typeof secret !== "string") return `secrets.${name} ${secret == null ? `is ${secret}` : "must be a string"}`;
+  }
+  if (typeof transaction !== "boolean" && !isRecord(transaction)) {
+    return 'transaction must be true, or an object, as in transaction: { state: "read", effects: ["email"] }';
   }
   if (memoryBytes !== undefined && !(typeof memoryBytes === "number" && memoryBytes >= 0)) {
     return "memoryBytes must be a number of bytes, as in memoryBytes: 64 * 1024 * 1024";
