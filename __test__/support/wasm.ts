@@ -9,6 +9,7 @@ import { type CallResult, component, createRuntime, type Runtime, tool, wasmEnv 
 import { onTestFinished } from "vitest";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
+export const CLERK = join(root, "guests/clerk.wasm");
 export const ECHO = join(root, "guests/echo.wasm");
 export const PROBE = join(root, "guests/probe.wasm");
 export const TYPED = join(root, "guests/typed.wasm");
