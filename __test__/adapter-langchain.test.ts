@@ -1,7 +1,7 @@
 import { Command, MemorySaver, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 import { ToolNode } from "@langchain/langgraph/prebuilt";
 import { ChatOpenAI } from "@langchain/openai";
-import { AIMessage, createAgent, ToolMessage } from "langchain";
+import { AIMessage, createAgent, ToolMessage, tool, toolRetryMiddleware } from "langchain";
 import type { Runtime } from "toolbay";
 import { type ApprovalRequest, toLangChain } from "toolbay/langchain";
 import { expect, test } from "vitest";
@@ -160,4 +160,27 @@ test("errors are flagged, callbacks hear of each call once, and media follows th
     { role: "tool" },
     { role: "user", content: [{ type: "text" }, { image_url: { url } }, { type: "file" }] },
   ]);
+});
+
+test.each([
+  ["goes to the model", [], "No signal."],
+  ["is retried by other middleware", [toolRetryMiddleware({ initialDelayMs: 0 })], "Sunny."],
+])("an exception in one of the app's other tools %s", async (_, others, told) => {
+  let tries = 0;
+  const forecast = () => (tries++ === 0 ? Promise.reject(new Error("No signal.")) : "Sunny.");
+  const weather = tool(forecast, { name: "weather", description: "Forecasts.", schema: { type: "object" } });
+  const { client, answers } = await chatModel([["c1", "weather", {}]]);
+  const { tools, middleware } = toLangChain(shop().runtime);
+  const model = new ChatOpenAI({ model: "m", apiKey: client.apiKey, configuration: client });
+  await createAgent({ model, tools: [...tools, weather], middleware: [...others, middleware] }).invoke(ASK);
+  expect(answers().c1).toContain(told);
+});
+
+test("the answer to an unknown name stays in the history", async () => {
+  const model = await chatModel([["c1", "math_ad", {}]]);
+  const agent = agentOf(shop().runtime, model, {}, new MemorySaver());
+  await agent.invoke(ASK, THREAD);
+  await agent.invoke(ASK, THREAD);
+  expect(model.requests).toHaveLength(3);
+  expect(model.answers().c1).toContain("Nearest: math_add");
 });

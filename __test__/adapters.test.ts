@@ -62,12 +62,12 @@ test("each can be required without its framework, and then gives the install com
     require("toolbay/ai-sdk").toAiSdk([]);
     require("toolbay/openai-agents").toOpenAIAgents([]);
     const { toLangChain } = require("toolbay/langchain");
-    try { toLangChain([]); } catch (error) { console.log(error.message); }`;
+    try { toLangChain([]); } catch (error) { console.log(error.code, error.message); }`;
   const { code, stdout, stderr } = await exec(process.execPath, ["--eval", source], {
     cwd: app,
     env: { ...process.env, NODE_PATH: "" },
   });
   expect(code, stderr).toBe(0);
   expect(stderr).toMatch(/npm install ai\n[\s\S]*npm install @openai\/agents\n/);
-  expect(stdout).toContain("npm install langchain @langchain/core @langchain/langgraph");
+  expect(stdout).toMatch(/^missing_dependency .*npm install langchain @langchain\/core @langchain\/langgraph/);
 });

@@ -106,9 +106,20 @@ export function toLangChain<Context = unknown>(
     adapter.options.strict ? adapter.tools.map((tool, at) => [tools[at], { type: "function", function: tool }]) : [],
   );
 
+  /** Edits LangChain's answers in place, so that the history has what the model was told. */
+  async function answerUnknownNames(history: readonly Messages.BaseMessage[], run: Run): Promise<void> {
+    for (const message of history.slice(history.findLastIndex(messages.AIMessage.isInstance) + 1)) {
+      if (!messages.ToolMessage.isInstance(message) || !isUnknownTool(message)) continue;
+      const content = await adapter.unknown(message.name ?? "", message.tool_call_id, await callerOf(run));
+      if (content) message.content = content;
+    }
+  }
+
+  // It must have no `wrapToolCall`. With one, LangChain ends the run when any of the app's other tools throws.
   const middleware: LangChainAdapter["middleware"] = {
     name: "Toolbay",
     async wrapModelCall(request, handler) {
+      await answerUnknownNames(request.messages, request.runtime);
       const response = await handler({
         ...request,
         tools: request.tools.map((tool) => definitions.get(tool) ?? tool),
@@ -116,18 +127,10 @@ export function toLangChain<Context = unknown>(
       });
       return messages.AIMessage.isInstance(response) ? withBrokenCalls(messages, response, isOurs) : response;
     },
-    async wrapToolCall(request, handler) {
-      // Other middleware may supply a tool that the agent doesn't list, so it has the first try.
-      const response = await handler(request);
-      const { name, id = "" } = request.toolCall;
-      if (request.tool || !messages.ToolMessage.isInstance(response) || !isUnknownTool(response)) return response;
-      const content = await adapter.unknown(name, id, await callerOf(request.runtime));
-      return content ? new messages.ToolMessage({ name, tool_call_id: id, content, status: "error" }) : response;
-    },
   };
   return { tools, middleware, runtime: adapter.runtime, systemPrompt: adapter.systemPrompt };
 }
 
 function isUnknownTool({ status, text, name }: Messages.ToolMessage): boolean {
-  return status === "error" && text.includes(`${name} is not a valid tool`);
+  return status === "error" && text.startsWith(`Error: ${name} is not a valid tool`);
 }

@@ -22,7 +22,7 @@ const advice = (adapter: string, packages: string): string =>
 
 export function loadPeer<Module>(adapter: string, specifier: string, packages: string): Module {
   const require = requireThatFinds(specifier);
-  if (!require) throw new ToolbayError("invalid_definition", advice(adapter, packages));
+  if (!require) throw new ToolbayError("missing_dependency", advice(adapter, packages));
   return require(specifier) as Module;
 }
 
