@@ -155,7 +155,7 @@ describe('approval: "pause"', () => {
     const { state } = await agent.ask("Refund me.");
     await agent.resume(JSON.parse(JSON.stringify(state).replace('"pending"', '"ok"')));
     const next = { is: "call", calls: [{ name: "refund", arguments: '{"cents":1}', callId: "x" }] };
-    for (const bad of [{ ...state, next }, { ...state, messages: 1 }, JSON.stringify(state), null]) {
+    for (const bad of [{ ...state, next }, { ...state, messages: 1 }, JSON.stringify(state).slice(0, -1), null]) {
       await expect(agent.resume(bad as never)).rejects.toMatchObject({ code: "invalid_argument" });
     }
     await expect(agent.resume({ ...state, format: 2 })).rejects.toThrow(/Upgrade/);

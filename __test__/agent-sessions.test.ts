@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { ModelMessage } from "ai";
-import { component, defineSkill, defineTool, tool } from "toolbay";
+import { component, defineSkill, defineTool, media, tool } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { internalsOf } from "../dist/internals.js";
 import {
@@ -255,4 +255,81 @@ describe("a session that runtimes share", () => {
     ]);
     expectWhole((await agent.sessions.get(id)).transcript);
   });
+});
+
+describe("a session's background call", () => {
+  async function started(options: object) {
+    const done = latch();
+    const render = tool({
+      name: "render",
+      run: (_, { finish }) => void done.then(() => finish(["Rendered.", media(Buffer.from("GIF89a"), "image/gif")])),
+    });
+    const { agent, model } = scripted([calling("render"), echo, echo], { tools: [render, add], ...options });
+    const session = await agent.sessions.create({ tenantId: "acme", userId: "ann" });
+    const id = (await session.send("Go.")).calls[0]?.id as string;
+    const stored = async () => documentsOf(agent).select({ collection: "session-results" });
+    async function finish() {
+      done.release();
+      await expect.poll(stored).toMatchObject([{ value: { id, status: "ok" } }]);
+    }
+    return { agent, model, session, stored, finish };
+  }
+
+  test("is running for another process, which later delivers its result once", async () => {
+    const store = newStore();
+    const { session, finish } = await started({ store });
+    const other = scripted(echo, { store });
+    const again = await other.agent.sessions.get(session.id);
+    expect((await again.send("Now?")).calls).toMatchObject([{ status: "running" }]);
+    await finish();
+    expect((await again.send("Now?")).calls).toMatchObject([{ status: "ok", media: [{ type: "image/gif" }] }]);
+    await again.send("Thanks.");
+    expect(other.model.requests.map((request) => occurrences(request, "Rendered."))).toEqual([0, 1, 1]);
+  });
+
+  test("outlasts the runtime's memory of it, is only its user's, and goes with the session", async () => {
+    const { agent, model, session, stored, finish } = await started({ limits: { keepCalls: 1 } });
+    await finish();
+    for (const a of [1, 2, 3]) await agent.runtime.call({ name: "add", arguments: { a, b: 1 } });
+    const stranger = scripted(echo, { runtime: agent.runtime }).agent;
+    const guess = await stranger.ask(session.transcript, { tenantId: "acme", userId: "bob", sessionId: session.id });
+    expect(guess.calls).toMatchObject([{ status: "unknown" }]);
+
+    await session.send("Now?");
+    expect(occurrences(model.requests[2], "Rendered.")).toBe(1);
+    await agent.sessions.delete(session.id);
+    expect(await stored()).toEqual([]);
+  });
+});
+
+test("a send that is cancelled in line ends at once, and the next still waits its turn", async () => {
+  const [asked, answer] = [latch(), latch<string>()];
+  const { agent, model } = scripted([stalling(asked.release, answer), echo]);
+  const session = await agent.sessions.create();
+  const first = session.send("One.");
+  await asked;
+  const controller = new AbortController();
+  const second = session.send("Two.", { signal: controller.signal });
+  controller.abort();
+  expect((await second).stopReason).toBe("cancelled");
+  const third = session.send("Three.");
+  answer.release("Yes.");
+  await Promise.all([first, third]);
+  expect(said(session.transcript)).toEqual(["One.", "Three."]);
+  expect(model.requests).toHaveLength(2);
+});
+
+test("a session keeps its own copy of a message", async () => {
+  const session = await scripted(echo).agent.sessions.create();
+  const message = { role: "user" as const, content: "One." };
+  await session.send([message]);
+  await session.send([Object.assign(message, { content: "Two." })]);
+  expect(said(session.transcript)).toEqual(["One.", "Two."]);
+});
+
+test("a send may name the session's tenant and user, and no other", async () => {
+  const session = await scripted(echo).agent.sessions.create({ tenantId: "acme", userId: "ann" });
+  expect((await session.send("Hi.", { tenantId: "acme", userId: "ann" })).text).toBe("Re: Hi.");
+  await expect(session.send("Hi.", { tenantId: "other" })).rejects.toMatchObject({ code: "not_found" });
+  await expect(session.send("Hi.", { userId: "bob" })).rejects.toMatchObject({ code: "not_found" });
 });

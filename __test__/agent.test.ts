@@ -379,3 +379,15 @@ describe("a stream", () => {
     await expect(agent.stream("").result).rejects.toMatchObject({ code: "invalid_argument" });
   });
 });
+
+test("an ask ends when its runtime has closed, but not for a tool's error of that code", async () => {
+  const error = { code: "closed", message: "The shop is closed." };
+  const shop = tool({ name: "shop", run: (_, { finish }) => finish({ status: "error", error }) });
+  const close = async () => {
+    await agent.close();
+    return calling("shop");
+  };
+  const { agent, model } = scripted([calling("shop"), close, "Unreached."], { tools: [shop] });
+  await expect(agent.ask("Go.")).rejects.toMatchObject({ code: "closed", result: { calls: [{ error }, {}] } });
+  expect(model.requests).toHaveLength(2);
+});

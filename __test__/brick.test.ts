@@ -1,10 +1,11 @@
+import { join } from "node:path";
 import { type Context, defineTool, type ToolCall, tool } from "toolbay";
 import { Brick, type BrickOptions, type Program, Structure } from "toolbay/agent";
 import type { ScriptedRequest } from "toolbay/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { add, calling, fetchPage, scripted, stalling, whoami } from "./support/agent.js";
-import { collect, latch, never, open } from "./support/runtime.js";
+import { add, calling, fetchPage, refunds, scripted, stalling, whoami } from "./support/agent.js";
+import { collect, latch, never, open, scratchFolder } from "./support/runtime.js";
 
 type Method = (this: Brick, input: never, context: Context) => unknown;
 const program = (name: string, ...methods: Method[]) =>
@@ -253,4 +254,67 @@ describe("a structure", () => {
     expect(() => new Structure().add(a)).toThrow(/in structure "s"/);
     expect([structure.remove(a).bricks, a.structure]).toEqual([[b], undefined]);
   });
+});
+
+describe("after a restart", () => {
+  test("a parked program runs once it is approved", async () => {
+    const store = join(scratchFolder(), "calls.db");
+    let runs = 0;
+    const start = () =>
+      new Brick({ runtime: open({ store }) }).program({ ...program("pay", () => ++runs), needsApproval: true });
+    const { details } = (await start()
+      .run("pay")
+      .catch((error) => error)) as { details: { id: string } };
+    const brick = start();
+    await expect(brick.resume(details.id)).rejects.toMatchObject({ code: "approval_required" });
+    await brick.runtime.approvals.approve(details.id);
+    expect([await brick.resume(details.id), await start().resume(details.id), runs]).toEqual([1, 1, 1]);
+  });
+
+  test("a paused ask goes on with the brick's tools, from the JSON of its state", async () => {
+    const options = { store: join(scratchFolder(), "calls.db"), approval: "pause" };
+    const { refund, paid } = refunds();
+    const first = new Brick({ intelligence: scripted([calling("refund", { cents: 5 })], options).agent });
+    const { calls, state } = await first.use([refund]).ai.ask("Refund me.");
+    const second = new Brick({ intelligence: scripted(["Done."], options).agent }).use([refund]);
+    await second.runtime.approvals.approve(calls[0]?.id as string);
+    expect([(await second.ai.resume(JSON.stringify(state))).text, paid]).toEqual(["Done.", [5]]);
+    await expect(second.ai.resume("{")).rejects.toMatchObject({ code: "invalid_argument" });
+  });
+});
+
+describe("a hook", () => {
+  const answering = (action: string | undefined) => (call: ToolCall) =>
+    (call.name === "add" && action ? { action } : undefined) as never;
+  const adding = (own: string | undefined) =>
+    new Brick({ intelligence: scripted([calling("add", { a: 1, b: 2 }), "Done."]).agent }).use([add]).program(
+      program("sum", async function () {
+        return (await this.ai.ask("Go.", { onToolCall: answering(own) })).calls[0]?.status;
+      }),
+    );
+
+  test.each([
+    ["deny", "run", "denied"],
+    ["defer", undefined, "pending"],
+    ["defer", "deny", "denied"],
+    ["run", "defer", "pending"],
+    ["maybe", "run", "error"],
+    [undefined, "run", "ok"],
+  ])("of a run that says %s, with one of its ask that says %s, gives %s", async (outer, own, status) => {
+    expect(await adding(own).run("sum", {}, { onToolCall: answering(outer) })).toBe(status);
+  });
+
+  test("of any ask sees the calls that its programs lead to", async () => {
+    const { agent } = scripted([calling("sum"), "Done."], { tools: adding(undefined).tools() });
+    expect((await agent.ask("Go.", { onToolCall: answering("deny") })).calls[0]?.value).toBe("denied");
+  });
+});
+
+test("a program that runs itself without end is stopped", async () => {
+  const brick = new Brick().program(
+    program("again", function () {
+      return this.run("again");
+    }),
+  );
+  await expect(brick.run("again")).rejects.toMatchObject({ code: "limit_exceeded" });
 });

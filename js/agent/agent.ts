@@ -43,9 +43,9 @@ export class Agent {
   }
 
   /** Continues a paused ask, in any process that has the store. While a call is undecided, it pauses again. */
-  async resume(state: AgentState, options: ContinueOptions & Access = {}): Promise<AskResult> {
+  async resume(state: AgentState | string, options: ContinueOptions & Access = {}): Promise<AskResult> {
     checkOptions("resume", options, [...CONTINUE_OPTIONS, "tenantId"]);
-    const progress = readState(state);
+    const progress = readState(typeof state === "string" ? parsed(state) : state);
     const tenantId = tenantOf(options);
     if (tenantId !== undefined && tenantId !== accessOf(progress.identity).tenantId) {
       throw new ToolbayError("not_found", "This tenant has no such ask.");
@@ -67,6 +67,14 @@ export class Agent {
 function begin(prompt: Prompt, options: AskOptions): Progress {
   checkOptions("ask", options, ASK_OPTIONS);
   return beginProgress(readPrompt(prompt), options, { is: "ask" });
+}
+
+function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }
 
 function nestingOf(options: AskOptions): Driver {

@@ -5,12 +5,12 @@ import type { Schema } from "../define/infer.js";
 import type { Tool } from "../define/types.js";
 import { internalsOf } from "../internals.js";
 import { createRuntime } from "../runtime.js";
-import type { CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
+import type { CallOptions, ResumeOptions, Runtime, ToolEntry } from "../runtime-types.js";
 import type { Agent } from "./agent.js";
 import { onBehalf, runningFrames } from "./frames.js";
 import { agentInternalsOf, insideOf, NESTING, type Nesting } from "./internals.js";
-import { ASK_OPTIONS, checkOptions } from "./options.js";
-import { attach, type Program, programTool, runProgram } from "./program.js";
+import { ASK_OPTIONS, CONTINUE_OPTIONS, checkOptions } from "./options.js";
+import { attach, bare, type Program, programTool, runProgram } from "./program.js";
 import { newId } from "./progress.js";
 import { streamOf } from "./stream.js";
 import { distrust } from "./trust.js";
@@ -33,7 +33,7 @@ const attachedTo = new WeakMap<Brick, Map<ToolEntry, Tool>>();
 export class Brick implements ContextBrick {
   readonly name: string;
   /** Its intelligence, which is offered the attached tools and the programs in reach, but for those that are running. */
-  readonly ai: Pick<Agent, "ask" | "stream">;
+  readonly ai: Pick<Agent, "ask" | "stream" | "resume">;
   readonly #intelligence: Agent | undefined;
   readonly #programs = new Map<string, Tool>();
   #runtime: Runtime | undefined;
@@ -60,6 +60,10 @@ export class Brick implements ContextBrick {
         } catch (misuse) {
           return streamOf(undefined, () => Promise.reject(misuse));
         }
+      },
+      resume: async (state, options = {}) => {
+        checkOptions("resume", options, [...CONTINUE_OPTIONS, "tenantId"]);
+        return this.#agent().resume(state, { ...options, tools: [...this.#inReach(), ...(options.tools ?? [])] });
       },
     };
   }
@@ -107,8 +111,7 @@ export class Brick implements ContextBrick {
       const known = `Its programs are: ${[...this.#programs.keys()].join(", ") || "none"}.`;
       throw new ToolbayError("unknown_tool", `Brick "${this.name}" has no program ${JSON.stringify(name)}. ${known}`);
     }
-    this.#view ??= insideOf(this.runtime).view({ tools: this.tools() });
-    const [view, outer] = [this.#view, runningFrames().at(-1)];
+    const [view, outer] = [this.#withPrograms(), runningFrames().at(-1)];
     // A program that another runs is part of that one's run, and shares its trust.
     const runId = options.runId ?? outer?.context.runId ?? newId("run");
     return onBehalf({ ...options, runId }, async (caller) => {
@@ -117,17 +120,32 @@ export class Brick implements ContextBrick {
     });
   }
 
+  /** Runs a program that was parked and has been approved, in any process that has the store. It settles as `run` does. */
+  async resume<Value = unknown>(id: string, options?: ResumeOptions): Promise<Value> {
+    return bare(await this.#withPrograms().resume(id, options)) as Value;
+  }
+
+  #withPrograms(): Runtime {
+    this.#view ??= insideOf(this.runtime).view({ tools: this.tools() });
+    return this.#view;
+  }
+
+  #agent(): Agent {
+    if (this.#intelligence) return this.#intelligence;
+    const advice = "Give it one, as in new Brick({ intelligence: new Agent({ model }) }).";
+    throw new ToolbayError("unsupported", `Brick "${this.name}" has no intelligence. ${advice}`);
+  }
+
+  #inReach(): Tool[] {
+    return [...attachedOf(this), ...(this.structure ?? this).tools()];
+  }
+
   #asking<T>(options: AskOptions, ask: (agent: Agent, options: AskOptions) => T): T {
-    const agent = this.#intelligence;
-    if (!agent) {
-      const advice = "Give it one, as in new Brick({ intelligence: new Agent({ model }) }).";
-      throw new ToolbayError("unsupported", `Brick "${this.name}" has no intelligence. ${advice}`);
-    }
+    const agent = this.#agent();
     checkOptions("ask", options, ASK_OPTIONS);
     const frames = runningFrames();
-    const inReach = [...attachedOf(this), ...(this.structure ?? this).tools()];
     const running = frames.map(({ name }) => name);
-    const tools = [...inReach.filter(({ name }) => !running.includes(name)), ...(options.tools ?? [])];
+    const tools = [...this.#inReach().filter(({ name }) => !running.includes(name)), ...(options.tools ?? [])];
     const nesting: Nesting = {
       running,
       trust: frames.at(-1)?.trust ?? "trusted",

@@ -22,6 +22,11 @@ export function fromJson(message: ModelMessage): ModelMessage {
   });
 }
 
+/** The message as it would come back from a store. */
+export function copyOf(message: ModelMessage): ModelMessage {
+  return fromJson(JSON.parse(JSON.stringify(toJson(message))));
+}
+
 /** Looks nowhere else, so that nothing a model or a tool wrote can pass for bytes. */
 function mapSources(message: ModelMessage, convert: (source: unknown) => unknown): ModelMessage {
   const inField = <Holder>(holder: Holder, key: string, change = convert): Holder =>

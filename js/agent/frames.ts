@@ -2,8 +2,14 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Context, Trust } from "../define/context.js";
-import type { CallOptions } from "../runtime-types.js";
+import { ToolbayError } from "../define/errors.js";
+import type { CallOptions, Verdict } from "../runtime-types.js";
 import { eitherSignal } from "./abort.js";
+
+/** A program that runs itself without end would otherwise fill the memory long before its deadline. */
+const MAX_DEPTH = 1000;
+
+type Hook = CallOptions["onToolCall"];
 
 export interface Frame {
   readonly name: string;
@@ -16,7 +22,7 @@ export interface Frame {
 interface Scope {
   readonly frames: readonly Frame[];
   /** The hook of the ask or run that they are part of. */
-  readonly onToolCall?: CallOptions["onToolCall"];
+  readonly onToolCall?: Hook;
 }
 
 const scopes = new AsyncLocalStorage<Scope>();
@@ -29,18 +35,40 @@ export function runningFrames(): Frame[] {
 /** Runs a tool's handler. One that `lingers` may go on after it returns. */
 export async function inFrame<T>(name: string, context: Context, lingers: boolean, work: () => T): Promise<Awaited<T>> {
   const frame: Frame = { name, context, trust: context.trust, isOver: false };
+  const frames = [...runningFrames(), frame];
+  if (frames.length > MAX_DEPTH) {
+    throw new ToolbayError("limit_exceeded", `"${name}" was not run: programs may nest ${MAX_DEPTH} deep at most.`);
+  }
   try {
-    return await scopes.run({ ...scopes.getStore(), frames: [...runningFrames(), frame] }, work);
+    return await scopes.run({ ...scopes.getStore(), frames }, work);
   } finally {
     frame.isOver = !lingers;
   }
+}
+
+/** Hands an ask's hook down to the calls that its programs make. */
+export function underHook<T>(hook: Hook, work: () => T): T {
+  return hook ? scopes.run({ frames: runningFrames(), onToolCall: withInherited(hook) }, work) : work();
+}
+
+/** Inside a running tool, a hook adds to the one that let that tool run, and the stricter answer wins. */
+function withInherited(own: Hook): Hook {
+  const inherited = runningFrames().length > 0 ? scopes.getStore()?.onToolCall : undefined;
+  if (!own || !inherited || own === inherited) return own ?? inherited;
+  const lets = (answer: unknown): boolean => answer === undefined || (answer as Verdict | null)?.action === "run";
+  return async (call) => {
+    const first = await inherited(call);
+    if (!lets(first) && first?.action !== "defer") return first;
+    const second = await own(call);
+    return lets(second) ? first : second;
+  };
 }
 
 /** Does work for the caller of the running tool, if there is one: as its tenant, under its signal and its hook. */
 export function onBehalf<Options extends CallOptions, T>(given: Options, work: (options: Options) => T): T {
   const frames = runningFrames();
   const context = frames.at(-1)?.context;
-  const onToolCall = given.onToolCall ?? (context && scopes.getStore()?.onToolCall);
+  const onToolCall = withInherited(given.onToolCall);
   // A user and a session belong to their tenant.
   const same = (given.tenantId ?? context?.tenantId) === context?.tenantId ? context : undefined;
   const options = {

@@ -4,7 +4,7 @@ export { Agent } from "./agent.js";
 export { Brick, type BrickOptions, Structure } from "./brick.js";
 export { AgentError } from "./errors.js";
 export type { Action, Program, Step } from "./program.js";
-export type { Session, SessionOptions, Sessions } from "./sessions.js";
+export type { Session, SessionOptions, SessionSendOptions, Sessions } from "./sessions.js";
 export type {
   AgentEvent,
   AgentOptions,

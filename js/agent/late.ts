@@ -3,6 +3,7 @@
 import type { ModelMessage } from "ai";
 import type { ToolbayError } from "../define/errors.js";
 import type { Access, CallOptions, CallResult, Runtime, Status, ToolCall } from "../runtime-types.js";
+import { recall } from "./background.js";
 import { type Delivery, isFinal, type Named, userMessage } from "./delivery.js";
 import { mapParts, noted, noteOf, partsOf, unseenFrom } from "./transcript.js";
 
@@ -62,7 +63,7 @@ export async function catchUp(runtime: Runtime, call: OpenCall, caller: CallOpti
     return standing.status === "pending" && standing.decision?.approved ? await resume() : standing;
   } catch (error) {
     const { code } = error as ToolbayError;
-    if (code === "not_found") return lost(call);
+    if (code === "not_found") return (await recall(runtime, call.id, caller)) ?? lost(call);
     // It stays approved, for an ask or a process that has its tool.
     if (code === "unknown_tool" && standing) return standing;
     throw error;

@@ -6,9 +6,11 @@ import type { Generate, Relay } from "../internals.js";
 import type { LanguageModel } from "../model-types.js";
 import { checkCallOptions } from "../options.js";
 import type { CallOptions, CallResult, Runtime } from "../runtime-types.js";
+import { follow } from "./background.js";
 import { Delivery, isFinal, userMessage } from "./delivery.js";
 import { AgentError, misuse, modelFailure } from "./errors.js";
 import { exchange } from "./exchange.js";
+import { underHook } from "./frames.js";
 import { generate } from "./generate.js";
 import { insideOf, type Nesting } from "./internals.js";
 import { arrivalOf, catchUp, openCalls, withLateResults } from "./late.js";
@@ -71,8 +73,10 @@ export class Loop {
   }
 
   async run(): Promise<AskResult> {
+    // A brick has handed its ask's hook down already.
+    const hook = this.#driver.nesting ? undefined : this.#caller.onToolCall;
     try {
-      return this.#result(await this.#toTheEnd().finally(() => this.#tellAsker()));
+      return this.#result(await underHook(hook, () => this.#toTheEnd()).finally(() => this.#tellAsker()));
     } catch (failure) {
       throw new AgentError(failure, this.#result("error"));
     }
@@ -144,7 +148,11 @@ export class Loop {
       ...userMessage(answers.flatMap(({ attachments }) => attachments)),
     ];
     this.#advance({ messages, next: { is: "wait" } });
+    const running = this.#driver.session ? results.filter(({ status }) => status === "running") : [];
+    await Promise.all(running.map((result) => follow(this.#runtime, result, this.#caller, this.#setup.leaseMs)));
     await this.#driver.checkpoint?.(this.#progress);
+    // This rejects if the runtime is what has closed. The model would otherwise go on calling it, up to `maxSteps`.
+    if (results.some(({ error }) => error?.code === "closed")) await this.#setup.runtime.ready();
   }
 
   /** Arguments that weren't JSON are `{}` in the transcript. Where they were repaired, it shows what ran. */

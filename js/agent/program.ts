@@ -86,7 +86,11 @@ export function attach(brick: object, entry: ToolEntry): Tool {
 export async function runProgram(runtime: Runtime, tool: Tool, input: unknown, caller: CallOptions): Promise<unknown> {
   const { name } = tool;
   const text = textOf(tool, input);
-  const result = await originals.run({ name, text, input }, () => runtime.call({ name, arguments: text }, caller));
+  return bare(await originals.run({ name, text, input }, () => runtime.call({ name, arguments: text }, caller)));
+}
+
+/** A program's value, or else its failure as a throw. */
+export function bare(result: CallResult): unknown {
   if (result.status === "ok") return result.value;
   const { error } = result;
   if (error && "cause" in error && (error.code === "tool_error" || error.code === "internal")) throw error.cause;
@@ -107,6 +111,6 @@ function textOf(tool: Tool, input: unknown): string {
 function refusal({ id, name, status, error }: CallResult): ToolbayError {
   const details = { id, status };
   if (error) return new ToolbayError(error.code, `Program "${name}": ${error.message}`, { ...error, details });
-  const advice = `To run it: brick.runtime.approvals.approve("${id}", { resume: true })`;
+  const advice = `To run it: brick.runtime.approvals.approve("${id}"), then brick.resume("${id}")`;
   return new ToolbayError("approval_required", `Program "${name}" is waiting for approval. ${advice}`, { details });
 }

@@ -79,7 +79,7 @@ export function writeState(progress: Progress): AgentState {
 export function readState(state: unknown): Progress {
   if (isObject(state)) refuseLater("The state", state.format, FORMAT);
   if (!isObject(state) || state.format !== FORMAT || !isProgress(state)) {
-    throw misuse("This isn't the state of an ask. Pass result.state as it was given, or parsed from its JSON.");
+    throw misuse("This isn't the state of an ask. Pass result.state as it was given, or its JSON.");
   }
   const { tenantId, userId, sessionId } = checkCallOptions(state.identity);
   const identity = { tenantId, userId, sessionId, runId: state.identity.runId };

@@ -3,6 +3,9 @@
 import type { ModelMessage } from "ai";
 import { checkCallOptions, tenantOf } from "../options.js";
 import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
+import { unlessAborted } from "./abort.js";
+import { forget } from "./background.js";
+import { copyOf } from "./bytes.js";
 import { insideOf } from "./internals.js";
 import { Loop } from "./loop.js";
 import { checkOptions, SEND_OPTIONS, type Setup, skillNames } from "./options.js";
@@ -16,6 +19,9 @@ import type { AskResult, AskStream, Prompt, SendOptions } from "./types.js";
 export interface SessionOptions
   extends Pick<SendOptions, "tools" | "skills" | "system">,
     Pick<CallOptions, "tenantId" | "userId"> {}
+
+/** A session has its own identity. Another tenant or user than that is `not_found`. */
+export interface SessionSendOptions extends SendOptions, Pick<CallOptions, "tenantId" | "userId"> {}
 
 export interface Sessions {
   /** Stores a new session, once its tools have loaded. */
@@ -32,11 +38,11 @@ export interface Session {
   /** The conversation, as of the last `get` or `send`. Every call in it has its answer. */
   readonly transcript: ModelMessage[];
   /** Adds to the conversation, and runs the loop. It waits for this process's earlier sends. */
-  send(prompt: Prompt, options?: SendOptions): Promise<AskResult>;
+  send(prompt: Prompt, options?: SessionSendOptions): Promise<AskResult>;
   /** Like `send`, with the text and the calls as they come. */
-  stream(prompt: Prompt, options?: SendOptions): AskStream;
+  stream(prompt: Prompt, options?: SessionSendOptions): AskStream;
   /** Goes on with no new message: after a pause, an error or `maxSteps`, or to deliver late results. */
-  resume(options?: SendOptions): Promise<AskResult>;
+  resume(options?: SessionSendOptions): Promise<AskResult>;
 }
 
 /** The last send in line for each session. */
@@ -72,7 +78,9 @@ export function createSessions(setup: Setup): Sessions {
 
     async delete(id, options = {}) {
       checkOptions("sessions.delete", options, ["tenantId"]);
-      await (await SessionLog.find(documents, id, tenantOf(options))).delete();
+      const log = await SessionLog.find(documents, id, tenantOf(options));
+      await log.delete();
+      await forget(documents, { ...log.fields, sessionId: id });
     },
   };
 }
@@ -81,8 +89,12 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
   const { id, fields } = log;
   const identity = { tenantId: fields.tenantId, userId: fields.userId, sessionId: id };
 
-  async function take(added: readonly ModelMessage[], given: SendOptions, streaming?: Streaming): Promise<AskResult> {
-    checkOptions("send", given, SEND_OPTIONS);
+  async function take(said: readonly ModelMessage[], given: SendOptions, streaming?: Streaming): Promise<AskResult> {
+    checkOptions("send", given, [...SEND_OPTIONS, "tenantId", "userId"]);
+    const { tenantId, userId = fields.userId } = checkCallOptions(given);
+    if ((tenantId && tenantId !== (fields.tenantId ?? "default")) || userId !== fields.userId) throw notFound(id);
+    // The app may go on to change its own objects.
+    const added = said.map(copyOf);
     const options = {
       ...given,
       ...identity,
@@ -94,15 +106,20 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
     const checkpoint = ({ messages }: Progress): Promise<void> => log.write(messages);
     const driver = { session: runtime, checkpoint, onEvent: streaming?.onEvent };
 
-    async function run(): Promise<AskResult> {
-      await log.refresh();
-      if (holdsOutsideData(added, runtime)) await distrust(runtime, identity);
+    function loop(): Promise<AskResult> {
       // A process may have died between a turn of the model and its results.
       const messages = [...withEveryAnswer(log.messages), ...added];
       const progress = beginProgress(messages, options, { is: added.length > 0 ? "ask" : "wait" });
       return new Loop(setup, progress, options, driver).run();
     }
-    return inTurn(setup.runtime, id, () => log.holding(setup.leaseMs, run));
+    async function run(): Promise<AskResult> {
+      await log.refresh();
+      if (holdsOutsideData(added, runtime)) await distrust(runtime, identity);
+      return loop();
+    }
+    const result = await inTurn(setup.runtime, id, options.signal, () => log.holding(setup.leaseMs, run));
+    // With its signal fired, a loop does nothing but say so.
+    return result ?? loop();
   }
 
   return {
@@ -116,13 +133,20 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
   };
 }
 
-function inTurn<T>(runtime: Runtime, id: string, work: () => Promise<T>): Promise<T> {
+/** Gives nothing if the signal fires while the work still waits. */
+function inTurn<T>(
+  runtime: Runtime,
+  id: string,
+  signal: AbortSignal | undefined,
+  work: () => Promise<T>,
+): Promise<T | undefined> {
   const queue = queues.get(runtime) ?? new Map<string, Promise<unknown>>();
-  const done = (queue.get(id) ?? Promise.resolve()).then(work);
+  const earlier = queue.get(id);
+  const done = unlessAborted(earlier, signal).then(work, () => undefined);
   const leave = (): void => {
     if (queue.get(id) === last) queue.delete(id);
   };
-  const last = done.then(leave, leave);
+  const last = Promise.allSettled([earlier, done]).then(leave);
   queues.set(runtime, queue.set(id, last));
   return done;
 }
