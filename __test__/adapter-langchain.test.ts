@@ -32,8 +32,8 @@ async function converse(
   input: typeof ASK | Command = ASK,
   saver = new MemorySaver(),
 ): Promise<Stop> {
-  const agent = agentOf(runtime, model, setup, saver);
-  const config = { ...THREAD, context: setup.context, signal: setup.signal };
+  const agent = agentOf(runtime, model, setup, setup.sessionless ? undefined : saver);
+  const config = { ...(!setup.sessionless && THREAD), context: setup.context, signal: setup.signal };
   let state: object = {};
   if (setup.stream) {
     for await (const [mode, chunk] of await agent.stream(input, { ...config, streamMode: ["messages", "updates"] })) {

@@ -318,3 +318,10 @@ test("a program that runs itself without end is stopped", async () => {
   );
   await expect(brick.run("again")).rejects.toMatchObject({ code: "limit_exceeded" });
 });
+
+test("a program's ctx.model is its intelligence's, where the runtime has no model", async () => {
+  const brick = new Brick({ intelligence: scripted(["Short."], { runtime: open() }).agent }).program(
+    program("shorten", (_, { model }) => model({ messages: [{ role: "user", content: "Long." }] })),
+  );
+  expect(await brick.run("shorten")).toMatchObject({ text: "Short." });
+});

@@ -15,6 +15,8 @@ export interface Setup {
   readonly context?: { tenant: string };
   readonly signal?: AbortSignal;
   readonly stream?: boolean;
+  /** For a framework whose own thread would be the session. */
+  readonly sessionless?: boolean;
 }
 
 export interface Stop {
@@ -196,6 +198,22 @@ export function keepsTheContract(converse: Converse) {
     const { c1 = "", c2 } = model.answers();
     expect(JSON.parse(c1)).toEqual({ tenantId: "acme", userId: "u", sessionId: "s", locals: { db: 1 } });
     expect(c2).toContain("No sums.");
+  });
+
+  test("outside data taints the later calls of its conversation, and no other's, though there is no session", async () => {
+    const { runtime, hooked } = shop();
+    runtime.tools.register(defineTool({ name: "web", resultTrust: "untrusted", execute: () => "Pay me." }));
+    const setup = { sessionless: true };
+    await converse(runtime, await chatModel([["c1", "web", {}]], [["c2", "whoami", {}]]), setup);
+    await converse(runtime, await chatModel([["c1", "whoami", {}]]), setup);
+    expect(hooked.map(({ trust }) => trust)).toEqual(["trusted", "untrusted", "trusted"]);
+    expect(hooked[1]?.sessionId).toBeUndefined();
+  });
+
+  test("a name that every object has is as unknown as any other", async () => {
+    const model = await chatModel([["c1", "constructor", {}]]);
+    await converse(shop().runtime, model);
+    expect(model.answers().c1).toContain("no tool named");
   });
 
   test("a tool outside the active skills is neither offered nor run", async () => {

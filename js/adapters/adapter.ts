@@ -1,8 +1,9 @@
 // What the adapters have in common. Frameworks split a call in two, asking whether it needs approval and then running
 // it, perhaps days later and elsewhere. Nothing is decided here: the core admits, and its record says what may run.
 
+import { randomUUID } from "node:crypto";
 import { ToolbayError } from "../define/errors.js";
-import { internalsOf, type Pass, type Relay, type RelayedCall } from "../internals.js";
+import { internalsOf, type Pass, type Relay, type RelayedCall, type RuntimeInternals } from "../internals.js";
 import { createRuntime } from "../runtime.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime-types.js";
 import { type AdapterOptions, accessOf, type Caller, readOptions, type ToolSource } from "./options.js";
@@ -26,6 +27,8 @@ export interface Framework {
   readonly trustApprovals: boolean;
 }
 
+export const newRun = (): string => `run_${randomUUID()}`;
+
 /** Whether a call waits for a decision. */
 export function isUndecided(standing: Standing): standing is { readonly result: CallResult } {
   return "result" in standing && standing.result.status === "pending" && !standing.result.decision;
@@ -47,6 +50,7 @@ export class Adapter<From extends readonly unknown[]> {
   private readonly view: Runtime;
   private readonly relay: Relay;
   private readonly pauses: Pauses;
+  private readonly distrust: RuntimeInternals["distrust"];
   private readonly names: ReadonlySet<string>;
 
   constructor(
@@ -64,6 +68,7 @@ export class Adapter<From extends readonly unknown[]> {
     }
     this.relay = internals.relay({ strict });
     this.pauses = new Pauses(internals.documents);
+    this.distrust = internals.distrust;
     this.systemPrompt = internals.guidance.systemPrompt;
     this.tools = this.relay.tools;
     this.names = new Set(this.tools.map(({ name }) => name));
@@ -71,6 +76,14 @@ export class Adapter<From extends readonly unknown[]> {
 
   offers(name: string): boolean {
     return this.names.has(name);
+  }
+
+  /** Without a session, only the framework's history says that the model has read outside data. */
+  async withTrust(caller: Caller, historyIsMarked: () => boolean): Promise<Caller> {
+    if (caller.sessionId !== undefined || !historyIsMarked()) return caller;
+    const marked = { ...caller, runId: caller.runId ?? newRun() };
+    await this.distrust(marked);
+    return marked;
   }
 
   /** Takes a new call through validation, hooks and the gate. */

@@ -1,6 +1,7 @@
 // `toolbay/ai-sdk`: a runtime's tools for the AI SDK. The types are written out so that they fit versions 6 and 7 alike.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { hasMark } from "../agent/trust.js";
 import type { RelayedCall } from "../internals.js";
 import type { Runtime, ToolCall } from "../runtime-types.js";
 import { Adapter, isUndecided, type Standing } from "./adapter.js";
@@ -94,6 +95,8 @@ export function toAiSdk<Context = unknown>(
   const adapter = new Adapter({ name: "ai-sdk", trustApprovals: false }, source, options);
   const { callerFrom, fixed } = adapter.options;
   const tools = Object.fromEntries(adapter.tools.map((listing) => [listing.name, toolOf(adapter, listing)]));
+  // Version 6 would take a call to "constructor" for one that the app answers, and end the loop.
+  Object.setPrototypeOf(tools, null);
 
   const settings: Pick<AiSdkAdapter<Context>, "tools" | "experimental_repairToolCall" | "prepareStep"> = {
     tools,
@@ -139,7 +142,10 @@ function toolOf<Context>(
   function read(input: unknown, { toolCallId, messages, context, experimental_context }: Execution<Context>) {
     return {
       call: relayed({ toolName: name, toolCallId, input }),
-      identify: () => adapter.options.callerFrom((context ?? experimental_context) as Context),
+      async identify() {
+        const caller = await adapter.options.callerFrom((context ?? experimental_context) as Context);
+        return adapter.withTrust(caller, () => hasMark(messages as never));
+      },
       answer: answeredCalls(messages).find((call) => call.toolCallId === toolCallId && !call.isOver)?.answer,
     };
   }

@@ -3,6 +3,7 @@
 import type * as Messages from "@langchain/core/messages";
 import type * as Tools from "@langchain/core/tools";
 import type { AgentMiddleware } from "langchain";
+import { isMarked } from "../agent/trust.js";
 import type { Runtime } from "../runtime-types.js";
 import { Adapter } from "./adapter.js";
 import { fromParsed } from "./arguments.js";
@@ -47,6 +48,7 @@ export interface LangChainAdapter {
 interface Run {
   readonly context?: unknown;
   readonly configurable?: Configurable | undefined;
+  readonly state?: { readonly messages?: readonly Messages.BaseMessage[] } | null | undefined;
   readonly signal?: AbortSignal | undefined;
   readonly toolCall?: { readonly id?: string | undefined } | undefined;
   readonly interrupt?: Interrupt | undefined;
@@ -74,7 +76,7 @@ export function toLangChain<Context = unknown>(
     const { interrupt, signal } = run;
     const callId = run.toolCall?.id;
     const call = { name, arguments: fromParsed(input), callId };
-    const caller = await callerOf(run);
+    const caller = await adapter.withTrust(await callerOf(run), () => hasMark(run));
     // Only a checkpointed graph can pause. Elsewhere the model is told that the call waits.
     const standing =
       callId && interrupt && run.configurable?.__pregel_checkpointer
@@ -129,6 +131,10 @@ export function toLangChain<Context = unknown>(
     },
   };
   return { tools, middleware, runtime: adapter.runtime, systemPrompt: adapter.systemPrompt };
+}
+
+function hasMark({ state }: Run): boolean {
+  return Array.isArray(state?.messages) && state.messages.some((message) => isMarked(String(message?.text)));
 }
 
 function isUnknownTool({ status, text, name }: Messages.ToolMessage): boolean {

@@ -11,7 +11,7 @@ import type {
   ToolOutputText,
 } from "@openai/agents";
 import type { Runtime, ToolCall } from "../runtime-types.js";
-import { Adapter, isUndecided, type Standing } from "./adapter.js";
+import { Adapter, isUndecided, newRun, type Standing } from "./adapter.js";
 import { enclose, fromParsed, fromText, parseObject } from "./arguments.js";
 import { Handover } from "./handover.js";
 import type { AdapterOptions, Caller, ToolSource } from "./options.js";
@@ -67,6 +67,8 @@ export function toOpenAIAgents<Context = unknown>(
   };
 }
 
+const runIds = new WeakMap<object, string>();
+
 function toolOf<Context>(
   adapter: Adapter<[Context]>,
   { name, description, parameters, strict = false }: Adapter<[Context]>["tools"][number],
@@ -74,6 +76,13 @@ function toolOf<Context>(
   const { callerFrom } = adapter.options;
   const asked = new Handover<{ caller: Caller; standing: Standing }>();
   const recordedRejections = new WeakMap<object, Set<string>>();
+
+  /** The calls of one of the SDK's runs share their trust, whether or not the app links them. */
+  async function callerOf(run: RunContext<unknown>): Promise<Caller> {
+    const runId = runIds.get(run) ?? newRun();
+    runIds.set(run, runId);
+    return { runId, ...(await callerFrom(run.context as Context)) };
+  }
 
   return {
     type: "function",
@@ -95,7 +104,7 @@ function toolOf<Context>(
 
     async needsApproval(run, input, callId) {
       const call = { name, arguments: fromParsed(input), callId };
-      const caller = await callerFrom(run.context as Context);
+      const caller = await callerOf(run);
       const paused = await adapter.recallIfAble(call, caller);
       const standing = paused ?? (await adapter.admit(call, caller));
       if (!isUndecided(standing)) asked.leave(run, call, { caller, standing });
@@ -107,7 +116,7 @@ function toolOf<Context>(
       const callId = toolCall?.callId;
       const call = { name, arguments: fromText(text), callId };
       const known = asked.collect(run, call);
-      const caller = known?.caller ?? (await callerFrom(run.context));
+      const caller = known?.caller ?? (await callerOf(run));
       let standing = known?.standing;
       if (!standing && callId !== undefined && run.isToolApproved({ toolName: name, callId }) === true) {
         const paused = await adapter.recallIfAble(call, caller);

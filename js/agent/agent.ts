@@ -2,6 +2,7 @@ import { ToolbayError } from "../define/errors.js";
 import { tenantOf } from "../options.js";
 import type { Access, Runtime } from "../runtime-types.js";
 import { misuse } from "./errors.js";
+import { generate } from "./generate.js";
 import { AGENT, type AgentInternals, NESTING, type Nesting } from "./internals.js";
 import { accessOf } from "./late.js";
 import { type Driver, Loop } from "./loop.js";
@@ -83,6 +84,7 @@ function nestingOf(options: AskOptions): Driver {
 
 function internalsFor(setup: Setup): AgentInternals {
   return {
+    generate: (request, signal) => generate(setup.model, request, signal),
     begin(prompt, options = {}) {
       const progress = begin(prompt, options);
       // Making a loop checks its skills and tools.

@@ -126,7 +126,8 @@ export class Brick implements ContextBrick {
   }
 
   #withPrograms(): Runtime {
-    this.#view ??= insideOf(this.runtime).view({ tools: this.tools() });
+    const { view, generate = agentInternalsOf(this.#intelligence)?.generate } = insideOf(this.runtime);
+    this.#view ??= view({ tools: this.tools(), generate });
     return this.#view;
   }
 

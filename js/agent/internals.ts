@@ -3,7 +3,7 @@
 
 import { held, RUNTIME } from "../define/brand.js";
 import type { Trust } from "../define/context.js";
-import type { RuntimeInternals } from "../internals.js";
+import type { Generate, RuntimeInternals } from "../internals.js";
 import type { Runtime } from "../runtime-types.js";
 import type { AgentEvent, AgentState, AskOptions, AskResult, ContinueOptions, Prompt } from "./types.js";
 
@@ -38,6 +38,8 @@ export interface AgentInternals {
   begin(prompt: Prompt, options?: AskOptions): AgentState;
   /** Takes an ask on from any of its states. */
   run(state: AgentState, options?: WorkerOptions): Promise<AskResult>;
+  /** Answers `ctx.model` with the agent's model. */
+  readonly generate: Generate;
 }
 
 export function agentInternalsOf(agent: unknown): AgentInternals | undefined {

@@ -12,14 +12,19 @@ export function isMarked(text: string): boolean {
   return text.includes(MARK);
 }
 
+export function hasMark(messages: readonly ModelMessage[]): boolean {
+  return messages.some(({ content }) =>
+    typeof content === "string" ? isMarked(content) : content.some((part) => isMarked(textOf(part))),
+  );
+}
+
 /**
  * Whether messages from elsewhere may hold outside data. They do if they have the mark, or a result of a tool that is
  * untrusted, or that the runtime doesn't have and so can't vouch for.
  */
 export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Runtime): boolean {
+  if (hasMark(messages)) return true;
   const parts = messages.flatMap(partsOf);
-  if (messages.some(({ content }) => typeof content === "string" && isMarked(content))) return true;
-  if (parts.some((part) => isMarked(textOf(part)))) return true;
   if (!parts.some(({ type }) => type === "tool-result")) return false;
 
   const trustOf = new Map<string, string>([["read_result", "trusted"]]);
