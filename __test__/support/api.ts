@@ -82,7 +82,7 @@ export function readEvents(response: Response) {
 /** The Fetch handler, in this process. */
 export async function handle(served: Runtime<unknown> | Agent, options: ApiHandlerOptions = {}) {
   const errors: unknown[] = [];
-  const api = createApiHandler(served as never, { onError: (error) => errors.push(error), ...options });
+  const api = createApiHandler(served, { onError: (error) => errors.push(error), ...options });
   onTestFinished(() => api.close({ graceMs: 0 }));
   const using = (key: string | undefined) => client(key, undefined, api.fetch);
   const as = async (key: ApiKeyOptions = {}) =>

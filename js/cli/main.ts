@@ -27,6 +27,12 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
       "MODULE [--port N] [--host H] [--store STORE] [--artifacts PLACE] [--journal all] [--rate N] [--body-bytes N] [--concurrency N] [--lease SECONDS] [--grace SECONDS]",
     ],
   },
+  worker: {
+    summary: "Work on the runs that servers have queued",
+    usage: [
+      "MODULE [--store STORE] [--artifacts PLACE] [--journal all] [--concurrency N] [--lease SECONDS] [--grace SECONDS]",
+    ],
+  },
   keys: {
     summary: "Make, list and revoke a server's API keys",
     usage: [

@@ -28,8 +28,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
   return withService(invocation, async ({ runtime, agent, store, limits, graceMs, stopped, log, report }) => {
     const queue = isPostgres(store) ? store : undefined;
     const options = { queue, limits: { ...limits, requestsPerSecond, bodyBytes }, onError: report };
-    void agent;
-    const api = createApiHandler(runtime, options);
+    const api = createApiHandler((await agent()) ?? runtime, options);
     const { url, stop, hangUp } = await listen(api.fetch, host, port);
     // Only now, so that a port that is taken doesn't use up the one showing of the key.
     const key = (await new Keys(documentsOf(runtime)).createFirst())?.key;

@@ -12,7 +12,7 @@ export type { Entry };
 const PRIVATE = new Set(["internal", "policy_error", "store_unavailable", "environment_error"]);
 const BRIEF_VALUE_CHARS = 100 * 1024;
 const OWNER_KEEP_MS = 30 * DAY_MS;
-const LOST = "The process that had this call stopped. It may or may not have run: check before you repeat it.";
+export const LOST = "The process that had this call stopped. It may or may not have run: check before you repeat it.";
 
 export function isOver(status: Status): boolean {
   return status !== "pending" && status !== "running";
@@ -54,7 +54,7 @@ function plain(value: unknown, maxChars = Infinity): unknown {
 }
 
 /** The answer to a call that may have started, and of which the store has no record. */
-export function lostResult(id: string, name: string, callId: string | undefined): CallResult {
+export function lostResult(id: string, name: string, callId?: string): CallResult {
   const error = { code: "unknown", message: LOST };
   return { id, callId, name, status: "unknown", content: LOST, error, media: [], trust: "trusted", repairs: [] };
 }

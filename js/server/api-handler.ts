@@ -1,10 +1,14 @@
 // The HTTP API as a Fetch handler, with the work that goes on between its requests.
 
 import { setMaxListeners } from "node:events";
+import type { Agent } from "../agent/agent.js";
 import { warn } from "../bridge/warn.js";
 import { messageOf } from "../define/errors.js";
 import type { Entry } from "../runs/calls.js";
 import { repeat, within } from "../runs/pace.js";
+import { PostgresQueue } from "../runs/postgres-queue.js";
+import { LocalQueue } from "../runs/queue.js";
+import { Runs } from "../runs/runs.js";
 import type { Runtime } from "../runtime-types.js";
 import { failure, Refusal } from "./errors.js";
 import { Feed } from "./feed.js";
@@ -30,9 +34,9 @@ export interface ApiHandler {
   close(options?: { readonly graceMs?: number | undefined }): Promise<void>;
 }
 
-/** Serves a runtime over HTTP. From now until `close`, it also resumes approved calls and recovers transactions. */
-export function createApiHandler(served: Runtime<unknown>, options: ApiHandlerOptions = {}): ApiHandler {
-  const { runtime, inside, limits, onError } = readOptions(served, options);
+/** Serves a runtime, or an agent and its runs. Until `close`, it also resumes approved calls and recovers transactions. */
+export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiHandlerOptions = {}): ApiHandler {
+  const { runtime, inside, agent, queue, limits, onError } = readOptions(served, options);
   const report = (error: unknown): void => {
     try {
       onError(error);
@@ -46,19 +50,35 @@ export function createApiHandler(served: Runtime<unknown>, options: ApiHandlerOp
   const timeline = new Timeline(runtime, inside);
   const feed = new Feed(timeline, inside);
   const resumer = new Resumer(runtime, inside, timeline, report);
+  const runs = new Runs({
+    runtime,
+    inside,
+    queue: queue === undefined ? new LocalQueue() : new PostgresQueue(queue, report),
+    leaseMs: limits.leaseMs,
+    report,
+  });
+  if (agent && queue === undefined) runs.work(agent, limits.runs);
   const closing = new AbortController();
   const { signal } = closing;
   setMaxListeners(0, signal);
 
   async function follow(call: Entry): Promise<void> {
     feed.changed(summaryOf(call));
-    if (call.status === "pending") resumer.resume(call);
+    const run = call.runId === undefined ? undefined : { tenantId: call.tenantId, id: call.runId };
+    try {
+      // A run's call is started by the run's worker.
+      if (run && (await runs.store.open.load(run))) runs.wake(run);
+      else if (call.status === "pending") resumer.resume(call);
+    } catch (error) {
+      // The decision stands, and a sweep will find it.
+      report(error);
+    }
   }
 
   async function sweep(): Promise<void> {
     gate.prune();
-    const pending = (await inside.records({ status: "pending" })) as Entry[];
-    if (!signal.aborted) resumer.resumeAll(pending.filter(({ decision }) => decision));
+    const approved = await runs.sweep();
+    if (!signal.aborted) resumer.resumeAll(approved);
   }
 
   /** The route needs no key, so its askers share one read. */
@@ -71,7 +91,7 @@ export function createApiHandler(served: Runtime<unknown>, options: ApiHandlerOp
   }
 
   const router = createRouter({
-    services: { runtime, inside, timeline, feed, streams, report, follow },
+    services: { runtime, inside, agent, runs, timeline, feed, streams, report, follow },
     gate,
     idempotency: new Idempotency(inside.documents, limits.leaseMs, report),
     bodyBytes: limits.bodyBytes,
@@ -95,7 +115,8 @@ export function createApiHandler(served: Runtime<unknown>, options: ApiHandlerOp
       onIdle = resolve;
       if (serving === 0) resolve();
     });
-    await within(graceMs, Promise.all([chores, answered.then(() => resumer.idle())]));
+    const served = Promise.all([chores, answered.then(() => resumer.idle())]);
+    await Promise.all([within(graceMs, served), runs.close(graceMs)]);
     timeline.close();
   }
 

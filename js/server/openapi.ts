@@ -53,7 +53,9 @@ function operationOf(route: Route): object {
     description: `Server-sent events. The data of each is a ${route.answer}.`,
     content: { "text/event-stream": { schema: { type: "string" } } },
   };
-  return { ...described, responses: { 200: route.stream ? events : answer(summary, route.answer), default: FAILURE } };
+  const ended = route.answer === "RunEvent" && { 204: { description: "The run has ended, with no later event." } };
+  const responses = { 200: route.stream ? events : answer(summary, route.answer), ...ended, default: FAILURE };
+  return { ...described, responses };
 }
 
 function bodyOf(fields: Fields): object {

@@ -1,3 +1,5 @@
+import type { Agent } from "../agent/agent.js";
+import { type AgentInternals, agentInternalsOf } from "../agent/internals.js";
 import { warn } from "../bridge/warn.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
@@ -34,12 +36,16 @@ const LONGEST_LEASE_MS = 3_600_000;
 interface Checked {
   readonly runtime: Runtime;
   readonly inside: RuntimeInternals;
+  readonly agent: AgentInternals | undefined;
+  readonly queue: string | undefined;
   readonly limits: typeof LIMITS;
   readonly onError: Report;
 }
 
-export function readOptions(runtime: unknown, options: ApiHandlerOptions): Checked {
+export function readOptions(served: unknown, options: ApiHandlerOptions): Checked {
   const refuse = (problem: string) => new ToolbayError("invalid_argument", `createApiHandler: ${problem}`);
+  const agent = agentInternalsOf(served);
+  const runtime = agent ? (served as Agent).runtime : served;
   const inside = internalsOf(runtime);
   if (!inside) throw refuse("pass a runtime or an Agent.");
   if (!isObject(options as unknown)) throw refuse("the options must be an object.");
@@ -57,7 +63,7 @@ export function readOptions(runtime: unknown, options: ApiHandlerOptions): Check
     limits[name as keyof typeof LIMITS] = Math.floor(value);
   }
   if (limits.leaseMs > LONGEST_LEASE_MS) throw refuse("limits.leaseMs must be an hour or less.");
-  return { runtime: runtime as Runtime, inside, limits, onError };
+  return { runtime: runtime as Runtime, inside, agent, queue, limits, onError };
 }
 
 export function isPostgres(store: unknown): store is string {

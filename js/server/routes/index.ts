@@ -1,6 +1,7 @@
 import { APPROVAL_ROUTES } from "./approvals.js";
 import { CALL_ROUTES } from "./calls.js";
 import type { Route } from "./route.js";
+import { RUN_ROUTES } from "./runs.js";
 
 /** Every route under `/v1`. */
-export const ROUTES: readonly Route[] = [...CALL_ROUTES, ...APPROVAL_ROUTES];
+export const ROUTES: readonly Route[] = [...CALL_ROUTES, ...APPROVAL_ROUTES, ...RUN_ROUTES];

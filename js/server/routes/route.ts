@@ -1,8 +1,10 @@
 // What a route is. The router, the OpenAPI document and the checks of keys and bodies all read the same list.
 
+import type { AgentInternals } from "../../agent/internals.js";
 import type { RuntimeInternals } from "../../internals.js";
 import type { Entry } from "../../runs/calls.js";
 import type { Report } from "../../runs/pace.js";
+import type { Runs } from "../../runs/runs.js";
 import type { Runtime } from "../../runtime-types.js";
 import type { Body, Fields } from "../body.js";
 import { Refusal } from "../errors.js";
@@ -16,6 +18,8 @@ import type { Timeline } from "../timeline.js";
 export interface Services {
   readonly runtime: Runtime;
   readonly inside: RuntimeInternals;
+  readonly agent: AgentInternals | undefined;
+  readonly runs: Runs;
   readonly timeline: Timeline;
   readonly feed: Feed;
   readonly streams: Streams;

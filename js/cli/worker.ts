@@ -1,0 +1,39 @@
+import { agentInternalsOf } from "../agent/internals.js";
+import { internalsOf, type RuntimeInternals } from "../internals.js";
+import { repeat } from "../runs/pace.js";
+import { PostgresQueue } from "../runs/postgres-queue.js";
+import { LocalQueue } from "../runs/queue.js";
+import { Runs } from "../runs/runs.js";
+import { isPostgres, LIMITS } from "../server/options.js";
+import { expectArguments, type ServerCommand, UsageError } from "./command.js";
+import { SERVICE_FLAGS, storeName, withService } from "./service.js";
+
+/** Servers sweep more often. This is for when none is up. */
+const SWEEP_MS = 3000;
+const RECOVER_MS = 15_000;
+
+export const flags: ServerCommand["flags"] = SERVICE_FLAGS;
+
+export const serve: ServerCommand["serve"] = async (invocation, print) => {
+  expectArguments(invocation, "MODULE");
+  const [module] = invocation.positionals;
+  return withService(invocation, async ({ runtime, store, limits, graceMs, stopped, report, ...service }) => {
+    const agent = agentInternalsOf(await service.agent());
+    if (!agent)
+      throw new UsageError(`${module} has no model. Export an Agent, or a model as \`model\` beside its tools.`);
+    if (store === undefined) throw new UsageError("Give the store that the module uses, as --store or TOOLBAY_STORE.");
+    const queue = isPostgres(store) ? new PostgresQueue(store, report) : new LocalQueue();
+    const inside = internalsOf(runtime) as RuntimeInternals;
+    const runs = new Runs({ runtime, inside, queue, leaseMs: limits.leaseMs ?? LIMITS.leaseMs, report });
+    const [closing, concurrency] = [new AbortController(), limits.runs ?? LIMITS.runs];
+    runs.work(agent, concurrency);
+    void repeat(SWEEP_MS, closing.signal, report, () => runs.sweep());
+    void repeat(RECOVER_MS, closing.signal, report, () => runtime.recover());
+    const text = `Working on the runs in ${storeName(store)}, ${concurrency} at a time.`;
+    await print({ text, json: { store: storeName(store), concurrency } });
+
+    await stopped;
+    closing.abort();
+    await runs.close(graceMs);
+  });
+};

@@ -1,0 +1,112 @@
+// A queued run, and the documents that it is kept in. They are written together, so they always agree.
+
+import type { AgentState, StopReason } from "../agent/types.js";
+import type { Usage } from "../define/context.js";
+import type { DocumentRevision, Documents } from "../internals.js";
+import type { Status } from "../runtime-types.js";
+import { Collection, DAY_MS, type Place } from "./stored.js";
+
+/** How long a run is kept after its end, and an event after it was written. */
+export const KEEP_MS = 30 * DAY_MS;
+
+export type RunStatus = "queued" | "running" | "waiting" | "done" | "failed" | "cancelled";
+
+export interface RunCall {
+  readonly id: string;
+  readonly callId?: string | undefined;
+  readonly name: string;
+  readonly status: Status;
+}
+
+/** A call of the turn under way that has been let through, and so must never be made again. */
+export interface StartedCall {
+  readonly id: string;
+  readonly name: string;
+  readonly result?: { readonly callId: string | undefined; readonly status: Status; readonly content: string };
+}
+
+export interface Run {
+  readonly userId?: string | undefined;
+  readonly sessionId?: string | undefined;
+  readonly status: RunStatus;
+  readonly createdAt: number;
+  readonly updatedAt: number;
+  readonly text?: string | undefined;
+  readonly usage?: Usage | undefined;
+  readonly stopReason?: StopReason | undefined;
+  readonly error?: { readonly code: string; readonly message: string } | undefined;
+  readonly calls: readonly RunCall[];
+  readonly started: readonly StartedCall[];
+  /** How many events it has. */
+  readonly events: number;
+  /** Names the write, so that a writer who got no answer can tell whether it was made. */
+  readonly stamp?: string;
+}
+
+export interface RunEvent {
+  readonly type: string;
+  readonly [field: string]: unknown;
+}
+
+export function hasEnded({ status }: Run): boolean {
+  return status === "done" || status === "failed" || status === "cancelled";
+}
+
+export function pendingCalls({ calls }: Run): RunCall[] {
+  return calls.filter(({ status }) => status === "pending");
+}
+
+/** What a client is shown of a run. */
+export function shown({ tenantId, id }: Place, run: Run): object {
+  const { started: _started, events: _events, stamp: _stamp, ...fields } = run;
+  return { id, tenantId, ...fields };
+}
+
+const eventId = (runId: string, seq: number): string => `${runId}:${String(seq).padStart(12, "0")}`;
+
+export class RunStore {
+  readonly documents: Documents;
+  /** A run's version fences every write of whoever works on it. */
+  readonly runs: Collection<Run>;
+  /** The agent's last checkpoint. */
+  readonly states: Collection<{ state: AgentState }>;
+  /** Every run that hasn't ended. With no call to wait for, it is ready. */
+  readonly open: Collection<{ waitingFor: readonly string[] }>;
+  /** Leases. While there is one, nobody else takes the run. */
+  readonly claims: Collection<object>;
+  /** Requests to cancel, which are kept apart so as not to break the worker's fence. */
+  readonly cancels: Collection<object>;
+  readonly #events: Collection<{ event: RunEvent & { seq: number } }>;
+
+  constructor(documents: Documents) {
+    this.documents = documents;
+    this.runs = new Collection(documents, "runs");
+    this.states = new Collection(documents, "run-states");
+    this.open = new Collection(documents, "open-runs");
+    this.claims = new Collection(documents, "run-claims");
+    this.cancels = new Collection(documents, "run-cancels");
+    this.#events = new Collection(documents, "run-events");
+  }
+
+  /** Does nothing if the run is there already. */
+  async create(place: Place, owner: Pick<Run, "userId" | "sessionId">, state: AgentState): Promise<Run> {
+    const now = Date.now();
+    const run: Run = { ...owner, status: "queued", createdAt: now, updatedAt: now, calls: [], started: [], events: 1 };
+    const saved = await this.documents.save([
+      this.runs.put(place, run, { expect: null }),
+      this.states.put(place, { state }),
+      this.open.put(place, { waitingFor: [] }),
+      this.putEvent(place, 0, { type: "status", status: "queued" }),
+    ]);
+    return saved === undefined ? ((await this.runs.load(place))?.value ?? run) : run;
+  }
+
+  putEvent({ tenantId, id }: Place, seq: number, event: RunEvent): DocumentRevision {
+    return this.#events.put({ tenantId, id: eventId(id, seq) }, { event: { ...event, seq } }, { keepMs: KEEP_MS });
+  }
+
+  async eventsAfter({ tenantId, id }: Place, seq: number, limit: number): Promise<(RunEvent & { seq: number })[]> {
+    const after = seq < 0 ? undefined : eventId(id, seq);
+    return (await this.#events.select({ tenantId, prefix: `${id}:`, after, limit })).map(({ value }) => value.event);
+  }
+}

@@ -1,0 +1,149 @@
+// A process's part in the runs of a store: finding those that are ready, and working on them if it is a worker.
+
+import { setMaxListeners } from "node:events";
+import type { AgentInternals } from "../agent/internals.js";
+import type { RuntimeInternals } from "../internals.js";
+import type { Runtime } from "../runtime-types.js";
+import { type Entry, isUndecided, recordOf } from "./calls.js";
+import { Claim } from "./claim.js";
+import { pause, type Report, within } from "./pace.js";
+import type { Queue } from "./queue.js";
+import { hasEnded, KEEP_MS, pendingCalls, type Run, RunStore } from "./run.js";
+import { Stint, type Workplace } from "./stint.js";
+import type { Place } from "./stored.js";
+
+/** How long a run that was queued is left before it is queued again. */
+const RESEND_MS = 5000;
+const RETRY_MS = 1000;
+/** How long runs get to be handed back, once their calls have been cancelled. */
+const HALT_MS = 3000;
+
+export interface RunsOptions {
+  readonly runtime: Runtime;
+  readonly inside: RuntimeInternals;
+  readonly queue: Queue;
+  readonly leaseMs: number;
+  readonly report: Report;
+}
+
+export class Runs {
+  readonly store: RunStore;
+  readonly #queue: Queue;
+  readonly #at: Workplace;
+  readonly #leaving = new AbortController();
+  readonly #halting = new AbortController();
+  readonly #stints = new Set<Promise<void>>();
+  #sentAt = new Map<string, number>();
+  #working: Promise<void> | undefined;
+
+  constructor({ queue, ...options }: RunsOptions) {
+    const [leave, halt] = [this.#leaving.signal, this.#halting.signal];
+    setMaxListeners(0, leave, halt);
+    this.store = new RunStore(options.inside.documents);
+    this.#queue = queue;
+    this.#at = { ...options, store: this.store, leave, halt };
+  }
+
+  /** Tells the workers of a run. If that fails, a sweep does. */
+  wake(run: Place): void {
+    this.#queue.send([run]).catch(this.#at.report);
+  }
+
+  /** Ends a run now if nobody is working on it. Otherwise its worker does, within about a second. */
+  async cancel(run: Place): Promise<void> {
+    await this.store.documents.save([this.store.cancels.put(run, {}, { keepMs: KEEP_MS })]);
+    const found = await this.store.runs.load(run);
+    const claim = found && !hasEnded(found.value) ? await Claim.take(this.#at, found) : undefined;
+    if (claim) await new Stint(this.#at, claim).cancel().finally(() => claim.drop());
+  }
+
+  /** The records of a run's calls that wait for a decision. */
+  async undecided({ tenantId }: Place, run: Run): Promise<Entry[]> {
+    const records = await Promise.all(pendingCalls(run).map(({ id }) => recordOf(this.#at.inside, { tenantId, id })));
+    return records.filter((record): record is Entry => record !== undefined && isUndecided(record));
+  }
+
+  /**
+   * Queues every run that is ready and that nobody has: one whose message was lost, whose worker died, or whose call was
+   * decided elsewhere or has expired. Gives the approved calls that belong to no open run.
+   */
+  async sweep(): Promise<Entry[]> {
+    const { open, claims, cancels } = this.store;
+    const pending = (await this.#at.inside.records({ status: "pending" })) as Entry[];
+    const runs = await open.select();
+    const idsOf = (found: readonly { id: string }[]): Set<string> => new Set(found.map(({ id }) => id));
+    const [undecided, isOpen] = [idsOf(pending.filter(isUndecided)), idsOf(runs)];
+    const [claimed, cancelled] = runs.length > 0 ? await Promise.all([claims.select(), cancels.select()]) : [[], []];
+    const [isClaimed, isCancelled, now] = [idsOf(claimed), idsOf(cancelled), performance.now()];
+
+    const unattended = runs.filter(({ id, value: { waitingFor } }) => {
+      const isWaiting = waitingFor.length > 0 && waitingFor.every((call) => undecided.has(call));
+      return !isClaimed.has(id) && (!isWaiting || isCancelled.has(id));
+    });
+    const isUnattended = idsOf(unattended);
+    this.#sentAt = new Map([...this.#sentAt].filter(([id, at]) => isUnattended.has(id) && now - at < RESEND_MS));
+    const ready = unattended.filter(({ id }) => !this.#sentAt.has(id));
+    for (const { id } of ready) this.#sentAt.set(id, now);
+    this.#queue.send(ready.map(({ tenantId, id }) => ({ tenantId, id }))).catch(this.#at.report);
+    return pending.filter(({ decision, runId = "" }) => decision && !isOpen.has(runId));
+  }
+
+  /** Works on up to `most` runs at once, until `close`. */
+  work(agent: AgentInternals, most: number): void {
+    this.#working = this.#work(agent, most);
+  }
+
+  /** Hands each run back at its next checkpoint. After `graceMs`, its calls are cancelled first. */
+  async close(graceMs: number): Promise<void> {
+    this.#leaving.abort();
+    const idle = Promise.resolve(this.#working).then(() => Promise.all(this.#stints));
+    await within(graceMs, idle);
+    this.#halting.abort();
+    await within(HALT_MS, idle);
+    await within(HALT_MS, this.#queue.close());
+  }
+
+  async #work(agent: AgentInternals, most: number): Promise<void> {
+    const { leave, report } = this.#at;
+    let onRoom = (): void => {};
+    while (!leave.aborted) {
+      if (this.#stints.size >= most) {
+        await new Promise<void>((resolve) => {
+          onRoom = resolve;
+        });
+        continue;
+      }
+      const runs = await this.#queue.take(Math.min(most - this.#stints.size, 1000), leave).catch(async (error) => {
+        report(error);
+        await pause(RETRY_MS, leave);
+        return [];
+      });
+      for (const run of runs) {
+        const stint = this.#takeUp(run, agent).catch(report);
+        this.#stints.add(stint);
+        void stint.then(() => {
+          this.#stints.delete(stint);
+          onRoom();
+        });
+      }
+    }
+  }
+
+  async #takeUp(run: Place, agent: AgentInternals): Promise<void> {
+    const [found, isCancelled] = await Promise.all([this.store.runs.load(run), this.store.cancels.load(run)]);
+    if (!found || this.#at.leave.aborted || !(await this.#isReady(run, found.value, isCancelled !== undefined))) return;
+    const claim = await Claim.take(this.#at, found);
+    if (!claim) return;
+    const stint = new Stint(this.#at, claim);
+    await (isCancelled ? stint.cancel() : stint.work(agent)).finally(() => claim.drop());
+    // A decision that came while the run was claimed found nobody to take it.
+    if (await this.#isReady(run, claim.run, false)) this.wake(run);
+  }
+
+  async #isReady(place: Place, run: Run, isCancelled: boolean): Promise<boolean> {
+    if (hasEnded(run)) return false;
+    if (isCancelled || run.status !== "waiting") return true;
+    const { length } = pendingCalls(run);
+    return length === 0 || (await this.undecided(place, run)).length < length;
+  }
+}

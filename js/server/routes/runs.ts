@@ -1,0 +1,171 @@
+import type { AgentInternals } from "../../agent/internals.js";
+import { newId } from "../../agent/progress.js";
+import { messageOf } from "../../define/errors.js";
+import { codeOf, pause } from "../../runs/pace.js";
+import { hasEnded, type Run, type RunStore, shown } from "../../runs/run.js";
+import type { Place } from "../../runs/stored.js";
+import { notFound, Refusal } from "../errors.js";
+import { reaches, userOf } from "../gate.js";
+import type { Attempt, Reply } from "../idempotency.js";
+import { type Frame, lastEventId } from "../streams.js";
+import { summaryOf } from "../timeline.js";
+import { APPROVE_FIELDS, DENY_FIELDS, decide, type Verdict } from "./approvals.js";
+import { type Asked, get, IDENTITY_FIELDS, post, type Route, type Services } from "./route.js";
+
+const POLL_MS = 200;
+const EVENTS_AT_ONCE = 50;
+const CALL_FIELD = {
+  callId: { kind: "name", description: "The id or callId of the call. It is needed where more than one waits." },
+} as const;
+
+function agentOf({ agent }: Services): AgentInternals {
+  if (agent) return agent;
+  const advice = "Export an Agent from the module, or an AI SDK model as `model` beside its tools.";
+  throw new Refusal("no_model", `This server has no model, so it has no runs. ${advice}`);
+}
+
+async function findRun({ key, id }: Asked, services: Services): Promise<{ place: Place; run: Run }> {
+  agentOf(services);
+  const place = { tenantId: key.tenantId, id };
+  const run = (await services.runs.store.runs.load(place))?.value;
+  if (!run || !reaches(key, run)) throw notFound("run");
+  return { place, run };
+}
+
+async function replyOf({ place, run }: { place: Place; run: Run }, { runs }: Services): Promise<Reply> {
+  const waiting = hasEnded(run) ? [] : (await runs.undecided(place, run)).map(summaryOf);
+  const status = run.status === "waiting" && waiting.length === 0 ? "queued" : run.status;
+  return { body: { ...shown(place, run), status, waiting } };
+}
+
+/** Our id of the call that a decision is about. */
+async function callOf(place: Place, run: Run, named: string | undefined, { runs }: Services): Promise<string> {
+  const waiting = await runs.undecided(place, run);
+  if (named !== undefined) {
+    const call = [...waiting, ...run.calls].find(({ id, callId }) => id === named || callId === named);
+    if (!call) throw new Refusal("not_found", "This run has no such call. Its `waiting` lists those to decide.");
+    return call.id;
+  }
+  const [only] = waiting;
+  if (!only) throw new Refusal("conflict", "No call of this run is waiting for a decision.");
+  // In the middle of a turn, another of its calls may be about to wait.
+  if (waiting.length === 1 && run.started.length <= 1) return only.id;
+  throw new Refusal("invalid_argument", "More than one call of this run waits. Name one as callId.");
+}
+
+async function decideRun(
+  asked: Asked & { readonly attempt?: Attempt },
+  named: string | undefined,
+  verdict: Verdict,
+  services: Services,
+): Promise<Reply> {
+  const { place, run } = await findRun(asked, services);
+  // By now another call may wait, which a repeat of this request must not decide.
+  const id = asked.attempt?.earlier ?? (await callOf(place, run, named, services));
+  await decide({ ...asked, id }, verdict, services);
+  // The call may be one that the run joined, which doesn't lead back to it.
+  services.runs.wake(place);
+  return replyOf(await findRun(asked, services), services);
+}
+
+async function* framesOf(store: RunStore, place: Place, after: number, signal: AbortSignal): AsyncGenerator<Frame> {
+  for (let last = after; !signal.aborted; ) {
+    const events = await store.eventsAfter(place, last, EVENTS_AT_ONCE).catch((error: unknown) => {
+      if (codeOf(error) !== "store_unavailable") throw error;
+      return [];
+    });
+    for (const event of events) {
+      yield { id: event.seq, type: event.type, json: JSON.stringify(event) };
+      if (event.type === "done") return;
+      last = event.seq;
+    }
+    if (events.length < EVENTS_AT_ONCE) await pause(POLL_MS, signal);
+  }
+}
+
+export const RUN_ROUTES: readonly Route[] = [
+  post({
+    operationId: "createRun",
+    path: "/v1/runs",
+    summary: "Queue a run, in which the agent works on a prompt",
+    scopes: ["call"],
+    fields: {
+      prompt: { kind: "text", required: true, description: "What the user says." },
+      skills: { kind: "names", description: "The active skills." },
+      ...IDENTITY_FIELDS,
+    },
+    status: 202,
+    answer: "Run",
+    async handle({ key, body: { prompt, skills, sessionId, ...body }, attempt }, services) {
+      const [agent, owner] = [agentOf(services), { userId: userOf(key, body.userId), sessionId }];
+      const place = { tenantId: key.tenantId, id: attempt?.earlier ?? newId("run") };
+      if (prompt === "") throw new Refusal("invalid_argument", "prompt is empty.");
+      let state: ReturnType<AgentInternals["begin"]>;
+      try {
+        state = agent.begin(prompt, { ...owner, tenantId: key.tenantId, runId: place.id, skills });
+      } catch (error) {
+        throw codeOf(error) === "not_found" ? new Refusal("invalid_argument", messageOf(error)) : error;
+      }
+      await attempt?.starting(place.id);
+      const run = await services.runs.store.create(place, owner, state);
+      services.runs.wake(place);
+      return { ...(await replyOf({ place, run }, services)), status: 202 };
+    },
+  }),
+  get({
+    operationId: "getRun",
+    path: "/v1/runs/:id",
+    summary: "How a run stands",
+    answer: "Run",
+    handle: async (asked, services) => replyOf(await findRun(asked, services), services),
+  }),
+  get({
+    operationId: "streamRunEvents",
+    path: "/v1/runs/:id/events",
+    summary: "A run's events, from the first to its end",
+    stream: "resumable",
+    answer: "RunEvent",
+    async handle(asked, services) {
+      const [{ place, run }, after] = [await findRun(asked, services), lastEventId(asked.request)];
+      // This is what stops an EventSource from connecting again.
+      if (hasEnded(run) && after >= run.events - 1) return new Response(null, { status: 204 });
+      if (after >= run.events) throw new Refusal("invalid_argument", "Last-Event-ID is past this run's last event.");
+      return services.streams.open(asked.request, asked.key, (signal) =>
+        framesOf(services.runs.store, place, after, signal),
+      );
+    },
+  }),
+  post({
+    operationId: "approveRun",
+    path: "/v1/runs/:id/approve",
+    summary: "Approve a call that a run waits for",
+    scopes: ["approve"],
+    fields: { ...CALL_FIELD, ...APPROVE_FIELDS },
+    answer: "Run",
+    handle: (asked, services) =>
+      decideRun(asked, asked.body.callId, { approved: true, input: asked.body.input }, services),
+  }),
+  post({
+    operationId: "denyRun",
+    path: "/v1/runs/:id/deny",
+    summary: "Deny a call that a run waits for",
+    scopes: ["approve"],
+    fields: { ...CALL_FIELD, ...DENY_FIELDS },
+    answer: "Run",
+    handle: (asked, services) =>
+      decideRun(asked, asked.body.callId, { approved: false, reason: asked.body.reason }, services),
+  }),
+  post({
+    operationId: "cancelRun",
+    path: "/v1/runs/:id/cancel",
+    summary: "Call a run off, with its calls",
+    scopes: ["call", "approve"],
+    fields: {},
+    answer: "Run",
+    async handle(asked, services) {
+      const { place, run } = await findRun(asked, services);
+      if (!hasEnded(run)) await services.runs.cancel(place);
+      return replyOf(await findRun(asked, services), services);
+    },
+  }),
+];
