@@ -4,7 +4,7 @@ import { spawnSync } from "node:child_process";
 import { availableParallelism, cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 
-const BENCHMARKS = ["calls", "memory", "scale", "sandbox", "approvals", "transactions", "environments"];
+const BENCHMARKS = ["calls", "memory", "scale", "sandbox", "approvals", "transactions", "environments", "http"];
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : BENCHMARKS;
 const unknown = wanted.find((name) => !BENCHMARKS.includes(name));

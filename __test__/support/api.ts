@@ -1,12 +1,14 @@
 /** Clients of the HTTP API, and the processes that serve it. */
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Runtime } from "toolbay";
-import type { Agent } from "toolbay/agent";
+import type { Runtime, RuntimeOptions } from "toolbay";
+import { Agent } from "toolbay/agent";
 import { type ApiHandlerOptions, type ApiKeyOptions, createApiHandler } from "toolbay/server";
-import { onTestFinished, vi } from "vitest";
-import { exec, root } from "./runtime.js";
+import { expect, onTestFinished, vi } from "vitest";
+import { model, skills, tools } from "../fixtures/server-desk.mjs";
+import { exec, open, root, scratchFolder } from "./runtime.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: tests look into whatever JSON came back
 export type Json = any;
@@ -122,4 +124,36 @@ export async function start(args: string[], { env = {}, cwd = root } = {}): Prom
   });
   if (printed.error) throw new Error(printed.error.message);
   return { child, url: printed.url, key: printed.key, log: () => log, stop };
+}
+
+export const DESK = join(root, "__test__/fixtures/server-desk.mjs");
+export const AGENT = join(root, "__test__/fixtures/server-agent.mjs");
+
+/** A run's body, for the desk's model: each argument is a turn of `[name, arguments]`. */
+export const turns = (...calls: [string, unknown][][]) => ({ prompt: JSON.stringify(calls) });
+
+/** A folder for a store, and for the file where the desk's tools say that they have started or were aborted. */
+export function scene() {
+  const folder = scratchFolder();
+  const [store, log, go] = ["desk.db", "log", "go"].map((name) => join(folder, name)) as [string, string, string];
+  writeFileSync(log, "");
+  vi.stubEnv("DESK_LOG", log);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const lines = () => readFileSync(log, "utf8").split("\n").slice(0, -1);
+  return {
+    folder,
+    store,
+    /** For a tool's `until`. */
+    go,
+    letGo: () => writeFileSync(go, ""),
+    lines,
+    starts: () => lines().flatMap((line) => (line.startsWith("start ") ? [line.slice(6)] : [])),
+    logged: (line: string) => eventually(() => expect(lines()).toContain(line)),
+  };
+}
+
+/** The desk behind a Fetch handler, on a store that other servers may share. */
+export function desk(options: Omit<RuntimeOptions, "model"> = {}, handlerOptions: ApiHandlerOptions = {}) {
+  const runtime = open({ tools, skills, ...options });
+  return handle(new Agent({ model, runtime }), handlerOptions).then((handled) => ({ ...handled, runtime }));
 }

@@ -32,7 +32,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     const { url, stop, hangUp } = await listen(api.fetch, host, port);
     // Only now, so that a port that is taken doesn't use up the one showing of the key.
     const key = (await new Keys(documentsOf(runtime)).createFirst())?.key;
-    log(`serving ${invocation.positionals[0]}, with the store ${storeName(store)}`);
+    log(`serving ${invocation.positionals[0]}, from ${storeName(store)}`);
     const advice = "It has every scope, and is shown only once. For an agent, make another: toolbay keys create";
     await print({ json: { url, key }, text: key ? `${url}\n\nThe first API key:\n${key}\n${advice}` : url });
 

@@ -1,12 +1,11 @@
 // What `serve`, `worker` and `keys` share: where the store is, the log, and how a long-lived process starts and stops.
 
-import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { messageOf } from "../define/errors.js";
 import { type Documents, internalsOf, type RuntimeInternals } from "../internals.js";
 import { isPrivate } from "../runs/calls.js";
-import { createRuntime } from "../runtime.js";
 import type { Runtime } from "../runtime-types.js";
 import { isPostgres } from "../server/options.js";
 import { type Command, type Invocation, numberFlag, stringFlag, UsageError } from "./command.js";
@@ -27,7 +26,7 @@ export const SERVICE_FLAGS: Command["flags"] = {
 };
 
 export interface Service extends Omit<Opened, "isOwn"> {
-  /** Absent if the module has chosen one for itself. */
+  /** Absent for memory. */
   readonly store: string | undefined;
   readonly limits: { readonly runs: number | undefined; readonly leaseMs: number | undefined };
   readonly graceMs: number;
@@ -43,14 +42,15 @@ export function storeOf(invocation: Invocation): { store: string; isChosen: bool
 }
 
 export function storeExists(store: string): boolean {
-  return isPostgres(store) || existsSync(/^file:/i.test(store) ? new URL(store) : store);
+  return isPostgres(store) || existsSync(absolute(store));
 }
 
 /** A store as it can be printed: a URL has neither its user and password nor its parameters. */
 export function storeName(store: string | undefined): string {
-  if (store === undefined) return "the module's own";
-  if (!isPostgres(store)) return store;
-  return URL.canParse(store) ? `postgres://${new URL(store).host}` : "PostgreSQL";
+  if (store === undefined) return "memory";
+  if (!store.includes("://")) return store;
+  // A password that wasn't escaped may have a slash in it, and then reads as a port and a path.
+  return store.replace(/\/\/.*@/s, "//").replace(/[?#].*/s, "");
 }
 
 export function documentsOf(runtime: Runtime): Documents {
@@ -75,27 +75,29 @@ export async function withService(invocation: Invocation, work: (service: Servic
   process.stderr.on("error", () => {});
   process.on("unhandledRejection", (reason) => report(`a promise was rejected and not handled: ${messageOf(reason)}`));
   // This is how a module that makes its own runtime learns of the store.
-  process.env.TOOLBAY_STORE = /^[a-z][a-z\d+]+:/i.test(store) ? store : resolve(store);
+  process.env.TOOLBAY_STORE = absolute(store);
 
   const { runtime, isOwn, agent } = await openModule(module, { store, artifacts, journal });
   const awake = setInterval(() => {}, 2 ** 30);
   try {
-    const ignored = isOwn && (artifacts ? "artifacts" : journal && "journal");
-    if (ignored)
-      throw new UsageError(`${module} makes its own runtime, so give ${ignored} to that, and not as a flag.`);
-    await runtime.ready();
-    const isOnStore = !isOwn || (await keepsIn(runtime, store));
-    const advice = "Give its createRuntime or Agent { store: process.env.TOOLBAY_STORE }";
-    if (!isOnStore && isChosen) {
-      throw new UsageError(`${module} makes its own runtime, which doesn't use ${storeName(store)}. ${advice}.`);
+    const { settings } = internalsOf(runtime) as RuntimeInternals;
+    if (isOwn) {
+      const own = `${module} makes its own runtime`;
+      const advice = "Give its createRuntime or Agent { store: process.env.TOOLBAY_STORE }.";
+      if (isChosen && (settings.store === undefined || absolute(settings.store) !== absolute(store))) {
+        throw new UsageError(`${own}, which doesn't use ${storeName(store)}. ${advice}`);
+      }
+      if (journal || (artifacts && artifacts !== settings.artifacts)) {
+        throw new UsageError(`${own}, so give ${journal ? "journal" : "artifacts"} to that, and not as a flag.`);
+      }
+      if (settings.store === undefined) log(`${own} with no store, so a restart loses keys, calls and runs. ${advice}`);
     }
-    if (!isOnStore)
-      log(`${module} makes its own runtime. If that has no store, a restart loses everything. ${advice}.`);
+    await runtime.ready();
     runtime.on("tool_result", ({ id, name, error }) => {
       if (error && isPrivate(error)) report(`call ${id} to ${name} failed with ${error.code}: ${error.message}`);
     });
     const stopped = untilStopped(log);
-    await work({ runtime, agent, store: isOnStore ? store : undefined, limits, graceMs, stopped, log, report });
+    await work({ runtime, agent, store: settings.store, limits, graceMs, stopped, log, report });
     return 0;
   } finally {
     await runtime.close({ graceMs: 0 });
@@ -103,17 +105,9 @@ export async function withService(invocation: Invocation, work: (service: Servic
   }
 }
 
-/** Whether what a runtime writes can be read in a store. */
-async function keepsIn(runtime: Runtime, store: string): Promise<boolean> {
-  const other = createRuntime({ store });
-  try {
-    if (!storeExists(store)) return false;
-    const probe = { collection: "probes", tenantId: "-", id: randomUUID() };
-    await documentsOf(runtime).save([{ ...probe, value: { format: 1 }, keepMs: 600_000 }]);
-    return (await documentsOf(other).load(probe)) !== undefined;
-  } finally {
-    await other.close();
-  }
+function absolute(store: string): string {
+  if (/^file:/i.test(store)) return fileURLToPath(store);
+  return /^[a-z][a-z\d+]+:/i.test(store) ? store : resolve(store);
 }
 
 /** An outage fails every request alike, and is logged now and then. */

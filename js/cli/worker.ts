@@ -21,7 +21,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     const agent = agentInternalsOf(await service.agent());
     if (!agent)
       throw new UsageError(`${module} has no model. Export an Agent, or a model as \`model\` beside its tools.`);
-    if (store === undefined) throw new UsageError("Give the store that the module uses, as --store or TOOLBAY_STORE.");
+    if (store === undefined) throw new UsageError(`${module} has no store, so no server can give it runs.`);
     const queue = isPostgres(store) ? new PostgresQueue(store, report) : new LocalQueue();
     const inside = internalsOf(runtime) as RuntimeInternals;
     const runs = new Runs({ runtime, inside, queue, leaseMs: limits.leaseMs ?? LIMITS.leaseMs, report });

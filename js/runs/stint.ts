@@ -78,6 +78,8 @@ export class Stint {
     if (run.started.length === 0) return saved.value.state;
     const { state, lost } = await takeOver(this.#at.inside, place.tenantId, saved.value.state, run.started);
     for (const result of lost) this.#hear({ type: "tool_result", ...result });
+    this.#claim.update({ started: [] });
+    this.#claim.attach(this.#at.store.states.put(place, { state }));
     return state;
   }
 
