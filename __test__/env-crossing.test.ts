@@ -103,6 +103,12 @@ describe.each(Object.entries(PLACES))("in %s", (_, place) => {
     expect((await runtime.call(op("state"))).value).toEqual(Array(4).fill("unsupported"));
   });
 
+  test("bytes in a request reach the model", async () => {
+    const runtime = withModel(await probing(), ({ messages }) => JSON.stringify(messages[0]?.content));
+    const { content } = await runtime.call(op("look"));
+    expect(JSON.parse(content)).toEqual(["AQI=", "AwQ=", "BQY="].map((image) => ({ type: "image", image })));
+  });
+
   test("a cancellation and a deadline reach the tool's signal", async () => {
     const file = join(scratchFolder(), "reason");
     const env = await place();

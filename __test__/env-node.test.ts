@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { realpathSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { bindTool, type NodeEnvOptions, nodeEnv, type Runtime } from "toolbay";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -44,6 +44,30 @@ describe("a child", () => {
     expect((await runtime.call(op("print"))).value).toBe("finished");
     void runtime.call(op("heed", { file: join(scratchFolder(), "reason") }));
     await runtime.cancel((await waiting(runtime)).id);
+    expect(await pidIn(runtime)).toBe(pid);
+  });
+
+  test("begins each call in the workspace, though it has left it or the folder is new", async () => {
+    const workspace = realpathSync(scratchFolder());
+    const runtime = probing({ workspace, maxProcesses: 1, graceMs: 20_000 });
+    const pid = await pidIn(runtime);
+    await runtime.call(op("wander"));
+    expect((await runtime.call(op("process"))).value).toMatchObject({ pid, cwd: workspace });
+    rmSync(workspace, { recursive: true });
+    mkdirSync(workspace);
+    await runtime.call(op("print"));
+    expect((await runtime.call(op("process"))).value).toMatchObject({ pid, cwd: workspace });
+  });
+
+  test("that stopped while the app was too busy to hear it is kept", async () => {
+    const [file, graceMs] = [join(scratchFolder(), "go"), 300];
+    const runtime = probing({ maxProcesses: 1, graceMs });
+    const { value: pid } = await runtime.call(op("dawdle", { file }));
+    await new Promise(setImmediate);
+    writeFileSync(file, "");
+    const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, graceMs);
+    for (let tries = 0; tries < 100 && !existsSync(`${file}.idle`); tries++) block();
+    block();
     expect(await pidIn(runtime)).toBe(pid);
   });
 

@@ -47,7 +47,8 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
   test("runs a tool in a venv, with the workspace's files, the network and only the given variables", async () => {
     // A file of the workspace must not stand in for a module.
     const workspace = writeFiles(scratchFolder(), { "note.txt": "café", "json.py": "raise SystemExit" });
-    const runtime = running("probe", { workspace, env: { REGION: "eu" } });
+    const runtime = running("probe", { workspace, env: { REGION: "eu" }, maxProcesses: 1 });
+    expect((await runtime.call(op("wander"))).status).toBe("ok");
     const { value, error } = await runtime.call(op("process"));
     expect(value ?? error).toEqual({
       pid: expect.any(Number),
@@ -89,6 +90,16 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
       media: [shot],
       value: [{ shot }, Buffer.of(7), [3], "2020-05-01", "1152921504606846976", "NaN", ["[Circular]"], "\ud800"],
     });
+  });
+
+  test("sends the model the bytes in a request", async () => {
+    const runtime = withModel(running("probe"), ({ messages }) => JSON.stringify(messages[0]?.content));
+    expect(JSON.parse((await runtime.call(op("look"))).content)).toEqual([{ type: "image", image: "AQI=" }]);
+  });
+
+  test("takes a bare @tool, and a function that leaves out the context or the arguments", async () => {
+    expect((await running("terse").call({ name: "terse", arguments: { n: 1 } })).value).toEqual({ n: 1 });
+    expect((await running("bare").call({ name: "bare" })).value).toBe("bare");
   });
 
   test("turns exceptions into hints, and keeps internal ones from the model", async () => {

@@ -1,10 +1,11 @@
+import { join } from "node:path";
 import { build } from "esbuild";
 import { bindTool, component, type Environment, hostEnv, httpEnv, nodeEnv, pythonEnv, tool, wasmEnv } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { probe, shout } from "./fixtures/env-tools.mjs";
 import { ANY, bound, fault } from "./support/environments.js";
-import { collect, open, root, script } from "./support/runtime.js";
+import { collect, open, root, scratchFolder, script } from "./support/runtime.js";
 import { ECHO } from "./support/wasm.js";
 
 describe("an environment that is a plain object", () => {
@@ -33,6 +34,24 @@ describe("an environment that is a plain object", () => {
     expect((await call("many")).error?.code).toBe("invalid_input");
     await runtime.close();
     expect(log).toEqual(["ready", "close"]);
+  });
+
+  test("is told what a predicate said of the call, though it would now say otherwise", async () => {
+    const env: Environment = { name: "queueEnv", open: () => ({ run: ({ approved }, ctx) => ctx.finish(approved) }) };
+    let asked = 0;
+    const pay = tool({ name: "pay", needsApproval: () => ++asked % 2 === 0, execute() {} });
+    const runtime = open({ tools: [pay({ env })], onApproval: () => true });
+    expect((await runtime.call({ name: "pay" })).value).toBe(false);
+    expect((await runtime.call({ name: "pay" })).value).toBe(true);
+    expect(asked).toBe(2);
+  });
+
+  test("is told that a call was approved in another runtime", async () => {
+    const env: Environment = { name: "queueEnv", open: () => ({ run: ({ approved }, ctx) => ctx.finish(approved) }) };
+    const pay = tool({ name: "pay", needsApproval: () => true, execute() {} });
+    const options = { tools: [pay({ env })], store: join(scratchFolder(), "calls.db") };
+    const { id } = await open(options).call({ name: "pay" });
+    expect((await open(options).approvals.approve(id, { resume: true })).value).toBe(true);
   });
 
   test("can refuse a tool, or fail a call as its own fault", async () => {
@@ -89,6 +108,7 @@ describe("a factory throws for", () => {
     ["an npm package in wasmEnv", () => bound("probe")({ env: wasmEnv() }), /only components/],
     ["an npm package in pythonEnv", () => bound("probe")({ env: venv }), /nodeEnv/],
     ["a Python package in nodeEnv", () => python()({ env: node }), /pythonEnv/],
+    ["a Python package with no env, once registered", () => open({ tools: [python()] }), /pythonEnv/],
     ["a pip flag for a name", () => python({ package: "--index-url" })({ env: venv }), /not the name/],
     ["a file for a version", () => python({ version: "1.0+a.zip" })({ env: venv }), /exact Python version/],
     ["options that can't cross", () => bound("probe")({ env: node, log: console.log }), /plain JSON/],

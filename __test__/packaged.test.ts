@@ -163,6 +163,24 @@ describe("a packaged tool", () => {
     expect((await call()).value).toBe("pong");
   });
 
+  test.each(["execute: () => 1", 'implementation: component(new URL("./echo.wasm", import.meta.url))'])(
+    "whose validator can't be loaded fails before any hook or person is asked (%s)",
+    async (work) => {
+      const { folder, tools } = await packaged(
+        `export const pay = tool({ name: "pay", input: z.object({ n: z.number() }), needsApproval: () => false, ${work} });`,
+        { "dist/echo.wasm": echoWasm },
+      );
+      rmSync(join(folder, "dist/runtime.js"));
+      const seen: unknown[] = [];
+      const runtime = open({ tools: [tools.pay], onToolCall: ({ input }) => void seen.push(input) });
+      expect(await runtime.call({ name: "pay", arguments: { n: [] } })).toMatchObject({
+        status: "error",
+        error: { code: "environment_error", details: { reason: "package_unavailable" } },
+      });
+      expect(seen).toEqual([]);
+    },
+  );
+
   test("is found from its own client entry, beside another version and behind a link", async () => {
     const { project, folder } = library(PING);
     await built(folder);

@@ -2,6 +2,7 @@
 
 import { AsyncResource } from "node:async_hooks";
 import type { ModelAnswer, ModelRequest } from "../define/context.js";
+import { isEnvironmentError } from "../define/environment.js";
 import { ToolbayError } from "../define/errors.js";
 import type { Generate } from "../internals.js";
 import type { CallOptions } from "../runtime-types.js";
@@ -231,7 +232,8 @@ export class Task<Answer = unknown> {
     whenSettled(
       work,
       (given) => send(write(given)),
-      (thrown) => send(reportThrown(bridge, thrown)),
+      // A packaged tool's validator that can't be loaded keeps its code, since the fault is not the tool's.
+      (thrown) => send(reportThrown(bridge, thrown, isEnvironmentError(thrown) ? "reported" : "threw")),
     );
   }
 }

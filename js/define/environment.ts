@@ -50,3 +50,13 @@ export type EnvironmentFault =
 export function environmentError(reason: EnvironmentFault, message: string, cause?: unknown): ToolbayError {
   return new ToolbayError("environment_error", message, { details: { reason }, ...(cause ? { cause } : {}) });
 }
+
+/** By its code, as it may come from another copy of Toolbay, or from a user's own environment. */
+export function isEnvironmentError(error: unknown): boolean {
+  try {
+    return (error as { code?: unknown }).code === "environment_error";
+  } catch {
+    // Anything can be thrown: null, or an object whose getters throw.
+    return false;
+  }
+}

@@ -20,6 +20,10 @@ export function pathOf(issue: StandardSchemaV1.Issue): (string | number)[] {
   });
 }
 
+export function listIssues(issues: readonly StandardSchemaV1.Issue[]): string {
+  return issues.map((issue) => [pathOf(issue).join("."), issue.message].filter(Boolean).join(": ")).join("; ");
+}
+
 export function place(definition: Unplaced, placement: unknown = {}): Tool {
   const { name, description, options: schema } = definition;
   if (!isObject(placement)) throw badDefinition(name, "options", "pass the factory an object.");
@@ -68,6 +72,11 @@ export function asPlaced(spec: ToolSpec): PlacedTool {
   return branded({ name, description, implementation }, TOOL, spec);
 }
 
+/** An npm export is "." or begins with "./", as no Python module does. */
+export function isNpmExport(entry: string): boolean {
+  return entry === "." || entry.startsWith("./");
+}
+
 /** Whether a tool's work is a wasm component, of its own or in a package. */
 export function isComponent({ work }: ToolSpec): boolean {
   return work.kind === "component" || (work.kind === "bound" && work.implementation.component !== undefined);
@@ -85,8 +94,7 @@ function parseOptions(name: string, schema: Schema | undefined, given: Record<st
     throw badDefinition(name, "options", "the schema must be synchronous, and must not throw.");
   }
   if (!result.issues) return result.value as object;
-  const problems = result.issues.map((issue) => [pathOf(issue).join("."), issue.message].filter(Boolean).join(": "));
-  throw badDefinition(name, "options", problems.join("; "));
+  throw badDefinition(name, "options", listIssues(result.issues));
 }
 
 /** Refuses an options schema that lists `env`, which a factory takes for itself. */

@@ -3,9 +3,8 @@
 import { attempt, wire } from "../bridge/native.js";
 import type { Binding } from "../define/bind.js";
 import { FACTORY, held, TOOL } from "../define/brand.js";
-import { environmentError } from "../define/environment.js";
+import { environmentError, isEnvironmentError } from "../define/environment.js";
 import { messageOf } from "../define/errors.js";
-import { isObject } from "../define/fields.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { Tool, ToolFactory, ToolSpec } from "../define/types.js";
 import { type Judge, judgeOf } from "../schemas/judge.js";
@@ -38,8 +37,7 @@ export class LazyImplementation {
     this.#loading ??= loadImplementation(this.#binding.implementation, this.#binding.from)
       .then((entry) => this.#adopt(entry))
       .catch((error: unknown) => {
-        const isExplained = isObject(error) && error.code === "environment_error";
-        throw isExplained ? error : environmentError("placement", messageOf(error), error);
+        throw isEnvironmentError(error) ? error : environmentError("placement", messageOf(error), error);
       })
       .finally(() => {
         this.#loading = undefined;

@@ -9,21 +9,13 @@ import { environmentError } from "../define/environment.js";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Schema } from "../define/infer.js";
-import { pathOf } from "../define/placement.js";
+import { isNpmExport, listIssues } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
 import type { Judge } from "../schemas/judge.js";
 import { LazyImplementation, type Loaded } from "./implementation.js";
 import { findPackage } from "./load.js";
 import { isInside } from "./manifest.js";
-
-/** Stands for the input of a call whose code couldn't be loaded. A validator can't give an error a code; a handler can. */
-class Unloaded {
-  readonly error: unknown;
-
-  constructor(error: unknown) {
-    this.error = error;
-  }
-}
+import { overlay } from "./overlay.js";
 
 /** Turns a tool from `bindTool` into an ordinary one, whose validators, predicate and handler are the library's. */
 export function inProcess(tool: ToolSpec): ToolSpec {
@@ -31,20 +23,16 @@ export function inProcess(tool: ToolSpec): ToolSpec {
   const binding = tool.work as Binding;
   const { deferred } = binding;
   const component = componentOf(binding);
+  if (!component) checkEntry(tool.name, binding);
   const lazy = new LazyImplementation(tool, binding);
-  const judgeInput: Judge = (value) =>
-    lazy.use(
-      (loaded) => loaded.judgeInput?.(value) ?? { value },
-      // A component has no handler, and would run on the arguments unjudged.
-      component ? undefined : (error) => ({ value: new Unloaded(error) }),
-    );
+  const judgeInput: Judge = (value) => lazy.use((loaded) => loaded.judgeInput?.(value) ?? { value });
   const judgeOutput: Judge = (value) => lazy.use((loaded) => loaded.judgeOutput?.(value) ?? { value });
 
   return {
     ...tool,
     options: deferred.includes("options") ? lazy.checkOptions(!!component) : tool.options,
-    input: deferred.includes("input") ? judgedBy(judgeInput, tool.input) : tool.input,
-    output: deferred.includes("output") ? judgedBy(judgeOutput, tool.output) : tool.output,
+    input: deferred.includes("input") ? judgedBy(judgeInput, () => tool.input) : tool.input,
+    output: deferred.includes("output") ? judgedBy(judgeOutput, () => tool.output) : tool.output,
     needsApproval: binding.hasPredicate ? (input, context) => ask(lazy, input, context) : tool.needsApproval,
     work: component
       ? { kind: "component", component }
@@ -56,26 +44,30 @@ export function inProcess(tool: ToolSpec): ToolSpec {
   };
 }
 
-/** A schema that describes itself as the metadata does, so that the core takes it for a library's. */
-export function judgedBy(validate: Judge, schema: Schema = {}): StandardSchemaV1 {
-  const document = (): Schema => schema;
+function checkEntry(name: string, { implementation: { entry } }: Binding): void {
+  if (isNpmExport(entry)) return;
+  const problem = `only an npm export such as "./runtime" can run in this process, not ${JSON.stringify(entry)}`;
+  throw environmentError("placement", `Tool "${name}": env: ${problem}. A Python module runs in pythonEnv().`);
+}
+
+/** A validator with a JSON Schema to describe it, which the core takes for a library's. */
+export function judgedBy(validate: Judge, describe: () => Schema | undefined): StandardSchemaV1 {
+  const document = (): Schema => describe() ?? {};
   const standard = { version: 1, vendor: "toolbay", validate, jsonSchema: { input: document, output: document } };
   return { "~standard": standard as StandardSchemaV1.Props };
 }
 
 /** A predicate that can't be had counts as a yes. */
 function ask(lazy: LazyImplementation, input: unknown, context: CallerContext<unknown>): unknown {
-  if (input instanceof Unloaded) return true;
   return lazy.use(
     ({ needsApproval, options }) =>
-      typeof needsApproval === "function" ? needsApproval(input, withOptions(context, options)) : needsApproval,
+      typeof needsApproval === "function" ? needsApproval(input, overlay(context, { options })) : needsApproval,
     () => true,
   );
 }
 
 function start(lazy: LazyImplementation, { deferred }: Binding, input: unknown, context: Context): unknown {
   const fail = (error: unknown): undefined => void context.finish({ status: "error", error });
-  if (input instanceof Unloaded) return fail(input.error);
   const begin = (loaded: Loaded): unknown =>
     deferred.includes("input") || !loaded.judgeInput
       ? run(loaded, input, context)
@@ -93,7 +85,8 @@ function run({ work, options, name }: Loaded, input: unknown, context: Context):
     const error = environmentError("placement", `Tool "${name}" has no handler to run in this process.`);
     return void context.finish({ status: "error", error });
   }
-  const returned = work.handler(input, withOptions(context, options));
+  // The runtime has the options as they were given. The library's code expects them as its schema parsed them.
+  const returned = work.handler(input, overlay(context, { options }));
   if (work.kind === "run") return returned;
   // The envelope keeps what `execute` returns from being read as one.
   return Promise.resolve(returned).then((value) => void context.finish({ status: "ok", value }));
@@ -101,13 +94,7 @@ function run({ work, options, name }: Loaded, input: unknown, context: Context):
 
 /** For a binding written by hand, whose JSON Schema has let through what the library's validator refuses. */
 function refusal(issues: readonly StandardSchemaV1.Issue[]): ToolbayError {
-  const problems = issues.map((issue) => [pathOf(issue).join("."), issue.message].filter(Boolean).join(": "));
-  return new ToolbayError("invalid_input", `Invalid arguments: ${problems.join("; ")}`);
-}
-
-/** The runtime has the options as they were given. The library's code expects them as its schema parsed them. */
-function withOptions<Given extends object>(context: Given, options: object): Given {
-  return new Proxy(context, { get: (target, key) => (key === "options" ? options : Reflect.get(target, key)) });
+  return new ToolbayError("invalid_input", `Invalid arguments: ${listIssues(issues)}`);
 }
 
 /** A packaged component is a file in the package, or a download. */

@@ -7,6 +7,8 @@ import { isObject } from "../define/fields.js";
 
 export type Manifest = Readonly<Record<string, unknown>>;
 
+export const NPM_VERSION = /^\d+\.\d+\.\d+(?:-[\da-z.-]+)?(?:\+[\da-z.-]+)?$/i;
+
 /** The package.json of a folder, if it has one. */
 export function readManifest(folder: string): Manifest | undefined {
   const file = join(folder, "package.json");

@@ -9,6 +9,7 @@ import { asPlaced } from "../define/placement.js";
 import type { Handler, ToolSpec } from "../define/types.js";
 import { internalsOf } from "../internals.js";
 import { examine } from "../load-component.js";
+import { overlay } from "../packaged/overlay.js";
 import { createRuntime } from "../runtime.js";
 import type { CallResult, Runtime } from "../runtime-types.js";
 import { runnable } from "./place.js";
@@ -210,12 +211,4 @@ function hosting(kind: "run" | "execute", handler: Handler): Handler {
     visit.handled = handling.catch(() => {});
     return handling;
   };
-}
-
-/** A context's members are getters that need their own `this`, so it can't be spread or inherited from. */
-function overlay(context: Context, own: object): Context {
-  return new Proxy(own, {
-    get: (_, key) => Reflect.get(key in own ? own : context, key),
-    has: (_, key) => key in own || key in context,
-  }) as Context;
 }

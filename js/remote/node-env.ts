@@ -1,4 +1,6 @@
 import type { Environment, PlacedTool } from "../define/environment.js";
+import { isNpmExport } from "../define/placement.js";
+import { NPM_VERSION } from "../packaged/manifest.js";
 import { lazyRunner } from "./lazy.js";
 import type { ProcessHost } from "./process/host.js";
 import { looksLikeFile, type ProcessEnvOptions, packageOf, readProcessOptions } from "./settings.js";
@@ -6,7 +8,6 @@ import { looksLikeFile, type ProcessEnvOptions, packageOf, readProcessOptions } 
 export type NodeEnvOptions = ProcessEnvOptions;
 
 const NAME = /^(?=.{1,214}$)(?:@[a-z\d][\w.-]*\/)?[a-z\d][\w.-]*$/i;
-const VERSION = /^\d+\.\d+\.\d+(?:-[a-z\d.-]+)?(?:\+[a-z\d.-]+)?$/i;
 
 /** Runs packaged JavaScript tools at their exact version, in child processes that can be killed. It is not a sandbox. */
 export function nodeEnv(options: NodeEnvOptions): Environment {
@@ -28,12 +29,12 @@ export function nodeEnv(options: NodeEnvOptions): Environment {
 
 function check(tool: PlacedTool): void {
   const { package: name, version, entry } = packageOf("nodeEnv", tool);
-  if (entry !== "." && !entry.startsWith("./")) {
+  if (!isNpmExport(entry)) {
     const advice = "A Python module runs in pythonEnv().";
     throw new Error(`nodeEnv() needs an npm export such as "./runtime", not ${JSON.stringify(entry)}. ${advice}`);
   }
   if (!NAME.test(name)) throw new Error(`${JSON.stringify(name)} is not the name of an npm package.`);
-  if (!VERSION.test(version) || looksLikeFile(version)) {
+  if (!NPM_VERSION.test(version) || looksLikeFile(version)) {
     throw new Error(`${JSON.stringify(version)} is not one exact npm version, such as "1.2.0".`);
   }
 }

@@ -2,9 +2,8 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Binding } from "../define/bind.js";
-import type { CallerContext, Context } from "../define/context.js";
-import { type Environment, environmentError } from "../define/environment.js";
-import { isObject } from "../define/fields.js";
+import type { Context } from "../define/context.js";
+import { type Environment, environmentError, isEnvironmentError } from "../define/environment.js";
 import type { Schema } from "../define/infer.js";
 import { asPlaced, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
@@ -13,6 +12,7 @@ import { inProcess, judgedBy } from "../packaged/in-process.js";
 import { exportSchema } from "../schemas/export.js";
 import { judgeOf } from "../schemas/judge.js";
 import { jsonOf } from "../values/arguments.js";
+import { ApprovalRule } from "./approval-rule.js";
 
 /** The tool as a runtime registers it. */
 export function runnable(tool: ToolSpec): ToolSpec {
@@ -35,20 +35,14 @@ function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
   if (typeof runner?.run !== "function") {
     throw environmentError("placement", `${environment.name}: open must return an object with run, and not a promise.`);
   }
-  const rule = tool.needsApproval;
-  const needsApproval =
-    typeof rule === "function"
-      ? (input: unknown, caller: CallerContext<unknown>) =>
-          rule(input instanceof Judged ? input.parsed : input, withParsedOptions(caller, tool))
-      : rule;
+  const rule = new ApprovalRule(tool, (input) => (input instanceof Judged ? input.parsed : input));
 
   const handler = async (given: unknown, context: Context): Promise<unknown> => {
-    // The call has come this far, so if its rule asks for a yes, it has had one.
-    const approved = typeof needsApproval === "function" ? (await needsApproval(given, context)) === true : !!rule;
+    const approved = await rule.hasAskedFor(given, context);
     try {
       return await runner.run({ input: given instanceof Judged ? given.json : given, approved }, context);
     } catch (error) {
-      if (!isObject(error) || error.code !== "environment_error") throw error;
+      if (!isEnvironmentError(error)) throw error;
       return void context.finish({ status: "error", error });
     }
   };
@@ -59,19 +53,18 @@ function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
   return {
     ...tool,
     input: input && isStandard(input) ? keepingJson(input) : input,
-    output: deferred.includes("output") ? judgedBy((value) => ({ value }), output) : output,
+    output: deferred.includes("output")
+      ? judgedBy(
+          (value) => ({ value }),
+          () => output,
+        )
+      : output,
     options: tool.givenOptions ?? tool.options,
-    needsApproval,
+    needsApproval: rule.needsApproval,
     work: { kind: "run", handler },
     environment: undefined,
     lifecycle: { ready: async () => runner.ready?.(), close: async () => runner.close?.() },
   };
-}
-
-/** The registered tool has its options as they were given. A predicate expects them as its schema parsed them. */
-function withParsedOptions(caller: CallerContext<unknown>, tool: ToolSpec): CallerContext<unknown> {
-  const { id, trust, tenantId, userId, sessionId, runId, locals } = caller;
-  return { id, trust, tenantId, userId, sessionId, runId, locals, options: tool.options };
 }
 
 function keepingJson(schema: StandardSchemaV1): StandardSchemaV1 {
@@ -81,9 +74,7 @@ function keepingJson(schema: StandardSchemaV1): StandardSchemaV1 {
     const verdict = await judge(value);
     return verdict.issues ? verdict : { value: new Judged(json, verdict.value) };
   };
-  const document = (): object => exportSchema(schema, "input");
-  const standard = { version: 1, vendor: "toolbay", validate, jsonSchema: { input: document, output: document } };
-  return { "~standard": standard as StandardSchemaV1.Props };
+  return judgedBy(validate, () => exportSchema(schema, "input"));
 }
 
 /** The library judges the value where the tool runs. What comes back is the JSON of what it made. */

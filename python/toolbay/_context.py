@@ -53,7 +53,10 @@ class Context:
 
     def model(self, messages: Sequence[Mapping[str, Any]], *, system: str | None = None) -> dict[str, Any]:
         """Asks the app's model, and waits for its `text` and `usage`."""
-        request = {"messages": write_value(list(messages))["value"]} | ({} if system is None else {"system": system})
+        written = write_value(list(messages))
+        request = {"messages": written["value"], "attachments": written["attachments"]}
+        if system is not None:
+            request["system"] = system
         answers: queue.SimpleQueue[Json] = queue.SimpleQueue()
         with self._lock:
             if not self._is_open:

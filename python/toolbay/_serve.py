@@ -33,6 +33,7 @@ class _Runner:
         self._writing = threading.Lock()
         self._work: queue.SimpleQueue[tuple[Json, Context | None]] = queue.SimpleQueue()
         self._output_schema: Schema | None = None
+        self._workspace = os.getcwd()
 
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
@@ -77,6 +78,8 @@ class _Runner:
 
     def _call(self, frame: Json, context: Context) -> None:
         try:
+            # An earlier call may have left it, or the app may have made the folder anew.
+            os.chdir(self._workspace)
             tool = _load(frame)
             if tool.needs_approval and not frame["approved"]:
                 problem = f'This call to "{tool.name}" needs approval, and had none. Export its metadata again.'
@@ -91,7 +94,7 @@ class _Runner:
         self._output_schema = tool.output
         self._send({"type": "started", "protocol": _PROTOCOL})
         try:
-            value = tool.handler(arguments, context)
+            value = tool(arguments, context)
             if inspect.isawaitable(value):
                 value = _wait_for(value, context)
             context._finish({"outcome": write_value(value)})

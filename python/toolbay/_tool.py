@@ -3,12 +3,14 @@
 import importlib
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from functools import cached_property
+from typing import Any, Literal, Protocol, overload
 
 from ._context import Context
 
-Handler = Callable[[Any, Context], Any]
+Handler = Callable[[Any, Context], Any] | Callable[[Any], Any] | Callable[[], Any]
 
 
 class Model(Protocol):
@@ -37,8 +39,18 @@ class Tool:
     result_trust: Literal["trusted", "untrusted"] | None = None
     timeout_ms: int | None = None
 
-    def __call__(self, arguments: Any, ctx: Context) -> Any:
-        return self.handler(arguments, ctx)
+    def __call__(self, arguments: Any = None, ctx: Context | None = None) -> Any:
+        handler: Callable[..., Any] = self.handler
+        return handler(*(arguments, ctx)[: self._arity])
+
+    @cached_property
+    def _arity(self) -> int:
+        """A function may leave out the context, and the arguments too."""
+        for count in (2, 1, 0):
+            with suppress(TypeError, ValueError):
+                inspect.signature(self.handler).bind(*[None] * count)
+                return count
+        return 2
 
     def metadata(self) -> dict[str, Any]:
         """The first argument of `bindTool`."""
@@ -56,6 +68,11 @@ class Tool:
         return {key: value for key, value in fields.items() if value is not None}
 
 
+@overload
+def tool(handler: Handler, /) -> Tool: ...
+
+
+@overload
 def tool(
     *,
     name: str | None = None,
@@ -67,8 +84,26 @@ def tool(
     needs_approval: bool = False,
     result_trust: Literal["trusted", "untrusted"] | None = None,
     timeout_ms: int | None = None,
-) -> Callable[[Handler], Tool]:
+) -> Callable[[Handler], Tool]: ...
+
+
+def tool(
+    handler: Handler | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    input: Schema | None = None,
+    output: Schema | None = None,
+    options: Schema | None = None,
+    annotations: Mapping[str, bool] | None = None,
+    needs_approval: bool = False,
+    result_trust: Literal["trusted", "untrusted"] | None = None,
+    timeout_ms: int | None = None,
+) -> Tool | Callable[[Handler], Tool]:
     """Marks a function of its arguments and a context as a tool. Its name and docstring are the defaults."""
+    if handler is not None and not callable(handler):
+        raise TypeError('give the fields of a tool by name, as in @tool(name="count_rows")')
     if not isinstance(needs_approval, bool):
         raise TypeError("needs_approval must be True or False: the app decides before any Python runs")
 
@@ -86,7 +121,7 @@ def tool(
             timeout_ms=timeout_ms,
         )
 
-    return mark
+    return mark if handler is None else mark(handler)
 
 
 def describe(module: str, *, package: str, version: str) -> dict[str, dict[str, Any]]:

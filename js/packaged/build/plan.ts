@@ -3,7 +3,7 @@
 import { dirname, join, posix } from "node:path";
 import { ToolbayError } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
-import { executableOf, isInside, type Manifest, readManifest, targetsOf } from "../manifest.js";
+import { executableOf, isInside, type Manifest, NPM_VERSION, readManifest, targetsOf } from "../manifest.js";
 
 export interface Library {
   readonly folder: string;
@@ -30,7 +30,6 @@ export interface ClientFile {
 
 const EXAMPLE = '{ ".": { "runtime": "./runtime", "exports": ["readText"] } }';
 const IDENTIFIER = /^[\p{ID_Start}_$][\p{ID_Continue}$]*$/u;
-const VERSION = /^\d+\.\d+\.\d+(?:-[\da-z.-]+)?(?:\+[\da-z.-]+)?$/i;
 const JAVASCRIPT = /\.([cm]?)js$/;
 const DECLARATIONS = /\.d\.[cm]?ts$/;
 
@@ -45,7 +44,7 @@ export function readLibrary(folder: string): Library {
   if (!manifest) throw new ToolbayError("not_found", `There is no package.json in ${folder}.`);
   const { name, version } = manifest;
   if (typeof name !== "string" || name === "") throw mistake("name", "a library needs one, to be found by.");
-  if (typeof version !== "string" || !VERSION.test(version)) {
+  if (typeof version !== "string" || !NPM_VERSION.test(version)) {
     throw mistake("version", 'must be an exact version, such as "1.0.0".');
   }
   const toolsUnder = (key: string): unknown => (isObject(manifest[key]) ? manifest[key].tools : undefined);

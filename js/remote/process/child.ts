@@ -13,6 +13,7 @@ import {
 import { cancelFrame } from "../protocol/relay.js";
 import type { ProcessSettings } from "../settings.js";
 import { type Group, spawnGroup } from "./group.js";
+import { allow } from "./patience.js";
 
 /** How long the pipe is still read after an exit, if something that left the group holds it open. */
 const DRAIN_MS = 1000;
@@ -39,7 +40,7 @@ export class Child {
   readonly #graceMs: number;
   readonly #lines = new Lines();
   #conversation: Conversation | undefined;
-  #grace: NodeJS.Timeout | undefined;
+  #endGrace: (() => void) | undefined;
   /** How it ended, in words that follow "The process". */
   #death: string | undefined;
 
@@ -91,8 +92,8 @@ export class Child {
     return new Promise((resolve) => {
       const conclude = (death?: string): void => {
         signal.removeEventListener("abort", cancel);
-        clearTimeout(this.#grace);
-        this.#conversation = this.#grace = undefined;
+        this.#endGrace?.();
+        this.#conversation = this.#endGrace = undefined;
         if (death === undefined) this.served++;
         resolve(death);
       };
@@ -118,7 +119,7 @@ export class Child {
 
   #demandStop(): void {
     if (!this.#conversation) this.kill("closed its pipe");
-    else this.#grace ??= setTimeout(() => this.kill("did not stop, and was killed"), this.#graceMs);
+    else this.#endGrace ??= allow(this.#graceMs, () => this.kill("did not stop, and was killed"));
   }
 
   #read(chunk: Buffer): void {

@@ -11,6 +11,7 @@ import { refusal, type Send, ServedCall } from "../protocol/served-call.js";
 
 const [FROM_APP, TO_APP] = [3, 4];
 const folder = process.argv[2];
+const workspace = process.cwd();
 const openers = new Map<string, ReturnType<typeof opener>>();
 let current: ServedCall | undefined;
 
@@ -22,6 +23,8 @@ const send: Send = (frame) => {
 
 async function open({ implementation, options }: CallFrame | PrepareFrame): Promise<LocalRunner> {
   if (!implementation) throw environmentError("placement", "A child process runs only packaged tools.");
+  // An earlier call may have left it, or the app may have made the folder anew.
+  process.chdir(workspace);
   const key = JSON.stringify(implementation);
   const withOptions = openers.get(key) ?? opener(await loadImplementation(implementation, folder));
   openers.set(key, withOptions);

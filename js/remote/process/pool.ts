@@ -2,6 +2,7 @@
 
 import type { ProcessSettings } from "../settings.js";
 import { Child, type Program } from "./child.js";
+import { allow } from "./patience.js";
 
 /** How long a child is kept without a call. */
 const IDLE_MS = 5 * 60_000;
@@ -11,7 +12,7 @@ const HANDOVER_MS = 250;
 interface Slot {
   readonly program: Program;
   state: "busy" | "finishing" | "idle";
-  timer?: NodeJS.Timeout;
+  stopWaiting?: () => void;
 }
 
 interface Waiter {
@@ -79,17 +80,17 @@ export class Pool {
     clearTimeout(late);
   }
 
-  #enter(child: Child, state: Slot["state"], afterMs?: number, then?: () => void): void {
+  #enter(child: Child, state: Slot["state"], afterMs = 0, then?: () => void): void {
     const slot = this.#slots.get(child);
     if (!slot) return;
-    clearTimeout(slot.timer);
+    slot.stopWaiting?.();
     slot.state = state;
-    if (then) slot.timer = setTimeout(then, afterMs).unref();
+    if (then) slot.stopWaiting = allow(afterMs, then);
     child.hold(state !== "idle");
   }
 
   #retire(child: Child): void {
-    clearTimeout(this.#slots.get(child)?.timer);
+    this.#slots.get(child)?.stopWaiting?.();
     this.#slots.delete(child);
     child.kill("was stopped");
   }

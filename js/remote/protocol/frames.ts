@@ -4,7 +4,7 @@ import type { ModelAnswer, ModelRequest, Trust } from "../../define/context.js";
 import { ToolbayError } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
 import type { PackagedImplementation } from "../../define/types.js";
-import type { WireError, WireOutcome } from "./values.js";
+import type { Attachment, WireError, WireOutcome } from "./values.js";
 
 export const PROTOCOL = 1;
 export const MAX_FRAME_BYTES = 64 * 1024 * 1024;
@@ -57,7 +57,11 @@ export type RunnerFrame =
   | { readonly type: "returned"; readonly outcome?: WireOutcome | undefined }
   | { readonly type: "finish"; readonly outcome?: WireOutcome | undefined; readonly content?: string | undefined }
   | { readonly type: "threw"; readonly error: WireError }
-  | ({ readonly type: "model"; readonly request: number } & ModelRequest)
+  | ({
+      readonly type: "model";
+      readonly request: number;
+      readonly attachments?: readonly Attachment[] | undefined;
+    } & ModelRequest)
   | { readonly type: "idle" };
 
 /** The other side broke the protocol. The message never quotes what it sent. */

@@ -1,6 +1,7 @@
 // Gets a tool ready for the options that a caller sent.
 
 import { FACTORY, held, TOOL } from "../../define/brand.js";
+import { isEnvironmentError } from "../../define/environment.js";
 import { messageOf, ToolbayError } from "../../define/errors.js";
 import type { Tool, ToolSpec } from "../../define/types.js";
 import { LocalRunner } from "../local.js";
@@ -30,6 +31,6 @@ function open(factory: (options: object) => Tool, options: object): LocalRunner 
   try {
     return new LocalRunner(factory(options)[TOOL]);
   } catch (error) {
-    throw new ToolbayError("invalid_input", messageOf(error));
+    throw isEnvironmentError(error) ? error : new ToolbayError("invalid_input", messageOf(error));
   }
 }

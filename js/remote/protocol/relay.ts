@@ -1,7 +1,7 @@
 // The caller's end of one call: it hands what the runner says to the call's context.
 
 import { TOOL } from "../../define/brand.js";
-import type { Context } from "../../define/context.js";
+import type { Context, ModelRequest } from "../../define/context.js";
 import { environmentError, type PlacedTool, type RunnerCall } from "../../define/environment.js";
 import { messageOf, ToolbayError } from "../../define/errors.js";
 import {
@@ -12,7 +12,7 @@ import {
   type ReplyFrame,
   type RunnerFrame,
 } from "./frames.js";
-import { readError, readOutcome } from "./values.js";
+import { readError, readOutcome, readValue } from "./values.js";
 
 export function callFrame({ name, implementation }: PlacedTool, call: RunnerCall, context: Context): Buffer {
   const { id, idempotencyKey, options, trust, tenantId, userId, sessionId, runId, deadline } = context;
@@ -118,8 +118,9 @@ export class Relay {
   }
 
   async #ask(frame: Extract<RunnerFrame, { type: "model" }>, reply: (frame: ReplyFrame) => void): Promise<void> {
-    const { request, messages, system } = frame;
+    const { request, attachments, system } = frame;
     try {
+      const messages = readValue(frame.messages, attachments) as ModelRequest["messages"];
       const { text, usage } = await this.#context.model({ messages, system });
       if (!this.hasEnded) reply({ type: "answer", request, answer: { text, usage } });
     } catch (error) {

@@ -120,7 +120,8 @@ export class ServedCall {
         );
       }
       const request = ++this.#lastRequest;
-      this.#send({ type: "model", request, messages, system });
+      const { value, attachments } = writeValue(messages);
+      this.#send({ type: "model", request, messages: value as ModelRequest["messages"], attachments, system });
       this.#requests.set(request, { resolve, reject });
     });
     // A request that its tool has given up on must not end the process when the call does.

@@ -13,7 +13,7 @@ import { ProtocolError, tooLarge } from "./frames.js";
 type Path = readonly (string | number)[];
 
 /** Bytes that belong at a path of the value. With a type, they are media. */
-interface Attachment {
+export interface Attachment {
   readonly path: Path;
   readonly type?: string | undefined;
   readonly base64: string;
@@ -66,7 +66,7 @@ export function writeValue(value: unknown): { value: unknown; attachments?: Atta
 function attach(copy: unknown, value: unknown, path: (string | number)[], found: Attachment[]): void {
   if (typeof value !== "object" || value === null) return;
   const part = held(value, MEDIA) ? (value as Media) : undefined;
-  const bytes = part?.bytes ?? value;
+  const bytes = part?.bytes ?? (types.isArrayBuffer(value) ? new Uint8Array(value) : value);
   if (types.isUint8Array(bytes)) {
     const base64 = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString("base64");
     found.push({ path: [...path], type: part?.type, base64 });
@@ -101,9 +101,13 @@ export function readOutcome(outcome: WireOutcome): Outcome {
   if (outcome.status === "error") return { status: "error", error: readError(outcome.error) };
   if (outcome.status === "unknown") return { status: "unknown", message: outcome.message };
   if (outcome.status !== "ok") return { status: outcome.status };
-  const root = { value: outcome.value };
+  return { status: "ok", value: readValue(outcome.value, outcome.attachments) };
+}
+
+export function readValue(value: unknown, attachments: readonly Attachment[] | undefined): unknown {
+  const root = { value };
   try {
-    for (const { path, type, base64 } of outcome.attachments ?? []) {
+    for (const { path, type, base64 } of attachments ?? []) {
       if (typeof base64 !== "string") throw new TypeError("base64 must be a string");
       const bytes = Buffer.from(base64, "base64");
       replace(root, ["value", ...path], type === undefined ? bytes : media(bytes, type));
@@ -111,7 +115,7 @@ export function readOutcome(outcome: WireOutcome): Outcome {
   } catch {
     throw new ProtocolError("an attachment is malformed");
   }
-  return { status: "ok", value: root.value };
+  return root.value;
 }
 
 /** Follows only fields that the JSON has, so that no path leads to a prototype. */
