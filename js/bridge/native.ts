@@ -30,6 +30,7 @@ export interface Native {
   createHost(config: string, plugs: string, takeMessages: () => void): [host: Host, owner: object];
   /** Gives the tool's time limit. */
   register(host: Host, name: string, spec: string, kept: number, component?: Uint8Array): number | null;
+  describeBuiltin(name: string, root: string | undefined): string;
   listTools(host: Host): string;
   registerSkill(host: Host, skill: string): void;
   listSkills(host: Host): string;

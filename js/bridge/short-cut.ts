@@ -39,7 +39,7 @@ export class ShortCut {
     const { name, text, parsed, callId } = call;
     const { tenantId, userId, sessionId, runId } = options;
     const tool = tools.get(name);
-    if (!tool || tool.work.kind === "component" || options.onToolCall || options.signal?.aborted) return undefined;
+    if (!tool || !("handler" in tool.work) || options.onToolCall || options.signal?.aborted) return undefined;
     const id = native.admitPlain(host, token, name, text, parsed, callId, tenantId, userId, sessionId, runId);
     if (id === null) return undefined;
 

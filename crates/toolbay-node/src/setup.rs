@@ -1,14 +1,14 @@
 //! Building a runtime, and giving it tools.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, path::Path, sync::Arc};
 
 use napi::bindgen_prelude::{External, Function, Uint8ArraySlice};
 use napi_derive::napi;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use toolbay::{
     Annotations, Approval, Code, Config, Contract, Definition, Engine, Error, Executor, Parts, Result, Trust,
-    policy::Hooks, results::Overrides,
+    engine::builtin_tools, policy::Hooks, results::Overrides,
 };
 
 use crate::{
@@ -94,6 +94,13 @@ struct ToolSpec {
     #[serde(default)]
     results: Overrides,
     wasm: Option<Placement>,
+    builtin: Option<BuiltinSpec>,
+}
+
+#[derive(Deserialize)]
+struct BuiltinSpec {
+    /// Only the `fs` tools have one.
+    root: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -133,9 +140,10 @@ pub fn register(
 fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[u8]>) -> Result<Definition> {
     let spec: ToolSpec = from_json(spec, Code::InvalidDefinition)?;
     let js = Arc::new(Js(parts));
-    let executor: Arc<dyn Executor> = match spec.wasm {
-        Some(placement) => Arc::new(component::tool(placement, bytes, engine.limits())?),
-        None => js.clone(),
+    let executor: Arc<dyn Executor> = match (spec.wasm, spec.builtin) {
+        (Some(placement), _) => Arc::new(component::tool(placement, bytes, engine.limits())?),
+        (None, Some(builtin)) => builtin_named(name, builtin.root.as_deref())?.executor,
+        (None, None) => js.clone(),
     };
     let mut definition = Definition::new(name, spec.description, executor);
     definition.input =
@@ -152,6 +160,19 @@ fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[
     definition.timeout_ms = spec.timeout_ms;
     definition.results = spec.results;
     Ok(definition)
+}
+
+fn builtin_named(name: &str, root: Option<&str>) -> Result<Definition> {
+    let found = builtin_tools::definition(name, root.map(Path::new))?;
+    found.ok_or_else(|| Error::new(Code::InvalidDefinition, "this version of Toolbay has no such built-in tool."))
+}
+
+/// A built-in tool's description, input schema and annotations, as JSON.
+#[napi(catch_unwind)]
+pub fn describe_builtin(name: String, root: Option<String>) -> napi::Result<String> {
+    let Definition { description, input, annotations, .. } = builtin_named(&name, root.as_deref()).map_err(thrown)?;
+    let input = input.map(|input| input.schema);
+    Ok(to_json(&json!({ "description": description, "input": input, "annotations": annotations })))
 }
 
 /// The registered tools, as JSON.

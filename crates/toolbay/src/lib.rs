@@ -1,8 +1,57 @@
 //! The runtime that an AI agent's tools run in.
 //!
 //! An [`Engine`] takes the tool calls that a model made, and gives one safe, small, well-formed [`CallResult`] for
-//! each. It is the core of the `toolbay` npm package, and has no Node in it. That package is the supported interface:
-//! this crate's own API may change between releases.
+//! each. It validates and repairs arguments, holds calls for approval, and undoes work that fails half way. It is the
+//! core of the `toolbay` npm package, and has no Node in it.
+//!
+//! ```
+//! use serde_json::{Value, json};
+//! use toolbay::engine::{
+//!     Channels, Config, Engine, Identity, MemoryStore, OnFailure, Tool, ToolContext, ToolError, ToolRegistry,
+//!     UndoRegistry, async_trait, builtin_tools,
+//! };
+//!
+//! struct Welcome;
+//!
+//! #[async_trait]
+//! impl Tool for Welcome {
+//!     fn name(&self) -> &str {
+//!         "welcome"
+//!     }
+//!
+//!     async fn execute(&self, ctx: &ToolContext, args: Value) -> Result<Value, ToolError> {
+//!         ctx.stage_effect("email", json!({ "customer": args["customer"] }), None)?;
+//!         Ok(json!("The mail leaves on commit."))
+//!     }
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> toolbay::Result<()> {
+//! let (tools, undo) = (ToolRegistry::new(), UndoRegistry::new());
+//! builtin_tools::register_builtin_tools(&tools, "workspace")?;
+//! builtin_tools::register_builtin_undo_factories(&undo);
+//! tools.register(Welcome)?;
+//! let channels = Channels::none().with("email", |mail| async move {
+//!     assert_eq!(mail.payload, json!({ "customer": 7 }));
+//!     Ok(())
+//! });
+//! let engine = Engine::new(MemoryStore::default(), tools, undo, channels, Config::default())?;
+//!
+//! let tx = engine.begin(Identity::of_tenant("acme"), OnFailure::Step).await?;
+//! tx.invoke("record.insert", json!({ "table": "customers", "id": 7 })).await?;
+//! tx.invoke("welcome", json!({ "customer": "${steps.1.id}" })).await?;
+//! assert_eq!(tx.commit().await?.delivered, 1);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! `toolbay-store` adds durable stores, `toolbay-wasm` sandboxed tools, and `toolbay-grpc` a server.
+//!
+//! # Stability
+//!
+//! What these pages show follows semantic versioning: start at [`engine`]. Items that are hidden from them serve
+//! Toolbay's other crates, and may change in any release. So may the methods of [`engine::Store`] and
+//! [`engine::Artifacts`], which only Toolbay's crates implement.
 
 mod call_result;
 mod definition;
@@ -16,15 +65,14 @@ mod outcome;
 mod recent;
 mod text;
 
-pub mod artifacts;
 pub mod engine;
 pub mod model;
-pub mod policy;
-pub mod store;
 
 // Shared with Toolbay's other crates and its tests. These are not part of the stable API.
 #[doc(hidden)]
 pub mod arguments;
+#[doc(hidden)]
+pub mod artifacts;
 #[doc(hidden)]
 pub mod clock;
 #[doc(hidden)]
@@ -34,17 +82,28 @@ pub mod hints;
 #[doc(hidden)]
 pub mod json;
 #[doc(hidden)]
+pub mod policy;
+#[doc(hidden)]
 pub mod results;
 #[doc(hidden)]
 pub mod schema;
+#[doc(hidden)]
+pub mod store;
+#[doc(hidden)]
+pub use self::{
+    definition::{InputJudge, OutputJudge, blame},
+    engine::Parts,
+    event::{EventType, Observer},
+    executor::{Executor, Run},
+    outcome::{Body, Envelope, Failure, Outcome, Output, Thrown},
+};
 
 pub use call_result::{ArtifactRef, CallResult, Decision, Repair, Status};
-pub use definition::{Annotations, Approval, Contract, Definition, InputJudge, OutputJudge, blame};
-pub use engine::{CallOptions, CallRequest, Config, Engine, Parts};
+pub use definition::{Annotations, Approval, Contract, Definition};
+pub use engine::{CallOptions, CallRequest, Config, Engine};
 pub use error::{Code, Error, Result};
-pub use event::{Emission, Event, EventType, Observer};
-pub use executor::{Executor, Run};
+pub use event::{Emission, Event};
 pub use identity::{Access, DEFAULT_TENANT, Id, Identity, TransactionId, Trust};
 pub use limits::Limits;
-pub use outcome::{Body, Envelope, Failure, Media, Opaque, Outcome, Output, Thrown};
+pub use outcome::{Media, Opaque};
 pub use text::Text;

@@ -1,9 +1,13 @@
-//! The engine: it sequences every call, and all that needs I/O. Start reading at `road.rs`.
+//! The engine, and all that a program needs to embed it. The [crate's page](crate) has an example.
+
+// The engine sequences every call, and all that needs I/O. Start reading at `road.rs`.
 
 mod alarm;
 mod approval;
+pub mod builtin_tools;
 mod catalog;
 mod decision;
+mod embedding;
 mod execute;
 mod journal;
 mod lease;
@@ -34,28 +38,49 @@ use std::{
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use serde::Deserialize;
-use tokio_util::sync::CancellationToken;
 
+pub use async_trait::async_trait;
 pub use catalog::Listing;
-pub use pass::{Admission, Pass};
+pub use embedding::{
+    Channels, EffectKey, EngineBuilder, IntoShared, Outgoing, State, Tool, ToolContext, ToolError, ToolRegistry,
+    TypedTool, UndoAction, UndoRegistry,
+};
 pub use road::{CallOptions, CallRequest};
-pub use short_cut::PlainCall;
 pub use skills::{Guidance, Skill};
+pub use tokio_util::sync::CancellationToken;
 pub use transaction::{
-    Delivery, Dispatcher, Landing, OnFailure, Owner, RESERVED_KINDS, Recovery, Rewound, Scope, StepResult, Summary,
-    Transaction, TransactionStatus, UndoError, UndoHandle, Undoer,
+    Delivery, Dispatcher, OnFailure, Owner, Recovery, Rewound, StepResult, Summary, Transaction, TransactionStatus,
+    UndoError,
 };
 pub use watch::Events;
 
+#[doc(inline)]
+pub use crate::{
+    Access, Annotations, Approval, CallResult, Definition, Identity, Limits, Status, Trust,
+    artifacts::Artifacts,
+    hints::HintRule,
+    policy::{Consent, Proposal, Verdict},
+    results::Overrides,
+    store::{Effect, MemoryStore, Store, Undelivered},
+};
+
+// Shared with Toolbay's other crates. These are not part of the stable API.
+#[doc(hidden)]
+pub use self::{
+    pass::{Admission, Pass},
+    short_cut::PlainCall,
+    transaction::{Landing, RESERVED_KINDS, Scope, UndoHandle, Undoer},
+};
+
 use crate::{
-    Access, Definition, Limits, Observer, Outcome, Result,
-    artifacts::{Artifacts, MemoryArtifacts},
+    Observer, Outcome, Result,
+    artifacts::MemoryArtifacts,
     event::Audience,
-    hints::{HintRule, Hints},
+    hints::Hints,
     model::Model,
     policy::Hooks,
-    results::{Overrides, Policy, Shelf},
-    store::{Documents, MemoryStore, Store},
+    results::{Policy, Shelf},
+    store::Documents,
 };
 
 /// How long [`Engine::close`] lets calls finish, unless it is told otherwise.
@@ -72,8 +97,8 @@ pub enum Journal {
     All,
 }
 
-/// The settings of an engine that are plain data.
-#[derive(Deserialize)]
+/// The settings of an engine that are plain data. Start from [`Config::default`], and set its fields.
+#[derive(Debug, Clone, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
@@ -104,7 +129,17 @@ impl Default for Config {
     }
 }
 
+impl Config {
+    /// Sets `limits.step_timeout_ms`: how long a step, an undo or a delivery may take.
+    #[must_use]
+    pub fn with_step_timeout(mut self, limit: Duration) -> Self {
+        self.limits.step_timeout_ms = u64::try_from(limit.as_millis()).unwrap_or(Limits::NONE);
+        self
+    }
+}
+
 /// What an engine is plugged into.
+#[doc(hidden)]
 #[derive(Default)]
 pub struct Parts {
     /// Where calls and trust are recorded. Memory, by default.
@@ -153,6 +188,7 @@ struct Shared {
 
 impl Engine {
     /// Builds an engine with no tool but `read_result`. It does no I/O, and fails only for a bad setting.
+    #[doc(hidden)]
     pub fn with_parts(config: Config, parts: Parts) -> Result<Self> {
         let Config { limits, results, repair, hints, require_tenant, journal } = config;
         limits.check()?;
@@ -166,7 +202,7 @@ impl Engine {
             journal,
             hints: Hints::new(hints)?,
             hooks: parts.hooks,
-            undoer: parts.undoer,
+            undoer: Some(builtin_tools::with_builtin_undos(parts.undoer)),
             dispatcher: parts.dispatcher,
             audience: Audience(parts.observer),
             store: parts.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits.keep_calls))),
@@ -196,6 +232,7 @@ impl Engine {
 
     /// Adds a tool. A bad definition or a taken name is an error that names the tool and the field.
     /// Gives the time limit that its calls will have.
+    #[doc(hidden)]
     pub fn register(&self, definition: Definition) -> Result<Option<Duration>> {
         let tool = catalog::Tool::new(definition, self.0.policy, &self.0.limits)?;
         let timeout = tool.timeout;

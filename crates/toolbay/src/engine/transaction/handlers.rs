@@ -3,12 +3,20 @@
 use async_trait::async_trait;
 
 use crate::{
-    Opaque, TransactionId,
+    Code, Error, Opaque, TransactionId,
     store::{Effect, Undo},
 };
 
 /// How the built-in tools' undo kinds start. They act with the host's rights, so no other tool may register one.
 pub const RESERVED_KINDS: &str = "toolbay.";
+
+pub(crate) fn check_unreserved(kind: &str) -> Result<(), Error> {
+    if kind.starts_with(RESERVED_KINDS) {
+        let message = format!("Undo kinds that start with {RESERVED_KINDS:?} are the built-in tools' own.");
+        return Err(Error::new(Code::InvalidArgument, message));
+    }
+    Ok(())
+}
 
 /// Whose undo or effect it is.
 #[derive(Debug, Clone, PartialEq, Eq)]

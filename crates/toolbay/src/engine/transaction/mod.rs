@@ -34,6 +34,7 @@ use serde::Deserialize;
 use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use handlers::check_unreserved;
 pub use handlers::{Dispatcher, Owner, RESERVED_KINDS, Undoer};
 pub(crate) use part::Part;
 pub use report::{Delivery, Recovery, Rewound, StepResult, Summary, TransactionStatus, UndoError};

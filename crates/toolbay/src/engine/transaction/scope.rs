@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
-    Part, RESERVED_KINDS,
+    Part, check_unreserved,
     part::Phase,
     work::{Registered, Work},
 };
@@ -75,7 +75,6 @@ impl Scope {
     }
 
     /// The same scope, on the keys of the built-in records.
-    #[allow(dead_code, reason = "the built-in tools use it")]
     pub(crate) fn records(&self) -> Self {
         Self { keys: RECORD_KEYS, ..self.clone() }
     }
@@ -109,11 +108,7 @@ impl Scope {
         if !part.transaction.engine.0.dispatcher.as_ref().is_some_and(|dispatcher| dispatcher.knows(channel)) {
             return Err(unknown("effect channel", channel, "effects"));
         }
-        let key = key.unwrap_or_else(|| {
-            let staged = &mut part.progress.lock().effects_staged;
-            *staged += 1;
-            format!("{}:{staged}", part.call)
-        });
+        let key = key.unwrap_or_else(|| self.new_effect_key());
         check_name("An effect's channel", channel)?;
         check_name("An effect's key", &key)?;
         read_payload(&payload)?;
@@ -122,12 +117,16 @@ impl Scope {
         Ok(flight.land(None).boxed())
     }
 
+    /// A key that no other effect has.
+    pub(crate) fn new_effect_key(&self) -> String {
+        let staged = &mut self.part().progress.lock().effects_staged;
+        *staged += 1;
+        format!("{}:{staged}", self.part().call)
+    }
+
     /// Registers how to take back an effect that the tool is about to have. It is on disk once it has landed.
     pub fn register_undo(&self, kind: &str, payload: Text) -> Result<Landing<UndoHandle>> {
-        if kind.starts_with(RESERVED_KINDS) {
-            let message = format!("Undo kinds that start with {RESERVED_KINDS:?} are the built-in tools' own.");
-            return Err(Error::new(Code::InvalidArgument, message));
-        }
+        check_unreserved(kind)?;
         self.register_action(kind, payload, Opaque::default())
     }
 

@@ -1,0 +1,155 @@
+//! `fs.read` and `fs.write`.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `root.rs` | Reading and replacing a file without leaving the root |
+//! | `change.rs` | One write, with all that it takes to undo it |
+
+mod change;
+mod root;
+
+use std::{io, path::Path, sync::Arc};
+
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    MAX_FILE_BYTES,
+    builtin::{Builtin, READS, REPLACES, bad_input, fault, output, quoted},
+};
+use crate::{Code, Definition, Error, Opaque, Output, Result, Run};
+use change::Change;
+pub use change::register_undo_factory;
+use root::{Purpose, Root};
+
+pub fn tools(root: &Path) -> Result<[Definition; 2]> {
+    let unusable = |error| Error::new(Code::InvalidDefinition, format!("The root of the fs tools: {error}."));
+    let root: Arc<Path> = std::path::absolute(root).map_err(unusable)?.into();
+    let path = json!({
+        "type": "string",
+        "minLength": 1,
+        "maxLength": 1024,
+        "description": "The file's path within the workspace, such as notes/today.md.",
+    });
+    let reading = Builtin {
+        name: "fs.read",
+        description: "Read a file of the workspace, of up to 16 MiB. One that isn't UTF-8 text comes as base64.",
+        annotations: READS,
+        properties: json!({ "path": path }),
+        required: &["path"],
+    };
+    let writing = Builtin {
+        name: "fs.write",
+        description: "Create a file in the workspace, or replace all of one. Folders are made as they are needed.",
+        annotations: REPLACES,
+        properties: json!({
+            "path": path,
+            "contents": { "type": "string", "description": "All that the file is to hold." },
+            "encoding": {
+                "type": "string",
+                "enum": ["utf8", "base64"],
+                "description": "How contents is written. Leave it out for text.",
+            },
+        }),
+        required: &["path", "contents"],
+    };
+    let same_root = root.clone();
+    Ok([
+        reading.running(move |_run, arguments| read(same_root.clone(), arguments)),
+        writing.running(move |run, arguments| write(run, root.clone(), arguments)),
+    ])
+}
+
+#[derive(Deserialize)]
+struct Read {
+    path: String,
+}
+
+#[derive(Deserialize)]
+struct Write {
+    path: String,
+    contents: String,
+    encoding: Option<Encoding>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    Utf8,
+    Base64,
+}
+
+async fn read(root: Arc<Path>, Read { path }: Read) -> Result<Output> {
+    let (relative, shown) = (root::relative(&path).map_err(|error| explain(&path, &error))?, path.clone());
+    let reading = off_thread(move || {
+        let file = Root::open(&root)?.read(&relative, Purpose::Read)?.ok_or(io::ErrorKind::NotFound)?;
+        Ok(output(&match String::from_utf8(file.bytes) {
+            Ok(text) => json!({ "path": path, "contents": text }),
+            Err(other) => {
+                json!({ "path": path, "contents": BASE64_STANDARD.encode(other.as_bytes()), "encoding": "base64" })
+            }
+        }))
+    });
+    reading.await.map_err(|error| explain(&shown, &error))?
+}
+
+async fn write(run: Run, root: Arc<Path>, Write { path, contents, encoding }: Write) -> Result<Output> {
+    let failed = |error: io::Error| explain(&path, &error);
+    let bytes = match encoding {
+        Some(Encoding::Base64) => {
+            BASE64_STANDARD.decode(contents).map_err(|error| bad_input(format!("contents is not base64: {error}")))?
+        }
+        Some(Encoding::Utf8) | None => contents.into_bytes(),
+    };
+    let size = bytes.len();
+    if size > MAX_FILE_BYTES {
+        return Err(failed(io::ErrorKind::FileTooLarge.into()));
+    }
+    let relative = root::relative(&path).map_err(failed)?;
+    let locating = off_thread(move || {
+        let root = Root::open_or_make(&root)?;
+        root.resolve(&relative).map(|target| (root, target))
+    });
+    let (root, target) = locating.await.map_err(failed)?;
+
+    let _alone = change::lock(&root.path.join(&target.file)).await;
+    let planning = off_thread(move || {
+        let change = Change::plan(&root, target, &bytes)?;
+        Ok((serde_json::to_string(&change)?, change, root, bytes))
+    });
+    let (payload, change, root, bytes) = planning.await.map_err(failed)?;
+    run.scope()?.register_action(change::KIND, payload.into(), Opaque::default())?.await?;
+    if !run.is_over() {
+        off_thread(move || change.apply(&root, &bytes)).await.map_err(failed)?;
+    }
+    output(&json!({ "path": path, "bytes": size }))
+}
+
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Words a failure by the path that the model gave, so that it learns nothing of where the root is.
+fn explain(path: &str, error: &io::Error) -> Error {
+    use io::ErrorKind as Kind;
+    let shown = quoted(path);
+    let (category, problem) = match error.kind() {
+        Kind::FileTooLarge => {
+            let what = format!("The file {shown} is too large");
+            return Error::limit(what, "the size limit of the fs tools", format_args!("{MAX_FILE_BYTES} bytes"));
+        }
+        Kind::NotFound => ("file_not_found", "does not exist. Check the path"),
+        // The system's own refusals have a number.
+        Kind::PermissionDenied if error.raw_os_error().is_none() => {
+            ("permission_denied", "leads outside the workspace. Give a relative path within it, with no \"..\"")
+        }
+        Kind::PermissionDenied | Kind::ReadOnlyFilesystem => ("permission_denied", "may not be accessed"),
+        Kind::IsADirectory => ("invalid_value", "is a folder. Give the path of a file"),
+        Kind::NotADirectory => ("invalid_value", "goes through a file as if it were a folder"),
+        Kind::Unsupported => ("invalid_value", "is not a regular file"),
+        Kind::InvalidFilename | Kind::InvalidInput => ("invalid_value", "is not a name that a file can have"),
+        _ => return Error::new(Code::ToolError, format!("The path {shown} can't be used: {error}.")),
+    };
+    fault(category, "path", format!("The path {shown} {problem}."))
+}

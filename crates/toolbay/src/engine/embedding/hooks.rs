@@ -1,0 +1,65 @@
+//! Hooks that are written as closures. One that panics has failed, which never lets a call run.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::caught;
+use crate::{
+    Approval, Code, Error, Event, EventType, Failure, Observer, Opaque, Thrown,
+    model::{Answer, Model, Request},
+    policy::{Approver, CallHook, Consent, Predicate, Proposal, Verdict},
+};
+
+pub(super) struct Closure<F>(pub F);
+
+impl Approval {
+    /// A call needs a yes if `rule` says so of its arguments.
+    pub fn when(rule: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
+        Self::When(Arc::new(Closure(rule)))
+    }
+}
+
+#[async_trait]
+impl<F: Fn(&Value) -> bool + Send + Sync> Predicate for Closure<F> {
+    async fn needs_approval(&self, call: &Proposal, _locals: &Opaque) -> Result<bool, Failure> {
+        let arguments = call.arguments()?;
+        Ok(caught("The approval rule", async { self.0(&arguments) }).await?)
+    }
+}
+
+#[async_trait]
+impl<F: Fn(Proposal) -> A + Send + Sync, A: Future<Output = Verdict> + Send> CallHook for Closure<F> {
+    async fn verdict(&self, call: &Proposal, _locals: &Opaque) -> Result<Verdict, Failure> {
+        let verdict = caught("on_tool_call", async { self.0(call.clone()).await }).await;
+        Ok(verdict.map_err(|panic| Error::new(Code::PolicyError, panic.message))?)
+    }
+}
+
+#[async_trait]
+impl<F: Fn(Proposal) -> A + Send + Sync, A: Future<Output = Consent> + Send> Approver for Closure<F> {
+    async fn consent(&self, call: &Proposal, _locals: &Opaque) -> Result<Consent, Failure> {
+        Ok(caught("on_approval", async { self.0(call.clone()).await }).await?)
+    }
+}
+
+#[async_trait]
+impl<F: Fn(Request) -> A + Send + Sync, A: Future<Output = Result<Answer, String>> + Send> Model for Closure<F> {
+    async fn generate(&self, request: &Request, _locals: &Opaque) -> Result<Answer, Failure> {
+        let answer = caught("The model", async { self.0(request.clone()).await }).await?;
+        answer.map_err(|problem| Failure::new(Code::ModelError, Thrown::message(problem)))
+    }
+}
+
+impl<F: Fn(&str, &str) + Send + Sync> Observer for Closure<F> {
+    fn wants(&self, _event_type: EventType) -> bool {
+        false
+    }
+
+    fn observe(&self, _event: Event) {}
+
+    fn warn(&self, code: &'static str, message: String) {
+        self.0(code, &message);
+    }
+}

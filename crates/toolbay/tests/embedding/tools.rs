@@ -1,0 +1,170 @@
+//! Registering and calling tools.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use toolbay::{
+    Code,
+    engine::{
+        Access, Approval, CallOptions, CallRequest, CallResult, Channels, Config, Consent, Dispatcher, Engine,
+        EngineBuilder, MemoryStore, Status, Store, Tool, ToolContext, ToolError, ToolRegistry, TypedTool, UndoRegistry,
+        Verdict, async_trait,
+    },
+    model::Answer,
+};
+
+use crate::{Log, Plain, tool};
+
+#[derive(Deserialize, JsonSchema)]
+struct Amount {
+    /// In cents.
+    cents: u32,
+}
+
+struct Refund;
+
+#[async_trait]
+impl TypedTool for Refund {
+    type Input = Amount;
+    type Output = u32;
+
+    fn name(&self) -> &str {
+        "refund"
+    }
+
+    fn approval(&self) -> Approval {
+        Approval::when(|args| args["cents"].as_u64() > Some(100))
+    }
+
+    async fn execute(&self, _ctx: &ToolContext, amount: Amount) -> Result<u32, ToolError> {
+        Ok(amount.cents)
+    }
+}
+
+fn echo(name: &'static str) -> Plain {
+    tool(name, async |_, args| Ok(args))
+}
+
+fn with(tool: impl Tool) -> EngineBuilder {
+    let tools = ToolRegistry::new();
+    tools.register(tool).unwrap();
+    Engine::builder(MemoryStore::default(), tools, UndoRegistry::new(), Channels::none(), Config::default())
+}
+
+async fn call(engine: &Engine, name: &str, arguments: Value) -> Arc<CallResult> {
+    engine.call(CallRequest::json(name, &arguments), CallOptions::default()).await
+}
+
+#[tokio::test]
+async fn parts_go_in_bare_or_shared_and_registries_stay_live() {
+    let (tools, undo) = (Arc::new(ToolRegistry::new()), Arc::new(UndoRegistry::new()));
+    tools.register(echo("bare")).unwrap();
+    tools.register(Arc::new(Refund)).unwrap();
+    let (store, none): (Arc<dyn Store>, Arc<dyn Dispatcher>) =
+        (Arc::new(MemoryStore::default()), Arc::new(Channels::none()));
+    let engines = [
+        Engine::new(store, tools.clone(), undo.clone(), none, Config::default()).unwrap(),
+        Engine::new(Arc::new(MemoryStore::default()), &*tools, &*undo, Arc::new(Channels::none()), Config::default())
+            .unwrap(),
+    ];
+    tools.register(Arc::new(echo("late")) as Arc<dyn Tool>).unwrap();
+    for engine in engines {
+        let names: Vec<_> = engine.tools().iter().map(|tool| tool.name.to_string()).collect();
+        assert_eq!((names, tools.names()), (tools.names(), ["bare", "refund", "late"].map(String::from).into()));
+        assert_eq!(engine.invoke("late", json!({ "any": [1] })).await.unwrap(), json!({ "any": [1] }));
+        assert_eq!(engine.invoke("late", json!([1])).await.unwrap_err().code, Code::InvalidInput);
+    }
+}
+
+#[test]
+fn bad_definitions_are_refused_at_once() {
+    let tools = ToolRegistry::new();
+    tools.register(echo("one")).unwrap();
+    for name in ["one", "read_result", "has space", ""] {
+        let error = tools.register(echo(name)).unwrap_err();
+        assert!(error.message.starts_with(&format!("Tool {name:?}: name: ")), "{error}");
+    }
+    assert_eq!(tools.names(), ["one"]);
+
+    let undo = Log::default().undo_registry();
+    for kind in ["release", "toolbay.fs.restore"] {
+        assert!(undo.register(kind, |_| Err("unused".into())).is_err(), "{kind}");
+    }
+    let config = Config::default().with_step_timeout(std::time::Duration::ZERO);
+    let refused = Engine::new(MemoryStore::default(), tools, undo, Channels::none(), config).err().unwrap();
+    assert!(refused.message.contains("stepTimeoutMs"), "{refused}");
+}
+
+#[tokio::test]
+async fn a_typed_tool_is_described_repaired_validated_and_gated() {
+    let engine = with(Refund).build().unwrap();
+    let cents = json!({ "description": "In cents.", "type": "integer", "minimum": 0 });
+    assert_eq!(engine.tools()[0].input_schema["properties"]["cents"], cents);
+    assert_eq!(call(&engine, "refund", json!({ "cents": "12" })).await.parse::<u32>().unwrap(), 12);
+    assert_eq!(engine.invoke("refund", json!({ "cents": -1 })).await.unwrap_err().code, Code::InvalidInput);
+
+    let parked = call(&engine, "refund", json!({ "cents": 500 })).await;
+    assert_eq!(parked.parse::<Value>().unwrap_err().details.unwrap()["status"], "pending");
+    engine.approve(parked.id, &Access::Operator, None, None, &Default::default()).await.unwrap();
+    let resumed = engine.resume(parked.id, &Access::Operator, CallOptions::default()).await.unwrap();
+    assert_eq!(resumed.parse::<u32>().unwrap(), 500);
+}
+
+#[tokio::test]
+async fn hooks_decide_and_one_that_panics_lets_nothing_run() {
+    let engine = with(Refund)
+        .on_tool_call(|call| async move {
+            match call.arguments().unwrap()["cents"].as_u64() {
+                Some(1) => Verdict::Deny(Some("Too little.".into())),
+                Some(2) => panic!("a bug in the hook"),
+                _ => Verdict::Run,
+            }
+        })
+        .on_approval(|call| async move {
+            assert_eq!(call.arguments().unwrap()["cents"], 200, "a bug in the approver");
+            Consent::Yes(Some(r#"{"cents":150}"#.into()))
+        })
+        .build()
+        .unwrap();
+    let refund = async |cents: u32| call(&engine, "refund", json!({ "cents": cents })).await;
+    assert_eq!(refund(1).await.status, Status::Denied);
+    assert_eq!(refund(2).await.parse::<u32>().unwrap_err().code, Code::PolicyError);
+    assert_eq!(refund(200).await.parse::<u32>().unwrap(), 150);
+    assert_eq!(refund(300).await.status, Status::Pending);
+}
+
+#[tokio::test]
+async fn the_model_sees_a_failure_but_not_an_internal_error_or_a_panic() {
+    let failing = tool("fail", async |_, args| match args["how"].as_str() {
+        Some("failed") => Err(ToolError::Failed("UNIQUE constraint failed: users.email".into())),
+        Some("internal") => Err(ToolError::Internal("the vault is sealed".into())),
+        Some("panic") => panic!("the vault is on fire"),
+        _ => Ok(serde_json::from_value::<Amount>(args)?.cents.into()),
+    });
+    let engine = with(failing).build().unwrap();
+    let fail = async |how: &str| call(&engine, "fail", json!({ "how": how })).await;
+    assert!(fail("failed").await.content.starts_with("A record with this email already exists"));
+    assert!(fail("serde").await.content.contains("Give cents a value"));
+    for how in ["internal", "panic"] {
+        let result = fail(how).await;
+        let error = result.error.as_ref().unwrap();
+        assert!(error.code == Code::Internal && error.message.contains("vault") && !result.content.contains("vault"));
+    }
+}
+
+#[tokio::test]
+async fn a_tool_reaches_the_model_and_a_large_value_is_summarised() {
+    let asking = tool("ask", async |ctx, _| {
+        let answer = ctx.model(json!({ "messages": [{ "role": "user", "content": "Go on." }] })).await?;
+        Ok(answer.text.into())
+    });
+    let engine = with(asking)
+        .model(async |_| Ok(Answer { text: "and on ".repeat(50_000), usage: Default::default() }))
+        .build()
+        .unwrap();
+    let result = call(&engine, "ask", json!({})).await;
+    assert_eq!(result.parse::<String>().unwrap().len(), 350_000);
+    assert!(result.content.len() <= 10 * 1024 && result.artifact.is_some());
+}
