@@ -1,12 +1,15 @@
 //! Durable call stores and artifact storage.
 
 pub mod artifacts;
+mod columns;
+mod postgres;
 mod sqlite;
 
 use std::{path::PathBuf, sync::Arc};
 
 use toolbay::{Code, Error, Result, artifacts::Artifacts, store::Store};
 
+pub use postgres::PostgresStore;
 pub use sqlite::SqliteStore;
 
 /// Where an engine keeps things. What is absent stays in memory.
@@ -19,13 +22,17 @@ pub struct Storage {
 
 /// The storage that a runtime's `store` and `artifacts` options name. It does no I/O.
 ///
-/// `store` is the path or `file:` URL of a SQLite file. Unless `artifacts` says otherwise, large results go to a
-/// folder beside that file.
+/// `store` is a `postgres://` URL, or the path or `file:` URL of a SQLite file. Unless `artifacts` says otherwise,
+/// large results go to a folder beside that file; with PostgreSQL they stay in memory.
 ///
 /// # Errors
 ///
-/// `unsupported` for any other URL, and `invalid_definition` for a location that names no file.
+/// `unsupported` for any other URL, and `invalid_definition` for a location that names no file or database.
 pub fn at(store: Option<&str>, artifacts: Option<&str>) -> Result<Storage> {
+    if let Some(url) = store.filter(|location| postgres::is_url(location)) {
+        let store = Arc::new(PostgresStore::at(url)?);
+        return Ok(Storage { store: Some(store), artifacts: artifacts.map(artifacts::at).transpose()? });
+    }
     let store = store.map(|location| SqliteStore::at(file_at(location)?)).transpose()?;
     let artifacts = match artifacts {
         Some(location) => Some(artifacts::at(location)?),
@@ -37,12 +44,16 @@ pub fn at(store: Option<&str>, artifacts: Option<&str>) -> Result<Storage> {
 /// Errors don't quote the location, as a mistaken one may hold a password.
 fn file_at(location: &str) -> Result<PathBuf> {
     let refuse = |code, problem: &str| {
-        let advice = "Give the path of a SQLite file, such as \"toolbay.db\", or leave `store` out to use memory.";
+        let advice = "Give the path of a SQLite file, such as \"toolbay.db\", or a postgres:// URL, \
+                      or leave `store` out to use memory.";
         Error::new(code, format!("store: {problem}. {advice}"))
     };
     let trimmed = location.trim();
     if trimmed.is_empty() || trimmed.eq_ignore_ascii_case(":memory:") {
         return Err(refuse(Code::InvalidDefinition, &format!("{trimmed:?} names no file")));
+    }
+    if trimmed.split_whitespace().any(|word| ["host=", "dbname=", "password="].iter().any(|it| word.starts_with(it))) {
+        return Err(refuse(Code::Unsupported, "connection strings of keywords and values are not supported"));
     }
     // One letter before the colon is a Windows drive.
     let is_scheme = |text: &str| text.len() > 1 && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-".contains(c));

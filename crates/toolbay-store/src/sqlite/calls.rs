@@ -7,12 +7,8 @@ use toolbay::{
     store::{Change, JoinKeys, Query, Record, Renewal, Tenure, TrustKey, Updated},
 };
 
-use super::{
-    column::integer,
-    fault::Fault,
-    lane::for_one_turn,
-    row::{Row, status_name},
-};
+use super::{column::integer, fault::Fault, lane::for_one_turn, row::Row};
+use crate::columns::status_name;
 
 pub fn admit(db: &Connection, record: &Record, keys: &JoinKeys) -> Result<Record, Fault> {
     let now = now_ms();

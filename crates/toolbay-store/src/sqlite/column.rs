@@ -5,10 +5,7 @@ use std::str::FromStr;
 use rusqlite::{Row, types::Type};
 use toolbay::Error;
 
-/// SQLite's integers are signed.
-pub fn integer(number: u64) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
-}
+pub use crate::columns::integer;
 
 /// A column that holds a count, a version or a time.
 pub fn unsigned(row: &Row<'_>, column: usize) -> Result<u64, rusqlite::Error> {

@@ -1,21 +1,10 @@
 //! A record as a row of `calls`, and its payloads.
 
-use std::{mem::take, sync::Arc};
-
 use rusqlite::{Connection, Params, params};
-use serde_json::Value;
-use toolbay::{
-    CallResult, Status,
-    store::{Record, Stage},
-};
+use toolbay::store::Record;
 
-use super::{
-    column::{integer, text},
-    fault::Fault,
-};
-
-/// serde_json reads nothing deeper than 128, so deeper details would make the whole record unreadable.
-const DEEPEST_DETAILS: usize = 120;
+use super::{column::text, fault::Fault};
+use crate::columns::{Columns, fill, interim_of};
 
 /// A stored call. Its record has no arguments, repairs, edit or interim result until it is [filled](Row::filled).
 pub struct Row {
@@ -67,59 +56,18 @@ impl Row {
         let mut statement = db.prepare_cached("SELECT kind, json FROM payloads WHERE call = ?")?;
         let mut payloads = statement.query([number])?;
         while let Some(payload) = payloads.next()? {
-            let json = text(payload, 1)?;
-            match (text(payload, 0)?, &mut record.stage) {
-                ("input", _) => record.call.input = json.into(),
-                ("repairs", _) => record.repairs = serde_json::from_str(json)?,
-                ("edit", _) => record.edit = Some(json.into()),
-                ("interim", Stage::Running { interim, .. }) => *interim = Some(serde_json::from_str(json)?),
-                _ => {}
-            }
+            fill(&mut record, text(payload, 0)?, text(payload, 1)?)?;
         }
         Ok(record)
     }
-}
-
-/// What changes in a row.
-struct Columns {
-    json: String,
-    status: String,
-    undecided: bool,
-    due_at: Option<i64>,
-    ended_at: Option<i64>,
-}
-
-impl Columns {
-    fn of(record: &Record) -> Result<Self, Fault> {
-        let mut slim = record.clone();
-        drop((take(&mut slim.call.input), take(&mut slim.repairs), slim.edit.take()));
-        match &mut slim.stage {
-            Stage::Running { interim, .. } => *interim = None,
-            Stage::Done { result } => keep_readable(result),
-            _ => {}
-        }
-        Ok(Self {
-            json: serde_json::to_string(&slim)?,
-            status: status_name(record.stage.status())?,
-            undecided: matches!(record.stage, Stage::Pending),
-            due_at: record.due_at().map(integer),
-            ended_at: record.is_stale(u64::MAX, 0).then(|| integer(record.updated_at)),
-        })
-    }
-}
-
-pub fn status_name(status: Status) -> Result<String, Fault> {
-    Ok(serde_json::from_value(serde_json::to_value(status)?)?)
 }
 
 fn put_later_payloads(db: &Connection, call: i64, record: &Record) -> Result<(), Fault> {
     if let Some(edit) = &record.edit {
         put_payload(db, call, "edit", edit)?;
     }
-    if let Stage::Running { interim: Some(interim), .. } = &record.stage {
-        let mut interim = interim.clone();
-        keep_readable(&mut interim);
-        put_payload(db, call, "interim", &serde_json::to_string(&interim)?)?;
+    if let Some(interim) = interim_of(record)? {
+        put_payload(db, call, "interim", &interim)?;
     }
     Ok(())
 }
@@ -128,21 +76,4 @@ fn put_payload(db: &Connection, call: i64, kind: &str, json: &str) -> Result<(),
     let sql = "INSERT OR REPLACE INTO payloads (call, kind, json) VALUES (?, ?, ?)";
     db.prepare_cached(sql)?.execute(params![call, kind, json])?;
     Ok(())
-}
-
-fn keep_readable(result: &mut Arc<CallResult>) {
-    fn is_deeper(value: &Value, depth: usize) -> bool {
-        match value {
-            Value::Array(items) => depth == 0 || items.iter().any(|item| is_deeper(item, depth - 1)),
-            Value::Object(members) => depth == 0 || members.values().any(|value| is_deeper(value, depth - 1)),
-            _ => false,
-        }
-    }
-
-    let details = result.error.as_ref().and_then(|error| error.details.as_deref());
-    if details.is_some_and(|details| is_deeper(details, DEEPEST_DETAILS))
-        && let Some(error) = &mut Arc::make_mut(result).error
-    {
-        error.details = None;
-    }
 }

@@ -1,10 +1,12 @@
-//! What every store must do. A new store adds one line to the end.
+//! What every store must do. A new store adds its `suite!` to the end.
 
 mod calls;
 mod documents;
 mod ledger;
 mod memory_bounds;
 mod outbox;
+#[cfg(unix)]
+mod server;
 mod state;
 mod transactions;
 
@@ -93,12 +95,19 @@ macro_rules! suite {
     (@cases $make:expr; $topic:ident: $($case:ident)*) => {$(
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
         async fn $case() {
-            let folder = tempfile::tempdir().unwrap();
-            let make: fn(&std::path::Path) -> Subject = $make;
-            $topic::$case(make(folder.path())).await;
+            // What the store stands on lasts until the case is over.
+            if let Some((_ground, subject)) = $make {
+                $topic::$case(subject).await;
+            }
         }
     )*};
 }
 
-suite!(memory, |_| Subject::shared(MemoryStore::new(1000)));
-suite!(sqlite, |folder| Subject::opened_twice(|| SqliteStore::at(folder.join("calls.db")).unwrap()));
+suite!(memory, Some(((), Subject::shared(MemoryStore::new(1000)))));
+suite!(sqlite, {
+    let folder = tempfile::tempdir().unwrap();
+    let subject = Subject::opened_twice(|| SqliteStore::at(folder.path().join("calls.db")).unwrap());
+    Some((folder, subject))
+});
+#[cfg(unix)]
+suite!(postgres, server::Server::shared().map(|server| (server.clone(), Subject::opened_twice(server.new_store()))));

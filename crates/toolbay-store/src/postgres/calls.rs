@@ -1,0 +1,177 @@
+//! Calls and trust.
+//!
+//! A change reads the row and the database's clock, is decided here, and is written only if the row is still the same.
+
+use toolbay::{
+    Emission, Id,
+    store::{Change, JoinKeys, Query, Record, Renewal, Tenure, TrustKey, Updated},
+};
+
+use super::{
+    column::{limit, only, text, unsigned},
+    fault::Fault,
+    link::Link,
+    row::{Row, SLIM, WHOLE},
+};
+use crate::columns::{Columns, integer, interim_of, status_name};
+
+/// After losing so many races for a row, a change locks it, so that a busy claimant can't keep a cancel out.
+const MOST_RACES: usize = 4;
+
+pub async fn admit(db: &mut Link<'_>, record: &Record, keys: &JoinKeys) -> Result<Record, Fault> {
+    // The exact key's call, else the waiting key's, else a row of nulls.
+    let sql = format!(
+        "SELECT now_ms() AS now, key, {WHOLE} FROM (SELECT) AS always
+         LEFT JOIN (join_keys JOIN calls ON number = call) ON key IN ($1, $2) ORDER BY key = $1 DESC LIMIT 1"
+    );
+    loop {
+        let found = only(db.read(&sql, params![keys.exact, keys.waiting]).await?)?;
+        let (now, key): (u64, Option<String>) = (unsigned(&found, "now")?, found.try_get("key")?);
+        let mut twin = None;
+        if key.is_some() {
+            let mut row = Row::of(found)?;
+            if row.record.age(now) && !row.save(db, &[]).await? {
+                continue;
+            }
+            if key == keys.exact {
+                return row.filled();
+            }
+            if row.record.stage.is_waiting() {
+                if link(db, keys.exact.as_deref(), row.number).await? {
+                    return row.filled();
+                }
+                continue;
+            }
+            twin = Some(row.number);
+        }
+        let mut record = record.clone();
+        record.stamp(now);
+        if insert(db, &record, keys, twin).await? {
+            return Ok(record);
+        }
+    }
+}
+
+/// `false` if the key has been taken meanwhile, or the call pruned.
+async fn link(db: &mut Link<'_>, key: Option<&str>, call: i64) -> Result<bool, Fault> {
+    let Some(key) = key else { return Ok(true) };
+    let sql = "INSERT INTO join_keys (key, call) SELECT $1, number FROM calls WHERE number = $2 FOR KEY SHARE
+               ON CONFLICT DO NOTHING RETURNING call";
+    Ok(!db.write(sql, params![key, call]).await?.is_empty())
+}
+
+async fn insert(db: &mut Link<'_>, record: &Record, keys: &JoinKeys, twin: Option<i64>) -> Result<bool, Fault> {
+    let sql = "SELECT admit_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
+    let Columns { json, status, undecided, due_at, ended_at } = Columns::of(record)?;
+    let (id, tenant) = (record.id().to_string(), record.call.identity.tenant().as_bytes());
+    let (json, input, repairs) = (json.as_bytes(), record.call.input.as_bytes(), serde_json::to_vec(&record.repairs)?);
+    let (edit, interim) = (record.edit.as_deref().map(str::as_bytes), interim_of(record)?.map(String::into_bytes));
+    let JoinKeys { exact, waiting } = keys;
+    let params = params![
+        exact, waiting, twin, id, tenant, status, undecided, due_at, ended_at, json, input, repairs, edit, interim
+    ];
+    Ok(only(db.write(sql, params).await?)?.try_get(0)?)
+}
+
+pub async fn get(db: &mut Link<'_>, id: Id) -> Result<Option<Record>, Fault> {
+    apply(db, WHOLE, id, None, &[]).await?.map(|(row, _)| row.filled()).transpose()
+}
+
+pub async fn update(
+    db: &mut Link<'_>,
+    id: Id,
+    change: &Change,
+    emissions: &[Emission],
+) -> Result<Option<Updated>, Fault> {
+    let Some((row, applied)) = apply(db, WHOLE, id, Some(change), emissions).await? else { return Ok(None) };
+    Ok(Some(Updated { record: row.filled()?, applied }))
+}
+
+pub async fn renew(db: &mut Link<'_>, id: Id, renewal: Renewal, emissions: &[Emission]) -> Result<Tenure, Fault> {
+    let renewed = apply(db, SLIM, id, Some(&Change::Renew { renewal, interim: None }), emissions).await?;
+    Ok(renewed.map_or(Tenure::Ended, |(row, applied)| Tenure::after(applied, &row.record.stage)))
+}
+
+/// Ages a call, and tries a change on it if there is one.
+async fn apply(
+    db: &mut Link<'_>,
+    columns: &str,
+    id: Id,
+    change: Option<&Change>,
+    emissions: &[Emission],
+) -> Result<Option<(Row, bool)>, Fault> {
+    let (sql, id) = (format!("SELECT now_ms() AS now, {columns} FROM calls WHERE id = $1"), id.to_string());
+    // It gives `None` if it lost a race.
+    let attempt = async |db: &mut Link<'_>| {
+        let Some(found) = db.read(&sql, params![id]).await?.pop() else { return Ok(Some(None)) };
+        let (now, mut row) = (unsigned(&found, "now")?, Row::of(found)?);
+        let aged = row.record.age(now);
+        let applied = change.is_some_and(|change| row.record.apply(change.clone(), now));
+        let stands = !(aged || applied) || row.save(db, if applied { emissions } else { &[] }).await?;
+        Ok::<_, Fault>(stands.then_some(Some((row, applied))))
+    };
+    for _ in 0..MOST_RACES {
+        if let Some(outcome) = attempt(db).await? {
+            return Ok(outcome);
+        }
+    }
+    db.script(&format!("BEGIN; SELECT FROM calls WHERE id = '{id}' FOR NO KEY UPDATE")).await?;
+    let outcome = attempt(db).await?.ok_or_else(|| Fault::Damaged("it can't be changed".into()))?;
+    db.write("COMMIT", &[]).await?;
+    Ok(outcome)
+}
+
+pub async fn list(db: &mut Link<'_>, query: &Query) -> Result<Vec<Record>, Fault> {
+    catch_up(db).await?;
+    // Each kind of query has its own text, and so its own plan.
+    let undecided = if query.undecided { "undecided" } else { "true" };
+    let tenant = if query.tenant.is_some() { "sha256(tenant) = sha256($1)" } else { "$1::bytea IS NULL" };
+    let status = if query.status.is_some() { "status = $2" } else { "$2::text IS NULL" };
+    let sql =
+        format!("SELECT {WHOLE} FROM calls WHERE {undecided} AND {tenant} AND {status} ORDER BY number DESC LIMIT $3");
+    let (tenant, status) = (query.tenant.as_deref().map(str::as_bytes), query.status.map(status_name).transpose()?);
+    let rows = db.read(&sql, params![tenant, status, limit(query.limit)]).await?;
+    rows.into_iter().rev().map(|found| Row::of(found)?.filled()).collect()
+}
+
+/// Writes down what time has done to every call that was due by now.
+pub async fn catch_up(db: &mut Link<'_>) -> Result<(), Fault> {
+    let sql = format!(
+        "SELECT now, {SLIM} FROM (SELECT coalesce($1, now_ms()) AS now) AS clock,
+         LATERAL (SELECT {SLIM} FROM calls WHERE due_at <= now ORDER BY due_at LIMIT 500) AS due"
+    );
+    let mut began = None;
+    loop {
+        let found = db.read(&sql, params![began.map(integer)]).await?;
+        let Some(first) = found.first() else { return Ok(()) };
+        let now = *began.insert(unsigned(first, "now")?);
+        let mut rows = found.into_iter().map(Row::of).collect::<Result<Vec<_>, _>>()?;
+        if !rows.iter_mut().all(|row| row.record.age(now)) {
+            return Err(Fault::Damaged("due_at doesn't fit its record".into()));
+        }
+        Row::save_aged(db, &rows).await?;
+    }
+}
+
+pub async fn emissions(db: &mut Link<'_>, id: Id, from: u64) -> Result<Vec<Emission>, Fault> {
+    let sql = "SELECT seq, kind, json FROM emissions
+               WHERE call = (SELECT number FROM calls WHERE id = $1) AND seq >= $2 ORDER BY seq";
+    let emission = |row| {
+        Ok(Emission { seq: unsigned(&row, "seq")?, kind: text(&row, "kind")?.into(), data: text(&row, "json")?.into() })
+    };
+    db.read(sql, params![id.to_string(), integer(from)]).await?.into_iter().map(emission).collect()
+}
+
+pub async fn taint(db: &mut Link<'_>, key: &TrustKey) -> Result<(), Fault> {
+    if !is_tainted(db, key).await? {
+        let sql =
+            "INSERT INTO untrusted (hash, session, since) VALUES (sha256($1), $1, now_ms()) ON CONFLICT DO NOTHING";
+        db.write(sql, params![key.as_str().as_bytes()]).await?;
+    }
+    Ok(())
+}
+
+pub async fn is_tainted(db: &mut Link<'_>, key: &TrustKey) -> Result<bool, Fault> {
+    let sql = "SELECT since FROM untrusted WHERE hash = sha256($1)";
+    Ok(!db.read(sql, params![key.as_str().as_bytes()]).await?.is_empty())
+}

@@ -1,0 +1,60 @@
+//! Finding the store in its schema, and making it if it isn't there.
+
+use tokio_postgres::Row;
+
+use super::{column::only, fault::Fault, link::Link, location::Location};
+
+/// The format that this release writes.
+pub const FORMAT: i32 = 1;
+/// "Tbay", as the first half of an advisory lock.
+const LOCK_CLASS: i32 = 0x5462_6179;
+
+enum Schema {
+    Absent,
+    Empty,
+    /// Or one that the role may not use, which reading its format will show.
+    Store,
+}
+
+/// Any number of processes may do this at once. One makes the store, in one commit, and the others find it made.
+pub async fn open(db: &Link<'_>, location: &Location) -> Result<(), Fault> {
+    let schema = &location.schema;
+    if !matches!(look(db, schema).await?, Schema::Store) {
+        if !location.create {
+            return Err(Fault::Absent);
+        }
+        db.script(&format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext('{schema}'))")).await?;
+        let tables = include_str!("format-1.sql");
+        // Even IF NOT EXISTS takes the right to create schemas, which a role that was given one may lack.
+        let missing = match look(db, schema).await? {
+            Schema::Absent => format!("CREATE SCHEMA \"{schema}\"; {tables}"),
+            Schema::Empty => tables.into(),
+            Schema::Store => String::new(),
+        };
+        db.script(&format!("{missing} COMMIT")).await?;
+    }
+    // The search path would pass over a schema that the role may not use, where its name gets a refusal that says so.
+    check(db.query(&format!("SELECT version FROM \"{schema}\".toolbay_format"), &[]).await?)
+}
+
+/// Judges the rows of `toolbay_format`.
+pub fn check(rows: Vec<Row>) -> Result<(), Fault> {
+    match only(rows)?.try_get(0)? {
+        FORMAT => Ok(()),
+        format if format > FORMAT => Err(Fault::Newer { format }),
+        _ => Err(Fault::Foreign),
+    }
+}
+
+async fn look(db: &Link<'_>, schema: &str) -> Result<Schema, Fault> {
+    let sql = "SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = space.oid AND relname = 'toolbay_format'),
+                      EXISTS (SELECT FROM pg_class WHERE relnamespace = space.oid),
+                      has_schema_privilege(space.oid, 'USAGE')
+               FROM pg_namespace AS space WHERE nspname = $1";
+    let Some(row) = db.query(sql, &[&schema]).await?.pop() else { return Ok(Schema::Absent) };
+    match (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?) {
+        (true, ..) | (.., false) => Ok(Schema::Store),
+        (false, false, true) => Ok(Schema::Empty),
+        (false, true, true) => Err(Fault::Foreign),
+    }
+}

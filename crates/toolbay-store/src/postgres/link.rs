@@ -1,0 +1,86 @@
+//! One operation's use of a connection.
+//!
+//! Nothing is written before the connection has answered a read. So one that died in the pool is found out while the
+//! operation can still start over on another, and a write is never sent twice.
+
+use std::time::Duration;
+
+use deadpool_postgres::Client;
+use tokio::time::timeout;
+use tokio_postgres::{Row, error::SqlState, types::ToSql};
+
+use super::{fault::Fault, format};
+
+/// The server has the same time limit, and its refusal says more than our giving up.
+const GRACE: Duration = Duration::from_secs(1);
+
+type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+/// How far an operation has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    Unchecked,
+    /// The store has answered, and has our format.
+    Checked,
+    /// A write has been sent, and has had no answer.
+    InDoubt,
+    Written,
+}
+
+pub struct Link<'a> {
+    client: &'a Client,
+    patience: Duration,
+    pub progress: Progress,
+}
+
+impl<'a> Link<'a> {
+    pub fn new(client: &'a Client, statement_timeout: Duration) -> Self {
+        Self { client, patience: statement_timeout + GRACE, progress: Progress::Unchecked }
+    }
+
+    /// The first read shares its round trip with the check.
+    pub async fn read(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+        if self.progress != Progress::Unchecked {
+            return self.query(sql, params).await;
+        }
+        let (checked, rows) = tokio::join!(self.check(), self.query(sql, params));
+        checked?;
+        self.progress = Progress::Checked;
+        rows
+    }
+
+    pub async fn write(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+        if self.progress == Progress::Unchecked {
+            self.check().await?;
+        }
+        let before = std::mem::replace(&mut self.progress, Progress::InDoubt);
+        let rows = self.query(sql, params).await;
+        match &rows {
+            Ok(_) => self.progress = Progress::Written,
+            Err(fault) if fault.is_refusal() => self.progress = before,
+            Err(_) => {}
+        }
+        rows
+    }
+
+    /// Sends a statement with no check, and no note of what it did.
+    pub async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+        self.in_time(async { self.client.query(&self.client.prepare_cached(sql).await?, params).await }).await
+    }
+
+    /// The same for several statements.
+    pub async fn script(&self, sql: &str) -> Result<(), Fault> {
+        self.in_time(self.client.batch_execute(sql)).await
+    }
+
+    async fn check(&self) -> Result<(), Fault> {
+        match self.query("SELECT version FROM toolbay_format", &[]).await {
+            Err(fault) if fault.state() == Some(&SqlState::UNDEFINED_TABLE) => Err(Fault::Removed),
+            rows => format::check(rows?),
+        }
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, Fault> {
+        Ok(timeout(self.patience, work).await.map_err(|_| Fault::Silent)??)
+    }
+}

@@ -1,0 +1,169 @@
+//! A store in one schema of a PostgreSQL database, which any number of machines may share.
+//!
+//! `location.rs` reads the URL, `driver.rs` runs each operation on a connection from `pool.rs`, and `format-1.sql` says
+//! what is in the schema. Every time is the database's.
+
+/// The parameters of a statement.
+macro_rules! params {
+    ($($value:expr),*) => { &[$(&$value as &(dyn tokio_postgres::types::ToSql + Sync)),*] };
+}
+
+mod calls;
+mod column;
+mod documents;
+mod driver;
+mod fault;
+mod format;
+mod ledger;
+mod link;
+mod location;
+mod pool;
+mod prune;
+mod row;
+mod tls;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use toolbay::{
+    Code, Emission, Error, Id, Result,
+    store::{
+        Address, Change, Commit, Committed, Document, Documents, Entry, Expect, Hold, JoinKeys, Ledger, Leftover,
+        Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered, Updated,
+    },
+};
+
+use driver::Driver;
+use location::Location;
+pub use location::is_url;
+use pool::{
+    Pools,
+    Priority::{self, Ordinary},
+};
+
+/// A durable store for many machines.
+///
+/// It connects, and makes its tables if need be, on first use. After `close`, every method fails with `closed`.
+pub struct PostgresStore(Driver);
+
+impl PostgresStore {
+    /// The store at a `postgres://` URL.
+    ///
+    /// # Errors
+    ///
+    /// `invalid_definition`, if the URL or one of its parameters is not valid.
+    pub fn at(url: &str) -> Result<Self> {
+        let pools = Pools::new(Location::parse(url)?).map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+        Ok(Self(Driver::new(pools)))
+    }
+
+    /// Each batch waits its turn for a connection, so a backlog holds up neither calls nor `close`.
+    async fn prune_up_to(&self, cutoff: u64, sql: &'static str) -> Result<()> {
+        while self.0.run(Ordinary, async move |db| prune::some(db, sql, cutoff).await).await? {}
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    fn is_durable(&self) -> bool {
+        true
+    }
+
+    async fn open(&self) -> Result<()> {
+        self.0.run(Ordinary, async |db| prune::now(db).await.map(drop)).await
+    }
+
+    async fn close(&self) {
+        self.0.close().await;
+    }
+
+    async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record> {
+        self.0.run(Ordinary, async move |db| calls::admit(db, &record, &keys).await).await
+    }
+
+    async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
+        self.0.run(Ordinary, async move |db| calls::update(db, id, &change, &emissions).await).await
+    }
+
+    async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<Tenure> {
+        self.0.run(Priority::Renewal, async move |db| calls::renew(db, id, renewal, &emissions).await).await
+    }
+
+    async fn get(&self, id: Id) -> Result<Option<Record>> {
+        self.0.run(Ordinary, async move |db| calls::get(db, id).await).await
+    }
+
+    async fn list(&self, query: Query) -> Result<Vec<Record>> {
+        self.0.run(Ordinary, async move |db| calls::list(db, &query).await).await
+    }
+
+    async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
+        self.0.run(Ordinary, async move |db| calls::emissions(db, id, from).await).await
+    }
+
+    async fn taint(&self, key: TrustKey) -> Result<()> {
+        self.0.run(Ordinary, async move |db| calls::taint(db, &key).await).await
+    }
+
+    async fn is_tainted(&self, key: TrustKey) -> Result<bool> {
+        self.0.run(Ordinary, async move |db| calls::is_tainted(db, &key).await).await
+    }
+
+    async fn prune(&self, keep_ms: u64) -> Result<()> {
+        self.0.run(Ordinary, async |db| calls::catch_up(db).await).await?;
+        let now = self.0.run(Ordinary, async |db| prune::now(db).await).await?;
+        self.prune_up_to(now, prune::EXPIRED_DOCUMENTS).await?;
+        let Some(cutoff) = now.checked_sub(keep_ms) else { return Ok(()) };
+        self.prune_up_to(cutoff, prune::ENDED_CALLS).await?;
+        self.prune_up_to(cutoff, prune::TOMBSTONES).await?;
+        self.prune_up_to(cutoff, prune::DELIVERED_EFFECTS).await
+    }
+}
+
+#[async_trait]
+impl Ledger for PostgresStore {
+    async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)> {
+        let (tenant, key) = (tenant.to_owned(), key.to_owned());
+        self.0.run(Ordinary, async move |db| ledger::read(db, &tenant, &key).await).await
+    }
+
+    async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64> {
+        let tenant = tenant.to_owned();
+        self.0.run(Ordinary, async move |db| ledger::begin(db, hold, &tenant).await).await
+    }
+
+    async fn write(&self, hold: Hold, entry: Entry) -> Result<bool> {
+        let priority = if matches!(entry, Entry::Renew) { Priority::Renewal } else { Ordinary };
+        self.0.run(priority, async move |db| ledger::write(db, hold, &entry).await).await
+    }
+
+    async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
+        self.0.run(Ordinary, async move |db| ledger::commit(db, hold, &commit).await).await
+    }
+
+    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
+        self.0.run(Ordinary, async move |db| ledger::take_over(db, &sweep, claim, lease_ms).await).await
+    }
+
+    async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {
+        let tenant = tenant.map(str::to_owned);
+        self.0.run(Ordinary, async move |db| ledger::undelivered(db, tenant.as_deref()).await).await
+    }
+}
+
+#[async_trait]
+impl Documents for PostgresStore {
+    async fn load(&self, address: Address) -> Result<Option<Document>> {
+        self.0.run(Ordinary, async move |db| documents::load(db, &address).await).await
+    }
+
+    async fn select(&self, selection: Selection) -> Result<Vec<Document>> {
+        self.0.run(Ordinary, async move |db| documents::select(db, &selection).await).await
+    }
+
+    async fn save(&self, revisions: Vec<Revision>, version: Id) -> Result<bool> {
+        let renews = |it: &Revision| it.keep_ms.is_some() && matches!(it.expect, Expect::Version(_));
+        let priority = if revisions.iter().all(renews) { Priority::Renewal } else { Ordinary };
+        self.0.run(priority, async move |db| documents::save(db, &revisions, version).await).await
+    }
+}

@@ -1,0 +1,126 @@
+//! The connections, and when an operation may start over.
+
+use std::{cell::Cell, time::Duration};
+
+use deadpool_postgres::{Client, Manager, Pool, PoolError, Runtime, TimeoutType, Timeouts};
+use tokio_postgres::error::SqlState;
+use toolbay::Result;
+
+use super::{
+    fault::Fault,
+    format,
+    link::{Link, Progress},
+    location::Location,
+};
+
+/// A connection that has been idle for this long is given back to the server.
+pub const LONGEST_IDLE: Duration = Duration::from_secs(60);
+/// Our writes take their locks in one order, so it takes someone else's to make even one deadlock.
+const MOST_DEADLOCKS: u32 = 3;
+/// A write must be on disk before it is answered, whatever the server's default. A stricter setting stands.
+const DURABLE: &str =
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    Ordinary,
+    /// It keeps a lease, and so has connections of its own for when the others are busy.
+    Renewal,
+}
+
+pub struct Pools {
+    location: Location,
+    ordinary: Pool,
+    reserve: Pool,
+    /// Once the store has been seen, its absence is a fault: an empty one would trust every session again.
+    opened: Cell<bool>,
+}
+
+impl Pools {
+    /// It connects to nothing yet.
+    pub fn new(location: Location) -> Result<Self, deadpool_postgres::BuildError> {
+        let pool = |size| {
+            Pool::builder(Manager::new(location.config.clone(), location.tls.clone()))
+                .max_size(size)
+                .wait_timeout(Some(location.pool_timeout))
+                .create_timeout(Some(location.connect_timeout))
+                .runtime(Runtime::Tokio1)
+                .build()
+        };
+        let reserved = location.pool_size.div_ceil(5);
+        let (ordinary, reserve) = (pool(location.pool_size - reserved)?, pool(reserved)?);
+        Ok(Self { location, ordinary, reserve, opened: Cell::new(false) })
+    }
+
+    pub async fn run<T>(
+        &self,
+        priority: Priority,
+        operation: impl AsyncFn(&mut Link<'_>) -> Result<T, Fault>,
+    ) -> Result<T> {
+        let (mut may_reconnect, mut deadlocks) = (true, 0);
+        loop {
+            let client = self.connection(priority).await.map_err(|fault| fault.at(&self.location, false))?;
+            let is_new = Client::metrics(&client).recycle_count == 0;
+            let mut link = Link::new(&client, self.location.statement_timeout);
+            let attempt = async {
+                self.set_up(&link, is_new).await?;
+                operation(&mut link).await
+            };
+            let fault = match attempt.await {
+                Ok(answer) => return Ok(answer),
+                Err(fault) => fault,
+            };
+            let progress = link.progress;
+            // It may be in a transaction, or still owe an answer.
+            drop(Client::take(client));
+
+            let is_unwritten = matches!(progress, Progress::Unchecked | Progress::Checked);
+            if fault.is_disconnection() {
+                // Whatever ended this connection has probably ended the idle ones too.
+                self.drop_idle(Duration::ZERO);
+                if is_unwritten && !is_new && std::mem::take(&mut may_reconnect) {
+                    continue;
+                }
+            }
+            if is_unwritten && fault.state() == Some(&SqlState::T_R_DEADLOCK_DETECTED) && deadlocks < MOST_DEADLOCKS {
+                deadlocks += 1;
+                continue;
+            }
+            return Err(fault.at(&self.location, progress == Progress::InDoubt));
+        }
+    }
+
+    /// Ends the connections that were last taken at least so long ago, and are not in use.
+    pub fn drop_idle(&self, idle: Duration) {
+        for pool in [&self.ordinary, &self.reserve] {
+            drop(pool.retain(|_, metrics| metrics.last_used() < idle));
+        }
+    }
+
+    async fn connection(&self, priority: Priority) -> Result<Client, Fault> {
+        let at_once = Timeouts { wait: Some(Duration::ZERO), ..self.ordinary.timeouts() };
+        let client = match priority {
+            Priority::Ordinary => self.ordinary.get().await,
+            Priority::Renewal => match self.ordinary.timeout_get(&at_once).await {
+                Err(PoolError::Timeout(TimeoutType::Wait)) => self.reserve.get().await,
+                client => client,
+            },
+        };
+        client.map_err(|error| match error {
+            PoolError::Backend(error) => Fault::Driver(error),
+            PoolError::Timeout(TimeoutType::Wait) => Fault::Busy,
+            _ => Fault::Unreachable,
+        })
+    }
+
+    async fn set_up(&self, link: &Link<'_>, is_new: bool) -> Result<(), Fault> {
+        if is_new {
+            link.script(DURABLE).await?;
+        }
+        if !self.opened.get() {
+            format::open(link, &self.location).await?;
+            self.opened.set(true);
+        }
+        Ok(())
+    }
+}

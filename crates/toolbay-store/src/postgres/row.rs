@@ -1,0 +1,79 @@
+//! A record as a row of `calls`.
+
+use toolbay::{Emission, store::Record};
+
+use super::{
+    column::{each, optional_text, text},
+    fault::Fault,
+    link::Link,
+};
+use crate::columns::{Columns, fill, integer, interim_of};
+
+/// The columns of a call without its payloads.
+pub const SLIM: &str = "number, revision, record";
+/// The columns of a call that is to be [filled](Row::filled).
+pub const WHOLE: &str = "number, revision, record, input, repairs, edit, interim";
+
+/// A stored call, as it was at one revision. Its record has no payloads until it is [filled](Row::filled).
+pub struct Row {
+    pub number: i64,
+    pub revision: i64,
+    pub record: Record,
+    columns: tokio_postgres::Row,
+}
+
+impl Row {
+    pub fn of(columns: tokio_postgres::Row) -> Result<Self, Fault> {
+        let record = serde_json::from_str(text(&columns, "record")?)?;
+        Ok(Self { number: columns.try_get("number")?, revision: columns.try_get("revision")?, record, columns })
+    }
+
+    /// Writes the record and adds the emissions, unless the row has changed since it was read.
+    /// Whatever edit or interim result the record has is new, as it has not been filled.
+    pub async fn save(&self, db: &mut Link<'_>, emissions: &[Emission]) -> Result<bool, Fault> {
+        let sql = "WITH saved AS (
+                     UPDATE calls SET revision = revision + 1, record = $3, status = $4, undecided = $5, due_at = $6,
+                       ended_at = $7, edit = coalesce($8, edit), interim = coalesce($9, interim)
+                     WHERE number = $1 AND revision = $2 RETURNING number
+                   ), emitted AS (
+                     INSERT INTO emissions (call, seq, kind, json)
+                     SELECT * FROM saved, unnest($10::bigint[], $11::bytea[], $12::bytea[]) ON CONFLICT DO NOTHING
+                   )
+                   SELECT number FROM saved";
+        let Columns { json, status, undecided, due_at, ended_at } = Columns::of(&self.record)?;
+        let edit = self.record.edit.as_deref().map(str::as_bytes);
+        let interim = interim_of(&self.record)?.map(String::into_bytes);
+        let seqs = each(emissions, |emission| integer(emission.seq));
+        let kinds = each(emissions, |emission| emission.kind.as_bytes());
+        let data = each(emissions, |emission| emission.data.as_bytes());
+        let (number, revision, json) = (self.number, self.revision, json.as_bytes());
+        let params =
+            params![number, revision, json, status, undecided, due_at, ended_at, edit, interim, seqs, kinds, data];
+        Ok(!db.write(sql, params).await?.is_empty())
+    }
+
+    /// Writes what time has done to several rows, in one commit. Those that have changed meanwhile are passed over.
+    pub async fn save_aged(db: &mut Link<'_>, rows: &[Self]) -> Result<(), Fault> {
+        let sql = "WITH locked AS (SELECT number FROM calls WHERE number = ANY ($1) ORDER BY number FOR NO KEY UPDATE)
+                   UPDATE calls SET revision = calls.revision + 1, record = aged.record, status = aged.status,
+                     undecided = false, due_at = NULL, ended_at = aged.ended_at
+                   FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::text[], $5::bigint[])
+                     AS aged (number, revision, record, status, ended_at)
+                   WHERE calls.number = ANY (array(SELECT number FROM locked))
+                     AND calls.number = aged.number AND calls.revision = aged.revision";
+        let columns = rows.iter().map(|row| Columns::of(&row.record)).collect::<Result<Vec<_>, _>>()?;
+        let (numbers, revisions) = (each(rows, |row| row.number), each(rows, |row| row.revision));
+        let (records, statuses) = (each(&columns, |it| it.json.as_bytes()), each(&columns, |it| &it.status));
+        db.write(sql, params![numbers, revisions, records, statuses, each(&columns, |it| it.ended_at)]).await.map(drop)
+    }
+
+    /// The whole record.
+    pub fn filled(mut self) -> Result<Record, Fault> {
+        for kind in ["input", "repairs", "edit", "interim"] {
+            if let Some(json) = optional_text(&self.columns, kind)? {
+                fill(&mut self.record, kind, json)?;
+            }
+        }
+        Ok(self.record)
+    }
+}
