@@ -23,6 +23,19 @@ export interface Server {
   stop(): Promise<void>;
 }
 
+export interface Restartable extends Server {
+  /** Ends the server as a crash would, and keeps its data. */
+  down(): Promise<void>;
+  /** Starts it on the same port and data, unless it is running. */
+  up(): Promise<void>;
+  restart(): Promise<void>;
+}
+
+export interface PostgresServer extends Restartable {
+  /** Its data directory. */
+  data: string;
+}
+
 export interface S3Server extends Server {
   bucket: string;
   /** The `AWS_*` variables that lead to it. */
@@ -82,14 +95,29 @@ interface Launch {
   user?: { uid?: number; gid?: number };
 }
 
-async function start(prepare: (folder: string) => Promise<Launch>): Promise<Server> {
+async function start(prepare: (folder: string) => Promise<Launch>): Promise<Restartable> {
   const folder = mkdtempSync(join(tmpdir(), "toolbay-"));
   const remove = (): void => rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
-  const launch = await prepare(folder).catch((error: unknown) => {
+  try {
+    const launch = await prepare(folder);
+    let end: (() => Promise<void>) | undefined;
+    const up = async (): Promise<void> => {
+      end ??= await runServer(launch, folder);
+    };
+    const down = async (): Promise<void> => {
+      await end?.();
+      end = undefined;
+    };
+    await up();
+    return { url: launch.url, up, down, restart: () => down().then(up), stop: () => down().then(remove) };
+  } catch (error) {
     remove();
     throw error;
-  });
+  }
+}
 
+/** Resolves, once the server is ready, to the function that ends it. */
+async function runServer(launch: Launch, folder: string): Promise<() => Promise<void>> {
   const [file = "", ...args] = launch.command;
   const child = spawn(file, args, { cwd: folder, stdio: ["ignore", "ignore", "pipe"], ...launch.user });
   let log = "";
@@ -101,27 +129,28 @@ async function start(prepare: (folder: string) => Promise<Launch>): Promise<Serv
   });
   const kill = (): boolean => child.kill(launch.signal ?? "SIGKILL");
   process.once("exit", kill);
-  const stop = async (): Promise<void> => {
+  const end = async (): Promise<void> => {
     process.off("exit", kill);
     kill();
     await ended;
-    remove();
   };
 
   for (const deadline = Date.now() + START_MS / 2; ; await sleep(100)) {
     try {
       await launch.probe();
-      return { url: launch.url, stop };
+      return end;
     } catch (cause) {
       if (child.exitCode === null && Date.now() < deadline) continue;
-      await stop();
+      await end();
       throw new Error(`${file} did not start:\n${log}`, { cause });
     }
   }
 }
 
-export function startPostgres(): Promise<Server> {
-  return start(async (folder) => {
+export async function startPostgres(): Promise<PostgresServer> {
+  let data = "";
+  const server = await start(async (folder) => {
+    data = join(folder, "data");
     const bin = dirname(program("postgresql"));
     // PostgreSQL refuses to run as root. No other user can reach root's cache, so a copy there gets a user namespace.
     const inNamespace = isRoot && bin.startsWith(CACHE);
@@ -140,6 +169,7 @@ export function startPostgres(): Promise<Server> {
       user,
     };
   });
+  return { ...server, data };
 }
 
 /** MySQL or MariaDB, whichever `mysqld` is, with an empty database `shop`. */
