@@ -153,7 +153,7 @@ async function killOnce(scene: Scene, seed: number): Promise<string[]> {
 
   const owesMail = hits.includes("delivery");
   if (seed % 4 === 0 || (aim && owesMail)) {
-    const phases = owesMail ? ["delivery"] : pick([["recover"], ["undo"], ["undo"]]);
+    const phases: string[] = owesMail ? ["delivery"] : pick([["recover"], ["undo"], ["undo"]]);
     const after = phases.includes("undo") ? between(0, 2) : 0;
     const recovery = run.start({ job: "recover", seed, aim: { phases, after } });
     expect(["SIGKILL", "done"]).toContain(await recovery.ended);

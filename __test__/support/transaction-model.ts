@@ -141,6 +141,8 @@ class Game {
 
   #input(failureRate: number): Input {
     const { chance, pick, between } = this.random;
+    // Few keys are in use at a time, so that they repeat; and they move on, so that there are always unsent ones.
+    const era = Math.floor(this.#count / 40);
     const ops = Array.from({ length: between(0, 5) }, (): Op => {
       const [key, label] = [pick(KEYS), `#${++this.#count}`];
       return pick<Op>([
@@ -149,7 +151,7 @@ class Game {
         { do: "put", key, value: chance(0.7) ? label : pick(VALUES) },
         { do: chance(0.4) ? "delete" : "get", key },
         { do: "undo", label, amended: chance(0.3) },
-        { do: "stage", channel: pick(["mail", "hook"]), key: `key-${between(1, 8)}`, label },
+        { do: "stage", channel: pick(["mail", "mail", "mail", "hook"]), key: `key-${era + between(0, 1)}`, label },
       ]);
     });
     const input = { id: `id-${++this.#count}`, ops };
