@@ -151,10 +151,11 @@ async function killOnce(scene: Scene, seed: number): Promise<string[]> {
   const hits = hit.map(({ phase = "" }) => phase);
   await leasesRunOut();
 
-  const owesMail = hits.includes("delivery");
-  if (seed % 4 === 0 || (aim && owesMail)) {
-    const phases: string[] = owesMail ? ["delivery"] : pick([["recover"], ["undo"], ["undo"]]);
-    const after = phases.includes("undo") ? between(0, 2) : 0;
+  // What was cut short is still owed, so recovery is sure to come to it.
+  const owed = ["delivery", "undo"].find((handler) => aim && hits.includes(handler));
+  if (owed || seed % 4 === 0) {
+    const target = owed ?? pick(["recover", "undo"]);
+    const [phases, after] = [[target], owed || target === "recover" ? 0 : between(0, 2)];
     const recovery = run.start({ job: "recover", seed, aim: { phases, after } });
     expect(["SIGKILL", "done"]).toContain(await recovery.ended);
     hits.push(...run.cutShort(before.length).map(({ phase }) => (phase === "recover" ? phase : `recover's ${phase}`)));
