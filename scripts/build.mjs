@@ -34,13 +34,24 @@ function buildAddon() {
   renameSync(`${addon}.new`, addon);
 }
 
+/** @param {string} project */
+function compile(project) {
+  run(process.execPath, [join(root, "node_modules/typescript/bin/tsc"), "--project", project]);
+}
+
 function buildJavaScript() {
   const sources = readdirSync(join(root, "js"), { recursive: true, encoding: "utf8" }).map((file) => join("js", file));
   const bin = "dist/cli/bin.js";
-  if (["js", "tsconfig.build.json", ...sources].every((source) => modified(source) < modified(bin))) return;
+  const built = Math.min(modified(bin), modified("dist/page/main.js"));
+  if (["js", "tsconfig.build.json", ...sources].every((source) => modified(source) < built)) return;
   rmSync(join(root, "dist"), { recursive: true, force: true });
-  run(process.execPath, [join(root, "node_modules/typescript/bin/tsc"), "--project", "tsconfig.build.json"]);
+  compile("tsconfig.build.json");
   chmodSync(join(root, bin), 0o755);
+  // The approvals page runs in a browser, so it is compiled against the DOM's types and not Node's.
+  compile("js/page/tsconfig.json");
+  for (const file of readdirSync(join(root, "js/page")).filter((name) => /\.(html|css|svg)$/.test(name))) {
+    copyFileSync(join(root, "js/page", file), join(root, "dist/page", file));
+  }
 }
 
 installDependencies();
