@@ -136,6 +136,7 @@ describe.skipIf(missingChromium())("the page", () => {
     await page.mouse.up();
     await shows(review, "A-1");
 
+    expect((await button("Next call").boundingBox())?.x).toBeGreaterThan(Number(box?.x) + Number(box?.width));
     await button("Next call").click();
     await button("Approve").click({ clickCount: 3, delay: 50 });
     await shows(review, "Ran 1.");
