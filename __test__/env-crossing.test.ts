@@ -103,6 +103,12 @@ describe.each(Object.entries(PLACES))("in %s", (_, place) => {
     expect((await runtime.call(op("state"))).value).toEqual(Array(4).fill("unsupported"));
   });
 
+  test("a refusal that the handler never looks at fails the call, and not the process", async () => {
+    const runtime = await probing();
+    expect(await runtime.call(op("careless"))).toMatchObject({ status: "error", error: { code: "unsupported" } });
+    expect((await runtime.call(op("careful"))).value).toBe("did without");
+  });
+
   test("bytes in a request reach the model", async () => {
     const runtime = withModel(await probing(), ({ messages }) => JSON.stringify(messages[0]?.content));
     const { content } = await runtime.call(op("look"));

@@ -2,14 +2,15 @@ import { readFileSync } from "node:fs";
 import type { RequestListener } from "node:http";
 import { join } from "node:path";
 import { inspect } from "node:util";
-import { component, type HttpEnvOptions, httpEnv, nodeEnv, type ToolFactory, tool } from "toolbay";
+import { bindTool, component, type HttpEnvOptions, httpEnv, nodeEnv, type ToolFactory, tool } from "toolbay";
+import { kvTools } from "toolbay/builtins";
 import { createToolHandler, type ToolHandlerOptions } from "toolbay/server";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { probe, refund, shout } from "./fixtures/env-tools.mjs";
 import { ANY, bound, eventually, fault, listen, serve, waiting } from "./support/environments.js";
 import { latch, never, open, root, scratchFolder } from "./support/runtime.js";
-import { ECHO } from "./support/wasm.js";
+import { CLERK, ECHO } from "./support/wasm.js";
 
 const FRAMES = { "content-type": "application/vnd.toolbay.frames+jsonl" };
 const STARTED = '{"type":"started","protocol":1}\n';
@@ -72,6 +73,23 @@ describe("the handler", () => {
     expect(() => createToolHandler({ tools: [probe], authorize: true } as never)).toThrow(/authorize/);
     expect(() => createToolHandler({ tools: [probe, probe()], authorize: () => true })).toThrow(/"probe": name/);
     expect(() => createToolHandler({ tools: [{}], authorize: () => true } as never)).toThrow(/tools must hold/);
+  });
+
+  test("refuses what needs a transaction: a built-in tool at once, and a component before it runs", async () => {
+    expect(() => createToolHandler({ tools: kvTools(), authorize: () => true })).toThrow(
+      expect.objectContaining({ ...fault("placement"), message: expect.stringContaining("built in") }),
+    );
+    const clerk = tool({ name: "clerk", input: ANY, implementation: component(CLERK) });
+    const runtime = client({ url: (await serving({ tools: [clerk] })).url }, clerk);
+    const refusal = { ...fault("placement"), message: expect.stringContaining("state, undo or effects") };
+    expect((await runtime.call({ name: "clerk", arguments: { steps: [] } })).error).toMatchObject(refusal);
+    await expect(runtime.ready()).rejects.toMatchObject(refusal);
+  });
+
+  test("says that a factory of its own can't run there, and doesn't blame the arguments", async () => {
+    const python = bindTool({ name: "py" }, { package: "tools", version: "1.0", entry: "tools.text", export: "f" });
+    const runtime = client({ url: (await serving({ tools: [python] })).url }, python);
+    expect((await runtime.call({ name: "py" })).error).toMatchObject(fault("placement"));
   });
 
   test.each([

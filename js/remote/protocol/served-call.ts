@@ -5,6 +5,7 @@ import type { Context, ModelAnswer, ModelRequest, Wording } from "../../define/c
 import type { Runner } from "../../define/environment.js";
 import { ToolbayError } from "../../define/errors.js";
 import { type CallFrame, MAX_OPEN_REQUESTS, PROTOCOL, type ReplyFrame, type RunnerFrame } from "./frames.js";
+import { Unsupported } from "./unsupported.js";
 import { readError, writeError, writeOutcome, writeValue } from "./values.js";
 
 /** The longest that `setTimeout` can wait. */
@@ -27,6 +28,7 @@ export class ServedCall {
   readonly #timer: NodeJS.Timeout | undefined;
   readonly #controller = new AbortController();
   readonly #requests = new Map<number, { resolve(answer: ModelAnswer): void; reject(error: unknown): void }>();
+  readonly #unsupported = new Unsupported();
   #lastRequest = 0;
   #lastSeq = 0;
   #isOpen = true;
@@ -155,26 +157,21 @@ export class ServedCall {
       finish: async (value, wording?: Wording) => {
         if (!this.#isOpen) return null;
         const content = wording?.content;
-        this.#end(() => ({ type: "finish", outcome: value === undefined ? undefined : writeOutcome(value), content }));
+        this.#end(() => {
+          const outcome = value === undefined ? undefined : writeOutcome(value);
+          const { unheard } = this.#unsupported;
+          return unheard && (outcome?.status ?? "ok") === "ok"
+            ? refusal(unheard)
+            : { type: "finish", outcome, content };
+        });
         return ++this.#lastSeq;
       },
       model: (request) => this.#model(request),
-      store: { get: unsupported("store"), put: unsupported("store"), delete: unsupported("store") },
-      registerUndo: unsupported("registerUndo"),
-      stageEffect: unsupported("stageEffect"),
+      ...this.#unsupported.members,
     };
   }
 }
 
 function ended(): DOMException {
   return new DOMException("The call has ended.", "AbortError");
-}
-
-function unsupported(member: string): () => Promise<never> {
-  return async () => {
-    throw new ToolbayError(
-      "unsupported",
-      `ctx.${member} is unsupported in a remote environment. Run the tool in hostEnv().`,
-    );
-  };
 }
