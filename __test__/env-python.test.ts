@@ -85,6 +85,8 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
     expect((await runtime.call(op("echo", { value: "x", times: 2 ** 26 }))).error?.code).toBe("limit_exceeded");
     expect((await runtime.call(op("state"))).value).toEqual(Array(3).fill("unsupported"));
 
+    expect((await runtime.call(op("lists"))).value).toEqual([[0, 1], ["a"], [1], [2, 4]]);
+
     const shot = { type: "image/png", bytes: Buffer.of(1, 2) };
     expect(await runtime.call(op("values"))).toMatchObject({
       media: [shot],
@@ -133,6 +135,17 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
     expect((await shout("hush", "hi")).error?.code).toBe("invalid_input");
     expect((await shout("", "bad")).error?.code).toBe("invalid_output");
     expect((await running("refund").call({ name: "refund" })).error).toMatchObject(fault("approval_required"));
+  });
+
+  test("leaves formats and aliases to a model whose metadata Python exported", async () => {
+    const args = ["-B", "-m", "toolbay", "env_tools", "--package", "env-tools", "--version", "1.0.0"];
+    const variables = { ...process.env, PYTHONPATH: join(root, "python") };
+    const { stdout } = await exec(program("python"), args, { cwd: folder, env: variables });
+    const { metadata, implementation } = JSON.parse(stdout).book;
+    const env = pythonEnv({ workspace: folder, packages: { env_tools: wheel }, registry: emptyIndex });
+    const runtime = open({ tools: [bindTool(metadata, implementation)({ env })] });
+    const { value, error } = await runtime.call({ name: "book", arguments: { at: "2030-01-02T10:00:00" } });
+    expect(value ?? error).toEqual({ startsAt: "2030-01-02T10:00:00" });
   });
 
   test("keeps a child whose tool heeds a cancellation, and replaces one that dies", async () => {

@@ -110,7 +110,7 @@ function bind(name: string, implementation: unknown, options: BindOptions): Bind
   if (!/^\d[\w.+!-]*$/.test(implementation.version as string) || /^[\d.]*\.x\b/i.test(`${implementation.version}`)) {
     throw badDefinition(name, "implementation.version", 'must be one exact version, such as "1.2.0".');
   }
-  const { from, deferred = [] } = options;
+  const { from, deferred = implementation.deferred ?? [] } = options;
   if (!Array.isArray(deferred) || !deferred.every((field) => DEFERRABLE.includes(field))) {
     throw badDefinition(name, "deferred", `must be a list of some of ${DEFERRABLE.join(", ")}.`);
   }

@@ -14,7 +14,7 @@ _NOTHING: Any = object()
 class Context:
     """Who is calling, and the ways to report to them. Any thread may use it."""
 
-    def __init__(self, call: Json, send: Callable[[Json], None], check_output: Callable[[Json], Json]) -> None:
+    def __init__(self, call: Json, send: Callable[[Json], None], check_output: Callable[[Json, Any], Json]) -> None:
         identity = call["identity"]
         left = call.get("timeoutMs")
         self.id: str = call["id"]
@@ -34,6 +34,7 @@ class Context:
         self._is_open = True
         self._last_seq = 0
         self._latest: Json = {}
+        self._latest_value: Any = None
         self._requests: list[queue.SimpleQueue[Json]] = []
         self._on_cancel: Callable[[], object] | None = None
 
@@ -44,12 +45,14 @@ class Context:
     def emit_result(self, value: Any, *, content: str | None = None) -> int | None:
         """Reports a partial result. `content` is what the model gets in place of the value."""
         self._latest = {"outcome": write_outcome(value), **_wording(content)}
+        self._latest_value = value
         return self._report({"type": "partial", **self._latest})
 
     def finish(self, value: Any = _NOTHING, *, content: str | None = None) -> int | None:
         """Ends the call. With no value, the last emitted one stands."""
-        given = self._latest if value is _NOTHING else {"outcome": write_outcome(value)}
-        return self._finish({**given, **_wording(content)})
+        if value is _NOTHING:
+            return self._finish({**self._latest, **_wording(content)}, self._latest_value)
+        return self._finish({"outcome": write_outcome(value), **_wording(content)}, value)
 
     def model(self, messages: Sequence[Mapping[str, Any]], *, system: str | None = None) -> dict[str, Any]:
         """Asks the app's model, and waits for its `text` and `usage`."""
@@ -86,8 +89,8 @@ class Context:
             self._last_seq += 1
             return self._last_seq
 
-    def _finish(self, fields: Json) -> int | None:
-        return self._end({"type": "finish", **self._check_output(fields)}) if self._is_open else None
+    def _finish(self, fields: Json, value: Any) -> int | None:
+        return self._end({"type": "finish", **self._check_output(fields, value)}) if self._is_open else None
 
     def _end(self, frame: Json) -> int | None:
         with self._lock:

@@ -97,14 +97,17 @@ class _Runner:
             value = tool(arguments, context)
             if inspect.isawaitable(value):
                 value = _wait_for(value, context)
-            context._finish({"outcome": write_value(value)})
+            context._finish({"outcome": write_value(value)}, value)
         # A library that calls sys.exit() has failed this call, and the process is none the worse for it.
         except BaseException as error:
             context._end({"type": "threw", "error": write_error(error)})
 
-    def _check_output(self, fields: Json) -> Json:
+    def _check_output(self, fields: Json, given: Any) -> Json:
         outcome = fields.get("outcome", {"status": "ok"})
         if outcome["status"] != "ok" or self._output_schema is None or isinstance(self._output_schema, Mapping):
+            return fields
+        # An instance was validated when it was made. Its JSON need not read back, as where a field has an alias.
+        if isinstance(self._output_schema, type) and isinstance(given, self._output_schema):
             return fields
         try:
             value = _validate(self._output_schema, outcome.get("value"), "invalid_output", "result")

@@ -129,11 +129,19 @@ def describe(module: str, *, package: str, version: str) -> dict[str, dict[str, 
     return {
         export: {
             "metadata": value.metadata(),
-            "implementation": {"package": package, "version": version, "entry": module, "export": export},
+            "implementation": {"package": package, "version": version, "entry": module, "export": export}
+            | _deferred(value),
         }
         for export, value in vars(importlib.import_module(module)).items()
         if isinstance(value, Tool)
     }
+
+
+def _deferred(tool: Tool) -> dict[str, list[str]]:
+    """Tells the app which schemas only describe a model, which has the last word."""
+    schemas = {"input": tool.input, "output": tool.output}
+    fields = [field for field, schema in schemas.items() if schema is not None and not isinstance(schema, Mapping)]
+    return {"deferred": fields} if fields else {}
 
 
 def _json_schema(schema: Schema | None, mode: str) -> dict[str, Any] | None:

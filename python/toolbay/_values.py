@@ -7,7 +7,7 @@ import enum
 import errno
 import math
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 Json = dict[str, Any]
@@ -130,7 +130,7 @@ class _Writer:
     def _write_object(self, value: Any) -> Any:
         if isinstance(value, Mapping):
             return {str(key): self._write_at(str(key), field) for key, field in value.items()}
-        if isinstance(value, (list, tuple, set, frozenset)):
+        if isinstance(value, (Sequence, Set, ValuesView, Iterator)):
             return [self._write_at(index, item) for index, item in enumerate(value)]
         if isinstance(value, type):
             return str(value)
