@@ -113,6 +113,17 @@ async fn a_typed_tool_is_described_repaired_validated_and_gated() {
 }
 
 #[tokio::test]
+async fn a_tool_and_its_approval_rule_read_the_arguments_as_the_validator_did() {
+    let engine = with(Refund).build().unwrap();
+    assert_eq!(engine.invoke("refund", json!({ "cents": 12.0 })).await.unwrap(), 12);
+    assert_eq!(call(&engine, "refund", json!({ "cents": 500.0 })).await.status, Status::Pending);
+
+    let counting = tool("keys", async |_, args| Ok(args.as_object().map(|members| members.len()).into()));
+    let special = json!({ "$serde_json::private::RawValue": "[]" });
+    assert_eq!(with(counting).build().unwrap().invoke("keys", special).await.unwrap(), 1);
+}
+
+#[tokio::test]
 async fn hooks_decide_and_one_that_panics_lets_nothing_run() {
     let engine = with(Refund)
         .on_tool_call(|call| async move {

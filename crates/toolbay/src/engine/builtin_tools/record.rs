@@ -6,10 +6,13 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use super::builtin::{ADDS, Builtin, READS, bad_input, fault, output, quoted};
-use crate::{Code, Definition, Error, Output, Result, Run, engine::Scope};
+use crate::{
+    Code, Definition, Error, Output, Result, Run,
+    engine::{Scope, embedding::read_value},
+};
 
 /// With a table's name, the longest id fits a key however its characters are encoded.
 const ID_CHARS: usize = 200;
@@ -51,8 +54,7 @@ pub fn tools() -> [Definition; 2] {
 struct Insert {
     table: String,
     id: Value,
-    #[serde(default)]
-    fields: Map<String, Value>,
+    fields: Option<Box<RawValue>>,
     #[serde(default)]
     references: BTreeMap<String, String>,
 }
@@ -65,6 +67,10 @@ struct Get {
 
 async fn insert(run: Run, Insert { table, id, fields, references }: Insert) -> Result<Output> {
     let (records, own_id) = (run.scope()?.records(), id_in("id", &id)?);
+    let fields = match fields.map(|fields| read_value(fields.get())).transpose()? {
+        Some(Value::Object(fields)) => fields,
+        _ => Map::new(),
+    };
     if fields.get("id").is_some_and(|field| id_in("id", field).ok().as_ref() != Some(&own_id)) {
         return Err(bad_input("fields.id differs from id. Leave it out."));
     }
@@ -102,7 +108,7 @@ async fn get(run: Run, Get { table, id }: Get) -> Result<Output> {
     let Some(stored) = run.scope()?.records().get(&key(&table, &id))?.await? else {
         return Err(fault("not_found", "id", format!("No record in {table} has id = {}.", quoted(&id))));
     };
-    let record: &serde_json::value::RawValue = serde_json::from_slice(&stored)
+    let record: &RawValue = serde_json::from_slice(&stored)
         .map_err(|error| Error::new(Code::Internal, format!("The stored record is damaged: {error}.")))?;
     output(&record)
 }

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use crate::{
     engine::{Dispatcher, Owner},
+    json,
+    limits::MAX_DEPTH,
     store::Effect,
 };
 
@@ -68,7 +70,7 @@ impl Dispatcher for Channels {
     async fn deliver(&self, effect: &Effect, owner: &Owner) -> Result<(), String> {
         let deliver = self.0.get(&effect.channel).ok_or("There is no such channel.")?;
         let unreadable = |error| format!("Its payload can't be read: {error}.");
-        let payload = serde_json::from_str(&effect.payload).map_err(unreadable)?;
+        let payload = json::parse(&effect.payload, MAX_DEPTH).map_err(unreadable)?.to_value();
         deliver(Outgoing { key: effect.key.clone(), payload, owner: owner.clone() }).await
     }
 }

@@ -5,7 +5,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use futures_util::FutureExt;
 use serde_json::json;
 
-use super::{Tool, ToolContext, UndoAction};
+use super::{Tool, ToolContext, UndoAction, read_value};
 use crate::{Code, Definition, Error, Executor, Failure, Limits, Outcome, Output, Result, Run};
 
 pub(super) fn define(tool: impl Tool) -> Definition {
@@ -39,8 +39,7 @@ impl Executor for InProcess {
 }
 
 async fn execute(tool: &dyn Tool, run: &Run) -> Result<Output, Failure> {
-    let unreadable = |error| Error::new(Code::InvalidInput, format!("The arguments can't be read: {error}."));
-    let arguments = serde_json::from_str(run.input()).map_err(unreadable)?;
+    let arguments = read_value(run.input())?;
     let context = ToolContext::new(run.clone());
     let returned = caught("The tool", async { tool.execute(&context, arguments).await }).await;
     if let Some((mut failure, refused)) = context.take_failure() {

@@ -29,3 +29,4 @@ pub use registry::ToolRegistry;
 pub use tool::{Tool, ToolError};
 pub use typed::TypedTool;
 pub use undo::{UndoAction, UndoRegistry};
+pub(super) use values::read_value;

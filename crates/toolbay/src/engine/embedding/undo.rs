@@ -9,6 +9,8 @@ use serde_json::Value;
 use crate::{
     Code, Error, Opaque, Result,
     engine::{Owner, Undoer, transaction::check_unreserved},
+    json,
+    limits::MAX_DEPTH,
     store::Undo,
 };
 
@@ -105,7 +107,7 @@ impl UndoRegistry {
 
     fn rebuild(&self, undo: &Undo) -> Rebuilt {
         let factory = self.0.read().get(&undo.kind).cloned().ok_or("its kind has no factory")?;
-        factory(&serde_json::from_str(&undo.payload)?)
+        factory(&json::parse(&undo.payload, MAX_DEPTH).map_err(|error| error.to_string())?.to_value())
     }
 }
 

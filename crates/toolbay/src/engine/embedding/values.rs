@@ -5,8 +5,32 @@ use serde_json::{Value, json};
 
 use crate::{
     CallOptions, CallRequest, CallResult, Code, Engine, Error, Identity, Result, Status, engine::Transaction,
-    policy::Proposal,
+    limits::MAX_DEPTH, policy::Proposal,
 };
+
+/// Reads JSON text as the validator did. Serde's own reader stops short of `limits.depth`, and gives one key a meaning
+/// of its own, so a tool could get other arguments than those that were judged.
+pub(in crate::engine) fn read_value(text: &str) -> Result<Value> {
+    let unreadable = |error| Error::new(Code::InvalidInput, format!("The JSON can't be read: {error}."));
+    let mut value = crate::json::parse(text, MAX_DEPTH).map_err(unreadable)?.to_value();
+    make_integers(&mut value);
+    Ok(value)
+}
+
+/// To a schema `12.0` is an integer, so it must be one to an approval rule and to a typed tool too.
+fn make_integers(value: &mut Value) {
+    const EXACT: f64 = (1u64 << 53) as f64;
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= EXACT) {
+                *number = (whole as i64).into();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(make_integers),
+        Value::Object(members) => members.values_mut().for_each(make_integers),
+        _ => {}
+    }
+}
 
 impl Engine {
     /// Calls a tool for the default tenant, and gives its value as [`CallResult::parse`] does.
@@ -50,8 +74,7 @@ impl CallResult {
 impl Proposal {
     /// The arguments, parsed.
     pub fn arguments(&self) -> Result<Value> {
-        let unreadable = |error| Error::new(Code::InvalidInput, format!("The arguments can't be read: {error}."));
-        serde_json::from_str(&self.input).map_err(unreadable)
+        read_value(&self.input)
     }
 }
 
