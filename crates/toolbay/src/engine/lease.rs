@@ -2,7 +2,11 @@
 //!
 //! A lease is taken and renewed by a tokio task, so it outlasts a caller whose own thread is blocked.
 
-use std::{future::Future, sync::Arc, time::Duration};
+use std::{
+    future::Future,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::{sync::oneshot, time::sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -32,12 +36,14 @@ pub(super) struct Writer {
     engine: Engine,
     call: Arc<LiveCall>,
     claim: Id,
+    /// When the claim was asked for. One clock stops while the machine sleeps, and the other can be set back.
+    asked_at: (Instant, u64),
 }
 
 impl Lease {
     /// Tries to claim an approved call. Only the winner gets a lease; all get the record.
     pub async fn claim(engine: &Engine, call: &Arc<LiveCall>, claim: Id) -> Result<(Record, Option<Self>)> {
-        let writer = Writer { engine: engine.clone(), call: call.clone(), claim };
+        let writer = Writer::new(engine, call, claim);
         let change = Change::Claim { claim, lease_ms: engine.0.limits.lease_ms };
         let (engine, id) = (engine.clone(), call.id);
         Self::take(writer, async move { engine.update(id, change, Vec::new()).await }).await
@@ -46,7 +52,7 @@ impl Lease {
     /// Records an ungated call as running.
     pub async fn for_journal(trip: &Trip) -> Result<Self> {
         let engine = trip.engine().clone();
-        let writer = Writer { engine: engine.clone(), call: trip.call.clone(), claim: Id::random() };
+        let writer = Writer::new(&engine, &trip.call, Id::random());
         let record = trip.record(Stage::claimed(writer.claim, engine.0.limits.lease_ms)).ok_or_else(lost)?;
         let admit =
             async move { Ok(Updated { record: engine.admit(record, JoinKeys::default()).await?, applied: true }) };
@@ -106,10 +112,18 @@ impl Lease {
 }
 
 impl Writer {
-    /// Checks, just before the tool starts, a claim that was to last until `due_at`. A process may have been frozen
-    /// for so long that an operator has taken the call for lost, and made up for it.
-    pub async fn confirm(&self, due_at: Option<u64>) -> Result<(), Outcome> {
-        if due_at.is_some_and(|due_at| now_ms() < due_at) {
+    fn new(engine: &Engine, call: &Arc<LiveCall>, claim: Id) -> Self {
+        Self { engine: engine.clone(), call: call.clone(), claim, asked_at: (Instant::now(), now_ms()) }
+    }
+
+    /// Checks the claim just before the tool starts. A process may have been frozen for so long that an operator has
+    /// taken the call for lost, and made up for it.
+    ///
+    /// The store's clock may be another machine's, so this goes by the time that has passed here.
+    pub async fn confirm(&self) -> Result<(), Outcome> {
+        let (steady, wall) = self.asked_at;
+        let passed = steady.elapsed().max(Duration::from_millis(now_ms().saturating_sub(wall)));
+        if passed < Duration::from_millis(self.engine.0.limits.lease_ms) {
             return Ok(());
         }
         match self.renew().await? {

@@ -125,7 +125,7 @@ impl Engine {
         trip.restart_clock();
         let last_checks = async {
             let input = self.approved_input(&tool, &record, &options.locals).await?;
-            writer.confirm(record.due_at()).await?;
+            writer.confirm().await?;
             Ok(input)
         };
         Ok(Race::Won(match trip.step(last_checks).await {

@@ -87,7 +87,9 @@ impl Engine {
     /// Keeps a view's own tool for as long as a call to it may wait, so that the engine itself can resume that call.
     pub(super) fn lend(&self, tool: Arc<Tool>, record: &Record) {
         if record.stage.is_waiting() && self.0.catalog.get(&tool.name).is_none_or(|own| !Arc::ptr_eq(&own, &tool)) {
-            self.0.lent.0.lock().entry(record.id()).or_insert((tool, record.expires_at));
+            // The store's clock may be another machine's, so only the time left is taken from it.
+            let expires_at = now_ms().saturating_add(record.expires_at.saturating_sub(record.updated_at));
+            self.0.lent.0.lock().entry(record.id()).or_insert((tool, expires_at));
         }
     }
 }
