@@ -6,7 +6,9 @@ import { join } from "node:path";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { type CallEvent, defineTool, tool } from "toolbay";
 import { describe, expect, test } from "vitest";
+import { withPostgres } from "./support/desks.js";
 import { latch, never, open, root, scratchFolder } from "./support/runtime.js";
+import { missing } from "./support/servers.js";
 
 const PAY = { name: "pay", description: "Pays.", needsApproval: true } as const;
 const SESSION = { sessionId: "s" };
@@ -22,10 +24,13 @@ const trust = defineTool({
 const payWith = (input: Record<string, unknown>) =>
   defineTool({ ...PAY, input: { type: "object", ...input }, execute: (args: unknown) => args });
 
-describe.each([
+const STORES: [string, () => string | undefined][] = [
   ["memory", () => undefined],
   ["SQLite", file],
-])("on %s", (_, store) => {
+];
+if (!missing("postgresql")) STORES.push(["PostgreSQL", withPostgres().newStore]);
+
+describe.each(STORES)("on %s", (_, store) => {
   test("a default that another default brings into play is not added after the call was shown", async () => {
     const pay = payWith({
       properties: { kind: { default: "card" } },

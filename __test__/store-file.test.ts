@@ -20,7 +20,7 @@ function expectUnavailable(result: CallResult, path: string, cause: RegExp): voi
 test.each([
   ["", "invalid_definition"],
   [":memory:", "invalid_definition"],
-  ["postgres://localhost/app", "unsupported"],
+  ["mysql://localhost/app", "unsupported"],
 ])("store: %j is refused at once", (store, code) => {
   expect(() => createRuntime({ store })).toThrow(expect.objectContaining({ code }));
 });

@@ -1,12 +1,14 @@
-// Starts real processes that share one store file, and drives their runtimes from a test.
+// Starts real processes that share one store, and drives their runtimes from a test.
 
 import { type ChildProcess, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, RuntimeOptions } from "toolbay";
-import { onTestFinished, vi } from "vitest";
+import { afterAll, beforeAll, describe, onTestFinished, vi } from "vitest";
+import { missing, type PostgresServer, startPostgres } from "./servers.js";
 
 const PROGRAM = fileURLToPath(new URL("desk.mjs", import.meta.url));
 const METHODS = `call get wait cancel resume resolve ready close list approve deny
@@ -51,13 +53,23 @@ export interface Note {
 /** A folder with a store and a ledger. It is removed, and its processes are ended, when the test finishes. */
 export class Office {
   readonly folder = mkdtempSync(join(tmpdir(), "toolbay-"));
-  readonly store = join(this.folder, "calls.db");
+  readonly store: string;
+  readonly artifacts = join(this.folder, "calls.db-artifacts");
   readonly ledger = join(this.folder, "ledger");
   /** A refund with `until: gate` runs until `openGate`. */
   readonly gate = join(this.folder, "gate");
   readonly #kills: (() => Promise<void>)[] = [];
 
-  constructor() {
+  readonly #shared: object;
+
+  /** Without a database, the store is a SQLite file in the folder. */
+  constructor(database?: string) {
+    this.store = database ?? join(this.folder, "calls.db");
+    this.#shared = {
+      store: this.store,
+      ledger: this.ledger,
+      artifacts: database && pathToFileURL(this.artifacts).href,
+    };
     writeFileSync(this.ledger, "");
     onTestFinished(async () => {
       await Promise.all(this.#kills.map((kill) => kill()));
@@ -66,7 +78,7 @@ export class Office {
   }
 
   async desk({ fileBlocks, ...options }: DeskOptions = {}): Promise<Desk> {
-    const node = [process.execPath, PROGRAM, JSON.stringify({ store: this.store, ledger: this.ledger, ...options })];
+    const node = [process.execPath, PROGRAM, JSON.stringify({ ...this.#shared, ...options })];
     const [command = "", ...args] = fileBlocks
       ? ["sh", "-c", `ulimit -f ${fileBlocks}; exec "$@"`, "sh", ...node]
       : node;
@@ -119,6 +131,25 @@ export class Office {
   openGate(): void {
     writeFileSync(this.gate, "");
   }
+}
+
+/** Starts a server for the suite that calls it. `newStore` gives the URL of a store that nothing has used. */
+export function withPostgres(): { server(): PostgresServer; newStore(): string } {
+  let server: PostgresServer;
+  beforeAll(async () => {
+    server = await startPostgres();
+  });
+  afterAll(() => server?.stop());
+  return { server: () => server, newStore: () => `${server.url}?schema=${randomUUID()}` };
+}
+
+/** Declares a suite once for each durable store. */
+export function onEachStore(suite: (newOffice: () => Office) => void): void {
+  describe("on SQLite", () => suite(() => new Office()));
+  describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
+    const { newStore } = withPostgres();
+    suite(() => new Office(newStore()));
+  });
 }
 
 export const refund = (input: object = {}, callId?: string): CallRequest => ({

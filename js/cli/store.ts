@@ -1,4 +1,4 @@
-// What the commands that work on a store file share: opening it, and showing what a model wrote.
+// What the commands that work on a store share: opening it, and showing what a model wrote.
 
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
@@ -34,13 +34,19 @@ export const STORE_FLAGS: Command["flags"] = { store: { type: "string" }, tenant
 
 /** Never calls `ready()`, which would prune by the default limits rather than the app's. */
 export async function withStore<T>(invocation: Invocation, work: (store: OpenStore) => Promise<T>): Promise<T> {
-  const [file, tenantId] = [stringFlag(invocation, "store"), stringFlag(invocation, "tenant")];
-  if (file === undefined) throw new UsageError("--store FILE is missing.");
+  const [store, tenantId] = [stringFlag(invocation, "store"), stringFlag(invocation, "tenant")];
+  if (store === undefined) throw new UsageError("--store FILE is missing. It may also be a postgres:// URL.");
+  const isDatabase = /^\s*postgres(ql)?:/i.test(store);
   // The runtime judges the location first, so that a URL is refused as one and its password isn't printed.
-  const runtime = createRuntime({ store: file });
+  const runtime = createRuntime({
+    store: isDatabase ? `${store.trim()}${store.includes("?") ? "&" : "?"}create=false` : store,
+  });
   try {
-    if (!statSync(/^file:/i.test(file) ? new URL(file) : resolve(file), { throwIfNoEntry: false })?.size) {
-      throw new ToolbayError("store_unavailable", `There is no store at ${file}. Give the app's \`store\` file.`);
+    if (
+      !isDatabase &&
+      !statSync(/^file:/i.test(store) ? new URL(store) : resolve(store), { throwIfNoEntry: false })?.size
+    ) {
+      throw new ToolbayError("store_unavailable", `There is no store at ${store}. Give the app's \`store\` file.`);
     }
     const journal = internalsOf(runtime) as RuntimeInternals;
     return await work({ runtime, journal, access: tenantId === undefined ? {} : { tenantId } });

@@ -55,7 +55,7 @@ fn a_location_is_a_file_or_an_error() {
     for location in ["", " ", ":memory:", "file::memory:", "file:a.db", "file:///a.db?mode=memory", "/"] {
         assert_eq!(code(location), Some(Code::InvalidDefinition), "{location}");
     }
-    for location in ["postgres://u:secret@localhost/db", " postgresql://localhost", "sqlite:a.db", "s3://bucket"] {
+    for location in ["mysql://u:secret@localhost/db", "host=localhost password=secret", "sqlite:a.db", "s3://bucket"] {
         assert_eq!(code(location), Some(Code::Unsupported), "{location}");
         assert!(!at(Some(location), None).err().unwrap().message.contains("secret"));
     }
