@@ -9,7 +9,7 @@ use toolbay::{
     store::{Change, JoinKeys, Query, Record, Renewal, Stage, Tenure, TrustKey, Updated},
 };
 
-use crate::{BRIEF, LONG, Subject, let_brief_pass};
+use crate::{BRIEF, LONG, Subject, let_brief_pass, long_name};
 
 fn call(identity: Value, input: &str, approval_ms: u64) -> Record {
     let call = json!({
@@ -285,5 +285,52 @@ pub async fn reads_back_an_error_however_deep(store: Subject) {
         failure.error = Some(Error::new(Code::ToolError, "no").with_details(details));
         store.update(id, Change::Finish { claim, next_seq: 1, result: Arc::new(failure) }).await;
         assert_eq!(store.get(id).await.stage.status(), Status::Error);
+    }
+}
+
+pub async fn of_racing_repeats_one_is_admitted(store: Subject) {
+    for round in 0..10 {
+        let caller = if round % 2 == 0 { json!({ "sessionId": round.to_string() }) } else { json!({}) };
+        let join = |store: Subject, n: usize| {
+            let (caller, call_id) = (caller.clone(), if round % 2 == 0 { n % 3 } else { round });
+            async move { store.join(&caller, "{}", Some(&call_id.to_string())).await }
+        };
+        let ids = store.race(0..8, join).await;
+        assert_eq!(ids, [ids[0]; 8]);
+    }
+    assert_eq!(store.ids(Query::default()).await.len(), 10);
+}
+
+pub async fn racing_changes_are_all_kept(store: Subject) {
+    let (id, claim) = store.running(LONG).await;
+    let renew = |store: Subject, seq: u64| async move {
+        let renewal = Renewal { claim, lease_ms: LONG, next_seq: seq + 1 };
+        assert!(seq != 20 || store.applies(id, Change::Cancel).await);
+        store.0.renew(id, renewal, vec![emission(seq)]).await.unwrap()
+    };
+    assert!(!store.race(1..=40, renew).await.contains(&Tenure::Ended));
+    assert_eq!(store.0.emissions(id, 0).await.unwrap(), (1..=40).map(emission).collect::<Vec<_>>());
+    assert!(matches!(
+        store.get(id).await,
+        Record { next_seq: 41, stage: Stage::Running { cancel_requested: true, .. }, .. }
+    ));
+}
+
+pub async fn keeps_long_names_and_nuls_apart(store: Subject) {
+    let long = long_name();
+    for name in [format!("{long}a"), format!("{long}b"), "a\0".into(), "a\\0".into(), "a".into()] {
+        let record = call(json!({ "tenantId": name, "sessionId": name }), "{}", LONG);
+        let key = TrustKey::of(&record.call.identity).unwrap();
+        assert!(!store.0.is_tainted(key.clone()).await.unwrap());
+        store.0.taint(key.clone()).await.unwrap();
+        assert!(store.0.is_tainted(key).await.unwrap());
+
+        let id = store.add(record).await;
+        assert_eq!(store.ids(Query { tenant: Some(name.clone()), undecided: true, ..Query::default() }).await, [id]);
+        let events = vec![Emission { kind: name.clone(), ..emission(1) }];
+        let denial = Change::Decide { approved: false, by: None, reason: Some(name.clone()), edit: None };
+        store.0.update(id, denial, events.clone()).await.unwrap();
+        assert_eq!(store.get(id).await.decision.unwrap().reason, Some(name));
+        assert_eq!(store.0.emissions(id, 0).await.unwrap(), events);
     }
 }

@@ -7,7 +7,7 @@ use toolbay::{
     store::{Address, Document, Expect, Revision, Selection},
 };
 
-use crate::{BRIEF, ENDLESS, LONG, Subject, let_brief_pass};
+use crate::{BRIEF, ENDLESS, LONG, Subject, let_brief_pass, long_name};
 
 fn address(collection: &str, tenant_id: &str, id: &str) -> Address {
     Address { collection: collection.into(), tenant_id: tenant_id.into(), id: id.into() }
@@ -137,4 +137,23 @@ pub async fn of_racing_saves_one_wins(store: Subject) {
         assert_eq!(winners, [stored.version]);
         expect = Expect::Version(stored.version);
     }
+}
+
+pub async fn sorts_long_addresses_by_their_ends(store: Subject) {
+    let long = long_name();
+    let [a, b, c] = ["a", "b", "c"].map(|end| format!("{long}{end}"));
+    let all = ["a", &a, &b].map(|tenant| [&a, &b, &c].map(|id| (tenant.to_owned(), id.clone())));
+    let revise = |(tenant, id): &(String, String)| Revision {
+        address: address(&long, tenant, id),
+        ..set("", "1", Expect::Absent)
+    };
+    store.saved(all.as_flattened().iter().rev().map(revise).collect::<Vec<_>>()).await.unwrap();
+
+    let everything = Selection { collection: long.clone(), ..Selection::default() };
+    let mut sorted = all.concat();
+    sorted.sort();
+    assert!(store.selected(everything.clone()).await == sorted);
+    let next = Selection { tenant_id: Some(b.clone()), after: Some(a), limit: Some(1), ..everything.clone() };
+    assert!(store.selected(next).await == [(b.clone(), b)]);
+    assert_eq!(store.selected(Selection { prefix: c, ..everything }).await.len(), 3);
 }

@@ -6,6 +6,8 @@ mod ledger;
 mod memory_bounds;
 mod outbox;
 #[cfg(unix)]
+mod postgres_only;
+#[cfg(unix)]
 mod server;
 mod state;
 mod transactions;
@@ -23,6 +25,11 @@ const ENDLESS: [u64; 2] = [1 << 53, u64::MAX];
 
 async fn let_brief_pass() {
     tokio::time::sleep(Duration::from_millis(BRIEF + 5)).await;
+}
+
+/// Too long for an index, even compressed.
+fn long_name() -> String {
+    (0..600).map(|_| toolbay::Id::random().to_string()).collect()
 }
 
 /// An empty store, and the same store as another engine has it.
@@ -67,12 +74,13 @@ macro_rules! suite {
                 denies_a_call_that_waited_too_long a_lost_claim_never_runs_again
                 a_renewal_saves_events_and_hears_of_a_cancel joins_a_repeat keeps_different_calls_apart
                 lists_what_a_query_matches keeps_trust_by_tenant_and_session prunes_only_what_is_over
-                reads_back_an_error_however_deep
+                reads_back_an_error_however_deep of_racing_repeats_one_is_admitted racing_changes_are_all_kept
+                keeps_long_names_and_nuls_apart
             );
             suite!(@cases $make; state:
                 keeps_state_by_tenant only_a_commit_that_writes_raises_the_version a_key_written_since_is_a_conflict
                 a_conflict_stores_nothing a_pruned_deletion_counts_against_every_absent_key
-                of_racing_commits_to_a_key_one_wins a_version_is_never_newer_than_its_value
+                of_racing_commits_to_a_key_one_wins a_version_is_never_newer_than_its_value keeps_long_keys_apart
             );
             suite!(@cases $make; transactions:
                 hands_over_what_was_written_down only_the_holder_writes a_lease_that_ran_out_is_good_until_it_is_taken
@@ -89,6 +97,7 @@ macro_rules! suite {
             suite!(@cases $make; documents:
                 keeps_a_document_at_its_address a_save_is_made_whole_or_not_at_all an_expired_document_is_absent
                 an_expired_lease_cannot_be_renewed selects_in_the_order_of_bytes of_racing_saves_one_wins
+                sorts_long_addresses_by_their_ends
             );
         }
     };

@@ -37,7 +37,7 @@ impl Server {
             let absence = "initdb (postgresql) is not installed. See .ci/install-servers.";
             assert!(env::var_os("TOOLBAY_NO_SKIP").is_none_or(|set| set.is_empty()), "{absence}");
             // Unlike `eprintln!`, this isn't captured.
-            writeln!(std::io::stderr(), "\nSKIPPING A TEST: {absence}").unwrap();
+            std::io::stderr().write_all(format!("\nSKIPPING A TEST: {absence}\n").as_bytes()).unwrap();
             return None;
         };
         let mut shared = SHARED.lock().unwrap();

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use toolbay::store::{Commit, Committed, Entry};
 
-use crate::{ENDLESS, LONG, Subject, ledger::*};
+use crate::{ENDLESS, LONG, Subject, ledger::*, long_name};
 
 fn conflict(key: &str) -> Committed {
     Committed::Conflict(key.into())
@@ -110,4 +110,13 @@ pub async fn a_version_is_never_newer_than_its_value(store: Subject) {
         }
     };
     store.race([true, false, false], write_or_read).await;
+}
+
+pub async fn keeps_long_keys_apart(store: Subject) {
+    let long = long_name();
+    for (version, key) in (1..).zip([format!("{long}a"), format!("{long}b")]) {
+        let commit = Commit { effects: vec![mail(&key)], ..writing(0, &[(&key, Some("1"))]) };
+        assert!(store.transact(&long, commit).await.1 == Committed::Done(vec![mail(&key)]));
+        assert_eq!(store.value(&long, &key).await, (Some("1".into()), version));
+    }
 }
