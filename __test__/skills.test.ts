@@ -31,6 +31,8 @@ describe("in a runtime", () => {
     expect(tools.map(({ name }) => name)).toEqual(["add", "whoami", "read_result"]);
     const { results } = await respond({ content: [{ type: "tool_use", id: "c", name: "fetch_page", input: {} }] });
     expect(results[0]?.error?.code).toBe("unknown_tool");
+    expect((await runtime.call({ name: "fetch_page" }, { skills: [sums] })).error?.code).toBe("unknown_tool");
+    expect((await runtime.call({ name: "whoami" }, { skills: ["sums"] })).status).toBe("ok");
     expect(() => runtime.provider("anthropic", { skills: ["reserch"] })).toThrow(/research/);
   });
 });

@@ -193,3 +193,18 @@ test.runIf(process.platform === "linux")("all of it holds under ulimit -v 4 GB",
     [null],
   ]);
 });
+
+test("a guest that floods a slow listener lets the event loop turn, and can be cancelled", async () => {
+  const { runtime } = await probe({}, { limits: { eventBytes: 1024 * MIB } });
+  const stop = new AbortController();
+  let heard = 0;
+  const unlisten = runtime.on("tool_event", () => {
+    if (heard++ === 0) setTimeout(() => stop.abort());
+    for (const until = performance.now() + 0.02; performance.now() < until; );
+  });
+  const steps = [{ op: "flood", bytes: 1 }];
+  stop.signal.addEventListener("abort", unlisten);
+  const { status } = await runtime.call({ name: "probe", arguments: { steps } }, { signal: stop.signal });
+  // The guest's limit is 15 million events.
+  expect([status, heard < 100_000]).toEqual(["cancelled", true]);
+});

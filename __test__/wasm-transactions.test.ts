@@ -88,7 +88,7 @@ describe.each(["memory", "sqlite"] as const)("on %s", (kind) => {
   });
 });
 
-test("close waits for a stopped guest's undos", async () => {
+test.each(["", "await runtime.close();"])("a process lasts for a stopped guest's undos: %j", async (ending) => {
   const call = obey(...booking("A"), ...booking("B"), { op: "emit", kind: "held" }, { op: "spin" });
   const program = `
     const undone = [];
@@ -101,7 +101,7 @@ test("close waits for a stopped guest's undos", async () => {
     runtime.on("tool_event", () => stop.abort());
     const call = ${JSON.stringify(call)};
     await runtime.call(call, { signal: stop.signal });
-    await runtime.close();
+    ${ending}
   `;
   expect(await inProcess(program)).toEqual(["B", "A"]);
 });

@@ -12,7 +12,7 @@ export interface ViewOptions {
   /** Tools that only this view has. One that the runtime has already, or that is listed twice, is added once. */
   readonly tools?: readonly ToolEntry[] | undefined;
   /** The active skills. With any, the runtime's other tools are neither listed nor callable; the view's own are. */
-  readonly skills?: readonly string[] | undefined;
+  readonly skills?: CallOptions["skills"];
   /** In place of the runtime's model. */
   readonly generate?: Generate | undefined;
 }
@@ -127,7 +127,7 @@ export interface RuntimeInternals {
   distrust(identity: Pick<CallOptions, "tenantId" | "userId" | "sessionId" | "runId">): Promise<void>;
   readonly documents: Documents;
   /** As given to `createRuntime`. */
-  readonly settings: Pick<RuntimeOptions, "store" | "artifacts" | "limits">;
+  readonly settings: Omit<RuntimeOptions, "tools" | "skills">;
 }
 
 export function internalsOf(runtime: unknown): RuntimeInternals | undefined {

@@ -1,6 +1,8 @@
 // The wire shapes of each provider, written out so that no SDK is needed to use them.
 // What Toolbay gives is assignable to the official SDKs' request types, and their replies are assignable to what it takes.
 
+import type { Skill } from "./define/skill.js";
+
 /** An API that tools can be offered through. */
 export type ProviderName = "openai-chat" | "openai-responses" | "anthropic" | "gemini" | "mcp";
 
@@ -126,5 +128,5 @@ export interface ProviderOptions {
   /** Exports schemas for the provider's strict mode. Off by default. */
   readonly strict?: boolean | undefined;
   /** The active skills. With any, only their tools are offered, and no other can be called. */
-  readonly skills?: readonly string[] | undefined;
+  readonly skills?: readonly (string | Skill)[] | undefined;
 }

@@ -1,7 +1,7 @@
 import type { Steps } from "./bridge/call.js";
 import { attempt, wire } from "./bridge/native.js";
 import { beginTurn } from "./bridge/turn.js";
-import { View } from "./bridge/view.js";
+import type { View } from "./bridge/view.js";
 import { ToolbayError } from "./define/errors.js";
 import { checkCallOptions } from "./options.js";
 import type { ProviderName, ProviderOptions, ProviderShapes, ProviderWarning } from "./provider-types.js";
@@ -29,7 +29,7 @@ export function createProvider<Name extends ProviderName>(
   { strict, skills }: ProviderOptions = {},
   steps?: Steps,
 ): Provider<Name> {
-  const view = skills === undefined ? base : new View(base.bridge, base, { skills });
+  const view = base.with({ skills });
   const { native } = view.bridge;
   const dialect = attempt(() => native.createDialect(view.host, String(provider), strict === true));
   const { tools, warnings } = JSON.parse(native.dialectExports(dialect)) as Provider<Name>;
@@ -41,7 +41,7 @@ export function createProvider<Name extends ProviderName>(
       const checked = checkCallOptions(given);
       const options = steps?.complete(checked) ?? checked;
       const read = attempt(() => native.readTurn(dialect, turnJson(turn)));
-      return beginTurn<ProviderShapes[Name]["message"]>(view, read, options, steps?.handle).answered;
+      return beginTurn<ProviderShapes[Name]["message"]>(view.with(given), read, options, steps?.handle).answered;
     },
 
     followUp(results) {

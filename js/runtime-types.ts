@@ -40,6 +40,8 @@ export interface CallOptions {
   readonly signal?: AbortSignal | undefined;
   /** The caller's own objects, as `context.locals`. */
   readonly locals?: CallLocals | undefined;
+  /** The active skills. With any, a tool that none of them offers is unknown. */
+  readonly skills?: readonly (string | Skill)[] | undefined;
   /** Adds to the runtime's hook, and the stricter answer wins. */
   readonly onToolCall?: RuntimeOptions["onToolCall"];
 }

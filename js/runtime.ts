@@ -24,9 +24,10 @@ export function createRuntime<const Tools extends readonly ToolEntry[] = readonl
 ): Runtime<Placed<Tools[number]>> {
   const { config, hooks, storage } = readRuntimeOptions(options);
   const view = new View(new Bridge(config, hooks, storage));
-  const runtime = runtimeOf(view, { ...storage, limits: options.limits });
-  for (const tool of options.tools ?? []) view.register(tool);
-  for (const skill of options.skills ?? []) runtime.skills.register(skill);
+  const { tools = [], skills = [], ...settings } = options;
+  const runtime = runtimeOf(view, settings);
+  for (const tool of tools) view.register(tool);
+  for (const skill of skills) runtime.skills.register(skill);
   return runtime as never;
 }
 

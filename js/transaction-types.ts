@@ -23,7 +23,7 @@ export type UndoHandler<Payload = unknown> = Handlers<Payload>["undo"];
 export type EffectHandler<Payload = unknown> = Handlers<Payload>["effect"];
 
 /** Who a transaction acts for, and the `signal` and `locals` of its steps. */
-export interface BeginOptions extends Omit<CallOptions, "onToolCall"> {
+export interface BeginOptions extends Omit<CallOptions, "onToolCall" | "skills"> {
   /** `"rewind"` lets the runtime choose how far back a failed step goes. By default it undoes only itself. */
   readonly onFailure?: "step" | "rewind" | undefined;
 }

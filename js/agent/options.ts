@@ -69,10 +69,6 @@ export function checkOptions(method: string, options: object, known: readonly st
   if (problem) throw misuse(`${method}: ${problem}`);
 }
 
-export function skillNames(skills: SendOptions["skills"]): string[] | undefined {
-  return skills?.map((skill) => (isObject(skill) ? skill.name : skill) as string);
-}
-
 export function readAgentOptions(options: AgentOptions): Setup {
   const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `Agent: ${problem}`);
   if (!isObject(options as unknown)) throw refuse("pass an object, as in { model, tools }.");

@@ -1,6 +1,7 @@
 // Conversations that outlive a process.
 
 import type { ModelMessage } from "ai";
+import { skillNames } from "../define/skill.js";
 import { checkCallOptions, tenantOf } from "../options.js";
 import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
 import { unlessAborted } from "./abort.js";
@@ -8,7 +9,7 @@ import { forget } from "./background.js";
 import { copyOf } from "./bytes.js";
 import { insideOf } from "./internals.js";
 import { Loop } from "./loop.js";
-import { checkOptions, SEND_OPTIONS, type Setup, skillNames } from "./options.js";
+import { checkOptions, SEND_OPTIONS, type Setup } from "./options.js";
 import { beginProgress, type Progress } from "./progress.js";
 import { notFound, SessionLog } from "./session-log.js";
 import { type Streaming, streamOf } from "./stream.js";

@@ -1,5 +1,6 @@
 // One runtime's connection to the core. The core decides what happens next; this takes its messages and hands them on.
 
+import { setImmediate } from "node:timers";
 import { messageOf } from "../define/errors.js";
 import type { Media } from "../define/media.js";
 import type { ToolSpec } from "../define/types.js";
@@ -43,6 +44,8 @@ type Listener = (event: CallEvent) => unknown;
 
 /** Tokens stay small integers, which V8 handles fastest. */
 const TOKENS = 2 ** 30;
+/** A guest can emit faster than listeners listen, and must not keep the event loop from turning. */
+const EVENTS_A_TURN = 256;
 
 /** Lets the addon reach a bridge without keeping an idle one from being collected. */
 class Anchor {
@@ -67,6 +70,8 @@ export class Bridge {
   #lastToken = 0;
   #lastOriginal = 0;
   #taking = false;
+  /** Takes the messages that a flood of events has put off. */
+  #rest: NodeJS.Immediate | undefined;
 
   constructor(config: object = {}, hooks: Hooks = {}, storage: Storage = {}) {
     const plugs = {
@@ -105,12 +110,18 @@ export class Bridge {
     if (this.#taking) return;
     this.#taking = true;
     try {
-      for (;;) {
-        const message = this.native.nextMessage(this.host);
-        if (message === null) break;
-        if (typeof message === "string") this.#dispatch(JSON.parse(message) as Message);
-        else this.#tasks.get(message.token)?.receive({ kind: "value", value: message.bytes });
+      for (let events = 0; events < EVENTS_A_TURN; ) {
+        const taken = this.native.nextMessage(this.host);
+        if (taken === null) return;
+        const message: Message =
+          typeof taken === "string" ? JSON.parse(taken) : { token: taken.token, kind: "value", value: taken.bytes };
+        if (message.kind === "event" || message.kind === "events") events++;
+        this.#dispatch(message);
       }
+      this.#rest ??= setImmediate(() => {
+        this.#rest = undefined;
+        this.takeMessages();
+      });
     } finally {
       this.#taking = false;
     }

@@ -12,7 +12,7 @@ import type { View } from "./view.js";
 /** Not an async function: on this path, each extra promise shows in the benchmark. */
 export function call(view: View, request: CallRequest, given: CallOptions | undefined): Promise<CallResult> {
   try {
-    return begin(view, request, checkCallOptions(given));
+    return begin(view.with(given), request, checkCallOptions(given));
   } catch (misuse) {
     return Promise.reject(misuse);
   }
@@ -31,7 +31,7 @@ export async function callStep(
   request: CallRequest,
   given: CallOptions | undefined,
 ): Promise<CallResult> {
-  return begin(view, request, steps.complete(checkCallOptions(given)), steps.handle);
+  return begin(view.with(given), request, steps.complete(checkCallOptions(given)), steps.handle);
 }
 
 function begin(

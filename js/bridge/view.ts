@@ -1,6 +1,7 @@
 // A runtime's tools, or those of one view of it. See `crates/toolbay/src/engine/view.rs`.
 
 import { ToolbayError } from "../define/errors.js";
+import { skillNames } from "../define/skill.js";
 import type { Generate, Guidance, ViewOptions } from "../internals.js";
 import { register } from "../register.js";
 import type { CallOptions } from "../runtime-types.js";
@@ -22,11 +23,8 @@ export class View {
   /** The name of each tool or factory that it was given. */
   readonly #given = new WeakMap<object, string>();
 
-  constructor(bridge: Bridge, parent?: View, { tools = [], skills = [], generate }: ViewOptions = {}) {
+  constructor(bridge: Bridge, parent?: View, { tools = [], skills, generate }: ViewOptions = {}) {
     if (!Array.isArray(tools)) throw new ToolbayError("invalid_definition", "tools must be an array.");
-    if (!Array.isArray(skills) || skills.some((skill) => typeof skill !== "string")) {
-      throw new ToolbayError("invalid_argument", "skills must be an array of the names of skills.");
-    }
     this.bridge = bridge;
     this.parent = parent;
     this.generate = generate ?? parent?.generate ?? bridge.hooks.generate;
@@ -37,7 +35,9 @@ export class View {
       return;
     }
     const inherited = tools.flatMap((tool) => parent.#nameOf(tool) ?? []);
-    const [host, owner, guidance] = attempt((addon) => addon.createView(parent.host, skills, inherited));
+    const [host, owner, guidance] = attempt((addon) =>
+      addon.createView(parent.host, skillNames(skills) ?? [], inherited),
+    );
     this.host = host;
     this.owner = owner;
     this.guidance = JSON.parse(guidance) as Guidance;
@@ -52,6 +52,11 @@ export class View {
     const tool = register(this, entry);
     this.tools.set(tool.name, tool);
     this.#given.set(entry, tool.name);
+  }
+
+  /** Itself, or a view of it with the skills that some options name. */
+  with(options: Pick<CallOptions, "skills"> | undefined): View {
+    return options?.skills === undefined ? this : new View(this.bridge, this, { skills: options.skills });
   }
 
   /** A task that may run one of its tools. */

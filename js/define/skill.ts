@@ -20,3 +20,10 @@ export function defineSkill<const Definition extends Skill>(skill: Definition): 
   }
   return Object.freeze({ ...skill });
 }
+
+/** Wherever skills are chosen, each may be given by its name or as itself. */
+export function skillNames(skills: readonly (string | Skill)[] | undefined): string[] | undefined {
+  const names: unknown[] | undefined = Array.isArray(skills) ? skills.map((skill) => skill?.name ?? skill) : undefined;
+  if (skills === undefined || names?.every((name) => typeof name === "string")) return names as string[] | undefined;
+  throw new ToolbayError("invalid_argument", "skills must be an array of skills, or of their names.");
+}

@@ -62,10 +62,15 @@ pub fn announce_step(port: &Port, step: StepResult) -> Arc<CallResult> {
 
 /// Gives JavaScript a call's result. If this caller's tool goes on in the background, the task lasts as long.
 pub async fn deliver(engine: &Engine, port: Arc<Port>, result: Arc<CallResult>) {
-    let (id, more) = (result.id, result.status == Status::Running);
+    let (id, status) = (result.id, result.status);
+    let more = status == Status::Running;
     port.channel.post(Message::Result { port: port.clone(), result, more });
     if more {
         port.channel.post(Message::Ended(port.token, Box::pin(engine.at_rest(id)).await));
+    }
+    // A JavaScript handler may never stop, so it is `close_scope` that keeps Node alive for its undos.
+    if status != Status::Ok && port.state().run.is_none() {
+        Box::pin(engine.undone(id)).await;
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Channel {
 struct Inbox {
     messages: VecDeque<Message>,
     woken: VecDeque<Token>,
+    /// How many messages go before the next poll. They are counted anew after each.
+    ahead_of_polls: Option<usize>,
     /// JavaScript is taking messages or is about to, so the doorbell needn't ring.
     attended: bool,
 }
@@ -69,10 +71,14 @@ impl Channel {
         self.inbox.lock().attended = true;
     }
 
-    /// Messages come first, so that JavaScript sees each task's in order before that task goes on.
+    /// A task is polled only once JavaScript has seen what was posted up to the last poll, so it sees each task's
+    /// messages before that task goes on. What another thread has posted since can't keep the task waiting.
     pub fn take(&self) -> Option<Work> {
         let inbox = &mut *self.inbox.lock();
-        let work = inbox.messages.pop_front().map(Work::Deliver).or_else(|| inbox.woken.pop_front().map(Work::Poll));
+        let ahead = inbox.ahead_of_polls.unwrap_or(inbox.messages.len());
+        let poll = if ahead == 0 { inbox.woken.pop_front() } else { None };
+        inbox.ahead_of_polls = (poll.is_none() && !inbox.messages.is_empty()).then(|| ahead.saturating_sub(1));
+        let work = poll.map(Work::Poll).or_else(|| inbox.messages.pop_front().map(Work::Deliver));
         inbox.attended = work.is_some();
         work
     }

@@ -12,6 +12,7 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use super::{execute::Job, transaction::Part};
 use crate::{
@@ -52,6 +53,8 @@ pub(super) struct State {
     /// The `running` result that was last made, and the partial result that it shows.
     pub interim: Option<(Option<u64>, Arc<CallResult>)>,
     pub in_background: bool,
+    /// For a call that failed in a transaction: fires once its undos have run.
+    pub undone: Option<CancellationToken>,
     /// The transaction that a call outside any has been given, until the road takes it.
     pub own_part: Option<Arc<Part>>,
     /// How many requests the tool has made of the model, and what they cost.

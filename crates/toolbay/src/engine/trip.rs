@@ -161,7 +161,10 @@ impl Trip {
     /// if that is `ok`.
     pub async fn arrive_with(&mut self, mut result: CallResult) -> Arc<CallResult> {
         match self.take_part() {
-            Some(part) if result.status != Status::Ok => Box::pin(part.take_back(self.ended_by_tool)).await,
+            Some(part) if result.status != Status::Ok => {
+                self.call.state().undone = Some(part.at_rest.clone());
+                Box::pin(part.take_back(self.ended_by_tool)).await;
+            }
             Some(part) => {
                 if let Err(outcome) = Box::pin(part.keep(&result)).await {
                     result = self.engine().failed(&self.subject(), outcome);

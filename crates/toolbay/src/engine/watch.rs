@@ -96,6 +96,13 @@ impl Engine {
         self.0.registry.get(id)?.until(|state| state.fate.clone()).await.result()
     }
 
+    /// Waits for the undos of a failed call. They run once its tool has stopped, which may be after its result.
+    pub async fn undone(&self, id: Id) {
+        if let Some(undone) = self.0.registry.get(id).and_then(|call| call.state().undone.clone()) {
+            self.0.transactions.stopped.run_until_cancelled(undone.cancelled()).await;
+        }
+    }
+
     /// Calls a call off, and says how it stands. One that another process runs stays `running` until that one hears.
     pub async fn cancel(&self, id: Id, access: &Access) -> Result<Arc<CallResult>> {
         if let Found::Live(call) = self.find(id, access).await?

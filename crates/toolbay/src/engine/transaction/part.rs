@@ -32,7 +32,7 @@ pub(crate) struct Part {
     /// Fires when its work has been taken back.
     cleared: CancellationToken,
     /// Fires when nothing more will be done for it: with `cleared`, or after a second round of undos.
-    at_rest: CancellationToken,
+    pub(in crate::engine) at_rest: CancellationToken,
     pub(super) runtime: Handle,
 }
 
