@@ -7,7 +7,7 @@ import type { LanguageModel } from "../model-types.js";
 import { createRuntime } from "../runtime.js";
 import type { Runtime } from "../runtime-types.js";
 import { misuse } from "./errors.js";
-import type { AgentOptions, LoopOptions, SendOptions } from "./types.js";
+import type { AgentOptions, LoopOptions } from "./types.js";
 
 /** An agent's checked options. */
 export interface Setup {
