@@ -1,8 +1,19 @@
 // Builds whatever is missing or stale: npm's dependencies, the addon and dist/. It needs only Node and Rust.
 
 import { spawnSync } from "node:child_process";
-import { chmodSync, copyFileSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { createHash } from "node:crypto";
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
 import { cargo, root, run, targetDir } from "./toolchain.mjs";
 
 /** @param {string} path */
@@ -19,14 +30,47 @@ function installDependencies() {
   }
 }
 
-function buildAddon() {
+/**
+ * A digest of all that the addon is built from.
+ * @param {string} compiler
+ */
+function fingerprint(compiler) {
+  const settings = Object.entries(process.env).filter(([name]) =>
+    /^(RUSTFLAGS|CARGO_(BUILD|PROFILE|ENCODED)_)/.test(name),
+  );
+  const hash = createHash("sha256").update(JSON.stringify([compiler, settings.sort()]));
+  const within = (/** @type {string} */ folder) =>
+    readdirSync(join(root, folder), { recursive: true, encoding: "utf8" }).map((file) => join(folder, file));
+  const sources = ["crates", "wit"].flatMap(within).filter((file) => !/[\\/](target|tests|examples)[\\/]/.test(file));
+  for (const file of ["Cargo.toml", "Cargo.lock", ...sources.sort()]) {
+    if (statSync(join(root, file)).isFile()) hash.update(`\0${file}\0`).update(readFileSync(join(root, file)));
+  }
+  return hash.digest("hex");
+}
+
+/**
+ * Cargo goes by files' times, and would take minutes over a fresh clone of sources that it has built already.
+ * @param {string} compiler
+ */
+function builtLibrary(compiler) {
+  const kept = join(targetDir, "addon", fingerprint(compiler));
+  if (existsSync(kept)) return kept;
   if (!existsSync(join(targetDir, "release")))
     console.error(`The first build takes some minutes. Its cache is ${targetDir}.`);
   cargo("build");
   const library =
     { darwin: "libtoolbay_node.dylib", win32: "toolbay_node.dll" }[String(process.platform)] ?? "libtoolbay_node.so";
-  const built = join(targetDir, "release", library);
-  const abi = /^host: .*-(gnu|musl|msvc)/m.exec(spawnSync("rustc", ["-vV"], { encoding: "utf8" }).stdout)?.[1];
+  rmSync(dirname(kept), { recursive: true, force: true });
+  mkdirSync(dirname(kept));
+  copyFileSync(join(targetDir, "release", library), `${kept}.new`);
+  renameSync(`${kept}.new`, kept);
+  return kept;
+}
+
+function buildAddon() {
+  const compiler = spawnSync("rustc", ["-vV"], { encoding: "utf8" }).stdout ?? "";
+  const built = builtLibrary(compiler);
+  const abi = /^host: .*-(gnu|musl|msvc)/m.exec(compiler)?.[1];
   const addon = join(root, `toolbay.${[process.platform, process.arch, abi].filter(Boolean).join("-")}.node`);
   if (existsSync(addon) && readFileSync(addon).equals(readFileSync(built))) return;
   // Writing over a library that a running process has loaded would crash that process.
