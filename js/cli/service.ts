@@ -5,7 +5,6 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf } from "../define/errors.js";
 import { type Documents, internalsOf, type RuntimeInternals } from "../internals.js";
-import { isPrivate } from "../runs/calls.js";
 import type { Runtime } from "../runtime-types.js";
 import { isPostgres } from "../server/options.js";
 import { type Command, type Invocation, numberFlag, stringFlag, UsageError } from "./command.js";
@@ -93,9 +92,6 @@ export async function withService(invocation: Invocation, work: (service: Servic
       if (settings.store === undefined) log(`${own} with no store, so a restart loses keys, calls and runs. ${advice}`);
     }
     await runtime.ready();
-    runtime.on("tool_result", ({ id, name, error }) => {
-      if (error && isPrivate(error)) report(`call ${id} to ${name} failed with ${error.code}: ${error.message}`);
-    });
     const stopped = untilStopped(log);
     await work({ runtime, agent, store: settings.store, limits, graceMs, stopped, log, report });
     return 0;

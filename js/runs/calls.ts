@@ -4,7 +4,7 @@ import type { Entry } from "../cli/store.js";
 import type { Documents, RuntimeInternals } from "../internals.js";
 import type { CallError, CallResult, Status } from "../runtime-types.js";
 import { serialize } from "../values/serialize.js";
-import { ifNotFound } from "./pace.js";
+import { ifNotFound, type Report } from "./pace.js";
 import { Collection, DAY_MS, type Place } from "./stored.js";
 
 export type { Entry };
@@ -23,7 +23,7 @@ export function isUndecided({ status, decision }: Pick<Entry, "status" | "decisi
 }
 
 /** Whether an error's own wording is about the server: its code, its hooks, its paths and its hosts. */
-export function isPrivate({ code }: CallError): boolean {
+function isPrivate({ code }: CallError): boolean {
   return PRIVATE.has(code);
 }
 
@@ -36,10 +36,18 @@ export function publicError({ error, content }: { error?: CallError | undefined;
     : { code, message, retryable, details: plain(details) };
 }
 
+/** Gives the server's log what its clients are not told. */
+export function reportPrivate({ id, name, error }: CallResult, report: Report): void {
+  if (!error || !isPrivate(error)) return;
+  report(new Error(`Call ${id} to ${name} failed with ${error.code}: ${error.message}`, { cause: error.cause }));
+}
+
 /** A result as JSON can hold it. */
 export function publicResult(result: CallResult): object {
   const media = result.media.map(({ type, bytes }) => ({ type, base64: Buffer.from(bytes).toString("base64") }));
-  return { ...result, value: plain(result.value), error: publicError(result), media };
+  const value = plain(result.value);
+  const isAsItIs = value === result.value && !result.error && media.length === 0;
+  return isAsItIs ? result : { ...result, value, error: publicError(result), media };
 }
 
 /** A result that is small enough to keep: without media, and without a value that only an artifact should hold. */
@@ -49,8 +57,9 @@ export function briefResult(result: CallResult): object {
 
 function plain(value: unknown, maxChars = Infinity): unknown {
   if (value === undefined) return undefined;
-  const { json } = serialize(value);
-  return json === undefined || json.length > maxChars ? undefined : JSON.parse(json);
+  const { json, exact } = serialize(value);
+  if (json === undefined || json.length > maxChars) return undefined;
+  return exact ? value : JSON.parse(json);
 }
 
 /** The answer to a call that may have started, and of which the store has no record. */

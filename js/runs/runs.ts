@@ -24,6 +24,7 @@ export interface RunsOptions {
   readonly queue: Queue;
   readonly leaseMs: number;
   readonly report: Report;
+  readonly onCall?: Workplace["onCall"];
 }
 
 export class Runs {

@@ -6,10 +6,11 @@ import type { AgentEvent, AgentState, AskResult } from "../agent/types.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import type { RuntimeInternals } from "../internals.js";
 import type { CallResult, Runtime, ToolCall } from "../runtime-types.js";
-import { briefResult, isOver, ownerRevision, recordOf } from "./calls.js";
+import { briefResult, isOver, ownerRevision, recordOf, reportPrivate } from "./calls.js";
 import type { Claim, Terms } from "./claim.js";
 import { codeOf, ifNotFound, pause, repeat } from "./pace.js";
 import { type Run, type RunCall, shown } from "./run.js";
+import type { Place } from "./stored.js";
 import { takeOver } from "./takeover.js";
 
 const CANCEL_POLL_MS = 1000;
@@ -23,6 +24,8 @@ export interface Workplace extends Terms {
   readonly inside: RuntimeInternals;
   /** Fires when runs should be handed back at their next checkpoint. `halt` then cancels what is still going. */
   readonly leave: AbortSignal;
+  /** Hears of each call that a run makes here, as it begins and as it ends. */
+  readonly onCall?: ((call: Place & Pick<Run, "userId">) => void) | undefined;
 }
 
 export class Stint {
@@ -104,6 +107,10 @@ export class Stint {
 
   readonly #hear = (event: AgentEvent): void => {
     const claim = this.#claim;
+    const { userId } = claim.run;
+    if (event.type === "tool_call" || event.type === "tool_result") {
+      this.#at.onCall?.({ ...claim.place, id: event.id, userId });
+    }
     if (event.type === "tool_result") {
       const { id, callId, status, content, artifact } = event;
       // A stint that goes over old ground hears of a result again.
@@ -111,8 +118,8 @@ export class Stint {
       const result = { callId, status, content };
       claim.update({ started: claim.run.started.map((call) => (call.id === id ? { ...call, result } : call)) });
       this.#note(event);
+      reportPrivate(event, this.#at.report);
       claim.emit({ type: event.type, ...briefResult(event) });
-      const { userId } = claim.run;
       if (artifact && userId) claim.attach(ownerRevision(this.#at.store.documents, { ...claim.place, id }, userId));
     } else if (event.type === "tool_call" || event.type === "tool_awaiting_approval") {
       if (event.type === "tool_awaiting_approval") this.#note({ ...event, status: "pending" });

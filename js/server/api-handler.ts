@@ -48,14 +48,15 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const gate = new Gate(keys, limits.requestsPerSecond);
   const streams = new Streams(gate, limits.streams);
   const timeline = new Timeline(runtime, inside);
-  const feed = new Feed(timeline, inside);
-  const resumer = new Resumer(runtime, inside, timeline, report);
+  const feed = new Feed(runtime, inside, timeline, report);
+  const resumer = new Resumer(runtime, inside, report);
   const runs = new Runs({
     runtime,
     inside,
     queue: queue === undefined ? new LocalQueue() : new PostgresQueue(queue, report),
     leaseMs: limits.leaseMs,
     report,
+    onCall: (call) => timeline.add({ ...call, createdAt: Date.now(), updatedAt: Date.now() }),
   });
   if (agent && queue === undefined) runs.work(agent, limits.runs);
   const closing = new AbortController();
@@ -63,7 +64,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   setMaxListeners(0, signal);
 
   async function follow(call: Entry): Promise<void> {
-    feed.changed(summaryOf(call));
+    feed.announce(summaryOf(call));
     const run = call.runId === undefined ? undefined : { tenantId: call.tenantId, id: call.runId };
     try {
       // A run's call is started by the run's worker.
@@ -117,7 +118,6 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
     });
     const served = Promise.all([chores, answered.then(() => resumer.idle())]);
     await Promise.all([within(graceMs, served), runs.close(graceMs)]);
-    timeline.close();
   }
 
   return {

@@ -2,12 +2,14 @@
 
 import type { RuntimeInternals } from "../internals.js";
 import { type Entry, isOver, recordOf } from "../runs/calls.js";
-import type { CallEvent } from "../runtime-types.js";
+import type { Report } from "../runs/pace.js";
+import type { Runtime } from "../runtime-types.js";
 import { Refusal } from "./errors.js";
 import { reaches } from "./gate.js";
+import { Hearing, type Watcher } from "./hearing.js";
 import type { ApiKey } from "./keys.js";
 import type { Frame } from "./streams.js";
-import { type Summary, summaryOf, type Timeline, type Watcher } from "./timeline.js";
+import { type Summary, summaryOf, type Timeline } from "./timeline.js";
 
 const NEWEST = 200;
 const PENDING = 1000;
@@ -66,15 +68,26 @@ interface Audience {
   ready?: Promise<void>;
 }
 
-export class Feed implements Watcher {
+export class Feed {
   readonly #timeline: Timeline;
   readonly #inside: RuntimeInternals;
   readonly #audiences = new Map<string, Audience>();
+  readonly #listen: () => Hearing;
+  #hearing: Hearing | undefined;
 
-  constructor(timeline: Timeline, inside: RuntimeInternals) {
+  constructor(runtime: Runtime, inside: RuntimeInternals, timeline: Timeline, report: Report) {
     this.#timeline = timeline;
     this.#inside = inside;
-    timeline.watcher = this;
+    const watcher: Watcher = {
+      changed: (call) => {
+        const { id, tenantId, userId, createdAt, updatedAt } = call;
+        this.#timeline.add({ id, tenantId, userId, createdAt, updatedAt });
+        this.announce(call);
+      },
+      emitted: (call, event) => this.#tell(call, event.type, event),
+      joined: (call) => this.#tell(call, "tool_joined", { id: call.id }),
+    };
+    this.#listen = () => new Hearing(runtime, watcher, report);
   }
 
   async subscribe(key: ApiKey, signal: AbortSignal): Promise<AsyncIterator<Frame>> {
@@ -83,9 +96,13 @@ export class Feed implements Watcher {
     const reader = new Reader(key);
     this.#audiences.set(tenantId, audience);
     audience.readers.add(reader);
+    this.#hearing ??= this.#listen();
     signal.addEventListener("abort", () => {
       audience.readers.delete(reader);
       if (audience.readers.size === 0) this.#audiences.delete(tenantId);
+      if (this.#audiences.size > 0) return;
+      this.#hearing?.stop();
+      this.#hearing = undefined;
     });
     audience.ready ??= this.#look(tenantId, audience);
     await audience.ready;
@@ -94,24 +111,18 @@ export class Feed implements Watcher {
 
   /** Announces what other processes have done to the calls of the tenants that are listening. */
   async poll(): Promise<void> {
+    await this.#hearing?.dropJoined();
     for (const [tenantId, audience] of this.#audiences) if (audience.looks > 0) await this.#look(tenantId, audience);
   }
 
-  changed(call: Summary): void {
+  /** Tells of a call's stage, unless it has been told of already. */
+  announce(call: Summary): void {
     const audience = this.#audiences.get(call.tenantId);
     if (!audience) return;
     const [stage, before] = [stageOf(call), audience.told.get(call.id)?.stage ?? -1];
     audience.told.set(call.id, { stage: Math.max(stage, before), look: audience.looks });
     if (before < 0 && stage > 0) this.#tell(call, "tool_call", call);
     if (stage > before) this.#tell(call, STAGES[stage] as string, call);
-  }
-
-  emitted(call: Summary, event: CallEvent<"tool_event">): void {
-    this.#tell(call, event.type, event);
-  }
-
-  joined(call: Summary): void {
-    this.#tell(call, "tool_joined", { id: call.id });
   }
 
   #tell(call: Summary, type: string, fields: object): void {
@@ -125,21 +136,20 @@ export class Feed implements Watcher {
 
   async #look(tenantId: string, audience: Audience): Promise<void> {
     const { told } = audience;
-    await this.#timeline.dropJoined(tenantId);
     const queries = [{ status: "pending", limit: PENDING }, { limit: NEWEST }];
     const lists = await Promise.all(queries.map((query) => this.#inside.records(query, { tenantId })));
     const entries = new Map((lists.flat() as Entry[]).map((entry) => [entry.id, entry]));
     for (const [id, { stage, look }] of [...told]) {
       if (entries.has(id) || look >= audience.looks - 1) continue;
       if (stage === ENDED) told.delete(id);
-      else {
+      else if (!this.#hearing?.isOpen(id)) {
         const entry = await recordOf(this.#inside, { tenantId, id });
         if (entry) entries.set(id, entry);
-        else if (!(await this.#timeline.ownerOf({ tenantId, id }))) told.delete(id);
+        else told.delete(id);
       }
     }
     for (const call of [...entries.values()].map(summaryOf)) {
-      if (audience.looks > 0) this.changed(call);
+      if (audience.looks > 0) this.announce(call);
       else if (!told.has(call.id)) told.set(call.id, { stage: stageOf(call), look: 0 });
     }
     audience.looks++;

@@ -1,24 +1,21 @@
 // Starts approved calls. The core's claim makes it safe for every server to try.
 
 import type { RuntimeInternals } from "../internals.js";
-import { type Entry, ownerRevision } from "../runs/calls.js";
+import { type Entry, ownerRevision, reportPrivate } from "../runs/calls.js";
 import type { Report } from "../runs/pace.js";
 import type { Runtime } from "../runtime-types.js";
-import type { Timeline } from "./timeline.js";
 
 export class Resumer {
   readonly #runtime: Runtime;
   readonly #inside: RuntimeInternals;
-  readonly #timeline: Timeline;
   readonly #report: Report;
   readonly #running = new Map<string, Promise<void>>();
   /** Those that have been reported, such as one whose tool only another app has. */
   #failing = new Set<string>();
 
-  constructor(runtime: Runtime, inside: RuntimeInternals, timeline: Timeline, report: Report) {
+  constructor(runtime: Runtime, inside: RuntimeInternals, report: Report) {
     this.#runtime = runtime;
     this.#inside = inside;
-    this.#timeline = timeline;
     this.#report = report;
   }
 
@@ -44,9 +41,10 @@ export class Resumer {
   }
 
   async #run(call: Entry): Promise<void> {
-    this.#timeline.adopt(call);
-    const { artifact } = await this.#runtime.resume(call.id);
+    const result = await this.#runtime.resume(call.id);
+    reportPrivate(result, this.#report);
     const { documents } = this.#inside;
-    if (artifact && call.userId !== undefined) await documents.save([ownerRevision(documents, call, call.userId)]);
+    if (result.artifact && call.userId !== undefined)
+      await documents.save([ownerRevision(documents, call, call.userId)]);
   }
 }

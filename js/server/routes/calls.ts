@@ -1,5 +1,13 @@
 import { ToolbayError } from "../../define/errors.js";
-import { artifactOwners, briefResult, lostResult, ownerRevision, publicResult, recordOf } from "../../runs/calls.js";
+import {
+  artifactOwners,
+  briefResult,
+  lostResult,
+  ownerRevision,
+  publicResult,
+  recordOf,
+  reportPrivate,
+} from "../../runs/calls.js";
 import { ifNotFound } from "../../runs/pace.js";
 import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime } from "../../runtime-types.js";
 import { notFound } from "../errors.js";
@@ -77,10 +85,13 @@ export const CALL_ROUTES: readonly Route[] = [
       ...IDENTITY_FIELDS,
     },
     answer: "CallResult",
-    async handle({ request, key, body, attempt }, { runtime, inside: { documents }, report }) {
+    async handle({ request, key, body, attempt }, { runtime, inside: { documents }, timeline, report }) {
       const [{ tenantId }, userId, { sessionId }] = [key, userOf(key, body.userId), body];
       const options = { tenantId, userId, sessionId, signal: request.signal };
+      const createdAt = Date.now();
       const result = await (attempt ? callOnce(runtime, body, options, attempt) : runtime.call(body, options));
+      timeline.add({ id: result.id, tenantId, userId, createdAt, updatedAt: Date.now() });
+      reportPrivate(result, report);
       if (result.artifact && userId !== undefined) {
         await documents.save([ownerRevision(documents, { tenantId, id: result.id }, userId)]).catch(report);
       }
