@@ -130,6 +130,17 @@ test("a client that hangs up aborts its tool, and SIGTERM drains though a stream
   expect([(await asked).body.status, await exited]).toEqual(["ok", 0]);
 });
 
+test("a call that goes on in the background gets the grace too", async () => {
+  const { store, lines } = scene();
+  const server = await start(["serve", DESK, "--store", store, "--grace", "600"]);
+  const made = await client(server.key, server.url).post("/v1/calls", {
+    name: "later",
+    arguments: { tag: "a", ms: 1000 },
+  });
+  expect([made.body.status, await server.stop("SIGTERM")]).toEqual(["running", 0]);
+  expect(lines()).toContain("finished");
+});
+
 test("past the grace, a call is cancelled and its client is told", async () => {
   const { store, go, logged } = scene();
   const server = await start(["serve", DESK, "--store", store, "--grace", "0"]);

@@ -334,7 +334,7 @@ describe("failures are JSON with a code", () => {
 
   test("bad options throw", () => {
     expect(() => createApiHandler({} as never)).toThrow("a runtime or an Agent");
-    for (const options of [{ limit: {} }, { limits: { body: 1 } }, { limits: { runs: 0 } }, { queue: "a.db" }]) {
+    for (const options of [{ limit: {} }, { limits: { body: 1 } }, { limits: { runs: 0 } }, { workers: true }]) {
       expect(() => createApiHandler(open({}), options as never)).toThrow("createApiHandler");
     }
   });

@@ -25,21 +25,24 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
   const requestsPerSecond = numberFlag(invocation, "rate", 1, 1e9);
   const bodyBytes = numberFlag(invocation, "body-bytes", 1, 2 ** 28);
 
-  return withService(invocation, async ({ runtime, agent, store, limits, graceMs, stopped, log, report }) => {
-    const queue = isPostgres(store) ? store : undefined;
-    const options = { queue, limits: { ...limits, requestsPerSecond, bodyBytes }, onError: report };
-    const api = createApiHandler((await agent()) ?? runtime, options);
+  return withService(invocation, async (service) => {
+    const { runtime, agent, store, limits, graceMs, stopped, log, report } = service;
+    const workers = isPostgres(store);
+    const options = { workers, limits: { ...limits, requestsPerSecond, bodyBytes }, onError: report };
+    const served = await agent();
+    const api = createApiHandler(served ?? runtime, options);
     const { url, stop, hangUp } = await listen(api.fetch, host, port);
     // Only now, so that a port that is taken doesn't use up the one showing of the key.
     const key = (await new Keys(documentsOf(runtime)).createFirst())?.key;
     log(`serving ${invocation.positionals[0]}, from ${storeName(store)}`);
+    if (served && workers) log("runs will wait in the queue until `toolbay worker` is up");
     const advice = "It has every scope, and is shown only once. For an agent, make another: toolbay keys create";
     await print({ json: { url, key }, text: key ? `${url}\n\nThe first API key:\n${key}\n${advice}` : url });
 
     await stopped;
     stop();
     await api.close({ graceMs });
-    await runtime.close({ graceMs: 0 });
+    await service.close();
     await hangUp(FLUSH_MS);
   });
 };

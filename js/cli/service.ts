@@ -31,6 +31,8 @@ export interface Service extends Omit<Opened, "isOwn"> {
   readonly graceMs: number;
   /** Resolves on the first signal to stop. A second ends the process at once. */
   readonly stopped: Promise<void>;
+  /** Closes the runtime. Calls that go on in the background get what is left of the grace. */
+  close(): Promise<void>;
   log(line: string): void;
   report(error: unknown): void;
 }
@@ -93,7 +95,9 @@ export async function withService(invocation: Invocation, work: (service: Servic
     }
     await runtime.ready();
     const stopped = untilStopped(log);
-    await work({ runtime, agent, store: settings.store, limits, graceMs, stopped, log, report });
+    const deadline = stopped.then(() => performance.now() + graceMs);
+    const close = async () => runtime.close({ graceMs: Math.max(0, (await deadline) - performance.now()) });
+    await work({ runtime, agent, store: settings.store, limits, graceMs, stopped, close, log, report });
     return 0;
   } finally {
     await runtime.close({ graceMs: 0 });

@@ -35,5 +35,6 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     await stopped;
     closing.abort();
     await runs.close(graceMs);
+    await service.close();
   });
 };

@@ -23,20 +23,21 @@ export interface ApiLimits {
 
 export interface ApiHandlerOptions {
   readonly limits?: ApiLimits | undefined;
-  /** The PostgreSQL URL of the runtime's store. With it, runs are left to `toolbay worker`. */
-  readonly queue?: string | undefined;
+  /** Leaves runs to `toolbay worker`, which needs a PostgreSQL store. By default the handler works on them itself. */
+  readonly workers?: boolean | undefined;
   /** Hears of the failures that clients are not told of in full. By default they are process warnings. */
   readonly onError?: ((error: unknown) => void) | undefined;
 }
 
 export const LIMITS = { bodyBytes: 1024 * 1024, requestsPerSecond: 500, streams: 100, runs: 16, leaseMs: 15_000 };
-const OPTIONS = ["limits", "queue", "onError"];
+const OPTIONS = ["limits", "workers", "onError"];
 const LONGEST_LEASE_MS = 3_600_000;
 
 interface Checked {
   readonly runtime: Runtime;
   readonly inside: RuntimeInternals;
   readonly agent: AgentInternals | undefined;
+  /** The database where workers listen. */
   readonly queue: string | undefined;
   readonly limits: typeof LIMITS;
   readonly onError: Report;
@@ -51,9 +52,11 @@ export function readOptions(served: unknown, options: ApiHandlerOptions): Checke
   if (!isObject(options as unknown)) throw refuse("the options must be an object.");
   const unknown = Object.keys(options).find((key) => !OPTIONS.includes(key));
   if (unknown) throw refuse(`there is no option ${unknown}. It takes ${OPTIONS.join(", ")}.`);
-  const { queue, onError = (error: unknown) => warn("TOOLBAY_SERVER", messageOf(error)) } = options;
+  const { workers = false, onError = (error: unknown) => warn("TOOLBAY_SERVER", messageOf(error)) } = options;
   if (typeof onError !== "function") throw refuse("onError must be a function.");
-  if (queue !== undefined && !isPostgres(queue)) throw refuse("queue must be the postgres:// URL of the store.");
+  if (typeof workers !== "boolean") throw refuse("workers must be true or false.");
+  const queue = workers ? inside.settings.store : undefined;
+  if (workers && !isPostgres(queue)) throw refuse("workers needs a runtime whose store is a postgres:// URL.");
   const limits = { ...LIMITS };
   for (const [name, value] of Object.entries(options.limits ?? {})) {
     if (!Object.hasOwn(LIMITS, name))
