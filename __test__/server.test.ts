@@ -84,8 +84,8 @@ describe("calls", () => {
     expect((await acme.get(`/v1/artifacts/${id}`)).body).toBe("x".repeat(200_000));
   });
 
-  test("the list has plain, refused and gated calls, newest first, and no repeat", async () => {
-    const { acme } = await desk();
+  test.each([true, false])("the list has every kind of call, newest first, with appCalls %s", async (appCalls) => {
+    const { acme } = await desk({}, { appCalls });
     for (const call of [
       { name: "browse" },
       { name: "look", arguments: "{" },

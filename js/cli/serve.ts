@@ -28,7 +28,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
   return withService(invocation, async (service) => {
     const { runtime, agent, store, limits, graceMs, stopped, log, report } = service;
     const workers = isPostgres(store);
-    const options = { workers, limits: { ...limits, requestsPerSecond, bodyBytes }, onError: report };
+    const options = { workers, appCalls: false, limits: { ...limits, requestsPerSecond, bodyBytes }, onError: report };
     const served = await agent();
     const api = createApiHandler(served ?? runtime, options);
     const { url, stop, hangUp } = await listen(api.fetch, host, port);

@@ -36,7 +36,7 @@ export interface ApiHandler {
 
 /** Serves a runtime, or an agent and its runs. Until `close`, it also resumes approved calls and recovers transactions. */
 export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiHandlerOptions = {}): ApiHandler {
-  const { runtime, inside, agent, queue, limits, onError } = readOptions(served, options);
+  const { runtime, inside, agent, queue, appCalls, limits, onError } = readOptions(served, options);
   const report = (error: unknown): void => {
     try {
       onError(error);
@@ -48,6 +48,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const gate = new Gate(keys, limits.requestsPerSecond);
   const streams = new Streams(gate, limits.streams);
   const timeline = new Timeline(runtime, inside);
+  const stopWatching = appCalls ? timeline.watch() : () => {};
   const feed = new Feed(runtime, inside, timeline, report);
   const resumer = new Resumer(runtime, inside, report);
   const runs = new Runs({
@@ -112,6 +113,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   async function drain(graceMs: number): Promise<void> {
     closing.abort();
     streams.close();
+    stopWatching();
     const answered = new Promise<void>((resolve) => {
       onIdle = resolve;
       if (serving === 0) resolve();

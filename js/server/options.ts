@@ -25,12 +25,14 @@ export interface ApiHandlerOptions {
   readonly limits?: ApiLimits | undefined;
   /** Leaves runs to `toolbay worker`, which needs a PostgreSQL store. By default the handler works on them itself. */
   readonly workers?: boolean | undefined;
+  /** Whether `GET /v1/calls` also has the plain calls that the app makes itself. `false` makes every call quicker. */
+  readonly appCalls?: boolean | undefined;
   /** Hears of the failures that clients are not told of in full. By default they are process warnings. */
   readonly onError?: ((error: unknown) => void) | undefined;
 }
 
 export const LIMITS = { bodyBytes: 1024 * 1024, requestsPerSecond: 500, streams: 100, runs: 16, leaseMs: 15_000 };
-const OPTIONS = ["limits", "workers", "onError"];
+const OPTIONS = ["limits", "workers", "appCalls", "onError"];
 const LONGEST_LEASE_MS = 3_600_000;
 
 interface Checked {
@@ -39,6 +41,7 @@ interface Checked {
   readonly agent: AgentInternals | undefined;
   /** The database where workers listen. */
   readonly queue: string | undefined;
+  readonly appCalls: boolean;
   readonly limits: typeof LIMITS;
   readonly onError: Report;
 }
@@ -52,9 +55,14 @@ export function readOptions(served: unknown, options: ApiHandlerOptions): Checke
   if (!isObject(options as unknown)) throw refuse("the options must be an object.");
   const unknown = Object.keys(options).find((key) => !OPTIONS.includes(key));
   if (unknown) throw refuse(`there is no option ${unknown}. It takes ${OPTIONS.join(", ")}.`);
-  const { workers = false, onError = (error: unknown) => warn("TOOLBAY_SERVER", messageOf(error)) } = options;
+  const {
+    workers = false,
+    appCalls = true,
+    onError = (error: unknown) => warn("TOOLBAY_SERVER", messageOf(error)),
+  } = options;
   if (typeof onError !== "function") throw refuse("onError must be a function.");
   if (typeof workers !== "boolean") throw refuse("workers must be true or false.");
+  if (typeof appCalls !== "boolean") throw refuse("appCalls must be true or false.");
   const queue = workers ? inside.settings.store : undefined;
   if (workers && !isPostgres(queue)) throw refuse("workers needs a runtime whose store is a postgres:// URL.");
   const limits = { ...LIMITS };
@@ -66,7 +74,7 @@ export function readOptions(served: unknown, options: ApiHandlerOptions): Checke
     limits[name as keyof typeof LIMITS] = Math.floor(value);
   }
   if (limits.leaseMs > LONGEST_LEASE_MS) throw refuse("limits.leaseMs must be an hour or less.");
-  return { runtime: runtime as Runtime, inside, agent, queue, limits, onError };
+  return { runtime: runtime as Runtime, inside, agent, queue, appCalls, limits, onError };
 }
 
 export function isPostgres(store: unknown): store is string {

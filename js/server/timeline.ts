@@ -55,6 +55,22 @@ export class Timeline {
     for (const id of [...this.#recent.keys()].slice(0, KEEP_CALLS)) this.#recent.delete(id);
   }
 
+  /** Adds every call of the runtime, whoever makes it, at the cost of its short cut. Gives the function that stops this. */
+  watch(): () => void {
+    const stops = [
+      this.#runtime.on("tool_call", ({ id, tenantId, userId }) => {
+        this.add({ id, tenantId, userId, createdAt: Date.now(), updatedAt: Date.now() });
+      }),
+      this.#runtime.on("tool_result", ({ id }) => {
+        const seen = this.#recent.get(id);
+        if (seen) this.add({ ...seen, updatedAt: Date.now() });
+      }),
+    ];
+    return () => {
+      for (const stop of stops) stop();
+    };
+  }
+
   async ownerOf(place: Place): Promise<Pick<Summary, "userId"> | undefined> {
     const seen = this.#recent.get(place.id);
     if (seen) return seen.tenantId === place.tenantId ? seen : undefined;
