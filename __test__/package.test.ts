@@ -120,7 +120,7 @@ describe("the tarball", () => {
       export const a = tool({ name: "a", execute: () => 1 });
       export const b = defineTool({ name: "b", input: { type: "object", properties: { n: { type: "number" } } }, execute: (input) => input });
       export const runtime = createRuntime({ tools: [a, b] });
-      export const { approvals, resume, tools, on, call } = runtime, events = runtime.events(""), openai = runtime.provider("openai-chat");`;
+      export const { approvals, resume, tools, on, call } = runtime, events = runtime.events(""), openai = runtime.provider("openai-chat"), begun = runtime.begin(), { outbox, skills, transaction } = runtime;`;
     writeFileSync(join(app, "library.mts"), source);
     const flags = ["--strict", "--declaration", "--emitDeclarationOnly", "--module", "nodenext", "--target", "es2022"];
     await succeed(join(root, "node_modules/.bin/tsc"), [...flags, "library.mts"], { cwd: app });
@@ -183,7 +183,7 @@ describe("the tarball", () => {
   });
 });
 
-test("an install from git builds with Rust, and runs both kinds of tool", { timeout: SLOW }, async () => {
+test("an install from git builds itself, and runs both kinds of tool", { timeout: SLOW }, async () => {
   // npm can't clone from a path with a space in it.
   const repository = mkdtempSync(join(tmpdir(), "toolbay-"));
   try {

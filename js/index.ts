@@ -26,9 +26,11 @@ export type {
   Runtime,
   RuntimeOptions,
   Status,
+  TelemetryOptions,
   ToolCall,
   ToolEntry,
   ToolListing,
+  ValueOf,
   Verdict,
 } from "./runtime-types.js";
 export type {

@@ -259,6 +259,7 @@ export interface ToolListing {
 
 export type Placed<Entry> = Entry extends () => infer Made ? Made : Entry;
 
+/** The type of the value that the tool of this name gives. */
 export type ValueOf<Tools, Name> = [Extract<Tools, { readonly name: Name }>] extends [Tool<string, infer Value>]
   ? [Extract<Tools, { readonly name: Name }>] extends [never]
     ? unknown
