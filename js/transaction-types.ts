@@ -22,7 +22,7 @@ export type UndoHandler<Payload = unknown> = Handlers<Payload>["undo"];
 /** Delivers a committed effect. It runs at least once, always with the same `key`. */
 export type EffectHandler<Payload = unknown> = Handlers<Payload>["effect"];
 
-/** Who a transaction acts for, and the `signal` and `locals` of its steps. */
+/** Who a transaction acts for, the `locals` of its steps, and a `signal` that rolls it back. */
 export interface BeginOptions extends Omit<CallOptions, "onToolCall" | "skills"> {
   /** `"rewind"` lets the runtime choose how far back a failed step goes. By default it undoes only itself. */
   readonly onFailure?: "step" | "rewind" | undefined;

@@ -1,13 +1,18 @@
 // Transactions, as apps hold them. See `crates/toolbay/src/engine/transaction`.
 
+import { clearInterval, setInterval } from "node:timers";
 import { callStep } from "./bridge/call.js";
 import { attempt, wire } from "./bridge/native.js";
+import { watchSignal } from "./bridge/signals.js";
 import type { View } from "./bridge/view.js";
 import { ToolbayError } from "./define/errors.js";
 import { checkCallOptions, refuseUnknown, tenantOf } from "./options.js";
 import { createProvider } from "./provider.js";
 import type { Access, CallOptions, Runtime } from "./runtime-types.js";
-import type { BeginOptions, Transaction } from "./transaction-types.js";
+import type { BeginOptions, DeliveryReport, Transaction } from "./transaction-types.js";
+
+/** How often an open transaction looks whether the core has ended it. */
+const LOOK_MS = 60_000;
 
 export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction" | "recover" | "outbox"> {
   const ask = async <Answer>(method: string, access: Access | undefined): Promise<Answer> =>
@@ -25,7 +30,8 @@ export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction
         await transaction.rollback().catch(() => {});
         throw error;
       }
-      if (transaction.status === "committed" || transaction.status === "rolled_back") return value;
+      const { status } = transaction;
+      if (status === "committed" || (status === "rolled_back" && !options?.signal?.aborted)) return value;
       await transaction.commit().catch(async (error: unknown) => {
         if (transaction.status === "open") await transaction.rollback();
         throw error;
@@ -50,8 +56,34 @@ async function begin(view: View, given: BeginOptions | undefined): Promise<Trans
   const { bridge, host } = view;
   const handle = attempt((addon) => addon.findTransaction(host, id));
   const summary = (): Transaction => JSON.parse(bridge.native.transactionSummary(handle));
-  const end = <Answer>(ending: unknown): Promise<Answer> =>
-    bridge.operate((token) => bridge.native.beginEnding(host, token, handle, wire(ending)));
+  const end = async <Answer>(ending: unknown): Promise<Answer> => {
+    try {
+      return await bridge.operate((token) => bridge.native.beginEnding(host, token, handle, wire(ending)));
+    } finally {
+      letGoIfEnded();
+    }
+  };
+  const letGoIfEnded = (): void => {
+    if (summary().status === "open") return;
+    clearInterval(holding);
+    unwatch?.();
+  };
+  // The timer keeps the runtime from being collected, which would leave an abandoned transaction with no undos to run.
+  const holding = setInterval(letGoIfEnded, LOOK_MS).unref();
+
+  // The signal cancels every later step, so the earlier ones must not be left to commit alone.
+  let calledOff: Promise<unknown> | undefined;
+  const callOff = (): void => {
+    calledOff = end("rollback").catch(() => {});
+  };
+  const unwatch = signal && watchSignal(signal, callOff);
+  if (signal?.aborted) callOff();
+  const explain = async (error: unknown): Promise<never> => {
+    await calledOff;
+    if (!calledOff || summary().status !== "rolled_back") throw error;
+    const message = "The transaction has been rolled back, because its signal fired.";
+    throw new ToolbayError("conflict", message, { cause: signal?.reason });
+  };
 
   const steps = {
     handle,
@@ -71,8 +103,8 @@ async function begin(view: View, given: BeginOptions | undefined): Promise<Trans
     },
     call: (call, options) => callStep(view, steps, call, options) as never,
     provider: (name, options) => createProvider(view, name, options ?? {}, steps) as never,
-    rewind: async (step) => end({ rewind: step ?? null }),
-    commit: async () => end("commit"),
-    rollback: async () => end("rollback"),
+    rewind: (step) => end({ rewind: step ?? null }),
+    commit: () => end<DeliveryReport>("commit").catch(explain),
+    rollback: () => end("rollback"),
   };
 }

@@ -182,5 +182,6 @@ export class Execution {
     this.#controller ??= new AbortController();
     this.#controller.abort(status === "timeout" ? new DOMException("The call timed out.", "TimeoutError") : cancelled);
     this.#closeScope();
+    this.#scope?.awaitUndos();
   }
 }

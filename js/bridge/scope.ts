@@ -3,6 +3,7 @@
 import type { Context, UndoHandle } from "../define/context.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import { jsonOf } from "../values/arguments.js";
+import { isPlain } from "../values/plain.js";
 import type { Bridge } from "./bridge.js";
 import { attempt, wire } from "./native.js";
 
@@ -33,6 +34,7 @@ export class Scope {
   /** Gives the token of the call's task, which it may not have until now. */
   readonly #tokenOfCall: () => number;
   #call: number | undefined;
+  #hasUndos = false;
   #refusals: [Refusal, ToolbayError][] = [];
 
   constructor(bridge: Bridge, tokenOfCall: () => number) {
@@ -61,13 +63,19 @@ export class Scope {
 
   readonly stageEffect: Context["stageEffect"] = (channel, payload = null, key = undefined) =>
     this.#use(() => {
-      const names = { channel: named("A channel", channel), key: key === undefined ? key : named("A key", key) };
+      const names = {
+        channel: named("A channel", channel),
+        key: key === undefined || key === null ? undefined : named("A key", key),
+      };
       return [{ do: "stage", ...names }, written("payload", payload)];
     }, ignore);
 
   readonly registerUndo: Context["registerUndo"] = (kind, payload = null) =>
     this.#use(
-      () => [{ do: "register", kind: named("An undo's kind", kind) }, written("payload", payload)],
+      () => {
+        this.#hasUndos = true;
+        return [{ do: "register", kind: named("An undo's kind", kind) }, written("payload", payload)];
+      },
       (undo): UndoHandle => ({
         amend: (more) => this.#use(() => [{ do: "amend", undo }, written("payload", more)], ignore),
       }),
@@ -102,6 +110,11 @@ export class Scope {
     native.failScope(host, this.#call, wire({ code: error.code ?? "internal", message: messageOf(error) }));
   }
 
+  /** The call has ended without the handler. Keeps Node alive for its undos, as the handler may never stop. */
+  awaitUndos(): void {
+    if (this.#hasUndos && this.#call !== undefined) this.#use(() => [{ do: "awaitUndos" }], ignore);
+  }
+
   /** The handler has stopped, and its call is over. */
   close(): void {
     const bridge = this.#bridge;
@@ -117,12 +130,19 @@ function named(what: string, name: unknown): string {
   throw new ToolbayError("invalid_argument", `${what} must be a well-formed string.`);
 }
 
+/** Bytes would come back as an object of numbers, or an empty one. */
+function refuseBytes(this: Record<string, unknown>, key: string, field: unknown): unknown {
+  if (ArrayBuffer.isView(this[key]) || this[key] instanceof ArrayBuffer) throw new TypeError("It holds bytes.");
+  return typeof field === "bigint" ? null : field;
+}
+
 function written(what: string, value: unknown): string {
   try {
+    if (!isPlain(value)) JSON.stringify(value, refuseBytes);
     const json = jsonOf(value);
     if (json !== undefined) return json;
   } catch (cause) {
-    const problem = "It holds a cycle, a Map, a Set or NaN, or is too deep.";
+    const problem = "It holds a cycle, a Map, a Set, NaN or bytes (write those as base64), or is too deep.";
     throw new ToolbayError("invalid_argument", `The ${what} must be JSON. ${problem}`, { cause });
   }
   throw new ToolbayError("invalid_argument", `The ${what} must be JSON, and is ${typeof value}.`);

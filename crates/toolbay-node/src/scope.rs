@@ -31,6 +31,7 @@ enum Use {
     Stage { channel: String, key: Option<String> },
     Register { kind: String },
     Amend { undo: usize },
+    AwaitUndos,
 }
 
 fn over() -> Error {
@@ -60,6 +61,13 @@ fn begin(host: &HostRef, token: u32, call: u32, what: &str, json: Text) -> Resul
         Use::Delete { key } => land(held.scope.set(&key, None)?),
         Use::Stage { channel, key } => land(held.scope.stage_effect(&channel, json, key)?),
         Use::Amend { undo } => land(held.undos.borrow().get(undo).ok_or_else(over)?.amend(&json)?),
+        Use::AwaitUndos => {
+            let undone = held.scope.undone();
+            land(Box::pin(async move {
+                undone.await;
+                Ok(())
+            }));
+        }
         Use::Register { kind } => {
             let landing = held.scope.register_undo(&kind, json)?;
             host.operate(token, async move {

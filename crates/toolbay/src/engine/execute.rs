@@ -33,7 +33,12 @@ impl Engine {
         if let Some(cause) = trip.stopped() {
             return trip.end(cause).await;
         }
-        self.run(trip, tool, input, Instant::now()).await
+        let step = trip.part.clone();
+        let result = self.run(trip, tool, input, Instant::now()).await;
+        if let Some(step) = step.filter(|_| result.status.is_failure()) {
+            Box::pin(step.await_rewind()).await;
+        }
+        result
     }
 
     pub(super) async fn run(

@@ -81,8 +81,10 @@ impl Trip {
     }
 
     /// Its place in a transaction: a step's, or the one that its tool has brought about.
-    fn take_part(&self) -> Option<Arc<Part>> {
-        self.part.clone().or_else(|| self.call.state().own_part.take())
+    fn take_part(&mut self) -> Option<Arc<Part>> {
+        // The trip keeps it, in case it is dropped before the work has been kept or taken back.
+        self.part = self.part.take().or_else(|| self.call.state().own_part.take());
+        self.part.clone()
     }
 
     /// Gives the next stretch of the road the tool's whole time limit.

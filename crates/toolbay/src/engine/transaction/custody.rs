@@ -47,6 +47,12 @@ struct Miss {
     is_last: bool,
 }
 
+impl Miss {
+    fn closed() -> Self {
+        Self { message: "The runtime has been closed.".to_owned(), is_last: true }
+    }
+}
+
 impl Custody {
     pub fn new(engine: &Engine, transaction: TransactionId, claim: Id, tenant: &str) -> Arc<Self> {
         Arc::new(Self {
@@ -203,7 +209,9 @@ impl Custody {
     async fn deliver_once(&self, engine: &Engine, effect: &Effect) -> Result<(), Miss> {
         let dispatcher = engine.0.dispatcher.as_ref().filter(|dispatcher| dispatcher.knows(&effect.channel));
         let absent = || Miss { message: format!("This runtime has no channel {:?}.", effect.channel), is_last: true };
-        attempt(engine, dispatcher.ok_or_else(absent)?.deliver(effect, &self.owner)).await
+        let delivery = attempt(engine, dispatcher.ok_or_else(absent)?.deliver(effect, &self.owner));
+        // Unlike an undo, it gets no more time than a call does when the engine closes.
+        engine.0.halted.run_until_cancelled(delivery).await.unwrap_or_else(|| Err(Miss::closed()))
     }
 }
 
@@ -222,15 +230,15 @@ pub(super) async fn step_timeout(engine: &Engine) {
 }
 
 async fn attempt(engine: &Engine, handler: impl Future<Output = Result<(), String>>) -> Result<(), Miss> {
-    let last = |message: String| Err(Miss { message, is_last: true });
     tokio::select! {
         biased;
-        () = engine.0.transactions.stopped.cancelled() => last("The runtime has been closed.".to_owned()),
+        () = engine.0.transactions.stopped.cancelled() => Err(Miss::closed()),
         outcome = AssertUnwindSafe(handler).catch_unwind() => {
             outcome.unwrap_or_else(|_| Err("It panicked.".to_owned())).map_err(|message| Miss { message, is_last: false })
         }
         () = step_timeout(engine) => {
-            last(format!("It timed out after {} ms (limits.stepTimeoutMs).", engine.0.limits.step_timeout_ms))
+            let message = format!("It timed out after {} ms (limits.stepTimeoutMs).", engine.0.limits.step_timeout_ms);
+            Err(Miss { message, is_last: true })
         }
     }
 }

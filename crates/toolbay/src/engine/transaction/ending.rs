@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use super::{Delivery, Rewound, Transaction, TransactionStatus, custody::TAKEN_OVER, scope::shown_key, work::Work};
+use super::{
+    CLOSED, Delivery, Rewound, Transaction, TransactionStatus, custody::TAKEN_OVER, scope::shown_key, work::Work,
+};
 use crate::{Code, Error, Result, engine::registry::Busy, store::Committed};
 
 /// Runs work on a task of its own.
@@ -45,10 +47,15 @@ impl Transaction {
     /// Waits for the steps before it, stores the state and the effects as one, and delivers those.
     ///
     /// # Errors
-    /// `conflict`, with the transaction rolled back, if another has written one of its keys since it began.
+    /// `conflict`, with the transaction rolled back, if another has written one of its keys since it began, or if
+    /// [`Engine::close`](crate::Engine::close) has cost it a step.
     pub async fn commit(&self) -> Result<Delivery> {
         let interruption = self.state().interruption.clone();
+        self.shared.answering.closed().await;
         self.in_turn(|transaction| async move {
+            if transaction.engine.0.halted.is_cancelled() || transaction.state().is_cut_short {
+                transaction.roll_back(TransactionStatus::Aborted, Some(CLOSED)).await;
+            }
             transaction.check_open()?;
             if interruption.is_cancelled() {
                 let message = "The transaction was not committed, as steps were undone while the commit waited.";

@@ -31,7 +31,7 @@ use std::{
 
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use handlers::check_unreserved;
@@ -43,6 +43,8 @@ pub use scope::{Landing, Scope, UndoHandle};
 use super::{Engine, catalog::duration, registry::Busy};
 use crate::{Access, Code, Error, Id, Identity, Result, Text, TransactionId, Trust};
 use custody::Custody;
+
+const CLOSED: &str = "the runtime was closed";
 
 /// How far back a failed step goes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -69,6 +71,8 @@ struct Shared {
     on_failure: OnFailure,
     custody: Arc<Custody>,
     turn: Arc<tokio::sync::Mutex<()>>,
+    /// Has a receiver for each turn of a model that is being answered, as that lets go of `turn` between its calls.
+    answering: watch::Sender<()>,
     state: Mutex<State>,
 }
 
@@ -93,6 +97,8 @@ struct State {
     /// The step under way, if it was parked.
     parked: Option<Id>,
     last_turn_ended: Option<Instant>,
+    /// A step has failed while the engine was closing, and so can't be made again.
+    is_cut_short: bool,
 }
 
 /// A step that ended `ok`.
@@ -165,7 +171,10 @@ impl Engine {
     pub(super) async fn abort_transactions(&self) {
         let known: Vec<_> = self.0.transactions.known.lock().by_id.values().cloned().collect();
         let abort = |shared| async move {
-            Transaction { engine: self.clone(), shared }.abort("the runtime was closed").await;
+            let transaction = Transaction { engine: self.clone(), shared };
+            transaction.abort(CLOSED).await;
+            // One that has ended may still be running its undos.
+            drop(transaction.turn().await);
         };
         futures_util::future::join_all(known.into_iter().map(abort)).await;
     }
@@ -174,7 +183,8 @@ impl Engine {
 impl Transaction {
     fn new(engine: &Engine, identity: Identity, on_failure: OnFailure) -> Self {
         let custody = Custody::new(engine, TransactionId::random(), Id::random(), identity.tenant());
-        let shared = Shared { identity, on_failure, custody, turn: Arc::default(), state: Mutex::default() };
+        let (turn, answering, state) = (Arc::default(), watch::Sender::new(()), Mutex::default());
+        let shared = Shared { identity, on_failure, custody, turn, answering, state };
         Self { engine: engine.clone(), shared: Arc::new(shared) }
     }
 

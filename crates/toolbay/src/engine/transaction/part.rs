@@ -33,6 +33,8 @@ pub(crate) struct Part {
     cleared: CancellationToken,
     /// Fires when nothing more will be done for it: with `cleared`, or after a second round of undos.
     pub(in crate::engine) at_rest: CancellationToken,
+    /// Fires when a step's supervisor has gone as far back as its result calls for.
+    pub(super) answered_for: CancellationToken,
     pub(super) runtime: Handle,
 }
 
@@ -44,6 +46,8 @@ pub(super) struct Progress {
     /// Fails the call, whatever the tool says.
     pub failure: Option<Error>,
     pub effects_staged: u64,
+    /// Whether its caller has been told `pending`, so that another has its result.
+    pub was_parked: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -70,6 +74,7 @@ impl Part {
             settled: CancellationToken::new(),
             cleared: CancellationToken::new(),
             at_rest: CancellationToken::new(),
+            answered_for: CancellationToken::new(),
             runtime,
         })
     }
@@ -121,23 +126,15 @@ impl Part {
 
     /// Keeps the work of a call that ended `ok`. An `Err` is how the call ends instead, with its work taken back.
     pub(in crate::engine) async fn keep(self: &Arc<Self>, result: &CallResult) -> Result<(), Outcome> {
-        self.landed().await;
-        let failure = self.progress.lock().failure.take();
-        if let Some(failure) = failure {
-            self.take_back(true).await;
-            return Err(failure.into());
-        }
-        {
-            let mut progress = self.progress.lock();
-            if progress.phase != Phase::Open {
-                return Err(Outcome::Cancelled);
-            }
-            progress.phase = Phase::Kept;
-            if !self.is_whole {
-                let input = progress.input.clone().unwrap_or_default();
-                let mut state = self.transaction.state();
-                state.steps.push(Finished { input, output: result.value.clone(), trust: result.trust });
-                state.ladder.note_success(self.step);
+        loop {
+            self.landed().await;
+            match self.try_keep(result) {
+                Ok(true) => break,
+                Ok(false) => {}
+                Err(outcome) => {
+                    self.take_back(true).await;
+                    return Err(outcome);
+                }
             }
         }
         if !self.is_whole || !self.transaction.shared.custody.has_begun() {
@@ -149,6 +146,41 @@ impl Part {
             TransactionStatus::Unknown => Outcome::Unknown(error.message),
             _ => error.into(),
         })
+    }
+
+    /// `false` if another thread has just begun a write, which must not reach the store after the commit.
+    fn try_keep(&self, result: &CallResult) -> Result<bool, Outcome> {
+        let mut progress = self.progress.lock();
+        if let Some(failure) = progress.failure.take() {
+            return Err(failure.into());
+        }
+        if progress.phase != Phase::Open {
+            return Err(Outcome::Cancelled);
+        }
+        if *self.in_flight.borrow() > 0 {
+            return Ok(false);
+        }
+        progress.phase = Phase::Kept;
+        if !self.is_whole {
+            let input = progress.input.clone().unwrap_or_default();
+            let mut state = self.transaction.state();
+            state.steps.push(Finished { input, output: result.value.clone(), trust: result.trust });
+            state.ladder.note_success(self.step);
+            state.trust = state.trust.max(result.trust);
+        }
+        Ok(true)
+    }
+
+    /// Keeps whoever resumed a step that failed until the transaction can say where to go on.
+    pub(in crate::engine) async fn await_rewind(&self) {
+        if self.transaction.shared.on_failure == OnFailure::Rewind && self.progress.lock().was_parked {
+            self.answered_for.cancelled().await;
+        }
+    }
+
+    /// Whether its undos wait for nothing more, so that an effect made now could outlast them.
+    pub(super) fn is_being_undone(&self) -> bool {
+        self.settled.is_cancelled() && matches!(self.progress.lock().phase, Phase::Failed | Phase::TakenBack)
     }
 
     /// Takes back the work of a call that didn't end `ok`. If the tool ended it, and has stopped, this waits for that.
@@ -240,6 +272,7 @@ impl Part {
         drop(holding_up);
 
         if engine.0.transactions.stopped.run_until_cancelled(self.settled.cancelled()).await.is_some() {
+            let _busy = Busy::new(engine);
             self.progress.lock().phase = Phase::TakenBack;
             self.landed().await;
             own.extend(transaction.state().work.take_back(1));

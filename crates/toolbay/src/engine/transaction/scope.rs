@@ -142,7 +142,12 @@ impl Scope {
         // A tool that has run out of time may be about to act all the same, or may have.
         let (registered, flight) =
             part.change(&[Phase::Open, Phase::Failed], |work, limit| work.register(undo, action, limit))?;
-        Ok(async move { flight.land(Some(registered.clone())).await.map(|()| UndoHandle { part, registered }) }.boxed())
+        Ok(async move {
+            flight.land(Some(registered.clone())).await?;
+            // Whoever still waits is a branch that the tool left behind when it failed, and must not act.
+            if part.is_being_undone() { Err(over()) } else { Ok(UndoHandle { part, registered }) }
+        }
+        .boxed())
     }
 
     /// Makes the call fail, whatever the tool reports. For a refusal that the tool may not have noticed.
@@ -155,6 +160,14 @@ impl Scope {
         let part = self.part().clone();
         part.settled.cancel();
         async move { part.at_rest().await }
+    }
+
+    /// For a call that has ended without its tool. The future ends once its undos have run, whether or not that stops.
+    pub fn undone(&self) -> impl Future<Output = ()> + Send + use<> {
+        let part = self.part().clone();
+        async move {
+            part.transaction.engine.0.transactions.stopped.run_until_cancelled(part.cleared()).await;
+        }
     }
 
     fn check_running(&self) -> Result<()> {

@@ -32,6 +32,7 @@ struct Underway {
 
 impl Drop for Underway {
     fn drop(&mut self) {
+        self.part.answered_for.cancel();
         self.part.transaction.engine.0.transactions.steps.lock().remove(&self.part.call);
     }
 }
@@ -41,7 +42,8 @@ impl Transaction {
     ///
     /// The step has the transaction's identity. `options` may add what that leaves out, but not another tenant.
     pub async fn call(&self, request: CallRequest, options: CallOptions) -> StepResult {
-        self.step(request, options, u32::MAX).await
+        let interruption = self.state().interruption.clone();
+        self.step(request, options, u32::MAX, interruption).await
     }
 
     /// Runs the calls of one turn of a model as steps, in order. It never waits for an approval, so that the
@@ -51,19 +53,23 @@ impl Transaction {
             return Vec::new();
         };
         let mut steps: Vec<StepResult> = Vec::new();
+        // All of its calls wait from now on, for whoever rewinds or commits meanwhile.
+        let (interruption, answering) = (self.state().interruption.clone(), self.shared.answering.subscribe());
         // After a failure, steps no longer have the numbers that the model expected when it referred to them.
         let (mut first_failure, mut was_rewound) = (u32::MAX, false);
         for (request, options) in calls {
             let (is_parked, next) = (self.is_parked().await, self.state().next_step());
             let not_run = |why: &str| Outcome::from(Error::new(Code::Conflict, format!("Not run: {why}")));
-            let step = if is_parked {
+            let step = if let Err(ended) = self.check_open() {
+                self.refuse(request, options, ended.into()).await
+            } else if is_parked {
                 let why =
                     format!("step {next} is waiting for approval. Make this call again once that has its result.");
                 self.refuse(request, options, not_run(&why)).await
-            } else if was_rewound && self.check_open().is_ok() {
+            } else if was_rewound {
                 self.refuse(request, options, not_run(&format!("steps were undone. Continue from step {next}."))).await
             } else {
-                self.step(request, options, first_failure).await
+                self.step(request, options, first_failure, interruption.clone()).await
             };
             if step.result.status.is_failure() {
                 first_failure = first_failure.min(step.step);
@@ -71,13 +77,19 @@ impl Transaction {
             was_rewound |= step.next_step < step.step;
             steps.push(step);
         }
+        drop(answering);
         let fitted = self.engine.fit_turn(steps.iter().map(|step| step.result.clone()).collect(), &owner).await;
         steps.into_iter().zip(fitted).map(|(step, result)| StepResult { result, ..step }).collect()
     }
 
     /// `horizon` is the first step that the arguments may not refer to.
-    async fn step(&self, mut request: CallRequest, mut options: CallOptions, horizon: u32) -> StepResult {
-        let interruption = self.state().interruption.clone();
+    async fn step(
+        &self,
+        mut request: CallRequest,
+        mut options: CallOptions,
+        horizon: u32,
+        interruption: CancellationToken,
+    ) -> StepResult {
         let turn = match self.await_turn(&options, &interruption).await {
             Ok(turn) => turn,
             Err(refusal) => return self.refuse(request, options, refusal).await,
@@ -157,6 +169,7 @@ impl Transaction {
                 return Some(result);
             }
             self.note_standing(&result);
+            part.progress.lock().was_parked = result.status == Status::Pending;
             let _unheard = answer.take()?.send(self.report(result, part.step));
             self.final_result(part.call).await
         };
@@ -173,7 +186,14 @@ impl Transaction {
         };
 
         let is_undone = part.give_up();
+        if is_undone && self.engine.0.registry.check_open().is_err() {
+            self.state().is_cut_short = true;
+        }
         let Some(result) = result else {
+            if !is_undone && answer.is_none() {
+                // It ended `ok` for whoever resumed it or waited on it, and its record has been forgotten since.
+                return;
+            }
             let _may_be_over = self.engine.cancel(part.call, &Access::Operator).await;
             return if is_undone { part.cleared().await } else { self.unwind(part.step).await };
         };
@@ -184,6 +204,7 @@ impl Transaction {
             self.unwind(part.step).await;
         }
         let result = if has_failed { self.go_back(&step, result).await } else { result };
+        part.answered_for.cancel();
         let (report, part) = (self.report(result, part.step), part.clone());
         // The turn goes first if it can, so that the caller finds the transaction ready.
         let still_held = (is_undone && !part.is_cleared()).then_some(step);
@@ -197,7 +218,9 @@ impl Transaction {
     async fn final_result(&self, id: Id) -> Option<Arc<CallResult>> {
         loop {
             match self.engine.wait(id, &Access::Operator).await {
-                Err(error) if error.code == Code::StoreUnavailable => tokio::time::sleep(PAUSE_AFTER_FAILURE).await,
+                Err(error) if error.code == Code::StoreUnavailable => {
+                    self.engine.0.halted.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAILURE)).await?;
+                }
                 waited => return waited.ok(),
             }
         }
