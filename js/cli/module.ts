@@ -3,6 +3,7 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { isDeepStrictEqual } from "node:util";
 import type { Agent } from "../agent/agent.js";
 import { agentInternalsOf } from "../agent/internals.js";
 import { FACTORY, held, TOOL } from "../define/brand.js";
@@ -21,7 +22,7 @@ export type Storage = Pick<RuntimeOptions, "store" | "artifacts" | "journal">;
 
 export interface Opened {
   readonly runtime: Runtime;
-  /** Whether the module made the runtime, which then has none of the storage that was asked for. */
+  /** Whether the module made the runtime or chose its store. It then has none of the storage that was asked for. */
   readonly isOwn: boolean;
   /** The module's agent, or one made of its model. */
   agent(): Promise<Agent | undefined>;
@@ -46,7 +47,7 @@ export async function withRuntime<T>(
 
 export async function openModule(module: string, storage: Storage): Promise<Opened> {
   const exports = await load(module);
-  const { runtimes, agents, tools } = search(exports);
+  const { runtimes, agents, tools, groups } = search(exports);
   if (runtimes.size > 1)
     throw new UsageError(`${module} exports ${runtimes.size} runtimes. Make one its default export.`);
   // These two go by their names, which a default export or CommonJS puts one level down.
@@ -54,11 +55,14 @@ export async function openModule(module: string, storage: Storage): Promise<Open
   const model = isModel(named.model) ? named.model : undefined;
   const skills: unknown[] = Array.isArray(named.skills) ? named.skills : [];
   const [own] = runtimes;
-  const runtime = own ?? runtimeOf(module, tools, { ...storage, model });
+  const inherited = own ? {} : settingsOf(module, groups);
+  const hasOwnStore = inherited.store !== undefined;
+  const settings = { ...inherited, ...(!hasOwnStore && given(storage)), model: model ?? inherited.model };
+  const runtime = own ?? runtimeOf(module, tools, settings);
   if (!own) for (const skill of skills.filter(isObject)) runtime.skills.register(skill as never);
   return {
     runtime,
-    isOwn: own !== undefined,
+    isOwn: own !== undefined || hasOwnStore,
     async agent() {
       if (agents.size > 1)
         throw new UsageError(`${module} exports ${agents.size} agents. Make one its default export.`);
@@ -85,17 +89,43 @@ async function load(module: string): Promise<Record<string, unknown>> {
 /** A brick or a structure, perhaps of another copy of Toolbay. */
 interface ToolGroup {
   tools(): readonly ToolEntry[];
+  readonly runtime?: unknown;
+  readonly bricks?: readonly ToolGroup[];
 }
 
 function isToolGroup(value: unknown): value is ToolGroup {
   return isObject(value) && typeof value.tools === "function" && !isToolEntry(value.tools);
 }
 
+function given<Options extends object>(options: Options): Partial<Options> {
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as Partial<Options>;
+}
+
+/** The options of the bricks' own runtimes, so that a served program meets the same hooks as one that is run. */
+function settingsOf(module: string, groups: ReadonlySet<ToolGroup>): RuntimeOptions {
+  const bricks = [...groups].flatMap((group) => group.bricks ?? group);
+  const all = bricks.map((brick) => given(internalsOf(brick.runtime)?.settings ?? {}));
+  const merged = Object.assign({}, ...all.toReversed()) as Record<string, unknown>;
+  for (const [option, value] of all.flatMap(Object.entries)) {
+    if (option === "model" || isDeepStrictEqual(value, merged[option])) continue;
+    const advice = "Give them one runtime, or export createRuntime({ tools: structure.tools(), … }).";
+    throw new UsageError(`${module} exports bricks whose runtimes differ in ${option}. ${advice}`);
+  }
+  return merged;
+}
+
 function isModel(value: unknown): value is LanguageModel {
   return typeof value === "string" || (isObject(value) && "specificationVersion" in value);
 }
 
-function search(exports: Record<string, unknown>): { runtimes: Set<Runtime>; agents: Set<Agent>; tools: Set<unknown> } {
+interface Found {
+  readonly runtimes: Set<Runtime>;
+  readonly agents: Set<Agent>;
+  readonly tools: Set<unknown>;
+  readonly groups: Set<ToolGroup>;
+}
+
+function search(exports: Record<string, unknown>): Found {
   const [runtimes, agents, tools] = [new Set<Runtime>(), new Set<Agent>(), new Set<unknown>()];
   const groups = new Set<ToolGroup>();
   // An export may be a list or a record of tools, and CommonJS puts its exports one level further down.
@@ -114,10 +144,10 @@ function search(exports: Record<string, unknown>): { runtimes: Set<Runtime>; age
   if (chosen) {
     // The default export has chosen, so only an agent on that runtime counts.
     for (const agent of agents) if (agent.runtime !== chosen) agents.delete(agent);
-    return { runtimes: new Set([chosen]), agents, tools };
+    return { runtimes: new Set([chosen]), agents, tools, groups };
   }
   for (const group of groups) for (const tool of group.tools()) tools.add(tool);
-  return { runtimes, agents, tools };
+  return { runtimes, agents, tools, groups };
 }
 
 function runtimeOf(module: string, tools: ReadonlySet<unknown>, options: RuntimeOptions): Runtime {
