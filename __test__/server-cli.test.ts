@@ -56,7 +56,7 @@ describe("starting", () => {
     const { folder, store } = scene();
     const module = moduleIn(folder, "export default new Agent({ model, tools });");
     const url = "postgres://app:hunter2@127.0.0.1:1/db?password=hunter2";
-    for (const given of [store, url]) {
+    for (const given of [store, url, ` ${url}`, "postgres://127.0.0.1:1/db?password=a@hunter2"]) {
       const { code, stderr } = await toolbay(["serve", module, "--store", given]);
       expect([code, stderr]).toEqual([2, expect.stringContaining("process.env.TOOLBAY_STORE")]);
       expect(stderr).not.toContain("hunter2");

@@ -1,5 +1,9 @@
+import { Agent } from "toolbay/agent";
+import { scriptedModel } from "toolbay/testing";
 import { describe, expect, test } from "vitest";
-import { type Client, desk, eventually, type Json, scene, toolbay, turns } from "./support/api.js";
+import { tools } from "./fixtures/server-desk.mjs";
+import { type Client, desk, eventually, handle, type Json, scene, toolbay, turns } from "./support/api.js";
+import { latch, open } from "./support/runtime.js";
 
 const names = (events: Json[]) => events.map(({ type, status }) => (type === "status" ? status : type));
 
@@ -72,6 +76,20 @@ test("where two calls wait, a decision names one", async () => {
   expect(results).toHaveLength(2);
 });
 
+test("a model can't take a decision that is meant for another call by using its id as a callId", async () => {
+  const { starts } = scene();
+  let seen: string | undefined;
+  const model = scriptedModel(() => ({
+    calls: [{ name: "refund", arguments: { tag: seen ? "b" : "a" }, callId: seen }],
+  }));
+  const { acme } = await handle(new Agent({ model, runtime: open({ tools }) }));
+  const { path, run } = await queue(acme, { prompt: "Go." }, "waiting");
+  seen = run.waiting[0].id;
+  await acme.post(`${path}/approve`, { callId: seen });
+  await eventually(async () => expect((await acme.get(path)).body.waiting).toMatchObject([{ callId: seen }]));
+  expect([(await acme.post(`${path}/approve`, { callId: seen })).status, starts()]).toEqual([409, ["a"]]);
+});
+
 describe("a run goes on after", () => {
   test.each([
     ["approve", "ok"],
@@ -117,6 +135,22 @@ describe("cancelling", () => {
     });
     expect((await acme.post(`/v1/calls/${run.waiting[0].id}/approve`)).status).toBe(409);
     expect([(await acme.post(`${path}/cancel`)).body.status, starts()]).toEqual(["cancelled", []]);
+  });
+
+  test("a run whose model is answering makes none of its calls", async () => {
+    const [{ starts }, asked, answer] = [scene(), latch<void>(), latch<void>()];
+    const model = scriptedModel(async ({ results }) => {
+      asked.release();
+      await answer;
+      return results.length > 0 ? "Done." : { calls: [{ name: "look", arguments: { tag: "a" } }] };
+    });
+    const { acme } = await handle(new Agent({ model, runtime: open({ tools }) }));
+    const path = `/v1/runs/${(await acme.post("/v1/runs", { prompt: "Go." })).body.id}`;
+    await asked;
+    await acme.post(`${path}/cancel`);
+    answer.release();
+    await eventually(async () => expect((await acme.get(path)).body.stopReason).toBeDefined());
+    expect([(await acme.get(path)).body.status, starts()]).toEqual(["cancelled", []]);
   });
 
   test("a run at work aborts its tool, and one in the queue never starts", async () => {

@@ -63,6 +63,26 @@ describe("calls", () => {
     expect(seen.join()).not.toContain("hunter2");
   });
 
+  test("what was cleaned out of a tool's hint is in no view of the call", async () => {
+    const fail = defineTool({
+      name: "fail",
+      input: { type: "object", properties: { leaks: { type: "boolean" } } },
+      execute({ leaks }) {
+        throw new Error(leaks ? "postgres://app:hunter2@db/shop said no" : "It has shipped.");
+      },
+    });
+    const { acme, errors } = await handle(open({ tools: [fail], journal: "all" }));
+    const live = await acme.stream("/v1/events");
+    const { body } = await acme.post("/v1/calls", { name: "fail", arguments: { leaks: true } });
+    const events = await acme.stream(`/v1/calls/${body.id}/events`);
+    for (const view of [body, await live.upTo("tool_result"), await events.upTo(), await acme.get("/v1/calls")]) {
+      expect(JSON.stringify(view)).toContain("said no");
+      expect(JSON.stringify(view)).not.toContain("hunter2");
+    }
+    const plain = await acme.post("/v1/calls", { name: "fail" });
+    expect([plain.body.error, errors.length]).toEqual([{ code: "tool_error", message: "It has shipped." }, 1]);
+  });
+
   test("a client that leaves aborts the tool's signal", async () => {
     const [{ go, logged }, { acme }, leave] = [scene(), await desk(), new AbortController()];
     const asked = acme.post(
@@ -118,7 +138,9 @@ describe("approvals", () => {
     const { id } = (await acme.post("/v1/calls", refund({ tag: "a", cents: 500 }))).body;
     expect((await acme.get("/v1/approvals")).body).toMatchObject({ total: 1, approvals: [{ id, name: "refund" }] });
     const approve = (body: object) => acme.post(`/v1/calls/${id}/approve`, body);
-    expect(await approve({ input: { cents: "lots" } })).toMatchObject(failed(422, "invalid_input"));
+    const refused = await approve({ input: { cents: "lots" } });
+    expect(refused).toMatchObject(failed(422, "invalid_input"));
+    expect(refused.body.error.details.issues).toMatchObject([{ path: ["cents"] }]);
     expect(await approve({ by: "someone else" })).toMatchObject(failed(400, "invalid_argument"));
     expect(starts()).toEqual([]);
 
@@ -193,6 +215,21 @@ describe("streams", () => {
     ]);
     await there.acme.post(`/v1/calls/${old.id}/deny`);
     expect(await live.upTo("tool_result")).toMatchObject([{ id: old.id, status: "denied" }]);
+  });
+
+  test("each stage in the live stream is the whole list item", async () => {
+    const { acme } = await desk();
+    const live = await acme.stream("/v1/events");
+    const next = async (type: string) => (await live.upTo(type)).at(-1);
+    await acme.post("/v1/runs", turns([["refund", { cents: "5" }]], [["refund", {}]]));
+    const parked = await next("tool_awaiting_approval");
+    const [listed] = (await acme.get("/v1/approvals")).body.approvals;
+    expect(listed).toMatchObject({ repairs: [{ path: "cents" }], runId: expect.any(String) });
+    expect(parked).toMatchObject(listed);
+    await acme.post(`/v1/calls/${parked.id}/approve`, { input: { cents: 4 } });
+    expect(await next("tool_decided")).toMatchObject({ editedInput: { cents: 4 } });
+    await acme.post(`/v1/calls/${(await next("tool_awaiting_approval")).id}/deny`, { reason: "Too much." });
+    expect((await next("tool_result")).content).toContain("Too much.");
   });
 
   test("a reader that falls behind is cut off", async () => {

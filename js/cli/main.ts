@@ -18,7 +18,7 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
   mcp: {
     summary: "Serve a module's tools to an MCP client",
     usage: [
-      "serve MODULE [--http [--port N]] [--store FILE] [--elicit] [--skills A,B] [--tenant T] [--user U] [--session S]",
+      "serve MODULE [--http [--port N]] [--store FILE|URL] [--elicit] [--skills A,B] [--tenant T] [--user U] [--session S]",
     ],
   },
   serve: {
@@ -44,21 +44,22 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
   approvals: {
     summary: "List and decide the calls that wait in a store",
     usage: [
-      "list --store FILE [--tenant T]",
-      "show ID --store FILE [--tenant T]",
-      "approve ID --store FILE [--by NAME] [--input ARGS] [--tenant T]",
-      "deny ID --store FILE [--by NAME] [--reason TEXT] [--tenant T]",
+      "list --store FILE|URL [--tenant T]",
+      "show ID --store FILE|URL [--tenant T]",
+      "approve ID --store FILE|URL [--by NAME] [--input ARGS] [--tenant T]",
+      "deny ID --store FILE|URL [--by NAME] [--reason TEXT] [--tenant T]",
     ],
   },
   calls: {
     summary: "List the calls in a store's journal",
-    usage: ["--store FILE [--tenant T] [--status S] [--limit N]"],
+    usage: ["--store FILE|URL [--tenant T] [--status S] [--limit N]"],
   },
 };
 
 const TERMS: Readonly<Record<string, string>> = {
   MODULE: "A JavaScript or TypeScript file that exports tools, a runtime, an agent, a brick or a structure",
   STORE: "A SQLite file or a postgres:// URL. By default $TOOLBAY_STORE, or else toolbay.db",
+  "FILE|URL": "A SQLite file or a postgres:// URL",
   PLACE: "A folder or an s3:// URL, for large results",
   SCOPES: "One or more of call, approve and users, with commas between. By default call",
   ARGS: "JSON text, @FILE to read it from a file, or - for standard input",

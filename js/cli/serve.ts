@@ -36,7 +36,10 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     const key = (await new Keys(documentsOf(runtime)).createFirst())?.key;
     log(`serving ${invocation.positionals[0]}, from ${storeName(store)}`);
     if (served && workers) log("runs will wait in the queue until `toolbay worker` is up");
-    const advice = "It has every scope, and is shown only once. For an agent, make another: toolbay keys create";
+    const advice = [
+      "It has every scope, and is shown only once. Sign in with it at that address to approve calls.",
+      "An agent needs a key that can't approve. Make one on the same store with: toolbay keys create",
+    ].join("\n");
     await print({ json: { url, key }, text: key ? `${url}\n\nThe first API key:\n${key}\n${advice}` : url });
 
     await stopped;

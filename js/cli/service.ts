@@ -50,6 +50,8 @@ export function storeExists(store: string): boolean {
 export function storeName(store: string | undefined): string {
   if (store === undefined) return "memory";
   if (!store.includes("://")) return store;
+  // An @ after the ? may end a password or be part of one, so neither side of it is safe to show.
+  if (/[?#].*@/s.test(store)) return `${store.slice(0, store.indexOf("://"))}://…`;
   // A password that wasn't escaped may have a slash in it, and then reads as a port and a path.
   return store.replace(/\/\/.*@/s, "//").replace(/[?#].*/s, "");
 }
@@ -107,7 +109,7 @@ export async function withService(invocation: Invocation, work: (service: Servic
 
 function absolute(store: string): string {
   if (/^file:/i.test(store)) return fileURLToPath(store);
-  return /^[a-z][a-z\d+]+:/i.test(store) ? store : resolve(store);
+  return /^\s*[a-z][a-z\d+]+:/i.test(store) ? store : resolve(store);
 }
 
 /** An outage fails every request alike, and is logged now and then. */

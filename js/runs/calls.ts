@@ -22,23 +22,22 @@ export function isUndecided({ status, decision }: Pick<Entry, "status" | "decisi
   return status === "pending" && !decision;
 }
 
-/** Whether an error's own wording is about the server: its code, its hooks, its paths and its hosts. */
-function isPrivate({ code }: CallError): boolean {
-  return PRIVATE.has(code);
+/** Whether an error's own wording is about the server, or has something that was cleaned out of the model's hint. */
+function isPrivate({ code, message }: CallError, content: string): boolean {
+  return PRIVATE.has(code) || (code === "tool_error" && !content.includes(message));
 }
 
 /** A private error says only what the model is told, and no error says what was thrown. */
 export function publicError({ error, content }: { error?: CallError | undefined; content: string }) {
   if (!error) return undefined;
   const { code, message, retryable, details } = error;
-  return isPrivate(error)
-    ? { code, message: content, retryable }
-    : { code, message, retryable, details: plain(details) };
+  if (PRIVATE.has(code)) return { code, message: content, retryable };
+  return { code, message: isPrivate(error, content) ? content : message, retryable, details: plain(details) };
 }
 
 /** Gives the server's log what its clients are not told. */
-export function reportPrivate({ id, name, error }: CallResult, report: Report): void {
-  if (!error || !isPrivate(error)) return;
+export function reportPrivate({ id, name, error, content }: CallResult, report: Report): void {
+  if (!error || !isPrivate(error, content)) return;
   report(new Error(`Call ${id} to ${name} failed with ${error.code}: ${error.message}`, { cause: error.cause }));
 }
 

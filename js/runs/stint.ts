@@ -86,10 +86,11 @@ export class Stint {
     return state;
   }
 
-  /** No call passes the gate until its id is in the store, under the claim. */
-  readonly #letStart = ({ id, name }: ToolCall): Promise<void> => {
+  /** No call passes the gate until its id is in the store, under the claim, nor once its run has been called off. */
+  readonly #letStart = async ({ id, name }: ToolCall): Promise<void> => {
     this.#claim.update({ started: [...this.#claim.run.started, { id, name }] });
-    return this.#claim.flush();
+    await this.#claim.flush();
+    await this.#heedCancel().catch(this.#at.report);
   };
 
   readonly #checkpoint = async (state: AgentState): Promise<void> => {

@@ -4,11 +4,12 @@ import { setMaxListeners } from "node:events";
 import type { Agent } from "../agent/agent.js";
 import { warn } from "../bridge/warn.js";
 import { messageOf } from "../define/errors.js";
-import type { Entry } from "../runs/calls.js";
+import { recordOf } from "../runs/calls.js";
 import { repeat, within } from "../runs/pace.js";
 import { PostgresQueue } from "../runs/postgres-queue.js";
 import { LocalQueue } from "../runs/queue.js";
 import { Runs } from "../runs/runs.js";
+import type { Place } from "../runs/stored.js";
 import type { Runtime } from "../runtime-types.js";
 import { failure, Refusal } from "./errors.js";
 import { Feed } from "./feed.js";
@@ -64,10 +65,12 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const { signal } = closing;
   setMaxListeners(0, signal);
 
-  async function follow(call: Entry): Promise<void> {
-    feed.announce(summaryOf(call));
-    const run = call.runId === undefined ? undefined : { tenantId: call.tenantId, id: call.runId };
+  async function follow(place: Place): Promise<void> {
     try {
+      const call = await recordOf(inside, place);
+      if (!call) return;
+      feed.announce(summaryOf(call));
+      const run = call.runId === undefined ? undefined : { tenantId: call.tenantId, id: call.runId };
       // A run's call is started by the run's worker.
       if (run && (await runs.store.open.load(run))) runs.wake(run);
       else if (call.status === "pending") resumer.resume(call);

@@ -1,6 +1,6 @@
 // Every failure of a request is `{ error: { code, message } }`.
 
-import { messageOf } from "../define/errors.js";
+import { messageOf, type ToolbayError } from "../define/errors.js";
 import { codeOf, type Report } from "../runs/pace.js";
 
 export const STATUS_OF = {
@@ -67,5 +67,6 @@ export function failure(error: unknown, report: Report): Response {
   const status = STATUS_OF[code];
   if (status >= 500 && !(error instanceof Refusal)) report(error);
   const headers = { ...(status === 503 && { "retry-after": "1" }), ...(error instanceof Refusal && error.headers) };
-  return json(JSON.stringify({ error: { code, message } }), status, headers);
+  const details = code === "invalid_input" ? (error as ToolbayError).details : undefined;
+  return json(JSON.stringify({ error: { code, message, details } }), status, headers);
 }

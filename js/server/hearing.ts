@@ -32,7 +32,14 @@ export class Hearing {
         this.#about(event.id, (call) => watcher.changed(call));
       }),
       runtime.on("tool_awaiting_approval", ({ id }) => {
-        this.#about(id, (call) => watcher.changed({ ...call, status: "pending" }));
+        // The event has only what hooks see. The record has the rest, such as its repairs and its run.
+        const heard = this.#open.get(id);
+        const stored = this.#lookUp(id).catch(() => undefined);
+        this.#open.set(
+          id,
+          Promise.all([stored, heard]).then(([call]) => call),
+        );
+        this.#about(id, (call) => watcher.changed(call));
         this.#open.delete(id);
       }),
       runtime.on("tool_event", (event) => this.#about(event.id, (call) => watcher.emitted(call, event))),

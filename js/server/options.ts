@@ -78,5 +78,5 @@ export function readOptions(served: unknown, options: ApiHandlerOptions): Checke
 }
 
 export function isPostgres(store: unknown): store is string {
-  return typeof store === "string" && /^postgres(ql)?:\/\//i.test(store);
+  return typeof store === "string" && /^\s*postgres(ql)?:\/\//i.test(store);
 }

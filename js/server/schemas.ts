@@ -28,7 +28,7 @@ const usage = object({}, { inputTokens: integer, outputTokens: integer, totalTok
 const CALL_EVENTS = ["tool_call", "tool_awaiting_approval", "tool_event", "tool_result"];
 
 export const SCHEMAS = {
-  Error: object({ error: object({ code: oneOf(...Object.keys(STATUS_OF)), message: string }) }),
+  Error: object({ error: object({ code: oneOf(...Object.keys(STATUS_OF)), message: string }, { details: anything }) }),
   Health: object({ status: oneOf("ok") }),
   Key: object(
     { id: string, name: string, tenantId: string, scopes: arrayOf(oneOf(...SCOPES)), createdAt: time },

@@ -38,7 +38,7 @@ export async function decide(
     if (standing.decision?.by !== by || standing.decision.approved !== verdict.approved) throw error;
     return standing;
   });
-  await follow({ ...record, status: result.status, ...(result.decision && { decision: result.decision }) });
+  await follow({ tenantId, id });
   return result;
 }
 

@@ -5,7 +5,6 @@ import {
   lostResult,
   ownerRevision,
   publicResult,
-  recordOf,
   reportPrivate,
 } from "../../runs/calls.js";
 import { ifNotFound } from "../../runs/pace.js";
@@ -140,8 +139,7 @@ export const CALL_ROUTES: readonly Route[] = [
     async handle(asked, services) {
       const [{ tenantId }, { id }] = [asked.key, await findCall(asked, services)];
       const result = await services.runtime.cancel(id, { tenantId });
-      const record = await recordOf(services.inside, { tenantId, id }).catch(services.report);
-      if (record) await services.follow(record);
+      await services.follow({ tenantId, id });
       return replyOf(result);
     },
   }),

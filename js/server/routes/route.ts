@@ -2,9 +2,9 @@
 
 import type { AgentInternals } from "../../agent/internals.js";
 import type { RuntimeInternals } from "../../internals.js";
-import type { Entry } from "../../runs/calls.js";
 import type { Report } from "../../runs/pace.js";
 import type { Runs } from "../../runs/runs.js";
+import type { Place } from "../../runs/stored.js";
 import type { Runtime } from "../../runtime-types.js";
 import type { Body, Fields } from "../body.js";
 import { Refusal } from "../errors.js";
@@ -25,7 +25,7 @@ export interface Services {
   readonly streams: Streams;
   readonly report: Report;
   /** Sets going whatever waited for a call that has been decided or called off. */
-  follow(call: Entry): Promise<void>;
+  follow(call: Place): Promise<void>;
 }
 
 export interface Asked {

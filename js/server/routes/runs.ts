@@ -42,7 +42,9 @@ async function replyOf({ place, run }: { place: Place; run: Run }, { runs }: Ser
 async function callOf(place: Place, run: Run, named: string | undefined, { runs }: Services): Promise<string> {
   const waiting = await runs.undecided(place, run);
   if (named !== undefined) {
-    const call = [...waiting, ...run.calls].find(({ id, callId }) => id === named || callId === named);
+    const calls = [...waiting, ...run.calls];
+    // The model chooses each callId, and so could give a new call the id of one that a person has looked at.
+    const call = calls.find(({ id }) => id === named) ?? calls.find(({ callId }) => callId === named);
     if (!call) throw new Refusal("not_found", "This run has no such call. Its `waiting` lists those to decide.");
     return call.id;
   }
