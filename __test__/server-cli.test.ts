@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, test } from "vitest";
@@ -66,6 +66,19 @@ describe("starting", () => {
     );
     const server = await start(["serve", module], { cwd: folder });
     await eventually(() => expect(server.log()).toContain("a restart loses"));
+  });
+
+  test("a worker without the AI SDK doesn't start, as it would fail every run", async () => {
+    const { folder, store } = scene();
+    const installed = join(folder, "node_modules/toolbay");
+    for (const name of ["dist", "package.json"]) cpSync(join(root, name), join(installed, name), { recursive: true });
+    for (const name of readdirSync(root).filter((name) => name.endsWith(".node"))) {
+      symlinkSync(join(root, name), join(installed, name));
+    }
+    cpSync(DESK, join(folder, "app.mjs"));
+    const args = [join(installed, "dist/cli/bin.js"), "worker", "app.mjs", "--store", store];
+    const { code, stderr } = await exec(process.execPath, args, { cwd: folder, timeout: 45_000 });
+    expect([code, stderr]).toEqual([1, expect.stringContaining("npm install ai")]);
   });
 
   test("a worker needs a model", async () => {

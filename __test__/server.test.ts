@@ -338,6 +338,24 @@ describe("failures are JSON with a code", () => {
     expect((await (await as()).get("/v1/me")).status).toBe(200);
   });
 
+  test("a tenant's waiting calls, however they race, and on a server that didn't park them", async () => {
+    const [{ store }, options] = [scene(), { limits: { waitingBytes: 25_000 } }];
+    const { acme, as } = await desk({ store }, options);
+    const large = refund({ tag: "x".repeat(10_000) });
+    const answers = await Promise.all(Array.from({ length: 8 }, () => acme.post("/v1/calls", large)));
+    const parked = answers.filter(({ status }) => status === 200);
+    expect(parked).toHaveLength(3);
+    expect(answers.find(({ status }) => status !== 200)).toMatchObject(failed(429, "rate_limited"));
+    expect((await acme.post("/v1/runs", turns())).status).toBe(429);
+    expect((await acme.post("/v1/calls", { name: "look" })).body.status).toBe("ok");
+    expect((await (await as({ tenantId: "other" })).post("/v1/calls", large)).body.status).toBe("pending");
+
+    const there = (await desk({ store }, options)).acme;
+    await eventually(async () => expect((await there.post("/v1/runs", turns())).status).toBe(429));
+    await there.post(`/v1/calls/${parked[0]?.body.id}/deny`);
+    await eventually(async () => expect((await acme.post("/v1/calls", large)).body.status).toBe("pending"));
+  });
+
   test("the server's own failure, of which only onError hears the cause", async () => {
     const { acme, runtime, errors } = await desk();
     runtime.tools.list = () => {

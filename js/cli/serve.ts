@@ -1,3 +1,5 @@
+import { loadSdk } from "../agent/sdk.js";
+import { messageOf } from "../define/errors.js";
 import { createApiHandler } from "../server/api-handler.js";
 import { Keys } from "../server/keys.js";
 import { listen } from "../server/listen.js";
@@ -30,6 +32,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     const workers = isPostgres(store);
     const options = { workers, appCalls: false, limits: { ...limits, requestsPerSecond, bodyBytes }, onError: report };
     const served = await agent();
+    if (served && !workers) await loadSdk().catch((error) => log(`runs will fail. ${messageOf(error)}`));
     const api = createApiHandler(served ?? runtime, options);
     const { url, stop, hangUp } = await listen(api.fetch, host, port);
     // Only now, so that a port that is taken doesn't use up the one showing of the key.

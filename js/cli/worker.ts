@@ -1,5 +1,7 @@
 import { agentInternalsOf } from "../agent/internals.js";
+import { loadSdk } from "../agent/sdk.js";
 import { internalsOf, type RuntimeInternals } from "../internals.js";
+import { allPending } from "../runs/calls.js";
 import { repeat } from "../runs/pace.js";
 import { PostgresQueue } from "../runs/postgres-queue.js";
 import { LocalQueue } from "../runs/queue.js";
@@ -22,12 +24,14 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     if (!agent)
       throw new UsageError(`${module} has no model. Export an Agent, or a model as \`model\` beside its tools.`);
     if (store === undefined) throw new UsageError(`${module} has no store, so no server can give it runs.`);
+    // Without it, this worker would fail every run that it took.
+    await loadSdk();
     const queue = isPostgres(store) ? new PostgresQueue(store, report) : new LocalQueue();
     const inside = internalsOf(runtime) as RuntimeInternals;
     const runs = new Runs({ runtime, inside, queue, leaseMs: limits.leaseMs ?? LIMITS.leaseMs, report });
     const [closing, concurrency] = [new AbortController(), limits.runs ?? LIMITS.runs];
     runs.work(agent, concurrency);
-    void repeat(SWEEP_MS, closing.signal, report, () => runs.sweep());
+    void repeat(SWEEP_MS, closing.signal, report, async () => runs.sweep(await allPending(inside)));
     void repeat(RECOVER_MS, closing.signal, report, () => runtime.recover());
     const text = `Working on the runs in ${storeName(store)}, ${concurrency} at a time.`;
     await print({ text, json: { store: storeName(store), concurrency } });

@@ -71,6 +71,11 @@ export async function recordOf(inside: RuntimeInternals, { tenantId, id }: Place
   return (await inside.record(id, { tenantId }).catch(ifNotFound)) as Entry | undefined;
 }
 
+/** Every tenant's calls that haven't started, decided or not. */
+export function allPending(inside: RuntimeInternals): Promise<Entry[]> {
+  return inside.records({ status: "pending" }) as Promise<Entry[]>;
+}
+
 /** Whose each artifact is. One may outlive every trace of its call, and be asked for on any server. */
 export function artifactOwners(documents: Documents): Collection<{ userId: string }> {
   return new Collection(documents, "artifact-owners");

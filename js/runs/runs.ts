@@ -66,11 +66,10 @@ export class Runs {
 
   /**
    * Queues every run that is ready and that nobody has: one whose message was lost, whose worker died, or whose call was
-   * decided elsewhere or has expired. Gives the approved calls that belong to no open run.
+   * decided elsewhere or has expired. Of the `pending` calls, it gives the approved ones that belong to no open run.
    */
-  async sweep(): Promise<Entry[]> {
+  async sweep(pending: readonly Entry[]): Promise<Entry[]> {
     const { open, claims, cancels } = this.store;
-    const pending = (await this.#at.inside.records({ status: "pending" })) as Entry[];
     const runs = await open.select();
     const idsOf = (found: readonly { id: string }[]): Set<string> => new Set(found.map(({ id }) => id));
     const [undecided, isOpen] = [idsOf(pending.filter(isUndecided)), idsOf(runs)];

@@ -4,13 +4,14 @@ import { setMaxListeners } from "node:events";
 import type { Agent } from "../agent/agent.js";
 import { warn } from "../bridge/warn.js";
 import { messageOf } from "../define/errors.js";
-import { recordOf } from "../runs/calls.js";
+import { allPending, recordOf } from "../runs/calls.js";
 import { repeat, within } from "../runs/pace.js";
 import { PostgresQueue } from "../runs/postgres-queue.js";
 import { LocalQueue } from "../runs/queue.js";
 import { Runs } from "../runs/runs.js";
 import type { Place } from "../runs/stored.js";
 import type { Runtime } from "../runtime-types.js";
+import { Backlog } from "./backlog.js";
 import { failure, Refusal } from "./errors.js";
 import { Feed } from "./feed.js";
 import { Gate } from "./gate.js";
@@ -48,6 +49,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const keys = new Keys(inside.documents);
   const gate = new Gate(keys, limits.requestsPerSecond);
   const streams = new Streams(gate, limits.streams);
+  const backlog = new Backlog(limits.waitingBytes);
   const timeline = new Timeline(runtime, inside);
   const stopWatching = appCalls ? timeline.watch() : () => {};
   const feed = new Feed(runtime, inside, timeline, report);
@@ -82,7 +84,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
 
   async function sweep(): Promise<void> {
     gate.prune();
-    const approved = await runs.sweep();
+    const approved = await runs.sweep(await backlog.recount(() => allPending(inside)));
     if (!signal.aborted) resumer.resumeAll(approved);
   }
 
@@ -96,7 +98,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   }
 
   const router = createRouter({
-    services: { runtime, inside, agent, runs, timeline, feed, streams, report, follow },
+    services: { runtime, inside, agent, runs, backlog, timeline, feed, streams, report, follow },
     gate,
     idempotency: new Idempotency(inside.documents, limits.leaseMs, report),
     bodyBytes: limits.bodyBytes,

@@ -15,6 +15,8 @@ export interface ApiLimits {
   readonly requestsPerSecond?: number | undefined;
   /** How many streams one key may have open. 100. */
   readonly streams?: number | undefined;
+  /** The size of one tenant's waiting calls, past which it can park no more. Each counts as 1 KiB and its arguments. 32 MiB. */
+  readonly waitingBytes?: number | undefined;
   /** How many runs this process works on at once. 16. */
   readonly runs?: number | undefined;
   /** How long a run or an `Idempotency-Key` stays taken by a process that has died. 15 s. */
@@ -31,7 +33,14 @@ export interface ApiHandlerOptions {
   readonly onError?: ((error: unknown) => void) | undefined;
 }
 
-export const LIMITS = { bodyBytes: 1024 * 1024, requestsPerSecond: 500, streams: 100, runs: 16, leaseMs: 15_000 };
+export const LIMITS = {
+  bodyBytes: 1024 * 1024,
+  requestsPerSecond: 500,
+  streams: 100,
+  waitingBytes: 32 * 1024 * 1024,
+  runs: 16,
+  leaseMs: 15_000,
+};
 const OPTIONS = ["limits", "workers", "appCalls", "onError"];
 const LONGEST_LEASE_MS = 3_600_000;
 

@@ -11,8 +11,8 @@ import { reaches } from "./gate.js";
 import type { ApiKey } from "./keys.js";
 
 const KEEP_CALLS = 1000;
-/** How many of a tenant's records are looked through for one user's. */
-const USER_WINDOW = 1000;
+/** How many of a tenant's records are looked through for one user's. Each is read whole, with its arguments. */
+const USER_WINDOW = 200;
 
 type Loosely<T> = { [Key in keyof T]: T[Key] | (undefined extends T[Key] ? undefined : never) };
 

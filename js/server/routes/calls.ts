@@ -28,6 +28,11 @@ export async function findCall({ key, id }: Asked, { runtime, timeline }: Servic
   return result;
 }
 
+function mayBeParked(name: string, { runtime, inside }: Services): boolean {
+  if (inside.settings.onToolCall) return true;
+  return name !== "read_result" && runtime.tools.list().find((tool) => tool.name === name)?.approval !== "never";
+}
+
 /** A call whose id is written down before it can start, so that no repeat of the request starts it again. */
 async function callOnce(runtime: Runtime, call: CallRequest, options: CallOptions, attempt: Attempt) {
   const { earlier } = attempt;
@@ -84,14 +89,24 @@ export const CALL_ROUTES: readonly Route[] = [
       ...IDENTITY_FIELDS,
     },
     answer: "CallResult",
-    async handle({ request, key, body, attempt }, { runtime, inside: { documents }, timeline, report }) {
+    async handle({ request, key, body, attempt }, services) {
+      const { runtime, inside, backlog, timeline, report } = services;
       const [{ tenantId }, userId, { sessionId }] = [key, userOf(key, body.userId), body];
       const options = { tenantId, userId, sessionId, signal: request.signal };
       const createdAt = Date.now();
-      const result = await (attempt ? callOnce(runtime, body, options, attempt) : runtime.call(body, options));
+      const refusal = backlog.refusal(tenantId);
+      if (refusal && attempt?.earlier === undefined && mayBeParked(body.name, services)) throw refusal;
+      const settle = backlog.reserve(tenantId, body.arguments);
+      let result: CallResult | undefined;
+      try {
+        result = await (attempt ? callOnce(runtime, body, options, attempt) : runtime.call(body, options));
+      } finally {
+        settle(result?.status === "pending");
+      }
       timeline.add({ id: result.id, tenantId, userId, createdAt, updatedAt: Date.now() });
       reportPrivate(result, report);
       if (result.artifact && userId !== undefined) {
+        const { documents } = inside;
         await documents.save([ownerRevision(documents, { tenantId, id: result.id }, userId)]).catch(report);
       }
       return replyOf(result);

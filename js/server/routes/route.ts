@@ -6,6 +6,7 @@ import type { Report } from "../../runs/pace.js";
 import type { Runs } from "../../runs/runs.js";
 import type { Place } from "../../runs/stored.js";
 import type { Runtime } from "../../runtime-types.js";
+import type { Backlog } from "../backlog.js";
 import type { Body, Fields } from "../body.js";
 import { Refusal } from "../errors.js";
 import type { Feed } from "../feed.js";
@@ -20,6 +21,7 @@ export interface Services {
   readonly inside: RuntimeInternals;
   readonly agent: AgentInternals | undefined;
   readonly runs: Runs;
+  readonly backlog: Backlog;
   readonly timeline: Timeline;
   readonly feed: Feed;
   readonly streams: Streams;

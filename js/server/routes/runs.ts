@@ -102,6 +102,8 @@ export const RUN_ROUTES: readonly Route[] = [
       const [agent, owner] = [agentOf(services), { userId: userOf(key, body.userId), sessionId }];
       const place = { tenantId: key.tenantId, id: attempt?.earlier ?? newId("run") };
       if (prompt === "") throw new Refusal("invalid_argument", "prompt is empty.");
+      const refusal = services.backlog.refusal(key.tenantId);
+      if (refusal && attempt?.earlier === undefined) throw refusal;
       let state: ReturnType<AgentInternals["begin"]>;
       try {
         state = agent.begin(prompt, { ...owner, tenantId: key.tenantId, runId: place.id, skills });
