@@ -6,24 +6,56 @@ import { fileURLToPath } from "node:url";
 import { messageOf, ToolbayError } from "../define/errors.js";
 
 const require = createRequire(import.meta.url);
+const ownFile = (name: string): string => fileURLToPath(new URL(`../../${name}`, import.meta.url));
+
+const PLATFORM = `${process.platform}-${process.arch}`;
+const BUNDLE_ADVICE = "In a bundle, mark toolbay as external.";
 
 /** The names that this platform's binary may have. Asking Linux for its C library takes longer than trying both. */
 function platformNames(): string[] {
-  const base = `${process.platform}-${process.arch}`;
-  if (process.platform === "linux") return [`${base}-gnu`, `${base}-musl`];
-  return [process.platform === "win32" ? `${base}-msvc` : base];
+  if (process.platform === "linux") return [`${PLATFORM}-gnu`, `${PLATFORM}-musl`];
+  return [process.platform === "win32" ? `${PLATFORM}-msvc` : PLATFORM];
 }
 
-function* candidates(): Generator<string> {
+interface Manifest {
+  readonly name?: string;
+  readonly version?: string;
+  /** In a release, the platform packages. */
+  readonly optionalDependencies?: Readonly<Record<string, string>>;
+}
+
+/** Toolbay's own package.json, which a copy inside a bundle doesn't have. */
+function ownManifest(): Manifest | undefined {
+  const file = ownFile("package.json");
+  const manifest = existsSync(file) ? (require(file) as Manifest) : undefined;
+  return manifest?.name === "toolbay" ? manifest : undefined;
+}
+
+/** A binary that was built in this package comes before one from a platform package. */
+function* candidates(): Generator<{ path: string; platformPackage?: string }> {
   for (const name of platformNames()) {
-    const builtHere = fileURLToPath(new URL(`../../toolbay.${name}.node`, import.meta.url));
-    if (existsSync(builtHere)) yield builtHere;
+    const path = ownFile(`toolbay.${name}.node`);
+    if (existsSync(path)) yield { path };
+  }
+  for (const name of platformNames()) {
+    const platformPackage = `toolbay-${name}`;
     try {
-      yield require.resolve(`toolbay-${name}`);
+      yield { path: require.resolve(platformPackage), platformPackage };
     } catch {
       // That platform package isn't installed.
     }
   }
+}
+
+/** What crosses between the JavaScript and the addon may change in any version. */
+function refuseOtherVersion(platformPackage: string): void {
+  const own = ownManifest();
+  if (!own) throw new Error(`Toolbay's own package.json is missing. ${BUNDLE_ADVICE}`);
+  const { version } = require(`${platformPackage}/package.json`) as Manifest;
+  if (version === own.version) return;
+  throw new Error(
+    `${platformPackage} is version ${version}, but toolbay is ${own.version}. Install toolbay again, so that they match.`,
+  );
 }
 
 /** Loading a cut-off ELF file kills the process with SIGBUS, so its last table must be seen to be there. */
@@ -41,26 +73,37 @@ function refuseIfCutOff(path: string): void {
   }
 }
 
+function whyMissing(): string {
+  const packages = platformNames().map((name) => `toolbay-${name}`);
+  const released = Object.keys(ownManifest()?.optionalDependencies ?? {}).filter((name) => name.startsWith("toolbay-"));
+  if (released.length > 0 && !packages.some((name) => released.includes(name))) {
+    const platforms = released.map((name) => name.slice("toolbay-".length)).join(", ");
+    return `Toolbay has no native binary for ${PLATFORM}, only for ${platforms}. Build it from source, with Rust.`;
+  }
+  const advice =
+    released.length > 0
+      ? "Install toolbay on this platform, without leaving out optional dependencies."
+      : `Install toolbay on this platform, or build it from source. ${BUNDLE_ADVICE}`;
+  return (
+    `Toolbay's native binary for ${PLATFORM} is missing: the package has none of its own, and ` +
+    `${packages.join(" or ")} is not installed. ${advice}`
+  );
+}
+
 export function loadAddon(): unknown {
   const failures: { path: string; cause: unknown }[] = [];
-  for (const path of candidates()) {
+  for (const { path, platformPackage } of candidates()) {
     try {
+      if (platformPackage) refuseOtherVersion(platformPackage);
       refuseIfCutOff(path);
       return require(path);
     } catch (cause) {
       failures.push({ path, cause });
     }
   }
-  const [name] = platformNames();
   const [first] = failures;
-  if (first) {
-    const causes = failures.map(({ path, cause }) => `${path}: ${messageOf(cause)}`).join("\n");
-    const message = `Toolbay's native binary for ${name} could not be loaded.\n${causes}`;
-    throw new ToolbayError("addon_unavailable", message, { cause: first.cause });
-  }
-  throw new ToolbayError(
-    "addon_unavailable",
-    `Toolbay's native binary for ${name} is missing: found neither toolbay.${name}.node in the package nor the package ` +
-      `toolbay-${name}. Install toolbay on this platform, or build it from source. In a bundle, mark toolbay as external.`,
-  );
+  if (!first) throw new ToolbayError("addon_unavailable", whyMissing());
+  const causes = failures.map(({ path, cause }) => `${path}: ${messageOf(cause)}`).join("\n");
+  const message = `Toolbay's native binary for ${PLATFORM} could not be loaded.\n${causes}`;
+  throw new ToolbayError("addon_unavailable", message, { cause: first.cause });
 }
