@@ -68,3 +68,16 @@ test("the support desk example shows each of its calls", async () => {
     expect(stdout).toContain(shown);
   }
 });
+
+test("an answer that is too long for a string is refused, and the process lives on", async () => {
+  const { stdout, code } = await script(`
+    import { createRuntime, defineTool } from "toolbay";
+    const input = { type: "object", properties: { text: { type: "string" } } };
+    const runtime = createRuntime({ tools: [defineTool({ name: "post", input, needsApproval: true, execute() {} })] });
+    const text = JSON.stringify({ text: "x".repeat(16_000_000) });
+    for (let n = 0; n < 34; n++) await runtime.call({ name: "post", arguments: text }, { tenantId: "t" + n });
+    console.log(await runtime.approvals.list().catch((error) => error.code));
+    console.log((await runtime.approvals.list({ tenantId: "t1" })).length);
+  `);
+  expect([code, stdout]).toEqual([0, "limit_exceeded\n1\n"]);
+});

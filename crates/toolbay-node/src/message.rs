@@ -1,6 +1,6 @@
 //! What Rust says to JavaScript, and how it is written. `js/bridge/messages.ts` is the other half.
 
-use std::sync::Arc;
+use std::{cell::Cell, sync::Arc};
 
 use bytes::Bytes;
 use napi::bindgen_prelude::{Buffer, Either};
@@ -8,7 +8,7 @@ use napi_derive::napi;
 use serde::Serialize;
 use serde_json::json;
 use toolbay::{
-    CallResult, Error, Event, Id, Identity, Media, Opaque, Output, Run, Status, Text, arguments::Revival,
+    CallResult, Code, Error, Event, Id, Identity, Media, Opaque, Output, Run, Status, Text, arguments::Revival,
     policy::Proposal,
 };
 
@@ -82,9 +82,16 @@ pub struct BytesMessage {
 
 pub type Encoded = Either<String, BytesMessage>;
 
+/// A little under the longest string that V8 can make. Trying for a longer one would throw where nothing catches.
+const LONGEST_MESSAGE: usize = 500 * 1024 * 1024;
+
 impl Message {
     pub fn encode(self) -> Encoded {
-        let addressed = |kind: &str, token: Token| Object::new().field("kind", &kind).field("token", &token);
+        let addressee = Cell::new(None);
+        let addressed = |kind: &str, token: Token| {
+            addressee.set(Some(token));
+            Object::new().field("kind", &kind).field("token", &token)
+        };
         let object = match self {
             Self::Bytes(token, bytes) => return Either::B(BytesMessage { token, bytes: Vec::from(bytes).into() }),
             Self::Ask { port, number, question } => {
@@ -150,7 +157,15 @@ impl Message {
             }
             Self::Release(kept) => Object::new().field("kind", &"release").field("kept", &kept),
         };
-        Either::A(object.end())
+        if object.0.len() <= LONGEST_MESSAGE {
+            return Either::A(object.end());
+        }
+        let problem = "is over 500 MiB, which is more than JavaScript can take at once.";
+        match addressee.get() {
+            Some(token) => Self::Failed(token, Error::new(Code::LimitExceeded, format!("The answer {problem}"))),
+            None => Self::Warning { code: "TOOLBAY_LISTENER", message: format!("An event was dropped: it {problem}") },
+        }
+        .encode()
     }
 }
 
