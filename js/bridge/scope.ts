@@ -6,26 +6,9 @@ import { jsonOf } from "../values/arguments.js";
 import { isPlain } from "../values/plain.js";
 import type { Bridge } from "./bridge.js";
 import { attempt, wire } from "./native.js";
+import { Refusals } from "./refusals.js";
 
 type Use = Readonly<Record<string, unknown>>;
-
-/** A refusal that knows whether the handler has looked at it. */
-class Refusal extends Promise<never> {
-  static override get [Symbol.species](): PromiseConstructor {
-    return Promise;
-  }
-
-  isHeard = false;
-
-  // biome-ignore lint/suspicious/noThenProperty: it is a promise
-  override then<A, B>(
-    onValue?: ((value: never) => A | PromiseLike<A>) | null,
-    onError?: ((reason: unknown) => B | PromiseLike<B>) | null,
-  ): Promise<A | B> {
-    this.isHeard = true;
-    return super.then(onValue, onError);
-  }
-}
 
 const ignore = (): void => {};
 
@@ -35,7 +18,7 @@ export class Scope {
   readonly #tokenOfCall: () => number;
   #call: number | undefined;
   #hasUndos = false;
-  #refusals: [Refusal, ToolbayError][] = [];
+  readonly #refusals = new Refusals();
 
   constructor(bridge: Bridge, tokenOfCall: () => number) {
     this.#bridge = bridge;
@@ -93,18 +76,13 @@ export class Scope {
       landing.catch(ignore);
       return landing;
     } catch (error) {
-      const refusal = new Refusal((_, reject) => reject(error));
-      Promise.prototype.catch.call(refusal, ignore);
-      refusal.isHeard = false;
-      this.#refusals = this.#refusals.filter(([earlier]) => !earlier.isHeard).slice(0, 16);
-      this.#refusals.push([refusal, error as ToolbayError]);
-      return refusal;
+      return this.#refusals.reject(error as ToolbayError);
     }
   }
 
   /** Call it just before the handler's call finishes. */
   reportUnheard(): void {
-    const error = this.#refusals.find(([refusal]) => !refusal.isHeard)?.[1];
+    const error = this.#refusals.unheard;
     if (!error || this.#call === undefined) return;
     const { native, host } = this.#bridge;
     native.failScope(host, this.#call, wire({ code: error.code ?? "internal", message: messageOf(error) }));
