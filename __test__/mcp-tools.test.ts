@@ -235,6 +235,9 @@ describe.each(ERAS)("with a real server of the %s era", (era) => {
     await eventually(() => expect(server.log()).toContain("[hanging b]"));
     server.child.kill("SIGKILL");
     expect((await hung).status).toBe("unknown");
-    expect((await runtime.call({ name: "whoami" })).error?.code).toBe("environment_error");
+    // Until its last socket has closed, a call may still be sent on one, and is then unknown too.
+    await eventually(async () =>
+      expect((await runtime.call({ name: "whoami" })).error?.code).toBe("environment_error"),
+    );
   });
 });
