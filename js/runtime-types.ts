@@ -199,9 +199,9 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly skills?: readonly Skill[] | undefined;
   /** What answers `context.model`. */
   readonly model?: LanguageModel | undefined;
-  /** A SQLite file, for gated calls, transactions and session trust. Absent means memory. */
+  /** A SQLite file or a `postgres://` URL, for gated calls, transactions and session trust. Absent means memory. */
   readonly store?: string | undefined;
-  /** `"all"` records every call, not only gated ones. */
+  /** `"all"` records every call, not only gated ones and the steps of transactions. */
   readonly journal?: "gated" | "all" | undefined;
   /** A folder or an `s3://` URL, for large results. */
   readonly artifacts?: string | undefined;
