@@ -7,7 +7,7 @@ import { toAiSdk } from "toolbay/ai-sdk";
 import { expect, test } from "vitest";
 import { keepsTheContract, PNG, REFUND, type Setup, type Stop, shop } from "./support/adapter-contract.js";
 import { type ChatModel, chatModel } from "./support/chat-model.js";
-import { collect, exec, root } from "./support/runtime.js";
+import { collect, exec, open, root } from "./support/runtime.js";
 import { missing, program } from "./support/servers.js";
 
 const isSeven = process.env.TOOLBAY_TEST_AI === "7";
@@ -80,6 +80,31 @@ test("a trusted yes covers neither other arguments nor a call that was never mad
 
   await converse(runtime, model, setup, rewritten(yes, '"order":"A","cents":500', '"cents":500,"order":"A"'));
   expect(refunds).toEqual([{ order: "A", cents: 500 }]);
+});
+
+test("a history that is sent again is a new turn, with all of turnBytes", async () => {
+  const report = defineTool({ name: "report", needsApproval: true, execute: () => "x".repeat(3000) });
+  const runtime = open({ tools: [report], results: { turnBytes: 5000 } });
+  const model = await chatModel([["c1", "report", {}]]);
+  const toolbay = toAiSdk(runtime, { trustApprovals: true });
+  const messages = (await converse(runtime, model)).answered(true);
+  for (let attempt = 0; attempt < 3; attempt++) {
+    await ai.generateText({ ...basics(model), ...toolbay, messages });
+    expect(model.answers().c1).toHaveLength(3000);
+  }
+});
+
+test("an answer counts when it is added to a message that has been sent before", async () => {
+  const { runtime, refunds } = shop();
+  const model = await chatModel([REFUND, ["c2", "pay_refund", { order: "B", cents: 1 }]]);
+  const { tools } = toAiSdk(runtime, { trustApprovals: true });
+  const messages = (await converse(runtime, model)).answered(true);
+  const answers = messages.at(-1)?.content as unknown[];
+  const late = answers.pop();
+  await collect(tools.pay_refund.execute(REFUND[2], { toolCallId: "c1", messages }));
+  answers.push(late);
+  await collect(tools.pay_refund.execute({ order: "B", cents: 1 }, { toolCallId: "c2", messages }));
+  expect(refunds).toEqual([REFUND[2], { order: "B", cents: 1 }]);
 });
 
 test("a provider that uses an id again gets a new pause", async () => {

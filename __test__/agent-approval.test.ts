@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { defineTool, type ToolCall, tool } from "toolbay";
-import type { AgentState, AskResult } from "toolbay/agent";
+import { type Context, defineTool, type ToolCall, tool } from "toolbay";
+import { type AgentState, type AskResult, Brick } from "toolbay/agent";
 import { describe, expect, test } from "vitest";
-import { agentInternalsOf } from "../dist/agent/internals.js";
+import { agentInternalsOf } from "../js/agent/internals.js";
 import { add, calling, expectWhole, occurrences, refunds, scripted, whoami } from "./support/agent.js";
-import { collect, latch, scratchFolder, script } from "./support/runtime.js";
+import { collect, latch, open, scratchFolder, script } from "./support/runtime.js";
 
 const REFUND = calling("refund", { cents: 500 });
 const then = ({ messages }: AskResult, content: string) => [...messages, { role: "user", content } as const];
@@ -200,5 +200,43 @@ describe("checkpoints", () => {
     const failing = run(begin("Go."), { checkpoint: () => Promise.reject(new Error("The lease is lost.")) });
     await expect(failing).rejects.toThrow("The lease is lost.");
     expect(paid).toEqual([500]);
+  });
+});
+
+describe("on a runtime that has no model", () => {
+  const think = (ctx: Context) =>
+    ctx.model({ messages: [{ role: "user", content: "Think." }] }).then(({ text }) => text);
+  const ponder = defineTool({ name: "ponder", needsApproval: true, execute: (_, ctx) => think(ctx) });
+
+  test("a parked call keeps the model of the agent that made it, and no other call gets one", async () => {
+    const runtime = open({ tools: [ponder] });
+    const ids = [];
+    for (const thought of ["Ann's.", "Bob's."]) {
+      ids.push(idOf(await scripted([calling("ponder"), "Waiting.", thought], { runtime }).agent.ask("Go.")));
+    }
+    ids.push((await runtime.call({ name: "ponder" })).id);
+    const results = await Promise.all(ids.map((id) => runtime.approvals.approve(id, { resume: true })));
+    expect(results.map(({ value, error }) => value ?? error?.message)).toEqual([
+      "Ann's.",
+      "Bob's.",
+      expect.stringContaining("no model"),
+    ]);
+  });
+
+  test("it has it while the rest of its turn still runs", async () => {
+    const resumed = latch<unknown>();
+    const runtime = open({ tools: [ponder, defineTool({ name: "slow", execute: () => resumed })] });
+    runtime.on("tool_awaiting_approval", ({ id }) => resumed.release(runtime.approvals.approve(id, { resume: true })));
+    const turn = { calls: [{ name: "ponder" }, { name: "slow" }] };
+    await scripted([turn, "A thought.", "Done."], { runtime }).agent.ask("Go.");
+    expect(await resumed).toMatchObject({ value: "A thought." });
+  });
+
+  test("so does a brick's program", async () => {
+    const runtime = open();
+    const brick = new Brick({ intelligence: scripted(["A thought."], { runtime }).agent });
+    brick.program({ name: "p", needsApproval: true, steps: [{ actions: [{ method: (_, ctx) => think(ctx) }] }] });
+    const { details } = await brick.run<never>("p").catch((refusal) => refusal);
+    expect(await runtime.approvals.approve(details.id, { resume: true })).toMatchObject({ value: "A thought." });
   });
 });

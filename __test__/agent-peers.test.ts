@@ -1,5 +1,5 @@
 // The built package in an app of its own, with no AI SDK and with version 7.
-import { cpSync, mkdirSync, readdirSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { describe, expect, test } from "vitest";
@@ -62,7 +62,11 @@ test("the AI SDK is loaded when a model is used, and the agent only by its own e
   const { run, cwd } = app();
   mkdirSync(join(cwd, "node_modules/ai"));
   writeFileSync(join(cwd, "node_modules/ai/index.js"), 'console.log("the SDK");');
-  writeFileSync(join(cwd, "node_modules/toolbay/dist/agent/usage.js"), 'console.log("the agent");', { flag: "a" });
+  const chunks = join(cwd, "node_modules/toolbay/dist/chunks");
+  for (const file of readdirSync(chunks).map((name) => join(chunks, name))) {
+    if (readFileSync(file, "utf8").includes("js/agent/usage.ts"))
+      writeFileSync(file, 'console.log("the agent");', { flag: "a" });
+  }
   const { stdout } = await run(`
     (await import("toolbay")).createRuntime({ model: "any" });
     console.log("imported");

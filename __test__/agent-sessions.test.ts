@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { ModelMessage } from "ai";
 import { component, defineSkill, defineTool, media, tool } from "toolbay";
 import { describe, expect, test } from "vitest";
-import { internalsOf } from "../dist/internals.js";
+import { internalsOf } from "../js/internals.js";
 import {
   add,
   calling,
@@ -285,6 +285,14 @@ describe("a session's background call", () => {
     expect((await again.send("Now?")).calls).toMatchObject([{ status: "ok", media: [{ type: "image/gif" }] }]);
     await again.send("Thanks.");
     expect(other.model.requests.map((request) => occurrences(request, "Rendered."))).toEqual([0, 1, 1]);
+  });
+
+  test("that is cancelled by close() is stored as that", async () => {
+    const store = newStore();
+    const { agent, session } = await started({ store });
+    await agent.close({ graceMs: 0 });
+    const again = await scripted(echo, { store }).agent.sessions.get(session.id);
+    expect((await again.send("Now?")).calls).toMatchObject([{ status: "cancelled" }]);
   });
 
   test("outlasts the runtime's memory of it, is only its user's, and goes with the session", async () => {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { defineTool } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { collect, latch, never, open, warnings } from "./support/runtime.js";
+import { collect, latch, never, open, script, warnings } from "./support/runtime.js";
 
 const input = z.object({
   cents: z.number().int(),
@@ -305,4 +305,27 @@ describe("trust", () => {
       await runtime.call(small, caller);
     expect(paid.map(({ trust }) => trust)).toEqual(["trusted", "untrusted", "trusted", "trusted"]);
   });
+});
+
+test("an untrusted session stays so, and what is kept of it doesn't grow with its id", async () => {
+  const { stdout, stderr } = await script(
+    `import { createRuntime, defineTool } from "toolbay";
+     const browse = defineTool({ name: "browse", resultTrust: "untrusted", execute: () => "A page." });
+     const trust = defineTool({ name: "trust", execute: (_, context) => context.trust });
+     const runtime = createRuntime({ tools: [browse, trust], limits: { keepCalls: 1 } });
+     const call = (name, n) => runtime.call({ name }, { sessionId: String(n).padEnd(250_000, "-") });
+     const sizes = [];
+     for (let n = 0; n <= 300; n++) {
+       await call("browse", n);
+       if (n % 20 === 0) gc(), sizes.push(process.memoryUsage.rss());
+     }
+     const seen = [(await call("trust", 0)).value, (await call("trust", -1)).value];
+     console.log(JSON.stringify({ seen, grown: sizes.at(-1) - sizes[1] }));`,
+    "--expose-gc",
+  );
+  expect(stderr).toBe("");
+  const { seen, grown } = JSON.parse(stdout);
+  expect(seen).toEqual(["untrusted", "trusted"]);
+  // The ids alone are 70 MB.
+  expect(grown).toBeLessThan(50e6);
 });

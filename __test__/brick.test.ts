@@ -286,10 +286,10 @@ describe("after a restart", () => {
 describe("a hook", () => {
   const answering = (action: string | undefined) => (call: ToolCall) =>
     (call.name === "add" && action ? { action } : undefined) as never;
-  const adding = (own: string | undefined) =>
+  const adding = (onToolCall: (call: ToolCall) => never) =>
     new Brick({ intelligence: scripted([calling("add", { a: 1, b: 2 }), "Done."]).agent }).use([add]).program(
       program("sum", async function () {
-        return (await this.ai.ask("Go.", { onToolCall: answering(own) })).calls[0]?.status;
+        return (await this.ai.ask("Go.", { onToolCall })).calls[0]?.status;
       }),
     );
 
@@ -301,11 +301,23 @@ describe("a hook", () => {
     ["maybe", "run", "error"],
     [undefined, "run", "ok"],
   ])("of a run that says %s, with one of its ask that says %s, gives %s", async (outer, own, status) => {
-    expect(await adding(own).run("sum", {}, { onToolCall: answering(outer) })).toBe(status);
+    expect(await adding(answering(own)).run("sum", {}, { onToolCall: answering(outer) })).toBe(status);
+  });
+
+  test("adds to a run's just as a call's adds to the runtime's, whatever the two answer", async () => {
+    const verdicts = ["run", "defer", "deny", "maybe"].map((action) => ({ action }));
+    const answers = [undefined, null, "deny", { action: "run", reason: 7 }, ...verdicts];
+    const saying = (answer: unknown) => (call: ToolCall) => (call.name === "add" ? answer : undefined) as never;
+    for (const [outer, own] of answers.flatMap((first) => answers.map((second) => [first, second]))) {
+      const runtime = open({ tools: [add], onToolCall: saying(outer) });
+      const { status } = await runtime.call({ name: "add", arguments: { a: 1, b: 2 } }, { onToolCall: saying(own) });
+      const nested = await adding(saying(own)).run("sum", {}, { onToolCall: saying(outer) });
+      expect(nested, JSON.stringify([outer, own])).toBe(status);
+    }
   });
 
   test("of any ask sees the calls that its programs lead to", async () => {
-    const { agent } = scripted([calling("sum"), "Done."], { tools: adding(undefined).tools() });
+    const { agent } = scripted([calling("sum"), "Done."], { tools: adding(answering(undefined)).tools() });
     expect((await agent.ask("Go.", { onToolCall: answering("deny") })).calls[0]?.value).toBe("denied");
   });
 });

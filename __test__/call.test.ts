@@ -336,6 +336,13 @@ describe("deadlines and cancellation", () => {
     expect([(await Promise.all(calls)).map(({ status }) => status), starts]).toEqual([["cancelled", "cancelled"], 0]);
   });
 
+  test.each([undefined, () => {}])("and so does cancel, from a tool_call listener", async (onToolCall) => {
+    let starts = 0;
+    const runtime = executing(() => starts++, {}, { onToolCall });
+    runtime.on("tool_call", ({ id }) => runtime.cancel(id));
+    expect([(await runtime.call(t)).status, starts]).toEqual(["cancelled", 0]);
+  });
+
   test("a results.url that hangs costs only the link", async () => {
     const runtime = executing(() => "x".repeat(200_000), { timeoutMs: 200 }, { results: { url: never } });
     expect((await runtime.call(t)).artifact?.url).toMatch(/^toolbay:/);
@@ -450,6 +457,19 @@ describe("limits", () => {
   ])("%s is named when it is passed", async (name, limits, given) => {
     const result = await executing(() => 1, anything, { limits }).call({ name: "t", arguments: given });
     expect(result).toMatchObject({ error: { code: "limit_exceeded" }, content: expect.stringContaining(name) });
+  });
+
+  test("a time may have a fraction", async () => {
+    const options = { limits: { timeoutMs: 100 / 7 }, results: { keepMs: 0.5 } };
+    expect((await executing(never, { results: { keepMs: 1.5 } }, options).call(t)).status).toBe("timeout");
+  });
+
+  test("text of any length crosses whole, wherever its characters end", async () => {
+    const runtime = executing(({ text }) => text, anything);
+    for (let length = 8170; length < 8200; length++) {
+      const text = `${"a".repeat(length)}𝄞é`;
+      expect((await runtime.call({ name: "t", arguments: { text } })).content).toBe(text);
+    }
   });
 
   test("eventBytes ends a flood, even of empty events", async () => {

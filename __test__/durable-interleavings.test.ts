@@ -90,6 +90,18 @@ describe.each(STORES)("on %s", (_, store) => {
     expect(heard).toEqual(["denied"]);
   });
 
+  test("a parked call that expires has one tool_result, whether or not anyone looks at it", async () => {
+    const runtime = open({ store: store(), tools: [payWith({})], limits: { approvalMs: 100 } });
+    const heard: string[] = [];
+    runtime.on("tool_result", ({ id, status }) => heard.push(`${id} ${status}`));
+    const alone = await runtime.call({ name: "pay" });
+    await expect.poll(() => heard, { timeout: 10_000 }).toEqual([`${alone.id} denied`]);
+    const watched = await runtime.call({ name: "pay" });
+    await Promise.all([runtime.wait(watched.id), runtime.wait(watched.id), runtime.get(alone.id)]);
+    await sleep(50);
+    expect(heard).toEqual([`${alone.id} denied`, `${watched.id} denied`]);
+  });
+
   test("an untrusted tool's events mark the session before they are read", async () => {
     const browse = tool({
       name: "browse",

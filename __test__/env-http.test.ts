@@ -245,6 +245,14 @@ describe("httpEnv", () => {
       "puts bytes on a prototype",
       finishing({ status: "ok", value: {}, attachments: [{ path: ["__proto__", "toString"], base64: "" }] }),
     ],
+    [
+      "puts bytes on an array's length",
+      finishing({ status: "ok", value: [], attachments: [{ path: ["length"], base64: btoa("5000") }] }),
+    ],
+    [
+      "puts bytes inside other bytes",
+      finishing({ status: "ok", value: "", attachments: [[], [0]].map((path) => ({ path, base64: "AA==" })) }),
+    ],
   ])("gives unknown if the server %s", async (_, listener) => {
     let requests = 0;
     const { url } = await listen((request, response) => {
@@ -253,6 +261,19 @@ describe("httpEnv", () => {
     });
     expect((await client({ url }).call(ONE)).status).toBe("unknown");
     expect(requests).toBe(1);
+  });
+
+  test("ready() gives a server's refusal, whatever its properties are", async () => {
+    const { url } = await listen(finishing({ status: "error", error: { message: "No.", properties: null } }));
+    await expect(client({ url }).ready()).rejects.toMatchObject(fault("protocol"));
+  });
+
+  test("every kind of buffer crosses as bytes, though it is empty", async () => {
+    const views = [new DataView(Uint8Array.of(1, 2).buffer, 1), new SharedArrayBuffer(1)];
+    const bytes = tool({ name: "bytes", input: ANY, execute: ({ isEmpty }) => (isEmpty ? Buffer.of() : views) });
+    const runtime = client({ url: (await serving({ tools: [bytes] })).url }, bytes);
+    expect((await runtime.call({ name: "bytes", arguments: { isEmpty: true } })).value).toEqual(Buffer.of());
+    expect((await runtime.call({ name: "bytes" })).value).toEqual([Buffer.of(2), Buffer.of(0)]);
   });
 
   test("drops the connection of a server that says nothing, once the call has ended", async () => {

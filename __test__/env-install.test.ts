@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { bindTool, type NodeEnvOptions, nodeEnv } from "toolbay";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -158,6 +158,24 @@ describe("nodeEnv installs", () => {
     expect(registry.requests.filter((path) => path === "@acme/greeter")).toHaveLength(1);
     const [home = ""] = readdirSync(join(registry.cache, "npm"));
     expect(readdirSync(join(registry.cache, "npm", home))).toHaveLength(1);
+  });
+
+  test("anew when half of the cache has been deleted, and clears what was cut short of any package", async () => {
+    const registry = await registryOf(greeter("1.0.0"), word("1.0.0"));
+    const cache = join(registry.cache, "npm");
+    const greet = greeting({ registry: registry.url });
+    expect((await greet()).status).toBe("ok");
+    const [home = ""] = readdirSync(cache);
+    rmSync(join(cache, home, "1/node_modules"), { recursive: true });
+    const elsewhere = { ".owner": { host: "elsewhere", pid: 1 }, "node_modules/half.js": "" };
+    const attempts = { abandoned: elsewhere, working: elsewhere, finished: { ...elsewhere, ".ready": "" } };
+    for (const [name, files] of Object.entries(attempts)) writeFiles(join(cache, name, "1"), files);
+    for (const name of ["abandoned", "finished"]) utimesSync(join(cache, name, "1"), 1e9, 1e9);
+
+    const { value, error } = await greet();
+    expect(value ?? error).toMatchObject({ word: "word 1.0.0" });
+    const kept = Object.keys(attempts).filter((name) => readdirSync(join(cache, name, "1")).includes("node_modules"));
+    expect(kept).toEqual(["working", "finished"]);
   });
 });
 

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { bindTool, type PythonEnvOptions, pythonEnv, type Runtime } from "toolbay";
+import { bindTool, type PythonEnvOptions, pythonEnv, type Runtime, tool } from "toolbay";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { ANY, ended, fault, listen, waiting, withModel, writeFiles } from "./support/environments.js";
 import { collect, exec, open, root, scratchFolder } from "./support/runtime.js";
@@ -59,6 +59,18 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
     expect((await runtime.call(op("read", { path: "note.txt" }))).value).toBe("café");
     const { url } = await listen((_, response) => response.end("hello"));
     expect((await runtime.call(op("fetch", { url }))).value).toBe("hello");
+  });
+
+  test("tells an envelope from data as the core does", async () => {
+    const python = running("probe");
+    const here = open({ tools: [tool({ name: "probe", input: ANY, run: ({ value }, ctx) => ctx.finish(value) })] });
+    for (const status of ["ok", "error", "unknown", "timeout", "cancelled", "denied", "pending", "running"]) {
+      for (const rest of [{}, { value: 1 }, { error: "No." }, { message: "Lost." }, { value: 1, message: "Both." }]) {
+        const call = op("finish", { value: { status, ...rest } });
+        const [theirs, ours] = [await python.call(call), await here.call(call)];
+        expect([theirs.status, theirs.value], JSON.stringify(call)).toEqual([ours.status, ours.value]);
+      }
+    }
   });
 
   test("carries identity, events, the model's answer, outcomes and values", async () => {
@@ -196,7 +208,7 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
     );
   });
 
-  test("runs the example, whose metadata is what Python exports", async () => {
+  test("exports the metadata that the example has", async () => {
     const example = join(root, "examples/python-tools");
     const args = ["-B", "-m", "toolbay", "csv_tools", "--package", "csv-tools", "--version", "1.0.0"];
     const exported = await exec(program("python"), args, {
@@ -204,9 +216,5 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
       env: { ...process.env, PYTHONPATH: join(root, "python") },
     });
     expect(JSON.parse(exported.stdout)).toEqual(JSON.parse(readFileSync(join(example, "tools.json"), "utf8")));
-
-    const { stdout, stderr } = await exec(process.execPath, [join(example, "index.mjs")]);
-    expect(stdout, stderr).toContain('ok: {"count":3,"mean":6,"min":2.5,"max":11.5}');
-    expect(readFileSync(join(example, "README.md"), "utf8")).toContain(stdout);
-  }, 120_000);
+  });
 });

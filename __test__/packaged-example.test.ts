@@ -1,9 +1,10 @@
 // examples/packaged-tools, from a clean copy that takes Toolbay from this checkout.
 
-import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
 import { writeFiles } from "./support/library.js";
+import { exampleCommand } from "./support/manual/markdown.js";
 import { exec, root, scratchFolder } from "./support/runtime.js";
 
 const SLOW = 10 * 60_000;
@@ -11,7 +12,7 @@ const env = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local_prefix)/i.test(name)),
 );
 
-test("the example library installs, builds, packs, and passes its fresh-consumer check", {
+test("its README's command installs and builds the example library, and passes its fresh-consumer check", {
   timeout: SLOW,
 }, async () => {
   // The example links to the checkout two folders up, and npm would run its `prepare`. So it gets a built copy.
@@ -25,10 +26,9 @@ test("the example library installs, builds, packs, and passes its fresh-consumer
   const filter = (path: string) => !["node_modules", "dist", "package-lock.json"].includes(basename(path));
   cpSync(join(root, "examples/packaged-tools"), cwd, { recursive: true, filter });
 
-  for (const args of [["install", "--prefer-offline", "--no-audit"], ["run", "build"], ["pack"], ["test"]]) {
-    const { code, stdout, stderr } = await exec("npm", args, { cwd, env, timeout: SLOW });
-    expect(code, `npm ${args.join(" ")}\n${stdout}\n${stderr}`).toBe(0);
-    if (args[0] === "test") expect(stdout).toMatch(/\bpass 4\b/);
-  }
-  expect(existsSync(join(cwd, "packaged-tools-example-1.0.0.tgz"))).toBe(true);
+  const command = exampleCommand("examples/packaged-tools");
+  const quietly = { ...env, npm_config_prefer_offline: "true", npm_config_audit: "false" };
+  const { code, stdout, stderr } = await exec("sh", ["-c", command], { cwd: checkout, env: quietly, timeout: SLOW });
+  expect(code, `${command}\n${stdout}\n${stderr}`).toBe(0);
+  expect(stdout).toMatch(/\bpass 4\b/);
 });

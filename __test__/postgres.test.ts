@@ -11,6 +11,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { withPostgres } from "./support/desks.js";
 import { open, root } from "./support/runtime.js";
 import { missing, program } from "./support/servers.js";
+import { fail, venue } from "./support/venue.js";
 
 const PAY = { name: "pay", description: "Pays.", needsApproval: true } as const;
 const tools = [
@@ -115,6 +116,39 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
     expect(error).toMatchObject({ code: "store_unavailable", message: expect.stringContaining("may or may not") });
     faults.losesAnswerTo = "";
     await expect.poll(() => runtime.approvals.list()).toHaveLength(1);
+  });
+
+  test("a commit that the server refuses leaves its transaction open, and one with no answer is unknown", async () => {
+    const store = newStore();
+    const { url, faults } = await relay(store);
+    const { runtime, booking } = venue({ store: url });
+    const tx = await runtime.begin();
+    await tx.call(booking("the marked seat"));
+    sql(`ALTER TABLE ${schemaOf(store)}.effects ADD CONSTRAINT never CHECK (false)`);
+    await expect(tx.commit()).rejects.toMatchObject({ code: "store_unavailable" });
+    expect(tx.status).toBe("open");
+    sql(`ALTER TABLE ${schemaOf(store)}.effects DROP CONSTRAINT never`);
+    faults.losesAnswerTo = "the marked seat";
+    await expect(tx.commit()).rejects.toMatchObject({ code: "store_unavailable" });
+    expect(tx.status).toBe("unknown");
+  });
+
+  test("a list leaves out the damaged records, though they are due", async () => {
+    const store = newStore();
+    const runtime = open({ store, tools });
+    const [sound, ...others] = await Promise.all([1, 2, 3].map(() => runtime.call({ name: "pay" })));
+    sql(`UPDATE ${schemaOf(store)}.calls SET record = '{', due_at = 1 WHERE id = '${others[0].id}'`);
+    sql(`UPDATE ${schemaOf(store)}.calls SET input = '{' WHERE id = '${others[1].id}'`);
+    expect(await runtime.approvals.list()).toMatchObject([{ id: sound.id }]);
+  });
+
+  test("an effect can be discarded, and its key staged anew", async () => {
+    const { runtime, booking } = venue({ store: newStore(), effects: { mail: fail() } });
+    for (const seat of ["A", "B"]) await runtime.call(booking(seat));
+    await runtime.outbox.discard((await runtime.outbox.list())[0]);
+    expect(await runtime.outbox.list()).toMatchObject([{ key: "mail-B" }]);
+    await runtime.call(booking("A"));
+    expect(await runtime.outbox.list()).toMatchObject([{ key: "mail-B" }, { key: "mail-A" }]);
   });
 
   test.each([-600_000, 600_000])("claims go by its clock when that is %i ms off", async (offset) => {

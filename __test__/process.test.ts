@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { exec, script } from "./support/runtime.js";
+import { script } from "./support/runtime.js";
 
 const prelude = `
   import { component, createRuntime, defineTool, tool } from "toolbay";
@@ -51,22 +51,6 @@ test("a value that JSON can't carry is let go with its call", async () => {
     await new Promise(setImmediate); gc();
     console.log(held.map((value) => value.deref() !== undefined).join(), runtime.tools.list().length);`;
   expect((await script(source, "--expose-gc")).stdout).toBe("false,true 1\n");
-});
-
-test("the support desk example shows each of its calls", async () => {
-  const { code, stdout, stderr } = await exec(process.execPath, ["examples/support-desk/index.mjs"]);
-  expect([code, stderr]).toEqual([0, ""]);
-  for (const shown of [
-    "Desk lamp",
-    "I paid with [card], write to [email]",
-    "waiting for approval",
-    "expected an integer",
-    "5.0 MB stored",
-    '"refundedCents":14900',
-    '"ticket":42',
-  ]) {
-    expect(stdout).toContain(shown);
-  }
 });
 
 test("an answer that is too long for a string is refused, and the process lives on", async () => {

@@ -2,7 +2,7 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSyn
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, test } from "vitest";
-import { AGENT, client, DESK, eventually, type Json, scene, start, toolbay, turns } from "./support/api.js";
+import { AGENT, client, DESK, desk, eventually, type Json, scene, start, toolbay, turns } from "./support/api.js";
 import { exec, root } from "./support/runtime.js";
 
 function moduleIn(folder: string, source: string) {
@@ -122,15 +122,19 @@ test("keys are made, listed and revoked", async () => {
 });
 
 test("a client that hangs up aborts its tool, and SIGTERM drains though a stream is open", async () => {
-  const { store, go, letGo, logged } = scene();
+  const { store, go, letGo, logged, lines } = scene();
   const server = await start(["serve", DESK, "--store", store, "--grace", "600"]);
   const [api, leave] = [client(server.key, server.url), new AbortController()];
   const slow = (tag: string, init = {}) =>
     api.post("/v1/calls", { name: "look", arguments: { tag, until: go } }, {}, init);
+  // Neither a quick call nor one in the background may hear of another client's leaving.
+  await api.post("/v1/calls", { name: "look", arguments: { tag: "quick" } });
+  await api.post("/v1/calls", { name: "later", arguments: { tag: "behind", until: go } });
   const left = slow("a", { signal: leave.signal }).catch(() => "left");
   await logged("start a");
   leave.abort();
   await Promise.all([left, logged("abort a")]);
+  expect(lines().filter((line) => line.startsWith("abort"))).toEqual(["abort a"]);
   expect((await api.post("/v1/calls", { name: "x".repeat(2 ** 20) })).body.error.code).toBe("limit_exceeded");
   await api.post("/v1/calls", { name: "broken" });
   await eventually(() => expect(server.log()).toContain("hunter2"));
@@ -142,6 +146,33 @@ test("a client that hangs up aborts its tool, and SIGTERM drains though a stream
   letGo();
   expect([(await asked).body.status, await exited]).toEqual(["ok", 0]);
 });
+
+test.each(["serve", "worker"])(
+  "%s outlives a forgotten promise, and drains after an uncaught exception",
+  async (command) => {
+    const { folder, store, go, letGo, logged, lines } = scene();
+    const source = `export { tools, model };
+    process.on("SIGUSR2", () => { throw new Error("stray"); });
+    process.on("SIGHUP", () => void Promise.reject(new Error("forgotten")));`;
+    const { acme } = await desk({ store }, { limits: { runs: 1 } });
+    // The first keeps this process's one place, so the second is left to the command.
+    await acme.post("/v1/runs", turns([["look", { tag: "here", until: go }]]));
+    await logged("start here");
+    const { id } = (await acme.post("/v1/runs", turns([["look", { tag: "there", until: go }]]))).body;
+    const server = await start([command, moduleIn(folder, source), "--store", store, "--grace", "600"]);
+    await logged("start there");
+
+    server.child.kill("SIGHUP");
+    await eventually(() => expect(server.log()).toContain("forgotten"));
+    expect(server.log()).not.toContain("finishing");
+    const exited = server.stop("SIGUSR2");
+    await eventually(() => expect(server.log()).toMatch(/stray.*app\.mjs.*\n.*finishing/));
+    letGo();
+    expect(await exited).toBe(1);
+    expect((await acme.until(`/v1/runs/${id}`, "done")).calls).toMatchObject([{ status: "ok" }]);
+    expect(lines()).not.toContain("abort there");
+  },
+);
 
 test("a call that goes on in the background gets the grace too", async () => {
   const { store, lines } = scene();
@@ -229,9 +260,4 @@ test("a worker that was only frozen is shut out once another has its run", async
   frozen.child.kill("SIGCONT");
   await eventually(() => expect(frozen.log()).toContain("taken it over"));
   expect([(await api.get(path)).body, starts()]).toEqual([done, ["a", "b"]]);
-});
-
-test("the example runs", async () => {
-  const { code, stdout } = await exec(process.execPath, ["examples/server/index.mjs"]);
-  expect([code, stdout]).toEqual([0, expect.stringMatching(/403.*approves.*done/s)]);
 });

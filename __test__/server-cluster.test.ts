@@ -1,6 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { AGENT, type Client, client, DESK, eventually, type Json, scene, start, turns } from "./support/api.js";
+import {
+  AGENT,
+  type Client,
+  client,
+  DESK,
+  eventually,
+  type Json,
+  scene,
+  start,
+  toolbay,
+  turns,
+} from "./support/api.js";
 import { missing, START_MS, startPostgres, startS3 } from "./support/servers.js";
 
 const RUNS = Number(process.env.TOOLBAY_TEST_RUNS ?? 1000);
@@ -166,6 +177,7 @@ describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
       timeout: START_MS,
     }, async () => {
       const env = { ...(await database()).env, ...s3.env };
+      expect((await toolbay(["keys", "list", "--store", env.TOOLBAY_STORE])).stderr).toContain("there is no store");
       const args = [DESK, "--artifacts", `s3://${s3.bucket}/runs`];
       const server = await start(["serve", ...args], { env });
       const api = client(server.key, server.url);

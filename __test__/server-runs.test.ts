@@ -1,6 +1,6 @@
 import { Agent } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { tools } from "./fixtures/server-desk.mjs";
 import { type Client, desk, eventually, handle, type Json, scene, toolbay, turns } from "./support/api.js";
 import { latch, open } from "./support/runtime.js";
@@ -173,6 +173,35 @@ describe("cancelling", () => {
     await queue(acme, turns(), "done");
     expect([(await acme.get("/v1/approvals")).body.total, starts()]).toEqual([0, ["a"]]);
   });
+});
+
+test("a tenant can queue only so many runs, however they race, and one that waits for a person takes no room", async () => {
+  const [{ store, go, letGo }, options] = [scene(), { limits: { queuedRuns: 3, runs: 1 } }];
+  const { acme, as } = await desk({ store }, options);
+  const body = turns([["look", { until: go }]], [["refund", {}]]);
+  const answers = await Promise.all(Array.from({ length: 8 }, () => acme.post("/v1/runs", body)));
+  expect(answers.filter(({ status }) => status === 202)).toHaveLength(3);
+  expect(answers.find(({ status }) => status !== 202)).toMatchObject({
+    status: 429,
+    body: { error: { code: "rate_limited", message: expect.stringContaining("limit of 3") } },
+  });
+  expect((await (await as({ tenantId: "other" })).post("/v1/runs", turns())).status).toBe(202);
+  expect((await acme.post("/v1/calls", { name: "refund" })).body.status).toBe("pending");
+
+  // An unknown skill is found only after the limit has been checked, so these queue nothing.
+  const there = (await desk({ store }, options)).acme;
+  await eventually(async () => expect((await there.post("/v1/runs", { ...body, skills: ["none"] })).status).toBe(429));
+  letGo();
+  await eventually(async () => expect((await acme.post("/v1/runs", turns())).status).toBe(202));
+});
+
+test("the calls of a turn share their writes of the run, each of which holds them all", async () => {
+  const { acme, runtime } = await desk();
+  const save = vi.spyOn((runtime as Json)[Symbol.for("toolbay.runtime")].documents, "save");
+  const calls = Array.from({ length: 300 }, (): [string, unknown] => ["look", {}]);
+  expect((await queue(acme, turns(calls), "done")).run.calls).toHaveLength(300);
+  expect(save.mock.calls.length).toBeGreaterThan(2);
+  expect(save.mock.calls.length).toBeLessThan(100);
 });
 
 test("skills choose the tools, and an unknown one is refused at once", async () => {

@@ -348,12 +348,20 @@ describe("failures are JSON with a code", () => {
     expect(answers.find(({ status }) => status !== 200)).toMatchObject(failed(429, "rate_limited"));
     expect((await acme.post("/v1/runs", turns())).status).toBe(429);
     expect((await acme.post("/v1/calls", { name: "look" })).body.status).toBe("ok");
+    expect((await acme.post("/v1/calls", { name: "lok" })).body.error.code).toBe("unknown_tool");
     expect((await (await as({ tenantId: "other" })).post("/v1/calls", large)).body.status).toBe("pending");
 
     const there = (await desk({ store }, options)).acme;
     await eventually(async () => expect((await there.post("/v1/runs", turns())).status).toBe(429));
     await there.post(`/v1/calls/${parked[0]?.body.id}/deny`);
     await eventually(async () => expect((await acme.post("/v1/calls", large)).body.status).toBe("pending"));
+  });
+
+  test("any call of a tenant that is full, where a hook could defer it", async () => {
+    const onToolCall = () => ({ action: "defer" }) as const;
+    const { acme } = await handle(open({ tools, onToolCall }), { limits: { waitingBytes: 1000 } });
+    expect((await acme.post("/v1/calls", { name: "look" })).body.status).toBe("pending");
+    expect(await acme.post("/v1/calls", { name: "look" })).toMatchObject(failed(429, "rate_limited"));
   });
 
   test("the server's own failure, of which only onError hears the cause", async () => {
@@ -380,16 +388,25 @@ describe("failures are JSON with a code", () => {
     const live = await acme.stream("/v1/events");
     const asked = acme.post("/v1/calls", { name: "look", arguments: { tag: "a", until: go } });
     await logged("start a");
-    const closed = api.close();
+    const closed = api.close({ graceMs: Infinity });
     expect((await live.upTo()).at(-1).error.code).toBe("closed");
     expect(await acme.get("/health")).toMatchObject(failed(503, "closed"));
+    expect(await Promise.race([closed, new Promise((resolve) => setTimeout(resolve, 100, "draining"))])).toBe(
+      "draining",
+    );
     letGo();
     expect((await Promise.all([asked, closed]))[0].body.status).toBe("ok");
   });
 
   test("bad options throw", () => {
     expect(() => createApiHandler({} as never)).toThrow("a runtime or an Agent");
-    for (const options of [{ limit: {} }, { limits: { body: 1 } }, { limits: { runs: 0 } }, { workers: true }]) {
+    for (const options of [
+      { limit: {} },
+      { limits: 5 },
+      { limits: { body: 1 } },
+      { limits: { runs: 0 } },
+      { workers: true },
+    ]) {
       expect(() => createApiHandler(open({}), options as never)).toThrow("createApiHandler");
     }
   });

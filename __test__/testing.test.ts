@@ -47,7 +47,7 @@ test("throws a step that is an error, and says when the script is over or wrong"
   const model = scriptedModel([down, { toolCalls: [] } as never]);
   const ask = () => generateText({ model, prompt: "Go." });
   await expect(ask()).rejects.toBe(down);
-  await expect(ask()).rejects.toThrow("step 2 has a field toolCalls");
+  await expect(ask()).rejects.toThrow("step 2 has no option toolCalls");
   await expect(ask()).rejects.toThrow("request 3, but its script ends after 2");
   expect(() => scriptedModel("Hello." as never)).toThrow(/array of steps/);
 });

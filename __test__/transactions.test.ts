@@ -96,6 +96,34 @@ describe.each(Object.entries(STORES))("on %s", (_name, at) => {
       expect([keys, await runtime.outbox.list()]).toEqual([["b", "a"], []]);
     });
 
+    test("an effect can be discarded, but not by another tenant, nor while it is being sent", async () => {
+      const [sending, answered] = [latch(), latch()];
+      const keys: string[] = [];
+      const mail = (payload: unknown, { key }: { key: string }) => {
+        sending.release();
+        return answered.then(() => (payload === "bad" ? fail("No route.")() : keys.push(key)));
+      };
+      const { runtime, doing } = start({ effects: { mail } });
+      const stage = (payload: string, key: string) => doing((context) => context.stageEffect("mail", payload, key));
+      const tx = await runtime.begin({ tenantId: "acme" });
+      for (const key of ["a", "b"]) await tx.call(stage("bad", key));
+      const committed = tx.commit();
+      await sending;
+      const [a, b] = await runtime.outbox.list();
+      await expect(runtime.outbox.discard(a)).rejects.toMatchObject({ code: "conflict" });
+      answered.release();
+      await committed;
+
+      await expect(runtime.outbox.discard(a, { tenantId: "other" })).rejects.toMatchObject({ code: "not_found" });
+      await expect(runtime.outbox.discard("a" as never)).rejects.toMatchObject({ code: "invalid_argument" });
+      await runtime.outbox.discard(a, { tenantId: "acme" });
+      await expect(runtime.outbox.discard(a)).rejects.toMatchObject({ code: "not_found" });
+      expect(await runtime.outbox.retry()).toEqual({ delivered: 0, undelivered: 1 });
+      await runtime.outbox.discard(b);
+      await runtime.call(stage("mended", "a"), { tenantId: "acme" });
+      expect([keys, await runtime.outbox.list()]).toEqual([["a"], []]);
+    });
+
     test("transaction() commits on return, and rolls back on a throw", async () => {
       const { runtime, booking, seats } = start();
       expect(await runtime.transaction(async (tx) => (await tx.call(booking("A"))).value)).toEqual({ seat: "A" });
@@ -179,6 +207,19 @@ describe.each(Object.entries(STORES))("on %s", (_name, at) => {
       runtime.on("tool_result", (result) => results.push([result.id, result.status]));
       await runtime.close();
       expect([seats.size, results]).toEqual([0, [[id, "cancelled"]]]);
+    });
+
+    test("each parked step that close cancels fires tool_result, once", async () => {
+      // The cancellation races with the step's own wait, so it is tried many times.
+      for (let round = 0; round < 40; round++) {
+        const { runtime, booking } = start();
+        const park = async (_, n) => (await (await runtime.begin()).call(booking(`S${n}`, undefined, "gated"))).id;
+        const parked = await Promise.all(Array.from({ length: 8 }, park));
+        const ended: string[] = [];
+        runtime.on("tool_result", ({ id }) => ended.push(id));
+        await runtime.close();
+        expect(ended.sort()).toEqual(parked.sort());
+      }
     });
   });
 

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { existsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setTimeout as sleep, setImmediate as turnOfTheLoop } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import { describe, expect, test } from "vitest";
-import { ECHO, emitted, folder, guestTool, inProcess, PRELUDE, probe, runtimeWith } from "./support/wasm.js";
+import { ECHO, emitted, FICKLE, folder, guestTool, inProcess, PRELUDE, probe, runtimeWith } from "./support/wasm.js";
 
 const MIB = 1024 * 1024;
 
@@ -83,6 +83,43 @@ test("calls that follow each other closely are all answered, whether or not othe
   };
   await stream();
   await Promise.all([stream(), stream(), stream()]);
+});
+
+describe("a tool that has proved short, and so starts on the JavaScript thread", () => {
+  async function proved(timeoutMs: number) {
+    const runtime = runtimeWith({ tools: [guestTool(FICKLE)], limits: { timeoutMs } });
+    const call = (way = "behave", options = {}) => runtime.call({ name: "guest", arguments: { way } }, options);
+    await runtime.ready();
+    for (let n = 0; n < 200; n++) await call();
+    await turnOfTheLoop();
+    return call;
+  }
+
+  test.each([
+    ["spin", "timeout"],
+    ["recurse", "trap"],
+    ["allocate", "limit_exceeded"],
+    ["panic", "trap"],
+  ])("can still %s", async (way, code) => {
+    const call = await proved(code === "timeout" ? 500 : 20_000);
+    expect((await call(way)).error?.code).toBe(code);
+    expect((await call()).status).toBe("ok");
+  });
+
+  test("leaves it when it spins, so that a timer can cancel it", async () => {
+    const call = await proved(Infinity);
+    expect((await call("spin", { signal: AbortSignal.timeout(20) })).status).toBe("cancelled");
+  });
+
+  test.each([1, 64])("lets timers fire while it is called without end, %i at a time", async (length) => {
+    const runtime = runtimeWith({ tools: [guestTool(ECHO)] });
+    let ticks = 0;
+    const timer = setInterval(() => ticks++, 1);
+    const stream = async () => {
+      while (ticks < 200) expect((await runtime.call({ name: "guest", arguments: "{}" })).content).toBe("{}");
+    };
+    await Promise.all(Array.from({ length }, stream)).finally(() => clearInterval(timer));
+  });
 });
 
 test("5,000 calls at once queue, and each gets its own answer", async () => {

@@ -74,8 +74,8 @@ function inThisProcess(name: string, environment: EnvironmentSpec): Environment 
 /** What JSON would drop or disguise on its way to the core, and what the core would quote though it may be secret. */
 function misshapen({ filesystem, secrets, transaction, memoryBytes }: WasmEnvOptions): string | undefined {
   const isRecord = (value: unknown): boolean => value === undefined || (isObject(value) && !(Symbol.iterator in value));
-  const isPermission = (value: unknown): boolean => value == null || value === "read" || value === "write";
-  if (!isRecord(filesystem) || !Object.values(filesystem ?? {}).every(isPermission)) {
+  const isWord = (value: unknown): boolean => value == null || typeof value === "string";
+  if (!isRecord(filesystem) || !Object.values(filesystem ?? {}).every(isWord)) {
     return 'filesystem must give "read" or "write" for each folder, as in filesystem: { scratch: "write" }';
   }
   if (!isRecord(secrets)) return 'secrets must be an object of strings, as in secrets: { API_KEY: "..." }';

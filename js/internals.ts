@@ -102,6 +102,8 @@ export interface Documents {
 export interface RuntimeInternals {
   /** What a provider would refuse or lose. */
   check(provider: string, strict: boolean): unknown;
+  /** Whether a call to this tool could be parked, if its caller adds no hook. */
+  mayPark(name: string): boolean;
   /** The store's records, oldest first. `limit` keeps the newest. */
   records(
     query: { readonly status?: string | undefined; readonly limit?: number | undefined },
@@ -116,11 +118,15 @@ export interface RuntimeInternals {
   readonly guidance: Guidance;
   /** What answers `ctx.model` here, if anything does. */
   readonly generate: Generate | undefined;
+  /** What answers it otherwise for a parked call that is resumed, by the call's id. */
+  readonly lentModels: Map<string, Generate>;
   /** The tools as they are now. */
   relay(options?: RelayOptions): Relay;
+  /** How many bytes each of a turn's results may take, once the turn has spent some of `results.turnBytes`. */
+  allot(sizes: readonly number[], spent: number): number[];
   /** Stores texts that a model was given, for this identity's `read_result`, and gives a short notice of each. */
   shelve(
-    results: readonly { readonly content: string; readonly trust: Trust }[],
+    results: readonly { readonly content: string; readonly trust: Trust; readonly budget?: number }[],
     options: CallOptions,
   ): Promise<string[]>;
   /** Marks a session (else a run) as having read outside data. */

@@ -2,21 +2,30 @@
 
 import type { Hooks, Storage } from "./bridge/bridge.js";
 import type { HandlerTable } from "./bridge/handlers.js";
-import { ToolbayError } from "./define/errors.js";
+import { misuse, ToolbayError } from "./define/errors.js";
 import { isObject } from "./define/fields.js";
+import { ARRAY, checkOptions, FUNCTION, passedOn, type Rules, STRING } from "./define/option-rules.js";
 import type { Generate } from "./internals.js";
 import type { LanguageModel } from "./model-types.js";
 import type { Access, CallOptions, HintRule, RuntimeOptions } from "./runtime-types.js";
 
 const NO_OPTIONS: CallOptions = Object.freeze({});
-const RUNTIME_OPTIONS =
-  "tools skills store journal artifacts results limits repair hints requireTenant onToolCall onApproval undo effects model telemetry".split(
-    " ",
-  );
-
-function misuse(message: string): ToolbayError {
-  return new ToolbayError("invalid_argument", message);
-}
+const RUNTIME_OPTIONS: Rules = {
+  tools: ARRAY,
+  skills: ARRAY,
+  // JSON would turn anything else into null, which would mean memory.
+  store: STRING,
+  artifacts: STRING,
+  ...passedOn("journal", "results", "limits", "repair", "requireTenant", "undo", "effects"),
+  hints: [Array.isArray, "an array of rules"],
+  onToolCall: FUNCTION,
+  onApproval: FUNCTION,
+  model: [
+    (value) => typeof value === "string" || (isObject(value) && "specificationVersion" in value),
+    'an AI SDK language model, such as openai("gpt-5")',
+  ],
+  telemetry: [(value) => value === false || isObject(value), "false, or an object such as { recordContent: true }"],
+};
 
 /** Two names that differ only in half a character would be one name in Rust. */
 function checkName(field: string, value: unknown): string | undefined {
@@ -68,51 +77,19 @@ function refuseMisspeltTenant(options: object): void {
 
 /** A decision can't be taken back, so an option that would be ignored, such as `edit` for `input`, is refused. */
 export function refuseUnknown(method: string, options: object | undefined, ...known: string[]): void {
-  const identity = ["tenantId", "userId", "sessionId", "runId"];
-  const unknown =
-    isObject(options) && Object.keys(options).find((key) => !known.includes(key) && !identity.includes(key));
-  if (unknown) throw misuse(`${method} has no option ${unknown}. It takes ${["tenantId", ...known].join(", ")}.`);
+  if (options !== undefined)
+    checkOptions(method, options, passedOn("tenantId", ...known, "userId", "sessionId", "runId"));
 }
 
 /** Splits a runtime's options into what the core reads and what stays here. */
 export function readRuntimeOptions(options: RuntimeOptions): { config: object; hooks: Hooks; storage: Storage } {
   const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `createRuntime: ${problem}`);
-  if (!isObject(options as unknown)) throw refuse("pass an object, as in { tools }.");
-  const unknown = Object.entries(options).find(([key, value]) => value !== undefined && !RUNTIME_OPTIONS.includes(key));
-  if (unknown) throw refuse(`there is no option ${unknown[0]}. It takes ${RUNTIME_OPTIONS.join(", ")}.`);
+  checkOptions("createRuntime", options, RUNTIME_OPTIONS, "invalid_definition");
 
-  const {
-    tools = [],
-    skills = [],
-    model,
-    telemetry,
-    store,
-    artifacts,
-    journal,
-    limits,
-    repair,
-    requireTenant,
-    hints = [],
-    onToolCall,
-    onApproval,
-  } = options;
+  const { model, telemetry, store, artifacts, journal, limits, repair, requireTenant, hints = [] } = options;
+  const { onToolCall, onApproval } = options;
   const { url: link, ...results } = options.results ?? {};
-  if (!Array.isArray(tools)) throw refuse("tools must be an array.");
-  if (!Array.isArray(skills)) throw refuse("skills must be an array.");
-  if (model !== undefined && typeof model !== "string" && !(isObject(model) && "specificationVersion" in model)) {
-    throw refuse('model must be an AI SDK language model, such as openai("gpt-5").');
-  }
-  if (telemetry !== undefined && telemetry !== false && !isObject(telemetry)) {
-    throw refuse("telemetry must be false, or an object such as { recordContent: true }.");
-  }
-  if (!Array.isArray(hints)) throw refuse("hints must be an array of rules.");
-  for (const [name, hook] of Object.entries({ onToolCall, onApproval, "results.url": link })) {
-    if (hook !== undefined && typeof hook !== "function") throw refuse(`${name} must be a function.`);
-  }
-  // JSON would turn anything else into null, which would mean memory.
-  for (const [name, place] of Object.entries({ store, artifacts })) {
-    if (place !== undefined && typeof place !== "string") throw refuse(`${name} must be a string.`);
-  }
+  if (link !== undefined && typeof link !== "function") throw refuse("results.url must be a function.");
   const table = (name: "undo" | "effects"): HandlerTable => {
     const handlers: unknown = options[name] ?? {};
     if (!isObject(handlers) || Symbol.iterator in handlers) throw refuse(`${name} must be an object of functions.`);
@@ -123,7 +100,14 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
     return new Map(bound);
   };
   return {
-    config: { journal, limits, repair, requireTenant, results, hints: hints.map(writeHint) },
+    config: {
+      journal,
+      limits: wholeMs(limits),
+      repair,
+      requireTenant,
+      results: wholeMs(results),
+      hints: hints.map(writeHint),
+    },
     hooks: {
       onToolCall,
       onApproval,
@@ -135,6 +119,16 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
     },
     storage: { store, artifacts },
   };
+}
+
+/** The core counts whole milliseconds, and a time that was worked out often has a fraction. */
+export function wholeMs(settings: unknown): unknown {
+  if (!isObject(settings)) return settings;
+  const isTime = (key: string, value: unknown): value is number =>
+    key.endsWith("Ms") && typeof value === "number" && value > 0;
+  return Object.fromEntries(
+    Object.entries(settings).map(([key, value]) => [key, isTime(key, value) ? Math.ceil(value) : value]),
+  );
 }
 
 function askThrough(model: LanguageModel): Generate {

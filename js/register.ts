@@ -9,10 +9,12 @@ import { badDefinition, messageOf, ToolbayError } from "./define/errors.js";
 import { frozen, isStandard } from "./define/placement.js";
 import type { ToolSpec } from "./define/types.js";
 import { localPath } from "./environments.js";
+import { wholeMs } from "./options.js";
 import { runnable } from "./remote/place.js";
 import { exportSchema } from "./schemas/export.js";
 import { judgeOf } from "./schemas/judge.js";
 import { jsonOf } from "./values/arguments.js";
+import { plainJson } from "./values/plain.js";
 
 export function isToolEntry(entry: unknown): boolean {
   return held(entry, TOOL) !== undefined || held(entry, FACTORY) !== undefined;
@@ -34,7 +36,7 @@ export function register({ bridge, host }: View, entry: unknown): Registered {
     description,
     annotations,
     resultTrust,
-    results,
+    results: wholeMs(results),
     timeoutMs: timeoutMs && Math.ceil(timeoutMs),
     input: contract(tool, "input"),
     output: contract(tool, "output"),
@@ -48,7 +50,11 @@ export function register({ bridge, host }: View, entry: unknown): Registered {
   });
   const registered: Registered = { ...tool, limitMs: null, judgeInput, judgeOutput };
   const kept = bridge.keep({ value: registered, media: [] });
+  const { lifecycle } = tool;
+  let closing: Promise<void> | undefined;
+  if (lifecycle) bridge.closers.set(kept, () => (closing ??= lifecycle.close()));
   registered.limitMs = attempt((addon) => addon.register(host, name, spec, kept, component?.bytes));
+  bridge.hasGuests ||= component !== undefined;
   return registered;
 }
 
@@ -58,21 +64,26 @@ export function locate(component: ComponentSpec): { source: object; bytes?: Uint
   return { source: component.from === "url" ? component : { from: "path", path: localPath(component.location) } };
 }
 
-function contract(tool: ToolSpec, side: "input" | "output"): { schema: unknown; library: boolean } | undefined {
+function contract(tool: ToolSpec, side: "input" | "output"): { json: string; library: boolean } | undefined {
   const schema = tool[side];
   if (schema === undefined) return undefined;
   const library = isStandard(schema);
   try {
-    // A default of a BigInt is written as that BigInt travels.
-    const text = JSON.stringify(library ? exportSchema(schema, side) : schema, (_key, field) =>
-      typeof field === "bigint" ? String(field) : field,
-    );
-    return { schema: JSON.parse(text), library };
+    return { json: schemaJson(library ? exportSchema(schema, side) : schema), library };
   } catch (error) {
     // The library still judges the output. Only MCP would have been told its shape.
-    if (library && side === "output") return { schema: {}, library };
+    if (library && side === "output") return { json: "{}", library };
     throw badDefinition(tool.name, side, messageOf(error), error);
   }
+}
+
+/** A default of a BigInt is written as that BigInt travels. */
+function schemaJson(schema: unknown): string {
+  const json = plainJson(schema);
+  if (json !== undefined) return json;
+  return JSON.stringify(schema, (_key, field: unknown) =>
+    typeof field === "bigint" || typeof field === "string" ? String(field).toWellFormed() : field,
+  );
 }
 
 function judgedOptions(tool: ToolSpec): object {

@@ -323,6 +323,8 @@ export interface Runtime<Tools = Tool> {
     list(options?: Access): Promise<UndeliveredEffect[]>;
     /** Tries them again. */
     retry(options?: Access): Promise<DeliveryReport>;
+    /** Takes one out for good, without sending it. Its key may then be staged anew. */
+    discard(effect: Pick<UndeliveredEffect, "transactionId" | "channel" | "key">, options?: Access): Promise<void>;
   };
 
   readonly tools: {

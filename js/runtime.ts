@@ -9,7 +9,7 @@ import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { View } from "./bridge/view.js";
 import { RUNTIME } from "./define/brand.js";
 import { ToolbayError } from "./define/errors.js";
-import { documentsOf, keep } from "./documents.js";
+import { documentsOf, keep, lastSaves } from "./documents.js";
 import type { RuntimeInternals } from "./internals.js";
 import { checkCallOptions, readRuntimeOptions, refuseUnknown } from "./options.js";
 import { createProvider } from "./provider.js";
@@ -88,25 +88,34 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     artifacts: { read: (url, access) => operate("readArtifact", url, access) },
 
     async ready() {
-      await Promise.all([operate("ready", "", undefined), view.signalTools("ready")]);
+      await Promise.all([operate("ready", "", undefined), view.readyTools()]);
     },
     async close(options) {
       const graceMs = typeof options?.graceMs === "number" ? Math.ceil(options.graceMs) : options?.graceMs;
-      await operate("close", "", undefined, { graceMs });
-      await view.signalTools("close");
+      await operate("close", "", undefined, { graceMs, keepStore: true });
+      await lastSaves(bridge);
+      await operate("close", "", undefined, { graceMs: 0 });
+      await Promise.all([...bridge.closers.values()].map((close) => close()));
     },
   };
   const internals: RuntimeInternals = {
     check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(host, provider, strict))),
+    mayPark: (name) => bridge.native.mayPark(host, name),
     records: (query, access) => operate("records", "", access, query),
     record: (id, access) => operate("record", id, access),
     view: (options) => runtimeOf(new View(bridge, view, options), settings),
     guidance: view.guidance,
     generate: view.generate,
+    lentModels: bridge.lentModels,
     relay: (options) => createRelay(view, options),
+    allot: (sizes, spent) => bridge.native.allot(host, sizes, spent),
     async shelve(results, options) {
       const { tenantId, userId, sessionId } = checkCallOptions(options);
-      const contents = results.map(({ content, trust }) => [content, trust]);
+      const contents = results.map(({ content, trust, budget = bridge.native.NOTICE_BYTES }) => [
+        content,
+        trust,
+        budget,
+      ]);
       return keep(bridge, { shelve: [{ tenantId, userId, sessionId }, contents] });
     },
     async distrust({ tenantId, userId, sessionId, runId }) {

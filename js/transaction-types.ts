@@ -80,7 +80,7 @@ export interface UndeliveredEffect {
   readonly error?: string;
 }
 
-/** `aborted` means that the runtime rolled it back, and `unknown` that the store failed during its commit. */
+/** `aborted` means that the runtime rolled it back, and `unknown` that the store may or may not have kept its commit. */
 export type TransactionStatus = "open" | "committed" | "rolled_back" | "aborted" | "unknown";
 
 /** Steps that take effect together, or not at all. */

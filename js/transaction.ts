@@ -39,7 +39,17 @@ export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction
       return value;
     },
     recover: (access) => ask("recover", access),
-    outbox: { list: (access) => ask("outbox", access), retry: (access) => ask("retry", access) },
+    outbox: {
+      list: (access) => ask("outbox", access),
+      retry: (access) => ask("retry", access),
+      async discard(effect, access) {
+        const fields = { transactionId: effect?.transactionId, channel: effect?.channel, key: effect?.key };
+        if (Object.values(fields).some((field) => typeof field !== "string")) {
+          throw new ToolbayError("invalid_argument", "outbox.discard takes an effect, as outbox.list gives it.");
+        }
+        await request(view, { method: "discard", tenantId: tenantOf(access), ...fields });
+      },
+    },
   };
 }
 

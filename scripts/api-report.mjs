@@ -4,11 +4,12 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { createJiti } from "jiti";
 import { typesReport } from "./api-types.mjs";
 import { root } from "./toolchain.mjs";
 
-/** @param {string} path */
-const built = (path) => import(pathToFileURL(join(root, "dist", path)).href);
+/** dist/ is bundled, so what a module keeps to itself is read from its source. */
+const source = createJiti(pathToFileURL(join(root, "js/index.ts")).href, { fsCache: false });
 
 async function cliReport() {
   const help = execFileSync(process.execPath, [join(root, "dist/cli/bin.js"), "--help", "--json"], {
@@ -18,7 +19,7 @@ async function cliReport() {
   const commands = JSON.parse(help);
   const sections = Object.entries(commands).map(async ([name, { usage }]) => {
     /** @type {import("../js/cli/command.js").Command} */
-    const { flags } = await built(`cli/${name}.js`);
+    const { flags } = await source.import(`./cli/${name}.ts`);
     const lines = Object.entries(flags).map(([flag, config]) => `  --${flag} ${JSON.stringify(config)}`);
     return [...usage.map((form) => `toolbay ${name} ${form}`), ...lines.sort()].join("\n");
   });
@@ -26,7 +27,8 @@ async function cliReport() {
 }
 
 async function httpReport() {
-  const { openApi } = await built("server/openapi.js");
+  /** @type {typeof import("../js/server/openapi.js")} */
+  const { openApi } = await source.import("./server/openapi.ts");
   const isProse = (/** @type {string} */ key) => key === "description" || key === "summary";
   return JSON.stringify(openApi(), (key, value) => (isProse(key) && typeof value === "string" ? undefined : value), 2);
 }

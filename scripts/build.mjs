@@ -23,7 +23,7 @@ function installDependencies() {
   // As `prepare`, this runs inside an install that has just done so.
   const installing = process.env.npm_lifecycle_event === "prepare";
   const stale = !installing && modified("node_modules/.package-lock.json") < modified("package-lock.json");
-  if (stale || !modified("node_modules/typescript")) {
+  if (stale || !modified("node_modules/rolldown")) {
     run("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund"], {
       shell: process.platform === "win32",
     });
@@ -78,18 +78,20 @@ function buildAddon() {
   renameSync(`${addon}.new`, addon);
 }
 
-/** @param {string} project */
-function compile(project) {
-  run(process.execPath, [join(root, "node_modules/typescript/bin/tsc"), "--project", project]);
+/** @param {string[]} args */
+function compile(...args) {
+  run(process.execPath, [join(root, "node_modules/typescript/bin/tsc"), "--project", ...args]);
 }
 
 function buildJavaScript() {
   const sources = readdirSync(join(root, "js"), { recursive: true, encoding: "utf8" }).map((file) => join("js", file));
   const bin = "dist/cli/bin.js";
   const built = Math.min(modified(bin), modified("dist/page/main.js"));
-  if (["js", "tsconfig.build.json", ...sources].every((source) => modified(source) < built)) return;
+  if (["js", "tsconfig.build.json", "scripts/bundle.mjs", ...sources].every((source) => modified(source) < built))
+    return;
   rmSync(join(root, "dist"), { recursive: true, force: true });
-  compile("tsconfig.build.json");
+  compile("tsconfig.build.json", "--emitDeclarationOnly");
+  run(process.execPath, [join(root, "scripts/bundle.mjs")]);
   chmodSync(join(root, bin), 0o755);
   // The approvals page runs in a browser, so it is compiled against the DOM's types and not Node's.
   compile("js/page/tsconfig.json");

@@ -1,5 +1,6 @@
 // What every adapter must do, in its real framework.
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { defineSkill, defineTool, media, type Runtime, type RuntimeOptions, type ToolCall } from "toolbay";
 import type { AiSdkOptions } from "toolbay/ai-sdk";
 import { describe, expect, test } from "vitest";
@@ -181,6 +182,33 @@ export function keepsTheContract(converse: Converse) {
     await converse(shop().runtime, model);
     expect(model.answers().c1?.length).toBeLessThan(10_240);
     expect(model.answers().c2).toContain("row 1500");
+  });
+
+  test("the results of one turn share turnBytes, and what it pushes out can be read", async () => {
+    const page = defineTool({
+      name: "page",
+      input: z.object({ n: z.number() }),
+      resultTrust: "untrusted",
+      execute: ({ n }) => sleep(8 - n, `${"é".repeat(1500)} end of ${n}`),
+    });
+    const hooked: string[] = [];
+    const runtime = open({
+      tools: [page],
+      results: { turnBytes: 10_000 },
+      onToolCall: ({ name }) => void hooked.push(name),
+    });
+    const pages = (turn: string, length: number) => Array.from({ length }, (_, n): Call => [turn + n, "page", { n }]);
+    const model = await chatModel(pages("a", 8), pages("b", 2), (answers) => [
+      ["read", "read_result", { id: /tc_[0-9a-f]{32}/.exec(Object.values(answers).join())?.[0] }],
+    ]);
+    await converse(runtime, model, { options: { sessionId: "s" } });
+
+    const { b0, b1, read, ...first } = model.answers();
+    const whole = Object.values(first).filter((text) => text?.includes("é".repeat(1500)));
+    expect([Object.keys(first).length, whole.length]).toEqual([8, 2]);
+    expect(Buffer.byteLength(Object.values(first).join(""))).toBeLessThanOrEqual(10_000);
+    for (const text of [b0, b1, read]) expect(text).toMatch(/<untrusted-data[\s\S]*é{1500} end of \d/);
+    expect(hooked.filter((name) => name === "page")).toHaveLength(10);
   });
 
   test("the caller is fixed, or worked out from the framework's context", async () => {

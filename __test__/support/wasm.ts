@@ -11,6 +11,7 @@ import { onTestFinished } from "vitest";
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 export const CLERK = join(root, "guests/clerk.wasm");
 export const ECHO = join(root, "guests/echo.wasm");
+export const FICKLE = join(root, "guests/fickle.wasm");
 export const PROBE = join(root, "guests/probe.wasm");
 export const TYPED = join(root, "guests/typed.wasm");
 export const ANY_OBJECT = { type: "object", additionalProperties: true } as const;

@@ -2,13 +2,16 @@
 // it, perhaps days later and elsewhere. Nothing is decided here: the core admits, and its record says what may run.
 
 import { randomUUID } from "node:crypto";
-import { ToolbayError } from "../define/errors.js";
+import { arrivalOf } from "../agent/late.js";
+import { accessOf, awaitsDecision, isFinal, unless } from "../agent/standing.js";
+import { misuse } from "../define/errors.js";
 import { internalsOf, type Pass, type Relay, type RelayedCall, type RuntimeInternals } from "../internals.js";
 import { createRuntime } from "../runtime.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime-types.js";
-import { type AdapterOptions, accessOf, type Caller, readOptions, type ToolSource } from "./options.js";
+import { type AdapterOptions, type Caller, readOptions, type ToolSource } from "./options.js";
 import { Pauses } from "./pauses.js";
 import { type Reply, replyTo } from "./reply.js";
+import { Turn } from "./turn.js";
 
 /** How far a call has come: it may run, or it is refused, gated or over. */
 export type Standing = { readonly pass: Pass } | { readonly result: CallResult };
@@ -31,14 +34,14 @@ export const newRun = (): string => `run_${randomUUID()}`;
 
 /** Whether a call waits for a decision. */
 export function isUndecided(standing: Standing): standing is { readonly result: CallResult } {
-  return "result" in standing && standing.result.status === "pending" && !standing.result.decision;
+  return "result" in standing && awaitsDecision(standing.result);
 }
 
-/** Makes a rejection with this code read as `undefined`. */
-function unless(code: string): (error: unknown) => undefined {
-  return (error) => {
-    if ((error as { code?: unknown } | undefined)?.code !== code) throw error;
-  };
+/** What a framework gives with a call to run. */
+export interface Occasion {
+  readonly signal: AbortSignal | undefined;
+  /** An object that is the same for the calls of one of the model's turns. Without it, the call is a turn by itself. */
+  readonly turn: object | undefined;
 }
 
 export class Adapter<From extends readonly unknown[]> {
@@ -50,7 +53,8 @@ export class Adapter<From extends readonly unknown[]> {
   private readonly view: Runtime;
   private readonly relay: Relay;
   private readonly pauses: Pauses;
-  private readonly distrust: RuntimeInternals["distrust"];
+  private readonly internals: RuntimeInternals;
+  private readonly turns = new WeakMap<object, Turn>();
   private readonly names: ReadonlySet<string>;
 
   constructor(
@@ -58,17 +62,15 @@ export class Adapter<From extends readonly unknown[]> {
     source: ToolSource,
     options: AdapterOptions<From>,
   ) {
-    this.options = readOptions(options);
+    this.options = readOptions(`toolbay/${framework.name}`, options);
     const { skills, strict } = this.options;
     this.runtime = Array.isArray(source) ? createRuntime({ tools: source }) : (source as Runtime);
     this.view = (skills && internalsOf(this.runtime)?.view({ skills })) ?? this.runtime;
     const internals = internalsOf(this.view);
-    if (!internals) {
-      throw new ToolbayError("invalid_argument", `toolbay/${framework.name} takes a runtime or an array of tools.`);
-    }
+    if (!internals) throw misuse(`toolbay/${framework.name} takes a runtime or an array of tools.`);
     this.relay = internals.relay({ strict });
     this.pauses = new Pauses(internals.documents);
-    this.distrust = internals.distrust;
+    this.internals = internals;
     this.systemPrompt = internals.guidance.systemPrompt;
     this.tools = this.relay.tools;
     this.names = new Set(this.tools.map(({ name }) => name));
@@ -82,7 +84,7 @@ export class Adapter<From extends readonly unknown[]> {
   async withTrust(caller: Caller, historyIsMarked: () => boolean): Promise<Caller> {
     if (caller.sessionId !== undefined || !historyIsMarked()) return caller;
     const marked = { ...caller, runId: caller.runId ?? newRun() };
-    await this.distrust(marked);
+    await this.internals.distrust(marked);
     return marked;
   }
 
@@ -109,12 +111,10 @@ export class Adapter<From extends readonly unknown[]> {
 
   /** A recorded call as approvers see it. */
   async describe(id: string, caller: Caller): Promise<ToolCall | undefined> {
-    for await (const event of this.view.events(id, accessOf(caller))) {
-      if (event.type !== "tool_call") break;
-      const { type: _type, seq: _seq, ...call } = event;
-      return call;
-    }
-    return undefined;
+    const event = await arrivalOf(this.view, id, caller);
+    if (!event) return undefined;
+    const { type: _type, seq: _seq, ...call } = event;
+    return call;
   }
 
   async pausedCall(call: RelayedCall, caller: Caller): Promise<ToolCall | undefined> {
@@ -145,22 +145,25 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   /** Runs a call if it has a pass, or a yes in Toolbay's record. Any other is answered as it stands. */
-  async run(standing: Standing, caller: Caller, signal: AbortSignal | undefined): Promise<Reply> {
-    const options = { signal, locals: caller.locals };
-    if ("pass" in standing) return this.reply(await this.relay.proceed(standing.pass, options));
-    const { id, status } = standing.result;
-    const isOpen = status === "pending" || status === "running";
-    return this.reply(isOpen ? await this.view.resume(id, { ...options, ...accessOf(caller) }) : standing.result);
+  async run(standing: Standing, caller: Caller, { signal, turn: scope = {} }: Occasion): Promise<Reply> {
+    const turn = this.turns.get(scope) ?? new Turn(this.internals);
+    this.turns.set(scope, turn);
+    return this.reply(await turn.fit(this.resultOf(standing, caller, signal), caller, signal));
+  }
+
+  /** For a framework that has one object for all of a run's turns. */
+  endTurn(scope: object): void {
+    this.turns.delete(scope);
   }
 
   /** Like `run`, yielding what the tool emits meanwhile. */
-  async *stream(standing: Standing, caller: Caller, signal: AbortSignal | undefined): AsyncGenerator<Progress, Reply> {
-    const running = this.run(standing, caller, signal);
+  async *stream(standing: Standing, caller: Caller, occasion: Occasion): AsyncGenerator<Progress, Reply> {
+    const running = this.run(standing, caller, occasion);
     if ("result" in standing && standing.result.status !== "pending") return await running;
     const events = this.view.events("pass" in standing ? standing.pass.id : standing.result.id, accessOf(caller));
     // Events end by themselves with a final result, and would otherwise outlast the framework's turn.
     const stop = (): unknown => events.return?.().catch(() => {});
-    running.then(({ status }) => (status === "pending" || status === "running") && stop(), stop);
+    running.then(({ status }) => isFinal(status) || stop(), stop);
     try {
       for await (const event of events) if (event.type === "tool_event") yield event;
     } catch {
@@ -175,6 +178,13 @@ export class Adapter<From extends readonly unknown[]> {
     if (this.offers(name) || this.view.tools.list().some((tool) => tool.name === name)) return undefined;
     const standing = await this.admit({ name, arguments: "{}", callId }, caller);
     return "result" in standing && standing.result.error?.code === "unknown_tool" ? standing.result.content : undefined;
+  }
+
+  private async resultOf(standing: Standing, caller: Caller, signal: AbortSignal | undefined): Promise<CallResult> {
+    const options = { signal, locals: caller.locals };
+    if ("pass" in standing) return this.relay.proceed(standing.pass, options);
+    const { id, status } = standing.result;
+    return isFinal(status) ? standing.result : this.view.resume(id, { ...options, ...accessOf(caller) });
   }
 
   private async look(id: string | undefined, caller: Caller): Promise<CallResult | undefined> {

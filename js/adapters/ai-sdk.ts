@@ -1,16 +1,17 @@
 // `toolbay/ai-sdk`: a runtime's tools for the AI SDK. The types are written out so that they fit versions 6 and 7 alike.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { hasMark } from "../agent/trust.js";
+import { isFailure } from "../agent/standing.js";
+import { misuse } from "../define/errors.js";
 import type { RelayedCall } from "../internals.js";
 import type { Runtime, ToolCall } from "../runtime-types.js";
 import { Adapter, isUndecided, type Standing } from "./adapter.js";
-import { answeredCalls, type HistoryMessage } from "./ai-sdk-history.js";
+import { answeredCalls, type HistoryMessage, type Step, stepAfter, stepToRun } from "./ai-sdk-history.js";
 import { enclose, fromParsed } from "./arguments.js";
 import { Handover } from "./handover.js";
 import type { AdapterOptions, Caller, ToolSource } from "./options.js";
 import { expectPeer } from "./peer.js";
-import { isFailure, isImage, type Reply } from "./reply.js";
+import { fileName, isImage, type Reply } from "./reply.js";
 
 export type { Caller } from "./options.js";
 
@@ -122,7 +123,10 @@ export function toAiSdk<Context = unknown>(
   const extras: Omit<AiSdkAdapter<Context>, keyof typeof settings> = {
     runtime: adapter.runtime,
     systemPrompt: adapter.systemPrompt,
-    pausedCall: async (call, context) => adapter.pausedCall(relayed(call), await callerFrom(context as Context)),
+    async pausedCall(call, context) {
+      if (typeof call?.toolName !== "string") throw misuse("pausedCall takes the toolCall of an approval request.");
+      return adapter.pausedCall(relayed(call), await callerFrom(context as Context));
+    },
     contextForTools: (context) => Object.fromEntries(Object.keys(tools).map((name) => [name, context])),
   };
   return Object.assign(Object.create(extras), settings);
@@ -139,14 +143,14 @@ function toolOf<Context>(
   /** No standing means that the history answers a request which was never made. */
   const asked = new Handover<{ caller: Caller; standing: Standing | undefined }>();
 
-  function read(input: unknown, { toolCallId, messages, context, experimental_context }: Execution<Context>) {
+  function read(input: unknown, { toolCallId, context, experimental_context }: Execution<Context>, step: Step) {
     return {
       call: relayed({ toolName: name, toolCallId, input }),
       async identify() {
         const caller = await adapter.options.callerFrom((context ?? experimental_context) as Context);
-        return adapter.withTrust(caller, () => hasMark(messages as never));
+        return adapter.withTrust(caller, step.isMarked);
       },
-      answer: answeredCalls(messages).find((call) => call.toolCallId === toolCallId && !call.isOver)?.answer,
+      answer: step.answers.get(toolCallId),
     };
   }
 
@@ -156,7 +160,7 @@ function toolOf<Context>(
     ...(strict !== undefined && { strict }),
 
     async needsApproval(input, execution) {
-      const { call, identify, answer } = read(input, execution);
+      const { call, identify, answer } = read(input, execution, stepAfter(execution.messages));
       const caller = await identify();
       const standing = answer ? await adapter.recall(call, caller) : await adapter.admit(call, caller);
       if (!answer && standing && isUndecided(standing)) {
@@ -169,7 +173,8 @@ function toolOf<Context>(
     },
 
     async *execute(input, execution) {
-      const { call, identify, answer } = read(input, execution);
+      const step = stepToRun(execution.toolCallId, execution.messages);
+      const { call, identify, answer } = read(input, execution, step);
       const known = asked.collect(execution.messages, call);
       if (known && !known.standing) throw new Error(NEVER_ASKED);
       const caller = known?.caller ?? (await identify());
@@ -178,7 +183,7 @@ function toolOf<Context>(
       if (answer && standing && "result" in standing) standing = await adapter.decide(standing.result, answer, caller);
       standing ??= await adapter.admit(call, caller, execution.abortSignal);
 
-      const running = adapter.stream(standing, caller, execution.abortSignal);
+      const running = adapter.stream(standing, caller, { signal: execution.abortSignal, turn: step });
       let next = await running.next();
       for (; !next.done; next = await running.next()) {
         const { id, kind, data } = next.value;
@@ -208,9 +213,7 @@ function modelOutput(output: AiSdkOutput): ModelOutput {
   if (!Array.isArray(media)) return { type: "text", value: content };
   const parts = media.map(
     (part, index): ModelPart =>
-      isImage(part)
-        ? { ...part, type: "image-data" }
-        : { ...part, type: "file-data", filename: `${id}-${index + 1}.pdf` },
+      isImage(part) ? { ...part, type: "image-data" } : { ...part, type: "file-data", filename: fileName(id, index) },
   );
   return { type: "content", value: [{ type: "text", text: content }, ...parts] };
 }

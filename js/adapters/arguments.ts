@@ -1,5 +1,6 @@
 // Frameworks parse arguments before a tool sees them, and drop those that don't parse. Such text travels in an envelope.
 
+import { parseObject } from "../agent/json.js";
 import { isObject } from "../define/fields.js";
 
 const ENVELOPE = "toolbay_arguments";
@@ -14,16 +15,6 @@ export function fromParsed(input: unknown): unknown {
   if (!isObject(input)) return JSON.stringify(input) ?? "";
   const enclosed = input[ENVELOPE];
   return typeof enclosed === "string" && Object.keys(input).length === 1 ? enclosed : input;
-}
-
-/** The object that the text is the JSON of, if it is one. */
-export function parseObject(text: string): object | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 /** What the core is given for a model's text: the same as for the object that a framework parses from it. */

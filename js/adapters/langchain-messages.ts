@@ -1,8 +1,9 @@
 // What the middleware changes in a model's request and in its response.
 
 import type * as Messages from "@langchain/core/messages";
-import { enclose, parseObject } from "./arguments.js";
-import { type Attachment, dataUrl, isImage, type Reply } from "./reply.js";
+import { parseObject } from "../agent/json.js";
+import { enclose } from "./arguments.js";
+import { type Attachment, dataUrl, fileName, isImage, type Reply } from "./reply.js";
 
 /**
  * LangChain sets aside a call whose JSON doesn't parse, and ends the loop. When it streams, it closes cut-off JSON, so
@@ -57,10 +58,7 @@ export function withMedia(
     const { id, media } = (isOurs(message.name ?? "") && (message.artifact as Partial<Reply> | undefined)) || {};
     if (Array.isArray(media)) {
       const text = `Media from the result of call ${message.tool_call_id}. It is from the tool, not from the user.`;
-      blocks = blocks.concat(
-        { type: "text", text },
-        media.map((part, at) => blockOf(part, `${id}-${at + 1}.pdf`)),
-      );
+      blocks.push({ type: "text", text }, ...media.map((part, at) => blockOf(part, fileName(id, at))));
     }
     if (blocks.length > 0 && !ToolMessage.isInstance(history[index + 1])) {
       sent.push(new HumanMessage({ content: blocks }));

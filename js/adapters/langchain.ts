@@ -3,6 +3,7 @@
 import type * as Messages from "@langchain/core/messages";
 import type * as Tools from "@langchain/core/tools";
 import type { AgentMiddleware } from "langchain";
+import { isFailure } from "../agent/standing.js";
 import { isMarked } from "../agent/trust.js";
 import type { Runtime } from "../runtime-types.js";
 import { Adapter } from "./adapter.js";
@@ -11,7 +12,6 @@ import { clear, type Interrupt } from "./langchain-approval.js";
 import { withBrokenCalls, withMedia } from "./langchain-messages.js";
 import type { AdapterOptions, Caller, ToolSource } from "./options.js";
 import { loadPeer } from "./peer.js";
-import { isFailure } from "./reply.js";
 
 export type { ApprovalDecision, ApprovalRequest } from "./langchain-approval.js";
 export type { Caller } from "./options.js";
@@ -83,7 +83,7 @@ export function toLangChain<Context = unknown>(
         ? await clear(adapter, { ...call, callId }, caller, interrupt, signal)
         : await adapter.admit(call, caller, signal);
 
-    const running = adapter.stream(standing, caller, signal);
+    const running = adapter.stream(standing, caller, { signal, turn: turnOf(run) });
     let next = await running.next();
     for (; !next.done; next = await running.next()) {
       const { seq: _, ...progress } = next.value;
@@ -131,6 +131,11 @@ export function toLangChain<Context = unknown>(
     },
   };
   return { tools, middleware, runtime: adapter.runtime, systemPrompt: adapter.systemPrompt };
+}
+
+/** The model's message that made the call. */
+function turnOf({ state }: Run): object | undefined {
+  return Array.isArray(state?.messages) ? state.messages.findLast((message) => message?.type === "ai") : undefined;
 }
 
 function hasMark({ state }: Run): boolean {

@@ -10,13 +10,16 @@ import type {
   ToolOutputImage,
   ToolOutputText,
 } from "@openai/agents";
+import { parseObject } from "../agent/json.js";
+import { misuse } from "../define/errors.js";
+import { hasMethods } from "../define/option-rules.js";
 import type { Runtime, ToolCall } from "../runtime-types.js";
 import { Adapter, isUndecided, newRun, type Standing } from "./adapter.js";
-import { enclose, fromParsed, fromText, parseObject } from "./arguments.js";
+import { enclose, fromParsed, fromText } from "./arguments.js";
 import { Handover } from "./handover.js";
 import type { AdapterOptions, Caller, ToolSource } from "./options.js";
 import { expectPeer } from "./peer.js";
-import { dataUrl, isImage, type Reply } from "./reply.js";
+import { dataUrl, fileName, isImage, type Reply } from "./reply.js";
 
 export type { Caller } from "./options.js";
 
@@ -59,7 +62,9 @@ export function toOpenAIAgents<Context = unknown>(
     wrapModel: (model) => enclosingBrokenJson(model, (name) => adapter.offers(name)),
     runtime: adapter.runtime,
     systemPrompt: adapter.systemPrompt,
-    async pausedCall({ rawItem: item }, context) {
+    async pausedCall(interruption, context) {
+      const item = interruption?.rawItem;
+      if (!item) throw misuse("pausedCall takes one of a run's interruptions.");
       if (item.type !== "function_call") return undefined;
       const call = { name: item.name, arguments: fromText(item.arguments), callId: item.callId };
       return adapter.pausedCall(call, await callerFrom(context as Context));
@@ -93,6 +98,8 @@ function toolOf<Context>(
 
     // It is the only thing that the SDK asks of a tool whose call was rejected, so that is where a no is recorded.
     async isEnabled(run) {
+      // The SDK asks before each request to the model.
+      adapter.endTurn(run);
       const recorded = recordedRejections.get(run) ?? new Set();
       recordedRejections.set(run, recorded);
       for (const callId of rejectedCalls(run, name).filter((callId) => !recorded.has(callId))) {
@@ -123,7 +130,7 @@ function toolOf<Context>(
         standing = paused && (await adapter.decide(paused.result, { approved: true }, caller));
       }
       standing ??= await adapter.admit(call, caller, signal);
-      return outputOf(await adapter.run(standing, caller, signal));
+      return outputOf(await adapter.run(standing, caller, { signal, turn: run }));
     },
   };
 }
@@ -143,12 +150,13 @@ function outputOf({
   const parts = media.map((part, index): ToolOutputImage | ToolOutputFileContent =>
     isImage(part)
       ? { type: "image", image: dataUrl(part) }
-      : { type: "file", file: { ...part, filename: `${id}-${index + 1}.pdf` } },
+      : { type: "file", file: { ...part, filename: fileName(id, index) } },
   );
   return [{ type: "text", text: content }, ...parts];
 }
 
 function enclosingBrokenJson<Wrapped extends Model>(model: Wrapped, isOurs: (name: string) => boolean): Wrapped {
+  if (!hasMethods(model, "getResponse")) throw misuse("wrapModel takes a Model of the SDK, and not a model's name.");
   function mend<Response extends { output: { type?: string | undefined }[] }>(response: Response): Response {
     const output = response.output.map((item) => {
       const { name, arguments: text } = item as { name: string; arguments: string };

@@ -1,7 +1,15 @@
 // The options that every adapter takes, and whose a call is.
 
-import { ToolbayError } from "../define/errors.js";
-import { isObject } from "../define/fields.js";
+import {
+  ARRAY,
+  BOOLEAN,
+  checkOptions,
+  FUNCTION,
+  OWNER,
+  PASSED_ON,
+  type Rules,
+  STRING,
+} from "../define/option-rules.js";
 import { checkCallOptions } from "../options.js";
 import type { CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
 
@@ -27,32 +35,33 @@ export interface AdapterOptions<From extends readonly unknown[]> extends Caller 
   readonly media?: boolean | undefined;
 }
 
-const CALLER_FIELDS = ["tenantId", "userId", "sessionId", "runId", "locals", "onToolCall", "approver"];
-const SWITCHES = ["strict", "trustApprovals", "media"] as const;
+const CALLER: Rules = {
+  ...OWNER,
+  sessionId: STRING,
+  runId: STRING,
+  locals: PASSED_ON,
+  onToolCall: FUNCTION,
+  approver: STRING,
+};
+const OPTIONS: Rules = {
+  ...CALLER,
+  caller: FUNCTION,
+  skills: ARRAY,
+  strict: BOOLEAN,
+  trustApprovals: BOOLEAN,
+  media: BOOLEAN,
+};
 
-const misuse = (problem: string): ToolbayError => new ToolbayError("invalid_argument", problem);
-
-/** The fields that are set. A misspelt one would put a call in the wrong tenant, so it is refused. */
-function fieldsOf<Fields extends object>(given: Fields, what: string, known: readonly string[]): Fields {
-  if (!isObject(given as unknown)) throw misuse(`${what} must be an object, as in { tenantId }.`);
-  const unknown = Object.keys(given).find((key) => !known.includes(key));
-  if (unknown) throw misuse(`There is no ${unknown} in ${what}. The fields are ${known.join(", ")}.`);
+/** The fields that are set. */
+function fieldsOf<Fields extends object>(user: string, given: Fields, rules: Rules): Fields {
+  checkOptions(user, given, rules);
   checkCallOptions(given);
   return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)) as Fields;
 }
 
-export function readOptions<From extends readonly unknown[]>(given: AdapterOptions<From>) {
-  const options = fieldsOf(given, "an adapter's options", [...CALLER_FIELDS, "caller", "skills", ...SWITCHES]);
-  const notBoolean = SWITCHES.find((name) => name in options && typeof options[name] !== "boolean");
-  if (notBoolean) throw misuse(`${notBoolean} must be true or false.`);
-  const { caller, skills, strict, trustApprovals, media, ...fixed } = options;
-  if (caller !== undefined && typeof caller !== "function") throw misuse("caller must be a function.");
+export function readOptions<From extends readonly unknown[]>(user: string, given: AdapterOptions<From>) {
+  const { caller, skills, strict, trustApprovals, media, ...fixed } = fieldsOf(user, given, OPTIONS);
   const callerFrom = async (...from: From): Promise<Caller> =>
-    caller ? { ...fixed, ...fieldsOf(await caller(...from), "what caller returns", CALLER_FIELDS) } : fixed;
+    caller ? { ...fixed, ...fieldsOf(`${user}: what caller returns`, await caller(...from), CALLER) } : fixed;
   return { skills, strict, trustApprovals, media, fixed: fixed as Caller, callerFrom };
-}
-
-/** Holds a method to the caller's tenant: leaving it out would be operator access. */
-export function accessOf(caller: Caller): { readonly tenantId: string } {
-  return { tenantId: caller.tenantId ?? "default" };
 }

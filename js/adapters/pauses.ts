@@ -3,33 +3,26 @@
 // A resumed call is looked up here rather than sent through the gate again. So hooks see it once, a gate that has
 // since opened can't run it beside its record, and a yes only reaches a call that was put to someone with these arguments.
 
-import { createHash } from "node:crypto";
-import { isObject } from "../define/fields.js";
+import { digestOf } from "../agent/json.js";
+import { accessOf } from "../agent/standing.js";
 import type { Documents, RelayedCall } from "../internals.js";
-import { accessOf, type Caller } from "./options.js";
+import type { Caller } from "./options.js";
 
 const COLLECTION = "toolbay.pauses";
 const KEEP_MS = 90 * 24 * 60 * 60 * 1000;
 
-const digest = (text: string): string => createHash("sha256").update(text).digest("base64url");
-
-/** A history that has been through a browser or a database may come back with its keys in another order. */
-function sortKeys(_key: string, value: unknown): unknown {
-  return isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
-}
-
 /** The same for equal calls. Arguments that can't be written all read alike, and the core refuses them all. */
 export function fingerprint(call: RelayedCall): string {
   try {
-    return digest(JSON.stringify([call.name, call.callId, call.arguments], sortKeys));
+    return digestOf([call.name, call.callId, call.arguments]);
   } catch {
-    return digest(JSON.stringify([call.name, call.callId]));
+    return digestOf([call.name, call.callId]);
   }
 }
 
 /** The run is left out, as an app may well give the request that resumes a call a `runId` of its own. */
 function prefixOf({ name, callId }: Omit<RelayedCall, "arguments">, caller: Caller): string {
-  return `${digest(JSON.stringify([caller.userId, caller.sessionId, name, callId]))}.`;
+  return `${digestOf([caller.userId, caller.sessionId, name, callId])}.`;
 }
 
 function addressOf(call: RelayedCall, caller: Caller) {

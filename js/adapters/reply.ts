@@ -17,11 +17,10 @@ export interface Reply {
   readonly media?: readonly Attachment[];
 }
 
-export function isFailure(status: Status): boolean {
-  return status !== "ok" && status !== "pending" && status !== "running";
-}
-
 export const isImage = ({ mediaType }: Attachment): boolean => mediaType.startsWith("image/");
+
+/** Providers want a name for a PDF. */
+export const fileName = (id: string | undefined, at: number): string => `${id}-${at + 1}.pdf`;
 
 export const dataUrl = ({ mediaType, data }: Attachment): string => `data:${mediaType};base64,${data}`;
 

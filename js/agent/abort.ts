@@ -1,13 +1,13 @@
+import { watchSignal } from "../bridge/signals.js";
+
 /** Settles on time even if the work ignores the signal. */
 export function unlessAborted<T>(work: T | PromiseLike<T>, signal: AbortSignal | undefined): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal?.reason);
-    if (signal?.aborted) abort();
-    signal?.addEventListener("abort", abort);
-    Promise.resolve(work)
-      .then(resolve, reject)
-      .finally(() => signal?.removeEventListener("abort", abort));
-  });
+  let unwatch: (() => void) | undefined;
+  return new Promise<T>((resolve, reject) => {
+    if (signal?.aborted) reject(signal.reason);
+    else if (signal) unwatch = watchSignal(signal, () => reject(signal.reason));
+    Promise.resolve(work).then(resolve, reject);
+  }).finally(() => unwatch?.());
 }
 
 export function eitherSignal(a: AbortSignal | undefined, b: AbortSignal | undefined): AbortSignal | undefined {

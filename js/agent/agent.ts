@@ -1,14 +1,15 @@
-import { ToolbayError } from "../define/errors.js";
+import { misuse, ToolbayError } from "../define/errors.js";
+import { checkOptions, PASSED_ON } from "../define/option-rules.js";
 import { tenantOf } from "../options.js";
 import type { Access, Runtime } from "../runtime-types.js";
-import { misuse } from "./errors.js";
 import { generate } from "./generate.js";
 import { AGENT, type AgentInternals, NESTING, type Nesting } from "./internals.js";
-import { accessOf } from "./late.js";
+import { parseObject } from "./json.js";
 import { type Driver, Loop } from "./loop.js";
-import { ASK_OPTIONS, CONTINUE_OPTIONS, checkOptions, readAgentOptions, type Setup } from "./options.js";
+import { ASK_OPTIONS, RESUME_OPTIONS, readAgentOptions, type Setup } from "./options.js";
 import { beginProgress, type Progress, readState, writeState } from "./progress.js";
 import { createSessions, type Sessions } from "./sessions.js";
+import { accessOf } from "./standing.js";
 import { streamOf } from "./stream.js";
 import { readPrompt } from "./transcript.js";
 import type { AgentOptions, AgentState, AskOptions, AskResult, AskStream, ContinueOptions, Prompt } from "./types.js";
@@ -45,8 +46,8 @@ export class Agent {
 
   /** Continues a paused ask, in any process that has the store. While a call is undecided, it pauses again. */
   async resume(state: AgentState | string, options: ContinueOptions & Access = {}): Promise<AskResult> {
-    checkOptions("resume", options, [...CONTINUE_OPTIONS, "tenantId"]);
-    const progress = readState(typeof state === "string" ? parsed(state) : state);
+    checkOptions("resume", options, RESUME_OPTIONS);
+    const progress = readState(typeof state === "string" ? parseObject(state) : state);
     const tenantId = tenantOf(options);
     if (tenantId !== undefined && tenantId !== accessOf(progress.identity).tenantId) {
       throw new ToolbayError("not_found", "This tenant has no such ask.");
@@ -61,6 +62,7 @@ export class Agent {
 
   /** Closes the runtime, if the agent made it. */
   async close(options?: Parameters<Runtime["close"]>[0]): Promise<void> {
+    checkOptions("close", options === undefined ? {} : options, { graceMs: PASSED_ON });
     if (this.#setup.ownsRuntime) await this.runtime.close(options);
   }
 }
@@ -68,14 +70,6 @@ export class Agent {
 function begin(prompt: Prompt, options: AskOptions): Progress {
   checkOptions("ask", options, ASK_OPTIONS);
   return beginProgress(readPrompt(prompt), options, { is: "ask" });
-}
-
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function nestingOf(options: AskOptions): Driver {

@@ -5,6 +5,8 @@ import { media } from "../define/media.js";
 import type { DocumentAddress, Documents } from "../internals.js";
 import type { CallOptions, CallResult, Runtime } from "../runtime-types.js";
 import { insideOf } from "./internals.js";
+import { takeLease } from "./lease.js";
+import { accessOf } from "./standing.js";
 
 const COLLECTION = "session-results";
 
@@ -16,8 +18,8 @@ interface Kept extends Pick<CallResult, "id" | "callId" | "name" | "status" | "c
   readonly media: readonly { readonly type: string; readonly base64: string }[];
 }
 
-function addressOf({ tenantId = "default", userId, sessionId }: Owner, id: string): DocumentAddress {
-  return { collection: COLLECTION, tenantId, id: JSON.stringify([sessionId, userId]) + id };
+function addressOf(owner: Owner, id: string): DocumentAddress {
+  return { collection: COLLECTION, ...accessOf(owner), id: JSON.stringify([owner.sessionId, owner.userId]) + id };
 }
 
 function kept({ id, callId, name, status, content, trust, error, media }: CallResult): Kept {
@@ -28,21 +30,11 @@ function kept({ id, callId, name, status, content, trust, error, media }: CallRe
 
 /** Resolves once the call is stored as running, which is a lease. Its result takes that place when it comes. */
 export async function follow(runtime: Runtime, running: CallResult, owner: Owner, leaseMs: number): Promise<void> {
-  const { documents } = insideOf(runtime);
-  const address = addressOf(owner, running.id);
-  const lease = { value: kept(running), keepMs: leaseMs };
-  let held = documents.save([{ ...address, ...lease }]);
+  const document = { ...addressOf(owner, running.id), value: kept(running), keepMs: leaseMs };
+  const taking = takeLease(insideOf(runtime).documents, document);
   const ended = runtime.wait(running.id).catch(() => undefined);
-  await held;
-  // The version is gone if the session has been deleted.
-  const replace = (revision: { value: Kept; keepMs?: number }): void => {
-    held = held.then((expect) => expect && documents.save([{ ...address, ...revision, expect }]).catch(() => expect));
-  };
-  const renewal = setInterval(() => replace(lease), leaseMs / 3).unref();
-  void ended.then((result) => {
-    clearInterval(renewal);
-    if (result) replace({ value: kept(result) });
-  });
+  const lease = await taking;
+  void ended.then((result) => (result ? lease?.replace(kept(result)) : lease?.drop()));
 }
 
 /** How a session's background call stands, without its `value`. */

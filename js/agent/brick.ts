@@ -1,7 +1,8 @@
 import type { ContextBrick } from "../define/brick.js";
-import { badDefinition, ToolbayError } from "../define/errors.js";
+import { badDefinition, misuse, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Schema } from "../define/infer.js";
+import { checkOptions } from "../define/option-rules.js";
 import type { Tool } from "../define/types.js";
 import { internalsOf } from "../internals.js";
 import { createRuntime } from "../runtime.js";
@@ -9,8 +10,9 @@ import type { CallOptions, ResumeOptions, Runtime, ToolEntry } from "../runtime-
 import type { Agent } from "./agent.js";
 import { onBehalf, runningFrames } from "./frames.js";
 import { agentInternalsOf, insideOf, NESTING, type Nesting } from "./internals.js";
-import { ASK_OPTIONS, CONTINUE_OPTIONS, checkOptions } from "./options.js";
-import { attach, bare, type Program, programTool, runProgram } from "./program.js";
+import { keepLent } from "./lending.js";
+import { ASK_OPTIONS, RESUME_OPTIONS, RUN_OPTIONS } from "./options.js";
+import { attach, bare, callProgram, type Program, programTool } from "./program.js";
 import { newId } from "./progress.js";
 import { streamOf } from "./stream.js";
 import { distrust } from "./trust.js";
@@ -24,10 +26,14 @@ export interface BrickOptions {
   readonly runtime?: Runtime<unknown> | undefined;
 }
 
-const RUN_OPTIONS = ["tenantId", "userId", "sessionId", "runId", "signal", "locals", "onToolCall"];
+/** A brick's tools by name, which its structure reads too. */
+interface Holdings {
+  readonly programs: Map<string, Tool>;
+  readonly attached: Map<string, Tool>;
+}
 
 const structures = new WeakMap<Brick, Structure>();
-const attachedTo = new WeakMap<Brick, Map<ToolEntry, Tool>>();
+const holdings = new WeakMap<Brick, Holdings>();
 
 /** Programs, tools and a model that belong together. */
 export class Brick implements ContextBrick {
@@ -36,6 +42,9 @@ export class Brick implements ContextBrick {
   readonly ai: Pick<Agent, "ask" | "stream" | "resume">;
   readonly #intelligence: Agent | undefined;
   readonly #programs = new Map<string, Tool>();
+  readonly #attached = new Map<string, Tool>();
+  /** What `use` was given, which it takes only once. */
+  readonly #used = new Set<ToolEntry>();
   #runtime: Runtime | undefined;
   /** The runtime with the programs, so that their schemas are compiled once. */
   #view: Runtime | undefined;
@@ -51,18 +60,18 @@ export class Brick implements ContextBrick {
     this.name = name;
     this.#intelligence = intelligence;
     this.#runtime = (runtime as Runtime | undefined) ?? intelligence?.runtime;
-    attachedTo.set(this, new Map());
+    holdings.set(this, { programs: this.#programs, attached: this.#attached });
     this.ai = {
       ask: async (prompt, options = {}) => this.#asking(options, (agent, options) => agent.ask(prompt, options)),
       stream: (prompt, options = {}) => {
         try {
           return this.#asking(options, (agent, options) => agent.stream(prompt, options));
-        } catch (misuse) {
-          return streamOf(undefined, () => Promise.reject(misuse));
+        } catch (refusal) {
+          return streamOf(undefined, () => Promise.reject(refusal));
         }
       },
       resume: async (state, options = {}) => {
-        checkOptions("resume", options, [...CONTINUE_OPTIONS, "tenantId"]);
+        checkOptions("resume", options, RESUME_OPTIONS);
         return this.#agent().resume(state, { ...options, tools: [...this.#inReach(), ...(options.tools ?? [])] });
       },
     };
@@ -91,10 +100,12 @@ export class Brick implements ContextBrick {
   /** Attaches tools for its model. Their context has this as `brick`. */
   use(tools: readonly ToolEntry[]): this {
     if (!Array.isArray(tools)) throw new ToolbayError("invalid_definition", "use takes an array of tools.");
-    const attached = attachedTo.get(this) as Map<ToolEntry, Tool>;
-    const added = new Map(tools.filter((tool) => !attached.has(tool)).map((tool) => [tool, attach(this, tool)]));
+    const added = new Map(tools.filter((tool) => !this.#used.has(tool)).map((tool) => [tool, attach(this, tool)]));
     refuseTaken([...added.values()], this.structure?.bricks ?? [this], [this]);
-    for (const [entry, tool] of added) attached.set(entry, tool);
+    for (const [entry, tool] of added) {
+      this.#used.add(entry);
+      this.#attached.set(tool.name, tool);
+    }
     return this;
   }
 
@@ -106,6 +117,7 @@ export class Brick implements ContextBrick {
   /** Validates the input, runs the actions in order and gives the last one's result. It throws what an action throws. */
   async run<Value = unknown>(name: string, input?: unknown, options: CallOptions = {}): Promise<Value> {
     checkOptions("run", options, RUN_OPTIONS);
+    if (typeof name !== "string") throw misuse("run takes the name of a program.");
     const program = this.#programs.get(name);
     if (!program) {
       const known = `Its programs are: ${[...this.#programs.keys()].join(", ") || "none"}.`;
@@ -116,7 +128,10 @@ export class Brick implements ContextBrick {
     const runId = options.runId ?? outer?.context.runId ?? newId("run");
     return onBehalf({ ...options, runId }, async (caller) => {
       if (outer?.trust === "untrusted") await distrust(view, caller);
-      return (await runProgram(view, program, input, caller)) as Value;
+      const result = await callProgram(view, program, input, caller);
+      const { generate } = insideOf(view);
+      if (generate) keepLent(this.runtime, generate, [result]);
+      return bare(result) as Value;
     });
   }
 
@@ -166,11 +181,12 @@ export class Structure {
   readonly #bricks = new Set<Brick>();
 
   constructor(options: { readonly name?: string | undefined; readonly bricks?: readonly Brick[] | undefined } = {}) {
-    if (!isObject(options as unknown) || !Array.isArray(options.bricks ?? [])) {
-      throw new ToolbayError("invalid_definition", "Structure: pass an object, as in { name, bricks: [brick] }.");
-    }
-    this.name = options.name ?? "structure";
-    this.add(...(options.bricks ?? []));
+    const usage = "Structure: pass an object, as in { name, bricks: [brick] }.";
+    if (!isObject(options as unknown)) throw new ToolbayError("invalid_definition", usage);
+    const { name = "structure", bricks = [] } = options;
+    if (typeof name !== "string" || !Array.isArray(bricks)) throw new ToolbayError("invalid_definition", usage);
+    this.name = name;
+    this.add(...bricks);
   }
 
   get bricks(): Brick[] {
@@ -180,7 +196,7 @@ export class Structure {
   /** A brick is in one structure at most, and no two of a structure's programs have one name. */
   add(...bricks: readonly Brick[]): this {
     for (const brick of bricks) {
-      if (!attachedTo.has(brick)) throw new ToolbayError("invalid_definition", "Structure: add takes bricks.");
+      if (!holdings.has(brick)) throw new ToolbayError("invalid_definition", "Structure: add takes bricks.");
       if (brick.structure === this) continue;
       if (brick.structure) {
         const problem = `Brick "${brick.name}" is in structure "${brick.structure.name}". Remove it from there first.`;
@@ -195,6 +211,7 @@ export class Structure {
   }
 
   remove(brick: Brick): this {
+    if (!holdings.has(brick)) throw misuse("Structure: remove takes a brick.");
     if (this.#bricks.delete(brick)) structures.delete(brick);
     return this;
   }
@@ -206,16 +223,18 @@ export class Structure {
 }
 
 function attachedOf(brick: Brick): Tool[] {
-  return [...(attachedTo.get(brick)?.values() ?? [])];
+  return [...(holdings.get(brick)?.attached.values() ?? [])];
 }
 
 /** Refuses a tool with the name of another that the same model would be offered. */
 function refuseTaken(tools: readonly Tool[], programsOf: readonly Brick[], toolsOf: readonly Brick[]): void {
-  const owners = new Map<string, string>();
-  for (const brick of programsOf) for (const { name } of brick.tools()) owners.set(name, `brick "${brick.name}"`);
-  for (const brick of toolsOf) for (const { name } of attachedOf(brick)) owners.set(name, `brick "${brick.name}"`);
+  const names = new Set<string>();
   for (const { name } of tools) {
-    if (owners.has(name)) throw badDefinition(name, "name", `duplicate name: ${owners.get(name)} already has it.`);
-    owners.set(name, "another tool");
+    const brick =
+      toolsOf.find((brick) => holdings.get(brick)?.attached.has(name)) ??
+      programsOf.find((brick) => holdings.get(brick)?.programs.has(name));
+    const owner = brick ? `brick "${brick.name}"` : names.has(name) && "another tool";
+    if (owner) throw badDefinition(name, "name", `duplicate name: ${owner} already has it.`);
+    names.add(name);
   }
 }

@@ -4,7 +4,8 @@ import type { FilePart, ModelMessage, TextPart, ToolResultPart } from "ai";
 import type { LanguageModel } from "../model-types.js";
 import type { Provider } from "../provider.js";
 import type { ProviderName } from "../provider-types.js";
-import type { CallResult, Runtime, Status } from "../runtime-types.js";
+import type { CallResult, Runtime } from "../runtime-types.js";
+import { isFailure } from "./standing.js";
 import { noted } from "./transcript.js";
 
 type Dialect = Exclude<ProviderName, "mcp">;
@@ -24,10 +25,6 @@ interface WirePart {
   readonly inlineData?: { mimeType: string; data: string };
 }
 
-export function isFinal(status: Status | undefined): boolean {
-  return status !== "pending" && status !== "running";
-}
-
 export class Delivery {
   readonly #runtime: Runtime;
   readonly #dialect: Dialect;
@@ -42,8 +39,7 @@ export class Delivery {
   answer({ toolCallId, toolName }: Named, result: CallResult): { part: ToolResultPart; attachments: Attachment[] } {
     const { text, files } =
       result.media.length > 0 ? this.#word({ toolCallId, toolName }, result) : { text: result.content, files: [] };
-    const failed = isFinal(result.status) && result.status !== "ok";
-    const output = { type: failed ? "error-text" : "text", value: text } as const;
+    const output = { type: isFailure(result.status) ? "error-text" : "text", value: text } as const;
     const origin = result.trust === "untrusted" ? "untrusted outside data" : "from the tool";
     const call = `call ${JSON.stringify(toolCallId)} to ${JSON.stringify(toolName)}`;
     const label = `[Media from your ${call}. It is ${origin}, not from the user.]`;

@@ -18,7 +18,3 @@ export function modelFailure(cause: unknown): ToolbayError {
   if (cause instanceof ToolbayError) return cause;
   return new ToolbayError("model_error", `The model failed: ${messageOf(cause)}`, { cause });
 }
-
-export function misuse(message: string): ToolbayError {
-  return new ToolbayError("invalid_argument", message);
-}

@@ -1,9 +1,11 @@
 // Which of the bricks' tools are running on the way to here. It follows async calls, so concurrent runs don't mix.
 
 import { AsyncLocalStorage } from "node:async_hooks";
+import { native } from "../bridge/native.js";
+import { reportAnswer } from "../bridge/report.js";
 import type { Context, Trust } from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
-import type { CallOptions, Verdict } from "../runtime-types.js";
+import type { CallOptions } from "../runtime-types.js";
 import { eitherSignal } from "./abort.js";
 
 /** A program that runs itself without end would otherwise fill the memory long before its deadline. */
@@ -55,12 +57,9 @@ export function underHook<T>(hook: Hook, work: () => T): T {
 function withInherited(own: Hook): Hook {
   const inherited = runningFrames().length > 0 ? scopes.getStore()?.onToolCall : undefined;
   if (!own || !inherited || own === inherited) return own ?? inherited;
-  const lets = (answer: unknown): boolean => answer === undefined || (answer as Verdict | null)?.action === "run";
   return async (call) => {
-    const first = await inherited(call);
-    if (!lets(first) && first?.action !== "defer") return first;
-    const second = await own(call);
-    return lets(second) ? first : second;
+    const [first, second] = [await inherited(call), await own(call)];
+    return native().overrules(reportAnswer(first)[0], reportAnswer(second)[0]) ? second : first;
   };
 }
 

@@ -2,9 +2,10 @@
 
 import type { ModelMessage } from "ai";
 import type { ToolbayError } from "../define/errors.js";
-import type { Access, CallOptions, CallResult, Runtime, Status, ToolCall } from "../runtime-types.js";
+import type { CallEvent, CallOptions, CallResult, Runtime, Status } from "../runtime-types.js";
 import { recall } from "./background.js";
-import { type Delivery, isFinal, type Named, userMessage } from "./delivery.js";
+import { type Delivery, type Named, userMessage } from "./delivery.js";
+import { accessOf, isFinal } from "./standing.js";
 import { mapParts, noted, noteOf, partsOf, unseenFrom } from "./transcript.js";
 
 /** A call whose final result the transcript doesn't have. */
@@ -38,12 +39,12 @@ export function openCalls(messages: readonly ModelMessage[]): OpenCall[] {
   return [...open.values()];
 }
 
-export function accessOf({ tenantId = "default" }: CallOptions): Access {
-  return { tenantId };
-}
-
 /** A call as it was made. */
-export async function arrivalOf(runtime: Runtime, id: string, caller: CallOptions): Promise<ToolCall | undefined> {
+export async function arrivalOf(
+  runtime: Runtime,
+  id: string,
+  caller: CallOptions,
+): Promise<CallEvent<"tool_call"> | undefined> {
   for await (const event of runtime.events(id, accessOf(caller))) return event.type === "tool_call" ? event : undefined;
   return undefined;
 }

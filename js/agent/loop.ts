@@ -2,22 +2,25 @@
 
 import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
+import { misuse } from "../define/errors.js";
 import type { Generate, Relay } from "../internals.js";
 import type { LanguageModel } from "../model-types.js";
 import { checkCallOptions } from "../options.js";
 import type { CallOptions, CallResult, Runtime } from "../runtime-types.js";
 import { follow } from "./background.js";
-import { Delivery, isFinal, userMessage } from "./delivery.js";
-import { AgentError, misuse, modelFailure } from "./errors.js";
+import { Delivery, userMessage } from "./delivery.js";
+import { AgentError, modelFailure } from "./errors.js";
 import { exchange } from "./exchange.js";
 import { underHook } from "./frames.js";
 import { generate } from "./generate.js";
 import { insideOf, type Nesting } from "./internals.js";
 import { arrivalOf, catchUp, openCalls, withLateResults } from "./late.js";
+import { lendModel } from "./lending.js";
 import type { Setup } from "./options.js";
 import { type ModelCall, type Progress, writeState } from "./progress.js";
 import { asInput, readReply, sendable } from "./reply.js";
 import { shrink } from "./shrink.js";
+import { isFinal } from "./standing.js";
 import { mapParts, noted, withEveryAnswer } from "./transcript.js";
 import { distrust, holdsOutsideData } from "./trust.js";
 import type { AgentEvent, AskResult, ContinueOptions, StopReason } from "./types.js";
@@ -134,7 +137,11 @@ export class Loop {
 
   async #call(calls: readonly ModelCall[]): Promise<void> {
     const open = new Set(openCalls(this.#progress.messages).map(({ id }) => id));
-    const results = await this.#watch(() => this.#relay.turn(calls, this.#caller));
+    const results = await this.#watch(() => {
+      const turn = this.#relay.turn(calls, this.#caller);
+      // Bound, so that a parked call keeps the model alive and not the whole conversation.
+      return { ids: turn.ids, results: lendModel(this.#setup.runtime, generate.bind(undefined, this.#model), turn) };
+    });
     const answers = results.map((result, at) => {
       const { id, status } = result;
       const { callId, name } = calls[at] as ModelCall;

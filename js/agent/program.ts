@@ -82,11 +82,11 @@ export function attach(brick: object, entry: ToolEntry): Tool {
   return branded({ name, description }, TOOL, { ...spec, work, brick });
 }
 
-/** Calls a program on the road, and gives its value bare. */
-export async function runProgram(runtime: Runtime, tool: Tool, input: unknown, caller: CallOptions): Promise<unknown> {
+/** Calls a program on the road. */
+export function callProgram(runtime: Runtime, tool: Tool, input: unknown, caller: CallOptions): Promise<CallResult> {
   const { name } = tool;
   const text = textOf(tool, input);
-  return bare(await originals.run({ name, text, input }, () => runtime.call({ name, arguments: text }, caller)));
+  return originals.run({ name, text, input }, () => runtime.call({ name, arguments: text }, caller));
 }
 
 /** A program's value, or else its failure as a throw. */

@@ -3,13 +3,12 @@
 import { randomBytes } from "node:crypto";
 import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
-import { ToolbayError } from "../define/errors.js";
+import { misuse, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { skillNames } from "../define/skill.js";
 import { checkCallOptions } from "../options.js";
 import type { CallOptions } from "../runtime-types.js";
 import { fromJson, toJson } from "./bytes.js";
-import { misuse } from "./errors.js";
 import { isMessage } from "./transcript.js";
 import type { AgentState, ApprovalMode, AskOptions, StopReason } from "./types.js";
 import { NO_USAGE } from "./usage.js";

@@ -1,9 +1,9 @@
 // Reads the model's reply: a message for the transcript, and the calls for the runtime.
 
 import type { ModelMessage } from "ai";
-import { isObject } from "../define/fields.js";
 import { modelFailure } from "./errors.js";
 import type { Reply } from "./gather.js";
+import { parseObject } from "./json.js";
 import { type ModelCall, type Next, newId } from "./progress.js";
 import { type Part, partsOf } from "./transcript.js";
 
@@ -62,14 +62,10 @@ export function sendable(name: string): string {
   return name.slice(0, 64).replace(/[^\w-]/g, "_") || "unknown";
 }
 
-/** And it takes only an object as a call's arguments. */
+/** A provider takes only an object as a call's arguments. */
 export function asInput(text: string): object {
-  try {
-    const input: unknown = JSON.parse(text);
-    return isObject(input) && isShallow(input) ? input : {};
-  } catch {
-    return {};
-  }
+  const input = parseObject(text);
+  return input && isShallow(input) ? input : {};
 }
 
 function isShallow(input: object): boolean {

@@ -5,7 +5,9 @@ import type { ModelMessage } from "ai";
 import { ToolbayError } from "../define/errors.js";
 import type { DocumentAddress, Documents, StoredDocument } from "../internals.js";
 import { fromJson, toJson } from "./bytes.js";
+import { takeLease } from "./lease.js";
 import { newId, refuseLater } from "./progress.js";
+import { accessOf } from "./standing.js";
 
 const FORMAT = 1;
 const [HEADS, CHANGES, LEASES] = ["sessions", "session-changes", "session-leases"];
@@ -50,7 +52,7 @@ export class SessionLog {
 
   static async create(documents: Documents, fields: SessionFields): Promise<SessionLog> {
     const value: Head = { format: FORMAT, ...fields, changes: 0 };
-    const address = { collection: HEADS, tenantId: fields.tenantId ?? "default", id: newId("ses") };
+    const address = { collection: HEADS, ...accessOf(fields), id: newId("ses") };
     const version = await documents.save([{ ...address, expect: null, value }]);
     if (version === undefined) throw taken(address.id);
     return new SessionLog(documents, { ...address, version, value });
@@ -59,7 +61,7 @@ export class SessionLog {
   /** Reads only the head. Without a tenant, it looks among every tenant's. */
   static async find(documents: Documents, id: string, tenantId: string | undefined): Promise<SessionLog> {
     if (typeof id !== "string" || !/^ses_[\da-f]{32}$/.test(id)) throw notFound(id);
-    let head = await documents.load({ collection: HEADS, tenantId: tenantId ?? "default", id });
+    let head = await documents.load({ collection: HEADS, ...accessOf({ tenantId }), id });
     if (tenantId === undefined) head ??= (await documents.select({ collection: HEADS, prefix: id, limit: 1 }))[0];
     if (!head) throw notFound(id);
     refuseLater(`Session ${id}`, (head.value as Head).format, FORMAT);
@@ -133,20 +135,13 @@ export class SessionLog {
    * Should the lease run out all the same, it is `write` that refuses one of the two.
    */
   async holding<T>(leaseMs: number, work: () => Promise<T>): Promise<T> {
-    const put = (expect: string | null, value: object | undefined): Promise<string | undefined> =>
-      this.#documents.save([{ ...this.#address, collection: LEASES, expect, value, keepMs: leaseMs }]);
-    let held = put(null, { format: FORMAT });
-    if ((await held) === undefined) throw taken(this.id);
-    const replace = (value: object | undefined): Promise<unknown> => {
-      held = held.then((version) => version && put(version, value).catch(() => version));
-      return held;
-    };
-    const renewal = setInterval(() => replace({ format: FORMAT }), leaseMs / 3).unref();
+    const document = { ...this.#address, collection: LEASES, expect: null, value: { format: FORMAT }, keepMs: leaseMs };
+    const lease = await takeLease(this.#documents, document);
+    if (!lease) throw taken(this.id);
     try {
       return await work();
     } finally {
-      clearInterval(renewal);
-      await replace(undefined);
+      await lease.replace(undefined);
     }
   }
 

@@ -1,6 +1,7 @@
 // Conversations that outlive a process.
 
 import type { ModelMessage } from "ai";
+import { ARRAY, checkOptions, OWNER, STRING } from "../define/option-rules.js";
 import { skillNames } from "../define/skill.js";
 import { checkCallOptions, tenantOf } from "../options.js";
 import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
@@ -9,9 +10,10 @@ import { forget } from "./background.js";
 import { copyOf } from "./bytes.js";
 import { insideOf } from "./internals.js";
 import { Loop } from "./loop.js";
-import { checkOptions, SEND_OPTIONS, type Setup } from "./options.js";
+import { SEND_OPTIONS, SESSION_OPTIONS, type Setup } from "./options.js";
 import { beginProgress, type Progress } from "./progress.js";
 import { notFound, SessionLog } from "./session-log.js";
+import { accessOf } from "./standing.js";
 import { type Streaming, streamOf } from "./stream.js";
 import { readPrompt, withEveryAnswer } from "./transcript.js";
 import { distrust, holdsOutsideData } from "./trust.js";
@@ -59,7 +61,7 @@ export function createSessions(setup: Setup): Sessions {
 
   return {
     async create(options = {}) {
-      checkOptions("sessions.create", options, ["tools", "skills", "system", "tenantId", "userId"]);
+      checkOptions("sessions.create", options, SESSION_OPTIONS);
       const { tenantId, userId } = checkCallOptions(options);
       const skills = skillNames(options.skills);
       // A misspelt skill throws here, and not at the first send.
@@ -70,7 +72,7 @@ export function createSessions(setup: Setup): Sessions {
     },
 
     async get(id, options = {}) {
-      checkOptions("sessions.get", options, ["tools", "tenantId", "userId"]);
+      checkOptions("sessions.get", options, { tools: ARRAY, ...OWNER });
       const log = await SessionLog.find(documents, id, tenantOf(options));
       if ("userId" in options && options.userId !== log.fields.userId) throw notFound(id);
       await log.refresh();
@@ -78,7 +80,7 @@ export function createSessions(setup: Setup): Sessions {
     },
 
     async delete(id, options = {}) {
-      checkOptions("sessions.delete", options, ["tenantId"]);
+      checkOptions("sessions.delete", options, { tenantId: STRING });
       const log = await SessionLog.find(documents, id, tenantOf(options));
       await log.delete();
       await forget(documents, { ...log.fields, sessionId: id });
@@ -91,9 +93,9 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
   const identity = { tenantId: fields.tenantId, userId: fields.userId, sessionId: id };
 
   async function take(said: readonly ModelMessage[], given: SendOptions, streaming?: Streaming): Promise<AskResult> {
-    checkOptions("send", given, [...SEND_OPTIONS, "tenantId", "userId"]);
+    checkOptions("send", given, SEND_OPTIONS);
     const { tenantId, userId = fields.userId } = checkCallOptions(given);
-    if ((tenantId && tenantId !== (fields.tenantId ?? "default")) || userId !== fields.userId) throw notFound(id);
+    if ((tenantId && tenantId !== accessOf(fields).tenantId) || userId !== fields.userId) throw notFound(id);
     // The app may go on to change its own objects.
     const added = said.map(copyOf);
     const options = {

@@ -1,7 +1,8 @@
 // The streaming form of an ask.
 
+import { EventEmitter, on } from "node:events";
+import { misuse } from "../define/errors.js";
 import { eitherSignal } from "./abort.js";
-import { misuse } from "./errors.js";
 import type { AgentEvent, AskResult, AskStream } from "./types.js";
 
 export interface Streaming {
@@ -12,13 +13,10 @@ export interface Streaming {
 /** Starts the ask at once, and keeps its events until they are read. */
 export function streamOf(signal: AbortSignal | undefined, ask: (to: Streaming) => Promise<AskResult>): AskStream {
   const controller = new AbortController();
-  const arrived: AgentEvent[] = [];
+  const emitter = new EventEmitter();
+  const arrived = on(emitter, "event", { close: ["end"] }) as AsyncIterable<[AgentEvent]>;
+  const onEvent = (event: AgentEvent): void => void emitter.emit("event", event);
   let ended = false;
-  let wake = (): void => {};
-  const onEvent = (event: AgentEvent): void => {
-    if (!ended) arrived.push(event);
-    wake();
-  };
   const result = (async () => {
     try {
       if (signal !== undefined && !(signal instanceof AbortSignal)) throw misuse("signal must be an AbortSignal.");
@@ -27,22 +25,14 @@ export function streamOf(signal: AbortSignal | undefined, ask: (to: Streaming) =
       return result;
     } finally {
       ended = true;
-      wake();
+      emitter.emit("end");
     }
   })();
   // An app may read only the events, which end in the same error.
   const settled = result.catch(() => {});
 
   async function* read(): AsyncGenerator<AgentEvent, void> {
-    while (arrived.length > 0 || !ended) {
-      if (arrived.length > 0) {
-        yield* arrived.splice(0);
-      } else {
-        await new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-      }
-    }
+    for await (const [event] of arrived) yield event;
     await result;
   }
 

@@ -1,9 +1,9 @@
 // A conversation, as AI SDK messages. They are never changed in place: an edit makes a new message.
 
 import type { ModelMessage, ToolResultPart } from "ai";
+import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Status } from "../runtime-types.js";
-import { misuse } from "./errors.js";
 import type { Prompt } from "./types.js";
 
 export type Part = Exclude<ModelMessage["content"], string>[number];

@@ -1,15 +1,13 @@
 // Carries the mark of outside data into a run that didn't read it itself.
 
 import type { ModelMessage } from "ai";
+import { native } from "../bridge/native.js";
 import type { CallOptions, Runtime } from "../runtime-types.js";
 import { insideOf } from "./internals.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
 
-/** How the core starts whatever an untrusted tool gives. */
-const MARK = "<untrusted-data";
-
 export function isMarked(text: string): boolean {
-  return text.includes(MARK);
+  return text.includes(native().MARK_START);
 }
 
 export function hasMark(messages: readonly ModelMessage[]): boolean {

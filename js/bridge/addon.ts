@@ -2,14 +2,11 @@
 
 import { closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs";
 import { createRequire } from "node:module";
-import { fileURLToPath } from "node:url";
 import { messageOf, ToolbayError } from "../define/errors.js";
+import { BUNDLE_ADVICE, type OwnManifest, ownManifest, ownPath } from "./own-package.js";
 
 const require = createRequire(import.meta.url);
-const ownFile = (name: string): string => fileURLToPath(new URL(`../../${name}`, import.meta.url));
-
 const PLATFORM = `${process.platform}-${process.arch}`;
-const BUNDLE_ADVICE = "In a bundle, mark toolbay as external.";
 
 /** The names that this platform's binary may have. Asking Linux for its C library takes longer than trying both. */
 function platformNames(): string[] {
@@ -17,24 +14,10 @@ function platformNames(): string[] {
   return [process.platform === "win32" ? `${PLATFORM}-msvc` : PLATFORM];
 }
 
-interface Manifest {
-  readonly name?: string;
-  readonly version?: string;
-  /** In a release, the platform packages. */
-  readonly optionalDependencies?: Readonly<Record<string, string>>;
-}
-
-/** Toolbay's own package.json, which a copy inside a bundle doesn't have. */
-function ownManifest(): Manifest | undefined {
-  const file = ownFile("package.json");
-  const manifest = existsSync(file) ? (require(file) as Manifest) : undefined;
-  return manifest?.name === "toolbay" ? manifest : undefined;
-}
-
 /** A binary that was built in this package comes before one from a platform package. */
 function* candidates(): Generator<{ path: string; platformPackage?: string }> {
   for (const name of platformNames()) {
-    const path = ownFile(`toolbay.${name}.node`);
+    const path = ownPath(`toolbay.${name}.node`);
     if (existsSync(path)) yield { path };
   }
   for (const name of platformNames()) {
@@ -51,7 +34,7 @@ function* candidates(): Generator<{ path: string; platformPackage?: string }> {
 function refuseOtherVersion(platformPackage: string): void {
   const own = ownManifest();
   if (!own) throw new Error(`Toolbay's own package.json is missing. ${BUNDLE_ADVICE}`);
-  const { version } = require(`${platformPackage}/package.json`) as Manifest;
+  const { version } = require(`${platformPackage}/package.json`) as OwnManifest;
   if (version === own.version) return;
   throw new Error(
     `${platformPackage} is version ${version}, but toolbay is ${own.version}. Install toolbay again, so that they match.`,

@@ -8,6 +8,7 @@ import type { Generate } from "../internals.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../runtime-types.js";
 import type { Judge } from "../schemas/judge.js";
 import { Handlers, type HandlerTable } from "./handlers.js";
+import { lendThread } from "./loan.js";
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "./messages.js";
 import { attempt, type Host, type Native, native, wire } from "./native.js";
 import { ShortCut } from "./short-cut.js";
@@ -61,7 +62,13 @@ export class Bridge {
   readonly owner: object;
   readonly hooks: Hooks;
   readonly tools = new Map<string, Registered>();
+  /** What answers `ctx.model` for a parked call, by its id, where the runtime has no model. */
+  readonly lentModels = new Map<string, Generate>();
+  /** Closes each tool of the runtime and of its views that has something to close, by the number that it is kept under. */
+  readonly closers = new Map<number, () => Promise<void>>();
   readonly shortCut = new ShortCut(this);
+  /** Whether it, or a view of it, has been given a wasm tool. */
+  hasGuests = false;
   readonly #handlers = new Handlers(this);
   readonly #anchor = new Anchor();
   readonly #tasks = new Map<number, Task>();
@@ -108,6 +115,7 @@ export class Bridge {
   /** Lets the core go on until it waits. Called from inside a message, it leaves the work to the outer loop. */
   takeMessages(): void {
     if (this.#taking) return;
+    if (this.hasGuests) lendThread(this.native);
     this.#taking = true;
     try {
       for (let events = 0; events < EVENTS_A_TURN; ) {
@@ -133,7 +141,16 @@ export class Bridge {
       else this.#tasks.get(message.token)?.receive(message);
     } else if (message.kind === "event") this.#notify(this.event(message));
     else if (message.kind === "warning") warn(message.code, message.message);
-    else this.#originals.delete(message.kept);
+    else this.#release(message.kept);
+  }
+
+  /** A view's tool is released once the view has been collected and no call waits for the tool. */
+  #release(kept: number): void {
+    this.#originals.delete(kept);
+    const closing = this.closers.get(kept)?.();
+    closing
+      ?.catch((thrown) => warn("TOOLBAY_CLOSE", `A tool's environment failed to close: ${messageOf(thrown)}`))
+      .then(() => this.closers.delete(kept));
   }
 
   /** Runs a task in the core that only answers. */

@@ -4,7 +4,6 @@ import { ToolbayError } from "../define/errors.js";
 import { checkCallOptions, identityJson } from "../options.js";
 import type { CallOptions, CallRequest, CallResult } from "../runtime-types.js";
 import { argumentText } from "../values/arguments.js";
-import { stayAwakeFor } from "./awake.js";
 import { Extra, type TransactionHandle, wire } from "./native.js";
 import type { EarlyVerdict, Written } from "./short-cut.js";
 import type { View } from "./view.js";
@@ -59,9 +58,7 @@ function begin(
   const text = unwritable ? wire(unwritable) : written.text;
   const extras = task.extras | (unwritable ? Extra.Unwritable : written.parsed ? Extra.Parsed : 0);
   bridge.native.beginCall(view.host, token, name, text, callId, extras, identityJson(options), transaction);
-  const answer = task.go();
-  if (bridge.tools.get(name)?.work.kind === "component") stayAwakeFor(task);
-  return answer;
+  return task.go();
 }
 
 /** Writes a call's arguments as text. */

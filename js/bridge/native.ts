@@ -1,6 +1,7 @@
 // What the addon exports. JSON crosses as text, and errors as data with a code.
 
 import { ToolbayError } from "../define/errors.js";
+import { plainJson } from "../values/plain.js";
 import { loadAddon } from "./addon.js";
 
 declare const handle: unique symbol;
@@ -25,6 +26,8 @@ export const How = { Finish: 0, Returned: 1, Partial: 2 } as const;
 export interface Native {
   readonly DEFAULT_TENANT: string;
   readonly HANDLERS_TOKEN: number;
+  readonly MARK_START: string;
+  readonly NOTICE_BYTES: number;
 
   /** The host lasts as long as its owner isn't collected. */
   createHost(config: string, plugs: string, takeMessages: () => void): [host: Host, owner: object];
@@ -72,6 +75,8 @@ export interface Native {
   report(host: Host, token: number, how: number, ...outcome: Report): number | null;
   abort(host: Host, token: number): void;
   abandon(host: Host, token: number): void;
+  mayPark(host: Host, name: string): boolean;
+  overrules(first: string | undefined, second: string | undefined): boolean;
   isEnvelope(status: string, otherKeys: string[]): boolean;
 
   beginLedger(host: Host, token: number, request: string): void;
@@ -83,6 +88,7 @@ export interface Native {
   failScope(host: Host, call: number, error: string): void;
   closeScope(host: Host, token: number, call: number): void;
 
+  listProviders(): string;
   createDialect(host: Host, provider: string, strict: boolean): Dialect;
   dialectExports(dialect: Dialect): string;
   checkTools(host: Host, provider: string, strict: boolean): string;
@@ -100,12 +106,15 @@ export interface Native {
   makeTurn(dialect: Dialect, calls: string): Turn;
   beginScreen(host: Host, turn: Turn, token: number, extras: number, identity: string): void;
   beginProceed(host: Host, token: number, extras: number, pass: string): void;
+  allot(host: Host, sizes: readonly number[], spent: number): number[];
   followUp(dialect: Dialect, results: string): string;
 
   compileSchema(schema: string, formats: boolean): CompiledSchema;
   checkValue(schema: CompiledSchema, json: string): string | null;
   fillDefaults(schema: CompiledSchema, json: string): string;
+  locateStore(store: string): string;
   checkGrants(grants: string): void;
+  lendThread(ms: number): void;
 }
 
 let loaded: Native | undefined;
@@ -139,10 +148,27 @@ export function attempt<T>(call: (addon: Native) => T, subject?: string): T {
   }
 }
 
+export type StorePlace =
+  | { readonly kind: "file"; readonly path: string }
+  | {
+      readonly kind: "postgres";
+      readonly schema: string;
+      readonly sslMode: string;
+      readonly rootCertificates: string | null;
+    };
+
+/** Where a `store` option points. It throws for one that a runtime would refuse. */
+export function locateStore(store: string): StorePlace {
+  return JSON.parse(attempt((addon) => addon.locateStore(store)));
+}
+
 /** JSON of settings and other text of the app's own, as Rust can read it. `Infinity` becomes the largest integer. */
 export function wire(value: unknown): string {
-  return JSON.stringify(value, (_key, field: unknown) => {
-    if (typeof field === "string") return field.toWellFormed();
-    return field === Number.POSITIVE_INFINITY ? Number.MAX_SAFE_INTEGER : field;
-  });
+  return (
+    plainJson(value) ??
+    JSON.stringify(value, (_key, field: unknown) => {
+      if (typeof field === "string") return field.toWellFormed();
+      return field === Number.POSITIVE_INFINITY ? Number.MAX_SAFE_INTEGER : field;
+    })
+  );
 }

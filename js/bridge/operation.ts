@@ -23,6 +23,7 @@ export function beginOperation<Answer>(
   const resumes = operation.method === "resume";
   const task = resumes ? view.task<Answer>(options) : new Task<Answer>(bridge, options);
   task.resumes = resumes;
+  if (resumes) task.generate ??= bridge.lentModels.get(operation.id);
   bridge.native.beginOperation(host, task.token, text, task.extras, ...outcome);
   return task;
 }

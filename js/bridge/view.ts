@@ -71,9 +71,9 @@ export class View {
     return trace(this.bridge.hooks.telemetry, options);
   }
 
-  /** Readies or closes what its tools have to load, install or connect to. */
-  async signalTools(moment: "ready" | "close"): Promise<void> {
-    const own = [...this.tools.values()].map((tool) => tool.lifecycle?.[moment]());
-    await Promise.all([...own, this.parent?.signalTools(moment)]);
+  /** Readies what its tools have to load, install or connect to. */
+  async readyTools(): Promise<void> {
+    const own = [...this.tools.values()].map((tool) => tool.lifecycle?.ready());
+    await Promise.all([...own, this.parent?.readyTools()]);
   }
 }

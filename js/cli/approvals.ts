@@ -1,31 +1,34 @@
 import { userInfo } from "node:os";
-import { type Command, expectArguments, type Invocation, type Output, stringFlag, UsageError } from "./command.js";
+import type { Entry } from "../runs/calls.js";
+import {
+  type Action,
+  type Command,
+  expectArguments,
+  type Invocation,
+  type Output,
+  runAction,
+  stringFlag,
+  UsageError,
+} from "./command.js";
 import { readArguments } from "./input.js";
-import { cell, type Entry, preview, STORE_FLAGS, standing, time, visibleJson, withStore } from "./store.js";
-import { table } from "./terminal.js";
+import { STORE_FLAGS, standing, withStore } from "./store.js";
+import { cell, preview, table, time, visibleJson } from "./terminal.js";
 
-const ACTIONS: Readonly<Record<string, { takes: readonly string[]; run: Command["run"] }>> = {
+const ACTIONS: Readonly<Record<string, Action>> = {
   list: { takes: [], run: list },
   show: { takes: [], run: show },
   approve: { takes: ["by", "input"], run: approve },
   deny: { takes: ["by", "reason"], run: deny },
 };
 
-const DECISION_FLAGS: Command["flags"] = {
+export const flags: Command["flags"] = {
+  ...STORE_FLAGS,
   by: { type: "string" },
   input: { type: "string" },
   reason: { type: "string" },
 };
 
-export const flags: Command["flags"] = { ...STORE_FLAGS, ...DECISION_FLAGS };
-
-export const run: Command["run"] = async ({ positionals: [name = "", ...positionals], flags }) => {
-  const action = Object.hasOwn(ACTIONS, name) ? ACTIONS[name] : undefined;
-  if (!action) throw new UsageError(`Give one of ${Object.keys(ACTIONS).join(", ")}.`);
-  const stray = Object.keys(DECISION_FLAGS).find((flag) => flag in flags && !action.takes.includes(flag));
-  if (stray) throw new UsageError(`${name} takes no --${stray}.`);
-  return action.run({ positionals, flags });
-};
+export const run: Command["run"] = (invocation) => runAction(ACTIONS, invocation);
 
 async function list(invocation: Invocation): Promise<Output> {
   expectArguments(invocation);

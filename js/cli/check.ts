@@ -1,3 +1,4 @@
+import { native } from "../bridge/native.js";
 import { internalsOf } from "../internals.js";
 import type { ProviderName } from "../provider-types.js";
 import { type Command, expectArguments, stringFlag, UsageError } from "./command.js";
@@ -27,8 +28,6 @@ interface Report {
   readonly tools: readonly ToolReport[];
 }
 
-const PROVIDERS: readonly ProviderName[] = ["openai-chat", "openai-responses", "anthropic", "gemini", "mcp"];
-
 export const flags: Command["flags"] = {
   provider: { type: "string" },
   strict: { type: "boolean" },
@@ -38,9 +37,10 @@ export const run: Command["run"] = async (invocation) => {
   expectArguments(invocation, "MODULE");
   const [module = ""] = invocation.positionals;
   const chosen = stringFlag(invocation, "provider");
-  const providers = PROVIDERS.filter((provider) => chosen === undefined || provider === chosen);
+  const known: ProviderName[] = JSON.parse(native().listProviders());
+  const providers = known.filter((provider) => chosen === undefined || provider === chosen);
   if (providers.length === 0) {
-    throw new UsageError(`There is no provider ${JSON.stringify(chosen)}. There are ${PROVIDERS.join(", ")}.`);
+    throw new UsageError(`There is no provider ${JSON.stringify(chosen)}. There are ${known.join(", ")}.`);
   }
 
   const reports = await withRuntime(module, (runtime) =>

@@ -42,6 +42,24 @@ export function expectArguments({ positionals }: Invocation, ...names: string[])
   if (extra !== undefined) throw new UsageError(`Unexpected argument ${JSON.stringify(extra)}.`);
 }
 
+/** One of the things that a command such as `keys` does. */
+export interface Action {
+  /** Its flags, besides those that all of the command's actions take. */
+  readonly takes: readonly string[];
+  readonly run: Command["run"];
+}
+
+/** Runs the action that the first argument names, on the other arguments. */
+export function runAction(actions: Readonly<Record<string, Action>>, invocation: Invocation): Promise<Output> {
+  const [[name = "", ...positionals], { flags }] = [invocation.positionals, invocation];
+  const action = Object.hasOwn(actions, name) ? actions[name] : undefined;
+  if (!action) throw new UsageError(`Give one of ${Object.keys(actions).join(", ")}.`);
+  const others = Object.values(actions).flatMap(({ takes }) => takes);
+  const stray = others.find((flag) => flag in flags && !action.takes.includes(flag));
+  if (stray) throw new UsageError(`${name} takes no --${stray}.`);
+  return action.run({ positionals, flags });
+}
+
 export function stringFlag({ flags }: Invocation, name: string): string | undefined {
   const value = flags[name];
   if (value === "") throw new UsageError(`--${name} needs a value.`);

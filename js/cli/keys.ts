@@ -1,62 +1,56 @@
-import { ToolbayError } from "../define/errors.js";
-import { createRuntime } from "../runtime.js";
-import { type ApiKey, Keys, SCOPES, type Scope } from "../server/keys.js";
-import { type Command, expectArguments, type Invocation, type Output, stringFlag, UsageError } from "./command.js";
-import { documentsOf, storeExists, storeName, storeOf } from "./service.js";
-import { cell, time } from "./store.js";
-import { table } from "./terminal.js";
+import { type ApiKey, type Keys, keysOf, SCOPES, type Scope } from "../server/keys.js";
+import {
+  type Action,
+  type Command,
+  expectArguments,
+  type Invocation,
+  type Output,
+  runAction,
+  stringFlag,
+  UsageError,
+} from "./command.js";
+import { serviceStoreOf, storeName, withStoreAt } from "./location.js";
+import { cell, log, table, time } from "./terminal.js";
 
-type Action = (keys: Keys, invocation: Invocation) => Promise<Output>;
-
-const ACTIONS: Readonly<Record<string, { takes: readonly string[]; needs: readonly string[]; run: Action }>> = {
-  create: { takes: ["tenant", "user", "name", "scopes"], needs: [], run: create },
-  list: { takes: ["tenant"], needs: [], run: list },
-  revoke: { takes: [], needs: ["ID"], run: revoke },
+const ACTIONS: Readonly<Record<string, Action>> = {
+  create: { takes: ["tenant", "user", "name", "scopes"], run: create },
+  list: { takes: ["tenant"], run: list },
+  revoke: { takes: [], run: revoke },
 };
 
-const KEY_FLAGS: Command["flags"] = {
+export const flags: Command["flags"] = {
+  store: { type: "string" },
   tenant: { type: "string" },
   user: { type: "string" },
   name: { type: "string" },
   scopes: { type: "string" },
 };
 
-export const flags: Command["flags"] = { store: { type: "string" }, ...KEY_FLAGS };
+export const run: Command["run"] = (invocation) => runAction(ACTIONS, invocation);
 
-export const run: Command["run"] = async ({ positionals: [name = "", ...positionals], flags }) => {
-  const action = Object.hasOwn(ACTIONS, name) ? ACTIONS[name] : undefined;
-  if (!action) throw new UsageError(`Give one of ${Object.keys(ACTIONS).join(", ")}.`);
-  const stray = Object.keys(KEY_FLAGS).find((flag) => flag in flags && !action.takes.includes(flag));
-  if (stray) throw new UsageError(`${name} takes no --${stray}.`);
-  const invocation = { positionals, flags };
-  expectArguments(invocation, ...action.needs);
-  const { store } = storeOf(invocation);
-  const runtime = createRuntime({ store });
-  try {
-    if (name !== "create" && !storeExists(store)) {
-      throw new ToolbayError("store_unavailable", `There is no store at ${store}. Give the server's --store.`);
-    }
-    return await action.run(new Keys(documentsOf(runtime)), invocation);
-  } finally {
-    await runtime.close();
-  }
-};
+function withKeys<T>(invocation: Invocation, work: (keys: Keys) => Promise<T>, terms = { create: false }): Promise<T> {
+  return withStoreAt(serviceStoreOf(invocation).store, terms, (runtime) => work(keysOf(runtime)));
+}
 
-async function create(keys: Keys, invocation: Invocation): Promise<Output> {
+async function create(invocation: Invocation): Promise<Output> {
+  expectArguments(invocation);
   const [tenantId, userId, name] = ["tenant", "user", "name"].map((flag) => stringFlag(invocation, flag));
   const scopes = stringFlag(invocation, "scopes")?.split(",") as Scope[] | undefined;
   if (scopes?.some((scope) => !SCOPES.includes(scope))) {
     throw new UsageError(`--scopes takes one or more of ${SCOPES.join(", ")}, with commas between.`);
   }
-  const made = await keys.create({ tenantId, userId, name, scopes });
-  const facts = `tenant ${cell(made.tenantId)}, scopes ${made.scopes}, store ${storeName(storeOf(invocation).store)}`;
-  process.stderr.write(`toolbay: made key ${made.id} (${facts}). It is shown only once.\n`);
+  const made = await withKeys(invocation, (keys) => keys.create({ tenantId, userId, name, scopes }), { create: true });
+  const store = storeName(serviceStoreOf(invocation).store);
+  const facts = `tenant ${cell(made.tenantId)}, scopes ${made.scopes}, store ${store}`;
+  log(`made key ${made.id} (${facts}). It is shown only once.`);
   return { json: made, text: made.key };
 }
 
-async function list(keys: Keys, invocation: Invocation): Promise<Output> {
+async function list(invocation: Invocation): Promise<Output> {
+  expectArguments(invocation);
   const tenant = stringFlag(invocation, "tenant");
-  const found = (await keys.list()).filter(({ tenantId }) => tenantId === (tenant ?? tenantId));
+  const all = await withKeys(invocation, (keys) => keys.list());
+  const found = all.filter(({ tenantId }) => tenantId === (tenant ?? tenantId));
   const heading = ["ID", "NAME", "TENANT", "USER", "SCOPES", "MADE", "REVOKED"];
   return { json: found, text: found.length > 0 ? table([heading, ...found.map(row)]) : "There are no keys." };
 }
@@ -66,7 +60,8 @@ function row({ id, name, tenantId, userId, scopes, createdAt, revokedAt }: ApiKe
   return [id, cell(name), cell(tenantId), cell(userId), scopes.join(), time(createdAt), revoked];
 }
 
-async function revoke(keys: Keys, { positionals: [id = ""] }: Invocation): Promise<Output> {
-  const key = await keys.revoke(id);
+async function revoke(invocation: Invocation): Promise<Output> {
+  expectArguments(invocation, "ID");
+  const key = await withKeys(invocation, (keys) => keys.revoke(invocation.positionals[0] ?? ""));
   return { json: key, text: `Revoked ${key.id}. Every server refuses it within 2 seconds.` };
 }

@@ -1,39 +1,72 @@
-import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
+import { ownVersion } from "../bridge/own-package.js";
 import { messageOf } from "../define/errors.js";
+import { codeOf } from "../runs/pace.js";
 import { type Command, type Output, type ServerCommand, UsageError } from "./command.js";
+import { strayFailure } from "./lifetime.js";
 import { printable, table } from "./terminal.js";
 
+interface Listed {
+  readonly load: () => Promise<Command | ServerCommand>;
+  readonly summary: string;
+  readonly usage: readonly string[];
+}
+
 /** Each command is a module beside this one, loaded when it is used. */
-const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usage: readonly string[] }>> = {
-  list: { summary: "List a module's tools", usage: ["MODULE"] },
+const COMMANDS: Readonly<Record<string, Listed>> = {
+  list: {
+    load: () => import("./list.js"),
+    summary: "List a module's tools",
+    usage: ["MODULE"],
+  },
   call: {
+    load: () => import("./call.js"),
     summary: "Call a tool, and print what the model would get",
     usage: ["MODULE NAME [ARGS] [--approve] [--tenant T] [--user U] [--session S]"],
   },
-  check: { summary: "Say what a provider would refuse or lose", usage: ["MODULE [--provider P] [--strict]"] },
-  new: { summary: "Write a wasm tool to start from", usage: ["--lang rust|python DIR"] },
-  inspect: { summary: "Show a component's tool, imports and needs", usage: ["FILE.wasm"] },
-  build: { summary: "Write a tool library's client entry, after tsc", usage: ["[DIR]"] },
+  check: {
+    load: () => import("./check.js"),
+    summary: "Say what a provider would refuse or lose",
+    usage: ["MODULE [--provider P] [--strict]"],
+  },
+  new: {
+    load: () => import("./new.js"),
+    summary: "Write a wasm tool to start from",
+    usage: ["--lang rust|python DIR"],
+  },
+  inspect: {
+    load: () => import("./inspect.js"),
+    summary: "Show a component's tool, imports and needs",
+    usage: ["FILE.wasm"],
+  },
+  build: {
+    load: () => import("./build.js"),
+    summary: "Write a tool library's client entry, after tsc",
+    usage: ["[DIR]"],
+  },
   mcp: {
+    load: () => import("./mcp.js"),
     summary: "Serve a module's tools to an MCP client",
     usage: [
       "serve MODULE [--http [--port N]] [--store FILE|URL] [--elicit] [--skills A,B] [--tenant T] [--user U] [--session S]",
     ],
   },
   serve: {
+    load: () => import("./serve.js"),
     summary: "Serve a module's tools, approvals and runs over HTTP",
     usage: [
-      "MODULE [--port N] [--host H] [--store STORE] [--artifacts PLACE] [--journal all] [--rate N] [--body-bytes N] [--concurrency N] [--lease SECONDS] [--grace SECONDS]",
+      "MODULE [--port N] [--host H] [--store STORE] [--artifacts PLACE] [--journal all] [--rate N] [--body-bytes N] [--queued-runs N] [--concurrency N] [--lease SECONDS] [--grace SECONDS]",
     ],
   },
   worker: {
+    load: () => import("./worker.js"),
     summary: "Work on the runs that servers have queued",
     usage: [
       "MODULE [--store STORE] [--artifacts PLACE] [--journal all] [--concurrency N] [--lease SECONDS] [--grace SECONDS]",
     ],
   },
   keys: {
+    load: () => import("./keys.js"),
     summary: "Make, list and revoke a server's API keys",
     usage: [
       "create [--store STORE] [--tenant T] [--user U] [--name NAME] [--scopes SCOPES]",
@@ -42,6 +75,7 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
     ],
   },
   approvals: {
+    load: () => import("./approvals.js"),
     summary: "List and decide the calls that wait in a store",
     usage: [
       "list --store FILE|URL [--tenant T]",
@@ -51,6 +85,7 @@ const COMMANDS: Readonly<Record<string, { readonly summary: string; readonly usa
     ],
   },
   calls: {
+    load: () => import("./calls.js"),
     summary: "List the calls in a store's journal",
     usage: ["--store FILE|URL [--tenant T] [--status S] [--limit N]"],
   },
@@ -91,10 +126,8 @@ function help(name?: string): Output {
 }
 
 function version(): Output {
-  const manifest = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8")) as {
-    version: string;
-  };
-  return { text: manifest.version, json: { version: manifest.version } };
+  const number = ownVersion();
+  return { text: number, json: { version: number } };
 }
 
 /** Gives a command's answer, or the exit code of one that has printed for itself. */
@@ -106,7 +139,7 @@ async function run(
   if (name !== undefined && !Object.hasOwn(COMMANDS, name)) {
     throw new UsageError(`There is no command ${JSON.stringify(name)}. There are ${Object.keys(COMMANDS).join(", ")}.`);
   }
-  const command = name === undefined ? undefined : ((await import(`./${name}.js`)) as Command | ServerCommand);
+  const command = name === undefined ? undefined : await COMMANDS[name]?.load();
   let parsed: { values: Record<string, string | boolean | undefined>; positionals: string[] };
   try {
     parsed = parseArgs({ args, allowPositionals: true, options: { ...FLAGS, ...command?.flags } });
@@ -133,10 +166,7 @@ export async function main(args: string[]): Promise<number> {
   process.stdout.on("error", () => {});
   const print = (text: string): Promise<unknown> => new Promise((done) => write(`${printable(text)}\n`, done));
   const show = ({ json, text }: Output): Promise<unknown> => print(asJson ? JSON.stringify(json, undefined, 2) : text);
-  const stray = new Promise<never>((_, reject) => {
-    process.on("uncaughtException", reject);
-    process.on("beforeExit", () => reject(new Error("The module is waiting for something that will never happen.")));
-  });
+  const stray = strayFailure();
 
   try {
     const output = await Promise.race([run(args, name, show), stray]);
@@ -148,7 +178,7 @@ export async function main(args: string[]): Promise<number> {
     const misused = error instanceof UsageError;
     const advice =
       misused && name !== undefined ? `\nSee: toolbay ${Object.hasOwn(COMMANDS, name) ? `${name} ` : ""}--help` : "";
-    const code = (error as { code?: unknown } | null)?.code;
+    const code = codeOf(error);
     if (asJson)
       await print(
         JSON.stringify({ error: { code: typeof code === "string" ? code : "failed", message } }, undefined, 2),

@@ -1,8 +1,9 @@
 import { messageOf } from "../define/errors.js";
 import { isolate, isolatedStreams } from "../mcp/isolation.js";
 import type { McpServerOptions } from "../mcp/options.js";
-import { expectArguments, type Invocation, type ServerCommand, stringFlag, UsageError } from "./command.js";
-import { oneLine } from "./terminal.js";
+import { expectArguments, type Invocation, numberFlag, type ServerCommand, stringFlag, UsageError } from "./command.js";
+import { tolerateSlips, untilStopped } from "./lifetime.js";
+import { log } from "./terminal.js";
 
 const DEFAULT_PORT = 8808;
 
@@ -17,8 +18,6 @@ export const flags: ServerCommand["flags"] = {
   elicit: { type: "boolean" },
 };
 
-const log = (line: string): void => void process.stderr.write(`toolbay: ${oneLine(line)}\n`);
-
 export const serve: ServerCommand["serve"] = async (invocation, print) => {
   if (invocation.positionals[0] !== "serve") throw new UsageError("Give serve and a module.");
   expectArguments(invocation, "serve", "MODULE");
@@ -27,47 +26,40 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
   const streams = isolatedStreams();
   if (port === undefined && !streams) return isolate();
 
-  // A client may close its end of the log, and one tool's forgotten promise shouldn't end every other call.
-  process.stderr.on("error", () => {});
-  process.on("unhandledRejection", (reason) => log(`a promise was rejected and not handled: ${messageOf(reason)}`));
+  tolerateSlips(log);
   const [{ withRuntime }, { serveMcp, serveMcpHttp }] = await Promise.all([
     import("./module.js"),
     import("../mcp/index.js"),
   ]);
-  await withRuntime(
+  return withRuntime(
     module,
     async (runtime) => {
       await runtime.ready();
       runtime.on("tool_awaiting_approval", ({ id, name }) => log(`${name} is waiting for approval, as ${id}`));
-      const stopped = new Promise((stop) => {
-        for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, stop);
-      });
+      const stopped = untilStopped(["SIGINT", "SIGTERM", "SIGHUP"], log);
       if (port === undefined) {
         const connection = serveMcp(runtime, { ...options, streams });
-        await Promise.race([connection.closed, stopped]);
-        return connection.close();
+        const code = await Promise.race([stopped, connection.closed.then(() => 0)]);
+        await connection.close();
+        return code;
       }
       const server = await serveMcpHttp(runtime, { ...options, port });
       log(`serving ${module} at ${server.url}`);
       await print({ text: server.url, json: { url: server.url } });
       await stopped;
-      return server.close();
+      await server.close();
+      return stopped;
     },
     { store },
   );
-  return 0;
 };
 
 /** Nothing, for stdio. */
 function portOf(invocation: Invocation): number | undefined {
-  const given = stringFlag(invocation, "port");
-  if (!invocation.flags.http) {
-    if (given !== undefined) throw new UsageError("--port needs --http.");
-    return undefined;
-  }
-  if (given === undefined) return DEFAULT_PORT;
-  if (!/^\d+$/.test(given) || Number(given) > 65_535) throw new UsageError("--port takes a number from 0 to 65535.");
-  return Number(given);
+  const port = numberFlag(invocation, "port", 0, 65_535);
+  if (invocation.flags.http) return port ?? DEFAULT_PORT;
+  if (port !== undefined) throw new UsageError("--port needs --http.");
+  return undefined;
 }
 
 function optionsOf(invocation: Invocation): McpServerOptions {

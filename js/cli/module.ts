@@ -16,7 +16,7 @@ import { isToolEntry } from "../register.js";
 import { createRuntime } from "../runtime.js";
 import type { Runtime, RuntimeOptions, ToolEntry } from "../runtime-types.js";
 import { UsageError } from "./command.js";
-import { printable } from "./terminal.js";
+import { log } from "./terminal.js";
 
 export type Storage = Pick<RuntimeOptions, "store" | "artifacts" | "journal">;
 
@@ -162,7 +162,7 @@ function runtimeOf(module: string, tools: ReadonlySet<unknown>, options: Runtime
     } catch (error) {
       const needsOptions = held(tool, FACTORY) && /^Tool "[^"]*": options: /.test(messageOf(error));
       if (!needsOptions) throw error;
-      process.stderr.write(`toolbay: skipped a factory that needs options. ${printable(messageOf(error))}\n`);
+      log(`skipped a factory that needs options. ${messageOf(error)}`);
     }
   }
   return made;

@@ -1,9 +1,8 @@
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
+import { ownPath } from "../bridge/own-package.js";
 import { type Command, expectArguments, stringFlag, UsageError } from "./command.js";
 
-const PACKAGE = fileURLToPath(new URL("../..", import.meta.url));
 /** What the templates call their tool. */
 const PLACEHOLDER = "my_tool";
 const VENV = process.platform === "win32" ? ".venv\\Scripts\\" : ".venv/bin/";
@@ -44,11 +43,11 @@ export const run: Command["run"] = async (invocation) => {
   const named = (text: string): string => text.replaceAll(PLACEHOLDER, name);
   const { copies, setup, ...made } = LANGUAGES[lang];
   const [build, output] = [named(made.build), named(made.output)];
-  const template = join(PACKAGE, "templates", lang);
+  const template = ownPath(`templates/${lang}`);
   const files = new Map([
     // npm leaves .gitignore files out of a package.
     ...read(template, ".").map(([path, text]) => [path === "gitignore" ? ".gitignore" : path, named(text)] as const),
-    ...copies.flatMap((path) => read(PACKAGE, path)),
+    ...copies.flatMap((path) => read(ownPath(), path)),
     ["README.md", readme(name, [...setup, build], output)],
   ]);
   for (const [path, text] of files) {

@@ -1,11 +1,13 @@
 import { loadSdk } from "../agent/sdk.js";
 import { messageOf } from "../define/errors.js";
+import { isPostgres } from "../runs/postgres-url.js";
 import { createApiHandler } from "../server/api-handler.js";
-import { Keys } from "../server/keys.js";
+import { keysOf } from "../server/keys.js";
 import { listen } from "../server/listen.js";
-import { isPostgres } from "../server/options.js";
 import { expectArguments, numberFlag, type ServerCommand, stringFlag } from "./command.js";
-import { documentsOf, SERVICE_FLAGS, storeName, withService } from "./service.js";
+import { storeName } from "./location.js";
+import { SERVICE_FLAGS, withService } from "./service.js";
+import { log } from "./terminal.js";
 
 const DEFAULT_PORT = 8787;
 const LOOPBACK = "127.0.0.1";
@@ -18,25 +20,29 @@ export const flags: ServerCommand["flags"] = {
   host: { type: "string" },
   rate: { type: "string" },
   "body-bytes": { type: "string" },
+  "queued-runs": { type: "string" },
 };
 
 export const serve: ServerCommand["serve"] = async (invocation, print) => {
   expectArguments(invocation, "MODULE");
   const host = stringFlag(invocation, "host") ?? LOOPBACK;
   const port = numberFlag(invocation, "port", 0, 65_535) ?? DEFAULT_PORT;
-  const requestsPerSecond = numberFlag(invocation, "rate", 1, 1e9);
-  const bodyBytes = numberFlag(invocation, "body-bytes", 1, 2 ** 28);
+  const admission = {
+    requestsPerSecond: numberFlag(invocation, "rate", 1, 1e9),
+    bodyBytes: numberFlag(invocation, "body-bytes", 1, 2 ** 28),
+    queuedRuns: numberFlag(invocation, "queued-runs", 1, 1e9),
+  };
 
   return withService(invocation, async (service) => {
-    const { runtime, agent, store, limits, graceMs, stopped, log, report } = service;
+    const { runtime, agent, store, limits, graceMs, stopped, report } = service;
     const workers = isPostgres(store);
-    const options = { workers, appCalls: false, limits: { ...limits, requestsPerSecond, bodyBytes }, onError: report };
+    const options = { workers, appCalls: false, limits: { ...limits, ...admission }, onError: report };
     const served = await agent();
     if (served && !workers) await loadSdk().catch((error) => log(`runs will fail. ${messageOf(error)}`));
     const api = createApiHandler(served ?? runtime, options);
     const { url, stop, hangUp } = await listen(api.fetch, host, port);
     // Only now, so that a port that is taken doesn't use up the one showing of the key.
-    const key = (await new Keys(documentsOf(runtime)).createFirst())?.key;
+    const key = (await keysOf(runtime).createFirst())?.key;
     log(`serving ${invocation.positionals[0]}, from ${storeName(store)}`);
     if (served && workers) log("runs will wait in the queue until `toolbay worker` is up");
     const advice = [

@@ -3,7 +3,9 @@
 /** Control characters, and those that reorder or break lines. */
 const UNSAFE = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
 
-const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+/** A character beyond U+FFFF takes two escapes, as in JSON. */
+const escaped = (character: string): string =>
+  character.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 /** Escapes all but newlines and tabs. The escapes are JSON's, so JSON stays the same JSON. */
 export function printable(text: string): string {
@@ -15,6 +17,36 @@ export function printable(text: string): string {
 /** Escapes newlines too, for text that must not forge a line of its own. */
 export function oneLine(text: string): string {
   return text.replace(UNSAFE, escaped);
+}
+
+/** Characters that a terminal acts on, or draws as nothing. A line break in JSON text is only ever layout. */
+const UNSEEN = /(?!\n)[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+
+/** JSON in which every character can be seen. */
+export function visibleJson(value: unknown, indent?: number): string {
+  return JSON.stringify(value, undefined, indent).replace(UNSEEN, escaped);
+}
+
+/** A name for a column: quoted unless it is plain, so that it can't pass for several cells, and cut if it is long. */
+export function cell(text: string | undefined): string {
+  if (text === undefined) return "-";
+  return /^[\w.:@/+-]{1,128}$/.test(text) ? text : preview(text, 60);
+}
+
+/** JSON on one line, which says so if it had to be cut. */
+export function preview(value: unknown, length = 120): string {
+  const json = visibleJson(value);
+  return json.length <= length ? json : `${json.slice(0, length).toWellFormed()}… (${json.length - length} more)`;
+}
+
+export function time(unixMs: number): string {
+  const date = new Date(unixMs);
+  return Number.isNaN(date.getTime()) ? "never" : date.toISOString().replace(/\.\d+/, "");
+}
+
+/** Writes one line to standard error, which is where all but a command's answer goes. */
+export function log(line: string): void {
+  process.stderr.write(`toolbay: ${oneLine(line)}\n`);
 }
 
 /** Lines up cells in columns. */

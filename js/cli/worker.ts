@@ -1,18 +1,18 @@
 import { agentInternalsOf } from "../agent/internals.js";
 import { loadSdk } from "../agent/sdk.js";
 import { internalsOf, type RuntimeInternals } from "../internals.js";
-import { allPending } from "../runs/calls.js";
-import { repeat } from "../runs/pace.js";
+import { RECOVER_MS, repeat } from "../runs/pace.js";
 import { PostgresQueue } from "../runs/postgres-queue.js";
+import { isPostgres } from "../runs/postgres-url.js";
 import { LocalQueue } from "../runs/queue.js";
 import { Runs } from "../runs/runs.js";
-import { isPostgres, LIMITS } from "../server/options.js";
+import { LIMITS } from "../server/options.js";
 import { expectArguments, type ServerCommand, UsageError } from "./command.js";
-import { SERVICE_FLAGS, storeName, withService } from "./service.js";
+import { storeName } from "./location.js";
+import { SERVICE_FLAGS, withService } from "./service.js";
 
 /** Servers sweep more often. This is for when none is up. */
 const SWEEP_MS = 3000;
-const RECOVER_MS = 15_000;
 
 export const flags: ServerCommand["flags"] = SERVICE_FLAGS;
 
@@ -31,7 +31,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     const runs = new Runs({ runtime, inside, queue, leaseMs: limits.leaseMs ?? LIMITS.leaseMs, report });
     const [closing, concurrency] = [new AbortController(), limits.runs ?? LIMITS.runs];
     runs.work(agent, concurrency);
-    void repeat(SWEEP_MS, closing.signal, report, async () => runs.sweep(await allPending(inside)));
+    void repeat(SWEEP_MS, closing.signal, report, () => runs.sweep());
     void repeat(RECOVER_MS, closing.signal, report, () => runtime.recover());
     const text = `Working on the runs in ${storeName(store)}, ${concurrency} at a time.`;
     await print({ text, json: { store: storeName(store), concurrency } });

@@ -5,6 +5,7 @@ import type { ComponentImplementation, ComponentSpec } from "./component.js";
 import { badDefinition } from "./errors.js";
 import { checkFields, isObject, type Unplaced } from "./fields.js";
 import type { JsonSchema, Parsed, Unparsed } from "./infer.js";
+import { checkOptions, PASSED_ON, type Rules } from "./option-rules.js";
 import { frozen, place } from "./placement.js";
 import { factoryOf } from "./tool.js";
 import type { BoundWork, Fields, PackagedImplementation, Tool, ToolFactory } from "./types.js";
@@ -38,6 +39,11 @@ export interface BindOptions {
   readonly deferred?: readonly Deferrable[] | undefined;
 }
 
+const OPTIONS: Rules = {
+  from: [(value) => typeof value === "string" || value instanceof URL, "a URL or a path"],
+  deferred: PASSED_ON,
+};
+
 /** All that `bindTool` knows of a packaged tool's work. */
 export interface Binding extends BoundWork {
   readonly deferred: readonly Deferrable[];
@@ -64,6 +70,7 @@ export function bindTool<
   IfUntyped<Given, Record<string, unknown>, Unparsed<Options, Record<never, never>>>
 > {
   const fields = checkFields("bindTool", respelt(metadata));
+  checkOptions("bindTool", options, OPTIONS, "invalid_definition");
   const component = held<ComponentSpec>(implementation, COMPONENT);
   if (component) return factoryOf({ ...fields, work: { kind: "component", component } }) as never;
   const work = bind(fields.name, implementation, options);

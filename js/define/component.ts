@@ -1,6 +1,7 @@
 import { branded, COMPONENT } from "./brand.js";
 import { ToolbayError } from "./errors.js";
 import { asBytes } from "./media.js";
+import { checkOptions, STRING } from "./option-rules.js";
 
 /** A file URL, a path, the bytes themselves, or an https URL. */
 export type ComponentSource = URL | string | Uint8Array | ArrayBuffer;
@@ -20,6 +21,7 @@ export function component(
   source: ComponentSource,
   options: { readonly sha256?: string } = {},
 ): ComponentImplementation {
+  checkOptions("component", options, { sha256: STRING }, "invalid_definition");
   return branded({}, COMPONENT, specify(source, options.sha256));
 }
 

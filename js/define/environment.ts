@@ -24,7 +24,7 @@ export interface Runner {
   run(call: RunnerCall, context: Context<unknown, Readonly<Record<string, unknown>>>): unknown;
   /** Does ahead of time what the first call would. `runtime.ready()` calls it. */
   ready?(): Promise<void>;
-  /** `runtime.close()` calls it, once the calls have ended. */
+  /** Is called once: by `runtime.close()` when the calls have ended, or sooner for an ask's tool that is out of reach. */
   close?(): Promise<void>;
 }
 

@@ -15,7 +15,7 @@ export class ToolError extends Error {
   declare readonly details?: unknown;
 
   private constructor(code: ToolError["code"], message: string, options: ToolErrorOptions) {
-    super(message, "cause" in options ? { cause: options.cause } : undefined);
+    super(messageOf(message), causeIn(options));
     this.code = code;
     if (options.retryable !== undefined) this.retryable = options.retryable;
     if (options.details !== undefined) this.details = options.details;
@@ -40,10 +40,19 @@ export class ToolbayError extends Error {
   declare readonly details?: unknown;
 
   constructor(code: string, message: string, options: { cause?: unknown; details?: unknown } = {}) {
-    super(message, "cause" in options ? { cause: options.cause } : undefined);
+    super(message, causeIn(options));
     this.code = code;
     if (options.details !== undefined) this.details = options.details;
   }
+}
+
+function causeIn(options: { readonly cause?: unknown }): ErrorOptions | undefined {
+  if (typeof options !== "object" || options === null) throw misuse("An error's options must be an object.");
+  return "cause" in options ? { cause: options.cause } : undefined;
+}
+
+export function misuse(message: string): ToolbayError {
+  return new ToolbayError("invalid_argument", message);
 }
 
 export function badDefinition(tool: unknown, field: string, problem: string, cause?: unknown): ToolbayError {

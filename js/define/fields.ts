@@ -11,7 +11,7 @@ export type Unplaced = Omit<ToolSpec, "options" | "optionsSchema" | "environment
   readonly options: Schema | undefined;
 };
 
-type Rule = readonly [fits: (value: unknown) => boolean, expected: string];
+export type Rule = readonly [fits: (value: unknown) => boolean, expected: string];
 
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);

@@ -88,13 +88,29 @@ function parseOptions(name: string, schema: Schema | undefined, given: Record<st
     if (key !== undefined) throw badDefinition(name, "options", `it takes none but env, and was given ${key}.`);
   }
   if (schema === undefined || !isStandard(schema)) return given;
-  const result = schema["~standard"].validate(given);
-  if (result instanceof Promise) {
-    result.catch(() => {});
-    throw badDefinition(name, "options", "the schema must be synchronous, and must not throw.");
-  }
+  const result = validateNow(schema, given);
+  if (!result) throw badDefinition(name, "options", "the schema must be synchronous, and must not throw.");
   if (!result.issues) return result.value as object;
   throw badDefinition(name, "options", listIssues(result.issues));
+}
+
+interface ZodCore {
+  run?(payload: { value: unknown; issues: unknown[] }, mode: { async: true }): { value: unknown; issues: unknown[] };
+}
+
+/** Gives nothing for a schema that throws or is asynchronous, and leaves no promise of it unhandled. */
+function validateNow(schema: StandardSchemaV1, value: unknown): StandardSchemaV1.Result<unknown> | undefined {
+  try {
+    // Zod's standard `validate` drops the first promise that it meets. Its core hands that over, but words no issues.
+    const tried = (schema as { _zod?: ZodCore })._zod?.run?.({ value, issues: [] }, { async: true });
+    if (tried?.issues?.length === 0) return { value: tried.value };
+    const result = tried instanceof Promise ? tried : schema["~standard"].validate(value);
+    if (!(result instanceof Promise)) return result;
+    result.catch(() => {});
+  } catch {
+    // The caller's message covers it.
+  }
+  return undefined;
 }
 
 /** Refuses an options schema that lists `env`, which a factory takes for itself. */

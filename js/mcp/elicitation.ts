@@ -9,8 +9,7 @@ import {
   inputResponse,
   type RequestStateCodec,
 } from "@modelcontextprotocol/server";
-import { visibleJson } from "../cli/store.js";
-import { ToolbayError } from "../define/errors.js";
+import { visibleJson } from "../cli/terminal.js";
 import type { ToolCall } from "../runtime-types.js";
 import type { Exchange } from "./exchange.js";
 import type { Fingerprint } from "./repeats.js";
@@ -62,9 +61,6 @@ export class SignedQuestions {
   readonly #codec: RequestStateCodec<{ id: string; fingerprint: string }>;
 
   constructor(secret: string | undefined) {
-    if (secret !== undefined && (typeof secret !== "string" || Buffer.byteLength(secret) < 32)) {
-      throw new ToolbayError("invalid_argument", "secret must be a string of at least 32 bytes.");
-    }
     this.#codec = createRequestStateCodec({ key: secret ?? randomBytes(32), ttlSeconds: ANSWER_SECONDS });
   }
 

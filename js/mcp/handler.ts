@@ -8,16 +8,10 @@ import {
   validateHostHeader,
   validateOriginHeader,
 } from "@modelcontextprotocol/server";
-import { ToolbayError } from "../define/errors.js";
+import { misuse } from "../define/errors.js";
+import { checkOptions, FUNCTION, hasMethods, type Rules } from "../define/option-rules.js";
 import type { Runtime } from "../runtime-types.js";
-import {
-  checkOptions,
-  IDENTITY_OPTIONS,
-  type McpIdentity,
-  type McpServerOptions,
-  MESSAGE_BYTES,
-  SERVER_OPTIONS,
-} from "./options.js";
+import { IDENTITY_OPTIONS, type McpIdentity, type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
 import { Service } from "./service.js";
 import { Sessions } from "./sessions.js";
 
@@ -36,13 +30,16 @@ export interface McpHandler {
   close(): Promise<void>;
 }
 
-export const HANDLER_OPTIONS: readonly string[] = [...SERVER_OPTIONS, "hosts", "identify"];
+export const HANDLER_OPTIONS: Rules = {
+  ...SERVER_OPTIONS,
+  hosts: [(value) => Array.isArray(value) && value.every((host) => typeof host === "string"), "an array of host names"],
+  identify: FUNCTION,
+};
 
 /** Serves a runtime's tools to MCP clients of both eras, from a route of the app's own HTTP server. */
 export function createMcpHandler(runtime: Runtime<unknown>, options: McpHandlerOptions = {}): McpHandler {
   checkOptions("createMcpHandler", options, HANDLER_OPTIONS);
   const { hosts = localhostAllowedHostnames(), identify } = options;
-  if (!Array.isArray(hosts)) throw new ToolbayError("invalid_argument", "hosts must be an array of host names.");
   const service = new Service(runtime, options);
   const onerror = (error: Error): void => options.onError?.(error);
   const identities = new WeakMap<Request, McpIdentity>();
@@ -56,6 +53,8 @@ export function createMcpHandler(runtime: Runtime<unknown>, options: McpHandlerO
   let open = true;
 
   async function fetch(request: Request): Promise<Response> {
+    if (!hasMethods(request?.headers, "get"))
+      throw misuse("fetch takes a web Request. For Node's own, use serveMcpHttp.");
     if (!open) return refusal(503, "The server has closed.");
     const host = validateHostHeader(request.headers.get("host") ?? new URL(request.url).host, [...hosts]);
     const verdict = host.ok ? validateOriginHeader(request.headers.get("origin"), [...hosts]) : host;
@@ -63,7 +62,7 @@ export function createMcpHandler(runtime: Runtime<unknown>, options: McpHandlerO
 
     const identity = identify ? await identify(request) : {};
     if (!identity) return refusal(401, "The request is not authorised.");
-    if ("headers" in identity) return identity;
+    if (typeof identity === "object" && "headers" in identity) return identity;
     checkOptions("What identify gave", identity, IDENTITY_OPTIONS);
     identities.set(request, identity);
 

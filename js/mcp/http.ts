@@ -5,12 +5,18 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { NodeIncomingMessageLike } from "@modelcontextprotocol/node";
 import { messageOf, ToolbayError } from "../define/errors.js";
+import type { Rule } from "../define/fields.js";
+import { checkOptions } from "../define/option-rules.js";
 import type { Runtime } from "../runtime-types.js";
 import { createMcpHandler, HANDLER_OPTIONS, type McpHandlerOptions, refusal } from "./handler.js";
-import { checkOptions, MESSAGE_BYTES } from "./options.js";
+import { MESSAGE_BYTES } from "./options.js";
 
 const HOST = "127.0.0.1";
 const PATH = "/mcp";
+const PORT: Rule = [
+  (port) => Number.isInteger(port) && Number(port) >= 0 && Number(port) <= 65_535,
+  "a whole number from 0 to 65535",
+];
 
 export interface McpHttpOptions extends McpHandlerOptions {
   /** 0, the default, takes any free port. */
@@ -26,11 +32,8 @@ export interface McpHttpServer {
 
 /** Serves a runtime's tools to MCP clients of both eras, at `http://127.0.0.1:PORT/mcp`. */
 export async function serveMcpHttp(runtime: Runtime<unknown>, options: McpHttpOptions = {}): Promise<McpHttpServer> {
-  checkOptions("serveMcpHttp", options, [...HANDLER_OPTIONS, "port"]);
+  checkOptions("serveMcpHttp", options, { ...HANDLER_OPTIONS, port: PORT });
   const { port = 0, ...others } = options;
-  if (!Number.isInteger(port) || port < 0 || port > 65_535) {
-    throw new ToolbayError("invalid_argument", "port must be a whole number from 0 to 65535.");
-  }
   const handler = createMcpHandler(runtime, others);
   const fetch = async (request: Request): Promise<Response> =>
     new URL(request.url).pathname === PATH ? handler.fetch(request) : refusal(404, `MCP is served at ${PATH}.`);

@@ -1,7 +1,6 @@
 // What an app can say about a server, whatever its transport.
 
-import { ToolbayError } from "../define/errors.js";
-import { isObject } from "../define/fields.js";
+import { ARRAY, BOOLEAN, FUNCTION, OWNER, PASSED_ON, type Rules, STRING } from "../define/option-rules.js";
 import type { CallOptions, ToolCall } from "../runtime-types.js";
 
 /** Who a client's calls are made as. Without `sessionId`, each client gets a session of its own where MCP allows. */
@@ -25,20 +24,21 @@ export interface McpServerOptions extends McpIdentity {
   readonly onError?: ((error: Error) => void) | undefined;
 }
 
-export const IDENTITY_OPTIONS: readonly string[] = ["tenantId", "userId", "sessionId", "locals"];
-export const SERVER_OPTIONS: readonly string[] = [
+export const IDENTITY_OPTIONS: Rules = { ...OWNER, sessionId: STRING, locals: PASSED_ON };
+export const SERVER_OPTIONS: Rules = {
   ...IDENTITY_OPTIONS,
-  ...["name", "version", "instructions", "skills", "elicit", "secret", "sampling", "onError"],
-];
+  name: STRING,
+  version: STRING,
+  instructions: STRING,
+  skills: ARRAY,
+  elicit: [(value) => typeof value === "boolean" || typeof value === "function", "true, false or a function"],
+  secret: [(value) => typeof value === "string" && Buffer.byteLength(value) >= 32, "a string of at least 32 bytes"],
+  sampling: BOOLEAN,
+  onError: FUNCTION,
+};
 
 /** Leaves room for the largest arguments that a runtime takes by default, however they are escaped. */
 export const MESSAGE_BYTES = 64 * 2 ** 20;
 
-/** A misspelt `tenantId` or `needsApproval` must not go unnoticed. */
-export function checkOptions(user: string, options: unknown, known: readonly string[]): void {
-  if (!isObject(options)) throw new ToolbayError("invalid_argument", `${user}: the options must be an object.`);
-  const unknown = Object.keys(options).find((key) => options[key] !== undefined && !known.includes(key));
-  if (unknown !== undefined) {
-    throw new ToolbayError("invalid_argument", `${user}: there is no option ${unknown}. It takes ${known.join(", ")}.`);
-  }
-}
+/** The longest that a timer can wait, in place of the SDKs' 60 s. A call's own deadline comes through its signal. */
+export const NO_TIMEOUT_MS = 2 ** 31 - 1;

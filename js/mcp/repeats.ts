@@ -1,8 +1,8 @@
 // MCP has no call id, so a parked call is remembered here until its client has been given the outcome. A repeat then gets
 // the same `callId`, with which the core resumes the call at any stage: even one that was denied, or that the app ran.
 
-import { createHash, randomUUID } from "node:crypto";
-import { isObject } from "../define/fields.js";
+import { randomUUID } from "node:crypto";
+import { digestOf } from "../agent/json.js";
 import type { RelayedCall } from "../internals.js";
 import type { CallOptions, CallResult } from "../runtime-types.js";
 
@@ -16,8 +16,7 @@ export function fingerprintOf(call: RelayedCall, { tenantId, userId, sessionId }
   return () => {
     if (digest !== undefined) return digest;
     try {
-      const text = JSON.stringify([tenantId, userId, sessionId, call.name, call.arguments ?? {}], sortKeys);
-      digest = createHash("sha256").update(text).digest("base64url");
+      digest = digestOf([tenantId, userId, sessionId, call.name, call.arguments ?? {}]);
     } catch {
       // Arguments that are too deep to write match no other call.
       digest = randomUUID();
@@ -26,27 +25,38 @@ export function fingerprintOf(call: RelayedCall, { tenantId, userId, sessionId }
   };
 }
 
-function sortKeys(_key: string, value: unknown): unknown {
-  return isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+interface Parked extends Pick<CallResult, "id" | "callId"> {
+  /** Several, if other spellings of the same arguments have joined the call. */
+  readonly fingerprints: Set<string>;
 }
 
 export class Repeats {
-  readonly #parked = new Map<string, Pick<CallResult, "id" | "callId">>();
+  /** Oldest first. */
+  readonly #byFingerprint = new Map<string, Parked>();
+  readonly #byId = new Map<string, Parked>();
 
   callId(fingerprint: Fingerprint): string {
-    return (this.#parked.size > 0 && this.#parked.get(fingerprint())?.callId) || `mcp_${randomUUID()}`;
+    return (this.#byId.size > 0 && this.#byFingerprint.get(fingerprint())?.callId) || `mcp_${randomUUID()}`;
   }
 
   remember(fingerprint: Fingerprint, { id, callId }: CallResult): void {
-    // Another spelling of the same arguments has joined the call that was made first.
-    const first = [...this.#parked.values()].find((call) => call.id === id);
-    this.#parked.set(fingerprint(), first ?? { id, callId });
-    const [oldest] = this.#parked.keys();
-    if (this.#parked.size > MOST_REMEMBERED && oldest !== undefined) this.#parked.delete(oldest);
+    const call = this.#byId.get(id) ?? { id, callId, fingerprints: new Set() };
+    this.#drop(fingerprint());
+    call.fingerprints.add(fingerprint());
+    this.#byId.set(id, call);
+    this.#byFingerprint.set(fingerprint(), call);
+    if (this.#byFingerprint.size > MOST_REMEMBERED) this.#drop(this.#byFingerprint.keys().next().value as string);
   }
 
   /** From now on, the same request is a new call. */
   forget(id: string): void {
-    for (const [fingerprint, call] of this.#parked) if (call.id === id) this.#parked.delete(fingerprint);
+    for (const fingerprint of this.#byId.get(id)?.fingerprints ?? []) this.#drop(fingerprint);
+  }
+
+  #drop(fingerprint: string): void {
+    const call = this.#byFingerprint.get(fingerprint);
+    this.#byFingerprint.delete(fingerprint);
+    call?.fingerprints.delete(fingerprint);
+    if (call?.fingerprints.size === 0) this.#byId.delete(call.id);
   }
 }

@@ -1,15 +1,13 @@
 // Lets the client's model answer a tool's `ctx.model`.
 
+import { NO_USAGE } from "../agent/usage.js";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Generate } from "../internals.js";
 import type { Exchange } from "./exchange.js";
+import { NO_TIMEOUT_MS } from "./options.js";
 
 const MAX_TOKENS = 4096;
-/** The longest that a timer can wait. The call's own deadline comes through its signal. */
-const NO_TIMEOUT_MS = 2 ** 31 - 1;
-/** MCP doesn't report tokens. */
-const UNCOUNTED = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
 
 export function samplerFor({ era, capabilities, context }: Exchange): Generate | undefined {
   if (era !== "initialize" || !capabilities.sampling) return undefined;
@@ -29,7 +27,8 @@ export function samplerFor({ era, capabilities, context }: Exchange): Generate |
       { method: "sampling/createMessage", params },
       { signal, timeout: NO_TIMEOUT_MS },
     );
-    return { text: textOf([content].flat()), usage: UNCOUNTED };
+    // MCP doesn't report tokens.
+    return { text: textOf([content].flat()), usage: NO_USAGE };
   };
 }
 

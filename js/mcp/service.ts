@@ -1,7 +1,6 @@
 // A runtime as an MCP server. The SDK speaks the protocol, and every decision about a call is the runtime's.
 
 import { createHash, randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
 import {
   type CallToolResult,
   type InputRequiredResult,
@@ -10,7 +9,10 @@ import {
   ProtocolErrorCode,
   Server,
 } from "@modelcontextprotocol/server";
-import { messageOf, ToolbayError } from "../define/errors.js";
+import { insideOf } from "../agent/internals.js";
+import { awaitsDecision, unless } from "../agent/standing.js";
+import { ownVersion } from "../bridge/own-package.js";
+import { messageOf, misuse } from "../define/errors.js";
 import { internalsOf, type Relay, type RelayedCall, type RuntimeInternals } from "../internals.js";
 import { checkCallOptions } from "../options.js";
 import type { Provider } from "../provider.js";
@@ -51,8 +53,7 @@ export class Service {
 
   constructor(runtime: unknown, options: McpServerOptions) {
     const internals = internalsOf(runtime);
-    if (!internals)
-      throw new ToolbayError("invalid_argument", "Pass a runtime to serve, as in createRuntime({ tools }).");
+    if (!internals) throw misuse("Pass a runtime to serve, as in createRuntime({ tools }).");
     checkCallOptions(options);
     this.#options = options;
     this.#info = { name: options.name ?? "toolbay", version: options.version ?? ownVersion() };
@@ -142,7 +143,7 @@ export class Service {
         throw new ProtocolError(ProtocolErrorCode.InvalidParams, result.content);
       }
       if (result.status === "pending") this.#repeats.remember(fingerprint, result);
-      const question = isUndecided(result) ? await this.#question(result.id, exchange) : undefined;
+      const question = awaitsDecision(result) ? await this.#question(result.id, exchange) : undefined;
       if (question && exchange.era === "stateless") return this.#questions.ask(question, result.id, fingerprint);
       if (question) result = await this.#decide(result.id, await askNow(question, exchange), options);
     }
@@ -179,26 +180,14 @@ export class Service {
   async #decide(id: string, answer: Answer, { userId }: CallOptions): Promise<CallResult> {
     const { runtime } = this.#offer;
     const by = userId === undefined ? "MCP client" : `MCP client of ${userId}`;
-    try {
-      if (answer === "yes") return await runtime.approvals.approve(id, { by });
-      if (answer === "no") return await runtime.approvals.deny(id, { by, reason: "The user declined." });
-    } catch (error) {
-      if ((error as Partial<ToolbayError>).code !== "already_decided") throw error;
-    }
-    return runtime.get(id);
+    if (!answer) return runtime.get(id);
+    const { approve, deny } = runtime.approvals;
+    const deciding = answer === "yes" ? approve(id, { by }) : deny(id, { by, reason: "The user declined." });
+    return (await deciding.catch(unless("already_decided"))) ?? runtime.get(id);
   }
 }
 
 function offerOf(runtime: Runtime, provider = runtime.provider("mcp")): Offer {
-  const internals = internalsOf(runtime) as RuntimeInternals;
+  const internals = insideOf(runtime);
   return { runtime, internals, provider, relay: internals.relay({ provider: "mcp" }) };
-}
-
-function isUndecided({ status, decision }: CallResult): boolean {
-  return status === "pending" && !decision;
-}
-
-function ownVersion(): string {
-  return (JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8")) as { version: string })
-    .version;
 }

@@ -4,9 +4,11 @@ import { PassThrough, type Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Transport } from "@modelcontextprotocol/server";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
-import { ToolbayError } from "../define/errors.js";
+import { misuse } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
+import { checkOptions, hasMethods, type Rules } from "../define/option-rules.js";
 import type { Runtime } from "../runtime-types.js";
-import { checkOptions, type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
+import { type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
 import { newSession, Service } from "./service.js";
 
 /** How long calls may go on after the input has ended, so that requests which were piped in get their answers. */
@@ -19,6 +21,15 @@ export interface McpServeOptions extends McpServerOptions {
   readonly transport?: Transport | undefined;
 }
 
+const OPTIONS: Rules = {
+  ...SERVER_OPTIONS,
+  streams: [
+    (value) => isObject(value) && hasMethods(value.input, "pipe") && hasMethods(value.output, "write"),
+    "Node streams, as in { input, output }",
+  ],
+  transport: [(value) => hasMethods(value, "start", "send", "close"), "a server transport of the MCP SDK"],
+};
+
 export interface McpConnection {
   /** Resolves when the client has gone or `close` was called, and the calls that were running have been cancelled. */
   readonly closed: Promise<void>;
@@ -28,10 +39,8 @@ export interface McpConnection {
 
 /** Serves a runtime's tools to one MCP client of either era. Over stdio, what the app prints goes to stderr meanwhile. */
 export function serveMcp(runtime: Runtime<unknown>, options: McpServeOptions = {}): McpConnection {
-  checkOptions("serveMcp", options, [...SERVER_OPTIONS, "streams", "transport"]);
-  if (options.streams && options.transport) {
-    throw new ToolbayError("invalid_argument", "serveMcp: give either streams or transport, not both.");
-  }
+  checkOptions("serveMcp", options, OPTIONS);
+  if (options.streams && options.transport) throw misuse("serveMcp: give either streams or transport, not both.");
   const service = new Service(runtime, options);
   const { transport, release } = options.transport
     ? { transport: options.transport, release: () => {} }

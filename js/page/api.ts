@@ -4,7 +4,7 @@ const REQUEST_MS = 30_000;
 /** The server writes to an idle stream every 15 s. */
 const SILENCE_MS = 40_000;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   /** The server's code, or `unreachable`. */
   readonly code: string;
 

@@ -1,8 +1,7 @@
 import type { Environment, PlacedTool } from "../define/environment.js";
 import { isNpmExport } from "../define/placement.js";
 import { NPM_VERSION } from "../packaged/manifest.js";
-import { lazyRunner } from "./lazy.js";
-import type { ProcessHost } from "./process/host.js";
+import { lazyEnvironment } from "./lazy.js";
 import { looksLikeFile, type ProcessEnvOptions, packageOf, readProcessOptions } from "./settings.js";
 
 export type NodeEnvOptions = ProcessEnvOptions;
@@ -12,19 +11,7 @@ const NAME = /^(?=.{1,214}$)(?:@[a-z\d][\w.-]*\/)?[a-z\d][\w.-]*$/i;
 /** Runs packaged JavaScript tools at their exact version, in child processes that can be killed. It is not a sandbox. */
 export function nodeEnv(options: NodeEnvOptions): Environment {
   const settings = readProcessOptions("nodeEnv", options);
-  let host: Promise<ProcessHost> | undefined;
-  return {
-    name: "nodeEnv",
-    check,
-    open(tool) {
-      // An environment that wraps this one may have left its check out.
-      check(tool);
-      return lazyRunner(async () => {
-        host ??= import("./install/npm.js").then(({ nodeHost }) => nodeHost(settings));
-        return (await host).open(tool);
-      });
-    },
-  };
+  return lazyEnvironment("nodeEnv", check, async () => (await import("./install/npm.js")).nodeHost(settings));
 }
 
 function check(tool: PlacedTool): void {

@@ -1,7 +1,6 @@
 import type { Environment, PlacedTool } from "../define/environment.js";
 import { localPath } from "../environments.js";
-import { lazyRunner } from "./lazy.js";
-import type { ProcessHost } from "./process/host.js";
+import { lazyEnvironment } from "./lazy.js";
 import { badOption, looksLikeFile, type ProcessEnvOptions, packageOf, readProcessOptions } from "./settings.js";
 
 export interface PythonEnvOptions extends ProcessEnvOptions {
@@ -19,19 +18,9 @@ export function pythonEnv(options: PythonEnvOptions): Environment {
   const { python = process.platform === "win32" ? "python" : "python3" } = options;
   if (typeof python !== "string" || python === "") throw badOption("pythonEnv", "python must be a command or a path");
   const interpreter = /[/\\]/.test(python) ? localPath(python) : python;
-  let host: Promise<ProcessHost> | undefined;
-  return {
-    name: "pythonEnv",
-    check,
-    open(tool) {
-      // An environment that wraps this one may have left its check out.
-      check(tool);
-      return lazyRunner(async () => {
-        host ??= import("./install/pip.js").then(({ pythonHost }) => pythonHost(settings, interpreter));
-        return (await host).open(tool);
-      });
-    },
-  };
+  return lazyEnvironment("pythonEnv", check, async () =>
+    (await import("./install/pip.js")).pythonHost(settings, interpreter),
+  );
 }
 
 function check(tool: PlacedTool): void {

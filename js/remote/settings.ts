@@ -4,6 +4,7 @@ import { TOOL } from "../define/brand.js";
 import type { PlacedTool } from "../define/environment.js";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
+import { checkOptions, passedOn } from "../define/option-rules.js";
 import { isComponent } from "../define/placement.js";
 import type { PackagedImplementation } from "../define/types.js";
 import { localPath } from "../environments.js";
@@ -40,14 +41,13 @@ export interface ProcessSettings {
 
 const PROCESS_OPTIONS = ["workspace", "env", "packages", "registry", "installScripts", "maxProcesses", "graceMs"];
 
-export function badOption(environment: string, problem: string): ToolbayError {
-  return new ToolbayError("invalid_definition", `${environment}: ${problem}.`);
+export function badOption(taker: string, problem: string): ToolbayError {
+  return new ToolbayError("invalid_definition", `${taker}: ${problem}.`);
 }
 
-export function checkKeys(environment: string, options: unknown, known: readonly string[]): void {
-  if (!isObject(options)) throw badOption(environment, `pass an object, as in { ${known[0]} }`);
-  const unknown = Object.keys(options).find((key) => options[key] !== undefined && !known.includes(key));
-  if (unknown) throw badOption(environment, `there is no option ${unknown}. It takes ${known.join(", ")}`);
+/** Refuses an option that would be ignored, such as a misspelt one. */
+export function checkKeys(taker: string, options: unknown, known: readonly string[]): void {
+  checkOptions(taker, options, passedOn(...known), "invalid_definition");
 }
 
 /** The URL is never quoted, as it may hold a secret. */

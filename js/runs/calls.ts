@@ -1,26 +1,43 @@
-// Calls as they are shown outside the process, in a response or in a run's stored events.
+// Calls as the store has them, and as they are shown outside the process: in a response or in a run's stored events.
 
-import type { Entry } from "../cli/store.js";
 import type { Documents, RuntimeInternals } from "../internals.js";
-import type { CallError, CallResult, Status } from "../runtime-types.js";
+import type { Access, CallError, CallResult, Decision, Status, ToolCall } from "../runtime-types.js";
 import { serialize } from "../values/serialize.js";
 import { ifNotFound, type Report } from "./pace.js";
 import { Collection, DAY_MS, type Place } from "./stored.js";
 
-export type { Entry };
+/** A call as the store has it. Times are Unix milliseconds. */
+export interface Entry extends ToolCall {
+  readonly runId?: string;
+  readonly callId?: string;
+  readonly status: Status;
+  readonly createdAt: number;
+  readonly updatedAt: number;
+  readonly expiresAt?: number;
+  readonly repairs: readonly { readonly path: string; readonly kind: string }[];
+  readonly decision?: Decision;
+  readonly resolution?: { readonly by: string | null; readonly at: number };
+  readonly editedInput?: unknown;
+  readonly content: string;
+  readonly error?: CallError;
+}
 
+type RecordQuery = Parameters<RuntimeInternals["records"]>[0];
+
+export const STATUSES: readonly Status[] = [
+  "ok",
+  "error",
+  "denied",
+  "timeout",
+  "cancelled",
+  "unknown",
+  "pending",
+  "running",
+];
 const PRIVATE = new Set(["internal", "policy_error", "store_unavailable", "environment_error"]);
 const BRIEF_VALUE_CHARS = 100 * 1024;
 const OWNER_KEEP_MS = 30 * DAY_MS;
 export const LOST = "The process that had this call stopped. It may or may not have run: check before you repeat it.";
-
-export function isOver(status: Status): boolean {
-  return status !== "pending" && status !== "running";
-}
-
-export function isUndecided({ status, decision }: Pick<Entry, "status" | "decision">): boolean {
-  return status === "pending" && !decision;
-}
 
 /** Whether an error's own wording is about the server, or has something that was cleaned out of the model's hint. */
 function isPrivate({ code, message }: CallError, content: string): boolean {
@@ -67,13 +84,13 @@ export function lostResult(id: string, name: string, callId?: string): CallResul
   return { id, callId, name, status: "unknown", content: LOST, error, media: [], trust: "trusted", repairs: [] };
 }
 
-export async function recordOf(inside: RuntimeInternals, { tenantId, id }: Place): Promise<Entry | undefined> {
-  return (await inside.record(id, { tenantId }).catch(ifNotFound)) as Entry | undefined;
+/** Oldest first. Without a tenant, every tenant's. */
+export function recordsOf(inside: RuntimeInternals, query: RecordQuery, access?: Access): Promise<Entry[]> {
+  return inside.records(query, access) as Promise<Entry[]>;
 }
 
-/** Every tenant's calls that haven't started, decided or not. */
-export function allPending(inside: RuntimeInternals): Promise<Entry[]> {
-  return inside.records({ status: "pending" }) as Promise<Entry[]>;
+export async function recordOf(inside: RuntimeInternals, { tenantId, id }: Place): Promise<Entry | undefined> {
+  return (await inside.record(id, { tenantId }).catch(ifNotFound)) as Entry | undefined;
 }
 
 /** Whose each artifact is. One may outlive every trace of its call, and be asked for on any server. */

@@ -26,6 +26,8 @@ export class Claim {
   readonly #renewal: NodeJS.Timeout;
   #run: Run;
   #version: string;
+  /** The flush that waits its turn. It has yet to gather the changes, so it serves all who ask until then. */
+  #nextFlush: Promise<void> | undefined;
   #isChanged = false;
   #isHeld = true;
 
@@ -78,11 +80,13 @@ export class Claim {
 
   /** Resolves once all changes so far are stored. Rejects if the claim is gone, and then nothing may start. */
   flush(): Promise<void> {
-    return this.#next(async () => {
+    this.#nextFlush ??= this.#next(async () => {
+      this.#nextFlush = undefined;
       if (!this.#isHeld) throw gone();
       const { store, leaseMs } = this.#terms;
       if (this.#isChanged) await this.#write([store.claims.put(this.place, {}, { keepMs: leaseMs })]);
     });
+    return this.#nextFlush;
   }
 
   /** Writes the last changes, and leaves the run to whoever is next. `finish` makes them, so no other write has them. */

@@ -2,12 +2,17 @@
 
 import { setTimeout } from "node:timers/promises";
 
+/** How often a server or a worker calls `runtime.recover()`. */
+export const RECOVER_MS = 15_000;
+/** Node fires a timer that is set for longer at once. */
+const LONGEST_MS = 2 ** 31 - 1;
+
 /** Hears of a failure that no client is told of in full. */
 export type Report = (error: unknown) => void;
 
 /** Ends early, and quietly, on the signal. */
 export function pause(ms: number, signal?: AbortSignal, ref = true): Promise<void> {
-  return setTimeout(ms, undefined, signal ? { signal, ref } : { ref }).catch(() => {});
+  return setTimeout(Math.min(ms, LONGEST_MS), undefined, signal ? { signal, ref } : { ref }).catch(() => {});
 }
 
 /**

@@ -1,6 +1,8 @@
-// Reads a store's URL for `pg`, which knows one host, no `sslmode=prefer` and none of the store's own parameters.
+// Rewrites a store's URL for `pg`, which knows one host, no `sslmode=prefer` and none of the store's own parameters.
 
-/** The store has checked them already. */
+import { locateStore, type StorePlace } from "../bridge/native.js";
+
+/** The store has read them already. */
 const REPLACED = /^(schema|create|pool_size|pool_timeout|connect_timeout|statement_timeout|sslmode|sslrootcert)=/;
 
 export interface Address {
@@ -9,21 +11,23 @@ export interface Address {
   readonly plainUrl: string | undefined;
 }
 
+export function isPostgres(store: unknown): store is string {
+  return typeof store === "string" && locateStore(store).kind === "postgres";
+}
+
 export function readStoreUrl(url: string): { schema: string; addresses: Address[] } {
+  const { schema, sslMode, rootCertificates } = locateStore(url) as StorePlace & { kind: "postgres" };
   const [, credentials = "", hosts = "", path = "", query = ""] =
     /^\w+:\/\/([^@/?]*@)?([^/?]*)([^?]*)\??(.*)$/s.exec(url.trim()) ?? [];
-  const escaped = query.replaceAll("+", "%2B");
-  const get = (name: string): string | undefined => new URLSearchParams(escaped).getAll(name).at(-1);
-  const roots = get("sslrootcert") ?? process.env.PGSSLROOTCERT;
-  const mode = get("sslmode") || process.env.PGSSLMODE || (roots === "system" ? "verify-full" : "prefer");
-  const isOptional = mode === "prefer" || mode === "allow";
-  const kept = escaped.split("&").filter((pair) => pair !== "" && !REPLACED.test(pair));
-  if (roots && roots !== "system") kept.push(`sslrootcert=${encodeURIComponent(roots)}`);
+  const isOptional = sslMode === "prefer" || sslMode === "allow";
+  const pairs = query.replaceAll("+", "%2B").split("&");
+  const kept = pairs.filter((pair) => pair !== "" && !REPLACED.test(pair));
+  if (rootCertificates) kept.push(`sslrootcert=${encodeURIComponent(rootCertificates)}`);
   const write = (host: string, sslmode: string): string =>
     `postgres://${credentials}${host}${path}?${[...kept, `sslmode=${sslmode}`, "uselibpqcompat=true"].join("&")}`;
   const addresses = hosts.split(",").map((host) => ({
-    url: write(host, isOptional ? "require" : mode),
+    url: write(host, isOptional ? "require" : sslMode),
     plainUrl: isOptional ? write(host, "disable") : undefined,
   }));
-  return { schema: get("schema") ?? "toolbay", addresses };
+  return { schema, addresses };
 }

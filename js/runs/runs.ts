@@ -2,9 +2,10 @@
 
 import { setMaxListeners } from "node:events";
 import type { AgentInternals } from "../agent/internals.js";
+import { awaitsDecision } from "../agent/standing.js";
 import type { RuntimeInternals } from "../internals.js";
 import type { Runtime } from "../runtime-types.js";
-import { type Entry, isUndecided, recordOf } from "./calls.js";
+import { type Entry, recordOf, recordsOf } from "./calls.js";
 import { Claim } from "./claim.js";
 import { pause, type Report, within } from "./pace.js";
 import type { Queue } from "./queue.js";
@@ -25,6 +26,16 @@ export interface RunsOptions {
   readonly leaseMs: number;
   readonly report: Report;
   readonly onCall?: Workplace["onCall"];
+}
+
+/** What a sweep found in the store, of all tenants. */
+export interface Swept {
+  /** The calls that haven't started, decided or not. */
+  readonly pending: Entry[];
+  /** Those of them that are approved, and belong to no open run. */
+  readonly approved: Entry[];
+  /** The runs that are queued or running. */
+  readonly active: Place[];
 }
 
 export class Runs {
@@ -61,18 +72,20 @@ export class Runs {
   /** The records of a run's calls that wait for a decision. */
   async undecided({ tenantId }: Place, run: Run): Promise<Entry[]> {
     const records = await Promise.all(pendingCalls(run).map(({ id }) => recordOf(this.#at.inside, { tenantId, id })));
-    return records.filter((record): record is Entry => record !== undefined && isUndecided(record));
+    return records.filter((record): record is Entry => record !== undefined && awaitsDecision(record));
   }
 
   /**
    * Queues every run that is ready and that nobody has: one whose message was lost, whose worker died, or whose call was
-   * decided elsewhere or has expired. Of the `pending` calls, it gives the approved ones that belong to no open run.
+   * decided elsewhere or has expired.
    */
-  async sweep(pending: readonly Entry[]): Promise<Entry[]> {
+  async sweep(): Promise<Swept> {
     const { open, claims, cancels } = this.store;
+    // Calls are read first, so that the run of each is seen if it is open.
+    const pending = await recordsOf(this.#at.inside, { status: "pending" });
     const runs = await open.select();
     const idsOf = (found: readonly { id: string }[]): Set<string> => new Set(found.map(({ id }) => id));
-    const [undecided, isOpen] = [idsOf(pending.filter(isUndecided)), idsOf(runs)];
+    const [undecided, isOpen] = [idsOf(pending.filter(awaitsDecision)), idsOf(runs)];
     const [claimed, cancelled] = runs.length > 0 ? await Promise.all([claims.select(), cancels.select()]) : [[], []];
     const [isClaimed, isCancelled, now] = [idsOf(claimed), idsOf(cancelled), performance.now()];
 
@@ -85,7 +98,11 @@ export class Runs {
     const ready = unattended.filter(({ id }) => !this.#sentAt.has(id));
     for (const { id } of ready) this.#sentAt.set(id, now);
     this.#queue.send(ready.map(({ tenantId, id }) => ({ tenantId, id }))).catch(this.#at.report);
-    return pending.filter(({ decision, runId = "" }) => decision && !isOpen.has(runId));
+    return {
+      pending,
+      approved: pending.filter(({ decision, runId = "" }) => decision && !isOpen.has(runId)),
+      active: runs.filter(({ value }) => value.waitingFor.length === 0),
+    };
   }
 
   /** Works on up to `most` runs at once, until `close`. */

@@ -2,11 +2,12 @@
 
 import type { AgentInternals } from "../agent/internals.js";
 import type { Progress } from "../agent/progress.js";
+import { isFinal } from "../agent/standing.js";
 import type { AgentEvent, AgentState, AskResult } from "../agent/types.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import type { RuntimeInternals } from "../internals.js";
 import type { CallResult, Runtime, ToolCall } from "../runtime-types.js";
-import { briefResult, isOver, ownerRevision, recordOf, reportPrivate } from "./calls.js";
+import { briefResult, ownerRevision, recordOf, reportPrivate } from "./calls.js";
 import type { Claim, Terms } from "./claim.js";
 import { codeOf, ifNotFound, pause, repeat } from "./pace.js";
 import { type Run, type RunCall, shown } from "./run.js";
@@ -168,13 +169,16 @@ export class Stint {
     const { runtime, inside } = this.#at;
     const { place, run } = this.#claim;
     const { tenantId } = place;
-    const open = [...run.calls.filter(({ status }) => !isOver(status)), ...run.started.filter(({ result }) => !result)];
+    const open = [
+      ...run.calls.filter(({ status }) => !isFinal(status)),
+      ...run.started.filter(({ result }) => !result),
+    ];
     for (const { id, name } of open) {
       const record = await recordOf(inside, { tenantId, id });
       // It may have joined a call of its session that someone else still waits for.
       if (record && record.runId !== place.id) continue;
       const result: CallResult | undefined = await runtime.cancel(id, { tenantId }).catch(ifNotFound);
-      if (result && isOver(result.status)) this.#hear({ type: "tool_result", ...result });
+      if (result && isFinal(result.status)) this.#hear({ type: "tool_result", ...result });
       else if (!result) this.#note({ id, name, status: "unknown" });
     }
   }

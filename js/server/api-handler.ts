@@ -4,8 +4,8 @@ import { setMaxListeners } from "node:events";
 import type { Agent } from "../agent/agent.js";
 import { warn } from "../bridge/warn.js";
 import { messageOf } from "../define/errors.js";
-import { allPending, recordOf } from "../runs/calls.js";
-import { repeat, within } from "../runs/pace.js";
+import { recordOf } from "../runs/calls.js";
+import { RECOVER_MS, repeat, within } from "../runs/pace.js";
 import { PostgresQueue } from "../runs/postgres-queue.js";
 import { LocalQueue } from "../runs/queue.js";
 import { Runs } from "../runs/runs.js";
@@ -16,8 +16,8 @@ import { failure, Refusal } from "./errors.js";
 import { Feed } from "./feed.js";
 import { Gate } from "./gate.js";
 import { Idempotency } from "./idempotency.js";
-import { type ApiKeys, Keys } from "./keys.js";
-import { type ApiHandlerOptions, readOptions } from "./options.js";
+import { type ApiKeys, keysOf } from "./keys.js";
+import { type ApiHandlerOptions, GRACE_MS, readOptions } from "./options.js";
 import { Resumer } from "./resumer.js";
 import { createRouter } from "./router.js";
 import { Streams } from "./streams.js";
@@ -25,8 +25,6 @@ import { summaryOf, Timeline } from "./timeline.js";
 
 const SWEEP_MS = 1000;
 const STREAM_CHECK_MS = 500;
-const RECOVER_MS = 15_000;
-const GRACE_MS = 25_000;
 
 export interface ApiHandler {
   /** Serves a request. It never rejects. */
@@ -46,10 +44,10 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
       warn("TOOLBAY_LISTENER", `onError threw: ${messageOf(thrown)}`);
     }
   };
-  const keys = new Keys(inside.documents);
+  const keys = keysOf(runtime);
   const gate = new Gate(keys, limits.requestsPerSecond);
   const streams = new Streams(gate, limits.streams);
-  const backlog = new Backlog(limits.waitingBytes);
+  const backlog = new Backlog(limits);
   const timeline = new Timeline(runtime, inside);
   const stopWatching = appCalls ? timeline.watch() : () => {};
   const feed = new Feed(runtime, inside, timeline, report);
@@ -84,7 +82,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
 
   async function sweep(): Promise<void> {
     gate.prune();
-    const approved = await runs.sweep(await backlog.recount(() => allPending(inside)));
+    const { approved } = await backlog.recount(() => runs.sweep());
     if (!signal.aborted) resumer.resumeAll(approved);
   }
 

@@ -1,12 +1,13 @@
-// How much each tenant has waiting. Every process reads all the waiting calls again and again, so one tenant's flood of
-// them would slow, and in the end stop, every server and worker on the store.
+// How much each tenant has waiting. Every process reads all the waiting calls and open runs again and again, so one
+// tenant's flood of them would slow, and in the end stop, every server and worker on the store.
 
 import type { Entry } from "../runs/calls.js";
+import type { Place } from "../runs/stored.js";
 import { Refusal } from "./errors.js";
 
 /** What a record takes besides its arguments. */
 const RECORD_CHARS = 1024;
-/** All tenants together may have this many times one's limit. */
+/** The calls of all tenants together may take this many times one's limit. */
 const SHARES = 8;
 
 class Tally {
@@ -18,51 +19,98 @@ class Tally {
   }
 
   add(tenantId: string, size: number): void {
-    const sum = this.of(tenantId) + size;
-    if (sum > 0) this.byTenant.set(tenantId, sum);
-    else this.byTenant.delete(tenantId);
+    this.byTenant.set(tenantId, this.of(tenantId) + size);
     this.total += size;
   }
 }
 
-export class Backlog {
-  readonly #limit: number;
-  /** As of the last count. */
-  #stored = new Tally();
-  /** This server's calls that are on their way, or were parked after the last count began. */
+/** To be called once it is known whether the thing that room was held for is in the store. */
+type Settle = (isStored: boolean) => void;
+
+/** What the store had at the last count, and what this server has added since, or is about to. */
+class Usage {
+  #counted = new Tally();
   readonly #uncounted = new Tally();
-  /** Those of them that were parked. */
-  readonly #parked = new Tally();
+  /** The part of `#uncounted` that has reached the store. */
+  readonly #stored = new Tally();
 
-  constructor(limit: number) {
-    this.#limit = limit;
+  get total(): number {
+    return this.#counted.total + this.#uncounted.total;
   }
 
-  /** Why the tenant may park no more, if it may not. */
-  refusal(tenantId: string): Refusal | undefined {
-    const isFull = this.#stored.of(tenantId) + this.#uncounted.of(tenantId) >= this.#limit;
-    if (!isFull && this.#stored.total + this.#uncounted.total < SHARES * this.#limit) return undefined;
-    const problem = isFull
-      ? `This tenant's waiting calls are at the limit of ${this.#limit} bytes. Decide or cancel some.`
-      : "Too many calls are waiting on this server. Try again later.";
-    return new Refusal("rate_limited", problem, { "retry-after": "1" });
+  of(tenantId: string): number {
+    return this.#counted.of(tenantId) + this.#uncounted.of(tenantId);
   }
 
-  /** Holds room for a call that may be parked. Gives the function to call once that is known. */
-  reserve(tenantId: string, input = ""): (isParked: boolean) => void {
-    const size = RECORD_CHARS + input.length;
+  reserve(tenantId: string, size: number): Settle {
     this.#uncounted.add(tenantId, size);
-    return (isParked) => (isParked ? this.#parked.add(tenantId, size) : this.#uncounted.add(tenantId, -size));
+    return (isStored) => (isStored ? this.#stored.add(tenantId, size) : this.#uncounted.add(tenantId, -size));
   }
 
-  /** Goes by the store's pending calls, which `read` gives. */
-  async recount(read: () => Promise<Entry[]>): Promise<Entry[]> {
-    const before = [...this.#parked.byTenant];
-    const pending = await read();
-    this.#stored = new Tally();
-    for (const { tenantId, input } of pending) this.#stored.add(tenantId, RECORD_CHARS + JSON.stringify(input).length);
-    for (const [tenantId, size] of before)
-      for (const each of [this.#parked, this.#uncounted]) each.add(tenantId, -size);
-    return pending;
+  /** To be called before the store is read. Gives the function that takes what was found. */
+  beginCount(): <Item extends Place>(found: readonly Item[], sizeOf: (item: Item) => number) => void {
+    const included = [...this.#stored.byTenant];
+    return (found, sizeOf) => {
+      this.#counted = new Tally();
+      for (const item of found) this.#counted.add(item.tenantId, sizeOf(item));
+      for (const tally of [this.#stored, this.#uncounted]) {
+        for (const [tenantId, size] of included) tally.add(tenantId, -size);
+        for (const [tenantId, size] of tally.byTenant) if (size === 0) tally.byTenant.delete(tenantId);
+      }
+    };
   }
+}
+
+interface Limits {
+  readonly waitingBytes: number;
+  readonly queuedRuns: number;
+}
+
+export class Backlog {
+  readonly #limits: Limits;
+  readonly #calls = new Usage();
+  readonly #runs = new Usage();
+
+  constructor(limits: Limits) {
+    this.#limits = limits;
+  }
+
+  /** Why the tenant may park no more calls, if it may not. */
+  callRefusal(tenantId: string): Refusal | undefined {
+    const limit = this.#limits.waitingBytes;
+    if (this.#calls.of(tenantId) >= limit) {
+      return full(`This tenant's waiting calls are at the limit of ${limit} bytes. Decide or cancel some.`);
+    }
+    if (this.#calls.total >= SHARES * limit) return full("Too many calls are waiting on this server. Try again later.");
+    return undefined;
+  }
+
+  /** Why the tenant may queue no more runs, if it may not. Any run may park a call. */
+  runRefusal(tenantId: string): Refusal | undefined {
+    const limit = this.#limits.queuedRuns;
+    if (this.#runs.of(tenantId) < limit) return this.callRefusal(tenantId);
+    return full(`This tenant's queued and running runs are at the limit of ${limit}. Wait for some, or cancel them.`);
+  }
+
+  /** Holds room for a call that may be parked. */
+  reserveCall(tenantId: string, input = ""): Settle {
+    return this.#calls.reserve(tenantId, RECORD_CHARS + input.length);
+  }
+
+  reserveRun(tenantId: string): Settle {
+    return this.#runs.reserve(tenantId, 1);
+  }
+
+  /** Goes by what `read` finds in the store, and passes that on. */
+  async recount<Found extends { pending: Entry[]; active: Place[] }>(read: () => Promise<Found>): Promise<Found> {
+    const [countCalls, countRuns] = [this.#calls.beginCount(), this.#runs.beginCount()];
+    const found = await read();
+    countCalls(found.pending, ({ input }) => RECORD_CHARS + JSON.stringify(input).length);
+    countRuns(found.active, () => 1);
+    return found;
+  }
+}
+
+function full(problem: string): Refusal {
+  return new Refusal("rate_limited", problem, { "retry-after": "1" });
 }

@@ -47,14 +47,10 @@ const FROM_THE_KEY = ["tenantId", "by"];
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 export async function readText(request: Request, maxBytes: number): Promise<string> {
-  const tooLarge = (): Refusal => new Refusal("limit_exceeded", `The body is over the limit of ${maxBytes} bytes.`);
-  const declared = request.headers.get("content-length");
-  if (Number(declared) > maxBytes) throw tooLarge();
-  const reading = declared === null ? readUpTo(request, maxBytes) : request.arrayBuffer();
-  const bytes = await reading.catch(() => {
+  const bytes = await readBytes(request, maxBytes).catch(() => {
     throw new Refusal("invalid_argument", "The body was cut short.");
   });
-  if (bytes.byteLength > maxBytes) throw tooLarge();
+  if (!bytes) throw new Refusal("limit_exceeded", `The body is over the limit of ${maxBytes} bytes.`);
   if (bytes.byteLength > 0 && !/^application\/json\s*(;|$)/i.test(request.headers.get("content-type") ?? "")) {
     throw new Refusal("unsupported_media_type", "Send the body as JSON, with Content-Type: application/json.");
   }
@@ -63,6 +59,14 @@ export async function readText(request: Request, maxBytes: number): Promise<stri
   } catch {
     throw new Refusal("invalid_argument", "The body is not UTF-8.");
   }
+}
+
+/** Nothing, if the body is over the limit. One that states its length is read at once, which is much quicker than a stream. */
+export async function readBytes(request: Request, maxBytes: number): Promise<Uint8Array | undefined> {
+  const declared = request.headers.get("content-length");
+  if (Number(declared) > maxBytes) return undefined;
+  const bytes = declared === null ? await readUpTo(request, maxBytes) : new Uint8Array(await request.arrayBuffer());
+  return bytes.byteLength > maxBytes ? undefined : bytes;
 }
 
 /** Stops at the first chunk that passes the limit. */

@@ -48,8 +48,8 @@ export function notFound(what: "call" | "run" | "artifact"): Refusal {
   return new Refusal("not_found", `There is no such ${what}. Check the id; it may have been forgotten.`);
 }
 
-export function json(body: string, status = 200, headers?: Readonly<Record<string, string>>): Response {
-  return new Response(body, {
+export function json(body: string | Uint8Array, status = 200, headers?: Readonly<Record<string, string>>): Response {
+  return new Response(body as string | Uint8Array<ArrayBuffer>, {
     status,
     headers: { "content-type": "application/json", "cache-control": "no-store", ...headers },
   });

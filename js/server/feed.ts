@@ -1,7 +1,8 @@
 // A tenant's call events, live. This process's come at once, and other processes' from watching the store.
 
+import { isFinal } from "../agent/standing.js";
 import type { RuntimeInternals } from "../internals.js";
-import { type Entry, isOver, recordOf } from "../runs/calls.js";
+import { recordOf, recordsOf } from "../runs/calls.js";
 import type { Report } from "../runs/pace.js";
 import type { Runtime } from "../runtime-types.js";
 import { Refusal } from "./errors.js";
@@ -19,7 +20,7 @@ const STAGES = ["tool_call", "tool_awaiting_approval", "tool_decided", "tool_res
 const ENDED = STAGES.length - 1;
 
 function stageOf({ status, decision }: Summary): number {
-  if (isOver(status)) return ENDED;
+  if (isFinal(status)) return ENDED;
   return decision ? 2 : status === "pending" ? 1 : 0;
 }
 
@@ -137,8 +138,8 @@ export class Feed {
   async #look(tenantId: string, audience: Audience): Promise<void> {
     const { told } = audience;
     const queries = [{ status: "pending", limit: PENDING }, { limit: NEWEST }];
-    const lists = await Promise.all(queries.map((query) => this.#inside.records(query, { tenantId })));
-    const entries = new Map((lists.flat() as Entry[]).map((entry) => [entry.id, entry]));
+    const lists = await Promise.all(queries.map((query) => recordsOf(this.#inside, query, { tenantId })));
+    const entries = new Map(lists.flat().map((entry) => [entry.id, entry]));
     for (const [id, { stage, look }] of [...told]) {
       if (entries.has(id) || look >= audience.looks - 1) continue;
       if (stage === ENDED) told.delete(id);

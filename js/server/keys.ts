@@ -1,9 +1,13 @@
 // API keys. The store has only their hashes.
 
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import { native } from "../bridge/native.js";
 import { ToolbayError } from "../define/errors.js";
-import type { DocumentRevision, Documents } from "../internals.js";
+import type { Rule } from "../define/fields.js";
+import { checkOptions, PASSED_ON, type Rules } from "../define/option-rules.js";
+import { type DocumentRevision, type Documents, internalsOf, type RuntimeInternals } from "../internals.js";
 import { Collection, type Place } from "../runs/stored.js";
+import type { Runtime } from "../runtime-types.js";
 import { isName, NAME_RULE } from "./body.js";
 
 export const SCOPES = ["call", "approve", "users"] as const;
@@ -47,7 +51,8 @@ export interface ApiKeys {
 }
 
 const TOKEN = /^tb_([0-9a-f]{16})_[0-9a-f]{64}$/;
-const OPTIONS = ["tenantId", "userId", "name", "scopes"];
+const NAME: Rule = [isName, NAME_RULE];
+const OPTIONS: Rules = { tenantId: NAME, userId: NAME, name: NAME, scopes: PASSED_ON };
 
 /** A token is looked up before its tenant is known, so all keys are in one place. */
 const placeOf = (id: string): Place => ({ tenantId: "-", id });
@@ -101,7 +106,7 @@ export class Keys implements ApiKeys {
     check(options);
     const id = randomBytes(8).toString("hex");
     const token = `tb_${id}_${randomBytes(32).toString("hex")}`;
-    const { tenantId = "default", userId, name = id, scopes = ["call"] } = options;
+    const { tenantId = native().DEFAULT_TENANT, userId, name = id, scopes = ["call"] } = options;
     const key = { id, name, tenantId, userId, scopes: [...new Set(scopes)], createdAt: Date.now() };
     const saved = await this.#documents.save([
       this.#keys.put(placeOf(id), { key, sha256: hashOf(token).toString("hex") }, { expect: null }),
@@ -111,12 +116,13 @@ export class Keys implements ApiKeys {
   }
 }
 
+export function keysOf(runtime: Runtime): Keys {
+  return new Keys((internalsOf(runtime) as RuntimeInternals).documents);
+}
+
 function check(options: ApiKeyOptions): void {
   const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_argument", problem);
-  for (const [field, value] of Object.entries(options)) {
-    if (!OPTIONS.includes(field)) throw refuse(`A key has no option ${field}. It takes ${OPTIONS.join(", ")}.`);
-    if (field !== "scopes" && value !== undefined && !isName(value)) throw refuse(`${field} must be ${NAME_RULE}.`);
-  }
+  checkOptions("keys.create", options, OPTIONS);
   const { scopes = ["call"], userId } = options;
   if (!Array.isArray(scopes) || scopes.length === 0 || !scopes.every((scope) => SCOPES.includes(scope))) {
     throw refuse(`A key's scopes are one or more of ${SCOPES.join(", ")}.`);

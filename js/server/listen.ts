@@ -19,7 +19,11 @@ export interface Listening {
   hangUp(graceMs: number): Promise<void>;
 }
 
-export async function listen(fetch: (request: Request) => Promise<Response>, host: string, port: number) {
+export async function listen(
+  fetch: (request: Request) => Promise<Response>,
+  host: string,
+  port: number,
+): Promise<Listening> {
   const answering = new Set<ServerResponse>();
   function forget(this: ServerResponse): void {
     answering.delete(this);
@@ -35,10 +39,13 @@ export async function listen(fetch: (request: Request) => Promise<Response>, hos
   try {
     await once(server.listen(port, host), "listening");
   } catch (cause) {
-    const advice = "Choose another with --port, or 0 for any that is free.";
-    throw new ToolbayError("invalid_argument", `Can't listen on port ${port} (${messageOf(cause)}). ${advice}`);
+    const advice = "Choose another --host or --port. Port 0 takes any that is free.";
+    throw new ToolbayError(
+      "invalid_argument",
+      `Can't listen on ${host}, port ${port} (${messageOf(cause)}). ${advice}`,
+    );
   }
-  const listening: Listening = {
+  return {
     url: `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
     stop() {
       server.close();
@@ -49,5 +56,4 @@ export async function listen(fetch: (request: Request) => Promise<Response>, hos
       server.closeAllConnections();
     },
   };
-  return listening;
 }

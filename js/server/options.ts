@@ -2,9 +2,11 @@ import type { Agent } from "../agent/agent.js";
 import { type AgentInternals, agentInternalsOf } from "../agent/internals.js";
 import { warn } from "../bridge/warn.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
-import { isObject } from "../define/fields.js";
+import type { Rule } from "../define/fields.js";
+import { BOOLEAN, checkOptions, FUNCTION, PASSED_ON, type Rules } from "../define/option-rules.js";
 import { internalsOf, type RuntimeInternals } from "../internals.js";
 import type { Report } from "../runs/pace.js";
+import { isPostgres } from "../runs/postgres-url.js";
 import type { Runtime } from "../runtime-types.js";
 
 /** The bounds of one server. `Infinity` lifts any but `leaseMs`. */
@@ -17,6 +19,8 @@ export interface ApiLimits {
   readonly streams?: number | undefined;
   /** The size of one tenant's waiting calls, past which it can park no more. Each counts as 1 KiB and its arguments. 32 MiB. */
   readonly waitingBytes?: number | undefined;
+  /** How many of one tenant's runs may be queued or running, past which it can add no more. 1,000. */
+  readonly queuedRuns?: number | undefined;
   /** How many runs this process works on at once. 16. */
   readonly runs?: number | undefined;
   /** How long a run or an `Idempotency-Key` stays taken by a process that has died. 15 s. */
@@ -38,10 +42,15 @@ export const LIMITS = {
   requestsPerSecond: 500,
   streams: 100,
   waitingBytes: 32 * 1024 * 1024,
+  queuedRuns: 1000,
   runs: 16,
   leaseMs: 15_000,
 };
-const OPTIONS = ["limits", "workers", "appCalls", "onError"];
+/** How long the work in hand gets when a server or a worker stops. */
+export const GRACE_MS = 25_000;
+const OPTIONS: Rules = { limits: PASSED_ON, workers: BOOLEAN, appCalls: BOOLEAN, onError: FUNCTION };
+const LIMIT: Rule = [(value) => typeof value === "number" && value >= 1, "a number, 1 or more"];
+const LIMIT_RULES: Rules = Object.fromEntries(Object.keys(LIMITS).map((name) => [name, LIMIT]));
 const LONGEST_LEASE_MS = 3_600_000;
 
 interface Checked {
@@ -61,31 +70,19 @@ export function readOptions(served: unknown, options: ApiHandlerOptions): Checke
   const runtime = agent ? (served as Agent).runtime : served;
   const inside = internalsOf(runtime);
   if (!inside) throw refuse("pass a runtime or an Agent.");
-  if (!isObject(options as unknown)) throw refuse("the options must be an object.");
-  const unknown = Object.keys(options).find((key) => !OPTIONS.includes(key));
-  if (unknown) throw refuse(`there is no option ${unknown}. It takes ${OPTIONS.join(", ")}.`);
+  checkOptions("createApiHandler", options, OPTIONS);
+  checkOptions("createApiHandler: limits", options.limits ?? {}, LIMIT_RULES);
   const {
     workers = false,
     appCalls = true,
     onError = (error: unknown) => warn("TOOLBAY_SERVER", messageOf(error)),
   } = options;
-  if (typeof onError !== "function") throw refuse("onError must be a function.");
-  if (typeof workers !== "boolean") throw refuse("workers must be true or false.");
-  if (typeof appCalls !== "boolean") throw refuse("appCalls must be true or false.");
   const queue = workers ? inside.settings.store : undefined;
   if (workers && !isPostgres(queue)) throw refuse("workers needs a runtime whose store is a postgres:// URL.");
   const limits = { ...LIMITS };
   for (const [name, value] of Object.entries(options.limits ?? {})) {
-    if (!Object.hasOwn(LIMITS, name))
-      throw refuse(`there is no limit ${name}. It has ${Object.keys(LIMITS).join(", ")}.`);
-    if (value === undefined) continue;
-    if (typeof value !== "number" || !(value >= 1)) throw refuse(`limits.${name} must be a number, 1 or more.`);
-    limits[name as keyof typeof LIMITS] = Math.floor(value);
+    if (value !== undefined) limits[name as keyof typeof LIMITS] = Math.floor(value);
   }
   if (limits.leaseMs > LONGEST_LEASE_MS) throw refuse("limits.leaseMs must be an hour or less.");
   return { runtime: runtime as Runtime, inside, agent, queue, appCalls, limits, onError };
-}
-
-export function isPostgres(store: unknown): store is string {
-  return typeof store === "string" && /^\s*postgres(ql)?:\/\//i.test(store);
 }

@@ -1,5 +1,6 @@
 // The JSON Schemas of what the server answers, for the OpenAPI document.
 
+import { STATUSES } from "../runs/calls.js";
 import { STATUS_OF } from "./errors.js";
 import { SCOPES } from "./keys.js";
 
@@ -21,7 +22,7 @@ const object = (required: Properties, optional: Properties = {}): object => ({
 });
 
 const trust = oneOf("trusted", "untrusted");
-const status = oneOf("ok", "error", "denied", "timeout", "cancelled", "unknown", "pending", "running");
+const status = oneOf(...STATUSES);
 const repairs = arrayOf(object({ path: string, kind: string }));
 const annotations = object({}, { readOnly: boolean, destructive: boolean, idempotent: boolean });
 const usage = object({}, { inputTokens: integer, outputTokens: integer, totalTokens: integer });

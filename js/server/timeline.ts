@@ -3,7 +3,7 @@
 
 import { arrivalOf } from "../agent/late.js";
 import type { RuntimeInternals } from "../internals.js";
-import { type Entry, publicError, recordOf } from "../runs/calls.js";
+import { type Entry, publicError, recordOf, recordsOf } from "../runs/calls.js";
 import { ifNotFound } from "../runs/pace.js";
 import type { Place } from "../runs/stored.js";
 import type { CallResult, Runtime, ToolCall } from "../runtime-types.js";
@@ -81,7 +81,7 @@ export class Timeline {
   async list(key: ApiKey, limit: number): Promise<Summary[]> {
     const { tenantId, userId } = key;
     const query = { limit: userId === undefined ? limit : USER_WINDOW };
-    const stored = ((await this.#inside.records(query, { tenantId })) as Entry[]).filter((call) => reaches(key, call));
+    const stored = (await recordsOf(this.#inside, query, { tenantId })).filter((call) => reaches(key, call));
     const isStored = new Set(stored.map(({ id }) => id));
     const seen = [...this.#recent.values()].filter(
       (call) => call.tenantId === tenantId && reaches(key, call) && !isStored.has(call.id),

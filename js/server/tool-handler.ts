@@ -26,6 +26,7 @@ import {
 import { opener } from "../remote/protocol/opening.js";
 import { refusal, ServedCall } from "../remote/protocol/served-call.js";
 import { badOption, checkKeys } from "../remote/settings.js";
+import { readBytes } from "./body.js";
 import { FrameStream, withoutStack } from "./frame-stream.js";
 
 export interface ToolHandlerOptions {
@@ -126,18 +127,10 @@ class ToolService {
   }
 }
 
-async function readBody({ headers, body }: Request, limit: number): Promise<string> {
-  const tooLarge = (): ToolbayError =>
-    new ToolbayError("limit_exceeded", `The call is over the tool server's maxBodyBytes, ${limit}.`);
-  if (Number(headers.get("content-length")) > limit) throw tooLarge();
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of body ?? []) {
-    size += chunk.byteLength;
-    if (size > limit) throw tooLarge();
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
+async function readBody(request: Request, limit: number): Promise<string> {
+  const bytes = await readBytes(request, limit);
+  if (!bytes) throw new ToolbayError("limit_exceeded", `The call is over the tool server's maxBodyBytes, ${limit}.`);
+  return new TextDecoder().decode(bytes);
 }
 
 function misuse(problem: string): ToolbayError {

@@ -1,6 +1,7 @@
 import { unlessAborted } from "../agent/abort.js";
-import { ToolbayError } from "../define/errors.js";
+import { misuse, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
+import { checkOptions, type Rules, STRING } from "../define/option-rules.js";
 import {
   type CallOptions,
   type Generated,
@@ -19,11 +20,18 @@ export type ScriptedModel = ModelV3 & {
 
 type StreamPart = Awaited<ReturnType<ModelV3["doStream"]>>["stream"] extends ReadableStream<infer Part> ? Part : never;
 
-const REPLY_FIELDS = ["text", "reasoning", "calls", "usage", "finishReason"];
+const REPLY: Rules = {
+  text: STRING,
+  reasoning: STRING,
+  calls: [(calls) => Array.isArray(calls) && calls.every(isObject), "an array, as in [{ name, arguments }]"],
+  usage: [isObject, "an object, as in { inputTokens, outputTokens }"],
+  finishReason: STRING,
+};
 
 /** Makes a model that answers each request with the script's next step. A request past the last step is an error. */
 export function scriptedModel(script: Script): ScriptedModel {
-  if (typeof script !== "function" && !Array.isArray(script)) throw misuse("pass an array of steps, or a function.");
+  if (typeof script !== "function" && !Array.isArray(script))
+    throw misuse("scriptedModel: pass an array of steps, or a function.");
   const requests: ScriptedRequest[] = [];
   let calls = 0;
 
@@ -53,15 +61,11 @@ export function scriptedModel(script: Script): ScriptedModel {
   };
 }
 
-function misuse(problem: string): ToolbayError {
-  return new ToolbayError("invalid_argument", `scriptedModel: ${problem}`);
-}
-
 function replyOf(said: unknown, number: number): ScriptedReply {
   if (typeof said === "string") return { text: said };
-  if (!isObject(said)) throw misuse(`step ${number} must be text, an Error, or an object such as { calls }.`);
-  const unknown = Object.keys(said).find((key) => !REPLY_FIELDS.includes(key));
-  if (unknown) throw misuse(`step ${number} has a field ${unknown}. A step takes ${REPLY_FIELDS.join(", ")}.`);
+  const step = `scriptedModel: step ${number}`;
+  if (!isObject(said)) throw misuse(`${step} must be text, an Error, or an object such as { calls }.`);
+  checkOptions(step, said, REPLY);
   return said;
 }
 

@@ -11,6 +11,14 @@ export function isPlain(value: unknown): boolean {
   return walk(value, 0);
 }
 
+/** The JSON of a value, if that keeps all of it and Rust can read it. It reads getters, so it may throw. */
+export function plainJson(value: unknown): string | undefined {
+  if (!isPlain(value)) return undefined;
+  const json = JSON.stringify(value);
+  // Only half of a surrogate pair is written this way.
+  return json.includes("\\ud") ? undefined : json;
+}
+
 function walk(value: unknown, depth: number): boolean {
   if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
   if (typeof value === "number") return Number.isFinite(value);

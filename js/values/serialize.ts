@@ -4,7 +4,7 @@ import { types } from "node:util";
 import { held, MEDIA } from "../define/brand.js";
 import { messageOf } from "../define/errors.js";
 import type { Media } from "../define/media.js";
-import { isPlain } from "./plain.js";
+import { plainJson } from "./plain.js";
 
 export interface Serialized {
   /** Absent for `undefined`, and for a value that is oversized. */
@@ -25,11 +25,9 @@ const MAX_DEPTH = 400;
 
 export function serialize(value: unknown): Serialized {
   try {
-    if (value === undefined || isPlain(value)) {
-      const json = JSON.stringify(value);
-      // Only half of a surrogate pair is written this way.
-      if (json === undefined || !json.includes("\\ud"))
-        return { json, exact: true, oversized: false, media: NO_MEDIA, omittedBytes: 0 };
+    const json = plainJson(value);
+    if (json !== undefined || value === undefined) {
+      return { json, exact: true, oversized: false, media: NO_MEDIA, omittedBytes: 0 };
     }
   } catch {
     // A getter threw, or the text is too long. The careful way deals with both.

@@ -55,7 +55,7 @@ pub fn transaction(transaction: &Transaction) -> proto::Transaction {
         TransactionStatus::Committed => proto::TransactionStatus::Committed,
         TransactionStatus::RolledBack => proto::TransactionStatus::RolledBack,
         TransactionStatus::Aborted => proto::TransactionStatus::Aborted,
-        TransactionStatus::Unknown => proto::TransactionStatus::Unknown,
+        _ => proto::TransactionStatus::Unknown,
     };
     proto::Transaction {
         transaction_id: transaction.id().to_string(),

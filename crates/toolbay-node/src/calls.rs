@@ -7,6 +7,7 @@ use napi_derive::napi;
 use toolbay::{
     CallRequest, CallResult, Code, Engine, Envelope, Error, Outcome, Status,
     engine::{StepResult, Transaction},
+    policy,
 };
 
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
     incoming::{self, MediaBytes},
     message::Message,
     port::{Answer, Extras, Port},
+    text::Utf8,
     thrown, to_json,
 };
 
@@ -24,13 +26,14 @@ use crate::{
 pub fn begin_call(
     host: HostRef,
     token: u32,
-    name: String,
-    arguments: String,
+    name: Utf8,
+    arguments: Utf8,
     call_id: Option<String>,
     extras: u32,
-    identity: String,
+    identity: Utf8,
     transaction: Option<&External<Transaction>>,
 ) -> napi::Result<()> {
+    let (Utf8(name), Utf8(arguments), Utf8(identity)) = (name, arguments, identity);
     // The short cut may have admitted it, before the tool's schema library had its say.
     host.plain.borrow_mut().remove(&token);
     let request = match Extras(extras) {
@@ -144,6 +147,18 @@ pub fn answer(
 #[napi(catch_unwind)]
 pub fn abort(host: HostRef, token: u32) {
     host.with_port(token, |port| port.signal.as_ref().map(|signal| signal.cancel()));
+}
+
+/// Whether a call to this tool could be parked.
+#[napi(catch_unwind)]
+pub fn may_park(host: HostRef, name: String) -> bool {
+    host.engine.may_park(&name)
+}
+
+/// Of the JSON of two hooks' answers, whether the second is the one to go by.
+#[napi(catch_unwind)]
+pub fn overrules(first: Option<String>, second: Option<String>) -> bool {
+    policy::overrules(first.as_deref(), second.as_deref())
 }
 
 /// Whether an object with this `status` and these other keys states an outcome.

@@ -1,6 +1,6 @@
 //! Wasm components and their sandboxes.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use bytes::Bytes;
 use napi::bindgen_prelude::Uint8ArraySlice;
@@ -46,6 +46,12 @@ fn component(source: SourceSpec, bytes: Option<&[u8]>, limits: &Limits) -> Resul
 pub fn tool(placement: Placement, bytes: Option<&[u8]>, limits: &Limits) -> Result<WasmTool> {
     let Placement { source, grants, options } = placement;
     Ok(WasmTool::new(component(source, bytes, limits)?, Sandbox::new(grants)?, options, limits))
+}
+
+/// Lets short guests run on this thread, for so many milliseconds in all.
+#[napi(catch_unwind)]
+pub fn lend_thread(ms: u32) {
+    toolbay_wasm::lend_thread(Duration::from_millis(ms.into()));
 }
 
 /// Throws if `wasmEnv`'s options make no sense.

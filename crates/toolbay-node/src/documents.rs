@@ -21,7 +21,18 @@ enum Request {
     Select(Selection),
     Save(Vec<Revision>),
     Distrust(Identity),
-    Shelve(Identity, Vec<(String, Trust)>),
+    Shelve(Identity, Vec<(String, Trust, usize)>),
+}
+
+/// The most that a notice of a shelved result takes.
+#[napi]
+pub const NOTICE_BYTES: u32 = toolbay::engine::NOTICE_BYTES as u32;
+
+/// How many bytes each of a turn's results may take, for a framework that runs its calls itself.
+#[napi(catch_unwind)]
+pub fn allot(host: HostRef, sizes: Vec<u32>, spent: f64) -> Vec<u32> {
+    let sizes: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
+    host.engine.allot(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
 }
 
 /// Begins one of the requests above.
@@ -36,8 +47,8 @@ pub fn begin_keeping(host: HostRef, token: u32, request: String) {
             Request::Distrust(identity) => to_json(&engine.distrust(&identity).await?),
             Request::Shelve(owner, contents) => {
                 let mut notices = Vec::new();
-                for (content, trust) in contents {
-                    notices.push(engine.shelve(&content, trust, &owner).await);
+                for (content, trust, budget) in contents {
+                    notices.push(engine.shelve(&content, trust, &owner, budget).await);
                 }
                 to_json(&notices)
             }

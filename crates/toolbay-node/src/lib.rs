@@ -24,6 +24,7 @@ mod schema;
 mod scope;
 mod setup;
 mod short_cut;
+mod text;
 mod transaction;
 
 use serde::{Serialize, de::DeserializeOwned};

@@ -249,6 +249,7 @@ impl Object {
                 fields.field("id", id).field("name", name).field("kind", &emission.kind).raw("data", &emission.data)
             }
             Event::Result { result, .. } => return self.result("event", fields, result, None),
+            _ => fields,
         };
         self.raw("event", &fields.end())
     }

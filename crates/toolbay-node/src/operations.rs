@@ -50,6 +50,9 @@ struct Operation {
     /// An approver's edit, as JSON text.
     input: Option<String>,
     grace_ms: Option<u64>,
+    /// Leaves the store open, for a second `close`.
+    #[serde(default)]
+    keep_store: bool,
     status: Option<Status>,
     limit: Option<usize>,
 }
@@ -83,7 +86,7 @@ async fn operate(
     outcome: Option<Outcome>,
     options: CallOptions,
 ) -> Result<()> {
-    let Operation { method, id, tenant_id, by, reason, input, grace_ms, status, limit } =
+    let Operation { method, id, tenant_id, by, reason, input, grace_ms, keep_store, status, limit } =
         from_json(operation, Code::InvalidArgument)?;
     let access = tenant_id.map_or(Access::Operator, Access::Tenant);
     let value = |json: String| Message::Value(port.token, json);
@@ -92,6 +95,10 @@ async fn operate(
 
     let answer = match method {
         Method::Ready => engine.ready().await.map(|()| value("null".into()))?,
+        Method::Close if keep_store => {
+            engine.wind_down(grace_ms.map(Duration::from_millis)).await;
+            value("null".into())
+        }
         Method::Close => {
             engine.close(grace_ms.map(Duration::from_millis)).await;
             value("null".into())
@@ -120,7 +127,7 @@ async fn operate(
         Method::Approve => result(engine.approve(id.parse()?, &access, by, input.map(Into::into), locals).await?),
         Method::Deny => result(engine.deny(id.parse()?, &access, by, reason).await?),
         Method::Records => {
-            let records = engine.records(&access, Query { status, limit, ..Query::default() }).await?;
+            let records = engine.records(&access, Query { status, limit, brief: true, ..Query::default() }).await?;
             value(list(records.iter().map(|record| entry(engine, record))))
         }
         Method::Record => value(entry(engine, &engine.record(id.parse()?, &access).await?)),

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use toolbay::{
     CallRequest, CallResult, Code, Identity,
-    dialect::{Dialect, TurnCall},
+    dialect::{Dialect, Provider, TurnCall},
     engine::Transaction,
 };
 
@@ -116,4 +116,10 @@ pub fn begin_turn(
 pub fn follow_up(dialect: &External<Arc<Dialect>>, results: String) -> napi::Result<String> {
     let results: Vec<CallResult> = from_json(&results, Code::InvalidArgument).map_err(thrown)?;
     Ok(dialect.follow_up(&results))
+}
+
+/// The names of all providers.
+#[napi(catch_unwind)]
+pub fn list_providers() -> String {
+    to_json(&Provider::ALL)
 }

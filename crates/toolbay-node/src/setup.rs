@@ -5,11 +5,12 @@ use std::{collections::HashSet, path::Path, sync::Arc};
 use napi::bindgen_prelude::{External, Function, Uint8ArraySlice};
 use napi_derive::napi;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use toolbay::{
     Annotations, Approval, Code, Config, Contract, Definition, Engine, Error, Executor, Parts, Result, Trust,
     engine::builtin_tools, policy::Hooks, results::Overrides,
 };
+use toolbay_store::Place;
 
 use crate::{
     channel::Channel,
@@ -27,9 +28,26 @@ use crate::{
 #[napi]
 pub const DEFAULT_TENANT: &str = toolbay::DEFAULT_TENANT;
 
+/// How the mark around an untrusted tool's content starts.
+#[napi]
+pub const MARK_START: &str = toolbay::results::MARK_START;
+
 /// The token of questions to `undo` and `effects` functions. No task has it.
 #[napi]
 pub const HANDLERS_TOKEN: u32 = u32::MAX;
+
+/// Where a `store` option points.
+#[napi(catch_unwind)]
+pub fn locate_store(store: String) -> napi::Result<String> {
+    let place = match toolbay_store::locate(&store).map_err(thrown)? {
+        Place::File(path) => json!({ "kind": "file", "path": path.to_string_lossy() }),
+        Place::Postgres { schema, ssl_mode, root_certificates } => {
+            let roots = root_certificates.as_deref().map(Path::to_string_lossy);
+            json!({ "kind": "postgres", "schema": schema, "sslMode": ssl_mode, "rootCertificates": roots })
+        }
+    };
+    Ok(place.to_string())
+}
 
 /// What a runtime is plugged into. JavaScript keeps the hooks, and only says which there are.
 #[derive(Deserialize)]
@@ -105,9 +123,18 @@ struct BuiltinSpec {
 
 #[derive(Deserialize)]
 struct SchemaSpec {
-    schema: Value,
+    json: String,
     /// Whether a schema library's validator has the last word.
     library: bool,
+}
+
+impl SchemaSpec {
+    fn contract<J: ?Sized>(self, side: &str, judge: Arc<J>) -> Result<Contract<J>> {
+        let schema = serde_json::from_str(&self.json).map_err(|error| {
+            Error::new(Code::InvalidDefinition, format!("{side}: the schema can't be read: {error}."))
+        })?;
+        Ok(Contract { schema, judge: self.library.then_some(judge) })
+    }
 }
 
 #[derive(Deserialize)]
@@ -146,10 +173,8 @@ fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[
         (None, None) => js.clone(),
     };
     let mut definition = Definition::new(name, spec.description, executor);
-    definition.input =
-        spec.input.map(|input| Contract { schema: input.schema, judge: input.library.then(|| js.clone() as _) });
-    definition.output =
-        spec.output.map(|output| Contract { schema: output.schema, judge: output.library.then(|| js.clone() as _) });
+    definition.input = spec.input.map(|input| input.contract("input", js.clone() as _)).transpose()?;
+    definition.output = spec.output.map(|output| output.contract("output", js.clone() as _)).transpose()?;
     definition.annotations = spec.annotations;
     definition.approval = match spec.approval {
         ApprovalSpec::Never => Approval::Never,

@@ -8,6 +8,7 @@ use crate::{
     calls::deliver,
     host::HostRef,
     port::{Extras, Port},
+    text::Utf8,
 };
 
 /// The id of a call that may take the short cut.
@@ -17,8 +18,8 @@ pub fn admit_plain<'env>(
     env: &'env Env,
     host: HostRef,
     token: u32,
-    name: String,
-    arguments: String,
+    name: Utf8,
+    arguments: Utf8,
     parsed: bool,
     call_id: Option<String>,
     tenant_id: Option<String>,
@@ -27,7 +28,7 @@ pub fn admit_plain<'env>(
     run_id: Option<String>,
 ) -> napi::Result<Option<JsString<'env>>> {
     let identity = Identity { tenant_id, user_id, session_id, run_id };
-    let Some(call) = host.engine.admit_plain(&name, arguments.into(), parsed, call_id, identity) else {
+    let Some(call) = host.engine.admit_plain(&name.0, arguments.0.into(), parsed, call_id, identity) else {
         return Ok(None);
     };
     let id = call.id();
@@ -37,8 +38,8 @@ pub fn admit_plain<'env>(
 
 /// Ends a plain call and gives its `content`, or `true` where that is the JSON itself. `false` leaves it open.
 #[napi(catch_unwind)]
-pub fn finish_plain(host: HostRef, token: u32, json: Option<String>) -> Either<bool, String> {
-    let json = json.map(Text::from);
+pub fn finish_plain(host: HostRef, token: u32, json: Option<Utf8>) -> Either<bool, String> {
+    let json = json.map(|json| Text::from(json.0));
     let output = Output { body: json.clone().map_or(Body::Absent, Body::Json), ..Output::default() };
     let mut plain = host.plain.borrow_mut();
     let Some(content) = plain.get(&token).and_then(|call| host.engine.finish_plain(call, output)) else {

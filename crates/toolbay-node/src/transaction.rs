@@ -33,6 +33,12 @@ enum Request {
     Retry {
         tenant_id: Option<String>,
     },
+    Discard {
+        tenant_id: Option<String>,
+        transaction_id: String,
+        channel: String,
+        key: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -54,6 +60,9 @@ pub fn begin_ledger(host: HostRef, token: u32, request: String) {
             Request::Recover { tenant_id } => to_json(&engine.recover(&access(tenant_id)).await?),
             Request::Outbox { tenant_id } => list(engine.outbox(&access(tenant_id)).await?.iter().map(write)),
             Request::Retry { tenant_id } => to_json(&engine.retry_outbox(&access(tenant_id)).await?),
+            Request::Discard { tenant_id, transaction_id, channel, key } => {
+                to_json(&engine.discard_effect(transaction_id.parse()?, &channel, &key, &access(tenant_id)).await?)
+            }
         })
     });
 }
@@ -84,7 +93,7 @@ pub fn begin_ending(host: HostRef, token: u32, transaction: &External<Transactio
 }
 
 fn write(undelivered: &Undelivered) -> String {
-    let Undelivered { effect, tenant, transaction, committed_at, attempts, error } = undelivered;
+    let Undelivered { effect, tenant, transaction, committed_at, attempts, error, .. } = undelivered;
     Object::new()
         .field("transactionId", transaction)
         .field("tenantId", tenant)

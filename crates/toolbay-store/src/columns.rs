@@ -2,7 +2,7 @@
 
 use std::{mem::take, sync::Arc};
 
-use serde_json::{Result, Value};
+use serde_json::{Result, Value, value::RawValue};
 use toolbay::{
     CallResult, Status,
     store::{Record, Stage},
@@ -67,6 +67,14 @@ pub fn fill(record: &mut Record, kind: &str, json: &str) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// A list passes arguments on as they are, so one record's must not be able to spoil it.
+pub fn check_arguments(record: Record) -> Result<Record> {
+    for json in [&record.call.input].into_iter().chain(&record.edit) {
+        serde_json::from_str::<&RawValue>(json)?;
+    }
+    Ok(record)
 }
 
 fn keep_readable(result: &mut Arc<CallResult>) {

@@ -2,8 +2,10 @@
 
 pub mod artifacts;
 mod columns;
+mod doubt;
 mod postgres;
 mod sqlite;
+mod thread;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -39,6 +41,30 @@ pub fn at(store: Option<&str>, artifacts: Option<&str>) -> Result<Storage> {
         None => store.as_ref().map(SqliteStore::artifacts).transpose()?,
     };
     Ok(Storage { store: store.map(|store| Arc::new(store) as _), artifacts })
+}
+
+/// What a `store` option comes to, once defaults and the environment are applied.
+pub enum Place {
+    /// A SQLite file, as it was given: it may be relative.
+    File(PathBuf),
+    /// A PostgreSQL database.
+    Postgres {
+        /// Where its tables are.
+        schema: String,
+        /// As libpq names it.
+        ssl_mode: String,
+        /// The file that the server's certificate is checked against.
+        root_certificates: Option<PathBuf>,
+    },
+}
+
+/// Reads a `store` option as [`at`] does, for whatever else must reach the same place. It does no I/O.
+///
+/// # Errors
+///
+/// As [`at`].
+pub fn locate(store: &str) -> Result<Place> {
+    if postgres::is_url(store) { postgres::locate(store) } else { file_at(store).map(Place::File) }
 }
 
 /// Errors don't quote the location, as a mistaken one may hold a password.

@@ -14,8 +14,8 @@ use tempfile::TempDir;
 use toolbay::{
     Code, Error, Id, TransactionId,
     store::{
-        Address, Change, Commit, Documents, Effect, Entry, Expect, Hold, JoinKeys, Ledger, Query, Record, Renewal,
-        Revision, Stage, Store, TrustKey, Undo,
+        Address, Change, Commit, Committed, Documents, Effect, Entry, Expect, Hold, JoinKeys, Ledger, Query, Record,
+        Renewal, Revision, Stage, Store, TrustKey, Undo,
     },
 };
 use toolbay_store::{SqliteStore, at};
@@ -100,7 +100,7 @@ async fn many_may_create_it_at_once() {
         let (_folder, path) = scratch();
         let stores: Vec<_> = (0..8).map(|_| SqliteStore::at(&path).unwrap()).collect();
         join_all(stores.iter().map(add)).await.into_iter().collect::<Result<Vec<_>, _>>().unwrap();
-        assert_eq!(stores[0].list(Query::default()).await.unwrap().len(), 8);
+        assert_eq!(stores[0].list(Query::default()).await.unwrap().records.len(), 8);
     }
 }
 
@@ -203,7 +203,7 @@ async fn a_failed_write_spares_those_that_share_its_commit() {
     let writes = join_all((0..20).map(|n| store.admit(call(&n.to_string()), JoinKeys::default())));
     let (written, ()) = tokio::join!(biased; writes, async { other.execute_batch("COMMIT").unwrap() });
     assert!(written.iter().enumerate().all(|(n, written)| written.is_ok() == (n != 7)));
-    assert_eq!(store.list(Query::default()).await.unwrap().len(), 19);
+    assert_eq!(store.list(Query::default()).await.unwrap().records.len(), 19);
 }
 
 #[tokio::test]
@@ -249,7 +249,8 @@ async fn a_commit_that_fails_halfway_stores_nothing() {
     other.execute_batch("CREATE TRIGGER fails BEFORE INSERT ON outbox BEGIN SELECT RAISE(FAIL, 'no'); END").unwrap();
     let effects = vec![Effect { channel: "email".into(), key: "m".into(), payload: "1".into() }];
     let commit = Commit { writes: vec![("k".into(), Some("1".into()))], effects, ..Commit::default() };
-    assert_eq!(store.commit(hold, commit.clone()).await.unwrap_err().code, Code::StoreUnavailable);
+    let answer = store.commit(hold, commit.clone()).await.unwrap();
+    assert!(matches!(answer, Committed::Refused(error) if error.code == Code::StoreUnavailable));
     assert_eq!(store.read("acme", "k").await.unwrap(), (None, 0));
 
     other.execute_batch("DROP TRIGGER fails").unwrap();

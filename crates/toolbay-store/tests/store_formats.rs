@@ -100,7 +100,7 @@ async fn format_2_opens_whole() {
     let mail = |key: &str| Effect { channel: "email".into(), key: key.into(), payload: r#"{"to":"é"}"#.into() };
     let undo = |number, step| Undo { number, step, kind: "seat.release".into(), payload: format!("[{number}]").into() };
 
-    let calls = store.list(Query::default()).await.unwrap();
+    let calls = store.list(Query::default()).await.unwrap().records;
     assert_eq!(calls.iter().map(|call| call.id()).collect::<Vec<_>>(), [id(1)]);
 
     assert_eq!(store.read("acme", "seat").await.unwrap(), (Some(vec![0, 255].into()), 3));

@@ -16,6 +16,10 @@ pub use inspect::{Description, Inspection, Need};
 pub use load::{Component, Source};
 pub use sandbox::{Filesystem, Grants, Permission, Sandbox, TransactionGrant, TransactionParts};
 
+// Shared with the Node binding. It is not part of the stable API.
+#[doc(hidden)]
+pub use call::lend_thread;
+
 /// The component or its sandbox can't be used.
 fn environment_error(message: impl Into<String>) -> toolbay::Error {
     toolbay::Error::new(toolbay::Code::EnvironmentError, message)

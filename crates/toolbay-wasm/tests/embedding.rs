@@ -1,7 +1,8 @@
 //! Components in an engine with no Node around it. The sandbox's rules are tested through the JavaScript API.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 use toolbay::{CallOptions, CallRequest, CallResult, Config, Definition, Engine, Limits, Parts, Status};
 use toolbay_wasm::{Component, Sandbox, Source, WasmTool};
@@ -44,4 +45,39 @@ async fn a_spinner_shares_even_a_single_thread() {
     let (spinner, short) =
         tokio::join!(call(&engine, json!({ "steps": [{ "op": "spin" }] })), call(&engine, json!({ "steps": [] })));
     assert_eq!((spinner.status, short.status), (Status::Timeout, Status::Ok));
+}
+
+/// Whether one of many calls, on a thread that is lent, ended without yielding.
+async fn ever_ends_at_once(engine: &Engine) -> bool {
+    for _ in 0..2000 {
+        toolbay_wasm::lend_thread(Duration::from_secs(1));
+        let mut call = std::pin::pin!(call(engine, json!({ "steps": [] })));
+        if call.as_mut().now_or_never().is_some() {
+            return true;
+        }
+        assert_eq!(call.await.status, Status::Ok);
+    }
+    false
+}
+
+async fn engine_of(guest: &str) -> Engine {
+    engine_with(component(guest), json!({ "type": "object" }), 10_000).await
+}
+
+#[tokio::test]
+async fn a_short_guest_borrows_the_thread_unless_it_imports_http() {
+    assert!(ever_ends_at_once(&engine_of("guests/fickle.wasm").await).await);
+    assert!(!ever_ends_at_once(&engine_of("guests/probe.wasm").await).await);
+}
+
+#[tokio::test]
+async fn a_guest_that_wants_much_memory_leaves_a_lent_thread_first() {
+    let engine = engine_of("guests/fickle.wasm").await;
+    // A tick could make it leave too, so one round proves little.
+    for _ in 0..5 {
+        assert!(ever_ends_at_once(&engine).await);
+        let mut call = std::pin::pin!(call(&engine, json!({ "way": "reserve" })));
+        assert!(call.as_mut().now_or_never().is_none());
+        assert_eq!(call.await.status, Status::Ok);
+    }
 }

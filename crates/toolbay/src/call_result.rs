@@ -49,6 +49,7 @@ pub struct Repair {
 
 /// Where a whole result was stored.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ArtifactRef {
     /// `toolbay://results/ID`, or the app's own link.
     pub url: String,
@@ -58,6 +59,7 @@ pub struct ArtifactRef {
 
 /// An approver's answer. Its serialised form is part of the store format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Decision {
     /// Yes or no.
     pub approved: bool,

@@ -30,6 +30,7 @@ pub struct Annotations {
 
 /// When a tool's calls need a yes.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub enum Approval {
     /// Only when a hook defers the call.
     #[default]

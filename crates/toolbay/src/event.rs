@@ -40,6 +40,7 @@ impl Emission {
 
 /// An event of a call. The call itself is number 0, and its result comes last.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub enum Event {
     /// The call came in. If its arguments were refused, `input` is `null`.
     Call(Proposal),

@@ -51,7 +51,8 @@
 //!
 //! What these pages show follows semantic versioning: start at [`engine`]. Items that are hidden from them serve
 //! Toolbay's other crates, and may change in any release. So may the methods of [`engine::Store`] and
-//! [`engine::Artifacts`], which only Toolbay's crates implement.
+//! [`engine::Artifacts`], which only Toolbay's crates implement. [`Identity`], [`Annotations`] and [`CallOptions`] may
+//! gain fields, so end a literal of one with `..Default::default()`.
 
 mod call_result;
 mod definition;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Code, Error, Failure, Limits, Opaque, Result};
 
 /// Answers the requests that tools make.
+#[doc(hidden)]
 #[async_trait]
 pub trait Model: Send + Sync {
     /// The future is dropped if the tool's call ends first.
@@ -25,6 +26,7 @@ pub struct Request {
 
 /// A message, as the AI SDK writes it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Message {
     /// Who says it.
     pub role: Role,
@@ -36,6 +38,7 @@ pub struct Message {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs, reason = "the names say it all")]
+#[non_exhaustive]
 pub enum Role {
     System,
     User,
@@ -46,6 +49,7 @@ pub enum Role {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged, expecting = "content must be a string, or a list of text, image and file parts")]
 #[allow(missing_docs, reason = "the names say it all")]
+#[non_exhaustive]
 pub enum Content {
     Text(String),
     Parts(Vec<Part>),
@@ -55,6 +59,7 @@ pub enum Content {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[allow(missing_docs, reason = "the names say it all")]
+#[non_exhaustive]
 pub enum Part {
     Text {
         text: String,
@@ -72,6 +77,7 @@ pub enum Part {
 
 /// What the model said.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Answer {
     /// Its text.
     pub text: String,
@@ -84,13 +90,26 @@ pub struct Answer {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs, reason = "the names say it all")]
+#[non_exhaustive]
 pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub total_tokens: u64,
 }
 
+impl Answer {
+    /// What the model said, and what that cost.
+    pub fn new(text: impl Into<String>, usage: Usage) -> Self {
+        Self { text: text.into(), usage }
+    }
+}
+
 impl Usage {
+    /// So many tokens in and out, and their sum.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, total_tokens: input_tokens.saturating_add(output_tokens) }
+    }
+
     pub(crate) fn add(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);

@@ -29,6 +29,7 @@ pub struct Proposal {
 
 /// What `onToolCall` says of a call.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict {
     /// No objection. The tool's own need for approval still holds.
     Run,
@@ -40,6 +41,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// Reads a hook's answer, given as JSON text. No answer means `run`.
+    #[doc(hidden)]
     pub fn from_answer(json: Option<&str>) -> Result<Self, Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "snake_case")]
@@ -65,7 +67,7 @@ impl Verdict {
 
     /// The stricter of two verdicts.
     #[must_use]
-    pub fn stricter(self, other: Self) -> Self {
+    pub(crate) fn stricter(self, other: Self) -> Self {
         match (&self, &other) {
             (Self::Deny(_), _) | (Self::Defer, Self::Run) => self,
             _ => other,
@@ -73,8 +75,16 @@ impl Verdict {
     }
 }
 
+/// Whether a second hook's answer takes the place of a first one's, for a host that makes one hook of the two.
+/// What is no verdict outranks every verdict, so that the call is still refused for it.
+pub fn overrules(first: Option<&str>, second: Option<&str>) -> bool {
+    let Ok(first) = Verdict::from_answer(first) else { return false };
+    Verdict::from_answer(second).map_or(true, |second| first.clone().stricter(second) != first)
+}
+
 /// What `onApproval` says of a call.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Consent {
     /// Run it, with these arguments in place of the model's if there are any.
     Yes(Option<Text>),
@@ -86,6 +96,7 @@ pub enum Consent {
 
 impl Consent {
     /// Reads a hook's answer, given as JSON text. Only an explicit yes is a yes.
+    #[doc(hidden)]
     pub fn from_answer(json: Option<&str>) -> Self {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]

@@ -333,7 +333,9 @@ async fn memory_drops_the_oldest_and_keeps_a_huge_result_apart() {
 
 #[test]
 fn a_size_of_zero_is_refused_by_name() {
-    let error = Policy::default().with(&Overrides { turn_bytes: Some(0), ..Overrides::default() }).unwrap_err();
+    let mut overrides = Overrides::default();
+    overrides.turn_bytes = Some(0);
+    let error = Policy::default().with(&overrides).unwrap_err();
     assert!(error.code == Code::InvalidDefinition && error.message.contains("results.turnBytes"));
 }
 

@@ -2,6 +2,7 @@
 
 import { messageOf } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
+import { NO_TIMEOUT_MS } from "../options.js";
 import type { McpToolListing } from "./listing.js";
 
 /** A connected `Client` of `@modelcontextprotocol/client` or `@modelcontextprotocol/sdk`. */
@@ -23,9 +24,6 @@ interface RequestOptions {
   readonly timeout?: number;
   readonly onprogress?: (progress: Progress) => void;
 }
-
-/** The longest that a timer can wait, in place of the SDK's 60 s. The call's deadline comes through its signal. */
-const NO_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** Accepts any result, as a Zod schema for SDK 1 and a Standard Schema for SDK 2. */
 const ANYTHING = {

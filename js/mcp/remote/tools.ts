@@ -3,12 +3,20 @@
 import { warn } from "../../bridge/warn.js";
 import { oneLine } from "../../cli/terminal.js";
 import type { CallerContext, Context, Outcome, Trust } from "../../define/context.js";
-import { messageOf, ToolbayError } from "../../define/errors.js";
+import { messageOf, misuse } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
+import {
+  BOOLEAN,
+  checkOptions,
+  FUNCTION,
+  hasMethods,
+  PASSED_ON,
+  type Rules,
+  SIGNAL,
+} from "../../define/option-rules.js";
 import { tool } from "../../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
 import { createRuntime } from "../../runtime.js";
-import { checkOptions } from "../options.js";
 import { callTool, fateOf, type McpClient, type Progress } from "./client.js";
 import { listTools, type McpToolListing, namer } from "./listing.js";
 import { Liveness } from "./liveness.js";
@@ -37,17 +45,26 @@ export interface McpToolsOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-const OPTIONS = "prefix filter needsApproval resultTrust trustAnnotations timeoutMs results signal".split(" ");
+const OPTIONS: Rules = {
+  prefix: [
+    (value) => typeof value === "string" && /^[\w.:-]{0,64}$/.test(value),
+    "up to 64 letters, digits and _ . : -",
+  ],
+  filter: FUNCTION,
+  needsApproval: PASSED_ON,
+  resultTrust: PASSED_ON,
+  trustAnnotations: BOOLEAN,
+  timeoutMs: PASSED_ON,
+  results: PASSED_ON,
+  signal: SIGNAL,
+};
 
 /** Lists a server's tools, for `createRuntime`. One that can't be used is left out, with a warning. The client stays yours. */
 export async function mcpTools(client: McpClient, options: McpToolsOptions = {}): Promise<Tool[]> {
   checkOptions("mcpTools", options, OPTIONS);
   const { prefix = "", filter = () => true, signal } = options;
-  if (typeof client?.request !== "function" || !client.transport) {
-    throw new ToolbayError("invalid_argument", "mcpTools takes a client of the MCP SDK, after its connect().");
-  }
-  if (typeof prefix !== "string" || !/^[\w.:-]{0,64}$/.test(prefix)) {
-    throw new ToolbayError("invalid_argument", "mcpTools: prefix may hold up to 64 letters, digits and _ . : -");
+  if (!hasMethods(client, "request", "callTool", "getServerCapabilities") || !client.transport) {
+    throw misuse("mcpTools takes a client of the MCP SDK, after its connect().");
   }
   const server = { client, liveness: new Liveness(client) };
   // A bad option throws here, and so isn't blamed on a tool.

@@ -7,13 +7,15 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { homedir, hostname } from "node:os";
-import { isAbsolute, join, resolve } from "node:path";
+import { dirname, isAbsolute, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const POLL_MS = 100;
 const HEARTBEAT_MS = 2000;
 /** An attempt whose owner has been silent for this long is passed over. */
 const SILENCE_MS = 30_000;
+/** One that has been silent for this long is taken for dead, though its owner is on another machine. */
+const ABANDONED_MS = 24 * 60 * 60 * 1000;
 const READY = ".ready";
 const OWNER = ".owner";
 
@@ -26,37 +28,68 @@ function cacheFolder(): string {
   );
 }
 
+export const sha256 = (data: string | Uint8Array): string => createHash("sha256").update(data).digest("hex");
+
 export interface Recipe {
   readonly kind: "npm" | "python";
   /** For whoever looks into the cache. */
   readonly label: string;
   /** All that makes one installation differ from another. */
   readonly inputs: readonly unknown[];
+  /** A path in the folder that `build` makes. An installation that has lost it, as when a cache is half deleted, is made anew. */
+  readonly product: string;
   /** Fills an empty folder. */
   build(folder: string): Promise<void>;
 }
 
-/** Gives the folder of a finished installation. */
-export async function installOnce({ kind, label, inputs, build }: Recipe, signal: AbortSignal): Promise<string> {
-  const digest = createHash("sha256").update(JSON.stringify(inputs)).digest("hex").slice(0, 32);
+/** Gives the path of the product in a finished installation. */
+export async function installOnce(recipe: Recipe, signal: AbortSignal): Promise<string> {
+  const { kind, label, inputs, product, build } = recipe;
+  const digest = sha256(JSON.stringify(inputs)).slice(0, 32);
   const home = join(cacheFolder(), kind, `${label.replace(/[^\w.-]/g, "_").slice(0, 80)}-${digest}`);
+  await clearUnfinished(dirname(home));
   for (;;) {
     signal.throwIfAborted();
     await mkdir(home, { recursive: true, mode: 0o700 });
-    const numbers = (await readdir(home)).filter((name) => /^\d+$/.test(name)).map(Number);
-    const attempts = numbers.sort((a, b) => a - b).map((number) => join(home, String(number)));
+    const numbers = await numbersIn(home);
+    const attempts = numbers.map((number) => join(home, String(number)));
     const states = await Promise.all(attempts.map(stateOf));
     // The mark is looked for last, as an owner may finish and exit while its state is read.
-    const ready = attempts.find((attempt) => existsSync(join(attempt, READY)));
-    if (ready) return ready;
+    const ready = attempts.find((attempt) => [READY, product].every((path) => existsSync(join(attempt, path))));
+    if (ready) return join(ready, product);
     const folder = join(home, String((numbers.at(-1) ?? 0) + 1));
     if (states.includes("working") || !(await claim(folder))) {
       await sleep(POLL_MS, undefined, { signal });
       continue;
     }
     await attempt(folder, build);
-    await Promise.allSettled(attempts.filter((_, index) => states[index] === "dead").map(remove));
-    return folder;
+    // A silent one may yet go on. The others are dead, or have lost their product.
+    await Promise.allSettled(attempts.filter((_, index) => states[index] !== "silent").map(remove));
+    return join(folder, product);
+  }
+}
+
+async function numbersIn(home: string): Promise<number[]> {
+  const names = (await readdir(home)).filter((name) => /^\d+$/.test(name));
+  return names.map(Number).sort((a, b) => a - b);
+}
+
+/**
+ * Frees the space of dead attempts at any package, which may never be asked for again. Each keeps its folder, so that
+ * no new attempt gets the number while another process is still clearing it. What can't be cleared is left.
+ */
+async function clearUnfinished(cache: string): Promise<void> {
+  const clear = async (folder: string): Promise<void> => {
+    if ((await stateOf(folder)) !== "dead" || existsSync(join(folder, READY))) return;
+    // This goes first, which tells an owner that is alive after all.
+    await remove(join(folder, OWNER));
+    for (const name of await readdir(folder)) await remove(join(folder, name));
+    // A change to the folder would pass for a heartbeat.
+    await utimes(folder, 0, 0);
+  };
+  for (const name of await readdir(cache).catch(() => [])) {
+    const home = join(cache, name);
+    for (const number of await numbersIn(home).catch(() => [])) await clear(join(home, String(number))).catch(() => {});
   }
 }
 
@@ -86,8 +119,8 @@ async function attempt(folder: string, build: Recipe["build"]): Promise<void> {
   }
 }
 
-/** Only a dead attempt may be removed. A silent one may yet go on. */
-async function stateOf(folder: string): Promise<"working" | "silent" | "dead"> {
+async function stateOf(folder: string): Promise<"working" | "silent" | "dead" | "finished"> {
+  if (existsSync(join(folder, READY))) return "finished";
   try {
     const { host, pid } = JSON.parse(await readFile(join(folder, OWNER), "utf8")) as { host: string; pid: number };
     if (host === hostname()) process.kill(pid, 0);
@@ -95,6 +128,7 @@ async function stateOf(folder: string): Promise<"working" | "silent" | "dead"> {
     if ((error as NodeJS.ErrnoException).code === "ESRCH") return "dead";
   }
   const touched = await stat(folder).then(({ mtimeMs }) => mtimeMs, Date.now);
+  if (Date.now() - touched > ABANDONED_MS) return "dead";
   return Math.abs(Date.now() - touched) < SILENCE_MS ? "working" : "silent";
 }
 

@@ -1,8 +1,7 @@
 // Runs a package manager. Like a tool's process, it never outlives the app.
 
 import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { BUNDLE_ADVICE, ownPath } from "../../bridge/own-package.js";
 import { environmentError } from "../../define/environment.js";
 import { spawnGroup } from "../process/group.js";
 
@@ -11,9 +10,9 @@ const KEPT_OUTPUT = 4000;
 
 /** A path in this copy of Toolbay. */
 export function ownFile(path: string): string {
-  const file = join(dirname(fileURLToPath(import.meta.url)), "../../..", path);
+  const file = ownPath(path);
   if (existsSync(file)) return file;
-  throw environmentError("start_failed", `Toolbay's own ${path} is missing. In a bundle, mark toolbay as external.`);
+  throw environmentError("start_failed", `Toolbay's own ${path} is missing. ${BUNDLE_ADVICE}`);
 }
 
 /** Resolves to the end of what it printed. If it fails, the error's message is its last words. */

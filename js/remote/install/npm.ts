@@ -1,6 +1,5 @@
 // Gets the exact version of an npm package for `nodeEnv`.
 
-import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
@@ -12,7 +11,7 @@ import { findPackage } from "../../packaged/load.js";
 import { readManifest } from "../../packaged/manifest.js";
 import { ProcessHost } from "../process/host.js";
 import type { ProcessSettings } from "../settings.js";
-import { installOnce } from "./cache.js";
+import { installOnce, sha256 } from "./cache.js";
 import { ownFile, runCommand } from "./command.js";
 
 /** Every setting that would change what is installed, or where, is spelt out: the user's own config must not decide it. */
@@ -47,7 +46,7 @@ export function nodeHost(settings: ProcessSettings): ProcessHost {
     async install(tool, signal) {
       const child = ownFile("dist/remote/process/node-child.js");
       const folder = appsCopy(workOf(tool), settings) ?? (await install(workOf(tool), settings, signal));
-      return { folder, command: process.execPath, args: [child, folder] };
+      return { path: folder, command: process.execPath, args: [child, folder] };
     },
   });
 }
@@ -80,7 +79,7 @@ async function install({ implementation }: BoundWork, settings: ProcessSettings,
           throw unavailable(`${messageOf(error)}. It must be a tarball, as npm pack makes.`, error);
         });
   const toolbay = dirname(ownFile("package.json"));
-  const checksum = tarball && createHash("sha256").update(tarball).digest("hex");
+  const checksum = tarball && sha256(tarball);
   const platform = [process.platform, process.arch, process.versions.modules];
   const source = registry ?? process.env.npm_config_registry;
 
@@ -98,7 +97,7 @@ async function install({ implementation }: BoundWork, settings: ProcessSettings,
     throw environmentError("version_mismatch", `The tool was built for ${label}, but ${problem}.`);
   };
   const inputs = [label, checksum, source, installScripts, toolbay, platform];
-  return join(await installOnce({ kind: "npm", label, inputs, build }, signal), "node_modules", name);
+  return installOnce({ kind: "npm", label, inputs, product: join("node_modules", name), build }, signal);
 }
 
 /**

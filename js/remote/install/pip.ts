@@ -1,15 +1,14 @@
 // Makes a venv with the exact version of a Python package, for `pythonEnv`.
 
-import { createHash } from "node:crypto";
 import { mkdir, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { ownVersion } from "../../bridge/own-package.js";
 import { environmentError } from "../../define/environment.js";
 import { messageOf } from "../../define/errors.js";
 import type { PackagedImplementation } from "../../define/types.js";
-import { readManifest } from "../../packaged/manifest.js";
 import { ProcessHost } from "../process/host.js";
 import type { ProcessSettings } from "../settings.js";
-import { installOnce } from "./cache.js";
+import { installOnce, sha256 } from "./cache.js";
 import { ownFile, runCommand } from "./command.js";
 
 const VENV_PYTHON = process.platform === "win32" ? "venv/Scripts/python.exe" : "venv/bin/python";
@@ -31,14 +30,15 @@ export function pythonHost(settings: ProcessSettings, interpreter: string): Proc
     keyOf: ({ implementation }) => `${implementation?.package} ${implementation?.version}`,
     async install({ implementation }, signal) {
       const child = ownFile("python/child.py");
-      const folder = await install(implementation as PackagedImplementation, settings, interpreter, signal);
+      const python = await install(implementation as PackagedImplementation, settings, interpreter, signal);
       // Run as a script, it has its own folder on the path, and not the workspace.
       const args = ["-B", "-u", "-X", "utf8", child, ...Object.keys(settings.variables)];
-      return { folder, command: join(folder, VENV_PYTHON), args };
+      return { path: python, command: python, args };
     },
   });
 }
 
+/** Gives the interpreter of the venv. */
 async function install(
   { package: name, version }: PackagedImplementation,
   { packages, registry, installScripts }: ProcessSettings,
@@ -88,12 +88,9 @@ async function install(
     const problem = `${location ?? "the package index"} gave ${found ? `version ${found}` : "another package"}`;
     throw environmentError("version_mismatch", `The tool was built for ${label}, but ${problem}.`);
   };
-  const contents = [...(files ?? [])].map(([path, { bytes }]) => [
-    path,
-    createHash("sha256").update(bytes).digest("hex"),
-  ]);
+  const contents = [...(files ?? [])].map(([path, { bytes }]) => [path, sha256(bytes)]);
   const inputs = [label, contents, env.PIP_INDEX_URL, installScripts, identity, process.platform, process.arch];
-  return installOnce({ kind: "python", label, inputs, build }, signal);
+  return installOnce({ kind: "python", label, inputs, product: VENV_PYTHON, build }, signal);
 }
 
 /** To Python, `My_Tools` and `my-tools` are one package. */
@@ -103,7 +100,7 @@ function canonical(name: string): string {
 
 /** The child brings its own `toolbay`. This keeps pip from fetching one for a package that lists it. */
 async function declareOwnToolbay(sitePackages: string): Promise<void> {
-  const version = String(readManifest(dirname(ownFile("package.json")))?.version).replace(/[-+].*/, "");
+  const version = ownVersion().replace(/[-+].*/, "");
   const record = join(sitePackages, `toolbay-${version}.dist-info`);
   await mkdir(record);
   await writeFile(join(record, "METADATA"), `Metadata-Version: 2.1\nName: toolbay\nVersion: ${version}\n`);

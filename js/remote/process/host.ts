@@ -15,7 +15,7 @@ const PREPARE_MS = 120_000;
 
 export interface Installed extends Program {
   /** If this has gone, as when a cache is cleared, the package is installed again. */
-  readonly folder: string;
+  readonly path: string;
 }
 
 export interface Installer {
@@ -128,7 +128,7 @@ export class ProcessHost {
   async #installed({ installs, closing }: Tenure, tool: PlacedTool): Promise<Installed> {
     const key = this.#installer.keyOf(tool);
     const known = installs.get(key);
-    if (known && existsSync((await known).folder)) return known;
+    if (known && existsSync((await known).path)) return known;
     const newer = installs.get(key);
     if (newer && newer !== known) return newer;
     const installing = this.#installer.install(tool, closing.signal).catch((error: unknown) => {

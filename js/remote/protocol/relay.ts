@@ -48,7 +48,8 @@ export function prepareFrame(tool: PlacedTool): Buffer {
 /** Why a `prepare` failed, if this frame says that it did. */
 export function refusalIn(frame: RunnerFrame): ToolbayError | undefined {
   if (frame.type !== "finish" || frame.outcome?.status !== "error") return undefined;
-  const { message, properties: { code, details } = {} } = frame.outcome.error;
+  const { message, properties } = frame.outcome.error;
+  const { code, details } = properties ?? {};
   return typeof code === "string"
     ? new ToolbayError(code, message, { details })
     : environmentError("protocol", message);

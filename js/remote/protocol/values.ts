@@ -56,7 +56,8 @@ export function writeValue(value: unknown): { value: unknown; attachments?: Atta
   if (oversized) throw tooLarge();
   if (exact || json === undefined) return { value };
   const copy: unknown = JSON.parse(json);
-  if (parts.length === 0 && omittedBytes === 0) return { value: copy };
+  // An empty buffer adds nothing to `omittedBytes`.
+  if (parts.length === 0 && omittedBytes === 0 && !json.includes('"[0 bytes]"')) return { value: copy };
   const attachments: Attachment[] = [];
   attach(copy, value, [], attachments);
   return { value: copy, attachments };
@@ -66,8 +67,8 @@ export function writeValue(value: unknown): { value: unknown; attachments?: Atta
 function attach(copy: unknown, value: unknown, path: (string | number)[], found: Attachment[]): void {
   if (typeof value !== "object" || value === null) return;
   const part = held(value, MEDIA) ? (value as Media) : undefined;
-  const bytes = part?.bytes ?? (types.isArrayBuffer(value) ? new Uint8Array(value) : value);
-  if (types.isUint8Array(bytes)) {
+  const bytes = part?.bytes ?? (types.isAnyArrayBuffer(value) ? new Uint8Array(value) : value);
+  if (types.isUint8Array(bytes) || types.isDataView(bytes)) {
     const base64 = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString("base64");
     found.push({ path: [...path], type: part?.type, base64 });
     return;
@@ -107,27 +108,30 @@ export function readOutcome(outcome: WireOutcome): Outcome {
 export function readValue(value: unknown, attachments: readonly Attachment[] | undefined): unknown {
   const root = { value };
   try {
-    for (const { path, type, base64 } of attachments ?? []) {
-      if (typeof base64 !== "string") throw new TypeError("base64 must be a string");
+    // Every place is found before any is filled, so that no path leads into another attachment.
+    const placed = (attachments ?? []).map(({ path, type, base64 }) => {
+      if (typeof base64 !== "string" || !Array.isArray(path)) throw new TypeError("not an attachment");
       const bytes = Buffer.from(base64, "base64");
-      replace(root, ["value", ...path], type === undefined ? bytes : media(bytes, type));
-    }
+      return { ...locate(root, ["value", ...path]), value: type === undefined ? bytes : media(bytes, type) };
+    });
+    for (const { holder, key, value } of placed) Object.defineProperty(holder, key, { value });
   } catch {
     throw new ProtocolError("an attachment is malformed");
   }
   return root.value;
 }
 
-/** Follows only fields that the JSON has, so that no path leads to a prototype. */
-function replace(root: object, path: Path, replacement: unknown): void {
+/** Follows only fields that the JSON has, so that no path leads to a prototype or to an array's length. */
+function locate(root: object, path: Path): { holder: unknown; key: string | number } {
   let holder: unknown;
   let field: unknown = root;
   for (const key of path) {
     holder = field;
-    if (typeof holder !== "object" || !Object.hasOwn(holder as object, key)) throw new TypeError("no such path");
+    const isField = typeof holder === "object" && Object.getOwnPropertyDescriptor(holder, key)?.enumerable;
+    if (typeof key === "object" || !isField) throw new TypeError("no such path");
     field = (holder as Record<string | number, unknown>)[key];
   }
-  Object.defineProperty(holder, path.at(-1) as string | number, { value: replacement });
+  return { holder, key: path.at(-1) as string | number };
 }
 
 export function readError({ name, message, properties, cause, internal, stack }: WireError, causes = 0): Error {

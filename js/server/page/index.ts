@@ -3,8 +3,7 @@
 import { readdir, readFile } from "node:fs/promises";
 import { extname } from "node:path";
 import { type Context, Hono } from "hono";
-
-const FOLDER = new URL("../../page/", import.meta.url);
+import { ownPath } from "../../bridge/own-package.js";
 
 const TYPES: Readonly<Record<string, string>> = {
   ".html": "text/html",
@@ -39,8 +38,8 @@ const HEADERS = {
 let files: ReadonlyMap<string, string> | undefined;
 
 async function readFiles(): Promise<Map<string, string>> {
-  const read = async (name: string) => [name, await readFile(new URL(name, FOLDER), "utf8")] as const;
-  return new Map(await Promise.all((await readdir(FOLDER)).map(read)));
+  const read = async (name: string) => [name, await readFile(ownPath(`dist/page/${name}`), "utf8")] as const;
+  return new Map(await Promise.all((await readdir(ownPath("dist/page"))).map(read)));
 }
 
 /** A request only ever picks from the folder's listing, so it can't name a path. */

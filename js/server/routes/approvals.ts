@@ -1,4 +1,5 @@
-import { type Entry, isUndecided, recordOf } from "../../runs/calls.js";
+import { awaitsDecision } from "../../agent/standing.js";
+import { recordOf, recordsOf } from "../../runs/calls.js";
 import { codeOf } from "../../runs/pace.js";
 import type { CallResult } from "../../runtime-types.js";
 import { Refusal } from "../errors.js";
@@ -27,7 +28,7 @@ export async function decide(
   const [{ tenantId }, by] = [key, key.userId ?? key.name];
   const record = await recordOf(inside, { tenantId, id });
   if (!record) throw new Refusal("already_decided", `Call ${id} needed no approval.`);
-  if (isUndecided(record)) await attempt?.starting(id);
+  if (awaitsDecision(record)) await attempt?.starting(id);
   const deciding = verdict.approved
     ? runtime.approvals.approve(id, { tenantId, by, input: verdict.input })
     : runtime.approvals.deny(id, { tenantId, by, reason: verdict.reason });
@@ -51,8 +52,8 @@ export const APPROVAL_ROUTES: readonly Route[] = [
     limit: [200, 1000],
     answer: "Approvals",
     async handle({ key, limit }, { inside }) {
-      const pending = (await inside.records({ status: "pending" }, { tenantId: key.tenantId })) as Entry[];
-      const waiting = pending.filter((call) => isUndecided(call) && reaches(key, call));
+      const pending = await recordsOf(inside, { status: "pending" }, { tenantId: key.tenantId });
+      const waiting = pending.filter((call) => awaitsDecision(call) && reaches(key, call));
       return { body: { approvals: waiting.slice(0, limit).map(summaryOf), total: waiting.length } };
     },
   }),

@@ -9,7 +9,8 @@ import {
 } from "../../runs/calls.js";
 import { ifNotFound } from "../../runs/pace.js";
 import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime } from "../../runtime-types.js";
-import { notFound } from "../errors.js";
+import { untilDeparture } from "../departure.js";
+import { json, notFound } from "../errors.js";
 import { reaches, userOf } from "../gate.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import { type Frame, lastEventId } from "../streams.js";
@@ -26,11 +27,6 @@ export async function findCall({ key, id }: Asked, { runtime, timeline }: Servic
   const result = isReached && (await runtime.get(id, { tenantId }).catch(ifNotFound));
   if (!result) throw notFound("call");
   return result;
-}
-
-function mayBeParked(name: string, { runtime, inside }: Services): boolean {
-  if (inside.settings.onToolCall) return true;
-  return name !== "read_result" && runtime.tools.list().find((tool) => tool.name === name)?.approval !== "never";
 }
 
 /** A call whose id is written down before it can start, so that no repeat of the request starts it again. */
@@ -57,8 +53,8 @@ async function callOnce(runtime: Runtime, call: CallRequest, options: CallOption
 async function* framesOf(events: AsyncIterable<CallEvent>, after: number): AsyncGenerator<Frame> {
   for await (const event of events) {
     if (event.seq <= after) continue;
-    const json = JSON.stringify(event.type === "tool_result" ? briefResult(event) : event);
-    yield { id: event.seq, type: event.type, json };
+    const shown = event.type === "tool_result" ? briefResult(event) : event;
+    yield { id: event.seq, type: event.type, json: JSON.stringify(shown) };
   }
 }
 
@@ -92,14 +88,16 @@ export const CALL_ROUTES: readonly Route[] = [
     async handle({ request, key, body, attempt }, services) {
       const { runtime, inside, backlog, timeline, report } = services;
       const [{ tenantId }, userId, { sessionId }] = [key, userOf(key, body.userId), body];
-      const options = { tenantId, userId, sessionId, signal: request.signal };
       const createdAt = Date.now();
-      const refusal = backlog.refusal(tenantId);
-      if (refusal && attempt?.earlier === undefined && mayBeParked(body.name, services)) throw refusal;
-      const settle = backlog.reserve(tenantId, body.arguments);
+      const refusal = backlog.callRefusal(tenantId);
+      if (refusal && attempt?.earlier === undefined && inside.mayPark(body.name)) throw refusal;
+      const settle = backlog.reserveCall(tenantId, body.arguments);
       let result: CallResult | undefined;
       try {
-        result = await (attempt ? callOnce(runtime, body, options, attempt) : runtime.call(body, options));
+        result = await untilDeparture(request, (signal) => {
+          const options = { tenantId, userId, sessionId, signal };
+          return attempt ? callOnce(runtime, body, options, attempt) : runtime.call(body, options);
+        });
       } finally {
         settle(result?.status === "pending");
       }
@@ -180,8 +178,7 @@ export const CALL_ROUTES: readonly Route[] = [
       }
       const bytes = await runtime.artifacts.read(id, { tenantId: key.tenantId }).catch(ifNotFound);
       if (!bytes) throw notFound("artifact");
-      const headers = { "content-type": "application/json", "cache-control": "no-store" };
-      return new Response(bytes as Uint8Array<ArrayBuffer>, { headers });
+      return json(bytes);
     },
   }),
 ];

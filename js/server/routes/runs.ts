@@ -102,7 +102,7 @@ export const RUN_ROUTES: readonly Route[] = [
       const [agent, owner] = [agentOf(services), { userId: userOf(key, body.userId), sessionId }];
       const place = { tenantId: key.tenantId, id: attempt?.earlier ?? newId("run") };
       if (prompt === "") throw new Refusal("invalid_argument", "prompt is empty.");
-      const refusal = services.backlog.refusal(key.tenantId);
+      const refusal = services.backlog.runRefusal(key.tenantId);
       if (refusal && attempt?.earlier === undefined) throw refusal;
       let state: ReturnType<AgentInternals["begin"]>;
       try {
@@ -110,8 +110,14 @@ export const RUN_ROUTES: readonly Route[] = [
       } catch (error) {
         throw codeOf(error) === "not_found" ? new Refusal("invalid_argument", messageOf(error)) : error;
       }
-      await attempt?.starting(place.id);
-      const run = await services.runs.store.create(place, owner, state);
+      const settle = services.backlog.reserveRun(key.tenantId);
+      let run: Run | undefined;
+      try {
+        await attempt?.starting(place.id);
+        run = await services.runs.store.create(place, owner, state);
+      } finally {
+        settle(run !== undefined);
+      }
       services.runs.wake(place);
       return { ...(await replyOf({ place, run }, services)), status: 202 };
     },

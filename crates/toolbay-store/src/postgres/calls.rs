@@ -4,7 +4,7 @@
 
 use toolbay::{
     Emission, Id,
-    store::{Change, JoinKeys, Query, Record, Renewal, Tenure, TrustKey, Updated},
+    store::{Change, JoinKeys, Listed, Query, Record, Renewal, Tenure, TrustKey, Updated},
 };
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     link::Link,
     row::{Row, SLIM, WHOLE},
 };
-use crate::columns::{Columns, integer, interim_of, status_name};
+use crate::columns::{Columns, check_arguments, integer, interim_of, status_name};
 
 /// After losing so many races for a row, a change locks it, so that a busy claimant can't keep a cancel out.
 const MOST_RACES: usize = 4;
@@ -121,33 +121,47 @@ async fn apply(
     Ok(outcome)
 }
 
-pub async fn list(db: &mut Link<'_>, query: &Query) -> Result<Vec<Record>, Fault> {
+pub async fn list(db: &mut Link<'_>, query: &Query) -> Result<Listed, Fault> {
     catch_up(db).await?;
     // Each kind of query has its own text, and so its own plan.
     let undecided = if query.undecided { "undecided" } else { "true" };
     let tenant = if query.tenant.is_some() { "sha256(tenant) = sha256($1)" } else { "$1::bytea IS NULL" };
     let status = if query.status.is_some() { "status = $2" } else { "$2::text IS NULL" };
-    let sql =
-        format!("SELECT {WHOLE} FROM calls WHERE {undecided} AND {tenant} AND {status} ORDER BY number DESC LIMIT $3");
+    let sql = format!(
+        "SELECT id, {WHOLE} FROM calls WHERE {undecided} AND {tenant} AND {status} ORDER BY number DESC LIMIT $3"
+    );
     let (tenant, status) = (query.tenant.as_deref().map(str::as_bytes), query.status.map(status_name).transpose()?);
     let rows = db.read(&sql, params![tenant, status, limit(query.limit)]).await?;
-    rows.into_iter().rev().map(|found| Row::of(found)?.filled()).collect()
+    let mut listed = Listed::default();
+    for found in rows.into_iter().rev() {
+        let id = found.try_get("id")?;
+        match Row::of(found).and_then(|row| Ok(check_arguments(row.filled()?)?)) {
+            Err(Fault::Damaged(_)) => listed.damaged.push(id),
+            record => listed.records.push(query.cut(record?)),
+        }
+    }
+    Ok(listed)
 }
 
-/// Writes down what time has done to every call that was due by now.
+/// Writes down what time has done to every call that was due by now. A damaged one stays due, and is passed over.
 pub async fn catch_up(db: &mut Link<'_>) -> Result<(), Fault> {
     let sql = format!(
         "SELECT now, {SLIM} FROM (SELECT coalesce($1, now_ms()) AS now) AS clock,
-         LATERAL (SELECT {SLIM} FROM calls WHERE due_at <= now ORDER BY due_at LIMIT 500) AS due"
+         LATERAL (SELECT {SLIM} FROM calls WHERE due_at <= now AND number <> ALL ($2) ORDER BY due_at LIMIT 500) AS due"
     );
-    let mut began = None;
+    let (mut began, mut damaged) = (None, Vec::<i64>::new());
     loop {
-        let found = db.read(&sql, params![began.map(integer)]).await?;
+        let found = db.read(&sql, params![began.map(integer), damaged]).await?;
         let Some(first) = found.first() else { return Ok(()) };
         let now = *began.insert(unsigned(first, "now")?);
-        let mut rows = found.into_iter().map(Row::of).collect::<Result<Vec<_>, _>>()?;
-        if !rows.iter_mut().all(|row| row.record.age(now)) {
-            return Err(Fault::Damaged("due_at doesn't fit its record".into()));
+        let mut rows = Vec::new();
+        for found in found {
+            let number = found.try_get("number")?;
+            match Row::of(found).map(|mut row| row.record.age(now).then_some(row)) {
+                Ok(Some(row)) => rows.push(row),
+                Ok(None) | Err(Fault::Damaged(_)) => damaged.push(number),
+                Err(fault) => return Err(fault),
+            }
         }
         Row::save_aged(db, &rows).await?;
     }

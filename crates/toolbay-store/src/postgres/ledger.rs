@@ -35,7 +35,7 @@ pub async fn begin(db: &mut Link<'_>, hold: Hold, tenant: &str) -> Result<u64, F
 
 pub async fn write(db: &mut Link<'_>, hold: Hold, entry: &Entry) -> Result<bool, Fault> {
     const RENEW: &str = "UPDATE transactions SET lease_until = now_ms() + $3 WHERE id = $1 AND claim = $2 RETURNING id";
-    const OWED: &str = "FROM held WHERE hash = hash_of(held.tenant, $4, $5) AND owner = held.id";
+    const OWED: &str = "held WHERE hash = hash_of(held.tenant, $4, $5) AND owner = held.id";
     let if_held = |change: &str| format!("WITH held AS ({RENEW}, tenant), changed AS ({change}) SELECT id FROM held");
     let (id, claim, lease_ms) = parts(hold);
     let held = match entry {
@@ -59,15 +59,19 @@ pub async fn write(db: &mut Link<'_>, hold: Hold, entry: &Entry) -> Result<bool,
         }
         Entry::Delivered { channel, key } => {
             let change = "UPDATE effects SET delivered_at = now_ms(), owner = NULL, error = NULL, payload = NULL";
-            let sql = if_held(&format!("{change} {OWED}"));
+            let sql = if_held(&format!("{change} FROM {OWED}"));
             db.write(&sql, params![id, claim, lease_ms, channel.as_bytes(), key.as_bytes()]).await?
         }
         Entry::Failed { channel, key, attempts, error } => {
             let most = u32::MAX;
             let sql =
-                if_held(&format!("UPDATE effects SET attempts = least(attempts + $6, {most}), error = $7 {OWED}"));
+                if_held(&format!("UPDATE effects SET attempts = least(attempts + $6, {most}), error = $7 FROM {OWED}"));
             let (channel, key, attempts) = (channel.as_bytes(), key.as_bytes(), i64::from(*attempts));
             db.write(&sql, params![id, claim, lease_ms, channel, key, attempts, error.as_bytes()]).await?
+        }
+        Entry::Discarded { channel, key } => {
+            let sql = if_held(&format!("DELETE FROM effects USING {OWED}"));
+            db.write(&sql, params![id, claim, lease_ms, channel.as_bytes(), key.as_bytes()]).await?
         }
         Entry::Release => db.write("SELECT WHERE release_transaction($1, $2)", params![id, claim]).await?,
     };
@@ -94,17 +98,20 @@ pub async fn commit(db: &mut Link<'_>, hold: Hold, commit: &Commit) -> Result<Co
 }
 
 pub async fn take_over(db: &mut Link<'_>, sweep: &Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>, Fault> {
+    let relation = if sweep.only.is_some() { "=" } else { ">" };
     // A row that is locked is being renewed, or taken by someone else.
-    let sql = "UPDATE transactions SET claim = $1, lease_until = now_ms() + $2 WHERE id = (
+    let sql = format!(
+        "UPDATE transactions SET claim = $1, lease_until = now_ms() + $2 WHERE id = (
                  SELECT id FROM transactions
-                 WHERE id > $3 AND lease_until <= (SELECT now_ms()) AND coalesce(tenant = $4, true)
+                 WHERE id {relation} $3 AND lease_until <= (SELECT now_ms()) AND coalesce(tenant = $4, true)
                    AND (NOT $5 OR EXISTS (SELECT FROM effects WHERE owner = transactions.id))
                  ORDER BY id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
-               ) RETURNING id, tenant, is_open, parking";
-    let (after, tenant) =
-        (sweep.after.map(String::from).unwrap_or_default(), sweep.tenant.as_deref().map(str::as_bytes));
-    let params = params![claim.to_string(), span(lease_ms), after, tenant, sweep.effects_only];
-    let Some(row) = db.write(sql, params).await?.pop() else { return Ok(None) };
+               ) RETURNING id, tenant, is_open, parking"
+    );
+    let bound = sweep.only.or(sweep.after).map(String::from).unwrap_or_default();
+    let tenant = sweep.tenant.as_deref().map(str::as_bytes);
+    let params = params![claim.to_string(), span(lease_ms), bound, tenant, sweep.effects_only];
+    let Some(row) = db.write(&sql, params).await?.pop() else { return Ok(None) };
 
     // Read after the take-over, these have all that the last holder wrote.
     let id: &str = row.try_get("id")?;
@@ -127,14 +134,11 @@ pub async fn undelivered(db: &mut Link<'_>, tenant: Option<&str>) -> Result<Vec<
     let sql = "SELECT channel, key, payload, tenant, owner, committed_at, attempts, error FROM effects
                WHERE owner IS NOT NULL AND coalesce(tenant = $1, true) ORDER BY arrival, place";
     let read = |row: &Row| {
-        Ok(Undelivered {
-            effect: effect(row)?,
-            tenant: text(row, "tenant")?.into(),
-            transaction: parsed(row, "owner")?,
-            committed_at: unsigned(row, "committed_at")?,
-            attempts: unsigned(row, "attempts")?,
-            error: optional_text(row, "error")?.map(str::to_owned),
-        })
+        let (tenant, committed_at) = (text(row, "tenant")?.into(), unsigned(row, "committed_at")?);
+        let mut undelivered = Undelivered::new(effect(row)?, tenant, parsed(row, "owner")?, committed_at);
+        undelivered.attempts = unsigned(row, "attempts")?;
+        undelivered.error = optional_text(row, "error")?.map(str::to_owned);
+        Ok(undelivered)
     };
     db.read(sql, params![tenant.map(str::as_bytes)]).await?.iter().map(read).collect()
 }

@@ -27,6 +27,13 @@ pub enum Progress {
     Written,
 }
 
+impl Progress {
+    /// Whether the store is known to have kept nothing of the operation.
+    pub fn is_unwritten(self) -> bool {
+        matches!(self, Self::Unchecked | Self::Checked)
+    }
+}
+
 pub struct Link<'a> {
     client: &'a Client,
     patience: Duration,

@@ -31,6 +31,8 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 pub struct Location {
     pub config: Config,
     pub tls: Tls,
+    /// The `sslmode` that applies, by the URL, the environment or default.
+    pub ssl_mode: String,
     /// It needs no escapes between quotes.
     pub schema: String,
     /// Whether a store that isn't there is made.
@@ -63,7 +65,7 @@ impl Location {
         if hosts == 0 {
             return Err(refuse("the URL names no host"));
         }
-        let (mode, tls) = parameters.tls()?;
+        let (ssl_mode, mode, tls) = parameters.tls()?;
         let schema = parameters.schema()?;
         let connect_timeout = Duration::from_secs(parameters.number("connect_timeout", 1, DAY_SECONDS, 5)?);
         let statement_ms = parameters.number("statement_timeout", 1, DAY_SECONDS * 1000, 10_000)?;
@@ -92,6 +94,7 @@ impl Location {
         Ok(Self {
             config,
             tls,
+            ssl_mode,
             schema,
             create: match parameters.get("create").as_deref() {
                 None | Some("true") => true,
@@ -158,7 +161,7 @@ impl Parameters<'_> {
         Err(refuse("schema must be 1 to 63 letters, digits, _ or -, and not start with pg_"))
     }
 
-    fn tls(&self) -> Result<(SslMode, Tls)> {
+    fn tls(&self) -> Result<(String, SslMode, Tls)> {
         let file = |path: String| {
             std::path::absolute(PathBuf::from(path)).map_err(|error| refuse(&format!("a path is unusable: {error}")))
         };
@@ -187,7 +190,7 @@ impl Parameters<'_> {
             (None, None) => None,
             _ => return Err(refuse("sslcert and sslkey go together")),
         };
-        Ok((ssl_mode, Tls { roots, identity }))
+        Ok((mode.to_owned(), ssl_mode, Tls { roots, identity }))
     }
 }
 

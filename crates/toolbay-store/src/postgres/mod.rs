@@ -28,10 +28,12 @@ use toolbay::{
     Code, Emission, Error, Id, Result,
     store::{
         Address, Change, Commit, Committed, Document, Documents, Entry, Expect, Hold, JoinKeys, Ledger, Leftover,
-        Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered, Updated,
+        Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered,
+        Updated,
     },
 };
 
+use crate::doubt::Doubt;
 use driver::Driver;
 use location::Location;
 pub use location::is_url;
@@ -40,10 +42,20 @@ use pool::{
     Priority::{self, Ordinary},
 };
 
+/// What a `postgres://` URL comes to.
+pub fn locate(url: &str) -> Result<crate::Place> {
+    let Location { schema, ssl_mode, tls, .. } = Location::parse(url)?;
+    let root_certificates = if let tls::Roots::File { path, .. } = tls.roots { Some(path) } else { None };
+    Ok(crate::Place::Postgres { schema, ssl_mode, root_certificates })
+}
+
 /// A durable store for many machines.
 ///
 /// It connects, and makes its tables if need be, on first use. After `close`, every method fails with `closed`.
-pub struct PostgresStore(Driver);
+pub struct PostgresStore {
+    driver: Driver,
+    marks: Marks,
+}
 
 impl PostgresStore {
     /// The store at a `postgres://` URL.
@@ -53,12 +65,12 @@ impl PostgresStore {
     /// `invalid_definition`, if the URL or one of its parameters is not valid.
     pub fn at(url: &str) -> Result<Self> {
         let pools = Pools::new(Location::parse(url)?).map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-        Ok(Self(Driver::new(pools)))
+        Ok(Self { driver: Driver::new(pools), marks: Marks::default() })
     }
 
     /// Each batch waits its turn for a connection, so a backlog holds up neither calls nor `close`.
     async fn prune_up_to(&self, cutoff: u64, sql: &'static str) -> Result<()> {
-        while self.0.run(Ordinary, async move |db| prune::some(db, sql, cutoff).await).await? {}
+        while self.driver.run(Ordinary, async move |db| prune::some(db, sql, cutoff).await).await? {}
         Ok(())
     }
 }
@@ -70,48 +82,52 @@ impl Store for PostgresStore {
     }
 
     async fn open(&self) -> Result<()> {
-        self.0.run(Ordinary, async |db| prune::now(db).await.map(drop)).await
+        self.driver.run(Ordinary, async |db| prune::now(db).await.map(drop)).await
     }
 
     async fn close(&self) {
-        self.0.close().await;
+        self.driver.close().await;
     }
 
     async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record> {
-        self.0.run(Ordinary, async move |db| calls::admit(db, &record, &keys).await).await
+        self.driver.run(Ordinary, async move |db| calls::admit(db, &record, &keys).await).await
     }
 
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
-        self.0.run(Ordinary, async move |db| calls::update(db, id, &change, &emissions).await).await
+        self.driver.run(Ordinary, async move |db| calls::update(db, id, &change, &emissions).await).await
     }
 
     async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<Tenure> {
-        self.0.run(Priority::Renewal, async move |db| calls::renew(db, id, renewal, &emissions).await).await
+        self.driver.run(Priority::Renewal, async move |db| calls::renew(db, id, renewal, &emissions).await).await
     }
 
     async fn get(&self, id: Id) -> Result<Option<Record>> {
-        self.0.run(Ordinary, async move |db| calls::get(db, id).await).await
+        self.driver.run(Ordinary, async move |db| calls::get(db, id).await).await
     }
 
-    async fn list(&self, query: Query) -> Result<Vec<Record>> {
-        self.0.run(Ordinary, async move |db| calls::list(db, &query).await).await
+    async fn list(&self, query: Query) -> Result<Listed> {
+        self.driver.run(Ordinary, async move |db| calls::list(db, &query).await).await
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
-        self.0.run(Ordinary, async move |db| calls::emissions(db, id, from).await).await
+        self.driver.run(Ordinary, async move |db| calls::emissions(db, id, from).await).await
     }
 
     async fn taint(&self, key: TrustKey) -> Result<()> {
-        self.0.run(Ordinary, async move |db| calls::taint(db, &key).await).await
+        self.driver.run(Ordinary, async move |db| calls::taint(db, &key).await).await
     }
 
     async fn is_tainted(&self, key: TrustKey) -> Result<bool> {
-        self.0.run(Ordinary, async move |db| calls::is_tainted(db, &key).await).await
+        self.driver.run(Ordinary, async move |db| calls::is_tainted(db, &key).await).await
+    }
+
+    fn known_marks(&self) -> &Marks {
+        &self.marks
     }
 
     async fn prune(&self, keep_ms: u64) -> Result<()> {
-        self.0.run(Ordinary, async |db| calls::catch_up(db).await).await?;
-        let now = self.0.run(Ordinary, async |db| prune::now(db).await).await?;
+        self.driver.run(Ordinary, async |db| calls::catch_up(db).await).await?;
+        let now = self.driver.run(Ordinary, async |db| prune::now(db).await).await?;
         self.prune_up_to(now, prune::EXPIRED_DOCUMENTS).await?;
         let Some(cutoff) = now.checked_sub(keep_ms) else { return Ok(()) };
         self.prune_up_to(cutoff, prune::ENDED_CALLS).await?;
@@ -124,46 +140,52 @@ impl Store for PostgresStore {
 impl Ledger for PostgresStore {
     async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)> {
         let (tenant, key) = (tenant.to_owned(), key.to_owned());
-        self.0.run(Ordinary, async move |db| ledger::read(db, &tenant, &key).await).await
+        self.driver.run(Ordinary, async move |db| ledger::read(db, &tenant, &key).await).await
     }
 
     async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64> {
         let tenant = tenant.to_owned();
-        self.0.run(Ordinary, async move |db| ledger::begin(db, hold, &tenant).await).await
+        self.driver.run(Ordinary, async move |db| ledger::begin(db, hold, &tenant).await).await
     }
 
     async fn write(&self, hold: Hold, entry: Entry) -> Result<bool> {
         let priority = if matches!(entry, Entry::Renew) { Priority::Renewal } else { Ordinary };
-        self.0.run(priority, async move |db| ledger::write(db, hold, &entry).await).await
+        self.driver.run(priority, async move |db| ledger::write(db, hold, &entry).await).await
     }
 
     async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
-        self.0.run(Ordinary, async move |db| ledger::commit(db, hold, &commit).await).await
+        let doubt = Doubt::default();
+        let noted = doubt.clone();
+        let answer = self.driver.run(Ordinary, async move |db| {
+            noted.set(true);
+            ledger::commit(db, hold, &commit).await.inspect_err(|_| noted.set(!db.progress.is_unwritten()))
+        });
+        doubt.judge(answer.await)
     }
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
-        self.0.run(Ordinary, async move |db| ledger::take_over(db, &sweep, claim, lease_ms).await).await
+        self.driver.run(Ordinary, async move |db| ledger::take_over(db, &sweep, claim, lease_ms).await).await
     }
 
     async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {
         let tenant = tenant.map(str::to_owned);
-        self.0.run(Ordinary, async move |db| ledger::undelivered(db, tenant.as_deref()).await).await
+        self.driver.run(Ordinary, async move |db| ledger::undelivered(db, tenant.as_deref()).await).await
     }
 }
 
 #[async_trait]
 impl Documents for PostgresStore {
     async fn load(&self, address: Address) -> Result<Option<Document>> {
-        self.0.run(Ordinary, async move |db| documents::load(db, &address).await).await
+        self.driver.run(Ordinary, async move |db| documents::load(db, &address).await).await
     }
 
     async fn select(&self, selection: Selection) -> Result<Vec<Document>> {
-        self.0.run(Ordinary, async move |db| documents::select(db, &selection).await).await
+        self.driver.run(Ordinary, async move |db| documents::select(db, &selection).await).await
     }
 
     async fn save(&self, revisions: Vec<Revision>, version: Id) -> Result<bool> {
         let renews = |it: &Revision| it.keep_ms.is_some() && matches!(it.expect, Expect::Version(_));
         let priority = if revisions.iter().all(renews) { Priority::Renewal } else { Ordinary };
-        self.0.run(priority, async move |db| documents::save(db, &revisions, version).await).await
+        self.driver.run(priority, async move |db| documents::save(db, &revisions, version).await).await
     }
 }

@@ -74,7 +74,7 @@ impl Pools {
             // It may be in a transaction, or still owe an answer.
             drop(Client::take(client));
 
-            let is_unwritten = matches!(progress, Progress::Unchecked | Progress::Checked);
+            let is_unwritten = progress.is_unwritten();
             if fault.is_disconnection() {
                 // Whatever ended this connection has probably ended the idle ones too.
                 self.drop_idle(Duration::ZERO);

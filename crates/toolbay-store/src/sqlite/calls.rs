@@ -4,11 +4,14 @@ use rusqlite::{Connection, params};
 use toolbay::{
     Emission, Id, Status,
     clock::now_ms,
-    store::{Change, JoinKeys, Query, Record, Renewal, Tenure, TrustKey, Updated},
+    store::{Change, JoinKeys, Listed, Query, Record, Renewal, Tenure, TrustKey, Updated},
 };
 
 use super::{column::integer, fault::Fault, lane::for_one_turn, row::Row};
-use crate::columns::status_name;
+use crate::columns::{check_arguments, status_name};
+
+/// How many due calls are read at a time.
+const DUE_AT_ONCE: usize = 32;
 
 pub fn admit(db: &Connection, record: &Record, keys: &JoinKeys) -> Result<Record, Fault> {
     let now = now_ms();
@@ -75,7 +78,7 @@ pub fn get_aged(db: &Connection, id: Id) -> Result<Option<Record>, Fault> {
     find(db, id)?.map(|row| row.aged(db, now_ms())?.filled(db)).transpose()
 }
 
-pub fn list(db: &Connection, query: &Query) -> Result<Vec<Record>, Fault> {
+pub fn list(db: &Connection, query: &Query) -> Result<Listed, Fault> {
     // The index is named so that no list can turn into a scan. Most calls end `ok`, so that status narrows little.
     let index = match (query.undecided, query.status, &query.tenant) {
         (true, ..) => "INDEXED BY calls_undecided",
@@ -87,12 +90,21 @@ pub fn list(db: &Connection, query: &Query) -> Result<Vec<Record>, Fault> {
     let tenant = if query.tenant.is_some() { "tenant = ?1" } else { "true" };
     let status = if query.status.is_some() { "status = ?2" } else { "true" };
     let sql = format!(
-        "SELECT number, record FROM calls {index} WHERE {undecided} AND {tenant} AND {status}
+        "SELECT number, record, id FROM calls {index} WHERE {undecided} AND {tenant} AND {status}
          ORDER BY number DESC LIMIT ?3"
     );
     let limit = integer(query.limit.map_or(u64::MAX, |limit| limit as u64));
-    let rows = Row::select(db, &sql, params![query.tenant, query.status.map(status_name).transpose()?, limit])?;
-    rows.into_iter().rev().map(|row| row.filled(db)).collect()
+    let mut statement = db.prepare_cached(&sql)?;
+    let mut rows = statement.query(params![query.tenant, query.status.map(status_name).transpose()?, limit])?;
+    let mut listed = Listed::default();
+    while let Some(columns) = rows.next()? {
+        match Row::of(columns).and_then(|row| Ok(check_arguments(row.filled(db)?)?)) {
+            Err(fault) if fault.is_damaged_row() => listed.damaged.push(columns.get(2).unwrap_or_default()),
+            record => listed.records.push(query.cut(record?)),
+        }
+    }
+    listed.records.reverse();
+    Ok(listed)
 }
 
 pub fn emissions(db: &Connection, id: Id, from: u64) -> Result<Vec<Emission>, Fault> {
@@ -115,16 +127,25 @@ pub fn is_tainted(db: &Connection, key: &TrustKey) -> Result<bool, Fault> {
     Ok(db.prepare_cached("SELECT 1 FROM untrusted WHERE session = ?")?.exists([key.as_str()])?)
 }
 
+/// Some calls that time has changed by `now`. A damaged one stays due, and is passed over.
+fn due(db: &Connection, now: u64, most: usize) -> Result<Vec<Row>, Fault> {
+    let mut statement = db.prepare_cached("SELECT number, record FROM calls WHERE due_at <= ?")?;
+    let rows = statement.query_and_then([integer(now)], Row::of)?;
+    rows.filter(|row| !row.as_ref().is_err_and(Fault::is_damaged_row)).take(most).collect()
+}
+
 pub fn any_due(db: &Connection, now: u64) -> Result<bool, Fault> {
-    Ok(db.prepare_cached("SELECT 1 FROM calls WHERE due_at <= ?")?.exists([integer(now)])?)
+    Ok(!due(db, now, 1)?.is_empty())
 }
 
 pub fn age_some(db: &Connection, now: u64) -> Result<(), Fault> {
     for_one_turn(|| {
-        let sql = "SELECT number, record FROM calls WHERE due_at <= ? LIMIT 1";
-        let Some(mut row) = Row::select(db, sql, [integer(now)])?.pop() else { return Ok(false) };
-        row.record.age(now);
-        row.save(db).map(|()| true)
+        let mut rows = due(db, now, DUE_AT_ONCE)?;
+        for row in &mut rows {
+            row.record.age(now);
+            row.save(db)?;
+        }
+        Ok(!rows.is_empty())
     })
 }
 

@@ -35,6 +35,15 @@ impl Fault {
         matches!(self.sqlite_code(), Some(DatabaseBusy | DatabaseLocked | FileLockingProtocolFailed))
     }
 
+    /// Whether one row holds what can't be read, while the file is sound.
+    pub fn is_damaged_row(&self) -> bool {
+        use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType, Utf8Error};
+        matches!(
+            self,
+            Self::Json(_) | Self::Sqlite(FromSqlConversionFailure(..) | InvalidColumnType(..) | Utf8Error(..))
+        )
+    }
+
     pub fn at(&self, path: &Path) -> Error {
         let error = Error::new(Code::StoreUnavailable, format!("The store {} can't be used: {self}.", path.display()));
         if self.is_lock() { error.with_retryable(true) } else { error }

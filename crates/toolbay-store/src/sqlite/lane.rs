@@ -5,20 +5,20 @@
 
 use std::{
     path::Path,
-    sync::{Arc, mpsc},
+    sync::{Arc, OnceLock, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use rusqlite::Connection;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use toolbay::{Code, Error, Result};
 
 use super::{
     fault::{Fault, LOCK_WAIT},
     file::Database,
 };
+use crate::thread::{Living, Thread};
 
 /// A transaction takes no more jobs after this long, as other processes may be waiting for the lock.
 const LONGEST_TURN: Duration = Duration::from_millis(10);
@@ -31,22 +31,17 @@ pub enum Mode {
     Write,
 }
 
-/// The thread starts with the first job. It ends, once it has done what it was given, on `close` or drop.
 pub struct Lane {
     path: Arc<Path>,
     mode: Mode,
-    state: Mutex<State>,
-}
-
-enum State {
-    Unused,
-    Open { jobs: mpsc::Sender<Box<dyn Job>>, alive: watch::Receiver<()> },
-    Closed { alive: Option<watch::Receiver<()>> },
+    /// When the store was told that it is about to close.
+    hurried_at: Arc<OnceLock<Instant>>,
+    thread: Thread<mpsc::Sender<Box<dyn Job>>>,
 }
 
 impl Lane {
     pub fn new(path: Arc<Path>, mode: Mode) -> Self {
-        Self { path, mode, state: Mutex::new(State::Unused) }
+        Self { path, mode, hurried_at: Arc::default(), thread: Thread::unused() }
     }
 
     /// Runs `work` atomically. It may be run again after a rollback; only the run that commits counts.
@@ -55,47 +50,30 @@ impl Lane {
         work: impl Fn(&Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.submit(Box::new(Request { work, output: None, reply }))?;
+        let job = Box::new(Request { work, output: None, reply });
+        self.thread.submit(|living| self.start(living), |jobs| jobs.send(job).map_err(|_| self.stopped()))?;
         answer.await.unwrap_or_else(|_| Err(self.stopped()))
     }
 
+    /// From now on, jobs that meet one and the same lock wait for it once between them.
+    pub fn hurry(&self) {
+        self.hurried_at.get_or_init(Instant::now);
+    }
+
     pub async fn close(&self) {
-        let alive = {
-            let mut state = self.state.lock();
-            let alive = match &*state {
-                State::Unused => None,
-                State::Open { alive, .. } => Some(alive.clone()),
-                State::Closed { alive } => alive.clone(),
-            };
-            *state = State::Closed { alive: alive.clone() };
-            alive
-        };
-        if let Some(mut alive) = alive {
-            let _ended = alive.changed().await;
-        }
+        self.thread.close().await;
     }
 
-    fn submit(&self, job: Box<dyn Job>) -> Result<()> {
-        let mut state = self.state.lock();
-        if matches!(*state, State::Unused) {
-            *state = self.start()?;
-        }
-        match &*state {
-            State::Open { jobs, .. } => jobs.send(job).map_err(|_| self.stopped()),
-            _ => Err(Error::new(Code::Closed, "The runtime has been closed.")),
-        }
-    }
-
-    fn start(&self) -> Result<State> {
+    fn start(&self, living: Living) -> Result<mpsc::Sender<Box<dyn Job>>> {
         let (jobs, queue) = mpsc::channel();
-        let (living, alive) = watch::channel(());
-        let worker = Worker { path: self.path.clone(), mode: self.mode, queue, database: None };
+        let (path, hurried_at) = (self.path.clone(), self.hurried_at.clone());
+        let worker = Worker { path, mode: self.mode, queue, database: None, hurried_at, locked_since: None };
         let serve = move || {
             worker.serve();
             drop(living);
         };
         let spawned = thread::Builder::new().name("toolbay-store".into()).spawn(serve);
-        spawned.map(|_| State::Open { jobs, alive }).map_err(|error| Fault::from(error).at(&self.path))
+        spawned.map(|_| jobs).map_err(|error| Fault::from(error).at(&self.path))
     }
 
     fn stopped(&self) -> Error {
@@ -142,6 +120,9 @@ struct Worker {
     queue: mpsc::Receiver<Box<dyn Job>>,
     /// Absent until it has been opened. Each batch tries anew, so the store recovers when the cause goes.
     database: Option<Database>,
+    hurried_at: Arc<OnceLock<Instant>>,
+    /// Since when every attempt has found the file locked.
+    locked_since: Option<Instant>,
 }
 
 impl Worker {
@@ -160,10 +141,13 @@ impl Worker {
         let began = Instant::now();
         let committed = loop {
             match self.transact(&mut batch, may_grow) {
-                Err(fault) if fault.is_lock() && began.elapsed() < LOCK_WAIT => thread::sleep(LOCK_RETRY),
+                Err(fault) if fault.is_lock() && self.may_wait(began) => thread::sleep(LOCK_RETRY),
                 committed => break committed,
             }
         };
+        if !committed.as_ref().is_err_and(Fault::is_lock) {
+            self.locked_since = None;
+        }
         match &committed {
             // Those in the queue have been waiting for the same lock.
             Err(fault) if fault.is_lock() => batch.extend(self.queue.try_iter()),
@@ -172,6 +156,13 @@ impl Worker {
         }
         let committed = committed.map_err(|fault| fault.at(&self.path));
         batch.into_iter().for_each(|job| job.answer(committed.clone()));
+    }
+
+    /// Whether a batch that `began` then, and has just found the file locked, is to try again.
+    fn may_wait(&mut self, began: Instant) -> bool {
+        let locked_since = *self.locked_since.get_or_insert(began);
+        let from = self.hurried_at.get().map_or(began, |hurried_at| locked_since.max(*hurried_at).min(began));
+        from.elapsed() < LOCK_WAIT
     }
 
     fn transact(&mut self, batch: &mut Vec<Box<dyn Job>>, may_grow: bool) -> Result<(), Fault> {

@@ -25,11 +25,12 @@ use toolbay::{
     artifacts::Artifacts,
     clock::now_ms,
     store::{
-        Address, Change, Commit, Committed, Document, Documents, Entry, Hold, JoinKeys, Ledger, Leftover, Query,
-        Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered, Updated,
+        Address, Change, Commit, Committed, Document, Documents, Entry, Hold, JoinKeys, Ledger, Leftover, Listed,
+        Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered, Updated,
     },
 };
 
+use crate::doubt::Doubt;
 use fault::Fault;
 use lane::{Lane, Mode};
 
@@ -40,6 +41,7 @@ pub struct SqliteStore {
     path: Arc<Path>,
     reader: Lane,
     writer: Lane,
+    marks: Marks,
 }
 
 impl SqliteStore {
@@ -52,7 +54,8 @@ impl SqliteStore {
         let path: Arc<Path> = std::path::absolute(path)
             .map_err(|error| Error::new(Code::InvalidDefinition, format!("store: the path is unusable: {error}.")))?
             .into();
-        Ok(Self { reader: Lane::new(path.clone(), Mode::Read), writer: Lane::new(path.clone(), Mode::Write), path })
+        let (reader, writer) = (Lane::new(path.clone(), Mode::Read), Lane::new(path.clone(), Mode::Write));
+        Ok(Self { path, reader, writer, marks: Marks::default() })
     }
 
     pub(crate) fn artifacts(&self) -> Result<Arc<dyn Artifacts>> {
@@ -95,6 +98,11 @@ impl Store for SqliteStore {
         self.writer.run(|_| Ok(())).await
     }
 
+    fn hurry(&self) {
+        self.reader.hurry();
+        self.writer.hurry();
+    }
+
     async fn close(&self) {
         // One after the other, as only a connection that finds itself the last folds the log back into the file.
         self.reader.close().await;
@@ -123,7 +131,7 @@ impl Store for SqliteStore {
         }
     }
 
-    async fn list(&self, query: Query) -> Result<Vec<Record>> {
+    async fn list(&self, query: Query) -> Result<Listed> {
         self.catch_up().await?;
         self.reader.run(move |db| calls::list(db, &query)).await
     }
@@ -138,6 +146,10 @@ impl Store for SqliteStore {
 
     async fn is_tainted(&self, key: TrustKey) -> Result<bool> {
         self.reader.run(move |db| calls::is_tainted(db, &key)).await
+    }
+
+    fn known_marks(&self) -> &Marks {
+        &self.marks
     }
 
     async fn prune(&self, keep_ms: u64) -> Result<()> {
@@ -168,7 +180,11 @@ impl Ledger for SqliteStore {
     }
 
     async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
-        self.writer.run(move |db| transactions::commit(db, hold, &commit)).await
+        let doubt = Doubt::default();
+        let noted = doubt.clone();
+        // The lane commits only work that has run to its end.
+        let work = move |db: &Connection| transactions::commit(db, hold, &commit).inspect(|_| noted.set(true));
+        doubt.judge(self.writer.run(work).await)
     }
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {

@@ -33,9 +33,18 @@ pub fn add(db: &Connection, owner: &Owner, effects: &[Effect], now: u64) -> Resu
     Ok(added)
 }
 
-pub fn deliver(db: &Connection, owner: &Owner, channel: &str, key: &str, now: u64) -> Result<(), Fault> {
+/// Takes an effect out of the outbox, and says whether its owner had it there.
+pub fn remove(db: &Connection, owner: &Owner, channel: &str, key: &str) -> Result<bool, Fault> {
     let sql = "DELETE FROM outbox WHERE tenant = ? AND channel = ? AND key = ? AND owner = ?";
-    if db.prepare_cached(sql)?.execute([&owner.tenant, channel, key, &owner.id])? > 0 {
+    let removed = db.prepare_cached(sql)?.execute([&owner.tenant, channel, key, &owner.id])? > 0;
+    let sql = "UPDATE transactions SET has_effects = false
+               WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM outbox WHERE owner = ?1)";
+    db.prepare_cached(sql)?.execute([&owner.id])?;
+    Ok(removed)
+}
+
+pub fn deliver(db: &Connection, owner: &Owner, channel: &str, key: &str, now: u64) -> Result<(), Fault> {
+    if remove(db, owner, channel, key)? {
         let sql = "INSERT INTO delivered (tenant, channel, key, delivered_at) VALUES (?, ?, ?, ?)";
         db.prepare_cached(sql)?.execute(params![owner.tenant, channel, key, integer(now)])?;
     }
@@ -61,14 +70,9 @@ pub fn undelivered(db: &Connection, tenant: Option<&str>) -> Result<Vec<Undelive
          WHERE {filter} ORDER BY number"
     );
     let read = |row: &Row<'_>| {
-        Ok(Undelivered {
-            effect: effect(row)?,
-            tenant: row.get(3)?,
-            transaction: parsed(row, 4)?,
-            committed_at: unsigned(row, 5)?,
-            attempts: row.get(6)?,
-            error: row.get(7)?,
-        })
+        let mut undelivered = Undelivered::new(effect(row)?, row.get(3)?, parsed(row, 4)?, unsigned(row, 5)?);
+        (undelivered.attempts, undelivered.error) = (row.get(6)?, row.get(7)?);
+        Ok(undelivered)
     };
     db.prepare_cached(&sql)?.query_and_then(params_from_iter(tenant), read)?.collect()
 }

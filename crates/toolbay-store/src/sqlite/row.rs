@@ -15,9 +15,11 @@ pub struct Row {
 impl Row {
     /// The rows of a query that selects `number` and `record`.
     pub fn select(db: &Connection, sql: &str, params: impl Params) -> Result<Vec<Self>, Fault> {
-        let read =
-            |row: &rusqlite::Row<'_>| Ok(Self { number: row.get(0)?, record: serde_json::from_str(text(row, 1)?)? });
-        db.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+        db.prepare_cached(sql)?.query_and_then(params, Self::of)?.collect()
+    }
+
+    pub fn of(columns: &rusqlite::Row<'_>) -> Result<Self, Fault> {
+        Ok(Self { number: columns.get(0)?, record: serde_json::from_str(text(columns, 1)?)? })
     }
 
     pub fn insert(db: &Connection, record: &Record) -> Result<i64, Fault> {

@@ -40,12 +40,8 @@ pub fn write(db: &Connection, hold: Hold, entry: &Entry) -> Result<bool, Fault> 
             let sql = "UPDATE transactions SET parking = ? WHERE id = ?";
             db.prepare_cached(sql)?.execute([&call.to_string(), &owner.id])?;
         }
-        Entry::Delivered { channel, key } => {
-            outbox::deliver(db, &owner, channel, key, now_ms())?;
-            let sql = "UPDATE transactions SET has_effects = false
-                       WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM outbox WHERE owner = ?1)";
-            db.prepare_cached(sql)?.execute([&owner.id])?;
-        }
+        Entry::Delivered { channel, key } => outbox::deliver(db, &owner, channel, key, now_ms())?,
+        Entry::Discarded { channel, key } => outbox::remove(db, &owner, channel, key).map(drop)?,
         Entry::Failed { channel, key, attempts, error } => outbox::fail(db, &owner, channel, key, *attempts, error)?,
         Entry::Release => return release(db, &owner.id).map(|()| true),
     }
@@ -82,11 +78,12 @@ pub fn take_over(db: &Connection, sweep: &Sweep, claim: Id, lease_ms: u64) -> Re
         (true, None) => ("unleased_with_effects", "has_effects"),
         (true, Some(_)) => ("unleased_with_effects_by_tenant", "has_effects AND tenant = ?1"),
     };
+    let relation = if sweep.only.is_some() { "=" } else { ">" };
     let sql = format!(
         "SELECT id, tenant, is_open, parking FROM transactions INDEXED BY {index}
-         WHERE lease_until IS NULL AND {filter} AND id > ?2 ORDER BY id LIMIT 1"
+         WHERE lease_until IS NULL AND {filter} AND id {relation} ?2 ORDER BY id LIMIT 1"
     );
-    let after = sweep.after.map(String::from).unwrap_or_default();
+    let bound = sweep.only.or(sweep.after).map(String::from).unwrap_or_default();
     let read = |row: &Row<'_>| {
         let id = text(row, 0)?;
         Ok::<_, Fault>(Leftover {
@@ -98,7 +95,7 @@ pub fn take_over(db: &Connection, sweep: &Sweep, claim: Id, lease_ms: u64) -> Re
             effects: outbox::owed_by(db, id)?,
         })
     };
-    let found = db.prepare_cached(&sql)?.query_and_then(params![sweep.tenant, after], read)?.next().transpose()?;
+    let found = db.prepare_cached(&sql)?.query_and_then(params![sweep.tenant, bound], read)?.next().transpose()?;
     if let Some(Leftover { transaction, .. }) = &found {
         let sql = "UPDATE transactions SET claim = ?, lease_until = ? WHERE id = ?";
         db.prepare_cached(sql)?.execute(params![claim.to_string(), lease_until(lease_ms), transaction.to_string()])?;

@@ -20,7 +20,9 @@ fn call(identity: Value, input: &str, approval_ms: u64) -> Record {
 }
 
 fn result(id: Id, status: Status) -> Arc<CallResult> {
-    Arc::new(CallResult::new(id, "refund".into(), status, "done".into()))
+    let mut result = CallResult::new(id, "refund".into(), status, "done".into());
+    result.value = (status == Status::Ok).then(|| "1".into());
+    Arc::new(result)
 }
 
 fn emission(seq: u64) -> Emission {
@@ -75,7 +77,7 @@ impl Subject {
     }
 
     async fn ids(&self, query: Query) -> Vec<Id> {
-        self.0.list(query).await.unwrap().iter().map(Record::id).collect()
+        self.0.list(query).await.unwrap().records.iter().map(Record::id).collect()
     }
 }
 
@@ -219,13 +221,16 @@ pub async fn lists_what_a_query_matches(store: Subject) {
         store.done(Status::Error).await;
         store.running(LONG).await;
     }
-    let all = store.0.list(Query::default()).await.unwrap();
+    let all = store.0.list(Query::default()).await.unwrap().records;
     assert_eq!((all.len(), all[0].call.identity.tenant()), (15, "b"));
+    let brief = store.0.list(Query { brief: true, ..Query::default() }).await.unwrap().records;
+    let has_value = |record: &Record| matches!(&record.stage, Stage::Done { result } if result.value.is_some());
+    assert_eq!((brief.len(), all.iter().any(has_value), brief.iter().any(has_value)), (15, true, false));
     for tenant in [None, Some("b"), Some("default"), Some("nobody")] {
         for status in [None, Some(Status::Ok), Some(Status::Error), Some(Status::Pending), Some(Status::Running)] {
             for (undecided, limit) in [(false, None), (true, None), (false, Some(2)), (true, Some(1)), (false, Some(0))]
             {
-                let query = Query { tenant: tenant.map(str::to_owned), undecided, status, limit };
+                let query = Query { tenant: tenant.map(str::to_owned), undecided, status, limit, brief: false };
                 let matching: Vec<_> = all.iter().filter(|record| query.matches(record)).map(Record::id).collect();
                 let newest = &matching[matching.len().saturating_sub(limit.unwrap_or(usize::MAX))..];
                 assert_eq!(store.ids(query.clone()).await, newest, "{query:?}");

@@ -28,10 +28,7 @@ pub async fn lists_the_outbox_oldest_first(store: Subject) {
     let first = store.1.undelivered(None).await.unwrap().remove(0);
     let (transaction, committed_at) = (hold.transaction, first.committed_at);
     assert!((before..=now_ms()).contains(&committed_at));
-    assert_eq!(
-        first,
-        Undelivered { effect: mail("z"), tenant: "b".into(), transaction, committed_at, attempts: 0, error: None }
-    );
+    assert_eq!(first, Undelivered::new(mail("z"), "b".into(), transaction, committed_at));
 }
 
 pub async fn a_key_is_sent_once_in_a_tenant_and_channel(store: Subject) {

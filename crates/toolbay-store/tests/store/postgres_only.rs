@@ -100,7 +100,7 @@ async fn format_1_opens_whole() {
     let store = Arc::new(PostgresStore::at(&server.url("toolbay")).unwrap());
     let store = Subject(store.clone(), store);
 
-    let calls = store.list(Query::default()).await.unwrap();
+    let calls = store.list(Query::default()).await.unwrap().records;
     let statuses: Vec<_> = calls.iter().map(|call| call.stage.status()).collect();
     assert_eq!(statuses, [Status::Pending, Status::Running, Status::Ok]);
     assert_eq!(calls.iter().map(|call| &**call.input()).collect::<Vec<_>>(), [r#"{"cents":1}"#, "[2]", "[2]"]);

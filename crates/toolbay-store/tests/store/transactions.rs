@@ -26,7 +26,8 @@ impl Subject {
     async fn pass(&self, tenant: Option<&str>, effects_only: bool) -> Vec<TransactionId> {
         let mut taken = Vec::new();
         loop {
-            let sweep = Sweep { tenant: tenant.map(Into::into), effects_only, after: taken.last().copied() };
+            let sweep =
+                Sweep { tenant: tenant.map(Into::into), effects_only, after: taken.last().copied(), only: None };
             let Some(leftover) = self.take_over(sweep, Id::random(), 0).await.unwrap() else { return taken };
             assert!(!taken.contains(&leftover.transaction));
             taken.push(leftover.transaction);

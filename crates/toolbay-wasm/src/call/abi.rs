@@ -73,7 +73,7 @@ impl host::Host for Guest {
 }
 
 /// `text` and `usage` as `ctx.model` gives them, and beside them the fields that a tool built for Brain reads.
-fn answer_json(Answer { text, usage }: &Answer) -> String {
+fn answer_json(Answer { text, usage, .. }: &Answer) -> String {
     let answer = json!({
         "text": text,
         "usage": {

@@ -88,7 +88,7 @@ impl Guest {
     pub(super) fn into_store(self, machine: &Machine) -> Store<Self> {
         let memory_bytes = self.memory.limit.bytes;
         let mut store = Store::new(&machine.engine, self);
-        store.limiter(|guest| &mut guest.memory);
+        store.limiter_async(|guest| &mut guest.memory);
         // Lists can overlap in the guest's memory, so what the host copies from it needs a bound of its own.
         store.set_hostcall_fuel(memory_bytes);
         // The next tick may be a moment away. With two, a short call is never sent to the back of the queue.

@@ -1,11 +1,14 @@
 //! The bound on a guest's memories and tables, taken together.
 
+use async_trait::async_trait;
 use toolbay::Error;
-use wasmtime::ResourceLimiter;
+use wasmtime::ResourceLimiterAsync;
 
 use crate::machine::{LEAN_MEMORY_BYTES, MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, Machine};
 
 const OUT_OF_MEMORY: &str = "The tool ran out of memory";
+/// One instruction can fill all of a memory, and can't be interrupted. With more than this, a guest leaves a lent thread.
+const LITTLE_BYTES: usize = 4 * 1024 * 1024;
 
 /// A number of bytes, and the option that set it.
 #[derive(Clone, Copy)]
@@ -32,7 +35,7 @@ impl Memory {
         Self { machine, limit, used: 0 }
     }
 
-    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+    async fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         if bytes > self.limit.bytes - self.used {
             return Err(Error::limit(OUT_OF_MEMORY, self.limit.name, self.limit.bytes).into());
         }
@@ -40,25 +43,30 @@ impl Memory {
             let shared = "the memory that all guests share while address space is limited";
             return Err(Error::limit(OUT_OF_MEMORY, shared, LEAN_MEMORY_BYTES).with_retryable(true).into());
         }
+        let had_little = self.used <= LITTLE_BYTES;
         self.used += bytes;
+        if had_little && self.used > LITTLE_BYTES {
+            tokio::task::yield_now().await;
+        }
         Ok(true)
     }
 }
 
-impl ResourceLimiter for Memory {
-    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
-        self.grow(desired.saturating_sub(current))
+#[async_trait]
+impl ResourceLimiterAsync for Memory {
+    async fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current)).await
     }
 
     fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
         Err(Error::new(toolbay::Code::LimitExceeded, format!("{OUT_OF_MEMORY}: {error:#}.")).into())
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+    async fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
         if desired > MAX_TABLE_ELEMENTS {
             return Err(Error::limit("The tool's table is too large", "the most elements", MAX_TABLE_ELEMENTS).into());
         }
-        self.grow(desired.saturating_sub(current) * size_of::<usize>())
+        self.grow(desired.saturating_sub(current) * size_of::<usize>()).await
     }
 
     fn instances(&self) -> usize {

@@ -2,10 +2,10 @@
 
 mod abi;
 mod guest;
+mod loan;
 mod mask;
 mod memory;
 mod output;
-mod relay;
 mod reporter;
 mod transaction;
 mod trap;
@@ -28,9 +28,10 @@ use crate::{Component, Sandbox, environment_error, load::Linked, machine::Machin
 use abi::Invocation;
 pub(crate) use abi::ToolPre;
 pub(crate) use guest::{Guest, linker};
+use loan::Streak;
+pub use loan::lend_thread;
 use mask::Cut;
 use memory::MemoryLimit;
-use relay::Relay;
 use reporter::Reporter;
 use transaction::Dealings;
 
@@ -50,7 +51,7 @@ struct Placed {
     payload_bytes: usize,
     /// This tool's share of the machine's slots.
     share: OnceLock<Semaphore>,
-    relay: Relay,
+    streak: Streak,
 }
 
 /// A call that has all it needs to start. The store is declared first, as it must go before its slots do.
@@ -80,7 +81,7 @@ impl WasmTool {
             memory,
             payload_bytes: limits.argument_bytes,
             share: OnceLock::new(),
-            relay: Relay::default(),
+            streak: Streak::default(),
         }))
     }
 }
@@ -88,16 +89,12 @@ impl WasmTool {
 #[async_trait]
 impl Executor for WasmTool {
     fn start(&self, run: Run) {
-        let Some(mut run) = self.0.relay.hand_over(run) else { return };
+        let may_start_here = self.0.streak.begin() && self.0.component.yields_promptly();
         let placed = Arc::clone(&self.0);
-        tokio::spawn(async move {
-            let mut was_handed = false;
-            loop {
-                placed.call(run).await;
-                let Some(next) = placed.relay.next(was_handed).await else { break };
-                (run, was_handed) = (next, true);
-            }
-        });
+        let mut call = Box::pin(async move { placed.streak.count(pin!(placed.call(run))).await });
+        if !(may_start_here && loan::ends_here(call.as_mut())) {
+            tokio::spawn(call);
+        }
     }
 
     async fn ready(&self) -> Result<()> {
@@ -199,9 +196,10 @@ pub(crate) async fn describe(linked: &Linked, export: &ComponentExportIndex, mem
 /// one is pending, so dropping the work stops either.
 async fn supervise<T>(run: &Run, reporter: &Reporter, mut work: impl Future<Output = T> + Unpin) -> Result<T, Stop> {
     // Most work is done at once, and never needs a timer.
-    if let Poll::Ready(done) = poll_fn(|context| Poll::Ready(Pin::new(&mut work).poll(context))).await {
+    if let Poll::Ready(done) = loan::try_once(&mut work).await {
         return Ok(done);
     }
+    loan::pass_on_yield().await;
     let deadline = async {
         match run.deadline() {
             Some(deadline) => tokio::time::sleep_until(deadline.into()).await,

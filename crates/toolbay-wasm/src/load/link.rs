@@ -16,6 +16,9 @@ pub(crate) struct Linked {
     pub(crate) tool: ToolPre<Guest>,
     pub(crate) describe: Option<ComponentExportIndex>,
     pub(crate) slots: u32,
+    /// Headers are lists within a list, which can overlap. So with `wasi:http`, even a small guest that has no grant
+    /// can have the host copy hundreds of megabytes in one step.
+    pub(crate) may_stall_host: bool,
 }
 
 impl Linked {
@@ -45,6 +48,8 @@ impl Linked {
         })?;
         let interface = code.get_export_index(None, "toolbay:tool/describe@0.1.0");
         let describe = interface.and_then(|interface| code.get_export_index(Some(&interface), "describe"));
-        Ok(Self { machine, tool, describe, slots })
+        let may_stall_host =
+            code.component_type().imports(&machine.engine).any(|(name, _)| name.starts_with("wasi:http/"));
+        Ok(Self { machine, tool, describe, slots, may_stall_host })
     }
 }

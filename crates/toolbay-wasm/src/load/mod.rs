@@ -68,6 +68,14 @@ impl Component {
         Ok(self.0.compiled.get_or_init(|| compiled))
     }
 
+    /// Whether it is loaded, and can do nothing that keeps a thread from yielding for long.
+    pub(crate) fn yields_promptly(&self) -> bool {
+        self.0
+            .compiled
+            .get()
+            .is_some_and(|compiled| compiled.linked.as_ref().is_ok_and(|linked| !linked.may_stall_host))
+    }
+
     pub(crate) fn linked<'a>(&self, compiled: &'a Compiled) -> Result<&'a Linked> {
         compiled.linked.as_ref().map_err(|why| environment_error(format!("{} {why}", self.label())))
     }

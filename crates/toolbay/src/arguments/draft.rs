@@ -71,9 +71,7 @@ impl<'a> Draft<'a> {
     /// Makes the repairs that have one reading, everywhere or within a scope. Returns whether there were any.
     pub fn repair(&mut self, schema: &Schema, rules: &Rules<'_>, scope: Option<&Scope>) -> Result<bool> {
         let reading = schema.read(&self.node, Purpose::Repair { max_depth: schema.max_depth(rules.limits.depth) });
-        let before = self.repairs.len();
-        repair::apply(&mut self.node, &reading, scope, &mut self.repairs);
-        if self.repairs.len() == before {
+        if !repair::apply(&mut self.node, &reading, scope, &mut self.repairs) {
             return Ok(false);
         }
         self.source = None;

@@ -13,6 +13,12 @@ use crate::{
     },
 };
 
+/// Repairs past this many are made but not listed. Two bytes of arguments can need one, and each entry is copied, stored
+/// and sent with its whole path: a list without end would be many times the size of the arguments.
+const MOST_LISTED: usize = 100_000;
+/// The same, for the bytes of their paths.
+const MOST_PATH_BYTES: usize = 4 * 1024 * 1024;
+
 /// The places that a library rejected, as a tree. What lies on the way to one, or inside one, may be repaired.
 #[derive(Default)]
 pub(super) struct Scope {
@@ -41,24 +47,39 @@ impl Scope {
     }
 }
 
-/// Edits `node`, which `reading` was made from, and adds a repair for each edit.
-pub(super) fn apply(node: &mut Node<'_>, reading: &Reading<'_>, scope: Option<&Scope>, repairs: &mut Vec<Repair>) {
-    if reading.edits != 0 {
-        let everywhere = Scope { is_rejected: true, ..Scope::default() };
-        let level = Level::new([reading], Guesses::Follow);
-        Editor { path: Vec::new(), repairs }.visit(node, &level, scope.unwrap_or(&everywhere));
+/// Edits `node`, which `reading` was made from, and lists the edits in `repairs`. Returns whether there were any.
+pub(super) fn apply(
+    node: &mut Node<'_>,
+    reading: &Reading<'_>,
+    scope: Option<&Scope>,
+    repairs: &mut Vec<Repair>,
+) -> bool {
+    if reading.edits == 0 {
+        return false;
     }
+    let everywhere = Scope { is_rejected: true, ..Scope::default() };
+    let path_bytes = repairs.iter().map(|repair| repair.path.len()).sum();
+    let mut editor = Editor { path: Vec::new(), repairs, path_bytes, has_edited: false };
+    editor.visit(node, &Level::new([reading], Guesses::Follow), scope.unwrap_or(&everywhere));
+    editor.has_edited
 }
 
 struct Editor<'r> {
     /// Keys are cut to what a path can show, so that stepping into a member costs little whatever its key.
     path: Vec<Segment>,
     repairs: &'r mut Vec<Repair>,
+    path_bytes: usize,
+    has_edited: bool,
 }
 
 impl Editor<'_> {
     fn note(&mut self, kind: &'static str) {
-        self.repairs.push(Repair { path: write_path(self.path.iter().map(Segment::as_place)), kind: kind.into() });
+        self.has_edited = true;
+        if self.repairs.len() < MOST_LISTED && self.path_bytes < MOST_PATH_BYTES {
+            let path = write_path(self.path.iter().map(Segment::as_place));
+            self.path_bytes += path.len();
+            self.repairs.push(Repair { path, kind: kind.into() });
+        }
     }
 
     fn visit(&mut self, node: &mut Node<'_>, level: &Level<'_, '_>, scope: &Scope) {

@@ -10,9 +10,7 @@ use super::{
     export::{self, Allowance, Change, Export, Grammar, Refusal},
     mcp,
 };
-
-/// Toolbay's own tool. Its author can't act on what its export changes, so nothing is reported about it.
-pub(super) const READ_RESULT: &str = "read_result";
+use crate::results::READ_RESULT;
 
 /// One tool, ready to send.
 pub(super) struct Entry {
@@ -76,6 +74,7 @@ impl Catalog {
             Provider::Anthropic | Provider::Gemini => {}
             Provider::Mcp => mcp::extend_definition(&mut fields, tool, &mut changes),
         }
+        // An app can't act on what changes in Toolbay's own tool.
         if tool.name == READ_RESULT {
             changes.clear();
         }

@@ -4,9 +4,10 @@ use serde::Serialize;
 
 use super::{
     Definition, Provider,
-    catalog::{self, Catalog, READ_RESULT},
+    catalog::{self, Catalog},
     export::{self, Effect},
 };
+use crate::results::READ_RESULT;
 
 /// How a list of tools fares with one provider.
 #[derive(Debug, Clone, Serialize)]

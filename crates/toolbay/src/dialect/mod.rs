@@ -182,9 +182,7 @@ impl Dialect {
     fn mcp_results(&self, results: &[CallResult]) -> String {
         mcp::results(results, |name| self.by_own_name.get(name).is_some_and(|tool| tool.has_output_schema))
     }
-}
 
-impl Dialect {
     /// Whether a call's arguments come as an object, which an SDK has parsed, rather than as the model's own text.
     pub(crate) fn sends_objects(&self) -> bool {
         !matches!(self.provider, Provider::OpenaiChat | Provider::OpenaiResponses)

@@ -56,9 +56,7 @@ impl Engine {
         };
 
         let _busy = Busy::new(self);
-        if let Some(tool) = trip.tool.clone() {
-            self.lend(tool, &record);
-        }
+        self.leave_waiting(&record, trip.tool.clone());
         let cancelled = trip.stopped().is_some() && !self.0.halted.is_cancelled();
         trip.leave();
         let joined = record.id() != call.id;
@@ -148,13 +146,7 @@ impl Engine {
                 }
             },
             () = self.0.halted.cancelled() => Change::Park,
-            decided = self.until_decided(record.clone(), patience) => {
-                // Whoever decides a call announces its end, but nobody decides that it expires.
-                if matches!(decided.stage, Stage::Expired) {
-                    self.announce_result(&decided);
-                }
-                return Ok(decided);
-            }
+            decided = self.until_decided(record.clone(), patience) => return Ok(decided),
         };
         let parking = matches!(change, Change::Park);
         let Updated { record, applied } = self.change(id, change).await?;

@@ -85,6 +85,7 @@ impl Engine {
     }
 
     /// Replaces the status `unknown` with what really happened.
+    #[doc(hidden)]
     pub async fn resolve(
         &self,
         id: Id,

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Instant};
 
+use tokio::task::yield_now;
+
 use super::{
     Engine, Journal,
     catalog::{Tool, Work},
@@ -11,7 +13,7 @@ use super::{
     settle::Subject,
     trip::Trip,
 };
-use crate::{CallResult, Decision, Executor, Opaque, Outcome, Repair, Run, Status, Text};
+use crate::{CallResult, Decision, EventType, Executor, Opaque, Outcome, Repair, Run, Status, Text};
 
 /// What is needed to show a running call's partial result.
 pub(super) struct Job {
@@ -29,6 +31,11 @@ impl Engine {
                 Ok(lease) => trip.lease = Some(lease),
                 Err(error) => return trip.end(error.into()).await,
             }
+        }
+        if self.0.audience.wants(EventType::ToolCall) {
+            // Once for a listener on this thread to hear of the call, and once for its `cancel` to arrive.
+            yield_now().await;
+            yield_now().await;
         }
         if let Some(cause) = trip.stopped() {
             return trip.end(cause).await;

@@ -6,17 +6,24 @@ use super::{Engine, watch::not_found};
 use crate::{
     Access, Emission, Event, EventType, Id, Result,
     clock::now_ms,
-    store::{Change, JoinKeys, Query, Record, Revision, Updated},
+    store::{Change, JoinKeys, Listed, Query, Record, Revision, Updated},
 };
 
 const SHORTEST_PRUNE_PAUSE_MS: u64 = 1000;
 const LONGEST_PRUNE_PAUSE_MS: u64 = 60 * 60 * 1000;
 
 impl Engine {
-    /// The store's records, oldest first.
+    /// The store's records, oldest first. One that is damaged is left out, with a warning the first time.
     #[doc(hidden)]
     pub async fn records(&self, access: &Access, query: Query) -> Result<Vec<Record>> {
-        self.0.store.list(Query { tenant: access.tenant().map(str::to_owned), ..query }).await
+        let query = Query { tenant: access.tenant().map(str::to_owned), ..query };
+        let Listed { records, damaged } = self.0.store.list(query).await?;
+        for id in damaged.into_iter().filter(|id| self.0.warned_of_damage.lock().insert(id.clone())) {
+            let message =
+                format!("The record of call {id:?} is damaged, so lists leave it out. Restore or delete its row.");
+            self.0.audience.warn("TOOLBAY_STORE", message);
+        }
+        Ok(records)
     }
 
     /// As [`Documents::save`](crate::store::Documents::save). Gives the documents' new version, if they were saved.
@@ -48,9 +55,7 @@ impl Engine {
         if updated.applied {
             self.0.registry.bell(id).notify_waiters();
         }
-        if !updated.record.stage.is_waiting() {
-            self.0.lent.end(id);
-        }
+        self.notice_stage(&updated.record);
         Ok(updated)
     }
 
@@ -67,7 +72,6 @@ impl Engine {
         let pause = keep_ms.clamp(SHORTEST_PRUNE_PAUSE_MS, LONGEST_PRUNE_PAUSE_MS);
         let due = |last: u64| (now.abs_diff(last) >= pause).then_some(now);
         if self.0.pruned_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, due).is_ok() {
-            self.0.lent.prune();
             let store = self.0.store.clone();
             // Whatever it misses, the next round gets.
             tokio::spawn(async move { store.prune(keep_ms).await });

@@ -25,9 +25,11 @@ mod trip;
 mod trust;
 mod turn;
 mod view;
+mod waiting;
 mod watch;
 
 use std::{
+    collections::HashSet,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64},
@@ -37,6 +39,7 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 pub use async_trait::async_trait;
@@ -70,6 +73,7 @@ pub use self::{
     pass::{Admission, Pass},
     short_cut::PlainCall,
     transaction::{Landing, RESERVED_KINDS, Scope, UndoHandle, Undoer},
+    turn::NOTICE_BYTES,
 };
 
 use crate::{
@@ -89,6 +93,7 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(3);
 /// Which calls the store records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Journal {
     /// Those that need approval, and the steps of transactions.
     #[default]
@@ -175,14 +180,14 @@ struct Shared {
     shelf: Shelf,
     catalog: catalog::Catalog,
     skills: skills::Skills,
-    lent: view::Lent,
+    waiting: waiting::Waiting,
     registry: registry::Registry,
     transactions: transaction::Transactions,
     alarm: alarm::Alarm,
-    tainted: trust::Tainted,
     /// Fires when closing has run out of patience.
     halted: CancellationToken,
     warned_of_memory: AtomicBool,
+    warned_of_damage: Mutex<HashSet<String>>,
     pruned_at: AtomicU64,
 }
 
@@ -209,13 +214,13 @@ impl Engine {
             shelf: Shelf::new(artifacts, policy, &limits),
             catalog: catalog::Catalog::new(policy, &limits)?,
             skills: skills::Skills::default(),
-            lent: view::Lent::default(),
+            waiting: waiting::Waiting::default(),
             registry: registry::Registry::new(limits.keep_calls),
             transactions: transaction::Transactions::default(),
             alarm: alarm::Alarm::default(),
-            tainted: trust::Tainted::default(),
             halted: CancellationToken::new(),
             warned_of_memory: AtomicBool::new(false),
+            warned_of_damage: Mutex::default(),
             pruned_at: AtomicU64::new(0),
         };
         Ok(Self(Arc::new(shared), None))
@@ -264,13 +269,20 @@ impl Engine {
     /// Refuses new calls, lets the others finish within `grace` and cancels the rest. Open transactions are rolled
     /// back, and other parked calls stay stored.
     pub async fn close(&self, grace: Option<Duration>) {
+        self.wind_down(grace).await;
+        self.0.store.close().await;
+    }
+
+    /// All of [`Engine::close`] but letting go of the store, for a host that has yet to save how its calls ended.
+    #[doc(hidden)]
+    pub async fn wind_down(&self, grace: Option<Duration>) {
         self.0.registry.close();
         let _drained = tokio::time::timeout(grace.unwrap_or(DEFAULT_GRACE), self.0.registry.idle()).await;
+        self.0.store.hurry();
         self.cancel_calls();
         self.0.registry.idle().await;
         self.abort_transactions().await;
         self.0.transactions.stopped.cancel();
-        self.0.store.close().await;
     }
 
     /// Refuses new calls and cancels the others, without waiting. For a host that is being torn down.

@@ -8,6 +8,7 @@ pub const UNAVAILABLE: &str = "The tool is unavailable right now.";
 pub const POLICY_FAILED: &str = "The call was not run, because the app's policy check failed.";
 pub const STORE_FAILED: &str = "The call was not run, because it could not be recorded. Try again later.";
 pub const WITHHELD: &str = "The tool ran, but its result is withheld because the app's store is unavailable.";
+pub const UNDONE: &str = "The call's work could not be stored, so it has been undone. Try again later.";
 pub const PARTIAL: &str = "The tool is still running. Its result so far:\n";
 pub const LEASE_RAN_OUT: &str = "The process that was running it stopped answering.";
 

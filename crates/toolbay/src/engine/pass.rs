@@ -28,6 +28,7 @@ pub enum Admission {
 
 impl Engine {
     /// Takes a call through the gate, and never starts it.
+    #[doc(hidden)]
     pub async fn screen(&self, mut request: CallRequest, mut options: CallOptions) -> Admission {
         let mut trip = self.set_out(&mut request, &mut options);
         Admission::Stands(match self.reach_gate(&mut trip, &request, &options, None).await {
@@ -43,6 +44,7 @@ impl Engine {
     }
 
     /// Runs a call that has passed, under the identity that made it.
+    #[doc(hidden)]
     pub async fn proceed(&self, pass: Pass, options: CallOptions) -> Arc<CallResult> {
         let Proposal { id, name, input, annotations, trust, identity } = pass.call;
         let call = self.live_call(id, pass.call_id, name.clone(), identity);

@@ -82,6 +82,7 @@ pub struct CallOptions {
     /// A hook for this call alone. It adds to the engine's, and the stricter answer wins.
     pub on_tool_call: Option<Arc<dyn CallHook>>,
     /// Is called if this caller wins the claim on an approved call, and so is the one to run it.
+    #[doc(hidden)]
     pub on_claim: Option<fn(&Opaque)>,
 }
 
@@ -190,6 +191,12 @@ impl Engine {
             return Err(Error::new(Code::TenantRequired, "This runtime requires a tenantId on every call."));
         }
         Ok(())
+    }
+
+    /// Whether a call to this tool could be parked, if its caller adds no hook.
+    #[doc(hidden)]
+    pub fn may_park(&self, name: &str) -> bool {
+        self.offered_tool(name).is_some_and(|tool| self.judges(&tool, None))
     }
 
     /// Whether anything could hold this call back.

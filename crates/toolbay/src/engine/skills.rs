@@ -12,6 +12,7 @@ use crate::{Code, Error, Result, definition::check_name, nearest::nearest};
 /// A named set of tools. A tool can be in many.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Skill {
     /// Letters, digits and `_ . : -`, 128 at most.
     pub name: String,
@@ -27,6 +28,13 @@ pub struct Skill {
     /// The tier of model that suits it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preferred_tier: Option<String>,
+}
+
+impl Skill {
+    /// A skill that offers these tools, with no prompt or tier.
+    pub fn new(name: impl Into<String>, tool_names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { name: name.into(), tool_names: tool_names.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
 }
 
 /// What the active skills say, besides which tools there are.

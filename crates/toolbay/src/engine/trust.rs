@@ -1,24 +1,16 @@
 //! Which sessions have read untrusted content.
 
-use std::collections::HashSet;
-
-use parking_lot::RwLock;
-
 use super::Engine;
 use crate::{
     Identity, Result, Trust,
     store::{Record, TrustKey},
 };
 
-/// The sessions that this engine knows the store to have marked. A mark is never taken back, so this can't go stale.
-#[derive(Default)]
-pub(super) struct Tainted(RwLock<HashSet<TrustKey>>);
-
 impl Engine {
     /// A session's trust, as far as this process knows. Enough for a call that nothing judges.
     pub(super) fn known_trust(&self, identity: &Identity) -> Trust {
-        let tainted = self.0.tainted.0.read();
-        let known = !tainted.is_empty() && TrustKey::of(identity).is_some_and(|key| tainted.contains(&key));
+        let marks = self.0.store.known_marks();
+        let known = !marks.is_empty() && TrustKey::of(identity).is_some_and(|key| marks.contains(&key));
         if known { Trust::Untrusted } else { Trust::Trusted }
     }
 
@@ -27,7 +19,7 @@ impl Engine {
         let known = self.known_trust(identity);
         match TrustKey::of(identity) {
             Some(key) if known == Trust::Trusted && self.0.store.is_tainted(key.clone()).await? => {
-                self.0.tainted.0.write().insert(key);
+                self.0.store.known_marks().insert(&key);
                 Ok(Trust::Untrusted)
             }
             _ => Ok(known),
@@ -55,7 +47,7 @@ impl Engine {
             && let Some(key) = TrustKey::of(identity)
         {
             self.0.store.taint(key.clone()).await?;
-            self.0.tainted.0.write().insert(key);
+            self.0.store.known_marks().insert(&key);
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// What a result shrinks to when its turn has no room for it, unless the turn has too many calls for even that.
-const NOTICE_BYTES: usize = 400;
+pub const NOTICE_BYTES: usize = 400;
 
 impl Engine {
     /// Runs calls of one identity concurrently. They don't taint each other, and together they inline no more than
@@ -31,21 +31,34 @@ impl Engine {
         self.fit_turn(results.await, &identity).await
     }
 
-    /// Earlier results keep their place, as long as that leaves room for a notice of each later one.
     pub(super) async fn fit_turn(&self, results: Vec<Arc<CallResult>>, owner: &Identity) -> Vec<Arc<CallResult>> {
-        let turn_bytes = self.0.policy.turn_bytes;
-        let notice_bytes = (turn_bytes / results.len().max(1)).clamp(LEAST_NOTICE_BYTES, NOTICE_BYTES);
-        let least = |result: &CallResult| result.content.len().min(notice_bytes);
-        let mut spare = turn_bytes.saturating_sub(results.iter().map(|result| least(result)).sum());
-        let fitted = results.into_iter().map(|result| {
-            let fits = spare.checked_sub(result.content.len() - least(&result)).map(|left| spare = left).is_some();
-            async move { if fits { result } else { self.shrink(&result, owner, notice_bytes).await } }
+        let budgets = self.allot(&results.iter().map(|result| result.content.len()).collect::<Vec<_>>(), 0);
+        let fitted = results.into_iter().zip(budgets).map(|(result, budget)| async move {
+            if result.content.len() <= budget { result } else { self.shrink(&result, owner, budget).await }
         });
         join_all(fitted).await
     }
 
+    /// How many bytes each of a turn's results may take, of what is left after `spent`. Earlier results keep their
+    /// place, as long as that leaves room for a notice of each later one.
+    #[doc(hidden)]
+    pub fn allot(&self, sizes: &[usize], spent: usize) -> Vec<usize> {
+        let room = self.0.policy.turn_bytes.saturating_sub(spent);
+        let notice_bytes = (room / sizes.len().max(1)).clamp(LEAST_NOTICE_BYTES, NOTICE_BYTES);
+        let mut spare = room.saturating_sub(sizes.iter().map(|size| notice_bytes.min(*size)).sum());
+        let allot = |&size: &usize| match spare.checked_sub(size.saturating_sub(notice_bytes)) {
+            Some(left) => {
+                spare = left;
+                size
+            }
+            None => notice_bytes,
+        };
+        sizes.iter().map(allot).collect()
+    }
+
     /// Puts away a text that a model was given, and gives a short notice of it, with an id for `read_result`.
-    pub async fn shelve(&self, content: &str, trust: Trust, owner: &Identity) -> Text {
+    #[doc(hidden)]
+    pub async fn shelve(&self, content: &str, trust: Trust, owner: &Identity, budget: usize) -> Text {
         let content = results::unmarked(content, trust);
         let json = if serde_json::from_str::<IgnoredAny>(content).is_ok() {
             content.trim().to_owned()
@@ -53,7 +66,7 @@ impl Engine {
             json!(content).to_string()
         };
         let about = About { id: Id::random(), owner, trust, policy: &self.0.policy, link: None };
-        let shrunk = self.0.shelf.shrink(&Output::json(json), &about, NOTICE_BYTES).await;
+        let shrunk = self.0.shelf.shrink(&Output::json(json), &about, budget).await;
         self.warn_if_unstored(about.id, shrunk.storage_error);
         shrunk.content
     }

@@ -1,18 +1,13 @@
 //! Which tools an engine offers. A view is the same engine with more tools, or with fewer.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
-
-use parking_lot::Mutex;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{
     Engine,
     catalog::{Catalog, Tool, Work},
     skills::Guidance,
 };
-use crate::{Id, Result, clock::now_ms, store::Record};
+use crate::Result;
 
 pub(super) struct View {
     parent: Engine,
@@ -76,35 +71,5 @@ impl Engine {
         tools.extend(self.catalog().all());
         tools.sort_by_key(|tool| matches!(tool.work, Work::ReadResult));
         tools
-    }
-
-    /// The tool that a recorded call is for.
-    pub(super) fn tool_of(&self, record: &Record) -> Option<Arc<Tool>> {
-        let lent = self.0.lent.0.lock().get(&record.id()).map(|(tool, _)| tool.clone());
-        lent.or_else(|| self.known_tool(&record.call.name))
-    }
-
-    /// Keeps a view's own tool for as long as a call to it may wait, so that the engine itself can resume that call.
-    pub(super) fn lend(&self, tool: Arc<Tool>, record: &Record) {
-        if record.stage.is_waiting() && self.0.catalog.get(&tool.name).is_none_or(|own| !Arc::ptr_eq(&own, &tool)) {
-            // The store's clock may be another machine's, so only the time left is taken from it.
-            let expires_at = now_ms().saturating_add(record.expires_at.saturating_sub(record.updated_at));
-            self.0.lent.0.lock().entry(record.id()).or_insert((tool, expires_at));
-        }
-    }
-}
-
-/// The tools of views that waiting calls are for, each with the time at which its call expires.
-#[derive(Default)]
-pub(super) struct Lent(Mutex<HashMap<Id, (Arc<Tool>, u64)>>);
-
-impl Lent {
-    pub fn end(&self, id: Id) {
-        self.0.lock().remove(&id);
-    }
-
-    pub fn prune(&self) {
-        let now = now_ms();
-        self.0.lock().retain(|_, (_, expires_at)| now < *expires_at);
     }
 }

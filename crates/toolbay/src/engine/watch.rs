@@ -58,7 +58,7 @@ impl Engine {
     }
 
     pub(super) async fn stored(&self, id: Id) -> Result<Record> {
-        self.0.store.get(id).await?.ok_or_else(|| not_found(id))
+        self.0.store.get(id).await?.inspect(|record| self.notice_stage(record)).ok_or_else(|| not_found(id))
     }
 
     pub(super) async fn standing(&self, found: &Found) -> Arc<CallResult> {
@@ -92,11 +92,13 @@ impl Engine {
     }
 
     /// Waits until this engine has no more work to do on a call, and gives the result if it has one.
+    #[doc(hidden)]
     pub async fn at_rest(&self, id: Id) -> Option<Arc<CallResult>> {
         self.0.registry.get(id)?.until(|state| state.fate.clone()).await.result()
     }
 
     /// Waits for the undos of a failed call. They run once its tool has stopped, which may be after its result.
+    #[doc(hidden)]
     pub async fn undone(&self, id: Id) {
         if let Some(undone) = self.0.registry.get(id).and_then(|call| call.state().undone.clone()) {
             self.0.transactions.stopped.run_until_cancelled(undone.cancelled()).await;

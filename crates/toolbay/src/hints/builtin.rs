@@ -153,12 +153,10 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 fn written() -> impl Iterator<Item = HintRule> {
     FAMILIES.iter().flat_map(|family| {
         family.wordings.iter().map(|&(pattern, hint)| HintRule {
-            pattern: pattern.to_owned(),
-            flags: None,
-            hint: hint.to_owned(),
             category: Some(family.category.to_owned()),
             key: pattern.contains("(?<key>").then(|| "$key".to_owned()),
             retryable: family.retryable,
+            ..HintRule::new(pattern, hint)
         })
     })
 }

@@ -11,17 +11,28 @@ const LONGEST_GROUP: usize = 120;
 /// A rule as an app writes it.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct HintRule {
     /// The source of a JavaScript regular expression.
     #[serde(rename = "match")]
     pub pattern: String,
+    /// Its flags, such as `i`.
     pub flags: Option<String>,
     /// What the model is told. `$1` and `$name` stand for groups, and `$message` for the error's own wording.
     pub hint: String,
+    /// The kind of failure, for the error's `details`.
     pub category: Option<String>,
-    /// A template, like `hint`.
+    /// The field at fault, for the error's `details`. A template, like `hint`.
     pub key: Option<String>,
+    /// Whether the same call may work later.
     pub retryable: Option<bool>,
+}
+
+impl HintRule {
+    /// A rule that gives `hint` for an error that matches `pattern`.
+    pub fn new(pattern: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { pattern: pattern.into(), flags: None, hint: hint.into(), category: None, key: None, retryable: None }
+    }
 }
 
 pub(super) struct Rule {

@@ -5,13 +5,18 @@ use serde::Deserialize;
 use super::mark;
 use crate::{Code, Error, Output, Result, Trust};
 
-/// The `results` option of a runtime or of a tool.
+/// An engine's or a tool's changes to the size policy. Start from [`Overrides::default`], and set its fields.
 #[derive(Debug, Deserialize, Default, Clone, Copy)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Overrides {
+    /// The cap on one result's `content`: 10 KiB by default.
     pub inline_bytes: Option<usize>,
+    /// Past this size a result that isn't inlined gets a URL: 100 KiB by default.
     pub spill_bytes: Option<usize>,
+    /// The cap on all the `content` of one turn: 100 KiB by default.
     pub turn_bytes: Option<usize>,
+    /// How long a stored result can be read: a day by default.
     pub keep_ms: Option<u64>,
 }
 

@@ -7,7 +7,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::{Id, Result, Text, TransactionId};
+use crate::{Error, Id, Result, Text, TransactionId};
 
 /// The right to write for one transaction. It ends with its release, or when another engine takes it over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +46,7 @@ pub struct Effect {
 
 /// A committed effect that has not been delivered.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Undelivered {
     /// The effect.
     pub effect: Effect,
@@ -59,6 +60,14 @@ pub struct Undelivered {
     pub attempts: u32,
     /// Why it last failed.
     pub error: Option<String>,
+}
+
+impl Undelivered {
+    /// An effect whose delivery has yet to fail.
+    #[doc(hidden)]
+    pub fn new(effect: Effect, tenant: String, transaction: TransactionId, committed_at: u64) -> Self {
+        Self { effect, tenant, transaction, committed_at, attempts: 0, error: None }
+    }
 }
 
 /// Something that a transaction's holder writes down.
@@ -77,6 +86,8 @@ pub enum Entry {
     Delivered { channel: String, key: String },
     /// An effect of this transaction has failed `attempts` more times.
     Failed { channel: String, key: String, attempts: u32, error: String },
+    /// An effect of this transaction is never to be sent. It is forgotten with its key, which may be staged anew.
+    Discarded { channel: String, key: String },
     /// Ends the hold, and the transaction is no longer open. It is forgotten, unless it has undos or undelivered
     /// effects: then anyone may take it over at once.
     Release,
@@ -105,6 +116,8 @@ pub enum Committed {
     Conflict(String),
     /// The hold has ended, or the transaction is not open.
     Lost,
+    /// The store failed before it had written any of it. The transaction is as it was.
+    Refused(Error),
 }
 
 /// Which transactions [`Ledger::take_over`] may take.
@@ -116,6 +129,8 @@ pub struct Sweep {
     pub effects_only: bool,
     /// Only those with a higher id, so that one pass takes each once.
     pub after: Option<TransactionId>,
+    /// Only this one, whatever `after` says.
+    pub only: Option<TransactionId>,
 }
 
 /// What a transaction that was taken over still owes.
@@ -147,12 +162,12 @@ pub trait Ledger: Send + Sync {
     async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64>;
 
     /// Writes an entry and renews the lease. `false` if the hold has ended, and then nothing is written.
-    /// `Undone`, `Delivered` and `Failed` pass over whatever the transaction doesn't owe.
+    /// `Undone`, `Delivered`, `Failed` and `Discarded` pass over whatever the transaction doesn't owe.
     ///
     /// A lease that has run out is still good until someone takes the transaction over.
     async fn write(&self, hold: Hold, entry: Entry) -> Result<bool>;
 
-    /// Stores an open transaction's work, all or nothing, and renews the lease.
+    /// Stores an open transaction's work, all or nothing, and renews the lease. After an `Err`, it may be either.
     ///
     /// Deleting a key counts as writing it. Once a store has pruned the trace of a deletion, it must take every absent
     /// key of that tenant as written at that deletion's version.

@@ -6,6 +6,7 @@
 mod documents;
 mod keys;
 mod ledger;
+mod marks;
 mod memory;
 mod record;
 
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 pub use documents::{Address, Document, Documents, Expect, Revision, Selection};
 pub use keys::{JoinKeys, TrustKey};
 pub use ledger::{Commit, Committed, Effect, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Undo};
+pub use marks::Marks;
 pub use memory::MemoryStore;
 pub use record::{Change, Record, Renewal, Resolution, Stage, Tenure};
 
@@ -30,6 +32,8 @@ pub struct Query {
     pub status: Option<Status>,
     /// Only the newest so many.
     pub limit: Option<usize>,
+    /// Leaves each result's value and media out, as they may be large.
+    pub brief: bool,
 }
 
 impl Query {
@@ -39,6 +43,26 @@ impl Query {
             && (!self.undecided || matches!(record.stage, Stage::Pending))
             && self.status.is_none_or(|status| status == record.stage.status())
     }
+
+    /// As much of a record as is asked for. A store cuts each as it reads it, so that a list never holds them all whole.
+    pub fn cut(&self, mut record: Record) -> Record {
+        if self.brief
+            && let Stage::Done { result } | Stage::Running { interim: Some(result), .. } = &mut record.stage
+        {
+            let result = std::sync::Arc::make_mut(result);
+            (result.value, result.media) = (None, Vec::new());
+        }
+        record
+    }
+}
+
+/// The answer to a [`Query`].
+#[derive(Debug, Clone, Default)]
+pub struct Listed {
+    /// Oldest first.
+    pub records: Vec<Record>,
+    /// The ids of those that can't be read, and were left out so that they don't hide the others.
+    pub damaged: Vec<String>,
 }
 
 /// A record after a change was tried on it.
@@ -63,6 +87,9 @@ pub trait Store: Ledger + Documents + 'static {
     /// Connects ahead of the first use.
     async fn open(&self) -> Result<()>;
 
+    /// Says that `close` is near. What is yet to be written then shares one wait for a store that is locked.
+    fn hurry(&self) {}
+
     /// Finishes pending writes and lets go of files and connections.
     async fn close(&self);
 
@@ -86,8 +113,8 @@ pub trait Store: Ledger + Documents + 'static {
     /// One call.
     async fn get(&self, id: Id) -> Result<Option<Record>>;
 
-    /// The calls that [`Query::matches`], oldest first.
-    async fn list(&self, query: Query) -> Result<Vec<Record>>;
+    /// The calls that [`Query::matches`].
+    async fn list(&self, query: Query) -> Result<Listed>;
 
     /// What a call has emitted, in order, from number `from` on.
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>>;
@@ -97,6 +124,9 @@ pub trait Store: Ledger + Documents + 'static {
 
     /// Whether a session is so marked.
     async fn is_tainted(&self, key: TrustKey) -> Result<bool>;
+
+    /// Where engines note the marks that they have seen here, to know them without I/O. None is ever taken back.
+    fn known_marks(&self) -> &Marks;
 
     /// Forgets the calls for which [`Record::is_stale`] holds, with their keys and emissions; the keys of effects
     /// delivered, and the traces of state deleted, at least `keep_ms` ago; and expired documents.

@@ -108,3 +108,17 @@ fn wide_objects_and_long_arrays_are_linear() {
     let long_key = format!(r#"{{"{}":[{}]}}"#, "k".repeat(1_000_000), listed(|_| r#"{"n":null}"#.to_owned()));
     assert!(rows.call(long_key).unwrap().repairs.iter().all(|repair| repair.path.len() < 100));
 }
+
+#[test]
+fn every_repair_is_made_but_their_list_is_bounded() {
+    let tool = Tool::new(&json!({ "additionalProperties": { "$ref": "#" }, "items": { "type": "string" } }), CORE);
+    let (ones, strings) = (format!("[1,{}]", listed(|_| "1".into())), json!(vec!["1"; MANY + 1]).to_string());
+    let flat = tool.call(ones.as_str()).unwrap();
+    assert!(*flat.json == *strings);
+    assert_eq!(flat.repairs.len(), MANY);
+
+    let open = format!(r#"{{"{}":"#, "k".repeat(40));
+    let deep = tool.call(nested(15, &open, &ones, "}")).unwrap();
+    assert!(*deep.json == *nested(15, &open, &strings, "}"));
+    assert!(deep.repairs.iter().map(|repair| repair.path.len()).sum::<usize>() < 5 << 20);
+}

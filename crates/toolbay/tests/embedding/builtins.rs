@@ -92,6 +92,30 @@ async fn a_bad_reference_rewinds_to_the_step_that_produced_it() {
 }
 
 #[tokio::test]
+async fn a_reference_may_have_a_brace_in_a_quoted_key() {
+    let tx = begin(&engine(&Log::default())).await;
+    tx.invoke("kv.put", json!({ "key": "a", "value": { "/users/{id}": 7, "\"]}": 8 } })).await.unwrap();
+    let value =
+        [r#"${steps.1.value["/users/{id}"]}"#, r#"{${steps.1.value['/users/{id}']}}"#, r#"${steps.1.value["\"]}"]}"#];
+    assert_eq!(
+        tx.invoke("kv.put", json!({ "key": "b", "value": value })).await.unwrap()["value"],
+        json!([7, "{7}", 8])
+    );
+    let error = tx.invoke("kv.put", json!({ "key": "c", "value": r#"${steps.1["value}"# })).await.unwrap_err();
+    assert!(error.message.contains("badly quoted key"), "{error}");
+}
+
+/// Copying the key for each reference would move a terabyte.
+#[tokio::test]
+async fn many_references_under_a_huge_key_cost_their_sum() {
+    let tx = begin(&engine(&Log::default())).await;
+    tx.invoke("kv.put", json!({ "key": "a", "value": "" })).await.unwrap();
+    let key = "k".repeat(10_000_000);
+    let value = json!({ &key: "${steps.1.value}".repeat(100_000) });
+    assert_eq!(tx.invoke("kv.put", json!({ "key": "b", "value": value })).await.unwrap()["value"][&key], "");
+}
+
+#[tokio::test]
 async fn a_staged_effect_leaves_once_and_only_on_commit() {
     let log = Log::default();
     let tx = begin(&engine(&log)).await;

@@ -171,10 +171,8 @@ async fn a_tool_reaches_the_model_and_a_large_value_is_summarised() {
         let answer = ctx.model(json!({ "messages": [{ "role": "user", "content": "Go on." }] })).await?;
         Ok(answer.text.into())
     });
-    let engine = with(asking)
-        .model(async |_| Ok(Answer { text: "and on ".repeat(50_000), usage: Default::default() }))
-        .build()
-        .unwrap();
+    let engine =
+        with(asking).model(async |_| Ok(Answer::new("and on ".repeat(50_000), Default::default()))).build().unwrap();
     let result = call(&engine, "ask", json!({})).await;
     assert_eq!(result.parse::<String>().unwrap().len(), 350_000);
     assert!(result.content.len() <= 10 * 1024 && result.artifact.is_some());

@@ -4,6 +4,8 @@ use std::net::IpAddr;
 
 use url::{Host, Url};
 
+const STRAY_STAR: &str = "has a * that is not the whole first part of a name";
+
 #[derive(Debug)]
 pub(super) struct Origin {
     scheme: String,
@@ -24,7 +26,7 @@ impl Origin {
         let (scheme, rest) = entry.split_once("://").unwrap_or(("https", entry));
         let (wildcard, rest) = rest.strip_prefix("*.").map_or((false, rest), |rest| (true, rest));
         if rest.contains('*') {
-            return Err("has a * that is not the whole first part of a name");
+            return Err(STRAY_STAR);
         }
         if !["http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known)) {
             return Err("is not http or https");
@@ -38,6 +40,8 @@ impl Origin {
         }
         let (host, port) = url.host().zip(url.port_or_known_default()).ok_or("has no host")?;
         let hosts = match host {
+            // Parsing decodes `%2A` and a full-width star.
+            Host::Domain(name) if name.contains('*') => return Err(STRAY_STAR),
             _ if !wildcard => Hosts::Exactly(host.to_owned()),
             Host::Domain(name) => Hosts::Beneath(format!(".{name}")),
             Host::Ipv4(_) | Host::Ipv6(_) => return Err("has a * before an address"),
@@ -97,6 +101,13 @@ mod tests {
             "https://evil.test/api.example.com",
         ] {
             assert!(!allows("https://api.example.com", url), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_star_in_disguise_is_refused() {
+        for entry in ["%2A.example.com", "https://a%2a.example.com", "*.\u{ff0a}.example.com"] {
+            assert_eq!(Origin::parse(entry).unwrap_err(), STRAY_STAR, "{entry}");
         }
     }
 

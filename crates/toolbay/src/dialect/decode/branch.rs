@@ -87,7 +87,7 @@ impl Walk<'_> {
                     }
                 }
             }
-            _ if !typed.types.covers(type_of(node)) => return Ok(WRONG_TYPE_OF_BRANCH),
+            _ if !typed.types.covers(Types::of(node)) => return Ok(WRONG_TYPE_OF_BRANCH),
             Node::Array(items) => {
                 own = SLIP * u64::from(!array.as_object.is_empty() || items.len() < array.positions.len());
                 for (index, item) in items.iter().enumerate() {
@@ -115,18 +115,6 @@ impl Walk<'_> {
             _ => {}
         }
         Ok(sum.saturating_add(own).min(WRONG_TYPE_OF_BRANCH - 1))
-    }
-}
-
-fn type_of(node: &Node<'_>) -> Types {
-    match node {
-        Node::Null => Types::NULL,
-        Node::Bool(_) => Types::BOOLEAN,
-        Node::Number(digits) if digits.parse().is_ok_and(|number: f64| number.fract() == 0.0) => Types::INTEGER,
-        Node::Number(_) => Types::NUMBER,
-        Node::String(_) => Types::STRING,
-        Node::Array(_) => Types::ARRAY,
-        Node::Object(_) => Types::OBJECT,
     }
 }
 

@@ -4,12 +4,12 @@ use std::{borrow::Borrow, sync::Arc};
 
 use super::{ToolRegistry, UndoRegistry, hooks::Closure};
 use crate::{
-    Config, Engine, Limits, Parts, Result,
+    Config, Engine, Parts, Result,
     artifacts::Artifacts,
     engine::Dispatcher,
     model::{Answer, Request},
     policy::{Consent, Proposal, Verdict},
-    store::{MemoryStore, Store},
+    store::Store,
 };
 
 impl Engine {
@@ -148,9 +148,3 @@ macro_rules! into_shared {
 
 into_shared!(Store);
 into_shared!(Dispatcher);
-
-impl Default for MemoryStore {
-    fn default() -> Self {
-        Self::new(Limits::default().keep_calls)
-    }
-}

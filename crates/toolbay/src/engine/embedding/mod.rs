@@ -2,7 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `tool.rs`, `typed.rs` | What a tool's author implements |
+//! | `tool.rs`, `typed.rs`, `settings.rs` | What a tool's author implements |
 //! | `context.rs`, `blocking.rs` | What a tool is given, and how its synchronous methods wait for the store |
 //! | `execution.rs` | Running a tool to its end, whatever it does |
 //! | `registry.rs`, `undo.rs`, `channels.rs` | The tools, undos and effect channels of an engine |
@@ -16,6 +16,7 @@ mod context;
 mod execution;
 mod hooks;
 mod registry;
+mod settings;
 mod tool;
 mod typed;
 mod undo;

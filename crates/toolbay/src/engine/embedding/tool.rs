@@ -1,12 +1,12 @@
 //! A tool that is written in Rust.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc};
 
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::ToolContext;
-use crate::{Annotations, Approval, Code, Error, Failure, Trust};
+use super::{ToolContext, settings::settings};
+use crate::{Code, Error, Failure};
 
 /// A tool that runs in this process, with its rights. Only `name` and `execute` are required.
 ///
@@ -42,11 +42,6 @@ pub trait Tool: Send + Sync + 'static {
     /// undos wait for it. Use [`ToolContext::cancelled`] to stop early.
     async fn execute(&self, ctx: &ToolContext, args: Value) -> Result<Value, ToolError>;
 
-    /// What the model is told of it.
-    fn description(&self) -> &str {
-        ""
-    }
-
     /// The JSON Schema of its arguments. With none, it accepts any object.
     fn input_schema(&self) -> Option<Value> {
         None
@@ -57,25 +52,7 @@ pub trait Tool: Send + Sync + 'static {
         None
     }
 
-    /// What hooks are told of its effects.
-    fn annotations(&self) -> Annotations {
-        Annotations::default()
-    }
-
-    /// When a call needs a yes before it starts. By default, never.
-    fn approval(&self) -> Approval {
-        Approval::Never
-    }
-
-    /// [`Trust::Untrusted`] for a tool that returns what outsiders wrote.
-    fn result_trust(&self) -> Trust {
-        Trust::Trusted
-    }
-
-    /// Its time limit, in place of `limits.timeout_ms`. A step is also held to `limits.step_timeout_ms`.
-    fn timeout(&self) -> Option<Duration> {
-        None
-    }
+    settings!();
 }
 
 #[async_trait]
@@ -88,10 +65,6 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
         T::execute(self, ctx, args).await
     }
 
-    fn description(&self) -> &str {
-        T::description(self)
-    }
-
     fn input_schema(&self) -> Option<Value> {
         T::input_schema(self)
     }
@@ -100,21 +73,7 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
         T::output_schema(self)
     }
 
-    fn annotations(&self) -> Annotations {
-        T::annotations(self)
-    }
-
-    fn approval(&self) -> Approval {
-        T::approval(self)
-    }
-
-    fn result_trust(&self) -> Trust {
-        T::result_trust(self)
-    }
-
-    fn timeout(&self) -> Option<Duration> {
-        T::timeout(self)
-    }
+    settings!(of Tool for T);
 }
 
 /// Why a tool failed, and how much of that the model may see. The app always gets the message.

@@ -1,14 +1,11 @@
 //! A tool whose schemas come from its types.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::transform_subschemas};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Tool, ToolContext, ToolError};
-use crate::{Annotations, Approval, Trust};
+use super::{Tool, ToolContext, ToolError, settings::settings};
 
 /// A [`Tool`] with typed arguments and a typed value. Their doc comments become the schemas' descriptions.
 ///
@@ -55,30 +52,7 @@ pub trait TypedTool: Send + Sync + 'static {
     /// See [`Tool::execute`].
     async fn execute(&self, ctx: &ToolContext, input: Self::Input) -> Result<Self::Output, ToolError>;
 
-    /// See [`Tool::description`].
-    fn description(&self) -> &str {
-        ""
-    }
-
-    /// See [`Tool::annotations`].
-    fn annotations(&self) -> Annotations {
-        Annotations::default()
-    }
-
-    /// See [`Tool::approval`].
-    fn approval(&self) -> Approval {
-        Approval::Never
-    }
-
-    /// See [`Tool::result_trust`].
-    fn result_trust(&self) -> Trust {
-        Trust::Trusted
-    }
-
-    /// See [`Tool::timeout`].
-    fn timeout(&self) -> Option<Duration> {
-        None
-    }
+    settings!();
 }
 
 #[async_trait]
@@ -92,10 +66,6 @@ impl<T: TypedTool> Tool for T {
         serde_json::to_value(output).map_err(|error| ToolError::internal(format!("Its value is not JSON: {error}.")))
     }
 
-    fn description(&self) -> &str {
-        TypedTool::description(self)
-    }
-
     fn input_schema(&self) -> Option<Value> {
         Some(schema_of::<T::Input>(SchemaSettings::draft2020_12().for_deserialize()))
     }
@@ -104,21 +74,7 @@ impl<T: TypedTool> Tool for T {
         Some(schema_of::<T::Output>(SchemaSettings::draft2020_12().for_serialize()))
     }
 
-    fn annotations(&self) -> Annotations {
-        TypedTool::annotations(self)
-    }
-
-    fn approval(&self) -> Approval {
-        TypedTool::approval(self)
-    }
-
-    fn result_trust(&self) -> Trust {
-        TypedTool::result_trust(self)
-    }
-
-    fn timeout(&self) -> Option<Duration> {
-        TypedTool::timeout(self)
-    }
+    settings!(of TypedTool for T);
 }
 
 /// Written in place, and with none of Rust's type names.

@@ -18,7 +18,7 @@ use super::{Delivery, Owner, UndoError, work::Registered};
 use crate::{
     Code, Engine, Error, Id, Result, TransactionId,
     clock::now_ms,
-    engine::catalog::duration,
+    engine::{catalog::duration, registry::closed},
     store::{Effect, Entry, Hold},
 };
 
@@ -49,7 +49,7 @@ struct Miss {
 
 impl Miss {
     fn closed() -> Self {
-        Self { message: "The runtime has been closed.".to_owned(), is_last: true }
+        Self { message: closed().message, is_last: true }
     }
 }
 

@@ -49,6 +49,9 @@ impl Transaction {
     /// # Errors
     /// `conflict`, with the transaction rolled back, if another has written one of its keys since it began, or if
     /// [`Engine::close`](crate::Engine::close) has cost it a step.
+    ///
+    /// `store_unavailable` leaves it open, to commit again or roll back, if the store is known to have written nothing.
+    /// Otherwise it is [`TransactionStatus::Unknown`].
     pub async fn commit(&self) -> Result<Delivery> {
         let interruption = self.state().interruption.clone();
         self.shared.answering.closed().await;
@@ -155,6 +158,9 @@ impl Transaction {
             Ok(Committed::Lost) => {
                 custody.lose();
                 return self.check_held().await.map(|()| Delivery::default());
+            }
+            Ok(Committed::Refused(error)) => {
+                return Err(Error { message: format!("{} Nothing has been committed.", error.message), ..error });
             }
             Err(error) => return Err(self.leave_in_doubt(error)),
         };

@@ -49,6 +49,7 @@ const CLOSED: &str = "the runtime was closed";
 /// How far back a failed step goes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum OnFailure {
     /// It undoes itself and nothing else.
     #[default]

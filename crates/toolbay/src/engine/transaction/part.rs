@@ -7,10 +7,12 @@ use parking_lot::Mutex;
 use tokio::{runtime::Handle, sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Finished, OnFailure, Scope, Transaction, TransactionStatus, custody::step_timeout, ending::to_the_end};
+use super::{
+    Finished, OnFailure, Scope, Transaction, TransactionStatus, custody::step_timeout, ending::to_the_end, scope::over,
+};
 use crate::{
-    CallResult, Code, Engine, Error, Id, Outcome, Result, Text, TransactionId,
-    engine::{catalog::duration, live::LiveCall, registry::Busy},
+    CallResult, Code, Engine, Error, Failure, Id, Outcome, Result, Text, TransactionId,
+    engine::{catalog::duration, live::LiveCall, notice, registry::Busy},
     store::{Entry, Record},
 };
 
@@ -85,7 +87,7 @@ impl Part {
         let part =
             Self::new(Transaction::new(engine, call.identity.clone(), OnFailure::Step), 1, call.id, true, runtime);
         let scope = part.enter(call, input).filter(|_| call.adopt_part(part.clone()));
-        scope.ok_or_else(|| Error::new(Code::Closed, "The call is over."))
+        scope.ok_or_else(over)
     }
 
     /// The step that a recorded call is, if it is one.
@@ -141,11 +143,8 @@ impl Part {
             return Ok(());
         }
         let (transaction, busy) = (self.transaction.clone(), Busy::new(&self.transaction.engine));
-        let commit = to_the_end(async move { (transaction.store_and_deliver().await, busy).0 });
-        commit.await.flatten().map(drop).map_err(|error| match self.transaction.summary().status {
-            TransactionStatus::Unknown => Outcome::Unknown(error.message),
-            _ => error.into(),
-        })
+        let commit = to_the_end(async move { (commit_whole(&transaction).await, busy).0 });
+        commit.await.unwrap_or_else(|bug| Err(Outcome::Unknown(bug.message)))
     }
 
     /// `false` if another thread has just begun a write, which must not reach the store after the commit.
@@ -280,4 +279,18 @@ impl Part {
             transaction.release().await;
         }
     }
+}
+
+/// Commits a lone call's own transaction. An `Err` is how the call ends instead.
+async fn commit_whole(transaction: &Transaction) -> Result<(), Outcome> {
+    let Err(error) = transaction.store_and_deliver().await else { return Ok(()) };
+    Err(match transaction.summary().status {
+        TransactionStatus::Unknown => Outcome::Unknown(error.message),
+        // The store refused it, and there is nobody to try again.
+        TransactionStatus::Open => {
+            transaction.roll_back(TransactionStatus::Aborted, None).await;
+            Outcome::Error(Failure { content: Some(notice::UNDONE.to_owned()), ..error.into() })
+        }
+        _ => error.into(),
+    })
 }

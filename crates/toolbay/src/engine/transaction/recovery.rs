@@ -2,9 +2,9 @@
 
 use super::{Delivery, Recovery, custody::Custody, ending::to_the_end, work::Registered};
 use crate::{
-    Access, Code, Engine, Id, Opaque, Result,
+    Access, Code, Engine, Error, Id, Opaque, Result, TransactionId,
     engine::registry::Busy,
-    store::{Change, Leftover, Sweep, Undelivered},
+    store::{Change, Effect, Entry, Leftover, Sweep, Undelivered},
 };
 
 impl Engine {
@@ -24,10 +24,43 @@ impl Engine {
         Ok(self.sweep(access, true).await?.1)
     }
 
+    /// Takes an effect out of the outbox for good, without sending it. Its key may then be staged anew.
+    ///
+    /// # Errors
+    /// `not_found` unless [`Engine::outbox`] lists it, and `conflict` while an engine is at work on its transaction.
+    pub async fn discard_effect(
+        &self,
+        transaction: TransactionId,
+        channel: &str,
+        key: &str,
+        access: &Access,
+    ) -> Result<()> {
+        let _busy = Busy::new(self);
+        self.0.registry.check_open()?;
+        let is_it = |effect: &Effect| effect.channel == channel && effect.key == key;
+        let absent = || Error::new(Code::NotFound, format!("{transaction} has no such effect in the outbox."));
+        let tenant = access.tenant().map(str::to_owned);
+        let (sweep, claim) = (Sweep { tenant, effects_only: true, only: Some(transaction), after: None }, Id::random());
+        // The hold keeps the effect from being sent meanwhile.
+        let Some(left) = self.0.store.take_over(sweep, claim, self.0.limits.lease_ms).await? else {
+            let is_listed =
+                self.outbox(access).await?.iter().any(|it| it.transaction == transaction && is_it(&it.effect));
+            let held = format!("A runtime is delivering the effects of {transaction}. Try again once it has finished.");
+            return Err(if is_listed { Error::new(Code::Conflict, held).with_retryable(true) } else { absent() });
+        };
+        let custody = Custody::new(self, transaction, claim, &left.tenant);
+        let discarded = match left.effects.into_iter().find(is_it) {
+            Some(Effect { channel, key, .. }) => custody.write(self, Entry::Discarded { channel, key }).await,
+            None => Err(absent()),
+        };
+        custody.release(self).await;
+        discarded
+    }
+
     async fn sweep(&self, access: &Access, effects_only: bool) -> Result<(Recovery, Delivery)> {
         let busy = Busy::new(self);
         self.0.registry.check_open()?;
-        let mut sweep = Sweep { tenant: access.tenant().map(str::to_owned), effects_only, after: None };
+        let mut sweep = Sweep { tenant: access.tenant().map(str::to_owned), effects_only, ..Sweep::default() };
         to_the_end(async move {
             let engine = &busy.0;
             let (mut recovery, mut total) = (Recovery::default(), Delivery::default());

@@ -18,9 +18,11 @@ use crate::{
 const OPEN: &str = "${steps.";
 /// Each different reference costs a pass over a step's output.
 const MOST_DISTINCT: usize = 256;
+/// Only keys up to this long are noted for a hint to blame: copying a huge one for each reference beneath it would cost their product.
+const LONGEST_NOTED_KEY: usize = 256;
 
 /// A reference that a step's arguments made.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub(super) struct Use {
     /// The argument that it was in.
     pub key: String,
@@ -100,7 +102,8 @@ impl Resolver<'_> {
                 rest = &marked[2..];
                 continue;
             };
-            let (path, after) = opened.split_once('}').ok_or_else(|| refusal(opened, "It has no closing brace."))?;
+            let (path, after) = split_at_close(opened)
+                .ok_or_else(|| refusal(opened, "It has no closing brace, or a badly quoted key."))?;
             match self.look_up(path, key)? {
                 whole if OPEN.len() + path.len() + 1 == text.len() => return Ok(whole.clone()),
                 Node::String(text) => written.push_str(text),
@@ -118,9 +121,10 @@ impl Resolver<'_> {
         }
         let (step, value, bytes) = &self.found[path];
         self.room = self.room.checked_sub(*bytes).ok_or_else(|| self.too_large())?;
-        let (used, this) = (&mut *self.of.used.lock(), Use { key: key.to_owned(), step: *step });
-        if used.len() < MOST_DISTINCT && !used.contains(&this) {
-            used.push(this);
+        let used = &mut *self.of.used.lock();
+        let has_room = used.len() < MOST_DISTINCT && key.len() <= LONGEST_NOTED_KEY;
+        if has_room && !used.iter().any(|noted| noted.step == *step && noted.key == key) {
+            used.push(Use { key: key.to_owned(), step: *step });
         }
         Ok(value)
     }
@@ -161,6 +165,24 @@ impl Resolver<'_> {
     fn too_large(&self) -> Error {
         let limit = self.of.transaction.engine.limits().argument_bytes;
         Error::limit("What the arguments refer to is too large", "limits.argumentBytes", limit)
+    }
+}
+
+/// A reference's path, and what follows its closing brace. A brace in a quoted key, as in `["/users/{id}"]`, is part of it.
+fn split_at_close(opened: &str) -> Option<(&str, &str)> {
+    let mut rest = opened;
+    loop {
+        let (mark, after) = rest[rest.find(['}', '['])?..].split_at(1);
+        rest = match (mark, after.as_bytes().first()) {
+            ("}", _) => return Some((&opened[..opened.len() - after.len() - 1], after)),
+            (_, Some(b'\'')) => after[1..].split_once("']")?.1,
+            (_, Some(b'"')) => {
+                let mut key = json::Parser::new(after, 0).allowing_controls(true);
+                key.next_value().ok()?;
+                key.rest()
+            }
+            _ => after,
+        };
     }
 }
 

@@ -9,6 +9,7 @@ use crate::{CallResult, Text, TransactionId};
 /// Where a transaction stands.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TransactionStatus {
     /// It takes steps.
     #[default]
@@ -19,7 +20,7 @@ pub enum TransactionStatus {
     RolledBack,
     /// The engine rolled it back.
     Aborted,
-    /// The store failed during its commit. Recovery will find it committed, or roll it back.
+    /// The store failed during its commit, and may have kept it. Recovery will find it committed, or roll it back.
     Unknown,
 }
 

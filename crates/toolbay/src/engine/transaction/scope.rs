@@ -1,6 +1,6 @@
 //! What a tool can do to its call's transaction.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -187,7 +187,7 @@ impl UndoHandle {
         let before = self.registered.get().payload;
         let merged = match (read_payload(&before)?, read_payload(payload)?) {
             (Node::Object(mut fields), Node::Object(added)) => {
-                let replaced: std::collections::HashSet<_> = added.iter().map(|(key, _)| key.clone()).collect();
+                let replaced: HashSet<_> = added.iter().map(|(key, _)| key.clone()).collect();
                 fields.retain(|(key, _)| !replaced.contains(key));
                 fields.extend(added);
                 Node::Object(fields).to_json().into()
@@ -273,6 +273,6 @@ fn unknown(thing: &str, name: &str, option: &str) -> Error {
     Error::new(Code::InvalidArgument, message)
 }
 
-fn over() -> Error {
+pub(super) fn over() -> Error {
     Error::new(Code::Closed, "The call is over.")
 }

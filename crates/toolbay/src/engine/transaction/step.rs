@@ -1,8 +1,9 @@
 //! A call as a step: it waits for its turn, takes the road like any other, and holds the turn until it is over and
 //! whatever it failed at has been undone.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
+use futures_util::{FutureExt, future::FusedFuture};
 use tokio::{runtime::Handle, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -173,10 +174,11 @@ impl Transaction {
             let _unheard = answer.take()?.send(self.report(result, part.step));
             self.final_result(part.call).await
         };
+        let mut cancelling = pin!(self.engine.cancel(part.call, &Access::Operator).fuse());
         let calling_off = async {
             step.interruption.cancelled().await;
             // A store that is away can't keep a step waiting. That it never starts is seen to below.
-            if self.engine.cancel(part.call, &Access::Operator).await.is_ok() {
+            if cancelling.as_mut().await.is_ok() {
                 pending::<()>().await;
             }
         };
@@ -188,6 +190,10 @@ impl Transaction {
         let is_undone = part.give_up();
         if is_undone && self.engine.0.registry.check_open().is_err() {
             self.state().is_cut_short = true;
+        }
+        if answer.is_none() && step.interruption.is_cancelled() && !cancelling.is_terminated() {
+            // The store may have applied it by now, and only this attempt would then announce the result.
+            let _may_be_over = cancelling.await;
         }
         let Some(result) = result else {
             if !is_undone && answer.is_none() {

@@ -1,6 +1,6 @@
 //! Calls and session trust.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use async_trait::async_trait;
 
@@ -9,13 +9,12 @@ use crate::{
     Emission, Id, Result,
     clock::now_ms,
     recent::Recent,
-    store::{Change, JoinKeys, Query, Record, Store, TrustKey, Updated},
+    store::{Change, JoinKeys, Listed, Marks, Query, Record, Store, TrustKey, Updated},
 };
 
 pub struct Calls {
     calls: HashMap<Id, Entry>,
     keys: HashMap<String, Id>,
-    tainted: HashSet<TrustKey>,
     finished: Recent,
     admitted: u64,
 }
@@ -30,13 +29,7 @@ struct Entry {
 
 impl Calls {
     pub fn new(keep_calls: usize) -> Self {
-        Self {
-            calls: HashMap::new(),
-            keys: HashMap::new(),
-            tainted: HashSet::new(),
-            finished: Recent::new(keep_calls),
-            admitted: 0,
-        }
+        Self { calls: HashMap::new(), keys: HashMap::new(), finished: Recent::new(keep_calls), admitted: 0 }
     }
 
     /// Ages a call and works on it. If that leaves it finished, it starts to count against the bound.
@@ -132,14 +125,15 @@ impl Store for MemoryStore {
         Ok(self.calls.lock().with(id, |entry| entry.record.clone()))
     }
 
-    async fn list(&self, query: Query) -> Result<Vec<Record>> {
+    async fn list(&self, query: Query) -> Result<Listed> {
         let mut tables = self.calls.lock();
         let mut records = Vec::new();
         for id in tables.ids() {
             records
                 .extend(tables.with(id, |entry| query.matches(&entry.record).then(|| entry.record.clone())).flatten());
         }
-        Ok(records.split_off(records.len().saturating_sub(query.limit.unwrap_or(usize::MAX))))
+        let records = records.split_off(records.len().saturating_sub(query.limit.unwrap_or(usize::MAX)));
+        Ok(Listed { records: records.into_iter().map(|record| query.cut(record)).collect(), damaged: Vec::new() })
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
@@ -148,12 +142,16 @@ impl Store for MemoryStore {
     }
 
     async fn taint(&self, key: TrustKey) -> Result<()> {
-        self.calls.lock().tainted.insert(key);
+        self.marks.insert(&key);
         Ok(())
     }
 
     async fn is_tainted(&self, key: TrustKey) -> Result<bool> {
-        Ok(self.calls.lock().tainted.contains(&key))
+        Ok(self.marks.contains(&key))
+    }
+
+    fn known_marks(&self) -> &Marks {
+        &self.marks
     }
 
     async fn prune(&self, keep_ms: u64) -> Result<()> {

@@ -69,6 +69,11 @@ impl Ledger for MemoryStore {
                     effect.error = Some(error);
                 }
             }
+            Entry::Discarded { channel, key } => {
+                if let Some(number) = outbox.discard(hold.transaction, &name(channel, key)) {
+                    transaction.effects.remove(&number);
+                }
+            }
             Entry::Release => {
                 transaction = Transaction { is_open: false, claim: None, lease_until: None, ..transaction };
                 if transaction.is_settled() {

@@ -9,6 +9,9 @@ mod transactions;
 
 use parking_lot::Mutex;
 
+use super::Marks;
+use crate::Limits;
+
 /// How many keys of delivered effects, and how many traces of deletions, are kept however young they are.
 const MOST_TRACES: usize = 100_000;
 
@@ -18,6 +21,7 @@ const MOST_TRACES: usize = 100_000;
 /// traces of deletions at the newest 100,000 each.
 pub struct MemoryStore {
     calls: Mutex<calls::Calls>,
+    marks: Marks,
     books: Mutex<ledger::Books>,
     documents: Mutex<documents::Shelf>,
 }
@@ -25,6 +29,17 @@ pub struct MemoryStore {
 impl MemoryStore {
     /// A store that keeps this many finished calls.
     pub fn new(keep_calls: usize) -> Self {
-        Self { calls: Mutex::new(calls::Calls::new(keep_calls)), books: Mutex::default(), documents: Mutex::default() }
+        Self {
+            calls: Mutex::new(calls::Calls::new(keep_calls)),
+            marks: Marks::default(),
+            books: Mutex::default(),
+            documents: Mutex::default(),
+        }
+    }
+}
+
+impl Default for MemoryStore {
+    fn default() -> Self {
+        Self::new(Limits::default().keep_calls)
     }
 }

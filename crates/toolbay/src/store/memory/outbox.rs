@@ -39,14 +39,7 @@ impl Outbox {
         }
         self.added += 1;
         self.numbers.insert(Arc::new(name), self.added);
-        let undelivered = Undelivered {
-            effect: effect.clone(),
-            tenant: tenant.to_string(),
-            transaction,
-            committed_at: now,
-            attempts: 0,
-            error: None,
-        };
+        let undelivered = Undelivered::new(effect.clone(), tenant.to_string(), transaction, now);
         self.waiting.insert((tenant.clone(), self.added), undelivered);
         Some(self.added)
     }
@@ -70,6 +63,14 @@ impl Outbox {
         if self.delivered.len() > MOST_TRACES {
             self.forget_oldest_delivery();
         }
+        Some(number)
+    }
+
+    /// As [`Outbox::deliver`], but the name is forgotten too.
+    pub fn discard(&mut self, transaction: TransactionId, name: &Name) -> Option<u64> {
+        self.owed_by(transaction, name)?;
+        let number = self.numbers.remove(name)?;
+        self.waiting.remove(&(name.tenant.clone(), number));
         Some(number)
     }
 

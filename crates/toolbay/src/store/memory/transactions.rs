@@ -73,7 +73,10 @@ impl Transactions {
             self.put(id, Transaction { lease_until: None, ..lapsed });
         }
         let scope = Scope { tenant: sweep.tenant.as_deref().map(Arc::from), effects_only: sweep.effects_only };
-        let next = self.unleased.range((Excluded((scope.clone(), sweep.after)), Unbounded)).next();
+        let next = match sweep.only {
+            Some(only) => self.unleased.get(&(scope.clone(), Some(only))),
+            None => self.unleased.range((Excluded((scope.clone(), sweep.after)), Unbounded)).next(),
+        };
         let id = next.filter(|(found, _)| *found == scope)?.1?;
         Some((id, self.take(id)?))
     }

@@ -1,0 +1,23 @@
+//! Telling a commit that failed with nothing written from one that may have been stored.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use toolbay::{Result, store::Committed};
+
+/// Whether a commit may have reached the disk. A store's thread sets it, and the commit's caller reads it.
+#[derive(Clone, Default)]
+pub struct Doubt(Arc<AtomicBool>);
+
+impl Doubt {
+    pub fn set(&self, may_be_stored: bool) {
+        self.0.store(may_be_stored, SeqCst);
+    }
+
+    /// A failure that leaves no doubt is a refusal.
+    pub fn judge(&self, answer: Result<Committed>) -> Result<Committed> {
+        answer.or_else(|error| if self.0.load(SeqCst) { Err(error) } else { Ok(Committed::Refused(error)) })
+    }
+}

@@ -1,0 +1,58 @@
+// Where a command's store is, and how that is said aloud.
+
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { ToolbayError } from "../define/errors.js";
+import { isPostgres } from "../runs/postgres-url.js";
+import { createRuntime } from "../runtime.js";
+import type { Runtime } from "../runtime-types.js";
+import { type Invocation, stringFlag } from "./command.js";
+
+const DEFAULT_STORE = "toolbay.db";
+
+/** The store of `serve`, `worker` and `keys`. */
+export function serviceStoreOf(invocation: Invocation): { store: string; isChosen: boolean } {
+  const chosen = stringFlag(invocation, "store") ?? (process.env.TOOLBAY_STORE || undefined);
+  return { store: chosen ?? DEFAULT_STORE, isChosen: chosen !== undefined };
+}
+
+/** A store as it can be printed: a URL has neither its user and password nor its parameters. */
+export function storeName(store: string | undefined): string {
+  if (store === undefined) return "memory";
+  if (!store.includes("://")) return store;
+  // An @ after the ? may end a password or be part of one, so neither side of it is safe to show.
+  if (/[?#].*@/s.test(store)) return `${store.slice(0, store.indexOf("://"))}://…`;
+  // A password that wasn't escaped may have a slash in it, and then reads as a port and a path.
+  return store.replace(/\/\/.*@/s, "//").replace(/[?#].*/s, "");
+}
+
+/** A file's absolute path. Any other URL stays as it is. */
+export function absolute(store: string): string {
+  if (/^file:/i.test(store)) return fileURLToPath(store);
+  return /^\s*[a-z][a-z\d+]+:/i.test(store) ? store : resolve(store);
+}
+
+/**
+ * Works with a runtime that has no tools, on a store that is made only if `create` says so. It never calls `ready()`,
+ * which would prune by the default limits rather than the app's.
+ */
+export async function withStoreAt<T>(
+  store: string,
+  { create }: { readonly create: boolean },
+  work: (runtime: Runtime) => Promise<T>,
+): Promise<T> {
+  const isDatabase = isPostgres(store);
+  // The runtime judges the location first, so that a URL is refused as one and its password isn't printed.
+  const runtime = createRuntime({
+    store: isDatabase && !create ? `${store.trim()}${store.includes("?") ? "&" : "?"}create=false` : store,
+  });
+  try {
+    if (!isDatabase && !create && !statSync(absolute(store), { throwIfNoEntry: false })?.size) {
+      throw new ToolbayError("store_unavailable", `There is no store at ${store}. Give the app's as --store.`);
+    }
+    return await work(runtime);
+  } finally {
+    await runtime.close();
+  }
+}

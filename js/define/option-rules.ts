@@ -1,0 +1,37 @@
+// Checks an options object against a table of rules, which is also the list of the options that there are.
+
+import { ToolbayError } from "./errors.js";
+import { isObject, type Rule } from "./fields.js";
+
+export type Rules = Readonly<Record<string, Rule>>;
+
+/** For an option that is checked where it is used. */
+export const PASSED_ON: Rule = [() => true, "anything"];
+export const STRING: Rule = [(value) => typeof value === "string", "a string"];
+export const BOOLEAN: Rule = [(value) => typeof value === "boolean", "true or false"];
+export const FUNCTION: Rule = [(value) => typeof value === "function", "a function"];
+export const ARRAY: Rule = [Array.isArray, "an array"];
+export const SIGNAL: Rule = [(value) => hasMethods(value, "addEventListener"), "an AbortSignal"];
+
+/** Whose a call is. */
+export const OWNER: Rules = { tenantId: STRING, userId: STRING };
+
+/** Rules for options that are all checked where they are used. */
+export function passedOn(...names: string[]): Rules {
+  return Object.fromEntries(names.map((name) => [name, PASSED_ON]));
+}
+
+export function hasMethods(value: unknown, ...names: string[]): boolean {
+  return isObject(value) && names.every((name) => typeof value[name] === "function");
+}
+
+/** A misspelt `tenantId` or `needsApproval` must not go unnoticed, so an option with no rule is refused too. */
+export function checkOptions(user: string, options: unknown, rules: Rules, code = "invalid_argument"): void {
+  if (!isObject(options)) throw new ToolbayError(code, `${user}: pass an object, as in { ${Object.keys(rules)[0]} }.`);
+  for (const [key, value] of Object.entries(options)) {
+    if (value === undefined) continue;
+    const rule = Object.hasOwn(rules, key) ? rules[key] : undefined;
+    if (!rule) throw new ToolbayError(code, `${user} has no option ${key}. It takes ${Object.keys(rules).join(", ")}.`);
+    if (!rule[0](value)) throw new ToolbayError(code, `${user}: ${key} must be ${rule[1]}.`);
+  }
+}
