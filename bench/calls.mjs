@@ -1,8 +1,8 @@
-// What one call costs: a JavaScript tool beside hand-written code, and a wasm tool beside a Worker.
+// What one call to a JavaScript tool costs, beside hand-written code and the agent frameworks.
 
-import { Worker } from "node:worker_threads";
-import { component, createRuntime, defineTool, tool } from "toolbay";
+import { createRuntime, defineTool } from "toolbay";
 import { z } from "zod";
+import { frameworks } from "./frameworks.mjs";
 import { printRace, race } from "./measure.mjs";
 
 const forecast = z.object({
@@ -43,38 +43,9 @@ for (const [input, text] of /** @type {const} */ ([
         run: () => hooked.call({ name: "sync", arguments: text }),
         read,
       },
+      ...(await frameworks(input, text)),
     },
-    { expected: text, operations: text === small ? 20_000 : 4000 },
+    text,
   );
   printRace(`A Zod tool, from ${text.length} bytes of raw arguments to content`, times);
 }
-
-const worker = new Worker(
-  "const { parentPort } = require('node:worker_threads'); parentPort.on('message', (text) => parentPort.postMessage(text));",
-  { eval: true },
-);
-/** @type {(text: string) => void} */
-let onReply = () => {};
-worker.on("message", (text) => onReply(text));
-const roundTrip = () =>
-  new Promise((resolve) => {
-    onReply = resolve;
-    worker.postMessage(small);
-  });
-
-const echo = tool({
-  name: "echo",
-  input: { type: "object" },
-  implementation: component(new URL("../guests/echo.wasm", import.meta.url)),
-});
-const runtime = createRuntime({ tools: [echo] });
-await runtime.ready();
-const times = await race(
-  {
-    "message round trip to a reused Worker": { run: roundTrip },
-    "Toolbay, a fresh instance for each call": { run: () => runtime.call({ name: "echo", arguments: small }), read },
-  },
-  { expected: small, operations: 1500 },
-);
-printRace("A wasm echo, awaited from JavaScript", times);
-await worker.terminate();

@@ -59,10 +59,7 @@ async function measure(workspace, port) {
       name,
       { run: () => runtime.call(request), read: (result) => result.value },
     ]);
-    printRace(
-      "A warm call, one at a time",
-      await race(Object.fromEntries(contenders), { expected: ARGUMENTS, operations: 200 }),
-    );
+    printRace("A warm call, one at a time", await race(Object.fromEntries(contenders), ARGUMENTS));
     if (!wheel) console.log("  pythonEnv is left out, as python3 is not installed.");
   } finally {
     await Promise.all(runtimes.map(([, runtime]) => runtime.close()));

@@ -4,12 +4,26 @@ import { spawnSync } from "node:child_process";
 import { availableParallelism, cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 
-const BENCHMARKS = ["calls", "memory", "scale", "sandbox", "approvals", "transactions", "environments", "http"];
+const BENCHMARKS = [
+  "calls",
+  "wasm",
+  "startup",
+  "memory",
+  "scale",
+  "sandbox",
+  "approvals",
+  "transactions",
+  "environments",
+  "http",
+];
+
+/** It takes ten minutes, so it runs only by name. */
+const KNOWN = [...BENCHMARKS, "soak"];
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : BENCHMARKS;
-const unknown = wanted.find((name) => !BENCHMARKS.includes(name));
+const unknown = wanted.find((name) => !KNOWN.includes(name));
 if (unknown) {
-  console.error(`There is no benchmark ${unknown}. There are ${BENCHMARKS.join(", ")}.`);
+  console.error(`There is no benchmark ${unknown}. There are ${KNOWN.join(", ")}.`);
   process.exit(2);
 }
 

@@ -9,33 +9,38 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
  * @typedef {object} Contender
  * @property {() => unknown} run One operation. If it gives a promise, that is awaited.
  * @property {(output: any) => unknown} [read] Picks what is compared with `expected` from its output.
+ * @property {number} [count] How many operations `run` does, if it is not one.
+ * @property {() => Promise<void>} [rest] Clears up after a round, untimed.
  */
+
+const WARM_UP = 4;
+const ROUNDS = 21;
+const ROUND_MS = 40;
 
 /**
  * Checks each contender's output, and gives its median time for one operation, in microseconds.
  * @template {string} Name
  * @param {Record<Name, Contender>} contenders
- * @param {{ expected: unknown, operations: number, rounds?: number }} options
+ * @param {unknown} expected
  * @returns {Promise<Record<Name, number>>}
  */
-export async function race(contenders, { expected, operations, rounds = 21 }) {
-  const entries = Object.entries(contenders).map(([name, contender]) => ({
-    name,
-    contender,
-    times: /** @type {number[]} */ ([]),
-  }));
-  const WARM_UP = 3;
-  for (let round = -WARM_UP; round < rounds; round++) {
-    for (const { name, contender, times } of entries) {
-      const { run, read = (/** @type {unknown} */ output) => output } = contender;
+export async function race(contenders, expected) {
+  const entries = Object.entries(contenders).map(([name, contender]) => ({ name, contender, runs: 1, times: [] }));
+  for (let round = -WARM_UP; round < ROUNDS; round++) {
+    for (const entry of entries) {
+      const { run, read = (output) => output, count = 1, rest } = entry.contender;
       let output;
       const start = performance.now();
-      for (let count = 0; count < operations; count++) {
+      for (let done = 0; done < entry.runs; done++) {
         output = run();
         if (output instanceof Promise) output = await output;
       }
-      if (round >= 0) times.push(((performance.now() - start) * 1000) / operations);
-      assert.deepEqual(read(output), expected, `${name} gave a wrong output`);
+      const ms = (performance.now() - start) / entry.runs;
+      // Contenders differ a thousandfold, so each does as much as fills a round.
+      entry.runs = Math.ceil(ROUND_MS / ms);
+      if (round >= 0) entry.times.push((ms * 1000) / count);
+      assert.deepEqual(read(output), expected, `${entry.name} gave a wrong output`);
+      await rest?.();
     }
   }
   return /** @type {Record<Name, number>} */ (
@@ -48,10 +53,10 @@ export async function race(contenders, { expected, operations, rounds = 21 }) {
  * @param {string} title
  * @param {Record<string, number>} times
  */
-export function printRace(title, times) {
+export function printRace(title, times, unit = "µs") {
   const [base = 1] = Object.values(times);
   console.log(`\n${title}`);
   for (const [name, time] of Object.entries(times)) {
-    console.log(`  ${name.padEnd(44)}${time.toFixed(2).padStart(9)} µs ${(time / base).toFixed(2).padStart(7)}x`);
+    console.log(`  ${name.padEnd(52)}${time.toFixed(2).padStart(9)} ${unit} ${(time / base).toFixed(2).padStart(7)}x`);
   }
 }

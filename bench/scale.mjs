@@ -42,19 +42,57 @@ function reportCase(bytes) {
   return { text, runtime: createRuntime({ tools: [defineTool({ name: "report", execute: () => value })] }) };
 }
 
-/** @type {Record<string, { bytes: number, prepare: (bytes: number) => Promise<() => Promise<void>> }>} */
+/**
+ * @param {(n: number) => unknown} execute
+ * @returns {(calls: number) => Promise<() => Promise<void>>}
+ */
+const turnCase = (execute) => async (length) => {
+  const runtime = createRuntime({
+    tools: [defineTool({ name: "look_up", input: row, execute: ({ id }) => execute(id) })],
+  });
+  const provider = runtime.provider("openai-chat");
+  const tool_calls = Array.from({ length }, (_, id) => ({
+    id: `call_${id}`,
+    type: "function",
+    function: { name: "look_up", arguments: JSON.stringify({ id }) },
+  }));
+  return async () => {
+    const { messages, results } = await provider.respond({ role: "assistant", tool_calls });
+    assert.equal(messages.length, length);
+    assert.ok(results.every(({ value }, id) => value.id === id));
+  };
+};
+
+/** @param {number} length */
+const toolsCase = async (length) => async () => {
+  const tools = Array.from({ length }, (_, n) => {
+    const input = { ...row, properties: { ...row.properties, [`field_${n}`]: { type: "string" } } };
+    return defineTool({ name: `desk.tool_${n}`, description: `Tool ${n}.`, input, execute: ({ id }) => id });
+  });
+  const runtime = createRuntime({ tools });
+  assert.equal(runtime.provider("openai-chat", { strict: true }).tools.length, length + 1);
+  for (let id = 0; id < length; id++) {
+    assert.equal((await runtime.call({ name: `desk.tool_${id}`, arguments: { id } })).value, id);
+  }
+  assert.equal((await runtime.call({ name: "desk.tool" })).error?.code, "unknown_tool");
+};
+
+/** @type {Record<string, { size: number, prepare: (size: number) => Promise<() => Promise<void>> }>} */
 const CASES = {
-  "valid arguments": { bytes: 16 * MIB, prepare: argumentsCase(7) },
-  "arguments with every row repaired": { bytes: 16 * MIB, prepare: argumentsCase("7") },
-  "a result, summarised and stored": {
-    bytes: 100e6,
+  "a turn of 1,000 calls": { size: 1000, prepare: turnCase(async (id) => ({ id })) },
+  "the same, each with a 5 KB result": { size: 1000, prepare: turnCase((id) => ({ id, text: "word ".repeat(1000) })) },
+  "10,000 tools: defined, exported, called": { size: 10_000, prepare: toolsCase },
+  "16 MiB of valid arguments": { size: 16 * MIB, prepare: argumentsCase(7) },
+  "the same, with every row repaired": { size: 16 * MIB, prepare: argumentsCase("7") },
+  "a 100 MB result, summarised and stored": {
+    size: 100e6,
     async prepare(bytes) {
       const { text, runtime } = reportCase(bytes);
       return async () => assert.equal((await runtime.call({ name: "report" })).artifact?.bytes, text.length);
     },
   },
-  "a result, read back page by page": {
-    bytes: 100e6,
+  "that result, read back page by page": {
+    size: 100e6,
     async prepare(bytes) {
       const { text, runtime } = reportCase(bytes);
       const { id } = await runtime.call({ name: "report" });
@@ -73,36 +111,32 @@ const CASES = {
 
 const [name, size] = process.argv.slice(2);
 if (name) {
-  const work = await CASES[name]?.prepare(Number(size));
+  const { prepare, size: whole } = CASES[name];
+  // A cold process would make the small size look dear, and so flatter the ratio.
+  for (let count = 0; count < 3; count++) await (await prepare(whole / 100))();
+  const work = await prepare(Number(size));
   globalThis.gc?.();
   const before = process.memoryUsage.rss();
   const peakBefore = process.resourceUsage().maxRSS;
   const start = performance.now();
-  await work?.();
+  await work();
   const ms = performance.now() - start;
   // The high-water mark only tells of this work if the work raised it.
   const peak = process.resourceUsage().maxRSS;
-  console.log(JSON.stringify({ ms, mib: peak > peakBefore ? (peak * 1024 - before) / MIB : null }));
+  console.log(JSON.stringify({ ms, mib: peak > peakBefore ? (peak * 1024 - before) / MIB : 0 }));
 } else {
   console.log("\nTime and added memory, at a tenth of the size and at the whole");
-  for (const [each, { bytes }] of Object.entries(CASES)) {
-    const measured = [bytes / 10, bytes].map((size) => {
+  for (const [each, { size: whole }] of Object.entries(CASES)) {
+    const measure = (size) => {
       const args = ["--expose-gc", fileURLToPath(import.meta.url), each, String(size)];
-      const runs = Array.from({ length: 3 }, () =>
-        JSON.parse(execFileSync(process.execPath, args, { encoding: "utf8" })),
-      );
-      return {
-        size,
-        ms: median(runs.map((run) => run.ms)),
-        mib: runs.every((run) => run.mib !== null) ? median(runs.map((run) => run.mib)) : null,
-      };
-    });
-    const cells = measured.map(
-      ({ size, ms, mib }) =>
-        `${(size / 1e6).toFixed(1).padStart(6)} MB: ${ms.toFixed(0).padStart(5)} ms ${(mib?.toFixed(0) ?? "-").padStart(4)} MiB`,
-    );
-    console.log(
-      `  ${each.padEnd(36)}${cells.join("   ")}   ${((measured[1]?.ms ?? 0) / (measured[0]?.ms ?? 1)).toFixed(1)}x the time`,
-    );
+      return JSON.parse(execFileSync(process.execPath, args, { encoding: "utf8" }));
+    };
+    const rounds = Array.from({ length: 5 }, () => [whole / 10, whole].map(measure));
+    const cell = (figure, unit) => {
+      const [tenth, full] = [0, 1].map((at) => median(rounds.map((round) => round[at][figure])));
+      const ratio = tenth >= 1 && full >= 1 ? `${(full / tenth).toFixed(1)}x` : "-";
+      return `${tenth.toFixed(1).padStart(8)} ${full.toFixed(1).padStart(7)} ${unit} ${ratio.padStart(6)}`;
+    };
+    console.log(`  ${each.padEnd(42)}${cell("ms", "ms")}${cell("mib", "MiB")}`);
   }
 }

@@ -67,7 +67,7 @@ async function measureSteps(kind, options) {
     "a lone call with a put": { run: () => call(runtime, "put"), read },
     "begin, that step, commit and delivery": { run: whole, read: ({ delivered }) => delivered === 1 && "ok" },
   };
-  printRace(`One at a time, on ${kind}`, await race(contenders, { expected: "ok", operations: 100, rounds: 9 }));
+  printRace(`One at a time, on ${kind}`, await race(contenders, "ok"));
   assert.equal(counts.undone, 0);
   await runtime.close();
 }
