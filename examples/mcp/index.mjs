@@ -1,5 +1,8 @@
 // Serves the support desk's tools over stdio, and takes them into another runtime, with a policy of its own.
 
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
@@ -18,7 +21,8 @@ const tools = await mcpTools(client, {
   prefix: "desk_",
   needsApproval: (_input, { tool }) => tool.name === "refund",
 });
-const runtime = createRuntime({ tools });
+const folder = mkdtempSync(join(tmpdir(), "mcp-"));
+const runtime = createRuntime({ tools, store: join(folder, "agent.db") });
 console.log(`Tools: ${tools.map(({ name }) => name).join(", ")}\n`);
 
 const order = await runtime.call({ name: "desk_find_order", arguments: { id: "A-1042" } });
@@ -31,3 +35,4 @@ console.log("Once approved:", refund.value);
 
 await runtime.close();
 await client.close();
+rmSync(folder, { recursive: true });

@@ -1,13 +1,17 @@
 // Serves app.mjs, and takes a run through an approval over HTTP.
 
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { serve } from "@hono/node-server";
 import { Agent } from "toolbay/agent";
 import { createApiHandler } from "toolbay/server";
 import { model, refund } from "./app.mjs";
 
-// `toolbay serve app.mjs` does this much, with a store.
-const agent = new Agent({ model, tools: [refund] });
+// `toolbay serve app.mjs` does this much.
+const folder = mkdtempSync(join(tmpdir(), "server-"));
+const agent = new Agent({ model, tools: [refund], store: join(folder, "toolbay.db") });
 const api = createApiHandler(agent);
 const server = serve({ fetch: api.fetch, hostname: "127.0.0.1", port: 0 });
 await once(server, "listening");
@@ -43,3 +47,4 @@ for await (const chunk of body?.pipeThrough(new TextDecoderStream()) ?? []) {
 server.close();
 await api.close();
 await agent.close();
+rmSync(folder, { recursive: true });

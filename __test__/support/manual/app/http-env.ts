@@ -1,0 +1,12 @@
+import { tool } from "toolbay";
+import { z } from "zod";
+
+export const refund = tool({
+  name: "refund",
+  input: z.object({ order: z.string(), cents: z.int() }),
+  execute: ({ order, cents }) => `Refunded ${cents} cents of ${order}.`,
+});
+
+export const accounts = {
+  byToken: async (header: string | null) => (header === "Bearer billing-token" ? { tenants: ["acme"] } : undefined),
+};

@@ -1,0 +1,1 @@
+export const reportKey = "a key for the reports";

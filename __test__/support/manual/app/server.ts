@@ -1,0 +1,3 @@
+import type { ToolCall, Verdict } from "toolbay";
+
+export const onToolCall = ({ trust }: ToolCall): Verdict => ({ action: trust === "trusted" ? "run" : "defer" });

@@ -1,0 +1,55 @@
+// What a page's snippets find around them.
+
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { defineTool } from "toolbay";
+import type { Turn } from "../model-server.js";
+import { open, root } from "../runtime.js";
+
+interface Scene {
+  readonly files?: Record<string, string | Uint8Array>;
+  /** What the model behind OpenAI's clients says. The page must use up every turn. */
+  readonly turns?: readonly Turn[];
+  /** Environment variables, which may be made from the page's folder. */
+  variables?(folder: string): Promise<Record<string, string>>;
+}
+
+const file = (path: string) => readFileSync(join(root, path));
+const REDACT = file("examples/support-desk/guest/redact.wasm");
+const TOOLS = 'export { findOrder, refund } from "../app/shop.js";\n';
+const SHOP = { "tools.mjs": TOOLS, "tools.ts": TOOLS };
+const REPORTS = { "reports/march.txt": "Lamps sold well.\n" };
+
+const LARGE = '{"order":"A-1042","cents":14900}';
+const FIND: Turn = { calls: [["find", "find_order", '{"id":"A-1042"}']] };
+const refund = (id: string): Turn => ({ calls: [[id, "refund", LARGE]] });
+const DONE: Turn = { text: "Done." };
+
+export const SCENES: Record<string, Scene> = {
+  "docs/agent.md": { turns: [FIND, DONE, FIND, DONE, refund("a"), DONE, DONE, refund("b"), DONE] },
+  "docs/ai-sdk.md": { turns: [refund("a"), DONE] },
+  "docs/bundling.md": { files: { "app.mjs": 'import "toolbay";\n' } },
+  "docs/cli.md": { files: { ...SHOP, "refund.json": LARGE } },
+  "docs/component-interface.md": { files: { "hold-seat.wasm": file("guests/clerk.wasm") } },
+  "docs/components.md": {
+    files: { "redact.wasm": REDACT, "countdown.wasm": file("examples/guests/countdown/countdown.wasm") },
+  },
+  "docs/environments.md": { files: REPORTS },
+  "docs/http-env.md": { variables: async () => ({ BILLING_TOKEN: "billing-token" }) },
+  "docs/langchain.md": { turns: [refund("a"), DONE] },
+  "docs/mcp.md": {
+    files: SHOP,
+    async variables(folder) {
+      const tools = [defineTool({ name: "refund", needsApproval: true, execute() {} })];
+      return { ID: (await open({ tools, store: join(folder, "calls.db") }).call({ name: "refund" })).id };
+    },
+  },
+  "docs/mcp-tools.md": { files: SHOP },
+  "docs/openai-agents.md": { turns: [refund("a"), DONE] },
+  "docs/page.md": { files: SHOP },
+  "docs/provider-schemas.md": { files: SHOP },
+  "docs/providers.md": { turns: [refund("a"), DONE] },
+  "docs/sandbox.md": { files: { "report.wasm": REDACT } },
+  "docs/server.md": { files: SHOP },
+  "docs/workers.md": { files: SHOP, turns: [refund("a"), DONE] },
+};
