@@ -33,7 +33,7 @@ jobs:
         run: test "$GITHUB_REF_NAME" = "v$(jq -r .version package.json)"
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup update stable && rustup default stable
-      - run: bash .ci/run
+      - run: bash .ci/run --all
 
   build:
     name: build (${{ matrix.platform }})
