@@ -3,6 +3,7 @@
 import type { ModelAnswer, ModelRequest, Wording } from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
 import type { ToolSpec } from "../define/types.js";
+import { endOfWork } from "../remote/remote-work.js";
 import { serialize } from "../values/serialize.js";
 import type { Registered } from "./bridge.js";
 import { HandlerContext } from "./context.js";
@@ -32,12 +33,15 @@ function requestJson(request: ModelRequest): string {
 export class Execution {
   /** Who speaks to the core for the handler. */
   owner: PlainCall | Task;
+  /** Is called once, when `hasStopped` becomes true. */
+  onStopped: (() => void) | undefined;
   readonly #tool: ToolSpec;
   readonly #context: HandlerContext;
   #controller: AbortController | undefined;
   #scope: Scope | undefined;
   #finished = false;
   /** Whether the handler has returned or thrown, or will never be run. */
+  #hasSettled = false;
   #hasStopped = false;
 
   constructor(owner: PlainCall | Task, tool: Registered, caller: Start) {
@@ -88,14 +92,28 @@ export class Execution {
     return this.#scope;
   }
 
+  /** Whether the handler has settled, and any work that it handed to another process is known to have ended. */
+  get hasStopped(): boolean {
+    return this.#hasStopped;
+  }
+
   #stop(): void {
-    this.#hasStopped = true;
+    if (this.#hasSettled) return;
+    this.#hasSettled = true;
     this.#closeScope();
+    const elsewhere = this.#controller && endOfWork(this.#controller.signal);
+    if (elsewhere) void elsewhere.then(() => this.#markStopped());
+    else this.#markStopped();
+  }
+
+  #markStopped(): void {
+    this.#hasStopped = true;
+    this.onStopped?.();
   }
 
   /** A `run` handler that has returned is still at work until its call is over. */
   #closeScope(): void {
-    if (this.#hasStopped && !this.#isOpen) this.#scope?.close();
+    if (this.#hasSettled && !this.#isOpen) this.#scope?.close();
   }
 
   /** The call's task. One on the short cut is given one. */

@@ -13,6 +13,7 @@ import { overlay } from "../packaged/overlay.js";
 import { createRuntime } from "../runtime.js";
 import type { CallResult, Runtime } from "../runtime-types.js";
 import { runnable } from "./place.js";
+import { workEndsWith } from "./remote-work.js";
 
 /** Sizes and deadlines are for the caller's runtime to enforce. */
 const UNBOUNDED = {
@@ -94,6 +95,8 @@ export class LocalRunner implements Runner {
   }
 
   async run({ input, approved }: RunnerCall, context: Context): Promise<unknown> {
+    // The work is done here, and is over when this method is.
+    workEndsWith(context.signal, Promise.resolve());
     if (this.#component) await this.#vet();
     const visit = new Visit(approved, context);
     const runtime = this.#component ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;

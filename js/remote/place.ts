@@ -13,6 +13,7 @@ import { exportSchema } from "../schemas/export.js";
 import { judgeOf } from "../schemas/judge.js";
 import { jsonOf } from "../values/arguments.js";
 import { ApprovalRule } from "./approval-rule.js";
+import { workMayGoOn } from "./remote-work.js";
 
 /** The tool as a runtime registers it. */
 export function runnable(tool: ToolSpec): ToolSpec {
@@ -44,6 +45,9 @@ function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
     } catch (error) {
       if (!isEnvironmentError(error)) throw error;
       return void context.finish({ status: "error", error });
+    } finally {
+      // A runner that was told to stop may only have hung up.
+      if (context.signal.aborted) workMayGoOn(context.signal);
     }
   };
   // What only describes a library's validator must not fill in defaults, or refuse a value that the library has passed.

@@ -86,6 +86,7 @@ export class ProcessHost {
     });
     if (relay.isUnanswered) relay.fail(this.#unstarted(tool, death));
     else relay.lose(`The process that ran "${tool.name}" ${death ?? "gave no outcome"}.`);
+    relay.end();
   }
 
   async #prepare(tenure: Tenure, tool: PlacedTool): Promise<void> {

@@ -4,6 +4,7 @@ import { TOOL } from "../../define/brand.js";
 import type { Context, ModelRequest } from "../../define/context.js";
 import { environmentError, type PlacedTool, type RunnerCall } from "../../define/environment.js";
 import { messageOf, ToolbayError } from "../../define/errors.js";
+import { workEndsWith } from "../remote-work.js";
 import {
   encodeFrame,
   MAX_OPEN_REQUESTS,
@@ -60,6 +61,12 @@ export function cancelFrame({ reason }: AbortSignal): ReplyFrame {
   return { type: "cancel", reason: timedOut ? "timeout" : "cancelled" };
 }
 
+/** A runner answers a `cancel` at once, whether or not its tool has stopped. */
+function isOwnEnding(frame: RunnerFrame): boolean {
+  if (frame.type !== "finish") return frame.type === "threw";
+  return frame.outcome === undefined || frame.outcome.status === "ok" || frame.outcome.status === "error";
+}
+
 export class Relay {
   /** Settles as the tool's own handler did. It is what a runner's `run` returns. */
   readonly handled: Promise<unknown>;
@@ -68,6 +75,7 @@ export class Relay {
   #requests = 0;
   #resolve!: (returned?: unknown) => void;
   #reject!: (thrown: unknown) => void;
+  #onStopped!: () => void;
 
   constructor(context: Context) {
     this.#context = context;
@@ -75,6 +83,12 @@ export class Relay {
       this.#resolve = resolve;
       this.#reject = reject;
     });
+    workEndsWith(
+      context.signal,
+      new Promise((resolve) => {
+        this.#onStopped = resolve;
+      }),
+    );
   }
 
   /** Whether the runner has said nothing yet. */
@@ -89,6 +103,7 @@ export class Relay {
   /** Throws for a frame that makes no sense. */
   receive(frame: RunnerFrame, reply: (frame: ReplyFrame) => void): void {
     if (this.hasEnded) return;
+    if (isOwnEnding(frame)) this.#onStopped();
     const context = this.#context;
     if (this.#state === "sent") this.#state = "started";
     switch (frame.type) {
@@ -104,7 +119,7 @@ export class Relay {
         break;
       case "finish":
         void context.finish(frame.outcome && readOutcome(frame.outcome), { content: frame.content });
-        this.end();
+        this.#close();
         break;
       case "threw":
         if (this.#state === "background") throw new ProtocolError("a handler threw after it had returned");
@@ -141,10 +156,16 @@ export class Relay {
   /** The tool may have run, and we will hear no more of it. */
   lose(message: string): void {
     if (!this.hasEnded) void this.#context.finish({ status: "unknown", message });
-    this.end();
+    this.#close();
   }
 
+  /** The tool is known not to be running: it never began, or its process is idle or gone. */
   end(): void {
+    this.#onStopped();
+    this.#close();
+  }
+
+  #close(): void {
     this.#state = "ended";
     this.#resolve();
   }
