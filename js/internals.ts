@@ -31,6 +31,27 @@ export interface RelayedCall {
   /** Raw text, or the object that a framework parsed from it. */
   readonly arguments: unknown;
   readonly callId?: string | undefined;
+  /**
+   * The same when this very call is replayed, and different for another turn of the conversation. Without it, an id
+   * that is a counter, such as `call_0`, counts as no id. With no session and no run, a counter joins nothing.
+   */
+  readonly turn?: string | undefined;
+}
+
+/** Keeps the order of a turn's calls, where they are run one by one. */
+export interface CallQueue {
+  /** The next place. Until its call has been answered or it is released, it holds up those that follow. */
+  take(): Place;
+}
+
+export interface Place {
+  /** For a call that won't be run. It may be called more than once, and after the call. */
+  release(): void;
+}
+
+export interface QueuedOptions extends Pick<CallOptions, "signal" | "locals"> {
+  /** The call waits for it, and releases it once it has an answer. */
+  readonly place?: Place | undefined;
 }
 
 /** Leave to run a call that has been through validation and hooks, and needs no approval. It holds nothing open. */
@@ -61,7 +82,7 @@ export interface Relay {
    */
   admit(call: RelayedCall, options?: CallOptions): Promise<{ readonly pass: Pass } | { readonly result: CallResult }>;
   /** Runs an admitted call, under its id and identity, without asking hooks again. A pass is good once. */
-  proceed(pass: Pass, options?: Pick<CallOptions, "signal" | "locals">): Promise<CallResult>;
+  proceed(pass: Pass, options?: QueuedOptions): Promise<CallResult>;
 }
 
 export interface DocumentAddress {
@@ -122,6 +143,14 @@ export interface RuntimeInternals {
   readonly lentModels: Map<string, Generate>;
   /** The tools as they are now. */
   relay(options?: RelayOptions): Relay;
+  callQueue(): CallQueue;
+  /**
+   * `runtime.resume`, in a turn's order. Behind a write that timed out and works on, an approved write stays `pending`.
+   * If one queue resumes an id again, as for two equal calls of a turn, that result says that nothing more ran.
+   */
+  resume(id: string, options: Access & QueuedOptions): Promise<CallResult>;
+  /** Cancels a session's calls that have yet to start, whichever user made them, and deletes its stored results. */
+  endSession(session: { readonly tenantId: string; readonly sessionId: string }): Promise<void>;
   /** How many bytes each of a turn's results may take, once the turn has spent some of `results.turnBytes`. */
   allot(sizes: readonly number[], spent: number): number[];
   /** Stores texts that a model was given, for this identity's `read_result`, and gives a short notice of each. */

@@ -4,12 +4,23 @@ import type { Hooks, Storage } from "./bridge/bridge.js";
 import type { HandlerTable } from "./bridge/handlers.js";
 import { misuse, ToolbayError } from "./define/errors.js";
 import { isObject } from "./define/fields.js";
-import { ARRAY, checkOptions, FUNCTION, passedOn, type Rules, STRING } from "./define/option-rules.js";
+import {
+  ARRAY,
+  BOOLEAN,
+  checkOptions,
+  FUNCTION,
+  passedOn,
+  type Rules,
+  STRING,
+  unknownOption,
+} from "./define/option-rules.js";
 import type { Generate } from "./internals.js";
 import type { LanguageModel } from "./model-types.js";
 import type { Access, CallOptions, HintRule, RuntimeOptions } from "./runtime-types.js";
 
 const NO_OPTIONS: CallOptions = Object.freeze({});
+const IDENTITY = ["tenantId", "userId", "sessionId", "runId"] as const;
+const CALL_OPTIONS = passedOn(...IDENTITY, "signal", "locals", "onToolCall", "skills");
 const RUNTIME_OPTIONS: Rules = {
   tools: ARRAY,
   skills: ARRAY,
@@ -37,7 +48,6 @@ function checkName(field: string, value: unknown): string | undefined {
 export function checkCallOptions(options: CallOptions | undefined): CallOptions {
   if (options === undefined) return NO_OPTIONS;
   if (!isObject(options as unknown)) throw misuse("A call's options must be an object, as in { tenantId }.");
-  if (options.tenantId === undefined) refuseMisspeltTenant(options);
   const { signal, locals, onToolCall } = options;
   if (signal !== undefined && typeof signal?.addEventListener !== "function")
     throw misuse("signal must be an AbortSignal.");
@@ -53,9 +63,37 @@ export function checkCallOptions(options: CallOptions | undefined): CallOptions 
   };
 }
 
+/** As `checkCallOptions`, where the options may hold nothing else. */
+export function readCallOptions(method: string, options: CallOptions | undefined): CallOptions {
+  const checked = checkCallOptions(options);
+  refuseOtherKeys(method, options, CALL_OPTIONS);
+  return checked;
+}
+
+/** The part of `checkOptions` that is cheap enough for every call. */
+export function refuseOtherKeys(method: string, given: object | undefined, known: Rules): void {
+  for (const key in given) {
+    if (!Object.hasOwn(known, key) && given[key as keyof object] !== undefined) throw unknownOption(method, key, known);
+  }
+}
+
 export function identityJson(options: CallOptions): string {
   const { tenantId, userId, sessionId, runId } = options;
   return options === NO_OPTIONS ? "{}" : JSON.stringify({ tenantId, userId, sessionId, runId });
+}
+
+/** Whose calls a method reaches, for the core's `AccessRequest`. `others` are the method's other options. */
+export function readAccess(method: string, options: Access | undefined, ...others: string[]): Access {
+  if (options === undefined) return {};
+  const rules = { ...passedOn(...others, ...IDENTITY), allTenants: BOOLEAN };
+  checkOptions(method, options, rules);
+  // A slip must not widen the reach, so a key counts even where its value is undefined.
+  for (const key in options) if (!Object.hasOwn(rules, key)) throw unknownOption(method, key, rules);
+  if ("tenantId" in options && options.tenantId === undefined) {
+    throw misuse("tenantId is undefined. Pass the tenant, or { allTenants: true } to reach every tenant.");
+  }
+  const given = IDENTITY.filter((key) => key in options).map((key) => [key, checkName(key, options[key]) ?? ""]);
+  return { ...Object.fromEntries(given), allTenants: options.allTenants };
 }
 
 /** The tenant that a method is held to. A slip must not turn into operator access. */
@@ -88,6 +126,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
 
   const { model, telemetry, store, artifacts, journal, limits, repair, requireTenant, hints = [] } = options;
   const { onToolCall, onApproval } = options;
+  if (telemetry) checkOptions("telemetry", telemetry, { recordContent: BOOLEAN }, "invalid_definition");
   const { url: link, ...results } = options.results ?? {};
   if (link !== undefined && typeof link !== "function") throw refuse("results.url must be a function.");
   const table = (name: "undo" | "effects"): HandlerTable => {

@@ -1,9 +1,11 @@
 import type { Steps } from "./bridge/call.js";
 import { attempt, wire } from "./bridge/native.js";
+import { beginOperation } from "./bridge/operation.js";
 import { beginTurn } from "./bridge/turn.js";
 import type { View } from "./bridge/view.js";
 import { ToolbayError } from "./define/errors.js";
-import { checkCallOptions } from "./options.js";
+import { BOOLEAN, checkOptions, PASSED_ON } from "./define/option-rules.js";
+import { readCallOptions } from "./options.js";
 import type { ProviderName, ProviderOptions, ProviderShapes, ProviderWarning } from "./provider-types.js";
 import type { CallOptions, CallResult } from "./runtime-types.js";
 import { serialize } from "./values/serialize.js";
@@ -14,7 +16,7 @@ export interface Provider<Name extends ProviderName = ProviderName, Result = Cal
   readonly tools: ProviderShapes[Name]["tool"][];
   /** What had to change for the provider to accept the tools. */
   readonly warnings: readonly ProviderWarning[];
-  /** Runs the calls of an assistant's turn concurrently. `results` has one for each, in order; append `messages`. */
+  /** Runs the calls of an assistant's turn, in order. `results` has one for each, in order; append `messages`. */
   respond(
     turn: ProviderShapes[Name]["turn"],
     options?: CallOptions,
@@ -26,9 +28,11 @@ export interface Provider<Name extends ProviderName = ProviderName, Result = Cal
 export function createProvider<Name extends ProviderName>(
   base: View,
   provider: Name,
-  { strict, skills }: ProviderOptions = {},
+  settings: ProviderOptions = {},
   steps?: Steps,
 ): Provider<Name> {
+  checkOptions("provider", settings, { strict: BOOLEAN, skills: PASSED_ON });
+  const { strict, skills } = settings;
   const view = base.with({ skills });
   const { native } = view.bridge;
   const dialect = attempt(() => native.createDialect(view.host, String(provider), strict === true));
@@ -38,9 +42,10 @@ export function createProvider<Name extends ProviderName>(
     warnings,
 
     async respond(turn, given) {
-      const checked = checkCallOptions(given);
+      const checked = readCallOptions("respond", given);
       const options = steps?.complete(checked) ?? checked;
       const read = attempt(() => native.readTurn(dialect, turnJson(turn)));
+      if (view.bridge.delivering) await view.bridge.delivering;
       return beginTurn<ProviderShapes[Name]["message"]>(view.with(given), read, options, steps?.handle).answered;
     },
 
@@ -54,9 +59,25 @@ export function createProvider<Name extends ProviderName>(
           return { id, callId, name, status, content, trust, value: json, media: parts };
         },
       );
-      return JSON.parse(attempt(() => native.followUp(dialect, wire(late))));
+      const messages = JSON.parse(attempt(() => native.followUp(dialect, wire(late))));
+      markDelivered(view, results);
+      return messages;
     },
   };
+}
+
+/** Once the model has a gated call's result, an equal call is a new one. The next turn waits until that is stored. */
+function markDelivered(view: View, results: readonly CallResult[]): void {
+  const gated = results.filter(({ decision, status }) => decision || status === "denied" || status === "cancelled");
+  if (gated.length === 0) return;
+  const { bridge } = view;
+  const operation = { method: "markDelivered", id: "", delivered: gated.map(({ id, status }) => [id, status]) };
+  const delivering = Promise.allSettled([bridge.delivering, beginOperation(view, operation, undefined).go()]).then(
+    () => {
+      if (bridge.delivering === delivering) bridge.delivering = undefined;
+    },
+  );
+  bridge.delivering = delivering;
 }
 
 function turnJson(turn: unknown): string {

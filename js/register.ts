@@ -36,6 +36,7 @@ export function register({ bridge, host }: View, entry: unknown): Registered {
     description,
     annotations,
     resultTrust,
+    parallel: tool.parallel,
     results: wholeMs(results),
     timeoutMs: timeoutMs && Math.ceil(timeoutMs),
     input: contract(tool, "input"),

@@ -2,6 +2,7 @@
 
 import { write } from "./bridge/call.js";
 import { attempt, type Turn, wire } from "./bridge/native.js";
+import { handleOf } from "./bridge/queue.js";
 import { beginTurn } from "./bridge/turn.js";
 import type { View } from "./bridge/view.js";
 import { ToolbayError } from "./define/errors.js";
@@ -18,7 +19,7 @@ export function createRelay(view: View, { provider = "openai-chat", strict }: Re
     tools: ({ function: Listed } | (Listed & { inputSchema: object }))[];
   };
   const turnOf = (calls: readonly RelayedCall[]): Turn =>
-    attempt(() => native.makeTurn(dialect, wire(calls.map(write))));
+    attempt(() => native.makeTurn(dialect, wire(calls.map((call) => ({ ...write(call), turn: call.turn })))));
   const unused = new WeakSet<Pass>();
 
   return {
@@ -46,7 +47,7 @@ export function createRelay(view: View, { provider = "openai-chat", strict }: Re
       const checked = checkCallOptions({ signal: options?.signal, locals: options?.locals });
       if (!unused.delete(pass)) throw new ToolbayError("conflict", "The call has been started already.");
       const task = view.task<CallResult>(checked);
-      native.beginProceed(view.host, task.token, task.extras, JSON.stringify(pass));
+      native.beginProceed(view.host, task.token, task.extras, JSON.stringify(pass), handleOf(options?.place));
       return task.go();
     },
   };

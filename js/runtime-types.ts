@@ -234,9 +234,16 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly onApproval?: ((call: ToolCall) => Awaitable<ApprovalAnswer | undefined | void>) | undefined;
 }
 
-/** Whose calls a method may reach. Leaving `tenantId` out is operator access; `undefined` for it throws. */
+/** Whose calls a method may reach: those that match every key that is given. Any other is `not_found`. */
 export interface Access {
+  /** Left out, it reaches every tenant, unless the runtime has `requireTenant`. `undefined` for it throws. */
   readonly tenantId?: string;
+  /** Reaches every tenant, under `requireTenant` too. */
+  readonly allTenants?: boolean | undefined;
+  /** `undefined` for it, or for one of the next two, matches only the calls that have none. */
+  readonly userId?: string | undefined;
+  readonly sessionId?: string | undefined;
+  readonly runId?: string | undefined;
 }
 
 /** What a resumed call needs that is never stored. */

@@ -5,13 +5,15 @@ import { call } from "./bridge/call.js";
 import { events } from "./bridge/events.js";
 import { attempt, type Report, wire } from "./bridge/native.js";
 import { beginOperation } from "./bridge/operation.js";
+import { createCallQueue } from "./bridge/queue.js";
 import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { View } from "./bridge/view.js";
 import { RUNTIME } from "./define/brand.js";
 import { ToolbayError } from "./define/errors.js";
+import { checkOptions, passedOn } from "./define/option-rules.js";
 import { documentsOf, keep, lastSaves } from "./documents.js";
 import type { RuntimeInternals } from "./internals.js";
-import { checkCallOptions, readRuntimeOptions, refuseUnknown } from "./options.js";
+import { checkCallOptions, readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
 import { createRelay } from "./relay.js";
 import type { Access, CallResult, Placed, Runtime, RuntimeOptions, ToolEntry } from "./runtime-types.js";
@@ -64,15 +66,12 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     approvals: {
       list: (access) => operate("approvals", "", access),
       async approve(id, options) {
-        refuseUnknown("approve", options, "by", "input", "resume", "locals", "signal");
         const input = options?.input === undefined ? undefined : argumentText(options.input);
         const decided = await operate<CallResult>("approve", id, options, { by: options?.by, input });
-        return options?.resume ? runtime.resume(id, options) : decided;
+        const { by: _by, input: _input, resume, ...others } = options ?? {};
+        return resume ? runtime.resume(id, others) : decided;
       },
-      async deny(id, options) {
-        refuseUnknown("deny", options, "by", "reason");
-        return operate("deny", id, options, { by: options?.by, reason: options?.reason });
-      },
+      deny: (id, options) => operate("deny", id, options, { by: options?.by, reason: options?.reason }),
     },
 
     ...transactionsOf(view),
@@ -91,6 +90,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       await Promise.all([operate("ready", "", undefined), view.readyTools()]);
     },
     async close(options) {
+      if (options !== undefined) checkOptions("close", options, passedOn("graceMs"));
       const graceMs = typeof options?.graceMs === "number" ? Math.ceil(options.graceMs) : options?.graceMs;
       await operate("close", "", undefined, { graceMs, keepStore: true });
       await lastSaves(bridge);
@@ -108,6 +108,9 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     generate: view.generate,
     lentModels: bridge.lentModels,
     relay: (options) => createRelay(view, options),
+    callQueue: () => createCallQueue(bridge.native),
+    resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
+    endSession: ({ tenantId, sessionId }) => operate("endSession", sessionId, { tenantId }),
     allot: (sizes, spent) => bridge.native.allot(host, sizes, spent),
     async shelve(results, options) {
       const { tenantId, userId, sessionId } = checkCallOptions(options);

@@ -69,6 +69,8 @@ export class Bridge {
   readonly shortCut = new ShortCut(this);
   /** Whether it, or a view of it, has been given a wasm tool. */
   hasGuests = false;
+  /** Settles once the store knows of each result that `followUp` has delivered. */
+  delivering: Promise<void> | undefined;
   readonly #handlers = new Handlers(this);
   readonly #anchor = new Anchor();
   readonly #tasks = new Map<number, Task>();

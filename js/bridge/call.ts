@@ -1,17 +1,20 @@
 // Begins a call: by the short cut if it is plain, and otherwise on the road.
 
 import { ToolbayError } from "../define/errors.js";
-import { checkCallOptions, identityJson } from "../options.js";
+import { passedOn } from "../define/option-rules.js";
+import { identityJson, readCallOptions, refuseOtherKeys } from "../options.js";
 import type { CallOptions, CallRequest, CallResult } from "../runtime-types.js";
 import { argumentText } from "../values/arguments.js";
 import { Extra, type TransactionHandle, wire } from "./native.js";
 import type { EarlyVerdict, Written } from "./short-cut.js";
 import type { View } from "./view.js";
 
+const REQUEST_KEYS = passedOn("name", "arguments", "callId");
+
 /** Not an async function: on this path, each extra promise shows in the benchmark. */
 export function call(view: View, request: CallRequest, given: CallOptions | undefined): Promise<CallResult> {
   try {
-    return begin(view.with(given), request, checkCallOptions(given));
+    return begin(view.with(given), request, readCallOptions("call", given));
   } catch (misuse) {
     return Promise.reject(misuse);
   }
@@ -30,7 +33,7 @@ export async function callStep(
   request: CallRequest,
   given: CallOptions | undefined,
 ): Promise<CallResult> {
-  return begin(view.with(given), request, steps.complete(checkCallOptions(given)), steps.handle);
+  return begin(view.with(given), request, steps.complete(readCallOptions("call", given)), steps.handle);
 }
 
 function begin(
@@ -41,6 +44,7 @@ function begin(
 ): Promise<CallResult> {
   const { bridge } = view;
   const written = write(request);
+  refuseOtherKeys("A call's request", request, REQUEST_KEYS);
   const { name, callId, unwritable } = written;
   const token = bridge.nextToken();
 

@@ -12,6 +12,8 @@ export type Dialect = Handle<"dialect">;
 type CompiledSchema = Handle<"schema">;
 export type TransactionHandle = Handle<"transaction">;
 export type Turn = Handle<"turn">;
+type QueueHandle = Handle<"queue">;
+export type PlaceHandle = Handle<"place">;
 
 /** A value or a failure: its JSON, anything else that there is to say of it, and the bytes of its media. */
 export type Report = [json: string | undefined, notes?: string | undefined, media?: Uint8Array[] | undefined];
@@ -66,7 +68,14 @@ export interface Native {
     identity: string,
     transaction?: TransactionHandle,
   ): void;
-  beginOperation(host: Host, token: number, operation: string, extras: number, ...outcome: Report): void;
+  beginOperation(
+    host: Host,
+    token: number,
+    operation: string,
+    extras: number,
+    place: PlaceHandle | undefined,
+    ...outcome: Report
+  ): void;
   beginDescribe(host: Host, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
   beginModel(host: Host, token: number, call: number, request: string): void;
   beginKeeping(host: Host, token: number, request: string): void;
@@ -75,6 +84,7 @@ export interface Native {
   report(host: Host, token: number, how: number, ...outcome: Report): number | null;
   abort(host: Host, token: number): void;
   abandon(host: Host, token: number): void;
+  toolStopped(host: Host, id: string): void;
   mayPark(host: Host, name: string): boolean;
   overrules(first: string | undefined, second: string | undefined): boolean;
   isEnvelope(status: string, otherKeys: string[]): boolean;
@@ -105,7 +115,10 @@ export interface Native {
   ): string[];
   makeTurn(dialect: Dialect, calls: string): Turn;
   beginScreen(host: Host, turn: Turn, token: number, extras: number, identity: string): void;
-  beginProceed(host: Host, token: number, extras: number, pass: string): void;
+  beginProceed(host: Host, token: number, extras: number, pass: string, place: PlaceHandle | undefined): void;
+  createQueue(): QueueHandle;
+  takePlace(queue: QueueHandle): PlaceHandle;
+  releasePlace(place: PlaceHandle): void;
   allot(host: Host, sizes: readonly number[], spent: number): number[];
   followUp(dialect: Dialect, results: string): string;
 

@@ -1,29 +1,41 @@
 // Begins the runtime's asynchronous methods, other than `call`.
 
 import { ToolbayError } from "../define/errors.js";
-import { checkCallOptions, tenantOf } from "../options.js";
-import type { Access, CallOptions } from "../runtime-types.js";
+import type { QueuedOptions } from "../internals.js";
+import { checkCallOptions, readAccess } from "../options.js";
+import type { Access } from "../runtime-types.js";
 import { type Report, wire } from "./native.js";
+import { handleOf } from "./queue.js";
 import { ACCEPTED } from "./report.js";
 import { Task } from "./task.js";
 import type { View } from "./view.js";
 
+/** The options that a method takes besides those of `Access`. */
+const OTHER_OPTIONS: Readonly<Record<string, readonly string[]>> = {
+  resume: ["locals", "signal"],
+  resolve: ["by"],
+  approve: ["by", "input", "resume", "locals", "signal"],
+  deny: ["by", "reason"],
+};
+const PUBLIC_NAMES: Readonly<Record<string, string>> = { approvals: "approvals.list", readArtifact: "artifacts.read" };
+
 export function beginOperation<Answer>(
   view: View,
-  operation: { method: string; id: unknown },
-  access: (Access & CallOptions) | undefined,
+  { place, ...operation }: { method: string; id: unknown } & Pick<QueuedOptions, "place">,
+  given: (Access & Omit<QueuedOptions, "place">) | undefined,
   outcome: Report = ACCEPTED,
 ): Task<Answer> {
-  if (typeof operation.id !== "string")
-    throw new ToolbayError("invalid_argument", "Pass the id as a string, as in result.id.");
-  const text = wire({ ...operation, tenantId: tenantOf(access) });
+  const { method, id } = operation;
+  if (typeof id !== "string") throw new ToolbayError("invalid_argument", "Pass the id as a string, as in result.id.");
+  const access = readAccess(PUBLIC_NAMES[method] ?? method, given, ...(OTHER_OPTIONS[method] ?? []));
+  const text = wire({ ...operation, access });
   const { bridge, host } = view;
   bridge.shortCut.adoptAll();
-  const options = checkCallOptions({ signal: access?.signal, locals: access?.locals });
-  const resumes = operation.method === "resume";
+  const options = checkCallOptions({ signal: given?.signal, locals: given?.locals });
+  const resumes = method === "resume";
   const task = resumes ? view.task<Answer>(options) : new Task<Answer>(bridge, options);
   task.resumes = resumes;
-  if (resumes) task.generate ??= bridge.lentModels.get(operation.id);
-  bridge.native.beginOperation(host, task.token, text, task.extras, ...outcome);
+  if (resumes) task.generate ??= bridge.lentModels.get(id);
+  bridge.native.beginOperation(host, task.token, text, task.extras, handleOf(place), ...outcome);
   return task;
 }

@@ -36,6 +36,7 @@ export class Task<Answer = unknown> {
   /** What the tool's schema library made of the arguments. */
   #parsed: { readonly value: unknown } | undefined;
   #execution: Execution | undefined;
+  #callId: string | undefined;
   #stepFields: object | undefined;
   #hasRun = false;
   #scope: AsyncResource | undefined;
@@ -106,6 +107,7 @@ export class Task<Answer = unknown> {
   #handle(message: TaskMessage): void {
     switch (message.kind) {
       case "start":
+        this.#callId = message.id;
         this.trace?.noteArguments(() => JSON.stringify(message.input));
         // A call that began on the short cut has started already.
         if (!this.#execution)
@@ -118,7 +120,7 @@ export class Task<Answer = unknown> {
         this.#generating?.get(message.number)?.abort();
         break;
       case "interrupted":
-        this.#execution?.interrupt(message.status);
+        this.#interrupt(message.status);
         break;
       case "step":
         this.#stepFields = message.fields;
@@ -152,6 +154,17 @@ export class Task<Answer = unknown> {
     this.#execution = execution;
     if (this.trace) this.trace.around(tool.name, () => execution.start(input));
     else execution.start(input);
+  }
+
+  /** Later writes of the turn wait to hear that the handler has stopped. */
+  #interrupt(status: string): void {
+    const { bridge } = this;
+    const execution = this.#execution;
+    const id = this.#callId;
+    const stopped = (): void => (id === undefined ? undefined : bridge.native.toolStopped(bridge.host, id));
+    execution?.interrupt(status);
+    if (execution && !execution.hasStopped) execution.onStopped = stopped;
+    else stopped();
   }
 
   #endWith(ending: Ending | undefined): void {

@@ -4,6 +4,7 @@ import { COMPONENT, held } from "./brand.js";
 import type { ComponentSpec } from "./component.js";
 import { badDefinition } from "./errors.js";
 import type { Schema } from "./infer.js";
+import { suggest } from "./suggest.js";
 import type { Handler, ToolSpec } from "./types.js";
 
 /** A definition that has no options or place yet. */
@@ -46,6 +47,7 @@ const SHARED: Readonly<Record<string, Rule>> = {
   needsApproval: APPROVAL,
   requiresApproval: APPROVAL,
   resultTrust: [(value) => value === "trusted" || value === "untrusted", '"trusted" or "untrusted"'],
+  parallel: [(value) => typeof value === "boolean", "true or false"],
   timeoutMs: [isPositive, "a number above 0, or Infinity for no deadline"],
   results: [
     fieldsAre(["inlineBytes", "spillBytes", "keepMs"], isPositive),
@@ -116,8 +118,7 @@ export function checkFields(definer: keyof typeof RULES, definition: unknown): O
     if (value === undefined) continue;
     // A misspelt `needsApproval` must not go unnoticed.
     const rule = Object.hasOwn(rules, field) ? rules[field] : undefined;
-    if (!rule)
-      throw badDefinition(name, field, `${definer} has no such field. It takes ${Object.keys(rules).join(", ")}.`);
+    if (!rule) throw badDefinition(name, field, `${definer} has no such field. ${suggest(field, Object.keys(rules))}`);
     if (!rule[0](value)) throw badDefinition(name, field, `must be ${rule[1]}.`);
   }
 
@@ -131,6 +132,7 @@ export function checkFields(definer: keyof typeof RULES, definition: unknown): O
     annotations: checked.annotations,
     needsApproval: (either("needsApproval", "requiresApproval") as Unplaced["needsApproval"] | undefined) ?? false,
     resultTrust: checked.resultTrust,
+    parallel: checked.parallel,
     timeoutMs: checked.timeoutMs,
     results: checked.results,
     options: checked.options,

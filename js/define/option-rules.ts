@@ -2,6 +2,7 @@
 
 import { ToolbayError } from "./errors.js";
 import { isObject, type Rule } from "./fields.js";
+import { suggest } from "./suggest.js";
 
 export type Rules = Readonly<Record<string, Rule>>;
 
@@ -25,13 +26,17 @@ export function hasMethods(value: unknown, ...names: string[]): boolean {
   return isObject(value) && names.every((name) => typeof value[name] === "function");
 }
 
+export function unknownOption(user: string, key: string, rules: Rules, code = "invalid_argument"): ToolbayError {
+  return new ToolbayError(code, `${user} has no option ${key}. ${suggest(key, Object.keys(rules))}`);
+}
+
 /** A misspelt `tenantId` or `needsApproval` must not go unnoticed, so an option with no rule is refused too. */
 export function checkOptions(user: string, options: unknown, rules: Rules, code = "invalid_argument"): void {
   if (!isObject(options)) throw new ToolbayError(code, `${user}: pass an object, as in { ${Object.keys(rules)[0]} }.`);
   for (const [key, value] of Object.entries(options)) {
     if (value === undefined) continue;
     const rule = Object.hasOwn(rules, key) ? rules[key] : undefined;
-    if (!rule) throw new ToolbayError(code, `${user} has no option ${key}. It takes ${Object.keys(rules).join(", ")}.`);
+    if (!rule) throw unknownOption(user, key, rules, code);
     if (!rule[0](value)) throw new ToolbayError(code, `${user}: ${key} must be ${rule[1]}.`);
   }
 }

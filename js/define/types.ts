@@ -75,6 +75,8 @@ export interface Fields<Name, Input, Output, Options> {
   readonly requiresApproval?: Approval<Input, Options> | undefined;
   /** `"untrusted"` for a tool that returns what outsiders wrote. */
   readonly resultTrust?: Trust | undefined;
+  /** Lets its calls run beside their neighbours in a turn, as those of a `readOnly` tool do. */
+  readonly parallel?: boolean | undefined;
   /** In place of the runtime's `limits.timeoutMs`. `Infinity` for no deadline. */
   readonly timeoutMs?: number | undefined;
   /** In place of the runtime's size policy. */
@@ -127,6 +129,7 @@ export interface ToolSpec {
   readonly annotations: Annotations | undefined;
   readonly needsApproval: boolean | ((input: unknown, context: CallerContext<unknown>) => unknown);
   readonly resultTrust: Trust | undefined;
+  readonly parallel?: boolean | undefined;
   readonly timeoutMs: number | undefined;
   readonly results: ResultPolicy | undefined;
   readonly work:

@@ -149,6 +149,12 @@ pub fn abort(host: HostRef, token: u32) {
     host.with_port(token, |port| port.signal.as_ref().map(|signal| signal.cancel()));
 }
 
+/// The handler of a call that was interrupted has stopped.
+#[napi(catch_unwind)]
+pub fn tool_stopped(host: HostRef, id: String) {
+    id.parse().into_iter().for_each(|id| host.engine.tool_stopped(id));
+}
+
 /// Whether a call to this tool could be parked.
 #[napi(catch_unwind)]
 pub fn may_park(host: HostRef, name: String) -> bool {

@@ -2,10 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use napi::bindgen_prelude::External;
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
-    Access, CallOptions, Code, Engine, Error, Identity, Outcome, Result, Status,
+    Access, CallOptions, Code, Engine, Error, Id, Identity, Outcome, Result, Status,
+    engine::{AccessRequest, Place},
     store::{Query, Record},
 };
 
@@ -35,6 +37,8 @@ enum Method {
     Records,
     Record,
     ReadArtifact,
+    EndSession,
+    MarkDelivered,
 }
 
 /// The arguments of all methods. Each takes those that it needs.
@@ -44,7 +48,8 @@ struct Operation {
     method: Method,
     #[serde(default)]
     id: String,
-    tenant_id: Option<String>,
+    #[serde(default)]
+    access: AccessRequest,
     by: Option<String>,
     reason: Option<String>,
     /// An approver's edit, as JSON text.
@@ -55,22 +60,28 @@ struct Operation {
     keep_store: bool,
     status: Option<Status>,
     limit: Option<usize>,
+    /// The results that a model has been given.
+    #[serde(default)]
+    delivered: Vec<(Id, Status)>,
 }
 
 /// Begins an operation. Only `resolve` comes with an outcome.
 #[napi(catch_unwind)]
+#[allow(clippy::too_many_arguments, reason = "an outcome crosses as three values")]
 pub fn begin_operation(
     host: HostRef,
     token: u32,
     operation: String,
     extras: u32,
+    place: Option<&External<Place>>,
     json: Option<String>,
     notes: Option<String>,
     media: MediaBytes<'_>,
 ) {
     let outcome = incoming::outcome(&host.channel, json, notes, media);
     let port = Port::new(token, &host.channel, Extras(extras));
-    let options = port.options(Identity::default(), Extras(extras));
+    let place = place.map(|place| Place::clone(place));
+    let options = CallOptions { place, ..port.options(Identity::default(), Extras(extras)) };
     let engine = host.engine.clone();
     host.spawn(port.clone(), async move {
         if let Err(error) = operate(&engine, &port, &operation, outcome, options).await {
@@ -86,9 +97,12 @@ async fn operate(
     outcome: Option<Outcome>,
     options: CallOptions,
 ) -> Result<()> {
-    let Operation { method, id, tenant_id, by, reason, input, grace_ms, keep_store, status, limit } =
+    let Operation { method, id, access, by, reason, input, grace_ms, keep_store, status, limit, delivered } =
         from_json(operation, Code::InvalidArgument)?;
-    let access = tenant_id.map_or(Access::Operator, Access::Tenant);
+    let access = match method {
+        Method::Ready | Method::Close | Method::MarkDelivered => Access::Operator,
+        _ => engine.access(access)?,
+    };
     let value = |json: String| Message::Value(port.token, json);
     let result = |result| Message::Result { port: port.clone(), result, more: false };
     let locals = &options.locals;
@@ -131,6 +145,14 @@ async fn operate(
             value(list(records.iter().map(|record| entry(engine, record))))
         }
         Method::Record => value(entry(engine, &engine.record(id.parse()?, &access).await?)),
+        Method::EndSession => {
+            engine.end_session(access.tenant().unwrap_or(toolbay::DEFAULT_TENANT).to_owned(), id).await?;
+            value("null".into())
+        }
+        Method::MarkDelivered => {
+            engine.mark_delivered(delivered).await;
+            value("null".into())
+        }
         Method::ReadArtifact => Message::Bytes(port.token, engine.read_artifact(&id, &access).await?),
     };
     port.channel.post(answer);

@@ -87,6 +87,7 @@ impl Port {
             locals: Opaque::new(self.clone()),
             on_tool_call,
             on_claim: Some(claimed),
+            place: None,
         }
     }
 
@@ -255,6 +256,8 @@ impl Executor for ToolParts {
 
     fn interrupted(&self, locals: &Opaque, status: Status) {
         if let Some(port) = locals.get::<Port>() {
+            // Nothing stops a JavaScript handler. It says when it has stopped by itself.
+            port.state().run.iter().for_each(Run::detach);
             port.channel.post(Message::Interrupted(port.token, status));
         }
     }

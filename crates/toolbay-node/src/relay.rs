@@ -5,7 +5,11 @@ use std::{cell::Cell, sync::Arc};
 use napi::bindgen_prelude::External;
 use napi_derive::napi;
 use serde::Deserialize;
-use toolbay::{CallRequest, Code, Error, Identity, Text, dialect::Dialect, engine::Admission};
+use toolbay::{
+    CallRequest, Code, Error, Identity, Text,
+    dialect::Dialect,
+    engine::{Admission, CallQueue, Place},
+};
 
 use crate::{
     calls::deliver,
@@ -22,6 +26,7 @@ use crate::{
 struct Written {
     name: String,
     call_id: Option<String>,
+    turn: Option<String>,
     text: Text,
     parsed: bool,
     unwritable: Option<Error>,
@@ -30,14 +35,14 @@ struct Written {
 /// Makes a turn of calls that are known already.
 #[napi(catch_unwind)]
 pub fn make_turn(dialect: &External<Arc<Dialect>>, written: String) -> napi::Result<External<Turn>> {
-    let read = |Written { name, call_id, text, parsed, unwritable }| {
+    let read = |Written { name, call_id, turn, text, parsed, unwritable }| {
         let call = dialect.call(name, call_id, text);
         let request = match unwritable {
             Some(why) => CallRequest::unwritable(call.name.clone(), why, call.call_id.clone()),
             None if parsed => CallRequest::in_dialect(&call, Arc::clone(dialect)).already_parsed(),
             None => CallRequest::in_dialect(&call, Arc::clone(dialect)),
         };
-        (call, request)
+        (call, request.in_turn(turn))
     };
     let written: Vec<Written> = from_json(&written, Code::InvalidArgument).map_err(thrown)?;
     let (calls, requests) = written.into_iter().map(read).unzip();
@@ -68,10 +73,35 @@ pub fn begin_screen(
 
 /// Begins the second half of a call.
 #[napi(catch_unwind)]
-pub fn begin_proceed(host: HostRef, token: u32, extras: u32, pass: String) -> napi::Result<()> {
+pub fn begin_proceed(
+    host: HostRef,
+    token: u32,
+    extras: u32,
+    pass: String,
+    place: Option<&External<Place>>,
+) -> napi::Result<()> {
     let pass = from_json(&pass, Code::InvalidArgument).map_err(thrown)?;
     let port = Port::new(token, &host.channel, Extras(extras));
-    let (engine, options) = (host.engine.clone(), port.options(Identity::default(), Extras(extras)));
+    let (engine, mut options) = (host.engine.clone(), port.options(Identity::default(), Extras(extras)));
+    options.place = place.map(|place| Place::clone(place));
     host.spawn(port.clone(), async move { deliver(&engine, port, engine.proceed(pass, options).await).await });
     Ok(())
+}
+
+/// Makes a queue, for the calls of a turn that are run one by one.
+#[napi(catch_unwind)]
+pub fn create_queue() -> External<CallQueue> {
+    External::new(CallQueue::default())
+}
+
+/// Takes the next place in a queue.
+#[napi(catch_unwind)]
+pub fn take_place(queue: &External<CallQueue>) -> External<Place> {
+    External::new(queue.take())
+}
+
+/// Lets the calls behind a place go on.
+#[napi(catch_unwind)]
+pub fn release_place(place: &External<Place>) {
+    place.release();
 }

@@ -108,6 +108,8 @@ struct ToolSpec {
     approval: ApprovalSpec,
     #[serde(default)]
     result_trust: Trust,
+    #[serde(default)]
+    parallel: bool,
     timeout_ms: Option<u64>,
     #[serde(default)]
     results: Overrides,
@@ -182,6 +184,7 @@ fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[
         ApprovalSpec::Sometimes => Approval::When(js),
     };
     definition.result_trust = spec.result_trust;
+    definition.parallel = spec.parallel;
     definition.timeout_ms = spec.timeout_ms;
     definition.results = spec.results;
     Ok(definition)

@@ -117,9 +117,16 @@ pub struct CallResult {
     /// Whether `content` shows the value, rather than words in its place.
     #[serde(default)]
     pub(crate) shows_value: bool,
+    /// How much of the start of `content` is the engine's own notes, which no shrinking removes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) note_bytes: usize,
     /// The value or the error as the host holds it. Never stored.
     #[serde(skip)]
     pub original: Opaque,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl CallResult {
@@ -140,6 +147,7 @@ impl CallResult {
             decision: None,
             usage: None,
             shows_value: false,
+            note_bytes: 0,
             original: Opaque::default(),
         }
     }

@@ -86,6 +86,8 @@ pub struct Definition {
     pub approval: Approval,
     /// Whether its results may have been written by an outsider.
     pub result_trust: Trust,
+    /// Whether its calls may run beside their neighbours in a turn, as those of a read-only tool do.
+    pub parallel: bool,
     /// Its own deadline, in place of `limits.timeoutMs`.
     pub timeout_ms: Option<u64>,
     /// Its own size policy.
@@ -105,6 +107,7 @@ impl Definition {
             annotations: Annotations::default(),
             approval: Approval::Never,
             result_trust: Trust::Trusted,
+            parallel: false,
             timeout_ms: None,
             results: Overrides::default(),
             executor,

@@ -174,6 +174,11 @@ impl Run {
         self.0.call.is_over()
     }
 
+    /// Says that the tool works on though this is dropped, until [`Engine::tool_stopped`].
+    pub fn detach(&self) {
+        self.0.call.detach_tool();
+    }
+
     /// Waits until the call is over.
     pub async fn over(&self) {
         self.0.call.over().await;
@@ -185,5 +190,6 @@ impl Drop for Started {
         if !self.call.is_over() {
             self.call.finish(Outcome::Unknown("The tool stopped without reporting an outcome.".to_owned()));
         }
+        self.call.note_run_dropped();
     }
 }

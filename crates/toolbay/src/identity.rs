@@ -153,27 +153,39 @@ impl Identity {
     }
 }
 
-/// Whose records a method may reach.
+/// Whose records a method may reach. Any other's are `not_found`.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Access {
     /// Every tenant's.
     Operator,
-    /// One tenant's. Any other's are `not_found`.
+    /// One tenant's.
     Tenant(String),
+    /// Those that match each field that is set. An empty user, session or run matches the records that have none.
+    Matching(Identity),
 }
 
 impl Access {
     /// The one tenant that is within reach, unless all are.
     pub fn tenant(&self) -> Option<&str> {
-        if let Self::Tenant(tenant) = self { Some(tenant) } else { None }
+        match self {
+            Self::Operator => None,
+            Self::Tenant(tenant) => Some(tenant),
+            Self::Matching(wanted) => wanted.tenant_id.as_deref(),
+        }
     }
 
     /// Whether a record of this identity is within reach.
     pub fn reaches(&self, owner: &Identity) -> bool {
-        match self {
-            Self::Operator => true,
-            Self::Tenant(tenant) => tenant == owner.tenant(),
-        }
+        let in_tenant = self.tenant().is_none_or(|tenant| tenant == owner.tenant());
+        let Self::Matching(wanted) = self else { return in_tenant };
+        let matches = |wanted: &Option<String>, actual: &Option<String>| {
+            wanted.as_deref().is_none_or(|wanted| wanted == actual.as_deref().unwrap_or_default())
+        };
+        in_tenant
+            && matches(&wanted.user_id, &owner.user_id)
+            && matches(&wanted.session_id, &owner.session_id)
+            && matches(&wanted.run_id, &owner.run_id)
     }
 }
 

@@ -36,7 +36,7 @@ pub async fn admit(db: &mut Link<'_>, record: &Record, keys: &JoinKeys) -> Resul
             if key == keys.exact {
                 return row.filled();
             }
-            if row.record.stage.is_waiting() {
+            if keys.joins(&row.record) {
                 if link(db, keys.exact.as_deref(), row.number).await? {
                     return row.filled();
                 }
@@ -66,7 +66,7 @@ async fn insert(db: &mut Link<'_>, record: &Record, keys: &JoinKeys, twin: Optio
     let (id, tenant) = (record.id().to_string(), record.call.identity.tenant().as_bytes());
     let (json, input, repairs) = (json.as_bytes(), record.call.input.as_bytes(), serde_json::to_vec(&record.repairs)?);
     let (edit, interim) = (record.edit.as_deref().map(str::as_bytes), interim_of(record)?.map(String::into_bytes));
-    let JoinKeys { exact, waiting } = keys;
+    let JoinKeys { exact, waiting, .. } = keys;
     let params = params![
         exact, waiting, twin, id, tenant, status, undecided, due_at, ended_at, json, input, repairs, edit, interim
     ];

@@ -1,11 +1,14 @@
-//! Finding the store in its schema, and making it if it isn't there.
+//! Finding the store in its schema, and making or upgrading it.
 
 use tokio_postgres::Row;
 
 use super::{column::only, fault::Fault, link::Link, location::Location};
 
+/// What each format adds to the one before.
+const FORMATS: [&str; 2] =
+    [include_str!("format-1.sql"), concat!(include_str!("format-2.sql"), include_str!("format-2-artifacts.sql"))];
 /// The format that this release writes.
-pub const FORMAT: i32 = 1;
+pub const FORMAT: i32 = FORMATS.len() as i32;
 /// "Tbay", as the first half of an advisory lock.
 const LOCK_CLASS: i32 = 0x5462_6179;
 
@@ -16,25 +19,39 @@ enum Schema {
     Store,
 }
 
-/// Any number of processes may do this at once. One makes the store, in one commit, and the others find it made.
+/// Any number of processes may do this at once. One makes or upgrades the store, in one commit, and the others find
+/// that done.
 pub async fn open(db: &Link<'_>, location: &Location) -> Result<(), Fault> {
     let schema = &location.schema;
+    let lock = format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext('{schema}'))");
     if !matches!(look(db, schema).await?, Schema::Store) {
         if !location.create {
             return Err(Fault::Absent);
         }
-        db.script(&format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext('{schema}'))")).await?;
-        let tables = include_str!("format-1.sql");
+        db.script(&lock).await?;
+        let tables = FORMATS.concat();
         // Even IF NOT EXISTS takes the right to create schemas, which a role that was given one may lack.
         let missing = match look(db, schema).await? {
             Schema::Absent => format!("CREATE SCHEMA \"{schema}\"; {tables}"),
-            Schema::Empty => tables.into(),
+            Schema::Empty => tables,
             Schema::Store => String::new(),
         };
         db.script(&format!("{missing} COMMIT")).await?;
     }
     // The search path would pass over a schema that the role may not use, where its name gets a refusal that says so.
-    check(db.query(&format!("SELECT version FROM \"{schema}\".toolbay_format"), &[]).await?)
+    let version = format!("SELECT version FROM \"{schema}\".toolbay_format");
+    if upgrades_after(db.query(&version, &[]).await?)?.is_some() {
+        db.script(&lock).await?;
+        let upgrades = upgrades_after(db.query(&version, &[]).await?)?.unwrap_or_default();
+        db.script(&format!("{upgrades} COMMIT")).await?;
+    }
+    check(db.query(&version, &[]).await?)
+}
+
+/// The statements that bring an earlier format up to date.
+fn upgrades_after(rows: Vec<Row>) -> Result<Option<String>, Fault> {
+    let format: i32 = only(rows)?.try_get(0)?;
+    Ok((1..FORMAT).contains(&format).then(|| FORMATS[format as usize..].concat()))
 }
 
 /// Judges the rows of `toolbay_format`.

@@ -28,7 +28,7 @@ pub fn admit(db: &Connection, record: &Record, keys: &JoinKeys) -> Result<Record
     if let Some(same) = find(&keys.exact)? {
         return same.filled(db);
     }
-    if let Some(twin) = find(&keys.waiting)?.filter(|twin| twin.record.stage.is_waiting()) {
+    if let Some(twin) = find(&keys.waiting)?.filter(|twin| keys.joins(&twin.record)) {
         link(&keys.exact, twin.number)?;
         return twin.filled(db);
     }

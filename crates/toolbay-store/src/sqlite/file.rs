@@ -18,7 +18,7 @@ use super::{fault::Fault, log::LogGuard};
 /// "Tbay", in the file's header.
 const APPLICATION_ID: i64 = 0x5462_6179;
 /// What each format adds to the one before.
-const FORMATS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const FORMATS: [&str; 3] = [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 /// The newest format that this release knows. It is the file's `user_version`.
 pub const FORMAT: i64 = FORMATS.len() as i64;
 

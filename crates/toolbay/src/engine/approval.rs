@@ -8,7 +8,7 @@ use std::sync::{Arc, atomic::Ordering};
 use super::{
     CallOptions, Engine,
     registry::Busy,
-    road::Gate,
+    road::Gated,
     settle::Subject,
     transaction::Part,
     trip::{Trip, aborted},
@@ -34,11 +34,11 @@ impl Engine {
     pub(super) async fn hold(
         &self,
         mut trip: Box<Trip>,
-        gate: Gate,
+        Gated { may_ask, keys }: Gated,
         options: &CallOptions,
         then: Then,
     ) -> Arc<CallResult> {
-        let approver = self.0.hooks.on_approval.as_deref().filter(|_| matches!(gate, Gate::Ask));
+        let approver = self.0.hooks.on_approval.as_deref().filter(|_| may_ask);
         let call = trip.call.clone();
         let asking = approver.and_then(|_| Reservation::begin(self, call.id));
         let admitted = match (trip.stopped(), trip.record(Stage::Pending)) {
@@ -46,7 +46,7 @@ impl Engine {
                 if approver.is_none() {
                     record.park();
                 }
-                self.admit_gated(record, trip.part.as_deref()).await.map_err(Outcome::from)
+                self.admit_gated(record, keys, trip.part.as_deref(), options).await.map_err(Outcome::from)
             }
             (cause, _) => Err(cause.unwrap_or(Outcome::Cancelled)),
         };
@@ -61,6 +61,7 @@ impl Engine {
         trip.leave();
         let joined = record.id() != call.id;
         let has_started = joined && !record.stage.is_waiting();
+        let may_be_owed = record.result_owed || record.stage.is_waiting();
         let as_found = has_started.then(|| self.result_of(&record));
         let standing = async {
             let mut record = match approver {
@@ -88,20 +89,28 @@ impl Engine {
             let not_run = || self.failed(&Subject::of(self, &call, None, false, &options.locals), error.into());
             as_found.unwrap_or_else(|| Arc::new(not_run()))
         });
-        if result.call_id == call.call_id {
+        if !joined || result.id == call.id {
             return result;
         }
-        // It joined a call with another provider id, and the provider expects an answer to its own.
-        Arc::new(CallResult { call_id: call.call_id.clone(), ..CallResult::clone(&result) })
+        if may_be_owed && !cancelled {
+            self.mark_delivered([(result.id, result.status)]).await;
+        }
+        // The provider expects an answer under the repeat's own id.
+        self.answer_repeat(&CallResult { call_id: call.call_id.clone(), ..CallResult::clone(&result) }, &call.identity)
+            .await
     }
 
-    async fn admit_gated(&self, record: Record, part: Option<&Part>) -> Result<Record> {
-        let keys = match part {
-            // A step joins nothing: after a rewind, the same call has to run again.
-            Some(part) => part.note_parking().await.map(|()| JoinKeys::default())?,
-            None => JoinKeys::of(&record.call, record.call_id.as_deref()),
-        };
-        self.admit(record, keys).await
+    async fn admit_gated(
+        &self,
+        record: Record,
+        keys: JoinKeys,
+        part: Option<&Part>,
+        options: &CallOptions,
+    ) -> Result<Record> {
+        let Some(part) = part else { return self.record_or_join(record, keys, options).await };
+        part.note_parking().await?;
+        // A step joins nothing: after a rewind, the same call has to run again.
+        self.admit(record, JoinKeys::default()).await
     }
 
     /// A repeat of a call waits for an `onApproval` that is still thinking about the original. If nobody here is

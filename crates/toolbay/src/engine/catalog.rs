@@ -27,6 +27,8 @@ pub(super) struct Tool {
     pub annotations: Annotations,
     pub approval: Approval,
     pub result_trust: Trust,
+    /// Whether its calls may run beside their neighbours in a turn.
+    pub parallel: bool,
     pub timeout: Option<Duration>,
     pub policy: Policy,
     pub work: Work,
@@ -68,6 +70,7 @@ impl Tool {
             annotations: definition.annotations,
             approval: definition.approval,
             result_trust: definition.result_trust,
+            parallel: definition.parallel || definition.annotations.read_only == Some(true),
             timeout: duration(timeout_ms.unwrap_or(limits.timeout_ms)),
             work: Work::Executor(definition.executor),
         })
@@ -82,6 +85,7 @@ impl Tool {
             annotations: Annotations { read_only: Some(true), destructive: None, idempotent: Some(true) },
             approval: Approval::Never,
             result_trust: Trust::Trusted,
+            parallel: true,
             timeout: duration(limits.timeout_ms),
             policy,
             work: Work::ReadResult,
@@ -93,6 +97,10 @@ impl Tool {
             Work::Executor(executor) => executor.ready().await.map_err(blame(&self.name, "implementation")),
             Work::ReadResult => Ok(()),
         }
+    }
+
+    pub fn may_write(&self) -> bool {
+        self.annotations.read_only != Some(true)
     }
 
     pub fn name_is_taken(&self) -> Error {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Engine, live::Fate, settle::Subject, watch::Found};
 use crate::{
-    Access, CallResult, Code, Error, Id, Opaque, Outcome, Result, Status, Text, json,
+    Access, CallResult, Code, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, json,
     policy::Proposal,
     store::{Change, Query, Record, Stage, Updated},
 };
@@ -44,10 +44,21 @@ impl Engine {
         self.decide(id, Change::Decide { approved: false, by, reason, edit: None }).await
     }
 
+    /// Cancels a session's calls that have yet to start.
+    #[doc(hidden)]
+    pub async fn end_session(&self, tenant: String, session: String) -> Result<()> {
+        let session = Identity { tenant_id: Some(tenant), session_id: Some(session), ..Identity::default() };
+        let access = Access::Matching(session);
+        for record in self.records(&access, Query { status: Some(Status::Pending), ..Query::default() }).await? {
+            self.change(record.id(), Change::Cancel).await?;
+        }
+        Ok(())
+    }
+
     async fn check_reach(&self, id: Id, access: &Access) -> Result<()> {
         match access {
             Access::Operator => Ok(()),
-            Access::Tenant(_) => self.record(id, access).await.map(drop),
+            _ => self.record(id, access).await.map(drop),
         }
     }
 

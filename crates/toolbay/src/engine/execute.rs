@@ -8,12 +8,12 @@ use super::{
     Engine, Journal,
     catalog::{Tool, Work},
     lease::Lease,
-    live::{Ending, Fate, LiveCall},
+    live::{Activity, Ending, Fate, LiveCall},
     notice,
     settle::Subject,
     trip::Trip,
 };
-use crate::{CallResult, Decision, EventType, Executor, Opaque, Outcome, Repair, Run, Status, Text};
+use crate::{CallResult, Decision, EventType, Executor, Id, Opaque, Outcome, Repair, Run, Status, Text};
 
 /// What is needed to show a running call's partial result.
 pub(super) struct Job {
@@ -68,7 +68,11 @@ impl Engine {
         };
         trip.started = true;
         let (repairs, decision) = (trip.repairs.clone(), trip.decision.clone());
-        call.state().job = Some(Arc::new(Job { tool: tool.clone(), locals: trip.locals.clone(), repairs, decision }));
+        {
+            let mut state = call.state();
+            state.job = Some(Arc::new(Job { tool: tool.clone(), locals: trip.locals.clone(), repairs, decision }));
+            state.activity = Activity::Running;
+        }
         executor.start(Run::new(self.clone(), call.clone(), input, trip.trust, deadline, trip.locals.clone(), scope));
 
         trip.until_over_or(|state| state.in_background).await;
@@ -78,7 +82,14 @@ impl Engine {
         Box::pin(self.continue_in_background(trip, executor.clone())).await
     }
 
-    async fn continue_in_background(&self, trip: Box<Trip>, executor: Arc<dyn Executor>) -> Arc<CallResult> {
+    /// The tool of a [detached](Run::detach) run has stopped.
+    #[doc(hidden)]
+    pub fn tool_stopped(&self, id: Id) {
+        self.0.registry.get(id).inspect(|call| call.note_tool_stopped());
+    }
+
+    async fn continue_in_background(&self, mut trip: Box<Trip>, executor: Arc<dyn Executor>) -> Arc<CallResult> {
+        trip.place = None;
         let call = trip.call.clone();
         let lease = trip.lease.as_ref().map(Lease::writer);
         tokio::spawn(async move { see_out(trip, &*executor).await });
@@ -152,6 +163,9 @@ async fn see_out(mut trip: Box<Trip>, executor: &dyn Executor) -> Arc<CallResult
             _ => Status::Error,
         };
         executor.interrupted(&trip.locals, status);
+        if let Some(place) = trip.place.as_ref().filter(|_| trip.tool.as_ref().is_some_and(|tool| tool.may_write())) {
+            place.note_interrupted(trip.call.clone());
+        }
     }
     trip.end(outcome).await
 }

@@ -12,12 +12,20 @@ use crate::{
 const SHORTEST_PRUNE_PAUSE_MS: u64 = 1000;
 const LONGEST_PRUNE_PAUSE_MS: u64 = 60 * 60 * 1000;
 
+pub(super) fn prune_pause_ms(keep_ms: u64) -> u64 {
+    keep_ms.clamp(SHORTEST_PRUNE_PAUSE_MS, LONGEST_PRUNE_PAUSE_MS)
+}
+
 impl Engine {
     /// The store's records, oldest first. One that is damaged is left out, with a warning the first time.
     #[doc(hidden)]
     pub async fn records(&self, access: &Access, query: Query) -> Result<Vec<Record>> {
-        let query = Query { tenant: access.tenant().map(str::to_owned), ..query };
-        let Listed { records, damaged } = self.0.store.list(query).await?;
+        // A store narrows only by tenant, so its own limit would count records that are out of reach.
+        let (limit, narrows) = (query.limit, matches!(access, Access::Matching(_)));
+        let query = Query { tenant: access.tenant().map(str::to_owned), limit: limit.filter(|_| !narrows), ..query };
+        let Listed { mut records, damaged } = self.0.store.list(query).await?;
+        records.retain(|record| access.reaches(&record.call.identity));
+        records.drain(..records.len().saturating_sub(limit.unwrap_or(usize::MAX)));
         for id in damaged.into_iter().filter(|id| self.0.warned_of_damage.lock().insert(id.clone())) {
             let message =
                 format!("The record of call {id:?} is damaged, so lists leave it out. Restore or delete its row.");
@@ -69,7 +77,7 @@ impl Engine {
     /// Use of the store drives pruning, so an idle engine has no timer.
     pub(super) fn prune_now_and_then(&self) {
         let (now, keep_ms) = (now_ms(), self.0.limits.keep_records_ms);
-        let pause = keep_ms.clamp(SHORTEST_PRUNE_PAUSE_MS, LONGEST_PRUNE_PAUSE_MS);
+        let pause = prune_pause_ms(keep_ms);
         let due = |last: u64| (now.abs_diff(last) >= pause).then_some(now);
         if self.0.pruned_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, due).is_ok() {
             let store = self.0.store.clone();

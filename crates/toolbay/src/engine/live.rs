@@ -53,6 +53,7 @@ pub(super) struct State {
     /// The `running` result that was last made, and the partial result that it shows.
     pub interim: Option<(Option<u64>, Arc<CallResult>)>,
     pub in_background: bool,
+    pub activity: Activity,
     /// For a call that failed in a transaction: fires once its undos have run.
     pub undone: Option<CancellationToken>,
     /// The transaction that a call outside any has been given, until the road takes it.
@@ -77,6 +78,17 @@ pub(super) enum Clock {
     Stopped,
     Until(Instant),
     RanOut,
+}
+
+/// Whether a call's tool is at work, which it may still be after the call is over.
+#[derive(Default, PartialEq)]
+pub(super) enum Activity {
+    #[default]
+    Stopped,
+    /// Until its executor drops the `Run`.
+    Running,
+    /// Until its host says that it has stopped.
+    Detached,
 }
 
 /// What was known of a call once its arguments had been judged.
@@ -185,6 +197,25 @@ impl LiveCall {
 
     pub async fn over(&self) {
         self.until(|_| self.is_over().then_some(())).await;
+    }
+
+    pub(super) async fn tool_has_stopped(&self) {
+        self.until(|state| (state.activity == Activity::Stopped).then_some(())).await;
+    }
+
+    pub fn detach_tool(&self) {
+        self.state.lock().activity = Activity::Detached;
+    }
+
+    /// The executor has dropped its `Run`.
+    pub fn note_run_dropped(&self) {
+        if self.state.lock().activity == Activity::Running {
+            self.note_tool_stopped();
+        }
+    }
+
+    pub(super) fn note_tool_stopped(&self) {
+        self.change(|state| state.activity = Activity::Stopped);
     }
 
     /// Gives the call a transaction of its own, unless it is over.

@@ -2,6 +2,7 @@
 
 // The engine sequences every call, and all that needs I/O. Start reading at `road.rs`.
 
+mod access;
 mod alarm;
 mod approval;
 pub mod builtin_tools;
@@ -14,7 +15,9 @@ mod lease;
 pub(crate) mod live;
 mod notice;
 mod pass;
+mod queue;
 mod registry;
+mod repeats;
 mod resume;
 mod road;
 mod settle;
@@ -70,7 +73,9 @@ pub use crate::{
 // Shared with Toolbay's other crates. These are not part of the stable API.
 #[doc(hidden)]
 pub use self::{
+    access::AccessRequest,
     pass::{Admission, Pass},
+    queue::{CallQueue, Place},
     short_cut::PlainCall,
     transaction::{Landing, RESERVED_KINDS, Scope, UndoHandle, Undoer},
     turn::NOTICE_BYTES,
@@ -263,7 +268,13 @@ impl Engine {
 
     /// The bytes of a stored result, by its URL or id.
     pub async fn read_artifact(&self, url: &str, access: &Access) -> Result<Bytes> {
-        self.0.shelf.read(url, access).await
+        match access {
+            // A stored result belongs to a session, and not to one run of it.
+            Access::Matching(owner) => {
+                self.0.shelf.read(url, &Access::Matching(Identity { run_id: None, ..owner.clone() })).await
+            }
+            _ => self.0.shelf.read(url, access).await,
+        }
     }
 
     /// Refuses new calls, lets the others finish within `grace` and cancels the rest. Open transactions are rolled

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Code, Error, Id};
+use crate::{Code, Error, Id, Status};
 
 pub const UNAVAILABLE: &str = "The tool is unavailable right now.";
 pub const POLICY_FAILED: &str = "The call was not run, because the app's policy check failed.";
@@ -22,6 +22,11 @@ pub fn approved(id: Id) -> String {
 
 pub fn running(id: Id) -> String {
     format!("The tool is still running (id {id}). Its result will follow.")
+}
+
+pub fn repeat(status: Status) -> String {
+    let answer = if status.is_final() { "This is the result of" } else { "This is the state of" };
+    format!("[This call repeats an earlier one, so nothing more ran. {answer} that one call.]")
 }
 
 pub fn denied(reason: Option<&str>) -> Error {

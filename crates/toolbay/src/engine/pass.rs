@@ -38,7 +38,7 @@ impl Engine {
                 trip.leave();
                 return Admission::Passed(pass);
             }
-            Ok((_, _, gate)) => self.hold(trip, gate, &options, Then::Stand).await,
+            Ok((_, _, Gate::Closed(gated))) => self.hold(trip, gated, &options, Then::Stand).await,
             Err(refusal) => trip.end(refusal).await,
         })
     }
@@ -46,16 +46,27 @@ impl Engine {
     /// Runs a call that has passed, under the identity that made it.
     #[doc(hidden)]
     pub async fn proceed(&self, pass: Pass, options: CallOptions) -> Arc<CallResult> {
+        let result = self.run_passed(pass, &options).await;
+        options.release_place();
+        result
+    }
+
+    async fn run_passed(&self, pass: Pass, options: &CallOptions) -> Arc<CallResult> {
         let Proposal { id, name, input, annotations, trust, identity } = pass.call;
         let call = self.live_call(id, pass.call_id, name.clone(), identity);
         call.state().arrival = Some(Arrival { input: input.clone(), annotations, trust });
         let tool = self.offered_tool(&name);
-        let mut trip = Trip::new(self, call, tool.clone(), &options);
+        let mut trip = Trip::new(self, call, tool.clone(), options);
         (trip.trust, trip.repairs) = (trust, pass.repairs);
         let tool = match self.0.registry.check_open().and(tool.ok_or_else(|| self.unknown_tool(&name, None))) {
             Ok(tool) => tool,
             Err(refusal) => return trip.end(refusal.into()).await,
         };
+        if let Some(place) = &options.place
+            && let Err(refusal) = trip.step(async { Ok(place.wait(&tool).await?) }).await
+        {
+            return trip.end(refusal).await;
+        }
         trip.restart_clock();
         // A schema library hands the tool what it parsed, so it is asked again.
         match trip.step(self.revalidate(&tool, &input, &options.locals)).await {

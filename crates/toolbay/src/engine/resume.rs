@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    CallOptions, Engine,
+    CallOptions, Engine, Place,
     approval::{Reservation, is_aborted},
     catalog::Tool,
     lease::Lease,
@@ -32,6 +32,43 @@ impl Engine {
     /// result. A call that is undecided or over comes back as it is.
     pub async fn resume(&self, id: Id, access: &Access, options: CallOptions) -> Result<Arc<CallResult>> {
         let _busy = Busy::new(self);
+        let Some(place) = &options.place else { return self.resume_now(id, access, &options).await };
+        let result = self.resume_in_order(id, access, place, &options).await;
+        place.release();
+        result
+    }
+
+    async fn resume_in_order(
+        &self,
+        id: Id,
+        access: &Access,
+        place: &Place,
+        options: &CallOptions,
+    ) -> Result<Arc<CallResult>> {
+        let is_repeat = place.repeats().resumes_again(id);
+        let found = self.find(id, access).await?;
+        let (owner, tool) = match &found {
+            Found::Live(call) => (&call.identity, None),
+            Found::Stored(record) => {
+                (&record.call.identity, self.tool_of(record).filter(|_| matches!(record.stage, Stage::Approved)))
+            }
+        };
+        let may_run = match (tool, &found) {
+            (Some(tool), _) => tokio::select! {
+                waited = place.wait(&tool) => waited.is_ok(),
+                () = aborted(options.signal.as_ref()) => false,
+                () = self.0.halted.cancelled() => false,
+            },
+            // A yes may come at any moment, and the call must not then run ahead of its place.
+            (None, Found::Stored(record)) => !matches!(record.stage, Stage::Pending),
+            (None, Found::Live(_)) => true,
+        };
+        // A call that can't run yet keeps its yes.
+        let result = if may_run { self.resume_now(id, access, options).await? } else { self.standing(&found).await };
+        Ok(if is_repeat { self.answer_repeat(&result, owner).await } else { result })
+    }
+
+    async fn resume_now(&self, id: Id, access: &Access, options: &CallOptions) -> Result<Arc<CallResult>> {
         self.0.registry.check_open()?;
         let mut found = self.find(id, access).await?;
         if let Found::Live(call) = &found {
@@ -45,7 +82,7 @@ impl Engine {
             }
         }
         match found {
-            Found::Stored(record) => self.advance(*record, &options).await,
+            Found::Stored(record) => self.advance(*record, options).await,
             Found::Live(call) => Ok(self.interim(&call).await),
         }
     }

@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Engine,
+    Engine, Place,
     approval::Then,
     catalog::Tool,
     live::{Arrival, LiveCall},
@@ -22,6 +22,7 @@ use crate::{
     arguments::{self, Arguments, Decode, Parsed, Rules, Step},
     dialect::{Dialect, TurnCall},
     policy::{CallHook, Verdict},
+    store::JoinKeys,
 };
 
 /// A call, as a model made it.
@@ -31,6 +32,7 @@ pub struct CallRequest {
     name: String,
     pub(super) arguments: Result<Text, Error>,
     call_id: Option<String>,
+    turn: Option<String>,
     dialect: Option<Arc<Dialect>>,
     pub(super) decoder: Option<Arc<dyn Decode>>,
 }
@@ -39,7 +41,7 @@ impl CallRequest {
     /// A call to the tool `name`, with the model's raw argument text and the provider's id for the call.
     pub fn new(name: impl Into<String>, arguments: impl Into<Text>, call_id: Option<String>) -> Self {
         let arguments = Ok(arguments.into());
-        Self { id: Id::random(), name: name.into(), arguments, call_id, dialect: None, decoder: None }
+        Self { id: Id::random(), name: name.into(), arguments, call_id, turn: None, dialect: None, decoder: None }
     }
 
     /// A call whose arguments came as an object that the host couldn't write as JSON. It ends in `why`.
@@ -54,6 +56,22 @@ impl CallRequest {
         let sends_objects = dialect.sends_objects();
         let request = Self { dialect: Some(dialect), decoder: call.decoder.clone(), ..request };
         if sends_objects { request.already_parsed() } else { request }
+    }
+
+    /// Tells the turn that made the call from the conversation's others, for a model that uses its ids again.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn in_turn(self, turn: Option<String>) -> Self {
+        Self { turn, ..self }
+    }
+
+    /// The keys under which a gated call finds one that it repeats.
+    fn join_keys(&self, call: &LiveCall, arrival: Arrival) -> JoinKeys {
+        let (proposal, call_id) = (call.proposal(arrival), call.call_id.as_deref());
+        match self.dialect {
+            Some(_) => JoinKeys::of_model_call(&proposal, call_id, self.turn.as_deref()),
+            None => JoinKeys::of(&proposal, call_id),
+        }
     }
 
     /// Says that the text was written from parsed values, whose large integers have lost their last digits by now.
@@ -84,35 +102,39 @@ pub struct CallOptions {
     /// Is called if this caller wins the claim on an approved call, and so is the one to run it.
     #[doc(hidden)]
     pub on_claim: Option<fn(&Opaque)>,
+    /// Its place among the calls of its turn, which it waits for and then releases.
+    #[doc(hidden)]
+    pub place: Option<Place>,
+}
+
+impl CallOptions {
+    pub(super) fn release_place(&self) {
+        self.place.iter().for_each(Place::release);
+    }
 }
 
 /// Where a valid call goes next.
 pub(super) enum Gate {
     Open,
-    /// To `onApproval`, or else to the store.
-    Ask,
-    /// To the store.
-    Park,
+    Closed(Gated),
+}
+
+/// A call that needs a yes.
+pub(super) struct Gated {
+    /// Whether `onApproval` may give it. Otherwise the call is parked.
+    pub may_ask: bool,
+    pub keys: JoinKeys,
 }
 
 impl Engine {
     /// Takes a call to its result, or as far as it can go for now: `pending` or `running`.
     /// Nothing that a model or a tool does makes it fail. Dropping the future cancels the call.
-    pub fn call(&self, request: CallRequest, options: CallOptions) -> impl Future<Output = Arc<CallResult>> + Send {
-        self.call_with_trust(request, options, None)
+    pub async fn call(&self, mut request: CallRequest, mut options: CallOptions) -> Arc<CallResult> {
+        let trip = self.set_out(&mut request, &mut options);
+        self.travel(trip, &request, &options, None).await
     }
 
     /// `trust` is given for the calls of a turn, which must not taint each other.
-    pub(super) async fn call_with_trust(
-        &self,
-        mut request: CallRequest,
-        mut options: CallOptions,
-        trust: Option<Trust>,
-    ) -> Arc<CallResult> {
-        let trip = self.set_out(&mut request, &mut options);
-        self.travel(trip, &request, &options, trust).await
-    }
-
     pub(super) async fn travel(
         &self,
         mut trip: Box<Trip>,
@@ -122,7 +144,7 @@ impl Engine {
     ) -> Arc<CallResult> {
         match self.reach_gate(&mut trip, request, options, trust).await {
             Ok((tool, input, Gate::Open)) => self.execute(trip, tool, input).await,
-            Ok((_, _, gate)) => Box::pin(self.hold(trip, gate, options, Then::Run)).await,
+            Ok((_, _, Gate::Closed(gated))) => Box::pin(self.hold(trip, gated, options, Then::Run)).await,
             Err(refusal) => trip.end(refusal).await,
         }
     }
@@ -159,6 +181,10 @@ impl Engine {
         }
         let unknown = || self.unknown_tool(&request.name, request.dialect.as_deref());
         let tool = trip.tool.clone().ok_or_else(unknown)?;
+        if let Some(place) = &options.place {
+            Box::pin(trip.step(async { Ok(place.wait(&tool).await?) })).await?;
+            self.0.registry.check_open()?;
+        }
         let judged = self.judges(&tool, options.on_tool_call.as_deref());
         let call = trip.call.clone();
 
@@ -177,7 +203,7 @@ impl Engine {
         let arrival = Arrival { input: input.clone(), annotations: tool.annotations, trust: trip.trust };
         let gate = if judged {
             call.arrive(|| arrival.clone());
-            Box::pin(trip.step(self.gate(&call, arrival, &tool, options))).await?
+            Box::pin(trip.step(self.gate(&call, arrival, &tool, request, options))).await?
         } else {
             call.arrive(|| arrival);
             Gate::Open
@@ -209,9 +235,11 @@ impl Engine {
         call: &LiveCall,
         arrival: Arrival,
         tool: &Tool,
+        request: &CallRequest,
         options: &CallOptions,
     ) -> Result<Gate, Outcome> {
-        let proposal = call.proposal(arrival);
+        let proposal = call.proposal(arrival.clone());
+        let keys = || request.join_keys(call, arrival.clone());
         let policy_error = |failure| Outcome::Error(Failure { code: Code::PolicyError, ..failure });
 
         let mut verdict = Verdict::Run;
@@ -220,14 +248,16 @@ impl Engine {
         }
         let needs_approval = match (verdict, &tool.approval) {
             (Verdict::Deny(reason), _) => return Err(super::notice::denied(reason.as_deref()).into()),
-            (Verdict::Defer, _) => return Ok(Gate::Park),
+            (Verdict::Defer, _) => return Ok(Gate::Closed(Gated { may_ask: false, keys: keys() })),
             (Verdict::Run, Approval::Never) => false,
             (Verdict::Run, Approval::Always) => true,
             (Verdict::Run, Approval::When(predicate)) => {
                 predicate.needs_approval(&proposal, &options.locals).await.map_err(policy_error)?
             }
         };
-        Ok(if needs_approval { Gate::Ask } else { Gate::Open })
+        // What an equal call of this turn has done may be why this one needs no approval.
+        let is_gated = needs_approval || options.place.as_ref().is_some_and(|place| place.repeats().has(keys));
+        Ok(if is_gated { Gate::Closed(Gated { may_ask: true, keys: keys() }) } else { Gate::Open })
     }
 
     /// Judges arguments that a person has seen or written. They must run as they are, so they are not repaired.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Engine,
     catalog::{Tool, duration},
+    journal::prune_pause_ms,
     live::LiveCall,
     notice,
 };
@@ -27,6 +28,8 @@ pub(super) struct Subject<'a> {
     pub tool: Option<&'a Tool>,
     pub limit: Option<Duration>,
     pub started: bool,
+    /// Whether the store keeps the result, which may then point to an artifact.
+    pub is_recorded: bool,
     pub trust: Trust,
     pub policy: &'a Policy,
     pub locals: &'a Opaque,
@@ -48,6 +51,7 @@ impl<'a> Subject<'a> {
             tool,
             limit: tool.and_then(|tool| tool.timeout),
             started,
+            is_recorded: false,
             trust: tool.filter(|_| started).map_or(Trust::Trusted, |tool| tool.result_trust),
             policy: tool.map_or(&engine.0.policy, |tool| &tool.policy),
             locals,
@@ -64,6 +68,7 @@ impl<'a> Subject<'a> {
             tool: None,
             limit: None,
             started: record.stage.status() == Status::Unknown,
+            is_recorded: true,
             trust: Trust::Trusted,
             policy: &engine.0.policy,
             locals,
@@ -168,10 +173,17 @@ impl Engine {
     /// Applies the size policy to a value.
     async fn show(&self, subject: &Subject<'_>, output: Output) -> CallResult {
         let Subject { id, identity: owner, trust, policy, .. } = *subject;
+        let policy = &if subject.is_recorded { self.outlasting_record(*policy) } else { *policy };
         let link = if results::spills(&output, policy) { self.link(subject).await } else { None };
         let shown = self.0.shelf.present(&output, &About { id, owner, trust, policy, link: link.as_deref() }).await;
         self.warn_if_unstored(id, shown.storage_error);
         CallResult { artifact: shown.artifact, ..subject.ok(output, shown.content) }
+    }
+
+    /// The policy for a result that is recorded: its artifact lasts until the record has been pruned.
+    pub(super) fn outlasting_record(&self, policy: Policy) -> Policy {
+        let record_ms = self.0.limits.keep_records_ms;
+        Policy { keep_ms: policy.keep_ms.max(record_ms.saturating_add(prune_pause_ms(record_ms))), ..policy }
     }
 
     pub(super) fn warn_if_unstored(&self, id: Id, storage_error: Option<Error>) {

@@ -11,7 +11,7 @@ use std::{
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{
-    CallOptions, Engine, Journal,
+    CallOptions, Engine, Journal, Place,
     catalog::Tool,
     lease::Lease,
     live::{Arrival, Clock, Fate, LiveCall, State},
@@ -38,6 +38,8 @@ pub(super) struct Trip {
     pub lease: Option<Lease>,
     /// Its place in a transaction, if it is a step.
     pub part: Option<Arc<Part>>,
+    /// Its place in its turn.
+    pub place: Option<Place>,
     pub started: bool,
     /// Whether the tool itself ended the call.
     pub ended_by_tool: bool,
@@ -62,6 +64,7 @@ impl Trip {
             decision: None,
             lease: None,
             part: None,
+            place: options.place.clone(),
             started: false,
             ended_by_tool: false,
             aborted: options.signal.clone().map(|signal| Box::pin(signal.cancelled_owned())),
@@ -146,7 +149,7 @@ impl Trip {
 
     pub fn subject(&self) -> Subject<'_> {
         let subject = Subject::of(self.engine(), &self.call, self.tool.as_deref(), self.started, &self.locals);
-        Subject { limit: self.limit, ..subject }
+        Subject { limit: self.limit, is_recorded: self.lease.is_some(), ..subject }
     }
 
     /// Ends the trip with an outcome: settles it, records it where that is due, and tells everyone.

@@ -3,8 +3,9 @@
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
 use sha2::{Digest, Sha256};
 
+use super::Record;
 use crate::{
-    Identity,
+    Identity, Status,
     json::{self, Node},
     limits::MAX_DEPTH,
     policy::Proposal,
@@ -35,13 +36,34 @@ pub struct JoinKeys {
     pub exact: Option<String>,
     /// The same without the call id. Absent outside a session or a run, where equal calls are likely to be distinct.
     pub waiting: Option<String>,
+    /// Whether nothing tells this call from a retry of an earlier one, so that it joins more readily.
+    pub may_be_retry: bool,
 }
 
 impl JoinKeys {
-    /// The keys of a call. An empty call id, which some providers send for every call, counts as none.
+    /// The keys of a call whose id is the app's own. An empty id counts as none.
     pub fn of(call: &Proposal, call_id: Option<&str>) -> Self {
+        Self::hash(call, call_id.filter(|call_id| !call_id.is_empty()), None)
+    }
+
+    /// The keys of a call whose id a model chose. `turn` tells the turn that made it from the conversation's others.
+    pub fn of_model_call(call: &Proposal, call_id: Option<&str>, turn: Option<&str>) -> Self {
+        let is_unique = call_id.is_some_and(|id| !is_counter(id) && id != &*call.name);
+        if is_unique || (turn.is_some() && conversation(&call.identity).is_some()) {
+            return Self::hash(call, Some(call_id.unwrap_or_default()), turn);
+        }
+        Self { may_be_retry: true, ..Self::hash(call, None, None) }
+    }
+
+    /// Whether the call joins this one, which its `waiting` key leads to.
+    pub fn joins(&self, earlier: &Record) -> bool {
+        let is_unanswered =
+            || matches!(earlier.stage.status(), Status::Running | Status::Unknown) || earlier.result_owed;
+        earlier.stage.is_waiting() || (self.may_be_retry && is_unanswered())
+    }
+
+    fn hash(call: &Proposal, call_id: Option<&str>, turn: Option<&str>) -> Self {
         let conversation = conversation(&call.identity);
-        let call_id = call_id.filter(|call_id| !call_id.is_empty());
         if call_id.is_none() && conversation.is_none() {
             return Self::default();
         }
@@ -57,12 +79,31 @@ impl JoinKeys {
             absorb(&mut hasher, part);
         }
         absorb_value(&mut hasher, &input);
-        let key = |call_id| {
+        let key = |call_id, turn: Option<&str>| {
             let mut hasher = hasher.clone();
             absorb(&mut hasher, call_id);
+            turn.inspect(|turn| absorb(&mut hasher, Some(turn)));
             BASE64_URL_SAFE_NO_PAD.encode(hasher.finalize())
         };
-        Self { exact: call_id.map(|call_id| key(Some(call_id))), waiting: conversation.map(|_| key(None)) }
+        let (exact, waiting) = (call_id.map(|_| key(call_id, turn)), conversation.map(|_| key(None, None)));
+        Self { exact, waiting, may_be_retry: false }
+    }
+}
+
+/// Whether an id only numbers a call within its turn, as `0`, `call_0` and `functions.refund:0` do. An empty one too.
+fn is_counter(id: &str) -> bool {
+    const MOST_DIGITS: usize = 6;
+    let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
+    if !(1..=MOST_DIGITS).contains(&(id.len() - stem.len())) {
+        return id.is_empty();
+    }
+    let is_word = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_number = |word: &str| word.len() <= MOST_DIGITS && word.bytes().all(|byte| byte.is_ascii_digit());
+    match stem.strip_suffix(|c: char| c.is_ascii_punctuation()) {
+        // What comes before a colon is a tool's name, which may hold anything.
+        Some(_) if stem.ends_with(':') => true,
+        Some(words) => words.split(|c: char| c.is_ascii_punctuation()).all(|word| is_word(word) || is_number(word)),
+        None => stem.bytes().all(|byte| byte.is_ascii_lowercase()),
     }
 }
 

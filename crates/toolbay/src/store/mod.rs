@@ -96,7 +96,7 @@ pub trait Store: Ledger + Documents + 'static {
     /// Adds a call, after [`Record::stamp`], unless it joins an earlier one. Returns whichever stands for it.
     ///
     /// It joins the call that `keys.exact` leads to, at any stage; failing that, the call that `keys.waiting` leads to,
-    /// if that [has not started](Stage::is_waiting). Afterwards `keys.exact` leads to the returned call, and so does
+    /// if [`JoinKeys::joins`] says so. Afterwards `keys.exact` leads to the returned call, and so does
     /// `keys.waiting` if that call is the new one.
     async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record>;
 

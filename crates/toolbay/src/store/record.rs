@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallResult, Decision, Id, Repair, Status, Text, TransactionId, Trust, policy::Proposal};
+use crate::{
+    CallResult, Decision, Id, Repair, Status, Text, TransactionId, Trust, call_result::is_default, policy::Proposal,
+};
 
 /// How far a recorded call has come.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -135,6 +137,8 @@ pub enum Change {
     Finish { claim: Id, next_seq: u64, result: Arc<CallResult> },
     /// An operator says how an `unknown` call really ended.
     Resolve { result: Arc<CallResult>, by: Option<String> },
+    /// The model has been given the result that it was owed.
+    Deliver,
 }
 
 /// All that a store keeps of a call, but for what it emitted. Its serialised form is part of the store format.
@@ -161,6 +165,9 @@ pub struct Record {
     pub expires_at: u64,
     /// Whether `tool_awaiting_approval` is among its events.
     pub parked: bool,
+    /// Whether the model was told `pending`, and has not been given the result.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub result_owed: bool,
     /// The approver's answer.
     pub decision: Option<Decision>,
     /// The approver's arguments, which run in place of the model's.
@@ -186,6 +193,7 @@ impl Record {
             updated_at: 0,
             expires_at: approval_ms,
             parked: false,
+            result_owed: false,
             decision: None,
             edit: None,
             resolution: None,
@@ -247,6 +255,7 @@ impl Record {
             (Change::Decide { approved, by, reason, edit }, Stage::Pending) => {
                 self.decision = Some(Decision { approved, by, at: now, reason, edited: edit.is_some() });
                 self.edit = edit;
+                self.result_owed = self.parked;
                 self.stage = if approved { Stage::Approved } else { Stage::Denied };
             }
             (Change::Cancel, Stage::Pending | Stage::Approved) => self.stage = Stage::Cancelled,
@@ -273,6 +282,7 @@ impl Record {
                 self.resolution = Some(Resolution { by, at: now });
                 self.stage = Stage::Done { result };
             }
+            (Change::Deliver, stage) if stage.status().is_final() => return std::mem::take(&mut self.result_owed),
             _ => return false,
         }
         self.updated_at = now;
@@ -280,7 +290,7 @@ impl Record {
     }
 
     pub(crate) fn park(&mut self) {
-        self.parked = true;
+        (self.parked, self.result_owed) = (true, true);
         self.next_seq = 2;
     }
 

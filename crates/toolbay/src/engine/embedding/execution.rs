@@ -18,6 +18,7 @@ pub(super) fn define(tool: impl Tool) -> Definition {
         annotations: tool.annotations(),
         approval: tool.approval(),
         result_trust: tool.result_trust(),
+        parallel: tool.parallel(),
         timeout_ms: tool.timeout().map(|timeout| in_ms(timeout.as_nanos())),
         ..Definition::new(tool.name(), tool.description(), Arc::new(InProcess(tool.clone())))
     }

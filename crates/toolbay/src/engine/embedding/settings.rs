@@ -12,6 +12,8 @@ macro_rules! settings {
             fn approval -> $crate::Approval = $crate::Approval::Never;
             /// [`Trust::Untrusted`](crate::Trust::Untrusted) for a tool that returns what outsiders wrote.
             fn result_trust -> $crate::Trust = $crate::Trust::Trusted;
+            /// Whether its calls may run beside their neighbours in a turn, as those of a read-only tool do.
+            fn parallel -> bool = false;
             /// Its time limit, in place of `limits.timeout_ms`. A step is also held to `limits.step_timeout_ms`.
             fn timeout -> Option<std::time::Duration> = None;
         }

@@ -89,7 +89,7 @@ impl Store for MemoryStore {
         if let Some(same) = tables.find(keys.exact.as_ref()) {
             return Ok(same);
         }
-        if let Some(twin) = tables.find(keys.waiting.as_ref()).filter(|twin| twin.stage.is_waiting()) {
+        if let Some(twin) = tables.find(keys.waiting.as_ref()).filter(|twin| keys.joins(twin)) {
             tables.link(keys.exact, twin.id());
             return Ok(twin);
         }

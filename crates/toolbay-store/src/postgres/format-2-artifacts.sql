@@ -1,0 +1,1 @@
+-- The part of format 2 that keeps large results. Every later release must open it: change nothing here.

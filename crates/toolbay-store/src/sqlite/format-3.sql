@@ -1,0 +1,1 @@
+-- Format 3 changes format 2 as follows. Every later release must open it: change nothing here.
