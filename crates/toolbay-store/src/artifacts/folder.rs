@@ -30,7 +30,9 @@ pub struct Folder(Arc<Path>);
 impl Folder {
     /// A relative path is resolved now, so that a later change of directory doesn't move the storage.
     pub fn at(path: &Path) -> Result<Self> {
-        std::path::absolute(path).map(|path| Self(path.into())).map_err(super::invalid)
+        let path = std::path::absolute(path).map_err(super::invalid)?;
+        toolbay::own_files::protect_artifacts(&path);
+        Ok(Self(path.into()))
     }
 
     async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static) -> Result<T> {

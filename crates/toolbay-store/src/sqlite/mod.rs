@@ -54,6 +54,7 @@ impl SqliteStore {
         let path: Arc<Path> = std::path::absolute(path)
             .map_err(|error| Error::new(Code::InvalidDefinition, format!("store: the path is unusable: {error}.")))?
             .into();
+        toolbay::own_files::protect_store(&path);
         let (reader, writer) = (Lane::new(path.clone(), Mode::Read), Lane::new(path.clone(), Mode::Write));
         Ok(Self { path, reader, writer, marks: Marks::default() })
     }
