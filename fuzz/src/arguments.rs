@@ -43,7 +43,7 @@ impl Tool {
         let Some(valid) = exactly(text).filter(|value| self.referee.is_valid(value)) else { return };
         for outcome in [repaired].into_iter().chain(by_library) {
             match outcome {
-                Ok(Arguments { json, repairs }) => {
+                Ok(Arguments { json, repairs, .. }) => {
                     assert!(repairs.is_empty(), "valid arguments were repaired: {repairs:?}");
                     assert!(self.has_defaults || exactly(&json).is_none_or(|value| value == valid), "became {json}");
                 }

@@ -87,6 +87,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(self) -> Arguments {
-        Arguments { json: self.source.map_or_else(|| self.node.to_json().into(), Text::clone), repairs: self.repairs }
+        let json = self.source.map_or_else(|| self.node.to_json().into(), Text::clone);
+        Arguments { json, repairs: self.repairs, undeclared: Vec::new() }
     }
 }

@@ -78,7 +78,7 @@ impl Candidate {
     }
 
     fn next(self, schema: &Schema, issues: &[Issue], rules: &Rules<'_>) -> Result<Self> {
-        let Arguments { json, repairs } = self.arguments;
+        let Arguments { json, repairs, .. } = self.arguments;
         let mut draft = Draft::resume(schema, &json, repairs, rules)?;
         let repair_rejected =
             |draft: &mut Draft<'_>| draft.repair(schema, rules, Some(&Scope::of(issues, rules.limits.depth)));

@@ -49,6 +49,8 @@ pub struct Arguments {
     /// The very text that was passed in, if nothing had to change.
     pub json: Text,
     pub repairs: Vec<Repair>,
+    /// The paths of the first few keys that a server's tool gets although its schema doesn't declare them.
+    pub undeclared: Vec<String>,
 }
 
 /// Where a call's arguments stand.

@@ -198,7 +198,7 @@ impl Engine {
 
         let rules = Rules { repair: self.0.repair, limits: &self.0.limits, decoder: request.decoder.as_deref() };
         let raw = request.arguments.as_ref().map_err(Error::clone)?;
-        let Arguments { json: input, repairs } = trip.step(validate(&tool, raw, &rules, &options.locals)).await?;
+        let Arguments { json: input, repairs, .. } = trip.step(validate(&tool, raw, &rules, &options.locals)).await?;
         trip.repairs = repairs;
         let arrival = Arrival { input: input.clone(), annotations: tool.annotations, trust: trip.trust };
         let gate = if judged {
