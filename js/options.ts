@@ -31,6 +31,7 @@ const RUNTIME_OPTIONS: Rules = {
   hints: [Array.isArray, "an array of rules"],
   onToolCall: FUNCTION,
   onApproval: FUNCTION,
+  locals: [FUNCTION[0], "a function of the call's identity, as in ({ tenantId }) => ({ db })"],
   model: [
     (value) => typeof value === "string" || (isObject(value) && "specificationVersion" in value),
     'an AI SDK language model, such as openai("gpt-5")',
@@ -125,7 +126,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
   checkOptions("createRuntime", options, RUNTIME_OPTIONS, "invalid_definition");
 
   const { model, telemetry, store, artifacts, journal, limits, repair, requireTenant, hints = [] } = options;
-  const { onToolCall, onApproval } = options;
+  const { onToolCall, onApproval, locals } = options;
   if (telemetry) checkOptions("telemetry", telemetry, { recordContent: BOOLEAN }, "invalid_definition");
   const { url: link, ...results } = options.results ?? {};
   if (link !== undefined && typeof link !== "function") throw refuse("results.url must be a function.");
@@ -150,6 +151,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
     hooks: {
       onToolCall,
       onApproval,
+      locals,
       link,
       telemetry,
       generate: model === undefined ? undefined : askThrough(model),

@@ -1,5 +1,5 @@
 import type { FACTORY } from "./define/brand.js";
-import type { CallLocals, Outcome, Trust, Usage } from "./define/context.js";
+import type { CallerContext, CallLocals, Outcome, Trust, Usage } from "./define/context.js";
 import type { Media } from "./define/media.js";
 import type { Skill } from "./define/skill.js";
 import type { Annotations, FactorySpec, ResultPolicy, Tool } from "./define/types.js";
@@ -108,7 +108,7 @@ export type CallResult<Value = unknown> = ResultFields &
 export interface ToolCall {
   readonly id: string;
   readonly name: string;
-  /** The repaired JSON, before a library's transforms. */
+  /** The JSON that the tool runs on: repaired and with its defaults, but before a library's transforms. */
   readonly input: unknown;
   readonly annotations: Annotations;
   /** Whether the session had read untrusted content before this call. */
@@ -116,12 +116,18 @@ export interface ToolCall {
   readonly tenantId: string;
   readonly userId?: string;
   readonly sessionId?: string;
+  readonly runId?: string;
+  /** Every gate that holds it, once it waits for a yes. */
+  readonly heldFor?: readonly HeldFor[];
 }
+
+/** Why a call needs a yes: its tool's `needsApproval`, or an `onToolCall` that deferred it. */
+export type HeldFor = { readonly gate: "tool" } | { readonly gate: "hook"; readonly reason?: string };
 
 /** What `onToolCall` says. `run` does not waive the tool's own `needsApproval`. */
 export interface Verdict {
   readonly action: "run" | "defer" | "deny";
-  /** For `deny`: it reaches the model. */
+  /** That of a `deny` reaches the model, and that of a `defer` the approver. */
   readonly reason?: string | undefined;
 }
 
@@ -224,7 +230,11 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly effects?: Readonly<Record<string, EffectHandler>> | undefined;
   /** Where the app has an OpenTelemetry tracer, each call is a span. `false` turns that off. */
   readonly telemetry?: TelemetryOptions | false | undefined;
-  /** Refuses a call that names no tenant. */
+  /** Gives `context.locals` to a call that brings none, such as one that a server resumes. */
+  readonly locals?:
+    | ((identity: Pick<CallerContext<object>, "tenantId" | "userId" | "sessionId" | "runId">) => Awaitable<CallLocals>)
+    | undefined;
+  /** Refuses a call that names no tenant, and a method that neither names one nor asks for `allTenants`. */
   readonly requireTenant?: boolean | undefined;
   /** Sees every valid call. Nothing means `run`; a throw or any other answer is `policy_error`. */
   // biome-ignore lint/suspicious/noConfusingVoidType: a hook may have no return statement

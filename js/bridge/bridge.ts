@@ -29,7 +29,7 @@ export interface Registered extends ToolSpec {
   readonly judgeOutput: Judge | undefined;
 }
 
-export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" | "telemetry"> {
+export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" | "locals" | "telemetry"> {
   readonly link?: ((id: string) => unknown) | undefined;
   readonly generate?: Generate | undefined;
   readonly undo?: HandlerTable;

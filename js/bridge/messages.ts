@@ -46,7 +46,7 @@ export interface Start extends Caller {
 }
 
 export type Question = { number: number } & (
-  | { kind: "judgeInput"; tool: number; input: unknown; revivals: Revival[] }
+  | { kind: "judgeInput"; tool: number; input: unknown; revivals: Revival[]; withOutput: boolean }
   | ({ kind: "judgeOutput"; tool: number } & ValueRef)
   | { kind: "hook"; hook: "onToolCall" | "callersOnToolCall" | "onApproval"; call: ToolCall }
   | ({ kind: "needsApproval"; tool: number; input: unknown } & Caller)

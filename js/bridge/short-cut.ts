@@ -35,11 +35,12 @@ export class ShortCut {
 
   /** Runs a call if the core finds it plain and its schema library accepts it at once. */
   attempt(call: Written, options: CallOptions, token: number): Promise<CallResult> | EarlyVerdict | undefined {
-    const { native, host, tools } = this.#bridge;
+    const { native, host, tools, hooks } = this.#bridge;
     const { name, text, parsed, callId } = call;
     const { tenantId, userId, sessionId, runId } = options;
     const tool = tools.get(name);
     if (!tool || !("handler" in tool.work) || options.onToolCall || options.signal?.aborted) return undefined;
+    if (hooks.locals && options.locals === undefined) return undefined;
     const id = native.admitPlain(host, token, name, text, parsed, callId, tenantId, userId, sessionId, runId);
     if (id === null) return undefined;
 

@@ -3,15 +3,16 @@
 import { AsyncResource } from "node:async_hooks";
 import type { ModelAnswer, ModelRequest } from "../define/context.js";
 import { isEnvironmentError } from "../define/environment.js";
-import { ToolbayError } from "../define/errors.js";
+import { messageOf, ToolbayError, ToolError } from "../define/errors.js";
 import type { Generate } from "../internals.js";
 import type { CallOptions } from "../runtime-types.js";
 import { type Judge, revive } from "../schemas/judge.js";
+import { serialize } from "../values/serialize.js";
 import type { Bridge, Registered } from "./bridge.js";
 import { callerContext } from "./context.js";
 import { Execution } from "./execution.js";
-import type { Question, Start, TaskMessage, WireEvent } from "./messages.js";
-import { Extra, fromNativeError, type Report } from "./native.js";
+import type { Caller, Question, Start, TaskMessage, WireEvent } from "./messages.js";
+import { Extra, fromNativeError, How, type Report } from "./native.js";
 import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
 import type { EarlyVerdict } from "./short-cut.js";
 import { watchSignal } from "./signals.js";
@@ -20,7 +21,7 @@ import type { Ending, Trace } from "./trace.js";
 export class Task<Answer = unknown> {
   readonly bridge: Bridge;
   readonly token: number;
-  readonly options: CallOptions;
+  options: CallOptions;
   readonly answer: Promise<Answer>;
   onEvents: ((events: WireEvent[]) => void) | undefined;
   /** The value that the handler finished with, which needn't come back as JSON. */
@@ -39,6 +40,7 @@ export class Task<Answer = unknown> {
   #callId: string | undefined;
   #stepFields: object | undefined;
   #hasRun = false;
+  #wasInterrupted = false;
   #scope: AsyncResource | undefined;
   /** Stops each request to the model that is under way, by its question's number. */
   #generating: Map<number, AbortController> | undefined;
@@ -110,8 +112,7 @@ export class Task<Answer = unknown> {
         this.#callId = message.id;
         this.trace?.noteArguments(() => JSON.stringify(message.input));
         // A call that began on the short cut has started already.
-        if (!this.#execution)
-          this.#start(this.bridge.tool(message.tool), message, this.#parsed ? this.#parsed.value : message.input);
+        if (!this.#execution) this.#start(message);
         break;
       case "claimed":
         this.#hasRun = true;
@@ -149,7 +150,30 @@ export class Task<Answer = unknown> {
     }
   }
 
-  #start(tool: Registered, caller: Start, input: unknown): void {
+  #start(caller: Extract<TaskMessage, { kind: "start" }>): void {
+    const { bridge } = this;
+    const fail = (thrown: unknown): void => {
+      const error = ToolError.internal(`The runtime's locals function threw: ${messageOf(thrown)}`, { cause: thrown });
+      bridge.native.report(bridge.host, this.token, How.Finish, ...reportThrown(bridge, error));
+      bridge.takeMessages();
+    };
+    const run = (): void => {
+      if (this.#wasInterrupted) return;
+      this.#run(bridge.tool(caller.tool), caller, this.#parsed ? this.#parsed.value : caller.input);
+    };
+    whenSettled(() => this.#supplyLocals(caller), run, fail);
+  }
+
+  /** Gives a call that brought no `locals` the runtime's. */
+  #supplyLocals({ tenantId, userId, sessionId, runId }: Caller): Promise<void> | undefined {
+    const { locals: supply } = this.bridge.hooks;
+    if (!supply || this.options.locals !== undefined) return undefined;
+    return (async () => {
+      this.options = { ...this.options, locals: await supply({ tenantId, userId, sessionId, runId }) };
+    })();
+  }
+
+  #run(tool: Registered, caller: Start, input: unknown): void {
     const execution = new Execution(this as Task, tool, caller);
     this.#execution = execution;
     if (this.trace) this.trace.around(tool.name, () => execution.start(input));
@@ -162,6 +186,7 @@ export class Task<Answer = unknown> {
     const execution = this.#execution;
     const id = this.#callId;
     const stopped = (): void => (id === undefined ? undefined : bridge.native.toolStopped(bridge.host, id));
+    this.#wasInterrupted = true;
     execution?.interrupt(status);
     if (execution && !execution.hasStopped) execution.onStopped = stopped;
     else stopped();
@@ -176,7 +201,7 @@ export class Task<Answer = unknown> {
     const { number } = question;
     const { bridge } = this;
     if (question.kind === "judgeInput") {
-      this.#judgeInput(number, question.tool, revive(question.input, question.revivals));
+      this.#judgeInput(question);
     } else if (question.kind === "judgeOutput") {
       const { value } = bridge.original(question, this.heldValue);
       this.#reply(
@@ -204,9 +229,9 @@ export class Task<Answer = unknown> {
         const tool = this.bridge.tool(question.tool);
         const { needsApproval } = tool;
         const input = this.#parsed ? this.#parsed.value : question.input;
-        return typeof needsApproval === "function"
-          ? needsApproval(input, callerContext(question, tool, this.options))
-          : needsApproval;
+        if (typeof needsApproval !== "function") return needsApproval;
+        const ask = (): unknown => needsApproval(input, callerContext(question, tool, this.options));
+        return this.#supplyLocals(question)?.then(ask) ?? ask();
       }
     }
   }
@@ -225,13 +250,14 @@ export class Task<Answer = unknown> {
     }
   }
 
-  #judgeInput(number: number, tool: number, input: unknown): void {
+  #judgeInput({ number, tool, input: written, revivals, withOutput }: Extract<Question, { kind: "judgeInput" }>): void {
+    const input = revive(written, revivals);
     const judge = this.earlyVerdict ?? (() => (this.bridge.tool(tool).judgeInput as Judge)(input));
     this.#parsed = this.earlyVerdict = undefined;
     this.#reply(number, judge, (result) => {
       if (result.issues) return reportIssues(result.issues);
       this.#parsed = result;
-      return ACCEPTED;
+      return withOutput ? [serialize(result.value).json] : ACCEPTED;
     });
   }
 

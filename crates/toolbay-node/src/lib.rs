@@ -49,6 +49,13 @@ fn from_json<T: DeserializeOwned>(json: &str, code: Code) -> Result<T, Error> {
             .replace("expected u64", WHOLE_NUMBER)
             .replace("expected usize", WHOLE_NUMBER)
             .replace("expected u32", WHOLE_NUMBER);
+        let problem = match problem.strip_prefix("unknown field ") {
+            Some(rest) => {
+                let mut names = rest.split('`').skip(1).step_by(2);
+                format!("{problem}. {}", toolbay::nearest("option", names.next().unwrap_or_default(), names, 1).0)
+            }
+            None => problem,
+        };
         Error::new(code, if path == "." { problem } else { format!("{path}: {problem}") })
     })
 }

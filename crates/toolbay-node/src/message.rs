@@ -23,7 +23,7 @@ pub enum Hook {
 }
 
 pub enum Question {
-    Input { tool: u32, json: Text, revivals: Vec<Revival> },
+    Input { tool: u32, json: Text, revivals: Vec<Revival>, with_output: bool },
     Output { tool: u32, output: Box<Output> },
     Hook(Hook, Box<Proposal>),
     NeedsApproval { tool: u32, call: Box<Proposal> },
@@ -97,9 +97,11 @@ impl Message {
             Self::Ask { port, number, question } => {
                 let ask = |kind| addressed(kind, port.token).field("number", &number);
                 match question {
-                    Question::Input { tool, json, revivals } => {
-                        ask("judgeInput").field("tool", &tool).raw("input", &json).field("revivals", &revivals)
-                    }
+                    Question::Input { tool, json, revivals, with_output } => ask("judgeInput")
+                        .field("tool", &tool)
+                        .raw("input", &json)
+                        .field("revivals", &revivals)
+                        .field("withOutput", &with_output),
                     Question::Output { tool, output } => ask("judgeOutput").field("tool", &tool).value(
                         Some(&port),
                         output.body.json(),
@@ -109,10 +111,7 @@ impl Message {
                     Question::Hook(hook, call) => {
                         ask("hook").field("hook", &hook).raw("call", &Object::new().proposal(&call).end())
                     }
-                    Question::NeedsApproval { tool, call } => ask("needsApproval")
-                        .field("tool", &tool)
-                        .proposal(&call)
-                        .optional("runId", call.identity.run_id.as_ref()),
+                    Question::NeedsApproval { tool, call } => ask("needsApproval").field("tool", &tool).proposal(&call),
                     Question::Model(request) => ask("model").raw("request", &request),
                     Question::Handler { table, name, payload, info } => ask("handler")
                         .field("table", &table)
@@ -128,7 +127,6 @@ impl Message {
                 .field("id", &run.id())
                 .field("trust", &run.trust())
                 .identity(run.identity())
-                .optional("runId", run.identity().run_id.as_ref())
                 .optional("step", run.is_step().then(|| json!({ "deadline": run.deadline_ms() })).as_ref())
                 .raw("input", run.input()),
             Self::Interrupted(token, status) => addressed("interrupted", token).field("status", &status),
@@ -217,6 +215,7 @@ impl Object {
         self.field("tenantId", &identity.tenant())
             .optional("userId", identity.user_id.as_ref())
             .optional("sessionId", identity.session_id.as_ref())
+            .optional("runId", identity.run_id.as_ref())
     }
 
     pub fn proposal(self, call: &Proposal) -> Self {
@@ -226,6 +225,7 @@ impl Object {
             .field("annotations", &call.annotations)
             .field("trust", &call.trust)
             .identity(&call.identity)
+            .optional("heldFor", Some(&call.held_for).filter(|gates| !gates.is_empty()))
     }
 
     /// Says where JavaScript finds a value: among those that it keeps, with the call, or here.

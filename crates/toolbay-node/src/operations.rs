@@ -164,7 +164,6 @@ fn entry(engine: &Engine, record: &Record) -> String {
     let result = engine.result_of(record);
     let object = Object::new()
         .proposal(&record.call)
-        .optional("runId", record.call.identity.run_id.as_ref())
         .optional("callId", record.call_id.as_ref())
         .field("status", &result.status)
         .field("createdAt", &record.created_at)

@@ -224,11 +224,16 @@ impl Predicate for ToolParts {
 
 #[async_trait]
 impl InputJudge for ToolParts {
-    async fn judge(&self, candidate: &Candidate, locals: &Opaque) -> Result<Vec<Issue>, Failure> {
+    async fn judge(
+        &self,
+        candidate: &Candidate,
+        with_output: bool,
+        locals: &Opaque,
+    ) -> Result<Result<Option<Text>, Vec<Issue>>, Failure> {
         let (json, revivals) = (candidate.json().clone(), candidate.revivals().to_vec());
-        match ask(locals, Question::Input { tool: self.0.number, json, revivals }).await? {
-            Answer::Issues(issues) => Ok(issues),
-            Answer::Outcome(Outcome::Ok(_)) => Ok(Vec::new()),
+        match ask(locals, Question::Input { tool: self.0.number, json, revivals, with_output }).await? {
+            Answer::Issues(issues) => Ok(Err(issues)),
+            Answer::Outcome(Outcome::Ok(output)) => Ok(Ok(output.body.json().cloned())),
             _ => Err(gone()),
         }
     }

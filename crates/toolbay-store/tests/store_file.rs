@@ -71,7 +71,7 @@ fn keys_never_change() {
     let keys = JoinKeys::of(&record.call, Some("call_1"));
     assert_eq!(keys.exact.unwrap(), "HuwTI5kYq4c2liclQ8LOmrAybCS4ZO1aEZ1gtv9H70o");
     assert_eq!(keys.waiting.unwrap(), "TLQ5WOhhWIwT9VWNiuWY1nsCtwHGqDITZnWJKIiwFa0");
-    assert_eq!(TrustKey::of(&record.call.identity).unwrap().as_str(), "4:acme:session:s");
+    assert_eq!(TrustKey::of(&record.call.identity).as_str(), "4:acme:session:s");
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Code, Error, Executor, Failure, Opaque, Output, Result, Trust, arguments::Candidate, policy::Predicate,
+    Code, Error, Executor, Failure, Opaque, Output, Result, Text, Trust, arguments::Candidate, policy::Predicate,
     results::Overrides, schema::Issue,
 };
 
@@ -44,8 +44,14 @@ pub enum Approval {
 /// A schema library's own validator, for input.
 #[async_trait]
 pub trait InputJudge: Send + Sync {
-    /// What is wrong with the arguments: nothing, if they are valid. An `Err` means that the validator itself failed.
-    async fn judge(&self, candidate: &Candidate, locals: &Opaque) -> Result<Vec<Issue>, Failure>;
+    /// Accepts the arguments, or says what is wrong with them. If `with_output`, it gives the JSON of what it made of
+    /// them. The outer `Err` means that the validator itself failed.
+    async fn judge(
+        &self,
+        candidate: &Candidate,
+        with_output: bool,
+        locals: &Opaque,
+    ) -> Result<Result<Option<Text>, Vec<Issue>>, Failure>;
 }
 
 /// A schema library's own validator, for output.

@@ -98,6 +98,7 @@ pub use self::{
     engine::Parts,
     event::{EventType, Observer},
     executor::{Executor, Run},
+    nearest::nearest,
     outcome::{Body, Envelope, Failure, Outcome, Output, Thrown},
 };
 

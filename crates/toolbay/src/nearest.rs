@@ -1,7 +1,7 @@
 //! What to say of a name that nothing has.
 
 /// Says that there is no such thing, and which `most` of the known names come nearest. It gives those too.
-pub(crate) fn nearest<'a>(
+pub fn nearest<'a>(
     thing: &str,
     name: &str,
     known: impl Iterator<Item = &'a str>,

@@ -17,7 +17,7 @@ pub struct Proposal {
     pub id: Id,
     /// The tool.
     pub name: Text,
-    /// The repaired arguments as JSON text, before a library's transforms.
+    /// The JSON text that the tool runs on: repaired and with its defaults, but before a library's transforms.
     pub input: Text,
     /// What the tool's author says of its effects.
     pub annotations: Annotations,
@@ -25,6 +25,24 @@ pub struct Proposal {
     pub trust: Trust,
     /// On whose behalf it was made.
     pub identity: Identity,
+    /// Every gate that holds it, once it waits for a yes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_for: Vec<HeldFor>,
+}
+
+/// Why a call needs a yes. Its serialised form is part of the store format.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "gate", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HeldFor {
+    /// The tool's own `needsApproval`.
+    Tool,
+    /// An `onToolCall` that deferred it.
+    Hook {
+        /// What the hook said.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
 }
 
 /// What `onToolCall` says of a call.
@@ -35,6 +53,8 @@ pub enum Verdict {
     Run,
     /// Park it for a person, without asking `onApproval`.
     Defer,
+    /// The same, with a reason for that person.
+    DeferBecause(String),
     /// Refuse it. The reason reaches the model.
     Deny(Option<String>),
 }
@@ -59,18 +79,17 @@ impl Verdict {
         let Some(json) = json else { return Ok(Self::Run) };
         match from_object::<Answer>(json) {
             Some(Answer { action: Action::Run, .. }) => Ok(Self::Run),
-            Some(Answer { action: Action::Defer, .. }) => Ok(Self::Defer),
+            Some(Answer { action: Action::Defer, reason }) => Ok(reason.map_or(Self::Defer, Self::DeferBecause)),
             Some(Answer { action: Action::Deny, reason }) => Ok(Self::Deny(reason)),
             None => Err(bad_answer("onToolCall", json, r#"{ action: "run" | "defer" | "deny", reason? }, or nothing"#)),
         }
     }
 
-    /// The stricter of two verdicts.
-    #[must_use]
-    pub(crate) fn stricter(self, other: Self) -> Self {
-        match (&self, &other) {
-            (Self::Deny(_), _) | (Self::Defer, Self::Run) => self,
-            _ => other,
+    fn strictness(&self) -> u8 {
+        match self {
+            Self::Run => 0,
+            Self::Defer | Self::DeferBecause(_) => 1,
+            Self::Deny(_) => 2,
         }
     }
 }
@@ -79,7 +98,7 @@ impl Verdict {
 /// What is no verdict outranks every verdict, so that the call is still refused for it.
 pub fn overrules(first: Option<&str>, second: Option<&str>) -> bool {
     let Ok(first) = Verdict::from_answer(first) else { return false };
-    Verdict::from_answer(second).map_or(true, |second| first.clone().stricter(second) != first)
+    Verdict::from_answer(second).map_or(true, |second| second.strictness() > first.strictness())
 }
 
 /// What `onApproval` says of a call.

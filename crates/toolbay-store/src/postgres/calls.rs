@@ -177,15 +177,15 @@ pub async fn emissions(db: &mut Link<'_>, id: Id, from: u64) -> Result<Vec<Emiss
 }
 
 pub async fn taint(db: &mut Link<'_>, key: &TrustKey) -> Result<(), Fault> {
-    if !is_tainted(db, key).await? {
-        let sql =
-            "INSERT INTO untrusted (hash, session, since) VALUES (sha256($1), $1, now_ms()) ON CONFLICT DO NOTHING";
+    if key.lasts_ms().is_some() || !is_tainted(db, key).await? {
+        let sql = "INSERT INTO untrusted (hash, session, since) VALUES (sha256($1), $1, now_ms())
+                   ON CONFLICT (hash) DO UPDATE SET since = excluded.since";
         db.write(sql, params![key.as_str().as_bytes()]).await?;
     }
     Ok(())
 }
 
 pub async fn is_tainted(db: &mut Link<'_>, key: &TrustKey) -> Result<bool, Fault> {
-    let sql = "SELECT since FROM untrusted WHERE hash = sha256($1)";
-    Ok(!db.read(sql, params![key.as_str().as_bytes()]).await?.is_empty())
+    let sql = "SELECT since FROM untrusted WHERE hash = sha256($1) AND coalesce(since >= now_ms() - $2, true)";
+    Ok(!db.read(sql, params![key.as_str().as_bytes(), key.lasts_ms().map(integer)]).await?.is_empty())
 }

@@ -118,13 +118,14 @@ pub fn emissions(db: &Connection, id: Id, from: u64) -> Result<Vec<Emission>, Fa
 }
 
 pub fn taint(db: &Connection, key: &TrustKey) -> Result<(), Fault> {
-    let sql = "INSERT OR IGNORE INTO untrusted (session, since) VALUES (?, ?)";
-    db.prepare_cached(sql)?.execute(params![key.as_str(), integer(now_ms())])?;
+    let sql = "INSERT INTO untrusted (session, since) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET since = ?2 WHERE ?3";
+    db.prepare_cached(sql)?.execute(params![key.as_str(), integer(now_ms()), key.lasts_ms().is_some()])?;
     Ok(())
 }
 
 pub fn is_tainted(db: &Connection, key: &TrustKey) -> Result<bool, Fault> {
-    Ok(db.prepare_cached("SELECT 1 FROM untrusted WHERE session = ?")?.exists([key.as_str()])?)
+    let sql = "SELECT 1 FROM untrusted WHERE session = ? AND since >= ?";
+    Ok(db.prepare_cached(sql)?.exists(params![key.as_str(), integer(key.marked_since(now_ms()))])?)
 }
 
 /// Some calls that time has changed by `now`. A damaged one stays due, and is passed over.

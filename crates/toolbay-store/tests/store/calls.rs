@@ -240,7 +240,7 @@ pub async fn lists_what_a_query_matches(store: Subject) {
 }
 
 pub async fn keeps_trust_by_tenant_and_session(store: Subject) {
-    let key = |identity| TrustKey::of(&serde_json::from_value::<Identity>(identity).unwrap()).unwrap();
+    let key = |identity| TrustKey::of(&serde_json::from_value::<Identity>(identity).unwrap());
     for _ in 0..2 {
         store.0.taint(key(json!({ "tenantId": "a", "sessionId": "s\0x" }))).await.unwrap();
     }
@@ -325,7 +325,7 @@ pub async fn keeps_long_names_and_nuls_apart(store: Subject) {
     let long = long_name();
     for name in [format!("{long}a"), format!("{long}b"), "a\0".into(), "a\\0".into(), "a".into()] {
         let record = call(json!({ "tenantId": name, "sessionId": name }), "{}", LONG);
-        let key = TrustKey::of(&record.call.identity).unwrap();
+        let key = TrustKey::of(&record.call.identity);
         assert!(!store.0.is_tainted(key.clone()).await.unwrap());
         store.0.taint(key.clone()).await.unwrap();
         assert!(store.0.is_tainted(key).await.unwrap());

@@ -109,7 +109,7 @@ async fn format_1_opens_whole() {
     repeat.call.id = Id::random();
     let keys = JoinKeys::of(&repeat.call, Some("call_3"));
     assert_eq!(store.admit(repeat, keys).await.unwrap().id(), calls[2].id());
-    assert!(store.is_tainted(TrustKey::of(&calls[0].call.identity).unwrap()).await.unwrap());
+    assert!(store.is_tainted(TrustKey::of(&calls[0].call.identity)).await.unwrap());
 
     assert_eq!(store.value("acme", "seat").await, (Some("é".into()), 2));
     assert_eq!(store.transact("acme", writing(1, &[("gone", None)])).await.1, Committed::Conflict("gone".into()));

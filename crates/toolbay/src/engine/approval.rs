@@ -7,15 +7,15 @@ use std::sync::{Arc, atomic::Ordering};
 
 use super::{
     CallOptions, Engine,
+    gate::Gated,
     registry::Busy,
-    road::Gated,
     settle::Subject,
     transaction::Part,
     trip::{Trip, aborted},
     watch::Patience,
 };
 use crate::{
-    CallResult, Event, EventType, Id, Outcome, Result,
+    CallResult, Code, Event, EventType, Failure, Id, Outcome, Result,
     policy::{Approver, Consent},
     store::{Change, JoinKeys, Record, Stage, Updated},
 };
@@ -34,19 +34,20 @@ impl Engine {
     pub(super) async fn hold(
         &self,
         mut trip: Box<Trip>,
-        Gated { may_ask, keys }: Gated,
+        gated: Gated,
         options: &CallOptions,
         then: Then,
     ) -> Arc<CallResult> {
-        let approver = self.0.hooks.on_approval.as_deref().filter(|_| may_ask);
+        let approver = self.0.hooks.on_approval.as_deref().filter(|_| gated.may_ask());
         let call = trip.call.clone();
         let asking = approver.and_then(|_| Reservation::begin(self, call.id));
         let admitted = match (trip.stopped(), trip.record(Stage::Pending)) {
             (None, Some(mut record)) => {
+                (record.call.held_for, record.input_complete) = (gated.held_for, true);
                 if approver.is_none() {
                     record.park();
                 }
-                self.admit_gated(record, keys, trip.part.as_deref(), options).await.map_err(Outcome::from)
+                self.admit_gated(record, gated.keys, trip.part.as_deref(), options).await.map_err(Outcome::from)
             }
             (cause, _) => Err(cause.unwrap_or(Outcome::Cancelled)),
         };
@@ -135,25 +136,30 @@ impl Engine {
         let id = record.id();
         let patience = Patience::new(self, id);
         let consent = async {
-            match approver {
-                Some(approver) => approver.consent(&record.call, &options.locals).await,
-                None => Ok(Consent::Later),
-            }
+            let Some(approver) = approver else { return Ok(Change::Park) };
+            let by = Some(INLINE_APPROVER.into());
+            let (approved, reason, edit) = match approver.consent(&record.call, &options.locals).await? {
+                Consent::Later => return Ok(Change::Park),
+                Consent::No => (false, None, None),
+                Consent::Yes(None) => (true, None, None),
+                Consent::Yes(Some(input)) => match self.check_edit(&record, input.clone(), options).await {
+                    Ok(edit) => (true, None, edit),
+                    Err(error) if error.code == Code::Denied => (false, Some(error.message), None),
+                    Err(error) if error.code == Code::PolicyError => return Err(Failure::from(error)),
+                    // The call then ends with what is wrong with the edit.
+                    Err(_) => (true, None, Some(input.into())),
+                },
+            };
+            Ok(Change::Decide { approved, by, reason, edit })
         };
-        let decide = |approved, edit| Change::Decide { approved, by: Some(INLINE_APPROVER.into()), reason: None, edit };
         let change = tokio::select! {
             biased;
             () = aborted(options.signal.as_ref()) => Change::Cancel,
-            consent = consent => match consent {
-                Ok(Consent::Yes(edit)) => decide(true, edit),
-                Ok(Consent::No) => decide(false, None),
-                Ok(Consent::Later) => Change::Park,
-                Err(failure) => {
-                    let message = format!("onApproval threw, so call {id} is parked: {}", failure.thrown.message);
-                    self.0.audience.warn("TOOLBAY_HOOK", message);
-                    Change::Park
-                }
-            },
+            consent = consent => consent.unwrap_or_else(|failure| {
+                let hook = if failure.code == Code::PolicyError { "onToolCall failed on an edit" } else { "onApproval threw" };
+                self.0.audience.warn("TOOLBAY_HOOK", format!("{hook}, so call {id} is parked: {}", failure.thrown.message));
+                Change::Park
+            }),
             () = self.0.halted.cancelled() => Change::Park,
             decided = self.until_decided(record.clone(), patience) => return Ok(decided),
         };

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Engine, live::Fate, settle::Subject, watch::Found};
+use super::{CallOptions, Engine, edit::edit_note, live::Fate, settle::Subject, watch::Found};
 use crate::{
-    Access, CallResult, Code, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, json,
+    Access, CallResult, Code, Error, Id, Identity, Opaque, Outcome, Result, Status, Text,
     policy::Proposal,
     store::{Change, Query, Record, Stage, Updated},
 };
@@ -16,7 +16,8 @@ impl Engine {
         Ok(records.into_iter().map(|record| record.call).collect())
     }
 
-    /// Records a yes, once. An `edit` is validated now if this engine has the tool, and again when it runs.
+    /// Records a yes, once. An `edit` that is invalid or that `onToolCall` denies is refused, and the call stays
+    /// undecided. If this engine lacks the tool or the hook, the one that runs the call checks the edit.
     pub async fn approve(
         &self,
         id: Id,
@@ -26,7 +27,14 @@ impl Engine {
         locals: &Opaque,
     ) -> Result<Arc<CallResult>> {
         let edit = match edit {
-            Some(input) => Some(self.check_edit(&self.record(id, access).await?, input, locals).await?),
+            Some(input) => {
+                let record = self.record(id, access).await?;
+                if !matches!(record.stage, Stage::Pending) {
+                    return Err(already_decided(&record));
+                }
+                self.check_edit(&record, input, &CallOptions { locals: locals.clone(), ..CallOptions::default() })
+                    .await?
+            }
             None => self.check_reach(id, access).await.map(|()| None)?,
         };
         self.decide(id, Change::Decide { approved: true, by, reason: None, edit }).await
@@ -59,32 +67,6 @@ impl Engine {
         match access {
             Access::Operator => Ok(()),
             _ => self.record(id, access).await.map(drop),
-        }
-    }
-
-    /// A bad edit is refused before it is recorded, so that the approver can try again. A good one is kept as written.
-    async fn check_edit(&self, record: &Record, input: Text, locals: &Opaque) -> Result<Text> {
-        if !matches!(record.stage, Stage::Pending) {
-            return Err(already_decided(record));
-        }
-        let limits = &self.0.limits;
-        match self.tool_of(record) {
-            Some(tool) => self.revalidate(&tool, &input, locals).await.map(|_| input).map_err(|refusal| {
-                let result = self.failed(&Subject::of_record(self, record, locals), refusal);
-                result.error.unwrap_or_else(|| Error::new(Code::InvalidInput, "The edited input is not valid."))
-            }),
-            None if input.len() > limits.argument_bytes => {
-                Err(Error::limit("The edited input is too large", "limits.argumentBytes", limits.argument_bytes))
-            }
-            None if json::parse(&input, limits.depth).is_err() => {
-                let message = format!("The edited input must be JSON that nests at most {} deep.", limits.depth);
-                Err(Error::new(Code::InvalidInput, message))
-            }
-            None if input.trim() == "null" => Err(Error::new(
-                Code::InvalidInput,
-                "The edited input is null. Leave it out to approve the call as it is.",
-            )),
-            None => Ok(input),
         }
     }
 
@@ -126,7 +108,12 @@ impl Engine {
         // its own, as a late outcome or another operator may be storing one too.
         let subject = Subject { id: Id::random(), trust, policy, ..subject };
         let (repairs, decision) = (before.repairs.clone(), before.decision.clone());
-        let result = Arc::new(CallResult { id, repairs, decision, ..self.settle(&subject, outcome).await });
+        let mut result = Arc::new(CallResult { id, repairs, decision, ..self.settle(&subject, outcome).await });
+        if let Found::Stored(record) = &found
+            && let Some(note) = edit_note(record, record.input())
+        {
+            result = self.with_note(&result, subject.identity, &note).await;
+        }
         match found {
             Found::Live(call) => drop(call.conclude(Fate::Done(result.clone()))),
             Found::Stored(_) => {

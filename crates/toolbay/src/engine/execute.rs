@@ -2,8 +2,6 @@
 
 use std::{sync::Arc, time::Instant};
 
-use tokio::task::yield_now;
-
 use super::{
     Engine, Journal,
     catalog::{Tool, Work},
@@ -13,7 +11,7 @@ use super::{
     settle::Subject,
     trip::Trip,
 };
-use crate::{CallResult, Decision, EventType, Executor, Id, Opaque, Outcome, Repair, Run, Status, Text};
+use crate::{CallResult, Decision, Executor, Id, Opaque, Outcome, Repair, Run, Status, Text, Trust};
 
 /// What is needed to show a running call's partial result.
 pub(super) struct Job {
@@ -31,11 +29,6 @@ impl Engine {
                 Ok(lease) => trip.lease = Some(lease),
                 Err(error) => return trip.end(error.into()).await,
             }
-        }
-        if self.0.audience.wants(EventType::ToolCall) {
-            // Once for a listener on this thread to hear of the call, and once for its `cancel` to arrive.
-            yield_now().await;
-            yield_now().await;
         }
         if let Some(cause) = trip.stopped() {
             return trip.end(cause).await;
@@ -72,6 +65,9 @@ impl Engine {
             let mut state = call.state();
             state.job = Some(Arc::new(Job { tool: tool.clone(), locals: trip.locals.clone(), repairs, decision }));
             state.activity = Activity::Running;
+        }
+        if tool.result_trust == Trust::Untrusted {
+            self.mark_before_events(&call);
         }
         executor.start(Run::new(self.clone(), call.clone(), input, trip.trust, deadline, trip.locals.clone(), scope));
 

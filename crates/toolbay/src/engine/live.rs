@@ -17,7 +17,9 @@ use tokio_util::sync::CancellationToken;
 use super::{execute::Job, transaction::Part};
 use crate::{
     Annotations, CallResult, Emission, Error, Event, EventType, Failure, Id, Identity, Outcome, Output, Text, Trust,
-    event::Audience, model::Usage, policy::Proposal,
+    event::Audience,
+    model::Usage,
+    policy::{HeldFor, Proposal},
 };
 
 pub(crate) struct LiveCall {
@@ -47,6 +49,8 @@ pub(super) struct State {
     /// How many of the emissions the store has.
     pub saved: usize,
     pub next_seq: u64,
+    /// Whether listeners must not hear its emissions yet, as its session has to be marked untrusted first.
+    pub withholds_events: bool,
     event_bytes: usize,
     /// The last partial result, and its event number.
     pub latest: Option<Box<(u64, Outcome)>>,
@@ -97,6 +101,13 @@ pub(super) struct Arrival {
     pub input: Text,
     pub annotations: Annotations,
     pub trust: Trust,
+    pub held_for: Vec<HeldFor>,
+}
+
+impl Arrival {
+    pub fn new(input: Text, annotations: Annotations, trust: Trust) -> Self {
+        Self { input, annotations, trust, held_for: Vec::new() }
+    }
 }
 
 pub(super) struct Ending {
@@ -177,8 +188,9 @@ impl LiveCall {
     }
 
     pub(super) fn proposal(&self, arrival: Arrival) -> Proposal {
-        let Arrival { input, annotations, trust } = arrival;
-        Proposal { id: self.id, name: self.name.clone(), input, annotations, trust, identity: self.identity.clone() }
+        let Arrival { input, annotations, trust, held_for } = arrival;
+        let (name, identity) = (self.name.clone(), self.identity.clone());
+        Proposal { id: self.id, name, input, annotations, trust, identity, held_for }
     }
 
     /// Fires `tool_call`, unless it has fired.
@@ -238,6 +250,15 @@ impl LiveCall {
 
     pub fn emit(&self, kind: &str, data: Text) -> Option<u64> {
         self.change(|state| self.push(state, kind, data))
+    }
+
+    /// Tells listeners of the emissions that were withheld, and of each later one as it comes.
+    pub(super) fn release_events(&self) {
+        let state = &mut *self.state.lock();
+        for emission in state.emissions.iter().filter(|_| state.withholds_events) {
+            self.audience.tell(EventType::ToolEvent, || self.event(emission.clone()));
+        }
+        state.withholds_events = false;
     }
 
     pub fn emit_result(&self, outcome: Outcome) -> Option<u64> {
@@ -309,7 +330,9 @@ impl LiveCall {
         }
         state.event_bytes += emission.weight();
         state.next_seq += 1;
-        self.audience.tell(EventType::ToolEvent, || self.event(emission.clone()));
+        if !state.withholds_events {
+            self.audience.tell(EventType::ToolEvent, || self.event(emission.clone()));
+        }
         state.emissions.push(emission);
         Some(state.next_seq - 1)
     }

@@ -8,10 +8,14 @@ mod approval;
 pub mod builtin_tools;
 mod catalog;
 mod decision;
+mod differences;
+mod edit;
 mod embedding;
 mod execute;
+mod gate;
 mod journal;
 mod lease;
+mod library_defaults;
 pub(crate) mod live;
 mod notice;
 mod pass;
@@ -27,6 +31,7 @@ pub(crate) mod transaction;
 mod trip;
 mod trust;
 mod turn;
+mod validate;
 mod view;
 mod waiting;
 mod watch;
@@ -65,7 +70,7 @@ pub use crate::{
     Access, Annotations, Approval, CallResult, Definition, Identity, Limits, Status, Trust,
     artifacts::Artifacts,
     hints::HintRule,
-    policy::{Consent, Proposal, Verdict},
+    policy::{Consent, HeldFor, Proposal, Verdict},
     results::Overrides,
     store::{Effect, MemoryStore, Store, Undelivered},
 };

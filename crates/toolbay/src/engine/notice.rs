@@ -29,6 +29,22 @@ pub fn repeat(status: Status) -> String {
     format!("[This call repeats an earlier one, so nothing more ran. {answer} that one call.]")
 }
 
+pub fn edited(changes: &str) -> String {
+    format!("[A person changed the arguments when approving this call: {changes}.]")
+}
+
+pub fn edit_denied(reason: Option<&str>) -> Error {
+    let reason = reason.map(|reason| format!(" {}", reason.trim())).unwrap_or_default();
+    Error::new(Code::Denied, format!("The app's policy refuses the approver's edit, which did not run.{reason}"))
+}
+
+pub fn undeclared(paths: &[String]) -> Option<String> {
+    const SHOWN: usize = 8;
+    let more = if paths.len() > SHOWN { format!(" and {} more", paths.len() - SHOWN) } else { String::new() };
+    let shown = paths[..paths.len().min(SHOWN)].join(", ");
+    (!paths.is_empty()).then(|| format!("[Not declared by this tool, which may have ignored it: {shown}{more}.]"))
+}
+
 pub fn denied(reason: Option<&str>) -> Error {
     let message = match reason.map(str::trim).filter(|reason| !reason.is_empty()) {
         Some(reason) => format!("The call was denied and did not run. Reason: {reason}"),

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallOptions, CallRequest, Engine, approval::Then, live::Arrival, road::Gate, trip::Trip};
+use super::{
+    CallOptions, CallRequest, Engine, approval::Then, gate::Gate, live::Arrival, trip::Trip, validate::Reading,
+};
 use crate::{CallResult, Repair, policy::Proposal};
 
 /// Leave to run a call that has been validated, has passed the hooks and needs no approval. It holds nothing open.
@@ -33,7 +35,7 @@ impl Engine {
         let mut trip = self.set_out(&mut request, &mut options);
         Admission::Stands(match self.reach_gate(&mut trip, &request, &options, None).await {
             Ok((tool, input, Gate::Open)) => {
-                let call = trip.call.proposal(Arrival { input, annotations: tool.annotations, trust: trip.trust });
+                let call = trip.call.proposal(Arrival::new(input, tool.annotations, trip.trust));
                 let pass = Pass { call, call_id: trip.call.call_id.clone(), repairs: trip.repairs.clone() };
                 trip.leave();
                 return Admission::Passed(pass);
@@ -52,9 +54,9 @@ impl Engine {
     }
 
     async fn run_passed(&self, pass: Pass, options: &CallOptions) -> Arc<CallResult> {
-        let Proposal { id, name, input, annotations, trust, identity } = pass.call;
+        let Proposal { id, name, input, annotations, trust, identity, .. } = pass.call;
         let call = self.live_call(id, pass.call_id, name.clone(), identity);
-        call.state().arrival = Some(Arrival { input: input.clone(), annotations, trust });
+        call.state().arrival = Some(Arrival::new(input.clone(), annotations, trust));
         let tool = self.offered_tool(&name);
         let mut trip = Trip::new(self, call, tool.clone(), options);
         (trip.trust, trip.repairs) = (trust, pass.repairs);
@@ -69,8 +71,11 @@ impl Engine {
         }
         trip.restart_clock();
         // A schema library hands the tool what it parsed, so it is asked again.
-        match trip.step(self.revalidate(&tool, &input, &options.locals)).await {
-            Ok(input) => self.execute(trip, tool, input).await,
+        match trip.step(self.validate(&tool, &input, Reading::default(), &options.locals)).await {
+            Ok(validated) => {
+                let input = trip.accept(validated.arguments);
+                self.execute(trip, tool, input).await
+            }
             Err(refusal) => trip.end(refusal).await,
         }
     }

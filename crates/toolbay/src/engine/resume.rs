@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     CallOptions, Engine, Place,
     approval::{Reservation, is_aborted},
-    catalog::Tool,
+    edit::edit_note,
     lease::Lease,
     live::{Arrival, Fate},
     registry::Busy,
@@ -14,9 +14,8 @@ use super::{
     watch::{Found, Patience},
 };
 use crate::{
-    Access, CallResult, Code, Error, Id, Opaque, Outcome, Result, Text,
+    Access, CallResult, Code, Error, Id, Outcome, Result,
     policy::Proposal,
-    schema::describe_issues,
     store::{Record, Stage},
 };
 
@@ -130,7 +129,7 @@ impl Engine {
     }
 
     async fn claim_and_run(&self, record: &Record, options: &CallOptions) -> Result<Race> {
-        let Proposal { id, name, input, annotations, identity, .. } = record.call.clone();
+        let Proposal { id, name, input, annotations, identity, held_for, .. } = record.call.clone();
         let tool = self.tool_of(record).ok_or_else(|| {
             let message = format!(
                 "Call {id} is approved, but this runtime has no tool named {name:?}. Resume it in one that has."
@@ -147,7 +146,7 @@ impl Engine {
         let writer = lease.writer();
         options.on_claim.inspect(|on_claim| on_claim(&options.locals));
 
-        call.state().arrival = Some(Arrival { input, annotations, trust: record.call.trust });
+        call.state().arrival = Some(Arrival { input, annotations, trust: record.call.trust, held_for });
         let mut trip = Trip::new(self, call, Some(tool.clone()), options);
         if let Some(part) = part {
             trip.join(part);
@@ -161,28 +160,18 @@ impl Engine {
         trip.decision = record.decision.clone().map(Box::new);
         trip.restart_clock();
         let last_checks = async {
-            let input = self.approved_input(&tool, &record, &options.locals).await?;
+            let arguments = self.approved_input(&tool, &record, options).await?;
             writer.confirm().await?;
-            Ok(input)
+            Ok(arguments)
         };
-        Ok(Race::Won(match trip.step(last_checks).await {
-            Ok(input) => self.execute(trip, tool, input).await,
+        let checked = trip.step(last_checks).await;
+        trip.notes.extend(edit_note(&record, checked.as_ref().map_or(record.input(), |arguments| &arguments.json)));
+        Ok(Race::Won(match checked {
+            Ok(arguments) => {
+                let input = trip.accept(arguments);
+                self.execute(trip, tool, input).await
+            }
             Err(refusal) => trip.end(refusal).await,
         }))
-    }
-
-    /// The arguments that run. Those that were shown had their defaults then, and gain none that a schema has since.
-    async fn approved_input(&self, tool: &Tool, record: &Record, locals: &Opaque) -> Result<Text, Outcome> {
-        let shown = record.input();
-        let filled = self.revalidate(tool, shown, locals).await?;
-        if record.edit.is_some() || *filled == **shown {
-            return Ok(filled);
-        }
-        let issues = tool.input.schema.check(shown);
-        if issues.is_empty() {
-            return Ok(shown.clone());
-        }
-        let message = format!("The approved arguments no longer fit the tool's schema:\n{}", describe_issues(&issues));
-        Err(Error::new(Code::InvalidInput, message).into())
     }
 }

@@ -2,26 +2,29 @@
 //!
 //! ```text
 //! look up -> parse and repair -> validate -> onToolCall -> approval -> execute -> check output -> size policy
-//! \------------------------- this file ------------------/  approval.rs  execute.rs  \------- settle.rs ------/
+//!            \------- validate.rs -------/   gate.rs    approval.rs  execute.rs  \------- settle.rs ------/
 //! ```
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::FutureExt;
+use tokio::task::yield_now;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Engine, Place,
+    Engine, Journal, Place,
     approval::Then,
     catalog::Tool,
+    gate::Gate,
     live::{Arrival, LiveCall},
     trip::Trip,
+    validate::{Reading, Validated},
 };
 use crate::{
-    Approval, CallResult, Code, Error, Failure, Id, Identity, Opaque, Outcome, Text, Trust,
-    arguments::{self, Arguments, Decode, Parsed, Rules, Step},
+    CallResult, Code, Error, EventType, Id, Identity, Opaque, Outcome, Text, Trust,
+    arguments::{Decode, Parsed},
     dialect::{Dialect, TurnCall},
-    policy::{CallHook, Verdict},
+    policy::{CallHook, Proposal},
     store::JoinKeys,
 };
 
@@ -66,11 +69,10 @@ impl CallRequest {
     }
 
     /// The keys under which a gated call finds one that it repeats.
-    fn join_keys(&self, call: &LiveCall, arrival: Arrival) -> JoinKeys {
-        let (proposal, call_id) = (call.proposal(arrival), call.call_id.as_deref());
+    fn join_keys(&self, call: &Proposal, call_id: Option<&str>) -> JoinKeys {
         match self.dialect {
-            Some(_) => JoinKeys::of_model_call(&proposal, call_id, self.turn.as_deref()),
-            None => JoinKeys::of(&proposal, call_id),
+            Some(_) => JoinKeys::of_model_call(call, call_id, self.turn.as_deref()),
+            None => JoinKeys::of(call, call_id),
         }
     }
 
@@ -111,19 +113,6 @@ impl CallOptions {
     pub(super) fn release_place(&self) {
         self.place.iter().for_each(Place::release);
     }
-}
-
-/// Where a valid call goes next.
-pub(super) enum Gate {
-    Open,
-    Closed(Gated),
-}
-
-/// A call that needs a yes.
-pub(super) struct Gated {
-    /// Whether `onApproval` may give it. Otherwise the call is parked.
-    pub may_ask: bool,
-    pub keys: JoinKeys,
 }
 
 impl Engine {
@@ -196,18 +185,28 @@ impl Engine {
             None => self.known_trust(&call.identity),
         };
 
-        let rules = Rules { repair: self.0.repair, limits: &self.0.limits, decoder: request.decoder.as_deref() };
+        let is_heard = self.0.audience.wants(EventType::ToolCall);
+        let library_defaults = judged || is_heard || self.0.journal == Journal::All;
+        let reading = Reading { repair: self.0.repair, decoder: request.decoder.as_deref(), library_defaults };
         let raw = request.arguments.as_ref().map_err(Error::clone)?;
-        let Arguments { json: input, repairs, .. } = trip.step(validate(&tool, raw, &rules, &options.locals)).await?;
-        trip.repairs = repairs;
-        let arrival = Arrival { input: input.clone(), annotations: tool.annotations, trust: trip.trust };
-        let gate = if judged {
-            call.arrive(|| arrival.clone());
-            Box::pin(trip.step(self.gate(&call, arrival, &tool, request, options))).await?
-        } else {
-            call.arrive(|| arrival);
-            Gate::Open
-        };
+        let Validated { arguments, as_written } =
+            trip.step(self.validate(&tool, raw, reading, &options.locals)).await?;
+        let input = trip.accept(arguments);
+        let arrival = Arrival::new(input.clone(), tool.annotations, trip.trust);
+        call.arrive(|| arrival.clone());
+        if is_heard {
+            // Once for a listener on this thread to hear of the call, and once for its `cancel` to arrive.
+            yield_now().await;
+            yield_now().await;
+            trip.stopped().map_or(Ok(()), Err)?;
+        }
+        if !judged {
+            return Ok((tool, input, Gate::Open));
+        }
+        let shown = call.proposal(arrival);
+        let keys =
+            || request.join_keys(&Proposal { input: as_written.clone(), ..shown.clone() }, call.call_id.as_deref());
+        let gate = Box::pin(trip.step(self.gate(&shown, &tool, keys, options))).await?;
         Ok((tool, input, gate))
     }
 
@@ -219,74 +218,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Whether a call to this tool could be parked, if its caller adds no hook.
-    #[doc(hidden)]
-    pub fn may_park(&self, name: &str) -> bool {
-        self.offered_tool(name).is_some_and(|tool| self.judges(&tool, None))
-    }
-
-    /// Whether anything could hold this call back.
-    pub(super) fn judges(&self, tool: &Tool, callers_hook: Option<&dyn CallHook>) -> bool {
-        self.0.hooks.on_tool_call.is_some() || callers_hook.is_some() || !matches!(tool.approval, Approval::Never)
-    }
-
-    async fn gate(
-        &self,
-        call: &LiveCall,
-        arrival: Arrival,
-        tool: &Tool,
-        request: &CallRequest,
-        options: &CallOptions,
-    ) -> Result<Gate, Outcome> {
-        let proposal = call.proposal(arrival.clone());
-        let keys = || request.join_keys(call, arrival.clone());
-        let policy_error = |failure| Outcome::Error(Failure { code: Code::PolicyError, ..failure });
-
-        let mut verdict = Verdict::Run;
-        for hook in [&self.0.hooks.on_tool_call, &options.on_tool_call].into_iter().flatten() {
-            verdict = verdict.stricter(hook.verdict(&proposal, &options.locals).await.map_err(policy_error)?);
-        }
-        let needs_approval = match (verdict, &tool.approval) {
-            (Verdict::Deny(reason), _) => return Err(super::notice::denied(reason.as_deref()).into()),
-            (Verdict::Defer, _) => return Ok(Gate::Closed(Gated { may_ask: false, keys: keys() })),
-            (Verdict::Run, Approval::Never) => false,
-            (Verdict::Run, Approval::Always) => true,
-            (Verdict::Run, Approval::When(predicate)) => {
-                predicate.needs_approval(&proposal, &options.locals).await.map_err(policy_error)?
-            }
-        };
-        // What an equal call of this turn has done may be why this one needs no approval.
-        let is_gated = needs_approval || options.place.as_ref().is_some_and(|place| place.repeats().has(keys));
-        Ok(if is_gated { Gate::Closed(Gated { may_ask: true, keys: keys() }) } else { Gate::Open })
-    }
-
-    /// Judges arguments that a person has seen or written. They must run as they are, so they are not repaired.
-    pub(super) async fn revalidate(&self, tool: &Tool, input: &Text, locals: &Opaque) -> Result<Text, Outcome> {
-        let rules = Rules { repair: false, limits: &self.0.limits, decoder: None };
-        Ok(validate(tool, input, &rules, locals).await?.json)
-    }
-
     pub(super) fn live_call(&self, id: Id, call_id: Option<String>, name: Text, identity: Identity) -> Arc<LiveCall> {
         LiveCall::new(id, call_id, name, identity, self.0.audience.clone(), self.0.limits.event_bytes)
-    }
-}
-
-/// Parses, repairs and judges argument text. A library is asked again if its refusal leads to a repair.
-async fn validate(tool: &Tool, raw: &Text, rules: &Rules<'_>, locals: &Opaque) -> Result<Arguments, Outcome> {
-    let schema = &tool.input.schema;
-    let mut step = arguments::prepare(schema, raw, rules);
-    loop {
-        step = match (step, &tool.input.judge) {
-            (Step::Accepted(arguments), _) => return Ok(arguments),
-            (Step::Refused(error), _) => return Err(error.into()),
-            (Step::Judge(candidate), Some(judge)) => {
-                let issues = judge.judge(&candidate, locals).await.map_err(Outcome::Error)?;
-                if issues.is_empty() {
-                    return Ok(candidate.accepted());
-                }
-                candidate.rejected(schema, issues, rules)
-            }
-            (Step::Judge(_), None) => return Err(Error::new(Code::Internal, "The schema has no judge.").into()),
-        };
     }
 }

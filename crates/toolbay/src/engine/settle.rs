@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Engine,
     catalog::{Tool, duration},
+    edit::edit_note,
     journal::prune_pause_ms,
     live::LiveCall,
     notice,
@@ -281,7 +282,10 @@ impl Engine {
             Stage::Pending => subject.worded(Status::Pending, &notice::pending(subject.id)),
             Stage::Approved => subject.worded(Status::Pending, &notice::approved(subject.id)),
             Stage::Running { .. } => subject.worded(Status::Running, &notice::running(subject.id)),
-            Stage::Lost { .. } => self.failed(&subject, Outcome::Unknown(notice::LEASE_RAN_OUT.to_owned())),
+            Stage::Lost { .. } => {
+                let edit = edit_note(record, record.input()).map(|note| format!(" {note}")).unwrap_or_default();
+                self.failed(&subject, Outcome::Unknown(format!("{}{edit}", notice::LEASE_RAN_OUT)))
+            }
             Stage::Denied => self.failed(&subject, notice::denied(reason).into()),
             Stage::Expired => self.failed(&subject, notice::expired().into()),
             Stage::Cancelled => self.failed(&subject, Outcome::Cancelled),

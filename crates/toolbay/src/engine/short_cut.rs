@@ -62,13 +62,13 @@ impl Engine {
         let rules = Rules { repair: self.0.repair, limits: &self.0.limits, decoder: None };
         let as_written = plain
             && match arguments::prepare(&tool.input.schema, &raw, &rules) {
-                Step::Accepted(arguments) => arguments.json.is(&raw),
+                Step::Accepted(arguments) => arguments.json.is(&raw) && arguments.undeclared.is_empty(),
                 Step::Judge(candidate) => candidate.json().is(&raw) && candidate.revivals().is_empty(),
                 Step::Refused(_) => false,
             };
         as_written.then(|| {
             let call = self.live_call(Id::random(), call_id, tool.name.clone(), identity);
-            call.state().arrival = Some(Arrival { input: raw, annotations: tool.annotations, trust: Trust::Trusted });
+            call.state().arrival = Some(Arrival::new(raw, tool.annotations, Trust::Trusted));
             PlainCall { call, tool, began: Instant::now() }
         })
     }

@@ -15,12 +15,14 @@ use super::{
     catalog::Tool,
     lease::Lease,
     live::{Arrival, Clock, Fate, LiveCall, State},
+    notice,
     registry::Busy,
     settle::{Subject, settle_at_once},
     transaction::Part,
 };
 use crate::{
-    CallResult, Decision, Opaque, Outcome, Repair, Status, Trust,
+    CallResult, Decision, Opaque, Outcome, Repair, Status, Text, Trust,
+    arguments::Arguments,
     store::{JoinKeys, Record, Stage},
 };
 
@@ -34,6 +36,8 @@ pub(super) struct Trip {
     /// The session's trust when the call was made.
     pub trust: Trust,
     pub repairs: Vec<Repair>,
+    /// What the model is told before the result.
+    pub notes: Vec<String>,
     pub decision: Option<Box<Decision>>,
     pub lease: Option<Lease>,
     /// Its place in a transaction, if it is a step.
@@ -61,6 +65,7 @@ impl Trip {
             signal: options.signal.clone(),
             trust: Trust::Trusted,
             repairs: Vec::new(),
+            notes: Vec::new(),
             decision: None,
             lease: None,
             part: None,
@@ -81,6 +86,13 @@ impl Trip {
     pub fn join(&mut self, part: Arc<Part>) {
         self.limit = part.limit(self.limit);
         self.part = Some(part);
+    }
+
+    /// Takes on what is to be said of valid arguments, and gives their text.
+    pub fn accept(&mut self, Arguments { json, repairs, undeclared }: Arguments) -> Text {
+        self.repairs.extend(repairs);
+        self.notes.extend(notice::undeclared(&undeclared));
+        json
     }
 
     /// Its place in a transaction: a step's, or the one that its tool has brought about.
@@ -181,6 +193,12 @@ impl Trip {
         result.decision = self.decision.take();
         result.usage = self.call.state().usage.take();
         let mut result = Arc::new(result);
+        if !self.notes.is_empty() {
+            result = Box::pin(self.engine().with_note(&result, &self.call.identity, &self.notes.join("\n"))).await;
+        }
+        if result.trust == Trust::Untrusted {
+            self.call.release_events();
+        }
         if !self.started {
             self.announce_if_refused();
         }
@@ -209,7 +227,7 @@ impl Trip {
     /// A call whose arguments were refused still has a `tool_call` event, so that every result has one.
     fn announce_if_refused(&self) {
         let annotations = self.tool.as_ref().map(|tool| tool.annotations).unwrap_or_default();
-        self.call.arrive(|| Arrival { input: "null".into(), annotations, trust: self.trust });
+        self.call.arrive(|| Arrival::new("null".into(), annotations, self.trust));
     }
 
     /// The record of this call, in the given stage.

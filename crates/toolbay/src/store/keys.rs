@@ -11,21 +11,37 @@ use crate::{
     policy::Proposal,
 };
 
-/// A session, or else a run, within its tenant.
+/// What trust belongs to, within a tenant: a session, or else a run, or else a user.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct TrustKey(String);
+pub struct TrustKey {
+    text: String,
+    is_user: bool,
+}
 
 impl TrustKey {
-    /// `None` for a call that belongs to no session and no run.
-    pub fn of(identity: &Identity) -> Option<Self> {
-        let (kind, id) = conversation(identity)?;
+    /// A user's mark is written at most this often, and lasts this much longer than a day to make up for it.
+    pub(crate) const REFRESH_MS: u64 = 1000;
+
+    /// Calls that have no user either share one key.
+    pub fn of(identity: &Identity) -> Self {
+        let (kind, id) = conversation(identity).unwrap_or(("user", identity.user_id.as_deref().unwrap_or_default()));
         let tenant = identity.tenant();
-        Some(Self(format!("{}:{tenant}:{kind}:{id}", tenant.len())))
+        Self { text: format!("{}:{tenant}:{kind}:{id}", tenant.len()), is_user: kind == "user" }
     }
 
     /// The key as a store writes it.
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
+    }
+
+    /// How long a mark lasts after it was last written. A session's or a run's lasts for good.
+    pub fn lasts_ms(&self) -> Option<u64> {
+        self.is_user.then_some(24 * 60 * 60 * 1000 + Self::REFRESH_MS)
+    }
+
+    /// The earliest time at which a mark that still holds at `now` was written.
+    pub fn marked_since(&self, now: u64) -> u64 {
+        self.lasts_ms().map_or(0, |lasts_ms| now.saturating_sub(lasts_ms))
     }
 }
 

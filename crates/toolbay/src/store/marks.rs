@@ -1,40 +1,69 @@
-//! Untrusted sessions, in memory.
+//! Untrusted sessions, runs and users, in memory.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     hash::{BuildHasher, RandomState},
 };
 
 use parking_lot::RwLock;
 
 use super::TrustKey;
+use crate::clock::now_ms;
 
-/// A set of sessions that takes 16 bytes for each, however long its ids are.
+/// A set that takes 16 bytes for each session, however long its ids are.
 ///
-/// It forgets none: a call that nothing judges may not ask the store, and would take a forgotten session for a trusted
-/// one. What is kept is a keyed 128-bit hash, so two sessions are no likelier to meet than two calls' ids.
+/// It forgets no mark that holds: a call that nothing judges may not ask the store, and would take a forgotten session
+/// for a trusted one. What is kept is a keyed 128-bit hash, so two sessions are no likelier to meet than two calls' ids.
 #[derive(Default)]
 pub struct Marks {
-    hashes: RwLock<BTreeSet<[u64; 2]>>,
+    hashes: RwLock<Hashes>,
     keys: [RandomState; 2],
+}
+
+#[derive(Default)]
+struct Hashes {
+    lasting: BTreeSet<[u64; 2]>,
+    /// With when each was written.
+    expiring: BTreeMap<[u64; 2], u64>,
+    /// The size at which expired marks are next dropped.
+    prune_at: usize,
 }
 
 impl Marks {
     pub(crate) fn is_empty(&self) -> bool {
-        self.hashes.read().is_empty()
+        let hashes = self.hashes.read();
+        hashes.lasting.is_empty() && hashes.expiring.is_empty()
     }
 
-    pub(crate) fn contains(&self, session: &TrustKey) -> bool {
-        let hash = self.hash(session);
-        self.hashes.read().contains(&hash)
+    pub(crate) fn contains(&self, key: &TrustKey) -> bool {
+        self.holds(key, |now| key.marked_since(now))
     }
 
-    pub(crate) fn insert(&self, session: &TrustKey) {
-        let hash = self.hash(session);
-        self.hashes.write().insert(hash);
+    /// Whether writing the mark again would add nothing.
+    pub(crate) fn is_fresh(&self, key: &TrustKey) -> bool {
+        self.holds(key, |now| now.saturating_sub(TrustKey::REFRESH_MS))
     }
 
-    fn hash(&self, session: &TrustKey) -> [u64; 2] {
-        self.keys.each_ref().map(|key| key.hash_one(session))
+    fn holds(&self, key: &TrustKey, since: impl FnOnce(u64) -> u64) -> bool {
+        let (hash, hashes) = (self.hash(key), self.hashes.read());
+        hashes.lasting.contains(&hash) || hashes.expiring.get(&hash).is_some_and(|at| *at >= since(now_ms()))
+    }
+
+    pub(crate) fn insert(&self, key: &TrustKey) {
+        let (hash, hashes) = (self.hash(key), &mut *self.hashes.write());
+        if key.lasts_ms().is_none() {
+            hashes.lasting.insert(hash);
+            return;
+        }
+        let now = now_ms();
+        hashes.expiring.insert(hash, now);
+        if hashes.expiring.len() > hashes.prune_at {
+            hashes.expiring.retain(|_, at| *at >= key.marked_since(now));
+            hashes.prune_at = 2 * hashes.expiring.len();
+        }
+    }
+
+    fn hash(&self, key: &TrustKey) -> [u64; 2] {
+        self.keys.each_ref().map(|state| state.hash_one(key))
     }
 }

@@ -17,7 +17,7 @@ pub use keys::{JoinKeys, TrustKey};
 pub use ledger::{Commit, Committed, Effect, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Undo};
 pub use marks::Marks;
 pub use memory::MemoryStore;
-pub use record::{Change, Record, Renewal, Resolution, Stage, Tenure};
+pub use record::{Change, Edit, Record, Renewal, Resolution, Stage, Tenure};
 
 use crate::{Emission, Id, Result, Status};
 
@@ -119,13 +119,13 @@ pub trait Store: Ledger + Documents + 'static {
     /// What a call has emitted, in order, from number `from` on.
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>>;
 
-    /// Marks a session as having read untrusted content, for good.
+    /// Marks a session as having read untrusted content, from now on and for [`TrustKey::lasts_ms`].
     async fn taint(&self, key: TrustKey) -> Result<()>;
 
     /// Whether a session is so marked.
     async fn is_tainted(&self, key: TrustKey) -> Result<bool>;
 
-    /// Where engines note the marks that they have seen here, to know them without I/O. None is ever taken back.
+    /// Where engines note the marks that they have seen here, to know them without I/O.
     fn known_marks(&self) -> &Marks;
 
     /// Forgets the calls for which [`Record::is_stale`] holds, with their keys and emissions; the keys of effects

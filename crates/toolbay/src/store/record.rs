@@ -119,6 +119,23 @@ impl Tenure {
     }
 }
 
+/// An approver's arguments, and how far they have been checked.
+#[derive(Debug, Clone)]
+pub struct Edit {
+    /// JSON text.
+    pub input: Text,
+    /// See [`Record::input_complete`].
+    pub is_complete: bool,
+    /// See [`Record::edit_passed_hook`].
+    pub passed_hook: bool,
+}
+
+impl<T: Into<Text>> From<T> for Edit {
+    fn from(unchecked: T) -> Self {
+        Self { input: unchecked.into(), is_complete: false, passed_hook: false }
+    }
+}
+
 /// Something that may happen to a recorded call.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "each variant says what its fields are")]
@@ -126,7 +143,7 @@ pub enum Change {
     /// `onApproval` left it undecided, so it is parked.
     Park,
     /// An approver decides, perhaps with other arguments.
-    Decide { approved: bool, by: Option<String>, reason: Option<String>, edit: Option<Text> },
+    Decide { approved: bool, by: Option<String>, reason: Option<String>, edit: Option<Edit> },
     /// Ends a call that hasn't started, or asks the claimant of a running one to stop.
     Cancel,
     /// Takes the one right to run it.
@@ -172,6 +189,12 @@ pub struct Record {
     pub decision: Option<Decision>,
     /// The approver's arguments, which run in place of the model's.
     pub edit: Option<Text>,
+    /// Whether [`Record::input`] has all of its defaults. Otherwise it gets them when it runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub input_complete: bool,
+    /// Whether a runtime's `onToolCall` has seen the edit. Otherwise it is asked when the call runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub edit_passed_hook: bool,
     /// Who replaced `unknown`.
     pub resolution: Option<Resolution>,
     /// The number of its next event.
@@ -196,6 +219,8 @@ impl Record {
             result_owed: false,
             decision: None,
             edit: None,
+            input_complete: false,
+            edit_passed_hook: false,
             resolution: None,
             next_seq: 1,
             stage,
@@ -254,7 +279,9 @@ impl Record {
             (Change::Park, Stage::Pending) if !self.parked => self.park(),
             (Change::Decide { approved, by, reason, edit }, Stage::Pending) => {
                 self.decision = Some(Decision { approved, by, at: now, reason, edited: edit.is_some() });
-                self.edit = edit;
+                if let Some(Edit { input, is_complete, passed_hook }) = edit {
+                    (self.edit, self.input_complete, self.edit_passed_hook) = (Some(input), is_complete, passed_hook);
+                }
                 self.result_owed = self.parked;
                 self.stage = if approved { Stage::Approved } else { Stage::Denied };
             }
