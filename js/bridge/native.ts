@@ -128,6 +128,10 @@ export interface Native {
   locateStore(store: string): string;
   checkGrants(grants: string): void;
   lendThread(ms: number): void;
+
+  maskText(text: string): string;
+  maskJson(json: string): string;
+  maskCredentials(host: Host, call: number, values: readonly string[]): void;
 }
 
 let loaded: Native | undefined;
@@ -173,6 +177,16 @@ export type StorePlace =
 /** Where a `store` option points. It throws for one that a runtime would refuse. */
 export function locateStore(store: string): StorePlace {
   return JSON.parse(attempt((addon) => addon.locateStore(store)));
+}
+
+/** The text, with `***` for each password, token and key. */
+export function maskText(text: string): string {
+  return native().maskText(text);
+}
+
+/** JSON text, masked by the names of its keys and the shapes of its strings. */
+export function maskJson(json: string): string {
+  return native().maskJson(json);
 }
 
 /** JSON of settings and other text of the app's own, as Rust can read it. `Infinity` becomes the largest integer. */

@@ -3,6 +3,7 @@
 use toolbay::{
     CallResult, Code, Error, Status, Text, Trust,
     engine::{Listing, StepResult, Transaction, TransactionStatus, UndoError},
+    mask,
 };
 
 use crate::proto;
@@ -12,6 +13,7 @@ const MESSAGE_BYTES: usize = 1024;
 
 pub fn status(error: Error) -> tonic::Status {
     use tonic::Code as Grpc;
+    let error = mask::error(error);
     let code = match error.code {
         Code::NotFound | Code::UnknownTool => Grpc::NotFound,
         Code::InvalidArgument | Code::InvalidInput | Code::TenantRequired => Grpc::InvalidArgument,
@@ -95,9 +97,9 @@ pub fn result(result: &CallResult, content_only: bool) -> proto::CallResult {
         status: status.into(),
         content: result.content.to_string(),
         value_json: value.map(Text::to_string),
-        error: result.error.as_ref().map(|error| proto::Error {
+        error: result.error.clone().map(mask::error).map(|error| proto::Error {
             code: error.code.to_string(),
-            message: error.message.clone(),
+            message: error.message,
             retryable: error.retryable,
             details_json: error.details.as_ref().map(|details| details.to_string()),
         }),

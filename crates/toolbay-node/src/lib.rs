@@ -15,6 +15,7 @@ mod documents;
 mod handlers;
 mod host;
 mod incoming;
+mod mask;
 mod message;
 mod operations;
 mod port;

@@ -117,7 +117,7 @@ impl Audience {
 
     pub fn warn(&self, code: &'static str, message: String) {
         if let Some(observer) = &self.0 {
-            observer.warn(code, message);
+            observer.warn(code, crate::mask::text(&message).into_owned());
         }
     }
 }

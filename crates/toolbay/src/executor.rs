@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::{
-    Code, Engine, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
+    Code, Engine, Error, Failure, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
     clock::unix_ms,
     engine::{Scope, live::LiveCall, transaction::Part},
     hints::scrub,
+    mask::{self, Credentials, Cut},
     model,
 };
 
@@ -46,6 +47,7 @@ struct Started {
     /// A step has one from the start, and any other call once its tool asks.
     scope: Mutex<Option<Scope>>,
     is_step: bool,
+    credentials: Mutex<Option<Credentials>>,
 }
 
 impl Run {
@@ -59,7 +61,8 @@ impl Run {
         scope: Option<Scope>,
     ) -> Self {
         let (is_step, scope) = (scope.is_some(), Mutex::new(scope));
-        Self(Arc::new(Started { engine, call, input, trust, deadline, locals, scope, is_step }))
+        let credentials = Mutex::default();
+        Self(Arc::new(Started { engine, call, input, trust, deadline, locals, scope, is_step, credentials }))
     }
 
     /// The call's id. It stays the same across approval and restarts, so it serves as an idempotency key.
@@ -97,31 +100,58 @@ impl Run {
         self.0.deadline.map(unix_ms)
     }
 
+    /// Masks these in all that is reported from now on. Call it before the tool is given them.
+    pub fn mask_credentials(&self, credentials: &Credentials) {
+        if !credentials.is_empty() {
+            let known = &mut *self.0.credentials.lock();
+            *known = Some(known.as_ref().map_or_else(|| credentials.clone(), |known| known.with(credentials)));
+        }
+    }
+
+    fn credentials(&self) -> Option<Credentials> {
+        self.0.credentials.lock().clone()
+    }
+
+    fn masked(&self, mut outcome: Outcome) -> Outcome {
+        if let Some(credentials) = self.credentials() {
+            credentials.mask_outcome(&mut outcome);
+        }
+        // These words take the place of a hint, which would have been masked.
+        if let Outcome::Error(Failure { content: Some(content), .. }) = &mut outcome {
+            *content = mask::text(content).into_owned();
+        }
+        outcome
+    }
+
     /// Reports progress. `json` must be well formed. Passing `limits.eventBytes` ends the call.
     pub fn emit(&self, kind: &str, json: Text) -> Option<u64> {
-        self.0.call.emit(kind, json)
+        let Some(credentials) = self.credentials() else { return self.0.call.emit(kind, json) };
+        self.0.call.emit(&credentials.mask_text(kind, Cut::Neither), credentials.mask_json_text(json))
     }
 
     /// Reports a partial result.
     pub fn emit_result(&self, outcome: Outcome) -> Option<u64> {
-        self.0.call.emit_result(outcome)
+        self.0.call.emit_result(self.masked(outcome))
     }
 
     /// Lets the caller go with the latest result, while the tool works on.
     pub fn returned(&self, outcome: Option<Outcome>) -> Option<u64> {
-        self.0.call.go_to_background(outcome)
+        self.0.call.go_to_background(outcome.map(|outcome| self.masked(outcome)))
     }
 
     /// Ends the call. With no outcome, the last emitted one stands.
     pub fn finish(&self, outcome: Option<Outcome>) -> Option<u64> {
         match outcome {
-            Some(outcome) => self.0.call.finish(outcome),
+            Some(outcome) => self.0.call.finish(self.masked(outcome)),
             None => self.finish_with_latest(None),
         }
     }
 
     /// Ends the call with the last emitted outcome. `content` replaces what the model would get of it.
-    pub fn finish_with_latest(&self, content: Option<String>) -> Option<u64> {
+    pub fn finish_with_latest(&self, mut content: Option<String>) -> Option<u64> {
+        if let Some((content, credentials)) = content.as_mut().zip(self.credentials()) {
+            credentials.mask_string(content);
+        }
         self.0.call.finish_with_latest(content)
     }
 
@@ -146,7 +176,8 @@ impl Run {
         let Started { engine, call, locals, .. } = &*self.0;
         let limits = engine.limits();
         let model = engine.model().ok_or_else(|| Error::new(Code::Unsupported, "This runtime has no model."))?;
-        let request = model::Request::read(request, limits)?;
+        let masked = self.credentials().map(|credentials| credentials.mask_json(request));
+        let request = model::Request::read(masked.as_deref().unwrap_or(request), limits)?;
         if call.count_model_call() > limits.model_calls {
             return Err(Error::limit(
                 "The tool has asked the model too often",

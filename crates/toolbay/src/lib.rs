@@ -83,6 +83,8 @@ pub mod hints;
 #[doc(hidden)]
 pub mod json;
 #[doc(hidden)]
+pub mod mask;
+#[doc(hidden)]
 pub mod own_files;
 #[doc(hidden)]
 pub mod policy;

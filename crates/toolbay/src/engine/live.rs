@@ -342,11 +342,13 @@ impl LiveCall {
         let data = match &outcome {
             Outcome::Ok(output) => output.body.json().cloned().unwrap_or_else(|| "null".into()),
             Outcome::Error(failure) => envelope(
-                json!({ "status": "error", "error": { "code": failure.code, "message": failure.thrown.message } }),
+                json!({ "status": "error", "error": { "code": failure.code, "message": crate::mask::text(&failure.thrown.message) } }),
             ),
             Outcome::Timeout => envelope(json!({ "status": "timeout" })),
             Outcome::Cancelled => envelope(json!({ "status": "cancelled" })),
-            Outcome::Unknown(message) => envelope(json!({ "status": "unknown", "message": message })),
+            Outcome::Unknown(message) => {
+                envelope(json!({ "status": "unknown", "message": crate::mask::text(message) }))
+            }
         };
         let seq = self.push(state, "result", data)?;
         state.latest = Some(Box::new((seq, outcome)));

@@ -3,7 +3,7 @@
 mod builtin;
 mod evidence;
 mod http;
-mod pattern;
+pub(crate) mod pattern;
 mod rule;
 mod scrub;
 

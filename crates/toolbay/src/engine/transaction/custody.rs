@@ -234,7 +234,7 @@ async fn attempt(engine: &Engine, handler: impl Future<Output = Result<(), Strin
         biased;
         () = engine.0.transactions.stopped.cancelled() => Err(Miss::closed()),
         outcome = AssertUnwindSafe(handler).catch_unwind() => {
-            outcome.unwrap_or_else(|_| Err("It panicked.".to_owned())).map_err(|message| Miss { message, is_last: false })
+            outcome.unwrap_or_else(|_| Err("It panicked.".to_owned())).map_err(|message| Miss { message: crate::mask::text(&message).into_owned(), is_last: false })
         }
         () = step_timeout(engine) => {
             let message = format!("It timed out after {} ms (limits.stepTimeoutMs).", engine.0.limits.step_timeout_ms);
