@@ -191,6 +191,7 @@ describe("a parked call", () => {
       input: { cents: 20_000 },
       annotations: { destructive: true },
       trust: "trusted",
+      heldFor: [{ gate: "tool" }],
       ...chat,
     };
     expect(parked).toMatchObject({ status: "pending", callId: "call_1", content: expect.stringContaining("approval") });

@@ -18,7 +18,16 @@ onEachStore((newOffice) => {
       const { id } = await one.call(refund({ cents: "500" }), { tenantId: "acme", userId: "u" });
       expect((await one.call(refund({ cents: "lots" }))).error?.code).toBe("invalid_input");
       expect(await other.list()).toEqual([
-        { id, name: "refund", input: { cents: 500 }, annotations: {}, trust: "trusted", tenantId: "acme", userId: "u" },
+        {
+          id,
+          name: "refund",
+          input: { cents: 500 },
+          annotations: {},
+          trust: "trusted",
+          tenantId: "acme",
+          userId: "u",
+          heldFor: [{ gate: "tool" }],
+        },
       ]);
 
       const before = Date.now();

@@ -28,14 +28,14 @@ const handlers = {
 
 test.each(Object.entries(handlers))("%s gives the same by either way", async (_, execute) => {
   const seen = [];
-  for (const onToolCall of [undefined, () => {}]) {
+  // A call with skills takes the road, and is shown to nobody either.
+  for (const skills of [undefined, []]) {
     const runtime = open({
       tools: [defineTool({ name: "t", input: z.object({ n: z.number().default(1) }), execute })],
-      onToolCall,
     });
     const result = await runtime.call(
       { name: "t", arguments: "{}", callId: "c" },
-      { sessionId: "s", locals: { a: 1 } },
+      { sessionId: "s", locals: { a: 1 }, skills },
     );
     const all = { result, later: await runtime.get(result.id), events: await collect(runtime.events(result.id)) };
     expect(all.later).toEqual(result);
