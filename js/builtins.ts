@@ -2,8 +2,9 @@
 
 import { attempt } from "./bridge/native.js";
 import type { CallerContext, Trust } from "./define/context.js";
-import { badDefinition, ToolbayError } from "./define/errors.js";
-import { checkFields, isObject } from "./define/fields.js";
+import { ToolbayError } from "./define/errors.js";
+import { checkFields, isObject, type Rule } from "./define/fields.js";
+import { BOOLEAN, checkOptions, passedOn } from "./define/option-rules.js";
 import { place } from "./define/placement.js";
 import type { ResultPolicy, Tool } from "./define/types.js";
 import { localPath } from "./environments.js";
@@ -52,35 +53,47 @@ export type BuiltinSettings<Names extends Name = Name> = {
   };
 };
 
+interface Sharing {
+  /**
+   * Each tenant has a folder of its own, unless this is `true`. `false` also says that the files which are already in
+   * the root belong to calls with no tenant.
+   */
+  readonly shared?: boolean | undefined;
+}
+
 const KV = ["kv.get", "kv.put", "kv.delete"] as const;
 const RECORD = ["record.insert", "record.get"] as const;
 const FS = ["fs.read", "fs.write"] as const;
 const EFFECT = ["effect.stage"] as const;
-const SETTINGS = ["description", "needsApproval", "requiresApproval", "resultTrust", "timeoutMs", "results"];
+const SETTINGS = passedOn("description", "needsApproval", "requiresApproval", "resultTrust", "timeoutMs", "results");
+const TOOL_SETTINGS: Rule = [(value) => value === null || isObject(value), "an object, as in { needsApproval: true }"];
 
-/** Every built-in tool. The `fs` tools are confined to the folder `root`. */
-export function builtinTools(root: string | URL, settings?: BuiltinSettings): BuiltinTool[] {
-  return offer([...KV, ...RECORD, ...FS, ...EFFECT], settings, folder(root));
+/** Every built-in tool. The `fs` tools are confined to the folder `root`, or to a tenant's own beside it. */
+export function builtinTools(root: string | URL, settings?: BuiltinSettings & Sharing): BuiltinTool[] {
+  return offer("builtinTools", [...KV, ...RECORD, ...FS, ...EFFECT], settings, folder(root));
 }
 
 /** `kv.get`, `kv.put` and `kv.delete`, on the keys of `ctx.store`. */
 export function kvTools(settings?: BuiltinSettings<Group<"kv">>): BuiltinTool<Group<"kv">>[] {
-  return offer(KV, settings);
+  return offer("kvTools", KV, settings);
 }
 
 /** `record.insert` and `record.get`, which check that ids are unique and that references lead somewhere. */
 export function recordTools(settings?: BuiltinSettings<Group<"record">>): BuiltinTool<Group<"record">>[] {
-  return offer(RECORD, settings);
+  return offer("recordTools", RECORD, settings);
 }
 
-/** `fs.read` and `fs.write`, confined to the folder `root`. */
-export function fsTools(root: string | URL, settings?: BuiltinSettings<Group<"fs">>): BuiltinTool<Group<"fs">>[] {
-  return offer(FS, settings, folder(root));
+/** `fs.read` and `fs.write`, confined to the folder `root`, or to a tenant's own beside it. */
+export function fsTools(
+  root: string | URL,
+  settings?: BuiltinSettings<Group<"fs">> & Sharing,
+): BuiltinTool<Group<"fs">>[] {
+  return offer("fsTools", FS, settings, folder(root));
 }
 
 /** `effect.stage`, which reaches every channel in the runtime's `effects`. */
 export function effectTools(settings?: BuiltinSettings<Group<"effect">>): BuiltinTool<Group<"effect">>[] {
-  return offer(EFFECT, settings);
+  return offer("effectTools", EFFECT, settings);
 }
 
 function folder(root: unknown): string {
@@ -88,20 +101,23 @@ function folder(root: unknown): string {
   throw new ToolbayError("invalid_definition", 'The fs tools need a folder, as in builtinTools("./workspace").');
 }
 
-function offer<Names extends Name>(names: readonly Names[], settings: unknown = {}, root?: string) {
+function offer<Names extends Name>(user: string, names: readonly Names[], settings: unknown = {}, root?: string) {
+  const rules = Object.fromEntries(names.map((name) => [name, TOOL_SETTINGS]));
   // A misspelt name must not leave a tool without the approval that was meant for it.
-  if (!isObject(settings) || Object.keys(settings).some((key) => !names.includes(key as Names))) {
-    throw new ToolbayError("invalid_definition", `Settings go under a built-in tool's name: ${names.join(", ")}.`);
-  }
-  return names.map((name) => builtin(name, settings[name] ?? {}, root) as BuiltinTool<Names>);
+  checkOptions(user, settings, root === undefined ? rules : { ...rules, shared: BOOLEAN }, "invalid_definition");
+  const checked = settings as BuiltinSettings & Sharing;
+  return names.map((name) => builtin(name, checked[name] ?? {}, root, checked.shared) as BuiltinTool<Names>);
 }
 
-function builtin(name: Name, settings: unknown, root: string | undefined): Tool {
-  if (!isObject(settings) || Object.keys(settings).some((key) => !SETTINGS.includes(key))) {
-    throw badDefinition(name, "settings", `give an object with any of ${SETTINGS.join(", ")}.`);
-  }
+function builtin(
+  name: Name,
+  settings: { readonly description?: string | undefined },
+  root: string | undefined,
+  shared: boolean | undefined,
+): Tool {
+  checkOptions(`Tool "${name}"`, settings, SETTINGS, "invalid_definition");
   const own: { description: string } = JSON.parse(attempt((addon) => addon.describeBuiltin(name, root)));
   const description = settings.description ?? own.description;
   const fields = checkFields("defineTool", { ...own, ...settings, name, description });
-  return place({ ...fields, work: { kind: "builtin", root } });
+  return place({ ...fields, work: { kind: "builtin", root, shared } });
 }

@@ -47,7 +47,7 @@ export function register({ bridge, host }: View, entry: unknown): Registered {
       grants: environment?.kind === "wasm" ? environment.grants : undefined,
       options: optionsJson(tool),
     },
-    builtin: work.kind === "builtin" ? { root: work.root } : undefined,
+    builtin: work.kind === "builtin" ? { root: work.root, shared: work.shared } : undefined,
   });
   const registered: Registered = { ...tool, limitMs: null, judgeInput, judgeOutput };
   const kept = bridge.keep({ value: registered, media: [] });

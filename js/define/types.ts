@@ -135,7 +135,7 @@ export interface ToolSpec {
   readonly work:
     | { readonly kind: "run" | "execute"; readonly handler: Handler }
     | { readonly kind: "component"; readonly component: ComponentSpec }
-    | { readonly kind: "builtin"; readonly root: string | undefined }
+    | { readonly kind: "builtin"; readonly root: string | undefined; readonly shared: boolean | undefined }
     | BoundWork;
   readonly options: object;
   /** The options before a library's schema parsed them, for a tool that is placed elsewhere. */

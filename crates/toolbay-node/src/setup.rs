@@ -121,6 +121,7 @@ struct ToolSpec {
 struct BuiltinSpec {
     /// Only the `fs` tools have one.
     root: Option<String>,
+    shared: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -171,7 +172,7 @@ fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[
     let js = Arc::new(Js(parts));
     let executor: Arc<dyn Executor> = match (spec.wasm, spec.builtin) {
         (Some(placement), _) => Arc::new(component::tool(placement, bytes, engine.limits())?),
-        (None, Some(builtin)) => builtin_named(name, builtin.root.as_deref())?.executor,
+        (None, Some(builtin)) => builtin_named(name, builtin)?.executor,
         (None, None) => js.clone(),
     };
     let mut definition = Definition::new(name, spec.description, executor);
@@ -190,15 +191,18 @@ fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[
     Ok(definition)
 }
 
-fn builtin_named(name: &str, root: Option<&str>) -> Result<Definition> {
-    let found = builtin_tools::definition(name, root.map(Path::new))?;
+fn builtin_named(name: &str, BuiltinSpec { root, shared }: BuiltinSpec) -> Result<Definition> {
+    let workspace = root.map(builtin_tools::Workspace::new);
+    let workspace = workspace.map(|workspace| shared.into_iter().fold(workspace, builtin_tools::Workspace::shared));
+    let found = builtin_tools::definition(name, workspace.as_ref())?;
     found.ok_or_else(|| Error::new(Code::InvalidDefinition, "this version of Toolbay has no such built-in tool."))
 }
 
 /// A built-in tool's description, input schema and annotations, as JSON.
 #[napi(catch_unwind)]
 pub fn describe_builtin(name: String, root: Option<String>) -> napi::Result<String> {
-    let Definition { description, input, annotations, .. } = builtin_named(&name, root.as_deref()).map_err(thrown)?;
+    let Definition { description, input, annotations, .. } =
+        builtin_named(&name, BuiltinSpec { root, shared: None }).map_err(thrown)?;
     let input = input.map(|input| input.schema);
     Ok(to_json(&json!({ "description": description, "input": input, "annotations": annotations })))
 }

@@ -155,6 +155,10 @@ impl Run {
         self.0.call.finish_with_latest(content)
     }
 
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
     /// Whether the call is a step of a transaction.
     pub fn is_step(&self) -> bool {
         self.0.is_step

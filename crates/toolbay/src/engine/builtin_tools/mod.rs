@@ -31,21 +31,24 @@ mod files;
 mod kv;
 mod record;
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::{Owner, ToolRegistry, UndoRegistry, Undoer};
 use crate::{Definition, Opaque, Result, store::Undo};
+pub use files::{Workspace, tenant_folder};
 
 /// The largest file that `fs.read` reads and that `fs.write` writes or replaces: 16 MiB.
 pub const MAX_FILE_BYTES: usize = 16 * 1024 * 1024;
 
 /// Registers every built-in tool. The `fs` tools are confined to `root`, which the first write makes if it is absent.
 ///
+/// Each tenant but the default one gets a folder of its own beside `root`, unless that is a [`Workspace::shared`].
+///
 /// # Errors
 /// `invalid_definition` if `root` is empty, or one of their names is taken.
-pub fn register_builtin_tools(tools: &ToolRegistry, root: impl AsRef<Path>) -> Result<()> {
+pub fn register_builtin_tools(tools: &ToolRegistry, root: impl Into<Workspace>) -> Result<()> {
     definitions(root)?.into_iter().try_for_each(|definition| tools.register_definition(definition))
 }
 
@@ -57,17 +60,17 @@ pub fn register_builtin_undo_factories(undo: &UndoRegistry) {
 }
 
 /// The built-in tools, for [`ToolRegistry::register_definition`]. It fails if `root` is empty.
-pub fn definitions(root: impl AsRef<Path>) -> Result<Vec<Definition>> {
-    Ok(all(Some(root.as_ref()))?.collect())
+pub fn definitions(root: impl Into<Workspace>) -> Result<Vec<Definition>> {
+    Ok(all(Some(&root.into()))?.collect())
 }
 
 /// One built-in tool. With no `root`, there are no `fs` tools.
 #[doc(hidden)]
-pub fn definition(name: &str, root: Option<&Path>) -> Result<Option<Definition>> {
+pub fn definition(name: &str, root: Option<&Workspace>) -> Result<Option<Definition>> {
     Ok(all(root)?.find(|definition| definition.name == name))
 }
 
-fn all(root: Option<&Path>) -> Result<impl Iterator<Item = Definition> + use<>> {
+fn all(root: Option<&Workspace>) -> Result<impl Iterator<Item = Definition> + use<>> {
     let files = root.map(files::tools).transpose()?.into_iter().flatten();
     Ok(kv::tools().into_iter().chain(record::tools()).chain(files).chain([effect::tool()]))
 }

@@ -2,13 +2,19 @@
 //!
 //! | File | Job |
 //! |---|---|
+//! | `workspace.rs` | Which folder a tenant's files are in |
 //! | `root.rs` | Reading and replacing a file without leaving the root |
 //! | `change.rs` | One write, with all that it takes to undo it |
 
 mod change;
 mod root;
+mod workspace;
 
-use std::{io, path::Path, sync::Arc};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, Once},
+};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use serde::Deserialize;
@@ -18,14 +24,24 @@ use super::{
     MAX_FILE_BYTES,
     builtin::{Builtin, READS, REPLACES, bad_input, fault, output, quoted},
 };
-use crate::{Code, Definition, Error, Opaque, Output, Result, Run};
+use crate::{Code, Definition, Error, Opaque, Output, Result, Run, own_files::OwnFiles};
 use change::Change;
 pub use change::register_undo_factory;
 use root::{Purpose, Root};
+pub use workspace::{Workspace, tenant_folder};
 
-pub fn tools(root: &Path) -> Result<[Definition; 2]> {
+const HOW_TO_CHOOSE: &str = "Give the fs tools shared: true to let all tenants use the root's files, \
+    or shared: false to leave those to calls with no tenant.";
+
+/// What each tool holds.
+struct Files {
+    workspace: Workspace,
+    warned: Once,
+}
+
+pub fn tools(workspace: &Workspace) -> Result<[Definition; 2]> {
     let unusable = |error| Error::new(Code::InvalidDefinition, format!("The root of the fs tools: {error}."));
-    let root: Arc<Path> = std::path::absolute(root).map_err(unusable)?.into();
+    let files = Arc::new(Files { workspace: workspace.anchored().map_err(unusable)?, warned: Once::new() });
     let path = json!({
         "type": "string",
         "minLength": 1,
@@ -54,10 +70,10 @@ pub fn tools(root: &Path) -> Result<[Definition; 2]> {
         }),
         required: &["path", "contents"],
     };
-    let same_root = root.clone();
+    let same_files = files.clone();
     Ok([
-        reading.running(move |_run, arguments| read(same_root.clone(), arguments)),
-        writing.running(move |run, arguments| write(run, root.clone(), arguments)),
+        reading.running(move |run, arguments| read(run, same_files.clone(), arguments)),
+        writing.running(move |run, arguments| write(run, files.clone(), arguments)),
     ])
 }
 
@@ -80,8 +96,41 @@ enum Encoding {
     Base64,
 }
 
-async fn read(root: Arc<Path>, Read { path }: Read) -> Result<Output> {
-    let (relative, shown) = (root::relative(&path).map_err(|error| explain(&path, &error))?, path.clone());
+impl Files {
+    /// The calling tenant's folder and the path within it, unless the tools must not touch that file.
+    async fn locate(self: Arc<Self>, run: &Run, path: &str) -> Result<(PathBuf, PathBuf)> {
+        let file = root::relative(path).map_err(|error| explain(path, &error))?;
+        let (run, shown) = (run.clone(), quoted(path));
+        let locating = move || {
+            let tenant = run.identity().tenant();
+            let folder = self.workspace.folder_of(tenant)?;
+            if let Some(root) = &folder.formerly_shared {
+                let warning = format!(
+                    "Tenants don't share the files in {}: tenant {}, for one, has {}. {HOW_TO_CHOOSE}",
+                    root.display(),
+                    quoted(tenant),
+                    folder.path.display()
+                );
+                self.warned.call_once(|| run.engine().0.audience.warn("TOOLBAY_FILES", warning));
+            }
+            if folder.left_behind(&file) {
+                let message = format!("The app has to choose whether tenants share {shown}. {HOW_TO_CHOOSE}");
+                return Err(Error::new(Code::EnvironmentError, message).with_retryable(false));
+            }
+            let own = OwnFiles::seen_from(&folder.path);
+            // A file must not take the place of a folder that Toolbay has yet to make.
+            if own.contains(&file) || (!folder.path.join(&file).exists() && !own.under(&file).is_empty()) {
+                let message = format!("The path {shown} is reserved for Toolbay's own files. Use another.");
+                return Err(fault("permission_denied", "path", message));
+            }
+            Ok((folder.path, file))
+        };
+        off_thread(move || Ok(locating())).await.map_err(|error| explain(path, &error))?
+    }
+}
+
+async fn read(run: Run, files: Arc<Files>, Read { path }: Read) -> Result<Output> {
+    let ((root, relative), shown) = (files.locate(&run, &path).await?, path.clone());
     let reading = off_thread(move || {
         let file = Root::open(&root)?.read(&relative, Purpose::Read)?.ok_or(io::ErrorKind::NotFound)?;
         Ok(output(&match String::from_utf8(file.bytes) {
@@ -94,7 +143,7 @@ async fn read(root: Arc<Path>, Read { path }: Read) -> Result<Output> {
     reading.await.map_err(|error| explain(&shown, &error))?
 }
 
-async fn write(run: Run, root: Arc<Path>, Write { path, contents, encoding }: Write) -> Result<Output> {
+async fn write(run: Run, files: Arc<Files>, Write { path, contents, encoding }: Write) -> Result<Output> {
     let failed = |error: io::Error| explain(&path, &error);
     let bytes = match encoding {
         Some(Encoding::Base64) => {
@@ -106,7 +155,7 @@ async fn write(run: Run, root: Arc<Path>, Write { path, contents, encoding }: Wr
     if size > MAX_FILE_BYTES {
         return Err(failed(io::ErrorKind::FileTooLarge.into()));
     }
-    let relative = root::relative(&path).map_err(failed)?;
+    let (root, relative) = files.locate(&run, &path).await?;
     let locating = off_thread(move || {
         let root = Root::open_or_make(&root)?;
         root.resolve(&relative).map(|target| (root, target))
