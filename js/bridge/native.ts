@@ -146,11 +146,12 @@ export function native(): Native {
 export interface NativeError {
   readonly code: string;
   readonly message: string;
+  readonly retryable?: boolean;
   readonly details?: unknown;
 }
 
-export function fromNativeError({ code, message, details }: NativeError): ToolbayError {
-  return new ToolbayError(code, message, { details });
+export function fromNativeError({ code, message, retryable, details }: NativeError): ToolbayError {
+  return new ToolbayError(code, message, { retryable, details });
 }
 
 /** Calls a native function that may throw, and gives its error back its code. `subject` says whose error it is. */

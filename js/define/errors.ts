@@ -37,11 +37,17 @@ export class ToolError extends Error {
 export class ToolbayError extends Error {
   override readonly name = "ToolbayError";
   readonly code: string;
+  declare readonly retryable?: boolean;
   declare readonly details?: unknown;
 
-  constructor(code: string, message: string, options: { cause?: unknown; details?: unknown } = {}) {
+  constructor(
+    code: string,
+    message: string,
+    options: { cause?: unknown; details?: unknown; retryable?: boolean | undefined } = {},
+  ) {
     super(message, causeIn(options));
     this.code = code;
+    if (options.retryable !== undefined) this.retryable = options.retryable;
     if (options.details !== undefined) this.details = options.details;
   }
 }

@@ -14,33 +14,29 @@ use toolbay::{Code, Error, Result, artifacts::Artifacts, store::Store};
 pub use postgres::PostgresStore;
 pub use sqlite::SqliteStore;
 
-/// Where an engine keeps things. What is absent stays in memory.
+/// Where an engine keeps things.
 pub struct Storage {
-    /// For calls and trust.
+    /// For calls and trust. Without one they stay in memory.
     pub store: Option<Arc<dyn Store>>,
-    /// For large results.
+    /// For large results. Without it the store says where they go.
     pub artifacts: Option<Arc<dyn Artifacts>>,
 }
 
 /// The storage that a runtime's `store` and `artifacts` options name. It does no I/O.
 ///
 /// `store` is a `postgres://` URL, or the path or `file:` URL of a SQLite file. Unless `artifacts` says otherwise,
-/// large results go to a folder beside that file; with PostgreSQL they stay in memory.
+/// large results go to a folder beside that file; with PostgreSQL they go into its tables.
 ///
 /// # Errors
 ///
 /// `unsupported` for any other URL, and `invalid_definition` for a location that names no file or database.
 pub fn at(store: Option<&str>, artifacts: Option<&str>) -> Result<Storage> {
-    if let Some(url) = store.filter(|location| postgres::is_url(location)) {
-        let store = Arc::new(PostgresStore::at(url)?);
-        return Ok(Storage { store: Some(store), artifacts: artifacts.map(artifacts::at).transpose()? });
-    }
-    let store = store.map(|location| SqliteStore::at(file_at(location)?)).transpose()?;
-    let artifacts = match artifacts {
-        Some(location) => Some(artifacts::at(location)?),
-        None => store.as_ref().map(SqliteStore::artifacts).transpose()?,
+    let store: Option<Arc<dyn Store>> = match store {
+        Some(url) if postgres::is_url(url) => Some(Arc::new(PostgresStore::at(url)?)),
+        Some(location) => Some(Arc::new(SqliteStore::at(file_at(location)?)?)),
+        None => None,
     };
-    Ok(Storage { store: store.map(|store| Arc::new(store) as _), artifacts })
+    Ok(Storage { store, artifacts: artifacts.map(artifacts::at).transpose()? })
 }
 
 /// What a `store` option comes to, once defaults and the environment are applied.

@@ -8,7 +8,7 @@ use std::{
 };
 
 use toolbay::{
-    Code, Id, Identity, Trust,
+    Access, Code, Id, Identity, Trust,
     artifacts::{Artifacts, Metadata},
 };
 use toolbay_store::artifacts::at;
@@ -112,4 +112,28 @@ fn a_bad_location_is_refused_without_being_quoted() {
         let error = at(location).err().expect(location);
         assert!(error.code == Code::InvalidDefinition && !error.message.contains("hunter2"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn deleting_takes_cut_files_and_drafts_and_spares_what_is_not_ours() {
+    let (folder, artifacts) = Scratch::new();
+    artifacts.delete(&Access::Operator).await.unwrap();
+    artifacts.open().await.unwrap();
+    let header = r#"{"owner":{"sessionId":"s"},"trust":"trusted","bytes":7,"expiresAtMs":9,"revision":1}"#;
+    let files = [
+        ("toolbay", format!("toolbay-result 1 {header}\n[1,2,3]"), false),
+        ("toolbay", format!("toolbay-result 1 {header}\n[1,"), false),
+        ("toolbay.part", format!("toolbay-result 1 {header}\n[1,2,3]"), false),
+        ("toolbay", format!("toolbay-result 2 {header}\n[1,2,3]"), true),
+        ("backup", format!("toolbay-result 1 {header}\n[1,2,3]"), true),
+        ("toolbay", "someone else's".into(), true),
+    ];
+    let files = files.map(|(extension, text, stays)| {
+        let path = folder.file(Id::random()).with_extension(extension);
+        fs::write(&path, text).unwrap();
+        (path, stays)
+    });
+    let session = Access::Matching(Identity { session_id: Some("s".into()), ..Identity::default() });
+    artifacts.delete(&session).await.unwrap();
+    assert_eq!(files.each_ref().map(|(path, _)| path.exists()), files.map(|(_, stays)| stays));
 }

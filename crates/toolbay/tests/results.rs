@@ -46,6 +46,9 @@ impl Artifacts for Metered {
     async fn prune(&self, now_ms: u64, stored_before_ms: u64) -> Result<()> {
         self.memory.prune(now_ms, stored_before_ms).await
     }
+    async fn delete(&self, access: &Access) -> Result<()> {
+        self.memory.delete(access).await
+    }
 }
 
 #[async_trait]

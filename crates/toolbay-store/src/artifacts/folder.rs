@@ -13,8 +13,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use toolbay::{
-    Code, Error, Id, Result,
-    artifacts::{Artifact, Artifacts, Metadata},
+    Access, Code, Error, Id, Result,
+    artifacts::{Artifact, Artifacts, Metadata, lost},
 };
 
 use super::format::{self, Header, LONGEST_HEADER};
@@ -38,8 +38,10 @@ impl Folder {
     async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static) -> Result<T> {
         let folder = Arc::clone(&self.0);
         let done = tokio::task::spawn_blocking(move || work(&folder)).await.map_err(io::Error::other).flatten();
-        done.map_err(|error| {
-            Error::new(Code::StoreUnavailable, format!("The artifact folder {} failed: {error}.", self.0.display()))
+        let folder = self.0.display();
+        done.map_err(|error| match error.kind() {
+            ErrorKind::InvalidData | ErrorKind::UnexpectedEof => lost(format_args!("its file in {folder} is damaged")),
+            _ => Error::new(Code::StoreUnavailable, format!("The artifact folder {folder} failed: {error}.")),
         })
     }
 }
@@ -63,7 +65,12 @@ impl Artifacts for Folder {
     }
 
     async fn find(&self, id: Id) -> Result<Option<Box<dyn Artifact>>> {
-        let found = self.run(move |folder| unless_absent(open(&folder.join(format::name(id))))).await?;
+        let open_whole = move |folder: &Path| {
+            let (file, header) = open(&folder.join(format::name(id)))?;
+            header.check_size(file.metadata()?.len())?;
+            Ok((file, header))
+        };
+        let found = self.run(move |folder| unless_absent(open_whole(folder))).await?;
         Ok(found
             .map(|(file, header)| Box::new(Opened { folder: self.clone(), file: Arc::new(file.into()), header }) as _))
     }
@@ -79,6 +86,36 @@ impl Artifacts for Folder {
             Ok(())
         })
         .await
+    }
+
+    async fn delete(&self, access: &Access) -> Result<()> {
+        let access = access.clone();
+        self.run(move |folder| {
+            let mut failure = None;
+            // One file that can't be removed is reported, and is no reason to keep the others.
+            for entry in unless_absent(fs::read_dir(folder))?.into_iter().flatten() {
+                failure = failure.or(entry.and_then(|entry| remove_if_reached(&entry, &access)).err());
+            }
+            failure.map_or(Ok(()), Err)
+        })
+        .await
+    }
+}
+
+/// A draft goes too, as a crash may have left all of a result in it.
+fn remove_if_reached(entry: &DirEntry, access: &Access) -> io::Result<()> {
+    use ErrorKind::{InvalidData, NotFound, PermissionDenied, Unsupported};
+    let name = entry.file_name();
+    let name = name.to_str().unwrap_or_default();
+    if !format::is_name(name.strip_suffix(DRAFT_SUFFIX).unwrap_or(name)) || !entry.file_type()?.is_file() {
+        return Ok(());
+    }
+    match open(&entry.path()).map(|(_, header)| access.reaches(&header.metadata.owner)) {
+        Ok(true) => unless_absent(fs::remove_file(entry.path())).map(drop),
+        Ok(false) => Ok(()),
+        // It is gone, another user's, or says nothing that we can read of whose it is.
+        Err(error) if matches!(error.kind(), NotFound | PermissionDenied | InvalidData | Unsupported) => Ok(()),
+        Err(error) => Err(error),
     }
 }
 
@@ -105,7 +142,7 @@ fn open(path: &Path) -> io::Result<(File, Header)> {
     let file = File::open(path)?;
     let mut start = Vec::with_capacity(LONGEST_HEADER as usize);
     (&file).take(LONGEST_HEADER).read_to_end(&mut start)?;
-    let header = Header::read(&start, file.metadata()?.len())?;
+    let header = Header::read(&start)?;
     Ok((file, header))
 }
 

@@ -1,20 +1,20 @@
 //! An object for each result, under a prefix of an S3 bucket.
 
-use std::{error::Error as StdError, fmt::Display, ops::Range, sync::Arc, time::Duration};
+use std::{error::Error as StdError, fmt::Display, io, ops::Range, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use object_store::{
-    BackoffConfig, ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig,
+    BackoffConfig, ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig,
     aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key},
     list::{PaginatedListOptions, PaginatedListStore},
     path::Path,
 };
 use tokio::sync::OnceCell;
 use toolbay::{
-    Code, Error, Id, Result,
-    artifacts::{Artifact, Artifacts, Metadata},
+    Access, Code, Error, Id, Result,
+    artifacts::{Artifact, Artifacts, Metadata, lost},
 };
 use url::Url;
 
@@ -33,7 +33,10 @@ fn transfer_time(bytes: u64) -> Duration {
     Duration::from_micros(bytes)
 }
 
-/// Ends a request that has no limit of its own, as those of a listing have none.
+/// How many objects are looked at together, when all are gone through.
+const AT_ONCE: usize = 16;
+
+/// Lifts the client's own limit, which is too short for a large result.
 const LONGEST_REQUEST: &str = "10m";
 
 type Failure = Box<dyn StdError + Send + Sync>;
@@ -96,18 +99,62 @@ impl Bucket {
         Error::new(Code::StoreUnavailable, format!("The artifact storage at {} failed: {cause}", self.0.url))
     }
 
-    async fn object(&self, path: Path) -> Result<Option<Object>> {
-        let bucket = self.clone();
+    /// The object's header and what else is known of it. The inner error is that of [`Header::read`].
+    async fn header(&self, path: Path) -> Result<Option<io::Result<(Header, ObjectMeta)>>> {
         self.run(PATIENCE, |client| async move {
             let start = match client.get_opts(&path, GetOptions::new().with_range(Some(0..LONGEST_HEADER))).await {
+                Ok(start) => start,
                 Err(object_store::Error::NotFound { .. }) => return Ok(None),
-                other => other?,
+                // A server refuses every range of an empty object.
+                Err(_) if client.head(&path).await.is_ok_and(|object| object.size == 0) => {
+                    return Ok(Some(Err(io::ErrorKind::InvalidData.into())));
+                }
+                Err(error) => return Err(error.into()),
             };
-            let (size, e_tag) = (start.meta.size, start.meta.e_tag.clone());
-            let header = Header::read(&start.bytes().await?, size)?;
-            Ok(Some(Object { bucket, path, e_tag, header }))
+            let object = start.meta.clone();
+            Ok(Some(Header::read(&start.bytes().await?).map(|header| (header, object))))
         })
         .await
+    }
+
+    /// One page of the objects directly under the prefix, and the token of the next.
+    async fn list(&self, options: PaginatedListOptions) -> Result<(Vec<ObjectMeta>, Option<String>)> {
+        let prefix = self.0.prefix.to_string();
+        let prefix = (!prefix.is_empty()).then(|| prefix + "/");
+        let options = PaginatedListOptions { delimiter: Some("/".into()), ..options };
+        let listing =
+            self.run(PATIENCE, |client| async move { Ok(client.list_paginated(prefix.as_deref(), options).await?) });
+        listing.await.map(|page| (page.result.objects, page.page_token))
+    }
+
+    /// Deletes the results that `goes` picks, of those that were stored by `stored_before_ms`. A failure ends it after
+    /// the page of the listing that it is in.
+    async fn remove_where(&self, stored_before_ms: u64, goes: impl Fn(&Metadata) -> bool + Sync) -> Result<()> {
+        let is_candidate = |listed: &ObjectMeta| {
+            listed.location.filename().is_some_and(format::is_name)
+                && u64::try_from(listed.last_modified.timestamp_millis()).is_ok_and(|at| at <= stored_before_ms)
+        };
+        let mut page_token = None;
+        loop {
+            let (objects, next) = self.list(PaginatedListOptions { page_token, ..Default::default() }).await?;
+            let removals: Vec<_> =
+                objects.into_iter().filter(is_candidate).map(|it| self.remove_if(it.location, &goes)).collect();
+            let done: Vec<_> = stream::iter(removals).buffer_unordered(AT_ONCE).collect().await;
+            done.into_iter().collect::<Result<()>>()?;
+            if next.is_none() {
+                return Ok(());
+            }
+            page_token = next;
+        }
+    }
+
+    async fn remove_if(&self, path: Path, goes: &(impl Fn(&Metadata) -> bool + Sync)) -> Result<()> {
+        match self.header(path.clone()).await? {
+            Some(Ok((header, _))) if goes(&header.metadata) => {
+                self.run(PATIENCE, |client| async move { Ok(client.delete(&path).await?) }).await
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -146,11 +193,7 @@ impl Settings {
 #[async_trait]
 impl Artifacts for Bucket {
     async fn open(&self) -> Result<()> {
-        let prefix = self.0.prefix.to_string();
-        let prefix = (!prefix.is_empty()).then(|| prefix + "/");
-        let one = PaginatedListOptions { max_keys: Some(1), ..PaginatedListOptions::default() };
-        self.run(PATIENCE, |client| async move { Ok(client.list_paginated(prefix.as_deref(), one).await.map(drop)?) })
-            .await
+        self.list(PaginatedListOptions { max_keys: Some(1), ..Default::default() }).await.map(drop)
     }
 
     async fn put(&self, id: Id, metadata: Metadata, json: Bytes) -> Result<()> {
@@ -163,25 +206,24 @@ impl Artifacts for Bucket {
     }
 
     async fn find(&self, id: Id) -> Result<Option<Box<dyn Artifact>>> {
-        Ok(self.object(self.path(id)).await?.map(|object| Box::new(object) as _))
+        let Some(found) = self.header(self.path(id)).await? else { return Ok(None) };
+        match found.and_then(|(header, object)| header.check_size(object.size).map(|()| (header, object))) {
+            Ok((header, ObjectMeta { location: path, e_tag, .. })) => {
+                Ok(Some(Box::new(Object { bucket: self.clone(), path, e_tag, header })))
+            }
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(lost(format_args!("its object in {} is damaged", self.0.url)))
+            }
+            Err(error) => Err(self.failed(error)),
+        }
     }
 
     async fn prune(&self, now_ms: u64, stored_before_ms: u64) -> Result<()> {
-        let mut listing = self.client().await?.list(Some(&self.0.prefix));
-        while let Some(listed) = listing.next().await {
-            let listed = listed.map_err(|error| self.failed(error))?;
-            let is_ours = listed.location.parts_count() == self.0.prefix.parts_count() + 1
-                && listed.location.filename().is_some_and(format::is_name);
-            let is_old = u64::try_from(listed.last_modified.timestamp_millis()).is_ok_and(|at| at <= stored_before_ms);
-            if is_ours
-                && is_old
-                && let Ok(Some(object)) = self.object(listed.location).await
-                && object.header.metadata.has_expired(now_ms)
-            {
-                self.run(PATIENCE, |client| async move { Ok(client.delete(&object.path).await?) }).await?;
-            }
-        }
-        Ok(())
+        self.remove_where(stored_before_ms, |metadata| metadata.has_expired(now_ms)).await
+    }
+
+    async fn delete(&self, access: &Access) -> Result<()> {
+        self.remove_where(u64::MAX, |metadata| access.reaches(&metadata.owner)).await
     }
 }
 

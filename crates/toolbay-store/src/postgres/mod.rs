@@ -8,6 +8,7 @@ macro_rules! params {
     ($($value:expr),*) => { &[$(&$value as &(dyn tokio_postgres::types::ToSql + Sync)),*] };
 }
 
+mod artifacts;
 mod calls;
 mod column;
 mod documents;
@@ -22,10 +23,13 @@ mod prune;
 mod row;
 mod tls;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use toolbay::{
     Code, Emission, Error, Id, Result,
+    artifacts::Artifacts,
     store::{
         Address, Change, Commit, Committed, Document, Documents, Entry, Expect, Hold, JoinKeys, Ledger, Leftover,
         Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered,
@@ -79,6 +83,10 @@ impl PostgresStore {
 impl Store for PostgresStore {
     fn is_durable(&self) -> bool {
         true
+    }
+
+    fn artifacts(self: Arc<Self>) -> Result<Option<Arc<dyn Artifacts>>> {
+        Ok(Some(Arc::new(artifacts::Tables(self))))
     }
 
     async fn open(&self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use async_trait::async_trait;
 use bytes::Bytes;
 use toolbay::{
-    Code, Error, Id, Result,
+    Access, Code, Error, Id, Result,
     artifacts::{Artifact, Artifacts, Metadata},
 };
 
@@ -36,5 +36,9 @@ impl Artifacts for Annex {
 
     async fn prune(&self, now_ms: u64, stored_before_ms: u64) -> Result<()> {
         self.0.prune(now_ms, stored_before_ms).await
+    }
+
+    async fn delete(&self, access: &Access) -> Result<()> {
+        self.0.delete(access).await
     }
 }

@@ -59,10 +59,6 @@ impl SqliteStore {
         Ok(Self { path, reader, writer, marks: Marks::default() })
     }
 
-    pub(crate) fn artifacts(&self) -> Result<Arc<dyn Artifacts>> {
-        annex::beside(&self.path)
-    }
-
     /// Writes down what time has done to every call that was due by now.
     async fn catch_up(&self) -> Result<()> {
         let now = now_ms();
@@ -93,6 +89,10 @@ impl SqliteStore {
 impl Store for SqliteStore {
     fn is_durable(&self) -> bool {
         true
+    }
+
+    fn artifacts(self: Arc<Self>) -> Result<Option<Arc<dyn Artifacts>>> {
+        annex::beside(&self.path).map(Some)
     }
 
     async fn open(&self) -> Result<()> {

@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{Artifact, Artifacts, Metadata};
-use crate::{Code, Error, Id, Result};
+use super::{Artifact, Artifacts, Metadata, lost};
+use crate::{Access, Id, Result};
 
 const MIB: usize = 1024 * 1024;
 const LARGE_RESULT: usize = 8 * MIB;
@@ -73,9 +73,9 @@ impl Pool {
         self.by_age.insert(self.next_age, (id, held));
     }
 
-    fn prune(&mut self, now_ms: u64) {
-        let expired = self.by_age.values().filter(|(_, held)| held.metadata.has_expired(now_ms));
-        for id in expired.map(|(id, _)| *id).collect::<Vec<_>>() {
+    fn remove_where(&mut self, goes: impl Fn(&Metadata) -> bool) {
+        let going = self.by_age.values().filter(|(_, held)| goes(&held.metadata));
+        for id in going.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.remove(id);
         }
     }
@@ -105,7 +105,12 @@ impl Artifacts for MemoryArtifacts {
     }
 
     async fn prune(&self, now_ms: u64, _stored_before_ms: u64) -> Result<()> {
-        self.pools.lock().iter_mut().for_each(|pool| pool.prune(now_ms));
+        self.pools.lock().iter_mut().for_each(|pool| pool.remove_where(|it| it.has_expired(now_ms)));
+        Ok(())
+    }
+
+    async fn delete(&self, access: &Access) -> Result<()> {
+        self.pools.lock().iter_mut().for_each(|pool| pool.remove_where(|it| access.reaches(&it.owner)));
         Ok(())
     }
 }
@@ -118,7 +123,6 @@ impl Artifact for Held {
 
     async fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let part = self.json.get(range.start as usize..range.end as usize);
-        part.map(|part| self.json.slice_ref(part))
-            .ok_or_else(|| Error::new(Code::StoreUnavailable, format!("The stored result has no bytes {range:?}.")))
+        part.map(|part| self.json.slice_ref(part)).ok_or_else(|| lost(format_args!("it has no bytes {range:?}")))
     }
 }

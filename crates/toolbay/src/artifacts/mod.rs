@@ -4,7 +4,7 @@
 
 mod memory;
 
-use std::ops::Range;
+use std::{fmt::Display, ops::Range};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,7 +12,17 @@ use serde::{Deserialize, Serialize};
 
 pub use memory::MemoryArtifacts;
 
-use crate::{Id, Identity, Result, Trust};
+use crate::{Access, Code, Error, Id, Identity, Result, Trust};
+
+/// The error for a stored result that is damaged, which trying again can't mend.
+pub fn lost(cause: impl Display) -> Error {
+    Error::new(Code::StoreUnavailable, format!("The stored result is lost: {cause}.")).with_retryable(false)
+}
+
+/// Whether the error is one that [`lost`] gave.
+pub(crate) fn is_lost(error: &Error) -> bool {
+    error.code == Code::StoreUnavailable && error.retryable == Some(false)
+}
 
 /// What is kept beside a result. Its serialised form is part of the artifact format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +55,8 @@ impl Metadata {
 
 /// Storage for whole results.
 ///
-/// Its futures may be polled on a thread that must not block. Every failure is `store_unavailable`.
+/// Its futures may be polled on a thread that must not block. Every failure is `store_unavailable`, and damage is
+/// [`lost`].
 #[async_trait]
 pub trait Artifacts: Send + Sync + 'static {
     /// Checks that the storage can be used. The other methods work without it.
@@ -61,6 +72,9 @@ pub trait Artifacts: Send + Sync + 'static {
     ///
     /// Where looking at a result is costly, those stored after `stored_before_ms` may be left for a later time.
     async fn prune(&self, now_ms: u64, stored_before_ms: u64) -> Result<()>;
+
+    /// Deletes every result whose owner the access reaches, and nothing else.
+    async fn delete(&self, access: &Access) -> Result<()>;
 }
 
 /// One stored result, as it was when it was found.

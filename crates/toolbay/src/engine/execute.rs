@@ -132,7 +132,11 @@ impl Engine {
     async fn read_result(&self, mut trip: Box<Trip>, input: Text) -> Arc<CallResult> {
         let call = trip.call.clone();
         let read = async {
-            let page = self.0.shelf.read_result(&input, &call.identity).await?;
+            let page = self.0.shelf.read_result(&input, &call.identity).await.map_err(|error| {
+                // Otherwise the model would be told that the call could not be recorded.
+                let content = (error.code == crate::Code::StoreUnavailable).then(|| error.message.clone());
+                Outcome::Error(crate::Failure { content, ..error.into() })
+            })?;
             self.taint_if_untrusted(page.trust, &call.identity).await?;
             Ok(page)
         };

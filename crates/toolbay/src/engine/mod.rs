@@ -208,7 +208,11 @@ impl Engine {
         let Config { limits, results, repair, hints, require_tenant, journal } = config;
         limits.check()?;
         let policy = Policy::default().with(&results)?;
-        let artifacts = parts.artifacts.unwrap_or_else(|| Arc::new(MemoryArtifacts::default()));
+        let artifacts = match (parts.artifacts, &parts.store) {
+            (None, Some(store)) => Arc::clone(store).artifacts()?,
+            (given, _) => given,
+        };
+        let artifacts = artifacts.unwrap_or_else(|| Arc::new(MemoryArtifacts::default()));
         let shared = Shared {
             limits,
             policy,

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Access, ArtifactRef, Code, Error, Id, Identity, Limits, Output, Result, Text, Trust,
-    artifacts::{Artifact, Artifacts, Metadata},
+    artifacts::{Artifact, Artifacts, Metadata, lost},
     clock::now_ms,
 };
 
@@ -83,6 +83,11 @@ impl Shelf {
     /// The content passes the budget only where the shortest notice does.
     pub async fn shrink(&self, output: &Output, about: &About<'_>, budget: usize) -> Presented {
         let budget = budget.min(about.policy.inline_bytes);
+        // The result may be stored already, and for longer than the tool's policy says, as a recorded call's is.
+        let stored = self.artifacts.find(about.id).await.ok().flatten();
+        let left_ms = stored.map_or(0, |stored| stored.metadata().expires_at_ms.saturating_sub(now_ms()));
+        let policy = Policy { keep_ms: about.policy.keep_ms.max(left_ms), ..*about.policy };
+        let about = &About { policy: &policy, ..*about };
         // Storing a text that is no longer than its notice would save nothing.
         let fits = |content: &Text| content.len() <= budget.max(notice::LEAST_NOTICE_BYTES);
         let Some(own) = &output.content else {
@@ -143,7 +148,7 @@ impl Shelf {
                 && owner.user_id == reader.user_id
                 && owner.session_id == reader.session_id
         };
-        let found = self.find(&request.id, is_reader).await.map_err(view::unavailable)?;
+        let found = self.find(&request.id, is_reader).await.map_err(view::for_model)?;
         let (id, artifact) = found.ok_or_else(|| not_found(&request.id))?;
         let view = self.views.get(id, &*artifact, request.path.as_deref().unwrap_or_default()).await?;
         request.answer(&view, &*artifact, self.policy.inline_bytes).await
@@ -153,7 +158,16 @@ impl Shelf {
     pub async fn read(&self, url_or_id: &str, access: &Access) -> Result<Bytes> {
         let found = self.find(url_or_id, |owner| access.reaches(owner)).await?;
         let (_, artifact) = found.ok_or_else(|| not_found(url_or_id))?;
-        artifact.read(0..artifact.metadata().bytes).await
+        let json = artifact.read(0..artifact.metadata().bytes).await?;
+        let checked = off_thread(json.len(), move || view::intact(&json).is_some().then_some(json)).await;
+        checked.flatten().ok_or_else(|| lost("its text is damaged"))
+    }
+
+    /// Deletes every stored result whose owner the access reaches.
+    pub async fn delete(&self, access: &Access) -> Result<()> {
+        let deleted = self.artifacts.delete(access).await;
+        self.views.forget(access);
+        deleted
     }
 
     /// A result that has expired or is someone else's is the same as none.

@@ -6,9 +6,13 @@ use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use serde::de::IgnoredAny;
 
 use super::{escaped, off_thread, path};
-use crate::{Code, Error, Id, Result, Trust, artifacts::Artifact};
+use crate::{
+    Access, Code, Error, Id, Identity, Result, Trust,
+    artifacts::{self, Artifact},
+};
 
 const VIEWS_KEPT: usize = 128;
 const LONGEST_CHARACTER: usize = 4;
@@ -33,7 +37,9 @@ impl View {
             return Ok(Self::Json(0..bytes));
         }
         let (json, path) = (read(artifact, 0..bytes).await?, path.to_owned());
-        off_thread(bytes, move || Self::within(utf8(&json)?, &path, trust)).await.ok_or_else(damaged)?
+        off_thread(bytes, move || Self::within(intact(&json).ok_or_else(damaged)?, &path, trust))
+            .await
+            .ok_or_else(damaged)?
     }
 
     fn within(json: &str, path: &str, trust: Trust) -> Result<Self> {
@@ -92,13 +98,25 @@ async fn read(artifact: &dyn Artifact, range: Range<usize>) -> Result<Bytes> {
     if range.is_empty() {
         return Ok(Bytes::new());
     }
-    artifact.read(range.start as u64..range.end as u64).await.map_err(unavailable)
+    let bytes = artifact.read(range.start as u64..range.end as u64).await.map_err(for_model)?;
+    // No JSON text has a zero byte, and a block that a disk has lost is full of them.
+    if memchr::memchr(0, &bytes).is_some() { Err(damaged()) } else { Ok(bytes) }
 }
 
-pub fn unavailable(cause: Error) -> Error {
-    Error::new(Code::StoreUnavailable, "Stored results can't be read at the moment.")
-        .with_retryable(true)
-        .with_details(serde_json::json!({ "cause": cause.message }))
+/// A failure of the storage in words for the model, with the cause in its details.
+pub fn for_model(cause: Error) -> Error {
+    let error = if artifacts::is_lost(&cause) {
+        damaged()
+    } else {
+        Error::new(Code::StoreUnavailable, "Stored results can't be read at the moment. Try again later.")
+            .with_retryable(true)
+    };
+    error.with_details(serde_json::json!({ "cause": cause.message }))
+}
+
+/// The whole of a stored result as text, if it is still JSON.
+pub fn intact(json: &[u8]) -> Option<&str> {
+    str::from_utf8(json).ok().filter(|json| serde_json::from_str::<IgnoredAny>(json).is_ok())
 }
 
 fn utf8(bytes: &[u8]) -> Result<&str> {
@@ -106,13 +124,14 @@ fn utf8(bytes: &[u8]) -> Result<&str> {
 }
 
 fn damaged() -> Error {
-    Error::new(Code::StoreUnavailable, "The stored result is damaged and can't be read.").with_retryable(false)
+    artifacts::lost("it is damaged, and can never be read")
 }
 
 #[derive(PartialEq)]
 struct Key {
     id: Id,
     revision: u32,
+    owner: Identity,
     path: String,
 }
 
@@ -122,7 +141,8 @@ pub struct Views(Mutex<VecDeque<(Key, Arc<View>)>>);
 
 impl Views {
     pub async fn get(&self, id: Id, artifact: &dyn Artifact, path: &str) -> Result<Arc<View>> {
-        let key = Key { id, revision: artifact.metadata().revision, path: path.to_owned() };
+        let metadata = artifact.metadata();
+        let key = Key { id, revision: metadata.revision, owner: metadata.owner.clone(), path: path.to_owned() };
         let known = self.0.lock().iter().find(|(known, _)| *known == key).map(|(_, view)| Arc::clone(view));
         let view = match known {
             Some(view) => view,
@@ -133,5 +153,10 @@ impl Views {
         views.push_front((key, Arc::clone(&view)));
         views.truncate(VIEWS_KEPT);
         Ok(view)
+    }
+
+    /// Drops the views of the results whose owner the access reaches.
+    pub fn forget(&self, access: &Access) {
+        self.0.lock().retain(|(key, _)| !access.reaches(&key.owner));
     }
 }

@@ -10,6 +10,8 @@ mod marks;
 mod memory;
 mod record;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
 pub use documents::{Address, Document, Documents, Expect, Revision, Selection};
@@ -19,7 +21,7 @@ pub use marks::Marks;
 pub use memory::MemoryStore;
 pub use record::{Change, Edit, Record, Renewal, Resolution, Stage, Tenure};
 
-use crate::{Emission, Id, Result, Status};
+use crate::{Emission, Id, Result, Status, artifacts::Artifacts};
 
 /// Which records to list.
 #[derive(Debug, Clone, Default)]
@@ -83,6 +85,11 @@ pub struct Updated {
 pub trait Store: Ledger + Documents + 'static {
     /// Whether records outlive the process, and so whether another process may change them.
     fn is_durable(&self) -> bool;
+
+    /// Where large results go unless the app names a place. `None` is memory.
+    fn artifacts(self: Arc<Self>) -> Result<Option<Arc<dyn Artifacts>>> {
+        Ok(None)
+    }
 
     /// Connects ahead of the first use.
     async fn open(&self) -> Result<()>;

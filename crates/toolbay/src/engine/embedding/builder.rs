@@ -104,7 +104,7 @@ impl EngineBuilder {
         self
     }
 
-    /// Where large results are kept, in place of bounded memory. `toolbay_store::artifacts::at` gives a folder or S3.
+    /// Where large results are kept, if not with the store. `toolbay_store::artifacts::at` gives a folder or S3.
     pub fn artifacts(mut self, artifacts: Arc<dyn Artifacts>) -> Self {
         self.parts.artifacts = Some(artifacts);
         self
