@@ -2,6 +2,7 @@ import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/sp
 import { attempt, native } from "./bridge/native.js";
 import { messageOf } from "./define/errors.js";
 import type { JsonSchema, Unparsed } from "./define/infer.js";
+import { BOOLEAN, checkOptions } from "./define/option-rules.js";
 import { jsonOf } from "./values/arguments.js";
 
 /**
@@ -10,10 +11,12 @@ import { jsonOf } from "./values/arguments.js";
  */
 export function jsonSchema<const S extends JsonSchema | boolean>(
   schema: S,
-  { formats = true }: { readonly formats?: boolean } = {},
+  options: { readonly formats?: boolean } = {},
 ): StandardSchemaV1<Unparsed<S>> & StandardJSONSchemaV1<Unparsed<S>> {
+  checkOptions("jsonSchema", options, { formats: BOOLEAN });
+  const { formats = true } = options;
   const text = JSON.stringify(schema) ?? "null";
-  const compiled = attempt((addon) => addon.compileSchema(text, Boolean(formats)), "jsonSchema");
+  const compiled = attempt((addon) => addon.compileSchema(text, formats), "jsonSchema");
   const document = (): Record<string, unknown> => JSON.parse(text);
   const validate = (value: unknown): StandardSchemaV1.Result<Unparsed<S>> => {
     let json: string | undefined;

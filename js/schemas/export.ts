@@ -3,14 +3,15 @@
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import { FIRST_MATCH, type Json, PREPROCESS, REGEXP, REVIVE } from "./marks.js";
+import { mapSubschemas } from "./subschemas.js";
 
 type Side = "input" | "output";
-type Json = Record<string, unknown>;
 
 /** How a Date or a BigInt travels. On the input side the mark tells the core to have it revived. */
 function stringFor(kind: "date" | "bigint", side: Side): Json {
   const shape = kind === "date" ? { format: "date-time" } : { pattern: "^-?[0-9]+$" };
-  return { type: "string", ...shape, ...(side === "input" && { "x-toolbay-revive": kind }) };
+  return { type: "string", ...shape, ...(side === "input" && { [REVIVE]: kind }) };
 }
 
 const isRevived = (type: unknown): type is "date" | "bigint" => type === "date" || type === "bigint";
@@ -22,9 +23,10 @@ function bigintChoices(values: unknown[] | undefined, side: Side): Json | undefi
 }
 
 /** A JSON Schema pattern has no flags. Sent without its own, it would keep a model from text that the tool takes. */
-function describeIfFlagged(json: Json, regex: unknown): void {
+function describeIfFlagged(json: Json, regex: unknown, side: Side): void {
   if (!(regex instanceof RegExp) || !/[ims]/.test(regex.flags) || json.pattern !== regex.source) return;
   delete json.pattern;
+  if (side === "input") json[REGEXP] = String(regex);
   json.description = [json.description, `Must match the regular expression ${regex}.`].filter(Boolean).join(" ");
 }
 
@@ -36,6 +38,43 @@ function refuseIfNotJson(type: unknown, side: Side): void {
 
 /** Throws, saying what to install or pass, where there is no way. */
 export function exportSchema(schema: StandardSchemaV1, side: Side): Json {
+  const json = libraryExport(schema, side);
+  const { vendor } = schema["~standard"];
+  if (side === "output") return json;
+  if (vendor === "arktype") return mapSubschemas(json, openArkObject);
+  if (vendor !== "zod" && vendor !== "valibot") return json;
+  return mapSubschemas(json, (part) => markFirstMatch(openZodIntersection(part)));
+}
+
+/** The order of a union's branches matters where more than one may take an object. */
+function markFirstMatch(json: Json): Json {
+  const mayHoldKeys = ({ type }: Json): boolean => type === "object" || type === "array" || type === undefined;
+  const branches = Array.isArray(json.anyOf) ? (json.anyOf as Json[]) : [];
+  return branches.filter((branch) => mayHoldKeys(branch) && !branch.not).length > 1
+    ? { ...json, [FIRST_MATCH]: true }
+    : json;
+}
+
+/** ArkType's `object` takes any keys, but is exported as one with no properties. At the root, that means no input. */
+function openArkObject(json: Json, isRoot: boolean): Json {
+  const { properties, patternProperties, additionalProperties } = json;
+  const isBare = isEmpty(properties) && !patternProperties && additionalProperties === undefined;
+  return isBare && !isRoot ? { ...json, additionalProperties: true } : json;
+}
+
+const isEmpty = (json: unknown): boolean => typeof json === "object" && json !== null && Object.keys(json).length === 0;
+
+/** Notes an intersection with a loose object. Zod then merges its objects into one, which no longer says so. */
+const LOOSE = "x-toolbay-loose";
+
+const branchesOf = (json: Json): Json[] => (json.anyOf ?? json.oneOf ?? [json]) as Json[];
+
+function openZodIntersection({ [LOOSE]: isLoose, ...json }: Json): Json {
+  if (isLoose) for (const branch of branchesOf(json)) if (branch.properties) branch.additionalProperties ??= {};
+  return json;
+}
+
+function libraryExport(schema: StandardSchemaV1, side: Side): Json {
   const standard = schema["~standard"] as StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>;
   if (standard.jsonSchema) {
     const libraryOptions =
@@ -64,18 +103,26 @@ function peer<Module>(specifier: string, needer: string, install = specifier): M
 }
 
 interface ZodPart {
-  _zod: { def: { type: string; values?: unknown[]; options?: ZodPart[]; checks?: ZodPart[]; pattern?: RegExp } };
+  _zod: {
+    def: { type: string; values?: unknown[]; options?: ZodPart[]; checks?: ZodPart[]; pattern?: RegExp; in?: ZodPart };
+  };
 }
 
 function zodOptions(side: Side): Json {
   return {
     unrepresentable: "any",
     override({ zodSchema, jsonSchema }: { zodSchema: ZodPart; jsonSchema: Json }): void {
-      const { type, values, options, checks = [] } = zodSchema._zod.def;
+      const { type, values, options, checks = [], in: first } = zodSchema._zod.def;
       refuseIfNotJson(type, side);
       if (isRevived(type)) Object.assign(jsonSchema, stringFor(type, side));
       if (type === "literal") Object.assign(jsonSchema, bigintChoices(values, side));
-      for (const check of checks) describeIfFlagged(jsonSchema, check._zod.def.pattern);
+      for (const check of checks) describeIfFlagged(jsonSchema, check._zod.def.pattern, side);
+      if (side === "input") {
+        // `z.success` too is exported as what it gives, and not as what it takes.
+        if (first?._zod.def.type === "transform" || type === "success") jsonSchema[PREPROCESS] = true;
+        const members = type === "intersection" ? ((jsonSchema.allOf ?? []) as Json[]).flatMap(branchesOf) : [];
+        if (members.some((member) => isEmpty(member.additionalProperties))) jsonSchema[LOOSE] = true;
+      }
       // Zod exports `undefined` as any value, which would open the whole union.
       const { anyOf } = jsonSchema;
       if (Array.isArray(anyOf) && anyOf.length > 1 && anyOf.length === options?.length) {
@@ -111,6 +158,7 @@ function fromZod3(schema: StandardSchemaV1, side: Side): Json {
     description?: string;
     catchall?: { _def: Def };
     value?: unknown;
+    effect?: { type: string };
     checks?: { regex?: RegExp }[];
   };
   const { zodToJsonSchema } = peer<{ zodToJsonSchema(schema: unknown, options: Json): Json }>(
@@ -125,7 +173,9 @@ function fromZod3(schema: StandardSchemaV1, side: Side): Json {
     if (isRevived(type)) return { ...stringFor(type, side), description: def.description };
     const choices = type === "literal" && bigintChoices([def.value], side);
     if (choices) return { ...choices, description: def.description };
-    for (const { regex } of def.checks ?? []) if (json) describeIfFlagged(json, regex);
+    if (type === "literal" && def.value === null) return { ...json, type: "null" };
+    if (json && side === "input" && def.effect?.type === "preprocess") return { ...json, [PREPROCESS]: true };
+    for (const { regex } of def.checks ?? []) if (json) describeIfFlagged(json, regex, side);
     // An object that strips other keys neither refuses nor welcomes them.
     const strips = def.unknownKeys === "strip" && def.catchall?._def.typeName === "ZodNever";
     return json && strips && side === "input" ? { ...json, additionalProperties: undefined } : json;
@@ -171,10 +221,12 @@ function fromValibot(schema: StandardSchemaV1, side: Side): Json {
     if (typeof literal === "bigint") return { ...jsonSchema, ...bigintChoices([literal], side) };
     refuseIfNotJson(type, side);
     if (isRevived(type)) return { ...jsonSchema, ...stringFor(type, side) };
+    // A plain tuple would drop the items that it has no place for.
+    if (type === "tuple" && side === "input") return { ...jsonSchema, items: false };
     return type === "loose_object" ? { ...jsonSchema, additionalProperties: true } : undefined;
   };
   const overrideAction = ({ valibotAction, jsonSchema }: { valibotAction: ValibotPart; jsonSchema: Json }): void =>
-    describeIfFlagged(jsonSchema, valibotAction.requirement);
+    describeIfFlagged(jsonSchema, valibotAction.requirement, side);
   return toJsonSchema(schema, {
     target: "draft-2020-12",
     typeMode: side,

@@ -2,6 +2,7 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Revival } from "../bridge/messages.js";
+import { pathOf } from "../define/placement.js";
 
 type Verdict = StandardSchemaV1.Result<unknown>;
 export type Judge = (value: unknown) => Verdict | Promise<Verdict>;
@@ -17,12 +18,32 @@ type ZodSchema = { safeParseAsync(value: unknown): Promise<ZodResult> };
 export function judgeOf(schema: StandardSchemaV1): Judge {
   const standard = schema["~standard"];
   if (standard.vendor !== "zod" || !("safeParseAsync" in schema) || !holdsAppCode(schema, new Set())) {
-    return (value) => standard.validate(value);
+    return (value) => {
+      const verdict = standard.validate(value);
+      return "then" in verdict ? verdict.then(shortened) : shortened(verdict);
+    };
   }
   return async (value) => {
     const result = await (schema as unknown as ZodSchema).safeParseAsync(value);
-    return result.success ? { value: result.data } : { issues: result.error.issues };
+    return result.success ? { value: result.data } : shortened({ issues: result.error.issues });
   };
+}
+
+const MAX_ISSUES = 10_000;
+/** Each issue repeats the keys above it, so that a long key would make the list many times the size of the value. */
+const MAX_ISSUE_CHARS = 4 * 1024 * 1024;
+
+/** Keeps the first issues, which are all that anyone reads. */
+function shortened(verdict: Verdict): Verdict {
+  if (!verdict.issues) return verdict;
+  const issues: StandardSchemaV1.Issue[] = [];
+  let chars = 0;
+  for (const issue of verdict.issues) {
+    issues.push(issue);
+    chars += pathOf(issue).reduce((sum: number, step) => sum + String(step).length, String(issue.message).length);
+    if (issues.length === MAX_ISSUES || chars > MAX_ISSUE_CHARS) break;
+  }
+  return { issues };
 }
 
 /** How Zod 4 and Zod 3 name the parts that call the app, or may lead to one that does. */

@@ -17,6 +17,7 @@ import {
 import { tool } from "../../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
 import { createRuntime } from "../../runtime.js";
+import { PASS_UNDECLARED } from "../../schemas/marks.js";
 import { callTool, fateOf, type McpClient, type Progress } from "./client.js";
 import { listTools, type McpToolListing, namer } from "./listing.js";
 import { Liveness } from "./liveness.js";
@@ -101,7 +102,7 @@ function define(server: RemoteServer, listing: McpToolListing, name: string, opt
   return tool({
     name,
     description: [description, title].find((text) => typeof text === "string"),
-    input: { ...inputSchema, type: "object" },
+    input: { ...inputSchema, type: "object", [PASS_UNDECLARED]: true },
     annotations: annotationsOf(listing, options.trustAnnotations === true),
     needsApproval:
       typeof needsApproval === "function"

@@ -9,13 +9,14 @@ import type { Deferrable, ToolMetadata } from "../../define/bind.js";
 import { FACTORY, held, TOOL } from "../../define/brand.js";
 import type { ComponentSpec } from "../../define/component.js";
 import { badDefinition, messageOf } from "../../define/errors.js";
-import { isObject, type Unplaced } from "../../define/fields.js";
+import type { Unplaced } from "../../define/fields.js";
 import type { Schema } from "../../define/infer.js";
 import { isStandard } from "../../define/placement.js";
 import type { DefinedFactory } from "../../define/tool.js";
 import type { PackagedImplementation, Tool, ToolFactory, ToolSpec } from "../../define/types.js";
 import { localPath } from "../../environments.js";
 import { exportSchema } from "../../schemas/export.js";
+import { mapSubschemas } from "../../schemas/subschemas.js";
 import { isInside } from "../manifest.js";
 import type { Entry, Library } from "./plan.js";
 
@@ -89,19 +90,8 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
   return { metadata, implementation, deferred, file: packed?.file, notes };
 }
 
-/** The keywords whose own keys are names, and those that hold data. In neither is `default` a keyword. */
-const BY_NAME = ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
-const DATA = ["const", "enum", "examples"];
-
-function withoutDefaults<Part>(schema: Part, keysAreNames = false): Part {
-  if (Array.isArray(schema)) return schema.map((each) => withoutDefaults(each)) as Part;
-  if (!isObject(schema)) return schema;
-  const entries = Object.entries(schema).flatMap(([key, value]) => {
-    if (keysAreNames) return [[key, withoutDefaults(value)]];
-    if (key === "default") return [];
-    return [[key, DATA.includes(key) ? value : withoutDefaults(value, BY_NAME.includes(key))]];
-  });
-  return Object.fromEntries(entries);
+function withoutDefaults(schema: Record<string, unknown>): Record<string, unknown> {
+  return mapSubschemas(schema, ({ default: _, ...keywords }) => keywords);
 }
 
 /** A tool that the library has placed itself keeps the options that it was given, and takes no others. */

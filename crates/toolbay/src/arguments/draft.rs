@@ -8,8 +8,17 @@ use super::{
 use crate::{
     Error, Repair, Result, Text,
     json::Node,
-    schema::{Schema, reader::Purpose},
+    schema::{Judge, Schema, reader::Purpose},
 };
+
+/// How much of the arguments is open to repair.
+#[derive(Clone, Copy)]
+pub(super) enum Extent<'a> {
+    Everywhere,
+    /// All but what a library's preprocess may accept as it is.
+    OutsidePreprocess,
+    Rejected(&'a Scope),
+}
 
 /// The arguments as a tree, which has always passed the screen.
 pub(super) struct Draft<'a> {
@@ -46,6 +55,7 @@ impl<'a> Draft<'a> {
                 draft.screen()?;
             }
         }
+        schema.limit_backtracking(&draft.node)?;
         Ok(draft)
     }
 
@@ -68,11 +78,28 @@ impl<'a> Draft<'a> {
         self.source = None;
     }
 
-    /// Makes the repairs that have one reading, everywhere or within a scope. Returns whether there were any.
-    pub fn repair(&mut self, schema: &Schema, rules: &Rules<'_>, scope: Option<&Scope>) -> Result<bool> {
-        let reading = schema.read(&self.node, Purpose::Repair { max_depth: schema.max_depth(rules.limits.depth) });
+    /// Makes the repairs that have one reading. Returns whether there were any.
+    pub fn repair(&mut self, schema: &Schema, rules: &Rules<'_>, extent: Extent<'_>) -> Result<bool> {
+        let max_depth = schema.max_depth(rules.limits.depth);
+        let spares_preprocessed = matches!(extent, Extent::OutsidePreprocess);
+        let reading = schema.read(&self.node, Purpose::Repair { max_depth, spares_preprocessed });
+        let scope = if let Extent::Rejected(scope) = extent { Some(scope) } else { None };
         if !repair::apply(&mut self.node, &reading, scope, &mut self.repairs) {
             return Ok(false);
+        }
+        self.source = None;
+        self.screen().map(|()| true)
+    }
+
+    /// Makes the repairs that leave fewer keys undeclared, as a reading for `purpose` finds them. Returns whether
+    /// there were any.
+    pub fn repair_keys(&mut self, schema: &Schema, rules: &Rules<'_>, purpose: Purpose) -> Result<bool> {
+        // A repair may make the value fit a branch of a union that declares them.
+        let extent = if schema.judge() == Judge::Library { Extent::OutsidePreprocess } else { Extent::Everywhere };
+        let has_converted = self.repair(schema, rules, extent)?;
+        let reading = schema.read(&self.node, purpose);
+        if !repair::drop_undeclared(&mut self.node, schema, &reading, &mut self.repairs) {
+            return Ok(has_converted);
         }
         self.source = None;
         self.screen().map(|()| true)

@@ -1,23 +1,35 @@
 //! Arguments whose judge is a schema library, which the host runs.
 //!
-//! The library sees them as written first. Only what it rejects is repaired, since it may accept more than its
-//! exported schema says, as `z.coerce` does.
+//! A library can hide a fault: `z.coerce.boolean()` reads `"false"` as true, and `z.object` drops a key. It can also
+//! take seconds and gigabytes to report a million faults. So the arguments are repaired by the exported schema first,
+//! and the library never sees a wrong JSON type, an undeclared key or very many faults. Only what a preprocess is given
+//! stays as written, until the library rejects it.
 
-use super::{Arguments, Revival, Rules, Step, draft::Draft, repair::Scope};
+use super::{
+    Arguments, REPAIR_PASSES, Revival, Rules, Step,
+    draft::{Draft, Extent},
+    repair::Scope,
+};
 use crate::{
-    Result, Text,
+    Error, Result, Text,
     json::Node,
     schema::{
         Issue, Schema, Segment,
         findings::{Finding, Findings},
         issue::SHOWN_MESSAGE,
         reader::Purpose,
+        reading::Reading,
         revive,
         wording::{clip, count, show},
     },
 };
 
-/// How much of the arguments has been open to repair.
+/// Arguments that would make the library build more issues than this are refused without it.
+const MAX_LIBRARY_ISSUES: u32 = 10_000;
+/// Shorter text has too few values for its broken bounds to matter, so they aren't counted.
+const MAX_UNCOUNTED_BYTES: usize = 64 * 1024;
+
+/// How much of what a preprocess is given has been open to repair.
 #[derive(Debug, Clone, Copy)]
 enum Stage {
     AsWritten,
@@ -35,25 +47,54 @@ pub struct Candidate {
     stage: Stage,
 }
 
-pub(super) fn first_offer(mut draft: Draft<'_>, schema: &Schema, rules: &Rules<'_>) -> Result<Candidate> {
+/// `bytes` is the length of the arguments' text.
+pub(super) fn first_offer(mut draft: Draft<'_>, bytes: usize, schema: &Schema, rules: &Rules<'_>) -> Result<Candidate> {
     // The library must never see a rounded number, so one that belongs in a string can't wait for a rejection.
     if draft.would_round && rules.repair {
-        draft.repair(schema, rules, None)?;
+        draft.repair(schema, rules, Extent::Everywhere)?;
     }
-    offer(draft, Stage::AsWritten, schema, rules)
+    offer(draft, bytes, Stage::AsWritten, schema, rules)
 }
 
-fn offer(draft: Draft<'_>, stage: Stage, schema: &Schema, rules: &Rules<'_>) -> Result<Candidate> {
-    draft.refuse_rounding(rules)?;
-    let mut revivals = Vec::new();
-    if schema.rewards_reading() {
-        let reading = schema.read(&draft.node, Purpose::Complete);
-        if reading.has_work {
-            rules.refuse_any(schema.misspellings(&draft.node, &reading), &draft.node)?;
-            revivals = revive::revivals(&draft.node, &reading, rules.limits)?;
+fn offer(mut draft: Draft<'_>, bytes: usize, stage: Stage, schema: &Schema, rules: &Rules<'_>) -> Result<Candidate> {
+    let purpose = Purpose::Screen { bounds: bytes > MAX_UNCOUNTED_BYTES };
+    let mut passes = if rules.repair { REPAIR_PASSES } else { 0 };
+    let (reading, has_undeclared) = loop {
+        let reading = schema.read(&draft.node, purpose);
+        if reading.is_cut_short() {
+            return Err(refuse_unasked(schema, &draft.node, &reading, rules));
         }
+        let has_undeclared = !schema.undeclared_keys(&draft.node, &reading).refused.is_empty();
+        let has_repaired = match passes {
+            0 => false,
+            _ if has_undeclared => draft.repair_keys(schema, rules, purpose)?,
+            _ => reading.faults > 0 && draft.repair(schema, rules, Extent::OutsidePreprocess)?,
+        };
+        if !has_repaired {
+            break (reading, has_undeclared);
+        }
+        passes -= 1;
+    };
+    draft.refuse_rounding(rules)?;
+    if has_undeclared || reading.is_mistyped || reading.issues > MAX_LIBRARY_ISSUES {
+        return Err(refuse_unasked(schema, &draft.node, &reading, rules));
     }
+    let revivals = if reading.has_work { revive::revivals(&draft.node, &reading, rules.limits)? } else { Vec::new() };
     Ok(Candidate { arguments: draft.finish(), revivals, stage })
+}
+
+/// Refuses arguments by the exported schema alone. `screened` is the reading that ruled them out.
+#[cold]
+fn refuse_unasked(schema: &Schema, node: &Node<'_>, screened: &Reading<'_>, rules: &Rules<'_>) -> Error {
+    let mut findings = schema.argument_findings(node, &schema.read(node, Purpose::ExplainUnasked));
+    if findings.is_empty() {
+        findings = schema.argument_findings(node, screened);
+    }
+    if findings.is_empty() {
+        let what = "The arguments would make the tool's schema library report too many issues";
+        return Error::limit(what, "the issue limit", MAX_LIBRARY_ISSUES);
+    }
+    rules.refusal(findings, node)
 }
 
 impl Candidate {
@@ -80,15 +121,15 @@ impl Candidate {
     fn next(self, schema: &Schema, issues: &[Issue], rules: &Rules<'_>) -> Result<Self> {
         let Arguments { json, repairs, .. } = self.arguments;
         let mut draft = Draft::resume(schema, &json, repairs, rules)?;
-        let repair_rejected =
-            |draft: &mut Draft<'_>| draft.repair(schema, rules, Some(&Scope::of(issues, rules.limits.depth)));
+        let rejected = Scope::of(issues, rules.limits.depth);
+        let repair_rejected = |draft: &mut Draft<'_>| draft.repair(schema, rules, Extent::Rejected(&rejected));
         match self.stage {
             Stage::AsWritten if rules.repair && repair_rejected(&mut draft)? => {
-                offer(draft, Stage::PartlyRepaired, schema, rules)
+                offer(draft, json.len(), Stage::PartlyRepaired, schema, rules)
             }
             Stage::PartlyRepaired if repair_rejected(&mut draft)? => {
-                draft.repair(schema, rules, None)?;
-                offer(draft, Stage::Repaired, schema, rules)
+                draft.repair(schema, rules, Extent::Everywhere)?;
+                offer(draft, json.len(), Stage::Repaired, schema, rules)
             }
             _ => Err(rules.refusal(reword(schema, &draft.node, issues), &draft.node)),
         }

@@ -1,7 +1,7 @@
 //! From the model's argument text to input that a tool may run on.
 //!
 //! ```text
-//! read the text -> decode -> screen -> judge -> (repair -> screen -> judge) -> accept or refuse
+//! read the text -> decode -> screen -> judge -> (repair -> screen -> judge) -> undeclared keys -> accept or refuse
 //! ```
 
 mod draft;
@@ -20,7 +20,7 @@ use crate::{
     json::Node,
     schema::{Issue, Judge, Schema, findings::Findings, issue, reader::Purpose},
 };
-use draft::Draft;
+use draft::{Draft, Extent};
 
 /// How often repair is tried. One repair can reveal the need for another, by meeting the condition of an `if`.
 const REPAIR_PASSES: usize = 3;
@@ -67,7 +67,7 @@ pub enum Step {
 pub fn prepare(schema: &Schema, raw: &Text, rules: &Rules<'_>) -> Step {
     let step = Draft::read(schema, raw, rules).and_then(|draft| match schema.judge() {
         Judge::Core { .. } => judge(draft, schema, rules).map(Step::Accepted),
-        Judge::Library => library::first_offer(draft, schema, rules).map(Step::Judge),
+        Judge::Library => library::first_offer(draft, raw.len(), schema, rules).map(Step::Judge),
     });
     step.unwrap_or_else(Step::Refused)
 }
@@ -75,7 +75,7 @@ pub fn prepare(schema: &Schema, raw: &Text, rules: &Rules<'_>) -> Step {
 fn judge<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> Result<Arguments> {
     let mut is_valid = schema.is_valid(&draft.node);
     for _ in 0..REPAIR_PASSES {
-        if is_valid || !rules.repair || !draft.repair(schema, rules, None)? {
+        if is_valid || !rules.repair || !draft.repair(schema, rules, Extent::Everywhere)? {
             break;
         }
         is_valid = schema.is_valid(&draft.node);
@@ -85,21 +85,27 @@ fn judge<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> Res
         return Ok(draft.finish());
     }
 
-    let reading = schema.read(&draft.node, Purpose::Complete);
+    let mut reading = schema.read(&draft.node, Purpose::Complete);
+    let mut keys = schema.undeclared_keys(&draft.node, &reading);
+    if !keys.refused.is_empty() && rules.repair && draft.repair_keys(schema, rules, Purpose::Complete)? {
+        draft.refuse_rounding(rules)?;
+        is_valid = schema.is_valid(&draft.node);
+        reading = schema.read(&draft.node, Purpose::Complete);
+        keys = schema.undeclared_keys(&draft.node, &reading);
+    }
     // A default can supply a required key. It can also break a rule such as `oneOf`, and then none is filled in.
     let filled = schema.fill(&draft.node, &reading, rules.limits)?;
     let filled_is_valid = filled.as_ref().is_some_and(|filled| schema.is_valid(filled));
-    let misspellings = schema.misspellings(&draft.node, &reading);
     if !is_valid && !filled_is_valid {
         // A default would hide that the key which a misspelling meant is absent.
-        let shown = filled.as_ref().filter(|_| misspellings.is_empty()).unwrap_or(&draft.node);
-        return Err(rules.refusal(schema.explain(shown), shown));
+        let shown = filled.as_ref().filter(|_| keys.refused.is_empty()).unwrap_or(&draft.node);
+        return Err(rules.refusal(schema.explain_arguments(shown), shown));
     }
-    rules.refuse_any(misspellings, &draft.node)?;
+    rules.refuse_any(keys.refused, &draft.node)?;
     if let Some(filled) = filled.filter(|_| filled_is_valid) {
         draft.replace(filled);
     }
-    Ok(draft.finish())
+    Ok(Arguments { undeclared: keys.passed, ..draft.finish() })
 }
 
 impl Rules<'_> {
@@ -121,7 +127,8 @@ fn refusal(findings: Findings, retell: impl FnOnce(&mut [Issue])) -> Error {
     let mut shown: Vec<Issue> = issues.iter().take(issue::MAX_LINES).cloned().collect();
     retell(&mut shown);
     let separator = if total > 1 { "\n" } else { " " };
-    let message = format!("Invalid arguments:{separator}{}", issue::describe(&shown, total, ""));
+    let hedge = if findings.is_cut_short { "at least " } else { "" };
+    let message = format!("Invalid arguments:{separator}{}", issue::describe(&shown, total, hedge));
     Error::new(Code::InvalidInput, message).with_details(serde_json::json!({ "issues": issues }))
 }
 

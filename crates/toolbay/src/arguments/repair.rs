@@ -6,7 +6,7 @@ use crate::{
     Repair,
     json::{Member, Node},
     schema::{
-        Issue, Segment,
+        Issue, Schema, Segment,
         issue::{Place, write_path},
         reader::convert_scalar,
         reading::{Guesses, Level, Note, Reading},
@@ -58,9 +58,20 @@ pub(super) fn apply(
         return false;
     }
     let everywhere = Scope { is_rejected: true, ..Scope::default() };
-    let path_bytes = repairs.iter().map(|repair| repair.path.len()).sum();
-    let mut editor = Editor { path: Vec::new(), repairs, path_bytes, has_edited: false };
+    let mut editor = Editor::new(repairs);
     editor.visit(node, &Level::new([reading], Guesses::Follow), scope.unwrap_or(&everywhere));
+    editor.has_edited
+}
+
+/// As [`apply`], for the undeclared keys that can't change what the call means.
+pub(super) fn drop_undeclared(
+    node: &mut Node<'_>,
+    schema: &Schema,
+    reading: &Reading<'_>,
+    repairs: &mut Vec<Repair>,
+) -> bool {
+    let mut editor = Editor::new(repairs);
+    editor.visit_keys(node, &Level::new([reading], Guesses::Follow), schema);
     editor.has_edited
 }
 
@@ -72,7 +83,12 @@ struct Editor<'r> {
     has_edited: bool,
 }
 
-impl Editor<'_> {
+impl<'r> Editor<'r> {
+    fn new(repairs: &'r mut Vec<Repair>) -> Self {
+        let path_bytes = repairs.iter().map(|repair| repair.path.len()).sum();
+        Self { path: Vec::new(), repairs, path_bytes, has_edited: false }
+    }
+
     fn note(&mut self, kind: &'static str) {
         self.has_edited = true;
         if self.repairs.len() < MOST_LISTED && self.path_bytes < MOST_PATH_BYTES {
@@ -93,6 +109,22 @@ impl Editor<'_> {
         }
         if let Node::Object(members) = node {
             self.drop_nulls(members, level, scope);
+        }
+    }
+
+    fn visit_keys(&mut self, node: &mut Node<'_>, level: &Level<'_, '_>, schema: &Schema) {
+        if level.is_preprocessed() {
+            return;
+        }
+        for (position, inner) in level.children(Guesses::Follow) {
+            let Some((place, child)) = Place::inside_mut(node, position) else { continue };
+            self.path.push(place.to_short_segment());
+            self.visit_keys(child, &inner, schema);
+            self.path.pop();
+        }
+        if let Node::Object(members) = node {
+            let dropped = schema.droppable_keys(level, members);
+            self.drop_members(members, &dropped);
         }
     }
 
@@ -118,14 +150,21 @@ impl Editor<'_> {
     fn drop_nulls(&mut self, members: &mut Vec<Member<'_>>, level: &Level<'_, '_>, scope: &Scope) {
         let position_of = |note: &&Note<'_>| if let Note::Drop(position) = note { Some(*position) } else { None };
         let mut dropped: Vec<usize> = level.notes.iter().filter_map(position_of).collect();
+        dropped
+            .retain(|position| members.get(*position).is_some_and(|(key, _)| scope.enter(Place::Key(key)).is_some()));
         dropped.sort_unstable();
+        self.drop_members(members, &dropped);
+    }
+
+    /// `dropped` holds positions, in order.
+    #[inline(never)]
+    fn drop_members(&mut self, members: &mut Vec<Member<'_>>, dropped: &[usize]) {
         let mut positions = 0..;
-        members.retain(|(key, _)| {
-            let is_dropped = positions.next().is_some_and(|position| dropped.binary_search(&position).is_ok())
-                && scope.enter(Place::Key(key)).is_some();
+        members.retain(|(key, value)| {
+            let is_dropped = positions.next().is_some_and(|position| dropped.binary_search(&position).is_ok());
             if is_dropped {
                 self.path.push(Place::Key(key).to_short_segment());
-                self.note("null_to_absent");
+                self.note(if value.is_null() { "null_to_absent" } else { "undeclared_key" });
                 self.path.pop();
             }
             !is_dropped

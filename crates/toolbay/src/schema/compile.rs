@@ -9,7 +9,8 @@ use super::{
     Judge,
     document::Survey,
     link::link,
-    revive::{Kind, MARK},
+    marks,
+    revive::Kind,
     shape::{
         ArrayShape, Bound, Contains, Measure, ObjectShape, Others, Part, Rule, Shape, ShapeId, Shapes, Union, Values,
     },
@@ -48,7 +49,7 @@ pub(super) fn compile(document: &Value, survey: &Survey, dialect: Dialect, judge
         let defined_as = || Some(source.reference?.rsplit_once('/')?.1.to_owned());
         shape.name = shape.name.take().or_else(defined_as);
     }
-    link(shapes, |id| compiler.sources.get(id.0)?.reference, dialect, judge)
+    link(shapes, |id| compiler.sources.get(id.0)?.reference, dialect)
 }
 
 /// Where a shape comes from.
@@ -120,7 +121,13 @@ impl<'d> Compiler<'d> {
                 ("$ref", Value::String(reference)) => shape.parts.extend(self.follow(reference)),
                 ("title", Value::String(title)) => shape.name = Some(title.clone()),
                 ("default", _) if self.judge != Judge::Library => shape.default = Some(value.clone()),
-                (MARK, Value::String(kind)) if self.judge == Judge::Library => shape.revive = Kind::named(kind),
+                (marks::REVIVE, Value::String(kind)) if self.judge == Judge::Library => {
+                    shape.revive = Kind::named(kind)
+                }
+                (marks::REGEXP, Value::String(literal)) if self.judge == Judge::Library => {
+                    shape.regexp = Some(literal.clone())
+                }
+                (marks::PREPROCESS, Value::Bool(true)) => shape.is_preprocessed = true,
                 _ if only_reference => {}
                 // A library's export may name a type that JSON doesn't have, which says nothing.
                 ("type", names) if Types::named(names) != Types::NONE => {
@@ -172,7 +179,9 @@ impl<'d> Compiler<'d> {
             ("allOf", Value::Array(schemas)) => shape.parts.extend(self.children(schemas).into_iter().map(Part::Also)),
             ("anyOf" | "oneOf", Value::Array(schemas)) => {
                 let is_exclusive = keyword == "oneOf" && self.judge != Judge::Library;
-                shape.parts.push(Part::Union(Union { branches: self.children(schemas), is_exclusive, tag: None }));
+                let takes_first = self.judge == Judge::Library && schema[marks::FIRST_MATCH] == true;
+                let branches = self.children(schemas);
+                shape.parts.push(Part::Union(Union { branches, is_exclusive, takes_first, tag: None }));
             }
             ("not", Value::Object(keywords)) if keywords.is_empty() => shape.takes = Types::NONE,
             ("not", _) => shape.parts.push(Part::Not(self.child(value))),
@@ -199,6 +208,7 @@ impl<'d> Compiler<'d> {
         match (keyword, value) {
             ("properties", Value::Object(schemas)) => {
                 let object = shape.object.get_or_insert_default();
+                object.lists_properties = true;
                 for (key, schema) in schemas {
                     object.declare(key, Some(self.child(schema)));
                 }
@@ -243,9 +253,13 @@ impl<'d> Compiler<'d> {
             let object = shape.object.get_or_insert_default();
             keys.iter().filter_map(Value::as_str).for_each(|key| object.declare(key, None).is_required = true);
         }
-        if self.dialect.draft < Draft::Draft201909 {
-            return;
+        if self.dialect.draft >= Draft::Draft201909 {
+            self.add_unevaluated(shape, schema);
         }
+        declare_dependencies(shape);
+    }
+
+    fn add_unevaluated(&mut self, shape: &mut Shape, schema: &'d Value) {
         let stands_alone = shape.parts.is_empty();
         if let Some(rest) = schema.get("unevaluatedProperties") {
             let object: &mut ObjectShape = shape.object.get_or_insert_default();
@@ -254,15 +268,37 @@ impl<'d> Compiler<'d> {
                     _ if stands_alone => self.others(rest),
                     Value::Bool(false) => Others::Unevaluated,
                     // Which keys it covers depends on the other subschemas, so their values are left to the validator.
-                    _ => self.others(&Value::Bool(true)),
+                    _ => {
+                        shape.unevaluated.push(self.child(rest));
+                        self.others(&Value::Bool(true))
+                    }
                 };
             }
         }
-        if let Some(rest) = schema.get("unevaluatedItems").filter(|_| stands_alone) {
+        if let Some(rest) = schema.get("unevaluatedItems") {
             let array: &mut ArrayShape = shape.array.get_or_insert_default();
-            if array.rest.is_none() && array.contains.is_none() {
+            if stands_alone && array.rest.is_none() && array.contains.is_none() {
                 array.rest = Some(self.child(rest));
+            } else {
+                shape.unevaluated.push(self.child(rest));
             }
+        }
+    }
+}
+
+/// A key that `dependentRequired` or `dependentSchemas` names is declared, as one that `required` names is.
+fn declare_dependencies(shape: &mut Shape) {
+    let pairs = shape.object.iter().flat_map(|object| &object.companions);
+    let mut keys: Vec<String> = pairs.flat_map(|(key, companion)| [key.clone(), companion.clone()]).collect();
+    for part in &shape.parts {
+        if let Part::With { key, .. } = part {
+            keys.push(key.clone());
+        }
+    }
+    for key in keys {
+        let object = shape.object.get_or_insert_default();
+        if object.others == Others::Unmentioned {
+            object.declare(&key, None);
         }
     }
 }

@@ -1,9 +1,9 @@
-//! A schema as a JSON document: its size, its draft, and the marks that the model must not see.
+//! A schema as a JSON document: its size and its draft.
 
 use jsonschema::Draft;
 use serde_json::Value;
 
-use super::{revive::MARK, wording::quote};
+use super::{marks::is_mark, wording::quote};
 use crate::{Code, Error, Result};
 
 /// Levels of JSON. An object in the arguments takes two: `properties`, and its key.
@@ -40,7 +40,7 @@ pub(super) fn survey(document: &Value) -> Result<Survey> {
                     match (key.as_str(), value) {
                         ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(_)) => has_references = true,
                         ("items", Value::Array(_)) => has_old_tuples |= members.contains_key("type"),
-                        (MARK, Value::String(_)) => has_marks = true,
+                        (key, _) if is_mark(key) => has_marks = true,
                         _ => {}
                     }
                     pending.push((value, depth + 1));
@@ -63,27 +63,5 @@ fn draft(document: &Value, has_old_tuples: bool) -> Result<Draft> {
             Code::InvalidDefinition,
             format!("The schema's $schema, {}, is not a known draft. Use 2020-12 or draft-07.", quote(name, 100)),
         )),
-    }
-}
-
-/// Removes the marks from every subschema, and leaves data and property names alone.
-pub(super) fn strip_marks(schema: &mut Value) {
-    match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(strip_marks),
-        Value::Object(keywords) => {
-            keywords.shift_remove(MARK);
-            for (keyword, value) in keywords {
-                match (keyword.as_str(), value) {
-                    ("const" | "enum" | "default" | "examples", _) => {}
-                    (
-                        "properties" | "patternProperties" | "$defs" | "definitions" | "dependentSchemas"
-                        | "dependencies",
-                        Value::Object(schemas),
-                    ) => schemas.values_mut().for_each(strip_marks),
-                    (_, value) => strip_marks(value),
-                }
-            }
-        }
-        _ => {}
     }
 }

@@ -1,29 +1,47 @@
 //! From a reading to the issues that a model is told.
 
+use std::collections::HashMap;
+
 use super::{
-    Issue, Schema,
+    Issue, Schema, Segment,
+    declared::{DeclaredKeys, meant_by},
     findings::{Finding, Findings},
-    issue::{MAX_ISSUES, Place},
+    issue::{MAX_ISSUES, Place, write_path},
+    misplaced::KeyPaths,
     reading::{Guesses, Level, Note, Problem, Reading},
-    shape::{ObjectShape, Others, Property, Shapes, Union},
-    spelling::Spelling,
+    shape::{ObjectShape, Property, Shapes, Union},
     types::Types,
-    wording::{quote, show},
+    wording::{explain_unknown, quote, show},
 };
 use crate::json::{Member, Node};
+
+/// How many of the undeclared keys that a server's tool gets are named.
+const MAX_PASSED: usize = 20;
+
+/// The undeclared keys in a tool's arguments.
+#[derive(Default)]
+pub(crate) struct UndeclaredKeys {
+    pub refused: Findings,
+    /// The paths of the first that a server's tool gets all the same.
+    pub passed: Vec<String>,
+}
 
 impl Schema {
     /// Every fault in a reading. A misspelt key is told as such, not as one key unknown and another missing.
     pub(crate) fn findings(&self, node: &Node<'_>, reading: &Reading<'_>) -> Findings {
-        Collector::run(&self.shapes, node, reading, Wanted::Faults)
+        Collector::run(self, node, reading, Wanted::Faults).refused
     }
 
-    /// The undeclared keys that are near misses of absent declared ones.
-    pub(crate) fn misspellings(&self, node: &Node<'_>, reading: &Reading<'_>) -> Findings {
+    /// The same for a tool's arguments, in which an undeclared key is a fault too.
+    pub(crate) fn argument_findings(&self, node: &Node<'_>, reading: &Reading<'_>) -> Findings {
+        Collector::run(self, node, reading, Wanted::Both).refused
+    }
+
+    pub(crate) fn undeclared_keys(&self, node: &Node<'_>, reading: &Reading<'_>) -> UndeclaredKeys {
         if reading.strays == 0 {
-            Findings::default()
+            UndeclaredKeys::default()
         } else {
-            Collector::run(&self.shapes, node, reading, Wanted::Misspellings)
+            Collector::run(self, node, reading, Wanted::UndeclaredKeys)
         }
     }
 }
@@ -31,60 +49,71 @@ impl Schema {
 #[derive(Clone, Copy, PartialEq)]
 enum Wanted {
     Faults,
-    Misspellings,
+    UndeclaredKeys,
+    Both,
 }
 
 struct Collector<'n, 's> {
-    shapes: &'s Shapes,
+    schema: &'s Schema,
+    root: &'n Node<'n>,
     wanted: Wanted,
     path: Vec<Place<'n>>,
     /// The failed unions around this place: how long the path to each is, and its closest branch.
     unions: Vec<(usize, Option<(&'s Union, usize)>)>,
+    /// Whether the app's code rewrites this place before the schema applies.
+    is_preprocessed: bool,
+    /// For undeclared keys, the paths at which they are declared and absent.
+    vacancies: HashMap<&'n str, Vec<&'s [Segment]>>,
     findings: Findings,
+    passed: Vec<String>,
 }
 
 impl<'n, 's> Collector<'n, 's> {
-    fn run(shapes: &'s Shapes, node: &'n Node<'n>, reading: &Reading<'s>, wanted: Wanted) -> Findings {
-        let mut collector =
-            Self { shapes, wanted, path: Vec::new(), unions: Vec::new(), findings: Findings::default() };
-        collector.visit(node, &Level::new([reading], Guesses::Follow), false);
-        collector.findings
+    fn run(schema: &'s Schema, root: &'n Node<'n>, reading: &Reading<'s>, wanted: Wanted) -> UndeclaredKeys {
+        let mut collector = Self {
+            schema,
+            root,
+            wanted,
+            path: Vec::new(),
+            unions: Vec::new(),
+            is_preprocessed: false,
+            vacancies: HashMap::new(),
+            findings: Findings::default(),
+            passed: Vec::new(),
+        };
+        collector.visit(root, &Level::new([reading], Guesses::Follow), false);
+        collector.findings.is_cut_short = reading.is_cut_short();
+        UndeclaredKeys { refused: collector.findings, passed: collector.passed }
     }
 
     fn visit(&mut self, node: &'n Node<'n>, level: &Level<'_, 's>, is_optional: bool) {
-        let outer_unions = self.unions.len();
-        let mut objects = Vec::new();
+        let (outer_unions, was_preprocessed) = (self.unions.len(), self.is_preprocessed);
+        self.is_preprocessed |= level.is_preprocessed();
         for note in &level.notes {
-            match note {
-                Note::Closest(_, branch) => self.unions.push((self.path.len(), *branch)),
-                Note::Keys(object) => objects.push(*object),
-                _ => {}
+            if let Note::Closest(_, branch) = note {
+                self.unions.push((self.path.len(), *branch));
             }
         }
-        self.visit_here(node, level, &objects, is_optional);
+        let keys = DeclaredKeys::of(level);
+        self.visit_here(node, level, &keys, is_optional);
         for (position, inner) in level.children(Guesses::Follow) {
             let Some((place, child)) = Place::inside(node, position) else { continue };
-            let is_optional = matches!(place, Place::Key(key) if is_optional_in(&objects, key));
+            let is_optional = matches!(place, Place::Key(key) if is_optional_in(&keys.objects, key));
             self.path.push(place);
             self.visit(child, &inner, is_optional);
             self.path.pop();
         }
         self.unions.truncate(outer_unions);
+        self.is_preprocessed = was_preprocessed;
     }
 
     #[inline(never)]
-    fn visit_here(
-        &mut self,
-        node: &'n Node<'n>,
-        level: &Level<'_, 's>,
-        objects: &[&'s ObjectShape],
-        is_optional: bool,
-    ) {
-        let slips = self.visit_keys(node.as_object().unwrap_or_default(), objects);
-        if self.wanted == Wanted::Misspellings {
+    fn visit_here(&mut self, node: &'n Node<'n>, level: &Level<'_, 's>, keys: &DeclaredKeys<'s>, is_optional: bool) {
+        let slips = self.visit_keys(node.as_object().unwrap_or_default(), keys);
+        if self.wanted == Wanted::UndeclaredKeys || self.is_preprocessed {
             return;
         }
-        let shapes = self.shapes;
+        let shapes = &self.schema.shapes;
         for note in &level.notes {
             match note {
                 Note::Omitted(count) => self.findings.count_omitted(*count),
@@ -102,38 +131,55 @@ impl<'n, 's> Collector<'n, 's> {
         }
     }
 
-    /// Reports the keys that none of `objects` provides for. Returns those that are misspelt, and what each meant.
-    fn visit_keys(&mut self, members: &'n [Member<'n>], objects: &[&'s ObjectShape]) -> Vec<(usize, &'s Property)> {
-        let mut slips = Vec::new();
-        if objects.is_empty() || objects.iter().any(|object| matches!(object.others, Others::Allowed(_))) {
-            return slips;
-        }
-        let is_declared = |key: &str| {
-            let declares = |object: &&ObjectShape| {
-                object.property(key).is_some() || object.patterns.iter().any(|(pattern, _)| pattern.allows(key))
+    /// Reports the keys that nothing provides for. Returns those that are misspelt, and what each meant.
+    fn visit_keys(&mut self, members: &'n [Member<'n>], keys: &DeclaredKeys<'s>) -> Vec<(usize, &'s Property)> {
+        let is_closed = !self.is_preprocessed
+            && match self.wanted {
+                Wanted::Faults => keys.is_sealed,
+                Wanted::UndeclaredKeys => keys.is_closed,
+                // `additionalProperties: false` has faults of its own.
+                Wanted::Both => keys.is_closed && !keys.is_forbidden,
             };
-            objects.iter().any(declares)
-        };
-        let is_sealed =
-            self.wanted == Wanted::Faults && objects.iter().any(|object| object.others == Others::Unevaluated);
-        let mut absent: Option<Vec<(&Property, Spelling)>> = None;
-        for (position, (key, _)) in members.iter().enumerate().filter(|(_, (key, _))| !is_declared(key)) {
-            let absent = absent.get_or_insert_with(|| {
-                let properties = objects.iter().flat_map(|object| object.absent(members));
-                properties.filter_map(|property| Some((property, Spelling::new(&property.key)?))).collect()
-            });
-            let nearest = Spelling::new(key).and_then(|written| {
-                let near = absent.iter().filter_map(|(property, meant)| Some((written.slip_for(meant)?, *property)));
-                near.min_by_key(|(slip, _)| *slip)
-            });
-            if let Some((_, meant)) = nearest {
+        let may_pass = self.schema.passes_undeclared && !keys.is_forbidden && !keys.is_sealed;
+        let (mut slips, mut absent) = (Vec::new(), None);
+        for (position, (key, value)) in keys.undeclared(members) {
+            let absent = absent.get_or_insert_with(|| keys.absent(members));
+            if let Some(meant) = meant_by(key, absent) {
                 self.report(|| (Some(key), format!("unknown key; did you mean {}?", quote(&meant.key, 128))));
                 slips.extend((slips.len() < MAX_ISSUES).then_some((position, meant)));
-            } else if is_sealed {
-                self.report(|| (Some(key), "unknown key".to_owned()));
+            } else if is_closed {
+                match self.misplacement(key, value, absent) {
+                    None if may_pass => self.pass(key),
+                    advice => self.report(|| {
+                        let advice = advice.map(Misplacement::advice).unwrap_or_default();
+                        (Some(key), explain_unknown(&keys.objects) + &advice)
+                    }),
+                }
             }
         }
         slips
+    }
+
+    fn pass(&mut self, key: &'n str) {
+        if self.passed.len() < MAX_PASSED {
+            self.path.push(Place::Key(key));
+            self.passed.push(write_path(self.path.iter().copied()));
+            self.path.pop();
+        }
+    }
+
+    /// How an undeclared key is at the wrong depth, if it is. `absent` is what its object lacks.
+    fn misplacement(&mut self, key: &'n str, value: &Node<'_>, absent: &[&Property]) -> Option<Misplacement<'s>> {
+        let is_absent = |(key, _): &Member<'_>| absent.iter().any(|property| property.key == *key);
+        if value.as_object().is_some_and(|inner| !inner.is_empty() && inner.iter().all(is_absent)) {
+            return Some(Misplacement::Wrapper);
+        }
+        if !self.vacancies.contains_key(key) {
+            let paths = self.schema.key_paths.get_or_init(|| KeyPaths::new(&self.schema.shapes));
+            self.vacancies.insert(key, paths.vacant(key, self.root)?);
+        }
+        let elsewhere = self.vacancies.get(key)?.iter().find(|path| path.len() != self.path.len() + 1);
+        elsewhere.map(|path| Misplacement::BelongsAt(path))
     }
 
     /// Adds a finding for this place, or for a key in it.
@@ -141,12 +187,27 @@ impl<'n, 's> Collector<'n, 's> {
         self.findings.add(self.path.iter().copied(), || {
             let (key, mut message) = describe();
             let closest = self.unions.iter().rev().find_map(|(_, branch)| *branch);
-            if let Some(name) = closest.and_then(|(union, branch)| self.shapes.branch_name(union, branch)) {
+            if let Some(name) = closest.and_then(|(union, branch)| self.schema.shapes.branch_name(union, branch)) {
                 message += &format!(" (closest option: {name})");
             }
             let issue = Issue::new(self.path.iter().copied().chain(key.map(Place::Key)), message);
             Finding { issue, unions: self.unions.iter().map(|(length, _)| *length).collect() }
         });
+    }
+}
+
+enum Misplacement<'s> {
+    BelongsAt(&'s [Segment]),
+    /// The key holds an object whose keys belong in its place.
+    Wrapper,
+}
+
+impl Misplacement<'_> {
+    fn advice(self) -> String {
+        match self {
+            Self::BelongsAt(path) => format!("; it belongs at {}", write_path(path.iter().map(Segment::as_place))),
+            Self::Wrapper => "; the keys in it belong one level up".to_owned(),
+        }
     }
 }
 
@@ -173,7 +234,7 @@ fn explain<'a>(shapes: &Shapes, problem: Problem<'a>, node: &'a Node<'a>) -> (Op
         Problem::Unaccompanied((key, companion)) => {
             (Some(companion), format!("missing; it is required with {}", quote(key, 60)))
         }
-        Problem::Unknown(position, object) => (key_at(position), object.explain_unknown()),
+        Problem::Unknown(position, object) => (key_at(position), explain_unknown(&[object])),
         Problem::BadKey(position, names) => {
             let key = Node::String(key_at(position).unwrap_or_default().into());
             (key_at(position), format!("bad key; {}", shapes.objection(names, &key)))

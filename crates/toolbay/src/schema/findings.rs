@@ -37,6 +37,8 @@ pub(crate) struct Findings {
     /// How many of `leading` are at each place, by a hash of its path without the indexes.
     examples: Option<HashMap<u64, usize>>,
     total: usize,
+    /// Whether there may be more, in a part of the value that wasn't read.
+    pub is_cut_short: bool,
 }
 
 impl From<Issue> for Findings {

@@ -1,7 +1,6 @@
 //! What can only be known once every shape exists: cycles, the types that each takes, defaults and unions' tags.
 
 use super::{
-    Judge,
     shape::{ObjectShape, Others, Part, Shape, ShapeId, Shapes, Tag},
     types::Types,
     validator::Dialect,
@@ -21,32 +20,32 @@ pub(super) fn link<'d>(
     list: Vec<Shape>,
     reference: impl Fn(ShapeId) -> Option<&'d str>,
     dialect: Dialect,
-    judge: Judge,
 ) -> Result<Shapes> {
     let mut linker = Linker { states: vec![State::Unseen; list.len()], list, reference };
     let mut chain = 1;
     for id in 0..linker.list.len() {
         chain = chain.max(linker.visit(ShapeId(id), 1)?.chain);
     }
-    let has_marks = linker.list.iter().any(|shape| shape.revive.is_some());
-    let has_defaults = linker.list.iter().any(|shape| shape.default.is_some());
-    let max_depth = MAX_NESTED / chain;
-    let mut shapes =
-        Shapes { list: linker.list, dialect, max_depth, has_marks, has_defaults, rewards_reading: has_marks };
+    let list = linker.list;
+    let mut shapes = Shapes {
+        dialect,
+        max_depth: MAX_NESTED / chain,
+        has_revivals: list.iter().any(|shape| shape.revive.is_some()),
+        has_preprocess: list.iter().any(|shape| shape.is_preprocessed),
+        has_defaults: list.iter().any(|shape| shape.default.is_some()),
+        rewards_reading: false,
+        list,
+    };
     for id in 0..shapes.list.len() {
         link_defaults(&mut shapes, ShapeId(id));
         link_tags(&mut shapes, ShapeId(id));
     }
     let objects = || shapes.list.iter().filter_map(|shape| shape.object.as_deref());
     let is_rewarding = |object: &ObjectShape| {
-        let may_hide_misspelling = match object.others {
-            Others::Allowed(_) => false,
-            Others::Unmentioned => true,
-            Others::Forbidden | Others::Unevaluated => judge == Judge::Library,
-        };
-        object.properties.iter().any(|property| may_hide_misspelling || property.default.is_some())
+        (object.lists_properties && object.others == Others::Unmentioned)
+            || object.properties.iter().any(|property| property.default.is_some())
     };
-    shapes.rewards_reading |= objects().any(is_rewarding);
+    shapes.rewards_reading = objects().any(is_rewarding);
     Ok(shapes)
 }
 
@@ -94,13 +93,17 @@ impl<'d, F: Fn(ShapeId) -> Option<&'d str>> Linker<F> {
             let what = "The schema's $refs multiply into too many subschemas for one value";
             return Err(Error::limit(what, "the schema expansion limit", MAX_EXPANSION));
         }
-        let takes = |id: &ShapeId| self.list[id.0].takes;
-        let narrowed = self.list[id.0].parts.iter().fold(takes(&id), |all, part| match part {
-            Part::Also(base) => all & takes(base),
-            Part::Union(union) => all & union.branches.iter().fold(Types::NONE, |any, branch| any | takes(branch)),
-            _ => all,
-        });
-        self.list[id.0].takes = narrowed;
+        let shape = &self.list[id.0];
+        let narrow = |types: fn(&Shape) -> Types| {
+            shape.parts.iter().fold(shape.takes, |all, part| match part {
+                Part::Also(base) => all & types(&self.list[base.0]),
+                Part::Union(union) => all & union.branches.iter().map(|id| types(&self.list[id.0])).collect(),
+                _ => all,
+            })
+        };
+        let admits = if shape.is_preprocessed { Types::ALL } else { narrow(|shape| shape.admits) };
+        let takes = narrow(|shape| shape.takes);
+        (self.list[id.0].takes, self.list[id.0].admits) = (takes, admits);
         self.states[id.0] = State::Done(reach);
         Ok(reach)
     }
@@ -122,8 +125,10 @@ impl Shapes {
 
     /// The shape that lists the values which an object's key may have.
     fn listed_values(&self, id: ShapeId, key: &str) -> Option<ShapeId> {
-        self.find(id, &|_, shape| {
-            let property = shape.object.as_ref()?.property(key)?.shape?;
+        // A preprocess may turn any value into one of them.
+        let is_direct = |id: &ShapeId| self.find(*id, &|_, shape| shape.is_preprocessed.then_some(())).is_none();
+        self.find(Some(id).filter(is_direct)?, &|_, shape| {
+            let property = shape.object.as_ref()?.property(key)?.shape.filter(is_direct)?;
             self.find(property, &|id, shape| shape.values.is_some().then_some(id))
         })
     }

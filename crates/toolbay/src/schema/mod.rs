@@ -5,12 +5,16 @@
 //! repairs, defaults and revivals are all drawn from that one reading.
 
 mod compile;
+mod declared;
 mod defaults;
 mod document;
 mod explain;
 pub(crate) mod findings;
 pub(crate) mod issue;
 mod link;
+mod marks;
+mod misplaced;
+mod patterns;
 pub(crate) mod reader;
 pub(crate) mod reading;
 pub(crate) mod revive;
@@ -35,6 +39,8 @@ use crate::{
     limits::MAX_DEPTH,
 };
 use findings::Findings;
+use misplaced::KeyPaths;
+use patterns::SlowPatterns;
 use reader::Purpose;
 use shape::Shapes;
 pub(crate) use types::Types;
@@ -48,7 +54,7 @@ pub enum Judge {
         /// Whether known values of `format` are asserted.
         formats: bool,
     },
-    /// The schema library that exported it. The schema only guides repair.
+    /// The schema library that exported it. The schema guides repair, and says which keys and JSON types it is given.
     Library,
 }
 
@@ -59,6 +65,10 @@ pub struct Schema {
     shapes: Shapes,
     /// Compiled at once where the core is the judge. `None` for a library's export that doesn't compile.
     validator: OnceLock<Option<Validator>>,
+    /// Whether it is a server's, whose tool gets undeclared keys.
+    passes_undeclared: bool,
+    key_paths: OnceLock<KeyPaths>,
+    slow_patterns: OnceLock<SlowPatterns>,
 }
 
 impl Schema {
@@ -70,14 +80,16 @@ impl Schema {
         let survey = document::survey(&document)?;
         let dialect = Dialect { draft: survey.draft, formats: judge != Judge::Core { formats: false } };
         let shapes = compile::compile(&document, &survey, dialect, judge)?;
+        let passes_undeclared = judge != Judge::Library && document[marks::PASS_UNDECLARED] == true;
         if survey.has_marks {
-            document::strip_marks(&mut document);
+            marks::strip(&mut document);
         }
         let validator = match judge {
             Judge::Core { .. } => OnceLock::from(Some(dialect.compile(&document)?)),
             Judge::Library => OnceLock::new(),
         };
-        Ok(Self { document: Arc::new(document), judge, shapes, validator })
+        let (document, key_paths, slow_patterns) = (Arc::new(document), OnceLock::new(), OnceLock::new());
+        Ok(Self { document, judge, shapes, validator, passes_undeclared, key_paths, slow_patterns })
     }
 
     /// Who has the last word.
@@ -93,10 +105,21 @@ impl Schema {
     /// Validates JSON text, with no repair and no defaults. Gives the first issues, or none if it is valid.
     pub fn check(&self, json: &str) -> Vec<Issue> {
         match self.parse(json) {
+            // A packaged tool's export, whose library runs elsewhere and may accept anything for a preprocess.
+            Ok(node) if self.shapes.has_preprocess => match self.read(&node, Purpose::ExplainUnasked) {
+                reading if reading.faults == 0 => Vec::new(),
+                reading => self.findings(&node, &reading).to_issues(),
+            },
             Ok(node) if self.is_valid(&node) => Vec::new(),
             Ok(node) => self.explain(&node).to_issues(),
             Err(issues) => issues,
         }
+    }
+
+    /// Fails with `limit_exceeded` if a library would take too long to match the strings in this JSON text.
+    pub fn check_pattern_cost(&self, json: &str) -> Result<()> {
+        let parsed = self.has_slow_patterns().then(|| json::parse(json, self.max_depth(MAX_DEPTH)));
+        parsed.and_then(Result::ok).map_or(Ok(()), |node| self.limit_backtracking(&node))
     }
 
     /// Validates JSON text and fills in defaults, with no repair.
@@ -114,10 +137,12 @@ impl Schema {
 
     fn parse<'a>(&self, json: &'a str) -> Result<Node<'a>, Vec<Issue>> {
         let depth = self.max_depth(MAX_DEPTH);
-        json::parse(json, depth).map_err(|error| match error.fault {
+        let node = json::parse(json, depth).map_err(|error| match error.fault {
             json::Fault::TooDeep => vec![Issue::at_root(format_args!("nested more than {depth} levels deep"))],
             _ => vec![Issue::at_root(format_args!("not valid JSON: {error}"))],
-        })
+        })?;
+        self.limit_backtracking(&node).map_err(|error| vec![Issue::at_root(error.message)])?;
+        Ok(node)
     }
 
     /// How deep a value may nest: `wanted`, or less where each level leads through a long chain of `$ref`s.
@@ -130,7 +155,7 @@ impl Schema {
         self.shapes[Shapes::ROOT].takes.meets(Types::of(node))
     }
 
-    /// Whether reading a value that passes its judge could turn up a default, a misspelt key or a revival.
+    /// Whether reading a valid value could turn up a default or an undeclared key.
     pub(crate) fn rewards_reading(&self) -> bool {
         self.shapes.rewards_reading
     }
@@ -149,7 +174,15 @@ impl Schema {
 
     /// Says why a value is not valid. There is always at least one finding.
     pub(crate) fn explain(&self, node: &Node<'_>) -> Findings {
-        let findings = self.findings(node, &self.read(node, Purpose::Explain));
+        self.or_validators_issue(self.findings(node, &self.read(node, Purpose::Explain)), node)
+    }
+
+    /// The same for a tool's arguments, with their undeclared keys.
+    pub(crate) fn explain_arguments(&self, node: &Node<'_>) -> Findings {
+        self.or_validators_issue(self.argument_findings(node, &self.read(node, Purpose::Explain)), node)
+    }
+
+    fn or_validators_issue(&self, findings: Findings, node: &Node<'_>) -> Findings {
         if !findings.is_empty() {
             return findings;
         }

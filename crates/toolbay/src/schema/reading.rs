@@ -17,6 +17,11 @@ use crate::json::Node;
 /// A prime, so that a digest which is counted twice at every level never comes to zero.
 const DIGEST_MODULUS: u64 = (1 << 61) - 1;
 
+/// Past this many issues in one array or object, the rest of it isn't read.
+pub(crate) const MAX_COUNTED: u32 = 1_000_000;
+/// How many issues a library may build, where it might yet accept the value, before they are held against it.
+const MAX_DISCARDED: u32 = 250_000;
+
 /// The notes on one value under one shape. A plain valid value has none, and costs no allocation.
 #[derive(Clone, Default)]
 pub(crate) struct Reading<'s> {
@@ -31,6 +36,10 @@ pub(crate) struct Reading<'s> {
     pub edits: u64,
     /// Faults of this value itself, and its items or members that have any. Past a number, they are only counted.
     flawed: usize,
+    /// About how many issues a library would build: the faults and doubts, and those of every branch that it tries.
+    pub issues: u32,
+    /// Whether a fault here or within is one that a library could only hide, such as a value of the wrong JSON type.
+    pub is_mistyped: bool,
     /// Declared keys of this object itself.
     pub known: u32,
     /// Whether the value is of the wrong kind altogether.
@@ -50,6 +59,12 @@ pub(crate) enum Note<'s> {
     Closest(Rc<Reading<'s>>, Option<(&'s Union, usize)>),
     /// The keywords that apply to an object, where some key may be undeclared or at fault.
     Keys(&'s ObjectShape),
+    /// More keys that the object may have, from a subschema that doesn't forbid others: an `if`, or a second branch.
+    MoreKeys(&'s ObjectShape),
+    /// Of a union's several branches, one was chosen that leaves keys undeclared.
+    Chosen,
+    /// The app's code rewrites the value first, so what is noted here and within may not hold.
+    Preprocessed,
     /// The scalar is to take its other form.
     Convert,
     /// The string is to be replaced by the JSON in it, which the reading's other notes are about.
@@ -93,7 +108,7 @@ impl<'s> Reading<'s> {
     }
 
     pub(super) fn of_fault(problem: Problem<'s>) -> Self {
-        Self { notes: vec![Note::Fault(problem)], faults: 1, flawed: 1, ..Self::default() }
+        Self { notes: vec![Note::Fault(problem)], faults: 1, flawed: 1, issues: 1, ..Self::default() }
     }
 
     /// Whether the value fits as it stands.
@@ -110,6 +125,31 @@ impl<'s> Reading<'s> {
         }
         self.flawed += 1;
         self.faults = self.faults.saturating_add(1);
+        self.add_issues(1);
+    }
+
+    pub(super) fn add_issues(&mut self, count: u32) {
+        self.issues = self.issues.saturating_add(count);
+    }
+
+    /// Whether it has too many issues for the value to be read to its end.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.issues > MAX_COUNTED
+    }
+
+    /// The issues that count although the library may discard them. Only very many at once do any harm.
+    pub(super) fn excess_issues(&self) -> u32 {
+        if self.issues > MAX_DISCARDED { self.issues } else { 0 }
+    }
+
+    /// Turns the reading of a value that a preprocess will rewrite into one with no faults.
+    pub(super) fn into_preprocessed(mut self) -> Self {
+        if !self.notes.is_empty() {
+            self.notes.push(Note::Preprocessed);
+        }
+        let doubts = usize::from(self.faults > 0 || self.doubts > 0);
+        let (issues, strays, has_work) = (self.excess_issues(), self.strays, self.has_work);
+        Self { notes: self.notes, doubts, issues, strays, has_work, ..Self::default() }
     }
 
     fn omit(&mut self, count: usize) {
@@ -140,12 +180,14 @@ impl<'s> Reading<'s> {
         self.strays = self.strays.saturating_add(other.strays);
         self.edits = (self.edits + other.edits) % DIGEST_MODULUS;
         self.has_work |= other.has_work;
+        self.is_mistyped |= other.is_mistyped;
+        self.add_issues(other.issues);
     }
 
     /// Adds the reading of an item or member.
     #[inline]
     pub(super) fn nest(&mut self, position: usize, inner: Self) {
-        if !inner.notes.is_empty() || inner.doubts > 0 {
+        if !inner.notes.is_empty() || inner.doubts > 0 || inner.issues > 0 {
             self.nest_noted(position, inner);
         }
     }
@@ -158,10 +200,14 @@ impl<'s> Reading<'s> {
         if is_surplus {
             self.omit(inner.faults);
         } else if !inner.notes.is_empty() {
-            // Millions of items in a row may need the same conversion. They share one reading.
-            let only_converts = |reading: &Self| matches!(reading.notes.as_slice(), [Note::Convert]);
+            // Millions of items in a row may have the same note. They share one reading.
+            let is_same = |last: &Self| match (last.notes.as_slice(), inner.notes.as_slice()) {
+                ([Note::Convert], [Note::Convert]) => true,
+                ([Note::Keys(last)], [Note::Keys(next)]) => ptr::eq(*last, *next),
+                _ => false,
+            };
             let inner = match self.notes.last() {
-                Some(Note::Inside(_, last)) if only_converts(last) && only_converts(&inner) => Rc::clone(last),
+                Some(Note::Inside(_, last)) if is_same(last) => Rc::clone(last),
                 _ => Rc::new(inner),
             };
             self.notes.push(Note::Inside(position, inner));
@@ -229,6 +275,10 @@ impl<'r, 's> Level<'r, 's> {
                 _ => self.notes.push(note),
             }
         }
+    }
+
+    pub(crate) fn is_preprocessed(&self) -> bool {
+        self.notes.iter().any(|note| matches!(note, Note::Preprocessed))
     }
 
     /// The items or members that have notes, in order.

@@ -9,8 +9,6 @@ use super::{
 };
 use crate::{Error, Limits, Result, json::Node};
 
-/// The keyword with which an exported schema marks such a string.
-pub(super) const MARK: &str = "x-toolbay-revive";
 /// Turning digits into a BigInt takes more than linear time.
 const MAX_DIGITS: usize = 10_000;
 /// Each path repeats the keys above it. Together they may be this many times `limits.argumentBytes`.

@@ -3,12 +3,15 @@
 use std::{
     collections::{HashMap, HashSet},
     ops::Index,
+    slice,
+    sync::OnceLock,
 };
 
 use serde_json::Value;
 
 use super::{
     revive::Kind,
+    spelling::Spelling,
     types::Types,
     validator::{Dialect, LoneKeyword, TextRule},
 };
@@ -27,7 +30,8 @@ pub(super) struct Shapes {
     pub dialect: Dialect,
     /// The nesting of values up to which following this schema is safe for the stack.
     pub max_depth: usize,
-    pub has_marks: bool,
+    pub has_revivals: bool,
+    pub has_preprocess: bool,
     pub has_defaults: bool,
     pub rewards_reading: bool,
 }
@@ -49,13 +53,20 @@ impl Index<ShapeId> for Shapes {
 pub(super) struct Shape {
     /// The types that it could accept, once all that applies to the same value is counted.
     pub takes: Types,
+    /// The same, counting that a preprocess may accept any.
+    pub admits: Types,
     pub values: Option<Values>,
     pub bounds: Vec<Bound>,
     pub object: Option<Box<ObjectShape>>,
     pub array: Option<Box<ArrayShape>>,
     /// Other subschemas that apply to the same value.
     pub parts: Vec<Part>,
+    /// `unevaluatedProperties` and `unevaluatedItems`, where only the validator knows what they cover.
+    pub unevaluated: Vec<ShapeId>,
     pub revive: Option<Kind>,
+    pub is_preprocessed: bool,
+    /// A library's regular expression that has flags, as `/source/flags`.
+    pub regexp: Option<String>,
     pub default: Option<Value>,
     /// Its `title`, or its name in `$defs`.
     pub name: Option<String>,
@@ -72,6 +83,20 @@ impl Shape {
     /// Whether more than one of its keywords may look inside the same value.
     pub fn forks(&self) -> bool {
         self.parts.len() + usize::from(self.object.is_some() || self.array.is_some()) > 1
+            || matches!(self.parts.first(), Some(Part::If { .. }))
+    }
+
+    /// Every subschema that it applies, to the value or to what is in it.
+    pub fn subschemas(&self) -> impl Iterator<Item = ShapeId> {
+        let of_object = self.object.iter().flat_map(|object| {
+            let others = if let Others::Allowed(id) = object.others { Some(id) } else { None };
+            let properties = object.properties.iter().filter_map(|property| property.shape);
+            properties.chain(object.patterns.iter().map(|(_, id)| *id)).chain(others).chain(object.names)
+        });
+        let of_array = self.array.iter().flat_map(|array| {
+            array.first.iter().copied().chain(array.rest).chain(array.contains.as_ref().map(|contains| contains.shape))
+        });
+        self.parts.iter().flat_map(Part::targets).chain(of_object).chain(of_array).chain(self.unevaluated.clone())
     }
 }
 
@@ -94,14 +119,13 @@ pub(super) enum Part {
 }
 
 impl Part {
-    pub fn targets(&self) -> Vec<ShapeId> {
-        match self {
-            Self::Also(id) | Self::Not(id) | Self::With { then: id, .. } => vec![*id],
-            Self::Union(union) => union.branches.clone(),
-            Self::If { condition, then, otherwise } => {
-                [Some(*condition), *then, *otherwise].into_iter().flatten().collect()
-            }
-        }
+    pub fn targets(&self) -> impl Iterator<Item = ShapeId> {
+        let (listed, optional) = match self {
+            Self::Also(id) | Self::Not(id) | Self::With { then: id, .. } => (slice::from_ref(id), [None; 2]),
+            Self::Union(union) => (union.branches.as_slice(), [None; 2]),
+            Self::If { condition, then, otherwise } => (slice::from_ref(condition), [*then, *otherwise]),
+        };
+        listed.iter().copied().chain(optional.into_iter().flatten())
     }
 }
 
@@ -109,6 +133,8 @@ impl Part {
 pub(crate) struct Union {
     pub(super) branches: Vec<ShapeId>,
     pub(super) is_exclusive: bool,
+    /// Whether the library takes the first branch that fits, however many keys it leaves undeclared.
+    pub(super) takes_first: bool,
     pub(super) tag: Option<Tag>,
 }
 
@@ -192,6 +218,8 @@ impl Bound {
 #[derive(Default)]
 pub(crate) struct ObjectShape {
     pub(super) properties: Vec<Property>,
+    /// Whether it has the keyword `properties`, even an empty one.
+    pub(super) lists_properties: bool,
     /// Positions in `properties`, where there are too many to scan.
     positions: HashMap<String, usize>,
     /// How many properties matter when absent.
@@ -206,14 +234,19 @@ pub(crate) struct ObjectShape {
 /// A declared key.
 pub(crate) struct Property {
     pub(super) key: String,
-    /// `None` for a key that only `required` names.
+    /// `None` for a key that only `required` or a dependency names.
     pub(super) shape: Option<ShapeId>,
     pub(super) is_required: bool,
     /// The shape that holds its default.
     pub(super) default: Option<ShapeId>,
+    spelling: OnceLock<Option<Spelling>>,
 }
 
 impl Property {
+    pub(super) fn spelling(&self) -> Option<&Spelling> {
+        self.spelling.get_or_init(|| Spelling::new(&self.key)).as_ref()
+    }
+
     pub(super) fn is_watched(&self) -> bool {
         self.is_required || self.default.is_some()
     }
@@ -234,7 +267,8 @@ impl ObjectShape {
     /// Adds a property, unless it is there already.
     pub(super) fn declare(&mut self, key: &str, shape: Option<ShapeId>) -> &mut Property {
         let position = self.position(key, self.properties.len()).unwrap_or_else(|| {
-            self.properties.push(Property { key: key.to_owned(), shape, is_required: false, default: None });
+            let (key, spelling) = (key.to_owned(), OnceLock::new());
+            self.properties.push(Property { key, shape, is_required: false, default: None, spelling });
             if self.properties.len() > SCANNED {
                 let unlisted = self.properties.iter().enumerate().skip(self.positions.len());
                 self.positions.extend(unlisted.map(|(position, property)| (property.key.clone(), position)));
@@ -258,6 +292,21 @@ impl ObjectShape {
 
     pub(super) fn property(&self, key: &str) -> Option<&Property> {
         self.properties.get(self.position(key, 0)?)
+    }
+
+    /// Whether it names a key, or has a pattern for it.
+    pub(super) fn declares(&self, key: &str) -> bool {
+        self.property(key).is_some() || self.patterns.iter().any(|(pattern, _)| pattern.allows(key))
+    }
+
+    /// Whether, in a tool's arguments, it takes only the keys that are declared.
+    pub(super) fn is_closed(&self) -> bool {
+        let is_record = self.names.is_some() || (self.properties.is_empty() && !self.patterns.is_empty());
+        match self.others {
+            Others::Unmentioned => self.lists_properties && !is_record,
+            Others::Allowed(_) => false,
+            Others::Forbidden | Others::Unevaluated => true,
+        }
     }
 
     /// The declared properties that an object lacks.

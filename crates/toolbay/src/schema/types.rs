@@ -87,6 +87,11 @@ impl Types {
         self & types == types
     }
 
+    /// The set as JSON has it, where an integer is no type of its own.
+    pub fn as_json_types(self) -> Self {
+        if self.meets(Self::NUMBER) { self | Self::NUMBER } else { self }
+    }
+
     pub fn without(self, types: Self) -> Self {
         Self(self.0 & !types.0)
     }

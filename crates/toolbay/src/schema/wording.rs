@@ -1,6 +1,6 @@
 //! The phrases of an error: what was expected, and what came. Each is short, whatever the schema or the value.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use serde_json::Value;
 
@@ -189,18 +189,18 @@ fn list_choices(choices: &[Choice<'_>]) -> String {
     if choices.is_empty() { "no value".to_owned() } else { list(choices.iter().map(show), "or") }
 }
 
-impl ObjectShape {
-    /// Why a key is refused, and which would be taken.
-    pub(super) fn explain_unknown(&self) -> String {
-        let keys = self.properties.iter().map(|property| quote(&property.key, NAMED));
-        let patterns =
-            self.patterns.iter().map(|(pattern, _)| format!("a match of /{}/", clip(&pattern.source, NAMED)));
-        let allowed: Vec<String> = keys.chain(patterns).collect();
-        if allowed.is_empty() {
-            return "unknown key; no keys are allowed here".to_owned();
-        }
-        format!("unknown key; expected {}", list(allowed.into_iter(), "or"))
+/// Why a key is refused, and which would be taken.
+pub(super) fn explain_unknown(objects: &[&ObjectShape]) -> String {
+    let mut seen = HashSet::new();
+    let properties = objects.iter().flat_map(|object| &object.properties);
+    let keys = properties.filter(|property| seen.insert(&property.key)).map(|property| quote(&property.key, NAMED));
+    let rules = objects.iter().flat_map(|object| &object.patterns);
+    let patterns = rules.map(|(pattern, _)| format!("a match of /{}/", clip(&pattern.source, NAMED)));
+    let allowed: Vec<String> = keys.chain(patterns).collect();
+    if allowed.is_empty() {
+        return "unknown key; no keys are allowed here".to_owned();
     }
+    format!("unknown key; expected {}", list(allowed.into_iter(), "or"))
 }
 
 impl Contains {

@@ -52,7 +52,7 @@ fn each_keyword_says_what_was_expected_and_what_came() {
         (
             json!({ "allOf": [object(json!({ "a": {} }))], "unevaluatedProperties": false }),
             json!({ "a": 1, "z": 1 }),
-            "x.z: unknown key",
+            r#"x.z: unknown key; expected "a""#,
         ),
         (json!({ "propertyNames": { "enum": ["a"] } }), json!({ "z": 1 }), r#"x.z: bad key; expected "a", got "z""#),
         (json!({ "dependentRequired": { "a": ["b"] } }), json!({ "a": 1 }), r#"x.b: missing; it is required with "a""#),

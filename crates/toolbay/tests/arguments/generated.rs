@@ -112,6 +112,29 @@ impl Generator {
         }
     }
 
+    /// Adds a key to one of the objects in a value that list properties, and says how many properties that one lists.
+    /// The schema must have no unions.
+    pub fn add_key(&mut self, root: &Value, schema: &Value, value: &mut Value, extra: &Value) -> Option<usize> {
+        if let Some(reference) = schema["$ref"].as_str() {
+            return self.add_key(root, root.pointer(&reference[1..])?, value, extra);
+        }
+        let position = self.below(3);
+        let within = match value {
+            Value::Array(items) => items
+                .get_mut(position)
+                .map(|item| (schema["prefixItems"].get(position).unwrap_or(&schema["items"]), item)),
+            Value::Object(members) => members.iter_mut().nth(position).map(|(key, member)| {
+                (schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]), member)
+            }),
+            _ => None,
+        };
+        within.and_then(|(schema, value)| self.add_key(root, schema, value, extra)).or_else(|| {
+            let listed = schema["properties"].as_object().filter(|_| schema["additionalProperties"].is_null())?;
+            value.as_object_mut()?.insert("dryRun".into(), extra.clone());
+            Some(listed.len())
+        })
+    }
+
     /// Replaces and drops parts of a value, with no regard for its schema.
     pub fn damage(&mut self, value: &Value) -> Value {
         match (self.below(12), value) {

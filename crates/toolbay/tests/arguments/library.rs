@@ -22,20 +22,55 @@ fn pair() -> Value {
     object(json!({ "a": "integer", "b": "integer" }))
 }
 
+fn preprocessed(kind: &str) -> Value {
+    json!({ "type": kind, "x-toolbay-preprocess": true })
+}
+
+fn preprocessed_pair() -> Value {
+    object(json!({ "a": preprocessed("integer"), "b": preprocessed("integer") }))
+}
+
 #[test]
-fn what_the_library_accepts_is_never_rewritten() {
+fn the_library_never_sees_a_wrong_json_type() {
+    assert_eq!(converse(&pair(), r#"{"a":"1","b":"2"}"#, vec![]), (vec![r#"{"a":1,"b":2}"#.to_owned()], None));
+    let refusal = "Invalid arguments: b: expected an integer, got null".to_owned();
+    assert_eq!(converse(&pair(), r#"{"a":"1","b":null}"#, vec![]), (vec![], Some(refusal)));
+    // Any other fault is the library's to judge.
+    assert_eq!(converse(&pair(), r#"{"a":1.5}"#, vec![]), (vec![r#"{"a":1.5}"#.to_owned()], None));
+}
+
+#[test]
+fn what_a_preprocess_accepts_is_never_rewritten() {
     let raw = r#"{"a":"1","b":"2"}"#;
-    assert_eq!(converse(&pair(), raw, vec![]), (vec![raw.to_owned()], None));
-    let (offers, refusal) = converse(&pair(), raw, vec![vec![issue("/b", "No")]]);
+    assert_eq!(converse(&preprocessed_pair(), raw, vec![]), (vec![raw.to_owned()], None));
+    let (offers, refusal) = converse(&preprocessed_pair(), raw, vec![vec![issue("/b", "No")]]);
     assert_eq!((offers[1].as_str(), refusal), (r#"{"a":"1","b":2}"#, None));
 }
 
 #[test]
 fn a_library_that_stops_at_its_first_issue_still_gets_everything_repaired() {
-    let schema = array(json!("integer"));
+    let schema = array(preprocessed("integer"));
     let (offers, refusal) =
         converse(&schema, r#"["1","2","3","4"]"#, vec![vec![issue("/0", "No")], vec![issue("/1", "No")]]);
     assert_eq!((offers.last().unwrap().as_str(), refusal), ("[1,2,3,4]", None));
+}
+
+#[test]
+fn the_library_never_sees_very_many_faults() {
+    let rows = |row: Value, count: usize| json!(vec![row; count]).to_string();
+    for (item, row) in [
+        (pair(), json!({ "a": 1 })),
+        (json!({ "enum": ["oak", "elm"] }), json!("teak")),
+        (json!({ "minLength": 5 }), json!("teak")),
+        (json!({ "pattern": "^e" }), json!("teak")),
+    ] {
+        let schema = array(item);
+        assert_eq!(converse(&schema, &rows(row.clone(), 10_000), vec![]).0.len(), 1, "{schema}");
+        let (offers, refusal) = converse(&schema, &rows(row, 10_001), vec![]);
+        assert!(offers.is_empty() && refusal.unwrap().ends_with("- and 9993 more"), "{schema}");
+    }
+    let (_, refusal) = converse(&array(pair()), &rows(json!({}), 600_000), vec![]);
+    assert!(refusal.unwrap().ends_with("- and at least 999994 more"));
 }
 
 #[test]
@@ -59,7 +94,8 @@ fn a_refinement_keeps_its_message_and_gains_the_value() {
 
 #[test]
 fn only_places_that_the_library_rejected_are_blamed() {
-    let (_, refusal) = converse(&pair(), r#"{"a":"soon","b":"late"}"#, vec![vec![issue("/b", "Invalid input")]]);
+    let (_, refusal) =
+        converse(&preprocessed_pair(), r#"{"a":"soon","b":"late"}"#, vec![vec![issue("/b", "Invalid input")]]);
     assert_eq!(refusal.unwrap(), r#"Invalid arguments: b: expected an integer, got "late""#);
 }
 
@@ -74,8 +110,8 @@ fn an_export_that_is_too_strict_or_broken_vetoes_no_repair() {
         let branches =
             json!([object(json!({ "code": code, "n": { "$ref": "#/$defs/N" } })), object(json!({ "other": "null" }))]);
         let schema = json!({ "anyOf": branches, "$defs": { "N": { "type": "integer" } } });
-        let (offers, refusal) = converse(&schema, r#"{"code":"AB","n":"1"}"#, vec![vec![issue("", "Invalid input")]]);
-        assert_eq!((offers[1].as_str(), refusal), (r#"{"code":"AB","n":1}"#, None));
+        let (offers, refusal) = converse(&schema, r#"{"code":"AB","n":"1"}"#, vec![]);
+        assert_eq!((offers[0].as_str(), refusal), (r#"{"code":"AB","n":1}"#, None));
     }
 }
 

@@ -62,7 +62,7 @@ fn forking(keyword: &str) -> Value {
 fn nested_unions_are_read_once() {
     for keyword in ["anyOf", "allOf"] {
         let tool = Tool::new(&forking(keyword), CORE);
-        let call = |core: &str| tool.call(nested(98, r#"{"z":0,"next":"#, core, "}"));
+        let call = |core: &str| tool.call(nested(98, r#"{"n":0,"next":"#, core, "}"));
         assert!(call(r#"{"n":1}"#).unwrap().repairs.is_empty());
         assert_eq!(call(r#"{"n":"1"}"#).unwrap().repairs.len(), 1);
         let message = call(r#"{"n":"one"}"#).unwrap_err().message;
@@ -93,7 +93,8 @@ fn the_deepest_arguments_fit_on_the_stack() {
 #[test]
 fn wide_objects_and_long_arrays_are_linear() {
     let keys = format!("{{{}}}", listed(|n| format!(r#""key{n}":"{n}""#)));
-    assert!(Tool::new(&object(json!({ "limit?": "integer" })), CORE).call(keys.as_str()).is_ok());
+    let refusal = Tool::new(&object(json!({ "limit?": "integer" })), CORE).call(keys.as_str()).unwrap_err();
+    assert!(refusal.message.ends_with(&format!("and {} more", MANY - 8)));
     let counts = Tool::new(&json!({ "additionalProperties": { "type": "integer" } }), CORE);
     assert_eq!(counts.call(keys.as_str()).unwrap().repairs.len(), MANY);
     let closed = Tool::new(&json!({ "additionalProperties": false }), CORE);

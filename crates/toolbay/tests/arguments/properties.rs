@@ -1,11 +1,83 @@
 //! Laws that hold for any schema, checked against `serde_json` and the `jsonschema` crate on its own trees.
 
 use serde_json::{Value, json};
-use toolbay::{Text, json as tree};
+use toolbay::{Text, json as tree, schema::Judge};
 
 use crate::{generated::Generator, harness::*};
 
 const SEEDS: u64 = 1000;
+
+/// The schema with every object that lists properties closed, but for those that only test a value.
+fn closed(schema: &Value) -> Value {
+    match schema {
+        Value::Array(schemas) => schemas.iter().map(closed).collect(),
+        Value::Object(keywords) => {
+            let close =
+                |key: &str, inner: &Value| if matches!(key, "if" | "not") { inner.clone() } else { closed(inner) };
+            let copy = keywords.iter().map(|(key, inner)| (key.clone(), close(key, inner))).collect();
+            if keywords.contains_key("properties") { with(copy, "additionalProperties", json!(false)) } else { copy }
+        }
+        other => other.clone(),
+    }
+}
+
+#[test]
+fn an_undeclared_key_is_dropped_or_refused_at_any_depth() {
+    let (mut dropped, mut refused) = (0, 0);
+    for seed in 0..SEEDS {
+        let mut generator = Generator::new(seed);
+        let (schema, value) = generator.case(false);
+        let (extra, mut widened) = (json!((seed % 2 == 0).then_some(true)), value.clone());
+        let Some(listed) = generator.add_key(&schema, &schema, &mut widened, &extra) else { continue };
+        let raw = generator.stringify(&widened, 1).to_string();
+        for tool in Tool::both(&schema) {
+            assert_eq!(tool.schema.check(&widened.to_string()), [], "seed {seed}");
+            match tool.call(raw.as_str()) {
+                Ok(arguments) => {
+                    assert!(extra.is_null() || listed == 0, "seed {seed}");
+                    assert_eq!(parse(&arguments.json), value, "seed {seed}");
+                    assert!(arguments.repairs.iter().any(|repair| repair.path.ends_with("dryRun")), "seed {seed}");
+                    dropped += 1;
+                }
+                Err(error) => {
+                    assert!(!extra.is_null() && error.message.contains("dryRun: unknown key"), "seed {seed}: {error}");
+                    refused += 1;
+                }
+            }
+        }
+    }
+    assert!(dropped > 300 && refused > 300, "{dropped} and {refused}");
+}
+
+#[test]
+fn a_library_that_accepts_anything_gets_only_declared_keys_and_types() {
+    /// What is left of a schema without all that a library is trusted to judge.
+    fn types_and_keys(schema: &Value) -> Value {
+        match schema {
+            Value::Array(schemas) => schemas.iter().map(types_and_keys).collect(),
+            Value::Object(keywords) if keywords.contains_key("enum") => json!({ "type": "string" }),
+            Value::Object(keywords) => keywords
+                .iter()
+                .filter(|(key, _)| !matches!(key.as_str(), "required" | "minimum" | "maxLength"))
+                .map(|(key, inner)| (key.clone(), types_and_keys(inner)))
+                .collect(),
+            other if other == "integer" => json!("number"),
+            other => other.clone(),
+        }
+    }
+    let mut repaired = 0;
+    for seed in 0..SEEDS * 3 {
+        let mut generator = Generator::new(seed);
+        let (schema, value) = generator.case(false);
+        let damaged = generator.damage(&value);
+        let raw = generator.stringify(&damaged, 1).to_string();
+        if let Ok(arguments) = Tool::new(&schema, Judge::Library).call_with(raw, |_| Vec::new()) {
+            assert!(jsonschema::is_valid(&closed(&types_and_keys(&schema)), &parse(&arguments.json)), "seed {seed}");
+            repaired += usize::from(!arguments.repairs.is_empty());
+        }
+    }
+    assert!(repaired > 300, "{repaired}");
+}
 
 #[test]
 fn valid_input_is_never_changed() {
@@ -14,7 +86,7 @@ fn valid_input_is_never_changed() {
         let mut generator = Generator::new(seed);
         let (schema, value) = generator.case(true);
         for value in [generator.damage(&value), generator.stringify(&value, 2), value] {
-            if jsonschema::is_valid(&schema, &value) {
+            if jsonschema::is_valid(&closed(&schema), &value) && jsonschema::is_valid(&schema, &value) {
                 assert_untouched(&schema, &format!("{value:#}"));
                 checked += 1;
             }

@@ -62,7 +62,7 @@ fn a_near_miss_of_an_absent_key_names_the_right_one() {
             &json!({ written: 1 }).to_string(),
             &format!("{written}: unknown key; did you mean \"{meant}\"?"),
         );
-        assert_untouched(&schema, &json!({ written: 1, meant: 1 }).to_string());
+        assert_refused(&schema, &json!({ written: 1, meant: 1 }).to_string(), "unknown key; expected");
     }
 }
 
@@ -77,7 +77,8 @@ fn different_words_are_not_near_misses() {
         ("line1", "line2"),
         ("pointX", "pointY"),
     ] {
-        assert_untouched(&object(json!({ format!("{declared}?"): "integer" })), &json!({ written: 1 }).to_string());
+        let schema = object(json!({ format!("{declared}?"): "integer" }));
+        assert_refused(&schema, &json!({ written: 1 }).to_string(), &format!("unknown key; expected \"{declared}\""));
     }
 }
 

@@ -19,6 +19,9 @@ impl<'s> Reader<'s> {
         self.depth += 1;
         let (mut watched, mut guess, mut has_strays) = (0, 0, false);
         for (position, (key, value)) in members.iter().enumerate() {
+            if reading.is_cut_short() {
+                break;
+            }
             let found = object.position(key, guess);
             let property = found.and_then(|found| object.properties.get(found));
             guess = found.map_or(guess, |found| found + 1);
@@ -27,7 +30,7 @@ impl<'s> Reader<'s> {
                 watched += usize::from(property.is_watched());
             }
             let shape = property.and_then(|property| property.shape);
-            if let Some(id) = shape.filter(|_| !self.skips(value)) {
+            if let Some(id) = shape.filter(|id| !self.skips(*id, value)) {
                 let inner = self.read(id, value);
                 let is_optional = property.is_some_and(|property| !property.is_required);
                 if inner.faults > 0 && value.is_null() && is_optional && self.repairs() {
@@ -83,7 +86,12 @@ impl<'s> Reader<'s> {
             Others::Forbidden => self.object_to(Problem::Unknown(position, object), reading),
             Others::Unmentioned | Others::Unevaluated => {}
         }
-        reading.strays = reading.strays.saturating_add(usize::from(object.property(key).is_none()));
+        if (object.lists_properties || object.is_closed()) && object.property(key).is_none() {
+            reading.strays = reading.strays.saturating_add(1);
+            // Within a fork, another subschema may declare it.
+            let is_issue = self.counts_strays && self.forks == 0 && object.others == Others::Unmentioned;
+            reading.add_issues(u32::from(is_issue && object.is_closed()));
+        }
         false
     }
 
@@ -108,14 +116,19 @@ impl<'s> Reader<'s> {
         let forks = usize::from(array.contains.is_some());
         self.forks += forks;
         self.depth += 1;
-        let rest = array.rest.filter(|rest| self.shapes[*rest].takes != Types::NONE);
+        let rest = array.rest.filter(|rest| self.takes(&self.shapes[*rest]) != Types::NONE);
         if rest != array.rest && items.len() > array.first.len() {
             reading.fault(Problem::TooLong(array.first.len()));
+            // Some libraries would drop the items that are left over.
+            reading.is_mistyped = true;
         }
         for (position, item) in items.iter().enumerate() {
             let Some(id) = array.first.get(position).copied().or(rest) else { break };
-            if !self.skips(item) {
+            if !self.skips(id, item) {
                 reading.nest(position, self.read(id, item));
+                if reading.is_cut_short() {
+                    break;
+                }
             }
         }
         if let Some(contains) = &array.contains {

@@ -13,9 +13,9 @@ use crate::{
 };
 
 /// How often JSON text may be found within JSON text. Each layer is parsed again.
-const MAX_LAYERS: usize = 4;
+pub(crate) const MAX_LAYERS: usize = 4;
 
-pub(super) fn looks_like_container(text: &str) -> bool {
+pub(crate) fn looks_like_container(text: &str) -> bool {
     text.trim_ascii_start().starts_with(['{', '['])
 }
 
@@ -35,7 +35,7 @@ impl<'s> Reader<'s> {
     #[cold]
     #[inline(never)]
     pub(super) fn read_converted(&mut self, id: ShapeId, node: &Node<'_>) -> Option<Reading<'s>> {
-        let Purpose::Repair { max_depth } = self.purpose else { return None };
+        let Purpose::Repair { max_depth, .. } = self.purpose else { return None };
         let takes = self.shapes[id].takes;
         let (edit, mut reading) = match node {
             // Where numbers are welcome, a wrong one doesn't get in as a string.

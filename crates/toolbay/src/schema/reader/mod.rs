@@ -10,7 +10,7 @@ mod union;
 
 use std::{collections::HashMap, ptr, rc::Rc};
 
-pub(crate) use convert::convert_scalar;
+pub(crate) use convert::{MAX_LAYERS, convert_scalar, looks_like_container};
 
 use super::{
     Judge, Schema,
@@ -25,10 +25,14 @@ use crate::json::Node;
 pub(crate) enum Purpose {
     /// To find defaults, undeclared keys and revivals. Bounds are checked only where they may choose a branch.
     Complete,
-    /// To find every fault.
+    /// To find what a library must not be given, and revivals. Unless `bounds`, those are checked as for `Complete`.
+    Screen { bounds: bool },
+    /// To find every fault. Bounds that a library exported are left to the library.
     Explain,
-    /// To find edits that would make the value fit, nested no deeper than this.
-    Repair { max_depth: usize },
+    /// To find every fault, where the library won't be asked.
+    ExplainUnasked,
+    /// To find edits that would make the value fit, nested no deeper than `max_depth`.
+    Repair { max_depth: usize, spares_preprocessed: bool },
 }
 
 impl Schema {
@@ -37,8 +41,23 @@ impl Schema {
     }
 
     pub(super) fn read_as(&self, id: ShapeId, node: &Node<'_>, purpose: Purpose) -> Reading<'_> {
-        let is_guide = self.judge == Judge::Library;
-        Reader { shapes: &self.shapes, purpose, is_guide, forks: 0, depth: 0, layers: 0, memory: None }.read(id, node)
+        let mut reader = Reader {
+            shapes: &self.shapes,
+            purpose,
+            is_guide: self.judge == Judge::Library && purpose != Purpose::ExplainUnasked,
+            spares_preprocessed: match purpose {
+                Purpose::Complete | Purpose::Explain => false,
+                Purpose::Screen { .. } | Purpose::ExplainUnasked => true,
+                Purpose::Repair { spares_preprocessed, .. } => spares_preprocessed,
+            },
+            counts_strays: self.judge == Judge::Library,
+            forks: 0,
+            ordered_unions: 0,
+            depth: 0,
+            layers: 0,
+            memory: None,
+        };
+        reader.read(id, node)
     }
 }
 
@@ -47,8 +66,14 @@ struct Reader<'s> {
     purpose: Purpose,
     /// Whether the schema is only a library's export, which may say more or less than the library does.
     is_guide: bool,
+    /// Whether a value that the app's code will rewrite is taken to fit.
+    spares_preprocessed: bool,
+    /// Whether an undeclared key is one of a library's issues.
+    counts_strays: bool,
     /// How many forks the walk is inside.
     forks: usize,
+    /// How many of those are unions whose first fitting branch is taken.
+    ordered_unions: usize,
     /// How many containers it is inside.
     depth: usize,
     /// How many strings of JSON text it is inside.
@@ -75,13 +100,25 @@ impl<'s> Reader<'s> {
 
     /// Whether nothing could be learnt from reading an item or member. That is so for most scalars of a valid call.
     #[inline]
-    fn skips(&self, node: &Node<'_>) -> bool {
-        let faults_matter = self.purpose != Purpose::Complete || self.forks > 0;
-        match node {
-            Node::Array(_) | Node::Object(_) => false,
-            Node::String(_) => !faults_matter && !self.shapes.has_marks,
-            _ => !faults_matter,
+    fn skips(&self, id: ShapeId, node: &Node<'_>) -> bool {
+        if matches!(node, Node::Array(_) | Node::Object(_)) {
+            return false;
         }
+        if self.purpose == Purpose::Complete && self.forks == 0 {
+            return true;
+        }
+        let shape = &self.shapes[id];
+        shape.parts.is_empty()
+            && shape.revive.is_none()
+            && (shape.bounds.is_empty() || !self.checks_bounds())
+            && shape.takes.meets(Types::of(node))
+            && shape.values.as_ref().is_none_or(|values| values.has(node))
+    }
+
+    /// The types that a shape could accept.
+    #[inline]
+    fn takes(&self, shape: &Shape) -> Types {
+        if self.spares_preprocessed { shape.admits } else { shape.takes }
     }
 
     #[inline]
@@ -120,10 +157,23 @@ impl<'s> Reader<'s> {
         self.memory.get_or_insert_default().readings.insert(key, reading.clone());
     }
 
+    #[inline]
     fn read_afresh(&mut self, id: ShapeId, node: &Node<'_>) -> Reading<'s> {
-        let shape = &self.shapes[id];
-        if !shape.takes.meets(Types::of(node)) || shape.values.as_ref().is_some_and(|values| !values.has(node)) {
-            return self.read_converted(id, node).unwrap_or_else(|| Reading::mismatch(id));
+        match self.spares_preprocessed && self.shapes[id].is_preprocessed {
+            true if self.repairs() => Reading::default(),
+            true => self.read_keywords(id, node, self.shapes[id].takes).into_preprocessed(),
+            false => self.read_keywords(id, node, self.takes(&self.shapes[id])),
+        }
+    }
+
+    fn read_keywords(&mut self, id: ShapeId, node: &Node<'_>, takes: Types) -> Reading<'s> {
+        let (shape, came) = (&self.shapes[id], Types::of(node));
+        if !takes.meets(came) || shape.values.as_ref().is_some_and(|values| !values.has(node)) {
+            return self.read_converted(id, node).unwrap_or_else(|| {
+                let mut reading = Reading::mismatch(id);
+                reading.is_mistyped = !takes.as_json_types().meets(came);
+                reading
+            });
         }
         let mut reading = Reading::default();
         let forks = usize::from(shape.forks());
@@ -148,8 +198,11 @@ impl<'s> Reader<'s> {
     #[inline]
     fn checks_bounds(&self) -> bool {
         match self.purpose {
-            // For a guide, the choice of branch matters to valid arguments only if one of them revives.
-            Purpose::Complete => self.forks > 0 && (!self.is_guide || self.shapes.has_marks),
+            Purpose::Screen { bounds: true } | Purpose::ExplainUnasked => true,
+            // For a guide, the choice of branch matters to valid arguments only if one revives or drops keys.
+            Purpose::Complete | Purpose::Screen { .. } => {
+                self.forks > 0 && (!self.is_guide || self.shapes.has_revivals || self.ordered_unions > 0)
+            }
             Purpose::Repair { .. } => self.forks > 0,
             Purpose::Explain => !self.is_guide,
         }
@@ -166,6 +219,7 @@ impl<'s> Reader<'s> {
     fn object_to(&self, problem: Problem<'s>, reading: &mut Reading<'s>) {
         if self.is_guide {
             reading.doubts = reading.doubts.saturating_add(1);
+            reading.add_issues(1);
         } else {
             reading.fault(problem);
         }
@@ -182,12 +236,25 @@ impl<'s> Reader<'s> {
                 }
                 None
             }
-            Part::If { condition, then, otherwise } => *if self.fits(*condition, node) { then } else { otherwise },
+            Part::If { condition, then, otherwise } => {
+                if matches!(node, Node::Object(_)) && !self.repairs() {
+                    self.note_tested_keys(*condition, reading);
+                }
+                *if self.fits(*condition, node) { then } else { otherwise }
+            }
             Part::With { key, then } => node.get(key).map(|_| *then),
         };
         if let Some(id) = applies {
             reading.join(self.read(id, node));
         }
+    }
+
+    /// A key that a condition tests is declared, whatever its value.
+    #[inline(never)]
+    fn note_tested_keys(&self, condition: ShapeId, reading: &mut Reading<'s>) {
+        let shape = &self.shapes[condition];
+        reading.notes.extend(shape.object.as_deref().map(Note::MoreKeys));
+        shape.parts.iter().flat_map(Part::targets).for_each(|id| self.note_tested_keys(id, reading));
     }
 
     /// Whether a value fits as it stands.

@@ -39,21 +39,44 @@ impl<'s> Reader<'s> {
         // A null tag may stand for an absent one, which rules no branch out.
         let tag_value = tag_value.filter(|value| !(value.is_null() && self.repairs()));
         let question = Question { owner, union, node, tag_value };
-        let branches = match self.open_branches(&question) {
-            Open::None => return question.refuse(),
-            Open::One((branch, id)) => return question.conclude(self.read(id, node), tag_value.map(|_| branch)),
-            Open::Several(branches) => branches,
+        let mut reading = match self.open_branches(&question) {
+            Open::None => question.refuse(),
+            Open::One((branch, id)) => question.conclude(self.read(id, node), tag_value.map(|_| branch)),
+            Open::Several(branches) => self.read_branches(&question, branches),
         };
-        let mut readings = Vec::new();
+        if reading.faults > 0 {
+            // A library reports on every branch.
+            reading.add_issues(union.branches.len().saturating_sub(1).try_into().unwrap_or(u32::MAX));
+        }
+        reading
+    }
+
+    #[inline(never)]
+    fn read_branches(&mut self, question: &Question<'s, '_>, branches: Vec<Branch>) -> Reading<'s> {
+        let Question { union, node, .. } = *question;
+        let takes_first = union.takes_first && !self.repairs();
+        let (mut readings, mut excess_issues) = (Vec::new(), 0);
         self.forks += 1;
+        self.ordered_unions += usize::from(takes_first);
         for (branch, id) in branches {
-            readings.push((branch, self.read(id, node)));
-            if !union.is_exclusive && readings.last().is_some_and(|(_, reading)| is_perfect(reading)) {
+            let reading = self.read(id, node);
+            let fits = reading.fits() && reading.doubts == 0;
+            let is_last = !union.is_exclusive && fits && (takes_first || reading.strays == 0);
+            if takes_first && fits {
+                readings.clear();
+            } else if takes_first {
+                excess_issues = reading.excess_issues().max(excess_issues);
+            }
+            readings.push((branch, reading));
+            if is_last {
                 break;
             }
         }
+        self.ordered_unions -= usize::from(takes_first);
         self.forks -= 1;
-        question.choose(readings)
+        let mut reading = question.choose(readings);
+        reading.issues = reading.issues.max(excess_issues);
+        reading
     }
 
     #[inline(never)]
@@ -67,7 +90,8 @@ impl<'s> Reader<'s> {
             values.has(value) || converted.as_ref().is_some_and(|value| values.has(value))
         };
         let branches = union.branches.iter().copied().enumerate();
-        let mut open = branches.filter(|(branch, id)| self.shapes[*id].takes.meets(types) && tag_allows(*branch));
+        let mut open =
+            branches.filter(|(branch, id)| self.takes(&self.shapes[*id]).meets(types) && tag_allows(*branch));
         match (open.next(), open.next()) {
             (None, _) => Open::None,
             (Some(only), None) => Open::One(only),
@@ -80,17 +104,21 @@ impl<'s> Question<'s, '_> {
     /// The union's reading, from those of several branches.
     #[inline(never)]
     fn choose(&self, mut readings: Vec<(usize, Reading<'s>)>) -> Reading<'s> {
-        let faultless = readings.iter().filter(|(_, reading)| reading.faults == 0);
-        let Some(best) = faultless.map(|(_, reading)| standing(reading)).min() else {
+        let faultless = readings.iter().map(|(_, reading)| reading).filter(|reading| reading.faults == 0);
+        let Some(best) = faultless.min_by_key(|reading| rank(reading)).map(standing) else {
+            let issues = readings.iter().fold(0, |sum: u32, (_, reading)| sum.saturating_add(reading.issues));
             let closest = readings.into_iter().min_by_key(|(_, reading)| distance(reading));
-            return closest.map_or_else(|| self.refuse(), |(branch, reading)| self.conclude(reading, Some(branch)));
+            let mut reading =
+                closest.map_or_else(|| self.refuse(), |(branch, reading)| self.conclude(reading, Some(branch)));
+            reading.issues = issues;
+            return reading;
         };
         readings.retain(|(_, reading)| reading.faults == 0 && standing(reading) == best);
         readings.sort_by_key(|(_, reading)| reading.strays);
         let mut rivals = readings.into_iter().map(|(_, reading)| reading);
         let Some(mut chosen) = rivals.next() else { return self.refuse() };
         for rival in rivals {
-            if rival.edits != chosen.edits {
+            if rival.edits != chosen.edits && rival.strays == chosen.strays {
                 // Two ways to repair the value are two readings of it.
                 return Reading::mismatch(self.owner);
             }
@@ -98,7 +126,13 @@ impl<'s> Question<'s, '_> {
                 return Reading::of_fault(Problem::Overlap);
             }
             // A key is declared if any branch that fits declares it.
-            chosen.notes.extend(rival.notes.into_iter().filter(|note| matches!(note, Note::Keys(_))));
+            chosen.notes.extend(rival.notes.iter().filter(|_| !self.union.takes_first).filter_map(|note| match note {
+                Note::Keys(object) | Note::MoreKeys(object) => Some(Note::MoreKeys(object)),
+                _ => None,
+            }));
+        }
+        if chosen.strays > 0 {
+            chosen.notes.push(Note::Chosen);
         }
         chosen
     }
@@ -126,11 +160,12 @@ impl<'s> Question<'s, '_> {
     }
 }
 
-fn is_perfect(reading: &Reading<'_>) -> bool {
-    reading.fits() && reading.doubts == 0 && reading.strays == 0
+/// Among branches with no faults, lower is better: no doubts, then fewest undeclared keys, then no edits.
+fn rank(reading: &Reading<'_>) -> (bool, usize, bool) {
+    (reading.doubts > 0, reading.strays, reading.edits != 0)
 }
 
-/// Among branches with no faults, lower is better: no doubts, then no edits.
+/// Branches that agree in this are rivals.
 fn standing(reading: &Reading<'_>) -> (bool, bool) {
     (reading.doubts > 0, reading.edits != 0)
 }
