@@ -54,7 +54,7 @@ test("kv shares its keys with ctx.store", async () => {
 test.each(["commit", "rollback"] as const)("records, files and effects follow a %s", async (ending) => {
   const [folder, sent] = [scratchFolder(), [] as unknown[]];
   const runtime = open({ tools: builtinTools(folder), effects: { email: (mail) => void sent.push(mail) } });
-  const tx = await runtime.begin();
+  const tx = await runtime.begin({ references: true });
   await tx.call(call("record.insert", { table: "users", id: 7, fields: { name: "Ada" } }));
   await tx.call(call("fs.write", { path: "users/7.txt", contents: `\${steps.1.name}` }));
   await tx.call(call("effect.stage", { channel: "email", payload: { to: `\${steps.1.id}` } }));

@@ -183,7 +183,7 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
     const [store, foreign] = [newStore(), newStore()];
     const runtime = open({ store, tools });
     await runtime.ready();
-    sql(`UPDATE ${schemaOf(store)}.toolbay_format SET version = 2`);
+    sql(`UPDATE ${schemaOf(store)}.toolbay_format SET version = 3`);
     expect(await verdict(store)).toContain("Upgrade Toolbay");
     expect(await runtime.call({ name: "pay" })).toMatchObject(UNAVAILABLE);
     sql(`SET client_min_messages = error; DROP SCHEMA ${schemaOf(store)} CASCADE`);

@@ -201,5 +201,5 @@ test("processes that upgrade a store of format 1 together all succeed", async ()
   for (const desk of desks) await desk.close();
 
   const userVersionOffset = 60;
-  expect(readFileSync(office.store).readUInt32BE(userVersionOffset)).toBe(2);
+  expect(readFileSync(office.store).readUInt32BE(userVersionOffset)).toBe(3);
 });

@@ -1,5 +1,5 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: references are written this way
-import { defineTool, ToolError } from "toolbay";
+import { defineTool, ToolError, type Transaction } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { fail, venue } from "./support/venue.js";
@@ -8,7 +8,7 @@ describe("references", () => {
   const output = { customer: { id: 7, name: "Zoë" }, rows: [{ ok: true }], trap: "${steps.1.customer}", "a.b": null };
   const afterOneStep = async (options = {}) => {
     const made = venue(options);
-    const tx = await made.runtime.begin();
+    const tx = await made.runtime.begin({ references: true });
     await tx.call(made.doing(() => output));
     return { ...made, tx };
   };
@@ -24,6 +24,8 @@ describe("references", () => {
     ["${steps.1.trap}", "${steps.1.customer}"],
     ["$${steps.1.customer.id} ${steps.1.customer.id}", "${steps.1.customer.id} 7"],
     ["${HOME} costs $$5", "${HOME} costs $$5"],
+    ["`$${price}` ${steps.length} ${steps. ${steps.1.customer.id}", "`$${price}` ${steps.length} ${steps. 7"],
+    ["$${steps.length}", "${steps.length}"],
   ])("%s", async (written, resolved) => {
     const { tx } = await afterOneStep();
     expect((await tx.call({ name: "echo", arguments: { deep: [written] } })).value).toEqual({ deep: [resolved] });
@@ -32,7 +34,7 @@ describe("references", () => {
   test.each([
     ["${steps.2.id}", "Only step 1 has finished"],
     ["${steps.0}", "Only step 1"],
-    ["${steps.one}", "Write it like"],
+    ["${steps.1st}", "Write it like"],
     ["${steps.1.customer.email}", '"email" is not among'],
     ["${steps.1.customer", "closing brace"],
   ])("%s is refused", async (written, message) => {
@@ -51,6 +53,24 @@ describe("references", () => {
     const paid = await tx.call({ name: "pay", arguments: '{"id":"\\u0024{steps.1.customer.id}"}' });
     expect([shown, paid.value]).toEqual([[{ id: 7 }], { id: 1, note: "${steps.1}" }]);
     expect((await runtime.call({ name: "echo", arguments: { a: "$${steps.1}" } })).value).toEqual({ a: "$${steps.1}" });
+  });
+
+  test.each([
+    [{}, {}, false],
+    [{}, { references: true }, true],
+    [{ references: true }, { references: false }, false],
+    [{ onFailure: "rewind" as const }, {}, true],
+    [{ onFailure: "rewind" as const }, { references: false }, false],
+  ])("begun with %o, a step with %o resolves them: %s", async (begun, options, resolves) => {
+    const texts = ["${steps.1}", "$${steps.1}"];
+    const work = async (tx: Transaction) => {
+      await tx.call({ name: "echo" });
+      return (await tx.call({ name: "echo", arguments: { texts } }, options)).value;
+    };
+    const { runtime } = venue();
+    const expected = { texts: resolves ? [{}, "${steps.1}"] : texts };
+    expect(await work(await runtime.begin(begun))).toEqual(expected);
+    expect(await runtime.transaction(work, begun)).toEqual(expected);
   });
 
   test("what they bring in counts against limits.argumentBytes", async () => {

@@ -83,7 +83,7 @@ describe.each(Object.entries(STORES))("on %s", (_name, at) => {
       const { runtime, doing } = start({ effects: { mail } });
       const stage = (payload: string, key: string) => doing((context) => context.stageEffect("mail", payload, key));
       const tx = await runtime.begin({ tenantId: "acme" });
-      for (const call of [stage("first", "a"), stage("again", "a"), stage("second", "b")]) await tx.call(call);
+      for (const call of [stage("first", "a"), stage("first", "a"), stage("second", "b")]) await tx.call(call);
       expect(await tx.commit()).toEqual({ delivered: 1, undelivered: 1 });
       expect(await runtime.outbox.list()).toMatchObject([
         { key: "a", payload: "first", attempts: 3, error: "No route." },
@@ -92,7 +92,7 @@ describe.each(Object.entries(STORES))("on %s", (_name, at) => {
       isDown = false;
       expect(await runtime.outbox.retry({ tenantId: "other" })).toEqual({ delivered: 0, undelivered: 0 });
       expect(await runtime.outbox.retry()).toEqual({ delivered: 1, undelivered: 0 });
-      await runtime.call(stage("later", "b"), { tenantId: "acme" });
+      await runtime.call(stage("second", "b"), { tenantId: "acme" });
       expect([keys, await runtime.outbox.list()]).toEqual([["b", "a"], []]);
     });
 
@@ -229,7 +229,7 @@ describe.each(Object.entries(STORES))("on %s", (_name, at) => {
       const tx = await runtime.begin();
       const parked = await tx.call(booking("A", undefined, "gated"));
       expect(parked).toMatchObject({ status: "pending", step: 1 });
-      const next = tx.call({ name: "echo", arguments: `{"seat":"\${steps.1.seat}"}` });
+      const next = tx.call({ name: "echo", arguments: `{"seat":"\${steps.1.seat}"}` }, { references: true });
       const committed = tx.commit();
       expect(await Promise.race([next, committed, sleep(50, "held")])).toBe("held");
       await runtime.approvals.approve(parked.id, { resume: true });
@@ -259,7 +259,7 @@ describe.each(Object.entries(STORES))("on %s", (_name, at) => {
       const { runtime } = start({ tools: [tool({ name: "slow", run })] });
       const tx = await runtime.begin();
       expect((await tx.call({ name: "slow" })).status).toBe("running");
-      const next = tx.call({ name: "echo", arguments: { n: `\${steps.1}` } });
+      const next = tx.call({ name: "echo", arguments: { n: `\${steps.1}` } }, { references: true });
       done.release();
       expect((await next).value).toEqual({ n: 5 });
     });

@@ -40,6 +40,7 @@ export type {
   EffectHandler,
   RecoveryReport,
   RewindReport,
+  StepOptions,
   StepResult,
   Transaction,
   TransactionStatus,

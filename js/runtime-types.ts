@@ -331,9 +331,9 @@ export interface Runtime<Tools = Tool> {
 
   /** Opens a transaction. */
   begin(options?: BeginOptions): Promise<Transaction<Tools>>;
-  /** Runs `work` in a transaction, which is committed if it returns and rolled back if it throws. */
+  /** Runs `work` in a transaction, which is committed if it returns, and rolled back if it throws or a step fails. */
   transaction<T>(work: (transaction: Transaction<Tools>) => Awaitable<T>, options?: BeginOptions): Promise<T>;
-  /** Rolls back transactions whose lease has run out, and delivers committed effects. It leaves live ones alone. */
+  /** Does now what the runtime does in the background: rolls back what a crash left, and retries undos and effects. */
   recover(options?: Access): Promise<RecoveryReport>;
   readonly outbox: {
     /** The committed effects that have not been delivered, oldest first. */

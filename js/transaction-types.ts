@@ -26,9 +26,18 @@ export type EffectHandler<Payload = unknown> = Handlers<Payload>["effect"];
 export interface BeginOptions extends Omit<CallOptions, "onToolCall" | "skills"> {
   /** `"rewind"` lets the runtime choose how far back a failed step goes. By default it undoes only itself. */
   readonly onFailure?: "step" | "rewind" | undefined;
+  /** Whether `${steps.1.id}` stands for a step's output. By default it does only in a model's turn, and under `"rewind"`. */
+  readonly references?: boolean | undefined;
 }
 
-/** An undo that kept failing. It stays in the store, and `recover` tries it again. */
+export interface StepOptions extends CallOptions {
+  /** Whether `${steps.1.id}` stands for a step's output in this step. Leave it off for text that a user wrote. */
+  readonly references?: boolean | undefined;
+  /** Lets `runtime.transaction()` go on, and commit, if this step fails. */
+  readonly optional?: boolean | undefined;
+}
+
+/** An undo that kept failing. It stays in the store, and is tried again in the background. */
 export interface UndoError {
   readonly transactionId: string;
   readonly step: number;
@@ -92,13 +101,13 @@ export interface Transaction<Tools = unknown> {
   /** Runs the next step, once the one before is over. It never rejects for anything that a model or a tool did. */
   call<Name extends string>(
     request: CallRequest<Name>,
-    options?: CallOptions,
+    options?: StepOptions,
   ): Promise<StepResult<ValueOf<Tools, Name>>>;
   /** As the runtime's, but a turn's calls run as steps, one at a time. */
   provider<Name extends ProviderName>(name: Name, options?: ProviderOptions): Provider<Name, StepResult>;
   /** Undoes `step` and all later ones. */
   rewind(step: number): Promise<RewindReport>;
-  /** Stores the state and delivers the effects. If another has written one of its keys, it rolls back and throws `conflict`. */
+  /** Stores the state and delivers the effects. If another has written a key that it used, it rolls back and throws `conflict`. */
   commit(): Promise<DeliveryReport>;
   rollback(): Promise<RewindReport>;
 }

@@ -1,27 +1,34 @@
 // Transactions, as apps hold them. See `crates/toolbay/src/engine/transaction`.
 
 import { clearInterval, setInterval } from "node:timers";
-import { callStep } from "./bridge/call.js";
+import { callStep, type Steps } from "./bridge/call.js";
 import { attempt, wire } from "./bridge/native.js";
 import { watchSignal } from "./bridge/signals.js";
 import type { View } from "./bridge/view.js";
 import { ToolbayError } from "./define/errors.js";
-import { checkCallOptions, refuseUnknown, tenantOf } from "./options.js";
+import { BOOLEAN, checkOptions, passedOn } from "./define/option-rules.js";
+import { checkCallOptions, readAccess } from "./options.js";
 import { createProvider } from "./provider.js";
 import type { Access, CallOptions, Runtime } from "./runtime-types.js";
 import type { BeginOptions, DeliveryReport, Transaction } from "./transaction-types.js";
 
 /** How often an open transaction looks whether the core has ended it. */
 const LOOK_MS = 60_000;
+const SHARED_OPTIONS = {
+  ...passedOn("tenantId", "userId", "sessionId", "runId", "signal", "locals"),
+  references: BOOLEAN,
+};
+const BEGIN_OPTIONS = { ...SHARED_OPTIONS, ...passedOn("onFailure") };
+const STEP_OPTIONS = { ...SHARED_OPTIONS, ...passedOn("onToolCall", "skills"), optional: BOOLEAN };
 
 export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction" | "recover" | "outbox"> {
-  const ask = async <Answer>(method: string, access: Access | undefined): Promise<Answer> =>
-    request(view, { method, tenantId: tenantOf(access) });
+  const ask = async <Answer>(name: string, method: string, access: Access | undefined, fields = {}): Promise<Answer> =>
+    request(view, { method, access: readAccess(name, access), ...fields });
   return {
-    begin: (options) => begin(view, options),
+    begin: (options) => begin(view, "begin", options),
     async transaction(work, options) {
       if (typeof work !== "function") throw new ToolbayError("invalid_argument", "transaction takes a function.");
-      const transaction = await begin(view, options);
+      const transaction = await begin(view, "transaction", options);
       let value: Awaited<ReturnType<typeof work>>;
       try {
         value = await work(transaction);
@@ -38,16 +45,16 @@ export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction
       });
       return value;
     },
-    recover: (access) => ask("recover", access),
+    recover: (access) => ask("recover", "recover", access),
     outbox: {
-      list: (access) => ask("outbox", access),
-      retry: (access) => ask("retry", access),
+      list: (access) => ask("outbox.list", "outbox", access),
+      retry: (access) => ask("outbox.retry", "retry", access),
       async discard(effect, access) {
         const fields = { transactionId: effect?.transactionId, channel: effect?.channel, key: effect?.key };
         if (Object.values(fields).some((field) => typeof field !== "string")) {
           throw new ToolbayError("invalid_argument", "outbox.discard takes an effect, as outbox.list gives it.");
         }
-        await request(view, { method: "discard", tenantId: tenantOf(access), ...fields });
+        await ask("outbox.discard", "discard", access, fields);
       },
     },
   };
@@ -58,11 +65,17 @@ function request<Answer>({ bridge, host }: View, fields: object): Promise<Answer
   return bridge.operate((token) => bridge.native.beginLedger(host, token, text));
 }
 
-async function begin(view: View, given: BeginOptions | undefined): Promise<Transaction> {
+async function begin(
+  view: View,
+  method: "begin" | "transaction",
+  given: BeginOptions | undefined,
+): Promise<Transaction> {
   const { signal, locals, tenantId, userId, sessionId, runId } = checkCallOptions(given);
   const identity = { tenantId, userId, sessionId, runId };
-  refuseUnknown("begin", given, "onFailure", "signal", "locals");
-  const id = await request<string>(view, { method: "begin", identity, onFailure: given?.onFailure });
+  checkOptions(method, given ?? {}, BEGIN_OPTIONS);
+  const { onFailure, references } = given ?? {};
+  const commitsItself = method === "transaction";
+  const id = await request<string>(view, { method: "begin", identity, onFailure, references, commitsItself });
   const { bridge, host } = view;
   const handle = attempt((addon) => addon.findTransaction(host, id));
   const summary = (): Transaction => JSON.parse(bridge.native.transactionSummary(handle));
@@ -95,14 +108,14 @@ async function begin(view: View, given: BeginOptions | undefined): Promise<Trans
     throw new ToolbayError("conflict", message, { cause: signal?.reason });
   };
 
-  const steps = {
-    handle,
+  const steps = (resolves: boolean | undefined, optional = false): Steps => ({
+    handle: resolves === undefined && !optional ? handle : bridge.native.transactionForStep(handle, resolves, optional),
     complete(options: CallOptions): CallOptions {
       const signals = [signal, options.signal].filter((each) => each !== undefined);
       const both = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
       return { ...options, signal: both, locals: options.locals ?? locals };
     },
-  };
+  });
   return {
     id,
     get status() {
@@ -111,8 +124,12 @@ async function begin(view: View, given: BeginOptions | undefined): Promise<Trans
     get nextStep() {
       return summary().nextStep;
     },
-    call: (call, options) => callStep(view, steps, call, options) as never,
-    provider: (name, options) => createProvider(view, name, options ?? {}, steps) as never,
+    async call(call, options = {}) {
+      checkOptions("tx.call", options, STEP_OPTIONS);
+      const { references: resolves, optional, ...others } = options;
+      return callStep(view, steps(resolves, optional), call, others) as never;
+    },
+    provider: (name, options) => createProvider(view, name, options ?? {}, steps(references ?? true)) as never,
     rewind: (step) => end({ rewind: step ?? null }),
     commit: () => end<DeliveryReport>("commit").catch(explain),
     rollback: () => end("rollback"),

@@ -43,17 +43,18 @@ const input = { type: "object", additionalProperties: true };
 async function execute({ tx, seat, fails, contends, isAlone }, context) {
   note("try", { tx, seat });
   await reach(`before the undo of ${seat}`);
-  await context.registerUndo("release", { tx, seat });
+  await context.registerUndo(`release/${tenantId}`, { tx, seat });
   await reach(`before holding ${seat}`);
   note("hold", { tx, seat });
   await dawdle();
   await context.store.put(seat, tx);
   if (contends) await context.store.put("contended", tx);
-  await context.stageEffect("mail", { tx, seat }, seat);
+  await context.stageEffect(`mail/${tenantId}`, { tx, seat }, seat);
   if (fails) throw new Error("The seat is broken.");
   if (isAlone) note("intend", { tx, seats: [seat] });
 }
 
+// Runs share a store, so each names its handlers after its tenant, and recovers nothing of the others in the background.
 const runtime = createRuntime({
   store,
   limits: { leaseMs },
@@ -62,7 +63,7 @@ const runtime = createRuntime({
     defineTool({ name: "book_gated", input, execute, needsApproval: true }),
   ],
   undo: {
-    release: ({ tx, seat }) =>
+    [`release/${tenantId}`]: ({ tx, seat }) =>
       during("undo", tx, async () => {
         await dawdle();
         note("release", { tx, seat });
@@ -70,7 +71,7 @@ const runtime = createRuntime({
       }),
   },
   effects: {
-    mail: ({ tx, seat }, { key }) =>
+    [`mail/${tenantId}`]: ({ tx, seat }, { key }) =>
       during("delivery", tx, async () => {
         await reach(`before sending ${seat}`);
         await dawdle();

@@ -5,7 +5,7 @@ import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { defineTool, type Runtime } from "toolbay";
+import { createRuntime, defineTool, type Runtime } from "toolbay";
 import { expect, onTestFinished, vi } from "vitest";
 import { Random } from "./random.mjs";
 import { open, scratchFolder } from "./runtime.js";
@@ -28,14 +28,12 @@ interface Note {
   readonly span?: string;
 }
 
-/** The test's own runtime, which recovers and reads. Each run has a tenant and a ledger of its own. */
+/** The test's own runtime, which reads. Each run has a tenant and a ledger of its own. */
 class Scene {
   readonly folder = scratchFolder();
   readonly runtime: Runtime;
 
   constructor(readonly store: string) {
-    const note = (tenantId: string, fields: Note) =>
-      appendFileSync(join(this.folder, tenantId), `${JSON.stringify(fields)}\n`);
     const stored = defineTool({
       name: "stored",
       input: {
@@ -48,12 +46,7 @@ class Scene {
         return seats.filter((_, index) => values[index] !== undefined);
       },
     });
-    this.runtime = open({
-      store,
-      tools: [stored],
-      undo: { release: (seat: object, { tenantId }) => note(tenantId, { what: "release", ...seat }) },
-      effects: { mail: (seat: object, { tenantId, key }) => note(tenantId, { what: "send", ...seat, key }) },
-    });
+    this.runtime = open({ store, tools: [stored] });
   }
 }
 
@@ -64,6 +57,18 @@ class Run {
   constructor(readonly scene: Scene) {
     this.#ledger = join(scene.folder, this.tenantId);
     writeFileSync(this.#ledger, "");
+  }
+
+  /** In a runtime that lives no longer, so that nothing is recovered in the background between the kills. */
+  async recover() {
+    const { tenantId } = this;
+    const note = (fields: Note) => appendFileSync(this.#ledger, `${JSON.stringify(fields)}\n`);
+    const runtime = createRuntime({
+      store: this.scene.store,
+      undo: { [`release/${tenantId}`]: (seat: object) => note({ what: "release", ...seat }) },
+      effects: { [`mail/${tenantId}`]: (seat: object, { key }) => note({ what: "send", ...seat, key }) },
+    });
+    return runtime.recover({ tenantId }).finally(() => runtime.close());
   }
 
   start(settings: object) {
@@ -162,7 +167,7 @@ async function killOnce(scene: Scene, seed: number): Promise<string[]> {
     await leasesRunOut();
   }
 
-  expect((await scene.runtime.recover({ tenantId: run.tenantId })).undoErrors).toEqual([]);
+  expect((await run.recover()).undoErrors).toEqual([]);
   const whole = await run.audit();
   for (const { tx } of hit.filter(({ phase }) => phase === "commit")) {
     const hadSent = before.some((note) => note.tx === tx && note.phase === "delivery");
@@ -215,7 +220,7 @@ export async function checkFreeze(store: string, freezeAt: string, isWhole: bool
   const report = await vi.waitUntil(
     async () => {
       await leasesRunOut();
-      const report = await scene.runtime.recover({ tenantId: run.tenantId }).catch((error: { code: string }) => {
+      const report = await run.recover().catch((error: { code: string }) => {
         // It was frozen in the instant of renewing its lease, with the store's lock.
         if (error.code === "store_unavailable" && tries > 1) return "locked" as const;
         throw error;

@@ -14,8 +14,10 @@ const FAILURES = {
 };
 
 /** What a run must have met for its passing to mean anything. */
-const SITUATIONS = `step reference bad-arguments failure jump back-up abort rewind rollback commit conflict
-  repeated-key lone-call lone-failure approved denied parked-and-rewound parked-and-rolled-back ended`.split(/\s+/);
+const SITUATIONS = `step reference bad-arguments failure jump back-up abort rewind rollback commit conflict stale-read
+  reused-key  repeated-key lone-call lone-failure approved denied parked-and-rewound parked-and-rolled-back ended`.split(
+  /\s+/,
+);
 
 interface Input {
   id: string;
@@ -126,7 +128,7 @@ class Game {
   async #move(): Promise<void> {
     const { chance, pick, between } = this.random;
     const tenantId = pick([0, 0, 0, 1].map((index) => this.#tenants[index] as string));
-    if (chance(0.12)) return this.#alone(tenantId, this.#input(0.25));
+    if (chance(0.12)) return this.#alone(tenantId, this.#input(0.25, true));
     if (chance(0.02)) return this.#recoverNothing(tenantId);
     const pair = this.#pairs[between(0, 2)];
     if (!pair) return this.#begin(tenantId);
@@ -139,19 +141,22 @@ class Game {
     return chance(0.12) ? this.#park(pair) : this.#step(pair);
   }
 
-  #input(failureRate: number): Input {
+  /** `isAlone` lets its effects reuse a key, which within one transaction would cut a step short. */
+  #input(failureRate: number, isAlone = false): Input {
     const { chance, pick, between } = this.random;
     // Few keys are in use at a time, so that they repeat; and they move on, so that there are always unsent ones.
     const era = Math.floor(this.#count / 40);
+    const version = isAlone && chance(0.3) ? "other" : "usual";
     const ops = Array.from({ length: between(0, 5) }, (): Op => {
       const [key, label] = [pick(KEYS), `#${++this.#count}`];
+      const effect = `key-${era + between(0, 1)}`;
       return pick<Op>([
         { do: "get", key },
         { do: "get", key },
         { do: "put", key, value: chance(0.7) ? label : pick(VALUES) },
         { do: chance(0.4) ? "delete" : "get", key },
         { do: "undo", label, amended: chance(0.3) },
-        { do: "stage", channel: pick(["mail", "mail", "mail", "hook"]), key: `key-${era + between(0, 1)}`, label },
+        { do: "stage", channel: pick(["mail", "mail", "mail", "hook"]), key: effect, label: `${version} ${effect}` },
       ]);
     });
     const input = { id: `id-${++this.#count}`, ops };
@@ -161,7 +166,7 @@ class Game {
   async #begin(tenantId: string): Promise<void> {
     const [name, onFailure] = [`tx${++this.#count}`, this.random.pick(["step", "rewind"])];
     this.#note("begin", name, tenantId, onFailure);
-    const real = await this.#runtime.begin({ tenantId, onFailure });
+    const real = await this.#runtime.begin({ tenantId, onFailure, references: true });
     const ladder = onFailure === "rewind" ? new ReferenceLadder() : undefined;
     const reference = new ReferenceTransaction(this.#world, tenantId);
     this.#pairs.push({ name, real, reference, ladder, failureRate: this.random.pick([0.15, 0.3, 0.7]) });
@@ -260,8 +265,8 @@ class Game {
   async #commit({ name, real, reference }: Pair): Promise<void> {
     const staged = reference.steps.flatMap(({ ops }) => ops).filter((op) => op.do === "stage").length;
     const delivered = reference.commit();
-    this.#note(delivered === "conflict" ? delivered : "commit", name);
-    if (delivered === "conflict") return expect(real.commit()).rejects.toMatchObject({ code: "conflict" });
+    this.#note(typeof delivered === "string" ? delivered : "commit", name);
+    if (typeof delivered === "string") return expect(real.commit()).rejects.toMatchObject({ code: "conflict" });
     if (delivered < staged) this.met.add("repeated-key");
     expect(await real.commit()).toEqual({ delivered, undelivered: 0 });
   }
@@ -281,9 +286,10 @@ class Game {
     const result = await this.#runtime.call({ name: "free", arguments: input }, { tenantId });
     const reference = new ReferenceTransaction(this.#world, tenantId);
     const output = reference.run(input.id, input.ops);
-    expect([result.status, result.value]).toEqual(input.fails ? ["error", undefined] : ["ok", output]);
-    if (!input.fails) return void reference.commit();
-    reference.end("rolled_back");
+    if (input.fails) reference.end("rolled_back");
+    else if (typeof reference.commit() === "number")
+      return expect([result.status, result.value]).toEqual(["ok", output]);
+    expect([result.status, result.error?.code]).toEqual(["error", input.fails ? "tool_error" : "conflict"]);
     await this.#undosOfFailure();
   }
 

@@ -28,6 +28,8 @@ export class ReferenceTransaction {
   status: "open" | "committed" | "rolled_back" | "aborted" = "open";
   steps: Step[] = [];
   readonly #commitsBefore: number;
+  /** What it has read of others' work, in steps that were undone too, and how many commits there were by then. */
+  readonly #reads: { readonly key: string; readonly commits: number }[] = [];
 
   constructor(
     readonly world: ReferenceWorld,
@@ -48,7 +50,10 @@ export class ReferenceTransaction {
   run(id: string, ops: readonly Op[]): Step["output"] {
     const seen = ops.flatMap((op, index) => {
       if (op.do !== "get") return [];
-      const history = [...this.world.committed(this.tenant), ...this.#ops, ...ops.slice(0, index)];
+      const own = [...this.#ops, ...ops.slice(0, index)];
+      if (!own.some((earlier) => writes(earlier, op.key)))
+        this.#reads.push({ key: op.key, commits: this.world.commits.length });
+      const history = [...this.world.committed(this.tenant), ...own];
       const last = history.findLast((earlier) => writes(earlier, op.key));
       return [last?.do === "put" ? last.value : "missing"];
     });
@@ -69,7 +74,7 @@ export class ReferenceTransaction {
   }
 
   /** How many effects leave. */
-  commit(): number | "conflict" {
+  commit(): number | "conflict" | "stale-read" | "reused-key" {
     const { world, tenant } = this;
     const ops = this.#ops;
     const others = world.committed(tenant, this.#commitsBefore);
@@ -77,7 +82,17 @@ export class ReferenceTransaction {
       this.end("aborted");
       return "conflict";
     }
+    const isStale = this.#reads.some(({ key, commits }) =>
+      world.committed(tenant, commits).some((op) => writes(op, key)),
+    );
     const staged = [...world.committed(tenant), ...ops].filter((op) => op.do === "stage");
+    const isReused = staged.some((op) =>
+      staged.some((to) => to.channel === op.channel && to.key === op.key && to.label !== op.label),
+    );
+    if (isReused || (isStale && ops.some((op) => op.do !== "get" && op.do !== "undo"))) {
+      this.end("aborted");
+      return isReused ? "reused-key" : "stale-read";
+    }
     const firsts = staged.filter((op) => op === staged.find((to) => to.channel === op.channel && to.key === op.key));
     const leaving = firsts.filter((op) => ops.includes(op));
     world.happenings.push(...leaving.map((op) => `${tenant} sends ${op.label} on ${op.channel} as ${op.key}`));

@@ -91,6 +91,11 @@ export interface Native {
 
   beginLedger(host: Host, token: number, request: string): void;
   findTransaction(host: Host, id: string): TransactionHandle;
+  transactionForStep(
+    transaction: TransactionHandle,
+    references: boolean | undefined,
+    optional: boolean,
+  ): TransactionHandle;
   transactionSummary(transaction: TransactionHandle): string;
   beginEnding(host: Host, token: number, transaction: TransactionHandle, ending: string): void;
   openScope(host: Host, call: number): void;

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use toolbay::engine::{
-    Access, Approval, Channels, Config, Consent, Definition, Engine, Tool, ToolContext, ToolError, ToolRegistry, Trust,
+    Approval, Channels, Config, Consent, Definition, Engine, Tool, ToolContext, ToolError, ToolRegistry, Trust,
     TypedTool, UndoAction, UndoRegistry, Verdict, async_trait, builtin_tools,
 };
 use toolbay_store::SqliteStore;
@@ -191,28 +191,14 @@ async fn build(args: &Args) -> Result<Engine, Box<dyn Error + Send + Sync>> {
     Ok(engine)
 }
 
-/// What a crashed run left can be taken over only once its lease has run out, so once is not enough.
-async fn keep_recovering(engine: Engine) {
-    loop {
-        match engine.recover(&Access::Operator).await {
-            Ok(recovery) if recovery.rolled_back > 0 => println!("Rolled back {} transactions.", recovery.rolled_back),
-            Ok(_) => {}
-            Err(error) => eprintln!("Recovery failed: {error}"),
-        }
-        tokio::time::sleep(Duration::from_secs(10)).await;
-    }
-}
-
 /// Serves the desk until `shutdown` resolves.
 pub async fn run(args: Args, listener: TcpListener, shutdown: impl Future) -> Result<(), Box<dyn Error + Send + Sync>> {
     let engine = build(&args).await?;
-    let recovering = tokio::spawn(keep_recovering(engine.clone()));
     println!("Listening on {}", listener.local_addr()?);
     let served = match args.token {
         Some(token) => toolbay_grpc::serve_with_token(&engine, listener, token, shutdown).await,
         None => toolbay_grpc::serve(&engine, listener, shutdown).await,
     };
-    recovering.abort();
     engine.close(None).await;
     Ok(served?)
 }

@@ -4,7 +4,7 @@ use tokio::sync::watch;
 use tonic::{Request, Response, Status};
 use toolbay::{
     Access, CallOptions, CallRequest, Code, DEFAULT_TENANT, Engine, Error, Id, Identity, Result,
-    engine::{CancellationToken, OnFailure, Transaction},
+    engine::{CancellationToken, OnFailure, References, Transaction},
 };
 
 use crate::{
@@ -69,8 +69,10 @@ impl Toolbay for Service {
             run_id: given(request.run_id),
         };
         let on_failure = if request.rewind_on_failure { OnFailure::Rewind } else { OnFailure::Step };
-        self.answer(|engine, _| async move { Ok(convert::transaction(&engine.begin(identity, on_failure).await?)) })
-            .await
+        self.answer(|engine, _| async move {
+            Ok(convert::transaction(&engine.begin(identity, on_failure, References::Resolve).await?))
+        })
+        .await
     }
 
     async fn execute_step(&self, request: Request<proto::ExecuteStepRequest>) -> Reply<proto::ExecuteStepResponse> {

@@ -153,6 +153,16 @@ fn put(key: &str, value: impl Into<Value>) -> Value {
 }
 
 #[tokio::test]
+async fn text_stays_text_and_a_stale_read_aborts_the_commit() {
+    let served = serve(Config::default()).await;
+    let (tx, source) = (Remote::begin(served.address, "").await, "`$${price}` ${steps.length}");
+    tx.result("kv.get", json!({ "key": "a" })).await;
+    assert_eq!(tx.value("kv.put", put("b", source)).await, put("b", source));
+    served.engine.invoke("kv.put", put("a", 1)).await.unwrap();
+    assert_eq!(tx.commit().await.unwrap_err().code(), Code::Aborted);
+}
+
+#[tokio::test]
 async fn steps_are_run_rewound_and_committed_and_errors_have_statuses() {
     let served = serve(Config::default()).await;
     let (tx, rival) = (Remote::begin(served.address, "").await, Remote::begin(served.address, "").await);

@@ -42,7 +42,7 @@ pub fn begin_keeping(host: HostRef, token: u32, request: String) {
     host.operate(token, async move {
         Ok(match from_json(&request, Code::InvalidArgument)? {
             Request::Load(address) => engine.documents().load(address).await?.as_ref().map_or("null".into(), write),
-            Request::Select(selection) => list(engine.documents().select(selection).await?.iter().map(write)),
+            Request::Select(selection) => list(engine.select_documents(selection).await?.iter().map(write)),
             Request::Save(revisions) => to_json(&engine.save_documents(revisions).await?),
             Request::Distrust(identity) => to_json(&engine.distrust(&identity).await?),
             Request::Shelve(owner, contents) => {

@@ -5,7 +5,7 @@ use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
     Access, Code, Identity,
-    engine::{OnFailure, Transaction},
+    engine::{AccessRequest, OnFailure, References, Transaction},
     store::Undelivered,
 };
 
@@ -23,18 +23,22 @@ enum Request {
         identity: Identity,
         #[serde(default)]
         on_failure: OnFailure,
+        references: Option<bool>,
+        /// For `runtime.transaction()`, where nobody need look at a step's result before the commit.
+        #[serde(default)]
+        commits_itself: bool,
     },
     Recover {
-        tenant_id: Option<String>,
+        access: AccessRequest,
     },
     Outbox {
-        tenant_id: Option<String>,
+        access: AccessRequest,
     },
     Retry {
-        tenant_id: Option<String>,
+        access: AccessRequest,
     },
     Discard {
-        tenant_id: Option<String>,
+        access: AccessRequest,
         transaction_id: String,
         channel: String,
         key: String,
@@ -53,15 +57,19 @@ enum Ending {
 #[napi(catch_unwind)]
 pub fn begin_ledger(host: HostRef, token: u32, request: String) {
     let engine = host.engine.clone();
-    let access = |tenant: Option<String>| tenant.map_or(Access::Operator, Access::Tenant);
     host.operate(token, async move {
         Ok(match from_json(&request, Code::InvalidArgument)? {
-            Request::Begin { identity, on_failure } => to_json(&engine.begin(identity, on_failure).await?.id()),
-            Request::Recover { tenant_id } => to_json(&engine.recover(&access(tenant_id)).await?),
-            Request::Outbox { tenant_id } => list(engine.outbox(&access(tenant_id)).await?.iter().map(write)),
-            Request::Retry { tenant_id } => to_json(&engine.retry_outbox(&access(tenant_id)).await?),
-            Request::Discard { tenant_id, transaction_id, channel, key } => {
-                to_json(&engine.discard_effect(transaction_id.parse()?, &channel, &key, &access(tenant_id)).await?)
+            Request::Begin { identity, on_failure, references, commits_itself } => {
+                let references = references_if(references.unwrap_or(on_failure == OnFailure::Rewind));
+                let must_work = commits_itself && on_failure == OnFailure::Step;
+                let on_failure = if must_work { OnFailure::RollBack } else { on_failure };
+                to_json(&engine.begin(identity, on_failure, references).await?.id())
+            }
+            Request::Recover { access } => to_json(&engine.recover(&engine.access(access)?).await?),
+            Request::Outbox { access } => list(engine.outbox(&engine.access(access)?).await?.iter().map(write)),
+            Request::Retry { access } => to_json(&engine.retry_outbox(&engine.access(access)?).await?),
+            Request::Discard { access, transaction_id, channel, key } => {
+                to_json(&engine.discard_effect(transaction_id.parse()?, &channel, &key, &engine.access(access)?).await?)
             }
         })
     });
@@ -71,6 +79,24 @@ pub fn begin_ledger(host: HostRef, token: u32, request: String) {
 #[napi(catch_unwind)]
 pub fn find_transaction(host: HostRef, id: String) -> napi::Result<External<Transaction>> {
     id.parse().and_then(|id| host.engine.transaction(id, &Access::Operator)).map(External::new).map_err(thrown)
+}
+
+/// The same transaction, for a step that has options of its own.
+#[napi(catch_unwind)]
+pub fn transaction_for_step(
+    transaction: &External<Transaction>,
+    references: Option<bool>,
+    optional: bool,
+) -> External<Transaction> {
+    let transaction = if optional { transaction.optional() } else { Transaction::clone(transaction) };
+    External::new(match references {
+        Some(resolve) => transaction.with_references(references_if(resolve)),
+        None => transaction,
+    })
+}
+
+fn references_if(resolve: bool) -> References {
+    if resolve { References::Resolve } else { References::Ignore }
 }
 
 /// How a transaction stands, as JSON.

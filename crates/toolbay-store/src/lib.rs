@@ -2,6 +2,7 @@
 
 pub mod artifacts;
 mod columns;
+mod damage;
 mod doubt;
 mod postgres;
 mod sqlite;

@@ -138,9 +138,9 @@ async fn refuses_a_newer_format_even_once_open() {
     let (folder, path) = scratch();
     let store = SqliteStore::at(&path).unwrap();
     store.get(add(&store).await.unwrap()).await.unwrap();
-    Connection::open(&path).unwrap().pragma_update(None, "user_version", 3).unwrap();
-    assert_refused(&store, &path, "format 3").await;
-    assert!(store.list(Query::default()).await.unwrap_err().message.contains("format 3"));
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", 4).unwrap();
+    assert_refused(&store, &path, "format 4").await;
+    assert!(store.list(Query::default()).await.unwrap_err().message.contains("format 4"));
     store.close().await;
 
     let before = files(&folder);

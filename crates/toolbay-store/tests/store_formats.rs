@@ -113,6 +113,10 @@ async fn format_2_opens_whole() {
     assert_eq!(waiting.collect::<Vec<_>>(), [(mail("receipt"), 2, Some("down".into())), (mail("notice"), 0, None)]);
     let again = Commit { effects: vec![mail("welcome"), mail("receipt")], ..Commit::default() };
     assert_eq!(commit(&store, "acme", again).await, Committed::Done(Vec::new()));
+    // No payload was kept of a delivered key, so any counts as the same.
+    let [delivered, waiting] = ["welcome", "receipt"].map(|key| Effect { payload: "2".into(), ..mail(key) });
+    let others = Commit { effects: vec![delivered, waiting.clone()], ..Commit::default() };
+    assert_eq!(commit(&store, "acme", others).await, Committed::KeyReused(waiting));
 
     let next = async || store.take_over(Sweep::default(), Id::random(), u64::MAX).await.unwrap();
     let open = Leftover {

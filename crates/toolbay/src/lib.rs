@@ -7,8 +7,8 @@
 //! ```
 //! use serde_json::{Value, json};
 //! use toolbay::engine::{
-//!     Channels, Config, Engine, Identity, MemoryStore, OnFailure, Tool, ToolContext, ToolError, ToolRegistry,
-//!     UndoRegistry, async_trait, builtin_tools,
+//!     Channels, Config, Engine, Identity, MemoryStore, OnFailure, References, Tool, ToolContext, ToolError,
+//!     ToolRegistry, UndoRegistry, async_trait, builtin_tools,
 //! };
 //!
 //! struct Welcome;
@@ -37,7 +37,7 @@
 //! });
 //! let engine = Engine::new(MemoryStore::default(), tools, undo, channels, Config::default())?;
 //!
-//! let tx = engine.begin(Identity::of_tenant("acme"), OnFailure::Step).await?;
+//! let tx = engine.begin(Identity::of_tenant("acme"), OnFailure::RollBack, References::Resolve).await?;
 //! tx.invoke("record.insert", json!({ "table": "customers", "id": 7 })).await?;
 //! tx.invoke("welcome", json!({ "customer": "${steps.1.id}" })).await?;
 //! assert_eq!(tx.commit().await?.delivered, 1);

@@ -8,7 +8,7 @@ use tokio::runtime::{Builder, Runtime};
 use toolbay::{
     CallOptions, CallRequest, Code, Error,
     engine::{
-        Channels, Config, Engine, Identity, MemoryStore, OnFailure, Tool, ToolContext, ToolError, ToolRegistry,
+        Channels, Config, Engine, Identity, MemoryStore, OnFailure, References, Tool, ToolContext, ToolError, ToolRegistry,
         Transaction, UndoRegistry, async_trait,
     },
 };
@@ -40,7 +40,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         && let Some(output) = exactly(output).filter(|output| !output.to_string().contains("${"))
     {
         RUNTIME.block_on(async {
-            let transaction = ENGINE.begin(Identity::of_tenant("acme"), OnFailure::Step).await.unwrap();
+            let transaction = ENGINE.begin(Identity::of_tenant("acme"), OnFailure::Step, References::Resolve).await.unwrap();
             if let Ok(output) = give(&transaction, &output).await {
                 check(&transaction, &output, text).await;
             }
@@ -64,14 +64,14 @@ async fn check(transaction: &Transaction, output: &Value, text: &str) {
     let (path, part) = &parts[text.len() % parts.len()];
     let reference = format!("${{steps.1{path}}}");
     let as_text = part.as_str().map_or_else(|| part.to_string(), str::to_owned);
-    let written = json!([reference, format!("<{reference}>"), text.replace("${", "$${")]);
+    let written = json!([reference, format!("<{reference}>"), text.replace("${steps.", "$${steps.")]);
     match give(transaction, &written).await {
         Ok(resolved) => assert_eq!(resolved, json!([part, format!("<{as_text}>"), text]), "{written}"),
         Err(error) => assert_eq!(error.code, Code::LimitExceeded, "{written}: {error}"),
     }
 
     match give(transaction, &text.into()).await {
-        Ok(resolved) => assert!(resolved == text || text.contains("${"), "became {resolved}"),
+        Ok(resolved) => assert!(resolved == text || text.contains("${steps."), "became {resolved}"),
         Err(error) => {
             assert!(text.contains("${steps.") && matches!(error.code, Code::InvalidInput | Code::LimitExceeded));
             assert_readable(&error.message);

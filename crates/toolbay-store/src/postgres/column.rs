@@ -24,7 +24,8 @@ pub fn unsigned<T: TryFrom<i64>>(row: &Row, column: &str) -> Result<T, Fault> {
 
 /// A column that holds an id.
 pub fn parsed<T: FromStr<Err = Error>>(row: &Row, column: &str) -> Result<T, Fault> {
-    row.try_get::<_, &str>(column)?.parse().map_err(|_| Fault::Damaged(format!("{column} is not an id")))
+    let id = row.try_get::<_, Option<&str>>(column)?.and_then(|text| text.parse().ok());
+    id.ok_or_else(|| Fault::Damaged(format!("{column} is not an id")))
 }
 
 pub fn text<'a>(row: &'a Row, column: &str) -> Result<&'a str, Fault> {
@@ -34,6 +35,11 @@ pub fn text<'a>(row: &'a Row, column: &str) -> Result<&'a str, Fault> {
 pub fn optional_text<'a>(row: &'a Row, column: &str) -> Result<Option<&'a str>, Fault> {
     let bytes: Option<&[u8]> = row.try_get(column)?;
     bytes.map(str::from_utf8).transpose().map_err(|_| Fault::Damaged(format!("{column} is not UTF-8")))
+}
+
+/// Whatever a `bytea` column holds, to name a damaged row by.
+pub fn shown(row: &Row, column: &str) -> String {
+    String::from_utf8_lossy(row.try_get(column).unwrap_or_default()).into_owned()
 }
 
 /// The answer of a statement that always gives one row.

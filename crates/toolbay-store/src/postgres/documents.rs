@@ -7,10 +7,11 @@ use toolbay::{
 };
 
 use super::{
-    column::{each, limit, only, parsed, span, text},
+    column::{each, limit, only, parsed, shown, span, text},
     fault::Fault,
     link::Link,
 };
+use crate::damage::{Damage, damaged_document, document_name, json};
 
 const IS_LIVE: &str = "coalesce(expires_at > (SELECT now_ms()), true)";
 /// No UTF-8 text has this byte, so all that starts with a prefix sorts below the prefix and it.
@@ -31,14 +32,36 @@ fn path_of(address: &Address) -> Vec<u8> {
     path(&[&address.collection, &address.tenant_id, &address.id])
 }
 
-pub async fn load(db: &mut Link<'_>, address: &Address) -> Result<Option<Document>, Fault> {
+pub async fn load(db: &mut Link<'_>, address: &Address) -> Result<toolbay::Result<Option<Document>>, Fault> {
     let sql = format!("SELECT version, json FROM documents WHERE hash = sha256($1) AND {IS_LIVE}");
-    db.read(&sql, params![path_of(address)]).await?.pop().map(|row| document(&row, address.clone())).transpose()
+    let found = db.read(&sql, params![path_of(address)]).await?.pop();
+    Ok(found.map(|row| document(&row, address.clone()).map_err(|_| damaged_document(address))).transpose())
 }
 
-pub async fn select(db: &mut Link<'_>, selection: &Selection) -> Result<Vec<Document>, Fault> {
+pub async fn select(db: &mut Link<'_>, selection: &Selection, damage: &Damage) -> Result<Vec<Document>, Fault> {
+    let (collection, wanted) = (&selection.collection, selection.limit.unwrap_or(usize::MAX));
+    let read = |row: &Row| {
+        let (tenant_id, id) = (text(row, "tenant")?.into(), text(row, "id")?.into());
+        document(row, Address { collection: collection.clone(), tenant_id, id })
+    };
+    let sound =
+        |row: &Row| damage.pass_over(read(row), || document_name(collection, &shown(row, "tenant"), &shown(row, "id")));
+    let mut most = wanted;
+    loop {
+        let rows = selected_rows(db, selection, most).await?;
+        let selected =
+            rows.iter().map(sound).filter_map(Result::transpose).take(wanted).collect::<Result<Vec<_>, _>>()?;
+        if selected.len() == wanted || rows.len() < most {
+            return Ok(selected);
+        }
+        // A short page would look like the last, so more rows make up for the damaged ones.
+        most = most.saturating_mul(2);
+    }
+}
+
+async fn selected_rows(db: &mut Link<'_>, selection: &Selection, most: usize) -> Result<Vec<Row>, Fault> {
     let Selection { collection, tenant_id, prefix, .. } = selection;
-    let (lowest_id, limit) = (selection.lowest_id(), limit(selection.limit));
+    let (lowest_id, limit) = (selection.lowest_id(), limit(Some(most)));
     let above = |start: &[u8]| [start, &[ABOVE_ALL]].concat();
     // Indexes have only the start of a long value. That narrows and nearly sorts, and the whole value decides.
     let between = |column: &str| {
@@ -53,7 +76,7 @@ pub async fn select(db: &mut Link<'_>, selection: &Selection) -> Result<Vec<Docu
              ORDER BY substr(path, 1, 1024), path LIMIT $3"
         )
     };
-    let rows = match tenant_id {
+    Ok(match tenant_id {
         Some(tenant) => {
             let (from, to) = (path(&[collection, tenant, &lowest_id]), above(&path(&[collection, tenant, prefix])));
             db.read(&sql(&between("path")), params![from, to, limit]).await?
@@ -66,12 +89,7 @@ pub async fn select(db: &mut Link<'_>, selection: &Selection) -> Result<Vec<Docu
             let sql = sql(&format!("sha256(collection) = sha256($4) AND {}", between("id")));
             db.read(&sql, params![lowest_id.as_bytes(), above(prefix.as_bytes()), limit, collection.as_bytes()]).await?
         }
-    };
-    let read = |row: &Row| {
-        let (tenant_id, id) = (text(row, "tenant")?.into(), text(row, "id")?.into());
-        document(row, Address { collection: collection.clone(), tenant_id, id })
-    };
-    rows.iter().map(read).collect()
+    })
 }
 
 pub async fn save(db: &mut Link<'_>, revisions: &[Revision], version: Id) -> Result<bool, Fault> {
@@ -92,5 +110,5 @@ pub async fn save(db: &mut Link<'_>, revisions: &[Revision], version: Id) -> Res
 }
 
 fn document(row: &Row, address: Address) -> Result<Document, Fault> {
-    Ok(Document { address, version: parsed(row, "version")?, json: text(row, "json")?.into() })
+    Ok(Document { address, version: parsed(row, "version")?, json: json(text(row, "json")?)? })
 }

@@ -6,6 +6,7 @@ use tokio_postgres::error::{DbError, Severity, SqlState};
 use toolbay::{Code, Error};
 
 use super::{format::FORMAT, location::Location};
+use crate::damage::RowFault;
 
 #[derive(Debug)]
 pub enum Fault {
@@ -109,6 +110,12 @@ impl Fault {
                 write!(f, "its schema \"{schema}\" was dropped while in use. Restore it, or create a new runtime")
             }
         }
+    }
+}
+
+impl RowFault for Fault {
+    fn is_damaged_row(&self) -> bool {
+        matches!(self, Self::Damaged(_))
     }
 }
 

@@ -1,3 +1,82 @@
 -- Format 2 changes format 1 as follows. Every later release must open it: change nothing here.
 
 UPDATE toolbay_format SET version = 2;
+
+-- The SHA-256 of an effect's payload, which outlasts it. It is null in a row that format 1 wrote.
+ALTER TABLE effects ADD COLUMN digest bytea;
+
+-- For an undelivered effect that has no digest. Text that isn't JSON to PostgreSQL is the same only as itself.
+CREATE FUNCTION is_same_json(a bytea, b bytea) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN convert_from(a, 'UTF8')::jsonb = convert_from(b, 'UTF8')::jsonb;
+EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+  RETURN a = b;
+END $$;
+
+DROP FUNCTION commit_transaction;
+
+-- Gives the first key that conflicts, or the place of the first effect whose key was used for another payload, or
+-- else the places of the effects that entered. None of them, if the hold has ended.
+CREATE FUNCTION commit_transaction(
+  _id text, _claim text, _lease_ms bigint, _since bigint, _keys bytea[], _values bytea[],
+  _read_keys bytea[], _read_at bigint[],
+  _channels bytea[], _effect_keys bytea[], _payloads bytea[], _digests bytea[], _owed bigint[],
+  OUT conflicting bytea, OUT reused bigint, OUT entered bigint[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+  _tenant bytea;
+  _floor bigint;
+  _version bigint;
+  _arrival bigint;
+  _now bigint := now_ms();
+BEGIN
+  SELECT tenant INTO _tenant FROM transactions WHERE id = _id AND claim = _claim AND is_open FOR UPDATE;
+  IF NOT FOUND THEN RETURN; END IF;
+
+  IF cardinality(_keys) + cardinality(_read_keys) > 0 THEN
+    INSERT INTO tenants (hash, tenant) VALUES (sha256(_tenant), _tenant) ON CONFLICT DO NOTHING;
+    SELECT floor, version + 1 INTO _floor, _version FROM tenants WHERE hash = sha256(_tenant) FOR UPDATE;
+    SELECT given.key INTO conflicting
+      FROM unnest(_read_keys || _keys, _read_at) WITH ORDINALITY AS given (key, read_at, place)
+      WHERE coalesce((SELECT version FROM state WHERE hash = hash_of(_tenant, given.key)), _floor)
+        > coalesce(given.read_at, _since)
+      ORDER BY given.read_at IS NOT NULL, place LIMIT 1;
+    IF FOUND THEN RETURN; END IF;
+  END IF;
+
+  -- A row that is there already is locked, so that it is still there to be compared.
+  _arrival := nextval('arrivals');
+  WITH added AS (
+    INSERT INTO effects (hash, tenant, channel, key, owner, arrival, place, committed_at, payload, digest)
+      SELECT hash_of(_tenant, channel, key), _tenant, channel, key, _id, _arrival, place, _now, payload, digest
+      FROM unnest(_channels, _effect_keys, _payloads, _digests)
+        WITH ORDINALITY AS given (channel, key, payload, digest, place)
+      ORDER BY 1 ON CONFLICT (hash) DO UPDATE SET attempts = 0 WHERE false RETURNING place
+  )
+  SELECT array(SELECT place FROM added ORDER BY place) INTO entered;
+  IF cardinality(entered) < cardinality(_channels) THEN
+    SELECT min(given.place) INTO reused
+      FROM unnest(_channels, _effect_keys, _payloads, _digests)
+        WITH ORDINALITY AS given (channel, key, payload, digest, place)
+      JOIN effects ON effects.hash = hash_of(_tenant, given.channel, given.key)
+      WHERE CASE WHEN effects.digest IS NOT NULL THEN effects.digest <> given.digest
+                 WHEN effects.payload IS NOT NULL THEN NOT is_same_json(effects.payload, given.payload) END;
+    IF reused IS NOT NULL THEN
+      DELETE FROM effects WHERE owner = _id;
+      entered := NULL;
+      RETURN;
+    END IF;
+  END IF;
+
+  IF cardinality(_keys) > 0 THEN
+    UPDATE tenants SET version = _version WHERE hash = sha256(_tenant);
+    INSERT INTO state (hash, tenant, key, version, deleted_at, value)
+      SELECT hash_of(_tenant, key), _tenant, key, _version, CASE WHEN value IS NULL THEN _now END, value
+      FROM unnest(_keys, _values) AS given (key, value)
+      ON CONFLICT (hash) DO UPDATE SET version = _version, deleted_at = excluded.deleted_at, value = excluded.value;
+  END IF;
+
+  DELETE FROM undos WHERE owner = _id AND number NOT IN (SELECT unnest(_owed));
+  UPDATE transactions SET is_open = false, lease_until = now_ms() + _lease_ms WHERE id = _id;
+  PERFORM forget_if_settled(_id);
+END $$;

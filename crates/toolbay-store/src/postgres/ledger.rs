@@ -1,18 +1,27 @@
 //! State, transactions and the outbox. Each write is one statement, which starts by locking the transaction's row.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use tokio_postgres::Row;
 use toolbay::{
-    Id,
-    store::{Commit, Committed, Effect, Entry, Hold, Leftover, Sweep, Undelivered, Undo},
+    Id, TransactionId,
+    store::{Commit, Committed, Effect, Entry, Hold, Leftover, Sweep, Undelivered, Undo, Unfinished, WaitingEffect},
 };
 
 use super::{
-    column::{each, only, optional_text, parsed, span, text, unsigned},
+    column::{each, only, optional_text, parsed, shown, span, text, unsigned},
     fault::Fault,
     link::Link,
 };
-use crate::columns::integer;
+use crate::{
+    columns::integer,
+    damage::{Damage, effect_name, json, transaction_name, undo_name},
+};
+
+/// What [`waiting`] reads. A row whose hash no longer fits could never be marked as delivered.
+const EFFECT: &str = "channel, key, payload, tenant, owner, committed_at, attempts, error,
+                      hash = hash_of(tenant, channel, key) AS is_in_place";
 
 pub async fn read(db: &mut Link<'_>, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64), Fault> {
     let sql = "SELECT (SELECT value FROM state WHERE hash = hash_of($1, $2)) AS value,
@@ -57,10 +66,10 @@ pub async fn write(db: &mut Link<'_>, hold: Hold, entry: &Entry) -> Result<bool,
                        WHERE id = $1 AND claim = $2 RETURNING id";
             db.write(sql, params![id, claim, lease_ms, call.to_string()]).await?
         }
-        Entry::Delivered { channel, key } => {
-            let change = "UPDATE effects SET delivered_at = now_ms(), owner = NULL, error = NULL, payload = NULL";
-            let sql = if_held(&format!("{change} FROM {OWED}"));
-            db.write(&sql, params![id, claim, lease_ms, channel.as_bytes(), key.as_bytes()]).await?
+        Entry::Delivered { channel, key, digest } => {
+            let change = "delivered_at = now_ms(), owner = NULL, error = NULL, payload = NULL, digest = $6";
+            let sql = if_held(&format!("UPDATE effects SET {change} FROM {OWED}"));
+            db.write(&sql, params![id, claim, lease_ms, channel.as_bytes(), key.as_bytes(), digest.as_slice()]).await?
         }
         Entry::Failed { channel, key, attempts, error } => {
             let most = u32::MAX;
@@ -79,25 +88,52 @@ pub async fn write(db: &mut Link<'_>, hold: Hold, entry: &Entry) -> Result<bool,
 }
 
 pub async fn commit(db: &mut Link<'_>, hold: Hold, commit: &Commit) -> Result<Committed, Fault> {
-    let sql = "SELECT conflicting, entered FROM commit_transaction($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
-    let Commit { since, writes, effects, owed } = commit;
+    let sql = "SELECT conflicting, reused, entered
+               FROM commit_transaction($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
+    let Commit { since, reads, writes, effects, owed } = commit;
     let (id, claim, lease_ms) = parts(hold);
     let (keys, values) = (each(writes, |(key, _)| key.as_bytes()), each(writes, |(_, value)| value.as_deref()));
+    let (read_keys, read_at) = (each(reads, |(key, _)| key.as_bytes()), each(reads, |(_, at)| integer(*at)));
+    let digests = each(effects, |effect| effect.digest().to_vec());
     let channels = each(effects, |effect| effect.channel.as_bytes());
     let effect_keys = each(effects, |effect| effect.key.as_bytes());
     let payloads = each(effects, |effect| effect.payload.as_bytes());
     let owed = each(owed, |number| integer(*number));
-    let params = params![id, claim, lease_ms, integer(*since), keys, values, channels, effect_keys, payloads, owed];
+    let params = params![
+        id,
+        claim,
+        lease_ms,
+        integer(*since),
+        keys,
+        values,
+        read_keys,
+        read_at,
+        channels,
+        effect_keys,
+        payloads,
+        digests,
+        owed
+    ];
     let row = only(db.write(sql, params).await?)?;
     if let Some(key) = optional_text(&row, "conflicting")? {
         return Ok(Committed::Conflict(key.into()));
+    }
+    let reused: Option<i64> = row.try_get("reused")?;
+    if let Some((_, effect)) = (1..).zip(effects).find(|(place, _)| reused == Some(*place)) {
+        return Ok(Committed::KeyReused(effect.clone()));
     }
     let Some(entered) = row.try_get::<_, Option<Vec<i64>>>("entered")? else { return Ok(Committed::Lost) };
     let has_entered = |(place, effect): (i64, &Effect)| entered.binary_search(&place).is_ok().then(|| effect.clone());
     Ok(Committed::Done((1..).zip(effects).filter_map(has_entered).collect()))
 }
 
-pub async fn take_over(db: &mut Link<'_>, sweep: &Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>, Fault> {
+pub async fn take_over(
+    db: &mut Link<'_>,
+    sweep: &Sweep,
+    claim: Id,
+    lease_ms: u64,
+    damage: &Damage,
+) -> Result<Option<Leftover>, Fault> {
     let relation = if sweep.only.is_some() { "=" } else { ">" };
     // A row that is locked is being renewed, or taken by someone else.
     let sql = format!(
@@ -108,51 +144,132 @@ pub async fn take_over(db: &mut Link<'_>, sweep: &Sweep, claim: Id, lease_ms: u6
                  ORDER BY id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
                ) RETURNING id, tenant, is_open, parking"
     );
-    let bound = sweep.only.or(sweep.after).map(String::from).unwrap_or_default();
-    let tenant = sweep.tenant.as_deref().map(str::as_bytes);
-    let params = params![claim.to_string(), span(lease_ms), bound, tenant, sweep.effects_only];
-    let Some(row) = db.write(&sql, params).await?.pop() else { return Ok(None) };
+    let mut bound = sweep.only.or(sweep.after).map(String::from).unwrap_or_default();
+    let (claim, tenant) = (claim.to_string(), sweep.tenant.as_deref().map(str::as_bytes));
+    let left = loop {
+        let params = params![claim, span(lease_ms), bound, tenant, sweep.effects_only];
+        let Some(row) = db.write(&sql, params).await?.pop() else { return Ok(None) };
+        bound = row.try_get("id")?;
+        if let Some(left) = damage.pass_over(bare_leftover(&row), || transaction_name(&bound))? {
+            break left;
+        }
+        db.write("UPDATE transactions SET lease_until = 0 WHERE id = $1 AND claim = $2", params![bound, claim]).await?;
+        if sweep.only.is_some() {
+            return Ok(None);
+        }
+    };
 
     // Read after the take-over, these have all that the last holder wrote.
-    let id: &str = row.try_get("id")?;
-    let owner = params![id];
+    let (owner, sql) = (params![bound], format!("SELECT {EFFECT} FROM effects WHERE owner = $1 ORDER BY place"));
     let (undos, effects) = tokio::try_join!(
-        db.query("SELECT number, step, kind, payload FROM undos WHERE owner = $1 ORDER BY number", owner),
-        db.query("SELECT channel, key, payload FROM effects WHERE owner = $1 ORDER BY place", owner),
+        db.query("SELECT owner, number, step, kind, payload FROM undos WHERE owner = $1 ORDER BY number", owner),
+        db.query(&sql, owner),
     )?;
-    Ok(Some(Leftover {
-        transaction: parsed(&row, "id")?,
-        tenant: text(&row, "tenant")?.into(),
-        was_open: row.try_get("is_open")?,
-        parking: row.try_get::<_, Option<&str>>("parking")?.map(|_| parsed(&row, "parking")).transpose()?,
-        undos: undos.iter().map(undo).collect::<Result<_, _>>()?,
-        effects: effects.iter().map(effect).collect::<Result<_, _>>()?,
-    }))
+    let undos = sound(&undos, damage, undo, name_undo)?;
+    let effects = sound(&effects, damage, |row| Ok(waiting(row)?.effect), name_effect)?;
+    Ok(Some(Leftover { undos, effects, ..left }))
 }
 
-pub async fn undelivered(db: &mut Link<'_>, tenant: Option<&str>) -> Result<Vec<Undelivered>, Fault> {
-    let sql = "SELECT channel, key, payload, tenant, owner, committed_at, attempts, error FROM effects
-               WHERE owner IS NOT NULL AND coalesce(tenant = $1, true) ORDER BY arrival, place";
-    let read = |row: &Row| {
-        let (tenant, committed_at) = (text(row, "tenant")?.into(), unsigned(row, "committed_at")?);
-        let mut undelivered = Undelivered::new(effect(row)?, tenant, parsed(row, "owner")?, committed_at);
-        undelivered.attempts = unsigned(row, "attempts")?;
-        undelivered.error = optional_text(row, "error")?.map(str::to_owned);
-        Ok(undelivered)
+pub async fn unfinished(
+    db: &mut Link<'_>,
+    after: Option<TransactionId>,
+    limit: usize,
+    damage: &Damage,
+) -> Result<Vec<Unfinished>, Fault> {
+    let sql = "SELECT id, tenant, is_open, parking FROM transactions WHERE id > $1 AND lease_until <= (SELECT now_ms())
+               ORDER BY id LIMIT $2";
+    let (mut after, mut found) = (after.map(String::from).unwrap_or_default(), Vec::new());
+    while found.len() < limit {
+        let wanted = limit - found.len();
+        let rows = db.read(sql, params![after, integer(wanted as u64)]).await?;
+        let name = |row: &Row| transaction_name(row.try_get("id").unwrap_or_default());
+        found.extend(sound(&rows, damage, |row| Ok(bare_leftover(row)?.transaction), name)?);
+        let Some(last) = rows.last().filter(|_| rows.len() == wanted) else { break };
+        after = last.try_get("id")?;
+    }
+    if found.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let ids = each(&found, TransactionId::to_string);
+    let owners = params![ids];
+    let effects = "SELECT owner, channel, key, greatest(now_ms() - committed_at, 0) AS age_ms FROM effects
+                   WHERE owner = ANY ($1) ORDER BY place";
+    let (undos, effects) = tokio::try_join!(
+        db.query("SELECT owner, number, kind FROM undos WHERE owner = ANY ($1) ORDER BY number", owners),
+        db.query(effects, owners),
+    )?;
+    let blank = |transaction| (transaction, Unfinished { transaction, undo_kinds: Vec::new(), effects: Vec::new() });
+    let mut found: BTreeMap<_, _> = found.into_iter().map(blank).collect();
+    let kind = |row: &Row| Ok((parsed(row, "owner")?, text(row, "kind")?.to_owned()));
+    for (owner, kind) in sound(&undos, damage, kind, name_undo)? {
+        found.entry(owner).and_modify(|left| left.undo_kinds.push(kind));
+    }
+    let outline = |row: &Row| {
+        let (channel, key) = (text(row, "channel")?.into(), text(row, "key")?.into());
+        Ok((parsed(row, "owner")?, WaitingEffect { channel, key, age_ms: unsigned(row, "age_ms")? }))
     };
-    db.read(sql, params![tenant.map(str::as_bytes)]).await?.iter().map(read).collect()
+    for (owner, effect) in sound(&effects, damage, outline, name_effect)? {
+        found.entry(owner).and_modify(|left| left.effects.push(effect));
+    }
+    Ok(found.into_values().collect())
+}
+
+pub async fn undelivered(db: &mut Link<'_>, tenant: Option<&str>, damage: &Damage) -> Result<Vec<Undelivered>, Fault> {
+    let sql = format!(
+        "SELECT {EFFECT} FROM effects WHERE owner IS NOT NULL AND coalesce(tenant = $1, true) ORDER BY arrival, place"
+    );
+    sound(&db.read(&sql, params![tenant.map(str::as_bytes)]).await?, damage, waiting, name_effect)
 }
 
 fn parts(hold: Hold) -> (String, String, i64) {
     (hold.transaction.to_string(), hold.claim.to_string(), span(hold.lease_ms))
 }
 
+/// Reads the rows that aren't damaged.
+fn sound<T>(
+    rows: &[Row],
+    damage: &Damage,
+    read: impl Fn(&Row) -> Result<T, Fault>,
+    name: fn(&Row) -> String,
+) -> Result<Vec<T>, Fault> {
+    rows.iter().filter_map(|row| damage.pass_over(read(row), || name(row)).transpose()).collect()
+}
+
+/// A transaction's row, with no undos or effects yet.
+fn bare_leftover(row: &Row) -> Result<Leftover, Fault> {
+    Ok(Leftover {
+        transaction: parsed(row, "id")?,
+        tenant: text(row, "tenant")?.into(),
+        was_open: row.try_get("is_open")?,
+        parking: row.try_get::<_, Option<&str>>("parking")?.map(|_| parsed(row, "parking")).transpose()?,
+        undos: Vec::new(),
+        effects: Vec::new(),
+    })
+}
+
 fn undo(row: &Row) -> Result<Undo, Fault> {
-    let (kind, payload) = (text(row, "kind")?.into(), text(row, "payload")?.into());
+    let (kind, payload) = (text(row, "kind")?.into(), json(text(row, "payload")?)?);
     Ok(Undo { number: unsigned(row, "number")?, step: unsigned(row, "step")?, kind, payload })
 }
 
-fn effect(row: &Row) -> Result<Effect, Fault> {
-    let payload = text(row, "payload")?.into();
-    Ok(Effect { channel: text(row, "channel")?.into(), key: text(row, "key")?.into(), payload })
+fn waiting(row: &Row) -> Result<Undelivered, Fault> {
+    if !row.try_get::<_, bool>("is_in_place")? {
+        return Err(Fault::Damaged("its hash doesn't fit".into()));
+    }
+    let payload = json(text(row, "payload")?)?;
+    let effect = Effect { channel: text(row, "channel")?.into(), key: text(row, "key")?.into(), payload };
+    let (tenant, committed_at) = (text(row, "tenant")?.into(), unsigned(row, "committed_at")?);
+    let mut undelivered = Undelivered::new(effect, tenant, parsed(row, "owner")?, committed_at);
+    undelivered.attempts = unsigned(row, "attempts")?;
+    undelivered.error = optional_text(row, "error")?.map(str::to_owned);
+    Ok(undelivered)
+}
+
+fn name_undo(row: &Row) -> String {
+    undo_name(row.try_get("owner").unwrap_or_default(), row.try_get::<_, i64>("number").unwrap_or_default())
+}
+
+fn name_effect(row: &Row) -> String {
+    effect_name(row.try_get("owner").unwrap_or_default(), &shown(row, "channel"), &shown(row, "key"))
 }

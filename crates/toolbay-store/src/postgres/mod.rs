@@ -1,7 +1,7 @@
 //! A store in one schema of a PostgreSQL database, which any number of machines may share.
 //!
-//! `location.rs` reads the URL, `driver.rs` runs each operation on a connection from `pool.rs`, and `format-1.sql` says
-//! what is in the schema. Every time is the database's.
+//! `location.rs` reads the URL, `driver.rs` runs each operation on a connection from `pool.rs`, and the `format-*.sql`
+//! files say what is in the schema. Every time is the database's.
 
 /// The parameters of a statement.
 macro_rules! params {
@@ -28,16 +28,19 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use toolbay::{
-    Code, Emission, Error, Id, Result,
+    Code, Emission, Error, Id, Result, TransactionId,
     artifacts::Artifacts,
     store::{
         Address, Change, Commit, Committed, Document, Documents, Entry, Expect, Hold, JoinKeys, Ledger, Leftover,
         Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered,
-        Updated,
+        Unfinished, Updated,
     },
 };
 
-use crate::doubt::Doubt;
+use crate::{
+    damage::{Damage, sound_record, sound_records},
+    doubt::Doubt,
+};
 use driver::Driver;
 use location::Location;
 pub use location::is_url;
@@ -59,6 +62,7 @@ pub fn locate(url: &str) -> Result<crate::Place> {
 pub struct PostgresStore {
     driver: Driver,
     marks: Marks,
+    damage: Damage,
 }
 
 impl PostgresStore {
@@ -69,7 +73,7 @@ impl PostgresStore {
     /// `invalid_definition`, if the URL or one of its parameters is not valid.
     pub fn at(url: &str) -> Result<Self> {
         let pools = Pools::new(Location::parse(url)?).map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-        Ok(Self { driver: Driver::new(pools), marks: Marks::default() })
+        Ok(Self { driver: Driver::new(pools), marks: Marks::default(), damage: Damage::default() })
     }
 
     /// Each batch waits its turn for a connection, so a backlog holds up neither calls nor `close`.
@@ -98,11 +102,13 @@ impl Store for PostgresStore {
     }
 
     async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record> {
-        self.driver.run(Ordinary, async move |db| calls::admit(db, &record, &keys).await).await
+        self.driver.run(Ordinary, async move |db| calls::admit(db, &record, &keys).await).await.and_then(sound_record)
     }
 
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
-        self.driver.run(Ordinary, async move |db| calls::update(db, id, &change, &emissions).await).await
+        let updated =
+            self.driver.run(Ordinary, async move |db| calls::update(db, id, &change, &emissions).await).await?;
+        updated.map(|updated| Ok(Updated { record: sound_record(updated.record)?, ..updated })).transpose()
     }
 
     async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<Tenure> {
@@ -110,15 +116,16 @@ impl Store for PostgresStore {
     }
 
     async fn get(&self, id: Id) -> Result<Option<Record>> {
-        self.driver.run(Ordinary, async move |db| calls::get(db, id).await).await
+        self.driver.run(Ordinary, async move |db| calls::get(db, id).await).await?.map(sound_record).transpose()
     }
 
     async fn list(&self, query: Query) -> Result<Listed> {
-        self.driver.run(Ordinary, async move |db| calls::list(db, &query).await).await
+        self.driver.run(Ordinary, async move |db| calls::list(db, &query).await).await.map(sound_records)
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
-        self.driver.run(Ordinary, async move |db| calls::emissions(db, id, from).await).await
+        let emissions = self.driver.run(Ordinary, async move |db| calls::emissions(db, id, from).await).await?;
+        Ok(self.damage.sound_emissions(id, emissions))
     }
 
     async fn taint(&self, key: TrustKey) -> Result<()> {
@@ -172,23 +179,34 @@ impl Ledger for PostgresStore {
     }
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
-        self.driver.run(Ordinary, async move |db| ledger::take_over(db, &sweep, claim, lease_ms).await).await
+        let damage = self.damage.clone();
+        self.driver.run(Ordinary, async move |db| ledger::take_over(db, &sweep, claim, lease_ms, &damage).await).await
+    }
+
+    async fn unfinished(&self, after: Option<TransactionId>, limit: usize) -> Result<Vec<Unfinished>> {
+        let damage = self.damage.clone();
+        self.driver.run(Ordinary, async move |db| ledger::unfinished(db, after, limit, &damage).await).await
     }
 
     async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {
-        let tenant = tenant.map(str::to_owned);
-        self.driver.run(Ordinary, async move |db| ledger::undelivered(db, tenant.as_deref()).await).await
+        let (tenant, damage) = (tenant.map(str::to_owned), self.damage.clone());
+        self.driver.run(Ordinary, async move |db| ledger::undelivered(db, tenant.as_deref(), &damage).await).await
+    }
+
+    fn take_damaged(&self) -> Vec<String> {
+        self.damage.take()
     }
 }
 
 #[async_trait]
 impl Documents for PostgresStore {
     async fn load(&self, address: Address) -> Result<Option<Document>> {
-        self.driver.run(Ordinary, async move |db| documents::load(db, &address).await).await
+        self.driver.run(Ordinary, async move |db| documents::load(db, &address).await).await?
     }
 
     async fn select(&self, selection: Selection) -> Result<Vec<Document>> {
-        self.driver.run(Ordinary, async move |db| documents::select(db, &selection).await).await
+        let damage = self.damage.clone();
+        self.driver.run(Ordinary, async move |db| documents::select(db, &selection, &damage).await).await
     }
 
     async fn save(&self, revisions: Vec<Revision>, version: Id) -> Result<bool> {

@@ -2,7 +2,10 @@
 
 use std::str::FromStr;
 
-use rusqlite::{Row, types::Type};
+use rusqlite::{
+    Row,
+    types::{Type, ValueRef},
+};
 use toolbay::Error;
 
 pub use crate::columns::integer;
@@ -21,4 +24,13 @@ pub fn parsed<T: FromStr<Err = Error>>(row: &Row<'_>, column: usize) -> Result<T
 
 pub fn text<'a>(row: &'a Row<'_>, column: usize) -> Result<&'a str, rusqlite::Error> {
     Ok(row.get_ref(column)?.as_str()?)
+}
+
+/// Whatever a column holds, to name a damaged row by.
+pub fn shown(row: &Row<'_>, column: usize) -> String {
+    match row.get_ref(column) {
+        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+        Ok(ValueRef::Integer(number)) => number.to_string(),
+        _ => "?".to_owned(),
+    }
 }

@@ -8,45 +8,56 @@ use toolbay::{
 };
 
 use super::{
-    column::{integer, parsed, text},
+    column::{integer, parsed, shown, text},
     fault::Fault,
     lane::for_one_turn,
 };
+use crate::damage::{Damage, damaged_document, document_name, json};
 
-pub fn load(db: &Connection, address: &Address) -> Result<Option<Document>, Fault> {
+pub fn load(db: &Connection, address: &Address) -> Result<toolbay::Result<Option<Document>>, Fault> {
     let Address { collection, tenant_id, id } = address;
     let sql = "SELECT version, json FROM documents
                WHERE collection = ? AND tenant = ? AND id = ? AND coalesce(expires_at > ?, true)";
     let place = params![collection, tenant_id, id, integer(now_ms())];
-    Ok(db.prepare_cached(sql)?.query_row(place, |row| document(row, address.clone())).optional()?)
+    match db.prepare_cached(sql)?.query_and_then(place, |row| document(row, address.clone()))?.next().transpose() {
+        Err(fault) if fault.is_damaged_row() => Ok(Err(damaged_document(address))),
+        loaded => loaded.map(Ok),
+    }
 }
 
 /// Goes from tenant to tenant, and in each straight to the first id that is asked for.
-pub fn select(db: &Connection, selection: &Selection) -> Result<Vec<Document>, Fault> {
+pub fn select(db: &Connection, selection: &Selection, damage: &Damage) -> Result<Vec<Document>, Fault> {
     let Selection { collection, tenant_id, prefix, limit, .. } = selection;
     let (lowest_id, limit, now) = (selection.lowest_id(), limit.unwrap_or(usize::MAX), integer(now_ms()));
-    let tenant_from = |lowest: &str| {
-        let sql = "SELECT tenant FROM documents WHERE collection = ? AND tenant >= ? ORDER BY tenant LIMIT 1";
-        db.prepare_cached(sql)?.query_row([collection, lowest], |row| row.get::<_, String>(0)).optional()
+    // A tenant is stood for by one of its rows, as a damaged name can't be carried from query to query.
+    let tenant_after = |row: Option<i64>| {
+        let sql = "SELECT rowid FROM documents WHERE collection = ?1
+                   AND tenant > coalesce((SELECT tenant FROM documents WHERE rowid = ?2), '') ORDER BY tenant LIMIT 1";
+        db.prepare_cached(sql)?.query_row(params![collection, row], |row| row.get::<_, i64>(0)).optional()
     };
     // No UTF-8 text has the byte FF, so the ids from `prefix` up to that bound are those that start with it.
-    let sql = "SELECT version, json, id FROM documents
-               WHERE collection = ? AND tenant = ? AND id >= ? AND id < ? || x'ff' AND coalesce(expires_at > ?, true)
+    let sql = "SELECT version, json, id, tenant FROM documents
+               WHERE collection = ? AND tenant = coalesce((SELECT tenant FROM documents WHERE rowid = ?), ?)
+                 AND id >= ? AND id < ? || x'ff' AND coalesce(expires_at > ?, true)
                ORDER BY id";
-    let mut part = db.prepare_cached(sql)?;
-    let mut selected = Vec::new();
-    let mut next = if tenant_id.is_some() { tenant_id.clone() } else { tenant_from("")? };
-    while let Some(tenant) = next.filter(|_| selected.len() < limit) {
-        let read = |row: &Row<'_>| {
-            document(row, Address { collection: collection.clone(), tenant_id: tenant.clone(), id: row.get(2)? })
-        };
-        let found = part.query_map(params![collection, tenant, lowest_id, prefix, now], read)?;
-        for document in found.take(limit - selected.len()) {
+    let read = |row: &Row<'_>| {
+        document(row, Address { collection: collection.clone(), tenant_id: row.get(3)?, id: row.get(2)? })
+    };
+    let sound =
+        |row: &Row<'_>| damage.pass_over(read(row), || document_name(collection, &shown(row, 3), &shown(row, 2)));
+    let (mut part, mut selected) = (db.prepare_cached(sql)?, Vec::new());
+    // With no row, it is the tenant that was asked for, or else the first that there can be.
+    let (mut tenant_row, first) = (None, tenant_id.as_deref().unwrap_or_default());
+    loop {
+        let found = part.query_and_then(params![collection, tenant_row, first, lowest_id, prefix, now], sound)?;
+        for document in found.filter_map(Result::transpose).take(limit - selected.len()) {
             selected.push(document?);
         }
-        next = if tenant_id.is_some() { None } else { tenant_from(&format!("{tenant}\0"))? };
+        tenant_row = if tenant_id.is_some() || selected.len() == limit { None } else { tenant_after(tenant_row)? };
+        if tenant_row.is_none() {
+            return Ok(selected);
+        }
     }
-    Ok(selected)
 }
 
 pub fn save(db: &Connection, revisions: &[Revision], version: Id) -> Result<bool, Fault> {
@@ -55,7 +66,9 @@ pub fn save(db: &Connection, revisions: &[Revision], version: Id) -> Result<bool
         let sql = "SELECT version FROM documents
                    WHERE collection = ? AND tenant = ? AND id = ? AND coalesce(expires_at > ?, true)";
         let place = params![collection, tenant_id, id, integer(now)];
-        if !expect.is_met_by(db.prepare_cached(sql)?.query_row(place, |row| parsed(row, 0)).optional()?) {
+        let found = db.prepare_cached(sql)?.query_row(place, |row| Ok(parsed(row, 0).ok())).optional()?;
+        // A damaged version is one that nobody can expect.
+        if !expect.is_met_by(found.map(|version| version.unwrap_or_else(Id::random))) {
             return Ok(false);
         }
     }
@@ -76,8 +89,8 @@ pub fn save(db: &Connection, revisions: &[Revision], version: Id) -> Result<bool
     Ok(true)
 }
 
-fn document(row: &Row<'_>, address: Address) -> Result<Document, rusqlite::Error> {
-    Ok(Document { address, version: parsed(row, 0)?, json: text(row, 1)?.into() })
+fn document(row: &Row<'_>, address: Address) -> Result<Document, Fault> {
+    Ok(Document { address, version: parsed(row, 0)?, json: json(text(row, 1)?)? })
 }
 
 pub fn any_expired(db: &Connection, now: u64) -> Result<bool, Fault> {

@@ -6,6 +6,7 @@ use rusqlite::ErrorCode;
 use toolbay::{Code, Error};
 
 use super::file::FORMAT;
+use crate::damage::RowFault;
 
 /// How long another process may keep the file locked before we give up.
 pub const LOCK_WAIT: Duration = Duration::from_secs(5);
@@ -15,11 +16,15 @@ pub enum Fault {
     Sqlite(rusqlite::Error),
     Io(io::Error),
     Json(serde_json::Error),
+    /// A row doesn't fit the one that it belongs to.
+    Misplaced,
     NoFolder,
     NotAFile,
     ReadOnly,
     Foreign,
-    Newer { format: i64 },
+    Newer {
+        format: i64,
+    },
     Moved,
     LogRemoved,
     NoSharedMemory,
@@ -37,16 +42,26 @@ impl Fault {
 
     /// Whether one row holds what can't be read, while the file is sound.
     pub fn is_damaged_row(&self) -> bool {
-        use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType, Utf8Error};
+        use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType, Utf8Error};
         matches!(
             self,
-            Self::Json(_) | Self::Sqlite(FromSqlConversionFailure(..) | InvalidColumnType(..) | Utf8Error(..))
+            Self::Json(_)
+                | Self::Misplaced
+                | Self::Sqlite(
+                    FromSqlConversionFailure(..) | IntegralValueOutOfRange(..) | InvalidColumnType(..) | Utf8Error(..)
+                )
         )
     }
 
     pub fn at(&self, path: &Path) -> Error {
         let error = Error::new(Code::StoreUnavailable, format!("The store {} can't be used: {self}.", path.display()));
         if self.is_lock() { error.with_retryable(true) } else { error }
+    }
+}
+
+impl RowFault for Fault {
+    fn is_damaged_row(&self) -> bool {
+        Self::is_damaged_row(self)
     }
 }
 
@@ -73,6 +88,7 @@ impl fmt::Display for Fault {
                 _ => write!(f, "{error}"),
             },
             Self::Json(error) => write!(f, "a record in it is damaged ({error}). Restore it from a backup"),
+            Self::Misplaced => write!(f, "a row in it is damaged. Restore it from a backup"),
             Self::NoFolder => write!(f, "its folder doesn't exist. Create the folder first"),
             Self::NotAFile => write!(f, "it is not a regular file. Give the path of a file, such as \"toolbay.db\""),
             Self::ReadOnly => write!(f, "it can only be read. {WRITABLE}"),

@@ -21,16 +21,20 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use rusqlite::Connection;
 use toolbay::{
-    Code, Emission, Error, Id, Result,
+    Code, Emission, Error, Id, Result, TransactionId,
     artifacts::Artifacts,
     clock::now_ms,
     store::{
         Address, Change, Commit, Committed, Document, Documents, Entry, Hold, JoinKeys, Ledger, Leftover, Listed,
-        Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered, Updated,
+        Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered, Unfinished,
+        Updated,
     },
 };
 
-use crate::doubt::Doubt;
+use crate::{
+    damage::{Damage, sound_record, sound_records},
+    doubt::Doubt,
+};
 use fault::Fault;
 use lane::{Lane, Mode};
 
@@ -42,6 +46,7 @@ pub struct SqliteStore {
     reader: Lane,
     writer: Lane,
     marks: Marks,
+    damage: Damage,
 }
 
 impl SqliteStore {
@@ -56,7 +61,7 @@ impl SqliteStore {
             .into();
         toolbay::own_files::protect_store(&path);
         let (reader, writer) = (Lane::new(path.clone(), Mode::Read), Lane::new(path.clone(), Mode::Write));
-        Ok(Self { path, reader, writer, marks: Marks::default() })
+        Ok(Self { path, reader, writer, marks: Marks::default(), damage: Damage::default() })
     }
 
     /// Writes down what time has done to every call that was due by now.
@@ -111,11 +116,12 @@ impl Store for SqliteStore {
     }
 
     async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record> {
-        self.writer.run(move |db| calls::admit(db, &record, &keys)).await
+        self.writer.run(move |db| calls::admit(db, &record, &keys)).await.and_then(sound_record)
     }
 
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
-        self.writer.run(move |db| calls::update(db, id, &change, &emissions)).await
+        let updated = self.writer.run(move |db| calls::update(db, id, &change, &emissions)).await?;
+        updated.map(|updated| Ok(Updated { record: sound_record(updated.record)?, ..updated })).transpose()
     }
 
     async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<Tenure> {
@@ -123,22 +129,23 @@ impl Store for SqliteStore {
     }
 
     async fn get(&self, id: Id) -> Result<Option<Record>> {
-        match self.reader.run(move |db| calls::get(db, id)).await? {
+        let found = match self.reader.run(move |db| calls::get(db, id)).await? {
             // A claim or a renewal may be on its way to disk, so only the writer may say that time has run out.
             Some(record) if record.due_at().is_some_and(|due_at| due_at <= now_ms()) => {
-                self.writer.run(move |db| calls::get_aged(db, id)).await
+                self.writer.run(move |db| calls::get_aged(db, id)).await?
             }
-            found => Ok(found),
-        }
+            found => found,
+        };
+        found.map(sound_record).transpose()
     }
 
     async fn list(&self, query: Query) -> Result<Listed> {
         self.catch_up().await?;
-        self.reader.run(move |db| calls::list(db, &query)).await
+        self.reader.run(move |db| calls::list(db, &query)).await.map(sound_records)
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
-        self.reader.run(move |db| calls::emissions(db, id, from)).await
+        Ok(self.damage.sound_emissions(id, self.reader.run(move |db| calls::emissions(db, id, from)).await?))
     }
 
     async fn taint(&self, key: TrustKey) -> Result<()> {
@@ -189,23 +196,34 @@ impl Ledger for SqliteStore {
     }
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
-        self.writer.run(move |db| transactions::take_over(db, &sweep, claim, lease_ms)).await
+        let damage = self.damage.clone();
+        self.writer.run(move |db| transactions::take_over(db, &sweep, claim, lease_ms, &damage)).await
+    }
+
+    async fn unfinished(&self, after: Option<TransactionId>, limit: usize) -> Result<Vec<Unfinished>> {
+        let damage = self.damage.clone();
+        self.reader.run(move |db| transactions::unfinished(db, after, limit, &damage)).await
     }
 
     async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {
-        let tenant = tenant.map(str::to_owned);
-        self.reader.run(move |db| outbox::undelivered(db, tenant.as_deref())).await
+        let (tenant, damage) = (tenant.map(str::to_owned), self.damage.clone());
+        self.reader.run(move |db| outbox::undelivered(db, tenant.as_deref(), &damage)).await
+    }
+
+    fn take_damaged(&self) -> Vec<String> {
+        self.damage.take()
     }
 }
 
 #[async_trait]
 impl Documents for SqliteStore {
     async fn load(&self, address: Address) -> Result<Option<Document>> {
-        self.reader.run(move |db| documents::load(db, &address)).await
+        self.reader.run(move |db| documents::load(db, &address)).await?
     }
 
     async fn select(&self, selection: Selection) -> Result<Vec<Document>> {
-        self.reader.run(move |db| documents::select(db, &selection)).await
+        let damage = self.damage.clone();
+        self.reader.run(move |db| documents::select(db, &selection, &damage)).await
     }
 
     async fn save(&self, revisions: Vec<Revision>, version: Id) -> Result<bool> {

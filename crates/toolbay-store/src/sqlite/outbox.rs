@@ -1,18 +1,39 @@
 //! Committed effects until they are delivered, and their keys for a while after.
 
-use rusqlite::{Connection, Row, params, params_from_iter};
-use toolbay::store::{Effect, Undelivered};
+use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
+use toolbay::store::{Effect, Undelivered, WaitingEffect};
 
 use super::{
-    column::{integer, parsed, text, unsigned},
+    column::{integer, parsed, shown, text, unsigned},
     fault::Fault,
     lane::for_one_turn,
 };
+use crate::damage::{Damage, effect_name, json};
+
+/// What [`read`] reads.
+const COLUMNS: &str = "channel, key, payload, tenant, owner, committed_at, attempts, error";
 
 /// The transaction whose effects are meant.
 pub struct Owner {
     pub id: String,
     pub tenant: String,
+}
+
+/// The first effect whose key has been used for another payload.
+pub fn reused<'a>(db: &Connection, tenant: &str, effects: &'a [Effect]) -> Result<Option<&'a Effect>, Fault> {
+    for effect in effects {
+        let name = [tenant, &effect.channel, &effect.key];
+        let sql = "SELECT digest FROM delivered WHERE tenant = ? AND channel = ? AND key = ?";
+        let delivered: Option<Option<Vec<u8>>> =
+            db.prepare_cached(sql)?.query_row(name, |row| row.get(0)).optional()?;
+        let sql = "SELECT payload FROM outbox WHERE tenant = ? AND channel = ? AND key = ?";
+        let digest = |row: &Row<'_>| Ok(Effect { payload: shown(row, 0).into(), ..effect.clone() }.digest().to_vec());
+        let waiting = db.prepare_cached(sql)?.query_row(name, digest).optional()?;
+        if delivered.flatten().or(waiting).is_some_and(|digest| digest != effect.digest()) {
+            return Ok(Some(effect));
+        }
+    }
+    Ok(None)
 }
 
 /// Adds the effects whose keys are new, and gives those.
@@ -43,10 +64,10 @@ pub fn remove(db: &Connection, owner: &Owner, channel: &str, key: &str) -> Resul
     Ok(removed)
 }
 
-pub fn deliver(db: &Connection, owner: &Owner, channel: &str, key: &str, now: u64) -> Result<(), Fault> {
+pub fn deliver(db: &Connection, owner: &Owner, channel: &str, key: &str, digest: &[u8], now: u64) -> Result<(), Fault> {
     if remove(db, owner, channel, key)? {
-        let sql = "INSERT INTO delivered (tenant, channel, key, delivered_at) VALUES (?, ?, ?, ?)";
-        db.prepare_cached(sql)?.execute(params![owner.tenant, channel, key, integer(now)])?;
+        let sql = "INSERT INTO delivered (tenant, channel, key, delivered_at, digest) VALUES (?, ?, ?, ?, ?)";
+        db.prepare_cached(sql)?.execute(params![owner.tenant, channel, key, integer(now), digest])?;
     }
     Ok(())
 }
@@ -58,27 +79,40 @@ pub fn fail(db: &Connection, owner: &Owner, channel: &str, key: &str, attempts: 
     Ok(())
 }
 
-pub fn owed_by(db: &Connection, owner: &str) -> Result<Vec<Effect>, Fault> {
-    let sql = "SELECT channel, key, payload FROM outbox WHERE owner = ? ORDER BY number";
-    db.prepare_cached(sql)?.query_and_then([owner], effect)?.collect()
+pub fn owed_by(db: &Connection, owner: &Owner, damage: &Damage) -> Result<Vec<Effect>, Fault> {
+    let mut statement = db.prepare_cached(&format!("SELECT {COLUMNS} FROM outbox WHERE owner = ? ORDER BY number"))?;
+    // The delivery of one that has another tenant than its transaction could never be recorded.
+    let own = |found: Undelivered| if found.tenant == owner.tenant { Ok(found.effect) } else { Err(Fault::Misplaced) };
+    let sound = |row: &Row<'_>| damage.pass_over(read(row).and_then(own), || name(row));
+    statement.query_and_then([&owner.id], sound)?.filter_map(Result::transpose).collect()
 }
 
-pub fn undelivered(db: &Connection, tenant: Option<&str>) -> Result<Vec<Undelivered>, Fault> {
-    let filter = if tenant.is_some() { "tenant = ?" } else { "true" };
-    let sql = format!(
-        "SELECT channel, key, payload, tenant, owner, committed_at, attempts, error FROM outbox
-         WHERE {filter} ORDER BY number"
-    );
-    let read = |row: &Row<'_>| {
-        let mut undelivered = Undelivered::new(effect(row)?, row.get(3)?, parsed(row, 4)?, unsigned(row, 5)?);
-        (undelivered.attempts, undelivered.error) = (row.get(6)?, row.get(7)?);
-        Ok(undelivered)
+/// As [`owed_by`], without reading payloads.
+pub fn waiting(db: &Connection, owner: &str, now: u64, damage: &Damage) -> Result<Vec<WaitingEffect>, Fault> {
+    let sql = "SELECT channel, key, NULL, NULL, owner, committed_at FROM outbox WHERE owner = ? ORDER BY number";
+    let outline = |row: &Row<'_>| -> Result<_, Fault> {
+        Ok(WaitingEffect { channel: row.get(0)?, key: row.get(1)?, age_ms: now.saturating_sub(unsigned(row, 5)?) })
     };
-    db.prepare_cached(&sql)?.query_and_then(params_from_iter(tenant), read)?.collect()
+    let sound = |row: &Row<'_>| damage.pass_over(outline(row), || name(row));
+    db.prepare_cached(sql)?.query_and_then([owner], sound)?.filter_map(Result::transpose).collect()
 }
 
-fn effect(row: &Row<'_>) -> Result<Effect, Fault> {
-    Ok(Effect { channel: row.get(0)?, key: row.get(1)?, payload: text(row, 2)?.into() })
+pub fn undelivered(db: &Connection, tenant: Option<&str>, damage: &Damage) -> Result<Vec<Undelivered>, Fault> {
+    let filter = if tenant.is_some() { "tenant = ?" } else { "true" };
+    let sql = format!("SELECT {COLUMNS} FROM outbox WHERE {filter} ORDER BY number");
+    let sound = |row: &Row<'_>| damage.pass_over(read(row), || name(row));
+    db.prepare_cached(&sql)?.query_and_then(params_from_iter(tenant), sound)?.filter_map(Result::transpose).collect()
+}
+
+fn read(row: &Row<'_>) -> Result<Undelivered, Fault> {
+    let effect = Effect { channel: row.get(0)?, key: row.get(1)?, payload: json(text(row, 2)?)? };
+    let mut undelivered = Undelivered::new(effect, row.get(3)?, parsed(row, 4)?, unsigned(row, 5)?);
+    (undelivered.attempts, undelivered.error) = (row.get(6)?, row.get(7)?);
+    Ok(undelivered)
+}
+
+fn name(row: &Row<'_>) -> String {
+    effect_name(&shown(row, 4), &shown(row, 0), &shown(row, 1))
 }
 
 pub fn any_stale(db: &Connection, cutoff: u64) -> Result<bool, Fault> {

@@ -20,13 +20,14 @@ pub fn value(db: &Connection, tenant: &str, key: &str) -> Result<Option<Bytes>, 
     Ok(db.prepare_cached(sql)?.query_row([tenant, key], |row| row.get::<_, Vec<u8>>(0)).optional()?.map(Bytes::from))
 }
 
-/// The first of a commit's keys that another has written since, or may have.
+/// The first of the keys that a commit wrote or read that another has written since, or may have.
 pub fn conflict<'a>(db: &Connection, tenant: &str, commit: &'a Commit) -> Result<Option<&'a str>, Fault> {
     let sql = "SELECT 1 FROM tenants WHERE tenant = ?1
                AND coalesce((SELECT version FROM state WHERE tenant = ?1 AND key = ?2), floor) > ?3";
     let mut written_since = db.prepare_cached(sql)?;
-    for (key, _) in &commit.writes {
-        if written_since.exists(params![tenant, key, integer(commit.since)])? {
+    let written = commit.writes.iter().map(|(key, _)| (key, commit.since));
+    for (key, since) in written.chain(commit.reads.iter().map(|(key, read_at)| (key, *read_at))) {
+        if written_since.exists(params![tenant, key, integer(since)])? {
             return Ok(Some(key));
         }
     }

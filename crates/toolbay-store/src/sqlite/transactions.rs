@@ -2,17 +2,18 @@
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use toolbay::{
-    Id,
+    Id, TransactionId,
     clock::now_ms,
-    store::{Commit, Committed, Entry, Hold, Leftover, Sweep, Undo},
+    store::{Commit, Committed, Entry, Hold, Leftover, Sweep, Undo, Unfinished},
 };
 
 use super::{
-    column::{integer, parsed, text, unsigned},
+    column::{integer, parsed, shown, text},
     fault::Fault,
     outbox::{self, Owner},
     state,
 };
+use crate::damage::{Damage, json, transaction_name, undo_name};
 
 pub fn begin(db: &Connection, hold: Hold, tenant: &str) -> Result<u64, Fault> {
     let sql = "INSERT INTO transactions (id, tenant, is_open, has_effects, claim, lease_until)
@@ -40,7 +41,7 @@ pub fn write(db: &Connection, hold: Hold, entry: &Entry) -> Result<bool, Fault> 
             let sql = "UPDATE transactions SET parking = ? WHERE id = ?";
             db.prepare_cached(sql)?.execute([&call.to_string(), &owner.id])?;
         }
-        Entry::Delivered { channel, key } => outbox::deliver(db, &owner, channel, key, now_ms())?,
+        Entry::Delivered { channel, key, digest } => outbox::deliver(db, &owner, channel, key, digest, now_ms())?,
         Entry::Discarded { channel, key } => outbox::remove(db, &owner, channel, key).map(drop)?,
         Entry::Failed { channel, key, attempts, error } => outbox::fail(db, &owner, channel, key, *attempts, error)?,
         Entry::Release => return release(db, &owner.id).map(|()| true),
@@ -55,6 +56,9 @@ pub fn commit(db: &Connection, hold: Hold, commit: &Commit) -> Result<Committed,
     if let Some(key) = state::conflict(db, &owner.tenant, commit)? {
         return Ok(Committed::Conflict(key.into()));
     }
+    if let Some(effect) = outbox::reused(db, &owner.tenant, &commit.effects)? {
+        return Ok(Committed::KeyReused(effect.clone()));
+    }
     let now = now_ms();
     state::write(db, &owner.tenant, &commit.writes, now)?;
     let effects = outbox::add(db, &owner, &commit.effects, now)?;
@@ -67,7 +71,13 @@ pub fn commit(db: &Connection, hold: Hold, commit: &Commit) -> Result<Committed,
     Ok(Committed::Done(effects))
 }
 
-pub fn take_over(db: &Connection, sweep: &Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>, Fault> {
+pub fn take_over(
+    db: &Connection,
+    sweep: &Sweep,
+    claim: Id,
+    lease_ms: u64,
+    damage: &Damage,
+) -> Result<Option<Leftover>, Fault> {
     // A lease that has run out is struck off once, so that a sweep never passes a transaction that it may not take.
     let sql = "UPDATE transactions INDEXED BY leased SET lease_until = NULL WHERE lease_until <= ?";
     db.prepare_cached(sql)?.execute([integer(now_ms())])?;
@@ -81,26 +91,50 @@ pub fn take_over(db: &Connection, sweep: &Sweep, claim: Id, lease_ms: u64) -> Re
     let relation = if sweep.only.is_some() { "=" } else { ">" };
     let sql = format!(
         "SELECT id, tenant, is_open, parking FROM transactions INDEXED BY {index}
-         WHERE lease_until IS NULL AND {filter} AND id {relation} ?2 ORDER BY id LIMIT 1"
+         WHERE lease_until IS NULL AND {filter} AND id {relation} ?2 ORDER BY id"
     );
     let bound = sweep.only.or(sweep.after).map(String::from).unwrap_or_default();
-    let read = |row: &Row<'_>| {
-        let id = text(row, 0)?;
-        Ok::<_, Fault>(Leftover {
-            transaction: parsed(row, 0)?,
-            tenant: row.get(1)?,
-            was_open: row.get(2)?,
-            parking: row.get::<_, Option<String>>(3)?.map(|_| parsed(row, 3)).transpose()?,
-            undos: undos(db, id)?,
-            effects: outbox::owed_by(db, id)?,
-        })
+    let sound = |row: &Row<'_>| damage.pass_over(bare_leftover(row), || transaction_name(&shown(row, 0)));
+    let found =
+        db.prepare_cached(&sql)?.query_and_then(params![sweep.tenant, bound], sound)?.find_map(Result::transpose);
+    let Some(left) = found.transpose()? else { return Ok(None) };
+    let owner = Owner { id: left.transaction.to_string(), tenant: left.tenant.clone() };
+    let sql = "UPDATE transactions SET claim = ?, lease_until = ? WHERE id = ?";
+    db.prepare_cached(sql)?.execute(params![claim.to_string(), lease_until(lease_ms), owner.id])?;
+    Ok(Some(Leftover { undos: undos(db, &owner.id, damage)?, effects: outbox::owed_by(db, &owner, damage)?, ..left }))
+}
+
+pub fn unfinished(
+    db: &Connection,
+    after: Option<TransactionId>,
+    limit: usize,
+    damage: &Damage,
+) -> Result<Vec<Unfinished>, Fault> {
+    let sql = "SELECT id, tenant, is_open, parking FROM transactions WHERE id > ? AND coalesce(lease_until <= ?, true)
+               ORDER BY id";
+    let (after, now) = (after.map(String::from).unwrap_or_default(), now_ms());
+    let outline = |row: &Row<'_>| {
+        let id = shown(row, 0);
+        let Some(Leftover { transaction, .. }) = damage.pass_over(bare_leftover(row), || transaction_name(&id))? else {
+            return Ok(None);
+        };
+        let (undo_kinds, effects) = (undo_kinds(db, &id, damage)?, outbox::waiting(db, &id, now, damage)?);
+        Ok(Some(Unfinished { transaction, undo_kinds, effects }))
     };
-    let found = db.prepare_cached(&sql)?.query_and_then(params![sweep.tenant, bound], read)?.next().transpose()?;
-    if let Some(Leftover { transaction, .. }) = &found {
-        let sql = "UPDATE transactions SET claim = ?, lease_until = ? WHERE id = ?";
-        db.prepare_cached(sql)?.execute(params![claim.to_string(), lease_until(lease_ms), transaction.to_string()])?;
-    }
-    Ok(found)
+    let mut statement = db.prepare_cached(sql)?;
+    statement.query_and_then(params![after, integer(now)], outline)?.filter_map(Result::transpose).take(limit).collect()
+}
+
+/// A row of `id`, `tenant`, `is_open` and `parking`, with no undos or effects yet.
+fn bare_leftover(row: &Row<'_>) -> Result<Leftover, Fault> {
+    Ok(Leftover {
+        transaction: parsed(row, 0)?,
+        tenant: row.get(1)?,
+        was_open: row.get(2)?,
+        parking: row.get::<_, Option<String>>(3)?.map(|_| parsed(row, 3)).transpose()?,
+        undos: Vec::new(),
+        effects: Vec::new(),
+    })
 }
 
 /// The transaction and whether it is open, unless the hold has ended.
@@ -120,16 +154,25 @@ fn release(db: &Connection, id: &str) -> Result<(), Fault> {
 
 fn forget_if_settled(db: &Connection, id: &str) -> Result<bool, Fault> {
     let sql = "DELETE FROM transactions
-               WHERE id = ?1 AND NOT has_effects AND NOT EXISTS (SELECT 1 FROM undos WHERE owner = ?1)";
+               WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM outbox WHERE owner = ?1)
+                 AND NOT EXISTS (SELECT 1 FROM undos WHERE owner = ?1)";
     Ok(db.prepare_cached(sql)?.execute([id])? > 0)
 }
 
-fn undos(db: &Connection, id: &str) -> Result<Vec<Undo>, Fault> {
+fn undos(db: &Connection, id: &str, damage: &Damage) -> Result<Vec<Undo>, Fault> {
     let sql = "SELECT number, step, kind, payload FROM undos WHERE owner = ? ORDER BY number";
-    let read = |row: &Row<'_>| {
-        Ok(Undo { number: unsigned(row, 0)?, step: row.get(1)?, kind: row.get(2)?, payload: text(row, 3)?.into() })
+    let read = |row: &Row<'_>| -> Result<_, Fault> {
+        let number = row.get::<_, u32>(0)?.into();
+        Ok(Undo { number, step: row.get(1)?, kind: row.get(2)?, payload: json(text(row, 3)?)? })
     };
-    db.prepare_cached(sql)?.query_and_then([id], read)?.collect()
+    let sound = |row: &Row<'_>| damage.pass_over(read(row), || undo_name(id, shown(row, 0)));
+    db.prepare_cached(sql)?.query_and_then([id], sound)?.filter_map(Result::transpose).collect()
+}
+
+fn undo_kinds(db: &Connection, id: &str, damage: &Damage) -> Result<Vec<String>, Fault> {
+    let sql = "SELECT number, kind FROM undos WHERE owner = ? ORDER BY number";
+    let sound = |row: &Row<'_>| damage.pass_over(row.get(1).map_err(Fault::from), || undo_name(id, shown(row, 0)));
+    db.prepare_cached(sql)?.query_and_then([id], sound)?.filter_map(Result::transpose).collect()
 }
 
 fn lease_until(lease_ms: u64) -> i64 {

@@ -23,7 +23,7 @@ pub fn mail(key: &str) -> Effect {
 }
 
 pub fn delivered(key: &str) -> Entry {
-    Entry::Delivered { channel: "email".into(), key: key.into() }
+    Entry::Delivered { channel: "email".into(), key: key.into(), digest: mail(key).digest() }
 }
 
 pub fn writing(since: u64, writes: &[(&str, Option<&str>)]) -> Commit {

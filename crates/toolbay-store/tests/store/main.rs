@@ -81,18 +81,21 @@ macro_rules! suite {
                 keeps_state_by_tenant only_a_commit_that_writes_raises_the_version a_key_written_since_is_a_conflict
                 a_conflict_stores_nothing a_pruned_deletion_counts_against_every_absent_key
                 of_racing_commits_to_a_key_one_wins a_version_is_never_newer_than_its_value keeps_long_keys_apart
+                a_key_written_since_it_was_read_is_a_conflict of_racing_commits_that_read_each_other_one_wins
             );
             suite!(@cases $make; transactions:
                 hands_over_what_was_written_down only_the_holder_writes a_lease_that_ran_out_is_good_until_it_is_taken
                 a_lease_may_be_endless a_release_keeps_only_what_is_owed a_commit_keeps_only_the_undos_that_are_owed
                 a_sweep_takes_what_it_asks_for_by_id of_racing_take_overs_one_wins
                 a_commit_and_a_take_over_never_both_win pruning_spares_all_that_is_owed
+                lists_what_may_be_taken_over
             );
             suite!(@cases $make; outbox:
                 lists_the_outbox_oldest_first a_key_is_sent_once_in_a_tenant_and_channel
                 of_racing_commits_of_an_effect_one_enters counts_failures_until_delivery
                 a_transaction_settles_only_its_own_effects undelivered_effects_outlast_their_holder
-                a_delivered_key_is_kept_until_it_is_pruned
+                a_delivered_key_is_kept_until_it_is_pruned a_key_used_for_another_payload_stores_nothing
+                of_racing_payloads_for_a_key_one_enters
             );
             suite!(@cases $make; documents:
                 keeps_a_document_at_its_address a_save_is_made_whole_or_not_at_all an_expired_document_is_absent

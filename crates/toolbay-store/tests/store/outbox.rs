@@ -109,3 +109,35 @@ pub async fn a_delivered_key_is_kept_until_it_is_pruned(store: Subject) {
     store.prune(0).await.unwrap();
     assert_eq!(store.transact("a", sending(&["sent", "too", "waiting"])).await.1, entered(&["sent", "too"]));
 }
+
+fn paying(key: &str, payload: &str) -> Commit {
+    Commit { effects: vec![Effect { payload: payload.into(), ..mail(key) }], ..Commit::default() }
+}
+
+pub async fn a_key_used_for_another_payload_stores_nothing(store: Subject) {
+    let (first, _) = store.transact("a", sending(&["sent", "waiting"])).await;
+    store.note(first, delivered("sent")).await;
+    for key in ["sent", "waiting"] {
+        let other = paying(key, r#"{ "to": "é", "n": 1.2 }"#).effects.remove(0);
+        let commit = Commit { effects: vec![mail("new"), other.clone()], ..writing(0, &[("k", Some("1"))]) };
+        let (hold, committed) = store.transact("a", commit).await;
+        assert_eq!((committed, store.is_held(hold).await), (Committed::KeyReused(other), true));
+        assert_eq!(store.transact("a", paying(key, r#"{"n":11e-1,"to":"\u00e9"}"#)).await.1, DONE);
+    }
+    assert_eq!((store.value("a", "k").await, store.waiting_keys(None).await), ((None, 0), vec!["waiting".into()]));
+
+    store.transact("a", paying("id", "9007199254740992")).await;
+    assert_eq!(store.transact("a", paying("id", "9007199254740992.0")).await.1, DONE);
+    assert!(matches!(store.transact("a", paying("id", "9007199254740993")).await.1, Committed::KeyReused(_)));
+}
+
+pub async fn of_racing_payloads_for_a_key_one_enters(store: Subject) {
+    for round in 0..10 {
+        let send = |store: Subject, n: u8| async move {
+            store.transact("a", paying(&round.to_string(), &n.to_string())).await.1
+        };
+        let mut ends = store.race(0..4, send).await;
+        ends.retain(|end| !matches!(end, Committed::KeyReused(_)));
+        assert!(matches!(&ends[..], [Committed::Done(entered)] if entered.len() == 1), "{ends:?}");
+    }
+}

@@ -10,7 +10,10 @@ use std::{
 use futures_util::{FutureExt, future::join_all};
 use toolbay::{
     Code, Id, Status,
-    store::{Address, Commit, Committed, Documents, Entry, Expect, JoinKeys, Ledger, Query, Revision, Store, TrustKey},
+    store::{
+        Address, Commit, Committed, Documents, Effect, Entry, Expect, JoinKeys, Ledger, Query, Revision, Store,
+        TrustKey,
+    },
 };
 use toolbay_store::PostgresStore;
 
@@ -114,9 +117,29 @@ async fn format_1_opens_whole() {
     assert_eq!(store.value("acme", "seat").await, (Some("é".into()), 2));
     assert_eq!(store.transact("acme", writing(1, &[("gone", None)])).await.1, Committed::Conflict("gone".into()));
     assert_eq!(store.transact("acme", sending(&["sent", "waiting"])).await.1, DONE);
+    let paying = |key, payload: &str| Commit {
+        effects: vec![Effect { payload: payload.into(), ..mail(key) }],
+        ..Commit::default()
+    };
+    assert_eq!(store.transact("acme", paying("sent", "2")).await.1, DONE);
+    assert_eq!(store.transact("acme", paying("waiting", r#"{"n":1.1,"to":"é"}"#)).await.1, DONE);
+    for other in ["2", r#""\u0000""#] {
+        assert!(matches!(store.transact("acme", paying("waiting", other)).await.1, Committed::KeyReused(_)));
+    }
     let waiting = store.undelivered(None).await.unwrap().into_iter().map(|it| (it.effect, it.attempts, it.error));
     assert_eq!(waiting.collect::<Vec<_>>(), [(mail("waiting"), 2, Some("down".into()))]);
     let (_, open) = store.next_leftover(LONG).await.unwrap();
     assert_eq!((open.was_open, open.parking, open.undos), (true, Some(calls[0].id()), vec![undo(1)]));
     assert_eq!(store.load(revision("kept").address).await.unwrap().unwrap().json, "1".into());
+}
+
+#[tokio::test]
+async fn many_may_upgrade_format_1_at_once() {
+    let Some(server) = Server::shared() else { return };
+    let tables = include_str!("../../src/postgres/format-1.sql");
+    query(&server, &format!("CREATE SCHEMA earlier; SET search_path = earlier; {tables}"));
+    assert_eq!(query(&server, "SELECT version FROM earlier.toolbay_format"), "1");
+    let stores: Vec<_> = (0..8).map(|_| PostgresStore::at(&server.url("earlier")).unwrap()).collect();
+    join_all(stores.iter().map(async |store| store.begin(hold(LONG), "a").await.unwrap())).await;
+    assert_eq!(query(&server, "SELECT version FROM earlier.toolbay_format"), "2");
 }

@@ -120,3 +120,39 @@ pub async fn keeps_long_keys_apart(store: Subject) {
         assert_eq!(store.value(&long, &key).await, (Some("1".into()), version));
     }
 }
+
+fn reading(key: &str, at: u64, commit: Commit) -> Commit {
+    Commit { reads: vec![("old".into(), 1), (key.into(), at)], ..commit }
+}
+
+pub async fn a_key_written_since_it_was_read_is_a_conflict(store: Subject) {
+    store.put("a", &[("old", Some("1")), ("changed", Some("1")), ("deleted", Some("1"))]).await;
+    store.put("a", &[("changed", Some("2")), ("deleted", None), ("new", Some("2"))]).await;
+    for key in ["changed", "deleted", "new"] {
+        for commit in [writing(2, &[("other", Some("3"))]), sending(&["m"])] {
+            assert_eq!(store.transact("a", reading(key, 1, commit)).await.1, conflict(key));
+        }
+    }
+    assert_eq!((store.value("a", "other").await, store.waiting_keys(None).await), ((None, 2), Vec::new()));
+
+    // It goes by the time of the read, however early the transaction began.
+    for key in ["changed", "deleted", "new", "never there"] {
+        assert_eq!(store.transact("a", reading(key, 2, writing(0, &[(&format!("{key}!"), None)]))).await.1, DONE);
+    }
+    let entered = Committed::Done(vec![mail("m")]);
+    assert_eq!(store.transact("b", reading("new", 0, sending(&["m"]))).await.1, entered);
+    assert_eq!(store.value("b", "new").await, (None, 0));
+    store.prune(0).await.unwrap();
+    assert_eq!(store.transact("a", reading("deleted", 1, sending(&["m"]))).await.1, conflict("deleted"));
+}
+
+pub async fn of_racing_commits_that_read_each_other_one_wins(store: Subject) {
+    for round in 0..10 {
+        let commit = |store: Subject, (read, written): (&'static str, &'static str)| async move {
+            let commit = Commit { reads: vec![(read.into(), round)], ..writing(round, &[(written, Some("1"))]) };
+            store.transact("a", commit).await.1 == DONE
+        };
+        let won = store.race([("x", "y"), ("y", "x")], commit).await;
+        assert_ne!(won[0], won[1]);
+    }
+}

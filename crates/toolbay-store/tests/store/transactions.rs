@@ -207,3 +207,31 @@ pub async fn pruning_spares_all_that_is_owed(store: Subject) {
     left.sort_by_key(|leftover| leftover.was_open);
     assert_eq!(left.map(|it| (it.undos, it.effects)), [(vec![], vec![mail("m")]), (vec![undo(1)], vec![])]);
 }
+
+pub async fn lists_what_may_be_taken_over(store: Subject) {
+    store.begun("a", LONG).await;
+    store.transact("a", sending(&["live"])).await;
+    let (lapsed, (released, _)) = (store.begun("a", 0).await, store.transact("b", sending(&["z", "m"])).await);
+    store.note(lapsed, Entry::Undo(undo(1))).await;
+    store.note(released, Entry::Release).await;
+    let_brief_pass().await;
+
+    let found = store.1.unfinished(None, 10).await.unwrap();
+    let owed = found.iter().map(|left| {
+        assert!(left.effects.iter().all(|effect| (BRIEF..LONG).contains(&effect.age_ms) && effect.channel == "email"));
+        (left.transaction, left.undo_kinds.join(" "), left.effects.iter().map(|it| &*it.key).collect::<String>())
+    });
+    let mut expected = [
+        (lapsed.transaction, "seat.release".into(), String::new()),
+        (released.transaction, String::new(), "zm".into()),
+    ];
+    expected.sort();
+    assert_eq!(owed.collect::<Vec<_>>(), expected);
+    for (after, next) in
+        [(None, Some(expected[0].0)), (Some(expected[0].0), Some(expected[1].0)), (Some(expected[1].0), None)]
+    {
+        let page = store.unfinished(after, 1).await.unwrap();
+        assert_eq!(page.iter().map(|left| left.transaction).collect::<Vec<_>>(), Vec::from_iter(next));
+    }
+    assert!(store.is_held(lapsed).await);
+}

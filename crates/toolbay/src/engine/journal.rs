@@ -6,7 +6,7 @@ use super::{Engine, watch::not_found};
 use crate::{
     Access, Emission, Event, EventType, Id, Result,
     clock::now_ms,
-    store::{Change, JoinKeys, Listed, Query, Record, Revision, Updated},
+    store::{Change, Document, JoinKeys, Listed, Query, Record, Revision, Selection, Updated},
 };
 
 const SHORTEST_PRUNE_PAUSE_MS: u64 = 1000;
@@ -31,7 +31,30 @@ impl Engine {
                 format!("The record of call {id:?} is damaged, so lists leave it out. Restore or delete its row.");
             self.0.audience.warn("TOOLBAY_STORE", message);
         }
+        self.warn_of_damaged_rows();
         Ok(records)
+    }
+
+    /// As [`Documents::select`](crate::store::Documents::select), with a warning of each that is damaged.
+    #[doc(hidden)]
+    pub async fn select_documents(&self, selection: Selection) -> Result<Vec<Document>> {
+        let selected = self.0.store.select(selection).await?;
+        self.warn_of_damaged_rows();
+        Ok(selected)
+    }
+
+    /// Names the rows that the store has passed over, each once.
+    pub(super) fn warn_of_damaged_rows(&self) {
+        for row in self.0.store.take_damaged() {
+            let message = format!("The store's row for {row} is damaged, so it is passed over. Restore or delete it.");
+            self.warn_once("TOOLBAY_STORE", message);
+        }
+    }
+
+    pub(super) fn warn_once(&self, code: &'static str, message: String) {
+        if self.0.warned_of_damage.lock().insert(message.clone()) {
+            self.0.audience.warn(code, message);
+        }
     }
 
     /// As [`Documents::save`](crate::store::Documents::save). Gives the documents' new version, if they were saved.
@@ -39,7 +62,11 @@ impl Engine {
     pub async fn save_documents(&self, revisions: Vec<Revision>) -> Result<Option<Id>> {
         let version = Id::random();
         let saved = self.0.store.save(revisions, version).await?;
-        self.prune_now_and_then();
+        self.prune_if_due();
+        // An engine with no tool but `read_result` only administers the store, as `toolbay keys` does.
+        if !self.is_recovering() && self.offered_tools().len() > 1 {
+            self.start_recovery();
+        }
         Ok(saved.then_some(version))
     }
 
@@ -59,6 +86,9 @@ impl Engine {
     }
 
     pub(super) async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Updated> {
+        if matches!(change, Change::Claim { .. }) {
+            self.start_recovery();
+        }
         let updated = self.0.store.update(id, change, emissions).await?.ok_or_else(|| not_found(id))?;
         if updated.applied {
             self.0.registry.bell(id).notify_waiters();
@@ -74,8 +104,13 @@ impl Engine {
         Ok(admitted)
     }
 
-    /// Use of the store drives pruning, so an idle engine has no timer.
+    /// For each use of the store that is more than listing or deciding. The first also starts recovery.
     pub(super) fn prune_now_and_then(&self) {
+        self.start_recovery();
+        self.prune_if_due();
+    }
+
+    fn prune_if_due(&self) {
         let (now, keep_ms) = (now_ms(), self.0.limits.keep_records_ms);
         let pause = prune_pause_ms(keep_ms);
         let due = |last: u64| (now.abs_diff(last) >= pause).then_some(now);

@@ -60,8 +60,8 @@ pub use road::{CallOptions, CallRequest};
 pub use skills::{Guidance, Skill};
 pub use tokio_util::sync::CancellationToken;
 pub use transaction::{
-    Delivery, Dispatcher, OnFailure, Owner, Recovery, Rewound, StepResult, Summary, Transaction, TransactionStatus,
-    UndoError,
+    Delivery, Dispatcher, OnFailure, Owner, Recovery, References, Rewound, StepResult, Summary, Transaction,
+    TransactionStatus, UndoError,
 };
 pub use watch::Events;
 

@@ -215,6 +215,7 @@ impl Events {
         }
         if self.next_seq < record.next_seq {
             let emissions = self.engine.0.store.emissions(self.id, self.next_seq).await?;
+            self.engine.warn_of_damaged_rows();
             let name = &record.call.name;
             batch.extend(emissions.into_iter().map(|emission| Event::Emitted {
                 id: self.id,

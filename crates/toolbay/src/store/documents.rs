@@ -96,10 +96,11 @@ impl Selection {
 /// No text here holds a NUL.
 #[async_trait]
 pub trait Documents: Send + Sync {
-    /// One document.
+    /// One document. A damaged one is `store_unavailable`.
     async fn load(&self, address: Address) -> Result<Option<Document>>;
 
-    /// The selected documents, by the bytes of their tenant and then of their id.
+    /// The selected documents, by the bytes of their tenant and then of their id. A damaged one is left out, and doesn't
+    /// count against the limit.
     async fn select(&self, selection: Selection) -> Result<Vec<Document>>;
 
     /// Makes revisions at distinct addresses, under a new `version`. If any finds what it doesn't expect, none is made

@@ -6,8 +6,13 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use sha2::{Digest, Sha256};
 
-use crate::{Error, Id, Result, Text, TransactionId};
+use crate::{
+    Error, Id, Result, Text, TransactionId,
+    json::{self, Node},
+    limits::MAX_DEPTH,
+};
 
 /// The right to write for one transaction. It ends with its release, or when another engine takes it over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,6 +47,40 @@ pub struct Effect {
     pub key: String,
     /// JSON text.
     pub payload: Text,
+}
+
+impl Effect {
+    /// The SHA-256 of its payload, by which a repeat is told from another effect under the same key. Spacing, escapes
+    /// and the order of keys make no difference, and `1.0` is `1`. Part of the store format.
+    pub fn digest(&self) -> [u8; 32] {
+        let Ok(mut payload) = json::parse(&self.payload, MAX_DEPTH) else {
+            return Sha256::digest(&self.payload).into();
+        };
+        normalise(&mut payload);
+        Sha256::digest(payload.to_json()).into()
+    }
+}
+
+fn normalise(node: &mut Node<'_>) {
+    match node {
+        // An integer keeps every digit, as it may be an id.
+        Node::Number(digits) if digits.contains(['.', 'e', 'E']) => {
+            if let Ok(number) = digits.parse::<f64>() {
+                *digits = if number.abs() < 1e21 && number.fract() == 0.0 {
+                    format!("{number}")
+                } else {
+                    format!("{number:e}")
+                }
+                .into();
+            }
+        }
+        Node::Array(items) => items.iter_mut().for_each(normalise),
+        Node::Object(members) => {
+            members.sort_by(|a, b| a.0.cmp(&b.0));
+            members.iter_mut().for_each(|(_, value)| normalise(value));
+        }
+        _ => {}
+    }
 }
 
 /// A committed effect that has not been delivered.
@@ -82,8 +121,9 @@ pub enum Entry {
     Undone(Vec<u64>),
     /// This call may be parked as the transaction's step. It replaces the one before.
     Parking(Id),
-    /// An effect of this transaction has been delivered. Its payload is forgotten, and its key kept until it is pruned.
-    Delivered { channel: String, key: String },
+    /// An effect of this transaction has been delivered. Its payload is forgotten, and its key and
+    /// [digest](Effect::digest) are kept until they are pruned.
+    Delivered { channel: String, key: String, digest: [u8; 32] },
     /// An effect of this transaction has failed `attempts` more times.
     Failed { channel: String, key: String, attempts: u32, error: String },
     /// An effect of this transaction is never to be sent. It is forgotten with its key, which may be staged anew.
@@ -98,9 +138,12 @@ pub enum Entry {
 pub struct Commit {
     /// The tenant's version when the transaction first looked at its state.
     pub since: u64,
+    /// Keys that must not have been written since they were read, each with the tenant's version at that time.
+    pub reads: Vec<(String, u64)>,
     /// Distinct keys, each with its new value or with `None` to delete it.
     pub writes: Vec<(String, Option<Bytes>)>,
-    /// Effects with distinct keys, in order. One whose key the tenant's channel has had already is left out.
+    /// Effects with distinct keys, in order. One whose key the tenant's channel has had already is left out, if it
+    /// has the same [digest](Effect::digest) or none was kept.
     pub effects: Vec<Effect>,
     /// The numbers of undos that were due and failed. They are kept, and the others forgotten.
     pub owed: Vec<u64>,
@@ -112,8 +155,10 @@ pub enum Committed {
     /// The transaction is no longer open. These effects entered the outbox, in order. If there are none and no undo
     /// is owed, the transaction has been forgotten; otherwise it is still held.
     Done(Vec<Effect>),
-    /// Another transaction has written this key since [`Commit::since`].
+    /// Another transaction has written this key since [`Commit::since`], or since it was read.
     Conflict(String),
+    /// This effect's key has been used for another payload.
+    KeyReused(Effect),
     /// The hold has ended, or the transaction is not open.
     Lost,
     /// The store failed before it had written any of it. The transaction is as it was.
@@ -150,9 +195,33 @@ pub struct Leftover {
     pub effects: Vec<Effect>,
 }
 
+/// A transaction that anyone may take over, without its payloads.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Unfinished {
+    /// The transaction.
+    pub transaction: TransactionId,
+    /// The kinds of its undos, oldest first.
+    pub undo_kinds: Vec<String>,
+    /// Its undelivered effects, in order.
+    pub effects: Vec<WaitingEffect>,
+}
+
+/// An undelivered effect, without its payload.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WaitingEffect {
+    /// Which handler delivers it.
+    pub channel: String,
+    /// Its key.
+    pub key: String,
+    /// How long ago it was committed, on the store's clock.
+    pub age_ms: u64,
+}
+
 /// The part of a store that transactions use. Its methods keep the promises of [`Store`](super::Store).
 ///
 /// A tenant has a version, from 0, which each commit that writes to its state raises. No text here holds a NUL.
+///
+/// A row that can't be read is kept, and passed over as if it weren't there. [`Ledger::take_damaged`] names it.
 #[async_trait]
 pub trait Ledger: Send + Sync {
     /// A key's committed value, and a version of the tenant that is no later than that value's reading.
@@ -177,6 +246,14 @@ pub trait Ledger: Send + Sync {
     /// It is held under `claim` from then on, for `lease_ms`, and stays open if it was.
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>>;
 
+    /// The first `limit` transactions that [`Ledger::take_over`] could take, by id, after the one given. It only reads.
+    async fn unfinished(&self, after: Option<TransactionId>, limit: usize) -> Result<Vec<Unfinished>>;
+
     /// The outbox, of one tenant or of all, oldest first.
     async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>>;
+
+    /// Describes each damaged row, of any table, that has been passed over since this was last asked.
+    fn take_damaged(&self) -> Vec<String> {
+        Vec::new()
+    }
 }

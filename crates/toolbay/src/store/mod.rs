@@ -16,7 +16,9 @@ use async_trait::async_trait;
 
 pub use documents::{Address, Document, Documents, Expect, Revision, Selection};
 pub use keys::{JoinKeys, TrustKey};
-pub use ledger::{Commit, Committed, Effect, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Undo};
+pub use ledger::{
+    Commit, Committed, Effect, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Undo, Unfinished, WaitingEffect,
+};
 pub use marks::Marks;
 pub use memory::MemoryStore;
 pub use record::{Change, Edit, Record, Renewal, Resolution, Stage, Tenure};

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 use toolbay::{
     Code,
-    engine::{CallOptions, CallRequest, Config, Engine, Identity, MemoryStore, OnFailure, ToolRegistry, builtin_tools},
+    engine::{
+        CallOptions, CallRequest, Config, Engine, Identity, MemoryStore, OnFailure, References, ToolRegistry,
+        builtin_tools,
+    },
 };
 
 use crate::{Log, begin, tool};
@@ -81,7 +84,8 @@ async fn records_have_unique_ids_and_sound_references() {
 #[tokio::test]
 async fn a_bad_reference_rewinds_to_the_step_that_produced_it() {
     for user in [json!("${steps.2.value}"), json!(404)] {
-        let tx = engine(&Log::default()).begin(Identity::default(), OnFailure::Rewind).await.unwrap();
+        let tx =
+            engine(&Log::default()).begin(Identity::default(), OnFailure::Rewind, References::Resolve).await.unwrap();
         for (key, value) in [("a", 1), ("user", 404), ("b", 2), ("c", 3), ("d", 4)] {
             tx.invoke("kv.put", json!({ "key": key, "value": value })).await.unwrap();
         }
@@ -128,4 +132,27 @@ async fn a_staged_effect_leaves_once_and_only_on_commit() {
     assert!(log.lines().is_empty());
     tx.commit().await.unwrap();
     assert_eq!(log.lines(), [r#"welcome {"to":"ada"}"#]);
+}
+
+#[tokio::test]
+async fn references_are_text_unless_they_are_asked_for() {
+    let tx = engine(&Log::default()).begin(Identity::default(), OnFailure::Step, References::Ignore).await.unwrap();
+    let put = |value| json!({ "key": "a", "value": value });
+    assert_eq!(tx.invoke("kv.put", put("$${steps.1.key}")).await.unwrap()["value"], "$${steps.1.key}");
+    assert_eq!(tx.invoke("kv.put", put("${steps.1.key}")).await.unwrap()["value"], "${steps.1.key}");
+    let resolving = tx.with_references(References::Resolve);
+    assert_eq!(resolving.invoke("kv.put", put("${steps.1.key}")).await.unwrap()["value"], "a");
+}
+
+#[tokio::test]
+async fn a_step_that_had_to_work_rolls_the_commit_back() {
+    let engine = engine(&Log::default());
+    for is_optional in [false, true] {
+        let tx = engine.begin(Identity::default(), OnFailure::RollBack, References::Ignore).await.unwrap();
+        tx.invoke("kv.put", json!({ "key": "a", "value": 1 })).await.unwrap();
+        let failing = if is_optional { tx.optional() } else { tx.clone() };
+        failing.invoke("kv.get", json!({ "key": "absent" })).await.unwrap_err();
+        assert_eq!(tx.commit().await.err().map(|error| error.code), (!is_optional).then_some(Code::ToolError));
+        assert_eq!(engine.invoke("kv.get", json!({ "key": "a" })).await.is_ok(), is_optional);
+    }
 }

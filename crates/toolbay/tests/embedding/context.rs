@@ -14,7 +14,7 @@ use toolbay::{
 };
 use toolbay_store::SqliteStore;
 
-use crate::{Log, Release, begin, eventually, recover, short_lease, tool};
+use crate::{Log, Release, begin, eventually, short_lease, tool};
 
 fn on_sqlite(folder: &TempDir, log: &Log, tool: impl Tool, config: Config) -> Engine {
     let (tools, store) = (ToolRegistry::new(), SqliteStore::at(folder.path().join("store.db")).unwrap());
@@ -84,7 +84,7 @@ async fn effects_leave_on_commit_under_any_kind_of_key() {
         let owned = String::from("b");
         ctx.stage_effect("email", json!(1), "a")?;
         ctx.stage_effect("email", json!(2), &owned)?;
-        ctx.stage_effect("email", json!("a repeat"), owned)?;
+        ctx.stage_effect("email", json!(2), owned)?;
         ctx.stage_effect("email", json!(3), Some("c".into()))?;
         Ok(ctx.stage_effect("email", json!(4), None)?.into())
     });
@@ -153,7 +153,8 @@ async fn after_a_crash_the_factory_rebuilds_an_undo_as_it_was_amended() {
     doomed.halt();
 
     let heir = on_sqlite(&folder, &log, tool("other", async |_, args| Ok(args)), Config::default());
-    assert_eq!(recover(&heir).await.undo_errors, []);
+    heir.ready().await.unwrap();
+    eventually(async || log.lines().pop()).await;
     assert_eq!(log.lines(), ["rebuilt release C"]);
 }
 

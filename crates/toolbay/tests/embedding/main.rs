@@ -11,8 +11,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use toolbay::engine::{
-    Access, Channels, Config, Engine, Identity, OnFailure, Recovery, Tool, ToolContext, ToolError, Transaction,
-    UndoAction, UndoRegistry, async_trait,
+    Access, Channels, Config, Engine, Identity, OnFailure, Recovery, References, Tool, ToolContext, ToolError,
+    Transaction, UndoAction, UndoRegistry, async_trait,
 };
 
 /// What has happened outside the engine, in order.
@@ -102,7 +102,7 @@ impl Tool for Plain {
 }
 
 async fn begin(engine: &Engine) -> Transaction {
-    engine.begin(Identity::default(), OnFailure::Step).await.unwrap()
+    engine.begin(Identity::default(), OnFailure::Step, References::Resolve).await.unwrap()
 }
 
 /// For an engine that is going to be halted.

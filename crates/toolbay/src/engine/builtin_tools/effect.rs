@@ -16,7 +16,7 @@ pub fn tool() -> Definition {
         properties: json!({
             "channel": name("What delivers it, such as \"email\"."),
             "payload": { "description": "What the channel is given: any JSON value." },
-            "idempotency_key": name("Of the effects on a channel that share a key, only the first is sent."),
+            "idempotency_key": name("An effect is sent once under its key. Another payload needs another key."),
         }),
         required: &["channel"],
     };

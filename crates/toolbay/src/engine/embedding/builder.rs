@@ -1,6 +1,6 @@
 //! Putting an embedded engine together.
 
-use std::{borrow::Borrow, sync::Arc};
+use std::{borrow::Borrow, io::Write, sync::Arc};
 
 use super::{ToolRegistry, UndoRegistry, hooks::Closure};
 use crate::{
@@ -55,10 +55,15 @@ impl Engine {
             store: Some(store.into_shared()),
             undoer: Some(Arc::new(undo.borrow().clone())),
             dispatcher: Some(dispatcher.into_shared()),
+            observer: Some(Arc::new(Closure(print_warning))),
             ..Parts::default()
         };
         EngineBuilder { tools: tools.borrow().clone(), config, parts }
     }
+}
+
+fn print_warning(code: &str, message: &str) {
+    let _nowhere_to_say_so = writeln!(std::io::stderr(), "{code}: {message}");
 }
 
 /// An engine that is yet to be built. See [`Engine::builder`].
@@ -89,7 +94,7 @@ impl EngineBuilder {
     }
 
     /// Hears of what no caller is told, such as an effect that stays in the outbox. It gets a code and a message, and
-    /// must not call the engine.
+    /// must not call the engine. Without one, warnings go to standard error.
     pub fn on_warning(mut self, listener: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
         self.parts.observer = Some(Arc::new(Closure(listener)));
         self

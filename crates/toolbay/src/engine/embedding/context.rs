@@ -98,7 +98,7 @@ impl ToolContext {
     }
 
     /// Has an effect delivered once the transaction commits, and gives its key. Within a tenant and a channel, one key
-    /// is sent once. With `None` for a key, the effect gets one of its own.
+    /// is sent once, and using it for another payload is a `conflict`. With `None`, the effect gets a key of its own.
     pub fn stage_effect(
         &self,
         channel: impl AsRef<str>,

@@ -65,7 +65,7 @@ pub trait UndoAction: Send + Sync + 'static {
     fn payload(&self) -> Value;
 
     /// Takes the effect back. The future is dropped after `limits.step_timeout_ms`. An undo that keeps failing is
-    /// reported, and kept for [`Engine::recover`](crate::Engine::recover).
+    /// reported, and tried again in the background.
     async fn undo(&self) -> Result<(), String>;
 }
 

@@ -24,18 +24,36 @@ use crate::{
 
 pub const TAKEN_OVER: &str = "its lease ran out and it was recovered (limits.leaseMs)";
 
-/// The pause before each attempt at an undo or a delivery. More attempts are for recovery to make.
+/// The pause before each attempt at an undo or a delivery. More attempts are made in the background.
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(20), Duration::from_millis(100)];
 const LONGEST_RENEWAL_PAUSE: Duration = Duration::from_secs(60);
+
+/// How hard undos and deliveries are tried.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Attempts {
+    /// For a caller who waits.
+    Several,
+    /// In the background, which comes back later. Only the first failure there is worth a warning.
+    One { warns: bool },
+}
+
+impl Attempts {
+    fn pauses(self) -> &'static [Duration] {
+        if self == Self::Several { &PAUSES } else { &PAUSES[..1] }
+    }
+}
 
 pub(super) struct Custody {
     pub owner: Owner,
     pub hold: Hold,
+    attempts: Attempts,
     /// The tenant's version when the store first had the transaction.
     begun: OnceCell<u64>,
     /// Until when nobody can have taken it over.
     safe_until: AtomicU64,
     lost: AtomicBool,
+    /// Whether an undo or a delivery has been given up for now.
+    has_failed: AtomicBool,
     /// Fires when the hold is given up, or lost.
     pub ended: CancellationToken,
 }
@@ -54,13 +72,15 @@ impl Miss {
 }
 
 impl Custody {
-    pub fn new(engine: &Engine, transaction: TransactionId, claim: Id, tenant: &str) -> Arc<Self> {
+    pub fn new(engine: &Engine, transaction: TransactionId, claim: Id, tenant: &str, attempts: Attempts) -> Arc<Self> {
         Arc::new(Self {
             owner: Owner { transaction, tenant: tenant.to_owned() },
             hold: Hold { transaction, claim, lease_ms: engine.0.limits.lease_ms },
+            attempts,
             begun: OnceCell::new(),
             safe_until: AtomicU64::new(0),
             lost: AtomicBool::new(false),
+            has_failed: AtomicBool::new(false),
             ended: CancellationToken::new(),
         })
     }
@@ -86,6 +106,7 @@ impl Custody {
     pub fn keep(self: &Arc<Self>, engine: &Engine) {
         let (custody, engine) = (self.clone(), engine.clone());
         let pause = Duration::from_millis(self.hold.lease_ms / 4).min(LONGEST_RENEWAL_PAUSE);
+        engine.0.transactions.background.held.lock().insert(self.owner.transaction);
         tokio::spawn(async move {
             let renew = async {
                 loop {
@@ -94,6 +115,7 @@ impl Custody {
                 }
             };
             custody.ended.run_until_cancelled(engine.0.transactions.stopped.run_until_cancelled(renew)).await;
+            engine.0.transactions.background.held.lock().remove(&custody.owner.transaction);
         });
     }
 
@@ -124,6 +146,9 @@ impl Custody {
     pub async fn release(&self, engine: &Engine) {
         self.ended.cancel();
         let _or_it_lapses = engine.0.store.write(self.hold, Entry::Release).await;
+        if self.has_failed.load(Relaxed) {
+            engine.0.transactions.background.wake();
+        }
     }
 
     /// Runs undos, newest first, and gives those that kept failing. They don't stop the others.
@@ -134,8 +159,8 @@ impl Custody {
                 let undo = registered.get();
                 let (transaction_id, step, kind) = (self.owner.transaction, undo.step, undo.kind);
                 let warning =
-                    format!("The undo {kind:?} of {transaction_id} failed, and is kept for recover(): {message}");
-                engine.0.audience.warn("TOOLBAY_UNDO", warning);
+                    format!("The undo {kind:?} of {transaction_id} failed, and will be tried again: {message}");
+                self.give_up(engine, "TOOLBAY_UNDO", warning);
                 failed.push((
                     registered.clone(),
                     UndoError { transaction_id, step, kind, payload: undo.payload, message },
@@ -157,9 +182,16 @@ impl Custody {
         failed
     }
 
+    fn give_up(&self, engine: &Engine, code: &'static str, warning: String) {
+        self.has_failed.store(true, Relaxed);
+        if self.attempts != (Attempts::One { warns: false }) {
+            engine.0.audience.warn(code, warning);
+        }
+    }
+
     async fn run_undo(&self, engine: &Engine, registered: &Registered) -> Result<(), String> {
         let mut last = String::new();
-        for pause in PAUSES {
+        for &pause in self.attempts.pauses() {
             pause_for(pause).await;
             let undo = registered.get();
             let Some(undoer) = engine.0.undoer.as_ref().filter(|undoer| undoer.knows(&undo.kind)) else {
@@ -177,7 +209,8 @@ impl Custody {
     /// Delivers effects in order. Those that fail are tried again after the others.
     pub async fn deliver(&self, engine: &Engine, mut effects: Vec<Effect>) -> Delivery {
         let (total, mut delivered) = (effects.len(), 0);
-        for (pause, attempts) in PAUSES.into_iter().zip(1..) {
+        let pauses = self.attempts.pauses();
+        for (&pause, attempts) in pauses.iter().zip(1..) {
             pause_for(if effects.is_empty() { Duration::ZERO } else { pause }).await;
             for effect in std::mem::take(&mut effects) {
                 if engine.0.halted.is_cancelled() || self.ended.is_cancelled() {
@@ -187,16 +220,16 @@ impl Custody {
                 let entry = match self.deliver_once(engine, &effect).await {
                     Ok(()) => {
                         delivered += 1;
-                        Entry::Delivered { channel, key }
+                        Entry::Delivered { channel, key, digest: effect.digest() }
                     }
-                    Err(miss) if !miss.is_last && (attempts as usize) < PAUSES.len() => {
+                    Err(miss) if !miss.is_last && (attempts as usize) < pauses.len() => {
                         effects.push(effect);
                         continue;
                     }
                     Err(Miss { message, .. }) => {
                         let warning =
                             format!("The effect {key:?} on {channel:?} failed, and stays in the outbox: {message}");
-                        engine.0.audience.warn("TOOLBAY_OUTBOX", warning);
+                        self.give_up(engine, "TOOLBAY_OUTBOX", warning);
                         Entry::Failed { channel, key, attempts, error: message.replace('\0', "") }
                     }
                 };

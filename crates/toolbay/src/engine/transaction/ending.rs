@@ -3,9 +3,16 @@
 use serde_json::json;
 
 use super::{
-    CLOSED, Delivery, Rewound, Transaction, TransactionStatus, custody::TAKEN_OVER, scope::shown_key, work::Work,
+    CLOSED, Delivery, FailedStep, Rewound, Transaction, TransactionStatus,
+    custody::TAKEN_OVER,
+    scope::shown_key,
+    work::{Work, key_reused},
 };
-use crate::{Code, Error, Result, engine::registry::Busy, store::Committed};
+use crate::{
+    Code, Error, Result,
+    engine::registry::Busy,
+    store::{Committed, Effect},
+};
 
 /// Runs work on a task of its own.
 pub(super) async fn to_the_end<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
@@ -25,6 +32,7 @@ impl Transaction {
         self.in_turn(move |transaction| async move {
             transaction.check_held().await?;
             transaction.unwind(step).await;
+            transaction.state().failed = None;
             Ok(transaction.rewound())
         })
         .await?
@@ -47,8 +55,11 @@ impl Transaction {
     /// Waits for the steps before it, stores the state and the effects as one, and delivers those.
     ///
     /// # Errors
-    /// `conflict`, with the transaction rolled back, if another has written one of its keys since it began, or if
-    /// [`Engine::close`](crate::Engine::close) has cost it a step.
+    /// `conflict`, with the transaction rolled back: if another has written a key that this one wrote, since it began,
+    /// or one that it read, since then; if an effect's key was used for another payload; or if
+    /// [`Engine::close`](crate::Engine::close) has cost it a step. One that neither writes nor stages never conflicts.
+    ///
+    /// Under [`OnFailure::RollBack`](super::OnFailure::RollBack), the code of a step that failed, likewise rolled back.
     ///
     /// `store_unavailable` leaves it open, to commit again or roll back, if the store is known to have written nothing.
     /// Otherwise it is [`TransactionStatus::Unknown`].
@@ -63,6 +74,10 @@ impl Transaction {
             if interruption.is_cancelled() {
                 let message = "The transaction was not committed, as steps were undone while the commit waited.";
                 return Err(Error::new(Code::Conflict, message));
+            }
+            let failed = transaction.state().failed.take();
+            if let Some(failed) = failed {
+                return Err(transaction.abort_for(failed).await);
             }
             transaction.store_and_deliver().await
         })
@@ -155,6 +170,7 @@ impl Transaction {
         let effects = match self.engine.0.store.commit(custody.hold, commit).await {
             Ok(Committed::Done(effects)) => effects,
             Ok(Committed::Conflict(key)) => return Err(self.lose_race(&key).await),
+            Ok(Committed::KeyReused(effect)) => return Err(self.refuse_effect(&effect).await),
             Ok(Committed::Lost) => {
                 custody.lose();
                 return self.check_held().await.map(|()| Delivery::default());
@@ -184,13 +200,29 @@ impl Transaction {
         Error::new(Code::Conflict, message).with_retryable(true).with_details(details)
     }
 
+    /// Unlike a lost race, this would end the same way again.
+    async fn refuse_effect(&self, effect: &Effect) -> Error {
+        self.roll_back(TransactionStatus::Aborted, Some("an effect's key had been used for another payload")).await;
+        let details = json!({ "channel": effect.channel, "key": effect.key, "undoErrors": self.rewound().undo_errors });
+        let error = key_reused(effect).with_details(details);
+        Error { message: format!("{} The transaction has been rolled back.", error.message), ..error }
+    }
+
+    async fn abort_for(&self, FailedStep { step, tool, error }: FailedStep) -> Error {
+        let reason = format!("step {step} ({tool}) failed");
+        self.roll_back(TransactionStatus::Aborted, Some(&reason)).await;
+        let message = format!("The transaction has been rolled back, because {reason}: {}", error.message);
+        let details = json!({ "step": step, "name": tool, "undoErrors": self.rewound().undo_errors });
+        Error { message, ..error }.with_details(details)
+    }
+
     /// The commit may have reached the store, so undoing anything now could undo committed work.
     fn leave_in_doubt(&self, error: Error) -> Error {
         self.end(TransactionStatus::Unknown, Some("the store failed during its commit"));
         self.state().work = Work::default();
         self.shared.custody.ended.cancel();
         let outlook =
-            "The commit may not have been stored. Once its lease has run out, recover() completes or undoes it.";
+            "The commit may not have been stored. Once its lease has run out, recovery completes or undoes it.";
         Error { message: format!("{} {outlook}", error.message), ..error }
     }
 }

@@ -7,9 +7,11 @@
 //! | `scope.rs`, `part.rs`, `work.rs` | What a tool does to a transaction, and how that is kept or taken back |
 //! | `ending.rs` | Rewind, rollback and commit |
 //! | `custody.rs`, `recovery.rs` | The lease, under which undos run and effects leave; and taking over a lapsed one |
+//! | `background.rs` | When the engine does that by itself |
 //!
 //! Only the holder of a transaction's [`Turn`] numbers a step, takes work back or ends the transaction.
 
+mod background;
 mod custody;
 mod ending;
 mod handlers;
@@ -37,12 +39,13 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use handlers::check_unreserved;
 pub use handlers::{Dispatcher, Owner, RESERVED_KINDS, Undoer};
 pub(crate) use part::Part;
+pub use reference::References;
 pub use report::{Delivery, Recovery, Rewound, StepResult, Summary, TransactionStatus, UndoError};
 pub use scope::{Landing, Scope, UndoHandle};
 
 use super::{Engine, catalog::duration, registry::Busy};
 use crate::{Access, Code, Error, Id, Identity, Result, Text, TransactionId, Trust};
-use custody::Custody;
+use custody::{Attempts, Custody};
 
 const CLOSED: &str = "the runtime was closed";
 
@@ -56,6 +59,10 @@ pub enum OnFailure {
     Step,
     /// The engine chooses, and aborts the transaction if going back doesn't help.
     Rewind,
+    /// No later step runs, and a commit rolls the transaction back. This spares [optional](Transaction::optional)
+    /// steps and a model's turns, and a [rewind](Transaction::rewind) takes the failure back with its step.
+    #[serde(skip)]
+    RollBack,
 }
 
 /// Steps that take effect together, or not at all. It is cheap to clone.
@@ -65,11 +72,15 @@ pub enum OnFailure {
 pub struct Transaction {
     engine: Engine,
     shared: Arc<Shared>,
+    /// For the steps that are made through this clone.
+    references: References,
+    is_optional: bool,
 }
 
 struct Shared {
     identity: Identity,
     on_failure: OnFailure,
+    references: References,
     custody: Arc<Custody>,
     turn: Arc<tokio::sync::Mutex<()>>,
     /// Has a receiver for each turn of a model that is being answered, as that lets go of `turn` between its calls.
@@ -100,6 +111,15 @@ struct State {
     last_turn_ended: Option<Instant>,
     /// A step has failed while the engine was closing, and so can't be made again.
     is_cut_short: bool,
+    /// The failure that keeps it from going on, under [`OnFailure::RollBack`].
+    failed: Option<FailedStep>,
+}
+
+#[derive(Clone)]
+struct FailedStep {
+    step: u32,
+    tool: Text,
+    error: Error,
 }
 
 /// A step that ended `ok`.
@@ -141,6 +161,7 @@ pub(super) struct Transactions {
     steps: Mutex<HashMap<Id, Arc<Part>>>,
     /// Fires when the engine will do no more for them, so that their leases lapse.
     pub stopped: CancellationToken,
+    background: background::Background,
 }
 
 #[derive(Default)]
@@ -151,10 +172,15 @@ struct Known {
 
 impl Engine {
     /// Opens a transaction for one tenant. It is in the store when this returns.
-    pub async fn begin(&self, identity: Identity, on_failure: OnFailure) -> Result<Transaction> {
+    pub async fn begin(
+        &self,
+        identity: Identity,
+        on_failure: OnFailure,
+        references: References,
+    ) -> Result<Transaction> {
         let _busy = Busy::new(self);
         self.check_caller(&identity)?;
-        let transaction = Transaction::new(self, identity, on_failure);
+        let transaction = Transaction::new(self, identity, on_failure, references);
         transaction.record().await?;
         self.0.transactions.known.lock().by_id.insert(transaction.id(), transaction.shared.clone());
         tokio::spawn(transaction.clone().mind());
@@ -166,13 +192,13 @@ impl Engine {
         let shared = self.0.transactions.known.lock().by_id.get(&id).cloned();
         let shared = shared.filter(|shared| access.reaches(&shared.identity));
         let not_found = || Error::new(Code::NotFound, format!("No transaction here has the id {id}."));
-        Ok(Transaction { engine: self.clone(), shared: shared.ok_or_else(not_found)? })
+        Ok(Transaction::of(self, shared.ok_or_else(not_found)?))
     }
 
     pub(super) async fn abort_transactions(&self) {
         let known: Vec<_> = self.0.transactions.known.lock().by_id.values().cloned().collect();
         let abort = |shared| async move {
-            let transaction = Transaction { engine: self.clone(), shared };
+            let transaction = Transaction::of(self, shared);
             transaction.abort(CLOSED).await;
             // One that has ended may still be running its undos.
             drop(transaction.turn().await);
@@ -182,11 +208,15 @@ impl Engine {
 }
 
 impl Transaction {
-    fn new(engine: &Engine, identity: Identity, on_failure: OnFailure) -> Self {
-        let custody = Custody::new(engine, TransactionId::random(), Id::random(), identity.tenant());
+    fn new(engine: &Engine, identity: Identity, on_failure: OnFailure, references: References) -> Self {
+        let custody = Custody::new(engine, TransactionId::random(), Id::random(), identity.tenant(), Attempts::Several);
         let (turn, answering, state) = (Arc::default(), watch::Sender::new(()), Mutex::default());
-        let shared = Shared { identity, on_failure, custody, turn, answering, state };
-        Self { engine: engine.clone(), shared: Arc::new(shared) }
+        let shared = Shared { identity, on_failure, references, custody, turn, answering, state };
+        Self::of(engine, Arc::new(shared))
+    }
+
+    fn of(engine: &Engine, shared: Arc<Shared>) -> Self {
+        Self { engine: engine.clone(), references: shared.references, is_optional: false, shared }
     }
 
     /// Its id.
@@ -213,7 +243,19 @@ impl Transaction {
     /// The same transaction, whose steps have the tools of one of its engine's [views](Engine::view).
     #[must_use]
     pub fn through(&self, view: &Engine) -> Self {
-        Self { engine: Engine(self.engine.0.clone(), view.1.clone()), shared: self.shared.clone() }
+        Self { engine: Engine(self.engine.0.clone(), view.1.clone()), ..self.clone() }
+    }
+
+    /// The same transaction, for steps whose arguments are read in another way than it was begun with.
+    #[must_use]
+    pub fn with_references(&self, references: References) -> Self {
+        Self { references, ..self.clone() }
+    }
+
+    /// The same transaction, for steps that may fail under [`OnFailure::RollBack`] and undo only themselves.
+    #[must_use]
+    pub fn optional(&self) -> Self {
+        Self { is_optional: true, ..self.clone() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -8,7 +8,8 @@ use tokio::{runtime::Handle, sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Finished, OnFailure, Scope, Transaction, TransactionStatus, custody::step_timeout, ending::to_the_end, scope::over,
+    Finished, OnFailure, References, Scope, Transaction, TransactionStatus, custody::step_timeout, ending::to_the_end,
+    scope::over,
 };
 use crate::{
     CallResult, Code, Engine, Error, Failure, Id, Outcome, Result, Text, TransactionId,
@@ -84,8 +85,8 @@ impl Part {
     /// Gives a call that is in no transaction one of its own. The store hears of it only once it writes.
     pub(crate) fn whole(engine: &Engine, call: &Arc<LiveCall>, input: &Text) -> Result<Scope> {
         let runtime = Handle::try_current().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-        let part =
-            Self::new(Transaction::new(engine, call.identity.clone(), OnFailure::Step), 1, call.id, true, runtime);
+        let transaction = Transaction::new(engine, call.identity.clone(), OnFailure::Step, References::Ignore);
+        let part = Self::new(transaction, 1, call.id, true, runtime);
         let scope = part.enter(call, input).filter(|_| call.adopt_part(part.clone()));
         scope.ok_or_else(over)
     }
@@ -185,7 +186,8 @@ impl Part {
     /// Takes back the work of a call that didn't end `ok`. If the tool ended it, and has stopped, this waits for that.
     pub(in crate::engine) async fn take_back(self: &Arc<Self>, by_tool: bool) {
         self.give_up();
-        if by_tool && !self.is_cleared() && timeout(MOMENT, self.settled.cancelled()).await.is_ok() {
+        let is_stopping = by_tool || self.progress.lock().failure.is_some();
+        if is_stopping && !self.is_cleared() && timeout(MOMENT, self.settled.cancelled()).await.is_ok() {
             self.cleared.cancelled().await;
         }
     }

@@ -29,20 +29,31 @@ pub(super) struct Use {
     pub step: u32,
 }
 
+/// What `${steps.1.id}` means in a step's arguments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum References {
+    /// It is text like any other. For arguments that may hold what a user wrote.
+    Ignore,
+    /// It stands for part of step 1's output, and `$${steps.` for the text `${steps.`. For steps that a model writes.
+    Resolve,
+}
+
 /// Resolves a call's references, after whatever its provider's export needs undone.
-pub(super) struct References {
+pub(super) struct ReferenceDecoder {
     transaction: Transaction,
     horizon: u32,
     exported: Option<Arc<dyn Decode>>,
     used: Mutex<Vec<Use>>,
 }
 
-impl References {
+impl ReferenceDecoder {
     /// Steps from `horizon` on can't be referred to.
     pub fn attach(request: &mut CallRequest, transaction: &Transaction, horizon: u32) -> Arc<Self> {
         let exported = request.decoder.clone();
         let references = Arc::new(Self { transaction: transaction.clone(), horizon, exported, used: Mutex::default() });
-        if request.arguments.as_ref().is_ok_and(|text| text.contains('$') || text.contains("u0024")) {
+        let may_refer = |text: &str| text.contains('$') || text.contains("u0024");
+        if transaction.references == References::Resolve && request.arguments.as_ref().is_ok_and(|text| may_refer(text))
+        {
             request.decoder = Some(references.clone());
         }
         references
@@ -53,7 +64,7 @@ impl References {
     }
 }
 
-impl Decode for References {
+impl Decode for ReferenceDecoder {
     fn decode(&self, arguments: &mut Node<'_>) -> Result<()> {
         if let Some(exported) = &self.exported {
             exported.decode(arguments)?;
@@ -71,7 +82,7 @@ impl Decode for References {
 }
 
 struct Resolver<'a> {
-    of: &'a References,
+    of: &'a ReferenceDecoder,
     /// By what is between the braces: the step, the value, and the size of its JSON.
     found: HashMap<String, (u32, Node<'static>, usize)>,
     /// How much more may be brought in.
@@ -83,7 +94,7 @@ impl Resolver<'_> {
         match node {
             Node::Array(items) => items.iter_mut().try_for_each(|item| self.walk(item, key)),
             Node::Object(members) => members.iter_mut().try_for_each(|(key, value)| self.walk(value, key)),
-            Node::String(text) if text.contains("${") => {
+            Node::String(text) if text.contains(OPEN) => {
                 *node = self.resolve(text, key)?;
                 Ok(())
             }
@@ -93,15 +104,14 @@ impl Resolver<'_> {
 
     fn resolve(&mut self, text: &str, key: &str) -> Result<Node<'static>> {
         let (mut written, mut rest) = (String::new(), text);
-        while let Some(at) = rest.find("${") {
-            let (before, marked) = rest.split_at(at);
+        while let Some((before, opened)) = rest.split_once(OPEN) {
             let escaped = before.strip_suffix('$');
             written.push_str(escaped.unwrap_or(before));
-            let Some(opened) = marked.strip_prefix(OPEN).filter(|_| escaped.is_none()) else {
-                written.push_str("${");
-                rest = &marked[2..];
+            if escaped.is_some() || !opened.starts_with(|first: char| first.is_ascii_digit()) {
+                written.push_str(OPEN);
+                rest = opened;
                 continue;
-            };
+            }
             let (path, after) = split_at_close(opened)
                 .ok_or_else(|| refusal(opened, "It has no closing brace, or a badly quoted key."))?;
             match self.look_up(path, key)? {

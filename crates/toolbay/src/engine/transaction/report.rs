@@ -39,7 +39,7 @@ pub struct Summary {
     pub hints: Vec<Text>,
 }
 
-/// An undo that kept failing. It stays in the store, and recovery tries it again.
+/// An undo that kept failing. It stays in the store, and is tried again in the background.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]

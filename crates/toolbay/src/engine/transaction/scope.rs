@@ -87,8 +87,11 @@ impl Scope {
             if let Some(value) = own {
                 return Ok(value);
             }
-            let (value, version) = transaction.engine.0.store.read(transaction.identity().tenant(), &key).await?;
+            let engine = &transaction.engine;
+            engine.start_recovery();
+            let (value, version) = engine.0.store.read(transaction.identity().tenant(), &key).await?;
             transaction.note_version(version);
+            transaction.state().work.note_read(key, version, engine.0.limits.transaction_bytes)?;
             Ok(value)
         }
         .boxed())
@@ -102,6 +105,9 @@ impl Scope {
     }
 
     /// Stages an effect, to leave on commit. With no `key`, it gets one of its own.
+    ///
+    /// A key that the transaction has used for another payload ends the call in `conflict`, as one that another
+    /// transaction has used ends the commit.
     pub fn stage_effect(&self, channel: &str, payload: Text, key: Option<String>) -> Result<Landing> {
         self.check_running()?;
         let part = self.part();
@@ -113,7 +119,13 @@ impl Scope {
         check_name("An effect's key", &key)?;
         read_payload(&payload)?;
         let effect = Effect { channel: channel.to_owned(), key, payload };
-        let ((), flight) = part.change(&[Phase::Open], |work, limit| work.stage(part.step, effect, limit))?;
+        let staged = part.change(&[Phase::Open], |work, limit| work.stage(part.step, effect, limit));
+        let ((), flight) = staged.inspect_err(|error| {
+            if error.code == Code::Conflict {
+                self.fail(error.clone());
+                self.presence.call.interrupt(error.clone().into());
+            }
+        })?;
         Ok(flight.land(None).boxed())
     }
 

@@ -8,13 +8,13 @@ use tokio::{runtime::Handle, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    OnFailure, Part, StepResult, Transaction, TransactionStatus, Turn,
+    FailedStep, OnFailure, Part, StepResult, Transaction, TransactionStatus, Turn,
     producer::producer,
-    reference::References,
+    reference::ReferenceDecoder,
     rewind::{self, Plan},
 };
 use crate::{
-    Access, CallOptions, CallRequest, CallResult, Code, Error, Id, Identity, Outcome, Status, Trust,
+    Access, CallOptions, CallRequest, CallResult, Code, Error, Id, Identity, Outcome, Status, Text, Trust,
     engine::trip::aborted,
     results::{self, Policy},
 };
@@ -26,7 +26,8 @@ const GAVE_UP: &str = "a step kept failing however far it went back";
 /// What a supervisor is given.
 struct Underway {
     part: Arc<Part>,
-    references: Arc<References>,
+    tool: Text,
+    references: Arc<ReferenceDecoder>,
     interruption: CancellationToken,
     _turn: Turn,
 }
@@ -70,7 +71,7 @@ impl Transaction {
             } else if was_rewound {
                 self.refuse(request, options, not_run(&format!("steps were undone. Continue from step {next}."))).await
             } else {
-                self.step(request, options, first_failure, interruption.clone()).await
+                self.optional().step(request, options, first_failure, interruption.clone()).await
             };
             if step.result.status.is_failure() {
                 first_failure = first_failure.min(step.step);
@@ -91,13 +92,20 @@ impl Transaction {
         horizon: u32,
         interruption: CancellationToken,
     ) -> StepResult {
+        let tool = Text::from(&request.name()[..request.name().floor_char_boundary(128)]);
         let turn = match self.await_turn(&options, &interruption).await {
             Ok(turn) => turn,
-            Err(refusal) => return self.refuse(request, options, refusal).await,
+            Err(refusal) => {
+                if !interruption.is_cancelled() {
+                    let number = self.state().next_step();
+                    self.note_failure(number, &tool, refusal.clone());
+                }
+                return self.refuse(request, options, refusal.map_or(Outcome::Cancelled, Outcome::from)).await;
+            }
         };
         let number = self.state().next_step();
         let trust = self.state().trust;
-        let references = References::attach(&mut request, self, horizon);
+        let references = ReferenceDecoder::attach(&mut request, self, horizon);
         let part = Part::new(self.clone(), number, request.id, false, Handle::current());
         self.engine.0.transactions.steps.lock().insert(request.id, part.clone());
         options.identity = self.identity_of(&options.identity);
@@ -105,13 +113,18 @@ impl Transaction {
         trip.join(part.clone());
 
         let ((tell, heard), (answer, answered)) = (oneshot::channel(), oneshot::channel());
-        tokio::spawn(self.clone().supervise(Underway { part, references, interruption, _turn: turn }, heard, answer));
+        tokio::spawn(self.clone().supervise(
+            Underway { part, tool, references, interruption, _turn: turn },
+            heard,
+            answer,
+        ));
         let result = self.engine.travel(trip, &request, &options, (trust == Trust::Untrusted).then_some(trust)).await;
         let _unheard = tell.send(result.clone());
         answered.await.unwrap_or_else(|_| self.report(result, number))
     }
 
-    async fn await_turn(&self, options: &CallOptions, interruption: &CancellationToken) -> Result<Turn, Outcome> {
+    /// `Err(None)` if the step was cancelled.
+    async fn await_turn(&self, options: &CallOptions, interruption: &CancellationToken) -> Result<Turn, Option<Error>> {
         if options.identity.tenant_id.as_deref().is_some_and(|tenant| tenant != self.identity().tenant()) {
             return Err(
                 Error::new(Code::InvalidArgument, "A step can't have another tenant than its transaction.").into()
@@ -119,17 +132,29 @@ impl Transaction {
         }
         let turn = tokio::select! {
             biased;
-            () = interruption.cancelled() => return Err(Outcome::Cancelled),
-            () = aborted(options.signal.as_ref()) => return Err(Outcome::Cancelled),
+            () = interruption.cancelled() => return Err(None),
+            () = aborted(options.signal.as_ref()) => return Err(None),
             turn = self.turn() => turn,
         };
         if self.shared.custody.is_lost(&self.engine).await {
             drop(turn);
             self.abort(super::custody::TAKEN_OVER).await;
-            return Err(self.check_open().err().map_or(Outcome::Cancelled, Outcome::from));
+            return Err(self.check_open().err());
         }
         self.check_open()?;
+        if let Some(FailedStep { step, .. }) = self.state().failed {
+            let message = format!("Not run: step {step} has failed, so the transaction can't be committed.");
+            return Err(Some(Error::new(Code::Conflict, message)));
+        }
         Ok(turn)
+    }
+
+    /// Keeps the transaction from going on, if this step had to work. One with no `error` was cancelled.
+    fn note_failure(&self, step: u32, tool: &Text, error: Option<Error>) {
+        if self.shared.on_failure == OnFailure::RollBack && !self.is_optional {
+            let error = error.unwrap_or_else(|| Error::new(Code::Cancelled, "The call was cancelled."));
+            self.state().failed.get_or_insert_with(|| FailedStep { step, tool: tool.clone(), error });
+        }
     }
 
     fn identity_of(&self, given: &Identity) -> Identity {
@@ -200,11 +225,15 @@ impl Transaction {
                 // It ended `ok` for whoever resumed it or waited on it, and its record has been forgotten since.
                 return;
             }
+            self.note_failure(part.step, &step.tool, None);
             let _may_be_over = self.engine.cancel(part.call, &Access::Operator).await;
             return if is_undone { part.cleared().await } else { self.unwind(part.step).await };
         };
         self.note_standing(&result);
         let has_failed = is_undone || result.status != Status::Ok;
+        if has_failed {
+            self.note_failure(part.step, &step.tool, result.error.clone());
+        }
         if has_failed && !is_undone {
             // An operator has had the last word on a step whose claim ran out.
             self.unwind(part.step).await;

@@ -8,9 +8,10 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use serde_json::json;
 
 use crate::{
-    Error, Opaque, Result, Text,
+    Code, Error, Opaque, Result, Text,
     store::{Commit, Effect, Undo},
 };
 
@@ -45,11 +46,16 @@ struct Write {
 
 #[derive(Default)]
 pub(super) struct Work {
+    /// Each key that was read from the store, with the tenant's version then. Taking a step back leaves these, as
+    /// whoever made the later steps has seen what it read.
+    reads: HashMap<String, u64>,
+    read_bytes: usize,
     writes: HashMap<String, Write>,
     /// The first write of each step to each key, with the earlier step's write that it hid.
     hidden: Vec<(u32, String, Option<Write>)>,
     effects: Vec<(u32, Effect)>,
-    effect_keys: HashSet<(String, String)>,
+    /// Each effect's place in `effects`, by its channel and key.
+    effect_keys: HashMap<(String, String), usize>,
     undos: Vec<Arc<Registered>>,
     undos_ever: u64,
     /// Undos that were due, and failed.
@@ -77,6 +83,20 @@ impl Work {
         self.writes.get(key).map(|write| write.value.clone())
     }
 
+    pub fn note_read(&mut self, key: String, version: u64, limit: usize) -> Result<()> {
+        if let Some(earliest) = self.reads.get_mut(&key) {
+            *earliest = version.min(*earliest);
+            return Ok(());
+        }
+        let total = self.read_bytes + OVERHEAD + key.len();
+        if total > limit {
+            return Err(Error::limit("The transaction has read too many keys", "limits.transactionBytes", limit));
+        }
+        self.read_bytes = total;
+        self.reads.insert(key, version);
+        Ok(())
+    }
+
     pub fn write(&mut self, step: u32, key: String, value: Option<Bytes>, limit: usize) -> Result<()> {
         let weight = |value: &Option<Bytes>| OVERHEAD + key.len() + value.as_ref().map_or(0, Bytes::len);
         let own = self.writes.get(&key).filter(|write| write.step == step).map(|write| weight(&write.value));
@@ -88,14 +108,15 @@ impl Work {
         Ok(())
     }
 
-    /// Of effects with one key, the first stands.
+    /// A repeat is left out, and another payload under the same key is a `conflict`.
     pub fn stage(&mut self, step: u32, effect: Effect, limit: usize) -> Result<()> {
         let key = (effect.channel.clone(), effect.key.clone());
-        if !self.effect_keys.contains(&key) {
-            self.weigh(step, OVERHEAD + effect.channel.len() + effect.key.len() + effect.payload.len(), 0, limit)?;
-            self.effect_keys.insert(key);
-            self.effects.push((step, effect));
+        if let Some(&place) = self.effect_keys.get(&key) {
+            return if self.effects[place].1.digest() == effect.digest() { Ok(()) } else { Err(key_reused(&effect)) };
         }
+        self.weigh(step, OVERHEAD + effect.channel.len() + effect.key.len() + effect.payload.len(), 0, limit)?;
+        self.effect_keys.insert(key, self.effects.len());
+        self.effects.push((step, effect));
         Ok(())
     }
 
@@ -136,11 +157,30 @@ impl Work {
     }
 
     pub fn to_commit(&self, since: u64) -> Commit {
+        // A key that was also written is checked from `since`, which is no later.
+        let changes_anything = !self.writes.is_empty() || !self.effects.is_empty();
+        let reads = self.reads.iter().filter(|(key, _)| changes_anything && !self.writes.contains_key(*key));
         Commit {
             since,
+            reads: reads.map(|(key, version)| (key.clone(), *version)).collect(),
             writes: self.writes.iter().map(|(key, write)| (key.clone(), write.value.clone())).collect(),
             effects: self.effects.iter().map(|(_, effect)| effect.clone()).collect(),
-            owed: self.owed.iter().map(|registered| registered.number()).collect(),
+            owed: self.owed_after_commit(),
         }
     }
+
+    /// The failed undos, but for those that a step which stands has too: running one would take that step back.
+    fn owed_after_commit(&self) -> Vec<u64> {
+        if self.owed.is_empty() {
+            return Vec::new();
+        }
+        let standing: HashSet<_> = self.undos.iter().map(|it| it.get()).map(|undo| (undo.kind, undo.payload)).collect();
+        let owed = self.owed.iter().map(|registered| registered.get());
+        owed.filter_map(|undo| (!standing.contains(&(undo.kind, undo.payload))).then_some(undo.number)).collect()
+    }
+}
+
+pub(super) fn key_reused(Effect { channel, key, .. }: &Effect) -> Error {
+    let message = format!("The key {key:?} has been used for another effect on {channel:?}. Give each its own key.");
+    Error::new(Code::Conflict, message).with_retryable(false).with_details(json!({ "channel": channel, "key": key }))
 }

@@ -12,9 +12,9 @@ use super::{
     transactions::{Transaction, Transactions},
 };
 use crate::{
-    Id, Result,
+    Id, Result, TransactionId,
     clock::now_ms,
-    store::{Commit, Committed, Entry, Hold, Ledger, Leftover, Sweep, Undelivered},
+    store::{Commit, Committed, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Unfinished, WaitingEffect},
 };
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Ledger for MemoryStore {
             Entry::Undo(undo) => drop(transaction.undos.insert(undo.number, undo)),
             Entry::Undone(numbers) => numbers.iter().for_each(|number| drop(transaction.undos.remove(number))),
             Entry::Parking(call) => transaction.parking = Some(call),
-            Entry::Delivered { channel, key } => {
+            Entry::Delivered { channel, key, .. } => {
                 if let Some(number) = outbox.deliver(hold.transaction, &name(channel, key), now) {
                     transaction.effects.remove(&number);
                 }
@@ -87,10 +87,14 @@ impl Ledger for MemoryStore {
 
     async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
         let Books { transactions, state, outbox } = &mut *self.books.lock();
-        let Commit { since, writes, mut effects, owed } = commit;
+        let Commit { since, reads, writes, mut effects, owed } = commit;
         let Some(open) = transactions.held(hold).filter(|held| held.is_open) else { return Ok(Committed::Lost) };
-        if let Some((key, _)) = writes.iter().find(|(key, _)| state.written_at(&open.tenant, key) > since) {
+        let mut used = writes.iter().map(|(key, _)| (key, since)).chain(reads.iter().map(|(key, at)| (key, *at)));
+        if let Some((key, _)) = used.find(|(key, since)| state.written_at(&open.tenant, key) > *since) {
             return Ok(Committed::Conflict(key.clone()));
+        }
+        if let Some(effect) = effects.iter().find(|effect| outbox.is_reused(&open.tenant, effect)) {
+            return Ok(Committed::KeyReused(effect.clone()));
         }
         let Some(mut transaction) = transactions.take_held(hold) else { return Ok(Committed::Lost) };
         let now = now_ms();
@@ -120,12 +124,38 @@ impl Ledger for MemoryStore {
             was_open: taken.is_open,
             parking: taken.parking,
             undos: taken.undos.values().cloned().collect(),
-            effects: taken.effects.iter().filter_map(|number| outbox.effect(&taken.tenant, *number)).collect(),
+            effects: taken
+                .effects
+                .iter()
+                .filter_map(|number| outbox.waiting(&taken.tenant, *number))
+                .map(|it| it.effect.clone())
+                .collect(),
         };
         taken.claim = Some(claim);
         taken.renew(lease_ms, now);
         transactions.put(id, taken);
         Ok(Some(leftover))
+    }
+
+    async fn unfinished(&self, after: Option<TransactionId>, limit: usize) -> Result<Vec<Unfinished>> {
+        let Books { transactions, outbox, .. } = &mut *self.books.lock();
+        let now = now_ms();
+        let outline = |Undelivered { effect, committed_at, .. }: &Undelivered| WaitingEffect {
+            channel: effect.channel.clone(),
+            key: effect.key.clone(),
+            age_ms: now.saturating_sub(*committed_at),
+        };
+        let found = transactions.unleased(after, now).take(limit).map(|(transaction, left)| Unfinished {
+            transaction,
+            undo_kinds: left.undos.values().map(|undo| undo.kind.clone()).collect(),
+            effects: left
+                .effects
+                .iter()
+                .filter_map(|number| outbox.waiting(&left.tenant, *number))
+                .map(outline)
+                .collect(),
+        });
+        Ok(found.collect())
     }
 
     async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {

@@ -15,8 +15,8 @@ use crate::{
 pub struct Outbox {
     /// By tenant, and then by number, which is oldest first.
     waiting: BTreeMap<(Arc<str>, u64), Undelivered>,
-    /// The number of every effect that is waiting, or whose delivery is remembered.
-    numbers: HashMap<Arc<Name>, u64>,
+    /// The number and the digest of every effect that is waiting, or whose delivery is remembered.
+    numbers: HashMap<Arc<Name>, (u64, [u8; 32])>,
     /// With the time of delivery, oldest first.
     delivered: VecDeque<(u64, Arc<Name>)>,
     added: u64,
@@ -30,34 +30,45 @@ pub struct Name {
     pub key: String,
 }
 
+impl Name {
+    fn of(tenant: &Arc<str>, effect: &Effect) -> Self {
+        Self { tenant: tenant.clone(), channel: effect.channel.clone(), key: effect.key.clone() }
+    }
+}
+
 impl Outbox {
+    /// Whether the effect's name has been had for another payload.
+    pub fn is_reused(&self, tenant: &Arc<str>, effect: &Effect) -> bool {
+        self.numbers.get(&Name::of(tenant, effect)).is_some_and(|(_, digest)| *digest != effect.digest())
+    }
+
     /// Gives the effect a number, unless its name has been had.
     pub fn add(&mut self, tenant: &Arc<str>, transaction: TransactionId, effect: &Effect, now: u64) -> Option<u64> {
-        let name = Name { tenant: tenant.clone(), channel: effect.channel.clone(), key: effect.key.clone() };
+        let name = Name::of(tenant, effect);
         if self.numbers.contains_key(&name) {
             return None;
         }
         self.added += 1;
-        self.numbers.insert(Arc::new(name), self.added);
+        self.numbers.insert(Arc::new(name), (self.added, effect.digest()));
         let undelivered = Undelivered::new(effect.clone(), tenant.to_string(), transaction, now);
         self.waiting.insert((tenant.clone(), self.added), undelivered);
         Some(self.added)
     }
 
-    pub fn effect(&self, tenant: &Arc<str>, number: u64) -> Option<Effect> {
-        self.waiting.get(&(tenant.clone(), number)).map(|waiting| waiting.effect.clone())
+    pub fn waiting(&self, tenant: &Arc<str>, number: u64) -> Option<&Undelivered> {
+        self.waiting.get(&(tenant.clone(), number))
     }
 
     /// An effect that this transaction has yet to deliver.
     pub fn owed_by(&mut self, transaction: TransactionId, name: &Name) -> Option<&mut Undelivered> {
-        let place = (name.tenant.clone(), *self.numbers.get(name)?);
+        let place = (name.tenant.clone(), self.numbers.get(name)?.0);
         self.waiting.get_mut(&place).filter(|waiting| waiting.transaction == transaction)
     }
 
     /// Gives the effect's number, if this transaction owed it.
     pub fn deliver(&mut self, transaction: TransactionId, name: &Name, now: u64) -> Option<u64> {
         self.owed_by(transaction, name)?;
-        let (name, &number) = self.numbers.get_key_value(name)?;
+        let (name, &(number, _)) = self.numbers.get_key_value(name)?;
         self.waiting.remove(&(name.tenant.clone(), number));
         self.delivered.push_back((now, name.clone()));
         if self.delivered.len() > MOST_TRACES {
@@ -69,7 +80,7 @@ impl Outbox {
     /// As [`Outbox::deliver`], but the name is forgotten too.
     pub fn discard(&mut self, transaction: TransactionId, name: &Name) -> Option<u64> {
         self.owed_by(transaction, name)?;
-        let number = self.numbers.remove(name)?;
+        let (number, _) = self.numbers.remove(name)?;
         self.waiting.remove(&(name.tenant.clone(), number));
         Some(number)
     }

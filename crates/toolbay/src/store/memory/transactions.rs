@@ -67,11 +67,28 @@ impl Transactions {
         self.take(hold.transaction)
     }
 
-    pub fn take_next(&mut self, sweep: &Sweep, now: u64) -> Option<(TransactionId, Transaction)> {
-        while let Some(&(_, id)) = self.leased.first().filter(|(until, _)| *until <= now) {
-            let lapsed = self.take(id)?;
+    fn end_lapsed_leases(&mut self, now: u64) {
+        while let Some(&(_, id)) = self.leased.first().filter(|(until, _)| *until <= now)
+            && let Some(lapsed) = self.take(id)
+        {
             self.put(id, Transaction { lease_until: None, ..lapsed });
         }
+    }
+
+    /// Those that anyone may take, by id.
+    pub fn unleased(
+        &mut self,
+        after: Option<TransactionId>,
+        now: u64,
+    ) -> impl Iterator<Item = (TransactionId, &Transaction)> {
+        self.end_lapsed_leases(now);
+        let scope = Scope { tenant: None, effects_only: false };
+        let ids = self.unleased.range((Excluded((scope.clone(), after)), Unbounded));
+        ids.take_while(move |(found, _)| *found == scope).filter_map(|(_, id)| id.zip(self.all.get(id.as_ref()?)))
+    }
+
+    pub fn take_next(&mut self, sweep: &Sweep, now: u64) -> Option<(TransactionId, Transaction)> {
+        self.end_lapsed_leases(now);
         let scope = Scope { tenant: sweep.tenant.as_deref().map(Arc::from), effects_only: sweep.effects_only };
         let next = match sweep.only {
             Some(only) => self.unleased.get(&(scope.clone(), Some(only))),
