@@ -52,7 +52,7 @@ impl Engine {
         self.decide(id, Change::Decide { approved: false, by, reason, edit: None }).await
     }
 
-    /// Cancels a session's calls that have yet to start.
+    /// Cancels a session's calls that have yet to start, and deletes its stored results.
     #[doc(hidden)]
     pub async fn end_session(&self, tenant: String, session: String) -> Result<()> {
         let session = Identity { tenant_id: Some(tenant), session_id: Some(session), ..Identity::default() };
@@ -60,7 +60,7 @@ impl Engine {
         for record in self.records(&access, Query { status: Some(Status::Pending), ..Query::default() }).await? {
             self.change(record.id(), Change::Cancel).await?;
         }
-        Ok(())
+        self.0.shelf.delete(&access).await
     }
 
     async fn check_reach(&self, id: Id, access: &Access) -> Result<()> {
