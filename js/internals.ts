@@ -125,6 +125,8 @@ export interface RuntimeInternals {
   check(provider: string, strict: boolean): unknown;
   /** Whether a call to this tool could be parked, if its caller adds no hook. */
   mayPark(name: string): boolean;
+  /** Whether a queue runs this tool's calls beside their neighbours: it is `readOnly` or `parallel`. */
+  isParallel(name: string): boolean;
   /** The store's records, oldest first. `limit` keeps the newest. */
   records(
     query: { readonly status?: string | undefined; readonly limit?: number | undefined },

@@ -35,6 +35,7 @@ export function createRelay(view: View, { provider = "openai-chat", strict }: Re
     async admit(call, given) {
       const options = checkCallOptions(given);
       const turn = turnOf([call]);
+      if (view.bridge.delivering) await view.bridge.delivering;
       const task = view.task<{ pass: Pass } | CallResult>(options);
       native.beginScreen(view.host, turn, task.token, task.extras, identityJson(options));
       const admitted = await task.go();
