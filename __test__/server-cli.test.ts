@@ -216,19 +216,20 @@ test("after a kill, runs go on and nothing starts again", async () => {
     api.post("/v1/calls", { name: "look", arguments: { tag: "keyed", until: go } }, { "idempotency-key": "k" });
   const cutOff = repeatable().catch(() => "cut off");
   await Promise.all([api.until(waiting, "waiting"), api.until(approved, "waiting")]);
-  await api.post(`${approved}/approve`);
+  await client(first.approverKey, first.url).post(`${approved}/approve`);
   await Promise.all(["approved", "slow", "keyed"].map((tag) => logged(`start ${tag}`)));
   await eventually(async () => expect((await api.get(midTurn)).body.calls).toHaveLength(2));
   await first.stop("SIGKILL");
   expect(await cutOff).toBe("cut off");
   letGo();
 
-  api = client(first.key, (await start(args)).url);
+  const { url } = await start(args);
+  api = client(first.key, url);
   expect((await repeatable()).body.status).toBe("unknown");
   expect((await api.until(approved, "done")).calls).toMatchObject([{ status: "unknown" }]);
   for (const path of [waiting, midTurn]) {
     await api.until(path, "waiting");
-    await api.post(`${path}/approve`);
+    await client(first.approverKey, url).post(`${path}/approve`);
   }
   await api.until(waiting, "done");
   const { text, calls } = await api.until(midTurn, "done");

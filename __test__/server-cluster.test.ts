@@ -45,6 +45,7 @@ describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
     ]);
     const keys = servers.flatMap(({ key }) => key ?? []);
     expect(keys).toHaveLength(1);
+    const [approverKey] = servers.flatMap(({ approverKey }) => approverKey ?? []);
 
     let [isOver, deaths, requests] = [false, 0, 0];
     onTestFinished(() => {
@@ -61,9 +62,9 @@ describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
       }
     };
     /** Asks each server in turn, as a client should while they say to try again. */
-    const ask = async (send: (api: Client) => ReturnType<Client["get"]>): Promise<Json> => {
+    const ask = async (send: (api: Client) => ReturnType<Client["get"]>, key = keys[0]): Promise<Json> => {
       for (; !isOver; await sleep(200)) {
-        const { status, body } = await send(client(keys[0], servers[requests++ % 2]?.url));
+        const { status, body } = await send(client(key, servers[requests++ % 2]?.url));
         if (status !== 503 && status !== 429 && body.error?.code !== "in_progress") return body;
       }
       return {};
@@ -84,11 +85,11 @@ describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
       const action = input.cents % 10 === 3 ? "deny" : "approve";
       if (action === "approve") approved.add(input.tag);
       const [path, body] = input.cents % 2 ? [`/v1/runs/${runId}`, { callId: id }] : [`/v1/calls/${id}`, {}];
-      await ask((api) => api.post(`${path}/${action}`, body, { "idempotency-key": id }));
+      await ask((api) => api.post(`${path}/${action}`, body, { "idempotency-key": id }), approverKey);
     };
     const approver = async () => {
       for (; !isOver; await sleep(500))
-        await forEach((await ask((api) => api.get("/v1/approvals"))).approvals ?? [], decide);
+        await forEach((await ask((api) => api.get("/v1/approvals"), approverKey)).approvals ?? [], decide);
     };
     const disrupt = async () => {
       for (let step = 1; step <= 7; step++) {

@@ -23,7 +23,10 @@ test("a run pauses before a gated tool, and goes on after the yes", async () => 
   await acme.post(`${path}/approve`, { input: { tag: "edited" } });
   const done = await acme.until(path, "done");
   expect(done).toMatchObject({ stopReason: "done", waiting: [], calls: [{ status: "ok" }, { status: "ok" }] });
-  expect(JSON.parse(done.text).map((answer: string) => JSON.parse(answer).tag)).toEqual(["a", "edited"]);
+  expect(JSON.parse(done.text)).toEqual([
+    expect.stringMatching(/^{"tag":"a"/),
+    expect.stringMatching(/A person changed.*\n{"tag":"edited"/),
+  ]);
   expect(starts()).toEqual(["a", "edited"]);
   expect((await acme.post(`${path}/approve`)).status).toBe(409);
 

@@ -97,6 +97,7 @@ export interface Started {
   /** What it printed once it was ready. */
   readonly url: string;
   readonly key: string | undefined;
+  readonly approverKey: string | undefined;
   log(): string;
   stop(signal: NodeJS.Signals): Promise<number | null>;
 }
@@ -123,7 +124,7 @@ export async function start(args: string[], { env = {}, cwd = root } = {}): Prom
     exited.then(() => reject(new Error(`It did not start:\n${log}`)));
   });
   if (printed.error) throw new Error(printed.error.message);
-  return { child, url: printed.url, key: printed.key, log: () => log, stop };
+  return { child, url: printed.url, key: printed.key, approverKey: printed.approverKey, log: () => log, stop };
 }
 
 export const DESK = join(root, "__test__/fixtures/server-desk.mjs");

@@ -41,15 +41,17 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     if (served && !workers) await loadSdk().catch((error) => log(`runs will fail. ${messageOf(error)}`));
     const api = createApiHandler(served ?? runtime, options);
     const { url, stop, hangUp } = await listen(api.fetch, host, port);
-    // Only now, so that a port that is taken doesn't use up the one showing of the key.
-    const key = (await keysOf(runtime).createFirst())?.key;
+    // Only now, so that a port that is taken doesn't use up the one showing of the keys.
+    const first = await keysOf(runtime).createFirst();
     log(`serving ${invocation.positionals[0]}, from ${storeName(store)}`);
     if (served && workers) log("runs will wait in the queue until `toolbay worker` is up");
-    const advice = [
-      "It has every scope, and is shown only once. Sign in with it at that address to approve calls.",
-      "An agent needs a key that can't approve. Make one on the same store with: toolbay keys create",
-    ].join("\n");
-    await print({ json: { url, key }, text: key ? `${url}\n\nThe first API key:\n${key}\n${advice}` : url });
+    const [key, approverKey] = [first?.caller.key, first?.approver.key];
+    const keys = [
+      `The key that makes calls, for your agent:\n${key}`,
+      `The key that approves them, for a person. Sign in with it at that address:\n${approverKey}`,
+      "They are shown only once. Make others on the same store with: toolbay keys create",
+    ];
+    await print({ json: { url, key, approverKey }, text: [url, ...(first ? keys : [])].join("\n\n") });
 
     await stopped;
     stop();

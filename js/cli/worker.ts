@@ -32,7 +32,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     const [closing, concurrency] = [new AbortController(), limits.runs ?? LIMITS.runs];
     runs.work(agent, concurrency);
     void repeat(SWEEP_MS, closing.signal, report, () => runs.sweep());
-    void repeat(RECOVER_MS, closing.signal, report, () => runtime.recover());
+    void repeat(RECOVER_MS, closing.signal, report, () => runtime.recover({ allTenants: true }));
     const text = `Working on the runs in ${storeName(store)}, ${concurrency} at a time.`;
     await print({ text, json: { store: storeName(store), concurrency } });
 

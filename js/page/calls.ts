@@ -25,6 +25,7 @@ export interface Call extends Standing {
   readonly annotations: Readonly<Record<string, boolean>>;
   readonly trust: "trusted" | "untrusted";
   readonly repairs: readonly { readonly path: string; readonly kind: string }[];
+  readonly heldFor?: readonly { readonly gate: string; readonly reason?: string }[];
   readonly userId?: string;
   readonly sessionId?: string;
   readonly runId?: string;

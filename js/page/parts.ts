@@ -75,6 +75,12 @@ export function repairsOf({ repairs }: Call): Child {
   return items.length > 0 && section("Repairs", element("ul", { class: "quiet" }, ...items));
 }
 
+/** Why the app's policy held the call back. That a tool needs approval goes without saying. */
+export function reasonsOf({ heldFor = [] }: Call): Child {
+  const reasons = heldFor.flatMap(({ reason }) => (reason ? element("p", {}, passage(reason)) : []));
+  return reasons.length > 0 && section("Held because", ...reasons);
+}
+
 const dates = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 export function factsOf({ id, userId, sessionId, runId, createdAt, expiresAt }: Call): HTMLElement {

@@ -3,7 +3,17 @@
 import { type Api, codeOf, messageOf } from "./api.js";
 import { type Call, isStale, isWaiting, type Standing } from "./calls.js";
 import { button, element, fill, hasFocus, icon } from "./dom.js";
-import { decisionOf, factsOf, labelsOf, repairsOf, resultOf, section, statusOf, trustLabelOf } from "./parts.js";
+import {
+  decisionOf,
+  factsOf,
+  labelsOf,
+  reasonsOf,
+  repairsOf,
+  resultOf,
+  section,
+  statusOf,
+  trustLabelOf,
+} from "./parts.js";
 import { line, passage } from "./text.js";
 import { editable, table } from "./values.js";
 
@@ -43,6 +53,7 @@ export class Review {
       element("header", {}, this.#heading, ...labelsOf(call), trustLabelOf(call)),
       !!options.description && element("p", { class: "quiet" }, line(options.description, 400)),
       call.trust === "untrusted" && untrustedNotice(),
+      reasonsOf(call),
       section("Arguments", table(call.input)),
       repairsOf(call),
       factsOf(call),
@@ -194,7 +205,7 @@ export class Review {
     this.#setEnabled(true);
     const unsure = "The server didn't answer, so this may not have been recorded. It is safe to try again.";
     fill(this.#problem, passage(code === "unreachable" ? unsure : messageOf(error)));
-    this.#field?.setAttribute("aria-invalid", String(code === "invalid_input"));
+    this.#field?.setAttribute("aria-invalid", String(code === "invalid_input" || code === "denied"));
     this.#field?.focus();
     this.#controls.scrollIntoView({ block: "nearest" });
   }

@@ -1,10 +1,11 @@
 // Calls as the store has them, and as they are shown outside the process: in a response or in a run's stored events.
 
+import { maskJson, maskText } from "../bridge/native.js";
 import type { Documents, RuntimeInternals } from "../internals.js";
 import type { Access, CallError, CallResult, Decision, Status, ToolCall } from "../runtime-types.js";
 import { serialize } from "../values/serialize.js";
 import { ifNotFound, type Report } from "./pace.js";
-import { Collection, DAY_MS, type Place } from "./stored.js";
+import { Collection, DAY_MS, isText, type Place } from "./stored.js";
 
 /** A call as the store has it. Times are Unix milliseconds. */
 export interface Entry extends ToolCall {
@@ -44,12 +45,20 @@ function isPrivate({ code, message }: CallError, content: string): boolean {
   return PRIVATE.has(code) || (code === "tool_error" && !content.includes(message));
 }
 
-/** A private error says only what the model is told, and no error says what was thrown. */
+/** A copy that JSON can hold, with its secrets masked. */
+export function masked(value: unknown): unknown {
+  const json = value === undefined ? undefined : serialize(value).json;
+  return json === undefined ? undefined : JSON.parse(maskJson(json));
+}
+
+/** A private error says only what the model is told, any other has its secrets masked, and none says what was thrown. */
 export function publicError({ error, content }: { error?: CallError | undefined; content: string }) {
   if (!error) return undefined;
   const { code, message, retryable, details } = error;
   if (PRIVATE.has(code)) return { code, message: content, retryable };
-  return { code, message: isPrivate(error, content) ? content : message, retryable, details: plain(details) };
+  // The core has masked what the model is told, and has left alone such lines as "password: expected a string".
+  const said = content.includes(message) ? message : isPrivate(error, content) ? content : maskText(message);
+  return { code, message: said, retryable, details: masked(details) };
 }
 
 /** Gives the server's log what its clients are not told. */
@@ -84,8 +93,8 @@ export function lostResult(id: string, name: string, callId?: string): CallResul
   return { id, callId, name, status: "unknown", content: LOST, error, media: [], trust: "trusted", repairs: [] };
 }
 
-/** Oldest first. Without a tenant, every tenant's. */
-export function recordsOf(inside: RuntimeInternals, query: RecordQuery, access?: Access): Promise<Entry[]> {
+/** Oldest first. */
+export function recordsOf(inside: RuntimeInternals, query: RecordQuery, access: Access): Promise<Entry[]> {
   return inside.records(query, access) as Promise<Entry[]>;
 }
 
@@ -95,7 +104,7 @@ export async function recordOf(inside: RuntimeInternals, { tenantId, id }: Place
 
 /** Whose each artifact is. One may outlive every trace of its call, and be asked for on any server. */
 export function artifactOwners(documents: Documents): Collection<{ userId: string }> {
-  return new Collection(documents, "artifact-owners");
+  return new Collection(documents, "artifact-owners", ({ userId }) => isText(userId));
 }
 
 export function ownerRevision(documents: Documents, place: Place, userId: string) {

@@ -1,6 +1,8 @@
 // Background work that goes on through failures, until it is told to stop.
 
 import { setTimeout } from "node:timers/promises";
+import { warn } from "../bridge/warn.js";
+import { messageOf } from "../define/errors.js";
 
 /** How often a server or a worker calls `runtime.recover()`. */
 export const RECOVER_MS = 15_000;
@@ -9,6 +11,12 @@ const LONGEST_MS = 2 ** 31 - 1;
 
 /** Hears of a failure that no client is told of in full. */
 export type Report = (error: unknown) => void;
+
+/** An app's `onError`, made safe to call where nothing would catch its throw or its rejection. */
+export function guarded<Failure>(onError: ((error: Failure) => unknown) | undefined): (error: Failure) => void {
+  const tell = async (error: Failure): Promise<unknown> => onError?.(error);
+  return (error) => void tell(error).catch((thrown) => warn("TOOLBAY_LISTENER", `onError threw: ${messageOf(thrown)}`));
+}
 
 /** Ends early, and quietly, on the signal. */
 export function pause(ms: number, signal?: AbortSignal, ref = true): Promise<void> {
@@ -57,5 +65,11 @@ export function codeOf(error: unknown): unknown {
 /** For `catch`, where absence is an answer. */
 export function ifNotFound(error: unknown): undefined {
   if (codeOf(error) !== "not_found") throw error;
+  return undefined;
+}
+
+/** For `catch`, where a damaged row, or a store that is away for now, must not stop the rest. */
+export function ifUnavailable(error: unknown): undefined {
+  if (codeOf(error) !== "store_unavailable") throw error;
   return undefined;
 }

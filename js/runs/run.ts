@@ -1,15 +1,19 @@
 // A queued run, and the documents that it is kept in. They are written together, so they always agree.
 
+import { readState } from "../agent/progress.js";
 import type { AgentState, StopReason } from "../agent/types.js";
 import type { Usage } from "../define/context.js";
+import { isObject } from "../define/fields.js";
 import type { DocumentRevision, Documents } from "../internals.js";
 import type { Status } from "../runtime-types.js";
-import { Collection, DAY_MS, type Place } from "./stored.js";
+import { Collection, DAY_MS, isListOf, isText, isTextOrAbsent, type Place, type Shape } from "./stored.js";
 
 /** How long a run is kept after its end, and an event after it was written. */
 export const KEEP_MS = 30 * DAY_MS;
 
-export type RunStatus = "queued" | "running" | "waiting" | "done" | "failed" | "cancelled";
+export const RUN_STATUSES = ["queued", "running", "waiting", "done", "failed", "cancelled"] as const;
+
+export type RunStatus = (typeof RUN_STATUSES)[number];
 
 export interface RunCall {
   readonly id: string;
@@ -28,6 +32,8 @@ export interface StartedCall {
 export interface Run {
   readonly userId?: string | undefined;
   readonly sessionId?: string | undefined;
+  /** The key that queued it, if that key lists only its own calls. */
+  readonly keyId?: string | undefined;
   readonly status: RunStatus;
   readonly createdAt: number;
   readonly updatedAt: number;
@@ -58,9 +64,36 @@ export function pendingCalls({ calls }: Run): RunCall[] {
 
 /** What a client is shown of a run. */
 export function shown({ tenantId, id }: Place, run: Run): object {
-  const { started: _started, events: _events, stamp: _stamp, ...fields } = run;
+  const { started: _started, events: _events, stamp: _stamp, keyId: _keyId, ...fields } = run;
   return { id, tenantId, ...fields };
 }
+
+/** The last event of a run that has ended. */
+export function doneEvent(place: Place, run: Run): RunEvent {
+  return { type: "done", run: { ...shown(place, run), waiting: [] } };
+}
+
+const isCall = (call: unknown): boolean => isObject(call) && isText(call.id) && isText(call.name);
+
+const isRun: Shape = ({ status, calls, started, events, userId, sessionId, keyId }) =>
+  RUN_STATUSES.includes(status as RunStatus) &&
+  isListOf(calls, isCall) &&
+  isListOf(started, isCall) &&
+  Number.isSafeInteger(events) &&
+  [userId, sessionId, keyId].every(isTextOrAbsent);
+
+const isCheckpoint: Shape = ({ state }) => {
+  try {
+    readState(state);
+    return true;
+  } catch {
+    return false;
+  }
+};
+
+/** Its type is written into a stream as it is. */
+const isEvent: Shape = ({ event }) =>
+  isObject(event) && isText(event.type) && /^\w+$/.test(event.type) && Number.isSafeInteger(event.seq);
 
 const eventId = (runId: string, seq: number): string => `${runId}:${String(seq).padStart(12, "0")}`;
 
@@ -80,16 +113,16 @@ export class RunStore {
 
   constructor(documents: Documents) {
     this.documents = documents;
-    this.runs = new Collection(documents, "runs");
-    this.states = new Collection(documents, "run-states");
-    this.open = new Collection(documents, "open-runs");
+    this.runs = new Collection(documents, "runs", isRun);
+    this.states = new Collection(documents, "run-states", isCheckpoint);
+    this.open = new Collection(documents, "open-runs", ({ waitingFor }) => isListOf(waitingFor, isText));
     this.claims = new Collection(documents, "run-claims");
     this.cancels = new Collection(documents, "run-cancels");
-    this.#events = new Collection(documents, "run-events");
+    this.#events = new Collection(documents, "run-events", isEvent);
   }
 
   /** Does nothing if the run is there already. */
-  async create(place: Place, owner: Pick<Run, "userId" | "sessionId">, state: AgentState): Promise<Run> {
+  async create(place: Place, owner: Pick<Run, "userId" | "sessionId" | "keyId">, state: AgentState): Promise<Run> {
     const now = Date.now();
     const run: Run = { ...owner, status: "queued", createdAt: now, updatedAt: now, calls: [], started: [], events: 1 };
     const saved = await this.documents.save([
@@ -107,6 +140,7 @@ export class RunStore {
 
   async eventsAfter({ tenantId, id }: Place, seq: number, limit: number): Promise<(RunEvent & { seq: number })[]> {
     const after = seq < 0 ? undefined : eventId(id, seq);
-    return (await this.#events.select({ tenantId, prefix: `${id}:`, after, limit })).map(({ value }) => value.event);
+    const found = await this.#events.select({ tenantId, prefix: `${id}:`, after, limit });
+    return found.filter((row) => row.id === eventId(id, row.value.event.seq)).map(({ value }) => value.event);
   }
 }

@@ -45,6 +45,8 @@ export class Runs {
   readonly #leaving = new AbortController();
   readonly #halting = new AbortController();
   readonly #stints = new Set<Promise<void>>();
+  /** The runs whose last attempt failed and was reported. A sweep sends them again and again. */
+  readonly #failing = new Set<string>();
   #sentAt = new Map<string, number>();
   #working: Promise<void> | undefined;
 
@@ -82,7 +84,7 @@ export class Runs {
   async sweep(): Promise<Swept> {
     const { open, claims, cancels } = this.store;
     // Calls are read first, so that the run of each is seen if it is open.
-    const pending = await recordsOf(this.#at.inside, { status: "pending" });
+    const pending = await recordsOf(this.#at.inside, { status: "pending" }, { allTenants: true });
     const runs = await open.select();
     const idsOf = (found: readonly { id: string }[]): Set<string> => new Set(found.map(({ id }) => id));
     const [undecided, isOpen] = [idsOf(pending.filter(awaitsDecision)), idsOf(runs)];
@@ -95,6 +97,7 @@ export class Runs {
     });
     const isUnattended = idsOf(unattended);
     this.#sentAt = new Map([...this.#sentAt].filter(([id, at]) => isUnattended.has(id) && now - at < RESEND_MS));
+    for (const id of this.#failing) if (!isOpen.has(id)) this.#failing.delete(id);
     const ready = unattended.filter(({ id }) => !this.#sentAt.has(id));
     for (const { id } of ready) this.#sentAt.set(id, now);
     this.#queue.send(ready.map(({ tenantId, id }) => ({ tenantId, id }))).catch(this.#at.report);
@@ -136,7 +139,13 @@ export class Runs {
         return [];
       });
       for (const run of runs) {
-        const stint = this.#takeUp(run, agent).catch(report);
+        const stint = this.#takeUp(run, agent).then(
+          () => void this.#failing.delete(run.id),
+          (error: unknown) => {
+            if (!this.#failing.has(run.id)) report(error);
+            this.#failing.add(run.id);
+          },
+        );
         this.#stints.add(stint);
         void stint.then(() => {
           this.#stints.delete(stint);
@@ -149,10 +158,12 @@ export class Runs {
   async #takeUp(run: Place, agent: AgentInternals): Promise<void> {
     const [found, isCancelled] = await Promise.all([this.store.runs.load(run), this.store.cancels.load(run)]);
     if (!found || this.#at.leave.aborted || !(await this.#isReady(run, found.value, isCancelled !== undefined))) return;
+    // Read before the claim, so that a run whose checkpoint is damaged is left as it is. The claim fails if it has changed.
+    const saved = isCancelled ? undefined : await this.store.states.load(run);
     const claim = await Claim.take(this.#at, found);
     if (!claim) return;
     const stint = new Stint(this.#at, claim);
-    await (isCancelled ? stint.cancel() : stint.work(agent)).finally(() => claim.drop());
+    await (isCancelled ? stint.cancel() : stint.work(agent, saved?.value.state)).finally(() => claim.drop());
     // A decision that came while the run was claimed found nobody to take it.
     if (await this.#isReady(run, claim.run, false)) this.wake(run);
   }

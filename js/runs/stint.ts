@@ -9,8 +9,9 @@ import type { RuntimeInternals } from "../internals.js";
 import type { CallResult, Runtime, ToolCall } from "../runtime-types.js";
 import { briefResult, ownerRevision, recordOf, reportPrivate } from "./calls.js";
 import type { Claim, Terms } from "./claim.js";
+import { KeyCalls } from "./key-calls.js";
 import { codeOf, ifNotFound, pause, repeat } from "./pace.js";
-import { type Run, type RunCall, shown } from "./run.js";
+import { doneEvent, type Run, type RunCall } from "./run.js";
 import type { Place } from "./stored.js";
 import { takeOver } from "./takeover.js";
 
@@ -26,7 +27,7 @@ export interface Workplace extends Terms {
   /** Fires when runs should be handed back at their next checkpoint. `halt` then cancels what is still going. */
   readonly leave: AbortSignal;
   /** Hears of each call that a run makes here, as it begins and as it ends. */
-  readonly onCall?: ((call: Place & Pick<Run, "userId">) => void) | undefined;
+  readonly onCall?: ((call: Place & Pick<Run, "userId" | "sessionId" | "keyId">) => void) | undefined;
 }
 
 export class Stint {
@@ -40,7 +41,7 @@ export class Stint {
     this.#claim = claim;
   }
 
-  async work(agent: AgentInternals): Promise<void> {
+  async work(agent: AgentInternals, saved: AgentState | undefined): Promise<void> {
     const { halt, report } = this.#at;
     const [over, abort] = [new AbortController(), new AbortController()];
     for (const signal of [halt, this.#cancelled.signal]) {
@@ -50,7 +51,7 @@ export class Stint {
     this.#setStatus("running");
     let result: AskResult;
     try {
-      result = await agent.run(await this.#restore(), {
+      result = await agent.run(await this.#restore(saved), {
         approval: "pause",
         signal: abort.signal,
         onToolCall: this.#letStart,
@@ -75,12 +76,11 @@ export class Stint {
     await this.#end({ status: "cancelled", stopReason: "cancelled" });
   }
 
-  async #restore(): Promise<AgentState> {
+  async #restore(saved: AgentState | undefined): Promise<AgentState> {
     const { place, run } = this.#claim;
-    const saved = await this.#at.store.states.load(place);
     if (!saved) throw new ToolbayError("not_found", "The run's checkpoint is gone from the store.");
-    if (run.started.length === 0) return saved.value.state;
-    const { state, lost } = await takeOver(this.#at.inside, place.tenantId, saved.value.state, run.started);
+    if (run.started.length === 0) return saved;
+    const { state, lost } = await takeOver(this.#at.inside, place.tenantId, saved, run.started);
     for (const result of lost) this.#hear({ type: "tool_result", ...result });
     this.#claim.update({ started: [] });
     this.#claim.attach(this.#at.store.states.put(place, { state }));
@@ -109,9 +109,9 @@ export class Stint {
 
   readonly #hear = (event: AgentEvent): void => {
     const claim = this.#claim;
-    const { userId } = claim.run;
+    const { userId, sessionId, keyId } = claim.run;
     if (event.type === "tool_call" || event.type === "tool_result") {
-      this.#at.onCall?.({ ...claim.place, id: event.id, userId });
+      this.#at.onCall?.({ ...claim.place, id: event.id, userId, sessionId, keyId });
     }
     if (event.type === "tool_result") {
       const { id, callId, status, content, artifact } = event;
@@ -124,7 +124,11 @@ export class Stint {
       claim.emit({ type: event.type, ...briefResult(event) });
       if (artifact && userId) claim.attach(ownerRevision(this.#at.store.documents, { ...claim.place, id }, userId));
     } else if (event.type === "tool_call" || event.type === "tool_awaiting_approval") {
-      if (event.type === "tool_awaiting_approval") this.#note({ ...event, status: "pending" });
+      if (event.type === "tool_awaiting_approval") {
+        this.#note({ ...event, status: "pending" });
+        const call = { tenantId: claim.place.tenantId, id: event.id, userId, sessionId };
+        if (keyId !== undefined) claim.attach(new KeyCalls(this.#at.store.documents).put(keyId, call));
+      }
       claim.emit({ ...event });
     } else if (event.type === "tool_event" && claim.run.events < MOST_EVENTS) claim.emit({ ...event });
     else return;
@@ -191,7 +195,7 @@ export class Stint {
     const claim = this.#claim;
     return claim.release(() => {
       claim.update({ ...end, started: [] });
-      claim.emit({ type: "done", run: { ...shown(claim.place, claim.run), waiting: [] } });
+      claim.emit(doneEvent(claim.place, claim.run));
     });
   }
 }

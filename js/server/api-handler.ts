@@ -2,10 +2,9 @@
 
 import { setMaxListeners } from "node:events";
 import type { Agent } from "../agent/agent.js";
-import { warn } from "../bridge/warn.js";
-import { messageOf } from "../define/errors.js";
+import { checkOptions } from "../define/option-rules.js";
 import { recordOf } from "../runs/calls.js";
-import { RECOVER_MS, repeat, within } from "../runs/pace.js";
+import { guarded, RECOVER_MS, repeat, within } from "../runs/pace.js";
 import { PostgresQueue } from "../runs/postgres-queue.js";
 import { LocalQueue } from "../runs/queue.js";
 import { Runs } from "../runs/runs.js";
@@ -17,7 +16,7 @@ import { Feed } from "./feed.js";
 import { Gate } from "./gate.js";
 import { Idempotency } from "./idempotency.js";
 import { type ApiKeys, keysOf } from "./keys.js";
-import { type ApiHandlerOptions, GRACE_MS, readOptions } from "./options.js";
+import { type ApiHandlerOptions, CLOSE_OPTIONS, GRACE_MS, readOptions } from "./options.js";
 import { Resumer } from "./resumer.js";
 import { createRouter } from "./router.js";
 import { Streams } from "./streams.js";
@@ -37,13 +36,7 @@ export interface ApiHandler {
 /** Serves a runtime, or an agent and its runs. Until `close`, it also resumes approved calls and recovers transactions. */
 export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiHandlerOptions = {}): ApiHandler {
   const { runtime, inside, agent, queue, appCalls, limits, onError } = readOptions(served, options);
-  const report = (error: unknown): void => {
-    try {
-      onError(error);
-    } catch (thrown) {
-      warn("TOOLBAY_LISTENER", `onError threw: ${messageOf(thrown)}`);
-    }
-  };
+  const report = guarded(onError);
   const keys = keysOf(runtime);
   const gate = new Gate(keys, limits.requestsPerSecond);
   const streams = new Streams(gate, limits.streams);
@@ -51,7 +44,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const timeline = new Timeline(runtime, inside);
   const stopWatching = appCalls ? timeline.watch() : () => {};
   const feed = new Feed(runtime, inside, timeline, report);
-  const resumer = new Resumer(runtime, inside, report);
+  const resumer = new Resumer(runtime, inside, limits.runs, report);
   const runs = new Runs({
     runtime,
     inside,
@@ -106,7 +99,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
     repeat(SWEEP_MS, signal, report, sweep),
     repeat(SWEEP_MS, signal, report, () => feed.poll()),
     repeat(STREAM_CHECK_MS, signal, report, () => streams.tend()),
-    repeat(RECOVER_MS, signal, report, () => runtime.recover()),
+    repeat(RECOVER_MS, signal, report, () => runtime.recover({ allTenants: true })),
   ]);
 
   let serving = 0;
@@ -121,7 +114,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
       onIdle = resolve;
       if (serving === 0) resolve();
     });
-    const served = Promise.all([chores, answered.then(() => resumer.idle())]);
+    const served = Promise.all([chores, answered, resumer.close()]);
     await Promise.all([within(graceMs, served), runs.close(graceMs)]);
   }
 
@@ -137,9 +130,10 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
         if (--serving === 0) onIdle();
       }
     },
-    keys: { create: (key) => keys.create(key), list: () => keys.list(), revoke: (id) => keys.revoke(id) },
-    close({ graceMs = GRACE_MS } = {}) {
-      closed ??= drain(graceMs);
+    keys: { create: keys.create.bind(keys), list: keys.list.bind(keys), revoke: keys.revoke.bind(keys) },
+    async close(options = {}) {
+      checkOptions("close", options, CLOSE_OPTIONS);
+      closed ??= drain(options.graceMs ?? GRACE_MS);
       return closed;
     },
   };

@@ -1,6 +1,7 @@
 // Reads a request's JSON body, within its limit, and checks its fields.
 
 import { isObject } from "../define/fields.js";
+import { suggest } from "../define/suggest.js";
 import { Refusal } from "./errors.js";
 
 const NAME_CHARS = 256;
@@ -81,6 +82,11 @@ async function readUpTo({ body }: Request, maxBytes: number): Promise<Uint8Array
   return Buffer.concat(chunks);
 }
 
+export function unknownName(kind: "field" | "parameter", name: string, known: readonly string[]): Refusal {
+  const problem = `This route has no ${kind} ${JSON.stringify(name.slice(0, 100))}.`;
+  return new Refusal("invalid_argument", `${problem} ${suggest(name, known)}`);
+}
+
 /** No body at all is `{}`, and `null` for a field is the field left out. */
 export function parseBody<Of extends Fields>(text: string, fields: Of): Body<Of> {
   const refuse = (problem: string): Refusal => new Refusal("invalid_argument", problem);
@@ -94,8 +100,7 @@ export function parseBody<Of extends Fields>(text: string, fields: Of): Body<Of>
   for (const key in body) {
     if (Object.hasOwn(fields, key)) continue;
     if (FROM_THE_KEY.includes(key)) throw refuse(`${key} comes from the API key. Leave it out of the body.`);
-    const known = Object.keys(fields).join(", ") || "none";
-    throw refuse(`There is no field ${JSON.stringify(key.slice(0, 100))}. This route takes ${known}.`);
+    throw unknownName("field", key, Object.keys(fields));
   }
   const checked: Record<string, unknown> = {};
   for (const key in fields) {

@@ -1,6 +1,8 @@
 // Every failure of a request is `{ error: { code, message } }`.
 
+import { maskText } from "../bridge/native.js";
 import { messageOf, type ToolbayError } from "../define/errors.js";
+import { masked } from "../runs/calls.js";
 import { codeOf, type Report } from "../runs/pace.js";
 
 export const STATUS_OF = {
@@ -15,6 +17,7 @@ export const STATUS_OF = {
   limit_exceeded: 413,
   unsupported_media_type: 415,
   invalid_input: 422,
+  denied: 422,
   idempotency_mismatch: 422,
   rate_limited: 429,
   internal: 500,
@@ -59,7 +62,9 @@ export function describeFailure(error: unknown): { code: Code; message: string }
   const given = codeOf(error);
   const isOurs = error instanceof Refusal || (error as Error | null)?.name === "ToolbayError";
   const code = isOurs && typeof given === "string" && Object.hasOwn(STATUS_OF, given) ? (given as Code) : "internal";
-  return { code, message: WORDING[code] ?? messageOf(error) };
+  const message = WORDING[code] ?? messageOf(error);
+  // These are our own words, in which "password: expected a string" would read as a secret.
+  return { code, message: error instanceof Refusal || code === "invalid_input" ? message : maskText(message) };
 }
 
 export function failure(error: unknown, report: Report): Response {
@@ -67,6 +72,6 @@ export function failure(error: unknown, report: Report): Response {
   const status = STATUS_OF[code];
   if (status >= 500 && !(error instanceof Refusal)) report(error);
   const headers = { ...(status === 503 && { "retry-after": "1" }), ...(error instanceof Refusal && error.headers) };
-  const details = code === "invalid_input" ? (error as ToolbayError).details : undefined;
+  const details = code === "invalid_input" ? masked((error as ToolbayError).details) : undefined;
   return json(JSON.stringify({ error: { code, message, details } }), status, headers);
 }

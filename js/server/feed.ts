@@ -3,12 +3,13 @@
 import { isFinal } from "../agent/standing.js";
 import type { RuntimeInternals } from "../internals.js";
 import { recordOf, recordsOf } from "../runs/calls.js";
-import type { Report } from "../runs/pace.js";
+import { ifUnavailable, type Report } from "../runs/pace.js";
 import type { Runtime } from "../runtime-types.js";
 import { Refusal } from "./errors.js";
-import { reaches } from "./gate.js";
+import { listsOwnOnly } from "./gate.js";
 import { Hearing, type Watcher } from "./hearing.js";
 import type { ApiKey } from "./keys.js";
+import { type Filter, matches } from "./query.js";
 import type { Frame } from "./streams.js";
 import { type Summary, summaryOf, type Timeline } from "./timeline.js";
 
@@ -26,14 +27,14 @@ function stageOf({ status, decision }: Summary): number {
 
 /** One stream's unread events. It is cut off when it falls too far behind. */
 class Reader {
-  readonly key: ApiKey;
+  readonly filter: Filter;
   #backlog: Frame[] = [];
   #chars = 0;
   #isBehind = false;
   #wake = (): void => {};
 
-  constructor(key: ApiKey) {
-    this.key = key;
+  constructor(filter: Filter) {
+    this.filter = filter;
   }
 
   push(frame: Frame): void {
@@ -60,7 +61,10 @@ class Reader {
   }
 }
 
+/** The readers of a tenant's calls, or of those that one key has made. */
 interface Audience {
+  readonly tenantId: string;
+  readonly maker: ApiKey | undefined;
   readonly readers: Set<Reader>;
   /** How far each call has been announced, and at which look at the store it was last met. */
   readonly told: Map<string, { stage: number; look: number }>;
@@ -72,7 +76,8 @@ interface Audience {
 export class Feed {
   readonly #timeline: Timeline;
   readonly #inside: RuntimeInternals;
-  readonly #audiences = new Map<string, Audience>();
+  readonly #ofTenants = new Map<string, Audience>();
+  readonly #ofKeys = new Map<string, Audience>();
   readonly #listen: () => Hearing;
   #hearing: Hearing | undefined;
 
@@ -81,78 +86,101 @@ export class Feed {
     this.#inside = inside;
     const watcher: Watcher = {
       changed: (call) => {
-        const { id, tenantId, userId, createdAt, updatedAt } = call;
-        this.#timeline.add({ id, tenantId, userId, createdAt, updatedAt });
+        const { id, tenantId, userId, sessionId, createdAt, updatedAt } = call;
+        this.#timeline.add({ id, tenantId, userId, sessionId, createdAt, updatedAt });
         this.announce(call);
       },
-      emitted: (call, event) => this.#tell(call, event.type, event),
-      joined: (call) => this.#tell(call, "tool_joined", { id: call.id }),
+      emitted: (call, event) => tell(this.#audiencesOf(call), call, event.type, event),
+      joined: (call) => tell(this.#audiencesOf(call), call, "tool_joined", { id: call.id }),
     };
     this.#listen = () => new Hearing(runtime, watcher, report);
   }
 
-  async subscribe(key: ApiKey, signal: AbortSignal): Promise<AsyncIterator<Frame>> {
-    const { tenantId } = key;
-    const audience: Audience = this.#audiences.get(tenantId) ?? { readers: new Set(), told: new Map(), looks: 0 };
-    const reader = new Reader(key);
-    this.#audiences.set(tenantId, audience);
+  async subscribe(key: ApiKey, filter: Filter, signal: AbortSignal): Promise<AsyncIterator<Frame>> {
+    const [{ tenantId }, maker] = [key, listsOwnOnly(key) ? key : undefined];
+    const [audiences, name] = maker ? [this.#ofKeys, maker.id] : [this.#ofTenants, tenantId];
+    const audience: Audience = audiences.get(name) ?? {
+      tenantId,
+      maker,
+      readers: new Set(),
+      told: new Map(),
+      looks: 0,
+    };
+    const reader = new Reader(filter);
+    audiences.set(name, audience);
     audience.readers.add(reader);
     this.#hearing ??= this.#listen();
     signal.addEventListener("abort", () => {
       audience.readers.delete(reader);
-      if (audience.readers.size === 0) this.#audiences.delete(tenantId);
-      if (this.#audiences.size > 0) return;
+      if (audience.readers.size === 0) audiences.delete(name);
+      if (this.#ofTenants.size + this.#ofKeys.size > 0) return;
       this.#hearing?.stop();
       this.#hearing = undefined;
     });
-    audience.ready ??= this.#look(tenantId, audience);
+    audience.ready ??= this.#look(audience);
     await audience.ready;
     return reader.frames();
   }
 
-  /** Announces what other processes have done to the calls of the tenants that are listening. */
+  /** Whether a key that lists only its own calls has a stream open. */
+  isFollowing(keyId: string | undefined): boolean {
+    return keyId !== undefined && this.#ofKeys.has(keyId);
+  }
+
+  /** Announces what other processes have done to the calls that someone is listening for. */
   async poll(): Promise<void> {
     await this.#hearing?.dropJoined();
-    for (const [tenantId, audience] of this.#audiences) if (audience.looks > 0) await this.#look(tenantId, audience);
-  }
-
-  /** Tells of a call's stage, unless it has been told of already. */
-  announce(call: Summary): void {
-    const audience = this.#audiences.get(call.tenantId);
-    if (!audience) return;
-    const [stage, before] = [stageOf(call), audience.told.get(call.id)?.stage ?? -1];
-    audience.told.set(call.id, { stage: Math.max(stage, before), look: audience.looks });
-    if (before < 0 && stage > 0) this.#tell(call, "tool_call", call);
-    if (stage > before) this.#tell(call, STAGES[stage] as string, call);
-  }
-
-  #tell(call: Summary, type: string, fields: object): void {
-    let frame: Frame | undefined;
-    for (const reader of this.#audiences.get(call.tenantId)?.readers ?? []) {
-      if (!reaches(reader.key, call)) continue;
-      frame ??= { type, json: JSON.stringify({ type, ...fields }) };
-      reader.push(frame);
+    for (const audience of [...this.#ofTenants.values(), ...this.#ofKeys.values()]) {
+      if (audience.looks > 0) await this.#look(audience);
     }
   }
 
-  async #look(tenantId: string, audience: Audience): Promise<void> {
-    const { told } = audience;
+  announce(call: Summary): void {
+    for (const audience of this.#audiencesOf(call)) announceTo(audience, call);
+  }
+
+  #audiencesOf({ id, tenantId }: Summary): Audience[] {
+    const audiences = [this.#ofTenants.get(tenantId), this.#ofKeys.get(this.#timeline.keyOf(id) ?? "")];
+    return audiences.filter((audience) => audience !== undefined);
+  }
+
+  async #look(audience: Audience): Promise<void> {
+    const { tenantId, maker, told } = audience;
     const queries = [{ status: "pending", limit: PENDING }, { limit: NEWEST }];
-    const lists = await Promise.all(queries.map((query) => recordsOf(this.#inside, query, { tenantId })));
-    const entries = new Map(lists.flat().map((entry) => [entry.id, entry]));
+    const found = maker
+      ? await this.#timeline.recordsOfKey(maker, { tenantId }, NEWEST)
+      : (await Promise.all(queries.map((query) => recordsOf(this.#inside, query, { tenantId })))).flat();
+    const entries = new Map(found.map((entry) => [entry.id, entry]));
     for (const [id, { stage, look }] of [...told]) {
       if (entries.has(id) || look >= audience.looks - 1) continue;
       if (stage === ENDED) told.delete(id);
       else if (!this.#hearing?.isOpen(id)) {
-        const entry = await recordOf(this.#inside, { tenantId, id });
+        const entry = await recordOf(this.#inside, { tenantId, id }).catch(ifUnavailable);
         if (entry) entries.set(id, entry);
         else told.delete(id);
       }
     }
     for (const call of [...entries.values()].map(summaryOf)) {
-      if (audience.looks > 0) this.announce(call);
+      if (audience.looks > 0) announceTo(audience, call);
       else if (!told.has(call.id)) told.set(call.id, { stage: stageOf(call), look: 0 });
     }
     audience.looks++;
+  }
+}
+
+/** Tells of a call's stage, unless it has been told of already. */
+function announceTo(audience: Audience, call: Summary): void {
+  const [stage, before] = [stageOf(call), audience.told.get(call.id)?.stage ?? -1];
+  audience.told.set(call.id, { stage: Math.max(stage, before), look: audience.looks });
+  if (before < 0 && stage > 0) tell([audience], call, "tool_call", call);
+  if (stage > before) tell([audience], call, STAGES[stage] as string, call);
+}
+
+function tell(audiences: readonly Audience[], call: Summary, type: string, fields: object): void {
+  let frame: Frame | undefined;
+  for (const reader of audiences.flatMap(({ readers }) => [...readers])) {
+    if (!matches(reader.filter, call)) continue;
+    frame ??= { type, json: JSON.stringify({ type, ...fields }) };
+    reader.push(frame);
   }
 }

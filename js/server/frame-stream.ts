@@ -1,6 +1,9 @@
 // The body of a response that carries a call's frames as they happen.
 
+import { maskText } from "../bridge/native.js";
 import { encodeFrame, MAX_FRAME_BYTES, type RunnerFrame } from "../remote/protocol/frames.js";
+import type { WireError } from "../remote/protocol/values.js";
+import { masked } from "../runs/calls.js";
 
 /** A blank line this often keeps a proxy from taking a quiet call for a dead one. */
 const HEARTBEAT_MS = 15_000;
@@ -28,7 +31,7 @@ export class FrameStream {
   }
 
   send(frame: RunnerFrame): void {
-    this.#write(encodeFrame(withoutStack(frame)));
+    this.#write(encodeFrame(publicFrame(frame)));
   }
 
   end(): void {
@@ -51,9 +54,19 @@ export class FrameStream {
   }
 }
 
+/** A frame as it may leave the server, with no secret in its error. */
+export function publicFrame(frame: RunnerFrame): RunnerFrame {
+  if (frame.type === "threw") return { ...frame, error: publicWireError(frame.error) };
+  if (!("outcome" in frame) || !frame.outcome || frame.outcome.status === "ok") return frame;
+  const { outcome } = frame;
+  const worded =
+    "content" in frame && typeof frame.content === "string" ? { ...frame, content: maskText(frame.content) } : frame;
+  if (outcome.status === "error") return { ...worded, outcome: { ...outcome, error: publicWireError(outcome.error) } };
+  if (outcome.status === "unknown") return { ...worded, outcome: { ...outcome, message: maskText(outcome.message) } };
+  return worded;
+}
+
 /** A stack tells of the server's files, which are none of a caller's business. */
-export function withoutStack(frame: RunnerFrame): RunnerFrame {
-  if (frame.type === "threw") return { ...frame, error: { ...frame.error, stack: undefined } };
-  if (!("outcome" in frame) || frame.outcome?.status !== "error") return frame;
-  return { ...frame, outcome: { status: "error", error: { ...frame.outcome.error, stack: undefined } } };
+function publicWireError({ stack: _stack, ...error }: WireError): WireError {
+  return (masked(error) ?? { message: "The tool's error is too large to send." }) as WireError;
 }

@@ -98,6 +98,11 @@ export function reaches(key: ApiKey, owner: { readonly userId?: string | undefin
   return key.userId === undefined || key.userId === owner.userId;
 }
 
+/** Whether a key's lists hold only the calls that it made: it can't approve, and has no user to go by. */
+export function listsOwnOnly({ userId, scopes }: ApiKey): boolean {
+  return userId === undefined && !scopes.includes("approve");
+}
+
 /** The user that a call or a run is for. */
 export function userOf(key: ApiKey, sent: string | undefined): string | undefined {
   if (sent === undefined || sent === key.userId) return key.userId;

@@ -3,9 +3,11 @@
 
 import { internalsOf } from "../internals.js";
 import type { Entry } from "../runs/calls.js";
-import { ifNotFound, type Report } from "../runs/pace.js";
+import { codeOf, ifNotFound, type Report } from "../runs/pace.js";
 import type { CallEvent, Runtime } from "../runtime-types.js";
 import { type Summary, summaryOf, summaryOfNew, withResult } from "./timeline.js";
+
+const EVERYONE = { allTenants: true };
 
 export interface Watcher {
   changed(call: Summary): void;
@@ -57,7 +59,11 @@ export class Hearing {
   /** A repeat is announced under an id of its own, of which nothing more is heard. */
   async dropJoined(): Promise<void> {
     const check = async (id: string): Promise<void> => {
-      if ((await this.#runtime.get(id).catch(ifNotFound)) || !this.#open.has(id)) return;
+      const isForgotten = await this.#runtime.get(id, EVERYONE).then(
+        () => false,
+        (error: unknown) => codeOf(error) === "not_found",
+      );
+      if (!isForgotten || !this.#open.has(id)) return;
       this.#about(id, (call) => this.#watcher.joined(call));
       this.#open.delete(id);
     };
@@ -76,9 +82,9 @@ export class Hearing {
 
   /** For a call that was parked, or that began before anyone was watching. */
   async #lookUp(id: string): Promise<Summary | undefined> {
-    const record = (await internalsOf(this.#runtime)?.record(id).catch(ifNotFound)) as Entry | undefined;
+    const record = (await internalsOf(this.#runtime)?.record(id, EVERYONE).catch(ifNotFound)) as Entry | undefined;
     if (record) return summaryOf(record);
-    for await (const first of this.#runtime.events(id)) {
+    for await (const first of this.#runtime.events(id, EVERYONE)) {
       return first.type === "tool_call" ? summaryOfNew(first, Date.now()) : undefined;
     }
     return undefined;

@@ -1,9 +1,10 @@
 // `Idempotency-Key`. The first request leases the key, writes down what it is about to start, and stores its answer.
 
 import { createHash } from "node:crypto";
+import { isObject } from "../define/fields.js";
 import type { Documents } from "../internals.js";
 import { inTurn, pause, type Report } from "../runs/pace.js";
-import { Collection, DAY_MS, type Place } from "../runs/stored.js";
+import { Collection, DAY_MS, isText, isTextOrAbsent, type Place, type Shape } from "../runs/stored.js";
 import { isName, NAME_RULE } from "./body.js";
 import { json, Refusal } from "./errors.js";
 import type { ApiKey } from "./keys.js";
@@ -27,10 +28,29 @@ export interface Attempt {
   starting(id: string): Promise<void>;
 }
 
+export interface Work {
+  serve(attempt: Attempt): Promise<Reply>;
+  /** Gives a newer reply than the stored answer, if there is one. */
+  update(answer: string): Promise<Reply | undefined>;
+}
+
 interface Use {
   readonly fingerprint: string;
   readonly started?: string | undefined;
   readonly answer?: { readonly status: number; readonly text: string };
+}
+
+const isUse: Shape = ({ fingerprint, started, answer }) =>
+  isText(fingerprint) &&
+  isTextOrAbsent(started) &&
+  (answer === undefined || (isObject(answer) && [200, 202].includes(answer.status as number) && isJson(answer.text)));
+
+function isJson(text: unknown): boolean {
+  try {
+    return isText(text) && isObject(JSON.parse(text));
+  } catch {
+    return false;
+  }
 }
 
 const digest = (...parts: string[]): string => createHash("sha256").update(JSON.stringify(parts)).digest("base64url");
@@ -44,19 +64,14 @@ export class Idempotency {
 
   constructor(documents: Documents, leaseMs: number, report: Report) {
     this.#documents = documents;
-    this.#uses = new Collection(documents, "idempotency-keys");
+    this.#uses = new Collection(documents, "idempotency-keys", isUse);
     this.#leases = new Collection(documents, "idempotency-leases");
     this.#leaseMs = leaseMs;
     this.#report = report;
   }
 
   /** `sent` is all that makes two requests the same. */
-  async once(
-    request: Request,
-    key: ApiKey,
-    sent: readonly string[],
-    work: (attempt: Attempt) => Promise<Reply>,
-  ): Promise<Response> {
+  async once(request: Request, key: ApiKey, sent: readonly string[], work: Work): Promise<Response> {
     const name = request.headers.get("idempotency-key");
     if (!isName(name)) throw new Refusal("invalid_argument", `Idempotency-Key must be ${NAME_RULE}.`);
     const [place, fingerprint] = [{ tenantId: key.tenantId, id: digest(key.id, name) }, digest(...sent)];
@@ -66,7 +81,11 @@ export class Idempotency {
       if (use.fingerprint !== fingerprint) {
         throw new Refusal("idempotency_mismatch", "This Idempotency-Key was used for another request. Use a new one.");
       }
-      if (use.answer) return json(use.answer.text, use.answer.status, { "idempotent-replayed": "true" });
+      if (use.answer) {
+        const newer = await work.update(use.answer.text);
+        const text = newer ? JSON.stringify(newer.body) : use.answer.text;
+        return json(text, use.answer.status, { "idempotent-replayed": "true" });
+      }
       const version = await this.#documents.save([
         this.#uses.put(place, use, { expect: found?.version ?? null, keepMs: DAY_MS }),
         this.#leases.put(place, {}, { expect: null, keepMs: this.#leaseMs }),
@@ -76,7 +95,7 @@ export class Idempotency {
     }
   }
 
-  async #attempt(place: Place, first: Use, taken: string, work: (attempt: Attempt) => Promise<Reply>) {
+  async #attempt(place: Place, first: Use, taken: string, work: Work) {
     let [use, version] = [first, taken];
     const next = inTurn();
     /** Whoever takes the key over changes its version, which shuts this attempt out. */
@@ -95,7 +114,7 @@ export class Idempotency {
     const renewal = setInterval(() => write({}, "hold").catch(() => {}), this.#leaseMs / 3);
     let outcome: Partial<Use> = {};
     try {
-      const reply = await work({ earlier: first.started, starting: (started) => write({ started }, "hold") });
+      const reply = await work.serve({ earlier: first.started, starting: (started) => write({ started }, "hold") });
       const { status = 200, body, brief } = reply;
       const text = JSON.stringify(body);
       outcome = { answer: { status, text: brief && text.length > KEEP_CHARS ? JSON.stringify(brief()) : text } };

@@ -3,10 +3,10 @@
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 import { native } from "../bridge/native.js";
 import { ToolbayError } from "../define/errors.js";
-import type { Rule } from "../define/fields.js";
+import { isObject, type Rule } from "../define/fields.js";
 import { checkOptions, PASSED_ON, type Rules } from "../define/option-rules.js";
 import { type DocumentRevision, type Documents, internalsOf, type RuntimeInternals } from "../internals.js";
-import { Collection, type Place } from "../runs/stored.js";
+import { Collection, isListOf, isText, isTextOrAbsent, type Place, type Shape } from "../runs/stored.js";
 import type { Runtime } from "../runtime-types.js";
 import { isName, NAME_RULE } from "./body.js";
 
@@ -43,11 +43,17 @@ export interface NewApiKey extends ApiKey {
   readonly key: string;
 }
 
+/** Narrows a method to the keys of a tenant or a user. */
+export interface KeyFilter {
+  readonly tenantId?: string;
+  readonly userId?: string;
+}
+
 export interface ApiKeys {
   create(options?: ApiKeyOptions): Promise<NewApiKey>;
   /** Oldest first, revoked ones too. */
-  list(): Promise<ApiKey[]>;
-  revoke(id: string): Promise<ApiKey>;
+  list(options?: KeyFilter): Promise<ApiKey[]>;
+  revoke(id: string, options?: KeyFilter): Promise<ApiKey>;
 }
 
 const TOKEN = /^tb_([0-9a-f]{16})_[0-9a-f]{64}$/;
@@ -58,6 +64,16 @@ const OPTIONS: Rules = { tenantId: NAME, userId: NAME, name: NAME, scopes: PASSE
 const placeOf = (id: string): Place => ({ tenantId: "-", id });
 const hashOf = (token: string): Buffer => createHash("sha256").update(token).digest();
 
+const isStoredKey: Shape = ({ key, sha256 }) =>
+  isText(sha256) &&
+  /^[0-9a-f]{64}$/.test(sha256) &&
+  isObject(key) &&
+  [key.id, key.name, key.tenantId].every(isName) &&
+  isTextOrAbsent(key.userId) &&
+  isListOf(key.scopes, isText) &&
+  typeof key.createdAt === "number" &&
+  (key.revokedAt === undefined || typeof key.revokedAt === "number");
+
 export class Keys implements ApiKeys {
   readonly #documents: Documents;
   readonly #keys: Collection<{ key: ApiKey; sha256: string }>;
@@ -66,29 +82,36 @@ export class Keys implements ApiKeys {
 
   constructor(documents: Documents) {
     this.#documents = documents;
-    this.#keys = new Collection(documents, "api-keys");
+    this.#keys = new Collection(documents, "api-keys", isStoredKey);
     this.#issued = new Collection(documents, "api-keys-issued");
   }
 
   async create(options: ApiKeyOptions = {}): Promise<NewApiKey> {
-    const made = await this.#issue(options, undefined);
-    if (!made) throw new ToolbayError("conflict", "The new key's id is taken. Try again.");
+    check(options);
+    const made = generate(options);
+    if (!(await this.#save([made], undefined)))
+      throw new ToolbayError("conflict", "The new key's id is taken. Try again.");
     return made;
   }
 
-  /** A key with every scope, if the store has never had one. Of processes that ask together, one gets it. */
-  createFirst(): Promise<NewApiKey | undefined> {
-    return this.#issue({ name: "operator", scopes: SCOPES }, null);
+  /** A key that calls and a key that approves, if the store has never had one. Of processes that ask together, one gets them. */
+  async createFirst(): Promise<{ caller: NewApiKey; approver: NewApiKey } | undefined> {
+    const [caller, approver] = [generate({ name: "agent" }), generate({ name: "operator", scopes: ["approve"] })];
+    return (await this.#save([caller, approver], null)) ? { caller, approver } : undefined;
   }
 
-  async list(): Promise<ApiKey[]> {
-    return (await this.#keys.select()).map(({ value }) => value.key).sort((a, b) => a.createdAt - b.createdAt);
+  async list(options: KeyFilter = {}): Promise<ApiKey[]> {
+    const fits = readFilter("keys.list", options);
+    const keys = (await this.#keys.select()).map(({ value }) => value.key);
+    return keys.filter(fits).sort((a, b) => a.createdAt - b.createdAt);
   }
 
-  async revoke(id: string): Promise<ApiKey> {
+  async revoke(id: string, options: KeyFilter = {}): Promise<ApiKey> {
+    const fits = readFilter("keys.revoke", options);
     const place = placeOf(TOKEN.exec(id)?.[1] ?? id);
     const found = await this.#keys.load(place);
-    if (!found) throw new ToolbayError("not_found", "No key has that id. See: toolbay keys list");
+    if (!found || !fits(found.value.key))
+      throw new ToolbayError("not_found", "No key has that id. See: toolbay keys list");
     const key = { revokedAt: Date.now(), ...found.value.key };
     await this.#documents.save([this.#keys.put(place, { ...found.value, key })]);
     return key;
@@ -102,22 +125,35 @@ export class Keys implements ApiKeys {
     return matches && found.key.revokedAt === undefined ? found.key : undefined;
   }
 
-  async #issue(options: ApiKeyOptions, expect: DocumentRevision["expect"]): Promise<NewApiKey | undefined> {
-    check(options);
-    const id = randomBytes(8).toString("hex");
-    const token = `tb_${id}_${randomBytes(32).toString("hex")}`;
-    const { tenantId = native().DEFAULT_TENANT, userId, name = id, scopes = ["call"] } = options;
-    const key = { id, name, tenantId, userId, scopes: [...new Set(scopes)], createdAt: Date.now() };
+  /** `issued` is what is expected of the mark that the store has had a key. */
+  async #save(keys: readonly NewApiKey[], issued: DocumentRevision["expect"]): Promise<boolean> {
     const saved = await this.#documents.save([
-      this.#keys.put(placeOf(id), { key, sha256: hashOf(token).toString("hex") }, { expect: null }),
-      this.#issued.put(placeOf("first"), {}, { expect }),
+      ...keys.map(({ key: token, ...key }) =>
+        this.#keys.put(placeOf(key.id), { key, sha256: hashOf(token).toString("hex") }, { expect: null }),
+      ),
+      this.#issued.put(placeOf("first"), {}, { expect: issued }),
     ]);
-    return saved === undefined ? undefined : { ...key, key: token };
+    return saved !== undefined;
   }
+}
+
+function generate(options: ApiKeyOptions): NewApiKey {
+  const id = randomBytes(8).toString("hex");
+  const { tenantId = native().DEFAULT_TENANT, userId, name = id, scopes = ["call"] } = options;
+  const key = `tb_${id}_${randomBytes(32).toString("hex")}`;
+  return { id, name, tenantId, userId, scopes: [...new Set(scopes)], createdAt: Date.now(), key };
 }
 
 export function keysOf(runtime: Runtime): Keys {
   return new Keys((internalsOf(runtime) as RuntimeInternals).documents);
+}
+
+function readFilter(method: string, filter: KeyFilter): (key: ApiKey) => boolean {
+  checkOptions(method, filter, { tenantId: NAME, userId: NAME });
+  const given = Object.entries(filter) as [keyof KeyFilter, string | undefined][];
+  const [unset] = given.find(([, value]) => value === undefined) ?? [];
+  if (unset) throw new ToolbayError("invalid_argument", `${method}: ${unset} is undefined. Pass it, or leave it out.`);
+  return (key) => given.every(([field, value]) => key[field] === value);
 }
 
 function check(options: ApiKeyOptions): void {

@@ -1,6 +1,7 @@
 // The OpenAPI document, written from the routes themselves.
 
 import { type Fields, KINDS } from "./body.js";
+import { FILTERS } from "./query.js";
 import { ROUTES } from "./routes/index.js";
 import type { Route } from "./routes/route.js";
 import { ref, SCHEMAS, type SchemaName } from "./schemas.js";
@@ -46,6 +47,9 @@ function operationOf(route: Route): object {
   if (route.limit) {
     const [usual, maximum] = route.limit;
     parameters.push({ name: "limit", in: "query", schema: { type: "integer", minimum: 1, maximum, default: usual } });
+  }
+  for (const [name, description] of Object.entries(route.filtered ? FILTERS : {})) {
+    parameters.push({ name, in: "query", description, schema: KINDS.name.schema });
   }
   if (route.stream === "resumable")
     parameters.push({ name: "Last-Event-ID", in: "header", schema: { type: "string" } });

@@ -21,7 +21,7 @@ export interface ApiLimits {
   readonly waitingBytes?: number | undefined;
   /** How many of one tenant's runs may be queued or running, past which it can add no more. 1,000. */
   readonly queuedRuns?: number | undefined;
-  /** How many runs this process works on at once. 16. */
+  /** How many runs this process works on at once, and how many approved calls besides theirs. 16. */
   readonly runs?: number | undefined;
   /** How long a run or an `Idempotency-Key` stays taken by a process that has died. 15 s. */
   readonly leaseMs?: number | undefined;
@@ -49,6 +49,9 @@ export const LIMITS = {
 /** How long the work in hand gets when a server or a worker stops. */
 export const GRACE_MS = 25_000;
 const OPTIONS: Rules = { limits: PASSED_ON, workers: BOOLEAN, appCalls: BOOLEAN, onError: FUNCTION };
+export const CLOSE_OPTIONS: Rules = {
+  graceMs: [(value) => typeof value === "number" && value >= 0, "a number, 0 or more"],
+};
 const LIMIT: Rule = [(value) => typeof value === "number" && value >= 1, "a number, 1 or more"];
 const LIMIT_RULES: Rules = Object.fromEntries(Object.keys(LIMITS).map((name) => [name, LIMIT]));
 const LONGEST_LEASE_MS = 3_600_000;

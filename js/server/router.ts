@@ -1,4 +1,4 @@
-// The way of every request: key, rate, scope, body, idempotency, route.
+// The way of every request: key, rate, scope, query, body, idempotency, route.
 
 import { type Context, Hono } from "hono";
 import { parseBody, readText } from "./body.js";
@@ -7,8 +7,9 @@ import type { Gate } from "./gate.js";
 import type { Idempotency, Reply } from "./idempotency.js";
 import { openApi } from "./openapi.js";
 import { pageRoutes } from "./page/index.js";
+import { readQuery } from "./query.js";
 import { ROUTES } from "./routes/index.js";
-import { limitOf, type Route, type Services } from "./routes/route.js";
+import type { Route, Services } from "./routes/route.js";
 
 const ID = /^[\w-]{1,128}$/;
 const OPEN_ROUTES = ["/health", "/openapi.json"].map((path) => ({ method: "GET", path }));
@@ -33,15 +34,16 @@ export function createRouter({ services, gate, idempotency, bodyBytes, checkHeal
     }
     const id = context.req.param("id") ?? "";
     if (id !== "" && !ID.test(id)) throw new Refusal("not_found", "That is not an id.");
-    if (route.method === "GET") {
-      const limit = limitOf(route, context.req.query("limit"));
-      return respond(await route.handle({ request, key, id, limit }, services));
-    }
+    const query = readQuery(route, request, key);
+    if (route.method === "GET") return respond(await route.handle({ request, key, id, ...query }, services));
     const text = await readText(request, bodyBytes);
     const asked = { request, key, id, body: parseBody(text, route.fields) };
     if (!request.headers.has("idempotency-key")) return respond(await route.handle(asked, services));
     const sent = [route.path, id, text];
-    return idempotency.once(request, key, sent, (attempt) => route.handle({ ...asked, attempt }, services));
+    return idempotency.once(request, key, sent, {
+      serve: (attempt) => route.handle({ ...asked, attempt }, services),
+      update: async (answer) => route.update?.({ ...asked, answer }, services),
+    });
   }
 
   const fail = (error: unknown): Response => failure(error, services.report);

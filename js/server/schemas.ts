@@ -1,6 +1,7 @@
 // The JSON Schemas of what the server answers, for the OpenAPI document.
 
 import { STATUSES } from "../runs/calls.js";
+import { RUN_STATUSES } from "../runs/run.js";
 import { STATUS_OF } from "./errors.js";
 import { SCOPES } from "./keys.js";
 
@@ -84,6 +85,10 @@ export const SCHEMAS = {
     {
       input: { description: "The repaired arguments, or null if they were refused." },
       editedInput: anything,
+      heldFor: {
+        ...arrayOf(object({ gate: oneOf("tool", "hook") }, { reason: string })),
+        description: "Why it needs a yes.",
+      },
       userId: string,
       sessionId: string,
       runId: string,
@@ -93,7 +98,10 @@ export const SCHEMAS = {
       expiresAt: time,
     },
   ),
-  Calls: object({ calls: arrayOf(ref("Call")) }),
+  Calls: object(
+    { calls: arrayOf(ref("Call")) },
+    { truncated: { ...boolean, description: "Older calls were not searched." } },
+  ),
   Approvals: object({ approvals: arrayOf(ref("Call")), total: integer }),
   Artifact: { description: "The tool's whole value." },
   CallEvent: object({ type: oneOf(...CALL_EVENTS), seq: integer, id: string }),
@@ -101,7 +109,7 @@ export const SCHEMAS = {
   Run: object(
     {
       id: string,
-      status: oneOf("queued", "running", "waiting", "done", "failed", "cancelled"),
+      status: oneOf(...RUN_STATUSES),
       tenantId: string,
       calls: arrayOf(object({ id: string, name: string, status }, { callId: string })),
       waiting: arrayOf(ref("Call")),

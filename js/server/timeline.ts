@@ -4,31 +4,37 @@
 import { arrivalOf } from "../agent/late.js";
 import type { RuntimeInternals } from "../internals.js";
 import { type Entry, publicError, recordOf, recordsOf } from "../runs/calls.js";
-import { ifNotFound } from "../runs/pace.js";
+import { KeyCalls } from "../runs/key-calls.js";
+import { ifNotFound, ifUnavailable } from "../runs/pace.js";
 import type { Place } from "../runs/stored.js";
 import type { CallResult, Runtime, ToolCall } from "../runtime-types.js";
-import { reaches } from "./gate.js";
+import { listsOwnOnly } from "./gate.js";
 import type { ApiKey } from "./keys.js";
+import { type Filter, matches } from "./query.js";
 
 const KEEP_CALLS = 1000;
-/** How many of a tenant's records are looked through for one user's. Each is read whole, with its arguments. */
-const USER_WINDOW = 200;
+/** How many of a tenant's records are looked through for a user's or a session's, first and at most. Each is read whole. */
+const WINDOWS = [200, 2000];
 
 type Loosely<T> = { [Key in keyof T]: T[Key] | (undefined extends T[Key] ? undefined : never) };
 
 /** A call, as it is listed. */
 export type Summary = Loosely<Omit<Entry, "error">> & { readonly error?: unknown };
 
-export type Sighting = Pick<Summary, "id" | "tenantId" | "userId" | "createdAt" | "updatedAt">;
+export interface Sighting
+  extends Pick<Summary, "id" | "tenantId" | "userId" | "sessionId" | "createdAt" | "updatedAt"> {
+  /** The key that made it, if that key lists only its own calls. */
+  readonly keyId?: string | undefined;
+}
 
 export function summaryOf(entry: Entry): Summary {
   return { ...entry, error: publicError(entry) };
 }
 
 export function summaryOfNew(call: ToolCall, createdAt: number): Summary {
-  const { id, name, input, annotations, trust, tenantId, userId, sessionId } = call;
+  const { id, name, input, annotations, trust, tenantId, userId, sessionId, runId } = call;
   const standing = { status: "running", content: "", repairs: [], createdAt, updatedAt: createdAt } as const;
-  return { id, name, input, annotations, trust, tenantId, userId, sessionId, ...standing };
+  return { id, name, input, annotations, trust, tenantId, userId, sessionId, runId, ...standing };
 }
 
 export function withResult(call: Summary, result: CallResult, updatedAt: number): Summary {
@@ -49,7 +55,8 @@ export class Timeline {
 
   add(sighting: Sighting): void {
     const earlier = this.#recent.get(sighting.id);
-    this.#recent.set(sighting.id, earlier ? { ...earlier, updatedAt: sighting.updatedAt } : sighting);
+    const { keyId, updatedAt } = sighting;
+    this.#recent.set(sighting.id, earlier ? { ...earlier, keyId: earlier.keyId ?? keyId, updatedAt } : sighting);
     // Dropping many at once is cheaper than finding the oldest each time.
     if (this.#recent.size < 2 * KEEP_CALLS) return;
     for (const id of [...this.#recent.keys()].slice(0, KEEP_CALLS)) this.#recent.delete(id);
@@ -58,8 +65,8 @@ export class Timeline {
   /** Adds every call of the runtime, whoever makes it, at the cost of its short cut. Gives the function that stops this. */
   watch(): () => void {
     const stops = [
-      this.#runtime.on("tool_call", ({ id, tenantId, userId }) => {
-        this.add({ id, tenantId, userId, createdAt: Date.now(), updatedAt: Date.now() });
+      this.#runtime.on("tool_call", ({ id, tenantId, userId, sessionId }) => {
+        this.add({ id, tenantId, userId, sessionId, createdAt: Date.now(), updatedAt: Date.now() });
       }),
       this.#runtime.on("tool_result", ({ id }) => {
         const seen = this.#recent.get(id);
@@ -77,21 +84,48 @@ export class Timeline {
     return (await recordOf(this.#inside, place)) ?? this.#arrivalOf(place);
   }
 
-  /** Newest first. */
-  async list(key: ApiKey, limit: number): Promise<Summary[]> {
-    const { tenantId, userId } = key;
-    const query = { limit: userId === undefined ? limit : USER_WINDOW };
-    const stored = (await recordsOf(this.#inside, query, { tenantId })).filter((call) => reaches(key, call));
+  /** The key that made a call here, if that key lists only its own. */
+  keyOf(id: string): string | undefined {
+    return this.#recent.get(id)?.keyId;
+  }
+
+  /** The records of the newest gated calls that a key has made, oldest first. */
+  async recordsOfKey(key: ApiKey, filter: Filter, limit: number): Promise<Entry[]> {
+    const ids = await new KeyCalls(this.#inside.documents).newest(key, limit, (call) => matches(filter, call));
+    const records = [...ids].map((id) => recordOf(this.#inside, { tenantId: key.tenantId, id }).catch(ifUnavailable));
+    return (await Promise.all(records)).filter((record) => record !== undefined).reverse();
+  }
+
+  /** Newest first. A call whose record is damaged is left out. */
+  async list(key: ApiKey, filter: Filter, limit: number): Promise<{ calls: Summary[]; truncated?: true }> {
+    const isOwnOnly = listsOwnOnly(key);
+    const { stored, isCut } = isOwnOnly
+      ? { stored: await this.recordsOfKey(key, filter, limit), isCut: false }
+      : await this.#search(filter, limit);
     const isStored = new Set(stored.map(({ id }) => id));
     const seen = [...this.#recent.values()].filter(
-      (call) => call.tenantId === tenantId && reaches(key, call) && !isStored.has(call.id),
+      (call) =>
+        call.tenantId === key.tenantId &&
+        matches(filter, call) &&
+        (!isOwnOnly || call.keyId === key.id) &&
+        !isStored.has(call.id),
     );
-    const others = await Promise.all(seen.slice(-limit).map((call) => this.#describe(call)));
+    const others = await Promise.all(seen.slice(-limit).map((call) => this.#describe(call).catch(ifUnavailable)));
     const calls = [...stored.map(summaryOf), ...others.filter((call) => call !== undefined)];
-    return calls
-      .reverse()
-      .sort((a, b) => b.createdAt - a.createdAt)
-      .slice(0, limit);
+    calls.reverse().sort((a, b) => b.createdAt - a.createdAt);
+    return { calls: calls.slice(0, limit), ...(isCut && { truncated: true }) };
+  }
+
+  /** Oldest first. `isCut` says that older records, which may match too, were not looked at. */
+  async #search(filter: Filter, limit: number): Promise<{ stored: Entry[]; isCut: boolean }> {
+    const { tenantId, userId, sessionId } = filter;
+    let stored: Entry[] = [];
+    for (const window of userId === undefined && sessionId === undefined ? [limit] : WINDOWS) {
+      const records = await recordsOf(this.#inside, { limit: window }, { tenantId });
+      stored = records.filter((call) => matches(filter, call));
+      if (stored.length >= limit || records.length < window) return { stored, isCut: false };
+    }
+    return { stored, isCut: true };
   }
 
   /** Nothing, for a call that the runtime has forgotten, or that joined another. */

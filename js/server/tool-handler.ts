@@ -27,7 +27,7 @@ import { opener } from "../remote/protocol/opening.js";
 import { refusal, ServedCall } from "../remote/protocol/served-call.js";
 import { badOption, checkKeys } from "../remote/settings.js";
 import { readBytes } from "./body.js";
-import { FrameStream, withoutStack } from "./frame-stream.js";
+import { FrameStream, publicFrame } from "./frame-stream.js";
 
 export interface ToolHandlerOptions {
   /** A factory takes each caller's options. A tool that has been placed keeps its own. */
@@ -142,5 +142,5 @@ function refuse(status: number, error: ToolbayError, headers?: Record<string, st
 }
 
 function reply(status: number, frame: RunnerFrame, headers?: Record<string, string>): Response {
-  return new Response(encodeFrame(withoutStack(frame)), { status, headers: { ...HEADERS, ...headers } });
+  return new Response(encodeFrame(publicFrame(frame)), { status, headers: { ...HEADERS, ...headers } });
 }

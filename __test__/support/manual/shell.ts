@@ -65,7 +65,7 @@ export function namesExist({ text }: Command): boolean {
 
 const SERVES = /toolbay (serve|mcp serve .*--http)/;
 
-/** A terminal, whose reader sets `$URL`, `$KEY`, `$KEY_ID` and `$ID` from what is printed. Servers take any free port. */
+/** A terminal, whose reader sets `$URL`, `$KEY`, `$APPROVER_KEY`, `$KEY_ID` and `$ID` from what is printed. Servers take any free port. */
 export function terminal(cwd: string, variables: object): (command: Command) => Promise<string> {
   const env: Record<string, string> = { ...variables };
 
@@ -104,8 +104,14 @@ export function terminal(cwd: string, variables: object): (command: Command) => 
         ? vi.waitFor(() => run(command), { timeout: 30_000, interval: 100 })
         : run(command));
     const [key, keyId] = /\btb_([\da-f]+)_\w+/.exec(printed) ?? [];
+    const approverKey = printed.match(/\btb_\w+/g)?.[1];
     const id = /"id": ?"([^"]+)"/.exec(printed)?.[1];
-    Object.assign(env, key && { KEY: key, KEY_ID: keyId }, id && { ID: id });
+    Object.assign(
+      env,
+      key && { KEY: key, KEY_ID: keyId },
+      approverKey && { APPROVER_KEY: approverKey },
+      id && { ID: id },
+    );
     return printed;
   };
 }

@@ -3,7 +3,6 @@ import { recordOf, recordsOf } from "../../runs/calls.js";
 import { codeOf } from "../../runs/pace.js";
 import type { CallResult } from "../../runtime-types.js";
 import { Refusal } from "../errors.js";
-import { reaches } from "../gate.js";
 import type { Attempt } from "../idempotency.js";
 import type { ApiKey } from "../keys.js";
 import { summaryOf } from "../timeline.js";
@@ -19,13 +18,18 @@ export type Verdict =
   | { readonly approved: true; readonly input: string | undefined }
   | { readonly approved: false; readonly reason: string | undefined };
 
+/** A decision's `by`. */
+export function deciderOf({ userId, name }: ApiKey): string {
+  return userId ?? name;
+}
+
 /** Records a decision on a call that the key reaches, and sets going what waited for it. */
 export async function decide(
   { key, id, attempt }: { key: ApiKey; id: string; attempt?: Attempt | undefined },
   verdict: Verdict,
   { runtime, inside, follow }: Services,
 ): Promise<CallResult> {
-  const [{ tenantId }, by] = [key, key.userId ?? key.name];
+  const [{ tenantId }, by] = [key, deciderOf(key)];
   const record = await recordOf(inside, { tenantId, id });
   if (!record) throw new Refusal("already_decided", `Call ${id} needed no approval.`);
   if (awaitsDecision(record)) await attempt?.starting(id);
@@ -50,10 +54,10 @@ export const APPROVAL_ROUTES: readonly Route[] = [
     summary: "The calls that wait for a decision, oldest first",
     scopes: ["approve"],
     limit: [200, 1000],
+    filtered: true,
     answer: "Approvals",
-    async handle({ key, limit }, { inside }) {
-      const pending = await recordsOf(inside, { status: "pending" }, { tenantId: key.tenantId });
-      const waiting = pending.filter((call) => awaitsDecision(call) && reaches(key, call));
+    async handle({ filter, limit }, { inside }) {
+      const waiting = (await recordsOf(inside, { status: "pending" }, filter)).filter(awaitsDecision);
       return { body: { approvals: waiting.slice(0, limit).map(summaryOf), total: waiting.length } };
     },
   }),

@@ -1,3 +1,4 @@
+import { isFinal } from "../../agent/standing.js";
 import { ToolbayError } from "../../define/errors.js";
 import {
   artifactOwners,
@@ -7,13 +8,15 @@ import {
   publicResult,
   reportPrivate,
 } from "../../runs/calls.js";
+import { KeyCalls } from "../../runs/key-calls.js";
 import { ifNotFound } from "../../runs/pace.js";
-import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime } from "../../runtime-types.js";
+import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, ToolCall } from "../../runtime-types.js";
 import { untilDeparture } from "../departure.js";
 import { json, notFound } from "../errors.js";
-import { reaches, userOf } from "../gate.js";
+import { listsOwnOnly, reaches, userOf } from "../gate.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import { type Frame, lastEventId } from "../streams.js";
+import { summaryOfNew } from "../timeline.js";
 import { type Asked, get, IDENTITY_FIELDS, post, type Route, type Services } from "./route.js";
 
 export function replyOf(result: CallResult): Reply {
@@ -29,16 +32,19 @@ export async function findCall({ key, id }: Asked, { runtime, timeline }: Servic
   return result;
 }
 
+type Caller = CallOptions & { readonly tenantId: string };
+
 /** A call whose id is written down before it can start, so that no repeat of the request starts it again. */
-async function callOnce(runtime: Runtime, call: CallRequest, options: CallOptions, attempt: Attempt) {
+async function callOnce(runtime: Runtime, call: CallRequest, options: Caller, attempt: Attempt) {
   const { earlier } = attempt;
   if (earlier !== undefined) {
-    const result = await runtime.get(earlier).catch(ifNotFound);
+    const result = await runtime.get(earlier, { tenantId: options.tenantId }).catch(ifNotFound);
     return result ?? lostResult(earlier, call.name, call.callId);
   }
   let writing: Promise<void> | undefined;
-  const onToolCall = ({ id }: { id: string }): Promise<void> => {
-    writing = attempt.starting(id);
+  const onToolCall = (made: ToolCall): Promise<void> => {
+    void options.onToolCall?.(made);
+    writing = attempt.starting(made.id);
     return writing;
   };
   const result = await runtime.call(call, { ...options, onToolCall });
@@ -86,28 +92,47 @@ export const CALL_ROUTES: readonly Route[] = [
     },
     answer: "CallResult",
     async handle({ request, key, body, attempt }, services) {
-      const { runtime, inside, backlog, timeline, report } = services;
+      const { runtime, inside, backlog, timeline, feed, report } = services;
       const [{ tenantId }, userId, { sessionId }] = [key, userOf(key, body.userId), body];
+      const call = { name: body.name, arguments: body.arguments, callId: body.callId };
+      const keyId = listsOwnOnly(key) ? key.id : undefined;
       const createdAt = Date.now();
+      const note = (id: string): void =>
+        timeline.add({ id, tenantId, userId, sessionId, keyId, createdAt, updatedAt: Date.now() });
+      // A key's own stream has to know that the call is that key's before the tool starts.
+      const introduce = (made: ToolCall): void => {
+        note(made.id);
+        feed.announce(summaryOfNew(made, createdAt));
+      };
+      const options = { tenantId, userId, sessionId, onToolCall: feed.isFollowing(keyId) ? introduce : undefined };
       const refusal = backlog.callRefusal(tenantId);
       if (refusal && attempt?.earlier === undefined && inside.mayPark(body.name)) throw refusal;
       const settle = backlog.reserveCall(tenantId, body.arguments);
       let result: CallResult | undefined;
       try {
-        result = await untilDeparture(request, (signal) => {
-          const options = { tenantId, userId, sessionId, signal };
-          return attempt ? callOnce(runtime, body, options, attempt) : runtime.call(body, options);
-        });
+        // A client that sent a key will be back for the outcome, so its leaving cancels nothing.
+        result = await (attempt
+          ? callOnce(runtime, call, options, attempt)
+          : untilDeparture(request, (signal) => runtime.call(call, { ...options, signal })));
       } finally {
         settle(result?.status === "pending");
       }
-      timeline.add({ id: result.id, tenantId, userId, createdAt, updatedAt: Date.now() });
+      note(result.id);
       reportPrivate(result, report);
+      const [{ documents }, made] = [inside, { tenantId, id: result.id, userId, sessionId }];
       if (result.artifact && userId !== undefined) {
-        const { documents } = inside;
-        await documents.save([ownerRevision(documents, { tenantId, id: result.id }, userId)]).catch(report);
+        await documents.save([ownerRevision(documents, made, userId)]).catch(report);
+      }
+      if (keyId !== undefined && (result.status === "pending" || result.decision)) {
+        await documents.save([new KeyCalls(documents).put(keyId, made)]).catch(report);
       }
       return replyOf(result);
+    },
+    async update({ key: { tenantId }, answer }, { runtime }) {
+      const { id, callId, status } = JSON.parse(answer) as CallResult;
+      if (isFinal(status) && status !== "unknown") return undefined;
+      const result = await runtime.get(id, { tenantId }).catch(ifNotFound);
+      return result && result.status !== status ? replyOf({ ...result, callId }) : undefined;
     },
   }),
   get({
@@ -115,8 +140,9 @@ export const CALL_ROUTES: readonly Route[] = [
     path: "/v1/calls",
     summary: "Recent calls, newest first",
     limit: [50, 200],
+    filtered: true,
     answer: "Calls",
-    handle: async ({ key, limit }, { timeline }) => ({ body: { calls: await timeline.list(key, limit) } }),
+    handle: async ({ key, filter, limit }, { timeline }) => ({ body: await timeline.list(key, filter, limit) }),
   }),
   get({
     operationId: "getCall",
@@ -159,11 +185,12 @@ export const CALL_ROUTES: readonly Route[] = [
   get({
     operationId: "streamEvents",
     path: "/v1/events",
-    summary: "The events of all calls, from now on",
+    summary: "The events of the calls that the key can list, from now on",
+    filtered: true,
     stream: "live",
     answer: "LiveEvent",
-    handle: ({ request, key }, { streams, feed }) =>
-      streams.open(request, key, (signal) => feed.subscribe(key, signal)),
+    handle: ({ request, key, filter }, { streams, feed }) =>
+      streams.open(request, key, (signal) => feed.subscribe(key, filter, signal)),
   }),
   get({
     operationId: "getArtifact",

@@ -8,10 +8,10 @@ import type { Place } from "../../runs/stored.js";
 import type { Runtime } from "../../runtime-types.js";
 import type { Backlog } from "../backlog.js";
 import type { Body, Fields } from "../body.js";
-import { Refusal } from "../errors.js";
 import type { Feed } from "../feed.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import type { ApiKey, Scope } from "../keys.js";
+import type { Filter } from "../query.js";
 import type { SchemaName } from "../schemas.js";
 import type { Streams } from "../streams.js";
 import type { Timeline } from "../timeline.js";
@@ -50,8 +50,13 @@ export interface GetRoute extends Described {
   readonly method: "GET";
   /** The default and the most of its `limit` parameter. */
   readonly limit?: readonly [usual: number, most: number];
+  /** Whether it takes `userId` and `sessionId`. */
+  readonly filtered?: true;
   readonly stream?: "live" | "resumable";
-  handle(asked: Asked & { readonly limit: number }, services: Services): Promise<Reply | Response>;
+  handle(
+    asked: Asked & { readonly limit: number; readonly filter: Filter },
+    services: Services,
+  ): Promise<Reply | Response>;
 }
 
 export interface PostRoute<Of extends Fields = Fields> extends Described {
@@ -60,6 +65,8 @@ export interface PostRoute<Of extends Fields = Fields> extends Described {
   readonly status?: 202;
   /** `attempt` is there if the request has an `Idempotency-Key`. */
   handle(asked: Asked & { readonly body: Body<Of>; readonly attempt?: Attempt }, services: Services): Promise<Reply>;
+  /** What a repeat of the request gets in place of the stored `answer`, if that is out of date. */
+  update?(asked: Asked & { readonly answer: string }, services: Services): Promise<Reply | undefined>;
 }
 
 export type Route = GetRoute | PostRoute;
@@ -70,13 +77,6 @@ export function get(route: Omit<GetRoute, "method">): Route {
 
 export function post<const Of extends Fields>(route: Omit<PostRoute<Of>, "method">): Route {
   return { ...route, method: "POST" } as Route;
-}
-
-export function limitOf({ limit }: GetRoute, given: string | undefined): number {
-  const [usual = 0, most = 0] = limit ?? [];
-  if (given === undefined || !limit) return usual;
-  if (/^[1-9]\d*$/.test(given) && Number(given) <= most) return Number(given);
-  throw new Refusal("invalid_argument", `limit must be a whole number from 1 to ${most}.`);
 }
 
 export const IDENTITY_FIELDS = {

@@ -1,22 +1,30 @@
 import type { AgentInternals } from "../../agent/internals.js";
 import { newId } from "../../agent/progress.js";
 import { messageOf } from "../../define/errors.js";
-import { codeOf, pause } from "../../runs/pace.js";
-import { hasEnded, type Run, type RunStore, shown } from "../../runs/run.js";
-import type { Place } from "../../runs/stored.js";
+import { type Entry, publicError, recordOf } from "../../runs/calls.js";
+import { codeOf, ifUnavailable, pause } from "../../runs/pace.js";
+import { doneEvent, hasEnded, type Run, type RunEvent, type RunStore, shown } from "../../runs/run.js";
+import { isText, type Place } from "../../runs/stored.js";
+import type { CallResult } from "../../runtime-types.js";
 import { notFound, Refusal } from "../errors.js";
-import { reaches, userOf } from "../gate.js";
+import { listsOwnOnly, reaches, userOf } from "../gate.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import { type Frame, lastEventId } from "../streams.js";
 import { summaryOf } from "../timeline.js";
-import { APPROVE_FIELDS, DENY_FIELDS, decide, type Verdict } from "./approvals.js";
+import { APPROVE_FIELDS, DENY_FIELDS, decide, deciderOf, type Verdict } from "./approvals.js";
 import { type Asked, get, IDENTITY_FIELDS, post, type Route, type Services } from "./route.js";
 
 const POLL_MS = 200;
+const POLLS_PER_CHECK = 5;
 const EVENTS_AT_ONCE = 50;
 const CALL_FIELD = {
-  callId: { kind: "name", description: "The id or callId of the call. It is needed where more than one waits." },
+  callId: { kind: "name", description: "The id or callId of the call. It is needed where another may be meant." },
 } as const;
+
+interface Found {
+  readonly place: Place;
+  readonly run: Run;
+}
 
 function agentOf({ agent }: Services): AgentInternals {
   if (agent) return agent;
@@ -24,7 +32,7 @@ function agentOf({ agent }: Services): AgentInternals {
   throw new Refusal("no_model", `This server has no model, so it has no runs. ${advice}`);
 }
 
-async function findRun({ key, id }: Asked, services: Services): Promise<{ place: Place; run: Run }> {
+async function findRun({ key, id }: Asked, services: Services): Promise<Found> {
   agentOf(services);
   const place = { tenantId: key.tenantId, id };
   const run = (await services.runs.store.runs.load(place))?.value;
@@ -32,14 +40,19 @@ async function findRun({ key, id }: Asked, services: Services): Promise<{ place:
   return { place, run };
 }
 
-async function replyOf({ place, run }: { place: Place; run: Run }, { runs }: Services): Promise<Reply> {
+async function replyOf({ place, run }: Found, { runs }: Services): Promise<Reply> {
   const waiting = hasEnded(run) ? [] : (await runs.undecided(place, run)).map(summaryOf);
   const status = run.status === "waiting" && waiting.length === 0 ? "queued" : run.status;
   return { body: { ...shown(place, run), status, waiting } };
 }
 
 /** Our id of the call that a decision is about. */
-async function callOf(place: Place, run: Run, named: string | undefined, { runs }: Services): Promise<string> {
+async function callOf(
+  { place, run }: Found,
+  named: string | undefined,
+  by: string,
+  { runs, inside }: Services,
+): Promise<string> {
   const waiting = await runs.undecided(place, run);
   if (named !== undefined) {
     const calls = [...waiting, ...run.calls];
@@ -51,8 +64,21 @@ async function callOf(place: Place, run: Run, named: string | undefined, { runs 
   const [only] = waiting;
   if (!only) throw new Refusal("conflict", "No call of this run is waiting for a decision.");
   // In the middle of a turn, another of its calls may be about to wait.
-  if (waiting.length === 1 && run.started.length <= 1) return only.id;
-  throw new Refusal("invalid_argument", "More than one call of this run waits. Name one as callId.");
+  if (waiting.length > 1 || run.started.length > 1) {
+    throw new Refusal("invalid_argument", "More than one call of this run waits. Name one as callId.");
+  }
+  const earlier = run.calls.filter(({ id }) => id !== only.id).map(({ id }) => recordOf(inside, { ...place, id }));
+  if ((await Promise.all(earlier)).some((record) => record && wasSettledByAnother(record, by))) {
+    const problem =
+      "Someone else has settled a call of this run, so the one that waits may not be the one that you saw.";
+    throw new Refusal("invalid_argument", `${problem} Name it as callId.`);
+  }
+  return only.id;
+}
+
+/** With no decision, it expired or was cancelled. What `onApproval` decided was never shown as waiting. */
+function wasSettledByAnother({ decision, status }: Entry, by: string): boolean {
+  return decision ? ![by, "onApproval"].includes(decision.by ?? "") : status === "denied" || status === "cancelled";
 }
 
 async function decideRun(
@@ -63,7 +89,7 @@ async function decideRun(
 ): Promise<Reply> {
   const { place, run } = await findRun(asked, services);
   // By now another call may wait, which a repeat of this request must not decide.
-  const id = asked.attempt?.earlier ?? (await callOf(place, run, named, services));
+  const id = asked.attempt?.earlier ?? (await callOf({ place, run }, named, deciderOf(asked.key), services));
   await decide({ ...asked, id }, verdict, services);
   // The call may be one that the run joined, which doesn't lead back to it.
   services.runs.wake(place);
@@ -71,18 +97,30 @@ async function decideRun(
 }
 
 async function* framesOf(store: RunStore, place: Place, after: number, signal: AbortSignal): AsyncGenerator<Frame> {
-  for (let last = after; !signal.aborted; ) {
-    const events = await store.eventsAfter(place, last, EVENTS_AT_ONCE).catch((error: unknown) => {
-      if (codeOf(error) !== "store_unavailable") throw error;
-      return [];
-    });
-    for (const event of events) {
-      yield { id: event.seq, type: event.type, json: JSON.stringify(event) };
+  for (let [last, idlePolls] = [after, 0]; !signal.aborted; ) {
+    // The run is read first, so that any event which it counts, and which isn't found next, is damaged or gone.
+    const isCheckDue = idlePolls % POLLS_PER_CHECK === POLLS_PER_CHECK - 1;
+    const run = isCheckDue ? (await store.runs.load(place).catch(ifUnavailable))?.value : undefined;
+    const events = await store.eventsAfter(place, last, EVENTS_AT_ONCE).catch(ifUnavailable);
+    for (const event of events ?? []) {
+      yield frameOf(event);
       if (event.type === "done") return;
       last = event.seq;
     }
-    if (events.length < EVENTS_AT_ONCE) await pause(POLL_MS, signal);
+    if (run && events?.length === 0) {
+      last = Math.max(last, Math.min(last + EVENTS_AT_ONCE, run.events - 1));
+      if (hasEnded(run) && last === run.events - 1) return yield frameOf({ ...doneEvent(place, run), seq: last });
+    }
+    idlePolls = events?.length ? 0 : idlePolls + 1;
+    if ((events?.length ?? 0) < EVENTS_AT_ONCE) await pause(POLL_MS, signal);
   }
+}
+
+function frameOf(event: RunEvent & { seq: number }): Frame {
+  // An event is kept for 30 days, and may have been stored before its secrets were known as such.
+  const { error, content } = event as Partial<Pick<CallResult, "error" | "content">>;
+  const told = isText(error?.message) && isText(content) ? { ...event, error: publicError({ error, content }) } : event;
+  return { id: event.seq, type: event.type, json: JSON.stringify(told) };
 }
 
 export const RUN_ROUTES: readonly Route[] = [
@@ -114,7 +152,11 @@ export const RUN_ROUTES: readonly Route[] = [
       let run: Run | undefined;
       try {
         await attempt?.starting(place.id);
-        run = await services.runs.store.create(place, owner, state);
+        run = await services.runs.store.create(
+          place,
+          { ...owner, keyId: listsOwnOnly(key) ? key.id : undefined },
+          state,
+        );
       } finally {
         settle(run !== undefined);
       }
