@@ -31,7 +31,7 @@ describe.each(ERAS.flatMap((era) => ["stdio", "HTTP"].map((transport) => [era, t
       store = join(folder, "calls.db");
       const args = [SHOP, "--store", store, "--tenant", "acme", "--user", "u1"];
       const http = transport === "HTTP" ? await serveHttp(args) : undefined;
-      peer = await connect(era, http?.url ?? [BIN, "mcp", "serve", ...args]);
+      peer = await connect(era, http?.url ?? [BIN, "mcp", "serve", ...args], http);
       log = (http ?? peer).log;
       // From now on, the client holds structured content to the output schemas.
       await peer.client.listTools();
@@ -233,7 +233,7 @@ describe("HTTP", () => {
   const post = (headers: Record<string, string>, body = line({ jsonrpc: "2.0", id: 1, method: "ping" }), path = "") =>
     new Promise((resolve, reject) => {
       const usual = { "content-type": "application/json", accept: "application/json, text/event-stream" };
-      request(server.url + path, { method: "POST", headers: { ...usual, ...headers } }, (response) =>
+      request(server.url + path, { method: "POST", headers: { ...usual, ...server.headers, ...headers } }, (response) =>
         resolve(response.resume().statusCode),
       )
         .on("error", reject)
@@ -254,8 +254,8 @@ describe("HTTP", () => {
 
   test.each(ERAS)("keeps trust, results and parked calls from another client of the %s era", async (era) => {
     const [one, other] = await Promise.all([
-      connect(era, server.url, { name: "a" }),
-      connect(era, server.url, { name: "b" }),
+      connect(era, server.url, { name: "a", headers: server.headers }),
+      connect(era, server.url, { name: "b", headers: server.headers }),
     ]);
     onTestFinished(async () => void (await Promise.all([one.client.close(), other.client.close()])));
     await one.call("browse");
@@ -275,7 +275,7 @@ describe("HTTP", () => {
   });
 
   test("cancels its calls and exits on SIGTERM", async () => {
-    const peer = await connect("stateless", server.url);
+    const peer = await connect("stateless", server.url, server);
     const call = peer.call("hang", { tag: "c" }).catch(() => {});
     await eventually(() => expect(server.log()).toContain("[hanging c]"));
     expect(await server.stop()).toBe(0);

@@ -32,7 +32,9 @@ describe.skipIf(missing("node24"))("MCP's conformance suite, on Node 24", () => 
   beforeAll(async () => {
     const node = program("node24");
     const server = await serveHttp([join(root, "__test__/fixtures/mcp-conformance.mjs"), "--elicit"], node);
-    const run = exec(node, [SUITE, "server", "--url", server.url, "--suite", "all"], { timeout: 110_000 });
+    const run = exec(node, [SUITE, "server", "--url", `${server.url}?token=${server.token}`, "--suite", "all"], {
+      timeout: 110_000,
+    });
     ({ stdout: summary } = await run.finally(server.stop));
   });
 

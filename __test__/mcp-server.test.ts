@@ -52,7 +52,7 @@ describe.each(ERAS)("a client of the %s era", (era) => {
   test("gets the result of a call that the app has run, once", async () => {
     const { refund, runtime, runs } = await connected(era);
     await runtime.approvals.approve(idIn(await refund()), { input: { cents: 3 }, resume: true });
-    expect((await refund()).text).toBe("refunded 3 for nobody");
+    expect((await refund()).text).toMatch(/nothing more ran.*cents from 5 to 3.*\nrefunded 3 for nobody$/s);
     expect((await refund()).text).toContain("waiting for approval");
     expect(runs).toEqual([3]);
   });

@@ -110,13 +110,16 @@ export function serve(args: string[], node = process.execPath): Served {
   return { child, out: heard(child.stdout), log: heard(child.stderr), ended, stop };
 }
 
-export async function serveHttp(args: string[], node?: string): Promise<Served & { url: string }> {
+type Printed = { url: string; token: string; headers: { authorization: string } };
+
+export async function serveHttp(args: string[], node?: string): Promise<Served & Printed> {
   const served = serve([...args, "--http", "--port", "0"], node);
   await Promise.race([
     once(served.child.stdout, "data"),
     served.ended.then(() => Promise.reject(new Error(served.log()))),
   ]);
-  return { ...served, url: served.out().trim() };
+  const [url = "", token = ""] = served.out().match(/^http\S+|tbm_\w+/g) ?? [];
+  return { ...served, url, token, headers: { authorization: `Bearer ${token}` } };
 }
 
 export const idIn = ({ text }: { text: string }) => /tc_\w+/.exec(text)?.[0] ?? `no id in: ${text}`;

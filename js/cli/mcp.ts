@@ -1,6 +1,7 @@
 import { messageOf } from "../define/errors.js";
 import { isolate, isolatedStreams } from "../mcp/isolation.js";
 import type { McpServerOptions } from "../mcp/options.js";
+import { TOKEN } from "../mcp/token.js";
 import { expectArguments, type Invocation, numberFlag, type ServerCommand, stringFlag, UsageError } from "./command.js";
 import { tolerateSlips, untilStopped } from "./lifetime.js";
 import { log } from "./terminal.js";
@@ -23,6 +24,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
   expectArguments(invocation, "serve", "MODULE");
   const [, module = ""] = invocation.positionals;
   const [port, options, store] = [portOf(invocation), optionsOf(invocation), stringFlag(invocation, "store")];
+  const token = port === undefined ? undefined : chosenToken();
   const streams = isolatedStreams();
   if (port === undefined && !streams) return isolate();
 
@@ -43,9 +45,13 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
         await connection.close();
         return code;
       }
-      const server = await serveMcpHttp(runtime, { ...options, port });
-      log(`serving ${module} at ${server.url}`);
-      await print({ text: server.url, json: { url: server.url } });
+      const server = await serveMcpHttp(runtime, { ...options, port, token });
+      const [url] = server.url.split("?");
+      log(`serving ${module} at ${url}`);
+      const header = `Clients must send this header. It changes at each start, unless you set TOOLBAY_MCP_TOKEN.\nAuthorization: Bearer ${server.token}`;
+      await print(
+        token ? { text: `${url}`, json: { url } } : { text: `${url}\n\n${header}`, json: { url, token: server.token } },
+      );
       await stopped;
       await server.close();
       return stopped;
@@ -53,6 +59,12 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     { store },
   );
 };
+
+function chosenToken(): string | undefined {
+  const [token, [fits, rule]] = [process.env.TOOLBAY_MCP_TOKEN || undefined, TOKEN];
+  if (token !== undefined && !fits(token)) throw new UsageError(`TOOLBAY_MCP_TOKEN must be ${rule}.`);
+  return token;
+}
 
 /** Nothing, for stdio. */
 function portOf(invocation: Invocation): number | undefined {

@@ -1,6 +1,6 @@
 // Puts a parked call to the client's user. The runtime's record stays the authority: an answer only decides that record.
 
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import {
   createRequestStateCodec,
   type ElicitRequest,
@@ -9,10 +9,11 @@ import {
   inputResponse,
   type RequestStateCodec,
 } from "@modelcontextprotocol/server";
+import { digestOf } from "../agent/json.js";
 import { visibleJson } from "../cli/terminal.js";
-import type { ToolCall } from "../runtime-types.js";
+import type { RelayedCall } from "../internals.js";
+import type { CallOptions, ToolCall } from "../runtime-types.js";
 import type { Exchange } from "./exchange.js";
-import type { Fingerprint } from "./repeats.js";
 
 const ANSWER_SECONDS = 600;
 /** Nobody reads more in a dialogue, and nobody should approve what they weren't shown. */
@@ -56,6 +57,16 @@ export async function askNow(question: Question, { context: { mcpReq } }: Exchan
   return answerIn({ [KEY]: response });
 }
 
+/** Stands for who asked for what, whatever the order of keys. */
+function fingerprintOf(call: RelayedCall, { tenantId, userId, sessionId }: CallOptions): string {
+  try {
+    return digestOf([tenantId, userId, sessionId, call.name, call.arguments ?? {}]);
+  } catch {
+    // Arguments that are too deep to write match no other call.
+    return randomUUID();
+  }
+}
+
 /** Asks a stateless client, which repeats its request with the answer and the `requestState` that it was given. */
 export class SignedQuestions {
   readonly #codec: RequestStateCodec<{ id: string; fingerprint: string }>;
@@ -64,17 +75,21 @@ export class SignedQuestions {
     this.#codec = createRequestStateCodec({ key: secret ?? randomBytes(32), ttlSeconds: ANSWER_SECONDS });
   }
 
-  async ask(question: Question, id: string, fingerprint: Fingerprint): Promise<InputRequiredResult> {
-    const requestState = await this.#codec.mint({ id, fingerprint: fingerprint() });
+  async ask(question: Question, id: string, call: RelayedCall, caller: CallOptions): Promise<InputRequiredResult> {
+    const requestState = await this.#codec.mint({ id, fingerprint: fingerprintOf(call, caller) });
     return inputRequired({ inputRequests: { [KEY]: question }, requestState });
   }
 
   /** The answer that a request carries. State that is forged, expired, or from another call or caller counts as none. */
-  async answered({ context }: Exchange, fingerprint: Fingerprint): Promise<{ id: string; answer: Answer } | undefined> {
+  async answered(
+    { context }: Exchange,
+    call: RelayedCall,
+    caller: CallOptions,
+  ): Promise<{ id: string; answer: Answer } | undefined> {
     const state = context.mcpReq.requestState();
     if (typeof state !== "string") return undefined;
     const asked = await this.#codec.verify(state, context).catch(() => undefined);
-    if (asked?.fingerprint !== fingerprint()) return undefined;
+    if (asked?.fingerprint !== fingerprintOf(call, caller)) return undefined;
     return { id: asked.id, answer: answerIn(context.mcpReq.inputResponses) };
   }
 }

@@ -10,6 +10,7 @@ import {
 } from "@modelcontextprotocol/server";
 import { misuse } from "../define/errors.js";
 import { checkOptions, FUNCTION, hasMethods, type Rules } from "../define/option-rules.js";
+import { guarded } from "../runs/pace.js";
 import type { Runtime } from "../runtime-types.js";
 import { IDENTITY_OPTIONS, type McpIdentity, type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
 import { Service } from "./service.js";
@@ -41,7 +42,7 @@ export function createMcpHandler(runtime: Runtime<unknown>, options: McpHandlerO
   checkOptions("createMcpHandler", options, HANDLER_OPTIONS);
   const { hosts = localhostAllowedHostnames(), identify } = options;
   const service = new Service(runtime, options);
-  const onerror = (error: Error): void => options.onError?.(error);
+  const onerror = guarded(options.onError);
   const identities = new WeakMap<Request, McpIdentity>();
   const stateless = createStatelessHandler(
     ({ requestInfo }) => service.server({ identity: () => requestInfo && identities.get(requestInfo) }),

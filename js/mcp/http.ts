@@ -7,9 +7,11 @@ import type { NodeIncomingMessageLike } from "@modelcontextprotocol/node";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import type { Rule } from "../define/fields.js";
 import { checkOptions } from "../define/option-rules.js";
+import { guarded } from "../runs/pace.js";
 import type { Runtime } from "../runtime-types.js";
 import { createMcpHandler, HANDLER_OPTIONS, type McpHandlerOptions, refusal } from "./handler.js";
 import { MESSAGE_BYTES } from "./options.js";
+import { hasToken, newToken, TOKEN } from "./token.js";
 
 const HOST = "127.0.0.1";
 const PATH = "/mcp";
@@ -21,24 +23,34 @@ const PORT: Rule = [
 export interface McpHttpOptions extends McpHandlerOptions {
   /** 0, the default, takes any free port. */
   readonly port?: number | undefined;
+  /** What a client must send: 32 characters or more. By default it is random, or there is none if `identify` is given. */
+  readonly token?: string | undefined;
 }
 
 export interface McpHttpServer {
-  /** Where clients connect. */
+  /** Where clients connect. It holds the token, so keep it secret. */
   readonly url: string;
+  /** A client may send this as `Authorization: Bearer TOKEN`, to the URL without its query. */
+  readonly token: string | undefined;
   /** Cancels the calls that are running, and stops listening. The runtime stays open. */
   close(): Promise<void>;
 }
 
 /** Serves a runtime's tools to MCP clients of both eras, at `http://127.0.0.1:PORT/mcp`. */
 export async function serveMcpHttp(runtime: Runtime<unknown>, options: McpHttpOptions = {}): Promise<McpHttpServer> {
-  checkOptions("serveMcpHttp", options, { ...HANDLER_OPTIONS, port: PORT });
-  const { port = 0, ...others } = options;
-  const handler = createMcpHandler(runtime, others);
+  checkOptions("serveMcpHttp", options, { ...HANDLER_OPTIONS, port: PORT, token: TOKEN });
+  const { port = 0, identify, token = identify ? undefined : newToken(), ...others } = options;
+  const handler = createMcpHandler(runtime, {
+    ...others,
+    identify(request) {
+      if (token !== undefined && !hasToken(request, token)) return unauthorized();
+      return identify ? identify(request) : {};
+    },
+  });
   const fetch = async (request: Request): Promise<Response> =>
     new URL(request.url).pathname === PATH ? handler.fetch(request) : refusal(404, `MCP is served at ${PATH}.`);
   const { toNodeHandler } = await import("@modelcontextprotocol/node");
-  const onerror = (error: Error): void => options.onError?.(error);
+  const onerror = guarded(options.onError);
   const listener = toNodeHandler({ fetch }, { onerror, maxRequestBodySize: MESSAGE_BYTES });
 
   const server = createServer(
@@ -52,8 +64,10 @@ export async function serveMcpHttp(runtime: Runtime<unknown>, options: McpHttpOp
       cause,
     });
   }
+  const query = token === undefined ? "" : `?${new URLSearchParams({ token })}`;
   return {
-    url: `http://${HOST}:${(server.address() as AddressInfo).port}${PATH}`,
+    url: `http://${HOST}:${(server.address() as AddressInfo).port}${PATH}${query}`,
+    token,
     async close() {
       const stopped = new Promise((resolve) => server.close(resolve));
       await handler.close();
@@ -61,4 +75,10 @@ export async function serveMcpHttp(runtime: Runtime<unknown>, options: McpHttpOp
       await stopped;
     },
   };
+}
+
+function unauthorized(): Response {
+  const response = refusal(401, "This server needs its token, in an Authorization header of the Bearer scheme.");
+  response.headers.set("www-authenticate", "Bearer");
+  return response;
 }

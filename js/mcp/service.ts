@@ -10,18 +10,26 @@ import {
   Server,
 } from "@modelcontextprotocol/server";
 import { insideOf } from "../agent/internals.js";
-import { awaitsDecision, unless } from "../agent/standing.js";
+import { accessOf, awaitsDecision, unless } from "../agent/standing.js";
 import { ownVersion } from "../bridge/own-package.js";
 import { messageOf, misuse } from "../define/errors.js";
-import { internalsOf, type Relay, type RelayedCall, type RuntimeInternals } from "../internals.js";
+import {
+  type CallQueue,
+  internalsOf,
+  type Place,
+  type Relay,
+  type RelayedCall,
+  type RuntimeInternals,
+} from "../internals.js";
 import { checkCallOptions } from "../options.js";
 import type { Provider } from "../provider.js";
+import { guarded } from "../runs/pace.js";
 import type { CallOptions, CallResult, Runtime, ToolCall } from "../runtime-types.js";
 import { type Answer, askNow, type Question, questionFor, SignedQuestions } from "./elicitation.js";
 import { type Exchange, exchangeOf } from "./exchange.js";
 import type { McpIdentity, McpServerOptions } from "./options.js";
+import { SessionQueues } from "./order.js";
 import { forwardEvents } from "./progress.js";
-import { fingerprintOf, Repeats } from "./repeats.js";
 import { samplerFor } from "./sampling.js";
 import { wordResult } from "./wording.js";
 
@@ -46,8 +54,9 @@ export class Service {
   readonly #options: McpServerOptions;
   readonly #info: { name: string; version: string };
   readonly #questions: SignedQuestions;
-  readonly #repeats = new Repeats();
-  readonly #sharedSession = newSession();
+  readonly #queues: SessionQueues;
+  readonly #report: (error: Error) => void;
+  readonly #sessionPrefix = newSession();
   readonly #answering = new Set<Promise<unknown>>();
   #offer: Offer;
 
@@ -57,6 +66,8 @@ export class Service {
     checkCallOptions(options);
     this.#options = options;
     this.#info = { name: options.name ?? "toolbay", version: options.version ?? ownVersion() };
+    this.#queues = new SessionQueues(internals);
+    this.#report = guarded(options.onError);
     this.#questions = new SignedQuestions(options.secret);
     this.#offer = offerOf(options.skills ? internals.view({ skills: options.skills }) : (runtime as Runtime));
   }
@@ -66,7 +77,7 @@ export class Service {
     const instructions = this.#options.instructions ?? this.#offer.internals.guidance.systemPrompt;
     const capabilities = { tools: {}, logging: {} };
     const server = new Server(this.#info, { capabilities, ...(instructions && { instructions }) });
-    server.onerror = (error) => this.#options.onError?.(error);
+    server.onerror = this.#report;
     server.setRequestHandler("tools/list", () => {
       // A client learns here of tools that were registered since.
       this.#offer = offerOf(this.#offer.runtime);
@@ -79,9 +90,13 @@ export class Service {
     server.setRequestHandler("tools/call", ({ params }, context) => {
       const exchange = exchangeOf(server, context);
       const call = { name: params.name, arguments: params.arguments?.given };
-      const answer = this.#answer(call, this.#callOptions(peer, exchange), exchange).catch((error: unknown) =>
-        this.#conceal(error),
-      );
+      const options = this.#callOptions(peer, exchange);
+      const answer = this.#queues
+        .use(options, (queue) => {
+          const place = queue.take();
+          return this.#answer(call, options, exchange, queue, place).finally(place.release);
+        })
+        .catch((error: unknown) => this.#conceal(error));
       this.#answering.add(answer);
       return answer.finally(() => this.#answering.delete(answer));
     });
@@ -96,64 +111,86 @@ export class Service {
   /** Why a store or the app failed is for the app to hear, as it may name places or hold secrets. */
   #conceal(error: unknown): never {
     if (error instanceof ProtocolError) throw error;
-    this.#options.onError?.(error instanceof Error ? error : new Error(messageOf(error)));
+    this.#report(error instanceof Error ? error : new Error(messageOf(error)));
     throw new ProtocolError(ProtocolErrorCode.InternalError, "The server failed, and can't say how the call stands.");
   }
 
   #callOptions(peer: Peer, exchange: Exchange): CallOptions {
     const [own, all] = [peer.identity?.(exchange), this.#options];
-    const nameTag = (): string => createHash("sha256").update(exchange.clientName).digest("hex").slice(0, 12);
+    const userId = own?.userId ?? all.userId;
     return {
       tenantId: own?.tenantId ?? all.tenantId,
-      userId: own?.userId ?? all.userId,
-      sessionId: own?.sessionId ?? all.sessionId ?? peer.session ?? `${this.#sharedSession}_${nameTag()}`,
+      userId,
+      sessionId: own?.sessionId ?? all.sessionId ?? peer.session ?? this.#statelessSession(exchange, own?.userId),
       locals: own?.locals ?? all.locals,
       signal: exchange.context.mcpReq.signal,
     };
   }
 
+  /** Many people use a client of the same name. Where the app doesn't say who this is, their credential does. */
+  #statelessSession({ clientName, context }: Exchange, userId: string | undefined): string {
+    const credential = userId === undefined ? context.http?.req?.headers.get("authorization") : undefined;
+    const digest = createHash("sha256").update(JSON.stringify([clientName, userId, credential]));
+    return `${this.#sessionPrefix}_${digest.digest("hex").slice(0, 32)}`;
+  }
+
+  /**
+   * MCP has no call id, so the core takes a repeat for a retry: it joins the call until the model has had its result.
+   * `place` was taken as the request came.
+   */
   async #answer(
     call: RelayedCall,
     options: CallOptions,
     exchange: Exchange,
+    queue: CallQueue,
+    place: Place,
   ): Promise<CallToolResult | InputRequiredResult> {
-    const { runtime, provider, relay } = this.#offerFor(exchange);
-    const { signal, locals } = options;
-    const fingerprint = fingerprintOf(call, options);
-    const word = (result: CallResult): CallToolResult => wordResult(provider, result);
+    const { runtime, internals, provider, relay } = this.#offerFor(exchange);
+    const [{ signal, locals }, access] = [options, accessOf(options)];
+    const word = (result: CallResult): CallToolResult => {
+      // Wording a result marks it as delivered.
+      const hasLeft = signal?.aborted || exchange.context.http?.req?.signal.aborted;
+      return hasLeft ? { content: [], isError: true } : wordResult(provider, result);
+    };
     /** MCP has no late results, so a tool that goes on in the background is waited for. */
     const toEnd = async (id: string, started: Promise<CallResult>): Promise<CallResult> => {
-      const forwarded = forwardEvents(runtime.events(id), exchange);
+      const forwarded = forwardEvents(runtime.events(id, access), exchange);
       const first = await started;
-      const result = first.status === "running" ? await runtime.wait(first.id) : first;
+      const result = first.status === "running" ? await runtime.wait(first.id, access) : first;
       if (result.status !== "pending") await forwarded;
       return result;
     };
+    const finish = async (result: CallResult, place: Place | undefined): Promise<CallToolResult> => {
+      const isDue = result.status === "running" || (result.status === "pending" && result.decision);
+      if (!isDue) return word(result);
+      return word(await toEnd(result.id, internals.resume(result.id, { ...access, signal, locals, place })));
+    };
+    const finishAfter = async (id: string, answer: Answer): Promise<CallToolResult> => {
+      const decided = await this.#decide(id, answer, options);
+      if (!decided) return finish(await runtime.get(id, access), undefined);
+      const next = queue.take();
+      return finish(decided, next).finally(next.release);
+    };
 
-    const reply = this.#options.elicit ? await this.#questions.answered(exchange, fingerprint) : undefined;
-    let result: CallResult;
+    const reply = this.#options.elicit ? await this.#questions.answered(exchange, call, options) : undefined;
     if (reply) {
-      result = await this.#decide(reply.id, reply.answer, options);
-    } else {
-      const admitted = await relay.admit({ ...call, callId: this.#repeats.callId(fingerprint) }, options);
-      if ("pass" in admitted)
-        return word(await toEnd(admitted.pass.id, relay.proceed(admitted.pass, { signal, locals })));
-      result = admitted.result;
-      if (result.error?.code === "unknown_tool" && !result.decision) {
-        throw new ProtocolError(ProtocolErrorCode.InvalidParams, result.content);
-      }
-      if (result.status === "pending") this.#repeats.remember(fingerprint, result);
-      const question = awaitsDecision(result) ? await this.#question(result.id, exchange) : undefined;
-      if (question && exchange.era === "stateless") return this.#questions.ask(question, result.id, fingerprint);
-      if (question) result = await this.#decide(result.id, await askNow(question, exchange), options);
+      place.release();
+      return finishAfter(reply.id, reply.answer);
     }
-
-    if (result.status === "running" || (result.status === "pending" && result.decision)) {
-      result = await toEnd(result.id, runtime.resume(result.id, { signal, locals }));
+    const admitted = await relay.admit(call, options);
+    if ("pass" in admitted) {
+      return word(await toEnd(admitted.pass.id, relay.proceed(admitted.pass, { signal, locals, place })));
     }
-    const delivered = !signal?.aborted && !exchange.context.http?.req?.signal.aborted;
-    if (result.status !== "pending" && delivered) this.#repeats.forget(result.id);
-    return word(result);
+    const { result } = admitted;
+    if (result.error?.code === "unknown_tool" && !result.decision) {
+      throw new ProtocolError(ProtocolErrorCode.InvalidParams, result.content);
+    }
+    if (!awaitsDecision(result)) return finish(result, place);
+    place.release();
+    const question = await this.#question(result.id, options, exchange);
+    if (!question) return word(result);
+    if (exchange.era === "stateless") return this.#questions.ask(question, result.id, call, options);
+    return finishAfter(result.id, await askNow(question, exchange));
   }
 
   #offerFor(exchange: Exchange): Offer {
@@ -163,27 +200,27 @@ export class Service {
     return offerOf(internals.view({ skills: this.#options.skills, generate }), this.#offer.provider);
   }
 
-  async #question(id: string, exchange: Exchange): Promise<Question | undefined> {
+  async #question(id: string, caller: CallOptions, exchange: Exchange): Promise<Question | undefined> {
     const { elicit } = this.#options;
     if (!elicit) return undefined;
-    const call = (await this.#offer.internals.record(id)) as ToolCall;
+    const call = (await this.#offer.internals.record(id, accessOf(caller))) as ToolCall;
     try {
       if ((typeof elicit === "function" ? await elicit(call) : elicit) !== true) return undefined;
     } catch (cause) {
-      this.#options.onError?.(new Error("The elicit function threw, so the call stays parked.", { cause }));
+      this.#report(new Error("The elicit function threw, so the call stays parked.", { cause }));
       return undefined;
     }
     return questionFor(call, exchange);
   }
 
-  /** Records the user's answer, unless someone has decided already, and says how the call stands. */
-  async #decide(id: string, answer: Answer, { userId }: CallOptions): Promise<CallResult> {
-    const { runtime } = this.#offer;
-    const by = userId === undefined ? "MCP client" : `MCP client of ${userId}`;
-    if (!answer) return runtime.get(id);
-    const { approve, deny } = runtime.approvals;
-    const deciding = answer === "yes" ? approve(id, { by }) : deny(id, { by, reason: "The user declined." });
-    return (await deciding.catch(unless("already_decided"))) ?? runtime.get(id);
+  /** Records the user's answer, and says how the call then stands. Nothing, if there is none or it came too late. */
+  async #decide(id: string, answer: Answer, caller: CallOptions): Promise<CallResult | undefined> {
+    if (!answer) return undefined;
+    const { approve, deny } = this.#offer.runtime.approvals;
+    const by = caller.userId === undefined ? "MCP client" : `MCP client of ${caller.userId}`;
+    const terms = { ...accessOf(caller), by };
+    const deciding = answer === "yes" ? approve(id, terms) : deny(id, { ...terms, reason: "The user declined." });
+    return deciding.catch(unless("already_decided"));
   }
 }
 

@@ -2,14 +2,20 @@ import type { CallToolResult } from "@modelcontextprotocol/server";
 import type { Provider } from "../provider.js";
 import type { CallResult } from "../runtime-types.js";
 
+/** The line that says so, in the core's answer to a call that joined an earlier one. */
+const REPEAT_NOTE = /^\[This call repeats .*\]$/m;
+
 /** A call's result as the answer to `tools/call`. */
 export function wordResult(provider: Provider<"mcp">, result: CallResult): CallToolResult {
-  const content = result.status === "pending" ? waiting(result.id) : result.content;
+  const content = result.status === "pending" ? waiting(result) : result.content;
   return provider.followUp([{ ...result, content }])[0] as CallToolResult;
 }
 
 /** Elsewhere a parked call's result follows by itself. Here the model has to come back for it. */
-function waiting(id: string): string {
-  const next = "Once it has been decided, repeat it with the same arguments to get its result. It will run only once.";
-  return `Not run yet: this call is waiting for approval (id ${id}). ${next}`;
+function waiting({ id, decision, content }: CallResult): string {
+  const [why, when] = decision
+    ? ["approved, but an earlier call is still working", "Once that has stopped"]
+    : ["waiting for approval", "Once it has been decided"];
+  const next = `${when}, repeat it with the same arguments to get its result. It will run only once.`;
+  return [`Not run yet: this call is ${why} (id ${id}). ${next}`, ...(REPEAT_NOTE.exec(content) ?? [])].join("\n");
 }
