@@ -21,7 +21,7 @@ async function setUp(options: Parameters<Office["desk"]>[0] = {}) {
 test("lists, shows and approves a call that a running app then resumes", async () => {
   const { desk, cli, json } = await setUp();
   const { id } = await desk.call(refund(), { tenantId: "acme", userId: "u" });
-  expect(cli("approvals", "list").stdout).toMatch(new RegExp(`${id} +acme +u +refund +trusted +{"cents":500}\n`));
+  expect(cli("approvals", "list").stdout).toMatch(new RegExp(`${id} +acme +u +refund +tool +trusted +{"cents":500}\n`));
   expect(json("approvals", "list")).toEqual(await desk.list());
   expect(cli("approvals", "show", id).stdout).toMatch(/Status +pending\n.*"cents": 500/s);
 

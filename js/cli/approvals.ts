@@ -34,10 +34,11 @@ async function list(invocation: Invocation): Promise<Output> {
   expectArguments(invocation);
   const calls = await withStore(invocation, ({ runtime, access }) => runtime.approvals.list(access));
   if (calls.length === 0) return { json: calls, text: "No call is waiting for a decision." };
-  const rows = calls.map(({ id, tenantId, userId, name, trust, input }) => {
-    return [id, cell(tenantId), cell(userId), cell(name), trust, preview(input)];
+  const rows = calls.map(({ id, tenantId, userId, name, trust, input, heldFor = [] }) => {
+    const gates = [...new Set(heldFor.map(({ gate }) => gate))].join() || "-";
+    return [id, cell(tenantId), cell(userId), cell(name), gates, trust, preview(input)];
   });
-  const listing = table([["ID", "TENANT", "USER", "TOOL", "SESSION TRUST", "ARGUMENTS"], ...rows]);
+  const listing = table([["ID", "TENANT", "USER", "TOOL", "HELD FOR", "SESSION TRUST", "ARGUMENTS"], ...rows]);
   return { json: calls, text: `${listing}\n\nFor a call's whole arguments: toolbay approvals show ID --store FILE` };
 }
 
@@ -94,6 +95,9 @@ function describe(entry: Entry): string {
     Session: quoted(entry.sessionId),
     Run: quoted(entry.runId),
     Trust: entry.trust === "untrusted" ? "untrusted: the session had read outside content before this call" : "trusted",
+    "Held for": entry.heldFor
+      ?.map((held) => ("reason" in held ? `${held.gate}: ${quoted(held.reason)}` : held.gate))
+      .join(", "),
     Annotations: Object.keys(annotations).length > 0 ? visibleJson(annotations) : undefined,
     Repairs: repairs.length > 0 ? preview(repairs) : undefined,
     Made: time(entry.createdAt),

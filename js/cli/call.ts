@@ -1,3 +1,5 @@
+import { accessOf } from "../agent/standing.js";
+import { internalsOf } from "../internals.js";
 import type { CallResult } from "../runtime-types.js";
 import { serialize } from "../values/serialize.js";
 import { type Command, expectArguments, stringFlag } from "./command.js";
@@ -16,9 +18,9 @@ export const run: Command["run"] = async (invocation) => {
   expectArguments(invocation, "MODULE", "NAME", "[ARGS]");
   const [module = "", name = "", given = "{}"] = invocation.positionals;
   const [tenantId, userId, sessionId] = ["tenant", "user", "session"].map((flag) => stringFlag(invocation, flag));
-  const text = await readArguments(given);
 
   const result = await withRuntime(module, async (runtime) => {
+    const text = await readArguments(given, internalsOf(runtime)?.settings.limits?.argumentBytes);
     // The warning about parking in memory is for apps. Here, a call that stays parked is explained below.
     process.removeAllListeners("warning");
     process.on("warning", (warning: Error & { code?: string }) => {
@@ -26,10 +28,11 @@ export const run: Command["run"] = async (invocation) => {
         process.stderr.write(`${warning.name}: ${printable(warning.message)}\n`);
     });
     let result = await runtime.call({ name, arguments: text }, { tenantId, userId, sessionId });
+    const access = accessOf({ tenantId });
     if (result.status === "pending" && invocation.flags.approve) {
-      result = await runtime.approvals.approve(result.id, { by: "toolbay call", resume: true });
+      result = await runtime.approvals.approve(result.id, { ...access, by: "toolbay call", resume: true });
     }
-    return result.status === "running" ? runtime.wait(result.id) : result;
+    return result.status === "running" ? runtime.wait(result.id, access) : result;
   });
   if (result.status !== "ok" && !invocation.flags.json)
     process.stderr.write(`toolbay: ${printable(explain(result))}\n`);

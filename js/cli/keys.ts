@@ -14,7 +14,7 @@ import { cell, log, table, time } from "./terminal.js";
 
 const ACTIONS: Readonly<Record<string, Action>> = {
   create: { takes: ["tenant", "user", "name", "scopes"], run: create },
-  list: { takes: ["tenant"], run: list },
+  list: { takes: ["tenant", "user"], run: list },
   revoke: { takes: [], run: revoke },
 };
 
@@ -48,9 +48,10 @@ async function create(invocation: Invocation): Promise<Output> {
 
 async function list(invocation: Invocation): Promise<Output> {
   expectArguments(invocation);
-  const tenant = stringFlag(invocation, "tenant");
-  const all = await withKeys(invocation, (keys) => keys.list());
-  const found = all.filter(({ tenantId }) => tenantId === (tenant ?? tenantId));
+  const [tenantId, userId] = ["tenant", "user"].map((flag) => stringFlag(invocation, flag));
+  const found = await withKeys(invocation, (keys) =>
+    keys.list({ ...(tenantId && { tenantId }), ...(userId && { userId }) }),
+  );
   const heading = ["ID", "NAME", "TENANT", "USER", "SCOPES", "MADE", "REVOKED"];
   return { json: found, text: found.length > 0 ? table([heading, ...found.map(row)]) : "There are no keys." };
 }

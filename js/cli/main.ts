@@ -2,7 +2,7 @@ import { parseArgs } from "node:util";
 import { ownVersion } from "../bridge/own-package.js";
 import { messageOf } from "../define/errors.js";
 import { codeOf } from "../runs/pace.js";
-import { type Command, type Output, type ServerCommand, UsageError } from "./command.js";
+import { type Command, type Invocation, type Output, type ServerCommand, UsageError } from "./command.js";
 import { strayFailure } from "./lifetime.js";
 import { printable, table } from "./terminal.js";
 
@@ -70,7 +70,7 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
     summary: "Make, list and revoke a server's API keys",
     usage: [
       "create [--store STORE] [--tenant T] [--user U] [--name NAME] [--scopes SCOPES]",
-      "list [--store STORE] [--tenant T]",
+      "list [--store STORE] [--tenant T] [--user U]",
       "revoke ID [--store STORE]",
     ],
   },
@@ -78,16 +78,16 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
     load: () => import("./approvals.js"),
     summary: "List and decide the calls that wait in a store",
     usage: [
-      "list --store FILE|URL [--tenant T]",
-      "show ID --store FILE|URL [--tenant T]",
-      "approve ID --store FILE|URL [--by NAME] [--input ARGS] [--tenant T]",
-      "deny ID --store FILE|URL [--by NAME] [--reason TEXT] [--tenant T]",
+      "list --store FILE|URL [--tenant T] [--user U] [--session S]",
+      "show ID --store FILE|URL [--tenant T] [--user U] [--session S]",
+      "approve ID --store FILE|URL [--by NAME] [--input ARGS] [--tenant T] [--user U] [--session S]",
+      "deny ID --store FILE|URL [--by NAME] [--reason TEXT] [--tenant T] [--user U] [--session S]",
     ],
   },
   calls: {
     load: () => import("./calls.js"),
     summary: "List the calls in a store's journal",
-    usage: ["--store FILE|URL [--tenant T] [--status S] [--limit N]"],
+    usage: ["--store FILE|URL [--tenant T] [--user U] [--session S] [--status S] [--limit N]"],
   },
 };
 
@@ -130,6 +130,24 @@ function version(): Output {
   return { text: number, json: { version: number } };
 }
 
+function parse(
+  args: string[],
+  flags: Command["flags"] | undefined,
+): { values: Invocation["flags"]; positionals: string[] } {
+  try {
+    const options: Command["flags"] = { ...FLAGS, ...flags };
+    const { values, positionals, tokens } = parseArgs({ args, allowPositionals: true, tokens: true, options });
+    // Only the last would count.
+    const named = tokens.flatMap((token) => (token.kind === "option" && token.value !== undefined ? token.name : []));
+    const twice = named.find((flag, at) => named.indexOf(flag) < at);
+    if (twice) throw new Error(`--${twice} is given twice`);
+    return { values: values as Invocation["flags"], positionals };
+  } catch (error) {
+    const advice = flags ? "" : " A command's flags go after its name.";
+    throw new UsageError(`${messageOf(error).replace(/\. To specify.*/s, "")}.${advice}`);
+  }
+}
+
 /** Gives a command's answer, or the exit code of one that has printed for itself. */
 async function run(
   args: string[],
@@ -140,13 +158,7 @@ async function run(
     throw new UsageError(`There is no command ${JSON.stringify(name)}. There are ${Object.keys(COMMANDS).join(", ")}.`);
   }
   const command = name === undefined ? undefined : await COMMANDS[name]?.load();
-  let parsed: { values: Record<string, string | boolean | undefined>; positionals: string[] };
-  try {
-    parsed = parseArgs({ args, allowPositionals: true, options: { ...FLAGS, ...command?.flags } });
-  } catch (error) {
-    const advice = command ? "" : " A command's flags go after its name.";
-    throw new UsageError(`${messageOf(error).replace(/\. To specify.*/s, "")}.${advice}`);
-  }
+  const parsed = parse(args, command?.flags);
   if (parsed.values.help) return help(name);
   if (parsed.values.version) return version();
   if (!command) throw new UsageError(`Give a command.\n\n${help().text}`);

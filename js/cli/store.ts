@@ -12,12 +12,23 @@ export interface OpenStore {
   readonly access: Access;
 }
 
-export const STORE_FLAGS: Command["flags"] = { store: { type: "string" }, tenant: { type: "string" } };
+export const STORE_FLAGS: Command["flags"] = {
+  store: { type: "string" },
+  tenant: { type: "string" },
+  user: { type: "string" },
+  session: { type: "string" },
+};
 
 export async function withStore<T>(invocation: Invocation, work: (store: OpenStore) => Promise<T>): Promise<T> {
-  const [store, tenantId] = [stringFlag(invocation, "store"), stringFlag(invocation, "tenant")];
+  const [store, tenantId, userId, sessionId] = ["store", "tenant", "user", "session"].map((flag) =>
+    stringFlag(invocation, flag),
+  );
   if (store === undefined) throw new UsageError("--store FILE is missing. It may also be a postgres:// URL.");
-  const access = tenantId === undefined ? {} : { tenantId };
+  const access: Access = {
+    ...(tenantId === undefined ? { allTenants: true } : { tenantId }),
+    ...(userId && { userId }),
+    ...(sessionId && { sessionId }),
+  };
   return withStoreAt(store, { create: false }, (runtime) =>
     work({ runtime, journal: internalsOf(runtime) as RuntimeInternals, access }),
   );
