@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { defineTool } from "toolbay";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { internalsOf } from "../js/internals.js";
 import { open, scratchFolder } from "./support/runtime.js";
-import { missing, type PostgresServer, START_MS, startPostgres, startS3 } from "./support/servers.js";
+import { missing, type PostgresServer, type S3Server, START_MS, startPostgres, startS3 } from "./support/servers.js";
 
 const value = { rows: Array.from({ length: 100_000 }, (_, n) => ({ n, name: `é${n}` })) };
 const tools = [defineTool({ name: "give", execute: () => value })];
@@ -66,23 +67,39 @@ test("a gated call's result lasts as long as its record", () =>
   expectKeptWithItsRecord(join(scratchFolder(), "agent.db")));
 
 describe.skipIf(missing("seaweedfs"))("S3", () => {
-  test(
-    "a damaged object is a lost result",
-    async () => {
-      const s3 = await startS3();
-      onTestFinished(() => s3.stop());
-      for (const name of Object.keys(process.env)) if (/^AWS_|_proxy$/i.test(name)) vi.stubEnv(name, undefined);
-      for (const [name, text] of Object.entries(s3.env)) vi.stubEnv(name, text);
-      onTestFinished(() => void vi.unstubAllEnvs());
-      const runtime = open({ tools, artifacts: `s3://${s3.bucket}` });
-      const { id } = await runtime.call(give);
-      for (const text of ["toolbay-result 1 {", ""]) {
-        await s3.put(`${id}.toolbay`, text);
-        await expectLost(runtime, id);
-      }
-    },
-    START_MS,
-  );
+  let s3: S3Server;
+  beforeAll(async () => {
+    s3 = await startS3();
+    for (const name of Object.keys(process.env)) if (/^AWS_|_proxy$/i.test(name)) vi.stubEnv(name, undefined);
+    for (const [name, text] of Object.entries(s3.env)) vi.stubEnv(name, text);
+  }, START_MS);
+  afterAll(() => {
+    vi.unstubAllEnvs();
+    return s3?.stop();
+  });
+
+  test("a damaged object is a lost result", async () => {
+    const runtime = open({ tools, artifacts: `s3://${s3.bucket}` });
+    const { id } = await runtime.call(give);
+    for (const text of ["toolbay-result 1 {", ""]) {
+      await s3.put(`${id}.toolbay`, text);
+      await expectLost(runtime, id);
+    }
+  });
+
+  test("ending a session deletes its results and no others", async () => {
+    const runtime = open({ tools, artifacts: `s3://${s3.bucket}/ended` });
+    const session = { tenantId: "acme", sessionId: "s1" };
+    await runtime.call(give, { ...session, tenantId: "globex" });
+    await runtime.call(give, { ...session, sessionId: "s2" });
+    await open({ tools, artifacts: `s3://${s3.bucket}/ended/below` }).call(give, session);
+    const others = await s3.keys();
+    await runtime.call(give, session);
+    await runtime.call(give, { ...session, userId: "ada" });
+    expect(await s3.keys()).toHaveLength(others.length + 2);
+    await internalsOf(runtime)?.endSession(session);
+    expect(await s3.keys()).toEqual(others);
+  });
 });
 
 describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
