@@ -20,7 +20,7 @@ test("shows a component's tool, imports and grants", () => {
 
 test("names only the grants that the imports could use", () => {
   const inspect = (path: string) => JSON.parse(cli("inspect", path, "--json").stdout);
-  expect(inspect(PROBE).grants).toEqual(["filesystem", "network", "sockets"]);
+  expect(inspect(PROBE).grants).toEqual(["filesystem", "network", "sockets", "model"]);
   expect(inspect(ECHO)).toEqual({ imports: expect.any(Array), exports: ["run"], grants: [] });
   expect(cli("inspect", ECHO).stdout).toContain("doesn't describe itself");
 });

@@ -9,7 +9,7 @@ import { open } from "./support/runtime.js";
 const { B } = compat;
 
 test("has all of toolbay and toolbay/agent, and three more names", () => {
-  expect({ ...compat }).toEqual({ ...toolbay, ...agent, B, brainEnv: toolbay.wasmEnv, Intelligence: agent.Agent });
+  expect({ ...compat }).toEqual({ ...toolbay, ...agent, B, brainEnv: compat.brainEnv, Intelligence: agent.Agent });
   expect(B.ai.tool).toBe(toolbay.tool);
 });
 

@@ -26,6 +26,7 @@ describe("an error's text", () => {
     ["login with password: swordfish was refused", "login with password: *** was refused"],
     ["DB_PASSWORD = hunter2", "DB_PASSWORD = ***"],
     ["sent token: a1b2c3 to the depot", "sent token: *** to the depot"],
+    ["expected token: a1b2c3d4e5", "expected token: ***"],
     ["client_secret:x", "client_secret:***"],
     ["API key: x9", "API key: ***"],
     ['{"token":"x","n":1}', '{"token":"***","n":1}'],

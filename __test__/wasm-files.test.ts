@@ -208,7 +208,9 @@ describe("/secrets", () => {
   const secrets = { API_KEY: "hunter2-hunter2", "tls.pem": "first line\nsecond line\n" };
 
   test("holds exactly the granted values, read-only", async () => {
-    const { steps } = await probe({ secrets });
+    // Longer ones would be masked in the result.
+    const readable = { API_KEY: "hunter2", "tls.pem": "one\ntwo\n" };
+    const { steps } = await probe({ secrets: readable });
     expect(
       await steps(
         { op: "read", path: "/secrets/API_KEY" },
@@ -220,8 +222,8 @@ describe("/secrets", () => {
         { op: "list", path: "/secrets/.." },
       ),
     ).toEqual([
-      { ok: secrets.API_KEY },
-      { ok: secrets["tls.pem"] },
+      { ok: readable.API_KEY },
+      { ok: readable["tls.pem"] },
       { ok: expect.objectContaining({ env: [], folders: ["/secrets"] }) },
       ...Array(4).fill(refused),
     ]);
@@ -271,7 +273,9 @@ test.each([
   [{ secrets: { KEY: () => "x" } }, /KEY must be a string/],
   [{ memoryBytes: Number.NaN }, /memoryBytes must be a number/],
   [{ workspaceDir: new URL("https://example.com") }, /a path or a local file URL/],
-  [{ netwrok: [] }, /netwrok/],
+  [{ netwrok: [] }, /netwrok.*network/],
+  [{ filesystem: { scrach: "write" } }, /scrach.*scratch/],
+  [{ model: "yes" }, /model must be true or false/],
 ])("the grants %j are refused at once", (grants, message) => {
   expect(() => runtimeWith({ tools: [guestTool(PROBE)({ env: wasmEnv(grants as never) })] })).toThrow(message);
 });

@@ -1,4 +1,5 @@
-import { loadComponent, type RuntimeOptions } from "toolbay";
+import { loadComponent, type RuntimeOptions, wasmEnv } from "toolbay";
+import { brainEnv } from "toolbay/compat";
 import { type Script, scriptedModel } from "toolbay/testing";
 import { expect, test } from "vitest";
 import { latch, never } from "./support/runtime.js";
@@ -6,9 +7,9 @@ import { CLERK, runtimeWith, type Step } from "./support/wasm.js";
 
 const usage = { inputTokens: 3, outputTokens: 2 };
 
-async function clerk(script: Script, options: RuntimeOptions = {}) {
+async function clerk(script: Script, options: RuntimeOptions = {}, env = wasmEnv({ model: true })) {
   const model = scriptedModel(script);
-  const runtime = runtimeWith({ ...options, model, tools: [await loadComponent(CLERK)] });
+  const runtime = runtimeWith({ ...options, model, tools: [(await loadComponent(CLERK))({ env })] });
   const call = (steps: Step[], signal?: AbortSignal) =>
     runtime.call({ name: "clerk", arguments: { steps } }, { signal });
   return { call, requests: model.requests };
@@ -27,6 +28,25 @@ test("a guest asks the runtime's model, and its call counts the tokens", async (
   ]);
   expect(requests.map(({ system }) => system)).toEqual([undefined, "Shout."]);
   expect(result.usage).toEqual({ inputTokens: 6, outputTokens: 4, totalTokens: 10 });
+});
+
+test.each([
+  ["wasmEnv()", wasmEnv(), false],
+  ["brainEnv({ model: false })", brainEnv({ model: false }), false],
+  ["brainEnv({ name })", brainEnv({ name: "brain" }), true],
+])("under %s, whether a guest reaches the model is as granted", async (_, env, isGranted) => {
+  const { call, requests } = await clerk(["Hi."], {}, env);
+  const { error } = await call([{ op: "ask", prompt: "hello" }]);
+  const refusal = { code: "unsupported", message: expect.stringContaining("wasmEnv({ model: true })") };
+  expect({ error, asked: requests.length }).toMatchObject(
+    isGranted ? { error: undefined, asked: 1 } : { error: refusal, asked: 0 },
+  );
+});
+
+test("a guest's secret is masked in what it asks", async () => {
+  const { call, requests } = await clerk(["Hi."], {}, wasmEnv({ model: true, secrets: { KEY: "opensesame-0123" } }));
+  await call([{ op: "ask", prompt: "Is opensesame-0123 good?" }]);
+  expect(requests).toMatchObject([{ prompt: "Is [secret] good?" }]);
 });
 
 test("a request in Brain's form is answered in it too, and is offered no tools", async () => {

@@ -1,17 +1,23 @@
 // All of `toolbay` and `toolbay/agent`, and the names that people who move over have in their code.
 
 import { Agent, type AskOptions, type AskResult, type Prompt } from "./agent/index.js";
+import type { Environment } from "./define/environment.js";
 import { ToolbayError } from "./define/errors.js";
 import { isObject } from "./define/fields.js";
 import { tool } from "./define/tool.js";
+import { type WasmEnvOptions, wasmEnv } from "./environments.js";
 import type { LanguageModel } from "./model-types.js";
 import { createRuntime } from "./runtime.js";
 import type { Runtime } from "./runtime-types.js";
 
 export * from "./agent/index.js";
 export { Agent as Intelligence } from "./agent/index.js";
-export { wasmEnv as brainEnv } from "./environments.js";
 export * from "./index.js";
+
+/** `wasmEnv`, with the model granted unless the options say otherwise, since tools built for Brain expect it. */
+export function brainEnv(options: WasmEnvOptions = {}): Environment {
+  return wasmEnv(isObject(options as unknown) ? { ...options, model: options.model ?? true } : options);
+}
 
 /** An ask's options, with its model and its prompt among them. */
 export interface AiCallOptions extends Omit<AskOptions, "system"> {

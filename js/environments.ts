@@ -5,6 +5,7 @@ import { branded, ENVIRONMENT, TOOL } from "./define/brand.js";
 import type { Environment, PlacedTool } from "./define/environment.js";
 import { ToolbayError } from "./define/errors.js";
 import { isObject } from "./define/fields.js";
+import { BOOLEAN, checkOptions, passedOn, type Rules } from "./define/option-rules.js";
 import { isComponent } from "./define/placement.js";
 import type { EnvironmentSpec } from "./define/types.js";
 import { lazyRunner } from "./remote/lazy.js";
@@ -35,9 +36,19 @@ export interface WasmEnvOptions {
         /** The channels on which it may stage effects. */
         readonly effects?: readonly string[];
       };
+  /** Lets the guest ask the runtime's `model`, up to `limits.modelCalls` times in a call. */
+  readonly model?: boolean;
   /** In place of the runtime's `limits.memoryBytes`. */
   readonly memoryBytes?: number;
 }
+
+const GRANTS: Rules = {
+  ...passedOn("filesystem", "workspaceDir", "network", "secrets", "transaction", "memoryBytes", "name"),
+  model: BOOLEAN,
+};
+const PARTS = { filesystem: passedOn("workspace", "scratch"), transaction: passedOn("state", "undo", "effects") };
+
+const isPlain = (value: unknown): boolean => isObject(value) && !(Symbol.iterator in value);
 
 /** This process, with its rights. It is where `run` and `execute` run by default. */
 export function hostEnv(): Environment {
@@ -48,6 +59,11 @@ export function hostEnv(): Environment {
 export function wasmEnv(options: WasmEnvOptions = {}): Environment {
   if (!isObject(options as unknown)) throw new ToolbayError("invalid_definition", "wasmEnv takes an object of grants.");
   const subject = typeof options.name === "string" ? `wasmEnv ${JSON.stringify(options.name)}` : "wasmEnv";
+  checkOptions(subject, options, GRANTS, "invalid_definition");
+  for (const [key, rules] of Object.entries(PARTS)) {
+    const part: unknown = options[key as keyof typeof PARTS];
+    if (isPlain(part)) checkOptions(`${subject}: ${key}`, part, rules, "invalid_definition");
+  }
   const problem = misshapen(options);
   if (problem !== undefined) throw new ToolbayError("invalid_definition", `${subject}: ${problem}.`);
   const grants = wire({ ...options, workspaceDir: options.workspaceDir && localPath(options.workspaceDir) });
@@ -73,7 +89,7 @@ function inThisProcess(name: string, environment: EnvironmentSpec): Environment 
 
 /** What JSON would drop or disguise on its way to the core, and what the core would quote though it may be secret. */
 function misshapen({ filesystem, secrets, transaction, memoryBytes }: WasmEnvOptions): string | undefined {
-  const isRecord = (value: unknown): boolean => value === undefined || (isObject(value) && !(Symbol.iterator in value));
+  const isRecord = (value: unknown): boolean => value === undefined || isPlain(value);
   const isWord = (value: unknown): boolean => value == null || typeof value === "string";
   if (!isRecord(filesystem) || !Object.values(filesystem ?? {}).every(isWord)) {
     return 'filesystem must give "read" or "write" for each folder, as in filesystem: { scratch: "write" }';

@@ -3,9 +3,12 @@ import { wire } from "./bridge/native.js";
 import { Task } from "./bridge/task.js";
 import { COMPONENT } from "./define/brand.js";
 import { type ComponentImplementation, type ComponentSource, component } from "./define/component.js";
+import { checkOptions, passedOn } from "./define/option-rules.js";
 import { tool } from "./define/tool.js";
 import type { Fields, ToolFactory } from "./define/types.js";
+import { wholeMs } from "./options.js";
 import { locate } from "./register.js";
+import type { Limits } from "./runtime-types.js";
 
 type Policy = "description" | "annotations" | "needsApproval" | "resultTrust" | "timeoutMs" | "results";
 
@@ -14,15 +17,23 @@ export interface LoadComponentOptions extends Pick<Fields<string, object, undefi
   readonly name?: string;
   /** The checksum of a component that is downloaded. */
   readonly sha256?: string;
+  /** For compiling and describing it now. Its calls keep to the limits of their runtime. */
+  readonly limits?: Pick<Limits, "componentBytes" | "compileMs" | "memoryBytes">;
 }
 
 /** Makes a factory of a component that describes itself, so that its name and schemas needn't be repeated. */
 export async function loadComponent(
   source: ComponentSource,
-  { sha256, ...overrides }: LoadComponentOptions = {},
+  { sha256, limits = {}, ...overrides }: LoadComponentOptions = {},
 ): Promise<ToolFactory<string, unknown, Record<string, unknown>>> {
+  checkOptions(
+    "loadComponent: limits",
+    limits,
+    passedOn("componentBytes", "compileMs", "memoryBytes"),
+    "invalid_definition",
+  );
   const implementation = component(source, sha256 === undefined ? {} : { sha256 });
-  const described = await examine<Record<string, unknown>>(implementation, "describe");
+  const described = await examine<Record<string, unknown>>(implementation, "describe", limits);
   // A stranger's component may describe its tool, but not set the app's policy for it.
   const own = ["name", "description", "input", "output", "options", "annotations"].map((key) => [
     key,
@@ -36,9 +47,10 @@ export async function loadComponent(
 export function examine<Answer>(
   implementation: ComponentImplementation,
   depth: "describe" | "inspect",
+  limits: Limits = {},
 ): Promise<Answer> {
   const { source, bytes } = locate(implementation[COMPONENT]);
-  const bridge = new Bridge();
+  const bridge = new Bridge({ limits: wholeMs(limits) });
   const task = new Task<Answer>(bridge);
   bridge.native.beginDescribe(bridge.host, task.token, wire(source), bytes, depth === "inspect");
   return task.go();

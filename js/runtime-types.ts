@@ -179,6 +179,12 @@ export interface Limits {
   readonly componentBytes?: number;
   /** The memory of a wasm guest. 256 MiB. */
   readonly memoryBytes?: number;
+  /** How long a wasm component may take to compile. 60 s. */
+  readonly compileMs?: number;
+  /** What one call of a wasm guest may add to the disk. 256 MiB. */
+  readonly diskBytes?: number;
+  /** How many files, folders and links one call of a wasm guest may make. 10,000. */
+  readonly diskFiles?: number;
   /** The size of a result that is still stored. 256 MiB. */
   readonly resultBytes?: number;
 }

@@ -1,5 +1,6 @@
 // What a handler or a predicate is told of its call.
 
+import { MASK_CREDENTIALS } from "../define/brand.js";
 import type { CallerContext, CallLocals, Context, Trust } from "../define/context.js";
 import type { ToolSpec } from "../define/types.js";
 import type { CallOptions } from "../runtime-types.js";
@@ -70,6 +71,10 @@ export class HandlerContext implements Context {
 
   get model(): Context["model"] {
     return (request) => this.#execution.model(request);
+  }
+
+  get [MASK_CREDENTIALS](): (values: readonly string[]) => void {
+    return (values) => this.#execution.maskCredentials(values);
   }
 
   // These throw for a misuse rather than reject, since handlers often don't await them.

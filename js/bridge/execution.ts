@@ -178,6 +178,12 @@ export class Execution {
     return seq;
   }
 
+  maskCredentials(values: readonly string[]): void {
+    if (!this.#isOpen) return;
+    const { bridge, token } = this.#task();
+    bridge.native.maskCredentials(bridge.host, token, values);
+  }
+
   async model(request: ModelRequest): Promise<ModelAnswer> {
     if (!this.#isOpen) throw new ToolbayError("closed", "The call is over.");
     const json = requestJson(request);

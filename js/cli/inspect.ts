@@ -17,6 +17,7 @@ const GRANTS = {
   filesystem: "wasmEnv({ filesystem, workspaceDir, secrets })",
   network: "wasmEnv({ network })",
   transaction: "wasmEnv({ transaction: { state, undo, effects } })",
+  model: "wasmEnv({ model: true })",
   sockets: "never granted: only HTTP can be",
 };
 

@@ -6,6 +6,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Context } from "../define/context.js";
 import { environmentError, type PlacedTool, type Runner, type RunnerCall } from "../define/environment.js";
 import { ToolbayError } from "../define/errors.js";
+import { SentCredentials } from "./http-credentials.js";
 import { type HttpEnvOptions, isCredential } from "./http-env.js";
 import {
   encodeFrame,
@@ -33,6 +34,7 @@ export class HttpRunner implements Runner {
   /** Without the query, which may hold a secret. */
   readonly #server: string;
   readonly #credential: HttpEnvOptions["credential"];
+  readonly #sent = new SentCredentials();
   readonly #client: typeof http | typeof https;
   readonly #agent: http.Agent;
 
@@ -47,7 +49,8 @@ export class HttpRunner implements Runner {
 
   run(call: RunnerCall, context: Context): Promise<unknown> {
     const relay = new Relay(context);
-    this.#call(call, context, relay).catch((error: unknown) =>
+    const work = this.#sent.maskDuring(context, () => this.#call(call, context, relay));
+    work.catch((error: unknown) =>
       error instanceof ToolbayError && relay.isUnanswered ? relay.fail(error) : relay.lose(this.#describe(error)),
     );
     return relay.handled;
@@ -155,8 +158,12 @@ export class HttpRunner implements Runner {
     if (source === undefined) return {};
     // What a failing function throws may quote the secret, so it is left out.
     const credential = await (async () => (typeof source === "string" ? source : source()))().catch(() => undefined);
-    if (isCredential(credential)) return { authorization: `Bearer ${credential}` };
-    throw environmentError("unauthorized", "httpEnv: the credential function threw, or gave no printable string.");
+    if (!isCredential(credential)) {
+      throw environmentError("unauthorized", "httpEnv: the credential function threw, or gave no printable string.");
+    }
+    const authorization = `Bearer ${credential}`;
+    this.#sent.add(authorization);
+    return { authorization };
   }
 
   /** An answer that isn't the handler's, as from a proxy. Its body is never quoted: it may echo the request. */

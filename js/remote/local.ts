@@ -1,7 +1,7 @@
 // Runs a tool in this process for a caller that has its own context: a child process, a server, a wrapping environment.
 // A runtime of its own judges the arguments and the value, so that those decisions are the core's here too.
 
-import { branded, COMPONENT } from "../define/brand.js";
+import { branded, COMPONENT, MASK_CREDENTIALS } from "../define/brand.js";
 import type { ComponentSpec } from "../define/component.js";
 import type { Context, Outcome, Wording } from "../define/context.js";
 import { environmentError, type Runner, type RunnerCall } from "../define/environment.js";
@@ -12,6 +12,7 @@ import { examine } from "../load-component.js";
 import { overlay } from "../packaged/overlay.js";
 import { createRuntime } from "../runtime.js";
 import type { CallResult, Runtime } from "../runtime-types.js";
+import { maskCredentials } from "./http-credentials.js";
 import { runnable } from "./place.js";
 import { workEndsWith } from "./remote-work.js";
 
@@ -177,6 +178,7 @@ function hosting(kind: "run" | "execute", handler: Handler): Handler {
     let finished = false;
     const context = overlay(outer, {
       options: inner.options,
+      ...{ [MASK_CREDENTIALS]: (values: string[]) => [inner, outer].map((each) => maskCredentials(each, values)) },
       signal: inner.signal,
       deadline:
         inner.deadline && !(outer.deadline && outer.deadline < inner.deadline) ? inner.deadline : outer.deadline,

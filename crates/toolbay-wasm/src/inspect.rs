@@ -59,6 +59,8 @@ pub enum Need {
     Transaction,
     /// Raw sockets, which are never granted.
     Sockets,
+    /// The runtime's model.
+    Model,
 }
 
 const NEEDS: [(Need, &str); 4] = [
@@ -95,11 +97,12 @@ impl Component {
             Err(error) => (None, Some(error)),
         };
         let is_imported = |prefix: &str| compiled.imports.iter().any(|name| name.starts_with(prefix));
+        let needs = NEEDS.into_iter().filter(|(_, prefix)| is_imported(prefix)).map(|(need, _)| need);
         Ok(Inspection {
             tool,
             imports: compiled.imports.clone(),
             exports: compiled.exports.clone(),
-            grants: NEEDS.into_iter().filter(|(_, prefix)| is_imported(prefix)).map(|(need, _)| need).collect(),
+            grants: needs.chain(compiled.imports_model.then_some(Need::Model)).collect(),
             problem: problem.map(|error| error.message),
         })
     }

@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::{
-    Code, Engine, Error, Failure, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
+    Code, Engine, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
     clock::unix_ms,
     engine::{Scope, live::LiveCall, transaction::Part},
     hints::scrub,
-    mask::{self, Credentials, Cut},
+    mask::{Credentials, Cut},
     model,
 };
 
@@ -115,10 +115,6 @@ impl Run {
     fn masked(&self, mut outcome: Outcome) -> Outcome {
         if let Some(credentials) = self.credentials() {
             credentials.mask_outcome(&mut outcome);
-        }
-        // These words take the place of a hint, which would have been masked.
-        if let Outcome::Error(Failure { content: Some(content), .. }) = &mut outcome {
-            *content = mask::text(content).into_owned();
         }
         outcome
     }

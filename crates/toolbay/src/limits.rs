@@ -42,6 +42,12 @@ pub struct Limits {
     pub component_bytes: usize,
     /// The memory of a wasm guest, unless its environment sets its own.
     pub memory_bytes: usize,
+    /// How long a wasm component may take to compile.
+    pub compile_ms: u64,
+    /// How much longer one call of a wasm guest may make files, in all.
+    pub disk_bytes: u64,
+    /// How many files, folders and links one call of a wasm guest may make.
+    pub disk_files: u64,
     /// The size of a result that is still stored.
     pub result_bytes: usize,
 }
@@ -60,6 +66,7 @@ impl Limits {
             ("idleMs", self.idle_ms),
             ("leaseMs", self.lease_ms),
             ("approvalMs", self.approval_ms),
+            ("compileMs", self.compile_ms),
         ];
         if let Some((name, _)) = times.iter().find(|(_, value)| *value == 0) {
             return refuse(format!("limits.{name} must be above 0. Use Infinity for no limit."));
@@ -89,6 +96,9 @@ impl Default for Limits {
             model_calls: 16,
             component_bytes: 256 * MIB,
             memory_bytes: 256 * MIB,
+            compile_ms: 60_000,
+            disk_bytes: 256 * MIB as u64,
+            disk_files: 10_000,
             result_bytes: 256 * MIB,
         }
     }

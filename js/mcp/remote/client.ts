@@ -3,6 +3,7 @@
 import { messageOf } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
 import { NO_TIMEOUT_MS } from "../options.js";
+import { maskingCredentials } from "./credentials.js";
 import type { McpToolListing } from "./listing.js";
 
 /** A connected `Client` of `@modelcontextprotocol/client` or `@modelcontextprotocol/sdk`. */
@@ -48,6 +49,7 @@ export function callTool(
   { name, inputSchema }: McpToolListing,
   input: unknown,
   given: RequestOptions,
+  context: object,
 ): Promise<unknown> {
   const [params, options] = [
     { name, arguments: input },
@@ -55,7 +57,7 @@ export function callTool(
   ];
   // SDK 2 copies some arguments into headers, as the schema says. Given the definition, it also never sends a call twice.
   const args = eraOf(client) ? [{ ...options, toolDefinition: { name, inputSchema } }] : [undefined, options];
-  return client.callTool(...([params, ...args] as never[]));
+  return maskingCredentials(client.transport, context, () => client.callTool(...([params, ...args] as never[])));
 }
 
 /** What a rejected request says of its fate: the server `refused` it, was never reached, or may have acted on it. */

@@ -142,8 +142,9 @@ async function run(
   { client, liveness }: RemoteServer,
   listing: McpToolListing,
   input: unknown,
-  { signal, emit, finish }: Context,
+  context: Context,
 ): Promise<void> {
+  const { signal, emit, finish } = context;
   const request = new AbortController();
   signal.addEventListener("abort", () => request.abort(signal.reason));
   const unwatch = liveness.watch(() => {
@@ -154,7 +155,7 @@ async function run(
     void emit("progress", { progress, total, message });
   let result: RemoteResult;
   try {
-    result = (await callTool(client, listing, input, { signal: request.signal, onprogress })) as RemoteResult;
+    result = (await callTool(client, listing, input, { signal: request.signal, onprogress }, context)) as RemoteResult;
   } catch (error) {
     const fate = fateOf(error);
     if (fate === "refused") throw error;

@@ -57,6 +57,12 @@ impl host::Host for Guest {
     }
 
     async fn model(&mut self, request_json: String) -> Result<String, ToolError> {
+        // The same code as where there is no model, which a guest may already do without.
+        if !self.may_ask_model {
+            let message =
+                "This tool has not been granted the model. The app can grant it with wasmEnv({ model: true }).";
+            return Err(refusal(Code::Unsupported, message));
+        }
         Ok(answer_json(&self.reporter.run()?.model(&request_json).await?))
     }
 

@@ -8,7 +8,11 @@ use wasmtime::{
     Engine, Store, UpdateDeadline,
     component::{HasSelf, Linker, ResourceTable},
 };
-use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi::{
+    WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView,
+    filesystem::{Descriptor, Dir, WasiFilesystemCtxView, WasiFilesystemView},
+    p2::bindings::filesystem::preopens,
+};
 use wasmtime_wasi_http::{
     Error as HttpError, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
 };
@@ -21,10 +25,11 @@ use super::{
     transaction::{Dealings, Transactional},
 };
 use crate::{
-    Sandbox,
+    Sandbox, environment_error,
     machine::Machine,
     sandbox::{
-        CallFolders, Mounts, confine_symlinks,
+        CallFolders, Mounts, WORKSPACE,
+        files::{self, Files, Quota, Workspace},
         network::{Network, Unsent},
     },
 };
@@ -43,7 +48,9 @@ pub(crate) struct Guest {
     http: WasiHttpCtx,
     outgoing: Outgoing,
     pub(super) folders: CallFolders,
+    pub(crate) files: Files,
     pub(super) dealings: Dealings,
+    pub(super) may_ask_model: bool,
 }
 
 pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
@@ -52,7 +59,7 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     Transactional::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-    confine_symlinks(&mut linker)?;
+    files::add_to_linker(&mut linker)?;
     Ok(linker)
 }
 
@@ -73,16 +80,33 @@ impl Guest {
             wasi: None,
             http: WasiHttpCtx::new(),
             folders: CallFolders::default(),
+            files: Files::default(),
             dealings: Dealings::default(),
+            may_ask_model: sandbox.model,
         }
     }
 
     /// Blocks.
-    pub(super) fn mount(&mut self, mounts: &Mounts) -> Result<()> {
+    pub(super) fn mount(&mut self, mounts: &Mounts, quota: Quota) -> Result<()> {
         let mut wasi = bare_wasi(&self.reporter);
-        self.folders = mounts.mount(&mut wasi)?;
+        let workspace = mounts.mount_workspace(&mut wasi)?;
+        self.folders = mounts.mount_call_folders(&mut wasi)?;
         self.wasi = Some(Box::new(wasi.build()));
+        self.files.quota = Arc::new(quota);
+        if let Some(path) = workspace {
+            let root = self.preopened(WORKSPACE).ok_or_else(|| environment_error("/workspace can't be opened."))?;
+            self.files.workspace = Some(Workspace::new(&root, path));
+        }
         Ok(())
+    }
+
+    fn preopened(&mut self, name: &str) -> Option<Dir> {
+        let (mut table, ctx) = (ResourceTable::new(), self.filesystem().ctx);
+        let opened = preopens::Host::get_directories(&mut WasiFilesystemCtxView { ctx, table: &mut table }).ok()?;
+        match table.delete(opened.into_iter().find(|(_, mount)| mount == name)?.0).ok()? {
+            Descriptor::Dir(dir) => Some(dir),
+            Descriptor::File(_) => None,
+        }
     }
 
     pub(super) fn into_store(self, machine: &Machine) -> Store<Self> {

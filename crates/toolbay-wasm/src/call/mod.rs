@@ -3,7 +3,6 @@
 mod abi;
 mod guest;
 mod loan;
-mod mask;
 mod memory;
 mod output;
 mod reporter;
@@ -20,17 +19,16 @@ use std::{
 
 use async_trait::async_trait;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use toolbay::{Code, Error, Executor, Limits, Outcome, Result, Run, Text};
+use toolbay::{Code, Error, Executor, Limits, Outcome, Result, Run, Text, mask::Cut};
 use wasmtime::{Store, component::ComponentExportIndex};
 use wasmtime_wasi::WasiCtxBuilder;
 
-use crate::{Component, Sandbox, environment_error, load::Linked, machine::Machine};
+use crate::{Component, Sandbox, environment_error, load::Linked, machine::Machine, sandbox::files::Quota};
 use abi::Invocation;
 pub(crate) use abi::ToolPre;
 pub(crate) use guest::{Guest, linker};
 use loan::Streak;
 pub use loan::lend_thread;
-use mask::Cut;
 use memory::MemoryLimit;
 use reporter::Reporter;
 use transaction::Dealings;
@@ -48,7 +46,7 @@ struct Placed {
     sandbox: Sandbox,
     options_json: Text,
     memory: MemoryLimit,
-    payload_bytes: usize,
+    limits: Limits,
     /// This tool's share of the machine's slots.
     share: OnceLock<Semaphore>,
     streak: Streak,
@@ -79,7 +77,7 @@ impl WasmTool {
             sandbox,
             options_json,
             memory,
-            payload_bytes: limits.argument_bytes,
+            limits: *limits,
             share: OnceLock::new(),
             streak: Streak::default(),
         }))
@@ -100,12 +98,13 @@ impl Executor for WasmTool {
     async fn ready(&self) -> Result<()> {
         self.0.linked().await?;
         let Some(mounts) = self.0.sandbox.mounts.clone() else { return Ok(()) };
-        blocking(move || mounts.mount_workspace(&mut WasiCtxBuilder::new())).await
+        blocking(move || mounts.mount_workspace(&mut WasiCtxBuilder::new()).map(drop)).await
     }
 }
 
 impl Placed {
     async fn call(&self, run: Run) {
+        run.mask_credentials(&self.sandbox.credentials);
         let reporter = Arc::new(Reporter::new(Some(run.clone()), &self.sandbox));
         let mut admitted = match supervise(&run, &reporter, pin!(self.admit(&reporter))).await {
             Ok(Ok(admitted)) => admitted,
@@ -145,9 +144,10 @@ impl Placed {
         let share = self.share.get_or_init(|| Semaphore::new(linked.machine.slots_per_tool()));
         let slots = [take(share, linked.slots).await?, take(&linked.machine.slots, linked.slots).await?];
         let mut guest = Guest::new(linked.machine, Arc::clone(reporter), &self.sandbox, self.memory);
-        guest.dealings = Dealings::new(self.sandbox.transaction.clone(), self.payload_bytes);
+        guest.dealings = Dealings::new(self.sandbox.transaction.clone(), self.limits.argument_bytes);
         if let Some(mounts) = self.sandbox.mounts.clone() {
-            guest = blocking(move || guest.mount(&mounts).map(|()| guest)).await?;
+            let quota = Quota::new(&self.limits);
+            guest = blocking(move || guest.mount(&mounts, quota).map(|()| guest)).await?;
         }
         Ok(Admitted { store: guest.into_store(linked.machine), linked, _slots: slots })
     }

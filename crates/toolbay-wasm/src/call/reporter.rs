@@ -1,24 +1,21 @@
 //! The one way from a guest to its call, which keeps what it prints in order with what it emits.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use serde_json::json;
-use toolbay::{Code, Error, Outcome, Result, Run};
-
-use super::{
-    mask::{Cut, mask},
-    output::{Capture, Channel, Printed},
+use toolbay::{
+    Code, Error, Outcome, Result, Run,
+    mask::{Credentials, Cut},
 };
-use crate::{Sandbox, sandbox::Mounts};
+
+use super::output::{Capture, Channel, Printed};
+use crate::Sandbox;
 
 pub(super) struct Reporter {
     /// Absent while a component describes itself.
     run: Option<Run>,
-    mounts: Option<Arc<Mounts>>,
+    secrets: Credentials,
     stdout: Mutex<Capture>,
     stderr: Mutex<Capture>,
     finished: AtomicBool,
@@ -26,8 +23,8 @@ pub(super) struct Reporter {
 
 impl Reporter {
     pub(super) fn new(run: Option<Run>, sandbox: &Sandbox) -> Self {
-        let mounts = sandbox.mounts.clone();
-        Self { run, mounts, stdout: Mutex::default(), stderr: Mutex::default(), finished: false.into() }
+        let secrets = sandbox.printed_credentials.clone();
+        Self { run, secrets, stdout: Mutex::default(), stderr: Mutex::default(), finished: false.into() }
     }
 
     pub(super) fn run(&self) -> Result<&Run> {
@@ -85,6 +82,6 @@ impl Reporter {
     }
 
     pub(super) fn masked(&self, text: &str, cut: Cut) -> String {
-        mask(text, cut, self.mounts.iter().flat_map(|mounts| mounts.secret_values()))
+        self.secrets.mask_text(text, cut).into_owned()
     }
 }

@@ -4,7 +4,6 @@
 //! readers never see part of one and writers need no lock. A damaged one is ignored, and then replaced.
 
 use std::{
-    env,
     fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, Read, Write},
@@ -92,13 +91,9 @@ fn is_same_file(_: &fs::Metadata, _: &fs::Metadata) -> bool {
     true
 }
 
+/// It is one of [`toolbay::own_files`].
 pub(crate) fn folder() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let user_cache = || {
-        let configured = variable("XDG_CACHE_HOME").or_else(|| variable("LOCALAPPDATA"));
-        configured.or_else(|| Some(env::home_dir()?.join(".cache"))).filter(|folder| folder.is_absolute())
-    };
-    Some(variable("TOOLBAY_CACHE_DIR").or_else(|| Some(user_cache()?.join("toolbay")))?.join("components"))
+    Some(toolbay::own_files::cache_folder()?.join("components"))
 }
 
 fn is_old(metadata: &fs::Metadata) -> bool {

@@ -2,6 +2,8 @@
 
 mod cache;
 mod compile;
+mod deadline;
+mod estimate;
 mod link;
 mod source;
 
@@ -35,6 +37,7 @@ type Loading = Shared<BoxFuture<'static, Result<Arc<Compiled>>>>;
 struct Inner {
     supply: Supply,
     memory_bytes: usize,
+    compile_ms: u64,
     loading: Mutex<Option<Loading>>,
     compiled: OnceLock<Arc<Compiled>>,
 }
@@ -45,6 +48,7 @@ impl Component {
         Ok(Self(Arc::new(Inner {
             supply: Supply::new(source, limits.component_bytes)?,
             memory_bytes: limits.memory_bytes,
+            compile_ms: limits.compile_ms,
             loading: Mutex::default(),
             compiled: OnceLock::new(),
         })))
@@ -89,7 +93,7 @@ impl Component {
         let (sender, receiver) = oneshot::channel();
         let (inner, runtime) = (Arc::clone(&self.0), Handle::current());
         let load = move || {
-            let loaded = compile::load(&inner.supply, &runtime);
+            let loaded = compile::load(&inner.supply, inner.compile_ms, &runtime);
             if loaded.is_err() {
                 *inner.loading.lock() = None;
             }

@@ -1,5 +1,6 @@
 //! What a guest may reach. Everything starts denied.
 
+pub(crate) mod files;
 mod mounts;
 pub(crate) mod network;
 mod private_folder;
@@ -8,12 +9,15 @@ mod transaction;
 use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 
 use serde::Deserialize;
-use toolbay::Result;
+use toolbay::{Result, mask::Credentials};
 
 use crate::invalid_definition;
-pub(crate) use mounts::{CallFolders, Mounts, confine_symlinks};
+pub(crate) use mounts::{CallFolders, Mounts, WORKSPACE};
 use network::Network;
 pub use transaction::{TransactionGrant, TransactionParts};
+
+/// Masking shorter values would garble ordinary text.
+const SHORTEST_PRINTED_SECRET: usize = 6;
 
 /// What an app grants to the guests of one environment: the options of `wasmEnv`.
 #[derive(Clone, Default, Deserialize)]
@@ -31,6 +35,8 @@ pub struct Grants {
     pub secrets: BTreeMap<String, String>,
     /// What the guest may do in its call's transaction.
     pub transaction: TransactionGrant,
+    /// Whether the guest may ask the runtime's model, at the app's cost.
+    pub model: bool,
     /// The guest's memory, in place of `limits.memoryBytes`.
     pub memory_bytes: Option<u64>,
 }
@@ -62,23 +68,32 @@ pub struct Sandbox {
     pub(crate) mounts: Option<Arc<Mounts>>,
     pub(crate) network: Arc<Network>,
     pub(crate) transaction: Option<Arc<TransactionGrant>>,
+    pub(crate) model: bool,
     pub(crate) memory_bytes: Option<usize>,
+    /// The secrets, as the core masks them in all that a guest reports.
+    pub(crate) credentials: Credentials,
+    /// The same, with shorter ones too, for what it prints or fails with.
+    pub(crate) printed_credentials: Credentials,
 }
 
 impl Sandbox {
     /// Checks the grants' form, and does no I/O.
     pub fn new(grants: Grants) -> Result<Self> {
-        let Grants { name, filesystem, workspace_dir, network, secrets, transaction, memory_bytes } = grants;
+        let Grants { name, filesystem, workspace_dir, network, secrets, transaction, model, memory_bytes } = grants;
         if let Some(bytes) = memory_bytes.filter(|bytes| *bytes < 64 * 1024) {
             return Err(invalid_definition(format!(
                 "memoryBytes is {bytes}, less than one 64 KiB page. Give bytes, as in memoryBytes: 64 * 1024 * 1024."
             )));
         }
+        let credentials = |shortest| Credentials::new(secrets.values().map(String::as_str), shortest);
         Ok(Self {
+            credentials: credentials(Credentials::SHORTEST_IN_RESULTS),
+            printed_credentials: credentials(SHORTEST_PRINTED_SECRET),
             mounts: Mounts::new(filesystem, workspace_dir, secrets).map_err(invalid_definition)?.map(Arc::new),
             network: Arc::new(Network::new(&network).map_err(invalid_definition)?),
             transaction: transaction.checked().map_err(invalid_definition)?.map(Arc::new),
             memory_bytes: memory_bytes.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX)),
+            model,
             name,
         })
     }

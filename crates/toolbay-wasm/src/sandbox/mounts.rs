@@ -8,16 +8,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toolbay::{Error, Result};
-use wasmtime::component::{Linker, Resource};
-use wasmtime_wasi::{
-    FsPerms, WasiCtxBuilder, WasiView,
-    filesystem::{Descriptor, WasiFilesystemView},
-    p2::bindings::filesystem::types::{ErrorCode, HostDescriptor},
+use toolbay::{
+    Error, Result,
+    own_files::{OwnFiles, real_path},
 };
+use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
 use super::{Filesystem, Permission, private_folder::PrivateFolder};
 use crate::{environment_error, load::cache_folder};
+
+pub(crate) const WORKSPACE: &str = "/workspace";
 
 pub(crate) struct Mounts {
     workspace: Option<(PathBuf, Permission)>,
@@ -53,13 +53,9 @@ impl Mounts {
         Ok(grants_any.then_some(Self { workspace, scratch: filesystem.scratch, secrets }))
     }
 
-    pub(crate) fn secret_values(&self) -> impl Iterator<Item = &str> {
-        self.secrets.values().map(String::as_str)
-    }
-
-    /// Opens the workspace, if one is granted. Blocks.
-    pub(crate) fn mount_workspace(&self, wasi: &mut WasiCtxBuilder) -> Result<()> {
-        let Some((dir, permission)) = &self.workspace else { return Ok(()) };
+    /// Opens the workspace, if one is granted, and gives its real path. Blocks.
+    pub(crate) fn mount_workspace(&self, wasi: &mut WasiCtxBuilder) -> Result<Option<PathBuf>> {
+        let Some((dir, permission)) = &self.workspace else { return Ok(None) };
         if *permission == Permission::Write && leads_to_cache(dir) {
             return Err(environment_error(format!(
                 "workspaceDir {} holds Toolbay's code cache, so a guest that may write there could leave native code \
@@ -67,15 +63,22 @@ impl Mounts {
                 dir.display()
             )));
         }
-        wasi.preopened_dir(dir, "/workspace", (*permission).into()).map(drop).map_err(|error| {
+        let real = real_path(dir);
+        if OwnFiles::seen_from(&real).contains(&real) {
+            return Err(environment_error(format!(
+                "workspaceDir {} is among Toolbay's own files, which no guest may reach. Grant a folder outside the \
+                 store's artifacts and the cache.",
+                dir.display()
+            )));
+        }
+        wasi.preopened_dir(&real, WORKSPACE, (*permission).into()).map(|_| Some(real.clone())).map_err(|error| {
             let dir = dir.display();
             environment_error(format!("workspaceDir {dir} can't be opened: {error:#}. It must be an existing folder."))
         })
     }
 
-    /// Opens all the folders of one call. Blocks.
-    pub(crate) fn mount(&self, wasi: &mut WasiCtxBuilder) -> Result<CallFolders> {
-        self.mount_workspace(wasi)?;
+    /// Makes and opens the folders that last for one call. Blocks.
+    pub(crate) fn mount_call_folders(&self, wasi: &mut WasiCtxBuilder) -> Result<CallFolders> {
         let mut folders = Vec::new();
         if let Some(permission) = self.scratch {
             let folder = PrivateFolder::create(&env::temp_dir()).map_err(|error| unprepared("/scratch", error))?;
@@ -137,25 +140,4 @@ fn is_secret_name(name: &str) -> bool {
 
 fn unprepared(mount: &str, error: impl std::fmt::Display) -> Error {
     environment_error(format!("{mount} can't be prepared: {error}. Check that the temporary folder can be written."))
-}
-
-/// Refuses to create a symlink that points upwards. The guest couldn't follow it out of the workspace, but the
-/// app would, the next time it read or wrote that name.
-pub(crate) fn confine_symlinks<T: WasiView>(linker: &mut Linker<T>) -> wasmtime::Result<()> {
-    // The version is the one that wasmtime-wasi defines, whose function this replaces.
-    let mut filesystem = linker.allow_shadowing(true).instance("wasi:filesystem/types@0.2.12")?;
-    filesystem.func_wrap_async(
-        "[method]descriptor.symlink-at",
-        |mut store, (folder, target, name): (Resource<Descriptor>, String, String)| {
-            Box::new(async move {
-                if target.split(['/', '\\']).any(|part| part == "..") {
-                    return Ok((Err(ErrorCode::NotPermitted),));
-                }
-                match store.data_mut().filesystem().symlink_at(folder, target, name).await {
-                    Ok(()) => Ok((Ok(()),)),
-                    Err(error) => Ok((Err(error.downcast()?),)),
-                }
-            })
-        },
-    )
 }

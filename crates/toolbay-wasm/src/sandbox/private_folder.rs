@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeSet,
+    ffi::OsStr,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -51,6 +52,11 @@ impl Drop for PrivateFolder {
         remove(&self.outer);
         IN_USE.lock().remove(&self.outer);
     }
+}
+
+/// Whether it is the name of some call's folder.
+pub(super) fn is_name(name: &OsStr) -> bool {
+    name.as_encoded_bytes().get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX.as_bytes()))
 }
 
 fn lock(folder: &Path) -> Option<File> {

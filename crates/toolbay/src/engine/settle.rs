@@ -253,6 +253,7 @@ impl Engine {
             (Code::Denied | Code::InvalidInput | Code::UnknownTool, false) => thrown.message.clone(),
             _ => hints::scrub(&thrown.message),
         };
+        let content = content.as_deref().map(crate::mask::text);
         let status = if error.code == Code::Denied && !subject.started { Status::Denied } else { Status::Error };
         error.message = std::mem::take(&mut thrown.message);
         CallResult { error: Some(error), original, ..subject.worded(status, content.as_deref().unwrap_or(&words)) }

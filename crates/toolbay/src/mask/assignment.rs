@@ -94,6 +94,7 @@ impl Assignment<'_> {
             return Some(0..rest.find(['<', '\n']).unwrap_or(rest.len()));
         }
         let is_syntax = self.name.eq_ignore_ascii_case("token")
+            && rest.bytes().take(8).take_while(|byte| !byte.is_ascii_whitespace()).count() < 8
             && BEFORE_SYNTAX.iter().any(|word| ends_with_ignoring_case(self.before, word));
         if is_syntax || rest.starts_with("[secret]") {
             return None;
