@@ -205,9 +205,9 @@ test("after a kill, runs go on and nothing starts again", async () => {
   const midTurn = await queue(
     turns(
       [
+        ["refund", { tag: "parked" }],
         ["look", { tag: "slow", until: go }],
         ["look", { tag: "quick" }],
-        ["refund", { tag: "parked" }],
       ],
       [["look", { tag: "next" }]],
     ),
@@ -233,7 +233,7 @@ test("after a kill, runs go on and nothing starts again", async () => {
   }
   await api.until(waiting, "done");
   const { text, calls } = await api.until(midTurn, "done");
-  const told = ["may or may not have run", '"quick"', '"parked"', '"next"'];
+  const told = ['"parked"', "may or may not have run", '"quick"', '"next"'];
   expect(JSON.parse(text)).toEqual(told.map((part) => expect.stringContaining(part)));
   expect(calls.map(({ status }: Json) => status).sort()).toEqual(["ok", "ok", "ok", "unknown"]);
   expect(starts().sort()).toEqual(["approved", "keyed", "next", "parked", "quick", "slow", "waiting"]);

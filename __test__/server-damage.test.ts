@@ -25,7 +25,7 @@ function database(store: string) {
   return db;
 }
 
-describe.each(["null", '{"format":1}', '{"format":2}'])("a row that holds %s", (json) => {
+describe.each(["{not json", "null", '{"format":1}', '{"format":2}'])("a row that holds %s", (json) => {
   async function damaged() {
     const [{ store, starts }, warned] = [scene(), warnings()];
     const server = await desk({ store });
@@ -37,7 +37,8 @@ describe.each(["null", '{"format":1}', '{"format":2}'])("a row that holds %s", (
       const { id, json: whole } = rowOf(collection, pattern);
       const write = (text: string) => db.prepare(`UPDATE documents SET json = ? ${where}`).run(text, collection, id);
       write(json);
-      const named = async () => expect((await warned("TOOLBAY_STORE")).join()).toContain(id);
+      // What `onError` hears is a warning too, where the app gives none.
+      const named = async () => expect([await warned("TOOLBAY_STORE"), server.errors].join()).toContain(id);
       return {
         isKept: () => eventually(named).then(() => expect(rowOf(collection, id).json).toBe(json)),
         restore: () => write(whole),

@@ -1,7 +1,7 @@
 import { agentInternalsOf } from "../agent/internals.js";
 import { loadSdk } from "../agent/sdk.js";
 import { internalsOf, type RuntimeInternals } from "../internals.js";
-import { RECOVER_MS, repeat } from "../runs/pace.js";
+import { repeat } from "../runs/pace.js";
 import { PostgresQueue } from "../runs/postgres-queue.js";
 import { isPostgres } from "../runs/postgres-url.js";
 import { LocalQueue } from "../runs/queue.js";
@@ -32,7 +32,6 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     const [closing, concurrency] = [new AbortController(), limits.runs ?? LIMITS.runs];
     runs.work(agent, concurrency);
     void repeat(SWEEP_MS, closing.signal, report, () => runs.sweep());
-    void repeat(RECOVER_MS, closing.signal, report, () => runtime.recover({ allTenants: true }));
     const text = `Working on the runs in ${storeName(store)}, ${concurrency} at a time.`;
     await print({ text, json: { store: storeName(store), concurrency } });
 

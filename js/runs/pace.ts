@@ -4,8 +4,6 @@ import { setTimeout } from "node:timers/promises";
 import { warn } from "../bridge/warn.js";
 import { messageOf } from "../define/errors.js";
 
-/** How often a server or a worker calls `runtime.recover()`. */
-export const RECOVER_MS = 15_000;
 /** Node fires a timer that is set for longer at once. */
 const LONGEST_MS = 2 ** 31 - 1;
 

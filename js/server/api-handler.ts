@@ -4,7 +4,7 @@ import { setMaxListeners } from "node:events";
 import type { Agent } from "../agent/agent.js";
 import { checkOptions } from "../define/option-rules.js";
 import { recordOf } from "../runs/calls.js";
-import { guarded, RECOVER_MS, repeat, within } from "../runs/pace.js";
+import { guarded, repeat, within } from "../runs/pace.js";
 import { PostgresQueue } from "../runs/postgres-queue.js";
 import { LocalQueue } from "../runs/queue.js";
 import { Runs } from "../runs/runs.js";
@@ -23,6 +23,7 @@ import { Streams } from "./streams.js";
 import { summaryOf, Timeline } from "./timeline.js";
 
 const SWEEP_MS = 1000;
+const READY_RETRY_MS = 15_000;
 const STREAM_CHECK_MS = 500;
 
 export interface ApiHandler {
@@ -33,7 +34,7 @@ export interface ApiHandler {
   close(options?: { readonly graceMs?: number | undefined }): Promise<void>;
 }
 
-/** Serves a runtime, or an agent and its runs. Until `close`, it also resumes approved calls and recovers transactions. */
+/** Serves a runtime, or an agent and its runs. Until `close`, it also resumes approved calls. */
 export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiHandlerOptions = {}): ApiHandler {
   const { runtime, inside, agent, queue, appCalls, limits, onError } = readOptions(served, options);
   const report = guarded(onError);
@@ -95,11 +96,14 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
     bodyBytes: limits.bodyBytes,
     checkHealth,
   });
+  // This starts the core's recovery. It is tried until it has worked, as the store may be away at first.
+  const readying = new AbortController();
+  signal.addEventListener("abort", () => readying.abort());
+  void repeat(READY_RETRY_MS, readying.signal, report, () => runtime.ready().then(() => readying.abort()));
   const chores = Promise.all([
     repeat(SWEEP_MS, signal, report, sweep),
     repeat(SWEEP_MS, signal, report, () => feed.poll()),
     repeat(STREAM_CHECK_MS, signal, report, () => streams.tend()),
-    repeat(RECOVER_MS, signal, report, () => runtime.recover({ allTenants: true })),
   ]);
 
   let serving = 0;
