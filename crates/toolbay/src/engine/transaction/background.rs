@@ -45,7 +45,7 @@ pub(super) struct Background {
 }
 
 impl Background {
-    /// Says that this engine has left something undone.
+    /// Says that this engine has let go of a transaction that may still owe something.
     pub fn wake(&self) {
         self.woken.notify_one();
     }
@@ -92,7 +92,7 @@ impl Engine {
         }
     }
 
-    /// Tries each transaction that is due. Those that are no longer there drop out of the schedule.
+    /// Tries each transaction that is due. Gives when to come back to each of those that it found.
     async fn recover_due(&self, schedule: &Schedule) -> Result<Schedule> {
         let (mut next, mut after) = (Schedule::new(), None);
         loop {
@@ -169,13 +169,14 @@ async fn keep_recovering(engine: Weak<Shared>, woken: Arc<Notify>) {
             continue;
         }
         // A store that is away is tried again at the next look.
-        if let Ok(next) = engine.recover_due(&schedule).await {
-            schedule = next;
-        }
+        let found = engine.recover_due(&schedule).await.unwrap_or_default();
         let poll = Duration::from_millis(engine.0.limits.lease_ms / 4).min(SLOWEST_POLL);
-        let retries = schedule.values().map(|backoff| backoff.due.saturating_duration_since(Instant::now()));
+        let retries = found.values().map(|backoff| backoff.due.saturating_duration_since(Instant::now()));
         let pause = retries.chain(engine.0.store.is_durable().then_some(poll)).min();
         drop(engine);
+        // One that wasn't found may only be held by another for now, so its backoff is kept for a while.
+        schedule.retain(|_, backoff| backoff.due.elapsed() < LONGEST_BACKOFF);
+        schedule.extend(found);
         match pause {
             Some(pause) => drop(tokio::time::timeout(pause.saturating_sub(SHORTEST_PAUSE), woken.notified()).await),
             None => woken.notified().await,

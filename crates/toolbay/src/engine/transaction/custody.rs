@@ -146,7 +146,8 @@ impl Custody {
     pub async fn release(&self, engine: &Engine) {
         self.ended.cancel();
         let _or_it_lapses = engine.0.store.write(self.hold, Entry::Release).await;
-        if self.has_failed.load(Relaxed) {
+        // One that was taken over may owe more than was tried.
+        if self.has_failed.load(Relaxed) || !self.has_begun() {
             engine.0.transactions.background.wake();
         }
     }
