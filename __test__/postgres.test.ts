@@ -112,7 +112,7 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
     const runtime = open({ store: url, tools });
     await runtime.ready();
     faults.losesAnswerTo = "the marked call";
-    const { error } = await runtime.call({ name: "pay" }, { userId: "the marked call" });
+    const { error } = await runtime.call({ name: "pay", callId: "the marked call" });
     expect(error).toMatchObject({ code: "store_unavailable", message: expect.stringContaining("may or may not") });
     faults.losesAnswerTo = "";
     await expect.poll(() => runtime.approvals.list()).toHaveLength(1);

@@ -51,7 +51,9 @@ async fn assert_refused(store: &SqliteStore, path: &Path, cause: &str) {
 
 #[test]
 fn a_location_is_a_file_or_an_error() {
-    let code = |location| at(Some(location), None).err().map(|error| error.code);
+    // As an engine is built.
+    let code =
+        |location| at(Some(location), None).and_then(|it| it.store.unwrap().artifacts()).err().map(|error| error.code);
     for location in ["", " ", ":memory:", "file::memory:", "file:a.db", "file:///a.db?mode=memory", "/"] {
         assert_eq!(code(location), Some(Code::InvalidDefinition), "{location}");
     }
@@ -79,7 +81,7 @@ async fn is_made_on_first_use_and_closes_to_one_private_file() {
     let (folder, path) = scratch();
     let storage = at(path.to_str(), None).unwrap();
     let store = storage.store.unwrap();
-    storage.artifacts.unwrap().open().await.unwrap();
+    store.clone().artifacts().unwrap().unwrap().open().await.unwrap();
     assert!(files(&folder).is_empty());
 
     let id = store.admit(call("{}"), JoinKeys::default()).await.unwrap().id();
