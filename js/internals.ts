@@ -162,6 +162,8 @@ export interface RuntimeInternals {
   ): Promise<string[]>;
   /** Marks a session (else a run) as having read outside data. */
   distrust(identity: Pick<CallOptions, "tenantId" | "userId" | "sessionId" | "runId">): Promise<void>;
+  /** The trust of a user's calls that have neither a session nor a run. */
+  trustOf(user: Pick<CallOptions, "tenantId" | "userId">): Promise<Trust>;
   readonly documents: Documents;
   /** As given to `createRuntime`. */
   readonly settings: Omit<RuntimeOptions, "tools" | "skills">;

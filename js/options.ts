@@ -21,7 +21,7 @@ import type { Access, CallOptions, HintRule, RuntimeOptions } from "./runtime-ty
 const NO_OPTIONS: CallOptions = Object.freeze({});
 const IDENTITY = ["tenantId", "userId", "sessionId", "runId"] as const;
 const CALL_OPTIONS = passedOn(...IDENTITY, "signal", "locals", "onToolCall", "skills");
-const RUNTIME_OPTIONS: Rules = {
+export const RUNTIME_OPTIONS: Rules = {
   tools: ARRAY,
   skills: ARRAY,
   // JSON would turn anything else into null, which would mean memory.

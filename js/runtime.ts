@@ -128,6 +128,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     async distrust({ tenantId, userId, sessionId, runId }) {
       await keep(bridge, { distrust: checkCallOptions({ tenantId, userId, sessionId, runId }) });
     },
+    trustOf: ({ tenantId, userId }) => keep(bridge, { trust: { tenantId, userId } }),
     documents: documentsOf(bridge),
     settings,
   };

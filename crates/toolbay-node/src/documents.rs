@@ -21,6 +21,7 @@ enum Request {
     Select(Selection),
     Save(Vec<Revision>),
     Distrust(Identity),
+    Trust(Identity),
     Shelve(Identity, Vec<(String, Trust, usize)>),
 }
 
@@ -45,6 +46,7 @@ pub fn begin_keeping(host: HostRef, token: u32, request: String) {
             Request::Select(selection) => list(engine.select_documents(selection).await?.iter().map(write)),
             Request::Save(revisions) => to_json(&engine.save_documents(revisions).await?),
             Request::Distrust(identity) => to_json(&engine.distrust(&identity).await?),
+            Request::Trust(identity) => to_json(&engine.stored_trust(&identity).await?),
             Request::Shelve(owner, contents) => {
                 let mut notices = Vec::new();
                 for (content, trust, budget) in contents {

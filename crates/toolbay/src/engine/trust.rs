@@ -16,7 +16,8 @@ impl Engine {
     }
 
     /// A session's trust, whichever process marked it.
-    pub(super) async fn stored_trust(&self, identity: &Identity) -> Result<Trust> {
+    #[doc(hidden)]
+    pub async fn stored_trust(&self, identity: &Identity) -> Result<Trust> {
         let (known, key) = (self.known_trust(identity), TrustKey::of(identity));
         // A store in memory has no marks but the known ones.
         if known == Trust::Untrusted || !self.0.store.is_durable() || !self.0.store.is_tainted(key.clone()).await? {
