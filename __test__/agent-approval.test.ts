@@ -127,7 +127,10 @@ describe('approval: "pause"', () => {
     for (const result of await Promise.all([agent.resume(state), agent.resume(state, { tenantId: "acme" })])) {
       expect(result).toMatchObject({ text: "Paid.", runId: paused.runId, calls: [{ status: "ok" }] });
     }
-    expect(model.requests[2]?.results).toMatchObject([{ content: "Receipt 1 for 300" }, { content: "3" }]);
+    expect(model.requests[2]?.results).toMatchObject([
+      { content: expect.stringMatching(/from 500 to 300.*\nReceipt 1 for 300$/) },
+      { content: "3" },
+    ]);
     expect(paid).toEqual([300]);
   });
 

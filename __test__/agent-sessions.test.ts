@@ -61,7 +61,7 @@ describe.each([
     await expect(agent.sessions.get(id, { tenantId: "acme", userId: "bob" })).rejects.toMatchObject(notFound);
     await expect(agent.sessions.get(id.slice(0, 8))).rejects.toMatchObject(notFound);
     await expect(agent.sessions.delete(id, { tenantId: "other" })).rejects.toMatchObject(notFound);
-    await expect(agent.sessions.get(id, { tenantId: undefined as never })).rejects.toThrow(/operator access/);
+    await expect(agent.sessions.get(id, { tenantId: undefined as never })).rejects.toThrow(/allTenants/);
     expect((await agent.sessions.get(id)).transcript).toHaveLength(2);
 
     await agent.sessions.delete(id, { tenantId: "acme" });

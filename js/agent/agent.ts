@@ -1,7 +1,7 @@
 import { misuse, ToolbayError } from "../define/errors.js";
 import { checkOptions, PASSED_ON } from "../define/option-rules.js";
-import { tenantOf } from "../options.js";
 import type { Access, Runtime } from "../runtime-types.js";
+import { checkAccess, reaches } from "./access.js";
 import { generate } from "./generate.js";
 import { AGENT, type AgentInternals, NESTING, type Nesting } from "./internals.js";
 import { parseObject } from "./json.js";
@@ -9,7 +9,6 @@ import { type Driver, Loop } from "./loop.js";
 import { ASK_OPTIONS, RESUME_OPTIONS, readAgentOptions, type Setup } from "./options.js";
 import { beginProgress, type Progress, readState, writeState } from "./progress.js";
 import { createSessions, type Sessions } from "./sessions.js";
-import { accessOf } from "./standing.js";
 import { streamOf } from "./stream.js";
 import { readPrompt } from "./transcript.js";
 import type { AgentOptions, AgentState, AskOptions, AskResult, AskStream, ContinueOptions, Prompt } from "./types.js";
@@ -48,10 +47,8 @@ export class Agent {
   async resume(state: AgentState | string, options: ContinueOptions & Access = {}): Promise<AskResult> {
     checkOptions("resume", options, RESUME_OPTIONS);
     const progress = readState(typeof state === "string" ? parseObject(state) : state);
-    const tenantId = tenantOf(options);
-    if (tenantId !== undefined && tenantId !== accessOf(progress.identity).tenantId) {
-      throw new ToolbayError("not_found", "This tenant has no such ask.");
-    }
+    const access = checkAccess(this.runtime, "resume", options, ...Object.keys(RESUME_OPTIONS));
+    if (!reaches(access, progress.identity)) throw new ToolbayError("not_found", "This caller has no such ask.");
     // From any other state, a replay would run calls again.
     if (progress.next.is !== "wait") throw misuse("resume takes the state of an ask that paused for approval.");
     return new Loop(this.#setup, progress, options, {}).run();

@@ -1,16 +1,18 @@
-// A runtime keeps an ungated call only in memory, and only for a while. A session's next turn may come much later, or in
+// A runtime keeps an ungated call only in memory, and only for a while. A conversation's next turn may come much later, or in
 // another process, so what became of its background calls is stored beside it. Fields may be added, never changed.
 
+import { isObject } from "../define/fields.js";
 import { media } from "../define/media.js";
 import type { DocumentAddress, Documents } from "../internals.js";
-import type { CallOptions, CallResult, Runtime } from "../runtime-types.js";
+import type { CallResult, Runtime } from "../runtime-types.js";
+import { type Owner, ownAccess, tenantOf } from "./access.js";
+import { loadIntact } from "./damage.js";
 import { insideOf } from "./internals.js";
 import { takeLease } from "./lease.js";
-import { accessOf } from "./standing.js";
 
 const COLLECTION = "session-results";
-
-type Owner = Pick<CallOptions, "tenantId" | "userId" | "sessionId">;
+const LEASE_MS = 30_000;
+const STATUSES: readonly unknown[] = "running ok error denied timeout cancelled unknown".split(" ");
 
 /** What the model is owed of a result. */
 interface Kept extends Pick<CallResult, "id" | "callId" | "name" | "status" | "content" | "trust"> {
@@ -18,8 +20,29 @@ interface Kept extends Pick<CallResult, "id" | "callId" | "name" | "status" | "c
   readonly media: readonly { readonly type: string; readonly base64: string }[];
 }
 
+function isKept(value: unknown): value is Kept {
+  if (!isObject(value) || !Array.isArray(value.media)) return false;
+  const { id, name, status, content, trust, media } = value;
+  return (
+    /^tc_[\da-f]{32}$/.test(String(id)) &&
+    [name, content].every((text) => typeof text === "string") &&
+    STATUSES.includes(status) &&
+    (trust === "trusted" || trust === "untrusted") &&
+    media.every((part) => typeof part?.base64 === "string" && /^[^/\s]+\/\S/.test(part.type))
+  );
+}
+
+/** How long a lease outlasts a process that has died. */
+export function leaseMsOf(runtime: Runtime): number {
+  return Math.min(insideOf(runtime).settings.limits?.leaseMs ?? LEASE_MS, LEASE_MS);
+}
+
 function addressOf(owner: Owner, id: string): DocumentAddress {
-  return { collection: COLLECTION, ...accessOf(owner), id: JSON.stringify([owner.sessionId, owner.userId]) + id };
+  return {
+    collection: COLLECTION,
+    tenantId: tenantOf(owner),
+    id: JSON.stringify([owner.sessionId, owner.userId]) + id,
+  };
 }
 
 function kept({ id, callId, name, status, content, trust, error, media }: CallResult): Kept {
@@ -29,18 +52,17 @@ function kept({ id, callId, name, status, content, trust, error, media }: CallRe
 }
 
 /** Resolves once the call is stored as running, which is a lease. Its result takes that place when it comes. */
-export async function follow(runtime: Runtime, running: CallResult, owner: Owner, leaseMs: number): Promise<void> {
-  const document = { ...addressOf(owner, running.id), value: kept(running), keepMs: leaseMs };
+export async function follow(runtime: Runtime, running: CallResult, owner: Owner, keepMs?: number): Promise<void> {
+  const document = { ...addressOf(owner, running.id), value: kept(running), keepMs: leaseMsOf(runtime) };
   const taking = takeLease(insideOf(runtime).documents, document);
-  const ended = runtime.wait(running.id).catch(() => undefined);
+  const ended = runtime.wait(running.id, ownAccess(owner)).catch(() => undefined);
   const lease = await taking;
-  void ended.then((result) => (result ? lease?.replace(kept(result)) : lease?.drop()));
+  void ended.then((result) => (result ? lease?.replace(kept(result), keepMs) : lease?.drop()));
 }
 
-/** How a session's background call stands, without its `value`. */
+/** How a background call stands, without its `value`. */
 export async function recall(runtime: Runtime, id: string, owner: Owner): Promise<CallResult | undefined> {
-  if (owner.sessionId === undefined) return undefined;
-  const found = (await insideOf(runtime).documents.load(addressOf(owner, id)))?.value as Kept | undefined;
+  const found = await loadIntact(insideOf(runtime).documents, addressOf(owner, id), isKept);
   const parts = found?.media.map(({ type, base64 }) => media(Buffer.from(base64, "base64"), type));
   return found && ({ ...found, media: parts, repairs: [] } as CallResult);
 }

@@ -2,7 +2,7 @@ import type { ContextBrick } from "../define/brick.js";
 import { badDefinition, misuse, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Schema } from "../define/infer.js";
-import { checkOptions } from "../define/option-rules.js";
+import { checkOptions, passedOn } from "../define/option-rules.js";
 import type { Tool } from "../define/types.js";
 import { internalsOf } from "../internals.js";
 import { createRuntime } from "../runtime.js";
@@ -15,7 +15,7 @@ import { ASK_OPTIONS, RESUME_OPTIONS, RUN_OPTIONS } from "./options.js";
 import { attach, bare, callProgram, type Program, programTool } from "./program.js";
 import { newId } from "./progress.js";
 import { streamOf } from "./stream.js";
-import { distrust } from "./trust.js";
+import { distrust, inheritFromUser, shareWithUser } from "./trust.js";
 import type { AskOptions } from "./types.js";
 
 export interface BrickOptions {
@@ -32,6 +32,7 @@ interface Holdings {
   readonly attached: Map<string, Tool>;
 }
 
+const BRICK_OPTIONS = passedOn("name", "intelligence", "runtime");
 const structures = new WeakMap<Brick, Structure>();
 const holdings = new WeakMap<Brick, Holdings>();
 
@@ -51,8 +52,9 @@ export class Brick implements ContextBrick {
 
   constructor(options: BrickOptions = {}) {
     const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `Brick: ${problem}`);
-    // A subclass may pass its own options on, so others are let be.
     if (!isObject(options as unknown)) throw refuse("pass an object, as in { name, intelligence }.");
+    // A subclass may pass its own options on.
+    if (new.target === Brick) checkOptions("Brick", options, BRICK_OPTIONS, "invalid_definition");
     const { name = "brick", intelligence, runtime } = options;
     if (typeof name !== "string") throw refuse("name must be a string.");
     if (intelligence !== undefined && !agentInternalsOf(intelligence)) throw refuse("intelligence must be an Agent.");
@@ -128,7 +130,10 @@ export class Brick implements ContextBrick {
     const runId = options.runId ?? outer?.context.runId ?? newId("run");
     return onBehalf({ ...options, runId }, async (caller) => {
       if (outer?.trust === "untrusted") await distrust(view, caller);
+      const isUnlinked = !outer && (options.sessionId ?? options.runId) === undefined;
+      if (isUnlinked) await inheritFromUser(view, caller);
       const result = await callProgram(view, program, input, caller);
+      if (isUnlinked && result.trust === "untrusted") await shareWithUser(view, caller);
       const { generate } = insideOf(view);
       if (generate) keepLent(this.runtime, generate, [result]);
       return bare(result) as Value;
@@ -183,6 +188,7 @@ export class Structure {
   constructor(options: { readonly name?: string | undefined; readonly bricks?: readonly Brick[] | undefined } = {}) {
     const usage = "Structure: pass an object, as in { name, bricks: [brick] }.";
     if (!isObject(options as unknown)) throw new ToolbayError("invalid_definition", usage);
+    if (new.target === Structure) checkOptions("Structure", options, passedOn("name", "bricks"), "invalid_definition");
     const { name = "structure", bricks = [] } = options;
     if (typeof name !== "string" || !Array.isArray(bricks)) throw new ToolbayError("invalid_definition", usage);
     this.name = name;

@@ -2,11 +2,15 @@
 
 import type { ModelMessage } from "ai";
 import type { ToolbayError } from "../define/errors.js";
-import type { CallEvent, CallOptions, CallResult, Runtime, Status } from "../runtime-types.js";
+import type { Place } from "../internals.js";
+import type { Access, CallEvent, CallOptions, CallResult, Runtime, Status } from "../runtime-types.js";
+import { ownAccess } from "./access.js";
 import { recall } from "./background.js";
 import { type Delivery, type Named, userMessage } from "./delivery.js";
-import { accessOf, isFinal } from "./standing.js";
-import { mapParts, noted, noteOf, partsOf, unseenFrom } from "./transcript.js";
+import { insideOf } from "./internals.js";
+import { saysRepeat } from "./repeats.js";
+import { isFinal } from "./standing.js";
+import { mapParts, noted, noteOf, type Part, partsOf, textOf, unseenFrom } from "./transcript.js";
 
 /** A call whose final result the transcript doesn't have. */
 export interface OpenCall extends Named {
@@ -19,6 +23,8 @@ export interface OpenCall extends Named {
 export interface LateResult {
   readonly call: OpenCall;
   readonly result: CallResult;
+  /** The same, for the calls that joined it. */
+  readonly repeat?: CallResult | undefined;
 }
 
 const LOST = "There is no record of this call any more. It may or may not have run: check before you repeat it.";
@@ -32,46 +38,70 @@ export function openCalls(messages: readonly ModelMessage[]): OpenCall[] {
       if (typeof id !== "string" || status === undefined) continue;
       if (isFinal(status)) open.delete(id);
       else if (part.type === "tool-result") {
-        open.set(id, { id, status, toolCallId: part.toolCallId, toolName: part.toolName, seen: at < unseen });
+        const { toolCallId, toolName } = open.get(id) ?? part;
+        open.set(id, { id, status, toolCallId, toolName, seen: at < unseen });
       }
     }
   }
   return [...open.values()];
 }
 
+/** The unseen answers to calls that joined an earlier one. */
+export function unseenRepeats(messages: readonly ModelMessage[]): Set<Part> {
+  const [answered, repeats] = [new Set<string>(), new Set<Part>()];
+  const unseen = unseenFrom(messages);
+  for (const [at, message] of messages.entries()) {
+    for (const part of partsOf(message)) {
+      const { id } = noteOf(part);
+      if (id === undefined || part.type !== "tool-result") continue;
+      if (at >= unseen && (answered.has(id) || saysRepeat(textOf(part)))) repeats.add(part);
+      answered.add(id);
+    }
+  }
+  return repeats;
+}
+
 /** A call as it was made. */
 export async function arrivalOf(
   runtime: Runtime,
   id: string,
-  caller: CallOptions,
+  access: Access,
 ): Promise<CallEvent<"tool_call"> | undefined> {
-  for await (const event of runtime.events(id, accessOf(caller))) return event.type === "tool_call" ? event : undefined;
+  for await (const event of runtime.events(id, access)) return event.type === "tool_call" ? event : undefined;
   return undefined;
 }
 
-/** Says how a call stands, once it has been run if it has a yes. The messages only name it: the runtime's record decides. */
-export async function catchUp(runtime: Runtime, call: OpenCall, caller: CallOptions): Promise<CallResult> {
-  const access = accessOf(caller);
+/**
+ * Says how a call stands, once it has been run in its place if it has a yes. The messages only name it: the runtime's
+ * record decides. It gives nothing for a call that the caller has no record of.
+ */
+export async function catchUp(
+  runtime: Runtime,
+  call: Pick<OpenCall, "id" | "status" | "seen">,
+  caller: CallOptions,
+  place: Place,
+): Promise<CallResult | undefined> {
+  const access = ownAccess(caller);
   const resume = (): Promise<CallResult> =>
-    runtime.resume(call.id, { ...access, signal: caller.signal, locals: caller.locals });
+    insideOf(runtime).resume(call.id, { ...access, signal: caller.signal, locals: caller.locals, place });
   let standing: CallResult | undefined;
   try {
-    const made = await arrivalOf(runtime, call.id, caller);
-    if (!made || made.userId !== caller.userId || made.sessionId !== caller.sessionId) return lost(call);
     // A paused ask also waits for a call that someone else has started.
     if (!call.seen && call.status === "pending") return await resume();
     standing = await runtime.get(call.id, access);
     return standing.status === "pending" && standing.decision?.approved ? await resume() : standing;
   } catch (error) {
     const { code } = error as ToolbayError;
-    if (code === "not_found") return (await recall(runtime, call.id, caller)) ?? lost(call);
+    if (code === "not_found") return await recall(runtime, call.id, caller);
     // It stays approved, for an ask or a process that has its tool.
     if (code === "unknown_tool" && standing) return standing;
     throw error;
+  } finally {
+    place.release();
   }
 }
 
-function lost({ id, toolCallId: callId, toolName: name }: OpenCall): CallResult {
+export function lost({ id, toolCallId: callId, toolName: name }: OpenCall): CallResult {
   const error = { code: "not_found", message: LOST };
   return { id, callId, name, status: "unknown", content: LOST, error, media: [], trust: "trusted", repairs: [] };
 }
@@ -82,15 +112,17 @@ export function withLateResults(
   late: readonly LateResult[],
   delivery: Delivery,
 ): ModelMessage[] {
-  const replacing = new Map(late.filter(({ call }) => !call.seen).map(({ result }) => [result.id, result]));
+  const replacing = new Map(late.filter(({ call }) => !call.seen).map((one) => [one.result.id, one]));
+  const repeats = unseenRepeats(messages);
   const added = late
     .filter(({ call, result }) => call.seen && isFinal(result.status))
     .flatMap(({ call, result }) => delivery.followUp(call, result));
   const unseen = unseenFrom(messages);
   const replace = (message: ModelMessage): ModelMessage =>
     mapParts(message, (part) => {
-      const result = replacing.get(noteOf(part).id ?? "");
-      if (!result || part.type !== "tool-result") return part;
+      const found = replacing.get(noteOf(part).id ?? "");
+      if (!found || part.type !== "tool-result") return part;
+      const result = (repeats.has(part) && found.repeat) || found.result;
       const answer = delivery.answer(part, result);
       for (const attachment of answer.attachments) added.push(attachment);
       return noted(answer.part, { id: result.id, status: result.status });

@@ -6,7 +6,7 @@ export interface Lease {
   /** Stops renewing it, so that it runs out. */
   drop(): void;
   /** Puts a lasting value in its place, or with `undefined` deletes it. It never rejects. */
-  replace(value: unknown): Promise<unknown>;
+  replace(value: unknown, keepMs?: number): Promise<unknown>;
 }
 
 /** Gives nothing if the document wasn't as expected. One that is then lost or deleted is never written again. */
@@ -24,9 +24,9 @@ export async function takeLease(
   const drop = (): void => clearInterval(renewal);
   return {
     drop,
-    replace(value) {
+    replace(value, keepMs) {
       drop();
-      return revise({ ...lease, value, keepMs: undefined });
+      return revise({ ...lease, value, keepMs });
     },
   };
 }

@@ -7,6 +7,7 @@ import type { Generate, Relay } from "../internals.js";
 import type { LanguageModel } from "../model-types.js";
 import { checkCallOptions } from "../options.js";
 import type { CallOptions, CallResult, Runtime } from "../runtime-types.js";
+import { ownAccess } from "./access.js";
 import { follow } from "./background.js";
 import { Delivery, userMessage } from "./delivery.js";
 import { AgentError, modelFailure } from "./errors.js";
@@ -14,15 +15,17 @@ import { exchange } from "./exchange.js";
 import { underHook } from "./frames.js";
 import { generate } from "./generate.js";
 import { insideOf, type Nesting } from "./internals.js";
-import { arrivalOf, catchUp, openCalls, withLateResults } from "./late.js";
+import { withRecordedCalls } from "./interrupted.js";
+import { arrivalOf, catchUp, type LateResult, lost, openCalls, unseenRepeats, withLateResults } from "./late.js";
 import { lendModel } from "./lending.js";
 import type { Setup } from "./options.js";
 import { type ModelCall, type Progress, writeState } from "./progress.js";
+import { asRepeat } from "./repeats.js";
 import { asInput, readReply, sendable } from "./reply.js";
 import { shrink } from "./shrink.js";
 import { isFinal } from "./standing.js";
-import { mapParts, noted, withEveryAnswer } from "./transcript.js";
-import { distrust, holdsOutsideData } from "./trust.js";
+import { mapParts, noted, noteOf, withEveryAnswer } from "./transcript.js";
+import { distrust, holdsOutsideData, inheritFromUser, shareWithUser } from "./trust.js";
 import type { AgentEvent, AskResult, ContinueOptions, StopReason } from "./types.js";
 import { addUsage, NO_USAGE } from "./usage.js";
 import { watched } from "./watch.js";
@@ -92,6 +95,10 @@ export class Loop {
     if (nesting?.trust === "untrusted" || (!session && holdsOutsideData(this.#progress.messages, this.#everything))) {
       await this.#distrust();
     }
+    if (this.#progress.isUnlinked) await inheritFromUser(this.#runtime, this.#caller);
+    if (session && !signal?.aborted) {
+      this.#advance({ messages: await withRecordedCalls(this.#progress.messages, this.#runtime, this.#caller) });
+    }
     for (;;) {
       const { next } = this.#progress;
       if (next.is === "stop") return next.reason;
@@ -156,7 +163,7 @@ export class Loop {
     ];
     this.#advance({ messages, next: { is: "wait" } });
     const running = this.#driver.session ? results.filter(({ status }) => status === "running") : [];
-    await Promise.all(running.map((result) => follow(this.#runtime, result, this.#caller, this.#setup.leaseMs)));
+    await Promise.all(running.map((result) => follow(this.#runtime, result, this.#caller)));
     await this.#driver.checkpoint?.(this.#progress);
     // This rejects if the runtime is what has closed. The model would otherwise go on calling it, up to `maxSteps`.
     if (results.some(({ error }) => error?.code === "closed")) await this.#setup.runtime.ready();
@@ -168,7 +175,7 @@ export class Loop {
     for (const [at, { id, repairs }] of results.entries()) {
       const { callId, arguments: text } = calls[at] as ModelCall;
       if (repairs.length === 0 || Object.keys(asInput(text)).length > 0) continue;
-      const made = await arrivalOf(this.#runtime, id, this.#caller).catch(() => undefined);
+      const made = await arrivalOf(this.#runtime, id, ownAccess(this.#caller)).catch(() => undefined);
       if (made) inputs.set(callId, asInput(JSON.stringify(made.input)));
     }
     const { messages } = this.#progress;
@@ -182,16 +189,24 @@ export class Loop {
     const open = openCalls(this.#progress.messages);
     if (open.length === 0) return;
     const isForeign = open.map(({ id }) => !this.#calls.has(id));
+    const queue = insideOf(this.#runtime).callQueue();
     const results = await this.#watch(() => ({
       ids: open.map(({ id }) => id),
-      results: Promise.all(open.map((call) => catchUp(this.#runtime, call, this.#caller))),
+      results: Promise.all(
+        open.map(async (call) => (await catchUp(this.#runtime, call, this.#caller, queue.take())) ?? lost(call)),
+      ),
     }));
     // The runtime marks the run that made the call, which may have been another.
     const isUnmarked = ({ trust }: CallResult, at: number): boolean => trust === "untrusted" && isForeign[at] === true;
     if (this.#caller.sessionId === undefined && results.some(isUnmarked)) await this.#distrust();
-    const late = open
-      .map((call, at) => ({ call, result: results[at] as CallResult }))
-      .filter(({ call, result }) => result.status !== call.status);
+    const repeated = new Set([...unseenRepeats(this.#progress.messages)].map((part) => noteOf(part).id));
+    const late: LateResult[] = [];
+    for (const [at, call] of open.entries()) {
+      const result = results[at] as CallResult;
+      if (result.status === call.status) continue;
+      const repeat = repeated.has(call.id) ? await asRepeat(this.#runtime, result, this.#caller) : undefined;
+      late.push({ call, result, repeat });
+    }
     if (late.length > 0) this.#advance({ messages: withLateResults(this.#progress.messages, late, this.#delivery) });
   }
 
@@ -207,6 +222,9 @@ export class Loop {
     for (const result of results) {
       this.#calls.set(result.id, result);
       if (isFinal(result.status)) announce({ type: "tool_result", ...result });
+    }
+    if (this.#progress.isUnlinked && results.some(({ trust }) => trust === "untrusted")) {
+      await shareWithUser(this.#runtime, this.#caller);
     }
     return results;
   }

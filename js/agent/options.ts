@@ -2,11 +2,24 @@
 
 import { ToolbayError } from "../define/errors.js";
 import { isObject, type Rule } from "../define/fields.js";
-import { ARRAY, checkOptions, FUNCTION, OWNER, PASSED_ON, type Rules, SIGNAL, STRING } from "../define/option-rules.js";
+import {
+  ARRAY,
+  BOOLEAN,
+  checkOptions,
+  FUNCTION,
+  OWNER,
+  PASSED_ON,
+  passedOn,
+  type Rules,
+  SIGNAL,
+  STRING,
+} from "../define/option-rules.js";
 import { internalsOf } from "../internals.js";
 import type { LanguageModel } from "../model-types.js";
+import { RUNTIME_OPTIONS } from "../options.js";
 import { createRuntime } from "../runtime.js";
 import type { Runtime } from "../runtime-types.js";
+import { leaseMsOf } from "./background.js";
 import type { AgentOptions, LoopOptions } from "./types.js";
 
 /** An agent's checked options. */
@@ -25,19 +38,21 @@ const SETTINGS = [
   ..."maxOutputTokens temperature topP topK presencePenalty frequencyPenalty stopSequences seed".split(" "),
   ..."maxRetries headers providerOptions".split(" "),
 ];
-const LEASE_MS = 30_000;
 
 const isModel = (value: unknown): boolean =>
   typeof value === "string" ? value !== "" : isObject(value) && typeof value.specificationVersion === "string";
+
+/** It throws, so as to name the nearest. */
+function hasKnownSettings(settings: object): true {
+  checkOptions("settings", settings, passedOn(...SETTINGS));
+  return true;
+}
 
 const LOOP_OPTIONS: Rules = {
   maxSteps: [(value) => value === Infinity || (Number.isInteger(value) && Number(value) > 0), "a whole number above 0"],
   maxContextBytes: [(value) => typeof value === "number" && value > 0, "a number above 0"],
   approval: [(value) => value === "continue" || value === "pause", '"continue" or "pause"'],
-  settings: [
-    (value) => isObject(value) && Object.keys(value).every((key) => SETTINGS.includes(key)),
-    `an object of ${SETTINGS.join(", ")}`,
-  ],
+  settings: [(value) => isObject(value) && hasKnownSettings(value), `an object of ${SETTINGS.join(", ")}`],
 };
 const TIERS: Rule = [
   (value) => isObject(value) && Object.values(value).every((model) => model === undefined || isModel(model)),
@@ -48,7 +63,13 @@ const UNSTORED: Rules = { signal: SIGNAL, locals: PASSED_ON, onToolCall: FUNCTIO
 const CONTINUE_OPTIONS: Rules = { tools: ARRAY, ...UNSTORED, ...LOOP_OPTIONS };
 
 export const RUN_OPTIONS: Rules = { ...OWNER, sessionId: STRING, runId: STRING, ...UNSTORED };
-export const RESUME_OPTIONS: Rules = { ...CONTINUE_OPTIONS, tenantId: STRING };
+export const RESUME_OPTIONS: Rules = {
+  ...CONTINUE_OPTIONS,
+  ...OWNER,
+  sessionId: STRING,
+  runId: STRING,
+  allTenants: BOOLEAN,
+};
 export const SESSION_OPTIONS: Rules = { tools: ARRAY, skills: ARRAY, system: STRING, ...OWNER };
 export const SEND_OPTIONS: Rules = { ...CONTINUE_OPTIONS, ...SESSION_OPTIONS };
 export const ASK_OPTIONS: Rules = { ...SEND_OPTIONS, ...RUN_OPTIONS };
@@ -59,8 +80,9 @@ export function readAgentOptions(options: AgentOptions): Setup {
   const { model, runtime, tiers = {}, system, maxSteps, maxContextBytes, approval, settings, ...others } = options;
   if (!isModel(model)) throw refuse('model must be an AI SDK language model, such as openai("gpt-5").');
   const loop = { maxSteps, maxContextBytes, approval, settings };
+  if (isObject(settings)) checkOptions("Agent: settings", settings, passedOn(...SETTINGS), "invalid_definition");
   const rules = { ...LOOP_OPTIONS, runtime: RUNTIME, tiers: TIERS, system: STRING };
-  checkOptions("Agent", { ...loop, runtime, tiers, system }, rules, "invalid_definition");
+  checkOptions("Agent", options, { ...passedOn(...Object.keys(RUNTIME_OPTIONS)), ...rules }, "invalid_definition");
   const extra = Object.entries(others).find(([, value]) => value !== undefined);
   if (runtime && extra) throw refuse(`${extra[0]} can't go with runtime. Give a runtime's options to createRuntime.`);
   const used = (runtime as Runtime | undefined) ?? createRuntime({ ...others, model });
@@ -71,6 +93,6 @@ export function readAgentOptions(options: AgentOptions): Setup {
     tiers: new Map(Object.entries(tiers)),
     system,
     loop,
-    leaseMs: Math.min(internalsOf(used)?.settings.limits?.leaseMs ?? LEASE_MS, LEASE_MS),
+    leaseMs: leaseMsOf(used),
   };
 }

@@ -6,6 +6,7 @@ import type { Context } from "../define/context.js";
 import { badDefinition, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Parsed, Schema } from "../define/infer.js";
+import { checkOptions, passedOn } from "../define/option-rules.js";
 import { defineTool } from "../define/tool.js";
 import type { Fields, Tool, ToolSpec } from "../define/types.js";
 import type { CallOptions, CallResult, Runtime, ToolEntry } from "../runtime-types.js";
@@ -61,9 +62,12 @@ function methodsOf(name: string, steps: unknown): Action<object>["method"][] {
   if (!Array.isArray(steps)) throw badDefinition(name, "steps", "must be an array, as in [{ actions: [{ method }] }].");
   const methods = Array.from(steps).flatMap((step, at) => {
     if (!Array.isArray(step?.actions)) throw badDefinition(name, `steps[${at}].actions`, "must be an array.");
+    checkOptions(`${name}: steps[${at}]`, step, passedOn("name", "description", "actions"), "invalid_definition");
     return Array.from(step.actions as Partial<Action<object>>[], (action, index) => {
-      if (typeof action?.method === "function") return action.method;
-      throw badDefinition(name, `steps[${at}].actions[${index}].method`, "must be a function.");
+      const path = `steps[${at}].actions[${index}]`;
+      if (typeof action?.method !== "function") throw badDefinition(name, `${path}.method`, "must be a function.");
+      checkOptions(`${name}: ${path}`, action, passedOn("name", "description", "method"), "invalid_definition");
+      return action.method;
     });
   });
   if (methods.length === 0) throw badDefinition(name, "steps", "there is no action, so it has nothing to do.");

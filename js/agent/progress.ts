@@ -22,6 +22,8 @@ export interface ModelCall {
   readonly name: string;
   readonly arguments: string;
   readonly callId: string;
+  /** Tells its turn from those of other conversations that share a session or a run, and may have the same id. */
+  readonly turn?: string | undefined;
 }
 
 export type Next =
@@ -41,6 +43,8 @@ export interface Progress {
   readonly maxSteps?: number | undefined;
   /** Whether the ask was given an `onToolCall`, which it must not lose by being continued. */
   readonly guarded: boolean;
+  /** Whether the app gave neither a session nor a run, so that trust goes by the user too. */
+  readonly isUnlinked?: boolean | undefined;
   readonly messages: readonly ModelMessage[];
   readonly text: string;
   readonly steps: number;
@@ -63,6 +67,7 @@ export function beginProgress(messages: readonly ModelMessage[], options: AskOpt
     // JSON has no Infinity.
     maxSteps: maxSteps && Math.min(maxSteps, Number.MAX_SAFE_INTEGER),
     guarded: onToolCall !== undefined,
+    isUnlinked: (sessionId ?? options.runId) === undefined,
     messages,
     text: "",
     steps: 0,

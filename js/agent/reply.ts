@@ -23,6 +23,7 @@ export interface Turn {
 export function readReply({ content, finishReason }: Reply, earlier: readonly ModelMessage[]): Turn {
   const ids = new Set(earlier.flatMap(partsOf).map((part) => (part.type === "tool-call" ? part.toolCallId : "")));
   const said = content.filter(({ type }) => type === "tool-call" || KEPT.includes(type));
+  const turn = newId("turn");
   const parts: Part[] = [];
   const calls: ModelCall[] = [];
   for (const item of said) {
@@ -37,7 +38,7 @@ export function readReply({ content, finishReason }: Reply, earlier: readonly Mo
       const text = typeof input === "string" ? input : (JSON.stringify(input) ?? "");
       const isCut = item === said.at(-1) && INTERRUPTED.includes(finishReason.unified);
       ids.add(callId);
-      calls.push({ name, callId, arguments: isCut ? unfinished(text) : text });
+      calls.push({ name, callId, turn, arguments: isCut ? unfinished(text) : text });
       parts.push({ type: "tool-call", toolCallId: callId, toolName: sendable(name), input: asInput(text), ...signed });
     } else if (item.type !== "text" || item.text !== "") {
       parts.push({ ...fields, ...signed } as Part);

@@ -3,11 +3,14 @@
 
 import type { ModelMessage } from "ai";
 import { ToolbayError } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
 import type { DocumentAddress, Documents, StoredDocument } from "../internals.js";
+import { tenantOf } from "./access.js";
 import { fromJson, toJson } from "./bytes.js";
+import { reportDamage } from "./damage.js";
 import { takeLease } from "./lease.js";
 import { newId, refuseLater } from "./progress.js";
-import { accessOf } from "./standing.js";
+import { isMessage } from "./transcript.js";
 
 const FORMAT = 1;
 const [HEADS, CHANGES, LEASES] = ["sessions", "session-changes", "session-leases"];
@@ -43,16 +46,17 @@ export class SessionLog {
   #read = 0;
   #messages: readonly ModelMessage[] = [];
 
-  private constructor(documents: Documents, { tenantId, id, version, value }: StoredDocument) {
+  private constructor(documents: Documents, stored: StoredDocument) {
+    const { tenantId, id, version } = stored;
     this.#documents = documents;
     this.#address = { collection: HEADS, tenantId, id };
     this.#version = version;
-    this.#head = value as Head;
+    this.#head = headIn(stored);
   }
 
   static async create(documents: Documents, fields: SessionFields): Promise<SessionLog> {
     const value: Head = { format: FORMAT, ...fields, changes: 0 };
-    const address = { collection: HEADS, ...accessOf(fields), id: newId("ses") };
+    const address = { collection: HEADS, tenantId: tenantOf(fields), id: newId("ses") };
     const version = await documents.save([{ ...address, expect: null, value }]);
     if (version === undefined) throw taken(address.id);
     return new SessionLog(documents, { ...address, version, value });
@@ -61,10 +65,9 @@ export class SessionLog {
   /** Reads only the head. Without a tenant, it looks among every tenant's. */
   static async find(documents: Documents, id: string, tenantId: string | undefined): Promise<SessionLog> {
     if (typeof id !== "string" || !/^ses_[\da-f]{32}$/.test(id)) throw notFound(id);
-    let head = await documents.load({ collection: HEADS, ...accessOf({ tenantId }), id });
+    let head = await documents.load({ collection: HEADS, tenantId: tenantOf({ tenantId }), id });
     if (tenantId === undefined) head ??= (await documents.select({ collection: HEADS, prefix: id, limit: 1 }))[0];
     if (!head) throw notFound(id);
-    refuseLater(`Session ${id}`, (head.value as Head).format, FORMAT);
     return new SessionLog(documents, head);
   }
 
@@ -90,13 +93,15 @@ export class SessionLog {
       const after = read > 0 ? this.#changeAt(read - 1).id : undefined;
       const limit = Math.min(PAGE, this.#head.changes - read);
       const page = await this.#documents.select({ collection: CHANGES, tenantId, prefix: `${id}/`, after, limit });
-      // It has been deleted meanwhile.
-      if (page.length === 0) throw notFound(id);
-      for (const { value } of page as { value: Change }[]) {
-        refuseLater(`Session ${id}`, value.format, FORMAT);
-        for (const [at, message] of value.messages) messages[at] = fromJson(message);
+      // A row that isn't JSON is left out of a page. To go on without it could hide from the model what it has done.
+      for (let at = 0; at < Math.max(page.length, 1); at++, read++) {
+        const change = page[at]?.id === this.#changeAt(read).id ? page[at]?.value : undefined;
+        if (isObject(change)) refuseLater(`Session ${id}`, change.format, FORMAT);
+        if (apply(change, messages)) continue;
+        // This throws if the session has been deleted meanwhile.
+        await this.#readHead();
+        throw reportDamage(this.#changeAt(read));
       }
-      read += page.length;
     }
     this.#messages = messages;
     this.#read = read;
@@ -123,7 +128,7 @@ export class SessionLog {
 
   async delete(): Promise<void> {
     for (;;) {
-      const changes = Array.from({ length: this.#head.changes }, (_, at) => this.#changeAt(at));
+      const changes = Array.from({ length: await this.#storedChanges() }, (_, at) => this.#changeAt(at));
       const gone = [{ ...this.#address, expect: this.#version }, ...changes];
       if (await this.#documents.save(gone.map((address) => ({ ...address, value: undefined })))) return;
       await this.#readHead();
@@ -145,16 +150,56 @@ export class SessionLog {
     }
   }
 
+  /** The head's count, unless damage has made that far more than there are. */
+  async #storedChanges(): Promise<number> {
+    const { changes } = this.#head;
+    if (changes <= PAGE) return changes;
+    const after = this.#changeAt(changes - PAGE).id;
+    const last = { collection: CHANGES, tenantId: this.#address.tenantId, prefix: `${this.id}/`, after, limit: PAGE };
+    if ((await this.#documents.select(last)).length > 0) return changes;
+    await this.#readHead();
+    throw reportDamage(this.#address);
+  }
+
   async #readHead(): Promise<void> {
     const head = await this.#documents.load(this.#address);
     if (!head) throw notFound(this.id);
-    refuseLater(`Session ${this.id}`, (head.value as Head).format, FORMAT);
+    this.#head = headIn(head);
     this.#version = head.version;
-    this.#head = head.value as Head;
   }
 
   #changeAt(at: number): DocumentAddress {
     return { ...this.#address, collection: CHANGES, id: `${this.id}/${String(at).padStart(10, "0")}` };
+  }
+}
+
+function headIn(stored: StoredDocument): Head {
+  const { value } = stored;
+  if (!isObject(value)) throw reportDamage(stored);
+  const { format, changes, tenantId, userId, skills = [], system } = value;
+  refuseLater(`Session ${stored.id}`, format, FORMAT);
+  const isIntact =
+    format === FORMAT &&
+    Number.isSafeInteger(changes) &&
+    Number(changes) >= 0 &&
+    Array.isArray(skills) &&
+    [tenantId, userId, system, ...skills].every((text) => text === undefined || typeof text === "string") &&
+    tenantOf(value) === stored.tenantId;
+  if (!isIntact) throw reportDamage(stored);
+  return value as unknown as Head;
+}
+
+/** Makes a stored change to the messages, or says that it can't be one. */
+function apply(change: unknown, messages: ModelMessage[]): boolean {
+  if (!isObject(change) || change.format !== FORMAT || !Array.isArray(change.messages)) return false;
+  try {
+    for (const [at, message] of change.messages) {
+      if (!Number.isInteger(at) || at < 0 || at > messages.length || !isMessage(message)) return false;
+      messages[at] = fromJson(message);
+    }
+    return true;
+  } catch {
+    return false;
   }
 }
 

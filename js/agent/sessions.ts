@@ -1,11 +1,12 @@
 // Conversations that outlive a process.
 
 import type { ModelMessage } from "ai";
-import { ARRAY, checkOptions, OWNER, STRING } from "../define/option-rules.js";
+import { ARRAY, checkOptions } from "../define/option-rules.js";
 import { skillNames } from "../define/skill.js";
-import { checkCallOptions, tenantOf } from "../options.js";
+import { checkCallOptions } from "../options.js";
 import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
 import { unlessAborted } from "./abort.js";
+import { checkAccess, reaches, tenantOf } from "./access.js";
 import { forget } from "./background.js";
 import { copyOf } from "./bytes.js";
 import { insideOf } from "./internals.js";
@@ -13,7 +14,6 @@ import { Loop } from "./loop.js";
 import { SEND_OPTIONS, SESSION_OPTIONS, type Setup } from "./options.js";
 import { beginProgress, type Progress } from "./progress.js";
 import { notFound, SessionLog } from "./session-log.js";
-import { accessOf } from "./standing.js";
 import { type Streaming, streamOf } from "./stream.js";
 import { readPrompt, withEveryAnswer } from "./transcript.js";
 import { distrust, holdsOutsideData } from "./trust.js";
@@ -30,8 +30,8 @@ export interface Sessions {
   /** Stores a new session, once its tools have loaded. */
   create(options?: SessionOptions): Promise<Session>;
   /** Reloads a session. Tools are never stored, so pass them again. With a `userId`, another user's is `not_found`. */
-  get(id: string, options?: Access & Pick<SessionOptions, "tools" | "userId">): Promise<Session>;
-  /** Removes a session and its transcript. */
+  get(id: string, options?: Access & Pick<SessionOptions, "tools">): Promise<Session>;
+  /** Cancels its calls that have yet to start, and removes it, its transcript and its stored results. */
   delete(id: string, options?: Access): Promise<void>;
 }
 
@@ -59,6 +59,12 @@ export function createSessions(setup: Setup): Sessions {
     return runtime;
   }
 
+  async function find(id: string, access: Access): Promise<SessionLog> {
+    const log = await SessionLog.find(documents, id, access.tenantId);
+    if (!reaches(access, { ...log.fields, sessionId: id })) throw notFound(id);
+    return log;
+  }
+
   return {
     async create(options = {}) {
       checkOptions("sessions.create", options, SESSION_OPTIONS);
@@ -72,20 +78,29 @@ export function createSessions(setup: Setup): Sessions {
     },
 
     async get(id, options = {}) {
-      checkOptions("sessions.get", options, { tools: ARRAY, ...OWNER });
-      const log = await SessionLog.find(documents, id, tenantOf(options));
-      if ("userId" in options && options.userId !== log.fields.userId) throw notFound(id);
+      const access = checkAccess(setup.runtime, "sessions.get", options, "tools");
+      checkOptions("sessions.get", { tools: options.tools }, { tools: ARRAY });
+      const log = await find(id, access);
       await log.refresh();
       return sessionOf(setup, log, await load(options.tools), options.tools);
     },
 
     async delete(id, options = {}) {
-      checkOptions("sessions.delete", options, { tenantId: STRING });
-      const log = await SessionLog.find(documents, id, tenantOf(options));
+      const log = await find(id, checkAccess(setup.runtime, "sessions.delete", options));
+      // The session goes last, so that a delete which a crash cut short can be made again.
+      await clearUp(setup.runtime, log);
       await log.delete();
-      await forget(documents, { ...log.fields, sessionId: id });
+      // A send may have parked a call meanwhile.
+      await clearUp(setup.runtime, log);
     },
   };
+}
+
+/** Leaves a session nothing to approve, and no stored results. */
+async function clearUp(runtime: Runtime, { id: sessionId, fields }: SessionLog): Promise<void> {
+  const { endSession, documents } = insideOf(runtime);
+  await endSession({ tenantId: tenantOf(fields), sessionId });
+  await forget(documents, { ...fields, sessionId });
 }
 
 function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: readonly ToolEntry[] = []): Session {
@@ -95,7 +110,7 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
   async function take(said: readonly ModelMessage[], given: SendOptions, streaming?: Streaming): Promise<AskResult> {
     checkOptions("send", given, SEND_OPTIONS);
     const { tenantId, userId = fields.userId } = checkCallOptions(given);
-    if ((tenantId && tenantId !== accessOf(fields).tenantId) || userId !== fields.userId) throw notFound(id);
+    if ((tenantId && tenantId !== tenantOf(fields)) || userId !== fields.userId) throw notFound(id);
     // The app may go on to change its own objects.
     const added = said.map(copyOf);
     const options = {
@@ -106,7 +121,12 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
       skills: given.skills ?? fields.skills,
       system: [fields.system, given.system].filter(Boolean).join("\n\n"),
     };
-    const checkpoint = ({ messages }: Progress): Promise<void> => log.write(messages);
+    const checkpoint = ({ messages }: Progress): Promise<void> =>
+      log.write(messages).catch(async (error) => {
+        // It was deleted while this turn's calls were being made.
+        if (error?.code === "not_found") await clearUp(setup.runtime, log);
+        throw error;
+      });
     const driver = { session: runtime, checkpoint, onEvent: streaming?.onEvent };
 
     function loop(): Promise<AskResult> {

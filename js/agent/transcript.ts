@@ -95,6 +95,11 @@ function withoutApprovals(message: ModelMessage): ModelMessage[] {
   return content.length > 0 ? [{ ...message, content } as ModelMessage] : [];
 }
 
+/** Whether `withEveryAnswer` made this part up, and nobody has looked for the call's record yet. */
+export function isUnanswered(part: Part): part is ToolResultPart {
+  return part.type === "tool-result" && textOf(part) === LOST && noteOf(part).status === undefined;
+}
+
 /** Answers each call that has no answer, since a provider would refuse the conversation. */
 export function withEveryAnswer(messages: readonly ModelMessage[]): ModelMessage[] {
   const whole: ModelMessage[] = [];

@@ -4,6 +4,7 @@ import type { ModelMessage } from "ai";
 import { native } from "../bridge/native.js";
 import type { CallOptions, Runtime } from "../runtime-types.js";
 import { insideOf } from "./internals.js";
+import { unless } from "./standing.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
 
 export function isMarked(text: string): boolean {
@@ -37,6 +38,21 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
     return trust === undefined ? !part.output.type.startsWith("error") : trust === "untrusted";
   };
   return parts.some(isSuspect);
+}
+
+/**
+ * A call with neither a session nor a run goes by its tenant and user. So a run that Toolbay made for such a caller
+ * starts with that mark. If the store can't say, each call that needs to know asks again, and fails by itself.
+ */
+export async function inheritFromUser(runtime: Runtime, identity: CallOptions): Promise<void> {
+  const { tenantId, userId } = identity;
+  const trust = await insideOf(runtime).trustOf({ tenantId, userId }).catch(unless("store_unavailable"));
+  if (trust === "untrusted") await distrust(runtime, identity);
+}
+
+/** The other way, for a run that has read outside data. One with no user says nothing about anyone's next run. */
+export async function shareWithUser(runtime: Runtime, { tenantId, userId, sessionId }: CallOptions): Promise<void> {
+  if (userId !== undefined && sessionId === undefined) await distrust(runtime, { tenantId, userId });
 }
 
 /** Marks a session (else a run) as untrusted. */

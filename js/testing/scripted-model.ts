@@ -1,7 +1,7 @@
 import { unlessAborted } from "../agent/abort.js";
 import { misuse, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
-import { checkOptions, type Rules, STRING } from "../define/option-rules.js";
+import { checkOptions, passedOn, type Rules, STRING } from "../define/option-rules.js";
 import {
   type CallOptions,
   type Generated,
@@ -66,7 +66,10 @@ function replyOf(said: unknown, number: number): ScriptedReply {
   const step = `scriptedModel: step ${number}`;
   if (!isObject(said)) throw misuse(`${step} must be text, an Error, or an object such as { calls }.`);
   checkOptions(step, said, REPLY);
-  return said;
+  const reply: ScriptedReply = said;
+  for (const call of reply.calls ?? []) checkOptions(`${step}: a call`, call, passedOn("name", "arguments", "callId"));
+  if (reply.usage) checkOptions(`${step}: usage`, reply.usage, passedOn("inputTokens", "outputTokens"));
+  return reply;
 }
 
 function generated(reply: ScriptedReply, nextId: () => string): Generated {

@@ -1,0 +1,37 @@
+// Whose calls and documents the agent and the adapters may reach.
+
+import { misuse, ToolbayError } from "../define/errors.js";
+import { readAccess } from "../options.js";
+import type { Access, CallOptions, Runtime } from "../runtime-types.js";
+import { insideOf } from "./internals.js";
+import { accessOf } from "./standing.js";
+
+export type Owner = Pick<CallOptions, "tenantId" | "userId" | "sessionId">;
+
+export function tenantOf(owner: Pick<Owner, "tenantId">): string {
+  return accessOf(owner).tenantId;
+}
+
+/** Holds a method to the caller's own calls. The run is left out, as a conversation may have many. */
+export function ownAccess(owner: Owner): Access {
+  return { tenantId: tenantOf(owner), userId: owner.userId, sessionId: owner.sessionId };
+}
+
+/** Checks the `Access` of one of the agent's methods by the rules of the runtime's. `others` are its other options. */
+export function checkAccess(runtime: Runtime, method: string, options: Access, ...others: string[]): Access {
+  const access = readAccess(method, options, ...others);
+  if (access.tenantId !== undefined && access.allTenants) throw misuse("Pass either tenantId or allTenants, not both.");
+  if (access.tenantId === undefined && !access.allTenants && insideOf(runtime).settings.requireTenant) {
+    const advice = "Pass { tenantId }, or { allTenants: true } to reach every tenant.";
+    throw new ToolbayError("tenant_required", `This runtime requires a tenant. ${advice}`);
+  }
+  return access;
+}
+
+/** Whether an owner matches every key of a checked access, in which `""` stands for none. */
+export function reaches(access: Access, owner: Owner & Pick<CallOptions, "runId">): boolean {
+  const matches = (key: "userId" | "sessionId" | "runId"): boolean =>
+    access[key] === undefined || access[key] === (owner[key] ?? "");
+  const tenantId = tenantOf(owner);
+  return (access.tenantId ?? tenantId) === tenantId && matches("userId") && matches("sessionId") && matches("runId");
+}

@@ -1,0 +1,33 @@
+// A session's turn that a crash cut short. Its calls have no answers, though the store may have recorded some of them.
+
+import type { ModelMessage, ToolResultPart } from "ai";
+import type { Runtime, Status } from "../runtime-types.js";
+import { type Owner, ownAccess } from "./access.js";
+import { insideOf } from "./internals.js";
+import { isUnanswered, mapParts, noted, partsOf } from "./transcript.js";
+
+interface Recorded {
+  readonly id: string;
+  readonly callId?: string;
+  readonly status: Status;
+  readonly content: string;
+}
+
+/** Notes each recorded call as pending, so that the loop looks it up, and runs it if it has a yes. */
+export async function withRecordedCalls(
+  messages: readonly ModelMessage[],
+  runtime: Runtime,
+  session: Owner,
+): Promise<readonly ModelMessage[]> {
+  if (!messages.some((message) => partsOf(message).some(isUnanswered))) return messages;
+  const records = (await insideOf(runtime).records({}, ownAccess(session))) as Recorded[];
+  // A session has each call id only once.
+  const byCallId = new Map(records.map((record) => [record.callId, record]));
+  const answer = (part: ToolResultPart): ToolResultPart => {
+    const record = byCallId.get(part.toolCallId);
+    if (!record) return noted(part, { status: "unknown" });
+    const output = record.status === "pending" ? ({ type: "text", value: record.content } as const) : part.output;
+    return noted({ ...part, output }, { id: record.id, status: "pending" });
+  };
+  return messages.map((message) => mapParts(message, (part) => (isUnanswered(part) ? answer(part) : part)));
+}

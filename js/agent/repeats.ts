@@ -1,0 +1,22 @@
+// The answer to a call that joined an earlier one, when its result comes later than the join.
+
+import type { CallResult, Runtime } from "../runtime-types.js";
+import { type Owner, ownAccess } from "./access.js";
+import { insideOf } from "./internals.js";
+import { isFinal, unless } from "./standing.js";
+
+/** How the core's notice begins. */
+const NOTICE = "[This call repeats an earlier one";
+
+export function saysRepeat(content: string): boolean {
+  return content.startsWith(NOTICE);
+}
+
+/** A final result, with the notice that nothing more ran. The core adds that when one queue resumes a call again. */
+export async function asRepeat(runtime: Runtime, result: CallResult, owner: Owner): Promise<CallResult> {
+  if (!isFinal(result.status)) return result;
+  const { callQueue, resume } = insideOf(runtime);
+  const queue = callQueue();
+  const look = () => resume(result.id, { ...ownAccess(owner), place: queue.take() });
+  return (await look().then(look).catch(unless("not_found"))) ?? result;
+}
