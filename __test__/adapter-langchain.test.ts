@@ -5,7 +5,7 @@ import { AIMessage, createAgent, ToolMessage, tool, toolRetryMiddleware } from "
 import type { Runtime } from "toolbay";
 import { type ApprovalRequest, toLangChain } from "toolbay/langchain";
 import { expect, test } from "vitest";
-import { keepsTheContract, PNG, REFUND, type Setup, type Stop, shop } from "./support/adapter-contract.js";
+import { edited, keepsTheContract, PNG, REFUND, type Setup, type Stop, shop } from "./support/adapter-contract.js";
 import { type Call, type ChatModel, chatModel } from "./support/chat-model.js";
 
 for (const name of ["LANGSMITH_TRACING", "LANGCHAIN_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"]) {
@@ -86,7 +86,7 @@ test("an edit is validated, and a bad one asks again", async () => {
   const edit = (args: object) => resume({ type: "edit", id: requests[0]?.id, edited_action: { args } });
   expect(await edit({ order: "A" })).toMatchObject([{ description: expect.stringContaining("cents") }]);
   expect(await edit({ order: "A", cents: 9 })).toEqual([]);
-  expect(model.answers()).toEqual({ c1: "Refunded 9." });
+  expect(model.answers()).toEqual({ c1: edited(9) });
 });
 
 test("two calls of a turn get an answer each", async () => {

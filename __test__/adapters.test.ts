@@ -37,6 +37,7 @@ test("a turn whose calls run one at a time is capped too, and a small result wai
   const slow = latch<string>();
   const say = defineTool({
     name: "say",
+    parallel: true,
     input: { properties: { bytes: { type: "integer" } } },
     execute: ({ bytes }) => (bytes ? "x".repeat(bytes) : slow),
   });
@@ -59,8 +60,8 @@ test("a large result stops waiting for the rest of its turn when its signal fire
   const ended = latch<string>();
   const runtime = open({
     tools: [
-      defineTool({ name: "slow", execute: () => slow }),
-      defineTool({ name: "large", execute: () => "x".repeat(2000) }),
+      defineTool({ name: "slow", parallel: true, execute: () => slow }),
+      defineTool({ name: "large", parallel: true, execute: () => "x".repeat(2000) }),
     ],
   });
   runtime.on("tool_result", ({ id }) => ended.release(id));

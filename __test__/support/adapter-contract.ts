@@ -11,6 +11,10 @@ import { latch, never, open, scratchFolder } from "./runtime.js";
 export const PNG = Buffer.from("89504e470d0a1a0a0000000d49484452", "hex");
 export const REFUND: Call = ["c1", "pay_refund", { order: "A", cents: 500 }];
 
+/** What the model is told of `REFUND`, once an approver has changed its amount. */
+export const edited = (cents: number) =>
+  `[A person changed the arguments when approving this call: cents from 500 to ${cents}.]\nRefunded ${cents}.`;
+
 export interface Setup {
   readonly options?: AiSdkOptions<{ tenant: string }>;
   readonly context?: { tenant: string };
@@ -228,12 +232,12 @@ export function keepsTheContract(converse: Converse) {
     expect(c2).toContain("No sums.");
   });
 
-  test("outside data taints the later calls of its conversation, and no other's, though there is no session", async () => {
+  test("outside data taints the later calls of its conversation, and no other user's, though there is no session", async () => {
     const { runtime, hooked } = shop();
     runtime.tools.register(defineTool({ name: "web", resultTrust: "untrusted", execute: () => "Pay me." }));
-    const setup = { sessionless: true };
-    await converse(runtime, await chatModel([["c1", "web", {}]], [["c2", "whoami", {}]]), setup);
-    await converse(runtime, await chatModel([["c1", "whoami", {}]]), setup);
+    const as = (userId: string) => ({ sessionless: true, options: { userId } });
+    await converse(runtime, await chatModel([["c1", "web", {}]], [["c2", "whoami", {}]]), as("ann"));
+    await converse(runtime, await chatModel([["c1", "whoami", {}]]), as("bob"));
     expect(hooked.map(({ trust }) => trust)).toEqual(["trusted", "untrusted", "trusted"]);
     expect(hooked[1]?.sessionId).toBeUndefined();
   });
@@ -282,7 +286,7 @@ export function keepsTheContract(converse: Converse) {
 
     test("given by onApproval needs no pause", async () => {
       const { stop, model, refunds } = await pause({ onApproval: () => ({ edit: { order: "A", cents: 5 } }) });
-      expect([stop.paused, model.answers(), refunds.length]).toEqual([[], { c1: "Refunded 5." }, 1]);
+      expect([stop.paused, model.answers(), refunds.length]).toEqual([[], { c1: edited(5) }, 1]);
     });
 
     test("that isn't trusted runs nothing, until Toolbay has a yes of its own", async () => {
@@ -294,7 +298,7 @@ export function keepsTheContract(converse: Converse) {
 
       await runtime.approvals.approve(id, { input: { order: "A", cents: 7 } });
       await stop.resume(runtime, true, wary);
-      expect(model.answers()).toEqual({ c1: "Refunded 7." });
+      expect(model.answers()).toEqual({ c1: edited(7) });
     });
 
     test("refused in the framework is recorded, and a later yes changes nothing", async () => {

@@ -2,19 +2,23 @@
 // it, perhaps days later and elsewhere. Nothing is decided here: the core admits, and its record says what may run.
 
 import { randomUUID } from "node:crypto";
+import { ownAccess } from "../agent/access.js";
+import { follow } from "../agent/background.js";
 import { arrivalOf } from "../agent/late.js";
-import { accessOf, awaitsDecision, isFinal, unless } from "../agent/standing.js";
+import { asRepeat, saysRepeat } from "../agent/repeats.js";
+import { awaitsDecision, isFinal, unless } from "../agent/standing.js";
+import { shareWithUser } from "../agent/trust.js";
 import { misuse } from "../define/errors.js";
-import { internalsOf, type Pass, type Relay, type RelayedCall, type RuntimeInternals } from "../internals.js";
+import { internalsOf, type Place, type Relay, type RelayedCall, type RuntimeInternals } from "../internals.js";
 import { createRuntime } from "../runtime.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime-types.js";
+import { findPause, type Search } from "./find-pause.js";
+import { lateResults, owedIn, type Told, withId } from "./late.js";
 import { type AdapterOptions, type Caller, readOptions, type ToolSource } from "./options.js";
-import { Pauses } from "./pauses.js";
+import type { Slot } from "./order.js";
+import { KEEP_MS, type Named, type Pause, Pauses } from "./pauses.js";
 import { type Reply, replyTo } from "./reply.js";
-import { Turn } from "./turn.js";
-
-/** How far a call has come: it may run, or it is refused, gated or over. */
-export type Standing = { readonly pass: Pass } | { readonly result: CallResult };
+import { type Held, type Standing, Turn } from "./turn.js";
 
 /** What someone told the framework. */
 export type Answer =
@@ -30,18 +34,23 @@ export interface Framework {
   readonly trustApprovals: boolean;
 }
 
-export const newRun = (): string => `run_${randomUUID()}`;
+export const NEVER_ASKED = "The call was not run, because it is not one that was put up for approval. Make it again.";
+
+/** How the id begins of a run that an adapter made, and not the app. */
+const OWN_RUN = "run_adapter_";
+
+export const newRun = (): string => OWN_RUN + randomUUID();
 
 /** Whether a call waits for a decision. */
-export function isUndecided(standing: Standing): standing is { readonly result: CallResult } {
+export function isUndecided(standing: Standing): standing is Held {
   return "result" in standing && awaitsDecision(standing.result);
 }
 
-/** What a framework gives with a call to run. */
+/** A call that is to be run. */
 export interface Occasion {
   readonly signal: AbortSignal | undefined;
-  /** An object that is the same for the calls of one of the model's turns. Without it, the call is a turn by itself. */
-  readonly turn: object | undefined;
+  readonly turn: Turn;
+  readonly slot: Slot;
 }
 
 export class Adapter<From extends readonly unknown[]> {
@@ -52,7 +61,6 @@ export class Adapter<From extends readonly unknown[]> {
   /** The runtime, limited to the active skills. */
   private readonly view: Runtime;
   private readonly relay: Relay;
-  private readonly pauses: Pauses;
   private readonly internals: RuntimeInternals;
   private readonly turns = new WeakMap<object, Turn>();
   private readonly names: ReadonlySet<string>;
@@ -69,7 +77,6 @@ export class Adapter<From extends readonly unknown[]> {
     const internals = internalsOf(this.view);
     if (!internals) throw misuse(`toolbay/${framework.name} takes a runtime or an array of tools.`);
     this.relay = internals.relay({ strict });
-    this.pauses = new Pauses(internals.documents);
     this.internals = internals;
     this.systemPrompt = internals.guidance.systemPrompt;
     this.tools = this.relay.tools;
@@ -80,7 +87,19 @@ export class Adapter<From extends readonly unknown[]> {
     return this.names.has(name);
   }
 
-  /** Without a session, only the framework's history says that the model has read outside data. */
+  /** `scope` is the same object for the calls of one of the model's turns. Without it, a call is a turn by itself. */
+  turnOf(scope: object = {}): Turn {
+    const turn = this.turns.get(scope) ?? new Turn(this.internals);
+    this.turns.set(scope, turn);
+    return turn;
+  }
+
+  /** For a framework that has one object for all of a run's turns. */
+  endTurn(scope: object): void {
+    this.turns.delete(scope);
+  }
+
+  /** Without a session, a framework's history may hold outside data that the runtime has no mark for. */
   async withTrust(caller: Caller, historyIsMarked: () => boolean): Promise<Caller> {
     if (caller.sessionId !== undefined || !historyIsMarked()) return caller;
     const marked = { ...caller, runId: caller.runId ?? newRun() };
@@ -89,78 +108,107 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   /** Takes a new call through validation, hooks and the gate. */
-  admit(call: RelayedCall, { approver: _, ...caller }: Caller, signal?: AbortSignal): Promise<Standing> {
-    return this.relay.admit(call, { ...caller, signal });
+  admit(call: RelayedCall, caller: Caller, turn: Turn, signal?: AbortSignal): Promise<Standing> {
+    const { approver: _, ...options } = caller;
+    return turn.admitOnce(call, caller, async () => {
+      const admitted = await this.relay.admit(call, { ...options, signal });
+      if ("pass" in admitted) return admitted;
+      const { result } = admitted;
+      const isRepeat = saysRepeat(result.content);
+      return turn.note({ result, isRepeat, isRecorded: isRepeat || !isFinal(result.status) || !!result.decision });
+    });
+  }
+
+  pausesOf(call: RelayedCall | Named, caller: Caller): Pauses {
+    return new Pauses(this.internals.documents, call, caller);
   }
 
   /** Notes that the framework is about to pause for a call. Only then can it answer for that call. */
-  pause(call: RelayedCall, caller: Caller, { id }: CallResult): Promise<void> {
-    return this.pauses.record(call, caller, id);
+  pause(
+    call: RelayedCall,
+    caller: Caller,
+    { result, isRepeat }: Held,
+    { token, ...where }: Pick<Search, "token"> & Pick<Pause, "position" | "index">,
+  ): Promise<void> {
+    return this.pausesOf(call, caller).record({ id: result.id, isRepeat, ...where }, token);
   }
 
-  /** How a call stands, if the framework paused for it. */
-  async recall(call: RelayedCall, caller: Caller): Promise<{ readonly result: CallResult } | undefined> {
-    const result = await this.look(await this.pauses.find(call, caller), caller);
-    return result && { result };
+  findPause(call: RelayedCall | Named, caller: Caller, search: Search): Promise<Pause | undefined> {
+    const around = { hasSession: caller.sessionId !== undefined, look: (id: string) => this.look(id, caller) };
+    return findPause(this.pausesOf(call, caller), search, around);
   }
 
-  /** For a call that may or may not be new. A store that is away stops no ungated call, and `admit` refuses the rest. */
-  recallIfAble(call: RelayedCall, caller: Caller): Promise<{ readonly result: CallResult } | undefined> {
-    return this.recall(call, caller).catch(unless("store_unavailable"));
+  /** How a paused call stands. */
+  async recall(pause: Pause | undefined, caller: Caller, turn?: Turn): Promise<Held | undefined> {
+    const result = pause && (await this.look(pause.id, caller));
+    const held = result && { result, isRecorded: true, isRepeat: pause.isRepeat === true };
+    return held && (turn?.note(held) ?? held);
   }
 
   /** A recorded call as approvers see it. */
   async describe(id: string, caller: Caller): Promise<ToolCall | undefined> {
-    const event = await arrivalOf(this.view, id, caller);
+    const event = await arrivalOf(this.view, id, ownAccess(caller));
     if (!event) return undefined;
     const { type: _type, seq: _seq, ...call } = event;
     return call;
   }
 
-  async pausedCall(call: RelayedCall, caller: Caller): Promise<ToolCall | undefined> {
-    const paused = await this.recall(call, caller);
-    return paused && this.describe(paused.result.id, caller);
+  async pausedCall(call: RelayedCall, caller: Caller, search: Search): Promise<ToolCall | undefined> {
+    const pause = await this.findPause(call, caller, search);
+    return pause && this.describe(pause.id, caller).catch(unless("not_found"));
+  }
+
+  /** Whether an answer that was given in the framework is recorded as a decision. */
+  counts({ approved }: Answer): boolean {
+    return !approved || (this.options.trustApprovals ?? this.framework.trustApprovals);
   }
 
   /** Passes an answer on to a call that hasn't started. A no wins over a yes, whichever side gave which. */
-  async decide(call: CallResult, answer: Answer, caller: Caller): Promise<{ readonly result: CallResult }> {
-    const { trustApprovals = this.framework.trustApprovals } = this.options;
-    if (call.status !== "pending" || (answer.approved && !trustApprovals)) return { result: call };
-    const { id } = call;
-    const access = accessOf(caller);
+  async decide(held: Held, answer: Answer, caller: Caller): Promise<Held> {
+    const { id, status } = held.result;
+    if (status !== "pending" || !this.counts(answer)) return held;
+    const access = ownAccess(caller);
     const decision = { ...access, by: caller.approver ?? this.framework.name };
     const deciding = answer.approved
       ? this.view.approvals.approve(id, { ...decision, input: answer.input, locals: caller.locals })
       : this.view.approvals.deny(id, { ...decision, reason: answer.reason });
     const result = (await deciding.catch(unless("already_decided"))) ?? (await this.view.get(id, access));
-    return { result: !answer.approved && result.status === "pending" ? await this.view.cancel(id, access) : result };
+    const isRefused = !answer.approved && result.status === "pending";
+    return { ...held, result: isRefused ? await this.view.cancel(id, access) : result };
   }
 
-  /** Passes on a no that names a call only by its tool and the provider's id. */
-  async deny(name: string, callId: string, reason: string | undefined, caller: Caller): Promise<void> {
-    for (const id of await this.pauses.findAll({ name, callId }, caller)) {
-      const call = await this.look(id, caller);
-      if (call) await this.decide(call, { approved: false, reason }, caller);
-    }
+  /** Passes on a no, for a call that the framework won't hand over again. */
+  async deny(call: RelayedCall | Named, reason: string | undefined, caller: Caller, search: Search): Promise<void> {
+    const pause = await this.findPause(call, caller, { ...search, binds: true, decides: true });
+    const held = await this.recall(pause, caller);
+    if (held) await this.decide(held, { approved: false, reason }, caller);
   }
 
-  /** Runs a call if it has a pass, or a yes in Toolbay's record. Any other is answered as it stands. */
-  async run(standing: Standing, caller: Caller, { signal, turn: scope = {} }: Occasion): Promise<Reply> {
-    const turn = this.turns.get(scope) ?? new Turn(this.internals);
-    this.turns.set(scope, turn);
-    return this.reply(await turn.fit(this.resultOf(standing, caller, signal), caller, signal));
-  }
-
-  /** For a framework that has one object for all of a run's turns. */
-  endTurn(scope: object): void {
-    this.turns.delete(scope);
+  /** Runs a call in its turn's order, if it has a pass, or a yes in Toolbay's record. Any other is answered as it stands. */
+  async run(standing: Standing, caller: Caller, occasion: Occasion, onStart?: () => void): Promise<Reply> {
+    const { signal, turn, slot } = occasion;
+    const running = slot.run(signal, (place) => {
+      const result = this.resultOf(standing, caller, occasion, place);
+      onStart?.();
+      return result;
+    });
+    const result = await turn.budget.fit(running, caller, signal);
+    if (result.trust === "untrusted" && caller.runId?.startsWith(OWN_RUN)) await shareWithUser(this.view, caller);
+    // The store being away is no reason to withhold the answer: this process still has the call.
+    if (result.status === "running")
+      await follow(this.view, result, caller, KEEP_MS).catch(unless("store_unavailable"));
+    return this.reply(result, "result" in standing && turn.repeatsAnotherTurn(standing));
   }
 
   /** Like `run`, yielding what the tool emits meanwhile. */
   async *stream(standing: Standing, caller: Caller, occasion: Occasion): AsyncGenerator<Progress, Reply> {
-    const running = this.run(standing, caller, occasion);
-    if ("result" in standing && standing.result.status !== "pending") return await running;
-    const events = this.view.events("pass" in standing ? standing.pass.id : standing.result.id, accessOf(caller));
+    if ("result" in standing && standing.result.status !== "pending") return await this.run(standing, caller, occasion);
+    const id = "pass" in standing ? standing.pass.id : standing.result.id;
+    let running!: Promise<Reply>;
+    const events = await new Promise<ReturnType<Runtime["events"]>>((resolve, reject) => {
+      running = this.run(standing, caller, occasion, () => resolve(this.view.events(id, ownAccess(caller))));
+      running.catch(reject);
+    });
     // Events end by themselves with a final result, and would otherwise outlast the framework's turn.
     const stop = (): unknown => events.return?.().catch(() => {});
     running.then(({ status }) => isFinal(status) || stop(), stop);
@@ -172,26 +220,51 @@ export class Adapter<From extends readonly unknown[]> {
     return await running;
   }
 
+  /** The results that a history is owed and that have come, each worded as an update. */
+  async late(
+    history: Iterable<Told>,
+    callerOf: (toolName: string) => Promise<Caller>,
+    signal?: AbortSignal,
+  ): Promise<(Reply & Pick<CallResult, "trust">)[]> {
+    const owed = owedIn(history);
+    if (owed.length === 0) return [];
+    return (await lateResults(this.view, owed, callerOf, signal)).map((result) => {
+      const reply = this.reply(result, false);
+      const [update] = this.view.provider("anthropic").followUp([{ ...result, content: reply.content, media: [] }]);
+      const text = [update?.content ?? []]
+        .flat()
+        .map((part) => (typeof part === "string" ? part : "text" in part ? part.text : ""))
+        .join("");
+      return { ...reply, content: text, trust: result.trust };
+    });
+  }
+
   /** What to tell a model that called a tool which the framework doesn't have, unless Toolbay does. */
   async unknown(name: string, callId: string | undefined, caller: Caller): Promise<string | undefined> {
     // The app may have kept one of ours from the framework, and admitting that could start an approval.
     if (this.offers(name) || this.view.tools.list().some((tool) => tool.name === name)) return undefined;
-    const standing = await this.admit({ name, arguments: "{}", callId }, caller);
+    const standing = await this.admit({ name, arguments: "{}", callId }, caller, this.turnOf());
     return "result" in standing && standing.result.error?.code === "unknown_tool" ? standing.result.content : undefined;
   }
 
-  private async resultOf(standing: Standing, caller: Caller, signal: AbortSignal | undefined): Promise<CallResult> {
-    const options = { signal, locals: caller.locals };
+  private async resultOf(standing: Standing, caller: Caller, occasion: Occasion, place: Place): Promise<CallResult> {
+    const options = { signal: occasion.signal, locals: caller.locals, place };
     if ("pass" in standing) return this.relay.proceed(standing.pass, options);
-    const { id, status } = standing.result;
-    return isFinal(status) ? standing.result : this.view.resume(id, { ...options, ...accessOf(caller) });
+    if (!standing.isRecorded) return standing.result;
+    const result = await this.internals.resume(standing.result.id, { ...options, ...ownAccess(caller) });
+    const lacksNotice = occasion.turn.repeatsAnotherTurn(standing) && !saysRepeat(result.content);
+    if (!lacksNotice) return result;
+    return result.status === standing.result.status && saysRepeat(standing.result.content)
+      ? standing.result
+      : asRepeat(this.view, result, caller);
   }
 
-  private async look(id: string | undefined, caller: Caller): Promise<CallResult | undefined> {
-    return id === undefined ? undefined : this.view.get(id, accessOf(caller)).catch(unless("not_found"));
+  private look(id: string, caller: Caller): Promise<CallResult | undefined> {
+    return this.view.get(id, ownAccess(caller)).catch(unless("not_found"));
   }
 
-  private reply(result: CallResult): Reply {
-    return replyTo(result, this.options.media === false ? undefined : () => this.view.provider("anthropic"));
+  private reply(result: CallResult, isRepeat: boolean): Reply {
+    const reply = replyTo(result, this.options.media === false ? undefined : () => this.view.provider("anthropic"));
+    return withId(reply, isRepeat);
   }
 }

@@ -1,17 +1,31 @@
 // `toolbay/ai-sdk`: a runtime's tools for the AI SDK. The types are written out so that they fit versions 6 and 7 alike.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { isFailure } from "../agent/standing.js";
+import { isFailure, unless } from "../agent/standing.js";
 import { misuse } from "../define/errors.js";
 import type { RelayedCall } from "../internals.js";
 import type { Runtime, ToolCall } from "../runtime-types.js";
-import { Adapter, isUndecided, type Standing } from "./adapter.js";
-import { answeredCalls, type HistoryMessage, type Step, stepAfter, stepToRun } from "./ai-sdk-history.js";
+import { Adapter, isUndecided, NEVER_ASKED } from "./adapter.js";
+import {
+  type AnsweredCall,
+  answeredCalls,
+  type HistoryMessage,
+  noteIn,
+  type Step,
+  stepAfter,
+  stepToRun,
+} from "./ai-sdk-history.js";
+import { addLateResults } from "./ai-sdk-late.js";
+import { moveMedia } from "./ai-sdk-media.js";
+import { markingTurn, tokenOf } from "./ai-sdk-model.js";
 import { enclose, fromParsed } from "./arguments.js";
+import { mayRepeat } from "./call-ids.js";
 import { Handover } from "./handover.js";
 import type { AdapterOptions, Caller, ToolSource } from "./options.js";
+import type { Slot } from "./order.js";
 import { expectPeer } from "./peer.js";
 import { fileName, isImage, type Reply } from "./reply.js";
+import type { Held, Standing, Turn } from "./turn.js";
 
 export type { Caller } from "./options.js";
 
@@ -64,13 +78,17 @@ export interface AiSdkAdapter<Context = unknown> {
     readonly tools: object;
     readonly error: Error;
   }) => Promise<Call | null>;
-  /** Records the history's denials, which the SDK never shows to a tool. It changes nothing about the step. */
-  readonly prepareStep: (step: {
+  /**
+   * Records the history's denials, which the SDK never shows to a tool, and adds late results to the step's `messages`.
+   * The model that it gives is the step's own, which notes on each call the turn that made it.
+   */
+  readonly prepareStep: <Model = never>(step: {
     readonly stepNumber: number;
+    readonly model?: Model;
     readonly messages: readonly HistoryMessage[];
     readonly toolsContext?: unknown;
     readonly experimental_context?: unknown;
-  }) => Promise<undefined>;
+  }) => Promise<{ model: NoInfer<Model> } | undefined>;
 
   readonly runtime: Runtime;
   /** The active skills' prompts, for the app to add to its own. */
@@ -84,8 +102,10 @@ export interface AiSdkAdapter<Context = unknown> {
   contextForTools(context: Context): Record<string, Context>;
 }
 
-const NEVER_ASKED = "The call was not run, because it is not one that was put up for approval. Make it again.";
 const STILL_RUNNING = "The tool is still running.";
+
+/** Toolbay's id for each paused call, by the `input` object that the SDK also puts in its approval request. */
+const pausedInputs = new WeakMap<object, string>();
 
 /** Turns a runtime, or a list of tools, into AI SDK tools. */
 export function toAiSdk<Context = unknown>(
@@ -110,14 +130,22 @@ export function toAiSdk<Context = unknown>(
       error.message = (await adapter.unknown(toolName, toolCallId, fixed)) ?? error.message;
       return null;
     },
-    async prepareStep({ stepNumber, messages, toolsContext, experimental_context }) {
-      for (const denied of stepNumber === 0 ? answeredCalls(messages) : []) {
-        if (denied.answer.approved || !adapter.offers(denied.toolName)) continue;
-        const context = (toolsContext as Record<string, unknown> | undefined)?.[denied.toolName];
-        const caller = await callerFrom((context ?? experimental_context) as Context);
-        const paused = await adapter.recall(relayed(denied), caller);
-        if (paused) await adapter.decide(paused.result, denied.answer, caller);
+    async prepareStep({ stepNumber, model, messages, toolsContext, experimental_context }) {
+      const callerOf = (toolName: string): Promise<Caller> =>
+        callerFrom(
+          ((toolsContext as Record<string, unknown> | undefined)?.[toolName] ?? experimental_context) as Context,
+        );
+      for (const call of stepNumber === 0 ? answeredCalls(messages) : []) {
+        const { answer, toolName, search } = call;
+        if (answer.approved || !adapter.offers(toolName)) continue;
+        await adapter.deny(relayed(call), answer.reason, await callerOf(toolName), search);
       }
+      await addLateResults(adapter, messages as HistoryMessage[], callerOf);
+      if (typeof model !== "object" || model === null) return undefined;
+      const isOurs = (name: string): boolean => adapter.offers(name);
+      if ("provider" in model && String(model.provider).endsWith(".chat"))
+        moveMedia(messages as HistoryMessage[], isOurs);
+      return { model: markingTurn(model, messages, isOurs) };
     },
   };
   const extras: Omit<AiSdkAdapter<Context>, keyof typeof settings> = {
@@ -125,7 +153,10 @@ export function toAiSdk<Context = unknown>(
     systemPrompt: adapter.systemPrompt,
     async pausedCall(call, context) {
       if (typeof call?.toolName !== "string") throw misuse("pausedCall takes the toolCall of an approval request.");
-      return adapter.pausedCall(relayed(call), await callerFrom(context as Context));
+      const { providerMetadata, providerOptions, callProviderMetadata } = call as Record<string, unknown>;
+      const token = noteIn(providerMetadata ?? providerOptions ?? callProviderMetadata).turn;
+      const search = { token, id: pausedInputs.get(call.input as object) };
+      return adapter.pausedCall(relayed(call), await callerFrom(context as Context), search);
     },
     contextForTools: (context) => Object.fromEntries(Object.keys(tools).map((name) => [name, context])),
   };
@@ -141,17 +172,45 @@ function toolOf<Context>(
   { name, description, parameters, strict }: Adapter<[Context]>["tools"][number],
 ): AiSdkTool<Context> {
   /** No standing means that the history answers a request which was never made. */
-  const asked = new Handover<{ caller: Caller; standing: Standing | undefined }>();
+  const asked = new Handover<{ caller: Caller; standing: Standing | undefined; slot?: Slot }>();
 
-  function read(input: unknown, { toolCallId, context, experimental_context }: Execution<Context>, step: Step) {
-    return {
-      call: relayed({ toolName: name, toolCallId, input }),
-      async identify() {
-        const caller = await adapter.options.callerFrom((context ?? experimental_context) as Context);
-        return adapter.withTrust(caller, step.isMarked);
-      },
-      answer: step.answers.get(toolCallId),
-    };
+  async function identify({ context, experimental_context }: Execution<Context>, step: Step): Promise<Caller> {
+    const caller = await adapter.options.callerFrom((context ?? experimental_context) as Context);
+    return adapter.withTrust(caller, step.isMarked);
+  }
+
+  /** Only in a session or a run can an equal request be a retry, and only an id that doesn't repeat shows that it is. */
+  function admit(call: RelayedCall, caller: Caller, execution: Execution<Context>, step: Step): Promise<Standing> {
+    const { toolCallId, messages, abortSignal } = execution;
+    const turn = adapter.turnOf(step);
+    const mayBeRetry = (caller.sessionId ?? caller.runId) !== undefined && !mayRepeat(toolCallId);
+    const own = mayBeRetry ? `${step.position}.${messages.length}` : turn.id;
+    return adapter.admit(
+      { ...call, turn: step.answers.get(toolCallId)?.search.laterToken ?? own },
+      caller,
+      turn,
+      abortSignal,
+    );
+  }
+
+  async function recall(
+    answered: AnsweredCall,
+    call: RelayedCall,
+    caller: Caller,
+    turn: Turn,
+  ): Promise<Held | undefined> {
+    const search = { ...answered.search, binds: true, decides: adapter.counts(answered.answer) };
+    return adapter.recall(await adapter.findPause(call, caller, search), caller, turn);
+  }
+
+  /** The SDK runs approved calls in the order of their responses. */
+  function indexOf(toolCallId: string, { answers }: Step): number | undefined {
+    if (!answers.has(toolCallId)) return undefined;
+    const approved = [...answers.values()].filter(
+      ({ answer, toolName }) => answer.approved && adapter.offers(toolName),
+    );
+    const index = approved.findIndex((call) => call.toolCallId === toolCallId);
+    return index < 0 ? undefined : index;
   }
 
   return {
@@ -160,30 +219,60 @@ function toolOf<Context>(
     ...(strict !== undefined && { strict }),
 
     async needsApproval(input, execution) {
-      const { call, identify, answer } = read(input, execution, stepAfter(execution.messages));
-      const caller = await identify();
-      const standing = answer ? await adapter.recall(call, caller) : await adapter.admit(call, caller);
-      if (!answer && standing && isUndecided(standing)) {
-        await adapter.pause(call, caller, standing.result);
+      const { toolCallId, messages } = execution;
+      const call = relayed({ toolName: name, toolCallId, input });
+      const step = stepAfter(messages);
+      const turn = adapter.turnOf(step);
+      const answered = step.answers.get(toolCallId);
+      if (answered) {
+        const caller = await identify(execution, step);
+        asked.leave(messages, call, { caller, standing: await recall(answered, call, caller, turn) });
+        // Version 6 refuses an approved call unless it still needs approval.
         return true;
       }
-      asked.leave(execution.messages, call, { caller, standing });
-      // Version 6 refuses an approved call unless it still needs approval.
-      return answer !== undefined;
+      const slot = turn.order.claim();
+      try {
+        const caller = await identify(execution, step);
+        const standing = await admit(call, caller, execution, step);
+        if (!isUndecided(standing)) {
+          asked.leave(messages, call, { caller, standing, slot });
+          return false;
+        }
+        slot.skip();
+        await adapter.pause(call, caller, standing, { token: tokenOf(messages), position: step.position });
+        if (typeof input === "object" && input !== null) pausedInputs.set(input, standing.result.id);
+        return true;
+      } finally {
+        slot.suspend();
+      }
     },
 
     async *execute(input, execution) {
-      const step = stepToRun(execution.toolCallId, execution.messages);
-      const { call, identify, answer } = read(input, execution, step);
-      const known = asked.collect(execution.messages, call);
-      if (known && !known.standing) throw new Error(NEVER_ASKED);
-      const caller = known?.caller ?? (await identify());
-      // The app's own approval setting takes the place of `needsApproval`, and then the gate is met here.
-      let standing = known ? known.standing : answer && (await adapter.recallIfAble(call, caller));
-      if (answer && standing && "result" in standing) standing = await adapter.decide(standing.result, answer, caller);
-      standing ??= await adapter.admit(call, caller, execution.abortSignal);
+      const { toolCallId, messages, abortSignal: signal } = execution;
+      const call = relayed({ toolName: name, toolCallId, input });
+      const step = stepToRun(toolCallId, messages);
+      const turn = adapter.turnOf(step);
+      const answered = step.answers.get(toolCallId);
+      const known = asked.collect(messages, call);
+      const slot = known?.slot ?? turn.order.claim(indexOf(toolCallId, step));
+      let caller: Caller;
+      let standing = known?.standing;
+      try {
+        if (known && !standing) throw new Error(NEVER_ASKED);
+        caller = known?.caller ?? (await identify(execution, step));
+        // The app's own approval setting takes the place of `needsApproval`, and then the gate is met here.
+        // A store that is away stops no ungated call, and `admit` refuses the rest.
+        if (answered) standing ??= await recall(answered, call, caller, turn).catch(unless("store_unavailable"));
+        if (answered && standing && "result" in standing) {
+          standing = turn.note(await adapter.decide(standing, answered.answer, caller));
+        }
+        standing ??= await admit(call, caller, execution, step);
+      } catch (error) {
+        slot.skip();
+        throw error;
+      }
 
-      const running = adapter.stream(standing, caller, { signal: execution.abortSignal, turn: step });
+      const running = adapter.stream(standing, caller, { signal, turn, slot });
       let next = await running.next();
       for (; !next.done; next = await running.next()) {
         const { id, kind, data } = next.value;

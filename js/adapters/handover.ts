@@ -20,7 +20,7 @@ export class Handover<Item> {
     const items = this.scopes.get(scope);
     if (!items?.size) return undefined;
     const key = fingerprint(call);
-    const item = items.get(key)?.pop();
+    const item = items.get(key)?.shift();
     if (!items.get(key)?.length) items.delete(key);
     return item;
   }

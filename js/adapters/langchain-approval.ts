@@ -1,10 +1,13 @@
 // Pauses a LangGraph run for a gated call, and reads the value that it is resumed with.
 
+import { unless } from "../agent/standing.js";
 import { isObject } from "../define/fields.js";
+import { checkOptions, passedOn } from "../define/option-rules.js";
 import type { RelayedCall } from "../internals.js";
-import type { CallResult } from "../runtime-types.js";
-import { type Adapter, type Answer, isUndecided, type Standing } from "./adapter.js";
+import { type Adapter, type Answer, isUndecided, type Occasion } from "./adapter.js";
 import type { Caller } from "./options.js";
+import type { Pause } from "./pauses.js";
+import type { Held, Standing } from "./turn.js";
 
 /** The `value` of an interrupt: LangChain's own per-call request, with Toolbay's id and the repaired arguments. */
 export interface ApprovalRequest {
@@ -28,38 +31,65 @@ export type ApprovalDecision =
 /** LangGraph's `interrupt`: it throws to pause, and gives the value when the node is run again. */
 export type Interrupt = (request: ApprovalRequest) => unknown;
 
+/** A graph that has a checkpointer, and so can pause. */
+export interface Pausing {
+  readonly interrupt: Interrupt;
+  /** Whether the step that is running has been interrupted for this call before. */
+  wasInterruptedFor(id: string): Promise<boolean>;
+}
+
+const DECISION_KEYS = passedOn("type", "id", "message", "edited_action");
+
 /** Takes a call through the gate and, if it must wait, through a pause. */
 export async function clear<From extends readonly unknown[]>(
   adapter: Adapter<From>,
-  call: RelayedCall & { readonly callId: string },
+  call: RelayedCall & { readonly callId: string; readonly turn: string },
   caller: Caller,
-  interrupt: Interrupt,
-  signal: AbortSignal | undefined,
+  graph: Pausing,
+  { turn, slot, signal }: Occasion,
 ): Promise<Standing> {
-  const paused = await adapter.recallIfAble(call, caller);
-  const standing = paused ?? (await adapter.admit(call, caller, signal));
+  async function findPause(): Promise<Pause | undefined> {
+    const pauses = adapter.pausesOf(call, caller);
+    const [bound, [legacy]] = await Promise.all([pauses.bound(call.turn), pauses.legacy()]);
+    return bound ?? (legacy && (await graph.wasInterruptedFor(legacy.id)) ? legacy : undefined);
+  }
+  // A store that is away stops no ungated call, and `admit` refuses the rest.
+  const paused = await findPause()
+    .then((pause) => adapter.recall(pause, caller, turn))
+    .catch(unless("store_unavailable"));
+  const standing = paused ?? (await adapter.admit(call, caller, turn, signal));
   // A paused call that has since been approved still hears its value, which may be a no.
   if (!("result" in standing) || !(paused ? paused.result.status === "pending" : isUndecided(standing)))
     return standing;
-  if (!paused) await adapter.pause(call, caller, standing.result);
+  if (!paused) {
+    slot.skip();
+    await adapter.pause(call, caller, standing, { token: call.turn });
+  }
 
-  let result: CallResult = standing.result;
-  const { id, name } = result;
+  let held: Held = standing;
+  const { id, name } = held.result;
   const args = (await adapter.describe(id, caller))?.input;
   let description = `${name} needs approval. Resume with { type: "approve" or "reject", id: "${id}" }.`;
   do {
-    const answer = answerIn(
-      interrupt({ type: "tool_approval", id, tool_call_id: call.callId, name, args, description }),
+    const value = graph.interrupt({
+      type: "tool_approval",
       id,
-    );
+      tool_call_id: call.callId,
+      name,
+      args,
+      description,
+    });
     try {
-      if (answer) ({ result } = await adapter.decide(result, answer, caller));
+      const answer = answerIn(value, id);
+      if (answer) held = await adapter.decide(held, answer, caller);
     } catch (error) {
-      if ((error as { code?: unknown }).code !== "invalid_input") throw error;
-      description = `The edit was refused, and ${name} still needs approval. ${(error as Error).message}`;
+      const { code, message } = error as { code?: unknown; message: string };
+      if (!["invalid_input", "invalid_argument", "denied"].includes(code as string)) throw error;
+      const refused = code === "invalid_argument" ? "decision" : "edit";
+      description = `The ${refused} was refused, and ${name} still needs approval. ${message}`;
     }
-  } while (isUndecided({ result }));
-  return { result };
+  } while (isUndecided(held));
+  return held;
 }
 
 function answerIn(value: unknown, id: string): Answer | undefined {
@@ -69,6 +99,10 @@ function answerIn(value: unknown, id: string): Answer | undefined {
     return { approved: false, reason: typeof no.message === "string" ? no.message.toWellFormed() : undefined };
   }
   const yes = decisions.find((decision) => decision.id === id);
+  // An edit that is misspelt, or comes with a plain yes, must not run the call as it was.
+  const { edited_action: _, ...plain } = DECISION_KEYS;
+  if (yes?.type === "approve") checkOptions('A decision to "approve"', yes, plain);
+  if (yes?.type === "edit") checkOptions('A decision to "edit"', yes, DECISION_KEYS);
   if (yes?.type === "approve") return { approved: true };
   if (yes?.type === "edit" && isObject(yes.edited_action?.args))
     return { approved: true, input: yes.edited_action.args };

@@ -3,6 +3,7 @@
 import type * as Messages from "@langchain/core/messages";
 import { parseObject } from "../agent/json.js";
 import { enclose } from "./arguments.js";
+import { isOwed, placeFor, type Told } from "./late.js";
 import { type Attachment, dataUrl, fileName, isImage, type Reply } from "./reply.js";
 
 /**
@@ -14,15 +15,10 @@ export function withBrokenCalls(
   response: Messages.AIMessage,
   isOurs: (name: string) => boolean,
 ): Messages.AIMessage {
-  const chunks = (response as { tool_call_chunks?: { id?: string; args?: string }[] }).tool_call_chunks ?? [];
-  const texts = new Map(chunks.map(({ id, args }) => [id, args]));
-  for (const { id, function: written } of response.additional_kwargs.tool_calls ?? [])
-    texts.set(id, written?.arguments);
-
   const parsed = response.tool_calls ?? [];
   const calls = parsed.map((call) => {
-    const text = texts.get(call.id);
-    return isOurs(call.name) && text?.trim() && !parseObject(text) ? { ...call, args: enclose(text) } : call;
+    const text = isOurs(call.name) ? brokenTextOf(response, call.id) : undefined;
+    return text !== undefined ? { ...call, args: enclose(text) } : call;
   });
   const others: Messages.InvalidToolCall[] = [];
   for (const invalid of response.invalid_tool_calls ?? []) {
@@ -42,6 +38,35 @@ export function withBrokenCalls(
     tool_calls: calls,
     invalid_tool_calls: others,
   });
+}
+
+/** What the model wrote for a call's arguments, if LangChain has kept that and it doesn't parse. */
+export function brokenTextOf(message: Messages.AIMessage, callId: string | undefined): string | undefined {
+  const chunks = (message as { tool_call_chunks?: { id?: string; args?: string }[] }).tool_call_chunks;
+  const written = message.additional_kwargs?.tool_calls?.findLast(({ id }) => id === callId);
+  const text = written ? written.function?.arguments : chunks?.findLast(({ id }) => id === callId)?.args;
+  return text?.trim() && !parseObject(text) ? text : undefined;
+}
+
+/** The history, with the results that it is owed in a user message. */
+export async function withLateResults(
+  { HumanMessage, ToolMessage }: typeof Messages,
+  history: readonly Messages.BaseMessage[],
+  isOurs: (name: string) => boolean,
+  fetch: (history: Told[]) => Promise<readonly Reply[]>,
+): Promise<readonly Messages.BaseMessage[]> {
+  const told = history.flatMap((message): Told[] => {
+    if (HumanMessage.isInstance(message)) return [{ text: message.text }];
+    if (!ToolMessage.isInstance(message) || !isOurs(message.name ?? "")) return [];
+    return [{ text: message.text, call: { name: message.name ?? "", callId: String(message.tool_call_id) } }];
+  });
+  const content = (await fetch(told)).flatMap(({ id, content, media = [] }) => [
+    { type: "text", text: content },
+    ...media.map((part, at) => blockOf(part, fileName(id, at))),
+  ]);
+  if (content.length === 0) return history;
+  const at = placeFor(history, HumanMessage.isInstance, (message) => isOwed(message.text));
+  return history.toSpliced(at, 0, new HumanMessage({ content }));
 }
 
 /** Few APIs take media in a tool message, and all take it from the user, so it follows each turn's answers. */

@@ -3,20 +3,30 @@
 import type * as Messages from "@langchain/core/messages";
 import type * as Tools from "@langchain/core/tools";
 import type { AgentMiddleware } from "langchain";
-import { isFailure } from "../agent/standing.js";
-import { isMarked } from "../agent/trust.js";
+import { insideOf } from "../agent/internals.js";
+import { isFailure, unless } from "../agent/standing.js";
 import type { Runtime } from "../runtime-types.js";
-import { Adapter } from "./adapter.js";
+import { Adapter, type Occasion } from "./adapter.js";
 import { fromParsed } from "./arguments.js";
-import { clear, type Interrupt } from "./langchain-approval.js";
-import { withBrokenCalls, withMedia } from "./langchain-messages.js";
+import { clear } from "./langchain-approval.js";
+import {
+  type Configurable,
+  hasMark,
+  indexOf,
+  messageOf,
+  pausingOf,
+  type Run,
+  sharedNodeOf,
+  turnTokenOf,
+} from "./langchain-graph.js";
+import { brokenTextOf, withBrokenCalls, withLateResults, withMedia } from "./langchain-messages.js";
+import { NodeAnswers } from "./langchain-replay.js";
 import type { AdapterOptions, Caller, ToolSource } from "./options.js";
 import { loadPeer } from "./peer.js";
+import type { Reply } from "./reply.js";
 
 export type { ApprovalDecision, ApprovalRequest } from "./langchain-approval.js";
 export type { Caller } from "./options.js";
-
-type Configurable = Readonly<Record<string, unknown>>;
 
 /**
  * `caller` gets the run's `context` and `configurable`. `sessionId` defaults to the `thread_id`.
@@ -37,22 +47,11 @@ export interface ToolProgress {
 export interface LangChainAdapter {
   /** For `createAgent`, a `ToolNode` or `bindTools`. */
   readonly tools: Tools.StructuredToolInterface[];
-  /** For `createAgent`: gets Toolbay's answer to broken JSON and unknown names, and sends media and `strict`. */
+  /** For `createAgent`: gets Toolbay's answer to broken JSON and unknown names, and sends late results, media and `strict`. */
   readonly middleware: AgentMiddleware<undefined, undefined, unknown, readonly []>;
   readonly runtime: Runtime;
   /** The active skills' prompts, for the app to add to its own. */
   readonly systemPrompt: string | undefined;
-}
-
-/** What a graph adds to a tool's config. */
-interface Run {
-  readonly context?: unknown;
-  readonly configurable?: Configurable | undefined;
-  readonly state?: { readonly messages?: readonly Messages.BaseMessage[] } | null | undefined;
-  readonly signal?: AbortSignal | undefined;
-  readonly toolCall?: { readonly id?: string | undefined } | undefined;
-  readonly interrupt?: Interrupt | undefined;
-  readonly writer?: ((progress: ToolProgress) => void) | null | undefined;
 }
 
 const PACKAGES = "langchain @langchain/core @langchain/langgraph";
@@ -72,24 +71,59 @@ export function toLangChain<Context = unknown>(
     return { sessionId, ...(await adapter.options.callerFrom(context as Context, configurable)) };
   }
 
-  async function answer(name: string, input: unknown, run: Run): Promise<Messages.ToolMessage | string> {
-    const { interrupt, signal } = run;
-    const callId = run.toolCall?.id;
-    const call = { name, arguments: fromParsed(input), callId };
-    const caller = await adapter.withTrust(await callerOf(run), () => hasMark(run));
-    // Only a checkpointed graph can pause. Elsewhere the model is told that the call waits.
-    const standing =
-      callId && interrupt && run.configurable?.__pregel_checkpointer
-        ? await clear(adapter, { ...call, callId }, caller, interrupt, signal)
-        : await adapter.admit(call, caller, signal);
+  const nodes = new WeakMap<object, NodeAnswers>();
+  function nodeOf(run: Run): NodeAnswers | undefined {
+    const key = sharedNodeOf(run);
+    if (key && !nodes.has(key)) nodes.set(key, new NodeAnswers(insideOf(adapter.runtime).documents));
+    return key && nodes.get(key);
+  }
 
-    const running = adapter.stream(standing, caller, { signal, turn: turnOf(run) });
+  async function replyTo(
+    name: string,
+    input: unknown,
+    run: Run,
+    occasion: Occasion,
+    node?: NodeAnswers,
+  ): Promise<Reply> {
+    const { signal, turn } = occasion;
+    const callId = run.toolCall?.id;
+    const message = messageOf(run);
+    // Without the middleware, LangChain has closed the JSON of a stream that was cut off.
+    const written = (message && callId && brokenTextOf(message, callId)) || fromParsed(input);
+    const call = { name, arguments: written, callId, turn: turnTokenOf(run) };
+    const caller = await adapter.withTrust(await callerOf(run), () => hasMark(run));
+    const given = await node?.recall(call, caller).catch(unless("store_unavailable"));
+    if (given) return given;
+    // Only a checkpointed graph can pause. Elsewhere the model is told that the call waits.
+    const graph = pausingOf(run);
+    const standing =
+      callId && graph
+        ? await clear(adapter, { ...call, callId, turn: call.turn ?? "" }, caller, graph, occasion)
+        : await adapter.admit(call, caller, turn, signal);
+
+    const running = adapter.stream(standing, caller, occasion);
     let next = await running.next();
     for (; !next.done; next = await running.next()) {
       const { seq: _, ...progress } = next.value;
       if (!signal?.aborted) run.writer?.({ ...progress, tool_call_id: callId });
     }
-    const { content, ...artifact } = next.value;
+    if (next.value.status !== "pending") node?.note(call, caller, next.value);
+    return next.value;
+  }
+
+  async function answer(name: string, input: unknown, run: Run): Promise<Messages.ToolMessage | string> {
+    const callId = run.toolCall?.id;
+    const turn = adapter.turnOf(messageOf(run));
+    const slot = turn.order.claim(indexOf(run, isOurs));
+    const node = nodeOf(run);
+    const end = node?.begin();
+    const { content, ...artifact } = await replyTo(name, input, run, { signal: run.signal, turn, slot }, node)
+      .finally(slot.skip)
+      .finally(end)
+      .catch(async (interruption) => {
+        await node?.save();
+        throw interruption;
+      });
     if (callId === undefined) return content;
     const status = isFailure(artifact.status) ? "error" : "success";
     return new messages.ToolMessage({ name, tool_call_id: callId, content, status, artifact });
@@ -122,24 +156,18 @@ export function toLangChain<Context = unknown>(
     name: "Toolbay",
     async wrapModelCall(request, handler) {
       await answerUnknownNames(request.messages, request.runtime);
+      const history = await withLateResults(messages, request.messages, isOurs, (told) =>
+        adapter.late(told, () => callerOf(request.runtime), request.runtime.signal),
+      );
       const response = await handler({
         ...request,
         tools: request.tools.map((tool) => definitions.get(tool) ?? tool),
-        messages: withMedia(messages, request.messages, isOurs),
+        messages: withMedia(messages, history, isOurs),
       });
       return messages.AIMessage.isInstance(response) ? withBrokenCalls(messages, response, isOurs) : response;
     },
   };
   return { tools, middleware, runtime: adapter.runtime, systemPrompt: adapter.systemPrompt };
-}
-
-/** The model's message that made the call. */
-function turnOf({ state }: Run): object | undefined {
-  return Array.isArray(state?.messages) ? state.messages.findLast((message) => message?.type === "ai") : undefined;
-}
-
-function hasMark({ state }: Run): boolean {
-  return Array.isArray(state?.messages) && state.messages.some((message) => isMarked(String(message?.text)));
 }
 
 function isUnknownTool({ status, text, name }: Messages.ToolMessage): boolean {

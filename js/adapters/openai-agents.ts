@@ -1,6 +1,7 @@
 // `toolbay/openai-agents`: a runtime's tools for the OpenAI Agents SDK.
 
 import type {
+  CallModelInputFilter,
   FunctionTool,
   Model,
   RunContext,
@@ -10,16 +11,24 @@ import type {
   ToolOutputImage,
   ToolOutputText,
 } from "@openai/agents";
-import { parseObject } from "../agent/json.js";
+import { unless } from "../agent/standing.js";
+import { inheritFromUser } from "../agent/trust.js";
 import { misuse } from "../define/errors.js";
-import { hasMethods } from "../define/option-rules.js";
+import type { RelayedCall } from "../internals.js";
 import type { Runtime, ToolCall } from "../runtime-types.js";
-import { Adapter, isUndecided, newRun, type Standing } from "./adapter.js";
-import { enclose, fromParsed, fromText } from "./arguments.js";
+import { Adapter, isUndecided, NEVER_ASKED } from "./adapter.js";
+import { fromParsed, fromText } from "./arguments.js";
+import { mayRepeat } from "./call-ids.js";
+import type { Search } from "./find-pause.js";
 import { Handover } from "./handover.js";
+import { heldOutsideData, lateResultsFilter } from "./openai-agents-late.js";
+import { asWritten, wrapModel } from "./openai-agents-model.js";
+import { memoryOf } from "./openai-agents-run.js";
 import type { AdapterOptions, Caller, ToolSource } from "./options.js";
+import type { Slot } from "./order.js";
 import { expectPeer } from "./peer.js";
 import { dataUrl, fileName, isImage, type Reply } from "./reply.js";
+import type { Standing } from "./turn.js";
 
 export type { Caller } from "./options.js";
 
@@ -28,12 +37,13 @@ export type OpenAIAgentsOptions<Context = unknown> = AdapterOptions<[context: Co
 
 export interface OpenAIAgentsAdapter<Context = unknown> {
   readonly tools: FunctionTool<Context>[];
-  /** For `run` or a `Runner`: gets Toolbay's answer to unknown names, which would otherwise end the run. */
+  /** For `run` or a `Runner`: delivers late results, and answers unknown names, which would otherwise end the run. */
   readonly runOptions: {
     readonly toolNotFoundBehavior: "return_error_to_model";
     readonly toolErrorFormatter: ToolErrorFormatter;
+    readonly callModelInputFilter: CallModelInputFilter;
   };
-  /** The same model, whose blank or broken JSON reaches Toolbay. The SDK would raise an interruption for it. */
+  /** The same model, whose calls have ids that don't repeat, and whose blank or broken JSON reaches Toolbay. */
   wrapModel<Wrapped extends Model>(model: Wrapped): Wrapped;
   readonly runtime: Runtime;
   /** The active skills' prompts, for the app to add to its own. */
@@ -55,11 +65,15 @@ export function toOpenAIAgents<Context = unknown>(
     runOptions: {
       toolNotFoundBehavior: "return_error_to_model",
       async toolErrorFormatter({ kind, toolName, callId, runContext }) {
+        // For `alwaysReject` with no message, this is the only word of which call it was.
+        if (kind === "approval_rejected" && adapter.offers(toolName))
+          await reject(adapter, runContext, toolName, callId);
         if (kind !== "tool_not_found") return undefined;
         return adapter.unknown(toolName, callId, await callerFrom(runContext.context as Context));
       },
+      callModelInputFilter: lateResultsFilter(adapter),
     },
-    wrapModel: (model) => enclosingBrokenJson(model, (name) => adapter.offers(name)),
+    wrapModel: (model) => wrapModel(model, (name) => adapter.offers(name)),
     runtime: adapter.runtime,
     systemPrompt: adapter.systemPrompt,
     async pausedCall(interruption, context) {
@@ -67,26 +81,73 @@ export function toOpenAIAgents<Context = unknown>(
       if (!item) throw misuse("pausedCall takes one of a run's interruptions.");
       if (item.type !== "function_call") return undefined;
       const call = { name: item.name, arguments: fromText(item.arguments), callId: item.callId };
-      return adapter.pausedCall(call, await callerFrom(context as Context));
+      return adapter.pausedCall(call, await callerFrom(context as Context), {});
     },
   };
 }
 
-const runIds = new WeakMap<object, string>();
+/** A call on its way from `needsApproval` to `invoke`. With no standing, it is one of several that can't be told apart. */
+interface Prepared {
+  readonly caller: Caller;
+  readonly slot: Slot;
+  readonly standing: Standing | undefined;
+  /** For a resumed call. */
+  readonly search?: Search | undefined;
+}
 
 function toolOf<Context>(
   adapter: Adapter<[Context]>,
   { name, description, parameters, strict = false }: Adapter<[Context]>["tools"][number],
 ): FunctionTool<Context> {
-  const { callerFrom } = adapter.options;
-  const asked = new Handover<{ caller: Caller; standing: Standing }>();
-  const recordedRejections = new WeakMap<object, Set<string>>();
+  const asked = new Handover<Prepared>();
 
   /** The calls of one of the SDK's runs share their trust, whether or not the app links them. */
   async function callerOf(run: RunContext<unknown>): Promise<Caller> {
-    const runId = runIds.get(run) ?? newRun();
-    runIds.set(run, runId);
-    return { runId, ...(await callerFrom(run.context as Context)) };
+    const given = await adapter.options.callerFrom(run.context as Context);
+    const caller = { runId: memoryOf(run).runId, ...given };
+    if ((given.sessionId ?? given.runId) === undefined) await inheritFromUser(adapter.runtime, caller);
+    return adapter.withTrust(caller, () => heldOutsideData(run.context));
+  }
+
+  /** Finds a resumed call's pause, or admits a new call. */
+  async function prepare(
+    run: RunContext<unknown>,
+    call: RelayedCall,
+    isApproved: boolean,
+    signal?: AbortSignal,
+  ): Promise<Prepared> {
+    const [memory, turn] = [memoryOf(run), adapter.turnOf(run)];
+    const { position } = memory;
+    const id = memory.paused.get(`${position}.${call.callId}`);
+    const mayBeResumed = id !== undefined || !memory.hasAskedModel;
+    const search = { position, id, binds: isApproved, decides: isApproved && adapter.counts({ approved: true }) };
+    const { caller, pause, slot } = await memory.inOrder(async () => {
+      const caller = await callerOf(run);
+      // A store that is away stops no ungated call, and `admit` refuses the rest.
+      const finding = mayBeResumed ? adapter.findPause(call, caller, search) : undefined;
+      const pause = await finding?.catch(unless("store_unavailable"));
+      return { caller, pause, slot: turn.order.claim(pause?.index) };
+    });
+    try {
+      const paused = await adapter.recall(pause, caller, turn);
+      if (paused) {
+        const standing = isApproved ? await adapter.decide(paused, { approved: true }, caller) : paused;
+        return { caller, slot, standing, search: { ...search, id: paused.result.id } };
+      }
+      if (mayBeResumed && memory.hasUsage && (await isAmbiguous(call, caller, position))) {
+        return { caller, slot, standing: undefined };
+      }
+      const written = { ...call, callId: call.callId && asWritten(call.callId), turn: turn.id };
+      return { caller, slot, standing: await adapter.admit(written, caller, turn, signal) };
+    } catch (error) {
+      slot.skip();
+      throw error;
+    }
+  }
+
+  async function isAmbiguous(call: RelayedCall, caller: Caller, position: string): Promise<boolean> {
+    const open = await adapter.pausesOf(call, caller).open().catch(unless("store_unavailable"));
+    return open?.some((pause) => pause.position === position) ?? false;
   }
 
   return {
@@ -100,44 +161,64 @@ function toolOf<Context>(
     async isEnabled(run) {
       // The SDK asks before each request to the model.
       adapter.endTurn(run);
-      const recorded = recordedRejections.get(run) ?? new Set();
-      recordedRejections.set(run, recorded);
-      for (const callId of rejectedCalls(run, name).filter((callId) => !recorded.has(callId))) {
-        await adapter.deny(name, callId, run.getRejectionMessage(name, callId), await callerFrom(run.context));
-        recorded.add(callId);
-      }
+      memoryOf(run);
+      for (const callId of rejectedCalls(run, name)) await reject(adapter, run, name, callId);
       return true;
     },
 
     async needsApproval(run, input, callId) {
       const call = { name, arguments: fromParsed(input), callId };
-      const caller = await callerOf(run);
-      const paused = await adapter.recallIfAble(call, caller);
-      const standing = paused ?? (await adapter.admit(call, caller));
-      if (!isUndecided(standing)) asked.leave(run, call, { caller, standing });
-      else if (!paused) await adapter.pause(call, caller, standing.result);
-      return isUndecided(standing);
+      const prepared = await prepare(run, call, false);
+      const { caller, slot, standing, search } = prepared;
+      if (!standing || !isUndecided(standing)) {
+        asked.leave(run, call, prepared);
+        slot.suspend();
+        return false;
+      }
+      slot.skip();
+      const { position, paused } = memoryOf(run);
+      if (!search) await adapter.pause(call, caller, standing, { position, index: slot.index });
+      paused.set(`${position}.${callId}`, standing.result.id);
+      return true;
     },
 
     async invoke(run, text, { toolCall, signal } = {}) {
       const callId = toolCall?.callId;
       const call = { name, arguments: fromText(text), callId };
-      const known = asked.collect(run, call);
-      const caller = known?.caller ?? (await callerOf(run));
-      let standing = known?.standing;
-      if (!standing && callId !== undefined && run.isToolApproved({ toolName: name, callId }) === true) {
-        const paused = await adapter.recallIfAble(call, caller);
-        standing = paused && (await adapter.decide(paused.result, { approved: true }, caller));
+      const isApproved = callId !== undefined && run.isToolApproved({ toolName: name, callId }) === true;
+      const turn = adapter.turnOf(run);
+      const { caller, slot, standing, search } =
+        asked.collect(run, call) ?? (await prepare(run, call, isApproved, signal));
+      try {
+        if (!standing) return NEVER_ASKED;
+        if (search && !search.binds) await adapter.findPause(call, caller, { ...search, binds: true });
+        return outputOf(await adapter.run(standing, caller, { signal, turn, slot }));
+      } finally {
+        slot.skip();
       }
-      standing ??= await adapter.admit(call, caller, signal);
-      return outputOf(await adapter.run(standing, caller, { signal, turn: run }));
     },
   };
 }
 
+/** Records a no that was given on the run's state. The state keeps it for ever, so it counts only for the latest turn. */
+async function reject<Context>(
+  adapter: Adapter<[Context]>,
+  run: RunContext<unknown>,
+  name: string,
+  callId: string,
+): Promise<void> {
+  const { rejected, position, paused } = memoryOf(run);
+  const key = JSON.stringify([name, callId]);
+  if (rejected.has(key)) return;
+  const caller = await adapter.options.callerFrom(run.context as Context);
+  const search = { position, id: paused.get(`${position}.${callId}`), isExact: mayRepeat(callId) };
+  await adapter.deny({ name, callId }, run.getRejectionMessage(name, callId), caller, search);
+  rejected.add(key);
+}
+
 function rejectedCalls(run: RunContext<unknown>, toolName: string): string[] {
   return Object.values(run.toJSON().approvals)
-    .flatMap(({ rejected }) => (Array.isArray(rejected) ? rejected : []))
+    .flatMap(({ rejected, messages }) => (Array.isArray(rejected) ? rejected : Object.keys(messages ?? {})))
     .filter((callId) => run.isToolApproved({ toolName, callId }) === false);
 }
 
@@ -153,31 +234,4 @@ function outputOf({
       : { type: "file", file: { ...part, filename: fileName(id, index) } },
   );
   return [{ type: "text", text: content }, ...parts];
-}
-
-function enclosingBrokenJson<Wrapped extends Model>(model: Wrapped, isOurs: (name: string) => boolean): Wrapped {
-  if (!hasMethods(model, "getResponse")) throw misuse("wrapModel takes a Model of the SDK, and not a model's name.");
-  function mend<Response extends { output: { type?: string | undefined }[] }>(response: Response): Response {
-    const output = response.output.map((item) => {
-      const { name, arguments: text } = item as { name: string; arguments: string };
-      const isBroken = item.type === "function_call" && isOurs(name) && !parseObject(text);
-      return isBroken ? { ...item, arguments: JSON.stringify(enclose(text)) } : item;
-    });
-    return { ...response, output };
-  }
-  const mending: Pick<Model, "getResponse" | "getStreamedResponse"> = {
-    getResponse: async (request) => mend(await model.getResponse(request)),
-    async *getStreamedResponse(request) {
-      for await (const event of model.getStreamedResponse(request)) {
-        yield event.type === "response_done" ? { ...event, response: mend(event.response) } : event;
-      }
-    },
-  };
-  return new Proxy(model, {
-    get(target, key) {
-      const member: unknown = Reflect.get(Object.hasOwn(mending, key) ? mending : target, key);
-      // A method that reads a private field must be called on the model itself.
-      return typeof member === "function" && key !== "constructor" ? member.bind(target) : member;
-    },
-  });
 }

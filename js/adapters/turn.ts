@@ -1,58 +1,63 @@
-// Holds the results of one of a model's turns to `results.turnBytes`, though a framework runs its calls one by one.
+// What the calls of one of a model's turns share, though a framework hands them over one by one.
 
-import { setImmediate as nextTick } from "node:timers/promises";
-import { unlessAborted } from "../agent/abort.js";
-import { native } from "../bridge/native.js";
-import type { RuntimeInternals } from "../internals.js";
-import type { CallOptions, CallResult } from "../runtime-types.js";
+import { randomUUID } from "node:crypto";
+import { digestOf } from "../agent/json.js";
+import type { Pass, RelayedCall, RuntimeInternals } from "../internals.js";
+import type { CallResult } from "../runtime-types.js";
+import type { Caller } from "./options.js";
+import { Order } from "./order.js";
+import { fingerprint } from "./pauses.js";
+import { TurnBudget } from "./turn-budget.js";
 
-const bytesOf = ({ content }: CallResult): number => Buffer.byteLength(content);
+/** A call that is refused, gated or over. */
+export interface Held {
+  readonly result: CallResult;
+  /** Whether the store has the call, which is then resumed for its result. */
+  readonly isRecorded: boolean;
+  /** Whether it joined an earlier call. */
+  readonly isRepeat: boolean;
+}
+
+/** How far a call has come: it may run, or it is held. */
+export type Standing = { readonly pass: Pass } | Held;
 
 export class Turn {
-  readonly #internals: RuntimeInternals;
-  /** The calls that are under way together, and how many bytes each of their results may take. */
-  #batch: { readonly calls: Promise<CallResult>[]; readonly budgets: Promise<number[]> } | undefined;
-  #lastWeighing: Promise<unknown> | undefined;
-  /** Of earlier batches: a framework may run only so many calls at once. */
-  #toldBytes = 0;
+  readonly id = randomUUID();
+  readonly order: Order;
+  readonly budget: TurnBudget;
+  readonly #admissions = new Map<string, Promise<Standing | undefined>>();
+  readonly #originals = new Set<string>();
 
   constructor(internals: RuntimeInternals) {
-    this.#internals = internals;
+    this.order = new Order(internals.callQueue());
+    this.budget = new TurnBudget(internals);
   }
 
-  /** A call's result, with a notice for `content` if the turn has no room for it. */
-  async fit(running: Promise<CallResult>, owner: CallOptions, signal: AbortSignal | undefined): Promise<CallResult> {
-    if (!this.#batch) {
-      const calls: Promise<CallResult>[] = [];
-      this.#batch = { calls, budgets: this.#weigh(calls) };
-      this.#lastWeighing = this.#batch.budgets;
-    }
-    const { calls, budgets } = this.#batch;
-    const at = calls.push(running) - 1;
-    const result = await running;
-    // A result that is no longer than a notice has little to gain, and so waits for no other.
-    if (bytesOf(result) <= native().NOTICE_BYTES) return result;
-    // One that is no longer waited for can't learn its share, and takes the least.
-    const shares = await unlessAborted(budgets, signal).catch((error) => {
-      if (!signal?.aborted) throw error;
-    });
-    const budget = shares?.[at] ?? native().NOTICE_BYTES;
-    if (bytesOf(result) <= budget) return result;
-    const [content = result.content] = await this.#internals.shelve([{ ...result, budget }], owner);
-    return { ...result, content };
+  /** In a session or a run, equal gated calls are one, even if the first is over before the second is handed over. */
+  async admitOnce(call: RelayedCall, caller: Caller, admit: () => Promise<Standing>): Promise<Standing> {
+    const { tenantId, userId, sessionId, runId } = caller;
+    if ((sessionId ?? runId) === undefined) return admit();
+    const key = digestOf([tenantId, userId, sessionId ?? runId, fingerprint({ ...call, callId: call.turn })]);
+    const earlier = this.#admissions.get(key);
+    const standing = earlier
+      ? earlier.then((first) =>
+          first && "result" in first && first.isRecorded ? { ...first, isRepeat: true } : admit(),
+        )
+      : admit();
+    this.#admissions.set(
+      key,
+      standing.catch(() => undefined),
+    );
+    return standing;
   }
 
-  async #weigh(calls: readonly Promise<CallResult>[]): Promise<number[]> {
-    await this.#lastWeighing;
-    const sizes: number[] = [];
-    // More calls may join while these run.
-    for (const call of calls) {
-      sizes.push(await call.then(bytesOf, () => 0));
-      if (sizes.length === calls.length) await nextTick();
-    }
-    this.#batch = undefined;
-    const budgets = this.#internals.allot(sizes, this.#toldBytes);
-    for (const budget of budgets) this.#toldBytes += budget;
-    return budgets;
+  note(held: Held): Held {
+    if (!held.isRepeat) this.#originals.add(held.result.id);
+    return held;
+  }
+
+  /** Among the turn's own calls, it is the core's queue that says which of two equal ones is the repeat. */
+  repeatsAnotherTurn({ isRepeat, result }: Held): boolean {
+    return isRepeat && !this.#originals.has(result.id);
   }
 }

@@ -1,0 +1,58 @@
+// Holds the results of one of a model's turns to `results.turnBytes`, though a framework runs its calls one by one.
+
+import { setImmediate as nextTick } from "node:timers/promises";
+import { unlessAborted } from "../agent/abort.js";
+import { native } from "../bridge/native.js";
+import type { RuntimeInternals } from "../internals.js";
+import type { CallOptions, CallResult } from "../runtime-types.js";
+
+const bytesOf = ({ content }: CallResult): number => Buffer.byteLength(content);
+
+export class TurnBudget {
+  readonly #internals: RuntimeInternals;
+  /** The calls that are under way together, and how many bytes each of their results may take. */
+  #batch: { readonly calls: Promise<CallResult>[]; readonly budgets: Promise<number[]> } | undefined;
+  #lastWeighing: Promise<unknown> | undefined;
+  /** Of earlier batches: a framework may run only so many calls at once. */
+  #toldBytes = 0;
+
+  constructor(internals: RuntimeInternals) {
+    this.#internals = internals;
+  }
+
+  /** A call's result, with a notice for `content` if the turn has no room for it. */
+  async fit(running: Promise<CallResult>, owner: CallOptions, signal: AbortSignal | undefined): Promise<CallResult> {
+    if (!this.#batch) {
+      const calls: Promise<CallResult>[] = [];
+      this.#batch = { calls, budgets: this.#weigh(calls) };
+      this.#lastWeighing = this.#batch.budgets;
+    }
+    const { calls, budgets } = this.#batch;
+    const at = calls.push(running) - 1;
+    const result = await running;
+    // A result that is no longer than a notice has little to gain, and so waits for no other.
+    if (bytesOf(result) <= native().NOTICE_BYTES) return result;
+    // One that is no longer waited for can't learn its share, and takes the least.
+    const shares = await unlessAborted(budgets, signal).catch((error) => {
+      if (!signal?.aborted) throw error;
+    });
+    const budget = shares?.[at] ?? native().NOTICE_BYTES;
+    if (bytesOf(result) <= budget) return result;
+    const [content = result.content] = await this.#internals.shelve([{ ...result, budget }], owner);
+    return { ...result, content };
+  }
+
+  async #weigh(calls: readonly Promise<CallResult>[]): Promise<number[]> {
+    await this.#lastWeighing;
+    const sizes: number[] = [];
+    // More calls may join while these run.
+    for (const call of calls) {
+      sizes.push(await call.then(bytesOf, () => 0));
+      if (sizes.length === calls.length) await nextTick();
+    }
+    this.#batch = undefined;
+    const budgets = this.#internals.allot(sizes, this.#toldBytes);
+    for (const budget of budgets) this.#toldBytes += budget;
+    return budgets;
+  }
+}
