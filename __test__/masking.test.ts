@@ -141,3 +141,17 @@ test("an error's own content is masked, as is the event of a partial result that
     ["result", { status: "unknown", message: "password: ***" }],
   ]);
 });
+
+test("an undo's error is masked, as is the warning of it", async () => {
+  const warned = new Promise<Error>((resolve) => process.once("warning", resolve));
+  const hold = defineTool({
+    name: "hold",
+    description: "Holds a seat.",
+    execute: async (_input, context) => void (await context.registerUndo("release", {})),
+  });
+  const release = () => Promise.reject(new Error("Refused password: hunter2"));
+  const transaction = await runtimeWith({ tools: [hold], undo: { release } }).begin();
+  await transaction.call({ name: "hold" });
+  expect((await transaction.rollback()).undoErrors).toMatchObject([{ message: "Refused password: ***" }]);
+  expect((await warned).message).toContain("Refused password: ***");
+});

@@ -148,3 +148,10 @@ fn a_bad_rule_is_refused_by_its_index() {
         assert!(error.code == Code::InvalidDefinition && error.message.starts_with("hints[1]: "), "{error}");
     }
 }
+
+#[test]
+fn an_error_that_leaves_the_process_has_its_message_and_details_masked() {
+    let error =
+        |message, token| toolbay::Error::new(Code::ToolError, message).with_details(json!({ "token": token, "n": 1 }));
+    assert_eq!(toolbay::mask::error(error("Bad password: hunter2", "x")), error("Bad password: ***", "***"));
+}
