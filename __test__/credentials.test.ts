@@ -81,7 +81,9 @@ describe("httpEnv's credential", () => {
     input: ANY_OBJECT,
     async run({ how }: { how?: string }, context) {
       await context.emit("heard", heard);
-      if (how === "throw") throw Object.assign(new Error(`Refused ${heard}`), { details: { heard } });
+      // Without its scheme, the server can't know it by its shape.
+      const bare = heard.join().replace("Bearer ", "");
+      if (how === "throw") throw Object.assign(new Error(`Refused ${bare}`), { details: { bare } });
       const bytes = Buffer.from(heard.join());
       await context.finish({ heard, at: new Date(0), ...(how === "media" && { file: media(bytes, "text/plain") }) });
     },
@@ -98,7 +100,7 @@ describe("httpEnv's credential", () => {
   test.each(["value", "throw", "media"])("is masked in a server's %s", async (how) => {
     const { runtime, call } = await client(TOKEN);
     const result = await call(how);
-    expect(result.content).toContain("Bearer [secret]");
+    expect(result.content).toContain(how === "throw" ? "Refused [secret]" : "Bearer [secret]");
     expect(result.media.map(({ bytes }) => String(bytes))).toEqual(how === "media" ? [`Bearer ${"*".repeat(15)}`] : []);
     expect(shown([result, await emitted(runtime, result.id)])).not.toContain(TOKEN);
   });
