@@ -51,7 +51,9 @@ const PARTS = { filesystem: passedOn("workspace", "scratch"), transaction: passe
 const isPlain = (value: unknown): boolean => isObject(value) && !(Symbol.iterator in value);
 
 /** This process, with its rights. It is where `run` and `execute` run by default. */
-export function hostEnv(): Environment {
+export function hostEnv(): Environment;
+export function hostEnv(options: unknown = {}): Environment {
+  checkOptions("hostEnv", options, {}, "invalid_definition");
   return inThisProcess("hostEnv", { kind: "host" });
 }
 

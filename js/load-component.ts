@@ -10,7 +10,16 @@ import { wholeMs } from "./options.js";
 import { locate } from "./register.js";
 import type { Limits } from "./runtime-types.js";
 
-type Policy = "description" | "annotations" | "needsApproval" | "resultTrust" | "timeoutMs" | "results";
+const POLICY = [
+  "description",
+  "annotations",
+  "needsApproval",
+  "resultTrust",
+  "parallel",
+  "timeoutMs",
+  "results",
+] as const;
+type Policy = (typeof POLICY)[number];
 
 /** What the app says of a component's tool. It wins over what the component says of itself. */
 export interface LoadComponentOptions extends Pick<Fields<string, object, undefined, object>, Policy> {
@@ -24,8 +33,10 @@ export interface LoadComponentOptions extends Pick<Fields<string, object, undefi
 /** Makes a factory of a component that describes itself, so that its name and schemas needn't be repeated. */
 export async function loadComponent(
   source: ComponentSource,
-  { sha256, limits = {}, ...overrides }: LoadComponentOptions = {},
+  options: LoadComponentOptions = {},
 ): Promise<ToolFactory<string, unknown, Record<string, unknown>>> {
+  checkOptions("loadComponent", options, passedOn("name", ...POLICY, "sha256", "limits"), "invalid_definition");
+  const { sha256, limits = {}, ...overrides } = options;
   checkOptions(
     "loadComponent: limits",
     limits,

@@ -1,4 +1,5 @@
 import { TOOL_ERROR } from "./brand.js";
+import { suggest } from "./suggest.js";
 
 /** What a tool may add to its error. `retryable` and `details` reach `result.error`. */
 export interface ToolErrorOptions {
@@ -6,6 +7,8 @@ export interface ToolErrorOptions {
   readonly details?: unknown;
   readonly cause?: unknown;
 }
+
+const TOOL_ERROR_OPTIONS = ["retryable", "details", "cause"];
 
 /** An error that says how much of it the model may see. */
 export class ToolError extends Error {
@@ -16,6 +19,10 @@ export class ToolError extends Error {
 
   private constructor(code: ToolError["code"], message: string, options: ToolErrorOptions) {
     super(messageOf(message), causeIn(options));
+    const unknown = Object.keys(options).find((key) => !TOOL_ERROR_OPTIONS.includes(key));
+    if (unknown !== undefined) {
+      throw misuse(`ToolError has no option ${unknown}. ${suggest(unknown, TOOL_ERROR_OPTIONS)}`);
+    }
     this.code = code;
     if (options.retryable !== undefined) this.retryable = options.retryable;
     if (options.details !== undefined) this.details = options.details;
@@ -69,7 +76,10 @@ export function badDefinition(tool: unknown, field: string, problem: string, cau
 /** Anything can be thrown, even a value that throws when it is read. */
 export function messageOf(thrown: unknown): string {
   try {
-    return String(thrown instanceof Error ? thrown.message : thrown);
+    const message: unknown = thrown instanceof Error ? thrown.message : thrown;
+    if (!Array.isArray(message)) return String(message);
+    // The text of a sparse array, or of nested ones, may have no end.
+    return String(message.slice(0, 100).map((item) => (Array.isArray(item) ? "…" : item)));
   } catch {
     return "a value that can't be shown";
   }

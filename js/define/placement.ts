@@ -2,11 +2,17 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { branded, ENVIRONMENT, held, TOOL } from "./brand.js";
+import { declaredKeys } from "./declared-keys.js";
 import { type Environment, environmentError, type PlacedTool } from "./environment.js";
 import { badDefinition, messageOf } from "./errors.js";
 import { isObject, type Unplaced } from "./fields.js";
 import type { Schema } from "./infer.js";
+import { checkOptions, passedOn } from "./option-rules.js";
 import type { EnvironmentSpec, Tool, ToolSpec } from "./types.js";
+import { validateNow } from "./validate-now.js";
+
+const MAX_COPIED_DEPTH = 200;
+const MAX_COPIES = 100_000;
 
 export function isStandard(schema: Schema): schema is StandardSchemaV1 {
   return "~standard" in schema;
@@ -83,34 +89,23 @@ export function isComponent({ work }: ToolSpec): boolean {
 }
 
 function parseOptions(name: string, schema: Schema | undefined, given: Record<string, unknown>): object {
-  if (schema === undefined) {
-    const [key] = Object.keys(given);
-    if (key !== undefined) throw badDefinition(name, "options", `it takes none but env, and was given ${key}.`);
-  }
+  const known = schema === undefined ? [] : declaredKeys(schema);
+  // A misspelt `env` would run the tool in this process.
+  if (known)
+    checkOptions(`Tool ${JSON.stringify(name)}: options: it`, given, passedOn(...known, "env"), "invalid_definition");
   if (schema === undefined || !isStandard(schema)) return given;
-  const result = validateNow(schema, given);
-  if (!result) throw badDefinition(name, "options", "the schema must be synchronous, and must not throw.");
+  let result: ReturnType<typeof validateNow>;
+  try {
+    result = validateNow(schema, given);
+  } catch (thrown) {
+    throw badDefinition(name, "options", `the schema threw: ${messageOf(thrown)}`, thrown);
+  }
+  if (result === "async") {
+    const advice = "Move an async refinement or transform into the handler.";
+    throw badDefinition(name, "options", `the schema must be synchronous, and must not throw. ${advice}`);
+  }
   if (!result.issues) return result.value as object;
   throw badDefinition(name, "options", listIssues(result.issues));
-}
-
-interface ZodCore {
-  run?(payload: { value: unknown; issues: unknown[] }, mode: { async: true }): { value: unknown; issues: unknown[] };
-}
-
-/** Gives nothing for a schema that throws or is asynchronous, and leaves no promise of it unhandled. */
-function validateNow(schema: StandardSchemaV1, value: unknown): StandardSchemaV1.Result<unknown> | undefined {
-  try {
-    // Zod's standard `validate` drops the first promise that it meets. Its core hands that over, but words no issues.
-    const tried = (schema as { _zod?: ZodCore })._zod?.run?.({ value, issues: [] }, { async: true });
-    if (tried?.issues?.length === 0) return { value: tried.value };
-    const result = tried instanceof Promise ? tried : schema["~standard"].validate(value);
-    if (!(result instanceof Promise)) return result;
-    result.catch(() => {});
-  } catch {
-    // The caller's message covers it.
-  }
-  return undefined;
 }
 
 /** Refuses an options schema that lists `env`, which a factory takes for itself. */
@@ -124,16 +119,24 @@ export function checkOptionsSchema({ name, options }: Unplaced): void {
 }
 
 /** A frozen copy of plain data. Objects with behaviour, such as clients, are the caller's own and stay as they are. */
-export function frozen<T>(value: T, copies = new Map<unknown, unknown>()): T {
+export function frozen<T>(value: T, copies = new Map<unknown, unknown>(), depth = 0): T {
   if (typeof value !== "object" || value === null) return value;
   if (copies.has(value)) return copies.get(value) as T;
-  const isRoot = copies.size === 0;
+  // A proxy can make objects without end.
+  if (depth > MAX_COPIED_DEPTH || copies.size >= MAX_COPIES) return value;
   const isData = [Object.prototype, Array.prototype, null].includes(Object.getPrototypeOf(value));
-  if (!isData || (!isRoot && Object.values(value).some((field) => typeof field === "function"))) return value;
-  const copy: object = Array.isArray(value) ? [] : {};
+  if (!isData || (depth > 0 && hasBehaviour(value))) return value;
+  const copy: object = Array.isArray(value) ? new Array(value.length) : {};
   copies.set(value, copy);
   for (const [key, field] of Object.entries(value)) {
-    Object.defineProperty(copy, key, { value: frozen(field, copies), enumerable: true });
+    Object.defineProperty(copy, key, { value: frozen(field, copies, depth + 1), enumerable: true });
   }
   return Object.freeze(copy) as T;
+}
+
+/** Getters count, since what they give may have no end. */
+function hasBehaviour(object: object): boolean {
+  return Object.values(Object.getOwnPropertyDescriptors(object)).some(
+    ({ enumerable, get, value }) => enumerable && (get !== undefined || typeof value === "function"),
+  );
 }

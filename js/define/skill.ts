@@ -1,5 +1,6 @@
 import { ToolbayError } from "./errors.js";
 import { isObject } from "./fields.js";
+import { checkOptions, passedOn } from "./option-rules.js";
 
 /** A named set of tools, with the prompt and the model tier that go with them. */
 export interface Skill {
@@ -13,11 +14,14 @@ export interface Skill {
   readonly preferredTier?: string | undefined;
 }
 
-/** Defines a skill. The runtime that is given it checks its fields and its tools' names. */
+const FIELDS = passedOn("name", "description", "systemPrompt", "toolNames", "preferredTier");
+
+/** Defines a skill. The runtime that is given it checks its fields' values and its tools' names. */
 export function defineSkill<const Definition extends Skill>(skill: Definition): Definition {
   if (!isObject(skill as unknown)) {
     throw new ToolbayError("invalid_definition", "defineSkill: pass an object, as in { name, toolNames }.");
   }
+  checkOptions("defineSkill", skill, FIELDS, "invalid_definition");
   return Object.freeze({ ...skill });
 }
 
