@@ -1,10 +1,10 @@
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { bindTool, type PythonEnvOptions, pythonEnv, type Runtime, tool } from "toolbay";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { ANY, ended, fault, listen, waiting, withModel, writeFiles } from "./support/environments.js";
+import { ANY, ended, eventually, fault, listen, waiting, withModel, writeFiles } from "./support/environments.js";
 import { collect, exec, open, root, scratchFolder } from "./support/runtime.js";
 import { freePorts, missing, program } from "./support/servers.js";
 
@@ -43,6 +43,38 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
     const env = pythonEnv({ workspace: folder, packages: { env_tools: wheel }, registry: emptyIndex, ...options });
     return open({ tools: [bound({ env })] });
   }
+
+  test.each(["steps", "async_steps"])("runs the generator %s, and closes it", async (name) => {
+    const runtime = running(name, { graceMs: 20_000 });
+    const call = (given: object) => runtime.call({ name, arguments: given });
+    const yields = [1, { status: "timeout" }];
+    const { id, status, value } = await call({ yields });
+    expect([status, value]).toEqual(["ok", yields[1]]);
+    const events = (await collect(runtime.events(id))).filter((event) => event.type === "tool_event");
+    expect(events.map(({ data }) => data)).toEqual(yields);
+    expect((await call({})).status).toBe("ok");
+    expect((await call({ yields, raises: "Out of paper." })).error?.message).toBe("Out of paper.");
+    if (name === "steps") expect((await call({ yields, returns: "done" })).value).toBe("done");
+
+    const closed = join(scratchFolder(), "closed");
+    const unsubscribe = runtime.on("tool_event", (event) => {
+      unsubscribe();
+      void runtime.cancel(event.id);
+    });
+    expect((await call({ endless: true, closed })).status).toBe("cancelled");
+    await eventually(() => expect(existsSync(closed)).toBe(true));
+  });
+
+  test("refuses a value that has no end, or has yet to be awaited", async () => {
+    const runtime = running("probe");
+    for (const kind of ["shared", "range", "count"]) {
+      expect((await runtime.call(op("endless", { kind }))).error?.code).toBe("limit_exceeded");
+    }
+    expect((await runtime.call(op("unawaited"))).error).toMatchObject({
+      code: "invalid_output",
+      message: expect.stringContaining("a coroutine at rest"),
+    });
+  });
 
   test("runs a tool in a venv, with the workspace's files, the network and only the given variables", async () => {
     // A file of the workspace must not stand in for a module.

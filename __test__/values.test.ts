@@ -47,10 +47,7 @@ describe("a value gets a faithful form", () => {
       [new Parcel(), new URL("http://localhost/a"), /a/g, new URLSearchParams("a=1")],
       [{ code: "P1" }, "http://localhost/a", "/a/g", { a: "1" }],
     ],
-    [
-      [Promise.resolve(), new WeakMap()],
-      ["[Promise, not awaited]", "[WeakMap]"],
-    ],
+    [[new WeakMap()], ["[WeakMap]"]],
     [runInNewContext("({ seen: new Set([1]), at: new Date(0) })"), { seen: [1], at: "1970-01-01T00:00:00.000Z" }],
     [{ "half \ud83c": "leaf \ud83c" }, { "half \ufffd": "leaf \ufffd" }],
   ])("%#: as %$", async (value, written) => {
@@ -191,7 +188,9 @@ describe("arguments", () => {
   });
 
   test("keep __proto__ as a key of their own", async () => {
-    const { value } = await runtime().call({ name: "t", arguments: '{"__proto__":{"admin":true},"n":"1"}' });
+    const input = { type: "object", properties: { n: { type: "number" } }, additionalProperties: true } as const;
+    const takesAny = open({ tools: [defineTool({ name: "t", input, execute: (given) => given })] });
+    const { value } = await takesAny.call({ name: "t", arguments: '{"__proto__":{"admin":true},"n":"1"}' });
     expect([Object.keys(value), value.admin]).toEqual([["__proto__", "n"], undefined]);
   });
 

@@ -4,6 +4,7 @@ import { messageOf } from "./define/errors.js";
 import type { JsonSchema, Unparsed } from "./define/infer.js";
 import { BOOLEAN, checkOptions } from "./define/option-rules.js";
 import { jsonOf } from "./values/arguments.js";
+import { boundedJson } from "./values/plain.js";
 
 /**
  * Wraps a JSON Schema as a Standard Schema that the core validates. It only validates: a value comes back as it was,
@@ -15,7 +16,7 @@ export function jsonSchema<const S extends JsonSchema | boolean>(
 ): StandardSchemaV1<Unparsed<S>> & StandardJSONSchemaV1<Unparsed<S>> {
   checkOptions("jsonSchema", options, { formats: BOOLEAN });
   const { formats = true } = options;
-  const text = JSON.stringify(schema) ?? "null";
+  const text = boundedJson(schema) ?? "null";
   const compiled = attempt((addon) => addon.compileSchema(text, formats), "jsonSchema");
   const document = (): Record<string, unknown> => JSON.parse(text);
   const validate = (value: unknown): StandardSchemaV1.Result<Unparsed<S>> => {

@@ -8,6 +8,8 @@ import { BOOLEAN, checkOptions, PASSED_ON } from "./define/option-rules.js";
 import { readCallOptions } from "./options.js";
 import type { ProviderName, ProviderOptions, ProviderShapes, ProviderWarning } from "./provider-types.js";
 import type { CallOptions, CallResult } from "./runtime-types.js";
+import { TooLarge } from "./values/budget.js";
+import { boundedJson } from "./values/plain.js";
 import { serialize } from "./values/serialize.js";
 
 /** A runtime's tools in one provider's dialect. */
@@ -82,8 +84,10 @@ function markDelivered(view: View, results: readonly CallResult[]): void {
 
 function turnJson(turn: unknown): string {
   try {
-    return JSON.stringify(turn) ?? "null";
+    return boundedJson(turn) ?? "null";
   } catch (cause) {
+    if (cause instanceof TooLarge)
+      throw new ToolbayError(cause.code, "The turn is too large: over limits.argumentBytes.");
     throw new ToolbayError("invalid_argument", "respond takes the assistant's turn, which must be JSON.", { cause });
   }
 }

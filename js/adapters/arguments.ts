@@ -2,6 +2,7 @@
 
 import { parseObject } from "../agent/json.js";
 import { isObject } from "../define/fields.js";
+import { boundedJson } from "../values/plain.js";
 
 const ENVELOPE = "toolbay_arguments";
 
@@ -12,7 +13,7 @@ export function enclose(text: string): Record<string, string> {
 
 /** What the core is given for a value that a framework parsed. It reads a string as text, so one is written out again. */
 export function fromParsed(input: unknown): unknown {
-  if (!isObject(input)) return JSON.stringify(input) ?? "";
+  if (!isObject(input)) return boundedJson(input) ?? "";
   const enclosed = input[ENVELOPE];
   return typeof enclosed === "string" && Object.keys(input).length === 1 ? enclosed : input;
 }

@@ -2,6 +2,7 @@
 
 import { createHash } from "node:crypto";
 import { isObject } from "../define/fields.js";
+import { boundedJson } from "../values/plain.js";
 
 /** The object that the text is the JSON of, if it is one. */
 export function parseObject(text: string): object | undefined {
@@ -15,7 +16,9 @@ export function parseObject(text: string): object | undefined {
 
 /** The same for equal values, whatever order a browser or a database has put their keys in. It throws for what isn't JSON. */
 export function digestOf(values: readonly unknown[]): string {
-  return createHash("sha256").update(JSON.stringify(values, sortKeys)).digest("base64url");
+  return createHash("sha256")
+    .update(boundedJson(values, sortKeys) as string)
+    .digest("base64url");
 }
 
 function sortKeys(_key: string, value: unknown): unknown {

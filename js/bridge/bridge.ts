@@ -7,6 +7,7 @@ import type { ToolSpec } from "../define/types.js";
 import type { Generate } from "../internals.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../runtime-types.js";
 import type { Judge } from "../schemas/judge.js";
+import { type SizeLimits, sizeLimits } from "../values/budget.js";
 import { Handlers, type HandlerTable } from "./handlers.js";
 import { lendThread } from "./loan.js";
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "./messages.js";
@@ -61,6 +62,8 @@ export class Bridge {
   /** Keeps the host. */
   readonly owner: object;
   readonly hooks: Hooks;
+  /** Where writing a value as JSON stops. */
+  readonly limits: SizeLimits;
   readonly tools = new Map<string, Registered>();
   /** What answers `ctx.model` for a parked call, by its id, where the runtime has no model. */
   readonly lentModels = new Map<string, Generate>();
@@ -95,6 +98,7 @@ export class Bridge {
     [this.host, this.owner] = attempt((addon) =>
       addon.createHost(wire(config), wire(plugs), this.#anchor.takeMessages),
     );
+    this.limits = sizeLimits((config as { limits?: Partial<SizeLimits> }).limits);
     this.#anchor.idle = new WeakRef(this);
   }
 

@@ -43,7 +43,7 @@ function begin(
   transaction?: TransactionHandle,
 ): Promise<CallResult> {
   const { bridge } = view;
-  const written = write(request);
+  const written = write(request, bridge.limits.argumentBytes);
   refuseOtherKeys("A call's request", request, REQUEST_KEYS);
   const { name, callId, unwritable } = written;
   const token = bridge.nextToken();
@@ -66,7 +66,7 @@ function begin(
 }
 
 /** Writes a call's arguments as text. */
-export function write(request: CallRequest): Written {
+export function write(request: CallRequest, maxBytes?: number): Written {
   if (typeof request !== "object" || request === null) {
     throw new ToolbayError("invalid_argument", "call takes the model's call, as in { name, arguments }.");
   }
@@ -75,7 +75,7 @@ export function write(request: CallRequest): Written {
     typeof request.callId === "string" || typeof request.callId === "number" ? String(request.callId) : undefined;
   const parsed = typeof request.arguments !== "string";
   try {
-    return { name, callId, parsed, text: argumentText(request.arguments), unwritable: undefined };
+    return { name, callId, parsed, text: argumentText(request.arguments, maxBytes), unwritable: undefined };
   } catch (error) {
     const { code = "invalid_input", message = "" } = error as Partial<ToolbayError>;
     return { name, callId, parsed, text: "", unwritable: { code, message } };

@@ -1,15 +1,18 @@
 // Runs a JavaScript handler, and gives it its context.
 
-import type { ModelAnswer, ModelRequest, Wording } from "../define/context.js";
+import type { ModelAnswer, ModelRequest, Outcome, Wording } from "../define/context.js";
+import { checkModelRequest, contentOf } from "../define/context-options.js";
 import { ToolbayError } from "../define/errors.js";
-import type { ToolSpec } from "../define/types.js";
 import { endOfWork } from "../remote/remote-work.js";
+import { boundedJson } from "../values/plain.js";
 import { serialize } from "../values/serialize.js";
+import { readSource } from "../values/sources.js";
+import { sourceKind } from "../values/unread.js";
 import type { Registered } from "./bridge.js";
 import { HandlerContext } from "./context.js";
 import type { Start } from "./messages.js";
 import { How, type Report } from "./native.js";
-import { reportNothing, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
+import { asEnvelope, reportNothing, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
 import { Scope } from "./scope.js";
 import type { PlainCall } from "./short-cut.js";
 import type { Task } from "./task.js";
@@ -18,10 +21,11 @@ import { warn } from "./warn.js";
 /** The number of the event that follows `tool_call`. */
 const FIRST_SEQ = 1;
 const warnedOfReturn = new WeakSet<object>();
+const toNull = (): null => null;
 
 /** Bytes travel as base64, which the AI SDK takes too. */
 function requestJson(request: ModelRequest): string {
-  const json = JSON.stringify(request, function (this: Record<string, unknown>, key, field: unknown) {
+  const json = boundedJson(request, function (key, field) {
     const raw = this[key];
     if (raw instanceof Uint8Array || raw instanceof ArrayBuffer)
       return Buffer.from(new Uint8Array(raw)).toString("base64");
@@ -35,11 +39,13 @@ export class Execution {
   owner: PlainCall | Task;
   /** Is called once, when `hasStopped` becomes true. */
   onStopped: (() => void) | undefined;
-  readonly #tool: ToolSpec;
+  readonly #tool: Registered;
   readonly #context: HandlerContext;
   #controller: AbortController | undefined;
   #scope: Scope | undefined;
   #finished = false;
+  /** Is under way while the body that was given to `finish` is read. Nothing else that the handler gives counts. */
+  #finishing: Promise<number | null> | undefined;
   /** Whether the handler has returned or thrown, or will never be run. */
   #hasSettled = false;
   #hasStopped = false;
@@ -73,15 +79,54 @@ export class Execution {
     whenSettled(
       () => handler(input, this.#context),
       (value) => {
+        const source = sourceKind(value);
+        // What `run` returns once it has finished is not ours to close.
+        if (source && (kind === "execute" || this.#isUndecided)) {
+          void this.#readReturned(value, kind === "execute" || source === "generator");
+          return;
+        }
         if (kind === "run") this.#returned(value);
-        else if (this.#isOpen) this.#report(How.Finish, value, reportValue(bridge, value));
+        else if (this.#isUndecided) {
+          this.#report(How.Finish, value, reportValue(bridge, value, undefined, this.#hasOutputLibrary));
+        }
         this.#stop();
       },
       (thrown) => {
-        if (this.#isOpen) this.#report(How.Finish, undefined, reportThrown(bridge, thrown));
+        this.#threw(thrown);
         this.#stop();
       },
     );
+  }
+
+  #threw(thrown: unknown): void {
+    if (this.#isUndecided) this.#report(How.Finish, undefined, reportThrown(this.owner.bridge, thrown));
+  }
+
+  async #readReturned(source: unknown, finishes: boolean): Promise<void> {
+    try {
+      const outcome = await this.#read(source);
+      if (finishes || outcome.status !== "ok") this.give(How.Finish, outcome);
+      else this.#returned(outcome);
+    } catch (thrown) {
+      this.#threw(thrown);
+    }
+    this.#stop();
+  }
+
+  /** If the call has its outcome already, the source is only closed. */
+  #read(source: unknown): Promise<Outcome> {
+    const signal = this.#isUndecided ? this.signal : AbortSignal.abort();
+    return readSource(source, { signal, emitResult: this.#context.emitResult }, this.owner.bridge.limits.resultBytes);
+  }
+
+  async #finishWithBody(body: unknown, content: string | undefined): Promise<number | null> {
+    const { bridge } = this.owner;
+    const { value, report } = await this.#read(body).then(
+      (outcome) =>
+        reportOutcome(bridge, outcome, outcome.status === "ok" ? content : undefined, this.#hasOutputLibrary),
+      (thrown: unknown) => ({ value: undefined, report: reportThrown(bridge, thrown) }),
+    );
+    return this.#isOpen ? this.#report(How.Finish, value, report) : null;
   }
 
   get scope(): Scope {
@@ -126,6 +171,15 @@ export class Execution {
     return !this.#finished && !("ended" in this.owner && this.owner.ended);
   }
 
+  /** Whether the handler can still give a result. */
+  get #isUndecided(): boolean {
+    return this.#finishing === undefined && this.#isOpen;
+  }
+
+  get #hasOutputLibrary(): boolean {
+    return this.#tool.judgeOutput !== undefined;
+  }
+
   #returned(value: unknown): void {
     const { name, work } = this.#tool;
     if (this.give(How.Returned, value) === null || value === undefined || warnedOfReturn.has(work)) return;
@@ -135,14 +189,21 @@ export class Execution {
   }
 
   /** Reports what the handler gave to `finish` or `emitResult`, or returned from `run`. */
-  give(how: number, given: unknown, wording?: Wording): number | null {
-    const { content } = wording ?? {};
-    if (content !== undefined && typeof content !== "string") {
-      throw new ToolbayError("invalid_argument", "content must be a string: it is the text that the model gets.");
+  give(how: number, given: unknown, wording?: Wording): Promise<number | null> | number | null {
+    const content = contentOf(how === How.Partial ? "emitResult" : "finish", wording);
+    const { bridge } = this.owner;
+    if (how === How.Finish) {
+      const envelope = asEnvelope(bridge, given);
+      const body = envelope ? envelope.value : given;
+      if (sourceKind(body) === "body") {
+        if (!this.#isUndecided) return this.#read(body).then(toNull, toNull);
+        this.#finishing = this.#finishWithBody(body, content);
+        return this.#finishing;
+      }
     }
-    if (!this.#isOpen) return null;
+    if (!this.#isUndecided) return null;
     if (given === undefined && how !== How.Partial) return this.#report(how, undefined, reportNothing(content));
-    const { value, report } = reportOutcome(this.owner.bridge, given, content);
+    const { value, report } = reportOutcome(bridge, given, content, this.#hasOutputLibrary);
     return this.#report(how, value, report);
   }
 
@@ -171,8 +232,9 @@ export class Execution {
     }
     if (!this.#isOpen) return null;
     const { bridge, token } = this.#task();
-    const { json, oversized } = serialize(data);
+    const { json, oversized, unread } = serialize(data, bridge.limits.eventBytes);
     if (oversized) throw new ToolbayError("limit_exceeded", "The event is too large to write: over limits.eventBytes.");
+    if (unread) throw new ToolbayError("invalid_argument", `The event holds ${unread}. Read or await it first.`);
     const seq = bridge.native.emit(bridge.host, token, kind, json ?? "null");
     bridge.takeMessages();
     return seq;
@@ -186,6 +248,7 @@ export class Execution {
 
   async model(request: ModelRequest): Promise<ModelAnswer> {
     if (!this.#isOpen) throw new ToolbayError("closed", "The call is over.");
+    checkModelRequest(request);
     const json = requestJson(request);
     const { bridge, token: call } = this.#task();
     return bridge.operate((token) => bridge.native.beginModel(bridge.host, token, call, json));

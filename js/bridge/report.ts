@@ -1,6 +1,7 @@
 // Writes what the app's code gave or threw, for `crates/toolbay-node/src/incoming.rs`.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { ToolbayError } from "../define/errors.js";
 import { pathOf } from "../define/placement.js";
 import { jsonOf } from "../values/arguments.js";
 import { serialize } from "../values/serialize.js";
@@ -30,9 +31,20 @@ export function whenSettled<T>(
   }
 }
 
-export function reportValue(bridge: Bridge, value: unknown, content?: string): Report {
-  const { json, exact, media, oversized, omittedBytes } = serialize(value);
+/** `isForLibrary` says that a schema library is yet to parse the value. What that gives is reported in its turn. */
+export function reportValue(bridge: Bridge, value: unknown, content?: string, isForLibrary = false): Report {
+  const { json, exact, media, oversized, omittedBytes, unread } = serialize(value, bridge.limits.resultBytes);
   if (exact && content === undefined) return [json];
+  if (unread !== undefined && !isForLibrary) {
+    const message = `The tool ran, but its result holds ${unread}, which it must first read or await.`;
+    return reportThrown(bridge, new ToolbayError("invalid_output", message), "reported");
+  }
+  // The library would walk all of it.
+  if (oversized && isForLibrary) {
+    const message =
+      "The tool ran, but its result is too large to check against the output schema: over limits.resultBytes.";
+    return reportThrown(bridge, new ToolbayError("limit_exceeded", message), "reported");
+  }
   const notes = {
     is: oversized ? "oversized" : "value",
     content,
@@ -85,10 +97,15 @@ export function asEnvelope(bridge: Bridge, given: unknown): Record<string, unkno
 }
 
 /** Reports a value, or the outcome that an envelope states. `value` is what is left once that is unwrapped. */
-export function reportOutcome(bridge: Bridge, given: unknown, content?: string): { value: unknown; report: Report } {
+export function reportOutcome(
+  bridge: Bridge,
+  given: unknown,
+  content?: string,
+  isForLibrary = false,
+): { value: unknown; report: Report } {
   const envelope = asEnvelope(bridge, given) ?? { status: "ok", value: given };
   const { status, value } = envelope;
-  if (status === "ok") return { value, report: reportValue(bridge, value, content) };
+  if (status === "ok") return { value, report: reportValue(bridge, value, content, isForLibrary) };
   if (status === "error") return { value, report: reportThrown(bridge, envelope.error, "reported", content) };
   return { value, report: [undefined, wire({ is: status, thrown: describeThrown(envelope.message) })] };
 }

@@ -3,6 +3,7 @@
 import type { Context, UndoHandle } from "../define/context.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import { jsonOf } from "../values/arguments.js";
+import { TooLarge } from "../values/budget.js";
 import { isPlain } from "../values/plain.js";
 import type { Bridge } from "./bridge.js";
 import { attempt, wire } from "./native.js";
@@ -120,6 +121,8 @@ function written(what: string, value: unknown): string {
     const json = jsonOf(value);
     if (json !== undefined) return json;
   } catch (cause) {
+    if (cause instanceof TooLarge)
+      throw new ToolbayError(cause.code, `The ${what} is too large: over limits.transactionBytes.`);
     const problem = "It holds a cycle, a Map, a Set, NaN or bytes (write those as base64), or is too deep.";
     throw new ToolbayError("invalid_argument", `The ${what} must be JSON. ${problem}`, { cause });
   }

@@ -3,6 +3,7 @@ import { builder, type ToolBuilder } from "./builder.js";
 import { checkDefinition, type Unplaced } from "./fields.js";
 import type { Parsed, Schema, Unparsed } from "./infer.js";
 import { checkOptionsSchema, place } from "./placement.js";
+import type { ValueOfReturned } from "./returned.js";
 import type { Execute, FactorySpec, Fields, Fitting, Tool, ToolFactory, Work } from "./types.js";
 
 /** Defines a tool as a factory, which takes the tool's options and where it runs. */
@@ -19,7 +20,7 @@ export function tool<
       /** A schema for the factory's options, which become `context.options`. `env` is reserved. */
       readonly options?: Options;
     },
-): ToolFactory<Name, Parsed<Output, Awaited<Returned>>, Unparsed<Options, Record<never, never>>> {
+): ToolFactory<Name, Parsed<Output, ValueOfReturned<Returned>>, Unparsed<Options, Record<never, never>>> {
   return factoryOf(checkDefinition("tool", definition)) as never;
 }
 
@@ -48,6 +49,6 @@ export function defineTool<
   definition: Fields<Name, Input, Output, undefined> & {
     readonly execute: Execute<Input, Output, undefined, Returned, Checked>;
   },
-): Tool<Name, Parsed<Output, Awaited<Returned>>> {
+): Tool<Name, Parsed<Output, ValueOfReturned<Returned>>> {
   return place(checkDefinition("defineTool", definition)) as never;
 }

@@ -3,6 +3,7 @@ import type { ComponentImplementation, ComponentSpec } from "./component.js";
 import type { CallerContext, Context, Trust } from "./context.js";
 import type { Environment } from "./environment.js";
 import type { Parsed, Schema, Unparsed } from "./infer.js";
+import type { Yielding } from "./returned.js";
 
 /** What a tool's author says of its effects. Hooks read these; nothing enforces them. */
 export interface Annotations {
@@ -86,7 +87,7 @@ export interface Fields<Name, Input, Output, Options> {
 export type Execute<Input, Output, Options, Returned, Checked> = (
   input: InputOf<Input>,
   context: HandlerContext<Output, Options>,
-) => [Output] extends [undefined] ? Returned : Awaitable<Checked>;
+) => [Output] extends [undefined] ? Returned : Awaitable<Yielding<Checked>>;
 
 /** What an `output` schema takes, as a `const` type parameter reads it. Only so does a returned "open" stay a literal. */
 export type Fitting<Output> = DeepReadonly<Unparsed<Output>>;

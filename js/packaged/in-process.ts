@@ -12,6 +12,7 @@ import type { Schema } from "../define/infer.js";
 import { isNpmExport, listIssues } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
 import type { Judge } from "../schemas/judge.js";
+import { sourceKind } from "../values/unread.js";
 import { LazyImplementation, type Loaded } from "./implementation.js";
 import { findPackage } from "./load.js";
 import { isInside } from "./manifest.js";
@@ -88,8 +89,10 @@ function run({ work, options, name }: Loaded, input: unknown, context: Context):
   // The runtime has the options as they were given. The library's code expects them as its schema parsed them.
   const returned = work.handler(input, overlay(context, { options }));
   if (work.kind === "run") return returned;
-  // The envelope keeps what `execute` returns from being read as one.
-  return Promise.resolve(returned).then((value) => void context.finish({ status: "ok", value }));
+  // A generator finishes a `run` too. The envelope keeps anything else that `execute` returns from being read as one.
+  return Promise.resolve(returned).then((value) =>
+    sourceKind(value) === "generator" ? value : void context.finish({ status: "ok", value }),
+  );
 }
 
 /** For a binding written by hand, whose JSON Schema has let through what the library's validator refuses. */

@@ -4,6 +4,7 @@
 import { branded, COMPONENT, MASK_CREDENTIALS } from "../define/brand.js";
 import type { ComponentSpec } from "../define/component.js";
 import type { Context, Outcome, Wording } from "../define/context.js";
+import { contentOf } from "../define/context-options.js";
 import { environmentError, type Runner, type RunnerCall } from "../define/environment.js";
 import { asPlaced } from "../define/placement.js";
 import type { Handler, ToolSpec } from "../define/types.js";
@@ -12,8 +13,12 @@ import { examine } from "../load-component.js";
 import { overlay } from "../packaged/overlay.js";
 import { createRuntime } from "../runtime.js";
 import type { CallResult, Runtime } from "../runtime-types.js";
+import { readSource } from "../values/sources.js";
+import { sourceKind } from "../values/unread.js";
 import { maskCredentials } from "./http-credentials.js";
 import { runnable } from "./place.js";
+import { MAX_FRAME_BYTES } from "./protocol/frames.js";
+import { isEnvelope } from "./protocol/values.js";
 import { workEndsWith } from "./remote-work.js";
 
 /** Sizes and deadlines are for the caller's runtime to enforce. */
@@ -31,6 +36,8 @@ class Visit {
   readonly concluded: Promise<number | null>;
   /** The `content` that goes with the outcome. */
   wording: Wording | undefined;
+  /** Whether that came with a body, which may turn out to be a failure. */
+  isWordingForBody = false;
   /** Settles once the handler has. */
   handled: Promise<unknown> | undefined;
   returned: unknown;
@@ -49,9 +56,10 @@ class Visit {
   conclude(result: CallResult, wording = this.wording): void {
     const resolve = this.#resolve;
     this.#resolve = undefined;
-    if (result.status === "error" && this.failure) resolve?.(null);
     // Words that were meant for a value must not stand in for its refusal.
-    else resolve?.(this.context.finish(outcomeOf(result), result.error?.code === "invalid_output" ? {} : wording));
+    const isRefused = result.error?.code === "invalid_output" || (result.error && this.isWordingForBody);
+    if (result.status === "error" && this.failure) resolve?.(null);
+    else resolve?.(this.context.finish(outcomeOf(result), isRefused ? {} : wording));
   }
 }
 
@@ -191,7 +199,9 @@ function hosting(kind: "run" | "execute", handler: Handler): Handler {
       },
       finish(value, wording) {
         if (finished) return Promise.resolve(null);
-        if (value !== undefined || wording?.content !== undefined) visit.wording = wording;
+        if (contentOf("finish", wording) !== undefined || value !== undefined) visit.wording = wording;
+        visit.isWordingForBody =
+          sourceKind(isEnvelope(value) && value.status === "ok" ? value.value : value) === "body";
         void inner.finish(value, wording);
         finished = true;
         return visit.concluded;
@@ -200,7 +210,15 @@ function hosting(kind: "run" | "execute", handler: Handler): Handler {
 
     const handling = (async () => {
       try {
-        const value = await handler(input, context);
+        let value = await handler(input, context);
+        const source = finished ? undefined : sourceKind(value);
+        if (source) {
+          // It is read here, so that its partial results reach the caller.
+          const outcome = await readSource(value, context, MAX_FRAME_BYTES);
+          const finishes = kind === "execute" || source === "generator" || outcome.status !== "ok";
+          if (finishes) void context.finish(outcome);
+          value = outcome;
+        }
         if (finished) return undefined;
         if (kind === "execute" || value !== undefined) visit.wording = undefined;
         if (kind === "execute") return value;

@@ -1,22 +1,23 @@
 // Turns what a model sent into text for the core, losing nothing that the core would want to refuse.
 
 import { messageOf, ToolbayError } from "../define/errors.js";
+import { TooLarge } from "./budget.js";
 import { isPlain } from "./plain.js";
 
 const LONE_SURROGATE = /\p{Surrogate}/gu;
 
 /** Raw text stays as it is. Half a character would be replaced on the way to Rust, so it is escaped instead. */
-export function argumentText(given: unknown): string {
-  if (typeof given !== "string") return jsonOf(given) ?? "{}";
+export function argumentText(given: unknown, maxBytes?: number): string {
+  if (typeof given !== "string") return jsonOf(given, maxBytes) ?? "{}";
   return given.isWellFormed() ? given : given.replace(LONE_SURROGATE, (half) => JSON.stringify(half).slice(1, -1));
 }
 
 /** The JSON of an object that should be JSON already. Throws for one that can't be written. */
-export function jsonOf(value: unknown): string | undefined {
+export function jsonOf(value: unknown, maxBytes?: number): string | undefined {
   try {
-    return JSON.stringify(value, isPlain(value) ? undefined : keepMeaning);
+    return JSON.stringify(value, isPlain(value, maxBytes) ? undefined : keepMeaning);
   } catch (thrown) {
-    if (thrown instanceof RangeError) {
+    if (thrown instanceof RangeError || thrown instanceof TooLarge) {
       throw new ToolbayError(
         "limit_exceeded",
         "The arguments are too deep or too large: over limits.depth or limits.argumentBytes.",

@@ -1,40 +1,76 @@
-/** Deep enough for real data. A cycle reaches it quickly. */
-const MAX_DEPTH = 200;
-/** Shared references can make a small value unfold without end. */
-const MAX_STEPS = 2 ** 25;
+// `JSON.stringify`, within a limit. Each function reads getters, so it may throw what they do.
+
+import { ALWAYS_WRITTEN_BYTES, MAX_BYTES } from "./budget.js";
+import { MAX_PLAIN_DEPTH, measure } from "./measure.js";
+
+/** Most values are small and plain, which a walk that remembers nothing can show. It gives up after this many entries. */
+const QUICK_STEPS = 2 ** 15;
 
 let steps = 0;
+let chars = 0;
 
-/** Whether `JSON.stringify` would keep all of a value. It reads getters, so it may throw. */
-export function isPlain(value: unknown): boolean {
-  steps = 0;
-  return walk(value, 0);
+type Replacer = (this: Record<string, unknown>, key: string, value: unknown) => unknown;
+
+/** `JSON.stringify`, but it throws `TooLarge`, whose code is `limit_exceeded`, before it would write too much. */
+export function boundedJson(value: unknown, replacer?: Replacer, maxBytes = MAX_BYTES): string | undefined {
+  isPlain(value, maxBytes);
+  return JSON.stringify(value, replacer);
 }
 
-/** The JSON of a value, if that keeps all of it and Rust can read it. It reads getters, so it may throw. */
+/** Whether `JSON.stringify` would keep all of a value. Unless this throws `TooLarge`, that is safe to call. */
+export function isPlain(value: unknown, maxBytes = MAX_BYTES): boolean {
+  return isSmallAndPlain(value) || measure(value, maxBytes, false);
+}
+
+/** The JSON of a value, if that keeps all of it and Rust can read it. It throws as `isPlain` does. */
 export function plainJson(value: unknown): string | undefined {
-  if (!isPlain(value)) return undefined;
+  return isPlain(value) ? readableJson(value) : undefined;
+}
+
+/** As `plainJson`, for a caller that has its own way to write, and to bound, a value that isn't plain. */
+export function exactJson(value: unknown, maxBytes: number): string | undefined {
+  if (isSmallAndPlain(value)) return readableJson(value);
+  return isOverQuickLimits() && measure(value, maxBytes, true) ? readableJson(value) : undefined;
+}
+
+function readableJson(value: unknown): string | undefined {
   const json = JSON.stringify(value);
   // Only half of a surrogate pair is written this way.
   return json.includes("\\ud") ? undefined : json;
 }
 
+function isSmallAndPlain(value: unknown): boolean {
+  steps = chars = 0;
+  return walk(value, 0) && !isOverQuickLimits();
+}
+
+function isOverQuickLimits(): boolean {
+  return steps > QUICK_STEPS || chars > ALWAYS_WRITTEN_BYTES;
+}
+
 function walk(value: unknown, depth: number): boolean {
-  if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
+  if (typeof value === "string") {
+    chars += value.length;
+    return true;
+  }
+  if (typeof value === "boolean" || value === null) return true;
   if (typeof value === "number") return Number.isFinite(value);
-  if (typeof value !== "object" || depth > MAX_DEPTH) return false;
+  if (typeof value !== "object" || depth > MAX_PLAIN_DEPTH) return false;
   const prototype = Object.getPrototypeOf(value);
   if (prototype === Array.prototype) {
     const items = value as unknown[];
-    steps += items.length + 1;
-    if (steps > MAX_STEPS) return false;
-    for (let index = 0; index < items.length; index++) if (!walk(items[index], depth + 1)) return false;
+    const { length } = items;
+    steps += length + 1;
+    if (steps > QUICK_STEPS || "toJSON" in items) return false;
+    for (let index = 0; index < length; index++) if (!walk(items[index], depth + 1)) return false;
     return true;
   }
   if (prototype !== Object.prototype && prototype !== null) return false;
+  const before = steps;
   for (const key in value) {
     const field = (value as Record<string, unknown>)[key];
-    if (++steps > MAX_STEPS || (field !== undefined && !walk(field, depth + 1))) return false;
+    chars += key.length;
+    if (++steps > QUICK_STEPS || (field !== undefined && !walk(field, depth + 1))) return false;
   }
-  return true;
+  return steps > before || !(Symbol.asyncIterator in value);
 }

@@ -4,165 +4,228 @@ import { types } from "node:util";
 import { held, MEDIA } from "../define/brand.js";
 import { messageOf } from "../define/errors.js";
 import type { Media } from "../define/media.js";
-import { plainJson } from "./plain.js";
+import { Budget, hasGetter, isProxy, MAX_BYTES, REMEMBERED_BYTES, scalarBytes, TooLarge } from "./budget.js";
+import { exactJson } from "./plain.js";
+import { ignoreFailure, unreadKind } from "./unread.js";
 
 export interface Serialized {
   /** Absent for `undefined`, and for a value that is oversized. */
   readonly json: string | undefined;
   /** Whether parsing the JSON gives the value back. */
   readonly exact: boolean;
-  /** Whether it is too large for one string. */
+  /** Whether it is too large to write. */
   readonly oversized: boolean;
   readonly media: readonly Media[];
   /** The size of the buffers that the JSON only mentions. */
   readonly omittedBytes: number;
+  /** The first part whose data the JSON lacks because nobody has read it, in words such as `a Promise at rows.0`. */
+  readonly unread: string | undefined;
 }
 
 const NO_MEDIA: readonly Media[] = [];
-/** About the longest string that V8 can make. */
-const MAX_CHARS = 2 ** 29;
 const MAX_DEPTH = 400;
+const OVERSIZED: Serialized = {
+  json: undefined,
+  exact: false,
+  oversized: true,
+  media: NO_MEDIA,
+  omittedBytes: MAX_BYTES,
+  unread: undefined,
+};
 
-export function serialize(value: unknown): Serialized {
+export function serialize(value: unknown, maxBytes = MAX_BYTES): Serialized {
   try {
-    const json = plainJson(value);
+    const json = exactJson(value, maxBytes);
     if (json !== undefined || value === undefined) {
-      return { json, exact: true, oversized: false, media: NO_MEDIA, omittedBytes: 0 };
+      return { json, exact: true, oversized: false, media: NO_MEDIA, omittedBytes: 0, unread: undefined };
     }
-  } catch {
+  } catch (thrown) {
+    if (isTooLarge(thrown)) return OVERSIZED;
     // A getter threw, or the text is too long. The careful way deals with both.
   }
-  const copier = new Copier();
+  const copier = new Copier(maxBytes);
   try {
-    const copy = copier.copy(value, 0) ?? (value === null ? null : `[${typeof value}]`);
-    return {
-      json: JSON.stringify(copy),
-      exact: false,
-      oversized: false,
-      media: copier.media,
-      omittedBytes: copier.omittedBytes,
-    };
+    const json = JSON.stringify(copier.copy(value, 0, 0) ?? (value === null ? null : `[${typeof value}]`));
+    const { omittedBytes, unread } = copier;
+    return { json, exact: false, oversized: false, media: [...copier.media.values()], omittedBytes, unread };
   } catch {
-    return { json: undefined, exact: false, oversized: true, media: copier.media, omittedBytes: MAX_CHARS };
+    return { ...OVERSIZED, media: [...copier.media.values()] };
   }
 }
 
-const OVERSIZED = new RangeError("The value is too large to write.");
-
-/** Makes plain data that says what a value held. */
+/** Makes plain data that says what a value held. `nesting` is as in `Budget.addEntries`. */
 class Copier {
-  readonly media: Media[] = [];
+  readonly media = new Map<Uint8Array, Media>();
   omittedBytes = 0;
+  unread: string | undefined;
+  readonly #budget: Budget;
   readonly #ancestors = new Set<object>();
+  readonly #path: (string | number)[] = [];
   /** An object that is met twice is copied once, and its size counted twice. */
-  readonly #copied = new Map<object, { readonly copy: unknown; readonly chars: number }>();
-  #chars = 0;
+  readonly #copied = new Map<object, { readonly copy: unknown; readonly bytes: number }>();
 
-  copy(value: unknown, depth: number): unknown {
-    this.#count(typeof value === "string" ? value.length + 2 : 2);
-    switch (typeof value) {
-      case "string":
-        return value.toWellFormed();
-      case "number":
-        return Number.isFinite(value) ? value : String(value);
-      case "bigint":
-        return String(value);
-      case "boolean":
-        return value;
-      case "object":
-        return value === null ? null : this.#copyOnce(value, depth);
-      default:
-        return undefined;
-    }
+  constructor(maxBytes: number) {
+    this.#budget = new Budget(maxBytes);
   }
 
-  #count(chars: number): void {
-    this.#chars += chars;
-    if (this.#chars > MAX_CHARS) throw OVERSIZED;
-  }
-
-  #copyOnce(value: object, depth: number): unknown {
-    if (this.#ancestors.has(value)) return "[Circular]";
-    if (depth > MAX_DEPTH) return "[Too deep]";
-    const known = this.#copied.get(value);
-    if (known) {
-      this.#count(known.chars);
-      return known.copy;
-    }
-    const before = this.#chars;
-    this.#ancestors.add(value);
-    const copy = guarded(() => this.#copyObject(value, depth + 1));
-    this.#ancestors.delete(value);
-    // Small objects are cheaper to copy again than to remember, and a Map holds only so many.
-    if (this.#chars - before > 256) this.#copied.set(value, { copy, chars: this.#chars - before });
+  copy(value: unknown, depth: number, nesting: number): unknown {
+    if (typeof value === "object" && value !== null) return this.#copyOnce(value, depth, nesting);
+    const copy = copyScalar(value);
+    if (copy !== undefined) this.#budget.add(scalarBytes(copy));
     return copy;
   }
 
-  #copyObject(value: object, depth: number): unknown {
-    if (held(value, MEDIA)) return this.#attach(value as Media);
+  #copyOnce(value: object, depth: number, nesting: number): unknown {
+    const budget = this.#budget;
+    if (this.#ancestors.has(value)) return this.copy("[Circular]", depth, nesting);
+    if (depth > MAX_DEPTH) return this.copy("[Too deep]", depth, nesting);
+    const known = this.#copied.get(value);
+    if (known) {
+      budget.add(known.bytes);
+      return known.copy;
+    }
+    const before = budget.bytes;
+    this.#ancestors.add(value);
+    const copy = guarded(() => this.#copyObject(value, depth + 1, nesting));
+    this.#ancestors.delete(value);
+    budget.add(typeof copy === "string" && budget.bytes === before ? copy.length : 0);
+    if (budget.bytes - before > REMEMBERED_BYTES) this.#copied.set(value, { copy, bytes: budget.bytes - before });
+    return copy;
+  }
+
+  #copyObject(value: object, depth: number, nesting: number): unknown {
+    if (held(value, MEDIA) === true) return this.#attach(value as Media);
     if (types.isAnyArrayBuffer(value) || types.isUint8Array(value) || types.isDataView(value)) {
       this.omittedBytes += value.byteLength;
       return `[${value.byteLength} bytes]`;
     }
     if (types.isDate(value)) return Number.isNaN(value.getTime()) ? "Invalid Date" : value.toISOString();
-    if (types.isNativeError(value) || value instanceof Error) return this.#copyError(value, depth);
+    if (types.isNativeError(value) || value instanceof Error) return this.#copyError(value, depth, nesting);
     if (types.isRegExp(value)) return String(value).toWellFormed();
-    if (types.isPromise(value)) return "[Promise, not awaited]";
-    if (types.isBoxedPrimitive(value)) return this.copy(value.valueOf(), depth);
-    if ("toJSON" in value && typeof value.toJSON === "function") {
+    if (types.isBoxedPrimitive(value)) return this.copy(value.valueOf(), depth, nesting);
+    const unread = unreadKind(value);
+    // A query that has yet to run may have a `toJSON`, which gives the query.
+    if (unread !== "Promise" && "toJSON" in value && typeof value.toJSON === "function") {
       const written: unknown = value.toJSON();
-      if (written !== value) return this.copy(written, depth);
+      if (written !== value) return this.copy(written, depth, nesting + 1);
     }
-    if (Array.isArray(value) || types.isTypedArray(value)) return this.#copyItems(value, value.length, depth);
-    if (types.isSet(value)) return this.#copyItems(value, value.size, depth);
-    if (types.isMap(value) || value instanceof URLSearchParams || value instanceof Headers) {
-      const pairs: [unknown, unknown][] = [...(value as Iterable<[unknown, unknown]>)];
-      const byKey = new Map(pairs);
-      const fitsObject = byKey.size === pairs.length && pairs.every(([key]) => typeof key === "string");
-      if (!fitsObject) return this.#copyItems(pairs, pairs.length, depth);
-      return this.#copyFields(byKey.keys() as Iterable<string>, (key) => byKey.get(key), depth);
+    if (unread) return this.#noteUnread(value, unread);
+    if (Array.isArray(value) || types.isTypedArray(value)) return this.#copyItems(value, depth, nesting);
+    if (types.isSet(value)) return this.#copyItems([...Set.prototype.values.call(value)], depth, nesting);
+    const tag = (value as { [Symbol.toStringTag]?: unknown })[Symbol.toStringTag];
+    if (types.isMap(value)) return this.#copyPairs([...Map.prototype.entries.call(value)], depth, nesting);
+    if (tag === "URLSearchParams" || tag === "Headers" || tag === "FormData") {
+      return this.#copyPairs([...(value as Iterable<[unknown, unknown]>)], depth, nesting);
     }
     const keys = Object.keys(value);
-    const tag = (value as { [Symbol.toStringTag]?: unknown })[Symbol.toStringTag];
     if (keys.length === 0 && typeof tag === "string") return `[${tag.toWellFormed()}]`;
-    return this.#copyFields(keys, (key) => (value as Record<string, unknown>)[key], depth);
+    return this.#copyFields(value, keys, depth, nesting);
   }
 
   #attach({ type, bytes }: Media): string {
-    if (!this.media.some((part) => part.bytes === bytes)) this.media.push({ type, bytes });
+    if (!this.media.has(bytes)) this.media.set(bytes, { type, bytes });
     return `[${type}, ${bytes.byteLength} bytes, attached]`;
   }
 
+  #noteUnread(value: object, kind: string): string {
+    ignoreFailure(value);
+    if (this.unread === undefined) {
+      const place = this.#path.length > 0 ? ` at ${this.#path.join(".").slice(0, 100).toWellFormed()}` : "";
+      this.unread = `${/^[ai]/.test(kind) ? "an" : "a"} ${kind}${place}`;
+    }
+    return `[${kind}, not ${kind === "Promise" ? "awaited" : "read"}]`;
+  }
+
   /** The stack is left out: it is of no use to a model, and tells it about the app. */
-  #copyError(error: Error, depth: number): unknown {
+  #copyError(error: Error, depth: number, nesting: number): unknown {
     const keys = new Set(["name", "message", ...Object.keys(error), "errors", "cause"]);
     keys.delete("stack");
-    return this.#copyFields(keys, (key) => (error as unknown as Record<string, unknown>)[key], depth);
+    // An HTTP client's error holds its response, which nobody is expected to read.
+    const { unread } = this;
+    const copy = this.#copyFields(error, [...keys], depth, nesting);
+    this.unread = unread;
+    return copy;
   }
 
-  #copyItems(items: Iterable<unknown>, length: number, depth: number): unknown[] {
-    if (length * 2 > MAX_CHARS) throw OVERSIZED;
-    return Array.from(items, (item) => this.copy(item, depth) ?? null);
+  #copyPairs(pairs: [unknown, unknown][], depth: number, nesting: number): unknown {
+    const keys = [...new Set(pairs.map(([key]) => key))];
+    const fitsObject = keys.length === pairs.length && keys.every((key) => typeof key === "string");
+    if (!fitsObject) return this.#copyItems(pairs, depth, nesting);
+    return this.#copyFields(Object.fromEntries(pairs), keys, depth, nesting);
   }
 
-  #copyFields(keys: Iterable<string>, read: (key: string) => unknown, depth: number): object {
-    // With no prototype, `__proto__` is a key like any other.
-    const copy: Record<string, unknown> = Object.create(null);
-    for (const key of keys) {
-      this.#count(key.length + 3);
-      const field = guarded(() => this.copy(read(key), depth));
-      if (field !== undefined) copy[key.toWellFormed()] = field;
+  #copyItems(items: ArrayLike<unknown>, depth: number, nesting: number): unknown[] {
+    const { length } = items;
+    const proxied = isProxy(items);
+    this.#budget.addEntries(length, nesting, proxied);
+    const copy: unknown[] = [];
+    for (let index = 0; index < length; index++) {
+      const item = this.#copyEntry(items, index, depth, nesting, proxied);
+      if (item === undefined) this.#budget.addHole();
+      copy.push(item ?? null);
     }
     return copy;
   }
+
+  #copyFields(holder: object, keys: readonly string[], depth: number, nesting: number): object {
+    const proxied = isProxy(holder);
+    this.#budget.addEntries(keys.length, nesting, proxied);
+    // With no prototype, `__proto__` is a key like any other.
+    const copy: Record<string, unknown> = Object.create(null);
+    for (const key of keys) {
+      const field = this.#copyEntry(holder, key, depth, nesting, proxied);
+      if (field === undefined) continue;
+      this.#budget.add(key.length + 3);
+      copy[key.toWellFormed()] = field;
+    }
+    return copy;
+  }
+
+  #copyEntry(holder: object, key: string | number, depth: number, nesting: number, proxied: boolean): unknown {
+    this.#path.push(key);
+    try {
+      const entry = (holder as Record<string | number, unknown>)[key];
+      const isComputed = typeof entry === "object" && entry !== null && (proxied || hasGetter(holder, key));
+      return this.copy(entry, depth, isComputed ? nesting + 1 : nesting);
+    } catch (thrown) {
+      return unreadable(thrown);
+    } finally {
+      this.#path.pop();
+    }
+  }
 }
 
-/** A getter, a proxy or a `toJSON` that throws costs only its own part of the value. */
+function copyScalar(value: unknown): unknown {
+  switch (typeof value) {
+    case "string":
+      return value.toWellFormed();
+    case "number":
+      return Number.isFinite(value) ? value : String(value);
+    case "bigint":
+      return String(value);
+    case "boolean":
+    case "object":
+      return value;
+    default:
+      return undefined;
+  }
+}
+
 function guarded(copy: () => unknown): unknown {
   try {
     return copy();
   } catch (thrown) {
-    if (thrown === OVERSIZED) throw thrown;
-    return `[Unreadable: ${messageOf(thrown).slice(0, 100).toWellFormed()}]`;
+    return unreadable(thrown);
   }
+}
+
+/** A getter, a proxy or a `toJSON` that throws costs only its own part of the value. */
+function unreadable(thrown: unknown): string {
+  if (isTooLarge(thrown)) throw thrown;
+  return `[Unreadable: ${messageOf(thrown).slice(0, 100).toWellFormed()}]`;
+}
+
+/** `instanceof` alone would throw for a revoked proxy. */
+function isTooLarge(thrown: unknown): boolean {
+  return types.isNativeError(thrown) && thrown instanceof TooLarge;
 }

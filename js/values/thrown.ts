@@ -1,6 +1,7 @@
 // Describes whatever was thrown, for the core's hints. It never throws.
 
 import { held, TOOL_ERROR } from "../define/brand.js";
+import { ALWAYS_WRITTEN_BYTES } from "./budget.js";
 import { serialize } from "./serialize.js";
 
 export interface Thrown {
@@ -31,7 +32,7 @@ export function describeThrown(thrown: unknown, causes = 0): Thrown {
   const [name, message] = [read(thrown, "name"), read(thrown, "message")];
   const properties = scalars(thrown);
   const described: Thrown = {
-    message: typeof message === "string" ? message : (serialize(thrown).json ?? ""),
+    message: typeof message === "string" ? message : (jsonOfPart(thrown) ?? ""),
     properties,
   };
   if (typeof name === "string") described.name = name;
@@ -39,13 +40,18 @@ export function describeThrown(thrown: unknown, causes = 0): Thrown {
     const nested = read(thrown, holder);
     if (typeof nested === "object" && nested !== null) properties[holder] = scalars(nested);
   }
-  const details = serialize(read(thrown, "details")).json;
+  const details = jsonOfPart(read(thrown, "details"));
   if (details !== undefined) properties.details = cut(JSON.parse(details), 0);
 
   const cause = read(thrown, "cause") ?? read(read(thrown, "errors"), "0");
   if (cause !== undefined && cause !== null && cause !== thrown && causes < MAX_CAUSES)
     described.cause = describeThrown(cause, causes + 1);
   return described;
+}
+
+function jsonOfPart(part: unknown): string | undefined {
+  const { json, oversized } = serialize(part, ALWAYS_WRITTEN_BYTES);
+  return oversized ? `"[Too large: over the limit of ${ALWAYS_WRITTEN_BYTES} bytes]"` : json;
 }
 
 /** About how much memory a thrown value holds in buffers and text, such as the body of a response. */

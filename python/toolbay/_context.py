@@ -44,9 +44,7 @@ class Context:
 
     def emit_result(self, value: Any, *, content: str | None = None) -> int | None:
         """Reports a partial result. `content` is what the model gets in place of the value."""
-        self._latest = {"outcome": write_outcome(value), **_wording(content)}
-        self._latest_value = value
-        return self._report({"type": "partial", **self._latest})
+        return self._emit_outcome(write_outcome(value), value, content)
 
     def finish(self, value: Any = _NOTHING, *, content: str | None = None) -> int | None:
         """Ends the call. With no value, the last emitted one stands."""
@@ -80,6 +78,11 @@ class Context:
 
     def stage_effect(self, channel: str, payload: Any, key: str) -> NoReturn:
         raise _unsupported("stage_effect")
+
+    def _emit_outcome(self, outcome: Json, value: Any, content: str | None = None) -> int | None:
+        self._latest = {"outcome": outcome, **_wording(content)}
+        self._latest_value = value
+        return self._report({"type": "partial", **self._latest})
 
     def _report(self, frame: Json) -> int | None:
         with self._lock:

@@ -12,11 +12,11 @@ from importlib import metadata
 from typing import Any
 
 from ._context import Context
+from ._generators import run_async_generator, run_generator
 from ._tool import Schema, Tool
-from ._values import Json, ToolError, write_error, write_value
+from ._values import MAX_FRAME_BYTES, Json, ToolError, WriteError, too_large, write_error, write_value
 
 _PROTOCOL = 1
-_MAX_FRAME_BYTES = 64 * 2**20
 _FROM_APP, _TO_APP = 3, 4
 
 
@@ -61,10 +61,8 @@ class _Runner:
     def _send(self, frame: Json) -> None:
         # Half of a surrogate pair can't be UTF-8, and the escape that stands in for it is JSON's own.
         line = json.dumps(frame, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace") + b"\n"
-        if len(line) > _MAX_FRAME_BYTES:
-            raise ToolError(
-                "It is too large to cross between environments: over 64 MiB of JSON.", code="limit_exceeded"
-            )
+        if len(line) > MAX_FRAME_BYTES:
+            raise too_large()
         with self._writing:
             self._output.write(line)
             self._output.flush()
@@ -95,9 +93,14 @@ class _Runner:
         self._send({"type": "started", "protocol": _PROTOCOL})
         try:
             value = tool(arguments, context)
-            if inspect.isawaitable(value):
-                value = _wait_for(value, context)
+            if inspect.isawaitable(value) or inspect.isasyncgen(value):
+                value = _wait_for(_settle(value, context), context)
+            elif tool.is_generator and inspect.isgenerator(value):
+                run_generator(value, context)
+                return
             context._finish({"outcome": write_value(value)}, value)
+        except WriteError as error:
+            context._end({"type": "finish", **_failure(error)})
         # A library that calls sys.exit() has failed this call, and the process is none the worse for it.
         except BaseException as error:
             context._end({"type": "threw", "error": write_error(error)})
@@ -114,6 +117,15 @@ class _Runner:
         except ToolError as error:
             return _failure(error)
         return {**fields, "outcome": write_value(value)}
+
+
+async def _settle(value: Any, context: Context) -> Any:
+    if inspect.isawaitable(value):
+        value = await value
+    if not inspect.isasyncgen(value):
+        return value
+    await run_async_generator(value, context)
+    return None
 
 
 def _wait_for(work: Awaitable[Any], context: Context) -> Any:

@@ -38,10 +38,17 @@ class Tool:
     needs_approval: bool = False
     result_trust: Literal["trusted", "untrusted"] | None = None
     timeout_ms: int | None = None
+    parallel: bool | None = None
 
     def __call__(self, arguments: Any = None, ctx: Context | None = None) -> Any:
         handler: Callable[..., Any] = self.handler
         return handler(*(arguments, ctx)[: self._arity])
+
+    @cached_property
+    def is_generator(self) -> bool:
+        """Whether its own function yields. A generator that another function returns is a list."""
+        handlers = (self.handler, inspect.unwrap(self.handler))
+        return any(inspect.isgeneratorfunction(handler) for handler in handlers)
 
     @cached_property
     def _arity(self) -> int:
@@ -64,6 +71,7 @@ class Tool:
             "needsApproval": self.needs_approval,
             "resultTrust": self.result_trust,
             "timeoutMs": self.timeout_ms,
+            "parallel": self.parallel,
         }
         return {key: value for key, value in fields.items() if value is not None}
 
@@ -84,6 +92,7 @@ def tool(
     needs_approval: bool = False,
     result_trust: Literal["trusted", "untrusted"] | None = None,
     timeout_ms: int | None = None,
+    parallel: bool | None = None,
 ) -> Callable[[Handler], Tool]: ...
 
 
@@ -100,6 +109,7 @@ def tool(
     needs_approval: bool = False,
     result_trust: Literal["trusted", "untrusted"] | None = None,
     timeout_ms: int | None = None,
+    parallel: bool | None = None,
 ) -> Tool | Callable[[Handler], Tool]:
     """Marks a function of its arguments and a context as a tool. Its name and docstring are the defaults."""
     if handler is not None and not callable(handler):
@@ -119,6 +129,7 @@ def tool(
             needs_approval=needs_approval,
             result_trust=result_trust,
             timeout_ms=timeout_ms,
+            parallel=parallel,
         )
 
     return mark if handler is None else mark(handler)

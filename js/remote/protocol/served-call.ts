@@ -2,11 +2,12 @@
 
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Context, ModelAnswer, ModelRequest, Wording } from "../../define/context.js";
+import { checkModelRequest } from "../../define/context-options.js";
 import type { Runner } from "../../define/environment.js";
 import { ToolbayError } from "../../define/errors.js";
 import { type CallFrame, MAX_OPEN_REQUESTS, PROTOCOL, type ReplyFrame, type RunnerFrame } from "./frames.js";
 import { Unsupported } from "./unsupported.js";
-import { readError, writeError, writeOutcome, writeValue } from "./values.js";
+import { readError, writeError, writeEvent, writeOutcome, writeValue } from "./values.js";
 
 /** The longest that `setTimeout` can wait. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
@@ -109,9 +110,11 @@ export class ServedCall {
     return nextTurn(++this.#lastSeq);
   }
 
-  #model({ messages, system }: ModelRequest): Promise<ModelAnswer> {
+  #model(asked: ModelRequest): Promise<ModelAnswer> {
     const answer = new Promise<ModelAnswer>((resolve, reject) => {
       if (!this.#isOpen) throw ended();
+      checkModelRequest(asked);
+      const { messages, system } = asked;
       if (!Array.isArray(messages) || (system !== undefined && typeof system !== "string")) {
         throw new ToolbayError("invalid_argument", "model takes { messages, system }: an array, and a string.");
       }
@@ -150,7 +153,7 @@ export class ServedCall {
         if (typeof kind !== "string") {
           throw new ToolbayError("invalid_argument", "emit takes the event's kind first, as a string.");
         }
-        return this.#report(() => ({ type: "event", kind, data: writeValue(data).value }));
+        return this.#report(() => ({ type: "event", kind, data: writeEvent(data) }));
       },
       emitResult: (value, wording) =>
         this.#report(() => ({ type: "partial", outcome: writeOutcome(value), content: wording?.content })),

@@ -4,11 +4,12 @@ import { types } from "node:util";
 import { native } from "../../bridge/native.js";
 import { held, MEDIA, TOOL_ERROR } from "../../define/brand.js";
 import type { Outcome } from "../../define/context.js";
+import { ToolbayError } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
 import { type Media, media } from "../../define/media.js";
 import { serialize } from "../../values/serialize.js";
 import { describeThrown, isInternal, type Thrown } from "../../values/thrown.js";
-import { ProtocolError, tooLarge } from "./frames.js";
+import { MAX_FRAME_BYTES, ProtocolError, tooLarge } from "./frames.js";
 
 type Path = readonly (string | number)[];
 
@@ -42,7 +43,7 @@ export function writeOutcome(given: unknown): WireOutcome {
   return { status: outcome.status };
 }
 
-function isEnvelope(given: unknown): given is Outcome {
+export function isEnvelope(given: unknown): given is Outcome {
   if (!isObject(given) || !Object.hasOwn(given, "status") || typeof given.status !== "string") return false;
   return native().isEnvelope(
     given.status,
@@ -52,25 +53,43 @@ function isEnvelope(given: unknown): given is Outcome {
 
 /** The value as a runtime would write it, with the bytes that this leaves out. */
 export function writeValue(value: unknown): { value: unknown; attachments?: Attachment[] } {
-  const { json, exact, oversized, media: parts, omittedBytes } = serialize(value);
+  const { json, exact, oversized, media: parts, omittedBytes } = serialize(value, MAX_FRAME_BYTES);
   if (oversized) throw tooLarge();
   if (exact || json === undefined) return { value };
   const copy: unknown = JSON.parse(json);
   // An empty buffer adds nothing to `omittedBytes`.
   if (parts.length === 0 && omittedBytes === 0 && !json.includes('"[0 bytes]"')) return { value: copy };
-  const attachments: Attachment[] = [];
-  attach(copy, value, [], attachments);
-  return { value: copy, attachments };
+  const found: Found[] = [];
+  attach(copy, value, [], found);
+  // One buffer may be in many places, and is sent for each.
+  if (found.reduce((sum, { bytes }) => sum + bytes.length, 0) > MAX_FRAME_BYTES) throw tooLarge();
+  return {
+    value: copy,
+    attachments: found.map(({ bytes, ...place }) => ({ ...place, base64: bytes.toString("base64") })),
+  };
 }
 
+/** The data of an event, which carries no bytes. */
+export function writeEvent(data: unknown): unknown {
+  const { json = "null", oversized, unread } = serialize(data, MAX_FRAME_BYTES);
+  if (oversized) throw tooLarge();
+  if (unread) throw new ToolbayError("invalid_argument", `The event holds ${unread}. Read or await it first.`);
+  return JSON.parse(json);
+}
+
+type Found = Omit<Attachment, "base64"> & { readonly bytes: Buffer };
+
 /** Walks the written copy, whose size and depth are bounded, beside the value that it came from. */
-function attach(copy: unknown, value: unknown, path: (string | number)[], found: Attachment[]): void {
+function attach(copy: unknown, value: unknown, path: (string | number)[], found: Found[]): void {
   if (typeof value !== "object" || value === null) return;
-  const part = held(value, MEDIA) ? (value as Media) : undefined;
+  const part = held(value, MEDIA) === true ? (value as Media) : undefined;
   const bytes = part?.bytes ?? (types.isAnyArrayBuffer(value) ? new Uint8Array(value) : value);
   if (types.isUint8Array(bytes) || types.isDataView(bytes)) {
-    const base64 = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength).toString("base64");
-    found.push({ path: [...path], type: part?.type, base64 });
+    found.push({
+      path: [...path],
+      type: part?.type,
+      bytes: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength),
+    });
     return;
   }
   if (typeof copy !== "object" || copy === null) return;
