@@ -1,11 +1,12 @@
 // Turns a tool that runs elsewhere into an ordinary one, so that its calls take the same road as any other.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { type Native, native } from "../bridge/native.js";
 import type { Binding } from "../define/bind.js";
 import type { Context } from "../define/context.js";
 import { type Environment, environmentError, isEnvironmentError } from "../define/environment.js";
 import type { Schema } from "../define/infer.js";
-import { asPlaced, isStandard } from "../define/placement.js";
+import { asPlaced, isNpmExport, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
 import { jsonSchema } from "../json-schema.js";
 import { inProcess, judgedBy } from "../packaged/in-process.js";
@@ -24,10 +25,13 @@ export function runnable(tool: ToolSpec): ToolSpec {
 class Judged {
   readonly json: unknown;
   readonly parsed: unknown;
+  /** What the core reads the defaults from, which it does only where a hook or an approver will see them. */
+  readonly toJSON: () => unknown;
 
-  constructor(json: unknown, parsed: unknown) {
+  constructor(json: unknown, parsed: unknown, withDefaults: () => unknown) {
     this.json = json;
     this.parsed = parsed;
+    this.toJSON = withDefaults;
   }
 }
 
@@ -50,13 +54,15 @@ function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
       if (context.signal.aborted) workMayGoOn(context.signal);
     }
   };
-  // What only describes a library's validator must not fill in defaults, or refuse a value that the library has passed.
-  const { deferred = [] } = tool.work as Partial<Binding>;
-  const input = tool.input && deferred.includes("input") ? jsonSchema(tool.input, { formats: false }) : tool.input;
+  // What only describes a library's validator must not refuse a value that the library has passed.
+  const { deferred = [], implementation } = tool.work as Partial<Binding>;
+  const described = deferred.includes("input") ? tool.input : undefined;
+  const input = described ? jsonSchema(described, { formats: false }) : tool.input;
+  const fill = described && defaultsOf(described, !isNpmExport(implementation?.entry ?? "."));
   const output = tool.output && isStandard(tool.output) ? asJson(tool.output) : tool.output;
   return {
     ...tool,
-    input: input && isStandard(input) ? keepingJson(input) : input,
+    input: input && isStandard(input) ? keepingJson(input, fill) : input,
     output: deferred.includes("output")
       ? judgedBy(
           (value) => ({ value }),
@@ -71,12 +77,26 @@ function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
   };
 }
 
-function keepingJson(schema: StandardSchemaV1): StandardSchemaV1 {
+/** Fills in the defaults that a manifest states, which the library would otherwise add after the approval. */
+function defaultsOf(schema: Schema, isPython: boolean): (json: unknown) => unknown {
+  // In Python `None` marks a field as optional, and a model tells one that was left out from one that was cleared.
+  const text = JSON.stringify(schema, (key, value) =>
+    isPython && key === "default" && value === null ? undefined : value,
+  );
+  let compiled: ReturnType<Native["compileSchema"]> | undefined;
+  return (json) => {
+    compiled ??= native().compileSchema(text, false);
+    return JSON.parse(native().fillDefaults(compiled, JSON.stringify(json)));
+  };
+}
+
+function keepingJson(schema: StandardSchemaV1, fill: ((json: unknown) => unknown) | undefined): StandardSchemaV1 {
   const judge = judgeOf(schema);
   const validate = async (value: unknown): Promise<StandardSchemaV1.Result<unknown>> => {
     const json: unknown = JSON.parse(jsonOf(value) ?? "{}");
     const verdict = await judge(value);
-    return verdict.issues ? verdict : { value: new Judged(json, verdict.value) };
+    if (verdict.issues) return verdict;
+    return { value: new Judged(json, verdict.value, () => (fill ? fill(json) : verdict.value)) };
   };
   return judgedBy(validate, () => exportSchema(schema, "input"));
 }

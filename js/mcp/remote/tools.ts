@@ -16,6 +16,7 @@ import {
 } from "../../define/option-rules.js";
 import { tool } from "../../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
+import { workMayGoOn } from "../../remote/remote-work.js";
 import { createRuntime } from "../../runtime.js";
 import { PASS_UNDECLARED } from "../../schemas/marks.js";
 import { callTool, fateOf, type McpClient, type Progress } from "./client.js";
@@ -158,6 +159,7 @@ async function run(
     result = (await callTool(client, listing, input, { signal: request.signal, onprogress }, context)) as RemoteResult;
   } catch (error) {
     const fate = fateOf(error);
+    if (signal.aborted || fate === "lost") workMayGoOn(signal);
     if (fate === "refused") throw error;
     const message = `The MCP server can't be reached, so the tool did not run (${messageOf(error)}).`;
     await finish(

@@ -3,7 +3,6 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { posix, relative, sep } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import { attempt, wire } from "../../bridge/native.js";
 import type { Deferrable, ToolMetadata } from "../../define/bind.js";
 import { FACTORY, held, TOOL } from "../../define/brand.js";
@@ -16,8 +15,8 @@ import type { DefinedFactory } from "../../define/tool.js";
 import type { PackagedImplementation, Tool, ToolFactory, ToolSpec } from "../../define/types.js";
 import { localPath } from "../../environments.js";
 import { exportSchema } from "../../schemas/export.js";
-import { mapSubschemas } from "../../schemas/subschemas.js";
 import { isInside } from "../manifest.js";
+import { withoutDefaults, withStableDefaults } from "../stable-defaults.js";
 import type { Entry, Library } from "./plan.js";
 
 export interface Described {
@@ -32,7 +31,7 @@ export interface Described {
 
 export function describeTool(library: Library, entry: Entry, name: string, exported: Tool | ToolFactory): Described {
   const { definition, hasOwnOptions } = definitionOf(exported);
-  const { description, annotations, needsApproval, resultTrust, timeoutMs, results, work } = definition;
+  const { description, annotations, needsApproval, resultTrust, parallel, timeoutMs, results, work } = definition;
   if (work.kind === "bound" || work.kind === "builtin") {
     throw badDefinition(definition.name, "implementation", "its code is not this library's, so it can't be packaged.");
   }
@@ -49,9 +48,9 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
     deferred.push(field);
     try {
       const side = field === "output" ? "output" : "input";
-      const json = exportSchema(schema, side);
+      const json = () => exportSchema(schema, side);
       // An option's default may be a secret of the machine that builds, and one such as a new id differs each time.
-      return field !== "options" && isDeepStrictEqual(json, exportSchema(schema, side)) ? json : withoutDefaults(json);
+      return field === "options" ? withoutDefaults(json()) : withStableDefaults(json);
     } catch (error) {
       if (field === "input") throw badDefinition(definition.name, field, messageOf(error), error);
       notes.push(`${field} has no JSON Schema, so consumers get no type for it. The library still checks it.`);
@@ -67,6 +66,7 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
     annotations,
     needsApproval: needsApproval === false ? undefined : true,
     resultTrust,
+    parallel,
     timeoutMs,
     results,
   };
@@ -88,10 +88,6 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
     component: packed?.component,
   };
   return { metadata, implementation, deferred, file: packed?.file, notes };
-}
-
-function withoutDefaults(schema: Record<string, unknown>): Record<string, unknown> {
-  return mapSubschemas(schema, ({ default: _, ...keywords }) => keywords);
 }
 
 /** A tool that the library has placed itself keeps the options that it was given, and takes no others. */
