@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { createOpenAI } from "@ai-sdk/openai";
 import { Command, MemorySaver, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 import { ToolNode } from "@langchain/langgraph/prebuilt";
-import { Agent, OpenAIProvider, run } from "@openai/agents";
+import { Agent, type Model, OpenAIProvider, RunState, run, Usage } from "@openai/agents";
 import type { ModelMessage, UIMessage } from "ai";
 import { AIMessage } from "langchain";
 import { defineTool, type Runtime, type RuntimeOptions, tool } from "toolbay";
@@ -412,6 +412,24 @@ describe.skipIf(isSeven)("OpenAI Agents", () => {
     for (const item of interruptions) state.reject(item, { alwaysReject: true, message });
     await run(agent, state, toolbay.runOptions);
     expect([interruptions.length, await runtime.approvals.list()]).toEqual([1, []]);
+  });
+
+  test.each([true, false])("a model that reports no usage gives each person a pause (wrapped: %s)", async (wrapped) => {
+    const { runtime, paid } = desk();
+    const toolbay = toOpenAIAgents(runtime);
+    const call = { type: "function_call", callId: "call_0", name: "pay", arguments: '{"cents":5}' } as const;
+    const model: Model = {
+      getResponse: async () => ({ usage: new Usage(), output: [call] }),
+      getStreamedResponse: () => expect.unreachable(),
+    };
+    const settings = { name: "a", tools: toolbay.tools, toolUseBehavior: "stop_on_first_tool" } as const;
+    const agent = new Agent({ ...settings, model: wrapped ? toolbay.wrapModel(model) : model });
+    for (const receipt of ["Receipt 1", "Receipt 2"]) {
+      const state = await RunState.fromString(agent, (await run(agent, "Pay.", toolbay.runOptions)).state.toString());
+      expect(state.getInterruptions().map((item) => state.approve(item))).toHaveLength(1);
+      expect((await run(agent, state, toolbay.runOptions)).finalOutput).toBe(receipt);
+    }
+    expect(paid).toEqual([5, 5]);
   });
 
   test("a run that has read outside data is still untrusted once its state is reloaded", async () => {

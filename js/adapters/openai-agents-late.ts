@@ -5,6 +5,7 @@ import { isMarked } from "../agent/trust.js";
 import type { Adapter } from "./adapter.js";
 import { isOwed, placeFor, type Told } from "./late.js";
 import { asWritten } from "./openai-agents-model.js";
+import { noteRequest } from "./openai-agents-run.js";
 import { dataUrl, fileName, isImage } from "./reply.js";
 
 /** The contexts whose latest request held outside data. A tool is shown the context, and never the history. */
@@ -21,6 +22,7 @@ export function lateResultsFilter<Context>(adapter: Adapter<[Context]>): CallMod
     const ours = told.filter(({ call }) => !call || adapter.offers(call.name));
     const late = await adapter.late(ours, () => adapter.options.callerFrom(context as Context));
     if (typeof context === "object" && context !== null) {
+      noteRequest(context);
       const isOutside = told.some(({ text }) => isMarked(text)) || late.some(({ trust }) => trust === "untrusted");
       if (isOutside) marked.add(context);
       else marked.delete(context);

@@ -3,6 +3,13 @@
 import type { RunContext } from "@openai/agents";
 import { newRun } from "./adapter.js";
 
+/** How many requests have been made under each context, for a model that doesn't report them. */
+const requests = new WeakMap<object, number>();
+
+export function noteRequest(context: object): void {
+  requests.set(context, (requests.get(context) ?? 0) + 1);
+}
+
 class RunMemory {
   readonly runId = newRun();
   /** Toolbay's id for each call that paused here, by its position and the SDK's id. */
@@ -11,11 +18,13 @@ class RunMemory {
   readonly rejected = new Set<string>();
   readonly #run: RunContext<unknown>;
   readonly #firstPosition: string;
+  readonly #firstRequests: number | undefined;
   #last: Promise<unknown> = Promise.resolve();
 
   constructor(run: RunContext<unknown>) {
     this.#run = run;
     this.#firstPosition = this.position;
+    this.#firstRequests = requests.get(run.context as object);
   }
 
   /** Which turn the run is at. A stored state keeps the count. */
@@ -30,7 +39,8 @@ class RunMemory {
 
   /** Whether the model has taken a turn since the run began or was loaded. Its calls are then new ones. */
   get hasAskedModel(): boolean {
-    return this.position !== this.#firstPosition;
+    if (this.hasUsage) return this.position !== this.#firstPosition;
+    return requests.get(this.#run.context as object) !== this.#firstRequests;
   }
 
   /** The SDK begins a turn's calls in the order written, which must outlast whatever is awaited first. */
