@@ -10,6 +10,13 @@ const SHOWN = `${MARKUP}U+202EgnpU+200BU+00A0U+E0041U+3164U+FE0F`;
 describe.skipIf(missingChromium())("what the page shows", () => {
   const desk = usePage();
 
+  test("has the reason for which a hook deferred the call, as text", async () => {
+    const { signIn, call, review } = await desk();
+    await signIn();
+    await call("echo", {}, { onToolCall: () => ({ action: "defer", reason: HOSTILE }) });
+    await shows(review, `Held because${SHOWN}`);
+  });
+
   test("is text in every field, with every character visible", async () => {
     const { page, signIn, call, review, rows, entries, button, acme, ran } = await desk({
       description: HOSTILE,

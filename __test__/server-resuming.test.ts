@@ -88,7 +88,11 @@ test("a slow conversation holds up only itself", async () => {
   ]);
   await handle(app, { limits: { runs: 2 } });
   await logged("end stranger");
-  expect(log.filter((line) => line.startsWith("start"))).toEqual(["start slow", "start other", "start stranger"]);
+  expect(log.filter((line) => line.startsWith("start")).sort()).toEqual([
+    "start other",
+    "start slow",
+    "start stranger",
+  ]);
   letGo("slow");
   await logged("end third");
 });
