@@ -97,29 +97,6 @@ export function readAccess(method: string, options: Access | undefined, ...other
   return { ...Object.fromEntries(given), allTenants: options.allTenants };
 }
 
-/** The tenant that a method is held to. A slip must not turn into operator access. */
-export function tenantOf(options: Access | undefined): string | undefined {
-  if (options === undefined) return undefined;
-  if (!isObject(options as unknown)) throw misuse("Options must be an object, as in { tenantId }.");
-  refuseMisspeltTenant(options);
-  if ("tenantId" in options && options.tenantId === undefined) {
-    throw misuse("tenantId is undefined. Pass the tenant, or leave the key out for operator access.");
-  }
-  return checkName("tenantId", options.tenantId);
-}
-
-function refuseMisspeltTenant(options: object): void {
-  for (const key in options) {
-    if (key !== "tenantId" && /^tenant_?(id)?$/i.test(key)) throw misuse(`There is no option ${key}. Use tenantId.`);
-  }
-}
-
-/** A decision can't be taken back, so an option that would be ignored, such as `edit` for `input`, is refused. */
-export function refuseUnknown(method: string, options: object | undefined, ...known: string[]): void {
-  if (options !== undefined)
-    checkOptions(method, options, passedOn("tenantId", ...known, "userId", "sessionId", "runId"));
-}
-
 /** Splits a runtime's options into what the core reads and what stays here. */
 export function readRuntimeOptions(options: RuntimeOptions): { config: object; hooks: Hooks; storage: Storage } {
   const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `createRuntime: ${problem}`);

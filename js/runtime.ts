@@ -101,10 +101,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
   const internals: RuntimeInternals = {
     check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(host, provider, strict))),
     mayPark: (name) => bridge.native.mayPark(host, name),
-    isParallel(name) {
-      const tool = view.tools.get(name) ?? bridge.tools.get(name);
-      return tool?.parallel === true || tool?.annotations?.readOnly === true;
-    },
+    isParallel: (name) => bridge.native.isParallel(host, name),
     records: (query, access) => operate("records", "", access, query),
     record: (id, access) => operate("record", id, access),
     view: (options) => runtimeOf(new View(bridge, view, options), settings),

@@ -88,6 +88,12 @@ pub fn begin_proceed(
     Ok(())
 }
 
+/// Whether a queue runs this tool's calls beside their neighbours.
+#[napi(catch_unwind)]
+pub fn is_parallel(host: HostRef, name: String) -> bool {
+    host.engine.is_parallel(&name)
+}
+
 /// Makes a queue, for the calls of a turn that are run one by one.
 #[napi(catch_unwind)]
 pub fn create_queue() -> External<CallQueue> {

@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::{catalog::Tool, live::LiveCall, repeats::TurnRepeats};
+use super::{Engine, catalog::Tool, live::LiveCall, repeats::TurnRepeats};
 use crate::{Code, Error, Result};
 
 /// How long a tool that was told to stop has to do so, before later writes are refused.
@@ -64,6 +64,14 @@ impl CallQueue {
         places.open.insert(number);
         places.exclusive.insert(number);
         Place(Arc::new(Ticket { queue: self.0.clone(), number }))
+    }
+}
+
+impl Engine {
+    /// Whether a queue runs this tool's calls beside their neighbours.
+    #[doc(hidden)]
+    pub fn is_parallel(&self, name: &str) -> bool {
+        self.known_tool(name).is_some_and(|tool| tool.parallel)
     }
 }
 
