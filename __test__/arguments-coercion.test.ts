@@ -4,6 +4,7 @@ import { z } from "zod";
 import { z as z3 } from "zod3";
 import { callWith, outcome } from "./support/arguments.js";
 
+const ISO_DATE = 'an ISO 8601 date such as "2030-01-31T09:00:00Z"';
 const split = (value: unknown): unknown => (typeof value === "string" ? value.split(",") : value);
 
 describe.each([
@@ -28,8 +29,11 @@ describe.each([
     [zod.coerce.number(), [], "a number, got an array"],
     [zod.coerce.boolean(), "no", 'a boolean, got "no"'],
     [zod.coerce.string(), {}, "a string, got an object"],
+    [zod.coerce.bigint(), "", `an integer's digits in a string, got ""`],
+    [zod.coerce.date(), "2030-01-31T09:00:00", `${ISO_DATE}, got "2030-01-31T09:00:00"`],
+    [zod.coerce.date().nullable(), "2030-02-30", `${ISO_DATE} or null, got "2030-02-30"`],
     [zod.number().catch(10), "many", 'a number, got "many"'],
-  ])("the wrong JSON type is refused (%#)", async (schema, given, expected) => {
+  ])("what it would have to guess at is refused (%#)", async (schema, given, expected) => {
     expect(await field(schema, given)).toBe(`Invalid arguments: x: expected ${expected}`);
   });
 

@@ -29,7 +29,7 @@ export function judgeOf(schema: StandardSchemaV1): Judge {
   };
 }
 
-const MAX_ISSUES = 10_000;
+export const MAX_ISSUES = 10_000;
 /** Each issue repeats the keys above it, so that a long key would make the list many times the size of the value. */
 const MAX_ISSUE_CHARS = 4 * 1024 * 1024;
 

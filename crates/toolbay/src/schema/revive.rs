@@ -38,7 +38,8 @@ impl Kind {
         }
     }
 
-    /// Whether the text has one meaning. JavaScript would also take `""` for `0n`, and February 30 for March 2.
+    /// Whether the text has one meaning. JavaScript would also take `""` for `0n`, February 30 for March 2,
+    /// and a time with no offset for the machine's own.
     pub(super) fn accepts(self, text: &str) -> bool {
         match self {
             Self::Date => Cursor(text).date_time().is_some(),
@@ -93,7 +94,8 @@ impl Cursor<'_> {
                 self.0 = self.0.trim_start_matches(|c: char| c.is_ascii_digit());
             }
         }
-        if !self.eat(&['Z']) && self.eat(&['+', '-']) {
+        if !self.eat(&['Z']) {
+            self.eat(&['+', '-']).then_some(())?;
             self.number(2, 23)?;
             self.two_digits_after(':', 59)?;
         }

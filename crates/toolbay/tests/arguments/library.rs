@@ -157,9 +157,11 @@ fn the_chosen_branch_decides_on_a_revival() {
 
 #[test]
 fn only_text_with_one_meaning_is_revived() {
-    let is_revived =
-        |kind, text: &str| revivals(&object(json!({ "x": marked(kind) })), json!({ "x": text })) != json!([]);
-    for text in ["2028-02-29", "2030-01-31T09:00", "2030-01-31T09:00:59.123456Z", "2030-01-31T23:00:00-05:30"] {
+    let is_revived = |kind, text: &str| {
+        let schema = object(json!({ "x": { "anyOf": [marked(kind), { "type": "string" }] } }));
+        revivals(&schema, json!({ "x": text })) != json!([])
+    };
+    for text in ["2028-02-29", "2030-01-31T09:00Z", "2030-01-31T09:00:59.123456Z", "2030-01-31T23:00:00-05:30"] {
         assert!(is_revived("date", text), "{text}");
     }
     for text in [
@@ -170,7 +172,8 @@ fn only_text_with_one_meaning_is_revived() {
         "2030-02-29",
         "2030-13-01",
         "2030-01-00",
-        "2030-01-31T25:00",
+        "2030-01-31T09:00:00",
+        "2030-01-31T25:00Z",
         "2030-01-31T09:00Zx",
         "２０30-01-31",
     ] {

@@ -10,6 +10,9 @@ use crate::{
     },
 };
 
+/// An undeclared key counts as this many issues, since it takes that much longer to drop or report.
+const KEY_ISSUES: u32 = 4;
+
 impl<'s> Reader<'s> {
     #[inline(never)]
     pub(super) fn read_object(&mut self, object: &'s ObjectShape, members: &[Member<'_>], reading: &mut Reading<'s>) {
@@ -89,8 +92,8 @@ impl<'s> Reader<'s> {
         if (object.lists_properties || object.is_closed()) && object.property(key).is_none() {
             reading.strays = reading.strays.saturating_add(1);
             // Within a fork, another subschema may declare it.
-            let is_issue = self.counts_strays && self.forks == 0 && object.others == Others::Unmentioned;
-            reading.add_issues(u32::from(is_issue && object.is_closed()));
+            let is_issue = self.is_for_library && self.forks == 0 && object.others != Others::Unevaluated;
+            reading.add_issues(if is_issue && object.is_closed() { KEY_ISSUES } else { 0 });
         }
         false
     }

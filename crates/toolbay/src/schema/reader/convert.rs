@@ -56,6 +56,7 @@ impl<'s> Reader<'s> {
             return None;
         }
         reading.edit(node, edit);
+        reading.add_issues(self.is_for_library.into());
         Some(reading)
     }
 

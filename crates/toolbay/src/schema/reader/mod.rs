@@ -50,7 +50,7 @@ impl Schema {
                 Purpose::Screen { .. } | Purpose::ExplainUnasked => true,
                 Purpose::Repair { spares_preprocessed, .. } => spares_preprocessed,
             },
-            counts_strays: self.judge == Judge::Library,
+            is_for_library: self.judge == Judge::Library,
             forks: 0,
             ordered_unions: 0,
             depth: 0,
@@ -68,8 +68,8 @@ struct Reader<'s> {
     is_guide: bool,
     /// Whether a value that the app's code will rewrite is taken to fit.
     spares_preprocessed: bool,
-    /// Whether an undeclared key is one of a library's issues.
-    counts_strays: bool,
+    /// Whether the value is for a library, so that an undeclared key or an edit counts as an issue.
+    is_for_library: bool,
     /// How many forks the walk is inside.
     forks: usize,
     /// How many of those are unions whose first fitting branch is taken.
@@ -182,7 +182,11 @@ impl<'s> Reader<'s> {
             (Node::Object(members), Some(object), ..) => self.read_object(object, members, &mut reading),
             (Node::Array(items), _, Some(array), _) => self.read_array(array, items, &mut reading),
             (Node::String(text), .., Some(kind)) if kind.accepts(text) => reading.work(Note::Revive(kind)),
-            (Node::String(_), .., Some(_)) => reading = Reading::mismatch(id),
+            (Node::String(_), .., Some(_)) => {
+                reading = Reading::mismatch(id);
+                // A coercion would guess what it means.
+                reading.is_mistyped = true;
+            }
             _ => {}
         }
         if !shape.bounds.is_empty() && self.checks_bounds() && shape.revive.is_none() {

@@ -145,7 +145,9 @@ impl<'s> Question<'s, '_> {
         }
         let lacks_tag = self.tag_value.is_none() && self.union.tag.as_ref().is_some_and(|tag| tag.is_required);
         if reading.is_mismatch || (lacks_tag && matches!(self.node, Node::Object(_))) {
-            return self.refuse();
+            let mut refusal = self.refuse();
+            refusal.is_mistyped = reading.is_mismatch && reading.is_mistyped;
+            return refusal;
         }
         reading.into_closest(branch.map(|branch| (self.union, branch)))
     }

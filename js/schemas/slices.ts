@@ -1,0 +1,87 @@
+// The core counts the faults that an exported schema shows. Those of a refinement it can't, and a library that finds
+// millions fills the heap. So a very large input is first validated in slices, to count them.
+
+import { pathOf } from "../define/placement.js";
+import { type Judge, MAX_ISSUES } from "./judge.js";
+
+/** How many values an input may have and be validated only whole. */
+const MAX_WHOLE = 200_000;
+/** About how many values a slice has. */
+const SLICE = 50_000;
+/** An array or object with no more entries than this may be a tuple or a struct, so each slice has all of them. */
+const FEW_ENTRIES = 256;
+/** An entry with no more values than this, such as a union's tag, is in each of those slices as it is. */
+const SMALL = 64;
+const FEW_ISSUES = 1000;
+
+type Container = unknown[] | Record<string, unknown>;
+
+/** Validates parsed JSON, unless its slices have too many issues between them. */
+export function judgeInSlices(judge: Judge, input: unknown): ReturnType<Judge> {
+  return sizeOf(input, MAX_WHOLE) > MAX_WHOLE ? judgeLarge(judge, input) : judge(input);
+}
+
+async function judgeLarge(judge: Judge, input: unknown): Promise<Awaited<ReturnType<Judge>>> {
+  let count = 0;
+  for (const slice of slicesOf(input)) {
+    // The app's code may change a slice, or throw because it is not the whole. The whole decides.
+    const { issues = [] } = await (async () => judge(structuredClone(slice)))().catch(() => ({ issues: [] }));
+    // What a slice lacks causes a few issues, which say nothing of the whole.
+    if (issues.length > FEW_ISSUES) count += issues.length;
+    const last = issues.at(-1);
+    if (last && count >= MAX_ISSUES) {
+      const place = pathOf(last).filter((step) => typeof step === "string");
+      const example = [place.join(".").slice(0, 100), last.message].filter(Boolean).join(": ");
+      return { issues: [{ message: `${MAX_ISSUES} or more values are not valid, such as ${example}` }] };
+    }
+  }
+  return judge(input);
+}
+
+function isContainer(value: unknown): value is Container {
+  return typeof value === "object" && value !== null && !(value instanceof Date);
+}
+
+/** How many values it has. Counting stops past `most`. */
+function sizeOf(value: unknown, most: number): number {
+  let size = 1;
+  if (!isContainer(value)) return size;
+  for (const inner of Array.isArray(value) ? value : Object.values(value)) {
+    size += sizeOf(inner, most - size);
+    if (size > most) break;
+  }
+  return size;
+}
+
+/** Values of the same form, which between them hold all that it does. */
+function* slicesOf(value: unknown): Generator<unknown> {
+  if (!isContainer(value) || sizeOf(value, SLICE) <= SLICE) return yield value;
+  const keys = Array.isArray(value) ? undefined : Object.keys(value);
+  const values = Array.isArray(value) ? value : Object.values(value);
+  const build = (positions: number[], valueAt: (position: number) => unknown): Container =>
+    keys ? Object.fromEntries(positions.map((at) => [keys[at], valueAt(at)])) : positions.map(valueAt);
+
+  if (values.length <= FEW_ENTRIES) {
+    const stubs = values.map((inner) => (sizeOf(inner, SMALL) <= SMALL ? inner : Array.isArray(inner) ? [] : {}));
+    for (const [position, inner] of values.entries()) {
+      if (stubs[position] === inner) continue;
+      for (const slice of slicesOf(inner))
+        yield build([...values.keys()], (at) => (at === position ? slice : stubs[at]));
+    }
+    return;
+  }
+  let [batch, size]: [number[], number] = [[], 0];
+  for (let position = 0; position < values.length; position++) {
+    const added = sizeOf(values[position], SLICE);
+    if (added > SLICE) {
+      for (const slice of slicesOf(values[position])) yield build([position], () => slice);
+      continue;
+    }
+    batch.push(position);
+    size += added;
+    if (size < SLICE) continue;
+    yield build(batch, (at) => values[at]);
+    [batch, size] = [[], 0];
+  }
+  if (batch.length > 0) yield build(batch, (at) => values[at]);
+}
