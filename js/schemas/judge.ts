@@ -5,7 +5,11 @@ import type { Revival } from "../bridge/messages.js";
 import { pathOf } from "../define/placement.js";
 
 type Verdict = StandardSchemaV1.Result<unknown>;
-export type Judge = (value: unknown) => Verdict | Promise<Verdict>;
+export interface Judge {
+  (value: unknown): Verdict | Promise<Verdict>;
+  /** Whether the exported schema shows every fault that it could find, so that the core has counted them. */
+  readonly isFullyExported?: () => boolean;
+}
 
 type ZodResult = { success: true; data: unknown } | { success: false; error: { issues: StandardSchemaV1.Issue[] } };
 type ZodSchema = { safeParseAsync(value: unknown): Promise<ZodResult> };
@@ -17,11 +21,12 @@ type ZodSchema = { safeParseAsync(value: unknown): Promise<ZodResult> };
  */
 export function judgeOf(schema: StandardSchemaV1): Judge {
   const standard = schema["~standard"];
-  if (standard.vendor !== "zod" || !("safeParseAsync" in schema) || !holdsAppCode(schema, new Set())) {
-    return (value) => {
+  if (standard.vendor !== "zod" || !("safeParseAsync" in schema) || !holds(schema, APP_CODE)) {
+    const judge: Judge = (value) => {
       const verdict = standard.validate(value);
       return "then" in verdict ? verdict.then(shortened) : shortened(verdict);
     };
+    return Object.assign(judge, { isFullyExported: () => standard.vendor === "zod" && !holds(schema, UNEXPORTED) });
   }
   return async (value) => {
     const result = await (schema as unknown as ZodSchema).safeParseAsync(value);
@@ -58,14 +63,19 @@ const APP_CODE = new Set<unknown>([
   "ZodPromise",
 ]);
 
-function holdsAppCode(part: unknown, seen: Set<unknown>): boolean {
+/** Those, and the parts that may refuse what their exported schema allows. */
+const UNEXPORTED = new Set([...APP_CODE, "string_format", "overwrite", "date", "bigint", "ZodDate", "ZodBigInt"]);
+
+function holds(part: unknown, kinds: Set<unknown>, seen = new Set<unknown>()): boolean {
   if (typeof part !== "object" || part === null || seen.has(part)) return false;
   seen.add(part);
   const { _zod, _def } = part as { _zod?: { def?: Record<string, unknown> }; _def?: Record<string, unknown> };
   const def = _zod?.def ?? _def;
-  if (def && [def.type, def.check, def.typeName].some((kind) => APP_CODE.has(kind))) return true;
+  if (def && [def.type, def.check, def.typeName].some((kind) => kinds.has(kind))) return true;
+  // Zod 3 keeps a string's formats and rewrites among its plain checks.
+  if (kinds === UNEXPORTED && def?.typeName === "ZodString" && (def.checks as unknown[]).length > 0) return true;
   const shape = typeof def?.shape === "function" ? def.shape() : def?.shape;
-  return [shape, ...Object.values(def ?? part)].some((inner) => holdsAppCode(inner, seen));
+  return [shape, ...Object.values(def ?? part)].some((inner) => holds(inner, kinds, seen));
 }
 
 /** Turns the strings that stand for Dates and BigInts into those. The core has found them and checked their text. */

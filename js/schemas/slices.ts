@@ -9,16 +9,18 @@ const MAX_WHOLE = 200_000;
 /** About how many values a slice has. */
 const SLICE = 50_000;
 /** An array or object with no more entries than this may be a tuple or a struct, so each slice has all of them. */
-const FEW_ENTRIES = 256;
+const FEW_ENTRIES = 100;
 /** An entry with no more values than this, such as a union's tag, is in each of those slices as it is. */
 const SMALL = 64;
+/** What a slice lacks may cause this many issues, which say nothing of the whole. */
 const FEW_ISSUES = 1000;
 
 type Container = unknown[] | Record<string, unknown>;
 
 /** Validates parsed JSON, unless its slices have too many issues between them. */
 export function judgeInSlices(judge: Judge, input: unknown): ReturnType<Judge> {
-  return sizeOf(input, MAX_WHOLE) > MAX_WHOLE ? judgeLarge(judge, input) : judge(input);
+  const needsCounting = sizeOf(input, MAX_WHOLE) > MAX_WHOLE && !judge.isFullyExported?.();
+  return needsCounting ? judgeLarge(judge, input) : judge(input);
 }
 
 async function judgeLarge(judge: Judge, input: unknown): Promise<Awaited<ReturnType<Judge>>> {
@@ -26,7 +28,6 @@ async function judgeLarge(judge: Judge, input: unknown): Promise<Awaited<ReturnT
   for (const slice of slicesOf(input)) {
     // The app's code may change a slice, or throw because it is not the whole. The whole decides.
     const { issues = [] } = await (async () => judge(structuredClone(slice)))().catch(() => ({ issues: [] }));
-    // What a slice lacks causes a few issues, which say nothing of the whole.
     if (issues.length > FEW_ISSUES) count += issues.length;
     const last = issues.at(-1);
     if (last && count >= MAX_ISSUES) {
@@ -58,18 +59,14 @@ function* slicesOf(value: unknown): Generator<unknown> {
   if (!isContainer(value) || sizeOf(value, SLICE) <= SLICE) return yield value;
   const keys = Array.isArray(value) ? undefined : Object.keys(value);
   const values = Array.isArray(value) ? value : Object.values(value);
-  const build = (positions: number[], valueAt: (position: number) => unknown): Container =>
-    keys ? Object.fromEntries(positions.map((at) => [keys[at], valueAt(at)])) : positions.map(valueAt);
-
-  if (values.length <= FEW_ENTRIES) {
-    const stubs = values.map((inner) => (sizeOf(inner, SMALL) <= SMALL ? inner : Array.isArray(inner) ? [] : {}));
-    for (const [position, inner] of values.entries()) {
-      if (stubs[position] === inner) continue;
-      for (const slice of slicesOf(inner))
-        yield build([...values.keys()], (at) => (at === position ? slice : stubs[at]));
-    }
-    return;
-  }
+  // Entries that are left out of a struct or a tuple become null, which is one issue whatever was expected.
+  const stubs =
+    values.length > FEW_ENTRIES ? undefined : values.map((inner) => (sizeOf(inner, SMALL) > SMALL ? null : inner));
+  const build = (batch: number[], valueAt: (position: number) => unknown): Container => {
+    const positions = stubs ? [...stubs.keys()] : batch;
+    const pick = (at: number): unknown => (stubs && !batch.includes(at) ? stubs[at] : valueAt(at));
+    return keys ? Object.fromEntries(positions.map((at) => [keys[at], pick(at)])) : positions.map(pick);
+  };
   let [batch, size]: [number[], number] = [[], 0];
   for (let position = 0; position < values.length; position++) {
     const added = sizeOf(values[position], SLICE);

@@ -116,7 +116,7 @@ impl Schema {
         }
     }
 
-    /// Fails with `limit_exceeded` if a library would take too long to match the strings in this JSON text.
+    /// Fails with `limit_exceeded` if matching the strings in this JSON text would take too long.
     pub fn check_pattern_cost(&self, json: &str) -> Result<()> {
         let parsed = self.has_slow_patterns().then(|| json::parse(json, self.max_depth(MAX_DEPTH)));
         parsed.and_then(Result::ok).map_or(Ok(()), |node| self.limit_backtracking(&node))

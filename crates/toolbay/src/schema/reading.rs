@@ -144,8 +144,10 @@ impl<'s> Reading<'s> {
 
     /// Turns the reading of a value that a preprocess will rewrite into one with no faults.
     pub(super) fn into_preprocessed(mut self) -> Self {
-        if !self.notes.is_empty() {
+        if self.has_work {
             self.notes.push(Note::Preprocessed);
+        } else {
+            self.notes = Vec::new();
         }
         let doubts = usize::from(self.faults > 0 || self.doubts > 0);
         let (issues, strays, has_work) = (self.excess_issues(), self.strays, self.has_work);
