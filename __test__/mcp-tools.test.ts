@@ -52,6 +52,19 @@ describe.each([
   const one = (answer: Script["answer"], options?: McpToolsOptions) =>
     scripted({ tools: [{ name: "t", inputSchema: OBJECT }], ...(answer && { answer }) }, options);
 
+  test("passes on an undeclared key and tells the model, unless it is a slip or at another depth", async () => {
+    const inputSchema = { ...OBJECT, properties: { query: {}, page: { properties: { limit: {} } } } };
+    const answer: Script["answer"] = (params) => ({ content: [text(JSON.stringify(params.arguments))] });
+    const { runtime } = await scripted({ tools: [{ name: "t", inputSchema }], answer });
+    const call = (given: object) => runtime.call({ name: "t", arguments: given });
+    const passed = await call({ query: "oak", sort: "new" });
+    expect(passed.value).toBe('{"query":"oak","sort":"new"}');
+    expect(passed.content).toMatch(/declare.*sort|sort.*declare/);
+    expect((await call({ querry: "oak" })).content).toContain('did you mean "query"?');
+    expect((await call({ limit: 5 })).content).toContain("it belongs at page.limit");
+    expect(runtime.tools.list()[0]?.inputSchema).toEqual(inputSchema);
+  });
+
   test("lists every page, and maps names", async () => {
     const listed = ["a b", "a_b", "files/read", "read_result", "x".repeat(200), "", "a_b"];
     const tools = listed.map((name) => ({ name, inputSchema: OBJECT }));

@@ -49,7 +49,7 @@ describe("a packaged tool", () => {
       {},
       { n: 2 },
       { n: 13 },
-      { n: "3", tags: "a,b", safe: "x", flag: "true" },
+      { n: "3", tags: "a,b", safe: "4", flag: "true" },
       { n: 2, at: "2030-01-02T03:04:05Z", big: "12345678901234567890", word: "aa" },
       { n: 2, tgs: [] },
     ];
@@ -69,7 +69,7 @@ describe("a packaged tool", () => {
     for (const [name, outcome] of bound) expect(outcome, name).toEqual(await outcomes(own[name] as never));
     expect(Object.fromEntries(bound).placed?.results.slice(2, 5)).toMatchObject([
       { code: "invalid_input" },
-      { value: { input: { n: 3, tags: ["a", "b"], safe: 0, flag: true }, options: { unit: "KM" } } },
+      { value: { input: { n: 3, tags: ["a", "b"], safe: 4, flag: true }, options: { unit: "KM" } } },
       { value: { input: { at: new Date("2030-01-02T03:04:05Z"), big: 12345678901234567890n } } },
     ]);
   });
@@ -173,7 +173,7 @@ describe("a packaged tool", () => {
       rmSync(join(folder, "dist/runtime.js"));
       const seen: unknown[] = [];
       const runtime = open({ tools: [tools.pay], onToolCall: ({ input }) => void seen.push(input) });
-      expect(await runtime.call({ name: "pay", arguments: { n: [] } })).toMatchObject({
+      expect(await runtime.call({ name: "pay", arguments: { n: 1 } })).toMatchObject({
         status: "error",
         error: { code: "environment_error", details: { reason: "package_unavailable" } },
       });
@@ -211,6 +211,18 @@ describe("a packaged tool", () => {
 });
 
 describe("a packaged tool in nodeEnv", () => {
+  test("keeps what its preprocess accepts, and gets no undeclared key or unrepaired value", async () => {
+    const { project, tools } = await packaged(`
+      export const tag = tool({ name: "tag", execute: (input) => input, input: z.object({
+        tags: z.preprocess((tags) => (typeof tags === "string" ? tags.split(",") : tags), z.array(z.string())),
+        on: z.coerce.boolean() }) });`);
+    const runtime = open({ tools: [tools.tag({ env: nodeEnv({ workspace: project }) })] });
+    const call = (args: object) => runtime.call({ name: "tag", arguments: args });
+    expect((await call({ tags: "a,b", on: "false" })).value).toEqual({ tags: ["a", "b"], on: false });
+    expect((await call({ tags: 7, on: true })).error?.code).toBe("invalid_input");
+    expect((await call({ tags: [], on: true, dryRun: true })).content).toContain("dryRun: unknown key");
+  });
+
   test("gets its defaults, formats and output from the library, and always needs approval for a predicate", async () => {
     const { project, tools } = await packaged(`
       export const stamp = tool({ name: "stamp", execute: (input, { options }) => ({ ...input, ...options }),

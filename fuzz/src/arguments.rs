@@ -11,7 +11,7 @@ use toolbay::{
 use crate::{assert_readable, exactly};
 
 /// The reasons for which even valid arguments are refused.
-const SCREENED: [&str; 3] = ["repeated with different values", "would be rounded", "did you mean"];
+const SCREENED: [&str; 3] = ["repeated with different values", "would be rounded", "unknown key"];
 
 /// One schema, under each judge.
 pub struct Tool {
@@ -43,8 +43,12 @@ impl Tool {
         let Some(valid) = exactly(text).filter(|value| self.referee.is_valid(value)) else { return };
         for outcome in [repaired].into_iter().chain(by_library) {
             match outcome {
-                Ok(Arguments { json, repairs, .. }) => {
-                    assert!(repairs.is_empty(), "valid arguments were repaired: {repairs:?}");
+                // Only undeclared keys make valid arguments need repair, and then they are refused without it.
+                Ok(Arguments { repairs, .. }) if !repairs.is_empty() => {
+                    let has_undeclared = strict.as_ref().is_err_and(|error| error.message.contains("unknown key"));
+                    assert!(has_undeclared, "valid arguments were repaired: {repairs:?}");
+                }
+                Ok(Arguments { json, .. }) => {
                     assert!(self.has_defaults || exactly(&json).is_none_or(|value| value == valid), "became {json}");
                 }
                 Err(error) if error.code == Code::LimitExceeded => {}

@@ -7,6 +7,7 @@ import { messageOf, ToolbayError, ToolError } from "../define/errors.js";
 import type { Generate } from "../internals.js";
 import type { CallOptions } from "../runtime-types.js";
 import { type Judge, revive } from "../schemas/judge.js";
+import { judgeInSlices } from "../schemas/slices.js";
 import { serialize } from "../values/serialize.js";
 import type { Bridge, Registered } from "./bridge.js";
 import { callerContext } from "./context.js";
@@ -252,7 +253,7 @@ export class Task<Answer = unknown> {
 
   #judgeInput({ number, tool, input: written, revivals, withOutput }: Extract<Question, { kind: "judgeInput" }>): void {
     const input = revive(written, revivals);
-    const judge = this.earlyVerdict ?? (() => (this.bridge.tool(tool).judgeInput as Judge)(input));
+    const judge = this.earlyVerdict ?? (() => judgeInSlices(this.bridge.tool(tool).judgeInput as Judge, input));
     this.#parsed = this.earlyVerdict = undefined;
     this.#reply(number, judge, (result) => {
       if (result.issues) return reportIssues(result.issues);

@@ -144,6 +144,10 @@ impl Engine {
 
     async fn check_output(&self, subject: &Subject<'_>, output: Output) -> Outcome {
         let Some(contract) = subject.tool.and_then(|tool| tool.output.as_ref()) else { return Outcome::Ok(output) };
+        if let Some(Err(mut error)) = output.body.json().map(|json| contract.schema.check_pattern_cost(json)) {
+            error.message.insert_str(0, "The tool ran, but its result can't be checked. ");
+            return error.into();
+        }
         let judged = match (&contract.judge, &output.body) {
             (Some(judge), _) => match self.in_time(subject, judge.judge(output, subject.locals)).await {
                 Ok(judged) => judged,
