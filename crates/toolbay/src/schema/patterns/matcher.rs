@@ -355,7 +355,7 @@ mod tests {
         let piece = |random: &mut StdRng| {
             let count = COUNTS[random.random_range(0..COUNTS.len())];
             match random.random_range(0..if depth == 0 { 4 } else { 9 }) {
-                4 => format!("(?:{}){count}", pattern(random, depth - 1)),
+                4 => format!("(?:a?{}){count}", pattern(random, depth - 1)),
                 5 => format!("(?:{}|{}){count}", pattern(random, depth - 1), pattern(random, depth - 1)),
                 6 => format!("(?={})", pattern(random, depth - 1)),
                 7 => format!("(?!{})", pattern(random, depth - 1)),
