@@ -145,6 +145,8 @@ export interface RuntimeInternals {
   readonly lentModels: Map<string, Generate>;
   /** The tools as they are now. */
   relay(options?: RelayOptions): Relay;
+  /** Throws for what `readAccess` gave, if the runtime's own methods would refuse it. */
+  checkAccess(access: Access): void;
   callQueue(): CallQueue;
   /**
    * `runtime.resume`, in a turn's order. Behind a write that timed out and works on, an approved write stays `pending`.

@@ -109,6 +109,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     generate: view.generate,
     lentModels: bridge.lentModels,
     relay: (options) => createRelay(view, options),
+    checkAccess: (access) => attempt((addon) => addon.checkAccess(host, wire(access))),
     callQueue: () => createCallQueue(bridge.native),
     resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
     endSession: ({ tenantId, sessionId }) => operate("endSession", sessionId, { tenantId }),

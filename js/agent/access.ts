@@ -1,6 +1,5 @@
 // Whose calls and documents the agent and the adapters may reach.
 
-import { misuse, ToolbayError } from "../define/errors.js";
 import { readAccess } from "../options.js";
 import type { Access, CallOptions, Runtime } from "../runtime-types.js";
 import { insideOf } from "./internals.js";
@@ -20,11 +19,7 @@ export function ownAccess(owner: Owner): Access {
 /** Checks the `Access` of one of the agent's methods by the rules of the runtime's. `others` are its other options. */
 export function checkAccess(runtime: Runtime, method: string, options: Access, ...others: string[]): Access {
   const access = readAccess(method, options, ...others);
-  if (access.tenantId !== undefined && access.allTenants) throw misuse("Pass either tenantId or allTenants, not both.");
-  if (access.tenantId === undefined && !access.allTenants && insideOf(runtime).settings.requireTenant) {
-    const advice = "Pass { tenantId }, or { allTenants: true } to reach every tenant.";
-    throw new ToolbayError("tenant_required", `This runtime requires a tenant. ${advice}`);
-  }
+  insideOf(runtime).checkAccess(access);
   return access;
 }
 

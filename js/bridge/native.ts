@@ -85,6 +85,7 @@ export interface Native {
   abort(host: Host, token: number): void;
   abandon(host: Host, token: number): void;
   toolStopped(host: Host, id: string): void;
+  checkAccess(host: Host, access: string): void;
   isParallel(host: Host, name: string): boolean;
   mayPark(host: Host, name: string): boolean;
   overrules(first: string | undefined, second: string | undefined): boolean;

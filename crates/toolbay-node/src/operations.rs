@@ -18,6 +18,7 @@ use crate::{
     incoming::{self, MediaBytes},
     message::{Message, Object, list},
     port::{Extras, Port},
+    thrown,
 };
 
 #[derive(Deserialize)]
@@ -63,6 +64,12 @@ struct Operation {
     /// The results that a model has been given.
     #[serde(default)]
     delivered: Vec<(Id, Status)>,
+}
+
+/// Throws if the runtime's own methods would refuse these access options.
+#[napi(catch_unwind)]
+pub fn check_access(host: HostRef, access: String) -> napi::Result<()> {
+    from_json(&access, Code::InvalidArgument).and_then(|access| host.engine.access(access)).map(drop).map_err(thrown)
 }
 
 /// Begins an operation. Only `resolve` comes with an outcome.

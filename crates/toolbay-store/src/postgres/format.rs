@@ -5,8 +5,7 @@ use tokio_postgres::Row;
 use super::{column::only, fault::Fault, link::Link, location::Location};
 
 /// What each format adds to the one before.
-const FORMATS: [&str; 2] =
-    [include_str!("format-1.sql"), concat!(include_str!("format-2.sql"), include_str!("format-2-artifacts.sql"))];
+const FORMATS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 /// The format that this release writes.
 pub const FORMAT: i32 = FORMATS.len() as i32;
 /// "Tbay", as the first half of an advisory lock.
