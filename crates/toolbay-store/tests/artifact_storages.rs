@@ -111,6 +111,12 @@ macro_rules! suite {
     )*};
 }
 
+fn in_folder() -> Option<(tempfile::TempDir, Arc<dyn Artifacts>)> {
+    let folder = tempfile::tempdir().unwrap();
+    let artifacts = toolbay_store::artifacts::at(folder.path().to_str().unwrap()).unwrap();
+    Some((folder, artifacts))
+}
+
 fn in_postgres() -> Option<(Arc<server::Server>, Arc<dyn Artifacts>)> {
     let server = server::Server::shared()?;
     let store = Arc::new(PostgresStore::at(&server.url(&Id::random().to_string())).unwrap());
@@ -118,11 +124,7 @@ fn in_postgres() -> Option<(Arc<server::Server>, Arc<dyn Artifacts>)> {
 }
 
 suite!(memory, Some(((), Arc::new(MemoryArtifacts::default()))));
-suite!(folder, {
-    let folder = tempfile::tempdir().unwrap();
-    let artifacts = toolbay_store::artifacts::at(folder.path().to_str().unwrap()).unwrap();
-    Some((folder, artifacts))
-});
+suite!(folder, in_folder());
 suite!(postgres, in_postgres());
 
 #[tokio::test]
