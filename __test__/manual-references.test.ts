@@ -16,7 +16,11 @@ import {
 import { cliHas, commandsOf, namesExist } from "./support/manual/shell.js";
 import { root } from "./support/runtime.js";
 
-const others = ["CHANGELOG.md", "CONTRIBUTING.md", ...["examples", ...exampleFolders].map((folder) => `${folder}/README.md`)];
+const others = [
+  "CHANGELOG.md",
+  "CONTRIBUTING.md",
+  ...["examples", ...exampleFolders].map((folder) => `${folder}/README.md`),
+];
 const pages = [...manual, ...others.map(readPage)];
 const snippets = manual.flatMap((page) => page.snippets);
 
