@@ -188,7 +188,7 @@ describe("a parked call", () => {
     const shape = {
       id,
       name: "refund",
-      input: { cents: 20_000 },
+      input: { cents: 20_000, note: "NONE" },
       annotations: { destructive: true },
       trust: "trusted",
       heldFor: [{ gate: "tool" }],

@@ -241,7 +241,7 @@ describe.each(ERAS)("with a real server of the %s era", (era) => {
 
   test("an HTTP server that dies mid-call leaves it unknown", async () => {
     const server = await serveHttp([SHOP]);
-    const { client } = await connect(era, server.url);
+    const { client } = await connect(era, server.url, { headers: server.headers });
     onTestFinished(() => client.close().then(() => void server.stop()));
     const runtime = open({ tools: await mcpTools(client) });
     const hung = runtime.call({ name: "hang", arguments: { tag: "b" } });
