@@ -8,6 +8,12 @@ const PATTERN_LIMIT = "over the pattern step limit (10000000)";
 
 test.each([
   ["z.object({ r: z.array(z.object({ a: z.string(), b: z.number() })) })", "{}", 1, "r[0].a: missing"],
+  [
+    "z.object({ r: z.array(z.preprocess((row) => row, z.object({ a: z.string(), b: z.number(), c: z.number() }))) })",
+    "{}",
+    1,
+    "10000 or more values are not valid, such as r.",
+  ],
   ["z.object({ r: z.array(z.number()) })", '"1"', 16, "r[0]: expected a number"],
   ["z3.object({ r: z3.array(z3.string().min(1)) })", '""', 16, "r[0]: expected at least 1 character"],
   ["z.object({ r: z.union([z.array(z.number()), z.array(z.string())]) })", '""', 16, "the issue limit"],
@@ -35,6 +41,13 @@ test("a very large input that is valid arrives whole, although its slices are no
   const stock = { ...Array(count).fill(0), last: 1 };
   const { seen } = await callWith(input, { pair: [Array(count).fill(""), Array(count).fill(1)], stock });
   expect(JSON.stringify(seen)).toBe(JSON.stringify([{ pair: [Array(count).fill(""), Array(count).fill(2)], stock }]));
+});
+
+test("rows whose many faults only the library sees are refused, wherever they start", async () => {
+  const row = z.object({ a: z.string(), b: z.string(), c: z.string() });
+  const input = z.object({ s: z.any().pipe(z.array(row)) });
+  const s = [...Array(40_000).fill({ a: "", b: "", c: "" }), ...Array(300_000).fill({})];
+  expect(await outcome(input, { s })).toContain("10000 or more values are not valid");
 });
 
 test("refinements are counted however the values nest", async () => {

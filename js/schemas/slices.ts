@@ -8,6 +8,8 @@ import { type Judge, MAX_ISSUES } from "./judge.js";
 const MAX_WHOLE = 200_000;
 /** About how many values a slice has. */
 const SLICE = 50_000;
+/** One value may have many issues, so the first slice is small, and each is twice the last. */
+const FIRST_SLICE = 2000;
 /** An array or object with no more entries than this may be a tuple or a struct, so each slice has all of them. */
 const FEW_ENTRIES = 100;
 /** An entry with no more values than this, such as a union's tag, is in each of those slices as it is. */
@@ -27,16 +29,25 @@ async function judgeLarge(judge: Judge, input: unknown): Promise<Awaited<ReturnT
   let count = 0;
   for (const slice of slicesOf(input)) {
     // The app's code may change a slice, or throw because it is not the whole. The whole decides.
-    const { issues = [] } = await (async () => judge(structuredClone(slice)))().catch(() => ({ issues: [] }));
+    const { issues = [] } = await (async () => judge(structuredClone(slice)))().catch(issuesOfThrown);
     if (issues.length > FEW_ISSUES) count += issues.length;
-    const last = issues.at(-1);
-    if (last && count >= MAX_ISSUES) {
-      const place = pathOf(last).filter((step) => typeof step === "string");
-      const example = [place.join(".").slice(0, 100), last.message].filter(Boolean).join(": ");
-      return { issues: [{ message: `${MAX_ISSUES} or more values are not valid, such as ${example}` }] };
+    // Those at either end may be about what the slice lacks.
+    const middle = issues[issues.length >> 1];
+    if (middle && count >= MAX_ISSUES) {
+      const place = pathOf(middle).filter((step) => typeof step === "string");
+      const example = [place.join(".").slice(0, 100), middle.message].filter(Boolean).join(": ");
+      return {
+        issues: [{ message: `${MAX_ISSUES} or more values are not valid${example && `, such as ${example}`}` }],
+      };
     }
   }
   return judge(input);
+}
+
+/** Zod overflows the stack when it has some 100,000 issues to pass on. */
+function issuesOfThrown(thrown: unknown): { issues: { message: string }[] } {
+  const hasOverflowed = thrown instanceof RangeError && thrown.message.includes("call stack");
+  return { issues: hasOverflowed ? Array(MAX_ISSUES).fill({ message: "" }) : [] };
 }
 
 function isContainer(value: unknown): value is Container {
@@ -67,7 +78,7 @@ function* slicesOf(value: unknown): Generator<unknown> {
     const pick = (at: number): unknown => (stubs && !batch.includes(at) ? stubs[at] : valueAt(at));
     return keys ? Object.fromEntries(positions.map((at) => [keys[at], pick(at)])) : positions.map(pick);
   };
-  let [batch, size]: [number[], number] = [[], 0];
+  let [batch, size, most]: [number[], number, number] = [[], 0, FIRST_SLICE];
   for (let position = 0; position < values.length; position++) {
     const added = sizeOf(values[position], SLICE);
     if (added > SLICE) {
@@ -76,9 +87,9 @@ function* slicesOf(value: unknown): Generator<unknown> {
     }
     batch.push(position);
     size += added;
-    if (size < SLICE) continue;
+    if (size < most) continue;
     yield build(batch, (at) => values[at]);
-    [batch, size] = [[], 0];
+    [batch, size, most] = [[], 0, Math.min(2 * most, SLICE)];
   }
   if (batch.length > 0) yield build(batch, (at) => values[at]);
 }
