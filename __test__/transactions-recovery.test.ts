@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
-import { scratchFolder, script, warnings } from "./support/runtime.js";
+import { latch, scratchFolder, script, warnings } from "./support/runtime.js";
 import { onSqlStores } from "./support/sql-stores.js";
 import { onEveryStore } from "./support/stores.js";
 import { fail, STORES, venue } from "./support/venue.js";
@@ -69,6 +69,20 @@ onEveryStore((newStore) => {
     mail.mockImplementation(() => undefined as never);
     expect(await runtime.outbox.retry()).toEqual({ delivered: 1, undelivered: 0 });
   });
+});
+
+test("a handler that hangs holds up no later retry", async () => {
+  const tries = { hang: 0, mail: 0 };
+  const { runtime, booking } = venue({
+    limits: { stepTimeoutMs: Infinity },
+    undo: { release: () => (++tries.hang <= 3 ? fail()() : hanging) },
+    effects: { mail: () => (++tries.mail <= 3 ? fail()() : undefined) },
+  });
+  const hanging = latch();
+  await runtime.call(booking("A", fail()));
+  await eventually(() => expect(tries.hang).toBe(4));
+  await runtime.call(booking("B"));
+  await eventually(() => expect(tries).toEqual({ hang: 4, mail: 4 })).finally(hanging.release);
 });
 
 onSqlStores((newStore) => {

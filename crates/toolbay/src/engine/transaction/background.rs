@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, RwLock},
-    time::sleep,
+    time::{sleep, timeout},
 };
 
 use super::{Recovery, custody::Attempts};
@@ -29,8 +29,10 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const SLOWEST_POLL: Duration = Duration::from_secs(15);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 const PAGE: usize = 256;
-/// How many transactions are worked on at once, so that one handler that hangs doesn't hold up the rest.
+/// How many attempts are waited for at once.
 const AT_ONCE: usize = 8;
+/// After this long an attempt goes on by itself, so that a handler that hangs doesn't hold up the rest.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Background {
@@ -39,7 +41,7 @@ pub(super) struct Background {
     pub was_swept: AtomicBool,
     woken: Arc<Notify>,
     /// Read-locked by each attempt.
-    attempts: RwLock<()>,
+    attempts: Arc<RwLock<()>>,
     /// The transactions that this engine holds. It doesn't take one from itself, even if the lease has run out.
     pub held: Mutex<HashSet<TransactionId>>,
 }
@@ -121,8 +123,12 @@ impl Engine {
         if let Some(waiting) = last.filter(|last| last.due > Instant::now()) {
             return Some((id, waiting));
         }
-        let _attempting = background.attempts.read().await;
-        let _or_next_time = self.attempt(&left, Attempts::One { warns: last.is_none() }).await;
+        let (engine, attempting) = (self.clone(), background.attempts.clone().read_owned().await);
+        let attempt = tokio::spawn(self.0.transactions.stopped.clone().run_until_cancelled_owned(async move {
+            let _or_next_time = engine.attempt(&left, Attempts::One { warns: last.is_none() }).await;
+            drop(attempting);
+        }));
+        let _or_it_goes_on = timeout(LONGEST_WAIT, attempt).await;
         Some((id, Backoff::after(last)))
     }
 
@@ -178,7 +184,7 @@ async fn keep_recovering(engine: Weak<Shared>, woken: Arc<Notify>) {
         schedule.retain(|_, backoff| backoff.due.elapsed() < LONGEST_BACKOFF);
         schedule.extend(found);
         match pause {
-            Some(pause) => drop(tokio::time::timeout(pause.saturating_sub(SHORTEST_PAUSE), woken.notified()).await),
+            Some(pause) => drop(timeout(pause.saturating_sub(SHORTEST_PAUSE), woken.notified()).await),
             None => woken.notified().await,
         }
     }
