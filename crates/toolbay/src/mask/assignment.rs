@@ -53,19 +53,21 @@ pub(super) fn values(list: &List, text: &str) -> Vec<Range<usize>> {
 fn separator<'a>(before: &str, name: &str, after: &'a str) -> Option<(Separator, &'a str)> {
     let blank = [' ', '\t'];
     let unquoted = after.trim_start_matches('\\').strip_prefix(['"', '\'']);
-    if name.starts_with("--") {
+    // Some programs write an option with one dash, but so does a diff its old lines.
+    let has_one_dash = name.starts_with('-') && after.strip_prefix(' ').is_some_and(|it| !it.starts_with(['=', ':']));
+    if name.starts_with("--") || has_one_dash {
         let rest = match unquoted {
-            Some(rest) => rest.strip_prefix(',')?,
-            None => after.strip_prefix([' ', '\t', '='])?,
+            Some(rest) => rest.strip_prefix(',')?.trim_ascii_start(),
+            None => after.strip_prefix([' ', '\t', '='])?.trim_start_matches(blank),
         };
-        return Some((Separator::Option, rest.trim_start_matches(blank)));
+        return Some((Separator::Option, rest.strip_prefix("\\\n").map_or(rest, str::trim_ascii_start)));
     }
     if before.ends_with('<') {
         return Some((Separator::Element, after.strip_prefix('>')?));
     }
     // As in `user[password]=x`, and PostgreSQL's `Key (token)=(x)`.
     let rest = unquoted.unwrap_or(after).trim_start_matches([']', ')']).trim_start_matches(blank);
-    if let Some(rest) = ["=>", "=", "%3D"].into_iter().find_map(|sign| rest.strip_prefix(sign)) {
+    if let Some(rest) = ["=>", "=", ":=", "%3D"].into_iter().find_map(|sign| rest.strip_prefix(sign)) {
         let is_comparison = rest.starts_with('=');
         // In `password= user=ana`, the value is empty.
         let rest = if after.starts_with("= ") { rest } else { rest.trim_start_matches(blank) };
@@ -77,6 +79,9 @@ fn separator<'a>(before: &str, name: &str, after: &'a str) -> Option<(Separator,
     }
     let is_in_path =
         before.ends_with('/') || rest.starts_with(':') || (before.ends_with(':') && !rest.starts_with(' '));
+    // As in YAML, the value may be on the next line, if that is indented.
+    let rest = rest.trim_start_matches([' ', '\t', '\r']);
+    let rest = rest.strip_prefix('\n').filter(|next| next.starts_with(blank)).unwrap_or(rest);
     (!is_in_path).then(|| (Separator::Colon, rest.trim_start_matches(blank)))
 }
 

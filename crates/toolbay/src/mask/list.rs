@@ -7,7 +7,7 @@ use regex::Regex;
 use crate::hints::pattern;
 
 /// How the name of a secret that a person chose ends. Such a secret may be any word.
-const PASSWORDS: &str = r"pass(?:word|wd|phrase|code)(?:[_-]?(?:hash|confirmation|\d))?|pwd";
+const PASSWORDS: &str = r"pass(?:word|wd|phrase|code)(?:[_-]?(?:hash|confirmation|\d))?|pwd|(?:_|--)pass";
 
 /// How the name of a secret that a program made ends.
 const TOKENS: &str = concat!(
@@ -16,7 +16,7 @@ const TOKENS: &str = concat!(
 );
 
 /// Names that are ordinary words too. They count only before `=` or a quoted value, and as keys.
-const AMBIGUOUS: &str = r"signature|credentials?|secrets|passwords|cookies|api[_-]?keys|(?:\b|_)pass";
+const AMBIGUOUS: &str = r"signature|credentials?|secrets|passwords|cookies|api[_-]?keys|\bpass";
 
 /// Tokens that only say where a list goes on.
 const CURSORS: &str = r"(?:page|next|continuation|pagination|sync)[_-]?token$";
@@ -26,20 +26,21 @@ const PEM_END: &str = r"-----END [A-Z\d ]{0,30}PRIVATE KEY(?: BLOCK)?-----";
 /// A line break, which may be escaped or flattened.
 const BREAK: &str = r"(?:\s|\\+[nr])";
 /// What is between two arguments of a command, in a shell or in a list.
-const GAP: &str = r#"(?:\\?["'],)?[ =]*"#;
+const GAP: &str = r#"(?:\\?["'],)?[\s=]*"#;
 /// One argument of a command.
 const ARGUMENT: &str = r#"(?:'([^'\n]+)'|\\?"([^"\n]+)"|([^\s"'-][^\s"']*))"#;
 
-const KEY_PREFIXES: [&str; 9] = [
+const KEY_PREFIXES: [&str; 10] = [
     r"eyJ[\w-]{8,}\.[\w-]+\.[\w-]*",
-    r"(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|rt|dt|ptt)-|xox[a-z]-|xapp-)[\w-]{16,}",
+    r"(?:sk-(?:ant|proj)-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|gl(?:pat|rt|dt|ptt)-|xox[a-z]-)[\w-]{8,}",
+    r"(?:sk-|xapp-|figd_|PMAK-|ATATT3|sntry[su]_|nvapi-|pcsk_|tvly-|glsa_)[\w-]{16,}",
     r"(?:GOCSPX-|pypi-Ag|dckr_pat_|do[opr]_v1_|shp(?:at|ca|pa|ss)_|sq0(?:atp|csp)-|lin_api_|sb_secret_|hv[sb]\.)[\w-]{16,}",
     r"(?:npm_|hf_|gsk_|xai-|pplx-|r8_|ntn_|sbp_|dapi|AGE-SECRET-KEY-)[A-Za-z\d]{30,}",
     r"A[KS]IA[A-Z\d]{16,}",
     r"AIza[\w-]{30,}",
     r"ya29\.[\w.-]{15,}[\w-]",
     r"SG\.[\w-]{16,}\.[\w-]{16,}",
-    r"tb_[\da-f]{16}_[\da-f]{64}",
+    r"(?:tb_[\da-f]{16}|tbm)_[\da-f]{64}",
 ];
 
 /// Patterns and their flags. The first group that takes part is masked, or with none, the whole match.
@@ -70,7 +71,9 @@ fn shapes() -> Vec<(String, &'static str)> {
         format!(r"\bredis-cli (?:.*? )??-a +{ARGUMENT}"),
         // A private key: whole, without its end, and without its start.
         format!(r"{PEM_BEGIN}(?:[^-]|-[^-])*{PEM_END}"),
-        format!(r"{PEM_BEGIN}(?:{BREAK}*(?:{base64}{{16,}}|(?:Proc-Type|DEK-Info): [\w,-]+))+"),
+        format!(
+            r"{PEM_BEGIN}(?:{BREAK}*(?:{base64}{{16,}}|(?:Proc-Type|DEK-Info): [\w,-]+|(?:Version|Comment): [^\n\\]*))+"
+        ),
         format!(r"(?:{base64}{{16,}}{BREAK}+)+(?:{base64}+{BREAK}*)?{PEM_END}"),
     ];
     let prefixed = KEY_PREFIXES.join("|");
