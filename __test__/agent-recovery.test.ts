@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { defineTool, tool } from "toolbay";
 import { Agent, type AskResult, Brick, Structure } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { insideOf } from "../js/agent/internals.js";
 import { newStore } from "./support/adapter-contract.js";
@@ -115,6 +115,19 @@ describe("deleting a session", () => {
       code: "not_found",
     });
     expect((await artifacts.read(String(other[1]?.artifact?.url))).length).toBeGreaterThan(2_999_999);
+  });
+
+  test("deletes what a background call stores afterwards", async () => {
+    const gate = latch();
+    const report = tool({ name: "report", run: (_, ctx) => void gate.then(() => ctx.finish("x".repeat(3_000_000))) });
+    const { agent } = scripted([{ calls: [{ name: "report" }] }, "Started."], { tools: [report()], store: newStore() });
+    const session = await agent.sessions.create();
+    const id = String((await session.send("Go.")).calls[0]?.id);
+    await agent.sessions.delete(session.id);
+    gate.release();
+    expect(await agent.runtime.wait(id)).toMatchObject({ status: "ok", artifact: expect.anything() });
+    const read = () => agent.runtime.artifacts.read(id).then(() => "Read.");
+    await vi.waitFor(() => expect(read()).rejects.toMatchObject({ code: "not_found" }), 10_000);
   });
 
   test("leaves nothing of a turn that was under way", async () => {

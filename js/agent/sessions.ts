@@ -14,6 +14,7 @@ import { Loop } from "./loop.js";
 import { SEND_OPTIONS, SESSION_OPTIONS, type Setup } from "./options.js";
 import { beginProgress, type Progress } from "./progress.js";
 import { notFound, SessionLog } from "./session-log.js";
+import { unless } from "./standing.js";
 import { type Streaming, streamOf } from "./stream.js";
 import { readPrompt, withEveryAnswer } from "./transcript.js";
 import { distrust, holdsOutsideData } from "./trust.js";
@@ -103,6 +104,14 @@ async function clearUp(runtime: Runtime, { id: sessionId, fields }: SessionLog):
   await forget(documents, { ...fields, sessionId });
 }
 
+/** A background call may store its result after its session has been deleted. */
+async function clearUpAfter(runtime: Runtime, log: SessionLog, call: string): Promise<void> {
+  const tenantId = tenantOf(log.fields);
+  if (!(await runtime.wait(call, { tenantId })).artifact) return;
+  const found = await SessionLog.find(insideOf(runtime).documents, log.id, tenantId).catch(unless("not_found"));
+  if (!found) await clearUp(runtime, log);
+}
+
 function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: readonly ToolEntry[] = []): Session {
   const { id, fields } = log;
   const identity = { tenantId: fields.tenantId, userId: fields.userId, sessionId: id };
@@ -141,6 +150,9 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
       return loop();
     }
     const result = await inTurn(setup.runtime, id, options.signal, () => log.holding(setup.leaseMs, run));
+    for (const call of result?.calls ?? []) {
+      if (call.status === "running") clearUpAfter(setup.runtime, log, call.id).catch(() => {});
+    }
     // With its signal fired, a loop does nothing but say so.
     return result ?? loop();
   }
