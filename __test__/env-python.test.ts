@@ -44,6 +44,18 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
     return open({ tools: [bound({ env })] });
   }
 
+  test("a partial result is shown as its model parsed it, or else withheld", async () => {
+    const runtime = running("words");
+    const yields = [{ word: "oak", hash: "secret" }, { word: "BAD", hash: "secret" }, { word: "elm" }];
+    const { id, value } = await runtime.call({ name: "words", arguments: { yields } });
+    const events = (await collect(runtime.events(id))).filter((event) => event.type === "tool_event");
+    const withheld = {
+      status: "error",
+      error: { code: "invalid_output", message: expect.stringContaining("withheld") },
+    };
+    expect([value, events.map(({ data }) => data)]).toEqual([yields[2], [{ word: "oak" }, withheld, { word: "elm" }]]);
+  });
+
   test.each(["steps", "async_steps"])("runs the generator %s, and closes it", async (name) => {
     const runtime = running(name, { graceMs: 20_000 });
     const call = (given: object) => runtime.call({ name, arguments: given });

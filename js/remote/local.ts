@@ -6,16 +6,18 @@ import type { ComponentSpec } from "../define/component.js";
 import type { Context, Outcome, Wording } from "../define/context.js";
 import { contentOf } from "../define/context-options.js";
 import { environmentError, type Runner, type RunnerCall } from "../define/environment.js";
-import { asPlaced } from "../define/placement.js";
+import { asPlaced, isStandard } from "../define/placement.js";
 import type { Handler, ToolSpec } from "../define/types.js";
 import { internalsOf } from "../internals.js";
 import { examine } from "../load-component.js";
 import { overlay } from "../packaged/overlay.js";
 import { createRuntime } from "../runtime.js";
 import type { CallResult, Runtime } from "../runtime-types.js";
+import { type Judge, judgeOf } from "../schemas/judge.js";
 import { readSource } from "../values/sources.js";
 import { sourceKind } from "../values/unread.js";
 import { maskCredentials } from "./http-credentials.js";
+import { PartialResults } from "./partial-results.js";
 import { runnable } from "./place.js";
 import { MAX_FRAME_BYTES } from "./protocol/frames.js";
 import { isEnvelope } from "./protocol/values.js";
@@ -32,6 +34,7 @@ const UNBOUNDED = {
 class Visit {
   readonly approved: boolean;
   readonly context: Context;
+  readonly partials: PartialResults;
   /** Resolves as the caller's `finish` did. */
   readonly concluded: Promise<number | null>;
   /** The `content` that goes with the outcome. */
@@ -45,9 +48,10 @@ class Visit {
   failure: { readonly thrown: unknown } | undefined;
   #resolve: ((seq: Promise<number | null> | null) => void) | undefined;
 
-  constructor(approved: boolean, context: Context) {
+  constructor(approved: boolean, context: Context, judgeOutput: Judge | undefined) {
     this.approved = approved;
-    this.context = context;
+    this.partials = new PartialResults(context, judgeOutput);
+    this.context = this.partials.context;
     this.concluded = new Promise((resolve) => {
       this.#resolve = resolve;
     });
@@ -68,6 +72,7 @@ const visitOf = ({ locals }: Pick<Context, "locals">): Visit => (locals as { vis
 export class LocalRunner implements Runner {
   readonly #name: string;
   readonly #component: ComponentSpec | undefined;
+  readonly #judgeOutput: Judge | undefined;
   readonly #runtime: Runtime;
   readonly #visits = new Map<string, Visit>();
   #isVetted = false;
@@ -87,6 +92,7 @@ export class LocalRunner implements Runner {
     };
     this.#name = tool.name;
     this.#component = work.kind === "component" ? work.component : undefined;
+    this.#judgeOutput = tool.output && isStandard(tool.output) ? judgeOf(tool.output) : undefined;
     this.#runtime = createRuntime({ tools: [asPlaced(inner)], ...UNBOUNDED });
     // A listener hears at once, so the outcome is out even if the handler goes on to block or to exit.
     this.#runtime.on("tool_result", (result) => this.#conclude(this.#visits.get(result.id), result));
@@ -107,7 +113,7 @@ export class LocalRunner implements Runner {
     // The work is done here, and is over when this method is.
     workEndsWith(context.signal, Promise.resolve());
     if (this.#component) await this.#vet();
-    const visit = new Visit(approved, context);
+    const visit = new Visit(approved, context, this.#judgeOutput);
     const runtime = this.#component ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;
     const first = await (runtime ?? this.#runtime).call(
       { name: this.#name, arguments: typeof input === "string" ? JSON.stringify(input) : input },
@@ -118,8 +124,9 @@ export class LocalRunner implements Runner {
         onToolCall: ({ id }) => void this.#visits.set(id, visit),
       },
     );
-    if (first.status === "running") return visit.returned;
+    if (first.status === "running") return visit.partials.returned(visit.returned);
     this.#conclude(visit, first);
+    await visit.partials.sent();
     if (first.status === "error" && visit.failure) throw visit.failure.thrown;
     await visit.handled;
     return undefined;

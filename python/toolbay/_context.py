@@ -9,6 +9,14 @@ from typing import Any, Literal, NoReturn
 from ._values import Json, ToolError, write_outcome, write_value
 
 _NOTHING: Any = object()
+# It gives no issues, as they may quote the value.
+_WITHHELD: Json = {
+    "status": "error",
+    "error": {
+        "message": "This partial result is withheld, as it has not passed the output schema.",
+        "properties": {"code": "invalid_output"},
+    },
+}
 
 
 class Context:
@@ -82,7 +90,10 @@ class Context:
     def _emit_outcome(self, outcome: Json, value: Any, content: str | None = None) -> int | None:
         self._latest = {"outcome": outcome, **_wording(content)}
         self._latest_value = value
-        return self._report({"type": "partial", **self._latest})
+        shown = self._check_output(self._latest, value)
+        if shown["outcome"]["status"] != outcome["status"]:
+            shown = {"outcome": _WITHHELD}
+        return self._report({"type": "partial", **shown})
 
     def _report(self, frame: Json) -> int | None:
         with self._lock:

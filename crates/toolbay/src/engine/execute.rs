@@ -6,7 +6,7 @@ use super::{
     Engine, Journal,
     catalog::{Tool, Work},
     lease::Lease,
-    live::{Activity, Ending, Fate, LiveCall},
+    live::{Activity, Ending, Fate, LiveCall, State},
     notice,
     settle::Subject,
     trip::Trip,
@@ -15,10 +15,16 @@ use crate::{CallResult, Decision, Executor, Id, Opaque, Outcome, Repair, Run, St
 
 /// What is needed to show a running call's partial result.
 pub(super) struct Job {
-    tool: Arc<Tool>,
-    locals: Opaque,
+    pub tool: Arc<Tool>,
+    pub locals: Opaque,
     repairs: Vec<Repair>,
     decision: Option<Box<Decision>>,
+}
+
+impl Job {
+    pub fn has_output_library(&self) -> bool {
+        self.tool.output.as_ref().is_some_and(|output| output.judge.is_some())
+    }
 }
 
 impl Engine {
@@ -71,7 +77,7 @@ impl Engine {
         }
         executor.start(Run::new(self.clone(), call.clone(), input, trip.trust, deadline, trip.locals.clone(), scope));
 
-        trip.until_over_or(|state| state.in_background).await;
+        attend(&mut trip, |state| state.in_background).await;
         if call.is_over() {
             return see_out(trip, &**executor).await;
         }
@@ -150,9 +156,17 @@ impl Engine {
     }
 }
 
+/// Waits until the call is over or `enough` holds, and meanwhile has a schema library parse its partial results.
+async fn attend(trip: &mut Trip, enough: fn(&State) -> bool) {
+    let job = trip.call.state().job.clone().filter(|job| job.has_output_library());
+    let Some(job) = job else { return trip.until_over_or(enough).await };
+    let (engine, call) = (trip.engine().clone(), trip.call.clone());
+    tokio::join!(trip.until_over_or(enough), Box::pin(engine.check_partial_results(&call, &job, enough)));
+}
+
 /// Waits for the first terminal cause, tells the executor if that wasn't its own, and ends the trip.
 async fn see_out(mut trip: Box<Trip>, executor: &dyn Executor) -> Arc<CallResult> {
-    trip.until_over_or(|_| false).await;
+    attend(&mut trip, |_| false).await;
     let ending = trip.call.state().ending.take();
     let Ending { outcome, by_tool } = ending.unwrap_or(Ending { outcome: Outcome::Cancelled, by_tool: false });
     trip.ended_by_tool = by_tool;

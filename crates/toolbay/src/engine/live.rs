@@ -1,6 +1,7 @@
 //! A call that this engine is working on, or has lately finished. Its road, its executor and its watchers share it.
 
 use std::{
+    collections::VecDeque,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -14,7 +15,11 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{execute::Job, transaction::Part};
+use super::{
+    execute::Job,
+    partial_results::{Queued, event_data, withheld},
+    transaction::Part,
+};
 use crate::{
     Annotations, CallResult, Emission, Error, Event, EventType, Failure, Id, Identity, Outcome, Output, Text, Trust,
     event::Audience,
@@ -46,6 +51,8 @@ pub(super) struct State {
     /// Whether it was parked on the way here.
     pub parked: bool,
     pub emissions: Vec<Emission>,
+    /// The events that follow those. The first is a partial result which a schema library has yet to parse.
+    pub queued: VecDeque<Queued>,
     /// How many of the emissions the store has.
     pub saved: usize,
     pub next_seq: u64,
@@ -249,7 +256,7 @@ impl LiveCall {
     }
 
     pub fn emit(&self, kind: &str, data: Text) -> Option<u64> {
-        self.change(|state| self.push(state, kind, data))
+        self.change(|state| self.push(state, kind, data, None))
     }
 
     /// Tells listeners of the emissions that were withheld, and of each later one as it comes.
@@ -271,7 +278,10 @@ impl LiveCall {
                 Some(outcome) => self.push_result(state, outcome)?,
                 None => (!self.is_over()).then_some(state.next_seq - 1)?,
             };
-            state.in_background = true;
+            match state.queued.back_mut() {
+                Some(last) => last.precedes_background = true,
+                None => state.in_background = true,
+            }
             Some(seq)
         })
     }
@@ -314,33 +324,81 @@ impl LiveCall {
         if self.over.swap(true, Ordering::AcqRel) {
             return None;
         }
+        if !ending.by_tool {
+            self.publish_queued(state, |_| true);
+        }
         state.ending = Some(ending);
         Some(state.next_seq)
     }
 
-    fn push(&self, state: &mut State, kind: &str, data: Text) -> Option<u64> {
+    fn push(&self, state: &mut State, kind: &str, data: Text, unchecked: Option<Output>) -> Option<u64> {
         if self.is_over() {
             return None;
         }
         let emission = Emission { seq: state.next_seq, kind: kind.to_owned(), data };
-        if emission.weight() > self.event_limit - state.event_bytes {
-            let error = Error::limit("The tool emitted too much", "limits.eventBytes", self.event_limit);
-            self.end(state, Ending { outcome: error.into(), by_tool: false });
+        let weight = emission.weight();
+        if !self.charge(state, weight) {
             return None;
         }
-        state.event_bytes += emission.weight();
         state.next_seq += 1;
+        if unchecked.is_none() && state.queued.is_empty() {
+            self.publish(state, emission);
+        } else {
+            let emission = if unchecked.is_some() { Emission { data: withheld(), ..emission } } else { emission };
+            state.queued.push_back(Queued { emission, unchecked, weight, precedes_background: false });
+        }
+        Some(state.next_seq - 1)
+    }
+
+    /// Counts bytes towards `limits.eventBytes`, or ends the call if they would pass it.
+    fn charge(&self, state: &mut State, bytes: usize) -> bool {
+        let fits = bytes <= self.event_limit - state.event_bytes;
+        if fits {
+            state.event_bytes += bytes;
+        } else {
+            let error = Error::limit("The tool emitted too much", "limits.eventBytes", self.event_limit);
+            self.end(state, Ending { outcome: error.into(), by_tool: false });
+        }
+        fits
+    }
+
+    fn publish(&self, state: &mut State, emission: Emission) {
         if !state.withholds_events {
             self.audience.tell(EventType::ToolEvent, || self.event(emission.clone()));
         }
         state.emissions.push(emission);
-        Some(state.next_seq - 1)
+    }
+
+    fn publish_queued(&self, state: &mut State, is_due: fn(&Queued) -> bool) {
+        while let Some(queued) = state.queued.pop_front_if(|queued| is_due(queued)) {
+            state.in_background |= queued.precedes_background;
+            self.publish(state, queued.emission);
+        }
+    }
+
+    /// Publishes the partial result that was being checked, as parsed if it passed, and what waited only for that.
+    pub(super) fn publish_checked(&self, parsed: Option<Text>) {
+        self.change(|state| {
+            if let Some((first, data)) = state.queued.front().zip(parsed) {
+                let emission = Emission { data, ..first.emission.clone() };
+                let growth = emission.weight().saturating_sub(first.weight);
+                if self.charge(state, growth) {
+                    state.queued[0].emission = emission;
+                }
+            }
+            self.publish_queued(state, |queued| queued.unchecked.is_none());
+        });
+    }
+
+    /// Publishes all that is queued, without the values of its partial results.
+    pub(super) fn publish_unchecked(&self) {
+        self.change(|state| self.publish_queued(state, |_| true));
     }
 
     fn push_result(&self, state: &mut State, outcome: Outcome) -> Option<u64> {
         let envelope = |envelope: serde_json::Value| Text::from(envelope.to_string());
         let data = match &outcome {
-            Outcome::Ok(output) => output.body.json().cloned().unwrap_or_else(|| "null".into()),
+            Outcome::Ok(output) => event_data(output),
             Outcome::Error(failure) => envelope(
                 json!({ "status": "error", "error": { "code": failure.code, "message": crate::mask::text(&failure.thrown.message) } }),
             ),
@@ -350,7 +408,13 @@ impl LiveCall {
                 envelope(json!({ "status": "unknown", "message": crate::mask::text(message) }))
             }
         };
-        let seq = self.push(state, "result", data)?;
+        let unchecked = match &outcome {
+            Outcome::Ok(Output { body, original, .. }) if state.job.as_deref().is_some_and(Job::has_output_library) => {
+                Some(Output { body: body.clone(), original: original.clone(), ..Output::default() })
+            }
+            _ => None,
+        };
+        let seq = self.push(state, "result", data, unchecked)?;
         state.latest = Some(Box::new((seq, outcome)));
         Some(seq)
     }

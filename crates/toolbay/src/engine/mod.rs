@@ -18,6 +18,7 @@ mod lease;
 mod library_defaults;
 pub(crate) mod live;
 mod notice;
+mod partial_results;
 mod pass;
 mod queue;
 mod registry;

@@ -142,7 +142,7 @@ impl Engine {
         CallResult { id: subject.id, status: Status::Running, content, shows_value: false, ..result }
     }
 
-    async fn check_output(&self, subject: &Subject<'_>, output: Output) -> Outcome {
+    pub(super) async fn check_output(&self, subject: &Subject<'_>, output: Output) -> Outcome {
         let Some(contract) = subject.tool.and_then(|tool| tool.output.as_ref()) else { return Outcome::Ok(output) };
         if let Some(Err(mut error)) = output.body.json().map(|json| contract.schema.check_pattern_cost(json)) {
             error.message.insert_str(0, "The tool ran, but its result can't be checked. ");
