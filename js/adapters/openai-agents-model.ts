@@ -19,7 +19,11 @@ export function asWritten(callId: string): string {
   return callId.replace(SUFFIX, "");
 }
 
-export function wrapModel<Wrapped extends Model>(model: Wrapped, isOurs: (name: string) => boolean): Wrapped {
+export function wrapModel<Wrapped extends Model>(
+  model: Wrapped,
+  isOurs: (name: string) => boolean,
+  complete: (request: ModelRequest) => Promise<ModelRequest>,
+): Wrapped {
   if (!hasMethods(model, "getResponse")) throw misuse("wrapModel takes a Model of the SDK, and not a model's name.");
 
   function mend<Response extends { output: { type?: string | undefined }[] }>(
@@ -39,11 +43,11 @@ export function wrapModel<Wrapped extends Model>(model: Wrapped, isOurs: (name: 
 
   const mending: Pick<Model, "getResponse" | "getStreamedResponse"> = {
     async getResponse(request) {
-      const sent = withWrittenIds(request);
+      const sent = await complete(withWrittenIds(request));
       return mend(await model.getResponse(sent), sent);
     },
     async *getStreamedResponse(request) {
-      const sent = withWrittenIds(request);
+      const sent = await complete(withWrittenIds(request));
       for await (const event of model.getStreamedResponse(sent)) {
         yield event.type === "response_done" ? { ...event, response: mend(event.response, sent) } : event;
       }

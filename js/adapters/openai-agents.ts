@@ -1,7 +1,6 @@
 // `toolbay/openai-agents`: a runtime's tools for the OpenAI Agents SDK.
 
 import type {
-  CallModelInputFilter,
   FunctionTool,
   Model,
   RunContext,
@@ -21,9 +20,9 @@ import { fromParsed, fromText } from "./arguments.js";
 import { mayRepeat } from "./call-ids.js";
 import type { Search } from "./find-pause.js";
 import { Handover } from "./handover.js";
-import { heldOutsideData, lateResultsFilter } from "./openai-agents-late.js";
+import { withLateResults } from "./openai-agents-late.js";
 import { asWritten, wrapModel } from "./openai-agents-model.js";
-import { memoryOf } from "./openai-agents-run.js";
+import { memoryOf, noteRun } from "./openai-agents-run.js";
 import type { AdapterOptions, Caller, ToolSource } from "./options.js";
 import type { Slot } from "./order.js";
 import { expectPeer } from "./peer.js";
@@ -37,13 +36,12 @@ export type OpenAIAgentsOptions<Context = unknown> = AdapterOptions<[context: Co
 
 export interface OpenAIAgentsAdapter<Context = unknown> {
   readonly tools: FunctionTool<Context>[];
-  /** For `run` or a `Runner`: delivers late results, and answers unknown names, which would otherwise end the run. */
+  /** For `run` or a `Runner`: answers unknown names, which would otherwise end the run. */
   readonly runOptions: {
     readonly toolNotFoundBehavior: "return_error_to_model";
     readonly toolErrorFormatter: ToolErrorFormatter;
-    readonly callModelInputFilter: CallModelInputFilter;
   };
-  /** The same model, whose calls have ids that don't repeat, and whose blank or broken JSON reaches Toolbay. */
+  /** The same model, which gets late results, whose call ids don't repeat, and whose broken JSON reaches Toolbay. */
   wrapModel<Wrapped extends Model>(model: Wrapped): Wrapped;
   readonly runtime: Runtime;
   /** The active skills' prompts, for the app to add to its own. */
@@ -71,9 +69,13 @@ export function toOpenAIAgents<Context = unknown>(
         if (kind !== "tool_not_found") return undefined;
         return adapter.unknown(toolName, callId, await callerFrom(runContext.context as Context));
       },
-      callModelInputFilter: lateResultsFilter(adapter),
     },
-    wrapModel: (model) => wrapModel(model, (name) => adapter.offers(name)),
+    wrapModel: (model) =>
+      wrapModel(
+        model,
+        (name) => adapter.offers(name),
+        (request) => withLateResults(adapter, request),
+      ),
     runtime: adapter.runtime,
     systemPrompt: adapter.systemPrompt,
     async pausedCall(interruption, context) {
@@ -106,7 +108,7 @@ function toolOf<Context>(
     const given = await adapter.options.callerFrom(run.context as Context);
     const caller = { runId: memoryOf(run).runId, ...given };
     if ((given.sessionId ?? given.runId) === undefined) await inheritFromUser(adapter.runtime, caller);
-    return adapter.withTrust(caller, () => heldOutsideData(run.context));
+    return adapter.withTrust(caller, () => memoryOf(run).heldOutsideData);
   }
 
   /** Finds a resumed call's pause, or admits a new call. */
@@ -161,7 +163,7 @@ function toolOf<Context>(
     async isEnabled(run) {
       // The SDK asks before each request to the model.
       adapter.endTurn(run);
-      memoryOf(run);
+      noteRun(run);
       for (const callId of rejectedCalls(run, name)) await reject(adapter, run, name, callId);
       return true;
     },
