@@ -9,6 +9,7 @@ import { BOOLEAN, checkOptions, passedOn, type Rules } from "./define/option-rul
 import { isComponent } from "./define/placement.js";
 import type { EnvironmentSpec } from "./define/types.js";
 import { lazyRunner } from "./remote/lazy.js";
+import { noteRunnerParsesOutput } from "./remote/output.js";
 
 /** What a sandbox grants. Whatever is left out is denied. */
 export interface WasmEnvOptions {
@@ -84,8 +85,10 @@ function inThisProcess(name: string, environment: EnvironmentSpec): Environment 
         : "a component runs only in wasmEnv().",
     );
   };
-  const open = (tool: PlacedTool) =>
-    lazyRunner(async () => new (await import("./remote/local.js")).LocalRunner({ ...tool[TOOL], environment }));
+  const open = (tool: PlacedTool) => {
+    noteRunnerParsesOutput(tool);
+    return lazyRunner(async () => new (await import("./remote/local.js")).LocalRunner({ ...tool[TOOL], environment }));
+  };
   return branded({ name, check, open }, ENVIRONMENT, environment);
 }
 

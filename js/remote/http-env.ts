@@ -1,6 +1,7 @@
 import { TOOL } from "../define/brand.js";
 import type { Environment } from "../define/environment.js";
 import { lazyRunner } from "./lazy.js";
+import { noteRunnerParsesOutput } from "./output.js";
 import { badOption, checkKeys, checkOptionsCross, httpUrl } from "./settings.js";
 
 export interface HttpEnvOptions {
@@ -28,6 +29,9 @@ export function httpEnv(options: HttpEnvOptions): Environment {
       if (tool[TOOL].work.kind === "builtin") throw new Error("a built-in tool runs only in its own runtime.");
       checkOptionsCross(tool);
     },
-    open: (tool) => lazyRunner(async () => new (await import("./http-runner.js")).HttpRunner(tool, url, credential)),
+    open(tool) {
+      noteRunnerParsesOutput(tool);
+      return lazyRunner(async () => new (await import("./http-runner.js")).HttpRunner(tool, url, credential));
+    },
   };
 }

@@ -14,6 +14,7 @@ import { exportSchema } from "../schemas/export.js";
 import { judgeOf } from "../schemas/judge.js";
 import { jsonOf } from "../values/arguments.js";
 import { ApprovalRule } from "./approval-rule.js";
+import { remoteOutput } from "./output.js";
 import { workMayGoOn } from "./remote-work.js";
 
 /** The tool as a runtime registers it. */
@@ -59,7 +60,7 @@ function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
   const described = deferred.includes("input") ? tool.input : undefined;
   const input = described ? jsonSchema(described, { formats: false }) : tool.input;
   const fill = described && defaultsOf(described, !isNpmExport(implementation?.entry ?? "."));
-  const output = tool.output && isStandard(tool.output) ? asJson(tool.output) : tool.output;
+  const output = tool.output && isStandard(tool.output) ? remoteOutput(tool, tool.output) : tool.output;
   return {
     ...tool,
     input: input && isStandard(input) ? keepingJson(input, fill) : input,
@@ -99,13 +100,4 @@ function keepingJson(schema: StandardSchemaV1, fill: ((json: unknown) => unknown
     return { value: new Judged(json, verdict.value, () => (fill ? fill(json) : verdict.value)) };
   };
   return judgedBy(validate, () => exportSchema(schema, "input"));
-}
-
-/** The library judges the value where the tool runs. What comes back is the JSON of what it made. */
-function asJson(schema: StandardSchemaV1): Schema | undefined {
-  try {
-    return exportSchema(schema, "output");
-  } catch {
-    return undefined;
-  }
 }
