@@ -8,7 +8,7 @@ import { internalsOf } from "../internals.js";
 import { createRuntime } from "../runtime.js";
 import type { CallOptions, ResumeOptions, Runtime, ToolEntry } from "../runtime-types.js";
 import type { Agent } from "./agent.js";
-import { onBehalf, runningFrames } from "./frames.js";
+import { distrustCallers, onBehalf, runningFrames } from "./frames.js";
 import { agentInternalsOf, insideOf, NESTING, type Nesting } from "./internals.js";
 import { keepLent } from "./lending.js";
 import { ASK_OPTIONS, RESUME_OPTIONS, RUN_OPTIONS } from "./options.js";
@@ -125,7 +125,8 @@ export class Brick implements ContextBrick {
       const known = `Its programs are: ${[...this.#programs.keys()].join(", ") || "none"}.`;
       throw new ToolbayError("unknown_tool", `Brick "${this.name}" has no program ${JSON.stringify(name)}. ${known}`);
     }
-    const [view, outer] = [this.#withPrograms(), runningFrames().at(-1)];
+    const [view, frames] = [this.#withPrograms(), runningFrames()];
+    const outer = frames.at(-1);
     // A program that another runs is part of that one's run, and shares its trust.
     const runId = options.runId ?? outer?.context.runId ?? newId("run");
     return onBehalf({ ...options, runId }, async (caller) => {
@@ -134,6 +135,7 @@ export class Brick implements ContextBrick {
       if (isUnlinked) await inheritFromUser(view, caller);
       const result = await callProgram(view, program, input, caller);
       if (isUnlinked && result.trust === "untrusted") await shareWithUser(view, caller);
+      if (result.trust === "untrusted") await distrustCallers(frames);
       const { generate } = insideOf(view);
       if (generate) keepLent(this.runtime, generate, [result]);
       return bare(result) as Value;
@@ -171,7 +173,7 @@ export class Brick implements ContextBrick {
       running,
       trust: frames.at(-1)?.trust ?? "trusted",
       async onUntrusted() {
-        for (const frame of frames) frame.trust = "untrusted";
+        await distrustCallers(frames);
         const context = frames.at(-1)?.context;
         if (context) await distrust(agent.runtime, context);
       },

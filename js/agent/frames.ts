@@ -3,6 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { native } from "../bridge/native.js";
 import { reportAnswer } from "../bridge/report.js";
+import { DISTRUST_CALLER, held } from "../define/brand.js";
 import type { Context, Trust } from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
 import type { CallOptions } from "../runtime-types.js";
@@ -46,6 +47,12 @@ export async function inFrame<T>(name: string, context: Context, lingers: boolea
   } finally {
     frame.isOver = !lingers;
   }
+}
+
+/** Running tools may pass on the outside data that they have been given, so each one's caller is marked. */
+export async function distrustCallers(frames: readonly Frame[]): Promise<void> {
+  for (const frame of frames) frame.trust = "untrusted";
+  await Promise.all(frames.map(({ context }) => held<() => Promise<void>>(context, DISTRUST_CALLER)?.()));
 }
 
 /** Hands an ask's hook down to the calls that its programs make. */

@@ -1,8 +1,9 @@
 // What a handler or a predicate is told of its call.
 
-import { MASK_CREDENTIALS } from "../define/brand.js";
+import { DISTRUST_CALLER, MASK_CREDENTIALS } from "../define/brand.js";
 import type { CallerContext, CallLocals, Context, Trust } from "../define/context.js";
 import type { ToolSpec } from "../define/types.js";
+import { keep } from "../documents.js";
 import type { CallOptions } from "../runtime-types.js";
 import type { Execution } from "./execution.js";
 import type { Caller } from "./messages.js";
@@ -75,6 +76,12 @@ export class HandlerContext implements Context {
 
   get [MASK_CREDENTIALS](): (values: readonly string[]) => void {
     return (values) => this.#execution.maskCredentials(values);
+  }
+
+  /** Marks the caller as having read outside data, in the runtime that made this call. */
+  get [DISTRUST_CALLER](): () => Promise<void> {
+    const { tenantId, userId, sessionId, runId } = this;
+    return () => keep(this.#execution.owner.bridge, { distrust: { tenantId, userId, sessionId, runId } });
   }
 
   // These throw for a misuse rather than reject, since handlers often don't await them.
