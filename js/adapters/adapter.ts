@@ -3,7 +3,7 @@
 
 import { randomUUID } from "node:crypto";
 import { ownAccess } from "../agent/access.js";
-import { follow } from "../agent/background.js";
+import { follow, KEEP_RESULT_MS } from "../agent/background.js";
 import { arrivalOf } from "../agent/late.js";
 import { asRepeat, saysRepeat } from "../agent/repeats.js";
 import { awaitsDecision, isFinal, unless } from "../agent/standing.js";
@@ -16,7 +16,7 @@ import { findPause, type Search } from "./find-pause.js";
 import { lateResults, owedIn, type Told, withId } from "./late.js";
 import { type AdapterOptions, type Caller, readOptions, type ToolSource } from "./options.js";
 import type { Slot } from "./order.js";
-import { KEEP_MS, type Named, type Pause, Pauses } from "./pauses.js";
+import { type Named, type Pause, Pauses } from "./pauses.js";
 import { type Reply, replyTo } from "./reply.js";
 import { type Held, type Standing, Turn } from "./turn.js";
 
@@ -196,7 +196,7 @@ export class Adapter<From extends readonly unknown[]> {
     if (result.trust === "untrusted" && caller.runId?.startsWith(OWN_RUN)) await shareWithUser(this.view, caller);
     // The store being away is no reason to withhold the answer: this process still has the call.
     if (result.status === "running")
-      await follow(this.view, result, caller, KEEP_MS).catch(unless("store_unavailable"));
+      await follow(this.view, result, caller, KEEP_RESULT_MS).catch(unless("store_unavailable"));
     return this.reply(result, "result" in standing && turn.repeatsAnotherTurn(standing));
   }
 

@@ -12,6 +12,8 @@ import { takeLease } from "./lease.js";
 
 const COLLECTION = "session-results";
 const LEASE_MS = 30_000;
+/** How long a result is kept that no session owns. */
+export const KEEP_RESULT_MS = 90 * 24 * 60 * 60 * 1000;
 const STATUSES: readonly unknown[] = "running ok error denied timeout cancelled unknown".split(" ");
 
 /** What the model is owed of a result. */

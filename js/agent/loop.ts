@@ -8,7 +8,7 @@ import type { LanguageModel } from "../model-types.js";
 import { checkCallOptions } from "../options.js";
 import type { CallOptions, CallResult, Runtime } from "../runtime-types.js";
 import { ownAccess } from "./access.js";
-import { follow } from "./background.js";
+import { follow, KEEP_RESULT_MS } from "./background.js";
 import { Delivery, userMessage } from "./delivery.js";
 import { AgentError, modelFailure } from "./errors.js";
 import { exchange } from "./exchange.js";
@@ -23,7 +23,7 @@ import { type ModelCall, type Progress, writeState } from "./progress.js";
 import { asRepeat } from "./repeats.js";
 import { asInput, readReply, sendable } from "./reply.js";
 import { shrink } from "./shrink.js";
-import { isFinal } from "./standing.js";
+import { isFinal, unless } from "./standing.js";
 import { mapParts, noted, noteOf, withEveryAnswer } from "./transcript.js";
 import { distrust, holdsOutsideData, inheritFromUser, shareWithUser } from "./trust.js";
 import type { AgentEvent, AskResult, ContinueOptions, StopReason } from "./types.js";
@@ -162,8 +162,12 @@ export class Loop {
       ...userMessage(answers.flatMap(({ attachments }) => attachments)),
     ];
     this.#advance({ messages, next: { is: "wait" } });
-    const running = this.#driver.session ? results.filter(({ status }) => status === "running") : [];
-    await Promise.all(running.map((result) => follow(this.#runtime, result, this.#caller)));
+    // An ask with no session doesn't need the store, and this process still has the call.
+    const keep = (result: CallResult): Promise<unknown> =>
+      this.#driver.session
+        ? follow(this.#runtime, result, this.#caller)
+        : follow(this.#runtime, result, this.#caller, KEEP_RESULT_MS).catch(unless("store_unavailable"));
+    await Promise.all(results.filter(({ status }) => status === "running").map(keep));
     await this.#driver.checkpoint?.(this.#progress);
     // This rejects if the runtime is what has closed. The model would otherwise go on calling it, up to `maxSteps`.
     if (results.some(({ error }) => error?.code === "closed")) await this.#setup.runtime.ready();
