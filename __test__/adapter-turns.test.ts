@@ -5,7 +5,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { createOpenAI } from "@ai-sdk/openai";
 import { Command, MemorySaver, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 import { ToolNode } from "@langchain/langgraph/prebuilt";
-import { Agent, type Model, OpenAIProvider, RunState, run, Usage } from "@openai/agents";
+import {
+  Agent,
+  type AgentInputItem,
+  type CallModelInputFilter,
+  type Model,
+  OpenAIProvider,
+  Runner,
+  RunState,
+  run,
+  Usage,
+  withTrace,
+} from "@openai/agents";
 import type { ModelMessage, UIMessage } from "ai";
 import { AIMessage } from "langchain";
 import { defineTool, type Runtime, type RuntimeOptions, tool } from "toolbay";
@@ -432,6 +443,48 @@ describe.skipIf(isSeven)("OpenAI Agents", () => {
     expect(paid).toEqual([5, 5]);
   });
 
+  test.each(["runner", "before", "after"])("the app's own filter (%s) and late results both work", async (where) => {
+    const { runtime, crawled } = desk();
+    const model = await chatModel(turnOf(["crawl"]));
+    const toolbay = toOpenAIAgents(runtime);
+    const chat = await new OpenAIProvider({ ...model.client, useResponses: false }).getModel("m");
+    const agent = new Agent({ name: "a", model: toolbay.wrapModel(chat), tools: toolbay.tools });
+    const callModelInputFilter: CallModelInputFilter = ({ modelData }) =>
+      JSON.parse(JSON.stringify(modelData).replaceAll("hunter2", "***"));
+    const own = (place: string) => (where === place ? { callModelInputFilter } : {});
+    const runner = new Runner({ tracingDisabled: true, ...own("runner") });
+    const options = { ...own("before"), ...toolbay.runOptions, ...own("after") };
+    const { history } = await runner.run(agent, "Crawl as hunter2.", options);
+    crawled.release();
+    await runtime.wait(idIn(model));
+    await runner.run(agent, [...history, { role: "user", content: "Well?" }], options);
+    expect([timesSent(model, "Crawl as ***."), timesSent(model, "A page.")]).toEqual([1, 1]);
+    expect(JSON.stringify(model.requests)).not.toContain("hunter2");
+  });
+
+  test.each([
+    { stream: false, includeTaskAndTurnSpans: true },
+    { stream: true, includeTaskAndTurnSpans: true },
+    { stream: false, includeTaskAndTurnSpans: false },
+  ])("of runs at once in one trace, only the owner's get a late result, with %o", async ({ stream, ...tracing }) => {
+    const { runtime, crawled } = desk();
+    const model = await chatModel(turnOf(["crawl"]));
+    const toolbay = toOpenAIAgents(runtime, { caller: (context: { userId: string }) => context });
+    const chat = await new OpenAIProvider({ ...model.client, useResponses: false }).getModel("m");
+    const agent = new Agent<{ userId: string }>({ name: "a", model: toolbay.wrapModel(chat), tools: toolbay.tools });
+    const { history } = await run(agent, "Crawl.", { context: { userId: "ann" } });
+    crawled.release();
+    await runtime.wait(idIn(model));
+    async function ask(userId: string) {
+      const input: AgentInputItem[] = [...history, { role: "user", content: userId }];
+      const options = { context: { userId }, tracing };
+      await (stream ? (await run(agent, input, { ...options, stream })).completed : run(agent, input, options));
+    }
+    await withTrace("all", () => Promise.all(["bob", "ann", "cy", "ann", "di"].map(ask)));
+    const told = model.requests.filter(({ messages }) => JSON.stringify(messages).includes("A page."));
+    expect(told.map(({ messages }) => messages.at(-1)?.content)).toEqual(["ann", "ann"]);
+  });
+
   test("a run that has read outside data is still untrusted once its state is reloaded", async () => {
     const model = await chatModel(turnOf(["web"]), [PAY], turnOf(["trust"]));
     const chat = openAiChat(desk().runtime, model);
@@ -488,4 +541,28 @@ test.skipIf(isSeven || missing("node24"))("this holds in version 7 of the AI SDK
   });
   expect(code, stdout + stderr).toBe(0);
   expect(stdout).toMatch(/\d\d passed/);
+});
+
+describe("what `caller` throws is for the app, and not the model", () => {
+  const cause = new Error("No route to postgres://app:hunter2@db.");
+  const caller = (): never => {
+    throw cause;
+  };
+
+  test.skipIf(isSeven)("in LangChain", async () => {
+    const warned = warnings();
+    const model = await chatModel(turnOf(["trust"]));
+    await langChainChat(desk().runtime, model, { options: { caller } }).say("Go.");
+    expect(told(model)).toEqual([expect.stringContaining("The app failed")]);
+    expect(JSON.stringify(model.requests)).not.toContain("hunter2");
+    expect(await warned("TOOLBAY_HOOK")).toEqual([expect.stringContaining(cause.message)]);
+  });
+
+  test("in the AI SDK", async () => {
+    const running = toAiSdk(desk().runtime, { caller }).tools.trust?.execute({}, { toolCallId: "c1", messages: [] });
+    await expect(collect(running as AsyncIterable<unknown>)).rejects.toMatchObject({
+      message: "The app failed while handling this call.",
+      cause,
+    });
+  });
 });

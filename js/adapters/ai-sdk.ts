@@ -20,6 +20,7 @@ import { moveMedia } from "./ai-sdk-media.js";
 import { markingTurn, tokenOf } from "./ai-sdk-model.js";
 import { enclose, fromParsed } from "./arguments.js";
 import { mayRepeat } from "./call-ids.js";
+import { conceal } from "./conceal.js";
 import { Handover } from "./handover.js";
 import type { AdapterOptions, Caller, ToolSource } from "./options.js";
 import type { Slot } from "./order.js";
@@ -257,8 +258,11 @@ function toolOf<Context>(
       const slot = known?.slot ?? turn.order.claim(indexOf(toolCallId, step));
       let caller: Caller;
       let standing = known?.standing;
+      if (known && !standing) {
+        slot.skip();
+        throw new Error(NEVER_ASKED);
+      }
       try {
-        if (known && !standing) throw new Error(NEVER_ASKED);
         caller = known?.caller ?? (await identify(execution, step));
         // The app's own approval setting takes the place of `needsApproval`, and then the gate is met here.
         // A store that is away stops no ungated call, and `admit` refuses the rest.
@@ -269,12 +273,12 @@ function toolOf<Context>(
         standing ??= await admit(call, caller, execution, step);
       } catch (error) {
         slot.skip();
-        throw error;
+        conceal(error);
       }
 
       const running = adapter.stream(standing, caller, { signal, turn, slot });
-      let next = await running.next();
-      for (; !next.done; next = await running.next()) {
+      let next = await running.next().catch(conceal);
+      for (; !next.done; next = await running.next().catch(conceal)) {
         const { id, kind, data } = next.value;
         yield { id, status: "running", content: STILL_RUNNING, progress: { kind, data } };
       }

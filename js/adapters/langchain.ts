@@ -8,6 +8,7 @@ import { isFailure, unless } from "../agent/standing.js";
 import type { Runtime } from "../runtime-types.js";
 import { Adapter, type Occasion } from "./adapter.js";
 import { fromParsed } from "./arguments.js";
+import { conceal } from "./conceal.js";
 import { clear } from "./langchain-approval.js";
 import {
   type Configurable,
@@ -123,7 +124,8 @@ export function toLangChain<Context = unknown>(
       .catch(async (interruption) => {
         await node?.save();
         throw interruption;
-      });
+      })
+      .catch(conceal);
     if (callId === undefined) return content;
     const status = isFailure(artifact.status) ? "error" : "success";
     return new messages.ToolMessage({ name, tool_call_id: callId, content, status, artifact });
