@@ -151,6 +151,25 @@ function fromZodCore(schema: StandardSchemaV1, side: Side): Json {
   return core.toJSONSchema(schema, { ...zodOptions(side), io: side, metadata });
 }
 
+interface Zod3Part {
+  _def: { typeName: string; coerce?: boolean; effect?: { type: string } } & Partial<
+    Record<"schema" | "in" | "innerType" | "type", Zod3Part>
+  >;
+}
+
+/** Zod 3 calls a coerced field optional if it can make `false` or "undefined" of nothing. */
+function requireCoerced(json: Json, shape: Record<string, Zod3Part>): void {
+  const coerces = (part: Zod3Part | undefined): boolean => {
+    if (!part || part._def.effect?.type === "preprocess") return false;
+    const { typeName, coerce, schema, in: first, innerType, type } = part._def;
+    if (typeName === "ZodNullable" || typeName === "ZodReadonly") return coerces(innerType);
+    return coerce === true || coerces(typeName === "ZodBranded" ? type : (schema ?? first));
+  };
+  const listed = (json.required ?? []) as string[];
+  const required = Object.keys(shape).filter((key) => listed.includes(key) || coerces(shape[key]));
+  if (required.length > 0) json.required = required;
+}
+
 function fromZod3(schema: StandardSchemaV1, side: Side): Json {
   type Def = {
     typeName: string;
@@ -160,6 +179,7 @@ function fromZod3(schema: StandardSchemaV1, side: Side): Json {
     value?: unknown;
     effect?: { type: string };
     checks?: { regex?: RegExp }[];
+    shape?: () => Record<string, Zod3Part>;
   };
   const { zodToJsonSchema } = peer<{ zodToJsonSchema(schema: unknown, options: Json): Json }>(
     "zod-to-json-schema",
@@ -176,6 +196,7 @@ function fromZod3(schema: StandardSchemaV1, side: Side): Json {
     if (type === "literal" && def.value === null) return { ...json, type: "null" };
     if (json && side === "input" && def.effect?.type === "preprocess") return { ...json, [PREPROCESS]: true };
     for (const { regex } of def.checks ?? []) if (json) describeIfFlagged(json, regex, side);
+    if (json && side === "input" && def.shape) requireCoerced(json, def.shape());
     // An object that strips other keys neither refuses nor welcomes them.
     const strips = def.unknownKeys === "strip" && def.catchall?._def.typeName === "ZodNever";
     return json && strips && side === "input" ? { ...json, additionalProperties: undefined } : json;
