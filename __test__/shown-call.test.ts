@@ -70,6 +70,62 @@ describe("a library's defaults", () => {
     expect(ran).toMatchObject({ dollars: 500, key: shown.key, derived: "yes" });
   });
 
+  const cents = z
+    .number()
+    .default(5)
+    .transform((dollars) => dollars * 100);
+  const force = z.object({ force: z.boolean().default(true) });
+  test.each([
+    ["renames it", force.transform(({ force }) => ({ hard: force })), {}, { force: true }],
+    ["makes text of it", force.transform(({ force }) => `--force=${force}`), {}, { force: true }],
+    [
+      "drops an item",
+      z.array(force).transform((rows) => rows.slice(1)),
+      [{ force: false }, {}],
+      [{ force: false }, { force: true }],
+    ],
+    ["hides the object's schema", z.unknown().pipe(force), {}, { force: true }],
+    ["is in a union", z.object({ cents }).nullable(), {}, { cents: 5 }],
+    ["is in a record", z.record(z.string(), z.object({ cents })), { a: {} }, { a: { cents: 5 } }],
+  ])("are shown where a transform %s", async (_, x, written, shown) => {
+    expect((await shownAndRun(z.object({ x }), { x: written })).shown).toEqual({ x: shown });
+  });
+
+  test("a random one that a transform hides is not frozen", async () => {
+    const schema = z.object({ id: z.string().default(() => randomUUID()) }).transform(({ id }) => ({ key: id }));
+    expect((await shownAndRun(schema, {})).ran.key).not.toBe((await shownAndRun(schema, {})).ran.key);
+  });
+
+  test.each([1, 2, 3, 4, 5])("are shown beside a transform's time, which ticks every %i readings", async (period) => {
+    let readings = 0;
+    const now = () => Math.floor(readings++ / period);
+    const days = z.number().default(7);
+    const schema = force.extend({ days: days.transform((days) => `${now() - days}`) });
+    expect((await shownAndRun(schema, {})).shown).toEqual({ force: true, days: 7 });
+    const stamped = force.loose().transform((input) => ({ ...input, at: now() }));
+    expect((await shownAndRun(stamped, {})).shown).toEqual({ force: true });
+  });
+
+  test.each([
+    [z.object({ x: z.enum(["dry", "real"]).catch("real") }), "dry_run", { x: "real" }],
+    [z.object({ x: z.number().max(10).optional().catch(undefined) }), 500, {}],
+    [
+      z3.object({ x: z3.object({ n: z3.number().min(1), in: z3.string() }).catch({ n: 1, in: "all" }) }),
+      { n: 0, in: "a" },
+      { x: { n: 1, in: "all" } },
+    ],
+    [v.object({ x: v.fallback(v.picklist(["oak", "elm"]), "oak") }), "teak", { x: "oak" }],
+    [v.object({ x: v.nullish(v.number(), 7) }), null, { x: 7 }],
+  ])("one that replaces a value is shown in its place (%#)", async (schema, x, expected) => {
+    expect(await shownAndRun(schema, { x })).toEqual({ shown: expected, ran: expected });
+  });
+
+  test("a valid value is shown as it was written", async () => {
+    const schema = z.object({ tag: z.string().toLowerCase(), day: z.date() });
+    const written = { tag: "Oak", day: "2030-01-31" };
+    expect((await shownAndRun(schema, written)).shown).toEqual(written);
+  });
+
   test("one that would change the output by being written is left out", async () => {
     const schema = z
       .object({ limit: z.int().optional(), mode: z.string().optional() })
@@ -136,6 +192,12 @@ onEveryStore((store) => {
     const heldFor = [{ gate: "tool" }, { gate: "hook", reason: "Out of hours." }, { gate: "hook" }];
     expect([...(await runtime.approvals.list()), ...heard]).toMatchObject(Array(2).fill({ runId: "r", heldFor }));
   });
+});
+
+test("a hook that says to run on other arguments runs nothing", async () => {
+  const tools = [defineTool({ name: "send", description: "Sends.", execute: () => "Sent." })];
+  const runtime = open({ tools, onToolCall: () => ({ action: "run", input: { dryRun: true } }) });
+  expect((await runtime.call({ name: "send" })).error?.code).toBe("policy_error");
 });
 
 describe("an edit", () => {

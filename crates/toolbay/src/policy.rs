@@ -74,14 +74,17 @@ impl Verdict {
         struct Answer {
             action: Action,
             reason: Option<String>,
+            #[serde(flatten)]
+            others: serde_json::Map<String, serde_json::Value>,
         }
 
         let Some(json) = json else { return Ok(Self::Run) };
         match from_object::<Answer>(json) {
-            Some(Answer { action: Action::Run, .. }) => Ok(Self::Run),
-            Some(Answer { action: Action::Defer, reason }) => Ok(reason.map_or(Self::Defer, Self::DeferBecause)),
-            Some(Answer { action: Action::Deny, reason }) => Ok(Self::Deny(reason)),
-            None => Err(bad_answer("onToolCall", json, r#"{ action: "run" | "defer" | "deny", reason? }, or nothing"#)),
+            // A hook that adds `input` means the call to run on that, which it wouldn't.
+            Some(Answer { action: Action::Run, others, .. }) if others.is_empty() => Ok(Self::Run),
+            Some(Answer { action: Action::Defer, reason, .. }) => Ok(reason.map_or(Self::Defer, Self::DeferBecause)),
+            Some(Answer { action: Action::Deny, reason, .. }) => Ok(Self::Deny(reason)),
+            _ => Err(bad_answer("onToolCall", json, r#"{ action: "run" | "defer" | "deny", reason? }, or nothing"#)),
         }
     }
 

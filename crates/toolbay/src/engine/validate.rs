@@ -49,7 +49,7 @@ impl Engine {
                             let as_written = arguments.json.clone();
                             if let Some(output) = output {
                                 let rules = Rules { repair: false, limits, decoder: None };
-                                let library = Library { schema, judge, rules, locals };
+                                let library = Library { schema, judge, rules, locals, last_judged: as_written.clone() };
                                 arguments.json = Box::pin(library.fill_defaults(arguments.json, &output)).await?;
                             }
                             return Ok(Validated { arguments, as_written });

@@ -120,7 +120,7 @@ impl<'d> Compiler<'d> {
             match (keyword.as_str(), value) {
                 ("$ref", Value::String(reference)) => shape.parts.extend(self.follow(reference)),
                 ("title", Value::String(title)) => shape.name = Some(title.clone()),
-                ("default", _) if self.judge != Judge::Library => shape.default = Some(value.clone()),
+                ("default", _) => shape.default = Some(value.clone()),
                 (marks::REVIVE, Value::String(kind)) if self.judge == Judge::Library => {
                     shape.revive = Kind::named(kind)
                 }

@@ -155,6 +155,11 @@ impl Schema {
         self.shapes[Shapes::ROOT].takes.meets(Types::of(node))
     }
 
+    /// Whether any of its objects has a property of this name.
+    pub(crate) fn has_property(&self, key: &str) -> bool {
+        self.shapes.list.iter().filter_map(|shape| shape.object.as_deref()).any(|object| object.property(key).is_some())
+    }
+
     /// Whether reading a valid value could turn up a default or an undeclared key.
     pub(crate) fn rewards_reading(&self) -> bool {
         self.shapes.rewards_reading
