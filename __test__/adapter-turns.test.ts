@@ -143,6 +143,30 @@ describe.each(CHATS)("%s", (_, start) => {
     expect(log).toEqual(inOrder(1, 2, 3));
   });
 
+  test("gated calls that are equal once repaired run once, though the first is over before the second comes", async () => {
+    const { runtime, paid } = desk({ onApproval: () => true });
+    const model = await chatModel(turnOf(["pay", { cents: 5 }], ["edit", { n: 1 }], ["pay", { cents: "5" }]));
+    await start(runtime, model, { concurrency: 1, options: { sessionId: "s" } }).say("Pay.");
+    expect(paid).toEqual([5]);
+    expect(told(model).map((text) => REPEAT.test(text))).toEqual([false, false, true]);
+  });
+
+  test("an approved write keeps its yes until an earlier one that timed out has stopped", async () => {
+    const { runtime, paid } = desk();
+    const stopped = latch();
+    runtime.tools.register(defineTool({ name: "stuck", needsApproval: true, timeoutMs: 20, execute: () => stopped }));
+    const model = await chatModel(turnOf(["stuck"], ["pay", { cents: 5 }]));
+    const chat = start(runtime, model, TRUSTING);
+    await chat.say("Pay.");
+    await chat.answer(true);
+    await chat.say("Well?");
+    expect(paid).toEqual([]);
+    expect(timesSent(model, "Not run yet")).toBe(1);
+    stopped.release();
+    await chat.say("And now?");
+    expect([paid, timesSent(model, "Receipt 1")]).toEqual([[5], 1]);
+  });
+
   test("runs read-only and parallel neighbours side by side", async () => {
     const model = await chatModel(turnOf(["wait"], ["meet"]));
     await start(desk().runtime, model).say("Go.");

@@ -79,8 +79,13 @@ export interface Relay {
   /**
    * Takes a call through the gate, and never starts it. A refused call gives its final result. A gated one is recorded
    * and put to `onApproval`, or joins the call that it repeats, and gives how it stands: `resume` runs it once approved.
+   * Equal gated calls whose places are of one queue are one call.
    */
-  admit(call: RelayedCall, options?: CallOptions): Promise<{ readonly pass: Pass } | { readonly result: CallResult }>;
+  admit(
+    call: RelayedCall,
+    options?: CallOptions,
+    place?: Place,
+  ): Promise<{ readonly pass: Pass } | { readonly result: CallResult }>;
   /** Runs an admitted call, under its id and identity, without asking hooks again. A pass is good once. */
   proceed(pass: Pass, options?: QueuedOptions): Promise<CallResult>;
 }

@@ -32,12 +32,12 @@ export function createRelay(view: View, { provider = "openai-chat", strict }: Re
       return { ids, results: answered.then(({ results }) => results) };
     },
 
-    async admit(call, given) {
+    async admit(call, given, place) {
       const options = checkCallOptions(given);
       const turn = turnOf([call]);
       if (view.bridge.delivering) await view.bridge.delivering;
       const task = view.task<{ pass: Pass } | CallResult>(options);
-      native.beginScreen(view.host, turn, task.token, task.extras, identityJson(options));
+      native.beginScreen(view.host, turn, task.token, task.extras, identityJson(options), handleOf(place));
       const admitted = await task.go();
       if (!("pass" in admitted)) return { result: admitted };
       unused.add(admitted.pass);

@@ -111,7 +111,7 @@ export class Adapter<From extends readonly unknown[]> {
   admit(call: RelayedCall, caller: Caller, turn: Turn, signal?: AbortSignal): Promise<Standing> {
     const { approver: _, ...options } = caller;
     return turn.admitOnce(call, caller, async () => {
-      const admitted = await this.relay.admit(call, { ...options, signal });
+      const admitted = await this.relay.admit(call, { ...options, signal }, turn.placeToCompare(call));
       if ("pass" in admitted) return admitted;
       const { result } = admitted;
       const isRepeat = saysRepeat(result.content);

@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import { digestOf } from "../agent/json.js";
-import type { Pass, RelayedCall, RuntimeInternals } from "../internals.js";
+import type { CallQueue, Pass, Place, RelayedCall, RuntimeInternals } from "../internals.js";
 import type { CallResult } from "../runtime-types.js";
 import type { Caller } from "./options.js";
 import { Order } from "./order.js";
@@ -27,8 +27,11 @@ export class Turn {
   readonly budget: TurnBudget;
   readonly #admissions = new Map<string, Promise<Standing | undefined>>();
   readonly #originals = new Set<string>();
+  readonly #comparisons = new Map<string | undefined, CallQueue>();
+  readonly #internals: RuntimeInternals;
 
   constructor(internals: RuntimeInternals) {
+    this.#internals = internals;
     this.order = new Order(internals.callQueue());
     this.budget = new TurnBudget(internals);
   }
@@ -49,6 +52,15 @@ export class Turn {
       standing.catch(() => undefined),
     );
     return standing;
+  }
+
+  /** A place that holds up nothing. By its queue, the core finds the turn's calls that are equal once repaired. */
+  placeToCompare({ turn }: RelayedCall): Place {
+    const queue = this.#comparisons.get(turn) ?? this.#internals.callQueue();
+    this.#comparisons.set(turn, queue);
+    const place = queue.take();
+    place.release();
+    return place;
   }
 
   note(held: Held): Held {

@@ -121,7 +121,14 @@ export interface Native {
     transaction?: TransactionHandle,
   ): string[];
   makeTurn(dialect: Dialect, calls: string): Turn;
-  beginScreen(host: Host, turn: Turn, token: number, extras: number, identity: string): void;
+  beginScreen(
+    host: Host,
+    turn: Turn,
+    token: number,
+    extras: number,
+    identity: string,
+    place: PlaceHandle | undefined,
+  ): void;
   beginProceed(host: Host, token: number, extras: number, pass: string, place: PlaceHandle | undefined): void;
   createQueue(): QueueHandle;
   takePlace(queue: QueueHandle): PlaceHandle;

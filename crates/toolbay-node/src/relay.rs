@@ -57,11 +57,13 @@ pub fn begin_screen(
     token: u32,
     extras: u32,
     identity: String,
+    place: Option<&External<Place>>,
 ) -> napi::Result<()> {
     let identity: Identity = from_json(&identity, Code::InvalidArgument).map_err(thrown)?;
     let request = turn.requests.take().pop().ok_or_else(|| thrown(Error::new(Code::Internal, "The turn is empty.")))?;
     let port = Port::new(token, &host.channel, Extras(extras));
-    let (engine, options) = (host.engine.clone(), port.options(identity, Extras(extras)));
+    let (engine, mut options) = (host.engine.clone(), port.options(identity, Extras(extras)));
+    options.place = place.map(|place| Place::clone(place));
     host.spawn(port.clone(), async move {
         port.channel.post(match engine.screen(request, options).await {
             Admission::Passed(pass) => Message::Value(token, Object::new().field("pass", &pass).end()),

@@ -4,18 +4,19 @@
 //! its place once it has an answer, so one that is parked or in the background holds up nothing.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     future::poll_fn,
-    sync::Arc,
+    sync::{Arc, Weak},
     task::{Poll, Waker},
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Engine, catalog::Tool, live::LiveCall, repeats::TurnRepeats};
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Id, Result};
 
 /// How long a tool that was told to stop has to do so, before later writes are refused.
 const TIME_TO_STOP: Duration = Duration::from_millis(250);
@@ -75,6 +76,27 @@ impl Engine {
     }
 }
 
+/// Approved calls that were not run because an earlier write was still working, each with that write.
+#[derive(Default)]
+pub(super) struct HeldBack(Mutex<HashMap<Id, Weak<LiveCall>>>);
+
+impl HeldBack {
+    /// Waits for an approved call's place, and says whether it may start. Once held back, it stays so in any queue
+    /// until that write has stopped.
+    pub async fn wait(&self, id: Id, place: &Place, tool: &Tool) -> bool {
+        if let Some(write) = place.wait_for_earlier(tool).await {
+            self.0.lock().insert(id, Arc::downgrade(&write));
+            return false;
+        }
+        let write = self.0.lock().get(&id).and_then(Weak::upgrade);
+        write.is_none_or(|write| write.tool_has_stopped().now_or_never().is_some())
+    }
+
+    pub fn forget(&self, id: Id) {
+        self.0.lock().remove(&id);
+    }
+}
+
 /// A call's place in a [`CallQueue`]. Dropping its last clone releases it.
 #[derive(Clone)]
 pub struct Place(Arc<Ticket>);
@@ -108,6 +130,17 @@ impl Place {
 
     /// Waits until a call to this tool may start. It fails for a write, if an earlier one was interrupted and works on.
     pub(super) async fn wait(&self, tool: &Tool) -> Result<()> {
+        let Some(write) = self.wait_for_earlier(tool).await else { return Ok(()) };
+        let message = format!(
+            "Not run: the earlier call to {} did not end in time and is still working. \
+             Check what it did, then make this call again.",
+            write.name
+        );
+        Err(Error::new(Code::Conflict, message))
+    }
+
+    /// Gives the interrupted write that stands in this tool's way, if there is one.
+    async fn wait_for_earlier(&self, tool: &Tool) -> Option<Arc<LiveCall>> {
         let Ticket { queue, number } = &*self.0;
         if tool.parallel {
             let places = &mut *queue.places.lock();
@@ -127,15 +160,10 @@ impl Place {
         let interrupted = if tool.may_write() { queue.places.lock().interrupted.clone() } else { Vec::new() };
         for (call, deadline) in interrupted {
             if timeout_at(deadline, call.tool_has_stopped()).await.is_err() {
-                let message = format!(
-                    "Not run: the earlier call to {} did not end in time and is still working. \
-                     Check what it did, then make this call again.",
-                    call.name
-                );
-                return Err(Error::new(Code::Conflict, message));
+                return Some(call);
             }
         }
-        Ok(())
+        None
     }
 
     /// Notes that this place's call is over, though its tool may still be writing.

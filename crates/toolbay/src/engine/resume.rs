@@ -54,7 +54,7 @@ impl Engine {
         };
         let may_run = match (tool, &found) {
             (Some(tool), _) => tokio::select! {
-                waited = place.wait(&tool) => waited.is_ok(),
+                may_start = self.0.held_back.wait(id, place, &tool) => may_start,
                 () = aborted(options.signal.as_ref()) => false,
                 () = self.0.halted.cancelled() => false,
             },

@@ -54,6 +54,7 @@ impl Engine {
     /// Is shown each record that the engine reads or changes. Fires `tool_result`, once, for one that has expired.
     pub(super) fn notice_stage(&self, record: &Record) {
         if !record.stage.is_waiting() {
+            self.0.held_back.forget(record.id());
             let left = self.0.waiting.0.lock().remove(&record.id());
             if left.is_some() && matches!(record.stage, Stage::Expired) {
                 self.announce_result(record);
