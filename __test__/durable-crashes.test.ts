@@ -54,7 +54,8 @@ onEachStore((newOffice) => {
       for (let n = 0; n < 20; n++) {
         const results = await Promise.all(desks.map((desk) => desk.call(refund({}, `call_${n}`), { sessionId: "s" })));
         expect(results[0].status).toBe("ok");
-        expect(results).toEqual(Array(3).fill(results[0]));
+        expect(results).toEqual(Array(3).fill({ ...results[0], content: expect.any(String) }));
+        expect(results.filter(({ content }) => content.includes("nothing more ran"))).toHaveLength(2);
       }
       expect(office.starts()).toHaveLength(20);
     });

@@ -135,7 +135,7 @@ describe("between runtimes", () => {
   ])("a default that the schema gained is not added (required: %j)", async (required, expected) => {
     const store = file();
     const { id } = await open({ store, tools: [payWith({})] }).call({ name: "pay", arguments: { cents: 5 } });
-    const later = open({ store, tools: [payWith({ properties: { force: { default: true } }, required })] });
+    const later = open({ store, tools: [payWith({ properties: { cents: {}, force: { default: true } }, required })] });
     const result = await later.approvals.approve(id, { resume: true });
     expect(result).toMatchObject(expected);
     expect(result.content).not.toContain('"force":');

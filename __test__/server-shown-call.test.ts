@@ -58,14 +58,17 @@ test("a call that the server or a run resumes has the runtime's locals", async (
   expect((await ann.until(run, "done")).text).toContain("acme/ann");
 });
 
-test("a yes that names no call doesn't go to the next one, after someone else's decision", async () => {
+test("a yes that names no call doesn't go to the next one, whoever decided the first", async () => {
   const { as } = await handle(new Agent({ model, runtime: open({ tools: [pay] }) }));
   const [ann, bob] = [await as({ name: "ann" }), await as({ name: "bob" })];
   const body = turns([["pay", { cents: 1 }]], [["pay", { cents: 900 }]]);
   const path = `/v1/runs/${(await ann.post("/v1/runs", body)).body.id}`;
   await bob.until(path, "waiting");
   await ann.post(`${path}/approve`);
-  expect((await ann.until(path, "waiting")).waiting).toMatchObject([{ input: { cents: 900 } }]);
-  expect((await bob.post(`${path}/approve`)).body.error.message).toContain("Name it as callId");
-  expect((await ann.post(`${path}/approve`)).status).toBe(200);
+  const { waiting } = await ann.until(path, "waiting");
+  expect(waiting).toMatchObject([{ input: { cents: 900 } }]);
+  for (const approver of [ann, bob]) {
+    expect((await approver.post(`${path}/approve`)).body.error.message).toContain("Name it as callId");
+  }
+  expect((await ann.post(`${path}/approve`, { callId: waiting[0].id })).status).toBe(200);
 });

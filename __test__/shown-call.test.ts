@@ -144,6 +144,15 @@ describe("a library's defaults", () => {
     expect(seen).toEqual([value, value]);
   });
 
+  test("are refused if they are too large to show, but a transform's large output is not", async () => {
+    const rows = z.array(z.object({ note: z.string().default("x".repeat(100)) }));
+    const tools = [gated(z.object({ rows })), gated(z.object({ n: z.int().transform((n) => "x".repeat(n)) }), "grow")];
+    const runtime = open({ tools, limits: { argumentBytes: 1000 } });
+    const refused = await runtime.call({ name: "purge", arguments: { rows: Array(50).fill({}) } });
+    expect(refused.error).toMatchObject({ code: "limit_exceeded", message: expect.stringContaining("defaults") });
+    expect((await runtime.call({ name: "grow", arguments: { n: 5000 } })).status).toBe("pending");
+  });
+
   test("a repeat is compared as the model wrote it", async () => {
     const runtime = open({ tools: [gated(z.object({ key: z.string().default(() => randomUUID()) }))] });
     const call = () => runtime.call({ name: "purge" }, { sessionId: "s" });

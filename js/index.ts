@@ -20,6 +20,7 @@ export type {
   CallResult,
   Decision,
   EventFields,
+  EventType,
   HeldFor,
   HintRule,
   Limits,

@@ -19,7 +19,7 @@ export type Verdict =
   | { readonly approved: false; readonly reason: string | undefined };
 
 /** A decision's `by`. */
-export function deciderOf({ userId, name }: ApiKey): string {
+function deciderOf({ userId, name }: ApiKey): string {
   return userId ?? name;
 }
 

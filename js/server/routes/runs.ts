@@ -11,7 +11,7 @@ import { listsOwnOnly, reaches, userOf } from "../gate.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import { type Frame, lastEventId } from "../streams.js";
 import { summaryOf } from "../timeline.js";
-import { APPROVE_FIELDS, DENY_FIELDS, decide, deciderOf, type Verdict } from "./approvals.js";
+import { APPROVE_FIELDS, DENY_FIELDS, decide, type Verdict } from "./approvals.js";
 import { type Asked, get, IDENTITY_FIELDS, post, type Route, type Services } from "./route.js";
 
 const POLL_MS = 200;
@@ -47,12 +47,7 @@ async function replyOf({ place, run }: Found, { runs }: Services): Promise<Reply
 }
 
 /** Our id of the call that a decision is about. */
-async function callOf(
-  { place, run }: Found,
-  named: string | undefined,
-  by: string,
-  { runs, inside }: Services,
-): Promise<string> {
+async function callOf({ place, run }: Found, named: string | undefined, { runs, inside }: Services): Promise<string> {
   const waiting = await runs.undecided(place, run);
   if (named !== undefined) {
     const calls = [...waiting, ...run.calls];
@@ -68,17 +63,16 @@ async function callOf(
     throw new Refusal("invalid_argument", "More than one call of this run waits. Name one as callId.");
   }
   const earlier = run.calls.filter(({ id }) => id !== only.id).map(({ id }) => recordOf(inside, { ...place, id }));
-  if ((await Promise.all(earlier)).some((record) => record && wasSettledByAnother(record, by))) {
-    const problem =
-      "Someone else has settled a call of this run, so the one that waits may not be the one that you saw.";
+  if ((await Promise.all(earlier)).some((record) => record && wasSettled(record))) {
+    const problem = "A call of this run has been settled, so the one that waits may not be the one that you saw.";
     throw new Refusal("invalid_argument", `${problem} Name it as callId.`);
   }
   return only.id;
 }
 
 /** With no decision, it expired or was cancelled. What `onApproval` decided was never shown as waiting. */
-function wasSettledByAnother({ decision, status }: Entry, by: string): boolean {
-  return decision ? ![by, "onApproval"].includes(decision.by ?? "") : status === "denied" || status === "cancelled";
+function wasSettled({ decision, status }: Entry): boolean {
+  return decision ? decision.by !== "onApproval" : status === "denied" || status === "cancelled";
 }
 
 async function decideRun(
@@ -89,7 +83,7 @@ async function decideRun(
 ): Promise<Reply> {
   const { place, run } = await findRun(asked, services);
   // By now another call may wait, which a repeat of this request must not decide.
-  const id = asked.attempt?.earlier ?? (await callOf({ place, run }, named, deciderOf(asked.key), services));
+  const id = asked.attempt?.earlier ?? (await callOf({ place, run }, named, services));
   await decide({ ...asked, id }, verdict, services);
   // The call may be one that the run joined, which doesn't lead back to it.
   services.runs.wake(place);

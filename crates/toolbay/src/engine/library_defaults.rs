@@ -10,6 +10,8 @@ use std::{
     mem::discriminant,
 };
 
+use serde_json::Value;
+
 use super::differences;
 use crate::{
     Code, Error, InputJudge, Opaque, Outcome, Text,
@@ -41,6 +43,13 @@ impl Library<'_> {
     pub async fn fill_defaults(mut self, input: Text, output: &Text) -> Result<Text, Outcome> {
         if input == *output {
             return Ok(input);
+        }
+        // Defaults that are too large to show are refused before a tree is built of them.
+        let most_bytes = self.rules.limits.argument_bytes;
+        if output.len() > most_bytes.saturating_add(input.len()) {
+            let what = "The arguments' defaults are too large";
+            let refusal = Error::limit(what, "limits.argumentBytes", most_bytes);
+            return if has_default(self.schema.document()) { Err(refusal.into()) } else { Ok(input) };
         }
         let Ok(expected) = json::parse(output, MAX_DEPTH) else { return Ok(input) };
         let mut shown = self.take_from(&expected, input, &expected).await?;
@@ -222,6 +231,14 @@ fn to_blame(added: HashSet<Field>, faults: &HashSet<Field>) -> Vec<Field> {
     those(|field, fault| fault.starts_with(field))
         .or_else(|| those(|field, fault| field.starts_with(fault)))
         .unwrap_or_else(|| added.into_iter().collect())
+}
+
+fn has_default(schema: &Value) -> bool {
+    match schema {
+        Value::Object(keywords) => keywords.contains_key("default") || keywords.values().any(has_default),
+        Value::Array(schemas) => schemas.iter().any(has_default),
+        _ => false,
+    }
 }
 
 fn differing(expected: &Node<'_>, actual: &str) -> HashSet<Field> {
