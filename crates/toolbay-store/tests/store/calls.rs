@@ -306,6 +306,15 @@ pub async fn of_racing_repeats_one_is_admitted(store: Subject) {
     assert_eq!(store.ids(Query::default()).await.len(), 10);
 }
 
+pub async fn keeps_emissions_that_arrive_out_of_order(store: Subject) {
+    let (id, claim) = store.running(LONG).await;
+    for seq in [3, 1, 2, 1] {
+        let renewal = Renewal { claim, lease_ms: LONG, next_seq: seq + 1 };
+        store.0.renew(id, renewal, vec![emission(seq)]).await.unwrap();
+    }
+    assert_eq!(store.0.emissions(id, 0).await.unwrap(), [1, 2, 3].map(emission));
+}
+
 pub async fn racing_changes_are_all_kept(store: Subject) {
     let (id, claim) = store.running(LONG).await;
     let renew = |store: Subject, seq: u64| async move {

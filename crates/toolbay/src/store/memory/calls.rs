@@ -114,8 +114,11 @@ impl Store for MemoryStore {
         Ok(self.calls.lock().with(id, |entry| {
             let applied = entry.record.apply(change, now_ms());
             if applied {
-                let last = entry.emissions.last().map(|emission| emission.seq);
-                entry.emissions.extend(emissions.into_iter().filter(|emission| Some(emission.seq) > last));
+                for emission in emissions {
+                    if let Err(place) = entry.emissions.binary_search_by_key(&emission.seq, |kept| kept.seq) {
+                        entry.emissions.insert(place, emission);
+                    }
+                }
             }
             Updated { record: entry.record.clone(), applied }
         }))
