@@ -8,8 +8,8 @@ use tokio::runtime::{Builder, Runtime};
 use toolbay::{
     CallOptions, CallRequest, Code, Error,
     engine::{
-        Channels, Config, Engine, Identity, MemoryStore, OnFailure, References, Tool, ToolContext, ToolError, ToolRegistry,
-        Transaction, UndoRegistry, async_trait,
+        Channels, Config, Engine, Identity, MemoryStore, OnFailure, References, Tool, ToolContext, ToolError,
+        ToolRegistry, Transaction, UndoRegistry, async_trait,
     },
 };
 use toolbay_fuzz::{assert_readable, exactly};
@@ -40,7 +40,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         && let Some(output) = exactly(output).filter(|output| !output.to_string().contains("${"))
     {
         RUNTIME.block_on(async {
-            let transaction = ENGINE.begin(Identity::of_tenant("acme"), OnFailure::Step, References::Resolve).await.unwrap();
+            let transaction =
+                ENGINE.begin(Identity::of_tenant("acme"), OnFailure::Step, References::Resolve).await.unwrap();
             if let Ok(output) = give(&transaction, &output).await {
                 check(&transaction, &output, text).await;
             }
