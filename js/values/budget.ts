@@ -65,7 +65,8 @@ export class Budget {
   }
 }
 
-export const { isProxy } = types;
+// Annotated, so that the declarations don't need `@types/node`.
+export const isProxy: (value: unknown) => boolean = types.isProxy;
 
 /** Whether reading a field runs a getter. */
 export function hasGetter(holder: object, key: string | number): boolean {
