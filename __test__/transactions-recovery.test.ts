@@ -143,7 +143,7 @@ test.each([
      const registry = new FinalizationRegistry(() => (collected = true));
      registry.register(kept);
      runtime = kept = undefined;
-     while (!collected) await new Promise((next) => setTimeout(next, 50)).then(gc);`,
+     while (!collected) await new Promise((next) => setTimeout(next, 50)).then(() => gc());`,
   ],
 ])("retrying doesn't %s", async (_name, ending) => {
   const { code, stdout } = await script(
