@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { ModelMessage } from "ai";
 import { component, defineSkill, defineTool, media, tool } from "toolbay";
 import { describe, expect, test } from "vitest";
-import { internalsOf } from "../js/internals.js";
+import { internalsOf } from "../js/runtime/internals.js";
 import {
   add,
   calling,

@@ -4,8 +4,8 @@ import { inspect } from "node:util";
 import { defineTool } from "toolbay";
 import { expect, test } from "vitest";
 import { held, TOOL } from "../js/define/brand.js";
-import { internalsOf } from "../js/internals.js";
-import { STATUSES } from "../js/runs/calls.js";
+import { internalsOf } from "../js/runtime/internals.js";
+import { STATUSES } from "../js/server/calls/records.js";
 import { open } from "./support/runtime.js";
 
 function accepts(work: () => unknown): boolean {

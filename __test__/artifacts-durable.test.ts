@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { defineTool } from "toolbay";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { internalsOf } from "../js/internals.js";
+import { internalsOf } from "../js/runtime/internals.js";
 import { open, scratchFolder } from "./support/runtime.js";
 import { missing, type PostgresServer, type S3Server, START_MS, startPostgres, startS3 } from "./support/servers.js";
 

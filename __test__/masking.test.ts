@@ -1,6 +1,6 @@
 import { defineTool, tool } from "toolbay";
 import { describe, expect, test } from "vitest";
-import { maskJson, maskText } from "../js/bridge/native.js";
+import { maskJson, maskText } from "../js/native/index.js";
 import { emitted, runtimeWith } from "./support/wasm.js";
 
 const KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7hunter2hunter2";

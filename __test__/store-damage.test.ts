@@ -1,6 +1,6 @@
 import type { Runtime } from "toolbay";
 import { expect, test, vi } from "vitest";
-import type { RuntimeInternals } from "../js/internals.js";
+import type { RuntimeInternals } from "../js/runtime/internals.js";
 import { collect, warnings } from "./support/runtime.js";
 import { onSqlStores } from "./support/sql-stores.js";
 import { fail, venue } from "./support/venue.js";

@@ -1,13 +1,13 @@
 // The built-in tools. The core has their schemas and does their work; here they only become tools like any other.
 
-import { attempt } from "./bridge/native.js";
 import type { CallerContext, Trust } from "./define/context.js";
 import { ToolbayError } from "./define/errors.js";
 import { checkFields, isObject, type Rule } from "./define/fields.js";
 import { BOOLEAN, checkOptions, passedOn } from "./define/option-rules.js";
 import { place } from "./define/placement.js";
 import type { ResultPolicy, Tool } from "./define/types.js";
-import { localPath } from "./environments.js";
+import { localPath } from "./environments/built-in.js";
+import { attempt } from "./native/index.js";
 
 type RecordId = string | number;
 type StoredRecord = { table: unknown; id: RecordId; [field: string]: unknown };

@@ -5,10 +5,10 @@ import type { Environment } from "./define/environment.js";
 import { ToolbayError } from "./define/errors.js";
 import { isObject } from "./define/fields.js";
 import { tool } from "./define/tool.js";
-import { type WasmEnvOptions, wasmEnv } from "./environments.js";
-import type { LanguageModel } from "./model-types.js";
-import { createRuntime } from "./runtime.js";
-import type { Runtime } from "./runtime-types.js";
+import { type WasmEnvOptions, wasmEnv } from "./environments/built-in.js";
+import type { LanguageModel } from "./runtime/model-types.js";
+import { createRuntime } from "./runtime/runtime.js";
+import type { Runtime } from "./runtime/types.js";
 
 export * from "./agent/index.js";
 export { Agent as Intelligence } from "./agent/index.js";

@@ -1,15 +1,29 @@
 export { ToolbayError } from "./define/errors.js";
 export * from "./define/index.js";
-export { hostEnv, type WasmEnvOptions, wasmEnv } from "./environments.js";
-export { jsonSchema } from "./json-schema.js";
-export { type LoadComponentOptions, loadComponent } from "./load-component.js";
-export type { LanguageModel } from "./model-types.js";
-export type { Provider } from "./provider.js";
-export type { ProviderName, ProviderOptions, ProviderWarning } from "./provider-types.js";
-export { type HttpEnvOptions, httpEnv } from "./remote/http-env.js";
-export { type NodeEnvOptions, nodeEnv } from "./remote/node-env.js";
-export { type PythonEnvOptions, pythonEnv } from "./remote/python-env.js";
-export { createRuntime } from "./runtime.js";
+export { hostEnv, type WasmEnvOptions, wasmEnv } from "./environments/built-in.js";
+export { type LoadComponentOptions, loadComponent } from "./environments/load-component.js";
+export { type HttpEnvOptions, httpEnv } from "./environments/remote/http-env.js";
+export { type NodeEnvOptions, nodeEnv } from "./environments/remote/node-env.js";
+export { type PythonEnvOptions, pythonEnv } from "./environments/remote/python-env.js";
+export { jsonSchema } from "./runtime/json-schema.js";
+export type { LanguageModel } from "./runtime/model-types.js";
+export type { Provider } from "./runtime/provider.js";
+export type { ProviderName, ProviderOptions, ProviderWarning } from "./runtime/provider-types.js";
+export { createRuntime } from "./runtime/runtime.js";
+export type {
+  BeginOptions,
+  DeliveryReport,
+  EffectHandler,
+  RecoveryReport,
+  RewindReport,
+  StepOptions,
+  StepResult,
+  Transaction,
+  TransactionStatus,
+  UndeliveredEffect,
+  UndoError,
+  UndoHandler,
+} from "./runtime/transaction-types.js";
 export type {
   Access,
   ApprovalAnswer,
@@ -34,18 +48,4 @@ export type {
   ToolListing,
   ValueOf,
   Verdict,
-} from "./runtime-types.js";
-export type {
-  BeginOptions,
-  DeliveryReport,
-  EffectHandler,
-  RecoveryReport,
-  RewindReport,
-  StepOptions,
-  StepResult,
-  Transaction,
-  TransactionStatus,
-  UndeliveredEffect,
-  UndoError,
-  UndoHandler,
-} from "./transaction-types.js";
+} from "./runtime/types.js";

@@ -94,9 +94,9 @@ function buildJavaScript() {
   run(process.execPath, [join(root, "scripts/bundle.mjs")]);
   chmodSync(join(root, bin), 0o755);
   // The approvals page runs in a browser, so it is compiled against the DOM's types and not Node's.
-  compile("js/page/tsconfig.json");
-  for (const file of readdirSync(join(root, "js/page")).filter((name) => /\.(html|css|svg)$/.test(name))) {
-    copyFileSync(join(root, "js/page", file), join(root, "dist/page", file));
+  compile("js/server/page/tsconfig.json");
+  for (const file of readdirSync(join(root, "js/server/page")).filter((name) => /\.(html|css|svg)$/.test(name))) {
+    copyFileSync(join(root, "js/server/page", file), join(root, "dist/page", file));
   }
 }
 

@@ -11,7 +11,7 @@ const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
 const entries = [
   ...Object.values(manifest.exports).flatMap((entry) => (typeof entry === "string" ? [] : entry.default)),
   ...Object.values(manifest.bin),
-  "dist/remote/process/node-child.js",
+  "dist/environments/remote/process/node-child.js",
 ].map((file) => file.replace(/^(\.\/)?dist\/|\.js$/g, ""));
 
 await build({

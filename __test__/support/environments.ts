@@ -7,7 +7,7 @@ import { dirname, join } from "node:path";
 import { getRequestListener } from "@hono/node-server";
 import { bindTool, type ModelRequest, type Runtime } from "toolbay";
 import { expect, onTestFinished, vi } from "vitest";
-import { internalsOf } from "../../js/internals.js";
+import { internalsOf } from "../../js/runtime/internals.js";
 import { scratchFolder } from "./runtime.js";
 
 export const TOOLS = new URL("../fixtures/env-tools.mjs", import.meta.url);

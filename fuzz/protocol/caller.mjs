@@ -1,9 +1,9 @@
 // A hostile caller: each line of the input is the body of a request to `createToolHandler`, made with no network.
 
 import assert from "node:assert/strict";
+import { parseRunnerFrame } from "../../js/environments/remote/protocol/frames.ts";
+import { CHANNEL_HEADER, CLAIM_HEADER, writeClaim } from "../../js/environments/remote/protocol/http.ts";
 import { tool } from "../../js/index.ts";
-import { parseRunnerFrame } from "../../js/remote/protocol/frames.ts";
-import { CHANNEL_HEADER, CLAIM_HEADER, writeClaim } from "../../js/remote/protocol/http.ts";
 import { createToolHandler } from "../../js/server/tool-handler.ts";
 import { assertUnpolluted, linesOf } from "./laws.mjs";
 

@@ -1,7 +1,7 @@
 // What the protocol's targets share.
 
 import assert from "node:assert/strict";
-import { Lines } from "../../js/remote/protocol/frames.ts";
+import { Lines } from "../../js/environments/remote/protocol/frames.ts";
 
 /** The lines in some bytes, which must be the same wherever the chunks end. */
 export function linesOf(bytes) {

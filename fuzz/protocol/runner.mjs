@@ -1,9 +1,9 @@
 // A hostile runner: the input is all that it answers to a call of a real runtime.
 
 import assert from "node:assert/strict";
+import { encodeFrame, ProtocolError, parseRunnerFrame } from "../../js/environments/remote/protocol/frames.ts";
+import { Relay, refusalIn } from "../../js/environments/remote/protocol/relay.ts";
 import { createRuntime, tool } from "../../js/index.ts";
-import { encodeFrame, ProtocolError, parseRunnerFrame } from "../../js/remote/protocol/frames.ts";
-import { Relay, refusalIn } from "../../js/remote/protocol/relay.ts";
 import { assertUnpolluted, linesOf } from "./laws.mjs";
 
 /** Does what `httpEnv` and `nodeEnv` do with their bytes. They end the call for any throw, but we expect only one kind. */

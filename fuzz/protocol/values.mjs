@@ -1,9 +1,9 @@
 // A value crosses the protocol unchanged. The input is its JSON, in which "b…" stands for bytes and "m…" for media.
 
 import assert from "node:assert/strict";
+import { encodeFrame, parseRunnerFrame } from "../../js/environments/remote/protocol/frames.ts";
+import { readOutcome, writeOutcome } from "../../js/environments/remote/protocol/values.ts";
 import { media } from "../../js/index.ts";
-import { encodeFrame, parseRunnerFrame } from "../../js/remote/protocol/frames.ts";
-import { readOutcome, writeOutcome } from "../../js/remote/protocol/values.ts";
 import { assertUnpolluted, linesOf } from "./laws.mjs";
 
 function revive(_, value) {

@@ -1,8 +1,8 @@
 // The AI SDK and LangChain tell the model what a tool throws. Ours throw only for the app's own failures, as in `caller`
 // or the store, whose words may hold a path or a password.
 
-import { warn } from "../bridge/warn.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
+import { warn } from "../shared/warn.js";
 
 export function conceal(thrown: unknown): never {
   const { name, is_bubble_up: isInterrupt } = Object(thrown) as { name?: unknown; is_bubble_up?: unknown };

@@ -1,4 +1,4 @@
-import type { RelayedCall } from "../internals.js";
+import type { RelayedCall } from "../runtime/internals.js";
 import { fingerprint } from "./pauses.js";
 
 /**

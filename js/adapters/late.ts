@@ -5,7 +5,7 @@ import { insideOf } from "../agent/internals.js";
 import { catchUp } from "../agent/late.js";
 import { isFinal, unless } from "../agent/standing.js";
 import { distrust } from "../agent/trust.js";
-import type { CallResult, Runtime } from "../runtime-types.js";
+import type { CallResult, Runtime } from "../runtime/types.js";
 import type { Caller } from "./options.js";
 import type { Reply } from "./reply.js";
 

@@ -10,8 +10,8 @@ import {
   type Rules,
   STRING,
 } from "../define/option-rules.js";
-import { checkCallOptions } from "../options.js";
-import type { CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
+import { checkCallOptions } from "../runtime/options.js";
+import type { CallOptions, Runtime, ToolEntry } from "../runtime/types.js";
 
 /** A runtime, or tools to make one of. */
 export type ToolSource = Runtime<unknown> | readonly ToolEntry[];

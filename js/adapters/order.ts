@@ -1,8 +1,8 @@
 // Puts a turn's calls in the core's queue in the order written, whatever order a framework hands them over in.
 
 import { clearTimeout, setTimeout } from "node:timers";
-import { unlessAborted } from "../agent/abort.js";
-import type { CallQueue, Place } from "../internals.js";
+import type { CallQueue, Place } from "../runtime/internals.js";
+import { unlessAborted } from "../shared/abort.js";
 
 /** A framework may drop a call without a word, so later ones wait only this long for it to be handed over. */
 const HANDOVER_MS = 1000;

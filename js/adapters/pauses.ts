@@ -11,7 +11,7 @@ import { tenantOf } from "../agent/access.js";
 import { loadIntact, selectIntact } from "../agent/damage.js";
 import { digestOf } from "../agent/json.js";
 import { isObject } from "../define/fields.js";
-import type { Documents, RelayedCall, StoredDocument } from "../internals.js";
+import type { Documents, RelayedCall, StoredDocument } from "../runtime/internals.js";
 import type { Caller } from "./options.js";
 
 const COLLECTION = "toolbay.pauses";

@@ -2,8 +2,8 @@
 
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { warn } from "../bridge/warn.js";
 import { ToolbayError } from "../define/errors.js";
+import { warn } from "../shared/warn.js";
 
 const sought = new Set<string>();
 

@@ -1,7 +1,7 @@
 // A result as a framework carries it: plain JSON, which may be checkpointed or sent to a browser.
 
-import type { Provider } from "../provider.js";
-import type { CallResult, Status } from "../runtime-types.js";
+import type { Provider } from "../runtime/provider.js";
+import type { CallResult, Status } from "../runtime/types.js";
 
 /** An image or a PDF, in base64. */
 export interface Attachment {

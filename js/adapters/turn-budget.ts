@@ -1,10 +1,10 @@
 // Holds the results of one of a model's turns to `results.turnBytes`, though a framework runs its calls one by one.
 
 import { setImmediate as nextTick } from "node:timers/promises";
-import { unlessAborted } from "../agent/abort.js";
-import { native } from "../bridge/native.js";
-import type { RuntimeInternals } from "../internals.js";
-import type { CallOptions, CallResult } from "../runtime-types.js";
+import { native } from "../native/index.js";
+import type { RuntimeInternals } from "../runtime/internals.js";
+import type { CallOptions, CallResult } from "../runtime/types.js";
+import { unlessAborted } from "../shared/abort.js";
 
 const bytesOf = ({ content }: CallResult): number => Buffer.byteLength(content);
 

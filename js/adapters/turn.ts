@@ -2,8 +2,8 @@
 
 import { randomUUID } from "node:crypto";
 import { digestOf } from "../agent/json.js";
-import type { CallQueue, Pass, Place, RelayedCall, RuntimeInternals } from "../internals.js";
-import type { CallResult } from "../runtime-types.js";
+import type { CallQueue, Pass, Place, RelayedCall, RuntimeInternals } from "../runtime/internals.js";
+import type { CallResult } from "../runtime/types.js";
 import type { Caller } from "./options.js";
 import { Order } from "./order.js";
 import { fingerprint } from "./pauses.js";

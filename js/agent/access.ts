@@ -1,7 +1,7 @@
 // Whose calls and documents the agent and the adapters may reach.
 
-import { readAccess } from "../options.js";
-import type { Access, CallOptions, Runtime } from "../runtime-types.js";
+import { readAccess } from "../runtime/options.js";
+import type { Access, CallOptions, Runtime } from "../runtime/types.js";
 import { insideOf } from "./internals.js";
 import { accessOf } from "./standing.js";
 

@@ -1,6 +1,6 @@
 import { misuse, ToolbayError } from "../define/errors.js";
 import { checkOptions, PASSED_ON } from "../define/option-rules.js";
-import type { Access, Runtime } from "../runtime-types.js";
+import type { Access, Runtime } from "../runtime/types.js";
 import { checkAccess, reaches } from "./access.js";
 import { generate } from "./generate.js";
 import { AGENT, type AgentInternals, NESTING, type Nesting } from "./internals.js";

@@ -3,8 +3,8 @@
 
 import { isObject } from "../define/fields.js";
 import { media } from "../define/media.js";
-import type { DocumentAddress, Documents } from "../internals.js";
-import type { CallResult, Runtime } from "../runtime-types.js";
+import type { DocumentAddress, Documents } from "../runtime/internals.js";
+import type { CallResult, Runtime } from "../runtime/types.js";
 import { type Owner, ownAccess, tenantOf } from "./access.js";
 import { loadIntact } from "./damage.js";
 import { insideOf } from "./internals.js";

@@ -1,10 +1,10 @@
 // Results as AI SDK messages. The core decides the wording of a late result, and which media a provider takes.
 
 import type { FilePart, ModelMessage, TextPart, ToolResultPart } from "ai";
-import type { LanguageModel } from "../model-types.js";
-import type { Provider } from "../provider.js";
-import type { ProviderName } from "../provider-types.js";
-import type { CallResult, Runtime } from "../runtime-types.js";
+import type { LanguageModel } from "../runtime/model-types.js";
+import type { Provider } from "../runtime/provider.js";
+import type { ProviderName } from "../runtime/provider-types.js";
+import type { CallResult, Runtime } from "../runtime/types.js";
 import { isFailure } from "./standing.js";
 import { noted } from "./transcript.js";
 

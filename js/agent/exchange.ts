@@ -3,9 +3,9 @@
 
 import type { LanguageModelMiddleware, ModelMessage, LanguageModel as SdkModel } from "ai";
 import type { Usage } from "../define/context.js";
-import type { Relay } from "../internals.js";
-import type { LanguageModel } from "../model-types.js";
-import { unlessAborted } from "./abort.js";
+import type { Relay } from "../runtime/internals.js";
+import type { LanguageModel } from "../runtime/model-types.js";
+import { unlessAborted } from "../shared/abort.js";
 import { type Delta, gather, type Reply } from "./gather.js";
 import { loadSdk } from "./sdk.js";
 import { withoutNotes } from "./transcript.js";

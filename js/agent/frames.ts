@@ -1,13 +1,13 @@
 // Which of the bricks' tools are running on the way to here. It follows async calls, so concurrent runs don't mix.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-import { native } from "../bridge/native.js";
-import { reportAnswer } from "../bridge/report.js";
 import { DISTRUST_CALLER, held } from "../define/brand.js";
 import type { Context, Trust } from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
-import type { CallOptions } from "../runtime-types.js";
-import { eitherSignal } from "./abort.js";
+import { native } from "../native/index.js";
+import { reportAnswer } from "../runtime/bridge/report.js";
+import type { CallOptions } from "../runtime/types.js";
+import { eitherSignal } from "../shared/abort.js";
 
 /** A program that runs itself without end would otherwise fill the memory long before its deadline. */
 const MAX_DEPTH = 1000;

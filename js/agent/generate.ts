@@ -3,7 +3,7 @@
 import type { ModelMessage, LanguageModel as SdkModel } from "ai";
 import type { ModelAnswer, ModelRequest } from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
-import type { LanguageModel } from "../model-types.js";
+import type { LanguageModel } from "../runtime/model-types.js";
 import { loadSdk } from "./sdk.js";
 import { usageOf } from "./usage.js";
 

@@ -3,8 +3,8 @@
 
 import { held, RUNTIME } from "../define/brand.js";
 import type { Trust } from "../define/context.js";
-import type { Generate, RuntimeInternals } from "../internals.js";
-import type { Runtime } from "../runtime-types.js";
+import type { Generate, RuntimeInternals } from "../runtime/internals.js";
+import type { Runtime } from "../runtime/types.js";
 import type { AgentEvent, AgentState, AskOptions, AskResult, ContinueOptions, Prompt } from "./types.js";
 
 export const AGENT: unique symbol = Symbol.for("toolbay.agent");

@@ -2,8 +2,8 @@
 
 import type { ModelMessage } from "ai";
 import type { ToolbayError } from "../define/errors.js";
-import type { Place } from "../internals.js";
-import type { Access, CallEvent, CallOptions, CallResult, Runtime, Status } from "../runtime-types.js";
+import type { Place } from "../runtime/internals.js";
+import type { Access, CallEvent, CallOptions, CallResult, Runtime, Status } from "../runtime/types.js";
 import { ownAccess } from "./access.js";
 import { recall } from "./background.js";
 import { type Delivery, type Named, userMessage } from "./delivery.js";

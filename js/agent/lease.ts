@@ -1,6 +1,6 @@
 // A document that is there for only as long as the process that wrote it lives.
 
-import type { DocumentRevision, Documents } from "../internals.js";
+import type { DocumentRevision, Documents } from "../runtime/internals.js";
 
 export interface Lease {
   /** Stops renewing it, so that it runs out. */

@@ -3,10 +3,10 @@
 import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
 import { misuse } from "../define/errors.js";
-import type { Generate, Relay } from "../internals.js";
-import type { LanguageModel } from "../model-types.js";
-import { checkCallOptions } from "../options.js";
-import type { CallOptions, CallResult, Runtime } from "../runtime-types.js";
+import type { Generate, Relay } from "../runtime/internals.js";
+import type { LanguageModel } from "../runtime/model-types.js";
+import { checkCallOptions } from "../runtime/options.js";
+import type { CallOptions, CallResult, Runtime } from "../runtime/types.js";
 import { ownAccess } from "./access.js";
 import { follow, KEEP_RESULT_MS } from "./background.js";
 import { Delivery, userMessage } from "./delivery.js";

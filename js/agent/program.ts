@@ -9,7 +9,7 @@ import type { Parsed, Schema } from "../define/infer.js";
 import { checkOptions, passedOn } from "../define/option-rules.js";
 import { defineTool } from "../define/tool.js";
 import type { Fields, Tool, ToolSpec } from "../define/types.js";
-import type { CallOptions, CallResult, Runtime, ToolEntry } from "../runtime-types.js";
+import type { CallOptions, CallResult, Runtime, ToolEntry } from "../runtime/types.js";
 import { jsonOf } from "../values/arguments.js";
 import { inFrame } from "./frames.js";
 

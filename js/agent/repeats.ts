@@ -1,6 +1,6 @@
 // The answer to a call that joined an earlier one, when its result comes later than the join.
 
-import type { CallResult, Runtime } from "../runtime-types.js";
+import type { CallResult, Runtime } from "../runtime/types.js";
 import { type Owner, ownAccess } from "./access.js";
 import { insideOf } from "./internals.js";
 import { isFinal, unless } from "./standing.js";

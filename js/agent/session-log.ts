@@ -4,7 +4,7 @@
 import type { ModelMessage } from "ai";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
-import type { DocumentAddress, Documents, StoredDocument } from "../internals.js";
+import type { DocumentAddress, Documents, StoredDocument } from "../runtime/internals.js";
 import { tenantOf } from "./access.js";
 import { fromJson, toJson } from "./bytes.js";
 import { reportDamage } from "./damage.js";

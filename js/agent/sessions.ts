@@ -3,9 +3,9 @@
 import type { ModelMessage } from "ai";
 import { ARRAY, checkOptions } from "../define/option-rules.js";
 import { skillNames } from "../define/skill.js";
-import { checkCallOptions } from "../options.js";
-import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime-types.js";
-import { unlessAborted } from "./abort.js";
+import { checkCallOptions } from "../runtime/options.js";
+import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime/types.js";
+import { unlessAborted } from "../shared/abort.js";
 import { checkAccess, reaches, tenantOf } from "./access.js";
 import { forget } from "./background.js";
 import { copyOf } from "./bytes.js";

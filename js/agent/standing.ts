@@ -1,7 +1,7 @@
 // Reading how a call stands, for all that drives a runtime on a model's behalf: the loop, the adapters and MCP.
 
-import { native } from "../bridge/native.js";
-import type { CallOptions, CallResult, Status } from "../runtime-types.js";
+import { native } from "../native/index.js";
+import type { CallOptions, CallResult, Status } from "../runtime/types.js";
 
 export function isFinal(status: Status | undefined): boolean {
   return status !== "pending" && status !== "running";

@@ -2,7 +2,7 @@
 
 import { EventEmitter, on } from "node:events";
 import { misuse } from "../define/errors.js";
-import { eitherSignal } from "./abort.js";
+import { eitherSignal } from "../shared/abort.js";
 import type { AgentEvent, AskResult, AskStream } from "./types.js";
 
 export interface Streaming {

@@ -3,7 +3,7 @@
 import type { ModelMessage, ToolResultPart } from "ai";
 import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
-import type { Status } from "../runtime-types.js";
+import type { Status } from "../runtime/types.js";
 import type { Prompt } from "./types.js";
 
 export type Part = Exclude<ModelMessage["content"], string>[number];

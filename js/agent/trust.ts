@@ -1,8 +1,8 @@
 // Carries the mark of outside data into a run that didn't read it itself.
 
 import type { ModelMessage } from "ai";
-import { native } from "../bridge/native.js";
-import type { CallOptions, Runtime } from "../runtime-types.js";
+import { native } from "../native/index.js";
+import type { CallOptions, Runtime } from "../runtime/types.js";
 import { insideOf } from "./internals.js";
 import { unless } from "./standing.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";

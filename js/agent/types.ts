@@ -1,7 +1,7 @@
 import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
 import type { Skill } from "../define/skill.js";
-import type { LanguageModel } from "../model-types.js";
+import type { LanguageModel } from "../runtime/model-types.js";
 import type {
   CallOptions,
   CallResult,
@@ -10,7 +10,7 @@ import type {
   Runtime,
   RuntimeOptions,
   ToolEntry,
-} from "../runtime-types.js";
+} from "../runtime/types.js";
 
 /** What the user says, or a whole conversation in the AI SDK's messages. */
 export type Prompt = string | readonly ModelMessage[];

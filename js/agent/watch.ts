@@ -1,6 +1,6 @@
 // Picks one turn's events out of all that a runtime has, at a cost that doesn't grow with the number of streams.
 
-import type { CallEvent, CallResult, Runtime } from "../runtime-types.js";
+import type { CallEvent, CallResult, Runtime } from "../runtime/types.js";
 
 type Listener = (event: CallEvent) => void;
 type Begun = { readonly ids: readonly string[]; readonly results: Promise<CallResult[]> };

@@ -1,5 +1,6 @@
 import { userInfo } from "node:os";
-import type { Entry } from "../runs/calls.js";
+import type { Entry } from "../server/calls/records.js";
+import { cell, preview, table, time, visibleJson } from "../shared/terminal.js";
 import {
   type Action,
   type Command,
@@ -12,7 +13,6 @@ import {
 } from "./command.js";
 import { readArguments } from "./input.js";
 import { STORE_FLAGS, standing, withStore } from "./store.js";
-import { cell, preview, table, time, visibleJson } from "./terminal.js";
 
 const ACTIONS: Readonly<Record<string, Action>> = {
   list: { takes: [], run: list },

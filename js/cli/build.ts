@@ -1,7 +1,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { build } from "../packaged/build/index.js";
+import { oneLine } from "../shared/terminal.js";
 import { type Command, expectArguments, type Invocation, type Output, UsageError } from "./command.js";
-import { oneLine } from "./terminal.js";
 
 export const flags: Command["flags"] = {};
 

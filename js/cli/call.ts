@@ -1,11 +1,11 @@
 import { accessOf } from "../agent/standing.js";
-import { internalsOf } from "../internals.js";
-import type { CallResult } from "../runtime-types.js";
+import { internalsOf } from "../runtime/internals.js";
+import type { CallResult } from "../runtime/types.js";
+import { printable } from "../shared/terminal.js";
 import { serialize } from "../values/serialize.js";
 import { type Command, expectArguments, stringFlag } from "./command.js";
 import { readArguments } from "./input.js";
 import { withRuntime } from "./module.js";
-import { printable } from "./terminal.js";
 
 export const flags: Command["flags"] = {
   approve: { type: "boolean" },

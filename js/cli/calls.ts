@@ -1,8 +1,8 @@
-import { type Entry, recordsOf, STATUSES } from "../runs/calls.js";
-import type { Status } from "../runtime-types.js";
+import type { Status } from "../runtime/types.js";
+import { type Entry, recordsOf, STATUSES } from "../server/calls/records.js";
+import { cell, log, preview, table, time } from "../shared/terminal.js";
 import { type Command, expectArguments, numberFlag, stringFlag, UsageError } from "./command.js";
 import { STORE_FLAGS, standing, withStore } from "./store.js";
-import { cell, log, preview, table, time } from "./terminal.js";
 
 const DEFAULT_LIMIT = 1000;
 

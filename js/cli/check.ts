@@ -1,9 +1,9 @@
-import { native } from "../bridge/native.js";
-import { internalsOf } from "../internals.js";
-import type { ProviderName } from "../provider-types.js";
+import { native } from "../native/index.js";
+import { internalsOf } from "../runtime/internals.js";
+import type { ProviderName } from "../runtime/provider-types.js";
+import { oneLine } from "../shared/terminal.js";
 import { type Command, expectArguments, stringFlag, UsageError } from "./command.js";
 import { withRuntime } from "./module.js";
-import { oneLine } from "./terminal.js";
 
 interface Finding {
   readonly path: string;

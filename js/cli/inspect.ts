@@ -1,9 +1,9 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { component } from "../define/component.js";
-import { examine } from "../load-component.js";
+import { examine } from "../environments/load-component.js";
+import { oneLine, table } from "../shared/terminal.js";
 import { type Command, expectArguments, UsageError } from "./command.js";
-import { oneLine, table } from "./terminal.js";
 
 interface Inspection {
   readonly tool?: { readonly name: string; readonly description: string; readonly [field: string]: unknown };

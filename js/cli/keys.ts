@@ -1,4 +1,5 @@
-import { type ApiKey, type Keys, keysOf, SCOPES, type Scope } from "../server/keys.js";
+import { type ApiKey, type Keys, keysOf, SCOPES, type Scope } from "../server/auth/keys.js";
+import { cell, log, table, time } from "../shared/terminal.js";
 import {
   type Action,
   type Command,
@@ -10,7 +11,6 @@ import {
   UsageError,
 } from "./command.js";
 import { serviceStoreOf, storeName, withStoreAt } from "./location.js";
-import { cell, log, table, time } from "./terminal.js";
 
 const ACTIONS: Readonly<Record<string, Action>> = {
   create: { takes: ["tenant", "user", "name", "scopes"], run: create },

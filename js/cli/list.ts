@@ -1,7 +1,7 @@
-import type { ToolListing } from "../runtime-types.js";
+import type { ToolListing } from "../runtime/types.js";
+import { oneLine } from "../shared/terminal.js";
 import { type Command, expectArguments } from "./command.js";
 import { withRuntime } from "./module.js";
-import { oneLine } from "./terminal.js";
 
 export const flags: Command["flags"] = {};
 

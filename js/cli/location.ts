@@ -4,9 +4,9 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ToolbayError } from "../define/errors.js";
-import { isPostgres } from "../runs/postgres-url.js";
-import { createRuntime } from "../runtime.js";
-import type { Runtime } from "../runtime-types.js";
+import { createRuntime } from "../runtime/runtime.js";
+import type { Runtime } from "../runtime/types.js";
+import { isPostgres } from "../server/runs/postgres-url.js";
 import { type Invocation, stringFlag } from "./command.js";
 
 const DEFAULT_STORE = "toolbay.db";

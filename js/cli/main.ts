@@ -1,10 +1,10 @@
 import { parseArgs } from "node:util";
-import { ownVersion } from "../bridge/own-package.js";
 import { messageOf } from "../define/errors.js";
-import { codeOf } from "../runs/pace.js";
+import { codeOf } from "../shared/background.js";
+import { ownVersion } from "../shared/own-package.js";
+import { printable, table } from "../shared/terminal.js";
 import { type Command, type Invocation, type Output, type ServerCommand, UsageError } from "./command.js";
 import { strayFailure } from "./lifetime.js";
-import { printable, table } from "./terminal.js";
 
 interface Listed {
   readonly load: () => Promise<Command | ServerCommand>;

@@ -10,13 +10,13 @@ import { FACTORY, held, TOOL } from "../define/brand.js";
 import { messageOf } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { FactorySpec, ToolSpec } from "../define/types.js";
-import { internalsOf } from "../internals.js";
-import type { LanguageModel } from "../model-types.js";
-import { isToolEntry } from "../register.js";
-import { createRuntime } from "../runtime.js";
-import type { Runtime, RuntimeOptions, ToolEntry } from "../runtime-types.js";
+import { internalsOf } from "../runtime/internals.js";
+import type { LanguageModel } from "../runtime/model-types.js";
+import { isToolEntry } from "../runtime/register.js";
+import { createRuntime } from "../runtime/runtime.js";
+import type { Runtime, RuntimeOptions, ToolEntry } from "../runtime/types.js";
+import { log } from "../shared/terminal.js";
 import { UsageError } from "./command.js";
-import { log } from "./terminal.js";
 
 export type Storage = Pick<RuntimeOptions, "store" | "artifacts" | "journal">;
 

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { ownPath } from "../bridge/own-package.js";
+import { ownPath } from "../shared/own-package.js";
 import { type Command, expectArguments, stringFlag, UsageError } from "./command.js";
 
 /** What the templates call their tool. */

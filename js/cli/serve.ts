@@ -1,13 +1,13 @@
 import { loadSdk } from "../agent/sdk.js";
 import { messageOf } from "../define/errors.js";
-import { isPostgres } from "../runs/postgres-url.js";
 import { createApiHandler } from "../server/api-handler.js";
-import { keysOf } from "../server/keys.js";
-import { listen } from "../server/listen.js";
+import { keysOf } from "../server/auth/keys.js";
+import { listen } from "../server/http/listen.js";
+import { isPostgres } from "../server/runs/postgres-url.js";
+import { log } from "../shared/terminal.js";
 import { expectArguments, numberFlag, type ServerCommand, stringFlag } from "./command.js";
 import { storeName } from "./location.js";
 import { SERVICE_FLAGS, withService } from "./service.js";
-import { log } from "./terminal.js";
 
 const DEFAULT_PORT = 8787;
 const LOOPBACK = "127.0.0.1";

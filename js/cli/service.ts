@@ -1,13 +1,13 @@
 // What `serve` and `worker` share: their flags, their log, and how they start and stop.
 
 import { messageOf } from "../define/errors.js";
-import { internalsOf, type RuntimeInternals } from "../internals.js";
+import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
 import { GRACE_MS } from "../server/options.js";
+import { log } from "../shared/terminal.js";
 import { type Command, type Invocation, numberFlag, stringFlag, UsageError } from "./command.js";
 import { tolerateSlips, untilStopped } from "./lifetime.js";
 import { absolute, serviceStoreOf, storeName } from "./location.js";
 import { type Opened, openModule } from "./module.js";
-import { log } from "./terminal.js";
 
 const REPEAT_QUIET_MS = 10_000;
 const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;

@@ -1,8 +1,8 @@
 // What `approvals` and `calls` share.
 
-import { internalsOf, type RuntimeInternals } from "../internals.js";
-import type { Entry } from "../runs/calls.js";
-import type { Access, Runtime } from "../runtime-types.js";
+import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
+import type { Access, Runtime } from "../runtime/types.js";
+import type { Entry } from "../server/calls/records.js";
 import { type Command, type Invocation, stringFlag, UsageError } from "./command.js";
 import { withStoreAt } from "./location.js";
 

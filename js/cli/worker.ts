@@ -1,12 +1,12 @@
 import { agentInternalsOf } from "../agent/internals.js";
 import { loadSdk } from "../agent/sdk.js";
-import { internalsOf, type RuntimeInternals } from "../internals.js";
-import { repeat } from "../runs/pace.js";
-import { PostgresQueue } from "../runs/postgres-queue.js";
-import { isPostgres } from "../runs/postgres-url.js";
-import { LocalQueue } from "../runs/queue.js";
-import { Runs } from "../runs/runs.js";
+import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
 import { LIMITS } from "../server/options.js";
+import { PostgresQueue } from "../server/runs/postgres-queue.js";
+import { isPostgres } from "../server/runs/postgres-url.js";
+import { LocalQueue } from "../server/runs/queue.js";
+import { Runs } from "../server/runs/runs.js";
+import { repeat } from "../shared/background.js";
 import { expectArguments, type ServerCommand, UsageError } from "./command.js";
 import { storeName } from "./location.js";
 import { SERVICE_FLAGS, withService } from "./service.js";

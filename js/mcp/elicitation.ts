@@ -10,9 +10,9 @@ import {
   type RequestStateCodec,
 } from "@modelcontextprotocol/server";
 import { digestOf } from "../agent/json.js";
-import { visibleJson } from "../cli/terminal.js";
-import type { RelayedCall } from "../internals.js";
-import type { CallOptions, ToolCall } from "../runtime-types.js";
+import type { RelayedCall } from "../runtime/internals.js";
+import type { CallOptions, ToolCall } from "../runtime/types.js";
+import { visibleJson } from "../shared/terminal.js";
 import type { Exchange } from "./exchange.js";
 
 const ANSWER_SECONDS = 600;

@@ -1,7 +1,7 @@
 // What an app can say about a server, whatever its transport.
 
 import { ARRAY, BOOLEAN, FUNCTION, OWNER, PASSED_ON, type Rules, STRING } from "../define/option-rules.js";
-import type { CallOptions, ToolCall } from "../runtime-types.js";
+import type { CallOptions, ToolCall } from "../runtime/types.js";
 
 /** Who a client's calls are made as. Without `sessionId`, each client gets a session of its own where MCP allows. */
 export type McpIdentity = Pick<CallOptions, "tenantId" | "userId" | "sessionId" | "locals">;

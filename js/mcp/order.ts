@@ -1,7 +1,7 @@
 // MCP has no turns. The calls that a session has open at once are taken as one, and run in the order that they came.
 
-import type { CallQueue, RuntimeInternals } from "../internals.js";
-import type { CallOptions } from "../runtime-types.js";
+import type { CallQueue, RuntimeInternals } from "../runtime/internals.js";
+import type { CallOptions } from "../runtime/types.js";
 
 export class SessionQueues {
   readonly #internals: RuntimeInternals;

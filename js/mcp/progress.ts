@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LoggingLevel } from "@modelcontextprotocol/server";
 import { isObject } from "../define/fields.js";
-import type { CallEvent } from "../runtime-types.js";
+import type { CallEvent } from "../runtime/types.js";
 import type { Exchange } from "./exchange.js";
 
 const MESSAGE_CHARS = 1000;

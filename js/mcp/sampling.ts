@@ -3,7 +3,7 @@
 import { NO_USAGE } from "../agent/usage.js";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
-import type { Generate } from "../internals.js";
+import type { Generate } from "../runtime/internals.js";
 import type { Exchange } from "./exchange.js";
 import { NO_TIMEOUT_MS } from "./options.js";
 

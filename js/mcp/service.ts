@@ -11,7 +11,6 @@ import {
 } from "@modelcontextprotocol/server";
 import { insideOf } from "../agent/internals.js";
 import { accessOf, awaitsDecision, unless } from "../agent/standing.js";
-import { ownVersion } from "../bridge/own-package.js";
 import { messageOf, misuse } from "../define/errors.js";
 import {
   type CallQueue,
@@ -20,11 +19,12 @@ import {
   type Relay,
   type RelayedCall,
   type RuntimeInternals,
-} from "../internals.js";
-import { checkCallOptions } from "../options.js";
-import type { Provider } from "../provider.js";
-import { guarded } from "../runs/pace.js";
-import type { CallOptions, CallResult, Runtime, ToolCall } from "../runtime-types.js";
+} from "../runtime/internals.js";
+import { checkCallOptions } from "../runtime/options.js";
+import type { Provider } from "../runtime/provider.js";
+import type { CallOptions, CallResult, Runtime, ToolCall } from "../runtime/types.js";
+import { guarded } from "../shared/background.js";
+import { ownVersion } from "../shared/own-package.js";
 import { type Answer, askNow, type Question, questionFor, SignedQuestions } from "./elicitation.js";
 import { type Exchange, exchangeOf } from "./exchange.js";
 import type { McpIdentity, McpServerOptions } from "./options.js";

@@ -7,8 +7,8 @@ import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/s
 import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { checkOptions, hasMethods, type Rules } from "../define/option-rules.js";
-import { guarded } from "../runs/pace.js";
-import type { Runtime } from "../runtime-types.js";
+import type { Runtime } from "../runtime/types.js";
+import { guarded } from "../shared/background.js";
 import { type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
 import { newSession, Service } from "./service.js";
 

@@ -1,6 +1,6 @@
 import type { CallToolResult } from "@modelcontextprotocol/server";
-import type { Provider } from "../provider.js";
-import type { CallResult } from "../runtime-types.js";
+import type { Provider } from "../runtime/provider.js";
+import type { CallResult } from "../runtime/types.js";
 
 /** The line that says so, in the core's answer to a call that joined an earlier one. */
 const REPEAT_NOTE = /^\[This call repeats .*\]$/m;

@@ -1,12 +1,12 @@
 // One placed tool's own copy of what its library exports: loaded once, and given the tool's options.
 
-import { attempt, wire } from "../bridge/native.js";
 import type { Binding } from "../define/bind.js";
 import { FACTORY, held, TOOL } from "../define/brand.js";
 import { environmentError, isEnvironmentError } from "../define/environment.js";
 import { messageOf } from "../define/errors.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { Tool, ToolFactory, ToolSpec } from "../define/types.js";
+import { attempt, wire } from "../native/index.js";
 import { type Judge, judgeOf } from "../schemas/judge.js";
 import { jsonOf } from "../values/arguments.js";
 import { loadImplementation, requireImplementation } from "./load.js";

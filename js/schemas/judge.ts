@@ -1,8 +1,8 @@
 // A schema library's own validator, which has the last word on its tool's values.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { Revival } from "../bridge/messages.js";
 import { pathOf } from "../define/placement.js";
+import type { Revival } from "../native/messages.js";
 
 type Verdict = StandardSchemaV1.Result<unknown>;
 export interface Judge {

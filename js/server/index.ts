@@ -1,5 +1,5 @@
-export type { ToolClaim } from "../remote/protocol/http.js";
+export type { ToolClaim } from "../environments/remote/protocol/http.js";
 export { type ApiHandler, createApiHandler } from "./api-handler.js";
-export type { ApiKey, ApiKeyOptions, ApiKeys, KeyFilter, NewApiKey, Scope } from "./keys.js";
+export type { ApiKey, ApiKeyOptions, ApiKeys, KeyFilter, NewApiKey, Scope } from "./auth/keys.js";
 export type { ApiHandlerOptions, ApiLimits } from "./options.js";
 export { createToolHandler, type ToolHandlerOptions } from "./tool-handler.js";

@@ -1,13 +1,13 @@
 import type { Agent } from "../agent/agent.js";
 import { type AgentInternals, agentInternalsOf } from "../agent/internals.js";
-import { warn } from "../bridge/warn.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import type { Rule } from "../define/fields.js";
 import { BOOLEAN, checkOptions, FUNCTION, PASSED_ON, type Rules } from "../define/option-rules.js";
-import { internalsOf, type RuntimeInternals } from "../internals.js";
-import type { Report } from "../runs/pace.js";
-import { isPostgres } from "../runs/postgres-url.js";
-import type { Runtime } from "../runtime-types.js";
+import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
+import type { Runtime } from "../runtime/types.js";
+import type { Report } from "../shared/background.js";
+import { warn } from "../shared/warn.js";
+import { isPostgres } from "./runs/postgres-url.js";
 
 /** The bounds of one server. `Infinity` lifts any but `leaseMs`. */
 export interface ApiLimits {

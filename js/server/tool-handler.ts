@@ -5,7 +5,7 @@ import { FACTORY, held, TOOL } from "../define/brand.js";
 import { environmentError } from "../define/environment.js";
 import { badDefinition, ToolbayError } from "../define/errors.js";
 import type { FactorySpec, Tool, ToolSpec } from "../define/types.js";
-import type { LocalRunner } from "../remote/local.js";
+import type { LocalRunner } from "../environments/remote/local.js";
 import {
   type CallerFrame,
   type CallFrame,
@@ -14,7 +14,7 @@ import {
   ProtocolError,
   parseCallerFrame,
   type RunnerFrame,
-} from "../remote/protocol/frames.js";
+} from "../environments/remote/protocol/frames.js";
 import {
   CHANNEL_HEADER,
   CLAIM_HEADER,
@@ -22,12 +22,12 @@ import {
   readClaim,
   type ToolClaim,
   writeClaim,
-} from "../remote/protocol/http.js";
-import { opener } from "../remote/protocol/opening.js";
-import { refusal, ServedCall } from "../remote/protocol/served-call.js";
-import { badOption, checkKeys } from "../remote/settings.js";
-import { readBytes } from "./body.js";
-import { FrameStream, publicFrame } from "./frame-stream.js";
+} from "../environments/remote/protocol/http.js";
+import { opener } from "../environments/remote/protocol/opening.js";
+import { refusal, ServedCall } from "../environments/remote/protocol/served-call.js";
+import { badOption, checkKeys } from "../environments/remote/settings.js";
+import { readBytes } from "./http/body.js";
+import { FrameStream, publicFrame } from "./http/frame-stream.js";
 
 export interface ToolHandlerOptions {
   /** A factory takes each caller's options. A tool that has been placed keeps its own. */

@@ -1,7 +1,7 @@
-import { unlessAborted } from "../agent/abort.js";
 import { misuse, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { checkOptions, passedOn, type Rules, STRING } from "../define/option-rules.js";
+import { unlessAborted } from "../shared/abort.js";
 import {
   type CallOptions,
   type Generated,

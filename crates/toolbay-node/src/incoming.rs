@@ -1,4 +1,4 @@
-//! What JavaScript reports of a value or a failure. `js/bridge/report.ts` writes it.
+//! What JavaScript reports of a value or a failure. `js/runtime/bridge/report.ts` writes it.
 
 use std::sync::{Arc, Weak};
 

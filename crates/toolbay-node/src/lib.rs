@@ -3,7 +3,7 @@
 //! The engine's futures are polled on the JavaScript thread, by [`host::Host`]. Where the road needs JavaScript (a
 //! validator, a hook, a handler) it posts a [`message::Message`] and waits; JavaScript takes the message, does the
 //! work and answers. So a call to a JavaScript tool never changes threads, while stores and wasm work on tokio and
-//! wake the JavaScript thread when they are done. `js/bridge/native.ts` declares what is exported here.
+//! wake the JavaScript thread when they are done. `js/native/index.ts` declares what is exported here.
 
 // Only Node calls the exported functions, so a test build sees no use of them.
 #![cfg_attr(test, allow(dead_code))]
@@ -31,7 +31,7 @@ mod transaction;
 use serde::{Serialize, de::DeserializeOwned};
 use toolbay::{Code, Error};
 
-/// An error crosses as its JSON, which `js/bridge/native.ts` turns back into an error with a code.
+/// An error crosses as its JSON, which `js/native/index.ts` turns back into an error with a code.
 fn thrown(error: Error) -> napi::Error {
     napi::Error::from_reason(to_json(&error))
 }

@@ -1,4 +1,4 @@
-//! What Rust says to JavaScript, and how it is written. `js/bridge/messages.ts` is the other half.
+//! What Rust says to JavaScript, and how it is written. `js/native/messages.ts` is the other half.
 
 use std::{cell::Cell, sync::Arc};
 

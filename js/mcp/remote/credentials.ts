@@ -1,8 +1,8 @@
 // Learns the credentials of an MCP client's connection.
 
-import { maskJson, wire } from "../../bridge/native.js";
 import { isObject } from "../../define/fields.js";
-import { SentCredentials } from "../../remote/http-credentials.js";
+import { SentCredentials } from "../../environments/remote/http-credentials.js";
+import { maskJson, wire } from "../../native/index.js";
 
 /** Neither SDK shows what it sends. The HTTP transports of both make each request's headers with this method. */
 interface HttpTransport {

@@ -1,7 +1,5 @@
 // Another server's tools, as Toolbay's own.
 
-import { warn } from "../../bridge/warn.js";
-import { oneLine } from "../../cli/terminal.js";
 import type { CallerContext, Context, Outcome, Trust } from "../../define/context.js";
 import { messageOf, misuse } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
@@ -16,9 +14,11 @@ import {
 } from "../../define/option-rules.js";
 import { tool } from "../../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
-import { workMayGoOn } from "../../remote/remote-work.js";
-import { createRuntime } from "../../runtime.js";
+import { workMayGoOn } from "../../environments/remote/remote-work.js";
+import { createRuntime } from "../../runtime/runtime.js";
 import { PASS_UNDECLARED } from "../../schemas/marks.js";
+import { oneLine } from "../../shared/terminal.js";
+import { warn } from "../../shared/warn.js";
 import { callTool, fateOf, type McpClient, type Progress } from "./client.js";
 import { listTools, type McpToolListing, namer } from "./listing.js";
 import { Liveness } from "./liveness.js";

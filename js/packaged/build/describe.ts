@@ -3,7 +3,6 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { posix, relative, sep } from "node:path";
-import { attempt, wire } from "../../bridge/native.js";
 import type { Deferrable, ToolMetadata } from "../../define/bind.js";
 import { FACTORY, held, TOOL } from "../../define/brand.js";
 import type { ComponentSpec } from "../../define/component.js";
@@ -13,7 +12,8 @@ import type { Schema } from "../../define/infer.js";
 import { isStandard } from "../../define/placement.js";
 import type { DefinedFactory } from "../../define/tool.js";
 import type { PackagedImplementation, Tool, ToolFactory, ToolSpec } from "../../define/types.js";
-import { localPath } from "../../environments.js";
+import { localPath } from "../../environments/built-in.js";
+import { attempt, wire } from "../../native/index.js";
 import { exportSchema } from "../../schemas/export.js";
 import { isInside } from "../manifest.js";
 import { withoutDefaults, withStableDefaults } from "../stable-defaults.js";

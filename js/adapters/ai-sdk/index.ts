@@ -1,0 +1,312 @@
+// `toolbay/ai-sdk`: a runtime's tools for the AI SDK. The types are written out so that they fit versions 6 and 7 alike.
+
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { isFailure, unless } from "../../agent/standing.js";
+import { misuse } from "../../define/errors.js";
+import type { RelayedCall } from "../../runtime/internals.js";
+import type { Runtime, ToolCall } from "../../runtime/types.js";
+import { Adapter, isUndecided, NEVER_ASKED } from "../adapter.js";
+import { enclose, fromParsed } from "../arguments.js";
+import { mayRepeat } from "../call-ids.js";
+import { conceal } from "../conceal.js";
+import { Handover } from "../handover.js";
+import type { AdapterOptions, Caller, ToolSource } from "../options.js";
+import type { Slot } from "../order.js";
+import { expectPeer } from "../peer.js";
+import { fileName, isImage, type Reply } from "../reply.js";
+import type { Held, Standing, Turn } from "../turn.js";
+import {
+  type AnsweredCall,
+  answeredCalls,
+  type HistoryMessage,
+  noteIn,
+  type Step,
+  stepAfter,
+  stepToRun,
+} from "./history.js";
+import { addLateResults } from "./late.js";
+import { moveMedia } from "./media.js";
+import { markingTurn, tokenOf } from "./model.js";
+
+export type { Caller } from "../options.js";
+
+/**
+ * `caller` gets `experimental_context` in version 6, and the tool's entry of `toolsContext` in version 7.
+ * `trustApprovals` is off by default, as a browser may have written the history.
+ */
+export type AiSdkOptions<Context = unknown> = AdapterOptions<[context: Context]>;
+
+/** A tool's `output`. A preliminary one has `progress`, with what the tool emitted. */
+export interface AiSdkOutput extends Reply {
+  readonly progress?: { readonly kind: string; readonly data: unknown };
+}
+
+interface Execution<Context> {
+  readonly toolCallId: string;
+  readonly messages: readonly HistoryMessage[];
+  readonly abortSignal?: AbortSignal | undefined;
+  readonly context?: Context;
+  readonly experimental_context?: unknown;
+}
+
+type ModelPart =
+  | { type: "text"; text: string }
+  | { type: "image-data"; data: string; mediaType: string }
+  | { type: "file-data"; data: string; mediaType: string; filename: string };
+
+type ModelOutput =
+  { type: "text"; value: string } | { type: "error-text"; value: string } | { type: "content"; value: ModelPart[] };
+
+export interface AiSdkTool<Context = unknown> {
+  readonly description: string;
+  readonly inputSchema: StandardSchemaV1<unknown, unknown>;
+  /** Never set. Version 7 reads the type of `toolsContext` from it. */
+  readonly contextSchema?: StandardSchemaV1<unknown, Context>;
+  readonly strict?: boolean;
+  readonly needsApproval: (input: unknown, execution: Execution<Context>) => Promise<boolean>;
+  readonly execute: (input: unknown, execution: Execution<Context>) => AsyncIterable<AiSdkOutput>;
+  readonly toModelOutput: (result: { readonly output: AiSdkOutput }) => ModelOutput;
+}
+
+/** Spread it into `generateText`, `streamText` or a `ToolLoopAgent`. Only its first three members are enumerable. */
+export interface AiSdkAdapter<Context = unknown> {
+  readonly tools: Record<string, AiSdkTool<Context>>;
+  /** Gets Toolbay's answer to broken JSON and to unknown names. */
+  readonly experimental_repairToolCall: <
+    Call extends { toolCallId: string; toolName: string; input: string },
+  >(failure: {
+    readonly toolCall: Call;
+    readonly tools: object;
+    readonly error: Error;
+  }) => Promise<Call | null>;
+  /**
+   * Records the history's denials, which the SDK never shows to a tool, and adds late results to the step's `messages`.
+   * The model that it gives is the step's own, which notes on each call the turn that made it.
+   */
+  readonly prepareStep: <Model = never>(step: {
+    readonly stepNumber: number;
+    readonly model?: Model;
+    readonly messages: readonly HistoryMessage[];
+    readonly toolsContext?: unknown;
+    readonly experimental_context?: unknown;
+  }) => Promise<{ model: NoInfer<Model> } | undefined>;
+
+  readonly runtime: Runtime;
+  /** The active skills' prompts, for the app to add to its own. */
+  readonly systemPrompt: string | undefined;
+  /** Toolbay's side of the `toolCall` of an approval request. It needs the context if `caller` does. */
+  pausedCall(
+    toolCall: { readonly toolCallId: string; readonly toolName: string; readonly input: unknown },
+    context?: Context,
+  ): Promise<ToolCall | undefined>;
+  /** Version 7's `toolsContext`, with the same context for each of these tools. */
+  contextForTools(context: Context): Record<string, Context>;
+}
+
+const STILL_RUNNING = "The tool is still running.";
+
+/** Toolbay's id for each paused call, by the `input` object that the SDK also puts in its approval request. */
+const pausedInputs = new WeakMap<object, string>();
+
+/** Turns a runtime, or a list of tools, into AI SDK tools. */
+export function toAiSdk<Context = unknown>(
+  source: ToolSource,
+  options: AiSdkOptions<Context> = {},
+): AiSdkAdapter<Context> {
+  expectPeer("ai-sdk", "ai");
+  const adapter = new Adapter({ name: "ai-sdk", trustApprovals: false }, source, options);
+  const { callerFrom, fixed } = adapter.options;
+  const tools = Object.fromEntries(adapter.tools.map((listing) => [listing.name, toolOf(adapter, listing)]));
+  // Version 6 would take a call to "constructor" for one that the app answers, and end the loop.
+  Object.setPrototypeOf(tools, null);
+
+  const settings: Pick<AiSdkAdapter<Context>, "tools" | "experimental_repairToolCall" | "prepareStep"> = {
+    tools,
+    async experimental_repairToolCall({ toolCall, tools: active, error }) {
+      const { toolName, toolCallId, input } = toolCall;
+      if (Object.hasOwn(active, toolName)) {
+        return adapter.offers(toolName) ? { ...toolCall, input: JSON.stringify(enclose(input)) } : null;
+      }
+      // Rerouting it would put another tool's name in the history. Left unrepaired, its error is what the model reads.
+      error.message = (await adapter.unknown(toolName, toolCallId, fixed)) ?? error.message;
+      return null;
+    },
+    async prepareStep({ stepNumber, model, messages, toolsContext, experimental_context }) {
+      const callerOf = (toolName: string): Promise<Caller> =>
+        callerFrom(
+          ((toolsContext as Record<string, unknown> | undefined)?.[toolName] ?? experimental_context) as Context,
+        );
+      for (const call of stepNumber === 0 ? answeredCalls(messages) : []) {
+        const { answer, toolName, search } = call;
+        if (answer.approved || !adapter.offers(toolName)) continue;
+        await adapter.deny(relayed(call), answer.reason, await callerOf(toolName), search);
+      }
+      await addLateResults(adapter, messages as HistoryMessage[], callerOf);
+      if (typeof model !== "object" || model === null) return undefined;
+      const isOurs = (name: string): boolean => adapter.offers(name);
+      if ("provider" in model && String(model.provider).endsWith(".chat"))
+        moveMedia(messages as HistoryMessage[], isOurs);
+      return { model: markingTurn(model, messages, isOurs) };
+    },
+  };
+  const extras: Omit<AiSdkAdapter<Context>, keyof typeof settings> = {
+    runtime: adapter.runtime,
+    systemPrompt: adapter.systemPrompt,
+    async pausedCall(call, context) {
+      if (typeof call?.toolName !== "string") throw misuse("pausedCall takes the toolCall of an approval request.");
+      const { providerMetadata, providerOptions, callProviderMetadata } = call as Record<string, unknown>;
+      const token = noteIn(providerMetadata ?? providerOptions ?? callProviderMetadata).turn;
+      const search = { token, id: pausedInputs.get(call.input as object) };
+      return adapter.pausedCall(relayed(call), await callerFrom(context as Context), search);
+    },
+    contextForTools: (context) => Object.fromEntries(Object.keys(tools).map((name) => [name, context])),
+  };
+  return Object.assign(Object.create(extras), settings);
+}
+
+function relayed(call: { toolCallId: string; toolName: string; input: unknown }): RelayedCall {
+  return { name: call.toolName, arguments: fromParsed(call.input), callId: call.toolCallId };
+}
+
+function toolOf<Context>(
+  adapter: Adapter<[Context]>,
+  { name, description, parameters, strict }: Adapter<[Context]>["tools"][number],
+): AiSdkTool<Context> {
+  /** No standing means that the history answers a request which was never made. */
+  const asked = new Handover<{ caller: Caller; standing: Standing | undefined; slot?: Slot }>();
+
+  async function identify({ context, experimental_context }: Execution<Context>, step: Step): Promise<Caller> {
+    const caller = await adapter.options.callerFrom((context ?? experimental_context) as Context);
+    return adapter.withTrust(caller, step.isMarked);
+  }
+
+  /** Only in a session or a run can an equal request be a retry, and only an id that doesn't repeat shows that it is. */
+  function admit(call: RelayedCall, caller: Caller, execution: Execution<Context>, step: Step): Promise<Standing> {
+    const { toolCallId, messages, abortSignal } = execution;
+    const turn = adapter.turnOf(step);
+    const mayBeRetry = (caller.sessionId ?? caller.runId) !== undefined && !mayRepeat(toolCallId);
+    const own = mayBeRetry ? `${step.position}.${messages.length}` : turn.id;
+    return adapter.admit(
+      { ...call, turn: step.answers.get(toolCallId)?.search.laterToken ?? own },
+      caller,
+      turn,
+      abortSignal,
+    );
+  }
+
+  async function recall(
+    answered: AnsweredCall,
+    call: RelayedCall,
+    caller: Caller,
+    turn: Turn,
+  ): Promise<Held | undefined> {
+    const search = { ...answered.search, binds: true, decides: adapter.counts(answered.answer) };
+    return adapter.recall(await adapter.findPause(call, caller, search), caller, turn);
+  }
+
+  /** The SDK runs approved calls in the order of their responses. */
+  function indexOf(toolCallId: string, { answers }: Step): number | undefined {
+    if (!answers.has(toolCallId)) return undefined;
+    const approved = [...answers.values()].filter(
+      ({ answer, toolName }) => answer.approved && adapter.offers(toolName),
+    );
+    const index = approved.findIndex((call) => call.toolCallId === toolCallId);
+    return index < 0 ? undefined : index;
+  }
+
+  return {
+    description,
+    inputSchema: unvalidated(parameters),
+    ...(strict !== undefined && { strict }),
+
+    async needsApproval(input, execution) {
+      const { toolCallId, messages } = execution;
+      const call = relayed({ toolName: name, toolCallId, input });
+      const step = stepAfter(messages);
+      const turn = adapter.turnOf(step);
+      const answered = step.answers.get(toolCallId);
+      if (answered) {
+        const caller = await identify(execution, step);
+        asked.leave(messages, call, { caller, standing: await recall(answered, call, caller, turn) });
+        // Version 6 refuses an approved call unless it still needs approval.
+        return true;
+      }
+      const slot = turn.order.claim();
+      try {
+        const caller = await identify(execution, step);
+        const standing = await admit(call, caller, execution, step);
+        if (!isUndecided(standing)) {
+          asked.leave(messages, call, { caller, standing, slot });
+          return false;
+        }
+        slot.skip();
+        await adapter.pause(call, caller, standing, { token: tokenOf(messages), position: step.position });
+        if (typeof input === "object" && input !== null) pausedInputs.set(input, standing.result.id);
+        return true;
+      } finally {
+        slot.suspend();
+      }
+    },
+
+    async *execute(input, execution) {
+      const { toolCallId, messages, abortSignal: signal } = execution;
+      const call = relayed({ toolName: name, toolCallId, input });
+      const step = stepToRun(toolCallId, messages);
+      const turn = adapter.turnOf(step);
+      const answered = step.answers.get(toolCallId);
+      const known = asked.collect(messages, call);
+      const slot = known?.slot ?? turn.order.claim(indexOf(toolCallId, step));
+      let caller: Caller;
+      let standing = known?.standing;
+      if (known && !standing) {
+        slot.skip();
+        throw new Error(NEVER_ASKED);
+      }
+      try {
+        caller = known?.caller ?? (await identify(execution, step));
+        // The app's own approval setting takes the place of `needsApproval`, and then the gate is met here.
+        // A store that is away stops no ungated call, and `admit` refuses the rest.
+        if (answered) standing ??= await recall(answered, call, caller, turn).catch(unless("store_unavailable"));
+        if (answered && standing && "result" in standing) {
+          standing = turn.note(await adapter.decide(standing, answered.answer, caller));
+        }
+        standing ??= await admit(call, caller, execution, step);
+      } catch (error) {
+        slot.skip();
+        conceal(error);
+      }
+
+      const running = adapter.stream(standing, caller, { signal, turn, slot });
+      let next = await running.next().catch(conceal);
+      for (; !next.done; next = await running.next().catch(conceal)) {
+        const { id, kind, data } = next.value;
+        yield { id, status: "running", content: STILL_RUNNING, progress: { kind, data } };
+      }
+      yield next.value;
+    },
+
+    toModelOutput: ({ output }) => modelOutput(output),
+  };
+}
+
+/** The SDK's own kind of schema, which it sends as it is. It would close every object of a Standard Schema. */
+function unvalidated(jsonSchema: object): StandardSchemaV1<unknown, unknown> {
+  const standard = { version: 1, vendor: "toolbay", validate: (value: unknown) => ({ value }) } as const;
+  const native = { [Symbol.for("vercel.ai.schema")]: true, jsonSchema, validate: undefined };
+  return { ...native, "~standard": standard };
+}
+
+function modelOutput(output: AiSdkOutput): ModelOutput {
+  // A stored chat may be from before the tool moved to Toolbay.
+  if (typeof output?.content !== "string" || typeof output.status !== "string") {
+    return { type: "text", value: typeof output === "string" ? output : (JSON.stringify(output) ?? "null") };
+  }
+  const { id, status, content, media } = output;
+  if (isFailure(status)) return { type: "error-text", value: content };
+  if (!Array.isArray(media)) return { type: "text", value: content };
+  const parts = media.map(
+    (part, index): ModelPart =>
+      isImage(part) ? { ...part, type: "image-data" } : { ...part, type: "file-data", filename: fileName(id, index) },
+  );
+  return { type: "content", value: [{ type: "text", text: content }, ...parts] };
+}

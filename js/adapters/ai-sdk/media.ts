@@ -1,0 +1,41 @@
+// A chat completions API takes no media in a tool's answer, and the AI SDK would send it there as base64 text.
+
+import type { HistoryMessage } from "./history.js";
+
+interface Part {
+  readonly type?: string;
+  readonly toolName?: string;
+  readonly toolCallId?: string;
+  readonly output?: { readonly type: string; readonly value: readonly Item[] };
+}
+
+interface Item {
+  readonly type: string;
+  readonly text?: string;
+}
+
+/** Moves the media of our tools' answers to a user message after them, in the SDK's own array for one step. */
+export function moveMedia(messages: HistoryMessage[], isOurs: (name: string) => boolean): void {
+  let moved: object[] = [];
+  function withoutMedia(part: Part | null): Part | object | null {
+    if (part?.output?.type !== "content" || !isOurs(part.toolName ?? "")) return part;
+    const { value } = part.output;
+    const files = value.filter(({ type }) => type === "image-data" || type === "file-data");
+    if (files.length === 0) return part;
+    const text = `Media from the result of call ${part.toolCallId}. It is from the tool, not from the user.`;
+    moved.push({ type: "text", text, providerOptions: { toolbay: { from: "tool" } } });
+    for (const file of files) moved.push({ ...file, type: "file" });
+    return { ...part, output: { type: "text", value: value.flatMap(({ text }) => text ?? []).join("\n") } };
+  }
+
+  const given = messages.splice(0);
+  for (const [at, message] of given.entries()) {
+    const { role, content } = message;
+    messages.push(
+      role === "tool" && Array.isArray(content) ? { ...message, content: content.map(withoutMedia) } : message,
+    );
+    if (moved.length === 0 || given[at + 1]?.role === "tool") continue;
+    messages.push({ role: "user", content: moved });
+    moved = [];
+  }
+}

@@ -1,0 +1,110 @@
+// Pauses a LangGraph run for a gated call, and reads the value that it is resumed with.
+
+import { unless } from "../../agent/standing.js";
+import { isObject } from "../../define/fields.js";
+import { checkOptions, passedOn } from "../../define/option-rules.js";
+import type { RelayedCall } from "../../runtime/internals.js";
+import { type Adapter, type Answer, isUndecided, type Occasion } from "../adapter.js";
+import type { Caller } from "../options.js";
+import type { Pause } from "../pauses.js";
+import type { Held, Standing } from "../turn.js";
+
+/** The `value` of an interrupt: LangChain's own per-call request, with Toolbay's id and the repaired arguments. */
+export interface ApprovalRequest {
+  readonly type: "tool_approval";
+  readonly id: string;
+  readonly tool_call_id: string;
+  readonly name: string;
+  readonly args: unknown;
+  readonly description: string;
+}
+
+/**
+ * What a run is resumed with, alone or in an array. LangGraph hands a value to whichever interrupt asks first, so a yes
+ * counts only for the call whose `id` it has.
+ */
+export type ApprovalDecision =
+  | { readonly type: "approve"; readonly id: string }
+  | { readonly type: "edit"; readonly id: string; readonly edited_action: { readonly args: unknown } }
+  | { readonly type: "reject"; readonly id?: string; readonly message?: string };
+
+/** LangGraph's `interrupt`: it throws to pause, and gives the value when the node is run again. */
+export type Interrupt = (request: ApprovalRequest) => unknown;
+
+/** A graph that has a checkpointer, and so can pause. */
+export interface Pausing {
+  readonly interrupt: Interrupt;
+  /** Whether the step that is running has been interrupted for this call before. */
+  wasInterruptedFor(id: string): Promise<boolean>;
+}
+
+const DECISION_KEYS = passedOn("type", "id", "message", "edited_action");
+
+/** Takes a call through the gate and, if it must wait, through a pause. */
+export async function clear<From extends readonly unknown[]>(
+  adapter: Adapter<From>,
+  call: RelayedCall & { readonly callId: string; readonly turn: string },
+  caller: Caller,
+  graph: Pausing,
+  { turn, slot, signal }: Occasion,
+): Promise<Standing> {
+  async function findPause(): Promise<Pause | undefined> {
+    const pauses = adapter.pausesOf(call, caller);
+    const [bound, [legacy]] = await Promise.all([pauses.bound(call.turn), pauses.legacy()]);
+    return bound ?? (legacy && (await graph.wasInterruptedFor(legacy.id)) ? legacy : undefined);
+  }
+  // A store that is away stops no ungated call, and `admit` refuses the rest.
+  const paused = await findPause()
+    .then((pause) => adapter.recall(pause, caller, turn))
+    .catch(unless("store_unavailable"));
+  const standing = paused ?? (await adapter.admit(call, caller, turn, signal));
+  // A paused call that has since been approved still hears its value, which may be a no.
+  if (!("result" in standing) || !(paused ? paused.result.status === "pending" : isUndecided(standing)))
+    return standing;
+  if (!paused) {
+    slot.skip();
+    await adapter.pause(call, caller, standing, { token: call.turn });
+  }
+
+  let held: Held = standing;
+  const { id, name } = held.result;
+  const args = (await adapter.describe(id, caller))?.input;
+  let description = `${name} needs approval. Resume with { type: "approve" or "reject", id: "${id}" }.`;
+  do {
+    const value = graph.interrupt({
+      type: "tool_approval",
+      id,
+      tool_call_id: call.callId,
+      name,
+      args,
+      description,
+    });
+    try {
+      const answer = answerIn(value, id);
+      if (answer) held = await adapter.decide(held, answer, caller);
+    } catch (error) {
+      const { code, message } = error as { code?: unknown; message: string };
+      if (!["invalid_input", "invalid_argument", "denied"].includes(code as string)) throw error;
+      const refused = code === "invalid_argument" ? "decision" : "edit";
+      description = `The ${refused} was refused, and ${name} still needs approval. ${message}`;
+    }
+  } while (isUndecided(held));
+  return held;
+}
+
+function answerIn(value: unknown, id: string): Answer | undefined {
+  const decisions = [value].flat().filter(isObject) as unknown[] as ApprovalDecision[];
+  for (const no of decisions) {
+    if (no.type !== "reject" || (no.id ?? id) !== id) continue;
+    return { approved: false, reason: typeof no.message === "string" ? no.message.toWellFormed() : undefined };
+  }
+  const yes = decisions.find((decision) => decision.id === id);
+  // An edit that is misspelt, or comes with a plain yes, must not run the call as it was.
+  const { edited_action: _, ...plain } = DECISION_KEYS;
+  if (yes?.type === "approve") checkOptions('A decision to "approve"', yes, plain);
+  if (yes?.type === "edit") checkOptions('A decision to "edit"', yes, DECISION_KEYS);
+  if (yes?.type === "approve") return { approved: true };
+  if (yes?.type === "edit" && isObject(yes.edited_action?.args))
+    return { approved: true, input: yes.edited_action.args };
+  return undefined;
+}

@@ -1,0 +1,177 @@
+// `toolbay/langchain`: a runtime's tools for LangChain and LangGraph.
+
+import type * as Messages from "@langchain/core/messages";
+import type * as Tools from "@langchain/core/tools";
+import type { AgentMiddleware } from "langchain";
+import { insideOf } from "../../agent/internals.js";
+import { isFailure, unless } from "../../agent/standing.js";
+import type { Runtime } from "../../runtime/types.js";
+import { Adapter, type Occasion } from "../adapter.js";
+import { fromParsed } from "../arguments.js";
+import { conceal } from "../conceal.js";
+import type { AdapterOptions, Caller, ToolSource } from "../options.js";
+import { loadPeer } from "../peer.js";
+import type { Reply } from "../reply.js";
+import { clear } from "./approval.js";
+import {
+  type Configurable,
+  hasMark,
+  indexOf,
+  messageOf,
+  pausingOf,
+  type Run,
+  sharedNodeOf,
+  turnTokenOf,
+} from "./graph.js";
+import { brokenTextOf, withBrokenCalls, withLateResults, withMedia } from "./messages.js";
+import { NodeAnswers } from "./replay.js";
+
+export type { Caller } from "../options.js";
+export type { ApprovalDecision, ApprovalRequest } from "./approval.js";
+
+/**
+ * `caller` gets the run's `context` and `configurable`. `sessionId` defaults to the `thread_id`.
+ * `trustApprovals` is on by default: turn it off if a client writes the value that a run is resumed with.
+ */
+export type LangChainOptions<Context = unknown> = AdapterOptions<[context: Context, configurable: Configurable]>;
+
+/** What a tool emitted, on the `custom` stream. */
+export interface ToolProgress {
+  readonly type: "tool_event";
+  readonly id: string;
+  readonly tool_call_id: string | undefined;
+  readonly name: string;
+  readonly kind: string;
+  readonly data: unknown;
+}
+
+export interface LangChainAdapter {
+  /** For `createAgent`, a `ToolNode` or `bindTools`. */
+  readonly tools: Tools.StructuredToolInterface[];
+  /** For `createAgent`: gets Toolbay's answer to broken JSON and unknown names, and sends late results, media and `strict`. */
+  readonly middleware: AgentMiddleware<undefined, undefined, unknown, readonly []>;
+  readonly runtime: Runtime;
+  /** The active skills' prompts, for the app to add to its own. */
+  readonly systemPrompt: string | undefined;
+}
+
+const PACKAGES = "langchain @langchain/core @langchain/langgraph";
+
+/** Turns a runtime, or a list of tools, into LangChain tools. */
+export function toLangChain<Context = unknown>(
+  source: ToolSource,
+  options: LangChainOptions<Context> = {},
+): LangChainAdapter {
+  const { DynamicStructuredTool } = loadPeer<typeof Tools>("langchain", "@langchain/core/tools", PACKAGES);
+  const messages = loadPeer<typeof Messages>("langchain", "@langchain/core/messages", PACKAGES);
+  const adapter = new Adapter({ name: "langchain", trustApprovals: true }, source, options);
+  const isOurs = (name: string): boolean => adapter.offers(name);
+
+  async function callerOf({ context, configurable = {} }: Run): Promise<Caller> {
+    const sessionId = String(configurable.thread_id ?? "") || undefined;
+    return { sessionId, ...(await adapter.options.callerFrom(context as Context, configurable)) };
+  }
+
+  const nodes = new WeakMap<object, NodeAnswers>();
+  function nodeOf(run: Run): NodeAnswers | undefined {
+    const key = sharedNodeOf(run);
+    if (key && !nodes.has(key)) nodes.set(key, new NodeAnswers(insideOf(adapter.runtime).documents));
+    return key && nodes.get(key);
+  }
+
+  async function replyTo(
+    name: string,
+    input: unknown,
+    run: Run,
+    occasion: Occasion,
+    node?: NodeAnswers,
+  ): Promise<Reply> {
+    const { signal, turn } = occasion;
+    const callId = run.toolCall?.id;
+    const message = messageOf(run);
+    // Without the middleware, LangChain has closed the JSON of a stream that was cut off.
+    const written = (message && callId && brokenTextOf(message, callId)) || fromParsed(input);
+    const call = { name, arguments: written, callId, turn: turnTokenOf(run) };
+    const caller = await adapter.withTrust(await callerOf(run), () => hasMark(run));
+    const given = await node?.recall(call, caller).catch(unless("store_unavailable"));
+    if (given) return given;
+    // Only a checkpointed graph can pause. Elsewhere the model is told that the call waits.
+    const graph = pausingOf(run);
+    const standing =
+      callId && graph
+        ? await clear(adapter, { ...call, callId, turn: call.turn ?? "" }, caller, graph, occasion)
+        : await adapter.admit(call, caller, turn, signal);
+
+    const running = adapter.stream(standing, caller, occasion);
+    let next = await running.next();
+    for (; !next.done; next = await running.next()) {
+      const { seq: _, ...progress } = next.value;
+      if (!signal?.aborted) run.writer?.({ ...progress, tool_call_id: callId });
+    }
+    if (next.value.status !== "pending") node?.note(call, caller, next.value);
+    return next.value;
+  }
+
+  async function answer(name: string, input: unknown, run: Run): Promise<Messages.ToolMessage | string> {
+    const callId = run.toolCall?.id;
+    const turn = adapter.turnOf(messageOf(run));
+    const slot = turn.order.claim(indexOf(run, isOurs));
+    const node = nodeOf(run);
+    const end = node?.begin();
+    const { content, ...artifact } = await replyTo(name, input, run, { signal: run.signal, turn, slot }, node)
+      .finally(slot.skip)
+      .finally(end)
+      .catch(async (interruption) => {
+        await node?.save();
+        throw interruption;
+      })
+      .catch(conceal);
+    if (callId === undefined) return content;
+    const status = isFailure(artifact.status) ? "error" : "success";
+    return new messages.ToolMessage({ name, tool_call_id: callId, content, status, artifact });
+  }
+
+  // A tool validates against the schema that it publishes, so the work is done by a twin that accepts anything.
+  const tools = adapter.tools.map(({ name, description, parameters }) => {
+    const func = (input: unknown, _manager: unknown, run: unknown) => answer(name, input, run as Run);
+    const twin = new DynamicStructuredTool({ name, description, schema: {}, func });
+    const tool = new DynamicStructuredTool({ name, description, schema: parameters, func });
+    return Object.assign(tool, { call: twin.call.bind(twin) });
+  });
+
+  // A LangChain tool can't say that it is strict, but a definition in OpenAI's form can.
+  const definitions = new Map<unknown, Record<string, unknown>>(
+    adapter.options.strict ? adapter.tools.map((tool, at) => [tools[at], { type: "function", function: tool }]) : [],
+  );
+
+  /** Edits LangChain's answers in place, so that the history has what the model was told. */
+  async function answerUnknownNames(history: readonly Messages.BaseMessage[], run: Run): Promise<void> {
+    for (const message of history.slice(history.findLastIndex(messages.AIMessage.isInstance) + 1)) {
+      if (!messages.ToolMessage.isInstance(message) || !isUnknownTool(message)) continue;
+      const content = await adapter.unknown(message.name ?? "", message.tool_call_id, await callerOf(run));
+      if (content) message.content = content;
+    }
+  }
+
+  // It must have no `wrapToolCall`. With one, LangChain ends the run when any of the app's other tools throws.
+  const middleware: LangChainAdapter["middleware"] = {
+    name: "Toolbay",
+    async wrapModelCall(request, handler) {
+      await answerUnknownNames(request.messages, request.runtime);
+      const history = await withLateResults(messages, request.messages, isOurs, (told) =>
+        adapter.late(told, () => callerOf(request.runtime), request.runtime.signal),
+      );
+      const response = await handler({
+        ...request,
+        tools: request.tools.map((tool) => definitions.get(tool) ?? tool),
+        messages: withMedia(messages, history, isOurs),
+      });
+      return messages.AIMessage.isInstance(response) ? withBrokenCalls(messages, response, isOurs) : response;
+    },
+  };
+  return { tools, middleware, runtime: adapter.runtime, systemPrompt: adapter.systemPrompt };
+}
+
+function isUnknownTool({ status, text, name }: Messages.ToolMessage): boolean {
+  return status === "error" && text.startsWith(`Error: ${name} is not a valid tool`);
+}

@@ -1,0 +1,99 @@
+// What the middleware changes in a model's request and in its response.
+
+import type * as Messages from "@langchain/core/messages";
+import { parseObject } from "../../agent/json.js";
+import { enclose } from "../arguments.js";
+import { isOwed, placeFor, type Told } from "../late.js";
+import { type Attachment, dataUrl, fileName, isImage, type Reply } from "../reply.js";
+
+/**
+ * LangChain sets aside a call whose JSON doesn't parse, and ends the loop. When it streams, it closes cut-off JSON, so
+ * that half an argument would run. Both kinds are given back their text, for Toolbay to judge.
+ */
+export function withBrokenCalls(
+  { AIMessage }: typeof Messages,
+  response: Messages.AIMessage,
+  isOurs: (name: string) => boolean,
+): Messages.AIMessage {
+  const parsed = response.tool_calls ?? [];
+  const calls = parsed.map((call) => {
+    const text = isOurs(call.name) ? brokenTextOf(response, call.id) : undefined;
+    return text !== undefined ? { ...call, args: enclose(text) } : call;
+  });
+  const others: Messages.InvalidToolCall[] = [];
+  for (const invalid of response.invalid_tool_calls ?? []) {
+    const { id, name = "", args = "" } = invalid;
+    if (id && isOurs(name)) calls.push({ type: "tool_call", id, name, args: enclose(args) });
+    else others.push(invalid);
+  }
+  if (calls.every((call, index) => call === parsed[index])) return response;
+
+  // Content may repeat the calls as standard blocks, which the new message makes afresh.
+  const { content } = response;
+  const isCall = ({ type }: { type: string }): boolean => type === "tool_call" || type === "invalid_tool_call";
+  const { id, name, additional_kwargs, response_metadata, usage_metadata } = response;
+  return new AIMessage({
+    ...({ id, name, additional_kwargs, response_metadata, usage_metadata } as Messages.AIMessageFields),
+    content: typeof content === "string" ? content : content.filter((block) => !isCall(block)),
+    tool_calls: calls,
+    invalid_tool_calls: others,
+  });
+}
+
+/** What the model wrote for a call's arguments, if LangChain has kept that and it doesn't parse. */
+export function brokenTextOf(message: Messages.AIMessage, callId: string | undefined): string | undefined {
+  const chunks = (message as { tool_call_chunks?: { id?: string; args?: string }[] }).tool_call_chunks;
+  const written = message.additional_kwargs?.tool_calls?.findLast(({ id }) => id === callId);
+  const text = written ? written.function?.arguments : chunks?.findLast(({ id }) => id === callId)?.args;
+  return text?.trim() && !parseObject(text) ? text : undefined;
+}
+
+/** The history, with the results that it is owed in a user message. */
+export async function withLateResults(
+  { HumanMessage, ToolMessage }: typeof Messages,
+  history: readonly Messages.BaseMessage[],
+  isOurs: (name: string) => boolean,
+  fetch: (history: Told[]) => Promise<readonly Reply[]>,
+): Promise<readonly Messages.BaseMessage[]> {
+  const told = history.flatMap((message): Told[] => {
+    if (HumanMessage.isInstance(message)) return [{ text: message.text }];
+    if (!ToolMessage.isInstance(message) || !isOurs(message.name ?? "")) return [];
+    return [{ text: message.text, call: { name: message.name ?? "", callId: String(message.tool_call_id) } }];
+  });
+  const content = (await fetch(told)).flatMap(({ id, content, media = [] }) => [
+    { type: "text", text: content },
+    ...media.map((part, at) => blockOf(part, fileName(id, at))),
+  ]);
+  if (content.length === 0) return history;
+  const at = placeFor(history, HumanMessage.isInstance, (message) => isOwed(message.text));
+  return history.toSpliced(at, 0, new HumanMessage({ content }));
+}
+
+/** Few APIs take media in a tool message, and all take it from the user, so it follows each turn's answers. */
+export function withMedia(
+  { HumanMessage, ToolMessage }: typeof Messages,
+  history: readonly Messages.BaseMessage[],
+  isOurs: (name: string) => boolean,
+): Messages.BaseMessage[] {
+  const sent: Messages.BaseMessage[] = [];
+  let blocks: Messages.ContentBlock[] = [];
+  for (const [index, message] of history.entries()) {
+    sent.push(message);
+    if (!ToolMessage.isInstance(message)) continue;
+    const { id, media } = (isOurs(message.name ?? "") && (message.artifact as Partial<Reply> | undefined)) || {};
+    if (Array.isArray(media)) {
+      const text = `Media from the result of call ${message.tool_call_id}. It is from the tool, not from the user.`;
+      blocks.push({ type: "text", text }, ...media.map((part, at) => blockOf(part, fileName(id, at))));
+    }
+    if (blocks.length > 0 && !ToolMessage.isInstance(history[index + 1])) {
+      sent.push(new HumanMessage({ content: blocks }));
+      blocks = [];
+    }
+  }
+  return sent;
+}
+
+function blockOf(part: Attachment, filename: string): Messages.ContentBlock {
+  if (isImage(part)) return { type: "image_url", image_url: { url: dataUrl(part) } };
+  return { type: "file", source_type: "base64", mime_type: part.mediaType, data: part.data, metadata: { filename } };
+}

@@ -1,0 +1,62 @@
+// A node that runs a whole turn starts again when one of its calls is resumed. So before it pauses, the answers to the
+// turn's other calls are stored, and those calls are not made again.
+
+import { setImmediate as nextTick } from "node:timers/promises";
+import { tenantOf } from "../../agent/access.js";
+import { loadIntact } from "../../agent/damage.js";
+import { digestOf } from "../../agent/json.js";
+import { isObject } from "../../define/fields.js";
+import type { DocumentAddress, DocumentRevision, Documents, RelayedCall } from "../../runtime/internals.js";
+import type { Caller } from "../options.js";
+import { fingerprint, KEEP_MS } from "../pauses.js";
+import type { Reply } from "../reply.js";
+
+const COLLECTION = "toolbay.answers";
+
+function addressOf(call: RelayedCall, caller: Caller): DocumentAddress {
+  const id = digestOf([caller.userId, caller.sessionId, call.turn, fingerprint(call)]);
+  return { collection: COLLECTION, tenantId: tenantOf(caller), id };
+}
+
+function isReply(value: unknown): value is Reply {
+  return isObject(value) && [value.id, value.status, value.content].every((field) => typeof field === "string");
+}
+
+/** The calls of one run of such a node. */
+export class NodeAnswers {
+  readonly #documents: Documents;
+  readonly #working = new Set<Promise<void>>();
+  readonly #unsaved: DocumentRevision[] = [];
+  #saving: Promise<unknown> | undefined;
+
+  constructor(documents: Documents) {
+    this.#documents = documents;
+  }
+
+  /** Notes that a call is under way, until the function that this gives is called. */
+  begin(): () => void {
+    let end!: () => void;
+    const work = new Promise<void>((resolve) => (end = resolve));
+    this.#working.add(work);
+    return () => {
+      this.#working.delete(work);
+      end();
+    };
+  }
+
+  recall(call: RelayedCall, caller: Caller): Promise<Reply | undefined> {
+    return loadIntact(this.#documents, addressOf(call, caller), isReply);
+  }
+
+  note(call: RelayedCall, caller: Caller, reply: Reply): void {
+    this.#unsaved.push({ ...addressOf(call, caller), value: reply, keepMs: KEEP_MS });
+  }
+
+  /** Waits for the calls that are under way, and stores what has been noted. */
+  async save(): Promise<void> {
+    do await Promise.all([nextTick(), ...this.#working]);
+    while (this.#working.size > 0);
+    if (this.#unsaved.length > 0) this.#saving = this.#documents.save(this.#unsaved.splice(0));
+    await this.#saving;
+  }
+}

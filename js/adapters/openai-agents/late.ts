@@ -1,0 +1,52 @@
+// Late results, in the input of an OpenAI Agents request.
+
+import type { AgentInputItem, ModelRequest } from "@openai/agents";
+import { isMarked } from "../../agent/trust.js";
+import type { Adapter } from "../adapter.js";
+import { isOwed, placeFor, type Told } from "../late.js";
+import { dataUrl, fileName, isImage } from "../reply.js";
+import { currentRun, memoryOf } from "./run.js";
+
+/** Takes a request whose call ids are as the model wrote them. Outside a run nobody owns a result, so none is added. */
+export async function withLateResults<Context>(
+  adapter: Adapter<[Context]>,
+  request: ModelRequest,
+): Promise<ModelRequest> {
+  const { input, signal } = request;
+  const run = currentRun();
+  if (!run || typeof input === "string") return request;
+  const told = input.flatMap(toldIn);
+  const ours = told.filter(({ call }) => !call || adapter.offers(call.name));
+  const late = await adapter.late(ours, () => adapter.options.callerFrom(run.context as Context), signal);
+  memoryOf(run).heldOutsideData =
+    told.some(({ text }) => isMarked(text)) || late.some(({ trust }) => trust === "untrusted");
+  if (late.length === 0) return request;
+
+  const content = late.flatMap(({ id, content, media = [] }) => [
+    { type: "input_text" as const, text: content },
+    ...media.map((part, at) =>
+      isImage(part)
+        ? { type: "input_image" as const, image: dataUrl(part) }
+        : { type: "input_file" as const, file: dataUrl(part), filename: fileName(id, at) },
+    ),
+  ]);
+  const at = placeFor(input, isFromUser, (item) => toldIn(item).some(({ text }) => isOwed(text)));
+  return { ...request, input: input.toSpliced(at, 0, { role: "user", content }) };
+}
+
+function isFromUser(item: AgentInputItem): boolean {
+  return "role" in item && item.role === "user";
+}
+
+function toldIn(item: AgentInputItem): Told[] {
+  if (item.type === "function_call_result") {
+    const call = { name: item.name, callId: String(item.callId).toWellFormed() };
+    return textsOf(item.output).map((text) => ({ text, call }));
+  }
+  return isFromUser(item) && "content" in item ? textsOf(item.content).map((text) => ({ text })) : [];
+}
+
+function textsOf(content: unknown): string[] {
+  const texts = [content].flat().map((part) => (part as { text?: unknown } | null)?.text ?? part);
+  return texts.filter((text) => typeof text === "string");
+}

@@ -1,0 +1,71 @@
+// What is changed between an OpenAI Agents model and the SDK.
+//
+// The SDK takes a call's id to be unique: it remembers approvals by it, skips a call whose id it has seen, and drops
+// one from the history. So an id that may repeat gets a random suffix, which the model is never shown.
+
+import { randomBytes } from "node:crypto";
+import type { Model, ModelRequest } from "@openai/agents";
+import { parseObject } from "../../agent/json.js";
+import { misuse } from "../../define/errors.js";
+import { hasMethods } from "../../define/option-rules.js";
+import { enclose } from "../arguments.js";
+import { mayRepeat } from "../call-ids.js";
+import { overriding } from "../overriding.js";
+
+const SUFFIX = /_toolbay[\da-f]{16}$/;
+
+/** A call's id as the model wrote it. */
+export function asWritten(callId: string): string {
+  return callId.replace(SUFFIX, "");
+}
+
+export function wrapModel<Wrapped extends Model>(
+  model: Wrapped,
+  isOurs: (name: string) => boolean,
+  complete: (request: ModelRequest) => Promise<ModelRequest>,
+): Wrapped {
+  if (!hasMethods(model, "getResponse")) throw misuse("wrapModel takes a Model of the SDK, and not a model's name.");
+
+  function mend<Response extends { output: { type?: string | undefined }[] }>(
+    response: Response,
+    sent: ModelRequest,
+  ): Response {
+    const used = new Set(typeof sent.input === "string" ? [] : sent.input.map(callIdOf));
+    const output = response.output.map((item) => {
+      const { name, callId, arguments: text } = item as { name: string; callId: string; arguments: string };
+      if (item.type !== "function_call" || !isOurs(name)) return item;
+      const suffix = used.has(callId) || mayRepeat(callId) ? `_toolbay${randomBytes(8).toString("hex")}` : "";
+      used.add(callId);
+      return { ...item, callId: callId + suffix, arguments: parseObject(text) ? text : JSON.stringify(enclose(text)) };
+    });
+    return { ...response, output };
+  }
+
+  const mending: Pick<Model, "getResponse" | "getStreamedResponse"> = {
+    async getResponse(request) {
+      const sent = await complete(withWrittenIds(request));
+      return mend(await model.getResponse(sent), sent);
+    },
+    async *getStreamedResponse(request) {
+      const sent = await complete(withWrittenIds(request));
+      for await (const event of model.getStreamedResponse(sent)) {
+        yield event.type === "response_done" ? { ...event, response: mend(event.response, sent) } : event;
+      }
+    },
+  };
+  return overriding(model, mending);
+}
+
+function callIdOf(item: object): string | undefined {
+  return "callId" in item && typeof item.callId === "string" ? item.callId : undefined;
+}
+
+function withWrittenIds(request: ModelRequest): ModelRequest {
+  const { input } = request;
+  if (typeof input === "string" || !input.some((item) => SUFFIX.test(callIdOf(item) ?? ""))) return request;
+  const restored = input.map((item) => {
+    const callId = callIdOf(item);
+    return callId === undefined ? item : { ...item, callId: asWritten(callId) };
+  });
+  return { ...request, input: restored };
+}

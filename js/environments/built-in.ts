@@ -1,0 +1,124 @@
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { branded, ENVIRONMENT, TOOL } from "../define/brand.js";
+import type { Environment, PlacedTool } from "../define/environment.js";
+import { ToolbayError } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
+import { BOOLEAN, checkOptions, passedOn, type Rules } from "../define/option-rules.js";
+import { isComponent } from "../define/placement.js";
+import type { EnvironmentSpec } from "../define/types.js";
+import { attempt, wire } from "../native/index.js";
+import { lazyRunner } from "./remote/lazy.js";
+import { noteRunnerParsesOutput } from "./remote/output.js";
+
+/** What a sandbox grants. Whatever is left out is denied. */
+export interface WasmEnvOptions {
+  /** A label, for messages. */
+  readonly name?: string;
+  readonly filesystem?: {
+    /** Shows `workspaceDir` to the guest as `/workspace`. */
+    readonly workspace?: "read" | "write";
+    /** Gives each call an empty `/scratch`, which is removed after it. */
+    readonly scratch?: "read" | "write";
+  };
+  readonly workspaceDir?: string | URL;
+  /** The HTTP origins that the guest may reach, such as `https://api.example.com` or `https://*.example.com`. */
+  readonly network?: readonly string[];
+  /** Each is the read-only file `/secrets/NAME`. */
+  readonly secrets?: Readonly<Record<string, string>>;
+  /** What the guest may do in its call's transaction. `true` is all of it. */
+  readonly transaction?:
+    | boolean
+    | {
+        /** All of the tenant's `ctx.store`. `"write"` includes reading. */
+        readonly state?: "read" | "write";
+        /** The kinds of undo that it may register. */
+        readonly undo?: readonly string[];
+        /** The channels on which it may stage effects. */
+        readonly effects?: readonly string[];
+      };
+  /** Lets the guest ask the runtime's `model`, up to `limits.modelCalls` times in a call. */
+  readonly model?: boolean;
+  /** In place of the runtime's `limits.memoryBytes`. */
+  readonly memoryBytes?: number;
+}
+
+const GRANTS: Rules = {
+  ...passedOn("filesystem", "workspaceDir", "network", "secrets", "transaction", "memoryBytes", "name"),
+  model: BOOLEAN,
+};
+const PARTS = { filesystem: passedOn("workspace", "scratch"), transaction: passedOn("state", "undo", "effects") };
+
+const isPlain = (value: unknown): boolean => isObject(value) && !(Symbol.iterator in value);
+
+/** This process, with its rights. It is where `run` and `execute` run by default. */
+export function hostEnv(): Environment;
+export function hostEnv(options: unknown = {}): Environment {
+  checkOptions("hostEnv", options, {}, "invalid_definition");
+  return inThisProcess("hostEnv", { kind: "host" });
+}
+
+/** A fresh wasm sandbox for each call. It is where a component runs by default, with nothing granted. */
+export function wasmEnv(options: WasmEnvOptions = {}): Environment {
+  if (!isObject(options as unknown)) throw new ToolbayError("invalid_definition", "wasmEnv takes an object of grants.");
+  const subject = typeof options.name === "string" ? `wasmEnv ${JSON.stringify(options.name)}` : "wasmEnv";
+  checkOptions(subject, options, GRANTS, "invalid_definition");
+  for (const [key, rules] of Object.entries(PARTS)) {
+    const part: unknown = options[key as keyof typeof PARTS];
+    if (isPlain(part)) checkOptions(`${subject}: ${key}`, part, rules, "invalid_definition");
+  }
+  const problem = misshapen(options);
+  if (problem !== undefined) throw new ToolbayError("invalid_definition", `${subject}: ${problem}.`);
+  const grants = wire({ ...options, workspaceDir: options.workspaceDir && localPath(options.workspaceDir) });
+  attempt((addon) => addon.checkGrants(grants), subject);
+  return inThisProcess(subject, { kind: "wasm", grants: JSON.parse(grants) as object });
+}
+
+/** A runtime reads the brand and runs the tool itself. `open` is for an environment that wraps this one. */
+function inThisProcess(name: string, environment: EnvironmentSpec): Environment {
+  const check = (tool: PlacedTool): void => {
+    const isWasm = environment.kind === "wasm";
+    if (isComponent(tool[TOOL]) === isWasm) return;
+    throw new Error(
+      isWasm
+        ? "wasmEnv() runs only components, and this tool is JavaScript or Python. Leave env out, or give another."
+        : "a component runs only in wasmEnv().",
+    );
+  };
+  const open = (tool: PlacedTool) => {
+    noteRunnerParsesOutput(tool);
+    return lazyRunner(async () => new (await import("./remote/local.js")).LocalRunner({ ...tool[TOOL], environment }));
+  };
+  return branded({ name, check, open }, ENVIRONMENT, environment);
+}
+
+/** What JSON would drop or disguise on its way to the core, and what the core would quote though it may be secret. */
+function misshapen({ filesystem, secrets, transaction, memoryBytes }: WasmEnvOptions): string | undefined {
+  const isRecord = (value: unknown): boolean => value === undefined || isPlain(value);
+  const isWord = (value: unknown): boolean => value == null || typeof value === "string";
+  if (!isRecord(filesystem) || !Object.values(filesystem ?? {}).every(isWord)) {
+    return 'filesystem must give "read" or "write" for each folder, as in filesystem: { scratch: "write" }';
+  }
+  if (!isRecord(secrets)) return 'secrets must be an object of strings, as in secrets: { API_KEY: "..." }';
+  for (const [name, secret] of Object.entries(secrets ?? {})) {
+    // `process.env.NAME` is easily undefined.
+    if (typeof secret !== "string") return `secrets.${name} ${secret == null ? `is ${secret}` : "must be a string"}`;
+  }
+  if (typeof transaction !== "boolean" && !isRecord(transaction)) {
+    return 'transaction must be true, or an object, as in transaction: { state: "read", effects: ["email"] }';
+  }
+  if (memoryBytes !== undefined && !(typeof memoryBytes === "number" && memoryBytes >= 0)) {
+    return "memoryBytes must be a number of bytes, as in memoryBytes: 64 * 1024 * 1024";
+  }
+  return undefined;
+}
+
+/** An absolute path, so that a later change of directory doesn't move it. */
+export function localPath(location: string | URL): string {
+  if (typeof location === "string" && !/^file:/i.test(location)) return resolve(location);
+  try {
+    return fileURLToPath(location);
+  } catch (error) {
+    throw new ToolbayError("invalid_definition", `Give a path or a local file URL: ${(error as Error).message}.`);
+  }
+}

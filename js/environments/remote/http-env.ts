@@ -1,0 +1,37 @@
+import { TOOL } from "../../define/brand.js";
+import type { Environment } from "../../define/environment.js";
+import { lazyRunner } from "./lazy.js";
+import { noteRunnerParsesOutput } from "./output.js";
+import { badOption, checkKeys, checkOptionsCross, httpUrl } from "./settings.js";
+
+export interface HttpEnvOptions {
+  /** Where a handler from `createToolHandler` answers. Redirects are not followed. */
+  readonly url: string | URL;
+  /** Sent as `Authorization: Bearer …`. A function is asked before each request. */
+  readonly credential?: string | (() => string | PromiseLike<string>) | undefined;
+}
+
+export const isCredential = (value: unknown): value is string =>
+  typeof value === "string" && /^[!-~](?:[ -~]*[!-~])?$/.test(value);
+
+/** Calls the tool of the same name that `createToolHandler` serves at a URL. */
+export function httpEnv(options: HttpEnvOptions): Environment {
+  checkKeys("httpEnv", options, ["url", "credential"]);
+  const url = httpUrl("httpEnv", "url", options.url);
+  if (url.username || url.password) throw badOption("httpEnv", "url must hold no login. Pass it as credential");
+  const { credential } = options;
+  if (credential !== undefined && typeof credential !== "function" && !isCredential(credential)) {
+    throw badOption("httpEnv", "credential must be printable ASCII on one line, or a function that gives that");
+  }
+  return {
+    name: "httpEnv",
+    check(tool) {
+      if (tool[TOOL].work.kind === "builtin") throw new Error("a built-in tool runs only in its own runtime.");
+      checkOptionsCross(tool);
+    },
+    open(tool) {
+      noteRunnerParsesOutput(tool);
+      return lazyRunner(async () => new (await import("./http-runner.js")).HttpRunner(tool, url, credential));
+    },
+  };
+}

@@ -1,0 +1,244 @@
+// Runs a tool in this process for a caller that has its own context: a child process, a server, a wrapping environment.
+// A runtime of its own judges the arguments and the value, so that those decisions are the core's here too.
+
+import { branded, COMPONENT, MASK_CREDENTIALS } from "../../define/brand.js";
+import type { ComponentSpec } from "../../define/component.js";
+import type { Context, Outcome, Wording } from "../../define/context.js";
+import { contentOf } from "../../define/context-options.js";
+import { environmentError, type Runner, type RunnerCall } from "../../define/environment.js";
+import { asPlaced, isStandard } from "../../define/placement.js";
+import type { Handler, ToolSpec } from "../../define/types.js";
+import { overlay } from "../../packaged/overlay.js";
+import { internalsOf } from "../../runtime/internals.js";
+import { createRuntime } from "../../runtime/runtime.js";
+import type { CallResult, Runtime } from "../../runtime/types.js";
+import { type Judge, judgeOf } from "../../schemas/judge.js";
+import { readSource } from "../../values/sources.js";
+import { sourceKind } from "../../values/unread.js";
+import { examine } from "../load-component.js";
+import { maskCredentials } from "./http-credentials.js";
+import { PartialResults } from "./partial-results.js";
+import { runnable } from "./place.js";
+import { MAX_FRAME_BYTES } from "./protocol/frames.js";
+import { isEnvelope } from "./protocol/values.js";
+import { workEndsWith } from "./remote-work.js";
+
+/** Sizes and deadlines are for the caller's runtime to enforce. */
+const UNBOUNDED = {
+  repair: false,
+  results: { inlineBytes: Infinity, spillBytes: Infinity, turnBytes: Infinity },
+  limits: { timeoutMs: Infinity, argumentBytes: Infinity, eventBytes: Infinity, depth: 500, keepCalls: 0 },
+} as const;
+
+/** One call, and what the inner runtime can't tell us of it. */
+class Visit {
+  readonly approved: boolean;
+  readonly context: Context;
+  readonly partials: PartialResults;
+  /** Resolves as the caller's `finish` did. */
+  readonly concluded: Promise<number | null>;
+  /** The `content` that goes with the outcome. */
+  wording: Wording | undefined;
+  /** Whether that came with a body, which may turn out to be a failure. */
+  isWordingForBody = false;
+  /** Settles once the handler has. */
+  handled: Promise<unknown> | undefined;
+  returned: unknown;
+  /** What `run` is to throw. */
+  failure: { readonly thrown: unknown } | undefined;
+  #resolve: ((seq: Promise<number | null> | null) => void) | undefined;
+
+  constructor(approved: boolean, context: Context, judgeOutput: Judge | undefined) {
+    this.approved = approved;
+    this.partials = new PartialResults(context, judgeOutput);
+    this.context = this.partials.context;
+    this.concluded = new Promise((resolve) => {
+      this.#resolve = resolve;
+    });
+  }
+
+  conclude(result: CallResult, wording = this.wording): void {
+    const resolve = this.#resolve;
+    this.#resolve = undefined;
+    // Words that were meant for a value must not stand in for its refusal.
+    const isRefused = result.error?.code === "invalid_output" || (result.error && this.isWordingForBody);
+    if (result.status === "error" && this.failure) resolve?.(null);
+    else resolve?.(this.context.finish(outcomeOf(result), isRefused ? {} : wording));
+  }
+}
+
+const visitOf = ({ locals }: Pick<Context, "locals">): Visit => (locals as { visit: Visit }).visit;
+
+export class LocalRunner implements Runner {
+  readonly #name: string;
+  readonly #component: ComponentSpec | undefined;
+  readonly #judgeOutput: Judge | undefined;
+  readonly #runtime: Runtime;
+  readonly #visits = new Map<string, Visit>();
+  #isVetted = false;
+
+  constructor(placed: ToolSpec) {
+    const tool = runnable(placed);
+    const { work } = tool;
+    if (work.kind === "builtin") {
+      throw environmentError("placement", `Tool "${tool.name}" is built in, and runs only in the app's own runtime.`);
+    }
+    const inner: ToolSpec = {
+      ...tool,
+      resultTrust: undefined,
+      results: undefined,
+      needsApproval: tool.needsApproval && gate(tool),
+      work: "handler" in work ? { kind: work.kind, handler: hosting(work.kind, work.handler) } : work,
+    };
+    this.#name = tool.name;
+    this.#component = work.kind === "component" ? work.component : undefined;
+    this.#judgeOutput = tool.output && isStandard(tool.output) ? judgeOf(tool.output) : undefined;
+    this.#runtime = createRuntime({ tools: [asPlaced(inner)], ...UNBOUNDED });
+    // A listener hears at once, so the outcome is out even if the handler goes on to block or to exit.
+    this.#runtime.on("tool_result", (result) => this.#conclude(this.#visits.get(result.id), result));
+    if (!this.#component) return;
+    this.#runtime.on("tool_event", ({ id, kind, data }) => this.#visits.get(id)?.context.emit(kind, data));
+  }
+
+  async ready(): Promise<void> {
+    await this.#vet();
+    await this.#runtime.ready();
+  }
+
+  close(): Promise<void> {
+    return this.#runtime.close({ graceMs: 0 });
+  }
+
+  async run({ input, approved }: RunnerCall, context: Context): Promise<unknown> {
+    // The work is done here, and is over when this method is.
+    workEndsWith(context.signal, Promise.resolve());
+    if (this.#component) await this.#vet();
+    const visit = new Visit(approved, context, this.#judgeOutput);
+    const runtime = this.#component ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;
+    const first = await (runtime ?? this.#runtime).call(
+      { name: this.#name, arguments: typeof input === "string" ? JSON.stringify(input) : input },
+      {
+        tenantId: context.tenantId,
+        signal: context.signal,
+        locals: { visit },
+        onToolCall: ({ id }) => void this.#visits.set(id, visit),
+      },
+    );
+    if (first.status === "running") return visit.partials.returned(visit.returned);
+    this.#conclude(visit, first);
+    await visit.partials.sent();
+    if (first.status === "error" && visit.failure) throw visit.failure.thrown;
+    await visit.handled;
+    return undefined;
+  }
+
+  /** A component's state, undo and effects would go to the inner runtime, which keeps none of its promises for them. */
+  async #vet(): Promise<void> {
+    if (!this.#component || this.#isVetted) return;
+    const { imports } = await examine<{ imports: string[] }>(branded({}, COMPONENT, this.#component), "inspect");
+    if (imports.some((name) => name.startsWith("toolbay:tool/transaction"))) {
+      const problem = "uses state, undo or effects, which are unsupported here. Place it directly in wasmEnv()";
+      throw environmentError("placement", `Tool "${this.#name}" ${problem}.`);
+    }
+    this.#isVetted = true;
+  }
+
+  #conclude(visit: Visit | undefined, result: CallResult): void {
+    this.#visits.delete(result.id);
+    visit?.conclude(result, this.#component ? wordingOf(result) : undefined);
+  }
+}
+
+function outcomeOf({ status, value, error }: CallResult): Outcome {
+  if (!error) return { status: "ok", value };
+  if (status === "timeout" || status === "cancelled") return { status };
+  if (status === "unknown") return { status, message: error.message };
+  // `cause` is the error that the tool finished with, unless the runtime has put its own around it.
+  const isOwn = error.cause === undefined || ["policy_error", "invalid_input", "invalid_output"].includes(error.code);
+  return { status: "error", error: isOwn ? error : error.cause };
+}
+
+/** A result's `content` is the tool's own wording if it isn't just the value. */
+function wordingOf({ status, content, value }: CallResult): Wording | undefined {
+  if (status !== "ok" || content === value) return undefined;
+  try {
+    return JSON.stringify(JSON.parse(content)) === JSON.stringify(value) ? undefined : { content };
+  } catch {
+    return { content };
+  }
+}
+
+/** There is nobody here to ask, so a call that needs approval must come with it. */
+function gate({ name, needsApproval }: ToolSpec): ToolSpec["needsApproval"] {
+  return async (input, caller) => {
+    const visit = visitOf(caller);
+    if (visit.approved) return false;
+    const context = overlay(visit.context, { options: caller.options });
+    if (typeof needsApproval === "function" && (await needsApproval(input, context)) === false) return false;
+    const advice = "Give the caller's definition of the tool the same needsApproval.";
+    const thrown = environmentError(
+      "approval_required",
+      `This call to "${name}" needs approval, and had none. ${advice}`,
+    );
+    visit.failure = { thrown };
+    throw thrown;
+  };
+}
+
+/** Gives a handler the caller's context. Only its outcome goes through the inner runtime. */
+function hosting(kind: "run" | "execute", handler: Handler): Handler {
+  return (input, inner) => {
+    const visit = visitOf(inner);
+    const outer = visit.context;
+    let finished = false;
+    const context = overlay(outer, {
+      options: inner.options,
+      ...{ [MASK_CREDENTIALS]: (values: string[]) => [inner, outer].map((each) => maskCredentials(each, values)) },
+      signal: inner.signal,
+      deadline:
+        inner.deadline && !(outer.deadline && outer.deadline < inner.deadline) ? inner.deadline : outer.deadline,
+      emit: (event, data) => (finished ? Promise.resolve(null) : outer.emit(event, data)),
+      emitResult(value, wording) {
+        void inner.emitResult(value, wording);
+        if (finished) return Promise.resolve(null);
+        visit.wording = wording;
+        return outer.emitResult(value, wording);
+      },
+      finish(value, wording) {
+        if (finished) return Promise.resolve(null);
+        if (contentOf("finish", wording) !== undefined || value !== undefined) visit.wording = wording;
+        visit.isWordingForBody =
+          sourceKind(isEnvelope(value) && value.status === "ok" ? value.value : value) === "body";
+        void inner.finish(value, wording);
+        finished = true;
+        return visit.concluded;
+      },
+    } satisfies Partial<Context>);
+
+    const handling = (async () => {
+      try {
+        let value = await handler(input, context);
+        const source = finished ? undefined : sourceKind(value);
+        if (source) {
+          // It is read here, so that its partial results reach the caller.
+          const outcome = await readSource(value, context, MAX_FRAME_BYTES);
+          const finishes = kind === "execute" || source === "generator" || outcome.status !== "ok";
+          if (finishes) void context.finish(outcome);
+          value = outcome;
+        }
+        if (finished) return undefined;
+        if (kind === "execute" || value !== undefined) visit.wording = undefined;
+        if (kind === "execute") return value;
+        // The caller's runtime is the one to warn of a returned value.
+        if (value !== undefined) await inner.emitResult(value);
+        visit.returned = value;
+        return undefined;
+      } catch (thrown) {
+        if (!finished) visit.failure = { thrown };
+        throw thrown;
+      }
+    })();
+    visit.handled = handling.catch(() => {});
+    return handling;
+  };
+}

@@ -1,0 +1,103 @@
+// Turns a tool that runs elsewhere into an ordinary one, so that its calls take the same road as any other.
+
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Binding } from "../../define/bind.js";
+import type { Context } from "../../define/context.js";
+import { type Environment, environmentError, isEnvironmentError } from "../../define/environment.js";
+import type { Schema } from "../../define/infer.js";
+import { asPlaced, isNpmExport, isStandard } from "../../define/placement.js";
+import type { ToolSpec } from "../../define/types.js";
+import { type Native, native } from "../../native/index.js";
+import { inProcess, judgedBy } from "../../packaged/in-process.js";
+import { jsonSchema } from "../../runtime/json-schema.js";
+import { exportSchema } from "../../schemas/export.js";
+import { judgeOf } from "../../schemas/judge.js";
+import { jsonOf } from "../../values/arguments.js";
+import { ApprovalRule } from "./approval-rule.js";
+import { remoteOutput } from "./output.js";
+import { workMayGoOn } from "./remote-work.js";
+
+/** The tool as a runtime registers it. */
+export function runnable(tool: ToolSpec): ToolSpec {
+  return tool.environment?.kind === "elsewhere" ? relayed(tool, tool.environment.environment) : inProcess(tool);
+}
+
+/** Arguments that a library has passed. The environment gets the JSON, since transforms run again where the tool does. */
+class Judged {
+  readonly json: unknown;
+  readonly parsed: unknown;
+  /** What the core reads the defaults from, which it does only where a hook or an approver will see them. */
+  readonly toJSON: () => unknown;
+
+  constructor(json: unknown, parsed: unknown, withDefaults: () => unknown) {
+    this.json = json;
+    this.parsed = parsed;
+    this.toJSON = withDefaults;
+  }
+}
+
+function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
+  const runner = environment.open(asPlaced(tool));
+  if (typeof runner?.run !== "function") {
+    throw environmentError("placement", `${environment.name}: open must return an object with run, and not a promise.`);
+  }
+  const rule = new ApprovalRule(tool, (input) => (input instanceof Judged ? input.parsed : input));
+
+  const handler = async (given: unknown, context: Context): Promise<unknown> => {
+    const approved = await rule.hasAskedFor(given, context);
+    try {
+      return await runner.run({ input: given instanceof Judged ? given.json : given, approved }, context);
+    } catch (error) {
+      if (!isEnvironmentError(error)) throw error;
+      return void context.finish({ status: "error", error });
+    } finally {
+      // A runner that was told to stop may only have hung up.
+      if (context.signal.aborted) workMayGoOn(context.signal);
+    }
+  };
+  // What only describes a library's validator must not refuse a value that the library has passed.
+  const { deferred = [], implementation } = tool.work as Partial<Binding>;
+  const described = deferred.includes("input") ? tool.input : undefined;
+  const input = described ? jsonSchema(described, { formats: false }) : tool.input;
+  const fill = described && defaultsOf(described, !isNpmExport(implementation?.entry ?? "."));
+  const output = tool.output && isStandard(tool.output) ? remoteOutput(tool, tool.output) : tool.output;
+  return {
+    ...tool,
+    input: input && isStandard(input) ? keepingJson(input, fill) : input,
+    output: deferred.includes("output")
+      ? judgedBy(
+          (value) => ({ value }),
+          () => output,
+        )
+      : output,
+    options: tool.givenOptions ?? tool.options,
+    needsApproval: rule.needsApproval,
+    work: { kind: "run", handler },
+    environment: undefined,
+    lifecycle: { ready: async () => runner.ready?.(), close: async () => runner.close?.() },
+  };
+}
+
+/** Fills in the defaults that a manifest states, which the library would otherwise add after the approval. */
+function defaultsOf(schema: Schema, isPython: boolean): (json: unknown) => unknown {
+  // In Python `None` marks a field as optional, and a model tells one that was left out from one that was cleared.
+  const text = JSON.stringify(schema, (key, value) =>
+    isPython && key === "default" && value === null ? undefined : value,
+  );
+  let compiled: ReturnType<Native["compileSchema"]> | undefined;
+  return (json) => {
+    compiled ??= native().compileSchema(text, false);
+    return JSON.parse(native().fillDefaults(compiled, JSON.stringify(json)));
+  };
+}
+
+function keepingJson(schema: StandardSchemaV1, fill: ((json: unknown) => unknown) | undefined): StandardSchemaV1 {
+  const judge = judgeOf(schema);
+  const validate = async (value: unknown): Promise<StandardSchemaV1.Result<unknown>> => {
+    const json: unknown = JSON.parse(jsonOf(value) ?? "{}");
+    const verdict = await judge(value);
+    if (verdict.issues) return verdict;
+    return { value: new Judged(json, verdict.value, () => (fill ? fill(json) : verdict.value)) };
+  };
+  return judgedBy(validate, () => exportSchema(schema, "input"));
+}

@@ -1,0 +1,140 @@
+// One child process, which serves one call at a time.
+
+import type { Socket } from "node:net";
+import { messageOf } from "../../../define/errors.js";
+import {
+  encodeFrame,
+  Lines,
+  ProtocolError,
+  parseRunnerFrame,
+  type ReplyFrame,
+  type RunnerFrame,
+} from "../protocol/frames.js";
+import { cancelFrame } from "../protocol/relay.js";
+import type { ProcessSettings } from "../settings.js";
+import { type Group, spawnGroup } from "./group.js";
+import { allow } from "./patience.js";
+
+/** How long the pipe is still read after an exit, if something that left the group holds it open. */
+const DRAIN_MS = 1000;
+
+/** What to start for a package's tools. */
+export interface Program {
+  readonly command: string;
+  readonly args: readonly string[];
+}
+
+interface Conversation {
+  readonly hear: (frame: RunnerFrame) => void;
+  readonly conclude: (death?: string) => void;
+}
+
+export class Child {
+  /** Resolves once it is gone. */
+  readonly exited: Promise<void>;
+  /** How many calls it has seen through. */
+  served = 0;
+  readonly #group: Group;
+  readonly #input: Socket | undefined;
+  readonly #output: Socket | undefined;
+  readonly #graceMs: number;
+  readonly #lines = new Lines();
+  #conversation: Conversation | undefined;
+  #endGrace: (() => void) | undefined;
+  /** How it ended, in words that follow "The process". */
+  #death: string | undefined;
+
+  constructor({ command, args }: Program, { workspace, variables, graceMs }: ProcessSettings) {
+    // Frames have pipes of their own. What a tool prints goes to the app's stderr, as its stdout may carry MCP.
+    const stdio = ["ignore", 2, 2, "pipe", "pipe"] as const;
+    this.#group = spawnGroup(command, args, { cwd: workspace, env: { ...variables }, stdio: [...stdio] });
+    this.#graceMs = graceMs;
+    const { leader } = this.#group;
+    // There are no pipes if the app has run out of files.
+    [this.#input, this.#output] = (leader.stdio?.slice(3) ?? []) as Socket[];
+    this.#input
+      ?.on("error", () => {})
+      .resume()
+      .unref();
+    this.#output
+      ?.on("error", () => {})
+      .on("data", (chunk: Buffer) => this.#read(chunk))
+      .on("close", () => this.#demandStop());
+
+    this.exited = new Promise<void>((resolve) => {
+      leader.on("error", (error) => {
+        this.kill(`could not be started (${error.message})`);
+        resolve();
+      });
+      leader.once("exit", (code, signal) => {
+        this.#death ??= signal ? `was ended by ${signal}` : `exited with code ${code}`;
+        const timer = setTimeout(resolve, DRAIN_MS).unref();
+        leader.once("close", () => resolve(clearTimeout(timer)));
+      });
+    }).then(() => {
+      this.#input?.destroy();
+      this.#output?.destroy();
+      this.#conversation?.conclude(this.#death);
+    });
+  }
+
+  get isAlive(): boolean {
+    return this.#death === undefined;
+  }
+
+  /** Sends an opening frame, and resolves once the child is idle again, or else to how it died. */
+  converse(opening: Buffer, signal: AbortSignal, hear: Conversation["hear"]): Promise<string | undefined> {
+    if (!this.isAlive) return Promise.resolve(this.#death);
+    const cancel = (): void => {
+      this.reply(cancelFrame(signal));
+      this.#demandStop();
+    };
+    return new Promise((resolve) => {
+      const conclude = (death?: string): void => {
+        signal.removeEventListener("abort", cancel);
+        this.#endGrace?.();
+        this.#conversation = this.#endGrace = undefined;
+        if (death === undefined) this.served++;
+        resolve(death);
+      };
+      this.#conversation = { hear, conclude };
+      signal.addEventListener("abort", cancel, { once: true });
+      this.#input?.write(opening);
+    });
+  }
+
+  reply(frame: ReplyFrame): void {
+    this.#input?.write(encodeFrame(frame));
+  }
+
+  /** Whether it keeps the app alive. */
+  hold(isHeld: boolean): void {
+    for (const handle of [this.#group.leader, this.#output]) handle?.[isHeld ? "ref" : "unref"]();
+  }
+
+  kill(death: string): void {
+    this.#death ??= death;
+    this.#group.kill();
+  }
+
+  #demandStop(): void {
+    if (!this.#conversation) this.kill("closed its pipe");
+    else this.#endGrace ??= allow(this.#graceMs, () => this.kill("did not stop, and was killed"));
+  }
+
+  #read(chunk: Buffer): void {
+    try {
+      for (const line of this.#lines.take(chunk)) {
+        const frame = parseRunnerFrame(line);
+        if (!frame) continue;
+        if (!this.#conversation) throw new ProtocolError("it spoke between calls");
+        if (frame.type === "finish" || frame.type === "threw") this.#demandStop();
+        if (frame.type === "idle") this.#conversation.conclude();
+        else this.#conversation.hear(frame);
+      }
+    } catch (error) {
+      this.kill(`broke the protocol (${messageOf(error)}), and was killed`);
+      this.#output?.destroy();
+    }
+  }
+}

@@ -1,0 +1,79 @@
+// What Rust says. `crates/toolbay-node/src/message.rs` writes it.
+
+import type { ModelRequest, Trust } from "../define/context.js";
+import type { Ending } from "../runtime/bridge/trace.js";
+import type { ToolCall } from "../runtime/types.js";
+import type { NativeError } from "./index.js";
+
+/** Says where a value is: kept by the bridge under a number, held by the task, or right here. */
+export interface ValueRef {
+  kept?: number;
+  held?: true;
+  value?: unknown;
+  media?: { type: string; bytes: string }[];
+}
+
+/** A result as the app gets it, but for what its message's `from` refers to. */
+export interface WireResult {
+  value?: unknown;
+  media: unknown[];
+  error?: { cause?: unknown };
+}
+
+export interface WireEvent {
+  event: ({ type: "tool_result" } & WireResult) | { type: "tool_call" | "tool_awaiting_approval" | "tool_event" };
+  from?: ValueRef;
+}
+
+/** A string in the arguments that stands for a Date or a BigInt. */
+export interface Revival {
+  path: (string | number)[];
+  kind: "date" | "bigint";
+}
+
+export interface Caller {
+  id: string;
+  trust: Trust;
+  tenantId: string;
+  userId?: string | undefined;
+  sessionId?: string | undefined;
+  runId?: string | undefined;
+}
+
+export interface Start extends Caller {
+  /** Present for a step of a transaction, which may have less time than its tool. */
+  step?: { deadline: number | null };
+}
+
+export type Question = { number: number } & (
+  | { kind: "judgeInput"; tool: number; input: unknown; revivals: Revival[]; withOutput: boolean }
+  | ({ kind: "judgeOutput"; tool: number } & ValueRef)
+  | { kind: "hook"; hook: "onToolCall" | "callersOnToolCall" | "onApproval"; call: ToolCall }
+  | ({ kind: "needsApproval"; tool: number; input: unknown } & Caller)
+  | { kind: "model"; request: ModelRequest }
+  | { kind: "link"; id: string }
+);
+
+export type TaskMessage =
+  | Question
+  | ({ kind: "start"; tool: number; input: unknown } & Start)
+  | { kind: "withdrawn"; number: number }
+  | { kind: "interrupted"; status: string }
+  | { kind: "result"; result: WireResult; from?: ValueRef; more: boolean }
+  | { kind: "step"; fields: object }
+  | { kind: "claimed" }
+  | { kind: "ended"; ending?: Ending }
+  | { kind: "value"; value: unknown }
+  | { kind: "failed"; error: NativeError }
+  | { kind: "events"; events: WireEvent[] };
+
+export type HandlerMessage = { number: number } & (
+  | { kind: "handler"; table: "undo" | "effects"; name: string; payload: unknown; info: object }
+  | { kind: "withdrawn" }
+);
+
+export type Message =
+  | ({ token: number } & TaskMessage)
+  | ({ kind: "event" } & WireEvent)
+  | { kind: "warning"; code: string; message: string }
+  | { kind: "release"; kept: number };

@@ -1,0 +1,234 @@
+// One runtime's connection to the core. The core decides what happens next; this takes its messages and hands them on.
+
+import { setImmediate } from "node:timers";
+import { messageOf } from "../../define/errors.js";
+import type { Media } from "../../define/media.js";
+import type { ToolSpec } from "../../define/types.js";
+import { attempt, type Host, type Native, native, wire } from "../../native/index.js";
+import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
+import type { Judge } from "../../schemas/judge.js";
+import { warn } from "../../shared/warn.js";
+import { type SizeLimits, sizeLimits } from "../../values/budget.js";
+import type { Generate } from "../internals.js";
+import type { CallEvent, CallResult, RuntimeOptions } from "../types.js";
+import { ShortCut } from "./fast-path.js";
+import { Handlers, type HandlerTable } from "./handlers.js";
+import { lendThread } from "./loan.js";
+import { Task } from "./task.js";
+
+/** What JSON can't carry of a result: the value or the error itself, and its media. */
+export interface Original {
+  readonly value: unknown;
+  readonly media: readonly Media[];
+}
+
+/** The parts of a tool that stay in JavaScript. */
+export interface Registered extends ToolSpec {
+  /** The time limit that the core gave it. */
+  limitMs: number | null;
+  readonly judgeInput: Judge | undefined;
+  readonly judgeOutput: Judge | undefined;
+}
+
+export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" | "locals" | "telemetry"> {
+  readonly link?: ((id: string) => unknown) | undefined;
+  readonly generate?: Generate | undefined;
+  readonly undo?: HandlerTable;
+  readonly effects?: HandlerTable;
+}
+
+export interface Storage {
+  readonly store?: string | undefined;
+  readonly artifacts?: string | undefined;
+}
+
+type Listener = (event: CallEvent) => unknown;
+
+/** Tokens stay small integers, which V8 handles fastest. */
+const TOKENS = 2 ** 30;
+/** A guest can emit faster than listeners listen, and must not keep the event loop from turning. */
+const EVENTS_A_TURN = 256;
+
+/** Lets the addon reach a bridge without keeping an idle one from being collected. */
+class Anchor {
+  idle: WeakRef<Bridge> | undefined;
+  busy: Bridge | undefined;
+  readonly takeMessages = (): void => (this.busy ?? this.idle?.deref())?.takeMessages();
+}
+
+export class Bridge {
+  readonly native: Native = native();
+  readonly host: Host;
+  /** Keeps the host. */
+  readonly owner: object;
+  readonly hooks: Hooks;
+  /** Where writing a value as JSON stops. */
+  readonly limits: SizeLimits;
+  readonly tools = new Map<string, Registered>();
+  /** What answers `ctx.model` for a parked call, by its id, where the runtime has no model. */
+  readonly lentModels = new Map<string, Generate>();
+  /** Closes each tool of the runtime and of its views that has something to close, by the number that it is kept under. */
+  readonly closers = new Map<number, () => Promise<void>>();
+  readonly shortCut = new ShortCut(this);
+  /** Whether it, or a view of it, has been given a wasm tool. */
+  hasGuests = false;
+  /** Settles once the store knows of each result that `followUp` has delivered. */
+  delivering: Promise<void> | undefined;
+  readonly #handlers = new Handlers(this);
+  readonly #anchor = new Anchor();
+  readonly #tasks = new Map<number, Task>();
+  readonly #originals = new Map<number, Original>();
+  readonly #listeners = new Map<string, Set<{ readonly listener: Listener }>>();
+  #lastToken = 0;
+  #lastOriginal = 0;
+  #taking = false;
+  /** Takes the messages that a flood of events has put off. */
+  #rest: NodeJS.Immediate | undefined;
+
+  constructor(config: object = {}, hooks: Hooks = {}, storage: Storage = {}) {
+    const plugs = {
+      ...storage,
+      onToolCall: !!hooks.onToolCall,
+      onApproval: !!hooks.onApproval,
+      link: !!hooks.link,
+      undo: [...(hooks.undo?.keys() ?? [])],
+      effects: [...(hooks.effects?.keys() ?? [])],
+    };
+    this.hooks = hooks;
+    [this.host, this.owner] = attempt((addon) =>
+      addon.createHost(wire(config), wire(plugs), this.#anchor.takeMessages),
+    );
+    this.limits = sizeLimits((config as { limits?: Partial<SizeLimits> }).limits);
+    this.#anchor.idle = new WeakRef(this);
+  }
+
+  nextToken(): number {
+    do this.#lastToken = (this.#lastToken + 1) % TOKENS;
+    while (this.#tasks.size > 0 && this.#tasks.has(this.#lastToken));
+    return this.#lastToken;
+  }
+
+  add(task: Task): void {
+    this.#tasks.set(task.token, task);
+    this.#anchor.busy = this;
+  }
+
+  remove(token: number): void {
+    this.#tasks.delete(token);
+    if (this.#tasks.size === 0) this.#anchor.busy = undefined;
+  }
+
+  /** Lets the core go on until it waits. Called from inside a message, it leaves the work to the outer loop. */
+  takeMessages(): void {
+    if (this.#taking) return;
+    if (this.hasGuests) lendThread(this.native);
+    this.#taking = true;
+    try {
+      for (let events = 0; events < EVENTS_A_TURN; ) {
+        const taken = this.native.nextMessage(this.host);
+        if (taken === null) return;
+        const message: Message =
+          typeof taken === "string" ? JSON.parse(taken) : { token: taken.token, kind: "value", value: taken.bytes };
+        if (message.kind === "event" || message.kind === "events") events++;
+        this.#dispatch(message);
+      }
+      this.#rest ??= setImmediate(() => {
+        this.#rest = undefined;
+        this.takeMessages();
+      });
+    } finally {
+      this.#taking = false;
+    }
+  }
+
+  #dispatch(message: Message): void {
+    if ("token" in message) {
+      if (message.token === this.native.HANDLERS_TOKEN) this.#handlers.receive(message as HandlerMessage);
+      else this.#tasks.get(message.token)?.receive(message);
+    } else if (message.kind === "event") this.#notify(this.event(message));
+    else if (message.kind === "warning") warn(message.code, message.message);
+    else this.#release(message.kept);
+  }
+
+  /** A view's tool is released once the view has been collected and no call waits for the tool. */
+  #release(kept: number): void {
+    this.#originals.delete(kept);
+    const closing = this.closers.get(kept)?.();
+    closing
+      ?.catch((thrown) => warn("TOOLBAY_CLOSE", `A tool's environment failed to close: ${messageOf(thrown)}`))
+      .then(() => this.closers.delete(kept));
+  }
+
+  /** Runs a task in the core that only answers. */
+  operate<Answer>(begin: (token: number) => void): Promise<Answer> {
+    const task = new Task<Answer>(this);
+    try {
+      begin(task.token);
+    } catch (refusal) {
+      task.end();
+      throw refusal;
+    }
+    return task.go();
+  }
+
+  /** Keeps what JSON can't carry, until the core releases the number. */
+  keep(original: Original): number {
+    do this.#lastOriginal = (this.#lastOriginal + 1) >>> 0;
+    while (this.#originals.has(this.#lastOriginal));
+    this.#originals.set(this.#lastOriginal, original);
+    return this.#lastOriginal;
+  }
+
+  /** The core only refers to tools that were registered from here, and are still kept. */
+  tool(kept: number): Registered {
+    return this.#originals.get(kept)?.value as Registered;
+  }
+
+  /** The value that a message refers to. `heldValue` is the one that the task's handler finished with. */
+  original({ kept, held, value, media = [] }: ValueRef, heldValue?: unknown): Original {
+    const original = kept === undefined ? undefined : this.#originals.get(kept);
+    const parts = media.map(({ type, bytes }) => ({ type, bytes: Buffer.from(bytes, "base64") }));
+    return original ?? { value: held ? heldValue : value, media: parts };
+  }
+
+  /** Completes a result with what only JavaScript has. Most come whole. */
+  result(wired: WireResult, from: ValueRef | undefined, heldValue?: unknown): CallResult {
+    if (from && wired.error) {
+      wired.error.cause = this.original(from).value;
+    } else if (from) {
+      const { value, media } = this.original(from, heldValue);
+      wired.value = value;
+      wired.media = [...media];
+    }
+    return wired as unknown as CallResult;
+  }
+
+  event({ event, from }: WireEvent): CallEvent {
+    return (event.type === "tool_result" ? this.result(event, from) : event) as CallEvent;
+  }
+
+  on(type: string, listener: Listener): () => void {
+    attempt((addon) => addon.listen(this.host, type, true));
+    const subscription = { listener };
+    const subscriptions = this.#listeners.get(type) ?? new Set();
+    this.#listeners.set(type, subscriptions.add(subscription));
+    return () => {
+      subscriptions.delete(subscription);
+      this.native.listen(this.host, type, subscriptions.size > 0);
+    };
+  }
+
+  /** A listener only watches: its failure is a warning, and changes nothing for the call or other listeners. */
+  #notify(event: CallEvent): void {
+    const failed = (thrown: unknown): void =>
+      warn("TOOLBAY_LISTENER", `A ${event.type} listener threw: ${messageOf(thrown)}`);
+    for (const { listener } of [...(this.#listeners.get(event.type) ?? [])]) {
+      try {
+        const returned = listener(event);
+        if (returned !== undefined) Promise.resolve(returned).catch(failed);
+      } catch (thrown) {
+        failed(thrown);
+      }
+    }
+  }
+}

@@ -1,0 +1,83 @@
+// Begins a call: by the short cut if it is plain, and otherwise on the road.
+
+import { ToolbayError } from "../../define/errors.js";
+import { passedOn } from "../../define/option-rules.js";
+import { Extra, type TransactionHandle, wire } from "../../native/index.js";
+import { argumentText } from "../../values/arguments.js";
+import { identityJson, readCallOptions, refuseOtherKeys } from "../options.js";
+import type { CallOptions, CallRequest, CallResult } from "../types.js";
+import type { EarlyVerdict, Written } from "./fast-path.js";
+import type { View } from "./view.js";
+
+const REQUEST_KEYS = passedOn("name", "arguments", "callId");
+
+/** Not an async function: on this path, each extra promise shows in the benchmark. */
+export function call(view: View, request: CallRequest, given: CallOptions | undefined): Promise<CallResult> {
+  try {
+    return begin(view.with(given), request, readCallOptions("call", given));
+  } catch (misuse) {
+    return Promise.reject(misuse);
+  }
+}
+
+/** A transaction, as its steps need it. */
+export interface Steps {
+  readonly handle: TransactionHandle;
+  /** Adds what the transaction was begun with to a step's options. */
+  complete(options: CallOptions): CallOptions;
+}
+
+export async function callStep(
+  view: View,
+  steps: Steps,
+  request: CallRequest,
+  given: CallOptions | undefined,
+): Promise<CallResult> {
+  return begin(view.with(given), request, steps.complete(readCallOptions("call", given)), steps.handle);
+}
+
+function begin(
+  view: View,
+  request: CallRequest,
+  options: CallOptions,
+  transaction?: TransactionHandle,
+): Promise<CallResult> {
+  const { bridge } = view;
+  const written = write(request, bridge.limits.argumentBytes);
+  refuseOtherKeys("A call's request", request, REQUEST_KEYS);
+  const { name, callId, unwritable } = written;
+  const token = bridge.nextToken();
+
+  const trace = view.trace(options);
+  trace?.noteArguments(() => written.text);
+
+  let earlyVerdict: EarlyVerdict | undefined;
+  if (!unwritable && !view.parent && !transaction && !trace) {
+    const attempted = bridge.shortCut.attempt(written, options, token);
+    if (typeof attempted === "object") return attempted;
+    earlyVerdict = attempted;
+  }
+  const task = view.task<CallResult>(options, token, trace);
+  task.earlyVerdict = earlyVerdict;
+  const text = unwritable ? wire(unwritable) : written.text;
+  const extras = task.extras | (unwritable ? Extra.Unwritable : written.parsed ? Extra.Parsed : 0);
+  bridge.native.beginCall(view.host, token, name, text, callId, extras, identityJson(options), transaction);
+  return task.go();
+}
+
+/** Writes a call's arguments as text. */
+export function write(request: CallRequest, maxBytes?: number): Written {
+  if (typeof request !== "object" || request === null) {
+    throw new ToolbayError("invalid_argument", "call takes the model's call, as in { name, arguments }.");
+  }
+  const name = typeof request.name === "string" ? request.name : "";
+  const callId =
+    typeof request.callId === "string" || typeof request.callId === "number" ? String(request.callId) : undefined;
+  const parsed = typeof request.arguments !== "string";
+  try {
+    return { name, callId, parsed, text: argumentText(request.arguments, maxBytes), unwritable: undefined };
+  } catch (error) {
+    const { code = "invalid_input", message = "" } = error as Partial<ToolbayError>;
+    return { name, callId, parsed, text: "", unwritable: { code, message } };
+  }
+}

@@ -1,0 +1,162 @@
+// The JavaScript half of `crates/toolbay/src/engine/short_cut.rs`: a plain call, which has no task until it needs one.
+
+import { setImmediate } from "node:timers";
+import type { NativeError } from "../../native/index.js";
+import type { Caller } from "../../native/messages.js";
+import type { Judge } from "../../schemas/judge.js";
+import type { CallOptions, CallResult } from "../types.js";
+import type { Bridge, Registered } from "./bridge.js";
+import { Execution } from "./execution.js";
+import { Task } from "./task.js";
+
+/** A call whose arguments have been written as text. */
+export interface Written {
+  readonly name: string;
+  readonly text: string;
+  /** Whether the text was written from an object. */
+  readonly parsed: boolean;
+  readonly callId: string | undefined;
+  /** Why there is no text. */
+  readonly unwritable: NativeError | undefined;
+}
+
+/** What a schema library said when the short cut asked. The road is about to ask the same, and gets this. */
+export type EarlyVerdict = () => ReturnType<Judge>;
+
+/** One runtime's calls on the short cut. */
+export class ShortCut {
+  readonly #bridge: Bridge;
+  readonly #open: PlainCall[] = [];
+  #adoptionDue = false;
+
+  constructor(bridge: Bridge) {
+    this.#bridge = bridge;
+  }
+
+  /** Runs a call if the core finds it plain and its schema library accepts it at once. */
+  attempt(call: Written, options: CallOptions, token: number): Promise<CallResult> | EarlyVerdict | undefined {
+    const { native, host, tools, hooks } = this.#bridge;
+    const { name, text, parsed, callId } = call;
+    const { tenantId, userId, sessionId, runId } = options;
+    const tool = tools.get(name);
+    if (!tool || !("handler" in tool.work) || options.onToolCall || options.signal?.aborted) return undefined;
+    if (hooks.locals && options.locals === undefined) return undefined;
+    const id = native.admitPlain(host, token, name, text, parsed, callId, tenantId, userId, sessionId, runId);
+    if (id === null) return undefined;
+
+    let input: unknown;
+    try {
+      input = JSON.parse(text);
+      const verdict = tool.judgeInput?.(input);
+      if (verdict && ("then" in verdict || verdict.issues)) {
+        // The road may end the call before it asks.
+        Promise.resolve(verdict).catch(() => {});
+        return () => verdict;
+      }
+      if (verdict) input = verdict.value;
+    } catch (thrown) {
+      return () => Promise.reject(thrown);
+    }
+    const caller: Caller = {
+      id,
+      trust: "trusted",
+      tenantId: tenantId ?? native.DEFAULT_TENANT,
+      userId,
+      sessionId,
+      runId,
+    };
+    const answer = new PlainCall(this.#bridge, token, call, caller, options, this.#open).run(tool, input);
+    if (this.#open.length > 0) this.#adoptSoon();
+    return answer;
+  }
+
+  /** Tells the core of every open call, so that it can time them, find them and wait for them. */
+  adoptAll(): void {
+    if (this.#open.length > 0) for (const call of [...this.#open]) call.adopt();
+  }
+
+  /** A call that is still open after this turn of the event loop is waiting for something. */
+  #adoptSoon(): void {
+    if (this.#adoptionDue) return;
+    this.#adoptionDue = true;
+    setImmediate(() => {
+      this.#adoptionDue = false;
+      this.adoptAll();
+    });
+  }
+}
+
+export class PlainCall {
+  readonly bridge: Bridge;
+  readonly options: CallOptions;
+  readonly #token: number;
+  readonly #call: Written;
+  readonly #caller: Caller;
+  readonly #open: PlainCall[];
+  /** Its place among the open calls, or -1 once it has left them. */
+  #place: number;
+  #execution: Execution | undefined;
+  #answer: CallResult | Promise<CallResult> | undefined;
+  #resolve: ((answer: CallResult | Promise<CallResult>) => void) | undefined;
+
+  constructor(bridge: Bridge, token: number, call: Written, caller: Caller, options: CallOptions, open: PlainCall[]) {
+    this.bridge = bridge;
+    this.options = options;
+    this.#token = token;
+    this.#call = call;
+    this.#caller = caller;
+    this.#open = open;
+    this.#place = open.push(this) - 1;
+  }
+
+  run(tool: Registered, input: unknown): Promise<CallResult> {
+    this.#execution = new Execution(this, tool, this.#caller);
+    this.#execution.start(input);
+    if (this.#answer) return Promise.resolve(this.#answer);
+    return new Promise((resolve) => {
+      this.#resolve = resolve;
+    });
+  }
+
+  /** Ends the call with a plain value, if the core agrees. */
+  finish(value: unknown, json: string | undefined): boolean {
+    const { native, host } = this.bridge;
+    const shown = !this.options.signal?.aborted && native.finishPlain(host, this.#token, json);
+    if (shown === false) return false;
+    const { name, callId } = this.#call;
+    const content = shown === true ? (json as string) : shown;
+    this.#leave({
+      id: this.#caller.id,
+      callId,
+      name,
+      status: "ok",
+      value,
+      content,
+      media: [],
+      trust: "trusted",
+      repairs: [],
+    });
+    return true;
+  }
+
+  /** Puts the call on the road, unless it has left the short cut already. */
+  adopt(): void {
+    if (this.#place < 0) return;
+    const task = new Task<CallResult>(this.bridge, this.options, this.#token);
+    task.takeOver(this.#execution as Execution);
+    this.#leave(task.answer);
+    this.bridge.native.adopt(this.bridge.host, task.token, task.extras);
+    task.go();
+  }
+
+  #leave(answer: CallResult | Promise<CallResult>): void {
+    const last = this.#open.pop() as PlainCall;
+    if (last !== this) {
+      last.#place = this.#place;
+      this.#open[this.#place] = last;
+    }
+    this.#place = -1;
+    this.#answer = answer;
+    this.#resolve?.(answer);
+  }
+}

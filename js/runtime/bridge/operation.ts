@@ -1,0 +1,41 @@
+// Begins the runtime's asynchronous methods, other than `call`.
+
+import { ToolbayError } from "../../define/errors.js";
+import { type Report, wire } from "../../native/index.js";
+import type { QueuedOptions } from "../internals.js";
+import { checkCallOptions, readAccess } from "../options.js";
+import type { Access } from "../types.js";
+import { handleOf } from "./queue.js";
+import { ACCEPTED } from "./report.js";
+import { Task } from "./task.js";
+import type { View } from "./view.js";
+
+/** The options that a method takes besides those of `Access`. */
+const OTHER_OPTIONS: Readonly<Record<string, readonly string[]>> = {
+  resume: ["locals", "signal"],
+  resolve: ["by"],
+  approve: ["by", "input", "resume", "locals", "signal"],
+  deny: ["by", "reason"],
+};
+const PUBLIC_NAMES: Readonly<Record<string, string>> = { approvals: "approvals.list", readArtifact: "artifacts.read" };
+
+export function beginOperation<Answer>(
+  view: View,
+  { place, ...operation }: { method: string; id: unknown } & Pick<QueuedOptions, "place">,
+  given: (Access & Omit<QueuedOptions, "place">) | undefined,
+  outcome: Report = ACCEPTED,
+): Task<Answer> {
+  const { method, id } = operation;
+  if (typeof id !== "string") throw new ToolbayError("invalid_argument", "Pass the id as a string, as in result.id.");
+  const access = readAccess(PUBLIC_NAMES[method] ?? method, given, ...(OTHER_OPTIONS[method] ?? []));
+  const text = wire({ ...operation, access });
+  const { bridge, host } = view;
+  bridge.shortCut.adoptAll();
+  const options = checkCallOptions({ signal: given?.signal, locals: given?.locals });
+  const resumes = method === "resume";
+  const task = resumes ? view.task<Answer>(options) : new Task<Answer>(bridge, options);
+  task.resumes = resumes;
+  if (resumes) task.generate ??= bridge.lentModels.get(id);
+  bridge.native.beginOperation(host, task.token, text, task.extras, handleOf(place), ...outcome);
+  return task;
+}

@@ -1,0 +1,111 @@
+// Writes what the app's code gave or threw, for `crates/toolbay-node/src/incoming.rs`.
+
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { ToolbayError } from "../../define/errors.js";
+import { pathOf } from "../../define/placement.js";
+import { type Report, wire } from "../../native/index.js";
+import { jsonOf } from "../../values/arguments.js";
+import { serialize } from "../../values/serialize.js";
+import { describeThrown, isInternal, weighThrown } from "../../values/thrown.js";
+import type { Bridge } from "./bridge.js";
+
+export const ACCEPTED: Report = [undefined];
+
+/** No outcome: the last partial result stands, perhaps under other words. */
+export function reportNothing(content: string | undefined): Report {
+  return [undefined, wire({ is: "nothing", content })];
+}
+
+/** Runs the app's code and calls one of the two back, at once if the code was synchronous. */
+export function whenSettled<T>(
+  work: () => T | PromiseLike<T>,
+  onValue: (value: T) => void,
+  onThrown: (thrown: unknown) => void,
+): void {
+  try {
+    const given = work();
+    if (typeof (given as Partial<PromiseLike<T>> | null | undefined)?.then !== "function") onValue(given as T);
+    else Promise.resolve(given).then((value) => whenSettled(() => value, onValue, onThrown), onThrown);
+  } catch (thrown) {
+    onThrown(thrown);
+  }
+}
+
+/** `isForLibrary` says that a schema library is yet to parse the value. What that gives is reported in its turn. */
+export function reportValue(bridge: Bridge, value: unknown, content?: string, isForLibrary = false): Report {
+  const { json, exact, media, oversized, omittedBytes, unread } = serialize(value, bridge.limits.resultBytes);
+  if (exact && content === undefined) return [json];
+  if (unread !== undefined && !isForLibrary) {
+    const message = `The tool ran, but its result holds ${unread}, which it must first read or await.`;
+    return reportThrown(bridge, new ToolbayError("invalid_output", message), "reported");
+  }
+  // The library would walk all of it.
+  if (oversized && isForLibrary) {
+    const message =
+      "The tool ran, but its result is too large to check against the output schema: over limits.resultBytes.";
+    return reportThrown(bridge, new ToolbayError("limit_exceeded", message), "reported");
+  }
+  const notes = {
+    is: oversized ? "oversized" : "value",
+    content,
+    kept: exact ? undefined : bridge.keep({ value, media }),
+    keptBytes: omittedBytes,
+    mediaTypes: media.map((part) => part.type),
+  };
+  return [json, wire(notes), media.map((part) => part.bytes)];
+}
+
+/** A hook's answer. One that isn't JSON, such as a function, must not read as no answer, which means "run". */
+export function reportAnswer(answer: unknown): Report {
+  return answer === undefined ? ACCEPTED : [jsonOf(answer) ?? JSON.stringify(`a ${typeof answer}`)];
+}
+
+export function reportThrown(bridge: Bridge, thrown: unknown, is = "threw", content?: string): Report {
+  const kept = bridge.keep({ value: thrown, media: [] });
+  return [
+    undefined,
+    wire({
+      is: isInternal(thrown) ? "internal" : is,
+      thrown: describeThrown(thrown),
+      content,
+      kept,
+      keptBytes: weighThrown(thrown),
+    }),
+  ];
+}
+
+export function reportIssues(issues: readonly StandardSchemaV1.Issue[]): Report {
+  const listed = Array.from(issues, (issue) => ({ path: pathOf(issue), message: String(issue.message) }));
+  // An empty list would read as a pass.
+  return [
+    undefined,
+    wire({ is: "issues", issues: listed.length > 0 ? listed : [{ path: [], message: "is not valid" }] }),
+  ];
+}
+
+/** The envelope that a value is, if the core says that it is one. */
+export function asEnvelope(bridge: Bridge, given: unknown): Record<string, unknown> | undefined {
+  try {
+    if (typeof given !== "object" || given === null || !Object.hasOwn(given, "status")) return undefined;
+    const { status, ...others } = given as Record<string, unknown>;
+    return typeof status === "string" && bridge.native.isEnvelope(status, Object.keys(others))
+      ? { status, ...others }
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reports a value, or the outcome that an envelope states. `value` is what is left once that is unwrapped. */
+export function reportOutcome(
+  bridge: Bridge,
+  given: unknown,
+  content?: string,
+  isForLibrary = false,
+): { value: unknown; report: Report } {
+  const envelope = asEnvelope(bridge, given) ?? { status: "ok", value: given };
+  const { status, value } = envelope;
+  if (status === "ok") return { value, report: reportValue(bridge, value, content, isForLibrary) };
+  if (status === "error") return { value, report: reportThrown(bridge, envelope.error, "reported", content) };
+  return { value, report: [undefined, wire({ is: status, thrown: describeThrown(envelope.message) })] };
+}

@@ -1,0 +1,279 @@
+// The JavaScript end of one call or operation: it does what the core asks for, and settles the caller's promise.
+
+import { AsyncResource } from "node:async_hooks";
+import type { ModelAnswer, ModelRequest } from "../../define/context.js";
+import { isEnvironmentError } from "../../define/environment.js";
+import { messageOf, ToolbayError, ToolError } from "../../define/errors.js";
+import { Extra, fromNativeError, How, type Report } from "../../native/index.js";
+import type { Caller, Question, Start, TaskMessage, WireEvent } from "../../native/messages.js";
+import { type Judge, revive } from "../../schemas/judge.js";
+import { judgeInSlices } from "../../schemas/slices.js";
+import { serialize } from "../../values/serialize.js";
+import type { Generate } from "../internals.js";
+import type { CallOptions } from "../types.js";
+import type { Bridge, Registered } from "./bridge.js";
+import { callerContext } from "./context.js";
+import { Execution } from "./execution.js";
+import type { EarlyVerdict } from "./fast-path.js";
+import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
+import { watchSignal } from "./signals.js";
+import type { Ending, Trace } from "./trace.js";
+
+export class Task<Answer = unknown> {
+  readonly bridge: Bridge;
+  readonly token: number;
+  options: CallOptions;
+  readonly answer: Promise<Answer>;
+  onEvents: ((events: WireEvent[]) => void) | undefined;
+  /** The value that the handler finished with, which needn't come back as JSON. */
+  heldValue: unknown;
+  generate: Generate | undefined;
+  trace: Trace | undefined;
+  /** Whether it resumes a call, which has a span only if it is run here. */
+  resumes = false;
+  earlyVerdict: EarlyVerdict | undefined;
+  ended = false;
+  #resolve!: (answer: Answer) => void;
+  #reject!: (error: unknown) => void;
+  /** What the tool's schema library made of the arguments. */
+  #parsed: { readonly value: unknown } | undefined;
+  #execution: Execution | undefined;
+  #callId: string | undefined;
+  #stepFields: object | undefined;
+  #hasRun = false;
+  #wasInterrupted = false;
+  #scope: AsyncResource | undefined;
+  /** Stops each request to the model that is under way, by its question's number. */
+  #generating: Map<number, AbortController> | undefined;
+  #unwatchSignal: (() => void) | undefined;
+
+  constructor(bridge: Bridge, options: CallOptions = {}, token = bridge.nextToken()) {
+    this.bridge = bridge;
+    this.options = options;
+    this.token = token;
+    this.generate = bridge.hooks.generate;
+    bridge.add(this as Task);
+    this.answer = new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+  }
+
+  get extras(): number {
+    return (this.options.signal ? Extra.Signal : 0) | (this.options.onToolCall ? Extra.Hook : 0);
+  }
+
+  /** Hands the caller's signal to the core. Call it once the task has begun there. */
+  watchSignal(): void {
+    const { bridge, options, token } = this;
+    if (options.signal?.aborted) {
+      bridge.native.abort(bridge.host, token);
+    } else if (options.signal) {
+      this.#unwatchSignal = watchSignal(options.signal, () => {
+        bridge.native.abort(bridge.host, token);
+        bridge.takeMessages();
+      });
+    }
+  }
+
+  /** Whatever is left to do happens later, and must still see the caller's AsyncLocalStorage. */
+  keepScope(): void {
+    if (!this.ended && !this.#execution) this.#scope = new AsyncResource("toolbay");
+  }
+
+  /** Sets a task going that has begun in the core. */
+  go(): Promise<Answer> {
+    this.watchSignal();
+    this.bridge.takeMessages();
+    this.keepScope();
+    return this.answer;
+  }
+
+  /** Takes on a handler that began on the short cut. */
+  takeOver(execution: Execution): void {
+    this.#execution = execution;
+    execution.owner = this as Task;
+  }
+
+  end(): void {
+    this.ended = true;
+    this.#unwatchSignal?.();
+    if (this.#generating) for (const request of this.#generating.values()) request.abort();
+    this.bridge.remove(this.token);
+  }
+
+  receive(message: TaskMessage): void {
+    if (this.#scope) this.#scope.runInAsyncScope(this.#handle, this, message);
+    else this.#handle(message);
+  }
+
+  #handle(message: TaskMessage): void {
+    switch (message.kind) {
+      case "start":
+        this.#callId = message.id;
+        this.trace?.noteArguments(() => JSON.stringify(message.input));
+        // A call that began on the short cut has started already.
+        if (!this.#execution) this.#start(message);
+        break;
+      case "claimed":
+        this.#hasRun = true;
+        break;
+      case "withdrawn":
+        this.#generating?.get(message.number)?.abort();
+        break;
+      case "interrupted":
+        this.#interrupt(message.status);
+        break;
+      case "step":
+        this.#stepFields = message.fields;
+        break;
+      case "result":
+        if (this.#stepFields) Object.assign(message.result, this.#stepFields);
+        this.#resolve(this.bridge.result(message.result, message.from, this.heldValue) as Answer);
+        if (!message.more) this.#endWith(message.result as unknown as Ending);
+        break;
+      case "ended":
+        this.#endWith(message.ending);
+        break;
+      case "value":
+        this.#resolve(message.value as Answer);
+        this.end();
+        break;
+      case "failed":
+        this.#reject(fromNativeError(message.error));
+        this.end();
+        break;
+      case "events":
+        this.onEvents?.(message.events);
+        break;
+      default:
+        this.#ask(message);
+    }
+  }
+
+  #start(caller: Extract<TaskMessage, { kind: "start" }>): void {
+    const { bridge } = this;
+    const fail = (thrown: unknown): void => {
+      const error = ToolError.internal(`The runtime's locals function threw: ${messageOf(thrown)}`, { cause: thrown });
+      bridge.native.report(bridge.host, this.token, How.Finish, ...reportThrown(bridge, error));
+      bridge.takeMessages();
+    };
+    const run = (): void => {
+      if (this.#wasInterrupted) return;
+      this.#run(bridge.tool(caller.tool), caller, this.#parsed ? this.#parsed.value : caller.input);
+    };
+    whenSettled(() => this.#supplyLocals(caller), run, fail);
+  }
+
+  /** Gives a call that brought no `locals` the runtime's. */
+  #supplyLocals({ tenantId, userId, sessionId, runId }: Caller): Promise<void> | undefined {
+    const { locals: supply } = this.bridge.hooks;
+    if (!supply || this.options.locals !== undefined) return undefined;
+    return (async () => {
+      this.options = { ...this.options, locals: await supply({ tenantId, userId, sessionId, runId }) };
+    })();
+  }
+
+  #run(tool: Registered, caller: Start, input: unknown): void {
+    const execution = new Execution(this as Task, tool, caller);
+    this.#execution = execution;
+    if (this.trace) this.trace.around(tool.name, () => execution.start(input));
+    else execution.start(input);
+  }
+
+  /** Later writes of the turn wait to hear that the handler has stopped. */
+  #interrupt(status: string): void {
+    const { bridge } = this;
+    const execution = this.#execution;
+    const id = this.#callId;
+    const stopped = (): void => (id === undefined ? undefined : bridge.native.toolStopped(bridge.host, id));
+    this.#wasInterrupted = true;
+    execution?.interrupt(status);
+    if (execution && !execution.hasStopped) execution.onStopped = stopped;
+    else stopped();
+  }
+
+  #endWith(ending: Ending | undefined): void {
+    this.end();
+    if (ending && (!this.resumes || this.#hasRun)) this.trace?.end(ending);
+  }
+
+  #ask(question: Question): void {
+    const { number } = question;
+    const { bridge } = this;
+    if (question.kind === "judgeInput") {
+      this.#judgeInput(question);
+    } else if (question.kind === "judgeOutput") {
+      const { value } = bridge.original(question, this.heldValue);
+      this.#reply(
+        number,
+        () => (bridge.tool(question.tool).judgeOutput as Judge)(value),
+        (result) => (result.issues ? reportIssues(result.issues) : reportValue(bridge, result.value)),
+      );
+    } else {
+      this.#reply(number, () => this.#callApp(question), reportAnswer);
+    }
+  }
+
+  #callApp(question: Exclude<Question, { kind: `judge${string}` }>): unknown {
+    const { hooks } = this.bridge;
+    switch (question.kind) {
+      case "link":
+        return hooks.link?.(question.id);
+      case "model":
+        return this.#askModel(question.number, question.request);
+      case "hook": {
+        const callback = question.hook === "callersOnToolCall" ? this.options.onToolCall : hooks[question.hook];
+        return callback?.(question.call);
+      }
+      default: {
+        const tool = this.bridge.tool(question.tool);
+        const { needsApproval } = tool;
+        const input = this.#parsed ? this.#parsed.value : question.input;
+        if (typeof needsApproval !== "function") return needsApproval;
+        const ask = (): unknown => needsApproval(input, callerContext(question, tool, this.options));
+        return this.#supplyLocals(question)?.then(ask) ?? ask();
+      }
+    }
+  }
+
+  async #askModel(number: number, request: ModelRequest): Promise<ModelAnswer> {
+    const { generate } = this;
+    if (!generate) throw new ToolbayError("unsupported", "This runtime has no model. Pass one to createRuntime.");
+    const controller = new AbortController();
+    this.#generating ??= new Map();
+    this.#generating.set(number, controller);
+    try {
+      const { text, usage } = await generate(request, controller.signal);
+      return { text: text.toWellFormed(), usage };
+    } finally {
+      this.#generating.delete(number);
+    }
+  }
+
+  #judgeInput({ number, tool, input: written, revivals, withOutput }: Extract<Question, { kind: "judgeInput" }>): void {
+    const input = revive(written, revivals);
+    const judge = this.earlyVerdict ?? (() => judgeInSlices(this.bridge.tool(tool).judgeInput as Judge, input));
+    this.#parsed = this.earlyVerdict = undefined;
+    this.#reply(number, judge, (result) => {
+      if (result.issues) return reportIssues(result.issues);
+      this.#parsed = result;
+      return withOutput ? [serialize(result.value).json] : ACCEPTED;
+    });
+  }
+
+  /** Answers a question with what the app's code gives, or throws. */
+  #reply<T>(number: number, work: () => T | PromiseLike<T>, write: (given: T) => Report): void {
+    const { bridge } = this;
+    const send = (report: Report): void => {
+      bridge.native.answer(bridge.host, this.token, number, report[0], report[1], report[2]);
+      bridge.takeMessages();
+    };
+    whenSettled(
+      work,
+      (given) => send(write(given)),
+      // A packaged tool's validator that can't be loaded keeps its code, since the fault is not the tool's.
+      (thrown) => send(reportThrown(bridge, thrown, isEnvironmentError(thrown) ? "reported" : "threw")),
+    );
+  }
+}

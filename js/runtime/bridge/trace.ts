@@ -1,0 +1,96 @@
+// A call as an OpenTelemetry span, under the GenAI conventions.
+//
+// Every copy of `@opentelemetry/api` 1.x shares its tracer and its context through one global. Reading that needs no
+// dependency, works in a bundle, and costs one lookup when the app has no tracing.
+
+import type { CallOptions, CallResult, TelemetryOptions } from "../types.js";
+
+interface Span {
+  setAttributes(attributes: object): void;
+  setStatus(status: { code: number }): void;
+  end(): void;
+}
+
+interface TraceContext {
+  setValue(key: symbol, value: unknown): TraceContext;
+}
+
+interface Api {
+  readonly trace?: {
+    getTracer(name: string): { startSpan(name: string, options: object, parent?: TraceContext): Span };
+  };
+  readonly context?: { active(): TraceContext; with(context: TraceContext, work: () => void): void };
+}
+
+const API = Symbol.for("opentelemetry.js.api.1");
+const ACTIVE_SPAN = Symbol.for("OpenTelemetry Context Key SPAN");
+const ERROR = 2;
+const LONGEST_NAME = 128;
+
+/** What ends a span. The app's own wording of an error may quote the arguments, so only its code is recorded. */
+export type Ending = Pick<CallResult, "id" | "name" | "status" | "callId"> & {
+  readonly content?: string;
+  readonly error?: { readonly code: string } | undefined;
+};
+
+/** Begins tracing a call, if the app has a tracer. */
+export function trace(settings: TelemetryOptions | false | undefined, options: CallOptions): Trace | undefined {
+  const api = (globalThis as { [API]?: Api })[API];
+  return api?.trace && settings !== false ? new Trace(api, settings?.recordContent === true, options) : undefined;
+}
+
+/** Its span starts, as of the call's beginning, once the tool's name is known. */
+export class Trace {
+  readonly #api: Api;
+  readonly #recordsContent: boolean;
+  readonly #options: CallOptions;
+  readonly #parent: TraceContext | undefined;
+  readonly #startTime = performance.now();
+  #span: Span | undefined;
+  #arguments: string | undefined;
+
+  constructor(api: Api, recordsContent: boolean, options: CallOptions) {
+    this.#api = api;
+    this.#recordsContent = recordsContent;
+    this.#options = options;
+    this.#parent = api.context?.active();
+  }
+
+  noteArguments(write: () => string): void {
+    if (this.#recordsContent) this.#arguments = write();
+  }
+
+  /** Runs a handler with the span active, so that its own spans are children of it. */
+  around(name: string, handler: () => void): void {
+    const context = this.#parent?.setValue(ACTIVE_SPAN, this.#start(name));
+    if (context) this.#api.context?.with(context, handler);
+    else handler();
+  }
+
+  end({ id, callId, name, status, content, error }: Ending): void {
+    const span = this.#start(name);
+    span?.setAttributes({
+      "gen_ai.tool.call.id": callId ?? id,
+      "gen_ai.tool.call.arguments": this.#arguments,
+      "gen_ai.tool.call.result": this.#recordsContent && status === "ok" ? content : undefined,
+      "toolbay.call.id": id,
+      "toolbay.call.status": status,
+      "error.type": error?.code,
+    });
+    if (error) span?.setStatus({ code: ERROR });
+    span?.end();
+  }
+
+  #start(given: string): Span | undefined {
+    const name = given.slice(0, LONGEST_NAME);
+    const attributes = {
+      "gen_ai.operation.name": "execute_tool",
+      "gen_ai.tool.name": name,
+      "gen_ai.tool.type": "function",
+      "gen_ai.conversation.id": this.#options.sessionId,
+    };
+    const options = { attributes, startTime: this.#startTime };
+    this.#span ??= this.#api.trace?.getTracer("toolbay").startSpan(`execute_tool ${name}`, options, this.#parent);
+    return this.#span;
+  }
+}

@@ -1,0 +1,79 @@
+// A runtime's tools, or those of one view of it. See `crates/toolbay/src/engine/view.rs`.
+
+import { ToolbayError } from "../../define/errors.js";
+import { skillNames } from "../../define/skill.js";
+import { attempt, type Host } from "../../native/index.js";
+import type { Generate, Guidance, ViewOptions } from "../internals.js";
+import { register } from "../register.js";
+import type { CallOptions } from "../types.js";
+import type { Bridge, Registered } from "./bridge.js";
+import { Task } from "./task.js";
+import { type Trace, trace } from "./trace.js";
+
+export class View {
+  readonly bridge: Bridge;
+  readonly host: Host;
+  /** Keeps the host. */
+  readonly owner: object;
+  readonly parent: View | undefined;
+  readonly guidance: Guidance = {};
+  readonly generate: Generate | undefined;
+  /** Its own tools, by name. */
+  readonly tools: Map<string, Registered>;
+  /** The name of each tool or factory that it was given. */
+  readonly #given = new WeakMap<object, string>();
+
+  constructor(bridge: Bridge, parent?: View, { tools = [], skills, generate }: ViewOptions = {}) {
+    if (!Array.isArray(tools)) throw new ToolbayError("invalid_definition", "tools must be an array.");
+    this.bridge = bridge;
+    this.parent = parent;
+    this.generate = generate ?? parent?.generate ?? bridge.hooks.generate;
+    this.tools = parent ? new Map() : bridge.tools;
+    if (!parent) {
+      this.host = bridge.host;
+      this.owner = bridge.owner;
+      return;
+    }
+    const inherited = tools.flatMap((tool) => parent.#nameOf(tool) ?? []);
+    const [host, owner, guidance] = attempt((addon) =>
+      addon.createView(parent.host, skillNames(skills) ?? [], inherited),
+    );
+    this.host = host;
+    this.owner = owner;
+    this.guidance = JSON.parse(guidance) as Guidance;
+    for (const tool of tools) if (this.#nameOf(tool) === undefined) this.register(tool);
+  }
+
+  #nameOf(entry: object): string | undefined {
+    return this.#given.get(entry) ?? (this.parent ? this.parent.#nameOf(entry) : undefined);
+  }
+
+  register(entry: object): void {
+    const tool = register(this, entry);
+    this.tools.set(tool.name, tool);
+    this.#given.set(entry, tool.name);
+  }
+
+  /** Itself, or a view of it with the skills that some options name. */
+  with(options: Pick<CallOptions, "skills"> | undefined): View {
+    return options?.skills === undefined ? this : new View(this.bridge, this, { skills: options.skills });
+  }
+
+  /** A task that may run one of its tools. */
+  task<Answer>(options: CallOptions, token?: number, traced = this.trace(options)): Task<Answer> {
+    const task = new Task<Answer>(this.bridge, options, token);
+    task.generate = this.generate;
+    task.trace = traced;
+    return task;
+  }
+
+  trace(options: CallOptions): Trace | undefined {
+    return trace(this.bridge.hooks.telemetry, options);
+  }
+
+  /** Readies what its tools have to load, install or connect to. */
+  async readyTools(): Promise<void> {
+    const own = [...this.tools.values()].map((tool) => tool.lifecycle?.ready());
+    await Promise.all([...own, this.parent?.readyTools()]);
+  }
+}

@@ -1,0 +1,181 @@
+// What Toolbay's own entry points (the CLI, the agent loop, adapters, servers) ask of a runtime beyond its public methods.
+// The runtime may have been made by another copy of Toolbay, so members may be added here, and never changed.
+
+import { held, RUNTIME } from "../define/brand.js";
+import type { ModelAnswer, ModelRequest, Trust } from "../define/context.js";
+import type { Access, CallOptions, CallResult, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
+
+/** Answers a tool's `ctx.model`. The signal fires when its call ends. */
+export type Generate = (request: ModelRequest, signal: AbortSignal) => Promise<ModelAnswer>;
+
+export interface ViewOptions {
+  /** Tools that only this view has. One that the runtime has already, or that is listed twice, is added once. */
+  readonly tools?: readonly ToolEntry[] | undefined;
+  /** The active skills. With any, the runtime's other tools are neither listed nor callable; the view's own are. */
+  readonly skills?: CallOptions["skills"];
+  /** In place of the runtime's model. */
+  readonly generate?: Generate | undefined;
+}
+
+/** What the active skills say, besides which tools there are. */
+export interface Guidance {
+  /** Their prompts, in order. */
+  readonly systemPrompt?: string;
+  /** The tier of the first that prefers one. */
+  readonly preferredTier?: string;
+}
+
+/** A model's call, with the tool's name as it was exported. */
+export interface RelayedCall {
+  readonly name: string;
+  /** Raw text, or the object that a framework parsed from it. */
+  readonly arguments: unknown;
+  readonly callId?: string | undefined;
+  /**
+   * The same when this very call is replayed, and different for another turn of the conversation. Without it, an id
+   * that is a counter, such as `call_0`, counts as no id. With no session and no run, a counter joins nothing.
+   */
+  readonly turn?: string | undefined;
+}
+
+/** Keeps the order of a turn's calls, where they are run one by one. */
+export interface CallQueue {
+  /** The next place. Until its call has been answered or it is released, it holds up those that follow. */
+  take(): Place;
+}
+
+export interface Place {
+  /** For a call that won't be run. It may be called more than once, and after the call. */
+  release(): void;
+}
+
+export interface QueuedOptions extends Pick<CallOptions, "signal" | "locals"> {
+  /** The call waits for it, and releases it once it has an answer. */
+  readonly place?: Place | undefined;
+}
+
+/** Leave to run a call that has been through validation and hooks, and needs no approval. It holds nothing open. */
+export interface Pass {
+  readonly id: string;
+}
+
+export interface RelayOptions {
+  /** Whose names and schemas to use. Those of `"openai-chat"`, the default, suit every provider. */
+  readonly provider?: "openai-chat" | "mcp" | undefined;
+  readonly strict?: boolean | undefined;
+}
+
+/** A runtime's tools for a framework that speaks to the provider itself. */
+export interface Relay {
+  /** With `read_result` last. */
+  readonly tools: readonly {
+    readonly name: string;
+    readonly description: string;
+    readonly parameters: object;
+    readonly strict?: boolean;
+  }[];
+  /** Runs a turn's calls as `respond` does. `ids` are known at once, though a call that joins another ends under that one's. */
+  turn(calls: readonly RelayedCall[], options?: CallOptions): { ids: string[]; results: Promise<CallResult[]> };
+  /**
+   * Takes a call through the gate, and never starts it. A refused call gives its final result. A gated one is recorded
+   * and put to `onApproval`, or joins the call that it repeats, and gives how it stands: `resume` runs it once approved.
+   * Equal gated calls whose places are of one queue are one call.
+   */
+  admit(
+    call: RelayedCall,
+    options?: CallOptions,
+    place?: Place,
+  ): Promise<{ readonly pass: Pass } | { readonly result: CallResult }>;
+  /** Runs an admitted call, under its id and identity, without asking hooks again. A pass is good once. */
+  proceed(pass: Pass, options?: QueuedOptions): Promise<CallResult>;
+}
+
+export interface DocumentAddress {
+  readonly collection: string;
+  readonly tenantId: string;
+  readonly id: string;
+}
+
+export interface StoredDocument extends DocumentAddress {
+  readonly version: string;
+  readonly value: unknown;
+}
+
+export interface DocumentRevision extends DocumentAddress {
+  /** The version that must be there, or `null` for none. Left out, anything may be. */
+  readonly expect?: string | null | undefined;
+  /** JSON. `undefined` deletes the document. */
+  readonly value: unknown;
+  /** After this long on the store's clock, it is absent. */
+  readonly keepMs?: number | undefined;
+}
+
+/** Small JSON documents in the runtime's store. */
+export interface Documents {
+  load(address: DocumentAddress): Promise<StoredDocument | undefined>;
+  /** In the order of tenant, then id. */
+  select(selection: {
+    readonly collection: string;
+    readonly tenantId?: string | undefined;
+    readonly prefix?: string | undefined;
+    readonly after?: string | undefined;
+    readonly limit?: number | undefined;
+  }): Promise<StoredDocument[]>;
+  /** All or nothing. Gives the documents' new version, or `undefined` if one wasn't as expected. */
+  save(revisions: readonly DocumentRevision[]): Promise<string | undefined>;
+}
+
+export interface RuntimeInternals {
+  /** What a provider would refuse or lose. */
+  check(provider: string, strict: boolean): unknown;
+  /** Whether a call to this tool could be parked, if its caller adds no hook. */
+  mayPark(name: string): boolean;
+  /** Whether a queue runs this tool's calls beside their neighbours: it is `readOnly` or `parallel`. */
+  isParallel(name: string): boolean;
+  /** The store's records, oldest first. `limit` keeps the newest. */
+  records(
+    query: { readonly status?: string | undefined; readonly limit?: number | undefined },
+    access?: Access,
+  ): Promise<unknown[]>;
+  record(id: string, access?: Access): Promise<unknown>;
+  /**
+   * The same runtime, with its store, hooks, listeners and calls, but other tools. It needs no closing. A call that it
+   * parks can be resumed through the runtime itself, in this process.
+   */
+  view(options: ViewOptions): Runtime;
+  readonly guidance: Guidance;
+  /** What answers `ctx.model` here, if anything does. */
+  readonly generate: Generate | undefined;
+  /** What answers it otherwise for a parked call that is resumed, by the call's id. */
+  readonly lentModels: Map<string, Generate>;
+  /** The tools as they are now. */
+  relay(options?: RelayOptions): Relay;
+  /** Throws for what `readAccess` gave, if the runtime's own methods would refuse it. */
+  checkAccess(access: Access): void;
+  callQueue(): CallQueue;
+  /**
+   * `runtime.resume`, in a turn's order. Behind a write that timed out and works on, an approved write stays `pending`.
+   * If one queue resumes an id again, as for two equal calls of a turn, that result says that nothing more ran.
+   */
+  resume(id: string, options: Access & QueuedOptions): Promise<CallResult>;
+  /** Cancels a session's calls that have yet to start, whichever user made them, and deletes its stored results. */
+  endSession(session: { readonly tenantId: string; readonly sessionId: string }): Promise<void>;
+  /** How many bytes each of a turn's results may take, once the turn has spent some of `results.turnBytes`. */
+  allot(sizes: readonly number[], spent: number): number[];
+  /** Stores texts that a model was given, for this identity's `read_result`, and gives a short notice of each. */
+  shelve(
+    results: readonly { readonly content: string; readonly trust: Trust; readonly budget?: number }[],
+    options: CallOptions,
+  ): Promise<string[]>;
+  /** Marks a session (else a run) as having read outside data. */
+  distrust(identity: Pick<CallOptions, "tenantId" | "userId" | "sessionId" | "runId">): Promise<void>;
+  /** The trust of a user's calls that have neither a session nor a run. */
+  trustOf(user: Pick<CallOptions, "tenantId" | "userId">): Promise<Trust>;
+  readonly documents: Documents;
+  /** As given to `createRuntime`. */
+  readonly settings: Omit<RuntimeOptions, "tools" | "skills">;
+}
+
+export function internalsOf(runtime: unknown): RuntimeInternals | undefined {
+  return held(runtime, RUNTIME);
+}

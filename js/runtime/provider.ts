@@ -1,0 +1,93 @@
+import { ToolbayError } from "../define/errors.js";
+import { BOOLEAN, checkOptions, PASSED_ON } from "../define/option-rules.js";
+import { attempt, wire } from "../native/index.js";
+import { TooLarge } from "../values/budget.js";
+import { boundedJson } from "../values/plain.js";
+import { serialize } from "../values/serialize.js";
+import type { Steps } from "./bridge/call.js";
+import { beginOperation } from "./bridge/operation.js";
+import { beginTurn } from "./bridge/turn.js";
+import type { View } from "./bridge/view.js";
+import { readCallOptions } from "./options.js";
+import type { ProviderName, ProviderOptions, ProviderShapes, ProviderWarning } from "./provider-types.js";
+import type { CallOptions, CallResult } from "./types.js";
+
+/** A runtime's tools in one provider's dialect. */
+export interface Provider<Name extends ProviderName = ProviderName, Result = CallResult> {
+  /** The array for the request, with `read_result` last. */
+  readonly tools: ProviderShapes[Name]["tool"][];
+  /** What had to change for the provider to accept the tools. */
+  readonly warnings: readonly ProviderWarning[];
+  /** Runs the calls of an assistant's turn, in order. `results` has one for each, in order; append `messages`. */
+  respond(
+    turn: ProviderShapes[Name]["turn"],
+    options?: CallOptions,
+  ): Promise<{ messages: ProviderShapes[Name]["message"][]; results: Result[] }>;
+  /** The messages that deliver results which came late, after an approval or from the background. */
+  followUp(results: readonly CallResult[]): ProviderShapes[Name]["followUp"][];
+}
+
+export function createProvider<Name extends ProviderName>(
+  base: View,
+  provider: Name,
+  settings: ProviderOptions = {},
+  steps?: Steps,
+): Provider<Name> {
+  checkOptions("provider", settings, { strict: BOOLEAN, skills: PASSED_ON });
+  const { strict, skills } = settings;
+  const view = base.with({ skills });
+  const { native } = view.bridge;
+  const dialect = attempt(() => native.createDialect(view.host, String(provider), strict === true));
+  const { tools, warnings } = JSON.parse(native.dialectExports(dialect)) as Provider<Name>;
+  return {
+    tools,
+    warnings,
+
+    async respond(turn, given) {
+      const checked = readCallOptions("respond", given);
+      const options = steps?.complete(checked) ?? checked;
+      const read = attempt(() => native.readTurn(dialect, turnJson(turn)));
+      if (view.bridge.delivering) await view.bridge.delivering;
+      return beginTurn<ProviderShapes[Name]["message"]>(view.with(given), read, options, steps?.handle).answered;
+    },
+
+    followUp(results) {
+      if (!Array.isArray(results)) throw new ToolbayError("invalid_argument", "followUp takes an array of results.");
+      const late = (results as readonly CallResult[]).map(
+        ({ id, callId, name, status, content, trust, value, artifact, media = [] }) => {
+          const parts = media.map(({ type, bytes }) => ({ type, bytes: Buffer.from(bytes).toString("base64") }));
+          // Only MCP is given a value, as structured content.
+          const json = provider === "mcp" && !artifact ? serialize(value).json : undefined;
+          return { id, callId, name, status, content, trust, value: json, media: parts };
+        },
+      );
+      const messages = JSON.parse(attempt(() => native.followUp(dialect, wire(late))));
+      markDelivered(view, results);
+      return messages;
+    },
+  };
+}
+
+/** Once the model has a gated call's result, an equal call is a new one. The next turn waits until that is stored. */
+function markDelivered(view: View, results: readonly CallResult[]): void {
+  const gated = results.filter(({ decision, status }) => decision || status === "denied" || status === "cancelled");
+  if (gated.length === 0) return;
+  const { bridge } = view;
+  const operation = { method: "markDelivered", id: "", delivered: gated.map(({ id, status }) => [id, status]) };
+  const delivering = Promise.allSettled([bridge.delivering, beginOperation(view, operation, undefined).go()]).then(
+    () => {
+      if (bridge.delivering === delivering) bridge.delivering = undefined;
+    },
+  );
+  bridge.delivering = delivering;
+}
+
+function turnJson(turn: unknown): string {
+  try {
+    return boundedJson(turn) ?? "null";
+  } catch (cause) {
+    if (cause instanceof TooLarge)
+      throw new ToolbayError(cause.code, "The turn is too large: over limits.argumentBytes.");
+    throw new ToolbayError("invalid_argument", "respond takes the assistant's turn, which must be JSON.", { cause });
+  }
+}

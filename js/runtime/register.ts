@@ -1,0 +1,106 @@
+// Hands a tool to the core: its schemas as JSON Schema, and a note of which parts stay in JavaScript.
+
+import { FACTORY, held, TOOL } from "../define/brand.js";
+import type { ComponentSpec } from "../define/component.js";
+import { badDefinition, messageOf, ToolbayError } from "../define/errors.js";
+import { frozen, isStandard } from "../define/placement.js";
+import type { ToolSpec } from "../define/types.js";
+import { localPath } from "../environments/built-in.js";
+import { runnable } from "../environments/remote/place.js";
+import { attempt, wire } from "../native/index.js";
+import { exportSchema } from "../schemas/export.js";
+import { judgeOf } from "../schemas/judge.js";
+import { jsonOf } from "../values/arguments.js";
+import { plainJson } from "../values/plain.js";
+import type { Registered } from "./bridge/bridge.js";
+import type { View } from "./bridge/view.js";
+import { wholeMs } from "./options.js";
+
+export function isToolEntry(entry: unknown): boolean {
+  return held(entry, TOOL) !== undefined || held(entry, FACTORY) !== undefined;
+}
+
+export function register({ bridge, host }: View, entry: unknown): Registered {
+  const placed = held<ToolSpec>(held(entry, FACTORY) ? (entry as () => unknown)() : entry, TOOL);
+  if (!placed) {
+    const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
+    throw new ToolbayError("invalid_definition", `tools: expected a tool from tool() or defineTool(), got ${what}.`);
+  }
+  const tool = runnable({ ...placed, options: judgedOptions(placed) });
+  const [judgeInput, judgeOutput] = [tool.input, tool.output].map((schema) =>
+    schema && isStandard(schema) ? judgeOf(schema) : undefined,
+  );
+  const { name, description, annotations, needsApproval, resultTrust, timeoutMs, results, work, environment } = tool;
+  const component = work.kind === "component" ? locate(work.component) : undefined;
+  const spec = wire({
+    description,
+    annotations,
+    resultTrust,
+    parallel: tool.parallel,
+    results: wholeMs(results),
+    timeoutMs: timeoutMs && Math.ceil(timeoutMs),
+    input: contract(tool, "input"),
+    output: contract(tool, "output"),
+    approval: typeof needsApproval === "function" ? "sometimes" : needsApproval ? "always" : "never",
+    wasm: component && {
+      source: component.source,
+      grants: environment?.kind === "wasm" ? environment.grants : undefined,
+      options: optionsJson(tool),
+    },
+    builtin: work.kind === "builtin" ? { root: work.root, shared: work.shared } : undefined,
+  });
+  const registered: Registered = { ...tool, limitMs: null, judgeInput, judgeOutput };
+  const kept = bridge.keep({ value: registered, media: [] });
+  const { lifecycle } = tool;
+  let closing: Promise<void> | undefined;
+  if (lifecycle) bridge.closers.set(kept, () => (closing ??= lifecycle.close()));
+  registered.limitMs = attempt((addon) => addon.register(host, name, spec, kept, component?.bytes));
+  bridge.hasGuests ||= component !== undefined;
+  return registered;
+}
+
+/** Where the core finds a component. */
+export function locate(component: ComponentSpec): { source: object; bytes?: Uint8Array } {
+  if (component.from === "bytes") return { source: { from: "bytes" }, bytes: component.bytes };
+  return { source: component.from === "url" ? component : { from: "path", path: localPath(component.location) } };
+}
+
+function contract(tool: ToolSpec, side: "input" | "output"): { json: string; library: boolean } | undefined {
+  const schema = tool[side];
+  if (schema === undefined) return undefined;
+  const library = isStandard(schema);
+  try {
+    return { json: schemaJson(library ? exportSchema(schema, side) : schema), library };
+  } catch (error) {
+    // The library still judges the output. Only MCP would have been told its shape.
+    if (library && side === "output") return { json: "{}", library };
+    throw badDefinition(tool.name, side, messageOf(error), error);
+  }
+}
+
+/** A default of a BigInt is written as that BigInt travels. */
+function schemaJson(schema: unknown): string {
+  const json = plainJson(schema);
+  if (json !== undefined) return json;
+  return JSON.stringify(schema, (_key, field: unknown) =>
+    typeof field === "bigint" || typeof field === "string" ? String(field).toWellFormed() : field,
+  );
+}
+
+function judgedOptions(tool: ToolSpec): object {
+  const { name, options, optionsSchema } = tool;
+  if (!optionsSchema) return options;
+  const filled = attempt(
+    (addon) => addon.fillDefaults(addon.compileSchema(wire(optionsSchema), true), optionsJson(tool)),
+    `Tool ${JSON.stringify(name)}: options`,
+  );
+  return frozen(JSON.parse(filled) as object);
+}
+
+function optionsJson({ name, options }: ToolSpec): string {
+  try {
+    return jsonOf(options) ?? "{}";
+  } catch (error) {
+    throw badDefinition(name, "options", "they must be JSON.", error);
+  }
+}

@@ -1,0 +1,55 @@
+// A runtime's tools for a framework that speaks to the provider itself.
+
+import { ToolbayError } from "../define/errors.js";
+import { attempt, type Turn, wire } from "../native/index.js";
+import { write } from "./bridge/call.js";
+import { handleOf } from "./bridge/queue.js";
+import { beginTurn } from "./bridge/turn.js";
+import type { View } from "./bridge/view.js";
+import type { Pass, Relay, RelayedCall, RelayOptions } from "./internals.js";
+import { checkCallOptions, identityJson } from "./options.js";
+import type { CallResult } from "./types.js";
+
+type Listed = Relay["tools"][number];
+
+export function createRelay(view: View, { provider = "openai-chat", strict }: RelayOptions = {}): Relay {
+  const { native } = view.bridge;
+  const dialect = attempt(() => native.createDialect(view.host, provider, strict === true));
+  const exported = JSON.parse(native.dialectExports(dialect)) as {
+    tools: ({ function: Listed } | (Listed & { inputSchema: object }))[];
+  };
+  const turnOf = (calls: readonly RelayedCall[]): Turn =>
+    attempt(() => native.makeTurn(dialect, wire(calls.map((call) => ({ ...write(call), turn: call.turn })))));
+  const unused = new WeakSet<Pass>();
+
+  return {
+    tools: exported.tools.map((tool) => ({
+      ...("function" in tool ? tool.function : { ...tool, parameters: tool.inputSchema }),
+    })),
+
+    turn(calls, options) {
+      const { ids, answered } = beginTurn(view, turnOf(calls), checkCallOptions(options));
+      return { ids, results: answered.then(({ results }) => results) };
+    },
+
+    async admit(call, given, place) {
+      const options = checkCallOptions(given);
+      const turn = turnOf([call]);
+      if (view.bridge.delivering) await view.bridge.delivering;
+      const task = view.task<{ pass: Pass } | CallResult>(options);
+      native.beginScreen(view.host, turn, task.token, task.extras, identityJson(options), handleOf(place));
+      const admitted = await task.go();
+      if (!("pass" in admitted)) return { result: admitted };
+      unused.add(admitted.pass);
+      return admitted;
+    },
+
+    async proceed(pass, options) {
+      const checked = checkCallOptions({ signal: options?.signal, locals: options?.locals });
+      if (!unused.delete(pass)) throw new ToolbayError("conflict", "The call has been started already.");
+      const task = view.task<CallResult>(checked);
+      native.beginProceed(view.host, task.token, task.extras, JSON.stringify(pass), handleOf(options?.place));
+      return task.go();
+    },
+  };
+}

@@ -1,0 +1,134 @@
+// The runtime that apps hold. Each method starts a task in the core and waits for its answer.
+
+import { RUNTIME } from "../define/brand.js";
+import { ToolbayError } from "../define/errors.js";
+import { checkOptions, passedOn } from "../define/option-rules.js";
+import { attempt, type Report, wire } from "../native/index.js";
+import { argumentText } from "../values/arguments.js";
+import { Bridge } from "./bridge/bridge.js";
+import { call } from "./bridge/call.js";
+import { events } from "./bridge/events.js";
+import { beginOperation } from "./bridge/operation.js";
+import { createCallQueue } from "./bridge/queue.js";
+import { asEnvelope, reportOutcome } from "./bridge/report.js";
+import { View } from "./bridge/view.js";
+import { documentsOf, keep, lastSaves } from "./documents.js";
+import type { RuntimeInternals } from "./internals.js";
+import { checkCallOptions, readRuntimeOptions } from "./options.js";
+import { createProvider } from "./provider.js";
+import { createRelay } from "./relay.js";
+import { transactionsOf } from "./transaction.js";
+import type { Access, CallResult, Placed, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
+
+/** Makes a runtime. It does no I/O, and throws only for a bad definition. */
+export function createRuntime<const Tools extends readonly ToolEntry[] = readonly ToolEntry[]>(
+  options: RuntimeOptions<Tools> = {},
+): Runtime<Placed<Tools[number]>> {
+  const { config, hooks, storage } = readRuntimeOptions(options);
+  const view = new View(new Bridge(config, hooks, storage));
+  const { tools = [], skills = [], ...settings } = options;
+  const runtime = runtimeOf(view, settings);
+  for (const tool of tools) view.register(tool);
+  for (const skill of skills) runtime.skills.register(skill);
+  return runtime as never;
+}
+
+function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime {
+  const { bridge, host } = view;
+  const operate = async <Answer>(
+    method: string,
+    id: unknown,
+    access: Access | undefined,
+    fields = {},
+    outcome?: Report,
+  ): Promise<Answer> => beginOperation<Answer>(view, { method, id, ...fields }, access, outcome).go();
+
+  const runtime: Runtime = {
+    call: (request, options) => call(view, request, options) as never,
+    provider: (name, options) => createProvider(view, name, options ?? {}),
+
+    get: (id, access) => operate("get", id, access),
+    wait: (id, access) => operate("wait", id, access),
+    cancel: (id, access) => operate("cancel", id, access),
+    events: (id, access) => events(view, id, access),
+    on(type, listener) {
+      if (typeof listener !== "function") throw new ToolbayError("invalid_argument", "on takes a type and a function.");
+      return bridge.on(String(type), listener as never);
+    },
+
+    resume: (id, options) => operate("resume", id, options),
+    async resolve(id, outcome, options) {
+      if (!asEnvelope(bridge, outcome)) {
+        throw new ToolbayError("invalid_argument", 'resolve takes an outcome, such as { status: "ok", value }.');
+      }
+      return operate("resolve", id, options, { by: options?.by }, reportOutcome(bridge, outcome).report);
+    },
+    approvals: {
+      list: (access) => operate("approvals", "", access),
+      async approve(id, options) {
+        const input = options?.input === undefined ? undefined : argumentText(options.input);
+        const decided = await operate<CallResult>("approve", id, options, { by: options?.by, input });
+        const { by: _by, input: _input, resume, ...others } = options ?? {};
+        return resume ? runtime.resume(id, others) : decided;
+      },
+      deny: (id, options) => operate("deny", id, options, { by: options?.by, reason: options?.reason }),
+    },
+
+    ...transactionsOf(view),
+
+    tools: {
+      register: (tool) => view.register(tool),
+      list: () => JSON.parse(bridge.native.listTools(host)),
+    },
+    skills: {
+      register: (skill) => attempt((addon) => addon.registerSkill(host, wire(skill ?? null))),
+      list: () => JSON.parse(bridge.native.listSkills(host)),
+    },
+    artifacts: { read: (url, access) => operate("readArtifact", url, access) },
+
+    async ready() {
+      await Promise.all([operate("ready", "", undefined), view.readyTools()]);
+    },
+    async close(options) {
+      if (options !== undefined) checkOptions("close", options, passedOn("graceMs"));
+      const graceMs = typeof options?.graceMs === "number" ? Math.ceil(options.graceMs) : options?.graceMs;
+      await operate("close", "", undefined, { graceMs, keepStore: true });
+      await lastSaves(bridge);
+      await operate("close", "", undefined, { graceMs: 0 });
+      await Promise.all([...bridge.closers.values()].map((close) => close()));
+    },
+  };
+  const internals: RuntimeInternals = {
+    check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(host, provider, strict))),
+    mayPark: (name) => bridge.native.mayPark(host, name),
+    isParallel: (name) => bridge.native.isParallel(host, name),
+    records: (query, access) => operate("records", "", access, query),
+    record: (id, access) => operate("record", id, access),
+    view: (options) => runtimeOf(new View(bridge, view, options), settings),
+    guidance: view.guidance,
+    generate: view.generate,
+    lentModels: bridge.lentModels,
+    relay: (options) => createRelay(view, options),
+    checkAccess: (access) => attempt((addon) => addon.checkAccess(host, wire(access))),
+    callQueue: () => createCallQueue(bridge.native),
+    resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
+    endSession: ({ tenantId, sessionId }) => operate("endSession", sessionId, { tenantId }),
+    allot: (sizes, spent) => bridge.native.allot(host, sizes, spent),
+    async shelve(results, options) {
+      const { tenantId, userId, sessionId } = checkCallOptions(options);
+      const contents = results.map(({ content, trust, budget = bridge.native.NOTICE_BYTES }) => [
+        content,
+        trust,
+        budget,
+      ]);
+      return keep(bridge, { shelve: [{ tenantId, userId, sessionId }, contents] });
+    },
+    async distrust({ tenantId, userId, sessionId, runId }) {
+      await keep(bridge, { distrust: checkCallOptions({ tenantId, userId, sessionId, runId }) });
+    },
+    trustOf: ({ tenantId, userId }) => keep(bridge, { trust: { tenantId, userId } }),
+    documents: documentsOf(bridge),
+    settings,
+  };
+  return Object.defineProperty(runtime, RUNTIME, { value: internals });
+}

@@ -1,0 +1,137 @@
+// Transactions, as apps hold them. See `crates/toolbay/src/engine/transaction`.
+
+import { clearInterval, setInterval } from "node:timers";
+import { ToolbayError } from "../define/errors.js";
+import { BOOLEAN, checkOptions, passedOn } from "../define/option-rules.js";
+import { attempt, wire } from "../native/index.js";
+import { callStep, type Steps } from "./bridge/call.js";
+import { watchSignal } from "./bridge/signals.js";
+import type { View } from "./bridge/view.js";
+import { checkCallOptions, readAccess } from "./options.js";
+import { createProvider } from "./provider.js";
+import type { BeginOptions, DeliveryReport, Transaction } from "./transaction-types.js";
+import type { Access, CallOptions, Runtime } from "./types.js";
+
+/** How often an open transaction looks whether the core has ended it. */
+const LOOK_MS = 60_000;
+const SHARED_OPTIONS = {
+  ...passedOn("tenantId", "userId", "sessionId", "runId", "signal", "locals"),
+  references: BOOLEAN,
+};
+const BEGIN_OPTIONS = { ...SHARED_OPTIONS, ...passedOn("onFailure") };
+const STEP_OPTIONS = { ...SHARED_OPTIONS, ...passedOn("onToolCall", "skills"), optional: BOOLEAN };
+
+export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction" | "recover" | "outbox"> {
+  const ask = async <Answer>(name: string, method: string, access: Access | undefined, fields = {}): Promise<Answer> =>
+    request(view, { method, access: readAccess(name, access), ...fields });
+  return {
+    begin: (options) => begin(view, "begin", options),
+    async transaction(work, options) {
+      if (typeof work !== "function") throw new ToolbayError("invalid_argument", "transaction takes a function.");
+      const transaction = await begin(view, "transaction", options);
+      let value: Awaited<ReturnType<typeof work>>;
+      try {
+        value = await work(transaction);
+      } catch (error) {
+        // It fails only if the work has committed, and then there is nothing to add to the work's own error.
+        await transaction.rollback().catch(() => {});
+        throw error;
+      }
+      const { status } = transaction;
+      if (status === "committed" || (status === "rolled_back" && !options?.signal?.aborted)) return value;
+      await transaction.commit().catch(async (error: unknown) => {
+        if (transaction.status === "open") await transaction.rollback();
+        throw error;
+      });
+      return value;
+    },
+    recover: (access) => ask("recover", "recover", access),
+    outbox: {
+      list: (access) => ask("outbox.list", "outbox", access),
+      retry: (access) => ask("outbox.retry", "retry", access),
+      async discard(effect, access) {
+        const fields = { transactionId: effect?.transactionId, channel: effect?.channel, key: effect?.key };
+        if (Object.values(fields).some((field) => typeof field !== "string")) {
+          throw new ToolbayError("invalid_argument", "outbox.discard takes an effect, as outbox.list gives it.");
+        }
+        await ask("outbox.discard", "discard", access, fields);
+      },
+    },
+  };
+}
+
+function request<Answer>({ bridge, host }: View, fields: object): Promise<Answer> {
+  const text = wire(fields);
+  return bridge.operate((token) => bridge.native.beginLedger(host, token, text));
+}
+
+async function begin(
+  view: View,
+  method: "begin" | "transaction",
+  given: BeginOptions | undefined,
+): Promise<Transaction> {
+  const { signal, locals, tenantId, userId, sessionId, runId } = checkCallOptions(given);
+  const identity = { tenantId, userId, sessionId, runId };
+  checkOptions(method, given ?? {}, BEGIN_OPTIONS);
+  const { onFailure, references } = given ?? {};
+  const commitsItself = method === "transaction";
+  const id = await request<string>(view, { method: "begin", identity, onFailure, references, commitsItself });
+  const { bridge, host } = view;
+  const handle = attempt((addon) => addon.findTransaction(host, id));
+  const summary = (): Transaction => JSON.parse(bridge.native.transactionSummary(handle));
+  const end = async <Answer>(ending: unknown): Promise<Answer> => {
+    try {
+      return await bridge.operate((token) => bridge.native.beginEnding(host, token, handle, wire(ending)));
+    } finally {
+      letGoIfEnded();
+    }
+  };
+  const letGoIfEnded = (): void => {
+    if (summary().status === "open") return;
+    clearInterval(holding);
+    unwatch?.();
+  };
+  // The timer keeps the runtime from being collected, which would leave an abandoned transaction with no undos to run.
+  const holding = setInterval(letGoIfEnded, LOOK_MS).unref();
+
+  // The signal cancels every later step, so the earlier ones must not be left to commit alone.
+  let calledOff: Promise<unknown> | undefined;
+  const callOff = (): void => {
+    calledOff = end("rollback").catch(() => {});
+  };
+  const unwatch = signal && watchSignal(signal, callOff);
+  if (signal?.aborted) callOff();
+  const explain = async (error: unknown): Promise<never> => {
+    await calledOff;
+    if (!calledOff || summary().status !== "rolled_back") throw error;
+    const message = "The transaction has been rolled back, because its signal fired.";
+    throw new ToolbayError("conflict", message, { cause: signal?.reason });
+  };
+
+  const steps = (resolves: boolean | undefined, optional = false): Steps => ({
+    handle: resolves === undefined && !optional ? handle : bridge.native.transactionForStep(handle, resolves, optional),
+    complete(options: CallOptions): CallOptions {
+      const signals = [signal, options.signal].filter((each) => each !== undefined);
+      const both = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
+      return { ...options, signal: both, locals: options.locals ?? locals };
+    },
+  });
+  return {
+    id,
+    get status() {
+      return summary().status;
+    },
+    get nextStep() {
+      return summary().nextStep;
+    },
+    async call(call, options = {}) {
+      checkOptions("tx.call", options, STEP_OPTIONS);
+      const { references: resolves, optional, ...others } = options;
+      return callStep(view, steps(resolves, optional), call, others) as never;
+    },
+    provider: (name, options) => createProvider(view, name, options ?? {}, steps(references ?? true)) as never,
+    rewind: (step) => end({ rewind: step ?? null }),
+    commit: () => end<DeliveryReport>("commit").catch(explain),
+    rollback: () => end("rollback"),
+  };
+}

@@ -1,0 +1,372 @@
+import type { FACTORY } from "../define/brand.js";
+import type { CallerContext, CallLocals, Outcome, Trust, Usage } from "../define/context.js";
+import type { Media } from "../define/media.js";
+import type { Skill } from "../define/skill.js";
+import type { Annotations, FactorySpec, ResultPolicy, Tool } from "../define/types.js";
+import type { LanguageModel } from "./model-types.js";
+import type { Provider } from "./provider.js";
+import type { ProviderName, ProviderOptions } from "./provider-types.js";
+import type {
+  BeginOptions,
+  DeliveryReport,
+  EffectHandler,
+  RecoveryReport,
+  Transaction,
+  UndeliveredEffect,
+  UndoHandler,
+} from "./transaction-types.js";
+
+type Awaitable<T> = T | PromiseLike<T>;
+
+/** A placed tool, or a factory that needs no options. */
+export type ToolEntry = Tool | ((() => Tool) & { readonly [FACTORY]: FactorySpec });
+
+/** A call, as a model made it. */
+export interface CallRequest<Name extends string = string> {
+  readonly name: Name;
+  /** The model's raw JSON text, or the object that an SDK parsed from it. */
+  readonly arguments?: unknown;
+  /** The provider's id for the call. */
+  readonly callId?: string | undefined;
+}
+
+/** What the caller adds to a call. */
+export interface CallOptions {
+  readonly tenantId?: string | undefined;
+  readonly userId?: string | undefined;
+  readonly sessionId?: string | undefined;
+  readonly runId?: string | undefined;
+  /** Cancels the call. */
+  readonly signal?: AbortSignal | undefined;
+  /** The caller's own objects, as `context.locals`. */
+  readonly locals?: CallLocals | undefined;
+  /** The active skills. With any, a tool that none of them offers is unknown. */
+  readonly skills?: readonly (string | Skill)[] | undefined;
+  /** Adds to the runtime's hook, and the stricter answer wins. */
+  readonly onToolCall?: RuntimeOptions["onToolCall"];
+}
+
+/** `pending` and `running` are not yet final. `unknown` means that the call started and we lost sight of it. */
+export type Status = "ok" | "error" | "denied" | "timeout" | "cancelled" | "unknown" | "pending" | "running";
+
+/** A failure in its original wording, for the app. */
+export interface CallError {
+  readonly code: string;
+  readonly message: string;
+  readonly retryable?: boolean;
+  readonly details?: unknown;
+  /** What was thrown. Only the process that ran the call has it. */
+  readonly cause?: unknown;
+}
+
+/** An approver's answer. */
+export interface Decision {
+  readonly approved: boolean;
+  readonly by?: string;
+  /** When, in Unix milliseconds. */
+  readonly at: number;
+  readonly reason?: string;
+  /** Whether the approver changed the arguments. */
+  readonly edited: boolean;
+}
+
+interface ResultFields {
+  /** Toolbay's own id, which can't be guessed. */
+  readonly id: string;
+  /** The provider's id, where one was given. */
+  readonly callId?: string | undefined;
+  readonly name: string;
+  /** The text for the model: well formed and within the size policy, whatever the status. */
+  readonly content: string;
+  /** Images, sounds and files. */
+  readonly media: readonly Media[];
+  /** Where the whole result was stored. */
+  readonly artifact?: { readonly url: string; readonly bytes: number };
+  readonly trust: Trust;
+  /** Each change that was made to the arguments. */
+  readonly repairs: readonly { readonly path: string; readonly kind: string }[];
+  /** For a gated call that has been decided. */
+  readonly decision?: Decision;
+  /** What the tool's own requests to the model cost, if it made any. */
+  readonly usage?: Usage;
+}
+
+/** The one answer to a call. `value` is the tool's whole value, for the app. */
+export type CallResult<Value = unknown> = ResultFields &
+  (
+    | { readonly status: "ok"; readonly value: Value; readonly error?: undefined }
+    | { readonly status: "running"; readonly value?: Value | undefined; readonly error?: undefined }
+    | { readonly status: "pending"; readonly value?: undefined; readonly error?: undefined }
+    | {
+        readonly status: Exclude<Status, "ok" | "running" | "pending">;
+        readonly value?: undefined;
+        readonly error: CallError;
+      }
+  );
+
+/** A valid call, as hooks and approvers see it. */
+export interface ToolCall {
+  readonly id: string;
+  readonly name: string;
+  /** The JSON that the tool runs on: repaired and with its defaults, but before a library's transforms. */
+  readonly input: unknown;
+  readonly annotations: Annotations;
+  /** Whether the session had read untrusted content before this call. */
+  readonly trust: Trust;
+  readonly tenantId: string;
+  readonly userId?: string;
+  readonly sessionId?: string;
+  readonly runId?: string;
+  /** Every gate that holds it, once it waits for a yes. */
+  readonly heldFor?: readonly HeldFor[];
+}
+
+/** Why a call needs a yes: its tool's `needsApproval`, or an `onToolCall` that deferred it. */
+export type HeldFor = { readonly gate: "tool" } | { readonly gate: "hook"; readonly reason?: string };
+
+/** What `onToolCall` says. `run` does not waive the tool's own `needsApproval`. */
+export interface Verdict {
+  readonly action: "run" | "defer" | "deny";
+  /** That of a `deny` reaches the model, and that of a `defer` the approver. */
+  readonly reason?: string | undefined;
+}
+
+/** What `onApproval` says. Anything else, such as nothing, parks the call. */
+export type ApprovalAnswer = boolean | { readonly edit: unknown };
+
+/** What each type of event carries. */
+export interface EventFields {
+  tool_call: ToolCall;
+  tool_awaiting_approval: ToolCall;
+  tool_event: { readonly id: string; readonly name: string; readonly kind: string; readonly data: unknown };
+  tool_result: CallResult;
+}
+
+export type EventType = keyof EventFields;
+
+/** Something that happened to a call. `seq` orders one call's events, from 0. */
+export type CallEvent<Type extends EventType = EventType> = {
+  [Each in Type]: { readonly type: Each; readonly seq: number } & EventFields[Each];
+}[Type];
+
+/** The bounds on what a call may cost. `Infinity` lifts one. */
+export interface Limits {
+  /** How long a tool may run. 120 s. */
+  readonly timeoutMs?: number;
+  /** How long a step of a transaction may run, and an undo, and the delivery of an effect. 30 s. */
+  readonly stepTimeoutMs?: number;
+  /** How long a transaction may be left idle before it is rolled back. 15 minutes. */
+  readonly idleMs?: number;
+  /** The size of all that one transaction writes, stages and registers. 64 MiB. */
+  readonly transactionBytes?: number;
+  /** How long a claim on an approved call or a transaction lasts without being renewed. 30 s. */
+  readonly leaseMs?: number;
+  /** How long a gated call may wait before it is denied. 7 days. */
+  readonly approvalMs?: number;
+  /** How many finished calls memory keeps, within 64 MiB. 1,000. */
+  readonly keepCalls?: number;
+  /** How long a store keeps a finished call. 30 days. */
+  readonly keepRecordsMs?: number;
+  /** The size of a call's arguments. 16 MiB. */
+  readonly argumentBytes?: number;
+  /** How deeply arguments may nest. 100, and 500 at most. */
+  readonly depth?: number;
+  /** The size of all that one call emits. 16 MiB. */
+  readonly eventBytes?: number;
+  /** How many requests one call may make through `context.model`. 16. */
+  readonly modelCalls?: number;
+  /** The size of a wasm component. 256 MiB. */
+  readonly componentBytes?: number;
+  /** The memory of a wasm guest. 256 MiB. */
+  readonly memoryBytes?: number;
+  /** How long a wasm component may take to compile. 60 s. */
+  readonly compileMs?: number;
+  /** What one call of a wasm guest may add to the disk. 256 MiB. */
+  readonly diskBytes?: number;
+  /** How many files, folders and links one call of a wasm guest may make. 10,000. */
+  readonly diskFiles?: number;
+  /** The size of a result that is still stored. 256 MiB. */
+  readonly resultBytes?: number;
+}
+
+/** Turns a backend's own wording into a line for the model. */
+export interface HintRule {
+  /** Looked for in the error's message, code and detail. */
+  readonly match: RegExp | string;
+  /** What the model is told. `$1` and `$name` stand for groups, and `$message` for the error's own wording. */
+  readonly hint: string;
+  readonly category?: string;
+  /** The key at fault. A template, like `hint`. */
+  readonly key?: string;
+  readonly retryable?: boolean;
+}
+
+export interface TelemetryOptions {
+  /** Puts a call's arguments, and the text that the model gets of its value, in its span. */
+  readonly recordContent?: boolean | undefined;
+}
+
+export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly ToolEntry[]> {
+  readonly tools?: Tools | undefined;
+  readonly skills?: readonly Skill[] | undefined;
+  /** What answers `context.model`. */
+  readonly model?: LanguageModel | undefined;
+  /** A SQLite file or a `postgres://` URL, for gated calls, transactions and session trust. Absent means memory. */
+  readonly store?: string | undefined;
+  /** `"all"` records every call, not only gated ones and the steps of transactions. */
+  readonly journal?: "gated" | "all" | undefined;
+  /** A folder or an `s3://` URL, for large results. */
+  readonly artifacts?: string | undefined;
+  readonly results?:
+    | (ResultPolicy & {
+        /** What one turn may inline between its results. 100 KiB by default. */
+        readonly turnBytes?: number;
+        /** The app's own link to a stored result, in place of `toolbay://results/ID`. */
+        readonly url?: (id: string) => Awaitable<string>;
+      })
+    | undefined;
+  readonly limits?: Limits | undefined;
+  /** `false` refuses arguments that would need repair. */
+  readonly repair?: boolean | undefined;
+  /** Rules for thrown errors, tried before the built-in ones. */
+  readonly hints?: readonly HintRule[] | undefined;
+  /** How to take back each kind of effect that a tool may register. */
+  readonly undo?: Readonly<Record<string, UndoHandler>> | undefined;
+  /** How to deliver the effects of each channel that a tool may stage on. */
+  readonly effects?: Readonly<Record<string, EffectHandler>> | undefined;
+  /** Where the app has an OpenTelemetry tracer, each call is a span. `false` turns that off. */
+  readonly telemetry?: TelemetryOptions | false | undefined;
+  /** Gives `context.locals` to a call that brings none, such as one that a server resumes. */
+  readonly locals?:
+    | ((identity: Pick<CallerContext<object>, "tenantId" | "userId" | "sessionId" | "runId">) => Awaitable<CallLocals>)
+    | undefined;
+  /** Refuses a call that names no tenant, and a method that neither names one nor asks for `allTenants`. */
+  readonly requireTenant?: boolean | undefined;
+  /** Sees every valid call. Nothing means `run`; a throw or any other answer is `policy_error`. */
+  // biome-ignore lint/suspicious/noConfusingVoidType: a hook may have no return statement
+  readonly onToolCall?: ((call: ToolCall) => Awaitable<Verdict | undefined | void>) | undefined;
+  /** Is asked about a call that needs approval, before it would be parked. */
+  // biome-ignore lint/suspicious/noConfusingVoidType: a hook may have no return statement
+  readonly onApproval?: ((call: ToolCall) => Awaitable<ApprovalAnswer | undefined | void>) | undefined;
+}
+
+/** Whose calls a method may reach: those that match every key that is given. Any other is `not_found`. */
+export interface Access {
+  /** Left out, it reaches every tenant, unless the runtime has `requireTenant`. `undefined` for it throws. */
+  readonly tenantId?: string;
+  /** Reaches every tenant, under `requireTenant` too. */
+  readonly allTenants?: boolean | undefined;
+  /** `undefined` for it, or for one of the next two, matches only the calls that have none. */
+  readonly userId?: string | undefined;
+  readonly sessionId?: string | undefined;
+  readonly runId?: string | undefined;
+}
+
+/** What a resumed call needs that is never stored. */
+export interface ResumeOptions extends Access {
+  readonly locals?: CallLocals | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** A registered tool. */
+export interface ToolListing {
+  readonly name: string;
+  readonly description: string;
+  /** The JSON Schema of its arguments. */
+  readonly inputSchema: Record<string, unknown>;
+  readonly outputSchema?: Record<string, unknown>;
+  readonly annotations: Annotations;
+  readonly approval: "never" | "sometimes" | "always";
+  readonly resultTrust: Trust;
+}
+
+export type Placed<Entry> = Entry extends () => infer Made ? Made : Entry;
+
+/** The type of the value that the tool of this name gives. */
+export type ValueOf<Tools, Name> = [Extract<Tools, { readonly name: Name }>] extends [Tool<string, infer Value>]
+  ? [Extract<Tools, { readonly name: Name }>] extends [never]
+    ? unknown
+    : string extends Name
+      ? unknown
+      : Value
+  : unknown;
+
+/** Runs tool calls. Methods other than `call` reject with a `ToolbayError`. */
+export interface Runtime<Tools = Tool> {
+  /** Takes a call as far as it can go for now. It never rejects for anything that a model or a tool did. */
+  call<Name extends string>(
+    request: CallRequest<Name>,
+    options?: CallOptions,
+  ): Promise<CallResult<ValueOf<Tools, Name>>>;
+  /** The tools as they are now, in one provider's dialect. */
+  provider<Name extends ProviderName>(name: Name, options?: ProviderOptions): Provider<Name>;
+
+  /** How a call stands now. */
+  get(id: string, options?: Access): Promise<CallResult>;
+  /** A call's final result. It keeps Node alive meanwhile, and rejects with `closed` if the runtime closes first. */
+  wait(id: string, options?: Access): Promise<CallResult>;
+  /** Calls a call off, and says how it stands. */
+  cancel(id: string, options?: Access): Promise<CallResult>;
+  /** A call's events, from the first to its result. */
+  events(id: string, options?: Access): AsyncIterableIterator<CallEvent>;
+  /** Listens to one type of event, of all this runtime's calls. Returns a function that stops listening. */
+  on<Type extends EventType>(type: Type, listener: (event: CallEvent<Type>) => unknown): () => void;
+
+  /** Runs an approved call under the identity that made it, at most once. Any other call comes back as it is. */
+  resume(id: string, options?: ResumeOptions): Promise<CallResult>;
+  /** Replaces the status `unknown` with what really happened. */
+  resolve(id: string, outcome: Outcome, options?: Access & { readonly by?: string | undefined }): Promise<CallResult>;
+  readonly approvals: {
+    /** The calls that wait for a decision, oldest first. */
+    list(options?: Access): Promise<ToolCall[]>;
+    /** Records a yes, once, perhaps with other `input`. With `resume`, it also runs the call. */
+    approve(
+      id: string,
+      options?: ResumeOptions & {
+        readonly by?: string | undefined;
+        readonly input?: unknown;
+        readonly resume?: boolean | undefined;
+      },
+    ): Promise<CallResult>;
+    /** Records a no, once. The reason reaches the model. */
+    deny(
+      id: string,
+      options?: Access & { readonly by?: string | undefined; readonly reason?: string | undefined },
+    ): Promise<CallResult>;
+  };
+
+  /** Opens a transaction. */
+  begin(options?: BeginOptions): Promise<Transaction<Tools>>;
+  /** Runs `work` in a transaction, which is committed if it returns, and rolled back if it throws or a step fails. */
+  transaction<T>(work: (transaction: Transaction<Tools>) => Awaitable<T>, options?: BeginOptions): Promise<T>;
+  /** Does now what the runtime does in the background: rolls back what a crash left, and retries undos and effects. */
+  recover(options?: Access): Promise<RecoveryReport>;
+  readonly outbox: {
+    /** The committed effects that have not been delivered, oldest first. */
+    list(options?: Access): Promise<UndeliveredEffect[]>;
+    /** Tries them again. */
+    retry(options?: Access): Promise<DeliveryReport>;
+    /** Takes one out for good, without sending it. Its key may then be staged anew. */
+    discard(effect: Pick<UndeliveredEffect, "transactionId" | "channel" | "key">, options?: Access): Promise<void>;
+  };
+
+  readonly tools: {
+    /** Adds a tool. A bad definition or a taken name throws. */
+    register(tool: ToolEntry): void;
+    list(): ToolListing[];
+  };
+  readonly skills: {
+    /** Adds a skill. A taken name throws, and so does the name of a tool that isn't registered. */
+    register(skill: Skill): void;
+    list(): Skill[];
+  };
+  readonly artifacts: {
+    /** The whole of a stored result, as the bytes of its JSON. */
+    read(url: string, options?: Access): Promise<Uint8Array>;
+  };
+
+  /** Opens the store and compiles components, so that the first call pays for neither. */
+  ready(): Promise<void>;
+  /** Refuses new calls, gives the others `graceMs` (3 s) to finish and cancels the rest. Open transactions are rolled back, and other parked calls stay stored. */
+  close(options?: { readonly graceMs?: number | undefined }): Promise<void>;
+}

@@ -1,0 +1,116 @@
+// How much each tenant has waiting. Every process reads all the waiting calls and open runs again and again, so one
+// tenant's flood of them would slow, and in the end stop, every server and worker on the store.
+
+import type { Place } from "../collection.js";
+import { Refusal } from "../http/errors.js";
+import type { Entry } from "./records.js";
+
+/** What a record takes besides its arguments. */
+const RECORD_CHARS = 1024;
+/** The calls of all tenants together may take this many times one's limit. */
+const SHARES = 8;
+
+class Tally {
+  readonly byTenant = new Map<string, number>();
+  total = 0;
+
+  of(tenantId: string): number {
+    return this.byTenant.get(tenantId) ?? 0;
+  }
+
+  add(tenantId: string, size: number): void {
+    this.byTenant.set(tenantId, this.of(tenantId) + size);
+    this.total += size;
+  }
+}
+
+/** To be called once it is known whether the thing that room was held for is in the store. */
+type Settle = (isStored: boolean) => void;
+
+/** What the store had at the last count, and what this server has added since, or is about to. */
+class Usage {
+  #counted = new Tally();
+  readonly #uncounted = new Tally();
+  /** The part of `#uncounted` that has reached the store. */
+  readonly #stored = new Tally();
+
+  get total(): number {
+    return this.#counted.total + this.#uncounted.total;
+  }
+
+  of(tenantId: string): number {
+    return this.#counted.of(tenantId) + this.#uncounted.of(tenantId);
+  }
+
+  reserve(tenantId: string, size: number): Settle {
+    this.#uncounted.add(tenantId, size);
+    return (isStored) => (isStored ? this.#stored.add(tenantId, size) : this.#uncounted.add(tenantId, -size));
+  }
+
+  /** To be called before the store is read. Gives the function that takes what was found. */
+  beginCount(): <Item extends Place>(found: readonly Item[], sizeOf: (item: Item) => number) => void {
+    const included = [...this.#stored.byTenant];
+    return (found, sizeOf) => {
+      this.#counted = new Tally();
+      for (const item of found) this.#counted.add(item.tenantId, sizeOf(item));
+      for (const tally of [this.#stored, this.#uncounted]) {
+        for (const [tenantId, size] of included) tally.add(tenantId, -size);
+        for (const [tenantId, size] of tally.byTenant) if (size === 0) tally.byTenant.delete(tenantId);
+      }
+    };
+  }
+}
+
+interface Limits {
+  readonly waitingBytes: number;
+  readonly queuedRuns: number;
+}
+
+export class Backlog {
+  readonly #limits: Limits;
+  readonly #calls = new Usage();
+  readonly #runs = new Usage();
+
+  constructor(limits: Limits) {
+    this.#limits = limits;
+  }
+
+  /** Why the tenant may park no more calls, if it may not. */
+  callRefusal(tenantId: string): Refusal | undefined {
+    const limit = this.#limits.waitingBytes;
+    if (this.#calls.of(tenantId) >= limit) {
+      return full(`This tenant's waiting calls are at the limit of ${limit} bytes. Decide or cancel some.`);
+    }
+    if (this.#calls.total >= SHARES * limit) return full("Too many calls are waiting on this server. Try again later.");
+    return undefined;
+  }
+
+  /** Why the tenant may queue no more runs, if it may not. Any run may park a call. */
+  runRefusal(tenantId: string): Refusal | undefined {
+    const limit = this.#limits.queuedRuns;
+    if (this.#runs.of(tenantId) < limit) return this.callRefusal(tenantId);
+    return full(`This tenant's queued and running runs are at the limit of ${limit}. Wait for some, or cancel them.`);
+  }
+
+  /** Holds room for a call that may be parked. */
+  reserveCall(tenantId: string, input = ""): Settle {
+    return this.#calls.reserve(tenantId, RECORD_CHARS + input.length);
+  }
+
+  reserveRun(tenantId: string): Settle {
+    return this.#runs.reserve(tenantId, 1);
+  }
+
+  /** Goes by what `read` finds in the store, and passes that on. */
+  async recount<Found extends { pending: Entry[]; active: Place[] }>(read: () => Promise<Found>): Promise<Found> {
+    const [countCalls, countRuns] = [this.#calls.beginCount(), this.#runs.beginCount()];
+    const found = await read();
+    countCalls(found.pending, ({ input }) => RECORD_CHARS + JSON.stringify(input).length);
+    countRuns(found.active, () => 1);
+    return found;
+  }
+}
+
+function full(problem: string): Refusal {
+  return new Refusal("rate_limited", problem, { "retry-after": "1" });
+}

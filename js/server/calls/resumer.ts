@@ -1,0 +1,178 @@
+// Starts approved calls: so many at once, and those of one conversation in the order that they were made.
+// The core's claim makes it safe for every server to try.
+
+import type { CallQueue, RuntimeInternals } from "../../runtime/internals.js";
+import type { Runtime } from "../../runtime/types.js";
+import { codeOf, type Report } from "../../shared/background.js";
+import { type Entry, ownerRevision, recordsOf, reportPrivate } from "./records.js";
+
+/** What is kept of a call while it waits its turn. Its arguments may be large. */
+interface Approved extends Pick<Entry, "id" | "name" | "tenantId" | "createdAt"> {
+  readonly userId?: string | undefined;
+  readonly sessionId?: string | undefined;
+  readonly runId?: string | undefined;
+}
+
+/** The approved calls of a session, or else of a run. A call with neither is one by itself. */
+interface Conversation {
+  readonly key: string;
+  readonly queue: CallQueue;
+  /** Oldest first. */
+  waiting: Approved[];
+  /** Those that have been given to the core, and have no answer yet. */
+  readonly started: Set<Approved>;
+  /** Whether its oldest call couldn't start, and is to be tried again after the next sweep. */
+  isStalled: boolean;
+}
+
+export class Resumer {
+  readonly #runtime: Runtime;
+  readonly #inside: RuntimeInternals;
+  readonly #most: number;
+  readonly #report: Report;
+  readonly #conversations = new Map<string, Conversation>();
+  /** Those that may have a call to start. Each goes to the back when it has started one. */
+  readonly #ready = new Set<Conversation>();
+  readonly #running = new Map<string, Promise<void>>();
+  /** Those that have been reported, such as one whose tool only another app has. */
+  #failing = new Set<string>();
+  #isClosed = false;
+
+  constructor(runtime: Runtime, inside: RuntimeInternals, most: number, report: Report) {
+    this.#runtime = runtime;
+    this.#inside = inside;
+    this.#most = most;
+    this.#report = report;
+  }
+
+  resume(call: Entry): void {
+    this.#add([call]);
+  }
+
+  /** Takes all the approved calls that the store has, oldest first, whoever approved them and whenever. */
+  resumeAll(calls: readonly Entry[]): void {
+    this.#failing = new Set(calls.map(({ id }) => id).filter((id) => this.#failing.has(id)));
+    for (const conversation of this.#conversations.values()) {
+      conversation.isStalled = false;
+      this.#ready.add(conversation);
+    }
+    this.#add(calls);
+  }
+
+  /** Starts no more, and waits for those that have started. The rest stay approved in the store. */
+  close(): Promise<unknown> {
+    this.#isClosed = true;
+    return Promise.all(this.#running.values());
+  }
+
+  #add(calls: readonly Approved[]): void {
+    const added = new Map<Conversation, Map<string, Approved>>();
+    for (const { id, name, tenantId, userId, sessionId, runId, createdAt } of calls) {
+      if (this.#running.has(id)) continue;
+      const call = { id, name, tenantId, userId, sessionId, runId, createdAt };
+      const conversation = this.#conversationOf(call);
+      added.set(conversation, (added.get(conversation) ?? new Map()).set(id, call));
+    }
+    for (const [conversation, found] of added) {
+      // The sort is stable, so calls of one millisecond keep the store's order.
+      const known = conversation.waiting.filter(({ id }) => !found.has(id));
+      conversation.waiting = [...known, ...found.values()].sort((a, b) => a.createdAt - b.createdAt);
+      this.#ready.add(conversation);
+    }
+    this.#startMore();
+  }
+
+  #conversationOf(call: Approved): Conversation {
+    const key = conversationKey(call);
+    const conversation = this.#conversations.get(key) ?? {
+      key,
+      queue: this.#inside.callQueue(),
+      waiting: [],
+      started: new Set(),
+      isStalled: false,
+    };
+    this.#conversations.set(key, conversation);
+    return conversation;
+  }
+
+  #startMore(): void {
+    for (const conversation of this.#ready) {
+      if (this.#isClosed || this.#running.size >= this.#most) return;
+      this.#ready.delete(conversation);
+      const call = this.#mayStart(conversation) ? conversation.waiting.shift() : undefined;
+      if (!call) continue;
+      this.#ready.add(conversation);
+      const running = this.#run(call, conversation).finally(() => {
+        this.#running.delete(call.id);
+        this.#startMore();
+      });
+      this.#running.set(call.id, running);
+    }
+  }
+
+  /** A call that would only wait in the core's queue takes no room, and no conversation takes over half of it. */
+  #mayStart({ waiting: [next], started, isStalled }: Conversation): boolean {
+    if (!next || isStalled) return false;
+    if (started.size === 0) return true;
+    return started.size < this.#most / 2 && [next, ...started].every(({ name }) => this.#inside.isParallel(name));
+  }
+
+  /** It never rejects. A call that goes on in the background holds up none of its conversation, but still takes room. */
+  async #run(call: Approved, conversation: Conversation): Promise<void> {
+    const [{ id, tenantId, userId }, { documents }] = [call, this.#inside];
+    try {
+      const first = await this.#start(call, conversation);
+      const result = first.status === "running" ? await this.#runtime.wait(id, { tenantId }) : first;
+      if (result.status === "pending")
+        throw new Error(`Call ${id} waits for an earlier one, which timed out and works on.`);
+      reportPrivate(result, this.#report);
+      if (result.artifact && userId !== undefined) await documents.save([ownerRevision(documents, call, userId)]);
+    } catch (error) {
+      if (!this.#failing.has(id) && codeOf(error) !== "closed") this.#report(error);
+      this.#failing.add(id);
+    }
+  }
+
+  async #start(call: Approved, conversation: Conversation) {
+    const { key, queue, started } = conversation;
+    const [place, isFirst] = [queue.take(), started.size === 0];
+    const stall = (): void => {
+      conversation.waiting.unshift(call);
+      conversation.isStalled = true;
+    };
+    started.add(call);
+    try {
+      if (isFirst) await this.#waitForOtherServers(call);
+      const result = await this.#inside.resume(call.id, { tenantId: call.tenantId, place });
+      if (result.status === "pending") stall();
+      return result;
+    } catch (error) {
+      // Later calls must not overtake it for a store that was away. One whose own record is damaged is not swept again.
+      if (codeOf(error) === "store_unavailable") conversation.waiting = [];
+      throw error;
+    } finally {
+      place.release();
+      started.delete(call);
+      if (started.size + conversation.waiting.length === 0) this.#conversations.delete(key);
+      else this.#ready.add(conversation);
+      this.#startMore();
+    }
+  }
+
+  /** `resume` waits for a call that another process has started, until it ends or goes to the background. */
+  async #waitForOtherServers(call: Approved): Promise<void> {
+    const { tenantId, sessionId, runId } = call;
+    if (sessionId === undefined && runId === undefined) return;
+    const key = conversationKey(call);
+    for (const other of await recordsOf(this.#inside, { status: "running" }, { tenantId })) {
+      const isAhead = other.decision && other.createdAt <= call.createdAt && conversationKey(other) === key;
+      if (!isAhead || [call, other].every(({ name }) => this.#inside.isParallel(name))) continue;
+      await this.#runtime.resume(other.id, { tenantId });
+    }
+  }
+}
+
+function conversationKey({ id, tenantId, userId, sessionId, runId }: Approved): string {
+  if (sessionId !== undefined) return JSON.stringify(["session", tenantId, userId, sessionId]);
+  return runId === undefined ? id : JSON.stringify(["run", tenantId, userId, runId]);
+}

@@ -1,0 +1,92 @@
+// Turns a runtime's events into changes of whole calls. A listener takes every call off the runtime's short cut, so
+// there is one of these only while somebody is watching.
+
+import { internalsOf } from "../../runtime/internals.js";
+import type { CallEvent, Runtime } from "../../runtime/types.js";
+import { codeOf, ifNotFound, type Report } from "../../shared/background.js";
+import type { Entry } from "../calls/records.js";
+import { type Summary, summaryOf, summaryOfNew, withResult } from "./timeline.js";
+
+const EVERYONE = { allTenants: true };
+
+export interface Watcher {
+  changed(call: Summary): void;
+  emitted(call: Summary, event: CallEvent<"tool_event">): void;
+  /** It repeated an earlier call, and goes on as that one. */
+  joined(call: Summary): void;
+}
+
+export class Hearing {
+  readonly #runtime: Runtime;
+  readonly #watcher: Watcher;
+  readonly #report: Report;
+  /** The calls under way. Each event waits its turn on its call's promise. */
+  readonly #open = new Map<string, Promise<Summary | undefined>>();
+  readonly #unsubscribe: (() => void)[];
+
+  constructor(runtime: Runtime, watcher: Watcher, report: Report) {
+    this.#runtime = runtime;
+    this.#watcher = watcher;
+    this.#report = report;
+    this.#unsubscribe = [
+      runtime.on("tool_call", (event) => {
+        this.#open.set(event.id, Promise.resolve(summaryOfNew(event, Date.now())));
+        this.#about(event.id, (call) => watcher.changed(call));
+      }),
+      runtime.on("tool_awaiting_approval", ({ id }) => {
+        // The event has only what hooks see. The record has the rest, such as its repairs and its run.
+        const heard = this.#open.get(id);
+        const stored = this.#lookUp(id).catch(() => undefined);
+        this.#open.set(
+          id,
+          Promise.all([stored, heard]).then(([call]) => call),
+        );
+        this.#about(id, (call) => watcher.changed(call));
+        this.#open.delete(id);
+      }),
+      runtime.on("tool_event", (event) => this.#about(event.id, (call) => watcher.emitted(call, event))),
+      runtime.on("tool_result", (result) => {
+        this.#about(result.id, (call) => watcher.changed(withResult(call, result, Date.now())));
+        this.#open.delete(result.id);
+      }),
+    ];
+  }
+
+  isOpen(id: string): boolean {
+    return this.#open.has(id);
+  }
+
+  /** A repeat is announced under an id of its own, of which nothing more is heard. */
+  async dropJoined(): Promise<void> {
+    const check = async (id: string): Promise<void> => {
+      const isForgotten = await this.#runtime.get(id, EVERYONE).then(
+        () => false,
+        (error: unknown) => codeOf(error) === "not_found",
+      );
+      if (!isForgotten || !this.#open.has(id)) return;
+      this.#about(id, (call) => this.#watcher.joined(call));
+      this.#open.delete(id);
+    };
+    await Promise.all([...this.#open.keys()].map(check));
+  }
+
+  stop(): void {
+    for (const stop of this.#unsubscribe) stop();
+  }
+
+  #about(id: string, tell: (call: Summary) => void): void {
+    const known = this.#open.get(id) ?? this.#lookUp(id).catch(() => undefined);
+    this.#open.set(id, known);
+    known.then((call) => call && tell(call)).catch(this.#report);
+  }
+
+  /** For a call that was parked, or that began before anyone was watching. */
+  async #lookUp(id: string): Promise<Summary | undefined> {
+    const record = (await internalsOf(this.#runtime)?.record(id, EVERYONE).catch(ifNotFound)) as Entry | undefined;
+    if (record) return summaryOf(record);
+    for await (const first of this.#runtime.events(id, EVERYONE)) {
+      return first.type === "tool_call" ? summaryOfNew(first, Date.now()) : undefined;
+    }
+    return undefined;
+  }
+}

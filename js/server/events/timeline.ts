@@ -1,0 +1,141 @@
+// A tenant's recent calls. The store has the gated ones of every process. Of this process's others only the ids are kept
+// here, and the runtime is asked for the rest when someone looks, so that a call costs next to nothing.
+
+import { arrivalOf } from "../../agent/late.js";
+import type { RuntimeInternals } from "../../runtime/internals.js";
+import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
+import { ifNotFound, ifUnavailable } from "../../shared/background.js";
+import { listsOwnOnly } from "../auth/authenticate.js";
+import type { ApiKey } from "../auth/keys.js";
+import { KeyCalls } from "../calls/key-calls.js";
+import { type Entry, publicError, recordOf, recordsOf } from "../calls/records.js";
+import type { Place } from "../collection.js";
+import { type Filter, matches } from "../http/query.js";
+
+const KEEP_CALLS = 1000;
+/** How many of a tenant's records are looked through for a user's or a session's, first and at most. Each is read whole. */
+const WINDOWS = [200, 2000];
+
+type Loosely<T> = { [Key in keyof T]: T[Key] | (undefined extends T[Key] ? undefined : never) };
+
+/** A call, as it is listed. */
+export type Summary = Loosely<Omit<Entry, "error">> & { readonly error?: unknown };
+
+export interface Sighting
+  extends Pick<Summary, "id" | "tenantId" | "userId" | "sessionId" | "createdAt" | "updatedAt"> {
+  /** The key that made it, if that key lists only its own calls. */
+  readonly keyId?: string | undefined;
+}
+
+export function summaryOf(entry: Entry): Summary {
+  return { ...entry, error: publicError(entry) };
+}
+
+export function summaryOfNew(call: ToolCall, createdAt: number): Summary {
+  const { id, name, input, annotations, trust, tenantId, userId, sessionId, runId } = call;
+  const standing = { status: "running", content: "", repairs: [], createdAt, updatedAt: createdAt } as const;
+  return { id, name, input, annotations, trust, tenantId, userId, sessionId, runId, ...standing };
+}
+
+export function withResult(call: Summary, result: CallResult, updatedAt: number): Summary {
+  const { callId, status, content, repairs, decision } = result;
+  return { ...call, callId, status, content, repairs, decision, error: publicError(result), updatedAt };
+}
+
+export class Timeline {
+  readonly #runtime: Runtime;
+  readonly #inside: RuntimeInternals;
+  /** Oldest first. */
+  readonly #recent = new Map<string, Sighting>();
+
+  constructor(runtime: Runtime, inside: RuntimeInternals) {
+    this.#runtime = runtime;
+    this.#inside = inside;
+  }
+
+  add(sighting: Sighting): void {
+    const earlier = this.#recent.get(sighting.id);
+    const { keyId, updatedAt } = sighting;
+    this.#recent.set(sighting.id, earlier ? { ...earlier, keyId: earlier.keyId ?? keyId, updatedAt } : sighting);
+    // Dropping many at once is cheaper than finding the oldest each time.
+    if (this.#recent.size < 2 * KEEP_CALLS) return;
+    for (const id of [...this.#recent.keys()].slice(0, KEEP_CALLS)) this.#recent.delete(id);
+  }
+
+  /** Adds every call of the runtime, whoever makes it, at the cost of its short cut. Gives the function that stops this. */
+  watch(): () => void {
+    const stops = [
+      this.#runtime.on("tool_call", ({ id, tenantId, userId, sessionId }) => {
+        this.add({ id, tenantId, userId, sessionId, createdAt: Date.now(), updatedAt: Date.now() });
+      }),
+      this.#runtime.on("tool_result", ({ id }) => {
+        const seen = this.#recent.get(id);
+        if (seen) this.add({ ...seen, updatedAt: Date.now() });
+      }),
+    ];
+    return () => {
+      for (const stop of stops) stop();
+    };
+  }
+
+  async ownerOf(place: Place): Promise<Pick<Summary, "userId"> | undefined> {
+    const seen = this.#recent.get(place.id);
+    if (seen) return seen.tenantId === place.tenantId ? seen : undefined;
+    return (await recordOf(this.#inside, place)) ?? this.#arrivalOf(place);
+  }
+
+  /** The key that made a call here, if that key lists only its own. */
+  keyOf(id: string): string | undefined {
+    return this.#recent.get(id)?.keyId;
+  }
+
+  /** The records of the newest gated calls that a key has made, oldest first. */
+  async recordsOfKey(key: ApiKey, filter: Filter, limit: number): Promise<Entry[]> {
+    const ids = await new KeyCalls(this.#inside.documents).newest(key, limit, (call) => matches(filter, call));
+    const records = [...ids].map((id) => recordOf(this.#inside, { tenantId: key.tenantId, id }).catch(ifUnavailable));
+    return (await Promise.all(records)).filter((record) => record !== undefined).reverse();
+  }
+
+  /** Newest first. A call whose record is damaged is left out. */
+  async list(key: ApiKey, filter: Filter, limit: number): Promise<{ calls: Summary[]; truncated?: true }> {
+    const isOwnOnly = listsOwnOnly(key);
+    const { stored, isCut } = isOwnOnly
+      ? { stored: await this.recordsOfKey(key, filter, limit), isCut: false }
+      : await this.#search(filter, limit);
+    const isStored = new Set(stored.map(({ id }) => id));
+    const seen = [...this.#recent.values()].filter(
+      (call) =>
+        call.tenantId === key.tenantId &&
+        matches(filter, call) &&
+        (!isOwnOnly || call.keyId === key.id) &&
+        !isStored.has(call.id),
+    );
+    const others = await Promise.all(seen.slice(-limit).map((call) => this.#describe(call).catch(ifUnavailable)));
+    const calls = [...stored.map(summaryOf), ...others.filter((call) => call !== undefined)];
+    calls.reverse().sort((a, b) => b.createdAt - a.createdAt);
+    return { calls: calls.slice(0, limit), ...(isCut && { truncated: true }) };
+  }
+
+  /** Oldest first. `isCut` says that older records, which may match too, were not looked at. */
+  async #search(filter: Filter, limit: number): Promise<{ stored: Entry[]; isCut: boolean }> {
+    const { tenantId, userId, sessionId } = filter;
+    let stored: Entry[] = [];
+    for (const window of userId === undefined && sessionId === undefined ? [limit] : WINDOWS) {
+      const records = await recordsOf(this.#inside, { limit: window }, { tenantId });
+      stored = records.filter((call) => matches(filter, call));
+      if (stored.length >= limit || records.length < window) return { stored, isCut: false };
+    }
+    return { stored, isCut: true };
+  }
+
+  /** Nothing, for a call that the runtime has forgotten, or that joined another. */
+  async #describe({ id, tenantId, createdAt, updatedAt }: Sighting): Promise<Summary | undefined> {
+    const result = await this.#runtime.get(id, { tenantId }).catch(ifNotFound);
+    const made = result && (await this.#arrivalOf({ tenantId, id }));
+    return result && made && withResult(summaryOfNew(made, createdAt), result, updatedAt);
+  }
+
+  #arrivalOf({ tenantId, id }: Place): Promise<ToolCall | undefined> {
+    return arrivalOf(this.#runtime, id, { tenantId }).catch(ifNotFound);
+  }
+}

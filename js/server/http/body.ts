@@ -1,0 +1,135 @@
+// Reads a request's JSON body, within its limit, and checks its fields.
+
+import { isObject } from "../../define/fields.js";
+import { suggest } from "../../define/suggest.js";
+import { Refusal } from "./errors.js";
+
+const NAME_CHARS = 256;
+export const NAME_RULE = `a string of 1 to ${NAME_CHARS} characters, with no control character`;
+
+export function isName(value: unknown): value is string {
+  return typeof value === "string" && value !== "" && value.length <= NAME_CHARS && !/[\p{Cc}\p{Cs}]/u.test(value);
+}
+
+const NAME = { type: "string", minLength: 1, maxLength: NAME_CHARS };
+
+/** What a field may be, for the check and for the OpenAPI document. */
+export const KINDS = {
+  name: { rule: NAME_RULE, fits: isName, schema: NAME },
+  names: {
+    rule: "an array of names",
+    fits: (value: unknown) => Array.isArray(value) && value.every(isName),
+    schema: { type: "array", items: NAME },
+  },
+  text: {
+    rule: "a well-formed string",
+    fits: (value: unknown) => typeof value === "string" && value.isWellFormed(),
+    schema: { type: "string" },
+  },
+  /** A tool's arguments. They are given to the route as text, and the core is their only judge. */
+  arguments: { rule: "JSON", fits: () => true, schema: {} },
+} as const;
+
+export interface Field {
+  readonly kind: keyof typeof KINDS;
+  readonly description: string;
+  readonly required?: true;
+}
+
+export type Fields = Readonly<Record<string, Field>>;
+
+export type Body<Of extends Fields> = {
+  readonly [Key in keyof Of]:
+    | (Of[Key]["kind"] extends "names" ? string[] : string)
+    | (Of[Key]["required"] extends true ? never : undefined);
+};
+
+const FROM_THE_KEY = ["tenantId", "by"];
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+export async function readText(request: Request, maxBytes: number): Promise<string> {
+  const bytes = await readBytes(request, maxBytes).catch(() => {
+    throw new Refusal("invalid_argument", "The body was cut short.");
+  });
+  if (!bytes) throw new Refusal("limit_exceeded", `The body is over the limit of ${maxBytes} bytes.`);
+  if (bytes.byteLength > 0 && !/^application\/json\s*(;|$)/i.test(request.headers.get("content-type") ?? "")) {
+    throw new Refusal("unsupported_media_type", "Send the body as JSON, with Content-Type: application/json.");
+  }
+  try {
+    return utf8.decode(bytes);
+  } catch {
+    throw new Refusal("invalid_argument", "The body is not UTF-8.");
+  }
+}
+
+/** Nothing, if the body is over the limit. One that states its length is read at once, which is much quicker than a stream. */
+export async function readBytes(request: Request, maxBytes: number): Promise<Uint8Array | undefined> {
+  const declared = request.headers.get("content-length");
+  if (Number(declared) > maxBytes) return undefined;
+  const bytes = declared === null ? await readUpTo(request, maxBytes) : new Uint8Array(await request.arrayBuffer());
+  return bytes.byteLength > maxBytes ? undefined : bytes;
+}
+
+/** Stops at the first chunk that passes the limit. */
+async function readUpTo({ body }: Request, maxBytes: number): Promise<Uint8Array> {
+  const [reader, chunks] = [body?.getReader(), [] as Uint8Array[]];
+  for (let size = 0; reader && size <= maxBytes; ) {
+    const { value } = await reader.read();
+    if (!value) break;
+    chunks.push(value);
+    size += value.byteLength;
+  }
+  return Buffer.concat(chunks);
+}
+
+export function unknownName(kind: "field" | "parameter", name: string, known: readonly string[]): Refusal {
+  const problem = `This route has no ${kind} ${JSON.stringify(name.slice(0, 100))}.`;
+  return new Refusal("invalid_argument", `${problem} ${suggest(name, known)}`);
+}
+
+/** No body at all is `{}`, and `null` for a field is the field left out. */
+export function parseBody<Of extends Fields>(text: string, fields: Of): Body<Of> {
+  const refuse = (problem: string): Refusal => new Refusal("invalid_argument", problem);
+  let body: unknown;
+  try {
+    body = JSON.parse(text || "{}");
+  } catch {
+    throw refuse("The body is not JSON.");
+  }
+  if (!isObject(body)) throw refuse("The body must be a JSON object.");
+  for (const key in body) {
+    if (Object.hasOwn(fields, key)) continue;
+    if (FROM_THE_KEY.includes(key)) throw refuse(`${key} comes from the API key. Leave it out of the body.`);
+    throw unknownName("field", key, Object.keys(fields));
+  }
+  const checked: Record<string, unknown> = {};
+  for (const key in fields) {
+    const [{ kind, required }, value] = [fields[key] as Field, body[key]];
+    if (value === undefined || value === null) {
+      if (required) throw refuse(`${key} is missing.`);
+    } else if (!KINDS[kind].fits(value)) throw refuse(`${key} must be ${KINDS[kind].rule}.`);
+    else checked[key] = kind === "arguments" && typeof value !== "string" ? sourceOf(text, key) : value;
+  }
+  return checked as Body<Of>;
+}
+
+/** A member of a valid JSON object, as it was written. Parsing it would round its numbers and hide its repeated keys. */
+function sourceOf(json: string, key: string): string {
+  let [depth, from, source] = [0, -1, ""];
+  let name: string | undefined;
+  for (let at = 0; at < json.length; at++) {
+    const character = json[at];
+    if (character === '"') {
+      const start = at;
+      for (at++; json[at] !== '"'; at++) if (json[at] === "\\") at++;
+      if (depth === 1) name ??= JSON.parse(json.slice(start, at + 1)) as string;
+    } else if (character === "{" || character === "[") depth++;
+    else if (depth > 1) depth -= character === "}" || character === "]" ? 1 : 0;
+    else if (character === ":") from = at + 1;
+    else if (character === "," || character === "}") {
+      if (name === key) source = json.slice(from, at);
+      name = undefined;
+    }
+  }
+  return source.trim();
+}

@@ -1,0 +1,59 @@
+// A Node server for a Fetch handler, which finishes its answers before it stops.
+
+import { once } from "node:events";
+import { createServer, type ServerResponse } from "node:http";
+import { type AddressInfo, isIPv6 } from "node:net";
+import { getRequestListener } from "@hono/node-server";
+import { messageOf, ToolbayError } from "../../define/errors.js";
+import { within } from "../../shared/background.js";
+import { failure, Refusal } from "./errors.js";
+
+/** Longer than a load balancer usually keeps an idle connection. */
+const KEEP_ALIVE_MS = 75_000;
+
+export interface Listening {
+  readonly url: string;
+  /** Takes no more connections. */
+  stop(): void;
+  /** Gives the answers that are on their way `graceMs` to leave, and hangs up. */
+  hangUp(graceMs: number): Promise<void>;
+}
+
+export async function listen(
+  fetch: (request: Request) => Promise<Response>,
+  host: string,
+  port: number,
+): Promise<Listening> {
+  const answering = new Set<ServerResponse>();
+  function forget(this: ServerResponse): void {
+    answering.delete(this);
+  }
+  const listener = getRequestListener(fetch, {
+    errorHandler: () => failure(new Refusal("invalid_argument", "The request's path or Host is not valid."), () => {}),
+  });
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
+    // A stream's reader may never take its last bytes.
+    if (!/\/events(\?|$)/.test(request.url ?? "")) answering.add(response.on("close", forget));
+    void listener(request, response);
+  });
+  try {
+    await once(server.listen(port, host), "listening");
+  } catch (cause) {
+    const advice = "Choose another --host or --port. Port 0 takes any that is free.";
+    throw new ToolbayError(
+      "invalid_argument",
+      `Can't listen on ${host}, port ${port} (${messageOf(cause)}). ${advice}`,
+    );
+  }
+  return {
+    url: `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
+    stop() {
+      server.close();
+      for (const response of answering) response.shouldKeepAlive = false;
+    },
+    async hangUp(graceMs) {
+      await within(graceMs, Promise.allSettled([...answering].map((response) => once(response, "close"))));
+      server.closeAllConnections();
+    },
+  };
+}

@@ -1,0 +1,88 @@
+import { awaitsDecision } from "../../../agent/standing.js";
+import type { CallResult } from "../../../runtime/types.js";
+import { codeOf } from "../../../shared/background.js";
+import type { ApiKey } from "../../auth/keys.js";
+import { recordOf, recordsOf } from "../../calls/records.js";
+import { summaryOf } from "../../events/timeline.js";
+import { Refusal } from "../errors.js";
+import type { Attempt } from "../idempotency.js";
+import { findCall, replyOf } from "./calls.js";
+import { get, post, type Route, type Services } from "./route.js";
+
+export const APPROVE_FIELDS = {
+  input: { kind: "arguments", description: "Arguments to run in place of the model's." },
+} as const;
+export const DENY_FIELDS = { reason: { kind: "text", description: "It reaches the model." } } as const;
+
+export type Verdict =
+  | { readonly approved: true; readonly input: string | undefined }
+  | { readonly approved: false; readonly reason: string | undefined };
+
+/** A decision's `by`. */
+function deciderOf({ userId, name }: ApiKey): string {
+  return userId ?? name;
+}
+
+/** Records a decision on a call that the key reaches, and sets going what waited for it. */
+export async function decide(
+  { key, id, attempt }: { key: ApiKey; id: string; attempt?: Attempt | undefined },
+  verdict: Verdict,
+  { runtime, inside, follow }: Services,
+): Promise<CallResult> {
+  const [{ tenantId }, by] = [key, deciderOf(key)];
+  const record = await recordOf(inside, { tenantId, id });
+  if (!record) throw new Refusal("already_decided", `Call ${id} needed no approval.`);
+  if (awaitsDecision(record)) await attempt?.starting(id);
+  const deciding = verdict.approved
+    ? runtime.approvals.approve(id, { tenantId, by, input: verdict.input })
+    : runtime.approvals.deny(id, { tenantId, by, reason: verdict.reason });
+  const result = await deciding.catch(async (error: unknown) => {
+    if (attempt?.earlier === undefined || codeOf(error) !== "already_decided") throw error;
+    // This request's earlier attempt may have been the one that decided.
+    const standing = await runtime.get(id, { tenantId });
+    if (standing.decision?.by !== by || standing.decision.approved !== verdict.approved) throw error;
+    return standing;
+  });
+  await follow({ tenantId, id });
+  return result;
+}
+
+export const APPROVAL_ROUTES: readonly Route[] = [
+  get({
+    operationId: "listApprovals",
+    path: "/v1/approvals",
+    summary: "The calls that wait for a decision, oldest first",
+    scopes: ["approve"],
+    limit: [200, 1000],
+    filtered: true,
+    answer: "Approvals",
+    async handle({ filter, limit }, { inside }) {
+      const waiting = (await recordsOf(inside, { status: "pending" }, filter)).filter(awaitsDecision);
+      return { body: { approvals: waiting.slice(0, limit).map(summaryOf), total: waiting.length } };
+    },
+  }),
+  post({
+    operationId: "approveCall",
+    path: "/v1/calls/:id/approve",
+    summary: "Approve a call, which the server then runs",
+    scopes: ["approve"],
+    fields: APPROVE_FIELDS,
+    answer: "CallResult",
+    async handle(asked, services) {
+      await findCall(asked, services);
+      return replyOf(await decide(asked, { approved: true, input: asked.body.input }, services));
+    },
+  }),
+  post({
+    operationId: "denyCall",
+    path: "/v1/calls/:id/deny",
+    summary: "Deny a call",
+    scopes: ["approve"],
+    fields: DENY_FIELDS,
+    answer: "CallResult",
+    async handle(asked, services) {
+      await findCall(asked, services);
+      return replyOf(await decide(asked, { approved: false, reason: asked.body.reason }, services));
+    },
+  }),
+];

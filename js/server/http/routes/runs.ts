@@ -1,0 +1,217 @@
+import type { AgentInternals } from "../../../agent/internals.js";
+import { newId } from "../../../agent/progress.js";
+import { messageOf } from "../../../define/errors.js";
+import type { CallResult } from "../../../runtime/types.js";
+import { codeOf, ifUnavailable, pause } from "../../../shared/background.js";
+import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
+import { type Entry, publicError, recordOf } from "../../calls/records.js";
+import { isText, type Place } from "../../collection.js";
+import { summaryOf } from "../../events/timeline.js";
+import { doneEvent, hasEnded, type Run, type RunEvent, type RunStore, shown } from "../../runs/run.js";
+import { notFound, Refusal } from "../errors.js";
+import type { Attempt, Reply } from "../idempotency.js";
+import { type Frame, lastEventId } from "../streams.js";
+import { APPROVE_FIELDS, DENY_FIELDS, decide, type Verdict } from "./approvals.js";
+import { type Asked, get, IDENTITY_FIELDS, post, type Route, type Services } from "./route.js";
+
+const POLL_MS = 200;
+const POLLS_PER_CHECK = 5;
+const EVENTS_AT_ONCE = 50;
+const CALL_FIELD = {
+  callId: { kind: "name", description: "The id or callId of the call. It is needed where another may be meant." },
+} as const;
+
+interface Found {
+  readonly place: Place;
+  readonly run: Run;
+}
+
+function agentOf({ agent }: Services): AgentInternals {
+  if (agent) return agent;
+  const advice = "Export an Agent from the module, or an AI SDK model as `model` beside its tools.";
+  throw new Refusal("no_model", `This server has no model, so it has no runs. ${advice}`);
+}
+
+async function findRun({ key, id }: Asked, services: Services): Promise<Found> {
+  agentOf(services);
+  const place = { tenantId: key.tenantId, id };
+  const run = (await services.runs.store.runs.load(place))?.value;
+  if (!run || !reaches(key, run)) throw notFound("run");
+  return { place, run };
+}
+
+async function replyOf({ place, run }: Found, { runs }: Services): Promise<Reply> {
+  const waiting = hasEnded(run) ? [] : (await runs.undecided(place, run)).map(summaryOf);
+  const status = run.status === "waiting" && waiting.length === 0 ? "queued" : run.status;
+  return { body: { ...shown(place, run), status, waiting } };
+}
+
+/** Our id of the call that a decision is about. */
+async function callOf({ place, run }: Found, named: string | undefined, { runs, inside }: Services): Promise<string> {
+  const waiting = await runs.undecided(place, run);
+  if (named !== undefined) {
+    const calls = [...waiting, ...run.calls];
+    // The model chooses each callId, and so could give a new call the id of one that a person has looked at.
+    const call = calls.find(({ id }) => id === named) ?? calls.find(({ callId }) => callId === named);
+    if (!call) throw new Refusal("not_found", "This run has no such call. Its `waiting` lists those to decide.");
+    return call.id;
+  }
+  const [only] = waiting;
+  if (!only) throw new Refusal("conflict", "No call of this run is waiting for a decision.");
+  // In the middle of a turn, another of its calls may be about to wait.
+  if (waiting.length > 1 || run.started.length > 1) {
+    throw new Refusal("invalid_argument", "More than one call of this run waits. Name one as callId.");
+  }
+  const earlier = run.calls.filter(({ id }) => id !== only.id).map(({ id }) => recordOf(inside, { ...place, id }));
+  if ((await Promise.all(earlier)).some((record) => record && wasSettled(record))) {
+    const problem = "A call of this run has been settled, so the one that waits may not be the one that you saw.";
+    throw new Refusal("invalid_argument", `${problem} Name it as callId.`);
+  }
+  return only.id;
+}
+
+/** With no decision, it expired or was cancelled. What `onApproval` decided was never shown as waiting. */
+function wasSettled({ decision, status }: Entry): boolean {
+  return decision ? decision.by !== "onApproval" : status === "denied" || status === "cancelled";
+}
+
+async function decideRun(
+  asked: Asked & { readonly attempt?: Attempt },
+  named: string | undefined,
+  verdict: Verdict,
+  services: Services,
+): Promise<Reply> {
+  const { place, run } = await findRun(asked, services);
+  // By now another call may wait, which a repeat of this request must not decide.
+  const id = asked.attempt?.earlier ?? (await callOf({ place, run }, named, services));
+  await decide({ ...asked, id }, verdict, services);
+  // The call may be one that the run joined, which doesn't lead back to it.
+  services.runs.wake(place);
+  return replyOf(await findRun(asked, services), services);
+}
+
+async function* framesOf(store: RunStore, place: Place, after: number, signal: AbortSignal): AsyncGenerator<Frame> {
+  for (let [last, idlePolls] = [after, 0]; !signal.aborted; ) {
+    // The run is read first, so that any event which it counts, and which isn't found next, is damaged or gone.
+    const isCheckDue = idlePolls % POLLS_PER_CHECK === POLLS_PER_CHECK - 1;
+    const run = isCheckDue ? (await store.runs.load(place).catch(ifUnavailable))?.value : undefined;
+    const events = await store.eventsAfter(place, last, EVENTS_AT_ONCE).catch(ifUnavailable);
+    for (const event of events ?? []) {
+      yield frameOf(event);
+      if (event.type === "done") return;
+      last = event.seq;
+    }
+    if (run && events?.length === 0) {
+      last = Math.max(last, Math.min(last + EVENTS_AT_ONCE, run.events - 1));
+      if (hasEnded(run) && last === run.events - 1) return yield frameOf({ ...doneEvent(place, run), seq: last });
+    }
+    idlePolls = events?.length ? 0 : idlePolls + 1;
+    if ((events?.length ?? 0) < EVENTS_AT_ONCE) await pause(POLL_MS, signal);
+  }
+}
+
+function frameOf(event: RunEvent & { seq: number }): Frame {
+  // An event is kept for 30 days, and may have been stored before its secrets were known as such.
+  const { error, content } = event as Partial<Pick<CallResult, "error" | "content">>;
+  const told = isText(error?.message) && isText(content) ? { ...event, error: publicError({ error, content }) } : event;
+  return { id: event.seq, type: event.type, json: JSON.stringify(told) };
+}
+
+export const RUN_ROUTES: readonly Route[] = [
+  post({
+    operationId: "createRun",
+    path: "/v1/runs",
+    summary: "Queue a run, in which the agent works on a prompt",
+    scopes: ["call"],
+    fields: {
+      prompt: { kind: "text", required: true, description: "What the user says." },
+      skills: { kind: "names", description: "The active skills." },
+      ...IDENTITY_FIELDS,
+    },
+    status: 202,
+    answer: "Run",
+    async handle({ key, body: { prompt, skills, sessionId, ...body }, attempt }, services) {
+      const [agent, owner] = [agentOf(services), { userId: userOf(key, body.userId), sessionId }];
+      const place = { tenantId: key.tenantId, id: attempt?.earlier ?? newId("run") };
+      if (prompt === "") throw new Refusal("invalid_argument", "prompt is empty.");
+      const refusal = services.backlog.runRefusal(key.tenantId);
+      if (refusal && attempt?.earlier === undefined) throw refusal;
+      let state: ReturnType<AgentInternals["begin"]>;
+      try {
+        state = agent.begin(prompt, { ...owner, tenantId: key.tenantId, runId: place.id, skills });
+      } catch (error) {
+        throw codeOf(error) === "not_found" ? new Refusal("invalid_argument", messageOf(error)) : error;
+      }
+      const settle = services.backlog.reserveRun(key.tenantId);
+      let run: Run | undefined;
+      try {
+        await attempt?.starting(place.id);
+        run = await services.runs.store.create(
+          place,
+          { ...owner, keyId: listsOwnOnly(key) ? key.id : undefined },
+          state,
+        );
+      } finally {
+        settle(run !== undefined);
+      }
+      services.runs.wake(place);
+      return { ...(await replyOf({ place, run }, services)), status: 202 };
+    },
+  }),
+  get({
+    operationId: "getRun",
+    path: "/v1/runs/:id",
+    summary: "How a run stands",
+    answer: "Run",
+    handle: async (asked, services) => replyOf(await findRun(asked, services), services),
+  }),
+  get({
+    operationId: "streamRunEvents",
+    path: "/v1/runs/:id/events",
+    summary: "A run's events, from the first to its end",
+    stream: "resumable",
+    answer: "RunEvent",
+    async handle(asked, services) {
+      const [{ place, run }, after] = [await findRun(asked, services), lastEventId(asked.request)];
+      // This is what stops an EventSource from connecting again.
+      if (hasEnded(run) && after >= run.events - 1) return new Response(null, { status: 204 });
+      if (after >= run.events) throw new Refusal("invalid_argument", "Last-Event-ID is past this run's last event.");
+      return services.streams.open(asked.request, asked.key, (signal) =>
+        framesOf(services.runs.store, place, after, signal),
+      );
+    },
+  }),
+  post({
+    operationId: "approveRun",
+    path: "/v1/runs/:id/approve",
+    summary: "Approve a call that a run waits for",
+    scopes: ["approve"],
+    fields: { ...CALL_FIELD, ...APPROVE_FIELDS },
+    answer: "Run",
+    handle: (asked, services) =>
+      decideRun(asked, asked.body.callId, { approved: true, input: asked.body.input }, services),
+  }),
+  post({
+    operationId: "denyRun",
+    path: "/v1/runs/:id/deny",
+    summary: "Deny a call that a run waits for",
+    scopes: ["approve"],
+    fields: { ...CALL_FIELD, ...DENY_FIELDS },
+    answer: "Run",
+    handle: (asked, services) =>
+      decideRun(asked, asked.body.callId, { approved: false, reason: asked.body.reason }, services),
+  }),
+  post({
+    operationId: "cancelRun",
+    path: "/v1/runs/:id/cancel",
+    summary: "Call a run off, with its calls",
+    scopes: ["call", "approve"],
+    fields: {},
+    answer: "Run",
+    async handle(asked, services) {
+      const { place, run } = await findRun(asked, services);
+      if (!hasEnded(run)) await services.runs.cancel(place);
+      return replyOf(await findRun(asked, services), services);
+    },
+  }),
+];

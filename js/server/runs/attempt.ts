@@ -1,0 +1,201 @@
+// One worker's time on one run: from taking its claim to a pause, an end, or handing it back.
+
+import type { AgentInternals } from "../../agent/internals.js";
+import type { Progress } from "../../agent/progress.js";
+import { isFinal } from "../../agent/standing.js";
+import type { AgentEvent, AgentState, AskResult } from "../../agent/types.js";
+import { messageOf, ToolbayError } from "../../define/errors.js";
+import type { RuntimeInternals } from "../../runtime/internals.js";
+import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
+import { codeOf, ifNotFound, pause, repeat } from "../../shared/background.js";
+import { KeyCalls } from "../calls/key-calls.js";
+import { briefResult, ownerRevision, recordOf, reportPrivate } from "../calls/records.js";
+import type { Place } from "../collection.js";
+import type { Claim, Terms } from "./claim.js";
+import { doneEvent, type Run, type RunCall } from "./run.js";
+import { takeOver } from "./takeover.js";
+
+const CANCEL_POLL_MS = 1000;
+const FLUSH_MS = 100;
+const OUTAGE_PAUSE_MS = 1000;
+/** Past this many events of a run, what its tools emit is no longer kept. */
+const MOST_EVENTS = 10_000;
+
+export interface Workplace extends Terms {
+  readonly runtime: Runtime;
+  readonly inside: RuntimeInternals;
+  /** Fires when runs should be handed back at their next checkpoint. `halt` then cancels what is still going. */
+  readonly leave: AbortSignal;
+  /** Hears of each call that a run makes here, as it begins and as it ends. */
+  readonly onCall?: ((call: Place & Pick<Run, "userId" | "sessionId" | "keyId">) => void) | undefined;
+}
+
+export class Stint {
+  readonly #at: Workplace;
+  readonly #claim: Claim;
+  readonly #cancelled = new AbortController();
+  #flushing: NodeJS.Timeout | undefined;
+
+  constructor(workplace: Workplace, claim: Claim) {
+    this.#at = workplace;
+    this.#claim = claim;
+  }
+
+  async work(agent: AgentInternals, saved: AgentState | undefined): Promise<void> {
+    const { halt, report } = this.#at;
+    const [over, abort] = [new AbortController(), new AbortController()];
+    for (const signal of [halt, this.#cancelled.signal]) {
+      signal.addEventListener("abort", () => abort.abort(), { signal: over.signal });
+    }
+    void pause(CANCEL_POLL_MS, over.signal).then(() => repeat(CANCEL_POLL_MS, over.signal, report, this.#heedCancel));
+    this.#setStatus("running");
+    let result: AskResult;
+    try {
+      result = await agent.run(await this.#restore(saved), {
+        approval: "pause",
+        signal: abort.signal,
+        onToolCall: this.#letStart,
+        onEvent: this.#hear,
+        checkpoint: this.#checkpoint,
+      });
+    } catch (error) {
+      return await this.#fail(error);
+    } finally {
+      over.abort();
+    }
+    for (const call of result.calls) this.#note(call);
+    const { text, usage, stopReason } = result;
+    this.#claim.update({ text, usage });
+    if (stopReason === "approval") return this.#claim.release(() => this.#setStatus("waiting"));
+    if (stopReason !== "cancelled") return this.#end({ status: "done", stopReason });
+    return this.#cancelled.signal.aborted ? this.cancel() : this.#handBack();
+  }
+
+  async cancel(): Promise<void> {
+    await this.#cancelCalls();
+    await this.#end({ status: "cancelled", stopReason: "cancelled" });
+  }
+
+  async #restore(saved: AgentState | undefined): Promise<AgentState> {
+    const { place, run } = this.#claim;
+    if (!saved) throw new ToolbayError("not_found", "The run's checkpoint is gone from the store.");
+    if (run.started.length === 0) return saved;
+    const { state, lost } = await takeOver(this.#at.inside, place.tenantId, saved, run.started);
+    for (const result of lost) this.#hear({ type: "tool_result", ...result });
+    this.#claim.update({ started: [] });
+    this.#claim.attach(this.#at.store.states.put(place, { state }));
+    return state;
+  }
+
+  /** No call passes the gate until its id is in the store, under the claim, nor once its run has been called off. */
+  readonly #letStart = async ({ id, name }: ToolCall): Promise<void> => {
+    this.#claim.update({ started: [...this.#claim.run.started, { id, name }] });
+    await this.#claim.flush();
+    await this.#heedCancel().catch(this.#at.report);
+  };
+
+  readonly #checkpoint = async (state: AgentState): Promise<void> => {
+    const claim = this.#claim;
+    const { text, usage, next } = state as unknown as Progress;
+    // Text is kept with its turn, so that one which is asked for again isn't told twice.
+    if (text && next.is !== "wait") claim.emit({ type: "text", text });
+    claim.update({ text, usage, started: [] });
+    claim.attach(this.#at.store.states.put(claim.place, { state }));
+    // The last turn is written with the end.
+    if (next.is === "stop") return;
+    await claim.flush();
+    if (this.#at.leave.aborted) throw new ToolbayError("closed", "The worker is stopping.");
+  };
+
+  readonly #hear = (event: AgentEvent): void => {
+    const claim = this.#claim;
+    const { userId, sessionId, keyId } = claim.run;
+    if (event.type === "tool_call" || event.type === "tool_result") {
+      this.#at.onCall?.({ ...claim.place, id: event.id, userId, sessionId, keyId });
+    }
+    if (event.type === "tool_result") {
+      const { id, callId, status, content, artifact } = event;
+      // A stint that goes over old ground hears of a result again.
+      if (claim.run.calls.some((call) => call.id === id && call.status === status)) return;
+      const result = { callId, status, content };
+      claim.update({ started: claim.run.started.map((call) => (call.id === id ? { ...call, result } : call)) });
+      this.#note(event);
+      reportPrivate(event, this.#at.report);
+      claim.emit({ type: event.type, ...briefResult(event) });
+      if (artifact && userId) claim.attach(ownerRevision(this.#at.store.documents, { ...claim.place, id }, userId));
+    } else if (event.type === "tool_call" || event.type === "tool_awaiting_approval") {
+      if (event.type === "tool_awaiting_approval") {
+        this.#note({ ...event, status: "pending" });
+        const call = { tenantId: claim.place.tenantId, id: event.id, userId, sessionId };
+        if (keyId !== undefined) claim.attach(new KeyCalls(this.#at.store.documents).put(keyId, call));
+      }
+      claim.emit({ ...event });
+    } else if (event.type === "tool_event" && claim.run.events < MOST_EVENTS) claim.emit({ ...event });
+    else return;
+    this.#flushing ??= setTimeout(() => {
+      this.#flushing = undefined;
+      claim.flush().catch(() => {});
+    }, FLUSH_MS).unref();
+  };
+
+  readonly #heedCancel = async (): Promise<void> => {
+    if (await this.#at.store.cancels.load(this.#claim.place)) this.#cancelled.abort();
+  };
+
+  #note({ id, callId, name, status }: RunCall): void {
+    const { calls } = this.#claim.run;
+    const [call, at] = [{ id, callId, name, status }, calls.findIndex((known) => known.id === id)];
+    this.#claim.update({ calls: at < 0 ? [...calls, call] : calls.with(at, call) });
+  }
+
+  #setStatus(status: "queued" | "running" | "waiting"): void {
+    this.#claim.update({ status });
+    this.#claim.emit({ type: "status", status });
+    if (status === "running") this.#claim.flush().catch(() => {});
+  }
+
+  async #fail(error: unknown): Promise<void> {
+    const { halt, report } = this.#at;
+    const code = codeOf(error);
+    if (!this.#claim.isHeld) throw error;
+    if (code === "store_unavailable") await pause(OUTAGE_PAUSE_MS, halt);
+    if (code === "store_unavailable" || code === "closed") return this.#handBack();
+    report(new Error(`Run ${this.#claim.place.id} failed: ${messageOf(error)}`, { cause: error }));
+    await this.#cancelCalls();
+    // A provider's own wording may hold its URL, or part of its key.
+    const message = `${code === "model_error" ? "The model" : "The run"} failed. The worker's log has the cause.`;
+    const failure = { code: typeof code === "string" ? code : "internal", message };
+    await this.#end({ status: "failed", stopReason: "error", error: failure });
+  }
+
+  /** Before the run ends, since a server starts any approved call that no open run has. */
+  async #cancelCalls(): Promise<void> {
+    const { runtime, inside } = this.#at;
+    const { place, run } = this.#claim;
+    const { tenantId } = place;
+    const open = [
+      ...run.calls.filter(({ status }) => !isFinal(status)),
+      ...run.started.filter(({ result }) => !result),
+    ];
+    for (const { id, name } of open) {
+      const record = await recordOf(inside, { tenantId, id });
+      // It may have joined a call of its session that someone else still waits for.
+      if (record && record.runId !== place.id) continue;
+      const result: CallResult | undefined = await runtime.cancel(id, { tenantId }).catch(ifNotFound);
+      if (result && isFinal(result.status)) this.#hear({ type: "tool_result", ...result });
+      else if (!result) this.#note({ id, name, status: "unknown" });
+    }
+  }
+
+  #handBack(): Promise<void> {
+    return this.#claim.release(() => this.#setStatus("queued"));
+  }
+
+  #end(end: Pick<Run, "status" | "stopReason" | "error">): Promise<void> {
+    const claim = this.#claim;
+    return claim.release(() => {
+      claim.update({ ...end, started: [] });
+      claim.emit(doneEvent(claim.place, claim.run));
+    });
+  }
+}

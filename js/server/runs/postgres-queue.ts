@@ -1,0 +1,100 @@
+// The queue between servers and workers: pg-boss, in the store's own database.
+
+import type PgBoss from "pg-boss";
+import { messageOf, ToolbayError } from "../../define/errors.js";
+import { pause, type Report } from "../../shared/background.js";
+import type { Place } from "../collection.js";
+import { type Address, readStoreUrl } from "./postgres-url.js";
+import type { Queue } from "./queue.js";
+
+const SCHEMA = "toolbay_queue";
+const POLL_MS = 250;
+const POOL = { max: 3, connectionTimeoutMillis: 10_000, query_timeout: 30_000, keepAlive: true };
+
+export class PostgresQueue implements Queue {
+  readonly #addresses: readonly Address[];
+  /** Each store of a database has its own. */
+  readonly #name: string;
+  readonly #report: Report;
+  #started: Promise<PgBoss> | undefined;
+  #isClosed = false;
+
+  constructor(url: string, report: Report) {
+    const { schema, addresses } = readStoreUrl(url);
+    this.#addresses = addresses;
+    this.#name = `runs-${schema}`;
+    this.#report = report;
+  }
+
+  async send(runs: readonly Place[]): Promise<void> {
+    if (runs.length === 0 || this.#isClosed) return;
+    const name = this.#name;
+    const jobs = runs.map(({ tenantId, id }) => ({ name, singletonKey: id, data: { format: 1, tenantId, id } }));
+    await this.#use((boss) => boss.insert(jobs));
+  }
+
+  /** A job only says where to look. It is over once it is fetched, and the run's claim does the rest. */
+  async take(most: number, signal: AbortSignal): Promise<Place[]> {
+    const jobs = await this.#use((boss) => boss.fetch<Place>(this.#name, { batchSize: most }));
+    const ids = jobs.map(({ id }) => id);
+    if (ids.length === 0) await pause(POLL_MS, signal);
+    else await this.#use((boss) => boss.deleteJob(this.#name, ids)).catch(this.#report);
+    return jobs.map(({ data: { tenantId, id } }) => ({ tenantId, id }));
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#started?.then(stop, () => {});
+  }
+
+  /** After a failure it connects anew, as another host may be the primary by now. */
+  async #use<T>(work: (boss: PgBoss) => Promise<T>): Promise<T> {
+    this.#started ??= this.#connect();
+    const started = this.#started;
+    try {
+      return await work(await started);
+    } catch (cause) {
+      if (this.#started === started) {
+        this.#started = undefined;
+        started.then(stop, () => {});
+      }
+      throw new ToolbayError("store_unavailable", `The queue of runs can't be used: ${messageOf(cause)}`, { cause });
+    }
+  }
+
+  async #connect(): Promise<PgBoss> {
+    let failure: unknown;
+    for (const { url, plainUrl } of this.#addresses) {
+      try {
+        return await this.#start(url).catch((error: unknown) => {
+          if (plainUrl && /does not support SSL/.test(messageOf(error))) return this.#start(plainUrl);
+          throw error;
+        });
+      } catch (error) {
+        failure = error;
+      }
+    }
+    throw failure;
+  }
+
+  async #start(connectionString: string): Promise<PgBoss> {
+    const { default: Boss } = await import("pg-boss");
+    const boss = new Boss({ connectionString, schema: SCHEMA, schedule: false, ...POOL });
+    boss.on("error", (error) => this.#report(new Error(`The queue of runs: ${error.message}`, { cause: error })));
+    try {
+      await boss.start();
+      // Under this policy a run has one waiting job at most.
+      await boss.createQueue(this.#name, { name: this.#name, policy: "short", retryLimit: 0 });
+      return boss;
+    } catch (error) {
+      await stop(boss);
+      throw error;
+    }
+  }
+}
+
+/** A boss that failed to start leaves its pool open. */
+async function stop(boss: PgBoss): Promise<void> {
+  await boss.stop({ graceful: false }).catch(() => {});
+  await (boss.getDb() as { close?(): Promise<void> }).close?.().catch(() => {});
+}

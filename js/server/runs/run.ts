@@ -1,0 +1,146 @@
+// A queued run, and the documents that it is kept in. They are written together, so they always agree.
+
+import { readState } from "../../agent/progress.js";
+import type { AgentState, StopReason } from "../../agent/types.js";
+import type { Usage } from "../../define/context.js";
+import { isObject } from "../../define/fields.js";
+import type { DocumentRevision, Documents } from "../../runtime/internals.js";
+import type { Status } from "../../runtime/types.js";
+import { Collection, DAY_MS, isListOf, isText, isTextOrAbsent, type Place, type Shape } from "../collection.js";
+
+/** How long a run is kept after its end, and an event after it was written. */
+export const KEEP_MS = 30 * DAY_MS;
+
+export const RUN_STATUSES = ["queued", "running", "waiting", "done", "failed", "cancelled"] as const;
+
+export type RunStatus = (typeof RUN_STATUSES)[number];
+
+export interface RunCall {
+  readonly id: string;
+  readonly callId?: string | undefined;
+  readonly name: string;
+  readonly status: Status;
+}
+
+/** A call of the turn under way that has been let through, and so must never be made again. */
+export interface StartedCall {
+  readonly id: string;
+  readonly name: string;
+  readonly result?: { readonly callId: string | undefined; readonly status: Status; readonly content: string };
+}
+
+export interface Run {
+  readonly userId?: string | undefined;
+  readonly sessionId?: string | undefined;
+  /** The key that queued it, if that key lists only its own calls. */
+  readonly keyId?: string | undefined;
+  readonly status: RunStatus;
+  readonly createdAt: number;
+  readonly updatedAt: number;
+  readonly text?: string | undefined;
+  readonly usage?: Usage | undefined;
+  readonly stopReason?: StopReason | undefined;
+  readonly error?: { readonly code: string; readonly message: string } | undefined;
+  readonly calls: readonly RunCall[];
+  readonly started: readonly StartedCall[];
+  /** How many events it has. */
+  readonly events: number;
+  /** Names the write, so that a writer who got no answer can tell whether it was made. */
+  readonly stamp?: string;
+}
+
+export interface RunEvent {
+  readonly type: string;
+  readonly [field: string]: unknown;
+}
+
+export function hasEnded({ status }: Run): boolean {
+  return status === "done" || status === "failed" || status === "cancelled";
+}
+
+export function pendingCalls({ calls }: Run): RunCall[] {
+  return calls.filter(({ status }) => status === "pending");
+}
+
+/** What a client is shown of a run. */
+export function shown({ tenantId, id }: Place, run: Run): object {
+  const { started: _started, events: _events, stamp: _stamp, keyId: _keyId, ...fields } = run;
+  return { id, tenantId, ...fields };
+}
+
+/** The last event of a run that has ended. */
+export function doneEvent(place: Place, run: Run): RunEvent {
+  return { type: "done", run: { ...shown(place, run), waiting: [] } };
+}
+
+const isCall = (call: unknown): boolean => isObject(call) && isText(call.id) && isText(call.name);
+
+const isRun: Shape = ({ status, calls, started, events, userId, sessionId, keyId }) =>
+  RUN_STATUSES.includes(status as RunStatus) &&
+  isListOf(calls, isCall) &&
+  isListOf(started, isCall) &&
+  Number.isSafeInteger(events) &&
+  [userId, sessionId, keyId].every(isTextOrAbsent);
+
+const isCheckpoint: Shape = ({ state }) => {
+  try {
+    readState(state);
+    return true;
+  } catch {
+    return false;
+  }
+};
+
+/** Its type is written into a stream as it is. */
+const isEvent: Shape = ({ event }) =>
+  isObject(event) && isText(event.type) && /^\w+$/.test(event.type) && Number.isSafeInteger(event.seq);
+
+const eventId = (runId: string, seq: number): string => `${runId}:${String(seq).padStart(12, "0")}`;
+
+export class RunStore {
+  readonly documents: Documents;
+  /** A run's version fences every write of whoever works on it. */
+  readonly runs: Collection<Run>;
+  /** The agent's last checkpoint. */
+  readonly states: Collection<{ state: AgentState }>;
+  /** Every run that hasn't ended. With no call to wait for, it is ready. */
+  readonly open: Collection<{ waitingFor: readonly string[] }>;
+  /** Leases. While there is one, nobody else takes the run. */
+  readonly claims: Collection<object>;
+  /** Requests to cancel, which are kept apart so as not to break the worker's fence. */
+  readonly cancels: Collection<object>;
+  readonly #events: Collection<{ event: RunEvent & { seq: number } }>;
+
+  constructor(documents: Documents) {
+    this.documents = documents;
+    this.runs = new Collection(documents, "runs", isRun);
+    this.states = new Collection(documents, "run-states", isCheckpoint);
+    this.open = new Collection(documents, "open-runs", ({ waitingFor }) => isListOf(waitingFor, isText));
+    this.claims = new Collection(documents, "run-claims");
+    this.cancels = new Collection(documents, "run-cancels");
+    this.#events = new Collection(documents, "run-events", isEvent);
+  }
+
+  /** Does nothing if the run is there already. */
+  async create(place: Place, owner: Pick<Run, "userId" | "sessionId" | "keyId">, state: AgentState): Promise<Run> {
+    const now = Date.now();
+    const run: Run = { ...owner, status: "queued", createdAt: now, updatedAt: now, calls: [], started: [], events: 1 };
+    const saved = await this.documents.save([
+      this.runs.put(place, run, { expect: null }),
+      this.states.put(place, { state }),
+      this.open.put(place, { waitingFor: [] }),
+      this.putEvent(place, 0, { type: "status", status: "queued" }),
+    ]);
+    return saved === undefined ? ((await this.runs.load(place))?.value ?? run) : run;
+  }
+
+  putEvent({ tenantId, id }: Place, seq: number, event: RunEvent): DocumentRevision {
+    return this.#events.put({ tenantId, id: eventId(id, seq) }, { event: { ...event, seq } }, { keepMs: KEEP_MS });
+  }
+
+  async eventsAfter({ tenantId, id }: Place, seq: number, limit: number): Promise<(RunEvent & { seq: number })[]> {
+    const after = seq < 0 ? undefined : eventId(id, seq);
+    const found = await this.#events.select({ tenantId, prefix: `${id}:`, after, limit });
+    return found.filter((row) => row.id === eventId(id, row.value.event.seq)).map(({ value }) => value.event);
+  }
+}
