@@ -53,7 +53,7 @@ jobs:
     env:
       BUILD_AND_TEST: >-
         node scripts/build.mjs &&
-        npx vitest run --typecheck.enabled=false __test__/call.test.ts __test__/approval.test.ts __test__/wasm-abi.test.ts
+        npx vitest run --typecheck.enabled=false __test__/runtime/call.test.ts __test__/approval/approval.test.ts __test__/wasm/abi.test.ts
     steps:
       - uses: actions/checkout@v5
         with:

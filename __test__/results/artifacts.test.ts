@@ -1,0 +1,209 @@
+import { once } from "node:events";
+import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { createServer, type RequestListener } from "node:http";
+import type { AddressInfo } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { isMainThread } from "node:worker_threads";
+import { createRuntime, defineTool } from "toolbay";
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { warnings } from "../support/runtime.js";
+import { freePorts, missing, type S3Server, START_MS, startS3 } from "../support/servers.js";
+
+type Options = NonNullable<Parameters<typeof createRuntime>[0]>;
+
+const value = { rows: Array.from({ length: 200_000 }, (_, n) => ({ n, name: `é${n}` })) };
+const json = JSON.stringify(value);
+const owner = { tenantId: "acme", sessionId: "s1" };
+const tools = [defineTool({ name: "give", description: "Gives.", resultTrust: "untrusted", execute: () => value })];
+
+function open(options: Options): ReturnType<typeof createRuntime> {
+  const runtime = createRuntime({ tools, ...options });
+  onTestFinished(() => runtime.close());
+  return runtime;
+}
+
+function scratch(): string {
+  const folder = mkdtempSync(join(tmpdir(), "toolbay-"));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** Replaces all the `AWS_*` variables, so that no test can reach a real account. */
+function useAws(env: Record<string, string>): void {
+  expect(isMainThread, "native code does not see a worker thread's variables").toBe(true);
+  for (const name of Object.keys(process.env)) if (/^AWS_|_proxy$/i.test(name)) vi.stubEnv(name, undefined);
+  for (const [name, text] of Object.entries(env)) vi.stubEnv(name, text);
+}
+afterEach(() => void vi.unstubAllEnvs());
+
+async function expectSharedBetweenRuntimes(options: Options): Promise<string> {
+  const writer = open(options);
+  await writer.ready();
+  const { id, artifact } = await writer.call({ name: "give" }, owner);
+  await writer.close();
+
+  const reader = open(options);
+  expect(Buffer.from(await reader.artifacts.read(artifact?.url ?? "")).toString() === json).toBe(true);
+  const read = (input: object, caller: object = owner) =>
+    reader.call({ name: "read_result", arguments: { id, ...input } }, caller);
+  expect(await read({ path: "rows[199999].name" })).toMatchObject({ value: { text: "é199999" }, trust: "untrusted" });
+  expect((await read({ offset: Buffer.byteLength(json) - 4 })).value).toMatchObject({ text: '"}]}', nextOffset: null });
+  expect((await read({}, { ...owner, tenantId: "other" })).error?.code).toBe("not_found");
+  expect((await read({ id: `tc_${"0".repeat(32)}` })).error?.code).toBe("not_found");
+  return id;
+}
+
+async function expectUnusable(artifacts: string, cause: RegExp): Promise<void> {
+  const runtime = open({ artifacts });
+  const ready = expect(runtime.ready()).rejects.toMatchObject({
+    code: "store_unavailable",
+    message: expect.stringMatching(cause),
+  });
+  const [result] = await Promise.all([runtime.call({ name: "give" }), ready]);
+  expect(result.status).toBe("ok");
+  expect(JSON.stringify(result.value) === json).toBe(true);
+  expect(result.artifact).toBeUndefined();
+  expect(result.content).toMatch(/could not be stored.*200000 items/s);
+  expect(result.content).not.toContain("read_result");
+}
+
+async function expectSwept(artifacts: string, names: () => Promise<string[]>): Promise<void> {
+  const kept = await open({ artifacts }).call({ name: "give" });
+  const before = (await names()).sort();
+  expect(before.join()).toContain(kept.id);
+  const brief = { artifacts, results: { keepMs: 1 } };
+  expect((await open(brief).call({ name: "give" })).artifact).toBeDefined();
+  await expect
+    .poll(
+      async () =>
+        open(brief)
+          .ready()
+          .then(names)
+          .then((now) => now.sort()),
+      { timeout: 15_000, interval: 300 },
+    )
+    .toEqual(before);
+}
+
+describe("a folder", () => {
+  test("is made on first use, and outlives the runtime", async () => {
+    const artifacts = join(scratch(), "a", "b");
+    open({ artifacts });
+    expect(existsSync(artifacts)).toBe(false);
+    const id = await expectSharedBetweenRuntimes({ artifacts });
+    expect(readdirSync(artifacts)).toEqual([`${id}.toolbay`]);
+  });
+
+  test("loses its expired results and nothing else", async () => {
+    const artifacts = scratch();
+    writeFileSync(join(artifacts, "notes.txt"), "mine");
+    await expectSwept(artifacts, async () => readdirSync(artifacts));
+  });
+
+  test("that can't be written leaves the call ok", async () => {
+    const file = join(scratch(), "file");
+    writeFileSync(file, "");
+    await expectUnusable(join(file, "artifacts"), /artifact folder/);
+  });
+
+  test("with a damaged file gives an error that names no path", async () => {
+    const artifacts = scratch();
+    const runtime = open({ artifacts });
+    const { id } = await runtime.call({ name: "give" });
+    writeFileSync(join(artifacts, `${id}.toolbay`), "toolbay-result 1 {");
+    const result = await runtime.call({ name: "read_result", arguments: { id } });
+    expect(result.error?.code).toBe("store_unavailable");
+    expect(result.content).not.toContain(artifacts);
+  });
+});
+
+test("a URL of another kind is refused at once", () => {
+  expect(() => createRuntime({ artifacts: "gs://bucket" })).toThrow(/s3:\/\/bucket\/prefix/);
+});
+
+describe.skipIf(missing("seaweedfs"))("S3", () => {
+  let s3: S3Server;
+  beforeAll(async () => {
+    s3 = await startS3();
+  }, START_MS);
+  afterAll(() => s3?.stop());
+  beforeEach(() => useAws(s3.env));
+
+  test("keeps results under the prefix", async () => {
+    const id = await expectSharedBetweenRuntimes({ artifacts: `s3://${s3.bucket}/agents/one/` });
+    expect(await s3.keys()).toContain(`agents/one/${id}.toolbay`);
+  });
+
+  test("keeps a small result, with no prefix", async () => {
+    const small = [defineTool({ name: "give", description: "Gives.", execute: () => "x".repeat(11_000) })];
+    const runtime = open({ tools: small, artifacts: `s3://${s3.bucket}` });
+    await runtime.ready();
+    expect((await runtime.artifacts.read((await runtime.call({ name: "give" })).id)).length).toBe(11_002);
+  });
+
+  test("loses its expired results and nothing else", async () => {
+    await s3.put("swept/notes.txt", "mine");
+    await s3.put(`swept/tc_${"1".repeat(32)}.toolbay`, "only the name is like ours");
+    await expectSwept(`s3://${s3.bucket}/swept`, s3.keys);
+  });
+
+  test("with a wrong key leaves the call ok", async () => {
+    useAws({ ...s3.env, AWS_SECRET_ACCESS_KEY: "wrong" });
+    await expectUnusable(`s3://${s3.bucket}`, /SignatureDoesNotMatch/);
+  });
+
+  test("with a missing bucket is not ready", async () => {
+    await expect(open({ artifacts: "s3://no-such-bucket" }).ready()).rejects.toThrow(/NoSuchBucket/);
+  });
+});
+
+describe("S3 out of reach leaves the call ok", () => {
+  const keys = { AWS_ACCESS_KEY_ID: "key", AWS_SECRET_ACCESS_KEY: "secret" };
+
+  async function serve(listener: RequestListener): Promise<string> {
+    const server = createServer(listener).listen(0, "127.0.0.1");
+    onTestFinished(() => server.close().closeAllConnections());
+    await once(server, "listening");
+    return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  }
+
+  test("when nothing listens", async () => {
+    useAws({ ...keys, AWS_ENDPOINT_URL: `http://127.0.0.1:${await freePorts(1)}` });
+    await expectUnusable("s3://bucket", /s3:\/\/bucket failed/);
+  });
+
+  test("when the server never answers", async () => {
+    useAws({ ...keys, AWS_ENDPOINT_URL: await serve(() => {}) });
+    await expectUnusable("s3://bucket", /no answer in 5 s/);
+  });
+
+  test("when there are no credentials, and asks for an instance's only if told to", async () => {
+    const asked: string[] = [];
+    const url = await serve((request, response) => {
+      asked.push(request.url ?? "");
+      response.writeHead(404).end();
+    });
+    useAws({ AWS_ENDPOINT_URL: url, AWS_METADATA_ENDPOINT: url });
+    await expectUnusable("s3://bucket", /AWS_ACCESS_KEY_ID/);
+    expect(asked).toEqual([]);
+    await expectUnusable("s3://bucket?credentials=instance", /404/);
+    expect(asked).toContain("/latest/api/token");
+  });
+});
+
+test("a SQLite store keeps results in a folder beside it", async () => {
+  const store = join(scratch(), "agent.db");
+  const { id } = await open({ store }).call({ name: "give" }, owner);
+  expect(readdirSync(`${store}-artifacts`)).toEqual([`${id}.toolbay`]);
+  expect((await open({ store }).artifacts.read(id)).length).toBe(Buffer.byteLength(json));
+});
+
+test("a storage failure warns the app", async () => {
+  const warned = warnings();
+  const file = join(scratch(), "file");
+  writeFileSync(file, "");
+  const { id, status } = await open({ artifacts: join(file, "below") }).call({ name: "give" }, owner);
+  expect(status).toBe("ok");
+  expect(await warned("TOOLBAY_ARTIFACTS")).toEqual([expect.stringContaining(id)]);
+});
