@@ -1,4 +1,4 @@
-// Transactions, as apps hold them. See `crates/toolbay/src/engine/transaction`.
+// Transactions, as apps hold them. See `crates/toolbay/src/transaction`.
 
 import { clearInterval, setInterval } from "node:timers";
 import { ToolbayError } from "../define/errors.js";

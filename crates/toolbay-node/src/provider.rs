@@ -8,8 +8,8 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use toolbay::{
     CallRequest, CallResult, Code, Identity,
-    dialect::{Dialect, Provider, TurnCall},
     engine::Transaction,
+    providers::{Dialect, Provider, TurnCall},
 };
 
 use crate::{

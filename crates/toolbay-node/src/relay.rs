@@ -7,8 +7,8 @@ use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
     CallRequest, Code, Error, Identity, Text,
-    dialect::Dialect,
     engine::{Admission, CallQueue, Place},
+    providers::Dialect,
 };
 
 use crate::{

@@ -7,11 +7,13 @@ use parking_lot::Mutex;
 
 use crate::{
     Code, Engine, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
+    calls::live::LiveCall,
     clock::unix_ms,
-    engine::{Scope, live::LiveCall, transaction::Part},
+    engine::Scope,
     hints::scrub,
     mask::{Credentials, Cut},
     model,
+    transaction::Part,
 };
 
 /// Runs the calls of one tool.

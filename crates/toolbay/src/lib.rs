@@ -54,17 +54,23 @@
 //! [`engine::Artifacts`], which only Toolbay's crates implement. [`Identity`], [`Annotations`] and [`CallOptions`] may
 //! gain fields, so end a literal of one with `..Default::default()`.
 
+mod approval;
 mod call_result;
-mod definition;
+mod calls;
+mod embed;
 mod error;
 mod event;
 mod executor;
 mod identity;
+mod lease;
 mod limits;
 mod nearest;
 mod outcome;
+mod pipeline;
 mod recent;
 mod text;
+mod tools;
+mod transaction;
 
 pub mod engine;
 pub mod model;
@@ -75,9 +81,9 @@ pub mod arguments;
 #[doc(hidden)]
 pub mod artifacts;
 #[doc(hidden)]
-pub mod clock;
+pub mod builtins;
 #[doc(hidden)]
-pub mod dialect;
+pub mod clock;
 #[doc(hidden)]
 pub mod hints;
 #[doc(hidden)]
@@ -89,6 +95,8 @@ pub mod own_files;
 #[doc(hidden)]
 pub mod policy;
 #[doc(hidden)]
+pub mod providers;
+#[doc(hidden)]
 pub mod results;
 #[doc(hidden)]
 pub mod schema;
@@ -96,16 +104,15 @@ pub mod schema;
 pub mod store;
 #[doc(hidden)]
 pub use self::{
-    definition::{InputJudge, OutputJudge, blame},
     engine::Parts,
     event::{EventType, Observer},
     executor::{Executor, Run},
     nearest::nearest,
     outcome::{Body, Envelope, Failure, Outcome, Output, Thrown},
+    tools::definition::{InputJudge, OutputJudge, blame},
 };
 
 pub use call_result::{ArtifactRef, CallResult, Decision, Repair, Status};
-pub use definition::{Annotations, Approval, Contract, Definition};
 pub use engine::{CallOptions, CallRequest, Config, Engine};
 pub use error::{Code, Error, Result};
 pub use event::{Emission, Event};
@@ -113,3 +120,4 @@ pub use identity::{Access, DEFAULT_TENANT, Id, Identity, TransactionId, Trust};
 pub use limits::Limits;
 pub use outcome::{Media, Opaque};
 pub use text::Text;
+pub use tools::definition::{Annotations, Approval, Contract, Definition};

@@ -1,4 +1,4 @@
-// The order of a turn's calls, where they are run one by one. See `crates/toolbay/src/engine/queue.rs`.
+// The order of a turn's calls, where they are run one by one. See `crates/toolbay/src/pipeline/queue.rs`.
 
 import type { Native, PlaceHandle } from "../../native/index.js";
 import type { CallQueue, Place } from "../internals.js";

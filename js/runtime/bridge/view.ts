@@ -1,4 +1,4 @@
-// A runtime's tools, or those of one view of it. See `crates/toolbay/src/engine/view.rs`.
+// A runtime's tools, or those of one view of it. See `crates/toolbay/src/tools/view.rs`.
 
 import { ToolbayError } from "../../define/errors.js";
 import { skillNames } from "../../define/skill.js";

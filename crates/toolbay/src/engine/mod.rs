@@ -1,41 +1,6 @@
 //! The engine, and all that a program needs to embed it. The [crate's page](crate) has an example.
 
-// The engine sequences every call, and all that needs I/O. Start reading at `road.rs`.
-
-mod access;
-mod alarm;
-mod approval;
-pub mod builtin_tools;
-mod catalog;
-mod decision;
-mod differences;
-mod edit;
-mod embedding;
-mod execute;
-mod gate;
-mod journal;
-mod lease;
-mod library_defaults;
-pub(crate) mod live;
-mod notice;
-mod partial_results;
-mod pass;
-mod queue;
-mod registry;
-mod repeats;
-mod resume;
-mod road;
-mod settle;
-mod short_cut;
-mod skills;
-pub(crate) mod transaction;
-mod trip;
-mod trust;
-mod turn;
-mod validate;
-mod view;
-mod waiting;
-mod watch;
+// The engine sequences every call, and all that needs I/O. Start reading at `pipeline/mod.rs`.
 
 use std::{
     collections::HashSet,
@@ -51,25 +16,26 @@ use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-pub use async_trait::async_trait;
-pub use catalog::Listing;
-pub use embedding::{
+pub use crate::calls::watch::Events;
+pub use crate::embed::{
     Channels, EffectKey, EngineBuilder, IntoShared, Outgoing, State, Tool, ToolContext, ToolError, ToolRegistry,
     TypedTool, UndoAction, UndoRegistry,
 };
-pub use road::{CallOptions, CallRequest};
-pub use skills::{Guidance, Skill};
-pub use tokio_util::sync::CancellationToken;
-pub use transaction::{
+pub use crate::pipeline::{CallOptions, CallRequest};
+pub use crate::tools::catalog::Listing;
+pub use crate::tools::skills::{Guidance, Skill};
+pub use crate::transaction::{
     Delivery, Dispatcher, OnFailure, Owner, Recovery, References, Rewound, StepResult, Summary, Transaction,
     TransactionStatus, UndoError,
 };
-pub use watch::Events;
+pub use async_trait::async_trait;
+pub use tokio_util::sync::CancellationToken;
 
 #[doc(inline)]
 pub use crate::{
     Access, Annotations, Approval, CallResult, Definition, Identity, Limits, Status, Trust,
     artifacts::Artifacts,
+    builtins as builtin_tools,
     hints::HintRule,
     policy::{Consent, HeldFor, Proposal, Verdict},
     results::Overrides,
@@ -78,24 +44,28 @@ pub use crate::{
 
 // Shared with Toolbay's other crates. These are not part of the stable API.
 #[doc(hidden)]
-pub use self::{
-    access::AccessRequest,
-    pass::{Admission, Pass},
-    queue::{CallQueue, Place},
-    short_cut::PlainCall,
+pub use crate::{
+    calls::access::AccessRequest,
+    pipeline::fast_path::PlainCall,
+    pipeline::prepared::{Admission, Pass},
+    pipeline::queue::{CallQueue, Place},
+    pipeline::turn::NOTICE_BYTES,
     transaction::{Landing, RESERVED_KINDS, Scope, UndoHandle, Undoer},
-    turn::NOTICE_BYTES,
 };
 
 use crate::{
     Observer, Outcome, Result,
     artifacts::MemoryArtifacts,
+    calls::{registry, timer as alarm, waiting},
     event::Audience,
     hints::Hints,
     model::Model,
+    pipeline::queue,
     policy::Hooks,
     results::{Policy, Shelf},
     store::Documents,
+    tools::{catalog, skills, view},
+    transaction,
 };
 
 /// How long [`Engine::close`] lets calls finish, unless it is told otherwise.
@@ -174,33 +144,33 @@ pub struct Parts {
 
 /// Runs tool calls. It is cheap to clone, and its futures must be polled inside a tokio context.
 #[derive(Clone)]
-pub struct Engine(Arc<Shared>, Option<Arc<view::View>>);
+pub struct Engine(pub(crate) Arc<Shared>, pub(crate) Option<Arc<view::View>>);
 
-struct Shared {
-    limits: Limits,
-    policy: Policy,
-    repair: bool,
-    require_tenant: bool,
-    journal: Journal,
-    hints: Hints,
-    hooks: Hooks,
-    undoer: Option<Arc<dyn Undoer>>,
-    dispatcher: Option<Arc<dyn Dispatcher>>,
-    audience: Audience,
-    store: Arc<dyn Store>,
-    shelf: Shelf,
-    catalog: catalog::Catalog,
-    skills: skills::Skills,
-    waiting: waiting::Waiting,
-    held_back: queue::HeldBack,
-    registry: registry::Registry,
-    transactions: transaction::Transactions,
-    alarm: alarm::Alarm,
+pub(crate) struct Shared {
+    pub(crate) limits: Limits,
+    pub(crate) policy: Policy,
+    pub(crate) repair: bool,
+    pub(crate) require_tenant: bool,
+    pub(crate) journal: Journal,
+    pub(crate) hints: Hints,
+    pub(crate) hooks: Hooks,
+    pub(crate) undoer: Option<Arc<dyn Undoer>>,
+    pub(crate) dispatcher: Option<Arc<dyn Dispatcher>>,
+    pub(crate) audience: Audience,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) shelf: Shelf,
+    pub(crate) catalog: catalog::Catalog,
+    pub(crate) skills: skills::Skills,
+    pub(crate) waiting: waiting::Waiting,
+    pub(crate) held_back: queue::HeldBack,
+    pub(crate) registry: registry::Registry,
+    pub(crate) transactions: transaction::Transactions,
+    pub(crate) alarm: alarm::Alarm,
     /// Fires when closing has run out of patience.
-    halted: CancellationToken,
-    warned_of_memory: AtomicBool,
-    warned_of_damage: Mutex<HashSet<String>>,
-    pruned_at: AtomicU64,
+    pub(crate) halted: CancellationToken,
+    pub(crate) warned_of_memory: AtomicBool,
+    pub(crate) warned_of_damage: Mutex<HashSet<String>>,
+    pub(crate) pruned_at: AtomicU64,
 }
 
 impl Engine {

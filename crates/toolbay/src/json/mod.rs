@@ -1,6 +1,7 @@
 //! A JSON tree that borrows from its text and keeps every digit of a number.
 
 mod compare;
+pub(crate) mod differences;
 pub(crate) mod number;
 mod parse;
 mod write;

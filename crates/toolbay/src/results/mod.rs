@@ -6,6 +6,7 @@
 mod escaped;
 mod inline;
 mod mark;
+pub(crate) mod no_value;
 mod notice;
 mod outline;
 mod page;

@@ -1,0 +1,101 @@
+//! The arguments that an approved call runs on: those that were shown, or the approver's own.
+
+use crate::{
+    Code, Error, Outcome, Result, Text,
+    arguments::Arguments,
+    engine::{CallOptions, Engine},
+    json::{self, differences},
+    pipeline::{gate::Ruling, settle::Subject, validate::Reading},
+    policy::Proposal,
+    results::no_value as notice,
+    schema::describe_issues,
+    store::{Edit, Record},
+    tools::catalog::Tool,
+};
+
+/// A person's arguments are never repaired.
+const AS_SHOWN: Reading<'static> = Reading { repair: false, decoder: None, library_defaults: true };
+
+impl Engine {
+    /// Completes an edit and puts it to the hooks, as far as this engine can. `None` if it changes nothing.
+    pub(crate) async fn check_edit(&self, record: &Record, input: Text, options: &CallOptions) -> Result<Option<Edit>> {
+        let refusal = |outcome| {
+            let result = self.failed(&Subject::of_record(self, record, &options.locals), outcome);
+            result.error.unwrap_or_else(|| Error::new(Code::InvalidInput, "The edited input is not valid."))
+        };
+        let (input, is_complete) = match self.tool_of(record) {
+            Some(tool) => {
+                (self.validate(&tool, &input, AS_SHOWN, &options.locals).await.map_err(refusal)?.arguments.json, true)
+            }
+            None => self.check_json(&input).map(|()| (input, false))?,
+        };
+        if differences::describe(&record.call.input, &input).is_none() {
+            return Ok(None);
+        }
+        // Hooks see only valid calls.
+        if is_complete {
+            self.put_to_hooks(record, &input, options).await.map_err(refusal)?;
+        }
+        Ok(Some(Edit { input, is_complete, passed_hook: is_complete && self.0.hooks.on_tool_call.is_some() }))
+    }
+
+    fn check_json(&self, input: &str) -> Result<()> {
+        let limits = &self.0.limits;
+        if input.len() > limits.argument_bytes {
+            return Err(Error::limit("The edited input is too large", "limits.argumentBytes", limits.argument_bytes));
+        }
+        let problem = match json::parse(input, limits.depth) {
+            Err(_) => format!("The edited input must be JSON that nests at most {} deep.", limits.depth),
+            Ok(json::Node::Null) => "The edited input is null. Leave it out to approve the call as it is.".to_owned(),
+            Ok(_) => return Ok(()),
+        };
+        Err(Error::new(Code::InvalidInput, problem))
+    }
+
+    /// Only a denial counts. Where a hook defers the edit, its approver has just said yes.
+    async fn put_to_hooks(&self, record: &Record, input: &Text, options: &CallOptions) -> Result<(), Outcome> {
+        let trust = record.call.trust.max(self.stored_trust(&record.call.identity).await?);
+        let edited = Proposal { input: input.clone(), trust, ..record.call.clone() };
+        match self.ask_hooks(&edited, options).await? {
+            Ruling::Allowed(_) => Ok(()),
+            Ruling::Denied(reason) => Err(notice::edit_denied(reason.as_deref()).into()),
+        }
+    }
+
+    /// Validates an approved call once more, as its tool may have changed. It gains no value that wasn't shown.
+    pub(crate) async fn approved_input(
+        &self,
+        tool: &Tool,
+        record: &Record,
+        options: &CallOptions,
+    ) -> Result<Arguments, Outcome> {
+        let (shown, has_library) = (record.input(), tool.input.judge.is_some());
+        // Format 2 stored arguments as the library took them, such as "12" for a number that it coerces.
+        let repair = self.0.repair && has_library && !record.input_complete && record.edit.is_none();
+        let now = self.validate(tool, shown, Reading { repair, ..AS_SHOWN }, &options.locals).await?.arguments;
+        if record.edit.is_some() && !record.edit_passed_hook {
+            self.put_to_hooks(record, &now.json, options).await?;
+        }
+        let may_gain = !record.input_complete && (has_library || record.edit.is_some());
+        let Some(gained) = differences::describe(shown, &now.json).filter(|_| !may_gain) else { return Ok(now) };
+        if has_library {
+            let message = format!(
+                "Not run: the tool has changed since this call was shown for approval, and would now run with {gained}. \
+                 Make the call again."
+            );
+            return Err(Error::new(Code::Conflict, message).into());
+        }
+        // The core fills in a plain schema's defaults itself, so it can leave the new ones out.
+        let issues = tool.input.schema.check(shown);
+        if issues.is_empty() {
+            return Ok(Arguments { json: shown.clone(), ..now });
+        }
+        let message = format!("The approved arguments no longer fit the tool's schema:\n{}", describe_issues(&issues));
+        Err(Error::new(Code::InvalidInput, message).into())
+    }
+}
+
+/// What the model is told of an approver's edit, where `input` is what that came to.
+pub(crate) fn edit_note(record: &Record, input: &str) -> Option<String> {
+    record.edit.as_ref().and_then(|_| differences::describe(&record.call.input, input)).map(|it| notice::edited(&it))
+}

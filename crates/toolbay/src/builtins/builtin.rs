@@ -1,0 +1,86 @@
+//! What the built-in tools share: how one is declared and run, and how it words a failure.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{Annotations, Code, Definition, Error, Executor, Outcome, Output, Result, Run, embed::caught};
+
+pub const READS: Annotations = Annotations { read_only: Some(true), destructive: Some(false), idempotent: Some(true) };
+pub const ADDS: Annotations = Annotations { read_only: Some(false), destructive: Some(false), idempotent: Some(false) };
+pub const REPLACES: Annotations =
+    Annotations { read_only: Some(false), destructive: Some(true), idempotent: Some(true) };
+
+const SHOWN_BYTES: usize = 80;
+
+/// What a model and hooks are told of a tool.
+pub struct Builtin {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub annotations: Annotations,
+    pub properties: Value,
+    pub required: &'static [&'static str],
+}
+
+impl Builtin {
+    /// The tool, given what does its work.
+    pub fn running<A, F>(self, work: impl Fn(Run, A) -> F + Clone + Send + Sync + 'static) -> Definition
+    where
+        A: DeserializeOwned + 'static,
+        F: Future<Output = Result<Output>> + Send + 'static,
+    {
+        let Self { name, description, annotations, properties, required } = self;
+        let schema =
+            json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
+        let executor = Arc::new(Work(work, PhantomData));
+        Definition { input: Some(schema.into()), annotations, ..Definition::new(name, description, executor) }
+    }
+}
+
+struct Work<W, A>(W, PhantomData<fn(A)>);
+
+impl<W, A, F> Executor for Work<W, A>
+where
+    W: Fn(Run, A) -> F + Clone + Send + Sync + 'static,
+    A: DeserializeOwned + 'static,
+    F: Future<Output = Result<Output>> + Send + 'static,
+{
+    fn start(&self, run: Run) {
+        let work = self.0.clone();
+        tokio::spawn(async move {
+            let working = async {
+                let unreadable = |error| bad_input(format!("The arguments can't be read: {error}."));
+                let working = work(run.clone(), serde_json::from_str(run.input()).map_err(unreadable)?);
+                working.await
+            };
+            let outcome = match caught("The tool", working).await.flatten() {
+                Ok(output) => Outcome::Ok(output),
+                // What the transaction refuses, such as a key or a channel, the model chose.
+                Err(error) if error.code == Code::InvalidArgument => bad_input(error.message).into(),
+                Err(error) => error.into(),
+            };
+            run.finish(Some(outcome));
+        });
+    }
+}
+
+pub fn output(value: &impl Serialize) -> Result<Output> {
+    serde_json::to_string(value).map(Output::json).map_err(|error| Error::new(Code::Internal, error.to_string()))
+}
+
+/// A failure that only other arguments can mend, so that no earlier step is undone for it.
+pub fn bad_input(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidInput, message)
+}
+
+/// A failure that the argument `key` is to blame for. A rewind goes back to the step that produced its value.
+pub fn fault(category: &str, key: &str, message: String) -> Error {
+    Error::new(Code::ToolError, message).with_retryable(false).with_details(json!({ "category": category, "key": key }))
+}
+
+/// A model's text in quotes, short enough to leave room for the advice that follows it.
+pub fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}

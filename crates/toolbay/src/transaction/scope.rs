@@ -1,0 +1,290 @@
+//! What a tool can do to its call's transaction.
+
+use std::{collections::HashSet, sync::Arc};
+
+use bytes::Bytes;
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::{
+    Part, check_unreserved,
+    part::Phase,
+    work::{Registered, Work},
+};
+use crate::{
+    Code, Error, Opaque, Result, Text, TransactionId,
+    calls::live::LiveCall,
+    json::{self, Node},
+    limits::MAX_DEPTH,
+    store::{Effect, Entry, Undo},
+};
+
+const NAME_BYTES: usize = 1024;
+// How stored keys start, which keeps the built-in records out of the reach of `put`. Part of the store format.
+const OWN_KEYS: &str = "k/";
+const RECORD_KEYS: &str = "r/";
+
+/// The store's share of an operation. The operation has been checked and has its place in order before this is polled.
+///
+/// If that of a write fails or is dropped, the call fails, so that no tool can go on as if the write had been made.
+pub type Landing<T = ()> = BoxFuture<'static, Result<T>>;
+
+/// A tool's way to its call's transaction. It is cheap to clone.
+///
+/// The tool counts as working, and its undos wait, until [`Scope::settle`] is called or every clone is dropped.
+#[derive(Clone)]
+pub struct Scope {
+    presence: Arc<Presence>,
+    keys: &'static str,
+}
+
+struct Presence {
+    part: Arc<Part>,
+    call: Arc<LiveCall>,
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.part.settled.cancel();
+    }
+}
+
+/// An undo that is in the store.
+#[derive(Clone)]
+pub struct UndoHandle {
+    part: Arc<Part>,
+    registered: Arc<Registered>,
+}
+
+impl Scope {
+    pub(super) fn new(part: Arc<Part>, call: Arc<LiveCall>) -> Self {
+        Self { presence: Arc::new(Presence { part, call }), keys: OWN_KEYS }
+    }
+
+    fn part(&self) -> &Arc<Part> {
+        &self.presence.part
+    }
+
+    /// The transaction.
+    pub fn transaction(&self) -> TransactionId {
+        self.part().transaction.id()
+    }
+
+    /// The call's number in it.
+    pub fn step(&self) -> u32 {
+        self.part().step
+    }
+
+    /// The same scope, on the keys of the built-in records.
+    pub(crate) fn records(&self) -> Self {
+        Self { keys: RECORD_KEYS, ..self.clone() }
+    }
+
+    /// A key's value: the transaction's own if it has written one, and otherwise the last that was committed.
+    pub fn get(&self, key: &str) -> Result<Landing<Option<Bytes>>> {
+        let (key, transaction) = (self.key(key)?, self.part().transaction.clone());
+        let own = transaction.state().work.read(&key);
+        Ok(async move {
+            if let Some(value) = own {
+                return Ok(value);
+            }
+            let engine = &transaction.engine;
+            engine.start_recovery();
+            let (value, version) = engine.0.store.read(transaction.identity().tenant(), &key).await?;
+            transaction.note_version(version);
+            transaction.state().work.note_read(key, version, engine.0.limits.transaction_bytes)?;
+            Ok(value)
+        }
+        .boxed())
+    }
+
+    /// Gives a key a value, or with `None` deletes it.
+    pub fn set(&self, key: &str, value: Option<Bytes>) -> Result<Landing> {
+        let (key, step) = (self.key(key)?, self.step());
+        let ((), flight) = self.part().change(&[Phase::Open], |work, limit| work.write(step, key, value, limit))?;
+        Ok(flight.land(None).boxed())
+    }
+
+    /// Stages an effect, to leave on commit. With no `key`, it gets one of its own.
+    ///
+    /// A key that the transaction has used for another payload ends the call in `conflict`, as one that another
+    /// transaction has used ends the commit.
+    pub fn stage_effect(&self, channel: &str, payload: Text, key: Option<String>) -> Result<Landing> {
+        self.check_running()?;
+        let part = self.part();
+        if !part.transaction.engine.0.dispatcher.as_ref().is_some_and(|dispatcher| dispatcher.knows(channel)) {
+            return Err(unknown("effect channel", channel, "effects"));
+        }
+        let key = key.unwrap_or_else(|| self.new_effect_key());
+        check_name("An effect's channel", channel)?;
+        check_name("An effect's key", &key)?;
+        read_payload(&payload)?;
+        let effect = Effect { channel: channel.to_owned(), key, payload };
+        let staged = part.change(&[Phase::Open], |work, limit| work.stage(part.step, effect, limit));
+        let ((), flight) = staged.inspect_err(|error| {
+            if error.code == Code::Conflict {
+                self.fail(error.clone());
+                self.presence.call.interrupt(error.clone().into());
+            }
+        })?;
+        Ok(flight.land(None).boxed())
+    }
+
+    /// A key that no other effect has.
+    pub(crate) fn new_effect_key(&self) -> String {
+        let staged = &mut self.part().progress.lock().effects_staged;
+        *staged += 1;
+        format!("{}:{staged}", self.part().call)
+    }
+
+    /// Registers how to take back an effect that the tool is about to have. It is on disk once it has landed.
+    pub fn register_undo(&self, kind: &str, payload: Text) -> Result<Landing<UndoHandle>> {
+        check_unreserved(kind)?;
+        self.register_action(kind, payload, Opaque::default())
+    }
+
+    /// As [`Scope::register_undo`], for the host's own code. Unless there is a crash, the undoer is handed `action`.
+    pub(crate) fn register_action(&self, kind: &str, payload: Text, action: Opaque) -> Result<Landing<UndoHandle>> {
+        let part = self.part().clone();
+        if !part.transaction.engine.0.undoer.as_ref().is_some_and(|undoer| undoer.knows(kind)) {
+            return Err(unknown("undo kind", kind, "undo"));
+        }
+        check_name("An undo's kind", kind)?;
+        read_payload(&payload)?;
+        let undo = Undo { number: 0, step: part.step, kind: kind.to_owned(), payload };
+        // A tool that has run out of time may be about to act all the same, or may have.
+        let (registered, flight) =
+            part.change(&[Phase::Open, Phase::Failed], |work, limit| work.register(undo, action, limit))?;
+        Ok(async move {
+            flight.land(Some(registered.clone())).await?;
+            // Whoever still waits is a branch that the tool left behind when it failed, and must not act.
+            if part.is_being_undone() { Err(over()) } else { Ok(UndoHandle { part, registered }) }
+        }
+        .boxed())
+    }
+
+    /// Makes the call fail, whatever the tool reports. For a refusal that the tool may not have noticed.
+    pub fn fail(&self, error: Error) {
+        self.part().progress.lock().failure.get_or_insert(error);
+    }
+
+    /// Says that the tool's code has stopped. The future ends with any undos that were waiting for that.
+    pub fn settle(&self) -> impl Future<Output = ()> + Send + use<> {
+        let part = self.part().clone();
+        part.settled.cancel();
+        async move { part.at_rest().await }
+    }
+
+    /// For a call that has ended without its tool. The future ends once its undos have run, whether or not that stops.
+    pub fn undone(&self) -> impl Future<Output = ()> + Send + use<> {
+        let part = self.part().clone();
+        async move {
+            part.transaction.engine.0.transactions.stopped.run_until_cancelled(part.cleared()).await;
+        }
+    }
+
+    fn check_running(&self) -> Result<()> {
+        if self.presence.call.is_over() { Err(over()) } else { Ok(()) }
+    }
+
+    fn key(&self, key: &str) -> Result<String> {
+        self.check_running()?;
+        check_name("A key", key)?;
+        Ok([self.keys, key].concat())
+    }
+}
+
+impl UndoHandle {
+    /// Adds what was learnt after the effect. The fields of an object are merged in; any other payload replaces the old.
+    pub fn amend(&self, payload: &Text) -> Result<Landing> {
+        let before = self.registered.get().payload;
+        let merged = match (read_payload(&before)?, read_payload(payload)?) {
+            (Node::Object(mut fields), Node::Object(added)) => {
+                let replaced: HashSet<_> = added.iter().map(|(key, _)| key.clone()).collect();
+                fields.retain(|(key, _)| !replaced.contains(key));
+                fields.extend(added);
+                Node::Object(fields).to_json().into()
+            }
+            _ => payload.clone(),
+        };
+        let amend = |work: &mut Work, limit| work.amend(&self.registered, merged, limit);
+        let ((), flight) = self.part.change(&[Phase::Open, Phase::Failed], amend)?;
+        Ok(flight.land(Some(self.registered.clone())).boxed())
+    }
+}
+
+impl Part {
+    /// Changes the transaction's work, if the call is in one of these phases. The call's end waits for the flight.
+    fn change<T>(
+        self: &Arc<Self>,
+        phases: &[Phase],
+        change: impl FnOnce(&mut Work, usize) -> Result<T>,
+    ) -> Result<(T, Flight)> {
+        let progress = self.progress.lock();
+        if !phases.contains(&progress.phase) {
+            return Err(over());
+        }
+        let changed = change(&mut self.transaction.state().work, self.transaction.engine.0.limits.transaction_bytes)?;
+        self.in_flight.send_modify(|count| *count += 1);
+        let failure = Some(Error::new(Code::Internal, "The tool didn't wait for a write to its transaction."));
+        Ok((changed, Flight { part: self.clone(), failure }))
+    }
+}
+
+/// A write on its way to the store.
+struct Flight {
+    part: Arc<Part>,
+    /// What fails the call if the flight ends now.
+    failure: Option<Error>,
+}
+
+impl Flight {
+    async fn land(mut self, undo: Option<Arc<Registered>>) -> Result<()> {
+        let transaction = &self.part.transaction;
+        let write = async {
+            transaction.record().await?;
+            match undo {
+                Some(undo) => transaction.shared.custody.write(&transaction.engine, Entry::Undo(undo.get())).await,
+                None => Ok(()),
+            }
+        };
+        let landed = write.await;
+        self.failure = landed.clone().err();
+        landed
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        if let Some(failure) = self.failure.take() {
+            self.part.progress.lock().failure.get_or_insert(failure);
+        }
+        self.part.in_flight.send_modify(|count| *count -= 1);
+    }
+}
+
+/// A stored key, as its tool wrote it.
+pub(super) fn shown_key(stored: &str) -> &str {
+    stored.strip_prefix(OWN_KEYS).or_else(|| stored.strip_prefix(RECORD_KEYS)).unwrap_or(stored)
+}
+
+fn check_name(what: &str, name: &str) -> Result<()> {
+    if (1..=NAME_BYTES).contains(&name.len()) && !name.contains('\0') {
+        return Ok(());
+    }
+    Err(Error::new(Code::InvalidArgument, format!("{what} must be 1 to {NAME_BYTES} bytes, with no NUL.")))
+}
+
+fn read_payload(payload: &str) -> Result<Node<'_>> {
+    json::parse(payload, MAX_DEPTH)
+        .map_err(|error| Error::new(Code::InvalidArgument, format!("The payload can't be stored as JSON: {error}.")))
+}
+
+fn unknown(thing: &str, name: &str, option: &str) -> Error {
+    let name = &name[..name.floor_char_boundary(128)];
+    let message = format!("There is no {thing} {name:?}. Give the runtime a handler for it, in `{option}`.");
+    Error::new(Code::InvalidArgument, message)
+}
+
+pub(super) fn over() -> Error {
+    Error::new(Code::Closed, "The call is over.")
+}

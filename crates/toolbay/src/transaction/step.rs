@@ -1,0 +1,321 @@
+//! A call as a step: it waits for its turn, takes the road like any other, and holds the turn until it is over and
+//! whatever it failed at has been undone.
+
+use std::{future::pending, pin::pin, sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::FusedFuture};
+use tokio::{runtime::Handle, sync::oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    FailedStep, OnFailure, Part, StepResult, Transaction, TransactionStatus, Turn,
+    producer::producer,
+    reference::ReferenceDecoder,
+    rewind::{self, Plan},
+};
+use crate::{
+    Access, CallOptions, CallRequest, CallResult, Code, Error, Id, Identity, Outcome, Status, Text, Trust,
+    pipeline::guard::aborted,
+    results::{self, Policy},
+};
+
+const HINTS_KEPT: usize = 32;
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
+const GAVE_UP: &str = "a step kept failing however far it went back";
+
+/// What a supervisor is given.
+struct Underway {
+    part: Arc<Part>,
+    tool: Text,
+    references: Arc<ReferenceDecoder>,
+    interruption: CancellationToken,
+    _turn: Turn,
+}
+
+impl Drop for Underway {
+    fn drop(&mut self) {
+        self.part.answered_for.cancel();
+        self.part.transaction.engine.0.transactions.steps.lock().remove(&self.part.call);
+    }
+}
+
+impl Transaction {
+    /// Runs the next step, once the one before is over. Nothing that a model or a tool does makes it fail.
+    ///
+    /// The step has the transaction's identity. `options` may add what that leaves out, but not another tenant.
+    pub async fn call(&self, request: CallRequest, options: CallOptions) -> StepResult {
+        let interruption = self.state().interruption.clone();
+        self.step(request, options, u32::MAX, interruption).await
+    }
+
+    /// Runs the calls of one turn of a model as steps, in order. It never waits for an approval, so that the
+    /// conversation can go on: calls that would have to are not run, and nor are those after a rewind.
+    pub async fn call_turn(&self, calls: Vec<(CallRequest, CallOptions)>) -> Vec<StepResult> {
+        let Some(owner) = calls.first().map(|(_, options)| self.identity_of(&options.identity)) else {
+            return Vec::new();
+        };
+        let mut steps: Vec<StepResult> = Vec::new();
+        // All of its calls wait from now on, for whoever rewinds or commits meanwhile.
+        let (interruption, answering) = (self.state().interruption.clone(), self.shared.answering.subscribe());
+        // After a failure, steps no longer have the numbers that the model expected when it referred to them.
+        let (mut first_failure, mut was_rewound) = (u32::MAX, false);
+        for (request, options) in calls {
+            let (is_parked, next) = (self.is_parked().await, self.state().next_step());
+            let not_run = |why: &str| Outcome::from(Error::new(Code::Conflict, format!("Not run: {why}")));
+            let step = if let Err(ended) = self.check_open() {
+                self.refuse(request, options, ended.into()).await
+            } else if is_parked {
+                let why =
+                    format!("step {next} is waiting for approval. Make this call again once that has its result.");
+                self.refuse(request, options, not_run(&why)).await
+            } else if was_rewound {
+                self.refuse(request, options, not_run(&format!("steps were undone. Continue from step {next}."))).await
+            } else {
+                self.optional().step(request, options, first_failure, interruption.clone()).await
+            };
+            if step.result.status.is_failure() {
+                first_failure = first_failure.min(step.step);
+            }
+            was_rewound |= step.next_step < step.step;
+            steps.push(step);
+        }
+        drop(answering);
+        let fitted = self.engine.fit_turn(steps.iter().map(|step| step.result.clone()).collect(), &owner).await;
+        steps.into_iter().zip(fitted).map(|(step, result)| StepResult { result, ..step }).collect()
+    }
+
+    /// `horizon` is the first step that the arguments may not refer to.
+    async fn step(
+        &self,
+        mut request: CallRequest,
+        mut options: CallOptions,
+        horizon: u32,
+        interruption: CancellationToken,
+    ) -> StepResult {
+        let tool = Text::from(&request.name()[..request.name().floor_char_boundary(128)]);
+        let turn = match self.await_turn(&options, &interruption).await {
+            Ok(turn) => turn,
+            Err(refusal) => {
+                if !interruption.is_cancelled() {
+                    let number = self.state().next_step();
+                    self.note_failure(number, &tool, refusal.clone());
+                }
+                return self.refuse(request, options, refusal.map_or(Outcome::Cancelled, Outcome::from)).await;
+            }
+        };
+        let number = self.state().next_step();
+        let trust = self.state().trust;
+        let references = ReferenceDecoder::attach(&mut request, self, horizon);
+        let part = Part::new(self.clone(), number, request.id, false, Handle::current());
+        self.engine.0.transactions.steps.lock().insert(request.id, part.clone());
+        options.identity = self.identity_of(&options.identity);
+        let mut trip = self.engine.set_out(&mut request, &mut options);
+        trip.join(part.clone());
+
+        let ((tell, heard), (answer, answered)) = (oneshot::channel(), oneshot::channel());
+        tokio::spawn(self.clone().supervise(
+            Underway { part, tool, references, interruption, _turn: turn },
+            heard,
+            answer,
+        ));
+        let result = self.engine.travel(trip, &request, &options, (trust == Trust::Untrusted).then_some(trust)).await;
+        let _unheard = tell.send(result.clone());
+        answered.await.unwrap_or_else(|_| self.report(result, number))
+    }
+
+    /// `Err(None)` if the step was cancelled.
+    async fn await_turn(&self, options: &CallOptions, interruption: &CancellationToken) -> Result<Turn, Option<Error>> {
+        if options.identity.tenant_id.as_deref().is_some_and(|tenant| tenant != self.identity().tenant()) {
+            return Err(
+                Error::new(Code::InvalidArgument, "A step can't have another tenant than its transaction.").into()
+            );
+        }
+        let turn = tokio::select! {
+            biased;
+            () = interruption.cancelled() => return Err(None),
+            () = aborted(options.signal.as_ref()) => return Err(None),
+            turn = self.turn() => turn,
+        };
+        if self.shared.custody.is_lost(&self.engine).await {
+            drop(turn);
+            self.abort(super::custody::TAKEN_OVER).await;
+            return Err(self.check_open().err());
+        }
+        self.check_open()?;
+        if let Some(FailedStep { step, .. }) = self.state().failed {
+            let message = format!("Not run: step {step} has failed, so the transaction can't be committed.");
+            return Err(Some(Error::new(Code::Conflict, message)));
+        }
+        Ok(turn)
+    }
+
+    /// Keeps the transaction from going on, if this step had to work. One with no `error` was cancelled.
+    fn note_failure(&self, step: u32, tool: &Text, error: Option<Error>) {
+        if self.shared.on_failure == OnFailure::RollBack && !self.is_optional {
+            let error = error.unwrap_or_else(|| Error::new(Code::Cancelled, "The call was cancelled."));
+            self.state().failed.get_or_insert_with(|| FailedStep { step, tool: tool.clone(), error });
+        }
+    }
+
+    fn identity_of(&self, given: &Identity) -> Identity {
+        let (own, given) = (self.identity().clone(), given.clone());
+        Identity {
+            tenant_id: own.tenant_id,
+            user_id: own.user_id.or(given.user_id),
+            session_id: own.session_id.or(given.session_id),
+            run_id: own.run_id.or(given.run_id),
+        }
+    }
+
+    async fn refuse(&self, mut request: CallRequest, mut options: CallOptions, why: Outcome) -> StepResult {
+        options.identity = self.identity_of(&options.identity);
+        let result = self.engine.set_out(&mut request, &mut options).end(why).await;
+        let number = self.state().next_step();
+        self.report(result, number)
+    }
+
+    fn report(&self, result: Arc<CallResult>, step: u32) -> StepResult {
+        let mut state = self.state();
+        let (next_step, hints) = (state.next_step(), state.hints.iter().cloned().collect());
+        StepResult { result, step, next_step, hints, undo_errors: std::mem::take(&mut state.undo_errors) }
+    }
+
+    /// Sees a step out, whether or not its caller stays. `heard` brings the result that the road gave that caller.
+    async fn supervise(
+        self,
+        step: Underway,
+        heard: oneshot::Receiver<Arc<CallResult>>,
+        answer: oneshot::Sender<StepResult>,
+    ) {
+        let Underway { part, .. } = &step;
+        let mut answer = Some(answer);
+        let last_word = async {
+            let result = heard.await.ok()?;
+            if result.status.is_final() {
+                return Some(result);
+            }
+            self.note_standing(&result);
+            part.progress.lock().was_parked = result.status == Status::Pending;
+            let _unheard = answer.take()?.send(self.report(result, part.step));
+            self.final_result(part.call).await
+        };
+        let mut cancelling = pin!(self.engine.cancel(part.call, &Access::Operator).fuse());
+        let calling_off = async {
+            step.interruption.cancelled().await;
+            // A store that is away can't keep a step waiting. That it never starts is seen to below.
+            if cancelling.as_mut().await.is_ok() {
+                pending::<()>().await;
+            }
+        };
+        let result = tokio::select! {
+            result = last_word => result,
+            () = calling_off => None,
+        };
+
+        let is_undone = part.give_up();
+        if is_undone && self.engine.0.registry.check_open().is_err() {
+            self.state().is_cut_short = true;
+        }
+        if answer.is_none() && step.interruption.is_cancelled() && !cancelling.is_terminated() {
+            // The store may have applied it by now, and only this attempt would then announce the result.
+            let _may_be_over = cancelling.await;
+        }
+        let Some(result) = result else {
+            if !is_undone && answer.is_none() {
+                // It ended `ok` for whoever resumed it or waited on it, and its record has been forgotten since.
+                return;
+            }
+            self.note_failure(part.step, &step.tool, None);
+            let _may_be_over = self.engine.cancel(part.call, &Access::Operator).await;
+            return if is_undone { part.cleared().await } else { self.unwind(part.step).await };
+        };
+        self.note_standing(&result);
+        let has_failed = is_undone || result.status != Status::Ok;
+        if has_failed {
+            self.note_failure(part.step, &step.tool, result.error.clone());
+        }
+        if has_failed && !is_undone {
+            // An operator has had the last word on a step whose claim ran out.
+            self.unwind(part.step).await;
+        }
+        let result = if has_failed { self.go_back(&step, result).await } else { result };
+        part.answered_for.cancel();
+        let (report, part) = (self.report(result, part.step), part.clone());
+        // The turn goes first if it can, so that the caller finds the transaction ready.
+        let still_held = (is_undone && !part.is_cleared()).then_some(step);
+        let _unheard = answer.map(|answer| answer.send(report));
+        if let Some(_step) = still_held {
+            part.cleared().await;
+        }
+    }
+
+    /// `None` if there is no learning it.
+    async fn final_result(&self, id: Id) -> Option<Arc<CallResult>> {
+        loop {
+            match self.engine.wait(id, &Access::Operator).await {
+                Err(error) if error.code == Code::StoreUnavailable => {
+                    self.engine.0.halted.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAILURE)).await?;
+                }
+                waited => return waited.ok(),
+            }
+        }
+    }
+
+    fn note_standing(&self, result: &CallResult) {
+        let mut state = self.state();
+        state.parked = (result.status == Status::Pending).then_some(result.id);
+        state.trust = state.trust.max(result.trust);
+    }
+
+    async fn is_parked(&self) -> bool {
+        let Some(id) = self.state().parked else { return false };
+        // Its supervisor may not have heard yet that it has been decided.
+        self.engine.get(id, &Access::Operator).await.is_ok_and(|result| result.status == Status::Pending)
+    }
+
+    /// Notes a failure, goes as far back as that calls for, and tells the model so.
+    async fn go_back(&self, step: &Underway, result: Arc<CallResult>) -> Arc<CallResult> {
+        let (part, number) = (&step.part, step.part.step);
+        let input = part.progress.lock().input.clone();
+        let plan = {
+            let state = &mut *self.state();
+            if result.status != Status::Cancelled && !state.hints.contains(&result.content) {
+                state.hints.drain(..(state.hints.len() + 1).saturating_sub(HINTS_KEPT));
+                state.hints.push_back(result.content.clone());
+            }
+            match input.filter(|_| self.shared.on_failure == OnFailure::Rewind && !rewind::is_own_fault(&result)) {
+                Some(input) => {
+                    let culprit = producer(&result, &input, &step.references.used(), &state.steps);
+                    state.ladder.after_failure(number, culprit)
+                }
+                None => Plan::From(number),
+            }
+        };
+        if plan == Plan::From(number) {
+            return result;
+        }
+        // Calls that wait for their turn were made on what is about to be undone.
+        self.state().interrupt();
+        part.cleared().await;
+        match plan {
+            Plan::From(target) if self.check_held().await.is_ok() => {
+                self.unwind(target).await;
+                self.with_note(
+                    &result,
+                    &format!("Step {target} and all after it were undone. Continue from step {target}."),
+                )
+            }
+            _ => {
+                self.roll_back(TransactionStatus::Aborted, Some(GAVE_UP)).await;
+                self.with_note(&result, "The transaction has been rolled back, and can't go on.")
+            }
+        }
+    }
+
+    fn with_note(&self, result: &CallResult, note: &str) -> Arc<CallResult> {
+        let policy = self.engine.known_tool(&result.name).map_or(self.engine.0.policy, |tool| tool.policy);
+        let room = Policy { inline_bytes: policy.inline_bytes.saturating_sub(note.len() + 1), ..policy };
+        let content = results::fit(results::unmarked(&result.content, result.trust), result.trust, &room);
+        Arc::new(CallResult { content: format!("{content}\n{note}").into(), ..result.clone() })
+    }
+}
