@@ -62,7 +62,6 @@ mod error;
 mod event;
 mod executor;
 mod identity;
-mod lease;
 mod limits;
 mod nearest;
 mod outcome;

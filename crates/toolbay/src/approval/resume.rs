@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::{Reservation, edit::edit_note, is_aborted};
 use crate::{
     Access, CallResult, Code, Error, Id, Outcome, Result,
+    calls::claim::Lease,
     calls::{
         live::{Arrival, Fate},
         registry::Busy,
         watch::{Found, Patience},
     },
     engine::{CallOptions, Engine, Place},
-    lease::Lease,
     pipeline::guard::{Trip, aborted},
     policy::Proposal,
     store::{Record, Stage},

@@ -1,6 +1,7 @@
 //! Calls that are running or recorded: their state, events and journal.
 
 pub(crate) mod access;
+pub(crate) mod claim;
 pub(crate) mod journal;
 pub(crate) mod live;
 pub(crate) mod registry;

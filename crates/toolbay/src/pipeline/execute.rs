@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Instant};
 use super::{guard::Trip, settle::Subject};
 use crate::{
     CallResult, Decision, Executor, Id, Opaque, Outcome, Repair, Run, Status, Text, Trust,
+    calls::claim::Lease,
     calls::live::{Activity, Ending, Fate, LiveCall, State},
     engine::{Engine, Journal},
-    lease::Lease,
     results::no_value as notice,
     tools::catalog::{Tool, Work},
 };

@@ -14,12 +14,12 @@ use super::settle::{Subject, settle_at_once};
 use crate::{
     CallResult, Decision, Opaque, Outcome, Repair, Status, Text, Trust,
     arguments::Arguments,
+    calls::claim::Lease,
     calls::{
         live::{Arrival, Clock, Fate, LiveCall, State},
         registry::Busy,
     },
     engine::{CallOptions, Engine, Journal, Place},
-    lease::Lease,
     results::no_value as notice,
     store::{JoinKeys, Record, Stage},
     tools::catalog::Tool,
