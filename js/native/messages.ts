@@ -1,4 +1,4 @@
-// What Rust says. `crates/toolbay-node/src/message.rs` writes it.
+// What Rust says. `crates/toolbay-node/src/wire/outgoing.rs` writes it.
 
 import type { ModelRequest, Trust } from "../define/context.js";
 import type { Ending } from "../runtime/bridge/trace.js";

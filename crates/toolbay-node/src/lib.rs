@@ -1,32 +1,16 @@
 //! The Node.js binding. It converts, and decides nothing.
 //!
-//! The engine's futures are polled on the JavaScript thread, by [`host::Host`]. Where the road needs JavaScript (a
-//! validator, a hook, a handler) it posts a [`message::Message`] and waits; JavaScript takes the message, does the
+//! The engine's futures are polled on the JavaScript thread, by [`executor::runtime::Host`]. Where the road needs JavaScript (a
+//! validator, a hook, a handler) it posts a [`wire::outgoing::Message`] and waits; JavaScript takes the message, does the
 //! work and answers. So a call to a JavaScript tool never changes threads, while stores and wasm work on tokio and
 //! wake the JavaScript thread when they are done. `js/native/index.ts` declares what is exported here.
 
 // Only Node calls the exported functions, so a test build sees no use of them.
 #![cfg_attr(test, allow(dead_code))]
 
-mod calls;
-mod channel;
-mod component;
-mod documents;
-mod handlers;
-mod host;
-mod incoming;
-mod mask;
-mod message;
-mod operations;
-mod port;
-mod provider;
-mod relay;
-mod schema;
-mod scope;
-mod setup;
-mod short_cut;
-mod text;
-mod transaction;
+mod api;
+mod executor;
+mod wire;
 
 use serde::{Serialize, de::DeserializeOwned};
 use toolbay::{Code, Error};

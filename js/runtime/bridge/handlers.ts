@@ -1,4 +1,4 @@
-// Runs the runtime's `undo` and `effects` functions, when the core asks. See `crates/toolbay-node/src/handlers.rs`.
+// Runs the runtime's `undo` and `effects` functions, when the core asks. See `crates/toolbay-node/src/executor/callbacks.rs`.
 
 import { messageOf } from "../../define/errors.js";
 import { type Report, wire } from "../../native/index.js";

@@ -1,4 +1,4 @@
-// Writes what the app's code gave or threw, for `crates/toolbay-node/src/incoming.rs`.
+// Writes what the app's code gave or threw, for `crates/toolbay-node/src/wire/incoming.rs`.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { ToolbayError } from "../../define/errors.js";

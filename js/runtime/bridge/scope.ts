@@ -1,4 +1,4 @@
-// A handler's way to its call's transaction. See `crates/toolbay-node/src/scope.rs`.
+// A handler's way to its call's transaction. See `crates/toolbay-node/src/api/scopes.rs`.
 
 import type { Context, UndoHandle } from "../../define/context.js";
 import { messageOf, ToolbayError } from "../../define/errors.js";

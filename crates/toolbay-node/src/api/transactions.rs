@@ -10,10 +10,9 @@ use toolbay::{
 };
 
 use crate::{
-    from_json,
-    host::HostRef,
-    message::{Object, list},
-    thrown, to_json,
+    executor::runtime::HostRef,
+    from_json, thrown, to_json,
+    wire::outgoing::{Object, list},
 };
 
 #[derive(Deserialize)]

@@ -10,10 +10,9 @@ use toolbay::{
 };
 
 use crate::{
-    from_json,
-    host::{HostRef, enter_tokio},
-    message::Message,
-    thrown,
+    executor::runtime::{HostRef, enter_tokio},
+    from_json, thrown,
+    wire::outgoing::Message,
 };
 
 /// A handler's scope, and the undos that it may amend.

@@ -3,7 +3,7 @@
 use napi_derive::napi;
 use toolbay::mask::{self, Credentials};
 
-use crate::host::HostRef;
+use crate::executor::runtime::HostRef;
 
 /// The text, with passwords, tokens and keys masked.
 #[napi(catch_unwind)]

@@ -12,13 +12,14 @@ use toolbay::{
     providers::{Dialect, Provider, TurnCall},
 };
 
+use super::calls::{announce_step, deliver};
 use crate::{
-    calls::{announce_step, deliver},
-    from_json,
-    host::HostRef,
-    message::Message,
-    port::{Extras, Port},
-    thrown, to_json,
+    executor::{
+        runtime::HostRef,
+        task::{Extras, Port},
+    },
+    from_json, thrown, to_json,
+    wire::outgoing::Message,
 };
 
 /// The calls of one assistant's turn.

@@ -11,14 +11,17 @@ use toolbay::{
     store::{Query, Record},
 };
 
+use super::calls::deliver;
 use crate::{
-    calls::deliver,
-    from_json,
-    host::HostRef,
-    incoming::{self, MediaBytes},
-    message::{Message, Object, list},
-    port::{Extras, Port},
-    thrown,
+    executor::{
+        runtime::HostRef,
+        task::{Extras, Port},
+    },
+    from_json, thrown,
+    wire::{
+        incoming::{self, MediaBytes},
+        outgoing::{Message, Object, list},
+    },
 };
 
 #[derive(Deserialize)]

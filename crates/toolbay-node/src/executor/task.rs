@@ -17,12 +17,13 @@ use toolbay::{
     schema::Issue,
 };
 
+use super::inbox::{Channel, Token};
 use crate::{
-    channel::{Channel, Token},
-    from_json,
-    incoming::Kept,
-    message::{Hook, Message, Question},
-    to_json,
+    from_json, to_json,
+    wire::{
+        incoming::Kept,
+        outgoing::{Hook, Message, Question},
+    },
 };
 
 pub struct Port {

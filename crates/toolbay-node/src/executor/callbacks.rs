@@ -9,10 +9,8 @@ use toolbay::{
     store::{Effect, Undo},
 };
 
-use crate::{
-    message::{Object, Question},
-    port::{Port, ask},
-};
+use super::task::{Port, ask};
+use crate::wire::outgoing::{Object, Question};
 
 /// The names that JavaScript has functions for, and the port that reaches those.
 pub struct Handlers {

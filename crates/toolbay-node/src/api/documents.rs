@@ -8,10 +8,9 @@ use toolbay::{
 };
 
 use crate::{
-    from_json,
-    host::HostRef,
-    message::{Object, list},
-    to_json,
+    executor::runtime::HostRef,
+    from_json, to_json,
+    wire::outgoing::{Object, list},
 };
 
 #[derive(Deserialize)]

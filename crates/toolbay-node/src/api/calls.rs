@@ -11,13 +11,16 @@ use toolbay::{
 };
 
 use crate::{
-    from_json,
-    host::HostRef,
-    incoming::{self, MediaBytes},
-    message::Message,
-    port::{Answer, Extras, Port},
-    text::Utf8,
-    thrown, to_json,
+    executor::{
+        runtime::HostRef,
+        task::{Answer, Extras, Port},
+    },
+    from_json, thrown, to_json,
+    wire::{
+        incoming::{self, MediaBytes},
+        outgoing::Message,
+        text::Utf8,
+    },
 };
 
 /// Begins a call on the road, perhaps as a step.

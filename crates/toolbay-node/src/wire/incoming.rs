@@ -7,7 +7,11 @@ use napi::bindgen_prelude::Uint8ArraySlice;
 use serde::Deserialize;
 use toolbay::{Body, Code, Error, Failure, Media, Opaque, Outcome, Output, Thrown, schema::Issue};
 
-use crate::{channel::Channel, from_json, message::Message, port::Answer};
+use super::outgoing::Message;
+use crate::{
+    executor::{inbox::Channel, task::Answer},
+    from_json,
+};
 
 /// A value that JSON can't carry, which JavaScript keeps under this number until nothing here refers to it.
 pub struct Kept {

@@ -18,12 +18,14 @@ use rustc_hash::FxHashMap;
 use tokio::runtime::{Builder, Runtime};
 use toolbay::{Code, Engine, Error, Run, engine::PlainCall};
 
+use super::{
+    inbox::{Channel, Token, Work},
+    task::{Extras, Port},
+};
 use crate::{
-    channel::{Channel, Token, Work},
-    message::{Encoded, Message},
-    port::{Extras, Port},
-    scope::Held,
+    api::scopes::Held,
     thrown,
+    wire::outgoing::{Encoded, Message},
 };
 
 pub struct Host {

@@ -10,11 +10,12 @@ use toolbay::{Code, Limits, Result, Text};
 use toolbay_wasm::{Component, Grants, Sandbox, Source, WasmTool};
 
 use crate::{
-    from_json,
-    host::HostRef,
-    message::Message,
-    port::{Extras, Port},
-    thrown, to_json,
+    executor::{
+        runtime::HostRef,
+        task::{Extras, Port},
+    },
+    from_json, thrown, to_json,
+    wire::outgoing::Message,
 };
 
 #[derive(Deserialize)]

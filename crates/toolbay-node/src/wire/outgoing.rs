@@ -12,7 +12,8 @@ use toolbay::{
     policy::Proposal,
 };
 
-use crate::{channel::Token, incoming::Kept, port::Port};
+use super::incoming::Kept;
+use crate::executor::{inbox::Token, task::Port};
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]

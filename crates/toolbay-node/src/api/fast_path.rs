@@ -4,11 +4,13 @@ use napi::{Env, JsString, bindgen_prelude::Either};
 use napi_derive::napi;
 use toolbay::{Body, Identity, Output, Text};
 
+use super::calls::deliver;
 use crate::{
-    calls::deliver,
-    host::HostRef,
-    port::{Extras, Port},
-    text::Utf8,
+    executor::{
+        runtime::HostRef,
+        task::{Extras, Port},
+    },
+    wire::text::Utf8,
 };
 
 /// The id of a call that may take the short cut.

@@ -11,14 +11,14 @@ use toolbay::{
     providers::Dialect,
 };
 
+use super::{calls::deliver, provider::Turn};
 use crate::{
-    calls::deliver,
-    from_json,
-    host::HostRef,
-    message::{Message, Object},
-    port::{Extras, Port},
-    provider::Turn,
-    thrown,
+    executor::{
+        runtime::HostRef,
+        task::{Extras, Port},
+    },
+    from_json, thrown,
+    wire::outgoing::{Message, Object},
 };
 
 #[derive(Deserialize)]

@@ -12,16 +12,16 @@ use toolbay::{
 };
 use toolbay_store::Place;
 
+use super::{wasm as component, wasm::Placement};
 use crate::{
-    channel::Channel,
-    component::{self, Placement},
-    from_json,
-    handlers::Handlers,
-    host::{Host, HostOwner, HostRef},
-    incoming::Kept,
-    message::Hook,
-    port::{Extras, Js, Port},
-    thrown, to_json,
+    executor::{
+        callbacks::Handlers,
+        inbox::Channel,
+        runtime::{Host, HostOwner, HostRef},
+        task::{Extras, Js, Port},
+    },
+    from_json, thrown, to_json,
+    wire::{incoming::Kept, outgoing::Hook},
 };
 
 /// The tenant of a call that names none.

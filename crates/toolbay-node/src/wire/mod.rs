@@ -1,0 +1,5 @@
+//! How values cross between Rust and JavaScript.
+
+pub mod incoming;
+pub mod outgoing;
+pub mod text;
