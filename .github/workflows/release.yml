@@ -1,4 +1,4 @@
-# Builds and tests every platform, and packs the release. A tag such as v1.2.3 also publishes it. See docs/releasing.md.
+# Builds and tests every platform, and packs the release. A tag such as v1.2.3 also publishes it. See docs/internals/releasing.md.
 name: Release
 
 on:

@@ -100,9 +100,9 @@ test("every excerpt is in its source, where `// …` stands for lines that are l
 test("the manual names every export, and its list has no other", () => {
   const entries = read("api/types.txt").match(/^## toolbay.*\n\n(.+\n)+/gm) ?? [];
   const exported = new Set(entries.flatMap((entry) => entry.match(/(?<=^(type )?)\w+$/gm) ?? []));
-  const rows = readPage("docs/exports.md").prose.filter((line) => line.startsWith("|"));
+  const rows = readPage("docs/reference/exports.md").prose.filter((line) => line.startsWith("|"));
   const listed = new Set(rows.flatMap((row) => row.match(/(?<=`)(?!toolbay)\w+(?=`)/g) ?? []));
-  expect([...listed].sort(), "docs/exports.md").toEqual([...exported].sort());
+  expect([...listed].sort(), "docs/reference/exports.md").toEqual([...exported].sort());
 });
 
 test("the manual names every flag of the CLI", () => {

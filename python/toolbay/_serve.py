@@ -1,4 +1,4 @@
-"""The runner's end of docs/protocol.md. Tools run on the main thread, while another listens to the app."""
+"""The runner's end of docs/internals/protocol.md. Tools run on the main thread, while another listens to the app."""
 
 import importlib
 import inspect

@@ -1,4 +1,4 @@
-"""How values, outcomes and exceptions are written into frames. See docs/protocol.md."""
+"""How values, outcomes and exceptions are written into frames. See docs/internals/protocol.md."""
 
 import base64
 import dataclasses

@@ -9,7 +9,7 @@ export interface Snippet {
   readonly code: string;
   /** The line of the page that its code starts on. */
   readonly line: number;
-  /** Such as `docs/tools.md:7`. */
+  /** Such as `docs/guides/tools.md:7`. */
   readonly place: string;
   /** The HTML comment on the line above its fence, which says how it is checked. */
   readonly note: string;
@@ -36,7 +36,9 @@ export function readPage(path: string): Page {
   return { path, snippets, prose: prose.split("\n") };
 }
 
-const inDocs = readdirSync(join(root, "docs")).filter((name) => name.endsWith(".md"));
+const inDocs = readdirSync(join(root, "docs"), { recursive: true, encoding: "utf8" }).filter((name) =>
+  name.endsWith(".md"),
+);
 export const manual: readonly Page[] = ["README.md", ...inDocs.map((name) => `docs/${name}`)].map(readPage);
 
 export const exampleFolders: readonly string[] = readdirSync(join(root, "examples"), { withFileTypes: true })

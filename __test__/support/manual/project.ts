@@ -22,7 +22,7 @@ export interface Project {
 
 /** `my-tools`: the example's tool, with the package.json that the page on packaging shows. */
 async function installLibrary(folder: string): Promise<void> {
-  const page = manual.find(({ path }) => path === "docs/packaging.md");
+  const page = manual.find(({ path }) => path === "docs/guides/packaging.md");
   writeFiles(folder, {
     "package.json": page?.snippets.find(({ language }) => language === "json")?.code ?? "",
     "dist/runtime.js": transformSync(read("examples/packaged-tools/src/runtime.ts"), { loader: "ts" }).code,

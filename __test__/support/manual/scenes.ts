@@ -26,30 +26,30 @@ const refund = (id: string): Turn => ({ calls: [[id, "refund", LARGE]] });
 const DONE: Turn = { text: "Done." };
 
 export const SCENES: Record<string, Scene> = {
-  "docs/agent.md": { turns: [FIND, DONE, FIND, DONE, refund("a"), DONE, DONE, refund("b"), DONE] },
-  "docs/ai-sdk.md": { turns: [refund("a"), DONE] },
-  "docs/bundling.md": { files: { "app.mjs": 'import "toolbay";\n' } },
-  "docs/cli.md": { files: { ...SHOP, "refund.json": LARGE } },
-  "docs/component-interface.md": { files: { "hold-seat.wasm": file("guests/clerk.wasm") } },
-  "docs/components.md": {
+  "docs/guides/agent.md": { turns: [FIND, DONE, FIND, DONE, refund("a"), DONE, DONE, refund("b"), DONE] },
+  "docs/guides/ai-sdk.md": { turns: [refund("a"), DONE] },
+  "docs/guides/bundling.md": { files: { "app.mjs": 'import "toolbay";\n' } },
+  "docs/reference/cli.md": { files: { ...SHOP, "refund.json": LARGE } },
+  "docs/reference/component-interface.md": { files: { "hold-seat.wasm": file("guests/clerk.wasm") } },
+  "docs/guides/components.md": {
     files: { "redact.wasm": REDACT, "countdown.wasm": file("examples/guests/countdown/countdown.wasm") },
   },
-  "docs/environments.md": { files: REPORTS },
-  "docs/http-env.md": { variables: async () => ({ BILLING_TOKEN: "billing-token" }) },
-  "docs/langchain.md": { turns: [refund("a"), DONE] },
-  "docs/mcp.md": {
+  "docs/guides/environments.md": { files: REPORTS },
+  "docs/guides/http-env.md": { variables: async () => ({ BILLING_TOKEN: "billing-token" }) },
+  "docs/guides/langchain.md": { turns: [refund("a"), DONE] },
+  "docs/guides/mcp.md": {
     files: SHOP,
     async variables(folder) {
       const tools = [defineTool({ name: "refund", needsApproval: true, execute() {} })];
       return { ID: (await open({ tools, store: join(folder, "calls.db") }).call({ name: "refund" })).id };
     },
   },
-  "docs/mcp-tools.md": { files: SHOP },
-  "docs/openai-agents.md": { turns: [refund("a"), DONE] },
-  "docs/page.md": { files: SHOP },
-  "docs/provider-schemas.md": { files: SHOP },
-  "docs/providers.md": { turns: [refund("a"), DONE] },
-  "docs/sandbox.md": { files: { "report.wasm": REDACT } },
-  "docs/server.md": { files: SHOP },
-  "docs/workers.md": { files: SHOP, turns: [refund("a"), DONE] },
+  "docs/guides/mcp-tools.md": { files: SHOP },
+  "docs/guides/openai-agents.md": { turns: [refund("a"), DONE] },
+  "docs/guides/page.md": { files: SHOP },
+  "docs/reference/provider-schemas.md": { files: SHOP },
+  "docs/guides/providers.md": { turns: [refund("a"), DONE] },
+  "docs/reference/sandbox.md": { files: { "report.wasm": REDACT } },
+  "docs/guides/server.md": { files: SHOP },
+  "docs/guides/workers.md": { files: SHOP, turns: [refund("a"), DONE] },
 };

@@ -1,4 +1,4 @@
-// What the server says of a call. docs/http-api.md describes each field.
+// What the server says of a call. docs/reference/http-api.md describes each field.
 
 export type Status = "ok" | "error" | "denied" | "timeout" | "cancelled" | "unknown" | "pending" | "running";
 

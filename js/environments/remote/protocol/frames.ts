@@ -1,4 +1,4 @@
-// The frames of docs/protocol.md: one JSON object to a line.
+// The frames of docs/internals/protocol.md: one JSON object to a line.
 
 import type { ModelAnswer, ModelRequest, Trust } from "../../../define/context.js";
 import { ToolbayError } from "../../../define/errors.js";
