@@ -62,6 +62,8 @@ mod error;
 mod event;
 mod executor;
 mod identity;
+#[allow(dead_code, reason = "calls, transactions and documents are moving to it")]
+mod lease;
 mod limits;
 mod nearest;
 mod outcome;
