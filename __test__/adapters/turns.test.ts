@@ -25,7 +25,7 @@ import { toLangChain } from "toolbay/langchain";
 import { toOpenAIAgents } from "toolbay/openai-agents";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { insideOf } from "../../js/agent/internals.js";
+import { insideOf } from "../../js/runtime/internals.js";
 import { newStore, PNG, shop } from "../support/adapter-contract.js";
 import { type Call, type ChatModel, chatModel } from "../support/chat-model.js";
 import { ai, aiSdkChat, CHATS, isSeven, langChainChat, openAiChat, stored, timesSent, told } from "../support/chats.js";

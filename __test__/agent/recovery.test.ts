@@ -5,7 +5,7 @@ import { Agent, type AskResult, Brick, Structure } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { insideOf } from "../../js/agent/internals.js";
+import { insideOf } from "../../js/runtime/internals.js";
 import { newStore } from "../support/adapter-contract.js";
 import { calling, expectWhole, fetchPage, occurrences, refunds, scripted, stalling, whoami } from "../support/agent.js";
 import { latch, script, warnings } from "../support/runtime.js";

@@ -4,8 +4,8 @@ import { type Context, createRuntime, defineTool, httpEnv, jsonSchema, ToolError
 import { createToolHandler } from "toolbay/server";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { digestOf } from "../../js/agent/json.js";
 import { sizeLimits } from "../../js/values/budget.js";
+import { digestOf } from "../../js/values/json.js";
 import { ANY, serve } from "../support/environments.js";
 import { open } from "../support/runtime.js";
 

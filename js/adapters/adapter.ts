@@ -2,20 +2,19 @@
 // it, perhaps days later and elsewhere. Nothing is decided here: the core admits, and its record says what may run.
 
 import { randomUUID } from "node:crypto";
-import { ownAccess } from "../agent/access.js";
 import { follow, KEEP_RESULT_MS } from "../agent/background.js";
-import { arrivalOf } from "../agent/late.js";
 import { asRepeat, saysRepeat } from "../agent/repeats.js";
-import { awaitsDecision, isFinal, unless } from "../agent/standing.js";
 import { shareWithUser } from "../agent/trust.js";
 import { misuse } from "../define/errors.js";
+import { ownAccess } from "../runtime/access.js";
 import { internalsOf, type Place, type Relay, type RelayedCall, type RuntimeInternals } from "../runtime/internals.js";
 import { createRuntime } from "../runtime/runtime.js";
+import { arrivalOf, awaitsDecision, isFinal, unless } from "../runtime/status.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime/types.js";
+import type { Slot } from "./call-order.js";
 import { findPause, type Search } from "./find-pause.js";
-import { lateResults, owedIn, type Told, withId } from "./late.js";
+import { lateResults, owedIn, type Told, withId } from "./late-results.js";
 import { type AdapterOptions, type Caller, readOptions, type ToolSource } from "./options.js";
-import type { Slot } from "./order.js";
 import { type Named, type Pause, Pauses } from "./pauses.js";
 import { type Reply, replyTo } from "./reply.js";
 import { type Held, type Standing, Turn } from "./turn.js";

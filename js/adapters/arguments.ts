@@ -1,7 +1,7 @@
 // Frameworks parse arguments before a tool sees them, and drop those that don't parse. Such text travels in an envelope.
 
-import { parseObject } from "../agent/json.js";
 import { isObject } from "../define/fields.js";
+import { parseObject } from "../values/json.js";
 import { boundedJson } from "../values/plain.js";
 
 const ENVELOPE = "toolbay_arguments";

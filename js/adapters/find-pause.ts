@@ -1,6 +1,6 @@
 // Picks the pause that a resumed call belongs to, by whatever its framework has kept.
 
-import { awaitsDecision } from "../agent/standing.js";
+import { awaitsDecision } from "../runtime/status.js";
 import type { CallResult } from "../runtime/types.js";
 import type { Candidate, Pause, Pauses } from "./pauses.js";
 

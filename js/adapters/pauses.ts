@@ -7,11 +7,11 @@
 // a token that only its own conversation has. Where a framework has no token to give when it pauses, the pause is
 // *open* until its first answer binds it. A *legacy* pause was stored before there were tokens or positions.
 
-import { tenantOf } from "../agent/access.js";
-import { loadIntact, selectIntact } from "../agent/damage.js";
-import { digestOf } from "../agent/json.js";
 import { isObject } from "../define/fields.js";
+import { tenantOf } from "../runtime/access.js";
+import { loadIntact, selectIntact } from "../runtime/damaged-documents.js";
 import type { Documents, RelayedCall, StoredDocument } from "../runtime/internals.js";
+import { digestOf } from "../values/json.js";
 import type { Caller } from "./options.js";
 
 const COLLECTION = "toolbay.pauses";

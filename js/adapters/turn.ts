@@ -1,11 +1,11 @@
 // What the calls of one of a model's turns share, though a framework hands them over one by one.
 
 import { randomUUID } from "node:crypto";
-import { digestOf } from "../agent/json.js";
 import type { CallQueue, Pass, Place, RelayedCall, RuntimeInternals } from "../runtime/internals.js";
 import type { CallResult } from "../runtime/types.js";
+import { digestOf } from "../values/json.js";
+import { Order } from "./call-order.js";
 import type { Caller } from "./options.js";
-import { Order } from "./order.js";
 import { fingerprint } from "./pauses.js";
 import { TurnBudget } from "./turn-budget.js";
 

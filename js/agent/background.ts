@@ -3,11 +3,10 @@
 
 import { isObject } from "../define/fields.js";
 import { media } from "../define/media.js";
-import type { DocumentAddress, Documents } from "../runtime/internals.js";
+import { type Owner, ownAccess, tenantOf } from "../runtime/access.js";
+import { loadIntact } from "../runtime/damaged-documents.js";
+import { type DocumentAddress, type Documents, insideOf } from "../runtime/internals.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
-import { type Owner, ownAccess, tenantOf } from "./access.js";
-import { loadIntact } from "./damage.js";
-import { insideOf } from "./internals.js";
 import { takeLease } from "./lease.js";
 
 const COLLECTION = "session-results";

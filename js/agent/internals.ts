@@ -1,10 +1,9 @@
 // What Toolbay's own entry points ask of an agent beyond its public methods.
 // The agent may have been made by another copy of Toolbay, so members may be added here, and never changed.
 
-import { held, RUNTIME } from "../define/brand.js";
+import { held } from "../define/brand.js";
 import type { Trust } from "../define/context.js";
-import type { Generate, RuntimeInternals } from "../runtime/internals.js";
-import type { Runtime } from "../runtime/types.js";
+import type { Generate } from "../runtime/internals.js";
 import type { AgentEvent, AgentState, AskOptions, AskResult, ContinueOptions, Prompt } from "./types.js";
 
 export const AGENT: unique symbol = Symbol.for("toolbay.agent");
@@ -44,9 +43,4 @@ export interface AgentInternals {
 
 export function agentInternalsOf(agent: unknown): AgentInternals | undefined {
   return held(agent, AGENT);
-}
-
-/** For a runtime that has been checked. */
-export function insideOf(runtime: Runtime): RuntimeInternals {
-  return held(runtime, RUNTIME) as RuntimeInternals;
 }

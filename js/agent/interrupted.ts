@@ -1,9 +1,9 @@
 // A session's turn that a crash cut short. Its calls have no answers, though the store may have recorded some of them.
 
 import type { ModelMessage, ToolResultPart } from "ai";
+import { type Owner, ownAccess } from "../runtime/access.js";
+import { insideOf } from "../runtime/internals.js";
 import type { Runtime, Status } from "../runtime/types.js";
-import { type Owner, ownAccess } from "./access.js";
-import { insideOf } from "./internals.js";
 import { isUnanswered, mapParts, noted, partsOf } from "./transcript.js";
 
 interface Recorded {

@@ -11,7 +11,7 @@ import { defineTool } from "../define/tool.js";
 import type { Fields, Tool, ToolSpec } from "../define/types.js";
 import type { CallOptions, CallResult, Runtime, ToolEntry } from "../runtime/types.js";
 import { jsonOf } from "../values/arguments.js";
-import { inFrame } from "./frames.js";
+import { inFrame } from "./running-tools.js";
 
 /** An action may declare the type of its input, which is the result of the one before. */
 export interface Action<Self, Input = unknown> {

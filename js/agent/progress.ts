@@ -1,6 +1,5 @@
 // How far an ask has come. The loop is a machine that takes one of these to the next.
 
-import { randomBytes } from "node:crypto";
 import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
 import { misuse, ToolbayError } from "../define/errors.js";
@@ -8,10 +7,11 @@ import { isObject } from "../define/fields.js";
 import { skillNames } from "../define/skill.js";
 import { checkCallOptions } from "../runtime/options.js";
 import type { CallOptions } from "../runtime/types.js";
-import { fromJson, toJson } from "./bytes.js";
+import { NO_USAGE } from "../runtime/usage.js";
+import { newId } from "../shared/ids.js";
+import { fromJson, toJson } from "./message-json.js";
 import { isMessage } from "./transcript.js";
 import type { AgentState, ApprovalMode, AskOptions, StopReason } from "./types.js";
-import { NO_USAGE } from "./usage.js";
 
 const FORMAT = 1;
 
@@ -50,10 +50,6 @@ export interface Progress {
   readonly steps: number;
   readonly usage: Usage;
   readonly next: Next;
-}
-
-export function newId(prefix: string): string {
-  return `${prefix}_${randomBytes(16).toString("hex")}`;
 }
 
 export function beginProgress(messages: readonly ModelMessage[], options: AskOptions, next: Next): Progress {

@@ -1,9 +1,9 @@
 // The answer to a call that joined an earlier one, when its result comes later than the join.
 
+import { type Owner, ownAccess } from "../runtime/access.js";
+import { insideOf } from "../runtime/internals.js";
+import { isFinal, unless } from "../runtime/status.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
-import { type Owner, ownAccess } from "./access.js";
-import { insideOf } from "./internals.js";
-import { isFinal, unless } from "./standing.js";
 
 /** How the core's notice begins. */
 const NOTICE = "[This call repeats an earlier one";

@@ -4,12 +4,13 @@
 import type { ModelMessage } from "ai";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
+import { tenantOf } from "../runtime/access.js";
+import { reportDamage } from "../runtime/damaged-documents.js";
 import type { DocumentAddress, Documents, StoredDocument } from "../runtime/internals.js";
-import { tenantOf } from "./access.js";
-import { fromJson, toJson } from "./bytes.js";
-import { reportDamage } from "./damage.js";
+import { newId } from "../shared/ids.js";
 import { takeLease } from "./lease.js";
-import { newId, refuseLater } from "./progress.js";
+import { fromJson, toJson } from "./message-json.js";
+import { refuseLater } from "./progress.js";
 import { isMessage } from "./transcript.js";
 
 const FORMAT = 1;

@@ -1,9 +1,9 @@
 // Keeps a conversation within `maxContextBytes`, by putting its oldest results where `read_result` finds them.
 
 import type { ModelMessage } from "ai";
+import { insideOf } from "../runtime/internals.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
-import { toJson } from "./bytes.js";
-import { insideOf } from "./internals.js";
+import { toJson } from "./message-json.js";
 import { mapParts, noted, noteOf, type Part, partsOf, textOf, unseenFrom } from "./transcript.js";
 import { isMarked } from "./trust.js";
 

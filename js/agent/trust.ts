@@ -2,9 +2,9 @@
 
 import type { ModelMessage } from "ai";
 import { native } from "../native/index.js";
+import { insideOf } from "../runtime/internals.js";
+import { unless } from "../runtime/status.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
-import { insideOf } from "./internals.js";
-import { unless } from "./standing.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
 
 export function isMarked(text: string): boolean {

@@ -9,10 +9,10 @@ import {
   inputResponse,
   type RequestStateCodec,
 } from "@modelcontextprotocol/server";
-import { digestOf } from "../agent/json.js";
 import type { RelayedCall } from "../runtime/internals.js";
 import type { CallOptions, ToolCall } from "../runtime/types.js";
 import { visibleJson } from "../shared/terminal.js";
+import { digestOf } from "../values/json.js";
 import type { Exchange } from "./exchange.js";
 
 const ANSWER_SECONDS = 600;

@@ -1,9 +1,9 @@
 // Lets the client's model answer a tool's `ctx.model`.
 
-import { NO_USAGE } from "../agent/usage.js";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Generate } from "../runtime/internals.js";
+import { NO_USAGE } from "../runtime/usage.js";
 import type { Exchange } from "./exchange.js";
 import { NO_TIMEOUT_MS } from "./options.js";
 

@@ -9,11 +9,10 @@ import {
   ProtocolErrorCode,
   Server,
 } from "@modelcontextprotocol/server";
-import { insideOf } from "../agent/internals.js";
-import { accessOf, awaitsDecision, unless } from "../agent/standing.js";
 import { messageOf, misuse } from "../define/errors.js";
 import {
   type CallQueue,
+  insideOf,
   internalsOf,
   type Place,
   type Relay,
@@ -22,6 +21,7 @@ import {
 } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
 import type { Provider } from "../runtime/provider.js";
+import { accessOf, awaitsDecision, unless } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime, ToolCall } from "../runtime/types.js";
 import { guarded } from "../shared/background.js";
 import { ownVersion } from "../shared/own-package.js";

@@ -179,3 +179,8 @@ export interface RuntimeInternals {
 export function internalsOf(runtime: unknown): RuntimeInternals | undefined {
   return held(runtime, RUNTIME);
 }
+
+/** For a runtime that has been checked. */
+export function insideOf(runtime: Runtime): RuntimeInternals {
+  return held(runtime, RUNTIME) as RuntimeInternals;
+}

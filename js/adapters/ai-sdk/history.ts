@@ -1,7 +1,7 @@
 // Reads approval responses out of AI SDK messages. A browser may have written them, so no shape is taken for granted.
 
-import { digestOf } from "../../agent/json.js";
 import { hasMark } from "../../agent/trust.js";
+import { digestOf } from "../../values/json.js";
 import type { Answer } from "../adapter.js";
 import type { Search } from "../find-pause.js";
 

@@ -1,18 +1,18 @@
 // `toolbay/ai-sdk`: a runtime's tools for the AI SDK. The types are written out so that they fit versions 6 and 7 alike.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { isFailure, unless } from "../../agent/standing.js";
 import { misuse } from "../../define/errors.js";
 import type { RelayedCall } from "../../runtime/internals.js";
+import { isFailure, unless } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
 import { Adapter, isUndecided, NEVER_ASKED } from "../adapter.js";
 import { enclose, fromParsed } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
-import { conceal } from "../conceal.js";
-import { Handover } from "../handover.js";
+import type { Slot } from "../call-order.js";
+import { conceal } from "../hide-errors.js";
 import type { AdapterOptions, Caller, ToolSource } from "../options.js";
-import type { Slot } from "../order.js";
 import { expectPeer } from "../peer.js";
+import { Handover } from "../prepared-calls.js";
 import { fileName, isImage, type Reply } from "../reply.js";
 import type { Held, Standing, Turn } from "../turn.js";
 import {
@@ -24,7 +24,7 @@ import {
   stepAfter,
   stepToRun,
 } from "./history.js";
-import { addLateResults } from "./late.js";
+import { addLateResults } from "./late-results.js";
 import { moveMedia } from "./media.js";
 import { markingTurn, tokenOf } from "./model.js";
 

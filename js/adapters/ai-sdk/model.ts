@@ -2,7 +2,7 @@
 // so each call gets a token in its provider metadata. The SDK keeps that in model messages and UI messages alike.
 
 import { randomUUID } from "node:crypto";
-import { overriding } from "../overriding.js";
+import { overriding } from "../override-methods.js";
 
 interface Part {
   readonly type: string;

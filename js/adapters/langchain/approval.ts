@@ -1,9 +1,9 @@
 // Pauses a LangGraph run for a gated call, and reads the value that it is resumed with.
 
-import { unless } from "../../agent/standing.js";
 import { isObject } from "../../define/fields.js";
 import { checkOptions, passedOn } from "../../define/option-rules.js";
 import type { RelayedCall } from "../../runtime/internals.js";
+import { unless } from "../../runtime/status.js";
 import { type Adapter, type Answer, isUndecided, type Occasion } from "../adapter.js";
 import type { Caller } from "../options.js";
 import type { Pause } from "../pauses.js";

@@ -1,8 +1,8 @@
 // What a LangGraph run says about a call: which turn made it, where in that turn, and whether it can pause.
 
 import type * as Messages from "@langchain/core/messages";
-import { digestOf } from "../../agent/json.js";
 import { isMarked } from "../../agent/trust.js";
+import { digestOf } from "../../values/json.js";
 import type { Interrupt, Pausing } from "./approval.js";
 import type { ToolProgress } from "./index.js";
 

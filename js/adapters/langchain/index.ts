@@ -3,12 +3,12 @@
 import type * as Messages from "@langchain/core/messages";
 import type * as Tools from "@langchain/core/tools";
 import type { AgentMiddleware } from "langchain";
-import { insideOf } from "../../agent/internals.js";
-import { isFailure, unless } from "../../agent/standing.js";
+import { insideOf } from "../../runtime/internals.js";
+import { isFailure, unless } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
 import { Adapter, type Occasion } from "../adapter.js";
 import { fromParsed } from "../arguments.js";
-import { conceal } from "../conceal.js";
+import { conceal } from "../hide-errors.js";
 import type { AdapterOptions, Caller, ToolSource } from "../options.js";
 import { loadPeer } from "../peer.js";
 import type { Reply } from "../reply.js";

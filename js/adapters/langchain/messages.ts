@@ -1,9 +1,9 @@
 // What the middleware changes in a model's request and in its response.
 
 import type * as Messages from "@langchain/core/messages";
-import { parseObject } from "../../agent/json.js";
+import { parseObject } from "../../values/json.js";
 import { enclose } from "../arguments.js";
-import { isOwed, placeFor, type Told } from "../late.js";
+import { isOwed, placeFor, type Told } from "../late-results.js";
 import { type Attachment, dataUrl, fileName, isImage, type Reply } from "../reply.js";
 
 /**

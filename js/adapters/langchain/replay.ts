@@ -2,11 +2,11 @@
 // turn's other calls are stored, and those calls are not made again.
 
 import { setImmediate as nextTick } from "node:timers/promises";
-import { tenantOf } from "../../agent/access.js";
-import { loadIntact } from "../../agent/damage.js";
-import { digestOf } from "../../agent/json.js";
 import { isObject } from "../../define/fields.js";
+import { tenantOf } from "../../runtime/access.js";
+import { loadIntact } from "../../runtime/damaged-documents.js";
 import type { DocumentAddress, DocumentRevision, Documents, RelayedCall } from "../../runtime/internals.js";
+import { digestOf } from "../../values/json.js";
 import type { Caller } from "../options.js";
 import { fingerprint, KEEP_MS } from "../pauses.js";
 import type { Reply } from "../reply.js";

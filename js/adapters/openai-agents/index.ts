@@ -10,22 +10,22 @@ import type {
   ToolOutputImage,
   ToolOutputText,
 } from "@openai/agents";
-import { unless } from "../../agent/standing.js";
 import { inheritFromUser } from "../../agent/trust.js";
 import { misuse } from "../../define/errors.js";
 import type { RelayedCall } from "../../runtime/internals.js";
+import { unless } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
 import { Adapter, isUndecided, NEVER_ASKED } from "../adapter.js";
 import { fromParsed, fromText } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
+import type { Slot } from "../call-order.js";
 import type { Search } from "../find-pause.js";
-import { Handover } from "../handover.js";
 import type { AdapterOptions, Caller, ToolSource } from "../options.js";
-import type { Slot } from "../order.js";
 import { expectPeer } from "../peer.js";
+import { Handover } from "../prepared-calls.js";
 import { dataUrl, fileName, isImage, type Reply } from "../reply.js";
 import type { Standing } from "../turn.js";
-import { withLateResults } from "./late.js";
+import { withLateResults } from "./late-results.js";
 import { asWritten, wrapModel } from "./model.js";
 import { memoryOf, noteRun } from "./run.js";
 

@@ -5,12 +5,12 @@
 
 import { randomBytes } from "node:crypto";
 import type { Model, ModelRequest } from "@openai/agents";
-import { parseObject } from "../../agent/json.js";
 import { misuse } from "../../define/errors.js";
 import { hasMethods } from "../../define/option-rules.js";
+import { parseObject } from "../../values/json.js";
 import { enclose } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
-import { overriding } from "../overriding.js";
+import { overriding } from "../override-methods.js";
 
 const SUFFIX = /_toolbay[\da-f]{16}$/;
 

@@ -1,7 +1,7 @@
 // A tenant's call events, live. This process's come at once, and other processes' from watching the store.
 
-import { isFinal } from "../../agent/standing.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
+import { isFinal } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
 import { ifUnavailable, type Report } from "../../shared/background.js";
 import { listsOwnOnly } from "../auth/authenticate.js";

@@ -1,8 +1,8 @@
 // A tenant's recent calls. The store has the gated ones of every process. Of this process's others only the ids are kept
 // here, and the runtime is asked for the rest when someone looks, so that a call costs next to nothing.
 
-import { arrivalOf } from "../../agent/late.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
+import { arrivalOf } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
 import { ifNotFound, ifUnavailable } from "../../shared/background.js";
 import { listsOwnOnly } from "../auth/authenticate.js";

@@ -3,7 +3,7 @@
 // of one that was over by then, which nothing can have fired, is used again.
 
 import { clearImmediate, setImmediate } from "node:timers";
-import { isFinal } from "../../agent/standing.js";
+import { isFinal } from "../../runtime/status.js";
 import type { CallResult } from "../../runtime/types.js";
 
 let spare: AbortController | undefined;

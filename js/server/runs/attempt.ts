@@ -2,10 +2,10 @@
 
 import type { AgentInternals } from "../../agent/internals.js";
 import type { Progress } from "../../agent/progress.js";
-import { isFinal } from "../../agent/standing.js";
 import type { AgentEvent, AgentState, AskResult } from "../../agent/types.js";
 import { messageOf, ToolbayError } from "../../define/errors.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
+import { isFinal } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
 import { codeOf, ifNotFound, pause, repeat } from "../../shared/background.js";
 import { KeyCalls } from "../calls/key-calls.js";

@@ -2,8 +2,8 @@
 
 import { setMaxListeners } from "node:events";
 import type { AgentInternals } from "../../agent/internals.js";
-import { awaitsDecision } from "../../agent/standing.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
+import { awaitsDecision } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
 import { pause, type Report, within } from "../../shared/background.js";
 import { type Entry, recordOf, recordsOf } from "../calls/records.js";

@@ -1,8 +1,8 @@
 // Answers the calls of a turn whose worker was lost. Any of them may have started, so none is made again.
 
 import type { ToolResultPart } from "ai";
+import { sendable } from "../../agent/model-reply.js";
 import type { ModelCall, Progress } from "../../agent/progress.js";
-import { sendable } from "../../agent/reply.js";
 import { noted } from "../../agent/transcript.js";
 import type { AgentState } from "../../agent/types.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";

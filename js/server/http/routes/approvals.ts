@@ -1,4 +1,4 @@
-import { awaitsDecision } from "../../../agent/standing.js";
+import { awaitsDecision } from "../../../runtime/status.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { codeOf } from "../../../shared/background.js";
 import type { ApiKey } from "../../auth/keys.js";

@@ -1,5 +1,5 @@
-import { isFinal } from "../../../agent/standing.js";
 import { ToolbayError } from "../../../define/errors.js";
+import { isFinal } from "../../../runtime/status.js";
 import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, ToolCall } from "../../../runtime/types.js";
 import { ifNotFound } from "../../../shared/background.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";

@@ -1,8 +1,8 @@
 import type { AgentInternals } from "../../../agent/internals.js";
-import { newId } from "../../../agent/progress.js";
 import { messageOf } from "../../../define/errors.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { codeOf, ifUnavailable, pause } from "../../../shared/background.js";
+import { newId } from "../../../shared/ids.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
 import { type Entry, publicError, recordOf } from "../../calls/records.js";
 import { isText, type Place } from "../../collection.js";

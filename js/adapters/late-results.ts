@@ -1,10 +1,10 @@
 // Results that come after a framework's model was told `pending` or `running`. A history is read only for the ids in
 // its text, which is all that every framework keeps. The runtime's record says whose each call is, and how it stands.
 
-import { insideOf } from "../agent/internals.js";
-import { catchUp } from "../agent/late.js";
-import { isFinal, unless } from "../agent/standing.js";
+import { catchUp } from "../agent/late-results.js";
 import { distrust } from "../agent/trust.js";
+import { insideOf } from "../runtime/internals.js";
+import { isFinal, unless } from "../runtime/status.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
 import type { Caller } from "./options.js";
 import type { Reply } from "./reply.js";

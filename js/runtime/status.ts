@@ -1,7 +1,7 @@
 // Reading how a call stands, for all that drives a runtime on a model's behalf: the loop, the adapters and MCP.
 
 import { native } from "../native/index.js";
-import type { CallOptions, CallResult, Status } from "../runtime/types.js";
+import type { Access, CallEvent, CallOptions, CallResult, Runtime, Status } from "./types.js";
 
 export function isFinal(status: Status | undefined): boolean {
   return status !== "pending" && status !== "running";
@@ -27,4 +27,14 @@ export function unless(code: string): (error: unknown) => undefined {
   return (error) => {
     if ((error as { code?: unknown } | undefined)?.code !== code) throw error;
   };
+}
+
+/** A call as it was made. */
+export async function arrivalOf(
+  runtime: Runtime,
+  id: string,
+  access: Access,
+): Promise<CallEvent<"tool_call"> | undefined> {
+  for await (const event of runtime.events(id, access)) return event.type === "tool_call" ? event : undefined;
+  return undefined;
 }

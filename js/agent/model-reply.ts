@@ -1,10 +1,11 @@
 // Reads the model's reply: a message for the transcript, and the calls for the runtime.
 
 import type { ModelMessage } from "ai";
+import { newId } from "../shared/ids.js";
+import { parseObject } from "../values/json.js";
+import type { Reply } from "./collect-stream.js";
 import { modelFailure } from "./errors.js";
-import type { Reply } from "./gather.js";
-import { parseObject } from "./json.js";
-import { type ModelCall, type Next, newId } from "./progress.js";
+import type { ModelCall, Next } from "./progress.js";
 import { type Part, partsOf } from "./transcript.js";
 
 /** What a provider takes back in a later request. The last two are from version 7 of the AI SDK. */

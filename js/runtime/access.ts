@@ -1,9 +1,9 @@
 // Whose calls and documents the agent and the adapters may reach.
 
-import { readAccess } from "../runtime/options.js";
-import type { Access, CallOptions, Runtime } from "../runtime/types.js";
 import { insideOf } from "./internals.js";
-import { accessOf } from "./standing.js";
+import { readAccess } from "./options.js";
+import { accessOf } from "./status.js";
+import type { Access, CallOptions, Runtime } from "./types.js";
 
 export type Owner = Pick<CallOptions, "tenantId" | "userId" | "sessionId">;
 

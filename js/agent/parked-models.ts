@@ -1,9 +1,8 @@
 // A runtime with no model of its own may serve many agents. A call that one of them parks keeps that agent's model, so
 // that it has `ctx.model` whoever resumes it in this process, and never reaches another agent's.
 
-import type { Generate } from "../runtime/internals.js";
+import { type Generate, insideOf } from "../runtime/internals.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
-import { insideOf } from "./internals.js";
 
 /** Nothing says when another process has ended a call, so past this many the oldest loan ends. */
 const MOST_LOANS = 10_000;

@@ -5,12 +5,12 @@ import type { LanguageModelMiddleware, ModelMessage, LanguageModel as SdkModel }
 import type { Usage } from "../define/context.js";
 import type { Relay } from "../runtime/internals.js";
 import type { LanguageModel } from "../runtime/model-types.js";
+import { usageOf } from "../runtime/usage.js";
 import { unlessAborted } from "../shared/abort.js";
-import { type Delta, gather, type Reply } from "./gather.js";
+import { type Delta, gather, type Reply } from "./collect-stream.js";
 import { loadSdk } from "./sdk.js";
 import { withoutNotes } from "./transcript.js";
 import type { ModelSettings } from "./types.js";
-import { usageOf } from "./usage.js";
 
 export interface Exchange {
   readonly model: LanguageModel;

@@ -2,14 +2,13 @@
 
 import type { ModelMessage } from "ai";
 import type { ToolbayError } from "../define/errors.js";
-import type { Place } from "../runtime/internals.js";
-import type { Access, CallEvent, CallOptions, CallResult, Runtime, Status } from "../runtime/types.js";
-import { ownAccess } from "./access.js";
+import { ownAccess } from "../runtime/access.js";
+import { insideOf, type Place } from "../runtime/internals.js";
+import { isFinal } from "../runtime/status.js";
+import type { CallOptions, CallResult, Runtime, Status } from "../runtime/types.js";
 import { recall } from "./background.js";
-import { type Delivery, type Named, userMessage } from "./delivery.js";
-import { insideOf } from "./internals.js";
 import { saysRepeat } from "./repeats.js";
-import { isFinal } from "./standing.js";
+import { type Delivery, type Named, userMessage } from "./result-messages.js";
 import { mapParts, noted, noteOf, type Part, partsOf, textOf, unseenFrom } from "./transcript.js";
 
 /** A call whose final result the transcript doesn't have. */
@@ -59,16 +58,6 @@ export function unseenRepeats(messages: readonly ModelMessage[]): Set<Part> {
     }
   }
   return repeats;
-}
-
-/** A call as it was made. */
-export async function arrivalOf(
-  runtime: Runtime,
-  id: string,
-  access: Access,
-): Promise<CallEvent<"tool_call"> | undefined> {
-  for await (const event of runtime.events(id, access)) return event.type === "tool_call" ? event : undefined;
-  return undefined;
 }
 
 /**

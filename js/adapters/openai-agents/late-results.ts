@@ -3,7 +3,7 @@
 import type { AgentInputItem, ModelRequest } from "@openai/agents";
 import { isMarked } from "../../agent/trust.js";
 import type { Adapter } from "../adapter.js";
-import { isOwed, placeFor, type Told } from "../late.js";
+import { isOwed, placeFor, type Told } from "../late-results.js";
 import { dataUrl, fileName, isImage } from "../reply.js";
 import { currentRun, memoryOf } from "./run.js";
 

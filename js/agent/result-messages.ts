@@ -4,8 +4,8 @@ import type { FilePart, ModelMessage, TextPart, ToolResultPart } from "ai";
 import type { LanguageModel } from "../runtime/model-types.js";
 import type { Provider } from "../runtime/provider.js";
 import type { ProviderName } from "../runtime/provider-types.js";
+import { isFailure } from "../runtime/status.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
-import { isFailure } from "./standing.js";
 import { noted } from "./transcript.js";
 
 type Dialect = Exclude<ProviderName, "mcp">;

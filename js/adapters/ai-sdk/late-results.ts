@@ -1,7 +1,7 @@
 // Late results, in the messages of an AI SDK step. A browser may have written those, so no shape is taken for granted.
 
 import type { Adapter } from "../adapter.js";
-import { isOwed, placeFor, type Told } from "../late.js";
+import { isOwed, placeFor, type Told } from "../late-results.js";
 import type { Caller } from "../options.js";
 import { fileName } from "../reply.js";
 import { type HistoryMessage, saidIn } from "./history.js";

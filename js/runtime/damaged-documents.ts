@@ -1,8 +1,8 @@
 // Documents whose row in the store is damaged. Each costs only itself, and is kept for someone to restore.
 
 import { ToolbayError } from "../define/errors.js";
-import type { DocumentAddress, Documents, StoredDocument } from "../runtime/internals.js";
 import { warn } from "../shared/warn.js";
+import type { DocumentAddress, Documents, StoredDocument } from "./internals.js";
 
 /** Warns of a document that can't be read, and gives the error for work that needs it. */
 export function reportDamage({ collection, tenantId, id }: DocumentAddress): ToolbayError {

@@ -2,7 +2,7 @@
 
 import { createHash } from "node:crypto";
 import { isObject } from "../define/fields.js";
-import { boundedJson } from "../values/plain.js";
+import { boundedJson } from "./plain.js";
 
 /** The object that the text is the JSON of, if it is one. */
 export function parseObject(text: string): object | undefined {
