@@ -7,7 +7,7 @@ import { messageOf } from "../define/errors.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { Tool, ToolFactory, ToolSpec } from "../define/types.js";
 import { attempt, wire } from "../native/index.js";
-import { type Judge, judgeOf } from "../schemas/judge.js";
+import { type Judge, judgeOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
 import { loadImplementation, requireImplementation } from "./load.js";
 

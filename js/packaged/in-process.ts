@@ -11,7 +11,7 @@ import { isObject } from "../define/fields.js";
 import type { Schema } from "../define/infer.js";
 import { isNpmExport, listIssues } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
-import type { Judge } from "../schemas/judge.js";
+import type { Judge } from "../schemas/validator.js";
 import { sourceKind } from "../values/unread.js";
 import { LazyImplementation, type Loaded } from "./implementation.js";
 import { findPackage } from "./load.js";

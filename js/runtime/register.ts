@@ -9,7 +9,7 @@ import { localPath } from "../environments/built-in.js";
 import { runnable } from "../environments/remote/place.js";
 import { attempt, wire } from "../native/index.js";
 import { exportSchema } from "../schemas/export.js";
-import { judgeOf } from "../schemas/judge.js";
+import { judgeOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
 import { plainJson } from "../values/plain.js";
 import type { Registered } from "./bridge/bridge.js";

@@ -2,7 +2,7 @@
 // millions fills the heap. So a very large input is first validated in slices, to count them.
 
 import { pathOf } from "../define/placement.js";
-import { type Judge, MAX_ISSUES } from "./judge.js";
+import { type Judge, MAX_ISSUES } from "./validator.js";
 
 /** How many values an input may have and be validated only whole. */
 const MAX_WHOLE = 200_000;

@@ -12,7 +12,7 @@ import { overlay } from "../../packaged/overlay.js";
 import { internalsOf } from "../../runtime/internals.js";
 import { createRuntime } from "../../runtime/runtime.js";
 import type { CallResult, Runtime } from "../../runtime/types.js";
-import { type Judge, judgeOf } from "../../schemas/judge.js";
+import { type Judge, judgeOf } from "../../schemas/validator.js";
 import { readSource } from "../../values/sources.js";
 import { sourceKind } from "../../values/unread.js";
 import { examine } from "../load-component.js";

@@ -8,7 +8,7 @@ import type { ToolSpec } from "../../define/types.js";
 import { judgedBy } from "../../packaged/in-process.js";
 import { jsonSchema } from "../../runtime/json-schema.js";
 import { exportSchema } from "../../schemas/export.js";
-import { judgeOf } from "../../schemas/judge.js";
+import { judgeOf } from "../../schemas/validator.js";
 import { serialize } from "../../values/serialize.js";
 
 const parsedByRunner = new WeakSet<ToolSpec>();

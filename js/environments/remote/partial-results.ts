@@ -3,7 +3,7 @@
 import type { Context, Outcome } from "../../define/context.js";
 import { contentOf } from "../../define/context-options.js";
 import { overlay } from "../../packaged/overlay.js";
-import type { Judge } from "../../schemas/judge.js";
+import type { Judge } from "../../schemas/validator.js";
 import { serialize } from "../../values/serialize.js";
 import { MAX_FRAME_BYTES } from "./protocol/frames.js";
 import { isEnvelope } from "./protocol/values.js";

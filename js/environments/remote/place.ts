@@ -11,7 +11,7 @@ import { type Native, native } from "../../native/index.js";
 import { inProcess, judgedBy } from "../../packaged/in-process.js";
 import { jsonSchema } from "../../runtime/json-schema.js";
 import { exportSchema } from "../../schemas/export.js";
-import { judgeOf } from "../../schemas/judge.js";
+import { judgeOf } from "../../schemas/validator.js";
 import { jsonOf } from "../../values/arguments.js";
 import { ApprovalRule } from "./approval-rule.js";
 import { remoteOutput } from "./output.js";

@@ -6,14 +6,14 @@ import type { Media } from "../../define/media.js";
 import type { ToolSpec } from "../../define/types.js";
 import { attempt, type Host, type Native, native, wire } from "../../native/index.js";
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
-import type { Judge } from "../../schemas/judge.js";
+import type { Judge } from "../../schemas/validator.js";
 import { warn } from "../../shared/warn.js";
 import { type SizeLimits, sizeLimits } from "../../values/budget.js";
 import type { Generate } from "../internals.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../types.js";
 import { ShortCut } from "./fast-path.js";
 import { Handlers, type HandlerTable } from "./handlers.js";
-import { lendThread } from "./loan.js";
+import { lendThread } from "./inline-budget.js";
 import { Task } from "./task.js";
 
 /** What JSON can't carry of a result: the value or the error itself, and its media. */

@@ -3,7 +3,7 @@
 import { setImmediate } from "node:timers";
 import type { NativeError } from "../../native/index.js";
 import type { Caller } from "../../native/messages.js";
-import type { Judge } from "../../schemas/judge.js";
+import type { Judge } from "../../schemas/validator.js";
 import type { CallOptions, CallResult } from "../types.js";
 import type { Bridge, Registered } from "./bridge.js";
 import { Execution } from "./execution.js";

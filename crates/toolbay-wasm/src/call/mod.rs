@@ -2,7 +2,7 @@
 
 mod abi;
 mod guest;
-mod loan;
+mod inline_budget;
 mod memory;
 mod output;
 mod reporter;
@@ -27,8 +27,8 @@ use crate::{Component, Sandbox, environment_error, load::Linked, machine::Machin
 use abi::Invocation;
 pub(crate) use abi::ToolPre;
 pub(crate) use guest::{Guest, linker};
-use loan::Streak;
-pub use loan::lend_thread;
+use inline_budget::Streak;
+pub use inline_budget::lend_thread;
 use memory::MemoryLimit;
 use reporter::Reporter;
 use transaction::Dealings;
@@ -90,7 +90,7 @@ impl Executor for WasmTool {
         let may_start_here = self.0.streak.begin() && self.0.component.yields_promptly();
         let placed = Arc::clone(&self.0);
         let mut call = Box::pin(async move { placed.streak.count(pin!(placed.call(run))).await });
-        if !(may_start_here && loan::ends_here(call.as_mut())) {
+        if !(may_start_here && inline_budget::ends_here(call.as_mut())) {
             tokio::spawn(call);
         }
     }
@@ -196,10 +196,10 @@ pub(crate) async fn describe(linked: &Linked, export: &ComponentExportIndex, mem
 /// one is pending, so dropping the work stops either.
 async fn supervise<T>(run: &Run, reporter: &Reporter, mut work: impl Future<Output = T> + Unpin) -> Result<T, Stop> {
     // Most work is done at once, and never needs a timer.
-    if let Poll::Ready(done) = loan::try_once(&mut work).await {
+    if let Poll::Ready(done) = inline_budget::try_once(&mut work).await {
         return Ok(done);
     }
-    loan::pass_on_yield().await;
+    inline_budget::pass_on_yield().await;
     let deadline = async {
         match run.deadline() {
             Some(deadline) => tokio::time::sleep_until(deadline.into()).await,

@@ -13,7 +13,7 @@ mod page;
 mod path;
 mod policy;
 mod scan;
-mod shelf;
+mod storage;
 mod summary;
 mod sweep;
 mod view;
@@ -25,7 +25,7 @@ pub(crate) use notice::LEAST_NOTICE_BYTES;
 pub use page::{Page, READ_RESULT, READ_RESULT_DESCRIPTION, read_result_schema};
 pub(crate) use path::locate;
 pub use policy::{Overrides, Policy, spills};
-pub use shelf::{About, Presented, Shelf};
+pub use storage::{About, Presented, Shelf};
 
 /// Runs work whose cost grows with `bytes`, on another thread if it would hold up this one.
 async fn off_thread<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {

@@ -1,4 +1,4 @@
-// Lends this thread to short wasm calls, once for each turn of the event loop. See `toolbay-wasm/src/call/loan.rs`.
+// Lends this thread to short wasm calls, once for each turn of the event loop. See `toolbay-wasm/src/call/inline_budget.rs`.
 
 import { setImmediate } from "node:timers";
 import type { Native } from "../../native/index.js";
