@@ -5,7 +5,7 @@ use toolbay::{
     Code, Error, Limits,
     arguments::{Arguments, Rules, Step, prepare},
     json,
-    schema::{Issue, Judge, Schema, Segment},
+    schema::{Issue, Validator, Schema, Segment},
 };
 
 use crate::{assert_readable, exactly};
@@ -24,8 +24,8 @@ pub struct Tool {
 impl Tool {
     /// `None` for a schema that is refused, or that isn't read as draft 2020-12.
     pub fn new(document: &Value) -> Option<Self> {
-        let core = Schema::new(document.clone(), Judge::Core { formats: true }).ok()?;
-        let library = Schema::new(document.clone(), Judge::Library).ok();
+        let core = Schema::new(document.clone(), Validator::Core { formats: true }).ok()?;
+        let library = Schema::new(document.clone(), Validator::Library).ok();
         let referee = jsonschema::options().offline().should_validate_formats(true).build(document).ok()?;
         Some(Self { core, library, referee, has_defaults: document.to_string().contains("\"default\"") })
     }
@@ -80,7 +80,7 @@ impl Tool {
                     assert_readable(&error.message);
                     return Err(error);
                 }
-                Step::Judge(candidate) => match self.issues(candidate.json()) {
+                Step::Validate(candidate) => match self.issues(candidate.json()) {
                     issues if issues.is_empty() => Step::Accepted(candidate.accepted()),
                     issues => candidate.rejected(schema, issues, &rules),
                 },

@@ -75,11 +75,11 @@ export function bindTool<
   if (component) return factoryOf({ ...fields, work: { kind: "component", component } }) as never;
   const work = bind(fields.name, implementation, options);
   const definition = { ...fields, needsApproval: work.hasPredicate || fields.needsApproval, work };
-  return factoryOf(definition, work.deferred.includes("options") ? placeUnjudged : place) as never;
+  return factoryOf(definition, work.deferred.includes("options") ? placeUnvalidated : place) as never;
 }
 
 /** Takes the options' schema out of the runtime's sight, which would judge by it and fill in its defaults. */
-function placeUnjudged(definition: Unplaced, placement: unknown): Tool {
+function placeUnvalidated(definition: Unplaced, placement: unknown): Tool {
   const placed = place(definition, placement);
   const { optionsSchema } = placed[TOOL];
   const work: Binding = { ...(definition.work as Binding), optionsSchema };

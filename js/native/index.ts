@@ -141,7 +141,7 @@ export interface Native {
   fillDefaults(schema: CompiledSchema, json: string): string;
   locateStore(store: string): string;
   checkGrants(grants: string): void;
-  lendThread(ms: number): void;
+  setInlineBudget(ms: number): void;
 
   maskText(text: string): string;
   maskJson(json: string): string;

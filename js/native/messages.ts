@@ -46,8 +46,8 @@ export interface Start extends Caller {
 }
 
 export type Question = { number: number } & (
-  | { kind: "judgeInput"; tool: number; input: unknown; revivals: Revival[]; withOutput: boolean }
-  | ({ kind: "judgeOutput"; tool: number } & ValueRef)
+  | { kind: "validateInput"; tool: number; input: unknown; revivals: Revival[]; withOutput: boolean }
+  | ({ kind: "validateOutput"; tool: number } & ValueRef)
   | { kind: "hook"; hook: "onToolCall" | "callersOnToolCall" | "onApproval"; call: ToolCall }
   | ({ kind: "needsApproval"; tool: number; input: unknown } & Caller)
   | { kind: "model"; request: ModelRequest }

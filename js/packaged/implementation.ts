@@ -7,13 +7,13 @@ import { messageOf } from "../define/errors.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { Tool, ToolFactory, ToolSpec } from "../define/types.js";
 import { attempt, wire } from "../native/index.js";
-import { type Judge, judgeOf } from "../schemas/validator.js";
+import { type Validator, validatorOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
 import { loadImplementation, requireImplementation } from "./load.js";
 
 export interface Loaded extends ToolSpec {
-  readonly judgeInput: Judge | undefined;
-  readonly judgeOutput: Judge | undefined;
+  readonly validateInput: Validator | undefined;
+  readonly validateOutput: Validator | undefined;
 }
 
 export class LazyImplementation {
@@ -74,10 +74,10 @@ export class LazyImplementation {
           "Run toolbay build in the library again, or add needsApproval: true to the metadata.",
       );
     }
-    const [judgeInput, judgeOutput] = [own.input, own.output].map((schema) =>
-      schema && isStandard(schema) ? judgeOf(schema) : undefined,
+    const [validateInput, validateOutput] = [own.input, own.output].map((schema) =>
+      schema && isStandard(schema) ? validatorOf(schema) : undefined,
     );
-    this.#loaded ??= { ...own, options: withDefaults(own.options, own.optionsSchema), judgeInput, judgeOutput };
+    this.#loaded ??= { ...own, options: withDefaults(own.options, own.optionsSchema), validateInput, validateOutput };
     return this.#loaded;
   }
 }

@@ -11,7 +11,7 @@ import { isObject } from "../define/fields.js";
 import type { Schema } from "../define/infer.js";
 import { isNpmExport, listIssues } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
-import type { Judge } from "../schemas/validator.js";
+import type { Validator } from "../schemas/validator.js";
 import { sourceKind } from "../values/unread.js";
 import { LazyImplementation, type Loaded } from "./implementation.js";
 import { findPackage } from "./load.js";
@@ -26,14 +26,14 @@ export function inProcess(tool: ToolSpec): ToolSpec {
   const component = componentOf(binding);
   if (!component) checkEntry(tool.name, binding);
   const lazy = new LazyImplementation(tool, binding);
-  const judgeInput: Judge = (value) => lazy.use((loaded) => loaded.judgeInput?.(value) ?? { value });
-  const judgeOutput: Judge = (value) => lazy.use((loaded) => loaded.judgeOutput?.(value) ?? { value });
+  const validateInput: Validator = (value) => lazy.use((loaded) => loaded.validateInput?.(value) ?? { value });
+  const validateOutput: Validator = (value) => lazy.use((loaded) => loaded.validateOutput?.(value) ?? { value });
 
   return {
     ...tool,
     options: deferred.includes("options") ? lazy.checkOptions(!!component) : tool.options,
-    input: deferred.includes("input") ? judgedBy(judgeInput, () => tool.input) : tool.input,
-    output: deferred.includes("output") ? judgedBy(judgeOutput, () => tool.output) : tool.output,
+    input: deferred.includes("input") ? validatedBy(validateInput, () => tool.input) : tool.input,
+    output: deferred.includes("output") ? validatedBy(validateOutput, () => tool.output) : tool.output,
     needsApproval: binding.hasPredicate ? (input, context) => ask(lazy, input, context) : tool.needsApproval,
     work: component
       ? { kind: "component", component }
@@ -52,7 +52,7 @@ function checkEntry(name: string, { implementation: { entry } }: Binding): void 
 }
 
 /** A validator with a JSON Schema to describe it, which the core takes for a library's. */
-export function judgedBy(validate: Judge, describe: () => Schema | undefined): StandardSchemaV1 {
+export function validatedBy(validate: Validator, describe: () => Schema | undefined): StandardSchemaV1 {
   const document = (): Schema => describe() ?? {};
   const standard = { version: 1, vendor: "toolbay", validate, jsonSchema: { input: document, output: document } };
   return { "~standard": standard as StandardSchemaV1.Props };
@@ -70,9 +70,9 @@ function ask(lazy: LazyImplementation, input: unknown, context: CallerContext<un
 function start(lazy: LazyImplementation, { deferred }: Binding, input: unknown, context: Context): unknown {
   const fail = (error: unknown): undefined => void context.finish({ status: "error", error });
   const begin = (loaded: Loaded): unknown =>
-    deferred.includes("input") || !loaded.judgeInput
+    deferred.includes("input") || !loaded.validateInput
       ? run(loaded, input, context)
-      : Promise.resolve(loaded.judgeInput(input)).then((verdict) =>
+      : Promise.resolve(loaded.validateInput(input)).then((verdict) =>
           verdict.issues ? fail(refusal(verdict.issues)) : run(loaded, verdict.value, context),
         );
   if (lazy.loaded) return begin(lazy.loaded);

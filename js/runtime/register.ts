@@ -9,7 +9,7 @@ import { localPath } from "../environments/built-in.js";
 import { runnable } from "../environments/remote/place.js";
 import { attempt, wire } from "../native/index.js";
 import { exportSchema } from "../schemas/export.js";
-import { judgeOf } from "../schemas/validator.js";
+import { validatorOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
 import { plainJson } from "../values/plain.js";
 import type { Registered } from "./bridge/bridge.js";
@@ -26,9 +26,9 @@ export function register({ bridge, host }: View, entry: unknown): Registered {
     const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
     throw new ToolbayError("invalid_definition", `tools: expected a tool from tool() or defineTool(), got ${what}.`);
   }
-  const tool = runnable({ ...placed, options: judgedOptions(placed) });
-  const [judgeInput, judgeOutput] = [tool.input, tool.output].map((schema) =>
-    schema && isStandard(schema) ? judgeOf(schema) : undefined,
+  const tool = runnable({ ...placed, options: validatedOptions(placed) });
+  const [validateInput, validateOutput] = [tool.input, tool.output].map((schema) =>
+    schema && isStandard(schema) ? validatorOf(schema) : undefined,
   );
   const { name, description, annotations, needsApproval, resultTrust, timeoutMs, results, work, environment } = tool;
   const component = work.kind === "component" ? locate(work.component) : undefined;
@@ -49,7 +49,7 @@ export function register({ bridge, host }: View, entry: unknown): Registered {
     },
     builtin: work.kind === "builtin" ? { root: work.root, shared: work.shared } : undefined,
   });
-  const registered: Registered = { ...tool, limitMs: null, judgeInput, judgeOutput };
+  const registered: Registered = { ...tool, limitMs: null, validateInput, validateOutput };
   const kept = bridge.keep({ value: registered, media: [] });
   const { lifecycle } = tool;
   let closing: Promise<void> | undefined;
@@ -87,7 +87,7 @@ function schemaJson(schema: unknown): string {
   );
 }
 
-function judgedOptions(tool: ToolSpec): object {
+function validatedOptions(tool: ToolSpec): object {
   const { name, options, optionsSchema } = tool;
   if (!optionsSchema) return options;
   const filled = attempt(

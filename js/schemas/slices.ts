@@ -2,7 +2,7 @@
 // millions fills the heap. So a very large input is first validated in slices, to count them.
 
 import { pathOf } from "../define/placement.js";
-import { type Judge, MAX_ISSUES } from "./validator.js";
+import { MAX_ISSUES, type Validator } from "./validator.js";
 
 /** How many values an input may have and be validated only whole. */
 const MAX_WHOLE = 200_000;
@@ -20,16 +20,16 @@ const FEW_ISSUES = 1000;
 type Container = unknown[] | Record<string, unknown>;
 
 /** Validates parsed JSON, unless its slices have too many issues between them. */
-export function judgeInSlices(judge: Judge, input: unknown): ReturnType<Judge> {
-  const needsCounting = sizeOf(input, MAX_WHOLE) > MAX_WHOLE && !judge.isFullyExported?.();
-  return needsCounting ? judgeLarge(judge, input) : judge(input);
+export function validateInSlices(validate: Validator, input: unknown): ReturnType<Validator> {
+  const needsCounting = sizeOf(input, MAX_WHOLE) > MAX_WHOLE && !validate.isFullyExported?.();
+  return needsCounting ? validateLarge(validate, input) : validate(input);
 }
 
-async function judgeLarge(judge: Judge, input: unknown): Promise<Awaited<ReturnType<Judge>>> {
+async function validateLarge(validate: Validator, input: unknown): Promise<Awaited<ReturnType<Validator>>> {
   let count = 0;
   for (const slice of slicesOf(input)) {
     // The app's code may change a slice, or throw because it is not the whole. The whole decides.
-    const { issues = [] } = await (async () => judge(structuredClone(slice)))().catch(issuesOfThrown);
+    const { issues = [] } = await (async () => validate(structuredClone(slice)))().catch(issuesOfThrown);
     if (issues.length > FEW_ISSUES) count += issues.length;
     // Those at either end may be about what the slice lacks.
     const middle = issues[issues.length >> 1];
@@ -41,7 +41,7 @@ async function judgeLarge(judge: Judge, input: unknown): Promise<Awaited<ReturnT
       };
     }
   }
-  return judge(input);
+  return validate(input);
 }
 
 /** Zod overflows the stack when it has some 100,000 issues to pass on. */

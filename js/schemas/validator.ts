@@ -5,7 +5,7 @@ import { pathOf } from "../define/placement.js";
 import type { Revival } from "../native/messages.js";
 
 type Verdict = StandardSchemaV1.Result<unknown>;
-export interface Judge {
+export interface Validator {
   (value: unknown): Verdict | Promise<Verdict>;
   /** Whether the exported schema shows every fault that it could find, so that the core has counted them. */
   readonly isFullyExported?: () => boolean;
@@ -19,14 +19,14 @@ type ZodSchema = { safeParseAsync(value: unknown): Promise<ZodResult> };
  * refinements twice and leaves the first promise unhandled, which ends the process if it rejects. So a Zod schema
  * that may hold the app's code goes the asynchronous way from the start.
  */
-export function judgeOf(schema: StandardSchemaV1): Judge {
+export function validatorOf(schema: StandardSchemaV1): Validator {
   const standard = schema["~standard"];
   if (standard.vendor !== "zod" || !("safeParseAsync" in schema) || !holds(schema, APP_CODE)) {
-    const judge: Judge = (value) => {
+    const validate: Validator = (value) => {
       const verdict = standard.validate(value);
       return "then" in verdict ? verdict.then(shortened) : shortened(verdict);
     };
-    return Object.assign(judge, { isFullyExported: () => standard.vendor === "zod" && !holds(schema, UNEXPORTED) });
+    return Object.assign(validate, { isFullyExported: () => standard.vendor === "zod" && !holds(schema, UNEXPORTED) });
   }
   return async (value) => {
     const result = await (schema as unknown as ZodSchema).safeParseAsync(value);

@@ -18,7 +18,7 @@ pub use sandbox::{Filesystem, Grants, Permission, Sandbox, TransactionGrant, Tra
 
 // Shared with the Node binding. It is not part of the stable API.
 #[doc(hidden)]
-pub use call::lend_thread;
+pub use call::set_inline_budget;
 
 /// The component or its sandbox can't be used.
 fn environment_error(message: impl Into<String>) -> toolbay::Error {

@@ -50,7 +50,7 @@ async fn a_spinner_shares_even_a_single_thread() {
 /// Whether one of many calls, on a thread that is lent, ended without yielding.
 async fn ever_ends_at_once(engine: &Engine) -> bool {
     for _ in 0..2000 {
-        toolbay_wasm::lend_thread(Duration::from_secs(1));
+        toolbay_wasm::set_inline_budget(Duration::from_secs(1));
         let mut call = std::pin::pin!(call(engine, json!({ "steps": [] })));
         if call.as_mut().now_or_never().is_some() {
             return true;

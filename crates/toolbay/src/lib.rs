@@ -110,7 +110,7 @@ pub use self::{
     executor::{Executor, Run},
     nearest::nearest,
     outcome::{Body, Envelope, Failure, Outcome, Output, Thrown},
-    tools::definition::{InputJudge, OutputJudge, blame},
+    tools::definition::{InputValidator, OutputValidator, blame},
 };
 
 pub use call_result::{ArtifactRef, CallResult, Decision, Repair, Status};

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use toolbay::{
     Access, Body, Code, Error, Id, Identity, Limits, Output, Result, Trust,
     artifacts::{Artifact, Artifacts, MemoryArtifacts, Metadata},
-    results::{About, Overrides, Policy, Presented, Shelf, fit, present_inline, spills},
+    results::{About, Overrides, Policy, Presented, ResultStorage, fit, present_inline, spills},
 };
 
 /// Memory that counts the bytes read from it, and can be made to fail.
@@ -64,7 +64,7 @@ impl Artifact for MeteredArtifact {
 
 /// A shelf, and one call to put on it.
 struct Call {
-    shelf: Shelf,
+    results: ResultStorage,
     storage: Arc<Metered>,
     policy: Policy,
     id: Id,
@@ -76,8 +76,8 @@ impl Call {
     fn new(policy: Value, trust: Trust) -> Self {
         let policy = Policy::default().with(&serde_json::from_value(policy).unwrap()).unwrap();
         let storage = Arc::new(Metered::default());
-        let shelf = Shelf::new(storage.clone(), policy, &Limits::default());
-        Self { shelf, storage, policy, id: Id::random(), owner: Identity::default(), trust }
+        let results = ResultStorage::new(storage.clone(), policy, &Limits::default());
+        Self { results, storage, policy, id: Id::random(), owner: Identity::default(), trust }
     }
 
     fn plain() -> Self {
@@ -89,12 +89,12 @@ impl Call {
     }
 
     async fn present(&self, json: impl ToString) -> Presented {
-        self.shelf.present(&Output::json(json.to_string()), &self.about()).await
+        self.results.present(&Output::json(json.to_string()), &self.about()).await
     }
 
     async fn page(&self, path: &str, offset: impl Into<Value>) -> Result<Value> {
         let arguments = json!({ "id": self.id, "path": path, "offset": offset.into() });
-        let page = self.shelf.read_result(&arguments.to_string(), &self.owner).await?;
+        let page = self.results.read_result(&arguments.to_string(), &self.owner).await?;
         assert!(page.content.len() <= self.policy.inline_bytes);
         assert_eq!(page.trust, self.trust);
         Ok(serde_json::from_str(&page.json).unwrap())
@@ -154,7 +154,7 @@ async fn tiers_change_one_byte_past_each_size() {
     let (content, artifact) = (serde_json::from_str::<Value>(&spilled.content).unwrap(), spilled.artifact.unwrap());
     assert_eq!((&content["url"], &content["id"]), (&json!(format!("toolbay://results/{}", call.id)), &json!(call.id)));
     assert_eq!(artifact.bytes, 102_401);
-    assert_eq!(call.shelf.read(&artifact.url, &Access::Operator).await.unwrap(), sized(102_401));
+    assert_eq!(call.results.read(&artifact.url, &Access::Operator).await.unwrap(), sized(102_401));
 }
 
 #[tokio::test]
@@ -270,19 +270,19 @@ async fn shrinking_keeps_to_the_budget_and_loses_nothing() {
     for count in [300, 30_000] {
         let output = Output::json(rows(count).to_string());
         for budget in [0, 200, 1000] {
-            let content = call.shelf.shrink(&output, &call.about(), budget).await.content;
+            let content = call.results.shrink(&output, &call.about(), budget).await.content;
             assert!(content.len() <= budget.max(160) && content.contains(&call.id.to_string()), "{content}");
         }
         assert_eq!(call.rebuild("").await, rows(count).to_string());
     }
-    assert_eq!(&*call.shelf.shrink(&Output::json("1"), &call.about(), 0).await.content, "1");
+    assert_eq!(&*call.results.shrink(&Output::json("1"), &call.about(), 0).await.content, "1");
 }
 
 #[tokio::test]
 async fn shrinking_a_tools_own_content_does_not_reveal_the_value() {
     let mut call = Call::plain();
     let output = Output { content: Some("shown ".repeat(500)), ..Output::json(r#""hidden""#) };
-    let content = call.shelf.shrink(&output, &call.about(), 0).await.content;
+    let content = call.results.shrink(&output, &call.about(), 0).await.content;
     call.id = content.split('"').nth(1).unwrap().parse().unwrap();
     assert_eq!(call.rebuild("").await, "shown ".repeat(500));
 }
@@ -291,9 +291,9 @@ async fn shrinking_a_tools_own_content_does_not_reveal_the_value() {
 async fn a_result_past_the_limit_is_not_stored_and_says_so() {
     let (mut call, mut limits) = (Call::plain(), Limits::default());
     limits.result_bytes = 20_000;
-    call.shelf = Shelf::new(call.storage.clone(), call.policy, &limits);
+    call.results = ResultStorage::new(call.storage.clone(), call.policy, &limits);
     for output in [Output::json(rows(9000).to_string()), Output { body: Body::Oversized, ..Output::default() }] {
-        let presented = call.shelf.present(&output, &call.about()).await;
+        let presented = call.results.present(&output, &call.about()).await;
         assert!(presented.content.contains("limits.resultBytes (20000)") && presented.artifact.is_none());
         assert_eq!(call.page("", 0).await.unwrap_err().code, Code::NotFound);
     }
@@ -307,7 +307,7 @@ async fn an_expired_result_is_unreadable_and_then_swept() {
     assert_eq!(call.page("", 0).await.unwrap_err().code, Code::NotFound);
     let swept = async {
         while call.storage.find(call.id).await.unwrap().is_some() {
-            call.shelf.open().await.unwrap();
+            call.results.open().await.unwrap();
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };

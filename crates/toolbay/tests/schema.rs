@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use toolbay::{
     Code, Error,
-    schema::{Judge, Schema, describe_issues},
+    schema::{Schema, Validator, describe_issues},
 };
 
-const CORE: Judge = Judge::Core { formats: true };
+const CORE: Validator = Validator::Core { formats: true };
 
 fn core(document: Value) -> Schema {
     Schema::new(document, CORE).unwrap()
@@ -61,8 +61,8 @@ fn a_schema_that_expands_without_end_is_refused() {
         (json!({ "enum": vec![0; 500_001] }), "size limit"),
     ];
     for (document, expected) in cases {
-        for judge in [CORE, Judge::Library] {
-            assert_fails(Schema::new(document.clone(), judge).unwrap_err(), Code::LimitExceeded, expected);
+        for validator in [CORE, Validator::Library] {
+            assert_fails(Schema::new(document.clone(), validator).unwrap_err(), Code::LimitExceeded, expected);
         }
     }
 }
@@ -111,7 +111,7 @@ fn known_formats_are_asserted_in_both_drafts_unless_turned_off() {
             let document = json!({ "$schema": draft, "format": format });
             assert_eq!(core(document.clone()).check(&json!(good).to_string()), []);
             assert_eq!(core(document.clone()).check(r#""no""#).len(), 1, "{document}");
-            assert_eq!(Schema::new(document, Judge::Core { formats: false }).unwrap().check(r#""no""#), []);
+            assert_eq!(Schema::new(document, Validator::Core { formats: false }).unwrap().check(r#""no""#), []);
         }
         assert_eq!(core(json!({ "$schema": draft, "format": "postcode" })).check(r#""no""#), []);
     }
@@ -132,7 +132,7 @@ fn marks_are_stripped_from_subschemas_only() {
         json!({ "properties": { "default": date, "x-toolbay-revive": { "anyOf": [date], "default": data } }, "$defs": { "unused": date } })
     };
     let schema =
-        Schema::new(document(json!({ "type": "string", "x-toolbay-revive": "date" })), Judge::Library).unwrap();
+        Schema::new(document(json!({ "type": "string", "x-toolbay-revive": "date" })), Validator::Library).unwrap();
     assert_eq!(**schema.document(), document(json!({ "type": "string" })));
 }
 

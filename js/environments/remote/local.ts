@@ -12,7 +12,7 @@ import { overlay } from "../../packaged/overlay.js";
 import { internalsOf } from "../../runtime/internals.js";
 import { createRuntime } from "../../runtime/runtime.js";
 import type { CallResult, Runtime } from "../../runtime/types.js";
-import { type Judge, judgeOf } from "../../schemas/validator.js";
+import { type Validator, validatorOf } from "../../schemas/validator.js";
 import { readSource } from "../../values/sources.js";
 import { sourceKind } from "../../values/unread.js";
 import { examine } from "../load-component.js";
@@ -48,9 +48,9 @@ class Visit {
   failure: { readonly thrown: unknown } | undefined;
   #resolve: ((seq: Promise<number | null> | null) => void) | undefined;
 
-  constructor(approved: boolean, context: Context, judgeOutput: Judge | undefined) {
+  constructor(approved: boolean, context: Context, validateOutput: Validator | undefined) {
     this.approved = approved;
-    this.partials = new PartialResults(context, judgeOutput);
+    this.partials = new PartialResults(context, validateOutput);
     this.context = this.partials.context;
     this.concluded = new Promise((resolve) => {
       this.#resolve = resolve;
@@ -72,7 +72,7 @@ const visitOf = ({ locals }: Pick<Context, "locals">): Visit => (locals as { vis
 export class LocalRunner implements Runner {
   readonly #name: string;
   readonly #component: ComponentSpec | undefined;
-  readonly #judgeOutput: Judge | undefined;
+  readonly #validateOutput: Validator | undefined;
   readonly #runtime: Runtime;
   readonly #visits = new Map<string, Visit>();
   #isVetted = false;
@@ -92,7 +92,7 @@ export class LocalRunner implements Runner {
     };
     this.#name = tool.name;
     this.#component = work.kind === "component" ? work.component : undefined;
-    this.#judgeOutput = tool.output && isStandard(tool.output) ? judgeOf(tool.output) : undefined;
+    this.#validateOutput = tool.output && isStandard(tool.output) ? validatorOf(tool.output) : undefined;
     this.#runtime = createRuntime({ tools: [asPlaced(inner)], ...UNBOUNDED });
     // A listener hears at once, so the outcome is out even if the handler goes on to block or to exit.
     this.#runtime.on("tool_result", (result) => this.#conclude(this.#visits.get(result.id), result));
@@ -113,7 +113,7 @@ export class LocalRunner implements Runner {
     // The work is done here, and is over when this method is.
     workEndsWith(context.signal, Promise.resolve());
     if (this.#component) await this.#vet();
-    const visit = new Visit(approved, context, this.#judgeOutput);
+    const visit = new Visit(approved, context, this.#validateOutput);
     const runtime = this.#component ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;
     const first = await (runtime ?? this.#runtime).call(
       { name: this.#name, arguments: typeof input === "string" ? JSON.stringify(input) : input },

@@ -5,10 +5,10 @@ import { TOOL } from "../../define/brand.js";
 import type { PlacedTool } from "../../define/environment.js";
 import type { Schema } from "../../define/infer.js";
 import type { ToolSpec } from "../../define/types.js";
-import { judgedBy } from "../../packaged/in-process.js";
+import { validatedBy } from "../../packaged/in-process.js";
 import { jsonSchema } from "../../runtime/json-schema.js";
 import { exportSchema } from "../../schemas/export.js";
-import { judgeOf } from "../../schemas/validator.js";
+import { validatorOf } from "../../schemas/validator.js";
 import { serialize } from "../../values/serialize.js";
 
 const parsedByRunner = new WeakSet<ToolSpec>();
@@ -20,15 +20,15 @@ export function noteRunnerParsesOutput(tool: PlacedTool): void {
 
 /** Takes a value that such a runner has parsed as it is. Any other, or one without the parsed shape, is parsed here. */
 export function remoteOutput(tool: ToolSpec, schema: StandardSchemaV1): StandardSchemaV1 {
-  const [judge, exported] = [judgeOf(schema), exportIfAble(schema)];
+  const [validate, exported] = [validatorOf(schema), exportIfAble(schema)];
   let shape: StandardSchemaV1 | undefined;
   function hasParsedShape(value: unknown): boolean {
     shape ??= jsonSchema(exported as object, { formats: false });
     const verdict = shape["~standard"].validate(JSON.parse(serialize(value).json ?? "null"));
     return !("issues" in verdict);
   }
-  return judgedBy(
-    (value) => (parsedByRunner.has(tool) && hasParsedShape(value) ? { value } : judge(value)),
+  return validatedBy(
+    (value) => (parsedByRunner.has(tool) && hasParsedShape(value) ? { value } : validate(value)),
     () => exported,
   );
 }

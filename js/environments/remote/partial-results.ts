@@ -3,7 +3,7 @@
 import type { Context, Outcome } from "../../define/context.js";
 import { contentOf } from "../../define/context-options.js";
 import { overlay } from "../../packaged/overlay.js";
-import type { Judge } from "../../schemas/validator.js";
+import type { Validator } from "../../schemas/validator.js";
 import { serialize } from "../../values/serialize.js";
 import { MAX_FRAME_BYTES } from "./protocol/frames.js";
 import { isEnvelope } from "./protocol/values.js";
@@ -21,13 +21,13 @@ export class PartialResults {
   /** The caller's context, in which nothing overtakes a partial result that is being parsed. */
   readonly context: Context;
   readonly #caller: Context;
-  readonly #judge: Judge | undefined;
+  readonly #validate: Validator | undefined;
   /** Settles once all that waits has been sent. */
   #last: Promise<unknown> | undefined;
 
-  constructor(caller: Context, judge: Judge | undefined) {
+  constructor(caller: Context, validate: Validator | undefined) {
     this.#caller = caller;
-    this.#judge = judge;
+    this.#validate = validate;
     const ordered = {
       emit: (kind, data) => this.#inOrder(undefined, () => caller.emit(kind, data)),
       emitResult: (value, wording) => {
@@ -36,7 +36,7 @@ export class PartialResults {
       },
       finish: (value, wording) => this.#inOrder(undefined, () => caller.finish(value, wording)),
     } satisfies Partial<Context>;
-    this.context = judge ? overlay(caller, ordered) : caller;
+    this.context = validate ? overlay(caller, ordered) : caller;
   }
 
   /** What the caller may see of the value that a `run` returned. */
@@ -52,13 +52,13 @@ export class PartialResults {
 
   #parse(given: unknown): unknown {
     const outcome: Outcome = isEnvelope(given) ? given : { status: "ok", value: given };
-    if (!this.#judge || outcome.status !== "ok") return given;
-    const show = (verdict: Awaited<ReturnType<Judge>>): Outcome =>
+    if (!this.#validate || outcome.status !== "ok") return given;
+    const show = (verdict: Awaited<ReturnType<Validator>>): Outcome =>
       verdict.issues ? WITHHELD : { status: "ok", value: verdict.value };
     try {
       // The library would walk all of it.
       if (serialize(outcome.value, MAX_FRAME_BYTES).oversized) return WITHHELD;
-      const verdict = this.#judge(outcome.value);
+      const verdict = this.#validate(outcome.value);
       return "then" in verdict ? verdict.then(show, () => WITHHELD) : show(verdict);
     } catch {
       return WITHHELD;

@@ -8,10 +8,10 @@ import type { Schema } from "../../define/infer.js";
 import { asPlaced, isNpmExport, isStandard } from "../../define/placement.js";
 import type { ToolSpec } from "../../define/types.js";
 import { type Native, native } from "../../native/index.js";
-import { inProcess, judgedBy } from "../../packaged/in-process.js";
+import { inProcess, validatedBy } from "../../packaged/in-process.js";
 import { jsonSchema } from "../../runtime/json-schema.js";
 import { exportSchema } from "../../schemas/export.js";
-import { judgeOf } from "../../schemas/validator.js";
+import { validatorOf } from "../../schemas/validator.js";
 import { jsonOf } from "../../values/arguments.js";
 import { ApprovalRule } from "./approval-rule.js";
 import { remoteOutput } from "./output.js";
@@ -23,7 +23,7 @@ export function runnable(tool: ToolSpec): ToolSpec {
 }
 
 /** Arguments that a library has passed. The environment gets the JSON, since transforms run again where the tool does. */
-class Judged {
+class Validated {
   readonly json: unknown;
   readonly parsed: unknown;
   /** What the core reads the defaults from, which it does only where a hook or an approver will see them. */
@@ -41,12 +41,12 @@ function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
   if (typeof runner?.run !== "function") {
     throw environmentError("placement", `${environment.name}: open must return an object with run, and not a promise.`);
   }
-  const rule = new ApprovalRule(tool, (input) => (input instanceof Judged ? input.parsed : input));
+  const rule = new ApprovalRule(tool, (input) => (input instanceof Validated ? input.parsed : input));
 
   const handler = async (given: unknown, context: Context): Promise<unknown> => {
     const approved = await rule.hasAskedFor(given, context);
     try {
-      return await runner.run({ input: given instanceof Judged ? given.json : given, approved }, context);
+      return await runner.run({ input: given instanceof Validated ? given.json : given, approved }, context);
     } catch (error) {
       if (!isEnvironmentError(error)) throw error;
       return void context.finish({ status: "error", error });
@@ -65,7 +65,7 @@ function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
     ...tool,
     input: input && isStandard(input) ? keepingJson(input, fill) : input,
     output: deferred.includes("output")
-      ? judgedBy(
+      ? validatedBy(
           (value) => ({ value }),
           () => output,
         )
@@ -92,12 +92,12 @@ function defaultsOf(schema: Schema, isPython: boolean): (json: unknown) => unkno
 }
 
 function keepingJson(schema: StandardSchemaV1, fill: ((json: unknown) => unknown) | undefined): StandardSchemaV1 {
-  const judge = judgeOf(schema);
-  const validate = async (value: unknown): Promise<StandardSchemaV1.Result<unknown>> => {
+  const validate = validatorOf(schema);
+  const validateAndKeepJson = async (value: unknown): Promise<StandardSchemaV1.Result<unknown>> => {
     const json: unknown = JSON.parse(jsonOf(value) ?? "{}");
-    const verdict = await judge(value);
+    const verdict = await validate(value);
     if (verdict.issues) return verdict;
-    return { value: new Judged(json, verdict.value, () => (fill ? fill(json) : verdict.value)) };
+    return { value: new Validated(json, verdict.value, () => (fill ? fill(json) : verdict.value)) };
   };
-  return judgedBy(validate, () => exportSchema(schema, "input"));
+  return validatedBy(validateAndKeepJson, () => exportSchema(schema, "input"));
 }

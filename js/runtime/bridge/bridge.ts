@@ -6,14 +6,14 @@ import type { Media } from "../../define/media.js";
 import type { ToolSpec } from "../../define/types.js";
 import { attempt, type Host, type Native, native, wire } from "../../native/index.js";
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
-import type { Judge } from "../../schemas/validator.js";
+import type { Validator } from "../../schemas/validator.js";
 import { warn } from "../../shared/warn.js";
 import { type SizeLimits, sizeLimits } from "../../values/budget.js";
 import type { Generate } from "../internals.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../types.js";
 import { ShortCut } from "./fast-path.js";
 import { Handlers, type HandlerTable } from "./handlers.js";
-import { lendThread } from "./inline-budget.js";
+import { renewInlineBudget } from "./inline-budget.js";
 import { Task } from "./task.js";
 
 /** What JSON can't carry of a result: the value or the error itself, and its media. */
@@ -26,8 +26,8 @@ export interface Original {
 export interface Registered extends ToolSpec {
   /** The time limit that the core gave it. */
   limitMs: number | null;
-  readonly judgeInput: Judge | undefined;
-  readonly judgeOutput: Judge | undefined;
+  readonly validateInput: Validator | undefined;
+  readonly validateOutput: Validator | undefined;
 }
 
 export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" | "locals" | "telemetry"> {
@@ -121,7 +121,7 @@ export class Bridge {
   /** Lets the core go on until it waits. Called from inside a message, it leaves the work to the outer loop. */
   takeMessages(): void {
     if (this.#taking) return;
-    if (this.hasGuests) lendThread(this.native);
+    if (this.hasGuests) renewInlineBudget(this.native);
     this.#taking = true;
     try {
       for (let events = 0; events < EVENTS_A_TURN; ) {

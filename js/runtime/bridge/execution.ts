@@ -177,7 +177,7 @@ export class Execution {
   }
 
   get #hasOutputLibrary(): boolean {
-    return this.#tool.judgeOutput !== undefined;
+    return this.#tool.validateOutput !== undefined;
   }
 
   #returned(value: unknown): void {

@@ -3,7 +3,7 @@
 import { setImmediate } from "node:timers";
 import type { NativeError } from "../../native/index.js";
 import type { Caller } from "../../native/messages.js";
-import type { Judge } from "../../schemas/validator.js";
+import type { Validator } from "../../schemas/validator.js";
 import type { CallOptions, CallResult } from "../types.js";
 import type { Bridge, Registered } from "./bridge.js";
 import { Execution } from "./execution.js";
@@ -21,7 +21,7 @@ export interface Written {
 }
 
 /** What a schema library said when the short cut asked. The road is about to ask the same, and gets this. */
-export type EarlyVerdict = () => ReturnType<Judge>;
+export type EarlyVerdict = () => ReturnType<Validator>;
 
 /** One runtime's calls on the short cut. */
 export class ShortCut {
@@ -47,7 +47,7 @@ export class ShortCut {
     let input: unknown;
     try {
       input = JSON.parse(text);
-      const verdict = tool.judgeInput?.(input);
+      const verdict = tool.validateInput?.(input);
       if (verdict && ("then" in verdict || verdict.issues)) {
         // The road may end the call before it asks.
         Promise.resolve(verdict).catch(() => {});

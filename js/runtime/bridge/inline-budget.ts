@@ -1,17 +1,18 @@
-// Lends this thread to short wasm calls, once for each turn of the event loop. See `toolbay-wasm/src/call/inline_budget.rs`.
+// Lets short wasm calls run on this thread, for a time that is renewed on each tick of the event loop.
+// See `toolbay-wasm/src/call/inline_budget.rs`.
 
 import { setImmediate } from "node:timers";
 import type { Native } from "../../native/index.js";
 
-const MS_A_TURN = 1;
+const MS_PER_TICK = 1;
 
-let isLent = false;
+let isRenewed = false;
 
-export function lendThread(native: Native): void {
-  if (isLent) return;
-  isLent = true;
-  native.lendThread(MS_A_TURN);
+export function renewInlineBudget(native: Native): void {
+  if (isRenewed) return;
+  isRenewed = true;
+  native.setInlineBudget(MS_PER_TICK);
   setImmediate(() => {
-    isLent = false;
+    isRenewed = false;
   }).unref();
 }

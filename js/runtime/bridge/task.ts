@@ -6,8 +6,8 @@ import { isEnvironmentError } from "../../define/environment.js";
 import { messageOf, ToolbayError, ToolError } from "../../define/errors.js";
 import { Extra, fromNativeError, How, type Report } from "../../native/index.js";
 import type { Caller, Question, Start, TaskMessage, WireEvent } from "../../native/messages.js";
-import { judgeInSlices } from "../../schemas/slices.js";
-import { type Judge, revive } from "../../schemas/validator.js";
+import { validateInSlices } from "../../schemas/slices.js";
+import { revive, type Validator } from "../../schemas/validator.js";
 import { serialize } from "../../values/serialize.js";
 import type { Generate } from "../internals.js";
 import type { CallOptions } from "../types.js";
@@ -201,13 +201,13 @@ export class Task<Answer = unknown> {
   #ask(question: Question): void {
     const { number } = question;
     const { bridge } = this;
-    if (question.kind === "judgeInput") {
-      this.#judgeInput(question);
-    } else if (question.kind === "judgeOutput") {
+    if (question.kind === "validateInput") {
+      this.#validateInput(question);
+    } else if (question.kind === "validateOutput") {
       const { value } = bridge.original(question, this.heldValue);
       this.#reply(
         number,
-        () => (bridge.tool(question.tool).judgeOutput as Judge)(value),
+        () => (bridge.tool(question.tool).validateOutput as Validator)(value),
         (result) => (result.issues ? reportIssues(result.issues) : reportValue(bridge, result.value)),
       );
     } else {
@@ -215,7 +215,7 @@ export class Task<Answer = unknown> {
     }
   }
 
-  #callApp(question: Exclude<Question, { kind: `judge${string}` }>): unknown {
+  #callApp(question: Exclude<Question, { kind: `validate${string}` }>): unknown {
     const { hooks } = this.bridge;
     switch (question.kind) {
       case "link":
@@ -251,11 +251,18 @@ export class Task<Answer = unknown> {
     }
   }
 
-  #judgeInput({ number, tool, input: written, revivals, withOutput }: Extract<Question, { kind: "judgeInput" }>): void {
+  #validateInput({
+    number,
+    tool,
+    input: written,
+    revivals,
+    withOutput,
+  }: Extract<Question, { kind: "validateInput" }>): void {
     const input = revive(written, revivals);
-    const judge = this.earlyVerdict ?? (() => judgeInSlices(this.bridge.tool(tool).judgeInput as Judge, input));
+    const validate =
+      this.earlyVerdict ?? (() => validateInSlices(this.bridge.tool(tool).validateInput as Validator, input));
     this.#parsed = this.earlyVerdict = undefined;
-    this.#reply(number, judge, (result) => {
+    this.#reply(number, validate, (result) => {
       if (result.issues) return reportIssues(result.issues);
       this.#parsed = result;
       return withOutput ? [serialize(result.value).json] : ACCEPTED;

@@ -132,11 +132,11 @@ struct SchemaSpec {
 }
 
 impl SchemaSpec {
-    fn contract<J: ?Sized>(self, side: &str, judge: Arc<J>) -> Result<Contract<J>> {
+    fn contract<J: ?Sized>(self, side: &str, validator: Arc<J>) -> Result<Contract<J>> {
         let schema = serde_json::from_str(&self.json).map_err(|error| {
             Error::new(Code::InvalidDefinition, format!("{side}: the schema can't be read: {error}."))
         })?;
-        Ok(Contract { schema, judge: self.library.then_some(judge) })
+        Ok(Contract { schema, validator: self.library.then_some(validator) })
     }
 }
 

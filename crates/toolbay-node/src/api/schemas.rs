@@ -4,7 +4,7 @@ use napi::bindgen_prelude::External;
 use napi_derive::napi;
 use toolbay::{
     Code, Error,
-    schema::{Judge, Schema, describe_issues},
+    schema::{Schema, Validator, describe_issues},
 };
 
 use crate::{from_json, thrown, to_json};
@@ -13,7 +13,7 @@ use crate::{from_json, thrown, to_json};
 #[napi(catch_unwind)]
 pub fn compile_schema(schema: String, formats: bool) -> napi::Result<External<Schema>> {
     from_json(&schema, Code::InvalidDefinition)
-        .and_then(|document| Schema::new(document, Judge::Core { formats }))
+        .and_then(|document| Schema::new(document, Validator::Core { formats }))
         .map(External::new)
         .map_err(thrown)
 }

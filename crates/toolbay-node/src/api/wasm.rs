@@ -51,8 +51,8 @@ pub fn tool(placement: Placement, bytes: Option<&[u8]>, limits: &Limits) -> Resu
 
 /// Lets short guests run on this thread, for so many milliseconds in all.
 #[napi(catch_unwind)]
-pub fn lend_thread(ms: u32) {
-    toolbay_wasm::lend_thread(Duration::from_millis(ms.into()));
+pub fn set_inline_budget(ms: u32) {
+    toolbay_wasm::set_inline_budget(Duration::from_millis(ms.into()));
 }
 
 /// Throws if `wasmEnv`'s options make no sense.

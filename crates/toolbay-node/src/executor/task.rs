@@ -9,8 +9,8 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use toolbay::{
-    CallOptions, Code, Error, Executor, Failure, Id, Identity, InputJudge, Opaque, Outcome, Output, OutputJudge, Run,
-    Status, Text,
+    CallOptions, Code, Error, Executor, Failure, Id, Identity, InputValidator, Opaque, Outcome, Output,
+    OutputValidator, Run, Status, Text,
     arguments::Candidate,
     model::{self, Model},
     policy::{Approver, CallHook, Consent, Linker, Predicate, Proposal, Verdict, predicate_answer},
@@ -224,8 +224,8 @@ impl Predicate for ToolParts {
 }
 
 #[async_trait]
-impl InputJudge for ToolParts {
-    async fn judge(
+impl InputValidator for ToolParts {
+    async fn validate(
         &self,
         candidate: &Candidate,
         with_output: bool,
@@ -241,8 +241,8 @@ impl InputJudge for ToolParts {
 }
 
 #[async_trait]
-impl OutputJudge for ToolParts {
-    async fn judge(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure> {
+impl OutputValidator for ToolParts {
+    async fn validate(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure> {
         let content = output.content.clone();
         match ask(locals, Question::Output { tool: self.0.number, output: Box::new(output) }).await? {
             Answer::Issues(issues) => Ok(Err(issues)),

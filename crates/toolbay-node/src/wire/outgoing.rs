@@ -98,12 +98,12 @@ impl Message {
             Self::Ask { port, number, question } => {
                 let ask = |kind| addressed(kind, port.token).field("number", &number);
                 match question {
-                    Question::Input { tool, json, revivals, with_output } => ask("judgeInput")
+                    Question::Input { tool, json, revivals, with_output } => ask("validateInput")
                         .field("tool", &tool)
                         .raw("input", &json)
                         .field("revivals", &revivals)
                         .field("withOutput", &with_output),
-                    Question::Output { tool, output } => ask("judgeOutput").field("tool", &tool).value(
+                    Question::Output { tool, output } => ask("validateOutput").field("tool", &tool).value(
                         Some(&port),
                         output.body.json(),
                         &output.media,

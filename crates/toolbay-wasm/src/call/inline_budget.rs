@@ -20,12 +20,12 @@ const PROOF: u32 = 8;
 
 thread_local! {
     /// What is left of the time for which this thread has been lent.
-    static LOAN: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    static BUDGET: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
 /// Lets tools that have proved short run on this thread, for about this long in all. It replaces any earlier loan.
-pub fn lend_thread(time: Duration) {
-    LOAN.set(time);
+pub fn set_inline_budget(time: Duration) {
+    BUDGET.set(time);
 }
 
 /// A tool's latest calls that were short, and had no other beside them. Calls that overlap do better on other cores.
@@ -41,7 +41,7 @@ impl Streak {
         if self.open_calls.fetch_add(1, Relaxed) > 0 {
             self.length.store(0, Relaxed);
         }
-        self.length.load(Relaxed) >= PROOF && !LOAN.get().is_zero()
+        self.length.load(Relaxed) >= PROOF && !BUDGET.get().is_zero()
     }
 
     /// Makes the call, and counts it: for the tool, and against the loan of the thread that it starts on.
@@ -49,7 +49,7 @@ impl Streak {
         let started = Instant::now();
         let is_done = try_once(call.as_mut()).await.is_ready();
         let took = started.elapsed();
-        LOAN.set(LOAN.get().saturating_sub(took));
+        BUDGET.set(BUDGET.get().saturating_sub(took));
         let counts = is_done && took < SHORT && self.open_calls.load(Relaxed) == 1;
         self.length.store(if counts { self.length.load(Relaxed).saturating_add(1) } else { 0 }, Relaxed);
         if !is_done {

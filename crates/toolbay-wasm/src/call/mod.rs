@@ -28,7 +28,7 @@ use abi::Invocation;
 pub(crate) use abi::ToolPre;
 pub(crate) use guest::{Guest, linker};
 use inline_budget::Streak;
-pub use inline_budget::lend_thread;
+pub use inline_budget::set_inline_budget;
 use memory::MemoryLimit;
 use reporter::Reporter;
 use transaction::Dealings;

@@ -63,7 +63,7 @@ impl Engine {
         for record in self.records(&access, Query { status: Some(Status::Pending), ..Query::default() }).await? {
             self.change(record.id(), Change::Cancel).await?;
         }
-        self.0.shelf.delete(&access).await
+        self.0.results.delete(&access).await
     }
 
     async fn check_reach(&self, id: Id, access: &Access) -> Result<()> {

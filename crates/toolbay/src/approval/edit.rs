@@ -69,7 +69,7 @@ impl Engine {
         record: &Record,
         options: &CallOptions,
     ) -> Result<Arguments, Outcome> {
-        let (shown, has_library) = (record.input(), tool.input.judge.is_some());
+        let (shown, has_library) = (record.input(), tool.input.validator.is_some());
         // Format 2 stored arguments as the library took them, such as "12" for a number that it coerces.
         let repair = self.0.repair && has_library && !record.input_complete && record.edit.is_none();
         let now = self.validate(tool, shown, Reading { repair, ..AS_SHOWN }, &options.locals).await?.arguments;

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Error, Repair, Result, Text,
     json::Node,
-    schema::{Judge, Schema, reader::Purpose},
+    schema::{Schema, Validator, reader::Purpose},
 };
 
 /// How much of the arguments is open to repair.
@@ -95,7 +95,8 @@ impl<'a> Draft<'a> {
     /// there were any.
     pub fn repair_keys(&mut self, schema: &Schema, rules: &Rules<'_>, purpose: Purpose) -> Result<bool> {
         // A repair may make the value fit a branch of a union that declares them.
-        let extent = if schema.judge() == Judge::Library { Extent::OutsidePreprocess } else { Extent::Everywhere };
+        let extent =
+            if schema.validator() == Validator::Library { Extent::OutsidePreprocess } else { Extent::Everywhere };
         let has_converted = self.repair(schema, rules, extent)?;
         let reading = schema.read(&self.node, purpose);
         if !repair::drop_undeclared(&mut self.node, schema, &reading, &mut self.repairs) {

@@ -115,7 +115,7 @@ impl Candidate {
 
     /// The library found issues. Offers a repaired candidate if there is one, at most twice, or else refuses.
     pub fn rejected(self, schema: &Schema, issues: Vec<Issue>, rules: &Rules<'_>) -> Step {
-        self.next(schema, &issues, rules).map_or_else(Step::Refused, Step::Judge)
+        self.next(schema, &issues, rules).map_or_else(Step::Refused, Step::Validate)
     }
 
     fn next(self, schema: &Schema, issues: &[Issue], rules: &Rules<'_>) -> Result<Self> {

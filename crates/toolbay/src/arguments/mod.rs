@@ -18,7 +18,7 @@ pub use crate::schema::revive::{Kind as RevivalKind, Revival};
 use crate::{
     Code, Error, Limits, Repair, Result, Text,
     json::Node,
-    schema::{Issue, Judge, Schema, findings::Findings, issue, reader::Purpose},
+    schema::{Issue, Schema, Validator, findings::Findings, issue, reader::Purpose},
 };
 use draft::{Draft, Extent};
 
@@ -60,19 +60,19 @@ pub enum Step {
     /// `invalid_input`, whose message is for the model and whose details list `issues`, or `limit_exceeded`.
     Refused(Error),
     /// The tool's schema library must say whether these are valid.
-    Judge(Candidate),
+    Validate(Candidate),
 }
 
 /// Reads, repairs and judges the arguments of a call.
 pub fn prepare(schema: &Schema, raw: &Text, rules: &Rules<'_>) -> Step {
-    let step = Draft::read(schema, raw, rules).and_then(|draft| match schema.judge() {
-        Judge::Core { .. } => judge(draft, schema, rules).map(Step::Accepted),
-        Judge::Library => library::first_offer(draft, raw.len(), schema, rules).map(Step::Judge),
+    let step = Draft::read(schema, raw, rules).and_then(|draft| match schema.validator() {
+        Validator::Core { .. } => validate(draft, schema, rules).map(Step::Accepted),
+        Validator::Library => library::first_offer(draft, raw.len(), schema, rules).map(Step::Validate),
     });
     step.unwrap_or_else(Step::Refused)
 }
 
-fn judge<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> Result<Arguments> {
+fn validate<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> Result<Arguments> {
     let mut is_valid = schema.is_valid(&draft.node);
     for _ in 0..REPAIR_PASSES {
         if is_valid || !rules.repair || !draft.repair(schema, rules, Extent::Everywhere)? {

@@ -75,7 +75,7 @@ impl ToolRegistry {
 
 fn copy(definition: &Definition) -> Definition {
     fn contract<J: ?Sized>(contract: &Contract<J>) -> Contract<J> {
-        Contract { schema: contract.schema.clone(), judge: contract.judge.clone() }
+        Contract { schema: contract.schema.clone(), validator: contract.validator.clone() }
     }
     Definition {
         name: definition.name.clone(),

@@ -62,7 +62,7 @@ use crate::{
     model::Model,
     pipeline::queue,
     policy::Hooks,
-    results::{Policy, Shelf},
+    results::{Policy, ResultStorage},
     store::Documents,
     tools::{catalog, skills, view},
     transaction,
@@ -158,7 +158,7 @@ pub(crate) struct Shared {
     pub(crate) dispatcher: Option<Arc<dyn Dispatcher>>,
     pub(crate) audience: Audience,
     pub(crate) store: Arc<dyn Store>,
-    pub(crate) shelf: Shelf,
+    pub(crate) results: ResultStorage,
     pub(crate) catalog: catalog::Catalog,
     pub(crate) skills: skills::Skills,
     pub(crate) waiting: waiting::Waiting,
@@ -197,7 +197,7 @@ impl Engine {
             dispatcher: parts.dispatcher,
             audience: Audience(parts.observer),
             store: parts.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits.keep_calls))),
-            shelf: Shelf::new(artifacts, policy, &limits),
+            results: ResultStorage::new(artifacts, policy, &limits),
             catalog: catalog::Catalog::new(policy, &limits)?,
             skills: skills::Skills::default(),
             waiting: waiting::Waiting::default(),
@@ -236,7 +236,7 @@ impl Engine {
     pub async fn ready(&self) -> Result<()> {
         self.0.registry.check_open()?;
         self.0.store.open().await?;
-        self.0.shelf.open().await?;
+        self.0.results.open().await?;
         self.prune_now_and_then();
         try_join_all(self.offered_tools().iter().map(|tool| tool.ready())).await?;
         Ok(())
@@ -253,9 +253,9 @@ impl Engine {
         match access {
             // A stored result belongs to a session, and not to one run of it.
             Access::Matching(owner) => {
-                self.0.shelf.read(url, &Access::Matching(Identity { run_id: None, ..owner.clone() })).await
+                self.0.results.read(url, &Access::Matching(Identity { run_id: None, ..owner.clone() })).await
             }
-            _ => self.0.shelf.read(url, access).await,
+            _ => self.0.results.read(url, access).await,
         }
     }
 

@@ -22,7 +22,7 @@ pub(crate) struct Job {
 
 impl Job {
     pub fn has_output_library(&self) -> bool {
-        self.tool.output.as_ref().is_some_and(|output| output.judge.is_some())
+        self.tool.output.as_ref().is_some_and(|output| output.validator.is_some())
     }
 }
 
@@ -137,7 +137,7 @@ impl Engine {
     async fn read_result(&self, mut trip: Box<Trip>, input: Text) -> Arc<CallResult> {
         let call = trip.call.clone();
         let read = async {
-            let page = self.0.shelf.read_result(&input, &call.identity).await.map_err(|error| {
+            let page = self.0.results.read_result(&input, &call.identity).await.map_err(|error| {
                 // Otherwise the model would be told that the call could not be recorded.
                 let content = (error.code == crate::Code::StoreUnavailable).then(|| error.message.clone());
                 Outcome::Error(crate::Failure { content, ..error.into() })

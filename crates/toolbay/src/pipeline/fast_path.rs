@@ -63,7 +63,7 @@ impl Engine {
         let as_written = plain
             && match arguments::prepare(&tool.input.schema, &raw, &rules) {
                 Step::Accepted(arguments) => arguments.json.is(&raw) && arguments.undeclared.is_empty(),
-                Step::Judge(candidate) => candidate.json().is(&raw) && candidate.revivals().is_empty(),
+                Step::Validate(candidate) => candidate.json().is(&raw) && candidate.revivals().is_empty(),
                 Step::Refused(_) => false,
             };
         as_written.then(|| {

@@ -13,7 +13,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    Code, Error, InputJudge, Opaque, Outcome, Text,
+    Code, Error, InputValidator, Opaque, Outcome, Text,
     arguments::{self, Rules, Step},
     json::{self, Node, differences},
     limits::MAX_DEPTH,
@@ -29,11 +29,11 @@ type Field = Vec<Option<String>>;
 /// One tool's library, for one call.
 pub(crate) struct Library<'a> {
     pub schema: &'a Schema,
-    pub judge: &'a dyn InputJudge,
+    pub validator: &'a dyn InputValidator,
     pub rules: Rules<'a>,
     pub locals: &'a Opaque,
     /// The text that it judged last, and so the one that its tool would run on.
-    pub last_judged: Text,
+    pub last_validated: Text,
 }
 
 impl Library<'_> {
@@ -55,7 +55,7 @@ impl Library<'_> {
         if let Some(exported) = self.with_exported_defaults(&shown) {
             shown = self.take_from(&exported, shown, &expected).await?;
         }
-        if shown != self.last_judged && self.parse(&shown).await?.is_err() {
+        if shown != self.last_validated && self.parse(&shown).await?.is_err() {
             let message = "The tool's schema accepted the arguments, and then refused the same ones.";
             return Err(Error::new(Code::InvalidInput, message).into());
         }
@@ -133,9 +133,9 @@ impl Library<'_> {
             Step::Refused(error) => {
                 error.details.and_then(|mut it| serde_json::from_value(it["issues"].take()).ok()).unwrap_or_default()
             }
-            Step::Judge(candidate) => {
-                self.last_judged = text.clone();
-                match self.judge.judge(&candidate, true, self.locals).await {
+            Step::Validate(candidate) => {
+                self.last_validated = text.clone();
+                match self.validator.validate(&candidate, true, self.locals).await {
                     Ok(Ok(output)) => return Ok(Ok(output.unwrap_or_default())),
                     Ok(Err(issues)) => issues,
                     // A transform may throw for a value that only its own output has.

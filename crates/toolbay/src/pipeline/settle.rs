@@ -145,9 +145,9 @@ impl Engine {
             error.message.insert_str(0, "The tool ran, but its result can't be checked. ");
             return error.into();
         }
-        let judged = match (&contract.judge, &output.body) {
-            (Some(judge), _) => match self.in_time(subject, judge.judge(output, subject.locals)).await {
-                Ok(judged) => judged,
+        let validated = match (&contract.validator, &output.body) {
+            (Some(validator), _) => match self.in_time(subject, validator.validate(output, subject.locals)).await {
+                Ok(validated) => validated,
                 Err(cause) => return cause,
             },
             (None, Body::Oversized) => {
@@ -159,7 +159,7 @@ impl Engine {
                 Ok(if issues.is_empty() { Ok(output) } else { Err(issues) })
             }
         };
-        match judged {
+        match validated {
             Ok(Ok(output)) => Outcome::Ok(output),
             Ok(Err(issues)) => {
                 let message = format!(
@@ -177,7 +177,7 @@ impl Engine {
         let Subject { id, identity: owner, trust, policy, .. } = *subject;
         let policy = &if subject.is_recorded { self.outlasting_record(*policy) } else { *policy };
         let link = if results::spills(&output, policy) { self.link(subject).await } else { None };
-        let shown = self.0.shelf.present(&output, &About { id, owner, trust, policy, link: link.as_deref() }).await;
+        let shown = self.0.results.present(&output, &About { id, owner, trust, policy, link: link.as_deref() }).await;
         self.warn_if_unstored(id, shown.storage_error);
         CallResult { artifact: shown.artifact, ..subject.ok(output, shown.content) }
     }

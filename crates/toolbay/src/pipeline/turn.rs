@@ -75,7 +75,7 @@ impl Engine {
             json!(content).to_string()
         };
         let about = About { id: Id::random(), owner, trust, policy: &self.0.policy, link: None };
-        let shrunk = self.0.shelf.shrink(&Output::json(json), &about, budget).await;
+        let shrunk = self.0.results.shrink(&Output::json(json), &about, budget).await;
         self.warn_if_unstored(about.id, shrunk.storage_error);
         shrunk.content
     }
@@ -98,7 +98,7 @@ impl Engine {
         let policy = self.policy_of(result);
         let link = result.artifact.as_ref().filter(|_| id == result.id).map(|artifact| &*artifact.url);
         let about = About { id, owner, trust: result.trust, policy: &policy, link };
-        let shrunk = self.0.shelf.shrink(&output, &about, budget.saturating_sub(notes.len())).await;
+        let shrunk = self.0.results.shrink(&output, &about, budget.saturating_sub(notes.len())).await;
         self.warn_if_unstored(result.id, shrunk.storage_error);
         let content = if notes.is_empty() { shrunk.content } else { format!("{notes}{}", shrunk.content).into() };
         Arc::new(CallResult { content, shows_value: false, ..result.clone() })

@@ -38,27 +38,34 @@ impl Engine {
         let rules = Rules { repair: reading.repair, limits, decoder: reading.decoder };
         let mut step = arguments::prepare(schema, raw, &rules);
         loop {
-            step = match (step, tool.input.judge.as_deref()) {
+            step = match (step, tool.input.validator.as_deref()) {
                 (Step::Accepted(arguments), _) => {
                     return Ok(Validated { as_written: arguments.json.clone(), arguments });
                 }
                 (Step::Refused(error), _) => return Err(error.into()),
-                (Step::Judge(candidate), Some(judge)) => {
-                    match judge.judge(&candidate, reading.library_defaults, locals).await.map_err(Outcome::Error)? {
+                (Step::Validate(candidate), Some(validator)) => {
+                    match validator
+                        .validate(&candidate, reading.library_defaults, locals)
+                        .await
+                        .map_err(Outcome::Error)?
+                    {
                         Err(issues) => candidate.rejected(schema, issues, &rules),
                         Ok(output) => {
                             let mut arguments = candidate.accepted();
                             let as_written = arguments.json.clone();
                             if let Some(output) = output {
                                 let rules = Rules { repair: false, limits, decoder: None };
-                                let library = Library { schema, judge, rules, locals, last_judged: as_written.clone() };
+                                let library =
+                                    Library { schema, validator, rules, locals, last_validated: as_written.clone() };
                                 arguments.json = Box::pin(library.fill_defaults(arguments.json, &output)).await?;
                             }
                             return Ok(Validated { arguments, as_written });
                         }
                     }
                 }
-                (Step::Judge(_), None) => return Err(Error::new(Code::Internal, "The schema has no judge.").into()),
+                (Step::Validate(_), None) => {
+                    return Err(Error::new(Code::Internal, "The schema has no validator.").into());
+                }
             };
         }
     }

@@ -48,7 +48,7 @@ impl From<Text> for Presented {
     }
 }
 
-pub struct Shelf {
+pub struct ResultStorage {
     artifacts: Arc<dyn Artifacts>,
     policy: Policy,
     result_bytes: usize,
@@ -56,7 +56,7 @@ pub struct Shelf {
     sweeper: Sweeper,
 }
 
-impl Shelf {
+impl ResultStorage {
     /// `policy` is the runtime's, and sets the size of a page.
     pub fn new(artifacts: Arc<dyn Artifacts>, policy: Policy, limits: &Limits) -> Self {
         let sweeper = Sweeper::new(policy.keep_ms);

@@ -6,7 +6,7 @@ use jsonschema::{Draft, Registry, Uri, uri};
 use serde_json::Value;
 
 use super::{
-    Judge,
+    Validator,
     document::Survey,
     link::link,
     marks,
@@ -25,14 +25,14 @@ const HOME: &str = "json-schema:///";
 /// What references are relative to. `None` in a document that has none.
 type Base = Option<Arc<Uri<String>>>;
 
-pub(super) fn compile(document: &Value, survey: &Survey, dialect: Dialect, judge: Judge) -> Result<Shapes> {
+pub(super) fn compile(document: &Value, survey: &Survey, dialect: Dialect, validator: Validator) -> Result<Shapes> {
     let register = || Registry::new().draft(dialect.draft).add(HOME, document).ok()?.prepare().ok();
     let registry = if survey.has_references { register() } else { None };
     let mut compiler = Compiler {
         document,
         registry: registry.as_ref(),
         dialect,
-        judge,
+        validator,
         base: registry.as_ref().and_then(|_| uri::from_str(HOME).ok()).map(Arc::new),
         sources: Vec::new(),
         ids: survey.has_references.then(HashMap::new),
@@ -64,7 +64,7 @@ struct Compiler<'d> {
     document: &'d Value,
     registry: Option<&'d Registry<'d>>,
     dialect: Dialect,
-    judge: Judge,
+    validator: Validator,
     /// That of the subschema being compiled.
     base: Base,
     sources: Vec<Source<'d>>,
@@ -114,17 +114,18 @@ impl<'d> Compiler<'d> {
         let Value::Object(keywords) = schema else {
             return Shape { takes: if *schema == false { Types::NONE } else { Types::ALL }, ..shape };
         };
-        let only_reference =
-            self.dialect.draft <= Draft::Draft7 && self.judge != Judge::Library && keywords.contains_key("$ref");
+        let only_reference = self.dialect.draft <= Draft::Draft7
+            && self.validator != Validator::Library
+            && keywords.contains_key("$ref");
         for (keyword, value) in keywords {
             match (keyword.as_str(), value) {
                 ("$ref", Value::String(reference)) => shape.parts.extend(self.follow(reference)),
                 ("title", Value::String(title)) => shape.name = Some(title.clone()),
                 ("default", _) => shape.default = Some(value.clone()),
-                (marks::REVIVE, Value::String(kind)) if self.judge == Judge::Library => {
+                (marks::REVIVE, Value::String(kind)) if self.validator == Validator::Library => {
                     shape.revive = Kind::named(kind)
                 }
-                (marks::REGEXP, Value::String(literal)) if self.judge == Judge::Library => {
+                (marks::REGEXP, Value::String(literal)) if self.validator == Validator::Library => {
                     shape.regexp = Some(literal.clone())
                 }
                 (marks::PREPROCESS, Value::Bool(true)) => shape.is_preprocessed = true,
@@ -178,8 +179,8 @@ impl<'d> Compiler<'d> {
             ("$dynamicRef" | "$recursiveRef", Value::String(reference)) => shape.parts.extend(self.follow(reference)),
             ("allOf", Value::Array(schemas)) => shape.parts.extend(self.children(schemas).into_iter().map(Part::Also)),
             ("anyOf" | "oneOf", Value::Array(schemas)) => {
-                let is_exclusive = keyword == "oneOf" && self.judge != Judge::Library;
-                let takes_first = self.judge == Judge::Library && schema[marks::FIRST_MATCH] == true;
+                let is_exclusive = keyword == "oneOf" && self.validator != Validator::Library;
+                let takes_first = self.validator == Validator::Library && schema[marks::FIRST_MATCH] == true;
                 let branches = self.children(schemas);
                 shape.parts.push(Part::Union(Union { branches, is_exclusive, takes_first, tag: None }));
             }

@@ -44,11 +44,11 @@ use patterns::SlowPatterns;
 use reader::Purpose;
 use shape::Shapes;
 pub(crate) use types::Types;
-use validator::{Dialect, Validator};
+use validator::{Compiled, Dialect};
 
 /// Who has the last word on a tool's arguments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Judge {
+pub enum Validator {
     /// The schema itself.
     Core {
         /// Whether known values of `format` are asserted.
@@ -61,10 +61,10 @@ pub enum Judge {
 /// A compiled JSON Schema.
 pub struct Schema {
     document: Arc<Value>,
-    judge: Judge,
+    validator: Validator,
     shapes: Shapes,
     /// Compiled at once where the core is the judge. `None` for a library's export that doesn't compile.
-    validator: OnceLock<Option<Validator>>,
+    compiled: OnceLock<Option<Compiled>>,
     /// Whether it is a server's, whose tool gets undeclared keys.
     passes_undeclared: bool,
     key_paths: OnceLock<KeyPaths>,
@@ -76,25 +76,25 @@ impl Schema {
     ///
     /// Fails with `invalid_definition`, or with `limit_exceeded` for a schema that is too deep, too large or expands
     /// without end. The message says what is wrong and where, but not which tool it belongs to.
-    pub fn new(mut document: Value, judge: Judge) -> Result<Self> {
+    pub fn new(mut document: Value, validator: Validator) -> Result<Self> {
         let survey = document::survey(&document)?;
-        let dialect = Dialect { draft: survey.draft, formats: judge != Judge::Core { formats: false } };
-        let shapes = compile::compile(&document, &survey, dialect, judge)?;
-        let passes_undeclared = judge != Judge::Library && document[marks::PASS_UNDECLARED] == true;
+        let dialect = Dialect { draft: survey.draft, formats: validator != Validator::Core { formats: false } };
+        let shapes = compile::compile(&document, &survey, dialect, validator)?;
+        let passes_undeclared = validator != Validator::Library && document[marks::PASS_UNDECLARED] == true;
         if survey.has_marks {
             marks::strip(&mut document);
         }
-        let validator = match judge {
-            Judge::Core { .. } => OnceLock::from(Some(dialect.compile(&document)?)),
-            Judge::Library => OnceLock::new(),
+        let compiled = match validator {
+            Validator::Core { .. } => OnceLock::from(Some(dialect.compile(&document)?)),
+            Validator::Library => OnceLock::new(),
         };
         let (document, key_paths, slow_patterns) = (Arc::new(document), OnceLock::new(), OnceLock::new());
-        Ok(Self { document, judge, shapes, validator, passes_undeclared, key_paths, slow_patterns })
+        Ok(Self { document, validator, shapes, compiled, passes_undeclared, key_paths, slow_patterns })
     }
 
     /// Who has the last word.
-    pub fn judge(&self) -> Judge {
-        self.judge
+    pub fn validator(&self) -> Validator {
+        self.validator
     }
 
     /// What the model is sent.
@@ -165,14 +165,14 @@ impl Schema {
         self.shapes.rewards_reading
     }
 
-    fn validator(&self) -> Option<&Validator> {
-        self.validator.get_or_init(|| self.shapes.dialect.compile(&self.document).ok()).as_ref()
+    fn compiled(&self) -> Option<&Compiled> {
+        self.compiled.get_or_init(|| self.shapes.dialect.compile(&self.document).ok()).as_ref()
     }
 
     /// The verdict.
     pub(crate) fn is_valid(&self, node: &Node<'_>) -> bool {
-        match self.validator() {
-            Some(validator) => validator.is_valid(node),
+        match self.compiled() {
+            Some(compiled) => compiled.is_valid(node),
             None => self.read(node, Purpose::Explain).faults == 0,
         }
     }
@@ -191,13 +191,16 @@ impl Schema {
         if !findings.is_empty() {
             return findings;
         }
-        let issue = self.validator().and_then(|validator| validator.first_issue(node));
+        let issue = self.compiled().and_then(|compiled| compiled.first_issue(node));
         issue.unwrap_or_else(|| Issue::at_root("does not fit the schema")).into()
     }
 }
 
 impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Schema").field("judge", &self.judge).field("document", &self.document).finish_non_exhaustive()
+        f.debug_struct("Schema")
+            .field("validator", &self.validator)
+            .field("document", &self.document)
+            .finish_non_exhaustive()
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct Dialect {
 }
 
 impl Dialect {
-    pub(super) fn compile(self, document: &Value) -> Result<Validator> {
+    pub(super) fn compile(self, document: &Value) -> Result<Compiled> {
         // Schemas in the older drafts use these two formats freely, though only later drafts define them.
         static UUID: LazyLock<TextRule> = LazyLock::new(|| TextRule::new("format", "uuid"));
         static DURATION: LazyLock<TextRule> = LazyLock::new(|| TextRule::new("format", "duration"));
@@ -45,7 +45,7 @@ impl Dialect {
                 .with_format("uuid", |text: &str| UUID.allows(text))
                 .with_format("duration", |text: &str| DURATION.allows(text));
         }
-        options.build(document).map(Validator).map_err(|error| bad_definition(&error))
+        options.build(document).map(Compiled).map_err(|error| bad_definition(&error))
     }
 }
 
@@ -71,9 +71,9 @@ fn bad_definition(error: &ValidationError<'_>) -> Error {
 }
 
 /// Gives verdicts.
-pub(super) struct Validator(jsonschema::Validator<Tree>);
+pub(super) struct Compiled(jsonschema::Validator<Tree>);
 
-impl Validator {
+impl Compiled {
     pub(super) fn is_valid(&self, node: &Node<'_>) -> bool {
         self.0.is_valid(node)
     }
@@ -94,17 +94,17 @@ impl Validator {
 /// A keyword on its own, compiled when first needed. One that doesn't compile allows everything.
 pub(super) struct LoneKeyword {
     schema: Value,
-    validator: OnceLock<Option<Validator>>,
+    compiled: OnceLock<Option<Compiled>>,
 }
 
 impl LoneKeyword {
     pub(super) fn new(keyword: &str, value: &Value) -> Self {
-        Self { schema: json!({ keyword: value }), validator: OnceLock::new() }
+        Self { schema: json!({ keyword: value }), compiled: OnceLock::new() }
     }
 
     pub(super) fn allows(&self, node: &Node<'_>) -> bool {
         let compile = || Dialect { draft: Draft::Draft202012, formats: true }.compile(&self.schema).ok();
-        self.validator.get_or_init(compile).as_ref().is_none_or(|validator| validator.is_valid(node))
+        self.compiled.get_or_init(compile).as_ref().is_none_or(|compiled| compiled.is_valid(node))
     }
 }
 

@@ -9,22 +9,22 @@ use serde_json::{Value, json};
 
 use super::definition::check_name;
 use crate::{
-    Annotations, Approval, Code, Contract, Definition, Error, Executor, InputJudge, Limits, OutputJudge, Result, Text,
-    Trust, blame,
+    Annotations, Approval, Code, Contract, Definition, Error, Executor, InputValidator, Limits, OutputValidator,
+    Result, Text, Trust, blame,
     engine::Engine,
     nearest::nearest,
     providers,
     providers::{Dialect, Provider, Report},
     results::{self, Policy},
-    schema::{Judge, Schema},
+    schema::{Schema, Validator},
 };
 
 /// A definition, checked and compiled.
 pub(crate) struct Tool {
     pub name: Text,
     pub description: String,
-    pub input: Compiled<dyn InputJudge>,
-    pub output: Option<Compiled<dyn OutputJudge>>,
+    pub input: Compiled<dyn InputValidator>,
+    pub output: Option<Compiled<dyn OutputValidator>>,
     pub annotations: Annotations,
     pub approval: Approval,
     pub result_trust: Trust,
@@ -37,7 +37,7 @@ pub(crate) struct Tool {
 
 pub(crate) struct Compiled<J: ?Sized> {
     pub schema: Schema,
-    pub judge: Option<Arc<J>>,
+    pub validator: Option<Arc<J>>,
 }
 
 pub(crate) enum Work {
@@ -47,9 +47,9 @@ pub(crate) enum Work {
 }
 
 impl<J: ?Sized> Compiled<J> {
-    fn new(Contract { schema, judge }: Contract<J>) -> Result<Self> {
-        let judged_by = if judge.is_some() { Judge::Library } else { Judge::Core { formats: true } };
-        Ok(Self { schema: Schema::new(schema, judged_by)?, judge })
+    fn new(Contract { schema, validator }: Contract<J>) -> Result<Self> {
+        let validated_by = if validator.is_some() { Validator::Library } else { Validator::Core { formats: true } };
+        Ok(Self { schema: Schema::new(schema, validated_by)?, validator })
     }
 }
 

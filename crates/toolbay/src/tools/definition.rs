@@ -43,10 +43,10 @@ pub enum Approval {
 
 /// A schema library's own validator, for input.
 #[async_trait]
-pub trait InputJudge: Send + Sync {
+pub trait InputValidator: Send + Sync {
     /// Accepts the arguments, or says what is wrong with them. If `with_output`, it gives the JSON of what it made of
     /// them. The outer `Err` means that the validator itself failed.
-    async fn judge(
+    async fn validate(
         &self,
         candidate: &Candidate,
         with_output: bool,
@@ -56,9 +56,9 @@ pub trait InputJudge: Send + Sync {
 
 /// A schema library's own validator, for output.
 #[async_trait]
-pub trait OutputJudge: Send + Sync {
+pub trait OutputValidator: Send + Sync {
     /// The output as the library parsed it, or what is wrong with it.
-    async fn judge(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure>;
+    async fn validate(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure>;
 }
 
 /// A JSON Schema, and the library that has the last word on it. With no library, the core judges.
@@ -66,12 +66,12 @@ pub struct Contract<J: ?Sized> {
     /// The schema that providers are sent.
     pub schema: Value,
     /// The library's validator.
-    pub judge: Option<Arc<J>>,
+    pub validator: Option<Arc<J>>,
 }
 
 impl<J: ?Sized> From<Value> for Contract<J> {
     fn from(schema: Value) -> Self {
-        Self { schema, judge: None }
+        Self { schema, validator: None }
     }
 }
 
@@ -83,9 +83,9 @@ pub struct Definition {
     /// What the model is told of it.
     pub description: String,
     /// Its arguments. With none, it takes no arguments.
-    pub input: Option<Contract<dyn InputJudge>>,
+    pub input: Option<Contract<dyn InputValidator>>,
     /// Its value.
-    pub output: Option<Contract<dyn OutputJudge>>,
+    pub output: Option<Contract<dyn OutputValidator>>,
     /// What its author says of its effects.
     pub annotations: Annotations,
     /// When it needs a yes.

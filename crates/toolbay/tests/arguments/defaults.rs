@@ -1,7 +1,7 @@
 //! Defaults, which only the core fills in.
 
 use serde_json::{Value, json};
-use toolbay::schema::Judge;
+use toolbay::schema::Validator;
 
 use crate::harness::*;
 
@@ -22,7 +22,7 @@ fn an_absent_key_gets_its_default() {
     }
     assert_untouched(&schema, r#"{ "copies": 0 }"#);
     assert_eq!(filled(&object(json!({ "copies": three() })), "{}"), json!({ "copies": 3 }));
-    assert_eq!(&*Tool::new(&schema, Judge::Library).call("{}").unwrap().json, "{}");
+    assert_eq!(&*Tool::new(&schema, Validator::Library).call("{}").unwrap().json, "{}");
 
     let mut strict = Tool::new(&schema, CORE);
     strict.repair = false;

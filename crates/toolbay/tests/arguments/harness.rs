@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 use toolbay::{
     Code, Error, Limits, Text,
     arguments::{Arguments, Candidate, Rules, Step, prepare},
-    schema::{Issue, Judge, Schema, Segment},
+    schema::{Issue, Schema, Segment, Validator},
 };
 
-pub const CORE: Judge = Judge::Core { formats: true };
+pub const CORE: Validator = Validator::Core { formats: true };
 
 pub struct Tool {
     pub schema: Schema,
@@ -16,13 +16,13 @@ pub struct Tool {
 }
 
 impl Tool {
-    pub fn new(document: &Value, judge: Judge) -> Self {
-        let schema = Schema::new(document.clone(), judge).unwrap_or_else(|error| panic!("{error} in {document}"));
+    pub fn new(document: &Value, validator: Validator) -> Self {
+        let schema = Schema::new(document.clone(), validator).unwrap_or_else(|error| panic!("{error} in {document}"));
         Self { schema, limits: Limits::default(), repair: true }
     }
 
     pub fn both(document: &Value) -> [Self; 2] {
-        [CORE, Judge::Library].map(|judge| Self::new(document, judge))
+        [CORE, Validator::Library].map(|validator| Self::new(document, validator))
     }
 
     pub fn rules(&self) -> Rules<'_> {
@@ -44,7 +44,7 @@ impl Tool {
             step = match step {
                 Step::Accepted(arguments) => return Ok(arguments),
                 Step::Refused(error) => return Err(error),
-                Step::Judge(candidate) => match library(&candidate) {
+                Step::Validate(candidate) => match library(&candidate) {
                     issues if issues.is_empty() => Step::Accepted(candidate.accepted()),
                     issues => candidate.rejected(&self.schema, issues, &self.rules()),
                 },
@@ -128,6 +128,6 @@ pub fn assert_refused(schema: &Value, raw: &str, expected: &str) {
     for tool in Tool::both(schema) {
         let error = tool.call(raw).expect_err(raw);
         assert_eq!(error.code, Code::InvalidInput, "{raw}");
-        assert!(error.message.contains(expected), "{raw} under {:?}: {error}", tool.schema.judge());
+        assert!(error.message.contains(expected), "{raw} under {:?}: {error}", tool.schema.validator());
     }
 }

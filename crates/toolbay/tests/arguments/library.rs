@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use toolbay::{
     arguments::{Step, prepare},
-    schema::{Issue, Judge},
+    schema::{Issue, Validator},
 };
 
 use crate::harness::*;
@@ -11,7 +11,7 @@ use crate::harness::*;
 /// Runs a call against a library that gives these verdicts in turn. Returns what it was offered, and any refusal.
 fn converse(schema: &Value, raw: &str, verdicts: Vec<Vec<Issue>>) -> (Vec<String>, Option<String>) {
     let (mut offers, mut verdicts) = (Vec::new(), verdicts.into_iter());
-    let result = Tool::new(schema, Judge::Library).call_with(raw, |candidate| {
+    let result = Tool::new(schema, Validator::Library).call_with(raw, |candidate| {
         offers.push(candidate.json().to_string());
         verdicts.next().unwrap_or_default()
     });
@@ -121,8 +121,8 @@ fn marked(kind: &str) -> Value {
 
 #[track_caller]
 fn revivals(schema: &Value, arguments: Value) -> Value {
-    let tool = Tool::new(schema, Judge::Library);
-    let Step::Judge(candidate) = prepare(&tool.schema, &arguments.to_string().into(), &tool.rules()) else {
+    let tool = Tool::new(schema, Validator::Library);
+    let Step::Validate(candidate) = prepare(&tool.schema, &arguments.to_string().into(), &tool.rules()) else {
         panic!("refused")
     };
     json!(candidate.revivals())
@@ -191,7 +191,7 @@ fn only_text_with_one_meaning_is_revived() {
 #[test]
 fn a_number_for_a_bigint_is_repaired_and_then_revived() {
     for digits in ["12", "123456789012345678901234567890"] {
-        let tool = Tool::new(&object(json!({ "n": marked("bigint") })), Judge::Library);
+        let tool = Tool::new(&object(json!({ "n": marked("bigint") })), Validator::Library);
         let arguments = tool.call_with(format!(r#"{{"n":{digits}}}"#), |candidate| {
             if candidate.revivals().is_empty() { vec![issue("/n", "expected bigint")] } else { Vec::new() }
         });

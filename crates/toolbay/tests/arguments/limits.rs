@@ -1,7 +1,7 @@
 //! Large and deep arguments. Each of these would take hours if its cost were quadratic or exponential.
 
 use serde_json::{Value, json};
-use toolbay::{Code, Error, schema::Judge};
+use toolbay::{Code, Error, schema::Validator};
 
 use crate::harness::*;
 
@@ -49,7 +49,7 @@ fn neither_repair_nor_defaults_get_past_a_limit() {
 fn revivals_under_a_long_key_are_limited() {
     let schema = json!({ "additionalProperties": array(json!({ "type": "string", "x-toolbay-revive": "bigint" })) });
     let raw = json!({ "k".repeat(1_000_000): vec!["1"; 10_000] }).to_string();
-    assert_limit(Tool::new(&schema, Judge::Library).call(raw).unwrap_err(), "limits.argumentBytes");
+    assert_limit(Tool::new(&schema, Validator::Library).call(raw).unwrap_err(), "limits.argumentBytes");
 }
 
 /// Every level has two branches that both look inside the same child, and differ only after it.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use toolbay::{
     Code,
-    schema::{Judge, describe_issues},
+    schema::{Validator, describe_issues},
 };
 
 use crate::harness::*;
@@ -44,14 +44,14 @@ fn only_a_library_backtracks_on_any_pattern() {
     for (pattern, text) in [("^(a+)+$", "a".repeat(40) + "!"), (r"\s+$", " ".repeat(20_000) + "!")] {
         let (schema, raw) = (array(json!({ "pattern": pattern })), json!([text]).to_string());
         assert_eq!(Tool::new(&schema, CORE).call(raw.as_str()).unwrap_err().code, Code::InvalidInput);
-        assert!(Tool::new(&schema, Judge::Library).call(raw).unwrap_err().message.contains(LIMIT));
+        assert!(Tool::new(&schema, Validator::Library).call(raw).unwrap_err().message.contains(LIMIT));
     }
 }
 
 #[test]
 fn matches_in_proportion_to_their_text_are_free() {
     let slugs = vec!["oak-leaf-".repeat(30) + "end"; 50_000];
-    let tool = Tool::new(&array(json!({ "pattern": "^(?!tmp-)[a-z]+(?:-[a-z]+)*$" })), Judge::Library);
+    let tool = Tool::new(&array(json!({ "pattern": "^(?!tmp-)[a-z]+(?:-[a-z]+)*$" })), Validator::Library);
     assert!(tool.call_with(json!(slugs).to_string(), |_| Vec::new()).is_ok());
     assert_untouched(&array(json!({ "pattern": BACKREFERENCE })), &json!(vec!["aaaab"; 2000]).to_string());
 }

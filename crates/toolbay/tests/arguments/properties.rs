@@ -1,7 +1,7 @@
 //! Laws that hold for any schema, checked against `serde_json` and the `jsonschema` crate on its own trees.
 
 use serde_json::{Value, json};
-use toolbay::{Text, json as tree, schema::Judge};
+use toolbay::{Text, json as tree, schema::Validator};
 
 use crate::{generated::Generator, harness::*};
 
@@ -71,7 +71,7 @@ fn a_library_that_accepts_anything_gets_only_declared_keys_and_types() {
         let (schema, value) = generator.case(false);
         let damaged = generator.damage(&value);
         let raw = generator.stringify(&damaged, 1).to_string();
-        if let Ok(arguments) = Tool::new(&schema, Judge::Library).call_with(raw, |_| Vec::new()) {
+        if let Ok(arguments) = Tool::new(&schema, Validator::Library).call_with(raw, |_| Vec::new()) {
             assert!(jsonschema::is_valid(&closed(&types_and_keys(&schema)), &parse(&arguments.json)), "seed {seed}");
             repaired += usize::from(!arguments.repairs.is_empty());
         }

@@ -114,7 +114,7 @@ fn a_value_that_fits_the_export_decodes_to_one_that_fits_the_original() {
     for seed in 0..300 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let original = document(rng);
-        let judge = jsonschema::validator_for(&original).unwrap();
+        let validator = jsonschema::validator_for(&original).unwrap();
         for mode in MODES {
             let sent = send(mode, &original);
             strict += usize::from(sent.strict);
@@ -128,7 +128,7 @@ fn a_value_that_fits_the_export_decodes_to_one_that_fits_the_original() {
             for arguments in values.filter(|arguments| exported.is_valid(arguments)) {
                 let decoded = sent.decode(arguments.clone());
                 assert!(
-                    judge.is_valid(&decoded),
+                    validator.is_valid(&decoded),
                     "seed {seed}, {mode:?}\n{original}\n{}\n{arguments}\n{decoded}",
                     sent.schema
                 );
@@ -146,12 +146,14 @@ fn a_value_in_the_original_shape_stays_valid() {
     for seed in 1000..1200 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let original = document(rng);
-        let judge = jsonschema::validator_for(&original).unwrap();
+        let validator = jsonschema::validator_for(&original).unwrap();
         for mode in MODES {
             let sent = send(mode, &original);
-            for arguments in (0..4).filter_map(|_| value(rng, &original, &original, 14)).filter(|v| judge.is_valid(v)) {
+            for arguments in
+                (0..4).filter_map(|_| value(rng, &original, &original, 14)).filter(|v| validator.is_valid(v))
+            {
                 let decoded = sent.decode(arguments.clone());
-                assert!(judge.is_valid(&decoded), "seed {seed}, {mode:?}\n{original}\n{arguments}\n{decoded}");
+                assert!(validator.is_valid(&decoded), "seed {seed}, {mode:?}\n{original}\n{arguments}\n{decoded}");
                 tried += 1;
             }
         }

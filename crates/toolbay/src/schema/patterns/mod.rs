@@ -10,7 +10,7 @@ mod syntax;
 use std::{collections::HashSet, ptr};
 
 use super::{
-    Judge, Schema,
+    Schema, Validator,
     reader::{MAX_LAYERS, looks_like_container},
     shape::{Others, Part, Rule, Shape, ShapeId, Shapes},
     types::Types,
@@ -35,8 +35,8 @@ struct Programs {
 }
 
 impl SlowPatterns {
-    fn new(shapes: &Shapes, judge: Judge) -> Self {
-        let mut list: Vec<Option<Programs>> = shapes.list.iter().map(|shape| Programs::of(shape, judge)).collect();
+    fn new(shapes: &Shapes, validator: Validator) -> Self {
+        let mut list: Vec<Option<Programs>> = shapes.list.iter().map(|shape| Programs::of(shape, validator)).collect();
         let mut pending: Vec<usize> = (0..list.len()).filter(|id| list[*id].is_some()).collect();
         if pending.is_empty() {
             return Self(Vec::new());
@@ -58,10 +58,10 @@ impl SlowPatterns {
 }
 
 impl Programs {
-    fn of(shape: &Shape, judge: Judge) -> Option<Self> {
+    fn of(shape: &Shape, validator: Validator) -> Option<Self> {
         let compile = |source: &str, flags: &str| {
             let pattern = syntax::parse(source, flags)?;
-            let is_slow = pattern.needs_backtracking || (judge == Judge::Library && !pattern.is_linear());
+            let is_slow = pattern.needs_backtracking || (validator == Validator::Library && !pattern.is_linear());
             is_slow.then(|| Program::new(pattern))
         };
         let plain = shape.bounds.iter().filter_map(|bound| match &bound.0 {
@@ -78,7 +78,7 @@ impl Programs {
 
 impl Schema {
     fn slow_patterns(&self) -> &SlowPatterns {
-        self.slow_patterns.get_or_init(|| SlowPatterns::new(&self.shapes, self.judge))
+        self.slow_patterns.get_or_init(|| SlowPatterns::new(&self.shapes, self.validator))
     }
 
     pub(super) fn has_slow_patterns(&self) -> bool {

@@ -13,7 +13,7 @@ use std::{collections::HashMap, ptr, rc::Rc};
 pub(crate) use convert::{MAX_LAYERS, convert_scalar, looks_like_container};
 
 use super::{
-    Judge, Schema,
+    Schema, Validator,
     reading::{Note, Problem, Reading},
     shape::{Part, Shape, ShapeId, Shapes},
     types::Types,
@@ -44,13 +44,13 @@ impl Schema {
         let mut reader = Reader {
             shapes: &self.shapes,
             purpose,
-            is_guide: self.judge == Judge::Library && purpose != Purpose::ExplainUnasked,
+            is_guide: self.validator == Validator::Library && purpose != Purpose::ExplainUnasked,
             spares_preprocessed: match purpose {
                 Purpose::Complete | Purpose::Explain => false,
                 Purpose::Screen { .. } | Purpose::ExplainUnasked => true,
                 Purpose::Repair { spares_preprocessed, .. } => spares_preprocessed,
             },
-            is_for_library: self.judge == Judge::Library,
+            is_for_library: self.validator == Validator::Library,
             forks: 0,
             ordered_unions: 0,
             depth: 0,
