@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
-import { approved, onEachStore, refund } from "../support/desks.js";
+import { approved, onEachStore, refund } from "../support/processes.js";
 
 const SHORT_LEASE = { limits: { leaseMs: 300 } };
 

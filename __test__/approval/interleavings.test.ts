@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { type CallEvent, defineTool, tool } from "toolbay";
 import { describe, expect, test } from "vitest";
-import { withPostgres } from "../support/desks.js";
+import { withPostgres } from "../support/processes.js";
 import { latch, never, open, root, scratchFolder } from "../support/runtime.js";
 import { missing } from "../support/servers.js";
 

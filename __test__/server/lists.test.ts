@@ -1,6 +1,6 @@
 // Whose calls each list and stream holds.
 import { describe, expect, test } from "vitest";
-import { tools } from "../fixtures/server-desk.mjs";
+import { tools } from "../fixtures/server-tools.mjs";
 import {
   type Client,
   client,

@@ -8,7 +8,7 @@ import { Agent } from "toolbay/agent";
 import { serveMcpHttp } from "toolbay/mcp";
 import { createToolHandler } from "toolbay/server";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { model } from "../fixtures/server-desk.mjs";
+import { model } from "../fixtures/server-tools.mjs";
 import { handle, turns } from "../support/api.js";
 import { connect } from "../support/mcp.js";
 import { open } from "../support/runtime.js";

@@ -1,7 +1,7 @@
 import { Agent } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
 import { describe, expect, test, vi } from "vitest";
-import { tools } from "../fixtures/server-desk.mjs";
+import { tools } from "../fixtures/server-tools.mjs";
 import { type Client, desk, eventually, handle, type Json, scene, toolbay, turns } from "../support/api.js";
 import { latch, open } from "../support/runtime.js";
 

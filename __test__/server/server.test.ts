@@ -2,7 +2,7 @@ import { Validator } from "@seriousme/openapi-schema-validator";
 import { defineTool, jsonSchema } from "toolbay";
 import { createApiHandler } from "toolbay/server";
 import { describe, expect, test } from "vitest";
-import { tools } from "../fixtures/server-desk.mjs";
+import { tools } from "../fixtures/server-tools.mjs";
 import { desk, eventually, handle, type Json, scene, turns } from "../support/api.js";
 import { latch, open } from "../support/runtime.js";
 

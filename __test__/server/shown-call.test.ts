@@ -2,7 +2,7 @@
 import { defineTool, type RuntimeOptions } from "toolbay";
 import { Agent } from "toolbay/agent";
 import { expect, test } from "vitest";
-import { model } from "../fixtures/server-desk.mjs";
+import { model } from "../fixtures/server-tools.mjs";
 import { handle, scene, toolbay, turns } from "../support/api.js";
 import { open } from "../support/runtime.js";
 

@@ -1,9 +1,9 @@
 import type { Runtime } from "toolbay";
 import { expect, test, vi } from "vitest";
 import type { RuntimeInternals } from "../../js/runtime/internals.js";
+import { fail, venue } from "../support/booking.js";
 import { collect, warnings } from "../support/runtime.js";
 import { onSqlStores } from "../support/sql-stores.js";
-import { fail, venue } from "../support/venue.js";
 
 const NOT_UTF8 = Buffer.from([0x22, 0xff, 0x22]);
 /** Spliced into a message, it would be valid JSON. */

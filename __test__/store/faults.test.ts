@@ -4,8 +4,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { renameSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { STORES, venue } from "../support/booking.js";
 import { root, warnings } from "../support/runtime.js";
-import { STORES, venue } from "../support/venue.js";
 
 /** Runs SQL in another process, as locks don't hold within one. A transaction stays open until the test ends. */
 async function elsewhere(store: string, sql: string): Promise<void> {

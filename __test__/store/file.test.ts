@@ -6,7 +6,7 @@ import { join } from "node:path";
 import Database from "libsql";
 import { type CallResult, createRuntime } from "toolbay";
 import { describe, expect, test } from "vitest";
-import { approved, Office, refund } from "../support/desks.js";
+import { approved, Office, refund } from "../support/processes.js";
 
 const onUnix = process.platform !== "win32";
 

@@ -8,10 +8,10 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createRuntime, defineTool } from "toolbay";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { withPostgres } from "../support/desks.js";
+import { fail, venue } from "../support/booking.js";
+import { withPostgres } from "../support/processes.js";
 import { open, root } from "../support/runtime.js";
 import { missing, program } from "../support/servers.js";
-import { fail, venue } from "../support/venue.js";
 
 const PAY = { name: "pay", description: "Pays.", needsApproval: true } as const;
 const tools = [

@@ -7,7 +7,7 @@ import type { Runtime, RuntimeOptions } from "toolbay";
 import { Agent } from "toolbay/agent";
 import { type ApiHandlerOptions, type ApiKeyOptions, createApiHandler } from "toolbay/server";
 import { expect, onTestFinished, vi } from "vitest";
-import { model, skills, tools } from "../fixtures/server-desk.mjs";
+import { model, skills, tools } from "../fixtures/server-tools.mjs";
 import { exec, open, root, scratchFolder } from "./runtime.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: tests look into whatever JSON came back
@@ -127,7 +127,7 @@ export async function start(args: string[], { env = {}, cwd = root } = {}): Prom
   return { child, url: printed.url, key: printed.key, approverKey: printed.approverKey, log: () => log, stop };
 }
 
-export const DESK = join(root, "__test__/fixtures/server-desk.mjs");
+export const DESK = join(root, "__test__/fixtures/server-tools.mjs");
 export const AGENT = join(root, "__test__/fixtures/server-agent.mjs");
 
 /** A run's body, for the desk's model: each argument is a turn of `[name, arguments]`. */

@@ -2,9 +2,9 @@
 import { execFileSync } from "node:child_process";
 import { dirname, join } from "node:path";
 import { describe } from "vitest";
-import { withPostgres } from "./desks.js";
+import { STORES } from "./booking.js";
+import { withPostgres } from "./processes.js";
 import { missing, program } from "./servers.js";
-import { STORES } from "./venue.js";
 
 export interface SqlStore {
   readonly store: string;

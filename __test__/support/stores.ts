@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { describe } from "vitest";
-import { withPostgres } from "./desks.js";
+import { withPostgres } from "./processes.js";
 import { scratchFolder } from "./runtime.js";
 import { missing } from "./servers.js";
 

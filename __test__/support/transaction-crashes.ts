@@ -10,7 +10,7 @@ import { expect, onTestFinished, vi } from "vitest";
 import { Random } from "./random.mjs";
 import { open, scratchFolder } from "./runtime.js";
 
-const PROGRAM = fileURLToPath(new URL("booker.mjs", import.meta.url));
+const PROGRAM = fileURLToPath(new URL("booking-process.mjs", import.meta.url));
 const LEASE_MS = 250;
 const RUNS_AT_ONCE = 5;
 const PHASES = ["step", "parked", "undo", "rewind", "rollback", "commit", "delivery", "lone call"];

@@ -1,9 +1,9 @@
 import type { Context, Transaction } from "toolbay";
 import { effectTools, recordTools } from "toolbay/builtins";
 import { describe, expect, test } from "vitest";
+import { fail, venue } from "../support/booking.js";
 import { latch, warnings } from "../support/runtime.js";
 import { onEveryStore } from "../support/stores.js";
-import { fail, venue } from "../support/venue.js";
 
 onEveryStore((newStore) => {
   const start = (options = {}) => {

@@ -1,6 +1,6 @@
 import { test } from "vitest";
+import { STORES } from "../support/booking.js";
 import { checkFreeze, checkKills, FREEZES } from "../support/transaction-crashes.js";
-import { STORES } from "../support/venue.js";
 
 test("after each of 200 kills, recovery leaves every transaction whole or absent", async ({ annotate }) => {
   await annotate(`Runs that hit each phase: ${JSON.stringify(await checkKills(STORES.sqlite()))}`);

@@ -1,5 +1,5 @@
 import { describe, test } from "vitest";
-import { withPostgres } from "../support/desks.js";
+import { withPostgres } from "../support/processes.js";
 import { missing } from "../support/servers.js";
 import { checkFreeze, checkKills, FREEZES } from "../support/transaction-crashes.js";
 

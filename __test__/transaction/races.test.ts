@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
+import { fail, STORES, venue } from "../support/booking.js";
 import { latch, never, script, warnings } from "../support/runtime.js";
-import { fail, STORES, venue } from "../support/venue.js";
 
 const turnOf = (...calls: { name: string; arguments: object }[]) => ({
   role: "assistant" as const,

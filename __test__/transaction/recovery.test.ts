@@ -2,10 +2,10 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
+import { fail, STORES, venue } from "../support/booking.js";
 import { latch, scratchFolder, script, warnings } from "../support/runtime.js";
 import { onSqlStores } from "../support/sql-stores.js";
 import { onEveryStore } from "../support/stores.js";
-import { fail, STORES, venue } from "../support/venue.js";
 
 const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 30_000, interval: 20 });
 /** Long enough for recovery to have looked at the store twice. */

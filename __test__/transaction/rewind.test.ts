@@ -2,7 +2,7 @@
 import { defineTool, ToolError, type Transaction } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { fail, venue } from "../support/venue.js";
+import { fail, venue } from "../support/booking.js";
 
 describe("references", () => {
   const output = { customer: { id: 7, name: "Zoë" }, rows: [{ ok: true }], trap: "${steps.1.customer}", "a.b": null };

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { tool } from "toolbay";
 import { describe, expect, test, vi } from "vitest";
+import { fail, STORES, venue } from "../support/booking.js";
 import { latch, never, open, script, warnings } from "../support/runtime.js";
-import { fail, STORES, venue } from "../support/venue.js";
 
 describe.each(Object.entries(STORES))("on %s", (_name, at) => {
   const start = (options = {}) => venue({ store: at(), ...options });

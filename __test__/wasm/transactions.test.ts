@@ -1,6 +1,6 @@
 import { component, type RuntimeOptions, tool, type WasmEnvOptions, wasmEnv } from "toolbay";
 import { describe, expect, test, vi } from "vitest";
-import { STORES, venue } from "../support/venue.js";
+import { STORES, venue } from "../support/booking.js";
 import { ANY_OBJECT, CLERK, cli, inProcess, type Step, TYPED } from "../support/wasm.js";
 
 const clerk = tool({ name: "clerk", description: "Obeys.", input: ANY_OBJECT, implementation: component(CLERK) });

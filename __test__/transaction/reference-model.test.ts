@@ -1,6 +1,6 @@
 import { test } from "vitest";
+import { STORES } from "../support/booking.js";
 import { checkAgainstReference } from "../support/transaction-model.js";
-import { STORES } from "../support/venue.js";
 
 test.each([
   ["memory", 40],

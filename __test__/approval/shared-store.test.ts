@@ -3,7 +3,7 @@
 import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { approved, type DeskOptions, onEachStore, refund } from "../support/desks.js";
+import { approved, type DeskOptions, onEachStore, refund } from "../support/processes.js";
 
 onEachStore((newOffice) => {
   async function twoDesks(first: DeskOptions = {}, second: DeskOptions = {}) {

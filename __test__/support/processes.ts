@@ -10,7 +10,7 @@ import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, RuntimeO
 import { afterAll, beforeAll, describe, onTestFinished, vi } from "vitest";
 import { missing, type PostgresServer, startPostgres } from "./servers.js";
 
-const PROGRAM = fileURLToPath(new URL("desk.mjs", import.meta.url));
+const PROGRAM = fileURLToPath(new URL("runtime-process.mjs", import.meta.url));
 const METHODS = `call get wait cancel resume resolve ready close list approve deny
   events readArtifact readStoreFiles lastCall churn`.split(/\s+/);
 
