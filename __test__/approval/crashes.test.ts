@@ -14,30 +14,30 @@ function seeded(seed: number): () => number {
   };
 }
 
-onEachStore((newOffice) => {
+onEachStore((newShared) => {
   describe("races", () => {
     test("8 processes that resume each of 200 approvals start each once, and all get its result", async () => {
-      const office = newOffice();
-      const desks = await Promise.all(Array.from({ length: 8 }, () => office.desk()));
+      const shared = newShared();
+      const children = await Promise.all(Array.from({ length: 8 }, () => shared.spawn()));
       // Their first calls also race to create the store.
-      const ids = await Promise.all(Array.from({ length: 200 }, (_, n) => approved(desks[n % 8], { cents: n })));
+      const ids = await Promise.all(Array.from({ length: 200 }, (_, n) => approved(children[n % 8], { cents: n })));
 
       for (let from = 0; from < ids.length; from += 10) {
         const race = async (id: string, n: number) => {
-          const inTurn = [...desks.slice(n % 8), ...desks.slice(0, n % 8)];
-          const [first, ...others] = await Promise.all(inTurn.map((desk) => desk.resume(id)));
+          const inTurn = [...children.slice(n % 8), ...children.slice(0, n % 8)];
+          const [first, ...others] = await Promise.all(inTurn.map((child) => child.resume(id)));
           expect(first).toMatchObject({ id, status: "ok", value: { cents: from + n } });
           expect(others).toEqual(Array(7).fill(first));
         };
         await Promise.all(ids.slice(from, from + 10).map(race));
       }
-      expect(office.starts().sort()).toEqual(ids.sort());
-      expect(new Set(office.notes("start").map(({ pid }) => pid)).size).toBeGreaterThan(1);
+      expect(shared.starts().sort()).toEqual(ids.sort());
+      expect(new Set(shared.notes("start").map(({ pid }) => pid)).size).toBeGreaterThan(1);
     });
 
     test("of a yes and a no from two processes, one stands", async () => {
-      const office = newOffice();
-      const [one, other] = await Promise.all([office.desk(), office.desk()]);
+      const shared = newShared();
+      const [one, other] = await Promise.all([shared.spawn(), shared.spawn()]);
       for (let round = 0; round < 20; round++) {
         const { id } = await one.call(refund());
         const answers = await Promise.allSettled([one.approve(id), other.deny(id)]);
@@ -49,45 +49,47 @@ onEachStore((newOffice) => {
     });
 
     test("one call that several processes approve inline starts once", async () => {
-      const office = newOffice();
-      const desks = await Promise.all([1, 2, 3].map(() => office.desk({ approver: "yes" })));
+      const shared = newShared();
+      const children = await Promise.all([1, 2, 3].map(() => shared.spawn({ approver: "yes" })));
       for (let n = 0; n < 20; n++) {
-        const results = await Promise.all(desks.map((desk) => desk.call(refund({}, `call_${n}`), { sessionId: "s" })));
+        const results = await Promise.all(
+          children.map((child) => child.call(refund({}, `call_${n}`), { sessionId: "s" })),
+        );
         expect(results[0].status).toBe("ok");
         expect(results).toEqual(Array(3).fill({ ...results[0], content: expect.any(String) }));
         expect(results.filter(({ content }) => content.includes("nothing more ran"))).toHaveLength(2);
       }
-      expect(office.starts()).toHaveLength(20);
+      expect(shared.starts()).toHaveLength(20);
     });
   });
 
   describe("SIGKILL", () => {
     test("once parked: the call was on disk before anyone heard of it", async () => {
-      const office = newOffice();
-      await expect((await office.desk({ dieAt: "parked" })).call(refund())).rejects.toThrow("SIGKILL");
-      const [{ id }] = office.notes("parked");
-      const next = await office.desk();
+      const shared = newShared();
+      await expect((await shared.spawn({ dieAt: "parked" })).call(refund())).rejects.toThrow("SIGKILL");
+      const [{ id }] = shared.notes("parked");
+      const next = await shared.spawn();
       expect(await next.list()).toMatchObject([{ id, name: "refund", input: { cents: 500 } }]);
       expect((await next.resume(id)).status).toBe("pending");
       expect((await next.approve(id, { resume: true })).status).toBe("ok");
-      expect(office.starts()).toEqual([id]);
+      expect(shared.starts()).toEqual([id]);
     });
 
     test("once approved: another process runs it", async () => {
-      const office = newOffice();
-      const [first, next] = await Promise.all([office.desk(), office.desk()]);
+      const shared = newShared();
+      const [first, next] = await Promise.all([shared.spawn(), shared.spawn()]);
       const id = await approved(first);
       await first.kill();
       expect(await next.resume(id)).toMatchObject({ status: "ok", decision: { approved: true, by: "operator" } });
-      expect(office.notes("start")).toMatchObject([{ id, idempotencyKey: expect.stringContaining(id) }]);
+      expect(shared.notes("start")).toMatchObject([{ id, idempotencyKey: expect.stringContaining(id) }]);
     });
 
     test.each([
       ["claimed", 0],
       ["effect", 1],
     ] as const)("at stage %s: it is unknown and never runs again, until someone resolves it", async (dieAt, starts) => {
-      const office = newOffice();
-      const [first, next] = await Promise.all([office.desk({ dieAt, ...SHORT_LEASE }), office.desk()]);
+      const shared = newShared();
+      const [first, next] = await Promise.all([shared.spawn({ dieAt, ...SHORT_LEASE }), shared.spawn()]);
       const { id } = await first.call(refund({}, "call_1"), { sessionId: "s" });
       await expect(first.approve(id, { resume: true })).rejects.toThrow("SIGKILL");
 
@@ -96,60 +98,60 @@ onEachStore((newOffice) => {
       await next.resolve(id, { status: "ok", value: { receipt: 7 } }, { by: "operator" });
       await next.kill();
 
-      const last = await office.desk();
+      const last = await shared.spawn();
       expect(await last.resume(id)).toMatchObject({ status: "ok", value: { receipt: 7 } });
       await expect(last.resolve(id, { status: "cancelled" })).rejects.toMatchObject({ code: "conflict" });
-      expect(office.starts()).toHaveLength(starts);
+      expect(shared.starts()).toHaveLength(starts);
     });
 
     test("once finished: the result stands", async () => {
-      const office = newOffice();
-      const [first, next] = await Promise.all([office.desk(), office.desk()]);
+      const shared = newShared();
+      const [first, next] = await Promise.all([shared.spawn(), shared.spawn()]);
       const result = await first.resume(await approved(first));
       await first.kill();
       expect(await next.resume(result.id)).toEqual(result);
-      expect(office.starts()).toEqual([result.id]);
+      expect(shared.starts()).toEqual([result.id]);
     });
 
     test("while onApproval thinks: a repeat of the call asks again, or parks it", async () => {
-      const office = newOffice();
+      const shared = newShared();
       const ask = async (sessionId: string, approver?: "yes" | "dies") =>
-        (await office.desk(approver && { approver })).call(refund(), { sessionId });
+        (await shared.spawn(approver && { approver })).call(refund(), { sessionId });
       for (const sessionId of ["a", "b"]) await expect(ask(sessionId, "dies")).rejects.toThrow("SIGKILL");
-      const [a, b] = await (await office.desk()).list();
+      const [a, b] = await (await shared.spawn()).list();
 
       expect(await ask("a", "yes")).toMatchObject({ id: a.id, status: "ok" });
       expect(await ask("b")).toMatchObject({ id: b.id, status: "pending" });
-      await vi.waitFor(() => expect(office.notes("parked")).toMatchObject([{ id: b.id }]), 10_000);
+      await vi.waitFor(() => expect(shared.notes("parked")).toMatchObject([{ id: b.id }]), 10_000);
     });
 
     test("at random moments: nothing that was confirmed is lost, and nothing starts twice", async () => {
-      const office = newOffice();
+      const shared = newShared();
       const random = seeded(5);
       const killOneByOne = async (pauses: number[]) => {
         for (const pause of pauses) {
-          const desk = await office.desk(SHORT_LEASE);
-          await desk.churn(8);
-          await vi.waitUntil(() => office.notes("pending").some(({ pid }) => pid === desk.process.pid), {
+          const child = await shared.spawn(SHORT_LEASE);
+          await child.churn(8);
+          await vi.waitUntil(() => shared.notes("pending").some(({ pid }) => pid === child.process.pid), {
             timeout: 30_000,
             interval: 2,
           });
           await sleep(pause);
-          await desk.kill();
+          await child.kill();
         }
       };
       await Promise.all([1, 2].map(() => killOneByOne(Array.from({ length: 8 }, () => random() * 80))));
 
-      const confirmed = (what: string) => new Set(office.notes(what).map(({ id }) => id));
-      const [wasApproved, wasOk, hadStarted] = [confirmed("approved"), confirmed("ok"), new Set(office.starts())];
-      const survivor = await office.desk();
+      const confirmed = (what: string) => new Set(shared.notes(what).map(({ id }) => id));
+      const [wasApproved, wasOk, hadStarted] = [confirmed("approved"), confirmed("ok"), new Set(shared.starts())];
+      const survivor = await shared.spawn();
       const undecided = (await survivor.list()).map(({ id }) => id);
       expect(undecided.filter((id) => wasApproved.has(id) || hadStarted.has(id))).toEqual([]);
       await Promise.all(undecided.map((id) => survivor.approve(id)));
 
       const results = await Promise.all([...confirmed("pending")].map((id) => survivor.resume(id)));
-      const starts = new Set(office.starts());
-      expect(office.starts()).toHaveLength(starts.size);
+      const starts = new Set(shared.starts());
+      expect(shared.starts()).toHaveLength(starts.size);
       for (const { id, status } of results) {
         if (status === "ok") expect(starts.has(id)).toBe(true);
         else expect([status, wasApproved.has(id), wasOk.has(id)]).toEqual(["unknown", true, false]);
@@ -160,8 +162,8 @@ onEachStore((newOffice) => {
 
   describe("leases", () => {
     test("a blocked event loop keeps its lease", async () => {
-      const office = newOffice();
-      const [busy, watcher] = await Promise.all([office.desk({ limits: { leaseMs: 1500 } }), office.desk()]);
+      const shared = newShared();
+      const [busy, watcher] = await Promise.all([shared.spawn({ limits: { leaseMs: 1500 } }), shared.spawn()]);
       const id = await approved(busy, { blockMs: 3500 });
       const [waited, ran] = await Promise.all([watcher.wait(id), busy.resume(id)]);
       expect(waited).toEqual(ran);
@@ -170,11 +172,11 @@ onEachStore((newOffice) => {
 
     describe.skipIf(process.platform === "win32")("a process that was frozen past its lease", () => {
       async function frozen() {
-        const office = newOffice();
-        const [slow, operator] = await Promise.all([office.desk(SHORT_LEASE), office.desk()]);
-        const id = await approved(slow, { until: office.gate });
+        const shared = newShared();
+        const [slow, operator] = await Promise.all([shared.spawn(SHORT_LEASE), shared.spawn()]);
+        const id = await approved(slow, { until: shared.releaseFile });
         const outcome = slow.resume(id);
-        await office.started(id);
+        await shared.started(id);
         // A process that is stopped in the middle of a commit holds the file's lock, so it is tried again.
         for (let isFree = false; !isFree; ) {
           slow.process.kill("SIGSTOP");
@@ -183,19 +185,19 @@ onEachStore((newOffice) => {
         }
         expect((await operator.resume(id)).status).toBe("unknown");
         const thaw = () => {
-          office.openGate();
+          shared.release();
           slow.process.kill("SIGCONT");
           return outcome;
         };
-        return { office, operator, id, thaw };
+        return { shared, operator, id, thaw };
       }
 
       test("replaces unknown with its late outcome", async () => {
-        const { office, operator, id, thaw } = await frozen();
+        const { shared, operator, id, thaw } = await frozen();
         const late = await thaw();
         expect(late.status).toBe("ok");
         expect(await operator.get(id)).toEqual(late);
-        expect(office.starts()).toEqual([id]);
+        expect(shared.starts()).toEqual([id]);
       });
 
       test("yields to what an operator recorded meanwhile", async () => {

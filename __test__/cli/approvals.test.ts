@@ -3,48 +3,48 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { approved, Office, refund } from "../support/processes.js";
+import { approved, refund, SharedStore } from "../support/processes.js";
 
 const BIN = fileURLToPath(new URL("../../dist/cli/bin.js", import.meta.url));
 
-function toolbay(office: Office, ...args: string[]) {
-  return spawnSync(process.execPath, [BIN, ...args], { cwd: office.folder, encoding: "utf8" });
+function toolbay(shared: SharedStore, ...args: string[]) {
+  return spawnSync(process.execPath, [BIN, ...args], { cwd: shared.folder, encoding: "utf8" });
 }
 
-async function setUp(options: Parameters<Office["desk"]>[0] = {}) {
-  const office = new Office();
-  const cli = (...args: string[]) => toolbay(office, ...args, "--store", "calls.db");
+async function setUp(options: Parameters<SharedStore["spawn"]>[0] = {}) {
+  const shared = new SharedStore();
+  const cli = (...args: string[]) => toolbay(shared, ...args, "--store", "calls.db");
   const json = (...args: string[]) => JSON.parse(cli(...args, "--json").stdout);
-  return { office, desk: await office.desk(options), cli, json };
+  return { shared, child: await shared.spawn(options), cli, json };
 }
 
 test("lists, shows and approves a call that a running app then resumes", async () => {
-  const { desk, cli, json } = await setUp();
-  const { id } = await desk.call(refund(), { tenantId: "acme", userId: "u" });
+  const { child, cli, json } = await setUp();
+  const { id } = await child.call(refund(), { tenantId: "acme", userId: "u" });
   expect(cli("approvals", "list").stdout).toMatch(new RegExp(`${id} +acme +u +refund +tool +trusted +{"cents":500}\n`));
-  expect(json("approvals", "list")).toEqual(await desk.list());
+  expect(json("approvals", "list")).toEqual(await child.list());
   expect(cli("approvals", "show", id).stdout).toMatch(/Status +pending\n.*"cents": 500/s);
 
   expect(cli("approvals", "approve", id, "--by", "operator", "--input", '{"cents":5}').status).toBe(0);
   expect(cli("approvals", "show", id).stdout).toMatch(/pending \(approved\).*by "operator".*Edited.*"cents": 5\n/s);
   expect(cli("approvals", "list").stdout).toBe("No call is waiting for a decision.\n");
-  expect(await desk.resume(id)).toMatchObject({ value: { cents: 5 }, decision: { by: "operator" } });
+  expect(await child.resume(id)).toMatchObject({ value: { cents: 5 }, decision: { by: "operator" } });
 });
 
 test("denies once, in the name of the user", async () => {
-  const { desk, cli, json } = await setUp();
-  const { id } = await desk.call(refund());
+  const { child, cli, json } = await setUp();
+  const { id } = await child.call(refund());
   expect(json("approvals", "deny", id, "--reason", "Paid already.")).toMatchObject({
     status: "denied",
     decision: { by: userInfo().username },
   });
-  expect((await desk.get(id)).content).toContain("Paid already.");
+  expect((await child.get(id)).content).toContain("Paid already.");
   expect(cli("approvals", "approve", id)).toMatchObject({ status: 1, stderr: expect.stringContaining("denied") });
 });
 
 test("a refused command decides nothing", async () => {
-  const { desk, cli, json } = await setUp();
-  const { id } = await desk.call(refund(), { tenantId: "acme" });
+  const { child, cli, json } = await setUp();
+  const { id } = await child.call(refund(), { tenantId: "acme" });
   expect(json("approvals", "approve", id, "--tenant", "globex").error.code).toBe("not_found");
   expect(json("approvals", "show", id, "--tenant", "globex").error.code).toBe("not_found");
   expect(json("approvals", "list", "--tenant", "globex")).toEqual([]);
@@ -52,13 +52,13 @@ test("a refused command decides nothing", async () => {
   for (const args of [["approve"], ["aprove", id], ["approve", id, "--reason", "no"], ["approve", id, "--tenant="]]) {
     expect(cli("approvals", ...args).status).toBe(2);
   }
-  expect(await desk.list()).toMatchObject([{ id }]);
+  expect(await child.list()).toMatchObject([{ id }]);
 });
 
 test("prints the journal, by tenant, status and number", async () => {
-  const { desk, cli, json } = await setUp({ journal: "all" });
-  const first = await approved(desk, {}, { tenantId: "acme" });
-  const second = (await desk.call({ name: "ping" })).id;
+  const { child, cli, json } = await setUp({ journal: "all" });
+  const first = await approved(child, {}, { tenantId: "acme" });
+  const second = (await child.call({ name: "ping" })).id;
   const ids = (...args: string[]) => json("calls", ...args).map(({ id }: { id: string }) => id);
   expect(ids()).toEqual([first, second]);
   expect(ids("--tenant", "acme")).toEqual([first]);
@@ -69,11 +69,11 @@ test("prints the journal, by tenant, status and number", async () => {
 });
 
 test("model text can't act on the terminal, forge a line or hide, and show has all of it", async () => {
-  const { desk, cli, json } = await setUp({ journal: "all" });
+  const { child, cli, json } = await setUp({ journal: "all" });
   const tricks = "\u001b[2J\u009b1m\r\nFORGED\u2028FORGED\u202e\u200b\u{e0041}\u007f";
   const note = `${tricks}${"x".repeat(5000)}END`;
-  const { id } = await desk.call(refund({ note }), { userId: tricks });
-  const unknown = await desk.call({ name: tricks });
+  const { id } = await child.call(refund({ note }), { userId: tricks });
+  const unknown = await child.call({ name: tricks });
 
   const outputs = [["approvals", "list"], ["approvals", "show", id], ["approvals", "show", unknown.id], ["calls"]];
   const [list, show, ...others] = outputs.map((args) => cli(...args).stdout);
@@ -87,17 +87,17 @@ test("model text can't act on the terminal, forge a line or hide, and show has a
 });
 
 test("never creates a store, nor changes another file", () => {
-  const office = new Office();
+  const shared = new SharedStore();
   for (const command of [["approvals", "list"], ["calls"]]) {
-    expect(toolbay(office, ...command).status).toBe(2);
+    expect(toolbay(shared, ...command).status).toBe(2);
     for (const file of ["typo.db", "ledger"]) {
-      expect(toolbay(office, ...command, "--store", file)).toMatchObject({
+      expect(toolbay(shared, ...command, "--store", file)).toMatchObject({
         status: 1,
         stderr: expect.stringContaining(`no store at ${file}`),
       });
     }
   }
-  writeFileSync(office.ledger, "notes");
-  expect(toolbay(office, "calls", "--store", "ledger").stderr).toContain("not a Toolbay store");
-  expect([readdirSync(office.folder), readFileSync(office.ledger, "utf8")]).toEqual([["ledger"], "notes"]);
+  writeFileSync(shared.ledger, "notes");
+  expect(toolbay(shared, "calls", "--store", "ledger").stderr).toContain("not a Toolbay store");
+  expect([readdirSync(shared.folder), readFileSync(shared.ledger, "utf8")]).toEqual([["ledger"], "notes"]);
 });

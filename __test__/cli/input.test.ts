@@ -7,13 +7,13 @@ import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { BIN, DESK, scene, toolbay } from "../support/api.js";
+import { BIN, SAMPLE_TOOLS, toolbay, toolLog } from "../support/api.js";
 import { root } from "../support/runtime.js";
 
 test
   .skipIf(process.platform === "win32")
   .each([
-    [["call", DESK, "look", "@/dev/zero"]],
+    [["call", SAMPLE_TOOLS, "look", "@/dev/zero"]],
     [["approvals", "approve", "tc_1", "--store", "absent.db", "--input", "@/dev/zero"]],
   ])("%j refuses an endless file", async (args) => {
   const { code, stdout } = await toolbay([...args, "--json"]);
@@ -22,7 +22,7 @@ test
 });
 
 test("endless standard input is refused", async () => {
-  const child = spawn(process.execPath, [BIN, "call", DESK, "look", "-"]);
+  const child = spawn(process.execPath, [BIN, "call", SAMPLE_TOOLS, "look", "-"]);
   const spaces = new Readable({ read: () => spaces.push(" ".repeat(65_536)) });
   spaces.pipe(child.stdin).on("error", () => spaces.destroy());
   const [said, [code]] = await Promise.all([text(child.stderr), once(child, "exit")]);
@@ -30,12 +30,12 @@ test("endless standard input is refused", async () => {
 });
 
 test("the limit is the module's own, and counts UTF-8 whatever the file's encoding", async () => {
-  const { folder } = scene();
+  const { folder } = toolLog();
   const [module, file] = [join(folder, "app.mjs"), join(folder, "arguments.json")];
   writeFileSync(
     module,
     `import { createRuntime } from "${pathToFileURL(join(root, "dist/index.js"))}";
-    import { tools } from "${pathToFileURL(DESK)}";
+    import { tools } from "${pathToFileURL(SAMPLE_TOOLS)}";
     export default createRuntime({ tools, requireTenant: true, limits: { argumentBytes: 100 } });`,
   );
   const call = (bytes: number, encoding: BufferEncoding) => {

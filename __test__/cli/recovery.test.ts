@@ -2,11 +2,11 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { DESK, eventually, scene, start, toolbay } from "../support/api.js";
+import { eventually, SAMPLE_TOOLS, start, toolbay, toolLog } from "../support/api.js";
 import { script } from "../support/runtime.js";
 
 test("commands that list or decide leave a crashed transaction alone, and a server rolls it back", async () => {
-  const { folder, store } = scene();
+  const { folder, store } = toolLog();
   const file = join(folder, "files/note.txt");
   // Every runtime can undo a write of the fs tools, the CLI's too.
   const { stdout } = await script(`
@@ -35,6 +35,6 @@ test("commands that list or decide leave a crashed transaction alone, and a serv
     expect((await toolbay([...command.split(" "), "--store", store])).code, command).toBe(0);
   expect(readFileSync(file, "utf8")).toBe("after");
 
-  await start(["serve", DESK, "--store", store]);
+  await start(["serve", SAMPLE_TOOLS, "--store", store]);
   await eventually(() => expect(readFileSync(file, "utf8")).toBe("before"));
 });

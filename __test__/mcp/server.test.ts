@@ -7,7 +7,7 @@ import { open } from "../support/runtime.js";
 
 const YES = { action: "accept", content: { approve: true } };
 
-function desk(options: RuntimeOptions = {}) {
+function refundApp(options: RuntimeOptions = {}) {
   const runs: number[] = [];
   const refund = defineTool({
     name: "refund",
@@ -29,7 +29,7 @@ async function connected(
   era: Era,
   options: McpHttpOptions = {},
   client?: Parameters<typeof connect>[2],
-  made = desk(),
+  made = refundApp(),
 ) {
   const server = await serveMcpHttp(made.runtime, options);
   const peer = await connect(era, server.url, client);
@@ -100,7 +100,7 @@ describe.each(ERAS)("a client of the %s era", (era) => {
   test("calls as whoever the app says it is", async () => {
     const identify = ({ headers }: Request) =>
       headers.get("authorization") === "Bearer a" ? { tenantId: "acme", userId: "u2" } : undefined;
-    const made = desk({ requireTenant: true, onApproval: () => true });
+    const made = refundApp({ requireTenant: true, onApproval: () => true });
     const { refund, url } = await connected(era, { identify }, { headers: { authorization: "Bearer a" } }, made);
     expect((await refund()).text).toBe("refunded 5 for u2");
     expect((await fetch(url, { method: "POST" })).status).toBe(401);
@@ -124,7 +124,7 @@ describe.each(ERAS)("a client of the %s era", (era) => {
   });
 
   test("is held to the active skills", async () => {
-    const made = desk();
+    const made = refundApp();
     made.runtime.tools.register(defineTool({ name: "greet", execute: () => "hello" }));
     made.runtime.skills.register(
       defineSkill({ name: "front", description: "Greets.", systemPrompt: "Be kind.", toolNames: ["greet"] }),
@@ -160,7 +160,7 @@ test("a client's model answers ctx.model only if the server opts in", async () =
     asked.push(params);
     return { role: "assistant", model: "m", content: { type: "text", text: "Short." } };
   };
-  const made = desk();
+  const made = refundApp();
   made.runtime.tools.register(
     defineTool({
       name: "sum_up",
@@ -186,7 +186,7 @@ test("the app hears why it failed, and the client doesn't", async () => {
 });
 
 describe("requestState", () => {
-  function endpoint({ runtime } = desk(), options: McpHttpOptions = {}) {
+  function endpoint({ runtime } = refundApp(), options: McpHttpOptions = {}) {
     const identify = ({ headers }: Request) => ({ userId: headers.get("x-user") ?? "" });
     const handler = createMcpHandler(runtime, { elicit: true, identify, ...options });
     onTestFinished(handler.close);
@@ -208,7 +208,7 @@ describe("requestState", () => {
   }
 
   test("that is replayed gives the first result again", async () => {
-    const made = desk();
+    const made = refundApp();
     const refund = endpoint(made);
     const { requestState } = await refund(5);
     const answers = [
@@ -220,7 +220,7 @@ describe("requestState", () => {
   });
 
   test("that is absent, forged or borrowed approves nothing", async () => {
-    const made = desk();
+    const made = refundApp();
     const refund = endpoint(made);
     const { requestState } = await refund(5);
     const [parked] = await made.runtime.approvals.list();
@@ -238,7 +238,7 @@ describe("requestState", () => {
   });
 
   test("can't overrule an operator", async () => {
-    const made = desk();
+    const made = refundApp();
     const refund = endpoint(made);
     const { requestState } = await refund(5);
     for (const { id } of await made.runtime.approvals.list()) await made.runtime.approvals.deny(id);
@@ -247,7 +247,7 @@ describe("requestState", () => {
   });
 
   test("is good at another handler that has the secret and the session", async () => {
-    const made = desk();
+    const made = refundApp();
     const shared = { secret: "s".repeat(32), sessionId: "one" };
     const { requestState } = await endpoint(made, shared)(5);
     await endpoint(made, shared)(5, requestState);
@@ -265,7 +265,7 @@ test("a session can't be used by another caller", async () => {
 });
 
 test("serveMcp takes the app's own transport, and leaves the runtime open", async () => {
-  const { runtime } = desk({ onApproval: () => true });
+  const { runtime } = refundApp({ onApproval: () => true });
   const [ours, theirs] = InMemoryTransport.createLinkedPair();
   const connection = serveMcp(runtime, { transport: ours, name: "desk", version: "2.0.0" });
   const client = new Client({ name: "test", version: "1.0.0" });
@@ -280,7 +280,7 @@ test("serveMcp takes the app's own transport, and leaves the runtime open", asyn
 });
 
 test("a slip in the options is refused", () => {
-  const { runtime } = desk();
+  const { runtime } = refundApp();
   expect(() => createMcpHandler([] as never)).toThrow("createRuntime");
   expect(() => createMcpHandler(runtime, { tenant: "acme" } as never)).toThrow("no option tenant");
   expect(() => createMcpHandler(runtime, { secret: "short" })).toThrow("32 bytes");

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { defineTool, type Runtime, type RuntimeOptions } from "toolbay";
 import { type McpHttpOptions, serveMcpHttp } from "toolbay/mcp";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { scene } from "../support/api.js";
+import { toolLog } from "../support/api.js";
 import { connect, ERAS, type Era, eventually, idIn, SHOP, serve, serveHttp } from "../support/mcp.js";
 import { latch, open } from "../support/runtime.js";
 
@@ -125,7 +125,7 @@ describe.each(ERAS)("in the %s era", (era) => {
   });
 
   test("the result of a call that the app ran is still given after a restart, once", async () => {
-    const { store } = scene();
+    const { store } = toolLog();
     const [before, after, options] = [shop({ store }), shop({ store }), { sessionId: "s" }];
     const id = idIn(await (await (await served(before.runtime, options)).join(era))("pay", "a"));
     await before.runtime.approvals.approve(id, { resume: true });

@@ -2,22 +2,33 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSyn
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, test } from "vitest";
-import { AGENT, client, DESK, desk, eventually, type Json, scene, start, toolbay, turns } from "../support/api.js";
+import {
+  AGENT,
+  client,
+  eventually,
+  type Json,
+  SAMPLE_TOOLS,
+  sampleApi,
+  start,
+  toolbay,
+  toolLog,
+  turns,
+} from "../support/api.js";
 import { exec, root } from "../support/runtime.js";
 
 function moduleIn(folder: string, source: string) {
   mkdirSync(join(folder, "node_modules"));
   symlinkSync(root, join(folder, "node_modules/toolbay"), "junction");
   const imports = `import { createRuntime } from "toolbay"; import { Agent, Brick, Structure } from "toolbay/agent";
-    import * as desk from "${pathToFileURL(DESK)}"; const { tools, model } = desk;`;
+    import * as sample from "${pathToFileURL(SAMPLE_TOOLS)}"; const { tools, model } = sample;`;
   writeFileSync(join(folder, "app.mjs"), `${imports}\n${source}`);
   return join(folder, "app.mjs");
 }
 
 describe("starting", () => {
   test("one command serves on loopback and SQLite, and one of several first starts prints a key", async () => {
-    const { folder } = scene();
-    const servers = await Promise.all([1, 2, 3].map(() => start(["serve", DESK], { cwd: folder })));
+    const { folder } = toolLog();
+    const servers = await Promise.all([1, 2, 3].map(() => start(["serve", SAMPLE_TOOLS], { cwd: folder })));
     const keys = servers.flatMap(({ key }) => key ?? []);
     expect(keys).toHaveLength(1);
     for (const { url } of servers) {
@@ -29,7 +40,7 @@ describe("starting", () => {
     for (const name of stored) expect(readFileSync(join(folder, name), "latin1")).not.toContain(keys[0]?.slice(-64));
 
     const port = new URL(servers[0]?.url as string).port;
-    await expect(start(["serve", DESK, "--port", port], { cwd: folder })).rejects.toThrow("--port");
+    await expect(start(["serve", SAMPLE_TOOLS, "--port", port], { cwd: folder })).rejects.toThrow("--port");
   });
 
   test.each([
@@ -45,7 +56,7 @@ describe("starting", () => {
       501,
     ],
   ])("a module may export %s", async (_, source, status) => {
-    const { folder, store } = scene();
+    const { folder, store } = toolLog();
     const { key, url } = await start(["serve", moduleIn(folder, source)], { env: { TOOLBAY_STORE: store } });
     expect((await client(key, url).post("/v1/calls", { name: "look" })).body.status).toBe("ok");
     expect((await client(key, url).post("/v1/runs", turns())).status).toBe(status);
@@ -53,7 +64,7 @@ describe("starting", () => {
   });
 
   test("a store that the module's own runtime would ignore is refused, and its password isn't shown", async () => {
-    const { folder, store } = scene();
+    const { folder, store } = toolLog();
     const module = moduleIn(folder, "export default new Agent({ model, tools });");
     const url = "postgres://app:hunter2@127.0.0.1:1/db?password=hunter2";
     for (const given of [store, url, ` ${url}`, "postgres://127.0.0.1:1/db?password=a@hunter2"]) {
@@ -69,20 +80,20 @@ describe("starting", () => {
   });
 
   test("a worker without the AI SDK doesn't start, as it would fail every run", async () => {
-    const { folder, store } = scene();
+    const { folder, store } = toolLog();
     const installed = join(folder, "node_modules/toolbay");
     for (const name of ["dist", "package.json"]) cpSync(join(root, name), join(installed, name), { recursive: true });
     for (const name of readdirSync(root).filter((name) => name.endsWith(".node"))) {
       symlinkSync(join(root, name), join(installed, name));
     }
-    cpSync(DESK, join(folder, "app.mjs"));
+    cpSync(SAMPLE_TOOLS, join(folder, "app.mjs"));
     const args = [join(installed, "dist/cli/bin.js"), "worker", "app.mjs", "--store", store];
     const { code, stderr } = await exec(process.execPath, args, { cwd: folder, timeout: 45_000 });
     expect([code, stderr]).toEqual([1, expect.stringContaining("npm install ai")]);
   });
 
   test("a worker needs a model", async () => {
-    const { folder, store } = scene();
+    const { folder, store } = toolLog();
     await expect(start(["worker", moduleIn(folder, "export { tools };"), "--store", store])).rejects.toThrow(
       "no model",
     );
@@ -90,7 +101,7 @@ describe("starting", () => {
 });
 
 test("keys are made, listed and revoked", async () => {
-  const { store } = scene();
+  const { store } = toolLog();
   const keys = (...args: string[]) => toolbay(["keys", ...args, "--store", store]);
   expect((await keys("list")).stderr).toContain("There is no store");
   const plain = (await keys("create")).stdout.trim();
@@ -109,7 +120,7 @@ test("keys are made, listed and revoked", async () => {
   const { id, key } = JSON.parse(made.stdout);
   expect((await keys("create", "--scopes", "admin")).code).toBe(2);
 
-  const server = await start(["serve", DESK, "--store", store]);
+  const server = await start(["serve", SAMPLE_TOOLS, "--store", store]);
   expect(server.key).toBeUndefined();
   expect((await client(plain, server.url).get("/v1/me")).body).toMatchObject({ tenantId: "default", scopes: ["call"] });
   const ann = client(key, server.url);
@@ -122,8 +133,8 @@ test("keys are made, listed and revoked", async () => {
 });
 
 test("a client that hangs up aborts its tool, and SIGTERM drains though a stream is open", async () => {
-  const { store, go, letGo, logged, lines } = scene();
-  const server = await start(["serve", DESK, "--store", store, "--grace", "600"]);
+  const { store, go, letGo, logged, lines } = toolLog();
+  const server = await start(["serve", SAMPLE_TOOLS, "--store", store, "--grace", "600"]);
   const [api, leave] = [client(server.key, server.url), new AbortController()];
   const slow = (tag: string, init = {}) =>
     api.post("/v1/calls", { name: "look", arguments: { tag, until: go } }, {}, init);
@@ -150,11 +161,11 @@ test("a client that hangs up aborts its tool, and SIGTERM drains though a stream
 test.each(["serve", "worker"])(
   "%s outlives a forgotten promise, and drains after an uncaught exception",
   async (command) => {
-    const { folder, store, go, letGo, logged, lines } = scene();
+    const { folder, store, go, letGo, logged, lines } = toolLog();
     const source = `export { tools, model };
     process.on("SIGUSR2", () => { throw new Error("stray"); });
     process.on("SIGHUP", () => void Promise.reject(new Error("forgotten")));`;
-    const { acme } = await desk({ store }, { limits: { runs: 1 } });
+    const { acme } = await sampleApi({ store }, { limits: { runs: 1 } });
     // The first keeps this process's one place, so the second is left to the command.
     await acme.post("/v1/runs", turns([["look", { tag: "here", until: go }]]));
     await logged("start here");
@@ -175,8 +186,8 @@ test.each(["serve", "worker"])(
 );
 
 test("a call that goes on in the background gets the grace too", async () => {
-  const { store, lines } = scene();
-  const server = await start(["serve", DESK, "--store", store, "--grace", "600"]);
+  const { store, lines } = toolLog();
+  const server = await start(["serve", SAMPLE_TOOLS, "--store", store, "--grace", "600"]);
   const made = await client(server.key, server.url).post("/v1/calls", {
     name: "later",
     arguments: { tag: "a", ms: 1000 },
@@ -186,15 +197,15 @@ test("a call that goes on in the background gets the grace too", async () => {
 });
 
 test("past the grace, a call is cancelled and its client is told", async () => {
-  const { store, go, logged } = scene();
-  const server = await start(["serve", DESK, "--store", store, "--grace", "0"]);
+  const { store, go, logged } = toolLog();
+  const server = await start(["serve", SAMPLE_TOOLS, "--store", store, "--grace", "0"]);
   const asked = client(server.key, server.url).post("/v1/calls", { name: "look", arguments: { tag: "a", until: go } });
   await logged("start a");
   expect([await server.stop("SIGTERM"), (await asked).body.status]).toEqual([0, "cancelled"]);
 });
 
 test("after a kill, runs go on and nothing starts again", async () => {
-  const { store, go, letGo, logged, starts } = scene();
+  const { store, go, letGo, logged, starts } = toolLog();
   const args = ["serve", AGENT, "--store", store, "--lease", "2"];
   const first = await start(args);
   let api = client(first.key, first.url);
@@ -240,8 +251,8 @@ test("after a kill, runs go on and nothing starts again", async () => {
 });
 
 test("a worker that was only frozen is shut out once another has its run", async () => {
-  const { store, go, letGo, logged, starts } = scene();
-  const args = ["serve", DESK, "--store", store, "--lease", "2"];
+  const { store, go, letGo, logged, starts } = toolLog();
+  const args = ["serve", SAMPLE_TOOLS, "--store", store, "--lease", "2"];
   const frozen = await start(args);
   const body = turns([["look", { tag: "a", until: go }]], [["look", { tag: "b" }]]);
   const path = `/v1/runs/${(await client(frozen.key, frozen.url).post("/v1/runs", body)).body.id}`;

@@ -4,12 +4,12 @@ import {
   AGENT,
   type Client,
   client,
-  DESK,
   eventually,
   type Json,
-  scene,
+  SAMPLE_TOOLS,
   start,
   toolbay,
+  toolLog,
   turns,
 } from "../support/api.js";
 import { missing, START_MS, startPostgres, startS3 } from "../support/servers.js";
@@ -37,7 +37,7 @@ describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
   test(`two servers and three workers finish ${RUNS} runs, through kills and a restart of the database`, {
     timeout: LIMIT_MS,
   }, async () => {
-    const [{ starts }, { postgres, env }] = [scene(), await database()];
+    const [{ starts }, { postgres, env }] = [toolLog(), await database()];
     const launch = (command: string) => start([command, AGENT, "--lease", "5"], { env });
     const [servers, workers] = await Promise.all([
       Promise.all([launch("serve"), launch("serve")]),
@@ -143,9 +143,12 @@ describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
   test("while the database is away a gated call fails closed, and a run at work is held and not lost", {
     timeout: START_MS,
   }, async () => {
-    const [{ starts, go, letGo, logged }, { postgres, env }] = [scene(), await database()];
+    const [{ starts, go, letGo, logged }, { postgres, env }] = [toolLog(), await database()];
     env.TOOLBAY_STORE += "?schema=desk&pool_size=4";
-    const [server] = await Promise.all([start(["serve", DESK], { env }), start(["worker", DESK], { env })]);
+    const [server] = await Promise.all([
+      start(["serve", SAMPLE_TOOLS], { env }),
+      start(["worker", SAMPLE_TOOLS], { env }),
+    ]);
     const api = client(server.key, server.url);
     const body = turns([["look", { tag: "a", until: go }]], [["look", { tag: "b" }]]);
     const path = `/v1/runs/${(await api.post("/v1/runs", body)).body.id}`;
@@ -179,7 +182,7 @@ describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
     }, async () => {
       const env = { ...(await database()).env, ...s3.env };
       expect((await toolbay(["keys", "list", "--store", env.TOOLBAY_STORE])).stderr).toContain("there is no store");
-      const args = [DESK, "--artifacts", `s3://${s3.bucket}/runs`];
+      const args = [SAMPLE_TOOLS, "--artifacts", `s3://${s3.bucket}/runs`];
       const server = await start(["serve", ...args], { env });
       const api = client(server.key, server.url);
       const path = `/v1/runs/${(await api.post("/v1/runs", turns([["report", {}]]))).body.id}`;

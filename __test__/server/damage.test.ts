@@ -1,7 +1,7 @@
 // A damaged row costs a server only that row, which is kept and named in a warning.
 import Database from "libsql";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { type Client, desk, eventually, scene, turns } from "../support/api.js";
+import { type Client, eventually, sampleApi, toolLog, turns } from "../support/api.js";
 import { warnings } from "../support/runtime.js";
 
 const queue = async (who: Client) => {
@@ -27,8 +27,8 @@ function database(store: string) {
 
 describe.each(["{not json", "null", '{"format":1}', '{"format":2}'])("a row that holds %s", (json) => {
   async function damaged() {
-    const [{ store, starts }, warned] = [scene(), warnings()];
-    const server = await desk({ store });
+    const [{ store, starts }, warned] = [toolLog(), warnings()];
+    const server = await sampleApi({ store });
     const [db, where] = [database(store), "WHERE collection = ? AND id LIKE ?"];
     const rowOf = (...place: string[]) =>
       db.prepare(`SELECT id, json FROM documents ${where}`).get(...place) as { id: string; json: string };
@@ -94,8 +94,8 @@ describe.each(["{not json", "null", '{"format":1}', '{"format":2}'])("a row that
 });
 
 test("a key whose scopes aren't a list gets none of them", async () => {
-  const { store } = scene();
-  const { api, using } = await desk({ store });
+  const { store } = toolLog();
+  const { api, using } = await sampleApi({ store });
   const { id, key } = await api.keys.create();
   database(store)
     .prepare("UPDATE documents SET json = json_set(json, '$.key.scopes', 'never approve') WHERE id = ?")
@@ -104,8 +104,8 @@ test("a key whose scopes aren't a list gets none of them", async () => {
 });
 
 test("a damaged call stops neither the list nor the live stream", async () => {
-  const { store } = scene();
-  const [here, there] = [await desk({ store }), await desk({ store })];
+  const { store } = toolLog();
+  const [here, there] = [await sampleApi({ store }), await sampleApi({ store })];
   const park = async (who: Client) => (await who.post("/v1/calls", { name: "refund" })).body.id;
   const live = await here.acme.stream("/v1/events");
   const hurt = await park(here.acme);

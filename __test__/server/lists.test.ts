@@ -4,13 +4,13 @@ import { tools } from "../fixtures/server-tools.mjs";
 import {
   type Client,
   client,
-  DESK,
-  desk,
   eventually,
   type Json,
-  scene,
+  SAMPLE_TOOLS,
+  sampleApi,
   start,
   toolbay,
+  toolLog,
   turns,
 } from "../support/api.js";
 import { open } from "../support/runtime.js";
@@ -24,8 +24,8 @@ const listed = async (who: Client, path = "/v1/calls") => {
 };
 
 test("the first start prints a key that only calls and a key that only approves", async () => {
-  const { store } = scene();
-  const { key, approverKey, url } = await start(["serve", DESK, "--store", store]);
+  const { store } = toolLog();
+  const { key, approverKey, url } = await start(["serve", SAMPLE_TOOLS, "--store", store]);
   const [agent, person] = [client(key, url), client(approverKey, url)];
   const { id } = await make(agent, "refund", "a");
   expect((await agent.post(`/v1/calls/${id}/approve`)).status).toBe(403);
@@ -36,8 +36,8 @@ test("the first start prints a key that only calls and a key that only approves"
 
 describe("a key that only calls", () => {
   test.each([[["call"]], [["call", "users"]]] as const)("lists only its own calls, with %j", async (scopes) => {
-    const { store } = scene();
-    const { api, using, as, acme, runtime } = await desk({ store });
+    const { store } = toolLog();
+    const { api, using, as, acme, runtime } = await sampleApi({ store });
     const { key } = await api.keys.create({ tenantId: "acme", scopes });
     const [own, other] = [using(key), await as({ scopes })];
     const live = await own.stream("/v1/events");
@@ -57,7 +57,7 @@ describe("a key that only calls", () => {
     const heard = [await live.upTo("tool_awaiting_approval"), await live.upTo("tool_awaiting_approval")];
     expect(tagsOf(heard.flat())).toEqual(all);
 
-    const elsewhere = await desk({ store });
+    const elsewhere = await sampleApi({ store });
     expect(await listed(elsewhere.using(key))).toEqual(["own parked", "own run"]);
     const there = await elsewhere.using(key).stream("/v1/events");
     for (const { id } of (await acme.get("/v1/approvals")).body.approvals) await acme.post(`/v1/calls/${id}/deny`);
@@ -66,7 +66,7 @@ describe("a key that only calls", () => {
   });
 
   test("hears what its own tool emits, and not another's", async () => {
-    const [{ go, letGo, logged }, { as }] = [scene(), await desk()];
+    const [{ go, letGo, logged }, { as }] = [toolLog(), await sampleApi()];
     const [own, other] = [await as({ scopes: ["call"] }), await as({ scopes: ["call"] })];
     const live = await own.stream("/v1/events");
     const slow = (who: Client, tag: string) => who.post("/v1/calls", { name: "look", arguments: { tag, until: go } });
@@ -82,7 +82,7 @@ describe("a key that only calls", () => {
 
 describe("a query", () => {
   test("narrows each list and the stream, under requireTenant too", async () => {
-    const { as } = await desk({ requireTenant: true });
+    const { as } = await sampleApi({ requireTenant: true });
     const front = await as({ scopes: ["call", "approve", "users"] });
     const live = await front.stream("/v1/events?userId=bob&sessionId=t");
     for (const [userId, sessionId] of ["ann s", "ann t", "bob s", "bob t"].map((pair) => pair.split(" "))) {
@@ -98,7 +98,7 @@ describe("a query", () => {
   });
 
   test("finds a user's call behind many others, and says when it has stopped looking", async () => {
-    const { acme, runtime } = await desk({ journal: "all" }, { appCalls: false });
+    const { acme, runtime } = await sampleApi({ journal: "all" }, { appCalls: false });
     const bury = (length: number) =>
       Promise.all(Array.from({ length }, () => runtime.call({ name: "look" }, { tenantId: "acme" })));
     await runtime.call({ name: "refund" }, { tenantId: "acme", userId: "ann" });
@@ -119,12 +119,12 @@ describe("a query", () => {
     ["/v1/events?limit=1", "no parameter"],
     ["/v1/calls/tc_1?userId=ann", "no parameter"],
   ])("%s is refused", async (path, why) => {
-    const { body } = await (await desk()).acme.get(path);
+    const { body } = await (await sampleApi()).acme.get(path);
     expect(body.error).toEqual({ code: "invalid_argument", message: expect.stringContaining(why) });
   });
 
   test("doesn't let a decision go through that it was meant to narrow", async () => {
-    const { acme } = await desk();
+    const { acme } = await sampleApi();
     const { id } = await make(acme, "refund", "a");
     expect((await acme.post(`/v1/calls/${id}/approve?userId=bob`)).status).toBe(400);
     expect(await listed(acme, "/v1/approvals")).toEqual(["a"]);
@@ -132,7 +132,7 @@ describe("a query", () => {
 });
 
 test("a server under requireTenant resumes calls, works on runs and reports nothing", async () => {
-  const { acme, runtime, errors } = await desk({ store: scene().store, requireTenant: true });
+  const { acme, runtime, errors } = await sampleApi({ store: toolLog().store, requireTenant: true });
   const live = await acme.stream("/v1/events");
   const { id } = await make(acme, "refund", "a");
   await runtime.approvals.approve(id, { tenantId: "acme" });
@@ -146,7 +146,7 @@ test("a server under requireTenant resumes calls, works on runs and reports noth
 });
 
 test("the keys' own methods narrow by what they are given, and refuse the rest", async () => {
-  const { api } = await desk();
+  const { api } = await sampleApi();
   const { id } = await api.keys.create({ tenantId: "other", userId: "ann" });
   expect(await api.keys.list({ tenantId: "other" })).toMatchObject([{ id }]);
   expect(await api.keys.list({ userId: "bob" })).toEqual([]);
@@ -157,7 +157,7 @@ test("the keys' own methods narrow by what they are given, and refuse the rest",
 });
 
 test("the CLI narrows by user and session", async () => {
-  const { store } = scene();
+  const { store } = toolLog();
   const app = open({ tools, store });
   const park = (userId: string, sessionId: string) =>
     app.call({ name: "refund", arguments: { tag: `${userId} ${sessionId}` } }, { userId, sessionId });

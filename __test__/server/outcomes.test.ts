@@ -1,14 +1,14 @@
 // What a repeat with the same Idempotency-Key is told, after its client has given up or the call has moved on.
 import { defineTool } from "toolbay";
 import { expect, test } from "vitest";
-import { client, DESK, desk, eventually, handle, scene, start, turns } from "../support/api.js";
+import { client, eventually, handle, SAMPLE_TOOLS, sampleApi, start, toolLog, turns } from "../support/api.js";
 import { latch, open } from "../support/runtime.js";
 
 const KEY = { "idempotency-key": "one" };
 
 test("a client that hangs up gets the tool's own outcome when it asks again", async () => {
-  const { store, go, letGo, logged, lines } = scene();
-  const server = await start(["serve", DESK, "--store", store]);
+  const { store, go, letGo, logged, lines } = toolLog();
+  const server = await start(["serve", SAMPLE_TOOLS, "--store", store]);
   const [api, leave] = [client(server.key, server.url), new AbortController()];
   const call = { name: "look", arguments: { tag: "a", until: go } };
   const left = api.post("/v1/calls", call, KEY, { signal: leave.signal }).catch(() => "left");
@@ -43,7 +43,7 @@ test("a client that leaves while onApproval thinks doesn't cancel the call", asy
 });
 
 test("an answer of pending or running gives way to the call's outcome", async () => {
-  const [{ go, letGo, starts }, { acme }] = [scene(), await desk()];
+  const [{ go, letGo, starts }, { acme }] = [toolLog(), await sampleApi()];
   const requests = [
     () => acme.post("/v1/calls", { name: "later", arguments: { tag: "a", until: go } }, KEY),
     () =>
@@ -61,7 +61,7 @@ test("an answer of pending or running gives way to the call's outcome", async ()
 });
 
 test("a run and a decision go on though their client has left", async () => {
-  const [{ starts }, { acme }] = [scene(), await desk()];
+  const [{ starts }, { acme }] = [toolLog(), await sampleApi()];
   const gone = { signal: AbortSignal.abort() };
   const body = turns([["refund", { tag: "a", ms: 20 }]]);
   await acme.post("/v1/runs", body, KEY, gone);

@@ -8,17 +8,17 @@ const HOSTILE = `${MARKUP}\u202egnp\u200b\u00a0\u{e0041}\u3164\ufe0f`;
 const SHOWN = `${MARKUP}U+202EgnpU+200BU+00A0U+E0041U+3164U+FE0F`;
 
 describe.skipIf(missingChromium())("what the page shows", () => {
-  const desk = usePage();
+  const openPage = usePage();
 
   test("has the reason for which a hook deferred the call, as text", async () => {
-    const { signIn, call, review } = await desk();
+    const { signIn, call, review } = await openPage();
     await signIn();
     await call("echo", {}, { onToolCall: () => ({ action: "defer", reason: HOSTILE }) });
     await shows(review, `Held because${SHOWN}`);
   });
 
   test("is text in every field, with every character visible", async () => {
-    const { page, signIn, call, review, rows, entries, button, acme, ran } = await desk({
+    const { page, signIn, call, review, rows, entries, button, acme, ran } = await openPage({
       description: HOSTILE,
       keyName: HOSTILE,
     });
@@ -52,7 +52,7 @@ describe.skipIf(missingChromium())("what the page shows", () => {
   });
 
   test("could not be markup, even by mistake", async () => {
-    const { page, signIn, faults } = await desk();
+    const { page, signIn, faults } = await openPage();
     await signIn();
     await expect(page.evaluate("document.body.innerHTML = '<b>'")).rejects.toThrow("TrustedHTML");
     await page.evaluate("document.body.setAttribute('style', 'color: red')");
@@ -61,7 +61,7 @@ describe.skipIf(missingChromium())("what the page shows", () => {
   });
 
   test("tells numbers from strings and keys from paths, with every digit", async () => {
-    const { signIn, call, review } = await desk();
+    const { signIn, call, review } = await openPage();
     await call(
       "send",
       '{"a": {"b": 9007199254740991}, "a.b": "12", "big": 1152921504606846976, "c": [[], -0.5, null]}',
@@ -81,7 +81,7 @@ describe.skipIf(missingChromium())("what the page shows", () => {
   });
 
   test("is folded when it is large, with a sign beside the buttons, and all of it unfolds", async () => {
-    const { page, signIn, call, review, rows, button, ran } = await desk();
+    const { page, signIn, call, review, rows, button, ran } = await openPage();
     const deep = JSON.parse(`${'{"in":'.repeat(95)}"bottom"${"}".repeat(95)}`);
     await call("send", { deep, list: Array.from({ length: 70 }, (_, n) => n), text: `${"😀x".repeat(2000)}the end` });
     await call("send", { text: "\u200bx".repeat(500_000), list: Array(200_000).fill(1) });
@@ -108,7 +108,7 @@ describe.skipIf(missingChromium())("what the page shows", () => {
     ["dark", 1280],
     ["light", 320],
   ] as const)("passes axe and fits the screen, %s and %i pixels wide", async (colorScheme, width) => {
-    const { page, url, key, enterKey, call, review, entries, button, accessibilityFaults, hangUp } = await desk({
+    const { page, url, key, enterKey, call, review, entries, button, accessibilityFaults, hangUp } = await openPage({
       colorScheme,
       viewport: { width, height: 800 },
     });

@@ -20,10 +20,10 @@ test("the page is served without a key, under a strict policy, and no other file
 });
 
 describe.skipIf(missingChromium())("the page", () => {
-  const desk = usePage();
+  const openPage = usePage();
 
   test("says what is wrong with a key, keeps a good one for the tab, and lets go of it", async () => {
-    const { page, api, url, key, keyId, enterKey, button, call, review } = await desk();
+    const { page, api, url, key, keyId, enterKey, button, call, review } = await openPage();
     await page.goto(url);
     const alert = page.getByRole("alert");
     await enterKey("tb_wrong");
@@ -51,7 +51,7 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test("shows a waiting call in full, and approves it, under a path prefix", async () => {
-    const { page, signIn, call, review, rows, button, ran, runtime } = await desk({ prefix: "/admin/tools" });
+    const { page, signIn, call, review, rows, button, ran, runtime } = await openPage({ prefix: "/admin/tools" });
     await signIn();
     await page.getByText("Nothing is waiting").waitFor();
     await call("refund", { order: "of another tenant" }, { tenantId: "other" });
@@ -79,7 +79,7 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test("edits and denies by keyboard alone, with the server's objections in place", async () => {
-    const { page, signIn, call, review, ran, runtime, focused, button } = await desk();
+    const { page, signIn, call, review, ran, runtime, focused, button } = await openPage();
     const [first] = [await call("refund", { order: "A-1" }), await call("refund", { order: "A-2", cents: 900 })];
     await signIn();
     const press = async (...keys: string[]) => {
@@ -121,7 +121,9 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test.each([1280, 900, 360])("puts no other call under the pointer, %i pixels wide", async (width) => {
-    const { page, signIn, call, review, rows, button, ran, acme } = await desk({ viewport: { width, height: 800 } });
+    const { page, signIn, call, review, rows, button, ran, acme } = await openPage({
+      viewport: { width, height: 800 },
+    });
     const [first] = [await call("refund", { order: "A-1" }), await call("refund", { order: "A-2" })];
     await signIn();
     await button("Approve").hover();
@@ -145,7 +147,7 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test("ignores a click on a call that has only just opened", async () => {
-    const { page, signIn, call, review, ran, button } = await desk();
+    const { page, signIn, call, review, ran, button } = await openPage();
     await call("refund", { order: "A-1" });
     await call("refund", { order: "A-2" });
     await signIn();
@@ -159,7 +161,7 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test("keeps an edit, and the rows under the pointer, while calls come and go", async () => {
-    const { page, signIn, call, review, rows, button, acme, focused } = await desk();
+    const { page, signIn, call, review, rows, button, acme, focused } = await openPage();
     const [first, second] = [await call("refund", { order: "A-1" }), await call("refund", { order: "A-2" })];
     await call("refund", { order: "A-3" });
     await signIn();
@@ -185,7 +187,7 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test("says so when its answer came second", async () => {
-    const { page, signIn, call, review, button, acme, ran } = await desk();
+    const { page, signIn, call, review, button, acme, ran } = await openPage();
     const { id } = await call("refund");
     await signIn();
     await page.route("**/approve", async (route) => {
@@ -199,7 +201,7 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test("follows what another process parks and decides", async () => {
-    const { signIn, call, review, entries, neighbour } = await desk();
+    const { signIn, call, review, entries, neighbour } = await openPage();
     await signIn();
     const other = neighbour();
     const { id } = await call("refund", { order: "A-1" }, {}, other);
@@ -210,7 +212,7 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test("has a live, bounded timeline of repairs, events and results", async () => {
-    const { signIn, call, entries } = await desk();
+    const { signIn, call, entries } = await openPage();
     await call("echo", { text: "early", times: 60 });
     await signIn();
     await call("echo", { text: "late", times: "2" });
@@ -229,7 +231,7 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test("says when it is offline, and catches up", async () => {
-    const { page, signIn, call, review, rows, entries, button, acme, hangUp, listenAgain } = await desk();
+    const { page, signIn, call, review, rows, entries, button, acme, hangUp, listenAgain } = await openPage();
     await call("refund", { order: "A-1" });
     const second = await call("refund", { order: "A-2" });
     await signIn();
@@ -252,7 +254,7 @@ describe.skipIf(missingChromium())("the page", () => {
   });
 
   test("says how many calls wait beyond those that it lists", async () => {
-    const { page, signIn, call, rows, button } = await desk();
+    const { page, signIn, call, rows, button } = await openPage();
     await Promise.all(Array.from({ length: 102 }, (_, cents) => call("refund", { cents })));
     await signIn();
     await shows(page.locator(".queue header"), "102oldest 100 shown");

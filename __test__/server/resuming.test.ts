@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type CallOptions, defineTool, type Runtime, type RuntimeOptions, tool } from "toolbay";
 import { expect, test } from "vitest";
-import { eventually, handle, scene } from "../support/api.js";
+import { eventually, handle, toolLog } from "../support/api.js";
 import { latch, open } from "../support/runtime.js";
 
 const input = { type: "object", properties: { tag: { type: "string" } }, required: ["tag"] } as const;
@@ -65,7 +65,7 @@ test.each([{ sessionId: "s" }, { runId: "r" }])(
   "the calls of %j run in the order that they were made",
   async (whose) => {
     const { runtime, log, logged } = workshop();
-    const [app, tags] = [runtime({ store: scene().store }), ["a", "b", "c", "d", "e"]];
+    const [app, tags] = [runtime({ store: toolLog().store }), ["a", "b", "c", "d", "e"]];
     await approved(
       app,
       tags.map((tag) => ["write", tag, whose]),
@@ -115,7 +115,7 @@ test("parallel neighbours run side by side, and a call in the background holds u
 });
 
 test("a server waits for the earlier call that another process runs", async () => {
-  const [{ runtime, log, logged, letGo }, { store }] = [workshop(["first"]), scene()];
+  const [{ runtime, log, logged, letGo }, { store }] = [workshop(["first"]), toolLog()];
   const [app, s] = [runtime({ store }), { sessionId: "s" }];
   const [first, second] = [await park(app, "write", "first", s), await park(app, "write", "second", s)];
   const running = app.approvals.approve(first, { resume: true });

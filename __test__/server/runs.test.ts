@@ -2,7 +2,7 @@ import { Agent } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
 import { describe, expect, test, vi } from "vitest";
 import { tools } from "../fixtures/server-tools.mjs";
-import { type Client, desk, eventually, handle, type Json, scene, toolbay, turns } from "../support/api.js";
+import { type Client, eventually, handle, type Json, sampleApi, toolbay, toolLog, turns } from "../support/api.js";
 import { latch, open } from "../support/runtime.js";
 
 const names = (events: Json[]) => events.map(({ type, status }) => (type === "status" ? status : type));
@@ -15,7 +15,7 @@ async function queue(who: Client, body: object, status: string) {
 }
 
 test("a run pauses before a gated tool, and goes on after the yes", async () => {
-  const [{ starts }, { acme }] = [scene(), await desk()];
+  const [{ starts }, { acme }] = [toolLog(), await sampleApi()];
   const { path, run } = await queue(acme, turns([["look", { tag: "a" }]], [["refund", { tag: "b" }]]), "waiting");
   expect(run.waiting).toMatchObject([{ name: "refund", input: { tag: "b" }, callId: "c1-0", runId: run.id }]);
   expect(starts()).toEqual(["a"]);
@@ -39,8 +39,8 @@ test("a run pauses before a gated tool, and goes on after the yes", async () => 
 });
 
 test("its events are taken up again on another server", async () => {
-  const { store } = scene();
-  const [here, there] = [await desk({ store }), await desk({ store })];
+  const { store } = toolLog();
+  const [here, there] = [await sampleApi({ store }), await sampleApi({ store })];
   const path = `/v1/runs/${(await here.acme.post("/v1/runs", turns([["refund", {}]]))).body.id}`;
   const first = await (await here.acme.stream(`${path}/events`)).upTo("tool_awaiting_approval");
   const later = await there.acme.stream(`${path}/events`, { "last-event-id": first.at(-1).eventId });
@@ -52,7 +52,7 @@ test("its events are taken up again on another server", async () => {
 });
 
 test("where two calls wait, a decision names one", async () => {
-  const [{ starts, logged }, { acme }] = [scene(), await desk()];
+  const [{ starts, logged }, { acme }] = [toolLog(), await sampleApi()];
   const { path, run } = await queue(
     acme,
     turns([
@@ -80,7 +80,7 @@ test("where two calls wait, a decision names one", async () => {
 });
 
 test("a model can't take a decision that is meant for another call by using its id as a callId", async () => {
-  const { starts } = scene();
+  const { starts } = toolLog();
   let seen: string | undefined;
   const model = scriptedModel(() => ({
     calls: [{ name: "refund", arguments: { tag: seen ? "b" : "a" }, callId: seen }],
@@ -99,27 +99,27 @@ describe("a run goes on after", () => {
     ["deny", "denied"],
     ["cancel", "cancelled"],
   ])("its call's own route: %s", async (action, status) => {
-    const { acme } = await desk();
+    const { acme } = await sampleApi();
     const { path, run } = await queue(acme, turns([["refund", {}]]), "waiting");
     await acme.post(`/v1/calls/${run.waiting[0].id}/${action}`);
     expect((await acme.until(path, "done")).calls).toMatchObject([{ status }]);
   });
 
   test("a decision in the CLI", async () => {
-    const { store, starts } = scene();
-    const { acme } = await desk({ store });
+    const { store, starts } = toolLog();
+    const { acme } = await sampleApi({ store });
     const { path, run } = await queue(acme, turns([["refund", { tag: "a" }]]), "waiting");
     expect((await toolbay(["approvals", "approve", run.waiting[0].id, "--store", store])).code).toBe(0);
     expect([(await acme.until(path, "done")).calls, starts()]).toMatchObject([[{ status: "ok" }], ["a"]]);
   });
 
   test("its call's expiry", async () => {
-    const { acme } = await desk({ limits: { approvalMs: 500 } });
+    const { acme } = await sampleApi({ limits: { approvalMs: 500 } });
     expect((await queue(acme, turns([["refund", {}]]), "done")).run.calls).toMatchObject([{ status: "denied" }]);
   });
 
   test("the call of its session that it joined is approved", async () => {
-    const [{ starts }, { acme }] = [scene(), await desk()];
+    const [{ starts }, { acme }] = [toolLog(), await sampleApi()];
     const { id } = (await acme.post("/v1/calls", { name: "refund", arguments: { tag: "a" }, sessionId: "s" })).body;
     const { path, run } = await queue(acme, { ...turns([["refund", { tag: "a" }]]), sessionId: "s" }, "waiting");
     expect(run.waiting).toMatchObject([{ id }]);
@@ -130,7 +130,7 @@ describe("a run goes on after", () => {
 
 describe("cancelling", () => {
   test("a waiting run takes its call out of the inbox", async () => {
-    const [{ starts }, { acme }] = [scene(), await desk()];
+    const [{ starts }, { acme }] = [toolLog(), await sampleApi()];
     const { path, run } = await queue(acme, turns([["refund", {}]]), "waiting");
     expect((await acme.post(`${path}/cancel`)).body).toMatchObject({
       status: "cancelled",
@@ -141,7 +141,7 @@ describe("cancelling", () => {
   });
 
   test("a run whose model is answering makes none of its calls", async () => {
-    const [{ starts }, asked, answer] = [scene(), latch<void>(), latch<void>()];
+    const [{ starts }, asked, answer] = [toolLog(), latch<void>(), latch<void>()];
     const model = scriptedModel(async ({ results }) => {
       asked.release();
       await answer;
@@ -157,7 +157,7 @@ describe("cancelling", () => {
   });
 
   test("a run at work aborts its tool, and one in the queue never starts", async () => {
-    const [{ go, logged, starts }, { acme }] = [scene(), await desk({}, { limits: { runs: 1 } })];
+    const [{ go, logged, starts }, { acme }] = [toolLog(), await sampleApi({}, { limits: { runs: 1 } })];
     const body = (tag: string) =>
       turns(
         [
@@ -179,8 +179,8 @@ describe("cancelling", () => {
 });
 
 test("a tenant can queue only so many runs, however they race, and one that waits for a person takes no room", async () => {
-  const [{ store, go, letGo }, options] = [scene(), { limits: { queuedRuns: 3, runs: 1 } }];
-  const { acme, as } = await desk({ store }, options);
+  const [{ store, go, letGo }, options] = [toolLog(), { limits: { queuedRuns: 3, runs: 1 } }];
+  const { acme, as } = await sampleApi({ store }, options);
   const body = turns([["look", { until: go }]], [["refund", {}]]);
   const answers = await Promise.all(Array.from({ length: 8 }, () => acme.post("/v1/runs", body)));
   expect(answers.filter(({ status }) => status === 202)).toHaveLength(3);
@@ -192,14 +192,14 @@ test("a tenant can queue only so many runs, however they race, and one that wait
   expect((await acme.post("/v1/calls", { name: "refund" })).body.status).toBe("pending");
 
   // An unknown skill is found only after the limit has been checked, so these queue nothing.
-  const there = (await desk({ store }, options)).acme;
+  const there = (await sampleApi({ store }, options)).acme;
   await eventually(async () => expect((await there.post("/v1/runs", { ...body, skills: ["none"] })).status).toBe(429));
   letGo();
   await eventually(async () => expect((await acme.post("/v1/runs", turns())).status).toBe(202));
 });
 
 test("the calls of a turn share their writes of the run, each of which holds them all", async () => {
-  const { acme, runtime } = await desk();
+  const { acme, runtime } = await sampleApi();
   const save = vi.spyOn((runtime as Json)[Symbol.for("toolbay.runtime")].documents, "save");
   const calls = Array.from({ length: 300 }, (): [string, unknown] => ["look", {}]);
   expect((await queue(acme, turns(calls), "done")).run.calls).toHaveLength(300);
@@ -208,7 +208,7 @@ test("the calls of a turn share their writes of the run, each of which holds the
 });
 
 test("skills choose the tools, and an unknown one is refused at once", async () => {
-  const { acme } = await desk();
+  const { acme } = await sampleApi();
   expect((await queue(acme, { prompt: "tools", skills: ["reading"] }, "done")).run.text).toBe("look,read_result");
   expect(await acme.post("/v1/runs", { prompt: "tools", skills: ["writing"] })).toMatchObject({
     status: 400,
@@ -217,7 +217,7 @@ test("skills choose the tools, and an unknown one is refused at once", async () 
 });
 
 test("a model's failure ends the run, and its wording stays on the server", async () => {
-  const { acme, errors } = await desk();
+  const { acme, errors } = await sampleApi();
   const { run } = await queue(acme, { prompt: "fail" }, "failed");
   expect(run.error.code).toBe("model_error");
   expect([JSON.stringify(run).includes("hunter2"), String(errors)]).toEqual([
@@ -227,8 +227,8 @@ test("a model's failure ends the run, and its wording stays on the server", asyn
 });
 
 test("a server that closes hands a run on at its next checkpoint", async () => {
-  const { store, go, letGo, logged, starts } = scene();
-  const first = await desk({ store });
+  const { store, go, letGo, logged, starts } = toolLog();
+  const first = await sampleApi({ store });
   const { path } = await queue(
     first.acme,
     turns([["look", { tag: "a", until: go }]], [["look", { tag: "b" }]]),
@@ -239,7 +239,7 @@ test("a server that closes hands a run on at its next checkpoint", async () => {
   letGo();
   await closed;
   expect(starts()).toEqual(["a"]);
-  const { acme } = await desk({ store });
+  const { acme } = await sampleApi({ store });
   expect((await acme.until(path, "done")).calls).toMatchObject([{ status: "ok" }, { status: "ok" }]);
   await eventually(() => expect(starts()).toEqual(["a", "b"]));
 });

@@ -3,7 +3,7 @@ import { defineTool, jsonSchema } from "toolbay";
 import { createApiHandler } from "toolbay/server";
 import { describe, expect, test } from "vitest";
 import { tools } from "../fixtures/server-tools.mjs";
-import { desk, eventually, handle, type Json, scene, turns } from "../support/api.js";
+import { eventually, handle, type Json, sampleApi, toolLog, turns } from "../support/api.js";
 import { latch, open } from "../support/runtime.js";
 
 const refund = (args: object = { cents: 500 }) => ({ name: "refund", arguments: args });
@@ -12,7 +12,7 @@ const types = (events: Json[]) => events.map(({ type }) => type);
 
 describe("calls", () => {
   test("a call gives the library's result, from an object or from raw text", async () => {
-    const { acme } = await desk();
+    const { acme } = await sampleApi();
     const made = await acme.post("/v1/calls", { name: "look", arguments: { cents: 5 }, callId: "c1" });
     expect(made).toMatchObject({ status: 200, body: { callId: "c1", status: "ok", value: { tenantId: "acme" } } });
     expect((await acme.get(`/v1/calls/${made.body.id}`)).body).toEqual(made.body);
@@ -33,7 +33,7 @@ describe("calls", () => {
   });
 
   test("arguments reach the core as they were written", async () => {
-    const { acme } = await desk();
+    const { acme } = await sampleApi();
     const send = async (body: string) => (await acme.post("/v1/calls", body)).body;
     const tricky = '"callId" : "\\"arguments\\":{,}\\\\", "argument\\u0073"';
     expect((await send(`{${tricky} : {"tag":12345678901234567890123} ,"name":"look"}`)).value.tag).toBe(
@@ -46,7 +46,7 @@ describe("calls", () => {
   });
 
   test("an internal error's wording stays on the server, in every view of the call", async () => {
-    const { acme } = await desk({ journal: "all" });
+    const { acme } = await sampleApi({ journal: "all" });
     const live = await acme.stream("/v1/events");
     const made = await acme.post("/v1/calls", { name: "broken" });
     expect(made.body.error).toEqual({ code: "internal", message: made.body.content });
@@ -84,7 +84,7 @@ describe("calls", () => {
   });
 
   test("a client that leaves aborts the tool's signal", async () => {
-    const [{ go, logged }, { acme }, leave] = [scene(), await desk(), new AbortController()];
+    const [{ go, logged }, { acme }, leave] = [toolLog(), await sampleApi(), new AbortController()];
     const asked = acme.post(
       "/v1/calls",
       { name: "look", arguments: { tag: "a", until: go } },
@@ -98,14 +98,14 @@ describe("calls", () => {
   });
 
   test("a large result is an artifact", async () => {
-    const { acme } = await desk();
+    const { acme } = await sampleApi();
     const { id, artifact } = (await acme.post("/v1/calls", { name: "report" })).body;
     expect(artifact.url).toBe(`toolbay://results/${id}`);
     expect((await acme.get(`/v1/artifacts/${id}`)).body).toBe("x".repeat(200_000));
   });
 
   test.each([true, false])("the list has every kind of call, newest first, with appCalls %s", async (appCalls) => {
-    const { acme } = await desk({}, { appCalls });
+    const { acme } = await sampleApi({}, { appCalls });
     for (const call of [
       { name: "browse" },
       { name: "look", arguments: "{" },
@@ -134,7 +134,7 @@ describe("calls", () => {
 
 describe("approvals", () => {
   test("the server runs an approved call, with the edit, as the key's decision", async () => {
-    const [{ starts }, { acme }] = [scene(), await desk()];
+    const [{ starts }, { acme }] = [toolLog(), await sampleApi()];
     const { id } = (await acme.post("/v1/calls", refund({ tag: "a", cents: 500 }))).body;
     expect((await acme.get("/v1/approvals")).body).toMatchObject({ total: 1, approvals: [{ id, name: "refund" }] });
     const approve = (body: object) => acme.post(`/v1/calls/${id}/approve`, body);
@@ -154,7 +154,7 @@ describe("approvals", () => {
   });
 
   test("denying and cancelling end a call that never starts", async () => {
-    const [{ starts }, { acme }] = [scene(), await desk()];
+    const [{ starts }, { acme }] = [toolLog(), await sampleApi()];
     const park = async () => `/v1/calls/${(await acme.post("/v1/calls", refund())).body.id}`;
     expect((await acme.post(`${await park()}/deny`, { reason: "Too much." })).body).toMatchObject({
       status: "denied",
@@ -166,17 +166,17 @@ describe("approvals", () => {
   });
 
   test("a call that was approved while no server was up is run at the start", async () => {
-    const { store, starts } = scene();
+    const { store, starts } = toolLog();
     const app = open({ tools, store });
     const { id } = await app.call(refund({ tag: "a" }), { tenantId: "acme" });
     await app.approvals.approve(id);
-    const [{ acme }] = await Promise.all([desk({ store }), desk({ store })]);
+    const [{ acme }] = await Promise.all([sampleApi({ store }), sampleApi({ store })]);
     await acme.until(`/v1/calls/${id}`, "ok");
     expect(starts()).toEqual(["a"]);
   });
 
   test("an effect that was committed and not delivered is delivered at the start", async () => {
-    const { store } = scene();
+    const { store } = toolLog();
     const mail = defineTool({ name: "mail", execute: (_, ctx) => ctx.stageEffect("mail", "hello", "k") });
     const app = open({ tools: [mail], store, effects: { mail: () => Promise.reject(new Error("The line is down.")) } });
     await app.call({ name: "mail" });
@@ -189,7 +189,7 @@ describe("approvals", () => {
 
 describe("streams", () => {
   test("a call's events can be taken up again", async () => {
-    const [{ go, letGo }, { acme }] = [scene(), await desk()];
+    const [{ go, letGo }, { acme }] = [toolLog(), await sampleApi()];
     const { id } = (await acme.post("/v1/calls", refund({ until: go }))).body;
     const first = await (await acme.stream(`/v1/calls/${id}/events`)).upTo("tool_awaiting_approval");
     await acme.post(`/v1/calls/${id}/approve`);
@@ -199,8 +199,8 @@ describe("streams", () => {
   });
 
   test("the live stream has this server's calls, and what another does to stored ones", async () => {
-    const { store } = scene();
-    const [here, there] = [await desk({ store }), await desk({ store })];
+    const { store } = toolLog();
+    const [here, there] = [await sampleApi({ store }), await sampleApi({ store })];
     const old = (await there.acme.post("/v1/calls", { ...refund({ cents: 1 }), sessionId: "s" })).body;
     const live = await here.acme.stream("/v1/events");
     await here.acme.post("/v1/calls", { name: "look" });
@@ -218,7 +218,7 @@ describe("streams", () => {
   });
 
   test("each stage in the live stream is the whole list item", async () => {
-    const { acme } = await desk();
+    const { acme } = await sampleApi();
     const live = await acme.stream("/v1/events");
     const next = async (type: string) => (await live.upTo(type)).at(-1);
     await acme.post("/v1/runs", turns([["refund", { cents: "5" }]], [["refund", {}]]));
@@ -233,7 +233,7 @@ describe("streams", () => {
   });
 
   test("a reader that falls behind is cut off", async () => {
-    const { acme } = await desk();
+    const { acme } = await sampleApi();
     const live = await acme.stream("/v1/events");
     for (let count = 0; count < 12; count++) {
       await acme.post("/v1/calls", { name: "look", arguments: { tag: "x".repeat(400_000) } });
@@ -244,7 +244,7 @@ describe("streams", () => {
   });
 
   test("a key has so many at once", async () => {
-    const { acme } = await desk({}, { limits: { streams: 1 } });
+    const { acme } = await sampleApi({}, { limits: { streams: 1 } });
     const first = await acme.stream("/v1/events");
     expect(await acme.get("/v1/events")).toMatchObject(failed(429, "rate_limited"));
     await first.cancel();
@@ -256,9 +256,9 @@ describe("Idempotency-Key", () => {
   const KEY = { "idempotency-key": "one" };
 
   test("requests that race on two servers start one call, and get one answer", async () => {
-    const { store, starts, go, letGo, logged } = scene();
-    const servers = [await desk({ store }), await desk({ store })];
-    const { key } = await (servers[0] as Awaited<ReturnType<typeof desk>>).api.keys.create();
+    const { store, starts, go, letGo, logged } = toolLog();
+    const servers = [await sampleApi({ store }), await sampleApi({ store })];
+    const { key } = await (servers[0] as Awaited<ReturnType<typeof sampleApi>>).api.keys.create();
     const call = { name: "look", arguments: { tag: "a", until: go } };
     const asked = [...servers, ...servers].map(({ using }) => using(key).post("/v1/calls", call, KEY));
     await logged("start a");
@@ -270,7 +270,7 @@ describe("Idempotency-Key", () => {
   });
 
   test("it belongs to one caller and one request", async () => {
-    const [{ starts }, { acme, as }] = [scene(), await desk()];
+    const [{ starts }, { acme, as }] = [toolLog(), await sampleApi()];
     const call = { name: "look", arguments: { tag: "a" } };
     const { id } = (await acme.post("/v1/calls", call, KEY)).body;
     expect(await acme.post("/v1/calls", { name: "look" }, KEY)).toMatchObject(failed(422, "idempotency_mismatch"));
@@ -282,7 +282,7 @@ describe("Idempotency-Key", () => {
   });
 
   test("a repeated decision is answered as the first was, and decides nothing more", async () => {
-    const [{ starts }, { acme }] = [scene(), await desk()];
+    const [{ starts }, { acme }] = [toolLog(), await sampleApi()];
     const body = turns([["refund", { tag: "a" }]], [["refund", { tag: "b" }]]);
     const { id } = (await acme.post("/v1/runs", body, KEY)).body;
     expect(await acme.post("/v1/runs", body, KEY)).toMatchObject({ status: 202, body: { id } });
@@ -297,7 +297,7 @@ describe("Idempotency-Key", () => {
   });
 
   test("a request that was refused doesn't use it up", async () => {
-    const { acme } = await desk();
+    const { acme } = await sampleApi();
     expect((await acme.post("/v1/runs", { prompt: "" }, KEY)).status).toBe(400);
     expect((await acme.post("/v1/runs", turns(), KEY)).status).toBe(202);
   });
@@ -305,7 +305,7 @@ describe("Idempotency-Key", () => {
 
 describe("failures are JSON with a code", () => {
   test("bad requests", async () => {
-    const { acme } = await desk({}, { limits: { bodyBytes: 1000 } });
+    const { acme } = await sampleApi({}, { limits: { bodyBytes: 1000 } });
     const bodies = ["{", "[]", "null", {}, { name: 1 }, { name: "look", args: {} }, { name: "look", sessionId: "a\0" }];
     for (const body of [...bodies, { name: "look", tenantId: "other" }, '{"name":"look","__proto__":{}}']) {
       expect(await acme.post("/v1/calls", body), JSON.stringify(body)).toMatchObject(failed(400, "invalid_argument"));
@@ -327,7 +327,7 @@ describe("failures are JSON with a code", () => {
   });
 
   test("a key's rate", async () => {
-    const { acme, as } = await desk({}, { limits: { requestsPerSecond: 1 } });
+    const { acme, as } = await sampleApi({}, { limits: { requestsPerSecond: 1 } });
     const answers = await Promise.all(Array.from({ length: 20 }, () => acme.get("/v1/me")));
     const last = answers.at(-1);
     expect([answers[0]?.status, last, last?.headers.get("retry-after")]).toMatchObject([
@@ -339,8 +339,8 @@ describe("failures are JSON with a code", () => {
   });
 
   test("a tenant's waiting calls, however they race, and on a server that didn't park them", async () => {
-    const [{ store }, options] = [scene(), { limits: { waitingBytes: 25_000 } }];
-    const { acme, as } = await desk({ store }, options);
+    const [{ store }, options] = [toolLog(), { limits: { waitingBytes: 25_000 } }];
+    const { acme, as } = await sampleApi({ store }, options);
     const large = refund({ tag: "x".repeat(10_000) });
     const answers = await Promise.all(Array.from({ length: 8 }, () => acme.post("/v1/calls", large)));
     const parked = answers.filter(({ status }) => status === 200);
@@ -351,7 +351,7 @@ describe("failures are JSON with a code", () => {
     expect((await acme.post("/v1/calls", { name: "lok" })).body.error.code).toBe("unknown_tool");
     expect((await (await as({ tenantId: "other" })).post("/v1/calls", large)).body.status).toBe("pending");
 
-    const there = (await desk({ store }, options)).acme;
+    const there = (await sampleApi({ store }, options)).acme;
     await eventually(async () => expect((await there.post("/v1/runs", turns())).status).toBe(429));
     await there.post(`/v1/calls/${parked[0]?.body.id}/deny`);
     await eventually(async () => expect((await acme.post("/v1/calls", large)).body.status).toBe("pending"));
@@ -365,7 +365,7 @@ describe("failures are JSON with a code", () => {
   });
 
   test("the server's own failure, of which only onError hears the cause", async () => {
-    const { acme, runtime, errors } = await desk();
+    const { acme, runtime, errors } = await sampleApi();
     runtime.tools.list = () => {
       throw new Error("hunter2");
     };
@@ -383,7 +383,7 @@ describe("failures are JSON with a code", () => {
   });
 
   test("a handler that is closing finishes its calls, ends its streams and refuses the rest", async () => {
-    const [{ go, letGo, logged }, { acme, api, using }] = [scene(), await desk()];
+    const [{ go, letGo, logged }, { acme, api, using }] = [toolLog(), await sampleApi()];
     expect((await using(undefined).get("/health")).body).toEqual({ status: "ok" });
     const live = await acme.stream("/v1/events");
     const asked = acme.post("/v1/calls", { name: "look", arguments: { tag: "a", until: go } });
@@ -414,7 +414,7 @@ describe("failures are JSON with a code", () => {
 
 describe("the OpenAPI document", () => {
   test("is valid, and has the methods that each of its paths really has", async () => {
-    const { acme, using } = await desk();
+    const { acme, using } = await sampleApi();
     const { body: document } = await using(undefined).get("/openapi.json");
     expect(await new Validator().validate(document)).toEqual({ valid: true });
     for (const [path, operations] of Object.entries<object>(document.paths)) {
@@ -424,7 +424,7 @@ describe("the OpenAPI document", () => {
   });
 
   test("describes what the routes answer", async () => {
-    const { acme } = await desk();
+    const { acme } = await sampleApi();
     const { body: document } = await acme.get("/openapi.json");
     const run = (await acme.post("/v1/runs", turns([["refund", {}]]))).body;
     await acme.until(`/v1/runs/${run.id}`, "waiting");

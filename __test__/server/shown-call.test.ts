@@ -3,7 +3,7 @@ import { defineTool, type RuntimeOptions } from "toolbay";
 import { Agent } from "toolbay/agent";
 import { expect, test } from "vitest";
 import { model } from "../fixtures/server-tools.mjs";
-import { handle, scene, toolbay, turns } from "../support/api.js";
+import { handle, toolbay, toolLog, turns } from "../support/api.js";
 import { open } from "../support/runtime.js";
 
 const pay = defineTool({
@@ -18,7 +18,7 @@ const onToolCall: RuntimeOptions["onToolCall"] = ({ input }) =>
     : { action: "defer", reason: "A new payee." };
 
 test("a waiting call shows its gates and its run", async () => {
-  const { store } = scene();
+  const { store } = toolLog();
   const { acme } = await handle(new Agent({ model, runtime: open({ tools: [pay], onToolCall, store }) }));
   const live = await acme.stream("/v1/events");
   const { id: runId } = (await acme.post("/v1/runs", turns([["pay", { cents: 5 }]]))).body;

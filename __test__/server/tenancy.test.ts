@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { type Client, desk, eventually, type Json, scene, turns } from "../support/api.js";
+import { type Client, eventually, type Json, sampleApi, toolLog, turns } from "../support/api.js";
 
 /** Every operation under /v1, from the document that the router itself is built from. */
 async function operationsOf(anyone: Client) {
@@ -12,8 +12,8 @@ async function operationsOf(anyone: Client) {
 
 /** A server on which one user of one tenant has a parked call, a waiting run and an artifact. */
 async function furnished() {
-  const { store, starts } = scene();
-  const server = await desk({ store });
+  const { store, starts } = toolLog();
+  const server = await sampleApi({ store });
   const owner = await server.as({ userId: "ann" });
   const secret = { tag: "secret" };
   const ids: Record<string, string> = {
@@ -103,7 +103,7 @@ describe("every route", () => {
 });
 
 test("the user is the key's, or is sent by a key that may act for users", async () => {
-  const { as, acme } = await desk();
+  const { as, acme } = await sampleApi();
   const [ann, front] = [await as({ userId: "ann" }), await as({ scopes: ["call", "users"] })];
   const look = (who: Client, userId?: string) => who.post("/v1/calls", { name: "look", userId });
   expect((await look(ann)).body.value.userId).toBe("ann");
@@ -124,7 +124,7 @@ test("a user's artifact is theirs alone on a server that never saw its call", as
   const { store, owner, ids } = await furnished();
   const run = (await owner.post("/v1/runs", turns([["report", {}]]))).body;
   const { calls } = await owner.until(`/v1/runs/${run.id}`, "done");
-  const other = await desk({ store });
+  const other = await sampleApi({ store });
   for (const id of [ids.artifacts, calls[0].id]) {
     expect((await (await other.as({ userId: "ann" })).get(`/v1/artifacts/${id}`)).status).toBe(200);
     expect((await (await other.as({ userId: "bob" })).get(`/v1/artifacts/${id}`)).status).toBe(404);
@@ -132,7 +132,7 @@ test("a user's artifact is theirs alone on a server that never saw its call", as
 });
 
 test("one tenant's session doesn't taint another's of the same name", async () => {
-  const { acme, as } = await desk();
+  const { acme, as } = await sampleApi();
   const other = await as({ tenantId: "other" });
   await acme.post("/v1/calls", { name: "browse", sessionId: "s" });
   for (const [who, trust] of [
@@ -145,8 +145,8 @@ test("one tenant's session doesn't taint another's of the same name", async () =
 });
 
 test("a key that is revoked on one server stops working on another, and its streams end", async () => {
-  const { store } = scene();
-  const [here, there] = [await desk({ store }), await desk({ store })];
+  const { store } = toolLog();
+  const [here, there] = [await sampleApi({ store }), await sampleApi({ store })];
   const { id, key } = await here.api.keys.create();
   const user = there.using(key);
   const call = (await user.post("/v1/calls", { name: "refund" })).body;

@@ -1,7 +1,7 @@
 import type { Runtime } from "toolbay";
 import { expect, test, vi } from "vitest";
 import type { RuntimeInternals } from "../../js/runtime/internals.js";
-import { fail, venue } from "../support/booking.js";
+import { bookingApp, fail } from "../support/booking.js";
 import { collect, warnings } from "../support/runtime.js";
 import { onSqlStores } from "../support/sql-stores.js";
 
@@ -15,7 +15,11 @@ onSqlStores((newStore) => {
   /** Two transactions that each owe two undos, and two that each owe two effects. */
   async function owing() {
     const made = newStore();
-    const { runtime, booking } = venue({ store: made.store, undo: { release: fail() }, effects: { mail: fail() } });
+    const { runtime, booking } = bookingApp({
+      store: made.store,
+      undo: { release: fail() },
+      effects: { mail: fail() },
+    });
     const ids: string[] = [];
     const work = ["AB", "CD", "EF", "GH"].map(async (seats, index) => {
       const tx = await runtime.begin({ tenantId: seats });
@@ -25,7 +29,7 @@ onSqlStores((newStore) => {
     });
     await Promise.all(work);
     await runtime.close();
-    const heir = venue({ store: made.store });
+    const heir = bookingApp({ store: made.store });
     const done = () => [...heir.undone, ...heir.sent.map(([key]) => key.at(-1))].sort().join("");
     return { ...made, ...heir, ids, done };
   }
@@ -79,7 +83,7 @@ onSqlStores((newStore) => {
   ])("a document whose %s is %s is left out of a selection", async (column, text) => {
     const warned = warnings();
     const { store, sql, bytes } = newStore();
-    const { documents } = internals(venue({ store }).runtime);
+    const { documents } = internals(bookingApp({ store }).runtime);
     const at = (id: string) => ({ collection: "notes", tenantId: "acme", id });
     await documents.save([..."abcd"].map((id) => ({ ...at(id), value: id })));
     sql(`UPDATE documents SET ${column} = ${text ? bytes(text) : "'?'"} WHERE id = ${bytes("b")}`);
@@ -100,14 +104,14 @@ onSqlStores((newStore) => {
   test("a call's damaged event is left out, and its damaged result is a clear error", async () => {
     const warned = warnings();
     const { store, sql, bytes, outbox } = newStore();
-    const first = venue({ store, journal: "all" });
+    const first = bookingApp({ store, journal: "all" });
     const { id } = await first.runtime.call(
       first.doing(({ emit }) => {
         for (const kind of "ab") emit(kind, 1);
         return 12345.5;
       }),
     );
-    const { runtime } = venue({ store });
+    const { runtime } = bookingApp({ store });
     sql(`UPDATE emissions SET json = ${bytes("{")} WHERE kind = ${bytes("a")}`);
     expect(await collect(runtime.events(id))).toMatchObject([{}, { kind: "b" }, { value: 12345.5 }]);
     expect(await warned("TOOLBAY_STORE")).toEqual([expect.stringContaining(id)]);

@@ -4,7 +4,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { renameSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { STORES, venue } from "../support/booking.js";
+import { bookingApp, STORES } from "../support/booking.js";
 import { root, warnings } from "../support/runtime.js";
 
 /** Runs SQL in another process, as locks don't hold within one. A transaction stays open until the test ends. */
@@ -22,7 +22,7 @@ async function elsewhere(store: string, sql: string): Promise<void> {
 describe.runIf(process.platform !== "win32")("a commit of which nothing was written", () => {
   test("leaves its transaction open, to commit again", async () => {
     const store = STORES.sqlite();
-    const { runtime, booking, sent } = venue({ store });
+    const { runtime, booking, sent } = bookingApp({ store });
     const tx = await runtime.begin();
     await tx.call(booking("A"));
     renameSync(store, `${store}.away`);
@@ -35,7 +35,7 @@ describe.runIf(process.platform !== "win32")("a commit of which nothing was writ
 
   test("undoes a lone call, and says so", async () => {
     const store = STORES.sqlite();
-    const { runtime, booking, seats, sent } = venue({ store });
+    const { runtime, booking, seats, sent } = bookingApp({ store });
     const result = await runtime.call(booking("A", () => renameSync(store, `${store}.away`)));
     expect(result).toMatchObject({ status: "error", error: { code: "store_unavailable" } });
     expect(result.content).toMatch(/^The call's work could not be stored, so it has been undone/);
@@ -45,7 +45,7 @@ describe.runIf(process.platform !== "win32")("a commit of which nothing was writ
 
 test("on a locked file a commit is refused, and all that close() has to write waits for the lock once", async () => {
   const store = STORES.sqlite();
-  const { runtime, booking, seats } = venue({ store });
+  const { runtime, booking, seats } = bookingApp({ store });
   const [committing, parked] = [await runtime.begin(), await runtime.begin()];
   await committing.call(booking("A"));
   await parked.call(booking("B"));
@@ -69,7 +69,7 @@ test.each([
 ])("a list leaves out a damaged record, and warns once: %s", async (damage) => {
   const warned = warnings();
   const store = STORES.sqlite();
-  const { runtime } = venue({ store });
+  const { runtime } = bookingApp({ store });
   const ids = [];
   for (const n of [1, 2, 3]) ids.push((await runtime.call({ name: "gated", arguments: { n } })).id);
   await elsewhere(store, damage);

@@ -8,7 +8,7 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createRuntime, defineTool } from "toolbay";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { fail, venue } from "../support/booking.js";
+import { bookingApp, fail } from "../support/booking.js";
 import { withPostgres } from "../support/processes.js";
 import { open, root } from "../support/runtime.js";
 import { missing, program } from "../support/servers.js";
@@ -121,7 +121,7 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
   test("a commit that the server refuses leaves its transaction open, and one with no answer is unknown", async () => {
     const store = newStore();
     const { url, faults } = await relay(store);
-    const { runtime, booking } = venue({ store: url });
+    const { runtime, booking } = bookingApp({ store: url });
     const tx = await runtime.begin();
     await tx.call(booking("the marked seat"));
     sql(`ALTER TABLE ${schemaOf(store)}.effects ADD CONSTRAINT never CHECK (false)`);
@@ -143,7 +143,7 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
   });
 
   test("an effect can be discarded, and its key staged anew", async () => {
-    const { runtime, booking } = venue({ store: newStore(), effects: { mail: fail() } });
+    const { runtime, booking } = bookingApp({ store: newStore(), effects: { mail: fail() } });
     for (const seat of ["A", "B"]) await runtime.call(booking(seat));
     await runtime.outbox.discard((await runtime.outbox.list())[0]);
     expect(await runtime.outbox.list()).toMatchObject([{ key: "mail-B" }]);

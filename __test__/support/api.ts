@@ -127,18 +127,18 @@ export async function start(args: string[], { env = {}, cwd = root } = {}): Prom
   return { child, url: printed.url, key: printed.key, approverKey: printed.approverKey, log: () => log, stop };
 }
 
-export const DESK = join(root, "__test__/fixtures/server-tools.mjs");
+export const SAMPLE_TOOLS = join(root, "__test__/fixtures/server-tools.mjs");
 export const AGENT = join(root, "__test__/fixtures/server-agent.mjs");
 
-/** A run's body, for the desk's model: each argument is a turn of `[name, arguments]`. */
+/** A run's body, for the sample model: each argument is a turn of `[name, arguments]`. */
 export const turns = (...calls: [string, unknown][][]) => ({ prompt: JSON.stringify(calls) });
 
-/** A folder for a store, and for the file where the desk's tools say that they have started or were aborted. */
-export function scene() {
+/** A folder for a store, and for the file where the sample tools say that they have started or were aborted. */
+export function toolLog() {
   const folder = scratchFolder();
-  const [store, log, go] = ["desk.db", "log", "go"].map((name) => join(folder, name)) as [string, string, string];
+  const [store, log, go] = ["calls.db", "log", "go"].map((name) => join(folder, name)) as [string, string, string];
   writeFileSync(log, "");
-  vi.stubEnv("DESK_LOG", log);
+  vi.stubEnv("TOOL_LOG", log);
   onTestFinished(() => void vi.unstubAllEnvs());
   const lines = () => readFileSync(log, "utf8").split("\n").slice(0, -1);
   return {
@@ -153,8 +153,8 @@ export function scene() {
   };
 }
 
-/** The desk behind a Fetch handler, on a store that other servers may share. */
-export function desk(options: Omit<RuntimeOptions, "model"> = {}, handlerOptions: ApiHandlerOptions = {}) {
+/** The sample tools behind a Fetch handler, on a store that other servers may share. */
+export function sampleApi(options: Omit<RuntimeOptions, "model"> = {}, handlerOptions: ApiHandlerOptions = {}) {
   const runtime = open({ tools, skills, ...options });
   return handle(new Agent({ model, runtime }), handlerOptions).then((handled) => ({ ...handled, runtime }));
 }

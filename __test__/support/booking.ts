@@ -1,13 +1,13 @@
-/** A venue whose seats are held at once and whose mail leaves on commit, with tools that a test can script. */
+/** An app whose seats are held at once and whose mail leaves on commit, with tools that a test can script. */
 import { join } from "node:path";
 import { type Context, defineTool, type RuntimeOptions, type Transaction } from "toolbay";
 import { open, scratchFolder } from "./runtime.js";
 
-export const STORES = { memory: () => undefined, sqlite: () => join(scratchFolder(), "venue.db") };
+export const STORES = { memory: () => undefined, sqlite: () => join(scratchFolder(), "bookings.db") };
 
 type Work = (context: Context, input: Record<string, unknown>) => unknown;
 
-export function venue(options: RuntimeOptions = {}) {
+export function bookingApp(options: RuntimeOptions = {}) {
   const seats = new Set<string>();
   const undone: string[] = [];
   const sent: [key: string, payload: unknown][] = [];

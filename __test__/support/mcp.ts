@@ -47,7 +47,7 @@ interface ClientOptions {
   onSample?(params: object): object;
 }
 
-export function heard(stream: Readable | null) {
+export function capture(stream: Readable | null) {
   let text = "";
   stream?.on("data", (chunk) => {
     text += chunk;
@@ -67,7 +67,7 @@ export async function connect(era: Era, target: string | string[], options: Clie
     typeof target === "string"
       ? new Http(new URL(target), { requestInit: { headers } })
       : new Stdio({ command: process.execPath, args: target, stderr: "pipe" });
-  const log = heard("stderr" in transport ? (transport.stderr as Readable) : null);
+  const log = capture("stderr" in transport ? (transport.stderr as Readable) : null);
 
   let client: Client | Client1;
   if (era === "initialize") {
@@ -107,7 +107,7 @@ export function serve(args: string[], node = process.execPath): Served {
     child.kill();
     return ended;
   };
-  return { child, out: heard(child.stdout), log: heard(child.stderr), ended, stop };
+  return { child, out: capture(child.stdout), log: capture(child.stderr), ended, stop };
 }
 
 type Printed = { url: string; token: string; headers: { authorization: string } };

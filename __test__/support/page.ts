@@ -43,7 +43,7 @@ export function usePage() {
   });
   afterAll(() => browser.close());
 
-  return async ({ prefix = "", description = "A tool.", keyName = "desk", ...context }: DeskOptions = {}) => {
+  return async ({ prefix = "", description = "A tool.", keyName = "desk", ...context }: PageOptions = {}) => {
     const ran: Json[] = [];
     const options = { tools: toolsFor(ran, description), store: join(scratchFolder(), "page.db") };
     const runtime = open(options);
@@ -104,7 +104,7 @@ export function usePage() {
   };
 }
 
-interface DeskOptions extends BrowserContextOptions {
+interface PageOptions extends BrowserContextOptions {
   prefix?: string;
   description?: string;
   keyName?: string;

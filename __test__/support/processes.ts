@@ -16,7 +16,7 @@ const METHODS = `call get wait cancel resume resolve ready close list approve de
 
 type Access = Parameters<Runtime["get"]>[1];
 
-export interface DeskOptions extends Pick<RuntimeOptions, "store" | "limits" | "journal" | "results"> {
+export interface ProcessOptions extends Pick<RuntimeOptions, "store" | "limits" | "journal" | "results"> {
   /** Where the process kills itself. */
   readonly dieAt?: "parked" | "claimed" | "effect";
   readonly approver?: "yes" | "dies";
@@ -34,10 +34,10 @@ type Remote = Pick<Runtime, "call" | "get" | "wait" | "cancel" | "resume" | "res
     readArtifact(url: string, access?: Access): Promise<number>;
     readStoreFiles(): Promise<number[]>;
     lastCall(request: CallRequest, options?: CallOptions): Promise<never>;
-    churn(lanes: number): Promise<void>;
+    churn(loops: number): Promise<void>;
   };
 
-export interface Desk extends Remote {
+export interface RuntimeProcess extends Remote {
   readonly process: ChildProcess;
   kill(): Promise<void>;
 }
@@ -51,21 +51,21 @@ export interface Note {
 }
 
 /** A folder with a store and a ledger. It is removed, and its processes are ended, when the test finishes. */
-export class Office {
+export class SharedStore {
   readonly folder = mkdtempSync(join(tmpdir(), "toolbay-"));
   readonly store: string;
   readonly artifacts = join(this.folder, "calls.db-artifacts");
   readonly ledger = join(this.folder, "ledger");
-  /** A refund with `until: gate` runs until `openGate`. */
-  readonly gate = join(this.folder, "gate");
+  /** A refund with `until: releaseFile` runs until `release`. */
+  readonly releaseFile = join(this.folder, "release");
   readonly #kills: (() => Promise<void>)[] = [];
 
-  readonly #shared: object;
+  readonly #options: object;
 
   /** Without a database, the store is a SQLite file in the folder. */
   constructor(database?: string) {
     this.store = database ?? join(this.folder, "calls.db");
-    this.#shared = {
+    this.#options = {
       store: this.store,
       ledger: this.ledger,
       artifacts: database && pathToFileURL(this.artifacts).href,
@@ -77,8 +77,8 @@ export class Office {
     });
   }
 
-  async desk({ fileBlocks, ...options }: DeskOptions = {}): Promise<Desk> {
-    const node = [process.execPath, PROGRAM, JSON.stringify({ ...this.#shared, ...options })];
+  async spawn({ fileBlocks, ...options }: ProcessOptions = {}): Promise<RuntimeProcess> {
+    const node = [process.execPath, PROGRAM, JSON.stringify({ ...this.#options, ...options })];
     const [command = "", ...args] = fileBlocks
       ? ["sh", "-c", `ulimit -f ${fileBlocks}; exec "$@"`, "sh", ...node]
       : node;
@@ -95,7 +95,7 @@ export class Office {
     const ended = new Promise<void>((resolve) => {
       child.on("close", (code, signal) => {
         for (const { reject } of waiting.values())
-          reject(new Error(`The desk ended with ${signal ?? code}. ${output}`));
+          reject(new Error(`The child ended with ${signal ?? code}. ${output}`));
         resolve();
       });
     });
@@ -128,8 +128,8 @@ export class Office {
     await vi.waitUntil(() => this.starts().includes(id), { timeout: 30_000, interval: 5 });
   }
 
-  openGate(): void {
-    writeFileSync(this.gate, "");
+  release(): void {
+    writeFileSync(this.releaseFile, "");
   }
 }
 
@@ -144,11 +144,11 @@ export function withPostgres(): { server(): PostgresServer; newStore(): string }
 }
 
 /** Declares a suite once for each durable store. */
-export function onEachStore(suite: (newOffice: () => Office) => void): void {
-  describe("on SQLite", () => suite(() => new Office()));
+export function onEachStore(suite: (newShared: () => SharedStore) => void): void {
+  describe("on SQLite", () => suite(() => new SharedStore()));
   describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
     const { newStore } = withPostgres();
-    suite(() => new Office(newStore()));
+    suite(() => new SharedStore(newStore()));
   });
 }
 
@@ -159,8 +159,8 @@ export const refund = (input: object = {}, callId?: string): CallRequest => ({
 });
 
 /** Parks a refund and approves it. */
-export async function approved(desk: Desk, input: object = {}, options: CallOptions = {}): Promise<string> {
-  const { id }: CallResult = await desk.call(refund(input), options);
-  await desk.approve(id, { by: "operator" });
+export async function approved(child: RuntimeProcess, input: object = {}, options: CallOptions = {}): Promise<string> {
+  const { id }: CallResult = await child.call(refund(input), options);
+  await child.approve(id, { by: "operator" });
   return id;
 }

@@ -1,4 +1,4 @@
-// A refund desk in a process of its own, which a test drives by message. See `desks.ts`.
+// A runtime with a refund tool, in a process of its own, which a test drives by message. See `processes.ts`.
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createRuntime, defineTool, tool } from "toolbay";
@@ -107,10 +107,10 @@ const methods = {
     process.kill(process.pid, "SIGKILL");
   },
   /** Takes calls round the whole cycle until the process is killed, noting each step that was confirmed. */
-  churn(lanes) {
-    Array.from({ length: lanes }, async (_, lane) => {
+  churn(loops) {
+    Array.from({ length: loops }, async (_, loop) => {
       for (;;) {
-        const { id, status } = await runtime.call({ name: "refund", arguments: { cents: 1, sleepMs: lane } });
+        const { id, status } = await runtime.call({ name: "refund", arguments: { cents: 1, sleepMs: loop } });
         note(status, { id });
         await approvals.approve(id);
         note("approved", { id });

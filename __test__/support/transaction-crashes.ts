@@ -29,7 +29,7 @@ interface Note {
 }
 
 /** The test's own runtime, which reads. Each run has a tenant and a ledger of its own. */
-class Scene {
+class Observer {
   readonly folder = scratchFolder();
   readonly runtime: Runtime;
 
@@ -54,8 +54,8 @@ class Run {
   readonly tenantId = randomUUID();
   readonly #ledger: string;
 
-  constructor(readonly scene: Scene) {
-    this.#ledger = join(scene.folder, this.tenantId);
+  constructor(readonly observer: Observer) {
+    this.#ledger = join(observer.folder, this.tenantId);
     writeFileSync(this.#ledger, "");
   }
 
@@ -64,7 +64,7 @@ class Run {
     const { tenantId } = this;
     const note = (fields: Note) => appendFileSync(this.#ledger, `${JSON.stringify(fields)}\n`);
     const runtime = createRuntime({
-      store: this.scene.store,
+      store: this.observer.store,
       undo: { [`release/${tenantId}`]: (seat: object) => note({ what: "release", ...seat }) },
       effects: { [`mail/${tenantId}`]: (seat: object, { key }) => note({ what: "send", ...seat, key }) },
     });
@@ -72,7 +72,7 @@ class Run {
   }
 
   start(settings: object) {
-    const common = { store: this.scene.store, ledger: this.#ledger, tenantId: this.tenantId, leaseMs: LEASE_MS };
+    const common = { store: this.observer.store, ledger: this.#ledger, tenantId: this.tenantId, leaseMs: LEASE_MS };
     const child = spawn(process.execPath, [PROGRAM, JSON.stringify({ ...common, ...settings })]);
     let errors = "";
     child.stderr.on("data", (chunk) => (errors += chunk));
@@ -101,7 +101,7 @@ class Run {
 
   /** Checks that each transaction is whole or absent, and gives those that are whole. */
   async audit(): Promise<Set<string | undefined>> {
-    const { runtime } = this.scene;
+    const { runtime } = this.observer;
     const access = { tenantId: this.tenantId };
     const notes = this.notes();
     const tried = notes.filter(({ what }) => what === "try");
@@ -142,9 +142,9 @@ class Run {
 const leasesRunOut = () => sleep(LEASE_MS + 50);
 
 /** One run: a kill, perhaps another in the middle of recovery, and a recovery. It gives the phases that were hit. */
-async function killOnce(scene: Scene, seed: number): Promise<string[]> {
+async function killOnce(observer: Observer, seed: number): Promise<string[]> {
   const { between, pick } = new Random(seed);
-  const run = new Run(scene);
+  const run = new Run(observer);
   // Half are killed from outside at any moment. The others die just after entering a phase, so that short ones are hit.
   const phase = AIMS[(seed >> 1) % AIMS.length];
   const aim = seed % 2 === 0 ? undefined : { phases: [phase], after: between(0, 2) };
@@ -181,14 +181,14 @@ async function killOnce(scene: Scene, seed: number): Promise<string[]> {
  * It gives how many runs hit each.
  */
 export async function checkKills(store: string, runs = 200): Promise<Record<string, number>> {
-  const scene = new Scene(store);
-  await scene.runtime.ready();
+  const observer = new Observer(store);
+  await observer.runtime.ready();
   const hits: Record<string, number> = {};
   const failures: unknown[] = [];
   let next = 0;
   const lane = async () => {
     while (next < runs && failures.length === 0) {
-      const phases = await killOnce(scene, next++).catch((error: unknown) => void failures.push(error));
+      const phases = await killOnce(observer, next++).catch((error: unknown) => void failures.push(error));
       for (const phase of phases ?? []) hits[phase] = (hits[phase] ?? 0) + 1;
     }
   };
@@ -212,9 +212,9 @@ export const FREEZES = [
 
 /** Freezes an owner, recovers its transaction, and wakes it. */
 export async function checkFreeze(store: string, freezeAt: string, isWhole: boolean, tries = 3): Promise<void> {
-  const scene = new Scene(store);
-  await scene.runtime.ready();
-  const run = new Run(scene);
+  const observer = new Observer(store);
+  await observer.runtime.ready();
+  const run = new Run(observer);
   const { child, ended } = run.start({ job: "bookThree", freezeAt });
   await vi.waitUntil(() => run.notes().some(({ what }) => what === "frozen"), { timeout: 30_000, interval: 10 });
   const report = await vi.waitUntil(

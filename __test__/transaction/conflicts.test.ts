@@ -1,13 +1,13 @@
 import type { Context, Transaction } from "toolbay";
 import { effectTools, recordTools } from "toolbay/builtins";
 import { describe, expect, test } from "vitest";
-import { fail, venue } from "../support/booking.js";
+import { bookingApp, fail } from "../support/booking.js";
 import { latch, warnings } from "../support/runtime.js";
 import { onEveryStore } from "../support/stores.js";
 
 onEveryStore((newStore) => {
   const start = (options = {}) => {
-    const made = venue({ store: newStore(), tools: [...recordTools(), ...effectTools()], ...options });
+    const made = bookingApp({ store: newStore(), tools: [...recordTools(), ...effectTools()], ...options });
     const put = (key: string) => made.doing(({ store }) => store.put(key, 1));
     const stage = (payload: unknown, key: string) => made.doing((context) => context.stageEffect("mail", payload, key));
     return { ...made, put, stage };
@@ -90,7 +90,7 @@ onEveryStore((newStore) => {
 });
 
 test("the keys that a transaction reads are bounded", async () => {
-  const { runtime, doing } = venue({ limits: { transactionBytes: 1000 } });
+  const { runtime, doing } = bookingApp({ limits: { transactionBytes: 1000 } });
   const reading = (keys: string) => doing(({ store }) => Promise.all([...keys].map((key) => store.get(key))));
   expect((await runtime.call(reading("a".repeat(20)))).status).toBe("ok");
   expect((await runtime.call(reading("abcdefghij"))).error?.message).toContain("limits.transactionBytes");
@@ -98,7 +98,7 @@ test("the keys that a transaction reads are bounded", async () => {
 
 describe("a step that fails in transaction()", () => {
   test("rolls it back and throws, and no later step runs", async () => {
-    const { runtime, booking, undone, sent } = venue();
+    const { runtime, booking, undone, sent } = bookingApp();
     const work = runtime.transaction(async (tx) => {
       await tx.call(booking("A"));
       await tx.call(booking("B", fail("No such seat.")));
@@ -111,7 +111,7 @@ describe("a step that fails in transaction()", () => {
 
   test("however it failed, and whether or not it was awaited", async () => {
     warnings();
-    const { runtime, booking, doing, seats } = venue();
+    const { runtime, booking, doing, seats } = bookingApp();
     const failures: [string, (tx: Transaction) => unknown][] = [
       ["unknown_tool", (tx) => tx.call({ name: "absent" })],
       ["invalid_input", (tx) => tx.call({ name: "echo", arguments: "[1]" })],
@@ -129,7 +129,7 @@ describe("a step that fails in transaction()", () => {
   });
 
   test("unless it is optional, a model's, rewound, or in rewind mode", async () => {
-    const { runtime, booking, doing, sent } = venue();
+    const { runtime, booking, doing, sent } = bookingApp();
     const turn = {
       role: "assistant" as const,
       content: [{ type: "tool_use" as const, id: "t", name: "absent", input: {} }],
@@ -160,7 +160,7 @@ describe("a step that fails in transaction()", () => {
 });
 
 test("options are checked, and recovery keeps to the tenant", async () => {
-  const { runtime } = venue({ requireTenant: true });
+  const { runtime } = bookingApp({ requireTenant: true });
   const tx = await runtime.begin({ tenantId: "acme" });
   await expect(tx.call({ name: "echo" }, { optinal: true } as never)).rejects.toThrow(/optinal.*optional/);
   await expect(tx.call({ name: "echo" }, { references: "no" } as never)).rejects.toThrow("true or false");

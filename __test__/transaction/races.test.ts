@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { fail, STORES, venue } from "../support/booking.js";
+import { bookingApp, fail, STORES } from "../support/booking.js";
 import { latch, never, script, warnings } from "../support/runtime.js";
 
 const turnOf = (...calls: { name: string; arguments: object }[]) => ({
@@ -20,7 +20,7 @@ const announcing = (begun: { release(): void }, wait: Promise<unknown>) => () =>
 };
 
 describe.each(Object.entries(STORES))("on %s", (_name, at) => {
-  const start = (options = {}) => venue({ store: at(), ...options });
+  const start = (options = {}) => bookingApp({ store: at(), ...options });
 
   describe("closing", () => {
     test("a transaction whose step was refused can't commit the steps before it", async () => {
@@ -218,7 +218,7 @@ describe.each(Object.entries(STORES))("on %s", (_name, at) => {
 });
 
 test("a branch that a failed handler left behind is not told that its undo is in place", async () => {
-  const { runtime, doing } = venue({ store: STORES.sqlite() });
+  const { runtime, doing } = bookingApp({ store: STORES.sqlite() });
   const tx = await runtime.begin();
   const branches: Promise<unknown>[] = [];
   await tx.call(
@@ -235,7 +235,7 @@ test("a branch that a failed handler left behind is not told that its undo is in
 test.each([new Uint8Array([1]), { file: Buffer.from("a") }, [new ArrayBuffer(1)]].map((value) => [value]))(
   "bytes are refused, not stored as something else: %o",
   async (value) => {
-    const { runtime, doing } = venue();
+    const { runtime, doing } = bookingApp();
     const { error } = await runtime.call(doing(({ store }) => store.put("key", value)));
     expect(error?.message).toContain("base64");
   },

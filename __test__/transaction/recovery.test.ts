@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
-import { fail, STORES, venue } from "../support/booking.js";
+import { bookingApp, fail, STORES } from "../support/booking.js";
 import { latch, scratchFolder, script, warnings } from "../support/runtime.js";
 import { onSqlStores } from "../support/sql-stores.js";
 import { onEveryStore } from "../support/stores.js";
@@ -44,7 +44,7 @@ onEveryStore((newStore) => {
     const tries = { mail: 0, release: 0 };
     const failing = (name: keyof typeof tries) => () => (++tries[name] <= 5 ? fail()() : undefined);
     const handlers = { undo: { release: failing("release") }, effects: { mail: failing("mail") } };
-    const { runtime, booking } = venue({ store: newStore(), ...handlers });
+    const { runtime, booking } = bookingApp({ store: newStore(), ...handlers });
     const began = performance.now();
     await Promise.all([runtime.call(booking("A")), runtime.call(booking("B", fail()))]);
     await eventually(() => expect(tries).toEqual({ mail: 6, release: 6 }));
@@ -56,7 +56,7 @@ onEveryStore((newStore) => {
   test("an effect older than keepRecordsMs is named once, and waits for the app", async () => {
     const warned = warnings();
     const mail = vi.fn(fail());
-    const { runtime, booking } = venue({
+    const { runtime, booking } = bookingApp({
       store: newStore(),
       effects: { mail },
       limits: { ...limits, keepRecordsMs: 50 },
@@ -73,7 +73,7 @@ onEveryStore((newStore) => {
 
 test("a handler that hangs holds up no later retry", async () => {
   const tries = { hang: 0, mail: 0 };
-  const { runtime, booking } = venue({
+  const { runtime, booking } = bookingApp({
     limits: { stepTimeoutMs: Infinity },
     undo: { release: () => (++tries.hang <= 3 ? fail()() : hanging) },
     effects: { mail: () => (++tries.mail <= 3 ? fail()() : undefined) },
@@ -89,7 +89,7 @@ onSqlStores((newStore) => {
   test("what a crash left is finished once, by the runtimes that go to work", async () => {
     const [{ store }, folder] = [newStore(), scratchFolder()];
     await crash(store, folder);
-    const heirs = [1, 2, 3].map(() => venue({ store, limits }));
+    const heirs = [1, 2, 3].map(() => bookingApp({ store, limits }));
     const [{ runtime }] = heirs;
     const [{ id }] = await runtime.approvals.list();
     await Promise.all([runtime.approvals.approve(id), runtime.outbox.list()]);
@@ -107,7 +107,7 @@ onSqlStores((newStore) => {
   test("a runtime leaves alone what it has no handler for", async () => {
     const [{ store }, warned] = [newStore(), warnings()];
     await crash(store);
-    const undoing = venue({ store, limits, effects: {} });
+    const undoing = bookingApp({ store, limits, effects: {} });
     await undoing.runtime.ready();
     await eventually(() => expect(undoing.undone).toEqual(["A"]));
     await twoLooks();
@@ -115,7 +115,7 @@ onSqlStores((newStore) => {
       [{ attempts: 0 }],
       [],
     ]);
-    const sending = venue({ store, limits });
+    const sending = bookingApp({ store, limits });
     await sending.runtime.ready();
     await eventually(() => expect(sending.sent).toEqual([["k", "hello"]]));
   });
@@ -124,7 +124,7 @@ onSqlStores((newStore) => {
 test("an undo that failed is dropped at the commit if a later step has done the same thing again", async () => {
   warnings();
   const release = vi.fn(fail());
-  const { runtime, booking } = venue({ undo: { release } });
+  const { runtime, booking } = bookingApp({ undo: { release } });
   const tx = await runtime.begin();
   for (const seat of "AB") await tx.call(booking(seat));
   await tx.rewind(1);

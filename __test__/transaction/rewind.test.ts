@@ -2,12 +2,12 @@
 import { defineTool, ToolError, type Transaction } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { fail, venue } from "../support/booking.js";
+import { bookingApp, fail } from "../support/booking.js";
 
 describe("references", () => {
   const output = { customer: { id: 7, name: "Zoë" }, rows: [{ ok: true }], trap: "${steps.1.customer}", "a.b": null };
   const afterOneStep = async (options = {}) => {
-    const made = venue(options);
+    const made = bookingApp(options);
     const tx = await made.runtime.begin({ references: true });
     await tx.call(made.doing(() => output));
     return { ...made, tx };
@@ -67,7 +67,7 @@ describe("references", () => {
       await tx.call({ name: "echo" });
       return (await tx.call({ name: "echo", arguments: { texts } }, options)).value;
     };
-    const { runtime } = venue();
+    const { runtime } = bookingApp();
     const expected = { texts: resolves ? [{}, "${steps.1}"] : texts };
     expect(await work(await runtime.begin(begun))).toEqual(expected);
     expect(await runtime.transaction(work, begun)).toEqual(expected);
@@ -83,7 +83,7 @@ describe("references", () => {
 describe('onFailure: "rewind"', () => {
   const noCustomer = fail('Key (customer_id)=(7) is not present in table "customers".');
   const begin = async () => {
-    const made = venue();
+    const made = bookingApp();
     const tx = await made.runtime.begin({ onFailure: "rewind" });
     /** Steps 1 to 4. Step 2 makes the customer, and step 3 passes its id on. */
     const catchUp = async () => {

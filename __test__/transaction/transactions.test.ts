@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { tool } from "toolbay";
 import { describe, expect, test, vi } from "vitest";
-import { fail, STORES, venue } from "../support/booking.js";
+import { bookingApp, fail, STORES } from "../support/booking.js";
 import { latch, never, open, script, warnings } from "../support/runtime.js";
 
 describe.each(Object.entries(STORES))("on %s", (_name, at) => {
-  const start = (options = {}) => venue({ store: at(), ...options });
+  const start = (options = {}) => bookingApp({ store: at(), ...options });
 
   describe("state and effects", () => {
     test("a transaction sees its own writes, and others see them and its mail only on commit", async () => {
@@ -290,7 +290,7 @@ describe.each(Object.entries(STORES))("on %s", (_name, at) => {
 
 test("a parked step resumes only where its transaction lives", async () => {
   const store = STORES.sqlite();
-  const [here, there] = [venue({ store }), venue({ store })];
+  const [here, there] = [bookingApp({ store }), bookingApp({ store })];
   const tx = await here.runtime.begin();
   const { id } = await tx.call(here.booking("A", undefined, "gated"));
   await expect(there.runtime.approvals.approve(id, { resume: true })).rejects.toMatchObject({ code: "conflict" });
@@ -308,7 +308,7 @@ describe("refusals", () => {
     ["an empty key", "stageEffect", ["mail", {}, ""], "1 to 1024 bytes"],
     ["a payload that isn't JSON", "stageEffect", ["mail", new Map()], "must be JSON"],
   ])("%s fails the call, awaited or not, unless the tool handles it", async (_, method, given, message) => {
-    const { runtime, doing } = venue();
+    const { runtime, doing } = bookingApp();
     const use = (context: object) => Reflect.get(context, method)(...given);
     for (const work of [use, (context: object) => void use(context)]) {
       expect((await runtime.call(doing(work))).error?.message).toContain(message);
@@ -318,7 +318,7 @@ describe("refusals", () => {
   });
 
   test("writes that weren't awaited still count, and those after the call don't", async () => {
-    const { runtime, doing, read } = venue({ store: STORES.sqlite() });
+    const { runtime, doing, read } = bookingApp({ store: STORES.sqlite() });
     const late = latch<() => Promise<void>>();
     await runtime.call(doing(({ store }) => [store.put("a", 1), late.release(() => store.put("a", 2))].length));
     await expect((await late)()).rejects.toMatchObject({ code: "closed" });
@@ -326,7 +326,7 @@ describe("refusals", () => {
   });
 
   test("a transaction's size is limited, and a rewind makes room", async () => {
-    const { runtime, doing } = venue({ limits: { transactionBytes: 1000 } });
+    const { runtime, doing } = bookingApp({ limits: { transactionBytes: 1000 } });
     const tx = await runtime.begin();
     const put = (key: string) => doing(({ store }) => store.put(key, "x".repeat(600)));
     await tx.call(put("a"));
@@ -336,7 +336,7 @@ describe("refusals", () => {
   });
 
   test("a step has its transaction's identity, and its trust", async () => {
-    const { runtime, doing } = venue();
+    const { runtime, doing } = bookingApp();
     const tx = await runtime.begin({ tenantId: "acme", userId: "u", locals: { n: 1 } });
     const who = doing(({ tenantId, userId, locals, trust }) => [tenantId, userId, locals.n, trust]);
     expect((await tx.call(who, { userId: "v" })).value).toEqual(["acme", "u", 1, "trusted"]);
@@ -348,7 +348,7 @@ describe("refusals", () => {
   });
 
   test("a store that can't be written fails the call, though the tool carries on", async () => {
-    const { runtime, doing } = venue({ store: import.meta.dirname });
+    const { runtime, doing } = bookingApp({ store: import.meta.dirname });
     const result = await runtime.call(doing((context) => context.registerUndo("release", {}).catch(() => "ignored")));
     expect(result.error?.code).toBe("store_unavailable");
   });

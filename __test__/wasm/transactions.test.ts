@@ -1,6 +1,6 @@
 import { component, type RuntimeOptions, tool, type WasmEnvOptions, wasmEnv } from "toolbay";
 import { describe, expect, test, vi } from "vitest";
-import { STORES, venue } from "../support/booking.js";
+import { bookingApp, STORES } from "../support/booking.js";
 import { ANY_OBJECT, CLERK, cli, inProcess, type Step, TYPED } from "../support/wasm.js";
 
 const clerk = tool({ name: "clerk", description: "Obeys.", input: ANY_OBJECT, implementation: component(CLERK) });
@@ -12,9 +12,9 @@ const booking = (seat: string): Step[] => [
 ];
 const eventually = (check: () => void) => vi.waitFor(check, { timeout: 20_000, interval: 5 });
 
-async function desk(transaction: WasmEnvOptions["transaction"], options: RuntimeOptions = {}) {
+async function clerkApp(transaction: WasmEnvOptions["transaction"], options: RuntimeOptions = {}) {
   const env = wasmEnv(transaction === undefined ? {} : { transaction });
-  const made = venue({ ...options, tools: [clerk({ env })] });
+  const made = bookingApp({ ...options, tools: [clerk({ env })] });
   await made.runtime.ready();
   return made;
 }
@@ -22,7 +22,7 @@ async function desk(transaction: WasmEnvOptions["transaction"], options: Runtime
 describe.each(["memory", "sqlite"] as const)("on %s", (kind) => {
   const granted = (options: RuntimeOptions = {}) => {
     const store = STORES[kind]();
-    return desk(true, { ...(store ? { store } : {}), ...options });
+    return clerkApp(true, { ...(store ? { store } : {}), ...options });
   };
 
   test("a guest's steps are rewound and committed with those of JavaScript tools", async () => {
@@ -108,7 +108,7 @@ test.each(["", "await runtime.close();"])("a process lasts for a stopped guest's
 
 test("an undo gets what was amended, an effect with no key gets one, and values may be any bytes", async () => {
   const payloads: unknown[] = [];
-  const { runtime, sent, read } = await desk(true, { undo: { release: (payload) => payloads.push(payload) } });
+  const { runtime, sent, read } = await clerkApp(true, { undo: { release: (payload) => payloads.push(payload) } });
   await runtime.call(obey({ op: "undo", kind: "release", payload: { seat: "A" }, amend: { row: 2 } }, { op: "fail" }));
   expect(payloads).toEqual([{ seat: "A", row: 2 }]);
 
@@ -136,7 +136,7 @@ describe("the grant", () => {
     [{ undo: ["mail"], effects: ["mail"] }, [false, false, false, true]],
     [true, [true, true, true, true]],
   ])("%j allows only what it names, and a refusal says what to add", async (grant, allowed) => {
-    const { runtime, sent } = await desk(grant);
+    const { runtime, sent } = await clerkApp(grant);
     const tx = await runtime.begin();
     for (const [index, [missing, step]] of Object.entries(uses).entries()) {
       const message = expect.stringContaining(`wasmEnv({ transaction: { ${missing} } })`);
@@ -177,7 +177,7 @@ test.each<[Step, string, string]>([
   [{ op: "get", key: "" }, "invalid_argument", "1 to 1024 bytes"],
   [{ op: "hoard" }, "limit_exceeded", "limits.transactionBytes"],
 ])("%j is refused", async (step, code, message) => {
-  const { runtime, sent } = await desk(true, { limits: { transactionBytes: 50_000 } });
+  const { runtime, sent } = await clerkApp(true, { limits: { transactionBytes: 50_000 } });
   expect((await runtime.call(obey(step))).error).toMatchObject({ code, message: expect.stringContaining(message) });
   expect(sent).toEqual([]);
 });
