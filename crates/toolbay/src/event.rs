@@ -1,7 +1,8 @@
 //! What happens to a call, in order.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{CallResult, Id, Text, policy::Proposal};
@@ -10,7 +11,7 @@ use crate::{CallResult, Id, Text, policy::Proposal};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EventType {
-    /// The call came in, and its arguments have been judged.
+    /// The call came in, and its arguments have been validated.
     ToolCall,
     /// The call was parked.
     ToolAwaitingApproval,
@@ -86,7 +87,7 @@ impl Event {
     }
 }
 
-/// Hears of all that happens in one engine.
+/// Receives the events and warnings of one engine.
 ///
 /// To keep a call's events in order it is called with that call locked: it must hand them on, not call the engine.
 pub trait Observer: Send + Sync {
@@ -100,24 +101,37 @@ pub trait Observer: Send + Sync {
     fn warn(&self, code: &'static str, message: String);
 }
 
-/// An engine's observer, if it has one.
-#[derive(Clone, Default)]
-pub(crate) struct Audience(pub Option<Arc<dyn Observer>>);
+/// Passes an engine's events and warnings to its observer, if it has one.
+pub(crate) struct Listeners {
+    observer: Option<Arc<dyn Observer>>,
+    warned: Mutex<HashSet<String>>,
+}
 
-impl Audience {
-    pub fn wants(&self, event_type: EventType) -> bool {
-        self.0.as_ref().is_some_and(|observer| observer.wants(event_type))
+impl Listeners {
+    pub fn new(observer: Option<Arc<dyn Observer>>) -> Self {
+        Self { observer, warned: Mutex::default() }
     }
 
-    pub fn tell(&self, event_type: EventType, event: impl FnOnce() -> Event) {
-        if let Some(observer) = self.0.as_ref().filter(|observer| observer.wants(event_type)) {
+    pub fn wants(&self, event_type: EventType) -> bool {
+        self.observer.as_ref().is_some_and(|observer| observer.wants(event_type))
+    }
+
+    pub fn emit(&self, event_type: EventType, event: impl FnOnce() -> Event) {
+        if let Some(observer) = self.observer.as_ref().filter(|observer| observer.wants(event_type)) {
             observer.observe(event());
         }
     }
 
     pub fn warn(&self, code: &'static str, message: String) {
-        if let Some(observer) = &self.0 {
+        if let Some(observer) = &self.observer {
             observer.warn(code, crate::mask::text(&message).into_owned());
+        }
+    }
+
+    /// As [`Listeners::warn`], unless this message has been given before.
+    pub fn warn_once(&self, code: &'static str, message: String) {
+        if self.warned.lock().insert(message.clone()) {
+            self.warn(code, message);
         }
     }
 }

@@ -8,11 +8,12 @@ pub(crate) mod edit;
 pub(crate) mod repeats;
 pub(crate) mod resume;
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::Arc;
 
 use crate::{
     CallResult, Code, Event, EventType, Failure, Id, Outcome, Result,
-    calls::{registry::Busy, watch::Patience},
+    calls::watch::Patience,
+    engine::Busy,
     engine::{CallOptions, Engine},
     pipeline::{
         gate::Gated,
@@ -60,9 +61,9 @@ impl Engine {
             Err(refusal) => return trip.end(refusal).await,
         };
 
-        let _busy = Busy::new(self);
+        let _busy = Busy::new(&self.0.services);
         self.leave_waiting(&record, trip.tool.clone());
-        let cancelled = trip.stopped().is_some() && !self.0.halted.is_cancelled();
+        let cancelled = trip.stopped().is_some() && !self.0.shutdown.halted.is_cancelled();
         trip.leave();
         let joined = record.id() != call.id;
         let has_started = joined && !record.stage.is_waiting();
@@ -128,7 +129,7 @@ impl Engine {
         let asking = tokio::select! {
             biased;
             () = aborted(options.signal.as_ref()) => None,
-            () = self.0.halted.cancelled() => None,
+            () = self.0.shutdown.halted.cancelled() => None,
             asking = Reservation::in_turn(self, id) => Some(asking),
         };
         let record = self.stored(id).await?;
@@ -161,10 +162,10 @@ impl Engine {
             () = aborted(options.signal.as_ref()) => Change::Cancel,
             consent = consent => consent.unwrap_or_else(|failure| {
                 let hook = if failure.code == Code::PolicyError { "onToolCall failed on an edit" } else { "onApproval threw" };
-                self.0.audience.warn("TOOLBAY_HOOK", format!("{hook}, so call {id} is parked: {}", failure.thrown.message));
+                self.0.listeners.warn("TOOLBAY_HOOK", format!("{hook}, so call {id} is parked: {}", failure.thrown.message));
                 Change::Park
             }),
-            () = self.0.halted.cancelled() => Change::Park,
+            () = self.0.shutdown.halted.cancelled() => Change::Park,
             decided = self.until_decided(record.clone(), patience) => return Ok(decided),
         };
         let parking = matches!(change, Change::Park);
@@ -185,12 +186,12 @@ impl Engine {
     }
 
     fn announce_parked(&self, record: &Record) {
-        if !self.0.store.is_durable() && !self.0.warned_of_memory.swap(true, Ordering::Relaxed) {
+        if !self.0.store.is_durable() {
             let message = "A call is parked in memory and won't survive a restart. \
                            Pass createRuntime a `store`, such as \"toolbay.db\", to keep it.";
-            self.0.audience.warn("TOOLBAY_MEMORY_STORE", message.to_owned());
+            self.0.listeners.warn_once("TOOLBAY_MEMORY_STORE", message.to_owned());
         }
-        self.0.audience.tell(EventType::ToolAwaitingApproval, || Event::AwaitingApproval(record.call.clone()));
+        self.0.listeners.emit(EventType::ToolAwaitingApproval, || Event::AwaitingApproval(record.call.clone()));
     }
 }
 

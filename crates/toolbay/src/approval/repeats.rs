@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     CallResult, Id, Identity, Result, Status,
-    calls::registry::Busy,
+    engine::Busy,
     engine::{CallOptions, Engine},
     results::no_value as notice,
     store::{Change, JoinKeys, Record},
@@ -60,7 +60,7 @@ impl Engine {
     /// Notes that the model has been given these results, so that an equal call from now on is a new one.
     #[doc(hidden)]
     pub async fn mark_delivered(&self, results: impl IntoIterator<Item = (Id, Status)>) {
-        let _busy = Busy::new(self);
+        let _busy = Busy::new(&self.0.services);
         for (id, _) in results.into_iter().filter(|(_, status)| status.is_final() && *status != Status::Unknown) {
             // If this fails, one more repeat gets the result, and is told that nothing ran.
             let _marked = self.update(id, Change::Deliver, Vec::new()).await;

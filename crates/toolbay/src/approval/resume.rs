@@ -8,9 +8,9 @@ use crate::{
     calls::claim::Lease,
     calls::{
         live::{Arrival, Fate},
-        registry::Busy,
         watch::{Found, Patience},
     },
+    engine::Busy,
     engine::{CallOptions, Engine, Place},
     pipeline::guard::{Trip, aborted},
     policy::Proposal,
@@ -29,7 +29,7 @@ impl Engine {
     /// Runs an approved call under the identity that made it. Every other resumer, in any process, gets the same
     /// result. A call that is undecided or over comes back as it is.
     pub async fn resume(&self, id: Id, access: &Access, options: CallOptions) -> Result<Arc<CallResult>> {
-        let _busy = Busy::new(self);
+        let _busy = Busy::new(&self.0.services);
         let Some(place) = &options.place else { return self.resume_now(id, access, &options).await };
         let result = self.resume_in_order(id, access, place, &options).await;
         place.release();
@@ -55,7 +55,7 @@ impl Engine {
             (Some(tool), _) => tokio::select! {
                 may_start = self.0.held_back.wait(id, place, &tool) => may_start,
                 () = aborted(options.signal.as_ref()) => false,
-                () = self.0.halted.cancelled() => false,
+                () = self.0.shutdown.halted.cancelled() => false,
             },
             // A yes may come at any moment, and the call must not then run ahead of its place.
             (None, Found::Stored(record)) => !matches!(record.stage, Stage::Pending),
@@ -67,7 +67,7 @@ impl Engine {
     }
 
     async fn resume_now(&self, id: Id, access: &Access, options: &CallOptions) -> Result<Arc<CallResult>> {
-        self.0.registry.check_open()?;
+        self.0.shutdown.check_open()?;
         let mut found = self.find(id, access).await?;
         if let Found::Live(call) = &found {
             tokio::select! {
@@ -118,13 +118,13 @@ impl Engine {
                 Some(result) = local_result => return Ok(result),
                 () = patience.pause(&record) => {}
                 () = aborted(options.signal.as_ref()) => {}
-                () = self.0.halted.cancelled() => {}
+                () = self.0.shutdown.halted.cancelled() => {}
             }
         }
     }
 
     fn has_given_up(&self, options: &CallOptions) -> bool {
-        self.0.halted.is_cancelled() || is_aborted(options)
+        self.0.shutdown.halted.is_cancelled() || is_aborted(options)
     }
 
     async fn claim_and_run(&self, record: &Record, options: &CallOptions) -> Result<Race> {
@@ -152,7 +152,7 @@ impl Engine {
         }
         drop(claiming);
         self.0.registry.bell(id).notify_waiters();
-        if self.0.halted.is_cancelled() {
+        if self.0.shutdown.halted.is_cancelled() {
             trip.call.interrupt(Outcome::Cancelled);
         }
         (trip.lease, trip.trust, trip.repairs) = (Some(lease), trust, record.repairs.clone());

@@ -95,7 +95,7 @@ impl Lease {
             Ok(Updated { record, .. }) => self.writer.engine.result_of(&record),
             Err(error) => {
                 let message = format!("Call {} ran, but its result could not be stored yet: {error}", result.id);
-                self.writer.engine.0.audience.warn("TOOLBAY_STORE", message);
+                self.writer.engine.0.listeners.warn("TOOLBAY_STORE", message);
                 tokio::spawn(self.keep_offering(result.clone()));
                 result
             }
@@ -106,7 +106,9 @@ impl Lease {
         for _ in 0..FINISH_ATTEMPTS {
             sleep(LONGEST_PAUSE).await;
             match self.writer.finish(&result).await {
-                Err(error) if error.code == Code::StoreUnavailable && !self.writer.engine.0.halted.is_cancelled() => {}
+                Err(error)
+                    if error.code == Code::StoreUnavailable && !self.writer.engine.0.shutdown.halted.is_cancelled() => {
+                }
                 _ => return,
             }
         }

@@ -1,21 +1,11 @@
 //! The engine's dealings with its store: what follows from a write, and when old records go.
 
-use std::sync::atomic::Ordering;
-
 use super::watch::not_found;
 use crate::{
     Access, Emission, Event, EventType, Id, Result,
-    clock::now_ms,
     engine::Engine,
     store::{Change, Document, JoinKeys, Listed, Query, Record, Revision, Selection, Updated},
 };
-
-const SHORTEST_PRUNE_PAUSE_MS: u64 = 1000;
-const LONGEST_PRUNE_PAUSE_MS: u64 = 60 * 60 * 1000;
-
-pub(crate) fn prune_pause_ms(keep_ms: u64) -> u64 {
-    keep_ms.clamp(SHORTEST_PRUNE_PAUSE_MS, LONGEST_PRUNE_PAUSE_MS)
-}
 
 impl Engine {
     /// The store's records, oldest first. One that is damaged is left out, with a warning the first time.
@@ -27,12 +17,12 @@ impl Engine {
         let Listed { mut records, damaged } = self.0.store.list(query).await?;
         records.retain(|record| access.reaches(&record.call.identity));
         records.drain(..records.len().saturating_sub(limit.unwrap_or(usize::MAX)));
-        for id in damaged.into_iter().filter(|id| self.0.warned_of_damage.lock().insert(id.clone())) {
+        for id in damaged {
             let message =
                 format!("The record of call {id:?} is damaged, so lists leave it out. Restore or delete its row.");
-            self.0.audience.warn("TOOLBAY_STORE", message);
+            self.0.listeners.warn_once("TOOLBAY_STORE", message);
         }
-        self.warn_of_damaged_rows();
+        self.0.warn_of_damaged_rows();
         Ok(records)
     }
 
@@ -40,22 +30,8 @@ impl Engine {
     #[doc(hidden)]
     pub async fn select_documents(&self, selection: Selection) -> Result<Vec<Document>> {
         let selected = self.0.store.select(selection).await?;
-        self.warn_of_damaged_rows();
+        self.0.warn_of_damaged_rows();
         Ok(selected)
-    }
-
-    /// Names the rows that the store has passed over, each once.
-    pub(crate) fn warn_of_damaged_rows(&self) {
-        for row in self.0.store.take_damaged() {
-            let message = format!("The store's row for {row} is damaged, so it is passed over. Restore or delete it.");
-            self.warn_once("TOOLBAY_STORE", message);
-        }
-    }
-
-    pub(crate) fn warn_once(&self, code: &'static str, message: String) {
-        if self.0.warned_of_damage.lock().insert(message.clone()) {
-            self.0.audience.warn(code, message);
-        }
     }
 
     /// As [`Documents::save`](crate::store::Documents::save). Gives the documents' new version, if they were saved.
@@ -63,7 +39,7 @@ impl Engine {
     pub async fn save_documents(&self, revisions: Vec<Revision>) -> Result<Option<Id>> {
         let version = Id::random();
         let saved = self.0.store.save(revisions, version).await?;
-        self.prune_if_due();
+        self.0.prune_if_due();
         // An engine with no tool but `read_result` only administers the store, as `toolbay keys` does.
         if !self.is_recovering() && self.offered_tools().len() > 1 {
             self.start_recovery();
@@ -83,7 +59,7 @@ impl Engine {
 
     pub(crate) fn announce_result(&self, record: &Record) {
         let event = || Event::Result { seq: record.next_seq, result: self.result_of(record) };
-        self.0.audience.tell(EventType::ToolResult, event);
+        self.0.listeners.emit(EventType::ToolResult, event);
     }
 
     pub(crate) async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Updated> {
@@ -108,17 +84,6 @@ impl Engine {
     /// For each use of the store that is more than listing or deciding. The first also starts recovery.
     pub(crate) fn prune_now_and_then(&self) {
         self.start_recovery();
-        self.prune_if_due();
-    }
-
-    fn prune_if_due(&self) {
-        let (now, keep_ms) = (now_ms(), self.0.limits.keep_records_ms);
-        let pause = prune_pause_ms(keep_ms);
-        let due = |last: u64| (now.abs_diff(last) >= pause).then_some(now);
-        if self.0.pruned_at.fetch_update(Ordering::Relaxed, Ordering::Relaxed, due).is_ok() {
-            let store = self.0.store.clone();
-            // Whatever it misses, the next round gets.
-            tokio::spawn(async move { store.prune(keep_ms).await });
-        }
+        self.0.prune_if_due();
     }
 }

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Annotations, CallResult, Emission, Error, Event, EventType, Failure, Id, Identity, Outcome, Output, Text, Trust,
-    event::Audience,
+    engine::Services,
     model::Usage,
     pipeline::{
         execute::Job,
@@ -32,8 +32,7 @@ pub(crate) struct LiveCall {
     pub call_id: Option<String>,
     pub name: Text,
     pub identity: Identity,
-    audience: Audience,
-    event_limit: usize,
+    services: Arc<Services>,
     /// Set once, under the lock, by the first terminal cause.
     over: AtomicBool,
     changed: Notify,
@@ -137,12 +136,11 @@ impl LiveCall {
         call_id: Option<String>,
         name: Text,
         identity: Identity,
-        audience: Audience,
-        event_limit: usize,
+        services: Arc<Services>,
     ) -> Arc<Self> {
         let state = Mutex::new(State { next_seq: 1, ..State::default() });
         let (over, changed) = (AtomicBool::new(false), Notify::new());
-        Arc::new(Self { id, call_id, name, identity, audience, event_limit, over, changed, state })
+        Arc::new(Self { id, call_id, name, identity, services, over, changed, state })
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -205,7 +203,7 @@ impl LiveCall {
         self.change(|state| {
             if state.arrival.is_none() {
                 let arrival = state.arrival.insert(arrival());
-                self.audience.tell(EventType::ToolCall, || Event::Call(self.proposal(arrival.clone())));
+                self.services.listeners.emit(EventType::ToolCall, || Event::Call(self.proposal(arrival.clone())));
             }
         });
     }
@@ -263,7 +261,7 @@ impl LiveCall {
     pub(crate) fn release_events(&self) {
         let state = &mut *self.state.lock();
         for emission in state.emissions.iter().filter(|_| state.withholds_events) {
-            self.audience.tell(EventType::ToolEvent, || self.event(emission.clone()));
+            self.services.listeners.emit(EventType::ToolEvent, || self.event(emission.clone()));
         }
         state.withholds_events = false;
     }
@@ -311,8 +309,9 @@ impl LiveCall {
             self.over.store(true, Ordering::Release);
             (state.job, state.latest, state.interim, state.ending, state.road) = (None, None, None, None, None);
             if let Fate::Done(result) = &fate {
-                self.audience
-                    .tell(EventType::ToolResult, || Event::Result { seq: state.next_seq, result: result.clone() });
+                self.services
+                    .listeners
+                    .emit(EventType::ToolResult, || Event::Result { seq: state.next_seq, result: result.clone() });
             }
             let result = if let Fate::Done(result) = &fate { result.weight() } else { 0 };
             state.fate = Some(fate);
@@ -352,11 +351,12 @@ impl LiveCall {
 
     /// Counts bytes towards `limits.eventBytes`, or ends the call if they would pass it.
     fn charge(&self, state: &mut State, bytes: usize) -> bool {
-        let fits = bytes <= self.event_limit - state.event_bytes;
+        let fits = bytes <= self.services.limits.event_bytes - state.event_bytes;
         if fits {
             state.event_bytes += bytes;
         } else {
-            let error = Error::limit("The tool emitted too much", "limits.eventBytes", self.event_limit);
+            let error =
+                Error::limit("The tool emitted too much", "limits.eventBytes", self.services.limits.event_bytes);
             self.end(state, Ending { outcome: error.into(), by_tool: false });
         }
         fits
@@ -364,7 +364,7 @@ impl LiveCall {
 
     fn publish(&self, state: &mut State, emission: Emission) {
         if !state.withholds_events {
-            self.audience.tell(EventType::ToolEvent, || self.event(emission.clone()));
+            self.services.listeners.emit(EventType::ToolEvent, || self.event(emission.clone()));
         }
         state.emissions.push(emission);
     }

@@ -3,10 +3,7 @@
 use std::{
     collections::{HashSet, hash_map::Entry},
     hash::BuildHasher,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
-    },
+    sync::Arc,
 };
 
 use parking_lot::Mutex;
@@ -14,15 +11,12 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use tokio::sync::Notify;
 
 use super::live::LiveCall;
-use crate::{Code, Error, Id, Result, engine::Engine, recent::Recent};
+use crate::{Id, recent::Recent};
 
 pub(crate) struct Registry {
     calls: Mutex<Calls>,
     /// The calls that this engine is putting to `onApproval`, or claiming, right now.
     pub reserved: Mutex<HashSet<Id>>,
-    closed: AtomicBool,
-    busy: AtomicUsize,
-    became_idle: Notify,
     /// Calls share these by hash: a change wakes few watchers, and a call needs no bell of its own.
     bells: Vec<Notify>,
 }
@@ -38,9 +32,6 @@ impl Registry {
         Self {
             calls: Mutex::new(Calls { by_id: FxHashMap::default(), finished: Recent::new(keep_calls) }),
             reserved: Mutex::default(),
-            closed: AtomicBool::new(false),
-            busy: AtomicUsize::new(0),
-            became_idle: Notify::new(),
             bells: (0..256).map(|_| Notify::new()).collect(),
         }
     }
@@ -75,48 +66,5 @@ impl Registry {
     /// Rung whenever this engine changes the stored call.
     pub fn bell(&self, id: Id) -> &Notify {
         &self.bells[FxBuildHasher.hash_one(id) as usize % self.bells.len()]
-    }
-
-    pub fn check_open(&self) -> Result<()> {
-        if self.closed.load(SeqCst) { Err(closed()) } else { Ok(()) }
-    }
-
-    pub fn close(&self) {
-        self.closed.store(true, SeqCst);
-    }
-
-    /// Waits until no work is open. Only meaningful once closed.
-    pub async fn idle(&self) {
-        loop {
-            let became_idle = self.became_idle.notified();
-            if self.busy.load(SeqCst) == 0 {
-                return;
-            }
-            became_idle.await;
-        }
-    }
-}
-
-pub(crate) fn closed() -> Error {
-    Error::new(Code::Closed, "The runtime has been closed.")
-}
-
-/// An engine that `close` waits for, as long as this is held.
-pub(crate) struct Busy(pub Engine);
-
-impl Busy {
-    /// Take this first and check that the engine is open after, or `close` could slip in between.
-    pub fn new(engine: &Engine) -> Self {
-        engine.0.registry.busy.fetch_add(1, SeqCst);
-        Self(engine.clone())
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        let registry = &self.0.0.registry;
-        if registry.busy.fetch_sub(1, SeqCst) == 1 && registry.closed.load(SeqCst) {
-            registry.became_idle.notify_waiters();
-        }
     }
 }

@@ -81,7 +81,9 @@ async fn watch(engine: Weak<Shared>, id: Id, expires_at: u64) {
         };
         tokio::time::sleep(Duration::from_millis(pause)).await;
         let Some(engine) = engine.upgrade().map(|shared| Engine(shared, None)) else { return };
-        if engine.0.halted.is_cancelled() || engine.stored(id).await.is_err_and(|error| error.code == Code::NotFound) {
+        if engine.0.shutdown.halted.is_cancelled()
+            || engine.stored(id).await.is_err_and(|error| error.code == Code::NotFound)
+        {
             let _left = engine.0.waiting.0.lock().remove(&id);
             return;
         }

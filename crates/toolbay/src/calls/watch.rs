@@ -4,15 +4,13 @@ use std::{future::pending, pin::Pin, sync::Arc, time::Duration};
 
 use tokio::sync::{Notify, futures::Notified};
 
-use super::{
-    live::{Fate, LiveCall, State},
-    registry::closed,
-};
+use super::live::{Fate, LiveCall, State};
 use crate::{
     Access, CallResult, Code, Error, Event, Id, Outcome, Result, Status,
     approval::Reservation,
     clock::now_ms,
     engine::Engine,
+    engine::closed,
     store::{Change, Record, Stage},
     tools::catalog::duration,
 };
@@ -85,7 +83,7 @@ impl Engine {
                 }
                 Found::Stored(record) if record.stage.status().is_final() => return Ok(self.result_of(&record)),
                 Found::Stored(record) => {
-                    self.0.halted.run_until_cancelled(patience.pause(&record)).await.ok_or_else(closed)?;
+                    self.0.shutdown.halted.run_until_cancelled(patience.pause(&record)).await.ok_or_else(closed)?;
                 }
             }
         }
@@ -165,7 +163,8 @@ impl Events {
                 Found::Stored(record) => {
                     let batch = self.read_stored(record).await?;
                     if batch.is_empty() && !record.stage.status().is_final() {
-                        self.ended = engine.0.halted.run_until_cancelled(patience.pause(record)).await.is_none();
+                        self.ended =
+                            engine.0.shutdown.halted.run_until_cancelled(patience.pause(record)).await.is_none();
                     }
                     (batch, engine.recorded_trust(record), &record.call.identity)
                 }
@@ -215,7 +214,7 @@ impl Events {
         }
         if self.next_seq < record.next_seq {
             let emissions = self.engine.0.store.emissions(self.id, self.next_seq).await?;
-            self.engine.warn_of_damaged_rows();
+            self.engine.0.warn_of_damaged_rows();
             let name = &record.call.name;
             batch.extend(emissions.into_iter().map(|emission| Event::Emitted {
                 id: self.id,

@@ -2,18 +2,13 @@
 
 // The engine sequences every call, and all that needs I/O. Start reading at `pipeline/mod.rs`.
 
-use std::{
-    collections::HashSet,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64},
-    },
-    time::Duration,
-};
+mod services;
+mod shutdown;
+
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use parking_lot::Mutex;
 use serde::Deserialize;
 
 pub use crate::calls::watch::Events;
@@ -53,11 +48,14 @@ pub use crate::{
     transaction::{Landing, RESERVED_KINDS, Scope, UndoHandle, Undoer},
 };
 
+pub(crate) use self::{
+    services::Services,
+    shutdown::{Busy, Shutdown, closed},
+};
 use crate::{
     Observer, Outcome, Result,
     artifacts::MemoryArtifacts,
     calls::{registry, timer as alarm, waiting},
-    event::Audience,
     hints::Hints,
     model::Model,
     pipeline::queue,
@@ -147,7 +145,7 @@ pub struct Parts {
 pub struct Engine(pub(crate) Arc<Shared>, pub(crate) Option<Arc<view::View>>);
 
 pub(crate) struct Shared {
-    pub(crate) limits: Limits,
+    pub(crate) services: Arc<Services>,
     pub(crate) policy: Policy,
     pub(crate) repair: bool,
     pub(crate) require_tenant: bool,
@@ -156,8 +154,6 @@ pub(crate) struct Shared {
     pub(crate) hooks: Hooks,
     pub(crate) undoer: Option<Arc<dyn Undoer>>,
     pub(crate) dispatcher: Option<Arc<dyn Dispatcher>>,
-    pub(crate) audience: Audience,
-    pub(crate) store: Arc<dyn Store>,
     pub(crate) results: ResultStorage,
     pub(crate) catalog: catalog::Catalog,
     pub(crate) skills: skills::Skills,
@@ -166,11 +162,14 @@ pub(crate) struct Shared {
     pub(crate) registry: registry::Registry,
     pub(crate) transactions: transaction::Transactions,
     pub(crate) alarm: alarm::Alarm,
-    /// Fires when closing has run out of patience.
-    pub(crate) halted: CancellationToken,
-    pub(crate) warned_of_memory: AtomicBool,
-    pub(crate) warned_of_damage: Mutex<HashSet<String>>,
-    pub(crate) pruned_at: AtomicU64,
+}
+
+impl std::ops::Deref for Shared {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        &self.services
+    }
 }
 
 impl Engine {
@@ -185,8 +184,9 @@ impl Engine {
             (given, _) => given,
         };
         let artifacts = artifacts.unwrap_or_else(|| Arc::new(MemoryArtifacts::default()));
+        let store = parts.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits.keep_calls)));
         let shared = Shared {
-            limits,
+            services: Services::new(limits, store, parts.observer),
             policy,
             repair,
             require_tenant,
@@ -195,8 +195,6 @@ impl Engine {
             hooks: parts.hooks,
             undoer: Some(builtin_tools::with_builtin_undos(parts.undoer)),
             dispatcher: parts.dispatcher,
-            audience: Audience(parts.observer),
-            store: parts.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits.keep_calls))),
             results: ResultStorage::new(artifacts, policy, &limits),
             catalog: catalog::Catalog::new(policy, &limits)?,
             skills: skills::Skills::default(),
@@ -205,10 +203,6 @@ impl Engine {
             registry: registry::Registry::new(limits.keep_calls),
             transactions: transaction::Transactions::default(),
             alarm: alarm::Alarm::default(),
-            halted: CancellationToken::new(),
-            warned_of_memory: AtomicBool::new(false),
-            warned_of_damage: Mutex::default(),
-            pruned_at: AtomicU64::new(0),
         };
         Ok(Self(Arc::new(shared), None))
     }
@@ -234,7 +228,7 @@ impl Engine {
 
     /// Opens the stores and readies every executor, so that the first call pays for neither.
     pub async fn ready(&self) -> Result<()> {
-        self.0.registry.check_open()?;
+        self.0.shutdown.check_open()?;
         self.0.store.open().await?;
         self.0.results.open().await?;
         self.prune_now_and_then();
@@ -269,11 +263,11 @@ impl Engine {
     /// All of [`Engine::close`] but letting go of the store, for a host that has yet to save how its calls ended.
     #[doc(hidden)]
     pub async fn wind_down(&self, grace: Option<Duration>) {
-        self.0.registry.close();
-        let _drained = tokio::time::timeout(grace.unwrap_or(DEFAULT_GRACE), self.0.registry.idle()).await;
+        self.0.shutdown.close();
+        let _drained = tokio::time::timeout(grace.unwrap_or(DEFAULT_GRACE), self.0.shutdown.idle()).await;
         self.0.store.hurry();
         self.cancel_calls();
-        self.0.registry.idle().await;
+        self.0.shutdown.idle().await;
         self.abort_transactions().await;
         self.0.transactions.stopped.cancel();
     }
@@ -286,8 +280,8 @@ impl Engine {
     }
 
     fn cancel_calls(&self) {
-        self.0.registry.close();
-        self.0.halted.cancel();
+        self.0.shutdown.close();
+        self.0.shutdown.halted.cancel();
         for call in self.0.registry.all() {
             call.interrupt(Outcome::Cancelled);
         }

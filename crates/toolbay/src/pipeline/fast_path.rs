@@ -55,7 +55,7 @@ impl Engine {
             && raw.len() <= MAX_ARGUMENT_BYTES
             && !(already_parsed && Parsed::may_matter(&raw))
             && self.0.journal == Journal::Gated
-            && !self.0.audience.wants(EventType::ToolCall)
+            && !self.0.listeners.wants(EventType::ToolCall)
             && !self.judges(&tool, None)
             && self.check_caller(&identity).is_ok()
             && self.known_trust(&identity) == Trust::Trusted;
@@ -75,7 +75,7 @@ impl Engine {
 
     /// Ends a plain call with its tool's value, and gives the result's `content`. `None` leaves the call as it was.
     pub fn finish_plain(&self, plain: &PlainCall, output: Output) -> Option<Text> {
-        if self.0.audience.wants(EventType::ToolResult) {
+        if self.0.listeners.wants(EventType::ToolResult) {
             return None;
         }
         let no_locals = Opaque::default();

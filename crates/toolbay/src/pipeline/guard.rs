@@ -15,10 +15,8 @@ use crate::{
     CallResult, Decision, Opaque, Outcome, Repair, Status, Text, Trust,
     arguments::Arguments,
     calls::claim::Lease,
-    calls::{
-        live::{Arrival, Clock, Fate, LiveCall, State},
-        registry::Busy,
-    },
+    calls::live::{Arrival, Clock, Fate, LiveCall, State},
+    engine::Busy,
     engine::{CallOptions, Engine, Journal, Place},
     results::no_value as notice,
     store::{JoinKeys, Record, Stage},
@@ -49,13 +47,14 @@ pub(crate) struct Trip {
     pub ended_by_tool: bool,
     aborted: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     concluded: bool,
-    busy: Busy,
+    engine: Engine,
+    _busy: Busy,
 }
 
 impl Trip {
     /// Boxed, since each future that a trip passes through would otherwise hold a copy.
     pub fn new(engine: &Engine, call: Arc<LiveCall>, tool: Option<Arc<Tool>>, options: &CallOptions) -> Box<Self> {
-        let busy = Busy::new(engine);
+        let busy = Busy::new(&engine.0.services);
         engine.0.registry.insert(call.clone());
         Box::new(Self {
             call,
@@ -74,12 +73,13 @@ impl Trip {
             ended_by_tool: false,
             aborted: options.signal.clone().map(|signal| Box::pin(signal.cancelled_owned())),
             concluded: false,
-            busy,
+            engine: engine.clone(),
+            _busy: busy,
         })
     }
 
     pub fn engine(&self) -> &Engine {
-        &self.busy.0
+        &self.engine
     }
 
     /// Makes the call a step of a transaction.
@@ -244,7 +244,10 @@ impl Trip {
         if let Some(record) = self.record(Stage::Done { result: result.clone() })
             && let Err(error) = engine.admit(record, JoinKeys::default()).await
         {
-            engine.0.audience.warn("TOOLBAY_STORE", format!("Call {} is missing from the journal: {error}", result.id));
+            engine
+                .0
+                .listeners
+                .warn("TOOLBAY_STORE", format!("Call {} is missing from the journal: {error}", result.id));
         }
     }
 }

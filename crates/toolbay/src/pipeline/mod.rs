@@ -184,7 +184,7 @@ impl Engine {
         let tool = trip.tool.clone().ok_or_else(unknown)?;
         if let Some(place) = &options.place {
             Box::pin(trip.step(async { Ok(place.wait(&tool).await?) })).await?;
-            self.0.registry.check_open()?;
+            self.0.shutdown.check_open()?;
         }
         let judged = self.judges(&tool, options.on_tool_call.as_deref());
         let call = trip.call.clone();
@@ -197,7 +197,7 @@ impl Engine {
             None => self.known_trust(&call.identity),
         };
 
-        let is_heard = self.0.audience.wants(EventType::ToolCall);
+        let is_heard = self.0.listeners.wants(EventType::ToolCall);
         let library_defaults = judged || is_heard || self.0.journal == Journal::All;
         let reading = Reading { repair: self.0.repair, decoder: request.decoder.as_deref(), library_defaults };
         let raw = request.arguments.as_ref().map_err(Error::clone)?;
@@ -223,7 +223,7 @@ impl Engine {
     }
 
     pub(crate) fn check_caller(&self, identity: &Identity) -> Result<(), Error> {
-        self.0.registry.check_open()?;
+        self.0.shutdown.check_open()?;
         if self.0.require_tenant && identity.tenant_id.is_none() {
             return Err(Error::new(Code::TenantRequired, "This runtime requires a tenantId on every call."));
         }
@@ -231,6 +231,6 @@ impl Engine {
     }
 
     pub(crate) fn live_call(&self, id: Id, call_id: Option<String>, name: Text, identity: Identity) -> Arc<LiveCall> {
-        LiveCall::new(id, call_id, name, identity, self.0.audience.clone(), self.0.limits.event_bytes)
+        LiveCall::new(id, call_id, name, identity, self.0.services.clone())
     }
 }

@@ -64,7 +64,7 @@ impl Engine {
         let tool = self.offered_tool(&name);
         let mut trip = Trip::new(self, call, tool.clone(), options);
         (trip.trust, trip.repairs) = (trust, pass.repairs);
-        let tool = match self.0.registry.check_open().and(tool.ok_or_else(|| self.unknown_tool(&name, None))) {
+        let tool = match self.0.shutdown.check_open().and(tool.ok_or_else(|| self.unknown_tool(&name, None))) {
             Ok(tool) => tool,
             Err(refusal) => return trip.end(refusal.into()).await,
         };

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     Body, CallResult, Code, Error, Failure, Id, Identity, Opaque, Outcome, Output, Status, Text, Thrown, Trust,
     approval::edit::edit_note,
-    calls::{journal::prune_pause_ms, live::LiveCall},
+    calls::live::LiveCall,
     engine::Engine,
     hints,
     results::{self, About, Policy, no_value as notice},
@@ -185,12 +185,12 @@ impl Engine {
     /// The policy for a result that is recorded: its artifact lasts until the record has been pruned.
     pub(crate) fn outlasting_record(&self, policy: Policy) -> Policy {
         let record_ms = self.0.limits.keep_records_ms;
-        Policy { keep_ms: policy.keep_ms.max(record_ms.saturating_add(prune_pause_ms(record_ms))), ..policy }
+        Policy { keep_ms: policy.keep_ms.max(record_ms.saturating_add(self.0.prune_interval_ms())), ..policy }
     }
 
     pub(crate) fn warn_if_unstored(&self, id: Id, storage_error: Option<Error>) {
         if let Some(error) = storage_error {
-            self.0.audience.warn("TOOLBAY_ARTIFACTS", format!("The result of call {id} could not be stored: {error}"));
+            self.0.listeners.warn("TOOLBAY_ARTIFACTS", format!("The result of call {id} could not be stored: {error}"));
         }
     }
 
@@ -202,7 +202,7 @@ impl Engine {
             Err(_) => "it didn't answer in time.".to_owned(),
         };
         let message = format!("results.url failed, so the result keeps its toolbay:// URL: {problem}");
-        self.0.audience.warn("TOOLBAY_HOOK", message);
+        self.0.listeners.warn("TOOLBAY_HOOK", message);
         None
     }
 
@@ -218,7 +218,7 @@ impl Engine {
             biased;
             done = work => Ok(done),
             () = timer => Err(Outcome::Timeout),
-            () = self.0.halted.cancelled() => Err(Outcome::Cancelled),
+            () = self.0.shutdown.halted.cancelled() => Err(Outcome::Cancelled),
         }
     }
 

@@ -19,7 +19,7 @@ use tokio::{
 use super::{Recovery, custody::Attempts};
 use crate::{
     Id, Result, TransactionId,
-    calls::registry::Busy,
+    engine::Busy,
     engine::{Engine, Shared},
     store::{Sweep, Unfinished, WaitingEffect},
 };
@@ -99,9 +99,9 @@ impl Engine {
     async fn recover_due(&self, schedule: &Schedule) -> Result<Schedule> {
         let (mut next, mut after) = (Schedule::new(), None);
         loop {
-            self.0.registry.check_open()?;
+            self.0.shutdown.check_open()?;
             let page = self.0.store.unfinished(after, PAGE).await?;
-            self.warn_of_damaged_rows();
+            self.0.warn_of_damaged_rows();
             after = page.last().map(|last| last.transaction).filter(|_| page.len() == PAGE);
             let attempts = stream::iter(page).map(|left| self.attempt_if_due(left, schedule));
             next.extend(attempts.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
@@ -134,11 +134,11 @@ impl Engine {
     }
 
     async fn attempt(&self, wanted: &Unfinished, attempts: Attempts) -> Result<()> {
-        let _busy = Busy::new(self);
-        self.0.registry.check_open()?;
+        let _busy = Busy::new(&self.0.services);
+        self.0.shutdown.check_open()?;
         let (sweep, claim) = (Sweep { only: Some(wanted.transaction), ..Sweep::default() }, Id::random());
         let taken = self.0.store.take_over(sweep, claim, self.0.limits.lease_ms).await?;
-        self.warn_of_damaged_rows();
+        self.0.warn_of_damaged_rows();
         if let Some(mut left) = taken {
             let sendable: HashSet<_> = wanted.effects.iter().map(|effect| (&effect.channel, &effect.key)).collect();
             left.effects.retain(|effect| sendable.contains(&(&effect.channel, &effect.key)));
@@ -159,7 +159,7 @@ impl Engine {
                 "The effect {key:?} on {channel:?} of {transaction} is older than limits.keepRecordsMs, so it waits in \
                  the outbox. Send it with outbox.retry(), or drop it with outbox.discard()."
             );
-            self.warn_once("TOOLBAY_OUTBOX", message);
+            self.0.listeners.warn_once("TOOLBAY_OUTBOX", message);
             return false;
         }
         self.0.dispatcher.as_ref().is_some_and(|dispatcher| dispatcher.knows(channel))

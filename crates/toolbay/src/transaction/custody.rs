@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Delivery, Owner, UndoError, work::Registered};
 use crate::{
     Code, Engine, Error, Id, Result, TransactionId,
-    calls::registry::closed,
     clock::now_ms,
+    engine::closed,
     store::{Effect, Entry, Hold},
     tools::catalog::duration,
 };
@@ -187,7 +187,7 @@ impl Custody {
     fn give_up(&self, engine: &Engine, code: &'static str, warning: String) {
         self.has_failed.store(true, Relaxed);
         if self.attempts != (Attempts::One { warns: false }) {
-            engine.0.audience.warn(code, warning);
+            engine.0.listeners.warn(code, warning);
         }
     }
 
@@ -215,7 +215,7 @@ impl Custody {
         for (&pause, attempts) in pauses.iter().zip(1..) {
             pause_for(if effects.is_empty() { Duration::ZERO } else { pause }).await;
             for effect in std::mem::take(&mut effects) {
-                if engine.0.halted.is_cancelled() || self.ended.is_cancelled() {
+                if engine.0.shutdown.halted.is_cancelled() || self.ended.is_cancelled() {
                     break;
                 }
                 let (channel, key) = (effect.channel.clone(), effect.key.clone());
@@ -246,7 +246,7 @@ impl Custody {
         let absent = || Miss { message: format!("This runtime has no channel {:?}.", effect.channel), is_last: true };
         let delivery = attempt(engine, dispatcher.ok_or_else(absent)?.deliver(effect, &self.owner));
         // Unlike an undo, it gets no more time than a call does when the engine closes.
-        engine.0.halted.run_until_cancelled(delivery).await.unwrap_or_else(|| Err(Miss::closed()))
+        engine.0.shutdown.halted.run_until_cancelled(delivery).await.unwrap_or_else(|| Err(Miss::closed()))
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Code, Error, Result,
-    calls::registry::Busy,
+    engine::Busy,
     store::{Committed, Effect},
 };
 
@@ -67,7 +67,7 @@ impl Transaction {
         let interruption = self.state().interruption.clone();
         self.shared.answering.closed().await;
         self.in_turn(|transaction| async move {
-            if transaction.engine.0.halted.is_cancelled() || transaction.state().is_cut_short {
+            if transaction.engine.0.shutdown.halted.is_cancelled() || transaction.state().is_cut_short {
                 transaction.roll_back(TransactionStatus::Aborted, Some(CLOSED)).await;
             }
             transaction.check_open()?;
@@ -99,7 +99,7 @@ impl Transaction {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        let (turn, busy, work) = (self.turn().await, Busy::new(&self.engine), work(self.clone()));
+        let (turn, busy, work) = (self.turn().await, Busy::new(&self.engine.0.services), work(self.clone()));
         to_the_end(async move {
             let done = work.await;
             drop((turn, busy));

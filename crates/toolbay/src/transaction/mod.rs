@@ -44,7 +44,7 @@ pub use report::{Delivery, Recovery, Rewound, StepResult, Summary, TransactionSt
 pub use scope::{Landing, Scope, UndoHandle};
 
 use crate::{
-    Access, Code, Error, Id, Identity, Result, Text, TransactionId, Trust, calls::registry::Busy, engine::Engine,
+    Access, Code, Error, Id, Identity, Result, Text, TransactionId, Trust, engine::Busy, engine::Engine,
     tools::catalog::duration,
 };
 use custody::{Attempts, Custody};
@@ -180,7 +180,7 @@ impl Engine {
         on_failure: OnFailure,
         references: References,
     ) -> Result<Transaction> {
-        let _busy = Busy::new(self);
+        let _busy = Busy::new(&self.0.services);
         self.check_caller(&identity)?;
         let transaction = Transaction::new(self, identity, on_failure, references);
         transaction.record().await?;

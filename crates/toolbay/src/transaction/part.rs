@@ -13,7 +13,8 @@ use super::{
 };
 use crate::{
     CallResult, Code, Engine, Error, Failure, Id, Outcome, Result, Text, TransactionId,
-    calls::{live::LiveCall, registry::Busy},
+    calls::live::LiveCall,
+    engine::Busy,
     results::no_value as notice,
     store::{Entry, Record},
     tools::catalog::duration,
@@ -145,7 +146,7 @@ impl Part {
         if !self.is_whole || !self.transaction.shared.custody.has_begun() {
             return Ok(());
         }
-        let (transaction, busy) = (self.transaction.clone(), Busy::new(&self.transaction.engine));
+        let (transaction, busy) = (self.transaction.clone(), Busy::new(&self.transaction.engine.0.services));
         let commit = to_the_end(async move { (commit_whole(&transaction).await, busy).0 });
         commit.await.unwrap_or_else(|bug| Err(Outcome::Unknown(bug.message)))
     }
@@ -206,7 +207,7 @@ impl Part {
                 self.at_rest.cancel();
             } else {
                 progress.phase = Phase::Failed;
-                self.runtime.spawn(self.clone().clear(Busy::new(&transaction.engine)));
+                self.runtime.spawn(self.clone().clear(Busy::new(&transaction.engine.0.services)));
             }
         }
         progress.phase != Phase::Kept
@@ -236,7 +237,7 @@ impl Part {
         let (transaction, engine) = (&self.transaction, &self.transaction.engine);
         let (_at_rest, cleared) = (self.at_rest.clone().drop_guard(), self.cleared.clone().drop_guard());
         let closing = async {
-            engine.0.halted.cancelled().await;
+            engine.0.shutdown.halted.cancelled().await;
             tokio::time::sleep(MOMENT).await;
         };
         let has_stopped = tokio::select! {
@@ -275,7 +276,7 @@ impl Part {
         drop(holding_up);
 
         if engine.0.transactions.stopped.run_until_cancelled(self.settled.cancelled()).await.is_some() {
-            let _busy = Busy::new(engine);
+            let _busy = Busy::new(&engine.0.services);
             self.progress.lock().phase = Phase::TakenBack;
             self.landed().await;
             own.extend(transaction.state().work.take_back(1));

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Access, Code, Engine, Error, Id, Identity, Opaque, Result, TransactionId,
-    calls::registry::Busy,
+    engine::Busy,
     store::{Change, Effect, Entry, Leftover, Sweep, Undelivered},
 };
 
@@ -27,7 +27,7 @@ impl Engine {
     /// The committed effects that have not been delivered, oldest first.
     pub async fn outbox(&self, access: &Access) -> Result<Vec<Undelivered>> {
         let undelivered = self.0.store.undelivered(whole_tenant(access)?).await?;
-        self.warn_of_damaged_rows();
+        self.0.warn_of_damaged_rows();
         Ok(undelivered)
     }
 
@@ -47,8 +47,8 @@ impl Engine {
         key: &str,
         access: &Access,
     ) -> Result<()> {
-        let _busy = Busy::new(self);
-        self.0.registry.check_open()?;
+        let _busy = Busy::new(&self.0.services);
+        self.0.shutdown.check_open()?;
         let is_it = |effect: &Effect| effect.channel == channel && effect.key == key;
         let absent = || Error::new(Code::NotFound, format!("{transaction} has no such effect in the outbox."));
         let tenant = whole_tenant(access)?.map(str::to_owned);
@@ -70,21 +70,21 @@ impl Engine {
     }
 
     async fn sweep(&self, access: &Access, effects_only: bool) -> Result<(Recovery, Delivery)> {
-        let busy = Busy::new(self);
-        self.0.registry.check_open()?;
+        let (engine, busy) = (self.clone(), Busy::new(&self.0.services));
+        self.0.shutdown.check_open()?;
         let mut sweep = Sweep { tenant: whole_tenant(access)?.map(str::to_owned), effects_only, ..Sweep::default() };
         to_the_end(async move {
-            let engine = &busy.0;
+            let (engine, _busy) = (&engine, busy);
             engine.0.transactions.background.finish_attempts().await;
             engine.start_recovery();
             if sweep.tenant.is_none() && !effects_only {
                 engine.0.transactions.background.was_swept.store(true, Relaxed);
             }
             let (mut recovery, mut total) = (Recovery::default(), Delivery::default());
-            while !engine.0.halted.is_cancelled() {
+            while !engine.0.shutdown.halted.is_cancelled() {
                 let claim = Id::random();
                 let taken = engine.0.store.take_over(sweep.clone(), claim, engine.0.limits.lease_ms).await?;
-                engine.warn_of_damaged_rows();
+                engine.0.warn_of_damaged_rows();
                 let Some(mut leftover) = taken else { break };
                 sweep.after = Some(leftover.transaction);
                 if effects_only {
@@ -131,7 +131,7 @@ impl Engine {
         match self.change(call, Change::Cancel).await {
             Err(error) if error.code != Code::NotFound => {
                 let message = format!("Call {call}, a step of {transaction}, could not be cancelled: {error}");
-                self.warn_once("TOOLBAY_STORE", message);
+                self.0.listeners.warn_once("TOOLBAY_STORE", message);
                 false
             }
             _ => true,

@@ -213,7 +213,7 @@ impl Transaction {
         };
 
         let is_undone = part.give_up();
-        if is_undone && self.engine.0.registry.check_open().is_err() {
+        if is_undone && self.engine.0.shutdown.check_open().is_err() {
             self.state().is_cut_short = true;
         }
         if answer.is_none() && step.interruption.is_cancelled() && !cancelling.is_terminated() {
@@ -254,7 +254,7 @@ impl Transaction {
         loop {
             match self.engine.wait(id, &Access::Operator).await {
                 Err(error) if error.code == Code::StoreUnavailable => {
-                    self.engine.0.halted.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAILURE)).await?;
+                    self.engine.0.shutdown.halted.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAILURE)).await?;
                 }
                 waited => return waited.ok(),
             }
