@@ -4,8 +4,8 @@ import assert from "node:assert/strict";
 import { parseRunnerFrame } from "../../js/environments/remote/protocol/frames.ts";
 import { CHANNEL_HEADER, CLAIM_HEADER, writeClaim } from "../../js/environments/remote/protocol/http.ts";
 import { tool } from "../../js/index.ts";
-import { createToolHandler } from "../../js/server/tool-handler.ts";
-import { assertUnpolluted, linesOf } from "./laws.mjs";
+import { createToolHandler } from "../../js/server/tool-handler/index.ts";
+import { assertUnpolluted, linesOf } from "./invariants.mjs";
 
 const echo = tool({
   name: "echo",

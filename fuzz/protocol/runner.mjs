@@ -2,9 +2,9 @@
 
 import assert from "node:assert/strict";
 import { encodeFrame, ProtocolError, parseRunnerFrame } from "../../js/environments/remote/protocol/frames.ts";
-import { Relay, refusalIn } from "../../js/environments/remote/protocol/relay.ts";
+import { Relay, refusalIn } from "../../js/environments/remote/protocol/remote-call.ts";
 import { createRuntime, tool } from "../../js/index.ts";
-import { assertUnpolluted, linesOf } from "./laws.mjs";
+import { assertUnpolluted, linesOf } from "./invariants.mjs";
 
 /** Does what `httpEnv` and `nodeEnv` do with their bytes. They end the call for any throw, but we expect only one kind. */
 function run(_, context) {

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { encodeFrame, parseRunnerFrame } from "../../js/environments/remote/protocol/frames.ts";
 import { readOutcome, writeOutcome } from "../../js/environments/remote/protocol/values.ts";
 import { media } from "../../js/index.ts";
-import { assertUnpolluted, linesOf } from "./laws.mjs";
+import { assertUnpolluted, linesOf } from "./invariants.mjs";
 
 function revive(_, value) {
   // JSON has neither infinity nor a negative zero.

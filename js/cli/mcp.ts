@@ -1,10 +1,10 @@
 import { messageOf } from "../define/errors.js";
-import { isolate, isolatedStreams } from "../mcp/isolation.js";
 import type { McpServerOptions } from "../mcp/options.js";
 import { TOKEN } from "../mcp/token.js";
 import { log } from "../shared/terminal.js";
 import { expectArguments, type Invocation, numberFlag, type ServerCommand, stringFlag, UsageError } from "./command.js";
 import { tolerateSlips, untilStopped } from "./lifetime.js";
+import { isolate, isolatedStreams } from "./mcp-isolation.js";
 
 const DEFAULT_PORT = 8808;
 

@@ -6,7 +6,7 @@ import { PostgresQueue } from "../server/runs/postgres-queue.js";
 import { isPostgres } from "../server/runs/postgres-url.js";
 import { LocalQueue } from "../server/runs/queue.js";
 import { Runs } from "../server/runs/runs.js";
-import { repeat } from "../shared/background.js";
+import { repeat } from "../shared/timers.js";
 import { expectArguments, type ServerCommand, UsageError } from "./command.js";
 import { storeName } from "./location.js";
 import { SERVICE_FLAGS, withService } from "./service.js";

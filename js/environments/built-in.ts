@@ -87,7 +87,9 @@ function inThisProcess(name: string, environment: EnvironmentSpec): Environment 
   };
   const open = (tool: PlacedTool) => {
     noteRunnerParsesOutput(tool);
-    return lazyRunner(async () => new (await import("./remote/local.js")).LocalRunner({ ...tool[TOOL], environment }));
+    return lazyRunner(
+      async () => new (await import("./remote/local-runner.js")).LocalRunner({ ...tool[TOOL], environment }),
+    );
   };
   return branded({ name, check, open }, ENVIRONMENT, environment);
 }

@@ -11,7 +11,7 @@ import {
 import { misuse } from "../define/errors.js";
 import { checkOptions, FUNCTION, hasMethods, type Rules } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
-import { guarded } from "../shared/background.js";
+import { guarded } from "../shared/timers.js";
 import { IDENTITY_OPTIONS, type McpIdentity, type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
 import { Service } from "./service.js";
 import { Sessions } from "./sessions.js";

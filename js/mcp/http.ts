@@ -8,7 +8,7 @@ import { messageOf, ToolbayError } from "../define/errors.js";
 import type { Rule } from "../define/fields.js";
 import { checkOptions } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
-import { guarded } from "../shared/background.js";
+import { guarded } from "../shared/timers.js";
 import { createMcpHandler, HANDLER_OPTIONS, type McpHandlerOptions, refusal } from "./handler.js";
 import { MESSAGE_BYTES } from "./options.js";
 import { hasToken, newToken, TOKEN } from "./token.js";

@@ -23,14 +23,14 @@ import { checkCallOptions } from "../runtime/options.js";
 import type { Provider } from "../runtime/provider.js";
 import { accessOf, awaitsDecision, unless } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime, ToolCall } from "../runtime/types.js";
-import { guarded } from "../shared/background.js";
 import { ownVersion } from "../shared/own-package.js";
+import { guarded } from "../shared/timers.js";
 import { type Answer, askNow, type Question, questionFor, SignedQuestions } from "./elicitation.js";
 import { type Exchange, exchangeOf } from "./exchange.js";
 import type { McpIdentity, McpServerOptions } from "./options.js";
-import { SessionQueues } from "./order.js";
 import { forwardEvents } from "./progress.js";
 import { samplerFor } from "./sampling.js";
+import { SessionQueues } from "./session-queues.js";
 import { wordResult } from "./wording.js";
 
 /** A runtime, and its tools under MCP's names. */

@@ -8,7 +8,7 @@ import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { checkOptions, hasMethods, type Rules } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
-import { guarded } from "../shared/background.js";
+import { guarded } from "../shared/timers.js";
 import { type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
 import { newSession, Service } from "./service.js";
 

@@ -17,7 +17,7 @@ import {
   type RunnerFrame,
 } from "./protocol/frames.js";
 import { CHANNEL_HEADER, CLAIM_HEADER, CONTENT_TYPE, writeClaim } from "./protocol/http.js";
-import { callFrame, cancelFrame, prepareFrame, Relay, refusalIn } from "./protocol/relay.js";
+import { callFrame, cancelFrame, prepareFrame, Relay, refusalIn } from "./protocol/remote-call.js";
 
 /** Below the 5 s after which Node's own server closes an idle connection, so that we never send as it does. */
 const KEEP_ALIVE_MS = 4000;

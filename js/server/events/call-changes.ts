@@ -3,9 +3,9 @@
 
 import { internalsOf } from "../../runtime/internals.js";
 import type { CallEvent, Runtime } from "../../runtime/types.js";
-import { codeOf, ifNotFound, type Report } from "../../shared/background.js";
+import { codeOf, ifNotFound, type Report } from "../../shared/timers.js";
 import type { Entry } from "../calls/records.js";
-import { type Summary, summaryOf, summaryOfNew, withResult } from "./timeline.js";
+import { type Summary, summaryOf, summaryOfNew, withResult } from "../calls/timeline.js";
 
 const EVERYONE = { allTenants: true };
 

@@ -3,15 +3,15 @@
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { isFinal } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
-import { ifUnavailable, type Report } from "../../shared/background.js";
+import { ifUnavailable, type Report } from "../../shared/timers.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
 import { recordOf, recordsOf } from "../calls/records.js";
+import { type Summary, summaryOf, type Timeline } from "../calls/timeline.js";
 import { Refusal } from "../http/errors.js";
 import { type Filter, matches } from "../http/query.js";
 import type { Frame } from "../http/streams.js";
 import { Hearing, type Watcher } from "./call-changes.js";
-import { type Summary, summaryOf, type Timeline } from "./timeline.js";
 
 const NEWEST = 200;
 const PENDING = 1000;

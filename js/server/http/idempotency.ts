@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { isObject } from "../../define/fields.js";
 import type { Documents } from "../../runtime/internals.js";
-import { inTurn, pause, type Report } from "../../shared/background.js";
+import { inTurn, pause, type Report } from "../../shared/timers.js";
 import type { ApiKey } from "../auth/keys.js";
 import { Collection, DAY_MS, isText, isTextOrAbsent, type Place, type Shape } from "../collection.js";
 import { isName, NAME_RULE } from "./body.js";

@@ -5,7 +5,7 @@ import { createServer, type ServerResponse } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { messageOf, ToolbayError } from "../../define/errors.js";
-import { within } from "../../shared/background.js";
+import { within } from "../../shared/timers.js";
 import { failure, Refusal } from "./errors.js";
 
 /** Longer than a load balancer usually keeps an idle connection. */

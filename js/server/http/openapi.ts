@@ -1,10 +1,10 @@
 // The OpenAPI document, written from the routes themselves.
 
 import { type Fields, KINDS } from "./body.js";
+import { ref, SCHEMAS, type SchemaName } from "./openapi-schemas.js";
 import { FILTERS } from "./query.js";
 import { ROUTES } from "./routes/index.js";
 import type { Route } from "./routes/route.js";
-import { ref, SCHEMAS, type SchemaName } from "./schemas.js";
 
 const content = (schema: object): object => ({ "application/json": { schema } });
 const answer = (description: string, name: SchemaName): object => ({ description, content: content(ref(name)) });

@@ -7,7 +7,7 @@ import { messageOf, ToolbayError } from "../../define/errors.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { isFinal } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
-import { codeOf, ifNotFound, pause, repeat } from "../../shared/background.js";
+import { codeOf, ifNotFound, pause, repeat } from "../../shared/timers.js";
 import { KeyCalls } from "../calls/key-calls.js";
 import { briefResult, ownerRevision, recordOf, reportPrivate } from "../calls/records.js";
 import type { Place } from "../collection.js";

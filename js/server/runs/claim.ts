@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { ToolbayError } from "../../define/errors.js";
 import type { DocumentRevision } from "../../runtime/internals.js";
-import { codeOf, inTurn, pause, type Report } from "../../shared/background.js";
+import { codeOf, inTurn, pause, type Report } from "../../shared/timers.js";
 import type { Place, Versioned } from "../collection.js";
 import { hasEnded, KEEP_MS, pendingCalls, type Run, type RunEvent, type RunStore } from "./run.js";
 

@@ -2,7 +2,7 @@
 
 import type PgBoss from "pg-boss";
 import { messageOf, ToolbayError } from "../../define/errors.js";
-import { pause, type Report } from "../../shared/background.js";
+import { pause, type Report } from "../../shared/timers.js";
 import type { Place } from "../collection.js";
 import { type Address, readStoreUrl } from "./postgres-url.js";
 import type { Queue } from "./queue.js";

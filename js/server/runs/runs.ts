@@ -5,7 +5,7 @@ import type { AgentInternals } from "../../agent/internals.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { awaitsDecision } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
-import { pause, type Report, within } from "../../shared/background.js";
+import { pause, type Report, within } from "../../shared/timers.js";
 import { type Entry, recordOf, recordsOf } from "../calls/records.js";
 import type { Place } from "../collection.js";
 import { Stint, type Workplace } from "./attempt.js";

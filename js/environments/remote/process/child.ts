@@ -10,10 +10,10 @@ import {
   type ReplyFrame,
   type RunnerFrame,
 } from "../protocol/frames.js";
-import { cancelFrame } from "../protocol/relay.js";
+import { cancelFrame } from "../protocol/remote-call.js";
 import type { ProcessSettings } from "../settings.js";
+import { allow } from "./grace-timer.js";
 import { type Group, spawnGroup } from "./group.js";
-import { allow } from "./patience.js";
 
 /** How long the pipe is still read after an exit, if something that left the group holds it open. */
 const DRAIN_MS = 1000;

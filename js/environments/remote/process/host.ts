@@ -5,7 +5,7 @@ import type { Context } from "../../../define/context.js";
 import { environmentError, type PlacedTool, type Runner, type RunnerCall } from "../../../define/environment.js";
 import { messageOf, ToolbayError } from "../../../define/errors.js";
 import type { RunnerFrame } from "../protocol/frames.js";
-import { callFrame, prepareFrame, Relay, refusalIn } from "../protocol/relay.js";
+import { callFrame, prepareFrame, Relay, refusalIn } from "../protocol/remote-call.js";
 import type { ProcessSettings } from "../settings.js";
 import type { Child, Program } from "./child.js";
 import { Pool } from "./pool.js";

@@ -4,9 +4,9 @@ import { writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { environmentError } from "../../../define/environment.js";
 import { loadImplementation } from "../../../packaged/load.js";
-import type { LocalRunner } from "../local.js";
+import type { LocalRunner } from "../local-runner.js";
 import { type CallFrame, encodeFrame, Lines, type PrepareFrame, parseCallerFrame } from "../protocol/frames.js";
-import { opener } from "../protocol/opening.js";
+import { opener } from "../protocol/runner-cache.js";
 import { refusal, type Send, ServedCall } from "../protocol/served-call.js";
 
 const [FROM_APP, TO_APP] = [3, 4];

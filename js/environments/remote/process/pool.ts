@@ -2,7 +2,7 @@
 
 import type { ProcessSettings } from "../settings.js";
 import { Child, type Program } from "./child.js";
-import { allow } from "./patience.js";
+import { allow } from "./grace-timer.js";
 
 /** How long a child is kept without a call. */
 const IDLE_MS = 5 * 60_000;

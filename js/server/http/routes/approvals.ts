@@ -1,9 +1,9 @@
 import { awaitsDecision } from "../../../runtime/status.js";
 import type { CallResult } from "../../../runtime/types.js";
-import { codeOf } from "../../../shared/background.js";
+import { codeOf } from "../../../shared/timers.js";
 import type { ApiKey } from "../../auth/keys.js";
 import { recordOf, recordsOf } from "../../calls/records.js";
-import { summaryOf } from "../../events/timeline.js";
+import { summaryOf } from "../../calls/timeline.js";
 import { Refusal } from "../errors.js";
 import type { Attempt } from "../idempotency.js";
 import { findCall, replyOf } from "./calls.js";

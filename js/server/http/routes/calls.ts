@@ -1,7 +1,7 @@
 import { ToolbayError } from "../../../define/errors.js";
 import { isFinal } from "../../../runtime/status.js";
 import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, ToolCall } from "../../../runtime/types.js";
-import { ifNotFound } from "../../../shared/background.js";
+import { ifNotFound } from "../../../shared/timers.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
 import { KeyCalls } from "../../calls/key-calls.js";
 import {
@@ -12,7 +12,7 @@ import {
   publicResult,
   reportPrivate,
 } from "../../calls/records.js";
-import { summaryOfNew } from "../../events/timeline.js";
+import { summaryOfNew } from "../../calls/timeline.js";
 import { untilDeparture } from "../disconnect.js";
 import { json, notFound } from "../errors.js";
 import type { Attempt, Reply } from "../idempotency.js";

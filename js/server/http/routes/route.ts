@@ -3,17 +3,17 @@
 import type { AgentInternals } from "../../../agent/internals.js";
 import type { RuntimeInternals } from "../../../runtime/internals.js";
 import type { Runtime } from "../../../runtime/types.js";
-import type { Report } from "../../../shared/background.js";
+import type { Report } from "../../../shared/timers.js";
 import type { ApiKey, Scope } from "../../auth/keys.js";
 import type { Backlog } from "../../calls/backlog.js";
+import type { Timeline } from "../../calls/timeline.js";
 import type { Place } from "../../collection.js";
 import type { Feed } from "../../events/feed.js";
-import type { Timeline } from "../../events/timeline.js";
 import type { Runs } from "../../runs/runs.js";
 import type { Body, Fields } from "../body.js";
 import type { Attempt, Reply } from "../idempotency.js";
+import type { SchemaName } from "../openapi-schemas.js";
 import type { Filter } from "../query.js";
-import type { SchemaName } from "../schemas.js";
 import type { Streams } from "../streams.js";
 
 export interface Services {

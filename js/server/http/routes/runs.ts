@@ -1,12 +1,12 @@
 import type { AgentInternals } from "../../../agent/internals.js";
 import { messageOf } from "../../../define/errors.js";
 import type { CallResult } from "../../../runtime/types.js";
-import { codeOf, ifUnavailable, pause } from "../../../shared/background.js";
 import { newId } from "../../../shared/ids.js";
+import { codeOf, ifUnavailable, pause } from "../../../shared/timers.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
 import { type Entry, publicError, recordOf } from "../../calls/records.js";
+import { summaryOf } from "../../calls/timeline.js";
 import { isText, type Place } from "../../collection.js";
-import { summaryOf } from "../../events/timeline.js";
 import { doneEvent, hasEnded, type Run, type RunEvent, type RunStore, shown } from "../../runs/run.js";
 import { notFound, Refusal } from "../errors.js";
 import type { Attempt, Reply } from "../idempotency.js";

@@ -4,7 +4,7 @@ import { FACTORY, held, TOOL } from "../../../define/brand.js";
 import { isEnvironmentError } from "../../../define/environment.js";
 import { messageOf, ToolbayError } from "../../../define/errors.js";
 import type { Tool, ToolSpec } from "../../../define/types.js";
-import { LocalRunner } from "../local.js";
+import { LocalRunner } from "../local-runner.js";
 
 /** An app has a few sets of options for a tool. The bound is for a caller that doesn't. */
 const MAX_RUNNERS = 64;

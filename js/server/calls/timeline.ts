@@ -4,13 +4,13 @@
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { arrivalOf } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
-import { ifNotFound, ifUnavailable } from "../../shared/background.js";
+import { ifNotFound, ifUnavailable } from "../../shared/timers.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
-import { KeyCalls } from "../calls/key-calls.js";
-import { type Entry, publicError, recordOf, recordsOf } from "../calls/records.js";
 import type { Place } from "../collection.js";
 import { type Filter, matches } from "../http/query.js";
+import { KeyCalls } from "./key-calls.js";
+import { type Entry, publicError, recordOf, recordsOf } from "./records.js";
 
 const KEEP_CALLS = 1000;
 /** How many of a tenant's records are looked through for a user's or a session's, first and at most. Each is read whole. */

@@ -1,11 +1,11 @@
 // Serves tools to `httpEnv`, as a Fetch handler.
 
 import { randomUUID } from "node:crypto";
-import { FACTORY, held, TOOL } from "../define/brand.js";
-import { environmentError } from "../define/environment.js";
-import { badDefinition, ToolbayError } from "../define/errors.js";
-import type { FactorySpec, Tool, ToolSpec } from "../define/types.js";
-import type { LocalRunner } from "../environments/remote/local.js";
+import { FACTORY, held, TOOL } from "../../define/brand.js";
+import { environmentError } from "../../define/environment.js";
+import { badDefinition, ToolbayError } from "../../define/errors.js";
+import type { FactorySpec, Tool, ToolSpec } from "../../define/types.js";
+import type { LocalRunner } from "../../environments/remote/local-runner.js";
 import {
   type CallerFrame,
   type CallFrame,
@@ -14,7 +14,7 @@ import {
   ProtocolError,
   parseCallerFrame,
   type RunnerFrame,
-} from "../environments/remote/protocol/frames.js";
+} from "../../environments/remote/protocol/frames.js";
 import {
   CHANNEL_HEADER,
   CLAIM_HEADER,
@@ -22,12 +22,12 @@ import {
   readClaim,
   type ToolClaim,
   writeClaim,
-} from "../environments/remote/protocol/http.js";
-import { opener } from "../environments/remote/protocol/opening.js";
-import { refusal, ServedCall } from "../environments/remote/protocol/served-call.js";
-import { badOption, checkKeys } from "../environments/remote/settings.js";
-import { readBytes } from "./http/body.js";
-import { FrameStream, publicFrame } from "./http/frame-stream.js";
+} from "../../environments/remote/protocol/http.js";
+import { opener } from "../../environments/remote/protocol/runner-cache.js";
+import { refusal, ServedCall } from "../../environments/remote/protocol/served-call.js";
+import { badOption, checkKeys } from "../../environments/remote/settings.js";
+import { readBytes } from "../http/body.js";
+import { FrameStream, publicFrame } from "./frame-stream.js";
 
 export interface ToolHandlerOptions {
   /** A factory takes each caller's options. A tool that has been placed keeps its own. */
