@@ -1,8 +1,8 @@
 import { parseArgs } from "node:util";
 import { messageOf } from "../define/errors.js";
+import { codeOf } from "../shared/errors.js";
 import { ownVersion } from "../shared/own-package.js";
 import { printable, table } from "../shared/terminal.js";
-import { codeOf } from "../shared/timers.js";
 import { type Command, type Invocation, type Output, type ServerCommand, UsageError } from "./command.js";
 import { strayFailure } from "./lifetime.js";
 

@@ -1,5 +1,8 @@
+import { messageOf } from "../shared/errors.js";
 import { TOOL_ERROR } from "./brand.js";
 import { suggest } from "./suggest.js";
+
+export { messageOf };
 
 /** What a tool may add to its error. `retryable` and `details` reach `result.error`. */
 export interface ToolErrorOptions {
@@ -71,16 +74,4 @@ export function misuse(message: string): ToolbayError {
 export function badDefinition(tool: unknown, field: string, problem: string, cause?: unknown): ToolbayError {
   const subject = typeof tool === "string" ? `Tool ${JSON.stringify(tool)}` : "A tool";
   return new ToolbayError("invalid_definition", `${subject}: ${field}: ${problem}`, cause ? { cause } : {});
-}
-
-/** Anything can be thrown, even a value that throws when it is read. */
-export function messageOf(thrown: unknown): string {
-  try {
-    const message: unknown = thrown instanceof Error ? thrown.message : thrown;
-    if (!Array.isArray(message)) return String(message);
-    // The text of a sparse array, or of nested ones, may have no end.
-    return String(message.slice(0, 100).map((item) => (Array.isArray(item) ? "…" : item)));
-  } catch {
-    return "a value that can't be shown";
-  }
 }

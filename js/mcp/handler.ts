@@ -11,7 +11,7 @@ import {
 import { misuse } from "../define/errors.js";
 import { checkOptions, FUNCTION, hasMethods, type Rules } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
-import { guarded } from "../shared/timers.js";
+import { safeOnError } from "../shared/warn.js";
 import { IDENTITY_OPTIONS, type McpIdentity, type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
 import { Service } from "./service.js";
 import { Sessions } from "./sessions.js";
@@ -42,7 +42,7 @@ export function createMcpHandler(runtime: Runtime<unknown>, options: McpHandlerO
   checkOptions("createMcpHandler", options, HANDLER_OPTIONS);
   const { hosts = localhostAllowedHostnames(), identify } = options;
   const service = new Service(runtime, options);
-  const onerror = guarded(options.onError);
+  const onerror = safeOnError(options.onError);
   const identities = new WeakMap<Request, McpIdentity>();
   const stateless = createStatelessHandler(
     ({ requestInfo }) => service.server({ identity: () => requestInfo && identities.get(requestInfo) }),

@@ -8,7 +8,7 @@ import { messageOf, ToolbayError } from "../define/errors.js";
 import type { Rule } from "../define/fields.js";
 import { checkOptions } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
-import { guarded } from "../shared/timers.js";
+import { safeOnError } from "../shared/warn.js";
 import { createMcpHandler, HANDLER_OPTIONS, type McpHandlerOptions, refusal } from "./handler.js";
 import { MESSAGE_BYTES } from "./options.js";
 import { hasToken, newToken, TOKEN } from "./token.js";
@@ -50,7 +50,7 @@ export async function serveMcpHttp(runtime: Runtime<unknown>, options: McpHttpOp
   const fetch = async (request: Request): Promise<Response> =>
     new URL(request.url).pathname === PATH ? handler.fetch(request) : refusal(404, `MCP is served at ${PATH}.`);
   const { toNodeHandler } = await import("@modelcontextprotocol/node");
-  const onerror = guarded(options.onError);
+  const onerror = safeOnError(options.onError);
   const listener = toNodeHandler({ fetch }, { onerror, maxRequestBodySize: MESSAGE_BYTES });
 
   const server = createServer(

@@ -24,7 +24,7 @@ import type { Provider } from "../runtime/provider.js";
 import { accessOf, awaitsDecision, unless } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime, ToolCall } from "../runtime/types.js";
 import { ownVersion } from "../shared/own-package.js";
-import { guarded } from "../shared/timers.js";
+import { safeOnError } from "../shared/warn.js";
 import { type Answer, askNow, type Question, questionFor, SignedQuestions } from "./elicitation.js";
 import { type Exchange, exchangeOf } from "./exchange.js";
 import type { McpIdentity, McpServerOptions } from "./options.js";
@@ -67,7 +67,7 @@ export class Service {
     this.#options = options;
     this.#info = { name: options.name ?? "toolbay", version: options.version ?? ownVersion() };
     this.#queues = new SessionQueues(internals);
-    this.#report = guarded(options.onError);
+    this.#report = safeOnError(options.onError);
     this.#questions = new SignedQuestions(options.secret);
     this.#offer = offerOf(options.skills ? internals.view({ skills: options.skills }) : (runtime as Runtime));
   }

@@ -8,7 +8,7 @@ import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { checkOptions, hasMethods, type Rules } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
-import { guarded } from "../shared/timers.js";
+import { safeOnError } from "../shared/warn.js";
 import { type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
 import { newSession, Service } from "./service.js";
 
@@ -48,7 +48,7 @@ export function serveMcp(runtime: Runtime<unknown>, options: McpServeOptions = {
     : overStreams(options.streams ?? takeStdio(), service);
 
   const session = newSession();
-  const onerror = guarded(options.onError);
+  const onerror = safeOnError(options.onError);
   const handle = serveStdio(() => service.server({ session }), { transport, onerror });
   const closed = new Promise<void>((resolve) => {
     const { onclose } = transport;

@@ -4,7 +4,8 @@ import { setMaxListeners } from "node:events";
 import type { Agent } from "../agent/agent.js";
 import { checkOptions } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
-import { guarded, repeat, within } from "../shared/timers.js";
+import { repeat, waitAtMost } from "../shared/timers.js";
+import { safeOnError } from "../shared/warn.js";
 import { Gate } from "./auth/authenticate.js";
 import { type ApiKeys, keysOf } from "./auth/keys.js";
 import { Backlog } from "./calls/backlog.js";
@@ -37,7 +38,7 @@ export interface ApiHandler {
 /** Serves a runtime, or an agent and its runs. Until `close`, it also resumes approved calls. */
 export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiHandlerOptions = {}): ApiHandler {
   const { runtime, inside, agent, queue, appCalls, limits, onError } = readOptions(served, options);
-  const report = guarded(onError);
+  const report = safeOnError(onError);
   const keys = keysOf(runtime);
   const gate = new Gate(keys, limits.requestsPerSecond);
   const streams = new Streams(gate, limits.streams);
@@ -119,7 +120,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
       if (serving === 0) resolve();
     });
     const served = Promise.all([chores, answered, resumer.close()]);
-    await Promise.all([within(graceMs, served), runs.close(graceMs)]);
+    await Promise.all([waitAtMost(graceMs, served), runs.close(graceMs)]);
   }
 
   return {

@@ -5,7 +5,7 @@ import type { Rule } from "../define/fields.js";
 import { BOOLEAN, checkOptions, FUNCTION, PASSED_ON, type Rules } from "../define/option-rules.js";
 import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
 import type { Runtime } from "../runtime/types.js";
-import type { Report } from "../shared/timers.js";
+import type { Report } from "../shared/errors.js";
 import { warn } from "../shared/warn.js";
 import { isPostgres } from "./runs/postgres-url.js";
 

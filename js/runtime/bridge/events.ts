@@ -1,3 +1,4 @@
+import { EventEmitter, on } from "node:events";
 import type { Access, CallEvent } from "../types.js";
 import { beginOperation } from "./operation.js";
 import type { Task } from "./task.js";
@@ -7,27 +8,16 @@ import type { View } from "./view.js";
 export function events(view: View, id: string, access: Access | undefined): AsyncIterableIterator<CallEvent> {
   const { bridge } = view;
   let task: Task | undefined;
-  let wake = (): void => {};
 
   async function* read(): AsyncGenerator<CallEvent, void> {
-    const arrived: CallEvent[] = [];
+    const emitter = new EventEmitter();
+    const batches = on(emitter, "batch", { close: ["end"] }) as AsyncIterable<[CallEvent[]]>;
     task = beginOperation(view, { method: "events", id }, access);
-    task.onEvents = (batch) => {
-      for (const event of batch) arrived.push(bridge.event(event));
-      wake();
-    };
+    task.onEvents = (batch) => emitter.emit("batch", batch.map(bridge.event, bridge));
     const ended = task.go();
-    const wakeUp = (): void => wake();
-    ended.then(wakeUp, wakeUp);
-    while (arrived.length > 0 || !task.ended) {
-      if (arrived.length > 0) {
-        yield* arrived.splice(0);
-      } else {
-        await new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-      }
-    }
+    const end = (): boolean => emitter.emit("end");
+    ended.then(end, end);
+    for await (const [batch] of batches) yield* batch;
     await ended;
   }
 

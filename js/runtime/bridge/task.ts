@@ -8,6 +8,7 @@ import { Extra, fromNativeError, How, type Report } from "../../native/index.js"
 import type { Caller, Question, Start, TaskMessage, WireEvent } from "../../native/messages.js";
 import { validateInSlices } from "../../schemas/slices.js";
 import { revive, type Validator } from "../../schemas/validator.js";
+import { watchSignal } from "../../shared/abort.js";
 import { serialize } from "../../values/serialize.js";
 import type { Generate } from "../internals.js";
 import type { CallOptions } from "../types.js";
@@ -16,7 +17,6 @@ import { callerContext } from "./context.js";
 import { Execution } from "./execution.js";
 import type { EarlyVerdict } from "./fast-path.js";
 import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
-import { watchSignal } from "./signals.js";
 import type { Ending, Trace } from "./trace.js";
 
 export class Task<Answer = unknown> {

@@ -3,7 +3,7 @@
 import { maskJson, maskText } from "../../native/index.js";
 import type { Documents, RuntimeInternals } from "../../runtime/internals.js";
 import type { Access, CallError, CallResult, Decision, Status, ToolCall } from "../../runtime/types.js";
-import { ifNotFound, type Report } from "../../shared/timers.js";
+import { ifNotFound, type Report } from "../../shared/errors.js";
 import { serialize } from "../../values/serialize.js";
 import { Collection, DAY_MS, isText, type Place } from "../collection.js";
 

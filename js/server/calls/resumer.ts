@@ -3,7 +3,7 @@
 
 import type { CallQueue, RuntimeInternals } from "../../runtime/internals.js";
 import type { Runtime } from "../../runtime/types.js";
-import { codeOf, type Report } from "../../shared/timers.js";
+import { codeOf, type Report } from "../../shared/errors.js";
 import { type Entry, ownerRevision, recordsOf, reportPrivate } from "./records.js";
 
 /** What is kept of a call while it waits its turn. Its arguments may be large. */

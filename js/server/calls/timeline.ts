@@ -4,7 +4,7 @@
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { arrivalOf } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
-import { ifNotFound, ifUnavailable } from "../../shared/timers.js";
+import { ifNotFound, ifUnavailable } from "../../shared/errors.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
 import type { Place } from "../collection.js";

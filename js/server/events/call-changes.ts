@@ -3,7 +3,7 @@
 
 import { internalsOf } from "../../runtime/internals.js";
 import type { CallEvent, Runtime } from "../../runtime/types.js";
-import { codeOf, ifNotFound, type Report } from "../../shared/timers.js";
+import { codeOf, ifNotFound, type Report } from "../../shared/errors.js";
 import type { Entry } from "../calls/records.js";
 import { type Summary, summaryOf, summaryOfNew, withResult } from "../calls/timeline.js";
 

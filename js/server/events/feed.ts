@@ -3,7 +3,7 @@
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { isFinal } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
-import { ifUnavailable, type Report } from "../../shared/timers.js";
+import { ifUnavailable, type Report } from "../../shared/errors.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
 import { recordOf, recordsOf } from "../calls/records.js";

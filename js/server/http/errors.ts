@@ -2,7 +2,7 @@
 
 import { messageOf, type ToolbayError } from "../../define/errors.js";
 import { maskText } from "../../native/index.js";
-import { codeOf, type Report } from "../../shared/timers.js";
+import { codeOf, type Report } from "../../shared/errors.js";
 import { masked } from "../calls/records.js";
 
 export const STATUS_OF = {

@@ -3,7 +3,9 @@
 import { createHash } from "node:crypto";
 import { isObject } from "../../define/fields.js";
 import type { Documents } from "../../runtime/internals.js";
-import { inTurn, pause, type Report } from "../../shared/timers.js";
+import type { Report } from "../../shared/errors.js";
+import { createLock } from "../../shared/lock.js";
+import { sleep } from "../../shared/timers.js";
 import type { ApiKey } from "../auth/keys.js";
 import { Collection, DAY_MS, isText, isTextOrAbsent, type Place, type Shape } from "../collection.js";
 import { isName, NAME_RULE } from "./body.js";
@@ -75,7 +77,7 @@ export class Idempotency {
     const name = request.headers.get("idempotency-key");
     if (!isName(name)) throw new Refusal("invalid_argument", `Idempotency-Key must be ${NAME_RULE}.`);
     const [place, fingerprint] = [{ tenantId: key.tenantId, id: digest(key.id, name) }, digest(...sent)];
-    for (const deadline = performance.now() + WAIT_MS; ; await pause(POLL_MS)) {
+    for (const deadline = performance.now() + WAIT_MS; ; await sleep(POLL_MS)) {
       const found = await this.#uses.load(place);
       const use = found?.value ?? { fingerprint };
       if (use.fingerprint !== fingerprint) {
@@ -97,7 +99,7 @@ export class Idempotency {
 
   async #attempt(place: Place, first: Use, taken: string, work: Work) {
     let [use, version] = [first, taken];
-    const next = inTurn();
+    const next = createLock();
     /** Whoever takes the key over changes its version, which shuts this attempt out. */
     const write = (change: Partial<Use>, then: "hold" | "release"): Promise<void> =>
       next(async () => {

@@ -5,7 +5,7 @@ import { createServer, type ServerResponse } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { messageOf, ToolbayError } from "../../define/errors.js";
-import { within } from "../../shared/timers.js";
+import { waitAtMost } from "../../shared/timers.js";
 import { failure, Refusal } from "./errors.js";
 
 /** Longer than a load balancer usually keeps an idle connection. */
@@ -52,7 +52,7 @@ export async function listen(
       for (const response of answering) response.shouldKeepAlive = false;
     },
     async hangUp(graceMs) {
-      await within(graceMs, Promise.allSettled([...answering].map((response) => once(response, "close"))));
+      await waitAtMost(graceMs, Promise.allSettled([...answering].map((response) => once(response, "close"))));
       server.closeAllConnections();
     },
   };

@@ -7,7 +7,8 @@ import { messageOf, ToolbayError } from "../../define/errors.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { isFinal } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
-import { codeOf, ifNotFound, pause, repeat } from "../../shared/timers.js";
+import { codeOf, ifNotFound } from "../../shared/errors.js";
+import { repeat, sleep } from "../../shared/timers.js";
 import { KeyCalls } from "../calls/key-calls.js";
 import { briefResult, ownerRevision, recordOf, reportPrivate } from "../calls/records.js";
 import type { Place } from "../collection.js";
@@ -47,7 +48,7 @@ export class Stint {
     for (const signal of [halt, this.#cancelled.signal]) {
       signal.addEventListener("abort", () => abort.abort(), { signal: over.signal });
     }
-    void pause(CANCEL_POLL_MS, over.signal).then(() => repeat(CANCEL_POLL_MS, over.signal, report, this.#heedCancel));
+    void sleep(CANCEL_POLL_MS, over.signal).then(() => repeat(CANCEL_POLL_MS, over.signal, report, this.#heedCancel));
     this.#setStatus("running");
     let result: AskResult;
     try {
@@ -158,7 +159,7 @@ export class Stint {
     const { halt, report } = this.#at;
     const code = codeOf(error);
     if (!this.#claim.isHeld) throw error;
-    if (code === "store_unavailable") await pause(OUTAGE_PAUSE_MS, halt);
+    if (code === "store_unavailable") await sleep(OUTAGE_PAUSE_MS, halt);
     if (code === "store_unavailable" || code === "closed") return this.#handBack();
     report(new Error(`Run ${this.#claim.place.id} failed: ${messageOf(error)}`, { cause: error }));
     await this.#cancelCalls();

@@ -3,7 +3,9 @@
 import { randomUUID } from "node:crypto";
 import { ToolbayError } from "../../define/errors.js";
 import type { DocumentRevision } from "../../runtime/internals.js";
-import { codeOf, inTurn, pause, type Report } from "../../shared/timers.js";
+import { codeOf, type Report } from "../../shared/errors.js";
+import { createLock } from "../../shared/lock.js";
+import { sleep } from "../../shared/timers.js";
 import type { Place, Versioned } from "../collection.js";
 import { hasEnded, KEEP_MS, pendingCalls, type Run, type RunEvent, type RunStore } from "./run.js";
 
@@ -21,7 +23,7 @@ export interface Terms {
 export class Claim {
   readonly place: Place;
   readonly #terms: Terms;
-  readonly #next = inTurn();
+  readonly #next = createLock();
   readonly #revisions = new Map<string, DocumentRevision>();
   readonly #renewal: NodeJS.Timeout;
   #run: Run;
@@ -137,7 +139,7 @@ export class Claim {
       } catch (error) {
         if (codeOf(error) !== "store_unavailable" || halt.aborted) throw error;
         if (!isRetry) report(error);
-        await pause(RETRY_MS, halt);
+        await sleep(RETRY_MS, halt);
       }
     }
   }

@@ -2,7 +2,8 @@
 
 import type PgBoss from "pg-boss";
 import { messageOf, ToolbayError } from "../../define/errors.js";
-import { pause, type Report } from "../../shared/timers.js";
+import type { Report } from "../../shared/errors.js";
+import { sleep } from "../../shared/timers.js";
 import type { Place } from "../collection.js";
 import { type Address, readStoreUrl } from "./postgres-url.js";
 import type { Queue } from "./queue.js";
@@ -37,7 +38,7 @@ export class PostgresQueue implements Queue {
   async take(most: number, signal: AbortSignal): Promise<Place[]> {
     const jobs = await this.#use((boss) => boss.fetch<Place>(this.#name, { batchSize: most }));
     const ids = jobs.map(({ id }) => id);
-    if (ids.length === 0) await pause(POLL_MS, signal);
+    if (ids.length === 0) await sleep(POLL_MS, signal);
     else await this.#use((boss) => boss.deleteJob(this.#name, ids)).catch(this.#report);
     return jobs.map(({ data: { tenantId, id } }) => ({ tenantId, id }));
   }

@@ -5,7 +5,8 @@ import type { AgentInternals } from "../../agent/internals.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { awaitsDecision } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
-import { pause, type Report, within } from "../../shared/timers.js";
+import type { Report } from "../../shared/errors.js";
+import { sleep, waitAtMost } from "../../shared/timers.js";
 import { type Entry, recordOf, recordsOf } from "../calls/records.js";
 import type { Place } from "../collection.js";
 import { Stint, type Workplace } from "./attempt.js";
@@ -117,10 +118,10 @@ export class Runs {
   async close(graceMs: number): Promise<void> {
     this.#leaving.abort();
     const idle = Promise.resolve(this.#working).then(() => Promise.all(this.#stints));
-    await within(graceMs, idle);
+    await waitAtMost(graceMs, idle);
     this.#halting.abort();
-    await within(HALT_MS, idle);
-    await within(HALT_MS, this.#queue.close());
+    await waitAtMost(HALT_MS, idle);
+    await waitAtMost(HALT_MS, this.#queue.close());
   }
 
   async #work(agent: AgentInternals, most: number): Promise<void> {
@@ -135,7 +136,7 @@ export class Runs {
       }
       const runs = await this.#queue.take(Math.min(most - this.#stints.size, 1000), leave).catch(async (error) => {
         report(error);
-        await pause(RETRY_MS, leave);
+        await sleep(RETRY_MS, leave);
         return [];
       });
       for (const run of runs) {

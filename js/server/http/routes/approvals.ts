@@ -1,6 +1,6 @@
 import { awaitsDecision } from "../../../runtime/status.js";
 import type { CallResult } from "../../../runtime/types.js";
-import { codeOf } from "../../../shared/timers.js";
+import { codeOf } from "../../../shared/errors.js";
 import type { ApiKey } from "../../auth/keys.js";
 import { recordOf, recordsOf } from "../../calls/records.js";
 import { summaryOf } from "../../calls/timeline.js";

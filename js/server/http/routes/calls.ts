@@ -1,7 +1,7 @@
 import { ToolbayError } from "../../../define/errors.js";
 import { isFinal } from "../../../runtime/status.js";
 import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, ToolCall } from "../../../runtime/types.js";
-import { ifNotFound } from "../../../shared/timers.js";
+import { ifNotFound } from "../../../shared/errors.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
 import { KeyCalls } from "../../calls/key-calls.js";
 import {

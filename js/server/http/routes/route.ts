@@ -3,7 +3,7 @@
 import type { AgentInternals } from "../../../agent/internals.js";
 import type { RuntimeInternals } from "../../../runtime/internals.js";
 import type { Runtime } from "../../../runtime/types.js";
-import type { Report } from "../../../shared/timers.js";
+import type { Report } from "../../../shared/errors.js";
 import type { ApiKey, Scope } from "../../auth/keys.js";
 import type { Backlog } from "../../calls/backlog.js";
 import type { Timeline } from "../../calls/timeline.js";

@@ -1,8 +1,9 @@
 import type { AgentInternals } from "../../../agent/internals.js";
 import { messageOf } from "../../../define/errors.js";
 import type { CallResult } from "../../../runtime/types.js";
+import { codeOf, ifUnavailable } from "../../../shared/errors.js";
 import { newId } from "../../../shared/ids.js";
-import { codeOf, ifUnavailable, pause } from "../../../shared/timers.js";
+import { sleep } from "../../../shared/timers.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
 import { type Entry, publicError, recordOf } from "../../calls/records.js";
 import { summaryOf } from "../../calls/timeline.js";
@@ -106,7 +107,7 @@ async function* framesOf(store: RunStore, place: Place, after: number, signal: A
       if (hasEnded(run) && last === run.events - 1) return yield frameOf({ ...doneEvent(place, run), seq: last });
     }
     idlePolls = events?.length ? 0 : idlePolls + 1;
-    if ((events?.length ?? 0) < EVENTS_AT_ONCE) await pause(POLL_MS, signal);
+    if ((events?.length ?? 0) < EVENTS_AT_ONCE) await sleep(POLL_MS, signal);
   }
 }
 
