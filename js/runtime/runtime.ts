@@ -13,10 +13,10 @@ import { createCallQueue } from "./bridge/queue.js";
 import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { View } from "./bridge/view.js";
 import { documentsOf, keep, lastSaves } from "./documents.js";
+import { createRelay } from "./framework-tools.js";
 import type { RuntimeInternals } from "./internals.js";
 import { checkCallOptions, readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
-import { createRelay } from "./relay.js";
 import { transactionsOf } from "./transaction.js";
 import type { Access, CallResult, Placed, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
 
