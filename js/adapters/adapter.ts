@@ -7,9 +7,15 @@ import { asRepeat, saysRepeat } from "../agent/repeats.js";
 import { shareWithUser } from "../agent/trust.js";
 import { misuse } from "../define/errors.js";
 import { ownAccess } from "../runtime/access.js";
-import { internalsOf, type Place, type Relay, type RelayedCall, type RuntimeInternals } from "../runtime/internals.js";
+import {
+  type FrameworkCall,
+  type FrameworkTools,
+  internalsOf,
+  type Place,
+  type RuntimeInternals,
+} from "../runtime/internals.js";
 import { createRuntime } from "../runtime/runtime.js";
-import { arrivalOf, awaitsDecision, isFinal, unless } from "../runtime/status.js";
+import { awaitsDecision, isFinal, toolCallEventOf, unless } from "../runtime/status.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime/types.js";
 import type { Slot } from "./call-order.js";
 import { findPause, type Search } from "./find-pause.js";
@@ -55,11 +61,11 @@ export interface Occasion {
 export class Adapter<From extends readonly unknown[]> {
   readonly runtime: Runtime;
   readonly systemPrompt: string | undefined;
-  readonly tools: Relay["tools"];
+  readonly tools: FrameworkTools["tools"];
   readonly options: ReturnType<typeof readOptions<From>>;
   /** The runtime, limited to the active skills. */
   private readonly view: Runtime;
-  private readonly relay: Relay;
+  private readonly frameworkTools: FrameworkTools;
   private readonly internals: RuntimeInternals;
   private readonly turns = new WeakMap<object, Turn>();
   private readonly names: ReadonlySet<string>;
@@ -75,10 +81,10 @@ export class Adapter<From extends readonly unknown[]> {
     this.view = (skills && internalsOf(this.runtime)?.view({ skills })) ?? this.runtime;
     const internals = internalsOf(this.view);
     if (!internals) throw misuse(`toolbay/${framework.name} takes a runtime or an array of tools.`);
-    this.relay = internals.relay({ strict });
+    this.frameworkTools = internals.frameworkTools({ strict });
     this.internals = internals;
     this.systemPrompt = internals.guidance.systemPrompt;
-    this.tools = this.relay.tools;
+    this.tools = this.frameworkTools.tools;
     this.names = new Set(this.tools.map(({ name }) => name));
   }
 
@@ -107,24 +113,24 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   /** Takes a new call through validation, hooks and the gate. */
-  admit(call: RelayedCall, caller: Caller, turn: Turn, signal?: AbortSignal): Promise<Standing> {
+  admit(call: FrameworkCall, caller: Caller, turn: Turn, signal?: AbortSignal): Promise<Standing> {
     const { approver: _, ...options } = caller;
     return turn.admitOnce(call, caller, async () => {
-      const admitted = await this.relay.admit(call, { ...options, signal }, turn.placeToCompare(call));
-      if ("pass" in admitted) return admitted;
+      const admitted = await this.frameworkTools.prepare(call, { ...options, signal }, turn.placeToCompare(call));
+      if ("prepared" in admitted) return admitted;
       const { result } = admitted;
       const isRepeat = saysRepeat(result.content);
       return turn.note({ result, isRepeat, isRecorded: isRepeat || !isFinal(result.status) || !!result.decision });
     });
   }
 
-  pausesOf(call: RelayedCall | Named, caller: Caller): Pauses {
+  pausesOf(call: FrameworkCall | Named, caller: Caller): Pauses {
     return new Pauses(this.internals.documents, call, caller);
   }
 
   /** Notes that the framework is about to pause for a call. Only then can it answer for that call. */
   pause(
-    call: RelayedCall,
+    call: FrameworkCall,
     caller: Caller,
     { result, isRepeat }: Held,
     { token, ...where }: Pick<Search, "token"> & Pick<Pause, "position" | "index">,
@@ -132,7 +138,7 @@ export class Adapter<From extends readonly unknown[]> {
     return this.pausesOf(call, caller).record({ id: result.id, isRepeat, ...where }, token);
   }
 
-  findPause(call: RelayedCall | Named, caller: Caller, search: Search): Promise<Pause | undefined> {
+  findPause(call: FrameworkCall | Named, caller: Caller, search: Search): Promise<Pause | undefined> {
     const around = { hasSession: caller.sessionId !== undefined, look: (id: string) => this.look(id, caller) };
     return findPause(this.pausesOf(call, caller), search, around);
   }
@@ -146,13 +152,13 @@ export class Adapter<From extends readonly unknown[]> {
 
   /** A recorded call as approvers see it. */
   async describe(id: string, caller: Caller): Promise<ToolCall | undefined> {
-    const event = await arrivalOf(this.view, id, ownAccess(caller));
+    const event = await toolCallEventOf(this.view, id, ownAccess(caller));
     if (!event) return undefined;
     const { type: _type, seq: _seq, ...call } = event;
     return call;
   }
 
-  async pausedCall(call: RelayedCall, caller: Caller, search: Search): Promise<ToolCall | undefined> {
+  async pausedCall(call: FrameworkCall, caller: Caller, search: Search): Promise<ToolCall | undefined> {
     const pause = await this.findPause(call, caller, search);
     return pause && this.describe(pause.id, caller).catch(unless("not_found"));
   }
@@ -177,7 +183,7 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   /** Passes on a no, for a call that the framework won't hand over again. */
-  async deny(call: RelayedCall | Named, reason: string | undefined, caller: Caller, search: Search): Promise<void> {
+  async deny(call: FrameworkCall | Named, reason: string | undefined, caller: Caller, search: Search): Promise<void> {
     const pause = await this.findPause(call, caller, { ...search, binds: true, decides: true });
     const held = await this.recall(pause, caller);
     if (held) await this.decide(held, { approved: false, reason }, caller);
@@ -202,7 +208,7 @@ export class Adapter<From extends readonly unknown[]> {
   /** Like `run`, yielding what the tool emits meanwhile. */
   async *stream(standing: Standing, caller: Caller, occasion: Occasion): AsyncGenerator<Progress, Reply> {
     if ("result" in standing && standing.result.status !== "pending") return await this.run(standing, caller, occasion);
-    const id = "pass" in standing ? standing.pass.id : standing.result.id;
+    const id = "prepared" in standing ? standing.prepared.id : standing.result.id;
     let running!: Promise<Reply>;
     const events = await new Promise<ReturnType<Runtime["events"]>>((resolve, reject) => {
       running = this.run(standing, caller, occasion, () => resolve(this.view.events(id, ownAccess(caller))));
@@ -248,7 +254,7 @@ export class Adapter<From extends readonly unknown[]> {
 
   private async resultOf(standing: Standing, caller: Caller, occasion: Occasion, place: Place): Promise<CallResult> {
     const options = { signal: occasion.signal, locals: caller.locals, place };
-    if ("pass" in standing) return this.relay.proceed(standing.pass, options);
+    if ("prepared" in standing) return this.frameworkTools.runPrepared(standing.prepared, options);
     if (!standing.isRecorded) return standing.result;
     const result = await this.internals.resume(standing.result.id, { ...options, ...ownAccess(caller) });
     const lacksNotice = occasion.turn.repeatsAnotherTurn(standing) && !saysRepeat(result.content);

@@ -10,7 +10,7 @@
 import { isObject } from "../define/fields.js";
 import { tenantOf } from "../runtime/access.js";
 import { loadIntact, selectIntact } from "../runtime/damaged-documents.js";
-import type { Documents, RelayedCall, StoredDocument } from "../runtime/internals.js";
+import type { Documents, FrameworkCall, StoredDocument } from "../runtime/internals.js";
 import { digestOf } from "../values/json.js";
 import type { Caller } from "./options.js";
 
@@ -39,10 +39,10 @@ export interface Candidate extends Pause {
 }
 
 /** A call whose arguments may not be known. */
-export type Named = Omit<RelayedCall, "arguments">;
+export type Named = Omit<FrameworkCall, "arguments">;
 
 /** The same for equal calls. Arguments that can't be written all read alike, and the core refuses them all. */
-export function fingerprint(call: RelayedCall): string {
+export function fingerprint(call: FrameworkCall): string {
   try {
     return digestOf([call.name, call.callId, call.arguments]);
   } catch {
@@ -72,7 +72,7 @@ export class Pauses {
   /** Empty if the arguments aren't known, so that it is a prefix of every other. */
   readonly #fingerprint: string;
 
-  constructor(documents: Documents, call: RelayedCall | Named, caller: Caller) {
+  constructor(documents: Documents, call: FrameworkCall | Named, caller: Caller) {
     this.#documents = documents;
     this.#call = call;
     this.#caller = caller;

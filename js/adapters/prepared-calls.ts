@@ -1,4 +1,4 @@
-import type { RelayedCall } from "../runtime/internals.js";
+import type { FrameworkCall } from "../runtime/internals.js";
 import { fingerprint } from "./pauses.js";
 
 /**
@@ -8,7 +8,7 @@ import { fingerprint } from "./pauses.js";
 export class Handover<Item> {
   private readonly scopes = new WeakMap<object, Map<string, Item[]>>();
 
-  leave(scope: object, call: RelayedCall, item: Item): void {
+  leave(scope: object, call: FrameworkCall, item: Item): void {
     const items = this.scopes.get(scope) ?? new Map<string, Item[]>();
     const key = fingerprint(call);
     const queue = items.get(key) ?? [];
@@ -16,7 +16,7 @@ export class Handover<Item> {
     this.scopes.set(scope, items.set(key, queue));
   }
 
-  collect(scope: object, call: RelayedCall): Item | undefined {
+  collect(scope: object, call: FrameworkCall): Item | undefined {
     const items = this.scopes.get(scope);
     if (!items?.size) return undefined;
     const key = fingerprint(call);

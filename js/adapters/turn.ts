@@ -1,7 +1,7 @@
 // What the calls of one of a model's turns share, though a framework hands them over one by one.
 
 import { randomUUID } from "node:crypto";
-import type { CallQueue, Pass, Place, RelayedCall, RuntimeInternals } from "../runtime/internals.js";
+import type { CallQueue, FrameworkCall, Place, PreparedCall, RuntimeInternals } from "../runtime/internals.js";
 import type { CallResult } from "../runtime/types.js";
 import { digestOf } from "../values/json.js";
 import { Order } from "./call-order.js";
@@ -19,7 +19,7 @@ export interface Held {
 }
 
 /** How far a call has come: it may run, or it is held. */
-export type Standing = { readonly pass: Pass } | Held;
+export type Standing = { readonly prepared: PreparedCall } | Held;
 
 export class Turn {
   readonly id = randomUUID();
@@ -37,7 +37,7 @@ export class Turn {
   }
 
   /** In a session or a run, equal gated calls are one, even if the first is over before the second is handed over. */
-  async admitOnce(call: RelayedCall, caller: Caller, admit: () => Promise<Standing>): Promise<Standing> {
+  async admitOnce(call: FrameworkCall, caller: Caller, admit: () => Promise<Standing>): Promise<Standing> {
     const { tenantId, userId, sessionId, runId } = caller;
     if ((sessionId ?? runId) === undefined) return admit();
     const key = digestOf([tenantId, userId, sessionId ?? runId, fingerprint({ ...call, callId: call.turn })]);
@@ -55,7 +55,7 @@ export class Turn {
   }
 
   /** A place that holds up nothing. By its queue, the core finds the turn's calls that are equal once repaired. */
-  placeToCompare({ turn }: RelayedCall): Place {
+  placeToCompare({ turn }: FrameworkCall): Place {
     const queue = this.#comparisons.get(turn) ?? this.#internals.callQueue();
     this.#comparisons.set(turn, queue);
     const place = queue.take();

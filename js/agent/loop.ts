@@ -4,10 +4,10 @@ import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
 import { misuse } from "../define/errors.js";
 import { ownAccess } from "../runtime/access.js";
-import { type Generate, insideOf, type Relay } from "../runtime/internals.js";
+import { type FrameworkTools, type Generate, insideOf } from "../runtime/internals.js";
 import type { LanguageModel } from "../runtime/model-types.js";
 import { checkCallOptions } from "../runtime/options.js";
-import { arrivalOf, isFinal, unless } from "../runtime/status.js";
+import { isFinal, toolCallEventOf, unless } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime } from "../runtime/types.js";
 import { addUsage, NO_USAGE } from "../runtime/usage.js";
 import { follow, KEEP_RESULT_MS } from "./background.js";
@@ -50,7 +50,7 @@ export class Loop {
   readonly #everything: Runtime;
   /** With the ask's skills too. */
   readonly #runtime: Runtime;
-  readonly #relay: Relay;
+  readonly #frameworkTools: FrameworkTools;
   readonly #model: LanguageModel;
   readonly #caller: CallOptions;
   readonly #delivery: Delivery;
@@ -70,8 +70,8 @@ export class Loop {
     this.#progress = progress;
     this.#everything = insideOf(driver.session ?? setup.runtime).view({ tools });
     this.#runtime = insideOf(this.#everything).view({ tools, skills: progress.skills, generate: this.#generate });
-    const { guidance, relay } = insideOf(this.#runtime);
-    this.#relay = relay();
+    const { guidance, frameworkTools } = insideOf(this.#runtime);
+    this.#frameworkTools = frameworkTools();
     this.#model = setup.tiers.get(guidance.preferredTier ?? "") ?? setup.model;
     this.#delivery = new Delivery(this.#runtime, this.#model);
     const caller = checkCallOptions({ ...progress.identity, signal, locals, onToolCall });
@@ -145,7 +145,7 @@ export class Loop {
   async #call(calls: readonly ModelCall[]): Promise<void> {
     const open = new Set(openCalls(this.#progress.messages).map(({ id }) => id));
     const results = await this.#watch(() => {
-      const turn = this.#relay.turn(calls, this.#caller);
+      const turn = this.#frameworkTools.runTurn(calls, this.#caller);
       // Bound, so that a parked call keeps the model alive and not the whole conversation.
       return { ids: turn.ids, results: lendModel(this.#setup.runtime, generate.bind(undefined, this.#model), turn) };
     });
@@ -179,7 +179,7 @@ export class Loop {
     for (const [at, { id, repairs }] of results.entries()) {
       const { callId, arguments: text } = calls[at] as ModelCall;
       if (repairs.length === 0 || Object.keys(asInput(text)).length > 0) continue;
-      const made = await arrivalOf(this.#runtime, id, ownAccess(this.#caller)).catch(() => undefined);
+      const made = await toolCallEventOf(this.#runtime, id, ownAccess(this.#caller)).catch(() => undefined);
       if (made) inputs.set(callId, asInput(JSON.stringify(made.input)));
     }
     const { messages } = this.#progress;
@@ -215,7 +215,7 @@ export class Loop {
   }
 
   /** Begins calls, keeps their results, and tells a stream of each one's end once. */
-  async #watch(begin: () => ReturnType<Relay["turn"]>): Promise<CallResult[]> {
+  async #watch(begin: () => ReturnType<FrameworkTools["runTurn"]>): Promise<CallResult[]> {
     const { onEvent } = this.#driver;
     const announce = (event: AgentEvent & { id: string }): void => {
       if (event.type === "tool_result" && this.#announced.has(event.id)) return;
@@ -239,10 +239,10 @@ export class Loop {
     return approval === "pause" && openCalls(this.#progress.messages).some(isWaiting);
   }
 
-  #offered(messages: readonly ModelMessage[]): Relay["tools"] {
+  #offered(messages: readonly ModelMessage[]): FrameworkTools["tools"] {
     const running = this.#driver.nesting?.running ?? [];
     const listed = running.length > 0 ? this.#runtime.tools.list() : [];
-    const tools = this.#relay.tools.filter((_, at) => !running.includes(listed[at]?.name ?? ""));
+    const tools = this.#frameworkTools.tools.filter((_, at) => !running.includes(listed[at]?.name ?? ""));
     // `read_result` alone has nothing to read, and some models take no tools.
     return tools.length > 1 || messages.some(({ role }) => role === "tool") ? tools : [];
   }

@@ -3,7 +3,7 @@
 
 import type { LanguageModelMiddleware, ModelMessage, LanguageModel as SdkModel } from "ai";
 import type { Usage } from "../define/context.js";
-import type { Relay } from "../runtime/internals.js";
+import type { FrameworkTools } from "../runtime/internals.js";
 import type { LanguageModel } from "../runtime/model-types.js";
 import { usageOf } from "../runtime/usage.js";
 import { unlessAborted } from "../shared/abort.js";
@@ -16,7 +16,7 @@ export interface Exchange {
   readonly model: LanguageModel;
   readonly system: string;
   readonly messages: readonly ModelMessage[];
-  readonly tools: Relay["tools"];
+  readonly tools: FrameworkTools["tools"];
   readonly settings: ModelSettings;
   readonly signal: AbortSignal | undefined;
   /** With this, the model streams. */
@@ -50,7 +50,7 @@ export async function exchange(request: Exchange): Promise<{ reply: Reply; usage
   return { reply: reply as Reply, usage: usageOf(usage) };
 }
 
-function declare(tools: Relay["tools"], provider: string) {
+function declare(tools: FrameworkTools["tools"], provider: string) {
   // OpenAI's Responses API is strict unless told otherwise, and other providers warn of the flag.
   const lax = /^(openai|azure)\./.test(provider) ? { strict: false } : {};
   return tools.map(({ name, description, parameters }) => ({

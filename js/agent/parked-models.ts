@@ -13,11 +13,11 @@ export async function lendModel(
   generate: Generate,
   { ids, results }: { readonly ids: readonly string[]; readonly results: Promise<CallResult[]> },
 ): Promise<CallResult[]> {
-  const { lentModels, generate: own } = insideOf(runtime);
+  const { parkedModels, generate: own } = insideOf(runtime);
   if (own) return results;
-  for (const id of ids) lentModels.set(id, generate);
+  for (const id of ids) parkedModels.set(id, generate);
   const answers = await results.finally(() => {
-    for (const id of ids) lentModels.delete(id);
+    for (const id of ids) parkedModels.delete(id);
   });
   keepLent(runtime, generate, answers);
   return answers;
@@ -25,11 +25,11 @@ export async function lendModel(
 
 /** Lends to those of the calls that are parked. */
 export function keepLent(runtime: Runtime, generate: Generate, results: readonly CallResult[]): void {
-  const { lentModels, generate: own } = insideOf(runtime);
+  const { parkedModels, generate: own } = insideOf(runtime);
   if (own) return;
-  for (const { id, status } of results) if (status === "pending") lentModels.set(id, generate);
-  for (const oldest of lentModels.keys()) {
-    if (lentModels.size <= MOST_LOANS) break;
-    lentModels.delete(oldest);
+  for (const { id, status } of results) if (status === "pending") parkedModels.set(id, generate);
+  for (const oldest of parkedModels.keys()) {
+    if (parkedModels.size <= MOST_LOANS) break;
+    parkedModels.delete(oldest);
   }
 }

@@ -27,7 +27,7 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
   if (!parts.some(({ type }) => type === "tool-result")) return false;
 
   const trustOf = new Map<string, string>([["read_result", "trusted"]]);
-  const exported = insideOf(runtime).relay().tools;
+  const exported = insideOf(runtime).frameworkTools().tools;
   for (const [at, { name, resultTrust }] of runtime.tools.list().entries()) {
     trustOf.set(name, resultTrust).set(exported[at]?.name ?? name, resultTrust);
   }

@@ -9,7 +9,7 @@ import {
   inputResponse,
   type RequestStateCodec,
 } from "@modelcontextprotocol/server";
-import type { RelayedCall } from "../runtime/internals.js";
+import type { FrameworkCall } from "../runtime/internals.js";
 import type { CallOptions, ToolCall } from "../runtime/types.js";
 import { visibleJson } from "../shared/terminal.js";
 import { digestOf } from "../values/json.js";
@@ -58,7 +58,7 @@ export async function askNow(question: Question, { context: { mcpReq } }: Exchan
 }
 
 /** Stands for who asked for what, whatever the order of keys. */
-function fingerprintOf(call: RelayedCall, { tenantId, userId, sessionId }: CallOptions): string {
+function fingerprintOf(call: FrameworkCall, { tenantId, userId, sessionId }: CallOptions): string {
   try {
     return digestOf([tenantId, userId, sessionId, call.name, call.arguments ?? {}]);
   } catch {
@@ -75,7 +75,7 @@ export class SignedQuestions {
     this.#codec = createRequestStateCodec({ key: secret ?? randomBytes(32), ttlSeconds: ANSWER_SECONDS });
   }
 
-  async ask(question: Question, id: string, call: RelayedCall, caller: CallOptions): Promise<InputRequiredResult> {
+  async ask(question: Question, id: string, call: FrameworkCall, caller: CallOptions): Promise<InputRequiredResult> {
     const requestState = await this.#codec.mint({ id, fingerprint: fingerprintOf(call, caller) });
     return inputRequired({ inputRequests: { [KEY]: question }, requestState });
   }
@@ -83,7 +83,7 @@ export class SignedQuestions {
   /** The answer that a request carries. State that is forged, expired, or from another call or caller counts as none. */
   async answered(
     { context }: Exchange,
-    call: RelayedCall,
+    call: FrameworkCall,
     caller: CallOptions,
   ): Promise<{ id: string; answer: Answer } | undefined> {
     const state = context.mcpReq.requestState();

@@ -12,11 +12,11 @@ import {
 import { messageOf, misuse } from "../define/errors.js";
 import {
   type CallQueue,
+  type FrameworkCall,
+  type FrameworkTools,
   insideOf,
   internalsOf,
   type Place,
-  type Relay,
-  type RelayedCall,
   type RuntimeInternals,
 } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
@@ -38,7 +38,7 @@ interface Offer {
   readonly runtime: Runtime;
   readonly internals: RuntimeInternals;
   readonly provider: Provider<"mcp">;
-  readonly relay: Relay;
+  readonly frameworkTools: FrameworkTools;
 }
 
 export interface Peer {
@@ -139,13 +139,13 @@ export class Service {
    * `place` was taken as the request came.
    */
   async #answer(
-    call: RelayedCall,
+    call: FrameworkCall,
     options: CallOptions,
     exchange: Exchange,
     queue: CallQueue,
     place: Place,
   ): Promise<CallToolResult | InputRequiredResult> {
-    const { runtime, internals, provider, relay } = this.#offerFor(exchange);
+    const { runtime, internals, provider, frameworkTools } = this.#offerFor(exchange);
     const [{ signal, locals }, access] = [options, accessOf(options)];
     const word = (result: CallResult): CallToolResult => {
       // Wording a result marks it as delivered.
@@ -177,11 +177,13 @@ export class Service {
       place.release();
       return finishAfter(reply.id, reply.answer);
     }
-    const admitted = await relay.admit(call, options);
-    if ("pass" in admitted) {
-      return word(await toEnd(admitted.pass.id, relay.proceed(admitted.pass, { signal, locals, place })));
+    const outcome = await frameworkTools.prepare(call, options);
+    if ("prepared" in outcome) {
+      return word(
+        await toEnd(outcome.prepared.id, frameworkTools.runPrepared(outcome.prepared, { signal, locals, place })),
+      );
     }
-    const { result } = admitted;
+    const { result } = outcome;
     if (result.error?.code === "unknown_tool" && !result.decision) {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, result.content);
     }
@@ -226,5 +228,5 @@ export class Service {
 
 function offerOf(runtime: Runtime, provider = runtime.provider("mcp")): Offer {
   const internals = insideOf(runtime);
-  return { runtime, internals, provider, relay: internals.relay({ provider: "mcp" }) };
+  return { runtime, internals, provider, frameworkTools: internals.frameworkTools({ provider: "mcp" }) };
 }

@@ -6,45 +6,45 @@ import { write } from "./bridge/call.js";
 import { handleOf } from "./bridge/queue.js";
 import { beginTurn } from "./bridge/turn.js";
 import type { View } from "./bridge/view.js";
-import type { Pass, Relay, RelayedCall, RelayOptions } from "./internals.js";
+import type { FrameworkCall, FrameworkTools, FrameworkToolsOptions, PreparedCall } from "./internals.js";
 import { checkCallOptions, identityJson } from "./options.js";
 import type { CallResult } from "./types.js";
 
-type Listed = Relay["tools"][number];
+type Listed = FrameworkTools["tools"][number];
 
-export function createRelay(view: View, { provider = "openai-chat", strict }: RelayOptions = {}): Relay {
+export function createFrameworkTools(view: View, { provider = "openai-chat", strict }: FrameworkToolsOptions = {}): FrameworkTools {
   const { native } = view.bridge;
   const dialect = attempt(() => native.createDialect(view.host, provider, strict === true));
   const exported = JSON.parse(native.dialectExports(dialect)) as {
     tools: ({ function: Listed } | (Listed & { inputSchema: object }))[];
   };
-  const turnOf = (calls: readonly RelayedCall[]): Turn =>
+  const turnOf = (calls: readonly FrameworkCall[]): Turn =>
     attempt(() => native.makeTurn(dialect, wire(calls.map((call) => ({ ...write(call), turn: call.turn })))));
-  const unused = new WeakSet<Pass>();
+  const unused = new WeakSet<PreparedCall>();
 
   return {
     tools: exported.tools.map((tool) => ({
       ...("function" in tool ? tool.function : { ...tool, parameters: tool.inputSchema }),
     })),
 
-    turn(calls, options) {
+    runTurn(calls, options) {
       const { ids, answered } = beginTurn(view, turnOf(calls), checkCallOptions(options));
       return { ids, results: answered.then(({ results }) => results) };
     },
 
-    async admit(call, given, place) {
+    async prepare(call, given, place) {
       const options = checkCallOptions(given);
       const turn = turnOf([call]);
       if (view.bridge.delivering) await view.bridge.delivering;
-      const task = view.task<{ pass: Pass } | CallResult>(options);
+      const task = view.task<{ prepared: PreparedCall } | CallResult>(options);
       native.beginScreen(view.host, turn, task.token, task.extras, identityJson(options), handleOf(place));
       const admitted = await task.go();
-      if (!("pass" in admitted)) return { result: admitted };
-      unused.add(admitted.pass);
+      if (!("prepared" in admitted)) return { result: admitted };
+      unused.add(admitted.prepared);
       return admitted;
     },
 
-    async proceed(pass, options) {
+    unused.delete(pass)pass, options) {
       const checked = checkCallOptions({ signal: options?.signal, locals: options?.locals });
       if (!unused.delete(pass)) throw new ToolbayError("conflict", "The call has been started already.");
       const task = view.task<CallResult>(checked);

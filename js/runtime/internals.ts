@@ -26,7 +26,7 @@ export interface Guidance {
 }
 
 /** A model's call, with the tool's name as it was exported. */
-export interface RelayedCall {
+export interface FrameworkCall {
   readonly name: string;
   /** Raw text, or the object that a framework parsed from it. */
   readonly arguments: unknown;
@@ -54,19 +54,19 @@ export interface QueuedOptions extends Pick<CallOptions, "signal" | "locals"> {
   readonly place?: Place | undefined;
 }
 
-/** Leave to run a call that has been through validation and hooks, and needs no approval. It holds nothing open. */
-export interface Pass {
+/** A call that has passed validation and hooks, and needs no approval. It can be dropped without being run. */
+export interface PreparedCall {
   readonly id: string;
 }
 
-export interface RelayOptions {
+export interface FrameworkToolsOptions {
   /** Whose names and schemas to use. Those of `"openai-chat"`, the default, suit every provider. */
   readonly provider?: "openai-chat" | "mcp" | undefined;
   readonly strict?: boolean | undefined;
 }
 
 /** A runtime's tools for a framework that speaks to the provider itself. */
-export interface Relay {
+export interface FrameworkTools {
   /** With `read_result` last. */
   readonly tools: readonly {
     readonly name: string;
@@ -75,19 +75,19 @@ export interface Relay {
     readonly strict?: boolean;
   }[];
   /** Runs a turn's calls as `respond` does. `ids` are known at once, though a call that joins another ends under that one's. */
-  turn(calls: readonly RelayedCall[], options?: CallOptions): { ids: string[]; results: Promise<CallResult[]> };
+  runTurn(calls: readonly FrameworkCall[], options?: CallOptions): { ids: string[]; results: Promise<CallResult[]> };
   /**
-   * Takes a call through the gate, and never starts it. A refused call gives its final result. A gated one is recorded
-   * and put to `onApproval`, or joins the call that it repeats, and gives how it stands: `resume` runs it once approved.
+   * Validates a call and asks its hooks, but never starts it. A refused call gives its final result. A gated one is
+   * recorded and put to `onApproval`, or joins the call that it repeats, and gives its status: `resume` runs it.
    * Equal gated calls whose places are of one queue are one call.
    */
-  admit(
-    call: RelayedCall,
+  prepare(
+    call: FrameworkCall,
     options?: CallOptions,
     place?: Place,
-  ): Promise<{ readonly pass: Pass } | { readonly result: CallResult }>;
-  /** Runs an admitted call, under its id and identity, without asking hooks again. A pass is good once. */
-  proceed(pass: Pass, options?: QueuedOptions): Promise<CallResult>;
+  ): Promise<{ readonly prepared: PreparedCall } | { readonly result: CallResult }>;
+  /** Runs a prepared call, once only, under its id and identity and without asking hooks again. */
+  runPrepared(prepared: PreparedCall, options?: QueuedOptions): Promise<CallResult>;
 }
 
 export interface DocumentAddress {
@@ -146,10 +146,10 @@ export interface RuntimeInternals {
   readonly guidance: Guidance;
   /** What answers `ctx.model` here, if anything does. */
   readonly generate: Generate | undefined;
-  /** What answers it otherwise for a parked call that is resumed, by the call's id. */
-  readonly lentModels: Map<string, Generate>;
+  /** The model of the agent that parked each call, by the call's id. It answers `ctx.model` if `generate` is unset. */
+  readonly parkedModels: Map<string, Generate>;
   /** The tools as they are now. */
-  relay(options?: RelayOptions): Relay;
+  frameworkTools(options?: FrameworkToolsOptions): FrameworkTools;
   /** Throws for what `readAccess` gave, if the runtime's own methods would refuse it. */
   checkAccess(access: Access): void;
   callQueue(): CallQueue;

@@ -13,7 +13,7 @@ import { createCallQueue } from "./bridge/queue.js";
 import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { View } from "./bridge/view.js";
 import { documentsOf, keep, lastSaves } from "./documents.js";
-import { createRelay } from "./framework-tools.js";
+import { createFrameworkTools } from "./framework-tools.js";
 import type { RuntimeInternals } from "./internals.js";
 import { checkCallOptions, readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
@@ -107,8 +107,8 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     view: (options) => runtimeOf(new View(bridge, view, options), settings),
     guidance: view.guidance,
     generate: view.generate,
-    lentModels: bridge.lentModels,
-    relay: (options) => createRelay(view, options),
+    parkedModels: bridge.parkedModels,
+    frameworkTools: (options) => createFrameworkTools(view, options),
     checkAccess: (access) => attempt((addon) => addon.checkAccess(host, wire(access))),
     callQueue: () => createCallQueue(bridge.native),
     resume: (id, { place, ...options }) => operate("resume", id, options, { place }),

@@ -30,7 +30,7 @@ export function unless(code: string): (error: unknown) => undefined {
 }
 
 /** A call as it was made. */
-export async function arrivalOf(
+export async function toolCallEventOf(
   runtime: Runtime,
   id: string,
   access: Access,

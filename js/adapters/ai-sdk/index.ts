@@ -2,7 +2,7 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { misuse } from "../../define/errors.js";
-import type { RelayedCall } from "../../runtime/internals.js";
+import type { FrameworkCall } from "../../runtime/internals.js";
 import { isFailure, unless } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
 import { Adapter, isUndecided, NEVER_ASKED } from "../adapter.js";
@@ -164,7 +164,7 @@ export function toAiSdk<Context = unknown>(
   return Object.assign(Object.create(extras), settings);
 }
 
-function relayed(call: { toolCallId: string; toolName: string; input: unknown }): RelayedCall {
+function relayed(call: { toolCallId: string; toolName: string; input: unknown }): FrameworkCall {
   return { name: call.toolName, arguments: fromParsed(call.input), callId: call.toolCallId };
 }
 
@@ -181,7 +181,7 @@ function toolOf<Context>(
   }
 
   /** Only in a session or a run can an equal request be a retry, and only an id that doesn't repeat shows that it is. */
-  function admit(call: RelayedCall, caller: Caller, execution: Execution<Context>, step: Step): Promise<Standing> {
+  function admit(call: FrameworkCall, caller: Caller, execution: Execution<Context>, step: Step): Promise<Standing> {
     const { toolCallId, messages, abortSignal } = execution;
     const turn = adapter.turnOf(step);
     const mayBeRetry = (caller.sessionId ?? caller.runId) !== undefined && !mayRepeat(toolCallId);
@@ -196,7 +196,7 @@ function toolOf<Context>(
 
   async function recall(
     answered: AnsweredCall,
-    call: RelayedCall,
+    call: FrameworkCall,
     caller: Caller,
     turn: Turn,
   ): Promise<Held | undefined> {

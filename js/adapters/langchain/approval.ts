@@ -2,7 +2,7 @@
 
 import { isObject } from "../../define/fields.js";
 import { checkOptions, passedOn } from "../../define/option-rules.js";
-import type { RelayedCall } from "../../runtime/internals.js";
+import type { FrameworkCall } from "../../runtime/internals.js";
 import { unless } from "../../runtime/status.js";
 import { type Adapter, type Answer, isUndecided, type Occasion } from "../adapter.js";
 import type { Caller } from "../options.js";
@@ -43,7 +43,7 @@ const DECISION_KEYS = passedOn("type", "id", "message", "edited_action");
 /** Takes a call through the gate and, if it must wait, through a pause. */
 export async function clear<From extends readonly unknown[]>(
   adapter: Adapter<From>,
-  call: RelayedCall & { readonly callId: string; readonly turn: string },
+  call: FrameworkCall & { readonly callId: string; readonly turn: string },
   caller: Caller,
   graph: Pausing,
   { turn, slot, signal }: Occasion,

@@ -5,7 +5,7 @@ import { setImmediate as nextTick } from "node:timers/promises";
 import { isObject } from "../../define/fields.js";
 import { tenantOf } from "../../runtime/access.js";
 import { loadIntact } from "../../runtime/damaged-documents.js";
-import type { DocumentAddress, DocumentRevision, Documents, RelayedCall } from "../../runtime/internals.js";
+import type { DocumentAddress, DocumentRevision, Documents, FrameworkCall } from "../../runtime/internals.js";
 import { digestOf } from "../../values/json.js";
 import type { Caller } from "../options.js";
 import { fingerprint, KEEP_MS } from "../pauses.js";
@@ -13,7 +13,7 @@ import type { Reply } from "../reply.js";
 
 const COLLECTION = "toolbay.answers";
 
-function addressOf(call: RelayedCall, caller: Caller): DocumentAddress {
+function addressOf(call: FrameworkCall, caller: Caller): DocumentAddress {
   const id = digestOf([caller.userId, caller.sessionId, call.turn, fingerprint(call)]);
   return { collection: COLLECTION, tenantId: tenantOf(caller), id };
 }
@@ -44,11 +44,11 @@ export class NodeAnswers {
     };
   }
 
-  recall(call: RelayedCall, caller: Caller): Promise<Reply | undefined> {
+  recall(call: FrameworkCall, caller: Caller): Promise<Reply | undefined> {
     return loadIntact(this.#documents, addressOf(call, caller), isReply);
   }
 
-  note(call: RelayedCall, caller: Caller, reply: Reply): void {
+  note(call: FrameworkCall, caller: Caller, reply: Reply): void {
     this.#unsaved.push({ ...addressOf(call, caller), value: reply, keepMs: KEEP_MS });
   }
 

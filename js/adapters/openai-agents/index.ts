@@ -12,7 +12,7 @@ import type {
 } from "@openai/agents";
 import { inheritFromUser } from "../../agent/trust.js";
 import { misuse } from "../../define/errors.js";
-import type { RelayedCall } from "../../runtime/internals.js";
+import type { FrameworkCall } from "../../runtime/internals.js";
 import { unless } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
 import { Adapter, isUndecided, NEVER_ASKED } from "../adapter.js";
@@ -114,7 +114,7 @@ function toolOf<Context>(
   /** Finds a resumed call's pause, or admits a new call. */
   async function prepare(
     run: RunContext<unknown>,
-    call: RelayedCall,
+    call: FrameworkCall,
     isApproved: boolean,
     signal?: AbortSignal,
   ): Promise<Prepared> {
@@ -147,7 +147,7 @@ function toolOf<Context>(
     }
   }
 
-  async function isAmbiguous(call: RelayedCall, caller: Caller, position: string): Promise<boolean> {
+  async function isAmbiguous(call: FrameworkCall, caller: Caller, position: string): Promise<boolean> {
     const open = await adapter.pausesOf(call, caller).open().catch(unless("store_unavailable"));
     return open?.some((pause) => pause.position === position) ?? false;
   }

@@ -66,7 +66,7 @@ export class Bridge {
   readonly limits: SizeLimits;
   readonly tools = new Map<string, Registered>();
   /** What answers `ctx.model` for a parked call, by its id, where the runtime has no model. */
-  readonly lentModels = new Map<string, Generate>();
+  readonly parkedModels = new Map<string, Generate>();
   /** Closes each tool of the runtime and of its views that has something to close, by the number that it is kept under. */
   readonly closers = new Map<number, () => Promise<void>>();
   readonly shortCut = new ShortCut(this);

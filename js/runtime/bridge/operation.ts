@@ -35,7 +35,7 @@ export function beginOperation<Answer>(
   const resumes = method === "resume";
   const task = resumes ? view.task<Answer>(options) : new Task<Answer>(bridge, options);
   task.resumes = resumes;
-  if (resumes) task.generate ??= bridge.lentModels.get(id);
+  if (resumes) task.generate ??= bridge.parkedModels.get(id);
   bridge.native.beginOperation(host, task.token, text, task.extras, handleOf(place), ...outcome);
   return task;
 }

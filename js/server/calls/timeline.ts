@@ -2,7 +2,7 @@
 // here, and the runtime is asked for the rest when someone looks, so that a call costs next to nothing.
 
 import type { RuntimeInternals } from "../../runtime/internals.js";
-import { arrivalOf } from "../../runtime/status.js";
+import { toolCallEventOf } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
 import { ifNotFound, ifUnavailable } from "../../shared/errors.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
@@ -81,7 +81,7 @@ export class Timeline {
   async ownerOf(place: Place): Promise<Pick<Summary, "userId"> | undefined> {
     const seen = this.#recent.get(place.id);
     if (seen) return seen.tenantId === place.tenantId ? seen : undefined;
-    return (await recordOf(this.#inside, place)) ?? this.#arrivalOf(place);
+    return (await recordOf(this.#inside, place)) ?? this.#toolCallEventOf(place);
   }
 
   /** The key that made a call here, if that key lists only its own. */
@@ -131,11 +131,11 @@ export class Timeline {
   /** Nothing, for a call that the runtime has forgotten, or that joined another. */
   async #describe({ id, tenantId, createdAt, updatedAt }: Sighting): Promise<Summary | undefined> {
     const result = await this.#runtime.get(id, { tenantId }).catch(ifNotFound);
-    const made = result && (await this.#arrivalOf({ tenantId, id }));
+    const made = result && (await this.#toolCallEventOf({ tenantId, id }));
     return result && made && withResult(summaryOfNew(made, createdAt), result, updatedAt);
   }
 
-  #arrivalOf({ tenantId, id }: Place): Promise<ToolCall | undefined> {
-    return arrivalOf(this.#runtime, id, { tenantId }).catch(ifNotFound);
+  #toolCallEventOf({ tenantId, id }: Place): Promise<ToolCall | undefined> {
+    return toolCallEventOf(this.#runtime, id, { tenantId }).catch(ifNotFound);
   }
 }
