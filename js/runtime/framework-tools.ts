@@ -12,7 +12,10 @@ import type { CallResult } from "./types.js";
 
 type Listed = FrameworkTools["tools"][number];
 
-export function createFrameworkTools(view: View, { provider = "openai-chat", strict }: FrameworkToolsOptions = {}): FrameworkTools {
+export function createFrameworkTools(
+  view: View,
+  { provider = "openai-chat", strict }: FrameworkToolsOptions = {},
+): FrameworkTools {
   const { native } = view.bridge;
   const dialect = attempt(() => native.createDialect(view.host, provider, strict === true));
   const exported = JSON.parse(native.dialectExports(dialect)) as {
@@ -36,19 +39,19 @@ export function createFrameworkTools(view: View, { provider = "openai-chat", str
       const options = checkCallOptions(given);
       const turn = turnOf([call]);
       if (view.bridge.delivering) await view.bridge.delivering;
-      const task = view.task<{ prepared: PreparedCall } | CallResult>(options);
+      const task = view.task<{ pass: PreparedCall } | CallResult>(options);
       native.beginScreen(view.host, turn, task.token, task.extras, identityJson(options), handleOf(place));
       const admitted = await task.go();
-      if (!("prepared" in admitted)) return { result: admitted };
+      if (!("pass" in admitted)) return { result: admitted };
       unused.add(admitted.prepared);
       return admitted;
     },
 
-    unused.delete(pass)pass, options) {
+    async runPrepared(prepared, options) {
       const checked = checkCallOptions({ signal: options?.signal, locals: options?.locals });
-      if (!unused.delete(pass)) throw new ToolbayError("conflict", "The call has been started already.");
+      if (!unused.delete(prepared)) throw new ToolbayError("conflict", "The call has been started already.");
       const task = view.task<CallResult>(checked);
-      native.beginProceed(view.host, task.token, task.extras, JSON.stringify(pass), handleOf(options?.place));
+      native.beginProceed(view.host, task.token, task.extras, JSON.stringify(prepared), handleOf(options?.place));
       return task.go();
     },
   };

@@ -49,7 +49,7 @@ pub fn make_turn(dialect: &External<Arc<Dialect>>, written: String) -> napi::Res
     Ok(External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }))
 }
 
-/// Begins the first half of a turn's one call. It answers with a result, or with the value `{ prepared }`.
+/// Begins the first half of a turn's one call. It answers with a result, or with the value `{ pass }`.
 #[napi(catch_unwind)]
 pub fn begin_screen(
     host: HostRef,
@@ -66,7 +66,7 @@ pub fn begin_screen(
     options.place = place.map(|place| Place::clone(place));
     host.spawn(port.clone(), async move {
         port.channel.post(match engine.screen(request, options).await {
-            Admission::Passed(pass) => Message::Value(token, Object::new().field("prepared", &pass).end()),
+            Admission::Passed(pass) => Message::Value(token, Object::new().field("pass", &pass).end()),
             Admission::Stands(result) => Message::Result { port: port.clone(), result, more: false },
         });
     });
