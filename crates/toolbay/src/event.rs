@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{CallResult, Id, Text, policy::Proposal};
+use crate::{CallResult, Id, Text, hooks::Proposal};
 
 /// The four kinds of event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

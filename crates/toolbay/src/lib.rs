@@ -88,13 +88,13 @@ pub mod clock;
 #[doc(hidden)]
 pub mod hints;
 #[doc(hidden)]
+pub mod hooks;
+#[doc(hidden)]
 pub mod json;
 #[doc(hidden)]
 pub mod mask;
 #[doc(hidden)]
 pub mod own_files;
-#[doc(hidden)]
-pub mod policy;
 #[doc(hidden)]
 pub mod providers;
 #[doc(hidden)]

@@ -1,4 +1,4 @@
-// The JavaScript half of `crates/toolbay/src/pipeline/fast_path.rs`: a plain call, which has no task until it needs one.
+// The JavaScript half of `crates/toolbay/src/pipeline/entry/fast_path.rs`: a plain call, which has no task until it needs one.
 
 import { setImmediate } from "node:timers";
 import type { NativeError } from "../../native/index.js";

@@ -167,7 +167,7 @@ pub fn may_park(host: HostRef, name: String) -> bool {
 /// Of the JSON of two hooks' answers, whether the second is the one to go by.
 #[napi(catch_unwind)]
 pub fn overrules(first: Option<String>, second: Option<String>) -> bool {
-    policy::overrules(first.as_deref(), second.as_deref())
+    hooks::overrules(first.as_deref(), second.as_deref())
 }
 
 /// Whether an object with this `status` and these other keys states an outcome.

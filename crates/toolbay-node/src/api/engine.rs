@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 use toolbay::{
     Annotations, Approval, Code, Config, Contract, Definition, Engine, Error, Executor, Parts, Result, Trust,
-    engine::builtin_tools, policy::Hooks, results::Overrides,
+    engine::builtin_tools, hooks::Hooks, results::Overrides,
 };
 use toolbay_store::Place;
 

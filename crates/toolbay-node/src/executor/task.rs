@@ -12,8 +12,8 @@ use toolbay::{
     CallOptions, Code, Error, Executor, Failure, Id, Identity, InputValidator, Opaque, Outcome, Output,
     OutputValidator, Run, Status, Text,
     arguments::Candidate,
+    hooks::{Approver, CallHook, Consent, Linker, Predicate, Proposal, Verdict, predicate_answer},
     model::{self, Model},
-    policy::{Approver, CallHook, Consent, Linker, Predicate, Proposal, Verdict, predicate_answer},
     schema::Issue,
 };
 

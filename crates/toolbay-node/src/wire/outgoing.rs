@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 use toolbay::{
     CallResult, Code, Error, Event, Id, Identity, Media, Opaque, Output, Run, Status, Text, arguments::Revival,
-    policy::Proposal,
+    hooks::Proposal,
 };
 
 use super::incoming::Kept;

@@ -7,8 +7,8 @@ use crate::{
     Access, CallResult, Code, Error, Id, Identity, Opaque, Outcome, Result, Status, Text,
     calls::{live::Fate, watch::Found},
     engine::{CallOptions, Engine},
-    pipeline::settle::Subject,
-    policy::Proposal,
+    hooks::Proposal,
+    pipeline::result::Subject,
     store::{Change, Query, Record, Stage, Updated},
 };
 

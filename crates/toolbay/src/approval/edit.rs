@@ -4,13 +4,13 @@ use crate::{
     Code, Error, Outcome, Result, Text,
     arguments::Arguments,
     engine::{CallOptions, Engine},
+    hooks::Proposal,
     json::{self, differences},
-    pipeline::{gate::Ruling, settle::Subject, validate::Reading},
-    policy::Proposal,
+    pipeline::{gate::Ruling, result::Subject, validate::Reading},
     results::no_value as notice,
     schema::describe_issues,
     store::{Edit, Record},
-    tools::catalog::Tool,
+    tools::tool::Tool,
 };
 
 /// A person's arguments are never repaired.

@@ -6,21 +6,19 @@
 pub(crate) mod decision;
 pub(crate) mod edit;
 pub(crate) mod repeats;
-pub(crate) mod resume;
 
 use std::sync::Arc;
 
 use crate::{
     CallResult, Code, Event, EventType, Failure, Id, Outcome, Result,
     calls::watch::Patience,
-    engine::Busy,
-    engine::{CallOptions, Engine},
+    engine::{Busy, CallOptions, Engine},
+    hooks::{Approver, Consent},
     pipeline::{
         gate::Gated,
         guard::{Trip, aborted},
-        settle::Subject,
+        result::Subject,
     },
-    policy::{Approver, Consent},
     store::{Change, JoinKeys, Record, Stage, Updated},
     transaction::Part,
 };

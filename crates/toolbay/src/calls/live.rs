@@ -18,12 +18,12 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Annotations, CallResult, Emission, Error, Event, EventType, Failure, Id, Identity, Outcome, Output, Text, Trust,
     engine::Services,
+    hooks::{HeldFor, Proposal},
     model::Usage,
     pipeline::{
         execute::Job,
         partial_results::{Queued, event_data, withheld},
     },
-    policy::{HeldFor, Proposal},
     transaction::Part,
 };
 

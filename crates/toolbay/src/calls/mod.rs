@@ -2,8 +2,8 @@
 
 pub(crate) mod access;
 pub(crate) mod claim;
-pub(crate) mod journal;
 pub(crate) mod live;
+pub(crate) mod records;
 pub(crate) mod registry;
 pub(crate) mod timer;
 pub(crate) mod trust;

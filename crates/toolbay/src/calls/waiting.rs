@@ -16,7 +16,7 @@ use crate::{
     clock::now_ms,
     engine::{Engine, Shared},
     store::{Record, Stage},
-    tools::catalog::Tool,
+    tools::tool::Tool,
 };
 
 /// Another process may decide a call, so the store is asked after this long, then less and less often.

@@ -9,10 +9,9 @@ use crate::{
     Access, CallResult, Code, Error, Event, Id, Outcome, Result, Status,
     approval::Reservation,
     clock::now_ms,
-    engine::Engine,
-    engine::closed,
+    engine::{Engine, closed},
     store::{Change, Record, Stage},
-    tools::catalog::duration,
+    tools::tool::duration,
 };
 
 pub(crate) enum Found {

@@ -7,8 +7,8 @@ use crate::{
     Config, Engine, Parts, Result,
     artifacts::Artifacts,
     engine::Dispatcher,
+    hooks::{Consent, Proposal, Verdict},
     model::{Answer, Request},
-    policy::{Consent, Proposal, Verdict},
     store::Store,
 };
 

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::caught;
 use crate::{
     Approval, Code, Error, Event, EventType, Failure, Observer, Opaque, Thrown,
+    hooks::{Approver, CallHook, Consent, Predicate, Proposal, Verdict},
     model::{Answer, Model, Request},
-    policy::{Approver, CallHook, Consent, Predicate, Proposal, Verdict},
 };
 
 pub(super) struct Closure<F>(pub F);

@@ -9,7 +9,7 @@ use crate::{
     Code, Contract, Definition, Error, Limits, Result, blame,
     engine::{Engine, Shared},
     results::{Overrides, Policy, READ_RESULT},
-    tools::catalog,
+    tools::tool as catalog,
 };
 
 /// A set of tools. Clones share it, and a tool that is registered later reaches the engines that were built on it.

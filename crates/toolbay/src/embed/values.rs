@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     CallOptions, CallRequest, CallResult, Code, Engine, Error, Identity, Result, Status, engine::Transaction,
-    limits::MAX_DEPTH, policy::Proposal,
+    hooks::Proposal, limits::MAX_DEPTH,
 };
 
 /// Reads JSON text as the validator did. Serde's own reader stops short of `limits.depth`, and gives one key a meaning

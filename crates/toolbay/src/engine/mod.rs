@@ -17,8 +17,8 @@ pub use crate::embed::{
     TypedTool, UndoAction, UndoRegistry,
 };
 pub use crate::pipeline::{CallOptions, CallRequest};
-pub use crate::tools::catalog::Listing;
 pub use crate::tools::skills::{Guidance, Skill};
+pub use crate::tools::tool::Listing;
 pub use crate::transaction::{
     Delivery, Dispatcher, OnFailure, Owner, Recovery, References, Rewound, StepResult, Summary, Transaction,
     TransactionStatus, UndoError,
@@ -32,7 +32,7 @@ pub use crate::{
     artifacts::Artifacts,
     builtins as builtin_tools,
     hints::HintRule,
-    policy::{Consent, HeldFor, Proposal, Verdict},
+    hooks::{Consent, HeldFor, Proposal, Verdict},
     results::Overrides,
     store::{Effect, MemoryStore, Store, Undelivered},
 };
@@ -41,10 +41,10 @@ pub use crate::{
 #[doc(hidden)]
 pub use crate::{
     calls::access::AccessRequest,
-    pipeline::fast_path::PlainCall,
-    pipeline::prepared::{Admission, Pass},
+    pipeline::entry::fast_path::PlainCall,
+    pipeline::entry::prepared::{Admission, Pass},
+    pipeline::entry::turn::NOTICE_BYTES,
     pipeline::queue::{CallQueue, Place},
-    pipeline::turn::NOTICE_BYTES,
     transaction::{Landing, RESERVED_KINDS, Scope, UndoHandle, Undoer},
 };
 
@@ -57,12 +57,12 @@ use crate::{
     artifacts::MemoryArtifacts,
     calls::{registry, timer as alarm, waiting},
     hints::Hints,
+    hooks::Hooks,
     model::Model,
     pipeline::queue,
-    policy::Hooks,
     results::{Policy, ResultStorage},
     store::Documents,
-    tools::{catalog, skills, view},
+    tools::{skills, tool as catalog, view},
     transaction,
 };
 

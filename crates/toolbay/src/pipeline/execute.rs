@@ -2,14 +2,16 @@
 
 use std::{sync::Arc, time::Instant};
 
-use super::{guard::Trip, settle::Subject};
+use super::{guard::Trip, result::Subject};
 use crate::{
     CallResult, Decision, Executor, Id, Opaque, Outcome, Repair, Run, Status, Text, Trust,
-    calls::claim::Lease,
-    calls::live::{Activity, Ending, Fate, LiveCall, State},
+    calls::{
+        claim::Lease,
+        live::{Activity, Ending, Fate, LiveCall, State},
+    },
     engine::{Engine, Journal},
     results::no_value as notice,
-    tools::catalog::{Tool, Work},
+    tools::tool::{Tool, Work},
 };
 
 /// What is needed to show a running call's partial result.

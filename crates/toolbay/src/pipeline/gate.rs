@@ -3,10 +3,10 @@
 use crate::{
     Approval, Code, Failure, Outcome,
     engine::{CallOptions, Engine},
-    policy::{CallHook, HeldFor, Proposal, Verdict},
+    hooks::{CallHook, HeldFor, Proposal, Verdict},
     results::no_value as notice,
     store::JoinKeys,
-    tools::catalog::Tool,
+    tools::tool::Tool,
 };
 
 /// Where a valid call goes next.

@@ -10,17 +10,18 @@ use std::{
 
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use super::settle::{Subject, settle_at_once};
+use super::result::{Subject, settle_at_once};
 use crate::{
     CallResult, Decision, Opaque, Outcome, Repair, Status, Text, Trust,
     arguments::Arguments,
-    calls::claim::Lease,
-    calls::live::{Arrival, Clock, Fate, LiveCall, State},
-    engine::Busy,
-    engine::{CallOptions, Engine, Journal, Place},
+    calls::{
+        claim::Lease,
+        live::{Arrival, Clock, Fate, LiveCall, State},
+    },
+    engine::{Busy, CallOptions, Engine, Journal, Place},
     results::no_value as notice,
     store::{JoinKeys, Record, Stage},
-    tools::catalog::Tool,
+    tools::tool::Tool,
     transaction::Part,
 };
 

@@ -5,16 +5,14 @@
 //!            \------- validate.rs -------/   gate.rs    approval.rs  execute.rs  \------- settle.rs ------/
 //! ```
 
+pub(crate) mod entry;
 pub(crate) mod execute;
-pub(crate) mod fast_path;
 pub(crate) mod gate;
 pub(crate) mod guard;
 pub(crate) mod library_defaults;
 pub(crate) mod partial_results;
-pub(crate) mod prepared;
 pub(crate) mod queue;
-pub(crate) mod settle;
-pub(crate) mod turn;
+pub(crate) mod result;
 pub(crate) mod validate;
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
@@ -29,15 +27,15 @@ use crate::{
     arguments::{Decode, Parsed},
     calls::live::{Arrival, LiveCall},
     engine::{Engine, Journal, Place},
+    hooks::{CallHook, Proposal},
     pipeline::{
         gate::Gate,
         guard::Trip,
         validate::{Reading, Validated},
     },
-    policy::{CallHook, Proposal},
     providers::{Dialect, TurnCall},
     store::JoinKeys,
-    tools::catalog::Tool,
+    tools::tool::Tool,
 };
 
 /// A call, as a model made it.

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::{execute::Job, settle::Subject};
+use super::{execute::Job, result::Subject};
 use crate::{
     Code, Emission, Outcome, Output, Text,
     calls::live::{LiveCall, State},

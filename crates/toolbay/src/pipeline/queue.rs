@@ -16,8 +16,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    Code, Error, Id, Result, approval::repeats::TurnRepeats, calls::live::LiveCall, engine::Engine,
-    tools::catalog::Tool,
+    Code, Error, Id, Result, approval::repeats::TurnRepeats, calls::live::LiveCall, engine::Engine, tools::tool::Tool,
 };
 
 /// How long a tool that was told to stop has to do so, before later writes are refused.

@@ -5,7 +5,7 @@ use crate::{
     Code, Error, Opaque, Outcome, Text,
     arguments::{self, Arguments, Decode, Rules, Step},
     engine::Engine,
-    tools::catalog::Tool,
+    tools::tool::Tool,
 };
 
 /// How one text is to be read.

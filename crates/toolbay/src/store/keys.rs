@@ -6,9 +6,9 @@ use sha2::{Digest, Sha256};
 use super::Record;
 use crate::{
     Identity, Status,
+    hooks::Proposal,
     json::{self, Node},
     limits::MAX_DEPTH,
-    policy::Proposal,
 };
 
 /// What trust belongs to, within a tenant: a session, or else a run, or else a user.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CallResult, Decision, Id, Repair, Status, Text, TransactionId, Trust, call_result::is_default, policy::Proposal,
+    CallResult, Decision, Id, Repair, Status, Text, TransactionId, Trust, call_result::is_default, hooks::Proposal,
 };
 
 /// How far a recorded call has come.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Code, Error, Executor, Failure, Opaque, Output, Result, Text, Trust, arguments::Candidate, policy::Predicate,
+    Code, Error, Executor, Failure, Opaque, Output, Result, Text, Trust, arguments::Candidate, hooks::Predicate,
     results::Overrides, schema::Issue,
 };
 

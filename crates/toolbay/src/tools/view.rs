@@ -3,8 +3,8 @@
 use std::{collections::HashSet, sync::Arc};
 
 use super::{
-    catalog::{Catalog, Tool, Work},
     skills::Guidance,
+    tool::{Catalog, Tool, Work},
 };
 use crate::{Result, engine::Engine};
 

@@ -20,7 +20,7 @@ use crate::{
     clock::now_ms,
     engine::closed,
     store::{Effect, Entry, Hold},
-    tools::catalog::duration,
+    tools::tool::duration,
 };
 
 pub const TAKEN_OVER: &str = "its lease ran out and it was recovered (limits.leaseMs)";

@@ -44,8 +44,9 @@ pub use report::{Delivery, Recovery, Rewound, StepResult, Summary, TransactionSt
 pub use scope::{Landing, Scope, UndoHandle};
 
 use crate::{
-    Access, Code, Error, Id, Identity, Result, Text, TransactionId, Trust, engine::Busy, engine::Engine,
-    tools::catalog::duration,
+    Access, Code, Error, Id, Identity, Result, Text, TransactionId, Trust,
+    engine::{Busy, Engine},
+    tools::tool::duration,
 };
 use custody::{Attempts, Custody};
 

@@ -17,7 +17,7 @@ use crate::{
     engine::Busy,
     results::no_value as notice,
     store::{Entry, Record},
-    tools::catalog::duration,
+    tools::tool::duration,
 };
 
 /// How long a handler gets to return, where it has no reason not to: after it has failed, or when the engine closes.

@@ -7,16 +7,16 @@
 
 use std::{sync::Arc, time::Instant};
 
-use super::{
-    guard::Trip,
-    settle::{Subject, settle_at_once},
-};
 use crate::{
     CallResult, EventType, Id, Identity, Opaque, Outcome, Output, Text, Trust,
     arguments::{self, Parsed, Rules, Step},
     calls::live::{Arrival, Fate, LiveCall},
     engine::{CallOptions, Engine, Journal},
-    tools::catalog::{Tool, Work},
+    pipeline::{
+        guard::Trip,
+        result::{Subject, settle_at_once},
+    },
+    tools::tool::{Tool, Work},
 };
 
 /// Longer arguments gain nothing from the short cut, and would be read twice if it declined them.

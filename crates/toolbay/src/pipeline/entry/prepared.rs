@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{gate::Gate, guard::Trip, validate::Reading};
 use crate::{
     CallResult, Repair,
     approval::Then,
     calls::live::Arrival,
     engine::{CallOptions, CallRequest, Engine},
-    policy::Proposal,
+    hooks::Proposal,
+    pipeline::{gate::Gate, guard::Trip, validate::Reading},
 };
 
 /// Leave to run a call that has been validated, has passed the hooks and needs no approval. It holds nothing open.

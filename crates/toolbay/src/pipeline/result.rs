@@ -13,7 +13,7 @@ use crate::{
     results::{self, About, Policy, no_value as notice},
     schema::describe_issues,
     store::{Record, Stage},
-    tools::catalog::{Tool, duration},
+    tools::tool::{Tool, duration},
 };
 
 /// The call that a result is being made for.

@@ -13,8 +13,7 @@ use crate::{
     Result, Text, Trust, blame,
     engine::Engine,
     nearest::nearest,
-    providers,
-    providers::{Dialect, Provider, Report},
+    providers::{self, Dialect, Provider, Report},
     results::{self, Policy},
     schema::{Schema, Validator},
 };

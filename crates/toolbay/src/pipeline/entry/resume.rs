@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Reservation, edit::edit_note, is_aborted};
 use crate::{
     Access, CallResult, Code, Error, Id, Outcome, Result,
-    calls::claim::Lease,
+    approval::{Reservation, edit::edit_note, is_aborted},
     calls::{
+        claim::Lease,
         live::{Arrival, Fate},
         watch::{Found, Patience},
     },
-    engine::Busy,
-    engine::{CallOptions, Engine, Place},
+    engine::{Busy, CallOptions, Engine, Place},
+    hooks::Proposal,
     pipeline::guard::{Trip, aborted},
-    policy::Proposal,
     store::{Record, Stage},
     transaction::Part,
 };
