@@ -1,9 +1,9 @@
 import { misuse, ToolbayError } from "../define/errors.js";
 import { checkOptions, PASSED_ON } from "../define/option-rules.js";
 import { checkAccess, reaches } from "../runtime/access.js";
+import { generate } from "../runtime/generate.js";
 import type { Access, Runtime } from "../runtime/types.js";
 import { parseObject } from "../values/json.js";
-import { generate } from "./generate.js";
 import { AGENT, type AgentInternals, NESTING, type Nesting } from "./internals.js";
 import { type Driver, Loop } from "./loop.js";
 import { ASK_OPTIONS, RESUME_OPTIONS, readAgentOptions, type Setup } from "./options.js";

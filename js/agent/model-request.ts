@@ -3,12 +3,12 @@
 
 import type { LanguageModelMiddleware, ModelMessage, LanguageModel as SdkModel } from "ai";
 import type { Usage } from "../define/context.js";
+import { loadSdk } from "../runtime/ai-sdk.js";
 import type { FrameworkTools } from "../runtime/internals.js";
 import type { LanguageModel } from "../runtime/model-types.js";
 import { usageOf } from "../runtime/usage.js";
 import { unlessAborted } from "../shared/abort.js";
 import { type Delta, gather, type Reply } from "./collect-stream.js";
-import { loadSdk } from "./sdk.js";
 import { withoutNotes } from "./transcript.js";
 import type { ModelSettings } from "./types.js";
 

@@ -1,5 +1,5 @@
-import { loadSdk } from "../agent/sdk.js";
 import { messageOf } from "../define/errors.js";
+import { loadSdk } from "../runtime/ai-sdk.js";
 import { createApiHandler } from "../server/api-handler.js";
 import { keysOf } from "../server/auth/keys.js";
 import { listen } from "../server/http/listen.js";

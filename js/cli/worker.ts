@@ -1,5 +1,5 @@
 import { agentInternalsOf } from "../agent/internals.js";
-import { loadSdk } from "../agent/sdk.js";
+import { loadSdk } from "../runtime/ai-sdk.js";
 import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
 import { LIMITS } from "../server/options.js";
 import { PostgresQueue } from "../server/runs/postgres-queue.js";

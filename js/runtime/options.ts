@@ -150,7 +150,7 @@ export function wholeMs(settings: unknown): unknown {
 }
 
 function askThrough(model: LanguageModel): Generate {
-  return async (request, signal) => (await import("../agent/generate.js")).generate(model, request, signal);
+  return async (request, signal) => (await import("./generate.js")).generate(model, request, signal);
 }
 
 function writeHint(rule: HintRule): unknown {

@@ -10,6 +10,7 @@ import { asPlaced, isStandard } from "../../define/placement.js";
 import type { Handler, ToolSpec } from "../../define/types.js";
 import { overlay } from "../../packaged/overlay.js";
 import { internalsOf } from "../../runtime/internals.js";
+import { workEndsWith } from "../../runtime/remote-work.js";
 import { createRuntime } from "../../runtime/runtime.js";
 import type { CallResult, Runtime } from "../../runtime/types.js";
 import { type Validator, validatorOf } from "../../schemas/validator.js";
@@ -21,7 +22,6 @@ import { PartialResults } from "./partial-results.js";
 import { runnable } from "./place.js";
 import { MAX_FRAME_BYTES } from "./protocol/frames.js";
 import { isEnvelope } from "./protocol/values.js";
-import { workEndsWith } from "./remote-work.js";
 
 /** Sizes and deadlines are for the caller's runtime to enforce. */
 const UNBOUNDED = {

@@ -10,12 +10,12 @@ import type { ToolSpec } from "../../define/types.js";
 import { type Native, native } from "../../native/index.js";
 import { inProcess, validatedBy } from "../../packaged/in-process.js";
 import { jsonSchema } from "../../runtime/json-schema.js";
+import { workMayGoOn } from "../../runtime/remote-work.js";
 import { exportSchema } from "../../schemas/export.js";
 import { validatorOf } from "../../schemas/validator.js";
 import { jsonOf } from "../../values/arguments.js";
 import { ApprovalRule } from "./approval-rule.js";
 import { remoteOutput } from "./output.js";
-import { workMayGoOn } from "./remote-work.js";
 
 /** The tool as a runtime registers it. */
 export function runnable(tool: ToolSpec): ToolSpec {

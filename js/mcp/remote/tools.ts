@@ -14,7 +14,7 @@ import {
 } from "../../define/option-rules.js";
 import { tool } from "../../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
-import { workMayGoOn } from "../../environments/remote/remote-work.js";
+import { workMayGoOn } from "../../runtime/remote-work.js";
 import { createRuntime } from "../../runtime/runtime.js";
 import { PASS_UNDECLARED } from "../../schemas/marks.js";
 import { oneLine } from "../../shared/terminal.js";

@@ -3,7 +3,6 @@
 import type { ModelAnswer, ModelRequest, Outcome, Wording } from "../../define/context.js";
 import { checkModelRequest, contentOf } from "../../define/context-options.js";
 import { ToolbayError } from "../../define/errors.js";
-import { endOfWork } from "../../environments/remote/remote-work.js";
 import { How, type Report } from "../../native/index.js";
 import type { Start } from "../../native/messages.js";
 import { warn } from "../../shared/warn.js";
@@ -11,6 +10,7 @@ import { boundedJson } from "../../values/plain.js";
 import { serialize } from "../../values/serialize.js";
 import { readSource } from "../../values/sources.js";
 import { sourceKind } from "../../values/unread.js";
+import { endOfWork } from "../remote-work.js";
 import type { Registered } from "./bridge.js";
 import { HandlerContext } from "./context.js";
 import type { PlainCall } from "./fast-path.js";

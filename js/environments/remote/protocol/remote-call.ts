@@ -4,7 +4,7 @@ import { TOOL } from "../../../define/brand.js";
 import type { Context, ModelRequest } from "../../../define/context.js";
 import { environmentError, type PlacedTool, type RunnerCall } from "../../../define/environment.js";
 import { messageOf, ToolbayError } from "../../../define/errors.js";
-import { workEndsWith } from "../remote-work.js";
+import { workEndsWith } from "../../../runtime/remote-work.js";
 import {
   encodeFrame,
   MAX_OPEN_REQUESTS,

@@ -3,9 +3,9 @@
 import type { ModelMessage, LanguageModel as SdkModel } from "ai";
 import type { ModelAnswer, ModelRequest } from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
-import type { LanguageModel } from "../runtime/model-types.js";
-import { usageOf } from "../runtime/usage.js";
-import { loadSdk } from "./sdk.js";
+import { loadSdk } from "./ai-sdk.js";
+import type { LanguageModel } from "./model-types.js";
+import { usageOf } from "./usage.js";
 
 /** Makes one request, with no tools. */
 export async function generate(model: LanguageModel, request: ModelRequest, signal: AbortSignal): Promise<ModelAnswer> {
