@@ -6,8 +6,8 @@ import { checkFields, isObject, type Rule } from "./define/fields.js";
 import { BOOLEAN, checkOptions, passedOn } from "./define/option-rules.js";
 import { place } from "./define/placement.js";
 import type { ResultPolicy, Tool } from "./define/types.js";
-import { localPath } from "./environments/built-in.js";
 import { attempt } from "./native/index.js";
+import { localPath } from "./runtime/local-path.js";
 
 type RecordId = string | number;
 type StoredRecord = { table: unknown; id: RecordId; [field: string]: unknown };

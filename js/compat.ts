@@ -6,8 +6,8 @@ import { ToolbayError } from "./define/errors.js";
 import { isObject } from "./define/fields.js";
 import { tool } from "./define/tool.js";
 import { type WasmEnvOptions, wasmEnv } from "./environments/built-in.js";
+import { createRuntime } from "./environments/create-runtime.js";
 import type { LanguageModel } from "./runtime/model-types.js";
-import { createRuntime } from "./runtime/runtime.js";
 import type { Runtime } from "./runtime/types.js";
 
 export * from "./agent/index.js";

@@ -1,6 +1,7 @@
 export { ToolbayError } from "./define/errors.js";
 export * from "./define/index.js";
 export { hostEnv, type WasmEnvOptions, wasmEnv } from "./environments/built-in.js";
+export { createRuntime } from "./environments/create-runtime.js";
 export { type LoadComponentOptions, loadComponent } from "./environments/load-component.js";
 export { type HttpEnvOptions, httpEnv } from "./environments/remote/http-env.js";
 export { type NodeEnvOptions, nodeEnv } from "./environments/remote/node-env.js";
@@ -9,7 +10,6 @@ export { jsonSchema } from "./runtime/json-schema.js";
 export type { LanguageModel } from "./runtime/model-types.js";
 export type { Provider } from "./runtime/provider.js";
 export type { ProviderName, ProviderOptions, ProviderWarning } from "./runtime/provider-types.js";
-export { createRuntime } from "./runtime/runtime.js";
 export type {
   BeginOptions,
   DeliveryReport,

@@ -25,7 +25,7 @@ import { toLangChain } from "toolbay/langchain";
 import { toOpenAIAgents } from "toolbay/openai-agents";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { insideOf } from "../../js/runtime/internals.js";
+import { internalsOf } from "../../js/runtime/internals.js";
 import { newStore, PNG, shop } from "../support/adapter-contract.js";
 import { type Call, type ChatModel, chatModel } from "../support/chat-model.js";
 import { ai, aiSdkChat, CHATS, isSeven, langChainChat, openAiChat, stored, timesSent, told } from "../support/chats.js";
@@ -80,7 +80,7 @@ const idIn = (model: ChatModel) => String(/tc_[\da-f]{32}/.exec(told(model).join
 
 /** Stores the one pause that there is as it was stored before pauses had tokens. */
 async function makeLegacy(runtime: Runtime, id: string, sessionId: string | undefined) {
-  const { documents } = insideOf(runtime);
+  const { documents } = internalsOf(runtime);
   const digest = (...values: unknown[]) => createHash("sha256").update(JSON.stringify(values)).digest("base64url");
   const where = { collection: "toolbay.pauses", tenantId: "default" };
   const [callId, name, input] = PAY;
@@ -255,7 +255,7 @@ describe.each(CHATS)("%s", (_, start) => {
     const warned = warnings();
     const chat = start(runtime, await chatModel([PAY]), { options: { trustApprovals: false } });
     await chat.say("Pay.");
-    const { documents } = insideOf(runtime);
+    const { documents } = internalsOf(runtime);
     const pauses = await documents.select({ collection: "toolbay.pauses" });
     await documents.save(pauses.map((pause) => ({ ...pause, value: { id: 7 } })));
     await chat.answer(true);

@@ -5,7 +5,7 @@ import { Agent, type AskResult, Brick, Structure } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { insideOf } from "../../js/runtime/internals.js";
+import { internalsOf } from "../../js/runtime/internals.js";
 import { newStore } from "../support/adapter-contract.js";
 import { calling, expectWhole, fetchPage, occurrences, refunds, scripted, stalling, whoami } from "../support/agent.js";
 import { latch, script, warnings } from "../support/runtime.js";
@@ -161,7 +161,7 @@ describe("a damaged row", () => {
     const { agent } = scripted(echo, { store: newStore() });
     const [hurt, sound] = [await agent.sessions.create(), await agent.sessions.create()];
     for (const session of [hurt, hurt, sound]) await session.send("Hi.");
-    const { documents } = insideOf(agent.runtime);
+    const { documents } = internalsOf(agent.runtime);
     const [row] = await documents.select({ collection, prefix: hurt.id });
     const address = { collection, tenantId: "default", id: String(row?.id) };
     await documents.save([{ ...address, value }]);
@@ -199,7 +199,7 @@ describe("a damaged row", () => {
     const session = await here.sessions.create();
     await session.send("Go.");
     const { agent } = scripted(echo, { store });
-    const { documents } = insideOf(agent.runtime);
+    const { documents } = internalsOf(agent.runtime);
     const rows = await documents.select({ collection: "session-results" });
     await documents.save(rows.map((row) => ({ ...row, value: { media: 7 } })));
     const result = await (await agent.sessions.get(session.id)).send("Well?");

@@ -19,8 +19,7 @@ import { collect, latch, root, scratchFolder, script } from "../support/runtime.
 const newStore = () => join(scratchFolder(), "agent.db");
 const echo = ({ prompt }: { prompt: string }) => `Re: ${prompt}`;
 const said = (transcript: ModelMessage[]) => transcript.filter(({ role }) => role === "user").map((m) => m.content);
-const documentsOf = (agent: { runtime: unknown }) =>
-  (internalsOf(agent.runtime) as NonNullable<ReturnType<typeof internalsOf>>).documents;
+const documentsOf = (agent: { runtime: unknown }) => internalsOf(agent.runtime).documents;
 
 describe.each([
   ["memory", () => undefined],

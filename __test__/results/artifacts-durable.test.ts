@@ -97,7 +97,7 @@ describe.skipIf(missing("seaweedfs"))("S3", () => {
     await runtime.call(give, session);
     await runtime.call(give, { ...session, userId: "ada" });
     expect(await s3.keys()).toHaveLength(others.length + 2);
-    await internalsOf(runtime)?.endSession(session);
+    await internalsOf(runtime).calls.endSession(session);
     expect(await s3.keys()).toEqual(others);
   });
 });

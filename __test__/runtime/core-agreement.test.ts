@@ -49,7 +49,7 @@ test("so are its limits", () => {
 });
 
 test("the statuses that the CLI and the OpenAPI document list are the core's", async () => {
-  const refusal = await internalsOf(open({}))?.records({ status: "none" }).catch(String);
+  const refusal = await internalsOf(open({})).calls.records({ status: "none" }).catch(String);
   const listed = String(refusal)
     .split("expected")[1]
     ?.match(/(?<=`)\w+(?=`)/g);

@@ -98,3 +98,9 @@ test("an options schema that rejects or throws is refused, and leaves nothing un
   );
   expect([code, stderr, stdout]).toEqual([0, "", "invalid_definition\n".repeat(5)]);
 });
+
+test("a runtime of a version with other internals is refused by name", () => {
+  const older = { ...runtime, [Symbol.for("toolbay.runtime")]: { records: async () => [] } };
+  expect(() => createMcpHandler(older)).toThrow(/made by another version of Toolbay/);
+  expect(() => toAiSdk(older)).toThrow(/made by another version of Toolbay/);
+});

@@ -43,7 +43,7 @@ export const bound = (name: string, metadata: object = {}, from = library()) =>
 /** The runtime, with a function for its model. */
 export function withModel(runtime: Runtime, answer: (request: ModelRequest) => string | Promise<string>) {
   const generate = async (request: ModelRequest) => ({ text: await answer(request), usage: USAGE });
-  return internalsOf(runtime)?.view({ generate }) as Runtime;
+  return internalsOf(runtime).view({ generate }) as Runtime;
 }
 
 /** Resolves to the call's id and the event's data, once a tool says that it is waiting. */

@@ -6,6 +6,7 @@ import { follow, KEEP_RESULT_MS } from "../agent/background.js";
 import { asRepeat, saysRepeat } from "../agent/repeats.js";
 import { shareWithUser } from "../agent/trust.js";
 import { misuse } from "../define/errors.js";
+import { createRuntime } from "../environments/create-runtime.js";
 import { ownAccess } from "../runtime/access.js";
 import {
   type FrameworkCall,
@@ -14,7 +15,6 @@ import {
   type Place,
   type RuntimeInternals,
 } from "../runtime/internals.js";
-import { createRuntime } from "../runtime/runtime.js";
 import { awaitsDecision, isFinal, toolCallEventOf, unless } from "../runtime/status.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime/types.js";
 import type { Slot } from "./call-order.js";
@@ -108,7 +108,7 @@ export class Adapter<From extends readonly unknown[]> {
   async withTrust(caller: Caller, historyIsMarked: () => boolean): Promise<Caller> {
     if (caller.sessionId !== undefined || !historyIsMarked()) return caller;
     const marked = { ...caller, runId: caller.runId ?? newRun() };
-    await this.internals.distrust(marked);
+    await this.internals.trust.distrust(marked);
     return marked;
   }
 
@@ -256,7 +256,7 @@ export class Adapter<From extends readonly unknown[]> {
     const options = { signal: occasion.signal, locals: caller.locals, place };
     if ("prepared" in standing) return this.frameworkTools.runPrepared(standing.prepared, options);
     if (!standing.isRecorded) return standing.result;
-    const result = await this.internals.resume(standing.result.id, { ...options, ...ownAccess(caller) });
+    const result = await this.internals.calls.resume(standing.result.id, { ...options, ...ownAccess(caller) });
     const lacksNotice = occasion.turn.repeatsAnotherTurn(standing) && !saysRepeat(result.content);
     if (!lacksNotice) return result;
     return result.status === standing.result.status && saysRepeat(standing.result.content)

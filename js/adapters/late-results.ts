@@ -3,7 +3,7 @@
 
 import { catchUp } from "../agent/late-results.js";
 import { distrust } from "../agent/trust.js";
-import { insideOf } from "../runtime/internals.js";
+import { internalsOf } from "../runtime/internals.js";
 import { isFinal, unless } from "../runtime/status.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
 import type { Caller } from "./options.js";
@@ -61,7 +61,7 @@ export async function lateResults(
   callerOf: (toolName: string) => Promise<Caller>,
   signal: AbortSignal | undefined,
 ): Promise<CallResult[]> {
-  const queue = insideOf(runtime).callQueue();
+  const queue = internalsOf(runtime).calls.queue();
   const callers = new Map<string, Caller>();
   for (const { name } of owed) if (!callers.has(name)) callers.set(name, await callerOf(name));
 

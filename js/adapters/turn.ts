@@ -32,7 +32,7 @@ export class Turn {
 
   constructor(internals: RuntimeInternals) {
     this.#internals = internals;
-    this.order = new Order(internals.callQueue());
+    this.order = new Order(internals.calls.queue());
     this.budget = new TurnBudget(internals);
   }
 
@@ -56,7 +56,7 @@ export class Turn {
 
   /** A place that holds up nothing. By its queue, the core finds the turn's calls that are equal once repaired. */
   placeToCompare({ turn }: FrameworkCall): Place {
-    const queue = this.#comparisons.get(turn) ?? this.#internals.callQueue();
+    const queue = this.#comparisons.get(turn) ?? this.#internals.calls.queue();
     this.#comparisons.set(turn, queue);
     const place = queue.take();
     place.release();

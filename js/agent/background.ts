@@ -5,7 +5,7 @@ import { isObject } from "../define/fields.js";
 import { media } from "../define/media.js";
 import { type Owner, ownAccess, tenantOf } from "../runtime/access.js";
 import { loadIntact } from "../runtime/damaged-documents.js";
-import { type DocumentAddress, type Documents, insideOf } from "../runtime/internals.js";
+import { type DocumentAddress, type Documents, internalsOf } from "../runtime/internals.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
 import { takeLease } from "./lease.js";
 
@@ -35,7 +35,7 @@ function isKept(value: unknown): value is Kept {
 
 /** How long a lease outlasts a process that has died. */
 export function leaseMsOf(runtime: Runtime): number {
-  return Math.min(insideOf(runtime).settings.limits?.leaseMs ?? LEASE_MS, LEASE_MS);
+  return Math.min(internalsOf(runtime).settings.limits?.leaseMs ?? LEASE_MS, LEASE_MS);
 }
 
 function addressOf(owner: Owner, id: string): DocumentAddress {
@@ -55,7 +55,7 @@ function kept({ id, callId, name, status, content, trust, error, media }: CallRe
 /** Resolves once the call is stored as running, which is a lease. Its result takes that place when it comes. */
 export async function follow(runtime: Runtime, running: CallResult, owner: Owner, keepMs?: number): Promise<void> {
   const document = { ...addressOf(owner, running.id), value: kept(running), keepMs: leaseMsOf(runtime) };
-  const taking = takeLease(insideOf(runtime).documents, document);
+  const taking = takeLease(internalsOf(runtime).documents, document);
   const ended = runtime.wait(running.id, ownAccess(owner)).catch(() => undefined);
   const lease = await taking;
   void ended.then((result) => (result ? lease?.replace(kept(result), keepMs) : lease?.drop()));
@@ -63,7 +63,7 @@ export async function follow(runtime: Runtime, running: CallResult, owner: Owner
 
 /** How a background call stands, without its `value`. */
 export async function recall(runtime: Runtime, id: string, owner: Owner): Promise<CallResult | undefined> {
-  const found = await loadIntact(insideOf(runtime).documents, addressOf(owner, id), isKept);
+  const found = await loadIntact(internalsOf(runtime).documents, addressOf(owner, id), isKept);
   const parts = found?.media.map(({ type, base64 }) => media(Buffer.from(base64, "base64"), type));
   return found && ({ ...found, media: parts, repairs: [] } as CallResult);
 }

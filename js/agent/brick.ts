@@ -4,8 +4,8 @@ import { isObject } from "../define/fields.js";
 import type { Schema } from "../define/infer.js";
 import { checkOptions, passedOn } from "../define/option-rules.js";
 import type { Tool } from "../define/types.js";
-import { insideOf, internalsOf } from "../runtime/internals.js";
-import { createRuntime } from "../runtime/runtime.js";
+import { createRuntime } from "../environments/create-runtime.js";
+import { internalsOf } from "../runtime/internals.js";
 import type { CallOptions, ResumeOptions, Runtime, ToolEntry } from "../runtime/types.js";
 import { newId } from "../shared/ids.js";
 import type { Agent } from "./agent.js";
@@ -136,7 +136,7 @@ export class Brick implements ContextBrick {
       const result = await callProgram(view, program, input, caller);
       if (isUnlinked && result.trust === "untrusted") await shareWithUser(view, caller);
       if (result.trust === "untrusted") await distrustCallers(frames);
-      const { generate } = insideOf(view);
+      const { generate } = internalsOf(view);
       if (generate) keepLent(this.runtime, generate, [result]);
       return bare(result) as Value;
     });
@@ -148,7 +148,7 @@ export class Brick implements ContextBrick {
   }
 
   #withPrograms(): Runtime {
-    const { view, generate = agentInternalsOf(this.#intelligence)?.generate } = insideOf(this.runtime);
+    const { view, generate = agentInternalsOf(this.#intelligence)?.generate } = internalsOf(this.runtime);
     this.#view ??= view({ tools: this.tools(), generate });
     return this.#view;
   }

@@ -2,7 +2,7 @@
 
 import type { ModelMessage, ToolResultPart } from "ai";
 import { type Owner, ownAccess } from "../runtime/access.js";
-import { insideOf } from "../runtime/internals.js";
+import { internalsOf } from "../runtime/internals.js";
 import type { Runtime, Status } from "../runtime/types.js";
 import { isUnanswered, mapParts, noted, partsOf } from "./transcript.js";
 
@@ -20,7 +20,7 @@ export async function withRecordedCalls(
   session: Owner,
 ): Promise<readonly ModelMessage[]> {
   if (!messages.some((message) => partsOf(message).some(isUnanswered))) return messages;
-  const records = (await insideOf(runtime).records({}, ownAccess(session))) as Recorded[];
+  const records = (await internalsOf(runtime).calls.records({}, ownAccess(session))) as Recorded[];
   // A session has each call id only once.
   const byCallId = new Map(records.map((record) => [record.callId, record]));
   const answer = (part: ToolResultPart): ToolResultPart => {

@@ -3,7 +3,7 @@
 import type { ModelMessage } from "ai";
 import type { ToolbayError } from "../define/errors.js";
 import { ownAccess } from "../runtime/access.js";
-import { insideOf, type Place } from "../runtime/internals.js";
+import { internalsOf, type Place } from "../runtime/internals.js";
 import { isFinal } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime, Status } from "../runtime/types.js";
 import { recall } from "./background.js";
@@ -72,7 +72,7 @@ export async function catchUp(
 ): Promise<CallResult | undefined> {
   const access = ownAccess(caller);
   const resume = (): Promise<CallResult> =>
-    insideOf(runtime).resume(call.id, { ...access, signal: caller.signal, locals: caller.locals, place });
+    internalsOf(runtime).calls.resume(call.id, { ...access, signal: caller.signal, locals: caller.locals, place });
   let standing: CallResult | undefined;
   try {
     // A paused ask also waits for a call that someone else has started.

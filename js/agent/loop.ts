@@ -5,7 +5,7 @@ import type { Usage } from "../define/context.js";
 import { misuse } from "../define/errors.js";
 import { ownAccess } from "../runtime/access.js";
 import { generate } from "../runtime/generate.js";
-import { type FrameworkTools, type Generate, insideOf } from "../runtime/internals.js";
+import { type FrameworkTools, type Generate, internalsOf } from "../runtime/internals.js";
 import type { LanguageModel } from "../runtime/model-types.js";
 import { checkCallOptions } from "../runtime/options.js";
 import { isFinal, toolCallEventOf, unless } from "../runtime/status.js";
@@ -68,9 +68,9 @@ export class Loop {
     this.#options = options;
     this.#driver = driver;
     this.#progress = progress;
-    this.#everything = insideOf(driver.session ?? setup.runtime).view({ tools });
-    this.#runtime = insideOf(this.#everything).view({ tools, skills: progress.skills, generate: this.#generate });
-    const { guidance, frameworkTools } = insideOf(this.#runtime);
+    this.#everything = internalsOf(driver.session ?? setup.runtime).view({ tools });
+    this.#runtime = internalsOf(this.#everything).view({ tools, skills: progress.skills, generate: this.#generate });
+    const { guidance, frameworkTools } = internalsOf(this.#runtime);
     this.#frameworkTools = frameworkTools();
     this.#model = setup.tiers.get(guidance.preferredTier ?? "") ?? setup.model;
     this.#delivery = new Delivery(this.#runtime, this.#model);
@@ -123,7 +123,7 @@ export class Loop {
     const maxBytes = this.#options.maxContextBytes ?? loop.maxContextBytes ?? Infinity;
     const messages = await shrink(this.#progress.messages, maxBytes, this.#runtime, this.#caller);
     this.#advance({ messages });
-    const prompts = [system, insideOf(this.#runtime).guidance.systemPrompt, this.#progress.system];
+    const prompts = [system, internalsOf(this.#runtime).guidance.systemPrompt, this.#progress.system];
     const answer = await exchange({
       model: this.#model,
       system: prompts.filter(Boolean).join("\n\n"),
@@ -193,7 +193,7 @@ export class Loop {
     const open = openCalls(this.#progress.messages);
     if (open.length === 0) return;
     const isForeign = open.map(({ id }) => !this.#calls.has(id));
-    const queue = insideOf(this.#runtime).callQueue();
+    const queue = internalsOf(this.#runtime).calls.queue();
     const results = await this.#watch(() => ({
       ids: open.map(({ id }) => id),
       results: Promise.all(
@@ -258,7 +258,7 @@ export class Loop {
   /** A runtime that was given a model of its own keeps it for its tools. */
   readonly #generate: Generate = async (request, signal) => {
     const { runtime, ownsRuntime } = this.#setup;
-    const own = ownsRuntime ? undefined : insideOf(runtime).generate;
+    const own = ownsRuntime ? undefined : internalsOf(runtime).generate;
     const answer = await (own ? own(request, signal) : generate(this.#model, request, signal));
     this.#count(answer.usage ?? NO_USAGE);
     return answer;

@@ -14,10 +14,10 @@ import {
   SIGNAL,
   STRING,
 } from "../define/option-rules.js";
+import { createRuntime } from "../environments/create-runtime.js";
 import { internalsOf } from "../runtime/internals.js";
 import type { LanguageModel } from "../runtime/model-types.js";
 import { RUNTIME_OPTIONS } from "../runtime/options.js";
-import { createRuntime } from "../runtime/runtime.js";
 import type { Runtime } from "../runtime/types.js";
 import { leaseMsOf } from "./background.js";
 import type { AgentOptions, LoopOptions } from "./types.js";

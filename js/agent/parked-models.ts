@@ -1,7 +1,7 @@
 // A runtime with no model of its own may serve many agents. A call that one of them parks keeps that agent's model, so
 // that it has `ctx.model` whoever resumes it in this process, and never reaches another agent's.
 
-import { type Generate, insideOf } from "../runtime/internals.js";
+import { type Generate, internalsOf } from "../runtime/internals.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
 
 /** Nothing says when another process has ended a call, so past this many the oldest loan ends. */
@@ -13,7 +13,7 @@ export async function lendModel(
   generate: Generate,
   { ids, results }: { readonly ids: readonly string[]; readonly results: Promise<CallResult[]> },
 ): Promise<CallResult[]> {
-  const { parkedModels, generate: own } = insideOf(runtime);
+  const { parkedModels, generate: own } = internalsOf(runtime);
   if (own) return results;
   for (const id of ids) parkedModels.set(id, generate);
   const answers = await results.finally(() => {
@@ -25,7 +25,7 @@ export async function lendModel(
 
 /** Lends to those of the calls that are parked. */
 export function keepLent(runtime: Runtime, generate: Generate, results: readonly CallResult[]): void {
-  const { parkedModels, generate: own } = insideOf(runtime);
+  const { parkedModels, generate: own } = internalsOf(runtime);
   if (own) return;
   for (const { id, status } of results) if (status === "pending") parkedModels.set(id, generate);
   for (const oldest of parkedModels.keys()) {

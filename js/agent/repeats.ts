@@ -1,7 +1,7 @@
 // The answer to a call that joined an earlier one, when its result comes later than the join.
 
 import { type Owner, ownAccess } from "../runtime/access.js";
-import { insideOf } from "../runtime/internals.js";
+import { internalsOf } from "../runtime/internals.js";
 import { isFinal, unless } from "../runtime/status.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
 
@@ -15,8 +15,8 @@ export function saysRepeat(content: string): boolean {
 /** A final result, with the notice that nothing more ran. The core adds that when one queue resumes a call again. */
 export async function asRepeat(runtime: Runtime, result: CallResult, owner: Owner): Promise<CallResult> {
   if (!isFinal(result.status)) return result;
-  const { callQueue, resume } = insideOf(runtime);
-  const queue = callQueue();
-  const look = () => resume(result.id, { ...ownAccess(owner), place: queue.take() });
+  const { calls } = internalsOf(runtime);
+  const queue = calls.queue();
+  const look = () => calls.resume(result.id, { ...ownAccess(owner), place: queue.take() });
   return (await look().then(look).catch(unless("not_found"))) ?? result;
 }

@@ -4,7 +4,7 @@ import type { ModelMessage } from "ai";
 import { ARRAY, checkOptions } from "../define/option-rules.js";
 import { skillNames } from "../define/skill.js";
 import { checkAccess, reaches, tenantOf } from "../runtime/access.js";
-import { insideOf } from "../runtime/internals.js";
+import { internalsOf } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
 import { unless } from "../runtime/status.js";
 import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime/types.js";
@@ -53,7 +53,7 @@ export interface Session {
 const queues = new WeakMap<Runtime, Map<string, Promise<unknown>>>();
 
 export function createSessions(setup: Setup): Sessions {
-  const { documents, view } = insideOf(setup.runtime);
+  const { documents, view } = internalsOf(setup.runtime);
   async function load(tools: readonly ToolEntry[] | undefined): Promise<Runtime> {
     const runtime = view({ tools });
     await runtime.ready();
@@ -99,8 +99,8 @@ export function createSessions(setup: Setup): Sessions {
 
 /** Leaves a session nothing to approve, and no stored results. */
 async function clearUp(runtime: Runtime, { id: sessionId, fields }: SessionLog): Promise<void> {
-  const { endSession, documents } = insideOf(runtime);
-  await endSession({ tenantId: tenantOf(fields), sessionId });
+  const { calls, documents } = internalsOf(runtime);
+  await calls.endSession({ tenantId: tenantOf(fields), sessionId });
   await forget(documents, { ...fields, sessionId });
 }
 
@@ -108,7 +108,7 @@ async function clearUp(runtime: Runtime, { id: sessionId, fields }: SessionLog):
 async function clearUpAfter(runtime: Runtime, log: SessionLog, call: string): Promise<void> {
   const tenantId = tenantOf(log.fields);
   if (!(await runtime.wait(call, { tenantId })).artifact) return;
-  const found = await SessionLog.find(insideOf(runtime).documents, log.id, tenantId).catch(unless("not_found"));
+  const found = await SessionLog.find(internalsOf(runtime).documents, log.id, tenantId).catch(unless("not_found"));
   if (!found) await clearUp(runtime, log);
 }
 

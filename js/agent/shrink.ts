@@ -1,7 +1,7 @@
 // Keeps a conversation within `maxContextBytes`, by putting its oldest results where `read_result` finds them.
 
 import type { ModelMessage } from "ai";
-import { insideOf } from "../runtime/internals.js";
+import { internalsOf } from "../runtime/internals.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
 import { toJson } from "./message-json.js";
 import { mapParts, noted, noteOf, type Part, partsOf, textOf, unseenFrom } from "./transcript.js";
@@ -28,7 +28,7 @@ export async function shrink(
       const content = split(part).body.toWellFormed();
       return { content, trust: isMarked(content) ? "untrusted" : "trusted" } as const;
     });
-    const notices = await insideOf(runtime).shelve(shelved, owner);
+    const notices = await internalsOf(runtime).shelve(shelved, owner);
     const smaller = new Map<Part, Part>(texts.map((part, at) => [part, withNotice(part, notices[at] ?? "")]));
     for (const part of oldest) {
       if (part.type !== "file") continue;

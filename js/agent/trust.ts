@@ -2,7 +2,7 @@
 
 import type { ModelMessage } from "ai";
 import { native } from "../native/index.js";
-import { insideOf } from "../runtime/internals.js";
+import { internalsOf } from "../runtime/internals.js";
 import { unless } from "../runtime/status.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
@@ -27,7 +27,7 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
   if (!parts.some(({ type }) => type === "tool-result")) return false;
 
   const trustOf = new Map<string, string>([["read_result", "trusted"]]);
-  const exported = insideOf(runtime).frameworkTools().tools;
+  const exported = internalsOf(runtime).frameworkTools().tools;
   for (const [at, { name, resultTrust }] of runtime.tools.list().entries()) {
     trustOf.set(name, resultTrust).set(exported[at]?.name ?? name, resultTrust);
   }
@@ -46,7 +46,7 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
  */
 export async function inheritFromUser(runtime: Runtime, identity: CallOptions): Promise<void> {
   const { tenantId, userId } = identity;
-  const trust = await insideOf(runtime).trustOf({ tenantId, userId }).catch(unless("store_unavailable"));
+  const trust = await internalsOf(runtime).trust.ofUser({ tenantId, userId }).catch(unless("store_unavailable"));
   if (trust === "untrusted") await distrust(runtime, identity);
 }
 
@@ -57,5 +57,5 @@ export async function shareWithUser(runtime: Runtime, { tenantId, userId, sessio
 
 /** Marks a session (else a run) as untrusted. */
 export function distrust(runtime: Runtime, identity: CallOptions): Promise<void> {
-  return insideOf(runtime).distrust(identity);
+  return internalsOf(runtime).trust.distrust(identity);
 }

@@ -20,7 +20,7 @@ export const run: Command["run"] = async (invocation) => {
   const [tenantId, userId, sessionId] = ["tenant", "user", "session"].map((flag) => stringFlag(invocation, flag));
 
   const result = await withRuntime(module, async (runtime) => {
-    const text = await readArguments(given, internalsOf(runtime)?.settings.limits?.argumentBytes);
+    const text = await readArguments(given, internalsOf(runtime).settings.limits?.argumentBytes);
     // The warning about parking in memory is for apps. Here, a call that stays parked is explained below.
     process.removeAllListeners("warning");
     process.on("warning", (warning: Error & { code?: string }) => {

@@ -1,3 +1,4 @@
+import { internalsOf } from "../runtime/internals.js";
 import type { Status } from "../runtime/types.js";
 import { type Entry, recordsOf, STATUSES } from "../server/calls/records.js";
 import { cell, log, preview, table, time } from "../shared/terminal.js";
@@ -17,8 +18,8 @@ export const run: Command["run"] = async (invocation) => {
   const given = numberFlag(invocation, "limit", 1, 1e15);
   const limit = given ?? DEFAULT_LIMIT;
 
-  const found = await withStore(invocation, ({ journal, access }) =>
-    recordsOf(journal, { status, limit: limit + 1 }, access),
+  const found = await withStore(invocation, ({ runtime, access }) =>
+    recordsOf(internalsOf(runtime), { status, limit: limit + 1 }, access),
   );
   if (found.length > limit && given === undefined) {
     log(`these are the newest ${limit} calls. Raise --limit to see older ones.`);

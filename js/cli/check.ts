@@ -44,7 +44,7 @@ export const run: Command["run"] = async (invocation) => {
   }
 
   const reports = await withRuntime(module, (runtime) =>
-    providers.map((provider) => internalsOf(runtime)?.check(provider, invocation.flags.strict === true) as Report),
+    providers.map((provider) => internalsOf(runtime).tools.check(provider, invocation.flags.strict === true) as Report),
   );
   const refusing = reports.filter((report) => !report.ok).map((report) => report.provider);
   const verdict = refusing.length > 0 ? `Refused for ${refusing.join(", ")}.` : "Nothing would be refused.";

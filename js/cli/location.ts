@@ -4,7 +4,7 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ToolbayError } from "../define/errors.js";
-import { createRuntime } from "../runtime/runtime.js";
+import { createRuntime } from "../environments/create-runtime.js";
 import type { Runtime } from "../runtime/types.js";
 import { isPostgres } from "../server/runs/postgres-url.js";
 import { type Invocation, stringFlag } from "./command.js";

@@ -1,7 +1,7 @@
 // What `serve` and `worker` share: their flags, their log, and how they start and stop.
 
 import { messageOf } from "../define/errors.js";
-import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
+import { internalsOf } from "../runtime/internals.js";
 import { GRACE_MS } from "../server/options.js";
 import { log } from "../shared/terminal.js";
 import { type Command, type Invocation, numberFlag, stringFlag, UsageError } from "./command.js";
@@ -53,7 +53,7 @@ export async function withService(invocation: Invocation, work: (service: Servic
   const { runtime, isOwn, agent } = await openModule(module, { store, artifacts, journal });
   const awake = setInterval(() => {}, 2 ** 30);
   try {
-    const { settings } = internalsOf(runtime) as RuntimeInternals;
+    const { settings } = internalsOf(runtime);
     if (isOwn) {
       const own = `${module} makes its own runtime`;
       const advice = "Give its createRuntime or Agent { store: process.env.TOOLBAY_STORE }.";

@@ -8,7 +8,7 @@ import { withStoreAt } from "./location.js";
 
 export interface OpenStore {
   readonly runtime: Runtime;
-  readonly journal: RuntimeInternals;
+  readonly journal: RuntimeInternals["calls"];
   readonly access: Access;
 }
 
@@ -30,7 +30,7 @@ export async function withStore<T>(invocation: Invocation, work: (store: OpenSto
     ...(sessionId && { sessionId }),
   };
   return withStoreAt(store, { create: false }, (runtime) =>
-    work({ runtime, journal: internalsOf(runtime) as RuntimeInternals, access }),
+    work({ runtime, journal: internalsOf(runtime).calls, access }),
   );
 }
 

@@ -1,6 +1,6 @@
 import { agentInternalsOf } from "../agent/internals.js";
 import { loadSdk } from "../runtime/ai-sdk.js";
-import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
+import { internalsOf } from "../runtime/internals.js";
 import { LIMITS } from "../server/options.js";
 import { PostgresQueue } from "../server/runs/postgres-queue.js";
 import { isPostgres } from "../server/runs/postgres-url.js";
@@ -27,7 +27,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     // Without it, this worker would fail every run that it took.
     await loadSdk();
     const queue = isPostgres(store) ? new PostgresQueue(store, report) : new LocalQueue();
-    const inside = internalsOf(runtime) as RuntimeInternals;
+    const inside = internalsOf(runtime);
     const runs = new Runs({ runtime, inside, queue, leaseMs: limits.leaseMs ?? LIMITS.leaseMs, report });
     const [closing, concurrency] = [new AbortController(), limits.runs ?? LIMITS.runs];
     runs.work(agent, concurrency);

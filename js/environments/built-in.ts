@@ -1,5 +1,3 @@
-import { resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import { branded, ENVIRONMENT, TOOL } from "../define/brand.js";
 import type { Environment, PlacedTool } from "../define/environment.js";
 import { ToolbayError } from "../define/errors.js";
@@ -8,6 +6,7 @@ import { BOOLEAN, checkOptions, passedOn, type Rules } from "../define/option-ru
 import { isComponent } from "../define/placement.js";
 import type { EnvironmentSpec } from "../define/types.js";
 import { attempt, wire } from "../native/index.js";
+import { localPath } from "../runtime/local-path.js";
 import { lazyRunner } from "./remote/lazy.js";
 import { noteRunnerParsesOutput } from "./remote/output.js";
 
@@ -113,14 +112,4 @@ function misshapen({ filesystem, secrets, transaction, memoryBytes }: WasmEnvOpt
     return "memoryBytes must be a number of bytes, as in memoryBytes: 64 * 1024 * 1024";
   }
   return undefined;
-}
-
-/** An absolute path, so that a later change of directory doesn't move it. */
-export function localPath(location: string | URL): string {
-  if (typeof location === "string" && !/^file:/i.test(location)) return resolve(location);
-  try {
-    return fileURLToPath(location);
-  } catch (error) {
-    throw new ToolbayError("invalid_definition", `Give a path or a local file URL: ${(error as Error).message}.`);
-  }
 }

@@ -14,7 +14,6 @@ import {
   type CallQueue,
   type FrameworkCall,
   type FrameworkTools,
-  insideOf,
   internalsOf,
   type Place,
   type RuntimeInternals,
@@ -163,7 +162,7 @@ export class Service {
     const finish = async (result: CallResult, place: Place | undefined): Promise<CallToolResult> => {
       const isDue = result.status === "running" || (result.status === "pending" && result.decision);
       if (!isDue) return word(result);
-      return word(await toEnd(result.id, internals.resume(result.id, { ...access, signal, locals, place })));
+      return word(await toEnd(result.id, internals.calls.resume(result.id, { ...access, signal, locals, place })));
     };
     const finishAfter = async (id: string, answer: Answer): Promise<CallToolResult> => {
       const decided = await this.#decide(id, answer, options);
@@ -205,7 +204,7 @@ export class Service {
   async #question(id: string, caller: CallOptions, exchange: Exchange): Promise<Question | undefined> {
     const { elicit } = this.#options;
     if (!elicit) return undefined;
-    const call = (await this.#offer.internals.record(id, accessOf(caller))) as ToolCall;
+    const call = (await this.#offer.internals.calls.record(id, accessOf(caller))) as ToolCall;
     try {
       if ((typeof elicit === "function" ? await elicit(call) : elicit) !== true) return undefined;
     } catch (cause) {
@@ -227,6 +226,6 @@ export class Service {
 }
 
 function offerOf(runtime: Runtime, provider = runtime.provider("mcp")): Offer {
-  const internals = insideOf(runtime);
+  const internals = internalsOf(runtime);
   return { runtime, internals, provider, frameworkTools: internals.frameworkTools({ provider: "mcp" }) };
 }

@@ -14,7 +14,7 @@ export class SessionQueues {
   /** Starts `work` at once, with the queue of the caller's session. */
   async use<T>({ tenantId, userId, sessionId }: CallOptions, work: (queue: CallQueue) => Promise<T>): Promise<T> {
     const key = JSON.stringify([tenantId, userId, sessionId]);
-    const session = this.#open.get(key) ?? { queue: this.#internals.callQueue(), requests: 0 };
+    const session = this.#open.get(key) ?? { queue: this.#internals.calls.queue(), requests: 0 };
     this.#open.set(key, session);
     session.requests++;
     try {

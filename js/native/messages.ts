@@ -1,8 +1,6 @@
 // What Rust says. `crates/toolbay-node/src/wire/outgoing.rs` writes it.
 
 import type { ModelRequest, Trust } from "../define/context.js";
-import type { Ending } from "../runtime/bridge/trace.js";
-import type { ToolCall } from "../runtime/types.js";
 import type { NativeError } from "./index.js";
 
 /** Says where a value is: kept by the bridge under a number, held by the task, or right here. */
@@ -45,10 +43,20 @@ export interface Start extends Caller {
   step?: { deadline: number | null };
 }
 
+/** How a call ended, for its span. */
+export interface Ending {
+  id: string;
+  callId?: string;
+  name: string;
+  status: string;
+  content?: string;
+  error?: { code: string } | null;
+}
+
 export type Question = { number: number } & (
   | { kind: "validateInput"; tool: number; input: unknown; revivals: Revival[]; withOutput: boolean }
   | ({ kind: "validateOutput"; tool: number } & ValueRef)
-  | { kind: "hook"; hook: "onToolCall" | "callersOnToolCall" | "onApproval"; call: ToolCall }
+  | { kind: "hook"; hook: "onToolCall" | "callersOnToolCall" | "onApproval"; call: object }
   | ({ kind: "needsApproval"; tool: number; input: unknown } & Caller)
   | { kind: "model"; request: ModelRequest }
   | { kind: "link"; id: string }

@@ -1,6 +1,6 @@
 // Whose calls and documents the agent and the adapters may reach.
 
-import { insideOf } from "./internals.js";
+import { internalsOf } from "./internals.js";
 import { readAccess } from "./options.js";
 import { accessOf } from "./status.js";
 import type { Access, CallOptions, Runtime } from "./types.js";
@@ -19,7 +19,7 @@ export function ownAccess(owner: Owner): Access {
 /** Checks the `Access` of one of the agent's methods by the rules of the runtime's. `others` are its other options. */
 export function checkAccess(runtime: Runtime, method: string, options: Access, ...others: string[]): Access {
   const access = readAccess(method, options, ...others);
-  insideOf(runtime).checkAccess(access);
+  internalsOf(runtime).calls.checkAccess(access);
   return access;
 }
 

@@ -1,8 +1,9 @@
 // What Toolbay's own entry points (the CLI, the agent loop, adapters, servers) ask of a runtime beyond its public methods.
-// The runtime may have been made by another copy of Toolbay, so members may be added here, and never changed.
+// The runtime may have been made by another copy of Toolbay, so changing or removing a member needs a new `REVISION`.
 
 import { held, RUNTIME } from "../define/brand.js";
 import type { ModelAnswer, ModelRequest, Trust } from "../define/context.js";
+import { misuse } from "../define/errors.js";
 import type { Access, CallOptions, CallResult, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
 
 /** Answers a tool's `ctx.model`. The signal fires when its call ends. */
@@ -125,19 +126,44 @@ export interface Documents {
   save(revisions: readonly DocumentRevision[]): Promise<string | undefined>;
 }
 
+export interface RecordQuery {
+  readonly status?: string | undefined;
+  readonly limit?: number | undefined;
+}
+
+export const REVISION = 2;
+
 export interface RuntimeInternals {
-  /** What a provider would refuse or lose. */
-  check(provider: string, strict: boolean): unknown;
-  /** Whether a call to this tool could be parked, if its caller adds no hook. */
-  mayPark(name: string): boolean;
-  /** Whether a queue runs this tool's calls beside their neighbours: it is `readOnly` or `parallel`. */
-  isParallel(name: string): boolean;
-  /** The store's records, oldest first. `limit` keeps the newest. */
-  records(
-    query: { readonly status?: string | undefined; readonly limit?: number | undefined },
-    access?: Access,
-  ): Promise<unknown[]>;
-  record(id: string, access?: Access): Promise<unknown>;
+  readonly revision: number;
+  readonly tools: {
+    /** What a provider would refuse or lose. */
+    check(provider: string, strict: boolean): unknown;
+    /** Whether a call to this tool could be parked, if its caller adds no hook. */
+    mayPark(name: string): boolean;
+    /** Whether a queue runs this tool's calls beside their neighbours: it is `readOnly` or `parallel`. */
+    isParallel(name: string): boolean;
+  };
+  readonly calls: {
+    /** The store's records, oldest first. `limit` keeps the newest. */
+    records(query: RecordQuery, access?: Access): Promise<unknown[]>;
+    record(id: string, access?: Access): Promise<unknown>;
+    /** Throws if the runtime's own methods would refuse these access options. */
+    checkAccess(access: Access): void;
+    queue(): CallQueue;
+    /**
+     * `runtime.resume`, in a queue's order. An approved write stays `pending` behind one that timed out and still runs.
+     * If one queue resumes an id twice, as for two equal calls of a turn, the second result says that nothing more ran.
+     */
+    resume(id: string, options: Access & QueuedOptions): Promise<CallResult>;
+    /** Cancels a session's calls that have yet to start, whichever user made them, and deletes its stored results. */
+    endSession(session: { readonly tenantId: string; readonly sessionId: string }): Promise<void>;
+  };
+  readonly trust: {
+    /** Marks a session (else a run) as having read outside data. */
+    distrust(identity: Pick<CallOptions, "tenantId" | "userId" | "sessionId" | "runId">): Promise<void>;
+    /** The trust of a user's calls that have neither a session nor a run. */
+    ofUser(user: Pick<CallOptions, "tenantId" | "userId">): Promise<Trust>;
+  };
   /**
    * The same runtime, with its store, hooks, listeners and calls, but other tools. It needs no closing. A call that it
    * parks can be resumed through the runtime itself, in this process.
@@ -150,16 +176,6 @@ export interface RuntimeInternals {
   readonly parkedModels: Map<string, Generate>;
   /** The tools as they are now. */
   frameworkTools(options?: FrameworkToolsOptions): FrameworkTools;
-  /** Throws for what `readAccess` gave, if the runtime's own methods would refuse it. */
-  checkAccess(access: Access): void;
-  callQueue(): CallQueue;
-  /**
-   * `runtime.resume`, in a turn's order. Behind a write that timed out and works on, an approved write stays `pending`.
-   * If one queue resumes an id again, as for two equal calls of a turn, that result says that nothing more ran.
-   */
-  resume(id: string, options: Access & QueuedOptions): Promise<CallResult>;
-  /** Cancels a session's calls that have yet to start, whichever user made them, and deletes its stored results. */
-  endSession(session: { readonly tenantId: string; readonly sessionId: string }): Promise<void>;
   /** How many bytes each of a turn's results may take, once the turn has spent some of `results.turnBytes`. */
   allot(sizes: readonly number[], spent: number): number[];
   /** Stores texts that a model was given, for this identity's `read_result`, and gives a short notice of each. */
@@ -167,20 +183,16 @@ export interface RuntimeInternals {
     results: readonly { readonly content: string; readonly trust: Trust; readonly budget?: number }[],
     options: CallOptions,
   ): Promise<string[]>;
-  /** Marks a session (else a run) as having read outside data. */
-  distrust(identity: Pick<CallOptions, "tenantId" | "userId" | "sessionId" | "runId">): Promise<void>;
-  /** The trust of a user's calls that have neither a session nor a run. */
-  trustOf(user: Pick<CallOptions, "tenantId" | "userId">): Promise<Trust>;
   readonly documents: Documents;
   /** As given to `createRuntime`. */
   readonly settings: Omit<RuntimeOptions, "tools" | "skills">;
 }
 
+/** `undefined` for what is not a runtime. Throws for the runtime of a version that this one can't work with. */
+export function internalsOf(runtime: Runtime): RuntimeInternals;
+export function internalsOf(runtime: unknown): RuntimeInternals | undefined;
 export function internalsOf(runtime: unknown): RuntimeInternals | undefined {
-  return held(runtime, RUNTIME);
-}
-
-/** For a runtime that has been checked. */
-export function insideOf(runtime: Runtime): RuntimeInternals {
-  return held(runtime, RUNTIME) as RuntimeInternals;
+  const internals = held<RuntimeInternals>(runtime, RUNTIME);
+  if (!internals || internals.revision === REVISION) return internals;
+  throw misuse("The runtime was made by another version of Toolbay. Use one version for both: see npm ls toolbay.");
 }

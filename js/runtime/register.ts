@@ -5,8 +5,6 @@ import type { ComponentSpec } from "../define/component.js";
 import { badDefinition, messageOf, ToolbayError } from "../define/errors.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
-import { localPath } from "../environments/built-in.js";
-import { runnable } from "../environments/remote/place.js";
 import { attempt, wire } from "../native/index.js";
 import { exportSchema } from "../schemas/export.js";
 import { validatorOf } from "../schemas/validator.js";
@@ -14,6 +12,7 @@ import { jsonOf } from "../values/arguments.js";
 import { plainJson } from "../values/plain.js";
 import type { Registered } from "./bridge/bridge.js";
 import type { View } from "./bridge/view.js";
+import { localPath } from "./local-path.js";
 import { wholeMs } from "./options.js";
 
 export function isToolEntry(entry: unknown): boolean {
@@ -26,7 +25,8 @@ export function register({ bridge, host }: View, entry: unknown): Registered {
     const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
     throw new ToolbayError("invalid_definition", `tools: expected a tool from tool() or defineTool(), got ${what}.`);
   }
-  const tool = runnable({ ...placed, options: validatedOptions(placed) });
+  const configured = { ...placed, options: validatedOptions(placed) };
+  const tool = bridge.hooks.runnable?.(configured) ?? configured;
   const [validateInput, validateOutput] = [tool.input, tool.output].map((schema) =>
     schema && isStandard(schema) ? validatorOf(schema) : undefined,
   );

@@ -5,7 +5,7 @@ import { ToolbayError } from "../define/errors.js";
 import { checkOptions, passedOn } from "../define/option-rules.js";
 import { attempt, type Report, wire } from "../native/index.js";
 import { argumentText } from "../values/arguments.js";
-import { Bridge } from "./bridge/bridge.js";
+import { Bridge, type Runnable } from "./bridge/bridge.js";
 import { call } from "./bridge/call.js";
 import { events } from "./bridge/events.js";
 import { beginOperation } from "./bridge/operation.js";
@@ -14,23 +14,21 @@ import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { View } from "./bridge/view.js";
 import { documentsOf, keep, lastSaves } from "./documents.js";
 import { createFrameworkTools } from "./framework-tools.js";
-import type { RuntimeInternals } from "./internals.js";
+import { REVISION, type RuntimeInternals } from "./internals.js";
 import { checkCallOptions, readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
 import { transactionsOf } from "./transaction.js";
-import type { Access, CallResult, Placed, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
+import type { Access, CallResult, Runtime, RuntimeOptions } from "./types.js";
 
-/** Makes a runtime. It does no I/O, and throws only for a bad definition. */
-export function createRuntime<const Tools extends readonly ToolEntry[] = readonly ToolEntry[]>(
-  options: RuntimeOptions<Tools> = {},
-): Runtime<Placed<Tools[number]>> {
+/** The work of `createRuntime`, which is in `environments/`, since only that layer can supply `runnable`. */
+export function buildRuntime(options: RuntimeOptions, runnable: Runnable): Runtime {
   const { config, hooks, storage } = readRuntimeOptions(options);
-  const view = new View(new Bridge(config, hooks, storage));
+  const view = new View(new Bridge(config, { ...hooks, runnable }, storage));
   const { tools = [], skills = [], ...settings } = options;
   const runtime = runtimeOf(view, settings);
   for (const tool of tools) view.register(tool);
   for (const skill of skills) runtime.skills.register(skill);
-  return runtime as never;
+  return runtime;
 }
 
 function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime {
@@ -99,20 +97,30 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     },
   };
   const internals: RuntimeInternals = {
-    check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(host, provider, strict))),
-    mayPark: (name) => bridge.native.mayPark(host, name),
-    isParallel: (name) => bridge.native.isParallel(host, name),
-    records: (query, access) => operate("records", "", access, query),
-    record: (id, access) => operate("record", id, access),
+    revision: REVISION,
+    tools: {
+      check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(host, provider, strict))),
+      mayPark: (name) => bridge.native.mayPark(host, name),
+      isParallel: (name) => bridge.native.isParallel(host, name),
+    },
+    calls: {
+      records: (query, access) => operate("records", "", access, query),
+      record: (id, access) => operate("record", id, access),
+      checkAccess: (access) => attempt((addon) => addon.checkAccess(host, wire(access))),
+      queue: () => createCallQueue(bridge.native),
+      resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
+      endSession: ({ tenantId, sessionId }) => operate("endSession", sessionId, { tenantId }),
+    },
+    trust: {
+      distrust: async ({ tenantId, userId, sessionId, runId }) =>
+        keep(bridge, { distrust: checkCallOptions({ tenantId, userId, sessionId, runId }) }),
+      ofUser: ({ tenantId, userId }) => keep(bridge, { trust: { tenantId, userId } }),
+    },
     view: (options) => runtimeOf(new View(bridge, view, options), settings),
     guidance: view.guidance,
     generate: view.generate,
     parkedModels: bridge.parkedModels,
     frameworkTools: (options) => createFrameworkTools(view, options),
-    checkAccess: (access) => attempt((addon) => addon.checkAccess(host, wire(access))),
-    callQueue: () => createCallQueue(bridge.native),
-    resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
-    endSession: ({ tenantId, sessionId }) => operate("endSession", sessionId, { tenantId }),
     allot: (sizes, spent) => bridge.native.allot(host, sizes, spent),
     async shelve(results, options) {
       const { tenantId, userId, sessionId } = checkCallOptions(options);
@@ -123,10 +131,6 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       ]);
       return keep(bridge, { shelve: [{ tenantId, userId, sessionId }, contents] });
     },
-    async distrust({ tenantId, userId, sessionId, runId }) {
-      await keep(bridge, { distrust: checkCallOptions({ tenantId, userId, sessionId, runId }) });
-    },
-    trustOf: ({ tenantId, userId }) => keep(bridge, { trust: { tenantId, userId } }),
     documents: documentsOf(bridge),
     settings,
   };

@@ -3,7 +3,7 @@
 import type * as Messages from "@langchain/core/messages";
 import type * as Tools from "@langchain/core/tools";
 import type { AgentMiddleware } from "langchain";
-import { insideOf } from "../../runtime/internals.js";
+import { internalsOf } from "../../runtime/internals.js";
 import { isFailure, unless } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
 import { Adapter, type Occasion } from "../adapter.js";
@@ -75,7 +75,7 @@ export function toLangChain<Context = unknown>(
   const nodes = new WeakMap<object, NodeAnswers>();
   function nodeOf(run: Run): NodeAnswers | undefined {
     const key = sharedNodeOf(run);
-    if (key && !nodes.has(key)) nodes.set(key, new NodeAnswers(insideOf(adapter.runtime).documents));
+    if (key && !nodes.has(key)) nodes.set(key, new NodeAnswers(internalsOf(adapter.runtime).documents));
     return key && nodes.get(key);
   }
 

@@ -11,11 +11,11 @@ import type { Handler, ToolSpec } from "../../define/types.js";
 import { overlay } from "../../packaged/overlay.js";
 import { internalsOf } from "../../runtime/internals.js";
 import { workEndsWith } from "../../runtime/remote-work.js";
-import { createRuntime } from "../../runtime/runtime.js";
 import type { CallResult, Runtime } from "../../runtime/types.js";
 import { type Validator, validatorOf } from "../../schemas/validator.js";
 import { readSource } from "../../values/sources.js";
 import { sourceKind } from "../../values/unread.js";
+import { createRuntime } from "../create-runtime.js";
 import { examine } from "../load-component.js";
 import { maskCredentials } from "./http-credentials.js";
 import { PartialResults } from "./partial-results.js";
@@ -114,7 +114,7 @@ export class LocalRunner implements Runner {
     workEndsWith(context.signal, Promise.resolve());
     if (this.#component) await this.#vet();
     const visit = new Visit(approved, context, this.#validateOutput);
-    const runtime = this.#component ? internalsOf(this.#runtime)?.view({ generate: context.model }) : undefined;
+    const runtime = this.#component ? internalsOf(this.#runtime).view({ generate: context.model }) : undefined;
     const first = await (runtime ?? this.#runtime).call(
       { name: this.#name, arguments: typeof input === "string" ? JSON.stringify(input) : input },
       {

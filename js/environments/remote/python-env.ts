@@ -1,5 +1,5 @@
 import type { Environment, PlacedTool } from "../../define/environment.js";
-import { localPath } from "../built-in.js";
+import { localPath } from "../../runtime/local-path.js";
 import { lazyEnvironment } from "./lazy.js";
 import { badOption, looksLikeFile, type ProcessEnvOptions, packageOf, readProcessOptions } from "./settings.js";
 

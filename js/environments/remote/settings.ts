@@ -7,8 +7,8 @@ import { isObject } from "../../define/fields.js";
 import { checkOptions, passedOn } from "../../define/option-rules.js";
 import { isComponent } from "../../define/placement.js";
 import type { PackagedImplementation } from "../../define/types.js";
+import { localPath } from "../../runtime/local-path.js";
 import { isPlain } from "../../values/plain.js";
-import { localPath } from "../built-in.js";
 
 /** The options of both `nodeEnv` and `pythonEnv`. */
 export interface ProcessEnvOptions {

@@ -14,8 +14,8 @@ import {
 } from "../../define/option-rules.js";
 import { tool } from "../../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
+import { createRuntime } from "../../environments/create-runtime.js";
 import { workMayGoOn } from "../../runtime/remote-work.js";
-import { createRuntime } from "../../runtime/runtime.js";
 import { PASS_UNDECLARED } from "../../schemas/marks.js";
 import { oneLine } from "../../shared/terminal.js";
 import { warn } from "../../shared/warn.js";

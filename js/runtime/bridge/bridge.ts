@@ -30,7 +30,11 @@ export interface Registered extends ToolSpec {
   readonly validateOutput: Validator | undefined;
 }
 
+/** Turns a packaged tool, or one that runs in another environment, into one with a handler in this process. */
+export type Runnable = (tool: ToolSpec) => ToolSpec;
+
 export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" | "locals" | "telemetry"> {
+  readonly runnable?: Runnable;
   readonly link?: ((id: string) => unknown) | undefined;
   readonly generate?: Generate | undefined;
   readonly undo?: HandlerTable;

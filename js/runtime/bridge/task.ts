@@ -5,19 +5,19 @@ import type { ModelAnswer, ModelRequest } from "../../define/context.js";
 import { isEnvironmentError } from "../../define/environment.js";
 import { messageOf, ToolbayError, ToolError } from "../../define/errors.js";
 import { Extra, fromNativeError, How, type Report } from "../../native/index.js";
-import type { Caller, Question, Start, TaskMessage, WireEvent } from "../../native/messages.js";
+import type { Caller, Ending, Question, Start, TaskMessage, WireEvent } from "../../native/messages.js";
 import { validateInSlices } from "../../schemas/slices.js";
 import { revive, type Validator } from "../../schemas/validator.js";
 import { watchSignal } from "../../shared/abort.js";
 import { serialize } from "../../values/serialize.js";
 import type { Generate } from "../internals.js";
-import type { CallOptions } from "../types.js";
+import type { CallOptions, ToolCall } from "../types.js";
 import type { Bridge, Registered } from "./bridge.js";
 import { callerContext } from "./context.js";
 import { Execution } from "./execution.js";
 import type { EarlyVerdict } from "./fast-path.js";
 import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
-import type { Ending, Trace } from "./trace.js";
+import type { Trace } from "./trace.js";
 
 export class Task<Answer = unknown> {
   readonly bridge: Bridge;
@@ -224,7 +224,7 @@ export class Task<Answer = unknown> {
         return this.#askModel(question.number, question.request);
       case "hook": {
         const callback = question.hook === "callersOnToolCall" ? this.options.onToolCall : hooks[question.hook];
-        return callback?.(question.call);
+        return callback?.(question.call as ToolCall);
       }
       default: {
         const tool = this.bridge.tool(question.tool);

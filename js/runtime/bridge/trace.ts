@@ -3,7 +3,8 @@
 // Every copy of `@opentelemetry/api` 1.x shares its tracer and its context through one global. Reading that needs no
 // dependency, works in a bundle, and costs one lookup when the app has no tracing.
 
-import type { CallOptions, CallResult, TelemetryOptions } from "../types.js";
+import type { Ending } from "../../native/messages.js";
+import type { CallOptions, TelemetryOptions } from "../types.js";
 
 interface Span {
   setAttributes(attributes: object): void;
@@ -26,12 +27,6 @@ const API = Symbol.for("opentelemetry.js.api.1");
 const ACTIVE_SPAN = Symbol.for("OpenTelemetry Context Key SPAN");
 const ERROR = 2;
 const LONGEST_NAME = 128;
-
-/** What ends a span. The app's own wording of an error may quote the arguments, so only its code is recorded. */
-export type Ending = Pick<CallResult, "id" | "name" | "status" | "callId"> & {
-  readonly content?: string;
-  readonly error?: { readonly code: string } | undefined;
-};
 
 /** Begins tracing a call, if the app has a tracer. */
 export function trace(settings: TelemetryOptions | false | undefined, options: CallOptions): Trace | undefined {
@@ -67,6 +62,7 @@ export class Trace {
     else handler();
   }
 
+  /** The app's own wording of an error may quote the arguments, so only its code is recorded. */
   end({ id, callId, name, status, content, error }: Ending): void {
     const span = this.#start(name);
     span?.setAttributes({

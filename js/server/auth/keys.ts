@@ -5,7 +5,7 @@ import { ToolbayError } from "../../define/errors.js";
 import { isObject, type Rule } from "../../define/fields.js";
 import { checkOptions, PASSED_ON, type Rules } from "../../define/option-rules.js";
 import { native } from "../../native/index.js";
-import { type DocumentRevision, type Documents, internalsOf, type RuntimeInternals } from "../../runtime/internals.js";
+import { type DocumentRevision, type Documents, internalsOf } from "../../runtime/internals.js";
 import type { Runtime } from "../../runtime/types.js";
 import { Collection, isListOf, isText, isTextOrAbsent, type Place, type Shape } from "../collection.js";
 import { isName, NAME_RULE } from "../http/body.js";
@@ -145,7 +145,7 @@ function generate(options: ApiKeyOptions): NewApiKey {
 }
 
 export function keysOf(runtime: Runtime): Keys {
-  return new Keys((internalsOf(runtime) as RuntimeInternals).documents);
+  return new Keys(internalsOf(runtime).documents);
 }
 
 function readFilter(method: string, filter: KeyFilter): (key: ApiKey) => boolean {

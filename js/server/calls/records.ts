@@ -1,7 +1,7 @@
 // Calls as the store has them, and as they are shown outside the process: in a response or in a run's stored events.
 
 import { maskJson, maskText } from "../../native/index.js";
-import type { Documents, RuntimeInternals } from "../../runtime/internals.js";
+import type { Documents, RecordQuery, RuntimeInternals } from "../../runtime/internals.js";
 import type { Access, CallError, CallResult, Decision, Status, ToolCall } from "../../runtime/types.js";
 import { ifNotFound, type Report } from "../../shared/errors.js";
 import { serialize } from "../../values/serialize.js";
@@ -22,8 +22,6 @@ export interface Entry extends ToolCall {
   readonly content: string;
   readonly error?: CallError;
 }
-
-type RecordQuery = Parameters<RuntimeInternals["records"]>[0];
 
 export const STATUSES: readonly Status[] = [
   "ok",
@@ -95,11 +93,11 @@ export function lostResult(id: string, name: string, callId?: string): CallResul
 
 /** Oldest first. */
 export function recordsOf(inside: RuntimeInternals, query: RecordQuery, access: Access): Promise<Entry[]> {
-  return inside.records(query, access) as Promise<Entry[]>;
+  return inside.calls.records(query, access) as Promise<Entry[]>;
 }
 
 export async function recordOf(inside: RuntimeInternals, { tenantId, id }: Place): Promise<Entry | undefined> {
-  return (await inside.record(id, { tenantId }).catch(ifNotFound)) as Entry | undefined;
+  return (await inside.calls.record(id, { tenantId }).catch(ifNotFound)) as Entry | undefined;
 }
 
 /** Whose each artifact is. One may outlive every trace of its call, and be asked for on any server. */

@@ -86,7 +86,7 @@ export class Resumer {
     const key = conversationKey(call);
     const conversation = this.#conversations.get(key) ?? {
       key,
-      queue: this.#inside.callQueue(),
+      queue: this.#inside.calls.queue(),
       waiting: [],
       started: new Set(),
       isStalled: false,
@@ -114,7 +114,7 @@ export class Resumer {
   #mayStart({ waiting: [next], started, isStalled }: Conversation): boolean {
     if (!next || isStalled) return false;
     if (started.size === 0) return true;
-    return started.size < this.#most / 2 && [next, ...started].every(({ name }) => this.#inside.isParallel(name));
+    return started.size < this.#most / 2 && [next, ...started].every(({ name }) => this.#inside.tools.isParallel(name));
   }
 
   /** It never rejects. A call that goes on in the background holds up none of its conversation, but still takes room. */
@@ -143,7 +143,7 @@ export class Resumer {
     started.add(call);
     try {
       if (isFirst) await this.#waitForOtherServers(call);
-      const result = await this.#inside.resume(call.id, { tenantId: call.tenantId, place });
+      const result = await this.#inside.calls.resume(call.id, { tenantId: call.tenantId, place });
       if (result.status === "pending") stall();
       return result;
     } catch (error) {
@@ -166,7 +166,7 @@ export class Resumer {
     const key = conversationKey(call);
     for (const other of await recordsOf(this.#inside, { status: "running" }, { tenantId })) {
       const isAhead = other.decision && other.createdAt <= call.createdAt && conversationKey(other) === key;
-      if (!isAhead || [call, other].every(({ name }) => this.#inside.isParallel(name))) continue;
+      if (!isAhead || [call, other].every(({ name }) => this.#inside.tools.isParallel(name))) continue;
       await this.#runtime.resume(other.id, { tenantId });
     }
   }

@@ -82,7 +82,7 @@ export class Hearing {
 
   /** For a call that was parked, or that began before anyone was watching. */
   async #lookUp(id: string): Promise<Summary | undefined> {
-    const record = (await internalsOf(this.#runtime)?.record(id, EVERYONE).catch(ifNotFound)) as Entry | undefined;
+    const record = (await internalsOf(this.#runtime).calls.record(id, EVERYONE).catch(ifNotFound)) as Entry | undefined;
     if (record) return summaryOf(record);
     for await (const first of this.#runtime.events(id, EVERYONE)) {
       return first.type === "tool_call" ? summaryOfNew(first, Date.now()) : undefined;

@@ -106,7 +106,7 @@ export const CALL_ROUTES: readonly Route[] = [
       };
       const options = { tenantId, userId, sessionId, onToolCall: feed.isFollowing(keyId) ? introduce : undefined };
       const refusal = backlog.callRefusal(tenantId);
-      if (refusal && attempt?.earlier === undefined && inside.mayPark(body.name)) throw refusal;
+      if (refusal && attempt?.earlier === undefined && inside.tools.mayPark(body.name)) throw refusal;
       const settle = backlog.reserveCall(tenantId, body.arguments);
       let result: CallResult | undefined;
       try {
