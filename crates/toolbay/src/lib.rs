@@ -57,6 +57,7 @@
 mod approval;
 mod call_result;
 mod calls;
+mod capped_map;
 mod embed;
 mod error;
 mod event;
@@ -68,7 +69,6 @@ mod limits;
 mod nearest;
 mod outcome;
 mod pipeline;
-mod recent;
 mod text;
 mod tools;
 mod transaction;

@@ -201,7 +201,7 @@ impl Engine {
             waiting: waiting::Waiting::default(),
             held_back: queue::HeldBack::default(),
             registry: registry::Registry::new(limits.keep_calls),
-            transactions: transaction::Transactions::default(),
+            transactions: transaction::Transactions::new(limits.keep_calls),
             alarm: alarm::Alarm::default(),
         };
         Ok(Self(Arc::new(shared), None))

@@ -3,11 +3,13 @@
 use std::{borrow::Cow, fmt::Write, ops::Range, sync::Arc};
 
 use memchr::memmem;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{assignment::scheme_length, changed, list::LIST, replace, rewrite_value, scalars};
 use crate::{Body, Code, Failure, Opaque, Outcome, Output, Text, Thrown, json::write_string};
 
 const MASK: &str = "[secret]";
+const ENCODED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// The end of a text at which a cap may have cut a credential in two.
 #[derive(Clone, Copy)]
@@ -177,16 +179,13 @@ fn spellings(value: String) -> [String; 5] {
     let mut quoted = String::new();
     write_string(&value, &mut quoted);
     let escaped = &quoted[1..quoted.len() - 1];
-    let (mut ascii, mut in_url) = (String::new(), String::new());
+    let mut ascii = String::new();
     for unit in escaped.encode_utf16() {
         let _ = match u8::try_from(unit).ok().filter(u8::is_ascii) {
             Some(byte) => ascii.write_char(byte.into()),
             None => write!(ascii, "\\u{unit:04x}"),
         };
     }
-    for byte in value.bytes() {
-        let is_kept = byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte);
-        let _ = if is_kept { in_url.write_char(byte.into()) } else { write!(in_url, "%{byte:02X}") };
-    }
+    let in_url = utf8_percent_encode(&value, ENCODED_IN_URLS).to_string();
     [escaped.to_owned(), ascii.replace('/', "\\/"), ascii, in_url, value]
 }

@@ -60,7 +60,7 @@ impl ResultStorage {
     /// `policy` is the runtime's, and sets the size of a page.
     pub fn new(artifacts: Arc<dyn Artifacts>, policy: Policy, limits: &Limits) -> Self {
         let sweeper = Sweeper::new(policy.keep_ms);
-        Self { artifacts, policy, result_bytes: limits.result_bytes, views: Views::default(), sweeper }
+        Self { artifacts, policy, result_bytes: limits.result_bytes, views: Views::new(), sweeper }
     }
 
     /// Checks that the storage can be used.

@@ -2,7 +2,7 @@
 //!
 //! Finding that takes a pass over the result. It is remembered, so that each page after the first costs only its own size.
 
-use std::{collections::VecDeque, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -12,6 +12,7 @@ use super::{escaped, off_thread, path};
 use crate::{
     Access, Code, Error, Id, Identity, Result, Trust,
     artifacts::{self, Artifact},
+    capped_map::CappedMap,
 };
 
 const VIEWS_KEPT: usize = 128;
@@ -127,36 +128,31 @@ fn damaged() -> Error {
     artifacts::lost("it is damaged, and can never be read")
 }
 
-#[derive(PartialEq)]
-struct Key {
-    id: Id,
-    revision: u32,
-    owner: Identity,
-    path: String,
-}
+/// A result's id and revision, and a path in it.
+type Key = (Id, u32, String);
 
-/// The views that were used last, most recent first.
-#[derive(Default)]
-pub struct Views(Mutex<VecDeque<(Key, Arc<View>)>>);
+/// The views that were used last, each with its result's owner.
+pub struct Views(Mutex<CappedMap<Key, (Identity, Arc<View>)>>);
 
 impl Views {
+    pub fn new() -> Self {
+        Self(Mutex::new(CappedMap::new(VIEWS_KEPT, 0)))
+    }
+
     pub async fn get(&self, id: Id, artifact: &dyn Artifact, path: &str) -> Result<Arc<View>> {
         let metadata = artifact.metadata();
-        let key = Key { id, revision: metadata.revision, owner: metadata.owner.clone(), path: path.to_owned() };
-        let known = self.0.lock().iter().find(|(known, _)| *known == key).map(|(_, view)| Arc::clone(view));
+        let key = (id, metadata.revision, path.to_owned());
+        let known = self.0.lock().get(&key).filter(|(owner, _)| *owner == metadata.owner).map(|(_, view)| view.clone());
         let view = match known {
             Some(view) => view,
             None => Arc::new(View::find(artifact, path).await?),
         };
-        let mut views = self.0.lock();
-        views.retain(|(known, _)| *known != key);
-        views.push_front((key, Arc::clone(&view)));
-        views.truncate(VIEWS_KEPT);
+        self.0.lock().insert(key, (metadata.owner.clone(), view.clone()), 0, drop);
         Ok(view)
     }
 
     /// Drops the views of the results whose owner the access reaches.
     pub fn forget(&self, access: &Access) {
-        self.0.lock().retain(|(key, _)| !access.reaches(&key.owner));
+        self.0.lock().retain(|(owner, _)| !access.reaches(owner));
     }
 }

@@ -45,6 +45,7 @@ pub use scope::{Landing, Scope, UndoHandle};
 
 use crate::{
     Access, Code, Error, Id, Identity, Result, Text, TransactionId, Trust,
+    capped_map::CappedMap,
     engine::{Busy, Engine},
     tools::tool::duration,
 };
@@ -157,9 +158,9 @@ impl Drop for Turn {
 }
 
 /// An engine's transactions.
-#[derive(Default)]
 pub(crate) struct Transactions {
-    known: Mutex<Known>,
+    /// A transaction is pinned until it has ended.
+    known: Mutex<CappedMap<TransactionId, Arc<Shared>>>,
     /// The steps under way, by their calls' ids, for whoever resumes one.
     steps: Mutex<HashMap<Id, Arc<Part>>>,
     /// Fires when the engine will do no more for them, so that their leases lapse.
@@ -167,10 +168,11 @@ pub(crate) struct Transactions {
     background: background::Background,
 }
 
-#[derive(Default)]
-struct Known {
-    by_id: HashMap<TransactionId, Arc<Shared>>,
-    ended: VecDeque<TransactionId>,
+impl Transactions {
+    pub fn new(keep_ended: usize) -> Self {
+        let known = Mutex::new(CappedMap::new(keep_ended, 0));
+        Self { known, steps: Mutex::default(), stopped: CancellationToken::new(), background: Default::default() }
+    }
 }
 
 impl Engine {
@@ -185,21 +187,21 @@ impl Engine {
         self.check_caller(&identity)?;
         let transaction = Transaction::new(self, identity, on_failure, references);
         transaction.record().await?;
-        self.0.transactions.known.lock().by_id.insert(transaction.id(), transaction.shared.clone());
+        self.0.transactions.known.lock().pin(transaction.id(), transaction.shared.clone());
         tokio::spawn(transaction.clone().mind());
         Ok(transaction)
     }
 
     /// A transaction of this engine that is open, or has lately ended.
     pub fn transaction(&self, id: TransactionId, access: &Access) -> Result<Transaction> {
-        let shared = self.0.transactions.known.lock().by_id.get(&id).cloned();
+        let shared = self.0.transactions.known.lock().get(&id).cloned();
         let shared = shared.filter(|shared| access.reaches(&shared.identity));
         let not_found = || Error::new(Code::NotFound, format!("No transaction here has the id {id}."));
         Ok(Transaction::of(self, shared.ok_or_else(not_found)?))
     }
 
     pub(crate) async fn abort_transactions(&self) {
-        let known: Vec<_> = self.0.transactions.known.lock().by_id.values().cloned().collect();
+        let known: Vec<_> = self.0.transactions.known.lock().values().cloned().collect();
         let abort = |shared| async move {
             let transaction = Transaction::of(self, shared);
             transaction.abort(CLOSED).await;
@@ -303,12 +305,7 @@ impl Transaction {
             (state.status, state.reason) = (status, reason.map(str::to_owned));
             state.steps.fill(Finished { input: Text::default(), output: None, trust: Trust::Trusted });
         }
-        let Known { by_id, ended } = &mut *self.engine.0.transactions.known.lock();
-        if by_id.contains_key(&self.id()) {
-            ended.push_back(self.id());
-            let excess = ended.len().saturating_sub(self.engine.0.limits.keep_calls);
-            ended.drain(..excess).for_each(|old| drop(by_id.remove(&old)));
-        }
+        self.engine.0.transactions.known.lock().unpin(self.id(), |_| 0, drop);
     }
 
     /// Aborts the transaction if it is left idle, or taken over. A step that waits for approval holds the turn.

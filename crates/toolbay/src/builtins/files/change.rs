@@ -5,11 +5,10 @@
 //! do: a job that is run again after a crash writes the same bytes, and they are no longer the first run's to remove.
 
 use std::{
-    collections::VecDeque,
     hash::BuildHasher,
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
@@ -27,6 +26,7 @@ use super::{
 };
 use crate::{
     Id,
+    capped_map::CappedMap,
     engine::{UndoAction, UndoRegistry},
 };
 
@@ -38,7 +38,9 @@ const MOST_COVERED: usize = 1024;
 const COVERED_BYTES: usize = 64 * 1024 * 1024;
 
 /// Writes that were undone while a later one covered them. If that is undone too, it uncovers their work.
-static COVERED: Mutex<VecDeque<Arc<Change>>> = Mutex::new(VecDeque::new());
+/// The key is the address of the change.
+static COVERED: LazyLock<Mutex<CappedMap<usize, Arc<Change>>>> =
+    LazyLock::new(|| Mutex::new(CappedMap::new(MOST_COVERED, COVERED_BYTES)));
 
 /// Its serialised form is the undo's payload, and so part of the store format.
 #[derive(Serialize, Deserialize)]
@@ -132,22 +134,17 @@ impl Change {
     }
 
     fn note_covered(self: Arc<Self>) {
-        let weight = |change: &Arc<Self>| change.before.as_ref().map_or(0, |before| before.base64.len());
-        let covered = &mut *COVERED.lock();
-        covered.push_back(self);
-        let mut bytes: usize = covered.iter().map(weight).sum();
-        while covered.len() > MOST_COVERED || bytes > COVERED_BYTES {
-            bytes -= covered.pop_front().as_ref().map_or(0, weight);
-        }
+        let weight = self.before.as_ref().map_or(0, |before| before.base64.len());
+        COVERED.lock().insert(Arc::as_ptr(&self).addr(), self, weight, drop);
     }
 
     /// Takes the covered write of this file whose work is in place, if there is one.
     fn uncovered(&self, root: &Root) -> io::Result<Option<Arc<Self>>> {
         let is_same_file = |other: &&Arc<Self>| other.root == self.root && other.path == self.path;
-        let candidates: Vec<_> = COVERED.lock().iter().filter(is_same_file).cloned().collect();
+        let candidates: Vec<_> = COVERED.lock().values().filter(is_same_file).cloned().collect();
         for candidate in candidates {
             if candidate.is_in_place(root)? {
-                COVERED.lock().retain(|other| !Arc::ptr_eq(other, &candidate));
+                COVERED.lock().remove(&Arc::as_ptr(&candidate).addr());
                 return Ok(Some(candidate));
             }
         }

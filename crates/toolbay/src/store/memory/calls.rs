@@ -6,16 +6,16 @@ use async_trait::async_trait;
 
 use super::MemoryStore;
 use crate::{
-    Emission, Id, Result,
+    Emission, Id, Limits, Result,
+    capped_map::CappedMap,
     clock::now_ms,
-    recent::Recent,
     store::{Change, JoinKeys, Listed, Marks, Query, Record, Store, TrustKey, Updated},
 };
 
 pub struct Calls {
-    calls: HashMap<Id, Entry>,
+    /// A call is pinned until it has finished.
+    calls: CappedMap<Id, Entry>,
     keys: HashMap<String, Id>,
-    finished: Recent,
     admitted: u64,
 }
 
@@ -24,12 +24,11 @@ struct Entry {
     order: u64,
     keys: Vec<String>,
     emissions: Vec<Emission>,
-    counted_as_finished: bool,
 }
 
 impl Calls {
     pub fn new(keep_calls: usize) -> Self {
-        Self { calls: HashMap::new(), keys: HashMap::new(), finished: Recent::new(keep_calls), admitted: 0 }
+        Self { calls: CappedMap::new(keep_calls, Limits::KEEP_BYTES), keys: HashMap::new(), admitted: 0 }
     }
 
     /// Ages a call and works on it. If that leaves it finished, it starts to count against the bound.
@@ -37,10 +36,10 @@ impl Calls {
         let entry = self.calls.get_mut(&id)?;
         entry.record.age(now_ms());
         let answer = work(entry);
-        if entry.record.stage.status().is_final() && !entry.counted_as_finished {
-            entry.counted_as_finished = true;
-            let weight = entry.record.weight() + entry.emissions.iter().map(Emission::weight).sum::<usize>();
-            self.finished.push(id, weight, |old| forget(&mut self.calls, &mut self.keys, old));
+        if entry.record.stage.status().is_final() {
+            let weigh =
+                |entry: &Entry| entry.record.weight() + entry.emissions.iter().map(Emission::weight).sum::<usize>();
+            self.calls.unpin(id, weigh, |(_, evicted)| unlink(&mut self.keys, evicted));
         }
         Some(answer)
     }
@@ -58,15 +57,15 @@ impl Calls {
     }
 
     fn ids(&self) -> Vec<Id> {
-        let mut entries: Vec<_> = self.calls.iter().map(|(id, entry)| (entry.order, *id)).collect();
+        let mut entries: Vec<_> = self.calls.values().map(|entry| (entry.order, entry.record.id())).collect();
         entries.sort_unstable();
         entries.into_iter().map(|(_, id)| id).collect()
     }
 }
 
-fn forget(calls: &mut HashMap<Id, Entry>, keys: &mut HashMap<String, Id>, id: Id) {
-    for key in calls.remove(&id).into_iter().flat_map(|entry| entry.keys) {
-        if keys.get(&key) == Some(&id) {
+fn unlink(keys: &mut HashMap<String, Id>, removed: Entry) {
+    for key in removed.keys {
+        if keys.get(&key) == Some(&removed.record.id()) {
             keys.remove(&key);
         }
     }
@@ -96,14 +95,8 @@ impl Store for MemoryStore {
         record.stamp(now_ms());
         tables.admitted += 1;
         let (id, order) = (record.id(), tables.admitted);
-        let entry = Entry {
-            record: record.clone(),
-            order,
-            keys: Vec::new(),
-            emissions: Vec::new(),
-            counted_as_finished: false,
-        };
-        tables.calls.insert(id, entry);
+        let entry = Entry { record: record.clone(), order, keys: Vec::new(), emissions: Vec::new() };
+        tables.calls.pin(id, entry);
         tables.link(keys.exact, id);
         tables.link(keys.waiting, id);
         tables.with(id, |_| ());
@@ -164,8 +157,10 @@ impl Store for MemoryStore {
         }
         let tables = &mut *self.calls.lock();
         for id in tables.ids() {
-            if tables.with(id, |entry| entry.record.is_stale(now_ms(), keep_ms)) == Some(true) {
-                forget(&mut tables.calls, &mut tables.keys, id);
+            if tables.with(id, |entry| entry.record.is_stale(now_ms(), keep_ms)) == Some(true)
+                && let Some(stale) = tables.calls.remove(&id)
+            {
+                unlink(&mut tables.keys, stale);
             }
         }
         Ok(())
