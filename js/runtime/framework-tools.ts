@@ -41,10 +41,10 @@ export function createFrameworkTools(
       if (view.bridge.delivering) await view.bridge.delivering;
       const task = view.task<{ pass: PreparedCall } | CallResult>(options);
       native.beginScreen(view.host, turn, task.token, task.extras, identityJson(options), handleOf(place));
-      const admitted = await task.go();
-      if (!("pass" in admitted)) return { result: admitted };
-      unused.add(admitted.prepared);
-      return admitted;
+      const outcome = await task.go();
+      if (!("pass" in outcome)) return { result: outcome };
+      unused.add(outcome.pass);
+      return { prepared: outcome.pass };
     },
 
     async runPrepared(prepared, options) {
