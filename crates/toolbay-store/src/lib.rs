@@ -3,10 +3,10 @@
 pub mod artifacts;
 mod columns;
 mod damage;
-mod doubt;
 mod postgres;
 mod sqlite;
 mod thread;
+mod uncertain_commit;
 
 use std::{path::PathBuf, sync::Arc};
 

@@ -12,7 +12,7 @@ use toolbay::{
     artifacts::{Artifact, Artifacts, Metadata, lost},
 };
 
-use super::{PostgresStore, column::parsed, fault::Fault, pool::Priority::Ordinary};
+use super::{PostgresStore, column::parsed, error::Fault, pool::Priority::Ordinary};
 use crate::columns::integer;
 
 /// Part of the format: every chunk but a result's last has this size.

@@ -9,8 +9,8 @@ use toolbay::{
 
 use super::{
     column::{limit, only, text, unsigned},
-    fault::Fault,
-    link::Link,
+    connection::Link,
+    error::Fault,
     row::{Row, SLIM, WHOLE},
 };
 use crate::columns::{Columns, check_arguments, integer, interim_of, status_name};

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use tokio_postgres::Row;
 use toolbay::Error;
 
-use super::fault::Fault;
+use super::error::Fault;
 
 /// A length of time, cut so that adding the clock to it can't overflow.
 pub fn span(milliseconds: u64) -> i64 {

@@ -8,8 +8,8 @@ use toolbay::{
 
 use super::{
     column::{each, limit, only, parsed, shown, span, text},
-    fault::Fault,
-    link::Link,
+    connection::Link,
+    error::Fault,
 };
 use crate::damage::{Damage, damaged_document, document_name, json};
 

@@ -14,8 +14,8 @@ use tokio::{
 use toolbay::{Code, Error, Result};
 
 use super::{
-    fault::Fault,
-    link::Link,
+    connection::Link,
+    error::Fault,
     pool::{LONGEST_IDLE, Pools, Priority},
 };
 use crate::thread::{Living, Thread};

@@ -2,7 +2,7 @@
 
 use tokio_postgres::Row;
 
-use super::{column::only, fault::Fault, link::Link, location::Location};
+use super::{column::only, connection::Link, error::Fault, location::Location};
 
 /// What each format adds to the one before.
 const FORMATS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];

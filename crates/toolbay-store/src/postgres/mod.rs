@@ -11,17 +11,17 @@ macro_rules! params {
 mod artifacts;
 mod calls;
 mod column;
+mod connection;
 mod documents;
 mod driver;
-mod fault;
+mod error;
 mod format;
-mod ledger;
-mod link;
 mod location;
 mod pool;
 mod prune;
 mod row;
 mod tls;
+mod transactions;
 
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ use toolbay::{
 
 use crate::{
     damage::{Damage, sound_record, sound_records},
-    doubt::Doubt,
+    uncertain_commit::Doubt,
 };
 use driver::Driver;
 use location::Location;
@@ -155,17 +155,17 @@ impl Store for PostgresStore {
 impl Ledger for PostgresStore {
     async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)> {
         let (tenant, key) = (tenant.to_owned(), key.to_owned());
-        self.driver.run(Ordinary, async move |db| ledger::read(db, &tenant, &key).await).await
+        self.driver.run(Ordinary, async move |db| transactions::read(db, &tenant, &key).await).await
     }
 
     async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64> {
         let tenant = tenant.to_owned();
-        self.driver.run(Ordinary, async move |db| ledger::begin(db, hold, &tenant).await).await
+        self.driver.run(Ordinary, async move |db| transactions::begin(db, hold, &tenant).await).await
     }
 
     async fn write(&self, hold: Hold, entry: Entry) -> Result<bool> {
         let priority = if matches!(entry, Entry::Renew) { Priority::Renewal } else { Ordinary };
-        self.driver.run(priority, async move |db| ledger::write(db, hold, &entry).await).await
+        self.driver.run(priority, async move |db| transactions::write(db, hold, &entry).await).await
     }
 
     async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
@@ -173,24 +173,26 @@ impl Ledger for PostgresStore {
         let noted = doubt.clone();
         let answer = self.driver.run(Ordinary, async move |db| {
             noted.set(true);
-            ledger::commit(db, hold, &commit).await.inspect_err(|_| noted.set(!db.progress.is_unwritten()))
+            transactions::commit(db, hold, &commit).await.inspect_err(|_| noted.set(!db.progress.is_unwritten()))
         });
         doubt.judge(answer.await)
     }
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
         let damage = self.damage.clone();
-        self.driver.run(Ordinary, async move |db| ledger::take_over(db, &sweep, claim, lease_ms, &damage).await).await
+        self.driver
+            .run(Ordinary, async move |db| transactions::take_over(db, &sweep, claim, lease_ms, &damage).await)
+            .await
     }
 
     async fn unfinished(&self, after: Option<TransactionId>, limit: usize) -> Result<Vec<Unfinished>> {
         let damage = self.damage.clone();
-        self.driver.run(Ordinary, async move |db| ledger::unfinished(db, after, limit, &damage).await).await
+        self.driver.run(Ordinary, async move |db| transactions::unfinished(db, after, limit, &damage).await).await
     }
 
     async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {
         let (tenant, damage) = (tenant.map(str::to_owned), self.damage.clone());
-        self.driver.run(Ordinary, async move |db| ledger::undelivered(db, tenant.as_deref(), &damage).await).await
+        self.driver.run(Ordinary, async move |db| transactions::undelivered(db, tenant.as_deref(), &damage).await).await
     }
 
     fn take_damaged(&self) -> Vec<String> {

@@ -7,9 +7,9 @@ use tokio_postgres::error::SqlState;
 use toolbay::Result;
 
 use super::{
-    fault::Fault,
+    connection::{Link, Progress},
+    error::Fault,
     format,
-    link::{Link, Progress},
     location::Location,
 };
 

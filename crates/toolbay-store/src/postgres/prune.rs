@@ -2,8 +2,8 @@
 
 use super::{
     column::{only, unsigned},
-    fault::Fault,
-    link::Link,
+    connection::Link,
+    error::Fault,
 };
 use crate::columns::integer;
 

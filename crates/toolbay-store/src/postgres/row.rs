@@ -4,8 +4,8 @@ use toolbay::{Emission, store::Record};
 
 use super::{
     column::{each, optional_text, text},
-    fault::Fault,
-    link::Link,
+    connection::Link,
+    error::Fault,
 };
 use crate::columns::{Columns, fill, integer, interim_of};
 

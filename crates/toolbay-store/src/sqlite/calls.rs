@@ -7,7 +7,7 @@ use toolbay::{
     store::{Change, JoinKeys, Listed, Query, Record, Renewal, Tenure, TrustKey, Updated},
 };
 
-use super::{column::integer, fault::Fault, lane::for_one_turn, row::Row};
+use super::{column::integer, error::Fault, row::Row, worker::for_one_turn};
 use crate::columns::{check_arguments, status_name};
 
 /// How many due calls are read at a time.

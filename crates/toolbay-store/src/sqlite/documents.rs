@@ -9,8 +9,8 @@ use toolbay::{
 
 use super::{
     column::{integer, parsed, shown, text},
-    fault::Fault,
-    lane::for_one_turn,
+    error::Fault,
+    worker::for_one_turn,
 };
 use crate::damage::{Damage, damaged_document, document_name, json};
 

@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 
-use super::{fault::Fault, log::LogGuard};
+use super::{error::Fault, log::LogGuard};
 
 /// "Tbay", in the file's header.
 const APPLICATION_ID: i64 = 0x5462_6179;

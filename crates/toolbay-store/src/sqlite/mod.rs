@@ -6,14 +6,14 @@ mod annex;
 mod calls;
 mod column;
 mod documents;
-mod fault;
+mod error;
 mod file;
-mod lane;
 mod log;
 mod outbox;
 mod row;
 mod state;
 mod transactions;
+mod worker;
 
 use std::{path::Path, sync::Arc, time::Instant};
 
@@ -33,10 +33,10 @@ use toolbay::{
 
 use crate::{
     damage::{Damage, sound_record, sound_records},
-    doubt::Doubt,
+    uncertain_commit::Doubt,
 };
-use fault::Fault;
-use lane::{Lane, Mode};
+use error::Fault;
+use worker::{Lane, Mode};
 
 /// A durable store. Writes that arrive together share a commit, and reads don't wait for it.
 ///

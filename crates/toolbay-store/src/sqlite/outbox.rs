@@ -5,8 +5,8 @@ use toolbay::store::{Effect, Undelivered, WaitingEffect};
 
 use super::{
     column::{integer, parsed, shown, text, unsigned},
-    fault::Fault,
-    lane::for_one_turn,
+    error::Fault,
+    worker::for_one_turn,
 };
 use crate::damage::{Damage, effect_name, json};
 

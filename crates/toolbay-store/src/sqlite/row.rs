@@ -3,7 +3,7 @@
 use rusqlite::{Connection, Params, params};
 use toolbay::store::Record;
 
-use super::{column::text, fault::Fault};
+use super::{column::text, error::Fault};
 use crate::columns::{Columns, fill, interim_of};
 
 /// A stored call. Its record has no arguments, repairs, edit or interim result until it is [filled](Row::filled).

@@ -6,8 +6,8 @@ use toolbay::store::Commit;
 
 use super::{
     column::{integer, unsigned},
-    fault::Fault,
-    lane::for_one_turn,
+    error::Fault,
+    worker::for_one_turn,
 };
 
 pub fn version(db: &Connection, tenant: &str) -> Result<u64, Fault> {

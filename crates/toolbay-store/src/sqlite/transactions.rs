@@ -9,7 +9,7 @@ use toolbay::{
 
 use super::{
     column::{integer, parsed, shown, text},
-    fault::Fault,
+    error::Fault,
     outbox::{self, Owner},
     state,
 };

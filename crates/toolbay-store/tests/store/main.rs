@@ -2,7 +2,6 @@
 
 mod calls;
 mod documents;
-mod ledger;
 mod memory_bounds;
 mod outbox;
 #[cfg(unix)]
@@ -10,6 +9,7 @@ mod postgres_only;
 #[cfg(unix)]
 mod server;
 mod state;
+mod transaction_support;
 mod transactions;
 
 use std::{ops::Deref, sync::Arc, time::Duration};

@@ -2,7 +2,7 @@
 
 use toolbay::store::{Commit, Committed, MemoryStore};
 
-use crate::{Subject, ledger::*};
+use crate::{Subject, transaction_support::*};
 
 const MOST_TRACES: usize = 100_000;
 

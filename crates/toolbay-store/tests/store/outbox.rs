@@ -5,7 +5,7 @@ use toolbay::{
     store::{Commit, Committed, Effect, Entry, Undelivered},
 };
 
-use crate::{ENDLESS, LONG, Subject, ledger::*};
+use crate::{ENDLESS, LONG, Subject, transaction_support::*};
 
 fn failed(key: &str, attempts: u32, error: &str) -> Entry {
     Entry::Failed { channel: "email".into(), key: key.into(), attempts, error: error.into() }

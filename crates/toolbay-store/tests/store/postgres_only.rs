@@ -17,7 +17,7 @@ use toolbay::{
 };
 use toolbay_store::PostgresStore;
 
-use crate::{LONG, Subject, ledger::*, server::Server};
+use crate::{LONG, Subject, server::Server, transaction_support::*};
 
 fn revision(id: &str) -> Revision {
     let address = Address { collection: "sessions".into(), tenant_id: "acme".into(), id: id.into() };

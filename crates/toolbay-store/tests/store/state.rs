@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use toolbay::store::{Commit, Committed, Entry};
 
-use crate::{ENDLESS, LONG, Subject, ledger::*, long_name};
+use crate::{ENDLESS, LONG, Subject, long_name, transaction_support::*};
 
 fn conflict(key: &str) -> Committed {
     Committed::Conflict(key.into())

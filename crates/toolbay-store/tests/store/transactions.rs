@@ -5,7 +5,7 @@ use toolbay::{
     store::{Commit, Committed, Entry, Hold, Leftover, Sweep, Undo},
 };
 
-use crate::{BRIEF, ENDLESS, LONG, Subject, ledger::*, let_brief_pass};
+use crate::{BRIEF, ENDLESS, LONG, Subject, let_brief_pass, transaction_support::*};
 
 fn every_entry() -> [Entry; 7] {
     let failed = Entry::Failed { channel: "email".into(), key: "m".into(), attempts: 1, error: "no".into() };

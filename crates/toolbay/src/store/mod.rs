@@ -5,10 +5,10 @@
 
 mod documents;
 mod keys;
-mod ledger;
 mod marks;
 mod memory;
 mod record;
+mod transactions;
 
 use std::sync::Arc;
 
@@ -16,12 +16,12 @@ use async_trait::async_trait;
 
 pub use documents::{Address, Document, Documents, Expect, Revision, Selection};
 pub use keys::{JoinKeys, TrustKey};
-pub use ledger::{
-    Commit, Committed, Effect, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Undo, Unfinished, WaitingEffect,
-};
 pub use marks::Marks;
 pub use memory::MemoryStore;
 pub use record::{Change, Edit, Record, Renewal, Resolution, Stage, Tenure};
+pub use transactions::{
+    Commit, Committed, Effect, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Undo, Unfinished, WaitingEffect,
+};
 
 use crate::{Emission, Id, Result, Status, artifacts::Artifacts};
 

@@ -16,7 +16,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Recovery, custody::Attempts};
+use super::{Recovery, lease::Attempts};
 use crate::{
     Id, Result, TransactionId,
     engine::Busy,

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::{
     CLOSED, Delivery, FailedStep, Rewound, Transaction, TransactionStatus,
-    custody::TAKEN_OVER,
+    changes::{Work, key_reused},
+    lease::TAKEN_OVER,
     scope::shown_key,
-    work::{Work, key_reused},
 };
 use crate::{
     Code, Error, Result,

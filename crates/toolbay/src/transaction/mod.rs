@@ -12,10 +12,11 @@
 //! Only the holder of a transaction's [`Turn`] numbers a step, takes work back or ends the transaction.
 
 mod background;
-mod custody;
+mod changes;
 mod ending;
 mod handlers;
-mod part;
+mod lease;
+mod participant;
 mod producer;
 mod recovery;
 mod reference;
@@ -23,7 +24,6 @@ mod report;
 mod rewind;
 mod scope;
 mod step;
-mod work;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -38,7 +38,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use handlers::check_unreserved;
 pub use handlers::{Dispatcher, Owner, RESERVED_KINDS, Undoer};
-pub(crate) use part::Part;
+pub(crate) use participant::Part;
 pub use reference::References;
 pub use report::{Delivery, Recovery, Rewound, StepResult, Summary, TransactionStatus, UndoError};
 pub use scope::{Landing, Scope, UndoHandle};
@@ -49,7 +49,7 @@ use crate::{
     engine::{Busy, Engine},
     tools::tool::duration,
 };
-use custody::{Attempts, Custody};
+use lease::{Attempts, Custody};
 
 const CLOSED: &str = "the runtime was closed";
 
@@ -97,7 +97,7 @@ struct State {
     status: TransactionStatus,
     /// Why the engine ended it.
     reason: Option<String>,
-    work: work::Work,
+    work: changes::Work,
     /// The tenant's version when its state was first looked at.
     since: Option<u64>,
     /// The steps that stand.
@@ -326,7 +326,7 @@ impl Transaction {
         };
         tokio::select! {
             () = idle => self.abort("it was idle for too long (limits.idleMs)").await,
-            () = custody.ended.cancelled() => self.abort(custody::TAKEN_OVER).await,
+            () = custody.ended.cancelled() => self.abort(lease::TAKEN_OVER).await,
             () = self.engine.0.transactions.stopped.cancelled() => {}
         }
     }

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{
     Delivery, Recovery,
-    custody::{Attempts, Custody},
+    changes::Registered,
     ending::to_the_end,
-    work::Registered,
+    lease::{Attempts, Custody},
 };
 use crate::{
     Access, Code, Engine, Error, Id, Identity, Opaque, Result, TransactionId,

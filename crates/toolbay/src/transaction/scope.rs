@@ -6,9 +6,10 @@ use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
-    Part, check_unreserved,
-    part::Phase,
-    work::{Registered, Work},
+    Part,
+    changes::{Registered, Work},
+    check_unreserved,
+    participant::Phase,
 };
 use crate::{
     Code, Error, Opaque, Result, Text, TransactionId,

@@ -138,7 +138,7 @@ impl Transaction {
         };
         if self.shared.custody.is_lost(&self.engine).await {
             drop(turn);
-            self.abort(super::custody::TAKEN_OVER).await;
+            self.abort(super::lease::TAKEN_OVER).await;
             return Err(self.check_open().err());
         }
         self.check_open()?;

@@ -2,10 +2,10 @@
 
 mod calls;
 mod documents;
-mod ledger;
 mod outbox;
 mod state;
-mod transactions;
+mod transaction_index;
+mod transaction_store;
 
 use parking_lot::Mutex;
 
@@ -22,7 +22,7 @@ const MOST_TRACES: usize = 100_000;
 pub struct MemoryStore {
     calls: Mutex<calls::Calls>,
     marks: Marks,
-    books: Mutex<ledger::Books>,
+    books: Mutex<transaction_store::Books>,
     documents: Mutex<documents::Shelf>,
 }
 

@@ -11,8 +11,8 @@ use toolbay::{
 
 use super::{
     column::{each, only, optional_text, parsed, shown, span, text, unsigned},
-    fault::Fault,
-    link::Link,
+    connection::Link,
+    error::Fault,
 };
 use crate::{
     columns::integer,

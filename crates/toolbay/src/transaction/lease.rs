@@ -14,7 +14,7 @@ use futures_util::FutureExt;
 use tokio::{sync::OnceCell, time::sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Delivery, Owner, UndoError, work::Registered};
+use super::{Delivery, Owner, UndoError, changes::Registered};
 use crate::{
     Code, Engine, Error, Id, Result, TransactionId,
     clock::now_ms,

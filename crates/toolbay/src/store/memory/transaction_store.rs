@@ -9,7 +9,7 @@ use super::{
     MemoryStore,
     outbox::{Name, Outbox},
     state::State,
-    transactions::{Transaction, Transactions},
+    transaction_index::{Transaction, Transactions},
 };
 use crate::{
     Id, Result, TransactionId,

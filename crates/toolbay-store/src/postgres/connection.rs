@@ -9,7 +9,7 @@ use deadpool_postgres::Client;
 use tokio::time::timeout;
 use tokio_postgres::{Row, error::SqlState, types::ToSql};
 
-use super::{fault::Fault, format};
+use super::{error::Fault, format};
 
 /// The server has the same time limit, and its refusal says more than our giving up.
 const GRACE: Duration = Duration::from_secs(1);

@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use toolbay::{Code, Error, Result};
 
 use super::{
-    fault::{Fault, LOCK_WAIT},
+    error::{Fault, LOCK_WAIT},
     file::Database,
 };
 use crate::thread::{Living, Thread};

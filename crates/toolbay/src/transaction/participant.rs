@@ -8,7 +8,7 @@ use tokio::{runtime::Handle, sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Finished, OnFailure, References, Scope, Transaction, TransactionStatus, custody::step_timeout, ending::to_the_end,
+    Finished, OnFailure, References, Scope, Transaction, TransactionStatus, ending::to_the_end, lease::step_timeout,
     scope::over,
 };
 use crate::{
