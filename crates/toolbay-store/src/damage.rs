@@ -11,18 +11,22 @@ use toolbay::{
 
 /// The damaged rows that a store has passed over, until its engine warns of them.
 #[derive(Clone, Default)]
-pub struct Damage(Arc<Mutex<BTreeSet<String>>>);
+pub struct DamagedRows(Arc<Mutex<BTreeSet<String>>>);
 
 /// A store's fault, which may be one row's alone.
-pub trait RowFault {
+pub trait RowError {
     fn is_damaged_row(&self) -> bool;
 }
 
-impl Damage {
+impl DamagedRows {
     /// What was read from a row, or `None` if the row is damaged. Any other fault is the whole store's.
-    pub fn pass_over<T, F: RowFault>(&self, read: Result<T, F>, name: impl FnOnce() -> String) -> Result<Option<T>, F> {
+    pub fn skip_if_damaged<T, F: RowError>(
+        &self,
+        read: Result<T, F>,
+        name: impl FnOnce() -> String,
+    ) -> Result<Option<T>, F> {
         match read {
-            Err(fault) if fault.is_damaged_row() => {
+            Err(error) if error.is_damaged_row() => {
                 self.0.lock().insert(name());
                 Ok(None)
             }
@@ -34,7 +38,7 @@ impl Damage {
         std::mem::take(&mut *self.0.lock()).into_iter().collect()
     }
 
-    pub fn sound_emissions(&self, call: Id, mut emissions: Vec<Emission>) -> Vec<Emission> {
+    pub fn skip_damaged_emissions(&self, call: Id, mut emissions: Vec<Emission>) -> Vec<Emission> {
         for Emission { seq, .. } in emissions.extract_if(.., |emission| !is_json(&emission.data)) {
             self.0.lock().insert(format!("event {seq} of call {call}"));
         }
@@ -75,7 +79,7 @@ fn is_json(text: &str) -> bool {
     serde_json::from_str::<&RawValue>(text).is_ok()
 }
 
-fn is_sound(record: &Record) -> bool {
+fn is_intact(record: &Record) -> bool {
     let value = match &record.stage {
         Stage::Done { result } | Stage::Running { interim: Some(result), .. } => result.value.as_ref(),
         _ => None,
@@ -83,12 +87,12 @@ fn is_sound(record: &Record) -> bool {
     [&record.call.input].into_iter().chain(&record.edit).chain(value).all(|text| is_json(text))
 }
 
-pub fn sound_record(record: Record) -> Result<Record> {
-    if is_sound(&record) { Ok(record) } else { Err(unreadable(&format!("call {}", record.id()))) }
+pub fn check_record(record: Record) -> Result<Record> {
+    if is_intact(&record) { Ok(record) } else { Err(unreadable(&format!("call {}", record.id()))) }
 }
 
-pub fn sound_records(mut listed: Listed) -> Listed {
-    let damaged = listed.records.extract_if(.., |record| !is_sound(record));
+pub fn skip_damaged_records(mut listed: Listed) -> Listed {
+    let damaged = listed.records.extract_if(.., |record| !is_intact(record));
     listed.damaged.extend(damaged.map(|record| record.id().to_string()));
     listed
 }

@@ -5,7 +5,7 @@ use tokio::sync::watch;
 use toolbay::{Code, Error, Result};
 
 /// The thread holds this until it has let go of its files and connections.
-pub type Living = watch::Sender<()>;
+pub type AliveGuard = watch::Sender<()>;
 
 /// A thread that starts with its first job. On `close` or drop, it does what is in its queue, and ends.
 pub struct Thread<Queue>(Mutex<State<Queue>>);
@@ -24,13 +24,13 @@ impl<Queue> Thread<Queue> {
     /// Hands a job over with `send`. If the thread has to be started and can't be, the next job tries again.
     pub fn submit(
         &self,
-        start: impl FnOnce(Living) -> Result<Queue>,
+        start: impl FnOnce(AliveGuard) -> Result<Queue>,
         send: impl FnOnce(&Queue) -> Result<()>,
     ) -> Result<()> {
         let mut state = self.0.lock();
         if matches!(*state, State::Unused) {
-            let (living, alive) = watch::channel(());
-            *state = State::Open { queue: start(living)?, alive };
+            let (guard, alive) = watch::channel(());
+            *state = State::Open { queue: start(guard)?, alive };
         }
         match &*state {
             State::Open { queue, .. } => send(queue),

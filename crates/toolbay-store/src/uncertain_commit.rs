@@ -5,19 +5,19 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
-use toolbay::{Result, store::Committed};
+use toolbay::{Result, store::CommitOutcome};
 
 /// Whether a commit may have reached the disk. A store's thread sets it, and the commit's caller reads it.
 #[derive(Clone, Default)]
-pub struct Doubt(Arc<AtomicBool>);
+pub struct UncertainCommit(Arc<AtomicBool>);
 
-impl Doubt {
+impl UncertainCommit {
     pub fn set(&self, may_be_stored: bool) {
         self.0.store(may_be_stored, SeqCst);
     }
 
     /// A failure that leaves no doubt is a refusal.
-    pub fn judge(&self, answer: Result<Committed>) -> Result<Committed> {
-        answer.or_else(|error| if self.0.load(SeqCst) { Err(error) } else { Ok(Committed::Refused(error)) })
+    pub fn judge(&self, answer: Result<CommitOutcome>) -> Result<CommitOutcome> {
+        answer.or_else(|error| if self.0.load(SeqCst) { Err(error) } else { Ok(CommitOutcome::Refused(error)) })
     }
 }

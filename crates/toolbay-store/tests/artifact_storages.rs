@@ -104,7 +104,7 @@ macro_rules! suite {
     (@cases $make:expr; $($case:ident)*) => {$(
         #[tokio::test]
         async fn $case() {
-            if let Some((_ground, artifacts)) = $make {
+            if let Some((_resources, artifacts)) = $make {
                 super::$case(&*artifacts).await;
             }
         }

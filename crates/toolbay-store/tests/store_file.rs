@@ -14,8 +14,8 @@ use tempfile::TempDir;
 use toolbay::{
     Code, Error, Id, TransactionId,
     store::{
-        Address, Change, Commit, Committed, Documents, Effect, Entry, Expect, Hold, JoinKeys, Ledger, Query, Record,
-        Renewal, Revision, Stage, Store, TrustKey, Undo,
+        Address, Change, Commit, CommitOutcome, Documents, Effect, Entry, Expect, JoinKeys, LeaseHolder, Query, Record,
+        Renewal, Revision, Stage, Store, TransactionStore, TrustKey, Undo,
     },
 };
 use toolbay_store::{SqliteStore, at};
@@ -40,7 +40,7 @@ fn call(input: &str) -> Record {
 }
 
 async fn add(store: &SqliteStore) -> Result<Id, Error> {
-    store.admit(call("{}"), JoinKeys::default()).await.map(|record| record.id())
+    store.insert_or_join(call("{}"), JoinKeys::default()).await.map(|record| record.id())
 }
 
 async fn assert_refused(store: &SqliteStore, path: &Path, cause: &str) {
@@ -84,7 +84,7 @@ async fn is_made_on_first_use_and_closes_to_one_private_file() {
     store.clone().artifacts().unwrap().unwrap().open().await.unwrap();
     assert!(files(&folder).is_empty());
 
-    let id = store.admit(call("{}"), JoinKeys::default()).await.unwrap().id();
+    let id = store.insert_or_join(call("{}"), JoinKeys::default()).await.unwrap().id();
     assert!(store.get(id).await.unwrap().is_some());
     #[cfg(unix)]
     for entry in fs::read_dir(&folder).unwrap() {
@@ -154,7 +154,8 @@ async fn refuses_a_newer_format_even_once_open() {
 async fn opens_after_a_crash_in_a_checkpoint() {
     let ((_folder, path), (_other, crashed)) = (scratch(), scratch());
     let store = SqliteStore::at(&path).unwrap();
-    let id = store.admit(call(&format!("[{}0]", "0,".repeat(50_000))), JoinKeys::default()).await.unwrap().id();
+    let id =
+        store.insert_or_join(call(&format!("[{}0]", "0,".repeat(50_000))), JoinKeys::default()).await.unwrap().id();
     let log = |path: &Path| format!("{}-wal", path.display());
     fs::copy(log(&path), log(&crashed)).unwrap();
     let length = fs::metadata(&path).unwrap().len() as usize;
@@ -202,7 +203,7 @@ async fn a_failed_write_spares_those_that_share_its_commit() {
              BEGIN IMMEDIATE",
         )
         .unwrap();
-    let writes = join_all((0..20).map(|n| store.admit(call(&n.to_string()), JoinKeys::default())));
+    let writes = join_all((0..20).map(|n| store.insert_or_join(call(&n.to_string()), JoinKeys::default())));
     let (written, ()) = tokio::join!(biased; writes, async { other.execute_batch("COMMIT").unwrap() });
     assert!(written.iter().enumerate().all(|(n, written)| written.is_ok() == (n != 7)));
     assert_eq!(store.list(Query::default()).await.unwrap().records.len(), 19);
@@ -213,7 +214,7 @@ async fn a_renewal_does_not_rewrite_large_arguments() {
     let (_folder, path) = scratch();
     let store = SqliteStore::at(&path).unwrap();
     let large = || format!("{:?}", "x".repeat(1 << 20));
-    let (id, claim) = (store.admit(call(&large()), JoinKeys::default()).await.unwrap().id(), Id::random());
+    let (id, claim) = (store.insert_or_join(call(&large()), JoinKeys::default()).await.unwrap().id(), Id::random());
     let edit = Change::Decide { approved: true, by: None, reason: None, edit: Some(large().into()) };
     store.update(id, edit, Vec::new()).await.unwrap();
     Connection::open(&path).unwrap().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
@@ -229,14 +230,14 @@ async fn a_renewal_does_not_rewrite_undos_or_effects() {
     let (_folder, path) = scratch();
     let store = SqliteStore::at(&path).unwrap();
     let large = || format!("{:?}", "x".repeat(1 << 20)).into();
-    let hold = Hold { transaction: TransactionId::random(), claim: Id::random(), lease_ms: 60_000 };
-    store.begin(hold, "acme").await.unwrap();
-    store.write(hold, Entry::Undo(Undo { number: 1, step: 1, kind: "k".into(), payload: large() })).await.unwrap();
+    let holder = LeaseHolder { transaction: TransactionId::random(), claim: Id::random(), lease_ms: 60_000 };
+    store.begin(holder, "acme").await.unwrap();
+    store.write(holder, Entry::Undo(Undo { number: 1, step: 1, kind: "k".into(), payload: large() })).await.unwrap();
     let effects = vec![Effect { channel: "email".into(), key: "m".into(), payload: large() }];
-    store.commit(hold, Commit { effects, owed: vec![1], ..Commit::default() }).await.unwrap();
+    store.commit(holder, Commit { effects, owed: vec![1], ..Commit::default() }).await.unwrap();
     Connection::open(&path).unwrap().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
 
-    assert!(store.write(Hold { lease_ms: 1 << 53, ..hold }, Entry::Renew).await.unwrap());
+    assert!(store.write(LeaseHolder { lease_ms: 1 << 53, ..holder }, Entry::Renew).await.unwrap());
     let logged = fs::metadata(format!("{}-wal", path.display())).unwrap().len();
     assert!((1..100_000).contains(&logged), "{logged}");
 }
@@ -245,18 +246,18 @@ async fn a_renewal_does_not_rewrite_undos_or_effects() {
 async fn a_commit_that_fails_halfway_stores_nothing() {
     let (_folder, path) = scratch();
     let store = SqliteStore::at(&path).unwrap();
-    let hold = Hold { transaction: TransactionId::random(), claim: Id::random(), lease_ms: 60_000 };
-    store.begin(hold, "acme").await.unwrap();
+    let holder = LeaseHolder { transaction: TransactionId::random(), claim: Id::random(), lease_ms: 60_000 };
+    store.begin(holder, "acme").await.unwrap();
     let other = Connection::open(&path).unwrap();
     other.execute_batch("CREATE TRIGGER fails BEFORE INSERT ON outbox BEGIN SELECT RAISE(FAIL, 'no'); END").unwrap();
     let effects = vec![Effect { channel: "email".into(), key: "m".into(), payload: "1".into() }];
     let commit = Commit { writes: vec![("k".into(), Some("1".into()))], effects, ..Commit::default() };
-    let answer = store.commit(hold, commit.clone()).await.unwrap();
-    assert!(matches!(answer, Committed::Refused(error) if error.code == Code::StoreUnavailable));
+    let answer = store.commit(holder, commit.clone()).await.unwrap();
+    assert!(matches!(answer, CommitOutcome::Refused(error) if error.code == Code::StoreUnavailable));
     assert_eq!(store.read("acme", "k").await.unwrap(), (None, 0));
 
     other.execute_batch("DROP TRIGGER fails").unwrap();
-    store.commit(hold, commit).await.unwrap();
+    store.commit(holder, commit).await.unwrap();
     assert_eq!(store.read("acme", "k").await.unwrap(), (Some("1".into()), 1));
 }
 

@@ -12,8 +12,8 @@ use tempfile::TempDir;
 use toolbay::{
     Code, Id, TransactionId,
     store::{
-        Address, Commit, Committed, Document, Documents, Effect, Hold, Ledger, Leftover, Query, Selection, Store,
-        Sweep, Undo,
+        Address, Commit, CommitOutcome, Document, Documents, Effect, LeaseHolder, Query, Selection, Store, Sweep,
+        TakenOver, TransactionStore, Undo,
     },
 };
 use toolbay_store::SqliteStore;
@@ -41,10 +41,10 @@ fn calls(path: &Path) -> [Vec<Vec<Value>>; 5] {
         .map(|table| rows(path, &format!("SELECT * FROM {table}")))
 }
 
-async fn commit(store: &SqliteStore, tenant: &str, commit: Commit) -> Committed {
-    let hold = Hold { transaction: TransactionId::random(), claim: Id::random(), lease_ms: u64::MAX };
-    store.begin(hold, tenant).await.unwrap();
-    store.commit(hold, commit).await.unwrap()
+async fn commit(store: &SqliteStore, tenant: &str, commit: Commit) -> CommitOutcome {
+    let holder = LeaseHolder { transaction: TransactionId::random(), claim: Id::random(), lease_ms: u64::MAX };
+    store.begin(holder, tenant).await.unwrap();
+    store.commit(holder, commit).await.unwrap()
 }
 
 fn writing(since: u64, key: &str) -> Commit {
@@ -105,21 +105,21 @@ async fn format_2_opens_whole() {
 
     assert_eq!(store.read("acme", "seat").await.unwrap(), (Some(vec![0, 255].into()), 3));
     assert_eq!(store.read("acme", "deleted").await.unwrap(), (None, 3));
-    assert_eq!(commit(&store, "acme", writing(2, "deleted")).await, Committed::Conflict("deleted".into()));
-    assert_eq!(commit(&store, "acme", writing(1, "pruned")).await, Committed::Conflict("pruned".into()));
-    assert_eq!(commit(&store, "acme", writing(2, "pruned")).await, Committed::Done(Vec::new()));
+    assert_eq!(commit(&store, "acme", writing(2, "deleted")).await, CommitOutcome::Conflict("deleted".into()));
+    assert_eq!(commit(&store, "acme", writing(1, "pruned")).await, CommitOutcome::Conflict("pruned".into()));
+    assert_eq!(commit(&store, "acme", writing(2, "pruned")).await, CommitOutcome::Done(Vec::new()));
 
     let waiting = store.undelivered(None).await.unwrap().into_iter().map(|it| (it.effect, it.attempts, it.error));
     assert_eq!(waiting.collect::<Vec<_>>(), [(mail("receipt"), 2, Some("down".into())), (mail("notice"), 0, None)]);
     let again = Commit { effects: vec![mail("welcome"), mail("receipt")], ..Commit::default() };
-    assert_eq!(commit(&store, "acme", again).await, Committed::Done(Vec::new()));
+    assert_eq!(commit(&store, "acme", again).await, CommitOutcome::Done(Vec::new()));
     // No payload was kept of a delivered key, so any counts as the same.
     let [delivered, waiting] = ["welcome", "receipt"].map(|key| Effect { payload: "2".into(), ..mail(key) });
     let others = Commit { effects: vec![delivered, waiting.clone()], ..Commit::default() };
-    assert_eq!(commit(&store, "acme", others).await, Committed::KeyReused(waiting));
+    assert_eq!(commit(&store, "acme", others).await, CommitOutcome::KeyReused(waiting));
 
     let next = async || store.take_over(Sweep::default(), Id::random(), u64::MAX).await.unwrap();
-    let open = Leftover {
+    let open = TakenOver {
         transaction: transaction(1),
         tenant: "acme".into(),
         was_open: true,
@@ -127,7 +127,7 @@ async fn format_2_opens_whole() {
         undos: vec![undo(1, 1), undo(2, 3)],
         effects: Vec::new(),
     };
-    let committed = Leftover {
+    let committed = TakenOver {
         transaction: transaction(2),
         tenant: "acme".into(),
         was_open: false,

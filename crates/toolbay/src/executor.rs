@@ -13,7 +13,7 @@ use crate::{
     hints::scrub,
     mask::{Credentials, Cut},
     model,
-    transaction::Part,
+    transaction::Participant,
 };
 
 /// Runs the calls of one tool.
@@ -169,7 +169,7 @@ impl Run {
         let scope = &mut *scope.lock();
         Ok(match scope {
             Some(scope) => scope.clone(),
-            None => scope.insert(Part::whole(engine, call, input)?).clone(),
+            None => scope.insert(Participant::whole(engine, call, input)?).clone(),
         })
     }
 

@@ -6,7 +6,7 @@ use napi_derive::napi;
 use serde::{Deserialize, de::IgnoredAny};
 use toolbay::{
     Code, Error, Result, Text,
-    engine::{Landing, Scope, UndoHandle},
+    engine::{Scope, StoreFuture, UndoHandle},
 };
 
 use crate::{
@@ -54,14 +54,14 @@ pub fn use_scope(host: HostRef, token: u32, call: u32, what: String, json: Optio
 
 fn begin(host: &HostRef, token: u32, call: u32, what: &str, json: Text) -> Result<()> {
     let held = host.scopes.borrow().get(&call).cloned().ok_or_else(over)?;
-    let land = |landing: Landing| host.operate(token, async move { landing.await.map(|()| "null".to_owned()) });
+    let land = |landing: StoreFuture| host.operate(token, async move { landing.await.map(|()| "null".to_owned()) });
     match from_json(what, Code::InvalidArgument)? {
         Use::Put { key } => land(held.scope.set(&key, Some(json.to_bytes()))?),
         Use::Delete { key } => land(held.scope.set(&key, None)?),
         Use::Stage { channel, key } => land(held.scope.stage_effect(&channel, json, key)?),
         Use::Amend { undo } => land(held.undos.borrow().get(undo).ok_or_else(over)?.amend(&json)?),
         Use::AwaitUndos => {
-            let undone = held.scope.undone();
+            let undone = held.scope.rolled_back();
             land(Box::pin(async move {
                 undone.await;
                 Ok(())
@@ -102,7 +102,7 @@ pub fn fail_scope(host: HostRef, call: u32, error: String) -> napi::Result<()> {
 /// The handler has stopped, and its call is over. The task `token` keeps Node alive for any undos that now run.
 #[napi(catch_unwind)]
 pub fn close_scope(host: HostRef, token: u32, call: u32) {
-    let at_rest = host.scopes.borrow_mut().remove(&call).map(|held| held.scope.settle());
+    let at_rest = host.scopes.borrow_mut().remove(&call).map(|held| held.scope.tool_stopped());
     host.operate(token, async move {
         if let Some(at_rest) = at_rest {
             at_rest.await;

@@ -79,7 +79,7 @@ impl Artifacts for Folder {
         self.run(move |folder| {
             for entry in unless_absent(fs::read_dir(folder))?.into_iter().flatten().flatten() {
                 // A file that can't be read or removed is no reason to keep the others.
-                if is_spent(&entry, now_ms).unwrap_or(false) {
+                if is_obsolete(&entry, now_ms).unwrap_or(false) {
                     fs::remove_file(entry.path()).ok();
                 }
             }
@@ -154,7 +154,7 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Whether this is a file of ours that is no longer needed.
-fn is_spent(entry: &DirEntry, now_ms: u64) -> io::Result<bool> {
+fn is_obsolete(entry: &DirEntry, now_ms: u64) -> io::Result<bool> {
     let name = entry.file_name();
     let name = name.to_str().unwrap_or_default();
     Ok(if !entry.file_type()?.is_file() {

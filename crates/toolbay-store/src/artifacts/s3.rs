@@ -24,9 +24,9 @@ use super::{
 };
 
 /// A call waits on storage, so a request gets only this long, retries included, plus time for its size.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// A write can't be repeated later, and a server that has just started may hold one for a while.
-const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// At a megabyte a second.
 fn transfer_time(bytes: u64) -> Duration {
@@ -83,14 +83,14 @@ impl Bucket {
     }
 
     /// Runs a request as a task of its own, since signing hashes the whole body.
-    async fn run<T, F>(&self, patience: Duration, request: impl FnOnce(AmazonS3) -> F) -> Result<T>
+    async fn run<T, F>(&self, time_limit: Duration, request: impl FnOnce(AmazonS3) -> F) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, Failure>> + Send + 'static,
     {
-        match tokio::spawn(tokio::time::timeout(patience, request(self.client().await?))).await {
+        match tokio::spawn(tokio::time::timeout(time_limit, request(self.client().await?))).await {
             Ok(Ok(answer)) => answer.map_err(|error| self.failed(error)),
-            Ok(Err(_)) => Err(self.failed(format_args!("no answer in {} s", patience.as_secs()))),
+            Ok(Err(_)) => Err(self.failed(format_args!("no answer in {} s", time_limit.as_secs()))),
             Err(error) => Err(self.failed(error)),
         }
     }
@@ -101,7 +101,7 @@ impl Bucket {
 
     /// The object's header and what else is known of it. The inner error is that of [`Header::read`].
     async fn header(&self, path: Path) -> Result<Option<io::Result<(Header, ObjectMeta)>>> {
-        self.run(PATIENCE, |client| async move {
+        self.run(TIMEOUT, |client| async move {
             let start = match client.get_opts(&path, GetOptions::new().with_range(Some(0..LONGEST_HEADER))).await {
                 Ok(start) => start,
                 Err(object_store::Error::NotFound { .. }) => return Ok(None),
@@ -123,13 +123,17 @@ impl Bucket {
         let prefix = (!prefix.is_empty()).then(|| prefix + "/");
         let options = PaginatedListOptions { delimiter: Some("/".into()), ..options };
         let listing =
-            self.run(PATIENCE, |client| async move { Ok(client.list_paginated(prefix.as_deref(), options).await?) });
+            self.run(TIMEOUT, |client| async move { Ok(client.list_paginated(prefix.as_deref(), options).await?) });
         listing.await.map(|page| (page.result.objects, page.page_token))
     }
 
-    /// Deletes the results that `goes` picks, of those that were stored by `stored_before_ms`. A failure ends it after
+    /// Deletes the results that `should_remove` picks, of those that were stored by `stored_before_ms`. A failure ends it after
     /// the page of the listing that it is in.
-    async fn remove_where(&self, stored_before_ms: u64, goes: impl Fn(&Metadata) -> bool + Sync) -> Result<()> {
+    async fn remove_where(
+        &self,
+        stored_before_ms: u64,
+        should_remove: impl Fn(&Metadata) -> bool + Sync,
+    ) -> Result<()> {
         let is_candidate = |listed: &ObjectMeta| {
             listed.location.filename().is_some_and(format::is_name)
                 && u64::try_from(listed.last_modified.timestamp_millis()).is_ok_and(|at| at <= stored_before_ms)
@@ -137,8 +141,11 @@ impl Bucket {
         let mut page_token = None;
         loop {
             let (objects, next) = self.list(PaginatedListOptions { page_token, ..Default::default() }).await?;
-            let removals: Vec<_> =
-                objects.into_iter().filter(is_candidate).map(|it| self.remove_if(it.location, &goes)).collect();
+            let removals: Vec<_> = objects
+                .into_iter()
+                .filter(is_candidate)
+                .map(|it| self.remove_if(it.location, &should_remove))
+                .collect();
             let done: Vec<_> = stream::iter(removals).buffer_unordered(AT_ONCE).collect().await;
             done.into_iter().collect::<Result<()>>()?;
             if next.is_none() {
@@ -148,10 +155,10 @@ impl Bucket {
         }
     }
 
-    async fn remove_if(&self, path: Path, goes: &(impl Fn(&Metadata) -> bool + Sync)) -> Result<()> {
+    async fn remove_if(&self, path: Path, should_remove: &(impl Fn(&Metadata) -> bool + Sync)) -> Result<()> {
         match self.header(path.clone()).await? {
-            Some(Ok((header, _))) if goes(&header.metadata) => {
-                self.run(PATIENCE, |client| async move { Ok(client.delete(&path).await?) }).await
+            Some(Ok((header, _))) if should_remove(&header.metadata) => {
+                self.run(TIMEOUT, |client| async move { Ok(client.delete(&path).await?) }).await
             }
             _ => Ok(()),
         }
@@ -174,7 +181,7 @@ impl Settings {
 
         let backoff = BackoffConfig { max_backoff: Duration::from_millis(500), ..BackoffConfig::default() };
         let mut builder = (self.builder.clone())
-            .with_retry(RetryConfig { backoff, max_retries: 2, retry_timeout: PATIENCE })
+            .with_retry(RetryConfig { backoff, max_retries: 2, retry_timeout: TIMEOUT })
             .with_config(Key::Client(ClientConfigKey::Timeout), LONGEST_REQUEST);
         if let Some(endpoint) = [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key)) {
             match Url::parse(&endpoint).as_ref().map(Url::scheme) {
@@ -198,7 +205,7 @@ impl Artifacts for Bucket {
 
     async fn put(&self, id: Id, metadata: Metadata, json: Bytes) -> Result<()> {
         let path = self.path(id);
-        self.run(WRITE_PATIENCE + transfer_time(metadata.bytes), |client| async move {
+        self.run(WRITE_TIMEOUT + transfer_time(metadata.bytes), |client| async move {
             client.put(&path, PutPayload::from_iter([Header::write(&metadata)?.into(), json])).await?;
             Ok(())
         })
@@ -246,7 +253,7 @@ impl Artifact for Object {
         let stored = self.header.length + range.start..self.header.length + range.end;
         let options = GetOptions::new().with_range(Some(stored)).with_if_match(self.e_tag.clone());
         self.bucket
-            .run(PATIENCE + transfer_time(bytes), |client| async move {
+            .run(TIMEOUT + transfer_time(bytes), |client| async move {
                 Ok(client.get_opts(&path, options).await?.bytes().await?)
             })
             .await

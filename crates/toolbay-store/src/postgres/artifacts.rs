@@ -12,7 +12,7 @@ use toolbay::{
     artifacts::{Artifact, Artifacts, Metadata, lost},
 };
 
-use super::{PostgresStore, column::parsed, error::Fault, pool::Priority::Ordinary};
+use super::{PostgresStore, column::parsed, error::DbResult, pool::Priority::Ordinary};
 use crate::columns::integer;
 
 /// Part of the format: every chunk but a result's last has this size.
@@ -82,7 +82,7 @@ impl Artifacts for Tables {
 
     async fn find(&self, id: Id) -> Result<Option<Box<dyn Artifact>>> {
         let rows = self.0.driver.run(Ordinary, async move |db| db.read(FIND, params![id.to_string()]).await).await?;
-        let decode = |row: &Row| -> Result<Box<dyn Artifact>, Fault> {
+        let decode = |row: &Row| -> DbResult<Box<dyn Artifact>> {
             let metadata = serde_json::from_slice(row.try_get("metadata")?)?;
             Ok(Box::new(Stored { store: Arc::clone(&self.0), version: parsed(row, "version")?, metadata }))
         };

@@ -4,13 +4,13 @@
 
 use toolbay::{
     Emission, Id,
-    store::{Change, JoinKeys, Listed, Query, Record, Renewal, Tenure, TrustKey, Updated},
+    store::{Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, TrustKey, Updated},
 };
 
 use super::{
     column::{limit, only, text, unsigned},
-    connection::Link,
-    error::Fault,
+    connection::Connection,
+    error::{DbResult, StoreError},
     row::{Row, SLIM, WHOLE},
 };
 use crate::columns::{Columns, check_arguments, integer, interim_of, status_name};
@@ -18,7 +18,7 @@ use crate::columns::{Columns, check_arguments, integer, interim_of, status_name}
 /// After losing so many races for a row, a change locks it, so that a busy claimant can't keep a cancel out.
 const MOST_RACES: usize = 4;
 
-pub async fn admit(db: &mut Link<'_>, record: &Record, keys: &JoinKeys) -> Result<Record, Fault> {
+pub async fn insert_or_join(db: &mut Connection<'_>, record: &Record, keys: &JoinKeys) -> DbResult<Record> {
     // The exact key's call, else the waiting key's, else a row of nulls.
     let sql = format!(
         "SELECT now_ms() AS now, key, {WHOLE} FROM (SELECT) AS always
@@ -27,7 +27,7 @@ pub async fn admit(db: &mut Link<'_>, record: &Record, keys: &JoinKeys) -> Resul
     loop {
         let found = only(db.read(&sql, params![keys.exact, keys.waiting]).await?)?;
         let (now, key): (u64, Option<String>) = (unsigned(&found, "now")?, found.try_get("key")?);
-        let mut twin = None;
+        let mut earlier = None;
         if key.is_some() {
             let mut row = Row::of(found)?;
             if row.record.age(now) && !row.save(db, &[]).await? {
@@ -42,25 +42,25 @@ pub async fn admit(db: &mut Link<'_>, record: &Record, keys: &JoinKeys) -> Resul
                 }
                 continue;
             }
-            twin = Some(row.number);
+            earlier = Some(row.number);
         }
         let mut record = record.clone();
         record.stamp(now);
-        if insert(db, &record, keys, twin).await? {
+        if insert(db, &record, keys, earlier).await? {
             return Ok(record);
         }
     }
 }
 
 /// `false` if the key has been taken meanwhile, or the call pruned.
-async fn link(db: &mut Link<'_>, key: Option<&str>, call: i64) -> Result<bool, Fault> {
+async fn link(db: &mut Connection<'_>, key: Option<&str>, call: i64) -> DbResult<bool> {
     let Some(key) = key else { return Ok(true) };
     let sql = "INSERT INTO join_keys (key, call) SELECT $1, number FROM calls WHERE number = $2 FOR KEY SHARE
                ON CONFLICT DO NOTHING RETURNING call";
     Ok(!db.write(sql, params![key, call]).await?.is_empty())
 }
 
-async fn insert(db: &mut Link<'_>, record: &Record, keys: &JoinKeys, twin: Option<i64>) -> Result<bool, Fault> {
+async fn insert(db: &mut Connection<'_>, record: &Record, keys: &JoinKeys, earlier: Option<i64>) -> DbResult<bool> {
     let sql = "SELECT admit_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
     let Columns { json, status, undecided, due_at, ended_at } = Columns::of(record)?;
     let (id, tenant) = (record.id().to_string(), record.call.identity.tenant().as_bytes());
@@ -68,47 +68,47 @@ async fn insert(db: &mut Link<'_>, record: &Record, keys: &JoinKeys, twin: Optio
     let (edit, interim) = (record.edit.as_deref().map(str::as_bytes), interim_of(record)?.map(String::into_bytes));
     let JoinKeys { exact, waiting, .. } = keys;
     let params = params![
-        exact, waiting, twin, id, tenant, status, undecided, due_at, ended_at, json, input, repairs, edit, interim
+        exact, waiting, earlier, id, tenant, status, undecided, due_at, ended_at, json, input, repairs, edit, interim
     ];
     Ok(only(db.write(sql, params).await?)?.try_get(0)?)
 }
 
-pub async fn get(db: &mut Link<'_>, id: Id) -> Result<Option<Record>, Fault> {
+pub async fn get(db: &mut Connection<'_>, id: Id) -> DbResult<Option<Record>> {
     apply(db, WHOLE, id, None, &[]).await?.map(|(row, _)| row.filled()).transpose()
 }
 
 pub async fn update(
-    db: &mut Link<'_>,
+    db: &mut Connection<'_>,
     id: Id,
     change: &Change,
     emissions: &[Emission],
-) -> Result<Option<Updated>, Fault> {
+) -> DbResult<Option<Updated>> {
     let Some((row, applied)) = apply(db, WHOLE, id, Some(change), emissions).await? else { return Ok(None) };
     Ok(Some(Updated { record: row.filled()?, applied }))
 }
 
-pub async fn renew(db: &mut Link<'_>, id: Id, renewal: Renewal, emissions: &[Emission]) -> Result<Tenure, Fault> {
+pub async fn renew(db: &mut Connection<'_>, id: Id, renewal: Renewal, emissions: &[Emission]) -> DbResult<ClaimStatus> {
     let renewed = apply(db, SLIM, id, Some(&Change::Renew { renewal, interim: None }), emissions).await?;
-    Ok(renewed.map_or(Tenure::Ended, |(row, applied)| Tenure::after(applied, &row.record.stage)))
+    Ok(renewed.map_or(ClaimStatus::Ended, |(row, applied)| ClaimStatus::after(applied, &row.record.stage)))
 }
 
 /// Ages a call, and tries a change on it if there is one.
 async fn apply(
-    db: &mut Link<'_>,
+    db: &mut Connection<'_>,
     columns: &str,
     id: Id,
     change: Option<&Change>,
     emissions: &[Emission],
-) -> Result<Option<(Row, bool)>, Fault> {
+) -> DbResult<Option<(Row, bool)>> {
     let (sql, id) = (format!("SELECT now_ms() AS now, {columns} FROM calls WHERE id = $1"), id.to_string());
     // It gives `None` if it lost a race.
-    let attempt = async |db: &mut Link<'_>| {
+    let attempt = async |db: &mut Connection<'_>| {
         let Some(found) = db.read(&sql, params![id]).await?.pop() else { return Ok(Some(None)) };
         let (now, mut row) = (unsigned(&found, "now")?, Row::of(found)?);
         let aged = row.record.age(now);
         let applied = change.is_some_and(|change| row.record.apply(change.clone(), now));
         let stands = !(aged || applied) || row.save(db, if applied { emissions } else { &[] }).await?;
-        Ok::<_, Fault>(stands.then_some(Some((row, applied))))
+        Ok::<_, StoreError>(stands.then_some(Some((row, applied))))
     };
     for _ in 0..MOST_RACES {
         if let Some(outcome) = attempt(db).await? {
@@ -116,13 +116,13 @@ async fn apply(
         }
     }
     db.script(&format!("BEGIN; SELECT FROM calls WHERE id = '{id}' FOR NO KEY UPDATE")).await?;
-    let outcome = attempt(db).await?.ok_or_else(|| Fault::Damaged("it can't be changed".into()))?;
+    let outcome = attempt(db).await?.ok_or_else(|| StoreError::Damaged("it can't be changed".into()))?;
     db.write("COMMIT", &[]).await?;
     Ok(outcome)
 }
 
-pub async fn list(db: &mut Link<'_>, query: &Query) -> Result<Listed, Fault> {
-    catch_up(db).await?;
+pub async fn list(db: &mut Connection<'_>, query: &Query) -> DbResult<Listed> {
+    age_due_calls(db).await?;
     // Each kind of query has its own text, and so its own plan.
     let undecided = if query.undecided { "undecided" } else { "true" };
     let tenant = if query.tenant.is_some() { "sha256(tenant) = sha256($1)" } else { "$1::bytea IS NULL" };
@@ -136,7 +136,7 @@ pub async fn list(db: &mut Link<'_>, query: &Query) -> Result<Listed, Fault> {
     for found in rows.into_iter().rev() {
         let id = found.try_get("id")?;
         match Row::of(found).and_then(|row| Ok(check_arguments(row.filled()?)?)) {
-            Err(Fault::Damaged(_)) => listed.damaged.push(id),
+            Err(StoreError::Damaged(_)) => listed.damaged.push(id),
             record => listed.records.push(query.cut(record?)),
         }
     }
@@ -144,7 +144,7 @@ pub async fn list(db: &mut Link<'_>, query: &Query) -> Result<Listed, Fault> {
 }
 
 /// Writes down what time has done to every call that was due by now. A damaged one stays due, and is passed over.
-pub async fn catch_up(db: &mut Link<'_>) -> Result<(), Fault> {
+pub async fn age_due_calls(db: &mut Connection<'_>) -> DbResult<()> {
     let sql = format!(
         "SELECT now, {SLIM} FROM (SELECT coalesce($1, now_ms()) AS now) AS clock,
          LATERAL (SELECT {SLIM} FROM calls WHERE due_at <= now AND number <> ALL ($2) ORDER BY due_at LIMIT 500) AS due"
@@ -159,15 +159,15 @@ pub async fn catch_up(db: &mut Link<'_>) -> Result<(), Fault> {
             let number = found.try_get("number")?;
             match Row::of(found).map(|mut row| row.record.age(now).then_some(row)) {
                 Ok(Some(row)) => rows.push(row),
-                Ok(None) | Err(Fault::Damaged(_)) => damaged.push(number),
-                Err(fault) => return Err(fault),
+                Ok(None) | Err(StoreError::Damaged(_)) => damaged.push(number),
+                Err(error) => return Err(error),
             }
         }
         Row::save_aged(db, &rows).await?;
     }
 }
 
-pub async fn emissions(db: &mut Link<'_>, id: Id, from: u64) -> Result<Vec<Emission>, Fault> {
+pub async fn emissions(db: &mut Connection<'_>, id: Id, from: u64) -> DbResult<Vec<Emission>> {
     let sql = "SELECT seq, kind, json FROM emissions
                WHERE call = (SELECT number FROM calls WHERE id = $1) AND seq >= $2 ORDER BY seq";
     let emission = |row| {
@@ -176,7 +176,7 @@ pub async fn emissions(db: &mut Link<'_>, id: Id, from: u64) -> Result<Vec<Emiss
     db.read(sql, params![id.to_string(), integer(from)]).await?.into_iter().map(emission).collect()
 }
 
-pub async fn taint(db: &mut Link<'_>, key: &TrustKey) -> Result<(), Fault> {
+pub async fn taint(db: &mut Connection<'_>, key: &TrustKey) -> DbResult<()> {
     if key.lasts_ms().is_some() || !is_tainted(db, key).await? {
         let sql = "INSERT INTO untrusted (hash, session, since) VALUES (sha256($1), $1, now_ms())
                    ON CONFLICT (hash) DO UPDATE SET since = excluded.since";
@@ -185,7 +185,7 @@ pub async fn taint(db: &mut Link<'_>, key: &TrustKey) -> Result<(), Fault> {
     Ok(())
 }
 
-pub async fn is_tainted(db: &mut Link<'_>, key: &TrustKey) -> Result<bool, Fault> {
+pub async fn is_tainted(db: &mut Connection<'_>, key: &TrustKey) -> DbResult<bool> {
     let sql = "SELECT since FROM untrusted WHERE hash = sha256($1) AND coalesce(since >= now_ms() - $2, true)";
     Ok(!db.read(sql, params![key.as_str().as_bytes(), key.lasts_ms().map(integer)]).await?.is_empty())
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use tokio_postgres::Row;
 use toolbay::Error;
 
-use super::error::Fault;
+use super::error::{DbResult, StoreError};
 
 /// A length of time, cut so that adding the clock to it can't overflow.
 pub fn span(milliseconds: u64) -> i64 {
@@ -18,23 +18,23 @@ pub fn limit(limit: Option<usize>) -> Option<i64> {
 }
 
 /// A column that holds a count, a version or a time.
-pub fn unsigned<T: TryFrom<i64>>(row: &Row, column: &str) -> Result<T, Fault> {
-    row.try_get::<_, i64>(column)?.try_into().map_err(|_| Fault::Damaged(format!("{column} is out of range")))
+pub fn unsigned<T: TryFrom<i64>>(row: &Row, column: &str) -> DbResult<T> {
+    row.try_get::<_, i64>(column)?.try_into().map_err(|_| StoreError::Damaged(format!("{column} is out of range")))
 }
 
 /// A column that holds an id.
-pub fn parsed<T: FromStr<Err = Error>>(row: &Row, column: &str) -> Result<T, Fault> {
+pub fn parsed<T: FromStr<Err = Error>>(row: &Row, column: &str) -> DbResult<T> {
     let id = row.try_get::<_, Option<&str>>(column)?.and_then(|text| text.parse().ok());
-    id.ok_or_else(|| Fault::Damaged(format!("{column} is not an id")))
+    id.ok_or_else(|| StoreError::Damaged(format!("{column} is not an id")))
 }
 
-pub fn text<'a>(row: &'a Row, column: &str) -> Result<&'a str, Fault> {
-    optional_text(row, column)?.ok_or_else(|| Fault::Damaged(format!("{column} is null")))
+pub fn text<'a>(row: &'a Row, column: &str) -> DbResult<&'a str> {
+    optional_text(row, column)?.ok_or_else(|| StoreError::Damaged(format!("{column} is null")))
 }
 
-pub fn optional_text<'a>(row: &'a Row, column: &str) -> Result<Option<&'a str>, Fault> {
+pub fn optional_text<'a>(row: &'a Row, column: &str) -> DbResult<Option<&'a str>> {
     let bytes: Option<&[u8]> = row.try_get(column)?;
-    bytes.map(str::from_utf8).transpose().map_err(|_| Fault::Damaged(format!("{column} is not UTF-8")))
+    bytes.map(str::from_utf8).transpose().map_err(|_| StoreError::Damaged(format!("{column} is not UTF-8")))
 }
 
 /// Whatever a `bytea` column holds, to name a damaged row by.
@@ -43,8 +43,8 @@ pub fn shown(row: &Row, column: &str) -> String {
 }
 
 /// The answer of a statement that always gives one row.
-pub fn only(rows: Vec<Row>) -> Result<Row, Fault> {
-    rows.into_iter().next().ok_or_else(|| Fault::Damaged("it is missing".into()))
+pub fn only(rows: Vec<Row>) -> DbResult<Row> {
+    rows.into_iter().next().ok_or_else(|| StoreError::Damaged("it is missing".into()))
 }
 
 /// One field of many items, for an array parameter.

@@ -9,7 +9,10 @@ use deadpool_postgres::Client;
 use tokio::time::timeout;
 use tokio_postgres::{Row, error::SqlState, types::ToSql};
 
-use super::{error::Fault, format};
+use super::{
+    error::{DbResult, StoreError},
+    format,
+};
 
 /// The server has the same time limit, and its refusal says more than our giving up.
 const GRACE: Duration = Duration::from_secs(1);
@@ -23,7 +26,7 @@ pub enum Progress {
     /// The store has answered, and has our format.
     Checked,
     /// A write has been sent, and has had no answer.
-    InDoubt,
+    Uncertain,
     Written,
 }
 
@@ -34,19 +37,19 @@ impl Progress {
     }
 }
 
-pub struct Link<'a> {
+pub struct Connection<'a> {
     client: &'a Client,
-    patience: Duration,
+    time_limit: Duration,
     pub progress: Progress,
 }
 
-impl<'a> Link<'a> {
+impl<'a> Connection<'a> {
     pub fn new(client: &'a Client, statement_timeout: Duration) -> Self {
-        Self { client, patience: statement_timeout + GRACE, progress: Progress::Unchecked }
+        Self { client, time_limit: statement_timeout + GRACE, progress: Progress::Unchecked }
     }
 
     /// The first read shares its round trip with the check.
-    pub async fn read(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+    pub async fn read(&mut self, sql: &str, params: Params<'_>) -> DbResult<Vec<Row>> {
         if self.progress != Progress::Unchecked {
             return self.query(sql, params).await;
         }
@@ -56,38 +59,38 @@ impl<'a> Link<'a> {
         rows
     }
 
-    pub async fn write(&mut self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+    pub async fn write(&mut self, sql: &str, params: Params<'_>) -> DbResult<Vec<Row>> {
         if self.progress == Progress::Unchecked {
             self.check().await?;
         }
-        let before = std::mem::replace(&mut self.progress, Progress::InDoubt);
+        let before = std::mem::replace(&mut self.progress, Progress::Uncertain);
         let rows = self.query(sql, params).await;
         match &rows {
             Ok(_) => self.progress = Progress::Written,
-            Err(fault) if fault.is_refusal() => self.progress = before,
+            Err(error) if error.is_refusal() => self.progress = before,
             Err(_) => {}
         }
         rows
     }
 
     /// Sends a statement with no check, and no note of what it did.
-    pub async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, Fault> {
+    pub async fn query(&self, sql: &str, params: Params<'_>) -> DbResult<Vec<Row>> {
         self.in_time(async { self.client.query(&self.client.prepare_cached(sql).await?, params).await }).await
     }
 
     /// The same for several statements.
-    pub async fn script(&self, sql: &str) -> Result<(), Fault> {
+    pub async fn script(&self, sql: &str) -> DbResult<()> {
         self.in_time(self.client.batch_execute(sql)).await
     }
 
-    async fn check(&self) -> Result<(), Fault> {
+    async fn check(&self) -> DbResult<()> {
         match self.query("SELECT version FROM toolbay_format", &[]).await {
-            Err(fault) if fault.state() == Some(&SqlState::UNDEFINED_TABLE) => Err(Fault::Removed),
+            Err(error) if error.state() == Some(&SqlState::UNDEFINED_TABLE) => Err(StoreError::Removed),
             rows => format::check(rows?),
         }
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, Fault> {
-        Ok(timeout(self.patience, work).await.map_err(|_| Fault::Silent)??)
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> DbResult<T> {
+        Ok(timeout(self.time_limit, work).await.map_err(|_| StoreError::TimedOut)??)
     }
 }

@@ -8,10 +8,10 @@ use toolbay::{
 
 use super::{
     column::{each, limit, only, parsed, shown, span, text},
-    connection::Link,
-    error::Fault,
+    connection::Connection,
+    error::DbResult,
 };
-use crate::damage::{Damage, damaged_document, document_name, json};
+use crate::damage::{DamagedRows, damaged_document, document_name, json};
 
 const IS_LIVE: &str = "coalesce(expires_at > (SELECT now_ms()), true)";
 /// No UTF-8 text has this byte, so all that starts with a prefix sorts below the prefix and it.
@@ -32,25 +32,26 @@ fn path_of(address: &Address) -> Vec<u8> {
     path(&[&address.collection, &address.tenant_id, &address.id])
 }
 
-pub async fn load(db: &mut Link<'_>, address: &Address) -> Result<toolbay::Result<Option<Document>>, Fault> {
+pub async fn load(db: &mut Connection<'_>, address: &Address) -> DbResult<toolbay::Result<Option<Document>>> {
     let sql = format!("SELECT version, json FROM documents WHERE hash = sha256($1) AND {IS_LIVE}");
     let found = db.read(&sql, params![path_of(address)]).await?.pop();
     Ok(found.map(|row| document(&row, address.clone()).map_err(|_| damaged_document(address))).transpose())
 }
 
-pub async fn select(db: &mut Link<'_>, selection: &Selection, damage: &Damage) -> Result<Vec<Document>, Fault> {
+pub async fn select(db: &mut Connection<'_>, selection: &Selection, damage: &DamagedRows) -> DbResult<Vec<Document>> {
     let (collection, wanted) = (&selection.collection, selection.limit.unwrap_or(usize::MAX));
     let read = |row: &Row| {
         let (tenant_id, id) = (text(row, "tenant")?.into(), text(row, "id")?.into());
         document(row, Address { collection: collection.clone(), tenant_id, id })
     };
-    let sound =
-        |row: &Row| damage.pass_over(read(row), || document_name(collection, &shown(row, "tenant"), &shown(row, "id")));
+    let intact = |row: &Row| {
+        damage.skip_if_damaged(read(row), || document_name(collection, &shown(row, "tenant"), &shown(row, "id")))
+    };
     let mut most = wanted;
     loop {
         let rows = selected_rows(db, selection, most).await?;
         let selected =
-            rows.iter().map(sound).filter_map(Result::transpose).take(wanted).collect::<Result<Vec<_>, _>>()?;
+            rows.iter().map(intact).filter_map(Result::transpose).take(wanted).collect::<Result<Vec<_>, _>>()?;
         if selected.len() == wanted || rows.len() < most {
             return Ok(selected);
         }
@@ -59,7 +60,7 @@ pub async fn select(db: &mut Link<'_>, selection: &Selection, damage: &Damage) -
     }
 }
 
-async fn selected_rows(db: &mut Link<'_>, selection: &Selection, most: usize) -> Result<Vec<Row>, Fault> {
+async fn selected_rows(db: &mut Connection<'_>, selection: &Selection, most: usize) -> DbResult<Vec<Row>> {
     let Selection { collection, tenant_id, prefix, .. } = selection;
     let (lowest_id, limit) = (selection.lowest_id(), limit(Some(most)));
     let above = |start: &[u8]| [start, &[ABOVE_ALL]].concat();
@@ -92,7 +93,7 @@ async fn selected_rows(db: &mut Link<'_>, selection: &Selection, most: usize) ->
     })
 }
 
-pub async fn save(db: &mut Link<'_>, revisions: &[Revision], version: Id) -> Result<bool, Fault> {
+pub async fn save(db: &mut Connection<'_>, revisions: &[Revision], version: Id) -> DbResult<bool> {
     let sql = "SELECT save_documents($1, $2, $3, $4, $5, $6, $7, $8)";
     let paths = each(revisions, |it| path_of(&it.address));
     let collections = each(revisions, |it| it.address.collection.as_bytes());
@@ -109,6 +110,6 @@ pub async fn save(db: &mut Link<'_>, revisions: &[Revision], version: Id) -> Res
     Ok(only(db.write(sql, params).await?)?.try_get(0)?)
 }
 
-fn document(row: &Row, address: Address) -> Result<Document, Fault> {
+fn document(row: &Row, address: Address) -> DbResult<Document> {
     Ok(Document { address, version: parsed(row, "version")?, json: json(text(row, "json")?)? })
 }

@@ -14,11 +14,11 @@ use tokio::{
 use toolbay::{Code, Error, Result};
 
 use super::{
-    connection::Link,
-    error::Fault,
+    connection::Connection,
+    error::DbResult,
     pool::{LONGEST_IDLE, Pools, Priority},
 };
-use crate::thread::{Living, Thread};
+use crate::thread::{AliveGuard, Thread};
 
 type Job = Box<dyn FnOnce(Rc<Pools>) -> LocalBoxFuture<'static, ()> + Send>;
 
@@ -36,12 +36,12 @@ impl Driver {
     pub async fn run<T: Send + 'static>(
         &self,
         priority: Priority,
-        operation: impl AsyncFn(&mut Link<'_>) -> Result<T, Fault> + Send + 'static,
+        operation: impl AsyncFn(&mut Connection<'_>) -> DbResult<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         let job: Job =
             Box::new(move |pools| Box::pin(async move { drop(reply.send(pools.run(priority, operation).await)) }));
-        let start = |living| self.start(living).map_err(stopped);
+        let start = |guard| self.start(guard).map_err(stopped);
         self.thread.submit(start, |jobs| jobs.send(job).map_err(|_| stopped("it has failed")))?;
         answer.await.map_err(|_| stopped("it has failed"))?
     }
@@ -52,7 +52,7 @@ impl Driver {
     }
 
     /// The pools are handed over last, so that a failure leaves them for the next attempt.
-    fn start(&self, living: Living) -> std::io::Result<mpsc::UnboundedSender<Job>> {
+    fn start(&self, guard: AliveGuard) -> std::io::Result<mpsc::UnboundedSender<Job>> {
         let (jobs, queue) = mpsc::unbounded_channel();
         let (hand_over, handed) = std::sync::mpsc::channel::<(tokio::runtime::Runtime, Box<Pools>)>();
         thread::Builder::new().name("toolbay-postgres".into()).spawn(move || {
@@ -60,7 +60,7 @@ impl Driver {
             LocalSet::new().block_on(&runtime, serve(pools.into(), queue));
             // A look-up of a host's name can't be cut short, and isn't worth waiting for.
             runtime.shutdown_background();
-            drop(living);
+            drop(guard);
         })?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         if let Some(pools) = self.pools.lock().take() {

@@ -6,10 +6,12 @@ use tokio_postgres::error::{DbError, Severity, SqlState};
 use toolbay::{Code, Error};
 
 use super::{format::FORMAT, location::Location};
-use crate::damage::RowFault;
+use crate::damage::RowError;
+
+pub type DbResult<T> = Result<T, StoreError>;
 
 #[derive(Debug)]
-pub enum Fault {
+pub enum StoreError {
     Driver(tokio_postgres::Error),
     Damaged(String),
     /// No connection was made in time.
@@ -17,7 +19,7 @@ pub enum Fault {
     /// No connection came free in time.
     Busy,
     /// A statement got no answer in time.
-    Silent,
+    TimedOut,
     Absent,
     Foreign,
     Newer {
@@ -26,7 +28,7 @@ pub enum Fault {
     Removed,
 }
 
-impl Fault {
+impl StoreError {
     fn answer(&self) -> Option<&DbError> {
         if let Self::Driver(error) = self { error.as_db_error() } else { None }
     }
@@ -47,12 +49,12 @@ impl Fault {
                 error.is_closed() || error.source().is_some_and(|cause| cause.is::<io::Error>())
             }
             Self::Driver(_) => !self.is_refusal() || self.state() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION),
-            _ => matches!(self, Self::Silent),
+            _ => matches!(self, Self::TimedOut),
         }
     }
 
     /// Whether it may pass without anyone's help.
-    fn is_passing(&self) -> bool {
+    fn is_transient(&self) -> bool {
         use io::ErrorKind::{InvalidData, InvalidInput};
         match (self, self.state()) {
             // Connections, conflicts, resources, locks, and time limits or shutdowns.
@@ -61,17 +63,17 @@ impl Fault {
                 let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
                 error.is_closed() || cause.is_some_and(|cause| !matches!(cause.kind(), InvalidData | InvalidInput))
             }
-            _ => matches!(self, Self::Unreachable | Self::Busy | Self::Silent),
+            _ => matches!(self, Self::Unreachable | Self::Busy | Self::TimedOut),
         }
     }
 
-    /// `in_doubt` is for a write that was sent, and got no answer.
-    pub fn at(&self, location: &Location, in_doubt: bool) -> Error {
+    /// `is_uncertain` is for a write that was sent, and got no answer.
+    pub fn at(&self, location: &Location, is_uncertain: bool) -> Error {
         let cause = fmt::from_fn(|f| self.explain(location, f));
-        let doubt = if in_doubt { " The last write may or may not have been stored." } else { "" };
+        let doubt = if is_uncertain { " The last write may or may not have been stored." } else { "" };
         let message = format!("The store {} can't be used: {cause}.{doubt}", location.name());
         let error = Error::new(Code::StoreUnavailable, message);
-        if self.is_passing() && !in_doubt { error.with_retryable(true) } else { error }
+        if self.is_transient() && !is_uncertain { error.with_retryable(true) } else { error }
     }
 
     fn explain(&self, location: &Location, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -95,7 +97,7 @@ impl Fault {
             Self::Damaged(error) => write!(f, "a row in it is damaged ({error}). Restore it from a backup"),
             Self::Unreachable => write!(f, "no connection was made within {connect_timeout:?} (connect_timeout)"),
             Self::Busy => write!(f, "none of {pool_size} connections came free within {pool_timeout:?} (pool_timeout)"),
-            Self::Silent => write!(f, "it didn't answer within {statement_timeout:?} (statement_timeout)"),
+            Self::TimedOut => write!(f, "it didn't answer within {statement_timeout:?} (statement_timeout)"),
             Self::Absent => write!(f, "there is no store in its schema \"{schema}\". Give the app's `store` URL"),
             Self::Foreign => write!(
                 f,
@@ -113,19 +115,19 @@ impl Fault {
     }
 }
 
-impl RowFault for Fault {
+impl RowError for StoreError {
     fn is_damaged_row(&self) -> bool {
         matches!(self, Self::Damaged(_))
     }
 }
 
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
         Self::Driver(error)
     }
 }
 
-impl From<serde_json::Error> for Fault {
+impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
         Self::Damaged(error.to_string())
     }

@@ -2,7 +2,12 @@
 
 use tokio_postgres::Row;
 
-use super::{column::only, connection::Link, error::Fault, location::Location};
+use super::{
+    column::only,
+    connection::Connection,
+    error::{DbResult, StoreError},
+    location::Location,
+};
 
 /// What each format adds to the one before.
 const FORMATS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
@@ -20,12 +25,12 @@ enum Schema {
 
 /// Any number of processes may do this at once. One makes or upgrades the store, in one commit, and the others find
 /// that done.
-pub async fn open(db: &Link<'_>, location: &Location) -> Result<(), Fault> {
+pub async fn open(db: &Connection<'_>, location: &Location) -> DbResult<()> {
     let schema = &location.schema;
     let lock = format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext('{schema}'))");
     if !matches!(look(db, schema).await?, Schema::Store) {
         if !location.create {
-            return Err(Fault::Absent);
+            return Err(StoreError::Absent);
         }
         db.script(&lock).await?;
         let tables = FORMATS.concat();
@@ -48,21 +53,21 @@ pub async fn open(db: &Link<'_>, location: &Location) -> Result<(), Fault> {
 }
 
 /// The statements that bring an earlier format up to date.
-fn upgrades_after(rows: Vec<Row>) -> Result<Option<String>, Fault> {
+fn upgrades_after(rows: Vec<Row>) -> DbResult<Option<String>> {
     let format: i32 = only(rows)?.try_get(0)?;
     Ok((1..FORMAT).contains(&format).then(|| FORMATS[format as usize..].concat()))
 }
 
 /// Judges the rows of `toolbay_format`.
-pub fn check(rows: Vec<Row>) -> Result<(), Fault> {
+pub fn check(rows: Vec<Row>) -> DbResult<()> {
     match only(rows)?.try_get(0)? {
         FORMAT => Ok(()),
-        format if format > FORMAT => Err(Fault::Newer { format }),
-        _ => Err(Fault::Foreign),
+        format if format > FORMAT => Err(StoreError::Newer { format }),
+        _ => Err(StoreError::Foreign),
     }
 }
 
-async fn look(db: &Link<'_>, schema: &str) -> Result<Schema, Fault> {
+async fn look(db: &Connection<'_>, schema: &str) -> DbResult<Schema> {
     let sql = "SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = space.oid AND relname = 'toolbay_format'),
                       EXISTS (SELECT FROM pg_class WHERE relnamespace = space.oid),
                       has_schema_privilege(space.oid, 'USAGE')
@@ -71,6 +76,6 @@ async fn look(db: &Link<'_>, schema: &str) -> Result<Schema, Fault> {
     match (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?) {
         (true, ..) | (.., false) => Ok(Schema::Store),
         (false, false, true) => Ok(Schema::Empty),
-        (false, true, true) => Err(Fault::Foreign),
+        (false, true, true) => Err(StoreError::Foreign),
     }
 }

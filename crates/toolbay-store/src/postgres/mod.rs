@@ -31,15 +31,15 @@ use toolbay::{
     Code, Emission, Error, Id, Result, TransactionId,
     artifacts::Artifacts,
     store::{
-        Address, Change, Commit, Committed, Document, Documents, Entry, Expect, Hold, JoinKeys, Ledger, Leftover,
-        Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered,
-        Unfinished, Updated,
+        Address, Change, ClaimStatus, Commit, CommitOutcome, Document, Documents, Entry, Expect, JoinKeys, LeaseHolder,
+        Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore,
+        TrustKey, Undelivered, Unfinished, Updated,
     },
 };
 
 use crate::{
-    damage::{Damage, sound_record, sound_records},
-    uncertain_commit::Doubt,
+    damage::{DamagedRows, check_record, skip_damaged_records},
+    uncertain_commit::UncertainCommit,
 };
 use driver::Driver;
 use location::Location;
@@ -62,7 +62,7 @@ pub fn locate(url: &str) -> Result<crate::Place> {
 pub struct PostgresStore {
     driver: Driver,
     marks: Marks,
-    damage: Damage,
+    damage: DamagedRows,
 }
 
 impl PostgresStore {
@@ -73,7 +73,7 @@ impl PostgresStore {
     /// `invalid_definition`, if the URL or one of its parameters is not valid.
     pub fn at(url: &str) -> Result<Self> {
         let pools = Pools::new(Location::parse(url)?).map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-        Ok(Self { driver: Driver::new(pools), marks: Marks::default(), damage: Damage::default() })
+        Ok(Self { driver: Driver::new(pools), marks: Marks::default(), damage: DamagedRows::default() })
     }
 
     /// Each batch waits its turn for a connection, so a backlog holds up neither calls nor `close`.
@@ -101,31 +101,34 @@ impl Store for PostgresStore {
         self.driver.close().await;
     }
 
-    async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record> {
-        self.driver.run(Ordinary, async move |db| calls::admit(db, &record, &keys).await).await.and_then(sound_record)
+    async fn insert_or_join(&self, record: Record, keys: JoinKeys) -> Result<Record> {
+        self.driver
+            .run(Ordinary, async move |db| calls::insert_or_join(db, &record, &keys).await)
+            .await
+            .and_then(check_record)
     }
 
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
         let updated =
             self.driver.run(Ordinary, async move |db| calls::update(db, id, &change, &emissions).await).await?;
-        updated.map(|updated| Ok(Updated { record: sound_record(updated.record)?, ..updated })).transpose()
+        updated.map(|updated| Ok(Updated { record: check_record(updated.record)?, ..updated })).transpose()
     }
 
-    async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<Tenure> {
+    async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<ClaimStatus> {
         self.driver.run(Priority::Renewal, async move |db| calls::renew(db, id, renewal, &emissions).await).await
     }
 
     async fn get(&self, id: Id) -> Result<Option<Record>> {
-        self.driver.run(Ordinary, async move |db| calls::get(db, id).await).await?.map(sound_record).transpose()
+        self.driver.run(Ordinary, async move |db| calls::get(db, id).await).await?.map(check_record).transpose()
     }
 
     async fn list(&self, query: Query) -> Result<Listed> {
-        self.driver.run(Ordinary, async move |db| calls::list(db, &query).await).await.map(sound_records)
+        self.driver.run(Ordinary, async move |db| calls::list(db, &query).await).await.map(skip_damaged_records)
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
         let emissions = self.driver.run(Ordinary, async move |db| calls::emissions(db, id, from).await).await?;
-        Ok(self.damage.sound_emissions(id, emissions))
+        Ok(self.damage.skip_damaged_emissions(id, emissions))
     }
 
     async fn taint(&self, key: TrustKey) -> Result<()> {
@@ -141,7 +144,7 @@ impl Store for PostgresStore {
     }
 
     async fn prune(&self, keep_ms: u64) -> Result<()> {
-        self.driver.run(Ordinary, async |db| calls::catch_up(db).await).await?;
+        self.driver.run(Ordinary, async |db| calls::age_due_calls(db).await).await?;
         let now = self.driver.run(Ordinary, async |db| prune::now(db).await).await?;
         self.prune_up_to(now, prune::EXPIRED_DOCUMENTS).await?;
         let Some(cutoff) = now.checked_sub(keep_ms) else { return Ok(()) };
@@ -152,33 +155,33 @@ impl Store for PostgresStore {
 }
 
 #[async_trait]
-impl Ledger for PostgresStore {
+impl TransactionStore for PostgresStore {
     async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)> {
         let (tenant, key) = (tenant.to_owned(), key.to_owned());
         self.driver.run(Ordinary, async move |db| transactions::read(db, &tenant, &key).await).await
     }
 
-    async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64> {
+    async fn begin(&self, holder: LeaseHolder, tenant: &str) -> Result<u64> {
         let tenant = tenant.to_owned();
-        self.driver.run(Ordinary, async move |db| transactions::begin(db, hold, &tenant).await).await
+        self.driver.run(Ordinary, async move |db| transactions::begin(db, holder, &tenant).await).await
     }
 
-    async fn write(&self, hold: Hold, entry: Entry) -> Result<bool> {
+    async fn write(&self, holder: LeaseHolder, entry: Entry) -> Result<bool> {
         let priority = if matches!(entry, Entry::Renew) { Priority::Renewal } else { Ordinary };
-        self.driver.run(priority, async move |db| transactions::write(db, hold, &entry).await).await
+        self.driver.run(priority, async move |db| transactions::write(db, holder, &entry).await).await
     }
 
-    async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
-        let doubt = Doubt::default();
+    async fn commit(&self, holder: LeaseHolder, commit: Commit) -> Result<CommitOutcome> {
+        let doubt = UncertainCommit::default();
         let noted = doubt.clone();
         let answer = self.driver.run(Ordinary, async move |db| {
             noted.set(true);
-            transactions::commit(db, hold, &commit).await.inspect_err(|_| noted.set(!db.progress.is_unwritten()))
+            transactions::commit(db, holder, &commit).await.inspect_err(|_| noted.set(!db.progress.is_unwritten()))
         });
         doubt.judge(answer.await)
     }
 
-    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
+    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<TakenOver>> {
         let damage = self.damage.clone();
         self.driver
             .run(Ordinary, async move |db| transactions::take_over(db, &sweep, claim, lease_ms, &damage).await)

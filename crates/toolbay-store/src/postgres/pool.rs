@@ -7,8 +7,8 @@ use tokio_postgres::error::SqlState;
 use toolbay::Result;
 
 use super::{
-    connection::{Link, Progress},
-    error::Fault,
+    connection::{Connection, Progress},
+    error::{DbResult, StoreError},
     format,
     location::Location,
 };
@@ -55,38 +55,38 @@ impl Pools {
     pub async fn run<T>(
         &self,
         priority: Priority,
-        operation: impl AsyncFn(&mut Link<'_>) -> Result<T, Fault>,
+        operation: impl AsyncFn(&mut Connection<'_>) -> DbResult<T>,
     ) -> Result<T> {
         let (mut may_reconnect, mut deadlocks) = (true, 0);
         loop {
-            let client = self.connection(priority).await.map_err(|fault| fault.at(&self.location, false))?;
+            let client = self.connection(priority).await.map_err(|error| error.at(&self.location, false))?;
             let is_new = Client::metrics(&client).recycle_count == 0;
-            let mut link = Link::new(&client, self.location.statement_timeout);
+            let mut db = Connection::new(&client, self.location.statement_timeout);
             let attempt = async {
-                self.set_up(&link, is_new).await?;
-                operation(&mut link).await
+                self.set_up(&db, is_new).await?;
+                operation(&mut db).await
             };
-            let fault = match attempt.await {
+            let error = match attempt.await {
                 Ok(answer) => return Ok(answer),
-                Err(fault) => fault,
+                Err(error) => error,
             };
-            let progress = link.progress;
+            let progress = db.progress;
             // It may be in a transaction, or still owe an answer.
             drop(Client::take(client));
 
             let is_unwritten = progress.is_unwritten();
-            if fault.is_disconnection() {
+            if error.is_disconnection() {
                 // Whatever ended this connection has probably ended the idle ones too.
                 self.drop_idle(Duration::ZERO);
                 if is_unwritten && !is_new && std::mem::take(&mut may_reconnect) {
                     continue;
                 }
             }
-            if is_unwritten && fault.state() == Some(&SqlState::T_R_DEADLOCK_DETECTED) && deadlocks < MOST_DEADLOCKS {
+            if is_unwritten && error.state() == Some(&SqlState::T_R_DEADLOCK_DETECTED) && deadlocks < MOST_DEADLOCKS {
                 deadlocks += 1;
                 continue;
             }
-            return Err(fault.at(&self.location, progress == Progress::InDoubt));
+            return Err(error.at(&self.location, progress == Progress::Uncertain));
         }
     }
 
@@ -97,7 +97,7 @@ impl Pools {
         }
     }
 
-    async fn connection(&self, priority: Priority) -> Result<Client, Fault> {
+    async fn connection(&self, priority: Priority) -> DbResult<Client> {
         let at_once = Timeouts { wait: Some(Duration::ZERO), ..self.ordinary.timeouts() };
         let client = match priority {
             Priority::Ordinary => self.ordinary.get().await,
@@ -107,18 +107,18 @@ impl Pools {
             },
         };
         client.map_err(|error| match error {
-            PoolError::Backend(error) => Fault::Driver(error),
-            PoolError::Timeout(TimeoutType::Wait) => Fault::Busy,
-            _ => Fault::Unreachable,
+            PoolError::Backend(error) => StoreError::Driver(error),
+            PoolError::Timeout(TimeoutType::Wait) => StoreError::Busy,
+            _ => StoreError::Unreachable,
         })
     }
 
-    async fn set_up(&self, link: &Link<'_>, is_new: bool) -> Result<(), Fault> {
+    async fn set_up(&self, db: &Connection<'_>, is_new: bool) -> DbResult<()> {
         if is_new {
-            link.script(DURABLE).await?;
+            db.script(DURABLE).await?;
         }
         if !self.opened.get() {
-            format::open(link, &self.location).await?;
+            format::open(db, &self.location).await?;
             self.opened.set(true);
         }
         Ok(())

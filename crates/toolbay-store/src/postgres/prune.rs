@@ -2,8 +2,8 @@
 
 use super::{
     column::{only, unsigned},
-    connection::Link,
-    error::Fault,
+    connection::Connection,
+    error::DbResult,
 };
 use crate::columns::integer;
 
@@ -33,11 +33,11 @@ pub const TOMBSTONES: &str = "WITH stale AS (
      FROM (SELECT tenant, max(version) AS version FROM gone GROUP BY tenant) AS latest
      WHERE hash = latest.tenant RETURNING true";
 
-pub async fn now(db: &mut Link<'_>) -> Result<u64, Fault> {
+pub async fn now(db: &mut Connection<'_>) -> DbResult<u64> {
     unsigned(&only(db.read("SELECT now_ms() AS now", &[]).await?)?, "now")
 }
 
 /// Whether one of the statements above found any rows from `cutoff` or earlier.
-pub async fn some(db: &mut Link<'_>, sql: &str, cutoff: u64) -> Result<bool, Fault> {
+pub async fn some(db: &mut Connection<'_>, sql: &str, cutoff: u64) -> DbResult<bool> {
     Ok(!db.write(sql, params![integer(cutoff)]).await?.is_empty())
 }

@@ -4,8 +4,8 @@ use toolbay::{Emission, store::Record};
 
 use super::{
     column::{each, optional_text, text},
-    connection::Link,
-    error::Fault,
+    connection::Connection,
+    error::DbResult,
 };
 use crate::columns::{Columns, fill, integer, interim_of};
 
@@ -23,14 +23,14 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn of(columns: tokio_postgres::Row) -> Result<Self, Fault> {
+    pub fn of(columns: tokio_postgres::Row) -> DbResult<Self> {
         let record = serde_json::from_str(text(&columns, "record")?)?;
         Ok(Self { number: columns.try_get("number")?, revision: columns.try_get("revision")?, record, columns })
     }
 
     /// Writes the record and adds the emissions, unless the row has changed since it was read.
     /// Whatever edit or interim result the record has is new, as it has not been filled.
-    pub async fn save(&self, db: &mut Link<'_>, emissions: &[Emission]) -> Result<bool, Fault> {
+    pub async fn save(&self, db: &mut Connection<'_>, emissions: &[Emission]) -> DbResult<bool> {
         let sql = "WITH saved AS (
                      UPDATE calls SET revision = revision + 1, record = $3, status = $4, undecided = $5, due_at = $6,
                        ended_at = $7, edit = coalesce($8, edit), interim = coalesce($9, interim)
@@ -53,7 +53,7 @@ impl Row {
     }
 
     /// Writes what time has done to several rows, in one commit. Those that have changed meanwhile are passed over.
-    pub async fn save_aged(db: &mut Link<'_>, rows: &[Self]) -> Result<(), Fault> {
+    pub async fn save_aged(db: &mut Connection<'_>, rows: &[Self]) -> DbResult<()> {
         let sql = "WITH locked AS (SELECT number FROM calls WHERE number = ANY ($1) ORDER BY number FOR NO KEY UPDATE)
                    UPDATE calls SET revision = calls.revision + 1, record = aged.record, status = aged.status,
                      undecided = false, due_at = NULL, ended_at = aged.ended_at
@@ -68,7 +68,7 @@ impl Row {
     }
 
     /// The whole record.
-    pub fn filled(mut self) -> Result<Record, Fault> {
+    pub fn filled(mut self) -> DbResult<Record> {
         for kind in ["input", "repairs", "edit", "interim"] {
             if let Some(json) = optional_text(&self.columns, kind)? {
                 fill(&mut self.record, kind, json)?;

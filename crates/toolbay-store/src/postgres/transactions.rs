@@ -6,24 +6,27 @@ use bytes::Bytes;
 use tokio_postgres::Row;
 use toolbay::{
     Id, TransactionId,
-    store::{Commit, Committed, Effect, Entry, Hold, Leftover, Sweep, Undelivered, Undo, Unfinished, WaitingEffect},
+    store::{
+        Commit, CommitOutcome, Effect, Entry, LeaseHolder, Sweep, TakenOver, Undelivered, Undo, Unfinished,
+        WaitingEffect,
+    },
 };
 
 use super::{
     column::{each, only, optional_text, parsed, shown, span, text, unsigned},
-    connection::Link,
-    error::Fault,
+    connection::Connection,
+    error::{DbResult, StoreError},
 };
 use crate::{
     columns::integer,
-    damage::{Damage, effect_name, json, transaction_name, undo_name},
+    damage::{DamagedRows, effect_name, json, transaction_name, undo_name},
 };
 
 /// What [`waiting`] reads. A row whose hash no longer fits could never be marked as delivered.
 const EFFECT: &str = "channel, key, payload, tenant, owner, committed_at, attempts, error,
                       hash = hash_of(tenant, channel, key) AS is_in_place";
 
-pub async fn read(db: &mut Link<'_>, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64), Fault> {
+pub async fn read(db: &mut Connection<'_>, tenant: &str, key: &str) -> DbResult<(Option<Bytes>, u64)> {
     let sql = "SELECT (SELECT value FROM state WHERE hash = hash_of($1, $2)) AS value,
                       coalesce((SELECT version FROM tenants WHERE hash = sha256($1)), 0) AS version";
     let row = only(db.read(sql, params![tenant.as_bytes(), key.as_bytes()]).await?)?;
@@ -31,22 +34,22 @@ pub async fn read(db: &mut Link<'_>, tenant: &str, key: &str) -> Result<(Option<
 }
 
 /// A caller that never heard the answer may ask again, so a repeat is passed over.
-pub async fn begin(db: &mut Link<'_>, hold: Hold, tenant: &str) -> Result<u64, Fault> {
+pub async fn begin(db: &mut Connection<'_>, holder: LeaseHolder, tenant: &str) -> DbResult<u64> {
     let sql = "WITH begun AS (
                  INSERT INTO transactions (id, claim, lease_until, tenant, is_open)
                  VALUES ($1, $2, now_ms() + $3, $4, true)
                  ON CONFLICT (id) DO UPDATE SET lease_until = excluded.lease_until WHERE transactions.claim = $2
                )
                SELECT coalesce((SELECT version FROM tenants WHERE hash = sha256($4)), 0) AS version";
-    let (id, claim, lease_ms) = parts(hold);
+    let (id, claim, lease_ms) = parts(holder);
     unsigned(&only(db.write(sql, params![id, claim, lease_ms, tenant.as_bytes()]).await?)?, "version")
 }
 
-pub async fn write(db: &mut Link<'_>, hold: Hold, entry: &Entry) -> Result<bool, Fault> {
+pub async fn write(db: &mut Connection<'_>, holder: LeaseHolder, entry: &Entry) -> DbResult<bool> {
     const RENEW: &str = "UPDATE transactions SET lease_until = now_ms() + $3 WHERE id = $1 AND claim = $2 RETURNING id";
     const OWED: &str = "held WHERE hash = hash_of(held.tenant, $4, $5) AND owner = held.id";
     let if_held = |change: &str| format!("WITH held AS ({RENEW}, tenant), changed AS ({change}) SELECT id FROM held");
-    let (id, claim, lease_ms) = parts(hold);
+    let (id, claim, lease_ms) = parts(holder);
     let held = match entry {
         Entry::Renew => db.write(RENEW, params![id, claim, lease_ms]).await?,
         Entry::Undo(Undo { number, step, kind, payload }) => {
@@ -87,11 +90,11 @@ pub async fn write(db: &mut Link<'_>, hold: Hold, entry: &Entry) -> Result<bool,
     Ok(!held.is_empty())
 }
 
-pub async fn commit(db: &mut Link<'_>, hold: Hold, commit: &Commit) -> Result<Committed, Fault> {
+pub async fn commit(db: &mut Connection<'_>, holder: LeaseHolder, commit: &Commit) -> DbResult<CommitOutcome> {
     let sql = "SELECT conflicting, reused, entered
                FROM commit_transaction($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
     let Commit { since, reads, writes, effects, owed } = commit;
-    let (id, claim, lease_ms) = parts(hold);
+    let (id, claim, lease_ms) = parts(holder);
     let (keys, values) = (each(writes, |(key, _)| key.as_bytes()), each(writes, |(_, value)| value.as_deref()));
     let (read_keys, read_at) = (each(reads, |(key, _)| key.as_bytes()), each(reads, |(_, at)| integer(*at)));
     let digests = each(effects, |effect| effect.digest().to_vec());
@@ -116,24 +119,24 @@ pub async fn commit(db: &mut Link<'_>, hold: Hold, commit: &Commit) -> Result<Co
     ];
     let row = only(db.write(sql, params).await?)?;
     if let Some(key) = optional_text(&row, "conflicting")? {
-        return Ok(Committed::Conflict(key.into()));
+        return Ok(CommitOutcome::Conflict(key.into()));
     }
     let reused: Option<i64> = row.try_get("reused")?;
     if let Some((_, effect)) = (1..).zip(effects).find(|(place, _)| reused == Some(*place)) {
-        return Ok(Committed::KeyReused(effect.clone()));
+        return Ok(CommitOutcome::KeyReused(effect.clone()));
     }
-    let Some(entered) = row.try_get::<_, Option<Vec<i64>>>("entered")? else { return Ok(Committed::Lost) };
+    let Some(entered) = row.try_get::<_, Option<Vec<i64>>>("entered")? else { return Ok(CommitOutcome::Lost) };
     let has_entered = |(place, effect): (i64, &Effect)| entered.binary_search(&place).is_ok().then(|| effect.clone());
-    Ok(Committed::Done((1..).zip(effects).filter_map(has_entered).collect()))
+    Ok(CommitOutcome::Done((1..).zip(effects).filter_map(has_entered).collect()))
 }
 
 pub async fn take_over(
-    db: &mut Link<'_>,
+    db: &mut Connection<'_>,
     sweep: &Sweep,
     claim: Id,
     lease_ms: u64,
-    damage: &Damage,
-) -> Result<Option<Leftover>, Fault> {
+    damage: &DamagedRows,
+) -> DbResult<Option<TakenOver>> {
     let relation = if sweep.only.is_some() { "=" } else { ">" };
     // A row that is locked is being renewed, or taken by someone else.
     let sql = format!(
@@ -150,7 +153,7 @@ pub async fn take_over(
         let params = params![claim, span(lease_ms), bound, tenant, sweep.effects_only];
         let Some(row) = db.write(&sql, params).await?.pop() else { return Ok(None) };
         bound = row.try_get("id")?;
-        if let Some(left) = damage.pass_over(bare_leftover(&row), || transaction_name(&bound))? {
+        if let Some(left) = damage.skip_if_damaged(read_transaction(&row), || transaction_name(&bound))? {
             break left;
         }
         db.write("UPDATE transactions SET lease_until = 0 WHERE id = $1 AND claim = $2", params![bound, claim]).await?;
@@ -165,17 +168,17 @@ pub async fn take_over(
         db.query("SELECT owner, number, step, kind, payload FROM undos WHERE owner = $1 ORDER BY number", owner),
         db.query(&sql, owner),
     )?;
-    let undos = sound(&undos, damage, undo, name_undo)?;
-    let effects = sound(&effects, damage, |row| Ok(waiting(row)?.effect), name_effect)?;
-    Ok(Some(Leftover { undos, effects, ..left }))
+    let undos = intact(&undos, damage, undo, name_undo)?;
+    let effects = intact(&effects, damage, |row| Ok(waiting(row)?.effect), name_effect)?;
+    Ok(Some(TakenOver { undos, effects, ..left }))
 }
 
 pub async fn unfinished(
-    db: &mut Link<'_>,
+    db: &mut Connection<'_>,
     after: Option<TransactionId>,
     limit: usize,
-    damage: &Damage,
-) -> Result<Vec<Unfinished>, Fault> {
+    damage: &DamagedRows,
+) -> DbResult<Vec<Unfinished>> {
     let sql = "SELECT id, tenant, is_open, parking FROM transactions WHERE id > $1 AND lease_until <= (SELECT now_ms())
                ORDER BY id LIMIT $2";
     let (mut after, mut found) = (after.map(String::from).unwrap_or_default(), Vec::new());
@@ -183,7 +186,7 @@ pub async fn unfinished(
         let wanted = limit - found.len();
         let rows = db.read(sql, params![after, integer(wanted as u64)]).await?;
         let name = |row: &Row| transaction_name(row.try_get("id").unwrap_or_default());
-        found.extend(sound(&rows, damage, |row| Ok(bare_leftover(row)?.transaction), name)?);
+        found.extend(intact(&rows, damage, |row| Ok(read_transaction(row)?.transaction), name)?);
         let Some(last) = rows.last().filter(|_| rows.len() == wanted) else { break };
         after = last.try_get("id")?;
     }
@@ -202,43 +205,47 @@ pub async fn unfinished(
     let blank = |transaction| (transaction, Unfinished { transaction, undo_kinds: Vec::new(), effects: Vec::new() });
     let mut found: BTreeMap<_, _> = found.into_iter().map(blank).collect();
     let kind = |row: &Row| Ok((parsed(row, "owner")?, text(row, "kind")?.to_owned()));
-    for (owner, kind) in sound(&undos, damage, kind, name_undo)? {
+    for (owner, kind) in intact(&undos, damage, kind, name_undo)? {
         found.entry(owner).and_modify(|left| left.undo_kinds.push(kind));
     }
-    let outline = |row: &Row| {
+    let summarise = |row: &Row| {
         let (channel, key) = (text(row, "channel")?.into(), text(row, "key")?.into());
         Ok((parsed(row, "owner")?, WaitingEffect { channel, key, age_ms: unsigned(row, "age_ms")? }))
     };
-    for (owner, effect) in sound(&effects, damage, outline, name_effect)? {
+    for (owner, effect) in intact(&effects, damage, summarise, name_effect)? {
         found.entry(owner).and_modify(|left| left.effects.push(effect));
     }
     Ok(found.into_values().collect())
 }
 
-pub async fn undelivered(db: &mut Link<'_>, tenant: Option<&str>, damage: &Damage) -> Result<Vec<Undelivered>, Fault> {
+pub async fn undelivered(
+    db: &mut Connection<'_>,
+    tenant: Option<&str>,
+    damage: &DamagedRows,
+) -> DbResult<Vec<Undelivered>> {
     let sql = format!(
         "SELECT {EFFECT} FROM effects WHERE owner IS NOT NULL AND coalesce(tenant = $1, true) ORDER BY arrival, place"
     );
-    sound(&db.read(&sql, params![tenant.map(str::as_bytes)]).await?, damage, waiting, name_effect)
+    intact(&db.read(&sql, params![tenant.map(str::as_bytes)]).await?, damage, waiting, name_effect)
 }
 
-fn parts(hold: Hold) -> (String, String, i64) {
-    (hold.transaction.to_string(), hold.claim.to_string(), span(hold.lease_ms))
+fn parts(holder: LeaseHolder) -> (String, String, i64) {
+    (holder.transaction.to_string(), holder.claim.to_string(), span(holder.lease_ms))
 }
 
 /// Reads the rows that aren't damaged.
-fn sound<T>(
+fn intact<T>(
     rows: &[Row],
-    damage: &Damage,
-    read: impl Fn(&Row) -> Result<T, Fault>,
+    damage: &DamagedRows,
+    read: impl Fn(&Row) -> DbResult<T>,
     name: fn(&Row) -> String,
-) -> Result<Vec<T>, Fault> {
-    rows.iter().filter_map(|row| damage.pass_over(read(row), || name(row)).transpose()).collect()
+) -> DbResult<Vec<T>> {
+    rows.iter().filter_map(|row| damage.skip_if_damaged(read(row), || name(row)).transpose()).collect()
 }
 
 /// A transaction's row, with no undos or effects yet.
-fn bare_leftover(row: &Row) -> Result<Leftover, Fault> {
-    Ok(Leftover {
+fn read_transaction(row: &Row) -> DbResult<TakenOver> {
+    Ok(TakenOver {
         transaction: parsed(row, "id")?,
         tenant: text(row, "tenant")?.into(),
         was_open: row.try_get("is_open")?,
@@ -248,14 +255,14 @@ fn bare_leftover(row: &Row) -> Result<Leftover, Fault> {
     })
 }
 
-fn undo(row: &Row) -> Result<Undo, Fault> {
+fn undo(row: &Row) -> DbResult<Undo> {
     let (kind, payload) = (text(row, "kind")?.into(), json(text(row, "payload")?)?);
     Ok(Undo { number: unsigned(row, "number")?, step: unsigned(row, "step")?, kind, payload })
 }
 
-fn waiting(row: &Row) -> Result<Undelivered, Fault> {
+fn waiting(row: &Row) -> DbResult<Undelivered> {
     if !row.try_get::<_, bool>("is_in_place")? {
-        return Err(Fault::Damaged("its hash doesn't fit".into()));
+        return Err(StoreError::Damaged("its hash doesn't fit".into()));
     }
     let payload = json(text(row, "payload")?)?;
     let effect = Effect { channel: text(row, "channel")?.into(), key: text(row, "key")?.into(), payload };

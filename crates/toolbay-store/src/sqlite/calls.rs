@@ -4,16 +4,21 @@ use rusqlite::{Connection, params};
 use toolbay::{
     Emission, Id, Status,
     clock::now_ms,
-    store::{Change, JoinKeys, Listed, Query, Record, Renewal, Tenure, TrustKey, Updated},
+    store::{Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, TrustKey, Updated},
 };
 
-use super::{column::integer, error::Fault, row::Row, worker::for_one_turn};
+use super::{
+    column::integer,
+    error::{DbResult, StoreError},
+    row::Row,
+    worker::repeat_briefly,
+};
 use crate::columns::{check_arguments, status_name};
 
 /// How many due calls are read at a time.
 const DUE_AT_ONCE: usize = 32;
 
-pub fn admit(db: &Connection, record: &Record, keys: &JoinKeys) -> Result<Record, Fault> {
+pub fn insert_or_join(db: &Connection, record: &Record, keys: &JoinKeys) -> DbResult<Record> {
     let now = now_ms();
     let find = |key: &Option<String>| {
         let Some(key) = key else { return Ok(None) };
@@ -28,9 +33,9 @@ pub fn admit(db: &Connection, record: &Record, keys: &JoinKeys) -> Result<Record
     if let Some(same) = find(&keys.exact)? {
         return same.filled(db);
     }
-    if let Some(twin) = find(&keys.waiting)?.filter(|twin| keys.joins(&twin.record)) {
-        link(&keys.exact, twin.number)?;
-        return twin.filled(db);
+    if let Some(earlier) = find(&keys.waiting)?.filter(|earlier| keys.joins(&earlier.record)) {
+        link(&keys.exact, earlier.number)?;
+        return earlier.filled(db);
     }
     let mut record = record.clone();
     record.stamp(now);
@@ -40,17 +45,17 @@ pub fn admit(db: &Connection, record: &Record, keys: &JoinKeys) -> Result<Record
     Ok(record)
 }
 
-pub fn update(db: &Connection, id: Id, change: &Change, emissions: &[Emission]) -> Result<Option<Updated>, Fault> {
+pub fn update(db: &Connection, id: Id, change: &Change, emissions: &[Emission]) -> DbResult<Option<Updated>> {
     let Some((row, applied)) = apply(db, id, change.clone(), emissions)? else { return Ok(None) };
     Ok(Some(Updated { record: row.filled(db)?, applied }))
 }
 
-pub fn renew(db: &Connection, id: Id, renewal: Renewal, emissions: &[Emission]) -> Result<Tenure, Fault> {
+pub fn renew(db: &Connection, id: Id, renewal: Renewal, emissions: &[Emission]) -> DbResult<ClaimStatus> {
     let renewed = apply(db, id, Change::Renew { renewal, interim: None }, emissions)?;
-    Ok(renewed.map_or(Tenure::Ended, |(row, applied)| Tenure::after(applied, &row.record.stage)))
+    Ok(renewed.map_or(ClaimStatus::Ended, |(row, applied)| ClaimStatus::after(applied, &row.record.stage)))
 }
 
-fn apply(db: &Connection, id: Id, change: Change, emissions: &[Emission]) -> Result<Option<(Row, bool)>, Fault> {
+fn apply(db: &Connection, id: Id, change: Change, emissions: &[Emission]) -> DbResult<Option<(Row, bool)>> {
     let now = now_ms();
     let Some(row) = find(db, id)? else { return Ok(None) };
     let mut row = row.aged(db, now)?;
@@ -65,20 +70,20 @@ fn apply(db: &Connection, id: Id, change: Change, emissions: &[Emission]) -> Res
     Ok(Some((row, applied)))
 }
 
-fn find(db: &Connection, id: Id) -> Result<Option<Row>, Fault> {
+fn find(db: &Connection, id: Id) -> DbResult<Option<Row>> {
     Ok(id.with_str(|id| Row::select(db, "SELECT number, record FROM calls WHERE id = ?", [id]))?.pop())
 }
 
 /// A call as it was last written.
-pub fn get(db: &Connection, id: Id) -> Result<Option<Record>, Fault> {
+pub fn get(db: &Connection, id: Id) -> DbResult<Option<Record>> {
     find(db, id)?.map(|row| row.filled(db)).transpose()
 }
 
-pub fn get_aged(db: &Connection, id: Id) -> Result<Option<Record>, Fault> {
+pub fn get_aged(db: &Connection, id: Id) -> DbResult<Option<Record>> {
     find(db, id)?.map(|row| row.aged(db, now_ms())?.filled(db)).transpose()
 }
 
-pub fn list(db: &Connection, query: &Query) -> Result<Listed, Fault> {
+pub fn list(db: &Connection, query: &Query) -> DbResult<Listed> {
     // The index is named so that no list can turn into a scan. Most calls end `ok`, so that status narrows little.
     let index = match (query.undecided, query.status, &query.tenant) {
         (true, ..) => "INDEXED BY calls_undecided",
@@ -99,7 +104,7 @@ pub fn list(db: &Connection, query: &Query) -> Result<Listed, Fault> {
     let mut listed = Listed::default();
     while let Some(columns) = rows.next()? {
         match Row::of(columns).and_then(|row| Ok(check_arguments(row.filled(db)?)?)) {
-            Err(fault) if fault.is_damaged_row() => listed.damaged.push(columns.get(2).unwrap_or_default()),
+            Err(error) if error.is_damaged_row() => listed.damaged.push(columns.get(2).unwrap_or_default()),
             record => listed.records.push(query.cut(record?)),
         }
     }
@@ -107,7 +112,7 @@ pub fn list(db: &Connection, query: &Query) -> Result<Listed, Fault> {
     Ok(listed)
 }
 
-pub fn emissions(db: &Connection, id: Id, from: u64) -> Result<Vec<Emission>, Fault> {
+pub fn emissions(db: &Connection, id: Id, from: u64) -> DbResult<Vec<Emission>> {
     let sql =
         "SELECT seq, kind, json FROM calls JOIN emissions ON call = number WHERE id = ? AND seq >= ? ORDER BY seq";
     let read = |row: &rusqlite::Row<'_>| {
@@ -117,30 +122,30 @@ pub fn emissions(db: &Connection, id: Id, from: u64) -> Result<Vec<Emission>, Fa
     db.prepare_cached(sql)?.query_and_then(params![id.to_string(), integer(from)], read)?.collect()
 }
 
-pub fn taint(db: &Connection, key: &TrustKey) -> Result<(), Fault> {
+pub fn taint(db: &Connection, key: &TrustKey) -> DbResult<()> {
     let sql = "INSERT INTO untrusted (session, since) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET since = ?2 WHERE ?3";
     db.prepare_cached(sql)?.execute(params![key.as_str(), integer(now_ms()), key.lasts_ms().is_some()])?;
     Ok(())
 }
 
-pub fn is_tainted(db: &Connection, key: &TrustKey) -> Result<bool, Fault> {
+pub fn is_tainted(db: &Connection, key: &TrustKey) -> DbResult<bool> {
     let sql = "SELECT 1 FROM untrusted WHERE session = ? AND since >= ?";
     Ok(db.prepare_cached(sql)?.exists(params![key.as_str(), integer(key.marked_since(now_ms()))])?)
 }
 
 /// Some calls that time has changed by `now`. A damaged one stays due, and is passed over.
-fn due(db: &Connection, now: u64, most: usize) -> Result<Vec<Row>, Fault> {
+fn due(db: &Connection, now: u64, most: usize) -> DbResult<Vec<Row>> {
     let mut statement = db.prepare_cached("SELECT number, record FROM calls WHERE due_at <= ?")?;
     let rows = statement.query_and_then([integer(now)], Row::of)?;
-    rows.filter(|row| !row.as_ref().is_err_and(Fault::is_damaged_row)).take(most).collect()
+    rows.filter(|row| !row.as_ref().is_err_and(StoreError::is_damaged_row)).take(most).collect()
 }
 
-pub fn any_due(db: &Connection, now: u64) -> Result<bool, Fault> {
+pub fn any_due(db: &Connection, now: u64) -> DbResult<bool> {
     Ok(!due(db, now, 1)?.is_empty())
 }
 
-pub fn age_some(db: &Connection, now: u64) -> Result<(), Fault> {
-    for_one_turn(|| {
+pub fn age_some(db: &Connection, now: u64) -> DbResult<()> {
+    repeat_briefly(|| {
         let mut rows = due(db, now, DUE_AT_ONCE)?;
         for row in &mut rows {
             row.record.age(now);
@@ -150,11 +155,11 @@ pub fn age_some(db: &Connection, now: u64) -> Result<(), Fault> {
     })
 }
 
-pub fn any_stale(db: &Connection, cutoff: u64) -> Result<bool, Fault> {
+pub fn any_stale(db: &Connection, cutoff: u64) -> DbResult<bool> {
     Ok(db.prepare_cached("SELECT 1 FROM calls WHERE ended_at <= ?")?.exists([integer(cutoff)])?)
 }
 
-pub fn prune_some(db: &Connection, cutoff: u64) -> Result<(), Fault> {
+pub fn prune_some(db: &Connection, cutoff: u64) -> DbResult<()> {
     let sql = "DELETE FROM calls WHERE number = (SELECT number FROM calls WHERE ended_at <= ? LIMIT 1)";
-    for_one_turn(|| Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0))
+    repeat_briefly(|| Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0))
 }

@@ -9,24 +9,24 @@ use toolbay::{
 
 use super::{
     column::{integer, parsed, shown, text},
-    error::Fault,
-    worker::for_one_turn,
+    error::DbResult,
+    worker::repeat_briefly,
 };
-use crate::damage::{Damage, damaged_document, document_name, json};
+use crate::damage::{DamagedRows, damaged_document, document_name, json};
 
-pub fn load(db: &Connection, address: &Address) -> Result<toolbay::Result<Option<Document>>, Fault> {
+pub fn load(db: &Connection, address: &Address) -> DbResult<toolbay::Result<Option<Document>>> {
     let Address { collection, tenant_id, id } = address;
     let sql = "SELECT version, json FROM documents
                WHERE collection = ? AND tenant = ? AND id = ? AND coalesce(expires_at > ?, true)";
     let place = params![collection, tenant_id, id, integer(now_ms())];
     match db.prepare_cached(sql)?.query_and_then(place, |row| document(row, address.clone()))?.next().transpose() {
-        Err(fault) if fault.is_damaged_row() => Ok(Err(damaged_document(address))),
+        Err(error) if error.is_damaged_row() => Ok(Err(damaged_document(address))),
         loaded => loaded.map(Ok),
     }
 }
 
 /// Goes from tenant to tenant, and in each straight to the first id that is asked for.
-pub fn select(db: &Connection, selection: &Selection, damage: &Damage) -> Result<Vec<Document>, Fault> {
+pub fn select(db: &Connection, selection: &Selection, damage: &DamagedRows) -> DbResult<Vec<Document>> {
     let Selection { collection, tenant_id, prefix, limit, .. } = selection;
     let (lowest_id, limit, now) = (selection.lowest_id(), limit.unwrap_or(usize::MAX), integer(now_ms()));
     // A tenant is stood for by one of its rows, as a damaged name can't be carried from query to query.
@@ -43,13 +43,13 @@ pub fn select(db: &Connection, selection: &Selection, damage: &Damage) -> Result
     let read = |row: &Row<'_>| {
         document(row, Address { collection: collection.clone(), tenant_id: row.get(3)?, id: row.get(2)? })
     };
-    let sound =
-        |row: &Row<'_>| damage.pass_over(read(row), || document_name(collection, &shown(row, 3), &shown(row, 2)));
+    let intact =
+        |row: &Row<'_>| damage.skip_if_damaged(read(row), || document_name(collection, &shown(row, 3), &shown(row, 2)));
     let (mut part, mut selected) = (db.prepare_cached(sql)?, Vec::new());
     // With no row, it is the tenant that was asked for, or else the first that there can be.
     let (mut tenant_row, first) = (None, tenant_id.as_deref().unwrap_or_default());
     loop {
-        let found = part.query_and_then(params![collection, tenant_row, first, lowest_id, prefix, now], sound)?;
+        let found = part.query_and_then(params![collection, tenant_row, first, lowest_id, prefix, now], intact)?;
         for document in found.filter_map(Result::transpose).take(limit - selected.len()) {
             selected.push(document?);
         }
@@ -60,7 +60,7 @@ pub fn select(db: &Connection, selection: &Selection, damage: &Damage) -> Result
     }
 }
 
-pub fn save(db: &Connection, revisions: &[Revision], version: Id) -> Result<bool, Fault> {
+pub fn save(db: &Connection, revisions: &[Revision], version: Id) -> DbResult<bool> {
     let now = now_ms();
     for Revision { address: Address { collection, tenant_id, id }, expect, .. } in revisions {
         let sql = "SELECT version FROM documents
@@ -89,19 +89,19 @@ pub fn save(db: &Connection, revisions: &[Revision], version: Id) -> Result<bool
     Ok(true)
 }
 
-fn document(row: &Row<'_>, address: Address) -> Result<Document, Fault> {
+fn document(row: &Row<'_>, address: Address) -> DbResult<Document> {
     Ok(Document { address, version: parsed(row, 0)?, json: json(text(row, 1)?)? })
 }
 
-pub fn any_expired(db: &Connection, now: u64) -> Result<bool, Fault> {
+pub fn any_expired(db: &Connection, now: u64) -> DbResult<bool> {
     Ok(db.prepare_cached("SELECT 1 FROM documents WHERE expires_at <= ?")?.exists([integer(now)])?)
 }
 
-pub fn prune_some(db: &Connection, now: u64) -> Result<(), Fault> {
-    for_one_turn(|| forget_one_expired(db, now))
+pub fn prune_some(db: &Connection, now: u64) -> DbResult<()> {
+    repeat_briefly(|| forget_one_expired(db, now))
 }
 
-fn forget_one_expired(db: &Connection, now: u64) -> Result<bool, Fault> {
+fn forget_one_expired(db: &Connection, now: u64) -> DbResult<bool> {
     let sql = "DELETE FROM documents WHERE rowid = (SELECT rowid FROM documents WHERE expires_at <= ? LIMIT 1)";
     Ok(db.prepare_cached(sql)?.execute([integer(now)])? > 0)
 }

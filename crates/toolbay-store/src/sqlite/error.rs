@@ -6,13 +6,15 @@ use rusqlite::ErrorCode;
 use toolbay::{Code, Error};
 
 use super::file::FORMAT;
-use crate::damage::RowFault;
+use crate::damage::RowError;
 
 /// How long another process may keep the file locked before we give up.
 pub const LOCK_WAIT: Duration = Duration::from_secs(5);
 
+pub type DbResult<T> = Result<T, StoreError>;
+
 #[derive(Debug)]
-pub enum Fault {
+pub enum StoreError {
     Sqlite(rusqlite::Error),
     Io(io::Error),
     Json(serde_json::Error),
@@ -30,7 +32,7 @@ pub enum Fault {
     NoSharedMemory,
 }
 
-impl Fault {
+impl StoreError {
     fn sqlite_code(&self) -> Option<ErrorCode> {
         if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None }
     }
@@ -59,13 +61,13 @@ impl Fault {
     }
 }
 
-impl RowFault for Fault {
+impl RowError for StoreError {
     fn is_damaged_row(&self) -> bool {
         Self::is_damaged_row(self)
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const WRITABLE: &str = "The file and its folder must be writable by this user, not read-only";
         match self {
@@ -107,19 +109,19 @@ impl fmt::Display for Fault {
     }
 }
 
-impl From<rusqlite::Error> for Fault {
+impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         Self::Sqlite(error)
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for StoreError {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
     }
 }
 
-impl From<serde_json::Error> for Fault {
+impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
         Self::Json(error)
     }

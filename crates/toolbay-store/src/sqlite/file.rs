@@ -13,7 +13,10 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 
-use super::{error::Fault, log::LogGuard};
+use super::{
+    error::{DbResult, StoreError},
+    log::LogGuard,
+};
 
 /// "Tbay", in the file's header.
 const APPLICATION_ID: i64 = 0x5462_6179;
@@ -33,7 +36,7 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn open(path: &Path) -> Result<Self, Fault> {
+    pub fn open(path: &Path) -> DbResult<Self> {
         let metadata = find_or_create(path)?;
         if metadata.len() > 0 {
             recognise(path)?;
@@ -41,7 +44,7 @@ impl Database {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = Connection::open_with_flags(path, flags)?;
         if connection.is_readonly(MAIN_DB)? {
-            return Err(Fault::ReadOnly);
+            return Err(StoreError::ReadOnly);
         }
         connection.busy_timeout(SQLITE_LOCK_WAIT)?;
         connection.set_prepared_statement_cache_capacity(96);
@@ -51,16 +54,16 @@ impl Database {
              PRAGMA journal_size_limit = 16777216",
         )?;
         if is_blank(&connection)? {
-            lay_out(&mut connection)?;
+            create_tables(&mut connection)?;
         }
         check_header(&connection)?;
         let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
         if mode != "wal" {
-            return Err(Fault::NoSharedMemory);
+            return Err(StoreError::NoSharedMemory);
         }
         // The first read opens the log.
         let format = known_format(&connection)?;
-        let mut database = Self { log: LogGuard::hold(&connection), connection, inode: inode(&metadata) };
+        let mut database = Self { log: LogGuard::lock(&connection), connection, inode: inode(&metadata) };
         if format < FORMAT {
             upgrade(&mut database.connection)?;
         }
@@ -68,18 +71,18 @@ impl Database {
     }
 
     /// Whether this connection still sees what other processes write.
-    pub fn check_shared(&self) -> Result<(), Fault> {
-        if self.log.is_removed() { Err(Fault::LogRemoved) } else { Ok(()) }
+    pub fn check_shared(&self) -> DbResult<()> {
+        if self.log.is_removed() { Err(StoreError::LogRemoved) } else { Ok(()) }
     }
 
     /// Whether this is still the store that others use: the file may have been deleted, or upgraded by a newer
     /// release, since it was opened. A write would then be lost, and a read could miss a session's mark.
-    pub fn check_unchanged(&self, path: &Path) -> Result<(), Fault> {
+    pub fn check_unchanged(&self, path: &Path) -> DbResult<()> {
         match fs::metadata(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(Fault::Moved),
-            Ok(metadata) if inode(&metadata) != self.inode => Err(Fault::Moved),
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(StoreError::Moved),
+            Ok(metadata) if inode(&metadata) != self.inode => Err(StoreError::Moved),
             // A backup of an older format has been restored into it.
-            _ if known_format(&self.connection)? < FORMAT => Err(Fault::Moved),
+            _ if known_format(&self.connection)? < FORMAT => Err(StoreError::Moved),
             _ => Ok(()),
         }
     }
@@ -92,7 +95,7 @@ impl Drop for Database {
 }
 
 /// Makes the file here, private to the user, as SQLite would let everyone read it. Its log gets the same mode.
-fn find_or_create(path: &Path) -> Result<Metadata, Fault> {
+fn find_or_create(path: &Path) -> DbResult<Metadata> {
     /// Keeps other threads from locking a new file until its descriptor is closed.
     static CREATING: Mutex<()> = Mutex::new(());
 
@@ -102,30 +105,32 @@ fn find_or_create(path: &Path) -> Result<Metadata, Fault> {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         options.write(true).create(true).truncate(false).open(path).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => Fault::NoFolder,
+            ErrorKind::NotFound => StoreError::NoFolder,
             _ => error.into(),
         })?;
     }
-    Some(fs::metadata(path)?).filter(Metadata::is_file).ok_or(Fault::NotAFile)
+    Some(fs::metadata(path)?).filter(Metadata::is_file).ok_or(StoreError::NotAFile)
 }
 
 /// Reads the header alone. An ordinary connection would lock the file, replay its journal and make its log.
-fn recognise(path: &Path) -> Result<(), Fault> {
-    let url = url::Url::from_file_path(path).map_err(|()| Fault::NotAFile)?;
+fn recognise(path: &Path) -> DbResult<()> {
+    let url = url::Url::from_file_path(path).map_err(|()| StoreError::NotAFile)?;
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(format!("{url}?immutable=1"), flags)?;
     // During a checkpoint the header counts more pages than the file has. This keeps SQLite from calling that damage.
     connection.execute_batch("PRAGMA writable_schema = ON")?;
     match check_header(&connection) {
-        Err(Fault::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => Err(Fault::Foreign),
+        Err(StoreError::Sqlite(error)) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
+            Err(StoreError::Foreign)
+        }
         // Another process has just rolled back a first transaction that a crash cut short.
-        Err(Fault::Foreign) if fs::metadata(path)?.len() == 0 => Ok(()),
+        Err(StoreError::Foreign) if fs::metadata(path)?.len() == 0 => Ok(()),
         verdict => verdict,
     }
 }
 
 /// Comes before the switch to a write-ahead log, so that the very first bytes in the file say whose it is.
-fn lay_out(connection: &mut Connection) -> Result<(), Fault> {
+fn create_tables(connection: &mut Connection) -> DbResult<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if is_blank(&transaction)? {
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
@@ -135,13 +140,13 @@ fn lay_out(connection: &mut Connection) -> Result<(), Fault> {
 }
 
 /// Reads the format again under the lock, as another process may have got there first.
-fn upgrade(connection: &mut Connection) -> Result<(), Fault> {
+fn upgrade(connection: &mut Connection) -> DbResult<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     apply_formats_after(&transaction, known_format(&transaction)?)?;
     Ok(transaction.commit()?)
 }
 
-fn apply_formats_after(connection: &Connection, present: i64) -> Result<(), Fault> {
+fn apply_formats_after(connection: &Connection, present: i64) -> DbResult<()> {
     for (format, sql) in (1..).zip(FORMATS).filter(|(format, _)| *format > present) {
         connection.execute_batch(sql)?;
         connection.pragma_update(None, "user_version", format)?;
@@ -149,26 +154,26 @@ fn apply_formats_after(connection: &Connection, present: i64) -> Result<(), Faul
     Ok(())
 }
 
-fn is_blank(connection: &Connection) -> Result<bool, Fault> {
+fn is_blank(connection: &Connection) -> DbResult<bool> {
     Ok(number(connection, "PRAGMA schema_version")? == 0)
 }
 
-fn check_header(connection: &Connection) -> Result<(), Fault> {
+fn check_header(connection: &Connection) -> DbResult<()> {
     if number(connection, "PRAGMA application_id")? != APPLICATION_ID {
-        return Err(Fault::Foreign);
+        return Err(StoreError::Foreign);
     }
     known_format(connection).map(drop)
 }
 
-fn known_format(connection: &Connection) -> Result<i64, Fault> {
+fn known_format(connection: &Connection) -> DbResult<i64> {
     match number(connection, "PRAGMA user_version")? {
         format @ 1..=FORMAT => Ok(format),
-        format if format > FORMAT => Err(Fault::Newer { format }),
-        _ => Err(Fault::Foreign),
+        format if format > FORMAT => Err(StoreError::Newer { format }),
+        _ => Err(StoreError::Foreign),
     }
 }
 
-fn number(connection: &Connection, pragma: &str) -> Result<i64, Fault> {
+fn number(connection: &Connection, pragma: &str) -> DbResult<i64> {
     Ok(connection.prepare_cached(pragma)?.query_row([], |row| row.get(0))?)
 }
 

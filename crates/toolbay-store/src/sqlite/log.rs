@@ -12,7 +12,7 @@ pub struct LogGuard(Option<File>);
 
 impl LogGuard {
     /// The connection must have read from the log. SQLite itself takes no locks on it, so none can be dropped here.
-    pub fn hold(connection: &Connection) -> Self {
+    pub fn lock(connection: &Connection) -> Self {
         let log = connection.path().filter(|_| cfg!(unix)).and_then(|path| File::open(format!("{path}-wal")).ok());
         Self(log.inspect(|log| drop(log.try_lock_shared())))
     }

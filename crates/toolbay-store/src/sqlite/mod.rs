@@ -25,28 +25,28 @@ use toolbay::{
     artifacts::Artifacts,
     clock::now_ms,
     store::{
-        Address, Change, Commit, Committed, Document, Documents, Entry, Hold, JoinKeys, Ledger, Leftover, Listed,
-        Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, Tenure, TrustKey, Undelivered, Unfinished,
-        Updated,
+        Address, Change, ClaimStatus, Commit, CommitOutcome, Document, Documents, Entry, JoinKeys, LeaseHolder, Listed,
+        Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore, TrustKey,
+        Undelivered, Unfinished, Updated,
     },
 };
 
 use crate::{
-    damage::{Damage, sound_record, sound_records},
-    uncertain_commit::Doubt,
+    damage::{DamagedRows, check_record, skip_damaged_records},
+    uncertain_commit::UncertainCommit,
 };
-use error::Fault;
-use worker::{Lane, Mode};
+use error::DbResult;
+use worker::{ConnectionWorker, Mode};
 
 /// A durable store. Writes that arrive together share a commit, and reads don't wait for it.
 ///
 /// The file is opened, and made if need be, on first use. After `close`, every method fails with `closed`.
 pub struct SqliteStore {
     path: Arc<Path>,
-    reader: Lane,
-    writer: Lane,
+    reader: ConnectionWorker,
+    writer: ConnectionWorker,
     marks: Marks,
-    damage: Damage,
+    damage: DamagedRows,
 }
 
 impl SqliteStore {
@@ -60,12 +60,13 @@ impl SqliteStore {
             .map_err(|error| Error::new(Code::InvalidDefinition, format!("store: the path is unusable: {error}.")))?
             .into();
         toolbay::own_files::protect_store(&path);
-        let (reader, writer) = (Lane::new(path.clone(), Mode::Read), Lane::new(path.clone(), Mode::Write));
-        Ok(Self { path, reader, writer, marks: Marks::default(), damage: Damage::default() })
+        let (reader, writer) =
+            (ConnectionWorker::new(path.clone(), Mode::Read), ConnectionWorker::new(path.clone(), Mode::Write));
+        Ok(Self { path, reader, writer, marks: Marks::default(), damage: DamagedRows::default() })
     }
 
     /// Writes down what time has done to every call that was due by now.
-    async fn catch_up(&self) -> Result<()> {
+    async fn age_due_calls(&self) -> Result<()> {
         let now = now_ms();
         while self.reader.run(move |db| calls::any_due(db, now)).await? {
             self.writer.run(move |db| calls::age_some(db, now)).await?;
@@ -77,8 +78,8 @@ impl SqliteStore {
     async fn prune_up_to(
         &self,
         cutoff: u64,
-        any: fn(&Connection, u64) -> Result<bool, Fault>,
-        some: fn(&Connection, u64) -> Result<(), Fault>,
+        any: fn(&Connection, u64) -> DbResult<bool>,
+        some: fn(&Connection, u64) -> DbResult<()>,
     ) -> Result<()> {
         while self.reader.run(move |db| any(db, cutoff)).await? {
             let began = Instant::now();
@@ -104,9 +105,9 @@ impl Store for SqliteStore {
         self.writer.run(|_| Ok(())).await
     }
 
-    fn hurry(&self) {
-        self.reader.hurry();
-        self.writer.hurry();
+    fn prepare_to_close(&self) {
+        self.reader.prepare_to_close();
+        self.writer.prepare_to_close();
     }
 
     async fn close(&self) {
@@ -115,16 +116,16 @@ impl Store for SqliteStore {
         self.writer.close().await;
     }
 
-    async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record> {
-        self.writer.run(move |db| calls::admit(db, &record, &keys)).await.and_then(sound_record)
+    async fn insert_or_join(&self, record: Record, keys: JoinKeys) -> Result<Record> {
+        self.writer.run(move |db| calls::insert_or_join(db, &record, &keys)).await.and_then(check_record)
     }
 
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
         let updated = self.writer.run(move |db| calls::update(db, id, &change, &emissions)).await?;
-        updated.map(|updated| Ok(Updated { record: sound_record(updated.record)?, ..updated })).transpose()
+        updated.map(|updated| Ok(Updated { record: check_record(updated.record)?, ..updated })).transpose()
     }
 
-    async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<Tenure> {
+    async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<ClaimStatus> {
         self.writer.run(move |db| calls::renew(db, id, renewal, &emissions)).await
     }
 
@@ -136,16 +137,16 @@ impl Store for SqliteStore {
             }
             found => found,
         };
-        found.map(sound_record).transpose()
+        found.map(check_record).transpose()
     }
 
     async fn list(&self, query: Query) -> Result<Listed> {
-        self.catch_up().await?;
-        self.reader.run(move |db| calls::list(db, &query)).await.map(sound_records)
+        self.age_due_calls().await?;
+        self.reader.run(move |db| calls::list(db, &query)).await.map(skip_damaged_records)
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
-        Ok(self.damage.sound_emissions(id, self.reader.run(move |db| calls::emissions(db, id, from)).await?))
+        Ok(self.damage.skip_damaged_emissions(id, self.reader.run(move |db| calls::emissions(db, id, from)).await?))
     }
 
     async fn taint(&self, key: TrustKey) -> Result<()> {
@@ -161,7 +162,7 @@ impl Store for SqliteStore {
     }
 
     async fn prune(&self, keep_ms: u64) -> Result<()> {
-        self.catch_up().await?;
+        self.age_due_calls().await?;
         let now = now_ms();
         self.prune_up_to(now, documents::any_expired, documents::prune_some).await?;
         let Some(cutoff) = now.checked_sub(keep_ms) else { return Ok(()) };
@@ -172,30 +173,30 @@ impl Store for SqliteStore {
 }
 
 #[async_trait]
-impl Ledger for SqliteStore {
+impl TransactionStore for SqliteStore {
     async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)> {
         let (tenant, key) = (tenant.to_owned(), key.to_owned());
         self.reader.run(move |db| Ok((state::value(db, &tenant, &key)?, state::version(db, &tenant)?))).await
     }
 
-    async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64> {
+    async fn begin(&self, holder: LeaseHolder, tenant: &str) -> Result<u64> {
         let tenant = tenant.to_owned();
-        self.writer.run(move |db| transactions::begin(db, hold, &tenant)).await
+        self.writer.run(move |db| transactions::begin(db, holder, &tenant)).await
     }
 
-    async fn write(&self, hold: Hold, entry: Entry) -> Result<bool> {
-        self.writer.run(move |db| transactions::write(db, hold, &entry)).await
+    async fn write(&self, holder: LeaseHolder, entry: Entry) -> Result<bool> {
+        self.writer.run(move |db| transactions::write(db, holder, &entry)).await
     }
 
-    async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
-        let doubt = Doubt::default();
+    async fn commit(&self, holder: LeaseHolder, commit: Commit) -> Result<CommitOutcome> {
+        let doubt = UncertainCommit::default();
         let noted = doubt.clone();
         // The lane commits only work that has run to its end.
-        let work = move |db: &Connection| transactions::commit(db, hold, &commit).inspect(|_| noted.set(true));
+        let work = move |db: &Connection| transactions::commit(db, holder, &commit).inspect(|_| noted.set(true));
         doubt.judge(self.writer.run(work).await)
     }
 
-    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
+    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<TakenOver>> {
         let damage = self.damage.clone();
         self.writer.run(move |db| transactions::take_over(db, &sweep, claim, lease_ms, &damage)).await
     }

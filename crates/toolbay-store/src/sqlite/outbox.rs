@@ -5,10 +5,10 @@ use toolbay::store::{Effect, Undelivered, WaitingEffect};
 
 use super::{
     column::{integer, parsed, shown, text, unsigned},
-    error::Fault,
-    worker::for_one_turn,
+    error::{DbResult, StoreError},
+    worker::repeat_briefly,
 };
-use crate::damage::{Damage, effect_name, json};
+use crate::damage::{DamagedRows, effect_name, json};
 
 /// What [`read`] reads.
 const COLUMNS: &str = "channel, key, payload, tenant, owner, committed_at, attempts, error";
@@ -20,7 +20,7 @@ pub struct Owner {
 }
 
 /// The first effect whose key has been used for another payload.
-pub fn reused<'a>(db: &Connection, tenant: &str, effects: &'a [Effect]) -> Result<Option<&'a Effect>, Fault> {
+pub fn reused<'a>(db: &Connection, tenant: &str, effects: &'a [Effect]) -> DbResult<Option<&'a Effect>> {
     for effect in effects {
         let name = [tenant, &effect.channel, &effect.key];
         let sql = "SELECT digest FROM delivered WHERE tenant = ? AND channel = ? AND key = ?";
@@ -37,7 +37,7 @@ pub fn reused<'a>(db: &Connection, tenant: &str, effects: &'a [Effect]) -> Resul
 }
 
 /// Adds the effects whose keys are new, and gives those.
-pub fn add(db: &Connection, owner: &Owner, effects: &[Effect], now: u64) -> Result<Vec<Effect>, Fault> {
+pub fn add(db: &Connection, owner: &Owner, effects: &[Effect], now: u64) -> DbResult<Vec<Effect>> {
     let mut added = Vec::new();
     for effect @ Effect { channel, key, payload } in effects {
         let name = [&owner.tenant, channel, key];
@@ -55,7 +55,7 @@ pub fn add(db: &Connection, owner: &Owner, effects: &[Effect], now: u64) -> Resu
 }
 
 /// Takes an effect out of the outbox, and says whether its owner had it there.
-pub fn remove(db: &Connection, owner: &Owner, channel: &str, key: &str) -> Result<bool, Fault> {
+pub fn remove(db: &Connection, owner: &Owner, channel: &str, key: &str) -> DbResult<bool> {
     let sql = "DELETE FROM outbox WHERE tenant = ? AND channel = ? AND key = ? AND owner = ?";
     let removed = db.prepare_cached(sql)?.execute([&owner.tenant, channel, key, &owner.id])? > 0;
     let sql = "UPDATE transactions SET has_effects = false
@@ -64,7 +64,7 @@ pub fn remove(db: &Connection, owner: &Owner, channel: &str, key: &str) -> Resul
     Ok(removed)
 }
 
-pub fn deliver(db: &Connection, owner: &Owner, channel: &str, key: &str, digest: &[u8], now: u64) -> Result<(), Fault> {
+pub fn deliver(db: &Connection, owner: &Owner, channel: &str, key: &str, digest: &[u8], now: u64) -> DbResult<()> {
     if remove(db, owner, channel, key)? {
         let sql = "INSERT INTO delivered (tenant, channel, key, delivered_at, digest) VALUES (?, ?, ?, ?, ?)";
         db.prepare_cached(sql)?.execute(params![owner.tenant, channel, key, integer(now), digest])?;
@@ -72,39 +72,40 @@ pub fn deliver(db: &Connection, owner: &Owner, channel: &str, key: &str, digest:
     Ok(())
 }
 
-pub fn fail(db: &Connection, owner: &Owner, channel: &str, key: &str, attempts: u32, error: &str) -> Result<(), Fault> {
+pub fn fail(db: &Connection, owner: &Owner, channel: &str, key: &str, attempts: u32, error: &str) -> DbResult<()> {
     let sql = "UPDATE outbox SET attempts = min(attempts + ?, ?), error = ?
                WHERE tenant = ? AND channel = ? AND key = ? AND owner = ?";
     db.prepare_cached(sql)?.execute(params![attempts, u32::MAX, error, owner.tenant, channel, key, owner.id])?;
     Ok(())
 }
 
-pub fn owed_by(db: &Connection, owner: &Owner, damage: &Damage) -> Result<Vec<Effect>, Fault> {
+pub fn owed_by(db: &Connection, owner: &Owner, damage: &DamagedRows) -> DbResult<Vec<Effect>> {
     let mut statement = db.prepare_cached(&format!("SELECT {COLUMNS} FROM outbox WHERE owner = ? ORDER BY number"))?;
     // The delivery of one that has another tenant than its transaction could never be recorded.
-    let own = |found: Undelivered| if found.tenant == owner.tenant { Ok(found.effect) } else { Err(Fault::Misplaced) };
-    let sound = |row: &Row<'_>| damage.pass_over(read(row).and_then(own), || name(row));
-    statement.query_and_then([&owner.id], sound)?.filter_map(Result::transpose).collect()
+    let own =
+        |found: Undelivered| if found.tenant == owner.tenant { Ok(found.effect) } else { Err(StoreError::Misplaced) };
+    let intact = |row: &Row<'_>| damage.skip_if_damaged(read(row).and_then(own), || name(row));
+    statement.query_and_then([&owner.id], intact)?.filter_map(Result::transpose).collect()
 }
 
 /// As [`owed_by`], without reading payloads.
-pub fn waiting(db: &Connection, owner: &str, now: u64, damage: &Damage) -> Result<Vec<WaitingEffect>, Fault> {
+pub fn waiting(db: &Connection, owner: &str, now: u64, damage: &DamagedRows) -> DbResult<Vec<WaitingEffect>> {
     let sql = "SELECT channel, key, NULL, NULL, owner, committed_at FROM outbox WHERE owner = ? ORDER BY number";
-    let outline = |row: &Row<'_>| -> Result<_, Fault> {
+    let summarise = |row: &Row<'_>| -> DbResult<_> {
         Ok(WaitingEffect { channel: row.get(0)?, key: row.get(1)?, age_ms: now.saturating_sub(unsigned(row, 5)?) })
     };
-    let sound = |row: &Row<'_>| damage.pass_over(outline(row), || name(row));
-    db.prepare_cached(sql)?.query_and_then([owner], sound)?.filter_map(Result::transpose).collect()
+    let intact = |row: &Row<'_>| damage.skip_if_damaged(summarise(row), || name(row));
+    db.prepare_cached(sql)?.query_and_then([owner], intact)?.filter_map(Result::transpose).collect()
 }
 
-pub fn undelivered(db: &Connection, tenant: Option<&str>, damage: &Damage) -> Result<Vec<Undelivered>, Fault> {
+pub fn undelivered(db: &Connection, tenant: Option<&str>, damage: &DamagedRows) -> DbResult<Vec<Undelivered>> {
     let filter = if tenant.is_some() { "tenant = ?" } else { "true" };
     let sql = format!("SELECT {COLUMNS} FROM outbox WHERE {filter} ORDER BY number");
-    let sound = |row: &Row<'_>| damage.pass_over(read(row), || name(row));
-    db.prepare_cached(&sql)?.query_and_then(params_from_iter(tenant), sound)?.filter_map(Result::transpose).collect()
+    let intact = |row: &Row<'_>| damage.skip_if_damaged(read(row), || name(row));
+    db.prepare_cached(&sql)?.query_and_then(params_from_iter(tenant), intact)?.filter_map(Result::transpose).collect()
 }
 
-fn read(row: &Row<'_>) -> Result<Undelivered, Fault> {
+fn read(row: &Row<'_>) -> DbResult<Undelivered> {
     let effect = Effect { channel: row.get(0)?, key: row.get(1)?, payload: json(text(row, 2)?)? };
     let mut undelivered = Undelivered::new(effect, row.get(3)?, parsed(row, 4)?, unsigned(row, 5)?);
     (undelivered.attempts, undelivered.error) = (row.get(6)?, row.get(7)?);
@@ -115,12 +116,12 @@ fn name(row: &Row<'_>) -> String {
     effect_name(&shown(row, 4), &shown(row, 0), &shown(row, 1))
 }
 
-pub fn any_stale(db: &Connection, cutoff: u64) -> Result<bool, Fault> {
+pub fn any_stale(db: &Connection, cutoff: u64) -> DbResult<bool> {
     Ok(db.prepare_cached("SELECT 1 FROM delivered WHERE delivered_at <= ?")?.exists([integer(cutoff)])?)
 }
 
-pub fn prune_some(db: &Connection, cutoff: u64) -> Result<(), Fault> {
+pub fn prune_some(db: &Connection, cutoff: u64) -> DbResult<()> {
     let sql = "DELETE FROM delivered
                WHERE (tenant, channel, key) = (SELECT tenant, channel, key FROM delivered WHERE delivered_at <= ?)";
-    for_one_turn(|| Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0))
+    repeat_briefly(|| Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0))
 }

@@ -3,7 +3,7 @@
 use rusqlite::{Connection, Params, params};
 use toolbay::store::Record;
 
-use super::{column::text, error::Fault};
+use super::{column::text, error::DbResult};
 use crate::columns::{Columns, fill, interim_of};
 
 /// A stored call. Its record has no arguments, repairs, edit or interim result until it is [filled](Row::filled).
@@ -14,15 +14,15 @@ pub struct Row {
 
 impl Row {
     /// The rows of a query that selects `number` and `record`.
-    pub fn select(db: &Connection, sql: &str, params: impl Params) -> Result<Vec<Self>, Fault> {
+    pub fn select(db: &Connection, sql: &str, params: impl Params) -> DbResult<Vec<Self>> {
         db.prepare_cached(sql)?.query_and_then(params, Self::of)?.collect()
     }
 
-    pub fn of(columns: &rusqlite::Row<'_>) -> Result<Self, Fault> {
+    pub fn of(columns: &rusqlite::Row<'_>) -> DbResult<Self> {
         Ok(Self { number: columns.get(0)?, record: serde_json::from_str(text(columns, 1)?)? })
     }
 
-    pub fn insert(db: &Connection, record: &Record) -> Result<i64, Fault> {
+    pub fn insert(db: &Connection, record: &Record) -> DbResult<i64> {
         let sql = "INSERT INTO calls (id, tenant, record, status, undecided, due_at, ended_at)
                    VALUES (?, ?, ?, ?, ?, ?, ?)";
         let Columns { json, status, undecided, due_at, ended_at } = Columns::of(record)?;
@@ -37,7 +37,7 @@ impl Row {
     }
 
     /// Writes a row that has not been filled. Whatever edit or interim result its record has is therefore new.
-    pub fn save(&self, db: &Connection) -> Result<(), Fault> {
+    pub fn save(&self, db: &Connection) -> DbResult<()> {
         let sql = "UPDATE calls SET record = ?, status = ?, undecided = ?, due_at = ?, ended_at = ? WHERE number = ?";
         let Columns { json, status, undecided, due_at, ended_at } = Columns::of(&self.record)?;
         db.prepare_cached(sql)?.execute(params![json, status, undecided, due_at, ended_at, self.number])?;
@@ -45,7 +45,7 @@ impl Row {
     }
 
     /// Lets time pass, and writes down what that did.
-    pub fn aged(mut self, db: &Connection, now: u64) -> Result<Self, Fault> {
+    pub fn aged(mut self, db: &Connection, now: u64) -> DbResult<Self> {
         if self.record.age(now) {
             self.save(db)?;
         }
@@ -53,7 +53,7 @@ impl Row {
     }
 
     /// The whole record.
-    pub fn filled(self, db: &Connection) -> Result<Record, Fault> {
+    pub fn filled(self, db: &Connection) -> DbResult<Record> {
         let Self { number, mut record } = self;
         let mut statement = db.prepare_cached("SELECT kind, json FROM payloads WHERE call = ?")?;
         let mut payloads = statement.query([number])?;
@@ -64,7 +64,7 @@ impl Row {
     }
 }
 
-fn put_later_payloads(db: &Connection, call: i64, record: &Record) -> Result<(), Fault> {
+fn put_later_payloads(db: &Connection, call: i64, record: &Record) -> DbResult<()> {
     if let Some(edit) = &record.edit {
         put_payload(db, call, "edit", edit)?;
     }
@@ -74,7 +74,7 @@ fn put_later_payloads(db: &Connection, call: i64, record: &Record) -> Result<(),
     Ok(())
 }
 
-fn put_payload(db: &Connection, call: i64, kind: &str, json: &str) -> Result<(), Fault> {
+fn put_payload(db: &Connection, call: i64, kind: &str, json: &str) -> DbResult<()> {
     let sql = "INSERT OR REPLACE INTO payloads (call, kind, json) VALUES (?, ?, ?)";
     db.prepare_cached(sql)?.execute(params![call, kind, json])?;
     Ok(())

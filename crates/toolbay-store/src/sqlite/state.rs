@@ -6,22 +6,22 @@ use toolbay::store::Commit;
 
 use super::{
     column::{integer, unsigned},
-    error::Fault,
-    worker::for_one_turn,
+    error::DbResult,
+    worker::repeat_briefly,
 };
 
-pub fn version(db: &Connection, tenant: &str) -> Result<u64, Fault> {
+pub fn version(db: &Connection, tenant: &str) -> DbResult<u64> {
     let sql = "SELECT version FROM tenants WHERE tenant = ?";
     Ok(db.prepare_cached(sql)?.query_row([tenant], |row| unsigned(row, 0)).optional()?.unwrap_or(0))
 }
 
-pub fn value(db: &Connection, tenant: &str, key: &str) -> Result<Option<Bytes>, Fault> {
+pub fn value(db: &Connection, tenant: &str, key: &str) -> DbResult<Option<Bytes>> {
     let sql = "SELECT value FROM state WHERE tenant = ? AND key = ? AND deleted_at IS NULL";
     Ok(db.prepare_cached(sql)?.query_row([tenant, key], |row| row.get::<_, Vec<u8>>(0)).optional()?.map(Bytes::from))
 }
 
 /// The first of the keys that a commit wrote or read that another has written since, or may have.
-pub fn conflict<'a>(db: &Connection, tenant: &str, commit: &'a Commit) -> Result<Option<&'a str>, Fault> {
+pub fn conflict<'a>(db: &Connection, tenant: &str, commit: &'a Commit) -> DbResult<Option<&'a str>> {
     let sql = "SELECT 1 FROM tenants WHERE tenant = ?1
                AND coalesce((SELECT version FROM state WHERE tenant = ?1 AND key = ?2), floor) > ?3";
     let mut written_since = db.prepare_cached(sql)?;
@@ -34,7 +34,7 @@ pub fn conflict<'a>(db: &Connection, tenant: &str, commit: &'a Commit) -> Result
     Ok(None)
 }
 
-pub fn write(db: &Connection, tenant: &str, writes: &[(String, Option<Bytes>)], now: u64) -> Result<(), Fault> {
+pub fn write(db: &Connection, tenant: &str, writes: &[(String, Option<Bytes>)], now: u64) -> DbResult<()> {
     if writes.is_empty() {
         return Ok(());
     }
@@ -49,13 +49,13 @@ pub fn write(db: &Connection, tenant: &str, writes: &[(String, Option<Bytes>)], 
     Ok(())
 }
 
-pub fn any_stale(db: &Connection, cutoff: u64) -> Result<bool, Fault> {
+pub fn any_stale(db: &Connection, cutoff: u64) -> DbResult<bool> {
     Ok(db.prepare_cached("SELECT 1 FROM state WHERE deleted_at <= ?")?.exists([integer(cutoff)])?)
 }
 
-pub fn prune_some(db: &Connection, cutoff: u64) -> Result<(), Fault> {
+pub fn prune_some(db: &Connection, cutoff: u64) -> DbResult<()> {
     let mut find = db.prepare_cached("SELECT rowid, tenant, version FROM state WHERE deleted_at <= ? LIMIT 1")?;
-    for_one_turn(|| {
+    repeat_briefly(|| {
         let found = find.query_row([integer(cutoff)], |row| <(i64, String, i64)>::try_from(row)).optional()?;
         let Some((tombstone, tenant, version)) = found else { return Ok(false) };
         let sql = "UPDATE tenants SET floor = max(floor, ?) WHERE tenant = ?";

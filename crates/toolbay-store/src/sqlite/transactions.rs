@@ -4,27 +4,27 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use toolbay::{
     Id, TransactionId,
     clock::now_ms,
-    store::{Commit, Committed, Entry, Hold, Leftover, Sweep, Undo, Unfinished},
+    store::{Commit, CommitOutcome, Entry, LeaseHolder, Sweep, TakenOver, Undo, Unfinished},
 };
 
 use super::{
     column::{integer, parsed, shown, text},
-    error::Fault,
+    error::{DbResult, StoreError},
     outbox::{self, Owner},
     state,
 };
-use crate::damage::{Damage, json, transaction_name, undo_name};
+use crate::damage::{DamagedRows, json, transaction_name, undo_name};
 
-pub fn begin(db: &Connection, hold: Hold, tenant: &str) -> Result<u64, Fault> {
+pub fn begin(db: &Connection, holder: LeaseHolder, tenant: &str) -> DbResult<u64> {
     let sql = "INSERT INTO transactions (id, tenant, is_open, has_effects, claim, lease_until)
                VALUES (?, ?, true, false, ?, ?)";
-    let (id, claim) = (hold.transaction.to_string(), hold.claim.to_string());
-    db.prepare_cached(sql)?.execute(params![id, tenant, claim, lease_until(hold.lease_ms)])?;
+    let (id, claim) = (holder.transaction.to_string(), holder.claim.to_string());
+    db.prepare_cached(sql)?.execute(params![id, tenant, claim, lease_until(holder.lease_ms)])?;
     state::version(db, tenant)
 }
 
-pub fn write(db: &Connection, hold: Hold, entry: &Entry) -> Result<bool, Fault> {
-    let Some((owner, _)) = held(db, hold)? else { return Ok(false) };
+pub fn write(db: &Connection, holder: LeaseHolder, entry: &Entry) -> DbResult<bool> {
+    let Some((owner, _)) = held(db, holder)? else { return Ok(false) };
     match entry {
         Entry::Renew => {}
         Entry::Undo(Undo { number, step, kind, payload }) => {
@@ -47,17 +47,17 @@ pub fn write(db: &Connection, hold: Hold, entry: &Entry) -> Result<bool, Fault> 
         Entry::Release => return release(db, &owner.id).map(|()| true),
     }
     let sql = "UPDATE transactions SET lease_until = ? WHERE id = ?";
-    db.prepare_cached(sql)?.execute(params![lease_until(hold.lease_ms), owner.id])?;
+    db.prepare_cached(sql)?.execute(params![lease_until(holder.lease_ms), owner.id])?;
     Ok(true)
 }
 
-pub fn commit(db: &Connection, hold: Hold, commit: &Commit) -> Result<Committed, Fault> {
-    let Some((owner, true)) = held(db, hold)? else { return Ok(Committed::Lost) };
+pub fn commit(db: &Connection, holder: LeaseHolder, commit: &Commit) -> DbResult<CommitOutcome> {
+    let Some((owner, true)) = held(db, holder)? else { return Ok(CommitOutcome::Lost) };
     if let Some(key) = state::conflict(db, &owner.tenant, commit)? {
-        return Ok(Committed::Conflict(key.into()));
+        return Ok(CommitOutcome::Conflict(key.into()));
     }
     if let Some(effect) = outbox::reused(db, &owner.tenant, &commit.effects)? {
-        return Ok(Committed::KeyReused(effect.clone()));
+        return Ok(CommitOutcome::KeyReused(effect.clone()));
     }
     let now = now_ms();
     state::write(db, &owner.tenant, &commit.writes, now)?;
@@ -66,9 +66,9 @@ pub fn commit(db: &Connection, hold: Hold, commit: &Commit) -> Result<Committed,
     db.prepare_cached(sql)?.execute([&owner.id, &serde_json::to_string(&commit.owed)?])?;
     if !effects.is_empty() || !forget_if_settled(db, &owner.id)? {
         let sql = "UPDATE transactions SET is_open = false, has_effects = ?, lease_until = ? WHERE id = ?";
-        db.prepare_cached(sql)?.execute(params![!effects.is_empty(), lease_until(hold.lease_ms), owner.id])?;
+        db.prepare_cached(sql)?.execute(params![!effects.is_empty(), lease_until(holder.lease_ms), owner.id])?;
     }
-    Ok(Committed::Done(effects))
+    Ok(CommitOutcome::Done(effects))
 }
 
 pub fn take_over(
@@ -76,8 +76,8 @@ pub fn take_over(
     sweep: &Sweep,
     claim: Id,
     lease_ms: u64,
-    damage: &Damage,
-) -> Result<Option<Leftover>, Fault> {
+    damage: &DamagedRows,
+) -> DbResult<Option<TakenOver>> {
     // A lease that has run out is struck off once, so that a sweep never passes a transaction that it may not take.
     let sql = "UPDATE transactions INDEXED BY leased SET lease_until = NULL WHERE lease_until <= ?";
     db.prepare_cached(sql)?.execute([integer(now_ms())])?;
@@ -94,40 +94,46 @@ pub fn take_over(
          WHERE lease_until IS NULL AND {filter} AND id {relation} ?2 ORDER BY id"
     );
     let bound = sweep.only.or(sweep.after).map(String::from).unwrap_or_default();
-    let sound = |row: &Row<'_>| damage.pass_over(bare_leftover(row), || transaction_name(&shown(row, 0)));
+    let intact = |row: &Row<'_>| damage.skip_if_damaged(read_transaction(row), || transaction_name(&shown(row, 0)));
     let found =
-        db.prepare_cached(&sql)?.query_and_then(params![sweep.tenant, bound], sound)?.find_map(Result::transpose);
+        db.prepare_cached(&sql)?.query_and_then(params![sweep.tenant, bound], intact)?.find_map(Result::transpose);
     let Some(left) = found.transpose()? else { return Ok(None) };
     let owner = Owner { id: left.transaction.to_string(), tenant: left.tenant.clone() };
     let sql = "UPDATE transactions SET claim = ?, lease_until = ? WHERE id = ?";
     db.prepare_cached(sql)?.execute(params![claim.to_string(), lease_until(lease_ms), owner.id])?;
-    Ok(Some(Leftover { undos: undos(db, &owner.id, damage)?, effects: outbox::owed_by(db, &owner, damage)?, ..left }))
+    Ok(Some(TakenOver { undos: undos(db, &owner.id, damage)?, effects: outbox::owed_by(db, &owner, damage)?, ..left }))
 }
 
 pub fn unfinished(
     db: &Connection,
     after: Option<TransactionId>,
     limit: usize,
-    damage: &Damage,
-) -> Result<Vec<Unfinished>, Fault> {
+    damage: &DamagedRows,
+) -> DbResult<Vec<Unfinished>> {
     let sql = "SELECT id, tenant, is_open, parking FROM transactions WHERE id > ? AND coalesce(lease_until <= ?, true)
                ORDER BY id";
     let (after, now) = (after.map(String::from).unwrap_or_default(), now_ms());
-    let outline = |row: &Row<'_>| {
+    let summarise = |row: &Row<'_>| {
         let id = shown(row, 0);
-        let Some(Leftover { transaction, .. }) = damage.pass_over(bare_leftover(row), || transaction_name(&id))? else {
+        let Some(TakenOver { transaction, .. }) =
+            damage.skip_if_damaged(read_transaction(row), || transaction_name(&id))?
+        else {
             return Ok(None);
         };
         let (undo_kinds, effects) = (undo_kinds(db, &id, damage)?, outbox::waiting(db, &id, now, damage)?);
         Ok(Some(Unfinished { transaction, undo_kinds, effects }))
     };
     let mut statement = db.prepare_cached(sql)?;
-    statement.query_and_then(params![after, integer(now)], outline)?.filter_map(Result::transpose).take(limit).collect()
+    statement
+        .query_and_then(params![after, integer(now)], summarise)?
+        .filter_map(Result::transpose)
+        .take(limit)
+        .collect()
 }
 
 /// A row of `id`, `tenant`, `is_open` and `parking`, with no undos or effects yet.
-fn bare_leftover(row: &Row<'_>) -> Result<Leftover, Fault> {
-    Ok(Leftover {
+fn read_transaction(row: &Row<'_>) -> DbResult<TakenOver> {
+    Ok(TakenOver {
         transaction: parsed(row, 0)?,
         tenant: row.get(1)?,
         was_open: row.get(2)?,
@@ -138,13 +144,16 @@ fn bare_leftover(row: &Row<'_>) -> Result<Leftover, Fault> {
 }
 
 /// The transaction and whether it is open, unless the hold has ended.
-fn held(db: &Connection, hold: Hold) -> Result<Option<(Owner, bool)>, Fault> {
+fn held(db: &Connection, holder: LeaseHolder) -> DbResult<Option<(Owner, bool)>> {
     let sql = "SELECT id, tenant, is_open FROM transactions WHERE id = ? AND claim = ?";
     let read = |row: &Row<'_>| Ok((Owner { id: row.get(0)?, tenant: row.get(1)? }, row.get(2)?));
-    Ok(db.prepare_cached(sql)?.query_row([hold.transaction.to_string(), hold.claim.to_string()], read).optional()?)
+    Ok(db
+        .prepare_cached(sql)?
+        .query_row([holder.transaction.to_string(), holder.claim.to_string()], read)
+        .optional()?)
 }
 
-fn release(db: &Connection, id: &str) -> Result<(), Fault> {
+fn release(db: &Connection, id: &str) -> DbResult<()> {
     if !forget_if_settled(db, id)? {
         let sql = "UPDATE transactions SET is_open = false, claim = NULL, lease_until = NULL WHERE id = ?";
         db.prepare_cached(sql)?.execute([id])?;
@@ -152,27 +161,28 @@ fn release(db: &Connection, id: &str) -> Result<(), Fault> {
     Ok(())
 }
 
-fn forget_if_settled(db: &Connection, id: &str) -> Result<bool, Fault> {
+fn forget_if_settled(db: &Connection, id: &str) -> DbResult<bool> {
     let sql = "DELETE FROM transactions
                WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM outbox WHERE owner = ?1)
                  AND NOT EXISTS (SELECT 1 FROM undos WHERE owner = ?1)";
     Ok(db.prepare_cached(sql)?.execute([id])? > 0)
 }
 
-fn undos(db: &Connection, id: &str, damage: &Damage) -> Result<Vec<Undo>, Fault> {
+fn undos(db: &Connection, id: &str, damage: &DamagedRows) -> DbResult<Vec<Undo>> {
     let sql = "SELECT number, step, kind, payload FROM undos WHERE owner = ? ORDER BY number";
-    let read = |row: &Row<'_>| -> Result<_, Fault> {
+    let read = |row: &Row<'_>| -> DbResult<_> {
         let number = row.get::<_, u32>(0)?.into();
         Ok(Undo { number, step: row.get(1)?, kind: row.get(2)?, payload: json(text(row, 3)?)? })
     };
-    let sound = |row: &Row<'_>| damage.pass_over(read(row), || undo_name(id, shown(row, 0)));
-    db.prepare_cached(sql)?.query_and_then([id], sound)?.filter_map(Result::transpose).collect()
+    let intact = |row: &Row<'_>| damage.skip_if_damaged(read(row), || undo_name(id, shown(row, 0)));
+    db.prepare_cached(sql)?.query_and_then([id], intact)?.filter_map(Result::transpose).collect()
 }
 
-fn undo_kinds(db: &Connection, id: &str, damage: &Damage) -> Result<Vec<String>, Fault> {
+fn undo_kinds(db: &Connection, id: &str, damage: &DamagedRows) -> DbResult<Vec<String>> {
     let sql = "SELECT number, kind FROM undos WHERE owner = ? ORDER BY number";
-    let sound = |row: &Row<'_>| damage.pass_over(row.get(1).map_err(Fault::from), || undo_name(id, shown(row, 0)));
-    db.prepare_cached(sql)?.query_and_then([id], sound)?.filter_map(Result::transpose).collect()
+    let intact =
+        |row: &Row<'_>| damage.skip_if_damaged(row.get(1).map_err(StoreError::from), || undo_name(id, shown(row, 0)));
+    db.prepare_cached(sql)?.query_and_then([id], intact)?.filter_map(Result::transpose).collect()
 }
 
 fn lease_until(lease_ms: u64) -> i64 {

@@ -15,13 +15,13 @@ use tokio::sync::oneshot;
 use toolbay::{Code, Error, Result};
 
 use super::{
-    error::{Fault, LOCK_WAIT},
+    error::{DbResult, LOCK_WAIT, StoreError},
     file::Database,
 };
-use crate::thread::{Living, Thread};
+use crate::thread::{AliveGuard, Thread};
 
 /// A transaction takes no more jobs after this long, as other processes may be waiting for the lock.
-const LONGEST_TURN: Duration = Duration::from_millis(10);
+const LONGEST_BATCH: Duration = Duration::from_millis(10);
 const LOCK_RETRY: Duration = Duration::from_millis(1);
 const MOST_READS: usize = 256;
 
@@ -31,49 +31,49 @@ pub enum Mode {
     Write,
 }
 
-pub struct Lane {
+pub struct ConnectionWorker {
     path: Arc<Path>,
     mode: Mode,
     /// When the store was told that it is about to close.
-    hurried_at: Arc<OnceLock<Instant>>,
+    closing_since: Arc<OnceLock<Instant>>,
     thread: Thread<mpsc::Sender<Box<dyn Job>>>,
 }
 
-impl Lane {
+impl ConnectionWorker {
     pub fn new(path: Arc<Path>, mode: Mode) -> Self {
-        Self { path, mode, hurried_at: Arc::default(), thread: Thread::unused() }
+        Self { path, mode, closing_since: Arc::default(), thread: Thread::unused() }
     }
 
     /// Runs `work` atomically. It may be run again after a rollback; only the run that commits counts.
     pub async fn run<T: Send + 'static>(
         &self,
-        work: impl Fn(&Connection) -> Result<T, Fault> + Send + 'static,
+        work: impl Fn(&Connection) -> DbResult<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         let job = Box::new(Request { work, output: None, reply });
-        self.thread.submit(|living| self.start(living), |jobs| jobs.send(job).map_err(|_| self.stopped()))?;
+        self.thread.submit(|guard| self.start(guard), |jobs| jobs.send(job).map_err(|_| self.stopped()))?;
         answer.await.unwrap_or_else(|_| Err(self.stopped()))
     }
 
     /// From now on, jobs that meet one and the same lock wait for it once between them.
-    pub fn hurry(&self) {
-        self.hurried_at.get_or_init(Instant::now);
+    pub fn prepare_to_close(&self) {
+        self.closing_since.get_or_init(Instant::now);
     }
 
     pub async fn close(&self) {
         self.thread.close().await;
     }
 
-    fn start(&self, living: Living) -> Result<mpsc::Sender<Box<dyn Job>>> {
+    fn start(&self, guard: AliveGuard) -> Result<mpsc::Sender<Box<dyn Job>>> {
         let (jobs, queue) = mpsc::channel();
-        let (path, hurried_at) = (self.path.clone(), self.hurried_at.clone());
-        let worker = Worker { path, mode: self.mode, queue, database: None, hurried_at, locked_since: None };
+        let (path, closing_since) = (self.path.clone(), self.closing_since.clone());
+        let worker = WorkerThread { path, mode: self.mode, queue, database: None, closing_since, locked_since: None };
         let serve = move || {
             worker.serve();
-            drop(living);
+            drop(guard);
         };
         let spawned = thread::Builder::new().name("toolbay-store".into()).spawn(serve);
-        spawned.map(|_| jobs).map_err(|error| Fault::from(error).at(&self.path))
+        spawned.map(|_| jobs).map_err(|error| StoreError::from(error).at(&self.path))
     }
 
     fn stopped(&self) -> Error {
@@ -82,14 +82,14 @@ impl Lane {
 }
 
 /// Housekeeping goes in short turns, so that calls get the lock in between.
-pub fn for_one_turn(mut step: impl FnMut() -> Result<bool, Fault>) -> Result<(), Fault> {
+pub fn repeat_briefly(mut step: impl FnMut() -> DbResult<bool>) -> DbResult<()> {
     let began = Instant::now();
-    while step()? && began.elapsed() < LONGEST_TURN {}
+    while step()? && began.elapsed() < LONGEST_BATCH {}
     Ok(())
 }
 
 trait Job: Send {
-    fn run(&mut self, connection: &Connection) -> Result<(), Fault>;
+    fn run(&mut self, connection: &Connection) -> DbResult<()>;
     fn answer(self: Box<Self>, committed: Result<()>);
 }
 
@@ -99,8 +99,8 @@ struct Request<F, T> {
     reply: oneshot::Sender<Result<T>>,
 }
 
-impl<F: Fn(&Connection) -> Result<T, Fault> + Send, T: Send> Job for Request<F, T> {
-    fn run(&mut self, connection: &Connection) -> Result<(), Fault> {
+impl<F: Fn(&Connection) -> DbResult<T> + Send, T: Send> Job for Request<F, T> {
+    fn run(&mut self, connection: &Connection) -> DbResult<()> {
         self.output = Some((self.work)(connection)?);
         Ok(())
     }
@@ -114,18 +114,18 @@ impl<F: Fn(&Connection) -> Result<T, Fault> + Send, T: Send> Job for Request<F, 
     }
 }
 
-struct Worker {
+struct WorkerThread {
     path: Arc<Path>,
     mode: Mode,
     queue: mpsc::Receiver<Box<dyn Job>>,
     /// Absent until it has been opened. Each batch tries anew, so the store recovers when the cause goes.
     database: Option<Database>,
-    hurried_at: Arc<OnceLock<Instant>>,
+    closing_since: Arc<OnceLock<Instant>>,
     /// Since when every attempt has found the file locked.
     locked_since: Option<Instant>,
 }
 
-impl Worker {
+impl WorkerThread {
     fn serve(mut self) {
         while let Ok(first) = self.queue.recv() {
             let mut batch = vec![first];
@@ -133,39 +133,39 @@ impl Worker {
             if self.mode == Mode::Read {
                 batch.extend(self.queue.try_iter().take(MOST_READS));
             }
-            self.settle(batch, self.mode == Mode::Write);
+            self.run_batch(batch, self.mode == Mode::Write);
         }
     }
 
-    fn settle(&mut self, mut batch: Vec<Box<dyn Job>>, may_grow: bool) {
+    fn run_batch(&mut self, mut batch: Vec<Box<dyn Job>>, may_grow: bool) {
         let began = Instant::now();
         let committed = loop {
             match self.transact(&mut batch, may_grow) {
-                Err(fault) if fault.is_lock() && self.may_wait(began) => thread::sleep(LOCK_RETRY),
+                Err(error) if error.is_lock() && self.may_wait(began) => thread::sleep(LOCK_RETRY),
                 committed => break committed,
             }
         };
-        if !committed.as_ref().is_err_and(Fault::is_lock) {
+        if !committed.as_ref().is_err_and(StoreError::is_lock) {
             self.locked_since = None;
         }
         match &committed {
             // Those in the queue have been waiting for the same lock.
-            Err(fault) if fault.is_lock() => batch.extend(self.queue.try_iter()),
-            Err(_) if batch.len() > 1 => return batch.into_iter().for_each(|job| self.settle(vec![job], false)),
+            Err(error) if error.is_lock() => batch.extend(self.queue.try_iter()),
+            Err(_) if batch.len() > 1 => return batch.into_iter().for_each(|job| self.run_batch(vec![job], false)),
             _ => {}
         }
-        let committed = committed.map_err(|fault| fault.at(&self.path));
+        let committed = committed.map_err(|error| error.at(&self.path));
         batch.into_iter().for_each(|job| job.answer(committed.clone()));
     }
 
     /// Whether a batch that `began` then, and has just found the file locked, is to try again.
     fn may_wait(&mut self, began: Instant) -> bool {
         let locked_since = *self.locked_since.get_or_insert(began);
-        let from = self.hurried_at.get().map_or(began, |hurried_at| locked_since.max(*hurried_at).min(began));
+        let from = self.closing_since.get().map_or(began, |closing_since| locked_since.max(*closing_since).min(began));
         from.elapsed() < LOCK_WAIT
     }
 
-    fn transact(&mut self, batch: &mut Vec<Box<dyn Job>>, may_grow: bool) -> Result<(), Fault> {
+    fn transact(&mut self, batch: &mut Vec<Box<dyn Job>>, may_grow: bool) -> DbResult<()> {
         let database = self.database.take().map_or_else(|| Database::open(&self.path), Ok)?;
         let committed = self.run_and_commit(&database, batch, may_grow);
         // A connection that can't roll back is closed, which does.
@@ -175,7 +175,7 @@ impl Worker {
         committed
     }
 
-    fn run_and_commit(&self, database: &Database, batch: &mut Vec<Box<dyn Job>>, may_grow: bool) -> Result<(), Fault> {
+    fn run_and_commit(&self, database: &Database, batch: &mut Vec<Box<dyn Job>>, may_grow: bool) -> DbResult<()> {
         let connection = &database.connection;
         let execute = |sql| connection.prepare_cached(sql)?.execute([]);
         database.check_shared()?;
@@ -184,7 +184,7 @@ impl Worker {
         let began = Instant::now();
         batch.iter_mut().try_for_each(|job| job.run(connection))?;
         while may_grow
-            && began.elapsed() < LONGEST_TURN
+            && began.elapsed() < LONGEST_BATCH
             && let Ok(mut job) = self.queue.try_recv()
         {
             let ran = job.run(connection);

@@ -6,10 +6,10 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use toolbay::{
     CallResult, Code, Emission, Error, Id, Identity, Media, Repair, Status,
-    store::{Change, JoinKeys, Query, Record, Renewal, Stage, Tenure, TrustKey, Updated},
+    store::{Change, ClaimStatus, JoinKeys, Query, Record, Renewal, Stage, TrustKey, Updated},
 };
 
-use crate::{BRIEF, LONG, Subject, let_brief_pass, long_name};
+use crate::{BRIEF, LONG, TestStore, let_brief_pass, long_name};
 
 fn call(identity: Value, input: &str, approval_ms: u64) -> Record {
     let call = json!({
@@ -37,9 +37,9 @@ fn as_json(record: &Record) -> Value {
     serde_json::to_value(record).unwrap()
 }
 
-impl Subject {
+impl TestStore {
     async fn add(&self, record: Record) -> Id {
-        self.0.admit(record, JoinKeys::default()).await.unwrap().id()
+        self.0.insert_or_join(record, JoinKeys::default()).await.unwrap().id()
     }
 
     async fn pending(&self) -> Id {
@@ -61,7 +61,7 @@ impl Subject {
     async fn join(&self, identity: &Value, input: &str, call_id: Option<&str>) -> Id {
         let record = call(identity.clone(), input, LONG);
         let keys = JoinKeys::of(&record.call, call_id);
-        self.0.admit(record, keys).await.unwrap().id()
+        self.0.insert_or_join(record, keys).await.unwrap().id()
     }
 
     async fn update(&self, id: Id, change: Change) -> Updated {
@@ -81,12 +81,12 @@ impl Subject {
     }
 }
 
-pub async fn keeps_every_part_of_a_record(store: Subject) {
+pub async fn keeps_every_part_of_a_record(store: TestStore) {
     let identity = json!({ "tenantId": "a\0b", "userId": "ü", "sessionId": "", "runId": "r" });
     let mut record = call(identity, r#"{ "cents": 1.10, "note": "\u0000 \"😀\"" }"#, u64::MAX);
     record.call_id = Some("call_1".into());
     record.repairs = vec![Repair { path: "cents".into(), kind: "string_to_number".into() }];
-    let mut expected = store.0.admit(record, JoinKeys::default()).await.unwrap();
+    let mut expected = store.0.insert_or_join(record, JoinKeys::default()).await.unwrap();
     let (id, claim) = (expected.id(), Id::random());
     assert_eq!(as_json(&store.get(id).await), as_json(&expected));
 
@@ -111,14 +111,14 @@ pub async fn keeps_every_part_of_a_record(store: Subject) {
     }
 }
 
-pub async fn knows_no_other_id(store: Subject) {
+pub async fn knows_no_other_id(store: TestStore) {
     let id = Id::random();
     assert!(store.0.get(id).await.unwrap().is_none());
     assert!(store.0.update(id, Change::Cancel, Vec::new()).await.unwrap().is_none());
     assert!(store.0.emissions(id, 0).await.unwrap().is_empty());
 }
 
-pub async fn takes_one_decision_and_one_claim(store: Subject) {
+pub async fn takes_one_decision_and_one_claim(store: TestStore) {
     let claim = || Change::Claim { claim: Id::random(), lease_ms: LONG };
     let winners = |applied: Vec<bool>| applied.into_iter().filter(|applied| *applied).count();
     let id = store.pending().await;
@@ -133,7 +133,7 @@ pub async fn takes_one_decision_and_one_claim(store: Subject) {
     }
 }
 
-pub async fn denies_a_call_that_waited_too_long(store: Subject) {
+pub async fn denies_a_call_that_waited_too_long(store: TestStore) {
     let mut ids = Vec::new();
     for _ in 0..3 {
         ids.push(store.add(call(json!({}), "{}", BRIEF)).await);
@@ -145,7 +145,7 @@ pub async fn denies_a_call_that_waited_too_long(store: Subject) {
     assert_eq!(store.ids(Query { status: Some(Status::Denied), ..Query::default() }).await, ids);
 }
 
-pub async fn a_lost_claim_never_runs_again(store: Subject) {
+pub async fn a_lost_claim_never_runs_again(store: TestStore) {
     let (late, claim) = store.running(BRIEF).await;
     let (resolved, resolved_claim) = store.running(BRIEF).await;
     let_brief_pass().await;
@@ -153,7 +153,7 @@ pub async fn a_lost_claim_never_runs_again(store: Subject) {
     let resolve = || Change::Resolve { result: result(resolved, Status::Error), by: Some("operator".into()) };
 
     let renewal = Renewal { claim, lease_ms: LONG, next_seq: 1 };
-    assert_eq!(store.0.renew(late, renewal, Vec::new()).await.unwrap(), Tenure::Ended);
+    assert_eq!(store.0.renew(late, renewal, Vec::new()).await.unwrap(), ClaimStatus::Ended);
     assert_eq!(store.get(late).await.stage.status(), Status::Unknown);
     assert!(!store.applies(late, Change::Claim { claim, lease_ms: LONG }).await);
     assert!(!store.applies(late, finish(Id::random())).await);
@@ -165,16 +165,16 @@ pub async fn a_lost_claim_never_runs_again(store: Subject) {
     assert_eq!(store.get(resolved).await.resolution.unwrap().by.as_deref(), Some("operator"));
 }
 
-pub async fn a_renewal_saves_events_and_hears_of_a_cancel(store: Subject) {
+pub async fn a_renewal_saves_events_and_hears_of_a_cancel(store: TestStore) {
     let (id, claim) = store.running(LONG).await;
     let renew = async |claim, seqs: &[u64]| {
         let renewal = Renewal { claim, lease_ms: 2 * LONG, next_seq: 4 };
         store.0.renew(id, renewal, seqs.iter().copied().map(emission).collect()).await.unwrap()
     };
-    assert_eq!(renew(claim, &[1, 2]).await, Tenure::Held);
-    assert_eq!(renew(Id::random(), &[9]).await, Tenure::Ended);
+    assert_eq!(renew(claim, &[1, 2]).await, ClaimStatus::Held);
+    assert_eq!(renew(Id::random(), &[9]).await, ClaimStatus::Ended);
     assert!(store.applies(id, Change::Cancel).await);
-    assert_eq!(renew(claim, &[2, 3]).await, Tenure::CancelRequested);
+    assert_eq!(renew(claim, &[2, 3]).await, ClaimStatus::CancelRequested);
 
     let record = store.get(id).await;
     assert_eq!((record.due_at(), record.next_seq), (Some(record.updated_at + 2 * LONG), 4));
@@ -183,7 +183,7 @@ pub async fn a_renewal_saves_events_and_hears_of_a_cancel(store: Subject) {
     assert_eq!(store.0.emissions(id, 3).await.unwrap(), [emission(3)]);
 }
 
-pub async fn joins_a_repeat(store: Subject) {
+pub async fn joins_a_repeat(store: TestStore) {
     let caller = json!({ "tenantId": "a", "userId": "u", "sessionId": "s" });
     let input = r#"{"a":1,"b":["x"]}"#;
     let first = store.join(&caller, input, Some("1")).await;
@@ -198,7 +198,7 @@ pub async fn joins_a_repeat(store: Subject) {
     assert_eq!(join_all((0..9).map(|_| store.join(&caller, input, None))).await, [second; 9]);
 }
 
-pub async fn keeps_different_calls_apart(store: Subject) {
+pub async fn keeps_different_calls_apart(store: TestStore) {
     let callers = [
         json!({ "sessionId": "s" }),
         json!({ "runId": "s" }),
@@ -213,7 +213,7 @@ pub async fn keeps_different_calls_apart(store: Subject) {
     assert_ne!(store.join(&json!({}), "{}", None).await, store.join(&json!({}), "{}", None).await);
 }
 
-pub async fn lists_what_a_query_matches(store: Subject) {
+pub async fn lists_what_a_query_matches(store: TestStore) {
     for tenant in ["b", "a", "b"] {
         store.add(call(json!({ "tenantId": tenant }), "{}", LONG)).await;
         store.update(store.add(call(json!({ "tenantId": tenant }), "{}", LONG)).await, decide(true)).await;
@@ -239,7 +239,7 @@ pub async fn lists_what_a_query_matches(store: Subject) {
     }
 }
 
-pub async fn keeps_trust_by_tenant_and_session(store: Subject) {
+pub async fn keeps_trust_by_tenant_and_session(store: TestStore) {
     let key = |identity| TrustKey::of(&serde_json::from_value::<Identity>(identity).unwrap());
     for _ in 0..2 {
         store.0.taint(key(json!({ "tenantId": "a", "sessionId": "s\0x" }))).await.unwrap();
@@ -255,7 +255,7 @@ pub async fn keeps_trust_by_tenant_and_session(store: Subject) {
     }
 }
 
-pub async fn prunes_only_what_is_over(store: Subject) {
+pub async fn prunes_only_what_is_over(store: TestStore) {
     let caller = json!({ "sessionId": "s" });
     let open = [
         store.pending().await,
@@ -282,7 +282,7 @@ pub async fn prunes_only_what_is_over(store: Subject) {
     assert_eq!(store.0.emissions(new, 0).await.unwrap(), []);
 }
 
-pub async fn reads_back_an_error_however_deep(store: Subject) {
+pub async fn reads_back_an_error_however_deep(store: TestStore) {
     for depth in 115..130 {
         let (id, claim) = store.running(LONG).await;
         let details = (0..depth).fold(json!(1), |inner, _| json!([inner]));
@@ -293,10 +293,10 @@ pub async fn reads_back_an_error_however_deep(store: Subject) {
     }
 }
 
-pub async fn of_racing_repeats_one_is_admitted(store: Subject) {
+pub async fn of_racing_repeats_one_is_admitted(store: TestStore) {
     for round in 0..10 {
         let caller = if round % 2 == 0 { json!({ "sessionId": round.to_string() }) } else { json!({}) };
-        let join = |store: Subject, n: usize| {
+        let join = |store: TestStore, n: usize| {
             let (caller, call_id) = (caller.clone(), if round % 2 == 0 { n % 3 } else { round });
             async move { store.join(&caller, "{}", Some(&call_id.to_string())).await }
         };
@@ -306,7 +306,7 @@ pub async fn of_racing_repeats_one_is_admitted(store: Subject) {
     assert_eq!(store.ids(Query::default()).await.len(), 10);
 }
 
-pub async fn keeps_emissions_that_arrive_out_of_order(store: Subject) {
+pub async fn keeps_emissions_that_arrive_out_of_order(store: TestStore) {
     let (id, claim) = store.running(LONG).await;
     for seq in [3, 1, 2, 1] {
         let renewal = Renewal { claim, lease_ms: LONG, next_seq: seq + 1 };
@@ -315,14 +315,14 @@ pub async fn keeps_emissions_that_arrive_out_of_order(store: Subject) {
     assert_eq!(store.0.emissions(id, 0).await.unwrap(), [1, 2, 3].map(emission));
 }
 
-pub async fn racing_changes_are_all_kept(store: Subject) {
+pub async fn racing_changes_are_all_kept(store: TestStore) {
     let (id, claim) = store.running(LONG).await;
-    let renew = |store: Subject, seq: u64| async move {
+    let renew = |store: TestStore, seq: u64| async move {
         let renewal = Renewal { claim, lease_ms: LONG, next_seq: seq + 1 };
         assert!(seq != 20 || store.applies(id, Change::Cancel).await);
         store.0.renew(id, renewal, vec![emission(seq)]).await.unwrap()
     };
-    assert!(!store.race(1..=40, renew).await.contains(&Tenure::Ended));
+    assert!(!store.race(1..=40, renew).await.contains(&ClaimStatus::Ended));
     assert_eq!(store.0.emissions(id, 0).await.unwrap(), (1..=40).map(emission).collect::<Vec<_>>());
     assert!(matches!(
         store.get(id).await,
@@ -330,7 +330,7 @@ pub async fn racing_changes_are_all_kept(store: Subject) {
     ));
 }
 
-pub async fn keeps_long_names_and_nuls_apart(store: Subject) {
+pub async fn keeps_long_names_and_nuls_apart(store: TestStore) {
     let long = long_name();
     for name in [format!("{long}a"), format!("{long}b"), "a\0".into(), "a\\0".into(), "a".into()] {
         let record = call(json!({ "tenantId": name, "sessionId": name }), "{}", LONG);

@@ -7,7 +7,7 @@ use toolbay::{
     store::{Address, Document, Expect, Revision, Selection},
 };
 
-use crate::{BRIEF, ENDLESS, LONG, Subject, let_brief_pass, long_name};
+use crate::{BRIEF, ENDLESS, LONG, TestStore, let_brief_pass, long_name};
 
 fn address(collection: &str, tenant_id: &str, id: &str) -> Address {
     Address { collection: collection.into(), tenant_id: tenant_id.into(), id: id.into() }
@@ -29,7 +29,7 @@ fn sessions() -> Selection {
     Selection { collection: "sessions".into(), ..Selection::default() }
 }
 
-impl Subject {
+impl TestStore {
     /// The new version, if the save went ahead.
     async fn saved(&self, revisions: impl Into<Vec<Revision>>) -> Option<Id> {
         let version = Id::random();
@@ -45,7 +45,7 @@ impl Subject {
     }
 }
 
-pub async fn keeps_a_document_at_its_address(store: Subject) {
+pub async fn keeps_a_document_at_its_address(store: TestStore) {
     let json = r#"{ "n": 1.10, "note": "\u0000 😀" }"#;
     let version = store.saved([set("s", json, Expect::Any)]).await.unwrap();
     let expected = Document { address: address("sessions", "a", "s"), version, json: json.into() };
@@ -59,7 +59,7 @@ pub async fn keeps_a_document_at_its_address(store: Subject) {
     assert!(store.saved([]).await.is_some());
 }
 
-pub async fn a_save_is_made_whole_or_not_at_all(store: Subject) {
+pub async fn a_save_is_made_whole_or_not_at_all(store: TestStore) {
     let stale = store.saved([set("s", "0", Expect::Absent)]).await.unwrap();
     let current = store.saved([set("s", "1", Expect::Version(stale)), set("t", "1", Expect::Any)]).await.unwrap();
     let before = store.select(sessions()).await.unwrap();
@@ -77,7 +77,7 @@ pub async fn a_save_is_made_whole_or_not_at_all(store: Subject) {
     assert!(store.saved([set("s", "3", Expect::Absent)]).await.is_some());
 }
 
-pub async fn an_expired_document_is_absent(store: Subject) {
+pub async fn an_expired_document_is_absent(store: TestStore) {
     store.saved(["t", "u"].map(|id| lease(id, 20, Expect::Absent))).await.unwrap();
     store.saved([set("t", "2", Expect::Any), lease("u", LONG, Expect::Any)]).await.unwrap();
     store.saved([lease("s", 20, Expect::Any)]).await.unwrap();
@@ -93,14 +93,14 @@ pub async fn an_expired_document_is_absent(store: Subject) {
     assert_eq!(store.selected(sessions()).await.len(), 5);
 }
 
-pub async fn an_expired_lease_cannot_be_renewed(store: Subject) {
+pub async fn an_expired_lease_cannot_be_renewed(store: TestStore) {
     let version = store.saved([lease("s", LONG, Expect::Absent)]).await.unwrap();
     let version = store.saved([lease("s", BRIEF, Expect::Version(version))]).await.unwrap();
     let_brief_pass().await;
     assert_eq!(store.saved([lease("s", LONG, Expect::Version(version))]).await, None);
 }
 
-pub async fn selects_in_the_order_of_bytes(store: Subject) {
+pub async fn selects_in_the_order_of_bytes(store: TestStore) {
     // U+FFFD sorts before an emoji in UTF-8, and after it in UTF-16.
     let ids = ["", "%", "10", "9", "A", "a", "a\u{1}", "a%", "a_", "ab", "a\u{fffd}", "a😀", "a\u{10ffff}z", "b", "é"];
     let all: Vec<_> = ["", "B", "a", "a\u{1}", "é"].iter().flat_map(|tenant| ids.map(|id| (*tenant, id))).collect();
@@ -128,10 +128,10 @@ pub async fn selects_in_the_order_of_bytes(store: Subject) {
     }
 }
 
-pub async fn of_racing_saves_one_wins(store: Subject) {
+pub async fn of_racing_saves_one_wins(store: TestStore) {
     let mut expect = Expect::Absent;
     for _ in 0..10 {
-        let save = |store: Subject, _| async move { store.saved([set("s", "1", expect)]).await };
+        let save = |store: TestStore, _| async move { store.saved([set("s", "1", expect)]).await };
         let winners: Vec<_> = store.race(0..4, save).await.into_iter().flatten().collect();
         let stored = store.load(address("sessions", "a", "s")).await.unwrap().unwrap();
         assert_eq!(winners, [stored.version]);
@@ -139,7 +139,7 @@ pub async fn of_racing_saves_one_wins(store: Subject) {
     }
 }
 
-pub async fn sorts_long_addresses_by_their_ends(store: Subject) {
+pub async fn sorts_long_addresses_by_their_ends(store: TestStore) {
     let long = long_name();
     let [a, b, c] = ["a", "b", "c"].map(|end| format!("{long}{end}"));
     let all = ["a", &a, &b].map(|tenant| [&a, &b, &c].map(|id| (tenant.to_owned(), id.clone())));

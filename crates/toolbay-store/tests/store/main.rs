@@ -34,9 +34,9 @@ fn long_name() -> String {
 
 /// An empty store, and the same store as another engine has it.
 #[derive(Clone)]
-struct Subject(Arc<dyn Store>, Arc<dyn Store>);
+struct TestStore(Arc<dyn Store>, Arc<dyn Store>);
 
-impl Subject {
+impl TestStore {
     fn shared(store: impl Store) -> Self {
         let store = Arc::new(store);
         Self(store.clone(), store)
@@ -47,17 +47,17 @@ impl Subject {
     }
 
     /// Runs one task for each entrant, all at once, on the two engines by turns.
-    async fn race<E, F>(&self, entrants: impl IntoIterator<Item = E>, run: impl Fn(Self, E) -> F) -> Vec<F::Output>
+    async fn race<E, F>(&self, racers: impl IntoIterator<Item = E>, run: impl Fn(Self, E) -> F) -> Vec<F::Output>
     where
         F: Future<Output: Send> + Send + 'static,
     {
         let engines = [self.clone(), Self(self.1.clone(), self.0.clone())].into_iter().cycle();
-        let tasks = engines.zip(entrants).map(|(engine, entrant)| tokio::spawn(run(engine, entrant)));
+        let tasks = engines.zip(racers).map(|(engine, racer)| tokio::spawn(run(engine, racer)));
         join_all(tasks).await.into_iter().map(Result::unwrap).collect()
     }
 }
 
-impl Deref for Subject {
+impl Deref for TestStore {
     type Target = dyn Store;
 
     fn deref(&self) -> &Self::Target {
@@ -108,18 +108,18 @@ macro_rules! suite {
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
         async fn $case() {
             // What the store stands on lasts until the case is over.
-            if let Some((_ground, subject)) = $make {
-                $topic::$case(subject).await;
+            if let Some((_resources, store)) = $make {
+                $topic::$case(store).await;
             }
         }
     )*};
 }
 
-suite!(memory, Some(((), Subject::shared(MemoryStore::new(1000)))));
+suite!(memory, Some(((), TestStore::shared(MemoryStore::new(1000)))));
 suite!(sqlite, {
     let folder = tempfile::tempdir().unwrap();
-    let subject = Subject::opened_twice(|| SqliteStore::at(folder.path().join("calls.db")).unwrap());
-    Some((folder, subject))
+    let store = TestStore::opened_twice(|| SqliteStore::at(folder.path().join("calls.db")).unwrap());
+    Some((folder, store))
 });
 #[cfg(unix)]
-suite!(postgres, server::Server::shared().map(|server| (server.clone(), Subject::opened_twice(server.new_store()))));
+suite!(postgres, server::Server::shared().map(|server| (server.clone(), TestStore::opened_twice(server.new_store()))));

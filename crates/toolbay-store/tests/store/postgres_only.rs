@@ -11,13 +11,13 @@ use futures_util::{FutureExt, future::join_all};
 use toolbay::{
     Code, Id, Status,
     store::{
-        Address, Commit, Committed, Documents, Effect, Entry, Expect, JoinKeys, Ledger, Query, Revision, Store,
-        TrustKey,
+        Address, Commit, CommitOutcome, Documents, Effect, Entry, Expect, JoinKeys, Query, Revision, Store,
+        TransactionStore, TrustKey,
     },
 };
 use toolbay_store::PostgresStore;
 
-use crate::{LONG, Subject, server::Server, transaction_support::*};
+use crate::{LONG, TestStore, server::Server, transaction_support::*};
 
 fn revision(id: &str) -> Revision {
     let address = Address { collection: "sessions".into(), tenant_id: "acme".into(), id: id.into() };
@@ -34,21 +34,21 @@ async fn many_may_make_the_store_at_once() {
     for _ in 0..3 {
         let open = server.new_store();
         let stores: Vec<_> = (0..8).map(|_| open()).collect();
-        join_all(stores.iter().map(async |store| store.begin(hold(LONG), "a").await.unwrap())).await;
+        join_all(stores.iter().map(async |store| store.begin(holder(LONG), "a").await.unwrap())).await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn writes_in_opposite_orders_never_deadlock() {
     let Some(server) = Server::shared() else { return };
-    let store = Subject::opened_twice(server.new_store());
+    let store = TestStore::opened_twice(server.new_store());
     for round in 0..5 {
-        let write = |store: Subject, n: usize| async move {
+        let write = |store: TestStore, n: usize| async move {
             let mut keys: Vec<_> = (0..200).map(|key| format!("{round}.{key}")).collect();
             keys.rotate_left(n * 25);
             assert!(store.save(keys.iter().map(|key| revision(key)).collect(), Id::random()).await.unwrap());
             let commit = Commit { effects: keys.iter().map(|key| mail(key)).collect(), ..Commit::default() };
-            let Committed::Done(entered) = store.transact("a", commit).await.1 else { panic!("It wasn't done.") };
+            let CommitOutcome::Done(entered) = store.transact("a", commit).await.1 else { panic!("It wasn't done.") };
             entered.len()
         };
         assert_eq!(store.race(0..8, write).await.iter().sum::<usize>(), 200);
@@ -62,8 +62,8 @@ async fn writes_in_opposite_orders_never_deadlock() {
 async fn a_renewal_passes_work_that_is_stuck() {
     let Some(server) = Server::shared() else { return };
     let store = PostgresStore::at(&format!("{}&pool_size=2&statement_timeout=60000", server.url("stuck"))).unwrap();
-    let hold = hold(LONG);
-    store.begin(hold, "a").await.unwrap();
+    let holder = holder(LONG);
+    store.begin(holder, "a").await.unwrap();
     let mut locker = server.client("psql").arg("-XAtq").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     writeln!(locker.stdin.as_ref().unwrap(), "BEGIN; LOCK stuck.documents; SELECT 1;").unwrap();
     BufReader::new(locker.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
@@ -71,7 +71,7 @@ async fn a_renewal_passes_work_that_is_stuck() {
     // Its future is dropped, and the save is made all the same.
     assert!(store.save(vec![revision("s")], Id::random()).now_or_never().is_none());
     assert!(tokio::time::timeout(Duration::from_millis(100), store.read("a", "k")).await.is_err());
-    assert!(store.write(hold, Entry::Renew).await.unwrap());
+    assert!(store.write(holder, Entry::Renew).await.unwrap());
     locker.wait().unwrap();
     store.close().await;
     assert_eq!(query(&server, "SELECT count(*) FROM stuck.documents"), "1");
@@ -101,7 +101,7 @@ async fn format_1_opens_whole() {
         server.client("psql").args(["-Xq", "-v", "ON_ERROR_STOP=1", "-f", dump]).output().unwrap().status.success()
     );
     let store = Arc::new(PostgresStore::at(&server.url("toolbay")).unwrap());
-    let store = Subject(store.clone(), store);
+    let store = TestStore(store.clone(), store);
 
     let calls = store.list(Query::default()).await.unwrap().records;
     let statuses: Vec<_> = calls.iter().map(|call| call.stage.status()).collect();
@@ -111,11 +111,11 @@ async fn format_1_opens_whole() {
     let mut repeat = calls[2].clone();
     repeat.call.id = Id::random();
     let keys = JoinKeys::of(&repeat.call, Some("call_3"));
-    assert_eq!(store.admit(repeat, keys).await.unwrap().id(), calls[2].id());
+    assert_eq!(store.insert_or_join(repeat, keys).await.unwrap().id(), calls[2].id());
     assert!(store.is_tainted(TrustKey::of(&calls[0].call.identity)).await.unwrap());
 
     assert_eq!(store.value("acme", "seat").await, (Some("é".into()), 2));
-    assert_eq!(store.transact("acme", writing(1, &[("gone", None)])).await.1, Committed::Conflict("gone".into()));
+    assert_eq!(store.transact("acme", writing(1, &[("gone", None)])).await.1, CommitOutcome::Conflict("gone".into()));
     assert_eq!(store.transact("acme", sending(&["sent", "waiting"])).await.1, DONE);
     let paying = |key, payload: &str| Commit {
         effects: vec![Effect { payload: payload.into(), ..mail(key) }],
@@ -124,11 +124,11 @@ async fn format_1_opens_whole() {
     assert_eq!(store.transact("acme", paying("sent", "2")).await.1, DONE);
     assert_eq!(store.transact("acme", paying("waiting", r#"{"n":1.1,"to":"é"}"#)).await.1, DONE);
     for other in ["2", r#""\u0000""#] {
-        assert!(matches!(store.transact("acme", paying("waiting", other)).await.1, Committed::KeyReused(_)));
+        assert!(matches!(store.transact("acme", paying("waiting", other)).await.1, CommitOutcome::KeyReused(_)));
     }
     let waiting = store.undelivered(None).await.unwrap().into_iter().map(|it| (it.effect, it.attempts, it.error));
     assert_eq!(waiting.collect::<Vec<_>>(), [(mail("waiting"), 2, Some("down".into()))]);
-    let (_, open) = store.next_leftover(LONG).await.unwrap();
+    let (_, open) = store.take_over_next(LONG).await.unwrap();
     assert_eq!((open.was_open, open.parking, open.undos), (true, Some(calls[0].id()), vec![undo(1)]));
     assert_eq!(store.load(revision("kept").address).await.unwrap().unwrap().json, "1".into());
 }
@@ -140,6 +140,6 @@ async fn many_may_upgrade_format_1_at_once() {
     query(&server, &format!("CREATE SCHEMA earlier; SET search_path = earlier; {tables}"));
     assert_eq!(query(&server, "SELECT version FROM earlier.toolbay_format"), "1");
     let stores: Vec<_> = (0..8).map(|_| PostgresStore::at(&server.url("earlier")).unwrap()).collect();
-    join_all(stores.iter().map(async |store| store.begin(hold(LONG), "a").await.unwrap())).await;
+    join_all(stores.iter().map(async |store| store.begin(holder(LONG), "a").await.unwrap())).await;
     assert_eq!(query(&server, "SELECT version FROM earlier.toolbay_format"), "2");
 }

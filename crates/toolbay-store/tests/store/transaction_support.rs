@@ -3,15 +3,15 @@
 use bytes::Bytes;
 use toolbay::{
     Id, TransactionId,
-    store::{Commit, Committed, Effect, Entry, Hold, Leftover, Sweep, Undo},
+    store::{Commit, CommitOutcome, Effect, Entry, LeaseHolder, Sweep, TakenOver, Undo},
 };
 
-use crate::{LONG, Subject};
+use crate::{LONG, TestStore};
 
-pub const DONE: Committed = Committed::Done(Vec::new());
+pub const DONE: CommitOutcome = CommitOutcome::Done(Vec::new());
 
-pub fn hold(lease_ms: u64) -> Hold {
-    Hold { transaction: TransactionId::random(), claim: Id::random(), lease_ms }
+pub fn holder(lease_ms: u64) -> LeaseHolder {
+    LeaseHolder { transaction: TransactionId::random(), claim: Id::random(), lease_ms }
 }
 
 pub fn undo(number: u64) -> Undo {
@@ -35,26 +35,26 @@ pub fn sending(keys: &[&str]) -> Commit {
     Commit { effects: keys.iter().copied().map(mail).collect(), ..Commit::default() }
 }
 
-impl Subject {
-    pub async fn begun(&self, tenant: &str, lease_ms: u64) -> Hold {
-        let hold = hold(lease_ms);
-        self.begin(hold, tenant).await.unwrap();
-        hold
+impl TestStore {
+    pub async fn begun(&self, tenant: &str, lease_ms: u64) -> LeaseHolder {
+        let holder = holder(lease_ms);
+        self.begin(holder, tenant).await.unwrap();
+        holder
     }
 
     /// Writes an entry under a hold that must still be good.
-    pub async fn note(&self, hold: Hold, entry: Entry) {
-        assert!(self.write(hold, entry).await.unwrap());
+    pub async fn note(&self, holder: LeaseHolder, entry: Entry) {
+        assert!(self.write(holder, entry).await.unwrap());
     }
 
-    pub async fn is_held(&self, hold: Hold) -> bool {
-        self.write(hold, Entry::Renew).await.unwrap()
+    pub async fn is_held(&self, holder: LeaseHolder) -> bool {
+        self.write(holder, Entry::Renew).await.unwrap()
     }
 
     /// Begins a transaction and commits it.
-    pub async fn transact(&self, tenant: &str, commit: Commit) -> (Hold, Committed) {
-        let hold = self.begun(tenant, LONG).await;
-        (hold, self.commit(hold, commit).await.unwrap())
+    pub async fn transact(&self, tenant: &str, commit: Commit) -> (LeaseHolder, CommitOutcome) {
+        let holder = self.begun(tenant, LONG).await;
+        (holder, self.commit(holder, commit).await.unwrap())
     }
 
     /// Commits writes on top of the latest version.
@@ -69,10 +69,10 @@ impl Subject {
     }
 
     /// Takes over the next transaction that anyone may take.
-    pub async fn next_leftover(&self, lease_ms: u64) -> Option<(Hold, Leftover)> {
+    pub async fn take_over_next(&self, lease_ms: u64) -> Option<(LeaseHolder, TakenOver)> {
         let claim = Id::random();
-        let leftover = self.take_over(Sweep::default(), claim, lease_ms).await.unwrap()?;
-        Some((Hold { transaction: leftover.transaction, claim, lease_ms }, leftover))
+        let taken_over = self.take_over(Sweep::default(), claim, lease_ms).await.unwrap()?;
+        Some((LeaseHolder { transaction: taken_over.transaction, claim, lease_ms }, taken_over))
     }
 
     pub async fn waiting_keys(&self, tenant: Option<&str>) -> Vec<String> {

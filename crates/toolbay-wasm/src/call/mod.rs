@@ -127,7 +127,7 @@ impl Placed {
         if let Some(scope) = store.data_mut().dealings.take_scope() {
             // The guest's requests end with its instance, and must not outlast its undos.
             drop(admitted);
-            drop(scope.settle());
+            drop(scope.tool_stopped());
         }
         // Otherwise the caller hears before the instance is wiped, which it needn't wait for.
         if let Some(outcome) = outcome {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use toolbay::{
     Code, Error, Result, Text,
-    engine::{Landing, Scope, UndoHandle},
+    engine::{Scope, StoreFuture, UndoHandle},
 };
 
 use super::Guest;
@@ -67,18 +67,18 @@ impl Host for Guest {
     }
 
     async fn put(&mut self, key: String, value: Vec<u8>) -> Result<(), Refusal> {
-        land(self.scope(|grant| grant.allow_state(Permission::Write))?.set(&key, Some(value.into()))?).await
+        await_write(self.scope(|grant| grant.allow_state(Permission::Write))?.set(&key, Some(value.into()))?).await
     }
 
     async fn delete(&mut self, key: String) -> Result<(), Refusal> {
-        land(self.scope(|grant| grant.allow_state(Permission::Write))?.set(&key, None)?).await
+        await_write(self.scope(|grant| grant.allow_state(Permission::Write))?.set(&key, None)?).await
     }
 
     async fn register_undo(&mut self, kind: String, payload_json: String) -> Result<u32, Refusal> {
         let scope = self.scope(|grant| grant.allow_undo(&kind))?;
         let number = u32::try_from(self.dealings.undos.len())
             .map_err(|_| Error::new(Code::LimitExceeded, "The call has registered too many undos."))?;
-        let undo = land(scope.register_undo(&kind, self.dealings.payload(payload_json)?)?).await?;
+        let undo = await_write(scope.register_undo(&kind, self.dealings.payload(payload_json)?)?).await?;
         self.dealings.undos.push(undo);
         Ok(number)
     }
@@ -86,7 +86,7 @@ impl Host for Guest {
     async fn amend(&mut self, undo: u32, payload_json: String) -> Result<(), Refusal> {
         let unknown = || Error::new(Code::InvalidArgument, "This call has no such undo. Give what register-undo gave.");
         let undo = self.dealings.undos.get(undo as usize).ok_or_else(unknown)?;
-        land(undo.amend(&self.dealings.payload(payload_json)?)?).await
+        await_write(undo.amend(&self.dealings.payload(payload_json)?)?).await
     }
 
     async fn stage_effect(
@@ -96,18 +96,18 @@ impl Host for Guest {
         key: Option<String>,
     ) -> Result<(), Refusal> {
         let scope = self.scope(|grant| grant.allow_effect(&channel))?;
-        land(scope.stage_effect(&channel, self.dealings.payload(payload_json)?, key)?).await
+        await_write(scope.stage_effect(&channel, self.dealings.payload(payload_json)?, key)?).await
     }
 }
 
 /// A write that has to wait goes on in a task of its own. The guest can be stopped at any moment, and its rollback
 /// must know whether the write reached the store.
-async fn land<T: Send + 'static>(mut landing: Landing<T>) -> Result<T, Refusal> {
-    let landed = match (&mut landing).now_or_never() {
-        Some(landed) => landed,
-        None => tokio::spawn(landing).await.map_err(|error| Error::new(Code::Internal, error.to_string()))?,
+async fn await_write<T: Send + 'static>(mut write: StoreFuture<T>) -> Result<T, Refusal> {
+    let written = match (&mut write).now_or_never() {
+        Some(written) => written,
+        None => tokio::spawn(write).await.map_err(|error| Error::new(Code::Internal, error.to_string()))?,
     };
-    Ok(landed?)
+    Ok(written?)
 }
 
 impl From<Error> for Refusal {

@@ -20,7 +20,7 @@ use crate::{
         result::Subject,
     },
     store::{Change, JoinKeys, Record, Stage, Updated},
-    transaction::Part,
+    transaction::Participant,
 };
 
 const INLINE_APPROVER: &str = "onApproval";
@@ -50,7 +50,7 @@ impl Engine {
                 if approver.is_none() {
                     record.park();
                 }
-                self.admit_gated(record, gated.keys, trip.part.as_deref(), options).await.map_err(Outcome::from)
+                self.admit_gated(record, gated.keys, trip.participant.as_deref(), options).await.map_err(Outcome::from)
             }
             (cause, _) => Err(cause.unwrap_or(Outcome::Cancelled)),
         };
@@ -108,11 +108,11 @@ impl Engine {
         &self,
         record: Record,
         keys: JoinKeys,
-        part: Option<&Part>,
+        participant: Option<&Participant>,
         options: &CallOptions,
     ) -> Result<Record> {
-        let Some(part) = part else { return self.record_or_join(record, keys, options).await };
-        part.note_parking().await?;
+        let Some(participant) = participant else { return self.record_or_join(record, keys, options).await };
+        participant.record_parking().await?;
         // A step joins nothing: after a rewind, the same call has to run again.
         self.admit(record, JoinKeys::default()).await
     }

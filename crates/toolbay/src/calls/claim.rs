@@ -17,7 +17,7 @@ use crate::{
     clock::now_ms,
     engine::Engine,
     pipeline::guard::Trip,
-    store::{Change, JoinKeys, Record, Renewal, Stage, Tenure, Updated},
+    store::{Change, ClaimStatus, JoinKeys, Record, Renewal, Stage, Updated},
 };
 
 /// Renewing is also how a claimant hears that another process has cancelled its call, so it isn't left longer than this.
@@ -131,9 +131,9 @@ impl Writer {
             return Ok(());
         }
         match self.renew().await? {
-            Tenure::Held => Ok(()),
-            Tenure::CancelRequested => Err(Outcome::Cancelled),
-            Tenure::Ended => {
+            ClaimStatus::Held => Ok(()),
+            ClaimStatus::CancelRequested => Err(Outcome::Cancelled),
+            ClaimStatus::Ended => {
                 let message = "The call was not run, because its claim ran out before it could start (limits.leaseMs).";
                 Err(Error::new(Code::Conflict, message).into())
             }
@@ -157,22 +157,22 @@ impl Writer {
                 () = self.call.until(|state| (state.saved < state.emissions.len()).then_some(())) => {}
             }
             match self.renew().await {
-                Ok(Tenure::Held) => {}
-                Ok(Tenure::CancelRequested) => self.call.interrupt(Outcome::Cancelled),
-                Ok(Tenure::Ended) => return,
+                Ok(ClaimStatus::Held) => {}
+                Ok(ClaimStatus::CancelRequested) => self.call.interrupt(Outcome::Cancelled),
+                Ok(ClaimStatus::Ended) => return,
                 Err(_) => sleep(PAUSE_AFTER_FAILURE.min(pause)).await,
             }
         }
     }
 
-    async fn renew(&self) -> Result<Tenure> {
+    async fn renew(&self) -> Result<ClaimStatus> {
         let (renewal, unsaved) = self.progress();
         let count = unsaved.len();
-        let tenure = self.engine.0.store.renew(self.call.id, renewal, unsaved).await?;
-        if tenure != Tenure::Ended {
+        let status = self.engine.0.store.renew(self.call.id, renewal, unsaved).await?;
+        if status != ClaimStatus::Ended {
             self.call.state().saved += count;
         }
-        Ok(tenure)
+        Ok(status)
     }
 
     async fn finish(&self, result: &Arc<CallResult>) -> Result<Updated> {

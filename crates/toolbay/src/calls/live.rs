@@ -24,7 +24,7 @@ use crate::{
         execute::Job,
         partial_results::{Queued, event_data, withheld},
     },
-    transaction::Part,
+    transaction::Participant,
 };
 
 pub(crate) struct LiveCall {
@@ -67,7 +67,7 @@ pub(crate) struct State {
     /// For a call that failed in a transaction: fires once its undos have run.
     pub undone: Option<CancellationToken>,
     /// The transaction that a call outside any has been given, until the road takes it.
-    pub own_part: Option<Arc<Part>>,
+    pub own_participant: Option<Arc<Participant>>,
     /// How many requests the tool has made of the model, and what they cost.
     model_calls: usize,
     pub usage: Option<Box<Usage>>,
@@ -236,9 +236,9 @@ impl LiveCall {
     }
 
     /// Gives the call a transaction of its own, unless it is over.
-    pub(crate) fn adopt_part(&self, part: Arc<Part>) -> bool {
+    pub(crate) fn adopt_participant(&self, participant: Arc<Participant>) -> bool {
         let mut state = self.state.lock();
-        state.own_part = state.own_part.take().or((!self.is_over()).then_some(part));
+        state.own_participant = state.own_participant.take().or((!self.is_over()).then_some(participant));
         !self.is_over()
     }
 

@@ -76,7 +76,7 @@ impl Engine {
 
     pub(crate) async fn admit(&self, mut record: Record, keys: JoinKeys) -> Result<Record> {
         record.result_trust = self.tool_trust(&record.call.name);
-        let admitted = self.0.store.admit(record, keys).await?;
+        let admitted = self.0.store.insert_or_join(record, keys).await?;
         self.prune_now_and_then();
         Ok(admitted)
     }

@@ -107,8 +107,8 @@ impl ToolContext {
         self.write(|| {
             let scope = self.0.run.scope()?;
             let key = key.into_key().unwrap_or_else(|| scope.new_effect_key());
-            let landing = scope.stage_effect(channel.as_ref(), to_json(&payload)?, Some(key.clone()))?;
-            Ok(async { landing.await.map(|()| key) })
+            let write = scope.stage_effect(channel.as_ref(), to_json(&payload)?, Some(key.clone()))?;
+            Ok(async { write.await.map(|()| key) })
         })
     }
 

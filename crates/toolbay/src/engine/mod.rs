@@ -45,7 +45,7 @@ pub use crate::{
     pipeline::entry::prepared::{Admission, Pass},
     pipeline::entry::turn::NOTICE_BYTES,
     pipeline::queue::{CallQueue, Place},
-    transaction::{Landing, RESERVED_KINDS, Scope, UndoHandle, Undoer},
+    transaction::{RESERVED_KINDS, Scope, StoreFuture, UndoHandle, Undoer},
 };
 
 pub(crate) use self::{
@@ -265,7 +265,7 @@ impl Engine {
     pub async fn wind_down(&self, grace: Option<Duration>) {
         self.0.shutdown.close();
         let _drained = tokio::time::timeout(grace.unwrap_or(DEFAULT_GRACE), self.0.shutdown.idle()).await;
-        self.0.store.hurry();
+        self.0.store.prepare_to_close();
         self.cancel_calls();
         self.0.shutdown.idle().await;
         self.abort_transactions().await;

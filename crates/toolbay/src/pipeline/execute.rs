@@ -31,7 +31,7 @@ impl Job {
 impl Engine {
     /// Runs an admitted call. If the tool goes to the background, so does the rest of the trip.
     pub(crate) async fn execute(&self, mut trip: Box<Trip>, tool: Arc<Tool>, input: Text) -> Arc<CallResult> {
-        if (self.0.journal == Journal::All || trip.part.is_some()) && trip.lease.is_none() {
+        if (self.0.journal == Journal::All || trip.participant.is_some()) && trip.lease.is_none() {
             match Box::pin(Lease::for_journal(&trip)).await {
                 Ok(lease) => trip.lease = Some(lease),
                 Err(error) => return trip.end(error.into()).await,
@@ -40,7 +40,7 @@ impl Engine {
         if let Some(cause) = trip.stopped() {
             return trip.end(cause).await;
         }
-        let step = trip.part.clone();
+        let step = trip.participant.clone();
         let result = self.run(trip, tool, input, Instant::now()).await;
         if let Some(step) = step.filter(|_| result.status.is_failure()) {
             Box::pin(step.await_rewind()).await;
@@ -62,7 +62,7 @@ impl Engine {
         };
 
         let call = trip.call.clone();
-        let scope = match trip.part.as_ref().map(|part| part.enter(&call, &input)) {
+        let scope = match trip.participant.as_ref().map(|participant| participant.enter(&call, &input)) {
             Some(None) => return trip.end(Outcome::Cancelled).await,
             scope => scope.flatten(),
         };

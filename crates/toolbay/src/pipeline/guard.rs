@@ -22,7 +22,7 @@ use crate::{
     results::no_value as notice,
     store::{JoinKeys, Record, Stage},
     tools::tool::Tool,
-    transaction::Part,
+    transaction::Participant,
 };
 
 pub(crate) struct Trip {
@@ -40,7 +40,7 @@ pub(crate) struct Trip {
     pub decision: Option<Box<Decision>>,
     pub lease: Option<Lease>,
     /// Its place in a transaction, if it is a step.
-    pub part: Option<Arc<Part>>,
+    pub participant: Option<Arc<Participant>>,
     /// Its place in its turn.
     pub place: Option<Place>,
     pub started: bool,
@@ -68,7 +68,7 @@ impl Trip {
             notes: Vec::new(),
             decision: None,
             lease: None,
-            part: None,
+            participant: None,
             place: options.place.clone(),
             started: false,
             ended_by_tool: false,
@@ -84,9 +84,9 @@ impl Trip {
     }
 
     /// Makes the call a step of a transaction.
-    pub fn join(&mut self, part: Arc<Part>) {
-        self.limit = part.limit(self.limit);
-        self.part = Some(part);
+    pub fn join(&mut self, participant: Arc<Participant>) {
+        self.limit = participant.time_limit(self.limit);
+        self.participant = Some(participant);
     }
 
     /// Takes on what is to be said of valid arguments, and gives their text.
@@ -97,10 +97,10 @@ impl Trip {
     }
 
     /// Its place in a transaction: a step's, or the one that its tool has brought about.
-    fn take_part(&mut self) -> Option<Arc<Part>> {
+    fn take_participant(&mut self) -> Option<Arc<Participant>> {
         // The trip keeps it, in case it is dropped before the work has been kept or taken back.
-        self.part = self.part.take().or_else(|| self.call.state().own_part.take());
-        self.part.clone()
+        self.participant = self.participant.take().or_else(|| self.call.state().own_participant.take());
+        self.participant.clone()
     }
 
     /// Gives the next stretch of the road the tool's whole time limit.
@@ -178,13 +178,13 @@ impl Trip {
     /// Ends the trip with a result that has been through the size policy. What its tool did to a transaction stays only
     /// if that is `ok`.
     pub async fn arrive_with(&mut self, mut result: CallResult) -> Arc<CallResult> {
-        match self.take_part() {
-            Some(part) if result.status != Status::Ok => {
-                self.call.state().undone = Some(part.at_rest.clone());
-                Box::pin(part.take_back(self.ended_by_tool)).await;
+        match self.take_participant() {
+            Some(participant) if result.status != Status::Ok => {
+                self.call.state().undone = Some(participant.undos_finished.clone());
+                Box::pin(participant.roll_back(self.ended_by_tool)).await;
             }
-            Some(part) => {
-                if let Err(outcome) = Box::pin(part.keep(&result)).await {
+            Some(participant) => {
+                if let Err(outcome) = Box::pin(participant.keep(&result)).await {
                     result = self.engine().failed(&self.subject(), outcome);
                 }
             }
@@ -236,7 +236,7 @@ impl Trip {
         let proposal = self.call.proposal(self.call.state().arrival.clone()?);
         let approval_ms = self.engine().0.limits.approval_ms;
         let mut record = Record::new(proposal, self.call.call_id.clone(), self.repairs.clone(), stage, approval_ms);
-        record.transaction = self.part.as_ref().map(|part| part.transaction_id());
+        record.transaction = self.participant.as_ref().map(|participant| participant.transaction_id());
         Some(record)
     }
 
@@ -260,8 +260,8 @@ impl Drop for Trip {
             self.announce_if_refused();
             let result = self.engine().failed(&self.subject(), Outcome::Cancelled);
             self.conclude(Arc::new(result));
-            if let Some(part) = self.take_part() {
-                part.give_up();
+            if let Some(participant) = self.take_participant() {
+                participant.start_rollback();
             }
         }
     }

@@ -18,9 +18,10 @@ pub use documents::{Address, Document, Documents, Expect, Revision, Selection};
 pub use keys::{JoinKeys, TrustKey};
 pub use marks::Marks;
 pub use memory::MemoryStore;
-pub use record::{Change, Edit, Record, Renewal, Resolution, Stage, Tenure};
+pub use record::{Change, ClaimStatus, Edit, Record, Renewal, Resolution, Stage};
 pub use transactions::{
-    Commit, Committed, Effect, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Undo, Unfinished, WaitingEffect,
+    Commit, CommitOutcome, Effect, Entry, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered, Undo,
+    Unfinished, WaitingEffect,
 };
 
 use crate::{Emission, Id, Result, Status, artifacts::Artifacts};
@@ -78,13 +79,13 @@ pub struct Updated {
     pub applied: bool,
 }
 
-/// Keeps calls and trust, a [`Ledger`] and [`Documents`] for one or many engines.
+/// Keeps calls and trust, a [`TransactionStore`] and [`Documents`] for one or many engines.
 ///
 /// Each method is atomic, durable when it returns, and fails with `store_unavailable`. Every record that one returns
 /// has been brought up to the store's clock with [`Record::age`], and for good: a call that was once seen to have
 /// expired can't be claimed afterwards. Futures may be polled on a thread that must not block.
 #[async_trait]
-pub trait Store: Ledger + Documents + 'static {
+pub trait Store: TransactionStore + Documents + 'static {
     /// Whether records outlive the process, and so whether another process may change them.
     fn is_durable(&self) -> bool;
 
@@ -97,7 +98,7 @@ pub trait Store: Ledger + Documents + 'static {
     async fn open(&self) -> Result<()>;
 
     /// Says that `close` is near. What is yet to be written then shares one wait for a store that is locked.
-    fn hurry(&self) {}
+    fn prepare_to_close(&self) {}
 
     /// Finishes pending writes and lets go of files and connections.
     async fn close(&self);
@@ -107,16 +108,16 @@ pub trait Store: Ledger + Documents + 'static {
     /// It joins the call that `keys.exact` leads to, at any stage; failing that, the call that `keys.waiting` leads to,
     /// if [`JoinKeys::joins`] says so. Afterwards `keys.exact` leads to the returned call, and so does
     /// `keys.waiting` if that call is the new one.
-    async fn admit(&self, record: Record, keys: JoinKeys) -> Result<Record>;
+    async fn insert_or_join(&self, record: Record, keys: JoinKeys) -> Result<Record>;
 
     /// Tries a change with [`Record::apply`], and stores `emissions` with it if it applies.
     /// An emission whose number is stored already is ignored. `None` if there is no such call.
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>>;
 
     /// Renews a claim as [`Store::update`] would. It is frequent, and lets a store leave the call's arguments unread.
-    async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<Tenure> {
+    async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<ClaimStatus> {
         let updated = self.update(id, Change::Renew { renewal, interim: None }, emissions).await?;
-        Ok(updated.map_or(Tenure::Ended, |updated| Tenure::after(updated.applied, &updated.record.stage)))
+        Ok(updated.map_or(ClaimStatus::Ended, |updated| ClaimStatus::after(updated.applied, &updated.record.stage)))
     }
 
     /// One call.

@@ -99,7 +99,7 @@ pub struct Renewal {
 
 /// What a claimant learns by renewing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Tenure {
+pub enum ClaimStatus {
     /// The claim stands.
     Held,
     /// The claim stands, and someone has asked for the call to stop.
@@ -108,7 +108,7 @@ pub enum Tenure {
     Ended,
 }
 
-impl Tenure {
+impl ClaimStatus {
     /// Reads the stage that a renewal left behind.
     pub fn after(applied: bool, stage: &Stage) -> Self {
         match stage {

@@ -1,6 +1,6 @@
 //! What transactions keep: each tenant's state, the undo log and the outbox.
 //!
-//! A transaction's writes and staged effects stay in its engine until [`Ledger::commit`] stores them as one. Before
+//! A transaction's writes and staged effects stay in its engine until [`TransactionStore::commit`] stores them as one. Before
 //! that, a store has only what a crash must not lose: that the transaction is open, and its undos. The transaction's
 //! row lasts for as long as it owes an undo or an effect, and one lease covers all of that.
 
@@ -16,7 +16,7 @@ use crate::{
 
 /// The right to write for one transaction. It ends with its release, or when another engine takes it over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Hold {
+pub struct LeaseHolder {
     /// The transaction.
     pub transaction: TransactionId,
     /// The token that the holder shows on every write.
@@ -151,7 +151,7 @@ pub struct Commit {
 
 /// How a commit ended. Unless it is `Done`, nothing was stored.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Committed {
+pub enum CommitOutcome {
     /// The transaction is no longer open. These effects entered the outbox, in order. If there are none and no undo
     /// is owed, the transaction has been forgotten; otherwise it is still held.
     Done(Vec<Effect>),
@@ -165,7 +165,7 @@ pub enum Committed {
     Refused(Error),
 }
 
-/// Which transactions [`Ledger::take_over`] may take.
+/// Which transactions [`TransactionStore::take_over`] may take.
 #[derive(Debug, Clone, Default)]
 pub struct Sweep {
     /// Only this tenant's.
@@ -180,7 +180,7 @@ pub struct Sweep {
 
 /// What a transaction that was taken over still owes.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Leftover {
+pub struct TakenOver {
     /// The transaction.
     pub transaction: TransactionId,
     /// Whose it is.
@@ -221,32 +221,32 @@ pub struct WaitingEffect {
 ///
 /// A tenant has a version, from 0, which each commit that writes to its state raises. No text here holds a NUL.
 ///
-/// A row that can't be read is kept, and passed over as if it weren't there. [`Ledger::take_damaged`] names it.
+/// A row that can't be read is kept, and passed over as if it weren't there. [`TransactionStore::take_damaged`] names it.
 #[async_trait]
-pub trait Ledger: Send + Sync {
+pub trait TransactionStore: Send + Sync {
     /// A key's committed value, and a version of the tenant that is no later than that value's reading.
     async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)>;
 
     /// Records an open transaction, and gives its tenant's version. It is called once for an id.
-    async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64>;
+    async fn begin(&self, holder: LeaseHolder, tenant: &str) -> Result<u64>;
 
     /// Writes an entry and renews the lease. `false` if the hold has ended, and then nothing is written.
     /// `Undone`, `Delivered`, `Failed` and `Discarded` pass over whatever the transaction doesn't owe.
     ///
     /// A lease that has run out is still good until someone takes the transaction over.
-    async fn write(&self, hold: Hold, entry: Entry) -> Result<bool>;
+    async fn write(&self, holder: LeaseHolder, entry: Entry) -> Result<bool>;
 
     /// Stores an open transaction's work, all or nothing, and renews the lease. After an `Err`, it may be either.
     ///
     /// Deleting a key counts as writing it. Once a store has pruned the trace of a deletion, it must take every absent
     /// key of that tenant as written at that deletion's version.
-    async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed>;
+    async fn commit(&self, holder: LeaseHolder, commit: Commit) -> Result<CommitOutcome>;
 
     /// Takes the transaction with the lowest id of those in the sweep whose lease has run out or that were released.
     /// It is held under `claim` from then on, for `lease_ms`, and stays open if it was.
-    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>>;
+    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<TakenOver>>;
 
-    /// The first `limit` transactions that [`Ledger::take_over`] could take, by id, after the one given. It only reads.
+    /// The first `limit` transactions that [`TransactionStore::take_over`] could take, by id, after the one given. It only reads.
     async fn unfinished(&self, after: Option<TransactionId>, limit: usize) -> Result<Vec<Unfinished>>;
 
     /// The outbox, of one tenant or of all, oldest first.

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Code, Error, Result,
     engine::Busy,
-    store::{Committed, Effect},
+    store::{CommitOutcome, Effect},
 };
 
 /// Runs work on a task of its own.
@@ -168,14 +168,14 @@ impl Transaction {
         };
         let owes_undos = !commit.owed.is_empty();
         let effects = match self.engine.0.store.commit(custody.hold, commit).await {
-            Ok(Committed::Done(effects)) => effects,
-            Ok(Committed::Conflict(key)) => return Err(self.lose_race(&key).await),
-            Ok(Committed::KeyReused(effect)) => return Err(self.refuse_effect(&effect).await),
-            Ok(Committed::Lost) => {
+            Ok(CommitOutcome::Done(effects)) => effects,
+            Ok(CommitOutcome::Conflict(key)) => return Err(self.lose_race(&key).await),
+            Ok(CommitOutcome::KeyReused(effect)) => return Err(self.refuse_effect(&effect).await),
+            Ok(CommitOutcome::Lost) => {
                 custody.lose();
                 return self.check_held().await.map(|()| Delivery::default());
             }
-            Ok(Committed::Refused(error)) => {
+            Ok(CommitOutcome::Refused(error)) => {
                 return Err(Error { message: format!("{} Nothing has been committed.", error.message), ..error });
             }
             Err(error) => return Err(self.leave_in_doubt(error)),

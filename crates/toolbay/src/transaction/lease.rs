@@ -19,7 +19,7 @@ use crate::{
     Code, Engine, Error, Id, Result, TransactionId,
     clock::now_ms,
     engine::closed,
-    store::{Effect, Entry, Hold},
+    store::{Effect, Entry, LeaseHolder},
     tools::tool::duration,
 };
 
@@ -46,7 +46,7 @@ impl Attempts {
 
 pub(super) struct Custody {
     pub owner: Owner,
-    pub hold: Hold,
+    pub hold: LeaseHolder,
     attempts: Attempts,
     /// The tenant's version when the store first had the transaction.
     begun: OnceCell<u64>,
@@ -76,7 +76,7 @@ impl Custody {
     pub fn new(engine: &Engine, transaction: TransactionId, claim: Id, tenant: &str, attempts: Attempts) -> Arc<Self> {
         Arc::new(Self {
             owner: Owner { transaction, tenant: tenant.to_owned() },
-            hold: Hold { transaction, claim, lease_ms: engine.0.limits.lease_ms },
+            hold: LeaseHolder { transaction, claim, lease_ms: engine.0.limits.lease_ms },
             attempts,
             begun: OnceCell::new(),
             safe_until: AtomicU64::new(0),
@@ -162,7 +162,7 @@ impl Custody {
                 let (transaction_id, step, kind) = (self.owner.transaction, undo.step, undo.kind);
                 let warning =
                     format!("The undo {kind:?} of {transaction_id} failed, and will be tried again: {message}");
-                self.give_up(engine, "TOOLBAY_UNDO", warning);
+                self.note_failure(engine, "TOOLBAY_UNDO", warning);
                 failed.push((
                     registered.clone(),
                     UndoError { transaction_id, step, kind, payload: undo.payload, message },
@@ -184,7 +184,7 @@ impl Custody {
         failed
     }
 
-    fn give_up(&self, engine: &Engine, code: &'static str, warning: String) {
+    fn note_failure(&self, engine: &Engine, code: &'static str, warning: String) {
         self.has_failed.store(true, Relaxed);
         if self.attempts != (Attempts::One { warns: false }) {
             engine.0.listeners.warn(code, warning);
@@ -231,7 +231,7 @@ impl Custody {
                     Err(Miss { message, .. }) => {
                         let warning =
                             format!("The effect {key:?} on {channel:?} failed, and stays in the outbox: {message}");
-                        self.give_up(engine, "TOOLBAY_OUTBOX", warning);
+                        self.note_failure(engine, "TOOLBAY_OUTBOX", warning);
                         Entry::Failed { channel, key, attempts, error: message.replace('\0', "") }
                     }
                 };

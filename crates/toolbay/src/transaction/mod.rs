@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `step.rs` | Sends one call down the road as a step, and sees it out |
 //! | `reference.rs`, `rewind.rs`, `producer.rs` | Pure: `${steps.1.id}`, and how far back a failure goes |
-//! | `scope.rs`, `part.rs`, `work.rs` | What a tool does to a transaction, and how that is kept or taken back |
+//! | `scope.rs`, `participant.rs`, `work.rs` | What a tool does to a transaction, and how that is kept or taken back |
 //! | `ending.rs` | Rewind, rollback and commit |
 //! | `custody.rs`, `recovery.rs` | The lease, under which undos run and effects leave; and taking over a lapsed one |
 //! | `background.rs` | When the engine does that by itself |
@@ -38,10 +38,10 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use handlers::check_unreserved;
 pub use handlers::{Dispatcher, Owner, RESERVED_KINDS, Undoer};
-pub(crate) use participant::Part;
+pub(crate) use participant::Participant;
 pub use reference::References;
 pub use report::{Delivery, Recovery, Rewound, StepResult, Summary, TransactionStatus, UndoError};
-pub use scope::{Landing, Scope, UndoHandle};
+pub use scope::{Scope, StoreFuture, UndoHandle};
 
 use crate::{
     Access, Code, Error, Id, Identity, Result, Text, TransactionId, Trust,
@@ -162,7 +162,7 @@ pub(crate) struct Transactions {
     /// A transaction is pinned until it has ended.
     known: Mutex<CappedMap<TransactionId, Arc<Shared>>>,
     /// The steps under way, by their calls' ids, for whoever resumes one.
-    steps: Mutex<HashMap<Id, Arc<Part>>>,
+    steps: Mutex<HashMap<Id, Arc<Participant>>>,
     /// Fires when the engine will do no more for them, so that their leases lapse.
     pub stopped: CancellationToken,
     background: background::Background,

@@ -24,7 +24,7 @@ use crate::{
 const MOMENT: Duration = Duration::from_millis(100);
 const STILL_WORKING: &str = "a step went on working long after it had ended (limits.stepTimeoutMs)";
 
-pub(crate) struct Part {
+pub(crate) struct Participant {
     pub(super) transaction: Transaction,
     pub(super) step: u32,
     pub(super) call: Id,
@@ -38,7 +38,7 @@ pub(crate) struct Part {
     /// Fires when its work has been taken back.
     cleared: CancellationToken,
     /// Fires when nothing more will be done for it: with `cleared`, or after a second round of undos.
-    pub(crate) at_rest: CancellationToken,
+    pub(crate) undos_finished: CancellationToken,
     /// Fires when a step's supervisor has gone as far back as its result calls for.
     pub(super) answered_for: CancellationToken,
     pub(super) runtime: Handle,
@@ -68,7 +68,7 @@ pub(super) enum Phase {
     TakenBack,
 }
 
-impl Part {
+impl Participant {
     pub(super) fn new(transaction: Transaction, step: u32, call: Id, is_whole: bool, runtime: Handle) -> Arc<Self> {
         Arc::new(Self {
             transaction,
@@ -79,7 +79,7 @@ impl Part {
             in_flight: watch::Sender::new(0),
             settled: CancellationToken::new(),
             cleared: CancellationToken::new(),
-            at_rest: CancellationToken::new(),
+            undos_finished: CancellationToken::new(),
             answered_for: CancellationToken::new(),
             runtime,
         })
@@ -89,8 +89,8 @@ impl Part {
     pub(crate) fn whole(engine: &Engine, call: &Arc<LiveCall>, input: &Text) -> Result<Scope> {
         let runtime = Handle::try_current().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
         let transaction = Transaction::new(engine, call.identity.clone(), OnFailure::Step, References::Ignore);
-        let part = Self::new(transaction, 1, call.id, true, runtime);
-        let scope = part.enter(call, input).filter(|_| call.adopt_part(part.clone()));
+        let participant = Self::new(transaction, 1, call.id, true, runtime);
+        let scope = participant.enter(call, input).filter(|_| call.adopt_participant(participant.clone()));
         scope.ok_or_else(over)
     }
 
@@ -112,12 +112,12 @@ impl Part {
     }
 
     /// A step's time limit, given its tool's.
-    pub(crate) fn limit(&self, own: Option<Duration>) -> Option<Duration> {
+    pub(crate) fn time_limit(&self, own: Option<Duration>) -> Option<Duration> {
         own.into_iter().chain(duration(self.transaction.engine.0.limits.step_timeout_ms)).min()
     }
 
     /// Comes before the call is recorded as waiting, so that a recovery can always find it and cancel it.
-    pub(crate) async fn note_parking(&self) -> Result<()> {
+    pub(crate) async fn record_parking(&self) -> Result<()> {
         self.transaction.shared.custody.write(&self.transaction.engine, Entry::Parking(self.call)).await
     }
 
@@ -138,7 +138,7 @@ impl Part {
                 Ok(true) => break,
                 Ok(false) => {}
                 Err(outcome) => {
-                    self.take_back(true).await;
+                    self.roll_back(true).await;
                     return Err(outcome);
                 }
             }
@@ -187,8 +187,8 @@ impl Part {
     }
 
     /// Takes back the work of a call that didn't end `ok`. If the tool ended it, and has stopped, this waits for that.
-    pub(crate) async fn take_back(self: &Arc<Self>, by_tool: bool) {
-        self.give_up();
+    pub(crate) async fn roll_back(self: &Arc<Self>, by_tool: bool) {
+        self.start_rollback();
         let is_stopping = by_tool || self.progress.lock().failure.is_some();
         if is_stopping && !self.is_cleared() && timeout(MOMENT, self.settled.cancelled()).await.is_ok() {
             self.cleared.cancelled().await;
@@ -196,7 +196,7 @@ impl Part {
     }
 
     /// Sees to it that the call's work is taken back, unless it has been kept. Says whether it will be.
-    pub(crate) fn give_up(self: &Arc<Self>) -> bool {
+    pub(crate) fn start_rollback(self: &Arc<Self>) -> bool {
         let mut progress = self.progress.lock();
         if progress.phase == Phase::Open {
             let transaction = &self.transaction;
@@ -204,7 +204,7 @@ impl Part {
             if progress.input.is_none() || (self.is_whole && is_untouched()) {
                 progress.phase = Phase::TakenBack;
                 self.cleared.cancel();
-                self.at_rest.cancel();
+                self.undos_finished.cancel();
             } else {
                 progress.phase = Phase::Failed;
                 self.runtime.spawn(self.clone().clear(Busy::new(&transaction.engine.0.services)));
@@ -222,9 +222,9 @@ impl Part {
     }
 
     /// Waits for the undos that the end of the tool's code sets off, if it sets off any.
-    pub(super) async fn at_rest(&self) {
+    pub(super) async fn await_undos(&self) {
         if matches!(self.progress.lock().phase, Phase::Failed | Phase::TakenBack) {
-            self.transaction.engine.0.transactions.stopped.run_until_cancelled(self.at_rest.cancelled()).await;
+            self.transaction.engine.0.transactions.stopped.run_until_cancelled(self.undos_finished.cancelled()).await;
         }
     }
 
@@ -235,7 +235,7 @@ impl Part {
     /// It acts under the turn of the step's supervisor, which waits for `cleared`.
     async fn clear(self: Arc<Self>, busy: Busy) {
         let (transaction, engine) = (&self.transaction, &self.transaction.engine);
-        let (_at_rest, cleared) = (self.at_rest.clone().drop_guard(), self.cleared.clone().drop_guard());
+        let (_undos_finished, cleared) = (self.undos_finished.clone().drop_guard(), self.cleared.clone().drop_guard());
         let closing = async {
             engine.0.shutdown.halted.cancelled().await;
             tokio::time::sleep(MOMENT).await;

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Access, Code, Engine, Error, Id, Identity, Opaque, Result, TransactionId,
     engine::Busy,
-    store::{Change, Effect, Entry, Leftover, Sweep, Undelivered},
+    store::{Change, Effect, Entry, Sweep, TakenOver, Undelivered},
 };
 
 impl Engine {
@@ -85,12 +85,12 @@ impl Engine {
                 let claim = Id::random();
                 let taken = engine.0.store.take_over(sweep.clone(), claim, engine.0.limits.lease_ms).await?;
                 engine.0.warn_of_damaged_rows();
-                let Some(mut leftover) = taken else { break };
-                sweep.after = Some(leftover.transaction);
+                let Some(mut taken_over) = taken else { break };
+                sweep.after = Some(taken_over.transaction);
                 if effects_only {
-                    leftover.undos.clear();
+                    taken_over.undos.clear();
                 }
-                let delivery = engine.work_off(leftover, claim, Attempts::Several, &mut recovery).await;
+                let delivery = engine.work_off(taken_over, claim, Attempts::Several, &mut recovery).await;
                 total.delivered += delivery.delivered;
                 total.undelivered += delivery.undelivered;
             }
@@ -102,7 +102,7 @@ impl Engine {
     /// Does what a transaction that was taken over still owes, and gives up the hold.
     pub(super) async fn work_off(
         &self,
-        left: Leftover,
+        left: TakenOver,
         claim: Id,
         attempts: Attempts,
         report: &mut Recovery,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
-    Part,
+    Participant,
     changes::{Registered, Work},
     check_unreserved,
     participant::Phase,
@@ -27,11 +27,11 @@ const RECORD_KEYS: &str = "r/";
 /// The store's share of an operation. The operation has been checked and has its place in order before this is polled.
 ///
 /// If that of a write fails or is dropped, the call fails, so that no tool can go on as if the write had been made.
-pub type Landing<T = ()> = BoxFuture<'static, Result<T>>;
+pub type StoreFuture<T = ()> = BoxFuture<'static, Result<T>>;
 
 /// A tool's way to its call's transaction. It is cheap to clone.
 ///
-/// The tool counts as working, and its undos wait, until [`Scope::settle`] is called or every clone is dropped.
+/// The tool counts as working, and its undos wait, until [`Scope::tool_stopped`] is called or every clone is dropped.
 #[derive(Clone)]
 pub struct Scope {
     presence: Arc<Presence>,
@@ -39,40 +39,40 @@ pub struct Scope {
 }
 
 struct Presence {
-    part: Arc<Part>,
+    participant: Arc<Participant>,
     call: Arc<LiveCall>,
 }
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        self.part.settled.cancel();
+        self.participant.settled.cancel();
     }
 }
 
 /// An undo that is in the store.
 #[derive(Clone)]
 pub struct UndoHandle {
-    part: Arc<Part>,
+    participant: Arc<Participant>,
     registered: Arc<Registered>,
 }
 
 impl Scope {
-    pub(super) fn new(part: Arc<Part>, call: Arc<LiveCall>) -> Self {
-        Self { presence: Arc::new(Presence { part, call }), keys: OWN_KEYS }
+    pub(super) fn new(participant: Arc<Participant>, call: Arc<LiveCall>) -> Self {
+        Self { presence: Arc::new(Presence { participant, call }), keys: OWN_KEYS }
     }
 
-    fn part(&self) -> &Arc<Part> {
-        &self.presence.part
+    fn participant(&self) -> &Arc<Participant> {
+        &self.presence.participant
     }
 
     /// The transaction.
     pub fn transaction(&self) -> TransactionId {
-        self.part().transaction.id()
+        self.participant().transaction.id()
     }
 
     /// The call's number in it.
     pub fn step(&self) -> u32 {
-        self.part().step
+        self.participant().step
     }
 
     /// The same scope, on the keys of the built-in records.
@@ -81,8 +81,8 @@ impl Scope {
     }
 
     /// A key's value: the transaction's own if it has written one, and otherwise the last that was committed.
-    pub fn get(&self, key: &str) -> Result<Landing<Option<Bytes>>> {
-        let (key, transaction) = (self.key(key)?, self.part().transaction.clone());
+    pub fn get(&self, key: &str) -> Result<StoreFuture<Option<Bytes>>> {
+        let (key, transaction) = (self.key(key)?, self.participant().transaction.clone());
         let own = transaction.state().work.read(&key);
         Ok(async move {
             if let Some(value) = own {
@@ -99,9 +99,10 @@ impl Scope {
     }
 
     /// Gives a key a value, or with `None` deletes it.
-    pub fn set(&self, key: &str, value: Option<Bytes>) -> Result<Landing> {
+    pub fn set(&self, key: &str, value: Option<Bytes>) -> Result<StoreFuture> {
         let (key, step) = (self.key(key)?, self.step());
-        let ((), flight) = self.part().change(&[Phase::Open], |work, limit| work.write(step, key, value, limit))?;
+        let ((), flight) =
+            self.participant().change(&[Phase::Open], |work, limit| work.write(step, key, value, limit))?;
         Ok(flight.land(None).boxed())
     }
 
@@ -109,10 +110,10 @@ impl Scope {
     ///
     /// A key that the transaction has used for another payload ends the call in `conflict`, as one that another
     /// transaction has used ends the commit.
-    pub fn stage_effect(&self, channel: &str, payload: Text, key: Option<String>) -> Result<Landing> {
+    pub fn stage_effect(&self, channel: &str, payload: Text, key: Option<String>) -> Result<StoreFuture> {
         self.check_running()?;
-        let part = self.part();
-        if !part.transaction.engine.0.dispatcher.as_ref().is_some_and(|dispatcher| dispatcher.knows(channel)) {
+        let participant = self.participant();
+        if !participant.transaction.engine.0.dispatcher.as_ref().is_some_and(|dispatcher| dispatcher.knows(channel)) {
             return Err(unknown("effect channel", channel, "effects"));
         }
         let key = key.unwrap_or_else(|| self.new_effect_key());
@@ -120,7 +121,7 @@ impl Scope {
         check_name("An effect's key", &key)?;
         read_payload(&payload)?;
         let effect = Effect { channel: channel.to_owned(), key, payload };
-        let staged = part.change(&[Phase::Open], |work, limit| work.stage(part.step, effect, limit));
+        let staged = participant.change(&[Phase::Open], |work, limit| work.stage(participant.step, effect, limit));
         let ((), flight) = staged.inspect_err(|error| {
             if error.code == Code::Conflict {
                 self.fail(error.clone());
@@ -132,54 +133,54 @@ impl Scope {
 
     /// A key that no other effect has.
     pub(crate) fn new_effect_key(&self) -> String {
-        let staged = &mut self.part().progress.lock().effects_staged;
+        let staged = &mut self.participant().progress.lock().effects_staged;
         *staged += 1;
-        format!("{}:{staged}", self.part().call)
+        format!("{}:{staged}", self.participant().call)
     }
 
     /// Registers how to take back an effect that the tool is about to have. It is on disk once it has landed.
-    pub fn register_undo(&self, kind: &str, payload: Text) -> Result<Landing<UndoHandle>> {
+    pub fn register_undo(&self, kind: &str, payload: Text) -> Result<StoreFuture<UndoHandle>> {
         check_unreserved(kind)?;
         self.register_action(kind, payload, Opaque::default())
     }
 
     /// As [`Scope::register_undo`], for the host's own code. Unless there is a crash, the undoer is handed `action`.
-    pub(crate) fn register_action(&self, kind: &str, payload: Text, action: Opaque) -> Result<Landing<UndoHandle>> {
-        let part = self.part().clone();
-        if !part.transaction.engine.0.undoer.as_ref().is_some_and(|undoer| undoer.knows(kind)) {
+    pub(crate) fn register_action(&self, kind: &str, payload: Text, action: Opaque) -> Result<StoreFuture<UndoHandle>> {
+        let participant = self.participant().clone();
+        if !participant.transaction.engine.0.undoer.as_ref().is_some_and(|undoer| undoer.knows(kind)) {
             return Err(unknown("undo kind", kind, "undo"));
         }
         check_name("An undo's kind", kind)?;
         read_payload(&payload)?;
-        let undo = Undo { number: 0, step: part.step, kind: kind.to_owned(), payload };
+        let undo = Undo { number: 0, step: participant.step, kind: kind.to_owned(), payload };
         // A tool that has run out of time may be about to act all the same, or may have.
         let (registered, flight) =
-            part.change(&[Phase::Open, Phase::Failed], |work, limit| work.register(undo, action, limit))?;
+            participant.change(&[Phase::Open, Phase::Failed], |work, limit| work.register(undo, action, limit))?;
         Ok(async move {
             flight.land(Some(registered.clone())).await?;
             // Whoever still waits is a branch that the tool left behind when it failed, and must not act.
-            if part.is_being_undone() { Err(over()) } else { Ok(UndoHandle { part, registered }) }
+            if participant.is_being_undone() { Err(over()) } else { Ok(UndoHandle { participant, registered }) }
         }
         .boxed())
     }
 
     /// Makes the call fail, whatever the tool reports. For a refusal that the tool may not have noticed.
     pub fn fail(&self, error: Error) {
-        self.part().progress.lock().failure.get_or_insert(error);
+        self.participant().progress.lock().failure.get_or_insert(error);
     }
 
     /// Says that the tool's code has stopped. The future ends with any undos that were waiting for that.
-    pub fn settle(&self) -> impl Future<Output = ()> + Send + use<> {
-        let part = self.part().clone();
-        part.settled.cancel();
-        async move { part.at_rest().await }
+    pub fn tool_stopped(&self) -> impl Future<Output = ()> + Send + use<> {
+        let participant = self.participant().clone();
+        participant.settled.cancel();
+        async move { participant.await_undos().await }
     }
 
     /// For a call that has ended without its tool. The future ends once its undos have run, whether or not that stops.
-    pub fn undone(&self) -> impl Future<Output = ()> + Send + use<> {
-        let part = self.part().clone();
+    pub fn rolled_back(&self) -> impl Future<Output = ()> + Send + use<> {
+        let participant = self.participant().clone();
         async move {
-            part.transaction.engine.0.transactions.stopped.run_until_cancelled(part.cleared()).await;
+            participant.transaction.engine.0.transactions.stopped.run_until_cancelled(participant.cleared()).await;
         }
     }
 
@@ -196,7 +197,7 @@ impl Scope {
 
 impl UndoHandle {
     /// Adds what was learnt after the effect. The fields of an object are merged in; any other payload replaces the old.
-    pub fn amend(&self, payload: &Text) -> Result<Landing> {
+    pub fn amend(&self, payload: &Text) -> Result<StoreFuture> {
         let before = self.registered.get().payload;
         let merged = match (read_payload(&before)?, read_payload(payload)?) {
             (Node::Object(mut fields), Node::Object(added)) => {
@@ -208,12 +209,12 @@ impl UndoHandle {
             _ => payload.clone(),
         };
         let amend = |work: &mut Work, limit| work.amend(&self.registered, merged, limit);
-        let ((), flight) = self.part.change(&[Phase::Open, Phase::Failed], amend)?;
+        let ((), flight) = self.participant.change(&[Phase::Open, Phase::Failed], amend)?;
         Ok(flight.land(Some(self.registered.clone())).boxed())
     }
 }
 
-impl Part {
+impl Participant {
     /// Changes the transaction's work, if the call is in one of these phases. The call's end waits for the flight.
     fn change<T>(
         self: &Arc<Self>,
@@ -227,20 +228,20 @@ impl Part {
         let changed = change(&mut self.transaction.state().work, self.transaction.engine.0.limits.transaction_bytes)?;
         self.in_flight.send_modify(|count| *count += 1);
         let failure = Some(Error::new(Code::Internal, "The tool didn't wait for a write to its transaction."));
-        Ok((changed, Flight { part: self.clone(), failure }))
+        Ok((changed, Flight { participant: self.clone(), failure }))
     }
 }
 
 /// A write on its way to the store.
 struct Flight {
-    part: Arc<Part>,
+    participant: Arc<Participant>,
     /// What fails the call if the flight ends now.
     failure: Option<Error>,
 }
 
 impl Flight {
     async fn land(mut self, undo: Option<Arc<Registered>>) -> Result<()> {
-        let transaction = &self.part.transaction;
+        let transaction = &self.participant.transaction;
         let write = async {
             transaction.record().await?;
             match undo {
@@ -257,9 +258,9 @@ impl Flight {
 impl Drop for Flight {
     fn drop(&mut self) {
         if let Some(failure) = self.failure.take() {
-            self.part.progress.lock().failure.get_or_insert(failure);
+            self.participant.progress.lock().failure.get_or_insert(failure);
         }
-        self.part.in_flight.send_modify(|count| *count -= 1);
+        self.participant.in_flight.send_modify(|count| *count -= 1);
     }
 }
 

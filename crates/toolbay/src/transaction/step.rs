@@ -8,7 +8,7 @@ use tokio::{runtime::Handle, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    FailedStep, OnFailure, Part, StepResult, Transaction, TransactionStatus, Turn,
+    FailedStep, OnFailure, Participant, StepResult, Transaction, TransactionStatus, Turn,
     producer::producer,
     reference::ReferenceDecoder,
     rewind::{self, Plan},
@@ -25,7 +25,7 @@ const GAVE_UP: &str = "a step kept failing however far it went back";
 
 /// What a supervisor is given.
 struct Underway {
-    part: Arc<Part>,
+    participant: Arc<Participant>,
     tool: Text,
     references: Arc<ReferenceDecoder>,
     interruption: CancellationToken,
@@ -34,8 +34,8 @@ struct Underway {
 
 impl Drop for Underway {
     fn drop(&mut self) {
-        self.part.answered_for.cancel();
-        self.part.transaction.engine.0.transactions.steps.lock().remove(&self.part.call);
+        self.participant.answered_for.cancel();
+        self.participant.transaction.engine.0.transactions.steps.lock().remove(&self.participant.call);
     }
 }
 
@@ -106,15 +106,15 @@ impl Transaction {
         let number = self.state().next_step();
         let trust = self.state().trust;
         let references = ReferenceDecoder::attach(&mut request, self, horizon);
-        let part = Part::new(self.clone(), number, request.id, false, Handle::current());
-        self.engine.0.transactions.steps.lock().insert(request.id, part.clone());
+        let participant = Participant::new(self.clone(), number, request.id, false, Handle::current());
+        self.engine.0.transactions.steps.lock().insert(request.id, participant.clone());
         options.identity = self.identity_of(&options.identity);
         let mut trip = self.engine.set_out(&mut request, &mut options);
-        trip.join(part.clone());
+        trip.join(participant.clone());
 
         let ((tell, heard), (answer, answered)) = (oneshot::channel(), oneshot::channel());
         tokio::spawn(self.clone().supervise(
-            Underway { part, tool, references, interruption, _turn: turn },
+            Underway { participant, tool, references, interruption, _turn: turn },
             heard,
             answer,
         ));
@@ -187,7 +187,7 @@ impl Transaction {
         heard: oneshot::Receiver<Arc<CallResult>>,
         answer: oneshot::Sender<StepResult>,
     ) {
-        let Underway { part, .. } = &step;
+        let Underway { participant, .. } = &step;
         let mut answer = Some(answer);
         let last_word = async {
             let result = heard.await.ok()?;
@@ -195,11 +195,11 @@ impl Transaction {
                 return Some(result);
             }
             self.note_standing(&result);
-            part.progress.lock().was_parked = result.status == Status::Pending;
-            let _unheard = answer.take()?.send(self.report(result, part.step));
-            self.final_result(part.call).await
+            participant.progress.lock().was_parked = result.status == Status::Pending;
+            let _unheard = answer.take()?.send(self.report(result, participant.step));
+            self.final_result(participant.call).await
         };
-        let mut cancelling = pin!(self.engine.cancel(part.call, &Access::Operator).fuse());
+        let mut cancelling = pin!(self.engine.cancel(participant.call, &Access::Operator).fuse());
         let calling_off = async {
             step.interruption.cancelled().await;
             // A store that is away can't keep a step waiting. That it never starts is seen to below.
@@ -212,7 +212,7 @@ impl Transaction {
             () = calling_off => None,
         };
 
-        let is_undone = part.give_up();
+        let is_undone = participant.start_rollback();
         if is_undone && self.engine.0.shutdown.check_open().is_err() {
             self.state().is_cut_short = true;
         }
@@ -225,27 +225,27 @@ impl Transaction {
                 // It ended `ok` for whoever resumed it or waited on it, and its record has been forgotten since.
                 return;
             }
-            self.note_failure(part.step, &step.tool, None);
-            let _may_be_over = self.engine.cancel(part.call, &Access::Operator).await;
-            return if is_undone { part.cleared().await } else { self.unwind(part.step).await };
+            self.note_failure(participant.step, &step.tool, None);
+            let _may_be_over = self.engine.cancel(participant.call, &Access::Operator).await;
+            return if is_undone { participant.cleared().await } else { self.unwind(participant.step).await };
         };
         self.note_standing(&result);
         let has_failed = is_undone || result.status != Status::Ok;
         if has_failed {
-            self.note_failure(part.step, &step.tool, result.error.clone());
+            self.note_failure(participant.step, &step.tool, result.error.clone());
         }
         if has_failed && !is_undone {
             // An operator has had the last word on a step whose claim ran out.
-            self.unwind(part.step).await;
+            self.unwind(participant.step).await;
         }
         let result = if has_failed { self.go_back(&step, result).await } else { result };
-        part.answered_for.cancel();
-        let (report, part) = (self.report(result, part.step), part.clone());
+        participant.answered_for.cancel();
+        let (report, participant) = (self.report(result, participant.step), participant.clone());
         // The turn goes first if it can, so that the caller finds the transaction ready.
-        let still_held = (is_undone && !part.is_cleared()).then_some(step);
+        let still_held = (is_undone && !participant.is_cleared()).then_some(step);
         let _unheard = answer.map(|answer| answer.send(report));
         if let Some(_step) = still_held {
-            part.cleared().await;
+            participant.cleared().await;
         }
     }
 
@@ -275,8 +275,8 @@ impl Transaction {
 
     /// Notes a failure, goes as far back as that calls for, and tells the model so.
     async fn go_back(&self, step: &Underway, result: Arc<CallResult>) -> Arc<CallResult> {
-        let (part, number) = (&step.part, step.part.step);
-        let input = part.progress.lock().input.clone();
+        let (participant, number) = (&step.participant, step.participant.step);
+        let input = participant.progress.lock().input.clone();
         let plan = {
             let state = &mut *self.state();
             if result.status != Status::Cancelled && !state.hints.contains(&result.content) {
@@ -296,7 +296,7 @@ impl Transaction {
         }
         // Calls that wait for their turn were made on what is about to be undone.
         self.state().interrupt();
-        part.cleared().await;
+        participant.cleared().await;
         match plan {
             Plan::From(target) if self.check_held().await.is_ok() => {
                 self.unwind(target).await;

@@ -14,7 +14,7 @@ use crate::{
     hooks::Proposal,
     pipeline::guard::{Trip, aborted},
     store::{Record, Stage},
-    transaction::Part,
+    transaction::Participant,
 };
 
 /// How an attempt to claim a call ended.
@@ -134,7 +134,7 @@ impl Engine {
             );
             Error::new(Code::UnknownTool, message)
         })?;
-        let part = Part::of(self, record)?;
+        let participant = Participant::of(self, record)?;
         let trust = record.call.trust.max(self.stored_trust(&identity).await?);
         let call = self.live_call(id, record.call_id.clone(), name, identity);
         let claim = Id::random();
@@ -146,8 +146,8 @@ impl Engine {
 
         call.state().arrival = Some(Arrival { input, annotations, trust: record.call.trust, held_for });
         let mut trip = Trip::new(self, call, Some(tool.clone()), options);
-        if let Some(part) = part {
-            trip.join(part);
+        if let Some(participant) = participant {
+            trip.join(participant);
         }
         drop(claiming);
         self.0.registry.bell(id).notify_waiters();

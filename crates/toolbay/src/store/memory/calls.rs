@@ -16,7 +16,7 @@ pub struct Calls {
     /// A call is pinned until it has finished.
     calls: CappedMap<Id, Entry>,
     keys: HashMap<String, Id>,
-    admitted: u64,
+    inserted: u64,
 }
 
 struct Entry {
@@ -28,7 +28,7 @@ struct Entry {
 
 impl Calls {
     pub fn new(keep_calls: usize) -> Self {
-        Self { calls: CappedMap::new(keep_calls, Limits::KEEP_BYTES), keys: HashMap::new(), admitted: 0 }
+        Self { calls: CappedMap::new(keep_calls, Limits::KEEP_BYTES), keys: HashMap::new(), inserted: 0 }
     }
 
     /// Ages a call and works on it. If that leaves it finished, it starts to count against the bound.
@@ -83,18 +83,18 @@ impl Store for MemoryStore {
 
     async fn close(&self) {}
 
-    async fn admit(&self, mut record: Record, keys: JoinKeys) -> Result<Record> {
+    async fn insert_or_join(&self, mut record: Record, keys: JoinKeys) -> Result<Record> {
         let mut tables = self.calls.lock();
         if let Some(same) = tables.find(keys.exact.as_ref()) {
             return Ok(same);
         }
-        if let Some(twin) = tables.find(keys.waiting.as_ref()).filter(|twin| keys.joins(twin)) {
-            tables.link(keys.exact, twin.id());
-            return Ok(twin);
+        if let Some(earlier) = tables.find(keys.waiting.as_ref()).filter(|earlier| keys.joins(earlier)) {
+            tables.link(keys.exact, earlier.id());
+            return Ok(earlier);
         }
         record.stamp(now_ms());
-        tables.admitted += 1;
-        let (id, order) = (record.id(), tables.admitted);
+        tables.inserted += 1;
+        let (id, order) = (record.id(), tables.inserted);
         let entry = Entry { record: record.clone(), order, keys: Vec::new(), emissions: Vec::new() };
         tables.calls.pin(id, entry);
         tables.link(keys.exact, id);
@@ -153,7 +153,7 @@ impl Store for MemoryStore {
     async fn prune(&self, keep_ms: u64) -> Result<()> {
         self.documents.lock().expire(now_ms());
         if let Some(cutoff) = now_ms().checked_sub(keep_ms) {
-            self.books.lock().prune(cutoff);
+            self.transactions.lock().prune(cutoff);
         }
         let tables = &mut *self.calls.lock();
         for id in tables.ids() {

@@ -22,7 +22,7 @@ const MOST_TRACES: usize = 100_000;
 pub struct MemoryStore {
     calls: Mutex<calls::Calls>,
     marks: Marks,
-    books: Mutex<transaction_store::Books>,
+    transactions: Mutex<transaction_store::Tables>,
     documents: Mutex<documents::Shelf>,
 }
 
@@ -32,7 +32,7 @@ impl MemoryStore {
         Self {
             calls: Mutex::new(calls::Calls::new(keep_calls)),
             marks: Marks::default(),
-            books: Mutex::default(),
+            transactions: Mutex::default(),
             documents: Mutex::default(),
         }
     }

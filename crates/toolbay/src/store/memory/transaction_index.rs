@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Id, TransactionId,
-    store::{Hold, Sweep, Undo},
+    store::{LeaseHolder, Sweep, Undo},
 };
 
 #[derive(Default)]
@@ -58,13 +58,13 @@ pub struct Transactions {
 }
 
 impl Transactions {
-    pub fn held(&self, hold: Hold) -> Option<&Transaction> {
-        self.all.get(&hold.transaction).filter(|transaction| transaction.claim == Some(hold.claim))
+    pub fn held(&self, holder: LeaseHolder) -> Option<&Transaction> {
+        self.all.get(&holder.transaction).filter(|transaction| transaction.claim == Some(holder.claim))
     }
 
-    pub fn take_held(&mut self, hold: Hold) -> Option<Transaction> {
-        self.held(hold)?;
-        self.take(hold.transaction)
+    pub fn take_held(&mut self, holder: LeaseHolder) -> Option<Transaction> {
+        self.held(holder)?;
+        self.take(holder.transaction)
     }
 
     fn end_lapsed_leases(&mut self, now: u64) {

@@ -14,17 +14,20 @@ use super::{
 use crate::{
     Id, Result, TransactionId,
     clock::now_ms,
-    store::{Commit, Committed, Entry, Hold, Ledger, Leftover, Sweep, Undelivered, Unfinished, WaitingEffect},
+    store::{
+        Commit, CommitOutcome, Entry, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered, Unfinished,
+        WaitingEffect,
+    },
 };
 
 #[derive(Default)]
-pub struct Books {
+pub struct Tables {
     transactions: Transactions,
     state: State,
     outbox: Outbox,
 }
 
-impl Books {
+impl Tables {
     pub fn prune(&mut self, cutoff: u64) {
         self.state.prune(cutoff);
         self.outbox.prune(cutoff);
@@ -32,26 +35,26 @@ impl Books {
 }
 
 #[async_trait]
-impl Ledger for MemoryStore {
+impl TransactionStore for MemoryStore {
     async fn read(&self, tenant: &str, key: &str) -> Result<(Option<Bytes>, u64)> {
-        let state = &self.books.lock().state;
+        let state = &self.transactions.lock().state;
         Ok((state.value(tenant, key), state.version(tenant)))
     }
 
-    async fn begin(&self, hold: Hold, tenant: &str) -> Result<u64> {
-        let mut books = self.books.lock();
+    async fn begin(&self, holder: LeaseHolder, tenant: &str) -> Result<u64> {
+        let mut transactions = self.transactions.lock();
         let mut transaction =
-            Transaction { tenant: tenant.into(), is_open: true, claim: Some(hold.claim), ..Transaction::default() };
-        transaction.renew(hold.lease_ms, now_ms());
-        books.transactions.put(hold.transaction, transaction);
-        Ok(books.state.version(tenant))
+            Transaction { tenant: tenant.into(), is_open: true, claim: Some(holder.claim), ..Transaction::default() };
+        transaction.renew(holder.lease_ms, now_ms());
+        transactions.transactions.put(holder.transaction, transaction);
+        Ok(transactions.state.version(tenant))
     }
 
-    async fn write(&self, hold: Hold, entry: Entry) -> Result<bool> {
-        let Books { transactions, outbox, .. } = &mut *self.books.lock();
-        let Some(mut transaction) = transactions.take_held(hold) else { return Ok(false) };
+    async fn write(&self, holder: LeaseHolder, entry: Entry) -> Result<bool> {
+        let Tables { transactions, outbox, .. } = &mut *self.transactions.lock();
+        let Some(mut transaction) = transactions.take_held(holder) else { return Ok(false) };
         let now = now_ms();
-        transaction.renew(hold.lease_ms, now);
+        transaction.renew(holder.lease_ms, now);
         let name = |channel, key| Name { tenant: transaction.tenant.clone(), channel, key };
         match entry {
             Entry::Renew => {}
@@ -59,18 +62,18 @@ impl Ledger for MemoryStore {
             Entry::Undone(numbers) => numbers.iter().for_each(|number| drop(transaction.undos.remove(number))),
             Entry::Parking(call) => transaction.parking = Some(call),
             Entry::Delivered { channel, key, .. } => {
-                if let Some(number) = outbox.deliver(hold.transaction, &name(channel, key), now) {
+                if let Some(number) = outbox.deliver(holder.transaction, &name(channel, key), now) {
                     transaction.effects.remove(&number);
                 }
             }
             Entry::Failed { channel, key, attempts, error } => {
-                if let Some(effect) = outbox.owed_by(hold.transaction, &name(channel, key)) {
+                if let Some(effect) = outbox.owed_by(holder.transaction, &name(channel, key)) {
                     effect.attempts = effect.attempts.saturating_add(attempts);
                     effect.error = Some(error);
                 }
             }
             Entry::Discarded { channel, key } => {
-                if let Some(number) = outbox.discard(hold.transaction, &name(channel, key)) {
+                if let Some(number) = outbox.discard(holder.transaction, &name(channel, key)) {
                     transaction.effects.remove(&number);
                 }
             }
@@ -81,26 +84,26 @@ impl Ledger for MemoryStore {
                 }
             }
         }
-        transactions.put(hold.transaction, transaction);
+        transactions.put(holder.transaction, transaction);
         Ok(true)
     }
 
-    async fn commit(&self, hold: Hold, commit: Commit) -> Result<Committed> {
-        let Books { transactions, state, outbox } = &mut *self.books.lock();
+    async fn commit(&self, holder: LeaseHolder, commit: Commit) -> Result<CommitOutcome> {
+        let Tables { transactions, state, outbox } = &mut *self.transactions.lock();
         let Commit { since, reads, writes, mut effects, owed } = commit;
-        let Some(open) = transactions.held(hold).filter(|held| held.is_open) else { return Ok(Committed::Lost) };
+        let Some(open) = transactions.held(holder).filter(|held| held.is_open) else { return Ok(CommitOutcome::Lost) };
         let mut used = writes.iter().map(|(key, _)| (key, since)).chain(reads.iter().map(|(key, at)| (key, *at)));
         if let Some((key, _)) = used.find(|(key, since)| state.written_at(&open.tenant, key) > *since) {
-            return Ok(Committed::Conflict(key.clone()));
+            return Ok(CommitOutcome::Conflict(key.clone()));
         }
         if let Some(effect) = effects.iter().find(|effect| outbox.is_reused(&open.tenant, effect)) {
-            return Ok(Committed::KeyReused(effect.clone()));
+            return Ok(CommitOutcome::KeyReused(effect.clone()));
         }
-        let Some(mut transaction) = transactions.take_held(hold) else { return Ok(Committed::Lost) };
+        let Some(mut transaction) = transactions.take_held(holder) else { return Ok(CommitOutcome::Lost) };
         let now = now_ms();
         state.write(&transaction.tenant, writes, now);
         effects.retain(|effect| {
-            let number = outbox.add(&transaction.tenant, hold.transaction, effect, now);
+            let number = outbox.add(&transaction.tenant, holder.transaction, effect, now);
             transaction.effects.extend(number);
             number.is_some()
         });
@@ -108,17 +111,17 @@ impl Ledger for MemoryStore {
         transaction.undos.retain(|number, _| owed.contains(number));
         transaction.is_open = false;
         if !transaction.is_settled() {
-            transaction.renew(hold.lease_ms, now);
-            transactions.put(hold.transaction, transaction);
+            transaction.renew(holder.lease_ms, now);
+            transactions.put(holder.transaction, transaction);
         }
-        Ok(Committed::Done(effects))
+        Ok(CommitOutcome::Done(effects))
     }
 
-    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<Leftover>> {
-        let Books { transactions, outbox, .. } = &mut *self.books.lock();
+    async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<TakenOver>> {
+        let Tables { transactions, outbox, .. } = &mut *self.transactions.lock();
         let now = now_ms();
         let Some((id, mut taken)) = transactions.take_next(&sweep, now) else { return Ok(None) };
-        let leftover = Leftover {
+        let taken_over = TakenOver {
             transaction: id,
             tenant: taken.tenant.to_string(),
             was_open: taken.is_open,
@@ -134,11 +137,11 @@ impl Ledger for MemoryStore {
         taken.claim = Some(claim);
         taken.renew(lease_ms, now);
         transactions.put(id, taken);
-        Ok(Some(leftover))
+        Ok(Some(taken_over))
     }
 
     async fn unfinished(&self, after: Option<TransactionId>, limit: usize) -> Result<Vec<Unfinished>> {
-        let Books { transactions, outbox, .. } = &mut *self.books.lock();
+        let Tables { transactions, outbox, .. } = &mut *self.transactions.lock();
         let now = now_ms();
         let outline = |Undelivered { effect, committed_at, .. }: &Undelivered| WaitingEffect {
             channel: effect.channel.clone(),
@@ -159,6 +162,6 @@ impl Ledger for MemoryStore {
     }
 
     async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {
-        Ok(self.books.lock().outbox.undelivered(tenant))
+        Ok(self.transactions.lock().outbox.undelivered(tenant))
     }
 }
