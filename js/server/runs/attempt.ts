@@ -13,8 +13,8 @@ import { KeyCalls } from "../calls/key-calls.js";
 import { briefResult, ownerRevision, recordOf, reportPrivate } from "../calls/records.js";
 import type { Place } from "../collection.js";
 import type { Claim, Terms } from "./claim.js";
+import { takeOver } from "./recover-turn.js";
 import { doneEvent, type Run, type RunCall } from "./run.js";
-import { takeOver } from "./takeover.js";
 
 const CANCEL_POLL_MS = 1000;
 const FLUSH_MS = 100;
