@@ -12,7 +12,7 @@ import { Backlog } from "./calls/backlog.js";
 import { recordOf } from "./calls/records.js";
 import { Resumer } from "./calls/resumer.js";
 import { summaryOf, Timeline } from "./calls/timeline.js";
-import type { Place } from "./collection.js";
+import type { TenantKey } from "./collection.js";
 import { Feed } from "./events/feed.js";
 import { failure, Refusal } from "./http/errors.js";
 import { Idempotency } from "./http/idempotency.js";
@@ -60,7 +60,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const { signal } = closing;
   setMaxListeners(0, signal);
 
-  async function follow(place: Place): Promise<void> {
+  async function follow(place: TenantKey): Promise<void> {
     try {
       const call = await recordOf(inside, place);
       if (!call) return;

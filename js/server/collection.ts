@@ -1,4 +1,4 @@
-// What the server and its workers keep in the store's documents. Each has a format, so that it can be opened for ever.
+// What the server and its workers keep in the store's documents. Each has a format, so that it can be withoutFormat for ever.
 
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
@@ -9,17 +9,17 @@ const FORMAT = 1;
 
 export const DAY_MS = 24 * 60 * 60 * 1000;
 
-export interface Place {
+export interface TenantKey {
   readonly tenantId: string;
   readonly id: string;
 }
 
-export interface Versioned<Value> extends Place {
+export interface Versioned<Value> extends TenantKey {
   readonly version: string;
   readonly value: Value;
 }
 
-type Terms = Pick<DocumentRevision, "expect" | "keepMs">;
+type SaveOptions = Pick<DocumentRevision, "expect" | "keepMs">;
 
 /** Whether a stored object has the fields that its readers rely on. */
 export type Shape = (value: Readonly<Record<string, unknown>>) => boolean;
@@ -50,29 +50,29 @@ export class Collection<Value extends object> {
     this.#shape = shape;
   }
 
-  async load(place: Place): Promise<Versioned<Value> | undefined> {
-    const found = await this.#documents.load(this.#address(place));
+  async load(key: TenantKey): Promise<Versioned<Value> | undefined> {
+    const found = await this.#documents.load(this.#address(key));
     const problem = found && this.#check(found);
     if (problem) throw new ToolbayError("store_unavailable", problem);
-    return found && opened(found);
+    return found && withoutFormat(found);
   }
 
   async select(selection: Omit<Parameters<Documents["select"]>[0], "collection"> = {}): Promise<Versioned<Value>[]> {
     const found = await this.#documents.select({ ...selection, collection: this.#name });
-    return found.filter((document) => !this.#check(document)).map(opened<Value>);
+    return found.filter((document) => !this.#check(document)).map(withoutFormat<Value>);
   }
 
   /** A revision, for `Documents.save`. */
-  put(place: Place, value: Value, terms: Terms = {}): DocumentRevision {
-    return { ...this.#address(place), ...terms, value: { format: FORMAT, ...value } };
+  put(key: TenantKey, value: Value, options: SaveOptions = {}): DocumentRevision {
+    return { ...this.#address(key), ...options, value: { format: FORMAT, ...value } };
   }
 
   /** A revision, for `Documents.save`. */
-  delete(place: Place, terms: Terms = {}): DocumentRevision {
-    return { ...this.#address(place), ...terms, value: undefined };
+  delete(key: TenantKey, options: SaveOptions = {}): DocumentRevision {
+    return { ...this.#address(key), ...options, value: undefined };
   }
 
-  #address({ tenantId, id }: Place): DocumentAddress {
+  #address({ tenantId, id }: TenantKey): DocumentAddress {
     return { collection: this.#name, tenantId, id };
   }
 
@@ -92,7 +92,7 @@ export class Collection<Value extends object> {
   }
 }
 
-function opened<Value>({ tenantId, id, version, value: stored }: StoredDocument): Versioned<Value> {
+function withoutFormat<Value>({ tenantId, id, version, value: stored }: StoredDocument): Versioned<Value> {
   const { format: _format, ...value } = isObject(stored) ? stored : { format: FORMAT };
   return { tenantId, id, version, value: value as Value };
 }

@@ -7,7 +7,7 @@ import { checkOptions, PASSED_ON, type Rules } from "../../define/option-rules.j
 import { native } from "../../native/index.js";
 import { type DocumentRevision, type Documents, internalsOf } from "../../runtime/internals.js";
 import type { Runtime } from "../../runtime/types.js";
-import { Collection, isListOf, isText, isTextOrAbsent, type Place, type Shape } from "../collection.js";
+import { Collection, isListOf, isText, isTextOrAbsent, type Shape, type TenantKey } from "../collection.js";
 import { isName, NAME_RULE } from "../http/body.js";
 
 export const SCOPES = ["call", "approve", "users"] as const;
@@ -61,7 +61,7 @@ const NAME: Rule = [isName, NAME_RULE];
 const OPTIONS: Rules = { tenantId: NAME, userId: NAME, name: NAME, scopes: PASSED_ON };
 
 /** A token is looked up before its tenant is known, so all keys are in one place. */
-const placeOf = (id: string): Place => ({ tenantId: "-", id });
+const placeOf = (id: string): TenantKey => ({ tenantId: "-", id });
 const hashOf = (token: string): Buffer => createHash("sha256").update(token).digest();
 
 const isStoredKey: Shape = ({ key, sha256 }) =>

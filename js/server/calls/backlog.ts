@@ -1,7 +1,7 @@
 // How much each tenant has waiting. Every process reads all the waiting calls and open runs again and again, so one
 // tenant's flood of them would slow, and in the end stop, every server and worker on the store.
 
-import type { Place } from "../collection.js";
+import type { TenantKey } from "../collection.js";
 import { Refusal } from "../http/errors.js";
 import type { Entry } from "./records.js";
 
@@ -48,7 +48,7 @@ class Usage {
   }
 
   /** To be called before the store is read. Gives the function that takes what was found. */
-  beginCount(): <Item extends Place>(found: readonly Item[], sizeOf: (item: Item) => number) => void {
+  beginCount(): <Item extends TenantKey>(found: readonly Item[], sizeOf: (item: Item) => number) => void {
     const included = [...this.#stored.byTenant];
     return (found, sizeOf) => {
       this.#counted = new Tally();
@@ -102,7 +102,7 @@ export class Backlog {
   }
 
   /** Goes by what `read` finds in the store, and passes that on. */
-  async recount<Found extends { pending: Entry[]; active: Place[] }>(read: () => Promise<Found>): Promise<Found> {
+  async recount<Found extends { pending: Entry[]; active: TenantKey[] }>(read: () => Promise<Found>): Promise<Found> {
     const [countCalls, countRuns] = [this.#calls.beginCount(), this.#runs.beginCount()];
     const found = await read();
     countCalls(found.pending, ({ input }) => RECORD_CHARS + JSON.stringify(input).length);

@@ -1,7 +1,7 @@
 // Which gated calls each API key has made, for the keys that list only their own. A call's record doesn't say.
 
 import type { DocumentRevision, Documents } from "../../runtime/internals.js";
-import { Collection, DAY_MS, isText, isTextOrAbsent, type Place } from "../collection.js";
+import { Collection, DAY_MS, isText, isTextOrAbsent, type TenantKey } from "../collection.js";
 
 const KEEP_MS = 30 * DAY_MS;
 const PAGE = 200;
@@ -23,14 +23,14 @@ export class KeyCalls {
   }
 
   /** A revision, for `Documents.save`. */
-  put(keyId: string, { tenantId, id, userId, sessionId }: Place & Owner): DocumentRevision {
+  put(keyId: string, { tenantId, id, userId, sessionId }: TenantKey & Owner): DocumentRevision {
     // Counting down puts the newest first.
     const place = { tenantId, id: `${keyId}:${Number.MAX_SAFE_INTEGER - Date.now()}:${id}` };
     return this.#calls.put(place, { id, userId, sessionId }, { keepMs: KEEP_MS });
   }
 
   /** The ids of a key's newest calls, of those that `fits` picks. */
-  async newest({ tenantId, id }: Place, limit: number, fits: (owner: Owner) => boolean): Promise<Set<string>> {
+  async newest({ tenantId, id }: TenantKey, limit: number, fits: (owner: Owner) => boolean): Promise<Set<string>> {
     const ids = new Set<string>();
     let after: string | undefined;
     do {

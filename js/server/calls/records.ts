@@ -5,7 +5,7 @@ import type { Documents, RecordQuery, RuntimeInternals } from "../../runtime/int
 import type { Access, CallError, CallResult, Decision, Status, ToolCall } from "../../runtime/types.js";
 import { ifNotFound, type Report } from "../../shared/errors.js";
 import { serialize } from "../../values/serialize.js";
-import { Collection, DAY_MS, isText, type Place } from "../collection.js";
+import { Collection, DAY_MS, isText, type TenantKey } from "../collection.js";
 
 /** A call as the store has it. Times are Unix milliseconds. */
 export interface Entry extends ToolCall {
@@ -96,7 +96,7 @@ export function recordsOf(inside: RuntimeInternals, query: RecordQuery, access: 
   return inside.calls.records(query, access) as Promise<Entry[]>;
 }
 
-export async function recordOf(inside: RuntimeInternals, { tenantId, id }: Place): Promise<Entry | undefined> {
+export async function recordOf(inside: RuntimeInternals, { tenantId, id }: TenantKey): Promise<Entry | undefined> {
   return (await inside.calls.record(id, { tenantId }).catch(ifNotFound)) as Entry | undefined;
 }
 
@@ -105,6 +105,6 @@ export function artifactOwners(documents: Documents): Collection<{ userId: strin
   return new Collection(documents, "artifact-owners", ({ userId }) => isText(userId));
 }
 
-export function ownerRevision(documents: Documents, place: Place, userId: string) {
+export function ownerRevision(documents: Documents, place: TenantKey, userId: string) {
   return artifactOwners(documents).put(place, { userId }, { keepMs: OWNER_KEEP_MS });
 }

@@ -7,7 +7,7 @@ import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
 import { ifNotFound, ifUnavailable } from "../../shared/errors.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
-import type { Place } from "../collection.js";
+import type { TenantKey } from "../collection.js";
 import { type Filter, matches } from "../http/query.js";
 import { KeyCalls } from "./key-calls.js";
 import { type Entry, publicError, recordOf, recordsOf } from "./records.js";
@@ -78,7 +78,7 @@ export class Timeline {
     };
   }
 
-  async ownerOf(place: Place): Promise<Pick<Summary, "userId"> | undefined> {
+  async ownerOf(place: TenantKey): Promise<Pick<Summary, "userId"> | undefined> {
     const seen = this.#recent.get(place.id);
     if (seen) return seen.tenantId === place.tenantId ? seen : undefined;
     return (await recordOf(this.#inside, place)) ?? this.#toolCallEventOf(place);
@@ -135,7 +135,7 @@ export class Timeline {
     return result && made && withResult(summaryOfNew(made, createdAt), result, updatedAt);
   }
 
-  #toolCallEventOf({ tenantId, id }: Place): Promise<ToolCall | undefined> {
+  #toolCallEventOf({ tenantId, id }: TenantKey): Promise<ToolCall | undefined> {
     return toolCallEventOf(this.#runtime, id, { tenantId }).catch(ifNotFound);
   }
 }

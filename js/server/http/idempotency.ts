@@ -7,7 +7,7 @@ import type { Report } from "../../shared/errors.js";
 import { createLock } from "../../shared/lock.js";
 import { sleep } from "../../shared/timers.js";
 import type { ApiKey } from "../auth/keys.js";
-import { Collection, DAY_MS, isText, isTextOrAbsent, type Place, type Shape } from "../collection.js";
+import { Collection, DAY_MS, isText, isTextOrAbsent, type Shape, type TenantKey } from "../collection.js";
 import { isName, NAME_RULE } from "./body.js";
 import { json, Refusal } from "./errors.js";
 
@@ -97,7 +97,7 @@ export class Idempotency {
     }
   }
 
-  async #attempt(place: Place, first: Use, taken: string, work: Work) {
+  async #attempt(place: TenantKey, first: Use, taken: string, work: Work) {
     let [use, version] = [first, taken];
     const next = createLock();
     /** Whoever takes the key over changes its version, which shuts this attempt out. */

@@ -11,52 +11,54 @@ import { codeOf, ifNotFound } from "../../shared/errors.js";
 import { repeat, sleep } from "../../shared/timers.js";
 import { KeyCalls } from "../calls/key-calls.js";
 import { briefResult, ownerRevision, recordOf, reportPrivate } from "../calls/records.js";
-import type { Place } from "../collection.js";
+import type { TenantKey } from "../collection.js";
 import type { Claim, Terms } from "./claim.js";
-import { takeOver } from "./recover-turn.js";
+import { recoverTurn } from "./recover-turn.js";
 import { doneEvent, type Run, type RunCall } from "./run.js";
 
 const CANCEL_POLL_MS = 1000;
 const FLUSH_MS = 100;
 const OUTAGE_PAUSE_MS = 1000;
 /** Past this many events of a run, what its tools emit is no longer kept. */
-const MOST_EVENTS = 10_000;
+const MAX_EVENTS = 10_000;
 
-export interface Workplace extends Terms {
+export interface WorkerContext extends Terms {
   readonly runtime: Runtime;
   readonly inside: RuntimeInternals;
   /** Fires when runs should be handed back at their next checkpoint. `halt` then cancels what is still going. */
-  readonly leave: AbortSignal;
+  readonly stopping: AbortSignal;
   /** Hears of each call that a run makes here, as it begins and as it ends. */
-  readonly onCall?: ((call: Place & Pick<Run, "userId" | "sessionId" | "keyId">) => void) | undefined;
+  readonly onCall?: ((call: TenantKey & Pick<Run, "userId" | "sessionId" | "keyId">) => void) | undefined;
 }
 
-export class Stint {
-  readonly #at: Workplace;
+export class RunAttempt {
+  readonly #worker: WorkerContext;
   readonly #claim: Claim;
   readonly #cancelled = new AbortController();
   #flushing: NodeJS.Timeout | undefined;
 
-  constructor(workplace: Workplace, claim: Claim) {
-    this.#at = workplace;
+  constructor(worker: WorkerContext, claim: Claim) {
+    this.#worker = worker;
     this.#claim = claim;
   }
 
   async work(agent: AgentInternals, saved: AgentState | undefined): Promise<void> {
-    const { halt, report } = this.#at;
+    const { halt, report } = this.#worker;
     const [over, abort] = [new AbortController(), new AbortController()];
     for (const signal of [halt, this.#cancelled.signal]) {
       signal.addEventListener("abort", () => abort.abort(), { signal: over.signal });
     }
-    void sleep(CANCEL_POLL_MS, over.signal).then(() => repeat(CANCEL_POLL_MS, over.signal, report, this.#heedCancel));
+    void sleep(CANCEL_POLL_MS, over.signal).then(() =>
+      repeat(CANCEL_POLL_MS, over.signal, report, this.#checkCancelled),
+    );
     this.#setStatus("running");
     let result: AskResult;
     try {
       result = await agent.run(await this.#restore(saved), {
         approval: "pause",
         signal: abort.signal,
-        onToolCall: this.#letStart,
-        onEvent: this.#hear,
+        onToolCall: this.#beforeCall,
+        onEvent: this.#onEvent,
         checkpoint: this.#checkpoint,
       });
     } catch (error) {
@@ -64,12 +66,12 @@ export class Stint {
     } finally {
       over.abort();
     }
-    for (const call of result.calls) this.#note(call);
+    for (const call of result.calls) this.#recordCall(call);
     const { text, usage, stopReason } = result;
     this.#claim.update({ text, usage });
     if (stopReason === "approval") return this.#claim.release(() => this.#setStatus("waiting"));
     if (stopReason !== "cancelled") return this.#end({ status: "done", stopReason });
-    return this.#cancelled.signal.aborted ? this.cancel() : this.#handBack();
+    return this.#cancelled.signal.aborted ? this.cancel() : this.#requeue();
   }
 
   async cancel(): Promise<void> {
@@ -78,21 +80,21 @@ export class Stint {
   }
 
   async #restore(saved: AgentState | undefined): Promise<AgentState> {
-    const { place, run } = this.#claim;
+    const { key, run } = this.#claim;
     if (!saved) throw new ToolbayError("not_found", "The run's checkpoint is gone from the store.");
     if (run.started.length === 0) return saved;
-    const { state, lost } = await takeOver(this.#at.inside, place.tenantId, saved, run.started);
-    for (const result of lost) this.#hear({ type: "tool_result", ...result });
+    const { state, lost } = await recoverTurn(this.#worker.inside, key.tenantId, saved, run.started);
+    for (const result of lost) this.#onEvent({ type: "tool_result", ...result });
     this.#claim.update({ started: [] });
-    this.#claim.attach(this.#at.store.states.put(place, { state }));
+    this.#claim.attach(this.#worker.store.states.put(key, { state }));
     return state;
   }
 
   /** No call passes the gate until its id is in the store, under the claim, nor once its run has been called off. */
-  readonly #letStart = async ({ id, name }: ToolCall): Promise<void> => {
+  readonly #beforeCall = async ({ id, name }: ToolCall): Promise<void> => {
     this.#claim.update({ started: [...this.#claim.run.started, { id, name }] });
     await this.#claim.flush();
-    await this.#heedCancel().catch(this.#at.report);
+    await this.#checkCancelled().catch(this.#worker.report);
   };
 
   readonly #checkpoint = async (state: AgentState): Promise<void> => {
@@ -101,37 +103,37 @@ export class Stint {
     // Text is kept with its turn, so that one which is asked for again isn't told twice.
     if (text && next.is !== "wait") claim.emit({ type: "text", text });
     claim.update({ text, usage, started: [] });
-    claim.attach(this.#at.store.states.put(claim.place, { state }));
+    claim.attach(this.#worker.store.states.put(claim.key, { state }));
     // The last turn is written with the end.
     if (next.is === "stop") return;
     await claim.flush();
-    if (this.#at.leave.aborted) throw new ToolbayError("closed", "The worker is stopping.");
+    if (this.#worker.stopping.aborted) throw new ToolbayError("closed", "The worker is stopping.");
   };
 
-  readonly #hear = (event: AgentEvent): void => {
+  readonly #onEvent = (event: AgentEvent): void => {
     const claim = this.#claim;
     const { userId, sessionId, keyId } = claim.run;
     if (event.type === "tool_call" || event.type === "tool_result") {
-      this.#at.onCall?.({ ...claim.place, id: event.id, userId, sessionId, keyId });
+      this.#worker.onCall?.({ ...claim.key, id: event.id, userId, sessionId, keyId });
     }
     if (event.type === "tool_result") {
       const { id, callId, status, content, artifact } = event;
-      // A stint that goes over old ground hears of a result again.
+      // A attempt that goes over old ground hears of a result again.
       if (claim.run.calls.some((call) => call.id === id && call.status === status)) return;
       const result = { callId, status, content };
       claim.update({ started: claim.run.started.map((call) => (call.id === id ? { ...call, result } : call)) });
-      this.#note(event);
-      reportPrivate(event, this.#at.report);
+      this.#recordCall(event);
+      reportPrivate(event, this.#worker.report);
       claim.emit({ type: event.type, ...briefResult(event) });
-      if (artifact && userId) claim.attach(ownerRevision(this.#at.store.documents, { ...claim.place, id }, userId));
+      if (artifact && userId) claim.attach(ownerRevision(this.#worker.store.documents, { ...claim.key, id }, userId));
     } else if (event.type === "tool_call" || event.type === "tool_awaiting_approval") {
       if (event.type === "tool_awaiting_approval") {
-        this.#note({ ...event, status: "pending" });
-        const call = { tenantId: claim.place.tenantId, id: event.id, userId, sessionId };
-        if (keyId !== undefined) claim.attach(new KeyCalls(this.#at.store.documents).put(keyId, call));
+        this.#recordCall({ ...event, status: "pending" });
+        const call = { tenantId: claim.key.tenantId, id: event.id, userId, sessionId };
+        if (keyId !== undefined) claim.attach(new KeyCalls(this.#worker.store.documents).put(keyId, call));
       }
       claim.emit({ ...event });
-    } else if (event.type === "tool_event" && claim.run.events < MOST_EVENTS) claim.emit({ ...event });
+    } else if (event.type === "tool_event" && claim.run.events < MAX_EVENTS) claim.emit({ ...event });
     else return;
     this.#flushing ??= setTimeout(() => {
       this.#flushing = undefined;
@@ -139,11 +141,11 @@ export class Stint {
     }, FLUSH_MS).unref();
   };
 
-  readonly #heedCancel = async (): Promise<void> => {
-    if (await this.#at.store.cancels.load(this.#claim.place)) this.#cancelled.abort();
+  readonly #checkCancelled = async (): Promise<void> => {
+    if (await this.#worker.store.cancels.load(this.#claim.key)) this.#cancelled.abort();
   };
 
-  #note({ id, callId, name, status }: RunCall): void {
+  #recordCall({ id, callId, name, status }: RunCall): void {
     const { calls } = this.#claim.run;
     const [call, at] = [{ id, callId, name, status }, calls.findIndex((known) => known.id === id)];
     this.#claim.update({ calls: at < 0 ? [...calls, call] : calls.with(at, call) });
@@ -156,12 +158,12 @@ export class Stint {
   }
 
   async #fail(error: unknown): Promise<void> {
-    const { halt, report } = this.#at;
+    const { halt, report } = this.#worker;
     const code = codeOf(error);
     if (!this.#claim.isHeld) throw error;
     if (code === "store_unavailable") await sleep(OUTAGE_PAUSE_MS, halt);
-    if (code === "store_unavailable" || code === "closed") return this.#handBack();
-    report(new Error(`Run ${this.#claim.place.id} failed: ${messageOf(error)}`, { cause: error }));
+    if (code === "store_unavailable" || code === "closed") return this.#requeue();
+    report(new Error(`Run ${this.#claim.key.id} failed: ${messageOf(error)}`, { cause: error }));
     await this.#cancelCalls();
     // A provider's own wording may hold its URL, or part of its key.
     const message = `${code === "model_error" ? "The model" : "The run"} failed. The worker's log has the cause.`;
@@ -171,9 +173,9 @@ export class Stint {
 
   /** Before the run ends, since a server starts any approved call that no open run has. */
   async #cancelCalls(): Promise<void> {
-    const { runtime, inside } = this.#at;
-    const { place, run } = this.#claim;
-    const { tenantId } = place;
+    const { runtime, inside } = this.#worker;
+    const { key, run } = this.#claim;
+    const { tenantId } = key;
     const open = [
       ...run.calls.filter(({ status }) => !isFinal(status)),
       ...run.started.filter(({ result }) => !result),
@@ -181,14 +183,14 @@ export class Stint {
     for (const { id, name } of open) {
       const record = await recordOf(inside, { tenantId, id });
       // It may have joined a call of its session that someone else still waits for.
-      if (record && record.runId !== place.id) continue;
+      if (record && record.runId !== key.id) continue;
       const result: CallResult | undefined = await runtime.cancel(id, { tenantId }).catch(ifNotFound);
-      if (result && isFinal(result.status)) this.#hear({ type: "tool_result", ...result });
-      else if (!result) this.#note({ id, name, status: "unknown" });
+      if (result && isFinal(result.status)) this.#onEvent({ type: "tool_result", ...result });
+      else if (!result) this.#recordCall({ id, name, status: "unknown" });
     }
   }
 
-  #handBack(): Promise<void> {
+  #requeue(): Promise<void> {
     return this.#claim.release(() => this.#setStatus("queued"));
   }
 
@@ -196,7 +198,7 @@ export class Stint {
     const claim = this.#claim;
     return claim.release(() => {
       claim.update({ ...end, started: [] });
-      claim.emit(doneEvent(claim.place, claim.run));
+      claim.emit(doneEvent(claim.key, claim.run));
     });
   }
 }

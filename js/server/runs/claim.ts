@@ -6,7 +6,7 @@ import type { DocumentRevision } from "../../runtime/internals.js";
 import { codeOf, type Report } from "../../shared/errors.js";
 import { createLock } from "../../shared/lock.js";
 import { sleep } from "../../shared/timers.js";
-import type { Place, Versioned } from "../collection.js";
+import type { TenantKey, Versioned } from "../collection.js";
 import { hasEnded, KEEP_MS, pendingCalls, type Run, type RunEvent, type RunStore } from "./run.js";
 
 const RETRY_MS = 500;
@@ -21,7 +21,7 @@ export interface Terms {
 
 /** Changes are gathered, and `flush` writes all of them or none. */
 export class Claim {
-  readonly place: Place;
+  readonly key: TenantKey;
   readonly #terms: Terms;
   readonly #next = createLock();
   readonly #revisions = new Map<string, DocumentRevision>();
@@ -33,8 +33,8 @@ export class Claim {
   #isChanged = false;
   #isHeld = true;
 
-  private constructor(terms: Terms, place: Place, run: Run, version: string) {
-    this.place = place;
+  private constructor(terms: Terms, key: TenantKey, run: Run, version: string) {
+    this.key = key;
     this.#terms = terms;
     this.#run = run;
     this.#version = version;
@@ -46,13 +46,13 @@ export class Claim {
 
   /** Gives nothing if someone else has the run, or it has changed since it was read. */
   static async take(terms: Terms, { tenantId, id, value, version }: Versioned<Run>): Promise<Claim | undefined> {
-    const [{ store, leaseMs }, place] = [terms, { tenantId, id }];
+    const [{ store, leaseMs }, key] = [terms, { tenantId, id }];
     const taken = await store.documents.save([
-      store.runs.put(place, { ...value, stamp: randomUUID() }, { expect: version }),
-      store.claims.put(place, {}, { expect: null, keepMs: leaseMs }),
-      store.open.put(place, { waitingFor: [] }),
+      store.runs.put(key, { ...value, stamp: randomUUID() }, { expect: version }),
+      store.claims.put(key, {}, { expect: null, keepMs: leaseMs }),
+      store.open.put(key, { waitingFor: [] }),
     ]);
-    return taken === undefined ? undefined : new Claim(terms, place, value, taken);
+    return taken === undefined ? undefined : new Claim(terms, key, value, taken);
   }
 
   get run(): Run {
@@ -76,7 +76,7 @@ export class Claim {
 
   emit(event: RunEvent): void {
     const seq = this.#run.events;
-    this.attach(this.#terms.store.putEvent(this.place, seq, event));
+    this.attach(this.#terms.store.putEvent(this.key, seq, event));
     this.update({ events: seq + 1 });
   }
 
@@ -86,7 +86,7 @@ export class Claim {
       this.#nextFlush = undefined;
       if (!this.#isHeld) throw gone();
       const { store, leaseMs } = this.#terms;
-      if (this.#isChanged) await this.#write([store.claims.put(this.place, {}, { keepMs: leaseMs })]);
+      if (this.#isChanged) await this.#write([store.claims.put(this.key, {}, { keepMs: leaseMs })]);
     });
     return this.#nextFlush;
   }
@@ -99,9 +99,9 @@ export class Claim {
       const { claims, open, states, cancels } = this.#terms.store;
       const waitingFor = this.#run.status === "waiting" ? pendingCalls(this.#run).map(({ id }) => id) : [];
       const others = hasEnded(this.#run)
-        ? [open, states, cancels].map((collection) => collection.delete(this.place))
-        : [open.put(this.place, { waitingFor })];
-      await this.#write([claims.delete(this.place), ...others]);
+        ? [open, states, cancels].map((collection) => collection.delete(this.key))
+        : [open.put(this.key, { waitingFor })];
+      await this.#write([claims.delete(this.key), ...others]);
       this.drop();
     });
   }
@@ -116,7 +116,7 @@ export class Claim {
     const run = { ...this.#run, stamp: randomUUID() };
     const terms = { expect: this.#version, keepMs: hasEnded(run) ? KEEP_MS : undefined };
     for (const revision of others) this.attach(revision);
-    const revisions = [this.#terms.store.runs.put(this.place, run, terms), ...this.#revisions.values()];
+    const revisions = [this.#terms.store.runs.put(this.key, run, terms), ...this.#revisions.values()];
     this.#revisions.clear();
     this.#isChanged = false;
     try {
@@ -133,7 +133,7 @@ export class Claim {
       try {
         const version = await store.documents.save(revisions);
         if (version !== undefined) return version;
-        const found = await store.runs.load(this.place);
+        const found = await store.runs.load(this.key);
         if (found?.value.stamp !== stamp) throw gone();
         return found.version;
       } catch (error) {

@@ -4,7 +4,7 @@ import type PgBoss from "pg-boss";
 import { messageOf, ToolbayError } from "../../define/errors.js";
 import type { Report } from "../../shared/errors.js";
 import { sleep } from "../../shared/timers.js";
-import type { Place } from "../collection.js";
+import type { TenantKey } from "../collection.js";
 import { type Address, readStoreUrl } from "./postgres-url.js";
 import type { Queue } from "./queue.js";
 
@@ -27,7 +27,7 @@ export class PostgresQueue implements Queue {
     this.#report = report;
   }
 
-  async send(runs: readonly Place[]): Promise<void> {
+  async send(runs: readonly TenantKey[]): Promise<void> {
     if (runs.length === 0 || this.#isClosed) return;
     const name = this.#name;
     const jobs = runs.map(({ tenantId, id }) => ({ name, singletonKey: id, data: { format: 1, tenantId, id } }));
@@ -35,8 +35,8 @@ export class PostgresQueue implements Queue {
   }
 
   /** A job only says where to look. It is over once it is fetched, and the run's claim does the rest. */
-  async take(most: number, signal: AbortSignal): Promise<Place[]> {
-    const jobs = await this.#use((boss) => boss.fetch<Place>(this.#name, { batchSize: most }));
+  async take(most: number, signal: AbortSignal): Promise<TenantKey[]> {
+    const jobs = await this.#use((boss) => boss.fetch<TenantKey>(this.#name, { batchSize: most }));
     const ids = jobs.map(({ id }) => id);
     if (ids.length === 0) await sleep(POLL_MS, signal);
     else await this.#use((boss) => boss.deleteJob(this.#name, ids)).catch(this.#report);

@@ -10,19 +10,19 @@ import type { CallResult } from "../../runtime/types.js";
 import { LOST, lostResult, recordOf } from "../calls/records.js";
 import type { StartedCall } from "./run.js";
 
-export interface Takeover {
+export interface RecoveredTurn {
   /** With the turn answered. */
   readonly state: AgentState;
   /** The calls of which nothing is known. */
   readonly lost: CallResult[];
 }
 
-export async function takeOver(
+export async function recoverTurn(
   inside: RuntimeInternals,
   tenantId: string,
   state: AgentState,
   started: readonly StartedCall[],
-): Promise<Takeover> {
+): Promise<RecoveredTurn> {
   const { next, messages } = state as unknown as Progress;
   if (next.is !== "call") return { state, lost: [] };
   const records = await Promise.all(started.map(({ id }) => recordOf(inside, { tenantId, id })));

@@ -6,7 +6,7 @@ import type { Usage } from "../../define/context.js";
 import { isObject } from "../../define/fields.js";
 import type { DocumentRevision, Documents } from "../../runtime/internals.js";
 import type { Status } from "../../runtime/types.js";
-import { Collection, DAY_MS, isListOf, isText, isTextOrAbsent, type Place, type Shape } from "../collection.js";
+import { Collection, DAY_MS, isListOf, isText, isTextOrAbsent, type Shape, type TenantKey } from "../collection.js";
 
 /** How long a run is kept after its end, and an event after it was written. */
 export const KEEP_MS = 30 * DAY_MS;
@@ -63,14 +63,14 @@ export function pendingCalls({ calls }: Run): RunCall[] {
 }
 
 /** What a client is shown of a run. */
-export function shown({ tenantId, id }: Place, run: Run): object {
+export function shown({ tenantId, id }: TenantKey, run: Run): object {
   const { started: _started, events: _events, stamp: _stamp, keyId: _keyId, ...fields } = run;
   return { id, tenantId, ...fields };
 }
 
 /** The last event of a run that has ended. */
-export function doneEvent(place: Place, run: Run): RunEvent {
-  return { type: "done", run: { ...shown(place, run), waiting: [] } };
+export function doneEvent(key: TenantKey, run: Run): RunEvent {
+  return { type: "done", run: { ...shown(key, run), waiting: [] } };
 }
 
 const isCall = (call: unknown): boolean => isObject(call) && isText(call.id) && isText(call.name);
@@ -122,23 +122,23 @@ export class RunStore {
   }
 
   /** Does nothing if the run is there already. */
-  async create(place: Place, owner: Pick<Run, "userId" | "sessionId" | "keyId">, state: AgentState): Promise<Run> {
+  async create(key: TenantKey, owner: Pick<Run, "userId" | "sessionId" | "keyId">, state: AgentState): Promise<Run> {
     const now = Date.now();
     const run: Run = { ...owner, status: "queued", createdAt: now, updatedAt: now, calls: [], started: [], events: 1 };
     const saved = await this.documents.save([
-      this.runs.put(place, run, { expect: null }),
-      this.states.put(place, { state }),
-      this.open.put(place, { waitingFor: [] }),
-      this.putEvent(place, 0, { type: "status", status: "queued" }),
+      this.runs.put(key, run, { expect: null }),
+      this.states.put(key, { state }),
+      this.open.put(key, { waitingFor: [] }),
+      this.putEvent(key, 0, { type: "status", status: "queued" }),
     ]);
-    return saved === undefined ? ((await this.runs.load(place))?.value ?? run) : run;
+    return saved === undefined ? ((await this.runs.load(key))?.value ?? run) : run;
   }
 
-  putEvent({ tenantId, id }: Place, seq: number, event: RunEvent): DocumentRevision {
+  putEvent({ tenantId, id }: TenantKey, seq: number, event: RunEvent): DocumentRevision {
     return this.#events.put({ tenantId, id: eventId(id, seq) }, { event: { ...event, seq } }, { keepMs: KEEP_MS });
   }
 
-  async eventsAfter({ tenantId, id }: Place, seq: number, limit: number): Promise<(RunEvent & { seq: number })[]> {
+  async eventsAfter({ tenantId, id }: TenantKey, seq: number, limit: number): Promise<(RunEvent & { seq: number })[]> {
     const after = seq < 0 ? undefined : eventId(id, seq);
     const found = await this.#events.select({ tenantId, prefix: `${id}:`, after, limit });
     return found.filter((row) => row.id === eventId(id, row.value.event.seq)).map(({ value }) => value.event);

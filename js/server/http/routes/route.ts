@@ -7,7 +7,7 @@ import type { Report } from "../../../shared/errors.js";
 import type { ApiKey, Scope } from "../../auth/keys.js";
 import type { Backlog } from "../../calls/backlog.js";
 import type { Timeline } from "../../calls/timeline.js";
-import type { Place } from "../../collection.js";
+import type { TenantKey } from "../../collection.js";
 import type { Feed } from "../../events/feed.js";
 import type { Runs } from "../../runs/runs.js";
 import type { Body, Fields } from "../body.js";
@@ -27,7 +27,7 @@ export interface Services {
   readonly streams: Streams;
   readonly report: Report;
   /** Sets going whatever waited for a call that has been decided or called off. */
-  follow(call: Place): Promise<void>;
+  follow(call: TenantKey): Promise<void>;
 }
 
 export interface Asked {

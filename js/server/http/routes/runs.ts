@@ -7,7 +7,7 @@ import { sleep } from "../../../shared/timers.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
 import { type Entry, publicError, recordOf } from "../../calls/records.js";
 import { summaryOf } from "../../calls/timeline.js";
-import { isText, type Place } from "../../collection.js";
+import { isText, type TenantKey } from "../../collection.js";
 import { doneEvent, hasEnded, type Run, type RunEvent, type RunStore, shown } from "../../runs/run.js";
 import { notFound, Refusal } from "../errors.js";
 import type { Attempt, Reply } from "../idempotency.js";
@@ -23,7 +23,7 @@ const CALL_FIELD = {
 } as const;
 
 interface Found {
-  readonly place: Place;
+  readonly runKey: TenantKey;
   readonly run: Run;
 }
 
@@ -35,21 +35,21 @@ function agentOf({ agent }: Services): AgentInternals {
 
 async function findRun({ key, id }: Asked, services: Services): Promise<Found> {
   agentOf(services);
-  const place = { tenantId: key.tenantId, id };
-  const run = (await services.runs.store.runs.load(place))?.value;
+  const runKey = { tenantId: key.tenantId, id };
+  const run = (await services.runs.store.runs.load(runKey))?.value;
   if (!run || !reaches(key, run)) throw notFound("run");
-  return { place, run };
+  return { runKey, run };
 }
 
-async function replyOf({ place, run }: Found, { runs }: Services): Promise<Reply> {
-  const waiting = hasEnded(run) ? [] : (await runs.undecided(place, run)).map(summaryOf);
+async function replyOf({ runKey, run }: Found, { runs }: Services): Promise<Reply> {
+  const waiting = hasEnded(run) ? [] : (await runs.undecided(runKey, run)).map(summaryOf);
   const status = run.status === "waiting" && waiting.length === 0 ? "queued" : run.status;
-  return { body: { ...shown(place, run), status, waiting } };
+  return { body: { ...shown(runKey, run), status, waiting } };
 }
 
 /** Our id of the call that a decision is about. */
-async function callOf({ place, run }: Found, named: string | undefined, { runs, inside }: Services): Promise<string> {
-  const waiting = await runs.undecided(place, run);
+async function callOf({ runKey, run }: Found, named: string | undefined, { runs, inside }: Services): Promise<string> {
+  const waiting = await runs.undecided(runKey, run);
   if (named !== undefined) {
     const calls = [...waiting, ...run.calls];
     // The model chooses each callId, and so could give a new call the id of one that a person has looked at.
@@ -63,7 +63,7 @@ async function callOf({ place, run }: Found, named: string | undefined, { runs, 
   if (waiting.length > 1 || run.started.length > 1) {
     throw new Refusal("invalid_argument", "More than one call of this run waits. Name one as callId.");
   }
-  const earlier = run.calls.filter(({ id }) => id !== only.id).map(({ id }) => recordOf(inside, { ...place, id }));
+  const earlier = run.calls.filter(({ id }) => id !== only.id).map(({ id }) => recordOf(inside, { ...runKey, id }));
   if ((await Promise.all(earlier)).some((record) => record && wasSettled(record))) {
     const problem = "A call of this run has been settled, so the one that waits may not be the one that you saw.";
     throw new Refusal("invalid_argument", `${problem} Name it as callId.`);
@@ -82,21 +82,26 @@ async function decideRun(
   verdict: Verdict,
   services: Services,
 ): Promise<Reply> {
-  const { place, run } = await findRun(asked, services);
+  const { runKey, run } = await findRun(asked, services);
   // By now another call may wait, which a repeat of this request must not decide.
-  const id = asked.attempt?.earlier ?? (await callOf({ place, run }, named, services));
+  const id = asked.attempt?.earlier ?? (await callOf({ runKey, run }, named, services));
   await decide({ ...asked, id }, verdict, services);
   // The call may be one that the run joined, which doesn't lead back to it.
-  services.runs.wake(place);
+  services.runs.wake(runKey);
   return replyOf(await findRun(asked, services), services);
 }
 
-async function* framesOf(store: RunStore, place: Place, after: number, signal: AbortSignal): AsyncGenerator<Frame> {
+async function* framesOf(
+  store: RunStore,
+  runKey: TenantKey,
+  after: number,
+  signal: AbortSignal,
+): AsyncGenerator<Frame> {
   for (let [last, idlePolls] = [after, 0]; !signal.aborted; ) {
     // The run is read first, so that any event which it counts, and which isn't found next, is damaged or gone.
     const isCheckDue = idlePolls % POLLS_PER_CHECK === POLLS_PER_CHECK - 1;
-    const run = isCheckDue ? (await store.runs.load(place).catch(ifUnavailable))?.value : undefined;
-    const events = await store.eventsAfter(place, last, EVENTS_AT_ONCE).catch(ifUnavailable);
+    const run = isCheckDue ? (await store.runs.load(runKey).catch(ifUnavailable))?.value : undefined;
+    const events = await store.eventsAfter(runKey, last, EVENTS_AT_ONCE).catch(ifUnavailable);
     for (const event of events ?? []) {
       yield frameOf(event);
       if (event.type === "done") return;
@@ -104,7 +109,7 @@ async function* framesOf(store: RunStore, place: Place, after: number, signal: A
     }
     if (run && events?.length === 0) {
       last = Math.max(last, Math.min(last + EVENTS_AT_ONCE, run.events - 1));
-      if (hasEnded(run) && last === run.events - 1) return yield frameOf({ ...doneEvent(place, run), seq: last });
+      if (hasEnded(run) && last === run.events - 1) return yield frameOf({ ...doneEvent(runKey, run), seq: last });
     }
     idlePolls = events?.length ? 0 : idlePolls + 1;
     if ((events?.length ?? 0) < EVENTS_AT_ONCE) await sleep(POLL_MS, signal);
@@ -133,30 +138,30 @@ export const RUN_ROUTES: readonly Route[] = [
     answer: "Run",
     async handle({ key, body: { prompt, skills, sessionId, ...body }, attempt }, services) {
       const [agent, owner] = [agentOf(services), { userId: userOf(key, body.userId), sessionId }];
-      const place = { tenantId: key.tenantId, id: attempt?.earlier ?? newId("run") };
+      const runKey = { tenantId: key.tenantId, id: attempt?.earlier ?? newId("run") };
       if (prompt === "") throw new Refusal("invalid_argument", "prompt is empty.");
       const refusal = services.backlog.runRefusal(key.tenantId);
       if (refusal && attempt?.earlier === undefined) throw refusal;
       let state: ReturnType<AgentInternals["begin"]>;
       try {
-        state = agent.begin(prompt, { ...owner, tenantId: key.tenantId, runId: place.id, skills });
+        state = agent.begin(prompt, { ...owner, tenantId: key.tenantId, runId: runKey.id, skills });
       } catch (error) {
         throw codeOf(error) === "not_found" ? new Refusal("invalid_argument", messageOf(error)) : error;
       }
       const settle = services.backlog.reserveRun(key.tenantId);
       let run: Run | undefined;
       try {
-        await attempt?.starting(place.id);
+        await attempt?.starting(runKey.id);
         run = await services.runs.store.create(
-          place,
+          runKey,
           { ...owner, keyId: listsOwnOnly(key) ? key.id : undefined },
           state,
         );
       } finally {
         settle(run !== undefined);
       }
-      services.runs.wake(place);
-      return { ...(await replyOf({ place, run }, services)), status: 202 };
+      services.runs.wake(runKey);
+      return { ...(await replyOf({ runKey, run }, services)), status: 202 };
     },
   }),
   get({
@@ -173,12 +178,12 @@ export const RUN_ROUTES: readonly Route[] = [
     stream: "resumable",
     answer: "RunEvent",
     async handle(asked, services) {
-      const [{ place, run }, after] = [await findRun(asked, services), lastEventId(asked.request)];
+      const [{ runKey, run }, after] = [await findRun(asked, services), lastEventId(asked.request)];
       // This is what stops an EventSource from connecting again.
       if (hasEnded(run) && after >= run.events - 1) return new Response(null, { status: 204 });
       if (after >= run.events) throw new Refusal("invalid_argument", "Last-Event-ID is past this run's last event.");
       return services.streams.open(asked.request, asked.key, (signal) =>
-        framesOf(services.runs.store, place, after, signal),
+        framesOf(services.runs.store, runKey, after, signal),
       );
     },
   }),
@@ -210,8 +215,8 @@ export const RUN_ROUTES: readonly Route[] = [
     fields: {},
     answer: "Run",
     async handle(asked, services) {
-      const { place, run } = await findRun(asked, services);
-      if (!hasEnded(run)) await services.runs.cancel(place);
+      const { runKey, run } = await findRun(asked, services);
+      if (!hasEnded(run)) await services.runs.cancel(runKey);
       return replyOf(await findRun(asked, services), services);
     },
   }),
