@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import { errands } from "./errands.mjs";
 import { openRuntime } from "./runtime.mjs";
+import { errands } from "./workloads.mjs";
 
 const { store, artifacts, only, samples, minutes } = JSON.parse(process.argv[2]);
 const TENANTS = 200;
