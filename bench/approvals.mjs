@@ -15,7 +15,7 @@ import { createRuntime, defineTool } from "toolbay";
 const ROUNDS = 5;
 const IN_FLIGHT = 64;
 const CYCLES = 5000;
-const UNGATED_TURNS = 30;
+const UNGATED_ROUNDS = 30;
 
 const { values } = parseArgs({ options: { dir: { type: "string", default: tmpdir() } } });
 const folder = mkdtempSync(join(values.dir, "toolbay-bench-"));
@@ -32,11 +32,11 @@ const median = (figures) => figures.toSorted((a, b) => a - b)[figures.length >> 
 
 async function rate(count, inFlight, work) {
   let next = 0;
-  const lane = async () => {
+  const loop = async () => {
     while (next < count) await work(next++);
   };
   const start = performance.now();
-  await Promise.all(Array.from({ length: inFlight }, lane));
+  await Promise.all(Array.from({ length: inFlight }, loop));
   return (count * 1000) / (performance.now() - start);
 }
 
@@ -79,13 +79,13 @@ async function cycles(count, inFlight) {
   return perSecond;
 }
 
-/** The two runtimes take short turns, so that both meet the same noise. */
+/** The two runtimes alternate often, so that both meet the same noise. */
 async function ungated() {
   const tools = [defineTool({ name: "look_up", description: "Reads.", input, execute: ({ order }) => order })];
   const store = newFile();
   const sides = [undefined, store].map((store) => ({ runtime: createRuntime({ tools, store }), rates: [] }));
-  for (let turn = 0; turn < UNGATED_TURNS; turn++) {
-    for (const { runtime, rates } of turn % 2 ? sides : sides.toReversed()) {
+  for (let round = 0; round < UNGATED_ROUNDS; round++) {
+    for (const { runtime, rates } of round % 2 ? sides : sides.toReversed()) {
       const call = async (order) => {
         const request = { name: "look_up", arguments: `{"order":${order},"cents":500}` };
         assert.equal((await runtime.call(request, { tenantId: "acme", sessionId: "session" })).value, order);

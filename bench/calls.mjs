@@ -39,7 +39,7 @@ for (const [input, text] of /** @type {const} */ ([
       "hand-written JSON.parse + Zod + stringify": { run: () => JSON.stringify(input.parse(JSON.parse(text))) },
       "Toolbay, execute": { run: () => runtime.call({ name: "sync", arguments: text }), read },
       "Toolbay, async execute": { run: () => runtime.call({ name: "async", arguments: text }), read },
-      "Toolbay, the whole road, with an onToolCall": {
+      "Toolbay, the whole pipeline, with an onToolCall": {
         run: () => hooked.call({ name: "sync", arguments: text }),
         read,
       },

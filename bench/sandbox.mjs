@@ -31,7 +31,7 @@ async function timed(work) {
 
 async function sample(count, measure) {
   const values = [];
-  for (let turn = 0; turn < count; turn++) values.push(await measure(turn));
+  for (let round = 0; round < count; round++) values.push(await measure(round));
   values.sort((a, b) => a - b);
   return { median: values[count >> 1], p99: values[Math.ceil(count * 0.99) - 1] };
 }

@@ -112,7 +112,7 @@ const CASES = {
 const [name, size] = process.argv.slice(2);
 if (name) {
   const { prepare, size: whole } = CASES[name];
-  // A cold process would make the small size look dear, and so flatter the ratio.
+  // A cold process would make the small size look costly, and so flatter the ratio.
   for (let count = 0; count < 3; count++) await (await prepare(whole / 100))();
   const work = await prepare(Number(size));
   globalThis.gc?.();

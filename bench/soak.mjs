@@ -1,8 +1,8 @@
 // Whether memory, threads, file handles and disk stay flat under a long mixed load, and the process then exits.
 //
-//   node bench/soak.mjs [--minutes 10] [--only ERRAND,...] [--dir FOLDER]
+//   node bench/soak.mjs [--minutes 10] [--only WORKLOAD,...] [--dir FOLDER]
 //
-// The errands are in soak/errands.mjs, and each checks its results. `--only` narrows a leak down. FOLDER picks the disk,
+// The workloads are in soak/workloads.mjs, and each checks its results. `--only` narrows a leak down. FOLDER picks the disk,
 // and is the temporary folder by default. The exit code is 1 if anything is wrong, grows or is left behind.
 import { fork } from "node:child_process";
 import { once } from "node:events";
@@ -54,7 +54,7 @@ const GAUGES = [
 const show = (figure) => (figure === undefined ? "-" : Number(figure.toFixed(1)).toLocaleString("en"));
 const printRow = (cells) => console.log(cells.map((cell) => cell.padStart(14)).join(""));
 
-function judge(what, isMet) {
+function check(what, isMet) {
   console.log(`  ${what}${isMet ? "" : "  FAILED"}`);
   if (!isMet) process.exitCode = 1;
 }
@@ -67,39 +67,39 @@ async function soak() {
     env: { ...process.env, TMPDIR: temporary, TEMP: temporary, TMP: temporary },
   });
   const rows = [];
-  let errands;
-  let patience;
+  let workloads;
+  let watchdog;
   child.on("message", ({ sample, done }) => {
     if (sample) {
       rows.push(GAUGES.map(({ read }) => read(sample)));
       printRow([sample.seconds, sample.calls, ...rows.at(-1)].map(show));
     }
-    errands = done;
-    // A load that falls silent is hanging, in an errand or in `close()`.
-    clearTimeout(patience);
-    patience = setTimeout(() => child.kill("SIGKILL"), done ? EXIT_MS : (minutes * 60_000) / SAMPLES + 60_000);
+    workloads = done;
+    // A load that falls silent is hanging, in a workload or in `close()`.
+    clearTimeout(watchdog);
+    watchdog = setTimeout(() => child.kill("SIGKILL"), done ? EXIT_MS : (minutes * 60_000) / SAMPLES + 60_000);
   });
   const [code, signal] = await once(child, "close");
-  clearTimeout(patience);
-  return { rows, errands, ending: signal ?? code };
+  clearTimeout(watchdog);
+  return { rows, workloads, ending: signal ?? code };
 }
 
-function report({ rows, errands, ending }) {
+function report({ rows, workloads, ending }) {
   console.log();
-  if (!errands) return judge(`the load stopped early, with ${ending}`, false);
-  const counts = Object.entries(errands).map(([name, count]) => `${show(count)} ${name}`);
-  console.log(`  errands, each checked: ${counts.join(", ")}`);
+  if (!workloads) return check(`the load stopped early, with ${ending}`, false);
+  const counts = Object.entries(workloads).map(([name, count]) => `${show(count)} ${name}`);
+  console.log(`  workloads, each checked: ${counts.join(", ")}`);
   for (const [column, { name, slack, share = 0 }] of GAUGES.entries()) {
     const [, second, last] = [0, 1, 2].map((third) =>
       median(rows.slice((third * SAMPLES) / 3, ((third + 1) * SAMPLES) / 3).map((row) => row[column])),
     );
     const most = second + Math.max(slack, second * share);
     if (Number.isNaN(most)) console.log(`  ${name}: not measured, as this system has no /proc`);
-    else judge(`${name}: ${show(second)}, then ${show(last)} (flat: at most ${show(most)})`, last <= most);
+    else check(`${name}: ${show(second)}, then ${show(last)} (flat: at most ${show(most)})`, last <= most);
   }
   const left = readdirSync(temporary);
-  judge(`left in the temporary folder: ${left.join(", ") || "nothing"}`, left.length === 0);
-  judge(ending === 0 ? "the process exited by itself" : `after close(), it was ended by ${ending}`, ending === 0);
+  check(`left in the temporary folder: ${left.join(", ") || "nothing"}`, left.length === 0);
+  check(ending === 0 ? "the process exited by itself" : `after close(), it was ended by ${ending}`, ending === 0);
 }
 
 console.log(`\nA mixed load for ${minutes} minutes. The heap is measured after a collection, with its buffers\n`);

@@ -49,7 +49,7 @@ if (name) {
   console.log(performance.now() - start);
   assert.deepEqual(answers, Array(TOOLS.length).fill(TEXT));
 } else {
-  // An import is only cold once, so the contenders take turns in fresh processes.
+  // An import is only cold once, so the contenders alternate in fresh processes.
   const names = Object.keys(CONTENDERS);
   const time = (each) => Number(execFileSync(process.execPath, [fileURLToPath(import.meta.url), each]));
   const rounds = Array.from({ length: 11 }, () => names.map(time));

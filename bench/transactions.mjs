@@ -114,11 +114,11 @@ async function measureRewinds(kind, options) {
   }
   const [emptiest, fullest] = [medians[0], medians.at(-1)];
   const eachStep = (column) => fullest.at(column) / STEPS_UNDONE.at(column);
-  judge("the fullest store against the emptiest", fullest.at(-2) / emptiest.at(-2));
-  judge("each of 1,000 steps against each of 100", eachStep(-1) / eachStep(-2));
+  check("the fullest store against the emptiest", fullest.at(-2) / emptiest.at(-2));
+  check("each of 1,000 steps against each of 100", eachStep(-1) / eachStep(-2));
 }
 
-function judge(what, ratio) {
+function check(what, ratio) {
   const isMet = ratio <= MOST_GROWTH;
   console.log(`  ${what}: ${ratio.toFixed(2)}x (target: at most ${MOST_GROWTH}x)${isMet ? "" : "  MISSED"}`);
   if (!isMet) process.exitCode = 1;

@@ -67,14 +67,14 @@ async function besideRust() {
     rust.stdin.write(`${BATCH}\n`);
     return (await answers.next()).value;
   }
-  async function lane() {
+  async function loop() {
     for (let count = 1; count < BATCH / 64; count++) if (read(await call()) !== TEXT) return "a wrong output";
     return read(await call());
   }
   const contenders = {
     "Engine::call in Rust, one at a time, on one thread": { run: inRust, count: BATCH },
     "Toolbay from JavaScript, 64 in flight": {
-      run: () => Promise.all(Array.from({ length: 64 }, lane)),
+      run: () => Promise.all(Array.from({ length: 64 }, loop)),
       read: (outputs) => [...new Set(outputs)].join(),
       count: BATCH,
     },

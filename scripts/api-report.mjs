@@ -28,7 +28,7 @@ async function cliReport() {
 
 async function httpReport() {
   /** @type {typeof import("../js/server/http/openapi.js")} */
-  const { openApi } = await source.import("./server/openapi.ts");
+  const { openApi } = await source.import("./server/http/openapi.ts");
   const isProse = (/** @type {string} */ key) => key === "description" || key === "summary";
   return JSON.stringify(openApi(), (key, value) => (isProse(key) && typeof value === "string" ? undefined : value), 2);
 }

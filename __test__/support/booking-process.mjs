@@ -129,12 +129,12 @@ async function callAlone(tx) {
 const JOBS = {
   async work() {
     let count = 0;
-    const lane = async () => {
+    const loop = async () => {
       for (;;) await pick([transact, transact, transact, callAlone])(`tx${++count}`);
     };
     await runtime.ready();
     process.stdout.write("working\n");
-    await Promise.all([lane(), lane(), lane()]);
+    await Promise.all([loop(), loop(), loop()]);
   },
 
   recover: () => during("recover", undefined, () => runtime.recover({ tenantId })),

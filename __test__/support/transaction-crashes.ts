@@ -186,13 +186,13 @@ export async function checkKills(store: string, runs = 200): Promise<Record<stri
   const hits: Record<string, number> = {};
   const failures: unknown[] = [];
   let next = 0;
-  const lane = async () => {
+  const loop = async () => {
     while (next < runs && failures.length === 0) {
       const phases = await killOnce(observer, next++).catch((error: unknown) => void failures.push(error));
       for (const phase of phases ?? []) hits[phase] = (hits[phase] ?? 0) + 1;
     }
   };
-  await Promise.all(Array.from({ length: RUNS_AT_ONCE }, lane));
+  await Promise.all(Array.from({ length: RUNS_AT_ONCE }, loop));
   if (failures.length > 0) throw failures[0];
 
   const inRecovery = ["recover", "recover's undo", "recover's delivery"];

@@ -48,7 +48,7 @@ function runtimeOn(store: string | undefined, happenings: string[]): Runtime {
       else if (op.do === "delete") await context.store.delete(op.key);
       else if (op.do === "stage") await context.stageEffect(op.channel, op.label, op.key);
       else if (op.do === "undo") {
-        const undo = await context.registerUndo("take-back", { label: op.label });
+        const undo = await context.registerUndo("record", { label: op.label });
         if (op.amended) await undo.amend({ mark: "+" });
       }
     }
@@ -66,7 +66,7 @@ function runtimeOn(store: string | undefined, happenings: string[]): Runtime {
       defineTool({ name: "gated", ...fields, execute, needsApproval: true }),
     ],
     undo: {
-      "take-back": ({ label, mark = "" }: { label: string; mark?: string }, { tenantId }) =>
+      record: ({ label, mark = "" }: { label: string; mark?: string }, { tenantId }) =>
         happenings.push(`${tenantId} undoes ${label}${mark}`),
     },
     effects: { mail: channel("mail"), hook: channel("hook") },

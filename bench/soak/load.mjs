@@ -1,10 +1,10 @@
-// The process that is soaked: every errand loops in a lane of its own, on one runtime. Samples go to the parent.
+// The process that is soaked: every workload runs in a loop of its own, on one runtime. Samples go to the parent.
 
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { openRuntime } from "./runtime.mjs";
-import { errands } from "./workloads.mjs";
+import { workloads } from "./workloads.mjs";
 
 const { store, artifacts, only, samples, minutes } = JSON.parse(process.argv[2]);
 const TENANTS = 200;
@@ -16,18 +16,21 @@ runtime.on("tool_event", () => {});
 process.on("warning", (warning) => assert.fail(warning));
 await runtime.ready();
 
-const names = only ? only.split(",") : Object.keys(errands);
+const names = only ? only.split(",") : Object.keys(workloads);
 const done = Object.fromEntries(names.map((name) => [name, 0]));
 // One signal that outlives every call, as a server's would, shows listeners that are left on it.
 const { signal } = new AbortController();
 let isOver = false;
 
-async function lane(name) {
-  assert.ok(Object.hasOwn(errands, name), `There is no errand ${name}. There are ${Object.keys(errands).join(", ")}.`);
+async function loop(name) {
+  assert.ok(
+    Object.hasOwn(workloads, name),
+    `There is no workload ${name}. There are ${Object.keys(workloads).join(", ")}.`,
+  );
   while (!isOver) {
     const n = ++done[name];
     const caller = { tenantId: `tenant-${n % TENANTS}`, userId: `user-${n}`, sessionId: `${name}-${n}`, signal };
-    await errands[name](runtime, n, caller);
+    await workloads[name](runtime, n, caller);
     await nextTurn();
   }
 }
@@ -47,7 +50,7 @@ async function sample() {
   isOver = true;
 }
 
-await Promise.all([sample(), ...names.map(lane)]);
+await Promise.all([sample(), ...names.map(loop)]);
 assert.deepEqual([await runtime.approvals.list(), await runtime.outbox.list()], [[], []]);
 await runtime.close();
 process.send({ done });

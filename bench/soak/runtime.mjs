@@ -6,7 +6,7 @@ import { z } from "zod";
 
 export const KEEP_MS = 5000;
 
-/** The seats that steps hold and the mail that has left, until an errand has checked them. */
+/** The seats that steps hold and the mail that has left, until a workload has checked them. */
 export const world = { seats: new Set(), mail: new Set() };
 
 export const rowsOf = (count) => Array.from({ length: count }, (_, n) => ({ n, name: `row ${n}`.padEnd(80) }));

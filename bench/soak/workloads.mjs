@@ -1,4 +1,4 @@
-// What the soak does again and again. An errand takes the runtime, its own count and a new caller, and checks every result.
+// What the soak does again and again. A workload takes the runtime, its own count and a new caller, and checks every result.
 
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -130,7 +130,7 @@ const approvals = {
 
 const transactions = {
   async transactions(runtime, n, caller) {
-    const [kept, rewound, failed] = ["kept", "rewound", "failed"].map((fate) => `${fate}-${n}`);
+    const [kept, rewound, failed] = ["kept", "rewound", "failed"].map((outcome) => `${outcome}-${n}`);
     const transaction = await runtime.begin(caller);
     await expectValue(transaction.call(request("book", { seat: kept })), { seat: kept });
     await expectValue(transaction.call(request("book", { seat: rewound })), { seat: rewound });
@@ -172,4 +172,4 @@ const results = {
   },
 };
 
-export const errands = { ...javascript, ...wasm, ...approvals, ...transactions, ...results };
+export const workloads = { ...javascript, ...wasm, ...approvals, ...transactions, ...results };
