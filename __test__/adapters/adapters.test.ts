@@ -86,7 +86,7 @@ test("a turn is weighed under fake timers", async () => {
   expect(replies.at(-1)?.content).toHaveLength(2000);
 });
 
-test("a call that was admitted and never run is let go", async () => {
+test("a call that was prepared and never run is released", async () => {
   const { stdout, stderr } = await script(
     `import { createRuntime, defineTool } from "toolbay";
      import { toAiSdk } from "toolbay/ai-sdk";

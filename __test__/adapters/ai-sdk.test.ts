@@ -116,7 +116,7 @@ test("a provider that uses an id again gets a new pause", async () => {
   expect(refunds).toHaveLength(1);
 });
 
-test("the app's own approval setting can't open Toolbay's gate", async () => {
+test("the app's own approval setting can't bypass Toolbay's", async () => {
   const { runtime, refunds, hooked } = shop();
   const model = await chatModel([REFUND]);
   const { tools } = toAiSdk(runtime, { trustApprovals: true });

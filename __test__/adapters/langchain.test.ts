@@ -140,7 +140,7 @@ test("progress arrives on the custom stream while the tool runs", async () => {
   expect(progress).toMatchObject([1, 2].map((n) => ({ ...event, data: { n } })));
 });
 
-test("errors are flagged, callbacks hear of each call once, and media follows the turn's answers", async () => {
+test("errors are flagged, callbacks receive each call once, and media follows the turn's answers", async () => {
   const model = await chatModel([
     ["c1", "photo", {}],
     ["c2", "math_add", {}],

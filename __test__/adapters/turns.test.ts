@@ -136,7 +136,7 @@ describe.each(CHATS)("%s", (_, start) => {
   });
 
   test.each([undefined, 1, 2])("runs a turn in order, with a concurrency of %s", async (concurrency) => {
-    // An earlier call also takes longer to be admitted.
+    // An earlier call also takes longer to be prepared.
     const { runtime, log } = desk({ onToolCall: ({ input }) => sleep(40 - 10 * (input as { n: number }).n) });
     const model = await chatModel(turnOf(["edit", { n: 1 }], ["edit", {}], ["edit", { n: 2 }], ["edit", { n: 3 }]));
     await start(runtime, model, { concurrency }).say("Edit.");

@@ -121,7 +121,7 @@ describe("an ask", () => {
 });
 
 describe("the model's mistakes", () => {
-  test("take the runtime's road as raw text, and go back as errors", async () => {
+  test("go through the pipeline as raw text, and go back as errors", async () => {
     const texts = [
       '{"a":"1","b":2}',
       '```json\n{"a":3,"b":4}\n```',

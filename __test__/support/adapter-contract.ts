@@ -318,7 +318,7 @@ export function keepsTheContract(converse: Converse) {
       expect(refunds).toEqual([]);
     });
 
-    test("refused in Toolbay wins, though the gate has opened since", async () => {
+    test("refused in Toolbay wins, though it no longer needs approval", async () => {
       let gated = true;
       const { runtime, stop, id, refunds, model } = await pause({}, () => gated);
       await runtime.approvals.deny(id, { reason: "Fraud." });

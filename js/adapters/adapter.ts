@@ -1,5 +1,5 @@
 // What the adapters have in common. Frameworks split a call in two, asking whether it needs approval and then running
-// it, perhaps days later and elsewhere. Nothing is decided here: the core admits, and its record says what may run.
+// it, perhaps days later and elsewhere. Nothing is decided here: the core's record says what may run.
 
 import { randomUUID } from "node:crypto";
 import { follow, KEEP_RESULT_MS } from "../agent/background.js";
@@ -15,18 +15,19 @@ import {
   type Place,
   type RuntimeInternals,
 } from "../runtime/internals.js";
-import { awaitsDecision, isFinal, toolCallEventOf, unless } from "../runtime/status.js";
+import { awaitsDecision, ifAlreadyDecided, isFinal, toolCallEventOf } from "../runtime/status.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime/types.js";
+import { ifNotFound, ifUnavailable } from "../shared/errors.js";
 import type { Slot } from "./call-order.js";
-import { findPause, type Search } from "./find-pause.js";
-import { lateResults, owedIn, type Told, withId } from "./late-results.js";
+import { findPause, type PauseQuery } from "./find-pause.js";
+import { type HistoryText, lateResults, openCallsIn, withId } from "./late-results.js";
 import { type AdapterOptions, type Caller, readOptions, type ToolSource } from "./options.js";
 import { type Named, type Pause, Pauses } from "./pauses.js";
 import { type Reply, replyTo } from "./reply.js";
-import { type Held, type Standing, Turn } from "./turn.js";
+import { type CallState, type HeldCall, Turn } from "./turn.js";
 
-/** What someone told the framework. */
-export type Answer =
+/** An approval or a denial that was given to the framework. */
+export type FrameworkDecision =
   | { readonly approved: true; readonly input?: unknown }
   | { readonly approved: false; readonly reason?: string | undefined };
 
@@ -41,18 +42,18 @@ export interface Framework {
 
 export const NEVER_ASKED = "The call was not run, because it is not one that was put up for approval. Make it again.";
 
-/** How the id begins of a run that an adapter made, and not the app. */
+/** The prefix of a run id that an adapter made, and not the app. */
 const OWN_RUN = "run_adapter_";
 
 export const newRun = (): string => OWN_RUN + randomUUID();
 
 /** Whether a call waits for a decision. */
-export function isUndecided(standing: Standing): standing is Held {
-  return "result" in standing && awaitsDecision(standing.result);
+export function isUndecided(state: CallState): state is HeldCall {
+  return "result" in state && awaitsDecision(state.result);
 }
 
-/** A call that is to be run. */
-export interface Occasion {
+/** A call's signal, and its position in its turn. */
+export interface TurnContext {
   readonly signal: AbortSignal | undefined;
   readonly turn: Turn;
   readonly slot: Slot;
@@ -112,13 +113,13 @@ export class Adapter<From extends readonly unknown[]> {
     return marked;
   }
 
-  /** Takes a new call through validation, hooks and the gate. */
-  admit(call: FrameworkCall, caller: Caller, turn: Turn, signal?: AbortSignal): Promise<Standing> {
+  /** Validates a new call and asks its hooks. If it is gated, it is recorded. */
+  prepare(call: FrameworkCall, caller: Caller, turn: Turn, signal?: AbortSignal): Promise<CallState> {
     const { approver: _, ...options } = caller;
-    return turn.admitOnce(call, caller, async () => {
-      const admitted = await this.frameworkTools.prepare(call, { ...options, signal }, turn.placeToCompare(call));
-      if ("prepared" in admitted) return admitted;
-      const { result } = admitted;
+    return turn.prepareOnce(call, caller, async () => {
+      const outcome = await this.frameworkTools.prepare(call, { ...options, signal }, turn.placeToCompare(call));
+      if ("prepared" in outcome) return outcome;
+      const { result } = outcome;
       const isRepeat = saysRepeat(result.content);
       return turn.note({ result, isRepeat, isRecorded: isRepeat || !isFinal(result.status) || !!result.decision });
     });
@@ -132,20 +133,20 @@ export class Adapter<From extends readonly unknown[]> {
   pause(
     call: FrameworkCall,
     caller: Caller,
-    { result, isRepeat }: Held,
-    { token, ...where }: Pick<Search, "token"> & Pick<Pause, "position" | "index">,
+    { result, isRepeat }: HeldCall,
+    { token, ...where }: Pick<PauseQuery, "token"> & Pick<Pause, "position" | "index">,
   ): Promise<void> {
     return this.pausesOf(call, caller).record({ id: result.id, isRepeat, ...where }, token);
   }
 
-  findPause(call: FrameworkCall | Named, caller: Caller, search: Search): Promise<Pause | undefined> {
-    const around = { hasSession: caller.sessionId !== undefined, look: (id: string) => this.look(id, caller) };
-    return findPause(this.pausesOf(call, caller), search, around);
+  findPause(call: FrameworkCall | Named, caller: Caller, query: PauseQuery): Promise<Pause | undefined> {
+    const lookup = { hasSession: caller.sessionId !== undefined, get: (id: string) => this.get(id, caller) };
+    return findPause(this.pausesOf(call, caller), query, lookup);
   }
 
-  /** How a paused call stands. */
-  async recall(pause: Pause | undefined, caller: Caller, turn?: Turn): Promise<Held | undefined> {
-    const result = pause && (await this.look(pause.id, caller));
+  /** The current state of a paused call. */
+  async loadPaused(pause: Pause | undefined, caller: Caller, turn?: Turn): Promise<HeldCall | undefined> {
+    const result = pause && (await this.get(pause.id, caller));
     const held = result && { result, isRecorded: true, isRepeat: pause.isRepeat === true };
     return held && (turn?.note(held) ?? held);
   }
@@ -158,60 +159,64 @@ export class Adapter<From extends readonly unknown[]> {
     return call;
   }
 
-  async pausedCall(call: FrameworkCall, caller: Caller, search: Search): Promise<ToolCall | undefined> {
-    const pause = await this.findPause(call, caller, search);
-    return pause && this.describe(pause.id, caller).catch(unless("not_found"));
+  async pausedCall(call: FrameworkCall, caller: Caller, query: PauseQuery): Promise<ToolCall | undefined> {
+    const pause = await this.findPause(call, caller, query);
+    return pause && this.describe(pause.id, caller).catch(ifNotFound);
   }
 
   /** Whether an answer that was given in the framework is recorded as a decision. */
-  counts({ approved }: Answer): boolean {
+  isTrusted({ approved }: FrameworkDecision): boolean {
     return !approved || (this.options.trustApprovals ?? this.framework.trustApprovals);
   }
 
   /** Passes an answer on to a call that hasn't started. A no wins over a yes, whichever side gave which. */
-  async decide(held: Held, answer: Answer, caller: Caller): Promise<Held> {
+  async decide(held: HeldCall, answer: FrameworkDecision, caller: Caller): Promise<HeldCall> {
     const { id, status } = held.result;
-    if (status !== "pending" || !this.counts(answer)) return held;
+    if (status !== "pending" || !this.isTrusted(answer)) return held;
     const access = ownAccess(caller);
     const decision = { ...access, by: caller.approver ?? this.framework.name };
     const deciding = answer.approved
       ? this.view.approvals.approve(id, { ...decision, input: answer.input, locals: caller.locals })
       : this.view.approvals.deny(id, { ...decision, reason: answer.reason });
-    const result = (await deciding.catch(unless("already_decided"))) ?? (await this.view.get(id, access));
+    const result = (await deciding.catch(ifAlreadyDecided)) ?? (await this.view.get(id, access));
     const isRefused = !answer.approved && result.status === "pending";
     return { ...held, result: isRefused ? await this.view.cancel(id, access) : result };
   }
 
   /** Passes on a no, for a call that the framework won't hand over again. */
-  async deny(call: FrameworkCall | Named, reason: string | undefined, caller: Caller, search: Search): Promise<void> {
-    const pause = await this.findPause(call, caller, { ...search, binds: true, decides: true });
-    const held = await this.recall(pause, caller);
+  async deny(
+    call: FrameworkCall | Named,
+    reason: string | undefined,
+    caller: Caller,
+    query: PauseQuery,
+  ): Promise<void> {
+    const pause = await this.findPause(call, caller, { ...query, binds: true, decides: true });
+    const held = await this.loadPaused(pause, caller);
     if (held) await this.decide(held, { approved: false, reason }, caller);
   }
 
-  /** Runs a call in its turn's order, if it has a pass, or a yes in Toolbay's record. Any other is answered as it stands. */
-  async run(standing: Standing, caller: Caller, occasion: Occasion, onStart?: () => void): Promise<Reply> {
-    const { signal, turn, slot } = occasion;
+  /** Runs a call in its turn's order, if it is prepared or approved. Any other gets its current result. */
+  async run(state: CallState, caller: Caller, context: TurnContext, onStart?: () => void): Promise<Reply> {
+    const { signal, turn, slot } = context;
     const running = slot.run(signal, (place) => {
-      const result = this.resultOf(standing, caller, occasion, place);
+      const result = this.resultOf(state, caller, context, place);
       onStart?.();
       return result;
     });
     const result = await turn.budget.fit(running, caller, signal);
     if (result.trust === "untrusted" && caller.runId?.startsWith(OWN_RUN)) await shareWithUser(this.view, caller);
-    // The store being away is no reason to withhold the answer: this process still has the call.
-    if (result.status === "running")
-      await follow(this.view, result, caller, KEEP_RESULT_MS).catch(unless("store_unavailable"));
-    return this.reply(result, "result" in standing && turn.repeatsAnotherTurn(standing));
+    // An unavailable store is no reason to withhold the answer: this process still has the call.
+    if (result.status === "running") await follow(this.view, result, caller, KEEP_RESULT_MS).catch(ifUnavailable);
+    return this.reply(result, "result" in state && turn.repeatsAnotherTurn(state));
   }
 
   /** Like `run`, yielding what the tool emits meanwhile. */
-  async *stream(standing: Standing, caller: Caller, occasion: Occasion): AsyncGenerator<Progress, Reply> {
-    if ("result" in standing && standing.result.status !== "pending") return await this.run(standing, caller, occasion);
-    const id = "prepared" in standing ? standing.prepared.id : standing.result.id;
+  async *stream(state: CallState, caller: Caller, context: TurnContext): AsyncGenerator<Progress, Reply> {
+    if ("result" in state && state.result.status !== "pending") return await this.run(state, caller, context);
+    const id = "prepared" in state ? state.prepared.id : state.result.id;
     let running!: Promise<Reply>;
     const events = await new Promise<ReturnType<Runtime["events"]>>((resolve, reject) => {
-      running = this.run(standing, caller, occasion, () => resolve(this.view.events(id, ownAccess(caller))));
+      running = this.run(state, caller, context, () => resolve(this.view.events(id, ownAccess(caller))));
       running.catch(reject);
     });
     // Events end by themselves with a final result, and would otherwise outlast the framework's turn.
@@ -225,15 +230,15 @@ export class Adapter<From extends readonly unknown[]> {
     return await running;
   }
 
-  /** The results that a history is owed and that have come, each worded as an update. */
+  /** The final results that a history still lacks, each worded as an update. */
   async late(
-    history: Iterable<Told>,
+    history: Iterable<HistoryText>,
     callerOf: (toolName: string) => Promise<Caller>,
     signal?: AbortSignal,
   ): Promise<(Reply & Pick<CallResult, "trust">)[]> {
-    const owed = owedIn(history);
-    if (owed.length === 0) return [];
-    return (await lateResults(this.view, owed, callerOf, signal)).map((result) => {
+    const open = openCallsIn(history);
+    if (open.length === 0) return [];
+    return (await lateResults(this.view, open, callerOf, signal)).map((result) => {
       const reply = this.reply(result, false);
       const [update] = this.view.provider("anthropic").followUp([{ ...result, content: reply.content, media: [] }]);
       const text = [update?.content ?? []]
@@ -246,26 +251,26 @@ export class Adapter<From extends readonly unknown[]> {
 
   /** What to tell a model that called a tool which the framework doesn't have, unless Toolbay does. */
   async unknown(name: string, callId: string | undefined, caller: Caller): Promise<string | undefined> {
-    // The app may have kept one of ours from the framework, and admitting that could start an approval.
+    // The app may have kept one of ours from the framework, and preparing that could start an approval.
     if (this.offers(name) || this.view.tools.list().some((tool) => tool.name === name)) return undefined;
-    const standing = await this.admit({ name, arguments: "{}", callId }, caller, this.turnOf());
-    return "result" in standing && standing.result.error?.code === "unknown_tool" ? standing.result.content : undefined;
+    const state = await this.prepare({ name, arguments: "{}", callId }, caller, this.turnOf());
+    return "result" in state && state.result.error?.code === "unknown_tool" ? state.result.content : undefined;
   }
 
-  private async resultOf(standing: Standing, caller: Caller, occasion: Occasion, place: Place): Promise<CallResult> {
-    const options = { signal: occasion.signal, locals: caller.locals, place };
-    if ("prepared" in standing) return this.frameworkTools.runPrepared(standing.prepared, options);
-    if (!standing.isRecorded) return standing.result;
-    const result = await this.internals.calls.resume(standing.result.id, { ...options, ...ownAccess(caller) });
-    const lacksNotice = occasion.turn.repeatsAnotherTurn(standing) && !saysRepeat(result.content);
+  private async resultOf(state: CallState, caller: Caller, context: TurnContext, place: Place): Promise<CallResult> {
+    const options = { signal: context.signal, locals: caller.locals, place };
+    if ("prepared" in state) return this.frameworkTools.runPrepared(state.prepared, options);
+    if (!state.isRecorded) return state.result;
+    const result = await this.internals.calls.resume(state.result.id, { ...options, ...ownAccess(caller) });
+    const lacksNotice = context.turn.repeatsAnotherTurn(state) && !saysRepeat(result.content);
     if (!lacksNotice) return result;
-    return result.status === standing.result.status && saysRepeat(standing.result.content)
-      ? standing.result
+    return result.status === state.result.status && saysRepeat(state.result.content)
+      ? state.result
       : asRepeat(this.view, result, caller);
   }
 
-  private look(id: string, caller: Caller): Promise<CallResult | undefined> {
-    return this.view.get(id, ownAccess(caller)).catch(unless("not_found"));
+  private get(id: string, caller: Caller): Promise<CallResult | undefined> {
+    return this.view.get(id, ownAccess(caller)).catch(ifNotFound);
   }
 
   private reply(result: CallResult, isRepeat: boolean): Reply {

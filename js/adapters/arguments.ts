@@ -1,4 +1,4 @@
-// Frameworks parse arguments before a tool sees them, and drop those that don't parse. Such text travels in an envelope.
+// Frameworks parse arguments before a tool sees them, and drop those that don't parse. Such text is wrapped in an object.
 
 import { isObject } from "../define/fields.js";
 import { parseObject } from "../values/json.js";
@@ -7,7 +7,7 @@ import { boundedJson } from "../values/plain.js";
 const ENVELOPE = "toolbay_arguments";
 
 /** Arguments that any framework and provider will carry, holding the model's text as it was written. */
-export function enclose(text: string): Record<string, string> {
+export function toEnvelope(text: string): Record<string, string> {
   return { [ENVELOPE]: text };
 }
 

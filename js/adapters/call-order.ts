@@ -4,8 +4,8 @@ import { clearTimeout, setTimeout } from "node:timers";
 import type { CallQueue, Place } from "../runtime/internals.js";
 import { unlessAborted } from "../shared/abort.js";
 
-/** A framework may drop a call without a word, so later ones wait only this long for it to be handed over. */
-const HANDOVER_MS = 1000;
+/** A framework may drop a call silently, so later ones wait only this long for it to be handed over. */
+const GRACE_MS = 1000;
 
 /** One call's position in its turn. */
 export interface Slot {
@@ -19,16 +19,16 @@ export interface Slot {
 }
 
 interface Entry {
-  /** `absent`: the framework has it. `present`: it is being admitted. `ready`: it waits for earlier calls. */
-  state: "absent" | "present" | "ready" | "gone";
+  /** `absent`: the framework has it. `present`: it is being prepared. `ready`: it waits for earlier calls. */
+  state: "absent" | "present" | "ready" | "done";
   isClaimed: boolean;
   wake?: () => void;
 }
 
-export class Order {
+export class CallOrder {
   readonly #queue: CallQueue;
   #entries: Entry[] = [];
-  /** The first that isn't gone. */
+  /** The first that isn't done. */
   #head = 0;
   #ready = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -51,20 +51,20 @@ export class Order {
     return {
       index,
       suspend: () => this.#move(entry, "absent"),
-      skip: () => this.#move(entry, "gone"),
+      skip: () => this.#move(entry, "done"),
       run: (signal, start) => this.#run(entry, signal, start),
     };
   }
 
   async #run<T>(entry: Entry, signal: AbortSignal | undefined, start: (place: Place) => Promise<T>): Promise<T> {
-    if (entry.state !== "gone") {
+    if (entry.state !== "done") {
       const woken = new Promise<void>((wake) => (entry.wake = wake));
       this.#move(entry, "ready");
       // The core answers a call whose signal has fired.
       await unlessAborted(woken, signal).catch(() => {});
     }
     const place = this.#queue.take();
-    this.#move(entry, "gone");
+    this.#move(entry, "done");
     try {
       return await start(place);
     } finally {
@@ -73,25 +73,25 @@ export class Order {
   }
 
   #move(entry: Entry, state: Entry["state"]): void {
-    if (entry.state === "gone") return;
+    if (entry.state === "done") return;
     this.#ready += Number(state === "ready") - Number(entry.state === "ready");
     entry.state = state;
     this.#advance();
   }
 
   #advance(): void {
-    while (this.#entries[this.#head]?.state === "gone") this.#head++;
+    while (this.#entries[this.#head]?.state === "done") this.#head++;
     const first = this.#entries[this.#head];
     clearTimeout(this.#timer);
     if (first?.state === "ready") first.wake?.();
-    if (first?.state === "absent" && this.#ready > 0) this.#timer = setTimeout(() => this.#giveUp(), HANDOVER_MS);
+    if (first?.state === "absent" && this.#ready > 0) this.#timer = setTimeout(() => this.#giveUp(), GRACE_MS);
   }
 
-  /** A call that comes after all takes the next place in the queue. */
+  /** Stops waiting for absent calls. One that does arrive later takes the next place in the queue. */
   #giveUp(): void {
     for (const entry of this.#entries.slice(this.#head)) {
       if (entry.state === "ready") break;
-      if (entry.state === "absent") entry.state = "gone";
+      if (entry.state === "absent") entry.state = "done";
     }
     this.#advance();
   }

@@ -4,7 +4,7 @@ import { awaitsDecision } from "../runtime/status.js";
 import type { CallResult } from "../runtime/types.js";
 import type { Candidate, Pause, Pauses } from "./pauses.js";
 
-export interface Search {
+export interface PauseQuery {
   /** The token that the pause was bound to from the start, if the conversation still has it. */
   readonly token?: string | undefined;
   /** A token that the framework made afterwards. Without one, the position is used. */
@@ -20,14 +20,14 @@ export interface Search {
   readonly isExact?: boolean;
 }
 
-export interface Surroundings {
+export interface CallLookup {
   readonly hasSession: boolean;
-  look(id: string): Promise<CallResult | undefined>;
+  get(id: string): Promise<CallResult | undefined>;
 }
 
-/** Gives nothing unless it is sure: of several conversations that are alike, none may have another's yes. */
-export async function findPause(pauses: Pauses, search: Search, around: Surroundings): Promise<Pause | undefined> {
-  const { token, laterToken, position, id, binds } = search;
+/** Gives `undefined` if the match is ambiguous, so that no conversation gets the approval of another that is alike. */
+export async function findPause(pauses: Pauses, query: PauseQuery, lookup: CallLookup): Promise<Pause | undefined> {
+  const { token, laterToken, position, id, binds } = query;
   const own = token === undefined ? undefined : await pauses.bound(token);
   if (own) {
     if (binds) await pauses.close(own);
@@ -45,18 +45,18 @@ export async function findPause(pauses: Pauses, search: Search, around: Surround
     }
     if (candidates.length === 0) candidates = legacy;
     // The app may have changed the conversation since.
-    if (candidates.length === 0 && !search.isExact && open.length === 1) candidates = open;
-    if (candidates.length === 0) return laterToken === undefined && !search.isExact ? pauses.onlyBound() : undefined;
-    const chosen = await choose(candidates, search, around);
+    if (candidates.length === 0 && !query.isExact && open.length === 1) candidates = open;
+    if (candidates.length === 0) return laterToken === undefined && !query.isExact ? pauses.onlyBound() : undefined;
+    const chosen = await choose(candidates, query, lookup);
     if (!chosen || !binds || binding === undefined || (await pauses.bind(chosen, binding))) return chosen;
   }
 }
 
-async function choose(candidates: Candidate[], search: Search, around: Surroundings): Promise<Candidate | undefined> {
+async function choose(candidates: Candidate[], query: PauseQuery, lookup: CallLookup): Promise<Candidate | undefined> {
   if (candidates.length === 1) return candidates[0];
-  if (around.hasSession) return candidates.reduce((a, b) => (Number(b.at) > Number(a.at) ? b : a));
-  const calls = await Promise.all(candidates.map(({ id }) => around.look(id)));
+  if (lookup.hasSession) return candidates.reduce((a, b) => (Number(b.at) > Number(a.at) ? b : a));
+  const calls = await Promise.all(candidates.map(({ id }) => lookup.get(id)));
   const undecided = candidates.filter((_, at) => calls[at] && awaitsDecision(calls[at]));
   if (undecided.length === 0) return calls.every((call) => call?.status === "pending") ? candidates[0] : undefined;
-  return search.decides || (search.position === undefined && undecided.length === 1) ? undecided[0] : undefined;
+  return query.decides || (query.position === undefined && undecided.length === 1) ? undecided[0] : undefined;
 }

@@ -4,7 +4,7 @@
 import { messageOf, ToolbayError } from "../define/errors.js";
 import { warn } from "../shared/warn.js";
 
-export function conceal(thrown: unknown): never {
+export function hideFromModel(thrown: unknown): never {
   const { name, is_bubble_up: isInterrupt } = Object(thrown) as { name?: unknown; is_bubble_up?: unknown };
   const isMisuse = thrown instanceof ToolbayError && thrown.code === "invalid_argument";
   if (isInterrupt === true || isMisuse || name === "AbortError") throw thrown;

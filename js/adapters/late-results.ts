@@ -4,8 +4,9 @@
 import { catchUp } from "../agent/late-results.js";
 import { distrust } from "../agent/trust.js";
 import { internalsOf } from "../runtime/internals.js";
-import { isFinal, unless } from "../runtime/status.js";
+import { isFinal } from "../runtime/status.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
+import { ifUnavailable } from "../shared/errors.js";
 import type { Caller } from "./options.js";
 import type { Reply } from "./reply.js";
 
@@ -17,12 +18,12 @@ const UPDATED = /^\[Update on your earlier .{0,2000}?, id (tc_[\da-f]{32}): its 
 const TAIL_CHARS = 128;
 
 /** Something that a history holds: one of our tools' answers, or else what a user message says. */
-export interface Told {
+export interface HistoryText {
   readonly text: string;
   readonly call?: { readonly name: string; readonly callId: string };
 }
 
-export interface Owed {
+export interface OpenCall {
   readonly id: string;
   readonly name: string;
   readonly callId: string;
@@ -38,8 +39,8 @@ export function withId(result: Reply, isRepeat: boolean): Reply {
 }
 
 /** The calls whose result a history lacks, in the order written. */
-export function owedIn(history: Iterable<Told>): Owed[] {
-  const owed = new Map<string, Owed>();
+export function openCallsIn(history: Iterable<HistoryText>): OpenCall[] {
+  const open = new Map<string, OpenCall>();
   const delivered = new Set<string | undefined>();
   for (const { text, call } of history) {
     if (!call) {
@@ -48,24 +49,24 @@ export function owedIn(history: Iterable<Told>): Owed[] {
     }
     const tail = text.slice(-TAIL_CHARS);
     const id = OWED.exec(tail)?.[1];
-    if (id !== undefined && !owed.has(id)) owed.set(id, { id, ...call });
+    if (id !== undefined && !open.has(id)) open.set(id, { id, ...call });
     delivered.add(REPEATED.exec(tail)?.[1]);
   }
-  return [...owed.values()].filter(({ id }) => !delivered.has(id));
+  return [...open.values()].filter(({ id }) => !delivered.has(id));
 }
 
 /** The final results among them, once those with a yes have run in order. One of another caller is left out. */
 export async function lateResults(
   runtime: Runtime,
-  owed: readonly Owed[],
+  open: readonly OpenCall[],
   callerOf: (toolName: string) => Promise<Caller>,
   signal: AbortSignal | undefined,
 ): Promise<CallResult[]> {
   const queue = internalsOf(runtime).calls.queue();
   const callers = new Map<string, Caller>();
-  for (const { name } of owed) if (!callers.has(name)) callers.set(name, await callerOf(name));
+  for (const { name } of open) if (!callers.has(name)) callers.set(name, await callerOf(name));
 
-  async function finalResult({ id, name, callId }: Owed): Promise<CallResult[]> {
+  async function finalResult({ id, name, callId }: OpenCall): Promise<CallResult[]> {
     const caller = callers.get(name) as Caller;
     const result = await catchUp(runtime, { id, status: "pending", seen: true }, { ...caller, signal }, queue.take());
     if (!result || !isFinal(result.status)) return [];
@@ -74,20 +75,20 @@ export async function lateResults(
     return [{ ...result, name, callId }];
   }
   // What a store that is away can't give now, a later request delivers.
-  const results = await Promise.all(owed.map((call) => finalResult(call).catch(unless("store_unavailable"))));
+  const results = await Promise.all(open.map((call) => finalResult(call).catch(ifUnavailable)));
   return results.flatMap((result) => result ?? []);
 }
 
 /** Where late results go: before what the user has said since the last of their answers, or else at the end. */
-export function placeFor<Message>(
+export function insertionIndex<Message>(
   messages: readonly Message[],
   isFromUser: (message: Message) => boolean,
-  owes: (message: Message) => boolean,
+  hasOpenCall: (message: Message) => boolean,
 ): number {
-  const said = messages.findLastIndex(isFromUser);
-  return said > messages.findLastIndex(owes) ? said : messages.length;
+  const userText = messages.findLastIndex(isFromUser);
+  return userText > messages.findLastIndex(hasOpenCall) ? userText : messages.length;
 }
 
-export function isOwed(text: string): boolean {
+export function isOpen(text: string): boolean {
   return OWED.test(text.slice(-TAIL_CHARS));
 }

@@ -1,4 +1,4 @@
-// The options that every adapter takes, and whose a call is.
+// The options that every adapter takes, and the caller that each call is made for.
 
 import {
   ARRAY,
@@ -18,7 +18,7 @@ export type ToolSource = Runtime<unknown> | readonly ToolEntry[];
 
 /** On whose behalf calls are made. */
 export interface Caller extends Omit<CallOptions, "signal"> {
-  /** The `by` of a decision that the framework relays. By default, the framework's name. */
+  /** The `by` of a decision that is given in the framework. By default, the framework's name. */
   readonly approver?: string | undefined;
 }
 

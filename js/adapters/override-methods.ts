@@ -1,5 +1,5 @@
 /** The same object, of the same class, with some of its methods replaced. */
-export function overriding<Target extends object>(given: Target, methods: object): Target {
+export function overrideMethods<Target extends object>(given: Target, methods: object): Target {
   // A proxy of the object itself could replace nothing, if that were frozen.
   return new Proxy(Object.create(given), {
     get(_, key) {

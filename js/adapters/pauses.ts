@@ -1,7 +1,7 @@
 // Which of Toolbay's calls a framework paused for, kept in the runtime's store so that any process can carry on.
 //
-// A resumed call is looked up here rather than sent through the gate again. So hooks see it once, a gate that has
-// since opened can't run it beside its record, and a yes only reaches a call that was put to someone with these arguments.
+// A resumed call is looked up here rather than prepared again. So hooks see it once, it can't run twice if it has
+// since stopped needing approval, and an approval only reaches a call that was paused with these very arguments.
 //
 // A model's id for a call may come again, in a later turn or in someone else's conversation. So a pause is *bound* to
 // a token that only its own conversation has. Where a framework has no token to give when it pauses, the pause is
@@ -15,8 +15,8 @@ import { digestOf } from "../values/json.js";
 import type { Caller } from "./options.js";
 
 const COLLECTION = "toolbay.pauses";
-const MOST_CANDIDATES = 100;
-const MOST_CALLS = 100_000;
+const MAX_CANDIDATES = 100;
+const MAX_CALLS = 100_000;
 export const KEEP_MS = 90 * 24 * 60 * 60 * 1000;
 
 /** It is stored: fields may be added, never changed. */
@@ -60,7 +60,7 @@ const isId = (value: unknown): value is string => typeof value === "string" && /
 function isPause(value: unknown): value is Pause {
   if (!isObject(value)) return false;
   const { id, index = 0 } = value;
-  return isId(id) && Number.isInteger(index) && Number(index) >= 0 && Number(index) < MOST_CALLS;
+  return isId(id) && Number.isInteger(index) && Number(index) >= 0 && Number(index) < MAX_CALLS;
 }
 
 /** The pauses of one call of one caller. */
@@ -69,7 +69,7 @@ export class Pauses {
   readonly #call: Named;
   readonly #caller: Caller;
   readonly #where: { readonly collection: string; readonly tenantId: string };
-  /** Empty if the arguments aren't known, so that it is a prefix of every other. */
+  /** Empty if the arguments aren't known, so that a search by prefix matches any. */
   readonly #fingerprint: string;
 
   constructor(documents: Documents, call: FrameworkCall | Named, caller: Caller) {
@@ -126,7 +126,7 @@ export class Pauses {
     isIntact: (value: unknown) => value is Value,
     pauseOf: (value: Value) => Pause,
   ): Promise<Candidate[]> {
-    const selection = { ...this.#where, prefix: start + this.#fingerprint, limit: MOST_CANDIDATES };
+    const selection = { ...this.#where, prefix: start + this.#fingerprint, limit: MAX_CANDIDATES };
     return (await selectIntact(this.#documents, selection, isIntact)).map((document) => {
       const [, fingerprint = ""] = document.id.split(".");
       return { ...pauseOf(document.value), document, fingerprint };

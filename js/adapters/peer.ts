@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { ToolbayError } from "../define/errors.js";
 import { warn } from "../shared/warn.js";
 
-const sought = new Set<string>();
+const checked = new Set<string>();
 
 function requireThatFinds(specifier: string): NodeJS.Require | undefined {
   return [import.meta.url, join(process.cwd(), "package.json")].map(createRequire).find((require) => {
@@ -28,7 +28,7 @@ export function loadPeer<Module>(adapter: string, specifier: string, packages: s
 
 /** For an adapter that loads none of its framework. It only warns, as the framework may be in the app's bundle. */
 export function expectPeer(adapter: string, name: string): void {
-  if (sought.has(name)) return;
-  sought.add(name);
+  if (checked.has(name)) return;
+  checked.add(name);
   if (!requireThatFinds(name)) warn("TOOLBAY_MISSING_PEER", advice(adapter, name));
 }

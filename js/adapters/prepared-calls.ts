@@ -2,13 +2,13 @@ import type { FrameworkCall } from "../runtime/internals.js";
 import { fingerprint } from "./pauses.js";
 
 /**
- * Carries what a framework's "does it need approval?" found out over to its "run it", so that hooks are asked once.
- * `scope` is an object that the framework hands to both, and what is never collected goes when that does.
+ * Keeps a call between a framework's `needsApproval` and its `execute`, so that hooks are asked once. `scope` is an
+ * object that the framework passes to both. An item that is never taken is garbage-collected with it.
  */
-export class Handover<Item> {
+export class PreparedCalls<Item> {
   private readonly scopes = new WeakMap<object, Map<string, Item[]>>();
 
-  leave(scope: object, call: FrameworkCall, item: Item): void {
+  put(scope: object, call: FrameworkCall, item: Item): void {
     const items = this.scopes.get(scope) ?? new Map<string, Item[]>();
     const key = fingerprint(call);
     const queue = items.get(key) ?? [];
@@ -16,7 +16,7 @@ export class Handover<Item> {
     this.scopes.set(scope, items.set(key, queue));
   }
 
-  collect(scope: object, call: FrameworkCall): Item | undefined {
+  take(scope: object, call: FrameworkCall): Item | undefined {
     const items = this.scopes.get(scope);
     if (!items?.size) return undefined;
     const key = fingerprint(call);

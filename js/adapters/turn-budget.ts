@@ -1,4 +1,4 @@
-// Holds the results of one of a model's turns to `results.turnBytes`, though a framework runs its calls one by one.
+// Limits the results of one of a model's turns to `results.turnBytes`, though a framework runs its calls one by one.
 
 import { setImmediate as nextTick } from "node:timers/promises";
 import { native } from "../native/index.js";
@@ -12,9 +12,9 @@ export class TurnBudget {
   readonly #internals: RuntimeInternals;
   /** The calls that are under way together, and how many bytes each of their results may take. */
   #batch: { readonly calls: Promise<CallResult>[]; readonly budgets: Promise<number[]> } | undefined;
-  #lastWeighing: Promise<unknown> | undefined;
-  /** Of earlier batches: a framework may run only so many calls at once. */
-  #toldBytes = 0;
+  #lastAllocation: Promise<unknown> | undefined;
+  /** What earlier batches took: a framework may run only so many calls at once. */
+  #spentBytes = 0;
 
   constructor(internals: RuntimeInternals) {
     this.#internals = internals;
@@ -24,8 +24,8 @@ export class TurnBudget {
   async fit(running: Promise<CallResult>, owner: CallOptions, signal: AbortSignal | undefined): Promise<CallResult> {
     if (!this.#batch) {
       const calls: Promise<CallResult>[] = [];
-      this.#batch = { calls, budgets: this.#weigh(calls) };
-      this.#lastWeighing = this.#batch.budgets;
+      this.#batch = { calls, budgets: this.#allocate(calls) };
+      this.#lastAllocation = this.#batch.budgets;
     }
     const { calls, budgets } = this.#batch;
     const at = calls.push(running) - 1;
@@ -42,8 +42,8 @@ export class TurnBudget {
     return { ...result, content };
   }
 
-  async #weigh(calls: readonly Promise<CallResult>[]): Promise<number[]> {
-    await this.#lastWeighing;
+  async #allocate(calls: readonly Promise<CallResult>[]): Promise<number[]> {
+    await this.#lastAllocation;
     const sizes: number[] = [];
     // More calls may join while these run.
     for (const call of calls) {
@@ -51,8 +51,8 @@ export class TurnBudget {
       if (sizes.length === calls.length) await nextTick();
     }
     this.#batch = undefined;
-    const budgets = this.#internals.allot(sizes, this.#toldBytes);
-    for (const budget of budgets) this.#toldBytes += budget;
+    const budgets = this.#internals.allot(sizes, this.#spentBytes);
+    for (const budget of budgets) this.#spentBytes += budget;
     return budgets;
   }
 }

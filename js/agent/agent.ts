@@ -13,7 +13,7 @@ import { streamOf } from "./stream.js";
 import { readPrompt } from "./transcript.js";
 import type { AgentOptions, AgentState, AskOptions, AskResult, AskStream, ContinueOptions, Prompt } from "./types.js";
 
-/** Runs a model with tools. Every call that the model makes takes the runtime's road. */
+/** Runs a model with tools. Every call that the model makes goes through the runtime's pipeline. */
 export class Agent {
   /** The runtime that it was given, or the one that it made of its options. */
   readonly runtime: Runtime;

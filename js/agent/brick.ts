@@ -11,8 +11,8 @@ import { newId } from "../shared/ids.js";
 import type { Agent } from "./agent.js";
 import { agentInternalsOf, NESTING, type Nesting } from "./internals.js";
 import { ASK_OPTIONS, RESUME_OPTIONS, RUN_OPTIONS } from "./options.js";
-import { keepLent } from "./parked-models.js";
-import { attach, bare, callProgram, type Program, programTool } from "./program.js";
+import { keepModelForParked } from "./parked-models.js";
+import { attach, callProgram, type Program, programTool, valueOrThrow } from "./program.js";
 import { distrustCallers, onBehalf, runningFrames } from "./running-tools.js";
 import { streamOf } from "./stream.js";
 import { distrust, inheritFromUser, shareWithUser } from "./trust.js";
@@ -22,29 +22,29 @@ export interface BrickOptions {
   readonly name?: string | undefined;
   /** What `brick.ai` asks. */
   readonly intelligence?: Agent | undefined;
-  /** Whose hooks, limits and store `brick.run` goes by. By default the intelligence's, or else one in memory. */
+  /** The runtime whose hooks, limits and store `brick.run` uses. By default the intelligence's, or else one in memory. */
   readonly runtime?: Runtime<unknown> | undefined;
 }
 
 /** A brick's tools by name, which its structure reads too. */
-interface Holdings {
+interface BrickTools {
   readonly programs: Map<string, Tool>;
   readonly attached: Map<string, Tool>;
 }
 
 const BRICK_OPTIONS = passedOn("name", "intelligence", "runtime");
 const structures = new WeakMap<Brick, Structure>();
-const holdings = new WeakMap<Brick, Holdings>();
+const brickTools = new WeakMap<Brick, BrickTools>();
 
 /** Programs, tools and a model that belong together. */
 export class Brick implements ContextBrick {
   readonly name: string;
-  /** Its intelligence, which is offered the attached tools and the programs in reach, but for those that are running. */
+  /** Its intelligence, which is offered the attached tools and the brick's or structure's programs, except those running. */
   readonly ai: Pick<Agent, "ask" | "stream" | "resume">;
   readonly #intelligence: Agent | undefined;
   readonly #programs = new Map<string, Tool>();
   readonly #attached = new Map<string, Tool>();
-  /** What `use` was given, which it takes only once. */
+  /** The tools given to `use`, so that giving one again does nothing. */
   readonly #used = new Set<ToolEntry>();
   #runtime: Runtime | undefined;
   /** The runtime with the programs, so that their schemas are compiled once. */
@@ -62,19 +62,19 @@ export class Brick implements ContextBrick {
     this.name = name;
     this.#intelligence = intelligence;
     this.#runtime = (runtime as Runtime | undefined) ?? intelligence?.runtime;
-    holdings.set(this, { programs: this.#programs, attached: this.#attached });
+    brickTools.set(this, { programs: this.#programs, attached: this.#attached });
     this.ai = {
-      ask: async (prompt, options = {}) => this.#asking(options, (agent, options) => agent.ask(prompt, options)),
+      ask: async (prompt, options = {}) => this.#withNesting(options, (agent, options) => agent.ask(prompt, options)),
       stream: (prompt, options = {}) => {
         try {
-          return this.#asking(options, (agent, options) => agent.stream(prompt, options));
+          return this.#withNesting(options, (agent, options) => agent.stream(prompt, options));
         } catch (refusal) {
           return streamOf(undefined, () => Promise.reject(refusal));
         }
       },
       resume: async (state, options = {}) => {
         checkOptions("resume", options, RESUME_OPTIONS);
-        return this.#agent().resume(state, { ...options, tools: [...this.#inReach(), ...(options.tools ?? [])] });
+        return this.#agent().resume(state, { ...options, tools: [...this.#offeredTools(), ...(options.tools ?? [])] });
       },
     };
   }
@@ -137,14 +137,14 @@ export class Brick implements ContextBrick {
       if (isUnlinked && result.trust === "untrusted") await shareWithUser(view, caller);
       if (result.trust === "untrusted") await distrustCallers(frames);
       const { generate } = internalsOf(view);
-      if (generate) keepLent(this.runtime, generate, [result]);
-      return bare(result) as Value;
+      if (generate) keepModelForParked(this.runtime, generate, [result]);
+      return valueOrThrow(result) as Value;
     });
   }
 
   /** Runs a program that was parked and has been approved, in any process that has the store. It settles as `run` does. */
   async resume<Value = unknown>(id: string, options?: ResumeOptions): Promise<Value> {
-    return bare(await this.#withPrograms().resume(id, options)) as Value;
+    return valueOrThrow(await this.#withPrograms().resume(id, options)) as Value;
   }
 
   #withPrograms(): Runtime {
@@ -159,16 +159,16 @@ export class Brick implements ContextBrick {
     throw new ToolbayError("unsupported", `Brick "${this.name}" has no intelligence. ${advice}`);
   }
 
-  #inReach(): Tool[] {
+  #offeredTools(): Tool[] {
     return [...attachedOf(this), ...(this.structure ?? this).tools()];
   }
 
-  #asking<T>(options: AskOptions, ask: (agent: Agent, options: AskOptions) => T): T {
+  #withNesting<T>(options: AskOptions, ask: (agent: Agent, options: AskOptions) => T): T {
     const agent = this.#agent();
     checkOptions("ask", options, ASK_OPTIONS);
     const frames = runningFrames();
     const running = frames.map(({ name }) => name);
-    const tools = [...this.#inReach().filter(({ name }) => !running.includes(name)), ...(options.tools ?? [])];
+    const tools = [...this.#offeredTools().filter(({ name }) => !running.includes(name)), ...(options.tools ?? [])];
     const nesting: Nesting = {
       running,
       trust: frames.at(-1)?.trust ?? "trusted",
@@ -204,7 +204,7 @@ export class Structure {
   /** A brick is in one structure at most, and no two of a structure's programs have one name. */
   add(...bricks: readonly Brick[]): this {
     for (const brick of bricks) {
-      if (!holdings.has(brick)) throw new ToolbayError("invalid_definition", "Structure: add takes bricks.");
+      if (!brickTools.has(brick)) throw new ToolbayError("invalid_definition", "Structure: add takes bricks.");
       if (brick.structure === this) continue;
       if (brick.structure) {
         const problem = `Brick "${brick.name}" is in structure "${brick.structure.name}". Remove it from there first.`;
@@ -219,7 +219,7 @@ export class Structure {
   }
 
   remove(brick: Brick): this {
-    if (!holdings.has(brick)) throw misuse("Structure: remove takes a brick.");
+    if (!brickTools.has(brick)) throw misuse("Structure: remove takes a brick.");
     if (this.#bricks.delete(brick)) structures.delete(brick);
     return this;
   }
@@ -231,7 +231,7 @@ export class Structure {
 }
 
 function attachedOf(brick: Brick): Tool[] {
-  return [...(holdings.get(brick)?.attached.values() ?? [])];
+  return [...(brickTools.get(brick)?.attached.values() ?? [])];
 }
 
 /** Refuses a tool with the name of another that the same model would be offered. */
@@ -239,8 +239,8 @@ function refuseTaken(tools: readonly Tool[], programsOf: readonly Brick[], tools
   const names = new Set<string>();
   for (const { name } of tools) {
     const brick =
-      toolsOf.find((brick) => holdings.get(brick)?.attached.has(name)) ??
-      programsOf.find((brick) => holdings.get(brick)?.programs.has(name));
+      toolsOf.find((brick) => brickTools.get(brick)?.attached.has(name)) ??
+      programsOf.find((brick) => brickTools.get(brick)?.programs.has(name));
     const owner = brick ? `brick "${brick.name}"` : names.has(name) && "another tool";
     if (owner) throw badDefinition(name, "name", `duplicate name: ${owner} already has it.`);
     names.add(name);

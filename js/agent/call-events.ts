@@ -1,15 +1,15 @@
-// Picks one turn's events out of all that a runtime has, at a cost that doesn't grow with the number of streams.
+// Routes a runtime's events to the stream whose turn made the call, at a cost that doesn't grow with the number of streams.
 
 import type { CallEvent, CallResult, Runtime } from "../runtime/types.js";
 
 type Listener = (event: CallEvent) => void;
-type Begun = { readonly ids: readonly string[]; readonly results: Promise<CallResult[]> };
+type Started = { readonly ids: readonly string[]; readonly results: Promise<CallResult[]> };
 
 const TYPES = ["tool_call", "tool_awaiting_approval", "tool_event", "tool_result"] as const;
 
-class Switchboard {
+class EventRouter {
   readonly listeners = new Map<string, Listener>();
-  /** Those of turns that are beginning, and so have no ids yet. */
+  /** The listeners of turns that are starting, and so have no call ids yet. */
   readonly beginning = new Set<Listener>();
   readonly unsubscribe: (() => void)[];
 
@@ -22,29 +22,33 @@ class Switchboard {
   }
 }
 
-const switchboards = new WeakMap<Runtime, Switchboard>();
+const routers = new WeakMap<Runtime, EventRouter>();
 
-/** Begins calls, and passes on their events until their results are in. */
-export async function watched(runtime: Runtime, begin: () => Begun, listener: Listener): Promise<CallResult[]> {
-  const board = switchboards.get(runtime) ?? new Switchboard(runtime);
-  switchboards.set(runtime, board);
+/** Starts calls, and passes their events to `listener` until all have a result. */
+export async function withCallEvents(
+  runtime: Runtime,
+  begin: () => Started,
+  listener: Listener,
+): Promise<CallResult[]> {
+  const router = routers.get(runtime) ?? new EventRouter(runtime);
+  routers.set(runtime, router);
   const early: CallEvent[] = [];
   const keep: Listener = (event) => void early.push(event);
   let ids: readonly string[] = [];
   try {
-    board.beginning.add(keep);
-    const begun = begin();
-    board.beginning.delete(keep);
-    ids = begun.ids;
-    for (const id of ids) board.listeners.set(id, listener);
-    for (const event of early) if (board.listeners.get(event.id) === listener) listener(event);
-    return await begun.results;
+    router.beginning.add(keep);
+    const started = begin();
+    router.beginning.delete(keep);
+    ids = started.ids;
+    for (const id of ids) router.listeners.set(id, listener);
+    for (const event of early) if (router.listeners.get(event.id) === listener) listener(event);
+    return await started.results;
   } finally {
-    board.beginning.delete(keep);
-    for (const id of ids) board.listeners.delete(id);
-    if (board.listeners.size + board.beginning.size === 0 && switchboards.get(runtime) === board) {
-      switchboards.delete(runtime);
-      for (const stop of board.unsubscribe) stop();
+    router.beginning.delete(keep);
+    for (const id of ids) router.listeners.delete(id);
+    if (router.listeners.size + router.beginning.size === 0 && routers.get(runtime) === router) {
+      routers.delete(runtime);
+      for (const stop of router.unsubscribe) stop();
     }
   }
 }

@@ -1,4 +1,4 @@
-// Puts a provider's stream together into the reply that it would have given whole.
+// Collects a provider's stream into the reply that it would have given without streaming.
 
 import type { LanguageModelMiddleware } from "ai";
 import { messageOf } from "../define/errors.js";
@@ -8,7 +8,7 @@ export type Reply = Awaited<ReturnType<NonNullable<LanguageModelMiddleware["wrap
 type Stream = Awaited<ReturnType<NonNullable<LanguageModelMiddleware["wrapStream"]>>>["stream"];
 type StreamPart = Stream extends ReadableStream<infer Part> ? Part : never;
 type Content = Reply["content"][number];
-type Prose = Extract<Content, { type: Delta["type"] }>;
+type TextBlock = Extract<Content, { type: Delta["type"] }>;
 type Call = Extract<Content, { type: "tool-call" }>;
 
 export interface Delta {
@@ -16,7 +16,7 @@ export interface Delta {
   readonly text: string;
 }
 
-export async function gather(
+export async function collectStream(
   stream: Stream,
   onDelta: (delta: Delta) => void,
   signal: AbortSignal | undefined,
@@ -40,10 +40,10 @@ export async function gather(
   return { content: blocks.content, finishReason: finish.finishReason, usage: finish.usage, warnings };
 }
 
-/** Keeps blocks in the order that they began, which a provider that signs its reasoning insists on. */
+/** Keeps blocks in the order that they began, as providers that sign their reasoning require. */
 class Blocks {
   readonly content: Content[] = [];
-  readonly #prose = new Map<string, Prose>();
+  readonly #texts = new Map<string, TextBlock>();
   readonly #calls = new Map<string, Call>();
 
   add(part: StreamPart, onDelta: (delta: Delta) => void): void {
@@ -56,16 +56,16 @@ class Blocks {
       case "reasoning-end": {
         const type = part.type.startsWith("text") ? "text" : "reasoning";
         const key = `${type}:${part.id}`;
-        const block = this.#prose.get(key) ?? this.#begin<Prose>({ type, text: "" });
-        if (part.type.endsWith("-end")) this.#prose.delete(key);
-        else this.#prose.set(key, block);
+        const block = this.#texts.get(key) ?? this.#begin<TextBlock>({ type, text: "" });
+        if (part.type.endsWith("-end")) this.#texts.delete(key);
+        else this.#texts.set(key, block);
         if (part.providerMetadata) block.providerMetadata = part.providerMetadata;
         if (!("delta" in part) || part.delta === "") return;
         block.text += part.delta;
         onDelta({ type, text: part.delta });
         return;
       }
-      // A call that is cut off has a start and perhaps no end. It is owed an answer all the same.
+      // A call that is cut off has a start and perhaps no end. It still needs an answer.
       case "tool-input-start": {
         const { id, type: _, ...fields } = part;
         this.#calls.set(id, this.#begin({ ...fields, type: "tool-call", toolCallId: id, input: "" }));

@@ -3,7 +3,7 @@ import type { AskResult } from "./types.js";
 
 /** An ask that failed part of the way. Tools may have run. */
 export class AgentError extends ToolbayError {
-  /** How far it came. Its `messages` can be given to another ask. */
+  /** The result so far. Its `messages` can be given to another ask. */
   declare readonly result: AskResult;
 
   constructor(failure: unknown, result: AskResult) {

@@ -8,13 +8,13 @@ import type { AgentEvent, AgentState, AskOptions, AskResult, ContinueOptions, Pr
 
 export const AGENT: unique symbol = Symbol.for("toolbay.agent");
 
-/** The key, among an ask's options, of what the program that makes the ask hands down. */
+/** The key of the option by which a running program passes its `Nesting` to an ask. */
 export const NESTING: unique symbol = Symbol.for("toolbay.nesting");
 
 export interface Nesting {
   /** The names of the tools that are running, which the model isn't offered. */
   readonly running: readonly string[];
-  /** Of the call that asks. */
+  /** The trust of the call that makes the ask. */
   readonly trust: Trust;
   /** Is awaited if the ask has read outside data, before it settles. */
   onUntrusted(): Promise<void>;
@@ -31,11 +31,11 @@ export interface WorkerOptions extends ContinueOptions {
   readonly onEvent?: ((event: AgentEvent) => void) | undefined;
 }
 
-/** An ask in two halves, for a worker that may be killed at any moment. */
+/** An ask as serialisable states, for a worker that may be killed at any moment. */
 export interface AgentInternals {
   /** Checks an ask, and gives its first state. It does no I/O. */
   begin(prompt: Prompt, options?: AskOptions): AgentState;
-  /** Takes an ask on from any of its states. */
+  /** Continues an ask from any of its states. */
   run(state: AgentState, options?: WorkerOptions): Promise<AskResult>;
   /** Answers `ctx.model` with the agent's model. */
   readonly generate: Generate;

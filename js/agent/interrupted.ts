@@ -1,4 +1,4 @@
-// A session's turn that a crash cut short. Its calls have no answers, though the store may have recorded some of them.
+// Recovers a session's turn that a crash interrupted. Its calls have no answers, though the store may have recorded some of them.
 
 import type { ModelMessage, ToolResultPart } from "ai";
 import { type Owner, ownAccess } from "../runtime/access.js";
@@ -13,7 +13,7 @@ interface Recorded {
   readonly content: string;
 }
 
-/** Notes each recorded call as pending, so that the loop looks it up, and runs it if it has a yes. */
+/** Notes each recorded call as pending, so that the loop looks it up, and runs it if it is approved. */
 export async function withRecordedCalls(
   messages: readonly ModelMessage[],
   runtime: Runtime,

@@ -22,7 +22,7 @@ export interface OpenCall extends Named {
 export interface LateResult {
   readonly call: OpenCall;
   readonly result: CallResult;
-  /** The same, for the calls that joined it. */
+  /** The result with the repeat notice, for the calls that joined it. */
   readonly repeat?: CallResult | undefined;
 }
 
@@ -61,8 +61,8 @@ export function unseenRepeats(messages: readonly ModelMessage[]): Set<Part> {
 }
 
 /**
- * Says how a call stands, once it has been run in its place if it has a yes. The messages only name it: the runtime's
- * record decides. It gives nothing for a call that the caller has no record of.
+ * Runs a call in queue order if it is approved, and gives its current result. That comes from the runtime's record and
+ * never from the messages. Gives `undefined` if the caller has no such call.
  */
 export async function catchUp(
   runtime: Runtime,
@@ -73,17 +73,17 @@ export async function catchUp(
   const access = ownAccess(caller);
   const resume = (): Promise<CallResult> =>
     internalsOf(runtime).calls.resume(call.id, { ...access, signal: caller.signal, locals: caller.locals, place });
-  let standing: CallResult | undefined;
+  let current: CallResult | undefined;
   try {
     // A paused ask also waits for a call that someone else has started.
     if (!call.seen && call.status === "pending") return await resume();
-    standing = await runtime.get(call.id, access);
-    return standing.status === "pending" && standing.decision?.approved ? await resume() : standing;
+    current = await runtime.get(call.id, access);
+    return current.status === "pending" && current.decision?.approved ? await resume() : current;
   } catch (error) {
     const { code } = error as ToolbayError;
     if (code === "not_found") return await recall(runtime, call.id, caller);
     // It stays approved, for an ask or a process that has its tool.
-    if (code === "unknown_tool" && standing) return standing;
+    if (code === "unknown_tool" && current) return current;
     throw error;
   } finally {
     place.release();

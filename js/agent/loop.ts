@@ -8,23 +8,24 @@ import { generate } from "../runtime/generate.js";
 import { type FrameworkTools, type Generate, internalsOf } from "../runtime/internals.js";
 import type { LanguageModel } from "../runtime/model-types.js";
 import { checkCallOptions } from "../runtime/options.js";
-import { isFinal, toolCallEventOf, unless } from "../runtime/status.js";
+import { isFinal, toolCallEventOf } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime } from "../runtime/types.js";
 import { addUsage, NO_USAGE } from "../runtime/usage.js";
+import { ifUnavailable } from "../shared/errors.js";
 import { follow, KEEP_RESULT_MS } from "./background.js";
-import { watched } from "./call-events.js";
+import { withCallEvents } from "./call-events.js";
 import { AgentError, modelFailure } from "./errors.js";
 import type { Nesting } from "./internals.js";
 import { withRecordedCalls } from "./interrupted.js";
 import { catchUp, type LateResult, lost, openCalls, unseenRepeats, withLateResults } from "./late-results.js";
-import { asInput, readReply, sendable } from "./model-reply.js";
-import { exchange } from "./model-request.js";
+import { asInput, readModelReply, sendable } from "./model-reply.js";
+import { requestModel } from "./model-request.js";
 import type { Setup } from "./options.js";
-import { lendModel } from "./parked-models.js";
+import { runWithModel } from "./parked-models.js";
 import { type ModelCall, type Progress, writeState } from "./progress.js";
 import { asRepeat } from "./repeats.js";
 import { Delivery, userMessage } from "./result-messages.js";
-import { underHook } from "./running-tools.js";
+import { withHook } from "./running-tools.js";
 import { shrink } from "./shrink.js";
 import { mapParts, noted, noteOf, withEveryAnswer } from "./transcript.js";
 import { distrust, holdsOutsideData, inheritFromUser, shareWithUser } from "./trust.js";
@@ -32,9 +33,9 @@ import type { AgentEvent, AskResult, ContinueOptions, StopReason } from "./types
 
 const MAX_STEPS = 20;
 
-/** Who drives a loop, besides the app's own options. */
+/** What a session, a program or a worker adds to the app's own options. */
 export interface Driver {
-  /** A session's runtime, which has the session's tools. Its trust is the store's to keep. */
+  /** A session's runtime, which has the session's tools. The store keeps its trust, so the messages aren't checked. */
   readonly session?: Runtime | undefined;
   readonly nesting?: Nesting | undefined;
   /** Is awaited after each turn of the model, and after the results of each. */
@@ -47,7 +48,7 @@ export class Loop {
   readonly #options: ContinueOptions;
   readonly #driver: Driver;
   /** With the ask's tools. */
-  readonly #everything: Runtime;
+  readonly #unfiltered: Runtime;
   /** With the ask's skills too. */
   readonly #runtime: Runtime;
   readonly #frameworkTools: FrameworkTools;
@@ -58,7 +59,7 @@ export class Loop {
   readonly #calls = new Map<string, CallResult>();
   readonly #announced = new Set<string>();
   #progress: Progress;
-  #isTainted = false;
+  #isUntrusted = false;
 
   /** Throws for a bad tool, skill or option. Nothing has started yet. */
   constructor(setup: Setup, progress: Progress, options: ContinueOptions, driver: Driver) {
@@ -68,8 +69,8 @@ export class Loop {
     this.#options = options;
     this.#driver = driver;
     this.#progress = progress;
-    this.#everything = internalsOf(driver.session ?? setup.runtime).view({ tools });
-    this.#runtime = internalsOf(this.#everything).view({ tools, skills: progress.skills, generate: this.#generate });
+    this.#unfiltered = internalsOf(driver.session ?? setup.runtime).view({ tools });
+    this.#runtime = internalsOf(this.#unfiltered).view({ tools, skills: progress.skills, generate: this.#generate });
     const { guidance, frameworkTools } = internalsOf(this.#runtime);
     this.#frameworkTools = frameworkTools();
     this.#model = setup.tiers.get(guidance.preferredTier ?? "") ?? setup.model;
@@ -79,20 +80,20 @@ export class Loop {
   }
 
   async run(): Promise<AskResult> {
-    // A brick has handed its ask's hook down already.
+    // A brick has already put its ask's hook in scope.
     const hook = this.#driver.nesting ? undefined : this.#caller.onToolCall;
     try {
-      return this.#result(await underHook(hook, () => this.#toTheEnd()).finally(() => this.#tellAsker()));
+      return this.#result(await withHook(hook, () => this.#runSteps()).finally(() => this.#reportUntrusted()));
     } catch (failure) {
       throw new AgentError(failure, this.#result("error"));
     }
   }
 
-  async #toTheEnd(): Promise<StopReason> {
+  async #runSteps(): Promise<StopReason> {
     const { session, nesting } = this.#driver;
     const { signal } = this.#caller;
     const maxSteps = this.#options.maxSteps ?? this.#progress.maxSteps ?? this.#setup.loop.maxSteps ?? MAX_STEPS;
-    if (nesting?.trust === "untrusted" || (!session && holdsOutsideData(this.#progress.messages, this.#everything))) {
+    if (nesting?.trust === "untrusted" || (!session && holdsOutsideData(this.#progress.messages, this.#unfiltered))) {
       await this.#distrust();
     }
     if (this.#progress.isUnlinked) await inheritFromUser(this.#runtime, this.#caller);
@@ -124,7 +125,7 @@ export class Loop {
     const messages = await shrink(this.#progress.messages, maxBytes, this.#runtime, this.#caller);
     this.#advance({ messages });
     const prompts = [system, internalsOf(this.#runtime).guidance.systemPrompt, this.#progress.system];
-    const answer = await exchange({
+    const answer = await requestModel({
       model: this.#model,
       system: prompts.filter(Boolean).join("\n\n"),
       messages,
@@ -137,7 +138,7 @@ export class Loop {
     });
     if (!answer) return;
     this.#count(answer.usage);
-    const turn = readReply(answer.reply, messages);
+    const turn = readModelReply(answer.reply, messages);
     this.#advance({ ...turn, messages: [...messages, ...turn.messages], steps: this.#progress.steps + 1 });
     await this.#driver.checkpoint?.(this.#progress);
   }
@@ -147,13 +148,13 @@ export class Loop {
     const results = await this.#watch(() => {
       const turn = this.#frameworkTools.runTurn(calls, this.#caller);
       // Bound, so that a parked call keeps the model alive and not the whole conversation.
-      return { ids: turn.ids, results: lendModel(this.#setup.runtime, generate.bind(undefined, this.#model), turn) };
+      return { ids: turn.ids, results: runWithModel(this.#setup.runtime, generate.bind(undefined, this.#model), turn) };
     });
     const answers = results.map((result, at) => {
       const { id, status } = result;
       const { callId, name } = calls[at] as ModelCall;
       const { part, attachments } = this.#delivery.answer({ toolCallId: callId, toolName: sendable(name) }, result);
-      // A repeat may have run the earlier call that it joined, whose result is then owed no longer.
+      // A repeat may have run the earlier call that it joined, which must then be noted as no longer open.
       return { part: isFinal(status) && !open.has(id) ? part : noted(part, { id, status }), attachments };
     });
     const messages: ModelMessage[] = [
@@ -166,7 +167,7 @@ export class Loop {
     const keep = (result: CallResult): Promise<unknown> =>
       this.#driver.session
         ? follow(this.#runtime, result, this.#caller)
-        : follow(this.#runtime, result, this.#caller, KEEP_RESULT_MS).catch(unless("store_unavailable"));
+        : follow(this.#runtime, result, this.#caller, KEEP_RESULT_MS).catch(ifUnavailable);
     await Promise.all(results.filter(({ status }) => status === "running").map(keep));
     await this.#driver.checkpoint?.(this.#progress);
     // This rejects if the runtime is what has closed. The model would otherwise go on calling it, up to `maxSteps`.
@@ -214,7 +215,7 @@ export class Loop {
     if (late.length > 0) this.#advance({ messages: withLateResults(this.#progress.messages, late, this.#delivery) });
   }
 
-  /** Begins calls, keeps their results, and tells a stream of each one's end once. */
+  /** Starts calls, keeps their results, and sends a stream one `tool_result` for each. */
   async #watch(begin: () => ReturnType<FrameworkTools["runTurn"]>): Promise<CallResult[]> {
     const { onEvent } = this.#driver;
     const announce = (event: AgentEvent & { id: string }): void => {
@@ -222,7 +223,7 @@ export class Loop {
       if (event.type === "tool_result") this.#announced.add(event.id);
       onEvent?.(event);
     };
-    const results = await (onEvent ? watched(this.#setup.runtime, begin, announce) : begin().results);
+    const results = await (onEvent ? withCallEvents(this.#setup.runtime, begin, announce) : begin().results);
     for (const result of results) {
       this.#calls.set(result.id, result);
       if (isFinal(result.status)) announce({ type: "tool_result", ...result });
@@ -265,15 +266,15 @@ export class Loop {
   };
 
   async #distrust(): Promise<void> {
-    if (!this.#isTainted) await distrust(this.#setup.runtime, this.#caller);
-    this.#isTainted = true;
+    if (!this.#isUntrusted) await distrust(this.#setup.runtime, this.#caller);
+    this.#isUntrusted = true;
   }
 
-  /** What this ask read reaches the conversation of the program that made it. */
-  async #tellAsker(): Promise<void> {
+  /** Outside data that this ask read also marks the program that made the ask. */
+  async #reportUntrusted(): Promise<void> {
     const { nesting } = this.#driver;
     if (nesting?.trust !== "trusted") return;
-    if (this.#isTainted || [...this.#calls.values()].some(({ trust }) => trust === "untrusted")) {
+    if (this.#isUntrusted || [...this.#calls.values()].some(({ trust }) => trust === "untrusted")) {
       await nesting.onUntrusted();
     }
   }

@@ -1,4 +1,4 @@
-// Messages as JSON, and back. Only an image or a file holds what JSON can't: bytes, or a URL.
+// Converts messages to JSON and back. Only an image or a file holds what JSON can't: bytes, or a URL.
 
 import type { ModelMessage } from "ai";
 import { isObject } from "../define/fields.js";
@@ -27,7 +27,7 @@ export function copyOf(message: ModelMessage): ModelMessage {
   return fromJson(JSON.parse(JSON.stringify(toJson(message))));
 }
 
-/** Looks nowhere else, so that nothing a model or a tool wrote can pass for bytes. */
+/** Converts only the sources of images and files, so that nothing a model or a tool wrote can pass for bytes. */
 function mapSources(message: ModelMessage, convert: (source: unknown) => unknown): ModelMessage {
   const inField = <Holder>(holder: Holder, key: string, change = convert): Holder =>
     isObject(holder) && key in holder ? { ...holder, [key]: change(holder[key]) } : holder;

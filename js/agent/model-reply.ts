@@ -8,7 +8,7 @@ import { modelFailure } from "./errors.js";
 import type { ModelCall, Next } from "./progress.js";
 import { type Part, partsOf } from "./transcript.js";
 
-/** What a provider takes back in a later request. The last two are from version 7 of the AI SDK. */
+/** The kinds of part that a provider accepts in a later request. The last two are from version 7 of the AI SDK. */
 const KEPT = ["text", "reasoning", "file", "reasoning-file", "custom"];
 const INTERRUPTED = ["length", "content-filter", "error"];
 /** The most that `limits.depth` can be. Far deeper, and no request could be written. */
@@ -21,7 +21,7 @@ export interface Turn {
   readonly next: Next;
 }
 
-export function readReply({ content, finishReason }: Reply, earlier: readonly ModelMessage[]): Turn {
+export function readModelReply({ content, finishReason }: Reply, earlier: readonly ModelMessage[]): Turn {
   const ids = new Set(earlier.flatMap(partsOf).map((part) => (part.type === "tool-call" ? part.toolCallId : "")));
   const said = content.filter(({ type }) => type === "tool-call" || KEPT.includes(type));
   const turn = newId("turn");

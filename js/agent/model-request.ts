@@ -1,5 +1,5 @@
 // One request of the loop. The AI SDK converts the messages and retries, but is never shown a tool or a call:
-// they are put into the request and taken out of the reply beneath it, so it can't judge, repair or run one.
+// middleware adds the tools and removes the calls, so it can't validate, repair or run one.
 
 import type { LanguageModelMiddleware, ModelMessage, LanguageModel as SdkModel } from "ai";
 import type { Usage } from "../define/context.js";
@@ -8,11 +8,11 @@ import type { FrameworkTools } from "../runtime/internals.js";
 import type { LanguageModel } from "../runtime/model-types.js";
 import { usageOf } from "../runtime/usage.js";
 import { unlessAborted } from "../shared/abort.js";
-import { type Delta, gather, type Reply } from "./collect-stream.js";
+import { collectStream, type Delta, type Reply } from "./collect-stream.js";
 import { withoutNotes } from "./transcript.js";
 import type { ModelSettings } from "./types.js";
 
-export interface Exchange {
+export interface LoopRequest {
   readonly model: LanguageModel;
   readonly system: string;
   readonly messages: readonly ModelMessage[];
@@ -23,7 +23,7 @@ export interface Exchange {
   readonly onDelta: ((delta: Delta) => void) | undefined;
 }
 
-export async function exchange(request: Exchange): Promise<{ reply: Reply; usage: Usage }> {
+export async function requestModel(request: LoopRequest): Promise<{ reply: Reply; usage: Usage }> {
   const { generateText, wrapLanguageModel } = await loadSdk();
   const { system, signal, onDelta } = request;
   let reply: Reply | undefined;
@@ -32,7 +32,7 @@ export async function exchange(request: Exchange): Promise<{ reply: Reply; usage
     transformParams: async ({ params, model }) =>
       request.tools.length > 0 ? { ...params, tools: declare(request.tools, model.provider) } : params,
     async wrapGenerate({ doGenerate, doStream }) {
-      reply = onDelta ? await gather((await doStream()).stream, onDelta, signal) : await doGenerate();
+      reply = onDelta ? await collectStream((await doStream()).stream, onDelta, signal) : await doGenerate();
       return { ...reply, content: reply.content.filter(({ type }) => type === "text") };
     },
   };

@@ -42,7 +42,7 @@ const SETTINGS = [
 const isModel = (value: unknown): boolean =>
   typeof value === "string" ? value !== "" : isObject(value) && typeof value.specificationVersion === "string";
 
-/** It throws, so as to name the nearest. */
+/** Throws for an unknown setting, so that the error can suggest the nearest name. */
 function hasKnownSettings(settings: object): true {
   checkOptions("settings", settings, passedOn(...SETTINGS));
   return true;

@@ -4,11 +4,11 @@
 import { type Generate, internalsOf } from "../runtime/internals.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
 
-/** Nothing says when another process has ended a call, so past this many the oldest loan ends. */
-const MOST_LOANS = 10_000;
+/** Nothing says when another process has ended a call, so past this many the oldest is forgotten. */
+const MAX_PARKED_MODELS = 10_000;
 
-/** Lends from the start, since a listener may approve and resume one call while the others of its turn still run. */
-export async function lendModel(
+/** Sets the model at once, since a listener may approve and resume one call while the rest of its turn still runs. */
+export async function runWithModel(
   runtime: Runtime,
   generate: Generate,
   { ids, results }: { readonly ids: readonly string[]; readonly results: Promise<CallResult[]> },
@@ -19,17 +19,16 @@ export async function lendModel(
   const answers = await results.finally(() => {
     for (const id of ids) parkedModels.delete(id);
   });
-  keepLent(runtime, generate, answers);
+  keepModelForParked(runtime, generate, answers);
   return answers;
 }
 
-/** Lends to those of the calls that are parked. */
-export function keepLent(runtime: Runtime, generate: Generate, results: readonly CallResult[]): void {
+export function keepModelForParked(runtime: Runtime, generate: Generate, results: readonly CallResult[]): void {
   const { parkedModels, generate: own } = internalsOf(runtime);
   if (own) return;
   for (const { id, status } of results) if (status === "pending") parkedModels.set(id, generate);
   for (const oldest of parkedModels.keys()) {
-    if (parkedModels.size <= MOST_LOANS) break;
+    if (parkedModels.size <= MAX_PARKED_MODELS) break;
     parkedModels.delete(oldest);
   }
 }

@@ -1,4 +1,4 @@
-// A program: actions in a row, as one tool.
+// A program: a sequence of actions, run as one tool.
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { branded, FACTORY, held, TOOL } from "../define/brand.js";
@@ -46,7 +46,7 @@ export function programTool(brick: object, program: Program<never, Schema | unde
 
   async function execute(json: unknown, context: Context): Promise<unknown> {
     const original = takesAnything ? originals.getStore() : undefined;
-    // An approver's edit stands.
+    // If an approver edited the input, the edit is used.
     const isOriginal = original?.name === name && original.text === JSON.stringify(json);
     let value = isOriginal && original.input !== undefined ? original.input : json;
     for (const method of methods) {
@@ -86,7 +86,7 @@ export function attach(brick: object, entry: ToolEntry): Tool {
   return branded({ name, description }, TOOL, { ...spec, work, brick });
 }
 
-/** Calls a program on the road. */
+/** Calls a program through the runtime's pipeline. */
 export function callProgram(runtime: Runtime, tool: Tool, input: unknown, caller: CallOptions): Promise<CallResult> {
   const { name } = tool;
   const text = textOf(tool, input);
@@ -94,7 +94,7 @@ export function callProgram(runtime: Runtime, tool: Tool, input: unknown, caller
 }
 
 /** A program's value, or else its failure as a throw. */
-export function bare(result: CallResult): unknown {
+export function valueOrThrow(result: CallResult): unknown {
   if (result.status === "ok") return result.value;
   const { error } = result;
   if (error && "cause" in error && (error.code === "tool_error" || error.code === "internal")) throw error.cause;
@@ -105,7 +105,7 @@ function textOf(tool: Tool, input: unknown): string {
   try {
     return jsonOf(input) ?? "{}";
   } catch (error) {
-    // With no schema to judge it and no approver to read it, it needn't be JSON.
+    // With no schema to validate it and no approver to read it, it needn't be JSON.
     const { input: schema, needsApproval } = tool[TOOL];
     if (needsApproval || Object.keys(schema ?? {}).length > 0) throw error;
     return "{}";

@@ -1,4 +1,4 @@
-// How far an ask has come. The loop is a machine that takes one of these to the next.
+// The state of an ask, which each step of the loop replaces.
 
 import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
@@ -22,7 +22,7 @@ export interface ModelCall {
   readonly name: string;
   readonly arguments: string;
   readonly callId: string;
-  /** Tells its turn from those of other conversations that share a session or a run, and may have the same id. */
+  /** Distinguishes its turn from those of other conversations that share a session or a run, and may have the same id. */
   readonly turn?: string | undefined;
 }
 
@@ -43,7 +43,7 @@ export interface Progress {
   readonly maxSteps?: number | undefined;
   /** Whether the ask was given an `onToolCall`, which it must not lose by being continued. */
   readonly guarded: boolean;
-  /** Whether the app gave neither a session nor a run, so that trust goes by the user too. */
+  /** Whether the app gave neither a session nor a run, so that the ask shares its user's trust. */
   readonly isUnlinked?: boolean | undefined;
   readonly messages: readonly ModelMessage[];
   readonly text: string;

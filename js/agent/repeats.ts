@@ -2,8 +2,9 @@
 
 import { type Owner, ownAccess } from "../runtime/access.js";
 import { internalsOf } from "../runtime/internals.js";
-import { isFinal, unless } from "../runtime/status.js";
+import { isFinal } from "../runtime/status.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
+import { ifNotFound } from "../shared/errors.js";
 
 /** How the core's notice begins. */
 const NOTICE = "[This call repeats an earlier one";
@@ -18,5 +19,5 @@ export async function asRepeat(runtime: Runtime, result: CallResult, owner: Owne
   const { calls } = internalsOf(runtime);
   const queue = calls.queue();
   const look = () => calls.resume(result.id, { ...ownAccess(owner), place: queue.take() });
-  return (await look().then(look).catch(unless("not_found"))) ?? result;
+  return (await look().then(look).catch(ifNotFound)) ?? result;
 }

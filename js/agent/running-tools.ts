@@ -1,4 +1,4 @@
-// Which of the bricks' tools are running on the way to here. It follows async calls, so concurrent runs don't mix.
+// The stack of running brick tools. It is kept per async context, so concurrent runs don't mix.
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { DISTRUST_CALLER, held } from "../define/brand.js";
@@ -35,8 +35,13 @@ export function runningFrames(): Frame[] {
   return scopes.getStore()?.frames.filter(({ isOver }) => !isOver) ?? [];
 }
 
-/** Runs a tool's handler. One that `lingers` may go on after it returns. */
-export async function inFrame<T>(name: string, context: Context, lingers: boolean, work: () => T): Promise<Awaited<T>> {
+/** Runs a tool's handler. With `outlivesHandler`, the tool still counts as running after the handler returns. */
+export async function inFrame<T>(
+  name: string,
+  context: Context,
+  outlivesHandler: boolean,
+  work: () => T,
+): Promise<Awaited<T>> {
   const frame: Frame = { name, context, trust: context.trust, isOver: false };
   const frames = [...runningFrames(), frame];
   if (frames.length > MAX_DEPTH) {
@@ -45,7 +50,7 @@ export async function inFrame<T>(name: string, context: Context, lingers: boolea
   try {
     return await scopes.run({ ...scopes.getStore(), frames }, work);
   } finally {
-    frame.isOver = !lingers;
+    frame.isOver = !outlivesHandler;
   }
 }
 
@@ -55,8 +60,8 @@ export async function distrustCallers(frames: readonly Frame[]): Promise<void> {
   await Promise.all(frames.map(({ context }) => held<() => Promise<void>>(context, DISTRUST_CALLER)?.()));
 }
 
-/** Hands an ask's hook down to the calls that its programs make. */
-export function underHook<T>(hook: Hook, work: () => T): T {
+/** Applies an ask's hook also to the calls that its programs make. */
+export function withHook<T>(hook: Hook, work: () => T): T {
   return hook ? scopes.run({ frames: runningFrames(), onToolCall: withInherited(hook) }, work) : work();
 }
 

@@ -6,9 +6,9 @@ import { skillNames } from "../define/skill.js";
 import { checkAccess, reaches, tenantOf } from "../runtime/access.js";
 import { internalsOf } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
-import { unless } from "../runtime/status.js";
 import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime/types.js";
 import { unlessAborted } from "../shared/abort.js";
+import { ifNotFound } from "../shared/errors.js";
 import { forget } from "./background.js";
 import { Loop } from "./loop.js";
 import { copyOf } from "./message-json.js";
@@ -108,7 +108,7 @@ async function clearUp(runtime: Runtime, { id: sessionId, fields }: SessionLog):
 async function clearUpAfter(runtime: Runtime, log: SessionLog, call: string): Promise<void> {
   const tenantId = tenantOf(log.fields);
   if (!(await runtime.wait(call, { tenantId })).artifact) return;
-  const found = await SessionLog.find(internalsOf(runtime).documents, log.id, tenantId).catch(unless("not_found"));
+  const found = await SessionLog.find(internalsOf(runtime).documents, log.id, tenantId).catch(ifNotFound);
   if (!found) await clearUp(runtime, log);
 }
 

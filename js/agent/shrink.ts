@@ -52,7 +52,7 @@ function choose(messages: readonly ModelMessage[], excess: number): Part[] {
   const unseen = unseenFrom(messages);
   const newest = messages.flatMap(partsOf).findLast(({ type }) => type === "tool-result");
   // The model must be able to read what it has just asked to read, or it would ask for ever.
-  const isSpared = (part: Part): boolean =>
+  const mustStay = (part: Part): boolean =>
     part === newest || part.type === "file" || (part.type === "tool-result" && part.toolName === "read_result");
   let left = excess;
   for (const [at, message] of messages.entries()) {
@@ -60,7 +60,7 @@ function choose(messages: readonly ModelMessage[], excess: number): Part[] {
       if (left <= 0) return chosen;
       const { from, shrunk } = noteOf(part);
       const isResult = message.role === "tool" || from === "tool";
-      if (!isResult || shrunk || (at >= unseen && isSpared(part))) continue;
+      if (!isResult || shrunk || (at >= unseen && mustStay(part))) continue;
       const saved = Buffer.byteLength(part.type === "file" ? String(part.data) : split(part).body) - NOTICE_BYTES;
       if (saved <= 0) continue;
       chosen.push(part);

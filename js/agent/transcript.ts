@@ -10,10 +10,10 @@ export type Part = Exclude<ModelMessage["content"], string>[number];
 
 /**
  * What the loop notes on a part, under `providerOptions.toolbay`. So the messages alone say which results are still
- * owed, wherever an app keeps them. It is stored: fields may be added, never changed.
+ * to come, wherever an app keeps them. It is stored: fields may be added, never changed.
  */
 export type Note = {
-  /** The call that the part tells of, if it isn't final or once wasn't. */
+  /** The call that the part is about, if it isn't final or once wasn't. */
   readonly id?: string;
   readonly status?: Status;
   /** For a part of a user message that is from a tool. */
@@ -69,9 +69,9 @@ export function readPrompt(prompt: Prompt): ModelMessage[] {
   if (!Array.isArray(prompt) || prompt.length === 0) {
     throw misuse("A prompt is a string or an array of AI SDK messages, and isn't empty.");
   }
-  const misfit = prompt.findIndex((message) => !isMessage(message));
-  if (misfit >= 0) {
-    throw misuse(`Message ${misfit} isn't an AI SDK model message, as in { role: "user", content: "…" }.`);
+  const invalid = prompt.findIndex((message) => !isMessage(message));
+  if (invalid >= 0) {
+    throw misuse(`Message ${invalid} isn't an AI SDK model message, as in { role: "user", content: "…" }.`);
   }
   return withEveryAnswer(prompt.flatMap(withoutApprovals));
 }

@@ -3,8 +3,8 @@
 import type { ModelMessage } from "ai";
 import { native } from "../native/index.js";
 import { internalsOf } from "../runtime/internals.js";
-import { unless } from "../runtime/status.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
+import { ifUnavailable } from "../shared/errors.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
 
 export function isMarked(text: string): boolean {
@@ -41,16 +41,16 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
 }
 
 /**
- * A call with neither a session nor a run goes by its tenant and user. So a run that Toolbay made for such a caller
- * starts with that mark. If the store can't say, each call that needs to know asks again, and fails by itself.
+ * A call with neither a session nor a run has its user's trust, so a run that Toolbay made for such a caller starts
+ * with that trust. If the store is unavailable, each call that needs the trust asks again, and fails by itself.
  */
 export async function inheritFromUser(runtime: Runtime, identity: CallOptions): Promise<void> {
   const { tenantId, userId } = identity;
-  const trust = await internalsOf(runtime).trust.ofUser({ tenantId, userId }).catch(unless("store_unavailable"));
+  const trust = await internalsOf(runtime).trust.ofUser({ tenantId, userId }).catch(ifUnavailable);
   if (trust === "untrusted") await distrust(runtime, identity);
 }
 
-/** The other way, for a run that has read outside data. One with no user says nothing about anyone's next run. */
+/** Marks the user of such a run, once it has read outside data. A run with no user marks nobody. */
 export async function shareWithUser(runtime: Runtime, { tenantId, userId, sessionId }: CallOptions): Promise<void> {
   if (userId !== undefined && sessionId === undefined) await distrust(runtime, { tenantId, userId });
 }

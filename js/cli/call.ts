@@ -1,5 +1,5 @@
+import { accessOf } from "../runtime/access.js";
 import { internalsOf } from "../runtime/internals.js";
-import { accessOf } from "../runtime/status.js";
 import type { CallResult } from "../runtime/types.js";
 import { printable } from "../shared/terminal.js";
 import { serialize } from "../values/serialize.js";

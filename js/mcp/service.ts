@@ -10,6 +10,7 @@ import {
   Server,
 } from "@modelcontextprotocol/server";
 import { messageOf, misuse } from "../define/errors.js";
+import { accessOf } from "../runtime/access.js";
 import {
   type CallQueue,
   type FrameworkCall,
@@ -20,7 +21,7 @@ import {
 } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
 import type { Provider } from "../runtime/provider.js";
-import { accessOf, awaitsDecision, unless } from "../runtime/status.js";
+import { awaitsDecision, ifAlreadyDecided } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime, ToolCall } from "../runtime/types.js";
 import { ownVersion } from "../shared/own-package.js";
 import { safeOnError } from "../shared/warn.js";
@@ -221,7 +222,7 @@ export class Service {
     const by = caller.userId === undefined ? "MCP client" : `MCP client of ${caller.userId}`;
     const terms = { ...accessOf(caller), by };
     const deciding = answer === "yes" ? approve(id, terms) : deny(id, { ...terms, reason: "The user declined." });
-    return deciding.catch(unless("already_decided"));
+    return deciding.catch(ifAlreadyDecided);
   }
 }
 

@@ -1,17 +1,22 @@
-// Whose calls and documents the agent and the adapters may reach.
+// Limits the runtime's methods to one caller's calls.
 
+import { native } from "../native/index.js";
 import { internalsOf } from "./internals.js";
 import { readAccess } from "./options.js";
-import { accessOf } from "./status.js";
 import type { Access, CallOptions, Runtime } from "./types.js";
 
 export type Owner = Pick<CallOptions, "tenantId" | "userId" | "sessionId">;
 
 export function tenantOf(owner: Pick<Owner, "tenantId">): string {
-  return accessOf(owner).tenantId;
+  return owner.tenantId ?? native().DEFAULT_TENANT;
 }
 
-/** Holds a method to the caller's own calls. The run is left out, as a conversation may have many. */
+/** Limits a method to the caller's tenant. Leaving the tenant out would be operator access. */
+export function accessOf(owner: Pick<Owner, "tenantId">): { readonly tenantId: string } {
+  return { tenantId: tenantOf(owner) };
+}
+
+/** Limits a method to the caller's own calls. The run is left out, as a conversation may have many. */
 export function ownAccess(owner: Owner): Access {
   return { tenantId: tenantOf(owner), userId: owner.userId, sessionId: owner.sessionId };
 }

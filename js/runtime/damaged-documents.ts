@@ -1,4 +1,4 @@
-// Documents whose row in the store is damaged. Each costs only itself, and is kept for someone to restore.
+// Documents whose row in the store is damaged. Each is skipped with a warning, and kept so that it can be restored.
 
 import { ToolbayError } from "../define/errors.js";
 import { warn } from "../shared/warn.js";

@@ -1,7 +1,7 @@
-// Reading how a call stands, for all that drives a runtime on a model's behalf: the loop, the adapters and MCP.
+// Questions about a call's status.
 
-import { native } from "../native/index.js";
-import type { Access, CallEvent, CallOptions, CallResult, Runtime, Status } from "./types.js";
+import { codeOf } from "../shared/errors.js";
+import type { Access, CallEvent, CallResult, Runtime, Status } from "./types.js";
 
 export function isFinal(status: Status | undefined): boolean {
   return status !== "pending" && status !== "running";
@@ -15,21 +15,13 @@ export function awaitsDecision({ status, decision }: Pick<CallResult, "status" |
   return status === "pending" && !decision;
 }
 
-/** Holds a method to the caller's tenant: leaving it out would be operator access. */
-export function accessOf({ tenantId = native().DEFAULT_TENANT }: Pick<CallOptions, "tenantId">): {
-  readonly tenantId: string;
-} {
-  return { tenantId };
+/** For `catch`, where someone else may have decided first. */
+export function ifAlreadyDecided(error: unknown): undefined {
+  if (codeOf(error) !== "already_decided") throw error;
+  return undefined;
 }
 
-/** Makes a rejection with this code read as `undefined`. */
-export function unless(code: string): (error: unknown) => undefined {
-  return (error) => {
-    if ((error as { code?: unknown } | undefined)?.code !== code) throw error;
-  };
-}
-
-/** A call as it was made. */
+/** A call's first event, which has its validated input. */
 export async function toolCallEventOf(
   runtime: Runtime,
   id: string,

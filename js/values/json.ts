@@ -1,10 +1,10 @@
-// JSON that a model wrote, or that an app has kept.
+// Parses and hashes JSON that a model wrote, or that an app stored.
 
 import { createHash } from "node:crypto";
 import { isObject } from "../define/fields.js";
 import { boundedJson } from "./plain.js";
 
-/** The object that the text is the JSON of, if it is one. */
+/** `undefined` unless the text is a JSON object. */
 export function parseObject(text: string): object | undefined {
   try {
     const value: unknown = JSON.parse(text);
@@ -14,7 +14,7 @@ export function parseObject(text: string): object | undefined {
   }
 }
 
-/** The same for equal values, whatever order a browser or a database has put their keys in. It throws for what isn't JSON. */
+/** A hash that ignores the order of keys, which a browser or a database may change. Throws for what isn't JSON. */
 export function digestOf(values: readonly unknown[]): string {
   return createHash("sha256")
     .update(boundedJson(values, sortKeys) as string)

@@ -1,9 +1,9 @@
-// Reads approval responses out of AI SDK messages. A browser may have written them, so no shape is taken for granted.
+// Reads approval responses out of AI SDK messages. A browser may have written them, so every shape is checked.
 
 import { hasMark } from "../../agent/trust.js";
 import { digestOf } from "../../values/json.js";
-import type { Answer } from "../adapter.js";
-import type { Search } from "../find-pause.js";
+import type { FrameworkDecision } from "../adapter.js";
+import type { PauseQuery } from "../find-pause.js";
 
 export interface HistoryMessage {
   readonly role: string;
@@ -15,11 +15,11 @@ export interface AnsweredCall {
   readonly toolCallId: string;
   readonly toolName: string;
   readonly input: unknown;
-  readonly answer: Answer;
+  readonly answer: FrameworkDecision;
   /** Whether the history has its result too. */
   readonly isOver: boolean;
   /** What its pause can be found by. */
-  readonly search: Pick<Search, "token" | "laterToken" | "position">;
+  readonly query: Pick<PauseQuery, "token" | "laterToken" | "position">;
 }
 
 interface Part {
@@ -34,10 +34,10 @@ interface Part {
   readonly providerOptions?: unknown;
 }
 
-type Entry = Omit<AnsweredCall, "answer" | "isOver" | "search"> & {
-  answer?: Answer;
+type Entry = Omit<AnsweredCall, "answer" | "isOver" | "query"> & {
+  answer?: FrameworkDecision;
   isOver: boolean;
-  search: AnsweredCall["search"];
+  query: AnsweredCall["query"];
 };
 
 /** What the calls of one step need to know of the history before it, which is read once for them all. */
@@ -49,7 +49,7 @@ export interface Step {
   isMarked(): boolean;
 }
 
-interface Reading {
+interface CachedStep {
   readonly extent: readonly unknown[];
   readonly step: Step;
   /** The answered calls that have been run in this step. */
@@ -57,24 +57,24 @@ interface Reading {
 }
 
 // An array may be the app's own, and so outlast a request: it may be sent again, as it is or with more in it.
-const readings = new WeakMap<readonly HistoryMessage[], Reading>();
+const cachedSteps = new WeakMap<readonly HistoryMessage[], CachedStep>();
 
 export function stepAfter(messages: readonly HistoryMessage[]): Step {
-  return readingOf(messages).step;
+  return cachedStepOf(messages).step;
 }
 
 /** The step that a call runs in. An answered call runs once in a request, so its second run begins another. */
 export function stepToRun(toolCallId: string, messages: readonly HistoryMessage[]): Step {
-  if (readings.get(messages)?.ran.has(toolCallId)) readings.delete(messages);
-  const { step, ran } = readingOf(messages);
+  if (cachedSteps.get(messages)?.ran.has(toolCallId)) cachedSteps.delete(messages);
+  const { step, ran } = cachedStepOf(messages);
   if (step.answers.has(toolCallId)) ran.add(toolCallId);
   return step;
 }
 
-function readingOf(messages: readonly HistoryMessage[]): Reading {
+function cachedStepOf(messages: readonly HistoryMessage[]): CachedStep {
   const last = messages.at(-1);
   const extent = [messages.length, last, Array.isArray(last?.content) && last.content.length];
-  const known = readings.get(messages);
+  const known = cachedSteps.get(messages);
   if (known?.extent.every((measure, at) => measure === extent[at])) return known;
   const { answered, position } = read(messages);
   let marked: boolean | undefined;
@@ -83,9 +83,9 @@ function readingOf(messages: readonly HistoryMessage[]): Reading {
     position,
     isMarked: () => (marked ??= hasMark(messages as never)),
   };
-  const reading = { extent, step, ran: new Set<string>() };
-  readings.set(messages, reading);
-  return reading;
+  const cached = { extent, step, ran: new Set<string>() };
+  cachedSteps.set(messages, cached);
+  return cached;
 }
 
 export function answeredCalls(messages: readonly HistoryMessage[]): AnsweredCall[] {
@@ -99,7 +99,7 @@ export function noteIn(options: unknown): { readonly turn?: string; readonly isF
 }
 
 /** The text of a message that the user wrote. */
-export function saidIn({ role, content }: HistoryMessage): string | undefined {
+export function userTextOf({ role, content }: HistoryMessage): string | undefined {
   if (role !== "user") return undefined;
   if (!Array.isArray(content)) return String(content);
   const parts = content as (Part | null)[];
@@ -108,26 +108,26 @@ export function saidIn({ role, content }: HistoryMessage): string | undefined {
 }
 
 /**
- * Some providers use an id again, so the latest call with it counts. Of several responses to one call, a no does.
+ * Some providers use an id again, so the latest call with it counts. Of several responses to one call, a denial wins.
  * A position is what the user last said and how many calls had ended since, which trimming a history doesn't change.
  */
 function read(messages: readonly HistoryMessage[]): { answered: AnsweredCall[]; position: string } {
   const calls = new Map<string, Entry>();
   const requests = new Map<string, Entry | undefined>();
-  let [said, ended] = [digestOf([]), 0];
+  let [userText, ended] = [digestOf([]), 0];
   for (const message of messages) {
-    const text = saidIn(message);
-    if (text !== undefined) [said, ended] = [digestOf([text]), 0];
-    const position = `${said}.${ended}`;
+    const text = userTextOf(message);
+    if (text !== undefined) [userText, ended] = [digestOf([text]), 0];
+    const position = `${userText}.${ended}`;
     for (const part of Array.isArray(message.content) ? (message.content as (Part | null)[]) : []) {
       if (part?.type === "tool-call") {
         const { toolCallId, toolName, input } = part;
-        const search = { token: noteIn(part.providerOptions).turn, position };
+        const query = { token: noteIn(part.providerOptions).turn, position };
         calls.delete(toolCallId);
-        calls.set(toolCallId, { toolCallId, toolName, input, search, isOver: false });
+        calls.set(toolCallId, { toolCallId, toolName, input, query, isOver: false });
       } else if (part?.type === "tool-approval-request") {
         const call = calls.get(part.toolCallId);
-        if (call) call.search = { ...call.search, laterToken: String(part.approvalId) };
+        if (call) call.query = { ...call.query, laterToken: String(part.approvalId) };
         requests.set(part.approvalId, call);
       } else if (part?.type === "tool-approval-response") {
         const call = requests.get(part.approvalId);
@@ -140,10 +140,10 @@ function read(messages: readonly HistoryMessage[]): { answered: AnsweredCall[]; 
     }
   }
   const answered = [...calls.values()].filter((call): call is Entry & AnsweredCall => call.answer !== undefined);
-  return { answered, position: `${said}.${ended}` };
+  return { answered, position: `${userText}.${ended}` };
 }
 
-function answerIn({ approved, reason }: Part): Answer {
+function answerIn({ approved, reason }: Part): FrameworkDecision {
   if (approved === true) return { approved };
   return { approved: false, reason: typeof reason === "string" ? reason.toWellFormed() : undefined };
 }

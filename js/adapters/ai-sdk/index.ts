@@ -3,18 +3,19 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { misuse } from "../../define/errors.js";
 import type { FrameworkCall } from "../../runtime/internals.js";
-import { isFailure, unless } from "../../runtime/status.js";
+import { isFailure } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
+import { ifUnavailable } from "../../shared/errors.js";
 import { Adapter, isUndecided, NEVER_ASKED } from "../adapter.js";
-import { enclose, fromParsed } from "../arguments.js";
+import { fromParsed, toEnvelope } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
 import type { Slot } from "../call-order.js";
-import { conceal } from "../hide-errors.js";
+import { hideFromModel } from "../hide-errors.js";
 import type { AdapterOptions, Caller, ToolSource } from "../options.js";
 import { expectPeer } from "../peer.js";
-import { Handover } from "../prepared-calls.js";
+import { PreparedCalls } from "../prepared-calls.js";
 import { fileName, isImage, type Reply } from "../reply.js";
-import type { Held, Standing, Turn } from "../turn.js";
+import type { CallState, HeldCall, Turn } from "../turn.js";
 import {
   type AnsweredCall,
   answeredCalls,
@@ -26,7 +27,7 @@ import {
 } from "./history.js";
 import { addLateResults } from "./late-results.js";
 import { moveMedia } from "./media.js";
-import { markingTurn, tokenOf } from "./model.js";
+import { tokenOf, withTurnToken } from "./model.js";
 
 export type { Caller } from "../options.js";
 
@@ -125,7 +126,7 @@ export function toAiSdk<Context = unknown>(
     async experimental_repairToolCall({ toolCall, tools: active, error }) {
       const { toolName, toolCallId, input } = toolCall;
       if (Object.hasOwn(active, toolName)) {
-        return adapter.offers(toolName) ? { ...toolCall, input: JSON.stringify(enclose(input)) } : null;
+        return adapter.offers(toolName) ? { ...toolCall, input: JSON.stringify(toEnvelope(input)) } : null;
       }
       // Rerouting it would put another tool's name in the history. Left unrepaired, its error is what the model reads.
       error.message = (await adapter.unknown(toolName, toolCallId, fixed)) ?? error.message;
@@ -137,16 +138,16 @@ export function toAiSdk<Context = unknown>(
           ((toolsContext as Record<string, unknown> | undefined)?.[toolName] ?? experimental_context) as Context,
         );
       for (const call of stepNumber === 0 ? answeredCalls(messages) : []) {
-        const { answer, toolName, search } = call;
+        const { answer, toolName, query } = call;
         if (answer.approved || !adapter.offers(toolName)) continue;
-        await adapter.deny(relayed(call), answer.reason, await callerOf(toolName), search);
+        await adapter.deny(frameworkCall(call), answer.reason, await callerOf(toolName), query);
       }
       await addLateResults(adapter, messages as HistoryMessage[], callerOf);
       if (typeof model !== "object" || model === null) return undefined;
       const isOurs = (name: string): boolean => adapter.offers(name);
       if ("provider" in model && String(model.provider).endsWith(".chat"))
         moveMedia(messages as HistoryMessage[], isOurs);
-      return { model: markingTurn(model, messages, isOurs) };
+      return { model: withTurnToken(model, messages, isOurs) };
     },
   };
   const extras: Omit<AiSdkAdapter<Context>, keyof typeof settings> = {
@@ -156,15 +157,15 @@ export function toAiSdk<Context = unknown>(
       if (typeof call?.toolName !== "string") throw misuse("pausedCall takes the toolCall of an approval request.");
       const { providerMetadata, providerOptions, callProviderMetadata } = call as Record<string, unknown>;
       const token = noteIn(providerMetadata ?? providerOptions ?? callProviderMetadata).turn;
-      const search = { token, id: pausedInputs.get(call.input as object) };
-      return adapter.pausedCall(relayed(call), await callerFrom(context as Context), search);
+      const query = { token, id: pausedInputs.get(call.input as object) };
+      return adapter.pausedCall(frameworkCall(call), await callerFrom(context as Context), query);
     },
     contextForTools: (context) => Object.fromEntries(Object.keys(tools).map((name) => [name, context])),
   };
   return Object.assign(Object.create(extras), settings);
 }
 
-function relayed(call: { toolCallId: string; toolName: string; input: unknown }): FrameworkCall {
+function frameworkCall(call: { toolCallId: string; toolName: string; input: unknown }): FrameworkCall {
   return { name: call.toolName, arguments: fromParsed(call.input), callId: call.toolCallId };
 }
 
@@ -172,8 +173,8 @@ function toolOf<Context>(
   adapter: Adapter<[Context]>,
   { name, description, parameters, strict }: Adapter<[Context]>["tools"][number],
 ): AiSdkTool<Context> {
-  /** No standing means that the history answers a request which was never made. */
-  const asked = new Handover<{ caller: Caller; standing: Standing | undefined; slot?: Slot }>();
+  /** No state means that the history answers a request which was never made. */
+  const preparedCalls = new PreparedCalls<{ caller: Caller; state: CallState | undefined; slot?: Slot }>();
 
   async function identify({ context, experimental_context }: Execution<Context>, step: Step): Promise<Caller> {
     const caller = await adapter.options.callerFrom((context ?? experimental_context) as Context);
@@ -181,27 +182,27 @@ function toolOf<Context>(
   }
 
   /** Only in a session or a run can an equal request be a retry, and only an id that doesn't repeat shows that it is. */
-  function admit(call: FrameworkCall, caller: Caller, execution: Execution<Context>, step: Step): Promise<Standing> {
+  function prepare(call: FrameworkCall, caller: Caller, execution: Execution<Context>, step: Step): Promise<CallState> {
     const { toolCallId, messages, abortSignal } = execution;
     const turn = adapter.turnOf(step);
     const mayBeRetry = (caller.sessionId ?? caller.runId) !== undefined && !mayRepeat(toolCallId);
     const own = mayBeRetry ? `${step.position}.${messages.length}` : turn.id;
-    return adapter.admit(
-      { ...call, turn: step.answers.get(toolCallId)?.search.laterToken ?? own },
+    return adapter.prepare(
+      { ...call, turn: step.answers.get(toolCallId)?.query.laterToken ?? own },
       caller,
       turn,
       abortSignal,
     );
   }
 
-  async function recall(
+  async function loadPaused(
     answered: AnsweredCall,
     call: FrameworkCall,
     caller: Caller,
     turn: Turn,
-  ): Promise<Held | undefined> {
-    const search = { ...answered.search, binds: true, decides: adapter.counts(answered.answer) };
-    return adapter.recall(await adapter.findPause(call, caller, search), caller, turn);
+  ): Promise<HeldCall | undefined> {
+    const query = { ...answered.query, binds: true, decides: adapter.isTrusted(answered.answer) };
+    return adapter.loadPaused(await adapter.findPause(call, caller, query), caller, turn);
   }
 
   /** The SDK runs approved calls in the order of their responses. */
@@ -221,27 +222,27 @@ function toolOf<Context>(
 
     async needsApproval(input, execution) {
       const { toolCallId, messages } = execution;
-      const call = relayed({ toolName: name, toolCallId, input });
+      const call = frameworkCall({ toolName: name, toolCallId, input });
       const step = stepAfter(messages);
       const turn = adapter.turnOf(step);
       const answered = step.answers.get(toolCallId);
       if (answered) {
         const caller = await identify(execution, step);
-        asked.leave(messages, call, { caller, standing: await recall(answered, call, caller, turn) });
+        preparedCalls.put(messages, call, { caller, state: await loadPaused(answered, call, caller, turn) });
         // Version 6 refuses an approved call unless it still needs approval.
         return true;
       }
       const slot = turn.order.claim();
       try {
         const caller = await identify(execution, step);
-        const standing = await admit(call, caller, execution, step);
-        if (!isUndecided(standing)) {
-          asked.leave(messages, call, { caller, standing, slot });
+        const state = await prepare(call, caller, execution, step);
+        if (!isUndecided(state)) {
+          preparedCalls.put(messages, call, { caller, state, slot });
           return false;
         }
         slot.skip();
-        await adapter.pause(call, caller, standing, { token: tokenOf(messages), position: step.position });
-        if (typeof input === "object" && input !== null) pausedInputs.set(input, standing.result.id);
+        await adapter.pause(call, caller, state, { token: tokenOf(messages), position: step.position });
+        if (typeof input === "object" && input !== null) pausedInputs.set(input, state.result.id);
         return true;
       } finally {
         slot.suspend();
@@ -250,35 +251,35 @@ function toolOf<Context>(
 
     async *execute(input, execution) {
       const { toolCallId, messages, abortSignal: signal } = execution;
-      const call = relayed({ toolName: name, toolCallId, input });
+      const call = frameworkCall({ toolName: name, toolCallId, input });
       const step = stepToRun(toolCallId, messages);
       const turn = adapter.turnOf(step);
       const answered = step.answers.get(toolCallId);
-      const known = asked.collect(messages, call);
+      const known = preparedCalls.take(messages, call);
       const slot = known?.slot ?? turn.order.claim(indexOf(toolCallId, step));
       let caller: Caller;
-      let standing = known?.standing;
-      if (known && !standing) {
+      let state = known?.state;
+      if (known && !state) {
         slot.skip();
         throw new Error(NEVER_ASKED);
       }
       try {
         caller = known?.caller ?? (await identify(execution, step));
-        // The app's own approval setting takes the place of `needsApproval`, and then the gate is met here.
-        // A store that is away stops no ungated call, and `admit` refuses the rest.
-        if (answered) standing ??= await recall(answered, call, caller, turn).catch(unless("store_unavailable"));
-        if (answered && standing && "result" in standing) {
-          standing = turn.note(await adapter.decide(standing, answered.answer, caller));
+        // The app's own approval setting takes the place of `needsApproval`, and then the call is prepared here.
+        // An unavailable store stops no ungated call, and `prepare` refuses the rest.
+        if (answered) state ??= await loadPaused(answered, call, caller, turn).catch(ifUnavailable);
+        if (answered && state && "result" in state) {
+          state = turn.note(await adapter.decide(state, answered.answer, caller));
         }
-        standing ??= await admit(call, caller, execution, step);
+        state ??= await prepare(call, caller, execution, step);
       } catch (error) {
         slot.skip();
-        conceal(error);
+        hideFromModel(error);
       }
 
-      const running = adapter.stream(standing, caller, { signal, turn, slot });
-      let next = await running.next().catch(conceal);
-      for (; !next.done; next = await running.next().catch(conceal)) {
+      const running = adapter.stream(state, caller, { signal, turn, slot });
+      let next = await running.next().catch(hideFromModel);
+      for (; !next.done; next = await running.next().catch(hideFromModel)) {
         const { id, kind, data } = next.value;
         yield { id, status: "running", content: STILL_RUNNING, progress: { kind, data } };
       }

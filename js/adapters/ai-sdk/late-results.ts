@@ -1,10 +1,10 @@
-// Late results, in the messages of an AI SDK step. A browser may have written those, so no shape is taken for granted.
+// Late results, in the messages of an AI SDK step. A browser may have written those, so every shape is checked.
 
 import type { Adapter } from "../adapter.js";
-import { isOwed, placeFor, type Told } from "../late-results.js";
+import { type HistoryText, insertionIndex, isOpen } from "../late-results.js";
 import type { Caller } from "../options.js";
 import { fileName } from "../reply.js";
-import { type HistoryMessage, saidIn } from "./history.js";
+import { type HistoryMessage, userTextOf } from "./history.js";
 
 const FROM_TOOL = { toolbay: { from: "tool" } };
 
@@ -22,16 +22,16 @@ export async function addLateResults<Context>(
   messages: HistoryMessage[],
   callerOf: (toolName: string) => Promise<Caller>,
 ): Promise<void> {
-  const told = inWrittenOrder(messages)
-    .flatMap(toldIn)
+  const texts = inWrittenOrder(messages)
+    .flatMap(textsIn)
     .filter(({ call }) => !call || adapter.offers(call.name));
-  const content = (await adapter.late(told, callerOf)).flatMap(({ id, content, media = [] }) => [
+  const content = (await adapter.late(texts, callerOf)).flatMap(({ id, content, media = [] }) => [
     { type: "text", text: content, providerOptions: FROM_TOOL },
     ...media.map((part, at) => ({ type: "file", ...part, filename: fileName(id, at) })),
   ]);
   if (content.length === 0) return;
-  const owes = (message: HistoryMessage): boolean => toldIn(message).some(({ text }) => isOwed(text));
-  const at = placeFor(messages, (message) => saidIn(message) !== undefined, owes);
+  const hasOpenCall = (message: HistoryMessage): boolean => textsIn(message).some(({ text }) => isOpen(text));
+  const at = insertionIndex(messages, (message) => userTextOf(message) !== undefined, hasOpenCall);
   messages.splice(at, 0, { role: "user", content });
 }
 
@@ -51,9 +51,9 @@ function inWrittenOrder(messages: readonly HistoryMessage[]): HistoryMessage[] {
   });
 }
 
-function toldIn({ role, content }: HistoryMessage): Told[] {
+function textsIn({ role, content }: HistoryMessage): HistoryText[] {
   if (typeof content === "string") return role === "user" ? [{ text: content }] : [];
-  return (Array.isArray(content) ? (content as (Part | null)[]) : []).flatMap((part): Told[] => {
+  return (Array.isArray(content) ? (content as (Part | null)[]) : []).flatMap((part): HistoryText[] => {
     if (role === "user") return typeof part?.text === "string" ? [{ text: part.text }] : [];
     if (part?.type !== "tool-result") return [];
     const callId = String(part.toolCallId).toWellFormed();

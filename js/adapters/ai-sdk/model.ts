@@ -1,8 +1,8 @@
-// Tells one turn of an AI SDK model from every other. A tool is given nothing that does, and a model's ids may repeat,
+// Identifies each turn of an AI SDK model. The SDK gives a tool no id for its turn, and a model's ids may repeat,
 // so each call gets a token in its provider metadata. The SDK keeps that in model messages and UI messages alike.
 
 import { randomUUID } from "node:crypto";
-import { overriding } from "../override-methods.js";
+import { overrideMethods } from "../override-methods.js";
 
 interface Part {
   readonly type: string;
@@ -23,7 +23,7 @@ export function tokenOf(messages: object): string | undefined {
   return tokens.get(messages);
 }
 
-export function markingTurn<Given extends object>(
+export function withTurnToken<Given extends object>(
   given: Given,
   messages: object,
   isOurs: (name: string) => boolean,
@@ -46,5 +46,5 @@ export function markingTurn<Given extends object>(
       return { ...reply, stream: reply.stream.pipeThrough(marker) };
     },
   };
-  return overriding(given, marking);
+  return overrideMethods(given, marking);
 }

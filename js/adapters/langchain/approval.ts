@@ -3,11 +3,11 @@
 import { isObject } from "../../define/fields.js";
 import { checkOptions, passedOn } from "../../define/option-rules.js";
 import type { FrameworkCall } from "../../runtime/internals.js";
-import { unless } from "../../runtime/status.js";
-import { type Adapter, type Answer, isUndecided, type Occasion } from "../adapter.js";
+import { ifUnavailable } from "../../shared/errors.js";
+import { type Adapter, type FrameworkDecision, isUndecided, type TurnContext } from "../adapter.js";
 import type { Caller } from "../options.js";
 import type { Pause } from "../pauses.js";
-import type { Held, Standing } from "../turn.js";
+import type { CallState, HeldCall } from "../turn.js";
 
 /** The `value` of an interrupt: LangChain's own per-call request, with Toolbay's id and the repaired arguments. */
 export interface ApprovalRequest {
@@ -32,7 +32,7 @@ export type ApprovalDecision =
 export type Interrupt = (request: ApprovalRequest) => unknown;
 
 /** A graph that has a checkpointer, and so can pause. */
-export interface Pausing {
+export interface PausableGraph {
   readonly interrupt: Interrupt;
   /** Whether the step that is running has been interrupted for this call before. */
   wasInterruptedFor(id: string): Promise<boolean>;
@@ -40,33 +40,32 @@ export interface Pausing {
 
 const DECISION_KEYS = passedOn("type", "id", "message", "edited_action");
 
-/** Takes a call through the gate and, if it must wait, through a pause. */
-export async function clear<From extends readonly unknown[]>(
+/** Prepares a call, and interrupts the graph for as long as the call waits for a decision. */
+export async function prepareOrPause<From extends readonly unknown[]>(
   adapter: Adapter<From>,
   call: FrameworkCall & { readonly callId: string; readonly turn: string },
   caller: Caller,
-  graph: Pausing,
-  { turn, slot, signal }: Occasion,
-): Promise<Standing> {
+  graph: PausableGraph,
+  { turn, slot, signal }: TurnContext,
+): Promise<CallState> {
   async function findPause(): Promise<Pause | undefined> {
     const pauses = adapter.pausesOf(call, caller);
     const [bound, [legacy]] = await Promise.all([pauses.bound(call.turn), pauses.legacy()]);
     return bound ?? (legacy && (await graph.wasInterruptedFor(legacy.id)) ? legacy : undefined);
   }
-  // A store that is away stops no ungated call, and `admit` refuses the rest.
+  // An unavailable store stops no ungated call, and `prepare` refuses the rest.
   const paused = await findPause()
-    .then((pause) => adapter.recall(pause, caller, turn))
-    .catch(unless("store_unavailable"));
-  const standing = paused ?? (await adapter.admit(call, caller, turn, signal));
-  // A paused call that has since been approved still hears its value, which may be a no.
-  if (!("result" in standing) || !(paused ? paused.result.status === "pending" : isUndecided(standing)))
-    return standing;
+    .then((pause) => adapter.loadPaused(pause, caller, turn))
+    .catch(ifUnavailable);
+  const state = paused ?? (await adapter.prepare(call, caller, turn, signal));
+  // A paused call that has since been approved still reads its resume value, which may be a denial.
+  if (!("result" in state) || !(paused ? paused.result.status === "pending" : isUndecided(state))) return state;
   if (!paused) {
     slot.skip();
-    await adapter.pause(call, caller, standing, { token: call.turn });
+    await adapter.pause(call, caller, state, { token: call.turn });
   }
 
-  let held: Held = standing;
+  let held: HeldCall = state;
   const { id, name } = held.result;
   const args = (await adapter.describe(id, caller))?.input;
   let description = `${name} needs approval. Resume with { type: "approve" or "reject", id: "${id}" }.`;
@@ -92,7 +91,7 @@ export async function clear<From extends readonly unknown[]>(
   return held;
 }
 
-function answerIn(value: unknown, id: string): Answer | undefined {
+function answerIn(value: unknown, id: string): FrameworkDecision | undefined {
   const decisions = [value].flat().filter(isObject) as unknown[] as ApprovalDecision[];
   for (const no of decisions) {
     if (no.type !== "reject" || (no.id ?? id) !== id) continue;

@@ -3,7 +3,7 @@
 import type * as Messages from "@langchain/core/messages";
 import { isMarked } from "../../agent/trust.js";
 import { digestOf } from "../../values/json.js";
-import type { Interrupt, Pausing } from "./approval.js";
+import type { Interrupt, PausableGraph } from "./approval.js";
 import type { ToolProgress } from "./index.js";
 
 export type Configurable = Readonly<Record<string, unknown>>;
@@ -48,13 +48,13 @@ export function indexOf(run: Run, isOurs: (name: string) => boolean): number | u
   return index < 0 ? undefined : index;
 }
 
-/** The same whenever a turn is resumed, and different for any other. Outside a graph there is nothing to go by. */
+/** The same whenever a turn is resumed, and different for any other. Outside a graph there is none. */
 export function turnTokenOf(run: Run): string | undefined {
   const { thread_id, checkpoint_map } = run.configurable ?? {};
   const history = historyOf(run);
   const at = history.findLastIndex(isFromModel);
   // An update to a paused thread's state makes a new checkpoint, and leaves the message as it is.
-  if (at >= 0 && pausingOf(run)) return digestOf([String(thread_id), history[at]?.id, at]);
+  if (at >= 0 && pausableGraphOf(run)) return digestOf([String(thread_id), history[at]?.id, at]);
   return checkpoint_map === undefined ? undefined : digestOf([checkpoint_map]);
 }
 
@@ -63,14 +63,16 @@ export function sharedNodeOf(run: Run): object | undefined {
   const scratchpad = run.configurable?.__pregel_scratchpad as
     | { currentTaskInput?: { lg_tool_call?: unknown } }
     | undefined;
-  return run.toolCall?.id && pausingOf(run) && !scratchpad?.currentTaskInput?.lg_tool_call ? scratchpad : undefined;
+  return run.toolCall?.id && pausableGraphOf(run) && !scratchpad?.currentTaskInput?.lg_tool_call
+    ? scratchpad
+    : undefined;
 }
 
 export function hasMark(run: Run): boolean {
   return historyOf(run).some((message) => isMarked(String(message?.text)));
 }
 
-export function pausingOf({ interrupt, configurable = {} }: Run): Pausing | undefined {
+export function pausableGraphOf({ interrupt, configurable = {} }: Run): PausableGraph | undefined {
   const checkpointer = configurable.__pregel_checkpointer as Checkpointer | undefined;
   if (!interrupt || !checkpointer) return undefined;
   return {

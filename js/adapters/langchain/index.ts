@@ -4,27 +4,28 @@ import type * as Messages from "@langchain/core/messages";
 import type * as Tools from "@langchain/core/tools";
 import type { AgentMiddleware } from "langchain";
 import { internalsOf } from "../../runtime/internals.js";
-import { isFailure, unless } from "../../runtime/status.js";
+import { isFailure } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
-import { Adapter, type Occasion } from "../adapter.js";
+import { ifUnavailable } from "../../shared/errors.js";
+import { Adapter, type TurnContext } from "../adapter.js";
 import { fromParsed } from "../arguments.js";
-import { conceal } from "../hide-errors.js";
+import { hideFromModel } from "../hide-errors.js";
 import type { AdapterOptions, Caller, ToolSource } from "../options.js";
 import { loadPeer } from "../peer.js";
 import type { Reply } from "../reply.js";
-import { clear } from "./approval.js";
+import { prepareOrPause } from "./approval.js";
 import {
   type Configurable,
   hasMark,
   indexOf,
   messageOf,
-  pausingOf,
+  pausableGraphOf,
   type Run,
   sharedNodeOf,
   turnTokenOf,
 } from "./graph.js";
 import { brokenTextOf, withBrokenCalls, withLateResults, withMedia } from "./messages.js";
-import { NodeAnswers } from "./replay.js";
+import { NodeReplies } from "./replay.js";
 
 export type { Caller } from "../options.js";
 export type { ApprovalDecision, ApprovalRequest } from "./approval.js";
@@ -72,10 +73,10 @@ export function toLangChain<Context = unknown>(
     return { sessionId, ...(await adapter.options.callerFrom(context as Context, configurable)) };
   }
 
-  const nodes = new WeakMap<object, NodeAnswers>();
-  function nodeOf(run: Run): NodeAnswers | undefined {
+  const nodes = new WeakMap<object, NodeReplies>();
+  function nodeOf(run: Run): NodeReplies | undefined {
     const key = sharedNodeOf(run);
-    if (key && !nodes.has(key)) nodes.set(key, new NodeAnswers(internalsOf(adapter.runtime).documents));
+    if (key && !nodes.has(key)) nodes.set(key, new NodeReplies(internalsOf(adapter.runtime).documents));
     return key && nodes.get(key);
   }
 
@@ -83,26 +84,26 @@ export function toLangChain<Context = unknown>(
     name: string,
     input: unknown,
     run: Run,
-    occasion: Occasion,
-    node?: NodeAnswers,
+    context: TurnContext,
+    node?: NodeReplies,
   ): Promise<Reply> {
-    const { signal, turn } = occasion;
+    const { signal, turn } = context;
     const callId = run.toolCall?.id;
     const message = messageOf(run);
     // Without the middleware, LangChain has closed the JSON of a stream that was cut off.
     const written = (message && callId && brokenTextOf(message, callId)) || fromParsed(input);
     const call = { name, arguments: written, callId, turn: turnTokenOf(run) };
     const caller = await adapter.withTrust(await callerOf(run), () => hasMark(run));
-    const given = await node?.recall(call, caller).catch(unless("store_unavailable"));
+    const given = await node?.load(call, caller).catch(ifUnavailable);
     if (given) return given;
     // Only a checkpointed graph can pause. Elsewhere the model is told that the call waits.
-    const graph = pausingOf(run);
-    const standing =
+    const graph = pausableGraphOf(run);
+    const state =
       callId && graph
-        ? await clear(adapter, { ...call, callId, turn: call.turn ?? "" }, caller, graph, occasion)
-        : await adapter.admit(call, caller, turn, signal);
+        ? await prepareOrPause(adapter, { ...call, callId, turn: call.turn ?? "" }, caller, graph, context)
+        : await adapter.prepare(call, caller, turn, signal);
 
-    const running = adapter.stream(standing, caller, occasion);
+    const running = adapter.stream(state, caller, context);
     let next = await running.next();
     for (; !next.done; next = await running.next()) {
       const { seq: _, ...progress } = next.value;
@@ -125,18 +126,18 @@ export function toLangChain<Context = unknown>(
         await node?.save();
         throw interruption;
       })
-      .catch(conceal);
+      .catch(hideFromModel);
     if (callId === undefined) return content;
     const status = isFailure(artifact.status) ? "error" : "success";
     return new messages.ToolMessage({ name, tool_call_id: callId, content, status, artifact });
   }
 
-  // A tool validates against the schema that it publishes, so the work is done by a twin that accepts anything.
+  // A tool validates against the schema that it publishes, so the work is done by a second tool that accepts anything.
   const tools = adapter.tools.map(({ name, description, parameters }) => {
     const func = (input: unknown, _manager: unknown, run: unknown) => answer(name, input, run as Run);
-    const twin = new DynamicStructuredTool({ name, description, schema: {}, func });
+    const permissive = new DynamicStructuredTool({ name, description, schema: {}, func });
     const tool = new DynamicStructuredTool({ name, description, schema: parameters, func });
-    return Object.assign(tool, { call: twin.call.bind(twin) });
+    return Object.assign(tool, { call: permissive.call.bind(permissive) });
   });
 
   // A LangChain tool can't say that it is strict, but a definition in OpenAI's form can.
@@ -158,8 +159,8 @@ export function toLangChain<Context = unknown>(
     name: "Toolbay",
     async wrapModelCall(request, handler) {
       await answerUnknownNames(request.messages, request.runtime);
-      const history = await withLateResults(messages, request.messages, isOurs, (told) =>
-        adapter.late(told, () => callerOf(request.runtime), request.runtime.signal),
+      const history = await withLateResults(messages, request.messages, isOurs, (texts) =>
+        adapter.late(texts, () => callerOf(request.runtime), request.runtime.signal),
       );
       const response = await handler({
         ...request,

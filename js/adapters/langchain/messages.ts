@@ -2,13 +2,13 @@
 
 import type * as Messages from "@langchain/core/messages";
 import { parseObject } from "../../values/json.js";
-import { enclose } from "../arguments.js";
-import { isOwed, placeFor, type Told } from "../late-results.js";
+import { toEnvelope } from "../arguments.js";
+import { type HistoryText, insertionIndex, isOpen } from "../late-results.js";
 import { type Attachment, dataUrl, fileName, isImage, type Reply } from "../reply.js";
 
 /**
  * LangChain sets aside a call whose JSON doesn't parse, and ends the loop. When it streams, it closes cut-off JSON, so
- * that half an argument would run. Both kinds are given back their text, for Toolbay to judge.
+ * that half an argument would run. Both kinds are given back their text, for Toolbay to validate.
  */
 export function withBrokenCalls(
   { AIMessage }: typeof Messages,
@@ -18,12 +18,12 @@ export function withBrokenCalls(
   const parsed = response.tool_calls ?? [];
   const calls = parsed.map((call) => {
     const text = isOurs(call.name) ? brokenTextOf(response, call.id) : undefined;
-    return text !== undefined ? { ...call, args: enclose(text) } : call;
+    return text !== undefined ? { ...call, args: toEnvelope(text) } : call;
   });
   const others: Messages.InvalidToolCall[] = [];
   for (const invalid of response.invalid_tool_calls ?? []) {
     const { id, name = "", args = "" } = invalid;
-    if (id && isOurs(name)) calls.push({ type: "tool_call", id, name, args: enclose(args) });
+    if (id && isOurs(name)) calls.push({ type: "tool_call", id, name, args: toEnvelope(args) });
     else others.push(invalid);
   }
   if (calls.every((call, index) => call === parsed[index])) return response;
@@ -48,24 +48,24 @@ export function brokenTextOf(message: Messages.AIMessage, callId: string | undef
   return text?.trim() && !parseObject(text) ? text : undefined;
 }
 
-/** The history, with the results that it is owed in a user message. */
+/** The history, with its late results in a user message. */
 export async function withLateResults(
   { HumanMessage, ToolMessage }: typeof Messages,
   history: readonly Messages.BaseMessage[],
   isOurs: (name: string) => boolean,
-  fetch: (history: Told[]) => Promise<readonly Reply[]>,
+  fetch: (history: HistoryText[]) => Promise<readonly Reply[]>,
 ): Promise<readonly Messages.BaseMessage[]> {
-  const told = history.flatMap((message): Told[] => {
+  const texts = history.flatMap((message): HistoryText[] => {
     if (HumanMessage.isInstance(message)) return [{ text: message.text }];
     if (!ToolMessage.isInstance(message) || !isOurs(message.name ?? "")) return [];
     return [{ text: message.text, call: { name: message.name ?? "", callId: String(message.tool_call_id) } }];
   });
-  const content = (await fetch(told)).flatMap(({ id, content, media = [] }) => [
+  const content = (await fetch(texts)).flatMap(({ id, content, media = [] }) => [
     { type: "text", text: content },
     ...media.map((part, at) => blockOf(part, fileName(id, at))),
   ]);
   if (content.length === 0) return history;
-  const at = placeFor(history, HumanMessage.isInstance, (message) => isOwed(message.text));
+  const at = insertionIndex(history, HumanMessage.isInstance, (message) => isOpen(message.text));
   return history.toSpliced(at, 0, new HumanMessage({ content }));
 }
 

@@ -23,7 +23,7 @@ function isReply(value: unknown): value is Reply {
 }
 
 /** The calls of one run of such a node. */
-export class NodeAnswers {
+export class NodeReplies {
   readonly #documents: Documents;
   readonly #working = new Set<Promise<void>>();
   readonly #unsaved: DocumentRevision[] = [];
@@ -44,7 +44,7 @@ export class NodeAnswers {
     };
   }
 
-  recall(call: FrameworkCall, caller: Caller): Promise<Reply | undefined> {
+  load(call: FrameworkCall, caller: Caller): Promise<Reply | undefined> {
     return loadIntact(this.#documents, addressOf(call, caller), isReply);
   }
 

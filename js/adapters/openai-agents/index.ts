@@ -13,18 +13,18 @@ import type {
 import { inheritFromUser } from "../../agent/trust.js";
 import { misuse } from "../../define/errors.js";
 import type { FrameworkCall } from "../../runtime/internals.js";
-import { unless } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
+import { ifUnavailable } from "../../shared/errors.js";
 import { Adapter, isUndecided, NEVER_ASKED } from "../adapter.js";
 import { fromParsed, fromText } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
 import type { Slot } from "../call-order.js";
-import type { Search } from "../find-pause.js";
+import type { PauseQuery } from "../find-pause.js";
 import type { AdapterOptions, Caller, ToolSource } from "../options.js";
 import { expectPeer } from "../peer.js";
-import { Handover } from "../prepared-calls.js";
+import { PreparedCalls } from "../prepared-calls.js";
 import { dataUrl, fileName, isImage, type Reply } from "../reply.js";
-import type { Standing } from "../turn.js";
+import type { CallState } from "../turn.js";
 import { withLateResults } from "./late-results.js";
 import { asWritten, wrapModel } from "./model.js";
 import { memoryOf, noteRun } from "./run.js";
@@ -63,7 +63,7 @@ export function toOpenAIAgents<Context = unknown>(
     runOptions: {
       toolNotFoundBehavior: "return_error_to_model",
       async toolErrorFormatter({ kind, toolName, callId, runContext }) {
-        // For `alwaysReject` with no message, this is the only word of which call it was.
+        // For `alwaysReject` with no message, this is the only place that names the call.
         if (kind === "approval_rejected" && adapter.offers(toolName))
           await reject(adapter, runContext, toolName, callId);
         if (kind !== "tool_not_found") return undefined;
@@ -88,20 +88,20 @@ export function toOpenAIAgents<Context = unknown>(
   };
 }
 
-/** A call on its way from `needsApproval` to `invoke`. With no standing, it is one of several that can't be told apart. */
+/** A call between `needsApproval` and `invoke`. With no state, it is one of several that can't be told apart. */
 interface Prepared {
   readonly caller: Caller;
   readonly slot: Slot;
-  readonly standing: Standing | undefined;
+  readonly state: CallState | undefined;
   /** For a resumed call. */
-  readonly search?: Search | undefined;
+  readonly query?: PauseQuery | undefined;
 }
 
 function toolOf<Context>(
   adapter: Adapter<[Context]>,
   { name, description, parameters, strict = false }: Adapter<[Context]>["tools"][number],
 ): FunctionTool<Context> {
-  const asked = new Handover<Prepared>();
+  const preparedCalls = new PreparedCalls<Prepared>();
 
   /** The calls of one of the SDK's runs share their trust, whether or not the app links them. */
   async function callerOf(run: RunContext<unknown>): Promise<Caller> {
@@ -111,7 +111,7 @@ function toolOf<Context>(
     return adapter.withTrust(caller, () => memoryOf(run).heldOutsideData);
   }
 
-  /** Finds a resumed call's pause, or admits a new call. */
+  /** Finds a resumed call's pause, or prepares a new call. */
   async function prepare(
     run: RunContext<unknown>,
     call: FrameworkCall,
@@ -122,25 +122,25 @@ function toolOf<Context>(
     const { position } = memory;
     const id = memory.paused.get(`${position}.${call.callId}`);
     const mayBeResumed = id !== undefined || !memory.hasAskedModel;
-    const search = { position, id, binds: isApproved, decides: isApproved && adapter.counts({ approved: true }) };
+    const query = { position, id, binds: isApproved, decides: isApproved && adapter.isTrusted({ approved: true }) };
     const { caller, pause, slot } = await memory.inOrder(async () => {
       const caller = await callerOf(run);
-      // A store that is away stops no ungated call, and `admit` refuses the rest.
-      const finding = mayBeResumed ? adapter.findPause(call, caller, search) : undefined;
-      const pause = await finding?.catch(unless("store_unavailable"));
+      // An unavailable store stops no ungated call, and `prepare` refuses the rest.
+      const finding = mayBeResumed ? adapter.findPause(call, caller, query) : undefined;
+      const pause = await finding?.catch(ifUnavailable);
       return { caller, pause, slot: turn.order.claim(pause?.index) };
     });
     try {
-      const paused = await adapter.recall(pause, caller, turn);
+      const paused = await adapter.loadPaused(pause, caller, turn);
       if (paused) {
-        const standing = isApproved ? await adapter.decide(paused, { approved: true }, caller) : paused;
-        return { caller, slot, standing, search: { ...search, id: paused.result.id } };
+        const state = isApproved ? await adapter.decide(paused, { approved: true }, caller) : paused;
+        return { caller, slot, state, query: { ...query, id: paused.result.id } };
       }
       if (mayBeResumed && memory.hasUsage && (await isAmbiguous(call, caller, position))) {
-        return { caller, slot, standing: undefined };
+        return { caller, slot, state: undefined };
       }
       const written = { ...call, callId: call.callId && asWritten(call.callId), turn: turn.id };
-      return { caller, slot, standing: await adapter.admit(written, caller, turn, signal) };
+      return { caller, slot, state: await adapter.prepare(written, caller, turn, signal) };
     } catch (error) {
       slot.skip();
       throw error;
@@ -148,7 +148,7 @@ function toolOf<Context>(
   }
 
   async function isAmbiguous(call: FrameworkCall, caller: Caller, position: string): Promise<boolean> {
-    const open = await adapter.pausesOf(call, caller).open().catch(unless("store_unavailable"));
+    const open = await adapter.pausesOf(call, caller).open().catch(ifUnavailable);
     return open?.some((pause) => pause.position === position) ?? false;
   }
 
@@ -171,16 +171,16 @@ function toolOf<Context>(
     async needsApproval(run, input, callId) {
       const call = { name, arguments: fromParsed(input), callId };
       const prepared = await prepare(run, call, false);
-      const { caller, slot, standing, search } = prepared;
-      if (!standing || !isUndecided(standing)) {
-        asked.leave(run, call, prepared);
+      const { caller, slot, state, query } = prepared;
+      if (!state || !isUndecided(state)) {
+        preparedCalls.put(run, call, prepared);
         slot.suspend();
         return false;
       }
       slot.skip();
       const { position, paused } = memoryOf(run);
-      if (!search) await adapter.pause(call, caller, standing, { position, index: slot.index });
-      paused.set(`${position}.${callId}`, standing.result.id);
+      if (!query) await adapter.pause(call, caller, state, { position, index: slot.index });
+      paused.set(`${position}.${callId}`, state.result.id);
       return true;
     },
 
@@ -189,12 +189,12 @@ function toolOf<Context>(
       const call = { name, arguments: fromText(text), callId };
       const isApproved = callId !== undefined && run.isToolApproved({ toolName: name, callId }) === true;
       const turn = adapter.turnOf(run);
-      const { caller, slot, standing, search } =
-        asked.collect(run, call) ?? (await prepare(run, call, isApproved, signal));
+      const { caller, slot, state, query } =
+        preparedCalls.take(run, call) ?? (await prepare(run, call, isApproved, signal));
       try {
-        if (!standing) return NEVER_ASKED;
-        if (search && !search.binds) await adapter.findPause(call, caller, { ...search, binds: true });
-        return outputOf(await adapter.run(standing, caller, { signal, turn, slot }));
+        if (!state) return NEVER_ASKED;
+        if (query && !query.binds) await adapter.findPause(call, caller, { ...query, binds: true });
+        return outputOf(await adapter.run(state, caller, { signal, turn, slot }));
       } finally {
         slot.skip();
       }
@@ -213,8 +213,8 @@ async function reject<Context>(
   const key = JSON.stringify([name, callId]);
   if (rejected.has(key)) return;
   const caller = await adapter.options.callerFrom(run.context as Context);
-  const search = { position, id: paused.get(`${position}.${callId}`), isExact: mayRepeat(callId) };
-  await adapter.deny({ name, callId }, run.getRejectionMessage(name, callId), caller, search);
+  const query = { position, id: paused.get(`${position}.${callId}`), isExact: mayRepeat(callId) };
+  await adapter.deny({ name, callId }, run.getRejectionMessage(name, callId), caller, query);
   rejected.add(key);
 }
 

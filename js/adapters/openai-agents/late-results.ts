@@ -3,7 +3,7 @@
 import type { AgentInputItem, ModelRequest } from "@openai/agents";
 import { isMarked } from "../../agent/trust.js";
 import type { Adapter } from "../adapter.js";
-import { isOwed, placeFor, type Told } from "../late-results.js";
+import { type HistoryText, insertionIndex, isOpen } from "../late-results.js";
 import { dataUrl, fileName, isImage } from "../reply.js";
 import { currentRun, memoryOf } from "./run.js";
 
@@ -15,11 +15,11 @@ export async function withLateResults<Context>(
   const { input, signal } = request;
   const run = currentRun();
   if (!run || typeof input === "string") return request;
-  const told = input.flatMap(toldIn);
-  const ours = told.filter(({ call }) => !call || adapter.offers(call.name));
+  const texts = input.flatMap(textsIn);
+  const ours = texts.filter(({ call }) => !call || adapter.offers(call.name));
   const late = await adapter.late(ours, () => adapter.options.callerFrom(run.context as Context), signal);
   memoryOf(run).heldOutsideData =
-    told.some(({ text }) => isMarked(text)) || late.some(({ trust }) => trust === "untrusted");
+    texts.some(({ text }) => isMarked(text)) || late.some(({ trust }) => trust === "untrusted");
   if (late.length === 0) return request;
 
   const content = late.flatMap(({ id, content, media = [] }) => [
@@ -30,7 +30,7 @@ export async function withLateResults<Context>(
         : { type: "input_file" as const, file: dataUrl(part), filename: fileName(id, at) },
     ),
   ]);
-  const at = placeFor(input, isFromUser, (item) => toldIn(item).some(({ text }) => isOwed(text)));
+  const at = insertionIndex(input, isFromUser, (item) => textsIn(item).some(({ text }) => isOpen(text)));
   return { ...request, input: input.toSpliced(at, 0, { role: "user", content }) };
 }
 
@@ -38,7 +38,7 @@ function isFromUser(item: AgentInputItem): boolean {
   return "role" in item && item.role === "user";
 }
 
-function toldIn(item: AgentInputItem): Told[] {
+function textsIn(item: AgentInputItem): HistoryText[] {
   if (item.type === "function_call_result") {
     const call = { name: item.name, callId: String(item.callId).toWellFormed() };
     return textsOf(item.output).map((text) => ({ text, call }));

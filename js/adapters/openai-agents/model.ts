@@ -1,4 +1,4 @@
-// What is changed between an OpenAI Agents model and the SDK.
+// Wraps an OpenAI Agents model, to change its requests and the calls in its responses.
 //
 // The SDK takes a call's id to be unique: it remembers approvals by it, skips a call whose id it has seen, and drops
 // one from the history. So an id that may repeat gets a random suffix, which the model is never shown.
@@ -8,9 +8,9 @@ import type { Model, ModelRequest } from "@openai/agents";
 import { misuse } from "../../define/errors.js";
 import { hasMethods } from "../../define/option-rules.js";
 import { parseObject } from "../../values/json.js";
-import { enclose } from "../arguments.js";
+import { toEnvelope } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
-import { overriding } from "../override-methods.js";
+import { overrideMethods } from "../override-methods.js";
 
 const SUFFIX = /_toolbay[\da-f]{16}$/;
 
@@ -26,7 +26,7 @@ export function wrapModel<Wrapped extends Model>(
 ): Wrapped {
   if (!hasMethods(model, "getResponse")) throw misuse("wrapModel takes a Model of the SDK, and not a model's name.");
 
-  function mend<Response extends { output: { type?: string | undefined }[] }>(
+  function fixCalls<Response extends { output: { type?: string | undefined }[] }>(
     response: Response,
     sent: ModelRequest,
   ): Response {
@@ -36,24 +36,28 @@ export function wrapModel<Wrapped extends Model>(
       if (item.type !== "function_call" || !isOurs(name)) return item;
       const suffix = used.has(callId) || mayRepeat(callId) ? `_toolbay${randomBytes(8).toString("hex")}` : "";
       used.add(callId);
-      return { ...item, callId: callId + suffix, arguments: parseObject(text) ? text : JSON.stringify(enclose(text)) };
+      return {
+        ...item,
+        callId: callId + suffix,
+        arguments: parseObject(text) ? text : JSON.stringify(toEnvelope(text)),
+      };
     });
     return { ...response, output };
   }
 
-  const mending: Pick<Model, "getResponse" | "getStreamedResponse"> = {
+  const methods: Pick<Model, "getResponse" | "getStreamedResponse"> = {
     async getResponse(request) {
       const sent = await complete(withWrittenIds(request));
-      return mend(await model.getResponse(sent), sent);
+      return fixCalls(await model.getResponse(sent), sent);
     },
     async *getStreamedResponse(request) {
       const sent = await complete(withWrittenIds(request));
       for await (const event of model.getStreamedResponse(sent)) {
-        yield event.type === "response_done" ? { ...event, response: mend(event.response, sent) } : event;
+        yield event.type === "response_done" ? { ...event, response: fixCalls(event.response, sent) } : event;
       }
     },
   };
-  return overriding(model, mending);
+  return overrideMethods(model, methods);
 }
 
 function callIdOf(item: object): string | undefined {

@@ -2,6 +2,7 @@
 
 import type { AsyncLocalStorage } from "node:async_hooks";
 import type { RunContext } from "@openai/agents";
+import { createLock } from "../../shared/lock.js";
 import { newRun } from "../adapter.js";
 
 class RunMemory {
@@ -14,9 +15,10 @@ class RunMemory {
   heldOutsideData = false;
   /** Whether a request has been prepared here, for a model that doesn't report them. */
   hasMadeRequest = false;
+  /** The SDK starts a turn's calls in the order written. This keeps that order across what each awaits first. */
+  readonly inOrder = createLock();
   readonly #run: RunContext<unknown>;
   readonly #firstPosition: string;
-  #last: Promise<unknown> = Promise.resolve();
 
   constructor(run: RunContext<unknown>) {
     this.#run = run;
@@ -36,13 +38,6 @@ class RunMemory {
   /** Whether the model has taken a turn since the run began or was loaded. Its calls are then new ones. */
   get hasAskedModel(): boolean {
     return this.hasUsage ? this.position !== this.#firstPosition : this.hasMadeRequest;
-  }
-
-  /** The SDK begins a turn's calls in the order written, which must outlast whatever is awaited first. */
-  inOrder<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.#last.then(work);
-    this.#last = done.catch(() => {});
-    return done;
   }
 }
 
