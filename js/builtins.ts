@@ -70,17 +70,17 @@ const TOOL_SETTINGS: Rule = [(value) => value === null || isObject(value), "an o
 
 /** Every built-in tool. The `fs` tools are confined to the folder `root`, or to a tenant's own beside it. */
 export function builtinTools(root: string | URL, settings?: BuiltinSettings & Sharing): BuiltinTool[] {
-  return offer("builtinTools", [...KV, ...RECORD, ...FS, ...EFFECT], settings, folder(root));
+  return defineBuiltins("builtinTools", [...KV, ...RECORD, ...FS, ...EFFECT], settings, folder(root));
 }
 
 /** `kv.get`, `kv.put` and `kv.delete`, on the keys of `ctx.store`. */
 export function kvTools(settings?: BuiltinSettings<Group<"kv">>): BuiltinTool<Group<"kv">>[] {
-  return offer("kvTools", KV, settings);
+  return defineBuiltins("kvTools", KV, settings);
 }
 
 /** `record.insert` and `record.get`, which check that ids are unique and that references lead somewhere. */
 export function recordTools(settings?: BuiltinSettings<Group<"record">>): BuiltinTool<Group<"record">>[] {
-  return offer("recordTools", RECORD, settings);
+  return defineBuiltins("recordTools", RECORD, settings);
 }
 
 /** `fs.read` and `fs.write`, confined to the folder `root`, or to a tenant's own beside it. */
@@ -88,12 +88,12 @@ export function fsTools(
   root: string | URL,
   settings?: BuiltinSettings<Group<"fs">> & Sharing,
 ): BuiltinTool<Group<"fs">>[] {
-  return offer("fsTools", FS, settings, folder(root));
+  return defineBuiltins("fsTools", FS, settings, folder(root));
 }
 
 /** `effect.stage`, which reaches every channel in the runtime's `effects`. */
 export function effectTools(settings?: BuiltinSettings<Group<"effect">>): BuiltinTool<Group<"effect">>[] {
-  return offer("effectTools", EFFECT, settings);
+  return defineBuiltins("effectTools", EFFECT, settings);
 }
 
 function folder(root: unknown): string {
@@ -101,10 +101,15 @@ function folder(root: unknown): string {
   throw new ToolbayError("invalid_definition", 'The fs tools need a folder, as in builtinTools("./workspace").');
 }
 
-function offer<Names extends Name>(user: string, names: readonly Names[], settings: unknown = {}, root?: string) {
+function defineBuiltins<Names extends Name>(
+  caller: string,
+  names: readonly Names[],
+  settings: unknown = {},
+  root?: string,
+) {
   const rules = Object.fromEntries(names.map((name) => [name, TOOL_SETTINGS]));
   // A misspelt name must not leave a tool without the approval that was meant for it.
-  checkOptions(user, settings, root === undefined ? rules : { ...rules, shared: BOOLEAN }, "invalid_definition");
+  checkOptions(caller, settings, root === undefined ? rules : { ...rules, shared: BOOLEAN }, "invalid_definition");
   const checked = settings as BuiltinSettings & Sharing;
   return names.map((name) => builtin(name, checked[name] ?? {}, root, checked.shared) as BuiltinTool<Names>);
 }

@@ -1,4 +1,4 @@
-// All of `toolbay` and `toolbay/agent`, and the names that people who move over have in their code.
+// All of `toolbay` and `toolbay/agent`, and the other libraries' names that migrating code uses.
 
 import { Agent, type AskOptions, type AskResult, type Prompt } from "./agent/index.js";
 import type { Environment } from "./define/environment.js";

@@ -94,15 +94,19 @@ describe("call", () => {
   });
 
   const text = '\uFEFF{\r\n  "text": "é"\r\n}\r\n';
-  test.each([Buffer.from(text), Buffer.from(text, "utf16le")])(
-    "reads arguments from a file or standard input: %#",
-    async (bytes) => {
-      expect((await toolbay(["call", DESK, "redact", `@${appFile("args.json", bytes)}`])).stdout).toContain(
-        '"text":"é"',
-      );
-      expect((await toolbay(["call", DESK, "redact", "-"], { input: bytes })).stdout).toContain('"text":"é"');
-    },
-  );
+  const readBothWays = (bytes: Buffer) =>
+    Promise.all([
+      toolbay(["call", DESK, "redact", `@${appFile("args.json", bytes)}`]),
+      toolbay(["call", DESK, "redact", "-"], { input: bytes }),
+    ]);
+
+  test("reads arguments from a file or standard input, after a byte order mark", async () => {
+    for (const { stdout } of await readBothWays(Buffer.from(text))) expect(stdout).toContain('"text":"é"');
+  });
+
+  test.each(["utf16le", "latin1"] as const)("refuses arguments in %s", async (encoding) => {
+    for (const { stderr } of await readBothWays(Buffer.from(text, encoding))) expect(stderr).toContain("is not UTF-8");
+  });
 
   test("runs a gated call only with --approve", async () => {
     const args = ["call", DESK, "refund", '{"order":"A","cents":20000}'];

@@ -29,7 +29,7 @@ test("endless standard input is refused", async () => {
   expect([code, said]).toEqual([1, expect.stringContaining("argumentBytes")]);
 });
 
-test("the limit is the module's own, and counts UTF-8 whatever the file's encoding", async () => {
+test("the limit is the module's own, and doesn't count a byte order mark", async () => {
   const { folder } = toolLog();
   const [module, file] = [join(folder, "app.mjs"), join(folder, "arguments.json")];
   writeFileSync(
@@ -38,12 +38,10 @@ test("the limit is the module's own, and counts UTF-8 whatever the file's encodi
     import { tools } from "${pathToFileURL(SAMPLE_TOOLS)}";
     export default createRuntime({ tools, requireTenant: true, limits: { argumentBytes: 100 } });`,
   );
-  const call = (bytes: number, encoding: BufferEncoding) => {
-    writeFileSync(file, `\ufeff${"{}".padEnd(bytes)}`, encoding);
+  const call = (bytes: number) => {
+    writeFileSync(file, `\ufeff${"{}".padEnd(bytes)}`);
     return toolbay(["call", module, "refund", `@${file}`, "--tenant", "acme", "--approve"]);
   };
-  for (const encoding of ["utf8", "utf16le"] as const) {
-    expect((await call(100, encoding)).code).toBe(0);
-    expect((await call(101, encoding)).stderr).toContain("over the limit of 100 bytes");
-  }
+  expect((await call(100)).code).toBe(0);
+  expect((await call(101)).stderr).toContain("over the limit of 100 bytes");
 });

@@ -142,7 +142,7 @@ describe("a schema library", () => {
       expect(JSON.stringify(inputSchema)).not.toContain("x-toolbay");
     });
 
-    test("has the last word", async () => {
+    test("does the final validation", async () => {
       const runtime = echoing(schema);
       expect((await runtime.call({ name: "t", arguments: '{"code":"ab"}' })).value).toEqual({ code: "AB", copies: 3 });
       expect((await runtime.call({ name: "t", arguments: '{"code":"none"}' })).content).toMatch(/code.*is taken/);
@@ -212,7 +212,7 @@ describe("plain JSON Schema", () => {
     required: ["to"],
   } as const;
 
-  test("is judged by the core, with formats and defaults", async () => {
+  test("is validated by the core, with formats and defaults", async () => {
     const runtime = echoing(schema);
     expect((await runtime.call({ name: "t", arguments: { to: "a@example.com" } })).value).toEqual({
       to: "a@example.com",

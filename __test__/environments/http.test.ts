@@ -122,7 +122,7 @@ describe("the handler", () => {
     expect((await runtime.call(ONE, { tenantId: "other" })).error).toMatchObject(fault("unauthorized"));
   });
 
-  test("judges arguments by its own schema, and says that it lacks a tool", async () => {
+  test("validates arguments by its own schema, and says that it lacks a tool", async () => {
     const strict = tool({ name: "probe", input: { type: "object", required: ["code"] }, execute: () => "ran" });
     const { url } = await serving({ tools: [strict] });
     expect((await client({ url }).call(ONE)).error?.code).toBe("invalid_input");
@@ -185,6 +185,15 @@ describe("the handler", () => {
     expect(await (await post(url, deep)).text()).toContain('"limit_exceeded"');
   });
 
+  test("refuses a body that isn't UTF-8, and takes one with a byte order mark", async () => {
+    const { url } = await serving();
+    const call = JSON.stringify({ ...CALL, input: { op: "finish", value: "é" } });
+    const send = (bytes: Buffer<ArrayBuffer>) => post(url, new Blob([bytes]).stream());
+    expect(await (await send(Buffer.from(`\ufeff${call}`))).text()).toContain('"value":"é"');
+    const refused = await send(Buffer.from(call, "latin1"));
+    expect([refused.status, await refused.text()]).toEqual([400, expect.stringContaining("not UTF-8")]);
+  });
+
   test("refuses a body past its limit, whether or not its length is stated", async () => {
     const { url } = await serving({ maxBodyBytes: 1000 });
     const { error } = await client({ url }).call(op("finish", { value: "x".repeat(1000) }));
@@ -228,7 +237,7 @@ describe("httpEnv", () => {
   });
 
   const answering =
-    (text: string): RequestListener =>
+    (text: string | Buffer): RequestListener =>
     (_, response) =>
       response.writeHead(200, FRAMES).end(text);
   const finishing = (outcome: object) => answering(`${JSON.stringify({ type: "finish", outcome })}\n`);
@@ -238,6 +247,7 @@ describe("httpEnv", () => {
     ["ends without an outcome", answering(STARTED)],
     ["ends within a frame", answering('{"type":"finish"')],
     ["sends garbage", answering("<html>\n")],
+    ["sends a frame that isn't UTF-8", answering(Buffer.from('{"type":"finish","content":"é"}\n', "latin1"))],
     ["speaks a newer version", answering('{"type":"started","protocol":2}\n')],
     ["sends a frame without end", answering("x".repeat(2 ** 26 + 1))],
     ["sends an unknown status", finishing({ status: "fine" })],

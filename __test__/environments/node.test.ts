@@ -59,7 +59,7 @@ describe("a child", () => {
     expect((await runtime.call(op("process"))).value).toMatchObject({ pid, cwd: workspace });
   });
 
-  test("that stopped while the app was too busy to hear it is kept", async () => {
+  test("that stopped while the app was too busy to notice is kept", async () => {
     const [file, graceMs] = [join(scratchFolder(), "go"), 300];
     const runtime = probing({ maxProcesses: 1, graceMs });
     const { value: pid } = await runtime.call(op("dawdle", { file }));
@@ -101,7 +101,7 @@ describe("a child", () => {
     expect((await runtime.call(op("finish", { value: 1 }))).value).toBe(1);
   });
 
-  test("that died while idle doesn't cost the next call, though the app has not heard yet", async () => {
+  test("that died while idle doesn't cost the next call, though the app has not noticed yet", async () => {
     const runtime = probing({ maxProcesses: 1 });
     for (let round = 0; round < 2; round++) {
       const pid = await pidIn(runtime);

@@ -177,7 +177,7 @@ describe.skipIf(missing("python"))("pythonEnv", () => {
     expect(internal.content).not.toContain("depot");
   });
 
-  test("lets the package's own models and approval rule have the last word", async () => {
+  test("applies the package's own models and approval rule too", async () => {
     const shout = (options: string, word: string) =>
       running("shout", {}, { options: { type: "object", properties: { word: { default: options } } } }).call({
         name: "shout",

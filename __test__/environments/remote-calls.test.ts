@@ -130,7 +130,7 @@ describe.each(Object.entries(PLACES))("in %s", (_, place) => {
     await eventually(() => expect(readFileSync(file, "utf8")).toBe("TimeoutError"));
   });
 
-  test("the library's validators judge the input, the output and the options", async () => {
+  test("the library's validators check the input, the output and the options", async () => {
     const [env, shout] = [await place(), bound("shout")];
     const call = (options: object, input: object) =>
       open({ tools: [shout({ ...options, env })] }).call({ name: "shout", arguments: input });

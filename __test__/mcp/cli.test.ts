@@ -84,7 +84,7 @@ describe.each(ERAS.flatMap((era) => ["stdio", "HTTP"].map((transport) => [era, t
       expect((await peer.call("read_result", { id: idIn(summary), path: "[4321]" })).text).toContain("4321");
     });
 
-    test("waits for a background tool, and hears its progress", async () => {
+    test("waits for a background tool, and receives its progress", async () => {
       const steps: { progress: number }[] = [];
       const { text } = await peer.call("export", {}, { onprogress: (step) => steps.push(step as never) });
       expect(text).toBe("exported");

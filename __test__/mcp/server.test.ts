@@ -175,7 +175,7 @@ test("a client's model answers ctx.model only if the server opts in", async () =
   expect(asked).toMatchObject([{ systemPrompt: "Sum up.", messages: [{ role: "user", content: { text: "Long." } }] }]);
 });
 
-test("the app hears why it failed, and the client doesn't", async () => {
+test("the app is told why it failed, and the client doesn't", async () => {
   const errors: Error[] = [];
   const { refund } = await connected("stateless", {
     identify: () => ({ tenantId: "" }),
@@ -279,7 +279,7 @@ test("serveMcp takes the app's own transport, and leaves the runtime open", asyn
   expect((await runtime.call({ name: "refund", arguments: { cents: 2 } })).status).toBe("ok");
 });
 
-test("a slip in the options is refused", () => {
+test("a mistake in the options is refused", () => {
   const { runtime } = refundApp();
   expect(() => createMcpHandler([] as never)).toThrow("createRuntime");
   expect(() => createMcpHandler(runtime, { tenant: "acme" } as never)).toThrow("no option tenant");

@@ -52,7 +52,7 @@ describe.each([
   const one = (answer: Script["answer"], options?: McpToolsOptions) =>
     scripted({ tools: [{ name: "t", inputSchema: OBJECT }], ...(answer && { answer }) }, options);
 
-  test("passes on an undeclared key and tells the model, unless it is a slip or at another depth", async () => {
+  test("passes on an undeclared key and tells the model, unless it is a misspelling or at another depth", async () => {
     const inputSchema = { ...OBJECT, properties: { query: {}, page: { properties: { limit: {} } } } };
     const answer: Script["answer"] = (params) => ({ content: [text(JSON.stringify(params.arguments))] });
     const { runtime } = await scripted({ tools: [{ name: "t", inputSchema }], answer });
@@ -206,7 +206,7 @@ describe.each([
     expect(await runtime.call({ name: "t" })).toMatchObject({ status: "error", error: { code: "environment_error" } });
   });
 
-  test("refuses a slip", async () => {
+  test("refuses a bad option or client", async () => {
     const { client } = await one(undefined);
     await expect(mcpTools(client, { needApproval: true } as never)).rejects.toThrow("no option needApproval");
     await expect(mcpTools(client, { timeoutMs: -1 })).rejects.toThrow("timeoutMs");

@@ -139,7 +139,7 @@ describe("a packaged tool", () => {
     expect((await runtime.call({ name: "always", arguments: {} })).status).toBe("pending");
   });
 
-  test("has its options judged by the library, at once where they look wrong", async () => {
+  test("has its options validated by the library, at once where they look wrong", async () => {
     const { tools } = await packaged(`
       export const page = tool({ name: "page", options: z.object({ size: z.coerce.number().max(9) }), execute: (_, { options }) => options });
       export const hook = tool({ name: "hook", options: z.object({ names: z.map(z.string(), z.string()) }), execute: (_, { options }) => options.names.get("a") });`);
@@ -150,12 +150,14 @@ describe("a packaged tool", () => {
     expect((await runtime.call({ name: "hook", arguments: {} })).value).toBe("b");
   });
 
-  test("says when its version is wrong or its code is gone, and recovers", async () => {
+  test("says when its version is wrong, its package.json is unreadable or its code is gone, and recovers", async () => {
     const { folder, tools } = await packaged(PING);
     const runtime = open({ tools: [tools.ping] });
     const call = () => runtime.call({ name: "ping", arguments: {} });
     writeFiles(folder, { "package.json": manifestFor(["ping"], { version: "2.0.0" }) });
     expect((await call()).error).toMatchObject({ code: "environment_error", details: { reason: "version_mismatch" } });
+    writeFiles(folder, { "package.json": Buffer.from('{"author":"é"}', "latin1") });
+    expect((await call()).error?.message).toMatch(/package\.json.*not UTF-8/);
     writeFiles(folder, { "package.json": manifestFor(["ping"]) });
     renameSync(join(folder, "dist/runtime.js"), join(folder, "away.js"));
     expect((await call()).error).toMatchObject({ details: { reason: "package_unavailable" } });

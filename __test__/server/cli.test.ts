@@ -138,7 +138,7 @@ test("a client that hangs up aborts its tool, and SIGTERM drains though a stream
   const [api, leave] = [client(server.key, server.url), new AbortController()];
   const slow = (tag: string, init = {}) =>
     api.post("/v1/calls", { name: "look", arguments: { tag, until: go } }, {}, init);
-  // Neither a quick call nor one in the background may hear of another client's leaving.
+  // Neither a quick call nor one in the background may be aborted by another client's disconnect.
   await api.post("/v1/calls", { name: "look", arguments: { tag: "quick" } });
   await api.post("/v1/calls", { name: "later", arguments: { tag: "behind", until: go } });
   const left = slow("a", { signal: leave.signal }).catch(() => "left");

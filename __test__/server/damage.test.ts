@@ -37,7 +37,7 @@ describe.each(["{not json", "null", '{"format":1}', '{"format":2}'])("a row that
       const { id, json: whole } = rowOf(collection, pattern);
       const write = (text: string) => db.prepare(`UPDATE documents SET json = ? ${where}`).run(text, collection, id);
       write(json);
-      // What `onError` hears is a warning too, where the app gives none.
+      // What `onError` receives is a warning too, where the app gives none.
       const named = async () => expect([await warned("TOOLBAY_STORE"), server.errors].join()).toContain(id);
       return {
         isKept: () => eventually(named).then(() => expect(rowOf(collection, id).json).toBe(json)),

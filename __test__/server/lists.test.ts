@@ -65,7 +65,7 @@ describe("a key that only calls", () => {
     expect(tagsOf(ended.flat())).toEqual(["own parked", "own run"]);
   });
 
-  test("hears what its own tool emits, and not another's", async () => {
+  test("receives what its own tool emits, and not another's", async () => {
     const [{ go, letGo, logged }, { as }] = [toolLog(), await sampleApi()];
     const [own, other] = [await as({ scopes: ["call"] }), await as({ scopes: ["call"] })];
     const live = await own.stream("/v1/events");

@@ -38,7 +38,7 @@ test("a run pauses before a gated tool, and goes on after the yes", async () => 
   expect(events.at(-1).run).toMatchObject({ status: "done", text: done.text });
 });
 
-test("its events are taken up again on another server", async () => {
+test("its events are resumed on another server", async () => {
   const { store } = toolLog();
   const [here, there] = [await sampleApi({ store }), await sampleApi({ store })];
   const path = `/v1/runs/${(await here.acme.post("/v1/runs", turns([["refund", {}]]))).body.id}`;

@@ -188,7 +188,7 @@ describe("approvals", () => {
 });
 
 describe("streams", () => {
-  test("a call's events can be taken up again", async () => {
+  test("a call's events can be resumed", async () => {
     const [{ go, letGo }, { acme }] = [toolLog(), await sampleApi()];
     const { id } = (await acme.post("/v1/calls", refund({ until: go }))).body;
     const first = await (await acme.stream(`/v1/calls/${id}/events`)).upTo("tool_awaiting_approval");
@@ -364,7 +364,7 @@ describe("failures are JSON with a code", () => {
     expect(await acme.post("/v1/calls", { name: "look" })).toMatchObject(failed(429, "rate_limited"));
   });
 
-  test("the server's own failure, of which only onError hears the cause", async () => {
+  test("the server's own failure, of which only onError gets the cause", async () => {
     const { acme, runtime, errors } = await sampleApi();
     runtime.tools.list = () => {
       throw new Error("hunter2");

@@ -46,7 +46,7 @@ export async function fuzz(bytes) {
   const responses = [await post(opening)];
   headers[CHANNEL_HEADER] = responses[0].headers.get(CHANNEL_HEADER) ?? "";
   for (const reply of [...replies.slice(0, 4), undefined]) {
-    for (let turn = 0; turn < 4; turn++) await new Promise(setImmediate);
+    for (let tick = 0; tick < 4; tick++) await new Promise(setImmediate);
     if (reply) responses.push(await post(reply));
   }
   connection.abort();

@@ -8,8 +8,8 @@ import { buildSync } from "esbuild";
 import { Mutator } from "./mutate.mjs";
 
 const TARGETS = ["runner", "caller", "values"];
-/** An input that takes longer is a find. */
-const PATIENCE_MS = 10_000;
+/** An input that takes longer counts as a failure. */
+const TIMEOUT_MS = 10_000;
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -44,10 +44,10 @@ process.on("uncaughtExceptionMonitor", () => {
 async function attempt(bytes) {
   [input, runs] = [bytes, runs + 1];
   const start = performance.now();
-  const timer = setTimeout(() => assert.fail("It hangs."), PATIENCE_MS);
+  const timer = setTimeout(() => assert.fail("It hangs."), TIMEOUT_MS);
   await fuzz(bytes);
   clearTimeout(timer);
-  assert.ok(performance.now() - start < PATIENCE_MS, "It is too slow.");
+  assert.ok(performance.now() - start < TIMEOUT_MS, "It is too slow.");
 }
 
 if (file) {

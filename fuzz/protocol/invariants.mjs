@@ -1,10 +1,15 @@
 // What the protocol's targets share.
 
 import assert from "node:assert/strict";
-import { Lines } from "../../js/environments/remote/protocol/frames.ts";
+import { isUtf8 } from "node:buffer";
+import { Lines, ProtocolError } from "../../js/environments/remote/protocol/frames.ts";
 
-/** The lines in some bytes, which must be the same wherever the chunks end. */
+/** The lines in some bytes, which must be the same wherever the chunks end. Bytes that aren't UTF-8 must be refused. */
 export function linesOf(bytes) {
+  if (!isUtf8(bytes)) {
+    assert.throws(() => [...new Lines().take(Buffer.concat([bytes, Buffer.from("\n")]))], ProtocolError);
+    return [];
+  }
   const lines = new Lines();
   const whole = [...new Lines().take(bytes)];
   const pieces = [];

@@ -2,27 +2,27 @@
 
 import assert from "node:assert/strict";
 import { encodeFrame, ProtocolError, parseRunnerFrame } from "../../js/environments/remote/protocol/frames.ts";
-import { Relay, refusalIn } from "../../js/environments/remote/protocol/remote-call.ts";
+import { RemoteCall, refusalIn } from "../../js/environments/remote/protocol/remote-call.ts";
 import { createRuntime, tool } from "../../js/index.ts";
 import { assertUnpolluted, linesOf } from "./invariants.mjs";
 
 /** Does what `httpEnv` and `nodeEnv` do with their bytes. They end the call for any throw, but we expect only one kind. */
 function run(_, context) {
   const { lines, thrown } = context.locals;
-  const relay = new Relay(context);
+  const remote = new RemoteCall(context);
   try {
-    for (const line of lines) hear(parseRunnerFrame(line), relay);
+    for (const line of lines) receive(parseRunnerFrame(line), remote);
   } catch (error) {
     if (!(error instanceof ProtocolError)) thrown.push(error);
   }
-  relay.lose("The runner gave no outcome.");
-  return relay.handled;
+  remote.lose("The runner gave no outcome.");
+  return remote.handled;
 }
 
-function hear(frame, relay) {
+function receive(frame, remote) {
   if (!frame) return;
   refusalIn(frame);
-  relay.receive(frame, encodeFrame);
+  remote.receive(frame, encodeFrame);
 }
 
 const env = { name: "hostile", open: () => ({ run }) };

@@ -12,7 +12,7 @@ import {
   UsageError,
 } from "./command.js";
 import { readArguments } from "./input.js";
-import { STORE_FLAGS, standing, withStore } from "./store.js";
+import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
 
 const ACTIONS: Readonly<Record<string, Action>> = {
   list: { takes: [], run: list },
@@ -89,7 +89,7 @@ function describe(entry: Entry): string {
   const facts = Object.entries({
     Call: entry.id,
     Tool: cell(entry.name),
-    Status: standing(entry),
+    Status: statusLabel(entry),
     Tenant: quoted(entry.tenantId),
     User: quoted(entry.userId),
     Session: quoted(entry.sessionId),

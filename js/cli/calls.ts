@@ -3,7 +3,7 @@ import type { Status } from "../runtime/types.js";
 import { type Entry, recordsOf, STATUSES } from "../server/calls/records.js";
 import { cell, log, preview, table, time } from "../shared/terminal.js";
 import { type Command, expectArguments, numberFlag, stringFlag, UsageError } from "./command.js";
-import { STORE_FLAGS, standing, withStore } from "./store.js";
+import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
 
 const DEFAULT_LIMIT = 1000;
 
@@ -32,5 +32,5 @@ export const run: Command["run"] = async (invocation) => {
 function row(entry: Entry): string[] {
   const { id, createdAt, tenantId, name, decision } = entry;
   const input = preview("editedInput" in entry ? entry.editedInput : entry.input);
-  return [id, time(createdAt), cell(tenantId), cell(name), standing(entry), cell(decision?.by), input];
+  return [id, time(createdAt), cell(tenantId), cell(name), statusLabel(entry), cell(decision?.by), input];
 }

@@ -7,7 +7,7 @@ export interface Invocation {
   readonly flags: Readonly<Record<string, string | boolean | undefined>>;
 }
 
-/** A command's answer, both ways. `--json` picks which is printed. */
+/** A command's output, as JSON and as text. `--json` picks which is printed. */
 export interface Output {
   readonly json: unknown;
   /** Control characters other than newlines are escaped when it is printed. */

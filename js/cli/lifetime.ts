@@ -1,11 +1,11 @@
-// What ends a command before it is done: a signal, or an exception that the user's module left to nobody.
+// What ends a command before it is done: a signal, or an exception that the user's module didn't catch.
 
 import { messageOf } from "../define/errors.js";
 
 let onUncaught: (error: unknown) => void;
 
 /** Rejects on an uncaught exception, unless `untilStopped` has taken those over, and when Node runs out of work. */
-export function strayFailure(): Promise<never> {
+export function uncaughtFailure(): Promise<never> {
   return new Promise((_, reject) => {
     onUncaught = reject;
     process.on("uncaughtException", (error) => onUncaught(error));
@@ -13,8 +13,8 @@ export function strayFailure(): Promise<never> {
   });
 }
 
-/** For a server, whose log may be closed, and whose other calls shouldn't end for one tool's forgotten promise. */
-export function tolerateSlips(report: (message: string) => void): void {
+/** Keeps a server going if its stderr is closed, or if one tool leaves a rejected promise unhandled. */
+export function surviveStrayErrors(report: (message: string) => void): void {
   process.stderr.on("error", () => {});
   process.on("unhandledRejection", (reason) => report(`a promise was rejected and not handled: ${messageOf(reason)}`));
 }

@@ -1,4 +1,4 @@
-// Where a command's store is, and how that is said aloud.
+// Where a command's store is, and how to print that without its secrets.
 
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
@@ -43,7 +43,7 @@ export async function withStoreAt<T>(
   work: (runtime: Runtime) => Promise<T>,
 ): Promise<T> {
   const isDatabase = isPostgres(store);
-  // The runtime judges the location first, so that a URL is refused as one and its password isn't printed.
+  // The runtime validates the location first, so that a URL is refused as one and its password isn't printed.
   const runtime = createRuntime({
     store: isDatabase && !create ? `${store.trim()}${store.includes("?") ? "&" : "?"}create=false` : store,
   });

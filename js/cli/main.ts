@@ -4,7 +4,7 @@ import { codeOf } from "../shared/errors.js";
 import { ownVersion } from "../shared/own-package.js";
 import { printable, table } from "../shared/terminal.js";
 import { type Command, type Invocation, type Output, type ServerCommand, UsageError } from "./command.js";
-import { strayFailure } from "./lifetime.js";
+import { uncaughtFailure } from "./lifetime.js";
 
 interface Listed {
   readonly load: () => Promise<Command | ServerCommand>;
@@ -178,7 +178,7 @@ export async function main(args: string[]): Promise<number> {
   process.stdout.on("error", () => {});
   const print = (text: string): Promise<unknown> => new Promise((done) => write(`${printable(text)}\n`, done));
   const show = ({ json, text }: Output): Promise<unknown> => print(asJson ? JSON.stringify(json, undefined, 2) : text);
-  const stray = strayFailure();
+  const stray = uncaughtFailure();
 
   try {
     const output = await Promise.race([run(args, name, show), stray]);

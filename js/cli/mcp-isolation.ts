@@ -5,28 +5,28 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
-import { setTimeout as sleep } from "node:timers/promises";
+import { waitAtMost } from "../shared/timers.js";
 
-const MARK = "TOOLBAY_MCP_ISOLATED";
+const CHILD_VARIABLE = "TOOLBAY_MCP_ISOLATED";
 const [INPUT_FD, OUTPUT_FD] = [3, 4];
 /** How long the child has to stop by itself, which it can't while a tool blocks its event loop. */
 const STOP_MS = 5000;
 
 /** In the child, the streams that lead to the client. */
 export function isolatedStreams(): { input: Readable; output: Writable } | undefined {
-  if (process.env[MARK] === undefined) return undefined;
+  if (process.env[CHILD_VARIABLE] === undefined) return undefined;
   // A tool may start a server of its own.
-  delete process.env[MARK];
+  delete process.env[CHILD_VARIABLE];
   const input = new Socket({ fd: INPUT_FD, readable: true, writable: false });
   const output = new Socket({ fd: OUTPUT_FD, readable: false, writable: true });
   return { input, output };
 }
 
-/** Runs this command again as the child, relays its messages, and resolves to its exit code. */
+/** Runs this command again as the child, forwards its messages, and resolves to its exit code. */
 export async function isolate(): Promise<number> {
   const child = spawn(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
     stdio: ["ignore", process.stderr, process.stderr, "pipe", "pipe"],
-    env: { ...process.env, [MARK]: "1" },
+    env: { ...process.env, [CHILD_VARIABLE]: "1" },
     windowsHide: true,
   });
   const [requests, answers] = [child.stdio[INPUT_FD] as Writable, child.stdio[OUTPUT_FD] as Readable];
@@ -43,12 +43,12 @@ export async function isolate(): Promise<number> {
   // The CLI has pointed `process.stdout.write` at standard error, and the prototype still has the real one.
   const write = (Object.getPrototypeOf(process.stdout) as Writable).write.bind(process.stdout);
   process.stdout.on("error", () => stop("SIGTERM"));
-  const relayed = (async () => {
+  const forwarded = (async () => {
     for await (const chunk of answers) await new Promise((written) => write(chunk, written));
   })().catch(() => {});
 
   const [code, signal] = (await once(child, "exit")) as [number | null, string | null];
-  await Promise.race([relayed, sleep(STOP_MS)]);
+  await waitAtMost(STOP_MS, forwarded);
   if (code === null && !stopping) throw new Error(`The server was ended by ${signal}.`);
   return code ?? 0;
 }

@@ -3,7 +3,7 @@ import type { McpServerOptions } from "../mcp/options.js";
 import { TOKEN } from "../mcp/token.js";
 import { log } from "../shared/terminal.js";
 import { expectArguments, type Invocation, numberFlag, type ServerCommand, stringFlag, UsageError } from "./command.js";
-import { tolerateSlips, untilStopped } from "./lifetime.js";
+import { surviveStrayErrors, untilStopped } from "./lifetime.js";
 import { isolate, isolatedStreams } from "./mcp-isolation.js";
 
 const DEFAULT_PORT = 8808;
@@ -28,7 +28,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
   const streams = isolatedStreams();
   if (port === undefined && !streams) return isolate();
 
-  tolerateSlips(log);
+  surviveStrayErrors(log);
   const [{ withRuntime }, { serveMcp, serveMcpHttp }] = await Promise.all([
     import("./module.js"),
     import("../mcp/index.js"),

@@ -11,7 +11,7 @@ import { SERVICE_FLAGS, withService } from "./service.js";
 
 const DEFAULT_PORT = 8787;
 const LOOPBACK = "127.0.0.1";
-/** How long the last answers get to leave, once all work has ended. */
+/** How long the last responses get to be sent, once all work has ended. */
 const FLUSH_MS = 3000;
 
 export const flags: ServerCommand["flags"] = {
@@ -27,7 +27,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
   expectArguments(invocation, "MODULE");
   const host = stringFlag(invocation, "host") ?? LOOPBACK;
   const port = numberFlag(invocation, "port", 0, 65_535) ?? DEFAULT_PORT;
-  const admission = {
+  const requestLimits = {
     requestsPerSecond: numberFlag(invocation, "rate", 1, 1e9),
     bodyBytes: numberFlag(invocation, "body-bytes", 1, 2 ** 28),
     queuedRuns: numberFlag(invocation, "queued-runs", 1, 1e9),
@@ -36,12 +36,12 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
   return withService(invocation, async (service) => {
     const { runtime, agent, store, limits, graceMs, stopped, report } = service;
     const workers = isPostgres(store);
-    const options = { workers, appCalls: false, limits: { ...limits, ...admission }, onError: report };
+    const options = { workers, appCalls: false, limits: { ...limits, ...requestLimits }, onError: report };
     const served = await agent();
     if (served && !workers) await loadSdk().catch((error) => log(`runs will fail. ${messageOf(error)}`));
     const api = createApiHandler(served ?? runtime, options);
-    const { url, stop, hangUp } = await listen(api.fetch, host, port);
-    // Only now, so that a port that is taken doesn't use up the one showing of the keys.
+    const { url, stop, disconnect } = await listen(api.fetch, host, port);
+    // Only now, so that a port that is taken doesn't lose the first keys, which are shown only once.
     const first = await keysOf(runtime).createFirst();
     log(`serving ${invocation.positionals[0]}, from ${storeName(store)}`);
     if (served && workers) log("runs will wait in the queue until `toolbay worker` is up");
@@ -57,6 +57,6 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     stop();
     await api.close({ graceMs });
     await service.close();
-    await hangUp(FLUSH_MS);
+    await disconnect(FLUSH_MS);
   });
 };

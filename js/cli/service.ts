@@ -5,7 +5,7 @@ import { internalsOf } from "../runtime/internals.js";
 import { GRACE_MS } from "../server/options.js";
 import { log } from "../shared/terminal.js";
 import { type Command, type Invocation, numberFlag, stringFlag, UsageError } from "./command.js";
-import { tolerateSlips, untilStopped } from "./lifetime.js";
+import { surviveStrayErrors, untilStopped } from "./lifetime.js";
 import { absolute, serviceStoreOf, storeName } from "./location.js";
 import { type Opened, openModule } from "./module.js";
 
@@ -45,8 +45,8 @@ export async function withService(invocation: Invocation, work: (service: Servic
   const limits = { runs: numberFlag(invocation, "concurrency", 1, 10_000), leaseMs: lease && lease * 1000 };
   const graceMs = (numberFlag(invocation, "grace", 0, 86_400) ?? GRACE_MS / 1000) * 1000;
 
-  const report = quietLog();
-  tolerateSlips(report);
+  const report = dedupedLog();
+  surviveStrayErrors(report);
   // This is how a module that makes its own runtime learns of the store.
   process.env.TOOLBAY_STORE = absolute(store);
 
@@ -79,8 +79,8 @@ export async function withService(invocation: Invocation, work: (service: Servic
   }
 }
 
-/** An outage fails every request alike, and is logged now and then. */
-function quietLog(): (error: unknown) => void {
+/** Logs each message at most once in `REPEAT_QUIET_MS`, as an outage fails every request alike. */
+function dedupedLog(): (error: unknown) => void {
   const recent = new Set<string>();
   return (error) => {
     const message = messageOf(error).slice(0, 2000);

@@ -35,6 +35,6 @@ export async function withStore<T>(invocation: Invocation, work: (store: OpenSto
 }
 
 /** `pending` covers calls with and without a yes, which an operator must be able to tell apart. */
-export function standing({ status, decision }: Entry): string {
+export function statusLabel({ status, decision }: Entry): string {
   return status === "pending" && decision ? "pending (approved)" : status;
 }

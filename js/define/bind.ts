@@ -35,7 +35,7 @@ export type Deferrable = (typeof DEFERRABLE)[number];
 export interface BindOptions {
   /** The URL or path of a file from which the package can be found. The working directory by default. */
   readonly from?: string | URL | undefined;
-  /** The fields whose last word is the implementation's own validator or predicate. */
+  /** The fields that the implementation's own validator or predicate decides in the end. */
   readonly deferred?: readonly Deferrable[] | undefined;
 }
 
@@ -69,7 +69,7 @@ export function bindTool<
   Parsed<Output>,
   IfUntyped<Given, Record<string, unknown>, Unparsed<Options, Record<never, never>>>
 > {
-  const fields = checkFields("bindTool", respelt(metadata));
+  const fields = checkFields("bindTool", camelCased(metadata));
   checkOptions("bindTool", options, OPTIONS, "invalid_definition");
   const component = held<ComponentSpec>(implementation, COMPONENT);
   if (component) return factoryOf({ ...fields, work: { kind: "component", component } }) as never;
@@ -87,14 +87,14 @@ function placeUnvalidated(definition: Unplaced, placement: unknown): Tool {
 }
 
 /** Other languages write `input_schema`, and `null` for what is absent. The schemas' own keys stay as they are. */
-function respelt(fields: unknown, name = isObject(fields) ? fields.name : undefined): unknown {
+function camelCased(fields: unknown, name = isObject(fields) ? fields.name : undefined): unknown {
   if (!isObject(fields)) return fields;
   const entries = new Map<string, unknown>();
   for (const [given, value] of Object.entries(fields)) {
     if (value === null || value === undefined) continue;
     const key = given.replace(/(?<=[a-z])_([a-z])/g, (_, letter: string) => letter.toUpperCase());
     if (entries.has(key)) throw badDefinition(name, key, "it is given twice, in two spellings.");
-    entries.set(key, key === "annotations" || key === "results" ? respelt(value, name) : value);
+    entries.set(key, key === "annotations" || key === "results" ? camelCased(value, name) : value);
   }
   return Object.fromEntries(entries);
 }

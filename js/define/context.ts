@@ -55,7 +55,7 @@ export interface Context<Value = unknown, Options = Readonly<Record<never, never
   model(request: ModelRequest): Promise<ModelAnswer>;
   /** The tenant's state. Writes are kept only if the call's transaction commits. */
   readonly store: State;
-  /** Says how to take back an effect. Await it before the effect: it is then in the store. `kind` is a key of `undo`. */
+  /** Says how to undo an effect. Await it before the effect: it is then in the store. `kind` is a key of `undo`. */
   registerUndo(kind: string, payload?: unknown): Promise<UndoHandle>;
   /** Has an effect delivered on commit. `channel` is a key of `effects`. One `key` is sent once. */
   stageEffect(channel: string, payload?: unknown, key?: string): Promise<void>;

@@ -1,11 +1,11 @@
-// The keys that an options schema declares, where it would drop or ignore any other without a word.
+// The keys that an options schema declares, where it would drop or ignore any other silently.
 
 import { isObject } from "./fields.js";
 import type { Schema } from "./infer.js";
 
 type Part = Record<string, unknown>;
 
-/** With any of these, a JSON Schema has its own say on other keys. */
+/** With any of these, a JSON Schema decides for itself about other keys. */
 const ON_OTHER_KEYS = [
   "additionalProperties",
   "unevaluatedProperties",

@@ -8,7 +8,7 @@ export interface Environment {
   readonly name: string;
   /** Throws to say why a tool can't run here. The tool's factory calls it. */
   check?(tool: PlacedTool): void;
-  /** Takes a tool on for one runtime. It should do no I/O. */
+  /** Makes a tool's runner for one runtime. It should do no I/O. */
   open(tool: PlacedTool): Runner;
 }
 

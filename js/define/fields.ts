@@ -1,4 +1,4 @@
-// Checks a definition where it is written. What takes the core, such as compiling a schema, waits for a runtime.
+// Checks a definition where it is written. What needs the core, such as compiling a schema, waits for a runtime.
 
 import { COMPONENT, held } from "./brand.js";
 import type { ComponentSpec } from "./component.js";

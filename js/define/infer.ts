@@ -8,7 +8,7 @@ export type JsonSchema = object;
 /** Plain JSON Schema, or any Standard Schema: Zod 4, Zod 3, Valibot, ArkType. */
 export type Schema = StandardSchemaV1 | JsonSchema;
 
-/** A value once the schema has judged it: transformed, and with its defaults. */
+/** A value once the schema has parsed it: transformed, and with its defaults. */
 export type Parsed<S, Absent = unknown> = [S] extends [undefined]
   ? Absent
   : S extends StandardSchemaV1

@@ -18,9 +18,9 @@ export function media(bytes: Uint8Array | ArrayBuffer, type: string): Media {
   return branded({ type, bytes: asBytes(bytes, "media") }, MEDIA, true);
 }
 
-export function asBytes(source: unknown, user: string): Uint8Array {
+export function asBytes(source: unknown, caller: string): Uint8Array {
   if (source instanceof Uint8Array) return source;
   if (ArrayBuffer.isView(source)) return new Uint8Array(source.buffer, source.byteOffset, source.byteLength);
   if (source instanceof ArrayBuffer) return new Uint8Array(source);
-  throw new ToolbayError("invalid_argument", `${user}: bytes must be a Uint8Array or an ArrayBuffer.`);
+  throw new ToolbayError("invalid_argument", `${caller}: bytes must be a Uint8Array or an ArrayBuffer.`);
 }

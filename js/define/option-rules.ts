@@ -26,17 +26,18 @@ export function hasMethods(value: unknown, ...names: string[]): boolean {
   return isObject(value) && names.every((name) => typeof value[name] === "function");
 }
 
-export function unknownOption(user: string, key: string, rules: Rules, code = "invalid_argument"): ToolbayError {
-  return new ToolbayError(code, `${user} has no option ${key}. ${suggest(key, Object.keys(rules))}`);
+export function unknownOption(caller: string, key: string, rules: Rules, code = "invalid_argument"): ToolbayError {
+  return new ToolbayError(code, `${caller} has no option ${key}. ${suggest(key, Object.keys(rules))}`);
 }
 
 /** A misspelt `tenantId` or `needsApproval` must not go unnoticed, so an option with no rule is refused too. */
-export function checkOptions(user: string, options: unknown, rules: Rules, code = "invalid_argument"): void {
-  if (!isObject(options)) throw new ToolbayError(code, `${user}: pass an object, as in { ${Object.keys(rules)[0]} }.`);
+export function checkOptions(caller: string, options: unknown, rules: Rules, code = "invalid_argument"): void {
+  if (!isObject(options))
+    throw new ToolbayError(code, `${caller}: pass an object, as in { ${Object.keys(rules)[0]} }.`);
   for (const [key, value] of Object.entries(options)) {
     if (value === undefined) continue;
     const rule = Object.hasOwn(rules, key) ? rules[key] : undefined;
-    if (!rule) throw unknownOption(user, key, rules, code);
-    if (!rule[0](value)) throw new ToolbayError(code, `${user}: ${key} must be ${rule[1]}.`);
+    if (!rule) throw unknownOption(caller, key, rules, code);
+    if (!rule[0](value)) throw new ToolbayError(code, `${caller}: ${key} must be ${rule[1]}.`);
   }
 }

@@ -22,7 +22,7 @@ export interface ResultPolicy {
   readonly keepMs?: number;
 }
 
-/** The runtime itself runs what is placed in the first two, whose brand holds this. */
+/** The runtime itself runs a tool in `host` or `wasm`. Those environments hold this under their brand. */
 export type EnvironmentSpec =
   | { readonly kind: "host" }
   | { readonly kind: "wasm"; readonly grants: object }
@@ -141,7 +141,7 @@ export interface ToolSpec {
   readonly options: object;
   /** The options before a library's schema parsed them, for a tool that is placed elsewhere. */
   readonly givenOptions?: object | undefined;
-  /** A plain JSON Schema that `options` has yet to pass, since that takes the core. */
+  /** A plain JSON Schema that `options` has yet to pass, since that needs the core. */
   readonly optionsSchema: object | undefined;
   readonly environment: EnvironmentSpec | undefined;
   /** For a tool that has something to load, install or connect to. The runtime's own methods call these. */

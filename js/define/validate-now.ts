@@ -1,4 +1,4 @@
-// Runs a library's validator where nothing can wait for it. Zod drops the promise of an async refinement, whose rejection
+// Runs a library's validator synchronously. Zod drops the promise of an async refinement, whose rejection
 // then ends the process, and Valibot and ArkType take that promise for a pass.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
@@ -20,7 +20,7 @@ export function validateNow(schema: StandardSchemaV1, value: unknown): StandardS
   const watcher = new Watcher();
   try {
     watcher.watch(schema);
-    // Zod 4's core hands over a promise that its standard `validate` would drop, but words no issues.
+    // Zod 4's core hands over a promise that its standard `validate` would drop, but gives its issues no messages.
     const tried = (schema as { _zod?: ZodCore })._zod?.run?.({ value, issues: [] }, { async: true });
     if (tried?.issues?.length === 0) return { value: tried.value };
     const result = tried instanceof Promise ? tried : schema["~standard"].validate(value);

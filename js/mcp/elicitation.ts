@@ -1,4 +1,4 @@
-// Puts a parked call to the client's user. The runtime's record stays the authority: an answer only decides that record.
+// Asks the client's user to approve a parked call. The runtime's record stays the authority: an answer only decides that record.
 
 import { randomBytes, randomUUID } from "node:crypto";
 import {
@@ -17,7 +17,7 @@ import type { Exchange } from "./exchange.js";
 
 const ANSWER_SECONDS = 600;
 /** Nobody reads more in a dialogue, and nobody should approve what they weren't shown. */
-const MOST_SHOWN = 16_384;
+const MAX_SHOWN_CHARS = 16_384;
 const KEY = "approval";
 
 /** `undefined` is no decision, which leaves the call parked. */
@@ -29,7 +29,7 @@ export type Question = ElicitRequest;
 export function questionFor({ name, input, trust }: ToolCall, { capabilities }: Exchange): Question | undefined {
   const { elicitation } = capabilities;
   const shown = visibleJson(input, 2);
-  if (!elicitation || (elicitation.url && !elicitation.form) || shown.length > MOST_SHOWN) return undefined;
+  if (!elicitation || (elicitation.url && !elicitation.form) || shown.length > MAX_SHOWN_CHARS) return undefined;
   const caution = trust === "untrusted" ? "The model had read outside content before it made this call.\n" : "";
   const params: ElicitRequest["params"] = {
     message: `${caution}Run ${name} with these arguments?\n${shown}`,
@@ -57,7 +57,7 @@ export async function askNow(question: Question, { context: { mcpReq } }: Exchan
   return answerIn({ [KEY]: response });
 }
 
-/** Stands for who asked for what, whatever the order of keys. */
+/** A digest of the caller and the call, which doesn't depend on the order of keys. */
 function fingerprintOf(call: FrameworkCall, { tenantId, userId, sessionId }: CallOptions): string {
   try {
     return digestOf([tenantId, userId, sessionId, call.name, call.arguments ?? {}]);

@@ -15,7 +15,7 @@ export interface Exchange {
   /** A `stateless` client describes itself in each request, and takes no requests from the server. */
   readonly era: "stateless" | "initialize";
   readonly capabilities: ClientCapabilities;
-  /** The client's own word for itself. */
+  /** The name that the client gives, unverified. */
   readonly clientName: string;
 }
 

@@ -20,7 +20,7 @@ export interface McpServerOptions extends McpIdentity {
   readonly secret?: string | undefined;
   /** Lets the client's model answer `ctx.model`, where the runtime has none. Off by default. */
   readonly sampling?: boolean | undefined;
-  /** Hears of messages that couldn't be read or sent, and of failures that the client isn't told the cause of. */
+  /** Receives the errors of messages that couldn't be read or sent, and failures that the client isn't told the cause of. */
   readonly onError?: ((error: Error) => void) | undefined;
 }
 
@@ -39,6 +39,3 @@ export const SERVER_OPTIONS: Rules = {
 
 /** Leaves room for the largest arguments that a runtime takes by default, however they are escaped. */
 export const MESSAGE_BYTES = 64 * 2 ** 20;
-
-/** The longest that a timer can wait, in place of the SDKs' 60 s. A call's own deadline comes through its signal. */
-export const NO_TIMEOUT_MS = 2 ** 31 - 1;

@@ -1,24 +1,24 @@
 // Sends what a tool emits to the client, as progress and log messages.
 
-import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { LoggingLevel } from "@modelcontextprotocol/server";
 import { isObject } from "../define/fields.js";
 import type { CallEvent } from "../runtime/types.js";
+import { unlessAborted } from "../shared/abort.js";
+import { sleep } from "../shared/timers.js";
 import type { Exchange } from "./exchange.js";
 
 const MESSAGE_CHARS = 1000;
 const LEVELS: readonly unknown[] = "debug info notice warning error critical alert emergency".split(" ");
 /** A client of SDK 1 drops progress that it reads in one chunk with the result. */
 const RESULT_GAP_MS = 20;
-/** After this many reports on one call, those that come hard on another are dropped. */
+/** After this many reports on one call, one that follows another within `REPORT_GAP_MS` is dropped. */
 const FREE_REPORTS = 100;
 const REPORT_GAP_MS = 50;
 
 /** Resolves once the call is over and its events are sent, or the request is cancelled. It never rejects. */
 export async function forwardEvents(events: AsyncIterableIterator<CallEvent>, exchange: Exchange): Promise<void> {
   const { signal } = exchange.context.mcpReq;
-  if (!signal.aborted) await Promise.race([send(events, exchange), once(signal, "abort")]);
+  if (!signal.aborted) await unlessAborted(send(events, exchange), signal).catch(() => {});
   events.return?.().catch(() => {});
 }
 

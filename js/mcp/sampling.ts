@@ -4,8 +4,8 @@ import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Generate } from "../runtime/internals.js";
 import { NO_USAGE } from "../runtime/usage.js";
+import { MAX_TIMER_MS } from "../shared/timers.js";
 import type { Exchange } from "./exchange.js";
-import { NO_TIMEOUT_MS } from "./options.js";
 
 const MAX_TOKENS = 4096;
 
@@ -25,7 +25,8 @@ export function samplerFor({ era, capabilities, context }: Exchange): Generate |
     };
     const { content } = await context.mcpReq.send(
       { method: "sampling/createMessage", params },
-      { signal, timeout: NO_TIMEOUT_MS },
+      // In place of the SDK's 60 s. The call's own deadline comes through its signal.
+      { signal, timeout: MAX_TIMER_MS },
     );
     // MCP doesn't report tokens.
     return { text: textOf([content].flat()), usage: NO_USAGE };

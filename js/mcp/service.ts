@@ -34,7 +34,7 @@ import { SessionQueues } from "./session-queues.js";
 import { wordResult } from "./wording.js";
 
 /** A runtime, and its tools under MCP's names. */
-interface Offer {
+interface ServedTools {
   readonly runtime: Runtime;
   readonly internals: RuntimeInternals;
   readonly provider: Provider<"mcp">;
@@ -58,7 +58,7 @@ export class Service {
   readonly #report: (error: Error) => void;
   readonly #sessionPrefix = newSession();
   readonly #answering = new Set<Promise<unknown>>();
-  #offer: Offer;
+  #tools: ServedTools;
 
   constructor(runtime: unknown, options: McpServerOptions) {
     const internals = internalsOf(runtime);
@@ -69,21 +69,21 @@ export class Service {
     this.#queues = new SessionQueues(internals);
     this.#report = safeOnError(options.onError);
     this.#questions = new SignedQuestions(options.secret);
-    this.#offer = offerOf(options.skills ? internals.view({ skills: options.skills }) : (runtime as Runtime));
+    this.#tools = servedToolsOf(options.skills ? internals.view({ skills: options.skills }) : (runtime as Runtime));
   }
 
   /** The SDK's server for one connection, or for one stateless request. */
   server(peer: Peer): Server {
-    const instructions = this.#options.instructions ?? this.#offer.internals.guidance.systemPrompt;
+    const instructions = this.#options.instructions ?? this.#tools.internals.guidance.systemPrompt;
     const capabilities = { tools: {}, logging: {} };
     const server = new Server(this.#info, { capabilities, ...(instructions && { instructions }) });
     server.onerror = this.#report;
     server.setRequestHandler("tools/list", () => {
       // A client learns here of tools that were registered since.
-      this.#offer = offerOf(this.#offer.runtime);
-      return { tools: this.#offer.provider.tools } as ListToolsResult;
+      this.#tools = servedToolsOf(this.#tools.runtime);
+      return { tools: this.#tools.provider.tools } as ListToolsResult;
     });
-    // Boxed, the arguments pass the SDK's check untouched, even if they are `null` or JSON text that needs repair.
+    // Wrapped in an object, the arguments pass the SDK's check untouched, even if they are `null` or JSON text that needs repair.
     server.use("tools/call", (request, context, next) =>
       next({ ...request, params: { ...request.params, arguments: { given: request.params?.arguments } } }, context),
     );
@@ -96,7 +96,7 @@ export class Service {
           const place = queue.take();
           return this.#answer(call, options, exchange, queue, place).finally(place.release);
         })
-        .catch((error: unknown) => this.#conceal(error));
+        .catch((error: unknown) => this.#hideCause(error));
       this.#answering.add(answer);
       return answer.finally(() => this.#answering.delete(answer));
     });
@@ -108,8 +108,8 @@ export class Service {
     await Promise.allSettled(this.#answering);
   }
 
-  /** Why a store or the app failed is for the app to hear, as it may name places or hold secrets. */
-  #conceal(error: unknown): never {
+  /** The cause of a failure goes to `onError` and not to the client, as it may name paths or hold secrets. */
+  #hideCause(error: unknown): never {
     if (error instanceof ProtocolError) throw error;
     this.#report(error instanceof Error ? error : new Error(messageOf(error)));
     throw new ProtocolError(ProtocolErrorCode.InternalError, "The server failed, and can't say how the call stands.");
@@ -145,7 +145,7 @@ export class Service {
     queue: CallQueue,
     place: Place,
   ): Promise<CallToolResult | InputRequiredResult> {
-    const { runtime, internals, provider, frameworkTools } = this.#offerFor(exchange);
+    const { runtime, internals, provider, frameworkTools } = this.#toolsFor(exchange);
     const [{ signal, locals }, access] = [options, accessOf(options)];
     const word = (result: CallResult): CallToolResult => {
       // Wording a result marks it as delivered.
@@ -195,17 +195,17 @@ export class Service {
     return finishAfter(result.id, await askNow(question, exchange));
   }
 
-  #offerFor(exchange: Exchange): Offer {
-    const { internals } = this.#offer;
+  #toolsFor(exchange: Exchange): ServedTools {
+    const { internals } = this.#tools;
     const generate = this.#options.sampling === true && !internals.generate ? samplerFor(exchange) : undefined;
-    if (!generate) return this.#offer;
-    return offerOf(internals.view({ skills: this.#options.skills, generate }), this.#offer.provider);
+    if (!generate) return this.#tools;
+    return servedToolsOf(internals.view({ skills: this.#options.skills, generate }), this.#tools.provider);
   }
 
   async #question(id: string, caller: CallOptions, exchange: Exchange): Promise<Question | undefined> {
     const { elicit } = this.#options;
     if (!elicit) return undefined;
-    const call = (await this.#offer.internals.calls.record(id, accessOf(caller))) as ToolCall;
+    const call = (await this.#tools.internals.calls.record(id, accessOf(caller))) as ToolCall;
     try {
       if ((typeof elicit === "function" ? await elicit(call) : elicit) !== true) return undefined;
     } catch (cause) {
@@ -215,10 +215,10 @@ export class Service {
     return questionFor(call, exchange);
   }
 
-  /** Records the user's answer, and says how the call then stands. Nothing, if there is none or it came too late. */
+  /** Records the user's answer, and gives the call's new status. `undefined` if there is no answer, or it came too late. */
   async #decide(id: string, answer: Answer, caller: CallOptions): Promise<CallResult | undefined> {
     if (!answer) return undefined;
-    const { approve, deny } = this.#offer.runtime.approvals;
+    const { approve, deny } = this.#tools.runtime.approvals;
     const by = caller.userId === undefined ? "MCP client" : `MCP client of ${caller.userId}`;
     const terms = { ...accessOf(caller), by };
     const deciding = answer === "yes" ? approve(id, terms) : deny(id, { ...terms, reason: "The user declined." });
@@ -226,7 +226,7 @@ export class Service {
   }
 }
 
-function offerOf(runtime: Runtime, provider = runtime.provider("mcp")): Offer {
+function servedToolsOf(runtime: Runtime, provider = runtime.provider("mcp")): ServedTools {
   const internals = internalsOf(runtime);
   return { runtime, internals, provider, frameworkTools: internals.frameworkTools({ provider: "mcp" }) };
 }

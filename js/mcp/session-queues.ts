@@ -1,4 +1,4 @@
-// MCP has no turns. The calls that a session has open at once are taken as one, and run in the order that they came.
+// MCP has no turns. The calls that a session has open at once are treated as one turn, and run in the order that they came.
 
 import type { CallQueue, RuntimeInternals } from "../runtime/internals.js";
 import type { CallOptions } from "../runtime/types.js";

@@ -3,10 +3,11 @@
 import { randomUUID } from "node:crypto";
 import { type Server, WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/server";
 import { isObject } from "../define/fields.js";
+import { BoundedMap } from "../shared/bounded-map.js";
 import { newSession } from "./service.js";
 
-/** Most clients leave without saying so. Past this, the one that has been quiet longest must initialise again. */
-const MOST_SESSIONS = 1000;
+/** Most clients never end their session. Past this, the least recently used is closed. */
+const MAX_SESSIONS = 1000;
 
 interface Session {
   /** Its id is no credential: only the caller who began it may use it. */
@@ -15,8 +16,10 @@ interface Session {
 }
 
 export class Sessions {
-  /** The most recently used is last. */
-  readonly #open = new Map<string, Session>();
+  readonly #open = new BoundedMap<string, Session>(
+    MAX_SESSIONS,
+    ({ transport }) => void transport.close().catch(() => {}),
+  );
   readonly #serverFor: (session: string) => Server;
 
   constructor(serverFor: (session: string) => Server) {
@@ -26,11 +29,7 @@ export class Sessions {
   async begin(owner: string, request: Request, parsedBody: unknown): Promise<Response> {
     const transport = new WebStandardStreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
-      onsessioninitialized: async (id) => {
-        this.#open.set(id, { owner, transport });
-        const [quietest] = this.#open.values();
-        if (this.#open.size > MOST_SESSIONS) await quietest?.transport.close();
-      },
+      onsessioninitialized: (id) => void this.#open.set(id, { owner, transport }),
     });
     transport.onclose = () => this.#open.delete(transport.sessionId ?? "");
     await this.#serverFor(newSession()).connect(transport);
@@ -41,9 +40,8 @@ export class Sessions {
   async continue(id: string, owner: string, request: Request, parsedBody: unknown): Promise<Response | undefined> {
     const session = this.#open.get(id);
     if (session?.owner !== owner) return undefined;
-    this.#open.delete(id);
-    this.#open.set(id, session);
-    // The server sends nothing but within a request, so it offers no stream to listen on.
+    this.#open.touch(id, session);
+    // The server sends messages only within a request, so it offers no stream to listen on.
     if (request.method === "GET") return new Response(null, { status: 405, headers: { allow: "POST, DELETE" } });
     const response = await session.transport.handleRequest(request, { parsedBody });
     // A cancelled request gets no answer, so nothing else would end its stream.

@@ -1,13 +1,14 @@
 // Serves one client, over standard input and output or any other transport that is a connection.
 
 import { PassThrough, type Readable, Writable } from "node:stream";
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import type { Transport } from "@modelcontextprotocol/server";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { checkOptions, hasMethods, type Rules } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
+import { waitAtMost } from "../shared/timers.js";
 import { safeOnError } from "../shared/warn.js";
 import { type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
 import { newSession, Service } from "./service.js";
@@ -78,11 +79,9 @@ function overStreams(
   // Each message that waits for a slow client adds listeners.
   output.setMaxListeners(0);
   const end = async (): Promise<void> => {
-    await nextTurn();
-    const patience = new AbortController();
-    await Promise.race([service.idle(), sleep(LAST_ANSWERS_MS, undefined, { signal: patience.signal })]);
-    patience.abort();
-    await nextTurn();
+    await setImmediate();
+    await waitAtMost(LAST_ANSWERS_MS, service.idle());
+    await setImmediate();
     await transport.close();
   };
   if (input.readableEnded || input.destroyed) void end();

@@ -1,7 +1,8 @@
 // The bearer token of an HTTP server of our own. Loopback is open to every program and user of the machine.
 
-import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import { randomBytes, timingSafeEqual } from "node:crypto";
 import type { Rule } from "../define/fields.js";
+import { bearerToken, hashToken } from "../shared/bearer.js";
 
 export const TOKEN: Rule = [
   (value) => typeof value === "string" && /^[!-~]{32,}$/.test(value),
@@ -10,11 +11,8 @@ export const TOKEN: Rule = [
 
 export const newToken = (): string => `tbm_${randomBytes(32).toString("hex")}`;
 
-const hashOf = (text: string): Buffer => createHash("sha256").update(text).digest();
-
 /** The query is for clients that can't send a header. */
-export function hasToken({ headers, url }: Request, token: string): boolean {
-  const bearer = /^bearer +(\S+)$/i.exec(headers.get("authorization") ?? "")?.[1];
-  const sent = [bearer, new URL(url).searchParams.get("token")];
-  return sent.some((each) => timingSafeEqual(hashOf(each ?? ""), hashOf(token)));
+export function hasToken(request: Request, token: string): boolean {
+  const sent = [bearerToken(request), new URL(request.url).searchParams.get("token") ?? ""];
+  return sent.some((each) => timingSafeEqual(hashToken(each), hashToken(token)));
 }

@@ -30,7 +30,7 @@ export async function loadImplementation(
   );
 }
 
-/** As `loadImplementation`, for what can't wait. It fails for a module with a top-level `await`. */
+/** As `loadImplementation`, but synchronous. It fails for a module with a top-level `await`. */
 export function requireImplementation(implementation: PackagedImplementation, from: Base): Tool | ToolFactory {
   const file = findEntry(implementation, from);
   let exports: Record<string, unknown>;
@@ -50,7 +50,7 @@ export function findPackage(
   const start = pathOf(from);
   for (const ancestor of ancestors(start)) {
     for (const folder of [ancestor, join(ancestor, "node_modules", name)]) {
-      const manifest = manifestIn(folder);
+      const manifest = manifestIn(folder, folder !== ancestor);
       if (!manifest || (folder === ancestor && manifest.name !== name)) continue;
       if (manifest.version === version) return { folder, manifest };
       throw environmentError(
@@ -77,11 +77,12 @@ function* ancestors(path: string): Generator<string> {
   for (let [folder, last] = [path, ""]; folder !== last; [folder, last] = [dirname(folder), folder]) yield folder;
 }
 
-/** A broken package.json on the way up is somebody else's. */
-function manifestIn(folder: string): Manifest | undefined {
+/** A broken package.json of an ancestor is skipped, as it may be another project's. That of the package is an error. */
+function manifestIn(folder: string, isPackage: boolean): Manifest | undefined {
   try {
     return readManifest(folder);
-  } catch {
+  } catch (error) {
+    if (isPackage) throw environmentError("package_unavailable", messageOf(error), error);
     return undefined;
   }
 }

@@ -2,8 +2,9 @@
 
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
+import { decodeUtf8 } from "../shared/bytes.js";
+import { codeOf, messageOf } from "../shared/errors.js";
 
 export type Manifest = Readonly<Record<string, unknown>>;
 
@@ -14,11 +15,12 @@ export function readManifest(folder: string): Manifest | undefined {
   const file = join(folder, "package.json");
   let manifest: unknown;
   try {
-    // A decoder drops the byte order mark that Windows editors write, as npm and Node do.
-    manifest = JSON.parse(new TextDecoder().decode(readFileSync(file)));
+    const text = decodeUtf8(readFileSync(file));
+    if (text === undefined) throw new Error("it is not UTF-8");
+    manifest = JSON.parse(text);
   } catch (error) {
-    if (["ENOENT", "ENOTDIR"].includes((error as { code?: string }).code ?? "")) return undefined;
-    throw new Error(`${file} can't be read as JSON in UTF-8: ${messageOf(error)}`);
+    if (["ENOENT", "ENOTDIR"].includes(codeOf(error) as string)) return undefined;
+    throw new Error(`${file} can't be read as JSON: ${messageOf(error)}`);
   }
   if (!isObject(manifest)) throw new Error(`${file} must hold an object.`);
   return manifest;

@@ -10,7 +10,7 @@ const LATER_MS = (((400 * 24 + 13) * 60 + 7) * 60 + 11.5) * 1000;
 /** Exports a schema twice, and keeps the defaults that depend on neither chance nor the clock. */
 export function withStableDefaults(exported: () => Json): Json {
   const others: unknown[] = [];
-  mapSubschemas(later(exported), (schema) => {
+  mapSubschemas(withLaterClock(exported), (schema) => {
     others.push(schema.default);
     return schema;
   });
@@ -29,7 +29,7 @@ function withoutDefault({ default: _, ...keywords }: Json): Json {
 }
 
 /** Runs synchronous work with the clock put forward. */
-function later<Result>(work: () => Result): Result {
+function withLaterClock<Result>(work: () => Result): Result {
   const RealDate = Date;
   const now = (): number => RealDate.now() + LATER_MS;
   globalThis.Date = new Proxy(RealDate, {

@@ -6,7 +6,7 @@ import { checkOptions } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
 import { repeat, waitAtMost } from "../shared/timers.js";
 import { safeOnError } from "../shared/warn.js";
-import { Gate } from "./auth/authenticate.js";
+import { Authenticator } from "./auth/authenticate.js";
 import { type ApiKeys, keysOf } from "./auth/keys.js";
 import { Backlog } from "./calls/backlog.js";
 import { recordOf } from "./calls/records.js";
@@ -31,7 +31,7 @@ export interface ApiHandler {
   /** Serves a request. It never rejects. */
   readonly fetch: (request: Request) => Promise<Response>;
   readonly keys: ApiKeys;
-  /** Refuses new requests, ends streams, and gives the work in hand `graceMs` (25 s). The runtime stays open. */
+  /** Refuses new requests, ends streams, and gives the work in progress `graceMs` (25 s). The runtime stays open. */
   close(options?: { readonly graceMs?: number | undefined }): Promise<void>;
 }
 
@@ -40,8 +40,8 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const { runtime, inside, agent, queue, appCalls, limits, onError } = readOptions(served, options);
   const report = safeOnError(onError);
   const keys = keysOf(runtime);
-  const gate = new Gate(keys, limits.requestsPerSecond);
-  const streams = new Streams(gate, limits.streams);
+  const authenticator = new Authenticator(keys, limits.requestsPerSecond);
+  const streams = new Streams(authenticator, limits.streams);
   const backlog = new Backlog(limits);
   const timeline = new Timeline(runtime, inside);
   const stopWatching = appCalls ? timeline.watch() : () => {};
@@ -76,12 +76,12 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   }
 
   async function sweep(): Promise<void> {
-    gate.prune();
+    authenticator.prune();
     const { approved } = await backlog.recount(() => runs.sweep());
     if (!signal.aborted) resumer.resumeAll(approved);
   }
 
-  /** The route needs no key, so its askers share one read. */
+  /** The route needs no key, so concurrent requests share one read. */
   let probe: Promise<unknown> | undefined;
   function checkHealth(): Promise<unknown> {
     probe ??= inside.documents.load({ collection: "health", tenantId: "-", id: "-" }).finally(() => {
@@ -92,19 +92,19 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
 
   const router = createRouter({
     services: { runtime, inside, agent, runs, backlog, timeline, feed, streams, report, follow },
-    gate,
+    authenticator,
     idempotency: new Idempotency(inside.documents, limits.leaseMs, report),
     bodyBytes: limits.bodyBytes,
     checkHealth,
   });
-  // This starts the core's recovery. It is tried until it has worked, as the store may be away at first.
+  // This starts the core's recovery. It is tried until it has worked, as the store may be unavailable at first.
   const readying = new AbortController();
   signal.addEventListener("abort", () => readying.abort());
   void repeat(READY_RETRY_MS, readying.signal, report, () => runtime.ready().then(() => readying.abort()));
-  const chores = Promise.all([
+  const loops = Promise.all([
     repeat(SWEEP_MS, signal, report, sweep),
     repeat(SWEEP_MS, signal, report, () => feed.poll()),
-    repeat(STREAM_CHECK_MS, signal, report, () => streams.tend()),
+    repeat(STREAM_CHECK_MS, signal, report, () => streams.checkOpen()),
   ]);
 
   let serving = 0;
@@ -119,7 +119,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
       onIdle = resolve;
       if (serving === 0) resolve();
     });
-    const served = Promise.all([chores, answered, resumer.close()]);
+    const served = Promise.all([loops, answered, resumer.close()]);
     await Promise.all([waitAtMost(graceMs, served), runs.close(graceMs)]);
   }
 

@@ -33,7 +33,7 @@ export interface ApiHandlerOptions {
   readonly workers?: boolean | undefined;
   /** Whether `GET /v1/calls` also has the plain calls that the app makes itself. `false` makes every call quicker. */
   readonly appCalls?: boolean | undefined;
-  /** Hears of the failures that clients are not told of in full. By default they are process warnings. */
+  /** Receives the failures that clients are not told of in full. By default they are process warnings. */
   readonly onError?: ((error: unknown) => void) | undefined;
 }
 
@@ -46,7 +46,7 @@ export const LIMITS = {
   runs: 16,
   leaseMs: 15_000,
 };
-/** How long the work in hand gets when a server or a worker stops. */
+/** How long work in progress gets when a server or a worker stops. */
 export const GRACE_MS = 25_000;
 const OPTIONS: Rules = { limits: PASSED_ON, workers: BOOLEAN, appCalls: BOOLEAN, onError: FUNCTION };
 export const CLOSE_OPTIONS: Rules = {

@@ -1,4 +1,4 @@
-// Text from a model or a tool stays text in a terminal.
+// Formats text for a terminal. What a model or a tool wrote is escaped, so that the terminal can't act on it.
 
 /** Control characters, and those that reorder or break lines. */
 const UNSAFE = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;

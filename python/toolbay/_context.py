@@ -57,8 +57,8 @@ class Context:
     def finish(self, value: Any = _NOTHING, *, content: str | None = None) -> int | None:
         """Ends the call. With no value, the last emitted one stands."""
         if value is _NOTHING:
-            return self._finish({**self._latest, **_wording(content)}, self._latest_value)
-        return self._finish({"outcome": write_outcome(value), **_wording(content)}, value)
+            return self._finish({**self._latest, **_content_field(content)}, self._latest_value)
+        return self._finish({"outcome": write_outcome(value), **_content_field(content)}, value)
 
     def model(self, messages: Sequence[Mapping[str, Any]], *, system: str | None = None) -> dict[str, Any]:
         """Asks the app's model, and waits for its `text` and `usage`."""
@@ -88,7 +88,7 @@ class Context:
         raise _unsupported("stage_effect")
 
     def _emit_outcome(self, outcome: Json, value: Any, content: str | None = None) -> int | None:
-        self._latest = {"outcome": outcome, **_wording(content)}
+        self._latest = {"outcome": outcome, **_content_field(content)}
         self._latest_value = value
         shown = self._check_output(self._latest, value)
         if shown["outcome"]["status"] != outcome["status"]:
@@ -131,7 +131,7 @@ class Context:
                 self._on_cancel()
 
 
-def _wording(content: str | None) -> Json:
+def _content_field(content: str | None) -> Json:
     if content is not None and not isinstance(content, str):
         raise TypeError("content must be a string: it is the text that the model gets")
     return {} if content is None else {"content": content}

@@ -101,7 +101,7 @@ class _Runner:
             context._finish({"outcome": write_value(value)}, value)
         except WriteError as error:
             context._end({"type": "finish", **_failure(error)})
-        # A library that calls sys.exit() has failed this call, and the process is none the worse for it.
+        # A library that calls sys.exit() has failed this call, but the process can go on.
         except BaseException as error:
             context._end({"type": "threw", "error": write_error(error)})
 
@@ -171,7 +171,7 @@ def _import(package: str, version: str, entry: str, export: str) -> Tool:
 
 
 def _validate(schema: Schema | None, value: Any, code: str, what: str) -> Any:
-    """A JSON Schema is for the app to judge. A model has the last word here."""
+    """Validates with a model. A plain JSON Schema is skipped, as the app has validated against it."""
     if schema is None or isinstance(schema, Mapping):
         return value
     try:

@@ -149,7 +149,7 @@ def describe(module: str, *, package: str, version: str) -> dict[str, dict[str, 
 
 
 def _deferred(tool: Tool) -> dict[str, list[str]]:
-    """Tells the app which schemas only describe a model, which has the last word."""
+    """Tells the app which schemas only describe a model, which does the validating."""
     schemas = {"input": tool.input, "output": tool.output}
     fields = [field for field, schema in schemas.items() if schema is not None and not isinstance(schema, Mapping)]
     return {"deferred": fields} if fields else {}

@@ -94,14 +94,14 @@ def write_error(error: Any, causes: int = 0) -> Json:
         properties["code"] = errno.errorcode[error.errno]
     written: Json = {
         "name": name,
-        # Python's messages lean on the class: that of a KeyError is only the key.
+        # Python's messages need their class: that of a KeyError is only the key.
         "message": str(error) if isinstance(error, ToolError) else f"{name}: {error}",
         "properties": {key: value for key, value in properties.items() if value is not None},
         "internal": isinstance(error, ToolError) and error.code == "internal",
         "stack": "".join(traceback.format_exception(error, chain=False)),
     }
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    # What a tool was handling when it chose its own words is not for the model.
+    # The exception that a tool was handling when it raised a ToolError is not shown to the model.
     if isinstance(error, ToolError):
         cause = error.__cause__
     if cause is not None and causes < _MAX_CAUSES:

@@ -1,8 +1,9 @@
 // Tells the core of the credentials that are sent to a server, so that it masks them in what comes back.
 
 import { MASK_CREDENTIALS } from "../../define/brand.js";
+import { BoundedMap } from "../../shared/bounded-map.js";
 
-/** A server may repeat a credential that has since been replaced. */
+/** How many are kept, since a server may echo a credential that has since been replaced. */
 const REMEMBERED = 8;
 
 type Masking = { readonly [MASK_CREDENTIALS]?: (values: readonly string[]) => void };
@@ -14,27 +15,27 @@ export function maskCredentials(context: object, values: readonly string[]): voi
 
 /** The latest credentials of one connection, and the calls that are using it. */
 export class SentCredentials {
-  readonly #values = new Set<string>();
+  readonly #values = new BoundedMap<string, true>(REMEMBERED);
   readonly #calls = new Set<object>();
 
   /** Call it before the value is sent. */
   add(value: string): void {
-    const isNew = !this.#values.delete(value);
-    this.#values.add(value);
-    if (!isNew) return;
-    for (const oldest of [...this.#values].slice(0, -REMEMBERED)) this.#values.delete(oldest);
-    for (const context of this.#calls) maskCredentials(context, [value]);
+    const isNew = !this.#values.has(value);
+    this.#values.touch(value, true);
+    if (isNew) for (const context of this.#calls) maskCredentials(context, [value]);
   }
 
   /** Whether a JSON value holds one, with or without its scheme. */
   areIn(value: unknown): boolean {
     const json = JSON.stringify(value) ?? "";
-    return [...this.#values].some((sent) => json.includes(JSON.stringify(sent.replace(/^\w+ +/, "")).slice(1, -1)));
+    return [...this.#values.keys()].some((sent) =>
+      json.includes(JSON.stringify(sent.replace(/^\w+ +/, "")).slice(1, -1)),
+    );
   }
 
   /** Masks them for a call, with any that are sent until its work has settled. */
   async maskDuring<T>(context: object, work: () => Promise<T>): Promise<T> {
-    if (this.#values.size > 0) maskCredentials(context, [...this.#values]);
+    if (this.#values.size > 0) maskCredentials(context, [...this.#values.keys()]);
     this.#calls.add(context);
     try {
       return await work();

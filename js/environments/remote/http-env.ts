@@ -2,7 +2,7 @@ import { TOOL } from "../../define/brand.js";
 import type { Environment } from "../../define/environment.js";
 import { lazyRunner } from "./lazy.js";
 import { noteRunnerParsesOutput } from "./output.js";
-import { badOption, checkKeys, checkOptionsCross, httpUrl } from "./settings.js";
+import { badOption, checkKeys, checkOptionsAreJson, httpUrl } from "./settings.js";
 
 export interface HttpEnvOptions {
   /** Where a handler from `createToolHandler` answers. Redirects are not followed. */
@@ -27,7 +27,7 @@ export function httpEnv(options: HttpEnvOptions): Environment {
     name: "httpEnv",
     check(tool) {
       if (tool[TOOL].work.kind === "builtin") throw new Error("a built-in tool runs only in its own runtime.");
-      checkOptionsCross(tool);
+      checkOptionsAreJson(tool);
     },
     open(tool) {
       noteRunnerParsesOutput(tool);

@@ -2,7 +2,7 @@
 
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import type { Context } from "../../define/context.js";
 import { environmentError, type PlacedTool, type Runner, type RunnerCall } from "../../define/environment.js";
 import { ToolbayError } from "../../define/errors.js";
@@ -17,15 +17,15 @@ import {
   type RunnerFrame,
 } from "./protocol/frames.js";
 import { CHANNEL_HEADER, CLAIM_HEADER, CONTENT_TYPE, writeClaim } from "./protocol/http.js";
-import { callFrame, cancelFrame, prepareFrame, Relay, refusalIn } from "./protocol/remote-call.js";
+import { callFrame, cancelFrame, prepareFrame, RemoteCall, refusalIn } from "./protocol/remote-call.js";
 
 /** Below the 5 s after which Node's own server closes an idle connection, so that we never send as it does. */
 const KEEP_ALIVE_MS = 4000;
-/** How long a cancellation is given to arrive before the connection is dropped, which says the same less clearly. */
+/** How long a cancellation is given to arrive before the connection is dropped, which cancels too, but with no reason. */
 const CANCEL_MS = 1000;
 const PREPARE_MS = 120_000;
 
-/** The request may have reached the tool. The message follows the server's name. */
+/** The request may have reached the tool. The message is a phrase that follows the server's name. */
 class Lost extends Error {}
 
 export class HttpRunner implements Runner {
@@ -48,12 +48,12 @@ export class HttpRunner implements Runner {
   }
 
   run(call: RunnerCall, context: Context): Promise<unknown> {
-    const relay = new Relay(context);
-    const work = this.#sent.maskDuring(context, () => this.#call(call, context, relay));
+    const remote = new RemoteCall(context);
+    const work = this.#sent.maskDuring(context, () => this.#call(call, context, remote));
     work.catch((error: unknown) =>
-      error instanceof ToolbayError && relay.isUnanswered ? relay.fail(error) : relay.lose(this.#describe(error)),
+      error instanceof ToolbayError && remote.isUnanswered ? remote.fail(error) : remote.lose(this.#describe(error)),
     );
-    return relay.handled;
+    return remote.handled;
   }
 
   async ready(): Promise<void> {
@@ -76,7 +76,7 @@ export class HttpRunner implements Runner {
     this.#agent.destroy();
   }
 
-  async #call(call: RunnerCall, context: Context, relay: Relay): Promise<void> {
+  async #call(call: RunnerCall, context: Context, remote: RemoteCall): Promise<void> {
     const { signal, tenantId, userId, sessionId, runId } = context;
     const headers: Record<string, string> = {
       [CLAIM_HEADER]: writeClaim({ name: this.#tool.name, tenantId, userId, sessionId, runId }),
@@ -89,28 +89,28 @@ export class HttpRunner implements Runner {
     };
     const cancel = async (): Promise<void> => {
       if (CHANNEL_HEADER in headers) await reply(cancelFrame(signal), AbortSignal.timeout(CANCEL_MS)).catch(() => {});
-      if (!relay.hasEnded) connection.abort();
+      if (!remote.hasEnded) connection.abort();
     };
     const answer = (frame: ReplyFrame): void =>
       void reply(frame, connection.signal).catch(() => {
-        relay.lose(
+        remote.lose(
           `${this.#server} could not be given the model's answer. It must reach the process that runs the call.`,
         );
         connection.abort();
       });
 
-    if (signal.aborted) return relay.end();
+    if (signal.aborted) return remote.end();
     signal.addEventListener("abort", cancel, { once: true });
     try {
       const response = await this.#post(() => callFrame(this.#tool, call, context), headers, connection.signal);
       const channel = response.headers[CHANNEL_HEADER];
       if (typeof channel === "string") headers[CHANNEL_HEADER] = channel;
       for await (const frame of framesOf(response)) {
-        relay.receive(frame, answer);
+        remote.receive(frame, answer);
         // Reading to the end frees the connection for another call, but a server that never ends must not hold it.
-        if (relay.hasEnded && !response.complete) response.setTimeout(CANCEL_MS, () => connection.abort());
+        if (remote.hasEnded && !response.complete) response.setTimeout(CANCEL_MS, () => connection.abort());
       }
-      if (!relay.hasEnded) throw new Lost("ended its answer without an outcome");
+      if (!remote.hasEnded) throw new Lost("ended its answer without an outcome");
     } finally {
       signal.removeEventListener("abort", cancel);
     }
@@ -119,9 +119,9 @@ export class HttpRunner implements Runner {
   /** Rejects with a `ToolbayError` only if the tool can't have been reached. */
   async #post(body: () => Buffer, given: Record<string, string>, signal: AbortSignal): Promise<IncomingMessage> {
     const headers = { ...given, ...(await this.#authorization()), "content-type": CONTENT_TYPE, accept: CONTENT_TYPE };
-    // Two turns always span a poll, in which the agent learns of idle connections that the server has closed.
-    await nextTurn();
-    await nextTurn();
+    // Two ticks of the event loop always span a poll, in which the agent learns of idle connections that the server has closed.
+    await setImmediate();
+    await setImmediate();
     const bytes = body();
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       let isConnected = false;

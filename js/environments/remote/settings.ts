@@ -41,13 +41,13 @@ export interface ProcessSettings {
 
 const PROCESS_OPTIONS = ["workspace", "env", "packages", "registry", "installScripts", "maxProcesses", "graceMs"];
 
-export function badOption(taker: string, problem: string): ToolbayError {
-  return new ToolbayError("invalid_definition", `${taker}: ${problem}.`);
+export function badOption(caller: string, problem: string): ToolbayError {
+  return new ToolbayError("invalid_definition", `${caller}: ${problem}.`);
 }
 
 /** Refuses an option that would be ignored, such as a misspelt one. */
-export function checkKeys(taker: string, options: unknown, known: readonly string[]): void {
-  checkOptions(taker, options, passedOn(...known), "invalid_definition");
+export function checkKeys(caller: string, options: unknown, known: readonly string[]): void {
+  checkOptions(caller, options, passedOn(...known), "invalid_definition");
 }
 
 /** The URL is never quoted, as it may hold a secret. */
@@ -92,7 +92,7 @@ export function readProcessOptions(name: string, options: ProcessEnvOptions, ...
   };
 }
 
-export function checkOptionsCross(tool: PlacedTool): void {
+export function checkOptionsAreJson(tool: PlacedTool): void {
   const { givenOptions, options } = tool[TOOL];
   if (!isPlain(givenOptions ?? options))
     throw new Error("its options must be plain JSON, to be sent to where it runs.");
@@ -107,7 +107,7 @@ export function packageOf(environment: string, tool: PlacedTool): PackagedImplem
         "Package it with toolbay build, or describe its package with bindTool.",
     );
   }
-  checkOptionsCross(tool);
+  checkOptionsAreJson(tool);
   return tool.implementation;
 }
 

@@ -2,7 +2,7 @@
 
 import { messageOf } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
-import { NO_TIMEOUT_MS } from "../options.js";
+import { MAX_TIMER_MS } from "../../shared/timers.js";
 import { maskingCredentials } from "./credentials.js";
 import type { McpToolListing } from "./listing.js";
 
@@ -51,21 +51,20 @@ export function callTool(
   given: RequestOptions,
   context: object,
 ): Promise<unknown> {
-  const [params, options] = [
-    { name, arguments: input },
-    { ...given, timeout: NO_TIMEOUT_MS },
-  ];
+  const params = { name, arguments: input };
+  // In place of the SDKs' 60 s. The call's own deadline comes through its signal.
+  const options = { ...given, timeout: MAX_TIMER_MS };
   // SDK 2 copies some arguments into headers, as the schema says. Given the definition, it also never sends a call twice.
   const args = eraOf(client) ? [{ ...options, toolDefinition: { name, inputSchema } }] : [undefined, options];
   return maskingCredentials(client.transport, context, () => client.callTool(...([params, ...args] as never[])));
 }
 
-/** What a rejected request says of its fate: the server `refused` it, was never reached, or may have acted on it. */
-export function fateOf(thrown: unknown): "refused" | "unsent" | "lost" {
+/** Why a request failed: the server `refused` it, it was `unsent`, or its answer was `lost` and the server may have acted. */
+export function failureKindOf(thrown: unknown): "refused" | "unsent" | "lost" {
   if (!isObject(thrown)) return "lost";
   const status = httpStatusOf(thrown);
   if (status !== undefined) return status >= 400 && status < 500 && status !== 408 ? "refused" : "lost";
-  // SDK 1 words its own loss of the connection as if the server had sent it.
+  // SDK 1 reports a lost connection as if the server had sent it.
   if (typeof thrown.code === "number")
     return messageOf(thrown) === "MCP error -32000: Connection closed" ? "lost" : "refused";
   const code = isObject(thrown.cause) ? thrown.cause.code : undefined;

@@ -28,7 +28,7 @@ export async function maskingCredentials<T>(
   }
 }
 
-/** Watching, unlike asking, sees a token that is refreshed during a call, and costs the app's provider nothing. */
+/** Wraps the method rather than calling it, which sees a token that is refreshed mid-call and makes no extra auth request. */
 function watch(transport: HttpTransport, makeHeaders: NonNullable<HttpTransport["_commonHeaders"]>): SentCredentials {
   const sent = new SentCredentials();
   watched.set(transport, sent);

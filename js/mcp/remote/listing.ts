@@ -5,11 +5,11 @@ import { ToolbayError } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
 import { type McpClient, request } from "./client.js";
 
-const MOST_PAGES = 1000;
+const MAX_PAGES = 1000;
 const NAME_CHARS = 128;
 const BUILT_IN = "read_result";
 
-/** A tool as its server lists it. All of it is that server's own word. */
+/** A tool as its server lists it. None of it has been verified. */
 export interface McpToolListing {
   readonly name: string;
   readonly title?: string;
@@ -42,8 +42,8 @@ export async function listTools(client: McpClient, signal: AbortSignal | undefin
     }
     const cursor = page.nextCursor;
     if (typeof cursor !== "string" || cursors.has(cursor)) return [...tools.values()];
-    if (cursors.add(cursor).size >= MOST_PAGES) {
-      throw new ToolbayError("limit_exceeded", `mcpTools: the server's list of tools has over ${MOST_PAGES} pages.`);
+    if (cursors.add(cursor).size >= MAX_PAGES) {
+      throw new ToolbayError("limit_exceeded", `mcpTools: the server's list of tools has over ${MAX_PAGES} pages.`);
     }
     params = { cursor };
   }

@@ -7,7 +7,7 @@ import { isObject } from "../../define/fields.js";
 import { type Media, media } from "../../define/media.js";
 
 /** Structured content past this is left to the size policy, which can page through it. */
-const WORDED_CHARS = 8192;
+const MAX_CONTENT_CHARS = 8192;
 
 export interface RemoteResult {
   readonly content?: readonly ContentBlock[];
@@ -39,7 +39,7 @@ export function outcomeOf({ content: blocks = [], structuredContent, isError }: 
   const outcome = ok(structuredContent);
   if (restates(text, structuredContent)) return { outcome };
   const json = JSON.stringify(structuredContent);
-  return json.length > WORDED_CHARS ? { outcome } : { outcome, content: `${text}\n${json}` };
+  return json.length > MAX_CONTENT_CHARS ? { outcome } : { outcome, content: `${text}\n${json}` };
 }
 
 /** Whether a text says only what the structured content does, which may have wrapped it as `{ result }`. */

@@ -19,7 +19,7 @@ import { workMayGoOn } from "../../runtime/remote-work.js";
 import { PASS_UNDECLARED } from "../../schemas/marks.js";
 import { oneLine } from "../../shared/terminal.js";
 import { warn } from "../../shared/warn.js";
-import { callTool, fateOf, type McpClient, type Progress } from "./client.js";
+import { callTool, failureKindOf, type McpClient, type Progress } from "./client.js";
 import { listTools, type McpToolListing, namer } from "./listing.js";
 import { Liveness } from "./liveness.js";
 import { outcomeOf, type RemoteResult } from "./results.js";
@@ -78,7 +78,7 @@ export async function mcpTools(client: McpClient, options: McpToolsOptions = {})
   for (const listing of listed.filter((each) => filter(each))) {
     try {
       const made = define(server, listing, nameOf(listing.name), options);
-      await tryOut(made);
+      await checkSchema(made);
       tools.push(made);
     } catch (error) {
       const problem = `The MCP tool ${JSON.stringify(listing.name.slice(0, 128))} is left out. ${messageOf(error)}`;
@@ -116,7 +116,7 @@ function define(server: RemoteServer, listing: McpToolListing, name: string, opt
   })();
 }
 
-/** Hooks waive approval by these, so a server could otherwise talk its way past them. */
+/** Hooks may waive approval by these, so an untrusted server's hints count only if they call for more care. */
 function annotationsOf({ annotations }: McpToolListing, trusted: boolean): Annotations {
   const hints = [
     ["readOnly", annotations?.readOnlyHint, false],
@@ -128,7 +128,7 @@ function annotationsOf({ annotations }: McpToolListing, trusted: boolean): Annot
 }
 
 /** Throws for a schema that would later spoil a whole runtime, or a whole provider's list. */
-async function tryOut(made: Tool): Promise<void> {
+async function checkSchema(made: Tool): Promise<void> {
   const runtime = createRuntime({ tools: [made] });
   try {
     for (const provider of ["mcp", "gemini", "anthropic", "openai-chat"] as const) {
@@ -158,12 +158,12 @@ async function run(
   try {
     result = (await callTool(client, listing, input, { signal: request.signal, onprogress }, context)) as RemoteResult;
   } catch (error) {
-    const fate = fateOf(error);
-    if (signal.aborted || fate === "lost") workMayGoOn(signal);
-    if (fate === "refused") throw error;
+    const kind = failureKindOf(error);
+    if (signal.aborted || kind === "lost") workMayGoOn(signal);
+    if (kind === "refused") throw error;
     const message = `The MCP server can't be reached, so the tool did not run (${messageOf(error)}).`;
     await finish(
-      fate === "lost" ? lost(messageOf(error)) : { status: "error", error: { code: "environment_error", message } },
+      kind === "lost" ? lost(messageOf(error)) : { status: "error", error: { code: "environment_error", message } },
     );
     return;
   } finally {

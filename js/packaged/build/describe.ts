@@ -93,8 +93,8 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
 /** A tool that the library has placed itself keeps the options that it was given, and takes no others. */
 function definitionOf(exported: Tool | ToolFactory): { definition: Unplaced; hasOwnOptions: boolean } {
   const factory = held<DefinedFactory>(exported, FACTORY);
-  if (factory?.definition) return { definition: factory.definition, hasOwnOptions: false };
-  const placed = held<ToolSpec>(factory ? (exported as ToolFactory)() : exported, TOOL) as ToolSpec;
+  if (factory) return { definition: factory.definition, hasOwnOptions: false };
+  const placed = held<ToolSpec>(exported, TOOL) as ToolSpec;
   if (placed.environment && placed.environment.kind !== "host") {
     const problem = "only an app may choose where a tool runs and what it is granted. Export the factory, uncalled.";
     throw badDefinition(placed.name, "env", problem);

@@ -8,7 +8,7 @@ import { isObject } from "../../define/fields.js";
 import { exportedTool } from "../load.js";
 import { clientSource, MARK } from "./client.js";
 import { type Described, describeTool } from "./describe.js";
-import { type Entry, exportField, type Library, mistake, readLibrary } from "./plan.js";
+import { type Entry, exportField, invalid, type Library, readLibrary } from "./plan.js";
 import { unpublished } from "./published.js";
 
 export interface BuildReport {
@@ -61,13 +61,13 @@ async function describeEntry(library: Library, entry: Entry): Promise<Described[
   const file = join(library.folder, runtime.path);
   if (!existsSync(file)) {
     const problem = `${exportField(runtime.subpath)} is ${runtime.path}, which doesn't exist.`;
-    throw mistake(`${field}.runtime`, `${problem} Run tsc before toolbay build.`);
+    throw invalid(`${field}.runtime`, `${problem} Run tsc before toolbay build.`);
   }
   let exports: Record<string, unknown>;
   try {
     exports = await import(pathToFileURL(file).href);
   } catch (error) {
-    throw mistake(`${field}.runtime`, `${runtime.path} could not be loaded: ${messageOf(error)}`, error);
+    throw invalid(`${field}.runtime`, `${runtime.path} could not be loaded: ${messageOf(error)}`, error);
   }
   return entry.exports.map((name, index) => {
     const tool = exportedTool(exports, name);
@@ -75,7 +75,7 @@ async function describeEntry(library: Library, entry: Entry): Promise<Described[
     const tools = Object.keys(exports).filter((key) => exportedTool(exports, key));
     const problem = name in exports ? `${name} is not a tool` : `there is no export ${name}`;
     const found = tools.length > 0 ? `Its tools are ${tools.join(", ")}.` : "It exports no tools.";
-    throw mistake(`${field}.exports[${index}]`, `${problem} in ${runtime.path}. ${found}`);
+    throw invalid(`${field}.exports[${index}]`, `${problem} in ${runtime.path}. ${found}`);
   });
 }
 
@@ -83,7 +83,7 @@ function refuseToOverwrite(folder: string, { subpath }: Entry, path: string): vo
   const file = join(folder, path);
   const found = lstatSync(file, { throwIfNoEntry: false });
   if (!found || (found.isFile() && readFileSync(file, "utf8").trimStart().startsWith(MARK))) return;
-  throw mistake(
+  throw invalid(
     exportField(subpath),
     `${path} exists, and toolbay build didn't write it. Point the export at a file that neither you nor tsc write, ` +
       'such as "./dist/client.js", or delete the file if it is left over.',

@@ -33,7 +33,7 @@ const IDENTIFIER = /^[\p{ID_Start}_$][\p{ID_Continue}$]*$/u;
 const JAVASCRIPT = /\.([cm]?)js$/;
 const DECLARATIONS = /\.d\.[cm]?ts$/;
 
-export function mistake(field: string, problem: string, cause?: unknown): ToolbayError {
+export function invalid(field: string, problem: string, cause?: unknown): ToolbayError {
   return new ToolbayError("invalid_definition", `package.json: ${field}: ${problem}`, cause ? { cause } : {});
 }
 
@@ -43,16 +43,16 @@ export function readLibrary(folder: string): Library {
   const manifest = readManifest(folder);
   if (!manifest) throw new ToolbayError("not_found", `There is no package.json in ${folder}.`);
   const { name, version } = manifest;
-  if (typeof name !== "string" || name === "") throw mistake("name", "a library needs one, to be found by.");
+  if (typeof name !== "string" || name === "") throw invalid("name", "a library needs one, to be found by.");
   if (typeof version !== "string" || !NPM_VERSION.test(version)) {
-    throw mistake("version", 'must be an exact version, such as "1.0.0".');
+    throw invalid("version", 'must be an exact version, such as "1.0.0".');
   }
   const toolsUnder = (key: string): unknown => (isObject(manifest[key]) ? manifest[key].tools : undefined);
   const key = toolsUnder("toolbay") === undefined && toolsUnder("brain") !== undefined ? "brain" : "toolbay";
   const tools = toolsUnder(key);
   if (!isObject(tools) || Object.keys(tools).length === 0) {
     const problem = tools === undefined ? "it is missing. It maps" : "must map";
-    throw mistake(`${key}.tools`, `${problem} each public export to its executable one, as in ${EXAMPLE}.`);
+    throw invalid(`${key}.tools`, `${problem} each public export to its executable one, as in ${EXAMPLE}.`);
   }
   const entries = Object.entries(tools).map(([subpath, given]) =>
     readEntry(folder, manifest, `${key}.tools[${JSON.stringify(subpath)}]`, subpath, given),
@@ -63,31 +63,31 @@ export function readLibrary(folder: string): Library {
 
 function readEntry(folder: string, manifest: Manifest, field: string, subpath: string, given: unknown): Entry {
   if (!isSubpath(subpath))
-    throw mistake(field, 'the key must be one of the package\'s exports, such as "." or "./fs".');
-  if (!isObject(given)) throw mistake(field, "must be an object with runtime and exports.");
+    throw invalid(field, 'the key must be one of the package\'s exports, such as "." or "./fs".');
+  if (!isObject(given)) throw invalid(field, "must be an object with runtime and exports.");
   const { runtime, exports, ...others } = given;
   const [unknown] = Object.keys(others);
-  if (unknown !== undefined) throw mistake(`${field}.${unknown}`, "there is no such field. Give runtime and exports.");
+  if (unknown !== undefined) throw invalid(`${field}.${unknown}`, "there is no such field. Give runtime and exports.");
   if (!isSubpath(runtime)) {
-    throw mistake(`${field}.runtime`, 'must name the export that holds the tools\' code, such as "./runtime".');
+    throw invalid(`${field}.runtime`, 'must name the export that holds the tools\' code, such as "./runtime".');
   }
-  if (runtime === subpath) throw mistake(`${field}.runtime`, "must be another export than the one that is generated.");
+  if (runtime === subpath) throw invalid(`${field}.runtime`, "must be another export than the one that is generated.");
   if (!Array.isArray(exports) || exports.length === 0) {
-    throw mistake(`${field}.exports`, 'must list the names that the tools are exported under, as in ["readText"].');
+    throw invalid(`${field}.exports`, 'must list the names that the tools are exported under, as in ["readText"].');
   }
   for (const [index, name] of exports.entries()) {
     const item = `${field}.exports[${index}]`;
-    if (typeof name !== "string" || !IDENTIFIER.test(name)) throw mistake(item, "must be the name of an export.");
-    if (exports.indexOf(name) < index) throw mistake(item, `${name} is listed twice.`);
+    if (typeof name !== "string" || !IDENTIFIER.test(name)) throw invalid(item, "must be the name of an export.");
+    if (exports.indexOf(name) < index) throw invalid(item, `${name} is listed twice.`);
   }
 
   const path = manifest.exports === undefined ? undefined : executableOf(manifest, runtime);
   if (path === undefined) {
     const advice = `Add ${JSON.stringify(runtime)}: "./dist/runtime.js" to exports.`;
-    throw mistake(`${field}.runtime`, `${exportField(runtime)} gives no file for Node. ${advice}`);
+    throw invalid(`${field}.runtime`, `${exportField(runtime)} gives no file for Node. ${advice}`);
   }
   if (!isInside(path) || !JAVASCRIPT.test(path)) {
-    throw mistake(exportField(runtime), 'must be compiled JavaScript in the package, such as "./dist/runtime.js".');
+    throw invalid(exportField(runtime), 'must be compiled JavaScript in the package, such as "./dist/runtime.js".');
   }
   const files = clientFiles(folder, manifest, subpath, field);
   return { field, subpath, runtime: { subpath: runtime, path }, exports, files };
@@ -101,11 +101,11 @@ function isSubpath(value: unknown): value is string {
 function clientFiles(folder: string, manifest: Manifest, subpath: string, field: string): ClientFile[] {
   const targets = targetsOf(manifest, subpath);
   const outside = targets.find(({ path }) => !isInside(path));
-  if (outside) throw mistake(exportField(subpath), `${outside.path} must start with ./ and stay within the package.`);
+  if (outside) throw invalid(exportField(subpath), `${outside.path} must start with ./ and stay within the package.`);
   const scripts = targets.filter(({ path }) => JAVASCRIPT.test(path));
   if (scripts.length === 0) {
     const advice = `Add ${JSON.stringify(subpath)}: "./dist/index.js" to exports, and it will be generated.`;
-    throw mistake(field, `${exportField(subpath)} gives no JavaScript file. ${advice}`);
+    throw invalid(field, `${exportField(subpath)} gives no JavaScript file. ${advice}`);
   }
   const declared = targets.filter(({ path }) => DECLARATIONS.test(path));
   const files = new Map<string, ClientFile["format"]>();
@@ -140,7 +140,7 @@ function refuseOverlaps(manifest: Manifest, entries: readonly Entry[]): void {
       const owner = owners.get(path);
       if (owner !== undefined) {
         const problem = `${path} would be generated, but it belongs to ${exportField(owner)}.`;
-        throw mistake(exportField(subpath), `${problem} Give this export a file of its own.`);
+        throw invalid(exportField(subpath), `${problem} Give this export a file of its own.`);
       }
       owners.set(path, subpath);
     }

@@ -1,11 +1,11 @@
-// Writes a JSON Schema as a TypeScript type, so that a consumer needs no schema library. What it can't say is `unknown`.
+// Writes a JSON Schema as a TypeScript type, so that a consumer needs no schema library. What it can't express is `unknown`.
 
 import { isObject } from "../../define/fields.js";
 import { docComment, indented, literal } from "./source-text.js";
 
 type Json = Record<string, unknown>;
 
-export interface Reading {
+export interface TypeOptions {
   /** `library output` may hold the Dates and BigInts that its schema calls strings. */
   readonly of: "options" | "output" | "library output";
   /** Gives an unused name for a type that is referred to. */
@@ -15,20 +15,20 @@ export interface Reading {
 const MAX_DEPTH = 64;
 
 /** The type, and the aliases that it refers to. */
-export function typeOfSchema(schema: unknown, reading: Reading): { type: string; aliases: string[] } {
-  const writer = new TypeWriter(schema, reading);
+export function typeOfSchema(schema: unknown, options: TypeOptions): { type: string; aliases: string[] } {
+  const writer = new TypeWriter(schema, options);
   return { type: writer.type(schema, 0, []), aliases: writer.aliases };
 }
 
 class TypeWriter {
   readonly aliases: string[] = [];
   readonly #root: unknown;
-  readonly #reading: Reading;
+  readonly #options: TypeOptions;
   readonly #names = new Map<string, string>();
 
-  constructor(root: unknown, reading: Reading) {
+  constructor(root: unknown, options: TypeOptions) {
     this.#root = root;
-    this.#reading = reading;
+    this.#options = options;
   }
 
   /** `open` lists the references followed since the last object or array: TypeScript allows no loop among those. */
@@ -49,7 +49,7 @@ class TypeWriter {
     if (open.includes(pointer) || !/^#(\/|$)/.test(pointer)) return "unknown";
     const known = this.#names.get(pointer);
     if (known !== undefined) return known;
-    const name = this.#reading.name();
+    const name = this.#options.name();
     this.#names.set(pointer, name);
     const target = pointer
       .split("/")
@@ -64,7 +64,7 @@ class TypeWriter {
     const { "x-toolbay-revive": revived, type } = schema;
     if (revived === "date" || revived === "bigint") return revived === "date" ? "Date" : "bigint";
     const choices = schema.const === undefined ? schema.enum : [schema.const];
-    if (Array.isArray(choices) && !this.#unwritten(schema)) {
+    if (Array.isArray(choices) && !this.#dateOrBigInt(schema)) {
       return union(choices.map((choice) => (typeof choice === "object" && choice ? "unknown" : literal(choice))));
     }
     const types = Array.isArray(type) ? type : [type ?? (schema.properties ? "object" : undefined)];
@@ -74,7 +74,7 @@ class TypeWriter {
   #named(type: unknown, schema: Json, depth: number): string {
     switch (type) {
       case "string":
-        return this.#unwritten(schema) ?? "string";
+        return this.#dateOrBigInt(schema) ?? "string";
       case "integer":
         return "number";
       case "number":
@@ -91,15 +91,15 @@ class TypeWriter {
   }
 
   /** In the app's process such a value arrives as itself, and from anywhere else as its text. */
-  #unwritten({ format, pattern }: Json): string | undefined {
-    if (this.#reading.of !== "library output") return undefined;
+  #dateOrBigInt({ format, pattern }: Json): string | undefined {
+    if (this.#options.of !== "library output") return undefined;
     if (format === "date-time" && pattern === undefined) return "Date | string";
     return pattern === "^-?[0-9]+$" ? "bigint | string" : undefined;
   }
 
   #array({ prefixItems, items }: Json, depth: number): string {
     const tuple = [prefixItems, items].find(Array.isArray);
-    const list = `${this.#reading.of === "options" ? "Readonly" : ""}Array<${this.type(items, depth, [])}>`;
+    const list = `${this.#options.of === "options" ? "Readonly" : ""}Array<${this.type(items, depth, [])}>`;
     if (!tuple) return list;
     const rest = isObject(items) ? [`...${list}`] : [];
     return `[${[...tuple.map((item) => this.type(item, depth, [])), ...rest].join(", ")}]`;
@@ -107,7 +107,7 @@ class TypeWriter {
 
   #object({ properties, required, additionalProperties: others }: Json, depth: number): string {
     const needed = new Set(Array.isArray(required) ? required : []);
-    const isOptions = this.#reading.of === "options";
+    const isOptions = this.#options.of === "options";
     const members = Object.entries(isObject(properties) ? properties : {}).map(([key, property]) => {
       const { description, default: fallback } = isObject(property) ? property : ({} as Json);
       const isOptional = !needed.has(key) || (isOptions && fallback !== undefined);

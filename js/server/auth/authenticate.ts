@@ -1,16 +1,17 @@
-// Who is asking, and whether they may ask now. A key is read from the store once a second, not once a request.
+// Authenticates requests, and limits each key's rate. A key is read from the store at most once a second.
 
+import { bearerToken } from "../../shared/bearer.js";
 import { Refusal } from "../http/errors.js";
 import type { ApiKey, Keys } from "./keys.js";
 
 const RECHECK_MS = 1000;
-/** How long a key is still believed while the store can't say. */
+/** How long a cached key stays valid while the store is unavailable. */
 const OUTAGE_MS = 60_000;
 const BURST_SECONDS = 2;
 
-interface Known {
+interface CachedKey {
   readonly key: ApiKey;
-  /** When the store last vouched for it, and when it was last asked to. */
+  /** When the store last confirmed it, and when it was last asked to. */
   verifiedAt: number;
   askedAt: number;
   /** How many requests it could make at `spentAt`. */
@@ -18,12 +19,12 @@ interface Known {
   spentAt: number;
 }
 
-export class Gate {
+export class Authenticator {
   readonly #keys: Keys;
   readonly #perSecond: number;
   readonly #burst: number;
-  readonly #known = new Map<string, Known>();
-  readonly #asking = new Map<string, Promise<Known | undefined>>();
+  readonly #cache = new Map<string, CachedKey>();
+  readonly #verifying = new Map<string, Promise<CachedKey | undefined>>();
 
   constructor(keys: Keys, requestsPerSecond: number) {
     this.#keys = keys;
@@ -32,42 +33,43 @@ export class Gate {
   }
 
   /** The key of a request, which is counted against its rate. */
-  async admit(request: Request): Promise<ApiKey> {
-    const known = await this.#lookUp(tokenOf(request));
-    if (!known) throw unauthorized();
-    if (this.#perSecond === Infinity) return known.key;
+  async authenticate(request: Request): Promise<ApiKey> {
+    const cached = await this.#lookUp(bearerToken(request));
+    if (!cached) throw unauthorized();
+    if (this.#perSecond === Infinity) return cached.key;
     const now = performance.now();
-    known.allowance = Math.min(this.#burst, known.allowance + ((now - known.spentAt) * this.#perSecond) / 1000);
-    known.spentAt = now;
-    if (known.allowance < 1) {
-      const wait = String(Math.ceil((1 - known.allowance) / this.#perSecond));
+    cached.allowance = Math.min(this.#burst, cached.allowance + ((now - cached.spentAt) * this.#perSecond) / 1000);
+    cached.spentAt = now;
+    if (cached.allowance < 1) {
+      const wait = String(Math.ceil((1 - cached.allowance) / this.#perSecond));
       const problem = `This key is over its limit of ${this.#perSecond} requests a second.`;
       throw new Refusal("rate_limited", problem, { "retry-after": wait });
     }
-    known.allowance--;
-    return known.key;
+    cached.allowance--;
+    return cached.key;
   }
 
-  /** Rejects if the key of a request that was admitted is good no longer. */
+  /** Rejects if a request's key has been revoked since it was authenticated. */
   async confirm(request: Request): Promise<void> {
-    if (!(await this.#lookUp(tokenOf(request)))) throw unauthorized();
+    if (!(await this.#lookUp(bearerToken(request)))) throw unauthorized();
   }
 
-  /** Lets go of the keys that are out of use. */
+  /** Drops unused keys from the cache. */
   prune(): void {
     const now = performance.now();
-    for (const [token, { askedAt }] of this.#known) if (now - askedAt > OUTAGE_MS) this.#known.delete(token);
+    for (const [token, { askedAt }] of this.#cache) if (now - askedAt > OUTAGE_MS) this.#cache.delete(token);
   }
 
-  #lookUp(token: string): Known | Promise<Known | undefined> {
-    const known = this.#known.get(token);
-    if (known && performance.now() - known.askedAt < RECHECK_MS) return known;
-    const asking = this.#asking.get(token) ?? this.#ask(token, known).finally(() => this.#asking.delete(token));
-    this.#asking.set(token, asking);
-    return asking;
+  #lookUp(token: string): CachedKey | Promise<CachedKey | undefined> {
+    const cached = this.#cache.get(token);
+    if (cached && performance.now() - cached.askedAt < RECHECK_MS) return cached;
+    const verifying =
+      this.#verifying.get(token) ?? this.#verify(token, cached).finally(() => this.#verifying.delete(token));
+    this.#verifying.set(token, verifying);
+    return verifying;
   }
 
-  async #ask(token: string, earlier: Known | undefined): Promise<Known | undefined> {
+  async #verify(token: string, earlier: CachedKey | undefined): Promise<CachedKey | undefined> {
     const now = performance.now();
     let key: ApiKey | undefined;
     try {
@@ -77,15 +79,11 @@ export class Gate {
       earlier.askedAt = performance.now();
       return earlier;
     }
-    if (!key) return void this.#known.delete(token);
-    const known = { allowance: this.#burst, spentAt: now, ...earlier, key, verifiedAt: now, askedAt: now };
-    this.#known.set(token, known);
-    return known;
+    if (!key) return void this.#cache.delete(token);
+    const cached = { allowance: this.#burst, spentAt: now, ...earlier, key, verifiedAt: now, askedAt: now };
+    this.#cache.set(token, cached);
+    return cached;
   }
-}
-
-function tokenOf(request: Request): string {
-  return /^bearer +(\S+)$/i.exec(request.headers.get("authorization") ?? "")?.[1] ?? "";
 }
 
 function unauthorized(): Refusal {
@@ -93,7 +91,7 @@ function unauthorized(): Refusal {
   return new Refusal("unauthorized", advice, { "www-authenticate": "Bearer" });
 }
 
-/** Whether a key reaches what one of its tenant's users, or none of them, owns. */
+/** Whether a key may access something of its tenant. A key that is bound to a user may access only that user's. */
 export function reaches(key: ApiKey, owner: { readonly userId?: string | undefined }): boolean {
   return key.userId === undefined || key.userId === owner.userId;
 }

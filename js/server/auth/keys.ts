@@ -1,12 +1,13 @@
 // API keys. The store has only their hashes.
 
-import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import { randomBytes, timingSafeEqual } from "node:crypto";
 import { ToolbayError } from "../../define/errors.js";
 import { isObject, type Rule } from "../../define/fields.js";
 import { checkOptions, PASSED_ON, type Rules } from "../../define/option-rules.js";
 import { native } from "../../native/index.js";
 import { type DocumentRevision, type Documents, internalsOf } from "../../runtime/internals.js";
 import type { Runtime } from "../../runtime/types.js";
+import { hashToken } from "../../shared/bearer.js";
 import { Collection, isListOf, isText, isTextOrAbsent, type Shape, type TenantKey } from "../collection.js";
 import { isName, NAME_RULE } from "../http/body.js";
 
@@ -60,9 +61,8 @@ const TOKEN = /^tb_([0-9a-f]{16})_[0-9a-f]{64}$/;
 const NAME: Rule = [isName, NAME_RULE];
 const OPTIONS: Rules = { tenantId: NAME, userId: NAME, name: NAME, scopes: PASSED_ON };
 
-/** A token is looked up before its tenant is known, so all keys are in one place. */
+/** A token is looked up before its tenant is known, so all keys are stored under one placeholder tenant. */
 const placeOf = (id: string): TenantKey => ({ tenantId: "-", id });
-const hashOf = (token: string): Buffer => createHash("sha256").update(token).digest();
 
 const isStoredKey: Shape = ({ key, sha256 }) =>
   isText(sha256) &&
@@ -117,19 +117,19 @@ export class Keys implements ApiKeys {
     return key;
   }
 
-  /** The key that a token is, unless it has been revoked. */
+  /** The key that a token belongs to, unless it has been revoked. */
   async verify(token: string): Promise<ApiKey | undefined> {
     const id = TOKEN.exec(token)?.[1];
     const found = id === undefined ? undefined : (await this.#keys.load(placeOf(id)))?.value;
-    const matches = found && timingSafeEqual(Buffer.from(found.sha256, "hex"), hashOf(token));
+    const matches = found && timingSafeEqual(Buffer.from(found.sha256, "hex"), hashToken(token));
     return matches && found.key.revokedAt === undefined ? found.key : undefined;
   }
 
-  /** `issued` is what is expected of the mark that the store has had a key. */
+  /** With `issued: null`, it saves only if the store has never had a key. */
   async #save(keys: readonly NewApiKey[], issued: DocumentRevision["expect"]): Promise<boolean> {
     const saved = await this.#documents.save([
       ...keys.map(({ key: token, ...key }) =>
-        this.#keys.put(placeOf(key.id), { key, sha256: hashOf(token).toString("hex") }, { expect: null }),
+        this.#keys.put(placeOf(key.id), { key, sha256: hashToken(token).toString("hex") }, { expect: null }),
       ),
       this.#issued.put(placeOf("first"), {}, { expect: issued }),
     ]);

@@ -29,7 +29,7 @@ export class KeyCalls {
     return this.#calls.put(place, { id, userId, sessionId }, { keepMs: KEEP_MS });
   }
 
-  /** The ids of a key's newest calls, of those that `fits` picks. */
+  /** The ids of a key's newest calls, of those that `fits` accepts. */
   async newest({ tenantId, id }: TenantKey, limit: number, fits: (owner: Owner) => boolean): Promise<Set<string>> {
     const ids = new Set<string>();
     let after: string | undefined;

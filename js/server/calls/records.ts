@@ -59,7 +59,7 @@ export function publicError({ error, content }: { error?: CallError | undefined;
   return { code, message: said, retryable, details: masked(details) };
 }
 
-/** Gives the server's log what its clients are not told. */
+/** Reports a private error in full, for the server's log. */
 export function reportPrivate({ id, name, error, content }: CallResult, report: Report): void {
   if (!error || !isPrivate(error, content)) return;
   report(new Error(`Call ${id} to ${name} failed with ${error.code}: ${error.message}`, { cause: error.cause }));
@@ -69,8 +69,8 @@ export function reportPrivate({ id, name, error, content }: CallResult, report: 
 export function publicResult(result: CallResult): object {
   const media = result.media.map(({ type, bytes }) => ({ type, base64: Buffer.from(bytes).toString("base64") }));
   const value = plain(result.value);
-  const isAsItIs = value === result.value && !result.error && media.length === 0;
-  return isAsItIs ? result : { ...result, value, error: publicError(result), media };
+  const isUnchanged = value === result.value && !result.error && media.length === 0;
+  return isUnchanged ? result : { ...result, value, error: publicError(result), media };
 }
 
 /** A result that is small enough to keep: without media, and without a value that only an artifact should hold. */
@@ -100,7 +100,7 @@ export async function recordOf(inside: RuntimeInternals, { tenantId, id }: Tenan
   return (await inside.calls.record(id, { tenantId }).catch(ifNotFound)) as Entry | undefined;
 }
 
-/** Whose each artifact is. One may outlive every trace of its call, and be asked for on any server. */
+/** The user that each artifact belongs to. An artifact may outlive its call's record, and be requested from any server. */
 export function artifactOwners(documents: Documents): Collection<{ userId: string }> {
   return new Collection(documents, "artifact-owners", ({ userId }) => isText(userId));
 }

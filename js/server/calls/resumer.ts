@@ -1,4 +1,4 @@
-// Starts approved calls: so many at once, and those of one conversation in the order that they were made.
+// Starts approved calls: a bounded number at once, and those of one conversation in the order that they were made.
 // The core's claim makes it safe for every server to try.
 
 import type { CallQueue, RuntimeInternals } from "../../runtime/internals.js";
@@ -6,7 +6,7 @@ import type { Runtime } from "../../runtime/types.js";
 import { codeOf, type Report } from "../../shared/errors.js";
 import { type Entry, ownerRevision, recordsOf, reportPrivate } from "./records.js";
 
-/** What is kept of a call while it waits its turn. Its arguments may be large. */
+/** What is kept of a call while it is queued. Its arguments are left out, as they may be large. */
 interface Approved extends Pick<Entry, "id" | "name" | "tenantId" | "createdAt"> {
   readonly userId?: string | undefined;
   readonly sessionId?: string | undefined;
@@ -28,20 +28,20 @@ interface Conversation {
 export class Resumer {
   readonly #runtime: Runtime;
   readonly #inside: RuntimeInternals;
-  readonly #most: number;
+  readonly #concurrency: number;
   readonly #report: Report;
   readonly #conversations = new Map<string, Conversation>();
-  /** Those that may have a call to start. Each goes to the back when it has started one. */
+  /** The conversations that may have a call to start. Each goes to the back when it has started one. */
   readonly #ready = new Set<Conversation>();
   readonly #running = new Map<string, Promise<void>>();
-  /** Those that have been reported, such as one whose tool only another app has. */
+  /** The calls whose failure has been reported already, such as one whose tool only another app has. */
   #failing = new Set<string>();
   #isClosed = false;
 
-  constructor(runtime: Runtime, inside: RuntimeInternals, most: number, report: Report) {
+  constructor(runtime: Runtime, inside: RuntimeInternals, concurrency: number, report: Report) {
     this.#runtime = runtime;
     this.#inside = inside;
-    this.#most = most;
+    this.#concurrency = concurrency;
     this.#report = report;
   }
 
@@ -97,7 +97,7 @@ export class Resumer {
 
   #startMore(): void {
     for (const conversation of this.#ready) {
-      if (this.#isClosed || this.#running.size >= this.#most) return;
+      if (this.#isClosed || this.#running.size >= this.#concurrency) return;
       this.#ready.delete(conversation);
       const call = this.#mayStart(conversation) ? conversation.waiting.shift() : undefined;
       if (!call) continue;
@@ -110,14 +110,17 @@ export class Resumer {
     }
   }
 
-  /** A call that would only wait in the core's queue takes no room, and no conversation takes over half of it. */
+  /** No slot goes to a call that would only wait in the core's queue, and no conversation gets over half of the slots. */
   #mayStart({ waiting: [next], started, isStalled }: Conversation): boolean {
     if (!next || isStalled) return false;
     if (started.size === 0) return true;
-    return started.size < this.#most / 2 && [next, ...started].every(({ name }) => this.#inside.tools.isParallel(name));
+    return (
+      started.size < this.#concurrency / 2 &&
+      [next, ...started].every(({ name }) => this.#inside.tools.isParallel(name))
+    );
   }
 
-  /** It never rejects. A call that goes on in the background holds up none of its conversation, but still takes room. */
+  /** It never rejects. A call that goes on in the background doesn't block its conversation, but keeps its slot. */
   async #run(call: Approved, conversation: Conversation): Promise<void> {
     const [{ id, tenantId, userId }, { documents }] = [call, this.#inside];
     try {
@@ -147,7 +150,7 @@ export class Resumer {
       if (result.status === "pending") stall();
       return result;
     } catch (error) {
-      // Later calls must not overtake it for a store that was away. One whose own record is damaged is not swept again.
+      // Later calls must not overtake it, so they wait for the next sweep, which leaves out a call whose record is damaged.
       if (codeOf(error) === "store_unavailable") conversation.waiting = [];
       throw error;
     } finally {

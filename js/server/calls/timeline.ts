@@ -4,6 +4,7 @@
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { toolCallEventOf } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
+import { BoundedMap } from "../../shared/bounded-map.js";
 import { ifNotFound, ifUnavailable } from "../../shared/errors.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
@@ -12,8 +13,8 @@ import { type Filter, matches } from "../http/query.js";
 import { KeyCalls } from "./key-calls.js";
 import { type Entry, publicError, recordOf, recordsOf } from "./records.js";
 
-const KEEP_CALLS = 1000;
-/** How many of a tenant's records are looked through for a user's or a session's, first and at most. Each is read whole. */
+const KEEP_CALLS = 2000;
+/** How many of a tenant's records are searched for a user's or a session's calls: on the first try, and on the second. */
 const WINDOWS = [200, 2000];
 
 type Loosely<T> = { [Key in keyof T]: T[Key] | (undefined extends T[Key] ? undefined : never) };
@@ -21,7 +22,7 @@ type Loosely<T> = { [Key in keyof T]: T[Key] | (undefined extends T[Key] ? undef
 /** A call, as it is listed. */
 export type Summary = Loosely<Omit<Entry, "error">> & { readonly error?: unknown };
 
-export interface Sighting
+export interface RecentCall
   extends Pick<Summary, "id" | "tenantId" | "userId" | "sessionId" | "createdAt" | "updatedAt"> {
   /** The key that made it, if that key lists only its own calls. */
   readonly keyId?: string | undefined;
@@ -33,8 +34,8 @@ export function summaryOf(entry: Entry): Summary {
 
 export function summaryOfNew(call: ToolCall, createdAt: number): Summary {
   const { id, name, input, annotations, trust, tenantId, userId, sessionId, runId } = call;
-  const standing = { status: "running", content: "", repairs: [], createdAt, updatedAt: createdAt } as const;
-  return { id, name, input, annotations, trust, tenantId, userId, sessionId, runId, ...standing };
+  const initial = { status: "running", content: "", repairs: [], createdAt, updatedAt: createdAt } as const;
+  return { id, name, input, annotations, trust, tenantId, userId, sessionId, runId, ...initial };
 }
 
 export function withResult(call: Summary, result: CallResult, updatedAt: number): Summary {
@@ -46,23 +47,20 @@ export class Timeline {
   readonly #runtime: Runtime;
   readonly #inside: RuntimeInternals;
   /** Oldest first. */
-  readonly #recent = new Map<string, Sighting>();
+  readonly #recent = new BoundedMap<string, RecentCall>(KEEP_CALLS);
 
   constructor(runtime: Runtime, inside: RuntimeInternals) {
     this.#runtime = runtime;
     this.#inside = inside;
   }
 
-  add(sighting: Sighting): void {
-    const earlier = this.#recent.get(sighting.id);
-    const { keyId, updatedAt } = sighting;
-    this.#recent.set(sighting.id, earlier ? { ...earlier, keyId: earlier.keyId ?? keyId, updatedAt } : sighting);
-    // Dropping many at once is cheaper than finding the oldest each time.
-    if (this.#recent.size < 2 * KEEP_CALLS) return;
-    for (const id of [...this.#recent.keys()].slice(0, KEEP_CALLS)) this.#recent.delete(id);
+  add(call: RecentCall): void {
+    const earlier = this.#recent.get(call.id);
+    const { keyId, updatedAt } = call;
+    this.#recent.set(call.id, earlier ? { ...earlier, keyId: earlier.keyId ?? keyId, updatedAt } : call);
   }
 
-  /** Adds every call of the runtime, whoever makes it, at the cost of its short cut. Gives the function that stops this. */
+  /** Adds every call of the runtime, whoever makes it, which turns off its fast path. Returns a function that stops this. */
   watch(): () => void {
     const stops = [
       this.#runtime.on("tool_call", ({ id, tenantId, userId, sessionId }) => {
@@ -99,8 +97,8 @@ export class Timeline {
   /** Newest first. A call whose record is damaged is left out. */
   async list(key: ApiKey, filter: Filter, limit: number): Promise<{ calls: Summary[]; truncated?: true }> {
     const isOwnOnly = listsOwnOnly(key);
-    const { stored, isCut } = isOwnOnly
-      ? { stored: await this.recordsOfKey(key, filter, limit), isCut: false }
+    const { stored, truncated } = isOwnOnly
+      ? { stored: await this.recordsOfKey(key, filter, limit), truncated: false }
       : await this.#search(filter, limit);
     const isStored = new Set(stored.map(({ id }) => id));
     const seen = [...this.#recent.values()].filter(
@@ -113,23 +111,23 @@ export class Timeline {
     const others = await Promise.all(seen.slice(-limit).map((call) => this.#describe(call).catch(ifUnavailable)));
     const calls = [...stored.map(summaryOf), ...others.filter((call) => call !== undefined)];
     calls.reverse().sort((a, b) => b.createdAt - a.createdAt);
-    return { calls: calls.slice(0, limit), ...(isCut && { truncated: true }) };
+    return { calls: calls.slice(0, limit), ...(truncated && { truncated }) };
   }
 
-  /** Oldest first. `isCut` says that older records, which may match too, were not looked at. */
-  async #search(filter: Filter, limit: number): Promise<{ stored: Entry[]; isCut: boolean }> {
+  /** Oldest first. `truncated` says that older records, which may match too, were not looked at. */
+  async #search(filter: Filter, limit: number): Promise<{ stored: Entry[]; truncated: boolean }> {
     const { tenantId, userId, sessionId } = filter;
     let stored: Entry[] = [];
     for (const window of userId === undefined && sessionId === undefined ? [limit] : WINDOWS) {
       const records = await recordsOf(this.#inside, { limit: window }, { tenantId });
       stored = records.filter((call) => matches(filter, call));
-      if (stored.length >= limit || records.length < window) return { stored, isCut: false };
+      if (stored.length >= limit || records.length < window) return { stored, truncated: false };
     }
-    return { stored, isCut: true };
+    return { stored, truncated: true };
   }
 
-  /** Nothing, for a call that the runtime has forgotten, or that joined another. */
-  async #describe({ id, tenantId, createdAt, updatedAt }: Sighting): Promise<Summary | undefined> {
+  /** `undefined` for a call that the runtime has forgotten, or that joined another. */
+  async #describe({ id, tenantId, createdAt, updatedAt }: RecentCall): Promise<Summary | undefined> {
     const result = await this.#runtime.get(id, { tenantId }).catch(ifNotFound);
     const made = result && (await this.#toolCallEventOf({ tenantId, id }));
     return result && made && withResult(summaryOfNew(made, createdAt), result, updatedAt);

@@ -1,4 +1,4 @@
-// Turns a runtime's events into changes of whole calls. A listener takes every call off the runtime's short cut, so
+// Turns a runtime's events into changes of whole calls. A listener takes every call off the runtime's fast path, so
 // there is one of these only while somebody is watching.
 
 import { internalsOf } from "../../runtime/internals.js";
@@ -16,11 +16,11 @@ export interface Watcher {
   joined(call: Summary): void;
 }
 
-export class Hearing {
+export class CallChanges {
   readonly #runtime: Runtime;
   readonly #watcher: Watcher;
   readonly #report: Report;
-  /** The calls under way. Each event waits its turn on its call's promise. */
+  /** The calls under way. Each event waits on its call's promise, which keeps them in order. */
   readonly #open = new Map<string, Promise<Summary | undefined>>();
   readonly #unsubscribe: (() => void)[];
 
@@ -31,22 +31,22 @@ export class Hearing {
     this.#unsubscribe = [
       runtime.on("tool_call", (event) => {
         this.#open.set(event.id, Promise.resolve(summaryOfNew(event, Date.now())));
-        this.#about(event.id, (call) => watcher.changed(call));
+        this.#withCall(event.id, (call) => watcher.changed(call));
       }),
       runtime.on("tool_awaiting_approval", ({ id }) => {
         // The event has only what hooks see. The record has the rest, such as its repairs and its run.
-        const heard = this.#open.get(id);
+        const known = this.#open.get(id);
         const stored = this.#lookUp(id).catch(() => undefined);
         this.#open.set(
           id,
-          Promise.all([stored, heard]).then(([call]) => call),
+          Promise.all([stored, known]).then(([call]) => call),
         );
-        this.#about(id, (call) => watcher.changed(call));
+        this.#withCall(id, (call) => watcher.changed(call));
         this.#open.delete(id);
       }),
-      runtime.on("tool_event", (event) => this.#about(event.id, (call) => watcher.emitted(call, event))),
+      runtime.on("tool_event", (event) => this.#withCall(event.id, (call) => watcher.emitted(call, event))),
       runtime.on("tool_result", (result) => {
-        this.#about(result.id, (call) => watcher.changed(withResult(call, result, Date.now())));
+        this.#withCall(result.id, (call) => watcher.changed(withResult(call, result, Date.now())));
         this.#open.delete(result.id);
       }),
     ];
@@ -56,7 +56,7 @@ export class Hearing {
     return this.#open.has(id);
   }
 
-  /** A repeat is announced under an id of its own, of which nothing more is heard. */
+  /** Ends the calls that joined an earlier one. Each was announced under its own id, which gets no further event. */
   async dropJoined(): Promise<void> {
     const check = async (id: string): Promise<void> => {
       const isForgotten = await this.#runtime.get(id, EVERYONE).then(
@@ -64,7 +64,7 @@ export class Hearing {
         (error: unknown) => codeOf(error) === "not_found",
       );
       if (!isForgotten || !this.#open.has(id)) return;
-      this.#about(id, (call) => this.#watcher.joined(call));
+      this.#withCall(id, (call) => this.#watcher.joined(call));
       this.#open.delete(id);
     };
     await Promise.all([...this.#open.keys()].map(check));
@@ -74,10 +74,10 @@ export class Hearing {
     for (const stop of this.#unsubscribe) stop();
   }
 
-  #about(id: string, tell: (call: Summary) => void): void {
+  #withCall(id: string, use: (call: Summary) => void): void {
     const known = this.#open.get(id) ?? this.#lookUp(id).catch(() => undefined);
     this.#open.set(id, known);
-    known.then((call) => call && tell(call)).catch(this.#report);
+    known.then((call) => call && use(call)).catch(this.#report);
   }
 
   /** For a call that was parked, or that began before anyone was watching. */

@@ -1,5 +1,6 @@
 // A tenant's call events, live. This process's come at once, and other processes' from watching the store.
 
+import { EventEmitter, on } from "node:events";
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { isFinal } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
@@ -11,7 +12,7 @@ import { type Summary, summaryOf, type Timeline } from "../calls/timeline.js";
 import { Refusal } from "../http/errors.js";
 import { type Filter, matches } from "../http/query.js";
 import type { Frame } from "../http/streams.js";
-import { Hearing, type Watcher } from "./call-changes.js";
+import { CallChanges, type Watcher } from "./call-changes.js";
 
 const NEWEST = 200;
 const PENDING = 1000;
@@ -28,10 +29,10 @@ function stageOf({ status, decision }: Summary): number {
 /** One stream's unread events. It is cut off when it falls too far behind. */
 class Reader {
   readonly filter: Filter;
-  #backlog: Frame[] = [];
+  readonly #emitter = new EventEmitter();
+  readonly #unread = on(this.#emitter, "frame") as AsyncIterable<[Frame]>;
   #chars = 0;
   #isBehind = false;
-  #wake = (): void => {};
 
   constructor(filter: Filter) {
     this.filter = filter;
@@ -39,47 +40,41 @@ class Reader {
 
   push(frame: Frame): void {
     this.#isBehind ||= this.#chars > BACKLOG_CHARS;
-    if (this.#isBehind) this.#backlog = [];
-    else this.#backlog.push(frame);
+    if (this.#isBehind) return;
     this.#chars += frame.json.length;
-    this.#wake();
+    this.#emitter.emit("frame", frame);
   }
 
   async *frames(): AsyncGenerator<Frame> {
-    while (!this.#isBehind) {
-      const frame = this.#backlog.shift();
-      if (frame) {
-        this.#chars -= frame.json.length;
-        yield frame;
-      } else {
-        await new Promise<void>((resolve) => {
-          this.#wake = resolve;
-        });
-      }
+    for await (const [frame] of this.#unread) {
+      if (this.#isBehind) break;
+      this.#chars -= frame.json.length;
+      yield frame;
     }
     throw new Refusal("limit_exceeded", "This stream fell too far behind. Open another, and read GET /v1/calls.");
   }
 }
 
 /** The readers of a tenant's calls, or of those that one key has made. */
-interface Audience {
+interface Topic {
   readonly tenantId: string;
-  readonly maker: ApiKey | undefined;
+  /** Present if the topic has only this key's calls. */
+  readonly ownKey: ApiKey | undefined;
   readonly readers: Set<Reader>;
-  /** How far each call has been announced, and at which look at the store it was last met. */
-  readonly told: Map<string, { stage: number; look: number }>;
-  looks: number;
-  /** The first look, which announces nothing. */
+  /** The last stage that was announced of each call, and the last read of the store that found it. */
+  readonly announced: Map<string, { stage: number; read: number }>;
+  reads: number;
+  /** The first read of the store, which announces nothing. */
   ready?: Promise<void>;
 }
 
 export class Feed {
   readonly #timeline: Timeline;
   readonly #inside: RuntimeInternals;
-  readonly #ofTenants = new Map<string, Audience>();
-  readonly #ofKeys = new Map<string, Audience>();
-  readonly #listen: () => Hearing;
-  #hearing: Hearing | undefined;
+  readonly #ofTenants = new Map<string, Topic>();
+  readonly #ofKeys = new Map<string, Topic>();
+  readonly #listen: () => CallChanges;
+  #changes: CallChanges | undefined;
 
   constructor(runtime: Runtime, inside: RuntimeInternals, timeline: Timeline, report: Report) {
     this.#timeline = timeline;
@@ -90,35 +85,35 @@ export class Feed {
         this.#timeline.add({ id, tenantId, userId, sessionId, createdAt, updatedAt });
         this.announce(call);
       },
-      emitted: (call, event) => tell(this.#audiencesOf(call), call, event.type, event),
-      joined: (call) => tell(this.#audiencesOf(call), call, "tool_joined", { id: call.id }),
+      emitted: (call, event) => publish(this.#topicsOf(call), call, event.type, event),
+      joined: (call) => publish(this.#topicsOf(call), call, "tool_joined", { id: call.id }),
     };
-    this.#listen = () => new Hearing(runtime, watcher, report);
+    this.#listen = () => new CallChanges(runtime, watcher, report);
   }
 
   async subscribe(key: ApiKey, filter: Filter, signal: AbortSignal): Promise<AsyncIterator<Frame>> {
-    const [{ tenantId }, maker] = [key, listsOwnOnly(key) ? key : undefined];
-    const [audiences, name] = maker ? [this.#ofKeys, maker.id] : [this.#ofTenants, tenantId];
-    const audience: Audience = audiences.get(name) ?? {
+    const [{ tenantId }, ownKey] = [key, listsOwnOnly(key) ? key : undefined];
+    const [topics, name] = ownKey ? [this.#ofKeys, ownKey.id] : [this.#ofTenants, tenantId];
+    const topic: Topic = topics.get(name) ?? {
       tenantId,
-      maker,
+      ownKey,
       readers: new Set(),
-      told: new Map(),
-      looks: 0,
+      announced: new Map(),
+      reads: 0,
     };
     const reader = new Reader(filter);
-    audiences.set(name, audience);
-    audience.readers.add(reader);
-    this.#hearing ??= this.#listen();
+    topics.set(name, topic);
+    topic.readers.add(reader);
+    this.#changes ??= this.#listen();
     signal.addEventListener("abort", () => {
-      audience.readers.delete(reader);
-      if (audience.readers.size === 0) audiences.delete(name);
+      topic.readers.delete(reader);
+      if (topic.readers.size === 0) topics.delete(name);
       if (this.#ofTenants.size + this.#ofKeys.size > 0) return;
-      this.#hearing?.stop();
-      this.#hearing = undefined;
+      this.#changes?.stop();
+      this.#changes = undefined;
     });
-    audience.ready ??= this.#look(audience);
-    await audience.ready;
+    topic.ready ??= this.#read(topic);
+    await topic.ready;
     return reader.frames();
   }
 
@@ -129,56 +124,56 @@ export class Feed {
 
   /** Announces what other processes have done to the calls that someone is listening for. */
   async poll(): Promise<void> {
-    await this.#hearing?.dropJoined();
-    for (const audience of [...this.#ofTenants.values(), ...this.#ofKeys.values()]) {
-      if (audience.looks > 0) await this.#look(audience);
+    await this.#changes?.dropJoined();
+    for (const topic of [...this.#ofTenants.values(), ...this.#ofKeys.values()]) {
+      if (topic.reads > 0) await this.#read(topic);
     }
   }
 
   announce(call: Summary): void {
-    for (const audience of this.#audiencesOf(call)) announceTo(audience, call);
+    for (const topic of this.#topicsOf(call)) announceTo(topic, call);
   }
 
-  #audiencesOf({ id, tenantId }: Summary): Audience[] {
-    const audiences = [this.#ofTenants.get(tenantId), this.#ofKeys.get(this.#timeline.keyOf(id) ?? "")];
-    return audiences.filter((audience) => audience !== undefined);
+  #topicsOf({ id, tenantId }: Summary): Topic[] {
+    const topics = [this.#ofTenants.get(tenantId), this.#ofKeys.get(this.#timeline.keyOf(id) ?? "")];
+    return topics.filter((topic) => topic !== undefined);
   }
 
-  async #look(audience: Audience): Promise<void> {
-    const { tenantId, maker, told } = audience;
+  async #read(topic: Topic): Promise<void> {
+    const { tenantId, ownKey, announced } = topic;
     const queries = [{ status: "pending", limit: PENDING }, { limit: NEWEST }];
-    const found = maker
-      ? await this.#timeline.recordsOfKey(maker, { tenantId }, NEWEST)
+    const found = ownKey
+      ? await this.#timeline.recordsOfKey(ownKey, { tenantId }, NEWEST)
       : (await Promise.all(queries.map((query) => recordsOf(this.#inside, query, { tenantId })))).flat();
     const entries = new Map(found.map((entry) => [entry.id, entry]));
-    for (const [id, { stage, look }] of [...told]) {
-      if (entries.has(id) || look >= audience.looks - 1) continue;
-      if (stage === ENDED) told.delete(id);
-      else if (!this.#hearing?.isOpen(id)) {
+    for (const [id, { stage, read }] of [...announced]) {
+      if (entries.has(id) || read >= topic.reads - 1) continue;
+      if (stage === ENDED) announced.delete(id);
+      else if (!this.#changes?.isOpen(id)) {
         const entry = await recordOf(this.#inside, { tenantId, id }).catch(ifUnavailable);
         if (entry) entries.set(id, entry);
-        else told.delete(id);
+        else announced.delete(id);
       }
     }
     for (const call of [...entries.values()].map(summaryOf)) {
-      if (audience.looks > 0) announceTo(audience, call);
-      else if (!told.has(call.id)) told.set(call.id, { stage: stageOf(call), look: 0 });
+      if (topic.reads > 0) announceTo(topic, call);
+      else if (!announced.has(call.id)) announced.set(call.id, { stage: stageOf(call), read: 0 });
     }
-    audience.looks++;
+    topic.reads++;
   }
 }
 
-/** Tells of a call's stage, unless it has been told of already. */
-function announceTo(audience: Audience, call: Summary): void {
-  const [stage, before] = [stageOf(call), audience.told.get(call.id)?.stage ?? -1];
-  audience.told.set(call.id, { stage: Math.max(stage, before), look: audience.looks });
-  if (before < 0 && stage > 0) tell([audience], call, "tool_call", call);
-  if (stage > before) tell([audience], call, STAGES[stage] as string, call);
+/** Publishes a call's stage, unless it has been announced already. */
+function announceTo(topic: Topic, call: Summary): void {
+  const [stage, before] = [stageOf(call), topic.announced.get(call.id)?.stage ?? -1];
+  topic.announced.set(call.id, { stage: Math.max(stage, before), read: topic.reads });
+  if (before < 0 && stage > 0) publish([topic], call, "tool_call", call);
+  if (stage > before) publish([topic], call, STAGES[stage] as string, call);
 }
 
-function tell(audiences: readonly Audience[], call: Summary, type: string, fields: object): void {
+function publish(topics: readonly Topic[], call: Summary, type: string, fields: object): void {
   let frame: Frame | undefined;
-  for (const reader of audiences.flatMap(({ readers }) => [...readers])) {
+  for (const reader of topics.flatMap(({ readers }) => [...readers])) {
     if (!matches(reader.filter, call)) continue;
     frame ??= { type, json: JSON.stringify({ type, ...fields }) };
     reader.push(frame);

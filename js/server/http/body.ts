@@ -2,6 +2,7 @@
 
 import { isObject } from "../../define/fields.js";
 import { suggest } from "../../define/suggest.js";
+import { decodeUtf8, readUpTo } from "../../shared/bytes.js";
 import { Refusal } from "./errors.js";
 
 const NAME_CHARS = 256;
@@ -26,7 +27,7 @@ export const KINDS = {
     fits: (value: unknown) => typeof value === "string" && value.isWellFormed(),
     schema: { type: "string" },
   },
-  /** A tool's arguments. They are given to the route as text, and the core is their only judge. */
+  /** A tool's arguments. They are given to the route as text, which only the core validates. */
   arguments: { rule: "JSON", fits: () => true, schema: {} },
 } as const;
 
@@ -45,7 +46,6 @@ export type Body<Of extends Fields> = {
 };
 
 const FROM_THE_KEY = ["tenantId", "by"];
-const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 export async function readText(request: Request, maxBytes: number): Promise<string> {
   const bytes = await readBytes(request, maxBytes).catch(() => {
@@ -55,31 +55,19 @@ export async function readText(request: Request, maxBytes: number): Promise<stri
   if (bytes.byteLength > 0 && !/^application\/json\s*(;|$)/i.test(request.headers.get("content-type") ?? "")) {
     throw new Refusal("unsupported_media_type", "Send the body as JSON, with Content-Type: application/json.");
   }
-  try {
-    return utf8.decode(bytes);
-  } catch {
-    throw new Refusal("invalid_argument", "The body is not UTF-8.");
-  }
+  const text = decodeUtf8(bytes);
+  if (text === undefined) throw new Refusal("invalid_argument", "The body is not UTF-8.");
+  return text;
 }
 
-/** Nothing, if the body is over the limit. One that states its length is read at once, which is much quicker than a stream. */
+/** `undefined` if the body is over the limit. One that states its length is read whole, which is quicker than a stream. */
 export async function readBytes(request: Request, maxBytes: number): Promise<Uint8Array | undefined> {
   const declared = request.headers.get("content-length");
   if (Number(declared) > maxBytes) return undefined;
-  const bytes = declared === null ? await readUpTo(request, maxBytes) : new Uint8Array(await request.arrayBuffer());
+  // Cancelling the stream would close the connection before the refusal is sent.
+  if (declared === null && request.body) return readUpTo(request.body.values({ preventCancel: true }), maxBytes);
+  const bytes = new Uint8Array(await request.arrayBuffer());
   return bytes.byteLength > maxBytes ? undefined : bytes;
-}
-
-/** Stops at the first chunk that passes the limit. */
-async function readUpTo({ body }: Request, maxBytes: number): Promise<Uint8Array> {
-  const [reader, chunks] = [body?.getReader(), [] as Uint8Array[]];
-  for (let size = 0; reader && size <= maxBytes; ) {
-    const { value } = await reader.read();
-    if (!value) break;
-    chunks.push(value);
-    size += value.byteLength;
-  }
-  return Buffer.concat(chunks);
 }
 
 export function unknownName(kind: "field" | "parameter", name: string, known: readonly string[]): Refusal {

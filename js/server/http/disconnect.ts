@@ -1,6 +1,6 @@
-// Aborts a call whose client has left. `request.signal` is made when it is first read, and on Node 20 that is over a tenth
-// of a plain request's cost. Most calls are over before the event loop turns, so only the others read it, and the signal
-// of one that was over by then, which nothing can have fired, is used again.
+// Aborts a call whose client has disconnected. `request.signal` is made when it is first read, which on Node 20 is over a
+// tenth of a plain request's cost. So it is read only for a call that outlasts one tick of the event loop. A quicker call's
+// controller can't have fired, and is reused.
 
 import { clearImmediate, setImmediate } from "node:timers";
 import { isFinal } from "../../runtime/status.js";
@@ -8,7 +8,7 @@ import type { CallResult } from "../../runtime/types.js";
 
 let spare: AbortController | undefined;
 
-export async function untilDeparture(
+export async function abortOnDisconnect(
   request: Request,
   call: (signal: AbortSignal) => Promise<CallResult>,
 ): Promise<CallResult> {

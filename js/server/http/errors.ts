@@ -28,8 +28,8 @@ export const STATUS_OF = {
 
 type Code = keyof typeof STATUS_OF;
 
-/** In place of the error's own wording, which may name the server's paths and hosts. */
-const WORDING: Partial<Record<Code, string>> = {
+/** In place of the error's own message, which may name the server's paths and hosts. */
+const PUBLIC_MESSAGES: Partial<Record<Code, string>> = {
   internal: "The server failed. Its log has the cause.",
   closed: "The server is shutting down. Try again.",
   store_unavailable: "The server can't use its store. Try again.",
@@ -39,7 +39,7 @@ export class Refusal extends Error {
   readonly code: Code;
   readonly headers: Readonly<Record<string, string>>;
 
-  constructor(code: Code, message = WORDING[code], headers: Readonly<Record<string, string>> = {}) {
+  constructor(code: Code, message = PUBLIC_MESSAGES[code], headers: Readonly<Record<string, string>> = {}) {
     super(message);
     this.code = code;
     this.headers = headers;
@@ -62,7 +62,7 @@ export function describeFailure(error: unknown): { code: Code; message: string }
   const given = codeOf(error);
   const isOurs = error instanceof Refusal || (error as Error | null)?.name === "ToolbayError";
   const code = isOurs && typeof given === "string" && Object.hasOwn(STATUS_OF, given) ? (given as Code) : "internal";
-  const message = WORDING[code] ?? messageOf(error);
+  const message = PUBLIC_MESSAGES[code] ?? messageOf(error);
   // These are our own words, in which "password: expected a string" would read as a secret.
   return { code, message: error instanceof Refusal || code === "invalid_input" ? message : maskText(message) };
 }

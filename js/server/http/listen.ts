@@ -15,8 +15,8 @@ export interface Listening {
   readonly url: string;
   /** Takes no more connections. */
   stop(): void;
-  /** Gives the answers that are on their way `graceMs` to leave, and hangs up. */
-  hangUp(graceMs: number): Promise<void>;
+  /** Waits up to `graceMs` for the responses in progress, and closes every connection. */
+  disconnect(graceMs: number): Promise<void>;
 }
 
 export async function listen(
@@ -32,7 +32,7 @@ export async function listen(
     errorHandler: () => failure(new Refusal("invalid_argument", "The request's path or Host is not valid."), () => {}),
   });
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
-    // A stream's reader may never take its last bytes.
+    // A stream isn't waited for, as its client may never read the last bytes.
     if (!/\/events(\?|$)/.test(request.url ?? "")) answering.add(response.on("close", forget));
     void listener(request, response);
   });
@@ -51,7 +51,7 @@ export async function listen(
       server.close();
       for (const response of answering) response.shouldKeepAlive = false;
     },
-    async hangUp(graceMs) {
+    async disconnect(graceMs) {
       await waitAtMost(graceMs, Promise.allSettled([...answering].map((response) => once(response, "close"))));
       server.closeAllConnections();
     },

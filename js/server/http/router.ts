@@ -1,7 +1,7 @@
-// The way of every request: key, rate, scope, query, body, idempotency, route.
+// The steps of every request, in order: key, rate, scope, query, body, idempotency, route.
 
 import { type Context, Hono } from "hono";
-import type { Gate } from "../auth/authenticate.js";
+import type { Authenticator } from "../auth/authenticate.js";
 import { parseBody, readText } from "./body.js";
 import { failure, json, Refusal } from "./errors.js";
 import type { Idempotency, Reply } from "./idempotency.js";
@@ -16,17 +16,17 @@ const OPEN_ROUTES = ["/health", "/openapi.json"].map((path) => ({ method: "GET",
 
 export interface RouterOptions {
   readonly services: Services;
-  readonly gate: Gate;
+  readonly authenticator: Authenticator;
   readonly idempotency: Idempotency;
   readonly bodyBytes: number;
   /** Rejects if the server can't serve. */
   checkHealth(): Promise<unknown>;
 }
 
-export function createRouter({ services, gate, idempotency, bodyBytes, checkHealth }: RouterOptions): Hono {
+export function createRouter({ services, authenticator, idempotency, bodyBytes, checkHealth }: RouterOptions): Hono {
   async function serve(route: Route, context: Context): Promise<Response> {
     const request = context.req.raw;
-    const key = await gate.admit(request);
+    const key = await authenticator.authenticate(request);
     // Hono hands HEAD to the GET route, whose stream nobody would read.
     if (request.method !== route.method) throw unrouted(context.req.path);
     if (route.scopes && !route.scopes.some((scope) => key.scopes.includes(scope))) {
@@ -53,8 +53,8 @@ export function createRouter({ services, gate, idempotency, bodyBytes, checkHeal
   app.get("/openapi.json", () => json(JSON.stringify(openApi())));
   app.route("/", pageRoutes);
   app.notFound(({ req: { path, raw } }) => {
-    const admitted = /^\/v1(\/|$)/.test(path) ? gate.admit(raw) : Promise.resolve();
-    return admitted.then(() => fail(unrouted(path)), fail);
+    const authenticated = /^\/v1(\/|$)/.test(path) ? authenticator.authenticate(raw) : Promise.resolve();
+    return authenticated.then(() => fail(unrouted(path)), fail);
   });
   return app.onError(fail);
 }

@@ -1,17 +1,17 @@
 // Server-sent events. The next event is read only when the client has taken the last, so a slow one holds up only itself.
 
-import type { Gate } from "../auth/authenticate.js";
+import type { Authenticator } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
 import { describeFailure, Refusal } from "./errors.js";
 
 export interface Frame {
-  /** Where the stream can be taken up again. */
+  /** What a client sends as `Last-Event-ID` to resume the stream. */
   readonly id?: number | undefined;
   readonly type: string;
   readonly json: string;
 }
 
-/** Gives frames until the signal fires, and then lets go of what it holds, even if it was never read. */
+/** Gives frames until the signal fires, and then releases what it holds, even if it was never read. */
 export type Source = (signal: AbortSignal) => AsyncIterator<Frame> | Promise<AsyncIterator<Frame>>;
 
 interface OpenStream {
@@ -25,15 +25,15 @@ const HEADERS = { "content-type": "text/event-stream", "cache-control": "no-stor
 const encoder = new TextEncoder();
 
 export class Streams {
-  readonly #gate: Gate;
+  readonly #authenticator: Authenticator;
   readonly #perKey: number;
   readonly #open = new Set<OpenStream>();
   readonly #counts = new Map<string, number>();
   #keptAliveAt = performance.now();
   #isClosed = false;
 
-  constructor(gate: Gate, perKey: number) {
-    this.#gate = gate;
+  constructor(authenticator: Authenticator, perKey: number) {
+    this.#authenticator = authenticator;
     this.#perKey = perKey;
   }
 
@@ -55,13 +55,13 @@ export class Streams {
     }
   }
 
-  /** Ends the streams of keys that have been revoked, and keeps proxies from ending the others. */
-  async tend(): Promise<void> {
+  /** Ends the streams of keys that have been revoked, and sends keep-alives on the others. */
+  async checkOpen(): Promise<void> {
     if (performance.now() - this.#keptAliveAt >= KEEP_ALIVE_MS) {
       this.#keptAliveAt = performance.now();
       for (const stream of this.#open) stream.keepAlive();
     }
-    await Promise.all([...this.#open].map(({ request, end }) => this.#gate.confirm(request).catch(end)));
+    await Promise.all([...this.#open].map(({ request, end }) => this.#authenticator.confirm(request).catch(end)));
   }
 
   close(): void {

@@ -24,7 +24,7 @@ function unreachable(): never {
 export class Api {
   readonly #key: string;
   readonly #closing = new AbortController();
-  /** Fires once this key is done with. Its reason is the server's error, if the server refused the key. */
+  /** Fires on sign-out, or when the server refuses the key. In that case its reason is the server's error. */
   readonly closed = this.#closing.signal;
 
   constructor(key: string) {
@@ -45,13 +45,13 @@ export class Api {
   async stream<Event>(path: string, signal: AbortSignal): Promise<AsyncIterable<Event>> {
     const silence = new AbortController();
     let watchdog: number | undefined;
-    const heard = (): void => {
+    const resetWatchdog = (): void => {
       clearTimeout(watchdog);
       watchdog = setTimeout(() => silence.abort(), SILENCE_MS);
     };
-    heard();
+    resetWatchdog();
     const { body } = await this.#send(path, AbortSignal.any([signal, silence.signal]));
-    return eventsOf<Event>(body ?? unreachable(), heard);
+    return eventsOf<Event>(body ?? unreachable(), resetWatchdog);
   }
 
   async #send(path: string, signal: AbortSignal, body?: object): Promise<Response> {
@@ -72,11 +72,11 @@ export class Api {
 }
 
 /** The server writes each event's JSON on one line. A failure is the last event, and has no `type`. */
-async function* eventsOf<Event>(body: NonNullable<Response["body"]>, heard: () => void): AsyncGenerator<Event> {
+async function* eventsOf<Event>(body: NonNullable<Response["body"]>, resetWatchdog: () => void): AsyncGenerator<Event> {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    heard();
+    resetWatchdog();
     const lines = chunk.value.split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop() ?? "";

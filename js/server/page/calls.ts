@@ -9,8 +9,8 @@ export interface Decision {
   readonly reason?: string;
 }
 
-/** How a call stands. Both a result and a list's item have these fields. */
-export interface Standing {
+/** A call's state. Both a result and a list's item have these fields. */
+export interface CallState {
   readonly id: string;
   readonly status: Status;
   readonly content: string;
@@ -18,7 +18,7 @@ export interface Standing {
   readonly error?: { readonly code: string; readonly message: string } | undefined;
 }
 
-export interface Call extends Standing {
+export interface Call extends CallState {
   readonly name: string;
   readonly input?: unknown;
   readonly editedInput?: unknown;
@@ -46,20 +46,20 @@ export type LiveEvent =
   | { readonly type: "tool_joined"; readonly id: string }
   | (Call & { readonly type: "tool_call" | "tool_awaiting_approval" | "tool_decided" | "tool_result" });
 
-export const isOver = ({ status }: Standing): boolean => status !== "pending" && status !== "running";
-export const isWaiting = ({ status, decision }: Standing): boolean => status === "pending" && !decision;
+export const isOver = ({ status }: CallState): boolean => status !== "pending" && status !== "running";
+export const isWaiting = ({ status, decision }: CallState): boolean => status === "pending" && !decision;
 
-function stageOf(call: Standing): number {
+function stageOf(call: CallState): number {
   if (isOver(call)) return 3;
   return call.decision ? 2 : Number(isWaiting(call));
 }
 
-/** Lists, answers and events overtake each other, but a call only goes forward. */
-export function isStale(news: Standing, known: Standing): boolean {
-  return stageOf(news) < stageOf(known);
+/** Lists, responses and events arrive in any order, but a call's state only moves forward. */
+export function isStale(incoming: CallState, known: CallState): boolean {
+  return stageOf(incoming) < stageOf(known);
 }
 
 /** Only these fields of a result: its `trust` is the result's own, and not the session's. */
-export function standingOf({ id, status, content, decision, error }: Standing): Standing {
+export function stateOf({ id, status, content, decision, error }: CallState): CallState {
   return { id, status, content, decision, error };
 }

@@ -1,7 +1,7 @@
-// The calls that wait. Only the open one can be decided, and nothing but the person's own act replaces it with another.
+// The calls that wait. Only the open one can be decided, and only the user can open another in its place.
 
 import type { Api } from "./api.js";
-import { type Call, isOver, isStale, isWaiting, type Standing } from "./calls.js";
+import { type Call, type CallState, isOver, isStale, isWaiting } from "./calls.js";
 import { button, element, fill, hasFocus, icon, setText } from "./dom.js";
 import { age, labelsOf, statusOf, trustLabelOf } from "./parts.js";
 import { Review } from "./review.js";
@@ -17,8 +17,8 @@ interface Row {
   readonly opener: HTMLButtonElement;
   readonly state: HTMLElement;
   review?: Review;
-  /** Since when it has not been waiting, and the latest word of it. */
-  settled?: { readonly at: number; readonly standing: Standing | undefined };
+  /** When it stopped waiting, and its latest known state. */
+  settled?: { readonly at: number; readonly latest: CallState | undefined };
 }
 
 export interface InboxOptions {
@@ -55,10 +55,10 @@ export class Inbox {
     this.#list.addEventListener("keydown", (event) => this.#moveFocus(event));
   }
 
-  /** The open call, if it waits no more and its result has yet to be heard. */
+  /** The open call, if it no longer waits and its result has not arrived. */
   get unfinished(): string | undefined {
     const { call, settled } = this.#open ?? {};
-    return settled && !(settled.standing && isOver(settled.standing)) ? call?.id : undefined;
+    return settled && !(settled.latest && isOver(settled.latest)) ? call?.id : undefined;
   }
 
   /** Takes the oldest of the calls that wait, and how many do. */
@@ -73,10 +73,10 @@ export class Inbox {
     this.#recount();
   }
 
-  update(news: Standing): void {
-    const row = this.#rows.get(news.id);
-    if (!row || isWaiting(news) || (news.status === "running" && !news.decision)) return;
-    this.#settle(row, news);
+  update(incoming: CallState): void {
+    const row = this.#rows.get(incoming.id);
+    if (!row || isWaiting(incoming) || (incoming.status === "running" && !incoming.decision)) return;
+    this.#settle(row, incoming);
     this.#recount();
   }
 
@@ -117,13 +117,13 @@ export class Inbox {
     this.#list.append(row.item);
   }
 
-  #settle(row: Row, news?: Standing): void {
-    const known = row.settled?.standing;
-    if (row.settled && (!news || (known && isStale(news, known)))) return;
-    row.settled = { at: row.settled?.at ?? Date.now(), standing: news };
+  #settle(row: Row, incoming?: CallState): void {
+    const known = row.settled?.latest;
+    if (row.settled && (!incoming || (known && isStale(incoming, known)))) return;
+    row.settled = { at: row.settled?.at ?? Date.now(), latest: incoming };
     row.item.classList.add("settled");
-    fill(row.state, news ? statusOf(news) : "Settled");
-    row.review?.settle(news);
+    fill(row.state, incoming ? statusOf(incoming) : "Settled");
+    row.review?.settle(incoming);
   }
 
   #show(row: Row): Review {
@@ -149,13 +149,13 @@ export class Inbox {
     const review = new Review(row.call, {
       api,
       description: descriptions.get(row.call.name),
-      onDecided: (standing) => {
-        this.#settle(row, standing);
+      onDecided: (latest) => {
+        this.#settle(row, latest);
         this.#recount();
         onDecided();
       },
     });
-    if (row.settled) review.settle(row.settled.standing);
+    if (row.settled) review.settle(row.settled.latest);
     return review;
   }
 

@@ -1,7 +1,7 @@
-// Keeps the inbox and the timeline up with the server, until the key is done with.
+// Keeps the inbox and the timeline in step with the server, until sign-out.
 
 import { type Api, codeOf } from "./api.js";
-import { type Call, type LiveEvent, type Standing, standingOf } from "./calls.js";
+import { type Call, type CallState, type LiveEvent, stateOf } from "./calls.js";
 import { Inbox } from "./inbox.js";
 import { refreshAges } from "./parts.js";
 import { KEEP_CALLS, Timeline } from "./timeline.js";
@@ -61,8 +61,8 @@ export class Live {
     for (const call of calls.toReversed()) this.#update(call);
     const listed = new Set(calls.map(({ id }) => id));
     for (const call of this.timeline.unfinished.filter(({ id }) => !listed.has(id))) {
-      const standing = await this.#lookUp(call.id);
-      if (standing) this.#update({ ...call, ...standing });
+      const latest = await this.#lookUp(call.id);
+      if (latest) this.#update({ ...call, ...latest });
       else this.timeline.remove(call.id);
     }
     void this.timeline.replay();
@@ -91,8 +91,8 @@ export class Live {
       this.inbox.show(approvals, total);
       for (const call of approvals) this.timeline.update(call);
       this.#onConnection(true);
-      const standing = this.inbox.unfinished && (await this.#lookUp(this.inbox.unfinished));
-      if (standing) this.inbox.update(standing);
+      const latest = this.inbox.unfinished && (await this.#lookUp(this.inbox.unfinished));
+      if (latest) this.inbox.update(latest);
       await Promise.all([sleep(REREAD_MS.least), Promise.race([changed, sleep(REREAD_MS.most)])]);
     }
   }
@@ -102,9 +102,9 @@ export class Live {
     this.inbox.update(call);
   }
 
-  async #lookUp(id: string): Promise<Standing | undefined> {
+  async #lookUp(id: string): Promise<CallState | undefined> {
     try {
-      return standingOf(await this.#api.request<Standing>(`calls/${id}`));
+      return stateOf(await this.#api.request<CallState>(`calls/${id}`));
     } catch (error) {
       if (codeOf(error) !== "not_found") throw error;
       return undefined;

@@ -39,7 +39,7 @@ async function signIn(key: string, refusal: string): Promise<string | undefined>
     const me = await api.request<Me>("me");
     if (!me.scopes.includes("approve")) return CANNOT_APPROVE;
     withStorage((storage) => storage.setItem(STORED_AS, key));
-    showDesk(api, me);
+    showDashboard(api, me);
     return undefined;
   } catch (error) {
     return codeOf(error) === "unauthorized" ? refusal : messageOf(error);
@@ -71,7 +71,7 @@ function showSignIn(why = ""): void {
   field.focus();
 }
 
-function showDesk(api: Api, me: Me): void {
+function showDashboard(api: Api, me: Me): void {
   const connection = element("p", { class: "connection", role: "status" }, "Connecting…");
   const live = new Live(api, (isLive) => {
     setText(connection, isLive ? "Live" : "Offline");
@@ -83,7 +83,7 @@ function showDesk(api: Api, me: Me): void {
   fill(
     document.body,
     element("header", { class: "bar" }, title, connection, who, signOut),
-    element("main", { class: "desk" }, ...live.inbox.elements, live.timeline.element),
+    element("main", { class: "dashboard" }, ...live.inbox.elements, live.timeline.element),
   );
   document.title = "Toolbay";
   title.focus();

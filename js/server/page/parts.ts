@@ -1,6 +1,6 @@
 // The parts of a call that both the inbox and the timeline show.
 
-import { type Call, type Decision, isOver, type Standing, type Status } from "./calls.js";
+import { type Call, type CallState, type Decision, isOver, type Status } from "./calls.js";
 import { type Child, element, type Icon, icon, setText } from "./dom.js";
 import { count, line, passage } from "./text.js";
 
@@ -24,7 +24,7 @@ const ANNOTATIONS: Record<string, readonly [yes: string, no: string]> = {
   idempotent: ["Idempotent", "Not idempotent"],
 };
 
-export function statusOf({ status, decision }: Standing): HTMLElement {
+export function statusOf({ status, decision }: CallState): HTMLElement {
   const [words, picture, tone] = STATUSES[status === "pending" && decision?.approved ? "approved" : status];
   return element("span", { class: `status ${tone}` }, icon(picture), words);
 }
@@ -53,7 +53,7 @@ export function section(title: string, ...children: Child[]): HTMLElement {
 }
 
 /** What the model was told, and the app's own error where that says more. A denial has only its decision to show. */
-export function resultOf(call: Standing): Child {
+export function resultOf(call: CallState): Child {
   const { content, error, decision } = call;
   if (decision?.approved === false || !(isOver(call) || (call.status === "running" && content))) return undefined;
   const cause = error && !content.includes(error.message) ? [": ", passage(error.message)] : [];
@@ -75,7 +75,7 @@ export function repairsOf({ repairs }: Call): Child {
   return items.length > 0 && section("Repairs", element("ul", { class: "quiet" }, ...items));
 }
 
-/** Why the app's policy held the call back. That a tool needs approval goes without saying. */
+/** Why the app's policy held the call back. A tool's own `needsApproval` has no reason to show. */
 export function reasonsOf({ heldFor = [] }: Call): Child {
   const reasons = heldFor.flatMap(({ reason }) => (reason ? element("p", {}, passage(reason)) : []));
   return reasons.length > 0 && section("Held because", ...reasons);

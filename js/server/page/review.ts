@@ -1,7 +1,7 @@
 // One waiting call, and the means to decide it. A review is made for its call and never shows another.
 
 import { type Api, codeOf, messageOf } from "./api.js";
-import { type Call, isStale, isWaiting, type Standing } from "./calls.js";
+import { type Call, type CallState, isStale, isWaiting } from "./calls.js";
 import { button, element, fill, hasFocus, icon } from "./dom.js";
 import {
   decisionOf,
@@ -25,8 +25,8 @@ type Verdict = "approve" | "deny";
 export interface ReviewOptions {
   readonly api: Api;
   readonly description: string | undefined;
-  /** Hears that the call waits no more, with how it stands if that is known. */
-  onDecided(standing?: Standing): void;
+  /** Called when the call no longer waits, with its state if that is known. */
+  onDecided(latest?: CallState): void;
 }
 
 export class Review {
@@ -38,13 +38,13 @@ export class Review {
   readonly #problem = element("p", { class: "problem", id: "problem", role: "alert" });
   readonly #outcome = element("div", { class: "outcome", role: "status", tabindex: "-1" });
   #state: "waiting" | "sending" | "settled" = "waiting";
-  #standing: Standing;
+  #latest: CallState;
   #field: HTMLTextAreaElement | undefined;
   #arming: number | undefined;
 
   constructor(call: Call, options: ReviewOptions) {
     this.#call = call;
-    this.#standing = call;
+    this.#latest = call;
     this.#options = options;
     this.#heading = element("h2", { tabindex: "-1" }, line(call.name));
     this.element = element(
@@ -88,8 +88,8 @@ export class Review {
   }
 
   /** Puts the outcome in place of the buttons. What was being written stays, to be copied. */
-  settle(news?: Standing): void {
-    if (news && !isStale(news, this.#standing)) this.#standing = news;
+  settle(incoming?: CallState): void {
+    if (incoming && !isStale(incoming, this.#latest)) this.#latest = incoming;
     else if (this.#state === "settled") return;
     const hadFocus = (hasFocus(this.#controls) && document.activeElement !== this.#field) || hasFocus(this.#outcome);
     this.#state = "settled";
@@ -97,16 +97,16 @@ export class Review {
     if (this.#field) this.#field.readOnly = true;
     this.#controls.querySelector(".actions")?.remove();
     this.#problem.remove();
-    const standing = this.#standing;
-    if (isWaiting(standing)) fill(this.#outcome, element("p", {}, "This call is no longer waiting."));
+    const latest = this.#latest;
+    if (isWaiting(latest)) fill(this.#outcome, element("p", {}, "This call is no longer waiting."));
     else {
-      const decision = standing.decision ? decisionOf(standing.decision) : element("p", {}, "It ended undecided.");
-      fill(this.#outcome, element("header", {}, decision, statusOf(standing)), resultOf(standing));
+      const decision = latest.decision ? decisionOf(latest.decision) : element("p", {}, "It ended undecided.");
+      fill(this.#outcome, element("header", {}, decision, statusOf(latest)), resultOf(latest));
     }
-    if (hadFocus) this.#turnToOutcome();
+    if (hadFocus) this.#focusOutcome();
   }
 
-  #turnToOutcome(): void {
+  #focusOutcome(): void {
     this.#outcome.focus({ preventScroll: true });
     this.#outcome.scrollIntoView({ block: "nearest" });
   }
@@ -145,7 +145,7 @@ export class Review {
     field.value = isEdit ? editable(this.#call.input) : "";
     field.rows = isEdit ? Math.max(4, field.value.split("\n", 14).length + 1) : 2;
     field.classList.toggle("json", isEdit);
-    // The edit goes as text, so that the server judges the very digits that were typed.
+    // The edit goes as text, so that the server validates the exact digits that were typed.
     const submit = isEdit
       ? this.#decider("Approve with edits", verdict, () => ({ input: field.value }))
       : this.#decider("Deny call", verdict, () => ({ reason: field.value.trim() || undefined }));
@@ -177,13 +177,13 @@ export class Review {
     this.#setEnabled(false);
     fill(this.#problem);
     try {
-      const standing = await api.request<Standing>(`calls/${this.#call.id}/${verdict}`, body);
+      const latest = await api.request<CallState>(`calls/${this.#call.id}/${verdict}`, body);
       const hadFocus = hasFocus(this.#controls);
       // An edit stays in view, as it is what runs.
       if (verdict === "deny") fill(this.#controls);
       this.#field = undefined;
-      onDecided(standing);
-      if (hadFocus) this.#turnToOutcome();
+      onDecided(latest);
+      if (hadFocus) this.#focusOutcome();
     } catch (error) {
       this.#refused(error);
     }

@@ -49,10 +49,10 @@ export class TimelineEntry {
     return this.#details.open || hasFocus(this.element);
   }
 
-  update(news: Call): void {
-    if (isStale(news, this.#call)) return;
-    const hasEnded = isOver(news) && !isOver(this.#call);
-    this.#call = { ...this.#call, ...news };
+  update(incoming: Call): void {
+    if (isStale(incoming, this.#call)) return;
+    const hasEnded = isOver(incoming) && !isOver(this.#call);
+    this.#call = { ...this.#call, ...incoming };
     this.#changed();
     if (hasEnded) void this.replay();
   }

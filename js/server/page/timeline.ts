@@ -27,7 +27,7 @@ export class Timeline {
     this.#api = api;
   }
 
-  /** The calls that had not ended when they were last heard of. */
+  /** The calls that had not ended at their last update. */
   get unfinished(): Call[] {
     return [...this.#entries.values()].map(({ call }) => call).filter((call) => !isOver(call));
   }

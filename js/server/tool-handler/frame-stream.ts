@@ -7,7 +7,7 @@ import { masked } from "../calls/records.js";
 
 /** A blank line this often keeps a proxy from taking a quiet call for a dead one. */
 const HEARTBEAT_MS = 15_000;
-/** A caller that has left this much unread is given up on. */
+/** A caller that leaves this much unread is disconnected. */
 const MAX_BACKLOG_BYTES = 2 * MAX_FRAME_BYTES;
 
 export class FrameStream {
@@ -59,14 +59,14 @@ export function publicFrame(frame: RunnerFrame): RunnerFrame {
   if (frame.type === "threw") return { ...frame, error: publicWireError(frame.error) };
   if (!("outcome" in frame) || !frame.outcome || frame.outcome.status === "ok") return frame;
   const { outcome } = frame;
-  const worded =
+  const shown =
     "content" in frame && typeof frame.content === "string" ? { ...frame, content: maskText(frame.content) } : frame;
-  if (outcome.status === "error") return { ...worded, outcome: { ...outcome, error: publicWireError(outcome.error) } };
-  if (outcome.status === "unknown") return { ...worded, outcome: { ...outcome, message: maskText(outcome.message) } };
-  return worded;
+  if (outcome.status === "error") return { ...shown, outcome: { ...outcome, error: publicWireError(outcome.error) } };
+  if (outcome.status === "unknown") return { ...shown, outcome: { ...outcome, message: maskText(outcome.message) } };
+  return shown;
 }
 
-/** A stack tells of the server's files, which are none of a caller's business. */
+/** The stack is left out, as it names the server's files. */
 function publicWireError({ stack: _stack, ...error }: WireError): WireError {
   return (masked(error) ?? { message: "The tool's error is too large to send." }) as WireError;
 }

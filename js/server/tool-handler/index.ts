@@ -23,9 +23,10 @@ import {
   type ToolClaim,
   writeClaim,
 } from "../../environments/remote/protocol/http.js";
-import { opener } from "../../environments/remote/protocol/runner-cache.js";
+import { runnerCache } from "../../environments/remote/protocol/runner-cache.js";
 import { refusal, ServedCall } from "../../environments/remote/protocol/served-call.js";
 import { badOption, checkKeys } from "../../environments/remote/settings.js";
+import { decodeUtf8 } from "../../shared/bytes.js";
 import { readBytes } from "../http/body.js";
 import { FrameStream, publicFrame } from "./frame-stream.js";
 
@@ -54,22 +55,22 @@ export function createToolHandler(options: ToolHandlerOptions): (request: Reques
   const service = new ToolService(tools);
 
   return async (request) => {
-    if (request.method !== "POST") return refuse(405, misuse("it takes only POST"), { allow: "POST" });
+    if (request.method !== "POST") return refuse(405, badRequest("it takes only POST"), { allow: "POST" });
     const claim = readClaim(request.headers.get(CLAIM_HEADER));
-    // A request with no claim is put to `authorize` too, so that a stranger learns only that it is not welcome.
+    // A request with no claim goes to `authorize` too, so that an unauthorized caller learns nothing but the 401.
     const verdict = await (async () => authorize(request, claim ?? { name: "" }))().catch(() => false);
     if (verdict !== true) {
       const error = environmentError("unauthorized", "The tool server refused the call. Check the credential.");
       return refuse(401, error, { "www-authenticate": "Bearer" });
     }
-    if (!claim) return refuse(400, misuse(`the ${CLAIM_HEADER} header is missing or malformed`));
+    if (!claim) return refuse(400, badRequest(`the ${CLAIM_HEADER} header is missing or malformed`));
     try {
       const frame = parseCallerFrame(await readBody(request, maxBodyBytes));
-      if (!frame) return refuse(400, misuse("it doesn't know that type of frame"));
+      if (!frame) return refuse(400, badRequest("it doesn't know that type of frame"));
       return await service.answer(frame, claim, request);
     } catch (error) {
       if (error instanceof ToolbayError) return refuse(error.code === "limit_exceeded" ? 413 : 400, error);
-      return refuse(400, misuse(error instanceof ProtocolError ? error.message : "its body can't be read"));
+      return refuse(400, badRequest(error instanceof ProtocolError ? error.message : "its body can't be read"));
     }
   };
 }
@@ -86,19 +87,19 @@ class ToolService {
       const name = (spec ?? held<FactorySpec>(entry, FACTORY))?.name;
       if (name === undefined) throw badOption(NAME, "tools must hold tools from tool(), defineTool() or bindTool()");
       if (this.#tools.has(name)) throw badDefinition(name, "name", "another tool has it already.");
-      this.#tools.set(name, opener(entry));
+      this.#tools.set(name, runnerCache(entry));
     }
   }
 
   async answer(frame: CallerFrame, claim: ToolClaim, request: Request): Promise<Response> {
     if (frame.type === "cancel" || frame.type === "answer") {
       const channel = this.#channels.get(request.headers.get(CHANNEL_HEADER) ?? "");
-      if (channel?.claim !== writeClaim(claim)) return refuse(404, misuse("that call is not open here"));
+      if (channel?.claim !== writeClaim(claim)) return refuse(404, badRequest("that call is not open here"));
       channel.call.receive(frame);
       return new Response(null, { status: 204 });
     }
     const stated = { ...(frame.type === "call" && frame.identity), name: frame.tool };
-    if (writeClaim(stated) !== writeClaim(claim)) return refuse(400, misuse("the frame is not what was claimed"));
+    if (writeClaim(stated) !== writeClaim(claim)) return refuse(400, badRequest("the frame is not what was claimed"));
     const open = this.#tools.get(frame.tool);
     if (!open) {
       const problem = `The tool server has no tool named ${JSON.stringify(frame.tool.slice(0, 128))}.`;
@@ -112,7 +113,7 @@ class ToolService {
   #stream(frame: CallFrame, runner: LocalRunner, claim: string, disconnected: AbortSignal): Response {
     const cancel = (): void => call.receive({ type: "cancel", reason: "cancelled" });
     const stream = new FrameStream(cancel);
-    const call = new ServedCall(frame, (said) => stream.send(said));
+    const call = new ServedCall(frame, (sent) => stream.send(sent));
     const channel = randomUUID();
     this.#channels.set(channel, { call, claim });
     disconnected.addEventListener("abort", cancel);
@@ -130,10 +131,12 @@ class ToolService {
 async function readBody(request: Request, limit: number): Promise<string> {
   const bytes = await readBytes(request, limit);
   if (!bytes) throw new ToolbayError("limit_exceeded", `The call is over the tool server's maxBodyBytes, ${limit}.`);
-  return new TextDecoder().decode(bytes);
+  const text = decodeUtf8(bytes);
+  if (text === undefined) throw new ProtocolError("its body is not UTF-8");
+  return text;
 }
 
-function misuse(problem: string): ToolbayError {
+function badRequest(problem: string): ToolbayError {
   return environmentError("protocol", `The tool server refused the request: ${problem}.`);
 }
 

@@ -9,12 +9,13 @@ import { mkdir, readdir, readFile, rm, stat, utimes, writeFile } from "node:fs/p
 import { homedir, hostname } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { codeOf } from "../../../shared/errors.js";
 
 const POLL_MS = 100;
 const HEARTBEAT_MS = 2000;
-/** An attempt whose owner has been silent for this long is passed over. */
+/** An attempt whose owner has been silent for this long is no longer waited for. */
 const SILENCE_MS = 30_000;
-/** One that has been silent for this long is taken for dead, though its owner is on another machine. */
+/** One that has been silent for this long counts as dead, even if its owner is on another machine. */
 const ABANDONED_MS = 24 * 60 * 60 * 1000;
 const READY = ".ready";
 const OWNER = ".owner";
@@ -32,7 +33,7 @@ export const sha256 = (data: string | Uint8Array): string => createHash("sha256"
 
 export interface Recipe {
   readonly kind: "npm" | "python";
-  /** For whoever looks into the cache. */
+  /** A readable part of the folder's name. */
   readonly label: string;
   /** All that makes one installation differ from another. */
   readonly inputs: readonly unknown[];
@@ -81,7 +82,7 @@ async function numbersIn(home: string): Promise<number[]> {
 async function clearUnfinished(cache: string): Promise<void> {
   const clear = async (folder: string): Promise<void> => {
     if ((await stateOf(folder)) !== "dead" || existsSync(join(folder, READY))) return;
-    // This goes first, which tells an owner that is alive after all.
+    // The owner file goes first, so that an owner which is still alive notices and fails.
     await remove(join(folder, OWNER));
     for (const name of await readdir(folder)) await remove(join(folder, name));
     // A change to the folder would pass for a heartbeat.
@@ -98,7 +99,7 @@ async function claim(folder: string): Promise<boolean> {
     await mkdir(folder);
     return true;
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "EEXIST") return false;
+    if (codeOf(error) === "EEXIST") return false;
     throw error;
   }
 }
@@ -125,7 +126,7 @@ async function stateOf(folder: string): Promise<"working" | "silent" | "dead" | 
     const { host, pid } = JSON.parse(await readFile(join(folder, OWNER), "utf8")) as { host: string; pid: number };
     if (host === hostname()) process.kill(pid, 0);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ESRCH") return "dead";
+    if (codeOf(error) === "ESRCH") return "dead";
   }
   const touched = await stat(folder).then(({ mtimeMs }) => mtimeMs, Date.now);
   if (Date.now() - touched > ABANDONED_MS) return "dead";

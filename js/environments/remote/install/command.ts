@@ -15,7 +15,7 @@ export function ownFile(path: string): string {
   throw environmentError("start_failed", `Toolbay's own ${path} is missing. ${BUNDLE_ADVICE}`);
 }
 
-/** Resolves to the end of what it printed. If it fails, the error's message is its last words. */
+/** Resolves to the end of what it printed. If it fails, the error's message is the end of its output. */
 export function runCommand(
   [command, ...args]: readonly [string, ...string[]],
   { cwd, env, signal }: { cwd: string; env: NodeJS.ProcessEnv; signal: AbortSignal },

@@ -51,7 +51,7 @@ export function nodeHost(settings: ProcessSettings): ProcessHost {
   });
 }
 
-/** Unless told where to get it, the app's own copy of that very version beats a registry's package of the same name. */
+/** Unless told where to get it, the app's own copy of that very version is used in place of a registry's package. */
 function appsCopy({ implementation, from }: BoundWork, { packages, registry }: ProcessSettings): string | undefined {
   if (registry !== undefined || packages.has(implementation.package)) return undefined;
   try {
@@ -88,7 +88,7 @@ async function install({ implementation }: BoundWork, settings: ProcessSettings,
     // The name and the version are only ever fields of a package.json, never arguments.
     await withOwnToolbay(folder, toolbay, { [name]: tarball ? "file:package.tgz" : version }, () =>
       npmInstall(folder, settings, signal).catch((error: unknown) => {
-        throw unavailable(gist(error), error);
+        throw unavailable(summarize(error), error);
       }),
     );
     const found = readManifest(join(folder, "node_modules", name));
@@ -147,7 +147,7 @@ function npm(): [string, ...string[]] {
 }
 
 /** npm's first lines say what went wrong. The error's cause has the rest. */
-function gist(error: unknown): string {
+function summarize(error: unknown): string {
   const lines = messageOf(error)
     .replace(/^npm (?:error|ERR!) ?/gm, "")
     .split("\n");

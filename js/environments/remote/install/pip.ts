@@ -17,10 +17,11 @@ const HAS_RECENT_PIP = "import pip; assert int(pip.__version__.split('.')[0]) >=
 const SITE_PACKAGES = "import sysconfig; print(sysconfig.get_path('purelib'))";
 const VERSION_OF =
   "import sys, importlib.metadata as m; print(*(d.version for d in m.distributions(name=sys.argv[1])))";
-/** What would send pip's work somewhere other than the venv. */
-const DIVERSIONS = /^(?:PYTHONPATH|PYTHONHOME|PIP_(?:USER|TARGET|PREFIX|ROOT|PYTHON|DRY_RUN|NO_DEPS|NO_BINARY))$/;
-/** What lies in a project's folder without being part of it. */
-const LITTER = /^(?:\.git|\.venv|\.tox|\.\w+_cache|venv|node_modules|__pycache__|.*\.egg-info)$/;
+/** These would make pip install somewhere other than the venv. */
+const REDIRECTING_VARIABLES =
+  /^(?:PYTHONPATH|PYTHONHOME|PIP_(?:USER|TARGET|PREFIX|ROOT|PYTHON|DRY_RUN|NO_DEPS|NO_BINARY))$/;
+/** Files in a project's folder that are not part of its source. */
+const IGNORED_FILES = /^(?:\.git|\.venv|\.tox|\.\w+_cache|venv|node_modules|__pycache__|.*\.egg-info)$/;
 const MAX_FOLDER_DEPTH = 32;
 
 type Python = (interpreter: string, ...args: string[]) => Promise<string>;
@@ -48,16 +49,16 @@ async function install(
   const label = `${name}==${version}`;
   const location = [...packages].find(([key]) => canonical(key) === canonical(name))?.[1];
   const unavailable = (error: unknown): never => {
-    const problem = `${label} can't be installed from ${location ?? "the package index"}: ${gist(error)}`;
+    const problem = `${label} can't be installed from ${location ?? "the package index"}: ${summarize(error)}`;
     throw environmentError("package_unavailable", problem, error);
   };
-  const env = Object.fromEntries(Object.entries(process.env).filter(([key]) => !DIVERSIONS.test(key)));
+  const env = Object.fromEntries(Object.entries(process.env).filter(([key]) => !REDIRECTING_VARIABLES.test(key)));
   // Unlike an argument, a variable isn't shown to other users, and the URL may hold a login.
   if (registry !== undefined) env.PIP_INDEX_URL = registry;
   const python: Python = async (program, ...args) =>
     (await runCommand([program, "-I", "-X", "utf8", ...args], { cwd: process.cwd(), env, signal })).trim();
   const unusable = (error: unknown): never => {
-    const problem = `pythonEnv needs Python 3.10 or later, with venv, and ${interpreter} failed: ${gist(error)}`;
+    const problem = `pythonEnv needs Python 3.10 or later, with venv, and ${interpreter} failed: ${summarize(error)}`;
     throw environmentError("start_failed", problem, error);
   };
 
@@ -65,11 +66,11 @@ async function install(
   const files = location === undefined ? undefined : await snapshot(location).catch(unavailable);
   const build = async (folder: string): Promise<void> => {
     const venv = join(folder, VENV_PYTHON);
-    // Giving a venv a pip of its own takes seconds, which a recent one outside it can spare.
-    const isLent = await python(interpreter, "-c", HAS_RECENT_PIP).then(Boolean, () => false);
+    // Giving a venv a pip of its own takes seconds, so the interpreter's is used if it is recent enough.
+    const hasPip = await python(interpreter, "-c", HAS_RECENT_PIP).then(Boolean, () => false);
     const pip = (...args: string[]): Promise<string> =>
-      isLent ? python(interpreter, "-m", "pip", "--python", venv, ...args) : python(venv, "-m", "pip", ...args);
-    await python(interpreter, "-m", "venv", ...(isLent ? ["--without-pip"] : []), join(folder, "venv")).catch(unusable);
+      hasPip ? python(interpreter, "-m", "pip", "--python", venv, ...args) : python(venv, "-m", "pip", ...args);
+    await python(interpreter, "-m", "venv", ...(hasPip ? ["--without-pip"] : []), join(folder, "venv")).catch(unusable);
     await declareOwnToolbay(await python(venv, "-c", SITE_PACKAGES));
     // A build writes into its source, so pip gets a copy.
     const source = join(folder, "source");
@@ -120,13 +121,13 @@ async function snapshot(
   if (!found.isDirectory()) return files;
   if (depth > MAX_FOLDER_DEPTH) throw new Error(`its folders nest more than ${MAX_FOLDER_DEPTH} deep`);
   for (const name of (await readdir(location)).sort()) {
-    if (!LITTER.test(name)) await snapshot(join(location, name), join(path, name), files, depth + 1);
+    if (!IGNORED_FILES.test(name)) await snapshot(join(location, name), join(path, name), files, depth + 1);
   }
   return files;
 }
 
 /** Python's and pip's last lines say what went wrong. The error's cause has the rest. */
-function gist(error: unknown): string {
+function summarize(error: unknown): string {
   return messageOf(error)
     .split("\n")
     .filter((line) => /\S/.test(line))

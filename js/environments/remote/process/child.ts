@@ -12,7 +12,7 @@ import {
 } from "../protocol/frames.js";
 import { cancelFrame } from "../protocol/remote-call.js";
 import type { ProcessSettings } from "../settings.js";
-import { allow } from "./grace-timer.js";
+import { startGraceTimer } from "./grace-timer.js";
 import { type Group, spawnGroup } from "./group.js";
 
 /** How long the pipe is still read after an exit, if something that left the group holds it open. */
@@ -24,25 +24,25 @@ export interface Program {
   readonly args: readonly string[];
 }
 
-interface Conversation {
-  readonly hear: (frame: RunnerFrame) => void;
-  readonly conclude: (death?: string) => void;
+interface OpenRequest {
+  readonly onFrame: (frame: RunnerFrame) => void;
+  readonly onEnd: (exitReason?: string) => void;
 }
 
 export class Child {
   /** Resolves once it is gone. */
   readonly exited: Promise<void>;
-  /** How many calls it has seen through. */
+  /** How many calls it has completed. */
   served = 0;
   readonly #group: Group;
   readonly #input: Socket | undefined;
   readonly #output: Socket | undefined;
   readonly #graceMs: number;
   readonly #lines = new Lines();
-  #conversation: Conversation | undefined;
+  #request: OpenRequest | undefined;
   #endGrace: (() => void) | undefined;
   /** How it ended, in words that follow "The process". */
-  #death: string | undefined;
+  #exitReason: string | undefined;
 
   constructor({ command, args }: Program, { workspace, variables, graceMs }: ProcessSettings) {
     // Frames have pipes of their own. What a tool prints goes to the app's stderr, as its stdout may carry MCP.
@@ -59,7 +59,7 @@ export class Child {
     this.#output
       ?.on("error", () => {})
       .on("data", (chunk: Buffer) => this.#read(chunk))
-      .on("close", () => this.#demandStop());
+      .on("close", () => this.#killAfterGrace());
 
     this.exited = new Promise<void>((resolve) => {
       leader.on("error", (error) => {
@@ -67,37 +67,37 @@ export class Child {
         resolve();
       });
       leader.once("exit", (code, signal) => {
-        this.#death ??= signal ? `was ended by ${signal}` : `exited with code ${code}`;
+        this.#exitReason ??= signal ? `was ended by ${signal}` : `exited with code ${code}`;
         const timer = setTimeout(resolve, DRAIN_MS).unref();
         leader.once("close", () => resolve(clearTimeout(timer)));
       });
     }).then(() => {
       this.#input?.destroy();
       this.#output?.destroy();
-      this.#conversation?.conclude(this.#death);
+      this.#request?.onEnd(this.#exitReason);
     });
   }
 
   get isAlive(): boolean {
-    return this.#death === undefined;
+    return this.#exitReason === undefined;
   }
 
   /** Sends an opening frame, and resolves once the child is idle again, or else to how it died. */
-  converse(opening: Buffer, signal: AbortSignal, hear: Conversation["hear"]): Promise<string | undefined> {
-    if (!this.isAlive) return Promise.resolve(this.#death);
+  request(opening: Buffer, signal: AbortSignal, onFrame: OpenRequest["onFrame"]): Promise<string | undefined> {
+    if (!this.isAlive) return Promise.resolve(this.#exitReason);
     const cancel = (): void => {
       this.reply(cancelFrame(signal));
-      this.#demandStop();
+      this.#killAfterGrace();
     };
     return new Promise((resolve) => {
-      const conclude = (death?: string): void => {
+      const onEnd = (exitReason?: string): void => {
         signal.removeEventListener("abort", cancel);
         this.#endGrace?.();
-        this.#conversation = this.#endGrace = undefined;
-        if (death === undefined) this.served++;
-        resolve(death);
+        this.#request = this.#endGrace = undefined;
+        if (exitReason === undefined) this.served++;
+        resolve(exitReason);
       };
-      this.#conversation = { hear, conclude };
+      this.#request = { onFrame, onEnd };
       signal.addEventListener("abort", cancel, { once: true });
       this.#input?.write(opening);
     });
@@ -112,14 +112,14 @@ export class Child {
     for (const handle of [this.#group.leader, this.#output]) handle?.[isHeld ? "ref" : "unref"]();
   }
 
-  kill(death: string): void {
-    this.#death ??= death;
+  kill(exitReason: string): void {
+    this.#exitReason ??= exitReason;
     this.#group.kill();
   }
 
-  #demandStop(): void {
-    if (!this.#conversation) this.kill("closed its pipe");
-    else this.#endGrace ??= allow(this.#graceMs, () => this.kill("did not stop, and was killed"));
+  #killAfterGrace(): void {
+    if (!this.#request) this.kill("closed its pipe");
+    else this.#endGrace ??= startGraceTimer(this.#graceMs, () => this.kill("did not stop, and was killed"));
   }
 
   #read(chunk: Buffer): void {
@@ -127,10 +127,10 @@ export class Child {
       for (const line of this.#lines.take(chunk)) {
         const frame = parseRunnerFrame(line);
         if (!frame) continue;
-        if (!this.#conversation) throw new ProtocolError("it spoke between calls");
-        if (frame.type === "finish" || frame.type === "threw") this.#demandStop();
-        if (frame.type === "idle") this.#conversation.conclude();
-        else this.#conversation.hear(frame);
+        if (!this.#request) throw new ProtocolError("it spoke between calls");
+        if (frame.type === "finish" || frame.type === "threw") this.#killAfterGrace();
+        if (frame.type === "idle") this.#request.onEnd();
+        else this.#request.onFrame(frame);
       }
     } catch (error) {
       this.kill(`broke the protocol (${messageOf(error)}), and was killed`);

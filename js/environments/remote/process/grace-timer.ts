@@ -1,14 +1,14 @@
 /**
- * Gives a child some time, and returns a way to call the wait off. An app that was busy meanwhile runs its timers before
- * it reads its pipes, so `giveUp` waits for one more turn, in which the child's answer may turn out to have come.
+ * Calls `giveUp` after `ms`, and returns a function that cancels that. An app that was busy runs its timers before it
+ * reads its pipes, so `giveUp` waits one more tick of the event loop, in case the child has already answered.
  */
-export function allow(ms: number, giveUp: () => void): () => void {
-  let lastLook: NodeJS.Immediate | undefined;
+export function startGraceTimer(ms: number, giveUp: () => void): () => void {
+  let lastCheck: NodeJS.Immediate | undefined;
   const timer = setTimeout(() => {
-    lastLook = setImmediate(giveUp);
+    lastCheck = setImmediate(giveUp);
   }, ms).unref();
   return () => {
     clearTimeout(timer);
-    clearImmediate(lastLook);
+    clearImmediate(lastCheck);
   };
 }

@@ -5,7 +5,7 @@ import type { Context } from "../../../define/context.js";
 import { environmentError, type PlacedTool, type Runner, type RunnerCall } from "../../../define/environment.js";
 import { messageOf, ToolbayError } from "../../../define/errors.js";
 import type { RunnerFrame } from "../protocol/frames.js";
-import { callFrame, prepareFrame, Relay, refusalIn } from "../protocol/remote-call.js";
+import { callFrame, prepareFrame, RemoteCall, refusalIn } from "../protocol/remote-call.js";
 import type { ProcessSettings } from "../settings.js";
 import type { Child, Program } from "./child.js";
 import { Pool } from "./pool.js";
@@ -24,8 +24,8 @@ export interface Installer {
   install(tool: PlacedTool, signal: AbortSignal): Promise<Installed>;
 }
 
-/** All that an environment has going while some runtime uses it. */
-interface Tenure {
+/** What an environment holds while at least one runtime uses it. */
+interface Resources {
   readonly pool: Pool;
   readonly closing: AbortController;
   readonly installs: Map<string, Promise<Installed>>;
@@ -35,7 +35,7 @@ interface Tenure {
 export class ProcessHost {
   readonly #settings: ProcessSettings;
   readonly #installer: Installer;
-  #tenure: Tenure | undefined;
+  #resources: Resources | undefined;
 
   constructor(settings: ProcessSettings, installer: Installer) {
     this.#settings = settings;
@@ -46,9 +46,9 @@ export class ProcessHost {
   open(tool: PlacedTool): Runner {
     const runner: Runner = {
       run: (call, context) => {
-        const relay = new Relay(context);
-        this.#call(this.#join(runner), tool, call, context, relay).catch((error: unknown) => relay.fail(error));
-        return relay.handled;
+        const remote = new RemoteCall(context);
+        this.#call(this.#join(runner), tool, call, context, remote).catch((error: unknown) => remote.fail(error));
+        return remote.handled;
       },
       ready: () => this.#prepare(this.#join(runner), tool),
       close: () => this.#leave(runner),
@@ -56,77 +56,83 @@ export class ProcessHost {
     return runner;
   }
 
-  #join(runner: Runner): Tenure {
-    this.#tenure ??= {
+  #join(runner: Runner): Resources {
+    this.#resources ??= {
       pool: new Pool(this.#settings),
       closing: new AbortController(),
       installs: new Map(),
       users: new Set(),
     };
-    this.#tenure.users.add(runner);
-    return this.#tenure;
+    this.#resources.users.add(runner);
+    return this.#resources;
   }
 
   async #leave(runner: Runner): Promise<void> {
-    const tenure = this.#tenure;
-    if (!tenure?.users.delete(runner) || tenure.users.size > 0) return;
-    this.#tenure = undefined;
-    tenure.closing.abort();
-    await Promise.allSettled([tenure.pool.close(), ...tenure.installs.values()]);
+    const resources = this.#resources;
+    if (!resources?.users.delete(runner) || resources.users.size > 0) return;
+    this.#resources = undefined;
+    resources.closing.abort();
+    await Promise.allSettled([resources.pool.close(), ...resources.installs.values()]);
   }
 
-  async #call(tenure: Tenure, tool: PlacedTool, call: RunnerCall, context: Context, relay: Relay): Promise<void> {
+  async #call(
+    resources: Resources,
+    tool: PlacedTool,
+    call: RunnerCall,
+    context: Context,
+    remote: RemoteCall,
+  ): Promise<void> {
     const { signal } = context;
-    const death = await this.#withChild(tenure, tool, signal, async (child) => {
-      const death = await child.converse(callFrame(tool, call, context), signal, (frame) => {
-        relay.receive(frame, (reply) => child.reply(reply));
-        if (relay.hasEnded) tenure.pool.expect(child);
+    const exitReason = await this.#withChild(resources, tool, signal, async (child) => {
+      const exitReason = await child.request(callFrame(tool, call, context), signal, (frame) => {
+        remote.receive(frame, (reply) => child.reply(reply));
+        if (remote.hasEnded) resources.pool.expect(child);
       });
-      return { death, isAnswered: !relay.isUnanswered };
+      return { exitReason, isAnswered: !remote.isUnanswered };
     });
-    if (relay.isUnanswered) relay.fail(this.#unstarted(tool, death));
-    else relay.lose(`The process that ran "${tool.name}" ${death ?? "gave no outcome"}.`);
-    relay.end();
+    if (remote.isUnanswered) remote.fail(this.#startFailure(tool, exitReason));
+    else remote.lose(`The process that ran "${tool.name}" ${exitReason ?? "gave no outcome"}.`);
+    remote.end();
   }
 
-  async #prepare(tenure: Tenure, tool: PlacedTool): Promise<void> {
+  async #prepare(resources: Resources, tool: PlacedTool): Promise<void> {
     let answer: RunnerFrame | undefined;
-    const death = await this.#withChild(tenure, tool, new AbortController().signal, async (child) => {
-      const death = await child.converse(prepareFrame(tool), AbortSignal.timeout(PREPARE_MS), (frame) => {
+    const exitReason = await this.#withChild(resources, tool, new AbortController().signal, async (child) => {
+      const exitReason = await child.request(prepareFrame(tool), AbortSignal.timeout(PREPARE_MS), (frame) => {
         answer ??= frame;
       });
-      return { death, isAnswered: answer !== undefined };
+      return { exitReason, isAnswered: answer !== undefined };
     });
-    const problem = answer ? refusalIn(answer) : this.#unstarted(tool, death);
+    const problem = answer ? refusalIn(answer) : this.#startFailure(tool, exitReason);
     if (problem) throw problem;
   }
 
   /** Gives how the child died, if it did. */
   async #withChild(
-    tenure: Tenure,
+    resources: Resources,
     tool: PlacedTool,
     signal: AbortSignal,
-    talk: (child: Child) => Promise<{ death: string | undefined; isAnswered: boolean }>,
+    use: (child: Child) => Promise<{ exitReason: string | undefined; isAnswered: boolean }>,
   ): Promise<string | undefined> {
     this.#checkWorkspace();
-    const program = await this.#installed(tenure, tool);
+    const program = await this.#installed(resources, tool);
     for (;;) {
-      const child = await tenure.pool.acquire(program, signal).catch((error: unknown) => {
-        throw this.#unstarted(tool, `could not be started (${messageOf(error)})`);
+      const child = await resources.pool.acquire(program, signal).catch((error: unknown) => {
+        throw this.#startFailure(tool, `could not be started (${messageOf(error)})`);
       });
       if (!child) return "was not started, as the call or its runtime had ended";
       try {
         if (signal.aborted) return "was not asked, as the call had ended";
-        const { death, isAnswered } = await talk(child);
+        const { exitReason, isAnswered } = await use(child);
         // A child answers before it starts a tool. One that had served before, and didn't, died while it was idle.
-        if (isAnswered || death === undefined || child.served === 0) return death;
+        if (isAnswered || exitReason === undefined || child.served === 0) return exitReason;
       } finally {
-        tenure.pool.release(child);
+        resources.pool.release(child);
       }
     }
   }
 
-  async #installed({ installs, closing }: Tenure, tool: PlacedTool): Promise<Installed> {
+  async #installed({ installs, closing }: Resources, tool: PlacedTool): Promise<Installed> {
     const key = this.#installer.keyOf(tool);
     const known = installs.get(key);
     if (known && existsSync((await known).path)) return known;
@@ -153,8 +159,8 @@ export class ProcessHost {
     throw environmentError("placement", `${name}: the workspace ${workspace} must be an existing folder.`);
   }
 
-  #unstarted({ name }: PlacedTool, death: string | undefined): ToolbayError {
-    const message = `The process for "${name}" ${death ?? "gave no answer"}, so the tool did not run.`;
+  #startFailure({ name }: PlacedTool, exitReason: string | undefined): ToolbayError {
+    const message = `The process for "${name}" ${exitReason ?? "gave no answer"}, so the tool did not run.`;
     return environmentError("start_failed", message);
   }
 }

@@ -6,13 +6,13 @@ import { environmentError } from "../../../define/environment.js";
 import { loadImplementation } from "../../../packaged/load.js";
 import type { LocalRunner } from "../local-runner.js";
 import { type CallFrame, encodeFrame, Lines, type PrepareFrame, parseCallerFrame } from "../protocol/frames.js";
-import { opener } from "../protocol/runner-cache.js";
+import { runnerCache } from "../protocol/runner-cache.js";
 import { refusal, type Send, ServedCall } from "../protocol/served-call.js";
 
 const [FROM_APP, TO_APP] = [3, 4];
 const folder = process.argv[2];
 const workspace = process.cwd();
-const openers = new Map<string, ReturnType<typeof opener>>();
+const caches = new Map<string, ReturnType<typeof runnerCache>>();
 let current: ServedCall | undefined;
 
 /** It blocks, so that a frame is out before the tool can spin or crash, and an app that lags slows the tool down. */
@@ -26,8 +26,8 @@ async function open({ implementation, options }: CallFrame | PrepareFrame): Prom
   // An earlier call may have left it, or the app may have made the folder anew.
   process.chdir(workspace);
   const key = JSON.stringify(implementation);
-  const withOptions = openers.get(key) ?? opener(await loadImplementation(implementation, folder));
-  openers.set(key, withOptions);
+  const withOptions = caches.get(key) ?? runnerCache(await loadImplementation(implementation, folder));
+  caches.set(key, withOptions);
   return withOptions(options);
 }
 

@@ -2,7 +2,7 @@
 
 import type { ProcessSettings } from "../settings.js";
 import { Child, type Program } from "./child.js";
-import { allow } from "./grace-timer.js";
+import { startGraceTimer } from "./grace-timer.js";
 
 /** How long a child is kept without a call. */
 const IDLE_MS = 5 * 60_000;
@@ -31,7 +31,7 @@ export class Pool {
     this.#settings = settings;
   }
 
-  /** A child to oneself, until `release`. It gives none if the signal fires or the pool closes first. */
+  /** Reserves a child until `release`. It gives none if the signal fires or the pool closes first. */
   acquire(program: Program, signal: AbortSignal): Promise<Child | undefined> {
     if (signal.aborted || this.#isClosed) return Promise.resolve(undefined);
     return new Promise((resolve, reject) => {
@@ -85,7 +85,7 @@ export class Pool {
     if (!slot) return;
     slot.stopWaiting?.();
     slot.state = state;
-    if (then) slot.stopWaiting = allow(afterMs, then);
+    if (then) slot.stopWaiting = startGraceTimer(afterMs, then);
     child.hold(state !== "idle");
   }
 
@@ -118,7 +118,7 @@ export class Pool {
     return undefined;
   }
 
-  /** In a full pool, an idle child of another package gives way. */
+  /** In a full pool, an idle child of another package is stopped to make room. */
   #makeRoom(): boolean {
     if (this.#slots.size < this.#settings.maxProcesses) return true;
     const spare = this.#find("idle", () => true);

@@ -4,6 +4,7 @@ import type { ModelAnswer, ModelRequest, Trust } from "../../../define/context.j
 import { ToolbayError } from "../../../define/errors.js";
 import { isObject } from "../../../define/fields.js";
 import type { PackagedImplementation } from "../../../define/types.js";
+import { decodeUtf8 } from "../../../shared/bytes.js";
 import type { Attachment, WireError, WireOutcome } from "./values.js";
 
 export const PROTOCOL = 1;
@@ -83,7 +84,7 @@ const oneOf =
 const object =
   (shape: Shape): Check =>
   (value) =>
-    isObject(value) && misfit(value, shape) === undefined;
+    isObject(value) && invalidField(value, shape) === undefined;
 
 export const isIdentity = object({
   tenantId: name,
@@ -134,7 +135,7 @@ const RUNNER: Readonly<Record<RunnerFrame["type"], Shape>> = {
   idle: {},
 };
 
-function misfit(frame: Record<string, unknown>, shape: Shape): string | undefined {
+function invalidField(frame: Record<string, unknown>, shape: Shape): string | undefined {
   return Object.keys(shape).find((field) => !shape[field]?.(frame[field]));
 }
 
@@ -148,7 +149,7 @@ function parse(line: string, shapes: Readonly<Record<string, Shape>>): unknown {
   }
   if (!isObject(frame) || typeof frame.type !== "string") throw new ProtocolError("a line is not a frame");
   if (!Object.hasOwn(shapes, frame.type)) return undefined;
-  const field = misfit(frame, shapes[frame.type] as Shape);
+  const field = invalidField(frame, shapes[frame.type] as Shape);
   if (field === "protocol" && typeof frame.protocol === "number") {
     throw new ProtocolError(
       `version ${frame.protocol} of the protocol met version ${PROTOCOL}: upgrade the older side`,
@@ -179,7 +180,7 @@ export class Lines {
   #parts: Buffer[] = [];
   #bytes = 0;
 
-  /** The lines that a chunk completes, but for blank ones. */
+  /** The lines that a chunk completes. Blank ones are skipped. */
   *take(chunk: Buffer): Generator<string> {
     for (let start = 0; start < chunk.length; ) {
       const newline = chunk.indexOf("\n", start);
@@ -189,8 +190,9 @@ export class Lines {
       this.#parts.push(chunk.subarray(start, end));
       start = end;
       if (newline < 0) return;
-      const line = Buffer.concat(this.#parts).toString();
+      const line = decodeUtf8(Buffer.concat(this.#parts));
       [this.#parts, this.#bytes] = [[], 0];
+      if (line === undefined) throw new ProtocolError("a line is not UTF-8");
       if (/\S/.test(line)) yield line;
     }
   }

@@ -61,13 +61,13 @@ export function cancelFrame({ reason }: AbortSignal): ReplyFrame {
   return { type: "cancel", reason: timedOut ? "timeout" : "cancelled" };
 }
 
-/** A runner answers a `cancel` at once, whether or not its tool has stopped. */
-function isOwnEnding(frame: RunnerFrame): boolean {
+/** Whether a frame shows that the tool has stopped. The answer to a `cancel` doesn't: a runner sends that at once. */
+function endsWork(frame: RunnerFrame): boolean {
   if (frame.type !== "finish") return frame.type === "threw";
   return frame.outcome === undefined || frame.outcome.status === "ok" || frame.outcome.status === "error";
 }
 
-export class Relay {
+export class RemoteCall {
   /** Settles as the tool's own handler did. It is what a runner's `run` returns. */
   readonly handled: Promise<unknown>;
   readonly #context: Context;
@@ -103,7 +103,7 @@ export class Relay {
   /** Throws for a frame that makes no sense. */
   receive(frame: RunnerFrame, reply: (frame: ReplyFrame) => void): void {
     if (this.hasEnded) return;
-    if (isOwnEnding(frame)) this.#onStopped();
+    if (endsWork(frame)) this.#onStopped();
     const context = this.#context;
     if (this.#state === "sent") this.#state = "started";
     switch (frame.type) {
@@ -140,7 +140,7 @@ export class Relay {
       const { text, usage } = await this.#context.model({ messages, system });
       if (!this.hasEnded) reply({ type: "answer", request, answer: { text, usage } });
     } catch (error) {
-      // The provider's own error, which is its cause, tells of the app's account and stays here.
+      // The cause is not sent: it is the provider's own error, which may describe the app's account.
       const properties = { code: error instanceof Error && "code" in error ? error.code : undefined };
       if (!this.hasEnded) reply({ type: "answer", request, error: { message: messageOf(error), properties } });
     }
@@ -153,7 +153,7 @@ export class Relay {
     this.end();
   }
 
-  /** The tool may have run, and we will hear no more of it. */
+  /** The tool may have run, and its outcome will never arrive. */
   lose(message: string): void {
     if (!this.hasEnded) void this.#context.finish({ status: "unknown", message });
     this.#close();

@@ -1,28 +1,26 @@
-// Gets a tool ready for the options that a caller sent.
+// Keeps a runner of a tool for each set of options that callers send.
 
 import { FACTORY, held, TOOL } from "../../../define/brand.js";
 import { isEnvironmentError } from "../../../define/environment.js";
 import { messageOf, ToolbayError } from "../../../define/errors.js";
 import type { Tool, ToolSpec } from "../../../define/types.js";
+import { BoundedMap } from "../../../shared/bounded-map.js";
 import { LocalRunner } from "../local-runner.js";
 
-/** An app has a few sets of options for a tool. The bound is for a caller that doesn't. */
+/** Bounds a caller that keeps sending new options. A dropped runner still finishes its calls, and needs no closing. */
 const MAX_RUNNERS = 64;
 
 /** Gives a tool's runner. A factory takes the caller's options; a tool that has been placed keeps its own. */
-export function opener(entry: unknown): (options: object) => LocalRunner {
+export function runnerCache(entry: unknown): (options: object) => LocalRunner {
   if (!held(entry, FACTORY)) {
     const runner = new LocalRunner(held(entry, TOOL) as ToolSpec);
     return () => runner;
   }
-  const runners = new Map<string, LocalRunner>();
+  const runners = new BoundedMap<string, LocalRunner>(MAX_RUNNERS);
   return (options) => {
     const key = JSON.stringify(options);
     const runner = runners.get(key) ?? open(entry as (options: object) => Tool, options);
-    runners.delete(key);
-    runners.set(key, runner);
-    // One that is forgotten still finishes its calls, and holds nothing that needs closing.
-    if (runners.size > MAX_RUNNERS) runners.delete(runners.keys().next().value as string);
+    runners.touch(key, runner);
     return runner;
   };
 }

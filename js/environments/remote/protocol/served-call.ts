@@ -1,16 +1,14 @@
 // The runner's end of one call: a context whose methods write frames.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import type { Context, ModelAnswer, ModelRequest, Wording } from "../../../define/context.js";
 import { checkModelRequest } from "../../../define/context-options.js";
 import type { Runner } from "../../../define/environment.js";
 import { ToolbayError } from "../../../define/errors.js";
+import { MAX_TIMER_MS } from "../../../shared/timers.js";
 import { type CallFrame, MAX_OPEN_REQUESTS, PROTOCOL, type ReplyFrame, type RunnerFrame } from "./frames.js";
 import { Unsupported } from "./unsupported.js";
 import { readError, writeError, writeEvent, writeOutcome, writeValue } from "./values.js";
-
-/** The longest that `setTimeout` can wait. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Writes a frame. It throws only for one that is too large. */
 export type Send = (frame: RunnerFrame) => void;
@@ -69,7 +67,7 @@ export class ServedCall {
       return true;
     }
     await this.ended;
-    // Nothing shows whether work in the background has heeded its signal.
+    // Nothing shows whether work in the background has stopped for its signal.
     return !this.#controller.signal.aborted;
   }
 
@@ -103,11 +101,11 @@ export class ServedCall {
     this.#onEnd();
   }
 
-  /** It resolves on a later turn of the event loop, so that a tool which emits in a loop still hears a cancellation. */
+  /** It resolves on a later tick of the event loop, so that a tool which emits in a loop still receives a cancellation. */
   #report(write: () => RunnerFrame): Promise<number | null> {
     if (!this.#isOpen) return Promise.resolve(null);
     this.#send(write());
-    return nextTurn(++this.#lastSeq);
+    return setImmediate(++this.#lastSeq);
   }
 
   #model(asked: ModelRequest): Promise<ModelAnswer> {

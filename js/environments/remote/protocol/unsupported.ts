@@ -1,4 +1,4 @@
-// State, undo and effects, as a tool meets them in a remote environment.
+// A remote environment has no transaction, so its context refuses state, undo and effects.
 
 import type { Context } from "../../../define/context.js";
 import { ToolbayError } from "../../../define/errors.js";

@@ -23,7 +23,7 @@ function deciderOf({ userId, name }: ApiKey): string {
   return userId ?? name;
 }
 
-/** Records a decision on a call that the key reaches, and sets going what waited for it. */
+/** Records a decision on a call that the key reaches, and resumes what waited for it. */
 export async function decide(
   { key, id, attempt }: { key: ApiKey; id: string; attempt?: Attempt | undefined },
   verdict: Verdict,
@@ -39,9 +39,9 @@ export async function decide(
   const result = await deciding.catch(async (error: unknown) => {
     if (attempt?.earlier === undefined || codeOf(error) !== "already_decided") throw error;
     // This request's earlier attempt may have been the one that decided.
-    const standing = await runtime.get(id, { tenantId });
-    if (standing.decision?.by !== by || standing.decision.approved !== verdict.approved) throw error;
-    return standing;
+    const current = await runtime.get(id, { tenantId });
+    if (current.decision?.by !== by || current.decision.approved !== verdict.approved) throw error;
+    return current;
   });
   await follow({ tenantId, id });
   return result;

@@ -13,7 +13,7 @@ import {
   reportPrivate,
 } from "../../calls/records.js";
 import { summaryOfNew } from "../../calls/timeline.js";
-import { untilDeparture } from "../disconnect.js";
+import { abortOnDisconnect } from "../disconnect.js";
 import { json, notFound } from "../errors.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import { type Frame, lastEventId } from "../streams.js";
@@ -23,7 +23,7 @@ export function replyOf(result: CallResult): Reply {
   return { body: publicResult(result), brief: () => briefResult(result) };
 }
 
-/** How a call stands, if the key reaches it. */
+/** A call's current result, if the key may access it. */
 export async function findCall({ key, id }: Asked, { runtime, timeline }: Services): Promise<CallResult> {
   const { tenantId } = key;
   const isReached = key.userId === undefined || reaches(key, (await timeline.ownerOf({ tenantId, id })) ?? {});
@@ -34,7 +34,7 @@ export async function findCall({ key, id }: Asked, { runtime, timeline }: Servic
 
 type Caller = CallOptions & { readonly tenantId: string };
 
-/** A call whose id is written down before it can start, so that no repeat of the request starts it again. */
+/** A call whose id is stored before it can start, so that no repeat of the request starts it again. */
 async function callOnce(runtime: Runtime, call: CallRequest, options: Caller, attempt: Attempt) {
   const { earlier } = attempt;
   if (earlier !== undefined) {
@@ -100,20 +100,20 @@ export const CALL_ROUTES: readonly Route[] = [
       const note = (id: string): void =>
         timeline.add({ id, tenantId, userId, sessionId, keyId, createdAt, updatedAt: Date.now() });
       // A key's own stream has to know that the call is that key's before the tool starts.
-      const introduce = (made: ToolCall): void => {
+      const announce = (made: ToolCall): void => {
         note(made.id);
         feed.announce(summaryOfNew(made, createdAt));
       };
-      const options = { tenantId, userId, sessionId, onToolCall: feed.isFollowing(keyId) ? introduce : undefined };
+      const options = { tenantId, userId, sessionId, onToolCall: feed.isFollowing(keyId) ? announce : undefined };
       const refusal = backlog.callRefusal(tenantId);
       if (refusal && attempt?.earlier === undefined && inside.tools.mayPark(body.name)) throw refusal;
       const settle = backlog.reserveCall(tenantId, body.arguments);
       let result: CallResult | undefined;
       try {
-        // A client that sent a key will be back for the outcome, so its leaving cancels nothing.
+        // A client that sent an Idempotency-Key will ask again for the outcome, so a disconnect cancels nothing.
         result = await (attempt
           ? callOnce(runtime, call, options, attempt)
-          : untilDeparture(request, (signal) => runtime.call(call, { ...options, signal })));
+          : abortOnDisconnect(request, (signal) => runtime.call(call, { ...options, signal })));
       } finally {
         settle(result?.status === "pending");
       }

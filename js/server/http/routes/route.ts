@@ -26,7 +26,7 @@ export interface Services {
   readonly feed: Feed;
   readonly streams: Streams;
   readonly report: Report;
-  /** Sets going whatever waited for a call that has been decided or called off. */
+  /** Resumes whatever waited for a call that has been decided or cancelled. */
   follow(call: TenantKey): Promise<void>;
 }
 
@@ -48,7 +48,7 @@ interface Described {
 
 export interface GetRoute extends Described {
   readonly method: "GET";
-  /** The default and the most of its `limit` parameter. */
+  /** The default and the maximum of its `limit` parameter. */
   readonly limit?: readonly [usual: number, most: number];
   /** Whether it takes `userId` and `sessionId`. */
   readonly filtered?: true;
