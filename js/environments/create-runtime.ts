@@ -1,6 +1,6 @@
 import { buildRuntime } from "../runtime/runtime.js";
 import type { Placed, Runtime, RuntimeOptions, ToolEntry } from "../runtime/types.js";
-import { runnable } from "./remote/place.js";
+import { runnable } from "./runnable.js";
 
 /** Makes a runtime. It does no I/O, and throws only for a bad definition. */
 export function createRuntime<const Tools extends readonly ToolEntry[] = readonly ToolEntry[]>(

@@ -17,9 +17,9 @@ import { readSource } from "../../values/sources.js";
 import { sourceKind } from "../../values/unread.js";
 import { createRuntime } from "../create-runtime.js";
 import { examine } from "../load-component.js";
+import { runnable } from "../runnable.js";
 import { maskCredentials } from "./http-credentials.js";
 import { PartialResults } from "./partial-results.js";
-import { runnable } from "./place.js";
 import { MAX_FRAME_BYTES } from "./protocol/frames.js";
 import { isEnvelope } from "./protocol/values.js";
 

@@ -1,21 +1,21 @@
 // Turns a tool that runs elsewhere into an ordinary one, so that its calls take the same road as any other.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { Binding } from "../../define/bind.js";
-import type { Context } from "../../define/context.js";
-import { type Environment, environmentError, isEnvironmentError } from "../../define/environment.js";
-import type { Schema } from "../../define/infer.js";
-import { asPlaced, isNpmExport, isStandard } from "../../define/placement.js";
-import type { ToolSpec } from "../../define/types.js";
-import { type Native, native } from "../../native/index.js";
-import { inProcess, validatedBy } from "../../packaged/in-process.js";
-import { jsonSchema } from "../../runtime/json-schema.js";
-import { workMayGoOn } from "../../runtime/remote-work.js";
-import { exportSchema } from "../../schemas/export.js";
-import { validatorOf } from "../../schemas/validator.js";
-import { jsonOf } from "../../values/arguments.js";
-import { ApprovalRule } from "./approval-rule.js";
-import { remoteOutput } from "./output.js";
+import type { Binding } from "../define/bind.js";
+import type { Context } from "../define/context.js";
+import { type Environment, environmentError, isEnvironmentError } from "../define/environment.js";
+import type { Schema } from "../define/infer.js";
+import { asPlaced, isNpmExport, isStandard } from "../define/placement.js";
+import type { ToolSpec } from "../define/types.js";
+import { type Native, native } from "../native/index.js";
+import { inProcess, validatedBy } from "../packaged/in-process.js";
+import { jsonSchema } from "../runtime/json-schema.js";
+import { workMayGoOn } from "../runtime/remote-work.js";
+import { exportSchema } from "../schemas/export.js";
+import { validatorOf } from "../schemas/validator.js";
+import { jsonOf } from "../values/arguments.js";
+import { ApprovalRule } from "./remote/approval-rule.js";
+import { remoteOutput } from "./remote/output.js";
 
 /** The tool as a runtime registers it. */
 export function runnable(tool: ToolSpec): ToolSpec {
