@@ -4,9 +4,6 @@
 import { type Generate, internalsOf } from "../runtime/internals.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
 
-/** Nothing says when another process has ended a call, so past this many the oldest is forgotten. */
-const MAX_PARKED_MODELS = 10_000;
-
 /** Sets the model at once, since a listener may approve and resume one call while the rest of its turn still runs. */
 export async function runWithModel(
   runtime: Runtime,
@@ -27,8 +24,4 @@ export function keepModelForParked(runtime: Runtime, generate: Generate, results
   const { parkedModels, generate: own } = internalsOf(runtime);
   if (own) return;
   for (const { id, status } of results) if (status === "pending") parkedModels.set(id, generate);
-  for (const oldest of parkedModels.keys()) {
-    if (parkedModels.size <= MAX_PARKED_MODELS) break;
-    parkedModels.delete(oldest);
-  }
 }

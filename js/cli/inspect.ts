@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { component } from "../define/component.js";
-import { examine } from "../environments/load-component.js";
+import { inspectComponent } from "../environments/load-component.js";
 import { oneLine, table } from "../shared/terminal.js";
 import { type Command, expectArguments, UsageError } from "./command.js";
 
@@ -27,7 +27,7 @@ export const run: Command["run"] = async (invocation) => {
   expectArguments(invocation, "FILE.wasm");
   const [file = ""] = invocation.positionals;
   if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`There is no file ${file}.`);
-  const inspection = await examine<Inspection>(component(resolve(file)), "inspect");
+  const inspection = await inspectComponent<Inspection>(component(resolve(file)), "inspect");
   return { json: inspection, text: describe(inspection), failed: inspection.problem !== undefined };
 };
 

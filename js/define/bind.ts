@@ -47,7 +47,7 @@ const OPTIONS: Rules = {
 /** All that `bindTool` knows of a packaged tool's work. */
 export interface Binding extends BoundWork {
   readonly deferred: readonly Deferrable[];
-  /** What the metadata says of options that the implementation judges. */
+  /** What the metadata says of options that the implementation validates. */
   readonly optionsSchema?: object | undefined;
 }
 
@@ -78,7 +78,7 @@ export function bindTool<
   return factoryOf(definition, work.deferred.includes("options") ? placeUnvalidated : place) as never;
 }
 
-/** Takes the options' schema out of the runtime's sight, which would judge by it and fill in its defaults. */
+/** Hides the options' schema from the runtime, which would validate against it and fill in its defaults. */
 function placeUnvalidated(definition: Unplaced, placement: unknown): Tool {
   const placed = place(definition, placement);
   const { optionsSchema } = placed[TOOL];

@@ -66,7 +66,7 @@ export function wasmEnv(options: WasmEnvOptions = {}): Environment {
     const part: unknown = options[key as keyof typeof PARTS];
     if (isPlain(part)) checkOptions(`${subject}: ${key}`, part, rules, "invalid_definition");
   }
-  const problem = misshapen(options);
+  const problem = shapeProblem(options);
   if (problem !== undefined) throw new ToolbayError("invalid_definition", `${subject}: ${problem}.`);
   const grants = wire({ ...options, workspaceDir: options.workspaceDir && localPath(options.workspaceDir) });
   attempt((addon) => addon.checkGrants(grants), subject);
@@ -93,8 +93,8 @@ function inThisProcess(name: string, environment: EnvironmentSpec): Environment 
   return branded({ name, check, open }, ENVIRONMENT, environment);
 }
 
-/** What JSON would drop or disguise on its way to the core, and what the core would quote though it may be secret. */
-function misshapen({ filesystem, secrets, transaction, memoryBytes }: WasmEnvOptions): string | undefined {
+/** Checks what the core can't: values that JSON would drop or change, and secrets, which the core's error would quote. */
+function shapeProblem({ filesystem, secrets, transaction, memoryBytes }: WasmEnvOptions): string | undefined {
   const isRecord = (value: unknown): boolean => value === undefined || isPlain(value);
   const isWord = (value: unknown): boolean => value == null || typeof value === "string";
   if (!isRecord(filesystem) || !Object.values(filesystem ?? {}).every(isWord)) {

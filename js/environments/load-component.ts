@@ -44,7 +44,7 @@ export async function loadComponent(
     "invalid_definition",
   );
   const implementation = component(source, sha256 === undefined ? {} : { sha256 });
-  const described = await examine<Record<string, unknown>>(implementation, "describe", limits);
+  const described = await inspectComponent<Record<string, unknown>>(implementation, "describe", limits);
   // A stranger's component may describe its tool, but not set the app's policy for it.
   const own = ["name", "description", "input", "output", "options", "annotations"].map((key) => [
     key,
@@ -55,7 +55,7 @@ export async function loadComponent(
 }
 
 /** Compiles a component and asks about it. `inspect` also says what it imports and would need. */
-export function examine<Answer>(
+export function inspectComponent<Answer>(
   implementation: ComponentImplementation,
   depth: "describe" | "inspect",
   limits: Limits = {},

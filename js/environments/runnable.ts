@@ -1,4 +1,4 @@
-// Turns a tool that runs elsewhere into an ordinary one, so that its calls take the same road as any other.
+// Turns a packaged tool, or one that runs elsewhere, into an ordinary one, whose calls take the same pipeline as any other.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Binding } from "../define/bind.js";
@@ -19,7 +19,7 @@ import { remoteOutput } from "./remote/output.js";
 
 /** The tool as a runtime registers it. */
 export function runnable(tool: ToolSpec): ToolSpec {
-  return tool.environment?.kind === "elsewhere" ? relayed(tool, tool.environment.environment) : inProcess(tool);
+  return tool.environment?.kind === "elsewhere" ? remoteTool(tool, tool.environment.environment) : inProcess(tool);
 }
 
 /** Arguments that a library has passed. The environment gets the JSON, since transforms run again where the tool does. */
@@ -36,7 +36,7 @@ class Validated {
   }
 }
 
-function relayed(tool: ToolSpec, environment: Environment): ToolSpec {
+function remoteTool(tool: ToolSpec, environment: Environment): ToolSpec {
   const runner = environment.open(asPlaced(tool));
   if (typeof runner?.run !== "function") {
     throw environmentError("placement", `${environment.name}: open must return an object with run, and not a promise.`);

@@ -47,7 +47,7 @@ export class LazyImplementation {
 
   /**
    * Bad options should throw when a tool is registered, and only the library can say that they are bad. So it is
-   * loaded at once if the exported schema doubts them, or if the core needs them `parsed`, as it does for a component.
+   * loaded at once if they fail the exported schema, or if the core needs them `parsed`, as it does for a component.
    */
   checkOptions(parsed: boolean): object {
     const { options } = this.#tool;

@@ -58,7 +58,7 @@ export function validatedBy(validate: Validator, describe: () => Schema | undefi
   return { "~standard": standard as StandardSchemaV1.Props };
 }
 
-/** A predicate that can't be had counts as a yes. */
+/** If the predicate can't be loaded, the call needs approval. */
 function ask(lazy: LazyImplementation, input: unknown, context: CallerContext<unknown>): unknown {
   return lazy.use(
     ({ needsApproval, options }) =>

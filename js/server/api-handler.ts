@@ -60,9 +60,9 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const { signal } = closing;
   setMaxListeners(0, signal);
 
-  async function follow(place: TenantKey): Promise<void> {
+  async function follow(callKey: TenantKey): Promise<void> {
     try {
-      const call = await recordOf(inside, place);
+      const call = await recordOf(inside, callKey);
       if (!call) return;
       feed.announce(summaryOf(call));
       const run = call.runId === undefined ? undefined : { tenantId: call.tenantId, id: call.runId };

@@ -1,5 +1,5 @@
 // Runs a tool in this process for a caller that has its own context: a child process, a server, a wrapping environment.
-// A runtime of its own judges the arguments and the value, so that those decisions are the core's here too.
+// A runtime of its own validates the arguments and the value, so that those decisions are the core's here too.
 
 import { branded, COMPONENT, MASK_CREDENTIALS } from "../../define/brand.js";
 import type { ComponentSpec } from "../../define/component.js";
@@ -16,7 +16,7 @@ import { type Validator, validatorOf } from "../../schemas/validator.js";
 import { readSource } from "../../values/sources.js";
 import { sourceKind } from "../../values/unread.js";
 import { createRuntime } from "../create-runtime.js";
-import { examine } from "../load-component.js";
+import { inspectComponent } from "../load-component.js";
 import { runnable } from "../runnable.js";
 import { maskCredentials } from "./http-credentials.js";
 import { PartialResults } from "./partial-results.js";
@@ -30,8 +30,8 @@ const UNBOUNDED = {
   limits: { timeoutMs: Infinity, argumentBytes: Infinity, eventBytes: Infinity, depth: 500, keepCalls: 0 },
 } as const;
 
-/** One call, and what the inner runtime can't tell us of it. */
-class Visit {
+/** The state of one call that the inner runtime's result doesn't carry. */
+class LocalCall {
   readonly approved: boolean;
   readonly context: Context;
   readonly partials: PartialResults;
@@ -60,22 +60,22 @@ class Visit {
   conclude(result: CallResult, wording = this.wording): void {
     const resolve = this.#resolve;
     this.#resolve = undefined;
-    // Words that were meant for a value must not stand in for its refusal.
+    // A `content` that was meant for a value must not be shown for the error that replaced it.
     const isRefused = result.error?.code === "invalid_output" || (result.error && this.isWordingForBody);
     if (result.status === "error" && this.failure) resolve?.(null);
     else resolve?.(this.context.finish(outcomeOf(result), isRefused ? {} : wording));
   }
 }
 
-const visitOf = ({ locals }: Pick<Context, "locals">): Visit => (locals as { visit: Visit }).visit;
+const localCallOf = ({ locals }: Pick<Context, "locals">): LocalCall => (locals as { call: LocalCall }).call;
 
 export class LocalRunner implements Runner {
   readonly #name: string;
   readonly #component: ComponentSpec | undefined;
   readonly #validateOutput: Validator | undefined;
   readonly #runtime: Runtime;
-  readonly #visits = new Map<string, Visit>();
-  #isVetted = false;
+  readonly #calls = new Map<string, LocalCall>();
+  #hasCheckedImports = false;
 
   constructor(placed: ToolSpec) {
     const tool = runnable(placed);
@@ -88,20 +88,20 @@ export class LocalRunner implements Runner {
       resultTrust: undefined,
       results: undefined,
       needsApproval: tool.needsApproval && gate(tool),
-      work: "handler" in work ? { kind: work.kind, handler: hosting(work.kind, work.handler) } : work,
+      work: "handler" in work ? { kind: work.kind, handler: withCallerContext(work.kind, work.handler) } : work,
     };
     this.#name = tool.name;
     this.#component = work.kind === "component" ? work.component : undefined;
     this.#validateOutput = tool.output && isStandard(tool.output) ? validatorOf(tool.output) : undefined;
     this.#runtime = createRuntime({ tools: [asPlaced(inner)], ...UNBOUNDED });
-    // A listener hears at once, so the outcome is out even if the handler goes on to block or to exit.
-    this.#runtime.on("tool_result", (result) => this.#conclude(this.#visits.get(result.id), result));
+    // A listener is called synchronously, so the outcome is sent even if the handler goes on to block or to exit.
+    this.#runtime.on("tool_result", (result) => this.#conclude(this.#calls.get(result.id), result));
     if (!this.#component) return;
-    this.#runtime.on("tool_event", ({ id, kind, data }) => this.#visits.get(id)?.context.emit(kind, data));
+    this.#runtime.on("tool_event", ({ id, kind, data }) => this.#calls.get(id)?.context.emit(kind, data));
   }
 
   async ready(): Promise<void> {
-    await this.#vet();
+    await this.#checkImports();
     await this.#runtime.ready();
   }
 
@@ -112,40 +112,43 @@ export class LocalRunner implements Runner {
   async run({ input, approved }: RunnerCall, context: Context): Promise<unknown> {
     // The work is done here, and is over when this method is.
     workEndsWith(context.signal, Promise.resolve());
-    if (this.#component) await this.#vet();
-    const visit = new Visit(approved, context, this.#validateOutput);
+    if (this.#component) await this.#checkImports();
+    const call = new LocalCall(approved, context, this.#validateOutput);
     const runtime = this.#component ? internalsOf(this.#runtime).view({ generate: context.model }) : undefined;
     const first = await (runtime ?? this.#runtime).call(
       { name: this.#name, arguments: typeof input === "string" ? JSON.stringify(input) : input },
       {
         tenantId: context.tenantId,
         signal: context.signal,
-        locals: { visit },
-        onToolCall: ({ id }) => void this.#visits.set(id, visit),
+        locals: { call },
+        onToolCall: ({ id }) => void this.#calls.set(id, call),
       },
     );
-    if (first.status === "running") return visit.partials.returned(visit.returned);
-    this.#conclude(visit, first);
-    await visit.partials.sent();
-    if (first.status === "error" && visit.failure) throw visit.failure.thrown;
-    await visit.handled;
+    if (first.status === "running") return call.partials.returned(call.returned);
+    this.#conclude(call, first);
+    await call.partials.sent();
+    if (first.status === "error" && call.failure) throw call.failure.thrown;
+    await call.handled;
     return undefined;
   }
 
-  /** A component's state, undo and effects would go to the inner runtime, which keeps none of its promises for them. */
-  async #vet(): Promise<void> {
-    if (!this.#component || this.#isVetted) return;
-    const { imports } = await examine<{ imports: string[] }>(branded({}, COMPONENT, this.#component), "inspect");
+  /** A component's state, undo and effects would go to the inner runtime, which has no durable store and no handlers. */
+  async #checkImports(): Promise<void> {
+    if (!this.#component || this.#hasCheckedImports) return;
+    const { imports } = await inspectComponent<{ imports: string[] }>(
+      branded({}, COMPONENT, this.#component),
+      "inspect",
+    );
     if (imports.some((name) => name.startsWith("toolbay:tool/transaction"))) {
       const problem = "uses state, undo or effects, which are unsupported here. Place it directly in wasmEnv()";
       throw environmentError("placement", `Tool "${this.#name}" ${problem}.`);
     }
-    this.#isVetted = true;
+    this.#hasCheckedImports = true;
   }
 
-  #conclude(visit: Visit | undefined, result: CallResult): void {
-    this.#visits.delete(result.id);
-    visit?.conclude(result, this.#component ? wordingOf(result) : undefined);
+  #conclude(call: LocalCall | undefined, result: CallResult): void {
+    this.#calls.delete(result.id);
+    call?.conclude(result, this.#component ? wordingOf(result) : undefined);
   }
 }
 
@@ -171,25 +174,25 @@ function wordingOf({ status, content, value }: CallResult): Wording | undefined 
 /** There is nobody here to ask, so a call that needs approval must come with it. */
 function gate({ name, needsApproval }: ToolSpec): ToolSpec["needsApproval"] {
   return async (input, caller) => {
-    const visit = visitOf(caller);
-    if (visit.approved) return false;
-    const context = overlay(visit.context, { options: caller.options });
+    const call = localCallOf(caller);
+    if (call.approved) return false;
+    const context = overlay(call.context, { options: caller.options });
     if (typeof needsApproval === "function" && (await needsApproval(input, context)) === false) return false;
     const advice = "Give the caller's definition of the tool the same needsApproval.";
     const thrown = environmentError(
       "approval_required",
       `This call to "${name}" needs approval, and had none. ${advice}`,
     );
-    visit.failure = { thrown };
+    call.failure = { thrown };
     throw thrown;
   };
 }
 
 /** Gives a handler the caller's context. Only its outcome goes through the inner runtime. */
-function hosting(kind: "run" | "execute", handler: Handler): Handler {
+function withCallerContext(kind: "run" | "execute", handler: Handler): Handler {
   return (input, inner) => {
-    const visit = visitOf(inner);
-    const outer = visit.context;
+    const call = localCallOf(inner);
+    const outer = call.context;
     let finished = false;
     const context = overlay(outer, {
       options: inner.options,
@@ -201,17 +204,16 @@ function hosting(kind: "run" | "execute", handler: Handler): Handler {
       emitResult(value, wording) {
         void inner.emitResult(value, wording);
         if (finished) return Promise.resolve(null);
-        visit.wording = wording;
+        call.wording = wording;
         return outer.emitResult(value, wording);
       },
       finish(value, wording) {
         if (finished) return Promise.resolve(null);
-        if (contentOf("finish", wording) !== undefined || value !== undefined) visit.wording = wording;
-        visit.isWordingForBody =
-          sourceKind(isEnvelope(value) && value.status === "ok" ? value.value : value) === "body";
+        if (contentOf("finish", wording) !== undefined || value !== undefined) call.wording = wording;
+        call.isWordingForBody = sourceKind(isEnvelope(value) && value.status === "ok" ? value.value : value) === "body";
         void inner.finish(value, wording);
         finished = true;
-        return visit.concluded;
+        return call.concluded;
       },
     } satisfies Partial<Context>);
 
@@ -227,18 +229,18 @@ function hosting(kind: "run" | "execute", handler: Handler): Handler {
           value = outcome;
         }
         if (finished) return undefined;
-        if (kind === "execute" || value !== undefined) visit.wording = undefined;
+        if (kind === "execute" || value !== undefined) call.wording = undefined;
         if (kind === "execute") return value;
         // The caller's runtime is the one to warn of a returned value.
         if (value !== undefined) await inner.emitResult(value);
-        visit.returned = value;
+        call.returned = value;
         return undefined;
       } catch (thrown) {
-        if (!finished) visit.failure = { thrown };
+        if (!finished) call.failure = { thrown };
         throw thrown;
       }
     })();
-    visit.handled = handling.catch(() => {});
+    call.handled = handling.catch(() => {});
     return handling;
   };
 }

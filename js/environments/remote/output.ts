@@ -18,7 +18,7 @@ export function noteRunnerParsesOutput(tool: PlacedTool): void {
   parsedByRunner.add(tool[TOOL]);
 }
 
-/** Takes a value that such a runner has parsed as it is. Any other, or one without the parsed shape, is parsed here. */
+/** Accepts, unchanged, a value that such a runner has parsed. Any other, or one without the parsed shape, is parsed here. */
 export function remoteOutput(tool: ToolSpec, schema: StandardSchemaV1): StandardSchemaV1 {
   const [validate, exported] = [validatorOf(schema), exportIfAble(schema)];
   let shape: StandardSchemaV1 | undefined;

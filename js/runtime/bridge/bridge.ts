@@ -7,6 +7,7 @@ import type { ToolSpec } from "../../define/types.js";
 import { attempt, type Host, type Native, native, wire } from "../../native/index.js";
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
 import type { Validator } from "../../schemas/validator.js";
+import { BoundedMap } from "../../shared/bounded-map.js";
 import { warn } from "../../shared/warn.js";
 import { type SizeLimits, sizeLimits } from "../../values/budget.js";
 import type { Generate } from "../internals.js";
@@ -15,6 +16,9 @@ import { ShortCut } from "./fast-path.js";
 import { Handlers, type HandlerTable } from "./handlers.js";
 import { renewInlineBudget } from "./inline-budget.js";
 import { Task } from "./task.js";
+
+/** Nothing says when another process has ended a call, so past this many the oldest is forgotten. */
+const MAX_PARKED_MODELS = 10_000;
 
 /** What JSON can't carry of a result: the value or the error itself, and its media. */
 export interface Original {
@@ -70,7 +74,7 @@ export class Bridge {
   readonly limits: SizeLimits;
   readonly tools = new Map<string, Registered>();
   /** What answers `ctx.model` for a parked call, by its id, where the runtime has no model. */
-  readonly parkedModels = new Map<string, Generate>();
+  readonly parkedModels = new BoundedMap<string, Generate>(MAX_PARKED_MODELS);
   /** Closes each tool of the runtime and of its views that has something to close, by the number that it is kept under. */
   readonly closers = new Map<number, () => Promise<void>>();
   readonly shortCut = new ShortCut(this);

@@ -62,7 +62,7 @@ const NAME: Rule = [isName, NAME_RULE];
 const OPTIONS: Rules = { tenantId: NAME, userId: NAME, name: NAME, scopes: PASSED_ON };
 
 /** A token is looked up before its tenant is known, so all keys are stored under one placeholder tenant. */
-const placeOf = (id: string): TenantKey => ({ tenantId: "-", id });
+const documentKeyOf = (id: string): TenantKey => ({ tenantId: "-", id });
 
 const isStoredKey: Shape = ({ key, sha256 }) =>
   isText(sha256) &&
@@ -108,19 +108,19 @@ export class Keys implements ApiKeys {
 
   async revoke(id: string, options: KeyFilter = {}): Promise<ApiKey> {
     const fits = readFilter("keys.revoke", options);
-    const place = placeOf(TOKEN.exec(id)?.[1] ?? id);
-    const found = await this.#keys.load(place);
+    const documentKey = documentKeyOf(TOKEN.exec(id)?.[1] ?? id);
+    const found = await this.#keys.load(documentKey);
     if (!found || !fits(found.value.key))
       throw new ToolbayError("not_found", "No key has that id. See: toolbay keys list");
     const key = { revokedAt: Date.now(), ...found.value.key };
-    await this.#documents.save([this.#keys.put(place, { ...found.value, key })]);
+    await this.#documents.save([this.#keys.put(documentKey, { ...found.value, key })]);
     return key;
   }
 
   /** The key that a token belongs to, unless it has been revoked. */
   async verify(token: string): Promise<ApiKey | undefined> {
     const id = TOKEN.exec(token)?.[1];
-    const found = id === undefined ? undefined : (await this.#keys.load(placeOf(id)))?.value;
+    const found = id === undefined ? undefined : (await this.#keys.load(documentKeyOf(id)))?.value;
     const matches = found && timingSafeEqual(Buffer.from(found.sha256, "hex"), hashToken(token));
     return matches && found.key.revokedAt === undefined ? found.key : undefined;
   }
@@ -129,9 +129,9 @@ export class Keys implements ApiKeys {
   async #save(keys: readonly NewApiKey[], issued: DocumentRevision["expect"]): Promise<boolean> {
     const saved = await this.#documents.save([
       ...keys.map(({ key: token, ...key }) =>
-        this.#keys.put(placeOf(key.id), { key, sha256: hashToken(token).toString("hex") }, { expect: null }),
+        this.#keys.put(documentKeyOf(key.id), { key, sha256: hashToken(token).toString("hex") }, { expect: null }),
       ),
-      this.#issued.put(placeOf("first"), {}, { expect: issued }),
+      this.#issued.put(documentKeyOf("first"), {}, { expect: issued }),
     ]);
     return saved !== undefined;
   }

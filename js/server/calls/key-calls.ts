@@ -25,8 +25,8 @@ export class KeyCalls {
   /** A revision, for `Documents.save`. */
   put(keyId: string, { tenantId, id, userId, sessionId }: TenantKey & Owner): DocumentRevision {
     // Counting down puts the newest first.
-    const place = { tenantId, id: `${keyId}:${Number.MAX_SAFE_INTEGER - Date.now()}:${id}` };
-    return this.#calls.put(place, { id, userId, sessionId }, { keepMs: KEEP_MS });
+    const documentKey = { tenantId, id: `${keyId}:${Number.MAX_SAFE_INTEGER - Date.now()}:${id}` };
+    return this.#calls.put(documentKey, { id, userId, sessionId }, { keepMs: KEEP_MS });
   }
 
   /** The ids of a key's newest calls, of those that `fits` accepts. */

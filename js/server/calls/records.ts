@@ -105,6 +105,6 @@ export function artifactOwners(documents: Documents): Collection<{ userId: strin
   return new Collection(documents, "artifact-owners", ({ userId }) => isText(userId));
 }
 
-export function ownerRevision(documents: Documents, place: TenantKey, userId: string) {
-  return artifactOwners(documents).put(place, { userId }, { keepMs: OWNER_KEEP_MS });
+export function ownerRevision(documents: Documents, callKey: TenantKey, userId: string) {
+  return artifactOwners(documents).put(callKey, { userId }, { keepMs: OWNER_KEEP_MS });
 }

@@ -76,10 +76,10 @@ export class Timeline {
     };
   }
 
-  async ownerOf(place: TenantKey): Promise<Pick<Summary, "userId"> | undefined> {
-    const seen = this.#recent.get(place.id);
-    if (seen) return seen.tenantId === place.tenantId ? seen : undefined;
-    return (await recordOf(this.#inside, place)) ?? this.#toolCallEventOf(place);
+  async ownerOf(callKey: TenantKey): Promise<Pick<Summary, "userId"> | undefined> {
+    const seen = this.#recent.get(callKey.id);
+    if (seen) return seen.tenantId === callKey.tenantId ? seen : undefined;
+    return (await recordOf(this.#inside, callKey)) ?? this.#toolCallEventOf(callKey);
   }
 
   /** The key that made a call here, if that key lists only its own. */

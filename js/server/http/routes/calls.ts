@@ -198,9 +198,10 @@ export const CALL_ROUTES: readonly Route[] = [
     summary: "The whole JSON of a stored result",
     answer: "Artifact",
     async handle({ key, id }, { runtime, inside, timeline }) {
-      const place = { tenantId: key.tenantId, id };
+      const callKey = { tenantId: key.tenantId, id };
       if (key.userId !== undefined) {
-        const owner = (await timeline.ownerOf(place)) ?? (await artifactOwners(inside.documents).load(place))?.value;
+        const owner =
+          (await timeline.ownerOf(callKey)) ?? (await artifactOwners(inside.documents).load(callKey))?.value;
         if (!reaches(key, owner ?? {})) throw notFound("artifact");
       }
       const bytes = await runtime.artifacts.read(id, { tenantId: key.tenantId }).catch(ifNotFound);
