@@ -13,7 +13,6 @@ use crate::{
     hints::scrub,
     mask::{Credentials, Cut},
     model,
-    transaction::Participant,
 };
 
 /// Runs the calls of one tool.
@@ -169,7 +168,7 @@ impl Run {
         let scope = &mut *scope.lock();
         Ok(match scope {
             Some(scope) => scope.clone(),
-            None => scope.insert(Participant::whole(engine, call, input)?).clone(),
+            None => scope.insert(engine.0.transactions.for_lone_call(call, input)?).clone(),
         })
     }
 

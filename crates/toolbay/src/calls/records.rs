@@ -41,8 +41,8 @@ impl Engine {
         let saved = self.0.store.save(revisions, version).await?;
         self.0.prune_if_due();
         // An engine with no tool but `read_result` only administers the store, as `toolbay keys` does.
-        if !self.is_recovering() && self.offered_tools().len() > 1 {
-            self.start_recovery();
+        if !self.0.transactions.is_recovering() && self.offered_tools().len() > 1 {
+            self.0.transactions.start_recovery();
         }
         Ok(saved.then_some(version))
     }
@@ -64,7 +64,7 @@ impl Engine {
 
     pub(crate) async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Updated> {
         if matches!(change, Change::Claim { .. }) {
-            self.start_recovery();
+            self.0.transactions.start_recovery();
         }
         let updated = self.0.store.update(id, change, emissions).await?.ok_or_else(|| not_found(id))?;
         if updated.applied {
@@ -83,7 +83,7 @@ impl Engine {
 
     /// For each use of the store that is more than listing or deciding. The first also starts recovery.
     pub(crate) fn prune_now_and_then(&self) {
-        self.start_recovery();
+        self.0.transactions.start_recovery();
         self.0.prune_if_due();
     }
 }

@@ -98,7 +98,7 @@ impl Engine {
     #[doc(hidden)]
     pub async fn undone(&self, id: Id) {
         if let Some(undone) = self.0.registry.get(id).and_then(|call| call.state().undone.clone()) {
-            self.0.transactions.stopped.run_until_cancelled(undone.cancelled()).await;
+            self.0.transactions.stopped().run_until_cancelled(undone.cancelled()).await;
         }
     }
 

@@ -4,6 +4,7 @@
 
 mod services;
 mod shutdown;
+mod transactions;
 
 use std::{sync::Arc, time::Duration};
 
@@ -152,15 +153,13 @@ pub(crate) struct Shared {
     pub(crate) journal: Journal,
     pub(crate) hints: Hints,
     pub(crate) hooks: Hooks,
-    pub(crate) undoer: Option<Arc<dyn Undoer>>,
-    pub(crate) dispatcher: Option<Arc<dyn Dispatcher>>,
     pub(crate) results: ResultStorage,
     pub(crate) catalog: catalog::Catalog,
     pub(crate) skills: skills::Skills,
     pub(crate) waiting: waiting::Waiting,
     pub(crate) held_back: queue::HeldBack,
     pub(crate) registry: registry::Registry,
-    pub(crate) transactions: transaction::Transactions,
+    pub(crate) transactions: Arc<transaction::Transactions>,
     pub(crate) alarm: alarm::Alarm,
 }
 
@@ -185,26 +184,32 @@ impl Engine {
         };
         let artifacts = artifacts.unwrap_or_else(|| Arc::new(MemoryArtifacts::default()));
         let store = parts.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits.keep_calls)));
-        let shared = Shared {
-            services: Services::new(limits, store, parts.observer),
+        let services = Services::new(limits, store, parts.observer);
+        let (hints, catalog) = (Hints::new(hints)?, catalog::Catalog::new(policy, &limits)?);
+        let undoer = builtin_tools::with_builtin_undos(parts.undoer);
+        let shared = Arc::new_cyclic(|engine| Shared {
+            services: services.clone(),
             policy,
             repair,
             require_tenant,
             journal,
-            hints: Hints::new(hints)?,
+            hints,
             hooks: parts.hooks,
-            undoer: Some(builtin_tools::with_builtin_undos(parts.undoer)),
-            dispatcher: parts.dispatcher,
             results: ResultStorage::new(artifacts, policy, &limits),
-            catalog: catalog::Catalog::new(policy, &limits)?,
+            catalog,
             skills: skills::Skills::default(),
             waiting: waiting::Waiting::default(),
             held_back: queue::HeldBack::default(),
             registry: registry::Registry::new(limits.keep_calls),
-            transactions: transaction::Transactions::new(limits.keep_calls),
+            transactions: transaction::Transactions::new(
+                services,
+                undoer,
+                parts.dispatcher,
+                transactions::cancel_call_through(engine.clone()),
+            ),
             alarm: alarm::Alarm::default(),
-        };
-        Ok(Self(Arc::new(shared), None))
+        });
+        Ok(Self(shared, None))
     }
 
     /// The engine's limits.
@@ -268,14 +273,14 @@ impl Engine {
         self.0.store.prepare_to_close();
         self.cancel_calls();
         self.0.shutdown.idle().await;
-        self.abort_transactions().await;
-        self.0.transactions.stopped.cancel();
+        self.0.transactions.abort_all().await;
+        self.0.transactions.stop();
     }
 
     /// Refuses new calls and cancels the others, without waiting. For a host that is being torn down.
     /// Its transactions are left to recovery.
     pub fn halt(&self) {
-        self.0.transactions.stopped.cancel();
+        self.0.transactions.stop();
         self.cancel_calls();
     }
 

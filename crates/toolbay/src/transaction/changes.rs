@@ -1,4 +1,4 @@
-//! What a transaction has done so far. Each piece is marked with its step, so that taking steps back costs only as
+//! What a transaction has done so far. Each piece is marked with its step, so that undoing steps costs only as
 //! much as they did.
 
 use std::{
@@ -19,12 +19,12 @@ use crate::{
 const OVERHEAD: usize = 128;
 
 /// An undo that a tool has registered.
-pub(super) struct Registered {
+pub(super) struct RegisteredUndo {
     pub undo: Mutex<Undo>,
     pub action: Opaque,
 }
 
-impl Registered {
+impl RegisteredUndo {
     pub fn new(undo: Undo, action: Opaque) -> Arc<Self> {
         Arc::new(Self { undo: Mutex::new(undo), action })
     }
@@ -45,28 +45,28 @@ struct Write {
 }
 
 #[derive(Default)]
-pub(super) struct Work {
-    /// Each key that was read from the store, with the tenant's version then. Taking a step back leaves these, as
+pub(super) struct Changes {
+    /// Each key that was read from the store, with the tenant's version then. Undoing a step leaves these, as
     /// whoever made the later steps has seen what it read.
     reads: HashMap<String, u64>,
     read_bytes: usize,
     writes: HashMap<String, Write>,
-    /// The first write of each step to each key, with the earlier step's write that it hid.
-    hidden: Vec<(u32, String, Option<Write>)>,
+    /// The first write of each step to each key, with the earlier step's write that it replaced.
+    replaced: Vec<(u32, String, Option<Write>)>,
     effects: Vec<(u32, Effect)>,
     /// Each effect's place in `effects`, by its channel and key.
     effect_keys: HashMap<(String, String), usize>,
-    undos: Vec<Arc<Registered>>,
-    undos_ever: u64,
+    undos: Vec<Arc<RegisteredUndo>>,
+    last_undo_number: u64,
     /// Undos that were due, and failed.
-    pub owed: Vec<Arc<Registered>>,
+    pub owed: Vec<Arc<RegisteredUndo>>,
     /// Each step that did anything, and how much it and those before it hold.
     weights: Vec<(u32, usize)>,
 }
 
-impl Work {
+impl Changes {
     /// Counts `added` bytes against the limit, in place of `freed` ones of the same step.
-    fn weigh(&mut self, step: u32, added: usize, freed: usize, limit: usize) -> Result<()> {
+    fn count_bytes(&mut self, step: u32, added: usize, freed: usize, limit: usize) -> Result<()> {
         let total = self.weights.last().map_or(0, |(_, total)| *total).saturating_sub(freed) + added;
         if total > limit {
             return Err(Error::limit("The transaction holds too much", "limits.transactionBytes", limit));
@@ -100,10 +100,10 @@ impl Work {
     pub fn write(&mut self, step: u32, key: String, value: Option<Bytes>, limit: usize) -> Result<()> {
         let weight = |value: &Option<Bytes>| OVERHEAD + key.len() + value.as_ref().map_or(0, Bytes::len);
         let own = self.writes.get(&key).filter(|write| write.step == step).map(|write| weight(&write.value));
-        self.weigh(step, weight(&value), own.unwrap_or(0), limit)?;
+        self.count_bytes(step, weight(&value), own.unwrap_or(0), limit)?;
         let before = self.writes.insert(key.clone(), Write { step, value });
         if own.is_none() {
-            self.hidden.push((step, key, before));
+            self.replaced.push((step, key, before));
         }
         Ok(())
     }
@@ -114,24 +114,24 @@ impl Work {
         if let Some(&place) = self.effect_keys.get(&key) {
             return if self.effects[place].1.digest() == effect.digest() { Ok(()) } else { Err(key_reused(&effect)) };
         }
-        self.weigh(step, OVERHEAD + effect.channel.len() + effect.key.len() + effect.payload.len(), 0, limit)?;
+        self.count_bytes(step, OVERHEAD + effect.channel.len() + effect.key.len() + effect.payload.len(), 0, limit)?;
         self.effect_keys.insert(key, self.effects.len());
         self.effects.push((step, effect));
         Ok(())
     }
 
-    pub fn register(&mut self, mut undo: Undo, action: Opaque, limit: usize) -> Result<Arc<Registered>> {
-        self.weigh(undo.step, OVERHEAD + undo.kind.len() + undo.payload.len(), 0, limit)?;
-        self.undos_ever += 1;
-        undo.number = self.undos_ever;
-        let registered = Registered::new(undo, action);
+    pub fn register(&mut self, mut undo: Undo, action: Opaque, limit: usize) -> Result<Arc<RegisteredUndo>> {
+        self.count_bytes(undo.step, OVERHEAD + undo.kind.len() + undo.payload.len(), 0, limit)?;
+        self.last_undo_number += 1;
+        undo.number = self.last_undo_number;
+        let registered = RegisteredUndo::new(undo, action);
         self.undos.push(registered.clone());
         Ok(registered)
     }
 
-    pub fn amend(&mut self, registered: &Registered, payload: Text, limit: usize) -> Result<()> {
+    pub fn amend(&mut self, registered: &RegisteredUndo, payload: Text, limit: usize) -> Result<()> {
         let undo = &mut *registered.undo.lock();
-        self.weigh(undo.step, payload.len(), undo.payload.len(), limit)?;
+        self.count_bytes(undo.step, payload.len(), undo.payload.len(), limit)?;
         undo.payload = payload;
         Ok(())
     }
@@ -141,9 +141,9 @@ impl Work {
         self.undos.last().map(|registered| registered.undo.lock().step)
     }
 
-    /// Drops the writes and effects of `step` and all later ones, and hands over their undos, oldest first.
-    pub fn take_back(&mut self, step: u32) -> Vec<Arc<Registered>> {
-        while let Some((_, key, before)) = self.hidden.pop_if(|(of, ..)| *of >= step) {
+    /// Drops the writes and effects of `step` and all later ones, and returns their undos, oldest first.
+    pub fn discard_from(&mut self, step: u32) -> Vec<Arc<RegisteredUndo>> {
+        while let Some((_, key, before)) = self.replaced.pop_if(|(of, ..)| *of >= step) {
             match before {
                 Some(write) => self.writes.insert(key, write),
                 None => self.writes.remove(&key),
@@ -169,14 +169,14 @@ impl Work {
         }
     }
 
-    /// The failed undos, but for those that a step which stands has too: running one would take that step back.
+    /// The failed undos, except those that a kept step has registered too: running one would undo that step.
     fn owed_after_commit(&self) -> Vec<u64> {
         if self.owed.is_empty() {
             return Vec::new();
         }
-        let standing: HashSet<_> = self.undos.iter().map(|it| it.get()).map(|undo| (undo.kind, undo.payload)).collect();
+        let kept: HashSet<_> = self.undos.iter().map(|it| it.get()).map(|undo| (undo.kind, undo.payload)).collect();
         let owed = self.owed.iter().map(|registered| registered.get());
-        owed.filter_map(|undo| (!standing.contains(&(undo.kind, undo.payload))).then_some(undo.number)).collect()
+        owed.filter_map(|undo| (!kept.contains(&(undo.kind, undo.payload))).then_some(undo.number)).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! What an engine is given to take effects back, and to deliver them.
+//! The app's handlers that run undos and deliver effects.
 
 use async_trait::async_trait;
 
@@ -28,7 +28,7 @@ pub struct Owner {
     pub tenant: String,
 }
 
-/// Runs undos. One runs at least once, so it must bear repeating, and an effect that never happened.
+/// Runs undos. One runs at least once, so it must be safe to repeat, and to run for an effect that never happened.
 #[async_trait]
 pub trait Undoer: Send + Sync {
     /// Whether it can run this kind. Any other is refused when a tool registers it.

@@ -1,99 +1,84 @@
-//! One engine's hold on a transaction in the store, and what it does under that hold: run undos, and deliver effects.
+//! This engine's lease on a stored transaction. Only its holder writes for the transaction, runs its undos and delivers its effects.
 
 use std::{
-    collections::HashSet,
-    panic::AssertUnwindSafe,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use futures_util::FutureExt;
-use tokio::{sync::OnceCell, time::sleep};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::{Delivery, Owner, UndoError, changes::Registered};
+use super::{Owner, Transactions, background::Background, retries::Attempts};
 use crate::{
-    Code, Engine, Error, Id, Result, TransactionId,
-    clock::now_ms,
-    engine::closed,
-    store::{Effect, Entry, LeaseHolder},
-    tools::tool::duration,
+    Code, Error, Id, Result, TransactionId,
+    engine::Services,
+    lease::Lease,
+    store::{Entry, LeaseHolder, Sweep, TakenOver},
 };
 
 pub const TAKEN_OVER: &str = "its lease ran out and it was recovered (limits.leaseMs)";
-
-/// The pause before each attempt at an undo or a delivery. More attempts are made in the background.
-const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(20), Duration::from_millis(100)];
 const LONGEST_RENEWAL_PAUSE: Duration = Duration::from_secs(60);
 
-/// How hard undos and deliveries are tried.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Attempts {
-    /// For a caller who waits.
-    Several,
-    /// In the background, which comes back later. Only the first failure there is worth a warning.
-    One { warns: bool },
-}
-
-impl Attempts {
-    fn pauses(self) -> &'static [Duration] {
-        if self == Self::Several { &PAUSES } else { &PAUSES[..1] }
-    }
-}
-
-pub(super) struct Custody {
+pub(super) struct TransactionLease {
     pub owner: Owner,
-    pub hold: LeaseHolder,
-    attempts: Attempts,
-    /// The tenant's version when the store first had the transaction.
-    begun: OnceCell<u64>,
-    /// Until when nobody can have taken it over.
-    safe_until: AtomicU64,
-    lost: AtomicBool,
-    /// Whether an undo or a delivery has been given up for now.
-    has_failed: AtomicBool,
-    /// Fires when the hold is given up, or lost.
+    pub holder: LeaseHolder,
+    pub attempts: Attempts,
+    /// Fires when the lease is given up, or lost.
     pub ended: CancellationToken,
+    lease: Lease,
+    /// The tenant's version when this engine stored the transaction. Empty if it has yet to, or took it over.
+    begun: OnceCell<u64>,
+    /// Whether an undo or an effect may be left for background recovery.
+    may_leave_work: AtomicBool,
+    services: Arc<Services>,
+    background: Arc<Background>,
 }
 
-/// Why an attempt failed.
-struct Miss {
-    message: String,
-    /// One that ran out of time may still be at work, and one with no handler can't do better.
-    is_last: bool,
-}
-
-impl Miss {
-    fn closed() -> Self {
-        Self { message: closed().message, is_last: true }
+impl TransactionLease {
+    /// The store knows nothing of it until [`TransactionLease::begin`].
+    pub fn for_new_transaction(of: &Transactions, tenant: &str) -> Self {
+        let owner = Owner { transaction: TransactionId::random(), tenant: tenant.to_owned() };
+        Self::new(of, owner, Id::random(), Lease::new(of.services.limits.lease_ms), Attempts::Several)
     }
-}
 
-impl Custody {
-    pub fn new(engine: &Engine, transaction: TransactionId, claim: Id, tenant: &str, attempts: Attempts) -> Arc<Self> {
-        Arc::new(Self {
-            owner: Owner { transaction, tenant: tenant.to_owned() },
-            hold: LeaseHolder { transaction, claim, lease_ms: engine.0.limits.lease_ms },
+    /// Takes the next transaction of a sweep that nobody holds.
+    pub async fn take_over(of: &Transactions, sweep: Sweep, attempts: Attempts) -> Result<Option<(Self, TakenOver)>> {
+        let (claim, lease_ms) = (Id::random(), of.services.limits.lease_ms);
+        let lease = Lease::new(lease_ms);
+        let taken = of.services.store.take_over(sweep, claim, lease_ms).await?;
+        of.services.warn_of_damaged_rows();
+        let Some(taken) = taken else { return Ok(None) };
+        let owner = Owner { transaction: taken.transaction, tenant: taken.tenant.clone() };
+        let lease = Self::new(of, owner, claim, lease, attempts);
+        // It may owe more than the caller tries.
+        lease.may_leave_work.store(true, Relaxed);
+        lease.keep();
+        Ok(Some((lease, taken)))
+    }
+
+    fn new(of: &Transactions, owner: Owner, claim: Id, lease: Lease, attempts: Attempts) -> Self {
+        Self {
+            holder: LeaseHolder { transaction: owner.transaction, claim, lease_ms: of.services.limits.lease_ms },
+            owner,
             attempts,
+            ended: lease.lost().child_token(),
+            lease,
             begun: OnceCell::new(),
-            safe_until: AtomicU64::new(0),
-            lost: AtomicBool::new(false),
-            has_failed: AtomicBool::new(false),
-            ended: CancellationToken::new(),
-        })
+            may_leave_work: AtomicBool::new(false),
+            services: of.services.clone(),
+            background: of.background.clone(),
+        }
     }
 
-    /// Records the transaction, once, and gives the tenant's version as it was then.
-    pub async fn begin(self: &Arc<Self>, engine: &Engine) -> Result<u64> {
+    /// Stores the transaction, once, and gives the tenant's version as it was then.
+    pub async fn begin(&self) -> Result<u64> {
         let begin = || async {
-            let asked_at = now_ms();
-            let version = engine.0.store.begin(self.hold, &self.owner.tenant).await?;
-            self.safe_until.store(asked_at.saturating_add(self.hold.lease_ms), Relaxed);
-            self.keep(engine);
-            engine.prune_now_and_then();
+            let version = self.services.store.begin(self.holder, &self.owner.tenant).await?;
+            self.keep();
+            self.services.prune_if_due();
             Ok(version)
         };
         self.begun.get_or_try_init(begin).await.copied()
@@ -103,177 +88,64 @@ impl Custody {
         self.begun.initialized()
     }
 
-    /// Renews the lease until the hold ends. A task does that, so a blocked caller doesn't lose it.
-    pub fn keep(self: &Arc<Self>, engine: &Engine) {
-        let (custody, engine) = (self.clone(), engine.clone());
-        let pause = Duration::from_millis(self.hold.lease_ms / 4).min(LONGEST_RENEWAL_PAUSE);
-        engine.0.transactions.background.held.lock().insert(self.owner.transaction);
-        tokio::spawn(async move {
-            let renew = async {
-                loop {
-                    sleep(pause).await;
-                    let _tried_again_later = custody.write(&engine, Entry::Renew).await;
-                }
-            };
-            custody.ended.run_until_cancelled(engine.0.transactions.stopped.run_until_cancelled(renew)).await;
-            engine.0.transactions.background.held.lock().remove(&custody.owner.transaction);
+    fn keep(&self) {
+        let (store, holder) = (self.services.store.clone(), self.holder);
+        let renewal = self.lease.keep(LONGEST_RENEWAL_PAUSE, move || {
+            let store = store.clone();
+            async move { store.write(holder, Entry::Renew).await }
         });
+        let mut renewals = self.background.renewals.lock();
+        if !self.background.stopped.is_cancelled() {
+            renewals.insert(holder.claim, (holder.transaction, renewal));
+        }
     }
 
-    pub async fn write(&self, engine: &Engine, entry: Entry) -> Result<()> {
-        let asked_at = now_ms();
-        if engine.0.store.write(self.hold, entry).await? {
-            self.safe_until.fetch_max(asked_at.saturating_add(self.hold.lease_ms), Relaxed);
-            return Ok(());
-        }
-        self.lose();
-        Err(Error::new(Code::Conflict, format!("The transaction has been rolled back, because {TAKEN_OVER}.")))
+    /// Writes an entry, which renews the lease. It is a `conflict` if the lease is lost.
+    pub async fn write(&self, entry: Entry) -> Result<()> {
+        let lost =
+            || Error::new(Code::Conflict, format!("The transaction has been rolled back, because {TAKEN_OVER}."));
+        self.lease.write(self.services.store.write(self.holder, entry)).await?.then_some(()).ok_or_else(lost)
     }
 
     pub fn lose(&self) {
-        self.lost.store(true, Relaxed);
-        self.ended.cancel();
+        self.lease.lose();
     }
 
     /// Whether another engine is known to have taken over. The store is asked only if the lease may have run out.
-    pub async fn is_lost(&self, engine: &Engine) -> bool {
-        if self.has_begun() && !self.ended.is_cancelled() && now_ms() >= self.safe_until.load(Relaxed) {
-            let _noted = self.write(engine, Entry::Renew).await;
+    pub async fn is_lost(&self) -> bool {
+        if self.has_begun() && !self.ended.is_cancelled() {
+            let _unknown_counts_as_held =
+                self.lease.confirm(self.services.store.write(self.holder, Entry::Renew)).await;
         }
-        self.lost.load(Relaxed)
+        self.lease.is_lost()
     }
 
-    /// Gives up the hold. If the store can't be told, the lease runs out instead.
-    pub async fn release(&self, engine: &Engine) {
-        self.ended.cancel();
-        let _or_it_lapses = engine.0.store.write(self.hold, Entry::Release).await;
-        // One that was taken over may owe more than was tried.
-        if self.has_failed.load(Relaxed) || !self.has_begun() {
-            engine.0.transactions.background.wake();
-        }
-    }
-
-    /// Runs undos, newest first, and gives those that kept failing. They don't stop the others.
-    pub async fn run_undos(&self, engine: &Engine, undos: &[Arc<Registered>]) -> Vec<(Arc<Registered>, UndoError)> {
-        let mut failed = Vec::new();
-        for registered in undos.iter().rev() {
-            if let Err(message) = self.run_undo(engine, registered).await {
-                let undo = registered.get();
-                let (transaction_id, step, kind) = (self.owner.transaction, undo.step, undo.kind);
-                let warning =
-                    format!("The undo {kind:?} of {transaction_id} failed, and will be tried again: {message}");
-                self.note_failure(engine, "TOOLBAY_UNDO", warning);
-                failed.push((
-                    registered.clone(),
-                    UndoError { transaction_id, step, kind, payload: undo.payload, message },
-                ));
-            }
-        }
-        failed
-    }
-
-    /// Runs undos, and has the store forget those that worked. If it can't, they run again, which they must bear.
-    pub async fn settle_undos(&self, engine: &Engine, undos: &[Arc<Registered>]) -> Vec<(Arc<Registered>, UndoError)> {
-        let failed = self.run_undos(engine, undos).await;
-        let owed: HashSet<u64> = failed.iter().map(|(registered, _)| registered.number()).collect();
-        let numbers: Vec<u64> =
-            undos.iter().map(|undo| undo.number()).filter(|number| !owed.contains(number)).collect();
-        if !numbers.is_empty() {
-            let _or_they_run_again = self.write(engine, Entry::Undone(numbers)).await;
-        }
-        failed
-    }
-
-    fn note_failure(&self, engine: &Engine, code: &'static str, warning: String) {
-        self.has_failed.store(true, Relaxed);
+    /// Warns of an undo or a delivery that has been given up for now.
+    pub fn note_failure(&self, code: &'static str, warning: String) {
+        self.may_leave_work.store(true, Relaxed);
         if self.attempts != (Attempts::One { warns: false }) {
-            engine.0.listeners.warn(code, warning);
+            self.services.listeners.warn(code, warning);
         }
     }
 
-    async fn run_undo(&self, engine: &Engine, registered: &Registered) -> Result<(), String> {
-        let mut last = String::new();
-        for &pause in self.attempts.pauses() {
-            pause_for(pause).await;
-            let undo = registered.get();
-            let Some(undoer) = engine.0.undoer.as_ref().filter(|undoer| undoer.knows(&undo.kind)) else {
-                return Err(format!("This runtime has no undo of the kind {:?}.", undo.kind));
-            };
-            match attempt(engine, undoer.undo(&undo, &self.owner, &registered.action)).await {
-                Ok(()) => return Ok(()),
-                Err(Miss { message, is_last: true }) => return Err(message),
-                Err(Miss { message, .. }) => last = message,
-            }
-        }
-        Err(last)
+    /// Stops renewing the lease, without telling the store.
+    pub fn abandon(&self) {
+        self.ended.cancel();
+        self.background.renewals.lock().remove(&self.holder.claim);
     }
 
-    /// Delivers effects in order. Those that fail are tried again after the others.
-    pub async fn deliver(&self, engine: &Engine, mut effects: Vec<Effect>) -> Delivery {
-        let (total, mut delivered) = (effects.len(), 0);
-        let pauses = self.attempts.pauses();
-        for (&pause, attempts) in pauses.iter().zip(1..) {
-            pause_for(if effects.is_empty() { Duration::ZERO } else { pause }).await;
-            for effect in std::mem::take(&mut effects) {
-                if engine.0.shutdown.halted.is_cancelled() || self.ended.is_cancelled() {
-                    break;
-                }
-                let (channel, key) = (effect.channel.clone(), effect.key.clone());
-                let entry = match self.deliver_once(engine, &effect).await {
-                    Ok(()) => {
-                        delivered += 1;
-                        Entry::Delivered { channel, key, digest: effect.digest() }
-                    }
-                    Err(miss) if !miss.is_last && (attempts as usize) < pauses.len() => {
-                        effects.push(effect);
-                        continue;
-                    }
-                    Err(Miss { message, .. }) => {
-                        let warning =
-                            format!("The effect {key:?} on {channel:?} failed, and stays in the outbox: {message}");
-                        self.note_failure(engine, "TOOLBAY_OUTBOX", warning);
-                        Entry::Failed { channel, key, attempts, error: message.replace('\0', "") }
-                    }
-                };
-                let _or_it_is_sent_again = self.write(engine, entry).await;
-            }
+    /// Gives up the lease. If the store can't be told, it runs out instead.
+    pub async fn release(&self) {
+        self.abandon();
+        let _or_it_runs_out = self.services.store.write(self.holder, Entry::Release).await;
+        if self.may_leave_work.load(Relaxed) {
+            self.background.wake();
         }
-        Delivery { delivered, undelivered: total - delivered }
-    }
-
-    async fn deliver_once(&self, engine: &Engine, effect: &Effect) -> Result<(), Miss> {
-        let dispatcher = engine.0.dispatcher.as_ref().filter(|dispatcher| dispatcher.knows(&effect.channel));
-        let absent = || Miss { message: format!("This runtime has no channel {:?}.", effect.channel), is_last: true };
-        let delivery = attempt(engine, dispatcher.ok_or_else(absent)?.deliver(effect, &self.owner));
-        // Unlike an undo, it gets no more time than a call does when the engine closes.
-        engine.0.shutdown.halted.run_until_cancelled(delivery).await.unwrap_or_else(|| Err(Miss::closed()))
     }
 }
 
-async fn pause_for(pause: Duration) {
-    if !pause.is_zero() {
-        sleep(pause).await;
-    }
-}
-
-/// Resolves once a step's time limit has passed.
-pub(super) async fn step_timeout(engine: &Engine) {
-    match duration(engine.0.limits.step_timeout_ms) {
-        Some(limit) => sleep(limit).await,
-        None => std::future::pending().await,
-    }
-}
-
-async fn attempt(engine: &Engine, handler: impl Future<Output = Result<(), String>>) -> Result<(), Miss> {
-    tokio::select! {
-        biased;
-        () = engine.0.transactions.stopped.cancelled() => Err(Miss::closed()),
-        outcome = AssertUnwindSafe(handler).catch_unwind() => {
-            outcome.unwrap_or_else(|_| Err("It panicked.".to_owned())).map_err(|message| Miss { message: crate::mask::text(&message).into_owned(), is_last: false })
-        }
-        () = step_timeout(engine) => {
-            let message = format!("It timed out after {} ms (limits.stepTimeoutMs).", engine.0.limits.step_timeout_ms);
-            Err(Miss { message, is_last: true })
-        }
+impl Drop for TransactionLease {
+    fn drop(&mut self) {
+        self.abandon();
     }
 }

@@ -1,5 +1,5 @@
-//! One call's part in a transaction: a step, or the whole of the transaction that a lone call gets. When the call
-//! ends, its work is kept or taken back.
+//! One call's share of a transaction: a step, or all of the transaction that a lone call gets. When the call ends, its
+//! changes are kept or rolled back.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,40 +8,43 @@ use tokio::{runtime::Handle, sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Finished, OnFailure, References, Scope, Transaction, TransactionStatus, ending::to_the_end, lease::step_timeout,
+    OnFailure, References, Scope, Transactions,
+    live::{Ending, FinishedStep, LiveTransaction},
     scope::over,
 };
 use crate::{
-    CallResult, Code, Engine, Error, Failure, Id, Outcome, Result, Text, TransactionId,
-    calls::live::LiveCall,
-    engine::Busy,
-    results::no_value as notice,
-    store::{Entry, Record},
-    tools::tool::duration,
+    CallResult, Code, Error, Failure, Id, Outcome, Result, Text, TransactionId, calls::live::LiveCall, engine::Busy,
+    results::no_value as notice, store::Entry, tools::tool::duration,
 };
 
-/// How long a handler gets to return, where it has no reason not to: after it has failed, or when the engine closes.
-const MOMENT: Duration = Duration::from_millis(100);
+/// How long to wait for a handler that should be about to return: it has failed, or the engine is closing.
+const STOP_GRACE: Duration = Duration::from_millis(100);
 const STILL_WORKING: &str = "a step went on working long after it had ended (limits.stepTimeoutMs)";
 
 pub(crate) struct Participant {
-    pub(super) transaction: Transaction,
+    pub(super) transaction: LiveTransaction,
     pub(super) step: u32,
     pub(super) call: Id,
-    /// Whether the transaction is this call's own.
-    is_whole: bool,
+    role: Role,
     pub(super) progress: Mutex<Progress>,
     /// How many of the tool's writes are on their way to the store.
-    pub(super) in_flight: watch::Sender<usize>,
+    pub(super) pending_writes: watch::Sender<usize>,
     /// Fires when the tool's code has stopped.
-    pub(super) settled: CancellationToken,
-    /// Fires when its work has been taken back.
-    cleared: CancellationToken,
-    /// Fires when nothing more will be done for it: with `cleared`, or after a second round of undos.
+    pub(super) tool_stopped: CancellationToken,
+    /// Fires when its undos have run.
+    pub(super) rolled_back: CancellationToken,
+    /// Fires with `rolled_back`, or after the second round of undos if the tool was slow to stop.
     pub(crate) undos_finished: CancellationToken,
-    /// Fires when a step's supervisor has gone as far back as its result calls for.
-    pub(super) answered_for: CancellationToken,
-    pub(super) runtime: Handle,
+    /// Fires when a step's supervisor has undone the earlier steps that its failure calls for.
+    pub(super) rewind_done: CancellationToken,
+    runtime: Handle,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Step,
+    /// The transaction is this call's own, and ends with it.
+    LoneCall,
 }
 
 #[derive(Default)]
@@ -52,7 +55,7 @@ pub(super) struct Progress {
     /// Fails the call, whatever the tool says.
     pub failure: Option<Error>,
     pub effects_staged: u64,
-    /// Whether its caller has been told `pending`, so that another has its result.
+    /// Whether its caller was told `pending`, so that its result goes to whoever resumes it.
     pub was_parked: bool,
 }
 
@@ -62,49 +65,37 @@ pub(super) enum Phase {
     Open,
     /// The call ended `ok`.
     Kept,
-    /// It didn't, and its undos wait for the tool's code to stop. That may still add to them.
+    /// It didn't. Its undos wait for the tool's code to stop, which may still register more.
     Failed,
     /// Its undos are running, or have run.
-    TakenBack,
+    RolledBack,
+}
+
+impl Transactions {
+    /// Gives a call that is in no transaction one of its own, which is stored only once the tool writes to it.
+    pub fn for_lone_call(self: &Arc<Self>, call: &Arc<LiveCall>, input: &Text) -> Result<Scope> {
+        let runtime = Handle::try_current().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+        let transaction = LiveTransaction::new(self, call.identity.clone(), OnFailure::Step, References::Ignore);
+        let participant = Participant::new(transaction, 1, call.id, Role::LoneCall, runtime);
+        participant.enter(call, input).filter(|_| call.adopt_participant(participant.clone())).ok_or_else(over)
+    }
 }
 
 impl Participant {
-    pub(super) fn new(transaction: Transaction, step: u32, call: Id, is_whole: bool, runtime: Handle) -> Arc<Self> {
+    pub(super) fn new(transaction: LiveTransaction, step: u32, call: Id, role: Role, runtime: Handle) -> Arc<Self> {
         Arc::new(Self {
             transaction,
             step,
             call,
-            is_whole,
+            role,
             progress: Mutex::default(),
-            in_flight: watch::Sender::new(0),
-            settled: CancellationToken::new(),
-            cleared: CancellationToken::new(),
+            pending_writes: watch::Sender::new(0),
+            tool_stopped: CancellationToken::new(),
+            rolled_back: CancellationToken::new(),
             undos_finished: CancellationToken::new(),
-            answered_for: CancellationToken::new(),
+            rewind_done: CancellationToken::new(),
             runtime,
         })
-    }
-
-    /// Gives a call that is in no transaction one of its own. The store hears of it only once it writes.
-    pub(crate) fn whole(engine: &Engine, call: &Arc<LiveCall>, input: &Text) -> Result<Scope> {
-        let runtime = Handle::try_current().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-        let transaction = Transaction::new(engine, call.identity.clone(), OnFailure::Step, References::Ignore);
-        let participant = Self::new(transaction, 1, call.id, true, runtime);
-        let scope = participant.enter(call, input).filter(|_| call.adopt_participant(participant.clone()));
-        scope.ok_or_else(over)
-    }
-
-    /// The step that a recorded call is, if it is one.
-    pub(crate) fn of(engine: &Engine, record: &Record) -> Result<Option<Arc<Self>>> {
-        let Some(transaction) = record.transaction else { return Ok(None) };
-        let elsewhere = || {
-            let message = format!(
-                "Call {} is a step of {transaction}, so only the runtime that has that transaction open can resume it.",
-                record.id()
-            );
-            Error::new(Code::Conflict, message)
-        };
-        engine.0.transactions.steps.lock().get(&record.id()).cloned().map(Some).ok_or_else(elsewhere)
     }
 
     pub(crate) fn transaction_id(&self) -> TransactionId {
@@ -113,15 +104,15 @@ impl Participant {
 
     /// A step's time limit, given its tool's.
     pub(crate) fn time_limit(&self, own: Option<Duration>) -> Option<Duration> {
-        own.into_iter().chain(duration(self.transaction.engine.0.limits.step_timeout_ms)).min()
+        own.into_iter().chain(duration(self.transaction.limits().step_timeout_ms)).min()
     }
 
     /// Comes before the call is recorded as waiting, so that a recovery can always find it and cancel it.
     pub(crate) async fn record_parking(&self) -> Result<()> {
-        self.transaction.shared.custody.write(&self.transaction.engine, Entry::Parking(self.call)).await
+        self.transaction.lease.write(Entry::Parking(self.call)).await
     }
 
-    /// Lets the tool in, unless the step has been called off.
+    /// Gives the tool its scope, unless the step has been cancelled.
     pub(crate) fn enter(self: &Arc<Self>, call: &Arc<LiveCall>, input: &Text) -> Option<Scope> {
         let mut progress = self.progress.lock();
         (progress.phase == Phase::Open).then(|| {
@@ -130,10 +121,10 @@ impl Participant {
         })
     }
 
-    /// Keeps the work of a call that ended `ok`. An `Err` is how the call ends instead, with its work taken back.
+    /// Keeps the changes of a call that ended `ok`, and commits a lone call's. An `Err` is how the call ends instead.
     pub(crate) async fn keep(self: &Arc<Self>, result: &CallResult) -> Result<(), Outcome> {
         loop {
-            self.landed().await;
+            self.writes_finished().await;
             match self.try_keep(result) {
                 Ok(true) => break,
                 Ok(false) => {}
@@ -143,12 +134,20 @@ impl Participant {
                 }
             }
         }
-        if !self.is_whole || !self.transaction.shared.custody.has_begun() {
+        if self.role == Role::Step || !self.transaction.lease.has_begun() {
             return Ok(());
         }
-        let (transaction, busy) = (self.transaction.clone(), Busy::new(&self.transaction.engine.0.services));
-        let commit = to_the_end(async move { (commit_whole(&transaction).await, busy).0 });
-        commit.await.unwrap_or_else(|bug| Err(Outcome::Unknown(bug.message)))
+        let transaction = self.transaction.clone();
+        let finishing = self.transaction.transactions.run_detached(async move { transaction.finish().await });
+        let finished = finishing.await.map_err(|bug| Outcome::Unknown(bug.message))?;
+        finished.map_err(|error| match self.transaction.state().ending {
+            Some(Ending::Unknown) => Outcome::Unknown(error.message),
+            // The store refused the commit, and its error doesn't tell the model that the call was undone.
+            Some(Ending::RolledBack) => {
+                Outcome::Error(Failure { content: Some(notice::UNDONE.to_owned()), ..error.into() })
+            }
+            _ => error.into(),
+        })
     }
 
     /// `false` if another thread has just begun a write, which must not reach the store after the commit.
@@ -160,142 +159,124 @@ impl Participant {
         if progress.phase != Phase::Open {
             return Err(Outcome::Cancelled);
         }
-        if *self.in_flight.borrow() > 0 {
+        if *self.pending_writes.borrow() > 0 {
             return Ok(false);
         }
         progress.phase = Phase::Kept;
-        if !self.is_whole {
+        if self.role == Role::Step {
             let input = progress.input.clone().unwrap_or_default();
             let mut state = self.transaction.state();
-            state.steps.push(Finished { input, output: result.value.clone(), trust: result.trust });
-            state.ladder.note_success(self.step);
+            state.steps.push(FinishedStep { input, output: result.value.clone(), trust: result.trust });
+            state.planner.note_success(self.step);
             state.trust = state.trust.max(result.trust);
         }
         Ok(true)
     }
 
-    /// Keeps whoever resumed a step that failed until the transaction can say where to go on.
+    /// Makes whoever resumed a step that failed wait for the rewind, so that `next_step` is right afterwards.
     pub(crate) async fn await_rewind(&self) {
-        if self.transaction.shared.on_failure == OnFailure::Rewind && self.progress.lock().was_parked {
-            self.answered_for.cancelled().await;
+        if self.transaction.on_failure == OnFailure::Rewind && self.progress.lock().was_parked {
+            self.rewind_done.cancelled().await;
         }
     }
 
-    /// Whether its undos wait for nothing more, so that an effect made now could outlast them.
+    /// Whether its undos may be running already, so that an effect made now would not be undone.
     pub(super) fn is_being_undone(&self) -> bool {
-        self.settled.is_cancelled() && matches!(self.progress.lock().phase, Phase::Failed | Phase::TakenBack)
+        self.tool_stopped.is_cancelled() && matches!(self.progress.lock().phase, Phase::Failed | Phase::RolledBack)
     }
 
-    /// Takes back the work of a call that didn't end `ok`. If the tool ended it, and has stopped, this waits for that.
+    /// Rolls back a call that didn't end `ok`. If the tool ended it and stops promptly, this waits for the undos.
     pub(crate) async fn roll_back(self: &Arc<Self>, by_tool: bool) {
         self.start_rollback();
         let is_stopping = by_tool || self.progress.lock().failure.is_some();
-        if is_stopping && !self.is_cleared() && timeout(MOMENT, self.settled.cancelled()).await.is_ok() {
-            self.cleared.cancelled().await;
+        if is_stopping
+            && !self.rolled_back.is_cancelled()
+            && timeout(STOP_GRACE, self.tool_stopped.cancelled()).await.is_ok()
+        {
+            self.rolled_back.cancelled().await;
         }
     }
 
-    /// Sees to it that the call's work is taken back, unless it has been kept. Says whether it will be.
+    /// Starts to roll back the call's changes. `false` if they have been kept.
     pub(crate) fn start_rollback(self: &Arc<Self>) -> bool {
         let mut progress = self.progress.lock();
         if progress.phase == Phase::Open {
             let transaction = &self.transaction;
-            let is_untouched = || *self.in_flight.borrow() == 0 && !transaction.shared.custody.has_begun();
-            if progress.input.is_none() || (self.is_whole && is_untouched()) {
-                progress.phase = Phase::TakenBack;
-                self.cleared.cancel();
+            let is_untouched = || *self.pending_writes.borrow() == 0 && !transaction.lease.has_begun();
+            if progress.input.is_none() || (self.role == Role::LoneCall && is_untouched()) {
+                progress.phase = Phase::RolledBack;
+                self.rolled_back.cancel();
                 self.undos_finished.cancel();
             } else {
                 progress.phase = Phase::Failed;
-                self.runtime.spawn(self.clone().clear(Busy::new(&transaction.engine.0.services)));
+                self.runtime.spawn(self.clone().undo_once_tool_stops(Busy::new(&transaction.transactions.services)));
             }
         }
         progress.phase != Phase::Kept
     }
 
-    pub(super) fn is_cleared(&self) -> bool {
-        self.cleared.is_cancelled()
-    }
-
-    pub(super) async fn cleared(&self) {
-        self.cleared.cancelled().await;
-    }
-
-    /// Waits for the undos that the end of the tool's code sets off, if it sets off any.
+    /// Waits for the last undos of a call that failed.
     pub(super) async fn await_undos(&self) {
-        if matches!(self.progress.lock().phase, Phase::Failed | Phase::TakenBack) {
-            self.transaction.engine.0.transactions.stopped.run_until_cancelled(self.undos_finished.cancelled()).await;
+        if matches!(self.progress.lock().phase, Phase::Failed | Phase::RolledBack) {
+            self.transaction.transactions.stopped().run_until_cancelled(self.undos_finished.cancelled()).await;
         }
     }
 
-    async fn landed(&self) {
-        drop(self.in_flight.subscribe().wait_for(|count| *count == 0).await);
+    async fn writes_finished(&self) {
+        drop(self.pending_writes.subscribe().wait_for(|count| *count == 0).await);
     }
 
-    /// It acts under the turn of the step's supervisor, which waits for `cleared`.
-    async fn clear(self: Arc<Self>, busy: Busy) {
-        let (transaction, engine) = (&self.transaction, &self.transaction.engine);
-        let (_undos_finished, cleared) = (self.undos_finished.clone().drop_guard(), self.cleared.clone().drop_guard());
+    /// The step's supervisor holds the transaction's lock for this, until `rolled_back` fires.
+    async fn undo_once_tool_stops(self: Arc<Self>, busy: Busy) {
+        let (transaction, transactions) = (&self.transaction, &self.transaction.transactions);
+        let (_undos_finished, rolled_back) =
+            (self.undos_finished.clone().drop_guard(), self.rolled_back.clone().drop_guard());
         let closing = async {
-            engine.0.shutdown.halted.cancelled().await;
-            tokio::time::sleep(MOMENT).await;
+            transactions.services.shutdown.halted.cancelled().await;
+            tokio::time::sleep(STOP_GRACE).await;
         };
         let has_stopped = tokio::select! {
             biased;
-            () = self.settled.cancelled() => true,
-            () = step_timeout(engine) => false,
+            () = self.tool_stopped.cancelled() => true,
+            () = transactions.step_timeout() => false,
             () = closing => false,
         };
         if !has_stopped {
-            return self.abort_around((cleared, busy)).await;
+            return self.abort_without_tool((rolled_back, busy)).await;
         }
-        self.progress.lock().phase = Phase::TakenBack;
-        self.landed().await;
-        if self.is_whole {
-            transaction.roll_back(TransactionStatus::RolledBack, None).await;
+        self.progress.lock().phase = Phase::RolledBack;
+        self.writes_finished().await;
+        if self.role == Role::LoneCall {
+            transaction.undo_and_end(Ending::RolledBack).await;
         } else {
-            transaction.unwind(self.step).await;
+            transaction.undo_from(self.step).await;
         }
     }
 
-    /// Rolls back around a tool that won't stop. Its own undos run now, stay in the store, and run again when it has.
-    async fn abort_around(&self, holding_up: impl Send) {
-        let (transaction, engine) = (&self.transaction, &self.transaction.engine);
-        let custody = &transaction.shared.custody;
-        transaction.end(TransactionStatus::Aborted, Some(STILL_WORKING));
+    /// Aborts the transaction because a tool won't stop. Its own undos run now, stay in the store, and run again when it stops.
+    async fn abort_without_tool(&self, guards: impl Send) {
+        let (transaction, transactions) = (&self.transaction, &self.transaction.transactions);
+        let lease = &transaction.lease;
+        transaction.end(Ending::aborted(STILL_WORKING));
         let (mut own, earlier) = {
             let mut state = transaction.state();
             state.steps.clear();
-            (state.work.take_back(self.step), state.work.take_back(1))
+            (state.changes.discard_from(self.step), state.changes.discard_from(1))
         };
-        let mut failed = custody.run_undos(engine, &own).await;
-        if !custody.is_lost(engine).await {
-            failed.extend(custody.settle_undos(engine, &earlier).await);
+        let mut failed = transactions.run_undos(lease, &own).await;
+        if !lease.is_lost().await {
+            failed.extend(transactions.complete_undos(lease, &earlier).await);
         }
         transaction.state().undo_errors.extend(failed.into_iter().map(|(_, error)| error));
-        drop(holding_up);
+        drop(guards);
 
-        if engine.0.transactions.stopped.run_until_cancelled(self.settled.cancelled()).await.is_some() {
-            let _busy = Busy::new(&engine.0.services);
-            self.progress.lock().phase = Phase::TakenBack;
-            self.landed().await;
-            own.extend(transaction.state().work.take_back(1));
-            custody.settle_undos(engine, &own).await;
+        if transactions.stopped().run_until_cancelled(self.tool_stopped.cancelled()).await.is_some() {
+            let _busy = Busy::new(&transactions.services);
+            self.progress.lock().phase = Phase::RolledBack;
+            self.writes_finished().await;
+            own.extend(transaction.state().changes.discard_from(1));
+            transactions.complete_undos(lease, &own).await;
             transaction.release().await;
         }
     }
-}
-
-/// Commits a lone call's own transaction. An `Err` is how the call ends instead.
-async fn commit_whole(transaction: &Transaction) -> Result<(), Outcome> {
-    let Err(error) = transaction.store_and_deliver().await else { return Ok(()) };
-    Err(match transaction.summary().status {
-        TransactionStatus::Unknown => Outcome::Unknown(error.message),
-        // The store refused it, and there is nobody to try again.
-        TransactionStatus::Open => {
-            transaction.roll_back(TransactionStatus::Aborted, None).await;
-            Outcome::Error(Failure { content: Some(notice::UNDONE.to_owned()), ..error.into() })
-        }
-        _ => error.into(),
-    })
 }

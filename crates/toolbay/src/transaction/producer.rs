@@ -1,6 +1,6 @@
 //! Which earlier step produced the value that a failure's hint blames.
 
-use super::{Finished, reference::Use};
+use super::{live::FinishedStep, reference::Use};
 use crate::{
     CallResult,
     json::{self, Node},
@@ -11,12 +11,12 @@ use crate::{
 const MOST_VALUES: usize = 8;
 
 /// The step that the blamed argument refers to, or else one whose output holds an equal value.
-pub(super) fn producer(failure: &CallResult, input: &str, references: &[Use], steps: &[Finished]) -> Option<u32> {
+pub(super) fn producer(failure: &CallResult, input: &str, references: &[Use], steps: &[FinishedStep]) -> Option<u32> {
     let blamed = failure.error.as_ref()?.details.as_ref()?.get("key")?.as_str()?;
     // A constraint may name several columns, each with its table.
-    let columns = blamed.split(',').map(|column| plain(column.rsplit('.').next().unwrap_or(column)));
+    let columns = blamed.split(',').map(|column| normalised(column.rsplit('.').next().unwrap_or(column)));
     let names: Vec<String> = columns.filter(|name| !name.is_empty()).collect();
-    let is_blamed = |key: &str| names.contains(&plain(key));
+    let is_blamed = |key: &str| names.contains(&normalised(key));
 
     let input = json::parse(input, MAX_DEPTH).ok()?;
     let (mut keys, mut values) = (Vec::new(), Vec::new());
@@ -33,16 +33,16 @@ pub(super) fn producer(failure: &CallResult, input: &str, references: &[Use], st
 }
 
 /// The latest step that gave a value without having been given it; failing that, the first that gave it.
-fn source(value: &str, steps: &[Finished]) -> Option<u32> {
+fn source(value: &str, steps: &[FinishedStep]) -> Option<u32> {
     let holds = |json: &str| {
         json::parse(json, MAX_DEPTH).is_ok_and(|node| any_value(&node, "", &mut |_, found| found == value))
     };
     let numbered = steps.iter().zip(1..).filter(|(step, _)| step.output.as_deref().is_some_and(holds));
-    let givers: Vec<(&Finished, u32)> = numbered.collect();
-    givers.iter().rfind(|(step, _)| !holds(&step.input)).or(givers.first()).map(|(_, number)| *number)
+    let producers: Vec<(&FinishedStep, u32)> = numbered.collect();
+    producers.iter().rfind(|(step, _)| !holds(&step.input)).or(producers.first()).map(|(_, number)| *number)
 }
 
-/// Shows `test` each string and number with the key that it is under, until it says yes. Other values, and empty
+/// Calls `test` on each string and number, with its key, until it returns `true`. Other values, and empty
 /// strings, would be equal by chance.
 fn any_value(node: &Node<'_>, key: &str, test: &mut impl FnMut(&str, &str) -> bool) -> bool {
     match node {
@@ -54,6 +54,6 @@ fn any_value(node: &Node<'_>, key: &str, test: &mut impl FnMut(&str, &str) -> bo
 }
 
 /// A column `customer_id` is the argument `customerId`.
-fn plain(name: &str) -> String {
+fn normalised(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

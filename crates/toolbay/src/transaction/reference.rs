@@ -6,7 +6,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Finished, Transaction};
+use super::{
+    Transaction,
+    live::{FinishedStep, LiveTransaction},
+};
 use crate::{
     CallRequest, Code, Error, Result,
     arguments::Decode,
@@ -38,19 +41,20 @@ pub enum References {
     Resolve,
 }
 
-/// Resolves a call's references, after whatever its provider's export needs undone.
+/// Resolves a call's references, after the decoding that its provider's export needs.
 pub(super) struct ReferenceDecoder {
-    transaction: Transaction,
-    horizon: u32,
+    transaction: LiveTransaction,
+    first_failure: u32,
     exported: Option<Arc<dyn Decode>>,
     used: Mutex<Vec<Use>>,
 }
 
 impl ReferenceDecoder {
-    /// Steps from `horizon` on can't be referred to.
-    pub fn attach(request: &mut CallRequest, transaction: &Transaction, horizon: u32) -> Arc<Self> {
+    /// Steps from `first_failure` on can't be referred to.
+    pub fn attach(request: &mut CallRequest, transaction: &Transaction, first_failure: u32) -> Arc<Self> {
         let exported = request.decoder.clone();
-        let references = Arc::new(Self { transaction: transaction.clone(), horizon, exported, used: Mutex::default() });
+        let references =
+            Arc::new(Self { transaction: transaction.live.clone(), first_failure, exported, used: Mutex::default() });
         let may_refer = |text: &str| text.contains('$') || text.contains("u0024");
         if transaction.references == References::Resolve && request.arguments.as_ref().is_ok_and(|text| may_refer(text))
         {
@@ -69,7 +73,7 @@ impl Decode for ReferenceDecoder {
         if let Some(exported) = &self.exported {
             exported.decode(arguments)?;
         }
-        let limits = self.transaction.engine.limits();
+        let limits = self.transaction.limits();
         let mut resolver = Resolver { of: self, found: HashMap::new(), room: limits.argument_bytes };
         resolver.walk(arguments, "")
     }
@@ -147,21 +151,24 @@ impl Resolver<'_> {
         }
         let (digits, within) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
         let step = digits.parse::<u32>().map_err(|_| refusal(path, "Write it like ${steps.2.customer.id}."))?;
-        let Finished { output, trust, .. } = self.finished(step).map_err(|problem| refusal(path, &problem))?;
+        let FinishedStep { output, trust, .. } = self.finished(step).map_err(|problem| refusal(path, &problem))?;
         let output = output.ok_or_else(|| refusal(path, &format!("Step {step} gave no value.")))?;
         let place = results::locate(&output, within.strip_prefix('.').unwrap_or(within), trust);
         let json = &output[place.map_err(|error| refusal(path, &error.message))?];
         if json.len() > self.room {
             return Err(self.too_large());
         }
-        let value = json::parse(json, self.of.transaction.engine.limits().depth);
+        let value = json::parse(json, self.of.transaction.limits().depth);
         let value = value.map_err(|error| refusal(path, &format!("Its value can't be an argument: {error}.")))?;
         Ok((step, value.into_owned(), json.len()))
     }
 
-    fn finished(&self, step: u32) -> Result<Finished, String> {
-        if step >= self.of.horizon {
-            return Err(format!("Step {} failed in this turn, so later calls have other numbers.", self.of.horizon));
+    fn finished(&self, step: u32) -> Result<FinishedStep, String> {
+        if step >= self.of.first_failure {
+            return Err(format!(
+                "Step {} failed in this turn, so later calls have other numbers.",
+                self.of.first_failure
+            ));
         }
         let steps = &self.of.transaction.state().steps;
         let found = (step as usize).checked_sub(1).and_then(|index| steps.get(index));
@@ -173,7 +180,7 @@ impl Resolver<'_> {
     }
 
     fn too_large(&self) -> Error {
-        let limit = self.of.transaction.engine.limits().argument_bytes;
+        let limit = self.of.transaction.limits().argument_bytes;
         Error::limit("What the arguments refer to is too large", "limits.argumentBytes", limit)
     }
 }

@@ -1,4 +1,4 @@
-//! What a transaction's methods give back.
+//! What a transaction's methods return.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{CallResult, Text, TransactionId};
 
-/// Where a transaction stands.
+/// Whether a transaction is open, or how it ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -14,7 +14,7 @@ pub enum TransactionStatus {
     /// It takes steps.
     #[default]
     Open,
-    /// Its work stands.
+    /// Its changes are stored.
     Committed,
     /// Its owner rolled it back.
     RolledBack,
@@ -24,7 +24,7 @@ pub enum TransactionStatus {
     Unknown,
 }
 
-/// How a transaction stands.
+/// A transaction's status and progress.
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -90,7 +90,7 @@ pub struct Rewound {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Delivery {
-    /// How many left.
+    /// How many were delivered.
     pub delivered: usize,
     /// How many stay in the outbox.
     pub undelivered: usize,

@@ -2,7 +2,7 @@
 
 use crate::{CallResult, Code, Status};
 
-/// What the ladder may always use, however short the transaction.
+/// How many steps may always be made again, however short the transaction.
 const LEAST_BUDGET: u32 = 6;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,16 +13,16 @@ pub(super) enum Plan {
 }
 
 /// Whether doing earlier steps again can't help: the arguments were bad, a person said no, or the fault may pass.
-pub(super) fn is_own_fault(result: &CallResult) -> bool {
+pub(super) fn needs_no_rewind(result: &CallResult) -> bool {
     result.status != Status::Error
         || result.error.as_ref().is_none_or(|error| {
             error.retryable == Some(true) || matches!(error.code, Code::InvalidInput | Code::StoreUnavailable)
         })
 }
 
-/// What has been tried so far.
+/// Chooses where to rewind to, from what has been tried so far.
 #[derive(Default)]
-pub(super) struct Ladder {
+pub(super) struct Planner {
     /// How often it has backed up since the transaction last got past a failure.
     backups: u32,
     /// The furthest step that has failed and not worked since.
@@ -33,7 +33,7 @@ pub(super) struct Ladder {
     replayed: u32,
 }
 
-impl Ladder {
+impl Planner {
     pub fn note_success(&mut self, step: u32) {
         self.longest = self.longest.max(step);
         if step >= self.stuck_at {

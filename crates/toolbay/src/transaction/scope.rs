@@ -7,7 +7,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
     Participant,
-    changes::{Registered, Work},
+    changes::{Changes, RegisteredUndo},
     check_unreserved,
     participant::Phase,
 };
@@ -24,28 +24,29 @@ const NAME_BYTES: usize = 1024;
 const OWN_KEYS: &str = "k/";
 const RECORD_KEYS: &str = "r/";
 
-/// The store's share of an operation. The operation has been checked and has its place in order before this is polled.
+/// The store I/O of an operation that has already been checked, and ordered among the transaction's changes.
 ///
-/// If that of a write fails or is dropped, the call fails, so that no tool can go on as if the write had been made.
+/// If a write's future fails or is dropped, the call fails, so that no tool can go on as if the write had been made.
 pub type StoreFuture<T = ()> = BoxFuture<'static, Result<T>>;
 
-/// A tool's way to its call's transaction. It is cheap to clone.
+/// A tool's access to its call's transaction. It is cheap to clone.
 ///
 /// The tool counts as working, and its undos wait, until [`Scope::tool_stopped`] is called or every clone is dropped.
 #[derive(Clone)]
 pub struct Scope {
-    presence: Arc<Presence>,
+    guard: Arc<ToolGuard>,
     keys: &'static str,
 }
 
-struct Presence {
+/// Dropping it says that the tool's code has stopped.
+struct ToolGuard {
     participant: Arc<Participant>,
     call: Arc<LiveCall>,
 }
 
-impl Drop for Presence {
+impl Drop for ToolGuard {
     fn drop(&mut self) {
-        self.participant.settled.cancel();
+        self.participant.tool_stopped.cancel();
     }
 }
 
@@ -53,16 +54,16 @@ impl Drop for Presence {
 #[derive(Clone)]
 pub struct UndoHandle {
     participant: Arc<Participant>,
-    registered: Arc<Registered>,
+    registered: Arc<RegisteredUndo>,
 }
 
 impl Scope {
     pub(super) fn new(participant: Arc<Participant>, call: Arc<LiveCall>) -> Self {
-        Self { presence: Arc::new(Presence { participant, call }), keys: OWN_KEYS }
+        Self { guard: Arc::new(ToolGuard { participant, call }), keys: OWN_KEYS }
     }
 
     fn participant(&self) -> &Arc<Participant> {
-        &self.presence.participant
+        &self.guard.participant
     }
 
     /// The transaction.
@@ -83,16 +84,16 @@ impl Scope {
     /// A key's value: the transaction's own if it has written one, and otherwise the last that was committed.
     pub fn get(&self, key: &str) -> Result<StoreFuture<Option<Bytes>>> {
         let (key, transaction) = (self.key(key)?, self.participant().transaction.clone());
-        let own = transaction.state().work.read(&key);
+        let own = transaction.state().changes.read(&key);
         Ok(async move {
             if let Some(value) = own {
                 return Ok(value);
             }
-            let engine = &transaction.engine;
-            engine.start_recovery();
-            let (value, version) = engine.0.store.read(transaction.identity().tenant(), &key).await?;
+            transaction.transactions.start_recovery();
+            let (value, version) =
+                transaction.transactions.services.store.read(transaction.identity.tenant(), &key).await?;
             transaction.note_version(version);
-            transaction.state().work.note_read(key, version, engine.0.limits.transaction_bytes)?;
+            transaction.state().changes.note_read(key, version, transaction.limits().transaction_bytes)?;
             Ok(value)
         }
         .boxed())
@@ -101,19 +102,19 @@ impl Scope {
     /// Gives a key a value, or with `None` deletes it.
     pub fn set(&self, key: &str, value: Option<Bytes>) -> Result<StoreFuture> {
         let (key, step) = (self.key(key)?, self.step());
-        let ((), flight) =
-            self.participant().change(&[Phase::Open], |work, limit| work.write(step, key, value, limit))?;
-        Ok(flight.land(None).boxed())
+        let ((), pending) =
+            self.participant().change(&[Phase::Open], |changes, limit| changes.write(step, key, value, limit))?;
+        Ok(pending.store(None).boxed())
     }
 
-    /// Stages an effect, to leave on commit. With no `key`, it gets one of its own.
+    /// Stages an effect, to be delivered on commit. With no `key`, it gets one of its own.
     ///
     /// A key that the transaction has used for another payload ends the call in `conflict`, as one that another
     /// transaction has used ends the commit.
     pub fn stage_effect(&self, channel: &str, payload: Text, key: Option<String>) -> Result<StoreFuture> {
         self.check_running()?;
         let participant = self.participant();
-        if !participant.transaction.engine.0.dispatcher.as_ref().is_some_and(|dispatcher| dispatcher.knows(channel)) {
+        if participant.transaction.transactions.dispatcher_for(channel).is_none() {
             return Err(unknown("effect channel", channel, "effects"));
         }
         let key = key.unwrap_or_else(|| self.new_effect_key());
@@ -121,14 +122,15 @@ impl Scope {
         check_name("An effect's key", &key)?;
         read_payload(&payload)?;
         let effect = Effect { channel: channel.to_owned(), key, payload };
-        let staged = participant.change(&[Phase::Open], |work, limit| work.stage(participant.step, effect, limit));
-        let ((), flight) = staged.inspect_err(|error| {
+        let staged =
+            participant.change(&[Phase::Open], |changes, limit| changes.stage(participant.step, effect, limit));
+        let ((), pending) = staged.inspect_err(|error| {
             if error.code == Code::Conflict {
                 self.fail(error.clone());
-                self.presence.call.interrupt(error.clone().into());
+                self.guard.call.interrupt(error.clone().into());
             }
         })?;
-        Ok(flight.land(None).boxed())
+        Ok(pending.store(None).boxed())
     }
 
     /// A key that no other effect has.
@@ -138,7 +140,7 @@ impl Scope {
         format!("{}:{staged}", self.participant().call)
     }
 
-    /// Registers how to take back an effect that the tool is about to have. It is on disk once it has landed.
+    /// Registers how to undo an effect that the tool is about to have. It is on disk when the future resolves.
     pub fn register_undo(&self, kind: &str, payload: Text) -> Result<StoreFuture<UndoHandle>> {
         check_unreserved(kind)?;
         self.register_action(kind, payload, Opaque::default())
@@ -147,17 +149,17 @@ impl Scope {
     /// As [`Scope::register_undo`], for the host's own code. Unless there is a crash, the undoer is handed `action`.
     pub(crate) fn register_action(&self, kind: &str, payload: Text, action: Opaque) -> Result<StoreFuture<UndoHandle>> {
         let participant = self.participant().clone();
-        if !participant.transaction.engine.0.undoer.as_ref().is_some_and(|undoer| undoer.knows(kind)) {
+        if !participant.transaction.transactions.undoer.knows(kind) {
             return Err(unknown("undo kind", kind, "undo"));
         }
         check_name("An undo's kind", kind)?;
         read_payload(&payload)?;
         let undo = Undo { number: 0, step: participant.step, kind: kind.to_owned(), payload };
         // A tool that has run out of time may be about to act all the same, or may have.
-        let (registered, flight) =
-            participant.change(&[Phase::Open, Phase::Failed], |work, limit| work.register(undo, action, limit))?;
+        let (registered, pending) = participant
+            .change(&[Phase::Open, Phase::Failed], |changes, limit| changes.register(undo, action, limit))?;
         Ok(async move {
-            flight.land(Some(registered.clone())).await?;
+            pending.store(Some(registered.clone())).await?;
             // Whoever still waits is a branch that the tool left behind when it failed, and must not act.
             if participant.is_being_undone() { Err(over()) } else { Ok(UndoHandle { participant, registered }) }
         }
@@ -169,23 +171,28 @@ impl Scope {
         self.participant().progress.lock().failure.get_or_insert(error);
     }
 
-    /// Says that the tool's code has stopped. The future ends with any undos that were waiting for that.
+    /// Says that the tool's code has stopped. The future resolves when the undos that waited for that have run.
     pub fn tool_stopped(&self) -> impl Future<Output = ()> + Send + use<> {
         let participant = self.participant().clone();
-        participant.settled.cancel();
+        participant.tool_stopped.cancel();
         async move { participant.await_undos().await }
     }
 
-    /// For a call that has ended without its tool. The future ends once its undos have run, whether or not that stops.
+    /// For a call that ended while its tool ran on. The future resolves once its undos have run, even if the tool hasn't stopped.
     pub fn rolled_back(&self) -> impl Future<Output = ()> + Send + use<> {
         let participant = self.participant().clone();
         async move {
-            participant.transaction.engine.0.transactions.stopped.run_until_cancelled(participant.cleared()).await;
+            participant
+                .transaction
+                .transactions
+                .stopped()
+                .run_until_cancelled(participant.rolled_back.cancelled())
+                .await;
         }
     }
 
     fn check_running(&self) -> Result<()> {
-        if self.presence.call.is_over() { Err(over()) } else { Ok(()) }
+        if self.guard.call.is_over() { Err(over()) } else { Ok(()) }
     }
 
     fn key(&self, key: &str) -> Result<String> {
@@ -208,59 +215,59 @@ impl UndoHandle {
             }
             _ => payload.clone(),
         };
-        let amend = |work: &mut Work, limit| work.amend(&self.registered, merged, limit);
-        let ((), flight) = self.participant.change(&[Phase::Open, Phase::Failed], amend)?;
-        Ok(flight.land(Some(self.registered.clone())).boxed())
+        let amend = |changes: &mut Changes, limit| changes.amend(&self.registered, merged, limit);
+        let ((), pending) = self.participant.change(&[Phase::Open, Phase::Failed], amend)?;
+        Ok(pending.store(Some(self.registered.clone())).boxed())
     }
 }
 
 impl Participant {
-    /// Changes the transaction's work, if the call is in one of these phases. The call's end waits for the flight.
+    /// Adds to the transaction's changes, if the call is in one of these phases. The call's end waits for the write.
     fn change<T>(
         self: &Arc<Self>,
         phases: &[Phase],
-        change: impl FnOnce(&mut Work, usize) -> Result<T>,
-    ) -> Result<(T, Flight)> {
+        change: impl FnOnce(&mut Changes, usize) -> Result<T>,
+    ) -> Result<(T, PendingWrite)> {
         let progress = self.progress.lock();
         if !phases.contains(&progress.phase) {
             return Err(over());
         }
-        let changed = change(&mut self.transaction.state().work, self.transaction.engine.0.limits.transaction_bytes)?;
-        self.in_flight.send_modify(|count| *count += 1);
+        let changed = change(&mut self.transaction.state().changes, self.transaction.limits().transaction_bytes)?;
+        self.pending_writes.send_modify(|count| *count += 1);
         let failure = Some(Error::new(Code::Internal, "The tool didn't wait for a write to its transaction."));
-        Ok((changed, Flight { participant: self.clone(), failure }))
+        Ok((changed, PendingWrite { participant: self.clone(), failure }))
     }
 }
 
 /// A write on its way to the store.
-struct Flight {
+struct PendingWrite {
     participant: Arc<Participant>,
-    /// What fails the call if the flight ends now.
+    /// What fails the call if this is dropped now.
     failure: Option<Error>,
 }
 
-impl Flight {
-    async fn land(mut self, undo: Option<Arc<Registered>>) -> Result<()> {
+impl PendingWrite {
+    async fn store(mut self, undo: Option<Arc<RegisteredUndo>>) -> Result<()> {
         let transaction = &self.participant.transaction;
         let write = async {
-            transaction.record().await?;
+            transaction.ensure_stored().await?;
             match undo {
-                Some(undo) => transaction.shared.custody.write(&transaction.engine, Entry::Undo(undo.get())).await,
+                Some(undo) => transaction.lease.write(Entry::Undo(undo.get())).await,
                 None => Ok(()),
             }
         };
-        let landed = write.await;
-        self.failure = landed.clone().err();
-        landed
+        let stored = write.await;
+        self.failure = stored.clone().err();
+        stored
     }
 }
 
-impl Drop for Flight {
+impl Drop for PendingWrite {
     fn drop(&mut self) {
         if let Some(failure) = self.failure.take() {
             self.participant.progress.lock().failure.get_or_insert(failure);
         }
-        self.participant.in_flight.send_modify(|count| *count -= 1);
+        self.participant.pending_writes.send_modify(|count| *count -= 1);
     }
 }
 

@@ -1,5 +1,5 @@
-//! A call as a step: it waits for its turn, takes the road like any other, and holds the turn until it is over and
-//! whatever it failed at has been undone.
+//! A call as a step: it waits for the transaction's lock, goes through the pipeline like any other, and holds the lock
+//! until it is over and, if it failed, undone.
 
 use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
@@ -8,7 +8,10 @@ use tokio::{runtime::Handle, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    FailedStep, OnFailure, Participant, StepResult, Transaction, TransactionStatus, Turn,
+    OnFailure, Participant, StepResult, Transaction,
+    lease::TAKEN_OVER,
+    live::{Ending, FailedStep, Lock},
+    participant::Role,
     producer::producer,
     reference::ReferenceDecoder,
     rewind::{self, Plan},
@@ -23,19 +26,19 @@ const HINTS_KEPT: usize = 32;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 const GAVE_UP: &str = "a step kept failing however far it went back";
 
-/// What a supervisor is given.
-struct Underway {
+/// A step under way. It holds the transaction's lock.
+struct ActiveStep {
     participant: Arc<Participant>,
     tool: Text,
     references: Arc<ReferenceDecoder>,
     interruption: CancellationToken,
-    _turn: Turn,
+    _lock: Lock,
 }
 
-impl Drop for Underway {
+impl Drop for ActiveStep {
     fn drop(&mut self) {
-        self.participant.answered_for.cancel();
-        self.participant.transaction.engine.0.transactions.steps.lock().remove(&self.participant.call);
+        self.participant.rewind_done.cancel();
+        self.participant.transaction.transactions.steps.lock().remove(&self.participant.call);
     }
 }
 
@@ -44,7 +47,7 @@ impl Transaction {
     ///
     /// The step has the transaction's identity. `options` may add what that leaves out, but not another tenant.
     pub async fn call(&self, request: CallRequest, options: CallOptions) -> StepResult {
-        let interruption = self.state().interruption.clone();
+        let interruption = self.live.state().interruption.clone();
         self.step(request, options, u32::MAX, interruption).await
     }
 
@@ -55,14 +58,14 @@ impl Transaction {
             return Vec::new();
         };
         let mut steps: Vec<StepResult> = Vec::new();
-        // All of its calls wait from now on, for whoever rewinds or commits meanwhile.
-        let (interruption, answering) = (self.state().interruption.clone(), self.shared.answering.subscribe());
+        // From now on a rewind cancels all of its calls, and a commit waits for all of them.
+        let (interruption, model_turn) = (self.live.state().interruption.clone(), self.live.model_turns.subscribe());
         // After a failure, steps no longer have the numbers that the model expected when it referred to them.
         let (mut first_failure, mut was_rewound) = (u32::MAX, false);
         for (request, options) in calls {
-            let (is_parked, next) = (self.is_parked().await, self.state().next_step());
+            let (is_parked, next) = (self.is_parked().await, self.live.state().next_step());
             let not_run = |why: &str| Outcome::from(Error::new(Code::Conflict, format!("Not run: {why}")));
-            let step = if let Err(ended) = self.check_open() {
+            let step = if let Err(ended) = self.live.check_open() {
                 self.refuse(request, options, ended.into()).await
             } else if is_parked {
                 let why =
@@ -79,81 +82,81 @@ impl Transaction {
             was_rewound |= step.next_step < step.step;
             steps.push(step);
         }
-        drop(answering);
+        drop(model_turn);
         let fitted = self.engine.fit_turn(steps.iter().map(|step| step.result.clone()).collect(), &owner).await;
         steps.into_iter().zip(fitted).map(|(step, result)| StepResult { result, ..step }).collect()
     }
 
-    /// `horizon` is the first step that the arguments may not refer to.
+    /// `first_failure` is the first step that the arguments may not refer to.
     async fn step(
         &self,
         mut request: CallRequest,
         mut options: CallOptions,
-        horizon: u32,
+        first_failure: u32,
         interruption: CancellationToken,
     ) -> StepResult {
         let tool = Text::from(&request.name()[..request.name().floor_char_boundary(128)]);
-        let turn = match self.await_turn(&options, &interruption).await {
-            Ok(turn) => turn,
+        let lock = match self.await_lock(&options, &interruption).await {
+            Ok(lock) => lock,
             Err(refusal) => {
                 if !interruption.is_cancelled() {
-                    let number = self.state().next_step();
+                    let number = self.live.state().next_step();
                     self.note_failure(number, &tool, refusal.clone());
                 }
                 return self.refuse(request, options, refusal.map_or(Outcome::Cancelled, Outcome::from)).await;
             }
         };
-        let number = self.state().next_step();
-        let trust = self.state().trust;
-        let references = ReferenceDecoder::attach(&mut request, self, horizon);
-        let participant = Participant::new(self.clone(), number, request.id, false, Handle::current());
-        self.engine.0.transactions.steps.lock().insert(request.id, participant.clone());
+        let number = self.live.state().next_step();
+        let trust = self.live.state().trust;
+        let references = ReferenceDecoder::attach(&mut request, self, first_failure);
+        let participant = Participant::new(self.live.clone(), number, request.id, Role::Step, Handle::current());
+        self.live.transactions.steps.lock().insert(request.id, participant.clone());
         options.identity = self.identity_of(&options.identity);
         let mut trip = self.engine.set_out(&mut request, &mut options);
         trip.join(participant.clone());
 
-        let ((tell, heard), (answer, answered)) = (oneshot::channel(), oneshot::channel());
+        let ((send_result, first_result), (answer, answered)) = (oneshot::channel(), oneshot::channel());
         tokio::spawn(self.clone().supervise(
-            Underway { participant, tool, references, interruption, _turn: turn },
-            heard,
+            ActiveStep { participant, tool, references, interruption, _lock: lock },
+            first_result,
             answer,
         ));
         let result = self.engine.travel(trip, &request, &options, (trust == Trust::Untrusted).then_some(trust)).await;
-        let _unheard = tell.send(result.clone());
+        let _receiver_may_be_gone = send_result.send(result.clone());
         answered.await.unwrap_or_else(|_| self.report(result, number))
     }
 
     /// `Err(None)` if the step was cancelled.
-    async fn await_turn(&self, options: &CallOptions, interruption: &CancellationToken) -> Result<Turn, Option<Error>> {
+    async fn await_lock(&self, options: &CallOptions, interruption: &CancellationToken) -> Result<Lock, Option<Error>> {
         if options.identity.tenant_id.as_deref().is_some_and(|tenant| tenant != self.identity().tenant()) {
             return Err(
                 Error::new(Code::InvalidArgument, "A step can't have another tenant than its transaction.").into()
             );
         }
-        let turn = tokio::select! {
+        let lock = tokio::select! {
             biased;
             () = interruption.cancelled() => return Err(None),
             () = aborted(options.signal.as_ref()) => return Err(None),
-            turn = self.turn() => turn,
+            lock = self.live.lock() => lock,
         };
-        if self.shared.custody.is_lost(&self.engine).await {
-            drop(turn);
-            self.abort(super::lease::TAKEN_OVER).await;
-            return Err(self.check_open().err());
+        if self.live.lease.is_lost().await {
+            drop(lock);
+            self.live.abort(TAKEN_OVER).await;
+            return Err(self.live.check_open().err());
         }
-        self.check_open()?;
-        if let Some(FailedStep { step, .. }) = self.state().failed {
+        self.live.check_open()?;
+        if let Some(FailedStep { step, .. }) = self.live.state().failed {
             let message = format!("Not run: step {step} has failed, so the transaction can't be committed.");
             return Err(Some(Error::new(Code::Conflict, message)));
         }
-        Ok(turn)
+        Ok(lock)
     }
 
     /// Keeps the transaction from going on, if this step had to work. One with no `error` was cancelled.
     fn note_failure(&self, step: u32, tool: &Text, error: Option<Error>) {
-        if self.shared.on_failure == OnFailure::RollBack && !self.is_optional {
+        if self.live.on_failure == OnFailure::RollBack && !self.is_optional {
             let error = error.unwrap_or_else(|| Error::new(Code::Cancelled, "The call was cancelled."));
-            self.state().failed.get_or_insert_with(|| FailedStep { step, tool: tool.clone(), error });
+            self.live.state().failed.get_or_insert_with(|| FailedStep { step, tool: tool.clone(), error });
         }
     }
 
@@ -170,51 +173,51 @@ impl Transaction {
     async fn refuse(&self, mut request: CallRequest, mut options: CallOptions, why: Outcome) -> StepResult {
         options.identity = self.identity_of(&options.identity);
         let result = self.engine.set_out(&mut request, &mut options).end(why).await;
-        let number = self.state().next_step();
+        let number = self.live.state().next_step();
         self.report(result, number)
     }
 
     fn report(&self, result: Arc<CallResult>, step: u32) -> StepResult {
-        let mut state = self.state();
+        let mut state = self.live.state();
         let (next_step, hints) = (state.next_step(), state.hints.iter().cloned().collect());
         StepResult { result, step, next_step, hints, undo_errors: std::mem::take(&mut state.undo_errors) }
     }
 
-    /// Sees a step out, whether or not its caller stays. `heard` brings the result that the road gave that caller.
+    /// Waits for a step to complete and handles its failure, even if its caller goes away. `first_result` is the pipeline's.
     async fn supervise(
         self,
-        step: Underway,
-        heard: oneshot::Receiver<Arc<CallResult>>,
+        step: ActiveStep,
+        first_result: oneshot::Receiver<Arc<CallResult>>,
         answer: oneshot::Sender<StepResult>,
     ) {
-        let Underway { participant, .. } = &step;
+        let ActiveStep { participant, .. } = &step;
         let mut answer = Some(answer);
-        let last_word = async {
-            let result = heard.await.ok()?;
+        let completion = async {
+            let result = first_result.await.ok()?;
             if result.status.is_final() {
                 return Some(result);
             }
-            self.note_standing(&result);
+            self.note_status(&result);
             participant.progress.lock().was_parked = result.status == Status::Pending;
-            let _unheard = answer.take()?.send(self.report(result, participant.step));
+            let _receiver_may_be_gone = answer.take()?.send(self.report(result, participant.step));
             self.final_result(participant.call).await
         };
         let mut cancelling = pin!(self.engine.cancel(participant.call, &Access::Operator).fuse());
-        let calling_off = async {
+        let interrupted = async {
             step.interruption.cancelled().await;
-            // A store that is away can't keep a step waiting. That it never starts is seen to below.
+            // If the store can't record the cancellation, stop waiting: the rollback below keeps the step from starting.
             if cancelling.as_mut().await.is_ok() {
                 pending::<()>().await;
             }
         };
         let result = tokio::select! {
-            result = last_word => result,
-            () = calling_off => None,
+            result = completion => result,
+            () = interrupted => None,
         };
 
         let is_undone = participant.start_rollback();
-        if is_undone && self.engine.0.shutdown.check_open().is_err() {
-            self.state().is_cut_short = true;
+        if is_undone && self.live.transactions.services.shutdown.check_open().is_err() {
+            self.live.state().failed_while_closing = true;
         }
         if answer.is_none() && step.interruption.is_cancelled() && !cancelling.is_terminated() {
             // The store may have applied it by now, and only this attempt would then announce the result.
@@ -227,66 +230,76 @@ impl Transaction {
             }
             self.note_failure(participant.step, &step.tool, None);
             let _may_be_over = self.engine.cancel(participant.call, &Access::Operator).await;
-            return if is_undone { participant.cleared().await } else { self.unwind(participant.step).await };
+            return if is_undone {
+                participant.rolled_back.cancelled().await
+            } else {
+                self.live.undo_from(participant.step).await
+            };
         };
-        self.note_standing(&result);
+        self.note_status(&result);
         let has_failed = is_undone || result.status != Status::Ok;
         if has_failed {
             self.note_failure(participant.step, &step.tool, result.error.clone());
         }
         if has_failed && !is_undone {
-            // An operator has had the last word on a step whose claim ran out.
-            self.unwind(participant.step).await;
+            // The step's claim ran out, and an operator has resolved it as failed.
+            self.live.undo_from(participant.step).await;
         }
-        let result = if has_failed { self.go_back(&step, result).await } else { result };
-        participant.answered_for.cancel();
+        let result = if has_failed { self.handle_failure(&step, result).await } else { result };
+        participant.rewind_done.cancel();
         let (report, participant) = (self.report(result, participant.step), participant.clone());
-        // The turn goes first if it can, so that the caller finds the transaction ready.
-        let still_held = (is_undone && !participant.is_cleared()).then_some(step);
-        let _unheard = answer.map(|answer| answer.send(report));
+        // The lock is released first if it can be, so that the caller finds the transaction ready.
+        let still_held = (is_undone && !participant.rolled_back.is_cancelled()).then_some(step);
+        let _receiver_may_be_gone = answer.map(|answer| answer.send(report));
         if let Some(_step) = still_held {
-            participant.cleared().await;
+            participant.rolled_back.cancelled().await;
         }
     }
 
-    /// `None` if there is no learning it.
+    /// `None` if the result can't be found out.
     async fn final_result(&self, id: Id) -> Option<Arc<CallResult>> {
         loop {
             match self.engine.wait(id, &Access::Operator).await {
                 Err(error) if error.code == Code::StoreUnavailable => {
-                    self.engine.0.shutdown.halted.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAILURE)).await?;
+                    self.live
+                        .transactions
+                        .services
+                        .shutdown
+                        .halted
+                        .run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAILURE))
+                        .await?;
                 }
                 waited => return waited.ok(),
             }
         }
     }
 
-    fn note_standing(&self, result: &CallResult) {
-        let mut state = self.state();
+    fn note_status(&self, result: &CallResult) {
+        let mut state = self.live.state();
         state.parked = (result.status == Status::Pending).then_some(result.id);
         state.trust = state.trust.max(result.trust);
     }
 
     async fn is_parked(&self) -> bool {
-        let Some(id) = self.state().parked else { return false };
-        // Its supervisor may not have heard yet that it has been decided.
+        let Some(id) = self.live.state().parked else { return false };
+        // Its supervisor may not know yet that it has been decided.
         self.engine.get(id, &Access::Operator).await.is_ok_and(|result| result.status == Status::Pending)
     }
 
-    /// Notes a failure, goes as far back as that calls for, and tells the model so.
-    async fn go_back(&self, step: &Underway, result: Arc<CallResult>) -> Arc<CallResult> {
+    /// Notes a failure, rewinds as far as that calls for, and tells the model so.
+    async fn handle_failure(&self, step: &ActiveStep, result: Arc<CallResult>) -> Arc<CallResult> {
         let (participant, number) = (&step.participant, step.participant.step);
         let input = participant.progress.lock().input.clone();
         let plan = {
-            let state = &mut *self.state();
+            let state = &mut *self.live.state();
             if result.status != Status::Cancelled && !state.hints.contains(&result.content) {
                 state.hints.drain(..(state.hints.len() + 1).saturating_sub(HINTS_KEPT));
                 state.hints.push_back(result.content.clone());
             }
-            match input.filter(|_| self.shared.on_failure == OnFailure::Rewind && !rewind::is_own_fault(&result)) {
+            match input.filter(|_| self.live.on_failure == OnFailure::Rewind && !rewind::needs_no_rewind(&result)) {
                 Some(input) => {
                     let culprit = producer(&result, &input, &step.references.used(), &state.steps);
-                    state.ladder.after_failure(number, culprit)
+                    state.planner.after_failure(number, culprit)
                 }
                 None => Plan::From(number),
             }
@@ -294,19 +307,19 @@ impl Transaction {
         if plan == Plan::From(number) {
             return result;
         }
-        // Calls that wait for their turn were made on what is about to be undone.
-        self.state().interrupt();
-        participant.cleared().await;
+        // Calls that wait for the lock rely on what is about to be undone.
+        self.live.state().interrupt();
+        participant.rolled_back.cancelled().await;
         match plan {
-            Plan::From(target) if self.check_held().await.is_ok() => {
-                self.unwind(target).await;
+            Plan::From(target) if self.live.check_lease().await.is_ok() => {
+                self.live.undo_from(target).await;
                 self.with_note(
                     &result,
                     &format!("Step {target} and all after it were undone. Continue from step {target}."),
                 )
             }
             _ => {
-                self.roll_back(TransactionStatus::Aborted, Some(GAVE_UP)).await;
+                self.live.undo_and_end(Ending::aborted(GAVE_UP)).await;
                 self.with_note(&result, "The transaction has been rolled back, and can't go on.")
             }
         }

@@ -14,7 +14,6 @@ use crate::{
     hooks::Proposal,
     pipeline::guard::{Trip, aborted},
     store::{Record, Stage},
-    transaction::Participant,
 };
 
 /// How an attempt to claim a call ended.
@@ -134,7 +133,7 @@ impl Engine {
             );
             Error::new(Code::UnknownTool, message)
         })?;
-        let participant = Participant::of(self, record)?;
+        let participant = self.0.transactions.participant_of(record)?;
         let trust = record.call.trust.max(self.stored_trust(&identity).await?);
         let call = self.live_call(id, record.call_id.clone(), name, identity);
         let claim = Id::random();
