@@ -15,10 +15,10 @@ use toolbay_store::Place;
 use super::{wasm as component, wasm::Placement};
 use crate::{
     executor::{
-        callbacks::Handlers,
+        callbacks::{Handlers, Js},
         inbox::Channel,
         runtime::{Host, HostOwner, HostRef},
-        task::{Extras, Js, Port},
+        task::{Extras, Port},
     },
     from_json, thrown, to_json,
     wire::{incoming::Kept, outgoing::Hook},

@@ -4,27 +4,16 @@
 
 use std::{sync::Arc, task::Wake};
 
-use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
-use toolbay::{
-    CallOptions, Code, Error, Executor, Failure, Id, Identity, InputValidator, Opaque, Outcome, Output,
-    OutputValidator, Run, Status, Text,
-    arguments::Candidate,
-    hooks::{Approver, CallHook, Consent, Linker, Predicate, Proposal, Verdict, predicate_answer},
-    model::{self, Model},
-    schema::Issue,
-};
+use toolbay::{CallOptions, Code, Error, Failure, Identity, Opaque, Outcome, Run, Text, schema::Issue};
 
-use super::inbox::{Channel, Token};
-use crate::{
-    from_json, to_json,
-    wire::{
-        incoming::Kept,
-        outgoing::{Hook, Message, Question},
-    },
+use super::{
+    callbacks::Js,
+    inbox::{Channel, Token},
 };
+use crate::wire::outgoing::{Hook, Message, Question};
 
 pub struct Port {
     pub token: Token,
@@ -80,8 +69,7 @@ impl Port {
     }
 
     pub fn options(self: &Arc<Self>, identity: Identity, extras: Extras) -> CallOptions {
-        let on_tool_call =
-            (extras.0 & Extras::HOOK != 0).then(|| Arc::new(Js(Hook::CallersOnToolCall)) as Arc<dyn CallHook>);
+        let on_tool_call = (extras.0 & Extras::HOOK != 0).then(|| Arc::new(Js(Hook::CallersOnToolCall)) as _);
         CallOptions {
             identity,
             signal: self.signal.clone(),
@@ -134,7 +122,7 @@ fn claimed(locals: &Opaque) {
     locals.get::<Port>().inspect(|port| port.channel.post(Message::Claimed(port.token)));
 }
 
-fn gone() -> Failure {
+pub fn gone() -> Failure {
     Error::new(Code::Internal, "The JavaScript side of the call is gone.").into()
 }
 
@@ -163,108 +151,6 @@ impl Drop for Asking<'_> {
     fn drop(&mut self) {
         if self.0.take_question(self.1).is_some() {
             self.0.channel.post(Message::Withdrawn(self.0.token, self.1));
-        }
-    }
-}
-
-/// Asks a hook, and gives the JSON of what it returned.
-async fn ask_for_json(locals: &Opaque, question: Question) -> Result<Option<Text>, Failure> {
-    match ask(locals, question).await? {
-        Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Json(json), .. })) => Ok(Some(json)),
-        Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Absent, .. })) => Ok(None),
-        _ => Err(Error::new(Code::PolicyError, "The hook's answer can't be read.").into()),
-    }
-}
-
-/// A function that lives in JavaScript.
-pub struct Js<T>(pub T);
-
-#[async_trait]
-impl CallHook for Js<Hook> {
-    async fn verdict(&self, call: &Proposal, locals: &Opaque) -> Result<Verdict, Failure> {
-        let answer = ask_for_json(locals, Question::Hook(self.0, Box::new(call.clone()))).await?;
-        Ok(Verdict::from_answer(answer.as_deref())?)
-    }
-}
-
-#[async_trait]
-impl Approver for Js<Hook> {
-    async fn consent(&self, call: &Proposal, locals: &Opaque) -> Result<Consent, Failure> {
-        let answer = ask_for_json(locals, Question::Hook(self.0, Box::new(call.clone()))).await?;
-        Ok(Consent::from_answer(answer.as_deref()))
-    }
-}
-
-#[async_trait]
-impl Linker for Js<()> {
-    async fn link(&self, id: Id, locals: &Opaque) -> Result<String, Failure> {
-        let answer = ask_for_json(locals, Question::Link(id)).await?;
-        let link = answer.and_then(|json| serde_json::from_str(&json).ok());
-        link.ok_or_else(|| Error::new(Code::InvalidDefinition, "It must return a string.").into())
-    }
-}
-
-#[async_trait]
-impl Model for Js<()> {
-    async fn generate(&self, request: &model::Request, locals: &Opaque) -> Result<model::Answer, Failure> {
-        let answer = ask_for_json(locals, Question::Model(to_json(request))).await?;
-        Ok(from_json(&answer.unwrap_or_default(), Code::ModelError)?)
-    }
-}
-
-/// The parts of a tool that JavaScript keeps.
-pub type ToolParts = Js<Kept>;
-
-#[async_trait]
-impl Predicate for ToolParts {
-    async fn needs_approval(&self, call: &Proposal, locals: &Opaque) -> Result<bool, Failure> {
-        let question = Question::NeedsApproval { tool: self.0.number, call: Box::new(call.clone()) };
-        Ok(predicate_answer(ask_for_json(locals, question).await?.as_deref())?)
-    }
-}
-
-#[async_trait]
-impl InputValidator for ToolParts {
-    async fn validate(
-        &self,
-        candidate: &Candidate,
-        with_output: bool,
-        locals: &Opaque,
-    ) -> Result<Result<Option<Text>, Vec<Issue>>, Failure> {
-        let (json, revivals) = (candidate.json().clone(), candidate.revivals().to_vec());
-        match ask(locals, Question::Input { tool: self.0.number, json, revivals, with_output }).await? {
-            Answer::Issues(issues) => Ok(Err(issues)),
-            Answer::Outcome(Outcome::Ok(output)) => Ok(Ok(output.body.json().cloned())),
-            _ => Err(gone()),
-        }
-    }
-}
-
-#[async_trait]
-impl OutputValidator for ToolParts {
-    async fn validate(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure> {
-        let content = output.content.clone();
-        match ask(locals, Question::Output { tool: self.0.number, output: Box::new(output) }).await? {
-            Answer::Issues(issues) => Ok(Err(issues)),
-            Answer::Outcome(Outcome::Ok(parsed)) => Ok(Ok(Output { content, ..parsed })),
-            _ => Err(gone()),
-        }
-    }
-}
-
-impl Executor for ToolParts {
-    fn start(&self, run: Run) {
-        if let Some(port) = run.locals().get::<Port>() {
-            port.state().run = Some(run.clone());
-            port.channel.post(Message::Start { token: port.token, tool: self.0.number, run: run.clone() });
-        }
-    }
-
-    fn interrupted(&self, locals: &Opaque, status: Status) {
-        if let Some(port) = locals.get::<Port>() {
-            // Nothing stops a JavaScript handler. It says when it has stopped by itself.
-            port.state().run.iter().for_each(Run::detach);
-            port.channel.post(Message::Interrupted(port.token, status));
         }
     }
 }
