@@ -125,7 +125,7 @@ describe("trust", () => {
       expect(results.map(({ value }) => value)).toEqual(["untrusted", "untrusted", "trusted", "trusted", "trusted"]);
     });
 
-    test("a listener hears an untrusted event only once the session is marked", async () => {
+    test("a listener receives an untrusted event only once the session is marked", async () => {
       const place = store();
       const reader = open({ store: place, tools });
       const asker = place ? open({ store: place, tools }) : reader;

@@ -323,7 +323,7 @@ describe("deadlines and cancellation", () => {
     expect([result.status, starts]).toEqual(["cancelled", 0]);
   });
 
-  test("so does one that fires on the way", async () => {
+  test("a signal that fires before the tool starts keeps it from starting", async () => {
     let starts = 0;
     const [early, late] = [new AbortController(), new AbortController()];
     const watched = executing(() => starts++);
@@ -336,12 +336,15 @@ describe("deadlines and cancellation", () => {
     expect([(await Promise.all(calls)).map(({ status }) => status), starts]).toEqual([["cancelled", "cancelled"], 0]);
   });
 
-  test.each([undefined, () => {}])("and so does cancel, from a tool_call listener", async (onToolCall) => {
-    let starts = 0;
-    const runtime = executing(() => starts++, {}, { onToolCall });
-    runtime.on("tool_call", ({ id }) => runtime.cancel(id));
-    expect([(await runtime.call(t)).status, starts]).toEqual(["cancelled", 0]);
-  });
+  test.each([undefined, () => {}])(
+    "cancel from a tool_call listener keeps the tool from starting",
+    async (onToolCall) => {
+      let starts = 0;
+      const runtime = executing(() => starts++, {}, { onToolCall });
+      runtime.on("tool_call", ({ id }) => runtime.cancel(id));
+      expect([(await runtime.call(t)).status, starts]).toEqual(["cancelled", 0]);
+    },
+  );
 
   test("a results.url that hangs costs only the link", async () => {
     const runtime = executing(() => "x".repeat(200_000), { timeoutMs: 200 }, { results: { url: never } });

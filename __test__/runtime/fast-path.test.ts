@@ -1,4 +1,4 @@
-// A plain call skips the engine's machinery for waiting. Nobody may be able to tell.
+// A call on the fast path must behave exactly as it would in the pipeline.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { runInNewContext } from "node:vm";
@@ -26,9 +26,9 @@ const handlers = {
   }),
 };
 
-test.each(Object.entries(handlers))("%s gives the same by either way", async (_, execute) => {
+test.each(Object.entries(handlers))("%s gives the same on the fast path and in the pipeline", async (_, execute) => {
   const seen = [];
-  // A call with skills takes the road, and is shown to nobody either.
+  // A call with skills goes through the pipeline, with no hook or listener to change it.
   for (const skills of [undefined, []]) {
     const runtime = open({
       tools: [defineTool({ name: "t", input: z.object({ n: z.number().default(1) }), execute })],
@@ -44,7 +44,7 @@ test.each(Object.entries(handlers))("%s gives the same by either way", async (_,
   expect(seen[0]).toEqual(seen[1]);
 });
 
-test("a call can be found, cancelled and closed on before the event loop has turned", async () => {
+test("a call can be found, cancelled and closed on within one tick of the event loop", async () => {
   let id = "";
   const execute = (_, ctx) => {
     id = ctx.id;
@@ -68,7 +68,7 @@ test("a signal that fires before the tool's value still wins", async () => {
   expect((await call).status).toBe("cancelled");
 });
 
-test("a listener for results hears of it", async () => {
+test("a listener for results receives a fast call's result", async () => {
   const runtime = open({ tools: [defineTool({ name: "t", execute: () => 1 })] });
   const heard = [];
   runtime.on("tool_result", ({ value }) => heard.push(value));

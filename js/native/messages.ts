@@ -1,4 +1,4 @@
-// What Rust says. `crates/toolbay-node/src/wire/outgoing.rs` writes it.
+// The messages that Rust sends. `crates/toolbay-node/src/wire/outgoing.rs` writes it.
 
 import type { ModelRequest, Trust } from "../define/context.js";
 import type { NativeError } from "./index.js";

@@ -17,7 +17,7 @@ export function createFrameworkTools(
   { provider = "openai-chat", strict }: FrameworkToolsOptions = {},
 ): FrameworkTools {
   const { native } = view.bridge;
-  const dialect = attempt(() => native.createDialect(view.host, provider, strict === true));
+  const dialect = attempt(() => native.createDialect(view.runtimeId, provider, strict === true));
   const exported = JSON.parse(native.dialectExports(dialect)) as {
     tools: ({ function: Listed } | (Listed & { inputSchema: object }))[];
   };
@@ -40,8 +40,8 @@ export function createFrameworkTools(
       const turn = turnOf([call]);
       if (view.bridge.delivering) await view.bridge.delivering;
       const task = view.task<{ pass: PreparedCall } | CallResult>(options);
-      native.beginScreen(view.host, turn, task.token, task.extras, identityJson(options), handleOf(place));
-      const outcome = await task.go();
+      native.beginScreen(view.runtimeId, turn, task.token, task.flags, identityJson(options), handleOf(place));
+      const outcome = await task.run();
       if (!("pass" in outcome)) return { result: outcome };
       unused.add(outcome.pass);
       return { prepared: outcome.pass };
@@ -51,8 +51,8 @@ export function createFrameworkTools(
       const checked = checkCallOptions({ signal: options?.signal, locals: options?.locals });
       if (!unused.delete(prepared)) throw new ToolbayError("conflict", "The call has been started already.");
       const task = view.task<CallResult>(checked);
-      native.beginProceed(view.host, task.token, task.extras, JSON.stringify(prepared), handleOf(options?.place));
-      return task.go();
+      native.beginProceed(view.runtimeId, task.token, task.flags, JSON.stringify(prepared), handleOf(options?.place));
+      return task.run();
     },
   };
 }

@@ -18,7 +18,7 @@ export interface ViewOptions {
   readonly generate?: Generate | undefined;
 }
 
-/** What the active skills say, besides which tools there are. */
+/** What the active skills contribute other than tools. */
 export interface Guidance {
   /** Their prompts, in order. */
   readonly systemPrompt?: string;

@@ -88,7 +88,7 @@ export function readAccess(method: string, options: Access | undefined, ...other
   if (options === undefined) return {};
   const rules = { ...passedOn(...others, ...IDENTITY), allTenants: BOOLEAN };
   checkOptions(method, options, rules);
-  // A slip must not widen the reach, so a key counts even where its value is undefined.
+  // A typo must not widen access, so a key counts even where its value is undefined.
   for (const key in options) if (!Object.hasOwn(rules, key)) throw unknownOption(method, key, rules);
   if ("tenantId" in options && options.tenantId === undefined) {
     throw misuse("tenantId is undefined. Pass the tenant, or { allTenants: true } to reach every tenant.");

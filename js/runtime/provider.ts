@@ -37,7 +37,7 @@ export function createProvider<Name extends ProviderName>(
   const { strict, skills } = settings;
   const view = base.with({ skills });
   const { native } = view.bridge;
-  const dialect = attempt(() => native.createDialect(view.host, String(provider), strict === true));
+  const dialect = attempt(() => native.createDialect(view.runtimeId, String(provider), strict === true));
   const { tools, warnings } = JSON.parse(native.dialectExports(dialect)) as Provider<Name>;
   return {
     tools,
@@ -74,7 +74,7 @@ function markDelivered(view: View, results: readonly CallResult[]): void {
   if (gated.length === 0) return;
   const { bridge } = view;
   const operation = { method: "markDelivered", id: "", delivered: gated.map(({ id, status }) => [id, status]) };
-  const delivering = Promise.allSettled([bridge.delivering, beginOperation(view, operation, undefined).go()]).then(
+  const delivering = Promise.allSettled([bridge.delivering, beginOperation(view, operation, undefined).run()]).then(
     () => {
       if (bridge.delivering === delivering) bridge.delivering = undefined;
     },

@@ -19,7 +19,7 @@ export function isToolEntry(entry: unknown): boolean {
   return held(entry, TOOL) !== undefined || held(entry, FACTORY) !== undefined;
 }
 
-export function register({ bridge, host }: View, entry: unknown): Registered {
+export function register({ bridge, runtimeId }: View, entry: unknown): Registered {
   const placed = held<ToolSpec>(held(entry, FACTORY) ? (entry as () => unknown)() : entry, TOOL);
   if (!placed) {
     const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
@@ -54,7 +54,7 @@ export function register({ bridge, host }: View, entry: unknown): Registered {
   const { lifecycle } = tool;
   let closing: Promise<void> | undefined;
   if (lifecycle) bridge.closers.set(kept, () => (closing ??= lifecycle.close()));
-  registered.limitMs = attempt((addon) => addon.register(host, name, spec, kept, component?.bytes));
+  registered.limitMs = attempt((addon) => addon.register(runtimeId, name, spec, kept, component?.bytes));
   bridge.hasGuests ||= component !== undefined;
   return registered;
 }
@@ -72,13 +72,13 @@ function contract(tool: ToolSpec, side: "input" | "output"): { json: string; lib
   try {
     return { json: schemaJson(library ? exportSchema(schema, side) : schema), library };
   } catch (error) {
-    // The library still judges the output. Only MCP would have been told its shape.
+    // The library still validates the output. Only MCP would have been told its shape.
     if (library && side === "output") return { json: "{}", library };
     throw badDefinition(tool.name, side, messageOf(error), error);
   }
 }
 
-/** A default of a BigInt is written as that BigInt travels. */
+/** A default of a BigInt is written as a string, as a BigInt argument is. */
 function schemaJson(schema: unknown): string {
   const json = plainJson(schema);
   if (json !== undefined) return json;

@@ -32,14 +32,14 @@ export function buildRuntime(options: RuntimeOptions, runnable: Runnable): Runti
 }
 
 function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime {
-  const { bridge, host } = view;
+  const { bridge, runtimeId } = view;
   const operate = async <Answer>(
     method: string,
     id: unknown,
     access: Access | undefined,
     fields = {},
     outcome?: Report,
-  ): Promise<Answer> => beginOperation<Answer>(view, { method, id, ...fields }, access, outcome).go();
+  ): Promise<Answer> => beginOperation<Answer>(view, { method, id, ...fields }, access, outcome).run();
 
   const runtime: Runtime = {
     call: (request, options) => call(view, request, options) as never,
@@ -76,11 +76,11 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
 
     tools: {
       register: (tool) => view.register(tool),
-      list: () => JSON.parse(bridge.native.listTools(host)),
+      list: () => JSON.parse(bridge.native.listTools(runtimeId)),
     },
     skills: {
-      register: (skill) => attempt((addon) => addon.registerSkill(host, wire(skill ?? null))),
-      list: () => JSON.parse(bridge.native.listSkills(host)),
+      register: (skill) => attempt((addon) => addon.registerSkill(runtimeId, wire(skill ?? null))),
+      list: () => JSON.parse(bridge.native.listSkills(runtimeId)),
     },
     artifacts: { read: (url, access) => operate("readArtifact", url, access) },
 
@@ -99,14 +99,14 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
   const internals: RuntimeInternals = {
     revision: REVISION,
     tools: {
-      check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(host, provider, strict))),
-      mayPark: (name) => bridge.native.mayPark(host, name),
-      isParallel: (name) => bridge.native.isParallel(host, name),
+      check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(runtimeId, provider, strict))),
+      mayPark: (name) => bridge.native.mayPark(runtimeId, name),
+      isParallel: (name) => bridge.native.isParallel(runtimeId, name),
     },
     calls: {
       records: (query, access) => operate("records", "", access, query),
       record: (id, access) => operate("record", id, access),
-      checkAccess: (access) => attempt((addon) => addon.checkAccess(host, wire(access))),
+      checkAccess: (access) => attempt((addon) => addon.checkAccess(runtimeId, wire(access))),
       queue: () => createCallQueue(bridge.native),
       resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
       endSession: ({ tenantId, sessionId }) => operate("endSession", sessionId, { tenantId }),
@@ -121,7 +121,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     generate: view.generate,
     parkedModels: bridge.parkedModels,
     frameworkTools: (options) => createFrameworkTools(view, options),
-    allot: (sizes, spent) => bridge.native.allot(host, sizes, spent),
+    allot: (sizes, spent) => bridge.native.allot(runtimeId, sizes, spent),
     async shelve(results, options) {
       const { tenantId, userId, sessionId } = checkCallOptions(options);
       const contents = results.map(({ content, trust, budget = bridge.native.NOTICE_BYTES }) => [

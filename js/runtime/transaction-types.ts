@@ -16,7 +16,7 @@ interface Handlers<Payload> {
   effect(payload: Payload, info: HandlerInfo & { readonly key: string }): unknown;
 }
 
-/** Takes an effect back. It runs at least once, so it must bear repeating, and an effect that never happened. */
+/** Undoes an effect. It runs at least once, so it must be safe to repeat, and to run for an effect that never happened. */
 export type UndoHandler<Payload = unknown> = Handlers<Payload>["undo"];
 
 /** Delivers a committed effect. It runs at least once, always with the same `key`. */
@@ -61,7 +61,7 @@ export interface RewindReport {
   readonly undoErrors: readonly UndoError[];
 }
 
-/** How many effects left, and how many stay in the outbox. */
+/** How many effects were delivered, and how many stay in the outbox. */
 export interface DeliveryReport {
   readonly delivered: number;
   readonly undelivered: number;

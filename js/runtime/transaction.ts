@@ -12,8 +12,8 @@ import { createProvider } from "./provider.js";
 import type { BeginOptions, DeliveryReport, Transaction } from "./transaction-types.js";
 import type { Access, CallOptions, Runtime } from "./types.js";
 
-/** How often an open transaction looks whether the core has ended it. */
-const LOOK_MS = 60_000;
+/** How often an open transaction checks whether the core has ended it. */
+const CHECK_MS = 60_000;
 const SHARED_OPTIONS = {
   ...passedOn("tenantId", "userId", "sessionId", "runId", "signal", "locals"),
   references: BOOLEAN,
@@ -60,9 +60,9 @@ export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction
   };
 }
 
-function request<Answer>({ bridge, host }: View, fields: object): Promise<Answer> {
+function request<Answer>({ bridge, runtimeId }: View, fields: object): Promise<Answer> {
   const text = wire(fields);
-  return bridge.operate((token) => bridge.native.beginLedger(host, token, text));
+  return bridge.operate((token) => bridge.native.beginLedger(runtimeId, token, text));
 }
 
 async function begin(
@@ -76,34 +76,34 @@ async function begin(
   const { onFailure, references } = given ?? {};
   const commitsItself = method === "transaction";
   const id = await request<string>(view, { method: "begin", identity, onFailure, references, commitsItself });
-  const { bridge, host } = view;
-  const handle = attempt((addon) => addon.findTransaction(host, id));
+  const { bridge, runtimeId } = view;
+  const handle = attempt((addon) => addon.findTransaction(runtimeId, id));
   const summary = (): Transaction => JSON.parse(bridge.native.transactionSummary(handle));
   const end = async <Answer>(ending: unknown): Promise<Answer> => {
     try {
-      return await bridge.operate((token) => bridge.native.beginEnding(host, token, handle, wire(ending)));
+      return await bridge.operate((token) => bridge.native.beginEnding(runtimeId, token, handle, wire(ending)));
     } finally {
-      letGoIfEnded();
+      releaseIfEnded();
     }
   };
-  const letGoIfEnded = (): void => {
+  const releaseIfEnded = (): void => {
     if (summary().status === "open") return;
-    clearInterval(holding);
+    clearInterval(timer);
     unwatch?.();
   };
   // The timer keeps the runtime from being collected, which would leave an abandoned transaction with no undos to run.
-  const holding = setInterval(letGoIfEnded, LOOK_MS).unref();
+  const timer = setInterval(releaseIfEnded, CHECK_MS).unref();
 
   // The signal cancels every later step, so the earlier ones must not be left to commit alone.
-  let calledOff: Promise<unknown> | undefined;
-  const callOff = (): void => {
-    calledOff = end("rollback").catch(() => {});
+  let aborting: Promise<unknown> | undefined;
+  const abort = (): void => {
+    aborting = end("rollback").catch(() => {});
   };
-  const unwatch = signal && watchSignal(signal, callOff);
-  if (signal?.aborted) callOff();
+  const unwatch = signal && watchSignal(signal, abort);
+  if (signal?.aborted) abort();
   const explain = async (error: unknown): Promise<never> => {
-    await calledOff;
-    if (!calledOff || summary().status !== "rolled_back") throw error;
+    await aborting;
+    if (!aborting || summary().status !== "rolled_back") throw error;
     const message = "The transaction has been rolled back, because its signal fired.";
     throw new ToolbayError("conflict", message, { cause: signal?.reason });
   };

@@ -46,7 +46,7 @@ export interface CallOptions {
   readonly onToolCall?: RuntimeOptions["onToolCall"];
 }
 
-/** `pending` and `running` are not yet final. `unknown` means that the call started and we lost sight of it. */
+/** `pending` and `running` are not yet final. `unknown` means that the call started and its outcome was lost. */
 export type Status = "ok" | "error" | "denied" | "timeout" | "cancelled" | "unknown" | "pending" | "running";
 
 /** A failure in its original wording, for the app. */
@@ -230,7 +230,7 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly repair?: boolean | undefined;
   /** Rules for thrown errors, tried before the built-in ones. */
   readonly hints?: readonly HintRule[] | undefined;
-  /** How to take back each kind of effect that a tool may register. */
+  /** How to undo each kind of effect that a tool may register. */
   readonly undo?: Readonly<Record<string, UndoHandler>> | undefined;
   /** How to deliver the effects of each channel that a tool may stage on. */
   readonly effects?: Readonly<Record<string, EffectHandler>> | undefined;
@@ -301,11 +301,11 @@ export interface Runtime<Tools = Tool> {
   /** The tools as they are now, in one provider's dialect. */
   provider<Name extends ProviderName>(name: Name, options?: ProviderOptions): Provider<Name>;
 
-  /** How a call stands now. */
+  /** A call's result as it is now. */
   get(id: string, options?: Access): Promise<CallResult>;
   /** A call's final result. It keeps Node alive meanwhile, and rejects with `closed` if the runtime closes first. */
   wait(id: string, options?: Access): Promise<CallResult>;
-  /** Calls a call off, and says how it stands. */
+  /** Cancels a call, and gives its result as it then is. */
   cancel(id: string, options?: Access): Promise<CallResult>;
   /** A call's events, from the first to its result. */
   events(id: string, options?: Access): AsyncIterableIterator<CallEvent>;

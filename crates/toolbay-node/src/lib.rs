@@ -1,9 +1,9 @@
 //! The Node.js binding. It converts, and decides nothing.
 //!
-//! The engine's futures are polled on the JavaScript thread, by [`executor::runtime::Host`]. Where the road needs JavaScript (a
-//! validator, a hook, a handler) it posts a [`wire::outgoing::Message`] and waits; JavaScript takes the message, does the
-//! work and answers. So a call to a JavaScript tool never changes threads, while stores and wasm work on tokio and
-//! wake the JavaScript thread when they are done. `js/native/index.ts` declares what is exported here.
+//! The engine's futures are polled on the JavaScript thread, in [`executor`]. Where the pipeline needs JavaScript (a
+//! validator, a hook, a handler) it posts a message and waits; JavaScript takes the message, does the work and
+//! answers. So a call to a JavaScript tool never changes threads, while stores and wasm work on tokio and wake the
+//! JavaScript thread when they are done. `js/native/index.ts` declares what [`api`] exports.
 
 // Only Node calls the exported functions, so a test build sees no use of them.
 #![cfg_attr(test, allow(dead_code))]

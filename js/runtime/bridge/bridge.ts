@@ -1,10 +1,10 @@
-// One runtime's connection to the core. The core decides what happens next; this takes its messages and hands them on.
+// One runtime's connection to the core. The core decides what happens next; this dispatches its messages.
 
 import { setImmediate } from "node:timers";
 import { messageOf } from "../../define/errors.js";
 import type { Media } from "../../define/media.js";
 import type { ToolSpec } from "../../define/types.js";
-import { attempt, type Host, type Native, native, wire } from "../../native/index.js";
+import { attempt, type Native, native, type RuntimeId, wire } from "../../native/index.js";
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
 import type { Validator } from "../../schemas/validator.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
@@ -12,7 +12,7 @@ import { warn } from "../../shared/warn.js";
 import { type SizeLimits, sizeLimits } from "../../values/budget.js";
 import type { Generate } from "../internals.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../types.js";
-import { ShortCut } from "./fast-path.js";
+import { FastPath } from "./fast-path.js";
 import { Handlers, type HandlerTable } from "./handlers.js";
 import { renewInlineBudget } from "./inline-budget.js";
 import { Task } from "./task.js";
@@ -54,8 +54,8 @@ type Listener = (event: CallEvent) => unknown;
 
 /** Tokens stay small integers, which V8 handles fastest. */
 const TOKENS = 2 ** 30;
-/** A guest can emit faster than listeners listen, and must not keep the event loop from turning. */
-const EVENTS_A_TURN = 256;
+/** A guest can emit faster than listeners can handle, and must not block the event loop. */
+const EVENTS_PER_TICK = 256;
 
 /** Lets the addon reach a bridge without keeping an idle one from being collected. */
 class Anchor {
@@ -66,18 +66,18 @@ class Anchor {
 
 export class Bridge {
   readonly native: Native = native();
-  readonly host: Host;
-  /** Keeps the host. */
+  readonly runtimeId: RuntimeId;
+  /** Keeps the native runtime alive. */
   readonly owner: object;
   readonly hooks: Hooks;
-  /** Where writing a value as JSON stops. */
+  /** The sizes at which serializing a value stops. */
   readonly limits: SizeLimits;
   readonly tools = new Map<string, Registered>();
   /** What answers `ctx.model` for a parked call, by its id, where the runtime has no model. */
   readonly parkedModels = new BoundedMap<string, Generate>(MAX_PARKED_MODELS);
   /** Closes each tool of the runtime and of its views that has something to close, by the number that it is kept under. */
   readonly closers = new Map<number, () => Promise<void>>();
-  readonly shortCut = new ShortCut(this);
+  readonly fastPath = new FastPath(this);
   /** Whether it, or a view of it, has been given a wasm tool. */
   hasGuests = false;
   /** Settles once the store knows of each result that `followUp` has delivered. */
@@ -90,11 +90,11 @@ export class Bridge {
   #lastToken = 0;
   #lastOriginal = 0;
   #taking = false;
-  /** Takes the messages that a flood of events has put off. */
-  #rest: NodeJS.Immediate | undefined;
+  /** Is scheduled to take the messages left over after `EVENTS_PER_TICK` events. */
+  #leftovers: NodeJS.Immediate | undefined;
 
   constructor(config: object = {}, hooks: Hooks = {}, storage: Storage = {}) {
-    const plugs = {
+    const setup = {
       ...storage,
       onToolCall: !!hooks.onToolCall,
       onApproval: !!hooks.onApproval,
@@ -103,8 +103,8 @@ export class Bridge {
       effects: [...(hooks.effects?.keys() ?? [])],
     };
     this.hooks = hooks;
-    [this.host, this.owner] = attempt((addon) =>
-      addon.createHost(wire(config), wire(plugs), this.#anchor.takeMessages),
+    [this.runtimeId, this.owner] = attempt((addon) =>
+      addon.createHost(wire(config), wire(setup), this.#anchor.takeMessages),
     );
     this.limits = sizeLimits((config as { limits?: Partial<SizeLimits> }).limits);
     this.#anchor.idle = new WeakRef(this);
@@ -126,22 +126,22 @@ export class Bridge {
     if (this.#tasks.size === 0) this.#anchor.busy = undefined;
   }
 
-  /** Lets the core go on until it waits. Called from inside a message, it leaves the work to the outer loop. */
+  /** Polls the core and dispatches its messages until it is idle. A nested call leaves that to the outer one. */
   takeMessages(): void {
     if (this.#taking) return;
     if (this.hasGuests) renewInlineBudget(this.native);
     this.#taking = true;
     try {
-      for (let events = 0; events < EVENTS_A_TURN; ) {
-        const taken = this.native.nextMessage(this.host);
+      for (let events = 0; events < EVENTS_PER_TICK; ) {
+        const taken = this.native.nextMessage(this.runtimeId);
         if (taken === null) return;
         const message: Message =
           typeof taken === "string" ? JSON.parse(taken) : { token: taken.token, kind: "value", value: taken.bytes };
         if (message.kind === "event" || message.kind === "events") events++;
         this.#dispatch(message);
       }
-      this.#rest ??= setImmediate(() => {
-        this.#rest = undefined;
+      this.#leftovers ??= setImmediate(() => {
+        this.#leftovers = undefined;
         this.takeMessages();
       });
     } finally {
@@ -167,7 +167,7 @@ export class Bridge {
       .then(() => this.closers.delete(kept));
   }
 
-  /** Runs a task in the core that only answers. */
+  /** Runs a task that asks nothing of JavaScript, and resolves with its answer. */
   operate<Answer>(begin: (token: number) => void): Promise<Answer> {
     const task = new Task<Answer>(this);
     try {
@@ -176,7 +176,7 @@ export class Bridge {
       task.end();
       throw refusal;
     }
-    return task.go();
+    return task.run();
   }
 
   /** Keeps what JSON can't carry, until the core releases the number. */
@@ -199,7 +199,7 @@ export class Bridge {
     return original ?? { value: held ? heldValue : value, media: parts };
   }
 
-  /** Completes a result with what only JavaScript has. Most come whole. */
+  /** Completes a result with what only JavaScript has. Most need nothing added. */
   result(wired: WireResult, from: ValueRef | undefined, heldValue?: unknown): CallResult {
     if (from && wired.error) {
       wired.error.cause = this.original(from).value;
@@ -216,13 +216,13 @@ export class Bridge {
   }
 
   on(type: string, listener: Listener): () => void {
-    attempt((addon) => addon.listen(this.host, type, true));
+    attempt((addon) => addon.listen(this.runtimeId, type, true));
     const subscription = { listener };
     const subscriptions = this.#listeners.get(type) ?? new Set();
     this.#listeners.set(type, subscriptions.add(subscription));
     return () => {
       subscriptions.delete(subscription);
-      this.native.listen(this.host, type, subscriptions.size > 0);
+      this.native.listen(this.runtimeId, type, subscriptions.size > 0);
     };
   }
 

@@ -1,8 +1,8 @@
-// Begins a call: by the short cut if it is plain, and otherwise on the road.
+// Begins a call: on the fast path if it can, and otherwise in the pipeline.
 
 import { ToolbayError } from "../../define/errors.js";
 import { passedOn } from "../../define/option-rules.js";
-import { Extra, type TransactionHandle, wire } from "../../native/index.js";
+import { Flag, type TransactionHandle, wire } from "../../native/index.js";
 import { argumentText } from "../../values/arguments.js";
 import { identityJson, readCallOptions, refuseOtherKeys } from "../options.js";
 import type { CallOptions, CallRequest, CallResult } from "../types.js";
@@ -53,16 +53,16 @@ function begin(
 
   let earlyVerdict: EarlyVerdict | undefined;
   if (!unwritable && !view.parent && !transaction && !trace) {
-    const attempted = bridge.shortCut.attempt(written, options, token);
+    const attempted = bridge.fastPath.attempt(written, options, token);
     if (typeof attempted === "object") return attempted;
     earlyVerdict = attempted;
   }
   const task = view.task<CallResult>(options, token, trace);
   task.earlyVerdict = earlyVerdict;
   const text = unwritable ? wire(unwritable) : written.text;
-  const extras = task.extras | (unwritable ? Extra.Unwritable : written.parsed ? Extra.Parsed : 0);
-  bridge.native.beginCall(view.host, token, name, text, callId, extras, identityJson(options), transaction);
-  return task.go();
+  const flags = task.flags | (unwritable ? Flag.Unwritable : written.parsed ? Flag.Parsed : 0);
+  bridge.native.beginCall(view.runtimeId, token, name, text, callId, flags, identityJson(options), transaction);
+  return task.run();
 }
 
 /** Writes a call's arguments as text. */

@@ -14,7 +14,7 @@ export function events(view: View, id: string, access: Access | undefined): Asyn
     const batches = on(emitter, "batch", { close: ["end"] }) as AsyncIterable<[CallEvent[]]>;
     task = beginOperation(view, { method: "events", id }, access);
     task.onEvents = (batch) => emitter.emit("batch", batch.map(bridge.event, bridge));
-    const ended = task.go();
+    const ended = task.run();
     const end = (): boolean => emitter.emit("end");
     ended.then(end, end);
     for await (const [batch] of batches) yield* batch;
@@ -27,7 +27,7 @@ export function events(view: View, id: string, access: Access | undefined): Asyn
     return() {
       if (task && !task.ended) {
         task.receive({ kind: "value", value: null });
-        bridge.native.abandon(bridge.host, task.token);
+        bridge.native.abandon(bridge.runtimeId, task.token);
         bridge.takeMessages();
       }
       return reader.return();

@@ -13,7 +13,7 @@ import { sourceKind } from "../../values/unread.js";
 import { endOfWork } from "../remote-work.js";
 import type { Registered } from "./bridge.js";
 import { HandlerContext } from "./context.js";
-import type { PlainCall } from "./fast-path.js";
+import type { FastCall } from "./fast-path.js";
 import { asEnvelope, reportNothing, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
 import { Scope } from "./scope.js";
 import type { Task } from "./task.js";
@@ -23,7 +23,7 @@ const FIRST_SEQ = 1;
 const warnedOfReturn = new WeakSet<object>();
 const toNull = (): null => null;
 
-/** Bytes travel as base64, which the AI SDK takes too. */
+/** Bytes are sent as base64, which the AI SDK takes too. */
 function requestJson(request: ModelRequest): string {
   const json = boundedJson(request, function (key, field) {
     const raw = this[key];
@@ -35,8 +35,8 @@ function requestJson(request: ModelRequest): string {
 }
 
 export class Execution {
-  /** Who speaks to the core for the handler. */
-  owner: PlainCall | Task;
+  /** What passes the handler's reports to the core. */
+  owner: FastCall | Task;
   /** Is called once, when `hasStopped` becomes true. */
   onStopped: (() => void) | undefined;
   readonly #tool: Registered;
@@ -44,13 +44,13 @@ export class Execution {
   #controller: AbortController | undefined;
   #scope: Scope | undefined;
   #finished = false;
-  /** Is under way while the body that was given to `finish` is read. Nothing else that the handler gives counts. */
+  /** Is set once a body has been passed to `finish` to be read. Any later result from the handler is ignored. */
   #finishing: Promise<number | null> | undefined;
   /** Whether the handler has returned or thrown, or will never be run. */
   #hasSettled = false;
   #hasStopped = false;
 
-  constructor(owner: PlainCall | Task, tool: Registered, caller: Start) {
+  constructor(owner: FastCall | Task, tool: Registered, caller: Start) {
     const { step } = caller;
     const deadline = step ? step.deadline : tool.limitMs === null ? null : Date.now() + tool.limitMs;
     this.owner = owner;
@@ -68,7 +68,7 @@ export class Execution {
 
   #run(input: unknown): void {
     const { work } = this.#tool;
-    // The call may have ended on the way here. If its signal has fired, the core is about to end it.
+    // The call may have ended before this runs. If its signal has fired, the core is about to end it.
     if (!("handler" in work) || !this.#isOpen || this.owner.options.signal?.aborted) {
       this.#task();
       this.#stop();
@@ -156,12 +156,12 @@ export class Execution {
     this.onStopped?.();
   }
 
-  /** A `run` handler that has returned is still at work until its call is over. */
+  /** A `run` handler that has returned counts as running until its call is over. */
   #closeScope(): void {
     if (this.#hasSettled && !this.#isOpen) this.#scope?.close();
   }
 
-  /** The call's task. One on the short cut is given one. */
+  /** The call's task. A call on the fast path is moved to the pipeline first. */
   #task(): Task {
     if ("adopt" in this.owner) this.owner.adopt();
     return this.owner as Task;
@@ -215,8 +215,8 @@ export class Execution {
     }
     const task = this.#task();
     const { bridge } = task;
-    if (how === How.Finish) this.#scope?.reportUnheard();
-    const seq = bridge.native.report(bridge.host, task.token, how, report[0], report[1], report[2]);
+    if (how === How.Finish) this.#scope?.reportUnobserved();
+    const seq = bridge.native.report(bridge.runtimeId, task.token, how, report[0], report[1], report[2]);
     if (how === How.Finish) {
       this.#finished = true;
       task.heldValue = value;
@@ -235,7 +235,7 @@ export class Execution {
     const { json, oversized, unread } = serialize(data, bridge.limits.eventBytes);
     if (oversized) throw new ToolbayError("limit_exceeded", "The event is too large to write: over limits.eventBytes.");
     if (unread) throw new ToolbayError("invalid_argument", `The event holds ${unread}. Read or await it first.`);
-    const seq = bridge.native.emit(bridge.host, token, kind, json ?? "null");
+    const seq = bridge.native.emit(bridge.runtimeId, token, kind, json ?? "null");
     bridge.takeMessages();
     return seq;
   }
@@ -243,7 +243,7 @@ export class Execution {
   maskCredentials(values: readonly string[]): void {
     if (!this.#isOpen) return;
     const { bridge, token } = this.#task();
-    bridge.native.maskCredentials(bridge.host, token, values);
+    bridge.native.maskCredentials(bridge.runtimeId, token, values);
   }
 
   async model(request: ModelRequest): Promise<ModelAnswer> {
@@ -251,17 +251,17 @@ export class Execution {
     checkModelRequest(request);
     const json = requestJson(request);
     const { bridge, token: call } = this.#task();
-    return bridge.operate((token) => bridge.native.beginModel(bridge.host, token, call, json));
+    return bridge.operate((token) => bridge.native.beginModel(bridge.runtimeId, token, call, json));
   }
 
   get signal(): AbortSignal {
-    // Only the road hears the caller's signal.
+    // Only the pipeline watches the caller's signal.
     if (this.owner.options.signal && this.#isOpen) this.#task();
     this.#controller ??= new AbortController();
     return this.#controller.signal;
   }
 
-  /** The call has ended without the handler. */
+  /** Aborts the handler's signal, because the call has timed out or been cancelled. */
   interrupt(status: string): void {
     const callers = this.owner.options.signal;
     const cancelled = callers?.aborted ? callers.reason : new DOMException("The call was stopped.", "AbortError");

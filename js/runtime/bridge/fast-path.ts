@@ -1,4 +1,4 @@
-// The JavaScript half of `crates/toolbay/src/pipeline/entry/fast_path.rs`: a plain call, which has no task until it needs one.
+// The JavaScript half of the fast path, where a call has no task until it needs one. See `fast_path.rs` in the core.
 
 import { setImmediate } from "node:timers";
 import type { NativeError } from "../../native/index.js";
@@ -20,28 +20,28 @@ export interface Written {
   readonly unwritable: NativeError | undefined;
 }
 
-/** What a schema library said when the short cut asked. The road is about to ask the same, and gets this. */
+/** A schema library's answer to the fast path. The pipeline reuses it, so that the library runs once. */
 export type EarlyVerdict = () => ReturnType<Validator>;
 
-/** One runtime's calls on the short cut. */
-export class ShortCut {
+/** One runtime's calls on the fast path. */
+export class FastPath {
   readonly #bridge: Bridge;
-  readonly #open: PlainCall[] = [];
+  readonly #open: FastCall[] = [];
   #adoptionDue = false;
 
   constructor(bridge: Bridge) {
     this.#bridge = bridge;
   }
 
-  /** Runs a call if the core finds it plain and its schema library accepts it at once. */
+  /** Runs a call if the core allows the fast path and its schema library accepts it at once. */
   attempt(call: Written, options: CallOptions, token: number): Promise<CallResult> | EarlyVerdict | undefined {
-    const { native, host, tools, hooks } = this.#bridge;
+    const { native, runtimeId, tools, hooks } = this.#bridge;
     const { name, text, parsed, callId } = call;
     const { tenantId, userId, sessionId, runId } = options;
     const tool = tools.get(name);
     if (!tool || !("handler" in tool.work) || options.onToolCall || options.signal?.aborted) return undefined;
     if (hooks.locals && options.locals === undefined) return undefined;
-    const id = native.admitPlain(host, token, name, text, parsed, callId, tenantId, userId, sessionId, runId);
+    const id = native.admitPlain(runtimeId, token, name, text, parsed, callId, tenantId, userId, sessionId, runId);
     if (id === null) return undefined;
 
     let input: unknown;
@@ -49,7 +49,7 @@ export class ShortCut {
       input = JSON.parse(text);
       const verdict = tool.validateInput?.(input);
       if (verdict && ("then" in verdict || verdict.issues)) {
-        // The road may end the call before it asks.
+        // The pipeline may end the call before it asks.
         Promise.resolve(verdict).catch(() => {});
         return () => verdict;
       }
@@ -65,17 +65,17 @@ export class ShortCut {
       sessionId,
       runId,
     };
-    const answer = new PlainCall(this.#bridge, token, call, caller, options, this.#open).run(tool, input);
+    const answer = new FastCall(this.#bridge, token, call, caller, options, this.#open).run(tool, input);
     if (this.#open.length > 0) this.#adoptSoon();
     return answer;
   }
 
-  /** Tells the core of every open call, so that it can time them, find them and wait for them. */
+  /** Moves every open call to the pipeline, so that the core can time them, find them and wait for them. */
   adoptAll(): void {
     if (this.#open.length > 0) for (const call of [...this.#open]) call.adopt();
   }
 
-  /** A call that is still open after this turn of the event loop is waiting for something. */
+  /** A call that is still open after this tick of the event loop is waiting for something. */
   #adoptSoon(): void {
     if (this.#adoptionDue) return;
     this.#adoptionDue = true;
@@ -86,27 +86,27 @@ export class ShortCut {
   }
 }
 
-export class PlainCall {
+export class FastCall {
   readonly bridge: Bridge;
   readonly options: CallOptions;
   readonly #token: number;
   readonly #call: Written;
   readonly #caller: Caller;
-  readonly #open: PlainCall[];
-  /** Its place among the open calls, or -1 once it has left them. */
-  #place: number;
+  readonly #open: FastCall[];
+  /** Its index among the open calls, or -1 once it has left them. */
+  #index: number;
   #execution: Execution | undefined;
   #answer: CallResult | Promise<CallResult> | undefined;
   #resolve: ((answer: CallResult | Promise<CallResult>) => void) | undefined;
 
-  constructor(bridge: Bridge, token: number, call: Written, caller: Caller, options: CallOptions, open: PlainCall[]) {
+  constructor(bridge: Bridge, token: number, call: Written, caller: Caller, options: CallOptions, open: FastCall[]) {
     this.bridge = bridge;
     this.options = options;
     this.#token = token;
     this.#call = call;
     this.#caller = caller;
     this.#open = open;
-    this.#place = open.push(this) - 1;
+    this.#index = open.push(this) - 1;
   }
 
   run(tool: Registered, input: unknown): Promise<CallResult> {
@@ -118,13 +118,13 @@ export class PlainCall {
     });
   }
 
-  /** Ends the call with a plain value, if the core agrees. */
+  /** Ends the call with a value that is exactly JSON. `false` if the core needs the pipeline for it. */
   finish(value: unknown, json: string | undefined): boolean {
-    const { native, host } = this.bridge;
-    const shown = !this.options.signal?.aborted && native.finishPlain(host, this.#token, json);
-    if (shown === false) return false;
+    const { native, runtimeId } = this.bridge;
+    const finished = !this.options.signal?.aborted && native.finishPlain(runtimeId, this.#token, json);
+    if (finished === false) return false;
     const { name, callId } = this.#call;
-    const content = shown === true ? (json as string) : shown;
+    const content = finished === true ? (json as string) : finished;
     this.#leave({
       id: this.#caller.id,
       callId,
@@ -139,23 +139,23 @@ export class PlainCall {
     return true;
   }
 
-  /** Puts the call on the road, unless it has left the short cut already. */
+  /** Moves the call to the pipeline, unless it has left the fast path already. */
   adopt(): void {
-    if (this.#place < 0) return;
+    if (this.#index < 0) return;
     const task = new Task<CallResult>(this.bridge, this.options, this.#token);
     task.takeOver(this.#execution as Execution);
     this.#leave(task.answer);
-    this.bridge.native.adopt(this.bridge.host, task.token, task.extras);
-    task.go();
+    this.bridge.native.adopt(this.bridge.runtimeId, task.token, task.flags);
+    task.run();
   }
 
   #leave(answer: CallResult | Promise<CallResult>): void {
-    const last = this.#open.pop() as PlainCall;
+    const last = this.#open.pop() as FastCall;
     if (last !== this) {
-      last.#place = this.#place;
-      this.#open[this.#place] = last;
+      last.#index = this.#index;
+      this.#open[this.#index] = last;
     }
-    this.#place = -1;
+    this.#index = -1;
     this.#answer = answer;
     this.#resolve?.(answer);
   }

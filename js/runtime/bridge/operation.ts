@@ -29,13 +29,13 @@ export function beginOperation<Answer>(
   if (typeof id !== "string") throw new ToolbayError("invalid_argument", "Pass the id as a string, as in result.id.");
   const access = readAccess(PUBLIC_NAMES[method] ?? method, given, ...(OTHER_OPTIONS[method] ?? []));
   const text = wire({ ...operation, access });
-  const { bridge, host } = view;
-  bridge.shortCut.adoptAll();
+  const { bridge, runtimeId } = view;
+  bridge.fastPath.adoptAll();
   const options = checkCallOptions({ signal: given?.signal, locals: given?.locals });
   const resumes = method === "resume";
   const task = resumes ? view.task<Answer>(options) : new Task<Answer>(bridge, options);
   task.resumes = resumes;
   if (resumes) task.generate ??= bridge.parkedModels.get(id);
-  bridge.native.beginOperation(host, task.token, text, task.extras, handleOf(place), ...outcome);
+  bridge.native.beginOperation(runtimeId, task.token, text, task.flags, handleOf(place), ...outcome);
   return task;
 }

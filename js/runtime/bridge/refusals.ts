@@ -1,5 +1,5 @@
 // Handlers don't always await their context's promises, and an unhandled rejection would end the process. So a refusal
-// counts as handled, and one that the handler never looked at is kept, to fail its call.
+// counts as handled, and one that the handler never awaited is kept, to fail its call.
 
 import type { ToolbayError } from "../../define/errors.js";
 
@@ -11,31 +11,31 @@ class Refusal extends Promise<never> {
     return Promise;
   }
 
-  onHeard: (() => void) | undefined;
+  onObserved: (() => void) | undefined;
 
   // biome-ignore lint/suspicious/noThenProperty: it is a promise
   override then<A, B>(
     onValue?: ((value: never) => A | PromiseLike<A>) | null,
     onError?: ((reason: unknown) => B | PromiseLike<B>) | null,
   ): Promise<A | B> {
-    this.onHeard?.();
+    this.onObserved?.();
     return super.then(onValue, onError);
   }
 }
 
 export class Refusals {
-  readonly #unheard = new Set<ToolbayError>();
+  readonly #unobserved = new Set<ToolbayError>();
 
-  /** The first that the handler hasn't looked at. */
-  get unheard(): ToolbayError | undefined {
-    return this.#unheard.values().next().value;
+  /** The first that the handler hasn't awaited. */
+  get unobserved(): ToolbayError | undefined {
+    return this.#unobserved.values().next().value;
   }
 
   reject(error: ToolbayError): Promise<never> {
     const refusal = new Refusal((_, reject) => reject(error));
     refusal.catch(() => {});
-    if (this.#unheard.size < MOST_KEPT) this.#unheard.add(error);
-    refusal.onHeard = () => this.#unheard.delete(error);
+    if (this.#unobserved.size < MOST_KEPT) this.#unobserved.add(error);
+    refusal.onObserved = () => this.#unobserved.delete(error);
     return refusal;
   }
 }

@@ -11,7 +11,7 @@ import type { Bridge } from "./bridge.js";
 
 export const ACCEPTED: Report = [undefined];
 
-/** No outcome: the last partial result stands, perhaps under other words. */
+/** No outcome: the last partial result becomes final, with `content` as its text if that is given. */
 export function reportNothing(content: string | undefined): Report {
   return [undefined, wire({ is: "nothing", content })];
 }
@@ -31,7 +31,7 @@ export function whenSettled<T>(
   }
 }
 
-/** `isForLibrary` says that a schema library is yet to parse the value. What that gives is reported in its turn. */
+/** `isForLibrary` says that a schema library is yet to parse the value. Its output is reported separately. */
 export function reportValue(bridge: Bridge, value: unknown, content?: string, isForLibrary = false): Report {
   const { json, exact, media, oversized, omittedBytes, unread } = serialize(value, bridge.limits.resultBytes);
   if (exact && content === undefined) return [json];
@@ -76,7 +76,7 @@ export function reportThrown(bridge: Bridge, thrown: unknown, is = "threw", cont
 
 export function reportIssues(issues: readonly StandardSchemaV1.Issue[]): Report {
   const listed = Array.from(issues, (issue) => ({ path: pathOf(issue), message: String(issue.message) }));
-  // An empty list would read as a pass.
+  // An empty list would read as valid.
   return [
     undefined,
     wire({ is: "issues", issues: listed.length > 0 ? listed : [{ path: [], message: "is not valid" }] }),

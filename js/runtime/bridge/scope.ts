@@ -1,4 +1,5 @@
-// A handler's way to its call's transaction. See `crates/toolbay-node/src/api/scopes.rs`.
+// `ctx.store`, `ctx.registerUndo` and `ctx.stageEffect`: a handler's access to its call's transaction.
+// See `crates/toolbay-node/src/api/scopes.rs`.
 
 import type { Context, UndoHandle } from "../../define/context.js";
 import { messageOf, ToolbayError } from "../../define/errors.js";
@@ -29,7 +30,7 @@ export class Scope {
   open(): number {
     if (this.#call === undefined) {
       const call = this.#tokenOfCall();
-      attempt((addon) => addon.openScope(this.#bridge.host, call));
+      attempt((addon) => addon.openScope(this.#bridge.runtimeId, call));
       this.#call = call;
     }
     return this.#call;
@@ -65,31 +66,31 @@ export class Scope {
       }),
     );
 
-  /** Handlers don't always await these. So none is an unhandled rejection: what went unheard fails the call. */
+  /** Handlers don't always await these. So none is an unhandled rejection: an unobserved refusal fails the call. */
   #use<T>(describe: () => [use: Use, json?: string], read: (answer: unknown) => T): Promise<T> {
     const bridge = this.#bridge;
     try {
       const call = this.open();
       const [use, json] = describe();
       const begin = (token: number): void =>
-        attempt((addon) => addon.useScope(bridge.host, token, call, wire(use), json));
-      const landing = bridge.operate(begin).then(read);
-      landing.catch(ignore);
-      return landing;
+        attempt((addon) => addon.useScope(bridge.runtimeId, token, call, wire(use), json));
+      const done = bridge.operate(begin).then(read);
+      done.catch(ignore);
+      return done;
     } catch (error) {
       return this.#refusals.reject(error as ToolbayError);
     }
   }
 
-  /** Call it just before the handler's call finishes. */
-  reportUnheard(): void {
-    const error = this.#refusals.unheard;
+  /** Fails the call for an unobserved refusal. Call it just before the call finishes. */
+  reportUnobserved(): void {
+    const error = this.#refusals.unobserved;
     if (!error || this.#call === undefined) return;
-    const { native, host } = this.#bridge;
-    native.failScope(host, this.#call, wire({ code: error.code ?? "internal", message: messageOf(error) }));
+    const { native, runtimeId } = this.#bridge;
+    native.failScope(runtimeId, this.#call, wire({ code: error.code ?? "internal", message: messageOf(error) }));
   }
 
-  /** The call has ended without the handler. Keeps Node alive for its undos, as the handler may never stop. */
+  /** The call was interrupted. Keeps Node alive for its undos, as the handler may never stop. */
   awaitUndos(): void {
     if (this.#hasUndos && this.#call !== undefined) this.#use(() => [{ do: "awaitUndos" }], ignore);
   }
@@ -99,7 +100,8 @@ export class Scope {
     const bridge = this.#bridge;
     const call = this.#call;
     this.#call = undefined;
-    if (call !== undefined) bridge.operate((token) => bridge.native.closeScope(bridge.host, token, call)).catch(ignore);
+    if (call !== undefined)
+      bridge.operate((token) => bridge.native.closeScope(bridge.runtimeId, token, call)).catch(ignore);
   }
 }
 

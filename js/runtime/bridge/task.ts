@@ -4,7 +4,7 @@ import { AsyncResource } from "node:async_hooks";
 import type { ModelAnswer, ModelRequest } from "../../define/context.js";
 import { isEnvironmentError } from "../../define/environment.js";
 import { messageOf, ToolbayError, ToolError } from "../../define/errors.js";
-import { Extra, fromNativeError, How, type Report } from "../../native/index.js";
+import { Flag, fromNativeError, How, type Report } from "../../native/index.js";
 import type { Caller, Ending, Question, Start, TaskMessage, WireEvent } from "../../native/messages.js";
 import { validateInSlices } from "../../schemas/slices.js";
 import { revive, type Validator } from "../../schemas/validator.js";
@@ -35,14 +35,14 @@ export class Task<Answer = unknown> {
   ended = false;
   #resolve!: (answer: Answer) => void;
   #reject!: (error: unknown) => void;
-  /** What the tool's schema library made of the arguments. */
+  /** The arguments as the tool's schema library parsed them. */
   #parsed: { readonly value: unknown } | undefined;
   #execution: Execution | undefined;
   #callId: string | undefined;
   #stepFields: object | undefined;
   #hasRun = false;
   #wasInterrupted = false;
-  #scope: AsyncResource | undefined;
+  #context: AsyncResource | undefined;
   /** Stops each request to the model that is under way, by its question's number. */
   #generating: Map<number, AbortController> | undefined;
   #unwatchSignal: (() => void) | undefined;
@@ -59,37 +59,37 @@ export class Task<Answer = unknown> {
     });
   }
 
-  get extras(): number {
-    return (this.options.signal ? Extra.Signal : 0) | (this.options.onToolCall ? Extra.Hook : 0);
+  get flags(): number {
+    return (this.options.signal ? Flag.Signal : 0) | (this.options.onToolCall ? Flag.Hook : 0);
   }
 
   /** Hands the caller's signal to the core. Call it once the task has begun there. */
   watchSignal(): void {
     const { bridge, options, token } = this;
     if (options.signal?.aborted) {
-      bridge.native.abort(bridge.host, token);
+      bridge.native.abort(bridge.runtimeId, token);
     } else if (options.signal) {
       this.#unwatchSignal = watchSignal(options.signal, () => {
-        bridge.native.abort(bridge.host, token);
+        bridge.native.abort(bridge.runtimeId, token);
         bridge.takeMessages();
       });
     }
   }
 
-  /** Whatever is left to do happens later, and must still see the caller's AsyncLocalStorage. */
-  keepScope(): void {
-    if (!this.ended && !this.#execution) this.#scope = new AsyncResource("toolbay");
+  /** Captures the async context, so that work that happens later still sees the caller's AsyncLocalStorage. */
+  captureContext(): void {
+    if (!this.ended && !this.#execution) this.#context = new AsyncResource("toolbay");
   }
 
-  /** Sets a task going that has begun in the core. */
-  go(): Promise<Answer> {
+  /** Starts polling a task that has begun in the core, and returns its answer. */
+  run(): Promise<Answer> {
     this.watchSignal();
     this.bridge.takeMessages();
-    this.keepScope();
+    this.captureContext();
     return this.answer;
   }
 
-  /** Takes on a handler that began on the short cut. */
+  /** Takes over a handler that began on the fast path. */
   takeOver(execution: Execution): void {
     this.#execution = execution;
     execution.owner = this as Task;
@@ -103,7 +103,7 @@ export class Task<Answer = unknown> {
   }
 
   receive(message: TaskMessage): void {
-    if (this.#scope) this.#scope.runInAsyncScope(this.#handle, this, message);
+    if (this.#context) this.#context.runInAsyncScope(this.#handle, this, message);
     else this.#handle(message);
   }
 
@@ -112,7 +112,7 @@ export class Task<Answer = unknown> {
       case "start":
         this.#callId = message.id;
         this.trace?.noteArguments(() => JSON.stringify(message.input));
-        // A call that began on the short cut has started already.
+        // A call that began on the fast path has started already.
         if (!this.#execution) this.#start(message);
         break;
       case "claimed":
@@ -155,12 +155,12 @@ export class Task<Answer = unknown> {
     const { bridge } = this;
     const fail = (thrown: unknown): void => {
       const error = ToolError.internal(`The runtime's locals function threw: ${messageOf(thrown)}`, { cause: thrown });
-      bridge.native.report(bridge.host, this.token, How.Finish, ...reportThrown(bridge, error));
+      bridge.native.report(bridge.runtimeId, this.token, How.Finish, ...reportThrown(bridge, error));
       bridge.takeMessages();
     };
     const run = (): void => {
       if (this.#wasInterrupted) return;
-      this.#run(bridge.tool(caller.tool), caller, this.#parsed ? this.#parsed.value : caller.input);
+      this.#runHandler(bridge.tool(caller.tool), caller, this.#parsed ? this.#parsed.value : caller.input);
     };
     whenSettled(() => this.#supplyLocals(caller), run, fail);
   }
@@ -174,19 +174,19 @@ export class Task<Answer = unknown> {
     })();
   }
 
-  #run(tool: Registered, caller: Start, input: unknown): void {
+  #runHandler(tool: Registered, caller: Start, input: unknown): void {
     const execution = new Execution(this as Task, tool, caller);
     this.#execution = execution;
     if (this.trace) this.trace.around(tool.name, () => execution.start(input));
     else execution.start(input);
   }
 
-  /** Later writes of the turn wait to hear that the handler has stopped. */
+  /** Later writes of the turn wait until the core is told that the handler has stopped. */
   #interrupt(status: string): void {
     const { bridge } = this;
     const execution = this.#execution;
     const id = this.#callId;
-    const stopped = (): void => (id === undefined ? undefined : bridge.native.toolStopped(bridge.host, id));
+    const stopped = (): void => (id === undefined ? undefined : bridge.native.toolStopped(bridge.runtimeId, id));
     this.#wasInterrupted = true;
     execution?.interrupt(status);
     if (execution && !execution.hasStopped) execution.onStopped = stopped;
@@ -273,7 +273,7 @@ export class Task<Answer = unknown> {
   #reply<T>(number: number, work: () => T | PromiseLike<T>, write: (given: T) => Report): void {
     const { bridge } = this;
     const send = (report: Report): void => {
-      bridge.native.answer(bridge.host, this.token, number, report[0], report[1], report[2]);
+      bridge.native.answer(bridge.runtimeId, this.token, number, report[0], report[1], report[2]);
       bridge.takeMessages();
     };
     whenSettled(

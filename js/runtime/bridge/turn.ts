@@ -22,18 +22,18 @@ export function beginTurn<Message>(
   const whole = new Task<Message[]>(view.bridge);
   const tokens = calls.map((call) => call.token);
   const ids = native.beginTurn(
-    view.host,
+    view.runtimeId,
     turn,
     whole.token,
     tokens,
-    calls[0]?.extras ?? 0,
+    calls[0]?.flags ?? 0,
     identityJson(options),
     transaction,
   );
   for (const call of calls) {
     call.watchSignal();
-    call.keepScope();
+    call.captureContext();
   }
-  const answers = Promise.all([whole.go(), Promise.all(calls.map((call) => call.answer))]);
+  const answers = Promise.all([whole.run(), Promise.all(calls.map((call) => call.answer))]);
   return { ids, answered: answers.then(([messages, results]) => ({ messages, results })) };
 }

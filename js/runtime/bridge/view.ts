@@ -2,7 +2,7 @@
 
 import { ToolbayError } from "../../define/errors.js";
 import { skillNames } from "../../define/skill.js";
-import { attempt, type Host } from "../../native/index.js";
+import { attempt, type RuntimeId } from "../../native/index.js";
 import type { Generate, Guidance, ViewOptions } from "../internals.js";
 import { register } from "../register.js";
 import type { CallOptions } from "../types.js";
@@ -12,8 +12,8 @@ import { type Trace, trace } from "./trace.js";
 
 export class View {
   readonly bridge: Bridge;
-  readonly host: Host;
-  /** Keeps the host. */
+  readonly runtimeId: RuntimeId;
+  /** Keeps the native view alive. */
   readonly owner: object;
   readonly parent: View | undefined;
   readonly guidance: Guidance = {};
@@ -30,15 +30,15 @@ export class View {
     this.generate = generate ?? parent?.generate ?? bridge.hooks.generate;
     this.tools = parent ? new Map() : bridge.tools;
     if (!parent) {
-      this.host = bridge.host;
+      this.runtimeId = bridge.runtimeId;
       this.owner = bridge.owner;
       return;
     }
     const inherited = tools.flatMap((tool) => parent.#nameOf(tool) ?? []);
-    const [host, owner, guidance] = attempt((addon) =>
-      addon.createView(parent.host, skillNames(skills) ?? [], inherited),
+    const [runtimeId, owner, guidance] = attempt((addon) =>
+      addon.createView(parent.runtimeId, skillNames(skills) ?? [], inherited),
     );
-    this.host = host;
+    this.runtimeId = runtimeId;
     this.owner = owner;
     this.guidance = JSON.parse(guidance) as Guidance;
     for (const tool of tools) if (this.#nameOf(tool) === undefined) this.register(tool);

@@ -1,4 +1,4 @@
-//! Beginning a call, and all that its JavaScript side reports while it lasts.
+//! Beginning a call, and what its JavaScript handler reports while it runs.
 
 use std::sync::Arc;
 
@@ -12,8 +12,8 @@ use toolbay::{
 
 use crate::{
     executor::{
-        runtime::HostRef,
-        task::{Answer, Extras, Port},
+        runtime::RuntimeRef,
+        task::{Answer, Flags, Task},
     },
     from_json, thrown, to_json,
     wire::{
@@ -23,74 +23,74 @@ use crate::{
     },
 };
 
-/// Begins a call on the road, perhaps as a step.
+/// Begins a call in the pipeline. With `transaction`, it is a step of that.
 #[napi(catch_unwind)]
 #[allow(clippy::too_many_arguments, reason = "separate values cross faster than an object or its JSON")]
 pub fn begin_call(
-    host: HostRef,
+    runtime: RuntimeRef,
     token: u32,
     name: Utf8,
     arguments: Utf8,
     call_id: Option<String>,
-    extras: u32,
+    flags: u32,
     identity: Utf8,
     transaction: Option<&External<Transaction>>,
 ) -> napi::Result<()> {
     let (Utf8(name), Utf8(arguments), Utf8(identity)) = (name, arguments, identity);
-    // The short cut may have admitted it, before the tool's schema library had its say.
-    host.plain.borrow_mut().remove(&token);
-    let request = match Extras(extras) {
-        extras if extras.unwritable() => {
+    // The fast path may have started it, before the tool's schema library refused it or answered with a promise.
+    runtime.fast_calls.borrow_mut().remove(&token);
+    let request = match Flags(flags) {
+        flags if flags.unwritable() => {
             CallRequest::unwritable(name, from_json(&arguments, Code::InvalidInput).map_err(thrown)?, call_id)
         }
-        extras if extras.parsed() => CallRequest::new(name, arguments, call_id).already_parsed(),
+        flags if flags.parsed() => CallRequest::new(name, arguments, call_id).already_parsed(),
         _ => CallRequest::new(name, arguments, call_id),
     };
-    let port = Port::new(token, &host.channel, Extras(extras));
-    let options = port.options(from_json(&identity, Code::InvalidArgument).map_err(thrown)?, Extras(extras));
-    let engine = host.engine.clone();
+    let task = Task::new(token, &runtime.inbox, Flags(flags));
+    let options = task.options(from_json(&identity, Code::InvalidArgument).map_err(thrown)?, Flags(flags));
+    let engine = runtime.engine.clone();
     let transaction = transaction.map(|transaction| transaction.through(&engine));
-    host.spawn(port.clone(), async move {
+    runtime.spawn(task.clone(), async move {
         let result = match transaction {
-            Some(transaction) => announce_step(&port, Box::pin(transaction.call(request, options)).await),
+            Some(transaction) => announce_step(&task, Box::pin(transaction.call(request, options)).await),
             None => engine.call(request, options).await,
         };
-        deliver(&engine, port, result).await;
+        deliver(&engine, task, result).await;
     });
     Ok(())
 }
 
-/// Tells JavaScript what a step's result has besides, and gives that result.
-pub fn announce_step(port: &Port, step: StepResult) -> Arc<CallResult> {
-    port.channel.post(Message::Step(port.token, to_json(&step)));
+/// Sends JavaScript the fields that only a step has, and returns the step's call result.
+pub fn announce_step(task: &Task, step: StepResult) -> Arc<CallResult> {
+    task.inbox.post(Message::Step(task.token, to_json(&step)));
     step.result
 }
 
-/// Gives JavaScript a call's result. If this caller's tool goes on in the background, the task lasts as long.
-pub async fn deliver(engine: &Engine, port: Arc<Port>, result: Arc<CallResult>) {
+/// Sends JavaScript a call's result. If the tool goes on in the background, this waits for it to end.
+pub async fn deliver(engine: &Engine, task: Arc<Task>, result: Arc<CallResult>) {
     let (id, status) = (result.id, result.status);
     let more = status == Status::Running;
-    port.channel.post(Message::Result { port: port.clone(), result, more });
+    task.inbox.post(Message::Result { task: task.clone(), result, more });
     if more {
-        port.channel.post(Message::Ended(port.token, Box::pin(engine.at_rest(id)).await));
+        task.inbox.post(Message::Ended(task.token, Box::pin(engine.at_rest(id)).await));
     }
-    // A JavaScript handler may never stop, so it is `close_scope` that keeps Node alive for its undos.
-    if status != Status::Ok && port.state().run.is_none() {
+    // A JavaScript handler may never stop, so it is closing its scope that keeps Node alive for its undos.
+    if status != Status::Ok && task.state().run.is_none() {
         Box::pin(engine.undone(id)).await;
     }
 }
 
 /// `ctx.emit`.
 #[napi(catch_unwind)]
-pub fn emit(host: HostRef, token: u32, kind: String, json: String) -> Option<f64> {
-    host.with_port(token, |port| port.state().run.as_ref()?.emit(&kind, json.into()))?.map(|seq| seq as f64)
+pub fn emit(runtime: RuntimeRef, token: u32, kind: String, json: String) -> Option<f64> {
+    runtime.with_task(token, |task| task.state().run.as_ref()?.emit(&kind, json.into()))?.map(|seq| seq as f64)
 }
 
 /// `ctx.model`, for the handler of the task `call`. The task `token` gets the answer.
 #[napi(catch_unwind)]
-pub fn begin_model(host: HostRef, token: u32, call: u32, request: String) {
-    let run = host.run_of(call);
-    host.operate(token, async move {
+pub fn begin_model(runtime: RuntimeRef, token: u32, call: u32, request: String) {
+    let run = runtime.run_of(call);
+    runtime.operate(token, async move {
         let run = run.ok_or_else(|| Error::new(Code::Closed, "The call is over."))?;
         Ok(to_json(&run.model(&request).await?))
     });
@@ -102,16 +102,16 @@ const RETURNED: u32 = 1;
 /// `ctx.finish`, the return of a `run` that hasn't finished, or `ctx.emitResult`.
 #[napi(catch_unwind)]
 pub fn report(
-    host: HostRef,
+    runtime: RuntimeRef,
     token: u32,
     how: u32,
     json: Option<String>,
     notes: Option<String>,
     media: MediaBytes<'_>,
 ) -> Option<f64> {
-    let reported = |port: &Port| {
-        let answer = incoming::read(&port.channel, json, notes, media);
-        let state = &mut *port.state();
+    let reported = |task: &Task| {
+        let answer = incoming::read(&task.inbox, json, notes, media);
+        let state = &mut *task.state();
         let run = state.run.as_ref()?;
         let seq = match (how, answer) {
             (FINISH, Answer::Outcome(outcome)) => {
@@ -128,43 +128,43 @@ pub fn report(
         };
         seq.map(|seq| seq as f64)
     };
-    host.with_port(token, reported)?
+    runtime.with_task(token, reported)?
 }
 
 /// Answers a question.
 #[napi(catch_unwind)]
 pub fn answer(
-    host: HostRef,
+    runtime: RuntimeRef,
     token: u32,
     number: u32,
     json: Option<String>,
     notes: Option<String>,
     media: MediaBytes<'_>,
 ) {
-    host.channel.attend();
-    let answer = incoming::read(&host.channel, json, notes, media);
-    host.with_port(token, |port| port.answer(number, answer));
+    runtime.inbox.will_drain();
+    let answer = incoming::read(&runtime.inbox, json, notes, media);
+    runtime.with_task(token, |task| task.answer(number, answer));
 }
 
 /// The caller's signal has fired.
 #[napi(catch_unwind)]
-pub fn abort(host: HostRef, token: u32) {
-    host.with_port(token, |port| port.signal.as_ref().map(|signal| signal.cancel()));
+pub fn abort(runtime: RuntimeRef, token: u32) {
+    runtime.with_task(token, |task| task.signal.as_ref().map(|signal| signal.cancel()));
 }
 
 /// The handler of a call that was interrupted has stopped.
 #[napi(catch_unwind)]
-pub fn tool_stopped(host: HostRef, id: String) {
-    id.parse().into_iter().for_each(|id| host.engine.tool_stopped(id));
+pub fn tool_stopped(runtime: RuntimeRef, id: String) {
+    id.parse().into_iter().for_each(|id| runtime.engine.tool_stopped(id));
 }
 
 /// Whether a call to this tool could be parked.
 #[napi(catch_unwind)]
-pub fn may_park(host: HostRef, name: String) -> bool {
-    host.engine.may_park(&name)
+pub fn may_park(runtime: RuntimeRef, name: String) -> bool {
+    runtime.engine.may_park(&name)
 }
 
-/// Of the JSON of two hooks' answers, whether the second is the one to go by.
+/// Given the JSON of two hooks' answers, whether the second takes precedence.
 #[napi(catch_unwind)]
 pub fn overrules(first: Option<String>, second: Option<String>) -> bool {
     hooks::overrules(first.as_deref(), second.as_deref())

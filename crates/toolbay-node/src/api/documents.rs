@@ -8,7 +8,7 @@ use toolbay::{
 };
 
 use crate::{
-    executor::runtime::HostRef,
+    executor::runtime::RuntimeRef,
     from_json, to_json,
     wire::outgoing::{Object, list},
 };
@@ -30,16 +30,16 @@ pub const NOTICE_BYTES: u32 = toolbay::engine::NOTICE_BYTES as u32;
 
 /// How many bytes each of a turn's results may take, for a framework that runs its calls itself.
 #[napi(catch_unwind)]
-pub fn allot(host: HostRef, sizes: Vec<u32>, spent: f64) -> Vec<u32> {
+pub fn allot(runtime: RuntimeRef, sizes: Vec<u32>, spent: f64) -> Vec<u32> {
     let sizes: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
-    host.engine.allot(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
+    runtime.engine.allot(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
 }
 
 /// Begins one of the requests above.
 #[napi(catch_unwind)]
-pub fn begin_keeping(host: HostRef, token: u32, request: String) {
-    let engine = host.engine.clone();
-    host.operate(token, async move {
+pub fn begin_keeping(runtime: RuntimeRef, token: u32, request: String) {
+    let engine = runtime.engine.clone();
+    runtime.operate(token, async move {
         Ok(match from_json(&request, Code::InvalidArgument)? {
             Request::Load(address) => engine.documents().load(address).await?.as_ref().map_or("null".into(), write),
             Request::Select(selection) => list(engine.select_documents(selection).await?.iter().map(write)),

@@ -12,13 +12,13 @@ use toolbay::{
 };
 use toolbay_store::Place;
 
-use super::{wasm as component, wasm::Placement};
+use super::wasm::{self, WasmSpec};
 use crate::{
     executor::{
         callbacks::{Handlers, Js},
-        inbox::Channel,
-        runtime::{Host, HostOwner, HostRef},
-        task::{Extras, Port},
+        inbox::Inbox,
+        runtime::{Runtime, RuntimeRef, ViewOwner},
+        task::{Flags, Task},
     },
     from_json, thrown, to_json,
     wire::{incoming::Kept, outgoing::Hook},
@@ -49,10 +49,10 @@ pub fn locate_store(store: String) -> napi::Result<String> {
     Ok(place.to_string())
 }
 
-/// What a runtime is plugged into. JavaScript keeps the hooks, and only says which there are.
+/// A runtime's storage, and which hooks it has. The hooks themselves stay in JavaScript.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Plugs {
+struct Setup {
     store: Option<String>,
     artifacts: Option<String>,
     on_tool_call: bool,
@@ -67,30 +67,30 @@ struct Plugs {
 #[napi(catch_unwind)]
 pub fn create_host(
     config: String,
-    plugs: String,
+    setup: String,
     take_messages: Function<'_, (), ()>,
-) -> napi::Result<(u32, External<HostOwner>)> {
-    let channel = Arc::new(Channel::new(&take_messages)?);
-    let handlers = Port::new(HANDLERS_TOKEN, &channel, Extras::default());
-    let engine = build(&config, &plugs, &handlers).map_err(thrown)?;
-    let owner = HostOwner::new(Host::new(engine, channel, handlers));
+) -> napi::Result<(u32, External<ViewOwner>)> {
+    let inbox = Arc::new(Inbox::new(&take_messages)?);
+    let handlers = Task::new(HANDLERS_TOKEN, &inbox, Flags::default());
+    let engine = build(&config, &setup, &handlers).map_err(thrown)?;
+    let owner = ViewOwner::new(Runtime::new(engine, inbox, handlers));
     Ok((owner.number, External::new(owner)))
 }
 
-fn build(config: &str, plugs: &str, handlers: &Arc<Port>) -> Result<Engine> {
+fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
     let config: Config = from_json(config, Code::InvalidDefinition)?;
-    let plugs: Plugs = from_json(plugs, Code::InvalidDefinition)?;
+    let setup: Setup = from_json(setup, Code::InvalidDefinition)?;
     let toolbay_store::Storage { store, artifacts } =
-        toolbay_store::at(plugs.store.as_deref(), plugs.artifacts.as_deref())?;
+        toolbay_store::at(setup.store.as_deref(), setup.artifacts.as_deref())?;
     let hooks = Hooks {
-        on_tool_call: plugs.on_tool_call.then(|| Arc::new(Js(Hook::OnToolCall)) as _),
-        on_approval: plugs.on_approval.then(|| Arc::new(Js(Hook::OnApproval)) as _),
-        link: plugs.link.then(|| Arc::new(Js(())) as _),
+        on_tool_call: setup.on_tool_call.then(|| Arc::new(Js(Hook::OnToolCall)) as _),
+        on_approval: setup.on_approval.then(|| Arc::new(Js(Hook::OnApproval)) as _),
+        link: setup.link.then(|| Arc::new(Js(())) as _),
         model: Some(Arc::new(Js(()))),
     };
-    let undoer = Arc::new(Handlers { names: plugs.undo, port: handlers.clone() });
-    let dispatcher = Arc::new(Handlers { names: plugs.effects, port: handlers.clone() });
-    let observer = Some(handlers.channel.clone() as _);
+    let undoer = Arc::new(Handlers { names: setup.undo, task: handlers.clone() });
+    let dispatcher = Arc::new(Handlers { names: setup.effects, task: handlers.clone() });
+    let observer = Some(handlers.inbox.clone() as _);
     Engine::with_parts(
         config,
         Parts { store, artifacts, hooks, undoer: Some(undoer), dispatcher: Some(dispatcher), observer },
@@ -113,7 +113,7 @@ struct ToolSpec {
     timeout_ms: Option<u64>,
     #[serde(default)]
     results: Overrides,
-    wasm: Option<Placement>,
+    wasm: Option<WasmSpec>,
     builtin: Option<BuiltinSpec>,
 }
 
@@ -127,7 +127,7 @@ struct BuiltinSpec {
 #[derive(Deserialize)]
 struct SchemaSpec {
     json: String,
-    /// Whether a schema library's validator has the last word.
+    /// Whether a schema library's validator also checks values.
     library: bool,
 }
 
@@ -148,22 +148,22 @@ enum ApprovalSpec {
     Sometimes,
 }
 
-/// Adds a tool, and gives its time limit in milliseconds. JavaScript keeps its own parts of it under `kept`.
+/// Adds a tool, and gives its time limit in milliseconds. JavaScript keeps its handler and validators under `kept`.
 /// `component` is given for one whose wasm comes as bytes.
 #[napi(catch_unwind)]
 pub fn register(
-    host: HostRef,
+    runtime: RuntimeRef,
     name: String,
     spec: String,
     kept: u32,
     component: Option<Uint8ArraySlice<'_>>,
 ) -> napi::Result<Option<f64>> {
-    let parts = Kept::new(kept, &host.channel);
-    let definition = define(&host.engine, &name, &spec, parts, component.as_deref()).map_err(|mut error: Error| {
+    let parts = Kept::new(kept, &runtime.inbox);
+    let definition = define(&runtime.engine, &name, &spec, parts, component.as_deref()).map_err(|mut error: Error| {
         error.message = format!("Tool {name:?}: {}", error.message);
         error
     });
-    let timeout = definition.and_then(|definition| host.engine.register(definition)).map_err(thrown)?;
+    let timeout = definition.and_then(|definition| runtime.engine.register(definition)).map_err(thrown)?;
     Ok(timeout.map(|timeout| timeout.as_millis() as f64))
 }
 
@@ -171,7 +171,7 @@ fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[
     let spec: ToolSpec = from_json(spec, Code::InvalidDefinition)?;
     let js = Arc::new(Js(parts));
     let executor: Arc<dyn Executor> = match (spec.wasm, spec.builtin) {
-        (Some(placement), _) => Arc::new(component::tool(placement, bytes, engine.limits())?),
+        (Some(wasm), _) => Arc::new(wasm::tool(wasm, bytes, engine.limits())?),
         (None, Some(builtin)) => builtin_named(name, builtin)?.executor,
         (None, None) => js.clone(),
     };
@@ -209,35 +209,35 @@ pub fn describe_builtin(name: String, root: Option<String>) -> napi::Result<Stri
 
 /// The registered tools, as JSON.
 #[napi(catch_unwind)]
-pub fn list_tools(host: HostRef) -> String {
-    to_json(&host.engine.tools())
+pub fn list_tools(runtime: RuntimeRef) -> String {
+    to_json(&runtime.engine.tools())
 }
 
 /// Adds a skill.
 #[napi(catch_unwind)]
-pub fn register_skill(host: HostRef, skill: String) -> napi::Result<()> {
+pub fn register_skill(runtime: RuntimeRef, skill: String) -> napi::Result<()> {
     let skill = from_json(&skill, Code::InvalidDefinition).map_err(|mut error| {
         error.message = format!("A skill: {}", error.message);
         error
     });
-    skill.and_then(|skill| host.engine.register_skill(skill)).map_err(thrown)
+    skill.and_then(|skill| runtime.engine.register_skill(skill)).map_err(thrown)
 }
 
 /// The registered skills, as JSON.
 #[napi(catch_unwind)]
-pub fn list_skills(host: HostRef) -> String {
-    to_json(&host.engine.skills())
+pub fn list_skills(runtime: RuntimeRef) -> String {
+    to_json(&runtime.engine.skills())
 }
 
 /// Makes a view with these skills active. Gives its number, the object that keeps it, and the JSON of its guidance.
 #[napi(catch_unwind)]
 pub fn create_view(
-    host: HostRef,
+    runtime: RuntimeRef,
     skills: Vec<String>,
     also: Vec<String>,
-) -> napi::Result<(u32, External<HostOwner>, String)> {
-    let engine = host.engine.view(&skills, also).map_err(thrown)?;
+) -> napi::Result<(u32, External<ViewOwner>, String)> {
+    let engine = runtime.engine.view(&skills, also).map_err(thrown)?;
     let guidance = to_json(&engine.guidance());
-    let owner = HostOwner::of_view(&host, engine);
+    let owner = ViewOwner::of_view(&runtime, engine);
     Ok((owner.number, External::new(owner), guidance))
 }

@@ -14,8 +14,8 @@ use toolbay::{
 use super::{calls::deliver, provider::Turn};
 use crate::{
     executor::{
-        runtime::HostRef,
-        task::{Extras, Port},
+        runtime::RuntimeRef,
+        task::{Flags, Task},
     },
     from_json, thrown,
     wire::outgoing::{Message, Object},
@@ -52,22 +52,22 @@ pub fn make_turn(dialect: &External<Arc<Dialect>>, written: String) -> napi::Res
 /// Begins the first half of a turn's one call. It answers with a result, or with the value `{ pass }`.
 #[napi(catch_unwind)]
 pub fn begin_screen(
-    host: HostRef,
+    runtime: RuntimeRef,
     turn: &External<Turn>,
     token: u32,
-    extras: u32,
+    flags: u32,
     identity: String,
     place: Option<&External<Place>>,
 ) -> napi::Result<()> {
     let identity: Identity = from_json(&identity, Code::InvalidArgument).map_err(thrown)?;
     let request = turn.requests.take().pop().ok_or_else(|| thrown(Error::new(Code::Internal, "The turn is empty.")))?;
-    let port = Port::new(token, &host.channel, Extras(extras));
-    let (engine, mut options) = (host.engine.clone(), port.options(identity, Extras(extras)));
+    let task = Task::new(token, &runtime.inbox, Flags(flags));
+    let (engine, mut options) = (runtime.engine.clone(), task.options(identity, Flags(flags)));
     options.place = place.map(|place| Place::clone(place));
-    host.spawn(port.clone(), async move {
-        port.channel.post(match engine.screen(request, options).await {
+    runtime.spawn(task.clone(), async move {
+        task.inbox.post(match engine.screen(request, options).await {
             Admission::Passed(pass) => Message::Value(token, Object::new().field("pass", &pass).end()),
-            Admission::Stands(result) => Message::Result { port: port.clone(), result, more: false },
+            Admission::Stands(result) => Message::Result { task: task.clone(), result, more: false },
         });
     });
     Ok(())
@@ -76,24 +76,24 @@ pub fn begin_screen(
 /// Begins the second half of a call.
 #[napi(catch_unwind)]
 pub fn begin_proceed(
-    host: HostRef,
+    runtime: RuntimeRef,
     token: u32,
-    extras: u32,
+    flags: u32,
     pass: String,
     place: Option<&External<Place>>,
 ) -> napi::Result<()> {
     let pass = from_json(&pass, Code::InvalidArgument).map_err(thrown)?;
-    let port = Port::new(token, &host.channel, Extras(extras));
-    let (engine, mut options) = (host.engine.clone(), port.options(Identity::default(), Extras(extras)));
+    let task = Task::new(token, &runtime.inbox, Flags(flags));
+    let (engine, mut options) = (runtime.engine.clone(), task.options(Identity::default(), Flags(flags)));
     options.place = place.map(|place| Place::clone(place));
-    host.spawn(port.clone(), async move { deliver(&engine, port, engine.proceed(pass, options).await).await });
+    runtime.spawn(task.clone(), async move { deliver(&engine, task, engine.proceed(pass, options).await).await });
     Ok(())
 }
 
 /// Whether a queue runs this tool's calls beside their neighbours.
 #[napi(catch_unwind)]
-pub fn is_parallel(host: HostRef, name: String) -> bool {
-    host.engine.is_parallel(&name)
+pub fn is_parallel(runtime: RuntimeRef, name: String) -> bool {
+    runtime.engine.is_parallel(&name)
 }
 
 /// Makes a queue, for the calls of a turn that are run one by one.

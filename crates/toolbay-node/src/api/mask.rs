@@ -3,7 +3,7 @@
 use napi_derive::napi;
 use toolbay::mask::{self, Credentials};
 
-use crate::executor::runtime::HostRef;
+use crate::executor::runtime::RuntimeRef;
 
 /// The text, with passwords, tokens and keys masked.
 #[napi(catch_unwind)]
@@ -19,8 +19,8 @@ pub fn mask_json(json: String) -> String {
 
 /// Masks these values in all that the handler of the task `call` reports from now on.
 #[napi(catch_unwind)]
-pub fn mask_credentials(host: HostRef, call: u32, values: Vec<String>) {
-    if let Some(run) = host.run_of(call) {
+pub fn mask_credentials(runtime: RuntimeRef, call: u32, values: Vec<String>) {
+    if let Some(run) = runtime.run_of(call) {
         run.mask_credentials(&Credentials::new(values.iter().map(String::as_str), Credentials::SHORTEST_IN_RESULTS));
     }
 }

@@ -14,8 +14,8 @@ use toolbay::{
 use super::calls::deliver;
 use crate::{
     executor::{
-        runtime::HostRef,
-        task::{Extras, Port},
+        runtime::RuntimeRef,
+        task::{Flags, Task},
     },
     from_json, thrown,
     wire::{
@@ -71,38 +71,38 @@ struct Operation {
 
 /// Throws if the runtime's own methods would refuse these access options.
 #[napi(catch_unwind)]
-pub fn check_access(host: HostRef, access: String) -> napi::Result<()> {
-    from_json(&access, Code::InvalidArgument).and_then(|access| host.engine.access(access)).map(drop).map_err(thrown)
+pub fn check_access(runtime: RuntimeRef, access: String) -> napi::Result<()> {
+    from_json(&access, Code::InvalidArgument).and_then(|access| runtime.engine.access(access)).map(drop).map_err(thrown)
 }
 
 /// Begins an operation. Only `resolve` comes with an outcome.
 #[napi(catch_unwind)]
 #[allow(clippy::too_many_arguments, reason = "an outcome crosses as three values")]
 pub fn begin_operation(
-    host: HostRef,
+    runtime: RuntimeRef,
     token: u32,
     operation: String,
-    extras: u32,
+    flags: u32,
     place: Option<&External<Place>>,
     json: Option<String>,
     notes: Option<String>,
     media: MediaBytes<'_>,
 ) {
-    let outcome = incoming::outcome(&host.channel, json, notes, media);
-    let port = Port::new(token, &host.channel, Extras(extras));
+    let outcome = incoming::outcome(&runtime.inbox, json, notes, media);
+    let task = Task::new(token, &runtime.inbox, Flags(flags));
     let place = place.map(|place| Place::clone(place));
-    let options = CallOptions { place, ..port.options(Identity::default(), Extras(extras)) };
-    let engine = host.engine.clone();
-    host.spawn(port.clone(), async move {
-        if let Err(error) = operate(&engine, &port, &operation, outcome, options).await {
-            port.channel.post(Message::Failed(token, error));
+    let options = CallOptions { place, ..task.options(Identity::default(), Flags(flags)) };
+    let engine = runtime.engine.clone();
+    runtime.spawn(task.clone(), async move {
+        if let Err(error) = operate(&engine, &task, &operation, outcome, options).await {
+            task.inbox.post(Message::Failed(token, error));
         }
     });
 }
 
 async fn operate(
     engine: &Engine,
-    port: &Arc<Port>,
+    task: &Arc<Task>,
     operation: &str,
     outcome: Option<Outcome>,
     options: CallOptions,
@@ -113,8 +113,8 @@ async fn operate(
         Method::Ready | Method::Close | Method::MarkDelivered => Access::Operator,
         _ => engine.access(access)?,
     };
-    let value = |json: String| Message::Value(port.token, json);
-    let result = |result| Message::Result { port: port.clone(), result, more: false };
+    let value = |json: String| Message::Value(task.token, json);
+    let result = |result| Message::Result { task: task.clone(), result, more: false };
     let locals = &options.locals;
 
     let answer = match method {
@@ -133,12 +133,12 @@ async fn operate(
         Method::Events => {
             let mut events = engine.events(id.parse()?, access);
             while let Some(batch) = events.next_batch().await? {
-                port.channel.post(Message::Events(port.token, batch));
+                task.inbox.post(Message::Events(task.token, batch));
             }
             value("null".into())
         }
         Method::Resume => {
-            deliver(engine, port.clone(), engine.resume(id.parse()?, &access, options).await?).await;
+            deliver(engine, task.clone(), engine.resume(id.parse()?, &access, options).await?).await;
             return Ok(());
         }
         Method::Resolve => {
@@ -163,9 +163,9 @@ async fn operate(
             engine.mark_delivered(delivered).await;
             value("null".into())
         }
-        Method::ReadArtifact => Message::Bytes(port.token, engine.read_artifact(&id, &access).await?),
+        Method::ReadArtifact => Message::Bytes(task.token, engine.read_artifact(&id, &access).await?),
     };
-    port.channel.post(answer);
+    task.inbox.post(answer);
     Ok(())
 }
 

@@ -15,8 +15,8 @@ use toolbay::{
 use super::calls::{announce_step, deliver};
 use crate::{
     executor::{
-        runtime::HostRef,
-        task::{Extras, Port},
+        runtime::RuntimeRef,
+        task::{Flags, Task},
     },
     from_json, thrown, to_json,
     wire::outgoing::Message,
@@ -32,8 +32,8 @@ pub struct Turn {
 
 /// Exports the runtime's tools, as they are now.
 #[napi(catch_unwind)]
-pub fn create_dialect(host: HostRef, provider: String, strict: bool) -> napi::Result<External<Arc<Dialect>>> {
-    let dialect = provider.parse().and_then(|provider| host.engine.dialect(provider, strict)).map_err(thrown)?;
+pub fn create_dialect(runtime: RuntimeRef, provider: String, strict: bool) -> napi::Result<External<Arc<Dialect>>> {
+    let dialect = provider.parse().and_then(|provider| runtime.engine.dialect(provider, strict)).map_err(thrown)?;
     Ok(External::new(Arc::new(dialect)))
 }
 
@@ -45,8 +45,8 @@ pub fn dialect_exports(dialect: &External<Arc<Dialect>>) -> String {
 
 /// What a provider would refuse or lose, as JSON.
 #[napi(catch_unwind)]
-pub fn check_tools(host: HostRef, provider: String, strict: bool) -> napi::Result<String> {
-    Ok(to_json(&host.engine.check(provider.parse().map_err(thrown)?, strict)))
+pub fn check_tools(runtime: RuntimeRef, provider: String, strict: bool) -> napi::Result<String> {
+    Ok(to_json(&runtime.engine.check(provider.parse().map_err(thrown)?, strict)))
 }
 
 /// Finds the calls in an assistant's turn.
@@ -67,46 +67,46 @@ pub fn turn_length(turn: &External<Turn>) -> u32 {
 /// Gives the calls' ids.
 #[napi(catch_unwind)]
 pub fn begin_turn(
-    host: HostRef,
+    runtime: RuntimeRef,
     turn: &External<Turn>,
     token: u32,
     call_tokens: Vec<u32>,
-    extras: u32,
+    flags: u32,
     identity: String,
     transaction: Option<&External<Transaction>>,
 ) -> napi::Result<Vec<String>> {
     let identity: Identity = from_json(&identity, Code::InvalidArgument).map_err(thrown)?;
     let (mut requests, mut replies) = (Vec::new(), Vec::new());
     for (request, token) in turn.requests.take().into_iter().zip(call_tokens) {
-        let port = Port::new(token, &host.channel, Extras(extras));
-        requests.push((request, port.options(identity.clone(), Extras(extras))));
+        let task = Task::new(token, &runtime.inbox, Flags(flags));
+        requests.push((request, task.options(identity.clone(), Flags(flags))));
         let (reply, result) = oneshot::channel();
-        replies.push((reply, port.clone()));
-        let engine = host.engine.clone();
-        host.spawn(port.clone(), async move {
+        replies.push((reply, task.clone()));
+        let engine = runtime.engine.clone();
+        runtime.spawn(task.clone(), async move {
             match result.await {
-                Ok(result) => deliver(&engine, port, result).await,
-                Err(_) => port.channel.post(Message::Ended(token, None)),
+                Ok(result) => deliver(&engine, task, result).await,
+                Err(_) => task.inbox.post(Message::Ended(token, None)),
             }
         });
     }
 
     let ids = requests.iter().map(|(request, _)| request.id.to_string()).collect();
-    let (engine, dialect, calls) = (host.engine.clone(), turn.dialect.clone(), turn.calls.clone());
+    let (engine, dialect, calls) = (runtime.engine.clone(), turn.dialect.clone(), turn.calls.clone());
     let transaction = transaction.map(|transaction| transaction.through(&engine));
-    let port = Port::new(token, &host.channel, Extras::default());
-    host.spawn(port.clone(), async move {
+    let task = Task::new(token, &runtime.inbox, Flags::default());
+    runtime.spawn(task.clone(), async move {
         let results = match transaction {
             Some(transaction) => {
                 let steps = transaction.call_turn(requests).await.into_iter().zip(&replies);
-                steps.map(|(step, (_, port))| announce_step(port, step)).collect()
+                steps.map(|(step, (_, task))| announce_step(task, step)).collect()
             }
             None => engine.call_turn(requests).await,
         };
         let answers: Vec<CallResult> = results.iter().map(|result| CallResult::clone(result)).collect();
-        port.channel.post(Message::Value(token, dialect.answer(&calls, &answers)));
+        task.inbox.post(Message::Value(token, dialect.answer(&calls, &answers)));
         for ((reply, _), result) in replies.into_iter().zip(results) {
-            let _unheard = reply.send(result);
+            let _abandoned = reply.send(result);
         }
     });
     Ok(ids)

@@ -10,7 +10,7 @@ use toolbay::{
 };
 
 use crate::{
-    executor::runtime::HostRef,
+    executor::runtime::RuntimeRef,
     from_json, thrown, to_json,
     wire::outgoing::{Object, list},
 };
@@ -23,7 +23,7 @@ enum Request {
         #[serde(default)]
         on_failure: OnFailure,
         references: Option<bool>,
-        /// For `runtime.transaction()`, where nobody need look at a step's result before the commit.
+        /// For `runtime.transaction()`, where the app need not check a step's result before the commit.
         #[serde(default)]
         commits_itself: bool,
     },
@@ -54,14 +54,14 @@ enum Ending {
 
 /// Begins one of the runtime's methods for transactions.
 #[napi(catch_unwind)]
-pub fn begin_ledger(host: HostRef, token: u32, request: String) {
-    let engine = host.engine.clone();
-    host.operate(token, async move {
+pub fn begin_ledger(runtime: RuntimeRef, token: u32, request: String) {
+    let engine = runtime.engine.clone();
+    runtime.operate(token, async move {
         Ok(match from_json(&request, Code::InvalidArgument)? {
             Request::Begin { identity, on_failure, references, commits_itself } => {
                 let references = references_if(references.unwrap_or(on_failure == OnFailure::Rewind));
-                let must_work = commits_itself && on_failure == OnFailure::Step;
-                let on_failure = if must_work { OnFailure::RollBack } else { on_failure };
+                let rolls_back = commits_itself && on_failure == OnFailure::Step;
+                let on_failure = if rolls_back { OnFailure::RollBack } else { on_failure };
                 to_json(&engine.begin(identity, on_failure, references).await?.id())
             }
             Request::Recover { access } => to_json(&engine.recover(&engine.access(access)?).await?),
@@ -76,8 +76,8 @@ pub fn begin_ledger(host: HostRef, token: u32, request: String) {
 
 /// The transaction with this id.
 #[napi(catch_unwind)]
-pub fn find_transaction(host: HostRef, id: String) -> napi::Result<External<Transaction>> {
-    id.parse().and_then(|id| host.engine.transaction(id, &Access::Operator)).map(External::new).map_err(thrown)
+pub fn find_transaction(runtime: RuntimeRef, id: String) -> napi::Result<External<Transaction>> {
+    id.parse().and_then(|id| runtime.engine.transaction(id, &Access::Operator)).map(External::new).map_err(thrown)
 }
 
 /// The same transaction, for a step that has options of its own.
@@ -98,7 +98,7 @@ fn references_if(resolve: bool) -> References {
     if resolve { References::Resolve } else { References::Ignore }
 }
 
-/// How a transaction stands, as JSON.
+/// A transaction's status and next step, as JSON.
 #[napi(catch_unwind)]
 pub fn transaction_summary(transaction: &External<Transaction>) -> String {
     to_json(&transaction.summary())
@@ -106,9 +106,9 @@ pub fn transaction_summary(transaction: &External<Transaction>) -> String {
 
 /// Begins a rewind, a commit or a rollback.
 #[napi(catch_unwind)]
-pub fn begin_ending(host: HostRef, token: u32, transaction: &External<Transaction>, ending: String) {
+pub fn begin_ending(runtime: RuntimeRef, token: u32, transaction: &External<Transaction>, ending: String) {
     let transaction = Transaction::clone(transaction);
-    host.operate(token, async move {
+    runtime.operate(token, async move {
         Ok(match from_json(&ending, Code::InvalidArgument)? {
             Ending::Rewind(step) => to_json(&transaction.rewind(step).await?),
             Ending::Commit => to_json(&transaction.commit().await?),

@@ -11,8 +11,8 @@ use toolbay_wasm::{Component, Grants, Sandbox, Source, WasmTool};
 
 use crate::{
     executor::{
-        runtime::HostRef,
-        task::{Extras, Port},
+        runtime::RuntimeRef,
+        task::{Flags, Task},
     },
     from_json, thrown, to_json,
     wire::outgoing::Message,
@@ -27,7 +27,7 @@ enum SourceSpec {
 }
 
 #[derive(Deserialize)]
-pub struct Placement {
+pub struct WasmSpec {
     source: SourceSpec,
     #[serde(default)]
     grants: Grants,
@@ -44,8 +44,8 @@ fn component(source: SourceSpec, bytes: Option<&[u8]>, limits: &Limits) -> Resul
     Component::new(source, limits)
 }
 
-pub fn tool(placement: Placement, bytes: Option<&[u8]>, limits: &Limits) -> Result<WasmTool> {
-    let Placement { source, grants, options } = placement;
+pub fn tool(spec: WasmSpec, bytes: Option<&[u8]>, limits: &Limits) -> Result<WasmTool> {
+    let WasmSpec { source, grants, options } = spec;
     Ok(WasmTool::new(component(source, bytes, limits)?, Sandbox::new(grants)?, options, limits))
 }
 
@@ -61,18 +61,24 @@ pub fn check_grants(grants: String) -> napi::Result<()> {
     from_json(&grants, Code::InvalidDefinition).and_then(Sandbox::new).map(drop).map_err(thrown)
 }
 
-/// Begins reading what a component says of itself, or with `inspect`, all that can be told of it.
+/// Begins reading a component's description of itself. With `inspect`, also what it imports and needs.
 #[napi(catch_unwind)]
-pub fn begin_describe(host: HostRef, token: u32, source: String, bytes: Option<Uint8ArraySlice<'_>>, inspect: bool) {
+pub fn begin_describe(
+    runtime: RuntimeRef,
+    token: u32,
+    source: String,
+    bytes: Option<Uint8ArraySlice<'_>>,
+    inspect: bool,
+) {
     let component = from_json(&source, Code::InvalidDefinition)
-        .and_then(|source| component(source, bytes.as_deref(), host.engine.limits()));
-    let port = Port::new(token, &host.channel, Extras::default());
+        .and_then(|source| component(source, bytes.as_deref(), runtime.engine.limits()));
+    let task = Task::new(token, &runtime.inbox, Flags::default());
     let described = async move {
         let component = component?;
         Ok(if inspect { to_json(&component.inspect().await?) } else { to_json(&component.describe().await?) })
     };
-    host.spawn(port.clone(), async move {
-        port.channel.post(match described.await {
+    runtime.spawn(task.clone(), async move {
+        task.inbox.post(match described.await {
             Ok(json) => Message::Value(token, json),
             Err(error) => Message::Failed(token, error),
         });

@@ -13,7 +13,7 @@ use toolbay::{
     store::{Effect, Undo},
 };
 
-use super::task::{Answer, Port, ask, gone};
+use super::task::{Answer, Task, ask, gone};
 use crate::{
     from_json, to_json,
     wire::{
@@ -109,31 +109,31 @@ impl OutputValidator for ToolParts {
 
 impl Executor for ToolParts {
     fn start(&self, run: Run) {
-        if let Some(port) = run.locals().get::<Port>() {
-            port.state().run = Some(run.clone());
-            port.channel.post(Message::Start { token: port.token, tool: self.0.number, run: run.clone() });
+        if let Some(task) = run.locals().get::<Task>() {
+            task.state().run = Some(run.clone());
+            task.inbox.post(Message::Start { token: task.token, tool: self.0.number, run: run.clone() });
         }
     }
 
     fn interrupted(&self, locals: &Opaque, status: Status) {
-        if let Some(port) = locals.get::<Port>() {
-            // Nothing stops a JavaScript handler. It says when it has stopped by itself.
-            port.state().run.iter().for_each(Run::detach);
-            port.channel.post(Message::Interrupted(port.token, status));
+        if let Some(task) = locals.get::<Task>() {
+            // Nothing stops a JavaScript handler. It reports when it has stopped.
+            task.state().run.iter().for_each(Run::detach);
+            task.inbox.post(Message::Interrupted(task.token, status));
         }
     }
 }
 
-/// The names that JavaScript has functions for, and the port that reaches those.
+/// The runtime's `undo` or `effects` functions. They have a task of their own, since they may be needed at any time.
 pub struct Handlers {
     pub names: HashSet<String>,
-    pub port: Arc<Port>,
+    pub task: Arc<Task>,
 }
 
 impl Handlers {
     async fn run(&self, owner: &Owner, info: Object, question: impl FnOnce(String) -> Question) -> Result<(), String> {
         let info = info.field("transactionId", &owner.transaction).field("tenantId", &owner.tenant).end();
-        ask(&Opaque::new(self.port.clone()), question(info)).await.map(drop).map_err(|failure| failure.thrown.message)
+        ask(&Opaque::new(self.task.clone()), question(info)).await.map(drop).map_err(|failure| failure.thrown.message)
     }
 }
 

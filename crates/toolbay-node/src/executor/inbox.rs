@@ -1,4 +1,4 @@
-//! The way from any thread to the JavaScript thread.
+//! The messages and woken tasks that wait for the JavaScript thread. Any thread may add to them.
 
 use std::{
     collections::VecDeque,
@@ -19,23 +19,23 @@ use crate::wire::outgoing::Message;
 pub type Token = u32;
 
 /// Calls the function that makes JavaScript take messages. It is weak: by itself it doesn't keep Node alive.
-type Doorbell = ThreadsafeFunction<(), (), (), Status, false, true>;
+type Notifier = ThreadsafeFunction<(), (), (), Status, false, true>;
 
-pub struct Channel {
-    inbox: Mutex<Inbox>,
-    doorbell: Mutex<Doorbell>,
+pub struct Inbox {
+    queues: Mutex<Queues>,
+    notifier: Mutex<Notifier>,
     /// A bit for each type of event that has a listener.
     listening: AtomicU32,
 }
 
 #[derive(Default)]
-struct Inbox {
+struct Queues {
     messages: VecDeque<Message>,
     woken: VecDeque<Token>,
-    /// How many messages go before the next poll. They are counted anew after each.
+    /// How many messages must be delivered before the next poll. It is counted again after each poll.
     ahead_of_polls: Option<usize>,
-    /// JavaScript is taking messages or is about to, so the doorbell needn't ring.
-    attended: bool,
+    /// JavaScript is taking messages or is about to, so it needn't be notified.
+    draining: bool,
 }
 
 pub enum Work {
@@ -43,56 +43,56 @@ pub enum Work {
     Poll(Token),
 }
 
-impl Channel {
+impl Inbox {
     pub fn new(take_messages: &Function<'_, (), ()>) -> napi::Result<Self> {
-        let doorbell = take_messages.build_threadsafe_function().weak::<true>().callee_handled::<false>().build()?;
-        Ok(Self { inbox: Mutex::default(), doorbell: Mutex::new(doorbell), listening: AtomicU32::new(0) })
+        let notifier = take_messages.build_threadsafe_function().weak::<true>().callee_handled::<false>().build()?;
+        Ok(Self { queues: Mutex::default(), notifier: Mutex::new(notifier), listening: AtomicU32::new(0) })
     }
 
     pub fn post(&self, message: Message) {
-        self.add(|inbox| inbox.messages.push_back(message));
+        self.add(|queues| queues.messages.push_back(message));
     }
 
     pub fn wake(&self, token: Token) {
-        self.add(|inbox| inbox.woken.push_back(token));
+        self.add(|queues| queues.woken.push_back(token));
     }
 
-    fn add(&self, add: impl FnOnce(&mut Inbox)) {
-        let mut inbox = self.inbox.lock();
-        add(&mut inbox);
-        if !std::mem::replace(&mut inbox.attended, true) {
-            drop(inbox);
-            self.doorbell.lock().call((), ThreadsafeFunctionCallMode::NonBlocking);
+    fn add(&self, add: impl FnOnce(&mut Queues)) {
+        let mut queues = self.queues.lock();
+        add(&mut queues);
+        if !std::mem::replace(&mut queues.draining, true) {
+            drop(queues);
+            self.notifier.lock().call((), ThreadsafeFunctionCallMode::NonBlocking);
         }
     }
 
-    /// JavaScript promises to take messages as soon as the current native call returns.
-    pub fn attend(&self) {
-        self.inbox.lock().attended = true;
+    /// Skips the notification, because JavaScript will take messages as soon as the current native call returns.
+    pub fn will_drain(&self) {
+        self.queues.lock().draining = true;
     }
 
     /// A task is polled only once JavaScript has seen what was posted up to the last poll, so it sees each task's
     /// messages before that task goes on. What another thread has posted since can't keep the task waiting.
     pub fn take(&self) -> Option<Work> {
-        let inbox = &mut *self.inbox.lock();
-        let ahead = inbox.ahead_of_polls.unwrap_or(inbox.messages.len());
-        let poll = if ahead == 0 { inbox.woken.pop_front() } else { None };
-        inbox.ahead_of_polls = (poll.is_none() && !inbox.messages.is_empty()).then(|| ahead.saturating_sub(1));
-        let work = poll.map(Work::Poll).or_else(|| inbox.messages.pop_front().map(Work::Deliver));
-        inbox.attended = work.is_some();
+        let queues = &mut *self.queues.lock();
+        let ahead = queues.ahead_of_polls.unwrap_or(queues.messages.len());
+        let poll = if ahead == 0 { queues.woken.pop_front() } else { None };
+        queues.ahead_of_polls = (poll.is_none() && !queues.messages.is_empty()).then(|| ahead.saturating_sub(1));
+        let work = poll.map(Work::Poll).or_else(|| queues.messages.pop_front().map(Work::Deliver));
+        queues.draining = work.is_some();
         work
     }
 
-    /// Drops what is undelivered. Messages refer back to the channel, and would keep it for good.
+    /// Drops what is undelivered. Messages refer back to the inbox, and would leak it.
     pub fn clear(&self) {
-        let undelivered = std::mem::take(&mut self.inbox.lock().messages);
+        let undelivered = std::mem::take(&mut self.queues.lock().messages);
         drop(undelivered);
     }
 
     #[allow(deprecated, reason = "napi offers no other way to change this on a live function")]
     pub fn keep_node_alive(&self, env: &Env, keep: bool) -> napi::Result<()> {
-        let mut doorbell = self.doorbell.lock();
-        if keep { doorbell.refer(env) } else { doorbell.unref(env) }
+        let mut notifier = self.notifier.lock();
+        if keep { notifier.refer(env) } else { notifier.unref(env) }
     }
 
     pub fn listen(&self, event_type: EventType, listening: bool) {
@@ -105,7 +105,7 @@ impl Channel {
     }
 }
 
-impl Observer for Channel {
+impl Observer for Inbox {
     fn wants(&self, event_type: EventType) -> bool {
         self.listening.load(Ordering::Relaxed) & (1 << event_type as u32) != 0
     }

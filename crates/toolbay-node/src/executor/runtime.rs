@@ -15,120 +15,120 @@ use napi::{Env, bindgen_prelude::FromNapiValue, sys};
 use napi_derive::napi;
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{self as tokio_runtime, Builder};
 use toolbay::{Code, Engine, Error, Run, engine::PlainCall};
 
 use super::{
-    inbox::{Channel, Token, Work},
-    task::{Extras, Port},
+    inbox::{Inbox, Token, Work},
+    task::{Flags, Task},
 };
 use crate::{
-    api::scopes::Held,
+    api::scopes::OpenScope,
     thrown,
     wire::outgoing::{Encoded, Message},
 };
 
-pub struct Host {
+pub struct Runtime {
     root: Engine,
-    pub channel: Arc<Channel>,
-    /// Calls on the short cut, which have no task.
-    pub plain: RefCell<FxHashMap<Token, PlainCall>>,
-    /// The scopes of handlers that are at work.
-    pub scopes: RefCell<FxHashMap<Token, Rc<Held>>>,
-    /// Where the answers of `undo` and `effects` functions go.
-    pub handlers: Arc<Port>,
-    tasks: RefCell<FxHashMap<Token, Task>>,
+    pub inbox: Arc<Inbox>,
+    /// Calls on the fast path, which have no task.
+    pub fast_calls: RefCell<FxHashMap<Token, PlainCall>>,
+    /// The scopes of running handlers.
+    pub scopes: RefCell<FxHashMap<Token, Rc<OpenScope>>>,
+    /// Receives the answers of `undo` and `effects` functions.
+    pub handlers: Arc<Task>,
+    tasks: RefCell<FxHashMap<Token, Spawned>>,
     keeps_node_alive: Cell<bool>,
 }
 
-struct Task {
-    port: Arc<Port>,
+struct Spawned {
+    task: Arc<Task>,
     waker: Waker,
     future: Pin<Box<dyn Future<Output = ()>>>,
 }
 
-impl Drop for Task {
+impl Drop for Spawned {
     fn drop(&mut self) {
-        self.port.close();
+        self.task.close();
     }
 }
 
 thread_local! {
-    static HOSTS: RefCell<FxHashMap<u32, Rc<Door>>> = RefCell::default();
-    static LAST_HOST: Cell<u32> = const { Cell::new(0) };
+    static VIEWS: RefCell<FxHashMap<u32, Rc<View>>> = RefCell::default();
+    static LAST_VIEW: Cell<u32> = const { Cell::new(0) };
     static IN_TOKIO: Cell<bool> = const { Cell::new(false) };
 }
 
-/// A host, as its runtime or one view of that sees it.
-pub struct Door {
+/// An engine with its runtime: the runtime's own engine, or a view of that with other tools.
+pub struct View {
     pub engine: Engine,
-    host: Rc<Host>,
+    runtime: Rc<Runtime>,
 }
 
-impl Deref for Door {
-    type Target = Host;
+impl Deref for View {
+    type Target = Runtime;
 
-    fn deref(&self) -> &Host {
-        &self.host
+    fn deref(&self) -> &Runtime {
+        &self.runtime
     }
 }
 
-/// Keeps a door, and so its host, for as long as JavaScript keeps this.
-pub struct HostOwner {
+/// Keeps a view, and so its runtime, alive until JavaScript drops this.
+pub struct ViewOwner {
     pub number: u32,
 }
 
-impl HostOwner {
-    pub fn new(host: Host) -> Self {
-        Self::keep(Door { engine: host.root.clone(), host: Rc::new(host) })
+impl ViewOwner {
+    pub fn new(runtime: Runtime) -> Self {
+        Self::keep(View { engine: runtime.root.clone(), runtime: Rc::new(runtime) })
     }
 
-    pub fn of_view(door: &Door, engine: Engine) -> Self {
-        Self::keep(Door { engine, host: door.host.clone() })
+    pub fn of_view(view: &View, engine: Engine) -> Self {
+        Self::keep(View { engine, runtime: view.runtime.clone() })
     }
 
-    fn keep(door: Door) -> Self {
-        HOSTS.with_borrow_mut(|hosts| {
-            let number = std::iter::repeat_with(|| LAST_HOST.replace(LAST_HOST.get().wrapping_add(1)))
-                .find(|number| !hosts.contains_key(number))
+    fn keep(view: View) -> Self {
+        VIEWS.with_borrow_mut(|views| {
+            let number = std::iter::repeat_with(|| LAST_VIEW.replace(LAST_VIEW.get().wrapping_add(1)))
+                .find(|number| !views.contains_key(number))
                 .unwrap_or_default();
-            hosts.insert(number, Rc::new(door));
+            views.insert(number, Rc::new(view));
             Self { number }
         })
     }
 }
 
-impl Drop for HostOwner {
+impl Drop for ViewOwner {
     fn drop(&mut self) {
-        let _host = HOSTS.try_with(|hosts| hosts.borrow_mut().remove(&self.number));
+        let _view = VIEWS.try_with(|views| views.borrow_mut().remove(&self.number));
     }
 }
 
-/// A host, as an argument. It crosses as its number, since napi's check of an `External` costs more than most calls.
-pub struct HostRef(Rc<Door>);
+/// A view, as an argument. It crosses as its number, since napi's check of an `External` costs more than most calls.
+pub struct RuntimeRef(Rc<View>);
 
-impl Deref for HostRef {
-    type Target = Door;
+impl Deref for RuntimeRef {
+    type Target = View;
 
-    fn deref(&self) -> &Door {
+    fn deref(&self) -> &View {
         &self.0
     }
 }
 
 #[allow(unsafe_code, reason = "napi declares the conversion unsafe")]
-impl FromNapiValue for HostRef {
+impl FromNapiValue for RuntimeRef {
     unsafe fn from_napi_value(env: sys::napi_env, value: sys::napi_value) -> napi::Result<Self> {
         // SAFETY: the caller vouches for `env` and `value`, and they are passed on as they are.
         let number = unsafe { u32::from_napi_value(env, value) }?;
-        let host = HOSTS.with_borrow(|hosts| hosts.get(&number).cloned());
-        host.map(Self).ok_or_else(|| thrown(Error::new(Code::Closed, "The runtime is gone.")))
+        let view = VIEWS.with_borrow(|views| views.get(&number).cloned());
+        view.map(Self).ok_or_else(|| thrown(Error::new(Code::Closed, "The runtime is gone.")))
     }
 }
 
-/// Puts this thread in the context of the process's tokio runtime, for good.
+/// Puts this thread in the context of the process's tokio runtime, permanently.
 /// Its threads start on first use, and never keep Node alive.
 pub fn enter_tokio() -> Result<(), Error> {
-    static TOKIO: OnceCell<Runtime> = OnceCell::new();
+    static TOKIO: OnceCell<tokio_runtime::Runtime> = OnceCell::new();
     if !IN_TOKIO.get() {
         let runtime = TOKIO.get_or_try_init(|| Builder::new_multi_thread().thread_name("toolbay").enable_all().build());
         let runtime = runtime.map_err(|error| Error::new(Code::Internal, format!("Can't start threads: {error}")))?;
@@ -138,12 +138,12 @@ pub fn enter_tokio() -> Result<(), Error> {
     Ok(())
 }
 
-impl Host {
-    pub fn new(engine: Engine, channel: Arc<Channel>, handlers: Arc<Port>) -> Self {
+impl Runtime {
+    pub fn new(engine: Engine, inbox: Arc<Inbox>, handlers: Arc<Task>) -> Self {
         Self {
             root: engine,
-            channel,
-            plain: RefCell::default(),
+            inbox,
+            fast_calls: RefCell::default(),
             scopes: RefCell::default(),
             handlers,
             tasks: RefCell::default(),
@@ -152,12 +152,12 @@ impl Host {
     }
 
     /// Adds a task, which is first polled when JavaScript next takes messages.
-    pub fn spawn(&self, port: Arc<Port>, future: impl Future<Output = ()> + 'static) {
-        let token = port.token;
-        let task = Task { waker: Waker::from(port.clone()), port, future: Box::pin(future) };
-        self.tasks.borrow_mut().insert(token, task);
-        self.channel.attend();
-        self.channel.wake(token);
+    pub fn spawn(&self, task: Arc<Task>, future: impl Future<Output = ()> + 'static) {
+        let token = task.token;
+        let spawned = Spawned { waker: Waker::from(task.clone()), task, future: Box::pin(future) };
+        self.tasks.borrow_mut().insert(token, spawned);
+        self.inbox.will_drain();
+        self.inbox.wake(token);
     }
 
     /// Adds a task that asks nothing of JavaScript, and answers with JSON text.
@@ -165,79 +165,79 @@ impl Host {
         self.answer_with(token, async move { Ok(Message::Value(token, work.await?)) });
     }
 
-    /// As [`Host::operate`], for an answer of any kind.
+    /// As [`Runtime::operate`], for an answer of any kind.
     pub fn answer_with(&self, token: Token, work: impl Future<Output = Result<Message, Error>> + 'static) {
-        let channel = self.channel.clone();
-        self.spawn(Port::new(token, &channel, Extras::default()), async move {
-            channel.post(work.await.unwrap_or_else(|error| Message::Failed(token, error)));
+        let inbox = self.inbox.clone();
+        self.spawn(Task::new(token, &inbox, Flags::default()), async move {
+            inbox.post(work.await.unwrap_or_else(|error| Message::Failed(token, error)));
         });
     }
 
     /// The run of a task whose handler has been started.
     pub fn run_of(&self, token: Token) -> Option<Run> {
-        self.tasks.borrow().get(&token)?.port.state().run.clone()
+        self.tasks.borrow().get(&token)?.task.state().run.clone()
     }
 
-    /// Works on a task's port, for JavaScript, which takes messages next. `None` if the task has ended.
-    pub fn with_port<T>(&self, token: Token, work: impl FnOnce(&Port) -> T) -> Option<T> {
-        self.channel.attend();
+    /// Runs `work` on a task. JavaScript must take messages afterwards. `None` if the task has ended.
+    pub fn with_task<T>(&self, token: Token, work: impl FnOnce(&Task) -> T) -> Option<T> {
+        self.inbox.will_drain();
         let tasks = self.tasks.borrow();
-        let port = tasks.get(&token).map(|task| &task.port);
-        port.or((token == self.handlers.token).then_some(&self.handlers)).map(|port| work(port))
+        let task = tasks.get(&token).map(|spawned| &spawned.task);
+        task.or((token == self.handlers.token).then_some(&self.handlers)).map(|task| work(task))
     }
 
     pub fn poll(&self, token: Token) {
         let mut tasks = self.tasks.borrow_mut();
-        let Some(task) = tasks.get_mut(&token) else { return };
+        let Some(spawned) = tasks.get_mut(&token) else { return };
         let polled = enter_tokio().and_then(|()| {
-            catch_unwind(AssertUnwindSafe(|| task.future.as_mut().poll(&mut Context::from_waker(&task.waker))))
+            catch_unwind(AssertUnwindSafe(|| spawned.future.as_mut().poll(&mut Context::from_waker(&spawned.waker))))
                 .map_err(|_| Error::new(Code::Internal, "Toolbay hit a bug. Please report it, with what is on stderr."))
         });
         match polled {
             Ok(Poll::Pending) => return,
             Ok(Poll::Ready(())) => {}
-            Err(error) => self.channel.post(Message::Failed(token, error)),
+            Err(error) => self.inbox.post(Message::Failed(token, error)),
         }
         tasks.remove(&token);
     }
 }
 
-impl Drop for Host {
+impl Drop for Runtime {
     /// Runs when an idle runtime is collected, and when a Worker is torn down with calls in flight.
     fn drop(&mut self) {
         self.root.halt();
         self.tasks.get_mut().clear();
-        self.channel.clear();
+        self.inbox.clear();
     }
 }
 
 /// Polls woken tasks until one has something for JavaScript. Node stays alive for as long as any task does.
 #[napi(catch_unwind)]
-pub fn next_message(env: &Env, host: HostRef) -> napi::Result<Option<Encoded>> {
-    while let Some(work) = host.channel.take() {
+pub fn next_message(env: &Env, runtime: RuntimeRef) -> napi::Result<Option<Encoded>> {
+    while let Some(work) = runtime.inbox.take() {
         match work {
             Work::Deliver(message) => return Ok(Some(message.encode())),
-            Work::Poll(token) => host.poll(token),
+            Work::Poll(token) => runtime.poll(token),
         }
     }
-    let busy = !host.tasks.borrow().is_empty();
-    if host.keeps_node_alive.replace(busy) != busy {
-        host.channel.keep_node_alive(env, busy)?;
+    let busy = !runtime.tasks.borrow().is_empty();
+    if runtime.keeps_node_alive.replace(busy) != busy {
+        runtime.inbox.keep_node_alive(env, busy)?;
     }
     Ok(None)
 }
 
 /// Ends a task that JavaScript no longer wants.
 #[napi(catch_unwind)]
-pub fn abandon(host: HostRef, token: u32) {
-    host.channel.attend();
-    host.tasks.borrow_mut().remove(&token);
+pub fn abandon(runtime: RuntimeRef, token: u32) {
+    runtime.inbox.will_drain();
+    runtime.tasks.borrow_mut().remove(&token);
 }
 
 /// Says whether any listener wants events of this type.
 #[napi(catch_unwind)]
-pub fn listen(host: HostRef, event_type: String, listening: bool) -> napi::Result<()> {
+pub fn listen(runtime: RuntimeRef, event_type: String, listening: bool) -> napi::Result<()> {
     let event_type = crate::from_json(&crate::to_json(&event_type), Code::InvalidArgument).map_err(thrown)?;
-    host.channel.listen(event_type, listening);
+    runtime.inbox.listen(event_type, listening);
     Ok(())
 }

@@ -1,6 +1,6 @@
-//! The Rust end of one JavaScript call or operation, and the engine's traits as requests to it.
+//! The Rust end of one JavaScript call or operation.
 //!
-//! The engine carries a [`Port`] as the call's `locals`, which is how a hook or an executor finds its way back.
+//! The engine carries the [`Task`] as the call's `locals`, so that a hook or an executor can reach JavaScript.
 
 use std::{sync::Arc, task::Wake};
 
@@ -11,13 +11,13 @@ use toolbay::{CallOptions, Code, Error, Failure, Identity, Opaque, Outcome, Run,
 
 use super::{
     callbacks::Js,
-    inbox::{Channel, Token},
+    inbox::{Inbox, Token},
 };
 use crate::wire::outgoing::{Hook, Message, Question};
 
-pub struct Port {
+pub struct Task {
     pub token: Token,
-    pub channel: Arc<Channel>,
+    pub inbox: Arc<Inbox>,
     pub signal: Option<CancellationToken>,
     state: Mutex<State>,
 }
@@ -41,11 +41,11 @@ pub enum Answer {
     },
 }
 
-/// What a caller's options hold besides identity.
+/// Bits that describe a call's options and arguments. `Flag` in `js/native/index.ts` has the same.
 #[derive(Clone, Copy, Default)]
-pub struct Extras(pub u32);
+pub struct Flags(pub u32);
 
-impl Extras {
+impl Flags {
     const SIGNAL: u32 = 1;
     const HOOK: u32 = 2;
     const UNWRITABLE: u32 = 4;
@@ -56,20 +56,20 @@ impl Extras {
         self.0 & Self::PARSED != 0
     }
 
-    /// Whether the arguments' place is taken by the JSON of an error that says why they have no JSON.
+    /// Whether the arguments could not be serialized, and their text is the JSON of the error instead.
     pub fn unwritable(self) -> bool {
         self.0 & Self::UNWRITABLE != 0
     }
 }
 
-impl Port {
-    pub fn new(token: Token, channel: &Arc<Channel>, extras: Extras) -> Arc<Self> {
-        let signal = (extras.0 & Extras::SIGNAL != 0).then(CancellationToken::new);
-        Arc::new(Self { token, channel: channel.clone(), signal, state: Mutex::default() })
+impl Task {
+    pub fn new(token: Token, inbox: &Arc<Inbox>, flags: Flags) -> Arc<Self> {
+        let signal = (flags.0 & Flags::SIGNAL != 0).then(CancellationToken::new);
+        Arc::new(Self { token, inbox: inbox.clone(), signal, state: Mutex::default() })
     }
 
-    pub fn options(self: &Arc<Self>, identity: Identity, extras: Extras) -> CallOptions {
-        let on_tool_call = (extras.0 & Extras::HOOK != 0).then(|| Arc::new(Js(Hook::CallersOnToolCall)) as _);
+    pub fn options(self: &Arc<Self>, identity: Identity, flags: Flags) -> CallOptions {
+        let on_tool_call = (flags.0 & Flags::HOOK != 0).then(|| Arc::new(Js(Hook::CallersOnToolCall)) as _);
         CallOptions {
             identity,
             signal: self.signal.clone(),
@@ -91,7 +91,7 @@ impl Port {
 
     pub fn answer(&self, number: u32, answer: Answer) {
         if let Some(reply) = self.take_question(number) {
-            let _unheard = reply.send(answer);
+            let _abandoned = reply.send(answer);
         }
     }
 
@@ -101,25 +101,25 @@ impl Port {
         Some(questions.swap_remove(questions.iter().position(|(open, _)| *open == number)?).1)
     }
 
-    /// Lets go of the run, which refers back to the port.
+    /// Drops the run, which refers back to the task and would leak it.
     pub fn close(&self) {
         let run = self.state().run.take();
         drop(run);
     }
 }
 
-impl Wake for Port {
+impl Wake for Task {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.channel.wake(self.token);
+        self.inbox.wake(self.token);
     }
 }
 
 fn claimed(locals: &Opaque) {
-    locals.get::<Port>().inspect(|port| port.channel.post(Message::Claimed(port.token)));
+    locals.get::<Task>().inspect(|task| task.inbox.post(Message::Claimed(task.token)));
 }
 
 pub fn gone() -> Failure {
@@ -127,17 +127,17 @@ pub fn gone() -> Failure {
 }
 
 pub async fn ask(locals: &Opaque, question: Question) -> Result<Answer, Failure> {
-    let port = locals.shared::<Port>().ok_or_else(gone)?;
+    let task = locals.shared::<Task>().ok_or_else(gone)?;
     let (reply, answer) = oneshot::channel();
     let number = {
-        let mut state = port.state();
+        let mut state = task.state();
         let number = state.asked;
         state.asked += 1;
         state.open_questions.push((number, reply));
         number
     };
-    port.channel.post(Message::Ask { port: port.clone(), number, question });
-    let _asking = Asking(&port, number);
+    task.inbox.post(Message::Ask { task: task.clone(), number, question });
+    let _asking = Asking(&task, number);
     match answer.await.map_err(|_| gone())? {
         Answer::Outcome(Outcome::Error(failure)) => Err(failure),
         answer => Ok(answer),
@@ -145,12 +145,12 @@ pub async fn ask(locals: &Opaque, question: Question) -> Result<Answer, Failure>
 }
 
 /// Withdraws a question that is dropped before its answer.
-struct Asking<'a>(&'a Port, u32);
+struct Asking<'a>(&'a Task, u32);
 
 impl Drop for Asking<'_> {
     fn drop(&mut self) {
         if self.0.take_question(self.1).is_some() {
-            self.0.channel.post(Message::Withdrawn(self.0.token, self.1));
+            self.0.inbox.post(Message::Withdrawn(self.0.token, self.1));
         }
     }
 }

@@ -9,31 +9,31 @@ use toolbay::{Body, Code, Error, Failure, Media, Opaque, Outcome, Output, Thrown
 
 use super::outgoing::Message;
 use crate::{
-    executor::{inbox::Channel, task::Answer},
+    executor::{inbox::Inbox, task::Answer},
     from_json,
 };
 
 /// A value that JSON can't carry, which JavaScript keeps under this number until nothing here refers to it.
 pub struct Kept {
     pub number: u32,
-    channel: Weak<Channel>,
+    inbox: Weak<Inbox>,
 }
 
 impl Kept {
-    pub fn new(number: u32, channel: &Arc<Channel>) -> Self {
-        Self { number, channel: Arc::downgrade(channel) }
+    pub fn new(number: u32, inbox: &Arc<Inbox>) -> Self {
+        Self { number, inbox: Arc::downgrade(inbox) }
     }
 }
 
 impl Drop for Kept {
     fn drop(&mut self) {
-        if let Some(channel) = self.channel.upgrade() {
-            channel.post(Message::Release(self.number));
+        if let Some(inbox) = self.inbox.upgrade() {
+            inbox.post(Message::Release(self.number));
         }
     }
 }
 
-/// All of a report but a value's JSON and its bytes. A plain value comes with none of this.
+/// A report's fields other than the value's JSON and media. They are left out for a value that is exactly JSON.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Notes {
@@ -64,14 +64,14 @@ enum Kind {
 
 pub type MediaBytes<'a> = Option<Vec<Uint8ArraySlice<'a>>>;
 
-pub fn read(channel: &Arc<Channel>, json: Option<String>, notes: Option<String>, media: MediaBytes<'_>) -> Answer {
+pub fn read(inbox: &Arc<Inbox>, json: Option<String>, notes: Option<String>, media: MediaBytes<'_>) -> Answer {
     let body = json.map_or(Body::Absent, |json| Body::Json(json.into()));
     let Some(notes) = notes else { return Answer::Outcome(Outcome::Ok(Output { body, ..Output::default() })) };
     let Notes { is, content, kept, kept_bytes, media_types, thrown, issues } = match from_json(&notes, Code::Internal) {
         Ok(notes) => notes,
         Err(error) => return Answer::Outcome(Error::into(error)),
     };
-    let kept = kept.map(|number| Arc::new(Kept::new(number, channel)));
+    let kept = kept.map(|number| Arc::new(Kept::new(number, inbox)));
     let original = kept.map(|kept| Opaque::new(kept).weighing(kept_bytes)).unwrap_or_default();
     let failure = match is {
         Kind::Nothing => return Answer::Nothing { content },
@@ -97,12 +97,12 @@ pub fn read(channel: &Arc<Channel>, json: Option<String>, notes: Option<String>,
 
 /// As [`read`], where only an outcome makes sense.
 pub fn outcome(
-    channel: &Arc<Channel>,
+    inbox: &Arc<Inbox>,
     json: Option<String>,
     notes: Option<String>,
     media: MediaBytes<'_>,
 ) -> Option<Outcome> {
-    match read(channel, json, notes, media) {
+    match read(inbox, json, notes, media) {
         Answer::Outcome(outcome) => Some(outcome),
         Answer::Issues(_) | Answer::Nothing { .. } => None,
     }

@@ -1,4 +1,4 @@
-//! What Rust says to JavaScript, and how it is written. `js/native/messages.ts` is the other half.
+//! The messages that Rust sends to JavaScript, and their encoding. `js/native/messages.ts` is the other half.
 
 use std::{cell::Cell, sync::Arc};
 
@@ -13,7 +13,7 @@ use toolbay::{
 };
 
 use super::incoming::Kept;
-use crate::executor::{inbox::Token, task::Port};
+use crate::executor::{inbox::Token, task::Task};
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,7 +35,7 @@ pub enum Question {
 
 pub enum Message {
     Ask {
-        port: Arc<Port>,
+        task: Arc<Task>,
         number: u32,
         question: Question,
     },
@@ -47,15 +47,15 @@ pub enum Message {
         run: Run,
     },
     Interrupted(Token, Status),
-    /// A call's answer. With `more`, its handler works on, and `Ended` follows.
+    /// A call's answer. With `more`, its handler is still running, and `Ended` follows.
     Result {
-        port: Arc<Port>,
+        task: Arc<Task>,
         result: Arc<CallResult>,
         more: bool,
     },
-    /// What a step's result, which follows, has besides.
+    /// The fields that only a step has. Its `Result` follows.
     Step(Token, String),
-    /// This task, and no other, runs its approved call.
+    /// This task has claimed its approved call, and will run it.
     Claimed(Token),
     /// The end of a call that went to the background, with its final result if that is known.
     Ended(Token, Option<Arc<CallResult>>),
@@ -95,8 +95,8 @@ impl Message {
         };
         let object = match self {
             Self::Bytes(token, bytes) => return Either::B(BytesMessage { token, bytes: Vec::from(bytes).into() }),
-            Self::Ask { port, number, question } => {
-                let ask = |kind| addressed(kind, port.token).field("number", &number);
+            Self::Ask { task, number, question } => {
+                let ask = |kind| addressed(kind, task.token).field("number", &number);
                 match question {
                     Question::Input { tool, json, revivals, with_output } => ask("validateInput")
                         .field("tool", &tool)
@@ -104,7 +104,7 @@ impl Message {
                         .field("revivals", &revivals)
                         .field("withOutput", &with_output),
                     Question::Output { tool, output } => ask("validateOutput").field("tool", &tool).value(
-                        Some(&port),
+                        Some(&task),
                         output.body.json(),
                         &output.media,
                         &output.original,
@@ -131,11 +131,11 @@ impl Message {
                 .optional("step", run.is_step().then(|| json!({ "deadline": run.deadline_ms() })).as_ref())
                 .raw("input", run.input()),
             Self::Interrupted(token, status) => addressed("interrupted", token).field("status", &status),
-            Self::Result { port, result, more } => addressed("result", port.token).field("more", &more).result(
+            Self::Result { task, result, more } => addressed("result", task.token).field("more", &more).result(
                 "result",
                 Object::new(),
                 &result,
-                Some(&port),
+                Some(&task),
             ),
             Self::Step(token, json) => addressed("step", token).raw("fields", &json),
             Self::Claimed(token) => addressed("claimed", token),
@@ -230,12 +230,12 @@ impl Object {
     }
 
     /// Says where JavaScript finds a value: among those that it keeps, with the call, or here.
-    fn value(self, port: Option<&Port>, json: Option<&Text>, media: &[Media], original: &Opaque) -> Self {
+    fn value(self, task: Option<&Task>, json: Option<&Text>, media: &[Media], original: &Opaque) -> Self {
         if let Some(kept) = original.get::<Kept>() {
             return self.field("kept", &kept.number);
         }
         match json {
-            Some(json) if port.is_some_and(|port| port.holds(json)) => self.field("held", &true),
+            Some(json) if task.is_some_and(|task| task.holds(json)) => self.field("held", &true),
             Some(json) => self.raw("value", json),
             None => self,
         }
@@ -256,9 +256,9 @@ impl Object {
     }
 
     /// Writes a result, after `fields`, as the app gets it. If JavaScript must fill in its value, `from` says how.
-    fn result(self, name: &str, fields: Self, result: &CallResult, port: Option<&Port>) -> Self {
+    fn result(self, name: &str, fields: Self, result: &CallResult, task: Option<&Task>) -> Self {
         let CallResult { value, media, original, .. } = result;
-        let held = value.as_ref().zip(port).is_some_and(|(json, port)| port.holds(json));
+        let held = value.as_ref().zip(task).is_some_and(|(json, task)| task.holds(json));
         let whole = !held && media.is_empty() && original.get::<Kept>().is_none();
         let fields = fields
             .field("id", &result.id)
@@ -278,7 +278,7 @@ impl Object {
         if whole {
             message
         } else {
-            message.raw("from", &Object::new().value(port, value.as_ref(), media, original).end())
+            message.raw("from", &Object::new().value(task, value.as_ref(), media, original).end())
         }
     }
 }

@@ -160,9 +160,9 @@ export class ServedCall {
         const content = wording?.content;
         this.#end(() => {
           const outcome = value === undefined ? undefined : writeOutcome(value);
-          const { unheard } = this.#unsupported;
-          return unheard && (outcome?.status ?? "ok") === "ok"
-            ? refusal(unheard)
+          const { unobserved } = this.#unsupported;
+          return unobserved && (outcome?.status ?? "ok") === "ok"
+            ? refusal(unobserved)
             : { type: "finish", outcome, content };
         });
         return ++this.#lastSeq;
