@@ -6,7 +6,7 @@ import { checkFields, isObject, type Rule } from "./define/fields.js";
 import { BOOLEAN, checkOptions, passedOn } from "./define/option-rules.js";
 import { place } from "./define/placement.js";
 import type { ResultPolicy, Tool } from "./define/types.js";
-import { attempt } from "./native/index.js";
+import { native } from "./native/index.js";
 import { localPath } from "./runtime/local-path.js";
 
 type RecordId = string | number;
@@ -121,7 +121,7 @@ function builtin(
   shared: boolean | undefined,
 ): Tool {
   checkOptions(`Tool "${name}"`, settings, SETTINGS, "invalid_definition");
-  const own: { description: string } = JSON.parse(attempt((addon) => addon.describeBuiltin(name, root)));
+  const own: { description: string } = JSON.parse(native().tools.describeBuiltin(name, root));
   const description = settings.description ?? own.description;
   const fields = checkFields("defineTool", { ...own, ...settings, name, description });
   return place({ ...fields, work: { kind: "builtin", root, shared } });

@@ -71,7 +71,7 @@ function withInherited(own: Hook): Hook {
   if (!own || !inherited || own === inherited) return own ?? inherited;
   return async (call) => {
     const [first, second] = [await inherited(call), await own(call)];
-    return native().overrules(reportAnswer(first)[0], reportAnswer(second)[0]) ? second : first;
+    return native().calls.overrules(reportAnswer(first)[0], reportAnswer(second)[0]) ? second : first;
   };
 }
 

@@ -37,7 +37,7 @@ export const run: Command["run"] = async (invocation) => {
   expectArguments(invocation, "MODULE");
   const [module = ""] = invocation.positionals;
   const chosen = stringFlag(invocation, "provider");
-  const known: ProviderName[] = JSON.parse(native().listProviders());
+  const known: ProviderName[] = JSON.parse(native().providers.listProviders());
   const providers = known.filter((provider) => chosen === undefined || provider === chosen);
   if (providers.length === 0) {
     throw new UsageError(`There is no provider ${JSON.stringify(chosen)}. There are ${known.join(", ")}.`);

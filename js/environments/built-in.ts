@@ -5,7 +5,7 @@ import { isObject } from "../define/fields.js";
 import { BOOLEAN, checkOptions, passedOn, type Rules } from "../define/option-rules.js";
 import { isComponent } from "../define/placement.js";
 import type { EnvironmentSpec } from "../define/types.js";
-import { attempt, wire } from "../native/index.js";
+import { native, wire } from "../native/index.js";
 import { localPath } from "../runtime/local-path.js";
 import { lazyRunner } from "./remote/lazy.js";
 import { noteRunnerParsesOutput } from "./remote/output.js";
@@ -69,7 +69,7 @@ export function wasmEnv(options: WasmEnvOptions = {}): Environment {
   const problem = shapeProblem(options);
   if (problem !== undefined) throw new ToolbayError("invalid_definition", `${subject}: ${problem}.`);
   const grants = wire({ ...options, workspaceDir: options.workspaceDir && localPath(options.workspaceDir) });
-  attempt((addon) => addon.checkGrants(grants), subject);
+  native().wasm.checkGrants(grants, subject);
   return inThisProcess(subject, { kind: "wasm", grants: JSON.parse(grants) as object });
 }
 

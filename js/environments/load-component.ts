@@ -63,6 +63,6 @@ export function inspectComponent<Answer>(
   const { source, bytes } = locate(implementation[COMPONENT]);
   const bridge = new Bridge({ limits: wholeMs(limits) });
   const task = new Task<Answer>(bridge);
-  bridge.native.beginDescribe(bridge.runtimeId, task.token, wire(source), bytes, depth === "inspect");
+  bridge.native.wasm.describe(bridge.runtimeId, task.token, wire(source), bytes, depth === "inspect");
   return task.run();
 }

@@ -7,7 +7,7 @@ import { type Environment, environmentError, isEnvironmentError } from "../defin
 import type { Schema } from "../define/infer.js";
 import { asPlaced, isNpmExport, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
-import { type Native, native } from "../native/index.js";
+import { type CompiledSchema, native } from "../native/index.js";
 import { inProcess, validatedBy } from "../packaged/in-process.js";
 import { jsonSchema } from "../runtime/json-schema.js";
 import { workMayGoOn } from "../runtime/remote-work.js";
@@ -84,10 +84,10 @@ function defaultsOf(schema: Schema, isPython: boolean): (json: unknown) => unkno
   const text = JSON.stringify(schema, (key, value) =>
     isPython && key === "default" && value === null ? undefined : value,
   );
-  let compiled: ReturnType<Native["compileSchema"]> | undefined;
+  let compiled: CompiledSchema | undefined;
   return (json) => {
-    compiled ??= native().compileSchema(text, false);
-    return JSON.parse(native().fillDefaults(compiled, JSON.stringify(json)));
+    compiled ??= native().schemas.compile(text, false, "input");
+    return JSON.parse(native().schemas.fillDefaults(compiled, JSON.stringify(json), "input"));
   };
 }
 

@@ -1,160 +1,217 @@
 // What the addon exports. JSON crosses as text, and errors as data with a code.
 
+import { types } from "node:util";
 import { ToolbayError } from "../define/errors.js";
 import { plainJson } from "../values/plain.js";
 import { loadAddon } from "./addon.js";
 
 declare const handle: unique symbol;
 type Handle<Kind> = { readonly [handle]: Kind };
-/** A runtime's number in the addon. */
-export type Host = number & Handle<"host">;
+/** The number of a runtime, or of a view of one, in the addon. */
+export type RuntimeId = number & Handle<"runtime">;
 export type Dialect = Handle<"dialect">;
-type CompiledSchema = Handle<"schema">;
+export type CompiledSchema = Handle<"schema">;
 export type TransactionHandle = Handle<"transaction">;
 export type Turn = Handle<"turn">;
 type QueueHandle = Handle<"queue">;
 export type PlaceHandle = Handle<"place">;
 
-/** A value or a failure: its JSON, anything else that there is to say of it, and the bytes of its media. */
+/** A value or a failure: its JSON, its other fields as JSON, and the bytes of its media. */
 export type Report = [json: string | undefined, notes?: string | undefined, media?: Uint8Array[] | undefined];
 
-/** Bits that say what a call comes with. */
-export const Extra = { Signal: 1, Hook: 2, Unwritable: 4, Parsed: 8 } as const;
+/** Bits that describe a call's options and arguments. */
+export const Flag = { Signal: 1, Hook: 2, Unwritable: 4, Parsed: 8 } as const;
 
 /** How a handler reports an outcome. */
 export const How = { Finish: 0, Returned: 1, Partial: 2 } as const;
 
-/** After any function that takes a token, but for those of plain calls, the caller must take messages until there are none. */
+/** After a function that takes a token, but for `fastPath.start` and `finish`, take messages until there are none. */
 export interface Native {
   readonly DEFAULT_TENANT: string;
   readonly HANDLERS_TOKEN: number;
   readonly MARK_START: string;
   readonly NOTICE_BYTES: number;
 
-  /** The host lasts as long as its owner isn't collected. */
-  createHost(config: string, plugs: string, takeMessages: () => void): [host: Host, owner: object];
-  /** Gives the tool's time limit. */
-  register(host: Host, name: string, spec: string, kept: number, component?: Uint8Array): number | null;
-  describeBuiltin(name: string, root: string | undefined): string;
-  listTools(host: Host): string;
-  registerSkill(host: Host, skill: string): void;
-  listSkills(host: Host): string;
-  createView(host: Host, skills: readonly string[], also: string[]): [host: Host, owner: object, guidance: string];
-  listen(host: Host, type: string, listening: boolean): void;
-  nextMessage(host: Host): string | { token: number; bytes: Uint8Array } | null;
+  readonly engine: {
+    /** The runtime lasts as long as its owner isn't collected. */
+    create(config: string, setup: string, takeMessages: () => void): [runtime: RuntimeId, owner: object];
+    view(
+      runtime: RuntimeId,
+      skills: readonly string[],
+      also: string[],
+    ): [runtime: RuntimeId, owner: object, guidance: string];
+    listen(runtime: RuntimeId, type: string, listening: boolean): void;
+    locateStore(store: string): string;
+  };
 
-  admitPlain(
-    host: Host,
-    token: number,
-    name: string,
-    text: string,
-    parsed: boolean,
-    callId: string | undefined,
-    tenantId: string | undefined,
-    userId: string | undefined,
-    sessionId: string | undefined,
-    runId: string | undefined,
-  ): string | null;
-  finishPlain(host: Host, token: number, json: string | undefined): boolean | string;
-  adopt(host: Host, token: number, extras: number): void;
+  readonly tools: {
+    /** Gives the tool's time limit. */
+    register(runtime: RuntimeId, name: string, spec: string, kept: number, component?: Uint8Array): number | null;
+    describeBuiltin(name: string, root: string | undefined): string;
+    list(runtime: RuntimeId): string;
+    registerSkill(runtime: RuntimeId, skill: string): void;
+    listSkills(runtime: RuntimeId): string;
+    isParallel(runtime: RuntimeId, name: string): boolean;
+    mayPark(runtime: RuntimeId, name: string): boolean;
+  };
 
-  beginCall(
-    host: Host,
-    token: number,
-    name: string,
-    text: string,
-    callId: string | undefined,
-    extras: number,
-    identity: string,
-    transaction?: TransactionHandle,
-  ): void;
-  beginOperation(
-    host: Host,
-    token: number,
-    operation: string,
-    extras: number,
-    place: PlaceHandle | undefined,
-    ...outcome: Report
-  ): void;
-  beginDescribe(host: Host, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
-  beginModel(host: Host, token: number, call: number, request: string): void;
-  beginKeeping(host: Host, token: number, request: string): void;
-  answer(host: Host, token: number, question: number, ...answer: Report): void;
-  emit(host: Host, token: number, kind: string, json: string): number | null;
-  report(host: Host, token: number, how: number, ...outcome: Report): number | null;
-  abort(host: Host, token: number): void;
-  abandon(host: Host, token: number): void;
-  toolStopped(host: Host, id: string): void;
-  checkAccess(host: Host, access: string): void;
-  isParallel(host: Host, name: string): boolean;
-  mayPark(host: Host, name: string): boolean;
-  overrules(first: string | undefined, second: string | undefined): boolean;
-  isEnvelope(status: string, otherKeys: string[]): boolean;
+  readonly tasks: {
+    nextMessage(runtime: RuntimeId): string | { token: number; bytes: Uint8Array } | null;
+    answer(runtime: RuntimeId, token: number, question: number, ...answer: Report): void;
+    abort(runtime: RuntimeId, token: number): void;
+    abandon(runtime: RuntimeId, token: number): void;
+  };
 
-  beginLedger(host: Host, token: number, request: string): void;
-  findTransaction(host: Host, id: string): TransactionHandle;
-  transactionForStep(
-    transaction: TransactionHandle,
-    references: boolean | undefined,
-    optional: boolean,
-  ): TransactionHandle;
-  transactionSummary(transaction: TransactionHandle): string;
-  beginEnding(host: Host, token: number, transaction: TransactionHandle, ending: string): void;
-  openScope(host: Host, call: number): void;
-  useScope(host: Host, token: number, call: number, use: string, json: string | undefined): void;
-  failScope(host: Host, call: number, error: string): void;
-  closeScope(host: Host, token: number, call: number): void;
+  readonly fastPath: {
+    start(
+      runtime: RuntimeId,
+      token: number,
+      name: string,
+      text: string,
+      parsed: boolean,
+      callId: string | undefined,
+      tenantId: string | undefined,
+      userId: string | undefined,
+      sessionId: string | undefined,
+      runId: string | undefined,
+    ): string | null;
+    finish(runtime: RuntimeId, token: number, json: string | undefined): boolean | string;
+    adopt(runtime: RuntimeId, token: number, flags: number): void;
+  };
 
-  listProviders(): string;
-  createDialect(host: Host, provider: string, strict: boolean): Dialect;
-  dialectExports(dialect: Dialect): string;
-  checkTools(host: Host, provider: string, strict: boolean): string;
-  readTurn(dialect: Dialect, turn: string): Turn;
-  turnLength(turn: Turn): number;
-  beginTurn(
-    host: Host,
-    turn: Turn,
-    token: number,
-    callTokens: number[],
-    extras: number,
-    identity: string,
-    transaction?: TransactionHandle,
-  ): string[];
-  makeTurn(dialect: Dialect, calls: string): Turn;
-  beginScreen(
-    host: Host,
-    turn: Turn,
-    token: number,
-    extras: number,
-    identity: string,
-    place: PlaceHandle | undefined,
-  ): void;
-  beginProceed(host: Host, token: number, extras: number, pass: string, place: PlaceHandle | undefined): void;
-  createQueue(): QueueHandle;
-  takePlace(queue: QueueHandle): PlaceHandle;
-  releasePlace(place: PlaceHandle): void;
-  allot(host: Host, sizes: readonly number[], spent: number): number[];
-  followUp(dialect: Dialect, results: string): string;
+  readonly calls: {
+    begin(
+      runtime: RuntimeId,
+      token: number,
+      name: string,
+      text: string,
+      callId: string | undefined,
+      flags: number,
+      identity: string,
+      transaction?: TransactionHandle,
+    ): void;
+    model(runtime: RuntimeId, token: number, call: number, request: string): void;
+    emit(runtime: RuntimeId, token: number, kind: string, json: string): number | null;
+    report(runtime: RuntimeId, token: number, how: number, ...outcome: Report): number | null;
+    toolStopped(runtime: RuntimeId, id: string): void;
+    overrules(first: string | undefined, second: string | undefined): boolean;
+    isEnvelope(status: string, otherKeys: string[]): boolean;
+  };
 
-  compileSchema(schema: string, formats: boolean): CompiledSchema;
-  checkValue(schema: CompiledSchema, json: string): string | null;
-  fillDefaults(schema: CompiledSchema, json: string): string;
-  locateStore(store: string): string;
-  checkGrants(grants: string): void;
-  setInlineBudget(ms: number): void;
+  readonly operations: {
+    begin(
+      runtime: RuntimeId,
+      token: number,
+      operation: string,
+      flags: number,
+      place: PlaceHandle | undefined,
+      ...outcome: Report
+    ): void;
+    checkAccess(runtime: RuntimeId, access: string): void;
+  };
 
-  maskText(text: string): string;
-  maskJson(json: string): string;
-  maskCredentials(host: Host, call: number, values: readonly string[]): void;
+  readonly transactions: {
+    request(runtime: RuntimeId, token: number, request: string): void;
+    find(runtime: RuntimeId, id: string): TransactionHandle;
+    forStep(transaction: TransactionHandle, references: boolean | undefined, optional: boolean): TransactionHandle;
+    summary(transaction: TransactionHandle): string;
+    end(runtime: RuntimeId, token: number, transaction: TransactionHandle, ending: string): void;
+  };
+
+  readonly scopes: {
+    open(runtime: RuntimeId, call: number): void;
+    request(runtime: RuntimeId, token: number, call: number, use: string, json: string | undefined): void;
+    fail(runtime: RuntimeId, call: number, error: string): void;
+  };
+
+  readonly providers: {
+    listProviders(): string;
+    createDialect(runtime: RuntimeId, provider: string, strict: boolean): Dialect;
+    dialectExports(dialect: Dialect): string;
+    checkTools(runtime: RuntimeId, provider: string, strict: boolean): string;
+    readTurn(dialect: Dialect, turn: string): Turn;
+    turnLength(turn: Turn): number;
+    beginTurn(
+      runtime: RuntimeId,
+      turn: Turn,
+      token: number,
+      callTokens: number[],
+      flags: number,
+      identity: string,
+      transaction?: TransactionHandle,
+    ): string[];
+    followUp(dialect: Dialect, results: string): string;
+  };
+
+  readonly framework: {
+    makeTurn(dialect: Dialect, calls: string): Turn;
+    beginScreen(
+      runtime: RuntimeId,
+      turn: Turn,
+      token: number,
+      flags: number,
+      identity: string,
+      place: PlaceHandle | undefined,
+    ): void;
+    beginProceed(runtime: RuntimeId, token: number, flags: number, pass: string, place: PlaceHandle | undefined): void;
+    createQueue(): QueueHandle;
+    takePlace(queue: QueueHandle): PlaceHandle;
+    releasePlace(place: PlaceHandle): void;
+  };
+
+  readonly documents: {
+    beginKeeping(runtime: RuntimeId, token: number, request: string): void;
+    allot(runtime: RuntimeId, sizes: readonly number[], spent: number): number[];
+  };
+
+  readonly schemas: {
+    compile(schema: string, formats: boolean, subject: string): CompiledSchema;
+    check(schema: CompiledSchema, json: string): string | null;
+    fillDefaults(schema: CompiledSchema, json: string, subject: string): string;
+  };
+
+  readonly wasm: {
+    describe(runtime: RuntimeId, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
+    checkGrants(grants: string, subject: string): void;
+    setInlineBudget(ms: number): void;
+  };
+
+  readonly mask: {
+    secrets(text: string, isJson: boolean): string;
+    credentials(runtime: RuntimeId, call: number, values: readonly string[]): void;
+  };
 }
 
 let loaded: Native | undefined;
 
-/** The addon, which is loaded on first use. */
+/** These throw no error of the core's, and are called too often to pay for a wrapper. */
+const UNWRAPPED = ["tasks", "fastPath", "calls"];
+
+/** The addon, which is loaded on first use. Its functions throw a `ToolbayError` for an error of the core's. */
 export function native(): Native {
   // V8 reads the properties of a copy faster than those of an addon's exports.
-  loaded ??= { ...(loadAddon() as Native) };
+  loaded ??= mapValues(loadAddon() as object, (member, name) => {
+    if (typeof member !== "object") return member;
+    return UNWRAPPED.includes(name) ? { ...(member as object) } : mapValues(member, withErrors);
+  }) as Native;
   return loaded;
+}
+
+function mapValues(object: object, map: (value: never, key: string) => unknown): object {
+  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, map(value as never, key)]));
+}
+
+/** The addon can't make a `ToolbayError` itself: copies of Toolbay may share it, and each has its own class. */
+function withErrors(exported: (...args: unknown[]) => unknown): unknown {
+  return (...args: unknown[]) => {
+    try {
+      return exported(...args);
+    } catch (thrown) {
+      if (types.isNativeError(thrown)) throw thrown;
+      const data = thrown as NativeError & { details?: string };
+      throw fromNativeError({ ...data, details: data.details && JSON.parse(data.details) });
+    }
+  };
 }
 
 export interface NativeError {
@@ -168,16 +225,10 @@ export function fromNativeError({ code, message, retryable, details }: NativeErr
   return new ToolbayError(code, message, { retryable, details });
 }
 
-/** Calls a native function that may throw, and gives its error back its code. `subject` says whose error it is. */
-export function attempt<T>(call: (addon: Native) => T, subject?: string): T {
-  const addon = native();
-  try {
-    return call(addon);
-  } catch (thrown) {
-    if (!(thrown instanceof Error) || !thrown.message.startsWith('{"code":')) throw thrown;
-    const error = JSON.parse(thrown.message) as NativeError;
-    throw fromNativeError(subject ? { ...error, message: `${subject}: ${error.message}` } : error);
-  }
+/** A factory's options, validated and with their defaults filled in. `subject` starts an error's message. */
+export function optionsWithDefaults(schema: object, json: string, subject: string): object {
+  const { compile, fillDefaults } = native().schemas;
+  return JSON.parse(fillDefaults(compile(wire(schema), true, subject), json, subject));
 }
 
 export type StorePlace =
@@ -191,17 +242,17 @@ export type StorePlace =
 
 /** Where a `store` option points. It throws for one that a runtime would refuse. */
 export function locateStore(store: string): StorePlace {
-  return JSON.parse(attempt((addon) => addon.locateStore(store)));
+  return JSON.parse(native().engine.locateStore(store));
 }
 
 /** The text, with `***` for each password, token and key. */
 export function maskText(text: string): string {
-  return native().maskText(text);
+  return native().mask.secrets(text, false);
 }
 
 /** JSON text, masked by the names of its keys and the shapes of its strings. */
 export function maskJson(json: string): string {
-  return native().maskJson(json);
+  return native().mask.secrets(json, true);
 }
 
 /** JSON of settings and other text of the app's own, as Rust can read it. `Infinity` becomes the largest integer. */

@@ -6,7 +6,7 @@ import { environmentError, isEnvironmentError } from "../define/environment.js";
 import { messageOf } from "../define/errors.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { Tool, ToolFactory, ToolSpec } from "../define/types.js";
-import { attempt, wire } from "../native/index.js";
+import { optionsWithDefaults } from "../native/index.js";
 import { type Validator, validatorOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
 import { loadImplementation, requireImplementation } from "./load.js";
@@ -83,12 +83,7 @@ export class LazyImplementation {
 }
 
 function withDefaults(options: object, schema: object | undefined): object {
-  if (!schema) return options;
-  const filled = attempt(
-    (addon) => addon.fillDefaults(addon.compileSchema(wire(schema), true), jsonOf(options) ?? "{}"),
-    "options",
-  );
-  return frozen(JSON.parse(filled) as object);
+  return schema ? frozen(optionsWithDefaults(schema, jsonOf(options) ?? "{}", "options")) : options;
 }
 
 function fits(options: object, schema: object | undefined): boolean {

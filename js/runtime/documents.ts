@@ -14,7 +14,7 @@ const saving = new WeakMap<Bridge, Set<Promise<unknown>>>();
 
 export function keep<Answer>(bridge: Bridge, request: object): Promise<Answer> {
   const text = wire(request);
-  return bridge.operate((token) => bridge.native.beginKeeping(bridge.runtimeId, token, text));
+  return bridge.operate((token) => bridge.native.documents.beginKeeping(bridge.runtimeId, token, text));
 }
 
 export function documentsOf(bridge: Bridge): Documents {

@@ -1,9 +1,8 @@
 // A runtime's tools for a framework that speaks to the provider itself.
 
 import { ToolbayError } from "../define/errors.js";
-import { attempt, type Turn, wire } from "../native/index.js";
+import { type Turn, wire } from "../native/index.js";
 import { write } from "./bridge/call.js";
-import { handleOf } from "./bridge/queue.js";
 import { beginTurn } from "./bridge/turn.js";
 import type { View } from "./bridge/view.js";
 import type { FrameworkCall, FrameworkTools, FrameworkToolsOptions, PreparedCall } from "./internals.js";
@@ -17,12 +16,12 @@ export function createFrameworkTools(
   { provider = "openai-chat", strict }: FrameworkToolsOptions = {},
 ): FrameworkTools {
   const { native } = view.bridge;
-  const dialect = attempt(() => native.createDialect(view.runtimeId, provider, strict === true));
-  const exported = JSON.parse(native.dialectExports(dialect)) as {
+  const dialect = native.providers.createDialect(view.runtimeId, provider, strict === true);
+  const exported = JSON.parse(native.providers.dialectExports(dialect)) as {
     tools: ({ function: Listed } | (Listed & { inputSchema: object }))[];
   };
   const turnOf = (calls: readonly FrameworkCall[]): Turn =>
-    attempt(() => native.makeTurn(dialect, wire(calls.map((call) => ({ ...write(call), turn: call.turn })))));
+    native.framework.makeTurn(dialect, wire(calls.map((call) => ({ ...write(call), turn: call.turn }))));
   const unused = new WeakSet<PreparedCall>();
 
   return {
@@ -40,7 +39,7 @@ export function createFrameworkTools(
       const turn = turnOf([call]);
       if (view.bridge.delivering) await view.bridge.delivering;
       const task = view.task<{ pass: PreparedCall } | CallResult>(options);
-      native.beginScreen(view.runtimeId, turn, task.token, task.flags, identityJson(options), handleOf(place));
+      native.framework.beginScreen(view.runtimeId, turn, task.token, task.flags, identityJson(options), place?.handle);
       const outcome = await task.run();
       if (!("pass" in outcome)) return { result: outcome };
       unused.add(outcome.pass);
@@ -51,7 +50,13 @@ export function createFrameworkTools(
       const checked = checkCallOptions({ signal: options?.signal, locals: options?.locals });
       if (!unused.delete(prepared)) throw new ToolbayError("conflict", "The call has been started already.");
       const task = view.task<CallResult>(checked);
-      native.beginProceed(view.runtimeId, task.token, task.flags, JSON.stringify(prepared), handleOf(options?.place));
+      native.framework.beginProceed(
+        view.runtimeId,
+        task.token,
+        task.flags,
+        JSON.stringify(prepared),
+        options?.place?.handle,
+      );
       return task.run();
     },
   };

@@ -4,6 +4,7 @@
 import { held, RUNTIME } from "../define/brand.js";
 import type { ModelAnswer, ModelRequest, Trust } from "../define/context.js";
 import { misuse } from "../define/errors.js";
+import type { PlaceHandle } from "../native/index.js";
 import type { Access, CallOptions, CallResult, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
 
 /** Answers a tool's `ctx.model`. The signal fires when its call ends. */
@@ -46,6 +47,7 @@ export interface CallQueue {
 }
 
 export interface Place {
+  readonly handle: PlaceHandle;
   /** For a call that won't be run. It may be called more than once, and after the call. */
   release(): void;
 }

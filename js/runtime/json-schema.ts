@@ -2,7 +2,7 @@ import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/sp
 import { messageOf } from "../define/errors.js";
 import type { JsonSchema, Unparsed } from "../define/infer.js";
 import { BOOLEAN, checkOptions } from "../define/option-rules.js";
-import { attempt, native } from "../native/index.js";
+import { native } from "../native/index.js";
 import { jsonOf } from "../values/arguments.js";
 import { boundedJson } from "../values/plain.js";
 
@@ -17,7 +17,7 @@ export function jsonSchema<const S extends JsonSchema | boolean>(
   checkOptions("jsonSchema", options, { formats: BOOLEAN });
   const { formats = true } = options;
   const text = boundedJson(schema) ?? "null";
-  const compiled = attempt((addon) => addon.compileSchema(text, formats), "jsonSchema");
+  const compiled = native().schemas.compile(text, formats, "jsonSchema");
   const document = (): Record<string, unknown> => JSON.parse(text);
   const validate = (value: unknown): StandardSchemaV1.Result<Unparsed<S>> => {
     let json: string | undefined;
@@ -27,7 +27,7 @@ export function jsonSchema<const S extends JsonSchema | boolean>(
       return { issues: [{ message: messageOf(error) }] };
     }
     if (json === undefined) return { issues: [{ message: `expected a JSON value, got ${typeof value}` }] };
-    const issues = native().checkValue(compiled, json);
+    const issues = native().schemas.check(compiled, json);
     return issues === null ? { value: value as Unparsed<S> } : { issues: JSON.parse(issues) };
   };
   return {

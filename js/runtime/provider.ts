@@ -1,6 +1,6 @@
 import { ToolbayError } from "../define/errors.js";
 import { BOOLEAN, checkOptions, PASSED_ON } from "../define/option-rules.js";
-import { attempt, wire } from "../native/index.js";
+import { wire } from "../native/index.js";
 import { TooLarge } from "../values/budget.js";
 import { boundedJson } from "../values/plain.js";
 import { serialize } from "../values/serialize.js";
@@ -37,8 +37,8 @@ export function createProvider<Name extends ProviderName>(
   const { strict, skills } = settings;
   const view = base.with({ skills });
   const { native } = view.bridge;
-  const dialect = attempt(() => native.createDialect(view.runtimeId, String(provider), strict === true));
-  const { tools, warnings } = JSON.parse(native.dialectExports(dialect)) as Provider<Name>;
+  const dialect = native.providers.createDialect(view.runtimeId, String(provider), strict === true);
+  const { tools, warnings } = JSON.parse(native.providers.dialectExports(dialect)) as Provider<Name>;
   return {
     tools,
     warnings,
@@ -46,7 +46,7 @@ export function createProvider<Name extends ProviderName>(
     async respond(turn, given) {
       const checked = readCallOptions("respond", given);
       const options = steps?.complete(checked) ?? checked;
-      const read = attempt(() => native.readTurn(dialect, turnJson(turn)));
+      const read = native.providers.readTurn(dialect, turnJson(turn));
       if (view.bridge.delivering) await view.bridge.delivering;
       return beginTurn<ProviderShapes[Name]["message"]>(view.with(given), read, options, steps?.handle).answered;
     },
@@ -61,7 +61,7 @@ export function createProvider<Name extends ProviderName>(
           return { id, callId, name, status, content, trust, value: json, media: parts };
         },
       );
-      const messages = JSON.parse(attempt(() => native.followUp(dialect, wire(late))));
+      const messages = JSON.parse(native.providers.followUp(dialect, wire(late)));
       markDelivered(view, results);
       return messages;
     },

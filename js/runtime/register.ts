@@ -5,7 +5,7 @@ import type { ComponentSpec } from "../define/component.js";
 import { badDefinition, messageOf, ToolbayError } from "../define/errors.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
-import { attempt, wire } from "../native/index.js";
+import { optionsWithDefaults, wire } from "../native/index.js";
 import { exportSchema } from "../schemas/export.js";
 import { validatorOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
@@ -54,7 +54,7 @@ export function register({ bridge, runtimeId }: View, entry: unknown): Registere
   const { lifecycle } = tool;
   let closing: Promise<void> | undefined;
   if (lifecycle) bridge.closers.set(kept, () => (closing ??= lifecycle.close()));
-  registered.limitMs = attempt((addon) => addon.register(runtimeId, name, spec, kept, component?.bytes));
+  registered.limitMs = bridge.native.tools.register(runtimeId, name, spec, kept, component?.bytes);
   bridge.hasGuests ||= component !== undefined;
   return registered;
 }
@@ -90,11 +90,7 @@ function schemaJson(schema: unknown): string {
 function validatedOptions(tool: ToolSpec): object {
   const { name, options, optionsSchema } = tool;
   if (!optionsSchema) return options;
-  const filled = attempt(
-    (addon) => addon.fillDefaults(addon.compileSchema(wire(optionsSchema), true), optionsJson(tool)),
-    `Tool ${JSON.stringify(name)}: options`,
-  );
-  return frozen(JSON.parse(filled) as object);
+  return frozen(optionsWithDefaults(optionsSchema, optionsJson(tool), `Tool ${JSON.stringify(name)}: options`));
 }
 
 function optionsJson({ name, options }: ToolSpec): string {

@@ -3,13 +3,12 @@
 import { RUNTIME } from "../define/brand.js";
 import { ToolbayError } from "../define/errors.js";
 import { checkOptions, passedOn } from "../define/option-rules.js";
-import { attempt, type Report, wire } from "../native/index.js";
+import { type PlaceHandle, type Report, wire } from "../native/index.js";
 import { argumentText } from "../values/arguments.js";
 import { Bridge, type Runnable } from "./bridge/bridge.js";
 import { call } from "./bridge/call.js";
 import { events } from "./bridge/events.js";
 import { beginOperation } from "./bridge/operation.js";
-import { createCallQueue } from "./bridge/queue.js";
 import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { View } from "./bridge/view.js";
 import { documentsOf, keep, lastSaves } from "./documents.js";
@@ -76,11 +75,11 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
 
     tools: {
       register: (tool) => view.register(tool),
-      list: () => JSON.parse(bridge.native.listTools(runtimeId)),
+      list: () => JSON.parse(bridge.native.tools.list(runtimeId)),
     },
     skills: {
-      register: (skill) => attempt((addon) => addon.registerSkill(runtimeId, wire(skill ?? null))),
-      list: () => JSON.parse(bridge.native.listSkills(runtimeId)),
+      register: (skill) => bridge.native.tools.registerSkill(runtimeId, wire(skill ?? null)),
+      list: () => JSON.parse(bridge.native.tools.listSkills(runtimeId)),
     },
     artifacts: { read: (url, access) => operate("readArtifact", url, access) },
 
@@ -99,15 +98,20 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
   const internals: RuntimeInternals = {
     revision: REVISION,
     tools: {
-      check: (provider, strict) => JSON.parse(attempt((addon) => addon.checkTools(runtimeId, provider, strict))),
-      mayPark: (name) => bridge.native.mayPark(runtimeId, name),
-      isParallel: (name) => bridge.native.isParallel(runtimeId, name),
+      check: (provider, strict) => JSON.parse(bridge.native.providers.checkTools(runtimeId, provider, strict)),
+      mayPark: (name) => bridge.native.tools.mayPark(runtimeId, name),
+      isParallel: (name) => bridge.native.tools.isParallel(runtimeId, name),
     },
     calls: {
       records: (query, access) => operate("records", "", access, query),
       record: (id, access) => operate("record", id, access),
-      checkAccess: (access) => attempt((addon) => addon.checkAccess(runtimeId, wire(access))),
-      queue: () => createCallQueue(bridge.native),
+      checkAccess: (access) => bridge.native.operations.checkAccess(runtimeId, wire(access)),
+      queue() {
+        const { createQueue, takePlace, releasePlace } = bridge.native.framework;
+        const queue = createQueue();
+        const placeOf = (handle: PlaceHandle) => ({ handle, release: () => releasePlace(handle) });
+        return { take: () => placeOf(takePlace(queue)) };
+      },
       resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
       endSession: ({ tenantId, sessionId }) => operate("endSession", sessionId, { tenantId }),
     },
@@ -121,7 +125,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     generate: view.generate,
     parkedModels: bridge.parkedModels,
     frameworkTools: (options) => createFrameworkTools(view, options),
-    allot: (sizes, spent) => bridge.native.allot(runtimeId, sizes, spent),
+    allot: (sizes, spent) => bridge.native.documents.allot(runtimeId, sizes, spent),
     async shelve(results, options) {
       const { tenantId, userId, sessionId } = checkCallOptions(options);
       const contents = results.map(({ content, trust, budget = bridge.native.NOTICE_BYTES }) => [

@@ -3,14 +3,14 @@
 import { clearInterval, setInterval } from "node:timers";
 import { ToolbayError } from "../define/errors.js";
 import { BOOLEAN, checkOptions, passedOn } from "../define/option-rules.js";
-import { attempt, wire } from "../native/index.js";
-import { watchSignal } from "../shared/abort.js";
+import { wire } from "../native/index.js";
+import { eitherSignal, watchSignal } from "../shared/abort.js";
 import { callStep, type Steps } from "./bridge/call.js";
 import type { View } from "./bridge/view.js";
 import { checkCallOptions, readAccess } from "./options.js";
 import { createProvider } from "./provider.js";
 import type { BeginOptions, DeliveryReport, Transaction } from "./transaction-types.js";
-import type { Access, CallOptions, Runtime } from "./types.js";
+import type { Access, Runtime } from "./types.js";
 
 /** How often an open transaction checks whether the core has ended it. */
 const CHECK_MS = 60_000;
@@ -62,7 +62,7 @@ export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction
 
 function request<Answer>({ bridge, runtimeId }: View, fields: object): Promise<Answer> {
   const text = wire(fields);
-  return bridge.operate((token) => bridge.native.beginLedger(runtimeId, token, text));
+  return bridge.operate((token) => bridge.native.transactions.request(runtimeId, token, text));
 }
 
 async function begin(
@@ -77,11 +77,11 @@ async function begin(
   const commitsItself = method === "transaction";
   const id = await request<string>(view, { method: "begin", identity, onFailure, references, commitsItself });
   const { bridge, runtimeId } = view;
-  const handle = attempt((addon) => addon.findTransaction(runtimeId, id));
-  const summary = (): Transaction => JSON.parse(bridge.native.transactionSummary(handle));
+  const handle = bridge.native.transactions.find(runtimeId, id);
+  const summary = (): Transaction => JSON.parse(bridge.native.transactions.summary(handle));
   const end = async <Answer>(ending: unknown): Promise<Answer> => {
     try {
-      return await bridge.operate((token) => bridge.native.beginEnding(runtimeId, token, handle, wire(ending)));
+      return await bridge.operate((token) => bridge.native.transactions.end(runtimeId, token, handle, wire(ending)));
     } finally {
       releaseIfEnded();
     }
@@ -109,12 +109,9 @@ async function begin(
   };
 
   const steps = (resolves: boolean | undefined, optional = false): Steps => ({
-    handle: resolves === undefined && !optional ? handle : bridge.native.transactionForStep(handle, resolves, optional),
-    complete(options: CallOptions): CallOptions {
-      const signals = [signal, options.signal].filter((each) => each !== undefined);
-      const both = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
-      return { ...options, signal: both, locals: options.locals ?? locals };
-    },
+    handle:
+      resolves === undefined && !optional ? handle : bridge.native.transactions.forStep(handle, resolves, optional),
+    complete: (step) => ({ ...step, signal: eitherSignal(signal, step.signal), locals: step.locals ?? locals }),
   });
   return {
     id,

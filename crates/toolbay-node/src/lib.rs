@@ -15,11 +15,6 @@ mod wire;
 use serde::{Serialize, de::DeserializeOwned};
 use toolbay::{Code, Error};
 
-/// An error crosses as its JSON, which `js/native/index.ts` turns back into an error with a code.
-fn thrown(error: Error) -> napi::Error {
-    napi::Error::from_reason(to_json(&error))
-}
-
 fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_else(|_| "null".to_owned())
 }

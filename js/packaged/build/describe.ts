@@ -12,7 +12,7 @@ import type { Schema } from "../../define/infer.js";
 import { isStandard } from "../../define/placement.js";
 import type { DefinedFactory } from "../../define/tool.js";
 import type { PackagedImplementation, Tool, ToolFactory, ToolSpec } from "../../define/types.js";
-import { attempt, wire } from "../../native/index.js";
+import { native, wire } from "../../native/index.js";
 import { localPath } from "../../runtime/local-path.js";
 import { exportSchema } from "../../schemas/export.js";
 import { isInside } from "../manifest.js";
@@ -42,7 +42,7 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
     const schema = definition[field];
     if (schema === undefined) return undefined;
     if (!isStandard(schema)) {
-      attempt((addon) => addon.compileSchema(wire(schema), true), `Tool "${definition.name}": ${field}`);
+      native().schemas.compile(wire(schema), true, `Tool "${definition.name}": ${field}`);
       return schema;
     }
     deferred.push(field);

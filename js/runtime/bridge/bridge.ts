@@ -4,7 +4,7 @@ import { setImmediate } from "node:timers";
 import { messageOf } from "../../define/errors.js";
 import type { Media } from "../../define/media.js";
 import type { ToolSpec } from "../../define/types.js";
-import { attempt, type Native, native, type RuntimeId, wire } from "../../native/index.js";
+import { type Native, native, type RuntimeId, wire } from "../../native/index.js";
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
 import type { Validator } from "../../schemas/validator.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
@@ -103,9 +103,7 @@ export class Bridge {
       effects: [...(hooks.effects?.keys() ?? [])],
     };
     this.hooks = hooks;
-    [this.runtimeId, this.owner] = attempt((addon) =>
-      addon.createHost(wire(config), wire(setup), this.#anchor.takeMessages),
-    );
+    [this.runtimeId, this.owner] = this.native.engine.create(wire(config), wire(setup), this.#anchor.takeMessages);
     this.limits = sizeLimits((config as { limits?: Partial<SizeLimits> }).limits);
     this.#anchor.idle = new WeakRef(this);
   }
@@ -133,7 +131,7 @@ export class Bridge {
     this.#taking = true;
     try {
       for (let events = 0; events < EVENTS_PER_TICK; ) {
-        const taken = this.native.nextMessage(this.runtimeId);
+        const taken = this.native.tasks.nextMessage(this.runtimeId);
         if (taken === null) return;
         const message: Message =
           typeof taken === "string" ? JSON.parse(taken) : { token: taken.token, kind: "value", value: taken.bytes };
@@ -216,13 +214,13 @@ export class Bridge {
   }
 
   on(type: string, listener: Listener): () => void {
-    attempt((addon) => addon.listen(this.runtimeId, type, true));
+    this.native.engine.listen(this.runtimeId, type, true);
     const subscription = { listener };
     const subscriptions = this.#listeners.get(type) ?? new Set();
     this.#listeners.set(type, subscriptions.add(subscription));
     return () => {
       subscriptions.delete(subscription);
-      this.native.listen(this.runtimeId, type, subscriptions.size > 0);
+      this.native.engine.listen(this.runtimeId, type, subscriptions.size > 0);
     };
   }
 

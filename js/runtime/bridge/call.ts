@@ -61,7 +61,7 @@ function begin(
   task.earlyVerdict = earlyVerdict;
   const text = unwritable ? wire(unwritable) : written.text;
   const flags = task.flags | (unwritable ? Flag.Unwritable : written.parsed ? Flag.Parsed : 0);
-  bridge.native.beginCall(view.runtimeId, token, name, text, callId, flags, identityJson(options), transaction);
+  bridge.native.calls.begin(view.runtimeId, token, name, text, callId, flags, identityJson(options), transaction);
   return task.run();
 }
 

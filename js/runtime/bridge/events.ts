@@ -27,7 +27,7 @@ export function events(view: View, id: string, access: Access | undefined): Asyn
     return() {
       if (task && !task.ended) {
         task.receive({ kind: "value", value: null });
-        bridge.native.abandon(bridge.runtimeId, task.token);
+        bridge.native.tasks.abandon(bridge.runtimeId, task.token);
         bridge.takeMessages();
       }
       return reader.return();

@@ -216,7 +216,7 @@ export class Execution {
     const task = this.#task();
     const { bridge } = task;
     if (how === How.Finish) this.#scope?.reportUnobserved();
-    const seq = bridge.native.report(bridge.runtimeId, task.token, how, report[0], report[1], report[2]);
+    const seq = bridge.native.calls.report(bridge.runtimeId, task.token, how, report[0], report[1], report[2]);
     if (how === How.Finish) {
       this.#finished = true;
       task.heldValue = value;
@@ -235,7 +235,7 @@ export class Execution {
     const { json, oversized, unread } = serialize(data, bridge.limits.eventBytes);
     if (oversized) throw new ToolbayError("limit_exceeded", "The event is too large to write: over limits.eventBytes.");
     if (unread) throw new ToolbayError("invalid_argument", `The event holds ${unread}. Read or await it first.`);
-    const seq = bridge.native.emit(bridge.runtimeId, token, kind, json ?? "null");
+    const seq = bridge.native.calls.emit(bridge.runtimeId, token, kind, json ?? "null");
     bridge.takeMessages();
     return seq;
   }
@@ -243,7 +243,7 @@ export class Execution {
   maskCredentials(values: readonly string[]): void {
     if (!this.#isOpen) return;
     const { bridge, token } = this.#task();
-    bridge.native.maskCredentials(bridge.runtimeId, token, values);
+    bridge.native.mask.credentials(bridge.runtimeId, token, values);
   }
 
   async model(request: ModelRequest): Promise<ModelAnswer> {
@@ -251,7 +251,7 @@ export class Execution {
     checkModelRequest(request);
     const json = requestJson(request);
     const { bridge, token: call } = this.#task();
-    return bridge.operate((token) => bridge.native.beginModel(bridge.runtimeId, token, call, json));
+    return bridge.operate((token) => bridge.native.calls.model(bridge.runtimeId, token, call, json));
   }
 
   get signal(): AbortSignal {

@@ -41,7 +41,7 @@ export class FastPath {
     const tool = tools.get(name);
     if (!tool || !("handler" in tool.work) || options.onToolCall || options.signal?.aborted) return undefined;
     if (hooks.locals && options.locals === undefined) return undefined;
-    const id = native.admitPlain(runtimeId, token, name, text, parsed, callId, tenantId, userId, sessionId, runId);
+    const id = native.fastPath.start(runtimeId, token, name, text, parsed, callId, tenantId, userId, sessionId, runId);
     if (id === null) return undefined;
 
     let input: unknown;
@@ -121,7 +121,7 @@ export class FastCall {
   /** Ends the call with a value that is exactly JSON. `false` if the core needs the pipeline for it. */
   finish(value: unknown, json: string | undefined): boolean {
     const { native, runtimeId } = this.bridge;
-    const finished = !this.options.signal?.aborted && native.finishPlain(runtimeId, this.#token, json);
+    const finished = !this.options.signal?.aborted && native.fastPath.finish(runtimeId, this.#token, json);
     if (finished === false) return false;
     const { name, callId } = this.#call;
     const content = finished === true ? (json as string) : finished;
@@ -145,7 +145,7 @@ export class FastCall {
     const task = new Task<CallResult>(this.bridge, this.options, this.#token);
     task.takeOver(this.#execution as Execution);
     this.#leave(task.answer);
-    this.bridge.native.adopt(this.bridge.runtimeId, task.token, task.flags);
+    this.bridge.native.fastPath.adopt(this.bridge.runtimeId, task.token, task.flags);
     task.run();
   }
 

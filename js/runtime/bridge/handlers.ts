@@ -28,7 +28,7 @@ export class Handlers {
     this.#running.set(number, controller);
     const answer = (report: Report): void => {
       this.#running.delete(number);
-      bridge.native.answer(bridge.runtimeId, bridge.native.HANDLERS_TOKEN, number, ...report);
+      bridge.native.tasks.answer(bridge.runtimeId, bridge.native.HANDLERS_TOKEN, number, ...report);
       bridge.takeMessages();
     };
     // The core only asks for names that it was told of.

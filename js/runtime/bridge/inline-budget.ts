@@ -11,7 +11,7 @@ let isRenewed = false;
 export function renewInlineBudget(native: Native): void {
   if (isRenewed) return;
   isRenewed = true;
-  native.setInlineBudget(MS_PER_TICK);
+  native.wasm.setInlineBudget(MS_PER_TICK);
   setImmediate(() => {
     isRenewed = false;
   }).unref();

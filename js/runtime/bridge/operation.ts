@@ -5,7 +5,6 @@ import { type Report, wire } from "../../native/index.js";
 import type { QueuedOptions } from "../internals.js";
 import { checkCallOptions, readAccess } from "../options.js";
 import type { Access } from "../types.js";
-import { handleOf } from "./queue.js";
 import { ACCEPTED } from "./report.js";
 import { Task } from "./task.js";
 import type { View } from "./view.js";
@@ -36,6 +35,6 @@ export function beginOperation<Answer>(
   const task = resumes ? view.task<Answer>(options) : new Task<Answer>(bridge, options);
   task.resumes = resumes;
   if (resumes) task.generate ??= bridge.parkedModels.get(id);
-  bridge.native.beginOperation(runtimeId, task.token, text, task.flags, handleOf(place), ...outcome);
+  bridge.native.operations.begin(runtimeId, task.token, text, task.flags, place?.handle, ...outcome);
   return task;
 }

@@ -88,7 +88,7 @@ export function asEnvelope(bridge: Bridge, given: unknown): Record<string, unkno
   try {
     if (typeof given !== "object" || given === null || !Object.hasOwn(given, "status")) return undefined;
     const { status, ...others } = given as Record<string, unknown>;
-    return typeof status === "string" && bridge.native.isEnvelope(status, Object.keys(others))
+    return typeof status === "string" && bridge.native.calls.isEnvelope(status, Object.keys(others))
       ? { status, ...others }
       : undefined;
   } catch {

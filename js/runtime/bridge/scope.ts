@@ -3,7 +3,7 @@
 
 import type { Context, UndoHandle } from "../../define/context.js";
 import { messageOf, ToolbayError } from "../../define/errors.js";
-import { attempt, wire } from "../../native/index.js";
+import { wire } from "../../native/index.js";
 import { jsonOf } from "../../values/arguments.js";
 import { TooLarge } from "../../values/budget.js";
 import { isPlain } from "../../values/plain.js";
@@ -30,7 +30,7 @@ export class Scope {
   open(): number {
     if (this.#call === undefined) {
       const call = this.#tokenOfCall();
-      attempt((addon) => addon.openScope(this.#bridge.runtimeId, call));
+      this.#bridge.native.scopes.open(this.#bridge.runtimeId, call);
       this.#call = call;
     }
     return this.#call;
@@ -68,13 +68,9 @@ export class Scope {
 
   /** Handlers don't always await these. So none is an unhandled rejection: an unobserved refusal fails the call. */
   #use<T>(describe: () => [use: Use, json?: string], read: (answer: unknown) => T): Promise<T> {
-    const bridge = this.#bridge;
     try {
       const call = this.open();
-      const [use, json] = describe();
-      const begin = (token: number): void =>
-        attempt((addon) => addon.useScope(bridge.runtimeId, token, call, wire(use), json));
-      const done = bridge.operate(begin).then(read);
+      const done = this.#request(call, ...describe()).then(read);
       done.catch(ignore);
       return done;
     } catch (error) {
@@ -82,12 +78,17 @@ export class Scope {
     }
   }
 
+  #request(call: number, use: Use, json?: string): Promise<unknown> {
+    const { native, runtimeId } = this.#bridge;
+    return this.#bridge.operate((token) => native.scopes.request(runtimeId, token, call, wire(use), json));
+  }
+
   /** Fails the call for an unobserved refusal. Call it just before the call finishes. */
   reportUnobserved(): void {
     const error = this.#refusals.unobserved;
     if (!error || this.#call === undefined) return;
     const { native, runtimeId } = this.#bridge;
-    native.failScope(runtimeId, this.#call, wire({ code: error.code ?? "internal", message: messageOf(error) }));
+    native.scopes.fail(runtimeId, this.#call, wire({ code: error.code ?? "internal", message: messageOf(error) }));
   }
 
   /** The call was interrupted. Keeps Node alive for its undos, as the handler may never stop. */
@@ -97,11 +98,9 @@ export class Scope {
 
   /** The handler has stopped, and its call is over. */
   close(): void {
-    const bridge = this.#bridge;
     const call = this.#call;
     this.#call = undefined;
-    if (call !== undefined)
-      bridge.operate((token) => bridge.native.closeScope(bridge.runtimeId, token, call)).catch(ignore);
+    if (call !== undefined) this.#request(call, { do: "close" }).catch(ignore);
   }
 }
 

@@ -67,10 +67,10 @@ export class Task<Answer = unknown> {
   watchSignal(): void {
     const { bridge, options, token } = this;
     if (options.signal?.aborted) {
-      bridge.native.abort(bridge.runtimeId, token);
+      bridge.native.tasks.abort(bridge.runtimeId, token);
     } else if (options.signal) {
       this.#unwatchSignal = watchSignal(options.signal, () => {
-        bridge.native.abort(bridge.runtimeId, token);
+        bridge.native.tasks.abort(bridge.runtimeId, token);
         bridge.takeMessages();
       });
     }
@@ -155,7 +155,7 @@ export class Task<Answer = unknown> {
     const { bridge } = this;
     const fail = (thrown: unknown): void => {
       const error = ToolError.internal(`The runtime's locals function threw: ${messageOf(thrown)}`, { cause: thrown });
-      bridge.native.report(bridge.runtimeId, this.token, How.Finish, ...reportThrown(bridge, error));
+      bridge.native.calls.report(bridge.runtimeId, this.token, How.Finish, ...reportThrown(bridge, error));
       bridge.takeMessages();
     };
     const run = (): void => {
@@ -186,7 +186,7 @@ export class Task<Answer = unknown> {
     const { bridge } = this;
     const execution = this.#execution;
     const id = this.#callId;
-    const stopped = (): void => (id === undefined ? undefined : bridge.native.toolStopped(bridge.runtimeId, id));
+    const stopped = (): void => (id === undefined ? undefined : bridge.native.calls.toolStopped(bridge.runtimeId, id));
     this.#wasInterrupted = true;
     execution?.interrupt(status);
     if (execution && !execution.hasStopped) execution.onStopped = stopped;
@@ -273,7 +273,7 @@ export class Task<Answer = unknown> {
   #reply<T>(number: number, work: () => T | PromiseLike<T>, write: (given: T) => Report): void {
     const { bridge } = this;
     const send = (report: Report): void => {
-      bridge.native.answer(bridge.runtimeId, this.token, number, report[0], report[1], report[2]);
+      bridge.native.tasks.answer(bridge.runtimeId, this.token, number, report[0], report[1], report[2]);
       bridge.takeMessages();
     };
     whenSettled(

@@ -18,10 +18,10 @@ export function beginTurn<Message>(
   transaction?: TransactionHandle,
 ): BegunTurn<Message> {
   const { native } = view.bridge;
-  const calls = Array.from({ length: native.turnLength(turn) }, () => view.task<CallResult>(options));
+  const calls = Array.from({ length: native.providers.turnLength(turn) }, () => view.task<CallResult>(options));
   const whole = new Task<Message[]>(view.bridge);
   const tokens = calls.map((call) => call.token);
-  const ids = native.beginTurn(
+  const ids = native.providers.beginTurn(
     view.runtimeId,
     turn,
     whole.token,

@@ -2,7 +2,7 @@
 
 import { ToolbayError } from "../../define/errors.js";
 import { skillNames } from "../../define/skill.js";
-import { attempt, type RuntimeId } from "../../native/index.js";
+import type { RuntimeId } from "../../native/index.js";
 import type { Generate, Guidance, ViewOptions } from "../internals.js";
 import { register } from "../register.js";
 import type { CallOptions } from "../types.js";
@@ -35,9 +35,8 @@ export class View {
       return;
     }
     const inherited = tools.flatMap((tool) => parent.#nameOf(tool) ?? []);
-    const [runtimeId, owner, guidance] = attempt((addon) =>
-      addon.createView(parent.runtimeId, skillNames(skills) ?? [], inherited),
-    );
+    const active = skillNames(skills) ?? [];
+    const [runtimeId, owner, guidance] = bridge.native.engine.view(parent.runtimeId, active, inherited);
     this.runtimeId = runtimeId;
     this.owner = owner;
     this.guidance = JSON.parse(guidance) as Guidance;

@@ -7,26 +7,19 @@ use napi_derive::napi;
 use toolbay::{
     CallRequest, CallResult, Code, Engine, Envelope, Error, Outcome, Status,
     engine::{StepResult, Transaction},
-    policy,
+    hooks,
 };
 
 use crate::{
-    executor::{
-        runtime::RuntimeRef,
-        task::{Answer, Flags, Task},
-    },
-    from_json, thrown, to_json,
-    wire::{
-        incoming::{self, MediaBytes},
-        outgoing::Message,
-        text::Utf8,
-    },
+    executor::{Answer, Flags, RuntimeRef, Task},
+    from_json, to_json,
+    wire::{MediaBytes, Message, Utf8, incoming},
 };
 
 /// Begins a call in the pipeline. With `transaction`, it is a step of that.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "calls")]
 #[allow(clippy::too_many_arguments, reason = "separate values cross faster than an object or its JSON")]
-pub fn begin_call(
+pub fn begin(
     runtime: RuntimeRef,
     token: u32,
     name: Utf8,
@@ -35,19 +28,23 @@ pub fn begin_call(
     flags: u32,
     identity: Utf8,
     transaction: Option<&External<Transaction>>,
-) -> napi::Result<()> {
+) {
     let (Utf8(name), Utf8(arguments), Utf8(identity)) = (name, arguments, identity);
     // The fast path may have started it, before the tool's schema library refused it or answered with a promise.
     runtime.fast_calls.borrow_mut().remove(&token);
     let request = match Flags(flags) {
-        flags if flags.unwritable() => {
-            CallRequest::unwritable(name, from_json(&arguments, Code::InvalidInput).map_err(thrown)?, call_id)
+        flags if flags.has(Flags::UNWRITABLE) => {
+            from_json(&arguments, Code::InvalidInput).map(|why| CallRequest::unwritable(name, why, call_id))
         }
-        flags if flags.parsed() => CallRequest::new(name, arguments, call_id).already_parsed(),
-        _ => CallRequest::new(name, arguments, call_id),
+        flags if flags.has(Flags::PARSED) => Ok(CallRequest::new(name, arguments, call_id).already_parsed()),
+        _ => Ok(CallRequest::new(name, arguments, call_id)),
+    };
+    let (request, identity) = match (request, from_json(&identity, Code::InvalidArgument)) {
+        (Ok(request), Ok(identity)) => (request, identity),
+        (Err(error), _) | (_, Err(error)) => return runtime.inbox.post(Message::Failed(token, error)),
     };
     let task = Task::new(token, &runtime.inbox, Flags(flags));
-    let options = task.options(from_json(&identity, Code::InvalidArgument).map_err(thrown)?, Flags(flags));
+    let options = task.options(identity);
     let engine = runtime.engine.clone();
     let transaction = transaction.map(|transaction| transaction.through(&engine));
     runtime.spawn(task.clone(), async move {
@@ -57,7 +54,6 @@ pub fn begin_call(
         };
         deliver(&engine, task, result).await;
     });
-    Ok(())
 }
 
 /// Sends JavaScript the fields that only a step has, and returns the step's call result.
@@ -81,14 +77,14 @@ pub async fn deliver(engine: &Engine, task: Arc<Task>, result: Arc<CallResult>) 
 }
 
 /// `ctx.emit`.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "calls")]
 pub fn emit(runtime: RuntimeRef, token: u32, kind: String, json: String) -> Option<f64> {
     runtime.with_task(token, |task| task.state().run.as_ref()?.emit(&kind, json.into()))?.map(|seq| seq as f64)
 }
 
 /// `ctx.model`, for the handler of the task `call`. The task `token` gets the answer.
-#[napi(catch_unwind)]
-pub fn begin_model(runtime: RuntimeRef, token: u32, call: u32, request: String) {
+#[napi(catch_unwind, namespace = "calls")]
+pub fn model(runtime: RuntimeRef, token: u32, call: u32, request: String) {
     let run = runtime.run_of(call);
     runtime.operate(token, async move {
         let run = run.ok_or_else(|| Error::new(Code::Closed, "The call is over."))?;
@@ -100,7 +96,7 @@ const FINISH: u32 = 0;
 const RETURNED: u32 = 1;
 
 /// `ctx.finish`, the return of a `run` that hasn't finished, or `ctx.emitResult`.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "calls")]
 pub fn report(
     runtime: RuntimeRef,
     token: u32,
@@ -131,47 +127,20 @@ pub fn report(
     runtime.with_task(token, reported)?
 }
 
-/// Answers a question.
-#[napi(catch_unwind)]
-pub fn answer(
-    runtime: RuntimeRef,
-    token: u32,
-    number: u32,
-    json: Option<String>,
-    notes: Option<String>,
-    media: MediaBytes<'_>,
-) {
-    runtime.inbox.will_drain();
-    let answer = incoming::read(&runtime.inbox, json, notes, media);
-    runtime.with_task(token, |task| task.answer(number, answer));
-}
-
-/// The caller's signal has fired.
-#[napi(catch_unwind)]
-pub fn abort(runtime: RuntimeRef, token: u32) {
-    runtime.with_task(token, |task| task.signal.as_ref().map(|signal| signal.cancel()));
-}
-
 /// The handler of a call that was interrupted has stopped.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "calls")]
 pub fn tool_stopped(runtime: RuntimeRef, id: String) {
     id.parse().into_iter().for_each(|id| runtime.engine.tool_stopped(id));
 }
 
-/// Whether a call to this tool could be parked.
-#[napi(catch_unwind)]
-pub fn may_park(runtime: RuntimeRef, name: String) -> bool {
-    runtime.engine.may_park(&name)
-}
-
 /// Given the JSON of two hooks' answers, whether the second takes precedence.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "calls")]
 pub fn overrules(first: Option<String>, second: Option<String>) -> bool {
     hooks::overrules(first.as_deref(), second.as_deref())
 }
 
 /// Whether an object with this `status` and these other keys states an outcome.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "calls")]
 pub fn is_envelope(status: String, other_keys: Vec<String>) -> bool {
     Envelope::recognise(&status, &other_keys.iter().map(String::as_str).collect::<Vec<_>>()).is_some()
 }

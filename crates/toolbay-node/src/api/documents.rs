@@ -8,9 +8,9 @@ use toolbay::{
 };
 
 use crate::{
-    executor::runtime::RuntimeRef,
+    executor::RuntimeRef,
     from_json, to_json,
-    wire::outgoing::{Object, list},
+    wire::{Object, list},
 };
 
 #[derive(Deserialize)]
@@ -29,14 +29,14 @@ enum Request {
 pub const NOTICE_BYTES: u32 = toolbay::engine::NOTICE_BYTES as u32;
 
 /// How many bytes each of a turn's results may take, for a framework that runs its calls itself.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "documents")]
 pub fn allot(runtime: RuntimeRef, sizes: Vec<u32>, spent: f64) -> Vec<u32> {
     let sizes: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
     runtime.engine.allot(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
 }
 
 /// Begins one of the requests above.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "documents")]
 pub fn begin_keeping(runtime: RuntimeRef, token: u32, request: String) {
     let engine = runtime.engine.clone();
     runtime.operate(token, async move {

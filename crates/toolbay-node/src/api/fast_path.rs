@@ -6,17 +6,14 @@ use toolbay::{Body, Identity, Output, Text};
 
 use super::calls::deliver;
 use crate::{
-    executor::{
-        runtime::RuntimeRef,
-        task::{Flags, Task},
-    },
-    wire::text::Utf8,
+    executor::{Flags, RuntimeRef, Task},
+    wire::Utf8,
 };
 
 /// Starts a call and returns its id, if the call may take the fast path.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "fastPath")]
 #[allow(clippy::too_many_arguments, reason = "separate strings cross faster than an object or its JSON")]
-pub fn admit_plain<'env>(
+pub fn start<'env>(
     env: &'env Env,
     runtime: RuntimeRef,
     token: u32,
@@ -39,8 +36,8 @@ pub fn admit_plain<'env>(
 }
 
 /// Ends a call and returns its `content`, or `true` where that is the JSON itself. `false` leaves it open.
-#[napi(catch_unwind)]
-pub fn finish_plain(runtime: RuntimeRef, token: u32, json: Option<Utf8>) -> Either<bool, String> {
+#[napi(catch_unwind, namespace = "fastPath")]
+pub fn finish(runtime: RuntimeRef, token: u32, json: Option<Utf8>) -> Either<bool, String> {
     let json = json.map(|json| Text::from(json.0));
     let output = Output { body: json.clone().map_or(Body::Absent, Body::Json), ..Output::default() };
     let mut calls = runtime.fast_calls.borrow_mut();
@@ -52,11 +49,11 @@ pub fn finish_plain(runtime: RuntimeRef, token: u32, json: Option<Utf8>) -> Eith
 }
 
 /// Moves a call to the pipeline, and gives it a task. Its handler can report as soon as this returns.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "fastPath")]
 pub fn adopt(runtime: RuntimeRef, token: u32, flags: u32) {
     let Some(call) = runtime.fast_calls.borrow_mut().remove(&token) else { return };
     let task = Task::new(token, &runtime.inbox, Flags(flags));
-    let options = task.options(Identity::default(), Flags(flags));
+    let options = task.options(Identity::default());
     let engine = runtime.engine.clone();
     runtime.spawn(task.clone(), async move {
         let result = engine.adopt(call, options).await;

@@ -1,4 +1,4 @@
-//! The functions that JavaScript calls, one file for each thing that they act on.
+//! The functions that JavaScript calls, by what they act on. Each file is one namespace of the addon.
 
 mod calls;
 mod documents;
@@ -10,5 +10,7 @@ mod operations;
 mod provider;
 mod schemas;
 pub mod scopes;
+mod tasks;
+mod tools;
 mod transactions;
 mod wasm;

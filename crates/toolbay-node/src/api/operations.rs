@@ -6,22 +6,16 @@ use napi::bindgen_prelude::External;
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
-    Access, CallOptions, Code, Engine, Error, Id, Identity, Outcome, Result, Status,
+    Access, CallOptions, Code, Engine, Error, Id, Identity, Result, Status,
     engine::{AccessRequest, Place},
     store::{Query, Record},
 };
 
 use super::calls::deliver;
 use crate::{
-    executor::{
-        runtime::RuntimeRef,
-        task::{Flags, Task},
-    },
-    from_json, thrown,
-    wire::{
-        incoming::{self, MediaBytes},
-        outgoing::{Message, Object, list},
-    },
+    executor::{Answer, Flags, RuntimeRef, Task},
+    from_json,
+    wire::{MediaBytes, Message, Object, Throws, incoming, list},
 };
 
 #[derive(Deserialize)]
@@ -70,15 +64,15 @@ struct Operation {
 }
 
 /// Throws if the runtime's own methods would refuse these access options.
-#[napi(catch_unwind)]
-pub fn check_access(runtime: RuntimeRef, access: String) -> napi::Result<()> {
-    from_json(&access, Code::InvalidArgument).and_then(|access| runtime.engine.access(access)).map(drop).map_err(thrown)
+#[napi(catch_unwind, namespace = "operations")]
+pub fn check_access(runtime: RuntimeRef, access: String) -> Throws<()> {
+    Throws(from_json(&access, Code::InvalidArgument).and_then(|access| runtime.engine.access(access)).map(drop))
 }
 
 /// Begins an operation. Only `resolve` comes with an outcome.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "operations")]
 #[allow(clippy::too_many_arguments, reason = "an outcome crosses as three values")]
-pub fn begin_operation(
+pub fn begin(
     runtime: RuntimeRef,
     token: u32,
     operation: String,
@@ -88,10 +82,10 @@ pub fn begin_operation(
     notes: Option<String>,
     media: MediaBytes<'_>,
 ) {
-    let outcome = incoming::outcome(&runtime.inbox, json, notes, media);
+    let outcome = incoming::read(&runtime.inbox, json, notes, media);
     let task = Task::new(token, &runtime.inbox, Flags(flags));
     let place = place.map(|place| Place::clone(place));
-    let options = CallOptions { place, ..task.options(Identity::default(), Flags(flags)) };
+    let options = CallOptions { place, ..task.options(Identity::default()) };
     let engine = runtime.engine.clone();
     runtime.spawn(task.clone(), async move {
         if let Err(error) = operate(&engine, &task, &operation, outcome, options).await {
@@ -104,7 +98,7 @@ async fn operate(
     engine: &Engine,
     task: &Arc<Task>,
     operation: &str,
-    outcome: Option<Outcome>,
+    outcome: Answer,
     options: CallOptions,
 ) -> Result<()> {
     let Operation { method, id, access, by, reason, input, grace_ms, keep_store, status, limit, delivered } =
@@ -142,7 +136,9 @@ async fn operate(
             return Ok(());
         }
         Method::Resolve => {
-            let outcome = outcome.ok_or_else(|| Error::new(Code::InvalidArgument, "resolve needs an outcome."))?;
+            let Answer::Outcome(outcome) = outcome else {
+                return Err(Error::new(Code::InvalidArgument, "resolve needs an outcome."));
+            };
             result(engine.resolve(id.parse()?, &access, outcome, by, locals).await?)
         }
         Method::Approvals => {

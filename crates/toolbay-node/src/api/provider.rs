@@ -14,12 +14,9 @@ use toolbay::{
 
 use super::calls::{announce_step, deliver};
 use crate::{
-    executor::{
-        runtime::RuntimeRef,
-        task::{Flags, Task},
-    },
-    from_json, thrown, to_json,
-    wire::outgoing::Message,
+    executor::{Flags, RuntimeRef, Task},
+    from_json, to_json,
+    wire::{Message, Throws, throws},
 };
 
 /// The calls of one assistant's turn.
@@ -31,41 +28,45 @@ pub struct Turn {
 }
 
 /// Exports the runtime's tools, as they are now.
-#[napi(catch_unwind)]
-pub fn create_dialect(runtime: RuntimeRef, provider: String, strict: bool) -> napi::Result<External<Arc<Dialect>>> {
-    let dialect = provider.parse().and_then(|provider| runtime.engine.dialect(provider, strict)).map_err(thrown)?;
-    Ok(External::new(Arc::new(dialect)))
+#[napi(catch_unwind, namespace = "providers")]
+pub fn create_dialect(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<External<Arc<Dialect>>> {
+    throws(|| {
+        let dialect = provider.parse().and_then(|provider| runtime.engine.dialect(provider, strict))?;
+        Ok(External::new(Arc::new(dialect)))
+    })
 }
 
 /// `{ tools, warnings }`, as JSON.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "providers")]
 pub fn dialect_exports(dialect: &External<Arc<Dialect>>) -> String {
     json!({ "tools": dialect.tools(), "warnings": dialect.warnings() }).to_string()
 }
 
 /// What a provider would refuse or lose, as JSON.
-#[napi(catch_unwind)]
-pub fn check_tools(runtime: RuntimeRef, provider: String, strict: bool) -> napi::Result<String> {
-    Ok(to_json(&runtime.engine.check(provider.parse().map_err(thrown)?, strict)))
+#[napi(catch_unwind, namespace = "providers")]
+pub fn check_tools(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<String> {
+    throws(|| Ok(to_json(&runtime.engine.check(provider.parse()?, strict))))
 }
 
 /// Finds the calls in an assistant's turn.
-#[napi(catch_unwind)]
-pub fn read_turn(dialect: &External<Arc<Dialect>>, turn: String) -> napi::Result<External<Turn>> {
-    let calls = dialect.read_turn(&turn).map_err(thrown)?;
-    let requests = calls.iter().map(|call| CallRequest::in_dialect(call, Arc::clone(dialect))).collect();
-    Ok(External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }))
+#[napi(catch_unwind, namespace = "providers")]
+pub fn read_turn(dialect: &External<Arc<Dialect>>, turn: String) -> Throws<External<Turn>> {
+    throws(|| {
+        let calls = dialect.read_turn(&turn)?;
+        let requests = calls.iter().map(|call| CallRequest::in_dialect(call, Arc::clone(dialect))).collect();
+        Ok(External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }))
+    })
 }
 
 /// How many calls a turn has.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "providers")]
 pub fn turn_length(turn: &External<Turn>) -> u32 {
     turn.calls.len() as u32
 }
 
 /// Begins a turn. Each of `call_tokens` gets its call's result, and `token` the messages to append.
 /// Gives the calls' ids.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "providers")]
 pub fn begin_turn(
     runtime: RuntimeRef,
     turn: &External<Turn>,
@@ -74,53 +75,57 @@ pub fn begin_turn(
     flags: u32,
     identity: String,
     transaction: Option<&External<Transaction>>,
-) -> napi::Result<Vec<String>> {
-    let identity: Identity = from_json(&identity, Code::InvalidArgument).map_err(thrown)?;
-    let (mut requests, mut replies) = (Vec::new(), Vec::new());
-    for (request, token) in turn.requests.take().into_iter().zip(call_tokens) {
-        let task = Task::new(token, &runtime.inbox, Flags(flags));
-        requests.push((request, task.options(identity.clone(), Flags(flags))));
-        let (reply, result) = oneshot::channel();
-        replies.push((reply, task.clone()));
-        let engine = runtime.engine.clone();
+) -> Throws<Vec<String>> {
+    throws(|| {
+        let identity: Identity = from_json(&identity, Code::InvalidArgument)?;
+        let (mut requests, mut replies) = (Vec::new(), Vec::new());
+        for (request, token) in turn.requests.take().into_iter().zip(call_tokens) {
+            let task = Task::new(token, &runtime.inbox, Flags(flags));
+            requests.push((request, task.options(identity.clone())));
+            let (reply, result) = oneshot::channel();
+            replies.push((reply, task.clone()));
+            let engine = runtime.engine.clone();
+            runtime.spawn(task.clone(), async move {
+                match result.await {
+                    Ok(result) => deliver(&engine, task, result).await,
+                    Err(_) => task.inbox.post(Message::Ended(token, None)),
+                }
+            });
+        }
+
+        let ids = requests.iter().map(|(request, _)| request.id.to_string()).collect();
+        let (engine, dialect, calls) = (runtime.engine.clone(), turn.dialect.clone(), turn.calls.clone());
+        let transaction = transaction.map(|transaction| transaction.through(&engine));
+        let task = Task::new(token, &runtime.inbox, Flags::default());
         runtime.spawn(task.clone(), async move {
-            match result.await {
-                Ok(result) => deliver(&engine, task, result).await,
-                Err(_) => task.inbox.post(Message::Ended(token, None)),
+            let results = match transaction {
+                Some(transaction) => {
+                    let steps = transaction.call_turn(requests).await.into_iter().zip(&replies);
+                    steps.map(|(step, (_, task))| announce_step(task, step)).collect()
+                }
+                None => engine.call_turn(requests).await,
+            };
+            let answers: Vec<CallResult> = results.iter().map(|result| CallResult::clone(result)).collect();
+            task.inbox.post(Message::Value(token, dialect.answer(&calls, &answers)));
+            for ((reply, _), result) in replies.into_iter().zip(results) {
+                let _abandoned = reply.send(result);
             }
         });
-    }
-
-    let ids = requests.iter().map(|(request, _)| request.id.to_string()).collect();
-    let (engine, dialect, calls) = (runtime.engine.clone(), turn.dialect.clone(), turn.calls.clone());
-    let transaction = transaction.map(|transaction| transaction.through(&engine));
-    let task = Task::new(token, &runtime.inbox, Flags::default());
-    runtime.spawn(task.clone(), async move {
-        let results = match transaction {
-            Some(transaction) => {
-                let steps = transaction.call_turn(requests).await.into_iter().zip(&replies);
-                steps.map(|(step, (_, task))| announce_step(task, step)).collect()
-            }
-            None => engine.call_turn(requests).await,
-        };
-        let answers: Vec<CallResult> = results.iter().map(|result| CallResult::clone(result)).collect();
-        task.inbox.post(Message::Value(token, dialect.answer(&calls, &answers)));
-        for ((reply, _), result) in replies.into_iter().zip(results) {
-            let _abandoned = reply.send(result);
-        }
-    });
-    Ok(ids)
+        Ok(ids)
+    })
 }
 
 /// The messages that deliver late results, as JSON.
-#[napi(catch_unwind)]
-pub fn follow_up(dialect: &External<Arc<Dialect>>, results: String) -> napi::Result<String> {
-    let results: Vec<CallResult> = from_json(&results, Code::InvalidArgument).map_err(thrown)?;
-    Ok(dialect.follow_up(&results))
+#[napi(catch_unwind, namespace = "providers")]
+pub fn follow_up(dialect: &External<Arc<Dialect>>, results: String) -> Throws<String> {
+    throws(|| {
+        let results: Vec<CallResult> = from_json(&results, Code::InvalidArgument)?;
+        Ok(dialect.follow_up(&results))
+    })
 }
 
 /// The names of all providers.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "providers")]
 pub fn list_providers() -> String {
     to_json(&Provider::ALL)
 }

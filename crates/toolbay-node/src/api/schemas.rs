@@ -7,25 +7,28 @@ use toolbay::{
     schema::{Schema, Validator, describe_issues},
 };
 
-use crate::{from_json, thrown, to_json};
+use crate::{
+    from_json, to_json,
+    wire::{Throws, about},
+};
 
-/// Compiles a schema, or throws what is wrong with it.
-#[napi(catch_unwind)]
-pub fn compile_schema(schema: String, formats: bool) -> napi::Result<External<Schema>> {
-    from_json(&schema, Code::InvalidDefinition)
-        .and_then(|document| Schema::new(document, Validator::Core { formats }))
-        .map(External::new)
-        .map_err(thrown)
+/// Compiles a schema, or throws what is wrong with it. `subject` starts the message.
+#[napi(catch_unwind, namespace = "schemas")]
+pub fn compile(schema: String, formats: bool, subject: String) -> Throws<External<Schema>> {
+    let document = from_json(&schema, Code::InvalidDefinition);
+    let schema = document.and_then(|document| Schema::new(document, Validator::Core { formats }));
+    Throws(schema.map(External::new).map_err(about(subject)))
 }
 
 /// What is wrong with a value, as JSON, if anything is.
-#[napi(catch_unwind)]
-pub fn check_value(schema: &External<Schema>, json: String) -> Option<String> {
+#[napi(catch_unwind, namespace = "schemas")]
+pub fn check(schema: &External<Schema>, json: String) -> Option<String> {
     Some(schema.check(&json)).filter(|issues| !issues.is_empty()).map(|issues| to_json(&issues))
 }
 
 /// A valid value with its defaults filled in. Throws for an invalid one.
-#[napi(catch_unwind)]
-pub fn fill_defaults(schema: &External<Schema>, json: String) -> napi::Result<String> {
-    schema.with_defaults(&json).map_err(|issues| thrown(Error::new(Code::InvalidDefinition, describe_issues(&issues))))
+#[napi(catch_unwind, namespace = "schemas")]
+pub fn fill_defaults(schema: &External<Schema>, json: String, subject: String) -> Throws<String> {
+    let invalid = |issues: Vec<_>| Error::new(Code::InvalidDefinition, describe_issues(&issues));
+    Throws(schema.with_defaults(&json).map_err(invalid).map_err(about(subject)))
 }

@@ -10,9 +10,9 @@ use toolbay::{
 };
 
 use crate::{
-    executor::runtime::{RuntimeRef, enter_tokio},
-    from_json, thrown,
-    wire::outgoing::Message,
+    executor::{RuntimeRef, enter_tokio},
+    from_json,
+    wire::{Message, Throws, throws},
 };
 
 /// A handler's scope, and the undos that it may amend.
@@ -31,6 +31,8 @@ enum Use {
     Register { kind: String },
     Amend { undo: usize },
     AwaitUndos,
+    // The handler has stopped, and its call is over. The task keeps Node alive for any undos that now run.
+    Close,
 }
 
 fn over() -> Error {
@@ -38,18 +40,20 @@ fn over() -> Error {
 }
 
 /// Opens the scope of a call whose handler has been started.
-#[napi(catch_unwind)]
-pub fn open_scope(runtime: RuntimeRef, call: u32) -> napi::Result<()> {
-    let run = runtime.run_of(call).ok_or_else(over);
-    let scope = enter_tokio().and(run).and_then(|run| run.scope()).map_err(thrown)?;
-    runtime.scopes.borrow_mut().insert(call, Rc::new(OpenScope { scope, undos: RefCell::default() }));
-    Ok(())
+#[napi(catch_unwind, namespace = "scopes")]
+pub fn open(runtime: RuntimeRef, call: u32) -> Throws<()> {
+    throws(|| {
+        let run = runtime.run_of(call).ok_or_else(over);
+        let scope = enter_tokio().and(run).and_then(|run| run.scope())?;
+        runtime.scopes.borrow_mut().insert(call, Rc::new(OpenScope { scope, undos: RefCell::default() }));
+        Ok(())
+    })
 }
 
 /// Begins a use of a scope. A refusal is thrown, and otherwise the task `token` gets the answer.
-#[napi(catch_unwind)]
-pub fn use_scope(runtime: RuntimeRef, token: u32, call: u32, what: String, json: Option<String>) -> napi::Result<()> {
-    begin(&runtime, token, call, &what, json.unwrap_or_default().into()).map_err(thrown)
+#[napi(catch_unwind, namespace = "scopes")]
+pub fn request(runtime: RuntimeRef, token: u32, call: u32, what: String, json: Option<String>) -> Throws<()> {
+    Throws(begin(&runtime, token, call, &what, json.unwrap_or_default().into()))
 }
 
 fn begin(runtime: &RuntimeRef, token: u32, call: u32, what: &str, json: Text) -> Result<()> {
@@ -61,12 +65,10 @@ fn begin(runtime: &RuntimeRef, token: u32, call: u32, what: &str, json: Text) ->
         Use::Delete { key } => reply_when(open.scope.set(&key, None)?),
         Use::Stage { channel, key } => reply_when(open.scope.stage_effect(&channel, json, key)?),
         Use::Amend { undo } => reply_when(open.undos.borrow().get(undo).ok_or_else(over)?.amend(&json)?),
-        Use::AwaitUndos => {
-            let undone = open.scope.rolled_back();
-            reply_when(Box::pin(async move {
-                undone.await;
-                Ok(())
-            }));
+        Use::AwaitUndos => reply_after(runtime, token, open.scope.rolled_back()),
+        Use::Close => {
+            runtime.scopes.borrow_mut().remove(&call);
+            reply_after(runtime, token, open.scope.tool_stopped());
         }
         Use::Register { kind } => {
             let written = open.scope.register_undo(&kind, json)?;
@@ -92,22 +94,16 @@ fn begin(runtime: &RuntimeRef, token: u32, call: u32, what: &str, json: Text) ->
     Ok(())
 }
 
-/// Fails a call for a refused use whose promise the handler never awaited.
-#[napi(catch_unwind)]
-pub fn fail_scope(runtime: RuntimeRef, call: u32, error: String) -> napi::Result<()> {
-    let error = from_json(&error, Code::Internal).map_err(thrown)?;
-    runtime.scopes.borrow().get(&call).inspect(|open| open.scope.fail(error));
-    Ok(())
-}
-
-/// The handler has stopped, and its call is over. The task `token` keeps Node alive for any undos that now run.
-#[napi(catch_unwind)]
-pub fn close_scope(runtime: RuntimeRef, token: u32, call: u32) {
-    let stopped = runtime.scopes.borrow_mut().remove(&call).map(|open| open.scope.tool_stopped());
+fn reply_after(runtime: &RuntimeRef, token: u32, work: impl Future<Output = ()> + 'static) {
     runtime.operate(token, async move {
-        if let Some(stopped) = stopped {
-            stopped.await;
-        }
+        work.await;
         Ok("null".to_owned())
     });
+}
+
+/// Fails a call for a refused use whose promise the handler never awaited.
+#[napi(catch_unwind, namespace = "scopes")]
+pub fn fail(runtime: RuntimeRef, call: u32, error: String) -> Throws<()> {
+    let open = runtime.scopes.borrow().get(&call).cloned();
+    Throws(from_json(&error, Code::Internal).map(|error| open.map_or((), |open| open.scope.fail(error))))
 }

@@ -10,9 +10,9 @@ use toolbay::{
 };
 
 use crate::{
-    executor::runtime::RuntimeRef,
-    from_json, thrown, to_json,
-    wire::outgoing::{Object, list},
+    executor::RuntimeRef,
+    from_json, to_json,
+    wire::{Object, Throws, list},
 };
 
 #[derive(Deserialize)]
@@ -53,8 +53,8 @@ enum Ending {
 }
 
 /// Begins one of the runtime's methods for transactions.
-#[napi(catch_unwind)]
-pub fn begin_ledger(runtime: RuntimeRef, token: u32, request: String) {
+#[napi(catch_unwind, namespace = "transactions")]
+pub fn request(runtime: RuntimeRef, token: u32, request: String) {
     let engine = runtime.engine.clone();
     runtime.operate(token, async move {
         Ok(match from_json(&request, Code::InvalidArgument)? {
@@ -75,14 +75,14 @@ pub fn begin_ledger(runtime: RuntimeRef, token: u32, request: String) {
 }
 
 /// The transaction with this id.
-#[napi(catch_unwind)]
-pub fn find_transaction(runtime: RuntimeRef, id: String) -> napi::Result<External<Transaction>> {
-    id.parse().and_then(|id| runtime.engine.transaction(id, &Access::Operator)).map(External::new).map_err(thrown)
+#[napi(catch_unwind, namespace = "transactions")]
+pub fn find(runtime: RuntimeRef, id: String) -> Throws<External<Transaction>> {
+    Throws(id.parse().and_then(|id| runtime.engine.transaction(id, &Access::Operator)).map(External::new))
 }
 
 /// The same transaction, for a step that has options of its own.
-#[napi(catch_unwind)]
-pub fn transaction_for_step(
+#[napi(catch_unwind, namespace = "transactions")]
+pub fn for_step(
     transaction: &External<Transaction>,
     references: Option<bool>,
     optional: bool,
@@ -99,14 +99,14 @@ fn references_if(resolve: bool) -> References {
 }
 
 /// A transaction's status and next step, as JSON.
-#[napi(catch_unwind)]
-pub fn transaction_summary(transaction: &External<Transaction>) -> String {
+#[napi(catch_unwind, namespace = "transactions")]
+pub fn summary(transaction: &External<Transaction>) -> String {
     to_json(&transaction.summary())
 }
 
 /// Begins a rewind, a commit or a rollback.
-#[napi(catch_unwind)]
-pub fn begin_ending(runtime: RuntimeRef, token: u32, transaction: &External<Transaction>, ending: String) {
+#[napi(catch_unwind, namespace = "transactions")]
+pub fn end(runtime: RuntimeRef, token: u32, transaction: &External<Transaction>, ending: String) {
     let transaction = Transaction::clone(transaction);
     runtime.operate(token, async move {
         Ok(match from_json(&ending, Code::InvalidArgument)? {

@@ -10,12 +10,9 @@ use toolbay::{Code, Limits, Result, Text};
 use toolbay_wasm::{Component, Grants, Sandbox, Source, WasmTool};
 
 use crate::{
-    executor::{
-        runtime::RuntimeRef,
-        task::{Flags, Task},
-    },
-    from_json, thrown, to_json,
-    wire::outgoing::Message,
+    executor::RuntimeRef,
+    from_json, to_json,
+    wire::{Throws, about},
 };
 
 #[derive(Deserialize)]
@@ -50,37 +47,24 @@ pub fn tool(spec: WasmSpec, bytes: Option<&[u8]>, limits: &Limits) -> Result<Was
 }
 
 /// Lets short guests run on this thread, for so many milliseconds in all.
-#[napi(catch_unwind)]
+#[napi(catch_unwind, namespace = "wasm")]
 pub fn set_inline_budget(ms: u32) {
     toolbay_wasm::set_inline_budget(Duration::from_millis(ms.into()));
 }
 
 /// Throws if `wasmEnv`'s options make no sense.
-#[napi(catch_unwind)]
-pub fn check_grants(grants: String) -> napi::Result<()> {
-    from_json(&grants, Code::InvalidDefinition).and_then(Sandbox::new).map(drop).map_err(thrown)
+#[napi(catch_unwind, namespace = "wasm")]
+pub fn check_grants(grants: String, subject: String) -> Throws<()> {
+    Throws(from_json(&grants, Code::InvalidDefinition).and_then(Sandbox::new).map(drop).map_err(about(subject)))
 }
 
 /// Begins reading a component's description of itself. With `inspect`, also what it imports and needs.
-#[napi(catch_unwind)]
-pub fn begin_describe(
-    runtime: RuntimeRef,
-    token: u32,
-    source: String,
-    bytes: Option<Uint8ArraySlice<'_>>,
-    inspect: bool,
-) {
+#[napi(catch_unwind, namespace = "wasm")]
+pub fn describe(runtime: RuntimeRef, token: u32, source: String, bytes: Option<Uint8ArraySlice<'_>>, inspect: bool) {
     let component = from_json(&source, Code::InvalidDefinition)
         .and_then(|source| component(source, bytes.as_deref(), runtime.engine.limits()));
-    let task = Task::new(token, &runtime.inbox, Flags::default());
-    let described = async move {
+    runtime.operate(token, async move {
         let component = component?;
         Ok(if inspect { to_json(&component.inspect().await?) } else { to_json(&component.describe().await?) })
-    };
-    runtime.spawn(task.clone(), async move {
-        task.inbox.post(match described.await {
-            Ok(json) => Message::Value(token, json),
-            Err(error) => Message::Failed(token, error),
-        });
     });
 }

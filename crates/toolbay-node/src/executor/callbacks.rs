@@ -16,10 +16,7 @@ use toolbay::{
 use super::task::{Answer, Task, ask, gone};
 use crate::{
     from_json, to_json,
-    wire::{
-        incoming::Kept,
-        outgoing::{Hook, Message, Object, Question},
-    },
+    wire::{Hook, Kept, Message, Object, Question},
 };
 
 /// Asks a hook, and gives the JSON of what it returned.

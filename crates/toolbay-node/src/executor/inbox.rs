@@ -13,7 +13,7 @@ use napi::{
 use parking_lot::Mutex;
 use toolbay::{Event, EventType, Observer};
 
-use crate::wire::outgoing::Message;
+use crate::wire::Message;
 
 /// JavaScript's number for one call or operation.
 pub type Token = u32;

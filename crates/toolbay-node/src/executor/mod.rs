@@ -4,3 +4,8 @@ pub mod callbacks;
 pub mod inbox;
 pub mod runtime;
 pub mod task;
+
+pub use callbacks::{Handlers, Js};
+pub use inbox::{Inbox, Token};
+pub use runtime::{Runtime, RuntimeRef, ViewOwner, enter_tokio};
+pub use task::{Answer, Flags, Task};

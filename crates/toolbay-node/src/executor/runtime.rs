@@ -12,7 +12,6 @@ use std::{
 };
 
 use napi::{Env, bindgen_prelude::FromNapiValue, sys};
-use napi_derive::napi;
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 use tokio::runtime::{self as tokio_runtime, Builder};
@@ -24,8 +23,7 @@ use super::{
 };
 use crate::{
     api::scopes::OpenScope,
-    thrown,
-    wire::outgoing::{Encoded, Message},
+    wire::{Encoded, Message},
 };
 
 pub struct Runtime {
@@ -37,11 +35,11 @@ pub struct Runtime {
     pub scopes: RefCell<FxHashMap<Token, Rc<OpenScope>>>,
     /// Receives the answers of `undo` and `effects` functions.
     pub handlers: Arc<Task>,
-    tasks: RefCell<FxHashMap<Token, Spawned>>,
+    pub tasks: RefCell<FxHashMap<Token, Spawned>>,
     keeps_node_alive: Cell<bool>,
 }
 
-struct Spawned {
+pub struct Spawned {
     task: Arc<Task>,
     waker: Waker,
     future: Pin<Box<dyn Future<Output = ()>>>,
@@ -121,7 +119,7 @@ impl FromNapiValue for RuntimeRef {
         // SAFETY: the caller vouches for `env` and `value`, and they are passed on as they are.
         let number = unsafe { u32::from_napi_value(env, value) }?;
         let view = VIEWS.with_borrow(|views| views.get(&number).cloned());
-        view.map(Self).ok_or_else(|| thrown(Error::new(Code::Closed, "The runtime is gone.")))
+        view.map(Self).ok_or_else(|| napi::Error::from_reason("The runtime is gone."))
     }
 }
 
@@ -186,6 +184,20 @@ impl Runtime {
         task.or((token == self.handlers.token).then_some(&self.handlers)).map(|task| work(task))
     }
 
+    pub fn next_message(&self, env: &Env) -> napi::Result<Option<Encoded>> {
+        while let Some(work) = self.inbox.take() {
+            match work {
+                Work::Deliver(message) => return Ok(Some(message.encode())),
+                Work::Poll(token) => self.poll(token),
+            }
+        }
+        let busy = !self.tasks.borrow().is_empty();
+        if self.keeps_node_alive.replace(busy) != busy {
+            self.inbox.keep_node_alive(env, busy)?;
+        }
+        Ok(None)
+    }
+
     pub fn poll(&self, token: Token) {
         let mut tasks = self.tasks.borrow_mut();
         let Some(spawned) = tasks.get_mut(&token) else { return };
@@ -209,35 +221,4 @@ impl Drop for Runtime {
         self.tasks.get_mut().clear();
         self.inbox.clear();
     }
-}
-
-/// Polls woken tasks until one has something for JavaScript. Node stays alive for as long as any task does.
-#[napi(catch_unwind)]
-pub fn next_message(env: &Env, runtime: RuntimeRef) -> napi::Result<Option<Encoded>> {
-    while let Some(work) = runtime.inbox.take() {
-        match work {
-            Work::Deliver(message) => return Ok(Some(message.encode())),
-            Work::Poll(token) => runtime.poll(token),
-        }
-    }
-    let busy = !runtime.tasks.borrow().is_empty();
-    if runtime.keeps_node_alive.replace(busy) != busy {
-        runtime.inbox.keep_node_alive(env, busy)?;
-    }
-    Ok(None)
-}
-
-/// Ends a task that JavaScript no longer wants.
-#[napi(catch_unwind)]
-pub fn abandon(runtime: RuntimeRef, token: u32) {
-    runtime.inbox.will_drain();
-    runtime.tasks.borrow_mut().remove(&token);
-}
-
-/// Says whether any listener wants events of this type.
-#[napi(catch_unwind)]
-pub fn listen(runtime: RuntimeRef, event_type: String, listening: bool) -> napi::Result<()> {
-    let event_type = crate::from_json(&crate::to_json(&event_type), Code::InvalidArgument).map_err(thrown)?;
-    runtime.inbox.listen(event_type, listening);
-    Ok(())
 }

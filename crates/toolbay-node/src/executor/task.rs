@@ -13,12 +13,13 @@ use super::{
     callbacks::Js,
     inbox::{Inbox, Token},
 };
-use crate::wire::outgoing::{Hook, Message, Question};
+use crate::wire::{Hook, Message, Question};
 
 pub struct Task {
     pub token: Token,
     pub inbox: Arc<Inbox>,
     pub signal: Option<CancellationToken>,
+    flags: Flags,
     state: Mutex<State>,
 }
 
@@ -48,28 +49,24 @@ pub struct Flags(pub u32);
 impl Flags {
     const SIGNAL: u32 = 1;
     const HOOK: u32 = 2;
-    const UNWRITABLE: u32 = 4;
-    const PARSED: u32 = 8;
+    /// The arguments could not be serialized, and their text is the JSON of the error instead.
+    pub const UNWRITABLE: u32 = 4;
+    /// The arguments came as an object, and their text was written from that.
+    pub const PARSED: u32 = 8;
 
-    /// Whether the arguments came as an object, and their text was written from that.
-    pub fn parsed(self) -> bool {
-        self.0 & Self::PARSED != 0
-    }
-
-    /// Whether the arguments could not be serialized, and their text is the JSON of the error instead.
-    pub fn unwritable(self) -> bool {
-        self.0 & Self::UNWRITABLE != 0
+    pub fn has(self, bit: u32) -> bool {
+        self.0 & bit != 0
     }
 }
 
 impl Task {
     pub fn new(token: Token, inbox: &Arc<Inbox>, flags: Flags) -> Arc<Self> {
-        let signal = (flags.0 & Flags::SIGNAL != 0).then(CancellationToken::new);
-        Arc::new(Self { token, inbox: inbox.clone(), signal, state: Mutex::default() })
+        let signal = flags.has(Flags::SIGNAL).then(CancellationToken::new);
+        Arc::new(Self { token, inbox: inbox.clone(), signal, flags, state: Mutex::default() })
     }
 
-    pub fn options(self: &Arc<Self>, identity: Identity, flags: Flags) -> CallOptions {
-        let on_tool_call = (flags.0 & Flags::HOOK != 0).then(|| Arc::new(Js(Hook::CallersOnToolCall)) as _);
+    pub fn options(self: &Arc<Self>, identity: Identity) -> CallOptions {
+        let on_tool_call = self.flags.has(Flags::HOOK).then(|| Arc::new(Js(Hook::CallersOnToolCall)) as _);
         CallOptions {
             identity,
             signal: self.signal.clone(),

@@ -9,7 +9,7 @@ use toolbay::{Body, Code, Error, Failure, Media, Opaque, Outcome, Output, Thrown
 
 use super::outgoing::Message;
 use crate::{
-    executor::{inbox::Inbox, task::Answer},
+    executor::{Answer, Inbox},
     from_json,
 };
 
@@ -93,17 +93,4 @@ pub fn read(inbox: &Arc<Inbox>, json: Option<String>, notes: Option<String>, med
         Kind::Reported => Failure::reported(thrown),
     };
     Answer::Outcome(Outcome::Error(Failure { content, original, ..failure }))
-}
-
-/// As [`read`], where only an outcome makes sense.
-pub fn outcome(
-    inbox: &Arc<Inbox>,
-    json: Option<String>,
-    notes: Option<String>,
-    media: MediaBytes<'_>,
-) -> Option<Outcome> {
-    match read(inbox, json, notes, media) {
-        Answer::Outcome(outcome) => Some(outcome),
-        Answer::Issues(_) | Answer::Nothing { .. } => None,
-    }
 }

@@ -13,7 +13,7 @@ use toolbay::{
 };
 
 use super::incoming::Kept;
-use crate::executor::{inbox::Token, task::Task};
+use crate::executor::{Task, Token};
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -45,7 +45,7 @@ export function writeOutcome(given: unknown): WireOutcome {
 
 export function isEnvelope(given: unknown): given is Outcome {
   if (!isObject(given) || !Object.hasOwn(given, "status") || typeof given.status !== "string") return false;
-  return native().isEnvelope(
+  return native().calls.isEnvelope(
     given.status,
     Object.keys(given).filter((key) => key !== "status"),
   );
