@@ -90,7 +90,7 @@ impl Toolbay for Service {
         self.answer(|engine, options| async move {
             let transaction = find(&engine, &request.transaction_id, &request.tenant_id)?.id();
             let (id, access): (Id, _) = (request.id.parse()?, access(&request.tenant_id));
-            if engine.record(id, &access).await?.transaction != Some(transaction) {
+            if engine.pipeline.calls.records.get(id, &access).await?.transaction != Some(transaction) {
                 return Err(Error::new(Code::NotFound, format!("Call {id} is no step of {transaction}.")));
             }
             Ok(convert::result(&*engine.resume(id, &access, options).await?, request.content_only))

@@ -1,6 +1,6 @@
-//! Wall-clock time, as records and the component ABI carry it.
+//! Wall-clock time, as records and the component ABI carry it, and time limits.
 
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// Milliseconds since the Unix epoch.
 pub fn now_ms() -> u64 {
@@ -14,4 +14,10 @@ pub(crate) fn unix_ms(at: Instant) -> u64 {
 
 fn since_epoch(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as u64)
+}
+
+/// A time limit, unless it is too far off to matter: timers can't hold every number.
+pub(crate) fn duration(ms: u64) -> Option<Duration> {
+    const CENTURY_MS: u64 = 100 * 365 * 24 * 60 * 60 * 1000;
+    (ms < CENTURY_MS).then(|| Duration::from_millis(ms))
 }

@@ -1,4 +1,7 @@
-//! Where a tool runs. The engine starts an executor with a [`Run`], and hears everything else through that.
+//! Where a tool runs. The pipeline starts an executor with a [`Run`], through which the executor reports everything.
+//!
+//! A new kind implements [`Executor`], and is put in a tool's `Definition`. The kinds so far are Rust tools (`embed/`),
+//! built-in tools (`builtins/`), wasm components (`toolbay-wasm`) and JavaScript handlers (`toolbay-node`).
 
 use std::{sync::Arc, time::Instant};
 
@@ -6,13 +9,14 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::{
-    Code, Engine, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
+    Code, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
     calls::live::LiveCall,
     clock::unix_ms,
-    engine::Scope,
+    engine::{Scope, Services},
     hints::scrub,
     mask::{Credentials, Cut},
     model,
+    pipeline::Pipeline,
 };
 
 /// Runs the calls of one tool.
@@ -33,13 +37,13 @@ pub trait Executor: Send + Sync + 'static {
 
 /// A call in progress, as its executor sees it.
 ///
-/// The reporting methods give the event's sequence number, or `None` once the call is over: the first terminal
-/// cause wins. If every clone is dropped before that, the call is `unknown`.
+/// The reporting methods give the event's sequence number, or `None` once the call is over: the first cause
+/// of its end wins. If every clone is dropped before that, the call is `unknown`.
 #[derive(Clone)]
 pub struct Run(Arc<Started>);
 
 struct Started {
-    engine: Engine,
+    pipeline: Arc<Pipeline>,
     call: Arc<LiveCall>,
     input: Text,
     trust: Trust,
@@ -53,7 +57,7 @@ struct Started {
 
 impl Run {
     pub(crate) fn new(
-        engine: Engine,
+        pipeline: Arc<Pipeline>,
         call: Arc<LiveCall>,
         input: Text,
         trust: Trust,
@@ -63,7 +67,7 @@ impl Run {
     ) -> Self {
         let (is_step, scope) = (scope.is_some(), Mutex::new(scope));
         let credentials = Mutex::default();
-        Self(Arc::new(Started { engine, call, input, trust, deadline, locals, scope, is_step, credentials }))
+        Self(Arc::new(Started { pipeline, call, input, trust, deadline, locals, scope, is_step, credentials }))
     }
 
     /// The call's id. It stays the same across approval and restarts, so it serves as an idempotency key.
@@ -152,8 +156,8 @@ impl Run {
         self.0.call.finish_with_latest(content)
     }
 
-    pub(crate) fn engine(&self) -> &Engine {
-        &self.0.engine
+    pub(crate) fn services(&self) -> &Services {
+        &self.0.pipeline.services
     }
 
     /// Whether the call is a step of a transaction.
@@ -164,19 +168,20 @@ impl Run {
     /// The tool's way to state, undos and effects. A call outside a transaction gets one of its own, which is committed
     /// if the call ends `ok` and is otherwise rolled back. The first use must be inside a tokio context.
     pub fn scope(&self) -> Result<Scope> {
-        let Started { engine, call, input, scope, .. } = &*self.0;
+        let Started { pipeline, call, input, scope, .. } = &*self.0;
         let scope = &mut *scope.lock();
         Ok(match scope {
             Some(scope) => scope.clone(),
-            None => scope.insert(engine.0.transactions.for_lone_call(call, input)?).clone(),
+            None => scope.insert(pipeline.transactions.for_lone_call(call, input)?).clone(),
         })
     }
 
     /// Puts the tool's own [request](model::Request), as JSON text, to the model. It ends with the call.
     pub async fn model(&self, request: &str) -> Result<model::Answer> {
-        let Started { engine, call, locals, .. } = &*self.0;
-        let limits = engine.limits();
-        let model = engine.model().ok_or_else(|| Error::new(Code::Unsupported, "This runtime has no model."))?;
+        let Started { pipeline, call, locals, .. } = &*self.0;
+        let limits = &pipeline.services.limits;
+        let model =
+            pipeline.model.as_deref().ok_or_else(|| Error::new(Code::Unsupported, "This runtime has no model."))?;
         let masked = self.credentials().map(|credentials| credentials.mask_json(request));
         let request = model::Request::read(masked.as_deref().unwrap_or(request), limits)?;
         if call.count_model_call() > limits.model_calls {
@@ -206,7 +211,7 @@ impl Run {
         self.0.call.is_over()
     }
 
-    /// Says that the tool works on though this is dropped, until [`Engine::tool_stopped`].
+    /// Says that the tool works on though this is dropped, until its host calls `Calls::tool_stopped`.
     pub fn detach(&self) {
         self.0.call.detach_tool();
     }

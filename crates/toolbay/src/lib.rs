@@ -105,7 +105,7 @@ pub mod schema;
 pub mod store;
 #[doc(hidden)]
 pub use self::{
-    engine::Parts,
+    engine::Dependencies,
     event::{EventType, Observer},
     executor::{Executor, Run},
     nearest::nearest,

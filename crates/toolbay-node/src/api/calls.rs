@@ -68,7 +68,7 @@ pub async fn deliver(engine: &Engine, task: Arc<Task>, result: Arc<CallResult>) 
     let more = status == Status::Running;
     task.inbox.post(Message::Result { task: task.clone(), result, more });
     if more {
-        task.inbox.post(Message::Ended(task.token, Box::pin(engine.at_rest(id)).await));
+        task.inbox.post(Message::Ended(task.token, Box::pin(engine.pipeline.calls.completion(id)).await));
     }
     // A JavaScript handler may never stop, so it is closing its scope that keeps Node alive for its undos.
     if status != Status::Ok && task.state().run.is_none() {
@@ -130,7 +130,7 @@ pub fn report(
 /// The handler of a call that was interrupted has stopped.
 #[napi(catch_unwind, namespace = "calls")]
 pub fn tool_stopped(runtime: RuntimeRef, id: String) {
-    id.parse().into_iter().for_each(|id| runtime.engine.tool_stopped(id));
+    id.parse().into_iter().for_each(|id| runtime.engine.pipeline.calls.tool_stopped(id));
 }
 
 /// Given the JSON of two hooks' answers, whether the second takes precedence.

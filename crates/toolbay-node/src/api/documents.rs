@@ -32,7 +32,7 @@ pub const NOTICE_BYTES: u32 = toolbay::engine::NOTICE_BYTES as u32;
 #[napi(catch_unwind, namespace = "documents")]
 pub fn allot(runtime: RuntimeRef, sizes: Vec<u32>, spent: f64) -> Vec<u32> {
     let sizes: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
-    runtime.engine.allot(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
+    runtime.engine.pipeline.allot(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
 }
 
 /// Begins one of the requests above.
@@ -45,11 +45,11 @@ pub fn begin_keeping(runtime: RuntimeRef, token: u32, request: String) {
             Request::Select(selection) => list(engine.select_documents(selection).await?.iter().map(write)),
             Request::Save(revisions) => to_json(&engine.save_documents(revisions).await?),
             Request::Distrust(identity) => to_json(&engine.distrust(&identity).await?),
-            Request::Trust(identity) => to_json(&engine.stored_trust(&identity).await?),
+            Request::Trust(identity) => to_json(&engine.pipeline.calls.trust.stored(&identity).await?),
             Request::Shelve(owner, contents) => {
                 let mut notices = Vec::new();
                 for (content, trust, budget) in contents {
-                    notices.push(engine.shelve(&content, trust, &owner, budget).await);
+                    notices.push(engine.pipeline.shelve(&content, trust, &owner, budget).await);
                 }
                 to_json(&notices)
             }

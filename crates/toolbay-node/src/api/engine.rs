@@ -6,7 +6,7 @@ use napi::bindgen_prelude::{External, Function};
 use napi_derive::napi;
 use serde::Deserialize;
 use serde_json::json;
-use toolbay::{Code, Config, Engine, Parts, Result, hooks::Hooks};
+use toolbay::{Code, Config, Dependencies, Engine, Result, hooks::Hooks};
 use toolbay_store::Place;
 
 use crate::{
@@ -81,9 +81,9 @@ fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
     let undoer = Arc::new(Handlers { names: setup.undo, task: handlers.clone() });
     let dispatcher = Arc::new(Handlers { names: setup.effects, task: handlers.clone() });
     let observer = Some(handlers.inbox.clone() as _);
-    Engine::with_parts(
+    Engine::with_dependencies(
         config,
-        Parts { store, artifacts, hooks, undoer: Some(undoer), dispatcher: Some(dispatcher), observer },
+        Dependencies { store, artifacts, hooks, undoer: Some(undoer), dispatcher: Some(dispatcher), observer },
     )
 }
 

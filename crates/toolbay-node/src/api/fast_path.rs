@@ -27,7 +27,7 @@ pub fn start<'env>(
     run_id: Option<String>,
 ) -> napi::Result<Option<JsString<'env>>> {
     let identity = Identity { tenant_id, user_id, session_id, run_id };
-    let Some(call) = runtime.engine.admit_plain(&name.0, arguments.0.into(), parsed, call_id, identity) else {
+    let Some(call) = runtime.engine.pipeline.start_plain(&name.0, arguments.0.into(), parsed, call_id, identity) else {
         return Ok(None);
     };
     let id = call.id();
@@ -41,7 +41,7 @@ pub fn finish(runtime: RuntimeRef, token: u32, json: Option<Utf8>) -> Either<boo
     let json = json.map(|json| Text::from(json.0));
     let output = Output { body: json.clone().map_or(Body::Absent, Body::Json), ..Output::default() };
     let mut calls = runtime.fast_calls.borrow_mut();
-    let Some(content) = calls.get(&token).and_then(|call| runtime.engine.finish_plain(call, output)) else {
+    let Some(content) = calls.get(&token).and_then(|call| runtime.engine.pipeline.finish_plain(call, output)) else {
         return Either::A(false);
     };
     calls.remove(&token);
@@ -56,7 +56,7 @@ pub fn adopt(runtime: RuntimeRef, token: u32, flags: u32) {
     let options = task.options(Identity::default());
     let engine = runtime.engine.clone();
     runtime.spawn(task.clone(), async move {
-        let result = engine.adopt(call, options).await;
+        let result = engine.pipeline.adopt(call, options).await;
         deliver(&engine, task, result).await;
     });
     runtime.poll(token);

@@ -7,7 +7,7 @@ use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
     CallRequest, Code, Error, Identity, Text,
-    engine::{Admission, CallQueue, Place},
+    engine::{CallQueue, Place, Preparation},
     providers::Dialect,
 };
 
@@ -65,9 +65,9 @@ pub fn begin_screen(
         let (engine, mut options) = (runtime.engine.clone(), task.options(identity));
         options.place = place.map(|place| Place::clone(place));
         runtime.spawn(task.clone(), async move {
-            task.inbox.post(match engine.screen(request, options).await {
-                Admission::Passed(pass) => Message::Value(token, Object::new().field("pass", &pass).end()),
-                Admission::Stands(result) => Message::Result { task: task.clone(), result, more: false },
+            task.inbox.post(match engine.pipeline.prepare(request, options).await {
+                Preparation::Ready(pass) => Message::Value(token, Object::new().field("pass", &pass).end()),
+                Preparation::Answered(result) => Message::Result { task: task.clone(), result, more: false },
             });
         });
         Ok(())
@@ -88,7 +88,9 @@ pub fn begin_proceed(
         let task = Task::new(token, &runtime.inbox, Flags(flags));
         let (engine, mut options) = (runtime.engine.clone(), task.options(Identity::default()));
         options.place = place.map(|place| Place::clone(place));
-        runtime.spawn(task.clone(), async move { deliver(&engine, task, engine.proceed(pass, options).await).await });
+        runtime.spawn(task.clone(), async move {
+            deliver(&engine, task, engine.pipeline.run_prepared(pass, options).await).await
+        });
         Ok(())
     })
 }

@@ -114,7 +114,7 @@ async fn operate(
     let answer = match method {
         Method::Ready => engine.ready().await.map(|()| value("null".into()))?,
         Method::Close if keep_store => {
-            engine.wind_down(grace_ms.map(Duration::from_millis)).await;
+            engine.drain(grace_ms.map(Duration::from_millis)).await;
             value("null".into())
         }
         Method::Close => {
@@ -139,7 +139,7 @@ async fn operate(
             let Answer::Outcome(outcome) = outcome else {
                 return Err(Error::new(Code::InvalidArgument, "resolve needs an outcome."));
             };
-            result(engine.resolve(id.parse()?, &access, outcome, by, locals).await?)
+            result(engine.pipeline.resolve(id.parse()?, &access, outcome, by, locals).await?)
         }
         Method::Approvals => {
             value(list(engine.approvals(&access).await?.iter().map(|call| Object::new().proposal(call).end())))
@@ -147,16 +147,25 @@ async fn operate(
         Method::Approve => result(engine.approve(id.parse()?, &access, by, input.map(Into::into), locals).await?),
         Method::Deny => result(engine.deny(id.parse()?, &access, by, reason).await?),
         Method::Records => {
-            let records = engine.records(&access, Query { status, limit, brief: true, ..Query::default() }).await?;
+            let records = engine
+                .pipeline
+                .calls
+                .records
+                .list(&access, Query { status, limit, brief: true, ..Query::default() })
+                .await?;
             value(list(records.iter().map(|record| entry(engine, record))))
         }
-        Method::Record => value(entry(engine, &engine.record(id.parse()?, &access).await?)),
+        Method::Record => value(entry(engine, &engine.pipeline.calls.records.get(id.parse()?, &access).await?)),
         Method::EndSession => {
-            engine.end_session(access.tenant().unwrap_or(toolbay::DEFAULT_TENANT).to_owned(), id).await?;
+            engine
+                .pipeline
+                .calls
+                .end_session(access.tenant().unwrap_or(toolbay::DEFAULT_TENANT).to_owned(), id)
+                .await?;
             value("null".into())
         }
         Method::MarkDelivered => {
-            engine.mark_delivered(delivered).await;
+            engine.pipeline.calls.records.mark_delivered(delivered).await;
             value("null".into())
         }
         Method::ReadArtifact => Message::Bytes(task.token, engine.read_artifact(&id, &access).await?),
@@ -167,7 +176,7 @@ async fn operate(
 
 /// A record, as the CLI shows it.
 fn entry(engine: &Engine, record: &Record) -> String {
-    let result = engine.result_of(record);
+    let result = engine.pipeline.results.for_record(record);
     let object = Object::new()
         .proposal(&record.call)
         .optional("callId", record.call_id.as_ref())

@@ -31,7 +31,7 @@ pub struct Turn {
 #[napi(catch_unwind, namespace = "providers")]
 pub fn create_dialect(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<External<Arc<Dialect>>> {
     throws(|| {
-        let dialect = provider.parse().and_then(|provider| runtime.engine.dialect(provider, strict))?;
+        let dialect = provider.parse().and_then(|provider| runtime.engine.pipeline.tools.dialect(provider, strict))?;
         Ok(External::new(Arc::new(dialect)))
     })
 }
@@ -45,7 +45,7 @@ pub fn dialect_exports(dialect: &External<Arc<Dialect>>) -> String {
 /// What a provider would refuse or lose, as JSON.
 #[napi(catch_unwind, namespace = "providers")]
 pub fn check_tools(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<String> {
-    throws(|| Ok(to_json(&runtime.engine.check(provider.parse()?, strict))))
+    throws(|| Ok(to_json(&runtime.engine.pipeline.tools.check(provider.parse()?, strict))))
 }
 
 /// Finds the calls in an assistant's turn.

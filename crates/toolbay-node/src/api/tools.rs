@@ -82,7 +82,7 @@ pub fn register(
     let parts = Kept::new(kept, &runtime.inbox);
     let definition = define(&runtime.engine, &name, &spec, parts, component.as_deref());
     let definition = definition.map_err(about(format_args!("Tool {name:?}")));
-    let timeout = definition.and_then(|definition| runtime.engine.register(definition));
+    let timeout = definition.and_then(|definition| runtime.engine.pipeline.tools.register(definition));
     Throws(timeout.map(|timeout| timeout.map(|timeout| timeout.as_millis() as f64)))
 }
 
@@ -150,11 +150,11 @@ pub fn list_skills(runtime: RuntimeRef) -> String {
 /// Whether a call to this tool could be parked.
 #[napi(catch_unwind, namespace = "tools")]
 pub fn may_park(runtime: RuntimeRef, name: String) -> bool {
-    runtime.engine.may_park(&name)
+    runtime.engine.pipeline.may_park(&name)
 }
 
 /// Whether a queue runs this tool's calls beside their neighbours.
 #[napi(catch_unwind, namespace = "tools")]
 pub fn is_parallel(runtime: RuntimeRef, name: String) -> bool {
-    runtime.engine.is_parallel(&name)
+    runtime.engine.pipeline.tools.is_parallel(&name)
 }

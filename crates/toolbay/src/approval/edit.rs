@@ -1,31 +1,41 @@
 //! The arguments that an approved call runs on: those that were shown, or the approver's own.
 
+use super::Approvals;
 use crate::{
-    Code, Error, Outcome, Result, Text,
+    CallOptions, Code, Error, Outcome, Result, Text,
     arguments::Arguments,
-    engine::{CallOptions, Engine},
     hooks::Proposal,
     json::{self, differences},
-    pipeline::{gate::Ruling, result::Subject, validate::Reading},
-    results::no_value as notice,
+    pipeline::{
+        gate::Verdicts,
+        validate::{Validation, validate},
+    },
+    results::no_value,
     schema::describe_issues,
     store::{Edit, Record},
-    tools::tool::Tool,
+    tools::{Tool, Tools},
 };
 
 /// A person's arguments are never repaired.
-const AS_SHOWN: Reading<'static> = Reading { repair: false, decoder: None, library_defaults: true };
+const AS_SHOWN: Validation<'static> = Validation { repair: false, decoder: None, library_defaults: true };
 
-impl Engine {
-    /// Completes an edit and puts it to the hooks, as far as this engine can. `None` if it changes nothing.
-    pub(crate) async fn check_edit(&self, record: &Record, input: Text, options: &CallOptions) -> Result<Option<Edit>> {
+impl Approvals {
+    /// Completes an edit and asks the hooks about it, as far as this engine can. `None` if it changes nothing.
+    pub(super) async fn check_edit(
+        &self,
+        record: &Record,
+        input: Text,
+        tools: &Tools,
+        options: &CallOptions,
+    ) -> Result<Option<Edit>> {
         let refusal = |outcome| {
-            let result = self.failed(&Subject::of_record(self, record, &options.locals), outcome);
+            let result = self.results.record_context(record, &options.locals).failure(outcome);
             result.error.unwrap_or_else(|| Error::new(Code::InvalidInput, "The edited input is not valid."))
         };
-        let (input, is_complete) = match self.tool_of(record) {
+        let (input, is_complete) = match self.tool_of(record, tools) {
             Some(tool) => {
-                (self.validate(&tool, &input, AS_SHOWN, &options.locals).await.map_err(refusal)?.arguments.json, true)
+                let validated = validate(&tool, &input, AS_SHOWN, &self.services.limits, &options.locals).await;
+                (validated.map_err(refusal)?.arguments.json, true)
             }
             None => self.check_json(&input).map(|()| (input, false))?,
         };
@@ -34,13 +44,13 @@ impl Engine {
         }
         // Hooks see only valid calls.
         if is_complete {
-            self.put_to_hooks(record, &input, options).await.map_err(refusal)?;
+            self.check_with_hooks(record, &input, options).await.map_err(refusal)?;
         }
-        Ok(Some(Edit { input, is_complete, passed_hook: is_complete && self.0.hooks.on_tool_call.is_some() }))
+        Ok(Some(Edit { input, is_complete, passed_hook: is_complete && self.gates.on_tool_call.is_some() }))
     }
 
     fn check_json(&self, input: &str) -> Result<()> {
-        let limits = &self.0.limits;
+        let limits = &self.services.limits;
         if input.len() > limits.argument_bytes {
             return Err(Error::limit("The edited input is too large", "limits.argumentBytes", limits.argument_bytes));
         }
@@ -53,28 +63,30 @@ impl Engine {
     }
 
     /// Only a denial counts. Where a hook defers the edit, its approver has just said yes.
-    async fn put_to_hooks(&self, record: &Record, input: &Text, options: &CallOptions) -> Result<(), Outcome> {
-        let trust = record.call.trust.max(self.stored_trust(&record.call.identity).await?);
+    async fn check_with_hooks(&self, record: &Record, input: &Text, options: &CallOptions) -> Result<(), Outcome> {
+        let trust = record.call.trust.max(self.calls.trust.stored(&record.call.identity).await?);
         let edited = Proposal { input: input.clone(), trust, ..record.call.clone() };
-        match self.ask_hooks(&edited, options).await? {
-            Ruling::Allowed(_) => Ok(()),
-            Ruling::Denied(reason) => Err(notice::edit_denied(reason.as_deref()).into()),
+        match self.gates.ask_hooks(&edited, options).await? {
+            Verdicts::Allowed(_) => Ok(()),
+            Verdicts::Denied(reason) => Err(no_value::edit_denied(reason.as_deref()).into()),
         }
     }
 
     /// Validates an approved call once more, as its tool may have changed. It gains no value that wasn't shown.
-    pub(crate) async fn approved_input(
+    pub async fn approved_input(
         &self,
         tool: &Tool,
         record: &Record,
+        repair: bool,
         options: &CallOptions,
     ) -> Result<Arguments, Outcome> {
         let (shown, has_library) = (record.input(), tool.input.validator.is_some());
         // Format 2 stored arguments as the library took them, such as "12" for a number that it coerces.
-        let repair = self.0.repair && has_library && !record.input_complete && record.edit.is_none();
-        let now = self.validate(tool, shown, Reading { repair, ..AS_SHOWN }, &options.locals).await?.arguments;
+        let repair = repair && has_library && !record.input_complete && record.edit.is_none();
+        let validation = Validation { repair, ..AS_SHOWN };
+        let now = validate(tool, shown, validation, &self.services.limits, &options.locals).await?.arguments;
         if record.edit.is_some() && !record.edit_passed_hook {
-            self.put_to_hooks(record, &now.json, options).await?;
+            self.check_with_hooks(record, &now.json, options).await?;
         }
         let may_gain = !record.input_complete && (has_library || record.edit.is_some());
         let Some(gained) = differences::describe(shown, &now.json).filter(|_| !may_gain) else { return Ok(now) };
@@ -97,5 +109,5 @@ impl Engine {
 
 /// What the model is told of an approver's edit, where `input` is what that came to.
 pub(crate) fn edit_note(record: &Record, input: &str) -> Option<String> {
-    record.edit.as_ref().and_then(|_| differences::describe(&record.call.input, input)).map(|it| notice::edited(&it))
+    record.edit.as_ref().and_then(|_| differences::describe(&record.call.input, input)).map(|it| no_value::edited(&it))
 }

@@ -1,151 +1,162 @@
-//! Gated calls: recording them, then asking `onApproval` or parking them.
+//! Calls that need approval: recording them, asking `onApproval` or parking them, and taking people's decisions.
 //!
-//! Once a gated call is recorded, the store is the only authority on it. `decision.rs` takes people's answers, and
-//! `resume.rs` starts what was approved: inline, by `resume`, or because the model repeats itself.
+//! Once a gated call is recorded, the store is the only authority on it. The pipeline starts one that is approved.
 
-pub(crate) mod decision;
+mod decision;
 pub(crate) mod edit;
 pub(crate) mod repeats;
 
 use std::sync::Arc;
 
 use crate::{
-    CallResult, Code, Event, EventType, Failure, Id, Outcome, Result,
-    calls::watch::Patience,
-    engine::{Busy, CallOptions, Engine},
-    hooks::{Approver, Consent},
+    Code, Event, EventType, Failure, Outcome, Result,
+    calls::{
+        Calls,
+        id_locks::{IdLock, IdLocks},
+        records::Poller,
+    },
+    engine::Services,
+    hooks::{Approver, Consent, HeldFor},
     pipeline::{
-        gate::Gated,
-        guard::{Trip, aborted},
-        result::Subject,
+        CallOptions,
+        gate::{Gated, Gates},
+        guard::CallGuard,
+        result::Results,
     },
     store::{Change, JoinKeys, Record, Stage, Updated},
-    transaction::Participant,
+    tools::{Tool, Tools},
 };
 
 const INLINE_APPROVER: &str = "onApproval";
 
-/// What becomes of a gated call that turns out to be approved.
-#[derive(Clone, Copy)]
-pub(crate) enum Then {
-    Run,
-    Stand,
+pub(crate) struct Approvals {
+    services: Arc<Services>,
+    calls: Arc<Calls>,
+    results: Arc<Results>,
+    /// An approver's edit must pass them too.
+    gates: Gates,
+    on_approval: Option<Arc<dyn Approver>>,
+    /// Locked by a call's id while `onApproval` is being asked about it.
+    asking: IdLocks,
 }
 
-impl Engine {
-    /// Records a gated call, then takes it as far as it can go.
-    pub(crate) async fn hold(
-        &self,
-        mut trip: Box<Trip>,
-        gated: Gated,
-        options: &CallOptions,
-        then: Then,
-    ) -> Arc<CallResult> {
-        let approver = self.0.hooks.on_approval.as_deref().filter(|_| gated.may_ask());
-        let call = trip.call.clone();
-        let asking = approver.and_then(|_| Reservation::begin(self, call.id));
-        let admitted = match (trip.stopped(), trip.record(Stage::Pending)) {
-            (None, Some(mut record)) => {
-                (record.call.held_for, record.input_complete) = (gated.held_for, true);
-                if approver.is_none() {
-                    record.park();
-                }
-                self.admit_gated(record, gated.keys, trip.participant.as_deref(), options).await.map_err(Outcome::from)
-            }
-            (cause, _) => Err(cause.unwrap_or(Outcome::Cancelled)),
-        };
-        let record = match admitted {
-            Ok(record) => record,
-            Err(refusal) => return trip.end(refusal).await,
-        };
+/// A gated call that has been recorded, or has joined the one that it repeats.
+pub(crate) struct Held<'a> {
+    /// Its own, or the original's.
+    pub record: Record,
+    pub is_repeat: bool,
+    /// `onApproval`, if it may decide this call.
+    approver: Option<&'a dyn Approver>,
+    _asking: Option<IdLock<'a>>,
+}
 
-        let _busy = Busy::new(&self.0.services);
-        self.leave_waiting(&record, trip.tool.clone());
-        let cancelled = trip.stopped().is_some() && !self.0.shutdown.halted.is_cancelled();
-        trip.leave();
-        let joined = record.id() != call.id;
-        let has_started = joined && !record.stage.is_waiting();
-        let may_be_owed = record.result_owed || record.stage.is_waiting();
-        let as_found = has_started.then(|| self.result_of(&record));
-        let standing = async {
-            let mut record = match approver {
-                _ if joined && cancelled => return Ok(self.result_of(&record)),
-                _ if joined => self.join(record, approver, options).await?,
-                _ if cancelled => self.change(call.id, Change::Cancel).await?.record,
-                Some(approver) => self.ask(Some(approver), record, options).await?,
-                None => {
-                    self.announce_parked(&record);
-                    record
-                }
-            };
-            // A yes that was being written as the caller gave up must not be left for a repeat to spend.
-            if !joined && !record.parked && record.stage.is_waiting() && is_aborted(options) {
-                record = self.change(call.id, Change::Cancel).await?.record;
-            }
-            drop(asking);
-            match then {
-                Then::Run => self.advance(record, options).await,
-                Then::Stand => Ok(self.result_of(&record)),
-            }
-        };
-        // If the store fails now, the model must not be told that a call which has started was not run.
-        let result = standing.await.unwrap_or_else(|error| {
-            let not_run = || self.failed(&Subject::of(self, &call, None, false, &options.locals), error.into());
-            as_found.unwrap_or_else(|| Arc::new(not_run()))
-        });
-        if !joined || result.id == call.id {
-            return result;
-        }
-        if may_be_owed && !cancelled {
-            self.mark_delivered([(result.id, result.status)]).await;
-        }
-        // The provider expects an answer under the repeat's own id.
-        self.answer_repeat(&CallResult { call_id: call.call_id.clone(), ..CallResult::clone(&result) }, &call.identity)
-            .await
+impl Approvals {
+    pub fn new(
+        services: &Arc<Services>,
+        calls: &Arc<Calls>,
+        results: &Arc<Results>,
+        gates: &Gates,
+        on_approval: Option<Arc<dyn Approver>>,
+    ) -> Arc<Self> {
+        let (services, calls, results, gates) = (services.clone(), calls.clone(), results.clone(), gates.clone());
+        Arc::new(Self { services, calls, results, gates, on_approval, asking: IdLocks::default() })
     }
 
-    async fn admit_gated(
+    /// Records a gated call, unless it repeats one. An `Err` is why it won't run.
+    pub async fn record(&self, guard: &CallGuard, gated: Gated, options: &CallOptions) -> Result<Held<'_>, Outcome> {
+        let (id, records) = (guard.call().id, &self.calls.records);
+        // What a hook has deferred is for a person to decide.
+        let approver = self.on_approval.as_deref().filter(|_| gated.held_for == [HeldFor::Tool]);
+        let asking = approver.and_then(|_| self.asking.try_lock(id));
+        guard.check_live()?;
+        let mut record = guard.record(Stage::Pending).ok_or(Outcome::Cancelled)?;
+        (record.call.held_for, record.input_complete) = (gated.held_for, true);
+        if approver.is_none() {
+            record.park();
+        }
+        let record = match (guard.participant(), &options.place) {
+            (Some(step), _) => {
+                step.record_parking().await?;
+                // A step joins nothing: after a rewind, the same call has to run again.
+                records.insert(record, JoinKeys::default()).await?
+            }
+            (None, Some(place)) => place.repeats().insert_or_join(records, record, gated.keys).await?,
+            (None, None) => records.insert(record, gated.keys).await?,
+        };
+        records.watch_until_started(&record, guard.tool().cloned());
+        Ok(Held { is_repeat: record.id() != id, record, approver, _asking: asking })
+    }
+
+    /// Gets `onApproval`'s decision, or parks the call. Gives its record after that.
+    pub async fn ask_or_park(
         &self,
-        record: Record,
-        keys: JoinKeys,
-        participant: Option<&Participant>,
+        held: Held<'_>,
+        is_cancelled: bool,
+        tools: &Tools,
         options: &CallOptions,
     ) -> Result<Record> {
-        let Some(participant) = participant else { return self.record_or_join(record, keys, options).await };
-        participant.record_parking().await?;
-        // A step joins nothing: after a rewind, the same call has to run again.
-        self.admit(record, JoinKeys::default()).await
+        let Held { record, is_repeat, approver, _asking } = held;
+        let (id, records) = (record.id(), &self.calls.records);
+        let record = match approver {
+            // A repeat that is cancelled leaves the original as it is.
+            _ if is_repeat && is_cancelled => return Ok(record),
+            _ if is_repeat => return self.join(record, approver, tools, options).await,
+            _ if is_cancelled => records.change(id, Change::Cancel).await?.record,
+            Some(_) => self.ask(approver, record, tools, options).await?,
+            None => {
+                self.announce_parked(&record);
+                record
+            }
+        };
+        // The caller gave up while a yes was being written. Without this, a later repeat would run on that yes.
+        if !record.parked && record.stage.is_waiting() && options.is_aborted() {
+            return Ok(records.change(id, Change::Cancel).await?.record);
+        }
+        Ok(record)
     }
 
-    /// A repeat of a call waits for an `onApproval` that is still thinking about the original. If nobody here is
-    /// asking, the process that was may have died, so the repeat takes the question over.
-    async fn join(&self, original: Record, approver: Option<&dyn Approver>, options: &CallOptions) -> Result<Record> {
-        if !is_in_question(&original) {
+    /// A repeat waits while `onApproval` is being asked about the original. If nobody here is asking, the process that
+    /// was may have died, so the repeat asks in its place.
+    async fn join(
+        &self,
+        original: Record,
+        approver: Option<&dyn Approver>,
+        tools: &Tools,
+        options: &CallOptions,
+    ) -> Result<Record> {
+        if !awaits_inline_answer(&original) {
             return Ok(original);
         }
-        let id = original.id();
         let asking = tokio::select! {
             biased;
-            () = aborted(options.signal.as_ref()) => None,
-            () = self.0.shutdown.halted.cancelled() => None,
-            asking = Reservation::in_turn(self, id) => Some(asking),
+            () = options.aborted() => None,
+            () = self.services.shutdown.halted.cancelled() => None,
+            asking = self.asking.lock(original.id()) => Some(asking),
         };
-        let record = self.stored(id).await?;
-        if asking.is_some() && is_in_question(&record) { self.ask(approver, record, options).await } else { Ok(record) }
+        let record = self.calls.records.load(original.id()).await?;
+        if asking.is_some() && awaits_inline_answer(&record) {
+            return self.ask(approver, record, tools, options).await;
+        }
+        Ok(record)
     }
 
-    /// Puts a recorded call to `onApproval`, or parks it if there is none to ask. Someone else may decide it first.
-    async fn ask(&self, approver: Option<&dyn Approver>, record: Record, options: &CallOptions) -> Result<Record> {
+    /// Asks `onApproval` about a recorded call, or parks it if there is none to ask. Someone else may decide it first.
+    async fn ask(
+        &self,
+        approver: Option<&dyn Approver>,
+        record: Record,
+        tools: &Tools,
+        options: &CallOptions,
+    ) -> Result<Record> {
         let id = record.id();
-        let patience = Patience::new(self, id);
+        let poller = self.calls.records.poller(id);
         let consent = async {
             let Some(approver) = approver else { return Ok(Change::Park) };
-            let by = Some(INLINE_APPROVER.into());
             let (approved, reason, edit) = match approver.consent(&record.call, &options.locals).await? {
                 Consent::Later => return Ok(Change::Park),
                 Consent::No => (false, None, None),
                 Consent::Yes(None) => (true, None, None),
-                Consent::Yes(Some(input)) => match self.check_edit(&record, input.clone(), options).await {
+                Consent::Yes(Some(input)) => match self.check_edit(&record, input.clone(), tools, options).await {
                     Ok(edit) => (true, None, edit),
                     Err(error) if error.code == Code::Denied => (false, Some(error.message), None),
                     Err(error) if error.code == Code::PolicyError => return Err(Failure::from(error)),
@@ -153,80 +164,56 @@ impl Engine {
                     Err(_) => (true, None, Some(input.into())),
                 },
             };
-            Ok(Change::Decide { approved, by, reason, edit })
+            Ok(Change::Decide { approved, by: Some(INLINE_APPROVER.into()), reason, edit })
+        };
+        let park_with_warning = |failure: Failure| {
+            let what =
+                if failure.code == Code::PolicyError { "onToolCall failed on an edit" } else { "onApproval threw" };
+            let message = format!("{what}, so call {id} is parked: {}", failure.thrown.message);
+            self.services.listeners.warn("TOOLBAY_HOOK", message);
+            Change::Park
         };
         let change = tokio::select! {
             biased;
-            () = aborted(options.signal.as_ref()) => Change::Cancel,
-            consent = consent => consent.unwrap_or_else(|failure| {
-                let hook = if failure.code == Code::PolicyError { "onToolCall failed on an edit" } else { "onApproval threw" };
-                self.0.listeners.warn("TOOLBAY_HOOK", format!("{hook}, so call {id} is parked: {}", failure.thrown.message));
-                Change::Park
-            }),
-            () = self.0.shutdown.halted.cancelled() => Change::Park,
-            decided = self.until_decided(record.clone(), patience) => return Ok(decided),
+            () = options.aborted() => Change::Cancel,
+            consent = consent => consent.unwrap_or_else(park_with_warning),
+            () = self.services.shutdown.halted.cancelled() => Change::Park,
+            decided = self.until_decided(record.clone(), poller) => return Ok(decided),
         };
         let parking = matches!(change, Change::Park);
-        let Updated { record, applied } = self.change(id, change).await?;
+        let Updated { record, applied } = self.calls.records.change(id, change).await?;
         if parking && applied {
             self.announce_parked(&record);
         }
         Ok(record)
     }
 
-    /// A store that is away for a moment is no reason to stop waiting for a person's answer.
-    async fn until_decided(&self, mut record: Record, mut patience: Patience<'_>) -> Record {
+    /// A failed read doesn't end the wait, as the store may be back before a person answers.
+    async fn until_decided(&self, mut record: Record, mut poller: Poller<'_>) -> Record {
         while matches!(record.stage, Stage::Pending) {
-            patience.pause(&record).await;
-            record = self.stored(record.id()).await.unwrap_or(record);
+            poller.pause(&record).await;
+            record = self.calls.records.load(record.id()).await.unwrap_or(record);
         }
         record
     }
 
     fn announce_parked(&self, record: &Record) {
-        if !self.0.store.is_durable() {
+        let Services { store, listeners, .. } = &*self.services;
+        if !store.is_durable() {
             let message = "A call is parked in memory and won't survive a restart. \
                            Pass createRuntime a `store`, such as \"toolbay.db\", to keep it.";
-            self.0.listeners.warn_once("TOOLBAY_MEMORY_STORE", message.to_owned());
+            listeners.warn_once("TOOLBAY_MEMORY_STORE", message.to_owned());
         }
-        self.0.listeners.emit(EventType::ToolAwaitingApproval, || Event::AwaitingApproval(record.call.clone()));
+        listeners.emit(EventType::ToolAwaitingApproval, || Event::AwaitingApproval(record.call.clone()));
     }
-}
 
-pub(crate) fn is_aborted(options: &CallOptions) -> bool {
-    options.signal.as_ref().is_some_and(|signal| signal.is_cancelled())
+    /// The tool that a recorded call is for.
+    pub fn tool_of(&self, record: &Record, tools: &Tools) -> Option<Arc<Tool>> {
+        self.calls.records.waiting.tool(record.id()).or_else(|| tools.get(&record.call.name))
+    }
 }
 
 /// Whether the call went to `onApproval`, which has not answered.
-fn is_in_question(record: &Record) -> bool {
+fn awaits_inline_answer(record: &Record) -> bool {
     matches!(record.stage, Stage::Pending) && !record.parked
-}
-
-/// Keeps others in this engine waiting, for as long as it is held: on a call's id while `onApproval` is asked, and on
-/// a claim until its call is live.
-pub(crate) struct Reservation<'a>(&'a Engine, Id);
-
-impl<'a> Reservation<'a> {
-    pub fn begin(engine: &'a Engine, id: Id) -> Option<Self> {
-        let is_free = engine.0.registry.reserved.lock().insert(id);
-        is_free.then(|| Self(engine, id))
-    }
-
-    pub async fn in_turn(engine: &'a Engine, id: Id) -> Self {
-        loop {
-            let rung = engine.0.registry.bell(id).notified();
-            match Self::begin(engine, id) {
-                Some(asking) => return asking,
-                None => rung.await,
-            }
-        }
-    }
-}
-
-impl Drop for Reservation<'_> {
-    fn drop(&mut self) {
-        let registry = &self.0.0.registry;
-        registry.reserved.lock().remove(&self.1);
-        registry.bell(self.1).notify_waiters();
-    }
 }

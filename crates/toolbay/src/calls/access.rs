@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{Access, Code, Error, Identity, Result, engine::Engine};
+use crate::{Access, Code, Error, Identity, Result};
 
 /// The access options of a method, as a host received them.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -15,13 +15,13 @@ pub struct AccessRequest {
     pub all_tenants: bool,
 }
 
-impl Engine {
-    /// What a request reaches. Under `requireTenant` it must name a tenant, or ask for all of them.
-    #[doc(hidden)]
-    pub fn access(&self, AccessRequest { owner, all_tenants }: AccessRequest) -> Result<Access> {
+impl AccessRequest {
+    /// What it reaches. Under `requireTenant` it must name a tenant, or ask for all of them.
+    pub(crate) fn resolve(self, require_tenant: bool) -> Result<Access> {
+        let Self { owner, all_tenants } = self;
         match (&owner.tenant_id, all_tenants) {
             (Some(_), true) => Err(Error::new(Code::InvalidArgument, "Pass either tenantId or allTenants, not both.")),
-            (None, false) if self.0.require_tenant => Err(Error::new(
+            (None, false) if require_tenant => Err(Error::new(
                 Code::TenantRequired,
                 "This runtime requires a tenant. Pass { tenantId }, or { allTenants: true } to reach every tenant.",
             )),

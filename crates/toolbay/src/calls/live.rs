@@ -1,29 +1,26 @@
-//! A call that this engine is working on, or has lately finished. Its road, its executor and its watchers share it.
+//! A call that this engine is working on, or has lately finished. The pipeline, the executor and watchers share it.
 
 use std::{
-    collections::VecDeque,
+    mem::replace,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    task::Waker,
+    task::{Context, Poll, Waker},
     time::Instant,
 };
 
 use parking_lot::{Mutex, MutexGuard};
-use serde_json::json;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::event_log::{EventLog, OverLimit, outcome_data};
 use crate::{
     Annotations, CallResult, Emission, Error, Event, EventType, Failure, Id, Identity, Outcome, Output, Text, Trust,
     engine::Services,
     hooks::{HeldFor, Proposal},
     model::Usage,
-    pipeline::{
-        execute::Job,
-        partial_results::{Queued, event_data, withheld},
-    },
+    pipeline::execute::StartedTool,
     transaction::Participant,
 };
 
@@ -33,7 +30,7 @@ pub(crate) struct LiveCall {
     pub name: Text,
     pub identity: Identity,
     services: Arc<Services>,
-    /// Set once, under the lock, by the first terminal cause.
+    /// Whether the phase is past [`Phase::Open`], for those who don't hold the lock.
     over: AtomicBool,
     changed: Notify,
     state: Mutex<State>,
@@ -41,58 +38,59 @@ pub(crate) struct LiveCall {
 
 #[derive(Default)]
 pub(crate) struct State {
+    phase: Phase,
     /// Set when `tool_call` fires.
-    pub arrival: Option<Arrival>,
-    /// Present while the tool is at work.
-    pub job: Option<Arc<Job>>,
-    /// Whether the store has it, and so may know better.
-    pub recorded: bool,
-    /// Whether it was parked on the way here.
-    pub parked: bool,
-    pub emissions: Vec<Emission>,
-    /// The events that follow those. The first is a partial result which a schema library has yet to parse.
-    pub queued: VecDeque<Queued>,
-    /// How many of the emissions the store has.
-    pub saved: usize,
-    pub next_seq: u64,
-    /// Whether listeners must not hear its emissions yet, as its session has to be marked untrusted first.
-    pub withholds_events: bool,
-    event_bytes: usize,
-    /// The last partial result, and its event number.
-    pub latest: Option<Box<(u64, Outcome)>>,
-    /// The `running` result that was last made, and the partial result that it shows.
-    pub interim: Option<(Option<u64>, Arc<CallResult>)>,
-    pub in_background: bool,
-    pub activity: Activity,
-    /// For a call that failed in a transaction: fires once its undos have run.
-    pub undone: Option<CancellationToken>,
-    /// The transaction that a call outside any has been given, until the road takes it.
-    pub own_participant: Option<Arc<Participant>>,
+    pub input: Option<ValidatedInput>,
+    pub events: EventLog,
+    activity: Activity,
+    transaction: OwnTransaction,
     /// How many requests the tool has made of the model, and what they cost.
-    model_calls: usize,
-    pub usage: Option<Box<Usage>>,
-    /// The first terminal cause, until the road takes it.
-    pub ending: Option<Ending>,
-    pub fate: Option<Fate>,
-    pub clock: Clock,
-    /// Wakes the road, which waits on every call and so is spared the cost of a `Notify`.
-    pub road: Option<Waker>,
+    model_use: (usize, Option<Box<Usage>>),
     /// Whether anyone has ever waited in [`LiveCall::until`].
-    watched: bool,
+    is_watched: bool,
 }
 
-/// The time limit on the stretch of road that a call is on.
-#[derive(Default)]
-pub(crate) enum Clock {
-    #[default]
-    Stopped,
-    Until(Instant),
-    RanOut,
+/// A call only moves down this list.
+enum Phase {
+    /// The pipeline waits on every call, so it has a plain waker and is spared the cost of a `Notify`.
+    Open {
+        deadline: Deadline,
+        pipeline: Option<Waker>,
+        execution: Option<Execution>,
+    },
+    /// The first cause of its end has come, and its result is being built.
+    Ended {
+        ending: Ending,
+        execution: Option<Execution>,
+    },
+    Complete(Completion),
+}
+
+impl Default for Phase {
+    fn default() -> Self {
+        Self::Open { deadline: Deadline::None, pipeline: None, execution: None }
+    }
+}
+
+#[derive(PartialEq)]
+enum Deadline {
+    None,
+    At(Instant),
+    Passed,
+}
+
+/// What a call has once its tool has started.
+struct Execution {
+    started: Arc<StartedTool>,
+    /// The last partial result, and its event's number.
+    latest: Option<Box<(u64, Outcome)>>,
+    /// The `running` result that was last built, and the number of the partial result that it shows.
+    interim: Option<(Option<u64>, Arc<CallResult>)>,
 }
 
 /// Whether a call's tool is at work, which it may still be after the call is over.
 #[derive(Default, PartialEq)]
-pub(crate) enum Activity {
+enum Activity {
     #[default]
     Stopped,
     /// Until its executor drops the `Run`.
@@ -101,16 +99,27 @@ pub(crate) enum Activity {
     Detached,
 }
 
-/// What was known of a call once its arguments had been judged.
-#[derive(Clone)]
-pub(crate) struct Arrival {
-    pub input: Text,
-    pub annotations: Annotations,
-    pub trust: Trust,
-    pub held_for: Vec<HeldFor>,
+/// What is to become of the call's work in a transaction.
+#[derive(Default)]
+enum OwnTransaction {
+    #[default]
+    None,
+    /// A lone call's tool has begun one, which the pipeline has yet to take.
+    Begun(Arc<Participant>),
+    /// The call has failed. This fires once its undos have run.
+    Undoing(CancellationToken),
 }
 
-impl Arrival {
+/// What is known of a call once its arguments have been validated.
+#[derive(Clone)]
+pub(crate) struct ValidatedInput {
+    pub input: Text,
+    annotations: Annotations,
+    trust: Trust,
+    held_for: Vec<HeldFor>,
+}
+
+impl ValidatedInput {
     pub fn new(input: Text, annotations: Annotations, trust: Trust) -> Self {
         Self { input, annotations, trust, held_for: Vec::new() }
     }
@@ -118,67 +127,87 @@ impl Arrival {
 
 pub(crate) struct Ending {
     pub outcome: Outcome,
-    /// Whether the tool itself ended the call, and so needs no telling.
+    /// Whether the tool itself ended the call, so that its executor needn't be told.
     pub by_tool: bool,
 }
 
-/// How the engine's own work on a call ended.
-#[derive(Clone)]
-pub(crate) enum Fate {
+/// How this engine's work on a call ended.
+pub(crate) enum Completion {
     Done(Arc<CallResult>),
     /// It went to the store, to wait or to join another.
     Stored,
 }
 
+/// What a call's current result is built from.
+pub(crate) enum Snapshot {
+    NotStarted,
+    /// With the last partial result, and its event's number.
+    Running(Arc<StartedTool>, Option<Box<(u64, Outcome)>>),
+    Built(Arc<CallResult>),
+}
+
+impl State {
+    pub fn completion(&self) -> Option<&Completion> {
+        if let Phase::Complete(completion) = &self.phase { Some(completion) } else { None }
+    }
+
+    pub fn is_in_background(&self) -> bool {
+        self.events.is_in_background()
+    }
+
+    fn execution(&mut self) -> Option<&mut Execution> {
+        match &mut self.phase {
+            Phase::Open { execution, .. } | Phase::Ended { execution, .. } => execution.as_mut(),
+            Phase::Complete(_) => None,
+        }
+    }
+}
+
 impl LiveCall {
-    pub(crate) fn new(
-        id: Id,
-        call_id: Option<String>,
-        name: Text,
-        identity: Identity,
-        services: Arc<Services>,
-    ) -> Arc<Self> {
-        let state = Mutex::new(State { next_seq: 1, ..State::default() });
-        let (over, changed) = (AtomicBool::new(false), Notify::new());
+    pub fn new(id: Id, call_id: Option<String>, name: Text, identity: Identity, services: &Arc<Services>) -> Arc<Self> {
+        let (services, over, changed, state) =
+            (services.clone(), AtomicBool::new(false), Notify::new(), Mutex::default());
         Arc::new(Self { id, call_id, name, identity, services, over, changed, state })
     }
 
-    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+    /// A call that has been validated before, so that `tool_call` doesn't fire for it here.
+    pub fn announced(shown: Proposal, call_id: Option<String>, services: &Arc<Services>) -> Arc<Self> {
+        let Proposal { id, name, input, annotations, trust, identity, held_for } = shown;
+        let call = Self::new(id, call_id, name, identity, services);
+        call.state().input = Some(ValidatedInput { input, annotations, trust, held_for });
+        call
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
 
-    /// Changes the state and wakes all who wait on it.
+    /// Changes the state, gives listeners the events that this publishes, and wakes all who wait on it.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
+        let waker = if let Phase::Open { pipeline, .. } = &mut state.phase { pipeline.take() } else { None };
         let answer = change(&mut state);
-        let concerns_road = self.is_over() || state.in_background || matches!(state.clock, Clock::RanOut);
-        let (road, watched) = (state.road.take_if(|_| concerns_road), state.watched);
-        drop(state);
-        if let Some(road) = road {
-            road.wake();
+        for emission in state.events.take_unannounced() {
+            self.services.listeners.emit(EventType::ToolEvent, || self.event(emission.clone()));
         }
-        if watched {
+        let (in_background, is_watched) = (state.is_in_background(), state.is_watched);
+        let waker = match &mut state.phase {
+            // The pipeline has nothing to do yet.
+            Phase::Open { deadline, pipeline, .. } if *deadline != Deadline::Passed && !in_background => {
+                replace(pipeline, waker)
+            }
+            _ => waker,
+        };
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+        if is_watched {
             self.changed.notify_waiters();
         }
         answer
     }
 
-    /// Tells the road if its time is up. Otherwise says when that will be.
-    pub(crate) fn check_deadline(&self, now: Instant) -> Option<Instant> {
-        if self.is_over() {
-            return None;
-        }
-        self.change(|state| {
-            let Clock::Until(at) = state.clock else { return None };
-            if at <= now {
-                state.clock = Clock::RanOut;
-            }
-            (at > now).then_some(at)
-        })
-    }
-
     /// Waits until `found` finds something.
-    pub(crate) async fn until<T>(&self, mut found: impl FnMut(&mut State) -> Option<T>) -> T {
+    pub async fn until<T>(&self, mut found: impl FnMut(&mut State) -> Option<T>) -> T {
         loop {
             let changed = self.changed.notified();
             {
@@ -186,37 +215,111 @@ impl LiveCall {
                 if let Some(answer) = found(&mut state) {
                     return answer;
                 }
-                state.watched = true;
+                state.is_watched = true;
             }
             changed.await;
         }
     }
 
-    pub(crate) fn proposal(&self, arrival: Arrival) -> Proposal {
-        let Arrival { input, annotations, trust, held_for } = arrival;
+    /// The pipeline's wait: ready once the call is over or `enough` holds. It ends a call whose deadline has passed.
+    pub fn poll_over_or(&self, enough: fn(&State) -> bool, context: &Context<'_>) -> Poll<()> {
+        let mut state = self.state.lock();
+        let is_enough = enough(&state);
+        match &mut state.phase {
+            Phase::Open { deadline: Deadline::Passed, .. } if !is_enough => {
+                drop(state);
+                self.interrupt(Outcome::Timeout);
+            }
+            Phase::Open { pipeline, .. } if !is_enough => {
+                pipeline.get_or_insert_with(|| Waker::noop().clone()).clone_from(context.waker());
+                return Poll::Pending;
+            }
+            _ => {}
+        }
+        Poll::Ready(())
+    }
+
+    pub fn set_deadline(&self, at: Instant) {
+        if let Phase::Open { deadline, .. } = &mut self.state.lock().phase {
+            *deadline = Deadline::At(at);
+        }
+    }
+
+    /// Wakes the pipeline if the deadline has passed. Otherwise gives the deadline.
+    pub fn check_deadline(&self, now: Instant) -> Option<Instant> {
+        if self.is_over() {
+            return None;
+        }
+        self.change(|state| {
+            let Phase::Open { deadline, .. } = &mut state.phase else { return None };
+            let Deadline::At(at) = *deadline else { return None };
+            if at <= now {
+                *deadline = Deadline::Passed;
+            }
+            (at > now).then_some(at)
+        })
+    }
+
+    pub fn proposal(&self, ValidatedInput { input, annotations, trust, held_for }: ValidatedInput) -> Proposal {
         let (name, identity) = (self.name.clone(), self.identity.clone());
         Proposal { id: self.id, name, input, annotations, trust, identity, held_for }
     }
 
+    pub fn event(&self, emission: Emission) -> Event {
+        Event::Emitted { id: self.id, name: self.name.clone(), emission }
+    }
+
+    /// The call as hooks are shown it, once it has been announced.
+    pub fn shown(&self) -> Option<Proposal> {
+        self.state.lock().input.clone().map(|input| self.proposal(input))
+    }
+
     /// Fires `tool_call`, unless it has fired.
-    pub(crate) fn arrive(&self, arrival: impl FnOnce() -> Arrival) {
+    pub fn announce(&self, input: &ValidatedInput) {
         self.change(|state| {
-            if state.arrival.is_none() {
-                let arrival = state.arrival.insert(arrival());
-                self.services.listeners.emit(EventType::ToolCall, || Event::Call(self.proposal(arrival.clone())));
+            if state.input.is_none() {
+                state.input = Some(input.clone());
+                self.services.listeners.emit(EventType::ToolCall, || Event::Call(self.proposal(input.clone())));
             }
         });
     }
 
-    pub fn is_over(&self) -> bool {
-        self.over.load(Ordering::Acquire)
+    pub fn is_recorded(&self) -> bool {
+        self.state.lock().events.is_recorded()
     }
 
-    pub async fn over(&self) {
-        self.until(|_| self.is_over().then_some(())).await;
+    pub fn note_started(&self, started: StartedTool) {
+        let state = &mut *self.state.lock();
+        state.activity = Activity::Running;
+        if let Phase::Open { execution, .. } | Phase::Ended { execution, .. } = &mut state.phase {
+            *execution = Some(Execution { started: Arc::new(started), latest: None, interim: None });
+        }
     }
 
-    pub(crate) async fn tool_has_stopped(&self) {
+    pub fn started_tool(&self) -> Option<Arc<StartedTool>> {
+        self.state.lock().execution().map(|execution| execution.started.clone())
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let mut state = self.state.lock();
+        if let Some(Completion::Done(result)) = state.completion() {
+            return Snapshot::Built(result.clone());
+        }
+        let Some(Execution { started, latest, interim }) = state.execution() else { return Snapshot::NotStarted };
+        match interim {
+            Some((seq, result)) if *seq == latest.as_ref().map(|latest| latest.0) => Snapshot::Built(result.clone()),
+            _ => Snapshot::Running(started.clone(), latest.clone()),
+        }
+    }
+
+    /// Keeps the `running` result that shows the partial result `seq`, so that it is built only once.
+    pub fn keep_interim(&self, seq: Option<u64>, result: Arc<CallResult>) {
+        if let Some(execution) = self.state.lock().execution() {
+            execution.interim = Some((seq, result));
+        }
+    }
+
+    pub async fn tool_has_stopped(&self) {
         self.until(|state| (state.activity == Activity::Stopped).then_some(())).await;
     }
 
@@ -231,39 +334,52 @@ impl LiveCall {
         }
     }
 
-    pub(crate) fn note_tool_stopped(&self) {
+    pub fn note_tool_stopped(&self) {
         self.change(|state| state.activity = Activity::Stopped);
     }
 
     /// Gives the call a transaction of its own, unless it is over.
-    pub(crate) fn adopt_participant(&self, participant: Arc<Participant>) -> bool {
+    pub fn begin_own_transaction(&self, participant: Arc<Participant>) -> bool {
         let mut state = self.state.lock();
-        state.own_participant = state.own_participant.take().or((!self.is_over()).then_some(participant));
+        if !self.is_over() {
+            state.transaction = OwnTransaction::Begun(participant);
+        }
         !self.is_over()
+    }
+
+    pub fn take_own_transaction(&self) -> Option<Arc<Participant>> {
+        match std::mem::take(&mut self.state.lock().transaction) {
+            OwnTransaction::Begun(participant) => Some(participant),
+            _ => None,
+        }
+    }
+
+    pub fn note_undoing(&self, undone: CancellationToken) {
+        self.state.lock().transaction = OwnTransaction::Undoing(undone);
+    }
+
+    /// For a call that failed in a transaction: fires once its undos have run.
+    pub fn undone(&self) -> Option<CancellationToken> {
+        if let OwnTransaction::Undoing(undone) = &self.state.lock().transaction { Some(undone.clone()) } else { None }
     }
 
     /// Counts a request to the model, and gives its number from 1.
     pub fn count_model_call(&self) -> usize {
-        let mut state = self.state.lock();
-        state.model_calls = state.model_calls.saturating_add(1);
-        state.model_calls
+        let (calls, _) = &mut self.state.lock().model_use;
+        *calls = calls.saturating_add(1);
+        *calls
     }
 
     pub fn add_usage(&self, usage: Usage) {
-        self.state.lock().usage.get_or_insert_default().add(usage);
+        self.state.lock().model_use.1.get_or_insert_default().add(usage);
+    }
+
+    pub fn take_usage(&self) -> Option<Box<Usage>> {
+        self.state.lock().model_use.1.take()
     }
 
     pub fn emit(&self, kind: &str, data: Text) -> Option<u64> {
         self.change(|state| self.push(state, kind, data, None))
-    }
-
-    /// Tells listeners of the emissions that were withheld, and of each later one as it comes.
-    pub(crate) fn release_events(&self) {
-        let state = &mut *self.state.lock();
-        for emission in state.emissions.iter().filter(|_| state.withholds_events) {
-            self.services.listeners.emit(EventType::ToolEvent, || self.event(emission.clone()));
-        }
-        state.withholds_events = false;
     }
 
     pub fn emit_result(&self, outcome: Outcome) -> Option<u64> {
@@ -272,154 +388,133 @@ impl LiveCall {
 
     pub fn go_to_background(&self, outcome: Option<Outcome>) -> Option<u64> {
         self.change(|state| {
-            let seq = match outcome {
-                Some(outcome) => self.push_result(state, outcome)?,
-                None => (!self.is_over()).then_some(state.next_seq - 1)?,
-            };
-            match state.queued.back_mut() {
-                Some(last) => last.precedes_background = true,
-                None => state.in_background = true,
+            if let Some(outcome) = outcome {
+                self.push_result(state, outcome)?;
             }
-            Some(seq)
+            (!self.is_over()).then(|| state.events.note_background())
         })
-    }
-
-    pub fn finish(&self, outcome: Outcome) -> Option<u64> {
-        self.change(|state| self.end(state, Ending { outcome, by_tool: true }))
-    }
-
-    pub fn finish_with_latest(&self, words: Option<String>) -> Option<u64> {
-        self.change(|state| {
-            let mut outcome = state.latest.clone().map_or_else(|| Outcome::Ok(Output::default()), |latest| latest.1);
-            if let Outcome::Ok(Output { content, .. }) | Outcome::Error(Failure { content, .. }) = &mut outcome {
-                *content = words.or(content.take());
-            }
-            self.end(state, Ending { outcome, by_tool: true })
-        })
-    }
-
-    /// Ends the call from outside.
-    pub(crate) fn interrupt(&self, outcome: Outcome) {
-        self.change(|state| self.end(state, Ending { outcome, by_tool: false }));
-    }
-
-    /// Closes the engine's own work on the call. A result fires `tool_result`. Says about how much memory is left held.
-    pub(crate) fn conclude(&self, fate: Fate) -> usize {
-        self.change(|state| {
-            self.over.store(true, Ordering::Release);
-            (state.job, state.latest, state.interim, state.ending, state.road) = (None, None, None, None, None);
-            if let Fate::Done(result) = &fate {
-                self.services
-                    .listeners
-                    .emit(EventType::ToolResult, || Event::Result { seq: state.next_seq, result: result.clone() });
-            }
-            let result = if let Fate::Done(result) = &fate { result.weight() } else { 0 };
-            state.fate = Some(fate);
-            result + state.event_bytes + state.arrival.as_ref().map_or(0, |arrival| arrival.input.len())
-        })
-    }
-
-    fn end(&self, state: &mut State, ending: Ending) -> Option<u64> {
-        if self.over.swap(true, Ordering::AcqRel) {
-            return None;
-        }
-        if !ending.by_tool {
-            self.publish_queued(state, |_| true);
-        }
-        state.ending = Some(ending);
-        Some(state.next_seq)
     }
 
     fn push(&self, state: &mut State, kind: &str, data: Text, unchecked: Option<Output>) -> Option<u64> {
         if self.is_over() {
             return None;
         }
-        let emission = Emission { seq: state.next_seq, kind: kind.to_owned(), data };
-        let weight = emission.weight();
-        if !self.charge(state, weight) {
-            return None;
-        }
-        state.next_seq += 1;
-        if unchecked.is_none() && state.queued.is_empty() {
-            self.publish(state, emission);
-        } else {
-            let emission = if unchecked.is_some() { Emission { data: withheld(), ..emission } } else { emission };
-            state.queued.push_back(Queued { emission, unchecked, weight, precedes_background: false });
-        }
-        Some(state.next_seq - 1)
-    }
-
-    /// Counts bytes towards `limits.eventBytes`, or ends the call if they would pass it.
-    fn charge(&self, state: &mut State, bytes: usize) -> bool {
-        let fits = bytes <= self.services.limits.event_bytes - state.event_bytes;
-        if fits {
-            state.event_bytes += bytes;
-        } else {
-            let error =
-                Error::limit("The tool emitted too much", "limits.eventBytes", self.services.limits.event_bytes);
-            self.end(state, Ending { outcome: error.into(), by_tool: false });
-        }
-        fits
-    }
-
-    fn publish(&self, state: &mut State, emission: Emission) {
-        if !state.withholds_events {
-            self.services.listeners.emit(EventType::ToolEvent, || self.event(emission.clone()));
-        }
-        state.emissions.push(emission);
-    }
-
-    fn publish_queued(&self, state: &mut State, is_due: fn(&Queued) -> bool) {
-        while let Some(queued) = state.queued.pop_front_if(|queued| is_due(queued)) {
-            state.in_background |= queued.precedes_background;
-            self.publish(state, queued.emission);
-        }
-    }
-
-    /// Publishes the partial result that was being checked, as parsed if it passed, and what waited only for that.
-    pub(crate) fn publish_checked(&self, parsed: Option<Text>) {
-        self.change(|state| {
-            if let Some((first, data)) = state.queued.front().zip(parsed) {
-                let emission = Emission { data, ..first.emission.clone() };
-                let growth = emission.weight().saturating_sub(first.weight);
-                if self.charge(state, growth) {
-                    state.queued[0].emission = emission;
-                }
-            }
-            self.publish_queued(state, |queued| queued.unchecked.is_none());
-        });
-    }
-
-    /// Publishes all that is queued, without the values of its partial results.
-    pub(crate) fn publish_unchecked(&self) {
-        self.change(|state| self.publish_queued(state, |_| true));
+        let pushed = state.events.push(kind, data, unchecked, self.services.limits.event_bytes);
+        pushed.map_err(|OverLimit| self.end_over_limit(state)).ok()
     }
 
     fn push_result(&self, state: &mut State, outcome: Outcome) -> Option<u64> {
-        let envelope = |envelope: serde_json::Value| Text::from(envelope.to_string());
-        let data = match &outcome {
-            Outcome::Ok(output) => event_data(output),
-            Outcome::Error(failure) => envelope(
-                json!({ "status": "error", "error": { "code": failure.code, "message": crate::mask::text(&failure.thrown.message) } }),
-            ),
-            Outcome::Timeout => envelope(json!({ "status": "timeout" })),
-            Outcome::Cancelled => envelope(json!({ "status": "cancelled" })),
-            Outcome::Unknown(message) => {
-                envelope(json!({ "status": "unknown", "message": crate::mask::text(message) }))
-            }
-        };
         let unchecked = match &outcome {
-            Outcome::Ok(Output { body, original, .. }) if state.job.as_deref().is_some_and(Job::has_output_library) => {
+            Outcome::Ok(Output { body, original, .. }) if state.execution()?.started.has_output_library() => {
                 Some(Output { body: body.clone(), original: original.clone(), ..Output::default() })
             }
             _ => None,
         };
-        let seq = self.push(state, "result", data, unchecked)?;
-        state.latest = Some(Box::new((seq, outcome)));
+        let seq = self.push(state, "result", outcome_data(&outcome), unchecked)?;
+        state.execution()?.latest = Some(Box::new((seq, outcome)));
         Some(seq)
     }
 
-    pub(crate) fn event(&self, emission: Emission) -> Event {
-        Event::Emitted { id: self.id, name: self.name.clone(), emission }
+    /// See [`EventLog::publish_checked`].
+    pub fn publish_checked(&self, parsed: Option<Text>) {
+        self.change(|state| {
+            if state.events.publish_checked(parsed, self.services.limits.event_bytes).is_err() {
+                self.end_over_limit(state);
+            }
+        });
+    }
+
+    pub fn publish_unchecked(&self) {
+        self.change(|state| state.events.publish_unchecked());
+    }
+
+    /// Gives listeners the events that were withheld, and each later one as it comes.
+    pub fn release_events(&self) {
+        self.change(|state| state.events.is_withheld = false);
+    }
+
+    pub fn finish(&self, outcome: Outcome) -> Option<u64> {
+        self.change(|state| self.end(state, Ending { outcome, by_tool: true }))
+    }
+
+    /// Ends the call with its last partial result. `text` replaces what the model would get of it.
+    pub fn finish_with_latest(&self, text: Option<String>) -> Option<u64> {
+        self.change(|state| {
+            let latest = state.execution().and_then(|execution| execution.latest.clone());
+            let mut outcome = latest.map_or_else(|| Outcome::Ok(Output::default()), |latest| latest.1);
+            if let Outcome::Ok(Output { content, .. }) | Outcome::Error(Failure { content, .. }) = &mut outcome {
+                *content = text.or(content.take());
+            }
+            self.end(state, Ending { outcome, by_tool: true })
+        })
+    }
+
+    /// Ends the call from outside.
+    pub fn interrupt(&self, outcome: Outcome) {
+        self.change(|state| self.end(state, Ending { outcome, by_tool: false }));
+    }
+
+    fn end_over_limit(&self, state: &mut State) {
+        let error = Error::limit("The tool emitted too much", "limits.eventBytes", self.services.limits.event_bytes);
+        self.end(state, Ending { outcome: error.into(), by_tool: false });
+    }
+
+    /// Only the first cause counts. Gives the number of the result's event, if this is it.
+    fn end(&self, state: &mut State, ending: Ending) -> Option<u64> {
+        let Phase::Open { execution, .. } = &mut state.phase else { return None };
+        if !ending.by_tool {
+            state.events.publish_unchecked();
+        }
+        state.phase = Phase::Ended { ending, execution: execution.take() };
+        self.over.store(true, Ordering::Release);
+        Some(state.events.next_seq())
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.over.load(Ordering::Acquire)
+    }
+
+    pub async fn over(&self) {
+        self.until(|_| self.is_over().then_some(())).await;
+    }
+
+    /// Why the call is over. Once that has been taken, it reads as cancelled.
+    pub fn take_ending(&self) -> Ending {
+        let cancelled = Ending { outcome: Outcome::Cancelled, by_tool: false };
+        if let Phase::Ended { ending, .. } = &mut self.state.lock().phase {
+            replace(ending, cancelled)
+        } else {
+            cancelled
+        }
+    }
+
+    /// Ends this engine's work on the call. A result fires `tool_result`. Says about how many bytes the call still holds.
+    pub fn complete(&self, completion: Completion) -> usize {
+        self.change(|state| {
+            self.over.store(true, Ordering::Release);
+            let mut bytes = state.events.bytes() + state.input.as_ref().map_or(0, |validated| validated.input.len());
+            if let Completion::Done(result) = &completion {
+                let event = || Event::Result { seq: state.events.next_seq(), result: result.clone() };
+                self.services.listeners.emit(EventType::ToolResult, event);
+                bytes += result.weight();
+            }
+            state.phase = Phase::Complete(completion);
+            bytes
+        })
+    }
+
+    /// Waits until the call is complete. `None` if it went to the store.
+    pub async fn completion(&self) -> Option<Arc<CallResult>> {
+        let result = |completion: &Completion| match completion {
+            Completion::Done(result) => Some(result.clone()),
+            Completion::Stored => None,
+        };
+        self.until(|state| state.completion().map(result)).await
+    }
+
+    /// Interrupts the call, and waits as [`LiveCall::completion`] does.
+    pub async fn cancel(&self) -> Option<Arc<CallResult>> {
+        self.interrupt(Outcome::Cancelled);
+        self.completion().await
     }
 }

@@ -1,89 +1,164 @@
-//! The engine's dealings with its store: what follows from a write, and when old records go.
+//! The calls in the store: reading and changing their records, and waiting for one to change.
 
-use super::watch::not_found;
+use std::{future::pending, hash::BuildHasher, pin::Pin, sync::Arc, time::Duration};
+
+use rustc_hash::FxBuildHasher;
+use tokio::sync::{Notify, futures::Notified};
+
+use super::waiting::Waiting;
 use crate::{
-    Access, Emission, Event, EventType, Id, Result,
-    engine::Engine,
-    store::{Change, Document, JoinKeys, Listed, Query, Record, Revision, Selection, Updated},
+    Access, Code, Emission, Error, Event, EventType, Id, Result, Status,
+    clock::{duration, now_ms},
+    engine::{Busy, Services},
+    pipeline::{queue::HeldBack, result::Results},
+    store::{Change, JoinKeys, Listed, Query, Record, Stage, Updated},
 };
 
-impl Engine {
-    /// The store's records, oldest first. One that is damaged is left out, with a warning the first time.
-    #[doc(hidden)]
-    pub async fn records(&self, access: &Access, query: Query) -> Result<Vec<Record>> {
+const FIRST_POLL: Duration = Duration::from_millis(5);
+const SLOWEST_POLL: Duration = Duration::from_millis(250);
+
+/// An engine's way to the recorded calls.
+pub struct Records {
+    pub(super) services: Arc<Services>,
+    pub(super) results: Arc<Results>,
+    pub(crate) waiting: Waiting,
+    pub(crate) held_back: HeldBack,
+    /// Calls share these by hash: a change wakes few pollers, and a call needs none of its own.
+    notifiers: Vec<Notify>,
+}
+
+/// The same for an id that doesn't exist and one that belongs to another tenant.
+pub(super) fn not_found(id: Id) -> Error {
+    Error::new(Code::NotFound, format!("No call has the id {id}. Finished calls are forgotten after a while."))
+}
+
+impl Records {
+    pub(super) fn new(services: &Arc<Services>, results: &Arc<Results>) -> Arc<Self> {
+        Arc::new(Self {
+            services: services.clone(),
+            results: results.clone(),
+            waiting: Waiting::default(),
+            held_back: HeldBack::default(),
+            notifiers: (0..256).map(|_| Notify::new()).collect(),
+        })
+    }
+
+    /// A call's record.
+    pub async fn get(&self, id: Id, access: &Access) -> Result<Record> {
+        Some(self.load(id).await?).filter(|record| access.reaches(&record.call.identity)).ok_or_else(|| not_found(id))
+    }
+
+    /// As [`Records::get`], whoever owns the call.
+    pub(crate) async fn load(&self, id: Id) -> Result<Record> {
+        self.services.store.get(id).await?.inspect(|record| self.observe(record)).ok_or_else(|| not_found(id))
+    }
+
+    /// Records, oldest first. One that is damaged is left out, with a warning the first time.
+    pub async fn list(&self, access: &Access, query: Query) -> Result<Vec<Record>> {
         // A store narrows only by tenant, so its own limit would count records that are out of reach.
         let (limit, narrows) = (query.limit, matches!(access, Access::Matching(_)));
         let query = Query { tenant: access.tenant().map(str::to_owned), limit: limit.filter(|_| !narrows), ..query };
-        let Listed { mut records, damaged } = self.0.store.list(query).await?;
+        let Listed { mut records, damaged } = self.services.store.list(query).await?;
         records.retain(|record| access.reaches(&record.call.identity));
         records.drain(..records.len().saturating_sub(limit.unwrap_or(usize::MAX)));
         for id in damaged {
             let message =
                 format!("The record of call {id:?} is damaged, so lists leave it out. Restore or delete its row.");
-            self.0.listeners.warn_once("TOOLBAY_STORE", message);
+            self.services.listeners.warn_once("TOOLBAY_STORE", message);
         }
-        self.0.warn_of_damaged_rows();
+        self.services.warn_of_damaged_rows();
         Ok(records)
     }
 
-    /// As [`Documents::select`](crate::store::Documents::select), with a warning of each that is damaged.
-    #[doc(hidden)]
-    pub async fn select_documents(&self, selection: Selection) -> Result<Vec<Document>> {
-        let selected = self.0.store.select(selection).await?;
-        self.0.warn_of_damaged_rows();
-        Ok(selected)
+    /// Stores a new record, unless `keys` find one that it repeats. Gives whichever is stored.
+    pub(crate) async fn insert(&self, record: Record, keys: JoinKeys) -> Result<Record> {
+        let stored = self.services.store.insert_or_join(record, keys).await?;
+        self.services.prune_if_due();
+        Ok(stored)
     }
 
-    /// As [`Documents::save`](crate::store::Documents::save). Gives the documents' new version, if they were saved.
-    #[doc(hidden)]
-    pub async fn save_documents(&self, revisions: Vec<Revision>) -> Result<Option<Id>> {
-        let version = Id::random();
-        let saved = self.0.store.save(revisions, version).await?;
-        self.0.prune_if_due();
-        // An engine with no tool but `read_result` only administers the store, as `toolbay keys` does.
-        if !self.0.transactions.is_recovering() && self.offered_tools().len() > 1 {
-            self.0.transactions.start_recovery();
-        }
-        Ok(saved.then_some(version))
-    }
-
-    /// Changes a stored call that isn't running here. If that ends it, `tool_result` fires.
+    /// Changes a call that isn't running here. If that ends it, `tool_result` fires.
     pub(crate) async fn change(&self, id: Id, change: Change) -> Result<Updated> {
         let updated = self.update(id, change, Vec::new()).await?;
-        let record = &updated.record;
-        if updated.applied && record.stage.status().is_final() {
-            self.announce_result(record);
+        if updated.applied && updated.record.stage.status().is_final() {
+            self.announce_result(&updated.record);
         }
         Ok(updated)
     }
 
-    pub(crate) fn announce_result(&self, record: &Record) {
-        let event = || Event::Result { seq: record.next_seq, result: self.result_of(record) };
-        self.0.listeners.emit(EventType::ToolResult, event);
-    }
-
-    pub(crate) async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Updated> {
-        if matches!(change, Change::Claim { .. }) {
-            self.0.transactions.start_recovery();
-        }
-        let updated = self.0.store.update(id, change, emissions).await?.ok_or_else(|| not_found(id))?;
+    pub(super) async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Updated> {
+        let updated = self.services.store.update(id, change, emissions).await?.ok_or_else(|| not_found(id))?;
         if updated.applied {
-            self.0.registry.bell(id).notify_waiters();
+            self.notify(id);
         }
-        self.notice_stage(&updated.record);
+        self.observe(&updated.record);
         Ok(updated)
     }
 
-    pub(crate) async fn admit(&self, mut record: Record, keys: JoinKeys) -> Result<Record> {
-        record.result_trust = self.tool_trust(&record.call.name);
-        let admitted = self.0.store.insert_or_join(record, keys).await?;
-        self.prune_now_and_then();
-        Ok(admitted)
+    /// Notes that the model has been given these results, so that an equal call from now on is a new one.
+    pub async fn mark_delivered(&self, results: impl IntoIterator<Item = (Id, Status)>) {
+        let _busy = Busy::new(&self.services);
+        for (id, _) in results.into_iter().filter(|(_, status)| status.is_final() && *status != Status::Unknown) {
+            // If this fails, one more repeat gets the result, and is told that nothing ran.
+            let _marked = self.update(id, Change::Deliver, Vec::new()).await;
+        }
     }
 
-    /// For each use of the store that is more than listing or deciding. The first also starts recovery.
-    pub(crate) fn prune_now_and_then(&self) {
-        self.0.transactions.start_recovery();
-        self.0.prune_if_due();
+    /// Sees each record that is read or changed. Fires `tool_result`, once, for one that was waiting here and has expired.
+    fn observe(&self, record: &Record) {
+        if !record.stage.is_waiting() {
+            self.held_back.forget(record.id());
+            if self.waiting.remove(record.id()) && matches!(record.stage, Stage::Expired) {
+                self.announce_result(record);
+            }
+        }
+    }
+
+    fn announce_result(&self, record: &Record) {
+        let event = || Event::Result { seq: record.next_seq, result: self.results.for_record(record) };
+        self.services.listeners.emit(EventType::ToolResult, event);
+    }
+
+    fn notifier(&self, id: Id) -> &Notify {
+        &self.notifiers[FxBuildHasher.hash_one(id) as usize % self.notifiers.len()]
+    }
+
+    /// Wakes the call's pollers.
+    pub(crate) fn notify(&self, id: Id) {
+        self.notifier(id).notify_waiters();
+    }
+
+    /// Make it before the first read, so that a change during that read isn't missed.
+    pub(crate) fn poller(&self, id: Id) -> Poller<'_> {
+        let (notifier, interval) = (self.notifier(id), self.services.store.is_durable().then_some(FIRST_POLL));
+        Poller { notifier, changed: Box::pin(notifier.notified()), interval }
+    }
+}
+
+/// Paces a loop that reads one record until it changes.
+pub(crate) struct Poller<'a> {
+    notifier: &'a Notify,
+    changed: Pin<Box<Notified<'a>>>,
+    /// Other processes can't notify this one, so a shared store is polled, with backoff.
+    interval: Option<Duration>,
+}
+
+impl Poller<'_> {
+    /// Waits until the record may have changed.
+    pub async fn pause(&mut self, record: &Record) {
+        let due = record.due_at().and_then(|due_at| duration(due_at.saturating_sub(now_ms()) + 1));
+        let interval = self.interval;
+        self.interval = interval.map(|interval| (interval * 2).min(SLOWEST_POLL));
+        let timer = async {
+            match interval.or(due) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            () = &mut self.changed => {}
+            () = timer => {}
+        }
+        self.changed.set(self.notifier.notified());
     }
 }

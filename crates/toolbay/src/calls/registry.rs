@@ -1,10 +1,15 @@
-//! What one engine has in hand: its calls by id, how much work is open, and who waits on a stored call.
+//! The calls that an engine has in memory, and one timer for all their deadlines.
+//!
+//! Nearly every call ends long before its deadline, and a timer of its own would be a tenth of its cost. So a call only
+//! notes its deadline, and one task sleeps until the earliest.
 
-use std::{collections::HashSet, hash::BuildHasher, sync::Arc};
+use std::{
+    sync::{Arc, Weak},
+    time::Instant,
+};
 
 use parking_lot::Mutex;
-use rustc_hash::FxBuildHasher;
-use tokio::sync::Notify;
+use tokio::task::AbortHandle;
 
 use super::live::LiveCall;
 use crate::{Id, Limits, capped_map::CappedMap};
@@ -12,19 +17,13 @@ use crate::{Id, Limits, capped_map::CappedMap};
 pub(crate) struct Registry {
     /// A call is pinned until it has finished.
     calls: Mutex<CappedMap<Id, Arc<LiveCall>>>,
-    /// The calls that this engine is putting to `onApproval`, or claiming, right now.
-    pub reserved: Mutex<HashSet<Id>>,
-    /// Calls share these by hash: a change wakes few watchers, and a call needs no bell of its own.
-    bells: Vec<Notify>,
+    /// When the timer next fires, and the task that waits for that.
+    timer: Mutex<Option<(Instant, AbortHandle)>>,
 }
 
 impl Registry {
-    pub fn new(keep_calls: usize) -> Self {
-        Self {
-            calls: Mutex::new(CappedMap::new(keep_calls, Limits::KEEP_BYTES)),
-            reserved: Mutex::default(),
-            bells: (0..256).map(|_| Notify::new()).collect(),
-        }
+    pub fn new(keep_calls: usize) -> Arc<Self> {
+        Arc::new(Self { calls: Mutex::new(CappedMap::new(keep_calls, Limits::KEEP_BYTES)), timer: Mutex::default() })
     }
 
     pub fn insert(&self, call: Arc<LiveCall>) {
@@ -48,12 +47,37 @@ impl Registry {
     }
 
     /// Keeps a finished call for as long as there is room.
-    pub fn retire(&self, id: Id, weight: usize) {
-        self.calls.lock().unpin(id, |_| weight, drop);
+    pub fn retire(&self, call: &Arc<LiveCall>, bytes: usize) {
+        self.calls.lock().insert(call.id, call.clone(), bytes, drop);
     }
 
-    /// Rung whenever this engine changes the stored call.
-    pub fn bell(&self, id: Id) -> &Notify {
-        &self.bells[FxBuildHasher.hash_one(id) as usize % self.bells.len()]
+    /// Makes the timer fire no later than `at`. Call it after setting the call's deadline.
+    pub fn check_deadlines_by(self: &Arc<Self>, at: Instant) {
+        let mut timer = self.timer.lock();
+        if timer.as_ref().is_none_or(|(set, _)| at < *set) {
+            let task = tokio::spawn(check_deadlines(Arc::downgrade(self), at)).abort_handle();
+            if let Some((_, later)) = timer.replace((at, task)) {
+                later.abort();
+            }
+        }
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        if let Some((_, task)) = self.timer.get_mut() {
+            task.abort();
+        }
+    }
+}
+
+async fn check_deadlines(registry: Weak<Registry>, at: Instant) {
+    tokio::time::sleep_until(at.into()).await;
+    let Some(registry) = registry.upgrade() else { return };
+    // Cleared first, so that a deadline set meanwhile is either seen below or sets the timer anew.
+    registry.timer.lock().take_if(|(set, _)| *set == at);
+    let now = Instant::now();
+    if let Some(next) = registry.all().iter().filter_map(|call| call.check_deadline(now)).min() {
+        registry.check_deadlines_by(next);
     }
 }

@@ -4,7 +4,7 @@ use std::{borrow::Borrow, io::Write, sync::Arc};
 
 use super::{ToolRegistry, UndoRegistry, hooks::Closure};
 use crate::{
-    Config, Engine, Parts, Result,
+    Config, Dependencies, Engine, Result,
     artifacts::Artifacts,
     engine::Dispatcher,
     hooks::{Consent, Proposal, Verdict},
@@ -51,14 +51,14 @@ impl Engine {
         dispatcher: impl IntoShared<dyn Dispatcher>,
         config: Config,
     ) -> EngineBuilder {
-        let parts = Parts {
+        let dependencies = Dependencies {
             store: Some(store.into_shared()),
             undoer: Some(Arc::new(undo.borrow().clone())),
             dispatcher: Some(dispatcher.into_shared()),
             observer: Some(Arc::new(Closure(print_warning))),
-            ..Parts::default()
+            ..Dependencies::default()
         };
-        EngineBuilder { tools: tools.borrow().clone(), config, parts }
+        EngineBuilder { tools: tools.borrow().clone(), config, dependencies }
     }
 }
 
@@ -71,7 +71,7 @@ fn print_warning(code: &str, message: &str) {
 pub struct EngineBuilder {
     tools: ToolRegistry,
     config: Config,
-    parts: Parts,
+    dependencies: Dependencies,
 }
 
 impl EngineBuilder {
@@ -80,7 +80,7 @@ impl EngineBuilder {
     where
         A: Future<Output = Verdict> + Send,
     {
-        self.parts.hooks.on_tool_call = Some(Arc::new(Closure(hook)));
+        self.dependencies.hooks.on_tool_call = Some(Arc::new(Closure(hook)));
         self
     }
 
@@ -89,14 +89,14 @@ impl EngineBuilder {
     where
         A: Future<Output = Consent> + Send,
     {
-        self.parts.hooks.on_approval = Some(Arc::new(Closure(hook)));
+        self.dependencies.hooks.on_approval = Some(Arc::new(Closure(hook)));
         self
     }
 
     /// Hears of what no caller is told, such as an effect that stays in the outbox. It gets a code and a message, and
     /// must not call the engine. Without one, warnings go to standard error.
     pub fn on_warning(mut self, listener: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
-        self.parts.observer = Some(Arc::new(Closure(listener)));
+        self.dependencies.observer = Some(Arc::new(Closure(listener)));
         self
     }
 
@@ -105,19 +105,19 @@ impl EngineBuilder {
     where
         A: Future<Output = Result<Answer, String>> + Send,
     {
-        self.parts.hooks.model = Some(Arc::new(Closure(generate)));
+        self.dependencies.hooks.model = Some(Arc::new(Closure(generate)));
         self
     }
 
     /// Where large results are kept, if not with the store. `toolbay_store::artifacts::at` gives a folder or S3.
     pub fn artifacts(mut self, artifacts: Arc<dyn Artifacts>) -> Self {
-        self.parts.artifacts = Some(artifacts);
+        self.dependencies.artifacts = Some(artifacts);
         self
     }
 
     /// Builds the engine, and fails as [`Engine::new`] does.
     pub fn build(self) -> Result<Engine> {
-        let engine = Engine::with_parts(self.config, self.parts)?;
+        let engine = Engine::with_dependencies(self.config, self.dependencies)?;
         self.tools.supply(&engine)?;
         Ok(engine)
     }

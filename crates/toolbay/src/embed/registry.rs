@@ -6,10 +6,9 @@ use parking_lot::Mutex;
 
 use super::{Tool, execution::define};
 use crate::{
-    Code, Contract, Definition, Error, Limits, Result, blame,
-    engine::{Engine, Shared},
+    Code, Contract, Definition, Engine, Error, Limits, Result, blame,
     results::{Overrides, Policy, READ_RESULT},
-    tools::tool as catalog,
+    tools::{self, Tools},
 };
 
 /// A set of tools. Clones share it, and a tool that is registered later reaches the engines that were built on it.
@@ -20,7 +19,7 @@ pub struct ToolRegistry(Arc<Mutex<Registered>>);
 struct Registered {
     definitions: Vec<Definition>,
     names: rustc_hash::FxHashSet<String>,
-    engines: Vec<Weak<Shared>>,
+    engines: Vec<Weak<Tools>>,
 }
 
 impl ToolRegistry {
@@ -42,7 +41,7 @@ impl ToolRegistry {
     pub fn register_definition(&self, definition: Definition) -> Result<()> {
         // A size policy can only be judged on top of an engine's.
         let alone = Definition { results: Overrides::default(), ..copy(&definition) };
-        catalog::Tool::new(alone, Policy::default(), &Limits::default())?;
+        tools::Tool::new(alone, Policy::default(), &Limits::default())?;
 
         let Registered { definitions, names, engines } = &mut *self.0.lock();
         let name = &definition.name;
@@ -51,8 +50,8 @@ impl ToolRegistry {
             return Err(blame(name, "name")(taken));
         }
         engines.retain(|engine| engine.strong_count() > 0);
-        for shared in engines.iter().filter_map(Weak::upgrade) {
-            Engine(shared, None).register(copy(&definition))?;
+        for tools in engines.iter().filter_map(Weak::upgrade) {
+            tools.register(copy(&definition))?;
         }
         names.insert(name.clone());
         definitions.push(definition);
@@ -67,8 +66,8 @@ impl ToolRegistry {
     /// Gives an engine these tools, and all that follow.
     pub(super) fn supply(&self, engine: &Engine) -> Result<()> {
         let Registered { definitions, engines, .. } = &mut *self.0.lock();
-        definitions.iter().try_for_each(|definition| engine.register(copy(definition)).map(drop))?;
-        engines.push(Arc::downgrade(&engine.0));
+        definitions.iter().try_for_each(|definition| engine.pipeline.tools.register(copy(definition)).map(drop))?;
+        engines.push(Arc::downgrade(&engine.pipeline.tools));
         Ok(())
     }
 }

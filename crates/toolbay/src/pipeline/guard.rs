@@ -1,276 +1,328 @@
-//! One call's way along the road: its clock, its cancellation, and the promise that it ends with a fate.
+//! The pipeline's hold on one call. It applies the deadline and the caller's signal, and gathers what the result will
+//! need. Dropping it cancels the call, so every call that starts is completed.
 
 use std::{
-    future::{Future, pending, poll_fn},
+    future::{Future, poll_fn},
     pin::{Pin, pin},
     sync::Arc,
-    task::{Context, Poll, Waker},
+    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
+use tokio::task::yield_now;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use super::result::{Subject, settle_at_once};
+use super::{CallOptions, Pipeline, queue::Place, result::ResultContext};
 use crate::{
-    CallResult, Decision, Opaque, Outcome, Repair, Status, Text, Trust,
+    CallResult, Decision, Opaque, Outcome, Repair, Result, Status, Text, Trust,
     arguments::Arguments,
     calls::{
-        claim::Lease,
-        live::{Arrival, Clock, Fate, LiveCall, State},
+        claim::Claim,
+        live::{Completion, Ending, LiveCall, State, ValidatedInput},
     },
-    engine::{Busy, CallOptions, Engine, Journal, Place},
-    results::no_value as notice,
+    engine::{Busy, Journal},
+    results::no_value,
     store::{JoinKeys, Record, Stage},
-    tools::tool::Tool,
+    tools::Tool,
     transaction::Participant,
 };
 
-pub(crate) struct Trip {
-    pub call: Arc<LiveCall>,
-    pub tool: Option<Arc<Tool>>,
-    /// How long each stretch of the road may take.
-    pub limit: Option<Duration>,
-    pub locals: Opaque,
-    pub signal: Option<CancellationToken>,
+pub(crate) struct CallGuard {
+    pipeline: Arc<Pipeline>,
+    call: Arc<LiveCall>,
+    /// `None` if no tool has the call's name.
+    tool: Option<Arc<Tool>>,
+    caller: Caller,
+    progress: Progress,
     /// The session's trust when the call was made.
     pub trust: Trust,
-    pub repairs: Vec<Repair>,
-    /// What the model is told before the result.
-    pub notes: Vec<String>,
-    pub decision: Option<Box<Decision>>,
-    pub lease: Option<Lease>,
-    /// Its place in a transaction, if it is a step.
-    pub participant: Option<Arc<Participant>>,
-    /// Its place in its turn.
-    pub place: Option<Place>,
-    pub started: bool,
-    /// Whether the tool itself ended the call.
-    pub ended_by_tool: bool,
-    aborted: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
-    concluded: bool,
-    engine: Engine,
+    pub remarks: Remarks,
+    /// Present while the store has the call as running.
+    claim: Option<Claim>,
+    /// Present if the call is part of a transaction.
+    participant: Option<Arc<Participant>>,
     _busy: Busy,
 }
 
-impl Trip {
-    /// Boxed, since each future that a trip passes through would otherwise hold a copy.
-    pub fn new(engine: &Engine, call: Arc<LiveCall>, tool: Option<Arc<Tool>>, options: &CallOptions) -> Box<Self> {
-        let busy = Busy::new(&engine.0.services);
-        engine.0.registry.insert(call.clone());
-        Box::new(Self {
-            call,
-            limit: tool.as_ref().and_then(|tool| tool.timeout),
-            tool,
-            locals: options.locals.clone(),
-            signal: options.signal.clone(),
-            trust: Trust::Trusted,
-            repairs: Vec::new(),
-            notes: Vec::new(),
-            decision: None,
-            lease: None,
-            participant: None,
-            place: options.place.clone(),
-            started: false,
-            ended_by_tool: false,
-            aborted: options.signal.clone().map(|signal| Box::pin(signal.cancelled_owned())),
-            concluded: false,
-            engine: engine.clone(),
-            _busy: busy,
-        })
-    }
+struct Caller {
+    locals: Opaque,
+    /// The signal, and the wait for it.
+    signal: Option<(CancellationToken, Pin<Box<WaitForCancellationFutureOwned>>)>,
+    place: Option<Place>,
+}
 
-    pub fn engine(&self) -> &Engine {
-        &self.engine
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    NotStarted,
+    /// The tool has started, and may be at work even after the call has ended.
+    Started,
+    /// The tool itself has ended the call.
+    Returned,
+    Complete,
+}
+
+/// What a result carries besides its outcome.
+#[derive(Clone, Default)]
+pub(crate) struct Remarks {
+    pub repairs: Vec<Repair>,
+    pub decision: Option<Box<Decision>>,
+    /// Lines that the model reads before the result.
+    pub notes: Vec<String>,
+}
+
+impl CallGuard {
+    /// Boxed, since each future that it passes through would otherwise hold a copy.
+    pub fn new(
+        pipeline: &Arc<Pipeline>,
+        call: Arc<LiveCall>,
+        tool: Option<Arc<Tool>>,
+        options: &CallOptions,
+    ) -> Box<Self> {
+        let _busy = Busy::new(&pipeline.services);
+        pipeline.calls.registry.insert(call.clone());
+        let signal = options.signal.clone().map(|signal| (signal.clone(), Box::pin(signal.cancelled_owned())));
+        Box::new(Self {
+            pipeline: pipeline.clone(),
+            call,
+            tool,
+            caller: Caller { locals: options.locals.clone(), signal, place: options.place.clone() },
+            progress: Progress::NotStarted,
+            trust: Trust::Trusted,
+            remarks: Remarks::default(),
+            claim: None,
+            participant: None,
+            _busy,
+        })
     }
 
     /// Makes the call a step of a transaction.
     pub fn join(&mut self, participant: Arc<Participant>) {
-        self.limit = participant.time_limit(self.limit);
         self.participant = Some(participant);
     }
 
-    /// Takes on what is to be said of valid arguments, and gives their text.
-    pub fn accept(&mut self, Arguments { json, repairs, undeclared }: Arguments) -> Text {
-        self.repairs.extend(repairs);
-        self.notes.extend(notice::undeclared(&undeclared));
-        json
+    /// Takes over an approved call whose claim has been won.
+    pub fn resume(&mut self, claim: Claim, record: &Record, trust: Trust) {
+        (self.claim, self.trust) = (Some(claim), trust);
+        (self.remarks.repairs, self.remarks.decision) = (record.repairs.clone(), record.decision.clone().map(Box::new));
     }
 
-    /// Its place in a transaction: a step's, or the one that its tool has brought about.
-    fn take_participant(&mut self) -> Option<Arc<Participant>> {
-        // The trip keeps it, in case it is dropped before the work has been kept or taken back.
-        self.participant = self.participant.take().or_else(|| self.call.state().own_participant.take());
-        self.participant.clone()
+    pub fn pipeline(&self) -> &Arc<Pipeline> {
+        &self.pipeline
     }
 
-    /// Gives the next stretch of the road the tool's whole time limit.
-    pub fn restart_clock(&mut self) {
-        self.set_clock(Instant::now());
+    pub fn call(&self) -> &Arc<LiveCall> {
+        &self.call
     }
 
-    /// As [`Trip::restart_clock`], for a stretch that began at `from`. Says when its time is up.
-    pub fn set_clock(&mut self, from: Instant) -> Option<Instant> {
-        let at = from + self.limit?;
-        self.call.state().clock = Clock::Until(at);
-        self.engine().set_alarm(at);
+    pub fn tool(&self) -> Option<&Arc<Tool>> {
+        self.tool.as_ref()
+    }
+
+    pub fn locals(&self) -> &Opaque {
+        &self.caller.locals
+    }
+
+    pub fn claim(&self) -> Option<&Claim> {
+        self.claim.as_ref()
+    }
+
+    pub fn participant(&self) -> Option<&Arc<Participant>> {
+        self.participant.as_ref()
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        let own = self.tool.as_ref().and_then(|tool| tool.timeout);
+        self.participant.as_ref().map_or(own, |participant| participant.time_limit(own))
+    }
+
+    /// Gives the stages that begin at `from` the call's whole time limit. Returns the deadline.
+    pub fn set_deadline(&mut self, from: Instant) -> Option<Instant> {
+        let at = from + self.time_limit()?;
+        self.call.set_deadline(at);
+        self.pipeline.calls.registry.check_deadlines_by(at);
         Some(at)
     }
 
-    /// Why the call is over, if it is, or if its caller has given up on it.
-    pub fn stopped(&self) -> Option<Outcome> {
-        if self.signal.as_ref().is_some_and(CancellationToken::is_cancelled) {
+    /// Fails with the cause if the call has ended, or its caller has given up on it.
+    pub fn check_live(&self) -> Result<(), Outcome> {
+        if self.caller.signal.as_ref().is_some_and(|(signal, _)| signal.is_cancelled()) {
             self.call.interrupt(Outcome::Cancelled);
         }
-        self.call.is_over().then(|| self.call.state().ending.take().map_or(Outcome::Cancelled, |ending| ending.outcome))
+        if self.call.is_over() { Err(self.call.take_ending().outcome) } else { Ok(()) }
     }
 
-    /// Waits until the call is over, or `enough` holds. This is where a deadline or the caller's signal ends it.
+    /// Awaits a stage before the tool starts. If the call ends meanwhile, the cause is the error.
+    pub async fn race<T>(&mut self, stage: impl Future<Output = Result<T, impl Into<Outcome>>>) -> Result<T, Outcome> {
+        let mut stage = pin!(stage);
+        poll_fn(|context| match stage.as_mut().poll(context) {
+            Poll::Pending => self.poll_over_or(|_| false, context).map(|()| Err(self.call.take_ending().outcome)),
+            Poll::Ready(done) => Poll::Ready(done.map_err(Into::into)),
+        })
+        .await
+    }
+
+    /// Waits until the call is over, or `enough` holds. The deadline and the caller's signal take effect here.
     pub fn until_over_or(&mut self, enough: fn(&State) -> bool) -> impl Future<Output = ()> {
         poll_fn(move |context| self.poll_over_or(enough, context))
     }
 
     fn poll_over_or(&mut self, enough: fn(&State) -> bool, context: &mut Context<'_>) -> Poll<()> {
-        let cause = if self.aborted.as_mut().is_some_and(|aborted| aborted.as_mut().poll(context).is_ready()) {
-            Outcome::Cancelled
-        } else {
-            let mut state = self.call.state();
-            if self.call.is_over() || enough(&state) {
-                return Poll::Ready(());
-            }
-            if !matches!(state.clock, Clock::RanOut) {
-                state.road.get_or_insert_with(|| Waker::noop().clone()).clone_from(context.waker());
-                return Poll::Pending;
-            }
-            Outcome::Timeout
-        };
-        self.aborted = None;
-        self.call.interrupt(cause);
-        Poll::Ready(())
-    }
-
-    /// Awaits a step before the tool starts. Whatever ends the call meanwhile is the step's error.
-    pub async fn step<T>(&mut self, work: impl Future<Output = Result<T, Outcome>>) -> Result<T, Outcome> {
-        let mut work = pin!(work);
-        poll_fn(|context| match work.as_mut().poll(context) {
-            Poll::Pending => {
-                self.poll_over_or(|_| false, context).map(|()| Err(self.stopped().unwrap_or(Outcome::Cancelled)))
-            }
-            done => done,
-        })
-        .await
-    }
-
-    pub fn subject(&self) -> Subject<'_> {
-        let subject = Subject::of(self.engine(), &self.call, self.tool.as_deref(), self.started, &self.locals);
-        Subject { limit: self.limit, is_recorded: self.lease.is_some(), ..subject }
-    }
-
-    /// Ends the trip with an outcome: settles it, records it where that is due, and tells everyone.
-    pub async fn end(&mut self, outcome: Outcome) -> Arc<CallResult> {
-        let subject = self.subject();
-        let result = match settle_at_once(&subject, outcome) {
-            Ok(result) => result,
-            Err(outcome) => Box::pin(self.engine().settle(&subject, outcome)).await,
-        };
-        self.arrive_with(result).await
-    }
-
-    /// Ends the trip with a result that has been through the size policy. What its tool did to a transaction stays only
-    /// if that is `ok`.
-    pub async fn arrive_with(&mut self, mut result: CallResult) -> Arc<CallResult> {
-        match self.take_participant() {
-            Some(participant) if result.status != Status::Ok => {
-                self.call.state().undone = Some(participant.undos_finished.clone());
-                Box::pin(participant.roll_back(self.ended_by_tool)).await;
-            }
-            Some(participant) => {
-                if let Err(outcome) = Box::pin(participant.keep(&result)).await {
-                    result = self.engine().failed(&self.subject(), outcome);
-                }
-            }
-            None => {}
+        if self.caller.signal.as_mut().is_some_and(|(_, aborted)| aborted.as_mut().poll(context).is_ready()) {
+            self.call.interrupt(Outcome::Cancelled);
         }
-        result.repairs = std::mem::take(&mut self.repairs);
-        result.decision = self.decision.take();
-        result.usage = self.call.state().usage.take();
-        let mut result = Arc::new(result);
-        if !self.notes.is_empty() {
-            result = Box::pin(self.engine().with_note(&result, &self.call.identity, &self.notes.join("\n"))).await;
-        }
-        if result.trust == Trust::Untrusted {
-            self.call.release_events();
-        }
-        if !self.started {
-            self.announce_if_refused();
-        }
-        if let Some(lease) = self.lease.take() {
-            result = Box::pin(lease.finish(result)).await;
-        } else if self.engine().0.journal == Journal::All {
-            Box::pin(self.journal_refusal(&result)).await;
-        }
-        self.conclude(result.clone());
-        result
+        self.call.poll_over_or(enough, context)
     }
 
-    /// Hands the call over to the store.
-    pub fn leave(mut self) {
-        self.concluded = true;
-        self.engine().0.registry.remove(&self.call);
-        self.call.conclude(Fate::Stored);
+    /// Keeps the repairs of valid arguments for the result, and gives their text.
+    pub fn accept(&mut self, Arguments { json, repairs, undeclared }: Arguments) -> Text {
+        self.remarks.repairs.extend(repairs);
+        self.remarks.notes.extend(no_value::undeclared(&undeclared));
+        json
     }
 
-    fn conclude(&mut self, result: Arc<CallResult>) {
-        self.concluded = true;
-        let weight = self.call.conclude(Fate::Done(result));
-        self.engine().0.registry.retire(self.call.id, weight);
-    }
-
-    /// A call whose arguments were refused still has a `tool_call` event, so that every result has one.
-    fn announce_if_refused(&self) {
+    /// Fires `tool_call`, unless it has fired.
+    pub fn announce(&self, input: Text) -> ValidatedInput {
         let annotations = self.tool.as_ref().map(|tool| tool.annotations).unwrap_or_default();
-        self.call.arrive(|| Arrival::new("null".into(), annotations, self.trust));
+        let validated = ValidatedInput::new(input, annotations, self.trust);
+        self.call.announce(&validated);
+        validated
     }
 
-    /// The record of this call, in the given stage.
+    /// Yields twice: for a listener on this thread to receive `tool_call`, and for its `cancel` to arrive.
+    pub async fn let_listeners_cancel(&mut self) -> Result<(), Outcome> {
+        yield_now().await;
+        yield_now().await;
+        self.check_live()
+    }
+
+    /// The record of this call, in the given stage. `None` until it has been announced.
     pub fn record(&self, stage: Stage) -> Option<Record> {
-        let proposal = self.call.proposal(self.call.state().arrival.clone()?);
-        let approval_ms = self.engine().0.limits.approval_ms;
-        let mut record = Record::new(proposal, self.call.call_id.clone(), self.repairs.clone(), stage, approval_ms);
+        let (call, approval_ms) = (self.call.shown()?, self.pipeline.services.limits.approval_ms);
+        let mut record = Record::new(call, self.call.call_id.clone(), self.remarks.repairs.clone(), stage, approval_ms);
         record.transaction = self.participant.as_ref().map(|participant| participant.transaction_id());
+        record.result_trust = self.pipeline.tools.result_trust(&self.call.name);
         Some(record)
     }
 
-    async fn journal_refusal(&self, result: &Arc<CallResult>) {
-        let engine = self.engine();
-        if let Some(record) = self.record(Stage::Done { result: result.clone() })
-            && let Err(error) = engine.admit(record, JoinKeys::default()).await
-        {
-            engine
-                .0
-                .listeners
-                .warn("TOOLBAY_STORE", format!("Call {} is missing from the journal: {error}", result.id));
+    /// Adds the call to the journal, unless it was recorded for approval.
+    pub async fn record_as_running(&mut self) -> Result<()> {
+        if self.claim.is_none() {
+            self.pipeline.transactions.start_recovery();
+            self.claim = Some(Claim::insert(&self.pipeline.calls, &self.call, |stage| self.record(stage)).await?);
         }
+        Ok(())
+    }
+
+    pub fn note_started(&mut self) {
+        self.progress = Progress::Started;
+    }
+
+    /// Lets the later calls of its turn go on without it.
+    pub fn leave_queue(&mut self) {
+        self.caller.place = None;
+    }
+
+    /// How a call whose tool had started has ended.
+    pub fn take_ending(&mut self) -> Ending {
+        let ending = self.call.take_ending();
+        let may_write = || self.tool.as_ref().is_some_and(|tool| tool.may_write());
+        if ending.by_tool {
+            self.progress = Progress::Returned;
+        } else if let Some(place) = self.caller.place.as_ref().filter(|_| may_write()) {
+            place.note_interrupted(self.call.clone());
+        }
+        ending
+    }
+
+    pub fn result_context(&self) -> ResultContext<'_> {
+        let started = self.progress != Progress::NotStarted;
+        let context =
+            self.pipeline.results.call_context(&self.call, self.tool.as_deref(), started, &self.caller.locals);
+        ResultContext { time_limit: self.time_limit(), is_recorded: self.claim.is_some(), ..context }
+    }
+
+    /// A step's participant, or that of the transaction which a lone call's tool has begun.
+    fn adopt_participant(&mut self) -> Option<Arc<Participant>> {
+        // The guard keeps it, in case it is dropped before the work has been committed or undone.
+        self.participant = self.participant.take().or_else(|| self.call.take_own_transaction());
+        self.participant.clone()
+    }
+
+    /// What the tool did to a transaction stays only if the result is `ok`. If it can't stay, the result says so.
+    pub async fn commit_or_undo(&mut self, result: CallResult) -> CallResult {
+        let Some(participant) = self.adopt_participant() else { return result };
+        if result.status != Status::Ok {
+            self.call.note_undoing(participant.undos_finished.clone());
+            Box::pin(participant.roll_back(self.progress == Progress::Returned)).await;
+        } else if let Err(outcome) = Box::pin(participant.keep(&result)).await {
+            return self.result_context().failure(outcome);
+        }
+        result
+    }
+
+    pub async fn add_remarks(&mut self, result: CallResult) -> Arc<CallResult> {
+        let Remarks { repairs, decision, notes } = std::mem::take(&mut self.remarks);
+        let result = CallResult { repairs, decision, usage: self.call.take_usage(), ..result };
+        if notes.is_empty() {
+            return Arc::new(result);
+        }
+        Box::pin(self.pipeline.with_note(&result, &self.call.identity, &notes.join("\n"))).await
+    }
+
+    /// Fires what must come before `tool_result`: withheld events, and a `tool_call` if the arguments were refused.
+    pub fn announce_earlier_events(&self, result: &CallResult) {
+        if result.trust == Trust::Untrusted {
+            self.call.release_events();
+        }
+        if self.progress == Progress::NotStarted {
+            self.announce("null".into());
+        }
+    }
+
+    /// Stores the result, if the call belongs in the store. Returns the result that stands.
+    pub async fn record_result(&mut self, result: Arc<CallResult>) -> Arc<CallResult> {
+        if let Some(claim) = self.claim.take() {
+            return Box::pin(claim.finish(result)).await;
+        }
+        if self.pipeline.journal == Journal::All {
+            Box::pin(self.record_refusal(&result)).await;
+        }
+        result
+    }
+
+    async fn record_refusal(&self, result: &Arc<CallResult>) {
+        let Some(record) = self.record(Stage::Done { result: result.clone() }) else { return };
+        self.pipeline.transactions.start_recovery();
+        if let Err(error) = self.pipeline.calls.records.insert(record, JoinKeys::default()).await {
+            let message = format!("Call {} is missing from the journal: {error}", result.id);
+            self.pipeline.services.listeners.warn("TOOLBAY_STORE", message);
+        }
+    }
+
+    /// Fires `tool_result`, and keeps the call in memory for as long as there is room.
+    pub fn complete(&mut self, result: Arc<CallResult>) {
+        self.progress = Progress::Complete;
+        let bytes = self.call.complete(Completion::Done(result));
+        self.pipeline.calls.registry.retire(&self.call, bytes);
+    }
+
+    /// Lets go of a call that goes on elsewhere: in the store, or as a prepared call.
+    pub fn release(mut self) {
+        self.progress = Progress::Complete;
+        self.pipeline.calls.registry.remove(&self.call);
+        self.call.complete(Completion::Stored);
     }
 }
 
-impl Drop for Trip {
-    /// A caller that drops the future has given up on the call.
+impl Drop for CallGuard {
     fn drop(&mut self) {
-        if !self.concluded {
-            self.announce_if_refused();
-            let result = self.engine().failed(&self.subject(), Outcome::Cancelled);
-            self.conclude(Arc::new(result));
-            if let Some(participant) = self.take_participant() {
+        if self.progress != Progress::Complete {
+            self.announce("null".into());
+            let result = self.result_context().failure(Outcome::Cancelled);
+            self.complete(Arc::new(result));
+            if let Some(participant) = self.adopt_participant() {
                 participant.start_rollback();
             }
         }
-    }
-}
-
-/// Resolves when the signal fires, and never if there is none.
-pub(crate) async fn aborted(signal: Option<&CancellationToken>) {
-    match signal {
-        Some(signal) => signal.cancelled().await,
-        None => pending().await,
     }
 }

@@ -32,7 +32,7 @@ pub(crate) struct Library<'a> {
     pub validator: &'a dyn InputValidator,
     pub rules: Rules<'a>,
     pub locals: &'a Opaque,
-    /// The text that it judged last, and so the one that its tool would run on.
+    /// The text that it validated last, and so the one that its tool would run on.
     pub last_validated: Text,
 }
 

@@ -1,234 +1,255 @@
-//! The road that every call takes, whoever made it and wherever it runs:
+//! The pipeline that every call takes, whoever made it and wherever it runs. This file is its order, top to bottom:
 //!
 //! ```text
-//! look up -> parse and repair -> validate -> onToolCall -> approval -> execute -> check output -> size policy
-//!            \------- validate.rs -------/   gate.rs    approval.rs  execute.rs  \------- settle.rs ------/
+//! check         look up -> wait for its place -> parse, repair and validate -> onToolCall and needsApproval
+//! (approval)    only for a gated call: record it -> ask or park -> claim it once it is approved
+//! execute       journal -> start the tool's executor -> wait for its outcome
+//! build_result  check output -> mark trust -> size policy, or hints
+//! finish        commit or undo -> record -> announce
 //! ```
+//!
+//! A stage is a file of this folder, and is called from here. One that can refuse a call or hold it for approval goes in
+//! [`Pipeline::check`], which runs once, when the call is made. One that must happen as the tool starts, which may be
+//! days later in another process, goes in [`Pipeline::execute`]. One that reads or changes results goes in
+//! [`build_result`]. The fast path runs few stages, so [`Pipeline::is_plain`] must say no wherever a new one applies.
+//!
+//! Where a tool runs is no stage: that is its [`Executor`](crate::Executor), which its `Definition` carries.
 
+pub(crate) mod approval;
+pub(crate) mod budget;
 pub(crate) mod entry;
 pub(crate) mod execute;
 pub(crate) mod gate;
 pub(crate) mod guard;
-pub(crate) mod library_defaults;
-pub(crate) mod partial_results;
+mod library_defaults;
+mod output;
 pub(crate) mod queue;
+mod request;
 pub(crate) mod result;
+mod size_policy;
 pub(crate) mod validate;
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Instant};
 
 use futures_util::FutureExt;
-use tokio::task::yield_now;
-use tokio_util::sync::CancellationToken;
 
+pub use self::request::{CallOptions, CallRequest};
+use self::{
+    approval::IfApproved,
+    gate::{Gated, Gates},
+    guard::CallGuard,
+    result::{ResultContext, Results},
+    validate::{Validated, Validation, validate},
+};
 use crate::{
-    CallResult, Code, Error, EventType, Id, Identity, Opaque, Outcome, Text, Trust,
-    approval::Then,
-    arguments::{Decode, Parsed},
-    calls::live::{Arrival, LiveCall},
-    engine::{Engine, Journal, Place},
-    hooks::{CallHook, Proposal},
-    pipeline::{
-        gate::Gate,
-        guard::Trip,
-        validate::{Reading, Validated},
-    },
-    providers::{Dialect, TurnCall},
-    store::JoinKeys,
-    tools::tool::Tool,
+    CallResult, Code, Error, EventType, Identity, Outcome, Result, Status, Text, Trust,
+    approval::Approvals,
+    calls::{Calls, live::LiveCall},
+    engine::{Journal, Services},
+    hooks::Proposal,
+    model::Model,
+    results::no_value,
+    tools::{Tool, Tools, Work},
+    transaction::Transactions,
 };
 
-/// A call, as a model made it.
-pub struct CallRequest {
-    /// The id that it will have, unless it joins an earlier call.
-    pub id: Id,
-    name: String,
-    pub(crate) arguments: Result<Text, Error>,
-    call_id: Option<String>,
-    turn: Option<String>,
-    dialect: Option<Arc<Dialect>>,
-    pub(crate) decoder: Option<Arc<dyn Decode>>,
+/// Takes calls through the stages. Each view of an engine has its own, which differs only in `tools`.
+#[derive(Clone)]
+pub struct Pipeline {
+    /// The tools that it offers.
+    pub tools: Arc<Tools>,
+    pub(crate) gates: Gates,
+    pub(crate) approvals: Arc<Approvals>,
+    /// The calls that have been made.
+    pub calls: Arc<Calls>,
+    /// Builds their results.
+    pub results: Arc<Results>,
+    pub(crate) transactions: Arc<Transactions>,
+    pub(crate) services: Arc<Services>,
+    pub(crate) model: Option<Arc<dyn Model>>,
+    pub(crate) repair: bool,
+    pub(crate) require_tenant: bool,
+    pub(crate) journal: Journal,
 }
 
-impl CallRequest {
-    /// A call to the tool `name`, with the model's raw argument text and the provider's id for the call.
-    pub fn new(name: impl Into<String>, arguments: impl Into<Text>, call_id: Option<String>) -> Self {
-        let arguments = Ok(arguments.into());
-        Self { id: Id::random(), name: name.into(), arguments, call_id, turn: None, dialect: None, decoder: None }
-    }
-
-    /// A call whose arguments came as an object that the host couldn't write as JSON. It ends in `why`.
-    pub fn unwritable(name: impl Into<String>, why: Error, call_id: Option<String>) -> Self {
-        Self { arguments: Err(why), ..Self::new(name, "", call_id) }
-    }
-
-    /// A call that was read from a provider's turn.
-    #[doc(hidden)]
-    pub fn in_dialect(call: &TurnCall, dialect: Arc<Dialect>) -> Self {
-        let request = Self::new(call.name.clone(), call.arguments.clone(), call.call_id.clone());
-        let sends_objects = dialect.sends_objects();
-        let request = Self { dialect: Some(dialect), decoder: call.decoder.clone(), ..request };
-        if sends_objects { request.already_parsed() } else { request }
-    }
-
-    /// Tells the turn that made the call from the conversation's others, for a model that uses its ids again.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn in_turn(self, turn: Option<String>) -> Self {
-        Self { turn, ..self }
-    }
-
-    /// The keys under which a gated call finds one that it repeats.
-    fn join_keys(&self, call: &Proposal, call_id: Option<&str>) -> JoinKeys {
-        match self.dialect {
-            Some(_) => JoinKeys::of_model_call(call, call_id, self.turn.as_deref()),
-            None => JoinKeys::of(call, call_id),
-        }
-    }
-
-    /// Says that the text was written from parsed values, whose large integers have lost their last digits by now.
-    #[must_use]
-    pub fn already_parsed(mut self) -> Self {
-        if self.arguments.as_ref().is_ok_and(|text| Parsed::may_matter(text)) {
-            self.decoder = Some(Arc::new(Parsed(self.decoder.take())));
-        }
-        self
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
+/// A call that has passed [`Pipeline::check`].
+struct Checked {
+    tool: Arc<Tool>,
+    input: Text,
+    /// Present if it needs approval.
+    gated: Option<Gated>,
 }
 
-/// What the caller adds to a call.
-#[derive(Clone, Default)]
-pub struct CallOptions {
-    /// On whose behalf it is made. A resumed call keeps its own.
-    pub identity: Identity,
-    /// Cancels the call.
-    pub signal: Option<CancellationToken>,
-    /// The caller's own object, which hooks and the executor are handed.
-    pub locals: Opaque,
-    /// A hook for this call alone. It adds to the engine's, and the stricter answer wins.
-    pub on_tool_call: Option<Arc<dyn CallHook>>,
-    /// Is called if this caller wins the claim on an approved call, and so is the one to run it.
-    #[doc(hidden)]
-    pub on_claim: Option<fn(&Opaque)>,
-    /// Its place among the calls of its turn, which it waits for and then releases.
-    #[doc(hidden)]
-    pub place: Option<Place>,
-}
-
-impl CallOptions {
-    pub(crate) fn release_place(&self) {
-        self.place.iter().for_each(Place::release);
-    }
-}
-
-impl Engine {
-    /// Takes a call to its result, or as far as it can go for now: `pending` or `running`.
-    /// Nothing that a model or a tool does makes it fail. Dropping the future cancels the call.
-    pub async fn call(&self, mut request: CallRequest, mut options: CallOptions) -> Arc<CallResult> {
-        let trip = self.set_out(&mut request, &mut options);
-        self.travel(trip, &request, &options, None).await
+impl Pipeline {
+    /// Looks up the call's tool, and registers the call so that it can be watched and cancelled.
+    pub(crate) fn start(self: &Arc<Self>, request: &mut CallRequest, options: &mut CallOptions) -> Box<CallGuard> {
+        let tool = self.tools.offered(request.name());
+        let name = tool.as_ref().map_or_else(|| request.name().into(), |tool| tool.name.clone());
+        let identity = std::mem::take(&mut options.identity);
+        CallGuard::new(
+            self,
+            LiveCall::new(request.id, request.call_id.take(), name, identity, &self.services),
+            tool,
+            options,
+        )
     }
 
-    /// `trust` is given for the calls of a turn, which must not taint each other.
-    pub(crate) async fn travel(
-        &self,
-        mut trip: Box<Trip>,
+    /// Takes a call to its result, or as far as it can go for now. A turn passes the `trust` that its session had before
+    /// it, so that its calls don't taint each other.
+    pub(crate) async fn run(
+        self: &Arc<Self>,
+        mut guard: Box<CallGuard>,
         request: &CallRequest,
         options: &CallOptions,
         trust: Option<Trust>,
     ) -> Arc<CallResult> {
-        match self.reach_gate(&mut trip, request, options, trust).await {
-            Ok((tool, input, Gate::Open)) => self.execute(trip, tool, input).await,
-            Ok((_, _, Gate::Closed(gated))) => Box::pin(self.hold(trip, gated, options, Then::Run)).await,
-            Err(refusal) => trip.end(refusal).await,
+        match catch_panic(self.check(&mut guard, request, options, trust)).await {
+            Err(refusal) => self.end(guard, refusal).await,
+            Ok(Checked { gated: None, tool, input }) => self.execute(guard, tool, input).await,
+            // Once it is approved, `entry/resume.rs` brings it to `execute`.
+            Ok(Checked { gated: Some(gated), .. }) => Box::pin(self.hold(guard, gated, options, IfApproved::Run)).await,
         }
     }
 
-    pub(crate) fn set_out(&self, request: &mut CallRequest, options: &mut CallOptions) -> Box<Trip> {
-        let tool = self.offered_tool(&request.name);
-        let name = tool.as_ref().map_or_else(|| request.name.as_str().into(), |tool| tool.name.clone());
-        let call = self.live_call(request.id, request.call_id.take(), name, std::mem::take(&mut options.identity));
-        Trip::new(self, call, tool, options)
-    }
-
-    /// All that comes before approval. An `Err` is why the tool won't run.
-    pub(crate) async fn reach_gate(
+    /// The stages before approval. An `Err` is why the tool won't run.
+    async fn check(
         &self,
-        trip: &mut Trip,
+        guard: &mut CallGuard,
         request: &CallRequest,
         options: &CallOptions,
         trust: Option<Trust>,
-    ) -> Result<(Arc<Tool>, Text, Gate), Outcome> {
-        let admitted = AssertUnwindSafe(self.admit_call(trip, request, options, trust)).catch_unwind().await;
-        admitted.unwrap_or_else(|_| Err(Error::new(Code::Internal, "Toolbay failed to read the call.").into()))
-    }
+    ) -> Result<Checked, Outcome> {
+        let call = guard.call().clone();
+        self.check_caller(&call.identity)?;
+        guard.check_live()?;
+        let tool =
+            guard.tool().cloned().ok_or_else(|| self.tools.unknown(request.name(), request.dialect.as_deref()))?;
 
-    async fn admit_call(
-        &self,
-        trip: &mut Trip,
-        request: &CallRequest,
-        options: &CallOptions,
-        trust: Option<Trust>,
-    ) -> Result<(Arc<Tool>, Text, Gate), Outcome> {
-        self.check_caller(&trip.call.identity)?;
-        if let Some(cancelled) = trip.stopped() {
-            return Err(cancelled);
-        }
-        let unknown = || self.unknown_tool(&request.name, request.dialect.as_deref());
-        let tool = trip.tool.clone().ok_or_else(unknown)?;
         if let Some(place) = &options.place {
-            Box::pin(trip.step(async { Ok(place.wait(&tool).await?) })).await?;
-            self.0.shutdown.check_open()?;
+            Box::pin(guard.race(place.wait(&tool))).await?;
+            self.services.shutdown.check_open()?;
         }
-        let judged = self.judges(&tool, options.on_tool_call.as_deref());
-        let call = trip.call.clone();
 
         // Validators and hooks get a time limit of their own, so that they can't use up the tool's.
-        trip.restart_clock();
-        trip.trust = match trust {
+        guard.set_deadline(Instant::now());
+        let may_be_gated = self.gates.apply_to(&tool, options);
+        guard.trust = match trust {
             Some(trust) => trust,
-            None if judged => Box::pin(trip.step(async { Ok(self.stored_trust(&call.identity).await?) })).await?,
-            None => self.known_trust(&call.identity),
+            None if may_be_gated => Box::pin(guard.race(self.calls.trust.stored(&call.identity))).await?,
+            None => self.calls.trust.known(&call.identity),
         };
 
-        let is_heard = self.0.listeners.wants(EventType::ToolCall);
-        let library_defaults = judged || is_heard || self.0.journal == Journal::All;
-        let reading = Reading { repair: self.0.repair, decoder: request.decoder.as_deref(), library_defaults };
+        let has_listener = self.services.listeners.wants(EventType::ToolCall);
+        let validation = Validation {
+            repair: self.repair,
+            decoder: request.decoder.as_deref(),
+            library_defaults: may_be_gated || has_listener || self.journal == Journal::All,
+        };
         let raw = request.arguments.as_ref().map_err(Error::clone)?;
         let Validated { arguments, as_written } =
-            trip.step(self.validate(&tool, raw, reading, &options.locals)).await?;
-        let input = trip.accept(arguments);
-        let arrival = Arrival::new(input.clone(), tool.annotations, trip.trust);
-        call.arrive(|| arrival.clone());
-        if is_heard {
-            // Once for a listener on this thread to hear of the call, and once for its `cancel` to arrive.
-            yield_now().await;
-            yield_now().await;
-            trip.stopped().map_or(Ok(()), Err)?;
+            guard.race(validate(&tool, raw, validation, &self.services.limits, &options.locals)).await?;
+        let input = guard.accept(arguments);
+
+        let validated = guard.announce(input.clone());
+        if has_listener {
+            guard.let_listeners_cancel().await?;
         }
-        if !judged {
-            return Ok((tool, input, Gate::Open));
+
+        let mut gated = None;
+        if may_be_gated {
+            let shown = call.proposal(validated);
+            let keys =
+                || request.join_keys(&Proposal { input: as_written.clone(), ..shown.clone() }, call.call_id.as_deref());
+            gated = Box::pin(guard.race(self.gates.check(&shown, &tool, keys, options))).await?;
         }
-        let shown = call.proposal(arrival);
-        let keys =
-            || request.join_keys(&Proposal { input: as_written.clone(), ..shown.clone() }, call.call_id.as_deref());
-        let gate = Box::pin(trip.step(self.gate(&shown, &tool, keys, options))).await?;
-        Ok((tool, input, gate))
+        Ok(Checked { tool, input, gated })
     }
 
-    pub(crate) fn check_caller(&self, identity: &Identity) -> Result<(), Error> {
-        self.0.shutdown.check_open()?;
-        if self.0.require_tenant && identity.tenant_id.is_none() {
+    /// The stages as the tool starts. Every call that runs comes here once, unless it took the fast path.
+    async fn execute(&self, mut guard: Box<CallGuard>, tool: Arc<Tool>, input: Text) -> Arc<CallResult> {
+        let step = guard.participant().cloned();
+        let may_start = async {
+            if self.journal == Journal::All || step.is_some() {
+                Box::pin(guard.record_as_running()).await?;
+            }
+            guard.check_live()
+        };
+        if let Err(refusal) = may_start.await {
+            return self.end(guard, refusal).await;
+        }
+
+        let result = execute::run_tool(self, guard, tool, input, Instant::now()).await;
+
+        if let Some(step) = step.filter(|_| result.status.is_failure()) {
+            Box::pin(step.await_rewind()).await;
+        }
+        result
+    }
+
+    /// Ends a call with its tool's outcome, or with why it didn't run.
+    pub(crate) async fn end(&self, guard: Box<CallGuard>, outcome: Outcome) -> Arc<CallResult> {
+        let context = guard.result_context();
+        let result = match build_plain_result(&context, outcome) {
+            Ok(result) => result,
+            Err(outcome) => Box::pin(build_result(&context, outcome)).await,
+        };
+        self.finish(guard, result).await
+    }
+
+    /// The stages after a result has been built.
+    async fn finish(&self, mut guard: Box<CallGuard>, result: CallResult) -> Arc<CallResult> {
+        let result = guard.commit_or_undo(result).await;
+        let result = guard.add_remarks(result).await;
+        guard.announce_earlier_events(&result);
+        let result = guard.record_result(result).await;
+        guard.complete(result.clone());
+        result
+    }
+
+    /// Whether no stage has work to do for this call but validation and the size policy, so that it may take the fast path.
+    fn is_plain(&self, tool: &Tool, identity: &Identity) -> bool {
+        matches!(tool.work, Work::Executor(_))
+            && tool.result_trust == Trust::Trusted
+            && self.journal == Journal::Gated
+            && !self.services.listeners.wants(EventType::ToolCall)
+            && !self.gates.apply_without_caller(tool)
+            && self.check_caller(identity).is_ok()
+            && self.calls.trust.known(identity) == Trust::Trusted
+    }
+
+    pub(crate) fn check_caller(&self, identity: &Identity) -> Result<()> {
+        self.services.shutdown.check_open()?;
+        if self.require_tenant && identity.tenant_id.is_none() {
             return Err(Error::new(Code::TenantRequired, "This runtime requires a tenantId on every call."));
         }
         Ok(())
     }
+}
 
-    pub(crate) fn live_call(&self, id: Id, call_id: Option<String>, name: Text, identity: Identity) -> Arc<LiveCall> {
-        LiveCall::new(id, call_id, name, identity, self.0.services.clone())
+/// The stages from an outcome to a result. A partial result and an operator's resolution take them too.
+pub(crate) async fn build_result(context: &ResultContext<'_>, mut outcome: Outcome) -> CallResult {
+    if let Outcome::Ok(value) = outcome {
+        outcome = output::check(context, value).await;
     }
+    if let Err(error) = context.results.trust.mark_if_untrusted(context.trust, context.identity).await {
+        return CallResult { error: Some(error), ..context.trusted().with_text(Status::Error, no_value::WITHHELD) };
+    }
+    match outcome {
+        Outcome::Ok(value) => size_policy::apply(context, value).await,
+        failure => context.failure(failure),
+    }
+}
+
+/// What [`build_result`] would give, where none of its stages has work to do: for a small, trusted value with no schema.
+fn build_plain_result(context: &ResultContext<'_>, outcome: Outcome) -> Result<CallResult, Outcome> {
+    let is_plain = context.trust == Trust::Trusted && context.tool.is_none_or(|tool| tool.output.is_none());
+    match outcome {
+        Outcome::Ok(value) if is_plain => size_policy::inline(context, value).map_err(Outcome::Ok),
+        other => Err(other),
+    }
+}
+
+async fn catch_panic(check: impl Future<Output = Result<Checked, Outcome>>) -> Result<Checked, Outcome> {
+    let failed = || Error::new(Code::Internal, "Toolbay failed to read the call.").into();
+    AssertUnwindSafe(check).catch_unwind().await.unwrap_or_else(|_| Err(failed()))
 }

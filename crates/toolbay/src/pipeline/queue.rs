@@ -1,4 +1,4 @@
-//! The order in which the calls of one turn run.
+//! The stage that keeps the calls of one turn in order.
 //!
 //! Calls run one at a time, but neighbours whose tools are read-only or `parallel` run side by side. A call gives up
 //! its place once it has an answer, so one that is parked or in the background holds up nothing.
@@ -15,9 +15,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{
-    Code, Error, Id, Result, approval::repeats::TurnRepeats, calls::live::LiveCall, engine::Engine, tools::tool::Tool,
-};
+use crate::{Code, Error, Id, Result, approval::repeats::TurnRepeats, calls::live::LiveCall, tools::Tool};
 
 /// How long a tool that was told to stop has to do so, before later writes are refused.
 const TIME_TO_STOP: Duration = Duration::from_millis(250);
@@ -66,14 +64,6 @@ impl CallQueue {
         places.open.insert(number);
         places.exclusive.insert(number);
         Place(Arc::new(Ticket { queue: self.0.clone(), number }))
-    }
-}
-
-impl Engine {
-    /// Whether a queue runs this tool's calls beside their neighbours.
-    #[doc(hidden)]
-    pub fn is_parallel(&self, name: &str) -> bool {
-        self.known_tool(name).is_some_and(|tool| tool.parallel)
     }
 }
 

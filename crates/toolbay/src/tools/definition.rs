@@ -1,4 +1,4 @@
-//! A tool, as the engine knows it.
+//! What an app gives the engine to make a tool of.
 
 use std::sync::Arc;
 
@@ -61,7 +61,7 @@ pub trait OutputValidator: Send + Sync {
     async fn validate(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure>;
 }
 
-/// A JSON Schema, and the library that has the last word on it. With no library, the core judges.
+/// A JSON Schema, and the library that validates against it. With no library, the core validates.
 pub struct Contract<J: ?Sized> {
     /// The schema that providers are sent.
     pub schema: Value,

@@ -1,6 +1,182 @@
-//! Tools: their definitions, and which of them are offered.
+//! The tools and skills that an engine knows, and which of them it offers to a model.
 
 pub(crate) mod definition;
 pub(crate) mod skills;
-pub(crate) mod tool;
-pub(crate) mod view;
+mod tool;
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+use serde_json::json;
+
+use self::skills::{Guidance, Skill, Skills};
+pub use self::tool::Listing;
+pub(crate) use self::tool::{Tool, Work};
+use crate::{
+    Code, Definition, Error, Limits, Result, Trust,
+    nearest::nearest,
+    providers::{self, Dialect, Provider, Report},
+    results::Policy,
+};
+
+/// An engine's tools, or those of a view: the same engine with more tools, or fewer.
+pub struct Tools {
+    own: RwLock<Registered>,
+    scope: Scope,
+    /// What a tool gets where its definition is silent.
+    defaults: (Policy, Limits),
+}
+
+#[derive(Default)]
+struct Registered {
+    by_name: FxHashMap<String, Arc<Tool>>,
+    ordered: Vec<Arc<Tool>>,
+}
+
+enum Scope {
+    Engine(Skills),
+    View {
+        parent: Arc<Tools>,
+        /// Which of the parent's tools the active skills offer. `None` if no skill is active.
+        allowed: Option<HashSet<String>>,
+        guidance: Guidance,
+    },
+}
+
+impl Tools {
+    /// No tool but `read_result`.
+    pub(crate) fn new(policy: Policy, limits: Limits) -> Result<Arc<Self>> {
+        let tools =
+            Self { own: RwLock::default(), scope: Scope::Engine(Skills::default()), defaults: (policy, limits) };
+        tools.add(Tool::read_result(policy, &limits)?)?;
+        Ok(Arc::new(tools))
+    }
+
+    /// See [`Engine::view`](crate::Engine::view).
+    pub(crate) fn view(self: &Arc<Self>, skills: &[String], also: Vec<String>) -> Result<Arc<Self>> {
+        let (mut allowed, mut guidance) = (None, self.guidance());
+        if !skills.is_empty() {
+            let (mut names, of_skills) = self.root().1.activate(skills)?;
+            names.extend(also);
+            (allowed, guidance) = (Some(names), of_skills);
+        }
+        let scope = Scope::View { parent: self.clone(), allowed, guidance };
+        Ok(Arc::new(Self { own: RwLock::default(), scope, defaults: self.defaults }))
+    }
+
+    fn root(&self) -> (&Self, &Skills) {
+        match &self.scope {
+            Scope::Engine(skills) => (self, skills),
+            Scope::View { parent, .. } => parent.root(),
+        }
+    }
+
+    fn parent(&self) -> Option<&Self> {
+        if let Scope::View { parent, .. } = &self.scope { Some(parent) } else { None }
+    }
+
+    /// Whether this offers a tool that its parent does.
+    fn allows(&self, tool: &Tool) -> bool {
+        let Scope::View { allowed: Some(names), .. } = &self.scope else { return true };
+        tool.is_read_result() || names.contains(&*tool.name)
+    }
+
+    /// Adds a tool, and gives the time limit that its calls will have. A bad definition or a taken name is an error that
+    /// names the tool and the field.
+    pub fn register(&self, definition: Definition) -> Result<Option<Duration>> {
+        let tool = Tool::new(definition, self.defaults.0, &self.defaults.1)?;
+        let timeout = tool.timeout;
+        self.add(tool).map(|()| timeout)
+    }
+
+    fn add(&self, tool: Tool) -> Result<()> {
+        let own = &mut *self.own.write();
+        if let Some(taken) = own.by_name.get(&*tool.name).cloned().or_else(|| self.parent()?.get(&tool.name)) {
+            return Err(taken.name_is_taken());
+        }
+        let tool = Arc::new(tool);
+        own.by_name.insert(tool.name.to_string(), tool.clone());
+        own.ordered.push(tool);
+        Ok(())
+    }
+
+    /// The tool of this name, whatever skills are active.
+    pub(crate) fn get(&self, name: &str) -> Option<Arc<Tool>> {
+        let own = self.own.read().by_name.get(name).cloned();
+        own.or_else(|| self.parent()?.get(name))
+    }
+
+    /// The tool that a model may call by this name.
+    pub(crate) fn offered(&self, name: &str) -> Option<Arc<Tool>> {
+        let own = self.own.read().by_name.get(name).cloned();
+        own.or_else(|| self.parent()?.offered(name).filter(|tool| self.allows(tool)))
+    }
+
+    /// In the order of registration, with `read_result` last.
+    pub(crate) fn all_offered(&self) -> Vec<Arc<Tool>> {
+        let mut tools = self.parent().map(Self::all_offered).unwrap_or_default();
+        tools.retain(|tool| self.allows(tool));
+        tools.extend_from_slice(&self.own.read().ordered);
+        tools.sort_by_key(|tool| tool.is_read_result());
+        tools
+    }
+
+    pub(crate) fn list(&self) -> Vec<Listing> {
+        self.all_offered().iter().filter(|tool| !tool.is_read_result()).map(|tool| tool.listing()).collect()
+    }
+
+    /// The error for a name that no tool has. It offers the nearest names, as the model knows them.
+    pub(crate) fn unknown(&self, name: &str, dialect: Option<&Dialect>) -> Error {
+        let tools = self.all_offered();
+        let may_mean_read_result = name[..name.floor_char_boundary(128)].to_lowercase().contains("result");
+        let known = tools
+            .iter()
+            .filter(|tool| !tool.is_read_result() || may_mean_read_result)
+            .map(|tool| dialect.map_or(&*tool.name, |dialect| dialect.exported_name(&tool.name)));
+        let (message, nearest) = nearest("tool", name, known, 3);
+        Error::new(Code::UnknownTool, message).with_details(json!({ "nearest": nearest }))
+    }
+
+    /// The trust of what the tool of this name gives, if there is one.
+    pub(crate) fn result_trust(&self, name: &str) -> Trust {
+        self.get(name).map_or(Trust::Trusted, |tool| tool.result_trust)
+    }
+
+    /// The size policy of the tool of this name, or else the engine's.
+    pub(crate) fn policy(&self, name: &str) -> Policy {
+        self.get(name).map_or(self.defaults.0, |tool| tool.policy)
+    }
+
+    /// Whether this tool's calls run beside their neighbours in a turn.
+    pub fn is_parallel(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|tool| tool.parallel)
+    }
+
+    /// The tools as they are now, exported for a provider.
+    pub fn dialect(&self, provider: Provider, strict: bool) -> Result<Dialect> {
+        Dialect::new(provider, strict, &self.all_offered().iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
+    }
+
+    /// What a provider would refuse or lose of the tools.
+    pub fn check(&self, provider: Provider, strict: bool) -> Report {
+        providers::check(
+            provider,
+            strict,
+            &self.all_offered().iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>(),
+        )
+    }
+
+    pub(crate) fn register_skill(&self, skill: Skill) -> Result<()> {
+        let (root, skills) = self.root();
+        skills.register(skill, &root.own.read().ordered)
+    }
+
+    pub(crate) fn skills(&self) -> Vec<Skill> {
+        self.root().1.list()
+    }
+
+    pub(crate) fn guidance(&self) -> Guidance {
+        if let Scope::View { guidance, .. } = &self.scope { guidance.clone() } else { Guidance::default() }
+    }
+}

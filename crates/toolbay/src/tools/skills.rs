@@ -1,13 +1,13 @@
 //! Skills: named sets of tools, each with a prompt and a model tier.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::definition::check_name;
-use crate::{Code, Error, Result, engine::Engine, nearest::nearest};
+use super::{Tool, definition::check_name};
+use crate::{Code, Error, Result, nearest::nearest};
 
 /// A named set of tools. A tool can be in many.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,22 +72,20 @@ impl Skills {
         };
         Ok((active.iter().flat_map(|skill| skill.tool_names.iter().cloned()).collect(), guidance))
     }
-}
 
-impl Engine {
-    /// Adds a skill, whose tools must have been registered.
-    pub fn register_skill(&self, skill: Skill) -> Result<()> {
+    /// Adds a skill, whose tools must be among `tools`.
+    pub fn register(&self, skill: Skill, tools: &[Arc<Tool>]) -> Result<()> {
         let blame = |field: &str, error: Error| {
             let message = format!("Skill {:?}: {field}: {}", skill.name, error.message);
             Error { code: Code::InvalidDefinition, message, ..error }
         };
         check_name(&skill.name).map_err(|error| blame("name", error))?;
-        if let Some(name) = skill.tool_names.iter().find(|name| self.0.catalog.get(name).is_none()) {
-            let tools = self.0.catalog.all();
+        let names: HashSet<&str> = tools.iter().map(|tool| &*tool.name).collect();
+        if let Some(name) = skill.tool_names.iter().find(|name| !names.contains(name.as_str())) {
             let known = tools.iter().map(|tool| &*tool.name);
             return Err(blame("toolNames", misspelt(Code::InvalidDefinition, "tool", name, known)));
         }
-        let mut skills = self.0.skills.0.write();
+        let mut skills = self.0.write();
         if skills.iter().any(|other| other.name == skill.name) {
             let taken = Error::new(Code::InvalidDefinition, "duplicate name: another skill already has it.");
             return Err(blame("name", taken));
@@ -96,9 +94,8 @@ impl Engine {
         Ok(())
     }
 
-    /// The registered skills, in order.
-    pub fn skills(&self) -> Vec<Skill> {
-        self.0.skills.0.read().clone()
+    pub fn list(&self) -> Vec<Skill> {
+        self.0.read().clone()
     }
 }
 

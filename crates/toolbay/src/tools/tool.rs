@@ -1,9 +1,7 @@
-//! The tools that an engine knows, by name.
+//! A tool whose definition has been checked and compiled.
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::RwLock;
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -11,9 +9,8 @@ use super::definition::check_name;
 use crate::{
     Annotations, Approval, Code, Contract, Definition, Error, Executor, InputValidator, Limits, OutputValidator,
     Result, Text, Trust, blame,
-    engine::Engine,
-    nearest::nearest,
-    providers::{self, Dialect, Provider, Report},
+    clock::duration,
+    providers,
     results::{self, Policy},
     schema::{Schema, Validator},
 };
@@ -41,7 +38,7 @@ pub(crate) struct Compiled<J: ?Sized> {
 
 pub(crate) enum Work {
     Executor(Arc<dyn Executor>),
-    /// The one tool that sets its own `content` and trust, as it hands on another tool's.
+    /// The one tool that sets its own `content` and trust, as it passes on another tool's result.
     ReadResult,
 }
 
@@ -76,7 +73,7 @@ impl Tool {
         })
     }
 
-    fn read_result(policy: Policy, limits: &Limits) -> Result<Self> {
+    pub(super) fn read_result(policy: Policy, limits: &Limits) -> Result<Self> {
         Ok(Self {
             name: results::READ_RESULT.into(),
             description: results::READ_RESULT_DESCRIPTION.to_owned(),
@@ -103,15 +100,35 @@ impl Tool {
         self.annotations.read_only != Some(true)
     }
 
-    pub fn name_is_taken(&self) -> Error {
-        let owner = if matches!(self.work, Work::ReadResult) { "a built-in tool" } else { "another tool" };
+    pub(super) fn is_read_result(&self) -> bool {
+        matches!(self.work, Work::ReadResult)
+    }
+
+    pub(super) fn name_is_taken(&self) -> Error {
+        let owner = if self.is_read_result() { "a built-in tool" } else { "another tool" };
         blame(&self.name, "name")(Error::new(
             Code::InvalidDefinition,
             format!("duplicate name: {owner} already has it."),
         ))
     }
 
-    fn for_dialect(&self) -> providers::Definition<'_> {
+    pub(super) fn listing(&self) -> Listing {
+        Listing {
+            name: self.name.clone(),
+            description: self.description.clone(),
+            input_schema: self.input.schema.document().clone(),
+            output_schema: self.output.as_ref().map(|output| output.schema.document().clone()),
+            annotations: self.annotations,
+            approval: match self.approval {
+                Approval::Never => "never",
+                Approval::Always => "always",
+                Approval::When(_) => "sometimes",
+            },
+            result_trust: self.result_trust,
+        }
+    }
+
+    pub(super) fn for_dialect(&self) -> providers::Definition<'_> {
         providers::Definition {
             name: &self.name,
             description: &self.description,
@@ -121,49 +138,6 @@ impl Tool {
             destructive: self.annotations.destructive,
             idempotent: self.annotations.idempotent,
         }
-    }
-}
-
-/// A time limit, unless it is too far off to matter: timers can't hold every number.
-pub(crate) fn duration(ms: u64) -> Option<Duration> {
-    const CENTURY_MS: u64 = 100 * 365 * 24 * 60 * 60 * 1000;
-    (ms < CENTURY_MS).then(|| Duration::from_millis(ms))
-}
-
-#[derive(Default)]
-pub(crate) struct Catalog(RwLock<Tools>);
-
-#[derive(Default)]
-struct Tools {
-    by_name: FxHashMap<String, Arc<Tool>>,
-    ordered: Vec<Arc<Tool>>,
-}
-
-impl Catalog {
-    /// A catalog of `read_result` alone.
-    pub fn new(policy: Policy, limits: &Limits) -> Result<Self> {
-        let catalog = Self::default();
-        catalog.add(Tool::read_result(policy, limits)?)?;
-        Ok(catalog)
-    }
-
-    pub fn add(&self, tool: Tool) -> Result<()> {
-        let tools = &mut *self.0.write();
-        if let Some(taken) = tools.by_name.get(&*tool.name) {
-            return Err(taken.name_is_taken());
-        }
-        let tool = Arc::new(tool);
-        tools.by_name.insert(tool.name.to_string(), tool.clone());
-        tools.ordered.push(tool);
-        Ok(())
-    }
-
-    pub fn get(&self, name: &str) -> Option<Arc<Tool>> {
-        self.0.read().by_name.get(name).cloned()
-    }
-
-    pub fn all(&self) -> Vec<Arc<Tool>> {
-        self.0.read().ordered.clone()
     }
 }
 
@@ -187,50 +161,4 @@ pub struct Listing {
     pub approval: &'static str,
     /// Whether its results may have been written by an outsider.
     pub result_trust: Trust,
-}
-
-impl Engine {
-    /// The error for a name that no tool has. It offers the nearest names, as the model knows them.
-    pub(crate) fn unknown_tool(&self, name: &str, dialect: Option<&Dialect>) -> Error {
-        let tools = self.offered_tools();
-        let may_mean_read_result = name[..name.floor_char_boundary(128)].to_lowercase().contains("result");
-        let known = tools
-            .iter()
-            .filter(|tool| !matches!(tool.work, Work::ReadResult) || may_mean_read_result)
-            .map(|tool| dialect.map_or(&*tool.name, |dialect| dialect.exported_name(&tool.name)));
-        let (message, nearest) = nearest("tool", name, known, 3);
-        Error::new(Code::UnknownTool, message).with_details(json!({ "nearest": nearest }))
-    }
-
-    /// The registered tools, in order.
-    pub fn tools(&self) -> Vec<Listing> {
-        let list = |tool: &Arc<Tool>| Listing {
-            name: tool.name.clone(),
-            description: tool.description.clone(),
-            input_schema: tool.input.schema.document().clone(),
-            output_schema: tool.output.as_ref().map(|output| output.schema.document().clone()),
-            annotations: tool.annotations,
-            approval: match tool.approval {
-                Approval::Never => "never",
-                Approval::Always => "always",
-                Approval::When(_) => "sometimes",
-            },
-            result_trust: tool.result_trust,
-        };
-        self.offered_tools().iter().filter(|tool| !matches!(tool.work, Work::ReadResult)).map(list).collect()
-    }
-
-    /// The tools as they are now, exported for a provider.
-    #[doc(hidden)]
-    pub fn dialect(&self, provider: Provider, strict: bool) -> Result<Dialect> {
-        let tools = self.offered_tools();
-        Dialect::new(provider, strict, &tools.iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
-    }
-
-    /// What a provider would refuse or lose of the tools.
-    #[doc(hidden)]
-    pub fn check(&self, provider: Provider, strict: bool) -> Report {
-        let tools = self.offered_tools();
-        providers::check(provider, strict, &tools.iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
-    }
 }

@@ -1,9 +1,11 @@
 //! A transaction as an app holds it.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::{Delivery, References, Rewound, Summary, live::LiveTransaction};
-use crate::{Engine, Identity, Result, TransactionId};
+use crate::{Engine, Identity, Result, TransactionId, pipeline::Pipeline};
 
 /// How far back a failed step goes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -38,14 +40,14 @@ impl OnFailure {
 pub struct Transaction {
     pub(super) live: LiveTransaction,
     // These apply to the steps that are made through this clone.
-    pub(super) engine: Engine,
+    pub(super) pipeline: Arc<Pipeline>,
     pub(super) references: References,
     pub(super) is_optional: bool,
 }
 
 impl Transaction {
-    pub(crate) fn new(engine: &Engine, live: LiveTransaction) -> Self {
-        Self { engine: engine.clone(), references: live.references, is_optional: false, live }
+    pub(crate) fn new(pipeline: &Arc<Pipeline>, live: LiveTransaction) -> Self {
+        Self { pipeline: pipeline.clone(), references: live.references, is_optional: false, live }
     }
 
     /// Its id.
@@ -66,7 +68,10 @@ impl Transaction {
     /// The same transaction, whose steps have the tools of one of its engine's [views](Engine::view).
     #[must_use]
     pub fn through(&self, view: &Engine) -> Self {
-        Self { engine: Engine(self.engine.0.clone(), view.1.clone()), ..self.clone() }
+        Self {
+            pipeline: Arc::new(Pipeline { tools: view.pipeline.tools.clone(), ..Pipeline::clone(&self.pipeline) }),
+            ..self.clone()
+        }
     }
 
     /// The same transaction, for steps whose arguments are read in another way than it was begun with.

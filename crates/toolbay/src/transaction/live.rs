@@ -12,7 +12,7 @@ use super::{
     lease::{TAKEN_OVER, TransactionLease},
     rewind::Planner,
 };
-use crate::{Code, Error, Id, Identity, Limits, Result, Text, TransactionId, Trust, tools::tool::duration};
+use crate::{Code, Error, Id, Identity, Limits, Result, Text, TransactionId, Trust, clock::duration};
 
 #[derive(Clone)]
 pub(crate) struct LiveTransaction {

@@ -31,7 +31,7 @@ mod step;
 
 use std::{collections::HashMap, sync::Arc};
 
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -45,6 +45,7 @@ pub use scope::{Scope, StoreFuture, UndoHandle};
 
 use crate::{
     Access, Code, Error, Id, Identity, Result, TransactionId,
+    calls::records::Records,
     capped_map::CappedMap,
     engine::{Busy, Services},
     store::Record,
@@ -53,15 +54,13 @@ use live::LiveTransaction;
 
 const CLOSED: &str = "the runtime was closed";
 
-/// Cancels a stored call and tells its listeners. Recovery uses it on the parked step of a transaction that it rolls back.
-pub(crate) type CancelCall = Box<dyn Fn(Id) -> BoxFuture<'static, Result<()>> + Send + Sync>;
-
 /// An engine's transactions, and the handlers for their undos and effects.
 pub(crate) struct Transactions {
     services: Arc<Services>,
     undoer: Arc<dyn Undoer>,
     dispatcher: Option<Arc<dyn Dispatcher>>,
-    cancel_call: CancelCall,
+    /// Recovery cancels the parked step of a transaction that it rolls back.
+    records: Arc<Records>,
     /// A transaction is pinned until it has ended.
     known: Mutex<CappedMap<TransactionId, Arc<live::Shared>>>,
     /// The steps under way, by their calls' ids, for whoever resumes one.
@@ -72,12 +71,12 @@ pub(crate) struct Transactions {
 impl Transactions {
     pub fn new(
         services: Arc<Services>,
+        records: Arc<Records>,
         undoer: Arc<dyn Undoer>,
         dispatcher: Option<Arc<dyn Dispatcher>>,
-        cancel_call: CancelCall,
     ) -> Arc<Self> {
         let (known, steps) = (Mutex::new(CappedMap::new(services.limits.keep_calls, 0)), Mutex::default());
-        Arc::new(Self { services, undoer, dispatcher, cancel_call, known, steps, background: Arc::default() })
+        Arc::new(Self { services, undoer, dispatcher, records, known, steps, background: Arc::default() })
     }
 
     pub async fn begin(

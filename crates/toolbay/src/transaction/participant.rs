@@ -13,8 +13,8 @@ use super::{
     scope::over,
 };
 use crate::{
-    CallResult, Code, Error, Failure, Id, Outcome, Result, Text, TransactionId, calls::live::LiveCall, engine::Busy,
-    results::no_value as notice, store::Entry, tools::tool::duration,
+    CallResult, Code, Error, Failure, Id, Outcome, Result, Text, TransactionId, calls::live::LiveCall, clock::duration,
+    engine::Busy, results::no_value as notice, store::Entry,
 };
 
 /// How long to wait for a handler that should be about to return: it has failed, or the engine is closing.
@@ -77,7 +77,7 @@ impl Transactions {
         let runtime = Handle::try_current().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
         let transaction = LiveTransaction::new(self, call.identity.clone(), OnFailure::Step, References::Ignore);
         let participant = Participant::new(transaction, 1, call.id, Role::LoneCall, runtime);
-        participant.enter(call, input).filter(|_| call.adopt_participant(participant.clone())).ok_or_else(over)
+        participant.enter(call, input).filter(|_| call.begin_own_transaction(participant.clone())).ok_or_else(over)
     }
 }
 

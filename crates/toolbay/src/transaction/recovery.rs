@@ -6,7 +6,7 @@ use super::{Delivery, Recovery, Transactions, changes::RegisteredUndo, lease::Tr
 use crate::{
     Access, Code, Error, Id, Identity, Opaque, Result, TransactionId,
     engine::Busy,
-    store::{Effect, Entry, Sweep, TakenOver, Undelivered},
+    store::{Change, Effect, Entry, Sweep, TakenOver, Undelivered},
 };
 
 impl Transactions {
@@ -88,7 +88,7 @@ impl Transactions {
     }
 
     async fn cancel_parked(&self, call: Id, transaction: TransactionId) -> bool {
-        match (self.cancel_call)(call).await {
+        match self.records.change(call, Change::Cancel).await {
             Err(error) if error.code != Code::NotFound => {
                 let message = format!("Call {call}, a step of {transaction}, could not be cancelled: {error}");
                 self.services.listeners.warn_once("TOOLBAY_STORE", message);

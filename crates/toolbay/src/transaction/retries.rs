@@ -7,10 +7,10 @@ use tokio::time::sleep;
 
 use super::{Delivery, Dispatcher, Transactions, UndoError, changes::RegisteredUndo, lease::TransactionLease};
 use crate::{
+    clock::duration,
     engine::closed,
     mask,
     store::{Effect, Entry, Undo},
-    tools::tool::duration,
 };
 
 /// The pause before each attempt at an undo or a delivery. More attempts are made in the background.

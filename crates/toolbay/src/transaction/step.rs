@@ -18,7 +18,6 @@ use super::{
 };
 use crate::{
     Access, CallOptions, CallRequest, CallResult, Code, Error, Id, Identity, Outcome, Status, Text, Trust,
-    pipeline::guard::aborted,
     results::{self, Policy},
 };
 
@@ -83,7 +82,7 @@ impl Transaction {
             steps.push(step);
         }
         drop(model_turn);
-        let fitted = self.engine.fit_turn(steps.iter().map(|step| step.result.clone()).collect(), &owner).await;
+        let fitted = self.pipeline.fit_turn(steps.iter().map(|step| step.result.clone()).collect(), &owner).await;
         steps.into_iter().zip(fitted).map(|(step, result)| StepResult { result, ..step }).collect()
     }
 
@@ -112,8 +111,8 @@ impl Transaction {
         let participant = Participant::new(self.live.clone(), number, request.id, Role::Step, Handle::current());
         self.live.transactions.steps.lock().insert(request.id, participant.clone());
         options.identity = self.identity_of(&options.identity);
-        let mut trip = self.engine.set_out(&mut request, &mut options);
-        trip.join(participant.clone());
+        let mut guard = self.pipeline.start(&mut request, &mut options);
+        guard.join(participant.clone());
 
         let ((send_result, first_result), (answer, answered)) = (oneshot::channel(), oneshot::channel());
         tokio::spawn(self.clone().supervise(
@@ -121,7 +120,7 @@ impl Transaction {
             first_result,
             answer,
         ));
-        let result = self.engine.travel(trip, &request, &options, (trust == Trust::Untrusted).then_some(trust)).await;
+        let result = self.pipeline.run(guard, &request, &options, (trust == Trust::Untrusted).then_some(trust)).await;
         let _receiver_may_be_gone = send_result.send(result.clone());
         answered.await.unwrap_or_else(|_| self.report(result, number))
     }
@@ -136,7 +135,7 @@ impl Transaction {
         let lock = tokio::select! {
             biased;
             () = interruption.cancelled() => return Err(None),
-            () = aborted(options.signal.as_ref()) => return Err(None),
+            () = options.aborted() => return Err(None),
             lock = self.live.lock() => lock,
         };
         if self.live.lease.is_lost().await {
@@ -172,7 +171,7 @@ impl Transaction {
 
     async fn refuse(&self, mut request: CallRequest, mut options: CallOptions, why: Outcome) -> StepResult {
         options.identity = self.identity_of(&options.identity);
-        let result = self.engine.set_out(&mut request, &mut options).end(why).await;
+        let result = self.pipeline.end(self.pipeline.start(&mut request, &mut options), why).await;
         let number = self.live.state().next_step();
         self.report(result, number)
     }
@@ -202,7 +201,7 @@ impl Transaction {
             let _receiver_may_be_gone = answer.take()?.send(self.report(result, participant.step));
             self.final_result(participant.call).await
         };
-        let mut cancelling = pin!(self.engine.cancel(participant.call, &Access::Operator).fuse());
+        let mut cancelling = pin!(self.pipeline.calls.cancel(participant.call, &Access::Operator).fuse());
         let interrupted = async {
             step.interruption.cancelled().await;
             // If the store can't record the cancellation, stop waiting: the rollback below keeps the step from starting.
@@ -229,7 +228,7 @@ impl Transaction {
                 return;
             }
             self.note_failure(participant.step, &step.tool, None);
-            let _may_be_over = self.engine.cancel(participant.call, &Access::Operator).await;
+            let _may_be_over = self.pipeline.calls.cancel(participant.call, &Access::Operator).await;
             return if is_undone {
                 participant.rolled_back.cancelled().await
             } else {
@@ -259,7 +258,7 @@ impl Transaction {
     /// `None` if the result can't be found out.
     async fn final_result(&self, id: Id) -> Option<Arc<CallResult>> {
         loop {
-            match self.engine.wait(id, &Access::Operator).await {
+            match self.pipeline.calls.wait(id, &Access::Operator).await {
                 Err(error) if error.code == Code::StoreUnavailable => {
                     self.live
                         .transactions
@@ -283,7 +282,7 @@ impl Transaction {
     async fn is_parked(&self) -> bool {
         let Some(id) = self.live.state().parked else { return false };
         // Its supervisor may not know yet that it has been decided.
-        self.engine.get(id, &Access::Operator).await.is_ok_and(|result| result.status == Status::Pending)
+        self.pipeline.calls.get(id, &Access::Operator).await.is_ok_and(|result| result.status == Status::Pending)
     }
 
     /// Notes a failure, rewinds as far as that calls for, and tells the model so.
@@ -326,7 +325,7 @@ impl Transaction {
     }
 
     fn with_note(&self, result: &CallResult, note: &str) -> Arc<CallResult> {
-        let policy = self.engine.known_tool(&result.name).map_or(self.engine.0.policy, |tool| tool.policy);
+        let policy = self.pipeline.tools.policy(&result.name);
         let room = Policy { inline_bytes: policy.inline_bytes.saturating_sub(note.len() + 1), ..policy };
         let content = results::fit(results::unmarked(&result.content, result.trust), result.trust, &room);
         Arc::new(CallResult { content: format!("{content}\n{note}").into(), ..result.clone() })

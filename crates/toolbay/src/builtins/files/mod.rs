@@ -111,7 +111,7 @@ impl Files {
                     quoted(tenant),
                     folder.path.display()
                 );
-                self.warned.call_once(|| run.engine().0.listeners.warn("TOOLBAY_FILES", warning));
+                self.warned.call_once(|| run.services().listeners.warn("TOOLBAY_FILES", warning));
             }
             if folder.left_behind(&file) {
                 let message = format!("The app has to choose whether tenants share {shown}. {HOW_TO_CHOOSE}");

@@ -2,5 +2,6 @@
 
 pub(crate) mod fast_path;
 pub(crate) mod prepared;
-pub(crate) mod resume;
-pub(crate) mod turn;
+mod resolve;
+mod resume;
+mod turn;

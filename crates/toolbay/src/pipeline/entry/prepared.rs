@@ -1,22 +1,26 @@
 //! A call in two halves, for frameworks that ask whether it needs approval before they ask for it to be run.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CallResult, Repair,
-    approval::Then,
-    calls::live::Arrival,
-    engine::{CallOptions, CallRequest, Engine},
+    CallResult, Outcome, Repair,
+    calls::live::{LiveCall, ValidatedInput},
     hooks::Proposal,
-    pipeline::{gate::Gate, guard::Trip, validate::Reading},
+    pipeline::{
+        CallOptions, CallRequest, Checked, Pipeline,
+        approval::IfApproved,
+        catch_panic,
+        guard::CallGuard,
+        validate::{Validation, validate},
+    },
 };
 
-/// Leave to run a call that has been validated, has passed the hooks and needs no approval. It holds nothing open.
+/// A call that is valid, has passed the hooks and needs no approval. It is plain data, and may be dropped.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Pass {
+pub struct PreparedCall {
     #[serde(flatten)]
     call: Proposal,
     call_id: Option<String>,
@@ -25,62 +29,52 @@ pub struct Pass {
 
 /// How the first half of a call ended.
 #[derive(Debug)]
-pub enum Admission {
-    /// It may [proceed](Engine::proceed).
-    Passed(Pass),
-    /// It was refused, or is gated and stands like this.
-    Stands(Arc<CallResult>),
+pub enum Preparation {
+    /// It may be [run](Pipeline::run_prepared).
+    Ready(PreparedCall),
+    /// It was refused, or is gated. This is its current result.
+    Answered(Arc<CallResult>),
 }
 
-impl Engine {
-    /// Takes a call through the gate, and never starts it.
-    #[doc(hidden)]
-    pub async fn screen(&self, mut request: CallRequest, mut options: CallOptions) -> Admission {
-        let mut trip = self.set_out(&mut request, &mut options);
-        Admission::Stands(match self.reach_gate(&mut trip, &request, &options, None).await {
-            Ok((tool, input, Gate::Open)) => {
-                let call = trip.call.proposal(Arrival::new(input, tool.annotations, trip.trust));
-                let pass = Pass { call, call_id: trip.call.call_id.clone(), repairs: trip.repairs.clone() };
-                trip.leave();
-                return Admission::Passed(pass);
+impl Pipeline {
+    /// Takes a call through the stages up to approval, and never starts its tool.
+    pub async fn prepare(self: &Arc<Self>, mut request: CallRequest, mut options: CallOptions) -> Preparation {
+        let mut guard = self.start(&mut request, &mut options);
+        Preparation::Answered(match catch_panic(self.check(&mut guard, &request, &options, None)).await {
+            Err(refusal) => self.end(guard, refusal).await,
+            Ok(Checked { gated: Some(gated), .. }) => self.hold(guard, gated, &options, IfApproved::Wait).await,
+            Ok(Checked { gated: None, tool, input }) => {
+                let call = guard.call().proposal(ValidatedInput::new(input, tool.annotations, guard.trust));
+                let (call_id, repairs) = (guard.call().call_id.clone(), guard.remarks.repairs.clone());
+                guard.release();
+                return Preparation::Ready(PreparedCall { call, call_id, repairs });
             }
-            Ok((_, _, Gate::Closed(gated))) => self.hold(trip, gated, &options, Then::Stand).await,
-            Err(refusal) => trip.end(refusal).await,
         })
     }
 
-    /// Runs a call that has passed, under the identity that made it.
-    #[doc(hidden)]
-    pub async fn proceed(&self, pass: Pass, options: CallOptions) -> Arc<CallResult> {
-        let result = self.run_passed(pass, &options).await;
+    /// Runs a prepared call, under the identity that made it.
+    pub async fn run_prepared(self: &Arc<Self>, prepared: PreparedCall, options: CallOptions) -> Arc<CallResult> {
+        let PreparedCall { call: shown, call_id, repairs } = prepared;
+        let call = LiveCall::announced(shown.clone(), call_id, &self.services);
+        let mut guard = CallGuard::new(self, call, self.tools.offered(&shown.name), &options);
+        (guard.trust, guard.remarks.repairs) = (shown.trust, repairs);
+        let checks = async {
+            self.services.shutdown.check_open()?;
+            let tool = guard.tool().cloned().ok_or_else(|| self.tools.unknown(&shown.name, None))?;
+            if let Some(place) = &options.place {
+                guard.race(place.wait(&tool)).await?;
+            }
+            guard.set_deadline(Instant::now());
+            // A schema library hands the tool what it parsed, so it is asked again.
+            let again = validate(&tool, &shown.input, Validation::default(), &self.services.limits, &options.locals);
+            let arguments = guard.race(again).await?.arguments;
+            Ok::<_, Outcome>((tool, guard.accept(arguments)))
+        };
+        let result = match checks.await {
+            Ok((tool, input)) => self.execute(guard, tool, input).await,
+            Err(refusal) => self.end(guard, refusal).await,
+        };
         options.release_place();
         result
-    }
-
-    async fn run_passed(&self, pass: Pass, options: &CallOptions) -> Arc<CallResult> {
-        let Proposal { id, name, input, annotations, trust, identity, .. } = pass.call;
-        let call = self.live_call(id, pass.call_id, name.clone(), identity);
-        call.state().arrival = Some(Arrival::new(input.clone(), annotations, trust));
-        let tool = self.offered_tool(&name);
-        let mut trip = Trip::new(self, call, tool.clone(), options);
-        (trip.trust, trip.repairs) = (trust, pass.repairs);
-        let tool = match self.0.shutdown.check_open().and(tool.ok_or_else(|| self.unknown_tool(&name, None))) {
-            Ok(tool) => tool,
-            Err(refusal) => return trip.end(refusal.into()).await,
-        };
-        if let Some(place) = &options.place
-            && let Err(refusal) = trip.step(async { Ok(place.wait(&tool).await?) }).await
-        {
-            return trip.end(refusal).await;
-        }
-        trip.restart_clock();
-        // A schema library hands the tool what it parsed, so it is asked again.
-        match trip.step(self.validate(&tool, &input, Reading::default(), &options.locals)).await {
-            Ok(validated) => {
-                let input = trip.accept(validated.arguments);
-                self.execute(trip, tool, input).await
-            }
-            Err(refusal) => trip.end(refusal).await,
-        }
     }
 }

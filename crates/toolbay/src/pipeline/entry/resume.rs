@@ -1,18 +1,17 @@
-//! Starting an approved call at most once, and giving its result to everyone who asks.
+//! An approved call's way back into the pipeline. It starts at most once, and everyone who asks gets its result.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use crate::{
     Access, CallResult, Code, Error, Id, Outcome, Result,
-    approval::{Reservation, edit::edit_note, is_aborted},
+    approval::edit::edit_note,
     calls::{
-        claim::Lease,
-        live::{Arrival, Fate},
-        watch::{Found, Patience},
+        Found,
+        claim::Claim,
+        live::{Completion, LiveCall},
     },
-    engine::{Busy, CallOptions, Engine, Place},
-    hooks::Proposal,
-    pipeline::guard::{Trip, aborted},
+    engine::Busy,
+    pipeline::{CallOptions, Pipeline, guard::CallGuard, queue::Place},
     store::{Record, Stage},
 };
 
@@ -23,11 +22,14 @@ enum Race {
     Lost(Box<Record>),
 }
 
-impl Engine {
-    /// Runs an approved call under the identity that made it. Every other resumer, in any process, gets the same
-    /// result. A call that is undecided or over comes back as it is.
-    pub async fn resume(&self, id: Id, access: &Access, options: CallOptions) -> Result<Arc<CallResult>> {
-        let _busy = Busy::new(&self.0.services);
+impl Pipeline {
+    pub(crate) async fn resume(
+        self: &Arc<Self>,
+        id: Id,
+        access: &Access,
+        options: CallOptions,
+    ) -> Result<Arc<CallResult>> {
+        let _busy = Busy::new(&self.services);
         let Some(place) = &options.place else { return self.resume_now(id, access, &options).await };
         let result = self.resume_in_order(id, access, place, &options).await;
         place.release();
@@ -35,140 +37,140 @@ impl Engine {
     }
 
     async fn resume_in_order(
-        &self,
+        self: &Arc<Self>,
         id: Id,
         access: &Access,
         place: &Place,
         options: &CallOptions,
     ) -> Result<Arc<CallResult>> {
         let is_repeat = place.repeats().resumes_again(id);
-        let found = self.find(id, access).await?;
-        let (owner, tool) = match &found {
-            Found::Live(call) => (&call.identity, None),
-            Found::Stored(record) => {
-                (&record.call.identity, self.tool_of(record).filter(|_| matches!(record.stage, Stage::Approved)))
-            }
-        };
-        let may_run = match (tool, &found) {
-            (Some(tool), _) => tokio::select! {
-                may_start = self.0.held_back.wait(id, place, &tool) => may_start,
-                () = aborted(options.signal.as_ref()) => false,
-                () = self.0.shutdown.halted.cancelled() => false,
+        let found = self.calls.find(id, access).await?;
+        let may_run = match &found {
+            Found::Live(_) => true,
+            Found::Stored(record) => match (&record.stage, self.approvals.tool_of(record, &self.tools)) {
+                // A yes may come at any moment, and the call must not then run ahead of its place.
+                (Stage::Pending, _) => false,
+                (Stage::Approved, Some(tool)) => tokio::select! {
+                    may_start = self.calls.records.held_back.wait(id, place, &tool) => may_start,
+                    () = self.given_up(options) => false,
+                },
+                _ => true,
             },
-            // A yes may come at any moment, and the call must not then run ahead of its place.
-            (None, Found::Stored(record)) => !matches!(record.stage, Stage::Pending),
-            (None, Found::Live(_)) => true,
         };
-        // A call that can't run yet keeps its yes.
-        let result = if may_run { self.resume_now(id, access, options).await? } else { self.standing(&found).await };
-        Ok(if is_repeat { self.answer_repeat(&result, owner).await } else { result })
+        // A call that can't run yet stays approved.
+        let result =
+            if may_run { self.resume_now(id, access, options).await? } else { self.calls.result(&found).await };
+        Ok(if is_repeat { self.answer_repeat(&result, found.identity()).await } else { result })
     }
 
-    async fn resume_now(&self, id: Id, access: &Access, options: &CallOptions) -> Result<Arc<CallResult>> {
-        self.0.shutdown.check_open()?;
-        let mut found = self.find(id, access).await?;
+    async fn resume_now(self: &Arc<Self>, id: Id, access: &Access, options: &CallOptions) -> Result<Arc<CallResult>> {
+        self.services.shutdown.check_open()?;
+        let mut found = self.calls.find(id, access).await?;
         if let Found::Live(call) = &found {
             tokio::select! {
-                () = call.until(|state| (state.fate.is_some() || state.in_background).then_some(())) => {}
-                () = aborted(options.signal.as_ref()) => {}
+                () = call.until(|state| (state.completion().is_some() || state.is_in_background()).then_some(())) => {}
+                () = options.aborted() => {}
             }
             // It may have been on its way to the store.
-            if call.state().fate.as_ref().is_some_and(|fate| matches!(fate, Fate::Stored)) {
-                found = self.find(id, access).await?;
+            if matches!(call.state().completion(), Some(Completion::Stored)) {
+                found = self.calls.find(id, access).await?;
             }
         }
         match found {
             Found::Stored(record) => self.advance(*record, options).await,
-            Found::Live(call) => Ok(self.interim(&call).await),
+            Found::Live(_) => Ok(self.calls.result(&found).await),
         }
     }
 
-    /// Runs the call if it is approved and the claim is won, waits if someone else is running it, and otherwise
-    /// says how it stands.
-    pub(crate) async fn advance(&self, mut record: Record, options: &CallOptions) -> Result<Arc<CallResult>> {
+    /// Runs the call if it is approved and the claim is won, waits if someone else is running it, and otherwise gives
+    /// its current result.
+    pub(crate) async fn advance(
+        self: &Arc<Self>,
+        mut record: Record,
+        options: &CallOptions,
+    ) -> Result<Arc<CallResult>> {
         loop {
             record = match record.stage {
-                _ if self.has_given_up(options) => return Ok(self.result_of(&record)),
+                _ if self.has_given_up(options) => return Ok(self.results.for_record(&record)),
                 Stage::Approved => match self.claim_and_run(&record, options).await? {
                     Race::Won(result) => return Ok(result),
                     Race::Lost(record) => *record,
                 },
                 Stage::Running { interim: None, .. } => return self.follow(record.id(), options).await,
-                _ => return Ok(self.result_of(&record)),
+                _ => return Ok(self.results.for_record(&record)),
             };
         }
     }
 
-    /// Waits for what the claimant's own caller gets.
+    /// Waits for the result that the claim's winner gets.
     async fn follow(&self, id: Id, options: &CallOptions) -> Result<Arc<CallResult>> {
-        let mut patience = Patience::new(self, id);
+        let mut poller = self.calls.records.poller(id);
         loop {
-            let record = self.stored(id).await?;
+            let record = self.calls.records.load(id).await?;
             if self.has_given_up(options) || !matches!(record.stage, Stage::Running { interim: None, .. }) {
-                return Ok(self.result_of(&record));
+                return Ok(self.results.for_record(&record));
             }
-            let local_result = async {
-                let running_here = self.0.registry.get(id)?;
-                running_here.until(|state| state.fate.clone()).await.result()
-            };
             tokio::select! {
                 biased;
-                Some(result) = local_result => return Ok(result),
-                () = patience.pause(&record) => {}
-                () = aborted(options.signal.as_ref()) => {}
-                () = self.0.shutdown.halted.cancelled() => {}
+                Some(result) = self.calls.completion(id) => return Ok(result),
+                () = poller.pause(&record) => {}
+                () = self.given_up(options) => {}
             }
         }
     }
 
     fn has_given_up(&self, options: &CallOptions) -> bool {
-        self.0.shutdown.halted.is_cancelled() || is_aborted(options)
+        self.services.shutdown.halted.is_cancelled() || options.is_aborted()
     }
 
-    async fn claim_and_run(&self, record: &Record, options: &CallOptions) -> Result<Race> {
-        let Proposal { id, name, input, annotations, identity, held_for, .. } = record.call.clone();
-        let tool = self.tool_of(record).ok_or_else(|| {
+    async fn given_up(&self, options: &CallOptions) {
+        self.services.shutdown.halted.run_until_cancelled(options.aborted()).await;
+    }
+
+    async fn claim_and_run(self: &Arc<Self>, record: &Record, options: &CallOptions) -> Result<Race> {
+        let (id, name) = (record.id(), &record.call.name);
+        let tool = self.approvals.tool_of(record, &self.tools).ok_or_else(|| {
             let message = format!(
                 "Call {id} is approved, but this runtime has no tool named {name:?}. Resume it in one that has."
             );
             Error::new(Code::UnknownTool, message)
         })?;
-        let participant = self.0.transactions.participant_of(record)?;
-        let trust = record.call.trust.max(self.stored_trust(&identity).await?);
-        let call = self.live_call(id, record.call_id.clone(), name, identity);
-        let claim = Id::random();
-        let claiming = Reservation::begin(self, claim);
-        let (record, lease) = Lease::claim(self, &call, claim).await?;
-        let Some(lease) = lease else { return Ok(Race::Lost(Box::new(record))) };
-        let writer = lease.writer();
+        let step = self.transactions.participant_of(record)?;
+        let trust = record.call.trust.max(self.calls.trust.stored(&record.call.identity).await?);
+        let call = LiveCall::announced(record.call.clone(), record.call_id.clone(), &self.services);
+
+        self.transactions.start_recovery();
+        let claim_id = Id::random();
+        let claiming = self.calls.claiming.try_lock(claim_id);
+        let (record, claim) = Claim::take(&self.calls, &call, claim_id).await?;
+        let Some(claim) = claim else { return Ok(Race::Lost(Box::new(record))) };
         options.on_claim.inspect(|on_claim| on_claim(&options.locals));
 
-        call.state().arrival = Some(Arrival { input, annotations, trust: record.call.trust, held_for });
-        let mut trip = Trip::new(self, call, Some(tool.clone()), options);
-        if let Some(participant) = participant {
-            trip.join(participant);
-        }
+        let writer = claim.writer();
+        let mut guard = CallGuard::new(self, call, Some(tool.clone()), options);
+        guard.resume(claim, &record, trust);
+        step.into_iter().for_each(|step| guard.join(step));
         drop(claiming);
-        self.0.registry.bell(id).notify_waiters();
-        if self.0.shutdown.halted.is_cancelled() {
-            trip.call.interrupt(Outcome::Cancelled);
+        self.calls.records.notify(id);
+        if self.services.shutdown.halted.is_cancelled() {
+            guard.call().interrupt(Outcome::Cancelled);
         }
-        (trip.lease, trip.trust, trip.repairs) = (Some(lease), trust, record.repairs.clone());
-        trip.decision = record.decision.clone().map(Box::new);
-        trip.restart_clock();
+
+        guard.set_deadline(Instant::now());
         let last_checks = async {
-            let arguments = self.approved_input(&tool, &record, options).await?;
+            let arguments = self.approvals.approved_input(&tool, &record, self.repair, options).await?;
             writer.confirm().await?;
-            Ok(arguments)
+            Ok::<_, Outcome>(arguments)
         };
-        let checked = trip.step(last_checks).await;
-        trip.notes.extend(edit_note(&record, checked.as_ref().map_or(record.input(), |arguments| &arguments.json)));
+        let checked = guard.race(last_checks).await;
+        let input = checked.as_ref().map_or(record.input(), |arguments| &arguments.json);
+        guard.remarks.notes.extend(edit_note(&record, input));
         Ok(Race::Won(match checked {
             Ok(arguments) => {
-                let input = trip.accept(arguments);
-                self.execute(trip, tool, input).await
+                let input = guard.accept(arguments);
+                self.execute(guard, tool, input).await
             }
-            Err(refusal) => trip.end(refusal).await,
+            Err(refusal) => self.end(guard, refusal).await,
         }))
     }
 }

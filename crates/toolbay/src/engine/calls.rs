@@ -1,0 +1,107 @@
+//! The engine's methods for calls and approvals. The work is in `pipeline/`, `calls/` and `approval/`.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{AccessRequest, CallOptions, CallRequest, Engine, Events, Proposal};
+use crate::{Access, CallResult, Id, Identity, Opaque, Result, Text, Trust};
+
+impl Engine {
+    /// Takes a call to its result, or as far as it can go for now: `pending` or `running`.
+    /// Nothing that a model or a tool does makes it fail. Dropping the future cancels the call.
+    pub async fn call(&self, mut request: CallRequest, mut options: CallOptions) -> Arc<CallResult> {
+        let guard = self.pipeline.start(&mut request, &mut options);
+        self.pipeline.run(guard, &request, &options, None).await
+    }
+
+    /// Runs calls of one identity in order: one at a time, but neighbours that are read-only or `parallel` side by
+    /// side. They don't taint each other, and together they inline no more than `results.turnBytes`.
+    pub async fn call_turn(&self, calls: Vec<(CallRequest, CallOptions)>) -> Vec<Arc<CallResult>> {
+        self.pipeline.call_turn(calls).await
+    }
+
+    /// Runs an approved call under the identity that made it. Every other resumer, in any process, gets the same
+    /// result. A call that is undecided or over comes back as it is.
+    pub async fn resume(&self, id: Id, access: &Access, options: CallOptions) -> Result<Arc<CallResult>> {
+        self.pipeline.resume(id, access, options).await
+    }
+
+    /// A call's current result, which may be `pending` or `running`.
+    pub async fn get(&self, id: Id, access: &Access) -> Result<Arc<CallResult>> {
+        self.pipeline.calls.get(id, access).await
+    }
+
+    /// A call's final result, whichever process brings it about. Fails with `closed` if the engine closes first.
+    pub async fn wait(&self, id: Id, access: &Access) -> Result<Arc<CallResult>> {
+        self.pipeline.calls.wait(id, access).await
+    }
+
+    /// Cancels a call, and gives its result. One that another process runs stays `running` until that one finds out.
+    pub async fn cancel(&self, id: Id, access: &Access) -> Result<Arc<CallResult>> {
+        self.pipeline.calls.cancel(id, access).await
+    }
+
+    /// A call's events, from the first.
+    pub fn events(&self, id: Id, access: Access) -> Events {
+        Events::new(self.pipeline.calls.clone(), self.pipeline.tools.clone(), id, access)
+    }
+
+    /// The calls that wait for a decision, oldest first.
+    pub async fn approvals(&self, access: &Access) -> Result<Vec<Proposal>> {
+        self.pipeline.approvals.list(access).await
+    }
+
+    /// Records a yes, once. An `edit` that is invalid or that `onToolCall` denies is refused, and the call stays
+    /// undecided. If this engine lacks the tool or the hook, the one that runs the call checks the edit.
+    pub async fn approve(
+        &self,
+        id: Id,
+        access: &Access,
+        by: Option<String>,
+        edit: Option<Text>,
+        locals: &Opaque,
+    ) -> Result<Arc<CallResult>> {
+        self.pipeline.approvals.approve(id, access, by, edit, &self.pipeline.tools, locals).await
+    }
+
+    /// Records a no, once. The reason reaches the model.
+    pub async fn deny(
+        &self,
+        id: Id,
+        access: &Access,
+        by: Option<String>,
+        reason: Option<String>,
+    ) -> Result<Arc<CallResult>> {
+        self.pipeline.approvals.deny(id, access, by, reason).await
+    }
+
+    /// Marks a session (else a run, else a user) as having read untrusted content that came by another way than a tool.
+    pub async fn distrust(&self, identity: &Identity) -> Result<()> {
+        self.pipeline.calls.trust.mark_if_untrusted(Trust::Untrusted, identity).await
+    }
+
+    /// The bytes of a stored result, by its URL or id.
+    pub async fn read_artifact(&self, url: &str, access: &Access) -> Result<Bytes> {
+        let access = match access {
+            // A stored result belongs to a session, and not to one run of it.
+            Access::Matching(owner) => &Access::Matching(Identity { run_id: None, ..owner.clone() }),
+            other => other,
+        };
+        self.pipeline.results.storage.read(url, access).await
+    }
+
+    /// What a host's access options reach.
+    #[doc(hidden)]
+    pub fn access(&self, request: AccessRequest) -> Result<Access> {
+        request.resolve(self.pipeline.require_tenant)
+    }
+
+    /// Waits for the undos of a failed call. They run once its tool has stopped, which may be after its result.
+    #[doc(hidden)]
+    pub async fn undone(&self, id: Id) {
+        if let Some(undone) = self.pipeline.calls.registry.get(id).and_then(|call| call.undone()) {
+            self.pipeline.transactions.stopped().run_until_cancelled(undone.cancelled()).await;
+        }
+    }
+}

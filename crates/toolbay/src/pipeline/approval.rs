@@ -1,0 +1,71 @@
+//! The stage that holds a gated call until it is approved. [`Approvals`](crate::approval::Approvals) records it and gets
+//! the decision; this says what its caller is given.
+
+use std::sync::Arc;
+
+use super::{CallOptions, Pipeline, gate::Gated, guard::CallGuard};
+use crate::{CallResult, Identity, engine::Busy, results::no_value};
+
+/// What to do with a gated call that is approved at once, or was before.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfApproved {
+    Run,
+    /// Answer `pending`, and leave it to be resumed.
+    Wait,
+}
+
+impl Pipeline {
+    /// Records a gated call, or joins it to the one that it repeats, and takes that as far as it can go.
+    pub(super) async fn hold(
+        self: &Arc<Self>,
+        guard: Box<CallGuard>,
+        gated: Gated,
+        options: &CallOptions,
+        if_approved: IfApproved,
+    ) -> Arc<CallResult> {
+        let _busy = Busy::new(&self.services);
+        self.transactions.start_recovery();
+        let held = match self.approvals.record(&guard, gated, options).await {
+            Ok(held) => held,
+            Err(refusal) => return self.end(guard, refusal).await,
+        };
+        let call = guard.call().clone();
+        let is_cancelled = guard.check_live().is_err() && !self.services.shutdown.halted.is_cancelled();
+        guard.release();
+
+        let (record, is_repeat) = (&held.record, held.is_repeat);
+        let may_be_owed = record.result_owed || record.stage.is_waiting();
+        let if_started = (is_repeat && !record.stage.is_waiting()).then(|| self.results.for_record(record));
+        let result = async {
+            let record = self.approvals.ask_or_park(held, is_cancelled, &self.tools, options).await?;
+            if if_approved == IfApproved::Wait || is_repeat && is_cancelled {
+                return Ok(self.results.for_record(&record));
+            }
+            self.advance(record, options).await
+        };
+        // If the store fails now, the model must not be told that a call which has started was not run.
+        let result = result.await.unwrap_or_else(|error| {
+            let not_run = || self.results.call_context(&call, None, false, &options.locals).failure(error.into());
+            if_started.unwrap_or_else(|| Arc::new(not_run()))
+        });
+        if !is_repeat || result.id == call.id {
+            return result;
+        }
+        if may_be_owed && !is_cancelled {
+            self.calls.records.mark_delivered([(result.id, result.status)]).await;
+        }
+        // The provider expects an answer under the repeat's own id.
+        let answer = CallResult { call_id: call.call_id.clone(), ..CallResult::clone(&result) };
+        self.answer_repeat(&answer, &call.identity).await
+    }
+
+    /// The original's result, with a note that the repeat ran nothing.
+    pub(super) async fn answer_repeat(&self, result: &CallResult, owner: &Identity) -> Arc<CallResult> {
+        self.with_note(result, owner, &no_value::repeat(result.status)).await
+    }
+
+    /// Whether a call to this tool could be parked, if its caller adds no hook.
+    pub fn may_park(&self, name: &str) -> bool {
+        self.tools.offered(name).is_some_and(|tool| self.gates.apply_without_caller(&tool))
+    }
+}

@@ -1,0 +1,67 @@
+//! The stage that checks a tool's value against its output schema.
+
+use super::result::ResultContext;
+use crate::{
+    Body, Code, Error, Failure, Outcome, Output,
+    calls::{
+        event_log::event_data,
+        live::{LiveCall, State},
+    },
+    schema::describe_issues,
+};
+
+/// Gives the value as a schema library parsed it, or why it is refused.
+pub(super) async fn check(context: &ResultContext<'_>, output: Output) -> Outcome {
+    let Some(contract) = context.tool.and_then(|tool| tool.output.as_ref()) else { return Outcome::Ok(output) };
+    if let Some(Err(mut error)) = output.body.json().map(|json| contract.schema.check_pattern_cost(json)) {
+        error.message.insert_str(0, "The tool ran, but its result can't be checked. ");
+        return error.into();
+    }
+    let validated = match (&contract.validator, &output.body) {
+        (Some(validator), _) => match context.within_time_limit(validator.validate(output, context.locals)).await {
+            Ok(validated) => validated,
+            Err(cause) => return cause,
+        },
+        (None, Body::Oversized) => {
+            let what = "The result is too large to check against the output schema";
+            return Error::limit(what, "limits.resultBytes", context.results.services.limits.result_bytes).into();
+        }
+        (None, body) => {
+            let issues = contract.schema.check(body.json().map_or("null", |json| json));
+            Ok(if issues.is_empty() { Ok(output) } else { Err(issues) })
+        }
+    };
+    match validated {
+        Ok(Ok(output)) => Outcome::Ok(output),
+        Ok(Err(issues)) => {
+            let message =
+                format!("The tool ran, but its result doesn't fit its output schema:\n{}", describe_issues(&issues));
+            Error::new(Code::InvalidOutput, message).into()
+        }
+        Err(failure) => Outcome::Error(Failure { code: Code::InvalidOutput, ..failure }),
+    }
+}
+
+/// Has a schema library parse each partial result before its event is published, since the library may strip keys.
+/// Goes on until the call is over and none is left, or `enough` holds.
+pub(super) async fn check_partial_results(context: &ResultContext<'_>, call: &LiveCall, enough: fn(&State) -> bool) {
+    let next = |state: &mut State| {
+        if enough(state) {
+            return Some(None);
+        }
+        let output = state.events.take_unchecked();
+        (output.is_some() || call.is_over()).then_some(output)
+    };
+    while let Some(output) = call.until(next).await {
+        tokio::select! {
+            biased;
+            () = call.until(|state| (!state.events.has_queued()).then_some(())) => {}
+            outcome = check(context, output) => match outcome {
+                Outcome::Ok(parsed) => call.publish_checked(Some(event_data(&parsed))),
+                Outcome::Error(_) => call.publish_checked(None),
+                // The library is out of time, and isn't waited for again for each of the rest.
+                _ => call.publish_unchecked(),
+            },
+        }
+    }
+}
