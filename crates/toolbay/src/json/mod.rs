@@ -2,8 +2,10 @@
 
 mod compare;
 pub(crate) mod differences;
+pub(crate) mod escaped;
 pub(crate) mod number;
 mod parse;
+pub(crate) mod scanner;
 mod write;
 
 use std::borrow::Cow;

@@ -1,7 +1,7 @@
 //! Text that goes to the model without anything being stored.
 
-use super::{Policy, escaped, mark, notice};
-use crate::{Body, Output, Text, Trust};
+use super::{Policy, mark, notice};
+use crate::{Body, Output, Text, Trust, json::escaped};
 
 /// However low the cap, this much of a text gets through.
 pub(super) const LEAST_ROOM: usize = 64;

@@ -3,7 +3,6 @@
 //! A small result is inlined, with no I/O ([`present_inline`]). A larger one goes on the [`ResultStorage`], and the model gets a
 //! summary and an id with which `read_result` pages through the rest.
 
-mod escaped;
 mod inline;
 mod mark;
 pub(crate) mod no_value;
@@ -12,7 +11,6 @@ mod outline;
 mod page;
 mod path;
 mod policy;
-mod scan;
 mod storage;
 mod summary;
 mod sweep;

@@ -1,8 +1,8 @@
 //! The first few parts of each level of a JSON value, with counts for the rest.
 
-use super::{
+use crate::json::{
     escaped,
-    scan::{Kind, Scanner},
+    scanner::{Kind, Scanner},
 };
 
 /// How much of a value is shown.

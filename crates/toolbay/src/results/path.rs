@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use super::{
-    escaped,
-    outline::counted,
-    scan::{Kind, Scanner},
+use super::outline::counted;
+use crate::{
+    Code, Error, Result, Trust,
+    json::{
+        escaped,
+        scanner::{Kind, Scanner},
+    },
 };
-use crate::{Code, Error, Result, Trust};
 
 const KEYS_LISTED: usize = 20;
 

@@ -1,10 +1,10 @@
 //! What can be said of a result in little room.
 
 use super::{
-    escaped::{self, LONGEST_ESCAPE},
     inline,
     outline::{Outline, counted},
 };
+use crate::json::escaped::{self, LONGEST_ESCAPE};
 
 pub struct Summary<'a> {
     /// As in `an array of 5000 items`. It holds none of the result's own text.

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 
-use super::{escaped, off_thread, path};
+use super::{off_thread, path};
 use crate::{
     Access, Code, Error, Id, Identity, Result, Trust,
     artifacts::{self, Artifact},
     capped_map::CappedMap,
+    json::escaped,
 };
 
 const VIEWS_KEPT: usize = 128;

@@ -3,7 +3,7 @@
 //! It never judges. What is already in the tool's shape, and what fits neither, is left for the validator.
 
 mod branch;
-mod retell;
+mod issues;
 
 use std::{borrow::Cow, collections::HashMap, mem};
 

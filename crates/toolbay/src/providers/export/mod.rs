@@ -1,9 +1,9 @@
 //! Rewrites one schema for one provider, as little as it can.
 //!
 //! `source` first reads the schema into one dialect, and `root` makes its top an object. A provider that knows all of
-//! JSON Schema then needs only a `touch_up`. For the others, `lower` builds the schema anew from the keywords they know.
+//! JSON Schema then needs only a `adjust`. For the others, `lower` builds the schema anew from the keywords they know.
 
-mod allowance;
+mod adjust;
 mod arrays;
 mod changes;
 mod descriptions;
@@ -15,22 +15,22 @@ mod merge;
 mod objects;
 mod root;
 mod source;
+mod strict_limits;
 mod targets;
-mod touch_up;
 mod typed;
 
 use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
+use self::{changes::Log, lower::Lowering, root::Root, source::Source};
 pub(super) use self::{
-    allowance::Allowance,
     changes::{Change, Effect, Refusal},
     descriptions::undescribed,
     grammar::Grammar,
     keywords::constrains,
+    strict_limits::Allowance,
 };
-use self::{changes::Log, lower::Lowering, root::Root, source::Source};
 use super::{decode::Decoder, shape::Shape};
 
 type Keywords = Map<String, Value>;
@@ -58,9 +58,9 @@ pub(super) fn export(grammar: Grammar, original: &Value) -> Result<Export, Refus
         let lowered = Lowering::run(&mut source, &root, grammar, &stand_ins, &mut log)?;
         (lowered.body, lowered.definitions, lowered.decoder)
     } else {
-        let (body, definitions) = touch_up::run(&source, &root, grammar, &mut log);
+        let (body, definitions) = adjust::run(&source, &root, grammar, &mut log);
         if log.is_empty() && root.is_original {
-            if touch_up::is_clean(original, grammar) {
+            if adjust::is_clean(original, grammar) {
                 return Ok(Export { schema: original.clone(), decoder: None, changes: Vec::new() });
             }
             log.begin(None);
