@@ -1,8 +1,8 @@
 //! From a document to its shapes. A keyword that makes no sense is skipped: refusing it is the validator's job.
 
-use std::{collections::HashMap, ptr, sync::Arc};
+use std::{collections::HashMap, ptr};
 
-use jsonschema::{Draft, Registry, Uri, uri};
+use jsonschema::Draft;
 use serde_json::Value;
 
 use super::{
@@ -10,6 +10,7 @@ use super::{
     document::Survey,
     link::link,
     marks,
+    references::{Base, References},
     revive::Kind,
     shape::{
         ArrayShape, Bound, Contains, Measure, ObjectShape, Others, Part, Rule, Shape, ShapeId, Shapes, Union, Values,
@@ -19,21 +20,13 @@ use super::{
 };
 use crate::{Result, json::Node};
 
-/// The address of a document that has no `$id`.
-const HOME: &str = "json-schema:///";
-
-/// What references are relative to. `None` in a document that has none.
-type Base = Option<Arc<Uri<String>>>;
-
 pub(super) fn compile(document: &Value, survey: &Survey, dialect: Dialect, validator: Validator) -> Result<Shapes> {
-    let register = || Registry::new().draft(dialect.draft).add(HOME, document).ok()?.prepare().ok();
-    let registry = if survey.has_references { register() } else { None };
+    let references = References::new(document, survey);
     let mut compiler = Compiler {
-        document,
-        registry: registry.as_ref(),
+        references: &references,
         dialect,
         validator,
-        base: registry.as_ref().and_then(|_| uri::from_str(HOME).ok()).map(Arc::new),
+        base: references.outer_base(),
         sources: Vec::new(),
         ids: survey.has_references.then(HashMap::new),
     };
@@ -61,8 +54,7 @@ struct Source<'d> {
 }
 
 struct Compiler<'d> {
-    document: &'d Value,
-    registry: Option<&'d Registry<'d>>,
+    references: &'d References<'d>,
     dialect: Dialect,
     validator: Validator,
     /// That of the subschema being compiled.
@@ -83,12 +75,7 @@ impl<'d> Compiler<'d> {
     }
 
     fn child(&mut self, schema: &'d Value) -> ShapeId {
-        let own_base = || {
-            let (registry, base) = (self.registry?, self.base.as_ref()?);
-            let id = schema.get(self.dialect.draft.id_keyword())?.as_str().filter(|id| !id.starts_with('#'))?;
-            registry.resolve_uri(&Uri::borrow(base), id.trim_end_matches('#')).ok()
-        };
-        self.enqueue(schema, own_base().or_else(|| self.base.clone()))
+        self.enqueue(schema, self.references.base_of(schema, &self.base))
     }
 
     fn children(&mut self, schemas: &'d [Value]) -> Vec<ShapeId> {
@@ -96,14 +83,7 @@ impl<'d> Compiler<'d> {
     }
 
     fn follow(&mut self, reference: &'d str) -> Option<Part> {
-        let (target, base) = match (self.registry, &self.base) {
-            (Some(registry), Some(base)) => {
-                let found = registry.resolver(Uri::clone(base)).lookup(reference).ok()?;
-                (found.contents(), Some(found.resolver().base_uri()))
-            }
-            // One reference to another document leaves no registry. Those within this one can still guide repair.
-            _ => (self.document.pointer(reference.strip_prefix('#')?)?, None),
-        };
+        let (target, base) = self.references.resolve(reference, &self.base)?;
         let id = self.enqueue(target, base);
         self.sources.get_mut(id.0)?.reference = Some(reference);
         Some(Part::Also(id))

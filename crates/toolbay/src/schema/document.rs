@@ -11,14 +11,14 @@ const MAX_DEPTH: usize = 256;
 const MAX_VALUES: usize = 500_000;
 
 /// What one pass over a document finds out.
-pub(super) struct Survey {
+pub(crate) struct Survey {
     pub draft: Draft,
     pub has_references: bool,
     pub has_marks: bool,
 }
 
 /// Checks that a document is small enough for recursive code to handle.
-pub(super) fn survey(document: &Value) -> Result<Survey> {
+pub(crate) fn survey(document: &Value) -> Result<Survey> {
     if !(document.is_object() || document.is_boolean()) {
         return Err(Error::new(Code::InvalidDefinition, "A JSON Schema must be an object."));
     }

@@ -7,7 +7,7 @@
 mod compile;
 mod declared;
 mod defaults;
-mod document;
+pub(crate) mod document;
 mod explain;
 pub(crate) mod findings;
 pub(crate) mod issue;
@@ -17,6 +17,7 @@ mod misplaced;
 mod patterns;
 pub(crate) mod reader;
 pub(crate) mod reading;
+pub(crate) mod references;
 pub(crate) mod revive;
 mod shape;
 mod spelling;

@@ -205,6 +205,34 @@ fn every_kind_of_local_reference_is_followed() {
 }
 
 #[test]
+fn a_relative_reference_is_resolved_against_its_own_base() {
+    let mut schema = object(json!({ "a": { "$ref": "a/id.json" }, "b": { "$ref": "b/id.json" } }));
+    schema["$id"] = "https://example.com/order.json".into();
+    schema["$defs"] = json!({
+        "a": { "$id": "https://example.com/a/id.json", "type": "integer" },
+        "b": { "$id": "https://example.com/b/id.json", "type": "boolean" },
+    });
+    for mode in MODES {
+        let sent = send(mode, &schema);
+        assert!(sent.accepts(&json!({ "a": 1, "b": true })) && !sent.accepts(&json!({ "a": 1, "b": 1 })), "{mode:?}");
+    }
+}
+
+#[test]
+fn in_draft_07_an_id_beside_a_reference_does_not_change_its_base() {
+    let mut schema = object(json!({ "n": { "$id": "https://example.com/other/", "$ref": "n.json" } }));
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["$id"] = "https://example.com/own/".into();
+    schema["definitions"] = json!({
+        "own": { "$id": "n.json", "type": "integer" },
+        "other": { "$id": "https://example.com/other/n.json", "type": "boolean" },
+    });
+    for mode in MODES {
+        assert!(send(mode, &schema).accepts(&json!({ "n": 1 })), "{mode:?}");
+    }
+}
+
+#[test]
 fn a_reference_to_elsewhere_names_the_tool_and_the_path() {
     let schema = object(json!({ "rows": { "type": "array", "items": { "$ref": "other.json#/row" } } }));
     for mode in MODES {

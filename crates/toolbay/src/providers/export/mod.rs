@@ -16,7 +16,6 @@ mod objects;
 mod root;
 mod source;
 mod strict_limits;
-mod targets;
 mod typed;
 
 use std::collections::HashSet;

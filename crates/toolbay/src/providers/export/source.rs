@@ -6,6 +6,7 @@ use std::{
     rc::Rc,
 };
 
+use jsonschema::Draft;
 use serde_json::{Value, json};
 
 use super::{
@@ -13,9 +14,14 @@ use super::{
     changes::{Log, Refusal, Step},
     graph::{self, Edge},
     keywords::{self, applies_in_place, constrains, is_nothing, list},
-    targets::{Targets, resource_id},
 };
-use crate::providers::{clip, names::NameRule, shape::Types};
+use crate::{
+    providers::{clip, names::NameRule, shape::Types},
+    schema::{
+        document::survey,
+        references::{Base, References},
+    },
+};
 
 /// The number of the definition that is the whole schema.
 pub(super) const ROOT: usize = 0;
@@ -51,21 +57,23 @@ pub(super) struct Source {
 impl Source {
     pub fn read(original: &Value, log: &mut Log) -> Result<Self, Refusal> {
         let weight = weigh(original).ok_or_else(|| too_deep(log))?;
+        let survey = survey(original).map_err(|error| Refusal { code: error.code, ..log.refusal(error.message) })?;
+        let references = References::new(original, &survey);
         let mut reader = Reader {
             source: Self { fuel: FREE_WEIGHT.max(weight.saturating_mul(MAX_GROWTH)), ..Self::default() },
-            targets: Targets::of(original),
-            queue: vec![(original, original)],
+            references: &references,
+            queue: vec![(original, references.base_of(original, &references.outer_base()))],
             numbers: HashMap::from([(ptr::from_ref(original), ROOT)]),
             in_place: Vec::new(),
-            is_draft_07: original.get("$schema").and_then(Value::as_str).is_some_and(|label| label.contains("draft-0")),
+            is_draft_07: original.get("$schema").is_some() && survey.draft <= Draft::Draft7,
             log,
         };
         reader.source.define("input", Value::Null);
         let mut number = ROOT;
-        while let Some(&(schema, resource)) = reader.queue.get(number) {
+        while let Some((schema, base)) = reader.queue.get(number).cloned() {
             reader.source.begin(number, reader.log);
             reader.source.spend(schema, reader.log)?;
-            let schema = Rc::new(reader.read(schema, resource, Some(number), 0)?);
+            let schema = Rc::new(reader.read(schema, &base, Some(number), 0)?);
             if let Some(definition) = reader.source.definitions.get_mut(number) {
                 definition.schema = schema;
             }
@@ -194,9 +202,9 @@ fn weigh(value: &Value) -> Option<usize> {
 
 struct Reader<'a, 'l> {
     source: Source,
-    targets: Targets<'a>,
-    /// Each definition as it was written, with the resource that it lies in.
-    queue: Vec<(&'a Value, &'a Value)>,
+    references: &'a References<'a>,
+    /// Each definition as it was written, with the base inside it.
+    queue: Vec<(&'a Value, Base)>,
     numbers: HashMap<*const Value, usize>,
     /// References that apply to the very value that their definition does.
     in_place: Vec<Edge>,
@@ -206,24 +214,17 @@ struct Reader<'a, 'l> {
 
 impl<'a> Reader<'a, '_> {
     /// `owner` is the definition that speaks of the same value as this schema.
-    fn read(
-        &mut self,
-        schema: &'a Value,
-        resource: &'a Value,
-        owner: Option<usize>,
-        depth: usize,
-    ) -> Result<Value, Refusal> {
+    fn read(&mut self, schema: &'a Value, base: &Base, owner: Option<usize>, depth: usize) -> Result<Value, Refusal> {
         let Some(written) = schema.as_object() else { return Ok(schema.clone()) };
         if depth > MAX_DEPTH {
             return Err(too_deep(self.log));
         }
-        let resource = if resource_id(schema).is_some() { schema } else { resource };
         let ignores_siblings = self.is_draft_07 && written.contains_key("$ref");
         let mut read = Keywords::new();
         for (keyword, value) in written {
             match (keyword.as_str(), value) {
                 ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(reference)) => {
-                    let number = self.follow(reference, resource)?;
+                    let number = self.follow(reference, base)?;
                     self.in_place.extend(owner.map(|owner| (owner, number)));
                     read.insert("$ref".into(), self.source.name(number).into());
                 }
@@ -239,7 +240,7 @@ impl<'a> Reader<'a, '_> {
                             self.source.property_names.insert(name.to_owned());
                         }
                         let before = self.log.enter(step);
-                        let child = self.read(child, resource, owner, depth + 1)?;
+                        let child = self.read(child, &self.references.base_of(child, base), owner, depth + 1)?;
                         self.log.leave(before);
                         Ok(child)
                     })?;
@@ -252,14 +253,16 @@ impl<'a> Reader<'a, '_> {
         Ok(read.into())
     }
 
-    fn follow(&mut self, reference: &str, resource: &'a Value) -> Result<usize, Refusal> {
-        let (target, resource) = self.targets.find(reference, resource).ok_or_else(|| {
+    fn follow(&mut self, reference: &str, base: &Base) -> Result<usize, Refusal> {
+        // The validator has the drafts' own meta-schemas built in, but they are not in the schema that is sent.
+        let found = self.references.resolve(reference, base).filter(|_| !reference.contains("://json-schema.org/"));
+        let (target, base) = found.ok_or_else(|| {
             let reference = clip(reference, 200);
             self.log
                 .refusal(format!("The $ref {reference:?} is not in the schema, and none is fetched. Put it in $defs."))
         })?;
         let number = *self.numbers.entry(ptr::from_ref(target)).or_insert_with(|| {
-            self.queue.push((target, resource));
+            self.queue.push((target, base));
             self.source.define(reference.rsplit(['/', '#']).next().unwrap_or_default(), Value::Null)
         });
         let is_usual = reference == "#" || reference.strip_prefix("#/$defs/") == Some(self.source.name(number));
