@@ -1,11 +1,9 @@
 //! What no schema can see: a key with two values, and a number that JavaScript would change.
 
-use std::collections::HashMap;
-
 use super::refusal_of;
 use crate::{
     Result,
-    json::{Member, Node, number},
+    json::{Member, Node, drop_repeated_keys, number},
     schema::{Issue, findings::Findings, issue::Place, wording::show},
 };
 
@@ -52,28 +50,11 @@ impl Screened {
                     self.visit(value).map_err(within(position))?;
                 }
                 if may_repeat(members) {
-                    self.drop_repeats(members).map_err(|position| vec![position])?;
+                    self.dropped_repeats |= drop_repeated_keys(members).map_err(|position| vec![position])?;
                 }
             }
             _ => {}
         }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn drop_repeats(&mut self, members: &mut Vec<Member<'_>>) -> Result<(), usize> {
-        let mut firsts = HashMap::with_capacity(members.len());
-        let mut is_first = Vec::with_capacity(members.len());
-        for (position, (key, value)) in members.iter().enumerate() {
-            let (first, first_value) = *firsts.entry(&**key).or_insert((position, value));
-            if first != position && !first_value.is_same(value) {
-                return Err(position);
-            }
-            is_first.push(first == position);
-        }
-        self.dropped_repeats |= firsts.len() < members.len();
-        let mut is_first = is_first.into_iter();
-        members.retain(|_| is_first.next().unwrap_or(true));
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use super::{Rules, refusal_of, too_deep};
 use crate::{
     Error, Repair, Result,
-    json::{Fault, Node, Parser, SyntaxError},
+    json::{Fault, Node, Scanner, SyntaxError},
     schema::{Issue, Schema, wording::quote},
 };
 
@@ -75,12 +75,12 @@ impl Reader<'_> {
             self.overlook("blank_text", "not valid JSON: the text is empty. Send {} for no arguments")?;
             return Ok(Node::Object(Vec::new()));
         }
-        let mut parser = Parser::new(text, self.max_depth).allowing_controls(self.repair);
-        let node = parser.next_value().map_err(|error| self.explain(error, text))?;
-        if !parser.rest().is_empty() {
-            self.read_surplus(&mut parser, &node, text)?;
+        let mut scanner = Scanner::new(text).allowing_controls(self.repair);
+        let node = scanner.parse_value(self.max_depth).map_err(|error| self.explain(error, text))?;
+        if !scanner.rest().is_empty() {
+            self.read_surplus(&mut scanner, &node, text)?;
         }
-        if parser.saw_controls() {
+        if scanner.saw_controls() {
             self.note("control_characters");
         }
         Ok(node)
@@ -88,23 +88,23 @@ impl Reader<'_> {
 
     /// After a whole object there may only be copies of it, and one closing brace.
     #[cold]
-    fn read_surplus(&mut self, parser: &mut Parser<'_>, node: &Node<'_>, text: &str) -> Result<()> {
+    fn read_surplus(&mut self, scanner: &mut Scanner<'_>, node: &Node<'_>, text: &str) -> Result<()> {
         if matches!(node, Node::Object(_)) {
-            if parser.rest().starts_with('{') {
-                while parser.rest().starts_with('{') {
-                    if !parser.next_value().map_err(|error| self.explain(error, text))?.is_same(node) {
+            if scanner.rest().starts_with('{') {
+                while scanner.rest().starts_with('{') {
+                    if !scanner.parse_value(self.max_depth).map_err(|error| self.explain(error, text))?.is_same(node) {
                         return Err(refuse("several different JSON objects came together. Make one call for each"));
                     }
                 }
                 self.overlook("repeated_object", "not valid JSON: the object is repeated. Send it once")?;
             }
-            match parser.rest().trim_ascii_end() {
+            match scanner.rest().trim_ascii_end() {
                 "" => return Ok(()),
                 "}" => return self.overlook("extra_brace", "not valid JSON: there is one closing brace too many"),
                 _ => {}
             }
         }
-        Err(self.explain(SyntaxError { fault: Fault::Trailing, offset: text.len() - parser.rest().len() }, text))
+        Err(self.explain(SyntaxError { fault: Fault::Trailing, offset: text.len() - scanner.rest().len() }, text))
     }
 
     #[cold]

@@ -1,7 +1,7 @@
 //! Equality as JSON Schema defines it: numbers by value, and objects in any order.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     hash::{Hash, Hasher},
     mem,
 };
@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Member, Node, number::Decimal};
 
 impl Node<'_> {
-    /// Whether both mean the same.
+    /// Whether both are equal by value.
     pub(crate) fn is_same(&self, other: &Node<'_>) -> bool {
         match (self, other) {
             (Node::Number(a), Node::Number(b)) => a == b || Decimal::new(a) == Decimal::new(b),
@@ -41,8 +41,27 @@ impl Node<'_> {
     /// The index of the first item that is the same as an earlier one.
     pub(crate) fn first_repeat(items: &[Self]) -> Option<usize> {
         let mut seen = HashSet::with_capacity(items.len());
-        items.iter().position(|item| !seen.insert(Meaning(item)))
+        items.iter().position(|item| !seen.insert(ByValue(item)))
     }
+}
+
+/// Keeps the first of the members that have the same key and value, and says whether it dropped any. Fails with the
+/// position of a member that repeats a key with another value.
+#[inline(never)]
+pub(crate) fn drop_repeated_keys(members: &mut Vec<Member<'_>>) -> Result<bool, usize> {
+    let mut firsts = HashMap::with_capacity(members.len());
+    let mut is_first = Vec::with_capacity(members.len());
+    for (position, (key, value)) in members.iter().enumerate() {
+        let (first, first_value) = *firsts.entry(&**key).or_insert((position, value));
+        if first != position && !first_value.is_same(value) {
+            return Err(position);
+        }
+        is_first.push(first == position);
+    }
+    let has_repeats = firsts.len() < members.len();
+    let mut is_first = is_first.into_iter();
+    members.retain(|_| is_first.next().unwrap_or(true));
+    Ok(has_repeats)
 }
 
 fn by_key<'n, 'a>(members: &'n [Member<'a>]) -> Vec<&'n Member<'a>> {
@@ -52,17 +71,17 @@ fn by_key<'n, 'a>(members: &'n [Member<'a>]) -> Vec<&'n Member<'a>> {
 }
 
 /// A value as a key of a hash set.
-struct Meaning<'n>(&'n Node<'n>);
+struct ByValue<'n>(&'n Node<'n>);
 
-impl PartialEq for Meaning<'_> {
+impl PartialEq for ByValue<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.0.is_same(other.0)
     }
 }
 
-impl Eq for Meaning<'_> {}
+impl Eq for ByValue<'_> {}
 
-impl Hash for Meaning<'_> {
+impl Hash for ByValue<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         mem::discriminant(self.0).hash(state);
         match self.0 {
@@ -72,11 +91,11 @@ impl Hash for Meaning<'_> {
             Node::String(text) => text.hash(state),
             Node::Array(items) => {
                 items.len().hash(state);
-                items.iter().for_each(|item| Meaning(item).hash(state));
+                items.iter().for_each(|item| ByValue(item).hash(state));
             }
             Node::Object(members) => {
                 members.len().hash(state);
-                by_key(members).iter().for_each(|(key, value)| (key, Meaning(value)).hash(state));
+                by_key(members).iter().for_each(|(key, value)| (key, ByValue(value)).hash(state));
             }
         }
     }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::Scanner;
+
 /// The length of `\uXXXX`, which is also the most text that one decoded byte can take.
 pub const LONGEST_ESCAPE: usize = 6;
 
@@ -12,38 +14,28 @@ pub fn inside(json: &str) -> Option<&str> {
 
 /// The text that it stands for. A lone surrogate becomes U+FFFD.
 pub fn decode(escaped: &str) -> Cow<'_, str> {
+    decode_with(escaped, |text, _| text.push(char::REPLACEMENT_CHARACTER))
+}
+
+/// As [`decode`], but `on_invalid` is given the text so far and each escape that stands for no character.
+pub fn decode_with(escaped: &str, on_invalid: impl Fn(&mut String, &str)) -> Cow<'_, str> {
     if !escaped.contains('\\') {
         return escaped.into();
     }
-    let mut text = String::with_capacity(escaped.len());
-    let mut rest = escaped;
-    while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
-        let (plain, escape) = rest.split_at(at);
-        let (character, length) = unescape(escape);
-        text.push_str(plain);
-        text.push(character);
-        rest = escape.get(length..).unwrap_or_default();
-    }
-    (text + rest).into()
-}
-
-fn unescape(escape: &str) -> (char, usize) {
-    let character = match escape.as_bytes().get(1) {
-        Some(b'n') => '\n',
-        Some(b't') => '\t',
-        Some(b'r') => '\r',
-        Some(b'b') => '\u{8}',
-        Some(b'f') => '\u{c}',
-        Some(&byte @ (b'"' | b'\\' | b'/')) => byte.into(),
-        _ => {
-            let Some(first) = code_unit(escape, 0) else { return (char::REPLACEMENT_CHARACTER, 1) };
-            return match char::decode_utf16([first].into_iter().chain(code_unit(escape, LONGEST_ESCAPE))).next() {
-                Some(Ok(character)) => (character, character.len_utf16() * LONGEST_ESCAPE),
-                _ => (char::REPLACEMENT_CHARACTER, LONGEST_ESCAPE),
-            };
+    let (mut text, mut scanner) = (String::with_capacity(escaped.len()), Scanner::new(escaped));
+    while let Some(length) = memchr::memchr(b'\\', scanner.rest_bytes()) {
+        text.push_str(&scanner.rest()[..length]);
+        scanner.at += length;
+        let start = scanner.at;
+        match scanner.escape() {
+            Ok(character) => text.push(character),
+            Err(_) => {
+                scanner.at = start + code_unit(escaped, start).map_or(1, |_| LONGEST_ESCAPE);
+                on_invalid(&mut text, scanner.since(start));
+            }
         }
-    };
-    (character, 2)
+    }
+    (text + scanner.rest()).into()
 }
 
 fn code_unit(escaped: &str, at: usize) -> Option<u16> {

@@ -1,18 +1,24 @@
-//! A JSON tree that borrows from its text and keeps every digit of a number.
+//! JSON text, read without losing a digit or a repeated key.
+//!
+//! [`Scanner`] is the one cursor over it. It skips values where they lie, or parses them into a [`Node`], which borrows
+//! from the text.
 
 mod compare;
 pub(crate) mod differences;
 pub(crate) mod escaped;
 pub(crate) mod number;
 mod parse;
-pub(crate) mod scanner;
+mod scanner;
 mod write;
 
 use std::borrow::Cow;
 
 use serde_json::Value;
 
-pub use parse::{Fault, Parser, SyntaxError, parse};
+pub(crate) use compare::drop_repeated_keys;
+pub(crate) use parse::is_valid;
+pub use parse::{Fault, SyntaxError, parse};
+pub use scanner::{Kind, Scanner};
 pub use write::write_string;
 
 /// One JSON value.
@@ -25,7 +31,7 @@ pub enum Node<'a> {
     String(Cow<'a, str>),
     Array(Vec<Node<'a>>),
     /// Members in the order that they were written.
-    Object(Vec<(Cow<'a, str>, Node<'a>)>),
+    Object(Vec<Member<'a>>),
 }
 
 /// A key of an object, and its value.

@@ -1,11 +1,11 @@
-//! A JSON parser that tells text which was cut off from text which is wrong.
+//! Builds a tree from JSON text. Its errors tell truncated text from malformed text.
 
 use std::borrow::Cow;
 
-use super::Node;
+use super::{Node, Scanner};
 
 /// Trees are built, walked and dropped recursively, so no caller may allow more than this.
-const DEEPEST: usize = 1000;
+const MAX_DEPTH: usize = 1000;
 
 /// Why text is not JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -40,27 +40,17 @@ type Parsed<T> = Result<T, SyntaxError>;
 
 /// Reads exactly one JSON value, with arrays and objects nested at most `max_depth` deep, and never over 1,000.
 pub fn parse(text: &str, max_depth: usize) -> Result<Node<'_>, SyntaxError> {
-    let mut parser = Parser::new(text, max_depth);
-    let node = parser.next_value()?;
-    if parser.rest().is_empty() { Ok(node) } else { parser.fail(Fault::Trailing) }
+    let mut scanner = Scanner::new(text);
+    let node = scanner.parse_value(max_depth)?;
+    if scanner.rest().is_empty() { Ok(node) } else { scanner.fail(Fault::Trailing) }
 }
 
-/// Reads values from the front of a text, one after another.
-#[derive(Debug)]
-pub struct Parser<'a> {
-    text: &'a str,
-    at: usize,
-    max_depth: usize,
-    allows_controls: bool,
-    saw_controls: bool,
+/// Whether the text is one JSON value. Unlike [`parse`], it allows any depth, and lone surrogates.
+pub(crate) fn is_valid(text: &str) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
 
-impl<'a> Parser<'a> {
-    /// A strict parser, with the depth limit of [`parse`].
-    pub fn new(text: &'a str, max_depth: usize) -> Self {
-        Self { text, at: 0, max_depth: max_depth.min(DEEPEST), allows_controls: false, saw_controls: false }
-    }
-
+impl<'a> Scanner<'a> {
     /// Chooses whether a control character in a string, such as a line break, stands for itself.
     #[must_use]
     pub fn allowing_controls(self, allows_controls: bool) -> Self {
@@ -72,51 +62,21 @@ impl<'a> Parser<'a> {
         self.saw_controls
     }
 
-    /// Reads a value and the white space around it.
-    pub fn next_value(&mut self) -> Result<Node<'a>, SyntaxError> {
-        let node = self.value(self.max_depth)?;
+    /// Reads a value and the white space around it, with the depth limit of [`parse`].
+    pub fn parse_value(&mut self, max_depth: usize) -> Result<Node<'a>, SyntaxError> {
+        let node = self.value(max_depth.min(MAX_DEPTH))?;
         self.skip_space();
         Ok(node)
     }
 
-    /// The text not yet read.
-    pub fn rest(&self) -> &'a str {
-        self.text.get(self.at..).unwrap_or_default()
-    }
-
-    fn rest_bytes(&self) -> &'a [u8] {
-        self.text.as_bytes().get(self.at..).unwrap_or_default()
-    }
-
-    fn since(&self, start: usize) -> &'a str {
-        self.text.get(start..self.at).unwrap_or_default()
-    }
-
-    fn peek(&self) -> Option<u8> {
-        self.text.as_bytes().get(self.at).copied()
-    }
-
-    fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
-        self.at += usize::from(found);
-        found
-    }
-
-    fn skip_space(&mut self) {
-        while matches!(self.peek(), Some(b' ' | b'\n' | b'\r' | b'\t')) {
-            self.at += 1;
-        }
-    }
-
-    /// Whatever was wanted, running out of text means that it was cut off.
+    /// At the end of the text, every fault is [`Fault::Truncated`].
     #[cold]
     fn fail<T>(&self, fault: Fault) -> Parsed<T> {
         Err(SyntaxError { fault: if self.peek().is_some() { fault } else { Fault::Truncated }, offset: self.at })
     }
 
     fn value(&mut self, depth: usize) -> Parsed<Node<'a>> {
-        self.skip_space();
-        match self.peek() {
+        match self.peek_token() {
             Some(b'"') => self.string().map(Node::String),
             Some(b'-' | b'0'..=b'9') => self.number(),
             Some(b'{' | b'[') if depth == 0 => self.fail(Fault::TooDeep),
@@ -167,8 +127,7 @@ impl<'a> Parser<'a> {
             return Ok(Node::Object(members));
         }
         loop {
-            self.skip_space();
-            if self.peek() != Some(b'"') {
+            if self.peek_token() != Some(b'"') {
                 return self.fail(Fault::Expected("a key in double quotes"));
             }
             let key = self.string()?;
@@ -240,7 +199,7 @@ impl<'a> Parser<'a> {
         Ok(text)
     }
 
-    fn escape(&mut self) -> Parsed<char> {
+    pub(super) fn escape(&mut self) -> Parsed<char> {
         self.at += 1;
         let character = match self.peek() {
             Some(byte @ (b'"' | b'\\' | b'/')) => byte.into(),

@@ -1,6 +1,9 @@
-//! A cursor over JSON text that builds nothing and doesn't recurse, so size and depth cost it only time.
+//! The cursor over JSON text.
 //!
-//! It doesn't validate. On text that isn't JSON it still ends, and never panics.
+//! The methods here step over values. They build nothing and don't recurse, so any size or depth is safe. They don't
+//! validate either: on text that isn't JSON they still end, and never panic. `parse.rs` adds the methods that do.
+
+use super::escaped;
 
 /// What a value is, as its first character tells.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,24 +15,40 @@ pub enum Kind {
     Scalar,
 }
 
+/// A position in JSON text.
+#[derive(Debug)]
 pub struct Scanner<'a> {
-    json: &'a str,
-    at: usize,
+    pub(super) text: &'a str,
+    pub(super) at: usize,
+    pub(super) allows_controls: bool,
+    pub(super) saw_controls: bool,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(json: &'a str) -> Self {
-        Self { json, at: 0 }
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0, allows_controls: false, saw_controls: false }
     }
 
-    /// The offset of the first byte that hasn't been passed.
+    /// The text not yet read.
+    pub fn rest(&self) -> &'a str {
+        self.text.get(self.at..).unwrap_or_default()
+    }
+
+    /// The offset of the first byte that hasn't been read.
     pub fn position(&self) -> usize {
         self.at
     }
 
+    /// Skips white space, and gives the first byte of the next token.
+    #[inline]
+    pub fn peek_token(&mut self) -> Option<u8> {
+        self.skip_space();
+        self.peek()
+    }
+
     /// The kind of the next value.
     pub fn kind(&mut self) -> Kind {
-        match self.peek() {
+        match self.peek_token() {
             Some(b'[') => Kind::Array,
             Some(b'{') => Kind::Object,
             Some(b'"') => Kind::String,
@@ -37,73 +56,90 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Steps into the array or object that comes next.
-    pub fn enter(&mut self) {
+    /// Skips one byte, such as the bracket that opens an array or object.
+    pub fn advance(&mut self) {
         self.at += 1;
     }
 
     /// Moves to the next item or member, or else out of the array or object.
     pub fn has_next(&mut self) -> bool {
-        let next = self.peek();
+        let next = self.peek_token();
         if matches!(next, Some(b',' | b']' | b'}')) {
             self.at += 1;
         }
         !matches!(next, None | Some(b']' | b'}'))
     }
 
-    /// Passes a member's key, and gives it without its quotes, still escaped.
-    pub fn key(&mut self) -> &'a str {
-        let key = self.value();
-        if self.peek() == Some(b':') {
-            self.at += 1;
-        }
-        super::escaped::inside(key).unwrap_or(key)
+    /// Skips a member's key, and gives it without its quotes, still escaped.
+    pub fn raw_key(&mut self) -> &'a str {
+        let key = self.raw_value();
+        self.skip_space();
+        self.eat(b':');
+        escaped::inside(key).unwrap_or(key)
     }
 
-    /// Passes the next value, and gives its text.
-    pub fn value(&mut self) -> &'a str {
+    /// Skips the next value, and gives its text.
+    pub fn raw_value(&mut self) -> &'a str {
         let kind = self.kind();
         let start = self.at;
         match kind {
-            Kind::String => self.pass_string(),
-            Kind::Array | Kind::Object => self.pass_container(),
+            Kind::String => self.skip_string(),
+            Kind::Array | Kind::Object => self.skip_container(),
             Kind::Scalar => {
-                let ends = |byte: &u8| matches!(byte, b',' | b']' | b'}') || byte.is_ascii_whitespace();
-                self.at += self.rest().iter().position(ends).unwrap_or(self.rest().len());
+                let ends = |byte: &u8| matches!(byte, b',' | b']' | b'}' | b' ' | b'\n' | b'\r' | b'\t');
+                self.at += self.rest_bytes().iter().position(ends).unwrap_or(self.rest_bytes().len());
             }
         }
-        self.json.get(start..self.at).unwrap_or_default()
+        self.since(start)
     }
 
-    fn rest(&self) -> &'a [u8] {
-        self.json.as_bytes().get(self.at..).unwrap_or_default()
+    #[inline]
+    pub(super) fn rest_bytes(&self) -> &'a [u8] {
+        self.text.as_bytes().get(self.at..).unwrap_or_default()
     }
 
-    fn peek(&mut self) -> Option<u8> {
-        let rest = self.rest();
-        let trimmed = rest.trim_ascii_start();
-        self.at += rest.len() - trimmed.len();
-        trimmed.first().copied()
+    #[inline]
+    pub(super) fn since(&self, start: usize) -> &'a str {
+        self.text.get(start..self.at).unwrap_or_default()
     }
 
-    fn pass_string(&mut self) {
+    #[inline]
+    pub(super) fn peek(&self) -> Option<u8> {
+        self.text.as_bytes().get(self.at).copied()
+    }
+
+    #[inline]
+    pub(super) fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline]
+    pub(super) fn skip_space(&mut self) {
+        while matches!(self.peek(), Some(b' ' | b'\n' | b'\r' | b'\t')) {
+            self.at += 1;
+        }
+    }
+
+    fn skip_string(&mut self) {
         self.at += 1;
-        while let Some(length) = memchr::memchr(b'"', self.rest()) {
-            let backslashes = self.rest()[..length].iter().rev().take_while(|&&byte| byte == b'\\').count();
+        while let Some(length) = memchr::memchr(b'"', self.rest_bytes()) {
+            let backslashes = self.rest_bytes()[..length].iter().rev().take_while(|&&byte| byte == b'\\').count();
             self.at += length + 1;
             if backslashes % 2 == 0 {
                 return;
             }
         }
-        self.at = self.json.len();
+        self.at = self.text.len();
     }
 
-    fn pass_container(&mut self) {
+    fn skip_container(&mut self) {
         let mut depth = 0_usize;
-        while let Some(byte) = self.json.as_bytes().get(self.at) {
+        while let Some(byte) = self.peek() {
             match byte {
                 b'"' => {
-                    self.pass_string();
+                    self.skip_string();
                     continue;
                 }
                 b'[' | b'{' => depth += 1,

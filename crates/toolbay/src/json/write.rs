@@ -1,5 +1,7 @@
 //! From a tree to compact JSON text.
 
+use std::fmt::Write;
+
 use super::Node;
 
 impl Node<'_> {
@@ -61,12 +63,7 @@ pub fn write_string(text: &str, out: &mut String) {
             Some('\t') => out.push_str("\\t"),
             Some('\u{8}') => out.push_str("\\b"),
             Some('\u{c}') => out.push_str("\\f"),
-            Some(control) => {
-                out.push_str("\\u00");
-                out.extend(
-                    [control as u32 >> 4, control as u32 & 15].into_iter().filter_map(|n| char::from_digit(n, 16)),
-                );
-            }
+            Some(control) => _ = write!(out, "\\u{:04x}", u32::from(control)),
         }
         rest = characters.as_str();
     }

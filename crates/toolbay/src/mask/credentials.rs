@@ -6,7 +6,10 @@ use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{assignment::scheme_length, changed, list::LIST, replace, rewrite_value, scalars};
-use crate::{Body, Code, Failure, Opaque, Outcome, Output, Text, Thrown, json::write_string};
+use crate::{
+    Body, Code, Failure, Opaque, Outcome, Output, Text, Thrown,
+    json::{self, write_string},
+};
 
 const MASK: &str = "[secret]";
 const ENCODED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -74,11 +77,11 @@ impl Credentials {
             return json.into();
         }
         // A credential that is a JSON document may stand in the text as a value.
-        let documents = self.0.iter().filter(|value| value.starts_with(['{', '[']) && is_json(value));
+        let documents = self.0.iter().filter(|value| value.starts_with(['{', '[']) && json::is_valid(value));
         let whole = documents.flat_map(|value| json.match_indices(value.as_str()));
         let replaced = replace(json, whole.map(|(at, value)| at..at + value.len()).collect(), "\"[secret]\"");
         let mask = |scalar: scalars::Scalar<'_>| changed(self.mask_text(scalar.text, Cut::Neither));
-        match changed(replaced).filter(|replaced| is_json(replaced)) {
+        match changed(replaced).filter(|replaced| json::is_valid(replaced)) {
             Some(replaced) => scalars::rewrite(&replaced, mask).into_owned().into(),
             None => scalars::rewrite(json, mask),
         }
@@ -146,10 +149,6 @@ impl Credentials {
     }
 }
 
-fn is_json(text: &str) -> bool {
-    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
-}
-
 /// What is secret in a value: all of it but a scheme such as `Bearer`; each line, since output comes line by line; and
 /// in a JSON document, each field that is named as a secret.
 fn parts(value: &str, shortest: usize) -> Vec<String> {
@@ -158,7 +157,7 @@ fn parts(value: &str, shortest: usize) -> Vec<String> {
     let value = token.unwrap_or(value);
     let mut parts: Vec<String> = value.lines().map(str::trim).chain([value]).map(Into::into).collect();
     if value.starts_with('{')
-        && is_json(value)
+        && json::is_valid(value)
         && let Ok(list) = &*LIST
     {
         let mut is_secret = false;

@@ -10,12 +10,11 @@ mod scalars;
 
 use std::{borrow::Cow, ops::Range};
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 pub use credentials::{Credentials, Cut};
 
-use crate::Error;
+use crate::{Error, json::is_valid};
 use list::LIST;
 
 const MASK: &str = "***";
@@ -31,7 +30,7 @@ pub fn text(text: &str) -> Cow<'_, str> {
 /// JSON text, with `"***"` for each string and number beneath a key that names a secret, and every other string masked
 /// as [`text`] is. What isn't JSON is masked as text.
 pub fn json(json: &str) -> Cow<'_, str> {
-    let (Ok(list), Ok(IgnoredAny)) = (&*LIST, serde_json::from_str(json)) else { return text(json) };
+    let (Ok(list), true) = (&*LIST, is_valid(json)) else { return text(json) };
     // The depth of the key whose value is being masked, and whether the last string was an option such as `--password`.
     let (mut secret_depth, mut follows_option) = (None, false);
     scalars::rewrite(json, |scalar| {

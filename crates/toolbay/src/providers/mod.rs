@@ -24,7 +24,7 @@ pub use check::{Finding, Report, ToolReport, check};
 pub use provider::Provider;
 
 use self::catalog::Catalog;
-use crate::{CallResult, Result, Text, arguments::Decode};
+use crate::{CallResult, Result, Text, arguments::Decode, schema::wording::clip};
 
 /// What a provider is told about one tool.
 #[derive(Debug, Clone, Copy)]
@@ -192,13 +192,5 @@ impl Dialect {
 impl fmt::Debug for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Dialect").field("provider", &self.provider).finish_non_exhaustive()
-    }
-}
-
-/// The start of a text that may be of any length, for a message.
-fn clip(text: &str, bytes: usize) -> String {
-    match text.get(..text.floor_char_boundary(bytes)) {
-        Some(start) if start.len() < text.len() => format!("{start}…"),
-        _ => text.to_owned(),
     }
 }

@@ -54,7 +54,7 @@ impl NameRule {
     /// The clean name, ending in a hash of the original.
     fn tagged(self, clean: &str, original: &str, attempt: u32) -> String {
         let hash = Sha256::new().chain_update(original).chain_update(attempt.to_be_bytes()).finalize();
-        let tag: String = hash.iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+        let tag = format!("{hash:.8x}");
         format!("{clean:.room$}_{tag}", room = self.length - tag.len() - 1)
     }
 }

@@ -1,12 +1,14 @@
 //! Finds the calls in an assistant's turn. Values stay raw text, so that nothing in one call can spoil another.
 
-use std::{collections::HashMap, fmt};
+use std::{borrow::Cow, collections::HashMap};
 
-use serde::{Deserialize, Deserializer, de::Visitor};
 use serde_json::value::RawValue;
 
 use super::Provider;
-use crate::{Code, Error, Result};
+use crate::{
+    Code, Error, Result,
+    json::{Kind, Scanner, escaped},
+};
 
 /// A call as the model made it.
 pub(super) struct SentCall {
@@ -19,7 +21,7 @@ pub(super) struct SentCall {
 }
 
 pub(super) fn read(provider: Provider, json: &str) -> Result<Vec<SentCall>> {
-    let turn: Option<&RawValue> = serde_json::from_str(json).ok();
+    let turn = serde_json::from_str(json).ok().map(RawValue::get);
     let (calls, expected) = match provider {
         Provider::OpenaiChat => (turn.and_then(chat), "the assistant's message: pass completion.choices[0].message"),
         Provider::OpenaiResponses => (turn.and_then(responses), "the list of output items: pass response.output"),
@@ -30,7 +32,7 @@ pub(super) fn read(provider: Provider, json: &str) -> Result<Vec<SentCall>> {
     calls.ok_or_else(|| Error::new(Code::InvalidArgument, format!("A turn for {provider} is {expected}.")))
 }
 
-fn chat(turn: &RawValue) -> Option<Vec<SentCall>> {
+fn chat(turn: &str) -> Option<Vec<SentCall>> {
     let message = Fields::of(turn)?;
     let Some(calls) = message.get("tool_calls") else {
         let blocks = message.get("content").and_then(items).unwrap_or_default();
@@ -44,7 +46,7 @@ fn chat(turn: &RawValue) -> Option<Vec<SentCall>> {
     Some(items(calls)?.into_iter().map(read).collect())
 }
 
-fn responses(turn: &RawValue) -> Option<Vec<SentCall>> {
+fn responses(turn: &str) -> Option<Vec<SentCall>> {
     let calls = items(turn)?.into_iter().filter(|item| item.is("type", "function_call"));
     let read = |item: Fields<'_>| SentCall {
         cut_off: item.is("status", "incomplete"),
@@ -53,10 +55,10 @@ fn responses(turn: &RawValue) -> Option<Vec<SentCall>> {
     Some(calls.map(read).collect())
 }
 
-fn anthropic(turn: &RawValue) -> Option<Vec<SentCall>> {
+fn anthropic(turn: &str) -> Option<Vec<SentCall>> {
     let message = Fields::of(turn).filter(|message| !message.has("tool_calls"))?;
     let content = message.get("content")?;
-    let blocks = if content.get().starts_with('"') { Vec::new() } else { items(content)? };
+    let blocks = if content.starts_with('"') { Vec::new() } else { items(content)? };
     // An interrupted call comes as a well-formed object of whatever had been written.
     let stopped = ["max_tokens", "model_context_window_exceeded", "refusal"];
     let interrupted = stopped.iter().any(|reason| message.is("stop_reason", reason));
@@ -68,42 +70,56 @@ fn anthropic(turn: &RawValue) -> Option<Vec<SentCall>> {
     Some(calls.map(read).collect())
 }
 
-fn gemini(turn: &RawValue) -> Option<Vec<SentCall>> {
+fn gemini(turn: &str) -> Option<Vec<SentCall>> {
     let content = Fields::of(turn)?;
     let Some(parts) = content.get("parts") else {
-        return content.0.keys().all(|key| matches!(&*key.0, b"role" | b"parts")).then(Vec::new);
+        return content.0.keys().all(|key| matches!(&**key, "role" | "parts")).then(Vec::new);
     };
     let read = |part: Fields<'_>| {
         let call = Fields::of(part.get("functionCall").or(part.get("function_call"))?).unwrap_or_default();
-        let continues = call.get("willContinue").is_some_and(|flag| flag.get() == "true");
+        let continues = call.get("willContinue") == Some("true");
         let cut_off = continues || (call.has("partialArgs") && !call.has("args"));
         Some(SentCall { cut_off, ..call.call(call.text("id"), call.raw_arguments("args")) })
     };
     Some(items(parts)?.into_iter().filter_map(read).collect())
 }
 
-fn mcp(turn: &RawValue) -> Option<Vec<SentCall>> {
+fn mcp(turn: &str) -> Option<Vec<SentCall>> {
     let params = Fields::of(turn).filter(|params| params.has("name"))?;
     Some(vec![params.call(None, params.raw_arguments("arguments"))])
 }
 
 /// The items of an array, each read as an object. Any other item has no fields.
-fn items(array: &RawValue) -> Option<Vec<Fields<'_>>> {
-    let items: Vec<&RawValue> = serde_json::from_str(array.get()).ok()?;
-    Some(items.into_iter().map(|item| Fields::of(item).unwrap_or_default()).collect())
+fn items(array: &str) -> Option<Vec<Fields<'_>>> {
+    let (mut scanner, mut items) = (enter(array, Kind::Array)?, Vec::new());
+    while scanner.has_next() {
+        items.push(Fields::of(scanner.raw_value()).unwrap_or_default());
+    }
+    Some(items)
+}
+
+/// A scanner just inside the value, if it is of this kind.
+fn enter(json: &str, kind: Kind) -> Option<Scanner<'_>> {
+    let mut scanner = Scanner::new(json);
+    (scanner.kind() == kind).then(|| scanner.advance())?;
+    Some(scanner)
 }
 
 /// The members of an object. A null member counts as absent.
 #[derive(Default)]
-struct Fields<'a>(HashMap<Wtf8, &'a RawValue>);
+struct Fields<'a>(HashMap<Cow<'a, str>, &'a str>);
 
 impl<'a> Fields<'a> {
-    fn of(object: &'a RawValue) -> Option<Self> {
-        serde_json::from_str(object.get()).ok().map(Self)
+    fn of(object: &'a str) -> Option<Self> {
+        let (mut scanner, mut fields) = (enter(object, Kind::Object)?, HashMap::new());
+        while scanner.has_next() {
+            fields.insert(escaped::decode(scanner.raw_key()), scanner.raw_value());
+        }
+        Some(Self(fields))
     }
 
-    fn get(&self, key: &str) -> Option<&'a RawValue> {
-        self.0.get(&Wtf8(key.into())).copied().filter(|value| value.get() != "null")
+    fn get(&self, key: &str) -> Option<&'a str> {
+        self.0.get(key).copied().filter(|value| *value != "null")
     }
 
     fn has(&self, key: &str) -> bool {
@@ -117,20 +133,20 @@ impl<'a> Fields<'a> {
     /// A string's text, or a number's digits.
     fn text(&self, key: &str) -> Option<String> {
         let value = self.get(key)?;
-        match Wtf8::of(value) {
-            Some(text) => Some(String::from_utf8_lossy(&text.0).into_owned()),
-            None => value.get().starts_with(|c: char| c.is_ascii_digit()).then(|| value.get().to_owned()),
+        match escaped::inside(value) {
+            Some(text) => Some(escaped::decode(text).into_owned()),
+            None => value.starts_with(|c: char| c.is_ascii_digit()).then(|| value.to_owned()),
         }
     }
 
     fn raw_arguments(&self, key: &str) -> String {
-        self.get(key).map_or("{}", RawValue::get).to_owned()
+        self.get(key).unwrap_or("{}").to_owned()
     }
 
     /// OpenAI sends JSON text inside a string. Some servers that imitate it send the object itself.
     fn written_arguments(&self) -> String {
-        let text = self.get("arguments").or(self.get("input")).and_then(Wtf8::of);
-        text.map_or_else(|| self.raw_arguments("arguments"), Wtf8::into_json_text)
+        let text = self.get("arguments").or(self.get("input")).and_then(escaped::inside);
+        text.map_or_else(|| self.raw_arguments("arguments"), decode_arguments)
     }
 
     fn call(&self, id: Option<String>, arguments: String) -> SentCall {
@@ -138,54 +154,14 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// The content of a JSON string: UTF-8, but for any lone surrogates, which take three bytes each.
-#[derive(PartialEq, Eq, Hash)]
-struct Wtf8(Vec<u8>);
-
-impl Wtf8 {
-    fn of(string: &RawValue) -> Option<Self> {
-        serde_json::from_str(string.get()).ok()
-    }
-
-    /// Writes each lone surrogate as an escape, so that the parser of the arguments sees and refuses it.
-    fn into_json_text(self) -> String {
-        let bytes = match String::from_utf8(self.0) {
-            Ok(text) => return text,
-            Err(error) => error.into_bytes(),
-        };
-        let (mut text, mut broken) = (String::with_capacity(bytes.len()), Vec::new());
-        for chunk in bytes.utf8_chunks() {
-            text.push_str(chunk.valid());
-            broken.extend_from_slice(chunk.invalid());
-            if let [_, high, low] = broken[..] {
-                // A backslash just before would turn the escape into plain letters.
-                if text.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1 {
-                    text.push('\\');
-                }
-                text.push_str(&format!("\\u{:04x}", 0xd000 | (u32::from(high & 0x3f) << 6) | u32::from(low & 0x3f)));
-                broken.clear();
-            }
+/// Keeps each lone surrogate as an escape, so that the parser of the arguments sees and refuses it.
+fn decode_arguments(string: &str) -> String {
+    let keep_escape = |text: &mut String, escape: &str| {
+        // A backslash just before would turn the escape into plain letters.
+        if text.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1 {
+            text.push('\\');
         }
-        text
-    }
-}
-
-impl<'de> Deserialize<'de> for Wtf8 {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Content;
-
-        impl Visitor<'_> for Content {
-            type Value = Wtf8;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string")
-            }
-
-            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Wtf8, E> {
-                Ok(Wtf8(bytes.to_vec()))
-            }
-        }
-
-        deserializer.deserialize_bytes(Content)
-    }
+        text.push_str(escape);
+    };
+    escaped::decode_with(string, keep_escape).into_owned()
 }

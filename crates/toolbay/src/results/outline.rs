@@ -1,9 +1,6 @@
 //! The first few parts of each level of a JSON value, with counts for the rest.
 
-use crate::json::{
-    escaped,
-    scanner::{Kind, Scanner},
-};
+use crate::json::{Kind, Scanner, escaped};
 
 /// How much of a value is shown.
 #[derive(Clone, Copy)]
@@ -65,20 +62,20 @@ impl<'a> Outline<'a> {
         *values += 1;
         let kind = scanner.kind();
         let wanted = match kind {
-            Kind::Scalar => return Self::Scalar(scanner.value()),
-            Kind::String => return Self::String(escaped::inside(scanner.value()).unwrap_or_default()),
+            Kind::Scalar => return Self::Scalar(scanner.raw_value()),
+            Kind::String => return Self::String(escaped::inside(scanner.raw_value()).unwrap_or_default()),
             _ if depth == 0 || *values > MOST_VALUES => 0,
             Kind::Array => FULLEST.items,
             Kind::Object => FULLEST.keys,
         };
         let mut parts = Parts { first: Vec::new(), count: 0 };
-        scanner.enter();
+        scanner.advance();
         while scanner.has_next() {
-            let key = (kind == Kind::Object).then(|| scanner.key());
+            let key = (kind == Kind::Object).then(|| scanner.raw_key());
             if parts.count < wanted {
                 parts.first.push((key, Self::read(scanner, depth - 1, values)));
             } else {
-                scanner.value();
+                scanner.raw_value();
             }
             parts.count += 1;
         }

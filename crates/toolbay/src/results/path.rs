@@ -5,10 +5,7 @@ use std::ops::Range;
 use super::outline::counted;
 use crate::{
     Code, Error, Result, Trust,
-    json::{
-        escaped,
-        scanner::{Kind, Scanner},
-    },
+    json::{Kind, Scanner, escaped},
 };
 
 const KEYS_LISTED: usize = 20;
@@ -43,7 +40,7 @@ fn steps(path: &str) -> Option<Vec<String>> {
                 (key.into(), after)
             }
             Some(inner) if inner.starts_with('"') => {
-                let key = Scanner::new(inner).value();
+                let key = Scanner::new(inner).raw_value();
                 (escaped::decode(escaped::inside(key)?), inner.get(key.len()..)?.strip_prefix(']')?)
             }
             Some(inner) => {
@@ -66,19 +63,19 @@ fn follow(json: &str, steps: &[String], trust: Trust) -> Result<Range<usize>, St
             Kind::String | Kind::Scalar => return Err(format!("the value before {} has no parts", quoted(step))),
         }
     }
-    let length = scanner.value().len();
+    let length = scanner.raw_value().len();
     Ok(scanner.position() - length..scanner.position())
 }
 
 fn find_item(scanner: &mut Scanner, step: &str) -> Result<(), String> {
     let wanted = step.parse::<usize>().map_err(|_| format!("an array takes one index from 0, not {}", quoted(step)))?;
     let mut count = 0;
-    scanner.enter();
+    scanner.advance();
     while scanner.has_next() {
         if count == wanted {
             return Ok(());
         }
-        scanner.value();
+        scanner.raw_value();
         count += 1;
     }
     Err(format!("the array has {}, counted from 0", counted(count, "item")))
@@ -86,16 +83,16 @@ fn find_item(scanner: &mut Scanner, step: &str) -> Result<(), String> {
 
 fn find_member(scanner: &mut Scanner, step: &str, trust: Trust) -> Result<(), String> {
     let (mut listed, mut count) = (Vec::new(), 0);
-    scanner.enter();
+    scanner.advance();
     while scanner.has_next() {
-        let key = escaped::decode(scanner.key());
+        let key = escaped::decode(scanner.raw_key());
         if key == step {
             return Ok(());
         }
         if trust == Trust::Trusted && count < KEYS_LISTED {
             listed.push(quoted(&key));
         }
-        scanner.value();
+        scanner.raw_value();
         count += 1;
     }
     let more = if count > listed.len() { ", …" } else { "" };

@@ -6,14 +6,13 @@ use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
 
 use super::{off_thread, path};
 use crate::{
     Access, Code, Error, Id, Identity, Result, Trust,
     artifacts::{self, Artifact},
     capped_map::CappedMap,
-    json::escaped,
+    json::{self, escaped},
 };
 
 const VIEWS_KEPT: usize = 128;
@@ -118,7 +117,7 @@ pub fn for_model(cause: Error) -> Error {
 
 /// The whole of a stored result as text, if it is still JSON.
 pub fn intact(json: &[u8]) -> Option<&str> {
-    str::from_utf8(json).ok().filter(|json| serde_json::from_str::<IgnoredAny>(json).is_ok())
+    str::from_utf8(json).ok().filter(|text| json::is_valid(text))
 }
 
 fn utf8(bytes: &[u8]) -> Result<&str> {

@@ -194,8 +194,8 @@ fn split_at_close(opened: &str) -> Option<(&str, &str)> {
             ("}", _) => return Some((&opened[..opened.len() - after.len() - 1], after)),
             (_, Some(b'\'')) => after[1..].split_once("']")?.1,
             (_, Some(b'"')) => {
-                let mut key = json::Parser::new(after, 0).allowing_controls(true);
-                key.next_value().ok()?;
+                let mut key = json::Scanner::new(after).allowing_controls(true);
+                key.parse_value(0).ok()?;
                 key.rest()
             }
             _ => after,

@@ -5,7 +5,7 @@
 mod branch;
 mod issues;
 
-use std::{borrow::Cow, collections::HashMap, mem};
+use std::{collections::HashMap, mem};
 
 use super::{
     clip,
@@ -23,7 +23,7 @@ const MAX_STEPS: usize = 750;
 /// JSON text inside a string is left as it is if it nests deeper than this.
 const MAX_TEXT_DEPTH: usize = 100;
 
-type Members<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
+type Members<'a> = Vec<json::Member<'a>>;
 
 /// Undoes one tool's export.
 #[derive(Debug)]
@@ -248,17 +248,8 @@ fn imply(object: &Object, members: &mut Members<'_>) {
 
 /// Decoding can make two keys one. With one value that is harmless; with two, there is no telling which was meant.
 fn drop_repeats(members: &mut Members<'_>) -> Result<()> {
-    let mut seen = HashMap::with_capacity(members.len());
-    let mut is_first = Vec::with_capacity(members.len());
-    for (key, value) in members.iter() {
-        let earlier = seen.insert(&**key, value);
-        if earlier.is_some_and(|earlier| earlier != value) {
-            let problem = format!("The key {:?} was given twice, with different values. Give it once.", clip(key, 64));
-            return Err(Error::new(Code::InvalidInput, problem));
-        }
-        is_first.push(earlier.is_none());
-    }
-    let mut is_first = is_first.into_iter();
-    members.retain(|_| is_first.next().unwrap_or(true));
-    Ok(())
+    json::drop_repeated_keys(members).map(drop).map_err(|position| {
+        let key = clip(&members[position].0, 64);
+        Error::new(Code::InvalidInput, format!("The key {key:?} was given twice, with different values. Give it once."))
+    })
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    json::{Node, Parser},
+    json::{Node, Scanner},
     limits::MAX_DEPTH,
 };
 use matcher::{OutOfSteps, Program};
@@ -165,7 +165,7 @@ impl Walk<'_> {
         if self.layers == MAX_LAYERS {
             return Ok(());
         }
-        let Ok(parsed) = Parser::new(text, room).allowing_controls(true).next_value() else { return Ok(()) };
+        let Ok(parsed) = Scanner::new(text).allowing_controls(true).parse_value(room) else { return Ok(()) };
         // The addresses in it are free for others once it is dropped.
         let outer = std::mem::take(&mut self.seen);
         self.layers += 1;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{Purpose, Reader, address};
 use crate::{
-    json::{self, Node, Parser},
+    json::{self, Node, Scanner},
     schema::{
         reading::{Note, Reading},
         shape::ShapeId,
@@ -62,9 +62,9 @@ impl<'s> Reader<'s> {
 
     fn parse_once(&mut self, node: &Node<'_>, text: &str, max_depth: usize) -> Option<Rc<Node<'static>>> {
         let parse = || {
-            let mut parser = Parser::new(text, max_depth).allowing_controls(true);
-            let parsed = parser.next_value().ok()?;
-            parser.rest().is_empty().then(|| Rc::new(parsed.into_owned()))
+            let mut scanner = Scanner::new(text).allowing_controls(true);
+            let parsed = scanner.parse_value(max_depth).ok()?;
+            scanner.rest().is_empty().then(|| Rc::new(parsed.into_owned()))
         };
         self.memory.get_or_insert_default().parsed.entry(address(node)).or_insert_with(parse).clone()
     }
