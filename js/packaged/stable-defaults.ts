@@ -1,7 +1,7 @@
 // Which of a library's defaults its client entry may state. An app fills those in before it asks for approval.
 
 import { isDeepStrictEqual } from "node:util";
-import type { Json } from "../schemas/marks.js";
+import type { Json } from "../schemas/extensions.js";
 import { mapSubschemas } from "../schemas/subschemas.js";
 
 /** 400 days, 13 hours, 7 minutes and 11.5 seconds, so that every part of a date differs. */

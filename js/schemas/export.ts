@@ -3,7 +3,7 @@
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import { FIRST_MATCH, type Json, PREPROCESS, REGEXP, REVIVE } from "./marks.js";
+import { FIRST_MATCH, type Json, PREPROCESS, REGEXP, REVIVE } from "./extensions.js";
 import { mapSubschemas } from "./subschemas.js";
 
 type Side = "input" | "output";

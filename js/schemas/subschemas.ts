@@ -1,6 +1,6 @@
 // Rewrites each subschema of a JSON Schema, and leaves its data and property names alone.
 
-import type { Json } from "./marks.js";
+import type { Json } from "./extensions.js";
 
 /** The keywords whose own keys are names, and those that hold data. */
 const BY_NAME = ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];

@@ -4,12 +4,12 @@
 //! executor. Every call gets a fresh instance, and can be stopped whatever it is doing.
 
 mod call;
+mod epoch_ticker;
 mod inspect;
 mod load;
-mod machine;
 mod owner;
 mod sandbox;
-mod ticker;
+mod shared_engine;
 
 pub use call::WasmTool;
 pub use inspect::{Description, Inspection, Need};

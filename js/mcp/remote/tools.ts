@@ -16,7 +16,7 @@ import { tool } from "../../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
 import { createRuntime } from "../../environments/create-runtime.js";
 import { workMayGoOn } from "../../runtime/remote-work.js";
-import { PASS_UNDECLARED } from "../../schemas/marks.js";
+import { PASS_UNDECLARED } from "../../schemas/extensions.js";
 import { oneLine } from "../../shared/terminal.js";
 import { warn } from "../../shared/warn.js";
 import { callTool, failureKindOf, type McpClient, type Progress } from "./client.js";

@@ -26,12 +26,12 @@ use super::{
 };
 use crate::{
     Sandbox, environment_error,
-    machine::Machine,
     sandbox::{
         CallFolders, Mounts, WORKSPACE,
         files::{self, Files, Quota, Workspace},
         network::{Network, Unsent},
     },
+    shared_engine::Machine,
 };
 
 /// Files, streams and requests that a guest may have open. Each costs the host a descriptor or a buffer.

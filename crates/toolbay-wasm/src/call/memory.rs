@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use toolbay::Error;
 use wasmtime::ResourceLimiterAsync;
 
-use crate::machine::{LEAN_MEMORY_BYTES, MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, Machine};
+use crate::shared_engine::{LEAN_MEMORY_BYTES, MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, Machine};
 
 const OUT_OF_MEMORY: &str = "The tool ran out of memory";
 /// One instruction can fill all of a memory, and can't be interrupted. With more than this, a guest leaves a lent thread.

@@ -23,7 +23,7 @@ use toolbay::{Code, Error, Executor, Limits, Outcome, Result, Run, Text, mask::C
 use wasmtime::{Store, component::ComponentExportIndex};
 use wasmtime_wasi::WasiCtxBuilder;
 
-use crate::{Component, Sandbox, environment_error, load::Linked, machine::Machine, sandbox::files::Quota};
+use crate::{Component, Sandbox, environment_error, load::Linked, sandbox::files::Quota, shared_engine::Machine};
 use abi::Invocation;
 pub(crate) use abi::ToolPre;
 pub(crate) use guest::{Guest, linker};

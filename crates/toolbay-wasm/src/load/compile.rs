@@ -17,7 +17,7 @@ use super::{
     link::Linked,
     source::{Digest, Supply},
 };
-use crate::{environment_error, machine::Machine};
+use crate::{environment_error, shared_engine::Machine};
 
 pub(crate) struct Compiled {
     pub(crate) imports: Vec<String>,

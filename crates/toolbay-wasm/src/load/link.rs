@@ -4,7 +4,7 @@ use wasmtime::component::{Component, ComponentExportIndex};
 
 use crate::{
     call::{Guest, ToolPre},
-    machine::{self, MAX_SLOTS_PER_CALL, Machine},
+    shared_engine::{self, MAX_SLOTS_PER_CALL, Machine},
 };
 
 const REBUILD: &str =
@@ -42,7 +42,7 @@ impl Linked {
             .map_err(|error| format!("has a `run` export of the wrong type: {error:#}. {REBUILD}"))?;
 
         let needs = code.resources_required();
-        let slots = needs.map(|needs| machine::slots_needed(needs.num_memories, needs.num_tables));
+        let slots = needs.map(|needs| shared_engine::slots_needed(needs.num_memories, needs.num_tables));
         let slots = slots.filter(|slots| *slots <= MAX_SLOTS_PER_CALL).ok_or_else(|| {
             format!("has too many memories or tables. Build it from at most {MAX_SLOTS_PER_CALL} components.")
         })?;

@@ -1,14 +1,14 @@
 //! Arguments on their way to being accepted.
 
 use super::{
-    Arguments, Rules,
+    Arguments, Rules, precheck,
     repair::{self, Scope},
-    screen, text, too_deep,
+    text, too_deep,
 };
 use crate::{
     Error, Repair, Result, Text,
     json::Node,
-    schema::{Schema, Validator, reader::Purpose},
+    schema::{Schema, Validator, analyzer::Purpose},
 };
 
 /// How much of the arguments is open to repair.
@@ -66,7 +66,7 @@ impl<'a> Draft<'a> {
     }
 
     fn screen(&mut self) -> Result<()> {
-        let screened = screen::screen(&mut self.node)?;
+        let screened = precheck::screen(&mut self.node)?;
         self.would_round = screened.would_round;
         // Some parsers refuse a repeated key, however harmless.
         self.source = self.source.filter(|_| !screened.dropped_repeats);
@@ -108,7 +108,7 @@ impl<'a> Draft<'a> {
 
     pub fn refuse_rounding(&self, rules: &Rules<'_>) -> Result<()> {
         if self.would_round {
-            rules.refuse_any(screen::rounded_numbers(&self.node, crate::json::number::is_rounded), &self.node)
+            rules.refuse_any(precheck::rounded_numbers(&self.node, crate::json::number::is_rounded), &self.node)
         } else {
             Ok(())
         }

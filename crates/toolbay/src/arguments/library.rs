@@ -15,10 +15,10 @@ use crate::{
     json::Node,
     schema::{
         Issue, Schema, Segment,
+        analysis::Reading,
+        analyzer::Purpose,
         findings::{Finding, Findings},
         issue::SHOWN_MESSAGE,
-        reader::Purpose,
-        reading::Reading,
         revive,
         wording::{clip, count, show},
     },

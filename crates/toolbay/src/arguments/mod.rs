@@ -7,8 +7,8 @@
 mod draft;
 mod library;
 mod parsed;
+mod precheck;
 mod repair;
-mod screen;
 mod text;
 
 pub use library::Candidate;
@@ -18,7 +18,7 @@ pub use crate::schema::revive::{Kind as RevivalKind, Revival};
 use crate::{
     Code, Error, Limits, Repair, Result, Text,
     json::Node,
-    schema::{Issue, Schema, Validator, findings::Findings, issue, reader::Purpose},
+    schema::{Issue, Schema, Validator, analyzer::Purpose, findings::Findings, issue},
 };
 use draft::{Draft, Extent};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Decode, refusal, screen::rounded_numbers};
+use super::{Decode, precheck::rounded_numbers, refusal};
 use crate::{Result, json::Node, schema::Issue};
 
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;

@@ -7,9 +7,9 @@ use crate::{
     json::{Member, Node},
     schema::{
         Issue, Schema, Segment,
+        analysis::{Guesses, Level, Note, Reading},
+        analyzer::convert_scalar,
         issue::{Place, write_path},
-        reader::convert_scalar,
-        reading::{Guesses, Level, Note, Reading},
     },
 };
 

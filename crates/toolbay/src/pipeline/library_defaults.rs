@@ -17,7 +17,7 @@ use crate::{
     arguments::{self, Rules, Step},
     json::{self, Node, differences},
     limits::MAX_DEPTH,
-    schema::{Issue, Schema, Segment, issue::Place, reader::Purpose},
+    schema::{Issue, Schema, Segment, analyzer::Purpose, issue::Place},
 };
 
 /// Each trial that fails rules out some keys. Few schemas need a second.

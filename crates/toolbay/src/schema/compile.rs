@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::{
     Validator,
     document::Survey,
+    extensions,
     link::link,
-    marks,
     references::{Base, References},
     revive::Kind,
     shape::{
@@ -102,13 +102,13 @@ impl<'d> Compiler<'d> {
                 ("$ref", Value::String(reference)) => shape.parts.extend(self.follow(reference)),
                 ("title", Value::String(title)) => shape.name = Some(title.clone()),
                 ("default", _) => shape.default = Some(value.clone()),
-                (marks::REVIVE, Value::String(kind)) if self.validator == Validator::Library => {
+                (extensions::REVIVE, Value::String(kind)) if self.validator == Validator::Library => {
                     shape.revive = Kind::named(kind)
                 }
-                (marks::REGEXP, Value::String(literal)) if self.validator == Validator::Library => {
+                (extensions::REGEXP, Value::String(literal)) if self.validator == Validator::Library => {
                     shape.regexp = Some(literal.clone())
                 }
-                (marks::PREPROCESS, Value::Bool(true)) => shape.is_preprocessed = true,
+                (extensions::PREPROCESS, Value::Bool(true)) => shape.is_preprocessed = true,
                 _ if only_reference => {}
                 // A library's export may name a type that JSON doesn't have, which says nothing.
                 ("type", names) if Types::named(names) != Types::NONE => {
@@ -160,7 +160,7 @@ impl<'d> Compiler<'d> {
             ("allOf", Value::Array(schemas)) => shape.parts.extend(self.children(schemas).into_iter().map(Part::Also)),
             ("anyOf" | "oneOf", Value::Array(schemas)) => {
                 let is_exclusive = keyword == "oneOf" && self.validator != Validator::Library;
-                let takes_first = self.validator == Validator::Library && schema[marks::FIRST_MATCH] == true;
+                let takes_first = self.validator == Validator::Library && schema[extensions::FIRST_MATCH] == true;
                 let branches = self.children(schemas);
                 shape.parts.push(Part::Union(Union { branches, is_exclusive, takes_first, tag: None }));
             }

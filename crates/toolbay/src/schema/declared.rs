@@ -5,7 +5,7 @@
 
 use super::{
     Schema,
-    reading::{Level, Note},
+    analysis::{Level, Note},
     shape::{ObjectShape, Others, Property},
     spelling::Spelling,
     types::Types,

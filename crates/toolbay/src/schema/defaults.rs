@@ -2,9 +2,9 @@
 
 use super::{
     Schema,
+    analysis::{Guesses, Level, Note, Reading},
+    analyzer::Purpose,
     issue::Place,
-    reader::Purpose,
-    reading::{Guesses, Level, Note, Reading},
     shape::{Property, ShapeId},
 };
 use crate::{Error, Limits, Result, json::Node};

@@ -3,7 +3,7 @@
 use jsonschema::Draft;
 use serde_json::Value;
 
-use super::{marks::is_mark, wording::quote};
+use super::{extensions::is_mark, wording::quote};
 use crate::{Code, Error, Result};
 
 /// Levels of JSON. An object in the arguments takes two: `properties`, and its key.

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::{
     Issue, Schema, Segment,
+    analysis::{Guesses, Level, Note, Problem, Reading},
     declared::{DeclaredKeys, meant_by},
     findings::{Finding, Findings},
     issue::{MAX_ISSUES, Place, write_path},
     misplaced::KeyPaths,
-    reading::{Guesses, Level, Note, Problem, Reading},
     shape::{ObjectShape, Property, Shapes, Union},
     types::Types,
     wording::{explain_unknown, quote, show},

@@ -4,19 +4,19 @@
 //! walk the value beside the schema, and note what is wrong, what could be repaired and what is absent. Errors,
 //! repairs, defaults and revivals are all drawn from that one reading.
 
+pub(crate) mod analysis;
+pub(crate) mod analyzer;
 mod compile;
 mod declared;
 mod defaults;
 pub(crate) mod document;
 mod explain;
+mod extensions;
 pub(crate) mod findings;
 pub(crate) mod issue;
 mod link;
-mod marks;
 mod misplaced;
 mod patterns;
-pub(crate) mod reader;
-pub(crate) mod reading;
 pub(crate) mod references;
 pub(crate) mod revive;
 mod shape;
@@ -39,10 +39,10 @@ use crate::{
     json::{self, Node},
     limits::MAX_DEPTH,
 };
+use analyzer::Purpose;
 use findings::Findings;
 use misplaced::KeyPaths;
 use patterns::SlowPatterns;
-use reader::Purpose;
 use shape::Shapes;
 pub(crate) use types::Types;
 use validator::{Compiled, Dialect};
@@ -81,9 +81,9 @@ impl Schema {
         let survey = document::survey(&document)?;
         let dialect = Dialect { draft: survey.draft, formats: validator != Validator::Core { formats: false } };
         let shapes = compile::compile(&document, &survey, dialect, validator)?;
-        let passes_undeclared = validator != Validator::Library && document[marks::PASS_UNDECLARED] == true;
+        let passes_undeclared = validator != Validator::Library && document[extensions::PASS_UNDECLARED] == true;
         if survey.has_marks {
-            marks::strip(&mut document);
+            extensions::strip(&mut document);
         }
         let compiled = match validator {
             Validator::Core { .. } => OnceLock::from(Some(dialect.compile(&document)?)),

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::{
     Segment,
+    analysis::{Guesses, Level, Note, Reading},
     issue::Place,
-    reading::{Guesses, Level, Note, Reading},
 };
 use crate::{Error, Limits, Result, json::Node};
 

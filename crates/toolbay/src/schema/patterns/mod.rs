@@ -11,7 +11,7 @@ use std::{collections::HashSet, ptr};
 
 use super::{
     Schema, Validator,
-    reader::{MAX_LAYERS, looks_like_container},
+    analyzer::{MAX_LAYERS, looks_like_container},
     shape::{Others, Part, Rule, Shape, ShapeId, Shapes},
     types::Types,
 };

@@ -4,7 +4,7 @@ use super::{Purpose, Reader};
 use crate::{
     json::{Member, Node},
     schema::{
-        reading::{Note, Problem, Reading},
+        analysis::{Note, Problem, Reading},
         shape::{ArrayShape, ObjectShape, Others},
         types::Types,
     },

@@ -6,7 +6,7 @@ use super::{Purpose, Reader, address};
 use crate::{
     json::{self, Node, Scanner},
     schema::{
-        reading::{Note, Reading},
+        analysis::{Note, Reading},
         shape::ShapeId,
         types::Types,
     },

@@ -14,7 +14,7 @@ pub(crate) use convert::{MAX_LAYERS, convert_scalar, looks_like_container};
 
 use super::{
     Schema, Validator,
-    reading::{Note, Problem, Reading},
+    analysis::{Note, Problem, Reading},
     shape::{Part, Shape, ShapeId, Shapes},
     types::Types,
 };

@@ -10,7 +10,7 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, component::Link
 use crate::{
     call::{self, Guest},
     environment_error,
-    ticker::Ticker,
+    epoch_ticker::Ticker,
 };
 
 const MIB: usize = 1024 * 1024;

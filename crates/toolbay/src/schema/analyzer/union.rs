@@ -6,7 +6,7 @@ use super::{Reader, convert::convert_scalar};
 use crate::{
     json::Node,
     schema::{
-        reading::{Note, Problem, Reading},
+        analysis::{Note, Problem, Reading},
         shape::{ShapeId, Union},
         types::Types,
     },

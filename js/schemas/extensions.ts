@@ -1,4 +1,4 @@
-// Keywords that tell the core what JSON Schema can't. It strips them: see `crates/toolbay/src/schema/marks.rs`.
+// Keywords that tell the core what JSON Schema can't. It strips them: see `crates/toolbay/src/schema/extensions.rs`.
 
 export type Json = Record<string, unknown>;
 
