@@ -19,7 +19,7 @@ test.each([
   ["z.object({ r: z.union([z.array(z.number()), z.array(z.string())]) })", '""', 16, "the issue limit"],
   ["z.object({ r: z.array(z.number().refine((n) => n > 1, 'Too few')) })", "1", 16, "such as r: Too few"],
   ["v.object({ r: v.array(v.pipe(v.number(), v.check((n) => n > 1, 'Too few'))) })", "1", 16, "such as r: Too few"],
-])("millions of faults leave a small heap standing: %s", { timeout: 120_000 }, async (input, row, mib, expected) => {
+])("millions of faults fit in a small heap: %s", { timeout: 120_000 }, async (input, row, mib, expected) => {
   const program = `
     import { createRuntime, defineTool } from "toolbay";
     import * as v from "valibot";

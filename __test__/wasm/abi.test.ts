@@ -204,7 +204,7 @@ describe("toolbay-guest", () => {
     expect(listed?.annotations).toEqual({ readOnlyHint: true, destructiveHint: false });
   });
 
-  test("has its arguments repaired and judged by that schema", async () => {
+  test("has its arguments repaired and validated by that schema", async () => {
     const runtime = runtimeWith({ tools: [await loadComponent(TYPED)] });
     const call = (input: object) => runtime.call({ name: "quote", arguments: { customer: "Ana", ...input } });
     expect((await call({ lines: [{ count: "2", price: 1.5 }], note: null })).value).toEqual({

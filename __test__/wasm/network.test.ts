@@ -43,7 +43,7 @@ test("a listed origin can be called, with a method, headers and a body", async (
   ]);
 });
 
-test("nothing can be called by default, and the app hears why", async () => {
+test("nothing can be called by default, and the app is told why", async () => {
   const server = await serve();
   const { runtime, call } = await probe();
   const result = await call(get(`${server.origin}/path?token=1`));

@@ -8,7 +8,7 @@ import { mapSubschemas } from "./subschemas.js";
 
 type Side = "input" | "output";
 
-/** How a Date or a BigInt travels. On the input side the mark tells the core to have it revived. */
+/** The schema of a Date or a BigInt as a string. For input, a keyword tells the core to have it revived. */
 function stringFor(kind: "date" | "bigint", side: Side): Json {
   const shape = kind === "date" ? { format: "date-time" } : { pattern: "^-?[0-9]+$" };
   return { type: "string", ...shape, ...(side === "input" && { [REVIVE]: kind }) };
@@ -36,7 +36,7 @@ function refuseIfNotJson(type: unknown, side: Side): void {
   }
 }
 
-/** Throws, saying what to install or pass, where there is no way. */
+/** Throws, saying what to install or pass, if the schema can't be exported. */
 export function exportSchema(schema: StandardSchemaV1, side: Side): Json {
   const json = libraryExport(schema, side);
   const { vendor } = schema["~standard"];
@@ -90,7 +90,7 @@ function libraryExport(schema: StandardSchemaV1, side: Side): Json {
 }
 
 /** Loads an optional peer, from beside Toolbay or else from the app. */
-function peer<Module>(specifier: string, needer: string, install = specifier): Module {
+function peer<Module>(specifier: string, neededBy: string, install = specifier): Module {
   for (const from of [import.meta.url, join(process.cwd(), "package.json")]) {
     try {
       return createRequire(from)(specifier) as Module;
@@ -99,7 +99,7 @@ function peer<Module>(specifier: string, needer: string, install = specifier): M
         throw error;
     }
   }
-  throw new Error(`${needer} needs ${install} to describe a schema to a model. Run: npm install ${install}`);
+  throw new Error(`${neededBy} needs ${install} to describe a schema to a model. Run: npm install ${install}`);
 }
 
 interface ZodPart {

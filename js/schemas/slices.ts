@@ -1,5 +1,5 @@
-// The core counts the faults that an exported schema shows. Those of a refinement it can't, and a library that finds
-// millions fills the heap. So a very large input is first validated in slices, to count them.
+// A library that finds millions of issues fills the heap. The core counts them by the exported schema, but can't see a
+// refinement's. So a very large input is first validated in slices, to count those.
 
 import { pathOf } from "../define/placement.js";
 import { MAX_ISSUES, type Validator } from "./validator.js";

@@ -1,4 +1,4 @@
-// A schema library's own validator, which has the last word on its tool's values.
+// Runs a schema library's own validator, which decides whether its tool's values are valid.
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { pathOf } from "../define/placement.js";

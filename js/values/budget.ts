@@ -1,4 +1,5 @@
-// A small value can have endless JSON: shared objects are written each time, holes become nulls, and getters make more.
+// Bounds the size of JSON. A small value can have a huge one: shared objects are written each time, holes become nulls,
+// and getters make more.
 
 import { types } from "node:util";
 import { ToolbayError } from "../define/errors.js";

@@ -9,7 +9,7 @@ const STOP = Symbol("stop");
 
 /**
  * Says whether the value is plain data, and throws `TooLarge` if its JSON would be over `maxBytes`.
- * With `onlyPlain` it gives up at the first part that isn't plain, and so doesn't vouch for that value's size.
+ * With `onlyPlain` it gives up at the first part that isn't plain, and so doesn't check that value's size.
  */
 export function measure(value: unknown, maxBytes: number, onlyPlain: boolean): boolean {
   const walk = new Walk(maxBytes, onlyPlain);

@@ -2,7 +2,7 @@
 
 import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTick } from "node:timers/promises";
 import type { Outcome } from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
 import { asBytes, media } from "../define/media.js";
@@ -13,7 +13,7 @@ import { isNodeStream, unreadKind } from "./unread.js";
 const MAX_CHUNKS = 2 ** 20;
 /** How much of a failed response's body goes into the error. */
 const EXCERPT_BYTES = 2048;
-/** How long a source that never waits may keep timers and signals from being heard. */
+/** How long a source that never waits may delay timers and signals. */
 const SLICE_MS = 5;
 
 const TEXT_TYPE = /^text\/|[/+](?:xml|json|yaml|javascript)$/;
@@ -56,11 +56,11 @@ export async function readBody(source: object, signal: AbortSignal, maxBytes: nu
   return { status: "ok", value: bytes ? decode(bytes, contentType ?? "") : chunks };
 }
 
-/** Gives a function to await between steps, which now and then lets the event loop turn. */
+/** Gives a function to await between steps, which now and then yields to the event loop. */
 export function timeSlices(): () => Promise<void> | undefined {
   let ends = performance.now() + SLICE_MS;
   const pause = async (): Promise<void> => {
-    await nextTurn();
+    await nextTick();
     ends = performance.now() + SLICE_MS;
   };
   return () => (performance.now() < ends ? undefined : pause());

@@ -41,7 +41,7 @@ export function serialize(value: unknown, maxBytes = MAX_BYTES): Serialized {
     }
   } catch (thrown) {
     if (isTooLarge(thrown)) return OVERSIZED;
-    // A getter threw, or the text is too long. The careful way deals with both.
+    // A getter threw, or the text is too long. `Copier` deals with both.
   }
   const copier = new Copier(maxBytes);
   try {

@@ -1,4 +1,4 @@
-// The way to the readers of generators and bodies, which few apps need to load.
+// Loads the readers of generators and bodies on first use, since few apps need them.
 
 import type { Context, Outcome } from "../define/context.js";
 import { holdStream, sourceKind } from "./unread.js";

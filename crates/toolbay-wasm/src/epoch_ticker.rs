@@ -1,4 +1,4 @@
-//! The clock that interrupts running guests, so that they can be stopped and take turns.
+//! The thread that advances wasmtime's epoch, so that running guests yield and can be stopped.
 
 use std::{
     io,
@@ -16,7 +16,7 @@ const TICK: Duration = Duration::from_millis(1);
 /// The thread outlasts the last guest by this many ticks, so that a stream of short calls never has to wake it.
 const LINGER_TICKS: u32 = 50;
 
-pub(crate) struct Ticker {
+pub(crate) struct EpochTicker {
     state: Arc<State>,
     thread: Thread,
 }
@@ -28,10 +28,10 @@ struct State {
     parked: AtomicBool,
 }
 
-/// Keeps the clock going while a guest is on a thread.
+/// Keeps the epoch advancing while a guest is on a thread.
 pub(crate) struct Ticking<'a>(&'a State);
 
-impl Ticker {
+impl EpochTicker {
     pub(crate) fn start(engine: Engine) -> io::Result<Self> {
         let state = Arc::new(State::default());
         let shared = Arc::clone(&state);

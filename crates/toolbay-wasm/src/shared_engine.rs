@@ -1,4 +1,4 @@
-//! The process's one wasm engine, and the room that it has for instances.
+//! The process's one wasm engine, and the slots that limit how many instances it runs.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -10,26 +10,26 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, component::Link
 use crate::{
     call::{self, Guest},
     environment_error,
-    epoch_ticker::Ticker,
+    epoch_ticker::EpochTicker,
 };
 
 const MIB: usize = 1024 * 1024;
 
 /// A slot is room for one memory, [`TABLES_PER_SLOT`] tables and a stack, which is what most components need.
 const POOLED_SLOTS: u32 = 1000;
-const LEAN_SLOTS: u32 = 32;
+const ON_DEMAND_SLOTS: u32 = 32;
 const TABLES_PER_SLOT: u32 = 4;
 /// Without a pool, guests share this much memory, so that they can't use up the address space of the host.
-pub(crate) const LEAN_MEMORY_BYTES: usize = 1024 * MIB;
+pub(crate) const ON_DEMAND_MEMORY_BYTES: usize = 1024 * MIB;
 
 pub(crate) const MAX_SLOTS_PER_CALL: u32 = 8;
 pub(crate) const MAX_CORE_INSTANCES: u32 = 256;
 pub(crate) const MAX_TABLE_ELEMENTS: usize = 100_000;
 
-pub(crate) struct Machine {
+pub(crate) struct SharedEngine {
     pub(crate) engine: Engine,
     pub(crate) linker: Linker<Guest>,
-    pub(crate) ticker: Ticker,
+    pub(crate) ticker: EpochTicker,
     /// A full pool fails instead of waiting, so calls queue here.
     pub(crate) slots: Semaphore,
     allocation: Allocation,
@@ -39,14 +39,14 @@ enum Allocation {
     /// Instances come from a pool that reserves terabytes of address space.
     Pooled,
     /// Address space is short, as under `ulimit -v`: memories are mapped at their size and bounds are checked.
-    Lean { memory_in_use: AtomicUsize },
+    OnDemand { memory_in_use: AtomicUsize },
 }
 
-impl Machine {
+impl SharedEngine {
     /// The first use takes milliseconds, so it belongs on the thread that loads a component.
     pub(crate) fn get() -> Result<&'static Self> {
-        static MACHINE: OnceCell<Machine> = OnceCell::new();
-        MACHINE
+        static SHARED: OnceCell<SharedEngine> = OnceCell::new();
+        SHARED
             .get_or_try_init(Self::start)
             .map_err(|error| environment_error(format!("The wasm engine can't start: {error:#}.")))
     }
@@ -54,11 +54,13 @@ impl Machine {
     fn start() -> wasmtime::Result<Self> {
         let (engine, allocation, slots) = match Engine::new(&pooled_config()) {
             Ok(engine) => (engine, Allocation::Pooled, POOLED_SLOTS),
-            Err(_) => (Engine::new(&lean_config())?, Allocation::Lean { memory_in_use: 0.into() }, LEAN_SLOTS),
+            Err(_) => {
+                (Engine::new(&on_demand_config())?, Allocation::OnDemand { memory_in_use: 0.into() }, ON_DEMAND_SLOTS)
+            }
         };
         Ok(Self {
             linker: call::linker(&engine)?,
-            ticker: Ticker::start(engine.clone())?,
+            ticker: EpochTicker::start(engine.clone())?,
             slots: Semaphore::new(slots as usize),
             engine,
             allocation,
@@ -69,19 +71,19 @@ impl Machine {
     pub(crate) fn slots_per_tool(&self) -> usize {
         match self.allocation {
             Allocation::Pooled => POOLED_SLOTS as usize / 2,
-            Allocation::Lean { .. } => LEAN_SLOTS as usize / 2,
+            Allocation::OnDemand { .. } => ON_DEMAND_SLOTS as usize / 2,
         }
     }
 
     /// Whether guests may have this much more memory between them. If so, it counts until it is released.
     pub(crate) fn claim_memory(&self, bytes: usize) -> bool {
-        let Allocation::Lean { memory_in_use } = &self.allocation else { return true };
-        let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= LEAN_MEMORY_BYTES);
+        let Allocation::OnDemand { memory_in_use } = &self.allocation else { return true };
+        let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= ON_DEMAND_MEMORY_BYTES);
         memory_in_use.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
     }
 
     pub(crate) fn release_memory(&self, bytes: usize) {
-        if let Allocation::Lean { memory_in_use } = &self.allocation {
+        if let Allocation::OnDemand { memory_in_use } = &self.allocation {
             memory_in_use.fetch_sub(bytes, Ordering::Relaxed);
         }
     }
@@ -121,7 +123,7 @@ fn pooled_config() -> Config {
     config
 }
 
-fn lean_config() -> Config {
+fn on_demand_config() -> Config {
     let mut config = common_config();
     // A memory that outgrows its spare room is copied, so the room is as large as all the slots can afford.
     config.memory_reservation(0).memory_guard_size(64 * 1024).memory_reservation_for_growth(32 * MIB as u64);

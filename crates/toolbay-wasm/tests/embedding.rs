@@ -47,7 +47,7 @@ async fn a_spinner_shares_even_a_single_thread() {
     assert_eq!((spinner.status, short.status), (Status::Timeout, Status::Ok));
 }
 
-/// Whether one of many calls, on a thread that is lent, ended without yielding.
+/// Whether one of many calls, on a thread with an inline budget, ended without yielding.
 async fn ever_ends_at_once(engine: &Engine) -> bool {
     for _ in 0..2000 {
         toolbay_wasm::set_inline_budget(Duration::from_secs(1));

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use toolbay::{
     Access, Body, Code, Error, Id, Identity, Limits, Output, Result, Trust,
     artifacts::{Artifact, Artifacts, MemoryArtifacts, Metadata},
-    results::{About, Overrides, Policy, Presented, ResultStorage, fit, present_inline, spills},
+    results::{Origin, Overrides, Policy, Presented, ResultStorage, fit, present_inline, spills},
 };
 
 /// Memory that counts the bytes read from it, and can be made to fail.
@@ -62,7 +62,7 @@ impl Artifact for MeteredArtifact {
     }
 }
 
-/// A shelf, and one call to put on it.
+/// Result storage, and one call whose results go in it.
 struct Call {
     results: ResultStorage,
     storage: Arc<Metered>,
@@ -84,12 +84,12 @@ impl Call {
         Self::new(json!({}), Trust::Trusted)
     }
 
-    fn about(&self) -> About<'_> {
-        About { id: self.id, owner: &self.owner, trust: self.trust, policy: &self.policy, link: None }
+    fn origin(&self) -> Origin<'_> {
+        Origin { id: self.id, owner: &self.owner, trust: self.trust, policy: &self.policy, link: None }
     }
 
     async fn present(&self, json: impl ToString) -> Presented {
-        self.results.present(&Output::json(json.to_string()), &self.about()).await
+        self.results.present(&Output::json(json.to_string()), &self.origin()).await
     }
 
     async fn page(&self, path: &str, offset: impl Into<Value>) -> Result<Value> {
@@ -270,19 +270,19 @@ async fn shrinking_keeps_to_the_budget_and_loses_nothing() {
     for count in [300, 30_000] {
         let output = Output::json(rows(count).to_string());
         for budget in [0, 200, 1000] {
-            let content = call.results.shrink(&output, &call.about(), budget).await.content;
+            let content = call.results.shrink(&output, &call.origin(), budget).await.content;
             assert!(content.len() <= budget.max(160) && content.contains(&call.id.to_string()), "{content}");
         }
         assert_eq!(call.rebuild("").await, rows(count).to_string());
     }
-    assert_eq!(&*call.results.shrink(&Output::json("1"), &call.about(), 0).await.content, "1");
+    assert_eq!(&*call.results.shrink(&Output::json("1"), &call.origin(), 0).await.content, "1");
 }
 
 #[tokio::test]
 async fn shrinking_a_tools_own_content_does_not_reveal_the_value() {
     let mut call = Call::plain();
     let output = Output { content: Some("shown ".repeat(500)), ..Output::json(r#""hidden""#) };
-    let content = call.results.shrink(&output, &call.about(), 0).await.content;
+    let content = call.results.shrink(&output, &call.origin(), 0).await.content;
     call.id = content.split('"').nth(1).unwrap().parse().unwrap();
     assert_eq!(call.rebuild("").await, "shown ".repeat(500));
 }
@@ -293,7 +293,7 @@ async fn a_result_past_the_limit_is_not_stored_and_says_so() {
     limits.result_bytes = 20_000;
     call.results = ResultStorage::new(call.storage.clone(), call.policy, &limits);
     for output in [Output::json(rows(9000).to_string()), Output { body: Body::Oversized, ..Output::default() }] {
-        let presented = call.results.present(&output, &call.about()).await;
+        let presented = call.results.present(&output, &call.origin()).await;
         assert!(presented.content.contains("limits.resultBytes (20000)") && presented.artifact.is_none());
         assert_eq!(call.page("", 0).await.unwrap_err().code, Code::NotFound);
     }

@@ -85,7 +85,7 @@ fn check_neither_repairs_nor_fills() {
 }
 
 #[test]
-fn numbers_out_of_range_get_a_verdict() {
+fn numbers_out_of_range_are_still_validated() {
     let schema = core(json!({ "items": { "type": "integer", "multipleOf": 0.5, "maximum": 9 }, "uniqueItems": true }));
     assert_eq!(describe_issues(&schema.check("[1e999]")).matches("got 1e999").count(), 1);
     assert_eq!(schema.check("[1e-99999999999999999999]").len(), 1);
@@ -126,7 +126,7 @@ fn a_draft_07_tuple_needs_no_declaration() {
 }
 
 #[test]
-fn marks_are_stripped_from_subschemas_only() {
+fn extension_keywords_are_stripped_from_subschemas_only() {
     let document = |date: Value| {
         let data = json!({ "x-toolbay-revive": "date" });
         json!({ "properties": { "default": date, "x-toolbay-revive": { "anyOf": [date], "default": data } }, "$defs": { "unused": date } })

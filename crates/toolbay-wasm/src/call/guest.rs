@@ -22,7 +22,7 @@ use super::{
     memory::{Memory, MemoryLimit},
     output::{Channel, Pipe},
     reporter::Reporter,
-    transaction::{Dealings, Transactional},
+    transaction::{TransactionAccess, Transactional},
 };
 use crate::{
     Sandbox, environment_error,
@@ -31,7 +31,7 @@ use crate::{
         files::{self, Files, Quota, Workspace},
         network::{Network, Unsent},
     },
-    shared_engine::Machine,
+    shared_engine::SharedEngine,
 };
 
 /// Files, streams and requests that a guest may have open. Each costs the host a descriptor or a buffer.
@@ -43,13 +43,13 @@ pub(crate) struct Guest {
     pub(super) reporter: Arc<Reporter>,
     memory: Memory,
     handles: ResourceTable,
-    /// Built on first use, which a pure computation never comes to.
+    /// Built on first use, so a pure computation never pays for it.
     wasi: Option<Box<WasiCtx>>,
     http: WasiHttpCtx,
     outgoing: Outgoing,
     pub(super) folders: CallFolders,
     pub(crate) files: Files,
-    pub(super) dealings: Dealings,
+    pub(super) transaction: TransactionAccess,
     pub(super) may_ask_model: bool,
 }
 
@@ -65,7 +65,7 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
 
 impl Guest {
     pub(super) fn new(
-        machine: &'static Machine,
+        shared: &'static SharedEngine,
         reporter: Arc<Reporter>,
         sandbox: &Sandbox,
         limit: MemoryLimit,
@@ -75,13 +75,13 @@ impl Guest {
         Self {
             outgoing: Outgoing { network: Arc::clone(&sandbox.network), reporter: Arc::clone(&reporter) },
             reporter,
-            memory: Memory::new(machine, limit),
+            memory: Memory::new(shared, limit),
             handles,
             wasi: None,
             http: WasiHttpCtx::new(),
             folders: CallFolders::default(),
             files: Files::default(),
-            dealings: Dealings::default(),
+            transaction: TransactionAccess::default(),
             may_ask_model: sandbox.model,
         }
     }
@@ -109,9 +109,9 @@ impl Guest {
         }
     }
 
-    pub(super) fn into_store(self, machine: &Machine) -> Store<Self> {
+    pub(super) fn into_store(self, shared: &SharedEngine) -> Store<Self> {
         let memory_bytes = self.memory.limit.bytes;
-        let mut store = Store::new(&machine.engine, self);
+        let mut store = Store::new(&shared.engine, self);
         store.limiter_async(|guest| &mut guest.memory);
         // Lists can overlap in the guest's memory, so what the host copies from it needs a bound of its own.
         store.set_hostcall_fuel(memory_bytes);

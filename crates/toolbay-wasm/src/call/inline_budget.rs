@@ -15,62 +15,62 @@ use std::{
 
 /// How long a short call may take.
 const SHORT: Duration = Duration::from_micros(250);
-/// How many short calls in a row prove a tool.
-const PROOF: u32 = 8;
+/// How many short calls in a row a tool must make before it may run inline.
+const MIN_STREAK: u32 = 8;
 
 thread_local! {
-    /// What is left of the time for which this thread has been lent.
+    /// How much longer calls may run inline on this thread.
     static BUDGET: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
-/// Lets tools that have proved short run on this thread, for about this long in all. It replaces any earlier loan.
+/// Lets tools whose calls have been short run on this thread, for about this long in all. It replaces what was left.
 pub fn set_inline_budget(time: Duration) {
     BUDGET.set(time);
 }
 
-/// A tool's latest calls that were short, and had no other beside them. Calls that overlap do better on other cores.
+/// Counts a tool's latest calls that were short and ran alone. Calls that overlap are faster on other cores.
 #[derive(Default)]
-pub(super) struct Streak {
+pub(super) struct ShortCallStreak {
     length: AtomicU32,
     open_calls: AtomicU32,
 }
 
-impl Streak {
-    /// Notes that a call has begun, and says whether it may borrow this thread. [`Streak::count`] must follow.
+impl ShortCallStreak {
+    /// Notes that a call has begun, and says whether it may run inline. [`ShortCallStreak::count`] must follow.
     pub(super) fn begin(&self) -> bool {
         if self.open_calls.fetch_add(1, Relaxed) > 0 {
             self.length.store(0, Relaxed);
         }
-        self.length.load(Relaxed) >= PROOF && !BUDGET.get().is_zero()
+        self.length.load(Relaxed) >= MIN_STREAK && !BUDGET.get().is_zero()
     }
 
-    /// Makes the call, and counts it: for the tool, and against the loan of the thread that it starts on.
+    /// Makes the call, and counts it: for the tool, and against the budget of the thread that it starts on.
     pub(super) async fn count(&self, mut call: Pin<&mut impl Future<Output = ()>>) {
         let started = Instant::now();
-        let is_done = try_once(call.as_mut()).await.is_ready();
+        let is_done = poll_once(call.as_mut()).await.is_ready();
         let took = started.elapsed();
         BUDGET.set(BUDGET.get().saturating_sub(took));
         let counts = is_done && took < SHORT && self.open_calls.load(Relaxed) == 1;
         self.length.store(if counts { self.length.load(Relaxed).saturating_add(1) } else { 0 }, Relaxed);
         if !is_done {
-            pass_on_yield().await;
+            yield_to_scheduler().await;
             call.await;
         }
         self.open_calls.fetch_sub(1, Relaxed);
     }
 }
 
-/// Polls some work once. If that doesn't end it, [`pass_on_yield`] must come before the next poll.
-pub(super) async fn try_once<T>(mut work: impl Future<Output = T> + Unpin) -> Poll<T> {
+/// Polls some work once. If that doesn't end it, [`yield_to_scheduler`] must come before the next poll.
+pub(super) async fn poll_once<T>(mut work: impl Future<Output = T> + Unpin) -> Poll<T> {
     poll_fn(|context| Poll::Ready(Pin::new(&mut work).poll(context))).await
 }
 
-/// Work that is polled again at once takes its yield as granted, and goes on where it was: on a lent thread, perhaps.
-pub(super) async fn pass_on_yield() {
+/// Really yields. Work that had yielded and was polled again at once would carry on, perhaps on its caller's thread.
+pub(super) async fn yield_to_scheduler() {
     tokio::task::yield_now().await;
 }
 
 /// Polls a call once, and says whether that was the end of it. A panic ends it too, as it would end a task.
-pub(super) fn ends_here(call: Pin<&mut impl Future<Output = ()>>) -> bool {
+pub(super) fn finishes_inline(call: Pin<&mut impl Future<Output = ()>>) -> bool {
     catch_unwind(AssertUnwindSafe(|| call.poll(&mut Context::from_waker(Waker::noop())).is_ready())).unwrap_or(true)
 }

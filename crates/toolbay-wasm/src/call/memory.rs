@@ -4,11 +4,11 @@ use async_trait::async_trait;
 use toolbay::Error;
 use wasmtime::ResourceLimiterAsync;
 
-use crate::shared_engine::{LEAN_MEMORY_BYTES, MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, Machine};
+use crate::shared_engine::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, ON_DEMAND_MEMORY_BYTES, SharedEngine};
 
 const OUT_OF_MEMORY: &str = "The tool ran out of memory";
-/// One instruction can fill all of a memory, and can't be interrupted. With more than this, a guest leaves a lent thread.
-const LITTLE_BYTES: usize = 4 * 1024 * 1024;
+/// One instruction can fill all of a memory, and can't be interrupted. Past this, a guest stops running inline.
+const MAX_INLINE_BYTES: usize = 4 * 1024 * 1024;
 
 /// A number of bytes, and the option that set it.
 #[derive(Clone, Copy)]
@@ -25,27 +25,27 @@ impl MemoryLimit {
 
 /// Growth past the limit traps. Merely refused, it would end as an `unreachable` that explains nothing.
 pub(super) struct Memory {
-    machine: &'static Machine,
+    shared: &'static SharedEngine,
     pub(super) limit: MemoryLimit,
     used: usize,
 }
 
 impl Memory {
-    pub(super) fn new(machine: &'static Machine, limit: MemoryLimit) -> Self {
-        Self { machine, limit, used: 0 }
+    pub(super) fn new(shared: &'static SharedEngine, limit: MemoryLimit) -> Self {
+        Self { shared, limit, used: 0 }
     }
 
     async fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         if bytes > self.limit.bytes - self.used {
             return Err(Error::limit(OUT_OF_MEMORY, self.limit.name, self.limit.bytes).into());
         }
-        if !self.machine.claim_memory(bytes) {
+        if !self.shared.claim_memory(bytes) {
             let shared = "the memory that all guests share while address space is limited";
-            return Err(Error::limit(OUT_OF_MEMORY, shared, LEAN_MEMORY_BYTES).with_retryable(true).into());
+            return Err(Error::limit(OUT_OF_MEMORY, shared, ON_DEMAND_MEMORY_BYTES).with_retryable(true).into());
         }
-        let had_little = self.used <= LITTLE_BYTES;
+        let was_small = self.used <= MAX_INLINE_BYTES;
         self.used += bytes;
-        if had_little && self.used > LITTLE_BYTES {
+        if was_small && self.used > MAX_INLINE_BYTES {
             tokio::task::yield_now().await;
         }
         Ok(true)
@@ -76,6 +76,6 @@ impl ResourceLimiterAsync for Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        self.machine.release_memory(self.used);
+        self.shared.release_memory(self.used);
     }
 }

@@ -1,4 +1,4 @@
-//! One call, top to bottom: wait for room, mount, instantiate, run under the deadline, report, clean up.
+//! One call, top to bottom: wait for a slot, mount, instantiate, run under the deadline, report, clean up.
 
 mod abi;
 mod guest;
@@ -23,15 +23,15 @@ use toolbay::{Code, Error, Executor, Limits, Outcome, Result, Run, Text, mask::C
 use wasmtime::{Store, component::ComponentExportIndex};
 use wasmtime_wasi::WasiCtxBuilder;
 
-use crate::{Component, Sandbox, environment_error, load::Linked, sandbox::files::Quota, shared_engine::Machine};
+use crate::{Component, Sandbox, environment_error, load::Linked, sandbox::files::Quota, shared_engine::SharedEngine};
 use abi::Invocation;
 pub(crate) use abi::ToolPre;
 pub(crate) use guest::{Guest, linker};
-use inline_budget::Streak;
+use inline_budget::ShortCallStreak;
 pub use inline_budget::set_inline_budget;
 use memory::MemoryLimit;
 use reporter::Reporter;
-use transaction::Dealings;
+use transaction::TransactionAccess;
 
 /// How long a guest may go on after it has called `finish`.
 const GRACE: Duration = Duration::from_millis(100);
@@ -39,21 +39,21 @@ const DESCRIBE_TIME: Duration = Duration::from_secs(5);
 const DESCRIPTION_BYTES: usize = 1024 * 1024;
 
 /// A component in a sandbox, as something that an engine can call.
-pub struct WasmTool(Arc<Placed>);
+pub struct WasmTool(Arc<ToolInner>);
 
-struct Placed {
+struct ToolInner {
     component: Component,
     sandbox: Sandbox,
     options_json: Text,
     memory: MemoryLimit,
     limits: Limits,
-    /// This tool's share of the machine's slots.
+    /// This tool's share of the engine's slots.
     share: OnceLock<Semaphore>,
-    streak: Streak,
+    streak: ShortCallStreak,
 }
 
 /// A call that has all it needs to start. The store is declared first, as it must go before its slots do.
-struct Admitted<'a> {
+struct Prepared<'a> {
     store: Store<Guest>,
     linked: &'a Linked,
     _slots: [SemaphorePermit<'a>; 2],
@@ -72,14 +72,14 @@ impl WasmTool {
             Some(bytes) => MemoryLimit { bytes, name: "memoryBytes" },
             None => MemoryLimit::of_runtime(limits.memory_bytes),
         };
-        Self(Arc::new(Placed {
+        Self(Arc::new(ToolInner {
             component,
             sandbox,
             options_json,
             memory,
             limits: *limits,
             share: OnceLock::new(),
-            streak: Streak::default(),
+            streak: ShortCallStreak::default(),
         }))
     }
 }
@@ -87,10 +87,10 @@ impl WasmTool {
 #[async_trait]
 impl Executor for WasmTool {
     fn start(&self, run: Run) {
-        let may_start_here = self.0.streak.begin() && self.0.component.yields_promptly();
-        let placed = Arc::clone(&self.0);
-        let mut call = Box::pin(async move { placed.streak.count(pin!(placed.call(run))).await });
-        if !(may_start_here && inline_budget::ends_here(call.as_mut())) {
+        let may_start_inline = self.0.streak.begin() && self.0.component.yields_promptly();
+        let tool = Arc::clone(&self.0);
+        let mut call = Box::pin(async move { tool.streak.count(pin!(tool.call(run))).await });
+        if !(may_start_inline && inline_budget::finishes_inline(call.as_mut())) {
             tokio::spawn(call);
         }
     }
@@ -102,18 +102,18 @@ impl Executor for WasmTool {
     }
 }
 
-impl Placed {
+impl ToolInner {
     async fn call(&self, run: Run) {
         run.mask_credentials(&self.sandbox.credentials);
         let reporter = Arc::new(Reporter::new(Some(run.clone()), &self.sandbox));
-        let mut admitted = match supervise(&run, &reporter, pin!(self.admit(&reporter))).await {
-            Ok(Ok(admitted)) => admitted,
+        let mut prepared = match supervise(&run, &reporter, pin!(self.prepare(&reporter))).await {
+            Ok(Ok(prepared)) => prepared,
             Ok(Err(error)) => return reporter.conclude(error.into()),
             Err(Stop::Deadline) => return reporter.conclude(Outcome::Timeout),
             Err(Stop::Over) => return,
         };
-        let Admitted { store, linked, .. } = &mut admitted;
-        let ended = supervise(&run, &reporter, ticking(linked.machine, pin!(self.invoke(linked, store, &run)))).await;
+        let Prepared { store, linked, .. } = &mut prepared;
+        let ended = supervise(&run, &reporter, ticking(linked.shared, pin!(self.invoke(linked, store, &run)))).await;
         let outcome = match ended {
             Ok(Ok(outcome)) => Some(outcome),
             Ok(Err(crash)) => Some(trap::explain(crash, &reporter.last_stderr()).into()),
@@ -124,12 +124,12 @@ impl Placed {
             Err(Stop::Over) => None,
         };
         store.data_mut().folders.remove().await;
-        if let Some(scope) = store.data_mut().dealings.take_scope() {
+        if let Some(scope) = store.data_mut().transaction.take_scope() {
             // The guest's requests end with its instance, and must not outlast its undos.
-            drop(admitted);
+            drop(prepared);
             drop(scope.tool_stopped());
         }
-        // Otherwise the caller hears before the instance is wiped, which it needn't wait for.
+        // Otherwise the caller gets the result before the instance is wiped, which it needn't wait for.
         if let Some(outcome) = outcome {
             reporter.conclude(outcome);
         }
@@ -139,21 +139,21 @@ impl Placed {
         self.component.linked(self.component.compiled().await?)
     }
 
-    async fn admit(&self, reporter: &Arc<Reporter>) -> Result<Admitted<'_>> {
+    async fn prepare(&self, reporter: &Arc<Reporter>) -> Result<Prepared<'_>> {
         let linked = self.linked().await?;
-        let share = self.share.get_or_init(|| Semaphore::new(linked.machine.slots_per_tool()));
-        let slots = [take(share, linked.slots).await?, take(&linked.machine.slots, linked.slots).await?];
-        let mut guest = Guest::new(linked.machine, Arc::clone(reporter), &self.sandbox, self.memory);
-        guest.dealings = Dealings::new(self.sandbox.transaction.clone(), self.limits.argument_bytes);
+        let share = self.share.get_or_init(|| Semaphore::new(linked.shared.slots_per_tool()));
+        let slots = [take(share, linked.slots).await?, take(&linked.shared.slots, linked.slots).await?];
+        let mut guest = Guest::new(linked.shared, Arc::clone(reporter), &self.sandbox, self.memory);
+        guest.transaction = TransactionAccess::new(self.sandbox.transaction.clone(), self.limits.argument_bytes);
         if let Some(mounts) = self.sandbox.mounts.clone() {
             let quota = Quota::new(&self.limits);
             guest = blocking(move || guest.mount(&mounts, quota).map(|()| guest)).await?;
         }
-        Ok(Admitted { store: guest.into_store(linked.machine), linked, _slots: slots })
+        Ok(Prepared { store: guest.into_store(linked.shared), linked, _slots: slots })
     }
 
     async fn invoke(&self, linked: &Linked, store: &mut Store<Guest>, run: &Run) -> wasmtime::Result<Outcome> {
-        // A call may have ended while it waited for its turn.
+        // A call may have ended while it waited for a slot.
         if run.is_over() {
             return Ok(Outcome::Cancelled);
         }
@@ -175,17 +175,17 @@ impl Placed {
 
 /// Runs a component's `describe` export, with nothing granted.
 pub(crate) async fn describe(linked: &Linked, export: &ComponentExportIndex, memory_bytes: usize) -> Result<String> {
-    let _slots = take(&linked.machine.slots, linked.slots).await?;
+    let _slots = take(&linked.shared.slots, linked.slots).await?;
     let sandbox = Sandbox::default();
     let reporter = Arc::new(Reporter::new(None, &sandbox));
-    let guest = Guest::new(linked.machine, Arc::clone(&reporter), &sandbox, MemoryLimit::of_runtime(memory_bytes));
-    let mut store = guest.into_store(linked.machine);
+    let guest = Guest::new(linked.shared, Arc::clone(&reporter), &sandbox, MemoryLimit::of_runtime(memory_bytes));
+    let mut store = guest.into_store(linked.shared);
     store.set_hostcall_fuel(DESCRIPTION_BYTES);
     let work = pin!(async {
         let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;
         instance.get_typed_func::<(), (String,)>(&mut store, export)?.call_async(&mut store, ()).await
     });
-    match tokio::time::timeout(DESCRIBE_TIME, ticking(linked.machine, work)).await {
+    match tokio::time::timeout(DESCRIBE_TIME, ticking(linked.shared, work)).await {
         Ok(Ok((json,))) => Ok(json),
         Ok(Err(crash)) => Err(trap::explain(crash, &reporter.last_stderr())),
         Err(_) => Err(Error::new(Code::Timeout, format!("`describe` took more than {DESCRIBE_TIME:?}."))),
@@ -196,10 +196,10 @@ pub(crate) async fn describe(linked: &Linked, export: &ComponentExportIndex, mem
 /// one is pending, so dropping the work stops either.
 async fn supervise<T>(run: &Run, reporter: &Reporter, mut work: impl Future<Output = T> + Unpin) -> Result<T, Stop> {
     // Most work is done at once, and never needs a timer.
-    if let Poll::Ready(done) = inline_budget::try_once(&mut work).await {
+    if let Poll::Ready(done) = inline_budget::poll_once(&mut work).await {
         return Ok(done);
     }
-    inline_budget::pass_on_yield().await;
+    inline_budget::yield_to_scheduler().await;
     let deadline = async {
         match run.deadline() {
             Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
@@ -221,9 +221,9 @@ async fn supervise<T>(run: &Run, reporter: &Reporter, mut work: impl Future<Outp
 }
 
 /// Keeps the ticker going while the guest is on a thread, and not while it waits.
-fn ticking<T>(machine: &Machine, mut guest: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = T> + Unpin {
+fn ticking<T>(shared: &SharedEngine, mut guest: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = T> + Unpin {
     poll_fn(move |context| {
-        let _ticking = machine.ticker.keep_ticking();
+        let _ticking = shared.ticker.keep_ticking();
         guest.as_mut().poll(context)
     })
 }

@@ -1,4 +1,4 @@
-//! The one way from a guest to its call, which keeps what it prints in order with what it emits.
+//! Passes a guest's events and outcome to its call, and keeps what it prints in order with what it emits.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

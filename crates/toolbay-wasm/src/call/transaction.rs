@@ -23,17 +23,17 @@ mod bindings {
 
 /// One instance's use of its call's transaction. The default allows none.
 #[derive(Default)]
-pub(super) struct Dealings {
+pub(super) struct TransactionAccess {
     grant: Option<Arc<TransactionGrant>>,
     /// The host parses a payload, and can't be interrupted while it does.
     payload_bytes: usize,
     /// Opened on first use, so that a lone call that has none gets no transaction.
     scope: Option<Scope>,
-    /// The guest knows each by its place here.
+    /// The guest knows each by its index here.
     undos: Vec<UndoHandle>,
 }
 
-impl Dealings {
+impl TransactionAccess {
     pub(super) fn new(grant: Option<Arc<TransactionGrant>>, payload_bytes: usize) -> Self {
         Self { grant, payload_bytes, ..Self::default() }
     }
@@ -52,11 +52,11 @@ impl Dealings {
 }
 
 impl Guest {
-    /// The one way to the scope, which is past the grant.
+    /// Checks the grant, and opens the scope. Every host function goes through here.
     fn scope(&mut self, allow: impl FnOnce(&TransactionGrant) -> Result<()>) -> Result<Scope> {
-        allow(self.dealings.grant.as_deref().unwrap_or(&TransactionGrant::Whole(false)))?;
+        allow(self.transaction.grant.as_deref().unwrap_or(&TransactionGrant::Whole(false)))?;
         let scope = self.reporter.run()?.scope()?;
-        Ok(self.dealings.scope.insert(scope).clone())
+        Ok(self.transaction.scope.insert(scope).clone())
     }
 }
 
@@ -76,17 +76,17 @@ impl Host for Guest {
 
     async fn register_undo(&mut self, kind: String, payload_json: String) -> Result<u32, Refusal> {
         let scope = self.scope(|grant| grant.allow_undo(&kind))?;
-        let number = u32::try_from(self.dealings.undos.len())
+        let number = u32::try_from(self.transaction.undos.len())
             .map_err(|_| Error::new(Code::LimitExceeded, "The call has registered too many undos."))?;
-        let undo = await_write(scope.register_undo(&kind, self.dealings.payload(payload_json)?)?).await?;
-        self.dealings.undos.push(undo);
+        let undo = await_write(scope.register_undo(&kind, self.transaction.payload(payload_json)?)?).await?;
+        self.transaction.undos.push(undo);
         Ok(number)
     }
 
     async fn amend(&mut self, undo: u32, payload_json: String) -> Result<(), Refusal> {
         let unknown = || Error::new(Code::InvalidArgument, "This call has no such undo. Give what register-undo gave.");
-        let undo = self.dealings.undos.get(undo as usize).ok_or_else(unknown)?;
-        await_write(undo.amend(&self.dealings.payload(payload_json)?)?).await
+        let undo = self.transaction.undos.get(undo as usize).ok_or_else(unknown)?;
+        await_write(undo.amend(&self.transaction.payload(payload_json)?)?).await
     }
 
     async fn stage_effect(
@@ -96,7 +96,7 @@ impl Host for Guest {
         key: Option<String>,
     ) -> Result<(), Refusal> {
         let scope = self.scope(|grant| grant.allow_effect(&channel))?;
-        await_write(scope.stage_effect(&channel, self.dealings.payload(payload_json)?, key)?).await
+        await_write(scope.stage_effect(&channel, self.transaction.payload(payload_json)?, key)?).await
     }
 }
 

@@ -15,9 +15,9 @@ use super::{
     cache::Entry,
     deadline,
     link::Linked,
-    source::{Digest, Supply},
+    source::{CheckedSource, Digest},
 };
-use crate::{environment_error, shared_engine::Machine};
+use crate::{environment_error, shared_engine::SharedEngine};
 
 pub(crate) struct Compiled {
     pub(crate) imports: Vec<String>,
@@ -28,28 +28,28 @@ pub(crate) struct Compiled {
 }
 
 /// Locked while its component loads, so that others with the same bytes wait instead of compiling too.
-type Shelf = Arc<Mutex<Weak<Compiled>>>;
+type CacheSlot = Arc<Mutex<Weak<Compiled>>>;
 
 /// Blocks until the component is compiled.
-pub(super) fn load(supply: &Supply, limit_ms: u64, runtime: &Handle) -> Result<Arc<Compiled>> {
-    let key = supply.key()?;
-    let shelf = shelf_for(&key);
+pub(super) fn load(source: &CheckedSource, limit_ms: u64, runtime: &Handle) -> Result<Arc<Compiled>> {
+    let key = source.key()?;
+    let slot = slot_for(&key);
     // Whoever is compiling the same bytes may have a longer limit.
-    let waited = shelf.try_lock_for(Duration::from_millis(limit_ms));
-    let mut shelved = waited.ok_or_else(|| deadline::too_slow(supply, limit_ms))?;
-    if let Some(compiled) = shelved.upgrade() {
+    let waited = slot.try_lock_for(Duration::from_millis(limit_ms));
+    let mut cached = waited.ok_or_else(|| deadline::too_slow(source, limit_ms))?;
+    if let Some(compiled) = cached.upgrade() {
         return Ok(compiled);
     }
-    let machine = Machine::get()?;
-    let entry = Entry::locate(&machine.engine, &key);
-    let code = match entry.as_ref().and_then(|entry| entry.load(&machine.engine)) {
+    let shared = SharedEngine::get()?;
+    let entry = Entry::locate(&shared.engine, &key);
+    let code = match entry.as_ref().and_then(|entry| entry.load(&shared.engine)) {
         Some(code) => code,
         None => {
-            deadline::check_backoff(supply, &key, limit_ms)?;
-            let bytes = supply.read(&key, runtime)?;
-            let unusable = |why: &str| environment_error(format!("{supply} {why}"));
+            deadline::check_backoff(source, &key, limit_ms)?;
+            let bytes = source.read(&key, runtime)?;
+            let unusable = |why: &str| environment_error(format!("{source} {why}"));
             check_header(&bytes).map_err(unusable)?;
-            let compiled = deadline::compile(&machine.engine, supply, &key, bytes, limit_ms)?;
+            let compiled = deadline::compile(&shared.engine, source, &key, bytes, limit_ms)?;
             let code = compiled.map_err(|error| unusable(&explain(&error)))?;
             // A cache that can't be written only makes the next start slower.
             let _ = entry.map(|entry| entry.store(&code));
@@ -58,24 +58,24 @@ pub(super) fn load(supply: &Supply, limit_ms: u64, runtime: &Handle) -> Result<A
     };
     let kind = code.component_type();
     let compiled = Arc::new(Compiled {
-        imports: kind.imports(&machine.engine).map(|(name, _)| name.to_owned()).collect(),
-        exports: kind.exports(&machine.engine).map(|(name, _)| name.to_owned()).collect(),
-        imports_model: kind.imports(&machine.engine).any(|(name, import)| match import.ty {
+        imports: kind.imports(&shared.engine).map(|(name, _)| name.to_owned()).collect(),
+        exports: kind.exports(&shared.engine).map(|(name, _)| name.to_owned()).collect(),
+        imports_model: kind.imports(&shared.engine).any(|(name, import)| match import.ty {
             ComponentItem::ComponentInstance(host) if name.starts_with("brain:tool/host@") => {
-                host.get_export(&machine.engine, "model").is_some()
+                host.get_export(&shared.engine, "model").is_some()
             }
             _ => false,
         }),
-        linked: Linked::new(machine, &code),
+        linked: Linked::new(shared, &code),
     });
-    *shelved = Arc::downgrade(&compiled);
-    keep_for_now(Arc::clone(&compiled));
+    *cached = Arc::downgrade(&compiled);
+    keep_recent(Arc::clone(&compiled));
     Ok(compiled)
 }
 
 /// The latest components outlive their handles, so that one which was just described, or whose runtime is made
 /// anew for each request, isn't loaded again.
-fn keep_for_now(compiled: Arc<Compiled>) {
+fn keep_recent(compiled: Arc<Compiled>) {
     const KEPT: usize = 8;
     static LATEST: Mutex<VecDeque<Arc<Compiled>>> = Mutex::new(VecDeque::new());
     let mut latest = LATEST.lock();
@@ -83,11 +83,11 @@ fn keep_for_now(compiled: Arc<Compiled>) {
     latest.truncate(KEPT);
 }
 
-fn shelf_for(key: &Digest) -> Shelf {
-    static SHELVES: Mutex<BTreeMap<Digest, Shelf>> = Mutex::new(BTreeMap::new());
-    let mut shelves = SHELVES.lock();
-    shelves.retain(|_, shelf| Arc::strong_count(shelf) > 1 || shelf.lock().strong_count() > 0);
-    Arc::clone(shelves.entry(key.clone()).or_default())
+fn slot_for(key: &Digest) -> CacheSlot {
+    static SLOTS: Mutex<BTreeMap<Digest, CacheSlot>> = Mutex::new(BTreeMap::new());
+    let mut slots = SLOTS.lock();
+    slots.retain(|_, slot| Arc::strong_count(slot) > 1 || slot.lock().strong_count() > 0);
+    Arc::clone(slots.entry(key.clone()).or_default())
 }
 
 const CUT_OFF: &str = "is cut off. Copy, download or build it again.";

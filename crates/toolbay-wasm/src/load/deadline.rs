@@ -23,7 +23,7 @@ use wasmtime::{Engine, component::Component};
 
 use super::{
     estimate,
-    source::{Digest, Supply},
+    source::{CheckedSource, Digest},
 };
 use crate::environment_error;
 
@@ -51,16 +51,16 @@ impl Profiler for Stopper {
     }
 }
 
-pub(super) fn too_slow(supply: &Supply, limit_ms: u64) -> Error {
-    Error::limit(format_args!("{supply} takes too long to compile"), "limits.compileMs", limit_ms)
+pub(super) fn too_slow(source: &CheckedSource, limit_ms: u64) -> Error {
+    Error::limit(format_args!("{source} takes too long to compile"), "limits.compileMs", limit_ms)
 }
 
 /// Fails if the component has lately used up this much time or more.
-pub(super) fn check_backoff(supply: &Supply, key: &Digest, limit_ms: u64) -> Result<()> {
+pub(super) fn check_backoff(source: &CheckedSource, key: &Digest, limit_ms: u64) -> Result<()> {
     let mut timed_out = TIMED_OUT.lock();
     timed_out.retain(|_, last| last.stop.strong_count() > 0 || last.at.elapsed() < last.limit * BACKOFF);
     match timed_out.get(key) {
-        Some(last) if last.limit >= Duration::from_millis(limit_ms) => Err(too_slow(supply, limit_ms)),
+        Some(last) if last.limit >= Duration::from_millis(limit_ms) => Err(too_slow(source, limit_ms)),
         _ => Ok(()),
     }
 }
@@ -68,7 +68,7 @@ pub(super) fn check_backoff(supply: &Supply, key: &Digest, limit_ms: u64) -> Res
 /// Blocks. The inner error is the compiler's own.
 pub(super) fn compile(
     engine: &Engine,
-    supply: &Supply,
+    source: &CheckedSource,
     key: &Digest,
     bytes: Bytes,
     limit_ms: u64,
@@ -82,13 +82,13 @@ pub(super) fn compile(
         // Without one, a panic would abort the process.
         .panic_handler(drop)
         .build()
-        .map_err(|error| environment_error(format!("{supply} can't be compiled: {error}.")))?;
+        .map_err(|error| environment_error(format!("{source} can't be compiled: {error}.")))?;
 
     let (sender, receiver) = mpsc::channel();
     let (engine, stopped) = (engine.clone(), Arc::clone(&stop));
     threads.spawn(move || {
         let costly = (limit_ms < Limits::NONE).then(|| estimate::too_costly(&bytes, limit_ms, &stopped)).flatten();
-        // An estimate that was cut short has vouched for nothing.
+        // An estimate that was stopped early hasn't shown that compiling is safe.
         if !stopped.load(Ordering::Relaxed) {
             let _ = sender.send(costly.map_or_else(|| Ok(Component::from_binary(&engine, &bytes)), Err));
         }
@@ -98,15 +98,15 @@ pub(super) fn compile(
     match receiver.recv_timeout(limit) {
         Ok(Ok(compiled)) => Ok(compiled),
         Ok(Err(cause)) => Err(Error::limit(
-            format_args!("{supply} would take too long to compile, as it has {cause}"),
+            format_args!("{source} would take too long to compile, as it has {cause}"),
             "limits.compileMs",
             limit_ms,
         )),
-        Err(RecvTimeoutError::Disconnected) => Err(environment_error(format!("{supply} made the compiler fail."))),
+        Err(RecvTimeoutError::Disconnected) => Err(environment_error(format!("{source} made the compiler fail."))),
         Err(RecvTimeoutError::Timeout) => {
             stop.store(true, Ordering::Relaxed);
             TIMED_OUT.lock().insert(key.clone(), TimedOut { limit, at: Instant::now(), stop: Arc::downgrade(&stop) });
-            Err(too_slow(supply, limit_ms))
+            Err(too_slow(source, limit_ms))
         }
     }
 }

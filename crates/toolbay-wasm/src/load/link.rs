@@ -4,7 +4,7 @@ use wasmtime::component::{Component, ComponentExportIndex};
 
 use crate::{
     call::{Guest, ToolPre},
-    shared_engine::{self, MAX_SLOTS_PER_CALL, Machine},
+    shared_engine::{self, MAX_SLOTS_PER_CALL, SharedEngine},
 };
 
 const REBUILD: &str =
@@ -12,7 +12,7 @@ const REBUILD: &str =
 
 /// A component with all the work done that its calls can share.
 pub(crate) struct Linked {
-    pub(crate) machine: &'static Machine,
+    pub(crate) shared: &'static SharedEngine,
     pub(crate) tool: ToolPre<Guest>,
     pub(crate) describe: Option<ComponentExportIndex>,
     pub(crate) slots: u32,
@@ -23,16 +23,16 @@ pub(crate) struct Linked {
 
 impl Linked {
     /// The error is the rest of a sentence that starts with the component's name.
-    pub(super) fn new(machine: &'static Machine, code: &Component) -> Result<Self, String> {
+    pub(super) fn new(shared: &'static SharedEngine, code: &Component) -> Result<Self, String> {
         if code.get_export_index(None, "run").is_none() {
             let kind = code.component_type();
-            let exports: Vec<_> = kind.exports(&machine.engine).map(|(name, _)| name).take(8).collect();
+            let exports: Vec<_> = kind.exports(&shared.engine).map(|(name, _)| name).take(8).collect();
             let exports = if exports.is_empty() { "nothing, unless it is cut off".into() } else { exports.join(", ") };
             return Err(format!(
                 "is built for another world: it has no `run` export, and exports {exports}. {REBUILD}"
             ));
         }
-        let instance = machine.linker.instantiate_pre(code).map_err(|error| {
+        let instance = shared.linker.instantiate_pre(code).map_err(|error| {
             format!(
                 "has an import that Toolbay doesn't provide: {error:#}. A tool may import brain:tool@0.2, \
                  toolbay:tool@0.1 and WASI 0.2. Remove the import, or compose the component with one that exports it."
@@ -49,7 +49,7 @@ impl Linked {
         let interface = code.get_export_index(None, "toolbay:tool/describe@0.1.0");
         let describe = interface.and_then(|interface| code.get_export_index(Some(&interface), "describe"));
         let may_stall_host =
-            code.component_type().imports(&machine.engine).any(|(name, _)| name.starts_with("wasi:http/"));
-        Ok(Self { machine, tool, describe, slots, may_stall_host })
+            code.component_type().imports(&shared.engine).any(|(name, _)| name.starts_with("wasi:http/"));
+        Ok(Self { shared, tool, describe, slots, may_stall_host })
     }
 }

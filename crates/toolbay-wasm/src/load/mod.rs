@@ -22,8 +22,8 @@ use crate::environment_error;
 pub(crate) use cache::folder as cache_folder;
 pub(crate) use compile::Compiled;
 pub(crate) use link::Linked;
+use source::CheckedSource;
 pub use source::Source;
-use source::Supply;
 
 /// A cheap handle on a component, which is loaded on first use.
 ///
@@ -35,7 +35,7 @@ pub struct Component(Arc<Inner>);
 type Loading = Shared<BoxFuture<'static, Result<Arc<Compiled>>>>;
 
 struct Inner {
-    supply: Supply,
+    source: CheckedSource,
     memory_bytes: usize,
     compile_ms: u64,
     loading: Mutex<Option<Loading>>,
@@ -46,7 +46,7 @@ impl Component {
     /// Checks the source's form, and does no I/O.
     pub fn new(source: Source, limits: &Limits) -> Result<Self> {
         Ok(Self(Arc::new(Inner {
-            supply: Supply::new(source, limits.component_bytes)?,
+            source: CheckedSource::new(source, limits.component_bytes)?,
             memory_bytes: limits.memory_bytes,
             compile_ms: limits.compile_ms,
             loading: Mutex::default(),
@@ -56,7 +56,7 @@ impl Component {
 
     /// How messages name the component, at the start of a sentence.
     pub(crate) fn label(&self) -> impl fmt::Display {
-        &self.0.supply
+        &self.0.source
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
@@ -93,7 +93,7 @@ impl Component {
         let (sender, receiver) = oneshot::channel();
         let (inner, runtime) = (Arc::clone(&self.0), Handle::current());
         let load = move || {
-            let loaded = compile::load(&inner.supply, inner.compile_ms, &runtime);
+            let loaded = compile::load(&inner.source, inner.compile_ms, &runtime);
             if loaded.is_err() {
                 *inner.loading.lock() = None;
             }

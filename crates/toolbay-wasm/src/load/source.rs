@@ -43,7 +43,7 @@ fn digest_of(bytes: &[u8]) -> Digest {
 }
 
 /// A source that has been checked, with the limit on its size.
-pub(super) struct Supply {
+pub(super) struct CheckedSource {
     place: Place,
     max_bytes: usize,
 }
@@ -54,7 +54,7 @@ enum Place {
     Server { url: Url, digest: Digest },
 }
 
-impl Supply {
+impl CheckedSource {
     pub(super) fn new(source: Source, max_bytes: usize) -> Result<Self> {
         let place = match source {
             Source::Bytes(bytes) => Place::Memory(bytes),
@@ -78,7 +78,7 @@ impl Supply {
     /// Learns which component this is without holding or downloading it, since the cache may well have it.
     pub(super) fn key(&self) -> Result<Digest> {
         match &self.place {
-            Place::Memory(bytes) => self.admit(bytes.len() as u64).map(|()| digest_of(bytes)),
+            Place::Memory(bytes) => self.check_size(bytes.len() as u64).map(|()| digest_of(bytes)),
             // A wrong URL must fail here too, not only on a machine that has never had these bytes.
             Place::Server { url, digest } => Ok(digest_of(format!("{digest} {}", address(url)).as_bytes())),
             Place::File(path) => {
@@ -121,7 +121,7 @@ impl Supply {
         if !metadata.is_file() {
             return Err(environment_error(format!("{self} is not a file. Give the path of a .wasm file.")));
         }
-        self.admit(metadata.len())?;
+        self.check_size(metadata.len())?;
         Ok(File::open(path).map_err(|error| self.unreadable(&error))?.take(metadata.len()))
     }
 
@@ -138,16 +138,16 @@ impl Supply {
         });
         let sent = client.map_err(failed)?.get(url.clone()).send().await;
         let mut response = sent.and_then(reqwest::Response::error_for_status).map_err(failed)?;
-        self.admit(response.content_length().unwrap_or(0))?;
+        self.check_size(response.content_length().unwrap_or(0))?;
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            self.admit((bytes.len() + chunk.len()) as u64)?;
+            self.check_size((bytes.len() + chunk.len()) as u64)?;
             bytes.extend_from_slice(&chunk);
         }
         Ok(bytes)
     }
 
-    fn admit(&self, size: u64) -> Result<()> {
+    fn check_size(&self, size: u64) -> Result<()> {
         if size > self.max_bytes as u64 {
             return Err(Error::limit(format_args!("{self} is too large"), "limits.componentBytes", self.max_bytes));
         }
@@ -176,7 +176,7 @@ fn is_local_http(url: &Url) -> bool {
         })
 }
 
-impl fmt::Display for Supply {
+impl fmt::Display for CheckedSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
             Place::File(path) => write!(f, "The component {}", path.display()),

@@ -1,4 +1,4 @@
-//! Arguments on their way to being accepted.
+//! Parsed arguments, while they are being repaired.
 
 use super::{
     Arguments, Rules, precheck,
@@ -20,7 +20,7 @@ pub(super) enum Extent<'a> {
     Rejected(&'a Scope),
 }
 
-/// The arguments as a tree, which has always passed the screen.
+/// The arguments as a tree, which has always passed the precheck.
 pub(super) struct Draft<'a> {
     pub node: Node<'a>,
     /// The text that the tree was read from, for as long as it is that tree's JSON.
@@ -42,7 +42,7 @@ impl<'a> Draft<'a> {
         let node = text::read(unmarked.unwrap_or(raw), schema, rules, &mut repairs)?;
         let source = (unmarked.is_none() && repairs.is_empty()).then_some(raw);
         let mut draft = Self { node, source, repairs, would_round: false };
-        draft.screen()?;
+        draft.precheck()?;
         if let Some(decoder) = rules.decoder {
             let mut decoded = draft.node.clone();
             decoder.decode(&mut decoded)?;
@@ -52,24 +52,24 @@ impl<'a> Draft<'a> {
             }
             if decoded != draft.node {
                 draft.replace(decoded);
-                draft.screen()?;
+                draft.precheck()?;
             }
         }
         schema.limit_backtracking(&draft.node)?;
         Ok(draft)
     }
 
-    /// Takes up again what [`Draft::finish`] gave.
+    /// Parses again what [`Draft::finish`] gave.
     pub fn resume(schema: &Schema, json: &'a Text, repairs: Vec<Repair>, rules: &Rules<'_>) -> Result<Self> {
         let node = text::read(json, schema, &Rules { repair: false, ..*rules }, &mut Vec::new())?;
         Ok(Self { node, source: Some(json), repairs, would_round: false })
     }
 
-    fn screen(&mut self) -> Result<()> {
-        let screened = precheck::screen(&mut self.node)?;
-        self.would_round = screened.would_round;
+    fn precheck(&mut self) -> Result<()> {
+        let prechecked = precheck::precheck(&mut self.node)?;
+        self.would_round = prechecked.would_round;
         // Some parsers refuse a repeated key, however harmless.
-        self.source = self.source.filter(|_| !screened.dropped_repeats);
+        self.source = self.source.filter(|_| !prechecked.dropped_repeats);
         Ok(())
     }
 
@@ -78,32 +78,32 @@ impl<'a> Draft<'a> {
         self.source = None;
     }
 
-    /// Makes the repairs that have one reading. Returns whether there were any.
+    /// Makes the repairs that are unambiguous. Returns whether there were any.
     pub fn repair(&mut self, schema: &Schema, rules: &Rules<'_>, extent: Extent<'_>) -> Result<bool> {
         let max_depth = schema.max_depth(rules.limits.depth);
         let spares_preprocessed = matches!(extent, Extent::OutsidePreprocess);
-        let reading = schema.read(&self.node, Purpose::Repair { max_depth, spares_preprocessed });
+        let analysis = schema.analyze(&self.node, Purpose::Repair { max_depth, spares_preprocessed });
         let scope = if let Extent::Rejected(scope) = extent { Some(scope) } else { None };
-        if !repair::apply(&mut self.node, &reading, scope, &mut self.repairs) {
+        if !repair::apply(&mut self.node, &analysis, scope, &mut self.repairs) {
             return Ok(false);
         }
         self.source = None;
-        self.screen().map(|()| true)
+        self.precheck().map(|()| true)
     }
 
-    /// Makes the repairs that leave fewer keys undeclared, as a reading for `purpose` finds them. Returns whether
+    /// Makes the repairs that leave fewer keys undeclared, as an analysis for `purpose` finds them. Returns whether
     /// there were any.
     pub fn repair_keys(&mut self, schema: &Schema, rules: &Rules<'_>, purpose: Purpose) -> Result<bool> {
         // A repair may make the value fit a branch of a union that declares them.
         let extent =
             if schema.validator() == Validator::Library { Extent::OutsidePreprocess } else { Extent::Everywhere };
         let has_converted = self.repair(schema, rules, extent)?;
-        let reading = schema.read(&self.node, purpose);
-        if !repair::drop_undeclared(&mut self.node, schema, &reading, &mut self.repairs) {
+        let analysis = schema.analyze(&self.node, purpose);
+        if !repair::drop_undeclared(&mut self.node, schema, &analysis, &mut self.repairs) {
             return Ok(has_converted);
         }
         self.source = None;
-        self.screen().map(|()| true)
+        self.precheck().map(|()| true)
     }
 
     pub fn refuse_rounding(&self, rules: &Rules<'_>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Arguments whose judge is a schema library, which the host runs.
+//! Arguments that a schema library validates. The host runs the library.
 //!
 //! A library can hide a fault: `z.coerce.boolean()` reads `"false"` as true, and `z.object` drops a key. It can also
 //! take seconds and gigabytes to report a million faults. So the arguments are repaired by the exported schema first,
@@ -15,7 +15,7 @@ use crate::{
     json::Node,
     schema::{
         Issue, Schema, Segment,
-        analysis::Reading,
+        analysis::Analysis,
         analyzer::Purpose,
         findings::{Finding, Findings},
         issue::SHOWN_MESSAGE,
@@ -39,7 +39,7 @@ enum Stage {
     Repaired,
 }
 
-/// Arguments for a library to judge.
+/// Arguments for a library to validate.
 #[derive(Debug, Clone)]
 pub struct Candidate {
     arguments: Arguments,
@@ -48,47 +48,58 @@ pub struct Candidate {
 }
 
 /// `bytes` is the length of the arguments' text.
-pub(super) fn first_offer(mut draft: Draft<'_>, bytes: usize, schema: &Schema, rules: &Rules<'_>) -> Result<Candidate> {
+pub(super) fn first_candidate(
+    mut draft: Draft<'_>,
+    bytes: usize,
+    schema: &Schema,
+    rules: &Rules<'_>,
+) -> Result<Candidate> {
     // The library must never see a rounded number, so one that belongs in a string can't wait for a rejection.
     if draft.would_round && rules.repair {
         draft.repair(schema, rules, Extent::Everywhere)?;
     }
-    offer(draft, bytes, Stage::AsWritten, schema, rules)
+    candidate(draft, bytes, Stage::AsWritten, schema, rules)
 }
 
-fn offer(mut draft: Draft<'_>, bytes: usize, stage: Stage, schema: &Schema, rules: &Rules<'_>) -> Result<Candidate> {
-    let purpose = Purpose::Screen { bounds: bytes > MAX_UNCOUNTED_BYTES };
+fn candidate(
+    mut draft: Draft<'_>,
+    bytes: usize,
+    stage: Stage,
+    schema: &Schema,
+    rules: &Rules<'_>,
+) -> Result<Candidate> {
+    let purpose = Purpose::Precheck { bounds: bytes > MAX_UNCOUNTED_BYTES };
     let mut passes = if rules.repair { REPAIR_PASSES } else { 0 };
-    let (reading, has_undeclared) = loop {
-        let reading = schema.read(&draft.node, purpose);
-        if reading.is_cut_short() {
-            return Err(refuse_unasked(schema, &draft.node, &reading, rules));
+    let (analysis, has_undeclared) = loop {
+        let analysis = schema.analyze(&draft.node, purpose);
+        if analysis.is_cut_short() {
+            return Err(refuse_without_library(schema, &draft.node, &analysis, rules));
         }
-        let has_undeclared = !schema.undeclared_keys(&draft.node, &reading).refused.is_empty();
+        let has_undeclared = !schema.undeclared_keys(&draft.node, &analysis).refused.is_empty();
         let has_repaired = match passes {
             0 => false,
             _ if has_undeclared => draft.repair_keys(schema, rules, purpose)?,
-            _ => reading.faults > 0 && draft.repair(schema, rules, Extent::OutsidePreprocess)?,
+            _ => analysis.faults > 0 && draft.repair(schema, rules, Extent::OutsidePreprocess)?,
         };
         if !has_repaired {
-            break (reading, has_undeclared);
+            break (analysis, has_undeclared);
         }
         passes -= 1;
     };
     draft.refuse_rounding(rules)?;
-    if has_undeclared || reading.is_mistyped || reading.issues > MAX_LIBRARY_ISSUES {
-        return Err(refuse_unasked(schema, &draft.node, &reading, rules));
+    if has_undeclared || analysis.is_mistyped || analysis.issues > MAX_LIBRARY_ISSUES {
+        return Err(refuse_without_library(schema, &draft.node, &analysis, rules));
     }
-    let revivals = if reading.has_work { revive::revivals(&draft.node, &reading, rules.limits)? } else { Vec::new() };
+    let revivals = if analysis.has_work { revive::revivals(&draft.node, &analysis, rules.limits)? } else { Vec::new() };
     Ok(Candidate { arguments: draft.finish(), revivals, stage })
 }
 
-/// Refuses arguments by the exported schema alone. `screened` is the reading that ruled them out.
+/// Refuses arguments by the exported schema alone. `prechecked` is the analysis that ruled them out.
 #[cold]
-fn refuse_unasked(schema: &Schema, node: &Node<'_>, screened: &Reading<'_>, rules: &Rules<'_>) -> Error {
-    let mut findings = schema.argument_findings(node, &schema.read(node, Purpose::ExplainUnasked));
+fn refuse_without_library(schema: &Schema, node: &Node<'_>, prechecked: &Analysis<'_>, rules: &Rules<'_>) -> Error {
+    let mut findings = schema.argument_findings(node, &schema.analyze(node, Purpose::ExplainWithoutLibrary));
     if findings.is_empty() {
-        findings = schema.argument_findings(node, screened);
+        findings = schema.argument_findings(node, prechecked);
     }
     if findings.is_empty() {
         let what = "The arguments would make the tool's schema library report too many issues";
@@ -98,7 +109,7 @@ fn refuse_unasked(schema: &Schema, node: &Node<'_>, screened: &Reading<'_>, rule
 }
 
 impl Candidate {
-    /// The JSON text to judge.
+    /// The JSON text to validate.
     pub fn json(&self) -> &Text {
         &self.arguments.json
     }
@@ -113,7 +124,7 @@ impl Candidate {
         self.arguments
     }
 
-    /// The library found issues. Offers a repaired candidate if there is one, at most twice, or else refuses.
+    /// The library found issues. Gives a repaired candidate if there is one, at most twice, or else refuses.
     pub fn rejected(self, schema: &Schema, issues: Vec<Issue>, rules: &Rules<'_>) -> Step {
         self.next(schema, &issues, rules).map_or_else(Step::Refused, Step::Validate)
     }
@@ -125,18 +136,18 @@ impl Candidate {
         let repair_rejected = |draft: &mut Draft<'_>| draft.repair(schema, rules, Extent::Rejected(&rejected));
         match self.stage {
             Stage::AsWritten if rules.repair && repair_rejected(&mut draft)? => {
-                offer(draft, json.len(), Stage::PartlyRepaired, schema, rules)
+                candidate(draft, json.len(), Stage::PartlyRepaired, schema, rules)
             }
             Stage::PartlyRepaired if repair_rejected(&mut draft)? => {
                 draft.repair(schema, rules, Extent::Everywhere)?;
-                offer(draft, json.len(), Stage::Repaired, schema, rules)
+                candidate(draft, json.len(), Stage::Repaired, schema, rules)
             }
             _ => Err(rules.refusal(reword(schema, &draft.node, issues), &draft.node)),
         }
     }
 }
 
-/// Tells a library's issues in our words where we see the same fault, and otherwise in its own, with what came.
+/// Uses the core's message where it finds the same fault, and otherwise the library's, with the value added.
 fn reword(schema: &Schema, node: &Node<'_>, issues: &[Issue]) -> Findings {
     if issues.is_empty() {
         return Issue::at_root("rejected by the tool's schema, which gave no reason").into();
@@ -145,7 +156,7 @@ fn reword(schema: &Schema, node: &Node<'_>, issues: &[Issue]) -> Findings {
     for issue in issues {
         theirs.add(issue.path.iter().map(Segment::as_place), || with_value(issue, node).into());
     }
-    let ours = schema.findings(node, &schema.read(node, Purpose::Explain));
+    let ours = schema.findings(node, &schema.analyze(node, Purpose::Explain));
     let mut findings = Findings::default();
     for rejection in theirs.kept() {
         let mut same = ours.kept().filter(|finding| explains(finding, &rejection.issue)).peekable();
@@ -172,12 +183,12 @@ fn with_value(issue: &Issue, root: &Node<'_>) -> Issue {
     });
     // Room is left for the value, so that it isn't what gets cut off.
     let mut message = clip(&issue.message, SHOWN_MESSAGE - 40).into_owned();
-    let came = value.and_then(|value| match value {
+    let actual = value.and_then(|value| match value {
         Node::Object(_) => None,
         Node::Array(items) => Some(count(items.len() as f64, "item")),
         scalar => Some(show(scalar)),
     });
-    if let Some(value) = came {
+    if let Some(value) = actual {
         let verbs = ["received ", "Received ", "was ", "got "];
         let is_told = verbs.iter().any(|verb| message.contains(&format!("{verb}{value}")));
         if !is_told {

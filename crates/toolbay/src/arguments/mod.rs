@@ -1,7 +1,7 @@
 //! From the model's argument text to input that a tool may run on.
 //!
 //! ```text
-//! read the text -> decode -> screen -> judge -> (repair -> screen -> judge) -> undeclared keys -> accept or refuse
+//! read the text -> decode -> precheck -> validate -> (repair -> precheck -> validate) -> undeclared keys -> accept
 //! ```
 
 mod draft;
@@ -30,8 +30,8 @@ pub trait Decode: Send + Sync {
     /// Runs once the text has been read and before all else, even with repair off.
     fn decode(&self, arguments: &mut Node<'_>) -> Result<()>;
 
-    /// Puts issues with decoded arguments in the terms of the exported schema, which is all that the model has seen.
-    fn retell(&self, _decoded: &Node<'_>, _issues: &mut [Issue]) {}
+    /// Rewrites the paths and messages of issues to fit the exported schema, which is all that the model has seen.
+    fn translate_issues(&self, _decoded: &Node<'_>, _issues: &mut [Issue]) {}
 }
 
 /// How one call's arguments are to be handled.
@@ -46,14 +46,14 @@ pub struct Rules<'a> {
 /// Input that a tool may run on.
 #[derive(Debug, Clone)]
 pub struct Arguments {
-    /// The very text that was passed in, if nothing had to change.
+    /// The same text that was passed in, if nothing had to change.
     pub json: Text,
     pub repairs: Vec<Repair>,
     /// The paths of the first few keys that a server's tool gets although its schema doesn't declare them.
     pub undeclared: Vec<String>,
 }
 
-/// Where a call's arguments stand.
+/// The next step for a call's arguments.
 #[derive(Debug)]
 pub enum Step {
     Accepted(Arguments),
@@ -63,11 +63,11 @@ pub enum Step {
     Validate(Candidate),
 }
 
-/// Reads, repairs and judges the arguments of a call.
+/// Reads, repairs and validates the arguments of a call.
 pub fn prepare(schema: &Schema, raw: &Text, rules: &Rules<'_>) -> Step {
     let step = Draft::read(schema, raw, rules).and_then(|draft| match schema.validator() {
         Validator::Core { .. } => validate(draft, schema, rules).map(Step::Accepted),
-        Validator::Library => library::first_offer(draft, raw.len(), schema, rules).map(Step::Validate),
+        Validator::Library => library::first_candidate(draft, raw.len(), schema, rules).map(Step::Validate),
     });
     step.unwrap_or_else(Step::Refused)
 }
@@ -81,20 +81,20 @@ fn validate<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> 
         is_valid = schema.is_valid(&draft.node);
     }
     draft.refuse_rounding(rules)?;
-    if is_valid && !schema.rewards_reading() {
+    if is_valid && !schema.needs_analysis() {
         return Ok(draft.finish());
     }
 
-    let mut reading = schema.read(&draft.node, Purpose::Complete);
-    let mut keys = schema.undeclared_keys(&draft.node, &reading);
+    let mut analysis = schema.analyze(&draft.node, Purpose::Complete);
+    let mut keys = schema.undeclared_keys(&draft.node, &analysis);
     if !keys.refused.is_empty() && rules.repair && draft.repair_keys(schema, rules, Purpose::Complete)? {
         draft.refuse_rounding(rules)?;
         is_valid = schema.is_valid(&draft.node);
-        reading = schema.read(&draft.node, Purpose::Complete);
-        keys = schema.undeclared_keys(&draft.node, &reading);
+        analysis = schema.analyze(&draft.node, Purpose::Complete);
+        keys = schema.undeclared_keys(&draft.node, &analysis);
     }
     // A default can supply a required key. It can also break a rule such as `oneOf`, and then none is filled in.
-    let filled = schema.fill(&draft.node, &reading, rules.limits)?;
+    let filled = schema.fill(&draft.node, &analysis, rules.limits)?;
     let filled_is_valid = filled.as_ref().is_some_and(|filled| schema.is_valid(filled));
     if !is_valid && !filled_is_valid {
         // A default would hide that the key which a misspelling meant is absent.
@@ -113,22 +113,22 @@ impl Rules<'_> {
         if findings.is_empty() { Ok(()) } else { Err(self.refusal(findings, decoded)) }
     }
 
-    /// The message is in the model's terms, and the details in the tool's.
+    /// The message uses the exported schema's paths, and the details use the tool's own.
     #[cold]
     fn refusal(&self, findings: Findings, decoded: &Node<'_>) -> Error {
-        refusal(findings, |shown| self.decoder.iter().for_each(|decoder| decoder.retell(decoded, shown)))
+        refusal(findings, |shown| self.decoder.iter().for_each(|decoder| decoder.translate_issues(decoded, shown)))
     }
 }
 
 #[cold]
-fn refusal(findings: Findings, retell: impl FnOnce(&mut [Issue])) -> Error {
+fn refusal(findings: Findings, translate_issues: impl FnOnce(&mut [Issue])) -> Error {
     let total = findings.total();
     let issues = findings.to_issues();
     let mut shown: Vec<Issue> = issues.iter().take(issue::MAX_LINES).cloned().collect();
-    retell(&mut shown);
+    translate_issues(&mut shown);
     let separator = if total > 1 { "\n" } else { " " };
-    let hedge = if findings.is_cut_short { "at least " } else { "" };
-    let message = format!("Invalid arguments:{separator}{}", issue::describe(&shown, total, hedge));
+    let qualifier = if findings.is_cut_short { "at least " } else { "" };
+    let message = format!("Invalid arguments:{separator}{}", issue::describe(&shown, total, qualifier));
     Error::new(Code::InvalidInput, message).with_details(serde_json::json!({ "issues": issues }))
 }
 

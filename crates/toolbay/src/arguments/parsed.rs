@@ -30,9 +30,9 @@ impl Decode for Parsed {
         self.0.as_ref().map_or(Ok(()), |decoder| decoder.decode(arguments))
     }
 
-    fn retell(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
+    fn translate_issues(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
         if let Some(decoder) = &self.0 {
-            decoder.retell(decoded, issues);
+            decoder.translate_issues(decoded, issues);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What no schema can see: a key with two values, and a number that JavaScript would change.
+//! Checks for what a schema can't express: a key with two values, and a number that JavaScript would change.
 
 use super::refusal_of;
 use crate::{
@@ -11,15 +11,15 @@ use crate::{
 const PAIRWISE: usize = 24;
 
 #[derive(Default)]
-pub(super) struct Screened {
+pub(super) struct Prechecked {
     pub would_round: bool,
     pub dropped_repeats: bool,
 }
 
 /// Refuses a key that is repeated with different values, and drops repeats of the same value.
-pub(super) fn screen(node: &mut Node<'_>) -> Result<Screened> {
-    let mut screened = Screened::default();
-    let Err(mut positions) = screened.visit(node) else { return Ok(screened) };
+pub(super) fn precheck(node: &mut Node<'_>) -> Result<Prechecked> {
+    let mut prechecked = Prechecked::default();
+    let Err(mut positions) = prechecked.visit(node) else { return Ok(prechecked) };
     let mut at = &*node;
     let path = std::iter::from_fn(|| {
         let (place, child) = Place::inside(at, positions.pop()?)?;
@@ -29,7 +29,7 @@ pub(super) fn screen(node: &mut Node<'_>) -> Result<Screened> {
     Err(refusal_of(Issue::new(path, "this key is repeated with different values. Send it once".to_owned())))
 }
 
-impl Screened {
+impl Prechecked {
     /// Fails with the positions that lead to a key with two values, innermost first.
     fn visit(&mut self, node: &mut Node<'_>) -> Result<(), Vec<usize>> {
         let within = |position: usize| {

@@ -1,4 +1,4 @@
-//! Making the edits that a reading found.
+//! Makes the edits that an analysis found.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use crate::{
     json::{Member, Node},
     schema::{
         Issue, Schema, Segment,
-        analysis::{Guesses, Level, Note, Reading},
+        analysis::{Analysis, Guesses, Level, Note},
         analyzer::convert_scalar,
         issue::{Place, write_path},
     },
@@ -47,19 +47,19 @@ impl Scope {
     }
 }
 
-/// Edits `node`, which `reading` was made from, and lists the edits in `repairs`. Returns whether there were any.
+/// Edits `node`, which `analysis` was made from, and lists the edits in `repairs`. Returns whether there were any.
 pub(super) fn apply(
     node: &mut Node<'_>,
-    reading: &Reading<'_>,
+    analysis: &Analysis<'_>,
     scope: Option<&Scope>,
     repairs: &mut Vec<Repair>,
 ) -> bool {
-    if reading.edits == 0 {
+    if analysis.edits == 0 {
         return false;
     }
     let everywhere = Scope { is_rejected: true, ..Scope::default() };
     let mut editor = Editor::new(repairs);
-    editor.visit(node, &Level::new([reading], Guesses::Follow), scope.unwrap_or(&everywhere));
+    editor.visit(node, &Level::new([analysis], Guesses::Follow), scope.unwrap_or(&everywhere));
     editor.has_edited
 }
 
@@ -67,11 +67,11 @@ pub(super) fn apply(
 pub(super) fn drop_undeclared(
     node: &mut Node<'_>,
     schema: &Schema,
-    reading: &Reading<'_>,
+    analysis: &Analysis<'_>,
     repairs: &mut Vec<Repair>,
 ) -> bool {
     let mut editor = Editor::new(repairs);
-    editor.visit_keys(node, &Level::new([reading], Guesses::Follow), schema);
+    editor.visit_keys(node, &Level::new([analysis], Guesses::Follow), schema);
     editor.has_edited
 }
 

@@ -1,4 +1,4 @@
-//! Finding the one JSON value in what a model wrote. Nothing is ever added to the text: what was cut off stays refused.
+//! Finds the one JSON value in what a model wrote. Nothing is ever added to the text: what was cut off stays refused.
 
 use super::{Rules, refusal_of, too_deep};
 use crate::{
@@ -13,7 +13,7 @@ const MAX_LAYERS: usize = 3;
 /// How many characters are quoted from where the text goes wrong.
 const EXCERPT: usize = 24;
 
-/// Reads `text`, and adds to `repairs` what it had to overlook.
+/// Reads `text`, and adds to `repairs` each fault that it tolerated.
 pub(super) fn read<'a>(
     text: &'a str,
     schema: &Schema,
@@ -58,7 +58,7 @@ impl Reader<'_> {
     }
 
     /// Notes a repair, or refuses with `complaint` if repair is off.
-    fn overlook(&mut self, kind: &'static str, complaint: &str) -> Result<()> {
+    fn tolerate(&mut self, kind: &'static str, complaint: &str) -> Result<()> {
         if !self.repair {
             return Err(refuse(complaint));
         }
@@ -68,11 +68,11 @@ impl Reader<'_> {
 
     fn document<'a>(&mut self, mut text: &'a str) -> Result<Node<'a>> {
         if let Some(fenced) = text.trim_ascii_start().strip_prefix(FENCE) {
-            self.overlook("code_fence", "not valid JSON: send it without a code fence")?;
+            self.tolerate("code_fence", "not valid JSON: send it without a code fence")?;
             text = unfence(fenced)?;
         }
         if text.trim_start().is_empty() {
-            self.overlook("blank_text", "not valid JSON: the text is empty. Send {} for no arguments")?;
+            self.tolerate("blank_text", "not valid JSON: the text is empty. Send {} for no arguments")?;
             return Ok(Node::Object(Vec::new()));
         }
         let mut scanner = Scanner::new(text).allowing_controls(self.repair);
@@ -96,11 +96,11 @@ impl Reader<'_> {
                         return Err(refuse("several different JSON objects came together. Make one call for each"));
                     }
                 }
-                self.overlook("repeated_object", "not valid JSON: the object is repeated. Send it once")?;
+                self.tolerate("repeated_object", "not valid JSON: the object is repeated. Send it once")?;
             }
             match scanner.rest().trim_ascii_end() {
                 "" => return Ok(()),
-                "}" => return self.overlook("extra_brace", "not valid JSON: there is one closing brace too many"),
+                "}" => return self.tolerate("extra_brace", "not valid JSON: there is one closing brace too many"),
                 _ => {}
             }
         }

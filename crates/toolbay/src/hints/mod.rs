@@ -1,4 +1,4 @@
-//! From a backend's own wording to one line that a model can act on.
+//! Turns a thrown error into one line that a model can act on.
 
 mod builtin;
 mod evidence;
@@ -19,7 +19,7 @@ const LONGEST_HINT: usize = 240;
 /// How many errors of a `cause` chain are looked at.
 const LONGEST_CHAIN: usize = 16;
 
-/// An outer message longer than this is left out, in favour of the cause that a rule knows.
+/// An outer message longer than this is left out, in favour of the cause that a rule matched.
 const LONGEST_CONTEXT: usize = 80;
 
 /// What the model is told of a thrown error.
@@ -49,7 +49,7 @@ impl Hints {
         Ok(Self { rules: rules.into_iter().enumerate().map(compile).collect::<Result<_>>()? })
     }
 
-    /// The first rule that knows any error of the `cause` chain gives the hint. With none, the messages are kept.
+    /// The first rule that matches any error of the `cause` chain gives the hint. With none, the messages are kept.
     pub fn explain(&self, thrown: &Thrown) -> Hint {
         let causes = std::iter::successors(Some(thrown), |thrown| thrown.cause.as_deref());
         let chain: Vec<Evidence> = causes.take(LONGEST_CHAIN).map(Evidence::of).collect();

@@ -51,7 +51,7 @@ impl Rule {
 
     pub fn apply(&self, error: &Evidence) -> Option<Hint> {
         let groups = self.regex.captures(error.texts.iter().find(|text| self.regex.is_match(text))?)?;
-        // The error's own wording gives way, so that the advice after it survives.
+        // The error's own message is cut first, so that the advice after it fits.
         let room = LONGEST_HINT.saturating_sub(self.fill(&self.written.hint, &groups, "").encode_utf16().count());
         let text = self.fill(&self.written.hint, &groups, &clip(error.line.trim_end_matches('.'), room));
         let key = self.written.key.as_ref().map(|key| self.fill(key, &groups, &error.line));

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Pipeline;
 use crate::{
     CallResult, Id, Identity, Output, Text, Trust,
-    results::{self, About, LEAST_NOTICE_BYTES, Policy},
+    results::{self, LEAST_NOTICE_BYTES, Origin, Policy},
 };
 
 /// What a result shrinks to when its turn has no room for it, unless the turn has too many calls for even that.
@@ -48,7 +48,7 @@ impl Pipeline {
         } else {
             json!(content).to_string()
         };
-        let about = About { id: Id::random(), owner, trust, policy: &self.results.policy, link: None };
+        let about = Origin { id: Id::random(), owner, trust, policy: &self.results.policy, link: None };
         let shrunk = self.results.storage.shrink(&Output::json(json), &about, budget).await;
         self.results.warn_if_unstored(about.id, shrunk.storage_error);
         shrunk.content
@@ -71,7 +71,7 @@ impl Pipeline {
         };
         let policy = self.policy_of(result);
         let link = result.artifact.as_ref().filter(|_| id == result.id).map(|artifact| &*artifact.url);
-        let about = About { id, owner, trust: result.trust, policy: &policy, link };
+        let about = Origin { id, owner, trust: result.trust, policy: &policy, link };
         let shrunk = self.results.storage.shrink(&output, &about, budget.saturating_sub(notes.len())).await;
         self.results.warn_if_unstored(result.id, shrunk.storage_error);
         let content = if notes.is_empty() { shrunk.content } else { format!("{notes}{}", shrunk.content).into() };

@@ -64,7 +64,7 @@ impl Library<'_> {
 
     fn with_exported_defaults(&self, input: &str) -> Option<Node<'static>> {
         let node = json::parse(input, MAX_DEPTH).ok()?;
-        let reading = self.schema.read(&node, Purpose::Complete);
+        let reading = self.schema.analyze(&node, Purpose::Complete);
         self.schema.fill(&node, &reading, self.rules.limits).ok().flatten().map(Node::into_owned)
     }
 
@@ -72,7 +72,7 @@ impl Library<'_> {
     async fn take_from(&mut self, source: &Node<'_>, input: Text, expected: &Node<'_>) -> Result<Text, Outcome> {
         let Ok(written) = json::parse(&input, MAX_DEPTH) else { return Ok(input.clone()) };
         // The library took what its own schema rules out, so it has put something else in that place.
-        let has_fallback = self.schema.read(&written, Purpose::ExplainUnasked).faults > 0;
+        let has_fallback = self.schema.analyze(&written, Purpose::ExplainWithoutLibrary).faults > 0;
         let mut filler = Filler {
             schema: self.schema,
             has_fallback,

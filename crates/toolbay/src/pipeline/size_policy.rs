@@ -3,7 +3,7 @@
 use super::result::ResultContext;
 use crate::{
     CallResult, Output, Status, Text,
-    results::{self, About},
+    results::{self, Origin},
 };
 
 /// Inlines a small value, and stores a large one.
@@ -11,7 +11,7 @@ pub(super) async fn apply(context: &ResultContext<'_>, output: Output) -> CallRe
     let ResultContext { results, id, identity: owner, trust, policy, .. } = *context;
     let policy = &if context.is_recorded { results.outlasting_record(*policy) } else { *policy };
     let link = if results::spills(&output, policy) { link(context).await } else { None };
-    let shown = results.storage.present(&output, &About { id, owner, trust, policy, link: link.as_deref() }).await;
+    let shown = results.storage.present(&output, &Origin { id, owner, trust, policy, link: link.as_deref() }).await;
     results.warn_if_unstored(id, shown.storage_error);
     CallResult { artifact: shown.artifact, ..ok(context, output, shown.content) }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Definition, Provider,
     decode::Decoder,
-    export::{self, Allowance, Change, Export, Grammar, Refusal},
+    export::{self, Change, Export, Grammar, Refusal, StrictUsage},
     mcp,
 };
 use crate::results::READ_RESULT;
@@ -21,12 +21,12 @@ pub(super) struct Entry {
     pub changes: Vec<Change>,
 }
 
-/// Exports tools one by one, keeping count of what they share: names, and the allowance for strict mode.
+/// Exports tools one by one, keeping count of what they share: names, and strict mode's limits.
 pub(super) struct Catalog {
     provider: Provider,
     strict: Option<Grammar>,
-    stand_ins: HashMap<String, String>,
-    allowance: Allowance,
+    aliases: HashMap<String, String>,
+    strict_usage: StrictUsage,
 }
 
 impl Catalog {
@@ -34,8 +34,8 @@ impl Catalog {
         Self {
             provider,
             strict: Grammar::strict(provider).filter(|_| strict),
-            stand_ins: provider.tool_names().stand_ins(tools.iter().map(|tool| tool.name)),
-            allowance: Allowance::default(),
+            aliases: provider.tool_names().aliases(tools.iter().map(|tool| tool.name)),
+            strict_usage: StrictUsage::default(),
         }
     }
 
@@ -46,7 +46,7 @@ impl Catalog {
 
     pub fn add(&mut self, tool: &Definition<'_>) -> Result<Entry, Refusal> {
         let mut changes = Vec::new();
-        let name = self.stand_ins.get(tool.name).map_or(tool.name, String::as_str).to_owned();
+        let name = self.aliases.get(tool.name).map_or(tool.name, String::as_str).to_owned();
         if name != tool.name {
             changes.push(Change::reshaped("", format!("The tool is sent under the name \"{name}\".")));
         }
@@ -84,7 +84,7 @@ impl Catalog {
     fn export_strictly(&mut self, schema: &Value) -> Option<Result<Export, Refusal>> {
         let grammar = self.strict?;
         Some(export::export(grammar, schema).and_then(|export| {
-            self.allowance.spend(grammar, &export.schema)?;
+            self.strict_usage.add(grammar, &export.schema)?;
             Ok(export)
         }))
     }

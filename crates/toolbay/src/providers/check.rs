@@ -9,7 +9,7 @@ use super::{
 };
 use crate::results::READ_RESULT;
 
-/// How a list of tools fares with one provider.
+/// What exporting a list of tools for one provider gives.
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -27,7 +27,7 @@ pub struct Report {
     pub tools: Vec<ToolReport>,
 }
 
-/// How one tool fares.
+/// What exporting one tool gives.
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolReport {

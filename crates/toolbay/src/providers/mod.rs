@@ -1,7 +1,7 @@
 //! Each provider's way of describing tools, calling them and reading their results.
 //!
 //! On the way out, `export` rewrites a schema only as far as the provider needs, and records a `shape` of what it
-//! did. On the way back, `turn` finds the calls, `decode` undoes the rewriting, and `answer` words the results.
+//! did. On the way back, `turn` finds the calls, `decode` undoes the rewriting, and `answer` formats the results.
 
 mod answer;
 mod catalog;
@@ -41,7 +41,7 @@ pub struct Definition<'a> {
     pub read_only: Option<bool>,
     /// Whether it may destroy something.
     pub destructive: Option<bool>,
-    /// Whether it bears repeating.
+    /// Whether calling it twice has the effect of calling it once.
     pub idempotent: Option<bool>,
 }
 
@@ -77,7 +77,7 @@ impl fmt::Debug for TurnCall {
     }
 }
 
-/// What must be remembered of a tool to read its calls and word its results.
+/// What must be remembered of a tool to read its calls and format its results.
 struct Exported {
     name: String,
     decoder: Option<Arc<dyn Decode>>,

@@ -1,10 +1,10 @@
-//! Stand-ins for names that a provider would refuse.
+//! Aliases for names that a provider would refuse.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sha2::{Digest, Sha256};
 
-/// What a name may look like: ASCII letters, digits and some marks.
+/// What a name may look like: ASCII letters, digits and some punctuation.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct NameRule {
     pub length: usize,
@@ -28,8 +28,8 @@ impl NameRule {
         clean
     }
 
-    /// A distinct stand-in for each name that breaks the rule, whatever their order. Good names are never displaced.
-    pub fn stand_ins<'a>(self, names: impl IntoIterator<Item = &'a str>) -> HashMap<String, String> {
+    /// A distinct alias for each name that breaks the rule, whatever their order. A valid name is never taken.
+    pub fn aliases<'a>(self, names: impl IntoIterator<Item = &'a str>) -> HashMap<String, String> {
         let (good, bad): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| self.allows(name));
         let bad = BTreeSet::from_iter(bad);
         let mut claims: HashMap<String, usize> = HashMap::new();

@@ -1,7 +1,7 @@
 //! The size policy: what the model gets of a result.
 //!
-//! A small result is inlined, with no I/O ([`present_inline`]). A larger one goes on the [`ResultStorage`], and the model gets a
-//! summary and an id with which `read_result` pages through the rest.
+//! A small result is inlined, with no I/O ([`present_inline`]). A larger one goes to [`ResultStorage`], and the model
+//! gets a summary and an id with which `read_result` pages through the rest.
 
 mod inline;
 mod mark;
@@ -23,7 +23,7 @@ pub(crate) use notice::LEAST_NOTICE_BYTES;
 pub use page::{Page, READ_RESULT, READ_RESULT_DESCRIPTION, read_result_schema};
 pub(crate) use path::locate;
 pub use policy::{Overrides, Policy, spills};
-pub use storage::{About, Presented, ResultStorage};
+pub use storage::{Origin, Presented, ResultStorage};
 
 /// Runs work whose cost grows with `bytes`, on another thread if it would hold up this one.
 async fn off_thread<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {

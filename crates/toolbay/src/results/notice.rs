@@ -15,7 +15,7 @@ const LONGEST: usize = 4096;
 pub const LEAST_NOTICE_BYTES: usize = 56;
 
 /// What became of the whole result.
-pub enum Fate {
+pub enum Disposition {
     Stored(Id),
     /// Stored and given URLs, of which the first that fits is shown.
     Spilled(Id, Vec<String>),
@@ -24,7 +24,7 @@ pub enum Fate {
     StorageFailed(Error),
 }
 
-impl Fate {
+impl Disposition {
     pub fn storage_error(&self) -> Option<Error> {
         match self {
             Self::StorageFailed(error) => Some(error.clone()),
@@ -34,50 +34,50 @@ impl Fate {
 }
 
 /// The notice for a result. It passes `budget` only where even [`shortest`] does.
-pub fn write(json: &str, fate: &Fate, trust: Trust, budget: usize) -> String {
+pub fn write(json: &str, disposition: &Disposition, trust: Trust, budget: usize) -> String {
     let summary = Summary::of(json);
-    let lead = format!("The result is {}, {} bytes. {}", summary.shape, summary.bytes, advice(fate, &summary));
+    let lead = format!("The result is {}, {} bytes. {}", summary.shape, summary.bytes, advice(disposition, &summary));
     let label = if summary.has_parts() { "\nSample:\n" } else { "\nStart and end:\n" };
 
     // Escaping for the JSON form makes a sample grow by an amount that is only known afterwards.
     let mut room = budget.min(LONGEST).saturating_sub(lead.len() + label.len() + mark::overhead(trust));
     while let Some(sample) = summary.sample(room).filter(|sample| !sample.is_empty()) {
-        if let Some(notice) = frame(&[&lead, label, &mark::apply(&sample, trust)].concat(), fate, budget) {
+        if let Some(notice) = frame(&[&lead, label, &mark::apply(&sample, trust)].concat(), disposition, budget) {
             return notice;
         }
         room = sample.len() * 3 / 4;
     }
-    frame(&lead, fate, budget).unwrap_or_else(|| shortest(summary.bytes, fate, budget))
+    frame(&lead, disposition, budget).unwrap_or_else(|| shortest(summary.bytes, disposition, budget))
 }
 
-fn advice(fate: &Fate, summary: &Summary) -> String {
+fn advice(disposition: &Disposition, summary: &Summary) -> String {
     let path = if summary.has_parts() { ", and a path to pick one part" } else { "" };
-    match fate {
-        Fate::Stored(id) => format!("To read it, call {READ_RESULT} with id \"{id}\"{path}."),
-        Fate::Spilled(..) => format!("To read it, call {READ_RESULT} with this id{path}."),
-        Fate::OverLimit(limit) => over_limit(*limit),
-        Fate::StorageFailed(_) => {
+    match disposition {
+        Disposition::Stored(id) => format!("To read it, call {READ_RESULT} with id \"{id}\"{path}."),
+        Disposition::Spilled(..) => format!("To read it, call {READ_RESULT} with this id{path}."),
+        Disposition::OverLimit(limit) => over_limit(*limit),
+        Disposition::StorageFailed(_) => {
             "The tool succeeded, but storage failed: the result could not be stored, so the rest can't be read.".into()
         }
     }
 }
 
-/// All that can be said of a result that was too large to write down.
+/// The notice for a result that was too large to serialise.
 pub fn over_limit(limit: usize) -> String {
     format!("The tool succeeded, but its result was not stored: it is over limits.resultBytes ({limit}).")
 }
 
 /// The notice with no sample.
-pub fn shortest(bytes: usize, fate: &Fate, budget: usize) -> String {
-    match fate {
-        Fate::Stored(id) => pointer(bytes, *id, budget),
-        Fate::Spilled(id, urls) => {
+pub fn shortest(bytes: usize, disposition: &Disposition, budget: usize) -> String {
+    match disposition {
+        Disposition::Stored(id) => pointer(bytes, *id, budget),
+        Disposition::Spilled(id, urls) => {
             let text = format!("{bytes} bytes: call {READ_RESULT}.");
             let mut references = urls.iter().map(|url| reference(url, &text, *id));
             references.find(|notice| notice.len() <= budget).unwrap_or_else(|| pointer(bytes, *id, budget))
         }
-        Fate::OverLimit(_) => format!("Succeeded. Result of {bytes} bytes not stored: over limits.resultBytes."),
-        Fate::StorageFailed(_) => format!("Succeeded. Result of {bytes} bytes could not be stored."),
+        Disposition::OverLimit(_) => format!("Succeeded. Result of {bytes} bytes not stored: over limits.resultBytes."),
+        Disposition::StorageFailed(_) => format!("Succeeded. Result of {bytes} bytes could not be stored."),
     }
 }
 
@@ -87,10 +87,10 @@ fn pointer(bytes: usize, id: Id, budget: usize) -> String {
     if sized.len() <= budget { sized } else { format!("Use {READ_RESULT} id \"{id}\"") }
 }
 
-/// The text in its tier's form, if that fits.
-fn frame(text: &str, fate: &Fate, budget: usize) -> Option<String> {
-    let notice = match fate {
-        Fate::Spilled(id, urls) => reference(urls.iter().find(|url| url.len() <= budget / 2)?, text, *id),
+/// The text, as a JSON reference if the result has a URL. `None` if it is over the budget.
+fn frame(text: &str, disposition: &Disposition, budget: usize) -> Option<String> {
+    let notice = match disposition {
+        Disposition::Spilled(id, urls) => reference(urls.iter().find(|url| url.len() <= budget / 2)?, text, *id),
         _ => text.to_owned(),
     };
     (notice.len() <= budget).then_some(notice)

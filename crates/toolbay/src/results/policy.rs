@@ -1,4 +1,4 @@
-//! The sizes at which a result changes tier.
+//! The sizes that decide whether a result is inlined, stored, or stored and given a URL.
 
 use serde::Deserialize;
 

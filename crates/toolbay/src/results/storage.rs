@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Page, Policy, fit,
-    notice::{self, Fate},
+    notice::{self, Disposition},
     off_thread,
     page::Request,
     present_inline, spills,
@@ -23,7 +23,7 @@ use crate::{
 const URL_PREFIX: &str = "toolbay://results/";
 
 /// The call that a result belongs to.
-pub struct About<'a> {
+pub struct Origin<'a> {
     pub id: Id,
     pub owner: &'a Identity,
     pub trust: Trust,
@@ -66,78 +66,78 @@ impl ResultStorage {
     /// Checks that the storage can be used.
     pub async fn open(&self) -> Result<()> {
         self.artifacts.open().await?;
-        self.sweeper.nudge(&self.artifacts, self.policy.keep_ms);
+        self.sweeper.start_if_due(&self.artifacts, self.policy.keep_ms);
         Ok(())
     }
 
     /// Applies the size policy. It never fails: where a result can't be stored, its summary says so.
-    pub async fn present(&self, output: &Output, about: &About<'_>) -> Presented {
-        match present_inline(output, about.trust, about.policy) {
+    pub async fn present(&self, output: &Output, origin: &Origin<'_>) -> Presented {
+        match present_inline(output, origin.trust, origin.policy) {
             Some(content) => content.into(),
-            None => self.shelve(output, about, about.policy.inline_bytes).await,
+            None => self.store_and_summarise(output, origin, origin.policy.inline_bytes).await,
         }
     }
 
     /// Like [`Self::present`], for a result that has only `budget` bytes of its turn left.
     ///
     /// The content passes the budget only where the shortest notice does.
-    pub async fn shrink(&self, output: &Output, about: &About<'_>, budget: usize) -> Presented {
-        let budget = budget.min(about.policy.inline_bytes);
+    pub async fn shrink(&self, output: &Output, origin: &Origin<'_>, budget: usize) -> Presented {
+        let budget = budget.min(origin.policy.inline_bytes);
         // The result may be stored already, and for longer than the tool's policy says, as a recorded call's is.
-        let stored = self.artifacts.find(about.id).await.ok().flatten();
+        let stored = self.artifacts.find(origin.id).await.ok().flatten();
         let left_ms = stored.map_or(0, |stored| stored.metadata().expires_at_ms.saturating_sub(now_ms()));
-        let policy = Policy { keep_ms: about.policy.keep_ms.max(left_ms), ..*about.policy };
-        let about = &About { policy: &policy, ..*about };
+        let policy = Policy { keep_ms: origin.policy.keep_ms.max(left_ms), ..*origin.policy };
+        let origin = &Origin { policy: &policy, ..*origin };
         // Storing a text that is no longer than its notice would save nothing.
         let fits = |content: &Text| content.len() <= budget.max(notice::LEAST_NOTICE_BYTES);
         let Some(own) = &output.content else {
-            return match present_inline(output, about.trust, about.policy).filter(fits) {
+            return match present_inline(output, origin.trust, origin.policy).filter(fits) {
                 Some(content) => content.into(),
-                None => self.shelve(output, about, budget).await,
+                None => self.store_and_summarise(output, origin, budget).await,
             };
         };
-        let mut presented = self.present(output, about).await;
+        let mut presented = self.present(output, origin).await;
         if !fits(&presented.content) {
             // The tool chose what the model sees, so it is that text, not the value, that the notice leads to.
             let json = Text::from(Value::from(own.as_str()).to_string());
-            let fate = self.store(Id::random(), &json, about).await;
-            presented.storage_error = fate.storage_error().or(presented.storage_error);
-            presented.content = summarise(&json, fate, about.trust, budget).await;
+            let disposition = self.store(Id::random(), &json, origin).await;
+            presented.storage_error = disposition.storage_error().or(presented.storage_error);
+            presented.content = summarise(&json, disposition, origin.trust, budget).await;
         }
         presented
     }
 
-    async fn shelve(&self, output: &Output, about: &About<'_>, budget: usize) -> Presented {
+    async fn store_and_summarise(&self, output: &Output, origin: &Origin<'_>, budget: usize) -> Presented {
         let Some(json) = output.body.json() else {
             return Text::from(notice::over_limit(self.result_bytes)).into();
         };
-        let mut fate = self.store(about.id, json, about).await;
+        let mut disposition = self.store(origin.id, json, origin).await;
         let mut artifact = None;
-        if matches!(fate, Fate::Stored(_)) && spills(output, about.policy) {
-            let ours = format!("{URL_PREFIX}{}", about.id);
-            let url = about.link.unwrap_or(&ours).to_owned();
+        if matches!(disposition, Disposition::Stored(_)) && spills(output, origin.policy) {
+            let ours = format!("{URL_PREFIX}{}", origin.id);
+            let url = origin.link.unwrap_or(&ours).to_owned();
             artifact = Some(ArtifactRef { url: url.clone(), bytes: json.len() as u64 });
-            fate = Fate::Spilled(about.id, vec![url, ours]);
+            disposition = Disposition::Spilled(origin.id, vec![url, ours]);
         }
-        let storage_error = fate.storage_error();
+        let storage_error = disposition.storage_error();
         let content = match &output.content {
-            Some(own) => fit(own, about.trust, about.policy),
-            None => summarise(json, fate, about.trust, budget).await,
+            Some(own) => fit(own, origin.trust, origin.policy),
+            None => summarise(json, disposition, origin.trust, budget).await,
         };
         Presented { content, artifact, storage_error }
     }
 
-    async fn store(&self, id: Id, json: &Text, about: &About<'_>) -> Fate {
+    async fn store(&self, id: Id, json: &Text, origin: &Origin<'_>) -> Disposition {
         if json.len() > self.result_bytes {
-            return Fate::OverLimit(self.result_bytes);
+            return Disposition::OverLimit(self.result_bytes);
         }
-        let owner = Identity { run_id: None, ..about.owner.clone() };
-        let expires_at_ms = now_ms().saturating_add(about.policy.keep_ms).min(Limits::NONE);
-        let metadata = Metadata::new(owner, about.trust, json.len() as u64, expires_at_ms);
+        let owner = Identity { run_id: None, ..origin.owner.clone() };
+        let expires_at_ms = now_ms().saturating_add(origin.policy.keep_ms).min(Limits::NONE);
+        let metadata = Metadata::new(owner, origin.trust, json.len() as u64, expires_at_ms);
         let stored = self.artifacts.put(id, metadata, json.to_bytes()).await;
         // After a failure too: a full disk is a likely cause.
-        self.sweeper.nudge(&self.artifacts, about.policy.keep_ms);
-        stored.map_or_else(Fate::StorageFailed, |()| Fate::Stored(id))
+        self.sweeper.start_if_due(&self.artifacts, origin.policy.keep_ms);
+        stored.map_or_else(Disposition::StorageFailed, |()| Disposition::Stored(id))
     }
 
     /// Answers a call of `read_result`. Errors are worded for the model.
@@ -184,9 +184,9 @@ impl ResultStorage {
     }
 }
 
-async fn summarise(json: &Text, fate: Fate, trust: Trust, budget: usize) -> Text {
-    let (json, shortest) = (json.clone(), notice::shortest(json.len(), &fate, budget));
-    off_thread(json.len(), move || notice::write(&json, &fate, trust, budget)).await.unwrap_or(shortest).into()
+async fn summarise(json: &Text, disposition: Disposition, trust: Trust, budget: usize) -> Text {
+    let (json, shortest) = (json.clone(), notice::shortest(json.len(), &disposition, budget));
+    off_thread(json.len(), move || notice::write(&json, &disposition, trust, budget)).await.unwrap_or(shortest).into()
 }
 
 /// Takes an id, our URL, or an app's link that has the id in it.

@@ -1,4 +1,4 @@
-//! What can be said of a result in little room.
+//! A short summary of a result: its kind, its size and a sample.
 
 use super::{
     inline,

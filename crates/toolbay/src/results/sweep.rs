@@ -26,7 +26,7 @@ impl Sweeper {
     }
 
     /// Starts a sweep if one is due, given that some results are kept for only `keep_ms`.
-    pub fn nudge(&self, artifacts: &Arc<dyn Artifacts>, keep_ms: u64) {
+    pub fn start_if_due(&self, artifacts: &Arc<dyn Artifacts>, keep_ms: u64) {
         let mut state = self.0.lock();
         let keep_ms = keep_ms.min(state.shortest_keep_ms);
         state.shortest_keep_ms = keep_ms;

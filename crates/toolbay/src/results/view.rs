@@ -21,7 +21,7 @@ const LONGEST_CHARACTER: usize = 4;
 pub enum View {
     /// JSON text, which is given as it is stored.
     Json(Range<usize>),
-    /// A string, which is given decoded. It can be entered at any of these stops, the last of which is its end.
+    /// A string, which is given decoded. Decoding can start at any of these stops, the last of which is its end.
     String(Vec<Stop>),
 }
 

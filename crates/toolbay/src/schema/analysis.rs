@@ -1,4 +1,4 @@
-//! What the reader noted about a value: a sparse tree that follows the value's own.
+//! What the analyzer found in a value, as a sparse tree of notes that mirrors the value.
 
 use std::{
     collections::HashSet,
@@ -17,28 +17,28 @@ use crate::json::Node;
 /// A prime, so that a digest which is counted twice at every level never comes to zero.
 const DIGEST_MODULUS: u64 = (1 << 61) - 1;
 
-/// Past this many issues in one array or object, the rest of it isn't read.
+/// Past this many issues in one array or object, the rest of it is skipped.
 pub(crate) const MAX_COUNTED: u32 = 1_000_000;
-/// How many issues a library may build, where it might yet accept the value, before they are held against it.
+/// How many issues a library may build, in branches that it may discard, before they count.
 const MAX_DISCARDED: u32 = 250_000;
 
 /// The notes on one value under one shape. A plain valid value has none, and costs no allocation.
 #[derive(Clone, Default)]
-pub(crate) struct Reading<'s> {
+pub(crate) struct Analysis<'s> {
     pub notes: Vec<Note<'s>>,
     /// Faults here and within, that remain once the edits are made.
     pub faults: usize,
-    /// Rules that are broken by our reading, but that a library may read otherwise.
-    pub doubts: usize,
+    /// Broken rules of a library's export, which the library itself may not count as faults.
+    pub unsure_faults: usize,
     /// Undeclared keys here and within.
-    pub strays: usize,
+    pub undeclared: usize,
     /// A digest of the edits here and within: equal for equal edits, and zero for none.
     pub edits: u64,
     /// Faults of this value itself, and its items or members that have any. Past a number, they are only counted.
     flawed: usize,
-    /// About how many issues a library would build: the faults and doubts, and those of every branch that it tries.
+    /// About how many issues a library would build: all faults, sure or not, and those of every branch that it tries.
     pub issues: u32,
-    /// Whether a fault here or within is one that a library could only hide, such as a value of the wrong JSON type.
+    /// Whether a library could hide a fault here or within, as by coercing a value of the wrong JSON type.
     pub is_mistyped: bool,
     /// Declared keys of this object itself.
     pub known: u32,
@@ -50,13 +50,13 @@ pub(crate) struct Reading<'s> {
 
 #[derive(Clone)]
 pub(crate) enum Note<'s> {
-    /// The reading of the item or member at a position.
-    Inside(usize, Rc<Reading<'s>>),
+    /// The analysis of the item or member at a position.
+    Inside(usize, Rc<Analysis<'s>>),
     Fault(Problem<'s>),
     /// This many faults were only counted.
     Omitted(usize),
     /// No branch of a union fits, and these notes are from the closest. It is named if it was one of several.
-    Closest(Rc<Reading<'s>>, Option<(&'s Union, usize)>),
+    Closest(Rc<Analysis<'s>>, Option<(&'s Union, usize)>),
     /// The keywords that apply to an object, where some key may be undeclared or at fault.
     Keys(&'s ObjectShape),
     /// More keys that the object may have, from a subschema that doesn't forbid others: an `if`, or a second branch.
@@ -65,9 +65,9 @@ pub(crate) enum Note<'s> {
     Chosen,
     /// The app's code rewrites the value first, so what is noted here and within may not hold.
     Preprocessed,
-    /// The scalar is to take its other form.
+    /// The scalar is to be converted: a string to a number or boolean, or a number to a string.
     Convert,
-    /// The string is to be replaced by the JSON in it, which the reading's other notes are about.
+    /// The string is to be replaced by the JSON in it, which the analysis's other notes are about.
     Unquote(Rc<Node<'static>>),
     /// The member at a position is a `null` that stands for absence.
     Drop(usize),
@@ -84,7 +84,7 @@ pub(crate) enum Problem<'s> {
     Bound(&'s Bound),
     Missing(&'s Property),
     /// The first key needs the second.
-    Unaccompanied(&'s (String, String)),
+    MissingDependency(&'s (String, String)),
     /// The key at a position is not allowed.
     Unknown(usize, &'s ObjectShape),
     /// The key at a position doesn't fit `propertyNames`.
@@ -100,7 +100,7 @@ pub(crate) enum Problem<'s> {
     TooLong(usize),
 }
 
-impl<'s> Reading<'s> {
+impl<'s> Analysis<'s> {
     #[cold]
     #[inline(never)]
     pub(super) fn mismatch(id: ShapeId) -> Self {
@@ -111,7 +111,7 @@ impl<'s> Reading<'s> {
         Self { notes: vec![Note::Fault(problem)], faults: 1, flawed: 1, issues: 1, ..Self::default() }
     }
 
-    /// Whether the value fits as it stands.
+    /// Whether the value fits with no edit.
     pub(super) fn fits(&self) -> bool {
         self.faults == 0 && self.edits == 0
     }
@@ -132,7 +132,7 @@ impl<'s> Reading<'s> {
         self.issues = self.issues.saturating_add(count);
     }
 
-    /// Whether it has too many issues for the value to be read to its end.
+    /// Whether it has too many issues for the value to be analyzed to its end.
     pub(crate) fn is_cut_short(&self) -> bool {
         self.issues > MAX_COUNTED
     }
@@ -142,16 +142,16 @@ impl<'s> Reading<'s> {
         if self.issues > MAX_DISCARDED { self.issues } else { 0 }
     }
 
-    /// Turns the reading of a value that a preprocess will rewrite into one with no faults.
+    /// Turns the analysis of a value that a preprocess will rewrite into one with no faults.
     pub(super) fn into_preprocessed(mut self) -> Self {
         if self.has_work {
             self.notes.push(Note::Preprocessed);
         } else {
             self.notes = Vec::new();
         }
-        let doubts = usize::from(self.faults > 0 || self.doubts > 0);
-        let (issues, strays, has_work) = (self.excess_issues(), self.strays, self.has_work);
-        Self { notes: self.notes, doubts, issues, strays, has_work, ..Self::default() }
+        let unsure_faults = usize::from(self.faults > 0 || self.unsure_faults > 0);
+        let (issues, undeclared, has_work) = (self.excess_issues(), self.undeclared, self.has_work);
+        Self { notes: self.notes, unsure_faults, issues, undeclared, has_work, ..Self::default() }
     }
 
     fn omit(&mut self, count: usize) {
@@ -178,18 +178,18 @@ impl<'s> Reading<'s> {
 
     fn count(&mut self, other: &Self) {
         self.faults = self.faults.saturating_add(other.faults);
-        self.doubts = self.doubts.saturating_add(other.doubts);
-        self.strays = self.strays.saturating_add(other.strays);
+        self.unsure_faults = self.unsure_faults.saturating_add(other.unsure_faults);
+        self.undeclared = self.undeclared.saturating_add(other.undeclared);
         self.edits = (self.edits + other.edits) % DIGEST_MODULUS;
         self.has_work |= other.has_work;
         self.is_mistyped |= other.is_mistyped;
         self.add_issues(other.issues);
     }
 
-    /// Adds the reading of an item or member.
+    /// Adds the analysis of an item or member.
     #[inline]
     pub(super) fn nest(&mut self, position: usize, inner: Self) {
-        if !inner.notes.is_empty() || inner.doubts > 0 || inner.issues > 0 {
+        if !inner.notes.is_empty() || inner.unsure_faults > 0 || inner.issues > 0 {
             self.nest_noted(position, inner);
         }
     }
@@ -202,7 +202,7 @@ impl<'s> Reading<'s> {
         if is_surplus {
             self.omit(inner.faults);
         } else if !inner.notes.is_empty() {
-            // Millions of items in a row may have the same note. They share one reading.
+            // Millions of items in a row may have the same note. They share one analysis.
             let is_same = |last: &Self| match (last.notes.as_slice(), inner.notes.as_slice()) {
                 ([Note::Convert], [Note::Convert]) => true,
                 ([Note::Keys(last)], [Note::Keys(next)]) => ptr::eq(*last, *next),
@@ -216,7 +216,7 @@ impl<'s> Reading<'s> {
         }
     }
 
-    /// Adds another reading of the same value.
+    /// Adds another analysis of the same value.
     #[inline(never)]
     pub(super) fn join(&mut self, mut other: Self) {
         self.count(&other);
@@ -229,7 +229,7 @@ impl<'s> Reading<'s> {
         }
     }
 
-    /// Turns the reading of a union's closest branch into that of the union.
+    /// Turns the analysis of a union's closest branch into that of the union.
     #[inline(never)]
     pub(super) fn into_closest(self, branch: Option<(&'s Union, usize)>) -> Self {
         let mut outer = Self { notes: Vec::new(), ..self };
@@ -238,12 +238,12 @@ impl<'s> Reading<'s> {
     }
 }
 
-/// All the notes on one value. Several subschemas can read the same value, and share readings of what is in it:
+/// All the notes on one value. Several subschemas can apply to the same value, and share analyses of what is in it:
 /// gathering them level by level visits each part of the value once.
 #[derive(Default)]
 pub(crate) struct Level<'r, 's> {
     pub notes: Vec<&'r Note<'s>>,
-    inside: Vec<(usize, &'r Reading<'s>)>,
+    inside: Vec<(usize, &'r Analysis<'s>)>,
 }
 
 /// Whether a [`Level`] has the notes from the closest of a failed union's several branches.
@@ -255,19 +255,19 @@ pub(crate) enum Guesses {
 
 impl<'r, 's> Level<'r, 's> {
     #[inline(never)]
-    pub(crate) fn new(readings: impl IntoIterator<Item = &'r Reading<'s>>, guesses: Guesses) -> Self {
+    pub(crate) fn new(analyses: impl IntoIterator<Item = &'r Analysis<'s>>, guesses: Guesses) -> Self {
         let mut level = Self::default();
-        readings.into_iter().for_each(|reading| level.gather(reading, guesses));
+        analyses.into_iter().for_each(|analysis| level.gather(analysis, guesses));
         if !level.inside.is_sorted_by(|a, b| a.0 < b.0) {
             let mut seen = HashSet::new();
-            level.inside.retain(|(position, reading)| seen.insert((*position, ptr::from_ref(*reading))));
+            level.inside.retain(|(position, analysis)| seen.insert((*position, ptr::from_ref(*analysis))));
             level.inside.sort_by_key(|(position, _)| *position);
         }
         level
     }
 
-    fn gather(&mut self, reading: &'r Reading<'s>, guesses: Guesses) {
-        for note in &reading.notes {
+    fn gather(&mut self, analysis: &'r Analysis<'s>, guesses: Guesses) {
+        for note in &analysis.notes {
             match note {
                 Note::Inside(position, inner) => self.inside.push((*position, inner)),
                 Note::Closest(inner, branch) if guesses == Guesses::Follow || branch.is_none() => {
@@ -286,7 +286,7 @@ impl<'r, 's> Level<'r, 's> {
     /// The items or members that have notes, in order.
     pub(crate) fn children(&self, guesses: Guesses) -> impl Iterator<Item = (usize, Self)> {
         self.inside.chunk_by(|a, b| a.0 == b.0).filter_map(move |group| {
-            Some((group.first()?.0, Self::new(group.iter().map(|(_, reading)| *reading), guesses)))
+            Some((group.first()?.0, Self::new(group.iter().map(|(_, analysis)| *analysis), guesses)))
         })
     }
 }

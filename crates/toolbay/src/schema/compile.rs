@@ -1,4 +1,4 @@
-//! From a document to its shapes. A keyword that makes no sense is skipped: refusing it is the validator's job.
+//! Compiles a document into shapes. A malformed keyword is skipped here, and refused by the `jsonschema` crate.
 
 use std::{collections::HashMap, ptr};
 
@@ -13,7 +13,8 @@ use super::{
     references::{Base, References},
     revive::Kind,
     shape::{
-        ArrayShape, Bound, Contains, Measure, ObjectShape, Others, Part, Rule, Shape, ShapeId, Shapes, Union, Values,
+        Applicator, ArrayShape, Bound, Contains, Measure, ObjectShape, Others, Rule, Shape, ShapeId, Shapes, Union,
+        Values,
     },
     types::Types,
     validator::{Dialect, LoneKeyword, TextRule},
@@ -57,7 +58,7 @@ struct Compiler<'d> {
     references: &'d References<'d>,
     dialect: Dialect,
     validator: Validator,
-    /// That of the subschema being compiled.
+    /// The base URI of the subschema being compiled.
     base: Base,
     sources: Vec<Source<'d>>,
     /// Shapes by the address of their source. Without references, none is met twice.
@@ -82,11 +83,11 @@ impl<'d> Compiler<'d> {
         schemas.iter().map(|schema| self.child(schema)).collect()
     }
 
-    fn follow(&mut self, reference: &'d str) -> Option<Part> {
+    fn follow(&mut self, reference: &'d str) -> Option<Applicator> {
         let (target, base) = self.references.resolve(reference, &self.base)?;
         let id = self.enqueue(target, base);
         self.sources.get_mut(id.0)?.reference = Some(reference);
-        Some(Part::Also(id))
+        Some(Applicator::Also(id))
     }
 
     fn shape(&mut self, schema: &'d Value) -> Shape {
@@ -99,7 +100,7 @@ impl<'d> Compiler<'d> {
             && keywords.contains_key("$ref");
         for (keyword, value) in keywords {
             match (keyword.as_str(), value) {
-                ("$ref", Value::String(reference)) => shape.parts.extend(self.follow(reference)),
+                ("$ref", Value::String(reference)) => shape.applicators.extend(self.follow(reference)),
                 ("title", Value::String(title)) => shape.name = Some(title.clone()),
                 ("default", _) => shape.default = Some(value.clone()),
                 (extensions::REVIVE, Value::String(kind)) if self.validator == Validator::Library => {
@@ -118,7 +119,7 @@ impl<'d> Compiler<'d> {
                 ("const", _) => allow_only(&mut shape, std::slice::from_ref(value)),
                 (keyword, _) => {
                     shape.bounds.extend(self.rule(keyword, value, schema).map(Bound));
-                    self.add_parts(&mut shape, keyword, value, schema);
+                    self.add_applicators(&mut shape, keyword, value, schema);
                     self.add_to_object(&mut shape, keyword, value);
                     self.add_to_array(&mut shape, keyword, value, schema);
                 }
@@ -154,30 +155,34 @@ impl<'d> Compiler<'d> {
         })
     }
 
-    fn add_parts(&mut self, shape: &mut Shape, keyword: &str, value: &'d Value, schema: &'d Value) {
+    fn add_applicators(&mut self, shape: &mut Shape, keyword: &str, value: &'d Value, schema: &'d Value) {
         match (keyword, value) {
-            ("$dynamicRef" | "$recursiveRef", Value::String(reference)) => shape.parts.extend(self.follow(reference)),
-            ("allOf", Value::Array(schemas)) => shape.parts.extend(self.children(schemas).into_iter().map(Part::Also)),
+            ("$dynamicRef" | "$recursiveRef", Value::String(reference)) => {
+                shape.applicators.extend(self.follow(reference))
+            }
+            ("allOf", Value::Array(schemas)) => {
+                shape.applicators.extend(self.children(schemas).into_iter().map(Applicator::Also))
+            }
             ("anyOf" | "oneOf", Value::Array(schemas)) => {
                 let is_exclusive = keyword == "oneOf" && self.validator != Validator::Library;
                 let takes_first = self.validator == Validator::Library && schema[extensions::FIRST_MATCH] == true;
                 let branches = self.children(schemas);
-                shape.parts.push(Part::Union(Union { branches, is_exclusive, takes_first, tag: None }));
+                shape.applicators.push(Applicator::Union(Union { branches, is_exclusive, takes_first, tag: None }));
             }
             ("not", Value::Object(keywords)) if keywords.is_empty() => shape.takes = Types::NONE,
-            ("not", _) => shape.parts.push(Part::Not(self.child(value))),
+            ("not", _) => shape.applicators.push(Applicator::Not(self.child(value))),
             ("if", _) => {
                 let [then, otherwise] = ["then", "else"].map(|arm| schema.get(arm).map(|arm| self.child(arm)));
-                shape.parts.push(Part::If { condition: self.child(value), then, otherwise });
+                shape.applicators.push(Applicator::If { condition: self.child(value), then, otherwise });
             }
             ("dependentSchemas" | "dependentRequired" | "dependencies", Value::Object(dependents)) => {
                 for (key, dependent) in dependents {
                     if let Value::Array(others) = dependent {
                         let pairs =
                             others.iter().filter_map(Value::as_str).map(|other| (key.clone(), other.to_owned()));
-                        shape.object.get_or_insert_default().companions.extend(pairs);
+                        shape.object.get_or_insert_default().dependencies.extend(pairs);
                     } else {
-                        shape.parts.push(Part::With { key: key.clone(), then: self.child(dependent) });
+                        shape.applicators.push(Applicator::With { key: key.clone(), then: self.child(dependent) });
                     }
                 }
             }
@@ -241,7 +246,7 @@ impl<'d> Compiler<'d> {
     }
 
     fn add_unevaluated(&mut self, shape: &mut Shape, schema: &'d Value) {
-        let stands_alone = shape.parts.is_empty();
+        let stands_alone = shape.applicators.is_empty();
         if let Some(rest) = schema.get("unevaluatedProperties") {
             let object: &mut ObjectShape = shape.object.get_or_insert_default();
             if object.others == Others::Unmentioned {
@@ -269,10 +274,10 @@ impl<'d> Compiler<'d> {
 
 /// A key that `dependentRequired` or `dependentSchemas` names is declared, as one that `required` names is.
 fn declare_dependencies(shape: &mut Shape) {
-    let pairs = shape.object.iter().flat_map(|object| &object.companions);
-    let mut keys: Vec<String> = pairs.flat_map(|(key, companion)| [key.clone(), companion.clone()]).collect();
-    for part in &shape.parts {
-        if let Part::With { key, .. } = part {
+    let pairs = shape.object.iter().flat_map(|object| &object.dependencies);
+    let mut keys: Vec<String> = pairs.flat_map(|(key, dependency)| [key.clone(), dependency.clone()]).collect();
+    for applicator in &shape.applicators {
+        if let Applicator::With { key, .. } = applicator {
             keys.push(key.clone());
         }
     }

@@ -45,7 +45,7 @@ impl<'s> DeclaredKeys<'s> {
         keys
     }
 
-    /// The members that nothing provides for, and their positions.
+    /// The members that no subschema allows, and their positions.
     pub fn undeclared<'m, 'a>(&self, members: &'m [Member<'a>]) -> impl Iterator<Item = (usize, &'m Member<'a>)> {
         let is_open =
             self.objects.is_empty() || self.objects.iter().any(|object| matches!(object.others, Others::Allowed(_)));
@@ -59,11 +59,11 @@ impl<'s> DeclaredKeys<'s> {
     }
 }
 
-/// The absent property that a key is a near miss of.
+/// The absent property that a key is a misspelling of.
 pub(super) fn meant_by<'s>(key: &str, absent: &[&'s Property]) -> Option<&'s Property> {
     let written = Spelling::new(key).filter(|_| !absent.is_empty())?;
-    let near = absent.iter().filter_map(|property| Some((written.slip_for(property.spelling()?)?, *property)));
-    near.min_by_key(|(slip, _)| *slip).map(|(_, property)| property)
+    let near = absent.iter().filter_map(|property| Some((written.typo_of(property.spelling()?)?, *property)));
+    near.min_by_key(|(typo, _)| *typo).map(|(_, property)| property)
 }
 
 impl Schema {

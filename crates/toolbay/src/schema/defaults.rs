@@ -2,7 +2,7 @@
 
 use super::{
     Schema,
-    analysis::{Guesses, Level, Note, Reading},
+    analysis::{Analysis, Guesses, Level, Note},
     analyzer::Purpose,
     issue::Place,
     shape::{Property, ShapeId},
@@ -10,22 +10,22 @@ use super::{
 use crate::{Error, Limits, Result, json::Node};
 
 impl Schema {
-    /// A copy of the value with the defaults that a reading found, or `None` if it needs none.
+    /// A copy of the value with the defaults that an analysis found, or `None` if it needs none.
     ///
     /// A default that doesn't fit its own schema is left out: `"default": null` on a string is a common way to say
     /// that there is none.
     pub(crate) fn fill<'a>(
         &'a self,
         node: &Node<'a>,
-        reading: &Reading<'a>,
+        analysis: &Analysis<'a>,
         limits: &Limits,
     ) -> Result<Option<Node<'a>>> {
-        if !reading.has_work || !self.shapes.has_defaults {
+        if !analysis.has_work || !self.shapes.has_defaults {
             return Ok(None);
         }
         let mut filler = Filler { schema: self, limits, bytes: 0, open: Vec::new() };
         let mut filled = node.clone();
-        filler.visit(&mut filled, &Level::new([reading], Guesses::Ignore), 1)?;
+        filler.visit(&mut filled, &Level::new([analysis], Guesses::Ignore), 1)?;
         Ok((filler.bytes > 0).then_some(filled))
     }
 }
@@ -35,7 +35,7 @@ struct Filler<'a, 'l> {
     limits: &'l Limits,
     /// How much has been added.
     bytes: usize,
-    /// The defaults that are being filled in themselves. One that holds itself stops there.
+    /// The defaults whose own defaults are being filled in, so that a recursive one is filled in only once.
     open: Vec<ShapeId>,
 }
 
@@ -70,7 +70,7 @@ impl<'a> Filler<'a, '_> {
         if value.is_deeper_than(max_depth.saturating_sub(depth)) {
             return Err(Error::limit("With their defaults, the arguments nest too deeply", "limits.depth", max_depth));
         }
-        if !self.schema.read_as(shape, &value, Purpose::Explain).fits() {
+        if !self.schema.analyze_as(shape, &value, Purpose::Explain).fits() {
             return Ok(None);
         }
         self.bytes += property.key.len() + value.to_json().len();
@@ -79,9 +79,9 @@ impl<'a> Filler<'a, '_> {
             return Err(Error::limit(what, "limits.argumentBytes", self.limits.argument_bytes));
         }
         if matches!(value, Node::Array(_) | Node::Object(_)) {
-            let reading = self.schema.read_as(shape, &value, Purpose::Complete);
+            let analysis = self.schema.analyze_as(shape, &value, Purpose::Complete);
             self.open.push(holder);
-            self.visit(&mut value, &Level::new([&reading], Guesses::Ignore), depth + 1)?;
+            self.visit(&mut value, &Level::new([&analysis], Guesses::Ignore), depth + 1)?;
             self.open.pop();
         }
         Ok(Some(value))

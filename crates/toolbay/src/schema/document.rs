@@ -3,18 +3,18 @@
 use jsonschema::Draft;
 use serde_json::Value;
 
-use super::{extensions::is_mark, wording::quote};
+use super::{extensions::is_extension, wording::quote};
 use crate::{Code, Error, Result};
 
 /// Levels of JSON. An object in the arguments takes two: `properties`, and its key.
 const MAX_DEPTH: usize = 256;
 const MAX_VALUES: usize = 500_000;
 
-/// What one pass over a document finds out.
+/// What one pass over a document finds.
 pub(crate) struct Survey {
     pub draft: Draft,
     pub has_references: bool,
-    pub has_marks: bool,
+    pub has_extensions: bool,
 }
 
 /// Checks that a document is small enough for recursive code to handle.
@@ -22,7 +22,7 @@ pub(crate) fn survey(document: &Value) -> Result<Survey> {
     if !(document.is_object() || document.is_boolean()) {
         return Err(Error::new(Code::InvalidDefinition, "A JSON Schema must be an object."));
     }
-    let (mut has_references, mut has_marks, mut has_old_tuples) = (false, false, false);
+    let (mut has_references, mut has_extensions, mut has_old_tuples) = (false, false, false);
     let mut pending = vec![(document, 0)];
     let mut count = 0;
     while let Some((value, depth)) = pending.pop() {
@@ -40,7 +40,7 @@ pub(crate) fn survey(document: &Value) -> Result<Survey> {
                     match (key.as_str(), value) {
                         ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(_)) => has_references = true,
                         ("items", Value::Array(_)) => has_old_tuples |= members.contains_key("type"),
-                        (key, _) if is_mark(key) => has_marks = true,
+                        (key, _) if is_extension(key) => has_extensions = true,
                         _ => {}
                     }
                     pending.push((value, depth + 1));
@@ -49,7 +49,7 @@ pub(crate) fn survey(document: &Value) -> Result<Survey> {
             _ => {}
         }
     }
-    Ok(Survey { draft: draft(document, has_old_tuples)?, has_references, has_marks })
+    Ok(Survey { draft: draft(document, has_old_tuples)?, has_references, has_extensions })
 }
 
 /// The draft that a document names. Without one it is 2020-12, unless its tuples are written as only draft-07 allows.

@@ -1,10 +1,10 @@
-//! From a reading to the issues that a model is told.
+//! Turns an analysis into issues for the model.
 
 use std::collections::HashMap;
 
 use super::{
     Issue, Schema, Segment,
-    analysis::{Guesses, Level, Note, Problem, Reading},
+    analysis::{Analysis, Guesses, Level, Note, Problem},
     declared::{DeclaredKeys, meant_by},
     findings::{Finding, Findings},
     issue::{MAX_ISSUES, Place, write_path},
@@ -22,26 +22,26 @@ const MAX_PASSED: usize = 20;
 #[derive(Default)]
 pub(crate) struct UndeclaredKeys {
     pub refused: Findings,
-    /// The paths of the first that a server's tool gets all the same.
+    /// The paths of the first that a server's tool is passed anyway.
     pub passed: Vec<String>,
 }
 
 impl Schema {
-    /// Every fault in a reading. A misspelt key is told as such, not as one key unknown and another missing.
-    pub(crate) fn findings(&self, node: &Node<'_>, reading: &Reading<'_>) -> Findings {
-        Collector::run(self, node, reading, Wanted::Faults).refused
+    /// Every fault in an analysis. A misspelt key is one issue, not an unknown key and a missing one.
+    pub(crate) fn findings(&self, node: &Node<'_>, analysis: &Analysis<'_>) -> Findings {
+        Collector::run(self, node, analysis, Wanted::Faults).refused
     }
 
     /// The same for a tool's arguments, in which an undeclared key is a fault too.
-    pub(crate) fn argument_findings(&self, node: &Node<'_>, reading: &Reading<'_>) -> Findings {
-        Collector::run(self, node, reading, Wanted::Both).refused
+    pub(crate) fn argument_findings(&self, node: &Node<'_>, analysis: &Analysis<'_>) -> Findings {
+        Collector::run(self, node, analysis, Wanted::Both).refused
     }
 
-    pub(crate) fn undeclared_keys(&self, node: &Node<'_>, reading: &Reading<'_>) -> UndeclaredKeys {
-        if reading.strays == 0 {
+    pub(crate) fn undeclared_keys(&self, node: &Node<'_>, analysis: &Analysis<'_>) -> UndeclaredKeys {
+        if analysis.undeclared == 0 {
             UndeclaredKeys::default()
         } else {
-            Collector::run(self, node, reading, Wanted::UndeclaredKeys)
+            Collector::run(self, node, analysis, Wanted::UndeclaredKeys)
         }
     }
 }
@@ -69,7 +69,7 @@ struct Collector<'n, 's> {
 }
 
 impl<'n, 's> Collector<'n, 's> {
-    fn run(schema: &'s Schema, root: &'n Node<'n>, reading: &Reading<'s>, wanted: Wanted) -> UndeclaredKeys {
+    fn run(schema: &'s Schema, root: &'n Node<'n>, analysis: &Analysis<'s>, wanted: Wanted) -> UndeclaredKeys {
         let mut collector = Self {
             schema,
             root,
@@ -81,8 +81,8 @@ impl<'n, 's> Collector<'n, 's> {
             findings: Findings::default(),
             passed: Vec::new(),
         };
-        collector.visit(root, &Level::new([reading], Guesses::Follow), false);
-        collector.findings.is_cut_short = reading.is_cut_short();
+        collector.visit(root, &Level::new([analysis], Guesses::Follow), false);
+        collector.findings.is_cut_short = analysis.is_cut_short();
         UndeclaredKeys { refused: collector.findings, passed: collector.passed }
     }
 
@@ -109,7 +109,7 @@ impl<'n, 's> Collector<'n, 's> {
 
     #[inline(never)]
     fn visit_here(&mut self, node: &'n Node<'n>, level: &Level<'_, 's>, keys: &DeclaredKeys<'s>, is_optional: bool) {
-        let slips = self.visit_keys(node.as_object().unwrap_or_default(), keys);
+        let typos = self.visit_keys(node.as_object().unwrap_or_default(), keys);
         if self.wanted == Wanted::UndeclaredKeys || self.is_preprocessed {
             return;
         }
@@ -117,9 +117,9 @@ impl<'n, 's> Collector<'n, 's> {
         for note in &level.notes {
             match note {
                 Note::Omitted(count) => self.findings.count_omitted(*count),
-                Note::Fault(Problem::Missing(property)) if slips.iter().any(|(_, meant)| meant.key == property.key) => {
+                Note::Fault(Problem::Missing(property)) if typos.iter().any(|(_, meant)| meant.key == property.key) => {
                 }
-                Note::Fault(Problem::Unknown(position, _)) if slips.iter().any(|(slip, _)| slip == position) => {}
+                Note::Fault(Problem::Unknown(position, _)) if typos.iter().any(|(typo, _)| typo == position) => {}
                 Note::Fault(problem) => self.report(|| {
                     let (key, message) = explain(shapes, *problem, node);
                     // An empty value is mostly a model's way to say that it has none.
@@ -131,7 +131,7 @@ impl<'n, 's> Collector<'n, 's> {
         }
     }
 
-    /// Reports the keys that nothing provides for. Returns those that are misspelt, and what each meant.
+    /// Reports the keys that no subschema allows. Returns those that are misspelt, and what each meant.
     fn visit_keys(&mut self, members: &'n [Member<'n>], keys: &DeclaredKeys<'s>) -> Vec<(usize, &'s Property)> {
         let is_closed = !self.is_preprocessed
             && match self.wanted {
@@ -141,12 +141,12 @@ impl<'n, 's> Collector<'n, 's> {
                 Wanted::Both => keys.is_closed && !keys.is_forbidden,
             };
         let may_pass = self.schema.passes_undeclared && !keys.is_forbidden && !keys.is_sealed;
-        let (mut slips, mut absent) = (Vec::new(), None);
+        let (mut typos, mut absent) = (Vec::new(), None);
         for (position, (key, value)) in keys.undeclared(members) {
             let absent = absent.get_or_insert_with(|| keys.absent(members));
             if let Some(meant) = meant_by(key, absent) {
                 self.report(|| (Some(key), format!("unknown key; did you mean {}?", quote(&meant.key, 128))));
-                slips.extend((slips.len() < MAX_ISSUES).then_some((position, meant)));
+                typos.extend((typos.len() < MAX_ISSUES).then_some((position, meant)));
             } else if is_closed {
                 match self.misplacement(key, value, absent) {
                     None if may_pass => self.pass(key),
@@ -157,7 +157,7 @@ impl<'n, 's> Collector<'n, 's> {
                 }
             }
         }
-        slips
+        typos
     }
 
     fn pass(&mut self, key: &'n str) {
@@ -231,13 +231,13 @@ fn explain<'a>(shapes: &Shapes, problem: Problem<'a>, node: &'a Node<'a>) -> (Op
                 shape.map_or_else(|| "missing; it is required".to_owned(), |id| missing(shapes.expected(id))),
             )
         }
-        Problem::Unaccompanied((key, companion)) => {
-            (Some(companion), format!("missing; it is required with {}", quote(key, 60)))
+        Problem::MissingDependency((key, dependency)) => {
+            (Some(dependency), format!("missing; it is required with {}", quote(key, 60)))
         }
         Problem::Unknown(position, object) => (key_at(position), explain_unknown(&[object])),
         Problem::BadKey(position, names) => {
             let key = Node::String(key_at(position).unwrap_or_default().into());
-            (key_at(position), format!("bad key; {}", shapes.objection(names, &key)))
+            (key_at(position), format!("bad key; {}", shapes.explain_mismatch(names, &key)))
         }
         Problem::Tag(tag) => match node.get(&tag.key) {
             Some(value) => (Some(&tag.key), format!("expected {}, got {}", shapes.expected_tag(tag), show(value))),

@@ -1,4 +1,4 @@
-//! Keywords with which Toolbay's own exporters say what JSON Schema can't. The model is never sent them.
+//! The `x-toolbay-*` keywords, which say what JSON Schema can't. The model is never sent them.
 
 use serde_json::Value;
 
@@ -13,16 +13,16 @@ pub(super) const REGEXP: &str = "x-toolbay-regexp";
 /// At the root: the schema is a server's, which the app can't mend, so the tool gets undeclared keys.
 pub(super) const PASS_UNDECLARED: &str = "x-toolbay-pass-undeclared";
 
-pub(super) fn is_mark(keyword: &str) -> bool {
+pub(super) fn is_extension(keyword: &str) -> bool {
     matches!(keyword, REVIVE | PREPROCESS | FIRST_MATCH | REGEXP | PASS_UNDECLARED)
 }
 
-/// Removes the marks from every subschema, and leaves data and property names alone.
+/// Removes these keywords from every subschema, and leaves data and property names alone.
 pub(super) fn strip(schema: &mut Value) {
     match schema {
         Value::Array(schemas) => schemas.iter_mut().for_each(strip),
         Value::Object(keywords) => {
-            keywords.retain(|keyword, _| !is_mark(keyword));
+            keywords.retain(|keyword, _| !is_extension(keyword));
             for (keyword, value) in keywords {
                 match (keyword.as_str(), value) {
                     ("const" | "enum" | "default" | "examples", _) => {}

@@ -1,4 +1,4 @@
-//! Choosing which issues to tell, when there are too many.
+//! Chooses which issues to report, when there are too many.
 
 use std::{
     collections::HashMap,
@@ -15,7 +15,7 @@ const EXAMPLES: usize = 3;
 /// How many bytes of a key tell places apart.
 const KEY_PREFIX: usize = 64;
 
-/// An issue, and how the reader came to it.
+/// An issue, and the unions that it was found in.
 #[derive(Clone)]
 pub(crate) struct Finding {
     pub issue: Issue,
@@ -60,7 +60,7 @@ impl Findings {
         self.total = self.total.saturating_add(count);
     }
 
-    /// Counts a finding at or in `place`, and words it only if there is room. The same one twice counts once.
+    /// Counts a finding at or in `place`, and builds its message only if there is room. The same one twice counts once.
     pub(crate) fn add<'a>(&mut self, place: impl Iterator<Item = Place<'a>>, word: impl FnOnce() -> Finding) {
         if self.leading.len() == MAX_ISSUES {
             return self.count_omitted(1);
@@ -78,12 +78,12 @@ impl Findings {
         }
     }
 
-    /// Adds a finding that is already worded.
+    /// Adds a finding that already has its message.
     pub(crate) fn push(&mut self, finding: &Finding) {
         self.add(finding.issue.path.iter().map(Segment::as_place), || finding.clone());
     }
 
-    /// Those that were kept, the most telling first.
+    /// Those that were kept, the most useful first.
     pub(crate) fn kept(&self) -> impl Iterator<Item = &Finding> {
         self.leading.iter().chain(&self.repeats).take(MAX_ISSUES)
     }

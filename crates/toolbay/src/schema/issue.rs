@@ -1,4 +1,4 @@
-//! What is wrong at one place in a value, and how several such issues are told to a model.
+//! What is wrong at one place in a value, and how several such issues are listed for a model.
 
 use std::{
     borrow::Cow,
@@ -37,7 +37,7 @@ pub struct Issue {
     /// Where. Empty for the value as a whole.
     #[serde(default)]
     pub path: Vec<Segment>,
-    /// What was expected there, and what came.
+    /// What was expected there, and what was found.
     pub message: String,
 }
 
@@ -139,13 +139,13 @@ pub fn describe_issues(issues: &[Issue]) -> String {
 }
 
 /// Describes the first `issues` of `total`.
-pub(crate) fn describe(issues: &[Issue], total: usize, hedge: &str) -> String {
+pub(crate) fn describe(issues: &[Issue], total: usize, qualifier: &str) -> String {
     if let ([only], 1) = (issues, total) {
         return only.to_string();
     }
     let mut lines: Vec<String> = issues.iter().take(MAX_LINES).map(|issue| format!("- {issue}")).collect();
     if total > lines.len() {
-        lines.push(format!("- and {hedge}{} more", total - lines.len()));
+        lines.push(format!("- and {qualifier}{} more", total - lines.len()));
     }
     lines.join("\n")
 }

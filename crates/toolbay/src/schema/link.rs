@@ -1,7 +1,7 @@
-//! What can only be known once every shape exists: cycles, the types that each takes, defaults and unions' tags.
+//! The second pass of compiling, over all shapes: it refuses cycles, and works out types, defaults and unions' tags.
 
 use super::{
-    shape::{ObjectShape, Others, Part, Shape, ShapeId, Shapes, Tag},
+    shape::{Applicator, ObjectShape, Others, Shape, ShapeId, Shapes, Tag},
     types::Types,
     validator::Dialect,
     wording::quote,
@@ -33,7 +33,7 @@ pub(super) fn link<'d>(
         has_revivals: list.iter().any(|shape| shape.revive.is_some()),
         has_preprocess: list.iter().any(|shape| shape.is_preprocessed),
         has_defaults: list.iter().any(|shape| shape.default.is_some()),
-        rewards_reading: false,
+        needs_analysis: false,
         list,
     };
     for id in 0..shapes.list.len() {
@@ -41,11 +41,11 @@ pub(super) fn link<'d>(
         link_tags(&mut shapes, ShapeId(id));
     }
     let objects = || shapes.list.iter().filter_map(|shape| shape.object.as_deref());
-    let is_rewarding = |object: &ObjectShape| {
+    let needs_analysis = |object: &ObjectShape| {
         (object.lists_properties && object.others == Others::Unmentioned)
             || object.properties.iter().any(|property| property.default.is_some())
     };
-    shapes.rewards_reading = objects().any(is_rewarding);
+    shapes.needs_analysis = objects().any(needs_analysis);
     Ok(shapes)
 }
 
@@ -70,7 +70,7 @@ struct Linker<F> {
 }
 
 impl<'d, F: Fn(ShapeId) -> Option<&'d str>> Linker<F> {
-    /// Narrows the types that a shape takes by those of its parts.
+    /// Narrows the types that a shape takes by those of its applicators.
     fn visit(&mut self, id: ShapeId, depth: usize) -> Result<Reach> {
         let too_long =
             || Error::limit("The schema's $refs and unions nest too deeply", "the schema chain limit", MAX_CHAIN);
@@ -81,7 +81,7 @@ impl<'d, F: Fn(ShapeId) -> Option<&'d str>> Linker<F> {
             State::Unseen => self.states[id.0] = State::Open,
         }
         let mut reach = Reach { chain: 1, count: 1 };
-        let targets: Vec<ShapeId> = self.list[id.0].parts.iter().flat_map(Part::targets).collect();
+        let targets: Vec<ShapeId> = self.list[id.0].applicators.iter().flat_map(Applicator::targets).collect();
         for target in targets {
             let inner = self.visit(target, depth + 1)?;
             reach = Reach { chain: reach.chain.max(inner.chain + 1), count: reach.count.saturating_add(inner.count) };
@@ -95,15 +95,16 @@ impl<'d, F: Fn(ShapeId) -> Option<&'d str>> Linker<F> {
         }
         let shape = &self.list[id.0];
         let narrow = |types: fn(&Shape) -> Types| {
-            shape.parts.iter().fold(shape.takes, |all, part| match part {
-                Part::Also(base) => all & types(&self.list[base.0]),
-                Part::Union(union) => all & union.branches.iter().map(|id| types(&self.list[id.0])).collect(),
+            shape.applicators.iter().fold(shape.takes, |all, applicator| match applicator {
+                Applicator::Also(base) => all & types(&self.list[base.0]),
+                Applicator::Union(union) => all & union.branches.iter().map(|id| types(&self.list[id.0])).collect(),
                 _ => all,
             })
         };
-        let admits = if shape.is_preprocessed { Types::ALL } else { narrow(|shape| shape.admits) };
+        let takes_preprocessed =
+            if shape.is_preprocessed { Types::ALL } else { narrow(|shape| shape.takes_preprocessed) };
         let takes = narrow(|shape| shape.takes);
-        (self.list[id.0].takes, self.list[id.0].admits) = (takes, admits);
+        (self.list[id.0].takes, self.list[id.0].takes_preprocessed) = (takes, takes_preprocessed);
         self.states[id.0] = State::Done(reach);
         Ok(reach)
     }
@@ -118,7 +119,7 @@ impl<'d, F: Fn(ShapeId) -> Option<&'d str>> Linker<F> {
 }
 
 impl Shapes {
-    /// The first answer from a shape or one of those that always apply with it.
+    /// The first `Some` that `ask` gives for a shape, or for one that it reaches by `$ref` or `allOf`.
     pub fn find<'s, T>(&'s self, id: ShapeId, ask: &impl Fn(ShapeId, &'s Shape) -> Option<T>) -> Option<T> {
         ask(id, &self[id]).or_else(|| self[id].bases().find_map(|base| self.find(base, ask)))
     }
@@ -158,15 +159,17 @@ fn link_defaults(shapes: &mut Shapes, id: ShapeId) {
         let holder = |id| shapes.find(id, &|id, shape| shape.default.is_some().then_some(id));
         property.default = property.shape.and_then(holder);
     }
-    object.watched = object.properties.iter().filter(|property| property.is_watched()).count();
+    object.tracked = object.properties.iter().filter(|property| property.is_tracked()).count();
     shapes.list[id.0].object = Some(object);
 }
 
 fn link_tags(shapes: &mut Shapes, id: ShapeId) {
-    let tag = |part: &Part| if let Part::Union(union) = part { shapes.tag(&union.branches) } else { None };
-    let tags: Vec<Option<Tag>> = shapes[id].parts.iter().map(tag).collect();
-    for (part, tag) in shapes.list[id.0].parts.iter_mut().zip(tags) {
-        if let Part::Union(union) = part {
+    let tag = |applicator: &Applicator| {
+        if let Applicator::Union(union) = applicator { shapes.tag(&union.branches) } else { None }
+    };
+    let tags: Vec<Option<Tag>> = shapes[id].applicators.iter().map(tag).collect();
+    for (applicator, tag) in shapes.list[id.0].applicators.iter_mut().zip(tags) {
+        if let Applicator::Union(union) = applicator {
             union.tag = tag;
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use super::{
     Segment,
     issue::Place,
-    shape::{Part, Shapes},
+    shape::{Applicator, Shapes},
 };
 use crate::json::Node;
 
@@ -27,8 +27,8 @@ impl KeyPaths {
             }
             let shape = &shapes[id];
             let below = |segment: Segment| [path.as_slice(), &[segment]].concat();
-            let parts = shape.parts.iter().filter(|part| !matches!(part, Part::Not(_)));
-            queue.extend(parts.flat_map(Part::targets).map(|id| (id, path.clone())));
+            let applicators = shape.applicators.iter().filter(|applicator| !matches!(applicator, Applicator::Not(_)));
+            queue.extend(applicators.flat_map(Applicator::targets).map(|id| (id, path.clone())));
             queue.extend(shape.array.as_ref().and_then(|array| array.rest).map(|id| (id, below(Segment::Index(0)))));
             for property in shape.object.iter().flat_map(|object| &object.properties) {
                 let path = below(Place::Key(&property.key).to_short_segment());

@@ -1,8 +1,8 @@
-//! JSON Schemas, compiled to judge values and to guide repair.
+//! JSON Schemas, compiled to validate values and to guide repair.
 //!
-//! A schema is compiled twice. The `jsonschema` crate gives the verdict on a value. A graph of shapes lets a reader
-//! walk the value beside the schema, and note what is wrong, what could be repaired and what is absent. Errors,
-//! repairs, defaults and revivals are all drawn from that one reading.
+//! A schema is compiled twice. The `jsonschema` crate says whether a value is valid. A graph of subschemas (`shape.rs`)
+//! lets the analyzer walk the value beside the schema, and note what is wrong, repairable or absent. Error messages,
+//! repairs, defaults and revivals all come from that one analysis.
 
 pub(crate) mod analysis;
 pub(crate) mod analyzer;
@@ -47,15 +47,15 @@ use shape::Shapes;
 pub(crate) use types::Types;
 use validator::{Compiled, Dialect};
 
-/// Who has the last word on a tool's arguments.
+/// What decides whether a tool's arguments are valid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Validator {
-    /// The schema itself.
+    /// The core, by the JSON Schema.
     Core {
         /// Whether known values of `format` are asserted.
         formats: bool,
     },
-    /// The schema library that exported it. The schema guides repair, and says which keys and JSON types it is given.
+    /// The schema library that exported it. The core still repairs by the schema, and checks keys and JSON types.
     Library,
 }
 
@@ -64,9 +64,9 @@ pub struct Schema {
     document: Arc<Value>,
     validator: Validator,
     shapes: Shapes,
-    /// Compiled at once where the core is the judge. `None` for a library's export that doesn't compile.
+    /// Compiled at once where the core validates. `None` for a library's export that doesn't compile.
     compiled: OnceLock<Option<Compiled>>,
-    /// Whether it is a server's, whose tool gets undeclared keys.
+    /// Whether undeclared keys are passed to the tool, as they are for a remote server's.
     passes_undeclared: bool,
     key_paths: OnceLock<KeyPaths>,
     slow_patterns: OnceLock<SlowPatterns>,
@@ -82,7 +82,7 @@ impl Schema {
         let dialect = Dialect { draft: survey.draft, formats: validator != Validator::Core { formats: false } };
         let shapes = compile::compile(&document, &survey, dialect, validator)?;
         let passes_undeclared = validator != Validator::Library && document[extensions::PASS_UNDECLARED] == true;
-        if survey.has_marks {
+        if survey.has_extensions {
             extensions::strip(&mut document);
         }
         let compiled = match validator {
@@ -93,7 +93,7 @@ impl Schema {
         Ok(Self { document, validator, shapes, compiled, passes_undeclared, key_paths, slow_patterns })
     }
 
-    /// Who has the last word.
+    /// What validates values of this schema.
     pub fn validator(&self) -> Validator {
         self.validator
     }
@@ -107,9 +107,9 @@ impl Schema {
     pub fn check(&self, json: &str) -> Vec<Issue> {
         match self.parse(json) {
             // A packaged tool's export, whose library runs elsewhere and may accept anything for a preprocess.
-            Ok(node) if self.shapes.has_preprocess => match self.read(&node, Purpose::ExplainUnasked) {
-                reading if reading.faults == 0 => Vec::new(),
-                reading => self.findings(&node, &reading).to_issues(),
+            Ok(node) if self.shapes.has_preprocess => match self.analyze(&node, Purpose::ExplainWithoutLibrary) {
+                analysis if analysis.faults == 0 => Vec::new(),
+                analysis => self.findings(&node, &analysis).to_issues(),
             },
             Ok(node) if self.is_valid(&node) => Vec::new(),
             Ok(node) => self.explain(&node).to_issues(),
@@ -127,8 +127,8 @@ impl Schema {
     pub fn with_defaults(&self, json: &str) -> Result<String, Vec<Issue>> {
         let node = self.parse(json)?;
         let is_valid = self.is_valid(&node);
-        let reading = self.read(&node, Purpose::Complete);
-        let filled = self.fill(&node, &reading, &Limits::default()).map_err(|error| vec![Issue::at_root(error)])?;
+        let analysis = self.analyze(&node, Purpose::Complete);
+        let filled = self.fill(&node, &analysis, &Limits::default()).map_err(|error| vec![Issue::at_root(error)])?;
         match filled {
             Some(filled) if self.is_valid(&filled) => Ok(filled.to_json()),
             _ if is_valid => Ok(json.to_owned()),
@@ -161,31 +161,30 @@ impl Schema {
         self.shapes.list.iter().filter_map(|shape| shape.object.as_deref()).any(|object| object.property(key).is_some())
     }
 
-    /// Whether reading a valid value could turn up a default or an undeclared key.
-    pub(crate) fn rewards_reading(&self) -> bool {
-        self.shapes.rewards_reading
+    /// Whether a valid value may still have a default to fill in, or an undeclared key.
+    pub(crate) fn needs_analysis(&self) -> bool {
+        self.shapes.needs_analysis
     }
 
     fn compiled(&self) -> Option<&Compiled> {
         self.compiled.get_or_init(|| self.shapes.dialect.compile(&self.document).ok()).as_ref()
     }
 
-    /// The verdict.
     pub(crate) fn is_valid(&self, node: &Node<'_>) -> bool {
         match self.compiled() {
             Some(compiled) => compiled.is_valid(node),
-            None => self.read(node, Purpose::Explain).faults == 0,
+            None => self.analyze(node, Purpose::Explain).faults == 0,
         }
     }
 
     /// Says why a value is not valid. There is always at least one finding.
     pub(crate) fn explain(&self, node: &Node<'_>) -> Findings {
-        self.or_validators_issue(self.findings(node, &self.read(node, Purpose::Explain)), node)
+        self.or_validators_issue(self.findings(node, &self.analyze(node, Purpose::Explain)), node)
     }
 
     /// The same for a tool's arguments, with their undeclared keys.
     pub(crate) fn explain_arguments(&self, node: &Node<'_>) -> Findings {
-        self.or_validators_issue(self.argument_findings(node, &self.read(node, Purpose::Explain)), node)
+        self.or_validators_issue(self.argument_findings(node, &self.analyze(node, Purpose::Explain)), node)
     }
 
     fn or_validators_issue(&self, findings: Findings, node: &Node<'_>) -> Findings {

@@ -1,10 +1,10 @@
-//! Strings that stand for values which JSON lacks, and that JavaScript turns back before its library judges them.
+//! Finds the strings that JavaScript must turn into a `Date` or a `BigInt` before a schema library validates them.
 
 use serde::Serialize;
 
 use super::{
     Segment,
-    analysis::{Guesses, Level, Note, Reading},
+    analysis::{Analysis, Guesses, Level, Note},
     issue::Place,
 };
 use crate::{Error, Limits, Result, json::Node};
@@ -12,7 +12,7 @@ use crate::{Error, Limits, Result, json::Node};
 /// Turning digits into a BigInt takes more than linear time.
 const MAX_DIGITS: usize = 10_000;
 /// Each path repeats the keys above it. Together they may be this many times `limits.argumentBytes`.
-const PATH_ALLOWANCE: usize = 8;
+const MAX_PATH_FACTOR: usize = 8;
 
 /// What a string stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -103,11 +103,11 @@ impl Cursor<'_> {
     }
 }
 
-/// The revivals that a reading found.
-pub(crate) fn revivals(node: &Node<'_>, reading: &Reading<'_>, limits: &Limits) -> Result<Vec<Revival>> {
-    let allowance = limits.argument_bytes.saturating_mul(PATH_ALLOWANCE);
-    let mut search = Search { path: Vec::new(), found: Vec::new(), allowance };
-    search.visit(node, &Level::new([reading], Guesses::Follow)).map(|()| search.found).ok_or_else(|| {
+/// The revivals that an analysis found.
+pub(crate) fn revivals(node: &Node<'_>, analysis: &Analysis<'_>, limits: &Limits) -> Result<Vec<Revival>> {
+    let bytes_left = limits.argument_bytes.saturating_mul(MAX_PATH_FACTOR);
+    let mut search = Search { path: Vec::new(), found: Vec::new(), bytes_left };
+    search.visit(node, &Level::new([analysis], Guesses::Follow)).map(|()| search.found).ok_or_else(|| {
         let what = "The paths to the arguments' dates and big integers are too long";
         Error::limit(what, "limits.argumentBytes", limits.argument_bytes)
     })
@@ -116,11 +116,11 @@ pub(crate) fn revivals(node: &Node<'_>, reading: &Reading<'_>, limits: &Limits) 
 struct Search<'n> {
     path: Vec<Place<'n>>,
     found: Vec<Revival>,
-    allowance: usize,
+    bytes_left: usize,
 }
 
 impl<'n> Search<'n> {
-    /// `None` once the allowance is spent.
+    /// `None` once the paths are too long in all.
     fn visit(&mut self, node: &'n Node<'n>, level: &Level<'_, '_>) -> Option<()> {
         if let Some(Note::Revive(kind)) = level.notes.iter().find(|note| matches!(note, Note::Revive(_))) {
             let mut path = Vec::with_capacity(self.path.len());
@@ -129,7 +129,7 @@ impl<'n> Search<'n> {
                     Place::Key(key) => (Segment::Key(key.to_owned()), key.len() + 3),
                     Place::Index(index) => (Segment::Index(index), 3),
                 };
-                self.allowance = self.allowance.checked_sub(bytes)?;
+                self.bytes_left = self.bytes_left.checked_sub(bytes)?;
                 path.push(segment);
             }
             self.found.push(Revival { path, kind: *kind });

@@ -20,7 +20,7 @@ use crate::json::{Member, Node};
 /// Up to this many names, a scan is quicker than a hash.
 const SCANNED: usize = 16;
 
-/// A place in [`Shapes`]. Only the compiler makes one, so it is never out of range.
+/// An index into [`Shapes`]. Only the compiler makes one, so it is never out of range.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct ShapeId(pub(super) usize);
 
@@ -33,7 +33,7 @@ pub(super) struct Shapes {
     pub has_revivals: bool,
     pub has_preprocess: bool,
     pub has_defaults: bool,
-    pub rewards_reading: bool,
+    pub needs_analysis: bool,
 }
 
 impl Shapes {
@@ -51,16 +51,16 @@ impl Index<ShapeId> for Shapes {
 /// One subschema.
 #[derive(Default)]
 pub(super) struct Shape {
-    /// The types that it could accept, once all that applies to the same value is counted.
+    /// The types that it could accept, given its applicators too.
     pub takes: Types,
     /// The same, counting that a preprocess may accept any.
-    pub admits: Types,
+    pub takes_preprocessed: Types,
     pub values: Option<Values>,
     pub bounds: Vec<Bound>,
     pub object: Option<Box<ObjectShape>>,
     pub array: Option<Box<ArrayShape>>,
     /// Other subschemas that apply to the same value.
-    pub parts: Vec<Part>,
+    pub applicators: Vec<Applicator>,
     /// `unevaluatedProperties` and `unevaluatedItems`, where only the validator knows what they cover.
     pub unevaluated: Vec<ShapeId>,
     pub revive: Option<Kind>,
@@ -77,13 +77,15 @@ pub(super) struct Shape {
 impl Shape {
     /// The subschemas that always apply as well.
     pub fn bases(&self) -> impl Iterator<Item = ShapeId> {
-        self.parts.iter().filter_map(|part| if let Part::Also(id) = part { Some(*id) } else { None })
+        self.applicators
+            .iter()
+            .filter_map(|applicator| if let Applicator::Also(id) = applicator { Some(*id) } else { None })
     }
 
-    /// Whether more than one of its keywords may look inside the same value.
+    /// Whether several of its keywords may visit the same child of a value.
     pub fn forks(&self) -> bool {
-        self.parts.len() + usize::from(self.object.is_some() || self.array.is_some()) > 1
-            || matches!(self.parts.first(), Some(Part::If { .. }))
+        self.applicators.len() + usize::from(self.object.is_some() || self.array.is_some()) > 1
+            || matches!(self.applicators.first(), Some(Applicator::If { .. }))
     }
 
     /// Every subschema that it applies, to the value or to what is in it.
@@ -96,12 +98,17 @@ impl Shape {
         let of_array = self.array.iter().flat_map(|array| {
             array.first.iter().copied().chain(array.rest).chain(array.contains.as_ref().map(|contains| contains.shape))
         });
-        self.parts.iter().flat_map(Part::targets).chain(of_object).chain(of_array).chain(self.unevaluated.clone())
+        self.applicators
+            .iter()
+            .flat_map(Applicator::targets)
+            .chain(of_object)
+            .chain(of_array)
+            .chain(self.unevaluated.clone())
     }
 }
 
 /// A keyword that applies subschemas to the value itself.
-pub(super) enum Part {
+pub(super) enum Applicator {
     /// `$ref`, or a member of `allOf`.
     Also(ShapeId),
     Union(Union),
@@ -118,7 +125,7 @@ pub(super) enum Part {
     },
 }
 
-impl Part {
+impl Applicator {
     pub fn targets(&self) -> impl Iterator<Item = ShapeId> {
         let (listed, optional) = match self {
             Self::Also(id) | Self::Not(id) | Self::With { then: id, .. } => (slice::from_ref(id), [None; 2]),
@@ -222,13 +229,13 @@ pub(crate) struct ObjectShape {
     pub(super) lists_properties: bool,
     /// Positions in `properties`, where there are too many to scan.
     positions: HashMap<String, usize>,
-    /// How many properties matter when absent.
-    pub(super) watched: usize,
+    /// How many properties are required or have a default, and so matter when absent.
+    pub(super) tracked: usize,
     pub(super) patterns: Vec<(TextRule, ShapeId)>,
     pub(super) others: Others,
     pub(super) names: Option<ShapeId>,
     /// A key, and another that must come with it.
-    pub(super) companions: Vec<(String, String)>,
+    pub(super) dependencies: Vec<(String, String)>,
 }
 
 /// A declared key.
@@ -247,7 +254,7 @@ impl Property {
         self.spelling.get_or_init(|| Spelling::new(&self.key)).as_ref()
     }
 
-    pub(super) fn is_watched(&self) -> bool {
+    pub(super) fn is_tracked(&self) -> bool {
         self.is_required || self.default.is_some()
     }
 }

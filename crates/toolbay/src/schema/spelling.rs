@@ -1,11 +1,11 @@
-//! Whether a key is a slip for another. A false alarm refuses a good call, so short keys get the benefit of the doubt.
+//! Whether a key is a typo of another. A false positive refuses a good call, so the rules are stricter for short keys.
 
 /// Longer keys are data, not names.
 const MAX_BYTES: usize = 128;
 
 /// How far one key is from another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Slip {
+pub(super) enum Typo {
     /// Only case or separators differ: `userID` and `user_id` for `userId`.
     Style,
     /// One letter is added, dropped, changed or out of order.
@@ -21,7 +21,7 @@ impl Spelling {
         (key.len() <= MAX_BYTES).then(|| Self(letters())).filter(|spelling| !spelling.0.is_empty())
     }
 
-    pub fn slip_for(&self, other: &Self) -> Option<Slip> {
+    pub fn typo_of(&self, other: &Self) -> Option<Typo> {
         let (short, long) = if self.0.len() <= other.0.len() { (&self.0, &other.0) } else { (&other.0, &self.0) };
         let length = long.len();
         if length - short.len() > 1 {
@@ -35,8 +35,8 @@ impl Spelling {
         if !short.iter().chain(long).all(|c| c.is_alphabetic() && (c.is_lowercase() || c.is_ascii())) {
             return None;
         }
-        let is_slip = match (short, long) {
-            ([], []) => return Some(Slip::Style),
+        let is_typo = match (short, long) {
+            ([], []) => return Some(Typo::Style),
             ([], ['s']) if end == 0 => length >= 3,
             ([], [_]) => length >= 4,
             ([a, b], [c, d]) => a == d && b == c && length >= 4,
@@ -44,6 +44,6 @@ impl Spelling {
             ([a], [b]) => length >= 5 && !(end == 0 && "xyz".contains(*a) && "xyz".contains(*b)),
             _ => false,
         };
-        is_slip.then_some(Slip::Letter)
+        is_typo.then_some(Typo::Letter)
     }
 }

@@ -1,4 +1,4 @@
-//! The `jsonschema` crate, taught to read our tree so that arguments are parsed only once.
+//! Adapts the `jsonschema` crate to our JSON tree, so that arguments are parsed only once.
 
 use std::{
     borrow::Cow,
@@ -70,7 +70,7 @@ fn bad_definition(error: &ValidationError<'_>) -> Error {
     Error::new(Code::InvalidDefinition, message)
 }
 
-/// Gives verdicts.
+/// A schema as the `jsonschema` crate compiled it.
 pub(super) struct Compiled(jsonschema::Validator<Tree>);
 
 impl Compiled {
@@ -78,7 +78,7 @@ impl Compiled {
         self.0.is_valid(node)
     }
 
-    /// The crate's own account, for the few keywords that the reader doesn't follow.
+    /// The crate's own error, for the few keywords that the analyzer doesn't handle.
     pub(super) fn first_issue(&self, node: &Node<'_>) -> Option<Issue> {
         if node.is_deeper_than(MAX_EXPLAINED_DEPTH) {
             return None;

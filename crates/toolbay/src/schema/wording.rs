@@ -1,4 +1,4 @@
-//! The phrases of an error: what was expected, and what came. Each is short, whatever the schema or the value.
+//! The phrases of an error: what was expected, and what was found. Each is short, whatever the schema or the value.
 
 use std::{borrow::Cow, collections::HashSet};
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     revive::Kind,
-    shape::{Bound, Contains, Measure, ObjectShape, Part, Rule, ShapeId, Shapes, Tag, Union},
+    shape::{Applicator, Bound, Contains, Measure, ObjectShape, Rule, ShapeId, Shapes, Tag, Union},
     types::Types,
 };
 use crate::json::{self, Node};
@@ -49,7 +49,7 @@ pub(crate) fn quote(text: &str, max: usize) -> String {
     out + "\""
 }
 
-/// A value that came, as in `got "many"`.
+/// The value that was found, as in `got "many"`.
 pub(crate) fn show(node: &Node<'_>) -> String {
     match node {
         Node::Null | Node::Bool(_) => node.to_json(),
@@ -110,8 +110,9 @@ impl Shapes {
             let allowed = values.list.iter().filter(|value| takes.meets(Types::of(&Node::from(*value))));
             return choices.extend(allowed.map(Choice::Value));
         }
-        let union = |part: &'s Part| if let Part::Union(union) = part { Some(union) } else { None };
-        if let Some(union) = self.find(id, &|_, shape| shape.parts.iter().find_map(union)) {
+        let union =
+            |applicator: &'s Applicator| if let Applicator::Union(union) = applicator { Some(union) } else { None };
+        if let Some(union) = self.find(id, &|_, shape| shape.applicators.iter().find_map(union)) {
             return union.branches.iter().for_each(|branch| self.gather_choices(*branch, takes, choices));
         }
         let string = match self.find(id, &|_, shape| shape.revive) {
@@ -161,8 +162,8 @@ impl Shapes {
         by_tag().or_else(by_name).or_else(by_keys).or_else(by_number)
     }
 
-    /// Why a value doesn't fit a shape whose first broken bound, if any, says it best.
-    pub fn objection(&self, id: ShapeId, node: &Node<'_>) -> String {
+    /// Why a value doesn't fit a shape: the first bound that it breaks, or else what was expected.
+    pub fn explain_mismatch(&self, id: ShapeId, node: &Node<'_>) -> String {
         let broken = self.find(id, &|_, shape| shape.bounds.iter().find(|bound| !bound.allows(node)));
         broken
             .map_or_else(|| format!("expected {}, got {}", self.expected(id), show(node)), |bound| bound.explain(node))
@@ -243,7 +244,7 @@ fn figure(number: f64) -> String {
     if plain.len() > QUOTED { format!("{number:e}") } else { plain }
 }
 
-/// For the formats whose name doesn't say enough: a time without its offset is the commonest slip.
+/// For the formats whose name doesn't say enough: a time without its offset is the commonest mistake.
 fn example(format: &str) -> &'static str {
     match format {
         "date-time" => " (2030-01-31T09:00:00Z)",

@@ -78,9 +78,9 @@ impl Decode for ReferenceDecoder {
         resolver.walk(arguments, "")
     }
 
-    fn retell(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
+    fn translate_issues(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
         if let Some(exported) = &self.exported {
-            exported.retell(decoded, issues);
+            exported.translate_issues(decoded, issues);
         }
     }
 }

@@ -100,7 +100,7 @@ pub fn repairs(arguments: &Arguments) -> Vec<String> {
     arguments.repairs.iter().map(|repair| format!("{} {}", repair.path, repair.kind).trim().to_owned()).collect()
 }
 
-/// Both judges pass the text on as it is.
+/// Both validators pass the text on as it is.
 #[track_caller]
 pub fn assert_untouched(schema: &Value, raw: &str) {
     let raw = Text::from(raw);
@@ -110,7 +110,7 @@ pub fn assert_untouched(schema: &Value, raw: &str) {
     }
 }
 
-/// Both judges make these repairs, and both refuse with repair off.
+/// Both validators make these repairs, and both refuse with repair off.
 #[track_caller]
 pub fn assert_repaired(schema: &Value, raw: &str, expected: Value, expected_repairs: &[&str]) {
     for mut tool in Tool::both(schema) {
@@ -122,7 +122,7 @@ pub fn assert_repaired(schema: &Value, raw: &str, expected: Value, expected_repa
     }
 }
 
-/// Both judges refuse, with a message that has this in it.
+/// Both validators refuse, with a message that has this in it.
 #[track_caller]
 pub fn assert_refused(schema: &Value, raw: &str, expected: &str) {
     for tool in Tool::both(schema) {

@@ -35,7 +35,7 @@ fn the_library_never_sees_a_wrong_json_type() {
     assert_eq!(converse(&pair(), r#"{"a":"1","b":"2"}"#, vec![]), (vec![r#"{"a":1,"b":2}"#.to_owned()], None));
     let refusal = "Invalid arguments: b: expected an integer, got null".to_owned();
     assert_eq!(converse(&pair(), r#"{"a":"1","b":null}"#, vec![]), (vec![], Some(refusal)));
-    // Any other fault is the library's to judge.
+    // Any other fault is the library's to find.
     assert_eq!(converse(&pair(), r#"{"a":1.5}"#, vec![]), (vec![r#"{"a":1.5}"#.to_owned()], None));
 }
 

@@ -1,4 +1,4 @@
-//! From a model's argument text to a tool's input, under both kinds of judge.
+//! From a model's argument text to a tool's input, under both kinds of validator.
 
 mod defaults;
 mod errors;

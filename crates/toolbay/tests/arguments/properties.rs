@@ -51,7 +51,7 @@ fn an_undeclared_key_is_dropped_or_refused_at_any_depth() {
 
 #[test]
 fn a_library_that_accepts_anything_gets_only_declared_keys_and_types() {
-    /// What is left of a schema without all that a library is trusted to judge.
+    /// What is left of a schema without all that a library is trusted to check.
     fn types_and_keys(schema: &Value) -> Value {
         match schema {
             Value::Array(schemas) => schemas.iter().map(types_and_keys).collect(),

@@ -103,7 +103,7 @@ fn a_union_is_repaired_toward_the_branch_that_declares_the_keys() {
 }
 
 #[test]
-fn a_servers_tool_gets_a_key_unless_it_is_a_slip_or_at_another_depth() {
+fn a_servers_tool_gets_a_key_unless_it_is_a_typo_or_at_another_depth() {
     let schema = object(json!({ "query?": "string", "page?": object(json!({ "limit?": "integer" })) }));
     let tool = Tool::new(&with(schema.clone(), "x-toolbay-pass-undeclared", json!(true)), CORE);
     assert_eq!(**tool.schema.document(), schema);

@@ -1,4 +1,4 @@
-//! What each provider refuses, written apart from the exporter so that it can judge it.
+//! What each provider refuses, written apart from the exporter so that it can check it.
 
 use serde_json::Value;
 use toolbay::providers::Provider;

@@ -25,8 +25,8 @@ use crate::sandbox::private_folder;
 /// As many as Linux follows in one path.
 const MOST_LINKS: usize = 40;
 
-/// Held from a check until its operation is done, and alone by one that changes where a path leads. Otherwise a second
-/// guest could swap a link between the two.
+/// Held from a check until its operation is done, and exclusively by one that changes where a path leads. Otherwise a
+/// second guest could swap a link between the two.
 static PATHS: RwLock<()> = RwLock::new(());
 
 /// Where on the host the folders are that a guest has open in its workspace.
@@ -94,7 +94,7 @@ pub(super) struct Target {
     pub(super) intent: Intent,
 }
 
-/// Leave to do one operation, for as long as it is held.
+/// Permission to do one operation, for as long as it is held.
 pub(super) struct Allowed {
     /// Whether the operation makes a new file, folder or link.
     pub(super) adds_entry: bool,

@@ -7,7 +7,6 @@ pub(crate) mod tls;
 use std::{
     collections::BTreeMap,
     error::Error as StdError,
-    fmt,
     net::{IpAddr, SocketAddr, ToSocketAddrs},
     sync::Arc,
     time::Duration,
@@ -26,7 +25,7 @@ use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody};
 
 use origin::Origin;
 
-/// A lookup holds a thread and can't be called off, so a guest that starts and drops requests must not pile them up.
+/// A lookup holds a thread and can't be cancelled, so a guest that starts and drops requests must not pile them up.
 const LOOKUPS_AT_ONCE: usize = 16;
 
 #[derive(Default)]
@@ -77,8 +76,8 @@ impl Network {
         let mut request = reqwest::Request::new(head.method, url);
         *request.headers_mut() = head.headers;
         *request.body_mut() = outgoing(body);
-        let patience = options.first_byte_timeout.map(|wait| wait + options.connect_timeout.unwrap_or_default());
-        let sent = within(patience, client.execute(request)).await;
+        let timeout = options.first_byte_timeout.map(|wait| wait + options.connect_timeout.unwrap_or_default());
+        let sent = within(timeout, client.execute(request)).await;
         let response = sent.ok_or(Unsent::Failed(HttpError::HttpResponseTimeout))?.map_err(|error| explain(&error))?;
         Ok(http::Response::from(response).map(|body| incoming(body, options.between_bytes_timeout)))
     }
@@ -105,28 +104,21 @@ struct CheckedResolver {
     lookups: Arc<Semaphore>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", Self::REASON)]
 struct PrivateAddress;
 
 impl PrivateAddress {
     const REASON: &str = "The name resolves to a private address, which is not in wasmEnv's network list itself.";
 }
 
-impl fmt::Display for PrivateAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Self::REASON)
-    }
-}
-
-impl StdError for PrivateAddress {}
-
 impl Resolve for CheckedResolver {
     fn resolve(&self, name: Name) -> Resolving {
         let Self { listed, lookups } = self.clone();
         Box::pin(async move {
-            let turn = lookups.acquire_owned().await?;
+            let permit = lookups.acquire_owned().await?;
             let look_up = move || {
-                let _turn = turn;
+                let _permit = permit;
                 (name.as_str(), 0).to_socket_addrs()
             };
             let found = tokio::task::spawn_blocking(look_up).await??;
@@ -140,17 +132,17 @@ fn outgoing(body: impl BodyExt<Data = Bytes, Error = HttpError> + Send + 'static
     (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.into_data_stream()))
 }
 
-fn incoming(body: reqwest::Body, patience: Option<Duration>) -> WasiBody {
+fn incoming(body: reqwest::Body, timeout: Option<Duration>) -> WasiBody {
     let frames = stream::try_unfold(body, move |mut body| async move {
-        let frame = within(patience, body.frame()).await.ok_or(HttpError::ConnectionReadTimeout)?;
+        let frame = within(timeout, body.frame()).await.ok_or(HttpError::ConnectionReadTimeout)?;
         Ok(frame.transpose().map_err(|_| HttpError::HttpResponseIncomplete)?.map(|frame| (frame, body)))
     });
     StreamBody::new(frames).boxed_unsync()
 }
 
-async fn within<T>(patience: Option<Duration>, work: impl Future<Output = T>) -> Option<T> {
-    match patience {
-        Some(patience) => tokio::time::timeout(patience, work).await.ok(),
+async fn within<T>(timeout: Option<Duration>, work: impl Future<Output = T>) -> Option<T> {
+    match timeout {
+        Some(timeout) => tokio::time::timeout(timeout, work).await.ok(),
         None => Some(work.await),
     }
 }

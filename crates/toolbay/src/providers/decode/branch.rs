@@ -9,9 +9,9 @@ use crate::{
     providers::shape::{Choices, Presence, Shape, Typed, Types},
 };
 
-// How badly a value misses a shape. A slip is something that the tool itself may take.
+// How badly a value misses a shape. A near miss is something that the tool itself may take.
 // A wrong tag outweighs all else, since a tag is how the model names a branch.
-const SLIP: u64 = 1;
+const NEAR_MISS: u64 = 1;
 const MISFIT: u64 = 1 << 16;
 const WRONG_TAG: u64 = 1 << 32;
 const WRONG_TYPE_OF_BRANCH: u64 = 1 << 48;
@@ -89,7 +89,7 @@ impl Walk<'_> {
             }
             _ if !typed.types.covers(Types::of(node)) => return Ok(WRONG_TYPE_OF_BRANCH),
             Node::Array(items) => {
-                own = SLIP * u64::from(!array.as_object.is_empty() || items.len() < array.positions.len());
+                own = NEAR_MISS * u64::from(!array.as_object.is_empty() || items.len() < array.positions.len());
                 for (index, item) in items.iter().enumerate() {
                     add(array.positions.get(index).unwrap_or(&array.rest), item)?;
                 }
@@ -109,7 +109,7 @@ impl Walk<'_> {
                         (None, None) => own += MISFIT,
                     }
                 }
-                own += MISFIT * required as u64 + SLIP * (padded as u64 + u64::from(object.as_pairs));
+                own += MISFIT * required as u64 + NEAR_MISS * (padded as u64 + u64::from(object.as_pairs));
             }
             scalar if typed.choices.as_ref().is_some_and(|choices| !is_among(scalar, choices)) => return Ok(WRONG_TAG),
             _ => {}

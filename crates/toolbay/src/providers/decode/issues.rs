@@ -1,4 +1,4 @@
-//! Puts an issue with the tool's own arguments in the terms of the exported schema.
+//! Translates an issue from the tool's own schema to the exported one, which is what the model saw.
 
 use std::mem;
 
@@ -14,7 +14,7 @@ const QUOTED_KEY: usize = 128;
 
 impl<'s> Walk<'s> {
     /// Follows the issue's path through the export. Where the export says nothing, the path stays as it is.
-    pub(super) fn retell(&mut self, root: &'s Shape, decoded: &Node<'_>, issue: &mut Issue) {
+    pub(super) fn translate_issue(&mut self, root: &'s Shape, decoded: &Node<'_>, issue: &mut Issue) {
         let mut node = Some(decoded);
         let (mut holder, mut here) = (None, self.resolve(root, node));
         for segment in mem::take(&mut issue.path) {
@@ -38,7 +38,7 @@ impl<'s> Walk<'s> {
         }
     }
 
-    /// What a shape comes to for this value. For a missing one, a union's first branch stands for all.
+    /// The typed shape that applies to this value. For a missing one, a union's first branch stands for all.
     fn resolve(&mut self, mut shape: &'s Shape, node: Option<&Node<'_>>) -> Option<&'s Typed> {
         for _ in 0..MAX_STEPS {
             shape = match (shape, node) {

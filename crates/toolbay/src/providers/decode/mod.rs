@@ -1,6 +1,6 @@
 //! Turns arguments written for an exported schema back into what the tool declared.
 //!
-//! It never judges. What is already in the tool's shape, and what fits neither, is left for the validator.
+//! It doesn't validate. What is already in the tool's shape, and what fits neither, is left for the validator.
 
 mod branch;
 mod issues;
@@ -45,16 +45,16 @@ impl Decode for Decoder {
         Walk::new(&self.definitions).decode(&self.root, arguments, 0)
     }
 
-    fn retell(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
+    fn translate_issues(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
         let mut walk = Walk::new(&self.definitions);
         for issue in issues {
-            walk.retell(&self.root, decoded, issue);
+            walk.translate_issue(&self.root, decoded, issue);
             issue.path.splice(..0, self.wrapper.clone().map(Segment::Key));
         }
     }
 }
 
-/// Stands in for the decoder of a call that the model never finished.
+/// The decoder of a call that the model never finished.
 pub(super) struct CutOff;
 
 impl Decode for CutOff {

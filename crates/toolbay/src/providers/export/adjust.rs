@@ -16,7 +16,7 @@ use crate::providers::shape::Types;
 
 /// The schema and its `$defs`.
 pub(super) fn run(source: &Source, root: &Root, grammar: Grammar, log: &mut Log) -> (Value, Keywords) {
-    let mut walk = TouchUp { source, root, grammar, log, used: Vec::new(), seen: HashSet::new() };
+    let mut walk = Adjuster { source, root, grammar, log, used: Vec::new(), seen: HashSet::new() };
     let mut body = walk.schema(&root.schema);
     if grammar == Grammar::Mcp {
         spell_out_booleans(&mut body, walk.log);
@@ -38,7 +38,7 @@ pub(super) fn is_clean(written: &Value, grammar: Grammar) -> bool {
     };
     let is_clean_keyword = |(keyword, value): (&String, &Value)| {
         let mut below = children(keyword, value).into_iter();
-        (grammar != Grammar::Openai || grammar.carries(keyword, value))
+        (grammar != Grammar::Openai || grammar.supports(keyword, value))
             && !(keyword == "items" && value.is_array())
             && below.all(|(step, child)| (keyword != "properties" || is_allowed(step)) && is_clean(child, grammar))
     };
@@ -61,7 +61,7 @@ fn spell_out_booleans(body: &mut Value, log: &mut Log) {
     }
 }
 
-struct TouchUp<'a> {
+struct Adjuster<'a> {
     source: &'a Source,
     root: &'a Root,
     grammar: Grammar,
@@ -70,14 +70,14 @@ struct TouchUp<'a> {
     seen: HashSet<usize>,
 }
 
-impl TouchUp<'_> {
+impl Adjuster<'_> {
     fn schema(&mut self, schema: &Value) -> Value {
         let Some(keywords) = schema.as_object() else { return schema.clone() };
         let is_openai = self.grammar == Grammar::Openai;
         let mut sent = Keywords::new();
-        let (carried, moved): (Vec<_>, Vec<_>) =
-            keywords.iter().partition(|(keyword, value)| !is_openai || self.grammar.carries(keyword, value));
-        for (keyword, value) in carried {
+        let (supported, moved): (Vec<_>, Vec<_>) =
+            keywords.iter().partition(|(keyword, value)| !is_openai || self.grammar.supports(keyword, value));
+        for (keyword, value) in supported {
             let Ok(value) = map_children(keyword, value, |step, child| {
                 let before = self.log.enter(step);
                 let child = self.schema(child);

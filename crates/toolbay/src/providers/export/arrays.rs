@@ -70,7 +70,7 @@ impl Lowering<'_> {
             let least = least.is_none().then_some(("minItems", length));
             let most = (most.is_none() && rest.is_none()).then_some(("maxItems", length));
             for (keyword, bound) in least.into_iter().chain(most) {
-                if self.grammar.carries(keyword, &bound.into()) {
+                if self.grammar.supports(keyword, &bound.into()) {
                     sent.insert(keyword.into(), bound.into());
                 } else {
                     describe(sent, keyword, &bound.into(), &mut self.log);

@@ -73,7 +73,7 @@ impl Log {
         self.path = definition.map(|name| format!("$defs.{name}")).unwrap_or_default();
     }
 
-    /// Takes a step, and gives what [`Log::leave`] needs to take it back.
+    /// Takes a step, and gives what [`Log::leave`] needs to undo it.
     pub fn enter(&mut self, step: Step<'_>) -> usize {
         let before = self.path.len();
         let dot = if before == 0 { "" } else { "." };

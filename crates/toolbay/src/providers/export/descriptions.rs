@@ -12,7 +12,7 @@ use super::{
 /// The bound that schema libraries put on every integer. It tells a model nothing.
 const SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
-/// Puts a keyword that can't be sent into words.
+/// Moves a keyword that can't be sent into the description.
 pub(super) fn describe(keywords: &mut Keywords, keyword: &str, value: &Value, log: &mut Log) {
     match sentence(keyword, value) {
         Some(sentence) => {

@@ -58,8 +58,8 @@ impl Grammar {
         matches!(self, Self::Anthropic | Self::AnthropicStrict).then_some(rule)
     }
 
-    /// Whether a keyword can be sent as it is. Those that give a value its structure are not judged here.
-    pub(super) fn carries(self, keyword: &str, value: &Value) -> bool {
+    /// Whether a keyword can be sent as it is. Those that give a value its structure are not checked here.
+    pub(super) fn supports(self, keyword: &str, value: &Value) -> bool {
         let text = value.as_str().unwrap_or_default();
         let all = |test: fn(&Value) -> bool| value.as_array().is_some_and(|values| values.iter().all(test));
         match (self, keyword) {

@@ -1,4 +1,4 @@
-//! What the keywords of JSON Schema hold, and which values they speak of.
+//! What the keywords of JSON Schema hold, and which values they apply to.
 
 use serde_json::Value;
 
@@ -29,12 +29,12 @@ pub(super) fn holds_schemas(keyword: &str) -> bool {
     holds(keyword).is_some()
 }
 
-/// Whether the keyword's schemas speak of the same value as their parent.
+/// Whether the keyword's schemas apply to the same value as their parent.
 pub(super) fn applies_in_place(keyword: &str) -> bool {
     matches!(keyword, "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" | "dependentSchemas")
 }
 
-/// The one type that a keyword speaks of.
+/// The one type that a keyword applies to.
 pub(super) fn subject(keyword: &str) -> Option<Types> {
     Some(match keyword {
         "properties" | "required" | "additionalProperties" | "patternProperties" | "propertyNames" => Types::OBJECT,

@@ -1,4 +1,4 @@
-//! Builds a schema anew from the keywords that a provider knows, and with it the shape that takes calls back.
+//! Builds a schema anew from the keywords that a provider knows, and with it the shape by which calls are decoded.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -50,7 +50,7 @@ pub(super) struct Place {
 pub(super) struct Lowering<'a> {
     pub source: &'a mut Source,
     pub grammar: Grammar,
-    pub stand_ins: &'a HashMap<String, String>,
+    pub aliases: &'a HashMap<String, String>,
     pub log: Log,
     /// Whether calls will differ from what the tool declared.
     pub needs_decoding: bool,
@@ -77,7 +77,7 @@ impl Lowering<'_> {
         source: &mut Source,
         root: &Root,
         grammar: Grammar,
-        stand_ins: &HashMap<String, String>,
+        aliases: &HashMap<String, String>,
         log: &mut Log,
     ) -> Result<Document, Refusal> {
         let (mut cuts, mut hoisted) = (HashSet::new(), HashMap::new());
@@ -86,7 +86,7 @@ impl Lowering<'_> {
             let mut pass = Lowering {
                 source,
                 grammar,
-                stand_ins,
+                aliases,
                 log: Log::default(),
                 needs_decoding: false,
                 has_pair_list: false,
@@ -268,7 +268,7 @@ impl Lowering<'_> {
 
     /// The annotations of a reference or a union.
     fn notes(&mut self, keywords: &Keywords) -> Keywords {
-        self.carry(keywords.iter().filter(|(keyword, _)| !constrains(keyword)))
+        self.keep_supported(keywords.iter().filter(|(keyword, _)| !constrains(keyword)))
     }
 
     /// Runs `lower`, and says whether a reference in it closed a cycle that nothing further in has broken.

@@ -1,7 +1,7 @@
 //! Rewrites one schema for one provider, as little as it can.
 //!
 //! `source` first reads the schema into one dialect, and `root` makes its top an object. A provider that knows all of
-//! JSON Schema then needs only a `adjust`. For the others, `lower` builds the schema anew from the keywords they know.
+//! JSON Schema then needs only `adjust`. For the others, `lower` builds the schema anew from the keywords they know.
 
 mod adjust;
 mod arrays;
@@ -28,7 +28,7 @@ pub(super) use self::{
     descriptions::undescribed,
     grammar::Grammar,
     keywords::constrains,
-    strict_limits::Allowance,
+    strict_limits::StrictUsage,
 };
 use super::{decode::Decoder, shape::Shape};
 
@@ -47,14 +47,14 @@ pub(super) fn export(grammar: Grammar, original: &Value) -> Result<Export, Refus
     let mut log = Log::default();
     let mut source = Source::read(original, &mut log)?;
     let root = Root::of(&mut source, grammar, &mut log)?;
-    let stand_ins = grammar.property_names().map(|rule| rule.stand_ins(source.property_names())).unwrap_or_default();
+    let aliases = grammar.property_names().map(|rule| rule.aliases(source.property_names())).unwrap_or_default();
     let keeps_label = !source.upgraded;
 
-    let (body, definitions, mut decoder) = if grammar.is_subset() || !stand_ins.is_empty() {
+    let (body, definitions, mut decoder) = if grammar.is_subset() || !aliases.is_empty() {
         if source.has_unusual_refs {
             log.reshaped("Each $ref is sent as a pointer into $defs.");
         }
-        let lowered = Lowering::run(&mut source, &root, grammar, &stand_ins, &mut log)?;
+        let lowered = Lowering::run(&mut source, &root, grammar, &aliases, &mut log)?;
         (lowered.body, lowered.definitions, lowered.decoder)
     } else {
         let (body, definitions) = adjust::run(&source, &root, grammar, &mut log);

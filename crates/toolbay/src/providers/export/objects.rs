@@ -118,7 +118,7 @@ impl Lowering<'_> {
         if keywords.contains_key("required") || self.grammar == Grammar::OpenaiStrict {
             let names = list(keywords, "required").iter().filter_map(Value::as_str);
             let names = names.filter(|name| !loosened.contains(name));
-            let keys = names.map(|name| self.stand_ins.get(name).map_or(name, String::as_str));
+            let keys = names.map(|name| self.aliases.get(name).map_or(name, String::as_str));
             sent.insert("required".into(), keys.collect());
         }
     }
@@ -140,7 +140,7 @@ impl Lowering<'_> {
                     .lost("The property is optional and nullable. The model can send null, but can't leave it out.");
             }
         }
-        let Some(key) = self.stand_ins.get(name) else { return (name.to_owned(), field, sent) };
+        let Some(key) = self.aliases.get(name) else { return (name.to_owned(), field, sent) };
         self.needs_decoding = true;
         self.log.reshaped(format!("The property is sent under the name \"{key}\"."));
         field.own_name = Some(name.to_owned());
@@ -235,7 +235,7 @@ impl Lowering<'_> {
         let value = value.ok_or_else(|| self.log.refusal("No value fits under the keys of this object."))?;
         let mut key = keywords.get("propertyNames").and_then(Value::as_object).cloned().unwrap_or_default();
         key.retain(|keyword, value| {
-            matches!(keyword.as_str(), "enum" | "pattern") && self.grammar.carries(keyword, value)
+            matches!(keyword.as_str(), "enum" | "pattern") && self.grammar.supports(keyword, value)
         });
         key.shift_insert(0, "type".into(), "string".into());
 

@@ -206,14 +206,14 @@ struct Reader<'a, 'l> {
     /// Each definition as it was written, with the base inside it.
     queue: Vec<(&'a Value, Base)>,
     numbers: HashMap<*const Value, usize>,
-    /// References that apply to the very value that their definition does.
+    /// References that apply to the same value as their definition.
     in_place: Vec<Edge>,
     is_draft_07: bool,
     log: &'l mut Log,
 }
 
 impl<'a> Reader<'a, '_> {
-    /// `owner` is the definition that speaks of the same value as this schema.
+    /// `owner` is the definition that applies to the same value as this schema.
     fn read(&mut self, schema: &'a Value, base: &Base, owner: Option<usize>, depth: usize) -> Result<Value, Refusal> {
         let Some(written) = schema.as_object() else { return Ok(schema.clone()) };
         if depth > MAX_DEPTH {

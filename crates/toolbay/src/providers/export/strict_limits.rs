@@ -13,15 +13,15 @@ use super::{
 
 /// What the strict tools of a request have used so far.
 #[derive(Default)]
-pub(crate) struct Allowance {
+pub(crate) struct StrictUsage {
     tools: usize,
     optionals: usize,
     unions: usize,
 }
 
-impl Allowance {
-    /// Counts an exported schema in, unless it doesn't fit.
-    pub fn spend(&mut self, grammar: Grammar, schema: &Value) -> Result<(), Refusal> {
+impl StrictUsage {
+    /// Counts an exported schema, unless it would pass a limit.
+    pub fn add(&mut self, grammar: Grammar, schema: &Value) -> Result<(), Refusal> {
         let reach = Reach::of(schema, schema, &mut HashMap::from([("#", Reach::default())]), 0);
         if grammar == Grammar::AnthropicStrict {
             let after = Self {

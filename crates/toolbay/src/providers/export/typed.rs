@@ -14,12 +14,12 @@ use crate::providers::shape::{Array, Choices, Object, Shape, Typed, Types};
 
 impl Lowering<'_> {
     /// The keywords that the grammar takes, with the others in their description.
-    pub fn carry<'k>(&mut self, keywords: impl Iterator<Item = (&'k String, &'k Value)>) -> Keywords {
-        let (carried, moved): (Vec<_>, Vec<_>) =
-            keywords.partition(|(keyword, value)| !holds_schemas(keyword) && self.grammar.carries(keyword, value));
-        let mut sent = carried.into_iter().map(|(keyword, value)| (keyword.clone(), value.clone())).collect();
+    pub fn keep_supported<'k>(&mut self, keywords: impl Iterator<Item = (&'k String, &'k Value)>) -> Keywords {
+        let (supported, moved): (Vec<_>, Vec<_>) =
+            keywords.partition(|(keyword, value)| !holds_schemas(keyword) && self.grammar.supports(keyword, value));
+        let mut sent = supported.into_iter().map(|(keyword, value)| (keyword.clone(), value.clone())).collect();
         for (keyword, value) in moved {
-            if keyword == "const" && self.grammar.carries("enum", &json!([value])) {
+            if keyword == "const" && self.grammar.supports("enum", &json!([value])) {
                 Keywords::insert(&mut sent, "enum".into(), json!([value]));
                 self.log.reshaped("const is sent as an enum of one value.");
             } else {
@@ -58,7 +58,7 @@ impl Lowering<'_> {
         for (keyword, _) in idle {
             self.log.reshaped(format!("{keyword} is left out, as it says nothing of this type."));
         }
-        let mut sent = self.carry(rules.into_iter().filter(|(keyword, _)| !is_structure(keyword)));
+        let mut sent = self.keep_supported(rules.into_iter().filter(|(keyword, _)| !is_structure(keyword)));
         if !sent.contains_key("type")
             && types != Types::ALL
             && (self.grammar.is_strict() || keywords.contains_key("const"))

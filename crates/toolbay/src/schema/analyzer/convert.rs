@@ -1,12 +1,12 @@
-//! The one other way in which a value can be read: a string as the JSON that it spells, a number as its digits.
+//! The conversions that repair tries: a string to the JSON value in it, and a number to a string.
 
 use std::rc::Rc;
 
-use super::{Purpose, Reader, address};
+use super::{Analyzer, Purpose, address};
 use crate::{
     json::{self, Node, Scanner},
     schema::{
-        analysis::{Note, Reading},
+        analysis::{Analysis, Note},
         shape::ShapeId,
         types::Types,
     },
@@ -30,15 +30,15 @@ pub(crate) fn convert_scalar<'a>(node: &'a Node<'_>) -> Option<Node<'a>> {
     }
 }
 
-impl<'s> Reader<'s> {
-    /// Reads a value that the shape rules out in its other form, if that is of the right kind.
+impl<'s> Analyzer<'s> {
+    /// Analyzes the conversion of a value that doesn't match the shape. `None` if that doesn't match either.
     #[cold]
     #[inline(never)]
-    pub(super) fn read_converted(&mut self, id: ShapeId, node: &Node<'_>) -> Option<Reading<'s>> {
+    pub(super) fn analyze_converted(&mut self, id: ShapeId, node: &Node<'_>) -> Option<Analysis<'s>> {
         let Purpose::Repair { max_depth, .. } = self.purpose else { return None };
         let takes = self.shapes[id].takes;
-        let (edit, mut reading) = match node {
-            // Where numbers are welcome, a wrong one doesn't get in as a string.
+        let (edit, mut analysis) = match node {
+            // Where numbers are allowed, an invalid one must not be accepted as a string.
             Node::Number(_) if takes.meets(Types::NUMBER) => return None,
             Node::String(text) if looks_like_container(text) => {
                 if !takes.meets(Types::ARRAY | Types::OBJECT) || self.layers == MAX_LAYERS {
@@ -46,18 +46,18 @@ impl<'s> Reader<'s> {
                 }
                 let parsed = self.parse_once(node, text, max_depth.saturating_sub(self.depth))?;
                 self.layers += 1;
-                let reading = self.read(id, &parsed);
+                let analysis = self.analyze(id, &parsed);
                 self.layers -= 1;
-                (Note::Unquote(parsed), reading)
+                (Note::Unquote(parsed), analysis)
             }
-            _ => (Note::Convert, self.read_passing(id, &convert_scalar(node)?)),
+            _ => (Note::Convert, self.analyze_temporary(id, &convert_scalar(node)?)),
         };
-        if reading.is_mismatch {
+        if analysis.is_mismatch {
             return None;
         }
-        reading.edit(node, edit);
-        reading.add_issues(self.is_for_library.into());
-        Some(reading)
+        analysis.edit(node, edit);
+        analysis.add_issues(self.is_for_library.into());
+        Some(analysis)
     }
 
     fn parse_once(&mut self, node: &Node<'_>, text: &str, max_depth: usize) -> Option<Rc<Node<'static>>> {
@@ -66,6 +66,6 @@ impl<'s> Reader<'s> {
             let parsed = scanner.parse_value(max_depth).ok()?;
             scanner.rest().is_empty().then(|| Rc::new(parsed.into_owned()))
         };
-        self.memory.get_or_insert_default().parsed.entry(address(node)).or_insert_with(parse).clone()
+        self.memo.get_or_insert_default().parsed.entry(address(node)).or_insert_with(parse).clone()
     }
 }

@@ -2,12 +2,12 @@
 
 use super::syntax::{Assertion, Character, Class, Count, Expression, Pattern};
 
-/// A match may take this many steps for each byte of its text, and as if it had a few more, at no charge.
+/// A match may take this many steps for each byte of its text, plus a few, without using the budget.
 const FREE_STEPS_PER_BYTE: usize = 32;
 const FREE_BYTES: usize = 4;
 /// What it costs to ask a class about a character outside ASCII.
 const SLOW_CLASS_STEPS: usize = 8;
-/// How many ways back a match may hold, at 16 bytes each.
+/// How many backtrack points a match may hold, at 16 bytes each.
 const MAX_STACK: usize = 12 << 20;
 
 pub(super) struct OutOfSteps;
@@ -28,9 +28,9 @@ enum Instruction {
     Match,
     Character(Character),
     Assertion(Assertion),
-    /// A greedy repetition of one character, which needs only one way back.
+    /// A greedy repetition of one character, which needs only one backtrack point.
     Run(Character, Count),
-    /// Goes on, and to this place if that fails.
+    /// Goes on to the next instruction, and to this one on backtracking.
     Fork(usize),
     Jump(usize),
     Open(usize),
@@ -43,7 +43,7 @@ enum Instruction {
         end: usize,
     },
     StartLoop(usize),
-    /// Chooses between another turn, which follows, and `end`.
+    /// Chooses between another iteration, which follows, and `end`.
     Loop {
         register: usize,
         count: Count,
@@ -69,7 +69,7 @@ impl Program {
         program
     }
 
-    /// Leaves room for an instruction that needs a place which is yet to come.
+    /// Leaves room for an instruction that jumps to one not yet compiled.
     fn reserve(&mut self) -> usize {
         self.code.push(Instruction::Match);
         self.code.len() - 1
@@ -148,7 +148,7 @@ impl Program {
     }
 }
 
-/// A group's start and end, or a loop's turns and where the last began.
+/// A group's start and end, or a loop's iterations and where the last began.
 type Register = (u32, u32);
 
 /// What to do when a match fails.
@@ -199,11 +199,11 @@ impl Attempt<'_> {
                 Instruction::Character(character) => self.take(character, &mut at, is_backward)?,
                 Instruction::Assertion(assertion) => self.holds(assertion, at),
                 Instruction::Run(character, count) => self.take_run(character, count, next, &mut at, is_backward)?,
-                Instruction::Backreference(group) => self.take_again(group, &mut at, is_backward)?,
+                Instruction::Backreference(group) => self.match_backreference(group, &mut at, is_backward)?,
                 Instruction::Look { is_behind, is_negated, end } => {
                     self.run(std::mem::replace(&mut next, end), at, is_behind)? != is_negated
                 }
-                _ => self.steer(instruction, &mut next, at),
+                _ => self.control(instruction, &mut next, at),
             };
             if !goes_on {
                 let Some(resumed) = self.backtrack(base, is_backward) else { return Ok(false) };
@@ -213,7 +213,7 @@ impl Attempt<'_> {
     }
 
     /// Follows an instruction that reads no text.
-    fn steer(&mut self, instruction: Instruction, next: &mut usize, at: usize) -> bool {
+    fn control(&mut self, instruction: Instruction, next: &mut usize, at: usize) -> bool {
         let (at, groups) = (at as u32, self.program.groups.len());
         match instruction {
             Instruction::Fork(other) => self.stack.push(Backtrack::Resume { next: other as u32, at }),
@@ -226,10 +226,10 @@ impl Attempt<'_> {
             Instruction::StartLoop(register) => self.set(register, (0, 0)),
             Instruction::Turn(register) => self.set(register, (self.registers[register].0.saturating_add(1), at)),
             Instruction::Loop { register, count, end } => match self.registers[register] {
-                // An optional turn must read something.
-                (turns, began) if turns > count.min && began == at => return false,
-                (turns, _) if turns < count.min => {}
-                (turns, _) if turns >= count.max => *next = end,
+                // An optional iteration must read something.
+                (iterations, began) if iterations > count.min && began == at => return false,
+                (iterations, _) if iterations < count.min => {}
+                (iterations, _) if iterations >= count.max => *next = end,
                 _ => {
                     let other = if count.is_greedy { end } else { std::mem::replace(next, end) };
                     self.stack.push(Backtrack::Resume { next: other as u32, at });
@@ -245,7 +245,7 @@ impl Attempt<'_> {
         self.stack.push(Backtrack::Restore { register: register as u32, value });
     }
 
-    /// The instruction and position of the latest way that hasn't been tried.
+    /// The instruction and position of the latest alternative that hasn't been tried.
     fn backtrack(&mut self, base: usize, is_backward: bool) -> Option<(usize, usize)> {
         while self.stack.len() > base {
             match self.stack.pop()? {
@@ -313,8 +313,8 @@ impl Attempt<'_> {
         Ok(taken >= count.min)
     }
 
-    /// Takes the text that a group captured.
-    fn take_again(&mut self, group: usize, at: &mut usize, is_backward: bool) -> Result<bool, OutOfSteps> {
+    /// Matches the text that a group captured.
+    fn match_backreference(&mut self, group: usize, at: &mut usize, is_backward: bool) -> Result<bool, OutOfSteps> {
         let (bytes, (start, end)) = (self.text.as_bytes(), self.registers[group]);
         let captured = &bytes[start as usize..end as usize];
         let after = if is_backward { at.checked_sub(captured.len()) } else { Some(*at + captured.len()) };

@@ -2,7 +2,7 @@
 //!
 //! A backtracking matcher can take exponential time: JavaScript's for any pattern, and the core's for one with a
 //! backreference or a lookaround. Neither can be given a budget for a whole call. So each match that could be slow is
-//! first tried here, where steps are counted. This gives no verdict on the value.
+//! first tried here, where steps are counted. This doesn't validate the value.
 
 mod matcher;
 mod syntax;
@@ -12,7 +12,7 @@ use std::{collections::HashSet, ptr};
 use super::{
     Schema, Validator,
     analyzer::{MAX_LAYERS, looks_like_container},
-    shape::{Others, Part, Rule, Shape, ShapeId, Shapes},
+    shape::{Applicator, Others, Rule, Shape, ShapeId, Shapes},
     types::Types,
 };
 use crate::{
@@ -145,7 +145,7 @@ impl Walk<'_> {
             }
             _ => {}
         }
-        shape.parts.iter().flat_map(Part::targets).try_for_each(|id| self.visit(id, node, room))
+        shape.applicators.iter().flat_map(Applicator::targets).try_for_each(|id| self.visit(id, node, room))
     }
 
     fn visit_member(&mut self, shape: &Shape, key: &str, value: &Node<'_>, room: usize) -> Result<(), OutOfSteps> {
