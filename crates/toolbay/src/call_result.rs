@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Id, Media, Opaque, Text, Trust, model::Usage};
 
-/// Where a call stands.
+/// The status of a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -16,7 +16,7 @@ pub enum Status {
     Denied,
     /// The deadline passed.
     Timeout,
-    /// It was called off.
+    /// It was cancelled.
     Cancelled,
     /// It started and its outcome was lost.
     Unknown,
@@ -87,7 +87,7 @@ pub struct CallResult {
     pub call_id: Option<String>,
     /// The tool.
     pub name: Text,
-    /// Where the call stands.
+    /// Its status.
     pub status: Status,
     /// The tool's whole value as JSON text, for the app.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -114,7 +114,7 @@ pub struct CallResult {
     /// What the tool's own requests to the model cost, if it made any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Box<Usage>>,
-    /// Whether `content` shows the value, rather than words in its place.
+    /// Whether `content` shows the value, rather than other text in its place.
     #[serde(default)]
     pub(crate) shows_value: bool,
     /// How much of the start of `content` is the engine's own notes, which no shrinking removes.

@@ -135,7 +135,7 @@ impl Run {
         self.0.call.emit_result(self.masked(outcome))
     }
 
-    /// Lets the caller go with the latest result, while the tool works on.
+    /// Gives the caller a `running` result, while the tool goes on in the background.
     pub fn returned(&self, outcome: Option<Outcome>) -> Option<u64> {
         self.0.call.go_to_background(outcome.map(|outcome| self.masked(outcome)))
     }
@@ -165,7 +165,7 @@ impl Run {
         self.0.is_step
     }
 
-    /// The tool's way to state, undos and effects. A call outside a transaction gets one of its own, which is committed
+    /// The tool's access to state, undos and effects. A call outside a transaction gets one of its own, which is committed
     /// if the call ends `ok` and is otherwise rolled back. The first use must be inside a tokio context.
     pub fn scope(&self) -> Result<Scope> {
         let Started { pipeline, call, input, scope, .. } = &*self.0;
@@ -176,7 +176,7 @@ impl Run {
         })
     }
 
-    /// Puts the tool's own [request](model::Request), as JSON text, to the model. It ends with the call.
+    /// Sends the tool's own [request](model::Request), as JSON text, to the model. It ends with the call.
     pub async fn model(&self, request: &str) -> Result<model::Answer> {
         let Started { pipeline, call, locals, .. } = &*self.0;
         let limits = &pipeline.services.limits;

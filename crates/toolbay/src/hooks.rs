@@ -1,4 +1,4 @@
-//! Whether a valid call may run: the hooks, what their answers mean, and how they combine.
+//! The app's hooks, and what their answers mean. `pipeline/gate.rs` calls them.
 
 use std::sync::Arc;
 
@@ -98,7 +98,7 @@ impl Verdict {
 }
 
 /// Whether a second hook's answer takes the place of a first one's, for a host that makes one hook of the two.
-/// What is no verdict outranks every verdict, so that the call is still refused for it.
+/// An invalid answer outranks every valid one, so that the call is still refused.
 pub fn overrules(first: Option<&str>, second: Option<&str>) -> bool {
     let Ok(first) = Verdict::from_answer(first) else { return false };
     Verdict::from_answer(second).map_or(true, |second| second.strictness() > first.strictness())

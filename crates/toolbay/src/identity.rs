@@ -1,4 +1,4 @@
-//! Who a call is, and whose it is.
+//! Ids, the identity that a call is made under, and whose records a method may reach.
 
 use std::{borrow::Cow, fmt, str::FromStr};
 
@@ -28,7 +28,7 @@ impl Id {
             .map(Self)
     }
 
-    /// Lends the id's text without allocating.
+    /// Passes the id's text to a function, without allocating.
     pub fn with_str<T>(self, use_text: impl FnOnce(&str) -> T) -> T {
         let mut text = [0; Self::PREFIX.len() + 32];
         let (prefix, digits) = text.split_at_mut(Self::PREFIX.len());

@@ -1,4 +1,4 @@
-//! What to say of a name that nothing has.
+//! "Did you mean" messages for an unknown name.
 
 /// Says that there is no such thing, and which `most` of the known names come nearest. It gives those too.
 pub fn nearest<'a>(

@@ -1,4 +1,4 @@
-//! What a tool reports: a value, a failure, or that it lost track.
+//! What a tool reports: a value, a failure, or that its outcome is unknown.
 
 use std::{any::Any, borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
 
@@ -9,7 +9,7 @@ use serde_json::{Map, Value, value::RawValue};
 
 use crate::{Code, Error, Result, Text};
 
-/// An object of the host's own that rides along with a call. The core never reads or stores it.
+/// An object of the host's own that is carried with a call. The core never reads or stores it.
 #[derive(Clone, Default)]
 pub struct Opaque {
     object: Option<Arc<dyn Any + Send + Sync>>,
@@ -33,7 +33,7 @@ impl Opaque {
         self.object.as_deref()?.downcast_ref()
     }
 
-    /// A share in the object, if there is one of this type.
+    /// An `Arc` of the object, if there is one of this type.
     pub fn shared<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
         self.object.clone()?.downcast().ok()
     }
@@ -174,7 +174,7 @@ impl From<Error> for Failure {
     }
 }
 
-/// How a tool's work ended, or how it stands so far.
+/// How a tool's work ended, or its partial result.
 #[derive(Debug, Clone)]
 pub enum Outcome {
     /// It worked.
@@ -183,7 +183,7 @@ pub enum Outcome {
     Error(Failure),
     /// It ran out of time.
     Timeout,
-    /// It was called off.
+    /// It was cancelled.
     Cancelled,
     /// It started, and nobody knows how it ended.
     Unknown(String),

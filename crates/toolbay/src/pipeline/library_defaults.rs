@@ -37,8 +37,8 @@ pub(crate) struct Library<'a> {
 }
 
 impl Library<'_> {
-    /// `input` with its defaults. The library has just made `output` of it, and what is returned is the last text that
-    /// the library accepted, so that its tool runs on what it made of that.
+    /// `input` with its defaults, where `output` is what the library has just parsed it to. The tool runs on the library's
+    /// last output, so the returned text is always the last that it validated.
     pub async fn fill_defaults(mut self, input: Text, output: &Text) -> Result<Text, Outcome> {
         if input == *output {
             return Ok(input);
@@ -71,7 +71,7 @@ impl Library<'_> {
     /// `input` with as many values of `source` as leave the library's output as `expected`.
     async fn take_from(&mut self, source: &Node<'_>, input: Text, expected: &Node<'_>) -> Result<Text, Outcome> {
         let Ok(written) = json::parse(&input, MAX_DEPTH) else { return Ok(input.clone()) };
-        // The library took what its own schema rules out, so it has put something else in that place.
+        // The library accepted a value that its own schema rules out, so it has replaced it with a fallback.
         let has_fallback = self.schema.analyze(&written, Purpose::ExplainWithoutLibrary).faults > 0;
         let mut filler = Filler {
             schema: self.schema,
@@ -116,8 +116,8 @@ impl Library<'_> {
         if faults.is_empty() || faults.iter().any(is_copied) {
             return Ok(faults);
         }
-        // A transform's random id or time is not the defaults' doing. Either it differs between two runs on `filled`,
-        // or the clock has stood still, and a run on `input` between the two gives the same.
+        // Ignore a difference that comes from a transform's random id or timestamp. Either it also differs between two
+        // runs on `filled`, or the clock hasn't moved and a run on `input` between those two gives the same value.
         let (between, again) = (self.parse(input).await?, self.parse(filled).await?);
         if let (Ok(between), Ok(again), Ok(output)) = (between, again, json::parse(&output, MAX_DEPTH)) {
             let (changed, unsteady) = (differing(&output, &between), differing(&output, &again));

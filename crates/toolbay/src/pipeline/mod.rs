@@ -86,12 +86,8 @@ impl Pipeline {
         let tool = self.tools.offered(request.name());
         let name = tool.as_ref().map_or_else(|| request.name().into(), |tool| tool.name.clone());
         let identity = std::mem::take(&mut options.identity);
-        CallGuard::new(
-            self,
-            LiveCall::new(request.id, request.call_id.take(), name, identity, &self.services),
-            tool,
-            options,
-        )
+        let call = LiveCall::new(request.id, request.call_id.take(), name, identity, &self.services);
+        CallGuard::new(self, call, tool, options)
     }
 
     /// Takes a call to its result, or as far as it can go for now. A turn passes the `trust` that its session had before
