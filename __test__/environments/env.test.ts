@@ -1,3 +1,4 @@
+import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { bindTool, component, type Environment, hostEnv, httpEnv, nodeEnv, pythonEnv, tool, wasmEnv } from "toolbay";
@@ -46,12 +47,33 @@ describe("an environment that is a plain object", () => {
     expect(asked).toBe(2);
   });
 
-  test("is told that a call was approved in another runtime", async () => {
+  test("is told that a call was approved in another runtime, whose predicate is not asked", async () => {
     const env: Environment = { name: "queueEnv", open: () => ({ run: ({ approved }, ctx) => ctx.finish(approved) }) };
-    const pay = tool({ name: "pay", needsApproval: () => true, execute() {} });
+    let asked = 0;
+    const pay = tool({ name: "pay", needsApproval: () => ++asked === 1, execute() {} });
     const options = { tools: [pay({ env })], store: join(scratchFolder(), "calls.db") };
     const { id } = await open(options).call({ name: "pay" });
     expect((await open(options).approvals.approve(id, { resume: true })).value).toBe(true);
+    expect(asked).toBe(1);
+  });
+
+  test("is told of the yes to a call that a store of format 1 holds, which doesn't say what held it", async () => {
+    const env: Environment = { name: "queueEnv", open: () => ({ run: ({ approved }, ctx) => ctx.finish(approved) }) };
+    const refund = tool({ name: "refund", input: ANY, needsApproval: true, execute() {} });
+    const store = join(scratchFolder(), "calls.db");
+    copyFileSync(join(root, "__test__/fixtures/format-1.db"), store);
+    const runtime = open({ tools: [refund({ env })], store });
+    const access = { tenantId: "acme" };
+    const [waiting] = await runtime.approvals.list(access);
+    expect((await runtime.approvals.approve(waiting?.id as string, { ...access, resume: true })).value).toBe(true);
+  });
+
+  test("is not told of a yes that only a hook asked for", async () => {
+    const env: Environment = { name: "queueEnv", open: () => ({ run: ({ approved }, ctx) => ctx.finish(approved) }) };
+    const pay = tool({ name: "pay", needsApproval: () => false, execute() {} });
+    const runtime = open({ tools: [pay({ env })], onToolCall: () => ({ action: "defer" }) });
+    const { id } = await runtime.call({ name: "pay" });
+    expect((await runtime.approvals.approve(id, { resume: true })).value).toBe(false);
   });
 
   test("can refuse a tool, or fail a call as its own fault", async () => {

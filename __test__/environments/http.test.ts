@@ -2,7 +2,16 @@ import { readFileSync } from "node:fs";
 import type { RequestListener } from "node:http";
 import { join } from "node:path";
 import { inspect } from "node:util";
-import { bindTool, component, type HttpEnvOptions, httpEnv, nodeEnv, type ToolFactory, tool } from "toolbay";
+import {
+  bindTool,
+  component,
+  type Environment,
+  type HttpEnvOptions,
+  httpEnv,
+  nodeEnv,
+  type ToolFactory,
+  tool,
+} from "toolbay";
 import { kvTools } from "toolbay/builtins";
 import { createToolHandler, type ToolHandlerOptions } from "toolbay/server";
 import { describe, expect, test } from "vitest";
@@ -54,6 +63,14 @@ describe("with one definition on both sides", () => {
     });
     const { error } = await client({ url }, lax).call({ name: "refund", arguments: { cents: 500 } });
     expect(error).toMatchObject(fault("approval_required"));
+  });
+
+  test("the server passes an approval on to its own environment", async () => {
+    const pay = tool({ name: "pay", needsApproval: true, execute() {} });
+    const env: Environment = { name: "queueEnv", open: () => ({ run: ({ approved }, ctx) => ctx.finish(approved) }) };
+    const { url } = await serving({ tools: [pay({ env })] });
+    const runtime = open({ tools: [pay({ env: httpEnv({ url }) })], onApproval: () => true });
+    expect((await runtime.call({ name: "pay" })).value).toBe(true);
   });
 
   test("the server may run a tool in a sandbox or in a child", async () => {

@@ -9,12 +9,13 @@ import { asPlaced, isNpmExport, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
 import { type CompiledSchema, native } from "../native/index.js";
 import { inProcess, validatedBy } from "../packaged/in-process.js";
+import { overlay } from "../packaged/overlay.js";
+import { APPROVED } from "../runtime/bridge/context.js";
 import { jsonSchema } from "../runtime/json-schema.js";
 import { workMayGoOn } from "../runtime/remote-work.js";
 import { exportSchema } from "../schemas/export.js";
 import { validatorOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
-import { ApprovalRule } from "./remote/approval-rule.js";
 import { remoteOutput } from "./remote/output.js";
 
 /** The tool as a runtime registers it. */
@@ -41,10 +42,10 @@ function remoteTool(tool: ToolSpec, environment: Environment): ToolSpec {
   if (typeof runner?.run !== "function") {
     throw environmentError("placement", `${environment.name}: open must return an object with run, and not a promise.`);
   }
-  const rule = new ApprovalRule(tool, (input) => (input instanceof Validated ? input.parsed : input));
+  const { needsApproval, options } = tool;
 
   const handler = async (given: unknown, context: Context): Promise<unknown> => {
-    const approved = await rule.hasAskedFor(given, context);
+    const approved = Reflect.get(context, APPROVED) === true;
     try {
       return await runner.run({ input: given instanceof Validated ? given.json : given, approved }, context);
     } catch (error) {
@@ -71,7 +72,12 @@ function remoteTool(tool: ToolSpec, environment: Environment): ToolSpec {
         )
       : output,
     options: tool.givenOptions ?? tool.options,
-    needsApproval: rule.needsApproval,
+    // The runtime has the input's JSON and the options as they were given. A predicate expects both parsed.
+    needsApproval:
+      typeof needsApproval === "function"
+        ? (given, caller) =>
+            needsApproval(given instanceof Validated ? given.parsed : given, overlay(caller, { options }))
+        : needsApproval,
     work: { kind: "run", handler },
     environment: undefined,
     lifecycle: { ready: async () => runner.ready?.(), close: async () => runner.close?.() },

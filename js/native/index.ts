@@ -176,6 +176,8 @@ export interface Native {
     setInlineBudget(ms: number): void;
   };
 
+  readonly json: { member(object: string, key: string): string | null };
+
   readonly mask: {
     secrets(text: string, isJson: boolean): string;
     credentials(runtime: RuntimeId, call: number, values: readonly string[]): void;

@@ -39,6 +39,8 @@ export interface Caller {
 }
 
 export interface Start extends Caller {
+  /** Present if the tool's own rule asked for a yes, which the call then got. */
+  approved?: true;
   /** Present for a step of a transaction, which may have less time than its tool. */
   step?: { deadline: number | null };
 }

@@ -16,7 +16,7 @@ use crate::{
     hints::scrub,
     mask::{Credentials, Cut},
     model,
-    pipeline::Pipeline,
+    pipeline::{Pipeline, guard::CallGuard},
 };
 
 /// Runs the calls of one tool.
@@ -52,22 +52,24 @@ struct Started {
     /// A step has one from the start, and any other call once its tool asks.
     scope: Mutex<Option<Scope>>,
     is_step: bool,
+    is_approved: bool,
     credentials: Mutex<Option<Credentials>>,
 }
 
 impl Run {
-    pub(crate) fn new(
-        pipeline: Arc<Pipeline>,
-        call: Arc<LiveCall>,
-        input: Text,
-        trust: Trust,
-        deadline: Option<Instant>,
-        locals: Opaque,
-        scope: Option<Scope>,
-    ) -> Self {
-        let (is_step, scope) = (scope.is_some(), Mutex::new(scope));
-        let credentials = Mutex::default();
-        Self(Arc::new(Started { pipeline, call, input, trust, deadline, locals, scope, is_step, credentials }))
+    pub(crate) fn new(guard: &CallGuard, input: Text, deadline: Option<Instant>, scope: Option<Scope>) -> Self {
+        Self(Arc::new(Started {
+            pipeline: guard.pipeline().clone(),
+            call: guard.call().clone(),
+            input,
+            trust: guard.trust,
+            deadline,
+            locals: guard.locals().clone(),
+            is_step: scope.is_some(),
+            is_approved: guard.is_approved,
+            scope: Mutex::new(scope),
+            credentials: Mutex::default(),
+        }))
     }
 
     /// The call's id. It stays the same across approval and restarts, so it serves as an idempotency key.
@@ -88,6 +90,12 @@ impl Run {
     /// Whether the session had read untrusted content before this call.
     pub fn trust(&self) -> Trust {
         self.0.trust
+    }
+
+    /// Whether the tool's own rule asked for a yes, which the call then got. A yes that only a hook asked for isn't one.
+    #[doc(hidden)]
+    pub fn is_approved(&self) -> bool {
+        self.0.is_approved
     }
 
     /// The caller's own object.

@@ -9,6 +9,7 @@ import { environmentError, type Runner, type RunnerCall } from "../../define/env
 import { asPlaced, isStandard } from "../../define/placement.js";
 import type { Handler, ToolSpec } from "../../define/types.js";
 import { overlay } from "../../packaged/overlay.js";
+import { APPROVED } from "../../runtime/bridge/context.js";
 import { internalsOf } from "../../runtime/internals.js";
 import { workEndsWith } from "../../runtime/remote-work.js";
 import type { CallResult, Runtime } from "../../runtime/types.js";
@@ -197,6 +198,7 @@ function withCallerContext(kind: "run" | "execute", handler: Handler): Handler {
     const context = overlay(outer, {
       options: inner.options,
       ...{ [MASK_CREDENTIALS]: (values: string[]) => [inner, outer].map((each) => maskCredentials(each, values)) },
+      ...{ [APPROVED]: call.approved },
       signal: inner.signal,
       deadline:
         inner.deadline && !(outer.deadline && outer.deadline < inner.deadline) ? inner.deadline : outer.deadline,

@@ -4,10 +4,13 @@ import { DISTRUST_CALLER, MASK_CREDENTIALS } from "../../define/brand.js";
 import type { CallerContext, CallLocals, Context, Trust } from "../../define/context.js";
 import type { ToolSpec } from "../../define/types.js";
 import { How } from "../../native/index.js";
-import type { Caller } from "../../native/messages.js";
+import type { Caller, Start } from "../../native/messages.js";
 import { keep } from "../documents.js";
 import type { CallOptions } from "../types.js";
 import type { Execution } from "./execution.js";
+
+/** A context's key for `Start.approved`, which a remote tool's runner must be told. */
+export const APPROVED: unique symbol = Symbol("approved");
 
 const NO_LOCALS: CallLocals = Object.freeze({});
 
@@ -33,9 +36,10 @@ export class HandlerContext implements Context {
   readonly locals: CallLocals;
   readonly brick: Context["brick"];
   readonly #execution: Execution;
+  readonly #approved: boolean;
   readonly #deadline: number | null;
 
-  constructor(execution: Execution, caller: Caller, tool: ToolSpec, options: CallOptions, deadline: number | null) {
+  constructor(execution: Execution, caller: Start, tool: ToolSpec, options: CallOptions, deadline: number | null) {
     this.id = caller.id;
     this.idempotencyKey = caller.id;
     this.tenantId = caller.tenantId;
@@ -47,6 +51,7 @@ export class HandlerContext implements Context {
     this.locals = options.locals ?? NO_LOCALS;
     this.brick = tool.brick as Context["brick"];
     this.#execution = execution;
+    this.#approved = caller.approved === true;
     this.#deadline = deadline;
   }
 
@@ -72,6 +77,10 @@ export class HandlerContext implements Context {
 
   get model(): Context["model"] {
     return (request) => this.#execution.model(request);
+  }
+
+  get [APPROVED](): boolean {
+    return this.#approved;
   }
 
   get [MASK_CREDENTIALS](): (values: readonly string[]) => void {

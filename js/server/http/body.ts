@@ -2,6 +2,7 @@
 
 import { isObject } from "../../define/fields.js";
 import { suggest } from "../../define/suggest.js";
+import { native } from "../../native/index.js";
 import { decodeUtf8, readUpTo } from "../../shared/bytes.js";
 import { Refusal } from "./errors.js";
 
@@ -96,28 +97,9 @@ export function parseBody<Of extends Fields>(text: string, fields: Of): Body<Of>
     if (value === undefined || value === null) {
       if (required) throw refuse(`${key} is missing.`);
     } else if (!KINDS[kind].fits(value)) throw refuse(`${key} must be ${KINDS[kind].rule}.`);
-    else checked[key] = kind === "arguments" && typeof value !== "string" ? sourceOf(text, key) : value;
+    else if (kind !== "arguments" || typeof value === "string") checked[key] = value;
+    // Writing the parsed value again would round its numbers and hide its repeated keys.
+    else checked[key] = native().json.member(text, key) ?? "";
   }
   return checked as Body<Of>;
-}
-
-/** A member of a valid JSON object, as it was written. Parsing it would round its numbers and hide its repeated keys. */
-function sourceOf(json: string, key: string): string {
-  let [depth, from, source] = [0, -1, ""];
-  let name: string | undefined;
-  for (let at = 0; at < json.length; at++) {
-    const character = json[at];
-    if (character === '"') {
-      const start = at;
-      for (at++; json[at] !== '"'; at++) if (json[at] === "\\") at++;
-      if (depth === 1) name ??= JSON.parse(json.slice(start, at + 1)) as string;
-    } else if (character === "{" || character === "[") depth++;
-    else if (depth > 1) depth -= character === "}" || character === "]" ? 1 : 0;
-    else if (character === ":") from = at + 1;
-    else if (character === "," || character === "}") {
-      if (name === key) source = json.slice(from, at);
-      name = undefined;
-    }
-  }
-  return source.trim();
 }

@@ -5,6 +5,7 @@ mod documents;
 mod engine;
 mod fast_path;
 mod framework;
+mod json;
 mod mask;
 mod operations;
 mod provider;

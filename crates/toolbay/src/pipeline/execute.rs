@@ -50,11 +50,11 @@ pub(super) async fn run_tool(
         scope => scope.flatten(),
     };
     guard.note_started();
-    call.note_started(StartedTool { tool: tool.clone(), locals: locals.clone(), remarks: guard.remarks.clone() });
+    call.note_started(StartedTool { tool: tool.clone(), locals, remarks: guard.remarks.clone() });
     if tool.result_trust == Trust::Untrusted {
         pipeline.calls.trust.mark_before_events(&call);
     }
-    executor.start(Run::new(guard.pipeline().clone(), call.clone(), input, guard.trust, deadline, locals, scope));
+    executor.start(Run::new(&guard, input, deadline, scope));
 
     wait_for(pipeline, &mut guard, State::is_in_background).await;
     if call.is_over() {

@@ -21,6 +21,7 @@ use crate::{
         live::{Completion, Ending, LiveCall, State, ValidatedInput},
     },
     engine::{Busy, Journal},
+    hooks::HeldFor,
     results::no_value,
     store::{JoinKeys, Record, Stage},
     tools::Tool,
@@ -36,6 +37,8 @@ pub(crate) struct CallGuard {
     progress: Progress,
     /// The session's trust when the call was made.
     pub trust: Trust,
+    /// Whether the tool's own rule asked for a yes, which the call then got.
+    pub is_approved: bool,
     pub remarks: Remarks,
     /// Present while the store has the call as running.
     claim: Option<Claim>,
@@ -88,6 +91,7 @@ impl CallGuard {
             caller: Caller { locals: options.locals.clone(), signal, place: options.place.clone() },
             progress: Progress::NotStarted,
             trust: Trust::Trusted,
+            is_approved: false,
             remarks: Remarks::default(),
             claim: None,
             participant: None,
@@ -103,6 +107,8 @@ impl CallGuard {
     /// Takes over an approved call whose claim has been won.
     pub fn resume(&mut self, claim: Claim, record: &Record, trust: Trust) {
         (self.claim, self.trust) = (Some(claim), trust);
+        // A record of the first store format doesn't say which gate held it.
+        self.is_approved = record.call.held_for.is_empty() || record.call.held_for.contains(&HeldFor::Tool);
         (self.remarks.repairs, self.remarks.decision) = (record.repairs.clone(), record.decision.clone().map(Box::new));
     }
 
