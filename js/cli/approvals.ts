@@ -5,11 +5,12 @@ import {
   type Action,
   type Command,
   expectArguments,
+  type Flags,
   type Invocation,
   type Output,
   runAction,
-  stringFlag,
   UsageError,
+  valueFlags,
 } from "./command.js";
 import { readArguments } from "./input.js";
 import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
@@ -21,12 +22,7 @@ const ACTIONS: Readonly<Record<string, Action>> = {
   deny: { takes: ["by", "reason"], run: deny },
 };
 
-export const flags: Command["flags"] = {
-  ...STORE_FLAGS,
-  by: { type: "string" },
-  input: { type: "string" },
-  reason: { type: "string" },
-};
+export const flags: Flags = { ...STORE_FLAGS, ...valueFlags("by", "input", "reason") };
 
 export const run: Command["run"] = (invocation) => runAction(ACTIONS, invocation);
 
@@ -43,14 +39,15 @@ async function list(invocation: Invocation): Promise<Output> {
 }
 
 async function show(invocation: Invocation): Promise<Output> {
-  const id = idOf(invocation);
+  const [id = ""] = expectArguments(invocation, "ID");
   const entry = (await withStore(invocation, ({ journal, access }) => journal.record(id, access))) as Entry;
   return { json: entry, text: describe(entry) };
 }
 
 async function approve(invocation: Invocation): Promise<Output> {
-  const [id, by, given] = [idOf(invocation), approverOf(invocation), stringFlag(invocation, "input")];
-  const input = given === undefined ? undefined : await readArguments(given);
+  const [id = ""] = expectArguments(invocation, "ID");
+  const [by, given] = [approverOf(invocation), invocation.values.input];
+  const input = given && (await readArguments(given));
   const entry = await withStore(invocation, async ({ runtime, journal, access }) => {
     await runtime.approvals.approve(id, { ...access, by, input });
     return journal.record(id, access);
@@ -59,23 +56,18 @@ async function approve(invocation: Invocation): Promise<Output> {
 }
 
 async function deny(invocation: Invocation): Promise<Output> {
-  const [id, by, reason] = [idOf(invocation), approverOf(invocation), stringFlag(invocation, "reason")];
+  const [id = ""] = expectArguments(invocation, "ID");
+  const by = approverOf(invocation);
   const entry = await withStore(invocation, async ({ runtime, journal, access }) => {
-    await runtime.approvals.deny(id, { ...access, by, reason });
+    await runtime.approvals.deny(id, { ...access, by, reason: invocation.values.reason });
     return journal.record(id, access);
   });
   return { json: entry, text: `Denied ${id}.` };
 }
 
-function idOf(invocation: Invocation): string {
-  expectArguments(invocation, "ID");
-  return invocation.positionals[0] ?? "";
-}
-
 function approverOf(invocation: Invocation): string {
-  const by = stringFlag(invocation, "by");
   try {
-    return by ?? userInfo().username;
+    return invocation.values.by ?? userInfo().username;
   } catch {
     throw new UsageError("This user has no name to record. Give --by NAME.");
   }

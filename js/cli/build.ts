@@ -1,13 +1,12 @@
 import { realpathSync, statSync } from "node:fs";
 import { build } from "../packaged/build/index.js";
 import { oneLine } from "../shared/terminal.js";
-import { type Command, expectArguments, type Invocation, type Output, UsageError } from "./command.js";
+import { expectArguments, type Flags, type Invocation, type Output, UsageError } from "./command.js";
 
-export const flags: Command["flags"] = {};
+export const flags: Flags = {};
 
 export async function run(invocation: Invocation): Promise<Output> {
-  expectArguments(invocation, "[DIR]");
-  const [folder = "."] = invocation.positionals;
+  const [folder = "."] = expectArguments(invocation, "[DIR]");
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory())
     throw new UsageError(`There is no folder ${folder}.`);
   // The library's code, and its schema library's exporter, see the same folder as under `npm run build`.

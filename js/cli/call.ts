@@ -3,21 +3,15 @@ import { internalsOf } from "../runtime/internals.js";
 import type { CallResult } from "../runtime/types.js";
 import { printable } from "../shared/terminal.js";
 import { serialize } from "../values/serialize.js";
-import { type Command, expectArguments, stringFlag } from "./command.js";
+import { type Command, expectArguments, type Flags, valueFlags } from "./command.js";
 import { readArguments } from "./input.js";
 import { withRuntime } from "./module.js";
 
-export const flags: Command["flags"] = {
-  approve: { type: "boolean" },
-  tenant: { type: "string" },
-  user: { type: "string" },
-  session: { type: "string" },
-};
+export const flags: Flags = { approve: { type: "boolean" }, ...valueFlags("tenant", "user", "session") };
 
 export const run: Command["run"] = async (invocation) => {
-  expectArguments(invocation, "MODULE", "NAME", "[ARGS]");
-  const [module = "", name = "", given = "{}"] = invocation.positionals;
-  const [tenantId, userId, sessionId] = ["tenant", "user", "session"].map((flag) => stringFlag(invocation, flag));
+  const [module = "", name = "", given = "{}"] = expectArguments(invocation, "MODULE", "NAME", "[ARGS]");
+  const { tenant: tenantId, user: userId, session: sessionId } = invocation.values;
 
   const result = await withRuntime(module, async (runtime) => {
     const text = await readArguments(given, internalsOf(runtime).settings.limits?.argumentBytes);
@@ -29,12 +23,12 @@ export const run: Command["run"] = async (invocation) => {
     });
     let result = await runtime.call({ name, arguments: text }, { tenantId, userId, sessionId });
     const access = accessOf({ tenantId });
-    if (result.status === "pending" && invocation.flags.approve) {
+    if (result.status === "pending" && invocation.switches.has("approve")) {
       result = await runtime.approvals.approve(result.id, { ...access, by: "toolbay call", resume: true });
     }
     return result.status === "running" ? runtime.wait(result.id, access) : result;
   });
-  if (result.status !== "ok" && !invocation.flags.json)
+  if (result.status !== "ok" && !invocation.switches.has("json"))
     process.stderr.write(`toolbay: ${printable(explain(result))}\n`);
   return { json: asJson(result), text: result.content, failed: result.status !== "ok" };
 };

@@ -2,16 +2,16 @@ import { internalsOf } from "../runtime/internals.js";
 import type { Status } from "../runtime/types.js";
 import { type Entry, recordsOf, STATUSES } from "../server/calls/records.js";
 import { cell, log, preview, table, time } from "../shared/terminal.js";
-import { type Command, expectArguments, numberFlag, stringFlag, UsageError } from "./command.js";
+import { type Command, expectArguments, type Flags, numberFlag, UsageError, valueFlags } from "./command.js";
 import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
 
 const DEFAULT_LIMIT = 1000;
 
-export const flags: Command["flags"] = { ...STORE_FLAGS, status: { type: "string" }, limit: { type: "string" } };
+export const flags: Flags = { ...STORE_FLAGS, ...valueFlags("status", "limit") };
 
 export const run: Command["run"] = async (invocation) => {
   expectArguments(invocation);
-  const status = stringFlag(invocation, "status");
+  const { status } = invocation.values;
   if (status !== undefined && !STATUSES.includes(status as Status)) {
     throw new UsageError(`--status must be one of ${STATUSES.join(", ")}.`);
   }

@@ -2,7 +2,7 @@ import { native } from "../native/index.js";
 import { internalsOf } from "../runtime/internals.js";
 import type { ProviderName } from "../runtime/provider-types.js";
 import { oneLine } from "../shared/terminal.js";
-import { type Command, expectArguments, stringFlag, UsageError } from "./command.js";
+import { type Command, expectArguments, type Flags, UsageError, valueFlags } from "./command.js";
 import { withRuntime } from "./module.js";
 
 interface Finding {
@@ -28,15 +28,11 @@ interface Report {
   readonly tools: readonly ToolReport[];
 }
 
-export const flags: Command["flags"] = {
-  provider: { type: "string" },
-  strict: { type: "boolean" },
-};
+export const flags: Flags = { ...valueFlags("provider"), strict: { type: "boolean" } };
 
 export const run: Command["run"] = async (invocation) => {
-  expectArguments(invocation, "MODULE");
-  const [module = ""] = invocation.positionals;
-  const chosen = stringFlag(invocation, "provider");
+  const [module = ""] = expectArguments(invocation, "MODULE");
+  const chosen = invocation.values.provider;
   const known: ProviderName[] = JSON.parse(native().providers.listProviders());
   const providers = known.filter((provider) => chosen === undefined || provider === chosen);
   if (providers.length === 0) {
@@ -44,7 +40,9 @@ export const run: Command["run"] = async (invocation) => {
   }
 
   const reports = await withRuntime(module, (runtime) =>
-    providers.map((provider) => internalsOf(runtime).tools.check(provider, invocation.flags.strict === true) as Report),
+    providers.map(
+      (provider) => internalsOf(runtime).tools.check(provider, invocation.switches.has("strict")) as Report,
+    ),
   );
   const refusing = reports.filter((report) => !report.ok).map((report) => report.provider);
   const verdict = refusing.length > 0 ? `Refused for ${refusing.join(", ")}.` : "Nothing would be refused.";

@@ -2,9 +2,14 @@
 
 import type { ParseArgsConfig } from "node:util";
 
+export type Flags = NonNullable<ParseArgsConfig["options"]>;
+
 export interface Invocation {
   readonly positionals: readonly string[];
-  readonly flags: Readonly<Record<string, string | boolean | undefined>>;
+  /** The flags that take a value, which is never empty. */
+  readonly values: Readonly<Record<string, string | undefined>>;
+  /** The names of the boolean flags that were given. */
+  readonly switches: ReadonlySet<string>;
 }
 
 /** A command's output, as JSON and as text. `--json` picks which is printed. */
@@ -19,7 +24,7 @@ export interface Output {
 /** A command's module exports these two. */
 export interface Command {
   /** Its own flags. Every command also takes `--json` and `--help`. */
-  readonly flags: NonNullable<ParseArgsConfig["options"]>;
+  readonly flags: Flags;
   run(invocation: Invocation): Promise<Output>;
 }
 
@@ -34,12 +39,18 @@ export class UsageError extends Error {
   readonly code = "usage";
 }
 
-/** Checks a command's positional arguments against their names. A name in brackets is optional. */
-export function expectArguments({ positionals }: Invocation, ...names: string[]): void {
+/** Declares flags that take a value. */
+export function valueFlags(...names: string[]): Flags {
+  return Object.fromEntries(names.map((name) => [name, { type: "string" }]));
+}
+
+/** A command's positional arguments, checked against their names. A name in brackets is optional. */
+export function expectArguments({ positionals }: Invocation, ...names: string[]): readonly string[] {
   const missing = names.slice(positionals.length).find((name) => !name.startsWith("["));
   if (missing) throw new UsageError(`${missing} is missing.`);
   const extra = positionals[names.length];
   if (extra !== undefined) throw new UsageError(`Unexpected argument ${JSON.stringify(extra)}.`);
+  return positionals;
 }
 
 /** One of the things that a command such as `keys` does. */
@@ -51,23 +62,17 @@ export interface Action {
 
 /** Runs the action that the first argument names, on the other arguments. */
 export function runAction(actions: Readonly<Record<string, Action>>, invocation: Invocation): Promise<Output> {
-  const [[name = "", ...positionals], { flags }] = [invocation.positionals, invocation];
+  const [name = "", ...positionals] = invocation.positionals;
   const action = Object.hasOwn(actions, name) ? actions[name] : undefined;
   if (!action) throw new UsageError(`Give one of ${Object.keys(actions).join(", ")}.`);
   const others = Object.values(actions).flatMap(({ takes }) => takes);
-  const stray = others.find((flag) => flag in flags && !action.takes.includes(flag));
+  const stray = others.find((flag) => flag in invocation.values && !action.takes.includes(flag));
   if (stray) throw new UsageError(`${name} takes no --${stray}.`);
-  return action.run({ positionals, flags });
-}
-
-export function stringFlag({ flags }: Invocation, name: string): string | undefined {
-  const value = flags[name];
-  if (value === "") throw new UsageError(`--${name} needs a value.`);
-  return typeof value === "string" ? value : undefined;
+  return action.run({ ...invocation, positionals });
 }
 
 export function numberFlag(invocation: Invocation, name: string, least: number, most: number): number | undefined {
-  const given = stringFlag(invocation, name);
+  const given = invocation.values[name];
   if (given === undefined) return undefined;
   if (/^\d+$/.test(given) && Number(given) >= least && Number(given) <= most) return Number(given);
   throw new UsageError(`--${name} takes a whole number from ${least} to ${most}.`);

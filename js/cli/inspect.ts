@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { component } from "../define/component.js";
 import { inspectComponent } from "../environments/load-component.js";
 import { oneLine, table } from "../shared/terminal.js";
-import { type Command, expectArguments, UsageError } from "./command.js";
+import { type Command, expectArguments, type Flags, UsageError } from "./command.js";
 
 interface Inspection {
   readonly tool?: { readonly name: string; readonly description: string; readonly [field: string]: unknown };
@@ -21,11 +21,10 @@ const GRANTS = {
   sockets: "never granted: only HTTP can be",
 };
 
-export const flags: Command["flags"] = {};
+export const flags: Flags = {};
 
 export const run: Command["run"] = async (invocation) => {
-  expectArguments(invocation, "FILE.wasm");
-  const [file = ""] = invocation.positionals;
+  const [file = ""] = expectArguments(invocation, "FILE.wasm");
   if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`There is no file ${file}.`);
   const inspection = await inspectComponent<Inspection>(component(resolve(file)), "inspect");
   return { json: inspection, text: describe(inspection), failed: inspection.problem !== undefined };
@@ -39,15 +38,9 @@ function describe({ tool, imports, exports, grants, problem }: Inspection): stri
     ...fields.map((field) => [field, JSON.stringify(tool[field])]),
   ];
   const sections = [
-    section("Tool", definition ?? [[problem ? "unknown" : "It doesn't describe itself: define it with tool()."]]),
-    section(
-      "Imports",
-      imports.map((name) => [name]),
-    ),
-    section(
-      "Exports",
-      exports.map((name) => [name]),
-    ),
+    section("Tool", definition ?? [problem ? "unknown" : "It doesn't describe itself: define it with tool()."]),
+    section("Imports", imports),
+    section("Exports", exports),
     section(
       "Grants that its imports could use",
       grants.map((grant) => [grant, GRANTS[grant]]),
@@ -56,6 +49,6 @@ function describe({ tool, imports, exports, grants, problem }: Inspection): stri
   return [...sections, ...(problem ? [`Problem\n  ${oneLine(problem)}`] : [])].join("\n\n");
 }
 
-function section(heading: string, rows: readonly (readonly string[])[]): string {
-  return `${heading}\n${table((rows.length > 0 ? rows : [["none"]]).map((row) => ["", ...row]))}`;
+function section(heading: string, rows: readonly (string | string[])[]): string {
+  return `${heading}\n${table((rows.length > 0 ? rows : ["none"]).map((row) => ["", row].flat()))}`;
 }

@@ -4,11 +4,12 @@ import {
   type Action,
   type Command,
   expectArguments,
+  type Flags,
   type Invocation,
   type Output,
   runAction,
-  stringFlag,
   UsageError,
+  valueFlags,
 } from "./command.js";
 import { serviceStoreOf, storeName, withStoreAt } from "./location.js";
 
@@ -18,13 +19,7 @@ const ACTIONS: Readonly<Record<string, Action>> = {
   revoke: { takes: [], run: revoke },
 };
 
-export const flags: Command["flags"] = {
-  store: { type: "string" },
-  tenant: { type: "string" },
-  user: { type: "string" },
-  name: { type: "string" },
-  scopes: { type: "string" },
-};
+export const flags: Flags = valueFlags("store", "tenant", "user", "name", "scopes");
 
 export const run: Command["run"] = (invocation) => runAction(ACTIONS, invocation);
 
@@ -34,8 +29,8 @@ function withKeys<T>(invocation: Invocation, work: (keys: Keys) => Promise<T>, t
 
 async function create(invocation: Invocation): Promise<Output> {
   expectArguments(invocation);
-  const [tenantId, userId, name] = ["tenant", "user", "name"].map((flag) => stringFlag(invocation, flag));
-  const scopes = stringFlag(invocation, "scopes")?.split(",") as Scope[] | undefined;
+  const { tenant: tenantId, user: userId, name } = invocation.values;
+  const scopes = invocation.values.scopes?.split(",") as Scope[] | undefined;
   if (scopes?.some((scope) => !SCOPES.includes(scope))) {
     throw new UsageError(`--scopes takes one or more of ${SCOPES.join(", ")}, with commas between.`);
   }
@@ -48,7 +43,7 @@ async function create(invocation: Invocation): Promise<Output> {
 
 async function list(invocation: Invocation): Promise<Output> {
   expectArguments(invocation);
-  const [tenantId, userId] = ["tenant", "user"].map((flag) => stringFlag(invocation, flag));
+  const { tenant: tenantId, user: userId } = invocation.values;
   const found = await withKeys(invocation, (keys) =>
     keys.list({ ...(tenantId && { tenantId }), ...(userId && { userId }) }),
   );
@@ -62,7 +57,7 @@ function row({ id, name, tenantId, userId, scopes, createdAt, revokedAt }: ApiKe
 }
 
 async function revoke(invocation: Invocation): Promise<Output> {
-  expectArguments(invocation, "ID");
-  const key = await withKeys(invocation, (keys) => keys.revoke(invocation.positionals[0] ?? ""));
+  const [id = ""] = expectArguments(invocation, "ID");
+  const key = await withKeys(invocation, (keys) => keys.revoke(id));
   return { json: key, text: `Revoked ${key.id}. Every server refuses it within 2 seconds.` };
 }

@@ -1,13 +1,12 @@
 import type { ToolListing } from "../runtime/types.js";
 import { oneLine } from "../shared/terminal.js";
-import { type Command, expectArguments } from "./command.js";
+import { type Command, expectArguments, type Flags } from "./command.js";
 import { withRuntime } from "./module.js";
 
-export const flags: Command["flags"] = {};
+export const flags: Flags = {};
 
 export const run: Command["run"] = async (invocation) => {
-  expectArguments(invocation, "MODULE");
-  const [module = ""] = invocation.positionals;
+  const [module = ""] = expectArguments(invocation, "MODULE");
   const tools = await withRuntime(module, (runtime) => runtime.tools.list());
   return { json: tools, text: tools.map(describe).join("\n") || "The runtime has no tools." };
 };

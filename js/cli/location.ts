@@ -7,13 +7,13 @@ import { ToolbayError } from "../define/errors.js";
 import { createRuntime } from "../environments/create-runtime.js";
 import type { Runtime } from "../runtime/types.js";
 import { isPostgres } from "../server/runs/postgres-url.js";
-import { type Invocation, stringFlag } from "./command.js";
+import type { Invocation } from "./command.js";
 
 const DEFAULT_STORE = "toolbay.db";
 
 /** The store of `serve`, `worker` and `keys`. */
 export function serviceStoreOf(invocation: Invocation): { store: string; isChosen: boolean } {
-  const chosen = stringFlag(invocation, "store") ?? (process.env.TOOLBAY_STORE || undefined);
+  const chosen = invocation.values.store ?? (process.env.TOOLBAY_STORE || undefined);
   return { store: chosen ?? DEFAULT_STORE, isChosen: chosen !== undefined };
 }
 

@@ -3,7 +3,7 @@ import { messageOf } from "../define/errors.js";
 import { codeOf } from "../shared/errors.js";
 import { ownVersion } from "../shared/own-package.js";
 import { printable, table } from "../shared/terminal.js";
-import { type Command, type Invocation, type Output, type ServerCommand, UsageError } from "./command.js";
+import { type Command, type Flags, type Invocation, type Output, type ServerCommand, UsageError } from "./command.js";
 import { uncaughtFailure } from "./lifetime.js";
 
 interface Listed {
@@ -130,18 +130,19 @@ function version(): Output {
   return { text: number, json: { version: number } };
 }
 
-function parse(
-  args: string[],
-  flags: Command["flags"] | undefined,
-): { values: Invocation["flags"]; positionals: string[] } {
+function parse(args: string[], flags: Flags | undefined): Invocation {
   try {
-    const options: Command["flags"] = { ...FLAGS, ...flags };
-    const { values, positionals, tokens } = parseArgs({ args, allowPositionals: true, tokens: true, options });
-    // Only the last would count.
-    const named = tokens.flatMap((token) => (token.kind === "option" && token.value !== undefined ? token.name : []));
-    const twice = named.find((flag, at) => named.indexOf(flag) < at);
-    if (twice) throw new Error(`--${twice} is given twice`);
-    return { values: values as Invocation["flags"], positionals };
+    const options: Flags = { ...FLAGS, ...flags };
+    const { positionals, tokens } = parseArgs({ args, allowPositionals: true, tokens: true, options });
+    const [values, switches] = [{} as Record<string, string>, new Set<string>()];
+    for (const { name, value } of tokens.filter((token) => token.kind === "option")) {
+      if (value === "") throw new Error(`--${name} needs a value`);
+      // Only the last would count.
+      if (name in values) throw new Error(`--${name} is given twice`);
+      if (value === undefined) switches.add(name);
+      else values[name] = value;
+    }
+    return { positionals: positionals.slice(1), values, switches };
   } catch (error) {
     const advice = flags ? "" : " A command's flags go after its name.";
     throw new UsageError(`${messageOf(error).replace(/\. To specify.*/s, "")}.${advice}`);
@@ -158,11 +159,10 @@ async function run(
     throw new UsageError(`There is no command ${JSON.stringify(name)}. There are ${Object.keys(COMMANDS).join(", ")}.`);
   }
   const command = name === undefined ? undefined : await COMMANDS[name]?.load();
-  const parsed = parse(args, command?.flags);
-  if (parsed.values.help) return help(name);
-  if (parsed.values.version) return version();
+  const invocation = parse(args, command?.flags);
+  if (invocation.switches.has("help")) return help(name);
+  if (invocation.switches.has("version")) return version();
   if (!command) throw new UsageError(`Give a command.\n\n${help().text}`);
-  const invocation = { positionals: parsed.positionals.slice(1), flags: parsed.values };
   return "serve" in command ? command.serve(invocation, show) : command.run(invocation);
 }
 

@@ -2,28 +2,30 @@ import { messageOf } from "../define/errors.js";
 import type { McpServerOptions } from "../mcp/options.js";
 import { TOKEN } from "../mcp/token.js";
 import { log } from "../shared/terminal.js";
-import { expectArguments, type Invocation, numberFlag, type ServerCommand, stringFlag, UsageError } from "./command.js";
+import {
+  expectArguments,
+  type Flags,
+  type Invocation,
+  numberFlag,
+  type ServerCommand,
+  UsageError,
+  valueFlags,
+} from "./command.js";
 import { surviveStrayErrors, untilStopped } from "./lifetime.js";
 import { isolate, isolatedStreams } from "./mcp-isolation.js";
 
 const DEFAULT_PORT = 8808;
 
-export const flags: ServerCommand["flags"] = {
+export const flags: Flags = {
   http: { type: "boolean" },
-  port: { type: "string" },
-  store: { type: "string" },
-  tenant: { type: "string" },
-  user: { type: "string" },
-  session: { type: "string" },
-  skills: { type: "string" },
   elicit: { type: "boolean" },
+  ...valueFlags("port", "store", "tenant", "user", "session", "skills"),
 };
 
 export const serve: ServerCommand["serve"] = async (invocation, print) => {
   if (invocation.positionals[0] !== "serve") throw new UsageError("Give serve and a module.");
-  expectArguments(invocation, "serve", "MODULE");
-  const [, module = ""] = invocation.positionals;
-  const [port, options, store] = [portOf(invocation), optionsOf(invocation), stringFlag(invocation, "store")];
+  const [, module = ""] = expectArguments(invocation, "serve", "MODULE");
+  const [port, options, store] = [portOf(invocation), optionsOf(invocation), invocation.values.store];
   const token = port === undefined ? undefined : chosenToken();
   const streams = isolatedStreams();
   if (port === undefined && !streams) return isolate();
@@ -69,21 +71,18 @@ function chosenToken(): string | undefined {
 /** Nothing, for stdio. */
 function portOf(invocation: Invocation): number | undefined {
   const port = numberFlag(invocation, "port", 0, 65_535);
-  if (invocation.flags.http) return port ?? DEFAULT_PORT;
+  if (invocation.switches.has("http")) return port ?? DEFAULT_PORT;
   if (port !== undefined) throw new UsageError("--port needs --http.");
   return undefined;
 }
 
-function optionsOf(invocation: Invocation): McpServerOptions {
-  const [tenantId, userId, sessionId, skills] = ["tenant", "user", "session", "skills"].map((flag) =>
-    stringFlag(invocation, flag),
-  );
+function optionsOf({ values, switches }: Invocation): McpServerOptions {
   return {
-    tenantId,
-    userId,
-    sessionId,
-    skills: skills?.split(","),
-    elicit: invocation.flags.elicit === true,
+    tenantId: values.tenant,
+    userId: values.user,
+    sessionId: values.session,
+    skills: values.skills?.split(","),
+    elicit: switches.has("elicit"),
     sampling: true,
     onError: (error) => log(messageOf(error).slice(0, 500)),
   };

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { ownPath } from "../shared/own-package.js";
-import { type Command, expectArguments, stringFlag, UsageError } from "./command.js";
+import { type Command, expectArguments, type Flags, UsageError, valueFlags } from "./command.js";
 
 /** What the templates call their tool. */
 const PLACEHOLDER = "my_tool";
@@ -26,12 +26,11 @@ const LANGUAGES = {
   },
 };
 
-export const flags: Command["flags"] = { lang: { type: "string" } };
+export const flags: Flags = valueFlags("lang");
 
 export const run: Command["run"] = async (invocation) => {
-  expectArguments(invocation, "DIR");
-  const [given = ""] = invocation.positionals;
-  const lang = stringFlag(invocation, "lang");
+  const [given = ""] = expectArguments(invocation, "DIR");
+  const { lang } = invocation.values;
   if (lang !== "rust" && lang !== "python") throw new UsageError("Give --lang rust or --lang python.");
   const directory = resolve(given);
   const existing = statSync(directory, { throwIfNoEntry: false });

@@ -5,7 +5,7 @@ import { keysOf } from "../server/auth/keys.js";
 import { listen } from "../server/http/listen.js";
 import { isPostgres } from "../server/runs/postgres-url.js";
 import { log } from "../shared/terminal.js";
-import { expectArguments, numberFlag, type ServerCommand, stringFlag } from "./command.js";
+import { expectArguments, type Flags, numberFlag, type ServerCommand, valueFlags } from "./command.js";
 import { storeName } from "./location.js";
 import { SERVICE_FLAGS, withService } from "./service.js";
 
@@ -14,18 +14,11 @@ const LOOPBACK = "127.0.0.1";
 /** How long the last responses get to be sent, once all work has ended. */
 const FLUSH_MS = 3000;
 
-export const flags: ServerCommand["flags"] = {
-  ...SERVICE_FLAGS,
-  port: { type: "string" },
-  host: { type: "string" },
-  rate: { type: "string" },
-  "body-bytes": { type: "string" },
-  "queued-runs": { type: "string" },
-};
+export const flags: Flags = { ...SERVICE_FLAGS, ...valueFlags("port", "host", "rate", "body-bytes", "queued-runs") };
 
 export const serve: ServerCommand["serve"] = async (invocation, print) => {
   expectArguments(invocation, "MODULE");
-  const host = stringFlag(invocation, "host") ?? LOOPBACK;
+  const { host = LOOPBACK } = invocation.values;
   const port = numberFlag(invocation, "port", 0, 65_535) ?? DEFAULT_PORT;
   const requestLimits = {
     requestsPerSecond: numberFlag(invocation, "rate", 1, 1e9),

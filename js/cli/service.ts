@@ -4,7 +4,7 @@ import { messageOf } from "../define/errors.js";
 import { internalsOf } from "../runtime/internals.js";
 import { GRACE_MS } from "../server/options.js";
 import { log } from "../shared/terminal.js";
-import { type Command, type Invocation, numberFlag, stringFlag, UsageError } from "./command.js";
+import { type Flags, type Invocation, numberFlag, UsageError, valueFlags } from "./command.js";
 import { surviveStrayErrors, untilStopped } from "./lifetime.js";
 import { absolute, serviceStoreOf, storeName } from "./location.js";
 import { type Opened, openModule } from "./module.js";
@@ -12,14 +12,7 @@ import { type Opened, openModule } from "./module.js";
 const REPEAT_QUIET_MS = 10_000;
 const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
-export const SERVICE_FLAGS: Command["flags"] = {
-  store: { type: "string" },
-  artifacts: { type: "string" },
-  journal: { type: "string" },
-  concurrency: { type: "string" },
-  lease: { type: "string" },
-  grace: { type: "string" },
-};
+export const SERVICE_FLAGS: Flags = valueFlags("store", "artifacts", "journal", "concurrency", "lease", "grace");
 
 export interface Service extends Omit<Opened, "isOwn"> {
   /** Absent for memory. */
@@ -37,7 +30,7 @@ export interface Service extends Omit<Opened, "isOwn"> {
 export async function withService(invocation: Invocation, work: (service: Service) => Promise<void>): Promise<number> {
   const [module = ""] = invocation.positionals;
   const { store, isChosen } = serviceStoreOf(invocation);
-  const [artifacts, journal] = [stringFlag(invocation, "artifacts"), stringFlag(invocation, "journal")];
+  const { artifacts, journal } = invocation.values;
   if (journal !== undefined && journal !== "all" && journal !== "gated") {
     throw new UsageError("--journal takes all or gated.");
   }

@@ -3,7 +3,7 @@
 import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
 import type { Access, Runtime } from "../runtime/types.js";
 import type { Entry } from "../server/calls/records.js";
-import { type Command, type Invocation, stringFlag, UsageError } from "./command.js";
+import { type Flags, type Invocation, UsageError, valueFlags } from "./command.js";
 import { withStoreAt } from "./location.js";
 
 export interface OpenStore {
@@ -12,17 +12,10 @@ export interface OpenStore {
   readonly access: Access;
 }
 
-export const STORE_FLAGS: Command["flags"] = {
-  store: { type: "string" },
-  tenant: { type: "string" },
-  user: { type: "string" },
-  session: { type: "string" },
-};
+export const STORE_FLAGS: Flags = valueFlags("store", "tenant", "user", "session");
 
 export async function withStore<T>(invocation: Invocation, work: (store: OpenStore) => Promise<T>): Promise<T> {
-  const [store, tenantId, userId, sessionId] = ["store", "tenant", "user", "session"].map((flag) =>
-    stringFlag(invocation, flag),
-  );
+  const { store, tenant: tenantId, user: userId, session: sessionId } = invocation.values;
   if (store === undefined) throw new UsageError("--store FILE is missing. It may also be a postgres:// URL.");
   const access: Access = {
     ...(tenantId === undefined ? { allTenants: true } : { tenantId }),

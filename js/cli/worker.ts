@@ -7,18 +7,17 @@ import { isPostgres } from "../server/runs/postgres-url.js";
 import { LocalQueue } from "../server/runs/queue.js";
 import { Runs } from "../server/runs/runs.js";
 import { repeat } from "../shared/timers.js";
-import { expectArguments, type ServerCommand, UsageError } from "./command.js";
+import { expectArguments, type Flags, type ServerCommand, UsageError } from "./command.js";
 import { storeName } from "./location.js";
 import { SERVICE_FLAGS, withService } from "./service.js";
 
 /** Servers sweep more often. This is for when none is up. */
 const SWEEP_MS = 3000;
 
-export const flags: ServerCommand["flags"] = SERVICE_FLAGS;
+export const flags: Flags = SERVICE_FLAGS;
 
 export const serve: ServerCommand["serve"] = async (invocation, print) => {
-  expectArguments(invocation, "MODULE");
-  const [module] = invocation.positionals;
+  const [module] = expectArguments(invocation, "MODULE");
   return withService(invocation, async ({ runtime, store, limits, graceMs, stopped, report, ...service }) => {
     const agent = agentInternalsOf(await service.agent());
     if (!agent)

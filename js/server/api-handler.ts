@@ -4,6 +4,7 @@ import { setMaxListeners } from "node:events";
 import type { Agent } from "../agent/agent.js";
 import { checkOptions } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
+import { deferred } from "../shared/deferred.js";
 import { repeat, waitAtMost } from "../shared/timers.js";
 import { safeOnError } from "../shared/warn.js";
 import { Authenticator } from "./auth/authenticate.js";
@@ -108,18 +109,15 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   ]);
 
   let serving = 0;
-  let onIdle = (): void => {};
+  const idle = deferred();
   let closed: Promise<void> | undefined;
 
   async function drain(graceMs: number): Promise<void> {
     closing.abort();
     streams.close();
     stopWatching();
-    const answered = new Promise<void>((resolve) => {
-      onIdle = resolve;
-      if (serving === 0) resolve();
-    });
-    const served = Promise.all([loops, answered, resumer.close()]);
+    if (serving === 0) idle.resolve();
+    const served = Promise.all([loops, idle.promise, resumer.close()]);
     await Promise.all([waitAtMost(graceMs, served), runs.close(graceMs)]);
   }
 
@@ -132,7 +130,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
       } catch (error) {
         return failure(error, report);
       } finally {
-        if (--serving === 0) onIdle();
+        if (--serving === 0 && signal.aborted) idle.resolve();
       }
     },
     keys: { create: keys.create.bind(keys), list: keys.list.bind(keys), revoke: keys.revoke.bind(keys) },

@@ -1,11 +1,10 @@
 import type { Agent } from "../agent/agent.js";
-import { type AgentInternals, agentInternalsOf } from "../agent/internals.js";
+import { agentInternalsOf } from "../agent/internals.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import type { Rule } from "../define/fields.js";
 import { BOOLEAN, checkOptions, FUNCTION, PASSED_ON, type Rules } from "../define/option-rules.js";
-import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
+import { internalsOf } from "../runtime/internals.js";
 import type { Runtime } from "../runtime/types.js";
-import type { Report } from "../shared/errors.js";
 import { warn } from "../shared/warn.js";
 import { isPostgres } from "./runs/postgres-url.js";
 
@@ -56,18 +55,7 @@ const LIMIT: Rule = [(value) => typeof value === "number" && value >= 1, "a numb
 const LIMIT_RULES: Rules = Object.fromEntries(Object.keys(LIMITS).map((name) => [name, LIMIT]));
 const LONGEST_LEASE_MS = 3_600_000;
 
-interface Checked {
-  readonly runtime: Runtime;
-  readonly inside: RuntimeInternals;
-  readonly agent: AgentInternals | undefined;
-  /** The database where workers listen. */
-  readonly queue: string | undefined;
-  readonly appCalls: boolean;
-  readonly limits: typeof LIMITS;
-  readonly onError: Report;
-}
-
-export function readOptions(served: unknown, options: ApiHandlerOptions): Checked {
+export function readOptions(served: unknown, options: ApiHandlerOptions) {
   const refuse = (problem: string) => new ToolbayError("invalid_argument", `createApiHandler: ${problem}`);
   const agent = agentInternalsOf(served);
   const runtime = agent ? (served as Agent).runtime : served;
@@ -80,6 +68,7 @@ export function readOptions(served: unknown, options: ApiHandlerOptions): Checke
     appCalls = true,
     onError = (error: unknown) => warn("TOOLBAY_SERVER", messageOf(error)),
   } = options;
+  // The database where workers listen.
   const queue = workers ? inside.settings.store : undefined;
   if (workers && !isPostgres(queue)) throw refuse("workers needs a runtime whose store is a postgres:// URL.");
   const limits = { ...LIMITS };

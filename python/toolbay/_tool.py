@@ -96,41 +96,17 @@ def tool(
 ) -> Callable[[Handler], Tool]: ...
 
 
-def tool(
-    handler: Handler | None = None,
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    input: Schema | None = None,
-    output: Schema | None = None,
-    options: Schema | None = None,
-    annotations: Mapping[str, bool] | None = None,
-    needs_approval: bool = False,
-    result_trust: Literal["trusted", "untrusted"] | None = None,
-    timeout_ms: int | None = None,
-    parallel: bool | None = None,
-) -> Tool | Callable[[Handler], Tool]:
+def tool(handler: Handler | None = None, /, **fields: Any) -> Tool | Callable[[Handler], Tool]:
     """Marks a function of its arguments and a context as a tool. Its name and docstring are the defaults."""
     if handler is not None and not callable(handler):
         raise TypeError('give the fields of a tool by name, as in @tool(name="count_rows")')
-    if not isinstance(needs_approval, bool):
+    if not isinstance(fields.get("needs_approval", False), bool):
         raise TypeError("needs_approval must be True or False: the app decides before any Python runs")
 
     def mark(handler: Handler) -> Tool:
-        return Tool(
-            handler=handler,
-            name=name or handler.__name__,
-            description=description or inspect.getdoc(handler) or "",
-            input=input,
-            output=output,
-            options=options,
-            annotations=annotations,
-            needs_approval=needs_approval,
-            result_trust=result_trust,
-            timeout_ms=timeout_ms,
-            parallel=parallel,
-        )
+        name = fields.get("name") or handler.__name__
+        description = fields.get("description") or inspect.getdoc(handler) or ""
+        return Tool(handler, **{**fields, "name": name, "description": description})
 
     return mark if handler is None else mark(handler)
 

@@ -1,8 +1,10 @@
 import { TOOL } from "../../define/brand.js";
 import type { Environment } from "../../define/environment.js";
+import type { Rule } from "../../define/fields.js";
+import { checkOptions, PASSED_ON } from "../../define/option-rules.js";
 import { lazyRunner } from "./lazy.js";
 import { noteRunnerParsesOutput } from "./output.js";
-import { badOption, checkKeys, checkOptionsAreJson, httpUrl } from "./settings.js";
+import { badOption, checkOptionsAreJson, httpUrl } from "./settings.js";
 
 export interface HttpEnvOptions {
   /** Where a handler from `createToolHandler` answers. Redirects are not followed. */
@@ -14,15 +16,17 @@ export interface HttpEnvOptions {
 export const isCredential = (value: unknown): value is string =>
   typeof value === "string" && /^[!-~](?:[ -~]*[!-~])?$/.test(value);
 
+const CREDENTIAL: Rule = [
+  (value) => typeof value === "function" || isCredential(value),
+  "printable ASCII on one line, or a function that gives that",
+];
+
 /** Calls the tool of the same name that `createToolHandler` serves at a URL. */
 export function httpEnv(options: HttpEnvOptions): Environment {
-  checkKeys("httpEnv", options, ["url", "credential"]);
+  checkOptions("httpEnv", options, { url: PASSED_ON, credential: CREDENTIAL }, "invalid_definition");
   const url = httpUrl("httpEnv", "url", options.url);
   if (url.username || url.password) throw badOption("httpEnv", "url must hold no login. Pass it as credential");
   const { credential } = options;
-  if (credential !== undefined && typeof credential !== "function" && !isCredential(credential)) {
-    throw badOption("httpEnv", "credential must be printable ASCII on one line, or a function that gives that");
-  }
   return {
     name: "httpEnv",
     check(tool) {

@@ -14,6 +14,7 @@ import { internalsOf } from "../../runtime/internals.js";
 import { workEndsWith } from "../../runtime/remote-work.js";
 import type { CallResult, Runtime } from "../../runtime/types.js";
 import { type Validator, validatorOf } from "../../schemas/validator.js";
+import { deferred } from "../../shared/deferred.js";
 import { readSource } from "../../values/sources.js";
 import { sourceKind } from "../../values/unread.js";
 import { createRuntime } from "../create-runtime.js";
@@ -37,7 +38,7 @@ class LocalCall {
   readonly context: Context;
   readonly partials: PartialResults;
   /** Resolves as the caller's `finish` did. */
-  readonly concluded: Promise<number | null>;
+  readonly concluded = deferred<number | null>();
   /** The `content` that goes with the outcome. */
   wording: Wording | undefined;
   /** Whether that came with a body, which may turn out to be a failure. */
@@ -47,24 +48,21 @@ class LocalCall {
   returned: unknown;
   /** What `run` is to throw. */
   failure: { readonly thrown: unknown } | undefined;
-  #resolve: ((seq: Promise<number | null> | null) => void) | undefined;
+  #isConcluded = false;
 
   constructor(approved: boolean, context: Context, validateOutput: Validator | undefined) {
     this.approved = approved;
     this.partials = new PartialResults(context, validateOutput);
     this.context = this.partials.context;
-    this.concluded = new Promise((resolve) => {
-      this.#resolve = resolve;
-    });
   }
 
   conclude(result: CallResult, wording = this.wording): void {
-    const resolve = this.#resolve;
-    this.#resolve = undefined;
+    if (this.#isConcluded) return;
+    this.#isConcluded = true;
     // A `content` that was meant for a value must not be shown for the error that replaced it.
     const isRefused = result.error?.code === "invalid_output" || (result.error && this.isWordingForBody);
-    if (result.status === "error" && this.failure) resolve?.(null);
-    else resolve?.(this.context.finish(outcomeOf(result), isRefused ? {} : wording));
+    if (result.status === "error" && this.failure) this.concluded.resolve(null);
+    else this.concluded.resolve(this.context.finish(outcomeOf(result), isRefused ? {} : wording));
   }
 }
 
@@ -215,7 +213,7 @@ function withCallerContext(kind: "run" | "execute", handler: Handler): Handler {
         call.isWordingForBody = sourceKind(isEnvelope(value) && value.status === "ok" ? value.value : value) === "body";
         void inner.finish(value, wording);
         finished = true;
-        return call.concluded;
+        return call.concluded.promise;
       },
     } satisfies Partial<Context>);
 

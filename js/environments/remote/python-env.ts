@@ -1,7 +1,7 @@
 import type { Environment, PlacedTool } from "../../define/environment.js";
 import { localPath } from "../../runtime/local-path.js";
 import { lazyEnvironment } from "./lazy.js";
-import { badOption, looksLikeFile, type ProcessEnvOptions, packageOf, readProcessOptions } from "./settings.js";
+import { looksLikeFile, type ProcessEnvOptions, packageOf, readProcessOptions } from "./settings.js";
 
 export interface PythonEnvOptions extends ProcessEnvOptions {
   /** The interpreter that makes the venv: a command or a path. `python3` by default. */
@@ -14,9 +14,10 @@ const MODULE = /^[\p{L}_][\p{L}\d_]*(?:\.[\p{L}_][\p{L}\d_]*)*$/u;
 
 /** Runs a Python package's tools at its exact version, in a venv and in child processes. It is not a sandbox. */
 export function pythonEnv(options: PythonEnvOptions): Environment {
-  const settings = readProcessOptions("pythonEnv", options, "python");
+  const settings = readProcessOptions("pythonEnv", options, {
+    python: [(value) => typeof value === "string" && value !== "", "a command or a path"],
+  });
   const { python = process.platform === "win32" ? "python" : "python3" } = options;
-  if (typeof python !== "string" || python === "") throw badOption("pythonEnv", "python must be a command or a path");
   const interpreter = /[/\\]/.test(python) ? localPath(python) : python;
   return lazyEnvironment("pythonEnv", check, async () =>
     (await import("./install/pip.js")).pythonHost(settings, interpreter),

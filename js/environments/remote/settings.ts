@@ -3,11 +3,12 @@
 import { TOOL } from "../../define/brand.js";
 import type { PlacedTool } from "../../define/environment.js";
 import { ToolbayError } from "../../define/errors.js";
-import { isObject } from "../../define/fields.js";
-import { checkOptions, passedOn } from "../../define/option-rules.js";
+import { isObject, type Rule } from "../../define/fields.js";
+import { BOOLEAN, checkOptions, PASSED_ON, type Rules } from "../../define/option-rules.js";
 import { isComponent } from "../../define/placement.js";
 import type { PackagedImplementation } from "../../define/types.js";
 import { localPath } from "../../runtime/local-path.js";
+import { MAX_TIMER_MS } from "../../shared/timers.js";
 import { isPlain } from "../../values/plain.js";
 
 /** The options of both `nodeEnv` and `pythonEnv`. */
@@ -28,26 +29,21 @@ export interface ProcessEnvOptions {
   readonly graceMs?: number | undefined;
 }
 
-export interface ProcessSettings {
-  readonly name: string;
-  readonly workspace: string;
-  readonly variables: Readonly<Record<string, string>>;
-  readonly packages: ReadonlyMap<string, string>;
-  readonly registry: string | undefined;
-  readonly installScripts: boolean;
-  readonly maxProcesses: number;
-  readonly graceMs: number;
-}
+export type ProcessSettings = ReturnType<typeof readProcessOptions>;
 
-const PROCESS_OPTIONS = ["workspace", "env", "packages", "registry", "installScripts", "maxProcesses", "graceMs"];
+const PLAIN_OBJECT: Rule = [(value) => isObject(value) && !(Symbol.iterator in value), "a plain object"];
+const PROCESS_OPTIONS: Rules = {
+  workspace: PASSED_ON,
+  env: PLAIN_OBJECT,
+  packages: PLAIN_OBJECT,
+  registry: PASSED_ON,
+  installScripts: BOOLEAN,
+  maxProcesses: [(value) => Number.isSafeInteger(value) && Number(value) >= 1, "1 or more"],
+  graceMs: [(ms) => typeof ms === "number" && ms > 0 && ms <= MAX_TIMER_MS, "a number of milliseconds above 0"],
+};
 
 export function badOption(caller: string, problem: string): ToolbayError {
   return new ToolbayError("invalid_definition", `${caller}: ${problem}.`);
-}
-
-/** Refuses an option that would be ignored, such as a misspelt one. */
-export function checkKeys(caller: string, options: unknown, known: readonly string[]): void {
-  checkOptions(caller, options, passedOn(...known), "invalid_definition");
 }
 
 /** The URL is never quoted, as it may hold a secret. */
@@ -57,34 +53,25 @@ export function httpUrl(environment: string, field: string, given: unknown): URL
   throw badOption(environment, `${field} must be an http or https URL`);
 }
 
-export function readProcessOptions(name: string, options: ProcessEnvOptions, ...others: string[]): ProcessSettings {
-  checkKeys(name, options, [...PROCESS_OPTIONS, ...others]);
+export function readProcessOptions(name: string, options: ProcessEnvOptions, others: Rules = {}) {
+  checkOptions(name, options, { ...PROCESS_OPTIONS, ...others }, "invalid_definition");
   const { workspace, env = {}, packages = {}, registry, installScripts = false } = options;
   const { maxProcesses = 8, graceMs = 1000 } = options;
   const path = (field: string, given: unknown): string => {
     if (given instanceof URL || (typeof given === "string" && given !== "")) return localPath(given);
     throw badOption(name, `${field} must be a path or a file URL`);
   };
-  const entries = (field: string, given: unknown): [string, unknown][] => {
-    if (isObject(given) && !(Symbol.iterator in given)) return Object.entries(given);
-    throw badOption(name, `${field} must be a plain object`);
-  };
-  const variables = entries("env", env).filter(([, value]) => value !== undefined);
+  const variables = Object.entries(env).filter(([, value]) => value !== undefined);
   for (const [key, value] of variables) {
     if (!/^[^=\0]+$/.test(key)) throw badOption(name, "env has a name that no variable can have");
     if (typeof value !== "string" || value.includes("\0"))
       throw badOption(name, `env.${key} must be a string, with no NUL`);
   }
-  if (typeof installScripts !== "boolean") throw badOption(name, "installScripts must be a boolean");
-  if (!Number.isSafeInteger(maxProcesses) || maxProcesses < 1) throw badOption(name, "maxProcesses must be 1 or more");
-  if (typeof graceMs !== "number" || !(graceMs > 0 && graceMs < 2 ** 31)) {
-    throw badOption(name, "graceMs must be a number of milliseconds above 0");
-  }
   return {
     name,
     workspace: path("workspace", workspace),
     variables: Object.fromEntries(variables) as Record<string, string>,
-    packages: new Map(entries("packages", packages).map(([key, file]) => [key, path(`packages.${key}`, file)])),
+    packages: new Map(Object.entries(packages).map(([key, file]) => [key, path(`packages.${key}`, file)])),
     registry: registry === undefined ? undefined : httpUrl(name, "registry", registry).href,
     installScripts,
     maxProcesses,

@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import { FACTORY, held, TOOL } from "../../define/brand.js";
 import { environmentError } from "../../define/environment.js";
 import { badDefinition, ToolbayError } from "../../define/errors.js";
+import { checkOptions, passedOn } from "../../define/option-rules.js";
 import type { FactorySpec, Tool, ToolSpec } from "../../define/types.js";
 import type { LocalRunner } from "../../environments/remote/local-runner.js";
 import {
@@ -25,7 +26,7 @@ import {
 } from "../../environments/remote/protocol/http.js";
 import { runnerCache } from "../../environments/remote/protocol/runner-cache.js";
 import { refusal, ServedCall } from "../../environments/remote/protocol/served-call.js";
-import { badOption, checkKeys } from "../../environments/remote/settings.js";
+import { badOption } from "../../environments/remote/settings.js";
 import { decodeUtf8 } from "../../shared/bytes.js";
 import { readBytes } from "../http/body.js";
 import { FrameStream, publicFrame } from "./frame-stream.js";
@@ -44,7 +45,7 @@ const HEADERS = { "content-type": CONTENT_TYPE, "cache-control": "no-store, no-t
 
 /** Makes a Fetch handler that runs these tools for `httpEnv`. It answers at whichever path it is mounted. */
 export function createToolHandler(options: ToolHandlerOptions): (request: Request) => Promise<Response> {
-  checkKeys(NAME, options, ["tools", "authorize", "maxBodyBytes"]);
+  checkOptions(NAME, options, passedOn("tools", "authorize", "maxBodyBytes"), "invalid_definition");
   const { tools, authorize, maxBodyBytes = 20 * 1024 * 1024 } = options;
   if (typeof authorize !== "function") {
     throw badOption(NAME, "authorize must be a function that says whether a request may call these tools");

@@ -5,6 +5,7 @@ import type { Context, ModelRequest } from "../../../define/context.js";
 import { environmentError, type PlacedTool, type RunnerCall } from "../../../define/environment.js";
 import { messageOf, ToolbayError } from "../../../define/errors.js";
 import { workEndsWith } from "../../../runtime/remote-work.js";
+import { deferred } from "../../../shared/deferred.js";
 import {
   encodeFrame,
   MAX_OPEN_REQUESTS,
@@ -68,27 +69,18 @@ function endsWork(frame: RunnerFrame): boolean {
 }
 
 export class RemoteCall {
+  readonly #handled = deferred<unknown>();
+  /** Resolves once the tool is known to have stopped. */
+  readonly #stopped = deferred();
   /** Settles as the tool's own handler did. It is what a runner's `run` returns. */
-  readonly handled: Promise<unknown>;
+  readonly handled = this.#handled.promise;
   readonly #context: Context;
   #state: "sent" | "started" | "background" | "ended" = "sent";
   #requests = 0;
-  #resolve!: (returned?: unknown) => void;
-  #reject!: (thrown: unknown) => void;
-  #onStopped!: () => void;
 
   constructor(context: Context) {
     this.#context = context;
-    this.handled = new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
-    });
-    workEndsWith(
-      context.signal,
-      new Promise((resolve) => {
-        this.#onStopped = resolve;
-      }),
-    );
+    workEndsWith(context.signal, this.#stopped.promise);
   }
 
   /** Whether the runner has said nothing yet. */
@@ -103,7 +95,7 @@ export class RemoteCall {
   /** Throws for a frame that makes no sense. */
   receive(frame: RunnerFrame, reply: (frame: ReplyFrame) => void): void {
     if (this.hasEnded) return;
-    if (endsWork(frame)) this.#onStopped();
+    if (endsWork(frame)) this.#stopped.resolve();
     const context = this.#context;
     if (this.#state === "sent") this.#state = "started";
     switch (frame.type) {
@@ -114,7 +106,7 @@ export class RemoteCall {
         void context.emitResult(readOutcome(frame.outcome), { content: frame.content });
         break;
       case "returned":
-        this.#resolve(frame.outcome && readOutcome(frame.outcome));
+        this.#handled.resolve(frame.outcome && readOutcome(frame.outcome));
         this.#state = "background";
         break;
       case "finish":
@@ -123,7 +115,7 @@ export class RemoteCall {
         break;
       case "threw":
         if (this.#state === "background") throw new ProtocolError("a handler threw after it had returned");
-        this.#reject(readError(frame.error));
+        this.#handled.reject(readError(frame.error));
         this.#state = "ended";
         break;
       case "model":
@@ -161,12 +153,12 @@ export class RemoteCall {
 
   /** The tool is known not to be running: it never began, or its process is idle or gone. */
   end(): void {
-    this.#onStopped();
+    this.#stopped.resolve();
     this.#close();
   }
 
   #close(): void {
     this.#state = "ended";
-    this.#resolve();
+    this.#handled.resolve(undefined);
   }
 }

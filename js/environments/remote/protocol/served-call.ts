@@ -4,7 +4,8 @@ import { setImmediate } from "node:timers/promises";
 import type { Context, ModelAnswer, ModelRequest, Wording } from "../../../define/context.js";
 import { checkModelRequest } from "../../../define/context-options.js";
 import type { Runner } from "../../../define/environment.js";
-import { ToolbayError } from "../../../define/errors.js";
+import { misuse, ToolbayError } from "../../../define/errors.js";
+import { deferred } from "../../../shared/deferred.js";
 import { MAX_TIMER_MS } from "../../../shared/timers.js";
 import { type CallFrame, MAX_OPEN_REQUESTS, PROTOCOL, type ReplyFrame, type RunnerFrame } from "./frames.js";
 import { Unsupported } from "./unsupported.js";
@@ -19,8 +20,9 @@ export function refusal(error: unknown): RunnerFrame {
 }
 
 export class ServedCall {
+  readonly #ended = deferred();
   /** Resolves once the call's last frame has been sent. */
-  readonly ended: Promise<void>;
+  readonly ended = this.#ended.promise;
   readonly #frame: CallFrame;
   readonly #send: Send;
   readonly #deadline: Date | undefined;
@@ -31,7 +33,6 @@ export class ServedCall {
   #lastRequest = 0;
   #lastSeq = 0;
   #isOpen = true;
-  #onEnd!: () => void;
 
   constructor(frame: CallFrame, send: Send) {
     const { timeoutMs } = frame;
@@ -41,9 +42,6 @@ export class ServedCall {
     if (timeoutMs !== undefined && timeoutMs <= MAX_TIMER_MS) {
       this.#timer = setTimeout(() => this.receive({ type: "cancel", reason: "timeout" }), timeoutMs);
     }
-    this.ended = new Promise((resolve) => {
-      this.#onEnd = resolve;
-    });
   }
 
   /** Runs the call to its end. Resolves to whether the tool is known to have stopped working. */
@@ -98,7 +96,7 @@ export class ServedCall {
       this.#send(refusal(tooLarge));
     }
     for (const request of this.#requests.values()) request.reject(reason ?? ended());
-    this.#onEnd();
+    this.#ended.resolve();
   }
 
   /** It resolves on a later tick of the event loop, so that a tool which emits in a loop still receives a cancellation. */
@@ -114,7 +112,7 @@ export class ServedCall {
       checkModelRequest(asked);
       const { messages, system } = asked;
       if (!Array.isArray(messages) || (system !== undefined && typeof system !== "string")) {
-        throw new ToolbayError("invalid_argument", "model takes { messages, system }: an array, and a string.");
+        throw misuse("model takes { messages, system }: an array, and a string.");
       }
       if (this.#requests.size >= MAX_OPEN_REQUESTS) {
         throw new ToolbayError(
@@ -149,7 +147,7 @@ export class ServedCall {
       deadline: this.#deadline,
       emit: (kind, data) => {
         if (typeof kind !== "string") {
-          throw new ToolbayError("invalid_argument", "emit takes the event's kind first, as a string.");
+          throw misuse("emit takes the event's kind first, as a string.");
         }
         return this.#report(() => ({ type: "event", kind, data: writeEvent(data) }));
       },
