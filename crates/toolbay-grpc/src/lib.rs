@@ -58,11 +58,11 @@ use tonic::{
 };
 use toolbay::{Code, Engine, Error, Result, engine::CancellationToken};
 
-use crate::{proto::toolbay_server::ToolbayServer, service::Service, token::Guard};
+use crate::{proto::toolbay_server::ToolbayServer, service::Service, token::Auth};
 
 /// Room in a request for all but its arguments.
 const ENVELOPE_BYTES: usize = 64 * 1024;
-/// How often a client is pinged, so that one which vanished without a word has its step cancelled.
+/// How often a client is pinged, so that one which vanished silently has its step cancelled.
 const PING_EVERY: Duration = Duration::from_secs(20);
 /// How long clients get to hang up once every request has been answered.
 const LINGER: Duration = Duration::from_secs(2);
@@ -84,7 +84,7 @@ pub async fn serve(engine: impl Borrow<Engine>, listener: TcpListener, shutdown:
         return Err(Error::new(Code::InvalidArgument, message));
     }
     let engine = engine.borrow().clone();
-    run(engine, listener, Guard::Open, shutdown).await
+    run(engine, listener, Auth::Open, shutdown).await
 }
 
 /// As [`serve`], on any address, for clients that send `authorization: Bearer <token>`.
@@ -100,16 +100,16 @@ pub async fn serve_with_token(
     shutdown: impl Future,
 ) -> Result<()> {
     let engine = engine.borrow().clone();
-    run(engine, listener, Guard::bearer(token.into())?, shutdown).await
+    run(engine, listener, Auth::bearer(token.into())?, shutdown).await
 }
 
-async fn run(engine: Engine, listener: TcpListener, guard: Guard, shutdown: impl Future) -> Result<()> {
+async fn run(engine: Engine, listener: TcpListener, auth: Auth, shutdown: impl Future) -> Result<()> {
     let request_bytes = engine.limits().argument_bytes.saturating_add(ENVELOPE_BYTES);
-    let patience = Duration::from_millis(engine.limits().step_timeout_ms).saturating_mul(2).saturating_add(LINGER);
+    let grace = Duration::from_millis(engine.limits().step_timeout_ms).saturating_mul(2).saturating_add(LINGER);
     let (under_way, stopping) = (watch::Sender::new(()), CancellationToken::new());
     let service = ToolbayServer::new(Service::new(engine, under_way.clone())).max_decoding_message_size(request_bytes);
     let serving = Server::builder().http2_keepalive_interval(Some(PING_EVERY)).serve_with_incoming_shutdown(
-        InterceptedService::new(service, guard),
+        InterceptedService::new(service, auth),
         TcpIncoming::from(listener).with_nodelay(Some(true)),
         stopping.cancelled(),
     );
@@ -123,7 +123,7 @@ async fn run(engine: Engine, listener: TcpListener, guard: Guard, shutdown: impl
         sleep(LINGER).await;
         under_way.closed().await;
     };
-    // The server alone would wait for ever on a connection that never says a word.
+    // The server alone would wait for ever on a connection that never sends anything.
     let drained = async {
         tokio::select! {
             served = serving => served.map_err(failed),
@@ -131,7 +131,7 @@ async fn run(engine: Engine, listener: TcpListener, guard: Guard, shutdown: impl
         }
     };
     // A request may be queued behind a step that waits days for approval.
-    timeout(patience, drained).await.unwrap_or(Ok(()))
+    timeout(grace, drained).await.unwrap_or(Ok(()))
 }
 
 fn failed(error: impl std::error::Error) -> Error {

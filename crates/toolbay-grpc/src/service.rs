@@ -26,7 +26,7 @@ impl Service {
     }
 
     /// Does a request's work on a task of its own. A client that goes away fires the signal in the options, so that
-    /// the engine ends a step in good order, and interrupts nothing else.
+    /// the engine cancels a step cleanly, and interrupts nothing else.
     async fn answer<T, F>(&self, work: impl FnOnce(Engine, CallOptions) -> F) -> Reply<T>
     where
         T: Send + 'static,
@@ -105,7 +105,7 @@ impl Toolbay for Service {
         let request = request.into_inner();
         let transaction = find(&self.engine, &request.transaction_id, &request.tenant_id).map_err(convert::status)?;
         // Not on a task of its own: one that is given up while it waits for a step must not commit later. Once it has
-        // begun, the engine sees it through.
+        // begun, the engine runs it to its end.
         let _under_way = self.under_way.subscribe();
         let delivery = transaction.commit().await.map_err(convert::status)?;
         let (delivered, undelivered) = (delivery.delivered as u64, delivery.undelivered as u64);

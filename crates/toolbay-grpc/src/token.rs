@@ -1,4 +1,4 @@
-//! Who may call. A request is judged by its headers, before its message is read.
+//! Who may call. A request is checked by its headers, before its message is read.
 
 use std::sync::Arc;
 
@@ -7,12 +7,12 @@ use tonic::{Request, Status, service::Interceptor};
 use toolbay::{Code, Error, Result};
 
 #[derive(Clone)]
-pub enum Guard {
+pub enum Auth {
     Open,
     Bearer(Arc<str>),
 }
 
-impl Guard {
+impl Auth {
     pub fn bearer(token: String) -> Result<Self> {
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             let message = "The bearer token must be one or more visible ASCII characters, with no space or line break.";
@@ -22,7 +22,7 @@ impl Guard {
     }
 }
 
-impl Interceptor for Guard {
+impl Interceptor for Auth {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
         let Self::Bearer(token) = self else { return Ok(request) };
         let header = request.metadata().get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));

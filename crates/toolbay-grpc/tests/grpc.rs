@@ -25,7 +25,7 @@ use toolbay_grpc::proto::{
     toolbay_client::ToolbayClient,
 };
 
-/// Writes a key, and waits to be let go or called off.
+/// Writes a key, and waits to be released or cancelled.
 #[derive(Default)]
 struct Waiting {
     started: Notify,

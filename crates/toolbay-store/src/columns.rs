@@ -2,10 +2,10 @@
 
 use std::{mem::take, sync::Arc};
 
-use serde_json::{Result, Value, value::RawValue};
+use serde_json::{Result, Value};
 use toolbay::{
     CallResult, Status,
-    store::{Record, Stage},
+    store::{Ids, Record, Stage},
 };
 
 /// serde_json reads nothing deeper than 128, so deeper details would make the whole record unreadable.
@@ -14,6 +14,15 @@ const DEEPEST_DETAILS: usize = 120;
 /// SQL's integers are signed.
 pub fn integer(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
+}
+
+/// The SQL operator that selects these transactions' ids, and its operand.
+pub fn id_condition(ids: Ids) -> (&'static str, String) {
+    match ids {
+        Ids::All => (">", String::new()),
+        Ids::After(id) => (">", id.into()),
+        Ids::Only(id) => ("=", id.into()),
+    }
 }
 
 /// What changes in a call's row.
@@ -67,14 +76,6 @@ pub fn fill(record: &mut Record, kind: &str, json: &str) -> Result<()> {
         _ => {}
     }
     Ok(())
-}
-
-/// A list passes arguments on as they are, so one record's must not be able to spoil it.
-pub fn check_arguments(record: Record) -> Result<Record> {
-    for json in [&record.call.input].into_iter().chain(&record.edit) {
-        serde_json::from_str::<&RawValue>(json)?;
-    }
-    Ok(record)
 }
 
 fn keep_readable(result: &mut Arc<CallResult>) {

@@ -9,17 +9,17 @@ use toolbay::{
     store::{Address, Listed, Record, Stage},
 };
 
-/// The damaged rows that a store has passed over, until its engine warns of them.
+/// The damaged rows that a store has skipped, until its engine warns of them.
 #[derive(Clone, Default)]
 pub struct DamagedRows(Arc<Mutex<BTreeSet<String>>>);
 
-/// A store's fault, which may be one row's alone.
+/// A store's error, which may mean only that one row is unreadable.
 pub trait RowError {
     fn is_damaged_row(&self) -> bool;
 }
 
 impl DamagedRows {
-    /// What was read from a row, or `None` if the row is damaged. Any other fault is the whole store's.
+    /// What was read from a row, or `None` if the row is damaged. Any other error is returned.
     pub fn skip_if_damaged<T, F: RowError>(
         &self,
         read: Result<T, F>,

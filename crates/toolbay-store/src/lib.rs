@@ -40,7 +40,7 @@ pub fn at(store: Option<&str>, artifacts: Option<&str>) -> Result<Storage> {
     Ok(Storage { store, artifacts: artifacts.map(artifacts::at).transpose()? })
 }
 
-/// What a `store` option comes to, once defaults and the environment are applied.
+/// The location that a `store` option names, once defaults and the environment are applied.
 pub enum Place {
     /// A SQLite file, as it was given: it may be relative.
     File(PathBuf),

@@ -1,10 +1,10 @@
-//! The life of a thread that does a store's I/O.
+//! Starting and closing the thread that does a store's I/O.
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use toolbay::{Code, Error, Result};
 
-/// The thread holds this until it has let go of its files and connections.
+/// The thread holds this until it has closed its files and connections.
 pub type AliveGuard = watch::Sender<()>;
 
 /// A thread that starts with its first job. On `close` or drop, it does what is in its queue, and ends.

@@ -16,8 +16,8 @@ impl UncertainCommit {
         self.0.store(may_be_stored, SeqCst);
     }
 
-    /// A failure that leaves no doubt is a refusal.
-    pub fn judge(&self, answer: Result<CommitOutcome>) -> Result<CommitOutcome> {
+    /// Turns a failure into `Refused` if nothing can have been stored.
+    pub fn classify(&self, answer: Result<CommitOutcome>) -> Result<CommitOutcome> {
         answer.or_else(|error| if self.0.load(SeqCst) { Err(error) } else { Ok(CommitOutcome::Refused(error)) })
     }
 }

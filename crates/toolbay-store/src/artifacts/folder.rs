@@ -25,20 +25,32 @@ const DRAFT_SUFFIX: &str = ".part";
 const DRAFT_LIFE: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone)]
-pub struct Folder(Arc<Path>);
+pub struct Folder {
+    path: Arc<Path>,
+    /// The default folder is made only when there is a result to put in it.
+    is_default: bool,
+}
 
 impl Folder {
     /// A relative path is resolved now, so that a later change of directory doesn't move the storage.
     pub fn at(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).map_err(super::invalid)?;
         toolbay::own_files::protect_artifacts(&path);
-        Ok(Self(path.into()))
+        Ok(Self { path: path.into(), is_default: false })
+    }
+
+    /// Where a SQLite store's large results go unless the app names another place.
+    pub fn beside(file: &Path) -> Result<Self> {
+        let no_file = || Error::new(Code::InvalidDefinition, format!("store: {} names no file.", file.display()));
+        let mut name = file.file_name().ok_or_else(no_file)?.to_owned();
+        name.push("-artifacts");
+        Ok(Self { is_default: true, ..Self::at(&file.with_file_name(name))? })
     }
 
     async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static) -> Result<T> {
-        let folder = Arc::clone(&self.0);
+        let folder = Arc::clone(&self.path);
         let done = tokio::task::spawn_blocking(move || work(&folder)).await.map_err(io::Error::other).flatten();
-        let folder = self.0.display();
+        let folder = self.path.display();
         done.map_err(|error| match error.kind() {
             ErrorKind::InvalidData | ErrorKind::UnexpectedEof => lost(format_args!("its file in {folder} is damaged")),
             _ => Error::new(Code::StoreUnavailable, format!("The artifact folder {folder} failed: {error}.")),
@@ -49,6 +61,9 @@ impl Folder {
 #[async_trait]
 impl Artifacts for Folder {
     async fn open(&self) -> Result<()> {
+        if self.is_default {
+            return Ok(());
+        }
         self.run(|folder| with_draft(folder, |_| Ok(()), |draft| fs::remove_file(draft))).await
     }
 
@@ -113,7 +128,7 @@ fn remove_if_reached(entry: &DirEntry, access: &Access) -> io::Result<()> {
     match open(&entry.path()).map(|(_, header)| access.reaches(&header.metadata.owner)) {
         Ok(true) => unless_absent(fs::remove_file(entry.path())).map(drop),
         Ok(false) => Ok(()),
-        // It is gone, another user's, or says nothing that we can read of whose it is.
+        // It is gone, it is another user's, or its owner can't be read.
         Err(error) if matches!(error.kind(), NotFound | PermissionDenied | InvalidData | Unsupported) => Ok(()),
         Err(error) => Err(error),
     }

@@ -1,6 +1,6 @@
 //! Artifact storage in a folder or in S3.
 
-mod folder;
+pub(crate) mod folder;
 mod format;
 mod s3;
 

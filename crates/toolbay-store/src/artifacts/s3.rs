@@ -25,7 +25,7 @@ use super::{
 
 /// A call waits on storage, so a request gets only this long, retries included, plus time for its size.
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// A write can't be repeated later, and a server that has just started may hold one for a while.
+/// A write can't be repeated later, and a server that has just started may be slow to take one.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// At a megabyte a second.
@@ -33,7 +33,7 @@ fn transfer_time(bytes: u64) -> Duration {
     Duration::from_micros(bytes)
 }
 
-/// How many objects are looked at together, when all are gone through.
+/// How many objects a prune or a deletion reads at once.
 const AT_ONCE: usize = 16;
 
 /// Lifts the client's own limit, which is too short for a large result.

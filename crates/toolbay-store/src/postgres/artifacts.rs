@@ -1,6 +1,6 @@
 //! Large results in the store's own schema, cut into chunks so that no statement is large or long.
 //!
-//! A result is written as a draft, which nobody finds, and is published once all its chunks are there.
+//! A result is written as a draft, which `find` ignores, and is published once all its chunks are there.
 
 use std::{ops::Range, sync::Arc};
 
@@ -51,7 +51,7 @@ impl Artifacts for Tables {
         Ok(())
     }
 
-    /// Each chunk waits its turn for a connection, so a large result holds up no other call.
+    /// Each chunk queues for a connection, so a large result holds up no other call.
     async fn put(&self, id: Id, metadata: Metadata, json: Bytes) -> Result<()> {
         let (driver, version, expires_at) = (&self.0.driver, Id::random(), integer(metadata.expires_at_ms));
         let chunk = |start: usize| json.slice(start..json.len().min(start + CHUNK_BYTES));

@@ -13,9 +13,9 @@ use super::{
     error::{DbResult, StoreError},
     row::{Row, SLIM, WHOLE},
 };
-use crate::columns::{Columns, check_arguments, integer, interim_of, status_name};
+use crate::columns::{Columns, integer, interim_of, status_name};
 
-/// After losing so many races for a row, a change locks it, so that a busy claimant can't keep a cancel out.
+/// After losing so many races for a row, a change locks it, so that a busy claimant can't starve a cancellation.
 const MOST_RACES: usize = 4;
 
 pub async fn insert_or_join(db: &mut Connection<'_>, record: &Record, keys: &JoinKeys) -> DbResult<Record> {
@@ -107,8 +107,8 @@ async fn apply(
         let (now, mut row) = (unsigned(&found, "now")?, Row::of(found)?);
         let aged = row.record.age(now);
         let applied = change.is_some_and(|change| row.record.apply(change.clone(), now));
-        let stands = !(aged || applied) || row.save(db, if applied { emissions } else { &[] }).await?;
-        Ok::<_, StoreError>(stands.then_some(Some((row, applied))))
+        let is_current = !(aged || applied) || row.save(db, if applied { emissions } else { &[] }).await?;
+        Ok::<_, StoreError>(is_current.then_some(Some((row, applied))))
     };
     for _ in 0..MOST_RACES {
         if let Some(outcome) = attempt(db).await? {
@@ -135,7 +135,7 @@ pub async fn list(db: &mut Connection<'_>, query: &Query) -> DbResult<Listed> {
     let mut listed = Listed::default();
     for found in rows.into_iter().rev() {
         let id = found.try_get("id")?;
-        match Row::of(found).and_then(|row| Ok(check_arguments(row.filled()?)?)) {
+        match Row::of(found).and_then(Row::filled) {
             Err(StoreError::Damaged(_)) => listed.damaged.push(id),
             record => listed.records.push(query.cut(record?)),
         }
@@ -143,7 +143,7 @@ pub async fn list(db: &mut Connection<'_>, query: &Query) -> DbResult<Listed> {
     Ok(listed)
 }
 
-/// Writes down what time has done to every call that was due by now. A damaged one stays due, and is passed over.
+/// Stores the expiry of every approval and claim that is due. A damaged call stays due, and is skipped.
 pub async fn age_due_calls(db: &mut Connection<'_>) -> DbResult<()> {
     let sql = format!(
         "SELECT now, {SLIM} FROM (SELECT coalesce($1, now_ms()) AS now) AS clock,

@@ -1,6 +1,6 @@
 //! One operation's use of a connection.
 //!
-//! Nothing is written before the connection has answered a read. So one that died in the pool is found out while the
+//! Nothing is written before the connection has answered a read. So one that died in the pool is detected while the
 //! operation can still start over on another, and a write is never sent twice.
 
 use std::time::Duration;
@@ -14,7 +14,7 @@ use super::{
     format,
 };
 
-/// The server has the same time limit, and its refusal says more than our giving up.
+/// The server has the same time limit, and its error says more than ours, so it gets to time out first.
 const GRACE: Duration = Duration::from_secs(1);
 
 type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -73,7 +73,7 @@ impl<'a> Connection<'a> {
         rows
     }
 
-    /// Sends a statement with no check, and no note of what it did.
+    /// Sends a statement without the format check, and without updating `progress`.
     pub async fn query(&self, sql: &str, params: Params<'_>) -> DbResult<Vec<Row>> {
         self.in_time(async { self.client.query(&self.client.prepare_cached(sql).await?, params).await }).await
     }

@@ -37,7 +37,7 @@ impl StoreError {
         self.answer().map(DbError::code)
     }
 
-    /// Whether the server turned the statement down, and so has stored nothing of it.
+    /// Whether the server rejected the statement, and so has stored nothing of it.
     pub fn is_refusal(&self) -> bool {
         self.answer().is_some_and(|answer| answer.parsed_severity() == Some(Severity::Error))
     }
@@ -53,7 +53,7 @@ impl StoreError {
         }
     }
 
-    /// Whether it may pass without anyone's help.
+    /// Whether a retry may succeed.
     fn is_transient(&self) -> bool {
         use io::ErrorKind::{InvalidData, InvalidInput};
         match (self, self.state()) {
@@ -70,8 +70,8 @@ impl StoreError {
     /// `is_uncertain` is for a write that was sent, and got no answer.
     pub fn at(&self, location: &Location, is_uncertain: bool) -> Error {
         let cause = fmt::from_fn(|f| self.explain(location, f));
-        let doubt = if is_uncertain { " The last write may or may not have been stored." } else { "" };
-        let message = format!("The store {} can't be used: {cause}.{doubt}", location.name());
+        let caveat = if is_uncertain { " The last write may or may not have been stored." } else { "" };
+        let message = format!("The store {} can't be used: {cause}.{caveat}", location.name());
         let error = Error::new(Code::StoreUnavailable, message);
         if self.is_transient() && !is_uncertain { error.with_retryable(true) } else { error }
     }

@@ -15,11 +15,10 @@ END $$;
 
 DROP FUNCTION commit_transaction;
 
--- Gives the first key that conflicts, or the place of the first effect whose key was used for another payload, or
--- else the places of the effects that entered. None of them, if the hold has ended.
+-- `Commit::check` and the write, in one statement. Gives the first key that conflicts, or the place of the first effect
+-- whose key was used for another payload, or the places of the new effects. None of them, if the lease has ended.
 CREATE FUNCTION commit_transaction(
-  _id text, _claim text, _lease_ms bigint, _since bigint, _keys bytea[], _values bytea[],
-  _read_keys bytea[], _read_at bigint[],
+  _id text, _claim text, _lease_ms bigint, _checked bytea[], _versions bigint[], _keys bytea[], _values bytea[],
   _channels bytea[], _effect_keys bytea[], _payloads bytea[], _digests bytea[], _owed bigint[],
   OUT conflicting bytea, OUT reused bigint, OUT entered bigint[]
 ) LANGUAGE plpgsql AS $$
@@ -33,14 +32,12 @@ BEGIN
   SELECT tenant INTO _tenant FROM transactions WHERE id = _id AND claim = _claim AND is_open FOR UPDATE;
   IF NOT FOUND THEN RETURN; END IF;
 
-  IF cardinality(_keys) + cardinality(_read_keys) > 0 THEN
+  IF cardinality(_checked) > 0 THEN
     INSERT INTO tenants (hash, tenant) VALUES (sha256(_tenant), _tenant) ON CONFLICT DO NOTHING;
     SELECT floor, version + 1 INTO _floor, _version FROM tenants WHERE hash = sha256(_tenant) FOR UPDATE;
-    SELECT given.key INTO conflicting
-      FROM unnest(_read_keys || _keys, _read_at) WITH ORDINALITY AS given (key, read_at, place)
-      WHERE coalesce((SELECT version FROM state WHERE hash = hash_of(_tenant, given.key)), _floor)
-        > coalesce(given.read_at, _since)
-      ORDER BY given.read_at IS NOT NULL, place LIMIT 1;
+    SELECT given.key INTO conflicting FROM unnest(_checked, _versions) WITH ORDINALITY AS given (key, expected, place)
+      WHERE coalesce((SELECT version FROM state WHERE hash = hash_of(_tenant, given.key)), _floor) > given.expected
+      ORDER BY place LIMIT 1;
     IF FOUND THEN RETURN; END IF;
   END IF;
 

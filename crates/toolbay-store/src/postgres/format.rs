@@ -28,21 +28,21 @@ enum Schema {
 pub async fn open(db: &Connection<'_>, location: &Location) -> DbResult<()> {
     let schema = &location.schema;
     let lock = format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext('{schema}'))");
-    if !matches!(look(db, schema).await?, Schema::Store) {
+    if !matches!(inspect(db, schema).await?, Schema::Store) {
         if !location.create {
             return Err(StoreError::Absent);
         }
         db.script(&lock).await?;
         let tables = FORMATS.concat();
         // Even IF NOT EXISTS takes the right to create schemas, which a role that was given one may lack.
-        let missing = match look(db, schema).await? {
+        let missing = match inspect(db, schema).await? {
             Schema::Absent => format!("CREATE SCHEMA \"{schema}\"; {tables}"),
             Schema::Empty => tables,
             Schema::Store => String::new(),
         };
         db.script(&format!("{missing} COMMIT")).await?;
     }
-    // The search path would pass over a schema that the role may not use, where its name gets a refusal that says so.
+    // The search path would silently skip a schema that the role may not use. Naming it gets an error that says so.
     let version = format!("SELECT version FROM \"{schema}\".toolbay_format");
     if upgrades_after(db.query(&version, &[]).await?)?.is_some() {
         db.script(&lock).await?;
@@ -58,7 +58,7 @@ fn upgrades_after(rows: Vec<Row>) -> DbResult<Option<String>> {
     Ok((1..FORMAT).contains(&format).then(|| FORMATS[format as usize..].concat()))
 }
 
-/// Judges the rows of `toolbay_format`.
+/// Checks the version in the rows of `toolbay_format`.
 pub fn check(rows: Vec<Row>) -> DbResult<()> {
     match only(rows)?.try_get(0)? {
         FORMAT => Ok(()),
@@ -67,7 +67,7 @@ pub fn check(rows: Vec<Row>) -> DbResult<()> {
     }
 }
 
-async fn look(db: &Connection<'_>, schema: &str) -> DbResult<Schema> {
+async fn inspect(db: &Connection<'_>, schema: &str) -> DbResult<Schema> {
     let sql = "SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = space.oid AND relname = 'toolbay_format'),
                       EXISTS (SELECT FROM pg_class WHERE relnamespace = space.oid),
                       has_schema_privilege(space.oid, 'USAGE')

@@ -1,7 +1,7 @@
 //! A store in one schema of a PostgreSQL database, which any number of machines may share.
 //!
 //! `location.rs` reads the URL, `driver.rs` runs each operation on a connection from `pool.rs`, and the `format-*.sql`
-//! files say what is in the schema. Every time is the database's.
+//! files say what is in the schema. All times are on the database's clock.
 
 /// The parameters of a statement.
 macro_rules! params {
@@ -49,7 +49,7 @@ use pool::{
     Priority::{self, Ordinary},
 };
 
-/// What a `postgres://` URL comes to.
+/// The location that a `postgres://` URL names.
 pub fn locate(url: &str) -> Result<crate::Place> {
     let Location { schema, ssl_mode, tls, .. } = Location::parse(url)?;
     let root_certificates = if let tls::Roots::File { path, .. } = tls.roots { Some(path) } else { None };
@@ -76,7 +76,7 @@ impl PostgresStore {
         Ok(Self { driver: Driver::new(pools), marks: Marks::default(), damage: DamagedRows::default() })
     }
 
-    /// Each batch waits its turn for a connection, so a backlog holds up neither calls nor `close`.
+    /// Each batch queues for a connection, so a backlog holds up neither calls nor `close`.
     async fn prune_up_to(&self, cutoff: u64, sql: &'static str) -> Result<()> {
         while self.driver.run(Ordinary, async move |db| prune::some(db, sql, cutoff).await).await? {}
         Ok(())
@@ -172,13 +172,13 @@ impl TransactionStore for PostgresStore {
     }
 
     async fn commit(&self, holder: LeaseHolder, commit: Commit) -> Result<CommitOutcome> {
-        let doubt = UncertainCommit::default();
-        let noted = doubt.clone();
+        let uncertain = UncertainCommit::default();
+        let flag = uncertain.clone();
         let answer = self.driver.run(Ordinary, async move |db| {
-            noted.set(true);
-            transactions::commit(db, holder, &commit).await.inspect_err(|_| noted.set(!db.progress.is_unwritten()))
+            flag.set(true);
+            transactions::commit(db, holder, &commit).await.inspect_err(|_| flag.set(!db.progress.is_unwritten()))
         });
-        doubt.judge(answer.await)
+        uncertain.classify(answer.await)
     }
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<TakenOver>> {

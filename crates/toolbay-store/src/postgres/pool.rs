@@ -15,16 +15,16 @@ use super::{
 
 /// A connection that has been idle for this long is given back to the server.
 pub const LONGEST_IDLE: Duration = Duration::from_secs(60);
-/// Our writes take their locks in one order, so it takes someone else's to make even one deadlock.
+/// Our writes take their locks in one order, so a deadlock needs another program's write, and is rare.
 const MOST_DEADLOCKS: u32 = 3;
-/// A write must be on disk before it is answered, whatever the server's default. A stricter setting stands.
+/// A write must be on disk before it is answered, whatever the server's default. A stricter setting is kept.
 const DURABLE: &str =
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
     Ordinary,
-    /// It keeps a lease, and so has connections of its own for when the others are busy.
+    /// It renews a lease, and so has connections of its own for when the others are busy.
     Renewal,
 }
 
@@ -32,7 +32,7 @@ pub struct Pools {
     location: Location,
     ordinary: Pool,
     reserve: Pool,
-    /// Once the store has been seen, its absence is a fault: an empty one would trust every session again.
+    /// Once the store has been seen, its absence is an error: an empty one would trust every session again.
     opened: Cell<bool>,
 }
 
@@ -71,7 +71,7 @@ impl Pools {
                 Err(error) => error,
             };
             let progress = db.progress;
-            // It may be in a transaction, or still owe an answer.
+            // It may be in a transaction, or still have a statement running.
             drop(Client::take(client));
 
             let is_unwritten = progress.is_unwritten();

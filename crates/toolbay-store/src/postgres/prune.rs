@@ -1,4 +1,4 @@
-//! Forgetting old rows, a batch at a time. What someone else has locked is left for the next round.
+//! Deleting old rows, a batch at a time. What someone else has locked is left for the next round.
 
 use super::{
     column::{only, unsigned},
@@ -19,7 +19,7 @@ pub const DELIVERED_EFFECTS: &str = "DELETE FROM effects WHERE hash = ANY (array
        SELECT hash FROM effects WHERE delivered_at <= $1 ORDER BY delivered_at LIMIT 500 FOR UPDATE SKIP LOCKED
      )) RETURNING true";
 
-/// A tombstone goes while its tenant is locked, in the commit that raises the tenant's floor.
+/// A tombstone is deleted while its tenant is locked, in the commit that raises the tenant's floor.
 pub const TOMBSTONES: &str = "WITH stale AS (
        SELECT hash, sha256(tenant) AS tenant FROM state WHERE deleted_at <= $1 ORDER BY deleted_at LIMIT 500
      ), locked AS (

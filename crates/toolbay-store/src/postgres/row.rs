@@ -52,7 +52,7 @@ impl Row {
         Ok(!db.write(sql, params).await?.is_empty())
     }
 
-    /// Writes what time has done to several rows, in one commit. Those that have changed meanwhile are passed over.
+    /// Saves several expired rows in one commit. Those that have changed meanwhile are skipped.
     pub async fn save_aged(db: &mut Connection<'_>, rows: &[Self]) -> DbResult<()> {
         let sql = "WITH locked AS (SELECT number FROM calls WHERE number = ANY ($1) ORDER BY number FOR NO KEY UPDATE)
                    UPDATE calls SET revision = calls.revision + 1, record = aged.record, status = aged.status,

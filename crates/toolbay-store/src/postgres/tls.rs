@@ -28,7 +28,7 @@ pub struct Tls {
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
-/// Who must vouch for the server.
+/// What the server's certificate is checked against.
 #[derive(Clone)]
 pub enum Roots {
     Unchecked,

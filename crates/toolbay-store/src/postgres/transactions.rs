@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 use toolbay::{
     Id, TransactionId,
     store::{
-        Commit, CommitOutcome, Effect, Entry, LeaseHolder, Sweep, TakenOver, Undelivered, Undo, Unfinished,
+        Commit, CommitOutcome, Effect, Entry, Ids, LeaseHolder, Sweep, TakenOver, Undelivered, Undo, Unfinished,
         WaitingEffect,
     },
 };
@@ -18,7 +18,7 @@ use super::{
     error::{DbResult, StoreError},
 };
 use crate::{
-    columns::integer,
+    columns::{id_condition, integer},
     damage::{DamagedRows, effect_name, json, transaction_name, undo_name},
 };
 
@@ -33,7 +33,7 @@ pub async fn read(db: &mut Connection<'_>, tenant: &str, key: &str) -> DbResult<
     Ok((row.try_get::<_, Option<Vec<u8>>>("value")?.map(Bytes::from), unsigned(&row, "version")?))
 }
 
-/// A caller that never heard the answer may ask again, so a repeat is passed over.
+/// A caller that got no answer may ask again, so a repeat only renews the lease.
 pub async fn begin(db: &mut Connection<'_>, holder: LeaseHolder, tenant: &str) -> DbResult<u64> {
     let sql = "WITH begun AS (
                  INSERT INTO transactions (id, claim, lease_until, tenant, is_open)
@@ -92,31 +92,19 @@ pub async fn write(db: &mut Connection<'_>, holder: LeaseHolder, entry: &Entry) 
 
 pub async fn commit(db: &mut Connection<'_>, holder: LeaseHolder, commit: &Commit) -> DbResult<CommitOutcome> {
     let sql = "SELECT conflicting, reused, entered
-               FROM commit_transaction($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
-    let Commit { since, reads, writes, effects, owed } = commit;
+               FROM commit_transaction($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+    let Commit { writes, effects, owed, .. } = commit;
     let (id, claim, lease_ms) = parts(holder);
     let (keys, values) = (each(writes, |(key, _)| key.as_bytes()), each(writes, |(_, value)| value.as_deref()));
-    let (read_keys, read_at) = (each(reads, |(key, _)| key.as_bytes()), each(reads, |(_, at)| integer(*at)));
+    let (checked, versions): (Vec<_>, Vec<_>) =
+        commit.expected_versions().map(|(key, at)| (key.as_bytes(), integer(at))).unzip();
     let digests = each(effects, |effect| effect.digest().to_vec());
     let channels = each(effects, |effect| effect.channel.as_bytes());
     let effect_keys = each(effects, |effect| effect.key.as_bytes());
     let payloads = each(effects, |effect| effect.payload.as_bytes());
     let owed = each(owed, |number| integer(*number));
-    let params = params![
-        id,
-        claim,
-        lease_ms,
-        integer(*since),
-        keys,
-        values,
-        read_keys,
-        read_at,
-        channels,
-        effect_keys,
-        payloads,
-        digests,
-        owed
-    ];
+    let params =
+        params![id, claim, lease_ms, checked, versions, keys, values, channels, effect_keys, payloads, digests, owed];
     let row = only(db.write(sql, params).await?)?;
     if let Some(key) = optional_text(&row, "conflicting")? {
         return Ok(CommitOutcome::Conflict(key.into()));
@@ -137,7 +125,7 @@ pub async fn take_over(
     lease_ms: u64,
     damage: &DamagedRows,
 ) -> DbResult<Option<TakenOver>> {
-    let relation = if sweep.only.is_some() { "=" } else { ">" };
+    let (relation, mut bound) = id_condition(sweep.ids);
     // A row that is locked is being renewed, or taken by someone else.
     let sql = format!(
         "UPDATE transactions SET claim = $1, lease_until = now_ms() + $2 WHERE id = (
@@ -147,7 +135,6 @@ pub async fn take_over(
                  ORDER BY id LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
                ) RETURNING id, tenant, is_open, parking"
     );
-    let mut bound = sweep.only.or(sweep.after).map(String::from).unwrap_or_default();
     let (claim, tenant) = (claim.to_string(), sweep.tenant.as_deref().map(str::as_bytes));
     let left = loop {
         let params = params![claim, span(lease_ms), bound, tenant, sweep.effects_only];
@@ -157,7 +144,7 @@ pub async fn take_over(
             break left;
         }
         db.write("UPDATE transactions SET lease_until = 0 WHERE id = $1 AND claim = $2", params![bound, claim]).await?;
-        if sweep.only.is_some() {
+        if matches!(sweep.ids, Ids::Only(_)) {
             return Ok(None);
         }
     };

@@ -13,7 +13,7 @@ use super::{
     row::Row,
     worker::repeat_briefly,
 };
-use crate::columns::{check_arguments, status_name};
+use crate::{columns::status_name, damage::RowError};
 
 /// How many due calls are read at a time.
 const DUE_AT_ONCE: usize = 32;
@@ -103,7 +103,7 @@ pub fn list(db: &Connection, query: &Query) -> DbResult<Listed> {
     let mut rows = statement.query(params![query.tenant, query.status.map(status_name).transpose()?, limit])?;
     let mut listed = Listed::default();
     while let Some(columns) = rows.next()? {
-        match Row::of(columns).and_then(|row| Ok(check_arguments(row.filled(db)?)?)) {
+        match Row::of(columns).and_then(|row| row.filled(db)) {
             Err(error) if error.is_damaged_row() => listed.damaged.push(columns.get(2).unwrap_or_default()),
             record => listed.records.push(query.cut(record?)),
         }
@@ -133,7 +133,7 @@ pub fn is_tainted(db: &Connection, key: &TrustKey) -> DbResult<bool> {
     Ok(db.prepare_cached(sql)?.exists(params![key.as_str(), integer(key.marked_since(now_ms()))])?)
 }
 
-/// Some calls that time has changed by `now`. A damaged one stays due, and is passed over.
+/// Some calls whose approval or claim has expired by `now`. A damaged one stays due, and is skipped.
 fn due(db: &Connection, now: u64, most: usize) -> DbResult<Vec<Row>> {
     let mut statement = db.prepare_cached("SELECT number, record FROM calls WHERE due_at <= ?")?;
     let rows = statement.query_and_then([integer(now)], Row::of)?;

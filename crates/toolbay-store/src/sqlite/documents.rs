@@ -12,7 +12,7 @@ use super::{
     error::DbResult,
     worker::repeat_briefly,
 };
-use crate::damage::{DamagedRows, damaged_document, document_name, json};
+use crate::damage::{DamagedRows, RowError, damaged_document, document_name, json};
 
 pub fn load(db: &Connection, address: &Address) -> DbResult<toolbay::Result<Option<Document>>> {
     let Address { collection, tenant_id, id } = address;

@@ -42,8 +42,14 @@ impl StoreError {
         matches!(self.sqlite_code(), Some(DatabaseBusy | DatabaseLocked | FileLockingProtocolFailed))
     }
 
-    /// Whether one row holds what can't be read, while the file is sound.
-    pub fn is_damaged_row(&self) -> bool {
+    pub fn at(&self, path: &Path) -> Error {
+        let error = Error::new(Code::StoreUnavailable, format!("The store {} can't be used: {self}.", path.display()));
+        if self.is_lock() { error.with_retryable(true) } else { error }
+    }
+}
+
+impl RowError for StoreError {
+    fn is_damaged_row(&self) -> bool {
         use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType, Utf8Error};
         matches!(
             self,
@@ -53,17 +59,6 @@ impl StoreError {
                     FromSqlConversionFailure(..) | IntegralValueOutOfRange(..) | InvalidColumnType(..) | Utf8Error(..)
                 )
         )
-    }
-
-    pub fn at(&self, path: &Path) -> Error {
-        let error = Error::new(Code::StoreUnavailable, format!("The store {} can't be used: {self}.", path.display()));
-        if self.is_lock() { error.with_retryable(true) } else { error }
-    }
-}
-
-impl RowError for StoreError {
-    fn is_damaged_row(&self) -> bool {
-        Self::is_damaged_row(self)
     }
 }
 

@@ -48,7 +48,7 @@ impl Database {
         }
         connection.busy_timeout(SQLITE_LOCK_WAIT)?;
         connection.set_prepared_statement_cache_capacity(96);
-        // Without `fullfsync`, macOS leaves a commit in the drive's cache, and a power cut could take a claim back.
+        // Without `fullfsync`, macOS leaves a commit in the drive's cache, and a power cut could lose a claim.
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
              PRAGMA journal_size_limit = 16777216",

@@ -2,7 +2,7 @@
 //!
 //! A connection that closes removes the log if it sees no other's POSIX locks. But an app that merely
 //! copies the store's files drops its own process's locks, and would go on writing to a log that nobody else can see.
-//! So each connection also holds an `flock` on the log, which nothing else drops. Windows has no such fault.
+//! So each connection also holds an `flock` on the log, which nothing else drops. Windows has no such problem.
 
 use std::fs::File;
 

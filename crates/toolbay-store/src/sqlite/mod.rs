@@ -1,8 +1,7 @@
 //! A store in one SQLite file, which any number of processes on a machine may share.
 //!
-//! `file.rs` opens it, `lane.rs` runs transactions on it, and the `format-*.sql` files say what is in it.
+//! `file.rs` opens it, `worker.rs` runs transactions on it, and the `format-*.sql` files say what is in it.
 
-mod annex;
 mod calls;
 mod column;
 mod documents;
@@ -32,6 +31,7 @@ use toolbay::{
 };
 
 use crate::{
+    artifacts::folder::Folder,
     damage::{DamagedRows, check_record, skip_damaged_records},
     uncertain_commit::UncertainCommit,
 };
@@ -65,7 +65,7 @@ impl SqliteStore {
         Ok(Self { path, reader, writer, marks: Marks::default(), damage: DamagedRows::default() })
     }
 
-    /// Writes down what time has done to every call that was due by now.
+    /// Stores the expiry of every approval and claim that is due.
     async fn age_due_calls(&self) -> Result<()> {
         let now = now_ms();
         while self.reader.run(move |db| calls::any_due(db, now)).await? {
@@ -74,7 +74,7 @@ impl SqliteStore {
         Ok(())
     }
 
-    /// Forgets `some` rows at a time, for as long as there are `any` from `cutoff` or earlier.
+    /// Deletes `some` rows at a time, for as long as there are `any` from `cutoff` or earlier.
     async fn prune_up_to(
         &self,
         cutoff: u64,
@@ -98,7 +98,7 @@ impl Store for SqliteStore {
     }
 
     fn artifacts(self: Arc<Self>) -> Result<Option<Arc<dyn Artifacts>>> {
-        annex::beside(&self.path).map(Some)
+        Ok(Some(Arc::new(Folder::beside(&self.path)?)))
     }
 
     async fn open(&self) -> Result<()> {
@@ -111,7 +111,7 @@ impl Store for SqliteStore {
     }
 
     async fn close(&self) {
-        // One after the other, as only a connection that finds itself the last folds the log back into the file.
+        // One after the other, as only a connection that finds itself the last checkpoints the log.
         self.reader.close().await;
         self.writer.close().await;
     }
@@ -131,7 +131,7 @@ impl Store for SqliteStore {
 
     async fn get(&self, id: Id) -> Result<Option<Record>> {
         let found = match self.reader.run(move |db| calls::get(db, id)).await? {
-            // A claim or a renewal may be on its way to disk, so only the writer may say that time has run out.
+            // A claim or a renewal may be on its way to disk, so only the writer may expire the call.
             Some(record) if record.due_at().is_some_and(|due_at| due_at <= now_ms()) => {
                 self.writer.run(move |db| calls::get_aged(db, id)).await?
             }
@@ -189,11 +189,11 @@ impl TransactionStore for SqliteStore {
     }
 
     async fn commit(&self, holder: LeaseHolder, commit: Commit) -> Result<CommitOutcome> {
-        let doubt = UncertainCommit::default();
-        let noted = doubt.clone();
-        // The lane commits only work that has run to its end.
-        let work = move |db: &Connection| transactions::commit(db, holder, &commit).inspect(|_| noted.set(true));
-        doubt.judge(self.writer.run(work).await)
+        let uncertain = UncertainCommit::default();
+        let flag = uncertain.clone();
+        // The worker commits only work that has run to its end.
+        let work = move |db: &Connection| transactions::commit(db, holder, &commit).inspect(|_| flag.set(true));
+        uncertain.classify(self.writer.run(work).await)
     }
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<TakenOver>> {

@@ -1,7 +1,7 @@
 //! Committed effects until they are delivered, and their keys for a while after.
 
 use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
-use toolbay::store::{Effect, Undelivered, WaitingEffect};
+use toolbay::store::{Effect, KeyUse, Undelivered, WaitingEffect};
 
 use super::{
     column::{integer, parsed, shown, text, unsigned},
@@ -13,45 +13,29 @@ use crate::damage::{DamagedRows, effect_name, json};
 /// What [`read`] reads.
 const COLUMNS: &str = "channel, key, payload, tenant, owner, committed_at, attempts, error";
 
-/// The transaction whose effects are meant.
+/// The transaction that an effect belongs to.
 pub struct Owner {
     pub id: String,
     pub tenant: String,
 }
 
-/// The first effect whose key has been used for another payload.
-pub fn reused<'a>(db: &Connection, tenant: &str, effects: &'a [Effect]) -> DbResult<Option<&'a Effect>> {
-    for effect in effects {
-        let name = [tenant, &effect.channel, &effect.key];
-        let sql = "SELECT digest FROM delivered WHERE tenant = ? AND channel = ? AND key = ?";
-        let delivered: Option<Option<Vec<u8>>> =
-            db.prepare_cached(sql)?.query_row(name, |row| row.get(0)).optional()?;
-        let sql = "SELECT payload FROM outbox WHERE tenant = ? AND channel = ? AND key = ?";
-        let digest = |row: &Row<'_>| Ok(Effect { payload: shown(row, 0).into(), ..effect.clone() }.digest().to_vec());
-        let waiting = db.prepare_cached(sql)?.query_row(name, digest).optional()?;
-        if delivered.flatten().or(waiting).is_some_and(|digest| digest != effect.digest()) {
-            return Ok(Some(effect));
-        }
+pub fn key_use(db: &Connection, tenant: &str, effect: &Effect) -> DbResult<KeyUse> {
+    let name = [tenant, &effect.channel, &effect.key];
+    let sql = "SELECT digest FROM delivered WHERE tenant = ? AND channel = ? AND key = ?";
+    if let Some(digest) = db.prepare_cached(sql)?.query_row(name, |row| row.get(0)).optional()? {
+        return Ok(KeyUse::Used(digest));
     }
-    Ok(None)
+    let sql = "SELECT payload FROM outbox WHERE tenant = ? AND channel = ? AND key = ?";
+    let digest = |row: &Row<'_>| Ok(Some(Effect { payload: shown(row, 0).into(), ..effect.clone() }.digest().to_vec()));
+    Ok(db.prepare_cached(sql)?.query_row(name, digest).optional()?.map_or(KeyUse::Unused, KeyUse::Used))
 }
 
-/// Adds the effects whose keys are new, and gives those.
-pub fn add(db: &Connection, owner: &Owner, effects: &[Effect], now: u64) -> DbResult<Vec<Effect>> {
-    let mut added = Vec::new();
-    for effect @ Effect { channel, key, payload } in effects {
-        let name = [&owner.tenant, channel, key];
-        if db.prepare_cached("SELECT 1 FROM delivered WHERE tenant = ? AND channel = ? AND key = ?")?.exists(name)? {
-            continue;
-        }
-        let sql = "INSERT INTO outbox (owner, tenant, channel, key, committed_at, payload) VALUES (?, ?, ?, ?, ?, ?)
-                   ON CONFLICT DO NOTHING";
-        if db.prepare_cached(sql)?.execute(params![owner.id, owner.tenant, channel, key, integer(now), &**payload])? > 0
-        {
-            added.push(effect.clone());
-        }
+pub fn add(db: &Connection, owner: &Owner, effects: &[Effect], now: u64) -> DbResult<()> {
+    let sql = "INSERT INTO outbox (owner, tenant, channel, key, committed_at, payload) VALUES (?, ?, ?, ?, ?, ?)";
+    for Effect { channel, key, payload } in effects {
+        db.prepare_cached(sql)?.execute(params![owner.id, owner.tenant, channel, key, integer(now), &**payload])?;
     }
-    Ok(added)
+    Ok(())
 }
 
 /// Takes an effect out of the outbox, and says whether its owner had it there.

@@ -44,7 +44,7 @@ impl Row {
         put_later_payloads(db, self.number, &self.record)
     }
 
-    /// Lets time pass, and writes down what that did.
+    /// Applies [`Record::age`], and saves the row if that changed it.
     pub fn aged(mut self, db: &Connection, now: u64) -> DbResult<Self> {
         if self.record.age(now) {
             self.save(db)?;

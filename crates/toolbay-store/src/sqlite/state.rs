@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, params};
-use toolbay::store::Commit;
 
 use super::{
     column::{integer, unsigned},
@@ -20,18 +19,11 @@ pub fn value(db: &Connection, tenant: &str, key: &str) -> DbResult<Option<Bytes>
     Ok(db.prepare_cached(sql)?.query_row([tenant, key], |row| row.get::<_, Vec<u8>>(0)).optional()?.map(Bytes::from))
 }
 
-/// The first of the keys that a commit wrote or read that another has written since, or may have.
-pub fn conflict<'a>(db: &Connection, tenant: &str, commit: &'a Commit) -> DbResult<Option<&'a str>> {
-    let sql = "SELECT 1 FROM tenants WHERE tenant = ?1
-               AND coalesce((SELECT version FROM state WHERE tenant = ?1 AND key = ?2), floor) > ?3";
-    let mut written_since = db.prepare_cached(sql)?;
-    let written = commit.writes.iter().map(|(key, _)| (key, commit.since));
-    for (key, since) in written.chain(commit.reads.iter().map(|(key, read_at)| (key, *read_at))) {
-        if written_since.exists(params![tenant, key, integer(since)])? {
-            return Ok(Some(key));
-        }
-    }
-    Ok(None)
+/// The version at which a key was last written, or may have been.
+pub fn written_at(db: &Connection, tenant: &str, key: &str) -> DbResult<u64> {
+    let sql = "SELECT coalesce((SELECT version FROM state WHERE tenant = ?1 AND key = ?2), floor) FROM tenants
+               WHERE tenant = ?1";
+    Ok(db.prepare_cached(sql)?.query_row([tenant, key], |row| unsigned(row, 0)).optional()?.unwrap_or(0))
 }
 
 pub fn write(db: &Connection, tenant: &str, writes: &[(String, Option<Bytes>)], now: u64) -> DbResult<()> {

@@ -13,7 +13,10 @@ use super::{
     outbox::{self, Owner},
     state,
 };
-use crate::damage::{DamagedRows, json, transaction_name, undo_name};
+use crate::{
+    columns::id_condition,
+    damage::{DamagedRows, json, transaction_name, undo_name},
+};
 
 pub fn begin(db: &Connection, holder: LeaseHolder, tenant: &str) -> DbResult<u64> {
     let sql = "INSERT INTO transactions (id, tenant, is_open, has_effects, claim, lease_until)
@@ -32,9 +35,9 @@ pub fn write(db: &Connection, holder: LeaseHolder, entry: &Entry) -> DbResult<bo
             db.prepare_cached(sql)?.execute(params![owner.id, integer(*number), step, kind, &**payload])?;
         }
         Entry::Undone(numbers) => {
-            let mut forget = db.prepare_cached("DELETE FROM undos WHERE owner = ? AND number = ?")?;
+            let mut delete = db.prepare_cached("DELETE FROM undos WHERE owner = ? AND number = ?")?;
             for number in numbers {
-                forget.execute(params![owner.id, integer(*number)])?;
+                delete.execute(params![owner.id, integer(*number)])?;
             }
         }
         Entry::Parking(call) => {
@@ -53,22 +56,19 @@ pub fn write(db: &Connection, holder: LeaseHolder, entry: &Entry) -> DbResult<bo
 
 pub fn commit(db: &Connection, holder: LeaseHolder, commit: &Commit) -> DbResult<CommitOutcome> {
     let Some((owner, true)) = held(db, holder)? else { return Ok(CommitOutcome::Lost) };
-    if let Some(key) = state::conflict(db, &owner.tenant, commit)? {
-        return Ok(CommitOutcome::Conflict(key.into()));
-    }
-    if let Some(effect) = outbox::reused(db, &owner.tenant, &commit.effects)? {
-        return Ok(CommitOutcome::KeyReused(effect.clone()));
-    }
+    let written_at = |key: &str| state::written_at(db, &owner.tenant, key);
+    let outcome = commit.check(written_at, |effect| outbox::key_use(db, &owner.tenant, effect))?;
+    let CommitOutcome::Done(effects) = &outcome else { return Ok(outcome) };
     let now = now_ms();
     state::write(db, &owner.tenant, &commit.writes, now)?;
-    let effects = outbox::add(db, &owner, &commit.effects, now)?;
+    outbox::add(db, &owner, effects, now)?;
     let sql = "DELETE FROM undos WHERE owner = ? AND number NOT IN (SELECT value FROM json_each(?))";
     db.prepare_cached(sql)?.execute([&owner.id, &serde_json::to_string(&commit.owed)?])?;
-    if !effects.is_empty() || !forget_if_settled(db, &owner.id)? {
+    if !effects.is_empty() || !delete_if_finished(db, &owner.id)? {
         let sql = "UPDATE transactions SET is_open = false, has_effects = ?, lease_until = ? WHERE id = ?";
         db.prepare_cached(sql)?.execute(params![!effects.is_empty(), lease_until(holder.lease_ms), owner.id])?;
     }
-    Ok(CommitOutcome::Done(effects))
+    Ok(outcome)
 }
 
 pub fn take_over(
@@ -78,7 +78,7 @@ pub fn take_over(
     lease_ms: u64,
     damage: &DamagedRows,
 ) -> DbResult<Option<TakenOver>> {
-    // A lease that has run out is struck off once, so that a sweep never passes a transaction that it may not take.
+    // A lease that has run out is set to NULL, so that the partial indexes hold only the transactions that a sweep may take.
     let sql = "UPDATE transactions INDEXED BY leased SET lease_until = NULL WHERE lease_until <= ?";
     db.prepare_cached(sql)?.execute([integer(now_ms())])?;
 
@@ -88,12 +88,11 @@ pub fn take_over(
         (true, None) => ("unleased_with_effects", "has_effects"),
         (true, Some(_)) => ("unleased_with_effects_by_tenant", "has_effects AND tenant = ?1"),
     };
-    let relation = if sweep.only.is_some() { "=" } else { ">" };
+    let (relation, bound) = id_condition(sweep.ids);
     let sql = format!(
         "SELECT id, tenant, is_open, parking FROM transactions INDEXED BY {index}
          WHERE lease_until IS NULL AND {filter} AND id {relation} ?2 ORDER BY id"
     );
-    let bound = sweep.only.or(sweep.after).map(String::from).unwrap_or_default();
     let intact = |row: &Row<'_>| damage.skip_if_damaged(read_transaction(row), || transaction_name(&shown(row, 0)));
     let found =
         db.prepare_cached(&sql)?.query_and_then(params![sweep.tenant, bound], intact)?.find_map(Result::transpose);
@@ -143,7 +142,7 @@ fn read_transaction(row: &Row<'_>) -> DbResult<TakenOver> {
     })
 }
 
-/// The transaction and whether it is open, unless the hold has ended.
+/// The transaction and whether it is open, unless the lease has ended.
 fn held(db: &Connection, holder: LeaseHolder) -> DbResult<Option<(Owner, bool)>> {
     let sql = "SELECT id, tenant, is_open FROM transactions WHERE id = ? AND claim = ?";
     let read = |row: &Row<'_>| Ok((Owner { id: row.get(0)?, tenant: row.get(1)? }, row.get(2)?));
@@ -154,14 +153,14 @@ fn held(db: &Connection, holder: LeaseHolder) -> DbResult<Option<(Owner, bool)>>
 }
 
 fn release(db: &Connection, id: &str) -> DbResult<()> {
-    if !forget_if_settled(db, id)? {
+    if !delete_if_finished(db, id)? {
         let sql = "UPDATE transactions SET is_open = false, claim = NULL, lease_until = NULL WHERE id = ?";
         db.prepare_cached(sql)?.execute([id])?;
     }
     Ok(())
 }
 
-fn forget_if_settled(db: &Connection, id: &str) -> DbResult<bool> {
+fn delete_if_finished(db: &Connection, id: &str) -> DbResult<bool> {
     let sql = "DELETE FROM transactions
                WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM outbox WHERE owner = ?1)
                  AND NOT EXISTS (SELECT 1 FROM undos WHERE owner = ?1)";

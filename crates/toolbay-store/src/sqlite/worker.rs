@@ -1,7 +1,7 @@
 //! A thread that owns one connection, and runs the jobs that are waiting for it in one transaction.
 //!
 //! A commit costs one sync however many jobs share it. Each job is answered only after that commit. If the
-//! transaction fails, its jobs are run again one by one, so that none fails for another's fault.
+//! transaction fails, its jobs are run again one by one, so that none fails because of another.
 
 use std::{
     path::Path,
@@ -55,7 +55,7 @@ impl ConnectionWorker {
         answer.await.unwrap_or_else(|_| Err(self.stopped()))
     }
 
-    /// From now on, jobs that meet one and the same lock wait for it once between them.
+    /// From now on, jobs that find the file locked share one timeout, so that closing waits only once.
     pub fn prepare_to_close(&self) {
         self.closing_since.get_or_init(Instant::now);
     }
@@ -81,7 +81,7 @@ impl ConnectionWorker {
     }
 }
 
-/// Housekeeping goes in short turns, so that calls get the lock in between.
+/// Repeats `step` until it gives `false` or a batch is long enough, so that housekeeping lets calls have the lock.
 pub fn repeat_briefly(mut step: impl FnMut() -> DbResult<bool>) -> DbResult<()> {
     let began = Instant::now();
     while step()? && began.elapsed() < LONGEST_BATCH {}
@@ -118,7 +118,7 @@ struct WorkerThread {
     path: Arc<Path>,
     mode: Mode,
     queue: mpsc::Receiver<Box<dyn Job>>,
-    /// Absent until it has been opened. Each batch tries anew, so the store recovers when the cause goes.
+    /// Absent until it has been opened. Each batch tries anew, so the store recovers once the cause is gone.
     database: Option<Database>,
     closing_since: Arc<OnceLock<Instant>>,
     /// Since when every attempt has found the file locked.

@@ -165,7 +165,7 @@ pub async fn a_lost_claim_never_runs_again(store: TestStore) {
     assert_eq!(store.get(resolved).await.resolution.unwrap().by.as_deref(), Some("operator"));
 }
 
-pub async fn a_renewal_saves_events_and_hears_of_a_cancel(store: TestStore) {
+pub async fn a_renewal_saves_events_and_reports_a_cancel(store: TestStore) {
     let (id, claim) = store.running(LONG).await;
     let renew = async |claim, seqs: &[u64]| {
         let renewal = Renewal { claim, lease_ms: 2 * LONG, next_seq: 4 };
@@ -293,7 +293,7 @@ pub async fn reads_back_an_error_however_deep(store: TestStore) {
     }
 }
 
-pub async fn of_racing_repeats_one_is_admitted(store: TestStore) {
+pub async fn of_racing_repeats_one_is_inserted(store: TestStore) {
     for round in 0..10 {
         let caller = if round % 2 == 0 { json!({ "sessionId": round.to_string() }) } else { json!({}) };
         let join = |store: TestStore, n: usize| {

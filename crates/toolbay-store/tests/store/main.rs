@@ -46,7 +46,7 @@ impl TestStore {
         Self(Arc::new(open()), Arc::new(open()))
     }
 
-    /// Runs one task for each entrant, all at once, on the two engines by turns.
+    /// Runs one task for each racer, all at once, alternating between the two engines.
     async fn race<E, F>(&self, racers: impl IntoIterator<Item = E>, run: impl Fn(Self, E) -> F) -> Vec<F::Output>
     where
         F: Future<Output: Send> + Send + 'static,
@@ -72,9 +72,9 @@ macro_rules! suite {
             suite!(@cases $make; calls:
                 keeps_every_part_of_a_record knows_no_other_id takes_one_decision_and_one_claim
                 denies_a_call_that_waited_too_long a_lost_claim_never_runs_again
-                a_renewal_saves_events_and_hears_of_a_cancel joins_a_repeat keeps_different_calls_apart
+                a_renewal_saves_events_and_reports_a_cancel joins_a_repeat keeps_different_calls_apart
                 lists_what_a_query_matches keeps_trust_by_tenant_and_session prunes_only_what_is_over
-                reads_back_an_error_however_deep of_racing_repeats_one_is_admitted racing_changes_are_all_kept
+                reads_back_an_error_however_deep of_racing_repeats_one_is_inserted racing_changes_are_all_kept
                 keeps_long_names_and_nuls_apart keeps_emissions_that_arrive_out_of_order
             );
             suite!(@cases $make; state:
@@ -84,7 +84,7 @@ macro_rules! suite {
                 a_key_written_since_it_was_read_is_a_conflict of_racing_commits_that_read_each_other_one_wins
             );
             suite!(@cases $make; transactions:
-                hands_over_what_was_written_down only_the_holder_writes a_lease_that_ran_out_is_good_until_it_is_taken
+                a_take_over_gives_what_was_written only_the_holder_writes a_lease_that_ran_out_is_good_until_it_is_taken
                 a_lease_may_be_endless a_release_keeps_only_what_is_owed a_commit_keeps_only_the_undos_that_are_owed
                 a_sweep_takes_what_it_asks_for_by_id of_racing_take_overs_one_wins
                 a_commit_and_a_take_over_never_both_win pruning_spares_all_that_is_owed
@@ -93,7 +93,7 @@ macro_rules! suite {
             suite!(@cases $make; outbox:
                 lists_the_outbox_oldest_first a_key_is_sent_once_in_a_tenant_and_channel
                 of_racing_commits_of_an_effect_one_enters counts_failures_until_delivery
-                a_transaction_settles_only_its_own_effects undelivered_effects_outlast_their_holder
+                a_transaction_updates_only_its_own_effects undelivered_effects_outlast_their_holder
                 a_delivered_key_is_kept_until_it_is_pruned a_key_used_for_another_payload_stores_nothing
                 of_racing_payloads_for_a_key_one_enters
             );
@@ -107,7 +107,7 @@ macro_rules! suite {
     (@cases $make:expr; $topic:ident: $($case:ident)*) => {$(
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
         async fn $case() {
-            // What the store stands on lasts until the case is over.
+            // The store's folder or server lasts until the case is over.
             if let Some((_resources, store)) = $make {
                 $topic::$case(store).await;
             }

@@ -71,7 +71,7 @@ pub async fn counts_failures_until_delivery(store: TestStore) {
     assert_eq!(failures().await, [(0, None)]);
 }
 
-pub async fn a_transaction_settles_only_its_own_effects(store: TestStore) {
+pub async fn a_transaction_updates_only_its_own_effects(store: TestStore) {
     store.transact("a", sending(&["theirs"])).await;
     let before = store.undelivered(None).await.unwrap();
     let other = store.begun("a", LONG).await;

@@ -1,4 +1,4 @@
-//! Short ways to use a ledger, for the cases on state, transactions and the outbox.
+//! Shorthands for a `TransactionStore`, for the cases on state, transactions and the outbox.
 
 use bytes::Bytes;
 use toolbay::{
@@ -42,7 +42,7 @@ impl TestStore {
         holder
     }
 
-    /// Writes an entry under a hold that must still be good.
+    /// Writes an entry under a lease that must still be held.
     pub async fn note(&self, holder: LeaseHolder, entry: Entry) {
         assert!(self.write(holder, entry).await.unwrap());
     }

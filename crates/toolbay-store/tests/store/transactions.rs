@@ -1,8 +1,8 @@
-//! Holds, leases, undos and taking over.
+//! Leases, undos and taking over.
 
 use toolbay::{
     Id, TransactionId,
-    store::{Commit, CommitOutcome, Entry, LeaseHolder, Sweep, TakenOver, Undo},
+    store::{Commit, CommitOutcome, Entry, Ids, LeaseHolder, Sweep, TakenOver, Undo},
 };
 
 use crate::{BRIEF, ENDLESS, LONG, TestStore, let_brief_pass, transaction_support::*};
@@ -26,8 +26,11 @@ impl TestStore {
     async fn pass(&self, tenant: Option<&str>, effects_only: bool) -> Vec<TransactionId> {
         let mut taken = Vec::new();
         loop {
-            let sweep =
-                Sweep { tenant: tenant.map(Into::into), effects_only, after: taken.last().copied(), only: None };
+            let sweep = Sweep {
+                tenant: tenant.map(Into::into),
+                effects_only,
+                ids: taken.last().copied().map_or(Ids::All, Ids::After),
+            };
             let Some(taken_over) = self.take_over(sweep, Id::random(), 0).await.unwrap() else { return taken };
             assert!(!taken.contains(&taken_over.transaction));
             taken.push(taken_over.transaction);
@@ -35,7 +38,7 @@ impl TestStore {
     }
 }
 
-pub async fn hands_over_what_was_written_down(store: TestStore) {
+pub async fn a_take_over_gives_what_was_written(store: TestStore) {
     let (holder, other, call) = (store.begun("a", 0).await, store.begun("a", LONG).await, Id::random());
     let amended = Undo { number: 10, step: u32::MAX, kind: "ü".into(), payload: r#"{ "n": 1.10 }"#.into() };
     store.note(other, Entry::Undo(undo(3))).await;

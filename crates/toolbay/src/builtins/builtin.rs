@@ -1,11 +1,11 @@
-//! What the built-in tools share: how one is declared and run, and how it words a failure.
+//! What the built-in tools share: how one is declared and run, and how it reports a failure.
 
 use std::{marker::PhantomData, sync::Arc};
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{Annotations, Code, Definition, Error, Executor, Outcome, Output, Result, Run, embed::caught};
+use crate::{Annotations, Code, Definition, Error, Executor, Outcome, Output, Result, Run, embed::catch_panic};
 
 pub const READS: Annotations = Annotations { read_only: Some(true), destructive: Some(false), idempotent: Some(true) };
 pub const ADDS: Annotations = Annotations { read_only: Some(false), destructive: Some(false), idempotent: Some(false) };
@@ -25,7 +25,7 @@ pub struct Builtin {
 
 impl Builtin {
     /// The tool, given what does its work.
-    pub fn running<A, F>(self, work: impl Fn(Run, A) -> F + Clone + Send + Sync + 'static) -> Definition
+    pub fn with_handler<A, F>(self, work: impl Fn(Run, A) -> F + Clone + Send + Sync + 'static) -> Definition
     where
         A: DeserializeOwned + 'static,
         F: Future<Output = Result<Output>> + Send + 'static,
@@ -33,14 +33,14 @@ impl Builtin {
         let Self { name, description, annotations, properties, required } = self;
         let schema =
             json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
-        let executor = Arc::new(Work(work, PhantomData));
+        let executor = Arc::new(Handler(work, PhantomData));
         Definition { input: Some(schema.into()), annotations, ..Definition::new(name, description, executor) }
     }
 }
 
-struct Work<W, A>(W, PhantomData<fn(A)>);
+struct Handler<W, A>(W, PhantomData<fn(A)>);
 
-impl<W, A, F> Executor for Work<W, A>
+impl<W, A, F> Executor for Handler<W, A>
 where
     W: Fn(Run, A) -> F + Clone + Send + Sync + 'static,
     A: DeserializeOwned + 'static,
@@ -54,9 +54,9 @@ where
                 let working = work(run.clone(), serde_json::from_str(run.input()).map_err(unreadable)?);
                 working.await
             };
-            let outcome = match caught("The tool", working).await.flatten() {
+            let outcome = match catch_panic("The tool", working).await.flatten() {
                 Ok(output) => Outcome::Ok(output),
-                // What the transaction refuses, such as a key or a channel, the model chose.
+                // The model chose the key or channel that the transaction refused, so it is told to mend its input.
                 Err(error) if error.code == Code::InvalidArgument => bad_input(error.message).into(),
                 Err(error) => error.into(),
             };
@@ -75,7 +75,7 @@ pub fn bad_input(message: impl Into<String>) -> Error {
 }
 
 /// A failure that the argument `key` is to blame for. A rewind goes back to the step that produced its value.
-pub fn fault(category: &str, key: &str, message: String) -> Error {
+pub fn argument_error(category: &str, key: &str, message: String) -> Error {
     Error::new(Code::ToolError, message).with_retryable(false).with_details(json!({ "category": category, "key": key }))
 }
 

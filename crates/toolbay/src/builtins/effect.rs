@@ -1,4 +1,4 @@
-//! `effect.stage`: something that leaves only on commit.
+//! `effect.stage`: something that is delivered only on commit.
 
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
@@ -20,7 +20,7 @@ pub fn tool() -> Definition {
         }),
         required: &["channel"],
     };
-    staging.running(stage)
+    staging.with_handler(stage)
 }
 
 #[derive(Deserialize)]

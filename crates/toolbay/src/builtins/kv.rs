@@ -5,7 +5,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{json, value::RawValue};
 
-use super::builtin::{Builtin, READS, REPLACES, fault, output, quoted};
+use super::builtin::{Builtin, READS, REPLACES, argument_error, output, quoted};
 use crate::{Definition, Output, Result, Run};
 
 pub fn tools() -> [Definition; 3] {
@@ -31,7 +31,7 @@ pub fn tools() -> [Definition; 3] {
         properties: json!({ "key": key }),
         required: &["key"],
     };
-    [getting.running(get), putting.running(put), deleting.running(delete)]
+    [getting.with_handler(get), putting.with_handler(put), deleting.with_handler(delete)]
 }
 
 #[derive(Deserialize)]
@@ -47,7 +47,7 @@ struct Entry {
 
 async fn get(run: Run, Key { key }: Key) -> Result<Output> {
     let Some(bytes) = run.scope()?.get(&key)?.await? else {
-        return Err(fault("not_found", "key", format!("No value is stored under the key {}.", quoted(&key))));
+        return Err(argument_error("not_found", "key", format!("No value is stored under the key {}.", quoted(&key))));
     };
     match serde_json::from_slice(&bytes) {
         Ok(value) => output(&Entry { key, value }),

@@ -1,4 +1,4 @@
-//! Tools for state, records, files and effects. All that they change is taken back with their transaction.
+//! Tools for state, records, files and effects. All that they change is rolled back with their transaction.
 //!
 //! | Tool | Arguments |
 //! |---|---|

@@ -1,6 +1,6 @@
 //! `record.insert` and `record.get`: rows with unique ids, whose references are checked.
 //!
-//! Nothing deletes a record, so a reference that was sound stays so. Of two transactions that insert one id, the later
+//! Nothing deletes a record, so a reference that was valid stays so. Of two transactions that insert one id, the later
 //! to commit has a conflict.
 
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::builtin::{ADDS, Builtin, READS, bad_input, fault, output, quoted};
+use super::builtin::{ADDS, Builtin, READS, argument_error, bad_input, output, quoted};
 use crate::{Code, Definition, Error, Output, Result, Run, embed::read_value, engine::Scope};
 
 /// With a table's name, the longest id fits a key however its characters are encoded.
@@ -44,7 +44,7 @@ pub fn tools() -> [Definition; 2] {
         properties: json!({ "table": table, "id": id }),
         required: &["table", "id"],
     };
-    [inserting.running(insert), getting.running(get)]
+    [inserting.with_handler(insert), getting.with_handler(get)]
 }
 
 #[derive(Deserialize)]
@@ -73,7 +73,7 @@ async fn insert(run: Run, Insert { table, id, fields, references }: Insert) -> R
     }
     if exists(&records, &table, &own_id).await? {
         let message = format!("A record with id = {} already exists in {table}. Use another id.", quoted(&own_id));
-        return Err(fault("unique_violation", "id", message));
+        return Err(argument_error("unique_violation", "id", message));
     }
 
     let mut record = Map::from_iter([("table".to_owned(), table.as_str().into()), ("id".to_owned(), id)]);
@@ -81,7 +81,7 @@ async fn insert(run: Run, Insert { table, id, fields, references }: Insert) -> R
         let value = fields.get(field).or(record.get(field).filter(|_| field == "id"));
         let Some(value) = value.filter(|value| !value.is_null()) else {
             let message = format!("The field {} refers to {parent_table}, so it needs a value.", quoted(field));
-            return Err(fault("not_null_violation", field, message));
+            return Err(argument_error("not_null_violation", field, message));
         };
         let parent = id_in(field, value)?;
         let is_itself = *parent_table == table && parent == own_id;
@@ -91,7 +91,7 @@ async fn insert(run: Run, Insert { table, id, fields, references }: Insert) -> R
                 quoted(field),
                 quoted(&parent),
             );
-            return Err(fault("foreign_key_violation", field, message));
+            return Err(argument_error("foreign_key_violation", field, message));
         }
     }
     record.extend(fields);
@@ -103,7 +103,7 @@ async fn insert(run: Run, Insert { table, id, fields, references }: Insert) -> R
 async fn get(run: Run, Get { table, id }: Get) -> Result<Output> {
     let id = id_in("id", &id)?;
     let Some(stored) = run.scope()?.records().get(&key(&table, &id))?.await? else {
-        return Err(fault("not_found", "id", format!("No record in {table} has id = {}.", quoted(&id))));
+        return Err(argument_error("not_found", "id", format!("No record in {table} has id = {}.", quoted(&id))));
     };
     let record: &RawValue = serde_json::from_slice(&stored)
         .map_err(|error| Error::new(Code::Internal, format!("The stored record is damaged: {error}.")))?;

@@ -93,7 +93,7 @@ impl EngineBuilder {
         self
     }
 
-    /// Hears of what no caller is told, such as an effect that stays in the outbox. It gets a code and a message, and
+    /// Receives the warnings that no caller gets, such as an effect that stays in the outbox. It gets a code and a message, and
     /// must not call the engine. Without one, warnings go to standard error.
     pub fn on_warning(mut self, listener: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
         self.dependencies.observer = Some(Arc::new(Closure(listener)));
@@ -118,7 +118,7 @@ impl EngineBuilder {
     /// Builds the engine, and fails as [`Engine::new`] does.
     pub fn build(self) -> Result<Engine> {
         let engine = Engine::with_dependencies(self.config, self.dependencies)?;
-        self.tools.supply(&engine)?;
+        self.tools.attach(&engine)?;
         Ok(engine)
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::{UndoAction, blocking::Home};
+use super::{UndoAction, blocking::ToolRuntime};
 use crate::{
     Code, Error, Id, Identity, Opaque, Result, Run, Text, Trust, engine::UndoHandle, model,
     transaction::check_unreserved,
@@ -22,7 +22,7 @@ pub struct ToolContext(Arc<Call>);
 
 struct Call {
     run: Run,
-    home: Home,
+    runtime: ToolRuntime,
     writes: Mutex<Writes>,
 }
 
@@ -31,13 +31,13 @@ struct Writes {
     /// The first that failed.
     failure: Option<Error>,
     undos: Vec<(Arc<dyn UndoAction>, UndoHandle)>,
-    /// Undos that the transaction wouldn't take. The tool may have had their effects all the same.
+    /// Undos that the transaction refused. The tool may have had their effects all the same.
     refused: Vec<Arc<dyn UndoAction>>,
 }
 
 impl ToolContext {
     pub(super) fn new(run: Run) -> Self {
-        Self(Arc::new(Call { run, home: Home::here(), writes: Mutex::default() }))
+        Self(Arc::new(Call { run, runtime: ToolRuntime::current(), writes: Mutex::default() }))
     }
 
     /// The first write that failed, and the undos that were refused, oldest first.
@@ -112,7 +112,7 @@ impl ToolContext {
         })
     }
 
-    /// Says how to take back an effect. Call it before the effect: the undo is in the store when this returns.
+    /// Says how to undo an effect. Call it before the effect: the undo is in the store when this returns.
     ///
     /// `action` itself runs, unless the process dies first; its kind's factory then rebuilds it. A kind with no factory
     /// is refused. An action that is refused still runs, once, when the tool returns.
@@ -141,7 +141,7 @@ impl ToolContext {
     }
 
     fn write<T, F: Future<Output = Result<T>>>(&self, begin: impl FnOnce() -> Result<F>) -> Result<T> {
-        self.0.home.wait(begin).inspect_err(|error| {
+        self.0.runtime.wait(begin).inspect_err(|error| {
             self.0.writes.lock().failure.get_or_insert_with(|| error.clone());
         })
     }
@@ -156,8 +156,8 @@ pub struct State<'a>(&'a ToolContext);
 impl State<'_> {
     /// A key's value, if it has one.
     pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
-        let Call { run, home, .. } = &*self.0.0;
-        Ok(home.wait(|| run.scope()?.get(key))?.map(Vec::from))
+        let Call { run, runtime, .. } = &*self.0.0;
+        Ok(runtime.wait(|| run.scope()?.get(key))?.map(Vec::from))
     }
 
     /// Gives a key a value.

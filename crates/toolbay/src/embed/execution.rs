@@ -27,7 +27,7 @@ pub(super) fn define(tool: impl Tool) -> Definition {
 struct InProcess(Arc<dyn Tool>);
 
 impl Executor for InProcess {
-    /// Nothing aborts the task: a future that is dropped half way could leave an effect to land after its undo.
+    /// Nothing aborts the task: a future that is dropped half way could leave an effect to happen after its undo.
     fn start(&self, run: Run) {
         let tool = self.0.clone();
         tokio::spawn(async move {
@@ -42,7 +42,7 @@ impl Executor for InProcess {
 async fn execute(tool: &dyn Tool, run: &Run) -> Result<Output, Failure> {
     let arguments = read_value(run.input())?;
     let context = ToolContext::new(run.clone());
-    let returned = caught("The tool", async { tool.execute(&context, arguments).await }).await;
+    let returned = catch_panic("The tool", async { tool.execute(&context, arguments).await }).await;
     if let Some((mut failure, refused)) = context.take_failure() {
         failure.message.push_str(&run_refused(&refused).await);
         return Err(failure.into());
@@ -50,11 +50,11 @@ async fn execute(tool: &dyn Tool, run: &Run) -> Result<Output, Failure> {
     Ok(Output::json(returned??.to_string()))
 }
 
-/// Runs the undos that no transaction has, newest first. Gives a sentence on each that failed.
+/// Runs the undos that the transaction refused, newest first. Gives a sentence on each that failed.
 async fn run_refused(actions: &[Arc<dyn UndoAction>]) -> String {
     let mut problems = String::new();
     for action in actions.iter().rev() {
-        let undone = caught("It", async { action.undo().await }).await;
+        let undone = catch_panic("It", async { action.undo().await }).await;
         if let Err(problem) = undone.unwrap_or_else(|panic| Err(panic.message)) {
             problems.push_str(&format!(" The undo {:?} was run all the same, and failed: {problem}", action.kind()));
         }
@@ -63,7 +63,7 @@ async fn run_refused(actions: &[Arc<dyn UndoAction>]) -> String {
 }
 
 /// Turns a panic into an `internal` error that says whose it was.
-pub(crate) async fn caught<T>(who: &str, work: impl Future<Output = T>) -> Result<T> {
+pub(crate) async fn catch_panic<T>(who: &str, work: impl Future<Output = T>) -> Result<T> {
     AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Error::new(Code::Internal, format!("{who} panicked: {}", message.unwrap_or("it gave no message")))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::caught;
+use super::catch_panic;
 use crate::{
     Approval, Code, Error, Event, EventType, Failure, Observer, Opaque, Thrown,
     hooks::{Approver, CallHook, Consent, Predicate, Proposal, Verdict},
@@ -25,14 +25,14 @@ impl Approval {
 impl<F: Fn(&Value) -> bool + Send + Sync> Predicate for Closure<F> {
     async fn needs_approval(&self, call: &Proposal, _locals: &Opaque) -> Result<bool, Failure> {
         let arguments = call.arguments()?;
-        Ok(caught("The approval rule", async { self.0(&arguments) }).await?)
+        Ok(catch_panic("The approval rule", async { self.0(&arguments) }).await?)
     }
 }
 
 #[async_trait]
 impl<F: Fn(Proposal) -> A + Send + Sync, A: Future<Output = Verdict> + Send> CallHook for Closure<F> {
     async fn verdict(&self, call: &Proposal, _locals: &Opaque) -> Result<Verdict, Failure> {
-        let verdict = caught("on_tool_call", async { self.0(call.clone()).await }).await;
+        let verdict = catch_panic("on_tool_call", async { self.0(call.clone()).await }).await;
         Ok(verdict.map_err(|panic| Error::new(Code::PolicyError, panic.message))?)
     }
 }
@@ -40,14 +40,14 @@ impl<F: Fn(Proposal) -> A + Send + Sync, A: Future<Output = Verdict> + Send> Cal
 #[async_trait]
 impl<F: Fn(Proposal) -> A + Send + Sync, A: Future<Output = Consent> + Send> Approver for Closure<F> {
     async fn consent(&self, call: &Proposal, _locals: &Opaque) -> Result<Consent, Failure> {
-        Ok(caught("on_approval", async { self.0(call.clone()).await }).await?)
+        Ok(catch_panic("on_approval", async { self.0(call.clone()).await }).await?)
     }
 }
 
 #[async_trait]
 impl<F: Fn(Request) -> A + Send + Sync, A: Future<Output = Result<Answer, String>> + Send> Model for Closure<F> {
     async fn generate(&self, request: &Request, _locals: &Opaque) -> Result<Answer, Failure> {
-        let answer = caught("The model", async { self.0(request.clone()).await }).await?;
+        let answer = catch_panic("The model", async { self.0(request.clone()).await }).await?;
         answer.map_err(|problem| Failure::new(Code::ModelError, Thrown::message(problem)))
     }
 }

@@ -25,7 +25,7 @@ mod values;
 pub use builder::{EngineBuilder, IntoShared};
 pub use channels::{Channels, Outgoing};
 pub use context::{EffectKey, State, ToolContext};
-pub(crate) use execution::caught;
+pub(crate) use execution::catch_panic;
 pub use registry::ToolRegistry;
 pub use tool::{Tool, ToolError};
 pub use typed::TypedTool;

@@ -39,7 +39,7 @@ impl ToolRegistry {
     /// Adds a tool that runs elsewhere, such as a `toolbay_wasm::WasmTool`, or a built-in one whose settings have been
     /// changed. It fails as [`ToolRegistry::register`] does.
     pub fn register_definition(&self, definition: Definition) -> Result<()> {
-        // A size policy can only be judged on top of an engine's.
+        // A size policy can only be checked on top of an engine's.
         let alone = Definition { results: Overrides::default(), ..copy(&definition) };
         tools::Tool::new(alone, Policy::default(), &Limits::default())?;
 
@@ -64,7 +64,7 @@ impl ToolRegistry {
     }
 
     /// Gives an engine these tools, and all that follow.
-    pub(super) fn supply(&self, engine: &Engine) -> Result<()> {
+    pub(super) fn attach(&self, engine: &Engine) -> Result<()> {
         let Registered { definitions, engines, .. } = &mut *self.0.lock();
         definitions.iter().try_for_each(|definition| engine.pipeline.tools.register(copy(definition)).map(drop))?;
         engines.push(Arc::downgrade(&engine.pipeline.tools));

@@ -77,7 +77,7 @@ impl<T: TypedTool> Tool for T {
     settings!(of TypedTool for T);
 }
 
-/// Written in place, and with none of Rust's type names.
+/// With subschemas inlined, and none of Rust's type names.
 fn schema_of<T: JsonSchema>(mut settings: SchemaSettings) -> Value {
     settings.inline_subschemas = true;
     let mut schema = settings.into_generator().into_root_schema_for::<T>();

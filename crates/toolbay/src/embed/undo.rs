@@ -15,9 +15,9 @@ use crate::{
     transaction::check_unreserved,
 };
 
-/// How to take one effect back.
+/// How to undo one effect.
 ///
-/// Undos run newest first and at least once, so one must bear repeating, and an effect that never happened.
+/// Undos run newest first and at least once, so one must be safe to repeat, and to run for an effect that never happened.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -65,7 +65,7 @@ pub trait UndoAction: Send + Sync + 'static {
     /// All that the factory needs. It is stored, so it should hold no secret.
     fn payload(&self) -> Value;
 
-    /// Takes the effect back. The future is dropped after `limits.step_timeout_ms`. An undo that keeps failing is
+    /// Undoes the effect. The future is dropped after `limits.step_timeout_ms`. An undo that keeps failing is
     /// reported, and tried again in the background.
     async fn undo(&self) -> Result<(), String>;
 }

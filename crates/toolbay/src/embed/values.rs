@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Reads JSON text as the validator did. Serde's own reader stops short of `limits.depth`, and gives one key a meaning
-/// of its own, so a tool could get other arguments than those that were judged.
+/// of its own, so a tool could get other arguments than those that were validated.
 pub(crate) fn read_value(text: &str) -> Result<Value> {
     let unreadable = |error| Error::new(Code::InvalidInput, format!("The JSON can't be read: {error}."));
     let mut value = crate::json::parse(text, MAX_DEPTH).map_err(unreadable)?.to_value();

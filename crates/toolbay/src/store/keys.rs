@@ -39,7 +39,7 @@ impl TrustKey {
         self.is_user.then_some(24 * 60 * 60 * 1000 + Self::REFRESH_MS)
     }
 
-    /// The earliest time at which a mark that still holds at `now` was written.
+    /// The earliest time at which a mark that is unexpired at `now` was written.
     pub fn marked_since(&self, now: u64) -> u64 {
         self.lasts_ms().map_or(0, |lasts_ms| now.saturating_sub(lasts_ms))
     }
@@ -92,13 +92,13 @@ impl JoinKeys {
             conversation.map(|(_, id)| id),
             Some(&call.name),
         ] {
-            absorb(&mut hasher, part);
+            hash_part(&mut hasher, part);
         }
-        absorb_value(&mut hasher, &input);
+        hash_value(&mut hasher, &input);
         let key = |call_id, turn: Option<&str>| {
             let mut hasher = hasher.clone();
-            absorb(&mut hasher, call_id);
-            turn.inspect(|turn| absorb(&mut hasher, Some(turn)));
+            hash_part(&mut hasher, call_id);
+            turn.inspect(|turn| hash_part(&mut hasher, Some(turn)));
             BASE64_URL_SAFE_NO_PAD.encode(hasher.finalize())
         };
         let (exact, waiting) = (call_id.map(|_| key(call_id, turn)), conversation.map(|_| key(None, None)));
@@ -128,14 +128,14 @@ fn conversation(identity: &Identity) -> Option<(&'static str, &str)> {
     session.or_else(|| identity.run_id.as_deref().map(|id| ("run", id)))
 }
 
-/// Each part goes in behind its length, so that no two lists of parts read alike.
-fn absorb(hasher: &mut Sha256, part: Option<&str>) {
+/// Each part is prefixed with its length, so that no two lists of parts hash alike.
+fn hash_part(hasher: &mut Sha256, part: Option<&str>) {
     hasher.update(part.map_or(u64::MAX, |part| part.len() as u64).to_be_bytes());
     hasher.update(part.unwrap_or_default());
 }
 
 /// Arguments hash alike if they differ only in spacing, escapes, key order or the spelling of a number.
-fn absorb_value(hasher: &mut Sha256, node: &Node<'_>) {
+fn hash_value(hasher: &mut Sha256, node: &Node<'_>) {
     match node {
         Node::Null => hasher.update(b"n"),
         Node::Bool(value) => hasher.update(if *value { b"t" } else { b"f" }),
@@ -145,11 +145,11 @@ fn absorb_value(hasher: &mut Sha256, node: &Node<'_>) {
         }
         Node::String(text) => {
             hasher.update(b"s");
-            absorb(hasher, Some(text));
+            hash_part(hasher, Some(text));
         }
         Node::Array(items) => {
             hasher.update(b"[");
-            items.iter().for_each(|item| absorb_value(hasher, item));
+            items.iter().for_each(|item| hash_value(hasher, item));
             hasher.update(b"]");
         }
         Node::Object(members) => {
@@ -158,8 +158,8 @@ fn absorb_value(hasher: &mut Sha256, node: &Node<'_>) {
             hasher.update(b"{");
             for (key, value) in members {
                 hasher.update(b"k");
-                absorb(hasher, Some(key));
-                absorb_value(hasher, value);
+                hash_part(hasher, Some(key));
+                hash_value(hasher, value);
             }
             hasher.update(b"}");
         }

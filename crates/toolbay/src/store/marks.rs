@@ -12,8 +12,8 @@ use crate::clock::now_ms;
 
 /// A set that takes 16 bytes for each session, however long its ids are.
 ///
-/// It forgets no mark that holds: a call that nothing judges may not ask the store, and would take a forgotten session
-/// for a trusted one. What is kept is a keyed 128-bit hash, so two sessions are no likelier to meet than two calls' ids.
+/// It never evicts an unexpired mark: a call with no hook or gate may skip the store, and would take a forgotten session
+/// for a trusted one. What is kept is a keyed 128-bit hash, so two sessions are no likelier to collide than two calls' ids.
 #[derive(Default)]
 pub struct Marks {
     hashes: RwLock<Hashes>,
@@ -36,15 +36,15 @@ impl Marks {
     }
 
     pub(crate) fn contains(&self, key: &TrustKey) -> bool {
-        self.holds(key, |now| key.marked_since(now))
+        self.written_since(key, |now| key.marked_since(now))
     }
 
     /// Whether writing the mark again would add nothing.
     pub(crate) fn is_fresh(&self, key: &TrustKey) -> bool {
-        self.holds(key, |now| now.saturating_sub(TrustKey::REFRESH_MS))
+        self.written_since(key, |now| now.saturating_sub(TrustKey::REFRESH_MS))
     }
 
-    fn holds(&self, key: &TrustKey, since: impl FnOnce(u64) -> u64) -> bool {
+    fn written_since(&self, key: &TrustKey, since: impl FnOnce(u64) -> u64) -> bool {
         let (hash, hashes) = (self.hash(key), self.hashes.read());
         hashes.lasting.contains(&hash) || hashes.expiring.get(&hash).is_some_and(|at| *at >= since(now_ms()))
     }

@@ -20,8 +20,8 @@ pub use marks::Marks;
 pub use memory::MemoryStore;
 pub use record::{Change, ClaimStatus, Edit, Record, Renewal, Resolution, Stage};
 pub use transactions::{
-    Commit, CommitOutcome, Effect, Entry, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered, Undo,
-    Unfinished, WaitingEffect,
+    Commit, CommitOutcome, Effect, Entry, Ids, KeyUse, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered,
+    Undo, Unfinished, WaitingEffect,
 };
 
 use crate::{Emission, Id, Result, Status, artifacts::Artifacts};
@@ -73,7 +73,7 @@ pub struct Listed {
 /// A record after a change was tried on it.
 #[derive(Debug, Clone)]
 pub struct Updated {
-    /// The record as it now stands.
+    /// The record afterwards.
     pub record: Record,
     /// Whether its stage allowed the change.
     pub applied: bool,
@@ -97,13 +97,13 @@ pub trait Store: TransactionStore + Documents + 'static {
     /// Connects ahead of the first use.
     async fn open(&self) -> Result<()>;
 
-    /// Says that `close` is near. What is yet to be written then shares one wait for a store that is locked.
+    /// Says that `close` is near, so that the remaining writes share one timeout if the store is locked.
     fn prepare_to_close(&self) {}
 
-    /// Finishes pending writes and lets go of files and connections.
+    /// Finishes pending writes and closes files and connections.
     async fn close(&self);
 
-    /// Adds a call, after [`Record::stamp`], unless it joins an earlier one. Returns whichever stands for it.
+    /// Adds a call, after [`Record::stamp`], unless it joins an earlier one. Returns the call that was added or joined.
     ///
     /// It joins the call that `keys.exact` leads to, at any stage; failing that, the call that `keys.waiting` leads to,
     /// if [`JoinKeys::joins`] says so. Afterwards `keys.exact` leads to the returned call, and so does
@@ -135,12 +135,12 @@ pub trait Store: TransactionStore + Documents + 'static {
     /// Whether a session is so marked.
     async fn is_tainted(&self, key: TrustKey) -> Result<bool>;
 
-    /// Where engines note the marks that they have seen here, to know them without I/O.
+    /// A cache of the untrusted marks that engines have seen in this store, to check them without I/O.
     fn known_marks(&self) -> &Marks;
 
-    /// Forgets the calls for which [`Record::is_stale`] holds, with their keys and emissions; the keys of effects
-    /// delivered, and the traces of state deleted, at least `keep_ms` ago; and expired documents.
+    /// Deletes the calls for which [`Record::is_stale`] holds, with their keys and emissions; the keys of effects
+    /// delivered, and the tombstones of state deleted, at least `keep_ms` ago; and expired documents.
     ///
-    /// Trust, state, transactions, undos and undelivered effects are never forgotten.
+    /// Trust, state, transactions, undos and undelivered effects are never pruned.
     async fn prune(&self, keep_ms: u64) -> Result<()>;
 }

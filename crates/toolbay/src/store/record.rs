@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Pending -> Approved -> Running -> Done
-//!    |          |           \-> Lost -> Done   (a late outcome, or an operator's word)
+//!    |          |           \-> Lost -> Done   (a late outcome, or an operator's resolution)
 //!    \----------+-> Denied, Expired or Cancelled
 //! ```
 //!
@@ -26,7 +26,7 @@ pub enum Stage {
     Approved,
     /// One engine has the right to run it.
     Running {
-        /// The token that the claimant shows on every write.
+        /// The token that identifies the claimant on every write.
         claim: Id,
         /// When the claim runs out, unless it is renewed.
         lease_until: u64,
@@ -37,14 +37,14 @@ pub enum Stage {
     },
     /// It started, and its claim ran out.
     Lost {
-        /// The claimant may still bring a late outcome.
+        /// The claimant may still report a late outcome.
         claim: Id,
     },
     /// An approver said no.
     Denied,
     /// It didn't start in time.
     Expired,
-    /// It was called off before it started.
+    /// It was cancelled before it started.
     Cancelled,
     /// It has a result.
     Done {
@@ -77,7 +77,7 @@ impl Stage {
     }
 }
 
-/// An operator's word on a call whose outcome was lost.
+/// An operator's resolution of a call whose outcome was lost.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resolution {
     /// Who gave it.
@@ -86,7 +86,7 @@ pub struct Resolution {
     pub at: u64,
 }
 
-/// A claimant's word that it is alive.
+/// A claimant's request to extend its claim.
 #[derive(Debug, Clone, Copy)]
 pub struct Renewal {
     /// The claim that it holds.
@@ -100,9 +100,9 @@ pub struct Renewal {
 /// What a claimant learns by renewing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ClaimStatus {
-    /// The claim stands.
+    /// The claim is still held.
     Held,
-    /// The claim stands, and someone has asked for the call to stop.
+    /// The claim is still held, and someone has asked for the call to stop.
     CancelRequested,
     /// The claim has run out, or the call is over.
     Ended,
@@ -148,9 +148,9 @@ pub enum Change {
     Cancel,
     /// Takes the one right to run it.
     Claim { claim: Id, lease_ms: u64 },
-    /// The claimant is alive. With `interim`, its tool has gone to the background.
+    /// Extends the claim. With `interim`, its tool has gone to the background.
     Renew { renewal: Renewal, interim: Option<Arc<CallResult>> },
-    /// The claimant brings the result, which is event `next_seq`.
+    /// The claimant reports the result, which is event `next_seq`.
     Finish { claim: Id, next_seq: u64, result: Arc<CallResult> },
     /// An operator says how an `unknown` call really ended.
     Resolve { result: Arc<CallResult>, by: Option<String> },
@@ -246,7 +246,7 @@ impl Record {
         }
     }
 
-    /// When time alone will change the record.
+    /// When its approval or its claim expires.
     pub fn due_at(&self) -> Option<u64> {
         match self.stage {
             Stage::Pending | Stage::Approved => Some(self.expires_at),
@@ -255,7 +255,7 @@ impl Record {
         }
     }
 
-    /// Lets time pass. Returns whether that changed the record.
+    /// Expires an approval or a claim that is due. Returns whether that changed the record.
     pub fn age(&mut self, now: u64) -> bool {
         let Some(due_at) = self.due_at().filter(|due_at| *due_at <= now) else { return false };
         self.stage = match self.stage {
@@ -266,7 +266,7 @@ impl Record {
         true
     }
 
-    /// Whether an aged record may be forgotten. An `unknown` call stays until someone resolves it.
+    /// Whether an aged record may be pruned. An `unknown` call stays until someone resolves it.
     pub fn is_stale(&self, now: u64, keep_ms: u64) -> bool {
         let status = self.stage.status();
         status.is_final() && status != Status::Unknown && self.updated_at.saturating_add(keep_ms) <= now

@@ -6,7 +6,7 @@ use super::{Delivery, Recovery, Transactions, changes::RegisteredUndo, lease::Tr
 use crate::{
     Access, Code, Error, Id, Identity, Opaque, Result, TransactionId,
     engine::Busy,
-    store::{Change, Effect, Entry, Sweep, TakenOver, Undelivered},
+    store::{Change, Effect, Entry, Ids, Sweep, TakenOver, Undelivered},
 };
 
 impl Transactions {
@@ -22,7 +22,7 @@ impl Transactions {
         let is_it = |effect: &Effect| effect.channel == channel && effect.key == key;
         let absent = || Error::new(Code::NotFound, format!("{id} has no such effect in the outbox."));
         let tenant = whole_tenant(access)?.map(str::to_owned);
-        let sweep = Sweep { tenant, effects_only: true, only: Some(id), after: None };
+        let sweep = Sweep { tenant, effects_only: true, ids: Ids::Only(id) };
         // The lease keeps the effect from being sent meanwhile.
         let Some((lease, taken)) = TransactionLease::take_over(self, sweep, Attempts::Several).await? else {
             let is_listed = self.outbox(access).await?.iter().any(|it| it.transaction == id && is_it(&it.effect));
@@ -52,7 +52,7 @@ impl Transactions {
             while !this.services.shutdown.halted.is_cancelled() {
                 let next = TransactionLease::take_over(&this, sweep.clone(), Attempts::Several).await?;
                 let Some((lease, mut taken)) = next else { break };
-                sweep.after = Some(taken.transaction);
+                sweep.ids = Ids::After(taken.transaction);
                 if effects_only {
                     taken.undos.clear();
                 }

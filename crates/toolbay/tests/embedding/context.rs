@@ -28,7 +28,7 @@ fn in_memory(log: &Log, tool: impl Tool, config: Config) -> Engine {
     Engine::new(MemoryStore::default(), tools, log.undo_registry(), log.channels(), config).unwrap()
 }
 
-/// More waits than one turn of a task has the budget for.
+/// More waits than one poll of a task has the budget for.
 fn book(ctx: &ToolContext, log: &Log) -> Result<Value, ToolError> {
     let before = ctx.store().get("seat")?;
     ctx.register_undo(log.release("A"))?;

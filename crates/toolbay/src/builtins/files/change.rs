@@ -1,7 +1,7 @@
-//! One write, with all that it takes to undo it. It is stored before anything is touched, and its undo looks at what
-//! is there, so a crash at any moment leaves nothing that it can't clear up.
+//! One write, with all that is needed to undo it. It is stored before anything is touched, and its undo checks what
+//! is on disk, so a crash at any moment leaves nothing that it can't clear up.
 //!
-//! A write knows its own work by the content and by the modification time that it chose. The content alone would not
+//! An undo recognises its write by the content and by the modification time that it chose. The content alone would not
 //! do: a job that is run again after a crash writes the same bytes, and they are no longer the first run's to remove.
 
 use std::{
@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     off_thread,
-    root::{Purpose, Rights, Root, Target},
+    root::{Ownership, Purpose, Root, Target},
 };
 use crate::{
     Id,
@@ -34,13 +34,13 @@ pub const KIND: &str = "toolbay.fs.restore";
 
 /// How finely file systems keep a time, in nanoseconds.
 const TIME_GRAINS: [i128; 7] = [1, 100, 1_000, 1_000_000, 10_000_000, 1_000_000_000, 2_000_000_000];
-const MOST_COVERED: usize = 1024;
-const COVERED_BYTES: usize = 64 * 1024 * 1024;
+const MOST_OVERWRITTEN: usize = 1024;
+const OVERWRITTEN_BYTES: usize = 64 * 1024 * 1024;
 
-/// Writes that were undone while a later one covered them. If that is undone too, it uncovers their work.
+/// Writes whose undo found a later write in their place. Undoing that one brings them back, so they are then undone too.
 /// The key is the address of the change.
-static COVERED: LazyLock<Mutex<CappedMap<usize, Arc<Change>>>> =
-    LazyLock::new(|| Mutex::new(CappedMap::new(MOST_COVERED, COVERED_BYTES)));
+static OVERWRITTEN: LazyLock<Mutex<CappedMap<usize, Arc<Change>>>> =
+    LazyLock::new(|| Mutex::new(CappedMap::new(MOST_OVERWRITTEN, OVERWRITTEN_BYTES)));
 
 /// Its serialised form is the undo's payload, and so part of the store format.
 #[derive(Serialize, Deserialize)]
@@ -58,15 +58,15 @@ pub struct Change {
 #[derive(Serialize, Deserialize)]
 struct Before {
     base64: String,
-    modified: Moment,
-    rights: Option<Rights>,
+    modified: Timestamp,
+    rights: Option<Ownership>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct After {
     size: usize,
     sha256: String,
-    modified: Moment,
+    modified: Timestamp,
 }
 
 /// Keeps this process's writes and undos of one file apart.
@@ -100,18 +100,18 @@ impl Change {
         root.replace((&self.path, &self.temporary), bytes, self.after.modified.try_into()?, rights)
     }
 
-    fn take_back(self: Arc<Self>) -> io::Result<()> {
+    fn undo(self: Arc<Self>) -> io::Result<()> {
         let root = Root::open(&self.root)?;
         root.remove(&self.temporary)?;
         if self.is_in_place(&root)? {
             self.restore(&root)?;
-            while let Some(uncovered) = self.uncovered(&root)? {
-                uncovered.restore(&root)?;
+            while let Some(resurfaced) = self.resurfaced(&root)? {
+                resurfaced.restore(&root)?;
             }
             return Ok(());
         }
         root.remove_folders(&self.path, self.new_folders)?;
-        self.note_covered();
+        self.note_overwritten();
         Ok(())
     }
 
@@ -122,7 +122,7 @@ impl Change {
         Ok(found.is_some_and(|found| modified.is_kept_as(found.modified.into()) && digest(&found.bytes) == *sha256))
     }
 
-    /// The old time comes back too, which is how an earlier write of the same file finds its own work again.
+    /// The old time comes back too, which is how an earlier write of the same file is recognised again.
     fn restore(&self, root: &Root) -> io::Result<()> {
         let Some(Before { base64, modified, rights }) = &self.before else {
             root.remove(&self.path)?;
@@ -133,18 +133,18 @@ impl Change {
         replaced.and(root.remove(&self.temporary))
     }
 
-    fn note_covered(self: Arc<Self>) {
+    fn note_overwritten(self: Arc<Self>) {
         let weight = self.before.as_ref().map_or(0, |before| before.base64.len());
-        COVERED.lock().insert(Arc::as_ptr(&self).addr(), self, weight, drop);
+        OVERWRITTEN.lock().insert(Arc::as_ptr(&self).addr(), self, weight, drop);
     }
 
-    /// Takes the covered write of this file whose work is in place, if there is one.
-    fn uncovered(&self, root: &Root) -> io::Result<Option<Arc<Self>>> {
+    /// Takes the overwritten write of this file that is back in place, if there is one.
+    fn resurfaced(&self, root: &Root) -> io::Result<Option<Arc<Self>>> {
         let is_same_file = |other: &&Arc<Self>| other.root == self.root && other.path == self.path;
-        let candidates: Vec<_> = COVERED.lock().values().filter(is_same_file).cloned().collect();
+        let candidates: Vec<_> = OVERWRITTEN.lock().values().filter(is_same_file).cloned().collect();
         for candidate in candidates {
             if candidate.is_in_place(root)? {
-                COVERED.lock().remove(&Arc::as_ptr(&candidate).addr());
+                OVERWRITTEN.lock().remove(&Arc::as_ptr(&candidate).addr());
                 return Ok(Some(candidate));
             }
         }
@@ -173,9 +173,9 @@ impl UndoAction for Restore {
     }
 
     async fn undo(&self) -> Result<(), String> {
-        let (change, alone) = (self.0.clone(), lock(&self.0.root.join(&self.0.path)).await);
-        // The lock goes with the work, which outlasts this future if that runs out of time.
-        off_thread(move || (change.take_back(), alone).0).await.map_err(|error| error.to_string())
+        let (change, guard) = (self.0.clone(), lock(&self.0.root.join(&self.0.path)).await);
+        // The lock moves into the blocking task, which outlasts this future if that runs out of time.
+        off_thread(move || (change.undo(), guard).0).await.map_err(|error| error.to_string())
     }
 }
 
@@ -185,9 +185,9 @@ fn digest(bytes: &[u8]) -> String {
 
 /// Unix time in seconds and nanoseconds. Serde's own form can't hold a time before 1970, which a file may have.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Moment(i64, u32);
+struct Timestamp(i64, u32);
 
-impl Moment {
+impl Timestamp {
     const SECOND: i128 = 1_000_000_000;
 
     fn nanos(self) -> i128 {
@@ -200,7 +200,7 @@ impl Moment {
     }
 }
 
-impl From<SystemTime> for Moment {
+impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
         let nanos = match time.duration_since(UNIX_EPOCH) {
             Ok(after) => after.as_nanos() as i128,
@@ -210,10 +210,10 @@ impl From<SystemTime> for Moment {
     }
 }
 
-impl TryFrom<Moment> for SystemTime {
+impl TryFrom<Timestamp> for SystemTime {
     type Error = io::Error;
 
-    fn try_from(Moment(seconds, nanos): Moment) -> io::Result<Self> {
+    fn try_from(Timestamp(seconds, nanos): Timestamp) -> io::Result<Self> {
         let whole = Duration::from_secs(seconds.unsigned_abs());
         let time = if seconds < 0 { UNIX_EPOCH.checked_sub(whole) } else { UNIX_EPOCH.checked_add(whole) };
         time.and_then(|time| time.checked_add(Duration::from_nanos(nanos.into())))

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `workspace.rs` | Which folder a tenant's files are in |
 //! | `root.rs` | Reading and replacing a file without leaving the root |
-//! | `change.rs` | One write, with all that it takes to undo it |
+//! | `change.rs` | One write, with all that is needed to undo it |
 
 mod change;
 mod root;
@@ -22,7 +22,7 @@ use serde_json::json;
 
 use super::{
     MAX_FILE_BYTES,
-    builtin::{Builtin, READS, REPLACES, bad_input, fault, output, quoted},
+    builtin::{Builtin, READS, REPLACES, argument_error, bad_input, output, quoted},
 };
 use crate::{Code, Definition, Error, Opaque, Output, Result, Run, own_files::OwnFiles};
 use change::Change;
@@ -33,7 +33,7 @@ pub use workspace::{Workspace, tenant_folder};
 const HOW_TO_CHOOSE: &str = "Give the fs tools shared: true to let all tenants use the root's files, \
     or shared: false to leave those to calls with no tenant.";
 
-/// What each tool holds.
+/// What the two tools share.
 struct Files {
     workspace: Workspace,
     warned: Once,
@@ -41,7 +41,7 @@ struct Files {
 
 pub fn tools(workspace: &Workspace) -> Result<[Definition; 2]> {
     let unusable = |error| Error::new(Code::InvalidDefinition, format!("The root of the fs tools: {error}."));
-    let files = Arc::new(Files { workspace: workspace.anchored().map_err(unusable)?, warned: Once::new() });
+    let files = Arc::new(Files { workspace: workspace.absolute().map_err(unusable)?, warned: Once::new() });
     let path = json!({
         "type": "string",
         "minLength": 1,
@@ -72,8 +72,8 @@ pub fn tools(workspace: &Workspace) -> Result<[Definition; 2]> {
     };
     let same_files = files.clone();
     Ok([
-        reading.running(move |run, arguments| read(run, same_files.clone(), arguments)),
-        writing.running(move |run, arguments| write(run, files.clone(), arguments)),
+        reading.with_handler(move |run, arguments| read(run, same_files.clone(), arguments)),
+        writing.with_handler(move |run, arguments| write(run, files.clone(), arguments)),
     ])
 }
 
@@ -113,7 +113,7 @@ impl Files {
                 );
                 self.warned.call_once(|| run.services().listeners.warn("TOOLBAY_FILES", warning));
             }
-            if folder.left_behind(&file) {
+            if folder.is_only_in_shared_root(&file) {
                 let message = format!("The app has to choose whether tenants share {shown}. {HOW_TO_CHOOSE}");
                 return Err(Error::new(Code::EnvironmentError, message).with_retryable(false));
             }
@@ -121,7 +121,7 @@ impl Files {
             // A file must not take the place of a folder that Toolbay has yet to make.
             if own.contains(&file) || (!folder.path.join(&file).exists() && !own.under(&file).is_empty()) {
                 let message = format!("The path {shown} is reserved for Toolbay's own files. Use another.");
-                return Err(fault("permission_denied", "path", message));
+                return Err(argument_error("permission_denied", "path", message));
             }
             Ok((folder.path, file))
         };
@@ -162,7 +162,7 @@ async fn write(run: Run, files: Arc<Files>, Write { path, contents, encoding }: 
     });
     let (root, target) = locating.await.map_err(failed)?;
 
-    let _alone = change::lock(&root.path.join(&target.file)).await;
+    let _lock = change::lock(&root.path.join(&target.file)).await;
     let planning = off_thread(move || {
         let change = Change::plan(&root, target, &bytes)?;
         Ok((serde_json::to_string(&change)?, change, root, bytes))
@@ -179,7 +179,7 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Se
     tokio::task::spawn_blocking(work).await?
 }
 
-/// Words a failure by the path that the model gave, so that it learns nothing of where the root is.
+/// Describes a failure by the path that the model gave, so that it learns nothing of where the root is.
 fn explain(path: &str, error: &io::Error) -> Error {
     use io::ErrorKind as Kind;
     let shown = quoted(path);
@@ -189,7 +189,7 @@ fn explain(path: &str, error: &io::Error) -> Error {
             return Error::limit(what, "the size limit of the fs tools", format_args!("{MAX_FILE_BYTES} bytes"));
         }
         Kind::NotFound => ("file_not_found", "does not exist. Check the path"),
-        // The system's own refusals have a number.
+        // cap-std's refusal to leave the root has no OS error number.
         Kind::PermissionDenied if error.raw_os_error().is_none() => {
             ("permission_denied", "leads outside the workspace. Give a relative path within it, with no \"..\"")
         }
@@ -200,5 +200,5 @@ fn explain(path: &str, error: &io::Error) -> Error {
         Kind::InvalidFilename | Kind::InvalidInput => ("invalid_value", "is not a name that a file can have"),
         _ => return Error::new(Code::ToolError, format!("The path {shown} can't be used: {error}.")),
     };
-    fault(category, "path", format!("The path {shown} {problem}."))
+    argument_error(category, "path", format!("The path {shown} {problem}."))
 }

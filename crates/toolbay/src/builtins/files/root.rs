@@ -31,12 +31,12 @@ pub struct Target {
 pub struct Found {
     pub bytes: Vec<u8>,
     pub modified: SystemTime,
-    pub rights: Option<Rights>,
+    pub rights: Option<Ownership>,
 }
 
-/// Who may do what with a file, on systems that say it this way.
+/// A file's mode, owner and group on Unix.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Rights {
+pub struct Ownership {
     pub mode: u32,
     user: u32,
     group: u32,
@@ -45,7 +45,7 @@ pub struct Rights {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Read,
-    /// A rename needs no right to the file that it replaces, so that right is asked for here.
+    /// A rename needs no permission on the file that it replaces, so the file is opened for writing to check that.
     Replace,
 }
 
@@ -117,7 +117,7 @@ impl Root {
     }
 
     /// Removing what isn't there can fail for other reasons first, such as a read-only file system.
-    fn lacks(&self, path: &Path) -> bool {
+    fn is_absent(&self, path: &Path) -> bool {
         self.folder.symlink_metadata(path).is_err_and(|error| is_absence(&error))
     }
 
@@ -133,7 +133,7 @@ impl Root {
         (path, temporary): (&Path, &Path),
         bytes: &[u8],
         modified: SystemTime,
-        rights: Option<Rights>,
+        rights: Option<Ownership>,
     ) -> io::Result<()> {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true);
@@ -154,7 +154,7 @@ impl Root {
     pub fn remove(&self, path: &Path) -> io::Result<()> {
         match self.folder.remove_file(path) {
             Ok(()) => self.sync_entry(path),
-            Err(_) if self.lacks(path) => Ok(()),
+            Err(_) if self.is_absent(path) => Ok(()),
             Err(error) => Err(error),
         }
     }
@@ -164,7 +164,7 @@ impl Root {
         for folder in file.ancestors().skip(1).take(count) {
             match self.folder.remove_dir(folder) {
                 Ok(()) => self.sync_entry(folder)?,
-                Err(_) if self.lacks(folder) => {}
+                Err(_) if self.is_absent(folder) => {}
                 Err(error) if matches!(error.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::NotADirectory) => break,
                 Err(error) => return Err(error),
             }
@@ -172,7 +172,7 @@ impl Root {
         Ok(())
     }
 
-    /// Makes it last that a name has come or gone. Only Unix can be asked to.
+    /// Syncs the folder of a path that was made or removed. Only Unix can.
     fn sync_entry(&self, path: &Path) -> io::Result<()> {
         if cfg!(unix) {
             if_present(self.folder.open(folder_of(path)))?.map_or(Ok(()), |it| it.sync_all())
@@ -213,10 +213,10 @@ mod system {
 
     use cap_std::fs::{MetadataExt, OpenOptionsExt};
 
-    use super::{File, Metadata, OpenOptions, Rights, io};
+    use super::{File, Metadata, OpenOptions, Ownership, io};
 
-    pub fn rights(metadata: &Metadata) -> Option<Rights> {
-        Some(Rights { mode: metadata.mode() & 0o7777, user: metadata.uid(), group: metadata.gid() })
+    pub fn rights(metadata: &Metadata) -> Option<Ownership> {
+        Some(Ownership { mode: metadata.mode() & 0o7777, user: metadata.uid(), group: metadata.gid() })
     }
 
     pub fn keep_private(options: &mut OpenOptions) {
@@ -224,7 +224,7 @@ mod system {
     }
 
     /// Only a privileged process can give a file away. One that stays ours must not run with our rights.
-    pub fn grant(file: &File, Rights { mode, user, group }: Rights) -> io::Result<()> {
+    pub fn grant(file: &File, Ownership { mode, user, group }: Ownership) -> io::Result<()> {
         let is_theirs = fchown(file, Some(user), Some(group)).is_ok();
         if !is_theirs {
             let _or_it_has_ours = fchown(file, None, Some(group));
@@ -236,15 +236,15 @@ mod system {
 /// Elsewhere a new file takes its rights from its folder.
 #[cfg(not(unix))]
 mod system {
-    use super::{File, Metadata, OpenOptions, Rights, io};
+    use super::{File, Metadata, OpenOptions, Ownership, io};
 
-    pub fn rights(_metadata: &Metadata) -> Option<Rights> {
+    pub fn rights(_metadata: &Metadata) -> Option<Ownership> {
         None
     }
 
     pub fn keep_private(_options: &mut OpenOptions) {}
 
-    pub fn grant(_file: &File, _rights: Rights) -> io::Result<()> {
+    pub fn grant(_file: &File, _rights: Ownership) -> io::Result<()> {
         Ok(())
     }
 }

@@ -51,7 +51,7 @@ impl Workspace {
     }
 
     /// Resolves a relative root now, so that a later change of directory doesn't move it.
-    pub(super) fn anchored(&self) -> io::Result<Self> {
+    pub(super) fn absolute(&self) -> io::Result<Self> {
         Ok(Self { root: std::path::absolute(&self.root)?, shared: self.shared })
     }
 
@@ -91,7 +91,7 @@ pub struct Folder {
 
 impl Folder {
     /// Whether the file is in the root that was shared, and the tenant has none of its own. Blocks.
-    pub fn left_behind(&self, file: &Path) -> bool {
+    pub fn is_only_in_shared_root(&self, file: &Path) -> bool {
         self.formerly_shared.as_ref().is_some_and(|root| {
             let old = real_path(&root.join(file));
             old.starts_with(root)
@@ -126,7 +126,7 @@ pub fn tenant_folder(root: &Path, tenant: &str) -> Result<PathBuf> {
     Ok(root.with_file_name(tenants).join(format!("{shown}-{:x}", Sha256::digest(tenant))))
 }
 
-/// Makes a folder if it is absent, and opens it to no more of the machine's users than `model` is.
+/// Makes a folder if it is absent, with no wider permissions than `model` has.
 #[cfg_attr(not(unix), expect(unused_variables, unused_mut))]
 fn make_like(folder: &Path, model: &Path) -> io::Result<()> {
     let mut builder = fs::DirBuilder::new();

@@ -12,13 +12,13 @@ use parking_lot::Mutex;
 use super::Marks;
 use crate::Limits;
 
-/// How many keys of delivered effects, and how many traces of deletions, are kept however young they are.
-const MOST_TRACES: usize = 100_000;
+/// How many keys of delivered effects, and how many tombstones of deleted keys, are kept at most.
+const MOST_REMEMBERED: usize = 100_000;
 
 /// Keeps everything in memory, so nothing survives the process.
 ///
-/// What is over is bounded by count: finished calls by `limits.keepCalls`, and the keys of delivered effects and the
-/// traces of deletions at the newest 100,000 each.
+/// What has finished is bounded by count: finished calls by `limits.keepCalls`, and the keys of delivered effects and the
+/// tombstones of deleted keys at the newest 100,000 each.
 pub struct MemoryStore {
     calls: Mutex<calls::Calls>,
     marks: Marks,

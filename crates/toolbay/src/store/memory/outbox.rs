@@ -5,10 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::MOST_TRACES;
+use super::{MOST_REMEMBERED, transaction_index::Transaction};
 use crate::{
     TransactionId,
-    store::{Effect, Undelivered},
+    store::{Effect, KeyUse, Undelivered},
 };
 
 #[derive(Default)]
@@ -16,69 +16,65 @@ pub struct Outbox {
     /// By tenant, and then by number, which is oldest first.
     waiting: BTreeMap<(Arc<str>, u64), Undelivered>,
     /// The number and the digest of every effect that is waiting, or whose delivery is remembered.
-    numbers: HashMap<Arc<Name>, (u64, [u8; 32])>,
+    numbers: HashMap<Arc<EffectId>, (u64, [u8; 32])>,
     /// With the time of delivery, oldest first.
-    delivered: VecDeque<(u64, Arc<Name>)>,
+    delivered: VecDeque<(u64, Arc<EffectId>)>,
     added: u64,
 }
 
-/// What is sent once.
+/// Identifies an effect. Each is sent once.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Name {
+pub struct EffectId {
     pub tenant: Arc<str>,
     pub channel: String,
     pub key: String,
 }
 
-impl Name {
+impl EffectId {
     fn of(tenant: &Arc<str>, effect: &Effect) -> Self {
         Self { tenant: tenant.clone(), channel: effect.channel.clone(), key: effect.key.clone() }
     }
 }
 
 impl Outbox {
-    /// Whether the effect's name has been had for another payload.
-    pub fn is_reused(&self, tenant: &Arc<str>, effect: &Effect) -> bool {
-        self.numbers.get(&Name::of(tenant, effect)).is_some_and(|(_, digest)| *digest != effect.digest())
+    pub fn key_use(&self, tenant: &Arc<str>, effect: &Effect) -> KeyUse {
+        let known = self.numbers.get(&EffectId::of(tenant, effect));
+        known.map_or(KeyUse::Unused, |(_, digest)| KeyUse::Used(Some(digest.to_vec())))
     }
 
-    /// Gives the effect a number, unless its name has been had.
-    pub fn add(&mut self, tenant: &Arc<str>, transaction: TransactionId, effect: &Effect, now: u64) -> Option<u64> {
-        let name = Name::of(tenant, effect);
-        if self.numbers.contains_key(&name) {
-            return None;
-        }
+    /// Adds an effect whose key is unused, and gives its number.
+    pub fn add(&mut self, tenant: &Arc<str>, transaction: TransactionId, effect: &Effect, now: u64) -> u64 {
         self.added += 1;
-        self.numbers.insert(Arc::new(name), (self.added, effect.digest()));
+        self.numbers.insert(Arc::new(EffectId::of(tenant, effect)), (self.added, effect.digest()));
         let undelivered = Undelivered::new(effect.clone(), tenant.to_string(), transaction, now);
         self.waiting.insert((tenant.clone(), self.added), undelivered);
-        Some(self.added)
+        self.added
     }
 
-    pub fn waiting(&self, tenant: &Arc<str>, number: u64) -> Option<&Undelivered> {
-        self.waiting.get(&(tenant.clone(), number))
+    pub fn effects_of(&self, transaction: &Transaction) -> impl Iterator<Item = &Undelivered> {
+        transaction.effects.iter().filter_map(|number| self.waiting.get(&(transaction.tenant.clone(), *number)))
     }
 
     /// An effect that this transaction has yet to deliver.
-    pub fn owed_by(&mut self, transaction: TransactionId, name: &Name) -> Option<&mut Undelivered> {
+    pub fn owed_by(&mut self, transaction: TransactionId, name: &EffectId) -> Option<&mut Undelivered> {
         let place = (name.tenant.clone(), self.numbers.get(name)?.0);
         self.waiting.get_mut(&place).filter(|waiting| waiting.transaction == transaction)
     }
 
     /// Gives the effect's number, if this transaction owed it.
-    pub fn deliver(&mut self, transaction: TransactionId, name: &Name, now: u64) -> Option<u64> {
+    pub fn deliver(&mut self, transaction: TransactionId, name: &EffectId, now: u64) -> Option<u64> {
         self.owed_by(transaction, name)?;
         let (name, &(number, _)) = self.numbers.get_key_value(name)?;
         self.waiting.remove(&(name.tenant.clone(), number));
         self.delivered.push_back((now, name.clone()));
-        if self.delivered.len() > MOST_TRACES {
+        if self.delivered.len() > MOST_REMEMBERED {
             self.forget_oldest_delivery();
         }
         Some(number)
     }
 
     /// As [`Outbox::deliver`], but the name is forgotten too.
-    pub fn discard(&mut self, transaction: TransactionId, name: &Name) -> Option<u64> {
+    pub fn discard(&mut self, transaction: TransactionId, name: &EffectId) -> Option<u64> {
         self.owed_by(transaction, name)?;
         let (number, _) = self.numbers.remove(name)?;
         self.waiting.remove(&(name.tenant.clone(), number));

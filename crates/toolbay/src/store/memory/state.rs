@@ -7,7 +7,7 @@ use std::{
 
 use bytes::Bytes;
 
-use super::MOST_TRACES;
+use super::MOST_REMEMBERED;
 
 #[derive(Default)]
 pub struct State {
@@ -77,7 +77,7 @@ impl State {
                 self.tombstones.remove(&tombstone);
             }
         }
-        while self.tombstones.len() > MOST_TRACES {
+        while self.tombstones.len() > MOST_REMEMBERED {
             self.forget_oldest_tombstone();
         }
     }

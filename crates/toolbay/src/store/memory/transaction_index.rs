@@ -1,4 +1,4 @@
-//! Transactions, indexed so that a sweep finds its next one without passing any that it may not take.
+//! Transactions, indexed so that a sweep finds its next one without scanning those that it may not take.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Id, TransactionId,
-    store::{LeaseHolder, Sweep, Undo},
+    store::{Ids, LeaseHolder, Sweep, Undo},
 };
 
 #[derive(Default)]
@@ -31,30 +31,31 @@ impl Transaction {
     }
 
     /// Whether it is over and has left nothing to do.
-    pub fn is_settled(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         !self.is_open && self.undos.is_empty() && self.effects.is_empty()
     }
 
     /// The sweeps that would take it.
-    fn scopes(&self) -> impl Iterator<Item = Scope> {
-        let scope = |effects_only| [None, Some(self.tenant.clone())].map(|tenant| Scope { tenant, effects_only });
-        scope(false).into_iter().chain(scope(true).into_iter().filter(|_| !self.effects.is_empty()))
+    fn sweep_keys(&self) -> impl Iterator<Item = SweepKey> {
+        let sweep_key =
+            |effects_only| [None, Some(self.tenant.clone())].map(|tenant| SweepKey { tenant, effects_only });
+        sweep_key(false).into_iter().chain(sweep_key(true).into_iter().filter(|_| !self.effects.is_empty()))
     }
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Scope {
+struct SweepKey {
     tenant: Option<Arc<str>>,
     effects_only: bool,
 }
 
-/// A transaction is changed by taking it out and putting it back, which keeps the indexes true.
+/// A transaction is changed by taking it out and putting it back, which keeps the indexes up to date.
 #[derive(Default)]
 pub struct Transactions {
     all: HashMap<TransactionId, Transaction>,
     leased: BTreeSet<(u64, TransactionId)>,
     /// Every id here is `Some`. `None` sorts before them, and is where a sweep starts.
-    unleased: BTreeSet<(Scope, Option<TransactionId>)>,
+    unleased: BTreeSet<(SweepKey, Option<TransactionId>)>,
 }
 
 impl Transactions {
@@ -67,11 +68,11 @@ impl Transactions {
         self.take(holder.transaction)
     }
 
-    fn end_lapsed_leases(&mut self, now: u64) {
+    fn expire_leases(&mut self, now: u64) {
         while let Some(&(_, id)) = self.leased.first().filter(|(until, _)| *until <= now)
-            && let Some(lapsed) = self.take(id)
+            && let Some(expired) = self.take(id)
         {
-            self.put(id, Transaction { lease_until: None, ..lapsed });
+            self.put(id, Transaction { lease_until: None, ..expired });
         }
     }
 
@@ -81,27 +82,29 @@ impl Transactions {
         after: Option<TransactionId>,
         now: u64,
     ) -> impl Iterator<Item = (TransactionId, &Transaction)> {
-        self.end_lapsed_leases(now);
-        let scope = Scope { tenant: None, effects_only: false };
-        let ids = self.unleased.range((Excluded((scope.clone(), after)), Unbounded));
-        ids.take_while(move |(found, _)| *found == scope).filter_map(|(_, id)| id.zip(self.all.get(id.as_ref()?)))
+        self.expire_leases(now);
+        let sweep_key = SweepKey { tenant: None, effects_only: false };
+        let ids = self.unleased.range((Excluded((sweep_key.clone(), after)), Unbounded));
+        ids.take_while(move |(found, _)| *found == sweep_key).filter_map(|(_, id)| id.zip(self.all.get(id.as_ref()?)))
     }
 
     pub fn take_next(&mut self, sweep: &Sweep, now: u64) -> Option<(TransactionId, Transaction)> {
-        self.end_lapsed_leases(now);
-        let scope = Scope { tenant: sweep.tenant.as_deref().map(Arc::from), effects_only: sweep.effects_only };
-        let next = match sweep.only {
-            Some(only) => self.unleased.get(&(scope.clone(), Some(only))),
-            None => self.unleased.range((Excluded((scope.clone(), sweep.after)), Unbounded)).next(),
+        self.expire_leases(now);
+        let sweep_key = SweepKey { tenant: sweep.tenant.as_deref().map(Arc::from), effects_only: sweep.effects_only };
+        let first_after = |id| self.unleased.range((Excluded((sweep_key.clone(), id)), Unbounded)).next();
+        let next = match sweep.ids {
+            Ids::All => first_after(None),
+            Ids::After(id) => first_after(Some(id)),
+            Ids::Only(id) => self.unleased.get(&(sweep_key.clone(), Some(id))),
         };
-        let id = next.filter(|(found, _)| *found == scope)?.1?;
+        let id = next.filter(|(found, _)| *found == sweep_key)?.1?;
         Some((id, self.take(id)?))
     }
 
     pub fn put(&mut self, id: TransactionId, transaction: Transaction) {
         match transaction.lease_until {
             Some(until) => self.leased.extend([(until, id)]),
-            None => self.unleased.extend(transaction.scopes().map(|scope| (scope, Some(id)))),
+            None => self.unleased.extend(transaction.sweep_keys().map(|sweep_key| (sweep_key, Some(id)))),
         }
         self.all.insert(id, transaction);
     }
@@ -111,8 +114,8 @@ impl Transactions {
         if let Some(until) = transaction.lease_until {
             self.leased.remove(&(until, id));
         } else {
-            for scope in transaction.scopes() {
-                self.unleased.remove(&(scope, Some(id)));
+            for sweep_key in transaction.sweep_keys() {
+                self.unleased.remove(&(sweep_key, Some(id)));
             }
         }
         Some(transaction)

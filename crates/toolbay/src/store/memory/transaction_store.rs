@@ -1,13 +1,13 @@
-//! The ledger: transactions, state and the outbox under one lock.
+//! Transactions, state and the outbox, under one lock.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, convert::Infallible};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{
     MemoryStore,
-    outbox::{Name, Outbox},
+    outbox::{EffectId, Outbox},
     state::State,
     transaction_index::{Transaction, Transactions},
 };
@@ -55,7 +55,7 @@ impl TransactionStore for MemoryStore {
         let Some(mut transaction) = transactions.take_held(holder) else { return Ok(false) };
         let now = now_ms();
         transaction.renew(holder.lease_ms, now);
-        let name = |channel, key| Name { tenant: transaction.tenant.clone(), channel, key };
+        let name = |channel, key| EffectId { tenant: transaction.tenant.clone(), channel, key };
         match entry {
             Entry::Renew => {}
             Entry::Undo(undo) => drop(transaction.undos.insert(undo.number, undo)),
@@ -79,7 +79,7 @@ impl TransactionStore for MemoryStore {
             }
             Entry::Release => {
                 transaction = Transaction { is_open: false, claim: None, lease_until: None, ..transaction };
-                if transaction.is_settled() {
+                if transaction.is_finished() {
                     return Ok(true);
                 }
             }
@@ -90,31 +90,23 @@ impl TransactionStore for MemoryStore {
 
     async fn commit(&self, holder: LeaseHolder, commit: Commit) -> Result<CommitOutcome> {
         let Tables { transactions, state, outbox } = &mut *self.transactions.lock();
-        let Commit { since, reads, writes, mut effects, owed } = commit;
         let Some(open) = transactions.held(holder).filter(|held| held.is_open) else { return Ok(CommitOutcome::Lost) };
-        let mut used = writes.iter().map(|(key, _)| (key, since)).chain(reads.iter().map(|(key, at)| (key, *at)));
-        if let Some((key, _)) = used.find(|(key, since)| state.written_at(&open.tenant, key) > *since) {
-            return Ok(CommitOutcome::Conflict(key.clone()));
-        }
-        if let Some(effect) = effects.iter().find(|effect| outbox.is_reused(&open.tenant, effect)) {
-            return Ok(CommitOutcome::KeyReused(effect.clone()));
-        }
+        let written_at = |key: &str| Ok::<_, Infallible>(state.written_at(&open.tenant, key));
+        let Ok(outcome) = commit.check(written_at, |effect| Ok(outbox.key_use(&open.tenant, effect)));
+        let CommitOutcome::Done(effects) = &outcome else { return Ok(outcome) };
         let Some(mut transaction) = transactions.take_held(holder) else { return Ok(CommitOutcome::Lost) };
         let now = now_ms();
-        state.write(&transaction.tenant, writes, now);
-        effects.retain(|effect| {
-            let number = outbox.add(&transaction.tenant, holder.transaction, effect, now);
-            transaction.effects.extend(number);
-            number.is_some()
-        });
-        let owed: HashSet<u64> = owed.into_iter().collect();
+        state.write(&transaction.tenant, commit.writes, now);
+        let numbers = effects.iter().map(|effect| outbox.add(&transaction.tenant, holder.transaction, effect, now));
+        transaction.effects.extend(numbers);
+        let owed: HashSet<u64> = commit.owed.into_iter().collect();
         transaction.undos.retain(|number, _| owed.contains(number));
         transaction.is_open = false;
-        if !transaction.is_settled() {
+        if !transaction.is_finished() {
             transaction.renew(holder.lease_ms, now);
             transactions.put(holder.transaction, transaction);
         }
-        Ok(CommitOutcome::Done(effects))
+        Ok(outcome)
     }
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<TakenOver>> {
@@ -127,12 +119,7 @@ impl TransactionStore for MemoryStore {
             was_open: taken.is_open,
             parking: taken.parking,
             undos: taken.undos.values().cloned().collect(),
-            effects: taken
-                .effects
-                .iter()
-                .filter_map(|number| outbox.waiting(&taken.tenant, *number))
-                .map(|it| it.effect.clone())
-                .collect(),
+            effects: outbox.effects_of(&taken).map(|it| it.effect.clone()).collect(),
         };
         taken.claim = Some(claim);
         taken.renew(lease_ms, now);
@@ -143,7 +130,7 @@ impl TransactionStore for MemoryStore {
     async fn unfinished(&self, after: Option<TransactionId>, limit: usize) -> Result<Vec<Unfinished>> {
         let Tables { transactions, outbox, .. } = &mut *self.transactions.lock();
         let now = now_ms();
-        let outline = |Undelivered { effect, committed_at, .. }: &Undelivered| WaitingEffect {
+        let summarise = |Undelivered { effect, committed_at, .. }: &Undelivered| WaitingEffect {
             channel: effect.channel.clone(),
             key: effect.key.clone(),
             age_ms: now.saturating_sub(*committed_at),
@@ -151,12 +138,7 @@ impl TransactionStore for MemoryStore {
         let found = transactions.unleased(after, now).take(limit).map(|(transaction, left)| Unfinished {
             transaction,
             undo_kinds: left.undos.values().map(|undo| undo.kind.clone()).collect(),
-            effects: left
-                .effects
-                .iter()
-                .filter_map(|number| outbox.waiting(&left.tenant, *number))
-                .map(outline)
-                .collect(),
+            effects: outbox.effects_of(left).map(summarise).collect(),
         });
         Ok(found.collect())
     }
