@@ -25,10 +25,10 @@ export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction
   const ask = async <Answer>(name: string, method: string, access: Access | undefined, fields = {}): Promise<Answer> =>
     request(view, { method, access: readAccess(name, access), ...fields });
   return {
-    begin: (options) => begin(view, "begin", options),
+    begin: async (options) => (await begin(view, "begin", options)).transaction,
     async transaction(work, options) {
       if (typeof work !== "function") throw new ToolbayError("invalid_argument", "transaction takes a function.");
-      const transaction = await begin(view, "transaction", options);
+      const { transaction, finish } = await begin(view, "transaction", options);
       let value: Awaited<ReturnType<typeof work>>;
       try {
         value = await work(transaction);
@@ -37,12 +37,7 @@ export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction
         await transaction.rollback().catch(() => {});
         throw error;
       }
-      const { status } = transaction;
-      if (status === "committed" || (status === "rolled_back" && !options?.signal?.aborted)) return value;
-      await transaction.commit().catch(async (error: unknown) => {
-        if (transaction.status === "open") await transaction.rollback();
-        throw error;
-      });
+      await finish();
       return value;
     },
     recover: (access) => ask("recover", "recover", access),
@@ -69,7 +64,7 @@ async function begin(
   view: View,
   method: "begin" | "transaction",
   given: BeginOptions | undefined,
-): Promise<Transaction> {
+): Promise<{ transaction: Transaction; finish(): Promise<void> }> {
   const { signal, locals, tenantId, userId, sessionId, runId } = checkCallOptions(given);
   const identity = { tenantId, userId, sessionId, runId };
   checkOptions(method, given ?? {}, BEGIN_OPTIONS);
@@ -101,9 +96,9 @@ async function begin(
   };
   const unwatch = signal && watchSignal(signal, abort);
   if (signal?.aborted) abort();
-  const explain = async (error: unknown): Promise<never> => {
+  const throwIfAborted = async (): Promise<void> => {
     await aborting;
-    if (!aborting || summary().status !== "rolled_back") throw error;
+    if (!aborting || summary().status !== "rolled_back") return;
     const message = "The transaction has been rolled back, because its signal fired.";
     throw new ToolbayError("conflict", message, { cause: signal?.reason });
   };
@@ -113,7 +108,7 @@ async function begin(
       resolves === undefined && !optional ? handle : bridge.native.transactions.forStep(handle, resolves, optional),
     complete: (step) => ({ ...step, signal: eitherSignal(signal, step.signal), locals: step.locals ?? locals }),
   });
-  return {
+  const transaction: Transaction = {
     id,
     get status() {
       return summary().status;
@@ -128,7 +123,8 @@ async function begin(
     },
     provider: (name, options) => createProvider(view, name, options ?? {}, steps(references ?? true)) as never,
     rewind: (step) => end({ rewind: step ?? null }),
-    commit: () => end<DeliveryReport>("commit").catch(explain),
+    commit: () => end<DeliveryReport>("commit").finally(throwIfAborted),
     rollback: () => end("rollback"),
   };
+  return { transaction, finish: () => end<void>("finish").finally(throwIfAborted) };
 }

@@ -23,7 +23,7 @@ enum Request {
         #[serde(default)]
         on_failure: OnFailure,
         references: Option<bool>,
-        /// For `runtime.transaction()`, where the app need not check a step's result before the commit.
+        /// For `runtime.transaction()`.
         #[serde(default)]
         commits_itself: bool,
     },
@@ -49,6 +49,7 @@ enum Request {
 enum Ending {
     Rewind(u32),
     Commit,
+    Finish,
     Rollback,
 }
 
@@ -59,9 +60,8 @@ pub fn request(runtime: RuntimeRef, token: u32, request: String) {
     runtime.operate(token, async move {
         Ok(match from_json(&request, Code::InvalidArgument)? {
             Request::Begin { identity, on_failure, references, commits_itself } => {
-                let references = references_if(references.unwrap_or(on_failure == OnFailure::Rewind));
-                let rolls_back = commits_itself && on_failure == OnFailure::Step;
-                let on_failure = if rolls_back { OnFailure::RollBack } else { on_failure };
+                let references = references.map_or(on_failure.default_references(), references_if);
+                let on_failure = if commits_itself { on_failure.for_finish() } else { on_failure };
                 to_json(&engine.begin(identity, on_failure, references).await?.id())
             }
             Request::Recover { access } => to_json(&engine.recover(&engine.access(access)?).await?),
@@ -112,6 +112,7 @@ pub fn end(runtime: RuntimeRef, token: u32, transaction: &External<Transaction>,
         Ok(match from_json(&ending, Code::InvalidArgument)? {
             Ending::Rewind(step) => to_json(&transaction.rewind(step).await?),
             Ending::Commit => to_json(&transaction.commit().await?),
+            Ending::Finish => to_json(&transaction.finish().await?),
             Ending::Rollback => to_json(&transaction.rollback().await?),
         })
     });

@@ -31,6 +31,12 @@ impl OnFailure {
     pub fn for_finish(self) -> Self {
         if self == Self::Step { Self::RollBack } else { self }
     }
+
+    /// For an app that doesn't say. A rewind is for steps that a model writes, and follows their references.
+    #[doc(hidden)]
+    pub fn default_references(self) -> References {
+        if self == Self::Rewind { References::Resolve } else { References::Ignore }
+    }
 }
 
 /// Steps that take effect together, or not at all. It is cheap to clone.
