@@ -6,6 +6,7 @@ import { expect, test } from "vitest";
 import {
   anchors,
   exampleFolders,
+  filesIn,
   isRun,
   manual,
   mentions,
@@ -13,6 +14,8 @@ import {
   readPage,
   sourceOf,
 } from "../support/manual/markdown.js";
+import { APP } from "../support/manual/modules.js";
+import { SCENES } from "../support/manual/scenes.js";
 import { cliHas, commandsOf, namesExist } from "../support/manual/shell.js";
 import { root } from "../support/runtime.js";
 
@@ -54,11 +57,37 @@ test("docs/ links only to what the npm package holds", () => {
   );
 });
 
-test("the README links every page, and the examples' index every example", () => {
+test("no page has two headings with one anchor, as a link would reach only the first", () => {
+  for (const page of manual) expect(anchors(page), page.path).toEqual([...new Set(anchors(page))]);
+});
+
+test("the README and the manual's index link every page, and the examples' index every example", () => {
   const linkedFrom = (page: string) => links.filter(({ place }) => place.startsWith(page)).map(({ path }) => path);
   const docs = manual.map(({ path }) => path).filter((path) => path !== "README.md");
-  expect(docs.filter((path) => !linkedFrom("README.md").includes(path))).toEqual([]);
+  for (const index of ["README.md", "docs/README.md"])
+    expect(
+      docs.filter((path) => path !== index && !linkedFrom(index).includes(path)),
+      index,
+    ).toEqual([]);
   expect(exampleFolders.filter((path) => !linkedFrom("examples/README.md").includes(path))).toEqual([]);
+});
+
+test("every page that a comment, a message or a test's setup names exists", () => {
+  const sources = [
+    ...filesIn("js", ".ts").map((name) => `js/${name}`),
+    ...filesIn("python", ".py").map((name) => `python/${name}`),
+    ...filesIn("scripts", ".mjs").map((name) => `scripts/${name}`),
+    ...filesIn(".github", ".yml").map((name) => `.github/${name}`),
+    ...filesIn("crates", ".rs").map((name) => `crates/${name}`),
+  ];
+  const named = sources.flatMap((place) =>
+    (read(place).match(/\bdocs\/[\w/-]+\.md/g) ?? []).map((text) => ({ place, text })),
+  );
+  const scenes = Object.keys(SCENES).map((text) => ({ place: "scenes.ts", text }));
+  const preludes = filesIn(APP, ".ts")
+    .filter((name) => name.includes("/"))
+    .map((name) => ({ place: name, text: `docs/${name.replace(/ts$/, "md")}` }));
+  expectAll([...named, ...scenes, ...preludes], ({ text }) => manual.some(({ path }) => path === text));
 });
 
 test("every path of the repository that is named exists", () => {

@@ -1,4 +1,4 @@
-"""Write tools in Python, for Toolbay's `pythonEnv` to run. See docs/guides/python.md."""
+"""Write tools in Python, for Toolbay's `pythonEnv` to run. See docs/guides/environments.md."""
 
 from ._context import Context
 from ._tool import Tool, describe, tool

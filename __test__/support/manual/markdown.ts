@@ -36,10 +36,13 @@ export function readPage(path: string): Page {
   return { path, snippets, prose: prose.split("\n") };
 }
 
-const inDocs = readdirSync(join(root, "docs"), { recursive: true, encoding: "utf8" }).filter((name) =>
-  name.endsWith(".md"),
+/** The files of one kind in a folder and its subfolders, as paths from that folder. */
+export const filesIn = (folder: string, extension: string): string[] =>
+  readdirSync(join(root, folder), { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(extension));
+
+export const manual: readonly Page[] = ["README.md", ...filesIn("docs", ".md").map((name) => `docs/${name}`)].map(
+  readPage,
 );
-export const manual: readonly Page[] = ["README.md", ...inDocs.map((name) => `docs/${name}`)].map(readPage);
 
 export const exampleFolders: readonly string[] = readdirSync(join(root, "examples"), { withFileTypes: true })
   .filter((entry) => entry.isDirectory())

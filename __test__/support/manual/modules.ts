@@ -1,12 +1,12 @@
 // Turns a page's TypeScript and JavaScript snippets into modules, whose line numbers are the page's.
 
 import { existsSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import ts from "typescript";
 import { root } from "../runtime.js";
 import { isScript, type Page, read, type Snippet } from "./markdown.js";
 
-/** The app's own things, which snippets may use: `shared.ts` for all of docs/, and a file named after a page for it. */
+/** The app's own things, which snippets may use: `shared.ts` for all of docs/, and `guides/tools.ts` for that page. */
 export const APP = "__test__/support/manual/app";
 
 export interface Module {
@@ -18,11 +18,12 @@ export interface Module {
   readonly statements: readonly number[];
 }
 
-export const folderOf = (page: Page): string => basename(page.path, ".md");
+/** Made from the whole path, since a guide and a reference page may have the same name. */
+export const folderOf = (page: Page): string => page.path.replace(/\.md$/, "").replaceAll("/", "-");
 
 /** The README has none, so that its snippet works as it is pasted. */
 export function preludesOf(page: Page): string[] {
-  const names = page.path === "README.md" ? [] : ["shared", folderOf(page)];
+  const names = page.path === "README.md" ? [] : ["shared", page.path.replace(/^docs\/|\.md$/g, "")];
   return names.filter((name) => existsSync(join(root, APP, `${name}.ts`)));
 }
 

@@ -1,6 +1,6 @@
 // A reader's project: Toolbay and the libraries installed, with a folder for each page's snippets.
 
-import { cpSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -8,7 +8,7 @@ import { buildSync, transformSync } from "esbuild";
 import { built, writeFiles } from "../library.js";
 import { root } from "../runtime.js";
 import { freePorts } from "../servers.js";
-import { manual, read } from "./markdown.js";
+import { filesIn, manual, read } from "./markdown.js";
 import { APP, folderOf, type Module, modulesOf } from "./modules.js";
 import { SCENES } from "./scenes.js";
 
@@ -68,7 +68,7 @@ export async function createProject(): Promise<Project> {
 
 /** The project's sources, from its folder. */
 export function sourcesOf({ modules }: Project): string[] {
-  const preludes = readdirSync(join(root, APP)).map((name) => `app/${name}`);
+  const preludes = filesIn(APP, ".ts").map((name) => `app/${name}`);
   return [...preludes, ...modules.map(({ name, snippet }) => `${name}.${snippet.language}`)];
 }
 

@@ -1,4 +1,4 @@
-// What a page's snippets find around them.
+// The files, model turns and environment variables that each page's snippets need.
 
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -27,16 +27,16 @@ const DONE: Turn = { text: "Done." };
 
 export const SCENES: Record<string, Scene> = {
   "docs/guides/agent.md": { turns: [FIND, DONE, FIND, DONE, refund("a"), DONE, DONE, refund("b"), DONE] },
-  "docs/guides/ai-sdk.md": { turns: [refund("a"), DONE] },
-  "docs/guides/bundling.md": { files: { "app.mjs": 'import "toolbay";\n' } },
-  "docs/reference/cli.md": { files: { ...SHOP, "refund.json": LARGE } },
-  "docs/reference/component-interface.md": { files: { "hold-seat.wasm": file("guests/clerk.wasm") } },
   "docs/guides/components.md": {
-    files: { "redact.wasm": REDACT, "countdown.wasm": file("examples/guests/countdown/countdown.wasm") },
+    files: {
+      "redact.wasm": REDACT,
+      "report.wasm": REDACT,
+      "countdown.wasm": file("examples/guests/countdown/countdown.wasm"),
+      "hold-seat.wasm": file("guests/clerk.wasm"),
+    },
   },
-  "docs/guides/environments.md": { files: REPORTS },
-  "docs/guides/http-env.md": { variables: async () => ({ BILLING_TOKEN: "billing-token" }) },
-  "docs/guides/langchain.md": { turns: [refund("a"), DONE] },
+  "docs/guides/environments.md": { files: REPORTS, variables: async () => ({ BILLING_TOKEN: "billing-token" }) },
+  "docs/guides/frameworks.md": { files: SHOP, turns: ["a", "b", "c", "d"].flatMap((id) => [refund(id), DONE]) },
   "docs/guides/mcp.md": {
     files: SHOP,
     async variables(folder) {
@@ -44,12 +44,7 @@ export const SCENES: Record<string, Scene> = {
       return { ID: (await open({ tools, store: join(folder, "calls.db") }).call({ name: "refund" })).id };
     },
   },
-  "docs/guides/mcp-tools.md": { files: SHOP },
-  "docs/guides/openai-agents.md": { turns: [refund("a"), DONE] },
-  "docs/guides/page.md": { files: SHOP },
-  "docs/reference/provider-schemas.md": { files: SHOP },
-  "docs/guides/providers.md": { turns: [refund("a"), DONE] },
-  "docs/reference/sandbox.md": { files: { "report.wasm": REDACT } },
-  "docs/guides/server.md": { files: SHOP },
-  "docs/guides/workers.md": { files: SHOP, turns: [refund("a"), DONE] },
+  "docs/guides/production.md": { files: { "app.mjs": 'import "toolbay";\n' } },
+  "docs/guides/server.md": { files: SHOP, turns: [refund("a"), DONE] },
+  "docs/reference/cli.md": { files: { ...SHOP, "refund.json": LARGE } },
 };

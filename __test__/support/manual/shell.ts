@@ -69,13 +69,18 @@ const SERVES = /toolbay (serve|mcp serve .*--http)/;
 export function terminal(cwd: string, variables: object): (command: Command) => Promise<string> {
   const env: Record<string, string> = { ...variables };
 
+  let stop: (() => Promise<void>) | undefined;
+
+  /** Stops the previous server first, as a reader would to free its port. */
   async function serve(text: string): Promise<string> {
+    await stop?.();
     const server = spawn("sh", ["-c", `exec ${text.replace(/ --port \d+/, "")} --port 0`], { cwd, env });
     const ended = once(server, "exit");
-    onTestFinished(async () => {
+    stop = async () => {
       server.kill();
       await ended;
-    });
+    };
+    onTestFinished(stop);
     let printed = "";
     for (const stream of [server.stdout, server.stderr]) stream.on("data", (chunk) => (printed += chunk));
     await vi.waitUntil(() => /http:\S+\s/.test(printed) || server.exitCode !== null, { timeout: 50_000 });
@@ -96,11 +101,11 @@ export function terminal(cwd: string, variables: object): (command: Command) => 
   return async (command) => {
     const { text, stated } = command;
     if (NAMED.some(([pattern]) => pattern.test(text))) return "";
-    // A reader who asks how something stands gives it a moment.
-    const isQuestion = stated !== undefined && /^curl (?!.* -[dX] )/.test(text);
+    // A status may take a moment to become what the page shows, so a GET is repeated until it does.
+    const isPoll = stated !== undefined && /^curl (?!.* -[dX] )/.test(text);
     const printed = await (SERVES.test(text)
       ? serve(text)
-      : isQuestion
+      : isPoll
         ? vi.waitFor(() => run(command), { timeout: 30_000, interval: 100 })
         : run(command));
     const [key, keyId] = /\btb_([\da-f]+)_\w+/.exec(printed) ?? [];

@@ -1,4 +1,4 @@
-// Holds a snippet to the value that its comment states.
+// Checks that a snippet gives the value that its comment states.
 
 import assert from "node:assert/strict";
 

@@ -10,3 +10,9 @@ export const refund = tool({
 export const accounts = {
   byToken: async (header: string | null) => (header === "Bearer billing-token" ? { tenants: ["acme"] } : undefined),
 };
+
+export const queue = {
+  add: async (name: string, input: unknown, { key }: { key: string }) => ({
+    result: async (_options: { signal: AbortSignal }): Promise<string> => JSON.stringify({ name, input, key }),
+  }),
+};

@@ -1,3 +1,0 @@
-export const catalogue = {
-  find: async (query: string, { region, limit }: { region: string; limit: number }) => [{ query, region, limit }],
-};
