@@ -163,13 +163,15 @@ test("errors are flagged, and images and PDFs go as parts unless media is off", 
     return steps[0]?.response.messages.find(({ role }) => role === "tool")?.content;
   };
   const parts = [
-    { type: "text", text: expect.stringContaining("Not shown, as this API can't take it: 1 of") },
+    { type: "text", text: expect.stringMatching(/Not shown, as this API can't take it: [^;]+ bytes\.\]$/) },
     { type: "image-data", mediaType: "image/png", data: PNG.toString("base64") },
     { type: "file-data", mediaType: "application/pdf" },
   ];
   expect(await outputs(true)).toMatchObject([{ output: { value: parts } }, { output: { type: "error-text" } }]);
   expect(await outputs(false)).toMatchObject([
-    { output: { type: "text", value: expect.stringContaining("3 of") } },
+    {
+      output: { type: "text", value: expect.stringMatching(/Not shown.*: image\/png, [^;]+; [^;]+; [^;]+ bytes\.\]$/) },
+    },
     {},
   ]);
 });

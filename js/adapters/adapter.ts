@@ -3,7 +3,6 @@
 
 import { randomUUID } from "node:crypto";
 import { follow, KEEP_RESULT_MS } from "../agent/background.js";
-import { asRepeat, saysRepeat } from "../agent/repeats.js";
 import { shareWithUser } from "../agent/trust.js";
 import { misuse } from "../define/errors.js";
 import { createRuntime } from "../environments/create-runtime.js";
@@ -15,15 +14,16 @@ import {
   type Place,
   type RuntimeInternals,
 } from "../runtime/internals.js";
+import type { Form } from "../runtime/results.js";
 import { awaitsDecision, ifAlreadyDecided, isFinal, toolCallEventOf } from "../runtime/status.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime/types.js";
 import { ifNotFound, ifUnavailable } from "../shared/errors.js";
 import type { Slot } from "./call-order.js";
 import { findPause, type PauseQuery } from "./find-pause.js";
-import { type HistoryText, lateResults, openCallsIn, withId } from "./late-results.js";
+import { type HistoryText, lateResults, openCallsIn } from "./late-results.js";
 import { type AdapterOptions, type Caller, readOptions, type ToolSource } from "./options.js";
 import { type Named, type Pause, Pauses } from "./pauses.js";
-import { type Reply, replyTo } from "./reply.js";
+import type { Reply } from "./reply.js";
 import { type CallState, type HeldCall, Turn } from "./turn.js";
 
 /** An approval or a denial that was given to the framework. */
@@ -119,8 +119,8 @@ export class Adapter<From extends readonly unknown[]> {
     return turn.prepareOnce(call, caller, async () => {
       const outcome = await this.frameworkTools.prepare(call, { ...options, signal }, turn.placeToCompare(call));
       if ("prepared" in outcome) return outcome;
-      const { result } = outcome;
-      const isRepeat = saysRepeat(result.content);
+      const { result, repeatNotice } = outcome;
+      const isRepeat = repeatNotice !== undefined;
       return turn.note({ result, isRepeat, isRecorded: isRepeat || !isFinal(result.status) || !!result.decision });
     });
   }
@@ -207,7 +207,7 @@ export class Adapter<From extends readonly unknown[]> {
     if (result.trust === "untrusted" && caller.runId?.startsWith(OWN_RUN)) await shareWithUser(this.view, caller);
     // An unavailable store is no reason to withhold the answer: this process still has the call.
     if (result.status === "running") await follow(this.view, result, caller, KEEP_RESULT_MS).catch(ifUnavailable);
-    return this.reply(result, "result" in state && turn.repeatsAnotherTurn(state));
+    return this.reply(result, "result" in state && turn.repeatsAnotherTurn(state) ? "repeatWithId" : "answerWithId");
   }
 
   /** Like `run`, yielding what the tool emits meanwhile. */
@@ -238,15 +238,8 @@ export class Adapter<From extends readonly unknown[]> {
   ): Promise<(Reply & Pick<CallResult, "trust">)[]> {
     const open = openCallsIn(history);
     if (open.length === 0) return [];
-    return (await lateResults(this.view, open, callerOf, signal)).map((result) => {
-      const reply = this.reply(result, false);
-      const [update] = this.view.provider("anthropic").followUp([{ ...result, content: reply.content, media: [] }]);
-      const text = [update?.content ?? []]
-        .flat()
-        .map((part) => (typeof part === "string" ? part : "text" in part ? part.text : ""))
-        .join("");
-      return { ...reply, content: text, trust: result.trust };
-    });
+    const results = await lateResults(this.view, open, callerOf, signal);
+    return results.map((result) => ({ ...this.reply(result, "late"), trust: result.trust }));
   }
 
   /** What to tell a model that called a tool which the framework doesn't have, unless Toolbay does. */
@@ -261,20 +254,18 @@ export class Adapter<From extends readonly unknown[]> {
     const options = { signal: context.signal, locals: caller.locals, place };
     if ("prepared" in state) return this.frameworkTools.runPrepared(state.prepared, options);
     if (!state.isRecorded) return state.result;
-    const result = await this.internals.calls.resume(state.result.id, { ...options, ...ownAccess(caller) });
-    const lacksNotice = context.turn.repeatsAnotherTurn(state) && !saysRepeat(result.content);
-    if (!lacksNotice) return result;
-    return result.status === state.result.status && saysRepeat(state.result.content)
-      ? state.result
-      : asRepeat(this.view, result, caller);
+    if (context.turn.repeatsAnotherTurn(state)) place.markRepeat(state.result.id);
+    return this.internals.calls.resume(state.result.id, { ...options, ...ownAccess(caller) });
   }
 
   private get(id: string, caller: Caller): Promise<CallResult | undefined> {
     return this.view.get(id, ownAccess(caller)).catch(ifNotFound);
   }
 
-  private reply(result: CallResult, isRepeat: boolean): Reply {
-    const reply = replyTo(result, this.options.media === false ? undefined : () => this.view.provider("anthropic"));
-    return withId(reply, isRepeat);
+  private reply(result: CallResult, form: Form): Reply {
+    // An adapter doesn't know the provider. All the others take the media that Anthropic does.
+    const provider = this.options.media === false ? undefined : "anthropic";
+    const { text, files } = this.internals.results.present(result, provider, form);
+    return { id: result.id, status: result.status, content: text, ...(files.length > 0 && { media: files }) };
   }
 }

@@ -2,22 +2,22 @@
 
 import { setImmediate as nextTick } from "node:timers/promises";
 import { native } from "../native/index.js";
-import type { RuntimeInternals } from "../runtime/internals.js";
+import type { Results } from "../runtime/results.js";
 import type { CallOptions, CallResult } from "../runtime/types.js";
 import { unlessAborted } from "../shared/abort.js";
 
 const bytesOf = ({ content }: CallResult): number => Buffer.byteLength(content);
 
 export class TurnBudget {
-  readonly #internals: RuntimeInternals;
+  readonly #results: Results;
   /** The calls that are under way together, and how many bytes each of their results may take. */
   #batch: { readonly calls: Promise<CallResult>[]; readonly budgets: Promise<number[]> } | undefined;
   #lastAllocation: Promise<unknown> | undefined;
   /** What earlier batches took: a framework may run only so many calls at once. */
   #spentBytes = 0;
 
-  constructor(internals: RuntimeInternals) {
-    this.#internals = internals;
+  constructor(results: Results) {
+    this.#results = results;
   }
 
   /** A call's result, with a notice for `content` if the turn has no room for it. */
@@ -38,8 +38,7 @@ export class TurnBudget {
     });
     const budget = shares?.[at] ?? native().NOTICE_BYTES;
     if (bytesOf(result) <= budget) return result;
-    const [content = result.content] = await this.#internals.shelve([{ ...result, budget }], owner);
-    return { ...result, content };
+    return { ...result, content: await this.#results.shrink({ ...result, budget }, owner) };
   }
 
   async #allocate(calls: readonly Promise<CallResult>[]): Promise<number[]> {
@@ -51,7 +50,7 @@ export class TurnBudget {
       if (sizes.length === calls.length) await nextTick();
     }
     this.#batch = undefined;
-    const budgets = this.#internals.allot(sizes, this.#spentBytes);
+    const budgets = this.#results.allocate(sizes, this.#spentBytes);
     for (const budget of budgets) this.#spentBytes += budget;
     return budgets;
   }

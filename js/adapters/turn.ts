@@ -33,7 +33,7 @@ export class Turn {
   constructor(internals: RuntimeInternals) {
     this.#internals = internals;
     this.order = new CallOrder(internals.calls.queue());
-    this.budget = new TurnBudget(internals);
+    this.budget = new TurnBudget(internals.results);
   }
 
   /** In a session or a run, equal gated calls are one, even if the first is over before the second is handed over. */

@@ -136,7 +136,7 @@ export class Brick implements ContextBrick {
       const result = await callProgram(view, program, input, caller);
       if (isUnlinked && result.trust === "untrusted") await shareWithUser(view, caller);
       if (result.trust === "untrusted") await distrustCallers(frames);
-      const { generate } = internalsOf(view);
+      const { generate } = internalsOf(view).model;
       if (generate) keepModelForParked(this.runtime, generate, [result]);
       return valueOrThrow(result) as Value;
     });
@@ -148,7 +148,8 @@ export class Brick implements ContextBrick {
   }
 
   #withPrograms(): Runtime {
-    const { view, generate = agentInternalsOf(this.#intelligence)?.generate } = internalsOf(this.runtime);
+    const { view, model } = internalsOf(this.runtime);
+    const generate = model.generate ?? agentInternalsOf(this.#intelligence)?.generate;
     this.#view ??= view({ tools: this.tools(), generate });
     return this.#view;
   }

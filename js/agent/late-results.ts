@@ -4,11 +4,12 @@ import type { ModelMessage } from "ai";
 import type { ToolbayError } from "../define/errors.js";
 import { ownAccess } from "../runtime/access.js";
 import { internalsOf, type Place } from "../runtime/internals.js";
+import { noticesIn } from "../runtime/results.js";
 import { isFinal } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime, Status } from "../runtime/types.js";
+import { ifNotFound } from "../shared/errors.js";
 import { recall } from "./background.js";
-import { saysRepeat } from "./repeats.js";
-import { type Delivery, type Named, userMessage } from "./result-messages.js";
+import { type Named, type ResultMessages, userMessage } from "./result-messages.js";
 import { mapParts, noted, noteOf, type Part, partsOf, textOf, unseenFrom } from "./transcript.js";
 
 /** A call whose final result the transcript doesn't have. */
@@ -53,7 +54,7 @@ export function unseenRepeats(messages: readonly ModelMessage[]): Set<Part> {
     for (const part of partsOf(message)) {
       const { id } = noteOf(part);
       if (id === undefined || part.type !== "tool-result") continue;
-      if (at >= unseen && (answered.has(id) || saysRepeat(textOf(part)))) repeats.add(part);
+      if (at >= unseen && (answered.has(id) || noticesIn(textOf(part)).isRepeat)) repeats.add(part);
       answered.add(id);
     }
   }
@@ -90,6 +91,15 @@ export async function catchUp(
   }
 }
 
+/** A final result again, with the notice that nothing more ran. */
+export async function asRepeat(runtime: Runtime, result: CallResult, caller: CallOptions): Promise<CallResult> {
+  if (!isFinal(result.status)) return result;
+  const { calls } = internalsOf(runtime);
+  const place = calls.queue().take();
+  place.markRepeat(result.id);
+  return (await calls.resume(result.id, { ...ownAccess(caller), place }).catch(ifNotFound)) ?? result;
+}
+
 export function lost({ id, toolCallId: callId, toolName: name }: OpenCall): CallResult {
   const error = { code: "not_found", message: LOST };
   return { id, callId, name, status: "unknown", content: LOST, error, media: [], trust: "trusted", repairs: [] };
@@ -99,20 +109,20 @@ export function lost({ id, toolCallId: callId, toolName: name }: OpenCall): Call
 export function withLateResults(
   messages: readonly ModelMessage[],
   late: readonly LateResult[],
-  delivery: Delivery,
+  resultMessages: ResultMessages,
 ): ModelMessage[] {
   const replacing = new Map(late.filter(({ call }) => !call.seen).map((one) => [one.result.id, one]));
   const repeats = unseenRepeats(messages);
   const added = late
     .filter(({ call, result }) => call.seen && isFinal(result.status))
-    .flatMap(({ call, result }) => delivery.followUp(call, result));
+    .flatMap(({ call, result }) => resultMessages.late(call, result));
   const unseen = unseenFrom(messages);
   const replace = (message: ModelMessage): ModelMessage =>
     mapParts(message, (part) => {
       const found = replacing.get(noteOf(part).id ?? "");
       if (!found || part.type !== "tool-result") return part;
       const result = (repeats.has(part) && found.repeat) || found.result;
-      const answer = delivery.answer(part, result);
+      const answer = resultMessages.answer(part, result);
       for (const attachment of answer.attachments) added.push(attachment);
       return noted(answer.part, { id: result.id, status: result.status });
     });

@@ -17,14 +17,13 @@ import { withCallEvents } from "./call-events.js";
 import { AgentError, modelFailure } from "./errors.js";
 import type { Nesting } from "./internals.js";
 import { withRecordedCalls } from "./interrupted.js";
-import { catchUp, type LateResult, lost, openCalls, unseenRepeats, withLateResults } from "./late-results.js";
+import { asRepeat, catchUp, type LateResult, lost, openCalls, unseenRepeats, withLateResults } from "./late-results.js";
 import { asInput, readModelReply, sendable } from "./model-reply.js";
 import { requestModel } from "./model-request.js";
 import type { Setup } from "./options.js";
 import { runWithModel } from "./parked-models.js";
 import { type ModelCall, type Progress, writeState } from "./progress.js";
-import { asRepeat } from "./repeats.js";
-import { Delivery, userMessage } from "./result-messages.js";
+import { ResultMessages, userMessage } from "./result-messages.js";
 import { withHook } from "./running-tools.js";
 import { shrink } from "./shrink.js";
 import { mapParts, noted, noteOf, withEveryAnswer } from "./transcript.js";
@@ -54,7 +53,7 @@ export class Loop {
   readonly #frameworkTools: FrameworkTools;
   readonly #model: LanguageModel;
   readonly #caller: CallOptions;
-  readonly #delivery: Delivery;
+  readonly #resultMessages: ResultMessages;
   /** By id, so that a late result takes the place of its call's first answer. */
   readonly #calls = new Map<string, CallResult>();
   readonly #announced = new Set<string>();
@@ -74,7 +73,7 @@ export class Loop {
     const { guidance, frameworkTools } = internalsOf(this.#runtime);
     this.#frameworkTools = frameworkTools();
     this.#model = setup.tiers.get(guidance.preferredTier ?? "") ?? setup.model;
-    this.#delivery = new Delivery(this.#runtime, this.#model);
+    this.#resultMessages = new ResultMessages(this.#runtime, this.#model);
     const caller = checkCallOptions({ ...progress.identity, signal, locals, onToolCall });
     this.#caller = this.#refusingRunning(caller);
   }
@@ -153,7 +152,10 @@ export class Loop {
     const answers = results.map((result, at) => {
       const { id, status } = result;
       const { callId, name } = calls[at] as ModelCall;
-      const { part, attachments } = this.#delivery.answer({ toolCallId: callId, toolName: sendable(name) }, result);
+      const { part, attachments } = this.#resultMessages.answer(
+        { toolCallId: callId, toolName: sendable(name) },
+        result,
+      );
       // A repeat may have run the earlier call that it joined, which must then be noted as no longer open.
       return { part: isFinal(status) && !open.has(id) ? part : noted(part, { id, status }), attachments };
     });
@@ -212,7 +214,8 @@ export class Loop {
       const repeat = repeated.has(call.id) ? await asRepeat(this.#runtime, result, this.#caller) : undefined;
       late.push({ call, result, repeat });
     }
-    if (late.length > 0) this.#advance({ messages: withLateResults(this.#progress.messages, late, this.#delivery) });
+    if (late.length > 0)
+      this.#advance({ messages: withLateResults(this.#progress.messages, late, this.#resultMessages) });
   }
 
   /** Starts calls, keeps their results, and sends a stream one `tool_result` for each. */
@@ -259,7 +262,7 @@ export class Loop {
   /** A runtime that was given a model of its own keeps it for its tools. */
   readonly #generate: Generate = async (request, signal) => {
     const { runtime, ownsRuntime } = this.#setup;
-    const own = ownsRuntime ? undefined : internalsOf(runtime).generate;
+    const own = ownsRuntime ? undefined : internalsOf(runtime).model.generate;
     const answer = await (own ? own(request, signal) : generate(this.#model, request, signal));
     this.#count(answer.usage ?? NO_USAGE);
     return answer;

@@ -10,18 +10,18 @@ export async function runWithModel(
   generate: Generate,
   { ids, results }: { readonly ids: readonly string[]; readonly results: Promise<CallResult[]> },
 ): Promise<CallResult[]> {
-  const { parkedModels, generate: own } = internalsOf(runtime);
+  const { parked, generate: own } = internalsOf(runtime).model;
   if (own) return results;
-  for (const id of ids) parkedModels.set(id, generate);
+  for (const id of ids) parked.set(id, generate);
   const answers = await results.finally(() => {
-    for (const id of ids) parkedModels.delete(id);
+    for (const id of ids) parked.delete(id);
   });
   keepModelForParked(runtime, generate, answers);
   return answers;
 }
 
 export function keepModelForParked(runtime: Runtime, generate: Generate, results: readonly CallResult[]): void {
-  const { parkedModels, generate: own } = internalsOf(runtime);
+  const { parked, generate: own } = internalsOf(runtime).model;
   if (own) return;
-  for (const { id, status } of results) if (status === "pending") parkedModels.set(id, generate);
+  for (const { id, status } of results) if (status === "pending") parked.set(id, generate);
 }

@@ -1,14 +1,11 @@
 // Keeps a conversation within `maxContextBytes`, by putting its oldest results where `read_result` finds them.
 
 import type { ModelMessage } from "ai";
+import { native } from "../native/index.js";
 import { internalsOf } from "../runtime/internals.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
 import { toJson } from "./message-json.js";
 import { mapParts, noted, noteOf, type Part, partsOf, textOf, unseenFrom } from "./transcript.js";
-import { isMarked } from "./trust.js";
-
-/** About what a notice takes, so a smaller result stays. */
-const NOTICE_BYTES = 500;
 
 const sizes = new WeakMap<ModelMessage, number>();
 
@@ -23,18 +20,8 @@ export async function shrink(
   while (maxBytes !== Infinity) {
     const oldest = choose(messages, messages.reduce((sum, message) => sum + sizeOf(message), 0) - maxBytes);
     if (oldest.length === 0) break;
-    const texts = oldest.filter((part) => part.type !== "file");
-    const shelved = texts.map((part) => {
-      const content = split(part).body.toWellFormed();
-      return { content, trust: isMarked(content) ? "untrusted" : "trusted" } as const;
-    });
-    const notices = await internalsOf(runtime).shelve(shelved, owner);
-    const smaller = new Map<Part, Part>(texts.map((part, at) => [part, withNotice(part, notices[at] ?? "")]));
-    for (const part of oldest) {
-      if (part.type !== "file") continue;
-      const text = `[An earlier ${part.mediaType} is no longer shown.]`;
-      smaller.set(part, noted({ type: "text", text } as const, { from: "tool", shrunk: true }));
-    }
+    const smaller = new Map<Part, Part>();
+    for (const part of oldest) smaller.set(part, await shrinkPart(part, runtime, owner));
     messages = messages.map((message) => mapParts(message, (part) => smaller.get(part) ?? part));
   }
   return messages;
@@ -61,7 +48,8 @@ function choose(messages: readonly ModelMessage[], excess: number): Part[] {
       const { from, shrunk } = noteOf(part);
       const isResult = message.role === "tool" || from === "tool";
       if (!isResult || shrunk || (at >= unseen && mustStay(part))) continue;
-      const saved = Buffer.byteLength(part.type === "file" ? String(part.data) : split(part).body) - NOTICE_BYTES;
+      const bytes = Buffer.byteLength(part.type === "file" ? String(part.data) : split(part).body);
+      const saved = bytes - native().NOTICE_BYTES;
       if (saved <= 0) continue;
       chosen.push(part);
       left -= saved;
@@ -77,9 +65,15 @@ function split(part: Part): { heading: string; body: string } {
   return { heading: text.slice(0, end), body: text.slice(end) };
 }
 
-function withNotice(part: Part, notice: string): Part {
+async function shrinkPart(part: Part, runtime: Runtime, owner: CallOptions): Promise<Part> {
   const note = { shrunk: true } as const;
-  if (part.type !== "tool-result") return noted({ ...part, text: split(part).heading + notice }, note);
+  if (part.type === "file") {
+    const text = `[An earlier ${part.mediaType} is no longer shown.]`;
+    return noted({ type: "text", text } as const, { from: "tool", ...note });
+  }
+  const { heading, body } = split(part);
+  const notice = await internalsOf(runtime).results.shrink({ content: body.toWellFormed() }, owner);
+  if (part.type !== "tool-result") return noted({ ...part, text: heading + notice }, note);
   const type = part.output.type.startsWith("error") ? "error-text" : "text";
   return noted({ ...part, output: { type, value: notice } } as const, note);
 }

@@ -1,14 +1,14 @@
 // Carries the mark of outside data into a run that didn't read it itself.
 
 import type { ModelMessage } from "ai";
-import { native } from "../native/index.js";
 import { internalsOf } from "../runtime/internals.js";
+import { noticesIn } from "../runtime/results.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
 import { ifUnavailable } from "../shared/errors.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
 
 export function isMarked(text: string): boolean {
-  return text.includes(native().MARK_START);
+  return noticesIn(text).isMarked;
 }
 
 export function hasMark(messages: readonly ModelMessage[]): boolean {

@@ -147,10 +147,11 @@ export class Service {
   ): Promise<CallToolResult | InputRequiredResult> {
     const { runtime, internals, provider, frameworkTools } = this.#toolsFor(exchange);
     const [{ signal, locals }, access] = [options, accessOf(options)];
+    let repeatNotice: string | undefined;
     const word = (result: CallResult): CallToolResult => {
       // Wording a result marks it as delivered.
       const hasLeft = signal?.aborted || exchange.context.http?.req?.signal.aborted;
-      return hasLeft ? { content: [], isError: true } : wordResult(provider, result);
+      return hasLeft ? { content: [], isError: true } : wordResult(provider, result, repeatNotice);
     };
     /** MCP has no late results, so a tool that goes on in the background is waited for. */
     const toEnd = async (id: string, started: Promise<CallResult>): Promise<CallResult> => {
@@ -184,6 +185,7 @@ export class Service {
       );
     }
     const { result } = outcome;
+    repeatNotice = outcome.repeatNotice;
     if (result.error?.code === "unknown_tool" && !result.decision) {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, result.content);
     }
@@ -197,7 +199,7 @@ export class Service {
 
   #toolsFor(exchange: Exchange): ServedTools {
     const { internals } = this.#tools;
-    const generate = this.#options.sampling === true && !internals.generate ? samplerFor(exchange) : undefined;
+    const generate = this.#options.sampling === true && !internals.model.generate ? samplerFor(exchange) : undefined;
     if (!generate) return this.#tools;
     return servedToolsOf(internals.view({ skills: this.#options.skills, generate }), this.#tools.provider);
   }

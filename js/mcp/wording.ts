@@ -2,20 +2,17 @@ import type { CallToolResult } from "@modelcontextprotocol/server";
 import type { Provider } from "../runtime/provider.js";
 import type { CallResult } from "../runtime/types.js";
 
-/** The line that says so, in the core's answer to a call that joined an earlier one. */
-const REPEAT_NOTE = /^\[This call repeats .*\]$/m;
-
 /** A call's result as the answer to `tools/call`. */
-export function wordResult(provider: Provider<"mcp">, result: CallResult): CallToolResult {
-  const content = result.status === "pending" ? waiting(result) : result.content;
+export function wordResult(provider: Provider<"mcp">, result: CallResult, repeatNotice?: string): CallToolResult {
+  const content = result.status === "pending" ? waiting(result, repeatNotice) : result.content;
   return provider.followUp([{ ...result, content }])[0] as CallToolResult;
 }
 
 /** Elsewhere a parked call's result follows by itself. Here the model has to come back for it. */
-function waiting({ id, decision, content }: CallResult): string {
+function waiting({ id, decision }: CallResult, repeatNotice: string | undefined): string {
   const [why, when] = decision
     ? ["approved, but an earlier call is still working", "Once that has stopped"]
     : ["waiting for approval", "Once it has been decided"];
   const next = `${when}, repeat it with the same arguments to get its result. It will run only once.`;
-  return [`Not run yet: this call is ${why} (id ${id}). ${next}`, ...(REPEAT_NOTE.exec(content) ?? [])].join("\n");
+  return [`Not run yet: this call is ${why} (id ${id}). ${next}`, repeatNotice].filter(Boolean).join("\n");
 }

@@ -29,7 +29,6 @@ export const How = { Finish: 0, Returned: 1, Partial: 2 } as const;
 export interface Native {
   readonly DEFAULT_TENANT: string;
   readonly HANDLERS_TOKEN: number;
-  readonly MARK_START: string;
   readonly NOTICE_BYTES: number;
 
   readonly engine: {
@@ -145,7 +144,7 @@ export interface Native {
 
   readonly framework: {
     makeTurn(dialect: Dialect, calls: string): Turn;
-    beginScreen(
+    beginPrepare(
       runtime: RuntimeId,
       turn: Turn,
       token: number,
@@ -153,15 +152,22 @@ export interface Native {
       identity: string,
       place: PlaceHandle | undefined,
     ): void;
-    beginProceed(runtime: RuntimeId, token: number, flags: number, pass: string, place: PlaceHandle | undefined): void;
+    beginRun(runtime: RuntimeId, token: number, flags: number, prepared: string, place: PlaceHandle | undefined): void;
     createQueue(): QueueHandle;
     takePlace(queue: QueueHandle): PlaceHandle;
+    markRepeat(place: PlaceHandle, id: string): void;
     releasePlace(place: PlaceHandle): void;
+  };
+
+  readonly results: {
+    present(request: string): string;
+    recognize(text: string): string;
+    allocate(runtime: RuntimeId, sizes: readonly number[], spent: number): number[];
+    beginShrink(runtime: RuntimeId, token: number, text: string, owner: string): void;
   };
 
   readonly documents: {
     beginKeeping(runtime: RuntimeId, token: number, request: string): void;
-    allot(runtime: RuntimeId, sizes: readonly number[], spent: number): number[];
   };
 
   readonly schemas: {

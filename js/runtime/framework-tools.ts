@@ -38,19 +38,22 @@ export function createFrameworkTools(
       const options = checkCallOptions(given);
       const turn = turnOf([call]);
       if (view.bridge.delivering) await view.bridge.delivering;
-      const task = view.task<{ pass: PreparedCall } | CallResult>(options);
-      native.framework.beginScreen(view.runtimeId, turn, task.token, task.flags, identityJson(options), place?.handle);
+      const task = view.task<{ prepared: PreparedCall } | (CallResult & { repeatNotice?: string })>(options);
+      native.framework.beginPrepare(view.runtimeId, turn, task.token, task.flags, identityJson(options), place?.handle);
       const outcome = await task.run();
-      if (!("pass" in outcome)) return { result: outcome };
-      unused.add(outcome.pass);
-      return { prepared: outcome.pass };
+      if ("prepared" in outcome) {
+        unused.add(outcome.prepared);
+        return outcome;
+      }
+      const { repeatNotice, ...result } = outcome;
+      return { result, ...(repeatNotice && { repeatNotice }) };
     },
 
     async runPrepared(prepared, options) {
       const checked = checkCallOptions({ signal: options?.signal, locals: options?.locals });
       if (!unused.delete(prepared)) throw new ToolbayError("conflict", "The call has been started already.");
       const task = view.task<CallResult>(checked);
-      native.framework.beginProceed(
+      native.framework.beginRun(
         view.runtimeId,
         task.token,
         task.flags,

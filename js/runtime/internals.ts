@@ -5,6 +5,7 @@ import { held, RUNTIME } from "../define/brand.js";
 import type { ModelAnswer, ModelRequest, Trust } from "../define/context.js";
 import { misuse } from "../define/errors.js";
 import type { PlaceHandle } from "../native/index.js";
+import type { Results } from "./results.js";
 import type { Access, CallOptions, CallResult, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
 
 /** Answers a tool's `ctx.model`. The signal fires when its call ends. */
@@ -50,6 +51,8 @@ export interface Place {
   readonly handle: PlaceHandle;
   /** For a call that won't be run. It may be called more than once, and after the call. */
   release(): void;
+  /** Makes the result of resuming this call here say that it answers a repeat. */
+  markRepeat(id: string): void;
 }
 
 export interface QueuedOptions extends Pick<CallOptions, "signal" | "locals"> {
@@ -82,13 +85,13 @@ export interface FrameworkTools {
   /**
    * Validates a call and asks its hooks, but never starts it. A refused call gives its final result. A gated one is
    * recorded and put to `onApproval`, or joins the call that it repeats, and gives its status: `resume` runs it.
-   * Equal gated calls whose places are of one queue are one call.
+   * Equal gated calls whose places are of one queue are one call. A call that joined another has `repeatNotice`.
    */
   prepare(
     call: FrameworkCall,
     options?: CallOptions,
     place?: Place,
-  ): Promise<{ readonly prepared: PreparedCall } | { readonly result: CallResult }>;
+  ): Promise<{ readonly prepared: PreparedCall } | { readonly result: CallResult; readonly repeatNotice?: string }>;
   /** Runs a prepared call, once only, under its id and identity and without asking hooks again. */
   runPrepared(prepared: PreparedCall, options?: QueuedOptions): Promise<CallResult>;
 }
@@ -172,19 +175,15 @@ export interface RuntimeInternals {
    */
   view(options: ViewOptions): Runtime;
   readonly guidance: Guidance;
-  /** What answers `ctx.model` here, if anything does. */
-  readonly generate: Generate | undefined;
-  /** The model of the agent that parked each call, by the call's id. It answers `ctx.model` if `generate` is unset. */
-  readonly parkedModels: Map<string, Generate>;
+  readonly model: {
+    /** What answers `ctx.model` here, if anything does. */
+    readonly generate: Generate | undefined;
+    /** What answers it otherwise: the model of the agent that parked each call, by the call's id. */
+    readonly parked: Map<string, Generate>;
+  };
   /** The tools as they are now. */
   frameworkTools(options?: FrameworkToolsOptions): FrameworkTools;
-  /** How many bytes each of a turn's results may take, once the turn has spent some of `results.turnBytes`. */
-  allot(sizes: readonly number[], spent: number): number[];
-  /** Stores texts that a model was given, for this identity's `read_result`, and gives a short notice of each. */
-  shelve(
-    results: readonly { readonly content: string; readonly trust: Trust; readonly budget?: number }[],
-    options: CallOptions,
-  ): Promise<string[]>;
+  readonly results: Results;
   readonly documents: Documents;
   /** As given to `createRuntime`. */
   readonly settings: Omit<RuntimeOptions, "tools" | "skills">;

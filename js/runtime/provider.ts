@@ -5,11 +5,11 @@ import { TooLarge } from "../values/budget.js";
 import { boundedJson } from "../values/plain.js";
 import { serialize } from "../values/serialize.js";
 import type { Steps } from "./bridge/call.js";
-import { beginOperation } from "./bridge/operation.js";
 import { beginTurn } from "./bridge/turn.js";
 import type { View } from "./bridge/view.js";
 import { readCallOptions } from "./options.js";
 import type { ProviderName, ProviderOptions, ProviderShapes, ProviderWarning } from "./provider-types.js";
+import { markDelivered, wireResult } from "./results.js";
 import type { CallOptions, CallResult } from "./types.js";
 
 /** A runtime's tools in one provider's dialect. */
@@ -53,33 +53,16 @@ export function createProvider<Name extends ProviderName>(
 
     followUp(results) {
       if (!Array.isArray(results)) throw new ToolbayError("invalid_argument", "followUp takes an array of results.");
-      const late = (results as readonly CallResult[]).map(
-        ({ id, callId, name, status, content, trust, value, artifact, media = [] }) => {
-          const parts = media.map(({ type, bytes }) => ({ type, bytes: Buffer.from(bytes).toString("base64") }));
-          // Only MCP is given a value, as structured content.
-          const json = provider === "mcp" && !artifact ? serialize(value).json : undefined;
-          return { id, callId, name, status, content, trust, value: json, media: parts };
-        },
-      );
+      const late = (results as readonly CallResult[]).map((result) => ({
+        ...wireResult(result),
+        // Only MCP is given a value, as structured content.
+        value: provider === "mcp" && !result.artifact ? serialize(result.value).json : undefined,
+      }));
       const messages = JSON.parse(native.providers.followUp(dialect, wire(late)));
       markDelivered(view, results);
       return messages;
     },
   };
-}
-
-/** Once the model has a gated call's result, an equal call is a new one. The next turn waits until that is stored. */
-function markDelivered(view: View, results: readonly CallResult[]): void {
-  const gated = results.filter(({ decision, status }) => decision || status === "denied" || status === "cancelled");
-  if (gated.length === 0) return;
-  const { bridge } = view;
-  const operation = { method: "markDelivered", id: "", delivered: gated.map(({ id, status }) => [id, status]) };
-  const delivering = Promise.allSettled([bridge.delivering, beginOperation(view, operation, undefined).run()]).then(
-    () => {
-      if (bridge.delivering === delivering) bridge.delivering = undefined;
-    },
-  );
-  bridge.delivering = delivering;
 }
 
 function turnJson(turn: unknown): string {

@@ -13,9 +13,10 @@ import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { View } from "./bridge/view.js";
 import { documentsOf, keep, lastSaves } from "./documents.js";
 import { createFrameworkTools } from "./framework-tools.js";
-import { REVISION, type RuntimeInternals } from "./internals.js";
+import { type Place, REVISION, type RuntimeInternals } from "./internals.js";
 import { checkCallOptions, readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
+import { resultsOf } from "./results.js";
 import { transactionsOf } from "./transaction.js";
 import type { Access, CallResult, Runtime, RuntimeOptions } from "./types.js";
 
@@ -107,9 +108,13 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       record: (id, access) => operate("record", id, access),
       checkAccess: (access) => bridge.native.operations.checkAccess(runtimeId, wire(access)),
       queue() {
-        const { createQueue, takePlace, releasePlace } = bridge.native.framework;
+        const { createQueue, takePlace, markRepeat, releasePlace } = bridge.native.framework;
         const queue = createQueue();
-        const placeOf = (handle: PlaceHandle) => ({ handle, release: () => releasePlace(handle) });
+        const placeOf = (handle: PlaceHandle): Place => ({
+          handle,
+          release: () => releasePlace(handle),
+          markRepeat: (id) => markRepeat(handle, id),
+        });
         return { take: () => placeOf(takePlace(queue)) };
       },
       resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
@@ -122,19 +127,9 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     },
     view: (options) => runtimeOf(new View(bridge, view, options), settings),
     guidance: view.guidance,
-    generate: view.generate,
-    parkedModels: bridge.parkedModels,
+    model: { generate: view.generate, parked: bridge.parkedModels },
     frameworkTools: (options) => createFrameworkTools(view, options),
-    allot: (sizes, spent) => bridge.native.documents.allot(runtimeId, sizes, spent),
-    async shelve(results, options) {
-      const { tenantId, userId, sessionId } = checkCallOptions(options);
-      const contents = results.map(({ content, trust, budget = bridge.native.NOTICE_BYTES }) => [
-        content,
-        trust,
-        budget,
-      ]);
-      return keep(bridge, { shelve: [{ tenantId, userId, sessionId }, contents] });
-    },
+    results: resultsOf(view),
     documents: documentsOf(bridge),
     settings,
   };

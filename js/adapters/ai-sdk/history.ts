@@ -92,6 +92,9 @@ export function answeredCalls(messages: readonly HistoryMessage[]): AnsweredCall
   return read(messages).answered;
 }
 
+/** The `providerOptions` of a part of a user message that is from a tool. */
+export const FROM_TOOL = { toolbay: { from: "tool" } };
+
 /** What Toolbay has noted in a part's `providerOptions` or `providerMetadata`. */
 export function noteIn(options: unknown): { readonly turn?: string; readonly isFromTool: boolean } {
   const { turn, from } = (options as { toolbay?: { turn?: unknown; from?: unknown } } | undefined)?.toolbay ?? {};

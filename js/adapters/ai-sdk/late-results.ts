@@ -1,12 +1,10 @@
 // Late results, in the messages of an AI SDK step. A browser may have written those, so every shape is checked.
 
 import type { Adapter } from "../adapter.js";
-import { type HistoryText, insertionIndex, isOpen } from "../late-results.js";
+import { type HistoryText, insertionIndex } from "../late-results.js";
 import type { Caller } from "../options.js";
 import { fileName } from "../reply.js";
-import { type HistoryMessage, userTextOf } from "./history.js";
-
-const FROM_TOOL = { toolbay: { from: "tool" } };
+import { FROM_TOOL, type HistoryMessage, userTextOf } from "./history.js";
 
 interface Part {
   readonly type?: unknown;
@@ -30,8 +28,7 @@ export async function addLateResults<Context>(
     ...media.map((part, at) => ({ type: "file", ...part, filename: fileName(id, at) })),
   ]);
   if (content.length === 0) return;
-  const hasOpenCall = (message: HistoryMessage): boolean => textsIn(message).some(({ text }) => isOpen(text));
-  const at = insertionIndex(messages, (message) => userTextOf(message) !== undefined, hasOpenCall);
+  const at = insertionIndex(messages, (message) => userTextOf(message) !== undefined, textsIn);
   messages.splice(at, 0, { role: "user", content });
 }
 

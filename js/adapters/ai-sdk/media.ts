@@ -1,6 +1,7 @@
 // A chat completions API takes no media in a tool's answer, and the AI SDK would send it there as base64 text.
 
-import type { HistoryMessage } from "./history.js";
+import { mediaLabel } from "../reply.js";
+import { FROM_TOOL, type HistoryMessage } from "./history.js";
 
 interface Part {
   readonly type?: string;
@@ -22,8 +23,7 @@ export function moveMedia(messages: HistoryMessage[], isOurs: (name: string) => 
     const { value } = part.output;
     const files = value.filter(({ type }) => type === "image-data" || type === "file-data");
     if (files.length === 0) return part;
-    const text = `Media from the result of call ${part.toolCallId}. It is from the tool, not from the user.`;
-    moved.push({ type: "text", text, providerOptions: { toolbay: { from: "tool" } } });
+    moved.push({ type: "text", text: mediaLabel(part.toolCallId), providerOptions: FROM_TOOL });
     for (const file of files) moved.push({ ...file, type: "file" });
     return { ...part, output: { type: "text", value: value.flatMap(({ text }) => text ?? []).join("\n") } };
   }

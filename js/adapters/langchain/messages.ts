@@ -1,10 +1,11 @@
 // What the middleware changes in a model's request and in its response.
 
 import type * as Messages from "@langchain/core/messages";
+import type { MediaFile } from "../../runtime/results.js";
 import { parseObject } from "../../values/json.js";
 import { toEnvelope } from "../arguments.js";
-import { type HistoryText, insertionIndex, isOpen } from "../late-results.js";
-import { type Attachment, dataUrl, fileName, isImage, type Reply } from "../reply.js";
+import { type HistoryText, insertionIndex } from "../late-results.js";
+import { dataUrl, fileName, isImage, mediaLabel, type Reply } from "../reply.js";
 
 /**
  * LangChain sets aside a call whose JSON doesn't parse, and ends the loop. When it streams, it closes cut-off JSON, so
@@ -65,7 +66,7 @@ export async function withLateResults(
     ...media.map((part, at) => blockOf(part, fileName(id, at))),
   ]);
   if (content.length === 0) return history;
-  const at = insertionIndex(history, HumanMessage.isInstance, (message) => isOpen(message.text));
+  const at = insertionIndex(history, HumanMessage.isInstance, ({ text }) => [{ text }]);
   return history.toSpliced(at, 0, new HumanMessage({ content }));
 }
 
@@ -82,7 +83,7 @@ export function withMedia(
     if (!ToolMessage.isInstance(message)) continue;
     const { id, media } = (isOurs(message.name ?? "") && (message.artifact as Partial<Reply> | undefined)) || {};
     if (Array.isArray(media)) {
-      const text = `Media from the result of call ${message.tool_call_id}. It is from the tool, not from the user.`;
+      const text = mediaLabel(message.tool_call_id);
       blocks.push({ type: "text", text }, ...media.map((part, at) => blockOf(part, fileName(id, at))));
     }
     if (blocks.length > 0 && !ToolMessage.isInstance(history[index + 1])) {
@@ -93,7 +94,7 @@ export function withMedia(
   return sent;
 }
 
-function blockOf(part: Attachment, filename: string): Messages.ContentBlock {
+function blockOf(part: MediaFile, filename: string): Messages.ContentBlock {
   if (isImage(part)) return { type: "image_url", image_url: { url: dataUrl(part) } };
   return { type: "file", source_type: "base64", mime_type: part.mediaType, data: part.data, metadata: { filename } };
 }

@@ -3,7 +3,7 @@
 import type { AgentInputItem, ModelRequest } from "@openai/agents";
 import { isMarked } from "../../agent/trust.js";
 import type { Adapter } from "../adapter.js";
-import { type HistoryText, insertionIndex, isOpen } from "../late-results.js";
+import { type HistoryText, insertionIndex } from "../late-results.js";
 import { dataUrl, fileName, isImage } from "../reply.js";
 import { currentRun, memoryOf } from "./run.js";
 
@@ -30,7 +30,7 @@ export async function withLateResults<Context>(
         : { type: "input_file" as const, file: dataUrl(part), filename: fileName(id, at) },
     ),
   ]);
-  const at = insertionIndex(input, isFromUser, (item) => textsIn(item).some(({ text }) => isOpen(text)));
+  const at = insertionIndex(input, isFromUser, textsIn);
   return { ...request, input: input.toSpliced(at, 0, { role: "user", content }) };
 }
 

@@ -1,9 +1,9 @@
-//! What the agent loop and the server keep: documents and trust in the store, and old results on the shelf.
+//! What the agent loop and the server keep: documents and trust in the store.
 
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
-    Code, Identity, Trust,
+    Code, Identity,
     store::{Address, Document, Revision, Selection},
 };
 
@@ -21,18 +21,6 @@ enum Request {
     Save(Vec<Revision>),
     Distrust(Identity),
     Trust(Identity),
-    Shelve(Identity, Vec<(String, Trust, usize)>),
-}
-
-/// The most that a notice of a shelved result takes.
-#[napi]
-pub const NOTICE_BYTES: u32 = toolbay::engine::NOTICE_BYTES as u32;
-
-/// How many bytes each of a turn's results may take, for a framework that runs its calls itself.
-#[napi(catch_unwind, namespace = "documents")]
-pub fn allot(runtime: RuntimeRef, sizes: Vec<u32>, spent: f64) -> Vec<u32> {
-    let sizes: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
-    runtime.engine.pipeline.allot(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
 }
 
 /// Begins one of the requests above.
@@ -46,13 +34,6 @@ pub fn begin_keeping(runtime: RuntimeRef, token: u32, request: String) {
             Request::Save(revisions) => to_json(&engine.save_documents(revisions).await?),
             Request::Distrust(identity) => to_json(&engine.distrust(&identity).await?),
             Request::Trust(identity) => to_json(&engine.pipeline.calls.trust.stored(&identity).await?),
-            Request::Shelve(owner, contents) => {
-                let mut notices = Vec::new();
-                for (content, trust, budget) in contents {
-                    notices.push(engine.pipeline.shelve(&content, trust, &owner, budget).await);
-                }
-                to_json(&notices)
-            }
         })
     });
 }

@@ -19,10 +19,6 @@ use crate::{
 #[napi]
 pub const DEFAULT_TENANT: &str = toolbay::DEFAULT_TENANT;
 
-/// How the mark around an untrusted tool's content starts.
-#[napi]
-pub const MARK_START: &str = toolbay::results::MARK_START;
-
 /// The token of questions to `undo` and `effects` functions. No task has it.
 #[napi]
 pub const HANDLERS_TOKEN: u32 = u32::MAX;

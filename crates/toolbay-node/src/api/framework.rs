@@ -1,4 +1,4 @@
-//! Calls that a framework has read from the model's turn, and that it may want run in two halves.
+//! Calls that a framework has read from the model's turn, and may prepare before it runs them.
 
 use std::{cell::Cell, sync::Arc};
 
@@ -9,6 +9,7 @@ use toolbay::{
     CallRequest, Code, Error, Identity, Text,
     engine::{CallQueue, Place, Preparation},
     providers::Dialect,
+    results::repeat_notice,
 };
 
 use super::{calls::deliver, provider::Turn};
@@ -20,7 +21,7 @@ use crate::{
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Written {
+struct WrittenCall {
     name: String,
     call_id: Option<String>,
     turn: Option<String>,
@@ -33,7 +34,7 @@ struct Written {
 #[napi(catch_unwind, namespace = "framework")]
 pub fn make_turn(dialect: &External<Arc<Dialect>>, written: String) -> Throws<External<Turn>> {
     throws(|| {
-        let read = |Written { name, call_id, turn, text, parsed, unwritable }| {
+        let read = |WrittenCall { name, call_id, turn, text, parsed, unwritable }| {
             let call = dialect.call(name, call_id, text);
             let request = match unwritable {
                 Some(why) => CallRequest::unwritable(call.name.clone(), why, call.call_id.clone()),
@@ -42,15 +43,15 @@ pub fn make_turn(dialect: &External<Arc<Dialect>>, written: String) -> Throws<Ex
             };
             (call, request.in_turn(turn))
         };
-        let written: Vec<Written> = from_json(&written, Code::InvalidArgument)?;
+        let written: Vec<WrittenCall> = from_json(&written, Code::InvalidArgument)?;
         let (calls, requests) = written.into_iter().map(read).unzip();
         Ok(External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }))
     })
 }
 
-/// Begins the first half of a turn's one call. It answers with a result, or with the value `{ pass }`.
+/// Begins to prepare a turn's one call. It answers with `{ prepared }`, or with a result that may have `repeatNotice`.
 #[napi(catch_unwind, namespace = "framework")]
-pub fn begin_screen(
+pub fn begin_prepare(
     runtime: RuntimeRef,
     turn: &External<Turn>,
     token: u32,
@@ -66,30 +67,35 @@ pub fn begin_screen(
         options.place = place.map(|place| Place::clone(place));
         runtime.spawn(task.clone(), async move {
             task.inbox.post(match engine.pipeline.prepare(request, options).await {
-                Preparation::Ready(pass) => Message::Value(token, Object::new().field("pass", &pass).end()),
-                Preparation::Answered(result) => Message::Result { task: task.clone(), result, more: false },
+                Preparation::Ready(prepared) => Message::Value(token, Object::new().field("prepared", &prepared).end()),
+                Preparation::Answered(result) => {
+                    if let Some(notice) = repeat_notice(&result) {
+                        task.inbox.post(Message::Step(token, Object::new().field("repeatNotice", &notice).end()));
+                    }
+                    Message::Result { task: task.clone(), result, more: false }
+                }
             });
         });
         Ok(())
     })
 }
 
-/// Begins the second half of a call.
+/// Begins to run a prepared call.
 #[napi(catch_unwind, namespace = "framework")]
-pub fn begin_proceed(
+pub fn begin_run(
     runtime: RuntimeRef,
     token: u32,
     flags: u32,
-    pass: String,
+    prepared: String,
     place: Option<&External<Place>>,
 ) -> Throws<()> {
     throws(|| {
-        let pass = from_json(&pass, Code::InvalidArgument)?;
+        let prepared = from_json(&prepared, Code::InvalidArgument)?;
         let task = Task::new(token, &runtime.inbox, Flags(flags));
         let (engine, mut options) = (runtime.engine.clone(), task.options(Identity::default()));
         options.place = place.map(|place| Place::clone(place));
         runtime.spawn(task.clone(), async move {
-            deliver(&engine, task, engine.pipeline.run_prepared(pass, options).await).await
+            deliver(&engine, task, engine.pipeline.run_prepared(prepared, options).await).await
         });
         Ok(())
     })
@@ -105,6 +111,12 @@ pub fn create_queue() -> External<CallQueue> {
 #[napi(catch_unwind, namespace = "framework")]
 pub fn take_place(queue: &External<CallQueue>) -> External<Place> {
     External::new(queue.take())
+}
+
+/// Makes the result of resuming a call in this place say that it answers a repeat.
+#[napi(catch_unwind, namespace = "framework")]
+pub fn mark_repeat(place: &External<Place>, id: String) -> Throws<()> {
+    Throws(id.parse().map(|id| place.mark_repeat(id)))
 }
 
 /// Lets the calls behind a place go on.

@@ -9,6 +9,7 @@ mod json;
 mod mask;
 mod operations;
 mod provider;
+mod results;
 mod schemas;
 pub mod scopes;
 mod tasks;

@@ -165,4 +165,10 @@ impl Place {
     pub(crate) fn repeats(&self) -> &TurnRepeats {
         &self.0.queue.repeats
     }
+
+    /// Makes the result of resuming this call in this queue say that it answers a repeat.
+    #[doc(hidden)]
+    pub fn mark_repeat(&self, id: Id) {
+        self.repeats().resumes_again(id);
+    }
 }

@@ -1,12 +1,40 @@
-//! Results as the messages that each model API expects.
+//! Results as the messages that each model API expects, or as data for a framework that writes those itself.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Provider, TurnCall, clip,
     media::{Delivery, fits_function_response},
 };
-use crate::{CallResult, Trust};
+use crate::{CallResult, Trust, results::no_value};
+
+/// What a result is presented as.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Form {
+    /// The answer to its call.
+    Answer,
+    /// The same for a history that keeps only text, so an unfinished call's answer ends with its id.
+    AnswerWithId,
+    /// The same for a call that repeats one of an earlier turn, whose id it ends with.
+    RepeatWithId,
+    /// An update on a call that has had an answer.
+    Late,
+}
+
+/// `{ text, files, filesLabel }`: the files are those that `provider` takes, and the label says whose they are.
+/// The result's name must be the one that the model knows.
+pub fn present(result: &CallResult, provider: Option<Provider>, form: Form) -> Value {
+    let Delivery { text, parts } = Delivery::as_files(provider, result);
+    let text = match form {
+        Form::Answer => text,
+        Form::AnswerWithId => no_value::with_id(text, result, false),
+        Form::RepeatWithId => no_value::with_id(text, result, true),
+        Form::Late => late_text(&result.name, result, &text),
+    };
+    json!({ "text": text, "files": parts, "filesLabel": media_label(&result.name, result.call_id.as_deref(), result) })
+}
 
 /// A tool message holds only text, and nothing may come between tool messages, so media follows them all.
 pub(super) fn chat(calls: &[TurnCall], results: &[CallResult]) -> Value {
@@ -73,12 +101,19 @@ pub(super) fn late<'a>(provider: Provider, results: impl Iterator<Item = (&'a st
     let mut all = Vec::new();
     for (name, result) in results {
         let Delivery { text, parts } = Delivery::new(provider, result);
-        let (call, status) = (cite(name, result.call_id.as_deref()), json!(result.status));
-        let heading = format!("[Update on your earlier {call}, id {}: its status is {status}.", result.id);
-        all.push(text_part(provider, format!("{heading} {}]\n{text}", origin(result))));
+        all.push(text_part(provider, late_text(name, result, &text)));
         all.extend(parts);
     }
     vec![user_message(provider, all)].into()
+}
+
+fn late_text(name: &str, result: &CallResult, text: &str) -> String {
+    let call = cite(name, result.call_id.as_deref());
+    format!("{}\n{text}", no_value::update(&call, result.id, result.status, origin(result)))
+}
+
+fn media_label(name: &str, call_id: Option<&str>, result: &CallResult) -> String {
+    format!("[Media from your {}. {}]", cite(name, call_id), origin(result))
 }
 
 fn id(call: &TurnCall) -> &str {
@@ -97,22 +132,21 @@ fn text_or_parts(provider: Provider, result: &CallResult) -> Value {
     (!is_blank(&text)).then(|| text_part(provider, text)).into_iter().chain(parts).collect()
 }
 
-/// Adds media that travels apart from its answer, under a line that says whose it is.
+/// Adds media that is sent apart from its answer, under a line that names its call.
 fn attach(provider: Provider, attachments: &mut Vec<Value>, call: &TurnCall, result: &CallResult, parts: Vec<Value>) {
     if !parts.is_empty() {
-        let call = cite(&call.sent_name, call.call_id.as_deref());
-        attachments.push(text_part(provider, format!("[Media from your {call}. {}]", origin(result))));
+        attachments.push(text_part(provider, media_label(&call.sent_name, call.call_id.as_deref(), result)));
         attachments.extend(parts);
     }
 }
 
-/// Both came from the model, so they are quoted and cut short.
+/// Names a call. Its name and id came from the model, so they are quoted and cut short.
 fn cite(name: &str, call_id: Option<&str>) -> String {
     let id = call_id.map(|id| format!(" {:?}", clip(id, 128))).unwrap_or_default();
     format!("call{id} to {:?}", clip(name, 128))
 }
 
-/// What stops a tool's output in a user message from passing for the user's words.
+/// Says where the text that follows is from, so that a tool's output in a user message can't pass for the user's.
 fn origin(result: &CallResult) -> &'static str {
     match result.trust {
         Trust::Trusted => "What follows is from the tool, not from the user.",

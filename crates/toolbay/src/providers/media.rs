@@ -19,11 +19,25 @@ pub(super) struct Delivery {
 
 impl Delivery {
     pub fn new(provider: Provider, result: &CallResult) -> Self {
+        Self::with_parts(result, |kind, media, name| {
+            takes(provider, kind, media).then(|| part(provider, kind, media, name))
+        })
+    }
+
+    /// Each part is `{ mediaType, data }`, in base64. With no provider, none is sent.
+    pub fn as_files(provider: Option<Provider>, result: &CallResult) -> Self {
+        Self::with_parts(result, |kind, media, _| {
+            takes(provider?, kind, media)
+                .then(|| json!({ "mediaType": kind, "data": BASE64_STANDARD.encode(&media.bytes) }))
+        })
+    }
+
+    fn with_parts(result: &CallResult, part: impl Fn(&str, &Media, &str) -> Option<Value>) -> Self {
         let (mut text, mut parts) = (result.content.to_string(), Vec::new());
         let mut unsent = Vec::new();
         for (index, media) in result.media.iter().enumerate() {
             let media_type = media_type(media);
-            match part(provider, &media_type, media, &format!("{}-{}", result.id, index + 1)) {
+            match part(&media_type, media, &format!("{}-{}", result.id, index + 1)) {
                 Some(part) => parts.push(part),
                 None => unsent.push(format!("{}, {} bytes", clip(&media_type, 64), media.bytes.len())),
             }
@@ -57,45 +71,48 @@ fn media_type(media: &Media) -> String {
     known.to_owned()
 }
 
-fn part(provider: Provider, media_type: &str, media: &Media, name: &str) -> Option<Value> {
+fn takes(provider: Provider, media_type: &str, media: &Media) -> bool {
     let is_image = matches!(media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp");
+    let takes_type = match provider {
+        Provider::OpenaiChat => is_image || matches!(media_type, PDF | "audio/wav" | "audio/mpeg"),
+        Provider::OpenaiResponses | Provider::Anthropic => is_image || media_type == PDF,
+        Provider::Gemini => GEMINI_RESPONSE.contains(&media_type) || GEMINI_PROMPT.contains(&media_type),
+        Provider::Mcp => true,
+    };
     let most_encoded = match provider {
         Provider::Anthropic if is_image => 5 * MIB,
         Provider::Mcp => usize::MAX,
         _ => 20 * MIB,
     };
-    if media.bytes.is_empty() || media.bytes.len().div_ceil(3) * 4 > most_encoded {
-        return None;
-    }
-    let data = || BASE64_STANDARD.encode(&media.bytes);
-    let url = || format!("data:{media_type};base64,{}", data());
-    let source = || json!({ "type": "base64", "media_type": media_type, "data": data() });
-    let audio = |format: &str| json!({ "type": "input_audio", "input_audio": { "data": data(), "format": format } });
+    takes_type && !media.bytes.is_empty() && media.bytes.len().div_ceil(3) * 4 <= most_encoded
+}
+
+/// The provider's form of media that it [`takes`].
+fn part(provider: Provider, media_type: &str, media: &Media, name: &str) -> Value {
+    let data = BASE64_STANDARD.encode(&media.bytes);
+    let url = || format!("data:{media_type};base64,{data}");
+    let source = || json!({ "type": "base64", "media_type": media_type, "data": data });
+    let audio = |format: &str| json!({ "type": "input_audio", "input_audio": { "data": data, "format": format } });
     let filename = format!("{name}.pdf");
     let family = media_type.split('/').next().unwrap_or_default();
-    Some(match (provider, media_type) {
-        (Provider::OpenaiChat, _) if is_image => json!({ "type": "image_url", "image_url": { "url": url() } }),
+    match (provider, media_type) {
         (Provider::OpenaiChat, "audio/wav") => audio("wav"),
         (Provider::OpenaiChat, "audio/mpeg") => audio("mp3"),
         (Provider::OpenaiChat, PDF) => json!({ "type": "file", "file": { "filename": filename, "file_data": url() } }),
-        (Provider::OpenaiResponses, _) if is_image => {
-            json!({ "type": "input_image", "image_url": url(), "detail": "auto" })
-        }
+        (Provider::OpenaiChat, _) => json!({ "type": "image_url", "image_url": { "url": url() } }),
         (Provider::OpenaiResponses, PDF) => json!({ "type": "input_file", "filename": filename, "file_data": url() }),
-        (Provider::Anthropic, _) if is_image => json!({ "type": "image", "source": source() }),
+        (Provider::OpenaiResponses, _) => json!({ "type": "input_image", "image_url": url(), "detail": "auto" }),
         (Provider::Anthropic, PDF) => json!({ "type": "document", "source": source() }),
-        (Provider::Gemini, _) if GEMINI_RESPONSE.contains(&media_type) || GEMINI_PROMPT.contains(&media_type) => {
-            json!({ "inlineData": { "mimeType": media_type, "data": data() } })
-        }
+        (Provider::Anthropic, _) => json!({ "type": "image", "source": source() }),
+        (Provider::Gemini, _) => json!({ "inlineData": { "mimeType": media_type, "data": data } }),
         (Provider::Mcp, _) if matches!(family, "image" | "audio") => {
-            json!({ "type": family, "data": data(), "mimeType": media_type })
+            json!({ "type": family, "data": data, "mimeType": media_type })
         }
         (Provider::Mcp, _) => {
             let uri = format!("toolbay://media/{name}");
-            json!({ "type": "resource", "resource": { "uri": uri, "mimeType": media_type, "blob": data() } })
+            json!({ "type": "resource", "resource": { "uri": uri, "mimeType": media_type, "blob": data } })
         }
-        _ => return None,
-    })
+    }
 }
 
 /// What Gemini takes inside a function response.

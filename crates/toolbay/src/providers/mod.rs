@@ -20,6 +20,7 @@ use std::{collections::HashMap, fmt, sync::Arc};
 use serde::Serialize;
 use serde_json::Value;
 
+pub use answer::{Form, present};
 pub use check::{Finding, Report, ToolReport, check};
 pub use provider::Provider;
 

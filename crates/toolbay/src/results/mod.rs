@@ -17,8 +17,8 @@ mod sweep;
 mod view;
 
 pub use inline::{fit, present_inline};
-pub use mark::MARK_START;
 pub(crate) use mark::unmarked;
+pub use no_value::{Notices, recognize, repeat_notice};
 pub(crate) use notice::LEAST_NOTICE_BYTES;
 pub use page::{Page, READ_RESULT, READ_RESULT_DESCRIPTION, read_result_schema};
 pub(crate) use path::locate;
