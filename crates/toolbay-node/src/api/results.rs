@@ -32,7 +32,7 @@ pub fn recognize(text: String) -> String {
 #[napi(catch_unwind, namespace = "results")]
 pub fn allocate(runtime: RuntimeRef, sizes: Vec<u32>, spent: f64) -> Vec<u32> {
     let sizes: Vec<usize> = sizes.into_iter().map(|size| size as usize).collect();
-    runtime.engine.pipeline.allot(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
+    runtime.engine.pipeline.allocate(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
 }
 
 /// Begins to store `[content, trust, budget]`. It answers with the notice.

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::Pipeline;
 use crate::{
-    CallResult, Id, Identity, Output, Text, Trust,
-    results::{self, LEAST_NOTICE_BYTES, Origin, Policy},
+    CallResult, Id, Identity, Output, Status, Text, Trust,
+    results::{self, LEAST_NOTICE_BYTES, Origin, Policy, no_value},
 };
 
 /// What a result shrinks to when its turn has no room for it, unless the turn has too many calls for even that.
@@ -17,7 +17,7 @@ pub const NOTICE_BYTES: usize = 400;
 
 impl Pipeline {
     pub(crate) async fn fit_turn(&self, results: Vec<Arc<CallResult>>, owner: &Identity) -> Vec<Arc<CallResult>> {
-        let budgets = self.allot(&results.iter().map(|result| result.content.len()).collect::<Vec<_>>(), 0);
+        let budgets = self.allocate(&results.iter().map(|result| result.content.len()).collect::<Vec<_>>(), 0);
         let fitted = results.into_iter().zip(budgets).map(|(result, budget)| async move {
             if result.content.len() <= budget { result } else { self.shrink(&result, owner, budget).await }
         });
@@ -26,32 +26,26 @@ impl Pipeline {
 
     /// How many bytes each of a turn's results may take, of what is left after `spent`. Earlier results keep their
     /// place, as long as that leaves room for a notice of each later one.
-    pub fn allot(&self, sizes: &[usize], spent: usize) -> Vec<usize> {
+    pub fn allocate(&self, sizes: &[usize], spent: usize) -> Vec<usize> {
         let room = self.results.policy.turn_bytes.saturating_sub(spent);
         let notice_bytes = (room / sizes.len().max(1)).clamp(LEAST_NOTICE_BYTES, NOTICE_BYTES);
         let mut spare = room.saturating_sub(sizes.iter().map(|size| notice_bytes.min(*size)).sum());
-        let allot = |&size: &usize| match spare.checked_sub(size.saturating_sub(notice_bytes)) {
+        let allocate = |&size: &usize| match spare.checked_sub(size.saturating_sub(notice_bytes)) {
             Some(left) => {
                 spare = left;
                 size
             }
             None => notice_bytes,
         };
-        sizes.iter().map(allot).collect()
+        sizes.iter().map(allocate).collect()
     }
 
-    /// Puts away a text that a model was given, and gives a short notice of it, with an id for `read_result`.
-    pub async fn shelve(&self, content: &str, trust: Trust, owner: &Identity, budget: usize) -> Text {
-        let content = results::unmarked(content, trust);
-        let json = if serde_json::from_str::<IgnoredAny>(content).is_ok() {
-            content.trim().to_owned()
-        } else {
-            json!(content).to_string()
-        };
-        let about = Origin { id: Id::random(), owner, trust, policy: &self.results.policy, link: None };
-        let shrunk = self.results.storage.shrink(&Output::json(json), &about, budget).await;
-        self.results.warn_if_unstored(about.id, shrunk.storage_error);
-        shrunk.content
+    /// [`Self::shrink`] for a result of which only the text is left. Without `trust`, its mark says whether it has any.
+    pub async fn shrink_text(&self, text: Text, trust: Option<Trust>, owner: &Identity, budget: Option<usize>) -> Text {
+        let trust = trust.unwrap_or(if results::is_marked(&text) { Trust::Untrusted } else { Trust::Trusted });
+        let note_bytes = no_value::note_bytes(&text, NOTICE_BYTES);
+        let result = CallResult { trust, note_bytes, ..CallResult::new(Id::random(), "".into(), Status::Ok, text) };
+        self.shrink(&result, owner, budget.unwrap_or(NOTICE_BYTES)).await.content.clone()
     }
 
     /// Puts a line of the engine's own before a result's text, within the size policy.
@@ -62,17 +56,18 @@ impl Pipeline {
         Arc::new(CallResult { content, note_bytes, shows_value: false, ..fitted.clone() })
     }
 
+    /// Stores a result, and puts a notice with an id for `read_result` in its place. Its notes and its trust stay.
     async fn shrink(&self, result: &CallResult, owner: &Identity, budget: usize) -> Arc<CallResult> {
         let (notes, words) = result.content.split_at_checked(result.note_bytes).unwrap_or(("", &result.content));
-        // Where the model was given words in place of the value, it is those words that are put away.
+        // Where the model was given words in place of the value, it is those words that are stored.
         let (id, output) = match result.value.clone().filter(|_| result.shows_value) {
             Some(value) => (result.id, Output::json(value)),
-            None => (Id::random(), Output::json(json!(results::unmarked(words, result.trust)).to_string())),
+            None => (Id::random(), Output::json(as_json(results::unmarked(words, result.trust)))),
         };
         let policy = self.policy_of(result);
         let link = result.artifact.as_ref().filter(|_| id == result.id).map(|artifact| &*artifact.url);
-        let about = Origin { id, owner, trust: result.trust, policy: &policy, link };
-        let shrunk = self.results.storage.shrink(&output, &about, budget.saturating_sub(notes.len())).await;
+        let origin = Origin { id, owner, trust: result.trust, policy: &policy, link };
+        let shrunk = self.results.storage.shrink(&output, &origin, budget.saturating_sub(notes.len())).await;
         self.results.warn_if_unstored(result.id, shrunk.storage_error);
         let content = if notes.is_empty() { shrunk.content } else { format!("{notes}{}", shrunk.content).into() };
         Arc::new(CallResult { content, shows_value: false, ..result.clone() })
@@ -84,4 +79,9 @@ impl Pipeline {
             result.decision.is_some() || self.calls.registry.get(result.id).is_some_and(|call| call.is_recorded());
         if is_recorded { self.results.outlasting_record(policy) } else { policy }
     }
+}
+
+/// Text that is JSON stays so, which lets `read_result` pick a part of it. Any other becomes a string.
+fn as_json(text: &str) -> String {
+    if serde_json::from_str::<IgnoredAny>(text).is_ok() { text.trim().to_owned() } else { json!(text).to_string() }
 }

@@ -17,7 +17,7 @@ mod sweep;
 mod view;
 
 pub use inline::{fit, present_inline};
-pub(crate) use mark::unmarked;
+pub(crate) use mark::{is_marked, unmarked};
 pub use no_value::{Notices, recognize, repeat_notice};
 pub(crate) use notice::LEAST_NOTICE_BYTES;
 pub use page::{Page, READ_RESULT, READ_RESULT_DESCRIPTION, read_result_schema};

@@ -95,6 +95,13 @@ pub fn recognize(text: &str) -> Notices {
     }
 }
 
+/// How many bytes at the start of a stored text are the engine's notes. Past `most`, a line counts as the tool's.
+pub fn note_bytes(text: &str, most: usize) -> usize {
+    let is_note = |line: &&str| [REPEAT, EDITED, UNDECLARED].iter().any(|start| line.starts_with(start));
+    let start = &text[..text.floor_char_boundary(most)];
+    start.split_inclusive('\n').take_while(|line| is_note(line) && line.ends_with("]\n")).map(str::len).sum()
+}
+
 fn open_call(text: &str) -> Option<Id> {
     id_after(text.strip_suffix(PENDING_END).or(text.strip_suffix(WILL_FOLLOW))?, BEFORE_ID)
 }
