@@ -10,13 +10,13 @@ use parking_lot::Mutex;
 
 use crate::{
     Code, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
-    calls::live::LiveCall,
+    calls::LiveCall,
     clock::unix_ms,
     engine::{Scope, Services},
     hints::scrub,
     mask::{Credentials, Cut},
     model,
-    pipeline::{Pipeline, guard::CallGuard},
+    pipeline::{CallGuard, Pipeline},
 };
 
 /// Runs the calls of one tool.

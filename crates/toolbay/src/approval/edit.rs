@@ -6,10 +6,7 @@ use crate::{
     arguments::Arguments,
     hooks::Proposal,
     json::{self, differences},
-    pipeline::{
-        gate::Verdicts,
-        validate::{Validation, validate},
-    },
+    pipeline::{Validation, Verdicts, validate},
     results::no_value,
     schema::describe_issues,
     store::{Edit, Record},

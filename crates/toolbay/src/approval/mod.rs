@@ -10,19 +10,10 @@ use std::sync::Arc;
 
 use crate::{
     Code, Event, EventType, Failure, Outcome, Result,
-    calls::{
-        Calls,
-        id_locks::{IdLock, IdLocks},
-        records::Poller,
-    },
+    calls::{Calls, IdLock, IdLocks, Poller},
     engine::Services,
     hooks::{Approver, Consent, HeldFor},
-    pipeline::{
-        CallOptions,
-        gate::{Gated, Gates},
-        guard::CallGuard,
-        result::Results,
-    },
+    pipeline::{CallGuard, CallOptions, Gated, Gates, Results},
     store::{Change, JoinKeys, Record, Stage, Updated},
     tools::{Tool, Tools},
 };

@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Id, Result,
-    calls::records::Records,
+    calls::Records,
     store::{JoinKeys, Record},
 };
 

@@ -42,14 +42,14 @@ struct Queued {
 }
 
 /// The events would pass `limits.eventBytes`.
-pub(super) struct OverLimit;
+pub struct OverLimit;
 
 impl EventLog {
     pub fn next_seq(&self) -> u64 {
         self.last_seq + 1
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.bytes
     }
 
@@ -59,13 +59,7 @@ impl EventLog {
     }
 
     /// Adds an event, and gives its number. `unchecked` is a partial result that must be parsed before it is published.
-    pub(super) fn push(
-        &mut self,
-        kind: &str,
-        data: Text,
-        unchecked: Option<Output>,
-        limit: usize,
-    ) -> Result<u64, OverLimit> {
+    pub fn push(&mut self, kind: &str, data: Text, unchecked: Option<Output>, limit: usize) -> Result<u64, OverLimit> {
         let emission = Emission { seq: self.next_seq(), kind: kind.to_owned(), data };
         let bytes = emission.weight();
         self.charge(bytes, limit)?;
@@ -94,7 +88,7 @@ impl EventLog {
     }
 
     /// Publishes the partial result that was being parsed, with its value if it passed, and what waited only for that.
-    pub(super) fn publish_checked(&mut self, parsed: Option<Text>, limit: usize) -> Result<(), OverLimit> {
+    pub fn publish_checked(&mut self, parsed: Option<Text>, limit: usize) -> Result<(), OverLimit> {
         let mut charged = Ok(());
         if let Some((first, data)) = self.queued.front().zip(parsed) {
             let emission = Emission { data, ..first.emission.clone() };
@@ -110,28 +104,28 @@ impl EventLog {
     }
 
     /// Publishes all that is queued, without the values of its partial results.
-    pub(super) fn publish_unchecked(&mut self) {
+    pub fn publish_unchecked(&mut self) {
         self.published.extend(self.queued.drain(..).map(|queued| queued.emission));
     }
 
     /// The events that listeners are now due.
-    pub(super) fn take_unannounced(&mut self) -> &[Emission] {
+    pub fn take_unannounced(&mut self) -> &[Emission] {
         let until = if self.is_withheld { self.announced } else { self.published.len() };
         &self.published[std::mem::replace(&mut self.announced, until)..until]
     }
 
-    pub(super) fn note_background(&mut self) -> u64 {
+    pub fn note_background(&mut self) -> u64 {
         self.background_after.get_or_insert(self.last_seq);
         self.last_seq
     }
 
     /// Whether the tool has gone to the background, and all that it emitted before has been published.
-    pub(super) fn is_in_background(&self) -> bool {
+    pub fn is_in_background(&self) -> bool {
         self.background_after.is_some_and(|seq| self.queued.front().is_none_or(|first| first.emission.seq > seq))
     }
 
     /// Continues the events of a call that the store has.
-    pub(super) fn note_recorded(&mut self, record: &Record) {
+    pub fn note_recorded(&mut self, record: &Record) {
         self.recorded = Some(Recorded { was_parked: record.parked, saved: 0 });
         self.last_seq = record.next_seq.saturating_sub(1);
     }
@@ -140,16 +134,16 @@ impl EventLog {
         self.recorded.is_some()
     }
 
-    pub(super) fn was_parked(&self) -> bool {
+    pub fn was_parked(&self) -> bool {
         self.recorded.as_ref().is_some_and(|recorded| recorded.was_parked)
     }
 
     /// The published events that the store may not have yet.
-    pub(super) fn unsaved(&self) -> &[Emission] {
+    pub fn unsaved(&self) -> &[Emission] {
         self.recorded.as_ref().map_or(&[], |recorded| &self.published[recorded.saved..])
     }
 
-    pub(super) fn note_saved(&mut self, count: usize) {
+    pub fn note_saved(&mut self, count: usize) {
         self.recorded.iter_mut().for_each(|recorded| recorded.saved += count);
     }
 }
@@ -159,7 +153,7 @@ pub(crate) fn event_data(output: &Output) -> Text {
 }
 
 /// The data of a partial result's event.
-pub(super) fn outcome_data(outcome: &Outcome) -> Text {
+pub fn outcome_data(outcome: &Outcome) -> Text {
     let envelope = match outcome {
         Outcome::Ok(output) => return event_data(output),
         Outcome::Error(failure) => return error_data(&failure.code, &mask::text(&failure.thrown.message)),

@@ -1,29 +1,32 @@
 //! Calls that have been made: those in memory and those in the store. Finding, waiting for and cancelling one by its id.
 
-pub(crate) mod access;
-pub(crate) mod claim;
-pub(crate) mod event_log;
-pub(crate) mod events;
-pub(crate) mod id_locks;
-pub(crate) mod live;
-pub(crate) mod records;
+mod access;
+mod claim;
+mod event_log;
+mod events;
+mod id_locks;
+mod live;
+mod records;
 mod registry;
-pub(crate) mod trust;
+mod trust;
 mod waiting;
 
 use std::sync::Arc;
 
-use self::{
-    id_locks::IdLocks,
-    live::{Completion, LiveCall},
-    records::{Records, not_found},
-    registry::Registry,
+pub use self::{access::AccessRequest, events::Events};
+pub(crate) use self::{
+    claim::Claim,
+    event_log::event_data,
+    id_locks::{IdLock, IdLocks},
+    live::{Completion, Ending, LiveCall, Snapshot, State, ValidatedInput},
+    records::{Poller, Records},
     trust::SessionTrust,
 };
+use self::{records::not_found, registry::Registry};
 use crate::{
     Access, CallResult, Id, Identity, Outcome, Result, Status, Trust,
     engine::{Services, closed},
-    pipeline::result::Results,
+    pipeline::Results,
     store::{Change, Query, Record, Stage},
     tools::Tools,
 };

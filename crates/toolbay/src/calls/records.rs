@@ -10,7 +10,7 @@ use crate::{
     Access, Code, Emission, Error, Event, EventType, Id, Result, Status,
     clock::{duration, now_ms},
     engine::{Busy, Services},
-    pipeline::{queue::HeldBack, result::Results},
+    pipeline::{HeldBack, Results},
     store::{Change, JoinKeys, Listed, Query, Record, Stage, Updated},
 };
 

@@ -21,7 +21,7 @@ pub use crate::{
     Access, Annotations, Approval, CallResult, Definition, Identity, Limits, Status, Trust,
     artifacts::Artifacts,
     builtins as builtin_tools,
-    calls::events::Events,
+    calls::Events,
     embed::{
         Channels, EffectKey, EngineBuilder, IntoShared, Outgoing, State, Tool, ToolContext, ToolError, ToolRegistry,
         TypedTool, UndoAction, UndoRegistry,
@@ -46,15 +46,8 @@ pub use crate::{
 pub use {
     self::config::Dependencies,
     crate::{
-        calls::access::AccessRequest,
-        pipeline::{
-            budget::NOTICE_BYTES,
-            entry::{
-                fast_path::PlainCall,
-                prepared::{Preparation, PreparedCall},
-            },
-            queue::{CallQueue, Place},
-        },
+        calls::AccessRequest,
+        pipeline::{CallQueue, NOTICE_BYTES, Place, PlainCall, Preparation, PreparedCall},
         transaction::{RESERVED_KINDS, Scope, StoreFuture, UndoHandle, Undoer},
     },
 };
@@ -67,10 +60,10 @@ use crate::{
     Result,
     approval::Approvals,
     artifacts::MemoryArtifacts,
-    calls::{Calls, trust::SessionTrust},
+    calls::{Calls, SessionTrust},
     hints::Hints,
     hooks::Hooks,
-    pipeline::{Pipeline, gate::Gates, result::Results},
+    pipeline::{Gates, Pipeline, Results},
     results::{Policy, ResultStorage},
     tools::Tools,
     transaction::Transactions,

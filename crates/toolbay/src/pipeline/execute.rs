@@ -9,10 +9,7 @@ use super::{
 };
 use crate::{
     CallResult, Code, Executor, Failure, Opaque, Outcome, Run, Status, Text, Trust,
-    calls::{
-        claim::Claim,
-        live::{Ending, State},
-    },
+    calls::{Claim, Ending, State},
     tools::{Tool, Work},
 };
 

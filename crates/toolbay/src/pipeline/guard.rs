@@ -16,10 +16,7 @@ use super::{CallOptions, Pipeline, queue::Place, result::ResultContext};
 use crate::{
     CallResult, Decision, Opaque, Outcome, Repair, Result, Status, Text, Trust,
     arguments::Arguments,
-    calls::{
-        claim::Claim,
-        live::{Completion, Ending, LiveCall, State, ValidatedInput},
-    },
+    calls::{Claim, Completion, Ending, LiveCall, State, ValidatedInput},
     engine::{Busy, Journal},
     hooks::HeldFor,
     results::no_value,

@@ -15,36 +15,46 @@
 //!
 //! Where a tool runs is no stage: that is its [`Executor`](crate::Executor), which its `Definition` carries.
 
-pub(crate) mod approval;
-pub(crate) mod budget;
-pub(crate) mod entry;
-pub(crate) mod execute;
-pub(crate) mod gate;
-pub(crate) mod guard;
+mod approval;
+mod budget;
+mod entry;
+mod execute;
+mod gate;
+mod guard;
 mod library_defaults;
 mod output;
-pub(crate) mod queue;
+mod queue;
 mod request;
-pub(crate) mod result;
+mod result;
 mod size_policy;
-pub(crate) mod validate;
+mod validate;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Instant};
 
 use futures_util::FutureExt;
 
-pub use self::request::{CallOptions, CallRequest};
-use self::{
-    approval::IfApproved,
-    gate::{Gated, Gates},
+use self::{approval::IfApproved, validate::Validated};
+pub use self::{
+    budget::NOTICE_BYTES,
+    entry::{
+        fast_path::PlainCall,
+        prepared::{Preparation, PreparedCall},
+    },
+    queue::{CallQueue, Place},
+    request::{CallOptions, CallRequest},
+};
+pub(crate) use self::{
+    execute::StartedTool,
+    gate::{Gated, Gates, Verdicts},
     guard::CallGuard,
+    queue::HeldBack,
     result::{ResultContext, Results},
-    validate::{Validated, Validation, validate},
+    validate::{Validation, validate},
 };
 use crate::{
     CallResult, Code, Error, EventType, Identity, Outcome, Result, Status, Text, Trust,
     approval::Approvals,
-    calls::{Calls, live::LiveCall},
+    calls::{Calls, LiveCall},
     engine::{Journal, Services},
     hooks::Proposal,
     model::Model,

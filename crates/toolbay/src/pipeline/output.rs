@@ -3,10 +3,7 @@
 use super::result::ResultContext;
 use crate::{
     Body, Code, Error, Failure, Outcome, Output,
-    calls::{
-        event_log::event_data,
-        live::{LiveCall, State},
-    },
+    calls::{LiveCall, State, event_data},
     schema::describe_issues,
 };
 

@@ -15,7 +15,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Code, Error, Id, Result, approval::repeats::TurnRepeats, calls::live::LiveCall, tools::Tool};
+use crate::{Code, Error, Id, Result, approval::repeats::TurnRepeats, calls::LiveCall, tools::Tool};
 
 /// How long a tool that was told to stop has to do so, before later writes are refused.
 const TIME_TO_STOP: Duration = Duration::from_millis(250);

@@ -8,10 +8,7 @@ use super::build_result;
 use crate::{
     CallResult, Code, Error, Failure, Id, Identity, Opaque, Outcome, Output, Status, Text, Thrown, Trust,
     approval::edit::edit_note,
-    calls::{
-        live::{LiveCall, Snapshot},
-        trust::SessionTrust,
-    },
+    calls::{LiveCall, SessionTrust, Snapshot},
     clock::duration,
     engine::Services,
     hints::{self, Hints},

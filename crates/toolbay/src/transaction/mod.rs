@@ -45,7 +45,7 @@ pub use scope::{Scope, StoreFuture, UndoHandle};
 
 use crate::{
     Access, Code, Error, Id, Identity, Result, TransactionId,
-    calls::records::Records,
+    calls::Records,
     capped_map::CappedMap,
     engine::{Busy, Services},
     store::Record,

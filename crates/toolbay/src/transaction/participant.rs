@@ -13,7 +13,7 @@ use super::{
     scope::over,
 };
 use crate::{
-    CallResult, Code, Error, Failure, Id, Outcome, Result, Text, TransactionId, calls::live::LiveCall, clock::duration,
+    CallResult, Code, Error, Failure, Id, Outcome, Result, Text, TransactionId, calls::LiveCall, clock::duration,
     engine::Busy, results::no_value as notice, store::Entry,
 };
 

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Code, Error, Opaque, Result, Text, TransactionId,
-    calls::live::LiveCall,
+    calls::LiveCall,
     json::{self, Node},
     limits::MAX_DEPTH,
     store::{Effect, Entry, Undo},

@@ -9,9 +9,9 @@ use std::{sync::Arc, time::Instant};
 use crate::{
     CallResult, EventType, Id, Identity, Opaque, Outcome, Output, Text, Trust,
     arguments::{self, Parsed, Rules, Step},
-    calls::live::{Completion, LiveCall},
+    calls::{Completion, LiveCall},
     hooks::Proposal,
-    pipeline::{CallOptions, Pipeline, build_plain_result, execute::run_tool, guard::CallGuard},
+    pipeline::{CallGuard, CallOptions, Pipeline, build_plain_result, execute::run_tool},
     tools::Tool,
 };
 

@@ -6,14 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CallResult, Outcome, Repair,
-    calls::live::{LiveCall, ValidatedInput},
+    calls::{LiveCall, ValidatedInput},
     hooks::Proposal,
     pipeline::{
-        CallOptions, CallRequest, Checked, Pipeline,
-        approval::IfApproved,
-        catch_panic,
-        guard::CallGuard,
-        validate::{Validation, validate},
+        CallGuard, CallOptions, CallRequest, Checked, Pipeline, Validation, approval::IfApproved, catch_panic, validate,
     },
 };
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::{
     Access, CallResult, Code, Error, Id, Opaque, Outcome, Result, Status,
     approval::edit::edit_note,
-    calls::{Found, live::Completion},
-    pipeline::{Pipeline, build_result, result::ResultContext},
+    calls::{Completion, Found},
+    pipeline::{Pipeline, ResultContext, build_result},
     store::{Change, Updated},
 };
 

@@ -5,13 +5,9 @@ use std::{sync::Arc, time::Instant};
 use crate::{
     Access, CallResult, Code, Error, Id, Outcome, Result,
     approval::edit::edit_note,
-    calls::{
-        Found,
-        claim::Claim,
-        live::{Completion, LiveCall},
-    },
+    calls::{Claim, Completion, Found, LiveCall},
     engine::Busy,
-    pipeline::{CallOptions, Pipeline, guard::CallGuard, queue::Place},
+    pipeline::{CallGuard, CallOptions, Pipeline, Place},
     store::{Record, Stage},
 };
 

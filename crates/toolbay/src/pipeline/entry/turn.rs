@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use crate::{
     CallResult,
-    pipeline::{CallOptions, CallRequest, Pipeline, queue::CallQueue},
+    pipeline::{CallOptions, CallQueue, CallRequest, Pipeline},
 };
 
 impl Pipeline {
