@@ -5,7 +5,7 @@ use toolbay::{
     Code, Error, Limits,
     arguments::{Arguments, Rules, Step, prepare},
     json,
-    schema::{Issue, Validator, Schema, Segment},
+    schema::{Issue, Schema, Segment, Validator},
 };
 
 use crate::{assert_readable, exactly};

@@ -199,6 +199,7 @@ impl<'a> Scanner<'a> {
         Ok(text)
     }
 
+    #[inline]
     pub(super) fn escape(&mut self) -> Parsed<char> {
         self.at += 1;
         let character = match self.peek() {
