@@ -43,10 +43,10 @@ impl Entry {
         let named = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
         let mut file = File::open(&path).ok()?;
         let metadata = file.metadata().ok().filter(|opened| owner::is_ours(opened) && is_same_file(opened, &named))?;
-        let computed = checksum(&self.name, &mut file, metadata.len().checked_sub(8)?).ok()?;
-        let mut recorded = [0; 8];
+        let computed = checksum(&self.name, &mut file, metadata.len().checked_sub(4)?).ok()?;
+        let mut recorded = [0; 4];
         file.read_exact(&mut recorded).ok()?;
-        if computed != u64::from_le_bytes(recorded) {
+        if computed != u32::from_le_bytes(recorded) {
             return None;
         }
         if is_old(&metadata) {
@@ -122,25 +122,17 @@ fn prune(folder: &Path, capacity: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// Detects accidents, not forgery, at the speed of memory: a cryptographic hash would take most of a load's time.
-/// Each step can be undone, so a change to any one word always changes the sum.
-fn checksum(name: &str, content: &mut impl Read, length: u64) -> io::Result<u64> {
+/// Detects accidents, not forgery: a cryptographic hash would take most of a load's time.
+fn checksum(name: &str, content: &mut impl Read, length: u64) -> io::Result<u32> {
     const CHUNK: usize = 128 * 1024;
-    let mix = |sum: u64, word: u64| (sum ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29);
-    let mut lanes = [name.bytes().map(u64::from).fold(length, mix); 4];
-    let mut buffer = vec![0; CHUNK];
+    let (mut crc, mut buffer) = (crc32fast::Hasher::new(), vec![0; CHUNK]);
+    crc.update(name.as_bytes());
     for offset in (0..length).step_by(CHUNK) {
-        let (filled, rest) = buffer.split_at_mut((length - offset).min(CHUNK as u64) as usize);
-        content.read_exact(filled)?;
-        rest.fill(0);
-        for [a, b, c, d] in buffer.as_chunks::<8>().0.as_chunks::<4>().0 {
-            lanes[0] = mix(lanes[0], u64::from_le_bytes(*a));
-            lanes[1] = mix(lanes[1], u64::from_le_bytes(*b));
-            lanes[2] = mix(lanes[2], u64::from_le_bytes(*c));
-            lanes[3] = mix(lanes[3], u64::from_le_bytes(*d));
-        }
+        let chunk = &mut buffer[..(length - offset).min(CHUNK as u64) as usize];
+        content.read_exact(chunk)?;
+        crc.update(chunk);
     }
-    Ok(lanes.into_iter().fold(0, mix))
+    Ok(crc.finalize())
 }
 
 #[cfg(test)]

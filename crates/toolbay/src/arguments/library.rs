@@ -185,7 +185,7 @@ fn with_value(issue: &Issue, root: &Node<'_>) -> Issue {
     let mut message = clip(&issue.message, SHOWN_MESSAGE - 40).into_owned();
     let actual = value.and_then(|value| match value {
         Node::Object(_) => None,
-        Node::Array(items) => Some(count(items.len() as f64, "item")),
+        Node::Array(items) => Some(count(items.len(), "item")),
         scalar => Some(show(scalar)),
     });
     if let Some(value) = actual {

@@ -43,12 +43,6 @@ impl<'a> Node<'a> {
         self.as_object()?.iter().rev().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
-    /// As [`Node::get`], to change it.
-    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
-        let Self::Object(members) = self else { return None };
-        members.iter_mut().rev().find(|(name, _)| name == key).map(|(_, value)| value)
-    }
-
     /// Whether this is `null`.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
@@ -66,11 +60,6 @@ impl<'a> Node<'a> {
 
     /// A number, as JavaScript would read it.
     pub fn as_f64(&self) -> Option<f64> {
-        if let Self::Number(digits) = self { digits.parse().ok() } else { None }
-    }
-
-    /// A number that is written as plain digits, and fits.
-    pub fn as_u64(&self) -> Option<u64> {
         if let Self::Number(digits) = self { digits.parse().ok() } else { None }
     }
 

@@ -1,6 +1,9 @@
 //! The first few parts of each level of a JSON value, with counts for the rest.
 
-use crate::json::{Kind, Scanner, escaped};
+use crate::{
+    json::{Kind, Scanner, escaped},
+    schema::wording,
+};
 
 /// How much of a value is shown.
 #[derive(Clone, Copy)]
@@ -137,13 +140,8 @@ impl Sample {
             }
         }
         if shown < parts.count {
-            self.push(&["… ", &counted(parts.count, noun), if shown == 0 { "" } else { " in all" }])?;
+            self.push(&["… ", &wording::count(parts.count, noun), if shown == 0 { "" } else { " in all" }])?;
         }
         self.push(&[close])
     }
-}
-
-/// `1 key`, `2 keys`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

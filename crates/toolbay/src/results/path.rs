@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::outline::counted;
 use crate::{
     Code, Error, Result, Trust,
     json::{Kind, Scanner, escaped},
+    schema::wording,
 };
 
 const KEYS_LISTED: usize = 20;
@@ -78,7 +78,7 @@ fn find_item(scanner: &mut Scanner, step: &str) -> Result<(), String> {
         scanner.raw_value();
         count += 1;
     }
-    Err(format!("the array has {}, counted from 0", counted(count, "item")))
+    Err(format!("the array has {}, counted from 0", wording::count(count, "item")))
 }
 
 fn find_member(scanner: &mut Scanner, step: &str, trust: Trust) -> Result<(), String> {
@@ -97,7 +97,7 @@ fn find_member(scanner: &mut Scanner, step: &str, trust: Trust) -> Result<(), St
     }
     let more = if count > listed.len() { ", …" } else { "" };
     let keys = if listed.is_empty() { String::new() } else { format!(" ({}{more})", listed.join(", ")) };
-    Err(format!("{} is not among the object's {}{keys}", quoted(step), counted(count, "key")))
+    Err(format!("{} is not among the object's {}{keys}", quoted(step), wording::count(count, "key")))
 }
 
 fn quoted(text: &str) -> String {

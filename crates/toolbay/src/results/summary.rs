@@ -1,10 +1,10 @@
 //! A short summary of a result: its kind, its size and a sample.
 
-use super::{
-    inline,
-    outline::{Outline, counted},
+use super::{inline, outline::Outline};
+use crate::{
+    json::escaped::{self, LONGEST_ESCAPE},
+    schema::wording::count,
 };
-use crate::json::escaped::{self, LONGEST_ESCAPE};
 
 pub struct Summary<'a> {
     /// As in `an array of 5000 items`. It holds none of the result's own text.
@@ -19,8 +19,8 @@ impl<'a> Summary<'a> {
         let outline = Outline::of(json);
         let mut bytes = json.len();
         let shape = match &outline {
-            Outline::Array(parts) => format!("an array of {}", counted(parts.count, "item")),
-            Outline::Object(parts) => format!("an object with {}", counted(parts.count, "key")),
+            Outline::Array(parts) => format!("an array of {}", count(parts.count, "item")),
+            Outline::Object(parts) => format!("an object with {}", count(parts.count, "key")),
             Outline::Scalar(_) => "a single value".to_owned(),
             Outline::String(text) => {
                 let (mut breaks, mut ends_in_break) = (0, false);
@@ -30,7 +30,7 @@ impl<'a> Summary<'a> {
                     breaks += memchr::memchr_iter(b'\n', piece.as_bytes()).count();
                     ends_in_break = piece.ends_with('\n');
                 }
-                format!("text of {}", counted(breaks + usize::from(!ends_in_break), "line"))
+                format!("text of {}", count(breaks + usize::from(!ends_in_break), "line"))
             }
         };
         Self { shape, bytes, outline }

@@ -112,9 +112,7 @@ impl<'d> Compiler<'d> {
                 (extensions::PREPROCESS, Value::Bool(true)) => shape.is_preprocessed = true,
                 _ if only_reference => {}
                 // A library's export may name a type that JSON doesn't have, which says nothing.
-                ("type", names) if Types::named(names) != Types::NONE => {
-                    shape.takes = shape.takes & Types::named(names)
-                }
+                ("type", names) if Types::named(names) != Types::NONE => shape.takes &= Types::named(names),
                 ("enum", Value::Array(values)) => allow_only(&mut shape, values),
                 ("const", _) => allow_only(&mut shape, std::slice::from_ref(value)),
                 (keyword, _) => {
@@ -293,6 +291,6 @@ fn allow_only(shape: &mut Shape, values: &[Value]) {
     let earlier = shape.values.take();
     let is_allowed = |value: &&Value| earlier.as_ref().is_none_or(|earlier| earlier.has(&Node::from(*value)));
     let values: Vec<Value> = values.iter().filter(is_allowed).cloned().collect();
-    shape.takes = shape.takes & values.iter().fold(Types::NONE, |all, value| all | Types::of(&value.into()));
+    shape.takes &= values.iter().map(|value| Types::of(&value.into())).collect();
     shape.values = Some(Values::new(values));
 }

@@ -80,7 +80,7 @@ impl Schema {
         // `null` means something to a property that can hold it.
         let mut misses_nullable = |key: &str| {
             let meant = meant_by(key, absent.get_or_insert_with(|| keys.absent(members)));
-            meant.and_then(|property| property.shape).is_some_and(|id| self.shapes[id].takes.meets(Types::NULL))
+            meant.and_then(|property| property.shape).is_some_and(|id| self.shapes[id].takes.intersects(Types::NULL))
         };
         keys.undeclared(members)
             .filter(|(_, (key, value))| takes_none || (value.is_null() && !misses_nullable(key)))

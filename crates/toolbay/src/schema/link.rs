@@ -136,7 +136,7 @@ impl Shapes {
 
     fn tag(&self, branches: &[ShapeId]) -> Option<Tag> {
         let objects: Vec<ShapeId> =
-            branches.iter().copied().filter(|id| self[*id].takes.meets(Types::OBJECT)).collect();
+            branches.iter().copied().filter(|id| self[*id].takes.intersects(Types::OBJECT)).collect();
         let &[first, .., last] = objects.as_slice() else { return None };
         let tag_on = |key: &str| {
             let values = |id| self[self.listed_values(id, key)?].values.as_ref().map(|values| &values.list);
@@ -164,9 +164,7 @@ fn link_defaults(shapes: &mut Shapes, id: ShapeId) {
 }
 
 fn link_tags(shapes: &mut Shapes, id: ShapeId) {
-    let tag = |applicator: &Applicator| {
-        if let Applicator::Union(union) = applicator { shapes.tag(&union.branches) } else { None }
-    };
+    let tag = |applicator: &Applicator| shapes.tag(&applicator.as_union()?.branches);
     let tags: Vec<Option<Tag>> = shapes[id].applicators.iter().map(tag).collect();
     for (applicator, tag) in shapes.list[id.0].applicators.iter_mut().zip(tags) {
         if let Applicator::Union(union) = applicator {

@@ -153,7 +153,7 @@ impl Schema {
 
     /// Whether the schema could accept a value of this one's type.
     pub(crate) fn takes_type_of(&self, node: &Node<'_>) -> bool {
-        self.shapes[Shapes::ROOT].takes.meets(Types::of(node))
+        self.shapes[Shapes::ROOT].takes.intersects(Types::of(node))
     }
 
     /// Whether any of its objects has a property of this name.

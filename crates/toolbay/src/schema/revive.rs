@@ -1,11 +1,15 @@
 //! Finds the strings that JavaScript must turn into a `Date` or a `BigInt` before a schema library validates them.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::Serialize;
 
 use super::{
     Segment,
     analysis::{Analysis, Guesses, Level, Note},
     issue::Place,
+    validator::TextRule,
 };
 use crate::{Error, Limits, Result, json::Node};
 
@@ -42,7 +46,7 @@ impl Kind {
     /// and a time with no offset for the machine's own.
     pub(super) fn accepts(self, text: &str) -> bool {
         match self {
-            Self::Date => Cursor(text).date_time().is_some(),
+            Self::Date => is_date(text),
             Self::BigInt => {
                 let digits = text.strip_prefix('-').unwrap_or(text);
                 (1..=MAX_DIGITS).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit())
@@ -51,56 +55,14 @@ impl Kind {
     }
 }
 
-/// The rest of a text that should be an ISO 8601 date, with or without a time.
-struct Cursor<'a>(&'a str);
-
-impl Cursor<'_> {
-    fn eat(&mut self, options: &[char]) -> bool {
-        self.0.strip_prefix(options).map(|rest| self.0 = rest).is_some()
-    }
-
-    fn number(&mut self, width: usize, max: u32) -> Option<u32> {
-        let (digits, rest) = self.0.split_at_checked(width)?;
-        self.0 = rest;
-        digits.chars().try_fold(0, |value, c| Some(value * 10 + c.to_digit(10)?)).filter(|value| *value <= max)
-    }
-
-    fn two_digits_after(&mut self, separator: char, max: u32) -> Option<u32> {
-        if self.eat(&[separator]) { self.number(2, max) } else { None }
-    }
-
-    fn date_time(&mut self) -> Option<()> {
-        let year = self.number(4, 9999)?;
-        let days = match self.two_digits_after('-', 12)? {
-            0 => return None,
-            2 => 28 + u32::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
-            4 | 6 | 9 | 11 => 30,
-            _ => 31,
-        };
-        self.two_digits_after('-', days).filter(|day| *day > 0)?;
-        if !self.0.is_empty() {
-            self.time()?;
-        }
-        self.0.is_empty().then_some(())
-    }
-
-    fn time(&mut self) -> Option<()> {
-        self.two_digits_after('T', 23)?;
-        self.two_digits_after(':', 59)?;
-        if self.eat(&[':']) {
-            self.number(2, 59)?;
-            if self.eat(&['.']) {
-                self.number(1, 9)?;
-                self.0 = self.0.trim_start_matches(|c: char| c.is_ascii_digit());
-            }
-        }
-        if !self.eat(&['Z']) {
-            self.eat(&['+', '-']).then_some(())?;
-            self.number(2, 23)?;
-            self.two_digits_after(':', 59)?;
-        }
-        Some(())
-    }
+/// Whether it is an ISO 8601 date, with or without a time. Unlike in RFC 3339, the seconds are optional.
+fn is_date(text: &str) -> bool {
+    const CLOCK: &str = "(?:[01][0-9]|2[0-3]):[0-5][0-9]";
+    static DAY: LazyLock<TextRule> = LazyLock::new(|| TextRule::new("format", "date"));
+    static TIME: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(&format!(r"^T{CLOCK}(?::[0-5][0-9](?:\.[0-9]+)?)?(?:Z|[+-]{CLOCK})$")).ok());
+    let is_time = |time: &str| time.is_empty() || TIME.as_ref().is_some_and(|pattern| pattern.is_match(time));
+    text.split_at_checked("2030-01-31".len()).is_some_and(|(day, time)| DAY.allows(day) && is_time(time))
 }
 
 /// The revivals that an analysis found.

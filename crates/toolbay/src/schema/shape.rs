@@ -126,6 +126,10 @@ pub(super) enum Applicator {
 }
 
 impl Applicator {
+    pub fn as_union(&self) -> Option<&Union> {
+        if let Self::Union(union) = self { Some(union) } else { None }
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = ShapeId> {
         let (listed, optional) = match self {
             Self::Also(id) | Self::Not(id) | Self::With { then: id, .. } => (slice::from_ref(id), [None; 2]),

@@ -1,26 +1,27 @@
 //! Sets of JSON types.
 
-use std::ops::{BitAnd, BitOr};
-
 use serde_json::Value;
 
 use crate::json::{Node, number};
 
-/// A set of JSON types, in which numbers are either integers or fractions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Types(u8);
+bitflags::bitflags! {
+    /// A set of JSON types, in which numbers are either integers or fractions.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub(crate) struct Types: u8 {
+        const NULL = 1;
+        const BOOLEAN = 2;
+        const INTEGER = 4;
+        const FRACTION = 8;
+        const NUMBER = 4 | 8;
+        const STRING = 16;
+        const ARRAY = 32;
+        const OBJECT = 64;
+    }
+}
 
 impl Types {
-    pub const NONE: Self = Self(0);
-    pub const NULL: Self = Self(1);
-    pub const BOOLEAN: Self = Self(2);
-    pub const INTEGER: Self = Self(4);
-    pub const FRACTION: Self = Self(8);
-    pub const NUMBER: Self = Self(4 | 8);
-    pub const STRING: Self = Self(16);
-    pub const ARRAY: Self = Self(32);
-    pub const OBJECT: Self = Self(64);
-    pub const ALL: Self = Self(127);
+    pub const NONE: Self = Self::empty();
+    pub const ALL: Self = Self::all();
 
     const NAMED: [(&str, Self); 7] = [
         ("object", Self::OBJECT),
@@ -39,7 +40,7 @@ impl Types {
     }
 
     pub fn names(self) -> Vec<&'static str> {
-        let listed = |types: Self| self.covers(types) && !(types == Self::INTEGER && self.covers(Self::NUMBER));
+        let listed = |types: Self| self.contains(types) && !(types == Self::INTEGER && self.contains(Self::NUMBER));
         Self::NAMED.into_iter().filter(|(_, types)| listed(*types)).map(|(name, _)| name).collect()
     }
 
@@ -77,50 +78,14 @@ impl Types {
         }
     }
 
-    /// Whether any of `types` is in the set.
-    pub fn meets(self, types: Self) -> bool {
-        self & types != Self::NONE
-    }
-
-    /// Whether all of `types` are.
-    pub fn covers(self, types: Self) -> bool {
-        self & types == types
-    }
-
     /// The set as JSON has it, where an integer is no type of its own.
     pub fn as_json_types(self) -> Self {
-        if self.meets(Self::NUMBER) { self | Self::NUMBER } else { self }
-    }
-
-    pub fn without(self, types: Self) -> Self {
-        Self(self.0 & !types.0)
+        if self.intersects(Self::NUMBER) { self | Self::NUMBER } else { self }
     }
 }
 
 impl Default for Types {
     fn default() -> Self {
         Self::ALL
-    }
-}
-
-impl BitAnd for Types {
-    type Output = Self;
-
-    fn bitand(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-}
-
-impl BitOr for Types {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-impl FromIterator<Types> for Types {
-    fn from_iter<I: IntoIterator<Item = Self>>(sets: I) -> Self {
-        sets.into_iter().fold(Self::NONE, BitOr::bitor)
     }
 }

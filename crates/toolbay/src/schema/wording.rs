@@ -85,8 +85,10 @@ fn list(items: impl ExactSizeIterator<Item = String>, last_word: &str) -> String
     }
 }
 
-pub(crate) fn count(number: f64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1.0 { "" } else { "s" })
+/// `1 key`, `2 keys`.
+pub(crate) fn count(number: impl ToString, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 /// One thing that a shape would accept.
@@ -107,12 +109,10 @@ impl Shapes {
     fn gather_choices<'s>(&'s self, id: ShapeId, within: Types, choices: &mut Vec<Choice<'s>>) {
         let takes = self[id].takes & within;
         if let Some(values) = self.find(id, &|_, shape| shape.values.as_ref()) {
-            let allowed = values.list.iter().filter(|value| takes.meets(Types::of(&Node::from(*value))));
+            let allowed = values.list.iter().filter(|value| takes.intersects(Types::of(&Node::from(*value))));
             return choices.extend(allowed.map(Choice::Value));
         }
-        let union =
-            |applicator: &'s Applicator| if let Applicator::Union(union) = applicator { Some(union) } else { None };
-        if let Some(union) = self.find(id, &|_, shape| shape.applicators.iter().find_map(union)) {
+        if let Some(union) = self.find(id, &|_, shape| shape.applicators.iter().find_map(Applicator::as_union)) {
             return union.branches.iter().for_each(|branch| self.gather_choices(*branch, takes, choices));
         }
         let string = match self.find(id, &|_, shape| shape.revive) {
@@ -120,7 +120,7 @@ impl Shapes {
             Some(Kind::BigInt) => "an integer's digits in a string",
             None => "a string",
         };
-        let number = if takes.meets(Types::FRACTION) { "a number" } else { "an integer" };
+        let number = if takes.intersects(Types::FRACTION) { "a number" } else { "an integer" };
         let kinds = [
             (Types::OBJECT, "an object"),
             (Types::ARRAY, "an array"),
@@ -129,7 +129,7 @@ impl Shapes {
             (Types::BOOLEAN, "a boolean"),
             (Types::NULL, "null"),
         ];
-        for (_, kind) in kinds.into_iter().filter(|(types, _)| takes.meets(*types)) {
+        for (_, kind) in kinds.into_iter().filter(|(types, _)| takes.intersects(*types)) {
             if !choices.contains(&Choice::Kind(kind)) {
                 choices.push(Choice::Kind(kind));
             }
@@ -158,7 +158,7 @@ impl Shapes {
             let keys: Vec<&str> = object.properties.iter().take(NAMED).map(|property| &*property.key).collect();
             Some(format!("{{{}}}", clip(&keys.join(", "), NAMED)))
         };
-        let by_number = || self[id].takes.meets(Types::ARRAY).then(|| format!("number {}", branch + 1));
+        let by_number = || self[id].takes.intersects(Types::ARRAY).then(|| format!("number {}", branch + 1));
         by_tag().or_else(by_name).or_else(by_keys).or_else(by_number)
     }
 
@@ -207,7 +207,7 @@ pub(super) fn explain_unknown(objects: &[&ObjectShape]) -> String {
 impl Contains {
     pub(super) fn explain(&self, found: usize) -> String {
         let (side, limit) = if found < self.min { ("least", self.min) } else { ("most", self.max) };
-        format!("expected at {side} {} fitting the schema's \"contains\", got {found}", count(limit as f64, "item"))
+        format!("expected at {side} {} fitting the schema's \"contains\", got {found}", count(limit, "item"))
     }
 }
 

@@ -87,7 +87,7 @@ impl Walk<'_> {
                     }
                 }
             }
-            _ if !typed.types.covers(Types::of(node)) => return Ok(WRONG_TYPE_OF_BRANCH),
+            _ if !typed.types.contains(Types::of(node)) => return Ok(WRONG_TYPE_OF_BRANCH),
             Node::Array(items) => {
                 own = NEAR_MISS * u64::from(!array.as_object.is_empty() || items.len() < array.positions.len());
                 for (index, item) in items.iter().enumerate() {

@@ -15,7 +15,7 @@ use crate::{
     Code, Error, Result,
     arguments::Decode,
     json::{self, Node},
-    schema::{Issue, Segment},
+    schema::{Issue, Segment, analyzer::looks_like_container},
 };
 
 /// How many shapes may be open at once: several for each level of the arguments.
@@ -123,7 +123,7 @@ impl<'s> Walk<'s> {
     /// Decodes JSON text that stands where no string may. It stays text: whether to unquote it is for repair to say.
     #[inline(never)]
     fn text(&self, shape: &Shape, node: &mut Node<'_>, steps: usize) -> Result<()> {
-        let Some(text) = node.as_str().filter(|text| text.trim_ascii_start().starts_with(['{', '['])) else {
+        let Some(text) = node.as_str().filter(|text| looks_like_container(text)) else {
             return Ok(());
         };
         // A walk of its own, since what is parsed here doesn't keep its address.

@@ -46,7 +46,7 @@ pub(super) fn is_clean(written: &Value, grammar: Grammar) -> bool {
 }
 
 fn lacks_items(keywords: &Keywords, grammar: Grammar) -> bool {
-    let is_array = keywords.get("type").is_some_and(|names| Types::named(names).covers(Types::ARRAY));
+    let is_array = keywords.get("type").is_some_and(|names| Types::named(names).contains(Types::ARRAY));
     grammar == Grammar::Openai && is_array && !keywords.contains_key("items")
 }
 

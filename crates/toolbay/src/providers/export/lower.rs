@@ -246,7 +246,7 @@ impl Lowering<'_> {
         let (mut sent_branches, mut shapes, mut types) = (Vec::new(), Vec::new(), Types::NONE);
         for branch in branches {
             if let Some(piece) = self.child(Step::Same, branch, place)? {
-                types = types | self.source.types(branch);
+                types |= self.source.types(branch);
                 sent_branches.push(Value::from(piece.sent));
                 shapes.push(piece.shape);
             }
@@ -254,7 +254,7 @@ impl Lowering<'_> {
         if shapes.is_empty() {
             return Ok(None);
         }
-        if types.covers(Types::OBJECT | Types::ARRAY) {
+        if types.contains(Types::OBJECT | Types::ARRAY) {
             self.mixed_union.get_or_insert_with(|| self.log.path().to_owned());
         }
         let sent_as = if self.grammar.is_strict() { "anyOf" } else { keyword };

@@ -129,7 +129,7 @@ impl Lowering<'_> {
         let mut field = Field { shape, own_name: None, presence, null_is_absent: false };
         if !is_required && self.grammar == Grammar::OpenaiStrict {
             field.presence = Presence::Padded;
-            field.null_is_absent = !self.source.types(schema).covers(Types::NULL);
+            field.null_is_absent = !self.source.types(schema).contains(Types::NULL);
             allow_null(&mut sent);
             if field.null_is_absent {
                 self.needs_decoding = true;
@@ -153,7 +153,7 @@ impl Lowering<'_> {
         let lacks = |keyword: &str| schema.get(keyword).is_none_or(|value| value == 0);
         let is = |name: &str| schema.get("type").is_some_and(|declared| declared == name);
         let empty = match () {
-            () if types.covers(Types::NULL) => Some(Empty::Null),
+            () if types.contains(Types::NULL) => Some(Empty::Null),
             () if is("array") && lacks("minItems") => Some(Empty::Array),
             () if is("object") && lacks("required") && lacks("minProperties") => Some(Empty::Object),
             () => None,

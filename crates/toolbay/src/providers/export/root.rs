@@ -32,7 +32,7 @@ impl Root {
             return Err(log.refusal(NOTHING_FITS));
         }
         let mut top = original.as_object().cloned().unwrap_or_default();
-        let mut fits = types == Types::ALL || types.without(Types::NULL) == Types::OBJECT;
+        let mut fits = types == Types::ALL || types.difference(Types::NULL) == Types::OBJECT;
         let combines = ["$ref", "allOf", "anyOf", "oneOf"].iter().any(|keyword| top.contains_key(*keyword));
         if fits && combines && grammar != Grammar::Mcp {
             // What merging reports holds only if its result is used.

@@ -169,7 +169,7 @@ impl Source {
             "allOf" => list(keywords, keyword).iter().fold(Types::ALL, |types, part| types & self.types(part)),
             "$ref" => self.target(keywords).and_then(|n| self.definitions.get(n)).map_or(Types::ALL, |to| to.types),
             "not" if [json!({ "type": "null" }), json!({ "const": null })].contains(value) => {
-                Types::ALL.without(Types::NULL)
+                Types::ALL.difference(Types::NULL)
             }
             _ => Types::ALL,
         };

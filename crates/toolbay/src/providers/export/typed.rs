@@ -36,8 +36,8 @@ impl Lowering<'_> {
         if types == Types::NONE {
             return Ok(None);
         }
-        let is_container = types & (Types::OBJECT | Types::ARRAY) != Types::NONE;
-        if self.grammar.is_strict() && is_container && types.without(Types::NULL).names().len() > 1 {
+        let is_container = types.intersects(Types::OBJECT | Types::ARRAY);
+        if self.grammar.is_strict() && is_container && types.difference(Types::NULL).names().len() > 1 {
             let branches = types.names().into_iter().map(|name| json!({ "type": name })).collect();
             self.log.reshaped("The list of types is sent as anyOf.");
             return self
@@ -45,8 +45,8 @@ impl Lowering<'_> {
         }
 
         let applies = |keyword: &str| match keyword {
-            "format" if self.grammar.is_strict() => types.covers(Types::STRING),
-            _ => subject(keyword).is_none_or(|subject| types & subject != Types::NONE),
+            "format" if self.grammar.is_strict() => types.contains(Types::STRING),
+            _ => subject(keyword).is_none_or(|subject| types.intersects(subject)),
         };
         let is_structure = |keyword: &str| {
             matches!(
@@ -72,11 +72,11 @@ impl Lowering<'_> {
             object: Object::default(),
             array: Array::default(),
         });
-        if types.covers(Types::OBJECT) {
+        if types.contains(Types::OBJECT) {
             let Some(object) = self.object(keywords, &mut sent, types, place)? else { return Ok(None) };
             typed.object = object;
         }
-        if types.covers(Types::ARRAY) {
+        if types.contains(Types::ARRAY) {
             typed.array = self.array(keywords, &mut sent, types, place)?;
         }
         Ok(Some(Piece { sent, shape: Shape::Typed(typed) }))
@@ -90,7 +90,7 @@ impl Lowering<'_> {
         if !self.grammar.is_strict() {
             return Ok(types);
         }
-        if chosen.is_some_and(|chosen| chosen & (Types::OBJECT | Types::ARRAY) != Types::NONE) {
+        if chosen.is_some_and(|chosen| chosen.intersects(Types::OBJECT | Types::ARRAY)) {
             return Err(self.log.refusal("Strict mode takes no object or array in an enum or a const."));
         }
         if named.is_some() || chosen.is_some() {

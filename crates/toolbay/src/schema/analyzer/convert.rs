@@ -39,9 +39,9 @@ impl<'s> Analyzer<'s> {
         let takes = self.shapes[id].takes;
         let (edit, mut analysis) = match node {
             // Where numbers are allowed, an invalid one must not be accepted as a string.
-            Node::Number(_) if takes.meets(Types::NUMBER) => return None,
+            Node::Number(_) if takes.intersects(Types::NUMBER) => return None,
             Node::String(text) if looks_like_container(text) => {
-                if !takes.meets(Types::ARRAY | Types::OBJECT) || self.layers == MAX_LAYERS {
+                if !takes.intersects(Types::ARRAY | Types::OBJECT) || self.layers == MAX_LAYERS {
                     return None;
                 }
                 let parsed = self.parse_once(node, text, max_depth.saturating_sub(self.depth))?;

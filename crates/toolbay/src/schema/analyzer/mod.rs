@@ -111,7 +111,7 @@ impl<'s> Analyzer<'s> {
         shape.applicators.is_empty()
             && shape.revive.is_none()
             && (shape.bounds.is_empty() || !self.checks_bounds())
-            && shape.takes.meets(Types::of(node))
+            && shape.takes.intersects(Types::of(node))
             && shape.values.as_ref().is_none_or(|values| values.has(node))
     }
 
@@ -168,10 +168,10 @@ impl<'s> Analyzer<'s> {
 
     fn analyze_keywords(&mut self, id: ShapeId, node: &Node<'_>, takes: Types) -> Analysis<'s> {
         let (shape, actual) = (&self.shapes[id], Types::of(node));
-        if !takes.meets(actual) || shape.values.as_ref().is_some_and(|values| !values.has(node)) {
+        if !takes.intersects(actual) || shape.values.as_ref().is_some_and(|values| !values.has(node)) {
             return self.analyze_converted(id, node).unwrap_or_else(|| {
                 let mut analysis = Analysis::mismatch(id);
-                analysis.is_mistyped = !takes.as_json_types().meets(actual);
+                analysis.is_mistyped = !takes.as_json_types().intersects(actual);
                 analysis
             });
         }

@@ -91,7 +91,7 @@ impl<'s> Analyzer<'s> {
         };
         let branches = union.branches.iter().copied().enumerate();
         let mut open =
-            branches.filter(|(branch, id)| self.takes(&self.shapes[*id]).meets(types) && tag_allows(*branch));
+            branches.filter(|(branch, id)| self.takes(&self.shapes[*id]).intersects(types) && tag_allows(*branch));
         match (open.next(), open.next()) {
             (None, _) => Open::None,
             (Some(only), None) => Open::One(only),

@@ -49,7 +49,7 @@ enum Instruction {
         count: Count,
         end: usize,
     },
-    Turn(usize),
+    Iterate(usize),
 }
 
 impl Program {
@@ -119,7 +119,7 @@ impl Program {
                     self.registers += 1;
                     self.code.push(Instruction::StartLoop(register));
                     let head = self.reserve();
-                    self.code.push(Instruction::Turn(register));
+                    self.code.push(Instruction::Iterate(register));
                     self.emit(body, is_backward);
                     self.code.push(Instruction::Jump(head));
                     self.code[head] = Instruction::Loop { register, count: *count, end: self.code.len() };
@@ -224,7 +224,7 @@ impl Attempt<'_> {
                 self.set(group, (opened.min(at), opened.max(at)));
             }
             Instruction::StartLoop(register) => self.set(register, (0, 0)),
-            Instruction::Turn(register) => self.set(register, (self.registers[register].0.saturating_add(1), at)),
+            Instruction::Iterate(register) => self.set(register, (self.registers[register].0.saturating_add(1), at)),
             Instruction::Loop { register, count, end } => match self.registers[register] {
                 // An optional iteration must read something.
                 (iterations, began) if iterations > count.min && began == at => return false,

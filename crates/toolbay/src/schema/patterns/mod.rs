@@ -122,11 +122,13 @@ impl Walk<'_> {
         match node {
             Node::String(text) => {
                 self.match_all(&programs.of_value, text)?;
-                if !shape.takes.meets(Types::STRING) && looks_like_container(text) {
+                if !shape.takes.intersects(Types::STRING) && looks_like_container(text) {
                     self.visit_json_text(id, text, room)?;
                 }
             }
-            Node::Number(digits) if !shape.takes.meets(Types::NUMBER) => self.match_all(&programs.of_value, digits)?,
+            Node::Number(digits) if !shape.takes.intersects(Types::NUMBER) => {
+                self.match_all(&programs.of_value, digits)?
+            }
             Node::Array(items) => {
                 for (position, item) in items.iter().enumerate() {
                     let array = shape.array.as_deref();

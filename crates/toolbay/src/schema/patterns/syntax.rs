@@ -124,19 +124,14 @@ impl Expression {
 
 /// `None` for a pattern that no engine would compile.
 pub(super) fn parse(source: &str, flags: &str) -> Option<Pattern> {
-    let mut parser = Parser {
-        rest: source,
-        flags: flags.to_owned(),
-        classes: Vec::new(),
-        groups: Vec::new(),
-        needs_backtracking: false,
-    };
+    let mut parser = Parser { rest: source, flags: flags.to_owned(), ..Parser::default() };
     let expression = parser.choice(MAX_NESTING)?;
     let Parser { rest, flags, classes, groups, needs_backtracking } = parser;
     let (ignores_case, is_multiline) = (flags.contains('i'), flags.contains('m'));
     rest.is_empty().then_some(Pattern { expression, classes, groups, needs_backtracking, ignores_case, is_multiline })
 }
 
+#[derive(Default)]
 struct Parser<'a> {
     rest: &'a str,
     flags: String,
