@@ -5,13 +5,13 @@
 use std::{env, error::Error, io, sync::Arc};
 
 use serde_json::json;
-use toolbay::{CallOptions, CallRequest, Config, Definition, Engine, Parts};
+use toolbay::{CallOptions, CallRequest, Config, Definition, Dependencies, Engine};
 use toolbay_wasm::{Component, Sandbox, Source, WasmTool};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     let (path, arguments) = env::args().nth(1).zip(env::args().nth(2)).ok_or("Usage: echo_rate FILE.wasm ARGUMENTS")?;
-    let engine = Engine::with_parts(Config::default(), Parts::default())?;
+    let engine = Engine::with_dependencies(Config::default(), Dependencies::default())?;
     let component = Component::new(Source::Path(path.into()), engine.limits())?;
     let tool = WasmTool::new(component, Sandbox::default(), "{}".into(), engine.limits());
     let mut definition = Definition::new("echo", "Gives back its arguments.", Arc::new(tool));

@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use serde_json::{Value, json};
-use toolbay::{CallOptions, CallRequest, CallResult, Config, Definition, Engine, Limits, Parts, Status};
+use toolbay::{CallOptions, CallRequest, CallResult, Config, Definition, Dependencies, Engine, Limits, Status};
 use toolbay_wasm::{Component, Sandbox, Source, WasmTool};
 
 fn component(path: &str) -> Component {
@@ -13,7 +13,7 @@ fn component(path: &str) -> Component {
 }
 
 async fn engine_with(component: Component, schema: Value, timeout_ms: u64) -> Engine {
-    let engine = Engine::with_parts(Config::default(), Parts::default()).unwrap();
+    let engine = Engine::with_dependencies(Config::default(), Dependencies::default()).unwrap();
     let tool = WasmTool::new(component, Sandbox::default(), "{}".into(), engine.limits());
     let mut definition = Definition::new("guest", "A component.", Arc::new(tool));
     definition.input = Some(schema.into());
