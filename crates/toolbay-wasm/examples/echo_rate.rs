@@ -16,7 +16,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let tool = WasmTool::new(component, Sandbox::default(), "{}".into(), engine.limits());
     let mut definition = Definition::new("echo", "Gives back its arguments.", Arc::new(tool));
     definition.input = Some(json!({ "type": "object" }).into());
-    engine.register(definition)?;
+    engine.pipeline.tools.register(definition)?;
     engine.ready().await?;
 
     for line in io::stdin().lines() {

@@ -18,7 +18,7 @@ async fn engine_with(component: Component, schema: Value, timeout_ms: u64) -> En
     let mut definition = Definition::new("guest", "A component.", Arc::new(tool));
     definition.input = Some(schema.into());
     definition.timeout_ms = Some(timeout_ms);
-    engine.register(definition).unwrap();
+    engine.pipeline.tools.register(definition).unwrap();
     engine.ready().await.unwrap();
     engine
 }
