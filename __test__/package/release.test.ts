@@ -160,7 +160,8 @@ describe("the loader", () => {
 });
 
 describe("an esbuild bundle", () => {
-  const documented = /^npx esbuild (.*)$/m.exec(readFileSync(join(root, "docs/guides/production.md"), "utf8"))?.[1] ?? "";
+  const documented =
+    /^npx esbuild (.*)$/m.exec(readFileSync(join(root, "docs/guides/production.md"), "utf8"))?.[1] ?? "";
   const bundle = (args: string) => succeed(join(root, "node_modules/.bin/esbuild"), args.split(" "));
 
   test.each([

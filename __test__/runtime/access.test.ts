@@ -140,10 +140,10 @@ describe("trust", () => {
 
   test("events that were held back come in order, before the result", async () => {
     const runtime = open({ tools });
-    const heard: string[] = [];
-    for (const type of ["tool_event", "tool_result"] as const) runtime.on(type, () => heard.push(type));
+    const received: string[] = [];
+    for (const type of ["tool_event", "tool_result"] as const) runtime.on(type, () => received.push(type));
     await runtime.call({ name: "mail" }, { sessionId: "s" });
-    expect(heard).toEqual(["tool_event", "tool_result"]);
+    expect(received).toEqual(["tool_event", "tool_result"]);
   });
 
   test("a user's mark lasts for a day after the latest untrusted result, and a session's for good", async () => {

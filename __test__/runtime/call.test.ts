@@ -391,14 +391,14 @@ describe("events", () => {
 
   test("reach listeners until they unsubscribe", async () => {
     const runtime = running(run);
-    const heard: unknown[] = [];
+    const received: unknown[] = [];
     const stops = ["tool_call", "tool_event", "tool_result"].map((type) =>
-      runtime.on(type, (event) => heard.push(event)),
+      runtime.on(type, (event) => received.push(event)),
     );
     await runtime.call(t);
     for (const stop of stops) stop();
     await runtime.call(t);
-    expect(heard).toMatchObject(expected);
+    expect(received).toMatchObject(expected);
     expect(() => runtime.on("tool_start", () => {})).toThrow(/tool_call/);
   });
 

@@ -70,10 +70,10 @@ test("a signal that fires before the tool's value still wins", async () => {
 
 test("a listener for results receives a fast call's result", async () => {
   const runtime = open({ tools: [defineTool({ name: "t", execute: () => 1 })] });
-  const heard = [];
-  runtime.on("tool_result", ({ value }) => heard.push(value));
+  const received = [];
+  runtime.on("tool_result", ({ value }) => received.push(value));
   await runtime.call({ name: "t" });
-  expect(heard).toEqual([1]);
+  expect(received).toEqual([1]);
 });
 
 test("a validator's refusal counts, whatever kind of promise it comes in", async () => {

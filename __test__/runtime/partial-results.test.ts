@@ -40,19 +40,19 @@ describe.each(Object.entries(PLACES))("in %s", (_, place) => {
   async function calling(name: Name) {
     const runtime = open({ tools: [await place(name)] });
     return async (given: object) => {
-      const heard: unknown[] = [];
-      const stop = runtime.on("tool_event", ({ kind, data }) => heard.push([kind, data]));
+      const received: unknown[] = [];
+      const stop = runtime.on("tool_event", ({ kind, data }) => received.push([kind, data]));
       const result = await runtime.call({ name, arguments: given });
       if (result.status === "running") await runtime.cancel(result.id);
-      expect(await emitted(runtime, result.id)).toEqual(heard);
+      expect(await emitted(runtime, result.id)).toEqual(received);
       stop();
-      return { result, heard };
+      return { result, received };
     };
   }
 
   test.each(["yields", "yieldsSlowly"] as const)("%s: each yield is parsed once, or withheld", async (name) => {
-    const { result, heard } = await (await calling(name))({ partials: [user(0), user("secret"), user(1)] });
-    expect([result.value, heard]).toEqual([{ n: 2 }, [shown(1), WITHHELD, shown(2)]]);
+    const { result, received } = await (await calling(name))({ partials: [user(0), user("secret"), user(1)] });
+    expect([result.value, received]).toEqual([{ n: 2 }, [shown(1), WITHHELD, shown(2)]]);
   });
 
   test.each(["emits", "emitsSlowly"] as const)(
@@ -62,17 +62,17 @@ describe.each(Object.entries(PLACES))("in %s", (_, place) => {
       const partials = [user(0), user(1)];
       const events = [shown(1), AFTER, shown(2), AFTER];
       const finished = await call({ partials, ends: "finish" });
-      expect([finished.result.value, finished.heard]).toEqual([{ n: 2 }, events]);
+      expect([finished.result.value, finished.received]).toEqual([{ n: 2 }, events]);
       const failed = await call({ partials, ends: "throw" });
-      expect([failed.result.error?.message, failed.heard]).toEqual(["Out of paper.", events]);
-      const { result, heard } = await call({ partials, ends: user(5) });
-      expect([result.status, result.value, heard]).toEqual(["running", { n: 6 }, [...events, shown(6)]]);
+      expect([failed.result.error?.message, failed.received]).toEqual(["Out of paper.", events]);
+      const { result, received } = await call({ partials, ends: user(5) });
+      expect([result.status, result.value, received]).toEqual(["running", { n: 6 }, [...events, shown(6)]]);
     },
   );
 
   test("a validator that throws withholds only that partial result", async () => {
-    const { result, heard } = await (await calling("yieldsSlowly"))({ partials: [user(13), user(1)] });
-    expect([result.value, heard]).toEqual([{ n: 2 }, [WITHHELD, shown(2)]]);
+    const { result, received } = await (await calling("yieldsSlowly"))({ partials: [user(13), user(1)] });
+    expect([result.value, received]).toEqual([{ n: 2 }, [WITHHELD, shown(2)]]);
   });
 });
 

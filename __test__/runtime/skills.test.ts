@@ -1,4 +1,4 @@
-import { createRuntime, defineSkill } from "toolbay";
+import { createRuntime, defineSkill, ToolbayError } from "toolbay";
 import { scriptedModel } from "toolbay/testing";
 import { describe, expect, test } from "vitest";
 import { add, calling, fetchPage, refunds, scripted, whoami } from "../support/agent.js";
@@ -34,6 +34,13 @@ describe("in a runtime", () => {
     expect((await runtime.call({ name: "fetch_page" }, { skills: [sums] })).error?.code).toBe("unknown_tool");
     expect((await runtime.call({ name: "whoami" }, { skills: ["sums"] })).status).toBe("ok");
     expect(() => runtime.provider("anthropic", { skills: ["reserch"] })).toThrow(/research/);
+  });
+
+  test("a misspelt one throws a ToolbayError with the core's code and details", () => {
+    const misspelt = () => open(setup).provider("anthropic", { skills: ["reserch"] });
+    expect(misspelt).toThrow(ToolbayError);
+    const details = { nearest: expect.arrayContaining(["research"]) };
+    expect(misspelt).toThrow(expect.objectContaining({ code: "not_found", details }));
   });
 });
 

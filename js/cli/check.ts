@@ -33,7 +33,7 @@ export const flags: Flags = { ...valueFlags("provider"), strict: { type: "boolea
 export const run: Command["run"] = async (invocation) => {
   const [module = ""] = expectArguments(invocation, "MODULE");
   const chosen = invocation.values.provider;
-  const known: ProviderName[] = JSON.parse(native().providers.listProviders());
+  const known: ProviderName[] = JSON.parse(native().providers.list());
   const providers = known.filter((provider) => chosen === undefined || provider === chosen);
   if (providers.length === 0) {
     throw new UsageError(`There is no provider ${JSON.stringify(chosen)}. There are ${known.join(", ")}.`);

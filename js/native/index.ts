@@ -110,7 +110,7 @@ export interface Native {
   };
 
   readonly transactions: {
-    request(runtime: RuntimeId, token: number, request: string): void;
+    begin(runtime: RuntimeId, token: number, request: string): void;
     find(runtime: RuntimeId, id: string): TransactionHandle;
     forStep(transaction: TransactionHandle, references: boolean | undefined, optional: boolean): TransactionHandle;
     summary(transaction: TransactionHandle): string;
@@ -124,10 +124,9 @@ export interface Native {
   };
 
   readonly providers: {
-    listProviders(): string;
-    createDialect(runtime: RuntimeId, provider: string, strict: boolean): Dialect;
-    dialectExports(dialect: Dialect): string;
-    checkTools(runtime: RuntimeId, provider: string, strict: boolean): string;
+    list(): string;
+    export(runtime: RuntimeId, provider: string, strict: boolean): [dialect: Dialect, exported: string];
+    check(runtime: RuntimeId, provider: string, strict: boolean): string;
     readTurn(dialect: Dialect, turn: string): Turn;
     turnLength(turn: Turn): number;
     beginTurn(

@@ -16,8 +16,8 @@ export function createFrameworkTools(
   { provider = "openai-chat", strict }: FrameworkToolsOptions = {},
 ): FrameworkTools {
   const { native } = view.bridge;
-  const dialect = native.providers.createDialect(view.runtimeId, provider, strict === true);
-  const exported = JSON.parse(native.providers.dialectExports(dialect)) as {
+  const [dialect, json] = native.providers.export(view.runtimeId, provider, strict === true);
+  const exported = JSON.parse(json) as {
     tools: ({ function: Listed } | (Listed & { inputSchema: object }))[];
   };
   const turnOf = (calls: readonly FrameworkCall[]): Turn =>

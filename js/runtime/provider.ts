@@ -1,4 +1,4 @@
-import { ToolbayError } from "../define/errors.js";
+import { misuse, ToolbayError } from "../define/errors.js";
 import { BOOLEAN, checkOptions, PASSED_ON } from "../define/option-rules.js";
 import { wire } from "../native/index.js";
 import { TooLarge } from "../values/budget.js";
@@ -37,8 +37,8 @@ export function createProvider<Name extends ProviderName>(
   const { strict, skills } = settings;
   const view = base.with({ skills });
   const { native } = view.bridge;
-  const dialect = native.providers.createDialect(view.runtimeId, String(provider), strict === true);
-  const { tools, warnings } = JSON.parse(native.providers.dialectExports(dialect)) as Provider<Name>;
+  const [dialect, json] = native.providers.export(view.runtimeId, String(provider), strict === true);
+  const { tools, warnings } = JSON.parse(json) as Provider<Name>;
   return {
     tools,
     warnings,
@@ -52,7 +52,7 @@ export function createProvider<Name extends ProviderName>(
     },
 
     followUp(results) {
-      if (!Array.isArray(results)) throw new ToolbayError("invalid_argument", "followUp takes an array of results.");
+      if (!Array.isArray(results)) throw misuse("followUp takes an array of results.");
       const late = (results as readonly CallResult[]).map((result) => ({
         ...wireResult(result),
         // Only MCP is given a value, as structured content.

@@ -1,7 +1,7 @@
 // The runtime that apps hold. Each method starts a task in the core and waits for its answer.
 
 import { RUNTIME } from "../define/brand.js";
-import { ToolbayError } from "../define/errors.js";
+import { misuse } from "../define/errors.js";
 import { checkOptions, passedOn } from "../define/option-rules.js";
 import { type PlaceHandle, type Report, wire } from "../native/index.js";
 import { argumentText } from "../values/arguments.js";
@@ -17,7 +17,7 @@ import { type Place, REVISION, type RuntimeInternals } from "./internals.js";
 import { checkCallOptions, readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
 import { resultsOf } from "./results.js";
-import { transactionsOf } from "./transaction.js";
+import { begin, inTransaction } from "./transaction.js";
 import type { Access, CallResult, Runtime, RuntimeOptions } from "./types.js";
 
 /** The work of `createRuntime`, which is in `environments/`, since only that layer can supply `runnable`. */
@@ -50,19 +50,19 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     cancel: (id, access) => operate("cancel", id, access),
     events: (id, access) => events(view, id, access),
     on(type, listener) {
-      if (typeof listener !== "function") throw new ToolbayError("invalid_argument", "on takes a type and a function.");
+      if (typeof listener !== "function") throw misuse("on takes a type and a function.");
       return bridge.on(String(type), listener as never);
     },
 
     resume: (id, options) => operate("resume", id, options),
     async resolve(id, outcome, options) {
       if (!asEnvelope(bridge, outcome)) {
-        throw new ToolbayError("invalid_argument", 'resolve takes an outcome, such as { status: "ok", value }.');
+        throw misuse('resolve takes an outcome, such as { status: "ok", value }.');
       }
       return operate("resolve", id, options, { by: options?.by }, reportOutcome(bridge, outcome).report);
     },
     approvals: {
-      list: (access) => operate("approvals", "", access),
+      list: (access) => operate("approvals.list", "", access),
       async approve(id, options) {
         const input = options?.input === undefined ? undefined : argumentText(options.input);
         const decided = await operate<CallResult>("approve", id, options, { by: options?.by, input });
@@ -72,7 +72,20 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       deny: (id, options) => operate("deny", id, options, { by: options?.by, reason: options?.reason }),
     },
 
-    ...transactionsOf(view),
+    begin: async (options) => (await begin(view, "begin", options)).transaction,
+    transaction: (work, options) => inTransaction(view, work, options),
+    recover: (access) => operate("recover", "", access),
+    outbox: {
+      list: (access) => operate("outbox.list", "", access),
+      retry: (access) => operate("outbox.retry", "", access),
+      async discard(effect, access) {
+        const [id, ...named] = [effect?.transactionId, effect?.channel, effect?.key];
+        if ([id, ...named].some((field) => typeof field !== "string")) {
+          throw misuse("outbox.discard takes an effect, as outbox.list gives it.");
+        }
+        await operate("outbox.discard", id, access, { effect: named });
+      },
+    },
 
     tools: {
       register: (tool) => view.register(tool),
@@ -82,7 +95,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       register: (skill) => bridge.native.tools.registerSkill(runtimeId, wire(skill ?? null)),
       list: () => JSON.parse(bridge.native.tools.listSkills(runtimeId)),
     },
-    artifacts: { read: (url, access) => operate("readArtifact", url, access) },
+    artifacts: { read: (url, access) => operate("artifacts.read", url, access) },
 
     async ready() {
       await Promise.all([operate("ready", "", undefined), view.readyTools()]);
@@ -99,7 +112,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
   const internals: RuntimeInternals = {
     revision: REVISION,
     tools: {
-      check: (provider, strict) => JSON.parse(bridge.native.providers.checkTools(runtimeId, provider, strict)),
+      check: (provider, strict) => JSON.parse(bridge.native.providers.check(runtimeId, provider, strict)),
       mayPark: (name) => bridge.native.tools.mayPark(runtimeId, name),
       isParallel: (name) => bridge.native.tools.isParallel(runtimeId, name),
     },

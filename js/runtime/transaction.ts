@@ -1,16 +1,15 @@
 // Transactions, as apps hold them. See `crates/toolbay/src/transaction`.
 
 import { clearInterval, setInterval } from "node:timers";
-import { ToolbayError } from "../define/errors.js";
+import { misuse, ToolbayError } from "../define/errors.js";
 import { BOOLEAN, checkOptions, passedOn } from "../define/option-rules.js";
 import { wire } from "../native/index.js";
 import { eitherSignal, watchSignal } from "../shared/abort.js";
 import { callStep, type Steps } from "./bridge/call.js";
 import type { View } from "./bridge/view.js";
-import { checkCallOptions, readAccess } from "./options.js";
+import { checkCallOptions } from "./options.js";
 import { createProvider } from "./provider.js";
 import type { BeginOptions, DeliveryReport, Transaction } from "./transaction-types.js";
-import type { Access, Runtime } from "./types.js";
 
 /** How often an open transaction checks whether the core has ended it. */
 const CHECK_MS = 60_000;
@@ -21,46 +20,26 @@ const SHARED_OPTIONS = {
 const BEGIN_OPTIONS = { ...SHARED_OPTIONS, ...passedOn("onFailure") };
 const STEP_OPTIONS = { ...SHARED_OPTIONS, ...passedOn("onToolCall", "skills"), optional: BOOLEAN };
 
-export function transactionsOf(view: View): Pick<Runtime, "begin" | "transaction" | "recover" | "outbox"> {
-  const ask = async <Answer>(name: string, method: string, access: Access | undefined, fields = {}): Promise<Answer> =>
-    request(view, { method, access: readAccess(name, access), ...fields });
-  return {
-    begin: async (options) => (await begin(view, "begin", options)).transaction,
-    async transaction(work, options) {
-      if (typeof work !== "function") throw new ToolbayError("invalid_argument", "transaction takes a function.");
-      const { transaction, finish } = await begin(view, "transaction", options);
-      let value: Awaited<ReturnType<typeof work>>;
-      try {
-        value = await work(transaction);
-      } catch (error) {
-        // It fails only if the work has committed, and then there is nothing to add to the work's own error.
-        await transaction.rollback().catch(() => {});
-        throw error;
-      }
-      await finish();
-      return value;
-    },
-    recover: (access) => ask("recover", "recover", access),
-    outbox: {
-      list: (access) => ask("outbox.list", "outbox", access),
-      retry: (access) => ask("outbox.retry", "retry", access),
-      async discard(effect, access) {
-        const fields = { transactionId: effect?.transactionId, channel: effect?.channel, key: effect?.key };
-        if (Object.values(fields).some((field) => typeof field !== "string")) {
-          throw new ToolbayError("invalid_argument", "outbox.discard takes an effect, as outbox.list gives it.");
-        }
-        await ask("outbox.discard", "discard", access, fields);
-      },
-    },
-  };
+export async function inTransaction<T>(
+  view: View,
+  work: (transaction: Transaction) => T | PromiseLike<T>,
+  options: BeginOptions | undefined,
+): Promise<T> {
+  if (typeof work !== "function") throw misuse("transaction takes a function.");
+  const { transaction, finish } = await begin(view, "transaction", options);
+  let value: T;
+  try {
+    value = await work(transaction);
+  } catch (error) {
+    // It fails only if the work has committed, and then there is nothing to add to the work's own error.
+    await transaction.rollback().catch(() => {});
+    throw error;
+  }
+  await finish();
+  return value;
 }
 
-function request<Answer>({ bridge, runtimeId }: View, fields: object): Promise<Answer> {
-  const text = wire(fields);
-  return bridge.operate((token) => bridge.native.transactions.request(runtimeId, token, text));
-}
-
-async function begin(
+export async function begin(
   view: View,
   method: "begin" | "transaction",
   given: BeginOptions | undefined,
@@ -70,8 +49,9 @@ async function begin(
   checkOptions(method, given ?? {}, BEGIN_OPTIONS);
   const { onFailure, references } = given ?? {};
   const commitsItself = method === "transaction";
-  const id = await request<string>(view, { method: "begin", identity, onFailure, references, commitsItself });
   const { bridge, runtimeId } = view;
+  const request = wire({ identity, onFailure, references, commitsItself });
+  const id = await bridge.operate<string>((token) => bridge.native.transactions.begin(runtimeId, token, request));
   const handle = bridge.native.transactions.find(runtimeId, id);
   const summary = (): Transaction => JSON.parse(bridge.native.transactions.summary(handle));
   const end = async <Answer>(ending: unknown): Promise<Answer> => {

@@ -1,6 +1,6 @@
 // Begins a call: on the fast path if it can, and otherwise in the pipeline.
 
-import { ToolbayError } from "../../define/errors.js";
+import { misuse, type ToolbayError } from "../../define/errors.js";
 import { passedOn } from "../../define/option-rules.js";
 import { Flag, type TransactionHandle, wire } from "../../native/index.js";
 import { argumentText } from "../../values/arguments.js";
@@ -15,8 +15,8 @@ const REQUEST_KEYS = passedOn("name", "arguments", "callId");
 export function call(view: View, request: CallRequest, given: CallOptions | undefined): Promise<CallResult> {
   try {
     return begin(view.with(given), request, readCallOptions("call", given));
-  } catch (misuse) {
-    return Promise.reject(misuse);
+  } catch (error) {
+    return Promise.reject(error);
   }
 }
 
@@ -68,7 +68,7 @@ function begin(
 /** Writes a call's arguments as text. */
 export function write(request: CallRequest, maxBytes?: number): Written {
   if (typeof request !== "object" || request === null) {
-    throw new ToolbayError("invalid_argument", "call takes the model's call, as in { name, arguments }.");
+    throw misuse("call takes the model's call, as in { name, arguments }.");
   }
   const name = typeof request.name === "string" ? request.name : "";
   const callId =

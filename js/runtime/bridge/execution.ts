@@ -2,7 +2,7 @@
 
 import type { ModelAnswer, ModelRequest, Outcome, Wording } from "../../define/context.js";
 import { checkModelRequest, contentOf } from "../../define/context-options.js";
-import { ToolbayError } from "../../define/errors.js";
+import { misuse, ToolbayError } from "../../define/errors.js";
 import { How, type Report } from "../../native/index.js";
 import type { Start } from "../../native/messages.js";
 import { warn } from "../../shared/warn.js";
@@ -228,13 +228,13 @@ export class Execution {
 
   emit(kind: string, data: unknown): number | null {
     if (typeof kind !== "string") {
-      throw new ToolbayError("invalid_argument", "emit takes the event's kind first, as a string.");
+      throw misuse("emit takes the event's kind first, as a string.");
     }
     if (!this.#isOpen) return null;
     const { bridge, token } = this.#task();
     const { json, oversized, unread } = serialize(data, bridge.limits.eventBytes);
     if (oversized) throw new ToolbayError("limit_exceeded", "The event is too large to write: over limits.eventBytes.");
-    if (unread) throw new ToolbayError("invalid_argument", `The event holds ${unread}. Read or await it first.`);
+    if (unread) throw misuse(`The event holds ${unread}. Read or await it first.`);
     const seq = bridge.native.calls.emit(bridge.runtimeId, token, kind, json ?? "null");
     bridge.takeMessages();
     return seq;

@@ -1,6 +1,6 @@
-// Begins the runtime's asynchronous methods, other than `call`.
+// Begins the runtime's asynchronous methods, other than `call` and `begin`.
 
-import { ToolbayError } from "../../define/errors.js";
+import { misuse } from "../../define/errors.js";
 import { type Report, wire } from "../../native/index.js";
 import type { QueuedOptions } from "../internals.js";
 import { checkCallOptions, readAccess } from "../options.js";
@@ -16,7 +16,6 @@ const OTHER_OPTIONS: Readonly<Record<string, readonly string[]>> = {
   approve: ["by", "input", "resume", "locals", "signal"],
   deny: ["by", "reason"],
 };
-const PUBLIC_NAMES: Readonly<Record<string, string>> = { approvals: "approvals.list", readArtifact: "artifacts.read" };
 
 export function beginOperation<Answer>(
   view: View,
@@ -25,8 +24,8 @@ export function beginOperation<Answer>(
   outcome: Report = ACCEPTED,
 ): Task<Answer> {
   const { method, id } = operation;
-  if (typeof id !== "string") throw new ToolbayError("invalid_argument", "Pass the id as a string, as in result.id.");
-  const access = readAccess(PUBLIC_NAMES[method] ?? method, given, ...(OTHER_OPTIONS[method] ?? []));
+  if (typeof id !== "string") throw misuse("Pass the id as a string, as in result.id.");
+  const access = readAccess(method, given, ...(OTHER_OPTIONS[method] ?? []));
   const text = wire({ ...operation, access });
   const { bridge, runtimeId } = view;
   bridge.fastPath.adoptAll();

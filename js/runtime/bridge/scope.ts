@@ -2,7 +2,7 @@
 // See `crates/toolbay-node/src/api/scopes.rs`.
 
 import type { Context, UndoHandle } from "../../define/context.js";
-import { messageOf, ToolbayError } from "../../define/errors.js";
+import { messageOf, misuse, ToolbayError } from "../../define/errors.js";
 import { wire } from "../../native/index.js";
 import { jsonOf } from "../../values/arguments.js";
 import { TooLarge } from "../../values/budget.js";
@@ -107,7 +107,7 @@ export class Scope {
 /** Two names that differ only in half a character would be one name in Rust. */
 function named(what: string, name: unknown): string {
   if (typeof name === "string" && name.isWellFormed()) return name;
-  throw new ToolbayError("invalid_argument", `${what} must be a well-formed string.`);
+  throw misuse(`${what} must be a well-formed string.`);
 }
 
 /** Bytes would come back as an object of numbers, or an empty one. */
@@ -127,5 +127,5 @@ function written(what: string, value: unknown): string {
     const problem = "It holds a cycle, a Map, a Set, NaN or bytes (write those as base64), or is too deep.";
     throw new ToolbayError("invalid_argument", `The ${what} must be JSON. ${problem}`, { cause });
   }
-  throw new ToolbayError("invalid_argument", `The ${what} must be JSON, and is ${typeof value}.`);
+  throw misuse(`The ${what} must be JSON, and is ${typeof value}.`);
 }

@@ -12,7 +12,7 @@ use toolbay_store::Place;
 use crate::{
     executor::{Flags, Handlers, Inbox, Js, Runtime, RuntimeRef, Task, ViewOwner},
     from_json, to_json,
-    wire::{Hook, Throws, throws},
+    wire::{Throws, throws},
 };
 
 /// The tenant of a call that names none.
@@ -69,8 +69,8 @@ fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
     let toolbay_store::Storage { store, artifacts } =
         toolbay_store::at(setup.store.as_deref(), setup.artifacts.as_deref())?;
     let hooks = Hooks {
-        on_tool_call: setup.on_tool_call.then(|| Arc::new(Js(Hook::OnToolCall)) as _),
-        on_approval: setup.on_approval.then(|| Arc::new(Js(Hook::OnApproval)) as _),
+        on_tool_call: setup.on_tool_call.then(|| Arc::new(Js("onToolCall")) as _),
+        on_approval: setup.on_approval.then(|| Arc::new(Js("onApproval")) as _),
         link: setup.link.then(|| Arc::new(Js(())) as _),
         model: Some(Arc::new(Js(()))),
     };

@@ -1,4 +1,4 @@
-//! The runtime's asynchronous methods, other than `call`.
+//! The runtime's asynchronous methods, other than `call` and `begin`.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,13 +8,13 @@ use serde::Deserialize;
 use toolbay::{
     Access, CallOptions, Code, Engine, Error, Id, Identity, Result, Status,
     engine::{AccessRequest, Place},
-    store::{Query, Record},
+    store::{Query, Record, Undelivered},
 };
 
 use super::calls::deliver;
 use crate::{
     executor::{Answer, Flags, RuntimeRef, Task},
-    from_json,
+    from_json, to_json,
     wire::{MediaBytes, Message, Object, Throws, incoming, list},
 };
 
@@ -29,12 +29,21 @@ enum Method {
     Events,
     Resume,
     Resolve,
+    #[serde(rename = "approvals.list")]
     Approvals,
     Approve,
     Deny,
     Records,
     Record,
+    #[serde(rename = "artifacts.read")]
     ReadArtifact,
+    Recover,
+    #[serde(rename = "outbox.list")]
+    Outbox,
+    #[serde(rename = "outbox.retry")]
+    Retry,
+    #[serde(rename = "outbox.discard")]
+    Discard,
     EndSession,
     MarkDelivered,
 }
@@ -61,6 +70,9 @@ struct Operation {
     /// The results that a model has been given.
     #[serde(default)]
     delivered: Vec<(Id, Status)>,
+    /// The channel and key of an effect of the transaction `id`.
+    #[serde(default)]
+    effect: (String, String),
 }
 
 /// Throws if the runtime's own methods would refuse these access options.
@@ -101,7 +113,7 @@ async fn operate(
     outcome: Answer,
     options: CallOptions,
 ) -> Result<()> {
-    let Operation { method, id, access, by, reason, input, grace_ms, keep_store, status, limit, delivered } =
+    let Operation { method, id, access, by, reason, input, grace_ms, keep_store, status, limit, delivered, effect } =
         from_json(operation, Code::InvalidArgument)?;
     let access = match method {
         Method::Ready | Method::Close | Method::MarkDelivered => Access::Operator,
@@ -109,18 +121,12 @@ async fn operate(
     };
     let value = |json: String| Message::Value(task.token, json);
     let result = |result| Message::Result { task: task.clone(), result, more: false };
-    let locals = &options.locals;
+    let (locals, calls, grace) = (&options.locals, &engine.pipeline.calls, grace_ms.map(Duration::from_millis));
 
     let answer = match method {
-        Method::Ready => engine.ready().await.map(|()| value("null".into()))?,
-        Method::Close if keep_store => {
-            engine.drain(grace_ms.map(Duration::from_millis)).await;
-            value("null".into())
-        }
-        Method::Close => {
-            engine.close(grace_ms.map(Duration::from_millis)).await;
-            value("null".into())
-        }
+        Method::Ready => value(to_json(&engine.ready().await?)),
+        Method::Close if keep_store => value(to_json(&engine.drain(grace).await)),
+        Method::Close => value(to_json(&engine.close(grace).await)),
         Method::Get => result(engine.get(id.parse()?, &access).await?),
         Method::Wait => result(engine.wait(id.parse()?, &access).await?),
         Method::Cancel => result(engine.cancel(id.parse()?, &access).await?),
@@ -147,27 +153,19 @@ async fn operate(
         Method::Approve => result(engine.approve(id.parse()?, &access, by, input.map(Into::into), locals).await?),
         Method::Deny => result(engine.deny(id.parse()?, &access, by, reason).await?),
         Method::Records => {
-            let records = engine
-                .pipeline
-                .calls
-                .records
-                .list(&access, Query { status, limit, brief: true, ..Query::default() })
-                .await?;
+            let records = calls.records.list(&access, Query { status, limit, brief: true, ..Query::default() }).await?;
             value(list(records.iter().map(|record| entry(engine, record))))
         }
-        Method::Record => value(entry(engine, &engine.pipeline.calls.records.get(id.parse()?, &access).await?)),
+        Method::Record => value(entry(engine, &calls.records.get(id.parse()?, &access).await?)),
         Method::EndSession => {
-            engine
-                .pipeline
-                .calls
-                .end_session(access.tenant().unwrap_or(toolbay::DEFAULT_TENANT).to_owned(), id)
-                .await?;
-            value("null".into())
+            let tenant = access.tenant().unwrap_or(toolbay::DEFAULT_TENANT);
+            value(to_json(&calls.end_session(tenant.to_owned(), id).await?))
         }
-        Method::MarkDelivered => {
-            engine.pipeline.calls.records.mark_delivered(delivered).await;
-            value("null".into())
-        }
+        Method::MarkDelivered => value(to_json(&calls.records.mark_delivered(delivered).await)),
+        Method::Recover => value(to_json(&Box::pin(engine.recover(&access)).await?)),
+        Method::Outbox => value(list(engine.outbox(&access).await?.iter().map(outbox_entry))),
+        Method::Retry => value(to_json(&Box::pin(engine.retry_outbox(&access)).await?)),
+        Method::Discard => value(to_json(&engine.discard_effect(id.parse()?, &effect.0, &effect.1, &access).await?)),
         Method::ReadArtifact => Message::Bytes(task.token, engine.read_artifact(&id, &access).await?),
     };
     task.inbox.post(answer);
@@ -193,4 +191,18 @@ fn entry(engine: &Engine, record: &Record) -> String {
         Some(edit) => object.raw("editedInput", edit).end(),
         None => object.end(),
     }
+}
+
+fn outbox_entry(undelivered: &Undelivered) -> String {
+    let Undelivered { effect, tenant, transaction, committed_at, attempts, error, .. } = undelivered;
+    Object::new()
+        .field("transactionId", transaction)
+        .field("tenantId", tenant)
+        .field("channel", &effect.channel)
+        .field("key", &effect.key)
+        .raw("payload", &effect.payload)
+        .field("committedAt", committed_at)
+        .field("attempts", attempts)
+        .optional("error", error.as_ref())
+        .end()
 }

@@ -27,24 +27,19 @@ pub struct Turn {
     pub requests: Cell<Vec<CallRequest>>,
 }
 
-/// Exports the runtime's tools, as they are now.
+/// Exports the runtime's tools, as they are now. Gives the dialect, and `{ tools, warnings }` as JSON.
 #[napi(catch_unwind, namespace = "providers")]
-pub fn create_dialect(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<External<Arc<Dialect>>> {
+pub fn export(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<(External<Arc<Dialect>>, String)> {
     throws(|| {
         let dialect = provider.parse().and_then(|provider| runtime.engine.pipeline.tools.dialect(provider, strict))?;
-        Ok(External::new(Arc::new(dialect)))
+        let exported = json!({ "tools": dialect.tools(), "warnings": dialect.warnings() }).to_string();
+        Ok((External::new(Arc::new(dialect)), exported))
     })
-}
-
-/// `{ tools, warnings }`, as JSON.
-#[napi(catch_unwind, namespace = "providers")]
-pub fn dialect_exports(dialect: &External<Arc<Dialect>>) -> String {
-    json!({ "tools": dialect.tools(), "warnings": dialect.warnings() }).to_string()
 }
 
 /// What a provider would refuse or lose, as JSON.
 #[napi(catch_unwind, namespace = "providers")]
-pub fn check_tools(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<String> {
+pub fn check(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<String> {
     throws(|| Ok(to_json(&runtime.engine.pipeline.tools.check(provider.parse()?, strict))))
 }
 
@@ -126,6 +121,6 @@ pub fn follow_up(dialect: &External<Arc<Dialect>>, results: String) -> Throws<St
 
 /// The names of all providers.
 #[napi(catch_unwind, namespace = "providers")]
-pub fn list_providers() -> String {
+pub fn list() -> String {
     to_json(&Provider::ALL)
 }

@@ -39,5 +39,5 @@ pub fn abort(runtime: RuntimeRef, token: u32) {
 #[napi(catch_unwind, namespace = "tasks")]
 pub fn abandon(runtime: RuntimeRef, token: u32) {
     runtime.inbox.will_drain();
-    runtime.tasks.borrow_mut().remove(&token);
+    runtime.remove(token);
 }

@@ -1,47 +1,25 @@
-//! `runtime.begin()`, a transaction's own methods, and recovery. Its steps begin as any call does.
+//! `runtime.begin()` and a transaction's own methods. Its steps begin as any call does.
 
 use napi::bindgen_prelude::External;
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
     Access, Code, Identity,
-    engine::{AccessRequest, OnFailure, References, Transaction},
-    store::Undelivered,
+    engine::{OnFailure, References, Transaction},
 };
 
-use crate::{
-    executor::RuntimeRef,
-    from_json, to_json,
-    wire::{Object, Throws, list},
-};
+use crate::{executor::RuntimeRef, from_json, to_json, wire::Throws};
 
 #[derive(Deserialize)]
-#[serde(tag = "method", rename_all = "camelCase", rename_all_fields = "camelCase")]
-enum Request {
-    Begin {
-        identity: Identity,
-        #[serde(default)]
-        on_failure: OnFailure,
-        references: Option<bool>,
-        /// For `runtime.transaction()`.
-        #[serde(default)]
-        commits_itself: bool,
-    },
-    Recover {
-        access: AccessRequest,
-    },
-    Outbox {
-        access: AccessRequest,
-    },
-    Retry {
-        access: AccessRequest,
-    },
-    Discard {
-        access: AccessRequest,
-        transaction_id: String,
-        channel: String,
-        key: String,
-    },
+#[serde(rename_all = "camelCase")]
+struct Begin {
+    identity: Identity,
+    #[serde(default)]
+    on_failure: OnFailure,
+    references: Option<bool>,
+    /// For `runtime.transaction()`.
+    #[serde(default)]
+    commits_itself: bool,
 }
 
 #[derive(Deserialize)]
@@ -53,24 +31,15 @@ enum Ending {
     Rollback,
 }
 
-/// Begins one of the runtime's methods for transactions.
+/// Opens a transaction. The task `token` gets its id.
 #[napi(catch_unwind, namespace = "transactions")]
-pub fn request(runtime: RuntimeRef, token: u32, request: String) {
+pub fn begin(runtime: RuntimeRef, token: u32, request: String) {
     let engine = runtime.engine.clone();
     runtime.operate(token, async move {
-        Ok(match from_json(&request, Code::InvalidArgument)? {
-            Request::Begin { identity, on_failure, references, commits_itself } => {
-                let references = references.map_or(on_failure.default_references(), references_if);
-                let on_failure = if commits_itself { on_failure.for_finish() } else { on_failure };
-                to_json(&engine.begin(identity, on_failure, references).await?.id())
-            }
-            Request::Recover { access } => to_json(&engine.recover(&engine.access(access)?).await?),
-            Request::Outbox { access } => list(engine.outbox(&engine.access(access)?).await?.iter().map(write)),
-            Request::Retry { access } => to_json(&engine.retry_outbox(&engine.access(access)?).await?),
-            Request::Discard { access, transaction_id, channel, key } => {
-                to_json(&engine.discard_effect(transaction_id.parse()?, &channel, &key, &engine.access(access)?).await?)
-            }
-        })
+        let Begin { identity, on_failure, references, commits_itself } = from_json(&request, Code::InvalidArgument)?;
+        let references = references.map_or(on_failure.default_references(), references_if);
+        let on_failure = if commits_itself { on_failure.for_finish() } else { on_failure };
+        Ok(to_json(&engine.begin(identity, on_failure, references).await?.id()))
     });
 }
 
@@ -116,18 +85,4 @@ pub fn end(runtime: RuntimeRef, token: u32, transaction: &External<Transaction>,
             Ending::Rollback => to_json(&transaction.rollback().await?),
         })
     });
-}
-
-fn write(undelivered: &Undelivered) -> String {
-    let Undelivered { effect, tenant, transaction, committed_at, attempts, error, .. } = undelivered;
-    Object::new()
-        .field("transactionId", transaction)
-        .field("tenantId", tenant)
-        .field("channel", &effect.channel)
-        .field("key", &effect.key)
-        .raw("payload", &effect.payload)
-        .field("committedAt", committed_at)
-        .field("attempts", attempts)
-        .optional("error", error.as_ref())
-        .end()
 }

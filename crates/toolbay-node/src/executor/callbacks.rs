@@ -15,12 +15,12 @@ use toolbay::{
 
 use super::task::{Answer, Task, ask, gone};
 use crate::{
-    from_json, to_json,
-    wire::{Hook, Kept, Message, Object, Question},
+    from_json,
+    wire::{Kept, Message, Object, kind},
 };
 
 /// Asks a hook, and gives the JSON of what it returned.
-async fn ask_for_json(locals: &Opaque, question: Question) -> Result<Option<Text>, Failure> {
+async fn ask_for_json(locals: &Opaque, question: Object) -> Result<Option<Text>, Failure> {
     match ask(locals, question).await? {
         Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Json(json), .. })) => Ok(Some(json)),
         Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Absent, .. })) => Ok(None),
@@ -31,26 +31,33 @@ async fn ask_for_json(locals: &Opaque, question: Question) -> Result<Option<Text
 /// A function that lives in JavaScript.
 pub struct Js<T>(pub T);
 
-#[async_trait]
-impl CallHook for Js<Hook> {
-    async fn verdict(&self, call: &Proposal, locals: &Opaque) -> Result<Verdict, Failure> {
-        let answer = ask_for_json(locals, Question::Hook(self.0, Box::new(call.clone()))).await?;
-        Ok(Verdict::from_answer(answer.as_deref())?)
+/// `onToolCall` or `onApproval`, by its name in `js/native/messages.ts`.
+type Hook = Js<&'static str>;
+
+impl Hook {
+    fn question(&self, call: &Proposal) -> Object {
+        kind("hook").field("hook", &self.0).raw("call", &Object::new().proposal(call).end())
     }
 }
 
 #[async_trait]
-impl Approver for Js<Hook> {
+impl CallHook for Hook {
+    async fn verdict(&self, call: &Proposal, locals: &Opaque) -> Result<Verdict, Failure> {
+        Ok(Verdict::from_answer(ask_for_json(locals, self.question(call)).await?.as_deref())?)
+    }
+}
+
+#[async_trait]
+impl Approver for Hook {
     async fn consent(&self, call: &Proposal, locals: &Opaque) -> Result<Consent, Failure> {
-        let answer = ask_for_json(locals, Question::Hook(self.0, Box::new(call.clone()))).await?;
-        Ok(Consent::from_answer(answer.as_deref()))
+        Ok(Consent::from_answer(ask_for_json(locals, self.question(call)).await?.as_deref()))
     }
 }
 
 #[async_trait]
 impl Linker for Js<()> {
     async fn link(&self, id: Id, locals: &Opaque) -> Result<String, Failure> {
-        let answer = ask_for_json(locals, Question::Link(id)).await?;
+        let answer = ask_for_json(locals, kind("link").field("id", &id)).await?;
         let link = answer.and_then(|json| serde_json::from_str(&json).ok());
         link.ok_or_else(|| Error::new(Code::InvalidDefinition, "It must return a string.").into())
     }
@@ -59,7 +66,7 @@ impl Linker for Js<()> {
 #[async_trait]
 impl Model for Js<()> {
     async fn generate(&self, request: &model::Request, locals: &Opaque) -> Result<model::Answer, Failure> {
-        let answer = ask_for_json(locals, Question::Model(to_json(request))).await?;
+        let answer = ask_for_json(locals, kind("model").field("request", request)).await?;
         Ok(from_json(&answer.unwrap_or_default(), Code::ModelError)?)
     }
 }
@@ -70,7 +77,7 @@ pub type ToolParts = Js<Kept>;
 #[async_trait]
 impl Predicate for ToolParts {
     async fn needs_approval(&self, call: &Proposal, locals: &Opaque) -> Result<bool, Failure> {
-        let question = Question::NeedsApproval { tool: self.0.number, call: Box::new(call.clone()) };
+        let question = kind("needsApproval").field("tool", &self.0.number).proposal(call);
         Ok(predicate_answer(ask_for_json(locals, question).await?.as_deref())?)
     }
 }
@@ -83,8 +90,8 @@ impl InputValidator for ToolParts {
         with_output: bool,
         locals: &Opaque,
     ) -> Result<Result<Option<Text>, Vec<Issue>>, Failure> {
-        let (json, revivals) = (candidate.json().clone(), candidate.revivals().to_vec());
-        match ask(locals, Question::Input { tool: self.0.number, json, revivals, with_output }).await? {
+        let question = kind("validateInput").field("tool", &self.0.number).raw("input", candidate.json());
+        match ask(locals, question.field("revivals", &candidate.revivals()).field("withOutput", &with_output)).await? {
             Answer::Issues(issues) => Ok(Err(issues)),
             Answer::Outcome(Outcome::Ok(output)) => Ok(Ok(output.body.json().cloned())),
             _ => Err(gone()),
@@ -95,8 +102,9 @@ impl InputValidator for ToolParts {
 #[async_trait]
 impl OutputValidator for ToolParts {
     async fn validate(&self, output: Output, locals: &Opaque) -> Result<Result<Output, Vec<Issue>>, Failure> {
-        let content = output.content.clone();
-        match ask(locals, Question::Output { tool: self.0.number, output: Box::new(output) }).await? {
+        let Output { body, content, media, original } = output;
+        let question = kind("validateOutput").field("tool", &self.0.number);
+        match ask(locals, question.value(locals.get::<Task>(), body.json(), &media, &original)).await? {
             Answer::Issues(issues) => Ok(Err(issues)),
             Answer::Outcome(Outcome::Ok(parsed)) => Ok(Ok(Output { content, ..parsed })),
             _ => Err(gone()),
@@ -128,9 +136,10 @@ pub struct Handlers {
 }
 
 impl Handlers {
-    async fn run(&self, owner: &Owner, info: Object, question: impl FnOnce(String) -> Question) -> Result<(), String> {
+    async fn run(&self, owner: &Owner, info: Object, question: Object) -> Result<(), String> {
         let info = info.field("transactionId", &owner.transaction).field("tenantId", &owner.tenant).end();
-        ask(&Opaque::new(self.task.clone()), question(info)).await.map(drop).map_err(|failure| failure.thrown.message)
+        let answer = ask(&Opaque::new(self.task.clone()), question.raw("info", &info)).await;
+        answer.map(drop).map_err(|failure| failure.thrown.message)
     }
 }
 
@@ -141,9 +150,8 @@ impl Undoer for Handlers {
     }
 
     async fn undo(&self, undo: &Undo, owner: &Owner, _action: &Opaque) -> Result<(), String> {
-        let (name, payload) = (undo.kind.clone(), undo.payload.clone());
-        let question = |info| Question::Handler { table: "undo", name, payload, info };
-        self.run(owner, Object::new().field("step", &undo.step), question).await
+        let question = kind("handler").field("table", &"undo").field("name", &undo.kind);
+        self.run(owner, Object::new().field("step", &undo.step), question.raw("payload", &undo.payload)).await
     }
 }
 
@@ -154,8 +162,7 @@ impl Dispatcher for Handlers {
     }
 
     async fn deliver(&self, effect: &Effect, owner: &Owner) -> Result<(), String> {
-        let (name, payload) = (effect.channel.clone(), effect.payload.clone());
-        let question = |info| Question::Handler { table: "effects", name, payload, info };
-        self.run(owner, Object::new().field("key", &effect.key), question).await
+        let question = kind("handler").field("table", &"effects").field("name", &effect.channel);
+        self.run(owner, Object::new().field("key", &effect.key), question.raw("payload", &effect.payload)).await
     }
 }

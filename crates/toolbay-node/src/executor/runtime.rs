@@ -35,11 +35,11 @@ pub struct Runtime {
     pub scopes: RefCell<FxHashMap<Token, Rc<OpenScope>>>,
     /// Receives the answers of `undo` and `effects` functions.
     pub handlers: Arc<Task>,
-    pub tasks: RefCell<FxHashMap<Token, Spawned>>,
+    tasks: RefCell<FxHashMap<Token, Spawned>>,
     keeps_node_alive: Cell<bool>,
 }
 
-pub struct Spawned {
+struct Spawned {
     task: Arc<Task>,
     waker: Waker,
     future: Pin<Box<dyn Future<Output = ()>>>,
@@ -182,6 +182,10 @@ impl Runtime {
         let tasks = self.tasks.borrow();
         let task = tasks.get(&token).map(|spawned| &spawned.task);
         task.or((token == self.handlers.token).then_some(&self.handlers)).map(|task| work(task))
+    }
+
+    pub fn remove(&self, token: Token) {
+        self.tasks.borrow_mut().remove(&token);
     }
 
     pub fn next_message(&self, env: &Env) -> napi::Result<Option<Encoded>> {

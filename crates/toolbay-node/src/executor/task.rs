@@ -13,7 +13,7 @@ use super::{
     callbacks::Js,
     inbox::{Inbox, Token},
 };
-use crate::wire::{Hook, Message, Question};
+use crate::wire::{Message, Object};
 
 pub struct Task {
     pub token: Token,
@@ -66,7 +66,7 @@ impl Task {
     }
 
     pub fn options(self: &Arc<Self>, identity: Identity) -> CallOptions {
-        let on_tool_call = self.flags.has(Flags::HOOK).then(|| Arc::new(Js(Hook::CallersOnToolCall)) as _);
+        let on_tool_call = self.flags.has(Flags::HOOK).then(|| Arc::new(Js("callersOnToolCall")) as _);
         CallOptions {
             identity,
             signal: self.signal.clone(),
@@ -123,7 +123,7 @@ pub fn gone() -> Failure {
     Error::new(Code::Internal, "The JavaScript side of the call is gone.").into()
 }
 
-pub async fn ask(locals: &Opaque, question: Question) -> Result<Answer, Failure> {
+pub async fn ask(locals: &Opaque, question: Object) -> Result<Answer, Failure> {
     let task = locals.shared::<Task>().ok_or_else(gone)?;
     let (reply, answer) = oneshot::channel();
     let number = {
@@ -133,7 +133,7 @@ pub async fn ask(locals: &Opaque, question: Question) -> Result<Answer, Failure>
         state.open_questions.push((number, reply));
         number
     };
-    task.inbox.post(Message::Ask { task: task.clone(), number, question });
+    task.inbox.post(Message::Ask(task.token, number, question));
     let _asking = Asking(&task, number);
     match answer.await.map_err(|_| gone())? {
         Answer::Outcome(Outcome::Error(failure)) => Err(failure),

@@ -7,5 +7,5 @@ pub mod text;
 
 pub use error::{Throws, about, throws};
 pub use incoming::{Kept, MediaBytes};
-pub use outgoing::{Encoded, Hook, Message, Object, Question, list};
+pub use outgoing::{Encoded, Message, Object, kind, list};
 pub use text::Utf8;

@@ -7,38 +7,14 @@ use napi::bindgen_prelude::{Buffer, Either};
 use napi_derive::napi;
 use serde::Serialize;
 use serde_json::json;
-use toolbay::{
-    CallResult, Code, Error, Event, Id, Identity, Media, Opaque, Output, Run, Status, Text, arguments::Revival,
-    hooks::Proposal,
-};
+use toolbay::{CallResult, Code, Error, Event, Identity, Media, Opaque, Run, Status, Text, hooks::Proposal};
 
 use super::incoming::Kept;
 use crate::executor::{Task, Token};
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Hook {
-    OnToolCall,
-    CallersOnToolCall,
-    OnApproval,
-}
-
-pub enum Question {
-    Input { tool: u32, json: Text, revivals: Vec<Revival>, with_output: bool },
-    Output { tool: u32, output: Box<Output> },
-    Hook(Hook, Box<Proposal>),
-    NeedsApproval { tool: u32, call: Box<Proposal> },
-    Link(Id),
-    Model(String),
-    Handler { table: &'static str, name: String, payload: Text, info: String },
-}
-
 pub enum Message {
-    Ask {
-        task: Arc<Task>,
-        number: u32,
-        question: Question,
-    },
+    /// A question, with the number that its answer must have.
+    Ask(Token, u32, Object),
     /// The answer to this question is no longer wanted.
     Withdrawn(Token, u32),
     Start {
@@ -89,41 +65,15 @@ const LONGEST_MESSAGE: usize = 500 * 1024 * 1024;
 impl Message {
     pub fn encode(self) -> Encoded {
         let addressee = Cell::new(None);
-        let addressed = |kind: &str, token: Token| {
+        let addressed = |message: Object, token: Token| {
             addressee.set(Some(token));
-            Object::new().field("kind", &kind).field("token", &token)
+            message.field("token", &token)
         };
         let object = match self {
             Self::Bytes(token, bytes) => return Either::B(BytesMessage { token, bytes: Vec::from(bytes).into() }),
-            Self::Ask { task, number, question } => {
-                let ask = |kind| addressed(kind, task.token).field("number", &number);
-                match question {
-                    Question::Input { tool, json, revivals, with_output } => ask("validateInput")
-                        .field("tool", &tool)
-                        .raw("input", &json)
-                        .field("revivals", &revivals)
-                        .field("withOutput", &with_output),
-                    Question::Output { tool, output } => ask("validateOutput").field("tool", &tool).value(
-                        Some(&task),
-                        output.body.json(),
-                        &output.media,
-                        &output.original,
-                    ),
-                    Question::Hook(hook, call) => {
-                        ask("hook").field("hook", &hook).raw("call", &Object::new().proposal(&call).end())
-                    }
-                    Question::NeedsApproval { tool, call } => ask("needsApproval").field("tool", &tool).proposal(&call),
-                    Question::Model(request) => ask("model").raw("request", &request),
-                    Question::Handler { table, name, payload, info } => ask("handler")
-                        .field("table", &table)
-                        .field("name", &name)
-                        .raw("payload", &payload)
-                        .raw("info", &info),
-                    Question::Link(id) => ask("link").field("id", &id),
-                }
-            }
-            Self::Withdrawn(token, number) => addressed("withdrawn", token).field("number", &number),
-            Self::Start { token, tool, run } => addressed("start", token)
+            Self::Ask(token, number, question) => addressed(question, token).field("number", &number),
+            Self::Withdrawn(token, number) => addressed(kind("withdrawn"), token).field("number", &number),
+            Self::Start { token, tool, run } => addressed(kind("start"), token)
                 .field("tool", &tool)
                 .field("id", &run.id())
                 .field("trust", &run.trust())
@@ -131,31 +81,27 @@ impl Message {
                 .optional("approved", run.is_approved().then_some(&true))
                 .optional("step", run.is_step().then(|| json!({ "deadline": run.deadline_ms() })).as_ref())
                 .raw("input", run.input()),
-            Self::Interrupted(token, status) => addressed("interrupted", token).field("status", &status),
-            Self::Result { task, result, more } => addressed("result", task.token).field("more", &more).result(
-                "result",
-                Object::new(),
-                &result,
-                Some(&task),
-            ),
-            Self::Step(token, json) => addressed("step", token).raw("fields", &json),
-            Self::Claimed(token) => addressed("claimed", token),
+            Self::Interrupted(token, status) => addressed(kind("interrupted"), token).field("status", &status),
+            Self::Result { task, result, more } => {
+                let message = addressed(kind("result"), task.token).field("more", &more);
+                message.result("result", Object::new(), &result, Some(&task))
+            }
+            Self::Step(token, json) => addressed(kind("step"), token).raw("fields", &json),
+            Self::Claimed(token) => addressed(kind("claimed"), token),
             Self::Ended(token, result) => {
                 let ending = result.map(|result| {
                     let CallResult { id, call_id, name, status, content, error, .. } = &*result;
                     json!({ "id": id, "callId": call_id, "name": name, "status": status, "content": content, "error": error })
                 });
-                addressed("ended", token).optional("ending", ending.as_ref())
+                addressed(kind("ended"), token).optional("ending", ending.as_ref())
             }
-            Self::Value(token, json) => addressed("value", token).raw("value", &json),
-            Self::Failed(token, error) => addressed("failed", token).field("error", &error),
-            Self::Events(token, events) => addressed("events", token)
+            Self::Value(token, json) => addressed(kind("value"), token).raw("value", &json),
+            Self::Failed(token, error) => addressed(kind("failed"), token).field("error", &error),
+            Self::Events(token, events) => addressed(kind("events"), token)
                 .raw("events", &list(events.iter().map(|event| Object::new().event(event).end()))),
-            Self::Event(happened) => Object::new().field("kind", &"event").event(&happened),
-            Self::Warning { code, message } => {
-                Object::new().field("kind", &"warning").field("code", &code).field("message", &message)
-            }
-            Self::Release(kept) => Object::new().field("kind", &"release").field("kept", &kept),
+            Self::Event(happened) => kind("event").event(&happened),
+            Self::Warning { code, message } => kind("warning").field("code", &code).field("message", &message),
+            Self::Release(kept) => kind("release").field("kept", &kept),
         };
         if object.0.len() <= LONGEST_MESSAGE {
             return Either::A(object.end());
@@ -167,6 +113,11 @@ impl Message {
         }
         .encode()
     }
+}
+
+/// Starts a message or a question of this kind.
+pub fn kind(kind: &str) -> Object {
+    Object::new().field("kind", &kind)
 }
 
 pub fn list(items: impl Iterator<Item = String>) -> String {
@@ -231,7 +182,7 @@ impl Object {
     }
 
     /// Says where JavaScript finds a value: among those that it keeps, with the call, or here.
-    fn value(self, task: Option<&Task>, json: Option<&Text>, media: &[Media], original: &Opaque) -> Self {
+    pub fn value(self, task: Option<&Task>, json: Option<&Text>, media: &[Media], original: &Opaque) -> Self {
         if let Some(kept) = original.get::<Kept>() {
             return self.field("kept", &kept.number);
         }
@@ -277,9 +228,8 @@ impl Object {
             .optional("usage", result.usage.as_ref());
         let message = self.raw(name, &fields.end());
         if whole {
-            message
-        } else {
-            message.raw("from", &Object::new().value(task, value.as_ref(), media, original).end())
+            return message;
         }
+        message.raw("from", &Object::new().value(task, value.as_ref(), media, original).end())
     }
 }
