@@ -189,11 +189,13 @@ describe.each(CHATS)("%s", (_, start) => {
     { onApproval: () => true, concurrency: undefined },
     { onApproval: () => true, concurrency: 1 },
   ])("equal gated calls run once, and one reads as having run, with %o", async ({ onApproval, concurrency }) => {
-    const { runtime, paid } = desk({ onApproval });
+    const hooked: string[] = [];
+    const { runtime, paid } = desk({ onApproval, onToolCall: ({ name }) => void hooked.push(name) });
     const model = await chatModel(turnOf(["pay", { cents: 5 }], ["pay", { cents: 5 }]));
     const chat = start(runtime, model, { concurrency, options: { trustApprovals: true, sessionId: "s" } });
     if ((await chat.say("Pay.")).length > 0) await chat.answer(true);
     expect([paid, model.answers()]).toEqual([[5], { call_0: "Receipt 1", call_1: expect.stringMatching(REPEAT) }]);
+    expect(hooked).toEqual(["pay", "pay"]);
   });
 
   test.each([false, true])("a background result is in each later request of its owner (stream: %s)", async (stream) => {

@@ -64,7 +64,7 @@ test("the AI SDK is loaded when a model is used, and the agent only by its own e
   writeFileSync(join(cwd, "node_modules/ai/index.js"), 'console.log("the SDK");');
   const chunks = join(cwd, "node_modules/toolbay/dist/chunks");
   for (const file of readdirSync(chunks).map((name) => join(chunks, name))) {
-    if (readFileSync(file, "utf8").includes("js/runtime/usage.ts"))
+    if (readFileSync(file, "utf8").includes("js/agent/loop.ts"))
       writeFileSync(file, 'console.log("the agent");', { flag: "a" });
   }
   const { stdout } = await run(`

@@ -89,9 +89,7 @@ export class Adapter<From extends readonly unknown[]> {
     this.names = new Set(this.tools.map(({ name }) => name));
   }
 
-  offers(name: string): boolean {
-    return this.names.has(name);
-  }
+  readonly offers = (name: string): boolean => this.names.has(name);
 
   /** `scope` is the same object for the calls of one of the model's turns. Without it, a call is a turn by itself. */
   turnOf(scope: object = {}): Turn {
@@ -114,15 +112,13 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   /** Validates a new call and asks its hooks. If it is gated, it is recorded. */
-  prepare(call: FrameworkCall, caller: Caller, turn: Turn, signal?: AbortSignal): Promise<CallState> {
+  async prepare(call: FrameworkCall, caller: Caller, turn: Turn, signal?: AbortSignal): Promise<CallState> {
     const { approver: _, ...options } = caller;
-    return turn.prepareOnce(call, caller, async () => {
-      const outcome = await this.frameworkTools.prepare(call, { ...options, signal }, turn.placeToCompare(call));
-      if ("prepared" in outcome) return outcome;
-      const { result, repeatNotice } = outcome;
-      const isRepeat = repeatNotice !== undefined;
-      return turn.note({ result, isRepeat, isRecorded: isRepeat || !isFinal(result.status) || !!result.decision });
-    });
+    const outcome = await this.frameworkTools.prepare(call, { ...options, signal }, turn.placeToCompare(call));
+    if ("prepared" in outcome) return outcome;
+    const { result, repeatNotice } = outcome;
+    const isRepeat = repeatNotice !== undefined;
+    return turn.note({ result, isRepeat, isRecorded: isRepeat || !isFinal(result.status) || !!result.decision });
   }
 
   pausesOf(call: FrameworkCall | Named, caller: Caller): Pauses {
@@ -232,11 +228,11 @@ export class Adapter<From extends readonly unknown[]> {
 
   /** The final results that a history still lacks, each worded as an update. */
   async late(
-    history: Iterable<HistoryText>,
+    history: readonly HistoryText[],
     callerOf: (toolName: string) => Promise<Caller>,
     signal?: AbortSignal,
   ): Promise<(Reply & Pick<CallResult, "trust">)[]> {
-    const open = openCallsIn(history);
+    const open = openCallsIn(history.filter(({ call }) => !call || this.offers(call.name)));
     if (open.length === 0) return [];
     const results = await lateResults(this.view, open, callerOf, signal);
     return results.map((result) => ({ ...this.reply(result, "late"), trust: result.trust }));

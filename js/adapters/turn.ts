@@ -3,10 +3,7 @@
 import { randomUUID } from "node:crypto";
 import type { CallQueue, FrameworkCall, Place, PreparedCall, RuntimeInternals } from "../runtime/internals.js";
 import type { CallResult } from "../runtime/types.js";
-import { digestOf } from "../values/json.js";
 import { CallOrder } from "./call-order.js";
-import type { Caller } from "./options.js";
-import { fingerprint } from "./pauses.js";
 import { TurnBudget } from "./turn-budget.js";
 
 /** A call that is refused, gated or over. */
@@ -25,7 +22,6 @@ export class Turn {
   readonly id = randomUUID();
   readonly order: CallOrder;
   readonly budget: TurnBudget;
-  readonly #prepared = new Map<string, Promise<CallState | undefined>>();
   readonly #originals = new Set<string>();
   readonly #comparisons = new Map<string | undefined, CallQueue>();
   readonly #internals: RuntimeInternals;
@@ -36,25 +32,7 @@ export class Turn {
     this.budget = new TurnBudget(internals.results);
   }
 
-  /** In a session or a run, equal gated calls are one, even if the first is over before the second is handed over. */
-  async prepareOnce(call: FrameworkCall, caller: Caller, prepare: () => Promise<CallState>): Promise<CallState> {
-    const { tenantId, userId, sessionId, runId } = caller;
-    if ((sessionId ?? runId) === undefined) return prepare();
-    const key = digestOf([tenantId, userId, sessionId ?? runId, fingerprint({ ...call, callId: call.turn })]);
-    const earlier = this.#prepared.get(key);
-    const state = earlier
-      ? earlier.then((first) =>
-          first && "result" in first && first.isRecorded ? { ...first, isRepeat: true } : prepare(),
-        )
-      : prepare();
-    this.#prepared.set(
-      key,
-      state.catch(() => undefined),
-    );
-    return state;
-  }
-
-  /** A place that is already released. The core uses its queue to find the turn's calls that are equal once repaired. */
+  /** A place that is already released. By its queue, the core makes the turn's equal gated calls one call. */
   placeToCompare({ turn }: FrameworkCall): Place {
     const queue = this.#comparisons.get(turn) ?? this.#internals.calls.queue();
     this.#comparisons.set(turn, queue);

@@ -12,7 +12,7 @@ import { collectStream, type Delta, type Reply } from "./collect-stream.js";
 import { withoutNotes } from "./transcript.js";
 import type { ModelSettings } from "./types.js";
 
-export interface LoopRequest {
+interface LoopRequest {
   readonly model: LanguageModel;
   readonly system: string;
   readonly messages: readonly ModelMessage[];

@@ -63,13 +63,7 @@ const UNSTORED: Rules = { signal: SIGNAL, locals: PASSED_ON, onToolCall: FUNCTIO
 const CONTINUE_OPTIONS: Rules = { tools: ARRAY, ...UNSTORED, ...LOOP_OPTIONS };
 
 export const RUN_OPTIONS: Rules = { ...OWNER, sessionId: STRING, runId: STRING, ...UNSTORED };
-export const RESUME_OPTIONS: Rules = {
-  ...CONTINUE_OPTIONS,
-  ...OWNER,
-  sessionId: STRING,
-  runId: STRING,
-  allTenants: BOOLEAN,
-};
+export const RESUME_OPTIONS: Rules = { ...CONTINUE_OPTIONS, ...RUN_OPTIONS, allTenants: BOOLEAN };
 export const SESSION_OPTIONS: Rules = { tools: ARRAY, skills: ARRAY, system: STRING, ...OWNER };
 export const SEND_OPTIONS: Rules = { ...CONTINUE_OPTIONS, ...SESSION_OPTIONS };
 export const ASK_OPTIONS: Rules = { ...SEND_OPTIONS, ...RUN_OPTIONS };

@@ -144,10 +144,9 @@ export function toAiSdk<Context = unknown>(
       }
       await addLateResults(adapter, messages as HistoryMessage[], callerOf);
       if (typeof model !== "object" || model === null) return undefined;
-      const isOurs = (name: string): boolean => adapter.offers(name);
       if ("provider" in model && String(model.provider).endsWith(".chat"))
-        moveMedia(messages as HistoryMessage[], isOurs);
-      return { model: withTurnToken(model, messages, isOurs) };
+        moveMedia(messages as HistoryMessage[], adapter.offers);
+      return { model: withTurnToken(model, messages, adapter.offers) };
     },
   };
   const extras: Omit<AiSdkAdapter<Context>, keyof typeof settings> = {

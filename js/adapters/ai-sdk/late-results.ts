@@ -20,9 +20,7 @@ export async function addLateResults<Context>(
   messages: HistoryMessage[],
   callerOf: (toolName: string) => Promise<Caller>,
 ): Promise<void> {
-  const texts = inWrittenOrder(messages)
-    .flatMap(textsIn)
-    .filter(({ call }) => !call || adapter.offers(call.name));
+  const texts = inWrittenOrder(messages).flatMap(textsIn);
   const content = (await adapter.late(texts, callerOf)).flatMap(({ id, content, media = [] }) => [
     { type: "text", text: content, providerOptions: FROM_TOOL },
     ...media.map((part, at) => ({ type: "file", ...part, filename: fileName(id, at) })),

@@ -66,7 +66,6 @@ export function toLangChain<Context = unknown>(
   const { DynamicStructuredTool } = loadPeer<typeof Tools>("langchain", "@langchain/core/tools", PACKAGES);
   const messages = loadPeer<typeof Messages>("langchain", "@langchain/core/messages", PACKAGES);
   const adapter = new Adapter({ name: "langchain", trustApprovals: true }, source, options);
-  const isOurs = (name: string): boolean => adapter.offers(name);
 
   async function callerOf({ context, configurable = {} }: Run): Promise<Caller> {
     const sessionId = String(configurable.thread_id ?? "") || undefined;
@@ -116,17 +115,10 @@ export function toLangChain<Context = unknown>(
   async function answer(name: string, input: unknown, run: Run): Promise<Messages.ToolMessage | string> {
     const callId = run.toolCall?.id;
     const turn = adapter.turnOf(messageOf(run));
-    const slot = turn.order.claim(indexOf(run, isOurs));
+    const slot = turn.order.claim(indexOf(run, adapter.offers));
     const node = nodeOf(run);
-    const end = node?.begin();
-    const { content, ...artifact } = await replyTo(name, input, run, { signal: run.signal, turn, slot }, node)
-      .finally(slot.skip)
-      .finally(end)
-      .catch(async (interruption) => {
-        await node?.save();
-        throw interruption;
-      })
-      .catch(hideFromModel);
+    const replying = replyTo(name, input, run, { signal: run.signal, turn, slot }, node).finally(slot.skip);
+    const { content, ...artifact } = await (node?.track(replying) ?? replying).catch(hideFromModel);
     if (callId === undefined) return content;
     const status = isFailure(artifact.status) ? "error" : "success";
     return new messages.ToolMessage({ name, tool_call_id: callId, content, status, artifact });
@@ -159,15 +151,15 @@ export function toLangChain<Context = unknown>(
     name: "Toolbay",
     async wrapModelCall(request, handler) {
       await answerUnknownNames(request.messages, request.runtime);
-      const history = await withLateResults(messages, request.messages, isOurs, (texts) =>
+      const history = await withLateResults(messages, request.messages, (texts) =>
         adapter.late(texts, () => callerOf(request.runtime), request.runtime.signal),
       );
       const response = await handler({
         ...request,
         tools: request.tools.map((tool) => definitions.get(tool) ?? tool),
-        messages: withMedia(messages, history, isOurs),
+        messages: withMedia(messages, history, adapter.offers),
       });
-      return messages.AIMessage.isInstance(response) ? withBrokenCalls(messages, response, isOurs) : response;
+      return messages.AIMessage.isInstance(response) ? withBrokenCalls(messages, response, adapter.offers) : response;
     },
   };
   return { tools, middleware, runtime: adapter.runtime, systemPrompt: adapter.systemPrompt };

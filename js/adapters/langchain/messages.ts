@@ -53,12 +53,11 @@ export function brokenTextOf(message: Messages.AIMessage, callId: string | undef
 export async function withLateResults(
   { HumanMessage, ToolMessage }: typeof Messages,
   history: readonly Messages.BaseMessage[],
-  isOurs: (name: string) => boolean,
   fetch: (history: HistoryText[]) => Promise<readonly Reply[]>,
 ): Promise<readonly Messages.BaseMessage[]> {
   const texts = history.flatMap((message): HistoryText[] => {
     if (HumanMessage.isInstance(message)) return [{ text: message.text }];
-    if (!ToolMessage.isInstance(message) || !isOurs(message.name ?? "")) return [];
+    if (!ToolMessage.isInstance(message)) return [];
     return [{ text: message.text, call: { name: message.name ?? "", callId: String(message.tool_call_id) } }];
   });
   const content = (await fetch(texts)).flatMap(({ id, content, media = [] }) => [

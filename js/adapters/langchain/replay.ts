@@ -25,7 +25,7 @@ function isReply(value: unknown): value is Reply {
 /** The calls of one run of such a node. */
 export class NodeReplies {
   readonly #documents: Documents;
-  readonly #working = new Set<Promise<void>>();
+  readonly #working = new Set<Promise<Reply>>();
   readonly #unsaved: DocumentRevision[] = [];
   #saving: Promise<unknown> | undefined;
 
@@ -33,15 +33,15 @@ export class NodeReplies {
     this.#documents = documents;
   }
 
-  /** Notes that a call is under way, until the function that this gives is called. */
-  begin(): () => void {
-    let end!: () => void;
-    const work = new Promise<void>((resolve) => (end = resolve));
-    this.#working.add(work);
-    return () => {
-      this.#working.delete(work);
-      end();
-    };
+  /** If a call is interrupted, the node's other replies are stored before the interrupt goes on. */
+  async track(call: Promise<Reply>): Promise<Reply> {
+    this.#working.add(call);
+    try {
+      return await call.finally(() => this.#working.delete(call));
+    } catch (interruption) {
+      await this.#save();
+      throw interruption;
+    }
   }
 
   load(call: FrameworkCall, caller: Caller): Promise<Reply | undefined> {
@@ -53,8 +53,8 @@ export class NodeReplies {
   }
 
   /** Waits for the calls that are under way, and stores what has been noted. */
-  async save(): Promise<void> {
-    do await Promise.all([nextTick(), ...this.#working]);
+  async #save(): Promise<void> {
+    do await Promise.allSettled([nextTick(), ...this.#working]);
     while (this.#working.size > 0);
     if (this.#unsaved.length > 0) this.#saving = this.#documents.save(this.#unsaved.splice(0));
     await this.#saving;
