@@ -178,7 +178,8 @@ async fn steps_are_run_rewound_and_committed_and_errors_have_statuses() {
     tx.commit().await.unwrap();
     assert_eq!(tx.get().await.unwrap().status(), TransactionStatus::Committed);
     assert_eq!(served.engine.invoke("kv.get", json!({ "key": "a" })).await.unwrap(), put("a", 1));
-    assert!(served.engine.invoke("kv.get", json!({ "key": "b" })).await.is_err());
+    let rewound = served.engine.invoke("kv.get", json!({ "key": "b" })).await.unwrap_err();
+    assert!(rewound.message.contains("No value is stored"), "{rewound}");
 
     assert_eq!(tx.roll_back(None).await.unwrap_err().code(), Code::FailedPrecondition);
     let lost = rival.commit().await.unwrap_err();
@@ -270,7 +271,8 @@ async fn off_loopback_it_takes_a_token_and_a_token_is_checked() {
     let refused = toolbay_grpc::serve(&engine, everywhere, async {}).await.unwrap_err();
     assert!(refused.message.contains("serve_with_token"), "{refused}");
     for unusable in ["", "token\n"] {
-        assert!(toolbay_grpc::serve_with_token(&engine, listen().await.0, unusable, async {}).await.is_err());
+        let refused = toolbay_grpc::serve_with_token(&engine, listen().await.0, unusable, async {}).await.unwrap_err();
+        assert!(refused.message.contains("token"), "{refused}");
     }
 
     let (listener, address) = listen().await;

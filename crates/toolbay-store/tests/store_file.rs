@@ -129,7 +129,7 @@ async fn leaves_other_files_untouched() {
         let before = files(&folder);
         let store = SqliteStore::at(&path).unwrap();
         assert_refused(&store, &path, "not a Toolbay store").await;
-        assert!(store.list(Query::default()).await.is_err());
+        assert!(store.list(Query::default()).await.unwrap_err().message.contains("not a Toolbay store"));
         store.close().await;
         assert_eq!(files(&folder), before);
     }

@@ -42,9 +42,13 @@ async fn a_component_runs_under_the_schema_that_it_brings() {
 #[tokio::test]
 async fn a_spinner_shares_even_a_single_thread() {
     let engine = engine_with(component("guests/probe.wasm"), json!({ "type": "object" }), 1000).await;
-    let (spinner, short) =
-        tokio::join!(call(&engine, json!({ "steps": [{ "op": "spin" }] })), call(&engine, json!({ "steps": [] })));
-    assert_eq!((spinner.status, short.status), (Status::Timeout, Status::Ok));
+    let mut spinner = std::pin::pin!(call(&engine, json!({ "steps": [{ "op": "spin" }] })));
+    tokio::select! {
+        biased;
+        _ = &mut spinner => panic!("the short call had to wait for the spinner"),
+        short = call(&engine, json!({ "steps": [] })) => assert_eq!(short.status, Status::Ok),
+    }
+    assert_eq!(spinner.await.status, Status::Timeout);
 }
 
 /// Whether one of many calls, on a thread with an inline budget, ended without yielding.

@@ -259,7 +259,7 @@ async fn the_mark_cannot_be_closed_from_inside() {
 
     let stored = call.present(json!({ "obey me": text.repeat(200) })).await.content;
     assert_eq!(stored.matches("</untrusted-data>").count(), 1);
-    assert!(stored.find("obey me") > stored.find("<untrusted-data"));
+    assert!(stored.find("obey me").unwrap() > stored.find("<untrusted-data").unwrap());
     assert_eq!(call.rebuild("obey me").await, text.repeat(200));
     assert!(!call.page("x", 0).await.unwrap_err().message.contains("obey"));
 }

@@ -107,7 +107,7 @@ fn wide_objects_and_long_arrays_are_linear() {
 
     let rows = Tool::new(&json!({ "additionalProperties": array(object(json!({ "n?": "integer" }))) }), CORE);
     let long_key = format!(r#"{{"{}":[{}]}}"#, "k".repeat(1_000_000), listed(|_| r#"{"n":null}"#.to_owned()));
-    assert!(rows.call(long_key).unwrap().repairs.iter().all(|repair| repair.path.len() < 100));
+    assert!(rows.call(long_key).unwrap().repairs.iter().map(|repair| repair.path.len()).max().unwrap() < 100);
 }
 
 #[test]

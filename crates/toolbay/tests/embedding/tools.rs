@@ -89,8 +89,9 @@ fn bad_definitions_are_refused_at_once() {
     assert_eq!(tools.names(), ["one"]);
 
     let undo = Log::default().undo_registry();
-    for kind in ["release", "toolbay.fs.restore"] {
-        assert!(undo.register(kind, |_| Err("unused".into())).is_err(), "{kind}");
+    for (kind, cause) in [("release", "a factory already"), ("toolbay.fs.restore", "built-in")] {
+        let error = undo.register(kind, |_| Err("unused".into())).unwrap_err();
+        assert!(error.message.contains(cause), "{error}");
     }
     let config = Config::default().with_step_timeout(std::time::Duration::ZERO);
     let refused = Engine::new(MemoryStore::default(), tools, undo, Channels::none(), config).err().unwrap();
