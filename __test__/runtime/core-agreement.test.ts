@@ -1,11 +1,14 @@
 // What TypeScript must know for itself, held to what the core decides.
 
 import { inspect } from "node:util";
-import { defineTool } from "toolbay";
-import { expect, test } from "vitest";
+import { defineTool, httpEnv, tool } from "toolbay";
+import { createToolHandler } from "toolbay/server";
+import { describe, expect, test } from "vitest";
 import { held, TOOL } from "../../js/define/brand.js";
 import { internalsOf } from "../../js/runtime/internals.js";
 import { STATUSES } from "../../js/server/calls/records.js";
+import { scripted } from "../support/agent.js";
+import { serve } from "../support/environments.js";
 import { open } from "../support/runtime.js";
 
 function accepts(work: () => unknown): boolean {
@@ -56,6 +59,33 @@ test("the statuses that the CLI and the OpenAPI document list are the core's", a
   expect(listed?.toSorted()).toEqual(STATUSES.toSorted());
 });
 
-test("the depth that the agent loop and remote runners allow is the core's most", () => {
-  expect([500, 501].map((depth) => accepts(() => open({ limits: { depth } })))).toEqual([true, false]);
+describe("arguments as deep as the core can allow", () => {
+  const input = { type: "object", additionalProperties: true } as const;
+  const nested = (depth: number) => `${'{"a":'.repeat(depth - 1)}{}${"}".repeat(depth - 1)}`;
+  const depthOf = (value: { a?: object }): number => (value.a ? 1 + depthOf(value.a) : 1);
+  const measure = tool({ name: "measure", input, execute: depthOf });
+
+  function deepestAllowed(): number {
+    let depth = 1;
+    while (accepts(() => open({ limits: { depth: depth + 1 } }))) depth++;
+    return depth;
+  }
+
+  test("stay in an agent's transcript, and deeper ones don't", async () => {
+    const depth = deepestAllowed();
+    const calls = [depth, depth + 1].map((levels) => ({ name: "measure", arguments: nested(levels) }));
+    const { agent } = scripted([{ calls }, "Done."], { tools: [measure], limits: { depth } });
+    const result = await agent.ask("Go.");
+    expect(result.calls).toMatchObject([{ value: depth }, { error: { code: "limit_exceeded" } }]);
+    const written = result.messages[1]?.content as { input: object }[];
+    expect(written.map((call) => depthOf(call.input))).toEqual([depth, 1]);
+  });
+
+  test("reach a remote tool whole", async () => {
+    const depth = deepestAllowed();
+    const { url } = await serve(createToolHandler({ tools: [measure], authorize: () => true }));
+    const runtime = open({ tools: [measure({ env: httpEnv({ url }) })], limits: { depth } });
+    const { value, error } = await runtime.call({ name: "measure", arguments: nested(depth) });
+    expect(value ?? error).toBe(depth);
+  });
 });
