@@ -262,6 +262,7 @@ describe.each(CHATS)("%s", (_, start) => {
     await documents.save(pauses.map((pause) => ({ ...pause, value: { id: 7 } })));
     await chat.answer(true);
     expect(paid).toEqual([]);
+    expect(pauses).not.toEqual([]);
     for (const { id } of pauses) expect((await warned("TOOLBAY_STORE")).join()).toContain(id);
   });
 });

@@ -40,7 +40,7 @@ describe("brick.run", () => {
     expect(seen.map((item) => (item === brick ? "the brick" : item))).toEqual(["the brick", "the brick", "acme"]);
     await expect(brick.run("calculate", { x: "one" })).rejects.toMatchObject({
       code: "invalid_input",
-      message: expect.stringMatching(/x/),
+      message: expect.stringContaining("x: expected a number"),
     });
     await expect(brick.run("calculat")).rejects.toThrow(/programs are: calculate/);
     expect(seen).toHaveLength(3);
@@ -169,7 +169,8 @@ describe("a brick's tools", () => {
     );
     new Structure({ bricks });
     expect(await Promise.all(bricks.map(async (brick) => (await brick.ai.ask("Whose?")).text))).toEqual(["a", "b"]);
-    expect((await open({ tools: [owner] }).call({ name: "owner" })).value).toBeUndefined();
+    const alone = await open({ tools: [owner] }).call({ name: "owner" });
+    expect([alone.status, alone.value]).toEqual(["ok", undefined]);
   });
 });
 

@@ -114,6 +114,7 @@ describe("a session", () => {
     const session = await agent.sessions.create();
     for (let n = 0; n < 210; n++) await session.send(`Message ${n}`);
     const changes = await documentsOf(agent).select({ collection: "session-changes" });
+    expect(changes.length).toBeGreaterThanOrEqual(210);
     expect(Math.max(...changes.map(({ value }) => JSON.stringify(value).length))).toBeLessThan(200);
     expect((await agent.sessions.get(session.id)).transcript).toEqual(session.transcript);
   });

@@ -48,7 +48,9 @@ test("kv shares its keys with ctx.store", async () => {
   await runtime.call(call("kv.put", { key: "n", value: 1 }));
   await runtime.call(call("bump", {}));
   expect((await runtime.call(call("kv.get", { key: "n" }))).value).toEqual({ key: "n", value: 2 });
-  expect(await runtime.call(call("kv.get", { key: "n" }), { tenantId: "other" })).toMatchObject({ status: "error" });
+  expect(await runtime.call(call("kv.get", { key: "n" }), { tenantId: "other" })).toMatchObject({
+    content: expect.stringContaining("No value is stored"),
+  });
 });
 
 test.each(["commit", "rollback"] as const)("records, files and effects follow a %s", async (ending) => {

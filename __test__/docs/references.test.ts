@@ -109,8 +109,9 @@ test("every snippet is in a language that is run, or is an excerpt, or says why 
 });
 
 test("every JSON snippet parses", () => {
-  for (const { language, code, place } of snippets)
-    if (language === "json") expect(() => JSON.parse(code), place).not.toThrow();
+  const json = snippets.filter(({ language }) => language === "json");
+  expect(json).not.toEqual([]);
+  for (const { code, place } of json) expect(() => JSON.parse(code), place).not.toThrow();
 });
 
 test("every excerpt is in its source, where `// …` stands for lines that are left out", () => {
@@ -137,5 +138,6 @@ test("the manual names every export, and its list has no other", () => {
 test("the manual names every flag of the CLI", () => {
   const flags = (text: string): string[] => text.match(/--[a-z-]+/g) ?? [];
   const named = new Set(manual.flatMap(({ path }) => flags(read(path))));
+  expect(flags(read("api/cli.txt"))).toContain("--store");
   expect(flags(read("api/cli.txt")).filter((flag) => !named.has(flag))).toEqual([]);
 });

@@ -109,7 +109,7 @@ describe("an environment that is a plain object", () => {
     });
     expect((await runtime.call({ name: "shout", arguments: { word: "hi" } })).value).toEqual({ text: "a>hi!" });
     const call = { name: "echo", arguments: { text: "hi" } };
-    expect((await runtime.call(call)).value).toEqual((await open({ tools: [echo] }).call(call)).value);
+    expect((await runtime.call(call)).value).toEqual(call.arguments);
     const { id } = await runtime.call({ name: "probe", arguments: { op: "progress" } });
     expect(await collect(runtime.events(id))).toHaveLength(4);
     expect(seen).toEqual(["shout", "echo", "probe"]);

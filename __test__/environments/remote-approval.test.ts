@@ -65,7 +65,7 @@ describe("after a remote write has timed out", () => {
     const { url } = await serve(createToolHandler({ tools: [probe], authorize: () => true }));
     const runtime = open({ tools: [bound("probe", { timeoutMs: 500 })({ env: httpEnv({ url }) }), write] });
     const { results } = await runtime.provider("anthropic").respond(turn({}) as never);
-    expect(results.map(({ status }) => status)).toEqual(["timeout", expect.not.stringMatching(/^ok$/)]);
+    expect(results.map(({ error }) => error?.code)).toEqual(["timeout", "conflict"]);
   });
 
   test("nor while a child process is still at work", async () => {
@@ -73,6 +73,6 @@ describe("after a remote write has timed out", () => {
     const runtime = open({ tools: [bound("probe", { timeoutMs: 1000 })({ env }), write] });
     await runtime.ready();
     const { results } = await runtime.provider("anthropic").respond(turn({ op: "hang" }) as never);
-    expect(results.map(({ status }) => status)).toEqual(["timeout", expect.not.stringMatching(/^ok$/)]);
+    expect(results.map(({ error }) => error?.code)).toEqual(["timeout", "conflict"]);
   });
 });

@@ -101,8 +101,8 @@ describe.each(ERAS.flatMap((era) => ["stdio", "HTTP"].map((transport) => [era, t
       const controller = new AbortController();
       const call = peer.call("hang", { tag: "a" }, { signal: controller.signal });
       await eventually(() => expect(log()).toContain("[hanging a]"));
-      controller.abort();
-      await expect(call).rejects.toThrow();
+      controller.abort("The user left.");
+      await expect(call).rejects.toThrow("The user left.");
       await eventually(() => expect(log()).toContain("[stopped a]"));
     });
 

@@ -50,7 +50,8 @@ describe.each<[string, Outcome | Error]>([
     ]) {
       isClean(view);
     }
-    if (made.status === "error") expect(made.error.details).toMatchObject({ order: "A-1", auth: { token: "***" } });
+    if (ending instanceof Error || ending.status === "error")
+      expect(made.error.details).toMatchObject({ order: "A-1", auth: { token: "***" } });
   });
 
   test("is masked over MCP", async () => {

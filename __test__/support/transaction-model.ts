@@ -244,7 +244,9 @@ class Game {
     const { id } = pair.parked;
     pair.parked = undefined;
     this.met.add(situation);
-    await expect(this.#runtime.approvals.approve(id, { by: "operator" })).rejects.toThrow();
+    await expect(this.#runtime.approvals.approve(id, { by: "operator" })).rejects.toMatchObject({
+      code: "already_decided",
+    });
     expect((await this.#runtime.resume(id)).status).toBe("cancelled");
   }
 
@@ -274,9 +276,9 @@ class Game {
   /** One that has ended does nothing more. */
   async #retire(pair: Pair): Promise<void> {
     this.#note("ended", pair.name);
-    expect((await pair.real.call({ name: "free", arguments: this.#input(0) })).status).toBe("error");
-    await expect(pair.real.commit()).rejects.toThrow();
-    await expect(pair.real.rewind(1)).rejects.toThrow();
+    expect((await pair.real.call({ name: "free", arguments: this.#input(0) })).error?.code).toBe("conflict");
+    await expect(pair.real.commit()).rejects.toMatchObject({ code: "conflict" });
+    await expect(pair.real.rewind(1)).rejects.toMatchObject({ code: "conflict" });
     this.#compare();
     this.#pairs.splice(this.#pairs.indexOf(pair), 1);
   }

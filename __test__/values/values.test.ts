@@ -178,8 +178,8 @@ describe("arguments", () => {
     [{ other: new Map() }, "Map"],
     [cyclic, "circular"],
     // An SDK has parsed these, so their last digits are already lost.
-    [JSON.parse('{"n":9007199254740993}'), "n"],
-    [JSON.parse('{"id":1234567890123456789}'), "id"],
+    [JSON.parse('{"n":9007199254740993}'), "n: "],
+    [JSON.parse('{"id":1234567890123456789}'), "id: "],
   ])("that would lose something are refused: %#", async (given, word) => {
     expect(await runtime().call({ name: "t", arguments: given })).toMatchObject({
       error: { code: "invalid_input" },

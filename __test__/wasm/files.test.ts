@@ -196,7 +196,9 @@ describe("/scratch", () => {
     const { temporary: TMPDIR, call } = await scratchProbe();
     await call(write, { op: "returned" }, { op: "sleep", ms: 60_000 });
     const live = readdirSync(TMPDIR);
-    await expect(inProcess(leaving('process.kill(process.pid, "SIGKILL")'), { env: { TMPDIR } })).rejects.toThrow();
+    await expect(inProcess(leaving('process.kill(process.pid, "SIGKILL")'), { env: { TMPDIR } })).rejects.toMatchObject(
+      { signal: "SIGKILL" },
+    );
     expect(readdirSync(TMPDIR)).toHaveLength(2);
     for (const name of readdirSync(TMPDIR)) utimesSync(join(TMPDIR, name), 0, 0);
     await inProcess(leaving("process.exit(0)"), { env: { TMPDIR } });
