@@ -1,15 +1,64 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer } from "vitest/node";
 
-export default defineConfig({
-  test: {
-    include: ["__test__/*/*.test.ts"],
-    // Tests import the built package by its name, and Node loads it as it would for a user.
-    server: { deps: { external: [/\/dist\//] } },
-    typecheck: { enabled: true, include: ["__test__/*/*.test-d.ts"], tsconfig: "__test__/tsconfig.json" },
-    // Tests provoke Toolbay's warnings on purpose, and check them.
-    execArgv: ["--disable-warning=ToolbayWarning"],
-    testTimeout: 60_000,
-    hookTimeout: 120_000,
-    maxWorkers: 2,
-  },
+/** Files that install, compile, kill processes or wait for long, roughly the slowest first. The quick tier has the rest. */
+const SLOW = [
+  "server/cluster",
+  "transaction/crashes",
+  "transaction/postgres",
+  "package/package",
+  "cli/new",
+  "wasm/python",
+  "docs/manual",
+  "docs/types",
+  "docs/examples",
+  "server/page",
+  "server/page-content",
+  "approval/crashes",
+  "packaged/example",
+  "package/release",
+  "package/api-report",
+  "results/artifacts",
+  "results/artifacts-durable",
+  "transaction/recovery",
+  "values/endless-values",
+  "arguments/limits",
+  "wasm/compiling",
+  "wasm/limits",
+  "environments/python",
+  "environments/install",
+  "agent/peer-dependencies",
+  "packaged/build",
+  "server/cli",
+  "mcp/cli",
+].map((name) => `__test__/${name}.test.ts`);
+
+/** Vitest starts the largest files first, but the slowest are short, and would run on alone at the end. */
+class SlowFirst extends BaseSequencer {
+  async sort(files) {
+    const slow = SLOW.flatMap((path) => files.filter(({ moduleId }) => moduleId.endsWith(path)));
+    return [...new Set([...slow, ...(await super.sort(files))])];
+  }
+}
+
+export default defineConfig(({ mode }) => {
+  const isQuick = mode === "quick";
+  return {
+    test: {
+      include: ["__test__/*/*.test.ts"],
+      exclude: isQuick ? SLOW : [],
+      // With this set, a test that needs another program skips. See __test__/support/skipping.mjs.
+      env: isQuick ? { TOOLBAY_QUICK: "1" } : {},
+      sequence: { sequencer: SlowFirst },
+      // Tests import the built package by its name, and Node loads it as it would for a user.
+      server: { deps: { external: [/\/dist\//] } },
+      typecheck: { enabled: !isQuick, include: ["__test__/*/*.test-d.ts"], tsconfig: "__test__/tsconfig.json" },
+      // Tests provoke Toolbay's warnings on purpose, and check them.
+      execArgv: ["--disable-warning=ToolbayWarning"],
+      testTimeout: 60_000,
+      hookTimeout: 120_000,
+      // Tests often wait for timers and processes, so it takes three to keep two cores busy.
+      maxWorkers: 3,
+    },
+  };
 });

@@ -36,13 +36,13 @@ function installDependencies() {
  */
 function fingerprint(compiler) {
   const settings = Object.entries(process.env).filter(([name]) =>
-    /^(RUSTFLAGS|CARGO_(BUILD|PROFILE|ENCODED)_)/.test(name),
+    /^(RUSTFLAGS|TOOLBAY_UNOPTIMISED|CARGO_(BUILD|PROFILE|ENCODED)_)/.test(name),
   );
   const hash = createHash("sha256").update(JSON.stringify([compiler, settings.sort()]));
   const within = (/** @type {string} */ folder) =>
     readdirSync(join(root, folder), { recursive: true, encoding: "utf8" }).map((file) => join(folder, file));
   const sources = ["crates", "wit"].flatMap(within).filter((file) => !/[\\/](target|tests|examples)[\\/]/.test(file));
-  for (const file of ["Cargo.toml", "Cargo.lock", ...sources.sort()]) {
+  for (const file of ["Cargo.toml", "Cargo.lock", "scripts/unoptimised.toml", ...sources.sort()]) {
     if (statSync(join(root, file)).isFile()) hash.update(`\0${file}\0`).update(readFileSync(join(root, file)));
   }
   return hash.digest("hex");

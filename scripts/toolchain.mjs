@@ -14,6 +14,8 @@ export const targetDir = resolve(
   process.env.CARGO_TARGET_DIR || join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "toolbay", "target"),
 );
 
+const UNOPTIMISED = "scripts/unoptimised.toml";
+
 /**
  * Runs a program in the checkout, and exits as it did if it fails. Its output goes to stderr, so that a script's own
  * stdout stays clean, as `npm pack --json` needs.
@@ -39,7 +41,8 @@ export function run(program, args, options = {}) {
 export function cargo(command, args = [], options = {}) {
   claimCache();
   const env = { ...process.env, CARGO_TARGET_DIR: targetDir };
-  run("cargo", [command, "--release", "--workspace", "--locked", ...args], { env, ...options });
+  const config = process.env.TOOLBAY_UNOPTIMISED ? ["--config", UNOPTIMISED] : [];
+  run("cargo", [command, "--release", "--workspace", "--locked", ...config, ...args], { env, ...options });
 }
 
 /** Cargo tells checkouts apart only by their files' times, so it could take another's build of our crates for this one's. */

@@ -3,6 +3,7 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { chromium } from "playwright-core";
+import { skipsWithout } from "./skipping.mjs";
 
 const NAMES = ["chromium", "chromium-browser", "google-chrome"];
 const OFF_THE_NETWORK = [
@@ -17,13 +18,8 @@ const folders = (process.env.PATH ?? "").split(delimiter);
 const executablePath =
   process.env.TOOLBAY_CHROMIUM || NAMES.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
 
-/** For `describe.skipIf`. A missing browser is announced, or is an error where `TOOLBAY_NO_SKIP` is set. */
-export function missingChromium() {
-  if (executablePath) return false;
-  if (process.env.TOOLBAY_NO_SKIP) throw new Error(ABSENCE);
-  process.stderr.write(`\nSKIPPING TESTS: ${ABSENCE}\n`);
-  return true;
-}
+/** For `describe.skipIf`. */
+export const missingChromium = () => skipsWithout(() => executablePath, ABSENCE);
 
 export function launchChromium() {
   if (!executablePath) throw new Error(ABSENCE);

@@ -7,6 +7,7 @@ import { homedir, tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
+import { skipsWithout } from "./skipping.mjs";
 
 const run = promisify(execFile);
 const HOST = "127.0.0.1";
@@ -63,13 +64,8 @@ function find(name: Package): string | undefined {
 
 const absence = (name: Package): string => `${PROGRAMS[name]} (${name}) is not installed. See .ci/install-servers.`;
 
-/** For `describe.skipIf`. A missing program is announced, or is an error where `TOOLBAY_NO_SKIP` is set. */
-export function missing(name: Package): boolean {
-  if (find(name)) return false;
-  if (process.env.TOOLBAY_NO_SKIP) throw new Error(absence(name));
-  process.stderr.write(`\nSKIPPING TESTS: ${absence(name)}\n`);
-  return true;
-}
+/** For `describe.skipIf`. */
+export const missing = (name: Package): boolean => skipsWithout(() => find(name), absence(name));
 
 export function program(name: Package): string {
   const path = find(name);

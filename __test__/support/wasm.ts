@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { type CallResult, component, createRuntime, type Runtime, tool, wasmEnv } from "toolbay";
 import { onTestFinished } from "vitest";
+import { skipsWithout } from "./skipping.mjs";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 export const CLERK = join(root, "guests/clerk.wasm");
@@ -113,11 +114,8 @@ const TOOLCHAINS = {
   },
 };
 
-/** For `skipIf`. A missing toolchain is announced, or is an error where `TOOLBAY_NO_SKIP` is set. */
+/** For `skipIf`. */
 export function cannotBuild(language: keyof typeof TOOLCHAINS): boolean {
   const { need, isThere } = TOOLCHAINS[language];
-  if (isThere()) return false;
-  if (process.env.TOOLBAY_NO_SKIP) throw new Error(`These tests need ${need}.`);
-  process.stderr.write(`\nSKIPPING TESTS: they need ${need}.\n`);
-  return true;
+  return skipsWithout(isThere, `These tests need ${need}.`);
 }
