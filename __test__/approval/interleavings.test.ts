@@ -128,6 +128,15 @@ describe.each(STORES)("on %s", (_, store) => {
   });
 });
 
+test("a call that ends while its last event is being saved gives its result", async () => {
+  const pay = defineTool({ ...PAY, execute: (_, { emit }) => emit("paying").then(() => "Paid.") });
+  const runtime = open({ tools: [pay] });
+  for (let round = 0; round < 1000; round++) {
+    const { id } = await runtime.call({ name: "pay" });
+    expect((await runtime.approvals.approve(id, { resume: true })).value).toBe("Paid.");
+  }
+});
+
 describe("between runtimes", () => {
   test.each([
     [[], { status: "ok", value: { cents: 5 } }],

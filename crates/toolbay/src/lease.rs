@@ -60,7 +60,8 @@ impl Lease {
         let (lease, pause) = (self.clone(), (self.length / 4).min(longest_pause));
         let stopped = self.lost.child_token();
         tokio::spawn(stopped.clone().run_until_cancelled_owned(async move {
-            loop {
+            // Cancelling only takes effect when the task yields, which neither `wake` nor `renew` is sure to do.
+            while !lease.is_lost() {
                 let _woken_or_due = tokio::time::timeout(pause, wake()).await;
                 while lease.write(renew()).await.is_err() {
                     sleep(FIRST_RETRY_PAUSE.max(pause / 4).min(pause)).await;
