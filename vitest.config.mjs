@@ -21,6 +21,7 @@ const SLOW = [
   "results/artifacts",
   "results/artifacts-durable",
   "transaction/recovery",
+  "server/damage",
   "values/endless-values",
   "arguments/limits",
   "wasm/compiling",

@@ -1,8 +1,8 @@
 // A damaged row costs a server only that row, which is kept and named in a warning.
-import Database from "libsql";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { execFileSync } from "node:child_process";
+import { describe, expect, test } from "vitest";
 import { type Client, eventually, sampleApi, toolLog, turns } from "../support/api.js";
-import { warnings } from "../support/runtime.js";
+import { root, warnings } from "../support/runtime.js";
 
 const queue = async (who: Client) => {
   const { id } = (await who.post("/v1/runs", turns([["refund", {}]]))).body;
@@ -18,24 +18,28 @@ async function finish(who: Client, { path }: { path: string }) {
   await who.until(path, "done");
 }
 
-function database(store: string) {
-  const db = new Database(store);
-  onTestFinished(() => void db.close());
-  db.exec("PRAGMA busy_timeout = 30000");
-  return db;
+/** Runs a statement in another process, and gives its rows. Two copies of SQLite in one don't see each other's locks. */
+function sql(store: string, statement: string, ...values: string[]): unknown[] {
+  const program = `
+    const [store, statement, ...values] = process.argv.slice(1);
+    const database = new (require("libsql"))(store);
+    database.exec("PRAGMA busy_timeout = 30000");
+    console.log(JSON.stringify(database.prepare(statement).all(values)));`;
+  const args = ["-e", program, store, statement, ...values];
+  return JSON.parse(execFileSync(process.execPath, args, { cwd: root, encoding: "utf8" }));
 }
 
 describe.each(["{not json", "null", '{"format":1}', '{"format":2}'])("a row that holds %s", (json) => {
   async function damaged() {
     const [{ store, starts }, warned] = [toolLog(), warnings()];
     const server = await sampleApi({ store });
-    const [db, where] = [database(store), "WHERE collection = ? AND id LIKE ?"];
+    const where = "WHERE collection = ? AND id LIKE ?";
     const rowOf = (...place: string[]) =>
-      db.prepare(`SELECT id, json FROM documents ${where}`).get(...place) as { id: string; json: string };
+      sql(store, `SELECT id, json FROM documents ${where}`, ...place)[0] as { id: string; json: string };
     /** Gives the check that the row is still there, and has been named. */
     const damage = (collection: string, pattern: string) => {
       const { id, json: whole } = rowOf(collection, pattern);
-      const write = (text: string) => db.prepare(`UPDATE documents SET json = ? ${where}`).run(text, collection, id);
+      const write = (text: string) => sql(store, `UPDATE documents SET json = ? ${where}`, text, collection, id);
       write(json);
       // What `onError` receives is a warning too, where the app gives none.
       const named = async () => expect([await warned("TOOLBAY_STORE"), server.errors].join()).toContain(id);
@@ -97,9 +101,7 @@ test("a key whose scopes aren't a list gets none of them", async () => {
   const { store } = toolLog();
   const { api, using } = await sampleApi({ store });
   const { id, key } = await api.keys.create();
-  database(store)
-    .prepare("UPDATE documents SET json = json_set(json, '$.key.scopes', 'never approve') WHERE id = ?")
-    .run(id);
+  sql(store, "UPDATE documents SET json = json_set(json, '$.key.scopes', 'never approve') WHERE id = ?", id);
   expect((await using(key).get("/v1/approvals")).status).toBe(503);
 });
 
@@ -110,7 +112,7 @@ test("a damaged call stops neither the list nor the live stream", async () => {
   const live = await here.acme.stream("/v1/events");
   const hurt = await park(here.acme);
   await live.upTo("tool_awaiting_approval");
-  database(store).prepare("UPDATE calls SET record = '{not json' WHERE id = ?").run(hurt);
+  sql(store, "UPDATE calls SET record = '{not json' WHERE id = ?", hurt);
   // Each is found by a later look at the store, and the third comes after the damaged one has been missed.
   for (let count = 1; count <= 4; count++) {
     const id = await park(there.acme);
