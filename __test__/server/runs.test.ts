@@ -1,9 +1,11 @@
+import Database from "libsql";
 import { Agent } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { tools } from "../fixtures/server-tools.mjs";
 import { type Client, eventually, handle, type Json, sampleApi, toolbay, toolLog, turns } from "../support/api.js";
 import { latch, open } from "../support/runtime.js";
+import { elsewhere } from "../support/sqlite.js";
 
 const names = (events: Json[]) => events.map(({ type, status }) => (type === "status" ? status : type));
 
@@ -199,12 +201,21 @@ test("a tenant can queue only so many runs, however they race, and one that wait
 });
 
 test("the calls of a turn share their writes of the run, each of which holds them all", async () => {
-  const { acme, runtime } = await sampleApi();
-  const save = vi.spyOn((runtime as Json)[Symbol.for("toolbay.runtime")].documents, "save");
+  const { store } = toolLog();
+  const { acme } = await sampleApi({ store });
+  await elsewhere(
+    store,
+    `CREATE TABLE writes (id);
+    CREATE TRIGGER counted AFTER INSERT ON documents WHEN new.collection = 'runs'
+    BEGIN INSERT INTO writes VALUES (new.id); END`,
+  );
   const calls = Array.from({ length: 300 }, (): [string, unknown] => ["look", {}]);
   expect((await queue(acme, turns(calls), "done")).run.calls).toHaveLength(300);
-  expect(save.mock.calls.length).toBeGreaterThan(2);
-  expect(save.mock.calls.length).toBeLessThan(100);
+  const db = new Database(store);
+  onTestFinished(() => void db.close());
+  const { length } = db.prepare("SELECT id FROM writes").all();
+  expect(length).toBeGreaterThan(2);
+  expect(length).toBeLessThan(100);
 });
 
 test("skills choose the tools, and an unknown one is refused at once", async () => {

@@ -1,23 +1,10 @@
 // What goes on working, and what is said, when a part of the SQLite store fails.
 
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { renameSync } from "node:fs";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { bookingApp, STORES } from "../support/booking.js";
-import { root, warnings } from "../support/runtime.js";
-
-/** Runs SQL in another process, as locks don't hold within one. A transaction stays open until the test ends. */
-async function elsewhere(store: string, sql: string): Promise<void> {
-  const program = `
-    const database = new (require("libsql"))(process.argv[1]);
-    database.exec("PRAGMA busy_timeout = 5000; " + process.argv[2]);
-    process.stdin.on("end", () => database.close()).resume();
-    console.log("Done.");`;
-  const child = spawn(process.execPath, ["-e", program, store, sql], { cwd: root, stdio: ["pipe", "pipe", "inherit"] });
-  onTestFinished(() => void child.kill());
-  await once(child.stdout, "data");
-}
+import { warnings } from "../support/runtime.js";
+import { elsewhere } from "../support/sqlite.js";
 
 describe.runIf(process.platform !== "win32")("a commit of which nothing was written", () => {
   test("leaves its transaction open, to commit again", async () => {

@@ -1,15 +1,14 @@
 // What only a store across a network can meet: outages, TLS, roles and another clock.
 
 import { execFileSync, spawnSync } from "node:child_process";
-import { once } from "node:events";
 import { appendFileSync, chmodSync, chownSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createRuntime, defineTool } from "toolbay";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { bookingApp, fail } from "../support/booking.js";
 import { withPostgres } from "../support/processes.js";
+import { faultyProxy } from "../support/proxy.js";
 import { open, root } from "../support/runtime.js";
 import { missing, program } from "../support/servers.js";
 
@@ -50,34 +49,6 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
       encoding: "utf8",
     }).trim();
 
-  /** A way to the server whose connections can be told to misbehave. */
-  async function relay(store: string) {
-    const url = new URL(store);
-    const port = Number(url.port);
-    const sockets: Socket[] = [];
-    const faults = { isSilent: false, resetsBelow: 0, losesAnswerTo: "" };
-    const listener = createServer((client) => {
-      const [number, database] = [sockets.length, connect(port, "127.0.0.1")];
-      sockets.push(client, database);
-      let losesAnswer = false;
-      client.on("data", (data) => {
-        losesAnswer = faults.losesAnswerTo !== "" && data.includes(faults.losesAnswerTo);
-        if (number < faults.resetsBelow) client.resetAndDestroy();
-        else if (!faults.isSilent) database.write(data);
-      });
-      database.on("data", (data) => (losesAnswer ? client.destroy() : client.write(data)));
-      for (const socket of [client, database]) socket.on("error", () => {});
-      client.on("close", () => database.destroy());
-    });
-    await once(listener.listen(0, "127.0.0.1"), "listening");
-    onTestFinished(() => {
-      for (const socket of sockets) socket.destroy();
-      listener.close();
-    });
-    url.port = `${(listener.address() as AddressInfo).port}`;
-    return { url: url.href, faults, forget: () => (faults.resetsBelow = sockets.length) };
-  }
-
   test("while it is away gated calls fail closed and others work, and the first call after a restart works", async () => {
     const runtime = open({ store: newStore(), tools });
     const [{ id }] = await Promise.all([1, 2, 3, 4].map(() => runtime.call({ name: "pay" })));
@@ -93,7 +64,7 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
   });
 
   test("a connection that died unseen fails no call, and silence fails calls in bounded time", async () => {
-    const { url, faults, forget } = await relay(
+    const { url, faults, forget } = await faultyProxy(
       `${newStore()}&statement_timeout=2000&connect_timeout=2&pool_timeout=1`,
     );
     const runtime = open({ store: url, tools });
@@ -108,7 +79,7 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
   });
 
   test("a write whose answer is lost is not sent again, and its error says so", async () => {
-    const { url, faults } = await relay(newStore());
+    const { url, faults } = await faultyProxy(newStore());
     const runtime = open({ store: url, tools });
     await runtime.ready();
     faults.losesAnswerTo = "the marked call";
@@ -120,7 +91,7 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
 
   test("a commit that the server refuses leaves its transaction open, and one with no answer is unknown", async () => {
     const store = newStore();
-    const { url, faults } = await relay(store);
+    const { url, faults } = await faultyProxy(store);
     const { runtime, booking } = bookingApp({ store: url });
     const tx = await runtime.begin();
     await tx.call(booking("the marked seat"));

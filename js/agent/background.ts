@@ -1,5 +1,5 @@
-// A runtime keeps an ungated call only in memory, and only for a while. A conversation's next turn may come much later, or in
-// another process, so what became of its background calls is stored beside it. Fields may be added, never changed.
+// The results of a conversation's background calls, stored beside it. A runtime keeps an ungated call only in memory and
+// only for a while, but the next turn may come much later, or in another process. Fields may be added, never changed.
 
 import { isObject } from "../define/fields.js";
 import { media } from "../define/media.js";
@@ -7,21 +7,20 @@ import { type Owner, ownAccess, tenantOf } from "../runtime/access.js";
 import { loadIntact } from "../runtime/damaged-documents.js";
 import { type DocumentAddress, type Documents, internalsOf } from "../runtime/internals.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
-import { takeLease } from "./lease.js";
 
 const COLLECTION = "session-results";
 const LEASE_MS = 30_000;
-/** How long a result is kept that no session owns. */
+/** How long a result is kept if no session owns it. */
 export const KEEP_RESULT_MS = 90 * 24 * 60 * 60 * 1000;
 const STATUSES: readonly unknown[] = "running ok error denied timeout cancelled unknown".split(" ");
 
-/** What the model is owed of a result. */
-interface Kept extends Pick<CallResult, "id" | "callId" | "name" | "status" | "content" | "trust"> {
+/** The part of a result that the model needs. */
+interface StoredResult extends Pick<CallResult, "id" | "callId" | "name" | "status" | "content" | "trust"> {
   readonly error?: { readonly code: string; readonly message: string } | undefined;
   readonly media: readonly { readonly type: string; readonly base64: string }[];
 }
 
-function isKept(value: unknown): value is Kept {
+function isStoredResult(value: unknown): value is StoredResult {
   if (!isObject(value) || !Array.isArray(value.media)) return false;
   const { id, name, status, content, trust, media } = value;
   return (
@@ -46,24 +45,25 @@ function addressOf(owner: Owner, id: string): DocumentAddress {
   };
 }
 
-function kept({ id, callId, name, status, content, trust, error, media }: CallResult): Kept {
+function toStored({ id, callId, name, status, content, trust, error, media }: CallResult): StoredResult {
   const parts = media.map(({ type, bytes }) => ({ type, base64: Buffer.from(bytes).toString("base64") }));
   const failure = error && { code: error.code, message: content };
   return { id, callId, name, status, content, trust, error: failure, media: parts };
 }
 
-/** Resolves once the call is stored as running, which is a lease. Its result takes that place when it comes. */
+/** Stores a call as running, under a lease, and resolves then. Its result replaces that when it comes. */
 export async function follow(runtime: Runtime, running: CallResult, owner: Owner, keepMs?: number): Promise<void> {
-  const document = { ...addressOf(owner, running.id), value: kept(running), keepMs: leaseMsOf(runtime) };
-  const taking = takeLease(internalsOf(runtime).documents, document);
+  const lease = internalsOf(runtime).documents.createLease();
+  const taking = lease.take({ ...addressOf(owner, running.id), value: toStored(running) }, leaseMsOf(runtime));
   const ended = runtime.wait(running.id, ownAccess(owner)).catch(() => undefined);
-  const lease = await taking;
-  void ended.then((result) => (result ? lease?.replace(kept(result), keepMs) : lease?.drop()));
+  await taking;
+  // The core retries through an outage. A lost lease must write nothing, since the session may have been deleted.
+  void ended.then((result) => (result ? lease.release(toStored(result), keepMs).catch(() => {}) : lease.drop()));
 }
 
-/** How a background call stands, without its `value`. */
+/** A background call's stored result, which has no `value`. */
 export async function recall(runtime: Runtime, id: string, owner: Owner): Promise<CallResult | undefined> {
-  const found = await loadIntact(internalsOf(runtime).documents, addressOf(owner, id), isKept);
+  const found = await loadIntact(internalsOf(runtime).documents, addressOf(owner, id), isStoredResult);
   const parts = found?.media.map(({ type, base64 }) => media(Buffer.from(base64, "base64"), type));
   return found && ({ ...found, media: parts, repairs: [] } as CallResult);
 }

@@ -1,5 +1,5 @@
 // A session in the store: a head, and one document for each change, so that a send costs only what it adds.
-// What is written here must open for ever: fields may be added, and anything else takes a new format.
+// Every later release must read what is written here: fields may be added, and any other change needs a new format.
 
 import type { ModelMessage } from "ai";
 import { ToolbayError } from "../define/errors.js";
@@ -8,7 +8,6 @@ import { tenantOf } from "../runtime/access.js";
 import { reportDamage } from "../runtime/damaged-documents.js";
 import type { DocumentAddress, Documents, StoredDocument } from "../runtime/internals.js";
 import { newId } from "../shared/ids.js";
-import { takeLease } from "./lease.js";
 import { fromJson, toJson } from "./message-json.js";
 import { refuseLater } from "./progress.js";
 import { isMessage } from "./transcript.js";
@@ -19,7 +18,7 @@ const PAGE = 200;
 
 /** What is fixed when a session is made. */
 export interface SessionFields {
-  /** Absent if none was given, which `requireTenant` tells from `"default"`. */
+  /** Absent if none was given, which `requireTenant` distinguishes from `"default"`. */
   readonly tenantId?: string | undefined;
   readonly userId?: string | undefined;
   readonly skills?: readonly string[] | undefined;
@@ -84,7 +83,7 @@ export class SessionLog {
     return this.#messages;
   }
 
-  /** Reads what has been stored since this last looked. */
+  /** Reads the changes that have been stored since the last read. */
   async refresh(): Promise<void> {
     await this.#readHead();
     const { tenantId, id } = this.#address;
@@ -138,20 +137,21 @@ export class SessionLog {
 
   /**
    * Keeps other processes out while the work runs, so that they are refused before their model or tools do anything.
-   * Should the lease run out all the same, it is `write` that refuses one of the two.
+   * If the lease runs out anyway, `write` refuses one of the two.
    */
-  async holding<T>(leaseMs: number, work: () => Promise<T>): Promise<T> {
-    const document = { ...this.#address, collection: LEASES, expect: null, value: { format: FORMAT }, keepMs: leaseMs };
-    const lease = await takeLease(this.#documents, document);
-    if (!lease) throw taken(this.id);
+  async withLease<T>(leaseMs: number, work: () => Promise<T>): Promise<T> {
+    const lease = this.#documents.createLease();
+    const document = { ...this.#address, collection: LEASES, expect: null, value: { format: FORMAT } };
+    if (!(await lease.take(document, leaseMs))) throw taken(this.id);
     try {
       return await work();
     } finally {
-      await lease.replace(undefined);
+      // The core retries through an outage, and failing that the lease runs out.
+      await lease.release().catch(() => {});
     }
   }
 
-  /** The head's count, unless damage has made that far more than there are. */
+  /** The head's count of changes. Throws if damage has made that far more than there are. */
   async #storedChanges(): Promise<number> {
     const { changes } = this.#head;
     if (changes <= PAGE) return changes;
@@ -190,7 +190,7 @@ function headIn(stored: StoredDocument): Head {
   return value as unknown as Head;
 }
 
-/** Makes a stored change to the messages, or says that it can't be one. */
+/** Applies a stored change to the messages. False if it is damaged. */
 function apply(change: unknown, messages: ModelMessage[]): boolean {
   if (!isObject(change) || change.format !== FORMAT || !Array.isArray(change.messages)) return false;
   try {

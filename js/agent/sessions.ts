@@ -49,7 +49,7 @@ export interface Session {
   resume(options?: SessionSendOptions): Promise<AskResult>;
 }
 
-/** The last send in line for each session. */
+/** The last queued send of each session. */
 const queues = new WeakMap<Runtime, Map<string, Promise<unknown>>>();
 
 export function createSessions(setup: Setup): Sessions {
@@ -89,39 +89,43 @@ export function createSessions(setup: Setup): Sessions {
     async delete(id, options = {}) {
       const log = await find(id, checkAccess(setup.runtime, "sessions.delete", options));
       // The session goes last, so that a delete which a crash cut short can be made again.
-      await clearUp(setup.runtime, log);
+      await cleanUp(setup.runtime, log);
       await log.delete();
       // A send may have parked a call meanwhile.
-      await clearUp(setup.runtime, log);
+      await cleanUp(setup.runtime, log);
     },
   };
 }
 
-/** Leaves a session nothing to approve, and no stored results. */
-async function clearUp(runtime: Runtime, { id: sessionId, fields }: SessionLog): Promise<void> {
+/** Cancels a session's waiting calls, and deletes its stored results. */
+async function cleanUp(runtime: Runtime, { id: sessionId, fields }: SessionLog): Promise<void> {
   const { calls, documents } = internalsOf(runtime);
   await calls.endSession({ tenantId: tenantOf(fields), sessionId });
   await forget(documents, { ...fields, sessionId });
 }
 
 /** A background call may store its result after its session has been deleted. */
-async function clearUpAfter(runtime: Runtime, log: SessionLog, call: string): Promise<void> {
+async function cleanUpAfter(runtime: Runtime, log: SessionLog, call: string): Promise<void> {
   const tenantId = tenantOf(log.fields);
   if (!(await runtime.wait(call, { tenantId })).artifact) return;
   const found = await SessionLog.find(internalsOf(runtime).documents, log.id, tenantId).catch(ifNotFound);
-  if (!found) await clearUp(runtime, log);
+  if (!found) await cleanUp(runtime, log);
 }
 
 function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: readonly ToolEntry[] = []): Session {
   const { id, fields } = log;
   const identity = { tenantId: fields.tenantId, userId: fields.userId, sessionId: id };
 
-  async function take(said: readonly ModelMessage[], given: SendOptions, streaming?: Streaming): Promise<AskResult> {
+  async function send(
+    newMessages: readonly ModelMessage[],
+    given: SendOptions,
+    streaming?: Streaming,
+  ): Promise<AskResult> {
     checkOptions("send", given, SEND_OPTIONS);
     const { tenantId, userId = fields.userId } = checkCallOptions(given);
     if ((tenantId && tenantId !== tenantOf(fields)) || userId !== fields.userId) throw notFound(id);
-    // The app may go on to change its own objects.
-    const added = said.map(copyOf);
+    // Copied, since the app may change its own objects later.
+    const added = newMessages.map(copyOf);
     const options = {
       ...given,
       ...identity,
@@ -133,7 +137,7 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
     const checkpoint = ({ messages }: Progress): Promise<void> =>
       log.write(messages).catch(async (error) => {
         // It was deleted while this turn's calls were being made.
-        if (error?.code === "not_found") await clearUp(setup.runtime, log);
+        if (error?.code === "not_found") await cleanUp(setup.runtime, log);
         throw error;
       });
     const driver = { session: runtime, checkpoint, onEvent: streaming?.onEvent };
@@ -149,11 +153,11 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
       if (holdsOutsideData(added, runtime)) await distrust(runtime, identity);
       return loop();
     }
-    const result = await inTurn(setup.runtime, id, options.signal, () => log.holding(setup.leaseMs, run));
+    const result = await afterEarlierSends(setup.runtime, id, options.signal, () => log.withLease(setup.leaseMs, run));
     for (const call of result?.calls ?? []) {
-      if (call.status === "running") clearUpAfter(setup.runtime, log, call.id).catch(() => {});
+      if (call.status === "running") cleanUpAfter(setup.runtime, log, call.id).catch(() => {});
     }
-    // With its signal fired, a loop does nothing but say so.
+    // The signal fired while the send was queued, so this loop only gives the cancelled result.
     return result ?? loop();
   }
 
@@ -162,14 +166,14 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
     get transcript() {
       return withEveryAnswer(log.messages);
     },
-    send: async (prompt, options = {}) => take(readPrompt(prompt), options),
-    stream: (prompt, options = {}) => streamOf(options?.signal, (to) => take(readPrompt(prompt), options, to)),
-    resume: (options = {}) => take([], options),
+    send: async (prompt, options = {}) => send(readPrompt(prompt), options),
+    stream: (prompt, options = {}) => streamOf(options?.signal, (to) => send(readPrompt(prompt), options, to)),
+    resume: (options = {}) => send([], options),
   };
 }
 
 /** Gives nothing if the signal fires while the work still waits. */
-function inTurn<T>(
+function afterEarlierSends<T>(
   runtime: Runtime,
   id: string,
   signal: AbortSignal | undefined,
@@ -178,10 +182,10 @@ function inTurn<T>(
   const queue = queues.get(runtime) ?? new Map<string, Promise<unknown>>();
   const earlier = queue.get(id);
   const done = unlessAborted(earlier, signal).then(work, () => undefined);
-  const leave = (): void => {
+  const dequeue = (): void => {
     if (queue.get(id) === last) queue.delete(id);
   };
-  const last = Promise.allSettled([earlier, done]).then(leave);
+  const last = Promise.allSettled([earlier, done]).then(dequeue);
   queues.set(runtime, queue.set(id, last));
   return done;
 }

@@ -11,6 +11,7 @@ type Handle<Kind> = { readonly [handle]: Kind };
 export type RuntimeId = number & Handle<"runtime">;
 export type Dialect = Handle<"dialect">;
 export type CompiledSchema = Handle<"schema">;
+type LeaseHandle = Handle<"lease">;
 export type TransactionHandle = Handle<"transaction">;
 export type Turn = Handle<"turn">;
 type QueueHandle = Handle<"queue">;
@@ -167,6 +168,12 @@ export interface Native {
 
   readonly documents: {
     beginKeeping(runtime: RuntimeId, token: number, request: string): void;
+  };
+
+  readonly leases: {
+    create(): LeaseHandle;
+    request(runtime: RuntimeId, token: number, lease: LeaseHandle, request: string): void;
+    abandon(lease: LeaseHandle): void;
   };
 
   readonly schemas: {

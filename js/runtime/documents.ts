@@ -5,9 +5,10 @@ import { ToolbayError } from "../define/errors.js";
 import { wire } from "../native/index.js";
 import type { Bridge } from "./bridge/bridge.js";
 import type { DocumentAddress, DocumentRevision, Documents, StoredDocument } from "./internals.js";
+import type { Lease } from "./lease-types.js";
 
-/** A save may lead to another, but one who never stops saving must not hold up `close`. */
-const MOST_ROUNDS = 8;
+/** One save may lead to another, but an endless chain of them must not hold up `close`. */
+const MAX_ROUNDS = 8;
 
 /** The saves that are under way, for each runtime that has made any. */
 const saving = new WeakMap<Bridge, Set<Promise<unknown>>>();
@@ -21,26 +22,52 @@ export function documentsOf(bridge: Bridge): Documents {
   return {
     load: async (address) => (await keep<StoredDocument | null>(bridge, { load: checked(address) })) ?? undefined,
     select: async (selection) => keep(bridge, { select: selection }),
-    async save(revisions) {
-      const save = keep<string | null>(bridge, { save: revisions.map(written) });
-      const saves = saving.get(bridge) ?? new Set();
-      saving.set(bridge, saves.add(save));
-      return (await save.finally(() => saves.delete(save))) ?? undefined;
-    },
+    save: async (revisions) =>
+      (await tracked(bridge, keep<string | null>(bridge, { save: revisions.map(toWire) }))) ?? undefined,
+    createLease: () => createLease(bridge),
+    sweepRuns: () => keep(bridge, { sweepRuns: null }),
   };
 }
 
-/** Lets those who have just heard how a call ended save that, before the store closes. */
+function createLease(bridge: Bridge): Lease {
+  const { leases } = bridge.native;
+  const handle = leases.create();
+  const send = <Answer>(request: object): Promise<Answer> =>
+    tracked(
+      bridge,
+      bridge.operate((token) => leases.request(bridge.runtimeId, token, handle, wire(request))),
+    );
+  return {
+    take: async (document, leaseMs) => send({ take: [toWire(document), Math.ceil(leaseMs)] }),
+    release: (value, keepMs) => send({ release: [JSON.stringify(value) ?? null, keepMs ?? null] }),
+    drop: () => leases.abandon(handle),
+    claimRun: (run, leaseMs) => send({ claimRun: [toWire(run), Math.ceil(leaseMs)] }),
+    writeRun: (run, others) => send({ writeRun: [toWire(run), others.map(toWire)] }),
+    releaseRun: (run, others) => send({ releaseRun: [toWire(run), others.map(toWire)] }),
+    claimKey: (tenantId, id, fingerprint, leaseMs) =>
+      send({ claimKey: [tenantId, id, fingerprint, Math.ceil(leaseMs)] }),
+    startKey: (use) => send({ startKey: use }),
+    finishKey: (use) => send({ finishKey: use }),
+  };
+}
+
+function tracked<Answer>(bridge: Bridge, save: Promise<Answer>): Promise<Answer> {
+  const saves = saving.get(bridge) ?? new Set();
+  saving.set(bridge, saves.add(save));
+  return save.finally(() => saves.delete(save));
+}
+
+/** Waits, before the store closes, for the saves that follow from the calls that `close` has just ended. */
 export async function lastSaves(bridge: Bridge): Promise<void> {
   const saves = saving.get(bridge);
-  for (let round = 0; saves && round < MOST_ROUNDS; round++) {
+  for (let round = 0; saves && round < MAX_ROUNDS; round++) {
     await setImmediate();
     if (saves.size === 0) return;
     await Promise.allSettled(saves);
   }
 }
 
-/** Two names that differ only in half a character would be one name in Rust, and PostgreSQL takes no NUL. */
+/** Two names that differ only in a lone surrogate would be one name in Rust, and PostgreSQL takes no NUL. */
 function checked({ collection, tenantId, id }: DocumentAddress): DocumentAddress {
   if ([tenantId, id].some((name) => typeof name !== "string" || !name.isWellFormed() || name.includes("\0"))) {
     throw new ToolbayError("invalid_argument", "An id must be a well-formed string with no NUL in it.");
@@ -48,7 +75,7 @@ function checked({ collection, tenantId, id }: DocumentAddress): DocumentAddress
   return { collection, tenantId, id };
 }
 
-function written(revision: DocumentRevision): object {
+function toWire(revision: DocumentRevision): object {
   const { expect, value, keepMs } = revision;
   return {
     address: checked(revision),

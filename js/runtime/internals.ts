@@ -5,6 +5,7 @@ import { held, RUNTIME } from "../define/brand.js";
 import type { ModelAnswer, ModelRequest, Trust } from "../define/context.js";
 import { misuse } from "../define/errors.js";
 import type { PlaceHandle } from "../native/index.js";
+import type { Lease, Sweep } from "./lease-types.js";
 import type { Results } from "./results.js";
 import type { Access, CallOptions, CallResult, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
 
@@ -129,6 +130,8 @@ export interface Documents {
   }): Promise<StoredDocument[]>;
   /** All or nothing. Gives the documents' new version, or `undefined` if one wasn't as expected. */
   save(revisions: readonly DocumentRevision[]): Promise<string | undefined>;
+  createLease(): Lease;
+  sweepRuns(): Promise<Sweep>;
 }
 
 export interface RecordQuery {

@@ -1,4 +1,4 @@
-// What the server and its workers keep in the store's documents. Each has a format, so that it can be withoutFormat for ever.
+// What the server and its workers keep in the store's documents. Each has a format, so that later releases can read it.
 
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
@@ -43,7 +43,7 @@ export class Collection<Value extends object> {
   readonly #name: string;
   readonly #shape: Shape | undefined;
 
-  /** With no `shape`, a document counts only by being there. */
+  /** With no `shape`, only whether a document exists matters, and its value isn't checked. */
   constructor(documents: Documents, name: string, shape?: Shape) {
     this.#documents = documents;
     this.#name = name;
@@ -65,11 +65,6 @@ export class Collection<Value extends object> {
   /** A revision, for `Documents.save`. */
   put(key: TenantKey, value: Value, options: SaveOptions = {}): DocumentRevision {
     return { ...this.#address(key), ...options, value: { format: FORMAT, ...value } };
-  }
-
-  /** A revision, for `Documents.save`. */
-  delete(key: TenantKey, options: SaveOptions = {}): DocumentRevision {
-    return { ...this.#address(key), ...options, value: undefined };
   }
 
   #address({ tenantId, id }: TenantKey): DocumentAddress {

@@ -108,7 +108,7 @@ impl Lease {
     }
 }
 
-/// Repeats a write for as long as the store is unavailable, up to about ten minutes or until `halted` fires.
+/// Repeats a write for as long as the store is unavailable, up to about ten minutes. Once `halted` fires, it is tried a last time.
 ///
 /// A write that failed may have been applied, so it must be safe to repeat.
 pub(crate) async fn retry_while_unavailable<T, W>(halted: &CancellationToken, write: impl Fn() -> W) -> Result<T>
@@ -118,8 +118,8 @@ where
     let mut pause = FIRST_RETRY_PAUSE;
     for _ in 0..MOST_RETRIES {
         match write().await {
-            Err(error) if error.code == Code::StoreUnavailable => {
-                halted.run_until_cancelled(sleep(pause)).await.ok_or(error)?;
+            Err(error) if error.code == Code::StoreUnavailable && !halted.is_cancelled() => {
+                halted.run_until_cancelled(sleep(pause)).await;
                 pause = (pause * 2).min(LONGEST_RETRY_PAUSE);
             }
             written => return written,

@@ -63,7 +63,6 @@ mod error;
 mod event;
 mod executor;
 mod identity;
-#[allow(dead_code, reason = "calls, transactions and documents are moving to it")]
 mod lease;
 mod limits;
 mod nearest;
@@ -85,6 +84,8 @@ pub mod artifacts;
 pub mod builtins;
 #[doc(hidden)]
 pub mod clock;
+#[doc(hidden)]
+pub mod documents;
 #[doc(hidden)]
 pub mod hints;
 #[doc(hidden)]

@@ -1,9 +1,8 @@
 // How much each tenant has waiting. Every process reads all the waiting calls and open runs again and again, so one
 // tenant's flood of them would slow, and in the end stop, every server and worker on the store.
 
-import type { TenantKey } from "../collection.js";
+import type { Sweep } from "../../runtime/lease-types.js";
 import { Refusal } from "../http/errors.js";
-import type { Entry } from "./records.js";
 
 /** What a record takes besides its arguments. */
 const RECORD_CHARS = 1024;
@@ -24,7 +23,7 @@ class Tally {
   }
 }
 
-/** To be called once it is known whether the thing that room was held for is in the store. */
+/** Ends a reservation. Call it once it is known whether the call or run was stored. */
 type Settle = (isStored: boolean) => void;
 
 /** What the store had at the last count, and what this server has added since, or is about to. */
@@ -48,11 +47,11 @@ class Usage {
   }
 
   /** To be called before the store is read. Gives the function that takes what was found. */
-  beginCount(): <Item extends TenantKey>(found: readonly Item[], sizeOf: (item: Item) => number) => void {
+  beginCount(): (found: Sweep["backlog"], sizeOf: (backlog: Sweep["backlog"][string]) => number) => void {
     const included = [...this.#stored.byTenant];
     return (found, sizeOf) => {
       this.#counted = new Tally();
-      for (const item of found) this.#counted.add(item.tenantId, sizeOf(item));
+      for (const [tenantId, backlog] of Object.entries(found)) this.#counted.add(tenantId, sizeOf(backlog));
       for (const tally of [this.#stored, this.#uncounted]) {
         for (const [tenantId, size] of included) tally.add(tenantId, -size);
         for (const [tenantId, size] of tally.byTenant) if (size === 0) tally.byTenant.delete(tenantId);
@@ -92,7 +91,7 @@ export class Backlog {
     return full(`This tenant's queued and running runs are at the limit of ${limit}. Wait for some, or cancel them.`);
   }
 
-  /** Holds room for a call that may be parked. */
+  /** Reserves room for a call that may be parked. */
   reserveCall(tenantId: string, input = ""): Settle {
     return this.#calls.reserve(tenantId, RECORD_CHARS + input.length);
   }
@@ -101,12 +100,12 @@ export class Backlog {
     return this.#runs.reserve(tenantId, 1);
   }
 
-  /** Goes by what `read` finds in the store, and passes that on. */
-  async recount<Found extends { pending: Entry[]; active: TenantKey[] }>(read: () => Promise<Found>): Promise<Found> {
+  /** Replaces the counts with those of a sweep, and gives the sweep. */
+  async recount(sweep: () => Promise<Sweep>): Promise<Sweep> {
     const [countCalls, countRuns] = [this.#calls.beginCount(), this.#runs.beginCount()];
-    const found = await read();
-    countCalls(found.pending, ({ input }) => RECORD_CHARS + JSON.stringify(input).length);
-    countRuns(found.active, () => 1);
+    const found = await sweep();
+    countCalls(found.backlog, ({ calls, inputChars }) => calls * RECORD_CHARS + inputChars);
+    countRuns(found.backlog, ({ runs }) => runs);
     return found;
   }
 }

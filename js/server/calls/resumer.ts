@@ -2,25 +2,19 @@
 // The core's claim makes it safe for every server to try.
 
 import type { CallQueue, RuntimeInternals } from "../../runtime/internals.js";
+import type { ApprovedCall } from "../../runtime/lease-types.js";
 import type { Runtime } from "../../runtime/types.js";
 import { codeOf, type Report } from "../../shared/errors.js";
 import { type Entry, ownerRevision, recordsOf, reportPrivate } from "./records.js";
-
-/** What is kept of a call while it is queued. Its arguments are left out, as they may be large. */
-interface Approved extends Pick<Entry, "id" | "name" | "tenantId" | "createdAt"> {
-  readonly userId?: string | undefined;
-  readonly sessionId?: string | undefined;
-  readonly runId?: string | undefined;
-}
 
 /** The approved calls of a session, or else of a run. A call with neither is one by itself. */
 interface Conversation {
   readonly key: string;
   readonly queue: CallQueue;
   /** Oldest first. */
-  waiting: Approved[];
+  waiting: ApprovedCall[];
   /** Those that have been given to the core, and have no answer yet. */
-  readonly started: Set<Approved>;
+  readonly started: Set<ApprovedCall>;
   /** Whether its oldest call couldn't start, and is to be tried again after the next sweep. */
   isStalled: boolean;
 }
@@ -50,7 +44,7 @@ export class Resumer {
   }
 
   /** Takes all the approved calls that the store has, oldest first, whoever approved them and whenever. */
-  resumeAll(calls: readonly Entry[]): void {
+  resumeAll(calls: readonly ApprovedCall[]): void {
     this.#failing = new Set(calls.map(({ id }) => id).filter((id) => this.#failing.has(id)));
     for (const conversation of this.#conversations.values()) {
       conversation.isStalled = false;
@@ -65,8 +59,8 @@ export class Resumer {
     return Promise.all(this.#running.values());
   }
 
-  #add(calls: readonly Approved[]): void {
-    const added = new Map<Conversation, Map<string, Approved>>();
+  #add(calls: readonly ApprovedCall[]): void {
+    const added = new Map<Conversation, Map<string, ApprovedCall>>();
     for (const { id, name, tenantId, userId, sessionId, runId, createdAt } of calls) {
       if (this.#running.has(id)) continue;
       const call = { id, name, tenantId, userId, sessionId, runId, createdAt };
@@ -82,7 +76,7 @@ export class Resumer {
     this.#startMore();
   }
 
-  #conversationOf(call: Approved): Conversation {
+  #conversationOf(call: ApprovedCall): Conversation {
     const key = conversationKey(call);
     const conversation = this.#conversations.get(key) ?? {
       key,
@@ -121,7 +115,7 @@ export class Resumer {
   }
 
   /** It never rejects. A call that goes on in the background doesn't block its conversation, but keeps its slot. */
-  async #run(call: Approved, conversation: Conversation): Promise<void> {
+  async #run(call: ApprovedCall, conversation: Conversation): Promise<void> {
     const [{ id, tenantId, userId }, { documents }] = [call, this.#inside];
     try {
       const first = await this.#start(call, conversation);
@@ -136,7 +130,7 @@ export class Resumer {
     }
   }
 
-  async #start(call: Approved, conversation: Conversation) {
+  async #start(call: ApprovedCall, conversation: Conversation) {
     const { key, queue, started } = conversation;
     const [place, isFirst] = [queue.take(), started.size === 0];
     const stall = (): void => {
@@ -163,7 +157,7 @@ export class Resumer {
   }
 
   /** `resume` waits for a call that another process has started, until it ends or goes to the background. */
-  async #waitForOtherServers(call: Approved): Promise<void> {
+  async #waitForOtherServers(call: ApprovedCall): Promise<void> {
     const { tenantId, sessionId, runId } = call;
     if (sessionId === undefined && runId === undefined) return;
     const key = conversationKey(call);
@@ -175,7 +169,7 @@ export class Resumer {
   }
 }
 
-function conversationKey({ id, tenantId, userId, sessionId, runId }: Approved): string {
+function conversationKey({ id, tenantId, userId, sessionId, runId }: ApprovedCall): string {
   if (sessionId !== undefined) return JSON.stringify(["session", tenantId, userId, sessionId]);
   return runId === undefined ? id : JSON.stringify(["run", tenantId, userId, runId]);
 }

@@ -1,4 +1,4 @@
-// One worker's time on one run: from taking its claim to a pause, an end, or handing it back.
+// One attempt at a run by one worker, from its claim until the run pauses, ends or is queued again.
 
 import type { AgentInternals } from "../../agent/internals.js";
 import type { Progress } from "../../agent/progress.js";
@@ -7,14 +7,14 @@ import { messageOf, ToolbayError } from "../../define/errors.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
 import { isFinal } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
-import { codeOf, ifNotFound } from "../../shared/errors.js";
+import { codeOf, ifNotFound, type Report } from "../../shared/errors.js";
 import { repeat, sleep } from "../../shared/timers.js";
 import { KeyCalls } from "../calls/key-calls.js";
 import { briefResult, ownerRevision, recordOf, reportPrivate } from "../calls/records.js";
 import type { TenantKey } from "../collection.js";
-import type { Claim, Terms } from "./claim.js";
+import type { Claim } from "./claim.js";
 import { recoverTurn } from "./recover-turn.js";
-import { doneEvent, type Run, type RunCall } from "./run.js";
+import { doneEvent, type Run, type RunCall, type RunStore } from "./run.js";
 
 const CANCEL_POLL_MS = 1000;
 const FLUSH_MS = 100;
@@ -22,12 +22,16 @@ const OUTAGE_PAUSE_MS = 1000;
 /** Past this many events of a run, what its tools emit is no longer kept. */
 const MAX_EVENTS = 10_000;
 
-export interface WorkerContext extends Terms {
+export interface WorkerContext {
+  readonly store: RunStore;
+  readonly report: Report;
   readonly runtime: Runtime;
   readonly inside: RuntimeInternals;
-  /** Fires when runs should be handed back at their next checkpoint. `halt` then cancels what is still going. */
+  /** Fires when runs should be queued again at their next checkpoint. */
   readonly stopping: AbortSignal;
-  /** Hears of each call that a run makes here, as it begins and as it ends. */
+  /** Fires after `stopping`, when the calls that are still going should be cancelled. */
+  readonly halt: AbortSignal;
+  /** Called for each call that a run makes here, as it begins and as it ends. */
   readonly onCall?: ((call: TenantKey & Pick<Run, "userId" | "sessionId" | "keyId">) => void) | undefined;
 }
 
@@ -42,8 +46,11 @@ export class RunAttempt {
     this.#claim = claim;
   }
 
-  async work(agent: AgentInternals, saved: AgentState | undefined): Promise<void> {
-    const { halt, report } = this.#worker;
+  /** Gives whether the run is ready for another attempt. */
+  async work(agent: AgentInternals, saved: AgentState | undefined): Promise<boolean> {
+    const { stopping, halt, report } = this.#worker;
+    // The worker may have been told to stop while it was taking the claim.
+    if (stopping.aborted) return this.#requeue();
     const [over, abort] = [new AbortController(), new AbortController()];
     for (const signal of [halt, this.#cancelled.signal]) {
       signal.addEventListener("abort", () => abort.abort(), { signal: over.signal });
@@ -74,9 +81,9 @@ export class RunAttempt {
     return this.#cancelled.signal.aborted ? this.cancel() : this.#requeue();
   }
 
-  async cancel(): Promise<void> {
+  async cancel(): Promise<boolean> {
     await this.#cancelCalls();
-    await this.#end({ status: "cancelled", stopReason: "cancelled" });
+    return this.#end({ status: "cancelled", stopReason: "cancelled" });
   }
 
   async #restore(saved: AgentState | undefined): Promise<AgentState> {
@@ -90,7 +97,7 @@ export class RunAttempt {
     return state;
   }
 
-  /** No call passes the gate until its id is in the store, under the claim, nor once its run has been called off. */
+  /** Holds each call back until its id is stored under the claim, and cancels it if its run has been cancelled. */
   readonly #beforeCall = async ({ id, name }: ToolCall): Promise<void> => {
     this.#claim.update({ started: [...this.#claim.run.started, { id, name }] });
     await this.#claim.flush();
@@ -100,11 +107,11 @@ export class RunAttempt {
   readonly #checkpoint = async (state: AgentState): Promise<void> => {
     const claim = this.#claim;
     const { text, usage, next } = state as unknown as Progress;
-    // Text is kept with its turn, so that one which is asked for again isn't told twice.
+    // A turn's text is written with its checkpoint, so that a turn which is repeated after a crash doesn't emit it twice.
     if (text && next.is !== "wait") claim.emit({ type: "text", text });
     claim.update({ text, usage, started: [] });
     claim.attach(this.#worker.store.states.put(claim.key, { state }));
-    // The last turn is written with the end.
+    // The last turn is written together with the run's end.
     if (next.is === "stop") return;
     await claim.flush();
     if (this.#worker.stopping.aborted) throw new ToolbayError("closed", "The worker is stopping.");
@@ -118,7 +125,7 @@ export class RunAttempt {
     }
     if (event.type === "tool_result") {
       const { id, callId, status, content, artifact } = event;
-      // A attempt that goes over old ground hears of a result again.
+      // A resumed run reports results that an earlier attempt has already recorded.
       if (claim.run.calls.some((call) => call.id === id && call.status === status)) return;
       const result = { callId, status, content };
       claim.update({ started: claim.run.started.map((call) => (call.id === id ? { ...call, result } : call)) });
@@ -157,10 +164,10 @@ export class RunAttempt {
     if (status === "running") this.#claim.flush().catch(() => {});
   }
 
-  async #fail(error: unknown): Promise<void> {
+  async #fail(error: unknown): Promise<boolean> {
     const { halt, report } = this.#worker;
     const code = codeOf(error);
-    if (!this.#claim.isHeld) throw error;
+    if (this.#claim.hasFailed) throw error;
     if (code === "store_unavailable") await sleep(OUTAGE_PAUSE_MS, halt);
     if (code === "store_unavailable" || code === "closed") return this.#requeue();
     report(new Error(`Run ${this.#claim.key.id} failed: ${messageOf(error)}`, { cause: error }));
@@ -168,10 +175,10 @@ export class RunAttempt {
     // A provider's own wording may hold its URL, or part of its key.
     const message = `${code === "model_error" ? "The model" : "The run"} failed. The worker's log has the cause.`;
     const failure = { code: typeof code === "string" ? code : "internal", message };
-    await this.#end({ status: "failed", stopReason: "error", error: failure });
+    return this.#end({ status: "failed", stopReason: "error", error: failure });
   }
 
-  /** Before the run ends, since a server starts any approved call that no open run has. */
+  /** Call this before the run ends: a server starts any approved call that belongs to no open run. */
   async #cancelCalls(): Promise<void> {
     const { runtime, inside } = this.#worker;
     const { key, run } = this.#claim;
@@ -190,11 +197,11 @@ export class RunAttempt {
     }
   }
 
-  #requeue(): Promise<void> {
+  #requeue(): Promise<boolean> {
     return this.#claim.release(() => this.#setStatus("queued"));
   }
 
-  #end(end: Pick<Run, "status" | "stopReason" | "error">): Promise<void> {
+  #end(end: Pick<Run, "status" | "stopReason" | "error">): Promise<boolean> {
     const claim = this.#claim;
     return claim.release(() => {
       claim.update({ ...end, started: [] });

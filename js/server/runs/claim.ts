@@ -1,66 +1,44 @@
-// The right to work on a run. Each write expects the version of the last, so whoever takes over shuts the old holder out.
+// A worker's claim on a run. It batches the changes to the run, which are written under a lease that the core keeps.
 
-import { randomUUID } from "node:crypto";
-import { ToolbayError } from "../../define/errors.js";
 import type { DocumentRevision } from "../../runtime/internals.js";
-import { codeOf, type Report } from "../../shared/errors.js";
+import type { Lease } from "../../runtime/lease-types.js";
 import { createLock } from "../../shared/lock.js";
-import { sleep } from "../../shared/timers.js";
 import type { TenantKey, Versioned } from "../collection.js";
-import { hasEnded, KEEP_MS, pendingCalls, type Run, type RunEvent, type RunStore } from "./run.js";
+import type { Run, RunEvent, RunStore } from "./run.js";
 
-const RETRY_MS = 500;
-
-export interface Terms {
-  readonly store: RunStore;
-  readonly leaseMs: number;
-  /** Until this fires, a write waits for a store that is away. */
-  readonly halt: AbortSignal;
-  readonly report: Report;
-}
-
-/** Changes are gathered, and `flush` writes all of them or none. */
 export class Claim {
   readonly key: TenantKey;
-  readonly #terms: Terms;
-  readonly #next = createLock();
+  readonly #store: RunStore;
+  readonly #lease: Lease;
+  readonly #locked = createLock();
   readonly #revisions = new Map<string, DocumentRevision>();
-  readonly #renewal: NodeJS.Timeout;
   #run: Run;
-  #version: string;
-  /** The flush that waits its turn. It has yet to gather the changes, so it serves all who ask until then. */
+  /** The flush that waits for the lock. It has yet to collect the changes, so it serves all who ask until then. */
   #nextFlush: Promise<void> | undefined;
   #isChanged = false;
-  #isHeld = true;
+  /** Why a write failed. Its changes are gone, so nothing more may be written or started. */
+  #failure: unknown;
 
-  private constructor(terms: Terms, key: TenantKey, run: Run, version: string) {
-    this.key = key;
-    this.#terms = terms;
-    this.#run = run;
-    this.#version = version;
-    this.#renewal = setInterval(() => {
-      this.#isChanged = true;
-      this.flush().catch(() => {});
-    }, terms.leaseMs / 3);
+  private constructor(store: RunStore, lease: Lease, { tenantId, id, value }: Versioned<Run>) {
+    this.key = { tenantId, id };
+    this.#store = store;
+    this.#lease = lease;
+    this.#run = value;
   }
 
-  /** Gives nothing if someone else has the run, or it has changed since it was read. */
-  static async take(terms: Terms, { tenantId, id, value, version }: Versioned<Run>): Promise<Claim | undefined> {
-    const [{ store, leaseMs }, key] = [terms, { tenantId, id }];
-    const taken = await store.documents.save([
-      store.runs.put(key, { ...value, stamp: randomUUID() }, { expect: version }),
-      store.claims.put(key, {}, { expect: null, keepMs: leaseMs }),
-      store.open.put(key, { waitingFor: [] }),
-    ]);
-    return taken === undefined ? undefined : new Claim(terms, key, value, taken);
+  /** Gives nothing if the run isn't ready, has changed since it was read, or is another worker's. */
+  static async take(store: RunStore, found: Versioned<Run>, leaseMs: number): Promise<Claim | undefined> {
+    const lease = store.documents.createLease();
+    const isTaken = await lease.claimRun(store.runs.put(found, found.value, { expect: found.version }), leaseMs);
+    return isTaken ? new Claim(store, lease, found) : undefined;
   }
 
   get run(): Run {
     return this.#run;
   }
 
-  get isHeld(): boolean {
-    return this.#isHeld;
+  get hasFailed(): boolean {
+    return this.#failure !== undefined;
   }
 
   update(change: Partial<Run>): void {
@@ -76,75 +54,45 @@ export class Claim {
 
   emit(event: RunEvent): void {
     const seq = this.#run.events;
-    this.attach(this.#terms.store.putEvent(this.key, seq, event));
+    this.attach(this.#store.putEvent(this.key, seq, event));
     this.update({ events: seq + 1 });
   }
 
-  /** Resolves once all changes so far are stored. Rejects if the claim is gone, and then nothing may start. */
+  /** Resolves once all changes so far are stored. Rejects if the lease is lost, and then nothing may start. */
   flush(): Promise<void> {
-    this.#nextFlush ??= this.#next(async () => {
+    this.#nextFlush ??= this.#locked(async () => {
       this.#nextFlush = undefined;
-      if (!this.#isHeld) throw gone();
-      const { store, leaseMs } = this.#terms;
-      if (this.#isChanged) await this.#write([store.claims.put(this.key, {}, { keepMs: leaseMs })]);
+      if (this.#isChanged || this.hasFailed) await this.#write(this.#lease.writeRun);
     });
     return this.#nextFlush;
   }
 
-  /** Writes the last changes, and leaves the run to whoever is next. `finish` makes them, so no other write has them. */
-  release(finish: () => void): Promise<void> {
-    return this.#next(async () => {
-      if (!this.#isHeld) throw gone();
+  /**
+   * Writes the last changes and ends the lease. `finish` makes them under the lock, so that no earlier write has them.
+   * Gives whether the run is ready for another worker.
+   */
+  release(finish: () => void): Promise<boolean> {
+    return this.#locked(() => {
       finish();
-      const { claims, open, states, cancels } = this.#terms.store;
-      const waitingFor = this.#run.status === "waiting" ? pendingCalls(this.#run).map(({ id }) => id) : [];
-      const others = hasEnded(this.#run)
-        ? [open, states, cancels].map((collection) => collection.delete(this.key))
-        : [open.put(this.key, { waitingFor })];
-      await this.#write([claims.delete(this.key), ...others]);
-      this.drop();
+      return this.#write(this.#lease.releaseRun);
     });
   }
 
-  /** Writes no more. The lease runs out by itself. */
+  /** Writes no more. A lease that wasn't released runs out. */
   drop(): void {
-    this.#isHeld = false;
-    clearInterval(this.#renewal);
+    this.#lease.drop();
   }
 
-  async #write(others: readonly DocumentRevision[]): Promise<void> {
-    const run = { ...this.#run, stamp: randomUUID() };
-    const terms = { expect: this.#version, keepMs: hasEnded(run) ? KEEP_MS : undefined };
-    for (const revision of others) this.attach(revision);
-    const revisions = [this.#terms.store.runs.put(this.key, run, terms), ...this.#revisions.values()];
+  async #write<Answer>(write: (run: DocumentRevision, others: DocumentRevision[]) => Promise<Answer>): Promise<Answer> {
+    if (this.hasFailed) throw this.#failure;
+    const others = [...this.#revisions.values()];
     this.#revisions.clear();
     this.#isChanged = false;
     try {
-      this.#version = await this.#save(revisions, run.stamp);
+      return await write(this.#store.runs.put(this.key, this.#run), others);
     } catch (error) {
-      this.drop();
+      this.#failure = error;
       throw error;
     }
   }
-
-  async #save(revisions: readonly DocumentRevision[], stamp: string): Promise<string> {
-    const { store, halt, report } = this.#terms;
-    for (let isRetry = false; ; isRetry = true) {
-      try {
-        const version = await store.documents.save(revisions);
-        if (version !== undefined) return version;
-        const found = await store.runs.load(this.key);
-        if (found?.value.stamp !== stamp) throw gone();
-        return found.version;
-      } catch (error) {
-        if (codeOf(error) !== "store_unavailable" || halt.aborted) throw error;
-        if (!isRetry) report(error);
-        await sleep(RETRY_MS, halt);
-      }
-    }
-  }
-}
-
-function gone(): ToolbayError {
-  return new ToolbayError("conflict", "A run's lease ran out, and another worker has taken it over.");
 }

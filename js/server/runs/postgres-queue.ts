@@ -14,7 +14,7 @@ const POOL = { max: 3, connectionTimeoutMillis: 10_000, query_timeout: 30_000, k
 
 export class PostgresQueue implements Queue {
   readonly #addresses: readonly Address[];
-  /** Each store of a database has its own. */
+  /** The queue's name. Each store of a database has its own. */
   readonly #name: string;
   readonly #report: Report;
   #started: Promise<PgBoss> | undefined;
@@ -34,9 +34,9 @@ export class PostgresQueue implements Queue {
     await this.#use((boss) => boss.insert(jobs));
   }
 
-  /** A job only says where to look. It is over once it is fetched, and the run's claim does the rest. */
-  async take(most: number, signal: AbortSignal): Promise<TenantKey[]> {
-    const jobs = await this.#use((boss) => boss.fetch<TenantKey>(this.#name, { batchSize: most }));
+  /** A job only names a run, so it is deleted once it is fetched. The run's claim decides who works on it. */
+  async take(limit: number, signal: AbortSignal): Promise<TenantKey[]> {
+    const jobs = await this.#use((boss) => boss.fetch<TenantKey>(this.#name, { batchSize: limit }));
     const ids = jobs.map(({ id }) => id);
     if (ids.length === 0) await sleep(POLL_MS, signal);
     else await this.#use((boss) => boss.deleteJob(this.#name, ids)).catch(this.#report);
@@ -94,7 +94,7 @@ export class PostgresQueue implements Queue {
   }
 }
 
-/** A boss that failed to start leaves its pool open. */
+/** A PgBoss that failed to start leaves its pool open. */
 async function stop(boss: PgBoss): Promise<void> {
   await boss.stop({ graceful: false }).catch(() => {});
   await (boss.getDb() as { close?(): Promise<void> }).close?.().catch(() => {});

@@ -2,7 +2,7 @@
 
 import { locateStore, type StorePlace } from "../../native/index.js";
 
-/** The store has read them already. */
+/** The store's own parameters, which `pg` must not be given. */
 const REPLACED = /^(schema|create|pool_size|pool_timeout|connect_timeout|statement_timeout|sslmode|sslrootcert)=/;
 
 export interface Address {

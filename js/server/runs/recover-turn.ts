@@ -11,7 +11,7 @@ import { LOST, lostResult, recordOf } from "../calls/records.js";
 import type { StartedCall } from "./run.js";
 
 export interface RecoveredTurn {
-  /** With the turn answered. */
+  /** The run's state, with an answer to each call of the turn. */
   readonly state: AgentState;
   /** The calls of which nothing is known. */
   readonly lost: CallResult[];

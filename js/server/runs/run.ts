@@ -8,7 +8,7 @@ import type { DocumentRevision, Documents } from "../../runtime/internals.js";
 import type { Status } from "../../runtime/types.js";
 import { Collection, DAY_MS, isListOf, isText, isTextOrAbsent, type Shape, type TenantKey } from "../collection.js";
 
-/** How long a run is kept after its end, and an event after it was written. */
+/** How long an event or a request to cancel is kept. */
 export const KEEP_MS = 30 * DAY_MS;
 
 export const RUN_STATUSES = ["queued", "running", "waiting", "done", "failed", "cancelled"] as const;
@@ -22,7 +22,7 @@ export interface RunCall {
   readonly status: Status;
 }
 
-/** A call of the turn under way that has been let through, and so must never be made again. */
+/** A call of the turn under way that may have started, and so must never be made again. */
 export interface StartedCall {
   readonly id: string;
   readonly name: string;
@@ -32,7 +32,7 @@ export interface StartedCall {
 export interface Run {
   readonly userId?: string | undefined;
   readonly sessionId?: string | undefined;
-  /** The key that queued it, if that key lists only its own calls. */
+  /** The API key that queued it, if that key lists only its own calls. */
   readonly keyId?: string | undefined;
   readonly status: RunStatus;
   readonly createdAt: number;
@@ -45,7 +45,7 @@ export interface Run {
   readonly started: readonly StartedCall[];
   /** How many events it has. */
   readonly events: number;
-  /** Names the write, so that a writer who got no answer can tell whether it was made. */
+  /** Only in runs that an earlier release wrote. */
   readonly stamp?: string;
 }
 
@@ -58,19 +58,15 @@ export function hasEnded({ status }: Run): boolean {
   return status === "done" || status === "failed" || status === "cancelled";
 }
 
-export function pendingCalls({ calls }: Run): RunCall[] {
-  return calls.filter(({ status }) => status === "pending");
-}
-
 /** What a client is shown of a run. */
-export function shown({ tenantId, id }: TenantKey, run: Run): object {
+export function publicRun({ tenantId, id }: TenantKey, run: Run): object {
   const { started: _started, events: _events, stamp: _stamp, keyId: _keyId, ...fields } = run;
   return { id, tenantId, ...fields };
 }
 
 /** The last event of a run that has ended. */
 export function doneEvent(key: TenantKey, run: Run): RunEvent {
-  return { type: "done", run: { ...shown(key, run), waiting: [] } };
+  return { type: "done", run: { ...publicRun(key, run), waiting: [] } };
 }
 
 const isCall = (call: unknown): boolean => isObject(call) && isText(call.id) && isText(call.name);
@@ -91,7 +87,7 @@ const isCheckpoint: Shape = ({ state }) => {
   }
 };
 
-/** Its type is written into a stream as it is. */
+/** The type is written into a stream unescaped, so it must be a plain word. */
 const isEvent: Shape = ({ event }) =>
   isObject(event) && isText(event.type) && /^\w+$/.test(event.type) && Number.isSafeInteger(event.seq);
 
@@ -99,15 +95,12 @@ const eventId = (runId: string, seq: number): string => `${runId}:${String(seq).
 
 export class RunStore {
   readonly documents: Documents;
-  /** A run's version fences every write of whoever works on it. */
   readonly runs: Collection<Run>;
   /** The agent's last checkpoint. */
   readonly states: Collection<{ state: AgentState }>;
-  /** Every run that hasn't ended. With no call to wait for, it is ready. */
-  readonly open: Collection<{ waitingFor: readonly string[] }>;
-  /** Leases. While there is one, nobody else takes the run. */
-  readonly claims: Collection<object>;
-  /** Requests to cancel, which are kept apart so as not to break the worker's fence. */
+  /** One for each run that hasn't ended. The core keeps it up to date. */
+  readonly open: Collection<object>;
+  /** Requests to cancel. They are kept apart, since a write to the run would end its worker's lease. */
   readonly cancels: Collection<object>;
   readonly #events: Collection<{ event: RunEvent & { seq: number } }>;
 
@@ -115,8 +108,7 @@ export class RunStore {
     this.documents = documents;
     this.runs = new Collection(documents, "runs", isRun);
     this.states = new Collection(documents, "run-states", isCheckpoint);
-    this.open = new Collection(documents, "open-runs", ({ waitingFor }) => isListOf(waitingFor, isText));
-    this.claims = new Collection(documents, "run-claims");
+    this.open = new Collection(documents, "open-runs");
     this.cancels = new Collection(documents, "run-cancels");
     this.#events = new Collection(documents, "run-events", isEvent);
   }

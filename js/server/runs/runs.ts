@@ -1,23 +1,24 @@
-// A process's part in the runs of a store: finding those that are ready, and working on them if it is a worker.
+// Queues the runs of a store that are ready, and works on them if this process is a worker.
 
-import { setMaxListeners } from "node:events";
+import { EventEmitter, once, setMaxListeners } from "node:events";
 import type { AgentInternals } from "../../agent/internals.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
+import type { Sweep } from "../../runtime/lease-types.js";
 import { awaitsDecision } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
 import type { Report } from "../../shared/errors.js";
 import { sleep, waitAtMost } from "../../shared/timers.js";
-import { type Entry, recordOf, recordsOf } from "../calls/records.js";
+import { type Entry, recordOf } from "../calls/records.js";
 import type { TenantKey } from "../collection.js";
 import { RunAttempt, type WorkerContext } from "./attempt.js";
 import { Claim } from "./claim.js";
 import type { Queue } from "./queue.js";
-import { hasEnded, KEEP_MS, pendingCalls, type Run, RunStore } from "./run.js";
+import { KEEP_MS, type Run, RunStore } from "./run.js";
 
 /** How long a run that was queued is left before it is queued again. */
 const RESEND_MS = 5000;
 const RETRY_MS = 1000;
-/** How long runs get to be handed back, once their calls have been cancelled. */
+/** How long runs get to be queued again, once their calls have been cancelled. */
 const HALT_MS = 3000;
 
 export interface RunsOptions {
@@ -29,19 +30,10 @@ export interface RunsOptions {
   readonly onCall?: WorkerContext["onCall"];
 }
 
-/** What a sweep found in the store, of all tenants. */
-export interface Swept {
-  /** The calls that haven't started, decided or not. */
-  readonly pending: Entry[];
-  /** Those of them that are approved, and belong to no open run. */
-  readonly approved: Entry[];
-  /** The runs that are queued or running. */
-  readonly active: TenantKey[];
-}
-
 export class Runs {
   readonly store: RunStore;
   readonly #queue: Queue;
+  readonly #leaseMs: number;
   readonly #worker: WorkerContext;
   readonly #stopping = new AbortController();
   readonly #halting = new AbortController();
@@ -51,11 +43,12 @@ export class Runs {
   #sentAt = new Map<string, number>();
   #working: Promise<void> | undefined;
 
-  constructor({ queue, ...options }: RunsOptions) {
+  constructor({ queue, leaseMs, ...options }: RunsOptions) {
     const [stopping, halt] = [this.#stopping.signal, this.#halting.signal];
     setMaxListeners(0, stopping, halt);
     this.store = new RunStore(options.inside.documents);
     this.#queue = queue;
+    this.#leaseMs = leaseMs;
     this.#worker = { ...options, store: this.store, stopping, halt };
   }
 
@@ -68,55 +61,35 @@ export class Runs {
   async cancel(run: TenantKey): Promise<void> {
     await this.store.documents.save([this.store.cancels.put(run, {}, { keepMs: KEEP_MS })]);
     const found = await this.store.runs.load(run);
-    const claim = found && !hasEnded(found.value) ? await Claim.take(this.#worker, found) : undefined;
+    const claim = found && (await Claim.take(this.store, found, this.#leaseMs));
     if (claim) await new RunAttempt(this.#worker, claim).cancel().finally(() => claim.drop());
   }
 
   /** The records of a run's calls that wait for a decision. */
   async undecided({ tenantId }: TenantKey, run: Run): Promise<Entry[]> {
-    const records = await Promise.all(
-      pendingCalls(run).map(({ id }) => recordOf(this.#worker.inside, { tenantId, id })),
-    );
+    const pending = run.calls.filter(({ status }) => status === "pending");
+    const records = await Promise.all(pending.map(({ id }) => recordOf(this.#worker.inside, { tenantId, id })));
     return records.filter((record): record is Entry => record !== undefined && awaitsDecision(record));
   }
 
-  /**
-   * Queues every run that is ready and that nobody has: one whose message was lost, whose worker died, or whose call was
-   * decided elsewhere or has expired.
-   */
-  async sweep(): Promise<Swept> {
-    const { open, claims, cancels } = this.store;
-    // Calls are read first, so that the run of each is seen if it is open.
-    const pending = await recordsOf(this.#worker.inside, { status: "pending" }, { allTenants: true });
-    const runs = await open.select();
-    const idsOf = (found: readonly { id: string }[]): Set<string> => new Set(found.map(({ id }) => id));
-    const [undecided, isOpen] = [idsOf(pending.filter(awaitsDecision)), idsOf(runs)];
-    const [claimed, cancelled] = runs.length > 0 ? await Promise.all([claims.select(), cancels.select()]) : [[], []];
-    const [isClaimed, isCancelled, now] = [idsOf(claimed), idsOf(cancelled), performance.now()];
-
-    const unattended = runs.filter(({ id, value: { waitingFor } }) => {
-      const isWaiting = waitingFor.length > 0 && waitingFor.every((call) => undecided.has(call));
-      return !isClaimed.has(id) && (!isWaiting || isCancelled.has(id));
-    });
-    const isUnattended = idsOf(unattended);
-    this.#sentAt = new Map([...this.#sentAt].filter(([id, at]) => isUnattended.has(id) && now - at < RESEND_MS));
-    for (const id of this.#failing) if (!isOpen.has(id)) this.#failing.delete(id);
-    const ready = unattended.filter(({ id }) => !this.#sentAt.has(id));
-    for (const { id } of ready) this.#sentAt.set(id, now);
-    this.#queue.send(ready.map(({ tenantId, id }) => ({ tenantId, id }))).catch(this.#worker.report);
-    return {
-      pending,
-      approved: pending.filter(({ decision, runId = "" }) => decision && !isOpen.has(runId)),
-      active: runs.filter(({ value }) => value.waitingFor.length === 0),
-    };
+  /** Queues every run that is ready and that no worker has. */
+  async sweep(): Promise<Sweep> {
+    const found = await this.store.documents.sweepRuns();
+    const [ready, now] = [new Set(found.ready.map(([, id]) => id)), performance.now()];
+    this.#sentAt = new Map([...this.#sentAt].filter(([id, at]) => ready.has(id) && now - at < RESEND_MS));
+    for (const id of this.#failing) if (!ready.has(id)) this.#failing.delete(id);
+    const unsent = found.ready.filter(([, id]) => !this.#sentAt.has(id));
+    for (const [, id] of unsent) this.#sentAt.set(id, now);
+    this.#queue.send(unsent.map(([tenantId, id]) => ({ tenantId, id }))).catch(this.#worker.report);
+    return found;
   }
 
-  /** Works on up to `most` runs at once, until `close`. */
-  work(agent: AgentInternals, most: number): void {
-    this.#working = this.#work(agent, most);
+  /** Works on up to `limit` runs at once, until `close`. */
+  work(agent: AgentInternals, limit: number): void {
+    this.#working = this.#work(agent, limit);
   }
 
-  /** Hands each run back at its next checkpoint. After `graceMs`, its calls are cancelled first. */
+  /** Queues each run again at its next checkpoint. After `graceMs`, its calls are cancelled first. */
   async close(graceMs: number): Promise<void> {
     this.#stopping.abort();
     const idle = Promise.resolve(this.#working).then(() => Promise.all(this.#attempts));
@@ -126,21 +99,21 @@ export class Runs {
     await waitAtMost(HALT_MS, this.#queue.close());
   }
 
-  async #work(agent: AgentInternals, most: number): Promise<void> {
+  async #work(agent: AgentInternals, limit: number): Promise<void> {
     const { stopping, report } = this.#worker;
-    let onRoom = (): void => {};
+    const events = new EventEmitter();
     while (!stopping.aborted) {
-      if (this.#attempts.size >= most) {
-        await new Promise<void>((resolve) => {
-          onRoom = resolve;
-        });
+      if (this.#attempts.size >= limit) {
+        await once(events, "ended");
         continue;
       }
-      const runs = await this.#queue.take(Math.min(most - this.#attempts.size, 1000), stopping).catch(async (error) => {
-        report(error);
-        await sleep(RETRY_MS, stopping);
-        return [];
-      });
+      const runs = await this.#queue
+        .take(Math.min(limit - this.#attempts.size, 1000), stopping)
+        .catch(async (error) => {
+          report(error);
+          await sleep(RETRY_MS, stopping);
+          return [];
+        });
       for (const run of runs) {
         const attempt = this.#attempt(run, agent).then(
           () => void this.#failing.delete(run.id),
@@ -152,7 +125,7 @@ export class Runs {
         this.#attempts.add(attempt);
         void attempt.then(() => {
           this.#attempts.delete(attempt);
-          onRoom();
+          events.emit("ended");
         });
       }
     }
@@ -160,22 +133,13 @@ export class Runs {
 
   async #attempt(run: TenantKey, agent: AgentInternals): Promise<void> {
     const [found, isCancelled] = await Promise.all([this.store.runs.load(run), this.store.cancels.load(run)]);
-    if (!found || this.#worker.stopping.aborted || !(await this.#isReady(run, found.value, isCancelled !== undefined)))
-      return;
+    if (!found || this.#worker.stopping.aborted) return;
     // Read before the claim, so that a run whose checkpoint is damaged is left as it is. The claim fails if it has changed.
     const saved = isCancelled ? undefined : await this.store.states.load(run);
-    const claim = await Claim.take(this.#worker, found);
+    const claim = await Claim.take(this.store, found, this.#leaseMs);
     if (!claim) return;
     const attempt = new RunAttempt(this.#worker, claim);
-    await (isCancelled ? attempt.cancel() : attempt.work(agent, saved?.value.state)).finally(() => claim.drop());
-    // A decision that came while the run was claimed found nobody to take it.
-    if (await this.#isReady(run, claim.run, false)) this.wake(run);
-  }
-
-  async #isReady(key: TenantKey, run: Run, isCancelled: boolean): Promise<boolean> {
-    if (hasEnded(run)) return false;
-    if (isCancelled || run.status !== "waiting") return true;
-    const { length } = pendingCalls(run);
-    return length === 0 || (await this.undecided(key, run)).length < length;
+    const work = isCancelled ? attempt.cancel() : attempt.work(agent, saved?.value.state);
+    if (await work.finally(() => claim.drop())) this.wake(run);
   }
 }

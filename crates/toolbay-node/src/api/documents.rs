@@ -3,7 +3,7 @@
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
-    Code, Identity,
+    Code, Identity, documents,
     store::{Address, Document, Revision, Selection},
 };
 
@@ -19,6 +19,7 @@ enum Request {
     Load(Address),
     Select(Selection),
     Save(Vec<Revision>),
+    SweepRuns,
     Distrust(Identity),
     Trust(Identity),
 }
@@ -29,9 +30,12 @@ pub fn begin_keeping(runtime: RuntimeRef, token: u32, request: String) {
     let engine = runtime.engine.clone();
     runtime.operate(token, async move {
         Ok(match from_json(&request, Code::InvalidArgument)? {
-            Request::Load(address) => engine.documents().load(address).await?.as_ref().map_or("null".into(), write),
-            Request::Select(selection) => list(engine.select_documents(selection).await?.iter().map(write)),
-            Request::Save(revisions) => to_json(&engine.save_documents(revisions).await?),
+            Request::Load(address) => {
+                documents::load(&engine.pipeline, address).await?.as_ref().map_or("null".into(), write)
+            }
+            Request::Select(selection) => list(documents::select(&engine.pipeline, selection).await?.iter().map(write)),
+            Request::SweepRuns => to_json(&documents::runs::sweep(engine.pipeline).await?),
+            Request::Save(revisions) => to_json(&documents::save(&engine.pipeline, revisions).await?),
             Request::Distrust(identity) => to_json(&engine.distrust(&identity).await?),
             Request::Trust(identity) => to_json(&engine.pipeline.calls.trust.stored(&identity).await?),
         })

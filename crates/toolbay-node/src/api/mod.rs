@@ -6,6 +6,7 @@ mod engine;
 mod fast_path;
 mod framework;
 mod json;
+mod leases;
 mod mask;
 mod operations;
 mod provider;

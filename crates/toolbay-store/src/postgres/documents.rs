@@ -1,4 +1,4 @@
-//! Documents. One that has expired keeps its row until it is pruned or replaced, and every query passes it over.
+//! Documents. One that has expired keeps its row until it is pruned or replaced, and every query skips it.
 
 use tokio_postgres::Row;
 use toolbay::{

@@ -1,4 +1,4 @@
-//! Documents. One that has expired keeps its row until it is pruned or replaced, and every query passes it over.
+//! Documents. One that has expired keeps its row until it is pruned or replaced, and every query skips it.
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use toolbay::{
@@ -29,7 +29,7 @@ pub fn load(db: &Connection, address: &Address) -> DbResult<toolbay::Result<Opti
 pub fn select(db: &Connection, selection: &Selection, damage: &DamagedRows) -> DbResult<Vec<Document>> {
     let Selection { collection, tenant_id, prefix, limit, .. } = selection;
     let (lowest_id, limit, now) = (selection.lowest_id(), limit.unwrap_or(usize::MAX), integer(now_ms()));
-    // A tenant is stood for by one of its rows, as a damaged name can't be carried from query to query.
+    // A tenant is identified by one of its rows, as a damaged name can't be passed to the next query.
     let tenant_after = |row: Option<i64>| {
         let sql = "SELECT rowid FROM documents WHERE collection = ?1
                    AND tenant > coalesce((SELECT tenant FROM documents WHERE rowid = ?2), '') ORDER BY tenant LIMIT 1";
@@ -83,7 +83,7 @@ pub fn save(db: &Connection, revisions: &[Revision], version: Id) -> DbResult<bo
             let sql = "DELETE FROM documents WHERE collection = ? AND tenant = ? AND id = ?";
             db.prepare_cached(sql)?.execute([collection, tenant_id, id])?;
         }
-        // One goes for each that may come, so expired documents don't pile up between prunes.
+        // Each write deletes one expired document, so that they don't pile up between prunes.
         forget_one_expired(db, now)?;
     }
     Ok(true)

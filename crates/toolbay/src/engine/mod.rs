@@ -4,7 +4,6 @@
 
 mod calls;
 mod config;
-mod documents;
 mod services;
 mod shutdown;
 mod transactions;

@@ -8,7 +8,7 @@ import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
 import { type Entry, publicError, recordOf } from "../../calls/records.js";
 import { summaryOf } from "../../calls/timeline.js";
 import { isText, type TenantKey } from "../../collection.js";
-import { doneEvent, hasEnded, type Run, type RunEvent, type RunStore, shown } from "../../runs/run.js";
+import { doneEvent, hasEnded, publicRun, type Run, type RunEvent, type RunStore } from "../../runs/run.js";
 import { notFound, Refusal } from "../errors.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import { type Frame, lastEventId } from "../streams.js";
@@ -44,7 +44,7 @@ async function findRun({ key, id }: Asked, services: Services): Promise<Found> {
 async function replyOf({ runKey, run }: Found, { runs }: Services): Promise<Reply> {
   const waiting = hasEnded(run) ? [] : (await runs.undecided(runKey, run)).map(summaryOf);
   const status = run.status === "waiting" && waiting.length === 0 ? "queued" : run.status;
-  return { body: { ...shown(runKey, run), status, waiting } };
+  return { body: { ...publicRun(runKey, run), status, waiting } };
 }
 
 /** Our id of the call that a decision is about. */
@@ -71,7 +71,7 @@ async function callOf({ runKey, run }: Found, named: string | undefined, { runs,
   return only.id;
 }
 
-/** With no decision, it expired or was cancelled. What `onApproval` decided was never shown as waiting. */
+/** Whether a call once waited for a person and no longer does. One that `onApproval` decided never waited. */
 function wasSettled({ decision, status }: Entry): boolean {
   return decision ? decision.by !== "onApproval" : status === "denied" || status === "cancelled";
 }
@@ -86,7 +86,7 @@ async function decideRun(
   // By now another call may wait, which a repeat of this request must not decide.
   const id = asked.attempt?.earlier ?? (await callOf({ runKey, run }, named, services));
   await decide({ ...asked, id }, verdict, services);
-  // The call may be one that the run joined, which doesn't lead back to it.
+  // The run may have joined another run's call, whose record doesn't name this run.
   services.runs.wake(runKey);
   return replyOf(await findRun(asked, services), services);
 }
@@ -98,7 +98,7 @@ async function* framesOf(
   signal: AbortSignal,
 ): AsyncGenerator<Frame> {
   for (let [last, idlePolls] = [after, 0]; !signal.aborted; ) {
-    // The run is read first, so that any event which it counts, and which isn't found next, is damaged or gone.
+    // The run is read before its events, so an event that it counts but that isn't found is damaged or expired.
     const isCheckDue = idlePolls % POLLS_PER_CHECK === POLLS_PER_CHECK - 1;
     const run = isCheckDue ? (await store.runs.load(runKey).catch(ifUnavailable))?.value : undefined;
     const events = await store.eventsAfter(runKey, last, EVENTS_AT_ONCE).catch(ifUnavailable);
@@ -117,10 +117,10 @@ async function* framesOf(
 }
 
 function frameOf(event: RunEvent & { seq: number }): Frame {
-  // An event is kept for 30 days, and may have been stored before its secrets were known as such.
+  // Errors are masked again here, since a secret may have become known after the event was stored.
   const { error, content } = event as Partial<Pick<CallResult, "error" | "content">>;
-  const told = isText(error?.message) && isText(content) ? { ...event, error: publicError({ error, content }) } : event;
-  return { id: event.seq, type: event.type, json: JSON.stringify(told) };
+  const sent = isText(error?.message) && isText(content) ? { ...event, error: publicError({ error, content }) } : event;
+  return { id: event.seq, type: event.type, json: JSON.stringify(sent) };
 }
 
 export const RUN_ROUTES: readonly Route[] = [
@@ -167,7 +167,7 @@ export const RUN_ROUTES: readonly Route[] = [
   get({
     operationId: "getRun",
     path: "/v1/runs/:id",
-    summary: "How a run stands",
+    summary: "Get a run",
     answer: "Run",
     handle: async (asked, services) => replyOf(await findRun(asked, services), services),
   }),
@@ -210,7 +210,7 @@ export const RUN_ROUTES: readonly Route[] = [
   post({
     operationId: "cancelRun",
     path: "/v1/runs/:id/cancel",
-    summary: "Call a run off, with its calls",
+    summary: "Cancel a run and its calls",
     scopes: ["call", "approve"],
     fields: {},
     answer: "Run",

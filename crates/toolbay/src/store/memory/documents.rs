@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct DocumentMap {
     documents: BTreeMap<Address, Stored>,
     expiries: BTreeSet<(u64, Address)>,
 }
@@ -30,7 +30,7 @@ impl Stored {
     }
 }
 
-impl Shelf {
+impl DocumentMap {
     pub fn expire(&mut self, now: u64) {
         while self.expiries.first().is_some_and(|(expires_at, _)| *expires_at <= now)
             && let Some((_, address)) = self.expiries.pop_first()
@@ -78,31 +78,31 @@ impl Shelf {
 }
 
 impl MemoryStore {
-    fn shelf(&self) -> MutexGuard<'_, Shelf> {
-        let mut shelf = self.documents.lock();
-        shelf.expire(now_ms());
-        shelf
+    fn live_documents(&self) -> MutexGuard<'_, DocumentMap> {
+        let mut map = self.documents.lock();
+        map.expire(now_ms());
+        map
     }
 }
 
 #[async_trait]
 impl Documents for MemoryStore {
     async fn load(&self, address: Address) -> Result<Option<Document>> {
-        Ok(self.shelf().documents.get(&address).map(|stored| stored.at(address)))
+        Ok(self.live_documents().documents.get(&address).map(|stored| stored.at(address)))
     }
 
     async fn select(&self, selection: Selection) -> Result<Vec<Document>> {
-        Ok(self.shelf().select(&selection))
+        Ok(self.live_documents().select(&selection))
     }
 
     async fn save(&self, revisions: Vec<Revision>, version: Id) -> Result<bool> {
-        let mut shelf = self.shelf();
-        let found = |address| shelf.documents.get(address).map(|stored: &Stored| stored.version);
+        let mut map = self.live_documents();
+        let found = |address| map.documents.get(address).map(|stored: &Stored| stored.version);
         if !revisions.iter().all(|revision| revision.expect.is_met_by(found(&revision.address))) {
             return Ok(false);
         }
         let now = now_ms();
-        revisions.into_iter().for_each(|revision| shelf.revise(revision, version, now));
+        revisions.into_iter().for_each(|revision| map.revise(revision, version, now));
         Ok(true)
     }
 }

@@ -23,7 +23,7 @@ pub struct MemoryStore {
     calls: Mutex<calls::Calls>,
     marks: Marks,
     transactions: Mutex<transaction_store::Tables>,
-    documents: Mutex<documents::Shelf>,
+    documents: Mutex<documents::DocumentMap>,
 }
 
 impl MemoryStore {
