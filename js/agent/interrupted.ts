@@ -3,15 +3,8 @@
 import type { ModelMessage, ToolResultPart } from "ai";
 import { type Owner, ownAccess } from "../runtime/access.js";
 import { internalsOf } from "../runtime/internals.js";
-import type { Runtime, Status } from "../runtime/types.js";
+import type { Runtime } from "../runtime/types.js";
 import { isUnanswered, mapParts, noted, partsOf } from "./transcript.js";
-
-interface Recorded {
-  readonly id: string;
-  readonly callId?: string;
-  readonly status: Status;
-  readonly content: string;
-}
 
 /** Notes each recorded call as pending, so that the loop looks it up, and runs it if it is approved. */
 export async function withRecordedCalls(
@@ -20,7 +13,7 @@ export async function withRecordedCalls(
   session: Owner,
 ): Promise<readonly ModelMessage[]> {
   if (!messages.some((message) => partsOf(message).some(isUnanswered))) return messages;
-  const records = (await internalsOf(runtime).calls.records({}, ownAccess(session))) as Recorded[];
+  const records = await internalsOf(runtime).calls.records({}, ownAccess(session));
   // A session has each call id only once.
   const byCallId = new Map(records.map((record) => [record.callId, record]));
   const answer = (part: ToolResultPart): ToolResultPart => {

@@ -1,5 +1,5 @@
 import { userInfo } from "node:os";
-import type { Entry } from "../server/calls/records.js";
+import type { CallRecord } from "../runtime/internals.js";
 import { cell, preview, table, time, visibleJson } from "../shared/terminal.js";
 import {
   type Action,
@@ -40,7 +40,7 @@ async function list(invocation: Invocation): Promise<Output> {
 
 async function show(invocation: Invocation): Promise<Output> {
   const [id = ""] = expectArguments(invocation, "ID");
-  const entry = (await withStore(invocation, ({ journal, access }) => journal.record(id, access))) as Entry;
+  const entry = await withStore(invocation, ({ journal, access }) => journal.record(id, access));
   return { json: entry, text: describe(entry) };
 }
 
@@ -73,7 +73,7 @@ function approverOf(invocation: Invocation): string {
   }
 }
 
-function describe(entry: Entry): string {
+function describe(entry: CallRecord): string {
   const { decision, resolution, annotations, repairs, expiresAt } = entry;
   const quoted = (text: string | undefined): string | undefined => text && visibleJson(text);
   const signed = (by: string | null | undefined, at: number): string =>

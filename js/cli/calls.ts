@@ -1,6 +1,6 @@
-import { internalsOf } from "../runtime/internals.js";
+import { type CallRecord, internalsOf } from "../runtime/internals.js";
 import type { Status } from "../runtime/types.js";
-import { type Entry, recordsOf, STATUSES } from "../server/calls/records.js";
+import { STATUSES } from "../server/calls/records.js";
 import { cell, log, preview, table, time } from "../shared/terminal.js";
 import { type Command, expectArguments, type Flags, numberFlag, UsageError, valueFlags } from "./command.js";
 import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
@@ -19,7 +19,7 @@ export const run: Command["run"] = async (invocation) => {
   const limit = given ?? DEFAULT_LIMIT;
 
   const found = await withStore(invocation, ({ runtime, access }) =>
-    recordsOf(internalsOf(runtime), { status, limit: limit + 1 }, access),
+    internalsOf(runtime).calls.records({ status, limit: limit + 1 }, access),
   );
   if (found.length > limit && given === undefined) {
     log(`these are the newest ${limit} calls. Raise --limit to see older ones.`);
@@ -29,7 +29,7 @@ export const run: Command["run"] = async (invocation) => {
   return { json: entries, text: entries.length > 0 ? table([heading, ...entries.map(row)]) : "There are no calls." };
 };
 
-function row(entry: Entry): string[] {
+function row(entry: CallRecord): string[] {
   const { id, createdAt, tenantId, name, decision } = entry;
   const input = preview("editedInput" in entry ? entry.editedInput : entry.input);
   return [id, time(createdAt), cell(tenantId), cell(name), statusLabel(entry), cell(decision?.by), input];

@@ -1,8 +1,7 @@
 // What `approvals` and `calls` share.
 
-import { internalsOf, type RuntimeInternals } from "../runtime/internals.js";
+import { type CallRecord, internalsOf, type RuntimeInternals } from "../runtime/internals.js";
 import type { Access, Runtime } from "../runtime/types.js";
-import type { Entry } from "../server/calls/records.js";
 import { type Flags, type Invocation, UsageError, valueFlags } from "./command.js";
 import { withStoreAt } from "./location.js";
 
@@ -28,6 +27,6 @@ export async function withStore<T>(invocation: Invocation, work: (store: OpenSto
 }
 
 /** `pending` covers calls with and without a yes, which an operator must be able to tell apart. */
-export function statusLabel({ status, decision }: Entry): string {
+export function statusLabel({ status, decision }: CallRecord): string {
   return status === "pending" && decision ? "pending (approved)" : status;
 }

@@ -26,8 +26,8 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     // Without it, this worker would fail every run that it took.
     await loadSdk();
     const queue = isPostgres(store) ? new PostgresQueue(store, report) : new LocalQueue();
-    const inside = internalsOf(runtime);
-    const runs = new Runs({ runtime, inside, queue, leaseMs: limits.leaseMs ?? LIMITS.leaseMs, report });
+    const internals = internalsOf(runtime);
+    const runs = new Runs({ runtime, internals, queue, leaseMs: limits.leaseMs ?? LIMITS.leaseMs, report });
     const [closing, concurrency] = [new AbortController(), limits.runs ?? LIMITS.runs];
     runs.work(agent, concurrency);
     void repeat(SWEEP_MS, closing.signal, report, () => runs.sweep());

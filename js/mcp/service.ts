@@ -22,7 +22,7 @@ import {
 import { checkCallOptions } from "../runtime/options.js";
 import type { Provider } from "../runtime/provider.js";
 import { awaitsDecision, ifAlreadyDecided } from "../runtime/status.js";
-import type { CallOptions, CallResult, Runtime, ToolCall } from "../runtime/types.js";
+import type { CallOptions, CallResult, Runtime } from "../runtime/types.js";
 import { ownVersion } from "../shared/own-package.js";
 import { safeOnError } from "../shared/warn.js";
 import { type Answer, askNow, type Question, questionFor, SignedQuestions } from "./elicitation.js";
@@ -207,7 +207,7 @@ export class Service {
   async #question(id: string, caller: CallOptions, exchange: Exchange): Promise<Question | undefined> {
     const { elicit } = this.#options;
     if (!elicit) return undefined;
-    const call = (await this.#tools.internals.calls.record(id, accessOf(caller))) as ToolCall;
+    const call = await this.#tools.internals.calls.record(id, accessOf(caller));
     try {
       if ((typeof elicit === "function" ? await elicit(call) : elicit) !== true) return undefined;
     } catch (cause) {

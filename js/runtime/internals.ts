@@ -7,7 +7,18 @@ import { misuse } from "../define/errors.js";
 import type { PlaceHandle } from "../native/index.js";
 import type { Lease, Sweep } from "./lease-types.js";
 import type { Results } from "./results.js";
-import type { Access, CallOptions, CallResult, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
+import type {
+  Access,
+  CallError,
+  CallOptions,
+  CallResult,
+  Decision,
+  Runtime,
+  RuntimeOptions,
+  Status,
+  ToolCall,
+  ToolEntry,
+} from "./types.js";
 
 /** Answers a tool's `ctx.model`. The signal fires when its call ends. */
 export type Generate = (request: ModelRequest, signal: AbortSignal) => Promise<ModelAnswer>;
@@ -134,6 +145,22 @@ export interface Documents {
   sweepRuns(): Promise<Sweep>;
 }
 
+/** A call as the store has it. Times are Unix milliseconds. */
+export interface CallRecord extends ToolCall {
+  readonly runId?: string;
+  readonly callId?: string;
+  readonly status: Status;
+  readonly createdAt: number;
+  readonly updatedAt: number;
+  readonly expiresAt?: number;
+  readonly repairs: readonly { readonly path: string; readonly kind: string }[];
+  readonly decision?: Decision;
+  readonly resolution?: { readonly by: string | null; readonly at: number };
+  readonly editedInput?: unknown;
+  readonly content: string;
+  readonly error?: CallError;
+}
+
 export interface RecordQuery {
   readonly status?: string | undefined;
   readonly limit?: number | undefined;
@@ -153,8 +180,8 @@ export interface RuntimeInternals {
   };
   readonly calls: {
     /** The store's records, oldest first. `limit` keeps the newest. */
-    records(query: RecordQuery, access?: Access): Promise<unknown[]>;
-    record(id: string, access?: Access): Promise<unknown>;
+    records(query: RecordQuery, access?: Access): Promise<CallRecord[]>;
+    record(id: string, access?: Access): Promise<CallRecord>;
     /** Throws if the runtime's own methods would refuse these access options. */
     checkAccess(access: Access): void;
     queue(): CallQueue;

@@ -38,19 +38,19 @@ export interface ApiHandler {
 
 /** Serves a runtime, or an agent and its runs. Until `close`, it also resumes approved calls. */
 export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiHandlerOptions = {}): ApiHandler {
-  const { runtime, inside, agent, queue, appCalls, limits, onError } = readOptions(served, options);
+  const { runtime, internals, agent, queue, appCalls, limits, onError } = readOptions(served, options);
   const report = safeOnError(onError);
   const keys = keysOf(runtime);
   const authenticator = new Authenticator(keys, limits.requestsPerSecond);
   const streams = new Streams(authenticator, limits.streams);
   const backlog = new Backlog(limits);
-  const timeline = new Timeline(runtime, inside);
+  const timeline = new Timeline(runtime, internals);
   const stopWatching = appCalls ? timeline.watch() : () => {};
-  const feed = new Feed(runtime, inside, timeline, report);
-  const resumer = new Resumer(runtime, inside, limits.runs, report);
+  const feed = new Feed(runtime, internals, timeline, report);
+  const resumer = new Resumer(runtime, internals, limits.runs, report);
   const runs = new Runs({
     runtime,
-    inside,
+    internals,
     queue: queue === undefined ? new LocalQueue() : new PostgresQueue(queue, report),
     leaseMs: limits.leaseMs,
     report,
@@ -61,9 +61,9 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const { signal } = closing;
   setMaxListeners(0, signal);
 
-  async function follow(callKey: TenantKey): Promise<void> {
+  async function afterDecision(callKey: TenantKey): Promise<void> {
     try {
-      const call = await recordOf(inside, callKey);
+      const call = await recordOf(internals, callKey);
       if (!call) return;
       feed.announce(summaryOf(call));
       const run = call.runId === undefined ? undefined : { tenantId: call.tenantId, id: call.runId };
@@ -85,16 +85,16 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   /** The route needs no key, so concurrent requests share one read. */
   let probe: Promise<unknown> | undefined;
   function checkHealth(): Promise<unknown> {
-    probe ??= inside.documents.load({ collection: "health", tenantId: "-", id: "-" }).finally(() => {
+    probe ??= internals.documents.load({ collection: "health", tenantId: "-", id: "-" }).finally(() => {
       probe = undefined;
     });
     return probe;
   }
 
   const router = createRouter({
-    services: { runtime, inside, agent, runs, backlog, timeline, feed, streams, report, follow },
+    services: { runtime, internals, agent, runs, backlog, timeline, feed, streams, report, afterDecision },
     authenticator,
-    idempotency: new Idempotency(inside.documents, limits.leaseMs, report),
+    idempotency: new Idempotency(internals.documents, limits.leaseMs, report),
     bodyBytes: limits.bodyBytes,
     checkHealth,
   });

@@ -59,8 +59,8 @@ export function readOptions(served: unknown, options: ApiHandlerOptions) {
   const refuse = (problem: string) => new ToolbayError("invalid_argument", `createApiHandler: ${problem}`);
   const agent = agentInternalsOf(served);
   const runtime = agent ? (served as Agent).runtime : served;
-  const inside = internalsOf(runtime);
-  if (!inside) throw refuse("pass a runtime or an Agent.");
+  const internals = internalsOf(runtime);
+  if (!internals) throw refuse("pass a runtime or an Agent.");
   checkOptions("createApiHandler", options, OPTIONS);
   checkOptions("createApiHandler: limits", options.limits ?? {}, LIMIT_RULES);
   const {
@@ -69,12 +69,12 @@ export function readOptions(served: unknown, options: ApiHandlerOptions) {
     onError = (error: unknown) => warn("TOOLBAY_SERVER", messageOf(error)),
   } = options;
   // The database where workers listen.
-  const queue = workers ? inside.settings.store : undefined;
+  const queue = workers ? internals.settings.store : undefined;
   if (workers && !isPostgres(queue)) throw refuse("workers needs a runtime whose store is a postgres:// URL.");
   const limits = { ...LIMITS };
   for (const [name, value] of Object.entries(options.limits ?? {})) {
     if (value !== undefined) limits[name as keyof typeof LIMITS] = Math.floor(value);
   }
   if (limits.leaseMs > LONGEST_LEASE_MS) throw refuse("limits.leaseMs must be an hour or less.");
-  return { runtime: runtime as Runtime, inside, agent, queue, appCalls, limits, onError };
+  return { runtime: runtime as Runtime, internals, agent, queue, appCalls, limits, onError };
 }

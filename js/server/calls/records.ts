@@ -1,27 +1,11 @@
 // Calls as the store has them, and as they are shown outside the process: in a response or in a run's stored events.
 
 import { maskJson, maskText } from "../../native/index.js";
-import type { Documents, RecordQuery, RuntimeInternals } from "../../runtime/internals.js";
-import type { Access, CallError, CallResult, Decision, Status, ToolCall } from "../../runtime/types.js";
+import type { CallRecord, Documents, RuntimeInternals } from "../../runtime/internals.js";
+import type { CallError, CallResult, Status } from "../../runtime/types.js";
 import { ifNotFound, type Report } from "../../shared/errors.js";
 import { serialize } from "../../values/serialize.js";
 import { Collection, DAY_MS, isText, type TenantKey } from "../collection.js";
-
-/** A call as the store has it. Times are Unix milliseconds. */
-export interface Entry extends ToolCall {
-  readonly runId?: string;
-  readonly callId?: string;
-  readonly status: Status;
-  readonly createdAt: number;
-  readonly updatedAt: number;
-  readonly expiresAt?: number;
-  readonly repairs: readonly { readonly path: string; readonly kind: string }[];
-  readonly decision?: Decision;
-  readonly resolution?: { readonly by: string | null; readonly at: number };
-  readonly editedInput?: unknown;
-  readonly content: string;
-  readonly error?: CallError;
-}
 
 export const STATUSES: readonly Status[] = [
   "ok",
@@ -91,13 +75,8 @@ export function lostResult(id: string, name: string, callId?: string): CallResul
   return { id, callId, name, status: "unknown", content: LOST, error, media: [], trust: "trusted", repairs: [] };
 }
 
-/** Oldest first. */
-export function recordsOf(inside: RuntimeInternals, query: RecordQuery, access: Access): Promise<Entry[]> {
-  return inside.calls.records(query, access) as Promise<Entry[]>;
-}
-
-export async function recordOf(inside: RuntimeInternals, { tenantId, id }: TenantKey): Promise<Entry | undefined> {
-  return (await inside.calls.record(id, { tenantId }).catch(ifNotFound)) as Entry | undefined;
+export function recordOf(internals: RuntimeInternals, { tenantId, id }: TenantKey): Promise<CallRecord | undefined> {
+  return internals.calls.record(id, { tenantId }).catch(ifNotFound);
 }
 
 /** The user that each artifact belongs to. An artifact may outlive its call's record, and be requested from any server. */

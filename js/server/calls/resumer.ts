@@ -1,11 +1,11 @@
 // Starts approved calls: a bounded number at once, and those of one conversation in the order that they were made.
 // The core's claim makes it safe for every server to try.
 
-import type { CallQueue, RuntimeInternals } from "../../runtime/internals.js";
+import type { CallQueue, CallRecord, RuntimeInternals } from "../../runtime/internals.js";
 import type { ApprovedCall } from "../../runtime/lease-types.js";
 import type { Runtime } from "../../runtime/types.js";
 import { codeOf, type Report } from "../../shared/errors.js";
-import { type Entry, ownerRevision, recordsOf, reportPrivate } from "./records.js";
+import { ownerRevision, reportPrivate } from "./records.js";
 
 /** The approved calls of a session, or else of a run. A call with neither is one by itself. */
 interface Conversation {
@@ -21,7 +21,7 @@ interface Conversation {
 
 export class Resumer {
   readonly #runtime: Runtime;
-  readonly #inside: RuntimeInternals;
+  readonly #internals: RuntimeInternals;
   readonly #concurrency: number;
   readonly #report: Report;
   readonly #conversations = new Map<string, Conversation>();
@@ -32,14 +32,14 @@ export class Resumer {
   #failing = new Set<string>();
   #isClosed = false;
 
-  constructor(runtime: Runtime, inside: RuntimeInternals, concurrency: number, report: Report) {
+  constructor(runtime: Runtime, internals: RuntimeInternals, concurrency: number, report: Report) {
     this.#runtime = runtime;
-    this.#inside = inside;
+    this.#internals = internals;
     this.#concurrency = concurrency;
     this.#report = report;
   }
 
-  resume(call: Entry): void {
+  resume(call: CallRecord): void {
     this.#add([call]);
   }
 
@@ -80,7 +80,7 @@ export class Resumer {
     const key = conversationKey(call);
     const conversation = this.#conversations.get(key) ?? {
       key,
-      queue: this.#inside.calls.queue(),
+      queue: this.#internals.calls.queue(),
       waiting: [],
       started: new Set(),
       isStalled: false,
@@ -110,13 +110,13 @@ export class Resumer {
     if (started.size === 0) return true;
     return (
       started.size < this.#concurrency / 2 &&
-      [next, ...started].every(({ name }) => this.#inside.tools.isParallel(name))
+      [next, ...started].every(({ name }) => this.#internals.tools.isParallel(name))
     );
   }
 
   /** It never rejects. A call that goes on in the background doesn't block its conversation, but keeps its slot. */
   async #run(call: ApprovedCall, conversation: Conversation): Promise<void> {
-    const [{ id, tenantId, userId }, { documents }] = [call, this.#inside];
+    const [{ id, tenantId, userId }, { documents }] = [call, this.#internals];
     try {
       const first = await this.#start(call, conversation);
       const result = first.status === "running" ? await this.#runtime.wait(id, { tenantId }) : first;
@@ -140,7 +140,7 @@ export class Resumer {
     started.add(call);
     try {
       if (isFirst) await this.#waitForOtherServers(call);
-      const result = await this.#inside.calls.resume(call.id, { tenantId: call.tenantId, place });
+      const result = await this.#internals.calls.resume(call.id, { tenantId: call.tenantId, place });
       if (result.status === "pending") stall();
       return result;
     } catch (error) {
@@ -161,9 +161,9 @@ export class Resumer {
     const { tenantId, sessionId, runId } = call;
     if (sessionId === undefined && runId === undefined) return;
     const key = conversationKey(call);
-    for (const other of await recordsOf(this.#inside, { status: "running" }, { tenantId })) {
+    for (const other of await this.#internals.calls.records({ status: "running" }, { tenantId })) {
       const isAhead = other.decision && other.createdAt <= call.createdAt && conversationKey(other) === key;
-      if (!isAhead || [call, other].every(({ name }) => this.#inside.tools.isParallel(name))) continue;
+      if (!isAhead || [call, other].every(({ name }) => this.#internals.tools.isParallel(name))) continue;
       await this.#runtime.resume(other.id, { tenantId });
     }
   }

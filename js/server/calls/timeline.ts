@@ -1,7 +1,7 @@
 // A tenant's recent calls. The store has the gated ones of every process. Of this process's others only the ids are kept
 // here, and the runtime is asked for the rest when someone looks, so that a call costs next to nothing.
 
-import type { RuntimeInternals } from "../../runtime/internals.js";
+import type { CallRecord, RuntimeInternals } from "../../runtime/internals.js";
 import { toolCallEventOf } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
@@ -11,7 +11,7 @@ import type { ApiKey } from "../auth/keys.js";
 import type { TenantKey } from "../collection.js";
 import { type Filter, matches } from "../http/query.js";
 import { KeyCalls } from "./key-calls.js";
-import { type Entry, publicError, recordOf, recordsOf } from "./records.js";
+import { publicError, recordOf } from "./records.js";
 
 const KEEP_CALLS = 2000;
 /** How many of a tenant's records are searched for a user's or a session's calls: on the first try, and on the second. */
@@ -20,7 +20,7 @@ const WINDOWS = [200, 2000];
 type Loosely<T> = { [Key in keyof T]: T[Key] | (undefined extends T[Key] ? undefined : never) };
 
 /** A call, as it is listed. */
-export type Summary = Loosely<Omit<Entry, "error">> & { readonly error?: unknown };
+export type Summary = Loosely<Omit<CallRecord, "error">> & { readonly error?: unknown };
 
 export interface RecentCall
   extends Pick<Summary, "id" | "tenantId" | "userId" | "sessionId" | "createdAt" | "updatedAt"> {
@@ -28,7 +28,7 @@ export interface RecentCall
   readonly keyId?: string | undefined;
 }
 
-export function summaryOf(entry: Entry): Summary {
+export function summaryOf(entry: CallRecord): Summary {
   return { ...entry, error: publicError(entry) };
 }
 
@@ -45,13 +45,13 @@ export function withResult(call: Summary, result: CallResult, updatedAt: number)
 
 export class Timeline {
   readonly #runtime: Runtime;
-  readonly #inside: RuntimeInternals;
+  readonly #internals: RuntimeInternals;
   /** Oldest first. */
   readonly #recent = new BoundedMap<string, RecentCall>(KEEP_CALLS);
 
-  constructor(runtime: Runtime, inside: RuntimeInternals) {
+  constructor(runtime: Runtime, internals: RuntimeInternals) {
     this.#runtime = runtime;
-    this.#inside = inside;
+    this.#internals = internals;
   }
 
   add(call: RecentCall): void {
@@ -79,7 +79,7 @@ export class Timeline {
   async ownerOf(callKey: TenantKey): Promise<Pick<Summary, "userId"> | undefined> {
     const seen = this.#recent.get(callKey.id);
     if (seen) return seen.tenantId === callKey.tenantId ? seen : undefined;
-    return (await recordOf(this.#inside, callKey)) ?? this.#toolCallEventOf(callKey);
+    return (await recordOf(this.#internals, callKey)) ?? this.#toolCallEventOf(callKey);
   }
 
   /** The key that made a call here, if that key lists only its own. */
@@ -88,9 +88,11 @@ export class Timeline {
   }
 
   /** The records of the newest gated calls that a key has made, oldest first. */
-  async recordsOfKey(key: ApiKey, filter: Filter, limit: number): Promise<Entry[]> {
-    const ids = await new KeyCalls(this.#inside.documents).newest(key, limit, (call) => matches(filter, call));
-    const records = [...ids].map((id) => recordOf(this.#inside, { tenantId: key.tenantId, id }).catch(ifUnavailable));
+  async recordsOfKey(key: ApiKey, filter: Filter, limit: number): Promise<CallRecord[]> {
+    const ids = await new KeyCalls(this.#internals.documents).newest(key, limit, (call) => matches(filter, call));
+    const records = [...ids].map((id) =>
+      recordOf(this.#internals, { tenantId: key.tenantId, id }).catch(ifUnavailable),
+    );
     return (await Promise.all(records)).filter((record) => record !== undefined).reverse();
   }
 
@@ -115,11 +117,11 @@ export class Timeline {
   }
 
   /** Oldest first. `truncated` says that older records, which may match too, were not looked at. */
-  async #search(filter: Filter, limit: number): Promise<{ stored: Entry[]; truncated: boolean }> {
+  async #search(filter: Filter, limit: number): Promise<{ stored: CallRecord[]; truncated: boolean }> {
     const { tenantId, userId, sessionId } = filter;
-    let stored: Entry[] = [];
+    let stored: CallRecord[] = [];
     for (const window of userId === undefined && sessionId === undefined ? [limit] : WINDOWS) {
-      const records = await recordsOf(this.#inside, { limit: window }, { tenantId });
+      const records = await this.#internals.calls.records({ limit: window }, { tenantId });
       stored = records.filter((call) => matches(filter, call));
       if (stored.length >= limit || records.length < window) return { stored, truncated: false };
     }

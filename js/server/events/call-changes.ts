@@ -4,7 +4,6 @@
 import { internalsOf } from "../../runtime/internals.js";
 import type { CallEvent, Runtime } from "../../runtime/types.js";
 import { codeOf, ifNotFound, type Report } from "../../shared/errors.js";
-import type { Entry } from "../calls/records.js";
 import { type Summary, summaryOf, summaryOfNew, withResult } from "../calls/timeline.js";
 
 const EVERYONE = { allTenants: true };
@@ -82,7 +81,7 @@ export class CallChanges {
 
   /** For a call that was parked, or that began before anyone was watching. */
   async #lookUp(id: string): Promise<Summary | undefined> {
-    const record = (await internalsOf(this.#runtime).calls.record(id, EVERYONE).catch(ifNotFound)) as Entry | undefined;
+    const record = await internalsOf(this.#runtime).calls.record(id, EVERYONE).catch(ifNotFound);
     if (record) return summaryOf(record);
     for await (const first of this.#runtime.events(id, EVERYONE)) {
       return first.type === "tool_call" ? summaryOfNew(first, Date.now()) : undefined;

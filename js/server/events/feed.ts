@@ -7,7 +7,7 @@ import type { Runtime } from "../../runtime/types.js";
 import { ifUnavailable, type Report } from "../../shared/errors.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
-import { recordOf, recordsOf } from "../calls/records.js";
+import { recordOf } from "../calls/records.js";
 import { type Summary, summaryOf, type Timeline } from "../calls/timeline.js";
 import { Refusal } from "../http/errors.js";
 import { type Filter, matches } from "../http/query.js";
@@ -70,15 +70,15 @@ interface Topic {
 
 export class Feed {
   readonly #timeline: Timeline;
-  readonly #inside: RuntimeInternals;
+  readonly #internals: RuntimeInternals;
   readonly #ofTenants = new Map<string, Topic>();
   readonly #ofKeys = new Map<string, Topic>();
   readonly #listen: () => CallChanges;
   #changes: CallChanges | undefined;
 
-  constructor(runtime: Runtime, inside: RuntimeInternals, timeline: Timeline, report: Report) {
+  constructor(runtime: Runtime, internals: RuntimeInternals, timeline: Timeline, report: Report) {
     this.#timeline = timeline;
-    this.#inside = inside;
+    this.#internals = internals;
     const watcher: Watcher = {
       changed: (call) => {
         const { id, tenantId, userId, sessionId, createdAt, updatedAt } = call;
@@ -144,13 +144,13 @@ export class Feed {
     const queries = [{ status: "pending", limit: PENDING }, { limit: NEWEST }];
     const found = ownKey
       ? await this.#timeline.recordsOfKey(ownKey, { tenantId }, NEWEST)
-      : (await Promise.all(queries.map((query) => recordsOf(this.#inside, query, { tenantId })))).flat();
+      : (await Promise.all(queries.map((query) => this.#internals.calls.records(query, { tenantId })))).flat();
     const entries = new Map(found.map((entry) => [entry.id, entry]));
     for (const [id, { stage, read }] of [...announced]) {
       if (entries.has(id) || read >= topic.reads - 1) continue;
       if (stage === ENDED) announced.delete(id);
       else if (!this.#changes?.isOpen(id)) {
-        const entry = await recordOf(this.#inside, { tenantId, id }).catch(ifUnavailable);
+        const entry = await recordOf(this.#internals, { tenantId, id }).catch(ifUnavailable);
         if (entry) entries.set(id, entry);
         else announced.delete(id);
       }

@@ -37,12 +37,12 @@ export function createRouter({ services, authenticator, idempotency, bodyBytes, 
     const query = readQuery(route, request, key);
     if (route.method === "GET") return respond(await route.handle({ request, key, id, ...query }, services));
     const text = await readText(request, bodyBytes);
-    const asked = { request, key, id, body: parseBody(text, route.fields) };
-    if (!request.headers.has("idempotency-key")) return respond(await route.handle(asked, services));
+    const incoming = { request, key, id, body: parseBody(text, route.fields) };
+    if (!request.headers.has("idempotency-key")) return respond(await route.handle(incoming, services));
     const sent = [route.path, id, text];
     return idempotency.once(request, key, sent, {
-      serve: (attempt) => route.handle({ ...asked, attempt }, services),
-      update: async (answer) => route.update?.({ ...asked, answer }, services),
+      serve: (attempt) => route.handle({ ...incoming, attempt }, services),
+      update: async (answer) => route.update?.({ ...incoming, answer }, services),
     });
   }
 

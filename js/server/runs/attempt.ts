@@ -26,7 +26,7 @@ export interface WorkerContext {
   readonly store: RunStore;
   readonly report: Report;
   readonly runtime: Runtime;
-  readonly inside: RuntimeInternals;
+  readonly internals: RuntimeInternals;
   /** Fires when runs should be queued again at their next checkpoint. */
   readonly stopping: AbortSignal;
   /** Fires after `stopping`, when the calls that are still going should be cancelled. */
@@ -90,7 +90,7 @@ export class RunAttempt {
     const { key, run } = this.#claim;
     if (!saved) throw new ToolbayError("not_found", "The run's checkpoint is gone from the store.");
     if (run.started.length === 0) return saved;
-    const { state, lost } = await recoverTurn(this.#worker.inside, key.tenantId, saved, run.started);
+    const { state, lost } = await recoverTurn(this.#worker.internals, key.tenantId, saved, run.started);
     for (const result of lost) this.#onEvent({ type: "tool_result", ...result });
     this.#claim.update({ started: [] });
     this.#claim.attach(this.#worker.store.states.put(key, { state }));
@@ -180,7 +180,7 @@ export class RunAttempt {
 
   /** Call this before the run ends: a server starts any approved call that belongs to no open run. */
   async #cancelCalls(): Promise<void> {
-    const { runtime, inside } = this.#worker;
+    const { runtime, internals } = this.#worker;
     const { key, run } = this.#claim;
     const { tenantId } = key;
     const open = [
@@ -188,7 +188,7 @@ export class RunAttempt {
       ...run.started.filter(({ result }) => !result),
     ];
     for (const { id, name } of open) {
-      const record = await recordOf(inside, { tenantId, id });
+      const record = await recordOf(internals, { tenantId, id });
       // It may have joined a call of its session that someone else still waits for.
       if (record && record.runId !== key.id) continue;
       const result: CallResult | undefined = await runtime.cancel(id, { tenantId }).catch(ifNotFound);

@@ -18,14 +18,14 @@ export interface RecoveredTurn {
 }
 
 export async function recoverTurn(
-  inside: RuntimeInternals,
+  internals: RuntimeInternals,
   tenantId: string,
   state: AgentState,
   started: readonly StartedCall[],
 ): Promise<RecoveredTurn> {
   const { next, messages } = state as unknown as Progress;
   if (next.is !== "call") return { state, lost: [] };
-  const records = await Promise.all(started.map(({ id }) => recordOf(inside, { tenantId, id })));
+  const records = await Promise.all(started.map(({ id }) => recordOf(internals, { tenantId, id })));
 
   const answer = ({ callId, name }: ModelCall): ToolResultPart => {
     const part = (type: "text" | "error-text", value: string): ToolResultPart => ({

@@ -2,13 +2,13 @@
 
 import { EventEmitter, once, setMaxListeners } from "node:events";
 import type { AgentInternals } from "../../agent/internals.js";
-import type { RuntimeInternals } from "../../runtime/internals.js";
+import type { CallRecord, RuntimeInternals } from "../../runtime/internals.js";
 import type { Sweep } from "../../runtime/lease-types.js";
 import { awaitsDecision } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
 import type { Report } from "../../shared/errors.js";
 import { sleep, waitAtMost } from "../../shared/timers.js";
-import { type Entry, recordOf } from "../calls/records.js";
+import { recordOf } from "../calls/records.js";
 import type { TenantKey } from "../collection.js";
 import { RunAttempt, type WorkerContext } from "./attempt.js";
 import { Claim } from "./claim.js";
@@ -23,7 +23,7 @@ const HALT_MS = 3000;
 
 export interface RunsOptions {
   readonly runtime: Runtime;
-  readonly inside: RuntimeInternals;
+  readonly internals: RuntimeInternals;
   readonly queue: Queue;
   readonly leaseMs: number;
   readonly report: Report;
@@ -46,7 +46,7 @@ export class Runs {
   constructor({ queue, leaseMs, ...options }: RunsOptions) {
     const [stopping, halt] = [this.#stopping.signal, this.#halting.signal];
     setMaxListeners(0, stopping, halt);
-    this.store = new RunStore(options.inside.documents);
+    this.store = new RunStore(options.internals.documents);
     this.#queue = queue;
     this.#leaseMs = leaseMs;
     this.#worker = { ...options, store: this.store, stopping, halt };
@@ -66,10 +66,10 @@ export class Runs {
   }
 
   /** The records of a run's calls that wait for a decision. */
-  async undecided({ tenantId }: TenantKey, run: Run): Promise<Entry[]> {
+  async undecided({ tenantId }: TenantKey, run: Run): Promise<CallRecord[]> {
     const pending = run.calls.filter(({ status }) => status === "pending");
-    const records = await Promise.all(pending.map(({ id }) => recordOf(this.#worker.inside, { tenantId, id })));
-    return records.filter((record): record is Entry => record !== undefined && awaitsDecision(record));
+    const records = await Promise.all(pending.map(({ id }) => recordOf(this.#worker.internals, { tenantId, id })));
+    return records.filter((record): record is CallRecord => record !== undefined && awaitsDecision(record));
   }
 
   /** Queues every run that is ready and that no worker has. */

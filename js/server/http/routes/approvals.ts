@@ -2,7 +2,7 @@ import { awaitsDecision } from "../../../runtime/status.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { codeOf } from "../../../shared/errors.js";
 import type { ApiKey } from "../../auth/keys.js";
-import { recordOf, recordsOf } from "../../calls/records.js";
+import { recordOf } from "../../calls/records.js";
 import { summaryOf } from "../../calls/timeline.js";
 import { Refusal } from "../errors.js";
 import type { Attempt } from "../idempotency.js";
@@ -27,10 +27,10 @@ function deciderOf({ userId, name }: ApiKey): string {
 export async function decide(
   { key, id, attempt }: { key: ApiKey; id: string; attempt?: Attempt | undefined },
   verdict: Verdict,
-  { runtime, inside, follow }: Services,
+  { runtime, internals, afterDecision }: Services,
 ): Promise<CallResult> {
   const [{ tenantId }, by] = [key, deciderOf(key)];
-  const record = await recordOf(inside, { tenantId, id });
+  const record = await recordOf(internals, { tenantId, id });
   if (!record) throw new Refusal("already_decided", `Call ${id} needed no approval.`);
   if (awaitsDecision(record)) await attempt?.starting(id);
   const deciding = verdict.approved
@@ -43,7 +43,7 @@ export async function decide(
     if (current.decision?.by !== by || current.decision.approved !== verdict.approved) throw error;
     return current;
   });
-  await follow({ tenantId, id });
+  await afterDecision({ tenantId, id });
   return result;
 }
 
@@ -56,8 +56,8 @@ export const APPROVAL_ROUTES: readonly Route[] = [
     limit: [200, 1000],
     filtered: true,
     answer: "Approvals",
-    async handle({ filter, limit }, { inside }) {
-      const waiting = (await recordsOf(inside, { status: "pending" }, filter)).filter(awaitsDecision);
+    async handle({ filter, limit }, { internals }) {
+      const waiting = (await internals.calls.records({ status: "pending" }, filter)).filter(awaitsDecision);
       return { body: { approvals: waiting.slice(0, limit).map(summaryOf), total: waiting.length } };
     },
   }),
@@ -68,9 +68,9 @@ export const APPROVAL_ROUTES: readonly Route[] = [
     scopes: ["approve"],
     fields: APPROVE_FIELDS,
     answer: "CallResult",
-    async handle(asked, services) {
-      await findCall(asked, services);
-      return replyOf(await decide(asked, { approved: true, input: asked.body.input }, services));
+    async handle(incoming, services) {
+      await findCall(incoming, services);
+      return replyOf(await decide(incoming, { approved: true, input: incoming.body.input }, services));
     },
   }),
   post({
@@ -80,9 +80,9 @@ export const APPROVAL_ROUTES: readonly Route[] = [
     scopes: ["approve"],
     fields: DENY_FIELDS,
     answer: "CallResult",
-    async handle(asked, services) {
-      await findCall(asked, services);
-      return replyOf(await decide(asked, { approved: false, reason: asked.body.reason }, services));
+    async handle(incoming, services) {
+      await findCall(incoming, services);
+      return replyOf(await decide(incoming, { approved: false, reason: incoming.body.reason }, services));
     },
   }),
 ];

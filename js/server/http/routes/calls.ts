@@ -17,14 +17,14 @@ import { abortOnDisconnect } from "../disconnect.js";
 import { json, notFound } from "../errors.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import { type Frame, lastEventId } from "../streams.js";
-import { type Asked, get, IDENTITY_FIELDS, post, type Route, type Services } from "./route.js";
+import { get, IDENTITY_FIELDS, type Incoming, post, type Route, type Services } from "./route.js";
 
 export function replyOf(result: CallResult): Reply {
   return { body: publicResult(result), brief: () => briefResult(result) };
 }
 
 /** A call's current result, if the key may access it. */
-export async function findCall({ key, id }: Asked, { runtime, timeline }: Services): Promise<CallResult> {
+export async function findCall({ key, id }: Incoming, { runtime, timeline }: Services): Promise<CallResult> {
   const { tenantId } = key;
   const isReached = key.userId === undefined || reaches(key, (await timeline.ownerOf({ tenantId, id })) ?? {});
   const result = isReached && (await runtime.get(id, { tenantId }).catch(ifNotFound));
@@ -92,7 +92,7 @@ export const CALL_ROUTES: readonly Route[] = [
     },
     answer: "CallResult",
     async handle({ request, key, body, attempt }, services) {
-      const { runtime, inside, backlog, timeline, feed, report } = services;
+      const { runtime, internals, backlog, timeline, feed, report } = services;
       const [{ tenantId }, userId, { sessionId }] = [key, userOf(key, body.userId), body];
       const call = { name: body.name, arguments: body.arguments, callId: body.callId };
       const keyId = listsOwnOnly(key) ? key.id : undefined;
@@ -106,7 +106,7 @@ export const CALL_ROUTES: readonly Route[] = [
       };
       const options = { tenantId, userId, sessionId, onToolCall: feed.isFollowing(keyId) ? announce : undefined };
       const refusal = backlog.callRefusal(tenantId);
-      if (refusal && attempt?.earlier === undefined && inside.tools.mayPark(body.name)) throw refusal;
+      if (refusal && attempt?.earlier === undefined && internals.tools.mayPark(body.name)) throw refusal;
       const settle = backlog.reserveCall(tenantId, body.arguments);
       let result: CallResult | undefined;
       try {
@@ -119,7 +119,7 @@ export const CALL_ROUTES: readonly Route[] = [
       }
       note(result.id);
       reportPrivate(result, report);
-      const [{ documents }, made] = [inside, { tenantId, id: result.id, userId, sessionId }];
+      const [{ documents }, made] = [internals, { tenantId, id: result.id, userId, sessionId }];
       if (result.artifact && userId !== undefined) {
         await documents.save([ownerRevision(documents, made, userId)]).catch(report);
       }
@@ -149,7 +149,7 @@ export const CALL_ROUTES: readonly Route[] = [
     path: "/v1/calls/:id",
     summary: "How a call stands",
     answer: "CallResult",
-    handle: async (asked, services) => replyOf(await findCall(asked, services)),
+    handle: async (incoming, services) => replyOf(await findCall(incoming, services)),
   }),
   get({
     operationId: "streamCallEvents",
@@ -157,9 +157,9 @@ export const CALL_ROUTES: readonly Route[] = [
     summary: "A call's events, from the first to its result",
     stream: "resumable",
     answer: "CallEvent",
-    async handle(asked, services) {
-      const { request, key, id } = asked;
-      await findCall(asked, services);
+    async handle(incoming, services) {
+      const { request, key, id } = incoming;
+      await findCall(incoming, services);
       const after = lastEventId(request);
       return services.streams.open(request, key, (signal) => {
         const events = services.runtime.events(id, { tenantId: key.tenantId });
@@ -175,10 +175,10 @@ export const CALL_ROUTES: readonly Route[] = [
     scopes: ["call", "approve"],
     fields: {},
     answer: "CallResult",
-    async handle(asked, services) {
-      const [{ tenantId }, { id }] = [asked.key, await findCall(asked, services)];
+    async handle(incoming, services) {
+      const [{ tenantId }, { id }] = [incoming.key, await findCall(incoming, services)];
       const result = await services.runtime.cancel(id, { tenantId });
-      await services.follow({ tenantId, id });
+      await services.afterDecision({ tenantId, id });
       return replyOf(result);
     },
   }),
@@ -197,11 +197,11 @@ export const CALL_ROUTES: readonly Route[] = [
     path: "/v1/artifacts/:id",
     summary: "The whole JSON of a stored result",
     answer: "Artifact",
-    async handle({ key, id }, { runtime, inside, timeline }) {
+    async handle({ key, id }, { runtime, internals, timeline }) {
       const callKey = { tenantId: key.tenantId, id };
       if (key.userId !== undefined) {
         const owner =
-          (await timeline.ownerOf(callKey)) ?? (await artifactOwners(inside.documents).load(callKey))?.value;
+          (await timeline.ownerOf(callKey)) ?? (await artifactOwners(internals.documents).load(callKey))?.value;
         if (!reaches(key, owner ?? {})) throw notFound("artifact");
       }
       const bytes = await runtime.artifacts.read(id, { tenantId: key.tenantId }).catch(ifNotFound);

@@ -18,7 +18,7 @@ import type { Streams } from "../streams.js";
 
 export interface Services {
   readonly runtime: Runtime;
-  readonly inside: RuntimeInternals;
+  readonly internals: RuntimeInternals;
   readonly agent: AgentInternals | undefined;
   readonly runs: Runs;
   readonly backlog: Backlog;
@@ -27,10 +27,10 @@ export interface Services {
   readonly streams: Streams;
   readonly report: Report;
   /** Resumes whatever waited for a call that has been decided or cancelled. */
-  follow(call: TenantKey): Promise<void>;
+  afterDecision(call: TenantKey): Promise<void>;
 }
 
-export interface Asked {
+export interface Incoming {
   readonly request: Request;
   readonly key: ApiKey;
   /** The id in the path, if it has one. */
@@ -54,7 +54,7 @@ export interface GetRoute extends Described {
   readonly filtered?: true;
   readonly stream?: "live" | "resumable";
   handle(
-    asked: Asked & { readonly limit: number; readonly filter: Filter },
+    incoming: Incoming & { readonly limit: number; readonly filter: Filter },
     services: Services,
   ): Promise<Reply | Response>;
 }
@@ -64,9 +64,12 @@ export interface PostRoute<Of extends Fields = Fields> extends Described {
   readonly fields: Of;
   readonly status?: 202;
   /** `attempt` is there if the request has an `Idempotency-Key`. */
-  handle(asked: Asked & { readonly body: Body<Of>; readonly attempt?: Attempt }, services: Services): Promise<Reply>;
+  handle(
+    incoming: Incoming & { readonly body: Body<Of>; readonly attempt?: Attempt },
+    services: Services,
+  ): Promise<Reply>;
   /** What a repeat of the request gets in place of the stored `answer`, if that is out of date. */
-  update?(asked: Asked & { readonly answer: string }, services: Services): Promise<Reply | undefined>;
+  update?(incoming: Incoming & { readonly answer: string }, services: Services): Promise<Reply | undefined>;
 }
 
 export type Route = GetRoute | PostRoute;

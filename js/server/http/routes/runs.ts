@@ -1,11 +1,12 @@
 import type { AgentInternals } from "../../../agent/internals.js";
 import { messageOf } from "../../../define/errors.js";
+import type { CallRecord } from "../../../runtime/internals.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { codeOf, ifUnavailable } from "../../../shared/errors.js";
 import { newId } from "../../../shared/ids.js";
 import { sleep } from "../../../shared/timers.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
-import { type Entry, publicError, recordOf } from "../../calls/records.js";
+import { publicError, recordOf } from "../../calls/records.js";
 import { summaryOf } from "../../calls/timeline.js";
 import { isText, type TenantKey } from "../../collection.js";
 import { doneEvent, hasEnded, publicRun, type Run, type RunEvent, type RunStore } from "../../runs/run.js";
@@ -13,7 +14,7 @@ import { notFound, Refusal } from "../errors.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import { type Frame, lastEventId } from "../streams.js";
 import { APPROVE_FIELDS, DENY_FIELDS, decide, type Verdict } from "./approvals.js";
-import { type Asked, get, IDENTITY_FIELDS, post, type Route, type Services } from "./route.js";
+import { get, IDENTITY_FIELDS, type Incoming, post, type Route, type Services } from "./route.js";
 
 const POLL_MS = 200;
 const POLLS_PER_CHECK = 5;
@@ -33,7 +34,7 @@ function agentOf({ agent }: Services): AgentInternals {
   throw new Refusal("no_model", `This server has no model, so it has no runs. ${advice}`);
 }
 
-async function findRun({ key, id }: Asked, services: Services): Promise<Found> {
+async function findRun({ key, id }: Incoming, services: Services): Promise<Found> {
   agentOf(services);
   const runKey = { tenantId: key.tenantId, id };
   const run = (await services.runs.store.runs.load(runKey))?.value;
@@ -48,7 +49,11 @@ async function replyOf({ runKey, run }: Found, { runs }: Services): Promise<Repl
 }
 
 /** Our id of the call that a decision is about. */
-async function callOf({ runKey, run }: Found, named: string | undefined, { runs, inside }: Services): Promise<string> {
+async function callOf(
+  { runKey, run }: Found,
+  named: string | undefined,
+  { runs, internals }: Services,
+): Promise<string> {
   const waiting = await runs.undecided(runKey, run);
   if (named !== undefined) {
     const calls = [...waiting, ...run.calls];
@@ -63,7 +68,7 @@ async function callOf({ runKey, run }: Found, named: string | undefined, { runs,
   if (waiting.length > 1 || run.started.length > 1) {
     throw new Refusal("invalid_argument", "More than one call of this run waits. Name one as callId.");
   }
-  const earlier = run.calls.filter(({ id }) => id !== only.id).map(({ id }) => recordOf(inside, { ...runKey, id }));
+  const earlier = run.calls.filter(({ id }) => id !== only.id).map(({ id }) => recordOf(internals, { ...runKey, id }));
   if ((await Promise.all(earlier)).some((record) => record && wasSettled(record))) {
     const problem = "A call of this run has been settled, so the one that waits may not be the one that you saw.";
     throw new Refusal("invalid_argument", `${problem} Name it as callId.`);
@@ -72,23 +77,23 @@ async function callOf({ runKey, run }: Found, named: string | undefined, { runs,
 }
 
 /** Whether a call once waited for a person and no longer does. One that `onApproval` decided never waited. */
-function wasSettled({ decision, status }: Entry): boolean {
+function wasSettled({ decision, status }: CallRecord): boolean {
   return decision ? decision.by !== "onApproval" : status === "denied" || status === "cancelled";
 }
 
 async function decideRun(
-  asked: Asked & { readonly attempt?: Attempt },
+  incoming: Incoming & { readonly attempt?: Attempt },
   named: string | undefined,
   verdict: Verdict,
   services: Services,
 ): Promise<Reply> {
-  const { runKey, run } = await findRun(asked, services);
+  const { runKey, run } = await findRun(incoming, services);
   // By now another call may wait, which a repeat of this request must not decide.
-  const id = asked.attempt?.earlier ?? (await callOf({ runKey, run }, named, services));
-  await decide({ ...asked, id }, verdict, services);
+  const id = incoming.attempt?.earlier ?? (await callOf({ runKey, run }, named, services));
+  await decide({ ...incoming, id }, verdict, services);
   // The run may have joined another run's call, whose record doesn't name this run.
   services.runs.wake(runKey);
-  return replyOf(await findRun(asked, services), services);
+  return replyOf(await findRun(incoming, services), services);
 }
 
 async function* framesOf(
@@ -169,7 +174,7 @@ export const RUN_ROUTES: readonly Route[] = [
     path: "/v1/runs/:id",
     summary: "Get a run",
     answer: "Run",
-    handle: async (asked, services) => replyOf(await findRun(asked, services), services),
+    handle: async (incoming, services) => replyOf(await findRun(incoming, services), services),
   }),
   get({
     operationId: "streamRunEvents",
@@ -177,12 +182,12 @@ export const RUN_ROUTES: readonly Route[] = [
     summary: "A run's events, from the first to its end",
     stream: "resumable",
     answer: "RunEvent",
-    async handle(asked, services) {
-      const [{ runKey, run }, after] = [await findRun(asked, services), lastEventId(asked.request)];
+    async handle(incoming, services) {
+      const [{ runKey, run }, after] = [await findRun(incoming, services), lastEventId(incoming.request)];
       // This is what stops an EventSource from connecting again.
       if (hasEnded(run) && after >= run.events - 1) return new Response(null, { status: 204 });
       if (after >= run.events) throw new Refusal("invalid_argument", "Last-Event-ID is past this run's last event.");
-      return services.streams.open(asked.request, asked.key, (signal) =>
+      return services.streams.open(incoming.request, incoming.key, (signal) =>
         framesOf(services.runs.store, runKey, after, signal),
       );
     },
@@ -194,8 +199,8 @@ export const RUN_ROUTES: readonly Route[] = [
     scopes: ["approve"],
     fields: { ...CALL_FIELD, ...APPROVE_FIELDS },
     answer: "Run",
-    handle: (asked, services) =>
-      decideRun(asked, asked.body.callId, { approved: true, input: asked.body.input }, services),
+    handle: (incoming, services) =>
+      decideRun(incoming, incoming.body.callId, { approved: true, input: incoming.body.input }, services),
   }),
   post({
     operationId: "denyRun",
@@ -204,8 +209,8 @@ export const RUN_ROUTES: readonly Route[] = [
     scopes: ["approve"],
     fields: { ...CALL_FIELD, ...DENY_FIELDS },
     answer: "Run",
-    handle: (asked, services) =>
-      decideRun(asked, asked.body.callId, { approved: false, reason: asked.body.reason }, services),
+    handle: (incoming, services) =>
+      decideRun(incoming, incoming.body.callId, { approved: false, reason: incoming.body.reason }, services),
   }),
   post({
     operationId: "cancelRun",
@@ -214,10 +219,10 @@ export const RUN_ROUTES: readonly Route[] = [
     scopes: ["call", "approve"],
     fields: {},
     answer: "Run",
-    async handle(asked, services) {
-      const { runKey, run } = await findRun(asked, services);
+    async handle(incoming, services) {
+      const { runKey, run } = await findRun(incoming, services);
       if (!hasEnded(run)) await services.runs.cancel(runKey);
-      return replyOf(await findRun(asked, services), services);
+      return replyOf(await findRun(incoming, services), services);
     },
   }),
 ];
