@@ -52,7 +52,7 @@ struct Started {
     /// A step has one from the start, and any other call once its tool asks.
     scope: Mutex<Option<Scope>>,
     is_step: bool,
-    is_approved: bool,
+    needed_approval: bool,
     credentials: Mutex<Option<Credentials>>,
 }
 
@@ -66,7 +66,7 @@ impl Run {
             deadline,
             locals: guard.locals().clone(),
             is_step: scope.is_some(),
-            is_approved: guard.is_approved,
+            needed_approval: guard.needed_approval,
             scope: Mutex::new(scope),
             credentials: Mutex::default(),
         }))
@@ -92,10 +92,10 @@ impl Run {
         self.0.trust
     }
 
-    /// Whether the tool's own rule asked for a yes, which the call then got. A yes that only a hook asked for isn't one.
+    /// Whether the tool's own `needsApproval` held the call, which has since been approved. A hook's deferral doesn't count.
     #[doc(hidden)]
-    pub fn is_approved(&self) -> bool {
-        self.0.is_approved
+    pub fn needed_approval(&self) -> bool {
+        self.0.needed_approval
     }
 
     /// The caller's own object.

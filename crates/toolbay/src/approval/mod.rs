@@ -32,7 +32,7 @@ pub(crate) struct Approvals {
 }
 
 /// A gated call that has been recorded, or has joined the one that it repeats.
-pub(crate) struct Held<'a> {
+pub(crate) struct Recorded<'a> {
     /// Its own, or the original's.
     pub record: Record,
     pub is_repeat: bool,
@@ -54,7 +54,12 @@ impl Approvals {
     }
 
     /// Records a gated call, unless it repeats one. An `Err` is why it won't run.
-    pub async fn record(&self, guard: &CallGuard, gated: Gated, options: &CallOptions) -> Result<Held<'_>, Outcome> {
+    pub async fn record(
+        &self,
+        guard: &CallGuard,
+        gated: Gated,
+        options: &CallOptions,
+    ) -> Result<Recorded<'_>, Outcome> {
         let (id, records) = (guard.call().id, &self.calls.records);
         // What a hook has deferred is for a person to decide.
         let approver = self.on_approval.as_deref().filter(|_| gated.held_for == [HeldFor::Tool]);
@@ -75,18 +80,18 @@ impl Approvals {
             (None, None) => records.insert(record, gated.keys).await?,
         };
         records.watch_until_started(&record, guard.tool().cloned());
-        Ok(Held { is_repeat: record.id() != id, record, approver, _asking: asking })
+        Ok(Recorded { is_repeat: record.id() != id, record, approver, _asking: asking })
     }
 
     /// Gets `onApproval`'s decision, or parks the call. Gives its record after that.
     pub async fn ask_or_park(
         &self,
-        held: Held<'_>,
+        recorded: Recorded<'_>,
         is_cancelled: bool,
         tools: &Tools,
         options: &CallOptions,
     ) -> Result<Record> {
-        let Held { record, is_repeat, approver, _asking } = held;
+        let Recorded { record, is_repeat, approver, _asking } = recorded;
         let (id, records) = (record.id(), &self.calls.records);
         let record = match approver {
             // A repeat that is cancelled leaves the original as it is.

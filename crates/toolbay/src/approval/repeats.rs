@@ -29,8 +29,8 @@ impl TurnRepeats {
         !recorded.is_empty() && keys().waiting.is_some_and(|key| recorded.contains_key(&key))
     }
 
-    /// Whether the turn has resumed this call before.
-    pub fn resumes_again(&self, id: Id) -> bool {
+    /// Notes that the turn resumes this call, and says whether it has done so before.
+    pub fn note_resumed(&self, id: Id) -> bool {
         !self.resumed.lock().insert(id)
     }
 

@@ -91,8 +91,8 @@ impl Claim {
 }
 
 impl Writer {
-    /// Checks the claim just before the tool starts. The process may have been frozen for so long that an operator has
-    /// taken the call for lost, and made up for it.
+    /// Checks the claim just before the tool starts. If the process was frozen, the call may have become `unknown`, and an
+    /// operator may have done its work by hand.
     pub async fn confirm(&self) -> Result<()> {
         let message = "The call was not run, because its claim ran out before it could start (limits.leaseMs).";
         if self.lease.confirm(self.clone().renew()).await? { Ok(()) } else { Err(Error::new(Code::Conflict, message)) }

@@ -15,14 +15,14 @@ pub struct Events {
     id: Id,
     access: Access,
     /// Keeps a call readable to its end, though the engine may forget it.
-    held: Option<Arc<LiveCall>>,
+    live: Option<Arc<LiveCall>>,
     next_seq: u64,
     ended: bool,
 }
 
 impl Events {
     pub(crate) fn new(calls: Arc<Calls>, tools: Arc<Tools>, id: Id, access: Access) -> Self {
-        Self { calls, tools, id, access, held: None, next_seq: 0, ended: false }
+        Self { calls, tools, id, access, live: None, next_seq: 0, ended: false }
     }
 
     /// Waits for at least one more event. `None` after the result, or once the engine has closed on a parked call.
@@ -30,7 +30,7 @@ impl Events {
         let calls = self.calls.clone();
         let mut poller = calls.records.poller(self.id);
         while !self.ended {
-            let found = match self.held.take() {
+            let found = match self.live.take() {
                 Some(call) => Found::Live(call),
                 None => calls.find(self.id, &self.access).await?,
             };
@@ -77,7 +77,7 @@ impl Events {
             Some((batch, true))
         };
         let (batch, still_live) = call.until(read).await;
-        self.held = still_live.then_some(call);
+        self.live = still_live.then_some(call);
         batch
     }
 

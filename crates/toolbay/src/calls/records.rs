@@ -17,7 +17,7 @@ use crate::{
 const FIRST_POLL: Duration = Duration::from_millis(5);
 const SLOWEST_POLL: Duration = Duration::from_millis(250);
 
-/// An engine's way to the recorded calls.
+/// Reads and writes the records of calls.
 pub struct Records {
     pub(super) services: Arc<Services>,
     pub(super) results: Arc<Results>,

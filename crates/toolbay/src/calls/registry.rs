@@ -46,9 +46,12 @@ impl Registry {
         }
     }
 
-    /// Keeps a finished call for as long as there is room.
+    /// Keeps a finished call for as long as there is room, unless its resumption has taken its id.
     pub fn retire(&self, call: &Arc<LiveCall>, bytes: usize) {
-        self.calls.lock().insert(call.id, call.clone(), bytes, drop);
+        let mut calls = self.calls.lock();
+        if calls.get(&call.id).is_none_or(|found| Arc::ptr_eq(found, call)) {
+            calls.insert(call.id, call.clone(), bytes, drop);
+        }
     }
 
     /// Makes the timer fire no later than `at`. Call it after setting the call's deadline.

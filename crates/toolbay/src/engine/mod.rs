@@ -150,8 +150,7 @@ impl Engine {
     /// The same engine, with its store, hooks and calls. Tools that are registered with the view are its alone, and
     /// with any `skills`, it offers only their tools and those named in `also` besides.
     pub fn view(&self, skills: &[String], also: Vec<String>) -> Result<Self> {
-        let tools = self.pipeline.tools.view(skills, also)?;
-        Ok(Self { pipeline: Arc::new(Pipeline { tools, ..Pipeline::clone(&self.pipeline) }) })
+        Ok(Self { pipeline: self.pipeline.with_tools(self.pipeline.tools.view(skills, also)?) })
     }
 
     /// What the active skills say.

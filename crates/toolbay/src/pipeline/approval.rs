@@ -25,19 +25,20 @@ impl Pipeline {
     ) -> Arc<CallResult> {
         let _busy = Busy::new(&self.services);
         self.transactions.start_recovery();
-        let held = match self.approvals.record(&guard, gated, options).await {
-            Ok(held) => held,
+        let recorded = match self.approvals.record(&guard, gated, options).await {
+            Ok(recorded) => recorded,
             Err(refusal) => return self.end(guard, refusal).await,
         };
         let call = guard.call().clone();
         let is_cancelled = guard.check_live().is_err() && !self.services.shutdown.halted.is_cancelled();
         guard.release();
 
-        let (record, is_repeat) = (&held.record, held.is_repeat);
-        let may_be_owed = record.result_owed || record.stage.is_waiting();
-        let if_started = (is_repeat && !record.stage.is_waiting()).then(|| self.results.for_record(record));
+        let (record, is_repeat) = (&recorded.record, recorded.is_repeat);
+        // If a repeat brings the model a result that it has yet to be given, the next equal call is a new one.
+        let is_undelivered = record.result_owed || record.stage.is_waiting();
+        let original_result = (is_repeat && !record.stage.is_waiting()).then(|| self.results.for_record(record));
         let result = async {
-            let record = self.approvals.ask_or_park(held, is_cancelled, &self.tools, options).await?;
+            let record = self.approvals.ask_or_park(recorded, is_cancelled, &self.tools, options).await?;
             if if_approved == IfApproved::Wait || is_repeat && is_cancelled {
                 return Ok(self.results.for_record(&record));
             }
@@ -46,12 +47,12 @@ impl Pipeline {
         // If the store fails now, the model must not be told that a call which has started was not run.
         let result = result.await.unwrap_or_else(|error| {
             let not_run = || self.results.call_context(&call, None, false, &options.locals).failure(error.into());
-            if_started.unwrap_or_else(|| Arc::new(not_run()))
+            original_result.unwrap_or_else(|| Arc::new(not_run()))
         });
         if !is_repeat || result.id == call.id {
             return result;
         }
-        if may_be_owed && !is_cancelled {
+        if is_undelivered && !is_cancelled {
             self.calls.records.mark_delivered([(result.id, result.status)]).await;
         }
         // The provider expects an answer under the repeat's own id.
@@ -66,6 +67,6 @@ impl Pipeline {
 
     /// Whether a call to this tool could be parked, if its caller adds no hook.
     pub fn may_park(&self, name: &str) -> bool {
-        self.tools.offered(name).is_some_and(|tool| self.gates.apply_without_caller(&tool))
+        self.tools.offered(name).is_some_and(|tool| self.gates.apply_without_call_hook(&tool))
     }
 }

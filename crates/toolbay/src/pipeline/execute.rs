@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use super::{
     Pipeline,
-    guard::{CallGuard, Remarks},
+    guard::{CallGuard, Metadata},
     output::check_partial_results,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 pub(crate) struct StartedTool {
     pub tool: Arc<Tool>,
     pub locals: Opaque,
-    pub remarks: Remarks,
+    pub metadata: Metadata,
 }
 
 impl StartedTool {
@@ -35,7 +35,7 @@ pub(super) async fn run_tool(
     input: Text,
     from: Instant,
 ) -> Arc<CallResult> {
-    let deadline = guard.set_deadline(from);
+    let deadline = guard.start_time_limit(from);
     let executor = match &tool.work {
         Work::Executor(executor) => executor,
         Work::ReadResult => return Box::pin(read_result(pipeline, guard, input)).await,
@@ -47,7 +47,7 @@ pub(super) async fn run_tool(
         scope => scope.flatten(),
     };
     guard.note_started();
-    call.note_started(StartedTool { tool: tool.clone(), locals, remarks: guard.remarks.clone() });
+    call.note_started(StartedTool { tool: tool.clone(), locals, metadata: guard.metadata.clone() });
     if tool.result_trust == Trust::Untrusted {
         pipeline.calls.trust.mark_before_events(&call);
     }

@@ -33,11 +33,11 @@ pub(crate) enum Verdicts {
 impl Gates {
     /// Whether anything could hold back a call to this tool.
     pub fn apply_to(&self, tool: &Tool, options: &CallOptions) -> bool {
-        options.on_tool_call.is_some() || self.apply_without_caller(tool)
+        options.on_tool_call.is_some() || self.apply_without_call_hook(tool)
     }
 
     /// The same, for a call that brings no hook of its own.
-    pub fn apply_without_caller(&self, tool: &Tool) -> bool {
+    pub fn apply_without_call_hook(&self, tool: &Tool) -> bool {
         self.on_tool_call.is_some() || !matches!(tool.approval, Approval::Never)
     }
 

@@ -34,9 +34,9 @@ pub(crate) struct CallGuard {
     progress: Progress,
     /// The session's trust when the call was made.
     pub trust: Trust,
-    /// Whether the tool's own rule asked for a yes, which the call then got.
-    pub is_approved: bool,
-    pub remarks: Remarks,
+    /// See [`Run::needed_approval`](crate::Run::needed_approval).
+    pub needed_approval: bool,
+    pub metadata: Metadata,
     /// Present while the store has the call as running.
     claim: Option<Claim>,
     /// Present if the call is part of a transaction.
@@ -63,7 +63,7 @@ enum Progress {
 
 /// What a result carries besides its outcome.
 #[derive(Clone, Default)]
-pub(crate) struct Remarks {
+pub(crate) struct Metadata {
     pub repairs: Vec<Repair>,
     pub decision: Option<Box<Decision>>,
     /// Lines that the model reads before the result.
@@ -88,8 +88,8 @@ impl CallGuard {
             caller: Caller { locals: options.locals.clone(), signal, place: options.place.clone() },
             progress: Progress::NotStarted,
             trust: Trust::Trusted,
-            is_approved: false,
-            remarks: Remarks::default(),
+            needed_approval: false,
+            metadata: Metadata::default(),
             claim: None,
             participant: None,
             _busy,
@@ -105,8 +105,9 @@ impl CallGuard {
     pub fn resume(&mut self, claim: Claim, record: &Record, trust: Trust) {
         (self.claim, self.trust) = (Some(claim), trust);
         // A record of the first store format doesn't say which gate held it.
-        self.is_approved = record.call.held_for.is_empty() || record.call.held_for.contains(&HeldFor::Tool);
-        (self.remarks.repairs, self.remarks.decision) = (record.repairs.clone(), record.decision.clone().map(Box::new));
+        self.needed_approval = record.call.held_for.is_empty() || record.call.held_for.contains(&HeldFor::Tool);
+        (self.metadata.repairs, self.metadata.decision) =
+            (record.repairs.clone(), record.decision.clone().map(Box::new));
     }
 
     pub fn pipeline(&self) -> &Arc<Pipeline> {
@@ -139,7 +140,7 @@ impl CallGuard {
     }
 
     /// Gives the stages that begin at `from` the call's whole time limit. Returns the deadline.
-    pub fn set_deadline(&mut self, from: Instant) -> Option<Instant> {
+    pub fn start_time_limit(&mut self, from: Instant) -> Option<Instant> {
         let at = from + self.time_limit()?;
         self.call.set_deadline(at);
         self.pipeline.calls.registry.check_deadlines_by(at);
@@ -178,13 +179,13 @@ impl CallGuard {
 
     /// Keeps the repairs of valid arguments for the result, and gives their text.
     pub fn accept(&mut self, Arguments { json, repairs, undeclared }: Arguments) -> Text {
-        self.remarks.repairs.extend(repairs);
-        self.remarks.notes.extend(no_value::undeclared(&undeclared));
+        self.metadata.repairs.extend(repairs);
+        self.metadata.notes.extend(no_value::undeclared(&undeclared));
         json
     }
 
-    /// Fires `tool_call`, unless it has fired.
-    pub fn announce(&self, input: Text) -> ValidatedInput {
+    /// Does nothing more if it has fired before.
+    pub fn fire_tool_call(&self, input: Text) -> ValidatedInput {
         let annotations = self.tool.as_ref().map(|tool| tool.annotations).unwrap_or_default();
         let validated = ValidatedInput::new(input, annotations, self.trust);
         self.call.announce(&validated);
@@ -198,10 +199,11 @@ impl CallGuard {
         self.check_live()
     }
 
-    /// The record of this call, in the given stage. `None` until it has been announced.
+    /// The record of this call, in the given stage. `None` until `tool_call` has fired.
     pub fn record(&self, stage: Stage) -> Option<Record> {
         let (call, approval_ms) = (self.call.shown()?, self.pipeline.services.limits.approval_ms);
-        let mut record = Record::new(call, self.call.call_id.clone(), self.remarks.repairs.clone(), stage, approval_ms);
+        let mut record =
+            Record::new(call, self.call.call_id.clone(), self.metadata.repairs.clone(), stage, approval_ms);
         record.transaction = self.participant.as_ref().map(|participant| participant.transaction_id());
         record.result_trust = self.pipeline.tools.result_trust(&self.call.name);
         Some(record)
@@ -263,8 +265,8 @@ impl CallGuard {
         result
     }
 
-    pub async fn add_remarks(&mut self, result: CallResult) -> Arc<CallResult> {
-        let Remarks { repairs, decision, notes } = std::mem::take(&mut self.remarks);
+    pub async fn add_metadata(&mut self, result: CallResult) -> Arc<CallResult> {
+        let Metadata { repairs, decision, notes } = std::mem::take(&mut self.metadata);
         let result = CallResult { repairs, decision, usage: self.call.take_usage(), ..result };
         if notes.is_empty() {
             return Arc::new(result);
@@ -273,12 +275,12 @@ impl CallGuard {
     }
 
     /// Fires what must come before `tool_result`: withheld events, and a `tool_call` if the arguments were refused.
-    pub fn announce_earlier_events(&self, result: &CallResult) {
+    pub fn fire_withheld_events(&self, result: &CallResult) {
         if result.trust == Trust::Untrusted {
             self.call.release_events();
         }
         if self.progress == Progress::NotStarted {
-            self.announce("null".into());
+            self.fire_tool_call("null".into());
         }
     }
 
@@ -320,7 +322,7 @@ impl CallGuard {
 impl Drop for CallGuard {
     fn drop(&mut self) {
         if self.progress != Progress::Complete {
-            self.announce("null".into());
+            self.fire_tool_call("null".into());
             let result = self.result_context().failure(Outcome::Cancelled);
             self.complete(Arc::new(result));
             if let Some(participant) = self.adopt_participant() {

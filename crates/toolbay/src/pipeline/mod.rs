@@ -1,17 +1,22 @@
 //! The pipeline that every call takes, whoever made it and wherever it runs. This file is its order, top to bottom:
 //!
 //! ```text
-//! check         look up -> wait for its place -> parse, repair and validate -> onToolCall and needsApproval
-//! (approval)    only for a gated call: record it -> ask or park -> claim it once it is approved
+//! check         look up -> wait for earlier calls of its turn -> parse, repair and validate -> gates
+//! (approval)    only if a gate holds it: record it -> ask `onApproval`, or leave it for a person -> claim it, once
 //! execute       journal -> start the tool's executor -> wait for its outcome
-//! build_result  check output -> mark trust -> size policy, or hints
-//! finish        commit or undo -> record -> announce
+//! build_result  check output -> mark the session's trust -> size policy, or hints for an error
+//! finish        commit or undo -> store the result -> fire `tool_result`
 //! ```
 //!
-//! A stage is a file of this folder, and is called from here. One that can refuse a call or hold it for approval goes in
-//! [`Pipeline::check`], which runs once, when the call is made. One that must happen as the tool starts, which may be
-//! days later in another process, goes in [`Pipeline::execute`]. One that reads or changes results goes in
-//! [`build_result`]. The fast path runs few stages, so [`Pipeline::is_plain`] must say no wherever a new one applies.
+//! A stage is a file of this folder, and is called from here. Where a new one goes:
+//!
+//! - One that denies a valid call or holds it for approval is a gate, and goes in [`Gates`], beside `onToolCall` and
+//!   `needsApproval`. An approver's edit is checked there too.
+//! - One that must happen as the tool starts, which may be days later in another process, goes in [`Pipeline::execute`].
+//! - One that reads or changes results goes in [`build_result`].
+//!
+//! A call for which no stage has work but validation and the size policy takes a synchronous fast path instead, so
+//! [`Pipeline::allows_fast_path`] must say no wherever a new stage applies.
 //!
 //! Where a tool runs is no stage: that is its [`Executor`](crate::Executor), which its `Definition` carries.
 
@@ -63,7 +68,7 @@ use crate::{
     transaction::Transactions,
 };
 
-/// Takes calls through the stages. Each view of an engine has its own, which differs only in `tools`.
+/// Takes calls through the stages.
 #[derive(Clone)]
 pub struct Pipeline {
     /// The tools that it offers.
@@ -91,6 +96,11 @@ struct Checked {
 }
 
 impl Pipeline {
+    /// The same pipeline, offering other tools. See [`Engine::view`](crate::Engine::view).
+    pub(crate) fn with_tools(&self, tools: Arc<Tools>) -> Arc<Self> {
+        Arc::new(Self { tools, ..self.clone() })
+    }
+
     /// Looks up the call's tool, and registers the call so that it can be watched and cancelled.
     pub(crate) fn start(self: &Arc<Self>, request: &mut CallRequest, options: &mut CallOptions) -> Box<CallGuard> {
         let tool = self.tools.offered(request.name());
@@ -137,7 +147,7 @@ impl Pipeline {
         }
 
         // Validators and hooks get a time limit of their own, so that they can't use up the tool's.
-        guard.set_deadline(Instant::now());
+        guard.start_time_limit(Instant::now());
         let may_be_gated = self.gates.apply_to(&tool, options);
         guard.trust = match trust {
             Some(trust) => trust,
@@ -156,7 +166,7 @@ impl Pipeline {
             guard.race(validate(&tool, raw, validation, &self.services.limits, &options.locals)).await?;
         let input = guard.accept(arguments);
 
-        let validated = guard.announce(input.clone());
+        let validated = guard.fire_tool_call(input.clone());
         if has_listener {
             guard.let_listeners_cancel().await?;
         }
@@ -164,6 +174,7 @@ impl Pipeline {
         let mut gated = None;
         if may_be_gated {
             let shown = call.proposal(validated);
+            // Repeats are compared as the model wrote them, since a library's defaults may be random.
             let keys =
                 || request.join_keys(&Proposal { input: as_written.clone(), ..shown.clone() }, call.call_id.as_deref());
             gated = Box::pin(guard.race(self.gates.check(&shown, &tool, keys, options))).await?;
@@ -173,6 +184,7 @@ impl Pipeline {
 
     /// The stages as the tool starts. Every call that runs comes here once, unless it took the fast path.
     async fn execute(&self, mut guard: Box<CallGuard>, tool: Arc<Tool>, input: Text) -> Arc<CallResult> {
+        // A step of a transaction is always recorded, and its caller waits for any rewind that its failure causes.
         let step = guard.participant().cloned();
         let may_start = async {
             if self.journal == Journal::All || step.is_some() {
@@ -195,7 +207,7 @@ impl Pipeline {
     /// Ends a call with its tool's outcome, or with why it didn't run.
     pub(crate) async fn end(&self, guard: Box<CallGuard>, outcome: Outcome) -> Arc<CallResult> {
         let context = guard.result_context();
-        let result = match build_plain_result(&context, outcome) {
+        let result = match build_result_at_once(&context, outcome) {
             Ok(result) => result,
             Err(outcome) => Box::pin(build_result(&context, outcome)).await,
         };
@@ -205,20 +217,20 @@ impl Pipeline {
     /// The stages after a result has been built.
     async fn finish(&self, mut guard: Box<CallGuard>, result: CallResult) -> Arc<CallResult> {
         let result = guard.commit_or_undo(result).await;
-        let result = guard.add_remarks(result).await;
-        guard.announce_earlier_events(&result);
+        let result = guard.add_metadata(result).await;
+        guard.fire_withheld_events(&result);
         let result = guard.record_result(result).await;
         guard.complete(result.clone());
         result
     }
 
-    /// Whether no stage has work to do for this call but validation and the size policy, so that it may take the fast path.
-    fn is_plain(&self, tool: &Tool, identity: &Identity) -> bool {
+    /// Whether no stage has work to do for this call but validation and the size policy.
+    fn allows_fast_path(&self, tool: &Tool, identity: &Identity) -> bool {
         matches!(tool.work, Work::Executor(_))
             && tool.result_trust == Trust::Trusted
             && self.journal == Journal::Gated
             && !self.services.listeners.wants(EventType::ToolCall)
-            && !self.gates.apply_without_caller(tool)
+            && !self.gates.apply_without_call_hook(tool)
             && self.check_caller(identity).is_ok()
             && self.calls.trust.known(identity) == Trust::Trusted
     }
@@ -247,10 +259,10 @@ pub(crate) async fn build_result(context: &ResultContext<'_>, mut outcome: Outco
 }
 
 /// What [`build_result`] would give, where none of its stages has work to do: for a small, trusted value with no schema.
-fn build_plain_result(context: &ResultContext<'_>, outcome: Outcome) -> Result<CallResult, Outcome> {
-    let is_plain = context.trust == Trust::Trusted && context.tool.is_none_or(|tool| tool.output.is_none());
+fn build_result_at_once(context: &ResultContext<'_>, outcome: Outcome) -> Result<CallResult, Outcome> {
+    let is_simple = context.trust == Trust::Trusted && context.tool.is_none_or(|tool| tool.output.is_none());
     match outcome {
-        Outcome::Ok(value) if is_plain => size_policy::inline(context, value).map_err(Outcome::Ok),
+        Outcome::Ok(value) if is_simple => size_policy::inline(context, value).map_err(Outcome::Ok),
         other => Err(other),
     }
 }

@@ -169,6 +169,6 @@ impl Place {
     /// Makes the result of resuming this call in this queue say that it answers a repeat.
     #[doc(hidden)]
     pub fn mark_repeat(&self, id: Id) {
-        self.repeats().resumes_again(id);
+        self.repeats().note_resumed(id);
     }
 }

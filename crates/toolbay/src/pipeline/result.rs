@@ -126,7 +126,7 @@ impl Results {
             }
             _ => running(),
         };
-        let (repairs, decision) = (started.remarks.repairs.clone(), started.remarks.decision.clone());
+        let (repairs, decision) = (started.metadata.repairs.clone(), started.metadata.decision.clone());
         let result = Arc::new(CallResult { repairs, decision, ..result });
         call.keep_interim(seq, result.clone());
         result

@@ -65,7 +65,8 @@ pub trait OutputValidator: Send + Sync {
 pub struct Contract<J: ?Sized> {
     /// The schema that providers are sent.
     pub schema: Value,
-    /// The library's validator.
+    /// The library's validator. Only the binding has any.
+    #[doc(hidden)]
     pub validator: Option<Arc<J>>,
 }
 

@@ -23,7 +23,7 @@ use crate::{
 /// An engine's tools, or those of a view: the same engine with more tools, or fewer.
 pub struct Tools {
     own: RwLock<Registered>,
-    scope: Scope,
+    kind: Kind,
     /// What a tool gets where its definition is silent.
     defaults: (Policy, Limits),
 }
@@ -34,7 +34,7 @@ struct Registered {
     ordered: Vec<Arc<Tool>>,
 }
 
-enum Scope {
+enum Kind {
     Engine(Skills),
     View {
         parent: Arc<Tools>,
@@ -47,8 +47,7 @@ enum Scope {
 impl Tools {
     /// No tool but `read_result`.
     pub(crate) fn new(policy: Policy, limits: Limits) -> Result<Arc<Self>> {
-        let tools =
-            Self { own: RwLock::default(), scope: Scope::Engine(Skills::default()), defaults: (policy, limits) };
+        let tools = Self { own: RwLock::default(), kind: Kind::Engine(Skills::default()), defaults: (policy, limits) };
         tools.add(Tool::read_result(policy, &limits)?)?;
         Ok(Arc::new(tools))
     }
@@ -61,24 +60,24 @@ impl Tools {
             names.extend(also);
             (allowed, guidance) = (Some(names), of_skills);
         }
-        let scope = Scope::View { parent: self.clone(), allowed, guidance };
-        Ok(Arc::new(Self { own: RwLock::default(), scope, defaults: self.defaults }))
+        let kind = Kind::View { parent: self.clone(), allowed, guidance };
+        Ok(Arc::new(Self { own: RwLock::default(), kind, defaults: self.defaults }))
     }
 
     fn root(&self) -> (&Self, &Skills) {
-        match &self.scope {
-            Scope::Engine(skills) => (self, skills),
-            Scope::View { parent, .. } => parent.root(),
+        match &self.kind {
+            Kind::Engine(skills) => (self, skills),
+            Kind::View { parent, .. } => parent.root(),
         }
     }
 
     fn parent(&self) -> Option<&Self> {
-        if let Scope::View { parent, .. } = &self.scope { Some(parent) } else { None }
+        if let Kind::View { parent, .. } = &self.kind { Some(parent) } else { None }
     }
 
     /// Whether this offers a tool that its parent does.
     fn allows(&self, tool: &Tool) -> bool {
-        let Scope::View { allowed: Some(names), .. } = &self.scope else { return true };
+        let Kind::View { allowed: Some(names), .. } = &self.kind else { return true };
         tool.is_read_result() || names.contains(&*tool.name)
     }
 
@@ -177,6 +176,6 @@ impl Tools {
     }
 
     pub(crate) fn guidance(&self) -> Guidance {
-        if let Scope::View { guidance, .. } = &self.scope { guidance.clone() } else { Guidance::default() }
+        if let Kind::View { guidance, .. } = &self.kind { guidance.clone() } else { Guidance::default() }
     }
 }

@@ -74,10 +74,7 @@ impl Transaction {
     /// The same transaction, whose steps have the tools of one of its engine's [views](Engine::view).
     #[must_use]
     pub fn through(&self, view: &Engine) -> Self {
-        Self {
-            pipeline: Arc::new(Pipeline { tools: view.pipeline.tools.clone(), ..Pipeline::clone(&self.pipeline) }),
-            ..self.clone()
-        }
+        Self { pipeline: self.pipeline.with_tools(view.pipeline.tools.clone()), ..self.clone() }
     }
 
     /// The same transaction, for steps whose arguments are read in another way than it was begun with.

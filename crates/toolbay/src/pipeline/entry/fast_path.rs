@@ -11,7 +11,7 @@ use crate::{
     arguments::{self, Parsed, Rules, Step},
     calls::{Completion, LiveCall},
     hooks::Proposal,
-    pipeline::{CallGuard, CallOptions, Pipeline, build_plain_result, execute::run_tool},
+    pipeline::{CallGuard, CallOptions, Pipeline, build_result_at_once, execute::run_tool},
     tools::Tool,
 };
 
@@ -49,7 +49,7 @@ impl Pipeline {
         let rules = Rules { repair: self.repair, limits: &self.services.limits, decoder: None };
         let is_plain = raw.len() <= MAX_ARGUMENT_BYTES
             && !(already_parsed && Parsed::may_matter(&raw))
-            && self.is_plain(&tool, &identity)
+            && self.allows_fast_path(&tool, &identity)
             && match arguments::prepare(&tool.input.schema, &raw, &rules) {
                 Step::Accepted(arguments) => arguments.json.is(&raw) && arguments.undeclared.is_empty(),
                 Step::Validate(candidate) => candidate.json().is(&raw) && candidate.revivals().is_empty(),
@@ -69,7 +69,7 @@ impl Pipeline {
         }
         let no_locals = Opaque::default();
         let context = self.results.call_context(&plain.call, Some(&plain.tool), true, &no_locals);
-        let result = build_plain_result(&context, Outcome::Ok(output)).ok()?;
+        let result = build_result_at_once(&context, Outcome::Ok(output)).ok()?;
         let content = result.content.clone();
         let bytes = plain.call.complete(Completion::Done(Arc::new(result)));
         self.calls.registry.retire(&plain.call, bytes);

@@ -41,7 +41,7 @@ impl Pipeline {
             Ok(Checked { gated: Some(gated), .. }) => self.hold(guard, gated, &options, IfApproved::Wait).await,
             Ok(Checked { gated: None, tool, input }) => {
                 let call = guard.call().proposal(ValidatedInput::new(input, tool.annotations, guard.trust));
-                let (call_id, repairs) = (guard.call().call_id.clone(), guard.remarks.repairs.clone());
+                let (call_id, repairs) = (guard.call().call_id.clone(), guard.metadata.repairs.clone());
                 guard.release();
                 return Preparation::Ready(PreparedCall { call, call_id, repairs });
             }
@@ -53,14 +53,14 @@ impl Pipeline {
         let PreparedCall { call: shown, call_id, repairs } = prepared;
         let call = LiveCall::announced(shown.clone(), call_id, &self.services);
         let mut guard = CallGuard::new(self, call, self.tools.offered(&shown.name), &options);
-        (guard.trust, guard.remarks.repairs) = (shown.trust, repairs);
+        (guard.trust, guard.metadata.repairs) = (shown.trust, repairs);
         let checks = async {
             self.services.shutdown.check_open()?;
             let tool = guard.tool().cloned().ok_or_else(|| self.tools.unknown(&shown.name, None))?;
             if let Some(place) = &options.place {
                 guard.race(place.wait(&tool)).await?;
             }
-            guard.set_deadline(Instant::now());
+            guard.start_time_limit(Instant::now());
             // A schema library hands the tool what it parsed, so it is asked again.
             let again = validate(&tool, &shown.input, Validation::default(), &self.services.limits, &options.locals);
             let arguments = guard.race(again).await?.arguments;

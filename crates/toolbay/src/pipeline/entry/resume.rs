@@ -39,7 +39,7 @@ impl Pipeline {
         place: &Place,
         options: &CallOptions,
     ) -> Result<Arc<CallResult>> {
-        let is_repeat = place.repeats().resumes_again(id);
+        let is_repeat = place.repeats().note_resumed(id);
         let found = self.calls.find(id, access).await?;
         let may_run = match &found {
             Found::Live(_) => true,
@@ -152,7 +152,7 @@ impl Pipeline {
             guard.call().interrupt(Outcome::Cancelled);
         }
 
-        guard.set_deadline(Instant::now());
+        guard.start_time_limit(Instant::now());
         let last_checks = async {
             let arguments = self.approvals.approved_input(&tool, &record, self.repair, options).await?;
             writer.confirm().await?;
@@ -160,7 +160,7 @@ impl Pipeline {
         };
         let checked = guard.race(last_checks).await;
         let input = checked.as_ref().map_or(record.input(), |arguments| &arguments.json);
-        guard.remarks.notes.extend(edit_note(&record, input));
+        guard.metadata.notes.extend(edit_note(&record, input));
         Ok(Race::Won(match checked {
             Ok(arguments) => {
                 let input = guard.accept(arguments);
