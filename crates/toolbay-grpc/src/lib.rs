@@ -107,7 +107,8 @@ async fn run(engine: Engine, listener: TcpListener, auth: Auth, shutdown: impl F
     let request_bytes = engine.limits().argument_bytes.saturating_add(ENVELOPE_BYTES);
     let grace = Duration::from_millis(engine.limits().step_timeout_ms).saturating_mul(2).saturating_add(LINGER);
     let (under_way, stopping) = (watch::Sender::new(()), CancellationToken::new());
-    let service = ToolbayServer::new(Service::new(engine, under_way.clone())).max_decoding_message_size(request_bytes);
+    let service = Service { engine, under_way: under_way.clone() };
+    let service = ToolbayServer::new(service).max_decoding_message_size(request_bytes);
     let serving = Server::builder().http2_keepalive_interval(Some(PING_EVERY)).serve_with_incoming_shutdown(
         InterceptedService::new(service, auth),
         TcpIncoming::from(listener).with_nodelay(Some(true)),

@@ -15,16 +15,12 @@ use crate::{
 type Reply<T> = Result<Response<T>, Status>;
 
 pub struct Service {
-    engine: Engine,
+    pub engine: Engine,
     /// Has a receiver for each request that the engine is working on.
-    under_way: watch::Sender<()>,
+    pub under_way: watch::Sender<()>,
 }
 
 impl Service {
-    pub fn new(engine: Engine, under_way: watch::Sender<()>) -> Self {
-        Self { engine, under_way }
-    }
-
     /// Does a request's work on a task of its own. A client that goes away fires the signal in the options, so that
     /// the engine cancels a step cleanly, and interrupts nothing else.
     async fn answer<T, F>(&self, work: impl FnOnce(Engine, CallOptions) -> F) -> Reply<T>

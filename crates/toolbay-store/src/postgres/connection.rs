@@ -13,6 +13,7 @@ use super::{
     error::{DbResult, StoreError},
     format,
 };
+use crate::damage::DamagedRows;
 
 /// The server has the same time limit, and its error says more than ours, so it gets to time out first.
 const GRACE: Duration = Duration::from_secs(1);
@@ -41,11 +42,12 @@ pub struct Connection<'a> {
     client: &'a Client,
     time_limit: Duration,
     pub progress: Progress,
+    pub damage: &'a DamagedRows,
 }
 
 impl<'a> Connection<'a> {
-    pub fn new(client: &'a Client, statement_timeout: Duration) -> Self {
-        Self { client, time_limit: statement_timeout + GRACE, progress: Progress::Unchecked }
+    pub fn new(client: &'a Client, statement_timeout: Duration, damage: &'a DamagedRows) -> Self {
+        Self { client, time_limit: statement_timeout + GRACE, progress: Progress::Unchecked, damage }
     }
 
     /// The first read shares its round trip with the check.

@@ -11,7 +11,7 @@ use super::{
     connection::Connection,
     error::DbResult,
 };
-use crate::damage::{DamagedRows, damaged_document, document_name, json};
+use crate::damage::{damaged_document, document_name, json};
 
 const IS_LIVE: &str = "coalesce(expires_at > (SELECT now_ms()), true)";
 /// No UTF-8 text has this byte, so all that starts with a prefix sorts below the prefix and it.
@@ -38,14 +38,14 @@ pub async fn load(db: &mut Connection<'_>, address: &Address) -> DbResult<toolba
     Ok(found.map(|row| document(&row, address.clone()).map_err(|_| damaged_document(address))).transpose())
 }
 
-pub async fn select(db: &mut Connection<'_>, selection: &Selection, damage: &DamagedRows) -> DbResult<Vec<Document>> {
+pub async fn select(db: &mut Connection<'_>, selection: &Selection) -> DbResult<Vec<Document>> {
     let (collection, wanted) = (&selection.collection, selection.limit.unwrap_or(usize::MAX));
     let read = |row: &Row| {
         let (tenant_id, id) = (text(row, "tenant")?.into(), text(row, "id")?.into());
         document(row, Address { collection: collection.clone(), tenant_id, id })
     };
     let intact = |row: &Row| {
-        damage.skip_if_damaged(read(row), || document_name(collection, &shown(row, "tenant"), &shown(row, "id")))
+        db.damage.skip_if_damaged(read(row), || document_name(collection, &shown(row, "tenant"), &shown(row, "id")))
     };
     let mut most = wanted;
     loop {

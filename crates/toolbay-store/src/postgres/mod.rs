@@ -38,6 +38,7 @@ use toolbay::{
 };
 
 use crate::{
+    columns::integer,
     damage::{DamagedRows, check_record, skip_damaged_records},
     uncertain_commit::UncertainCommit,
 };
@@ -72,13 +73,20 @@ impl PostgresStore {
     ///
     /// `invalid_definition`, if the URL or one of its parameters is not valid.
     pub fn at(url: &str) -> Result<Self> {
-        let pools = Pools::new(Location::parse(url)?).map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-        Ok(Self { driver: Driver::new(pools), marks: Marks::default(), damage: DamagedRows::default() })
+        let (location, damage) = (Location::parse(url)?, DamagedRows::default());
+        let pools =
+            Pools::new(location, damage.clone()).map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+        Ok(Self { driver: Driver::new(pools), marks: Marks::default(), damage })
     }
 
     /// Each batch queues for a connection, so a backlog holds up neither calls nor `close`.
     async fn prune_up_to(&self, cutoff: u64, sql: &'static str) -> Result<()> {
-        while self.driver.run(Ordinary, async move |db| prune::some(db, sql, cutoff).await).await? {}
+        while !self
+            .driver
+            .run(Ordinary, async move |db| db.write(sql, params![integer(cutoff)]).await)
+            .await?
+            .is_empty()
+        {}
         Ok(())
     }
 }
@@ -182,20 +190,16 @@ impl TransactionStore for PostgresStore {
     }
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<TakenOver>> {
-        let damage = self.damage.clone();
-        self.driver
-            .run(Ordinary, async move |db| transactions::take_over(db, &sweep, claim, lease_ms, &damage).await)
-            .await
+        self.driver.run(Ordinary, async move |db| transactions::take_over(db, &sweep, claim, lease_ms).await).await
     }
 
     async fn unfinished(&self, after: Option<TransactionId>, limit: usize) -> Result<Vec<Unfinished>> {
-        let damage = self.damage.clone();
-        self.driver.run(Ordinary, async move |db| transactions::unfinished(db, after, limit, &damage).await).await
+        self.driver.run(Ordinary, async move |db| transactions::unfinished(db, after, limit).await).await
     }
 
     async fn undelivered(&self, tenant: Option<&str>) -> Result<Vec<Undelivered>> {
-        let (tenant, damage) = (tenant.map(str::to_owned), self.damage.clone());
-        self.driver.run(Ordinary, async move |db| transactions::undelivered(db, tenant.as_deref(), &damage).await).await
+        let tenant = tenant.map(str::to_owned);
+        self.driver.run(Ordinary, async move |db| transactions::undelivered(db, tenant.as_deref()).await).await
     }
 
     fn take_damaged(&self) -> Vec<String> {
@@ -210,8 +214,7 @@ impl Documents for PostgresStore {
     }
 
     async fn select(&self, selection: Selection) -> Result<Vec<Document>> {
-        let damage = self.damage.clone();
-        self.driver.run(Ordinary, async move |db| documents::select(db, &selection, &damage).await).await
+        self.driver.run(Ordinary, async move |db| documents::select(db, &selection).await).await
     }
 
     async fn save(&self, revisions: Vec<Revision>, version: Id) -> Result<bool> {

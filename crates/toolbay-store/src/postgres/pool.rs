@@ -12,6 +12,7 @@ use super::{
     format,
     location::Location,
 };
+use crate::damage::DamagedRows;
 
 /// A connection that has been idle for this long is given back to the server.
 pub const LONGEST_IDLE: Duration = Duration::from_secs(60);
@@ -32,13 +33,14 @@ pub struct Pools {
     location: Location,
     ordinary: Pool,
     reserve: Pool,
+    damage: DamagedRows,
     /// Once the store has been seen, its absence is an error: an empty one would trust every session again.
     opened: Cell<bool>,
 }
 
 impl Pools {
     /// It connects to nothing yet.
-    pub fn new(location: Location) -> Result<Self, deadpool_postgres::BuildError> {
+    pub fn new(location: Location, damage: DamagedRows) -> Result<Self, deadpool_postgres::BuildError> {
         let pool = |size| {
             Pool::builder(Manager::new(location.config.clone(), location.tls.clone()))
                 .max_size(size)
@@ -49,7 +51,7 @@ impl Pools {
         };
         let reserved = location.pool_size.div_ceil(5);
         let (ordinary, reserve) = (pool(location.pool_size - reserved)?, pool(reserved)?);
-        Ok(Self { location, ordinary, reserve, opened: Cell::new(false) })
+        Ok(Self { location, ordinary, reserve, damage, opened: Cell::new(false) })
     }
 
     pub async fn run<T>(
@@ -61,7 +63,7 @@ impl Pools {
         loop {
             let client = self.connection(priority).await.map_err(|error| error.at(&self.location, false))?;
             let is_new = Client::metrics(&client).recycle_count == 0;
-            let mut db = Connection::new(&client, self.location.statement_timeout);
+            let mut db = Connection::new(&client, self.location.statement_timeout, &self.damage);
             let attempt = async {
                 self.set_up(&db, is_new).await?;
                 operation(&mut db).await

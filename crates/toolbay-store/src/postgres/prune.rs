@@ -5,7 +5,6 @@ use super::{
     connection::Connection,
     error::DbResult,
 };
-use crate::columns::integer;
 
 pub const EXPIRED_DOCUMENTS: &str = "DELETE FROM documents WHERE hash = ANY (array(
        SELECT hash FROM documents WHERE expires_at <= $1 ORDER BY expires_at LIMIT 500 FOR UPDATE SKIP LOCKED
@@ -35,9 +34,4 @@ pub const TOMBSTONES: &str = "WITH stale AS (
 
 pub async fn now(db: &mut Connection<'_>) -> DbResult<u64> {
     unsigned(&only(db.read("SELECT now_ms() AS now", &[]).await?)?, "now")
-}
-
-/// Whether one of the statements above found any rows from `cutoff` or earlier.
-pub async fn some(db: &mut Connection<'_>, sql: &str, cutoff: u64) -> DbResult<bool> {
-    Ok(!db.write(sql, params![integer(cutoff)]).await?.is_empty())
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     columns::{id_condition, integer},
-    damage::{DamagedRows, effect_name, json, transaction_name, undo_name},
+    damage::{effect_name, json, transaction_name, undo_name},
 };
 
 /// What [`waiting`] reads. A row whose hash no longer fits could never be marked as delivered.
@@ -123,7 +123,6 @@ pub async fn take_over(
     sweep: &Sweep,
     claim: Id,
     lease_ms: u64,
-    damage: &DamagedRows,
 ) -> DbResult<Option<TakenOver>> {
     let (relation, mut bound) = id_condition(sweep.ids);
     // A row that is locked is being renewed, or taken by someone else.
@@ -140,7 +139,7 @@ pub async fn take_over(
         let params = params![claim, span(lease_ms), bound, tenant, sweep.effects_only];
         let Some(row) = db.write(&sql, params).await?.pop() else { return Ok(None) };
         bound = row.try_get("id")?;
-        if let Some(left) = damage.skip_if_damaged(read_transaction(&row), || transaction_name(&bound))? {
+        if let Some(left) = db.damage.skip_if_damaged(read_transaction(&row), || transaction_name(&bound))? {
             break left;
         }
         db.write("UPDATE transactions SET lease_until = 0 WHERE id = $1 AND claim = $2", params![bound, claim]).await?;
@@ -155,8 +154,8 @@ pub async fn take_over(
         db.query("SELECT owner, number, step, kind, payload FROM undos WHERE owner = $1 ORDER BY number", owner),
         db.query(&sql, owner),
     )?;
-    let undos = intact(&undos, damage, undo, name_undo)?;
-    let effects = intact(&effects, damage, |row| Ok(waiting(row)?.effect), name_effect)?;
+    let undos = intact(db, &undos, undo, name_undo)?;
+    let effects = intact(db, &effects, |row| Ok(waiting(row)?.effect), name_effect)?;
     Ok(Some(TakenOver { undos, effects, ..left }))
 }
 
@@ -164,7 +163,6 @@ pub async fn unfinished(
     db: &mut Connection<'_>,
     after: Option<TransactionId>,
     limit: usize,
-    damage: &DamagedRows,
 ) -> DbResult<Vec<Unfinished>> {
     let sql = "SELECT id, tenant, is_open, parking FROM transactions WHERE id > $1 AND lease_until <= (SELECT now_ms())
                ORDER BY id LIMIT $2";
@@ -173,7 +171,7 @@ pub async fn unfinished(
         let wanted = limit - found.len();
         let rows = db.read(sql, params![after, integer(wanted as u64)]).await?;
         let name = |row: &Row| transaction_name(row.try_get("id").unwrap_or_default());
-        found.extend(intact(&rows, damage, |row| Ok(read_transaction(row)?.transaction), name)?);
+        found.extend(intact(db, &rows, |row| Ok(read_transaction(row)?.transaction), name)?);
         let Some(last) = rows.last().filter(|_| rows.len() == wanted) else { break };
         after = last.try_get("id")?;
     }
@@ -192,28 +190,25 @@ pub async fn unfinished(
     let blank = |transaction| (transaction, Unfinished { transaction, undo_kinds: Vec::new(), effects: Vec::new() });
     let mut found: BTreeMap<_, _> = found.into_iter().map(blank).collect();
     let kind = |row: &Row| Ok((parsed(row, "owner")?, text(row, "kind")?.to_owned()));
-    for (owner, kind) in intact(&undos, damage, kind, name_undo)? {
+    for (owner, kind) in intact(db, &undos, kind, name_undo)? {
         found.entry(owner).and_modify(|left| left.undo_kinds.push(kind));
     }
     let summarise = |row: &Row| {
         let (channel, key) = (text(row, "channel")?.into(), text(row, "key")?.into());
         Ok((parsed(row, "owner")?, WaitingEffect { channel, key, age_ms: unsigned(row, "age_ms")? }))
     };
-    for (owner, effect) in intact(&effects, damage, summarise, name_effect)? {
+    for (owner, effect) in intact(db, &effects, summarise, name_effect)? {
         found.entry(owner).and_modify(|left| left.effects.push(effect));
     }
     Ok(found.into_values().collect())
 }
 
-pub async fn undelivered(
-    db: &mut Connection<'_>,
-    tenant: Option<&str>,
-    damage: &DamagedRows,
-) -> DbResult<Vec<Undelivered>> {
+pub async fn undelivered(db: &mut Connection<'_>, tenant: Option<&str>) -> DbResult<Vec<Undelivered>> {
     let sql = format!(
         "SELECT {EFFECT} FROM effects WHERE owner IS NOT NULL AND coalesce(tenant = $1, true) ORDER BY arrival, place"
     );
-    intact(&db.read(&sql, params![tenant.map(str::as_bytes)]).await?, damage, waiting, name_effect)
+    let rows = db.read(&sql, params![tenant.map(str::as_bytes)]).await?;
+    intact(db, &rows, waiting, name_effect)
 }
 
 fn parts(holder: LeaseHolder) -> (String, String, i64) {
@@ -222,12 +217,12 @@ fn parts(holder: LeaseHolder) -> (String, String, i64) {
 
 /// Reads the rows that aren't damaged.
 fn intact<T>(
+    db: &Connection<'_>,
     rows: &[Row],
-    damage: &DamagedRows,
     read: impl Fn(&Row) -> DbResult<T>,
     name: fn(&Row) -> String,
 ) -> DbResult<Vec<T>> {
-    rows.iter().filter_map(|row| damage.skip_if_damaged(read(row), || name(row)).transpose()).collect()
+    rows.iter().filter_map(|row| db.damage.skip_if_damaged(read(row), || name(row)).transpose()).collect()
 }
 
 /// A transaction's row, with no undos or effects yet.

@@ -8,7 +8,7 @@ use toolbay::{
 };
 
 use super::{
-    column::integer,
+    column::{integer, text, unsigned},
     error::{DbResult, StoreError},
     row::Row,
     worker::repeat_briefly,
@@ -116,8 +116,7 @@ pub fn emissions(db: &Connection, id: Id, from: u64) -> DbResult<Vec<Emission>> 
     let sql =
         "SELECT seq, kind, json FROM calls JOIN emissions ON call = number WHERE id = ? AND seq >= ? ORDER BY seq";
     let read = |row: &rusqlite::Row<'_>| {
-        let (seq, data): (i64, String) = (row.get(0)?, row.get(2)?);
-        Ok(Emission { seq: seq.unsigned_abs(), kind: row.get(1)?, data: data.into() })
+        Ok(Emission { seq: unsigned(row, 0)?, kind: row.get(1)?, data: text(row, 2)?.into() })
     };
     db.prepare_cached(sql)?.query_and_then(params![id.to_string(), integer(from)], read)?.collect()
 }
@@ -155,11 +154,7 @@ pub fn age_some(db: &Connection, now: u64) -> DbResult<()> {
     })
 }
 
-pub fn any_stale(db: &Connection, cutoff: u64) -> DbResult<bool> {
-    Ok(db.prepare_cached("SELECT 1 FROM calls WHERE ended_at <= ?")?.exists([integer(cutoff)])?)
-}
-
-pub fn prune_some(db: &Connection, cutoff: u64) -> DbResult<()> {
+pub fn prune_one(db: &Connection, cutoff: u64) -> DbResult<bool> {
     let sql = "DELETE FROM calls WHERE number = (SELECT number FROM calls WHERE ended_at <= ? LIMIT 1)";
-    repeat_briefly(|| Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0))
+    Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0)
 }

@@ -10,7 +10,6 @@ use toolbay::{
 use super::{
     column::{integer, parsed, shown, text},
     error::DbResult,
-    worker::repeat_briefly,
 };
 use crate::damage::{DamagedRows, RowError, damaged_document, document_name, json};
 
@@ -93,15 +92,7 @@ fn document(row: &Row<'_>, address: Address) -> DbResult<Document> {
     Ok(Document { address, version: parsed(row, 0)?, json: json(text(row, 1)?)? })
 }
 
-pub fn any_expired(db: &Connection, now: u64) -> DbResult<bool> {
-    Ok(db.prepare_cached("SELECT 1 FROM documents WHERE expires_at <= ?")?.exists([integer(now)])?)
-}
-
-pub fn prune_some(db: &Connection, now: u64) -> DbResult<()> {
-    repeat_briefly(|| forget_one_expired(db, now))
-}
-
-fn forget_one_expired(db: &Connection, now: u64) -> DbResult<bool> {
+pub fn forget_one_expired(db: &Connection, now: u64) -> DbResult<bool> {
     let sql = "DELETE FROM documents WHERE rowid = (SELECT rowid FROM documents WHERE expires_at <= ? LIMIT 1)";
     Ok(db.prepare_cached(sql)?.execute([integer(now)])? > 0)
 }

@@ -35,8 +35,9 @@ use crate::{
     damage::{DamagedRows, check_record, skip_damaged_records},
     uncertain_commit::UncertainCommit,
 };
+use column::integer;
 use error::DbResult;
-use worker::{ConnectionWorker, Mode};
+use worker::{ConnectionWorker, Mode, repeat_briefly};
 
 /// A durable store. Writes that arrive together share a commit, and reads don't wait for it.
 ///
@@ -74,16 +75,17 @@ impl SqliteStore {
         Ok(())
     }
 
-    /// Deletes `some` rows at a time, for as long as there are `any` from `cutoff` or earlier.
+    /// Calls `delete_one` for as long as `table` has a row whose `column` is `cutoff` or earlier.
     async fn prune_up_to(
         &self,
         cutoff: u64,
-        any: fn(&Connection, u64) -> DbResult<bool>,
-        some: fn(&Connection, u64) -> DbResult<()>,
+        (table, column): (&'static str, &'static str),
+        delete_one: fn(&Connection, u64) -> DbResult<bool>,
     ) -> Result<()> {
-        while self.reader.run(move |db| any(db, cutoff)).await? {
+        let sql = move || format!("SELECT 1 FROM {table} WHERE {column} <= ?");
+        while self.reader.run(move |db| Ok(db.prepare_cached(&sql())?.exists([integer(cutoff)])?)).await? {
             let began = Instant::now();
-            self.writer.run(move |db| some(db, cutoff)).await?;
+            self.writer.run(move |db| repeat_briefly(|| delete_one(db, cutoff))).await?;
             // A long backlog leaves the file to calls at least half of the time.
             tokio::time::sleep(began.elapsed()).await;
         }
@@ -164,11 +166,11 @@ impl Store for SqliteStore {
     async fn prune(&self, keep_ms: u64) -> Result<()> {
         self.age_due_calls().await?;
         let now = now_ms();
-        self.prune_up_to(now, documents::any_expired, documents::prune_some).await?;
+        self.prune_up_to(now, ("documents", "expires_at"), documents::forget_one_expired).await?;
         let Some(cutoff) = now.checked_sub(keep_ms) else { return Ok(()) };
-        self.prune_up_to(cutoff, calls::any_stale, calls::prune_some).await?;
-        self.prune_up_to(cutoff, state::any_stale, state::prune_some).await?;
-        self.prune_up_to(cutoff, outbox::any_stale, outbox::prune_some).await
+        self.prune_up_to(cutoff, ("calls", "ended_at"), calls::prune_one).await?;
+        self.prune_up_to(cutoff, ("state", "deleted_at"), state::prune_one).await?;
+        self.prune_up_to(cutoff, ("delivered", "delivered_at"), outbox::prune_one).await
     }
 }
 

@@ -6,7 +6,6 @@ use toolbay::store::{Effect, KeyUse, Undelivered, WaitingEffect};
 use super::{
     column::{integer, parsed, shown, text, unsigned},
     error::{DbResult, StoreError},
-    worker::repeat_briefly,
 };
 use crate::damage::{DamagedRows, effect_name, json};
 
@@ -100,12 +99,8 @@ fn name(row: &Row<'_>) -> String {
     effect_name(&shown(row, 4), &shown(row, 0), &shown(row, 1))
 }
 
-pub fn any_stale(db: &Connection, cutoff: u64) -> DbResult<bool> {
-    Ok(db.prepare_cached("SELECT 1 FROM delivered WHERE delivered_at <= ?")?.exists([integer(cutoff)])?)
-}
-
-pub fn prune_some(db: &Connection, cutoff: u64) -> DbResult<()> {
+pub fn prune_one(db: &Connection, cutoff: u64) -> DbResult<bool> {
     let sql = "DELETE FROM delivered
                WHERE (tenant, channel, key) = (SELECT tenant, channel, key FROM delivered WHERE delivered_at <= ?)";
-    repeat_briefly(|| Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0))
+    Ok(db.prepare_cached(sql)?.execute([integer(cutoff)])? > 0)
 }

@@ -6,7 +6,6 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::{
     column::{integer, unsigned},
     error::DbResult,
-    worker::repeat_briefly,
 };
 
 pub fn version(db: &Connection, tenant: &str) -> DbResult<u64> {
@@ -41,18 +40,12 @@ pub fn write(db: &Connection, tenant: &str, writes: &[(String, Option<Bytes>)], 
     Ok(())
 }
 
-pub fn any_stale(db: &Connection, cutoff: u64) -> DbResult<bool> {
-    Ok(db.prepare_cached("SELECT 1 FROM state WHERE deleted_at <= ?")?.exists([integer(cutoff)])?)
-}
-
-pub fn prune_some(db: &Connection, cutoff: u64) -> DbResult<()> {
+pub fn prune_one(db: &Connection, cutoff: u64) -> DbResult<bool> {
     let mut find = db.prepare_cached("SELECT rowid, tenant, version FROM state WHERE deleted_at <= ? LIMIT 1")?;
-    repeat_briefly(|| {
-        let found = find.query_row([integer(cutoff)], |row| <(i64, String, i64)>::try_from(row)).optional()?;
-        let Some((tombstone, tenant, version)) = found else { return Ok(false) };
-        let sql = "UPDATE tenants SET floor = max(floor, ?) WHERE tenant = ?";
-        db.prepare_cached(sql)?.execute(params![version, tenant])?;
-        db.prepare_cached("DELETE FROM state WHERE rowid = ?")?.execute([tombstone])?;
-        Ok(true)
-    })
+    let found = find.query_row([integer(cutoff)], |row| <(i64, String, i64)>::try_from(row)).optional()?;
+    let Some((tombstone, tenant, version)) = found else { return Ok(false) };
+    let sql = "UPDATE tenants SET floor = max(floor, ?) WHERE tenant = ?";
+    db.prepare_cached(sql)?.execute(params![version, tenant])?;
+    db.prepare_cached("DELETE FROM state WHERE rowid = ?")?.execute([tombstone])?;
+    Ok(true)
 }

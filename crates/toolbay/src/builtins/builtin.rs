@@ -1,7 +1,8 @@
 //! What the built-in tools share: how one is declared and run, and how it reports a failure.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::sync::Arc;
 
+use futures_util::{FutureExt, future::BoxFuture};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -27,33 +28,27 @@ impl Builtin {
     /// The tool, given what does its work.
     pub fn with_handler<A, F>(self, work: impl Fn(Run, A) -> F + Clone + Send + Sync + 'static) -> Definition
     where
-        A: DeserializeOwned + 'static,
+        A: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<Output>> + Send + 'static,
     {
         let Self { name, description, annotations, properties, required } = self;
         let schema =
             json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
-        let executor = Arc::new(Handler(work, PhantomData));
+        let executor = Arc::new(Handler(Box::new(move |run| {
+            let unreadable = |error| bad_input(format!("The arguments can't be read: {error}."));
+            let work = work.clone();
+            async move { work(run.clone(), serde_json::from_str(run.input()).map_err(unreadable)?).await }.boxed()
+        })));
         Definition { input: Some(schema.into()), annotations, ..Definition::new(name, description, executor) }
     }
 }
 
-struct Handler<W, A>(W, PhantomData<fn(A)>);
+struct Handler(Box<dyn Fn(Run) -> BoxFuture<'static, Result<Output>> + Send + Sync>);
 
-impl<W, A, F> Executor for Handler<W, A>
-where
-    W: Fn(Run, A) -> F + Clone + Send + Sync + 'static,
-    A: DeserializeOwned + 'static,
-    F: Future<Output = Result<Output>> + Send + 'static,
-{
+impl Executor for Handler {
     fn start(&self, run: Run) {
-        let work = self.0.clone();
+        let working = self.0(run.clone());
         tokio::spawn(async move {
-            let working = async {
-                let unreadable = |error| bad_input(format!("The arguments can't be read: {error}."));
-                let working = work(run.clone(), serde_json::from_str(run.input()).map_err(unreadable)?);
-                working.await
-            };
             let outcome = match catch_panic("The tool", working).await.flatten() {
                 Ok(output) => Outcome::Ok(output),
                 // The model chose the key or channel that the transaction refused, so it is told to mend its input.

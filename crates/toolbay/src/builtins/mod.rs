@@ -31,14 +31,9 @@ mod files;
 mod kv;
 mod record;
 
-use std::sync::Arc;
-
-use async_trait::async_trait;
-
 use crate::{
-    Definition, Opaque, Result,
-    engine::{Owner, ToolRegistry, UndoRegistry, Undoer},
-    store::Undo,
+    Definition, Result,
+    engine::{ToolRegistry, UndoRegistry},
 };
 pub use files::{Workspace, tenant_folder};
 
@@ -76,33 +71,4 @@ pub fn definition(name: &str, root: Option<&Workspace>) -> Result<Option<Definit
 fn all(root: Option<&Workspace>) -> Result<impl Iterator<Item = Definition> + use<>> {
     let files = root.map(files::tools).transpose()?.into_iter().flatten();
     Ok(kv::tools().into_iter().chain(record::tools()).chain(files).chain([effect::tool()]))
-}
-
-/// An engine's own undoer, with the built-in undos added.
-pub(crate) fn with_builtin_undos(own: Option<Arc<dyn Undoer>>) -> Arc<dyn Undoer> {
-    let builtin = UndoRegistry::new();
-    register_builtin_undo_factories(&builtin);
-    Arc::new(Undoers { builtin, own })
-}
-
-struct Undoers {
-    builtin: UndoRegistry,
-    own: Option<Arc<dyn Undoer>>,
-}
-
-impl Undoers {
-    fn of(&self, kind: &str) -> &dyn Undoer {
-        self.own.as_deref().filter(|_| !self.builtin.knows(kind)).unwrap_or(&self.builtin)
-    }
-}
-
-#[async_trait]
-impl Undoer for Undoers {
-    fn knows(&self, kind: &str) -> bool {
-        self.of(kind).knows(kind)
-    }
-
-    async fn undo(&self, undo: &Undo, owner: &Owner, action: &Opaque) -> Result<(), String> {
-        self.of(&undo.kind).undo(undo, owner, action).await
-    }
 }

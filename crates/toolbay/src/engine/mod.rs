@@ -109,7 +109,6 @@ impl Engine {
         let gates = Gates { on_tool_call };
         let calls = Calls::new(&services, &results);
         let approvals = Approvals::new(&services, &calls, &results, &gates, on_approval);
-        let undoer = builtin_tools::with_builtin_undos(undoer);
         let transactions = Transactions::new(services.clone(), calls.records.clone(), undoer, dispatcher);
         let pipeline = Pipeline {
             tools,

@@ -121,7 +121,7 @@ impl Transactions {
         let owes_nothing = left.undo_kinds.is_empty() && left.effects.is_empty();
         left.effects.retain(|effect| self.may_send(effect, id));
         let can_help =
-            owes_nothing || !left.effects.is_empty() || left.undo_kinds.iter().any(|it| self.undoer.knows(it));
+            owes_nothing || !left.effects.is_empty() || left.undo_kinds.iter().any(|it| self.undoer_for(it).is_some());
         if !can_help || background.renewals.lock().values().any(|(held, _)| *held == id) {
             return None;
         }
@@ -145,7 +145,7 @@ impl Transactions {
         if let Some((lease, mut taken)) = TransactionLease::take_over(self, sweep, attempts).await? {
             let sendable: HashSet<_> = wanted.effects.iter().map(|effect| (&effect.channel, &effect.key)).collect();
             taken.effects.retain(|effect| sendable.contains(&(&effect.channel, &effect.key)));
-            taken.undos.retain(|undo| self.undoer.knows(&undo.kind));
+            taken.undos.retain(|undo| self.undoer_for(&undo.kind).is_some());
             self.recover_one(lease, taken, &mut Recovery::default()).await;
         }
         Ok(())

@@ -45,9 +45,10 @@ pub use scope::{Scope, StoreFuture, UndoHandle};
 
 use crate::{
     Access, Code, Error, Id, Identity, Result, TransactionId,
+    builtins::register_builtin_undo_factories,
     calls::Records,
     capped_map::CappedMap,
-    engine::{Busy, Services},
+    engine::{Busy, Services, UndoRegistry},
     store::Record,
 };
 use live::LiveTransaction;
@@ -57,7 +58,9 @@ const CLOSED: &str = "the runtime was closed";
 /// An engine's transactions, and the handlers for their undos and effects.
 pub(crate) struct Transactions {
     services: Arc<Services>,
-    undoer: Arc<dyn Undoer>,
+    /// Every engine has these, so that any can recover what the built-in tools did in another.
+    builtin_undos: UndoRegistry,
+    undoer: Option<Arc<dyn Undoer>>,
     dispatcher: Option<Arc<dyn Dispatcher>>,
     /// Recovery cancels the parked step of a transaction that it rolls back.
     records: Arc<Records>,
@@ -72,11 +75,22 @@ impl Transactions {
     pub fn new(
         services: Arc<Services>,
         records: Arc<Records>,
-        undoer: Arc<dyn Undoer>,
+        undoer: Option<Arc<dyn Undoer>>,
         dispatcher: Option<Arc<dyn Dispatcher>>,
     ) -> Arc<Self> {
         let (known, steps) = (Mutex::new(CappedMap::new(services.limits.keep_calls, 0)), Mutex::default());
-        Arc::new(Self { services, undoer, dispatcher, records, known, steps, background: Arc::default() })
+        let builtin_undos = UndoRegistry::new();
+        register_builtin_undo_factories(&builtin_undos);
+        Arc::new(Self {
+            services,
+            builtin_undos,
+            undoer,
+            dispatcher,
+            records,
+            known,
+            steps,
+            background: Arc::default(),
+        })
     }
 
     pub async fn begin(

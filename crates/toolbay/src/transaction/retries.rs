@@ -5,7 +5,7 @@ use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc, time::Durati
 use futures_util::FutureExt;
 use tokio::time::sleep;
 
-use super::{Delivery, Dispatcher, Transactions, UndoError, changes::RegisteredUndo, lease::TransactionLease};
+use super::{Delivery, Dispatcher, Transactions, UndoError, Undoer, changes::RegisteredUndo, lease::TransactionLease};
 use crate::{
     clock::duration,
     engine::closed,
@@ -66,15 +66,18 @@ impl Transactions {
         failed
     }
 
+    pub(super) fn undoer_for(&self, kind: &str) -> Option<&dyn Undoer> {
+        [&self.builtin_undos as &dyn Undoer].into_iter().chain(self.undoer.as_deref()).find(|it| it.knows(kind))
+    }
+
     async fn run_undo(&self, lease: &TransactionLease, registered: &RegisteredUndo) -> Result<(), String> {
         let mut last = String::new();
         for &pause in lease.attempts.pauses() {
             pause_for(pause).await;
             let undo = registered.get();
-            if !self.undoer.knows(&undo.kind) {
-                return Err(format!("This runtime has no undo of the kind {:?}.", undo.kind));
-            }
-            match self.attempt(self.undoer.undo(&undo, &lease.owner, &registered.action)).await {
+            let absent = || format!("This runtime has no undo of the kind {:?}.", undo.kind);
+            let undoer = self.undoer_for(&undo.kind).ok_or_else(absent)?;
+            match self.attempt(undoer.undo(&undo, &lease.owner, &registered.action)).await {
                 Ok(()) => return Ok(()),
                 Err(AttemptError::Final(message)) => return Err(message),
                 Err(AttemptError::Retryable(message)) => last = message,

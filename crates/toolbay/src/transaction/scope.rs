@@ -12,7 +12,7 @@ use super::{
     participant::Phase,
 };
 use crate::{
-    Code, Error, Opaque, Result, Text, TransactionId,
+    Code, Error, Opaque, Result, Text,
     calls::LiveCall,
     json::{self, Node},
     limits::MAX_DEPTH,
@@ -66,16 +66,6 @@ impl Scope {
         &self.guard.participant
     }
 
-    /// The transaction.
-    pub fn transaction(&self) -> TransactionId {
-        self.participant().transaction.id()
-    }
-
-    /// The call's number in it.
-    pub fn step(&self) -> u32 {
-        self.participant().step
-    }
-
     /// The same scope, on the keys of the built-in records.
     pub(crate) fn records(&self) -> Self {
         Self { keys: RECORD_KEYS, ..self.clone() }
@@ -101,7 +91,7 @@ impl Scope {
 
     /// Gives a key a value, or with `None` deletes it.
     pub fn set(&self, key: &str, value: Option<Bytes>) -> Result<StoreFuture> {
-        let (key, step) = (self.key(key)?, self.step());
+        let (key, step) = (self.key(key)?, self.participant().step);
         let ((), pending) =
             self.participant().change(&[Phase::Open], |changes, limit| changes.write(step, key, value, limit))?;
         Ok(pending.store(None).boxed())
@@ -149,7 +139,7 @@ impl Scope {
     /// As [`Scope::register_undo`], for the host's own code. Unless there is a crash, the undoer is handed `action`.
     pub(crate) fn register_action(&self, kind: &str, payload: Text, action: Opaque) -> Result<StoreFuture<UndoHandle>> {
         let participant = self.participant().clone();
-        if !participant.transaction.transactions.undoer.knows(kind) {
+        if participant.transaction.transactions.undoer_for(kind).is_none() {
             return Err(unknown("undo kind", kind, "undo"));
         }
         check_name("An undo's kind", kind)?;

@@ -1,12 +1,13 @@
 //! Reading and replacing a file without leaving the root. Every path is resolved by `cap-std`, beneath an open folder.
 
 use std::{
-    fs::File,
     io::{self, ErrorKind, Read, Write},
     path::{Component, Path, PathBuf},
     time::SystemTime,
 };
 
+#[cfg(unix)]
+use cap_std::fs::{MetadataExt, OpenOptionsExt};
 use cap_std::{
     ambient_authority,
     fs::{Dir, Metadata, OpenOptions},
@@ -105,7 +106,7 @@ impl Root {
         if file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_FILE_BYTES {
             return Err(ErrorKind::FileTooLarge.into());
         }
-        Ok(Some(Found { bytes, modified: metadata.modified()?.into_std(), rights: system::rights(&metadata) }))
+        Ok(Some(Found { bytes, modified: metadata.modified()?.into_std(), rights: ownership(&metadata) }))
     }
 
     /// Whether a regular file is there, and no link, with this size.
@@ -128,6 +129,7 @@ impl Root {
     }
 
     /// Puts a whole file in place, atomically and durably, by way of `temporary`, which must not exist.
+    #[cfg_attr(not(unix), expect(unused_variables))]
     pub fn replace(
         &self,
         (path, temporary): (&Path, &Path),
@@ -137,12 +139,14 @@ impl Root {
     ) -> io::Result<()> {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true);
+        #[cfg(unix)]
         if rights.is_some() {
-            system::keep_private(&mut options);
+            options.mode(0o600);
         }
         let mut file = self.folder.open_with(temporary, &options)?.into_std();
         file.write_all(bytes)?;
-        rights.map_or(Ok(()), |rights| system::grant(&file, rights))?;
+        #[cfg(unix)]
+        rights.map_or(Ok(()), |rights| set_ownership(&file, rights))?;
         file.set_modified(modified)?;
         file.sync_all()?;
         drop(file);
@@ -207,44 +211,22 @@ fn check_regular(metadata: &Metadata) -> io::Result<()> {
     Err(problem.into())
 }
 
-#[cfg(unix)]
-mod system {
-    use std::os::unix::fs::{PermissionsExt, fchown};
-
-    use cap_std::fs::{MetadataExt, OpenOptionsExt};
-
-    use super::{File, Metadata, OpenOptions, Ownership, io};
-
-    pub fn rights(metadata: &Metadata) -> Option<Ownership> {
-        Some(Ownership { mode: metadata.mode() & 0o7777, user: metadata.uid(), group: metadata.gid() })
-    }
-
-    pub fn keep_private(options: &mut OpenOptions) {
-        options.mode(0o600);
-    }
-
-    /// Only a privileged process can give a file away. One that stays ours must not run with our rights.
-    pub fn grant(file: &File, Ownership { mode, user, group }: Ownership) -> io::Result<()> {
-        let is_theirs = fchown(file, Some(user), Some(group)).is_ok();
-        if !is_theirs {
-            let _or_it_has_ours = fchown(file, None, Some(group));
-        }
-        file.set_permissions(PermissionsExt::from_mode(if is_theirs { mode } else { mode & 0o777 }))
-    }
+/// `None` where a new file takes its permissions from its folder.
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn ownership(metadata: &Metadata) -> Option<Ownership> {
+    #[cfg(unix)]
+    return Some(Ownership { mode: metadata.mode() & 0o7777, user: metadata.uid(), group: metadata.gid() });
+    #[cfg(not(unix))]
+    None
 }
 
-/// Elsewhere a new file takes its rights from its folder.
-#[cfg(not(unix))]
-mod system {
-    use super::{File, Metadata, OpenOptions, Ownership, io};
-
-    pub fn rights(_metadata: &Metadata) -> Option<Ownership> {
-        None
+/// Only a privileged process can give a file away. One that stays ours must not run with our rights.
+#[cfg(unix)]
+fn set_ownership(file: &std::fs::File, Ownership { mode, user, group }: Ownership) -> io::Result<()> {
+    use std::os::unix::fs::{PermissionsExt, fchown};
+    let is_theirs = fchown(file, Some(user), Some(group)).is_ok();
+    if !is_theirs {
+        let _or_it_has_ours = fchown(file, None, Some(group));
     }
-
-    pub fn keep_private(_options: &mut OpenOptions) {}
-
-    pub fn grant(_file: &File, _rights: Ownership) -> io::Result<()> {
-        Ok(())
-    }
+    file.set_permissions(PermissionsExt::from_mode(if is_theirs { mode } else { mode & 0o777 }))
 }

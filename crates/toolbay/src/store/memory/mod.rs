@@ -2,10 +2,8 @@
 
 mod calls;
 mod documents;
-mod outbox;
 mod state;
-mod transaction_index;
-mod transaction_store;
+mod transactions;
 
 use parking_lot::Mutex;
 
@@ -22,7 +20,7 @@ const MOST_REMEMBERED: usize = 100_000;
 pub struct MemoryStore {
     calls: Mutex<calls::Calls>,
     marks: Marks,
-    transactions: Mutex<transaction_store::Tables>,
+    transactions: Mutex<transactions::Tables>,
     documents: Mutex<documents::DocumentMap>,
 }
 
