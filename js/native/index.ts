@@ -167,7 +167,7 @@ export interface Native {
   };
 
   readonly documents: {
-    beginKeeping(runtime: RuntimeId, token: number, request: string): void;
+    request(runtime: RuntimeId, token: number, request: string): void;
   };
 
   readonly leases: {

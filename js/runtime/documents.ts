@@ -13,19 +13,20 @@ const MAX_ROUNDS = 8;
 /** The saves that are under way, for each runtime that has made any. */
 const saving = new WeakMap<Bridge, Set<Promise<unknown>>>();
 
-export function keep<Answer>(bridge: Bridge, request: object): Promise<Answer> {
+export function storeRequest<Answer>(bridge: Bridge, request: object): Promise<Answer> {
   const text = wire(request);
-  return bridge.operate((token) => bridge.native.documents.beginKeeping(bridge.runtimeId, token, text));
+  return bridge.operate((token) => bridge.native.documents.request(bridge.runtimeId, token, text));
 }
 
 export function documentsOf(bridge: Bridge): Documents {
   return {
-    load: async (address) => (await keep<StoredDocument | null>(bridge, { load: checked(address) })) ?? undefined,
-    select: async (selection) => keep(bridge, { select: selection }),
+    load: async (address) =>
+      (await storeRequest<StoredDocument | null>(bridge, { load: checked(address) })) ?? undefined,
+    select: async (selection) => storeRequest(bridge, { select: selection }),
     save: async (revisions) =>
-      (await tracked(bridge, keep<string | null>(bridge, { save: revisions.map(toWire) }))) ?? undefined,
+      (await tracked(bridge, storeRequest<string | null>(bridge, { save: revisions.map(toWire) }))) ?? undefined,
     createLease: () => createLease(bridge),
-    sweepRuns: () => keep(bridge, { sweepRuns: null }),
+    sweepRuns: () => storeRequest(bridge, { sweepRuns: null }),
   };
 }
 

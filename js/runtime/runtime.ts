@@ -11,7 +11,7 @@ import { events } from "./bridge/events.js";
 import { beginOperation } from "./bridge/operation.js";
 import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { View } from "./bridge/view.js";
-import { documentsOf, keep, lastSaves } from "./documents.js";
+import { documentsOf, lastSaves, storeRequest } from "./documents.js";
 import { createFrameworkTools } from "./framework-tools.js";
 import { type Place, REVISION, type RuntimeInternals } from "./internals.js";
 import { checkCallOptions, readRuntimeOptions } from "./options.js";
@@ -135,8 +135,8 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     },
     trust: {
       distrust: async ({ tenantId, userId, sessionId, runId }) =>
-        keep(bridge, { distrust: checkCallOptions({ tenantId, userId, sessionId, runId }) }),
-      ofUser: ({ tenantId, userId }) => keep(bridge, { trust: { tenantId, userId } }),
+        storeRequest(bridge, { distrust: checkCallOptions({ tenantId, userId, sessionId, runId }) }),
+      ofUser: ({ tenantId, userId }) => storeRequest(bridge, { trust: { tenantId, userId } }),
     },
     view: (options) => runtimeOf(new View(bridge, view, options), settings),
     guidance: view.guidance,

@@ -5,7 +5,7 @@ import type { CallerContext, CallLocals, Context, Trust } from "../../define/con
 import type { ToolSpec } from "../../define/types.js";
 import { How } from "../../native/index.js";
 import type { Caller, Start } from "../../native/messages.js";
-import { keep } from "../documents.js";
+import { storeRequest } from "../documents.js";
 import type { CallOptions } from "../types.js";
 import type { Execution } from "./execution.js";
 
@@ -90,7 +90,7 @@ export class HandlerContext implements Context {
   /** Marks the caller as having read outside data, in the runtime that made this call. */
   get [DISTRUST_CALLER](): () => Promise<void> {
     const { tenantId, userId, sessionId, runId } = this;
-    return () => keep(this.#execution.owner.bridge, { distrust: { tenantId, userId, sessionId, runId } });
+    return () => storeRequest(this.#execution.owner.bridge, { distrust: { tenantId, userId, sessionId, runId } });
   }
 
   // These throw for a misuse rather than reject, since handlers often don't await them.

@@ -1,4 +1,4 @@
-//! What the agent loop and the server keep: documents and trust in the store.
+//! Documents and trust in the store, for the agent loop and the server.
 
 use napi_derive::napi;
 use serde::Deserialize;
@@ -26,7 +26,7 @@ enum Request {
 
 /// Begins one of the requests above.
 #[napi(catch_unwind, namespace = "documents")]
-pub fn begin_keeping(runtime: RuntimeRef, token: u32, request: String) {
+pub fn request(runtime: RuntimeRef, token: u32, request: String) {
     let engine = runtime.engine.clone();
     runtime.operate(token, async move {
         Ok(match from_json(&request, Code::InvalidArgument)? {
