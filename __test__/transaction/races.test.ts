@@ -69,6 +69,15 @@ describe.each(Object.entries(STORES))("on %s", (_name, at) => {
       expect(sent).toHaveLength(1);
     });
 
+    test("a lone call whose tool has returned is committed, though the grace runs out first", async () => {
+      const linking = latch();
+      const { runtime, booking, seats } = start({ results: { url: announcing(linking, never()) } });
+      const result = runtime.call(booking("A", () => "x".repeat(1_000_000)));
+      await linking;
+      await runtime.close({ graceMs: 0 });
+      expect([(await result).status, ...seats]).toEqual(["ok", "A"]);
+    });
+
     /** Undos of which the first that runs after `arm` waits. */
     function slowUndos() {
       const [begun, go, undone] = [latch(), latch(), [] as string[]];

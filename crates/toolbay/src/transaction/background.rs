@@ -21,6 +21,7 @@ use super::{Recovery, Transactions, lease::TransactionLease, retries::Attempts};
 use crate::{
     Id, Result, TransactionId,
     engine::Busy,
+    lease::Lease,
     store::{Ids, Sweep, Unfinished, WaitingEffect},
 };
 
@@ -44,7 +45,7 @@ pub(super) struct Background {
     /// Read-locked by each attempt.
     attempts: Arc<RwLock<()>>,
     /// The leases that this engine renews, by claim. It doesn't take over its own transaction, even if the lease has run out.
-    pub renewals: Mutex<HashMap<Id, (TransactionId, DropGuard)>>,
+    pub renewals: Mutex<HashMap<Id, (TransactionId, Lease, DropGuard)>>,
     pub stopped: CancellationToken,
 }
 
@@ -122,7 +123,7 @@ impl Transactions {
         left.effects.retain(|effect| self.may_send(effect, id));
         let can_help =
             owes_nothing || !left.effects.is_empty() || left.undo_kinds.iter().any(|it| self.undoer_for(it).is_some());
-        if !can_help || background.renewals.lock().values().any(|(held, _)| *held == id) {
+        if !can_help || background.renewals.lock().values().any(|(held, lease, _)| *held == id && !lease.is_lost()) {
             return None;
         }
         let last = schedule.get(&id).copied();

@@ -58,9 +58,9 @@ impl LiveTransaction {
         let interruption = self.state().interruption.clone();
         self.model_turns.closed().await;
         self.with_lock(|transaction| async move {
-            if transaction.transactions.services.shutdown.halted.is_cancelled()
-                || transaction.state().failed_while_closing
-            {
+            // Closing may have cancelled a step. A lone call has none, and gets here only if it has ended `ok`.
+            let is_halted = transaction.transactions.services.shutdown.halted.is_cancelled() && !transaction.is_lone;
+            if is_halted || transaction.state().failed_while_closing {
                 transaction.undo_and_end(Ending::aborted(CLOSED)).await;
             }
             transaction.check_open()?;

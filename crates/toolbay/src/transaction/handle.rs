@@ -24,8 +24,8 @@ pub enum OnFailure {
 }
 
 impl OnFailure {
-    /// For a transaction that [`Transaction::finish`] ends. Nobody need look at its steps' results, so a failure must
-    /// not be committed around.
+    /// For a transaction that [`Transaction::finish`] ends. The app may never look at its steps' results, so a failed
+    /// step must prevent the commit.
     #[doc(hidden)]
     #[must_use]
     pub fn for_finish(self) -> Self {

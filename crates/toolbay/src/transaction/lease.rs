@@ -53,7 +53,7 @@ impl TransactionLease {
         let Some(taken) = taken else { return Ok(None) };
         let owner = Owner { transaction: taken.transaction, tenant: taken.tenant.clone() };
         let lease = Self::new(of, owner, claim, lease, attempts);
-        // It may owe more than the caller tries.
+        // The caller may try only some of its undos and effects.
         lease.may_leave_work.store(true, Relaxed);
         lease.keep();
         Ok(Some((lease, taken)))
@@ -96,7 +96,7 @@ impl TransactionLease {
         });
         let mut renewals = self.background.renewals.lock();
         if !self.background.stopped.is_cancelled() {
-            renewals.insert(holder.claim, (holder.transaction, renewal));
+            renewals.insert(holder.claim, (holder.transaction, self.lease.clone(), renewal));
         }
     }
 

@@ -25,6 +25,8 @@ pub(crate) struct Shared {
     pub(super) identity: Identity,
     pub(super) on_failure: OnFailure,
     pub(super) references: References,
+    /// Whether a call outside any transaction began it, for itself.
+    pub(super) is_lone: bool,
     pub(super) lease: TransactionLease,
     /// Has a receiver for each model's turn under way. A turn releases the lock between its calls, so a commit waits on this.
     pub(super) model_turns: watch::Sender<()>,
@@ -130,10 +132,11 @@ impl LiveTransaction {
         identity: Identity,
         on_failure: OnFailure,
         references: References,
+        is_lone: bool,
     ) -> Self {
         let lease = TransactionLease::for_new_transaction(of, identity.tenant());
         let (lock, model_turns, state) = (Arc::default(), watch::Sender::new(()), Mutex::default());
-        let shared = Shared { identity, on_failure, references, lease, model_turns, lock, state };
+        let shared = Shared { identity, on_failure, references, is_lone, lease, model_turns, lock, state };
         Self { transactions: of.clone(), shared: Arc::new(shared) }
     }
 

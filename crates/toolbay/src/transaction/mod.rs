@@ -101,7 +101,7 @@ impl Transactions {
     ) -> Result<LiveTransaction> {
         let _busy = Busy::new(&self.services);
         self.services.shutdown.check_open()?;
-        let transaction = LiveTransaction::new(self, identity, on_failure, references);
+        let transaction = LiveTransaction::new(self, identity, on_failure, references, false);
         transaction.ensure_stored().await?;
         self.known.lock().pin(transaction.id(), transaction.shared.clone());
         tokio::spawn(transaction.clone().abort_if_abandoned());

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     CallResult, Code, Error, Failure, Id, Outcome, Result, Text, TransactionId, calls::LiveCall, clock::duration,
-    engine::Busy, results::no_value as notice, store::Entry,
+    engine::Busy, results::no_value, store::Entry,
 };
 
 /// How long to wait for a handler that should be about to return: it has failed, or the engine is closing.
@@ -25,7 +25,6 @@ pub(crate) struct Participant {
     pub(super) transaction: LiveTransaction,
     pub(super) step: u32,
     pub(super) call: Id,
-    role: Role,
     pub(super) progress: Mutex<Progress>,
     /// How many of the tool's writes are on their way to the store.
     pub(super) pending_writes: watch::Sender<usize>,
@@ -38,13 +37,6 @@ pub(crate) struct Participant {
     /// Fires when a step's supervisor has undone the earlier steps that its failure calls for.
     pub(super) rewind_done: CancellationToken,
     runtime: Handle,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
-    Step,
-    /// The transaction is this call's own, and ends with it.
-    LoneCall,
 }
 
 #[derive(Default)]
@@ -75,19 +67,18 @@ impl Transactions {
     /// Gives a call that is in no transaction one of its own, which is stored only once the tool writes to it.
     pub fn for_lone_call(self: &Arc<Self>, call: &Arc<LiveCall>, input: &Text) -> Result<Scope> {
         let runtime = Handle::try_current().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-        let transaction = LiveTransaction::new(self, call.identity.clone(), OnFailure::Step, References::Ignore);
-        let participant = Participant::new(transaction, 1, call.id, Role::LoneCall, runtime);
+        let transaction = LiveTransaction::new(self, call.identity.clone(), OnFailure::Step, References::Ignore, true);
+        let participant = Participant::new(transaction, 1, call.id, runtime);
         participant.enter(call, input).filter(|_| call.begin_own_transaction(participant.clone())).ok_or_else(over)
     }
 }
 
 impl Participant {
-    pub(super) fn new(transaction: LiveTransaction, step: u32, call: Id, role: Role, runtime: Handle) -> Arc<Self> {
+    pub(super) fn new(transaction: LiveTransaction, step: u32, call: Id, runtime: Handle) -> Arc<Self> {
         Arc::new(Self {
             transaction,
             step,
             call,
-            role,
             progress: Mutex::default(),
             pending_writes: watch::Sender::new(0),
             tool_stopped: CancellationToken::new(),
@@ -134,7 +125,7 @@ impl Participant {
                 }
             }
         }
-        if self.role == Role::Step || !self.transaction.lease.has_begun() {
+        if !self.transaction.is_lone || !self.transaction.lease.has_begun() {
             return Ok(());
         }
         let transaction = self.transaction.clone();
@@ -144,7 +135,7 @@ impl Participant {
             Some(Ending::Unknown) => Outcome::Unknown(error.message),
             // The store refused the commit, and its error doesn't tell the model that the call was undone.
             Some(Ending::RolledBack) => {
-                Outcome::Error(Failure { content: Some(notice::UNDONE.to_owned()), ..error.into() })
+                Outcome::Error(Failure { content: Some(no_value::UNDONE.to_owned()), ..error.into() })
             }
             _ => error.into(),
         })
@@ -163,7 +154,7 @@ impl Participant {
             return Ok(false);
         }
         progress.phase = Phase::Kept;
-        if self.role == Role::Step {
+        if !self.transaction.is_lone {
             let input = progress.input.clone().unwrap_or_default();
             let mut state = self.transaction.state();
             state.steps.push(FinishedStep { input, output: result.value.clone(), trust: result.trust });
@@ -203,7 +194,7 @@ impl Participant {
         if progress.phase == Phase::Open {
             let transaction = &self.transaction;
             let is_untouched = || *self.pending_writes.borrow() == 0 && !transaction.lease.has_begun();
-            if progress.input.is_none() || (self.role == Role::LoneCall && is_untouched()) {
+            if progress.input.is_none() || (self.transaction.is_lone && is_untouched()) {
                 progress.phase = Phase::RolledBack;
                 self.rolled_back.cancel();
                 self.undos_finished.cancel();
@@ -246,7 +237,7 @@ impl Participant {
         }
         self.progress.lock().phase = Phase::RolledBack;
         self.writes_finished().await;
-        if self.role == Role::LoneCall {
+        if self.transaction.is_lone {
             transaction.undo_and_end(Ending::RolledBack).await;
         } else {
             transaction.undo_from(self.step).await;

@@ -11,7 +11,6 @@ use super::{
     OnFailure, Participant, StepResult, Transaction,
     lease::TAKEN_OVER,
     live::{Ending, FailedStep, Lock},
-    participant::Role,
     producer::producer,
     reference::ReferenceDecoder,
     rewind::{self, Plan},
@@ -108,7 +107,7 @@ impl Transaction {
         let number = self.live.state().next_step();
         let trust = self.live.state().trust;
         let references = ReferenceDecoder::attach(&mut request, self, first_failure);
-        let participant = Participant::new(self.live.clone(), number, request.id, Role::Step, Handle::current());
+        let participant = Participant::new(self.live.clone(), number, request.id, Handle::current());
         self.live.transactions.steps.lock().insert(request.id, participant.clone());
         options.identity = self.identity_of(&options.identity);
         let mut guard = self.pipeline.start(&mut request, &mut options);
