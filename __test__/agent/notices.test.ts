@@ -86,3 +86,19 @@ describe("a history in the released wording", () => {
     expect(messages.slice(1, -1)).toMatchObject(Array(added).fill(late));
   });
 });
+
+test("a repeated answer whose id is no call's is lost, like any other", async () => {
+  const named = (toolCallId: string) => ({ toolCallId, toolName: "pay" });
+  const output = { type: "text", value: "Not run yet." };
+  const providerOptions = { toolbay: { id: "nonsense", status: "pending" } };
+  const { messages } = await scripted(["Done."], { runtime: open({}) }).agent.ask([
+    { role: "user", content: "Pay twice." },
+    { role: "assistant", content: ["c1", "c2"].map((id) => ({ type: "tool-call", ...named(id), input: {} })) },
+    {
+      role: "tool",
+      content: ["c1", "c2"].map((id) => ({ type: "tool-result", ...named(id), output, providerOptions })),
+    },
+  ] as never);
+  const lost = { output: { value: expect.stringContaining("no record of this call") } };
+  expect(messages[2]?.content).toMatchObject([lost, lost]);
+});

@@ -107,7 +107,6 @@ pub fn create_queue() -> External<CallQueue> {
     External::new(CallQueue::default())
 }
 
-/// Takes the next place in a queue.
 #[napi(catch_unwind, namespace = "framework")]
 pub fn take_place(queue: &External<CallQueue>) -> External<Place> {
     External::new(queue.take())
@@ -115,8 +114,9 @@ pub fn take_place(queue: &External<CallQueue>) -> External<Place> {
 
 /// Makes the result of resuming a call in this place say that it answers a repeat.
 #[napi(catch_unwind, namespace = "framework")]
-pub fn mark_repeat(place: &External<Place>, id: String) -> Throws<()> {
-    Throws(id.parse().map(|id| place.mark_repeat(id)))
+pub fn mark_repeat(place: &External<Place>, id: String) {
+    // Text that is no id names no call, which resuming it then reports.
+    id.parse().into_iter().for_each(|id| place.mark_repeat(id));
 }
 
 /// Lets the calls behind a place go on.
