@@ -7,8 +7,7 @@ import { isObject } from "./define/fields.js";
 import { tool } from "./define/tool.js";
 import { type WasmEnvOptions, wasmEnv } from "./environments/built-in.js";
 import { createRuntime } from "./environments/create-runtime.js";
-import type { LanguageModel } from "./runtime/model-types.js";
-import type { Runtime } from "./runtime/types.js";
+import type { LanguageModel, Runtime } from "./runtime/types.js";
 
 export * from "./agent/index.js";
 export { Agent as Intelligence } from "./agent/index.js";

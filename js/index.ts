@@ -7,7 +7,6 @@ export { type HttpEnvOptions, httpEnv } from "./environments/remote/http-env.js"
 export { type NodeEnvOptions, nodeEnv } from "./environments/remote/node-env.js";
 export { type PythonEnvOptions, pythonEnv } from "./environments/remote/python-env.js";
 export { jsonSchema } from "./runtime/json-schema.js";
-export type { LanguageModel } from "./runtime/model-types.js";
 export type { Provider } from "./runtime/provider.js";
 export type { ProviderName, ProviderOptions, ProviderWarning } from "./runtime/provider-types.js";
 export type {
@@ -37,6 +36,7 @@ export type {
   EventType,
   HeldFor,
   HintRule,
+  LanguageModel,
   Limits,
   ResumeOptions,
   Runtime,

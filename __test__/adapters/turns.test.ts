@@ -188,6 +188,7 @@ describe.each(CHATS)("%s", (_, start) => {
     { onApproval: undefined, concurrency: undefined },
     { onApproval: () => true, concurrency: undefined },
     { onApproval: () => true, concurrency: 1 },
+    { onApproval: () => sleep(30, true), concurrency: undefined },
   ])("equal gated calls run once, and one reads as having run, with %o", async ({ onApproval, concurrency }) => {
     const hooked: string[] = [];
     const { runtime, paid } = desk({ onApproval, onToolCall: ({ name }) => void hooked.push(name) });

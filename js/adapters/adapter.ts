@@ -20,7 +20,7 @@ import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime/types.
 import { ifNotFound, ifUnavailable } from "../shared/errors.js";
 import type { Slot } from "./call-order.js";
 import { findPause, type PauseQuery } from "./find-pause.js";
-import { type HistoryText, lateResults, openCallsIn } from "./late-results.js";
+import { type HistoryText, lateResults } from "./late-results.js";
 import { type AdapterOptions, type Caller, readOptions, type ToolSource } from "./options.js";
 import { type Named, type Pause, Pauses } from "./pauses.js";
 import type { Reply } from "./reply.js";
@@ -33,7 +33,7 @@ export type FrameworkDecision =
 
 export type Progress = CallEvent<"tool_event">;
 
-export interface Framework {
+interface Framework {
   /** As in `toolbay/NAME`. */
   readonly name: string;
   /** Whether its approvals normally stay on the server. */
@@ -82,7 +82,7 @@ export class Adapter<From extends readonly unknown[]> {
     this.view = (skills && internalsOf(this.runtime)?.view({ skills })) ?? this.runtime;
     const internals = internalsOf(this.view);
     if (!internals) throw misuse(`toolbay/${framework.name} takes a runtime or an array of tools.`);
-    this.frameworkTools = internals.frameworkTools({ strict });
+    this.frameworkTools = internals.frameworkTools("openai-chat", strict);
     this.internals = internals;
     this.systemPrompt = internals.guidance.systemPrompt;
     this.tools = this.frameworkTools.tools;
@@ -232,9 +232,8 @@ export class Adapter<From extends readonly unknown[]> {
     callerOf: (toolName: string) => Promise<Caller>,
     signal?: AbortSignal,
   ): Promise<(Reply & Pick<CallResult, "trust">)[]> {
-    const open = openCallsIn(history.filter(({ call }) => !call || this.offers(call.name)));
-    if (open.length === 0) return [];
-    const results = await lateResults(this.view, open, callerOf, signal);
+    const ours = history.filter(({ call }) => !call || this.offers(call.name));
+    const results = await lateResults(this.view, ours, callerOf, signal);
     return results.map((result) => ({ ...this.reply(result, "late"), trust: result.trust }));
   }
 

@@ -20,7 +20,7 @@ export interface PauseQuery {
   readonly isExact?: boolean;
 }
 
-export interface CallLookup {
+interface CallLookup {
   readonly hasSession: boolean;
   get(id: string): Promise<CallResult | undefined>;
 }

@@ -16,14 +16,10 @@ export interface HistoryText {
   readonly call?: { readonly name: string; readonly callId: string };
 }
 
-export interface OpenCall {
-  readonly id: string;
-  readonly name: string;
-  readonly callId: string;
-}
+type OpenCall = { readonly id: string } & NonNullable<HistoryText["call"]>;
 
 /** The calls whose result a history lacks, in the order written. */
-export function openCallsIn(history: Iterable<HistoryText>): OpenCall[] {
+function openCallsIn(history: readonly HistoryText[]): OpenCall[] {
   const open = new Map<string, OpenCall>();
   const delivered = new Set<string>();
   for (const { text, call } of history) {
@@ -35,13 +31,15 @@ export function openCallsIn(history: Iterable<HistoryText>): OpenCall[] {
   return [...open.values()].filter(({ id }) => !delivered.has(id));
 }
 
-/** The final results among them, once the approved ones have run in order. Another caller's call is left out. */
+/** The final results that a history lacks, once the approved ones have run in order. Other callers' are left out. */
 export async function lateResults(
   runtime: Runtime,
-  open: readonly OpenCall[],
+  history: readonly HistoryText[],
   callerOf: (toolName: string) => Promise<Caller>,
   signal: AbortSignal | undefined,
 ): Promise<CallResult[]> {
+  const open = openCallsIn(history);
+  if (open.length === 0) return [];
   const queue = internalsOf(runtime).calls.queue();
   const callers = new Map<string, Caller>();
   for (const { name } of open) if (!callers.has(name)) callers.set(name, await callerOf(name));

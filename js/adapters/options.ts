@@ -1,15 +1,6 @@
 // The options that every adapter takes, and the caller that each call is made for.
 
-import {
-  ARRAY,
-  BOOLEAN,
-  checkOptions,
-  FUNCTION,
-  OWNER,
-  PASSED_ON,
-  type Rules,
-  STRING,
-} from "../define/option-rules.js";
+import { ARRAY, BOOLEAN, CALLER, checkOptions, FUNCTION, type Rules, STRING } from "../define/option-rules.js";
 import { checkCallOptions } from "../runtime/options.js";
 import type { CallOptions, Runtime, ToolEntry } from "../runtime/types.js";
 
@@ -35,16 +26,9 @@ export interface AdapterOptions<From extends readonly unknown[]> extends Caller 
   readonly media?: boolean | undefined;
 }
 
-const CALLER: Rules = {
-  ...OWNER,
-  sessionId: STRING,
-  runId: STRING,
-  locals: PASSED_ON,
-  onToolCall: FUNCTION,
-  approver: STRING,
-};
+const CALLER_FIELDS: Rules = { ...CALLER, approver: STRING };
 const OPTIONS: Rules = {
-  ...CALLER,
+  ...CALLER_FIELDS,
   caller: FUNCTION,
   skills: ARRAY,
   strict: BOOLEAN,
@@ -62,6 +46,6 @@ function fieldsOf<Fields extends object>(user: string, given: Fields, rules: Rul
 export function readOptions<From extends readonly unknown[]>(user: string, given: AdapterOptions<From>) {
   const { caller, skills, strict, trustApprovals, media, ...fixed } = fieldsOf(user, given, OPTIONS);
   const callerFrom = async (...from: From): Promise<Caller> =>
-    caller ? { ...fixed, ...fieldsOf(`${user}: what caller returns`, await caller(...from), CALLER) } : fixed;
+    caller ? { ...fixed, ...fieldsOf(`${user}: what caller returns`, await caller(...from), CALLER_FIELDS) } : fixed;
   return { skills, strict, trustApprovals, media, fixed: fixed as Caller, callerFrom };
 }

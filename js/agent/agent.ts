@@ -1,7 +1,7 @@
 import { misuse, ToolbayError } from "../define/errors.js";
 import { checkOptions, PASSED_ON } from "../define/option-rules.js";
 import { checkAccess, reaches } from "../runtime/access.js";
-import { generate } from "../runtime/generate.js";
+import { generate } from "../runtime/ai-sdk.js";
 import type { Access, Runtime } from "../runtime/types.js";
 import { parseObject } from "../values/json.js";
 import { AGENT, type AgentInternals, NESTING, type Nesting } from "./internals.js";

@@ -1,4 +1,4 @@
-// `toolbay/agent`: a loop that runs a model with them, and programs that need no model.
+// `toolbay/agent`: a loop that runs a model with tools, and programs that need no model.
 
 export { Agent } from "./agent.js";
 export { Brick, type BrickOptions, Structure } from "./brick.js";

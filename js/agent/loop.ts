@@ -4,12 +4,11 @@ import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
 import { misuse } from "../define/errors.js";
 import { ownAccess } from "../runtime/access.js";
-import { generate } from "../runtime/generate.js";
+import { generate } from "../runtime/ai-sdk.js";
 import { type FrameworkTools, type Generate, internalsOf } from "../runtime/internals.js";
-import type { LanguageModel } from "../runtime/model-types.js";
 import { checkCallOptions } from "../runtime/options.js";
 import { isFinal, toolCallEventOf } from "../runtime/status.js";
-import type { CallOptions, CallResult, Runtime } from "../runtime/types.js";
+import type { CallOptions, CallResult, LanguageModel, Runtime } from "../runtime/types.js";
 import { addUsage, NO_USAGE } from "../runtime/usage.js";
 import { ifUnavailable } from "../shared/errors.js";
 import { follow, KEEP_RESULT_MS } from "./background.js";
@@ -152,10 +151,8 @@ export class Loop {
     const answers = results.map((result, at) => {
       const { id, status } = result;
       const { callId, name } = calls[at] as ModelCall;
-      const { part, attachments } = this.#resultMessages.answer(
-        { toolCallId: callId, toolName: sendable(name) },
-        result,
-      );
+      const call = { toolCallId: callId, toolName: sendable(name) };
+      const { part, attachments } = this.#resultMessages.answer(call, result);
       // A repeat may have run the earlier call that it joined, which must then be noted as no longer open.
       return { part: isFinal(status) && !open.has(id) ? part : noted(part, { id, status }), attachments };
     });

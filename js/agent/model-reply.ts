@@ -5,7 +5,7 @@ import { newId } from "../shared/ids.js";
 import { parseObject } from "../values/json.js";
 import type { Reply } from "./collect-stream.js";
 import { modelFailure } from "./errors.js";
-import type { ModelCall, Next } from "./progress.js";
+import type { ModelCall, Progress } from "./progress.js";
 import { type Part, partsOf } from "./transcript.js";
 
 /** The kinds of part that a provider accepts in a later request. The last two are from version 7 of the AI SDK. */
@@ -14,12 +14,8 @@ const INTERRUPTED = ["length", "content-filter", "error"];
 /** The most that `limits.depth` can be. Far deeper, and no request could be written. */
 const MAX_DEPTH = 500;
 
-export interface Turn {
-  /** None if the model said nothing. */
-  readonly messages: ModelMessage[];
-  readonly text: string;
-  readonly next: Next;
-}
+/** `messages` are the new ones: none if the model said nothing. */
+type Turn = Pick<Progress, "messages" | "text" | "next">;
 
 export function readModelReply({ content, finishReason }: Reply, earlier: readonly ModelMessage[]): Turn {
   const ids = new Set(earlier.flatMap(partsOf).map((part) => (part.type === "tool-call" ? part.toolCallId : "")));

@@ -5,7 +5,7 @@ import type { LanguageModelMiddleware, ModelMessage, LanguageModel as SdkModel }
 import type { Usage } from "../define/context.js";
 import { loadSdk } from "../runtime/ai-sdk.js";
 import type { FrameworkTools } from "../runtime/internals.js";
-import type { LanguageModel } from "../runtime/model-types.js";
+import type { LanguageModel } from "../runtime/types.js";
 import { usageOf } from "../runtime/usage.js";
 import { unlessAborted } from "../shared/abort.js";
 import { collectStream, type Delta, type Reply } from "./collect-stream.js";

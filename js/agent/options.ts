@@ -5,6 +5,7 @@ import { isObject, type Rule } from "../define/fields.js";
 import {
   ARRAY,
   BOOLEAN,
+  CALLER,
   checkOptions,
   FUNCTION,
   OWNER,
@@ -16,10 +17,8 @@ import {
 } from "../define/option-rules.js";
 import { createRuntime } from "../environments/create-runtime.js";
 import { internalsOf } from "../runtime/internals.js";
-import type { LanguageModel } from "../runtime/model-types.js";
 import { RUNTIME_OPTIONS } from "../runtime/options.js";
-import type { Runtime } from "../runtime/types.js";
-import { leaseMsOf } from "./background.js";
+import type { LanguageModel, Runtime } from "../runtime/types.js";
 import type { AgentOptions, LoopOptions } from "./types.js";
 
 /** An agent's checked options. */
@@ -30,8 +29,6 @@ export interface Setup {
   readonly tiers: ReadonlyMap<string, LanguageModel | undefined>;
   readonly system: string | undefined;
   readonly loop: LoopOptions;
-  /** How long a session stays taken by a process that has died. */
-  readonly leaseMs: number;
 }
 
 const SETTINGS = [
@@ -59,10 +56,15 @@ const TIERS: Rule = [
   "an object of AI SDK language models",
 ];
 const RUNTIME: Rule = [(value) => internalsOf(value) !== undefined, "the result of createRuntime"];
-const UNSTORED: Rules = { signal: SIGNAL, locals: PASSED_ON, onToolCall: FUNCTION };
-const CONTINUE_OPTIONS: Rules = { tools: ARRAY, ...UNSTORED, ...LOOP_OPTIONS };
+const CONTINUE_OPTIONS: Rules = {
+  tools: ARRAY,
+  signal: SIGNAL,
+  locals: PASSED_ON,
+  onToolCall: FUNCTION,
+  ...LOOP_OPTIONS,
+};
 
-export const RUN_OPTIONS: Rules = { ...OWNER, sessionId: STRING, runId: STRING, ...UNSTORED };
+export const RUN_OPTIONS: Rules = { ...CALLER, signal: SIGNAL };
 export const RESUME_OPTIONS: Rules = { ...CONTINUE_OPTIONS, ...RUN_OPTIONS, allTenants: BOOLEAN };
 export const SESSION_OPTIONS: Rules = { tools: ARRAY, skills: ARRAY, system: STRING, ...OWNER };
 export const SEND_OPTIONS: Rules = { ...CONTINUE_OPTIONS, ...SESSION_OPTIONS };
@@ -80,13 +82,5 @@ export function readAgentOptions(options: AgentOptions): Setup {
   const extra = Object.entries(others).find(([, value]) => value !== undefined);
   if (runtime && extra) throw refuse(`${extra[0]} can't go with runtime. Give a runtime's options to createRuntime.`);
   const used = (runtime as Runtime | undefined) ?? createRuntime({ ...others, model });
-  return {
-    runtime: used,
-    ownsRuntime: !runtime,
-    model,
-    tiers: new Map(Object.entries(tiers)),
-    system,
-    loop,
-    leaseMs: leaseMsOf(used),
-  };
+  return { runtime: used, ownsRuntime: !runtime, model, tiers: new Map(Object.entries(tiers)), system, loop };
 }

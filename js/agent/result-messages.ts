@@ -2,11 +2,10 @@
 
 import type { FilePart, ModelMessage, TextPart, ToolResultPart } from "ai";
 import { internalsOf } from "../runtime/internals.js";
-import type { LanguageModel } from "../runtime/model-types.js";
 import type { ProviderName } from "../runtime/provider-types.js";
 import type { Form, Results } from "../runtime/results.js";
 import { isFailure } from "../runtime/status.js";
-import type { CallResult, Runtime } from "../runtime/types.js";
+import type { CallResult, LanguageModel, Runtime } from "../runtime/types.js";
 import { noted } from "./transcript.js";
 
 type Attachment = TextPart | FilePart;

@@ -9,7 +9,7 @@ import { checkCallOptions } from "../runtime/options.js";
 import type { Access, CallOptions, Runtime, ToolEntry } from "../runtime/types.js";
 import { unlessAborted } from "../shared/abort.js";
 import { ifNotFound } from "../shared/errors.js";
-import { forget } from "./background.js";
+import { forget, leaseMsOf } from "./background.js";
 import { Loop } from "./loop.js";
 import { copyOf } from "./message-json.js";
 import { SEND_OPTIONS, SESSION_OPTIONS, type Setup } from "./options.js";
@@ -153,7 +153,8 @@ function sessionOf(setup: Setup, log: SessionLog, runtime: Runtime, tools: reado
       if (holdsOutsideData(added, runtime)) await distrust(runtime, identity);
       return loop();
     }
-    const result = await afterEarlierSends(setup.runtime, id, options.signal, () => log.withLease(setup.leaseMs, run));
+    const leaseMs = leaseMsOf(setup.runtime);
+    const result = await afterEarlierSends(setup.runtime, id, options.signal, () => log.withLease(leaseMs, run));
     for (const call of result?.calls ?? []) {
       if (call.status === "running") cleanUpAfter(setup.runtime, log, call.id).catch(() => {});
     }

@@ -45,8 +45,7 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
  * with that trust. If the store is unavailable, each call that needs the trust asks again, and fails by itself.
  */
 export async function inheritFromUser(runtime: Runtime, identity: CallOptions): Promise<void> {
-  const { tenantId, userId } = identity;
-  const trust = await internalsOf(runtime).trust.ofUser({ tenantId, userId }).catch(ifUnavailable);
+  const trust = await internalsOf(runtime).trust.ofUser(identity).catch(ifUnavailable);
   if (trust === "untrusted") await distrust(runtime, identity);
 }
 

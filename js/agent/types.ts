@@ -1,12 +1,12 @@
 import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
 import type { Skill } from "../define/skill.js";
-import type { LanguageModel } from "../runtime/model-types.js";
 import type {
   CallOptions,
   CallResult,
   EventFields,
   EventType,
+  LanguageModel,
   Runtime,
   RuntimeOptions,
   ToolEntry,

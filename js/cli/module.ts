@@ -12,9 +12,8 @@ import { isObject } from "../define/fields.js";
 import type { FactorySpec, ToolSpec } from "../define/types.js";
 import { createRuntime } from "../environments/create-runtime.js";
 import { internalsOf } from "../runtime/internals.js";
-import type { LanguageModel } from "../runtime/model-types.js";
 import { isToolEntry } from "../runtime/register.js";
-import type { Runtime, RuntimeOptions, ToolEntry } from "../runtime/types.js";
+import type { LanguageModel, Runtime, RuntimeOptions, ToolEntry } from "../runtime/types.js";
 import { log } from "../shared/terminal.js";
 import { UsageError } from "./command.js";
 

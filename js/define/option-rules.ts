@@ -16,6 +16,8 @@ export const SIGNAL: Rule = [(value) => hasMethods(value, "addEventListener"), "
 
 /** Whose a call is. */
 export const OWNER: Rules = { tenantId: STRING, userId: STRING };
+/** What a caller adds to a call, but for its signal and skills. */
+export const CALLER: Rules = { ...OWNER, sessionId: STRING, runId: STRING, locals: PASSED_ON, onToolCall: FUNCTION };
 
 /** Rules for options that are all checked where they are used. */
 export function passedOn(...names: string[]): Rules {

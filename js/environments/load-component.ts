@@ -5,7 +5,6 @@ import { tool } from "../define/tool.js";
 import type { Fields, ToolFactory } from "../define/types.js";
 import { wire } from "../native/index.js";
 import { Bridge } from "../runtime/bridge/bridge.js";
-import { Task } from "../runtime/bridge/task.js";
 import { wholeMs } from "../runtime/options.js";
 import { locate } from "../runtime/register.js";
 import type { Limits } from "../runtime/types.js";
@@ -62,7 +61,6 @@ export function inspectComponent<Answer>(
 ): Promise<Answer> {
   const { source, bytes } = locate(implementation[COMPONENT]);
   const bridge = new Bridge({ limits: wholeMs(limits) });
-  const task = new Task<Answer>(bridge);
-  bridge.native.wasm.describe(bridge.runtimeId, task.token, wire(source), bytes, depth === "inspect");
-  return task.run();
+  const { describe } = bridge.native.wasm;
+  return bridge.operate((token) => describe(bridge.runtimeId, token, wire(source), bytes, depth === "inspect"));
 }

@@ -230,5 +230,5 @@ export class Service {
 
 function servedToolsOf(runtime: Runtime, provider = runtime.provider("mcp")): ServedTools {
   const internals = internalsOf(runtime);
-  return { runtime, internals, provider, frameworkTools: internals.frameworkTools({ provider: "mcp" }) };
+  return { runtime, internals, provider, frameworkTools: internals.frameworkTools("mcp") };
 }

@@ -41,6 +41,7 @@ export interface Native {
       also: string[],
     ): [runtime: RuntimeId, owner: object, guidance: string];
     listen(runtime: RuntimeId, type: string, listening: boolean): void;
+    /** Where a `store` option points. It throws for one that a runtime would refuse. */
     locateStore(store: string): string;
   };
 
@@ -128,8 +129,7 @@ export interface Native {
     list(): string;
     export(runtime: RuntimeId, provider: string, strict: boolean): [dialect: Dialect, exported: string];
     check(runtime: RuntimeId, provider: string, strict: boolean): string;
-    readTurn(dialect: Dialect, turn: string): Turn;
-    turnLength(turn: Turn): number;
+    readTurn(dialect: Dialect, turn: string): [turn: Turn, length: number];
     beginTurn(
       runtime: RuntimeId,
       turn: Turn,
@@ -163,7 +163,7 @@ export interface Native {
     present(request: string): string;
     recognize(text: string): string;
     allocate(runtime: RuntimeId, sizes: readonly number[], spent: number): number[];
-    beginShrink(runtime: RuntimeId, token: number, text: string, owner: string): void;
+    beginShrink(runtime: RuntimeId, token: number, request: string): void;
   };
 
   readonly documents: {
@@ -243,20 +243,6 @@ export function fromNativeError({ code, message, retryable, details }: NativeErr
 export function optionsWithDefaults(schema: object, json: string, subject: string): object {
   const { compile, fillDefaults } = native().schemas;
   return JSON.parse(fillDefaults(compile(wire(schema), true, subject), json, subject));
-}
-
-export type StorePlace =
-  | { readonly kind: "file"; readonly path: string }
-  | {
-      readonly kind: "postgres";
-      readonly schema: string;
-      readonly sslMode: string;
-      readonly rootCertificates: string | null;
-    };
-
-/** Where a `store` option points. It throws for one that a runtime would refuse. */
-export function locateStore(store: string): StorePlace {
-  return JSON.parse(native().engine.locateStore(store));
 }
 
 /** The text, with `***` for each password, token and key. */

@@ -77,12 +77,6 @@ export interface PreparedCall {
   readonly id: string;
 }
 
-export interface FrameworkToolsOptions {
-  /** Whose names and schemas to use. Those of `"openai-chat"`, the default, suit every provider. */
-  readonly provider?: "openai-chat" | "mcp" | undefined;
-  readonly strict?: boolean | undefined;
-}
-
 /** A runtime's tools for a framework that speaks to the provider itself. */
 export interface FrameworkTools {
   /** With `read_result` last. */
@@ -105,7 +99,7 @@ export interface FrameworkTools {
     place?: Place,
   ): Promise<{ readonly prepared: PreparedCall } | { readonly result: CallResult; readonly repeatNotice?: string }>;
   /** Runs a prepared call, once only, under its id and identity and without asking hooks again. */
-  runPrepared(prepared: PreparedCall, options?: QueuedOptions): Promise<CallResult>;
+  runPrepared(prepared: PreparedCall, options: QueuedOptions): Promise<CallResult>;
 }
 
 export interface DocumentAddress {
@@ -161,11 +155,6 @@ export interface CallRecord extends ToolCall {
   readonly error?: CallError;
 }
 
-export interface RecordQuery {
-  readonly status?: string | undefined;
-  readonly limit?: number | undefined;
-}
-
 export const REVISION = 2;
 
 export interface RuntimeInternals {
@@ -180,7 +169,7 @@ export interface RuntimeInternals {
   };
   readonly calls: {
     /** The store's records, oldest first. `limit` keeps the newest. */
-    records(query: RecordQuery, access?: Access): Promise<CallRecord[]>;
+    records(query: { status?: string | undefined; limit?: number | undefined }, access?: Access): Promise<CallRecord[]>;
     record(id: string, access?: Access): Promise<CallRecord>;
     /** Throws if the runtime's own methods would refuse these access options. */
     checkAccess(access: Access): void;
@@ -195,9 +184,9 @@ export interface RuntimeInternals {
   };
   readonly trust: {
     /** Marks a session (else a run) as having read outside data. */
-    distrust(identity: Pick<CallOptions, "tenantId" | "userId" | "sessionId" | "runId">): Promise<void>;
+    distrust(identity: CallOptions): Promise<void>;
     /** The trust of a user's calls that have neither a session nor a run. */
-    ofUser(user: Pick<CallOptions, "tenantId" | "userId">): Promise<Trust>;
+    ofUser(user: CallOptions): Promise<Trust>;
   };
   /**
    * The same runtime, with its store, hooks, listeners and calls, but other tools. It needs no closing. A call that it
@@ -211,8 +200,8 @@ export interface RuntimeInternals {
     /** What answers it otherwise: the model of the agent that parked each call, by the call's id. */
     readonly parked: Map<string, Generate>;
   };
-  /** The tools as they are now. */
-  frameworkTools(options?: FrameworkToolsOptions): FrameworkTools;
+  /** The tools as they are now. The names and schemas of `"openai-chat"`, the default, suit every provider. */
+  frameworkTools(provider?: "openai-chat" | "mcp", strict?: boolean): FrameworkTools;
   readonly results: Results;
   readonly documents: Documents;
   /** As given to `createRuntime`. */

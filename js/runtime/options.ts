@@ -12,10 +12,9 @@ import {
   STRING,
   unknownOption,
 } from "../define/option-rules.js";
-import type { Hooks, Storage } from "./bridge/bridge.js";
+import type { Hooks } from "./bridge/bridge.js";
 import type { HandlerTable } from "./bridge/handlers.js";
 import type { Generate } from "./internals.js";
-import type { LanguageModel } from "./model-types.js";
 import type { Access, CallOptions, HintRule, RuntimeOptions } from "./types.js";
 
 const NO_OPTIONS: CallOptions = Object.freeze({});
@@ -39,7 +38,7 @@ export const RUNTIME_OPTIONS: Rules = {
   telemetry: [(value) => value === false || isObject(value), "false, or an object such as { recordContent: true }"],
 };
 
-/** Two names that differ only in half a character would be one name in Rust. */
+/** Two names that differ only in a lone surrogate would be one name in Rust. */
 function checkName(field: string, value: unknown): string | undefined {
   if (value === undefined || (typeof value === "string" && value !== "" && value.isWellFormed())) return value;
   throw misuse(`${field} must be a non-empty, well-formed string.`);
@@ -98,11 +97,11 @@ export function readAccess(method: string, options: Access | undefined, ...other
 }
 
 /** Splits a runtime's options into what the core reads and what stays here. */
-export function readRuntimeOptions(options: RuntimeOptions): { config: object; hooks: Hooks; storage: Storage } {
+export function readRuntimeOptions(options: RuntimeOptions): { config: object; hooks: Hooks } {
   const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `createRuntime: ${problem}`);
   checkOptions("createRuntime", options, RUNTIME_OPTIONS, "invalid_definition");
 
-  const { model, telemetry, store, artifacts, journal, limits, repair, requireTenant, hints = [] } = options;
+  const { model, telemetry, journal, limits, repair, requireTenant, hints = [] } = options;
   const { onToolCall, onApproval, locals } = options;
   if (telemetry) checkOptions("telemetry", telemetry, { recordContent: BOOLEAN }, "invalid_definition");
   const { url: link, ...results } = options.results ?? {};
@@ -116,26 +115,23 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
     });
     return new Map(bound);
   };
+  const generate: Generate | undefined =
+    model === undefined
+      ? undefined
+      : async (request, signal) => (await import("./ai-sdk.js")).generate(model, request, signal);
+  const settings = { journal, repair, requireTenant, limits: wholeMs(limits), results: wholeMs(results) };
   return {
-    config: {
-      journal,
-      limits: wholeMs(limits),
-      repair,
-      requireTenant,
-      results: wholeMs(results),
-      hints: hints.map(writeHint),
-    },
+    config: { ...settings, hints: hints.map(writeHint) },
     hooks: {
       onToolCall,
       onApproval,
       locals,
       link,
       telemetry,
-      generate: model === undefined ? undefined : askThrough(model),
+      generate,
       undo: table("undo"),
       effects: table("effects"),
     },
-    storage: { store, artifacts },
   };
 }
 
@@ -147,10 +143,6 @@ export function wholeMs(settings: unknown): unknown {
   return Object.fromEntries(
     Object.entries(settings).map(([key, value]) => [key, isTime(key, value) ? Math.ceil(value) : value]),
   );
-}
-
-function askThrough(model: LanguageModel): Generate {
-  return async (request, signal) => (await import("./generate.js")).generate(model, request, signal);
 }
 
 function writeHint(rule: HintRule): unknown {

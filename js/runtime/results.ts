@@ -3,7 +3,7 @@
 import { native, wire } from "../native/index.js";
 import { beginOperation } from "./bridge/operation.js";
 import type { View } from "./bridge/view.js";
-import { checkCallOptions, identityJson } from "./options.js";
+import { checkCallOptions } from "./options.js";
 import type { ProviderName } from "./provider-types.js";
 import { isFinal } from "./status.js";
 import type { CallOptions, CallResult } from "./types.js";
@@ -60,8 +60,9 @@ export function resultsOf(view: View): Results {
     },
     allocate: (sizes, spent) => bridge.native.results.allocate(view.runtimeId, sizes, spent),
     async shrink({ content, trust, budget }, owner) {
-      const [text, identity] = [wire([content, trust, budget]), identityJson(checkCallOptions(owner))];
-      return bridge.operate((token) => bridge.native.results.beginShrink(view.runtimeId, token, text, identity));
+      const { tenantId, userId, sessionId } = checkCallOptions(owner);
+      const request = wire([content, trust, budget, { tenantId, userId, sessionId }]);
+      return bridge.operate((token) => bridge.native.results.beginShrink(view.runtimeId, token, request));
     },
   };
 }
@@ -78,10 +79,9 @@ export function markDelivered(view: View, results: readonly CallResult[]): void 
   if (gated.length === 0) return;
   const { bridge } = view;
   const operation = { method: "markDelivered", id: "", delivered: gated.map(({ id, status }) => [id, status]) };
-  const delivering = Promise.allSettled([bridge.delivering, beginOperation(view, operation, undefined).run()]).then(
-    () => {
-      if (bridge.delivering === delivering) bridge.delivering = undefined;
-    },
-  );
+  const marking = beginOperation(view, operation, undefined).run();
+  const delivering = Promise.allSettled([bridge.delivering, marking]).then(() => {
+    if (bridge.delivering === delivering) bridge.delivering = undefined;
+  });
   bridge.delivering = delivering;
 }

@@ -3,7 +3,7 @@
 import { RUNTIME } from "../define/brand.js";
 import { misuse } from "../define/errors.js";
 import { checkOptions, passedOn } from "../define/option-rules.js";
-import { type PlaceHandle, type Report, wire } from "../native/index.js";
+import { type Report, wire } from "../native/index.js";
 import { argumentText } from "../values/arguments.js";
 import { Bridge, type Runnable } from "./bridge/bridge.js";
 import { call } from "./bridge/call.js";
@@ -22,8 +22,8 @@ import type { Access, CallResult, Runtime, RuntimeOptions } from "./types.js";
 
 /** The work of `createRuntime`, which is in `environments/`, since only that layer can supply `runnable`. */
 export function buildRuntime(options: RuntimeOptions, runnable: Runnable): Runtime {
-  const { config, hooks, storage } = readRuntimeOptions(options);
-  const view = new View(new Bridge(config, { ...hooks, runnable }, storage));
+  const { config, hooks } = readRuntimeOptions(options);
+  const view = new View(new Bridge(config, { ...hooks, runnable }, options));
   const { tools = [], skills = [], ...settings } = options;
   const runtime = runtimeOf(view, settings);
   for (const tool of tools) view.register(tool);
@@ -56,9 +56,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
 
     resume: (id, options) => operate("resume", id, options),
     async resolve(id, outcome, options) {
-      if (!asEnvelope(bridge, outcome)) {
-        throw misuse('resolve takes an outcome, such as { status: "ok", value }.');
-      }
+      if (!asEnvelope(outcome)) throw misuse('resolve takes an outcome, such as { status: "ok", value }.');
       return operate("resolve", id, options, { by: options?.by }, reportOutcome(bridge, outcome).report);
     },
     approvals: {
@@ -123,12 +121,11 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       queue() {
         const { createQueue, takePlace, markRepeat, releasePlace } = bridge.native.framework;
         const queue = createQueue();
-        const placeOf = (handle: PlaceHandle): Place => ({
-          handle,
-          release: () => releasePlace(handle),
-          markRepeat: (id) => markRepeat(handle, id),
-        });
-        return { take: () => placeOf(takePlace(queue)) };
+        const take = (): Place => {
+          const handle = takePlace(queue);
+          return { handle, release: () => releasePlace(handle), markRepeat: (id) => markRepeat(handle, id) };
+        };
+        return { take };
       },
       resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
       endSession: ({ tenantId, sessionId }) => operate("endSession", sessionId, { tenantId }),
@@ -141,7 +138,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     view: (options) => runtimeOf(new View(bridge, view, options), settings),
     guidance: view.guidance,
     model: { generate: view.generate, parked: bridge.parkedModels },
-    frameworkTools: (options) => createFrameworkTools(view, options),
+    frameworkTools: (provider, strict) => createFrameworkTools(view, provider, strict),
     results: resultsOf(view),
     documents: documentsOf(bridge),
     settings,

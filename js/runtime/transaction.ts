@@ -5,7 +5,7 @@ import { misuse, ToolbayError } from "../define/errors.js";
 import { BOOLEAN, checkOptions, passedOn } from "../define/option-rules.js";
 import { wire } from "../native/index.js";
 import { eitherSignal, watchSignal } from "../shared/abort.js";
-import { callStep, type Steps } from "./bridge/call.js";
+import { call, type Steps } from "./bridge/call.js";
 import type { View } from "./bridge/view.js";
 import { checkCallOptions } from "./options.js";
 import { createProvider } from "./provider.js";
@@ -96,10 +96,10 @@ export async function begin(
     get nextStep() {
       return summary().nextStep;
     },
-    async call(call, options = {}) {
+    async call(request, options = {}) {
       checkOptions("tx.call", options, STEP_OPTIONS);
       const { references: resolves, optional, ...others } = options;
-      return callStep(view, steps(resolves, optional), call, others) as never;
+      return call(view, request, others, steps(resolves, optional)) as never;
     },
     provider: (name, options) => createProvider(view, name, options ?? {}, steps(references ?? true)) as never,
     rewind: (step) => end({ rewind: step ?? null }),

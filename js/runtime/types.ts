@@ -3,7 +3,6 @@ import type { CallerContext, CallLocals, Outcome, Trust, Usage } from "../define
 import type { Media } from "../define/media.js";
 import type { Skill } from "../define/skill.js";
 import type { Annotations, FactorySpec, ResultPolicy, Tool } from "../define/types.js";
-import type { LanguageModel } from "./model-types.js";
 import type { Provider } from "./provider.js";
 import type { ProviderName, ProviderOptions } from "./provider-types.js";
 import type {
@@ -17,6 +16,10 @@ import type {
 } from "./transaction-types.js";
 
 type Awaitable<T> = T | PromiseLike<T>;
+
+/** Any AI SDK language model, or the id of one for the AI SDK's global provider. */
+export type LanguageModel =
+  string | { readonly specificationVersion: string; readonly provider: string; readonly modelId: string };
 
 /** A placed tool, or a factory that needs no options. */
 export type ToolEntry = Tool | ((() => Tool) & { readonly [FACTORY]: FactorySpec });

@@ -7,6 +7,7 @@ import { FIRST_MATCH, type Json, PREPROCESS, REGEXP, REVIVE } from "./extensions
 import { mapSubschemas } from "./subschemas.js";
 
 type Side = "input" | "output";
+type Exporter = (schema: unknown, options: Json) => Json;
 
 /** The schema of a Date or a BigInt as a string. For input, a keyword tells the core to have it revived. */
 function stringFor(kind: "date" | "bigint", side: Side): Json {
@@ -144,7 +145,7 @@ function arkOptions(side: Side): Json {
 
 /** Zod Mini, and Zod 4 before it could export by itself. */
 function fromZodCore(schema: StandardSchemaV1, side: Side): Json {
-  type Core = { toJSONSchema(schema: unknown, options: Json): Json; globalRegistry: { get(schema: unknown): unknown } };
+  type Core = { toJSONSchema: Exporter; globalRegistry: { get(schema: unknown): unknown } };
   const core = peer<Core>("zod/v4/core", "This schema", "zod");
   // The copy of Zod that made the schema may have a registry of its own, which is where descriptions are.
   const metadata = { get: (part: { meta?(): unknown }) => part.meta?.() ?? core.globalRegistry.get(part) };
@@ -152,9 +153,16 @@ function fromZodCore(schema: StandardSchemaV1, side: Side): Json {
 }
 
 interface Zod3Part {
-  _def: { typeName: string; coerce?: boolean; effect?: { type: string } } & Partial<
-    Record<"schema" | "in" | "innerType" | "type", Zod3Part>
-  >;
+  _def: Partial<Record<"schema" | "in" | "innerType" | "type" | "catchall", Zod3Part>> & {
+    typeName: string;
+    coerce?: boolean;
+    unknownKeys?: string;
+    description?: string;
+    value?: unknown;
+    effect?: { type: string };
+    checks?: { regex?: RegExp }[];
+    shape?: () => Record<string, Zod3Part>;
+  };
 }
 
 /** Zod 3 calls a coerced field optional if it can make `false` or "undefined" of nothing. */
@@ -171,22 +179,9 @@ function requireCoerced(json: Json, shape: Record<string, Zod3Part>): void {
 }
 
 function fromZod3(schema: StandardSchemaV1, side: Side): Json {
-  type Def = {
-    typeName: string;
-    unknownKeys?: string;
-    description?: string;
-    catchall?: { _def: Def };
-    value?: unknown;
-    effect?: { type: string };
-    checks?: { regex?: RegExp }[];
-    shape?: () => Record<string, Zod3Part>;
-  };
-  const { zodToJsonSchema } = peer<{ zodToJsonSchema(schema: unknown, options: Json): Json }>(
-    "zod-to-json-schema",
-    "Zod 3",
-  );
+  const { zodToJsonSchema } = peer<{ zodToJsonSchema: Exporter }>("zod-to-json-schema", "Zod 3");
   let recursive = false;
-  const postProcess = (json: Json | undefined, def: Def): Json | undefined => {
+  const postProcess = (json: Json | undefined, def: Zod3Part["_def"]): Json | undefined => {
     const type = def.typeName.replace(/^Zod/, "").toLowerCase();
     recursive ||= type === "lazy";
     refuseIfNotJson(type, side);
@@ -226,17 +221,9 @@ function describeEntries({ entries = {} }: ValibotPart, json: Json): void {
 }
 
 function fromValibot(schema: StandardSchemaV1, side: Side): Json {
-  const { toJsonSchema } = peer<{ toJsonSchema(schema: unknown, options: Json): Json }>(
-    "@valibot/to-json-schema",
-    "Valibot",
-  );
-  const overrideSchema = ({
-    valibotSchema,
-    jsonSchema,
-  }: {
-    valibotSchema: ValibotPart;
-    jsonSchema: Json;
-  }): Json | undefined => {
+  const { toJsonSchema } = peer<{ toJsonSchema: Exporter }>("@valibot/to-json-schema", "Valibot");
+  type Visit = { valibotSchema: ValibotPart; valibotAction: ValibotPart; jsonSchema: Json };
+  const overrideSchema = ({ valibotSchema, jsonSchema }: Visit): Json | undefined => {
     const { type, literal } = valibotSchema;
     describeEntries(valibotSchema, jsonSchema);
     if (typeof literal === "bigint") return { ...jsonSchema, ...bigintChoices([literal], side) };
@@ -246,13 +233,8 @@ function fromValibot(schema: StandardSchemaV1, side: Side): Json {
     if (type === "tuple" && side === "input") return { ...jsonSchema, items: false };
     return type === "loose_object" ? { ...jsonSchema, additionalProperties: true } : undefined;
   };
-  const overrideAction = ({ valibotAction, jsonSchema }: { valibotAction: ValibotPart; jsonSchema: Json }): void =>
+  const overrideAction = ({ valibotAction, jsonSchema }: Visit): void =>
     describeIfFlagged(jsonSchema, valibotAction.requirement, side);
-  return toJsonSchema(schema, {
-    target: "draft-2020-12",
-    typeMode: side,
-    errorMode: "ignore",
-    overrideSchema,
-    overrideAction,
-  });
+  const options = { target: "draft-2020-12", typeMode: side, errorMode: "ignore", overrideSchema, overrideAction };
+  return toJsonSchema(schema, options);
 }

@@ -6,7 +6,7 @@ import { isPlain } from "./plain.js";
 
 const LONE_SURROGATE = /\p{Surrogate}/gu;
 
-/** Raw text stays as it is. Half a character would be replaced on the way to Rust, so it is escaped instead. */
+/** Raw text stays as it is. A lone surrogate would be replaced on the way to Rust, so it is escaped instead. */
 export function argumentText(given: unknown, maxBytes?: number): string {
   if (typeof given !== "string") return jsonOf(given, maxBytes) ?? "{}";
   return given.isWellFormed() ? given : given.replace(LONE_SURROGATE, (half) => JSON.stringify(half).slice(1, -1));

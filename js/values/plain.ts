@@ -17,7 +17,7 @@ export function boundedJson(value: unknown, replacer?: Replacer, maxBytes = MAX_
   return JSON.stringify(value, replacer);
 }
 
-/** Whether `JSON.stringify` would keep all of a value. Unless this throws `TooLarge`, that is safe to call. */
+/** Whether `JSON.stringify` would keep all of a value. It throws `TooLarge` if the JSON would be too long. */
 export function isPlain(value: unknown, maxBytes = MAX_BYTES): boolean {
   return isSmallAndPlain(value) || measure(value, maxBytes, false);
 }

@@ -86,7 +86,12 @@ class Copier {
     }
     const before = budget.bytes;
     this.#ancestors.add(value);
-    const copy = guarded(() => this.#copyObject(value, depth + 1, nesting));
+    let copy: unknown;
+    try {
+      copy = this.#copyObject(value, depth + 1, nesting);
+    } catch (thrown) {
+      copy = unreadable(thrown);
+    }
     this.#ancestors.delete(value);
     budget.add(typeof copy === "string" && budget.bytes === before ? copy.length : 0);
     if (budget.bytes - before > REMEMBERED_BYTES) this.#copied.set(value, { copy, bytes: budget.bytes - before });
@@ -208,14 +213,6 @@ function copyScalar(value: unknown): unknown {
       return value;
     default:
       return undefined;
-  }
-}
-
-function guarded(copy: () => unknown): unknown {
-  try {
-    return copy();
-  } catch (thrown) {
-    return unreadable(thrown);
   }
 }
 

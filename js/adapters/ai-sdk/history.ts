@@ -11,18 +11,21 @@ export interface HistoryMessage {
 }
 
 /** A call that a history has an approval response for. */
-export interface AnsweredCall {
+export type AnsweredCall = Required<Entry>;
+
+interface Entry {
   readonly toolCallId: string;
   readonly toolName: string;
   readonly input: unknown;
-  readonly answer: FrameworkDecision;
+  answer?: FrameworkDecision;
   /** Whether the history has its result too. */
-  readonly isOver: boolean;
+  isOver: boolean;
   /** What its pause can be found by. */
-  readonly query: Pick<PauseQuery, "token" | "laterToken" | "position">;
+  query: Pick<PauseQuery, "token" | "laterToken" | "position">;
 }
 
-interface Part {
+/** The fields that are read of any kind of part. */
+export interface Part {
   readonly type?: string;
   readonly toolCallId: string;
   readonly toolName: string;
@@ -31,14 +34,13 @@ interface Part {
   readonly approved?: unknown;
   readonly reason?: unknown;
   readonly text?: unknown;
+  readonly output?: { readonly type?: string; readonly value?: unknown } | null;
   readonly providerOptions?: unknown;
 }
 
-type Entry = Omit<AnsweredCall, "answer" | "isOver" | "query"> & {
-  answer?: FrameworkDecision;
-  isOver: boolean;
-  query: AnsweredCall["query"];
-};
+export function partsOf({ content }: HistoryMessage): readonly (Part | null)[] {
+  return Array.isArray(content) ? content : [];
+}
 
 /** What the calls of one step need to know of the history before it, which is read once for them all. */
 export interface Step {
@@ -47,49 +49,39 @@ export interface Step {
   /** Where a call that the model makes next would be. */
   readonly position: string;
   isMarked(): boolean;
-}
-
-interface CachedStep {
+  /** Shows whether the messages have changed since they were read. */
   readonly extent: readonly unknown[];
-  readonly step: Step;
   /** The answered calls that have been run in this step. */
   readonly ran: Set<string>;
 }
 
 // An array may be the app's own, and so outlast a request: it may be sent again, as it is or with more in it.
-const cachedSteps = new WeakMap<readonly HistoryMessage[], CachedStep>();
-
-export function stepAfter(messages: readonly HistoryMessage[]): Step {
-  return cachedStepOf(messages).step;
-}
+const cachedSteps = new WeakMap<readonly HistoryMessage[], Step>();
 
 /** The step that a call runs in. An answered call runs once in a request, so its second run begins another. */
 export function stepToRun(toolCallId: string, messages: readonly HistoryMessage[]): Step {
   if (cachedSteps.get(messages)?.ran.has(toolCallId)) cachedSteps.delete(messages);
-  const { step, ran } = cachedStepOf(messages);
-  if (step.answers.has(toolCallId)) ran.add(toolCallId);
+  const step = stepAfter(messages);
+  if (step.answers.has(toolCallId)) step.ran.add(toolCallId);
   return step;
 }
 
-function cachedStepOf(messages: readonly HistoryMessage[]): CachedStep {
+export function stepAfter(messages: readonly HistoryMessage[]): Step {
   const last = messages.at(-1);
   const extent = [messages.length, last, Array.isArray(last?.content) && last.content.length];
   const known = cachedSteps.get(messages);
   if (known?.extent.every((measure, at) => measure === extent[at])) return known;
-  const { answered, position } = read(messages);
+  const { answered, position } = readHistory(messages);
   let marked: boolean | undefined;
   const step: Step = {
     answers: new Map(answered.filter(({ isOver }) => !isOver).map((call) => [call.toolCallId, call])),
     position,
     isMarked: () => (marked ??= hasMark(messages as never)),
+    extent,
+    ran: new Set(),
   };
-  const cached = { extent, step, ran: new Set<string>() };
-  cachedSteps.set(messages, cached);
-  return cached;
-}
-
-export function answeredCalls(messages: readonly HistoryMessage[]): AnsweredCall[] {
-  return read(messages).answered;
+  cachedSteps.set(messages, step);
+  return step;
 }
 
 /** The `providerOptions` of a part of a user message that is from a tool. */
@@ -114,7 +106,7 @@ export function userTextOf({ role, content }: HistoryMessage): string | undefine
  * Some providers use an id again, so the latest call with it counts. Of several responses to one call, a denial wins.
  * A position is what the user last said and how many calls had ended since, which trimming a history doesn't change.
  */
-function read(messages: readonly HistoryMessage[]): { answered: AnsweredCall[]; position: string } {
+export function readHistory(messages: readonly HistoryMessage[]): { answered: AnsweredCall[]; position: string } {
   const calls = new Map<string, Entry>();
   const requests = new Map<string, Entry | undefined>();
   let [userText, ended] = [digestOf([]), 0];
@@ -122,7 +114,7 @@ function read(messages: readonly HistoryMessage[]): { answered: AnsweredCall[]; 
     const text = userTextOf(message);
     if (text !== undefined) [userText, ended] = [digestOf([text]), 0];
     const position = `${userText}.${ended}`;
-    for (const part of Array.isArray(message.content) ? (message.content as (Part | null)[]) : []) {
+    for (const part of partsOf(message)) {
       if (part?.type === "tool-call") {
         const { toolCallId, toolName, input } = part;
         const query = { token: noteIn(part.providerOptions).turn, position };
@@ -142,7 +134,7 @@ function read(messages: readonly HistoryMessage[]): { answered: AnsweredCall[]; 
       }
     }
   }
-  const answered = [...calls.values()].filter((call): call is Entry & AnsweredCall => call.answer !== undefined);
+  const answered = [...calls.values()].filter((call): call is AnsweredCall => call.answer !== undefined);
   return { answered, position: `${userText}.${ended}` };
 }
 

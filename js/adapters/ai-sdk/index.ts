@@ -15,12 +15,12 @@ import type { AdapterOptions, Caller, ToolSource } from "../options.js";
 import { expectPeer } from "../peer.js";
 import { PreparedCalls } from "../prepared-calls.js";
 import { fileName, isImage, type Reply } from "../reply.js";
-import type { CallState, HeldCall, Turn } from "../turn.js";
+import type { CallState, Turn } from "../turn.js";
 import {
   type AnsweredCall,
-  answeredCalls,
   type HistoryMessage,
   noteIn,
+  readHistory,
   type Step,
   stepAfter,
   stepToRun,
@@ -137,7 +137,7 @@ export function toAiSdk<Context = unknown>(
         callerFrom(
           ((toolsContext as Record<string, unknown> | undefined)?.[toolName] ?? experimental_context) as Context,
         );
-      for (const call of stepNumber === 0 ? answeredCalls(messages) : []) {
+      for (const call of stepNumber === 0 ? readHistory(messages).answered : []) {
         const { answer, toolName, query } = call;
         if (answer.approved || !adapter.offers(toolName)) continue;
         await adapter.deny(frameworkCall(call), answer.reason, await callerOf(toolName), query);
@@ -186,20 +186,11 @@ function toolOf<Context>(
     const turn = adapter.turnOf(step);
     const mayBeRetry = (caller.sessionId ?? caller.runId) !== undefined && !mayRepeat(toolCallId);
     const own = mayBeRetry ? `${step.position}.${messages.length}` : turn.id;
-    return adapter.prepare(
-      { ...call, turn: step.answers.get(toolCallId)?.query.laterToken ?? own },
-      caller,
-      turn,
-      abortSignal,
-    );
+    const token = step.answers.get(toolCallId)?.query.laterToken ?? own;
+    return adapter.prepare({ ...call, turn: token }, caller, turn, abortSignal);
   }
 
-  async function loadPaused(
-    answered: AnsweredCall,
-    call: FrameworkCall,
-    caller: Caller,
-    turn: Turn,
-  ): Promise<HeldCall | undefined> {
+  async function loadPaused(answered: AnsweredCall, call: FrameworkCall, caller: Caller, turn: Turn) {
     const query = { ...answered.query, binds: true, decides: adapter.isTrusted(answered.answer) };
     return adapter.loadPaused(await adapter.findPause(call, caller, query), caller, turn);
   }

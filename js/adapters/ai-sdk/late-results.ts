@@ -4,15 +4,7 @@ import type { Adapter } from "../adapter.js";
 import { type HistoryText, insertionIndex } from "../late-results.js";
 import type { Caller } from "../options.js";
 import { fileName } from "../reply.js";
-import { FROM_TOOL, type HistoryMessage, userTextOf } from "./history.js";
-
-interface Part {
-  readonly type?: unknown;
-  readonly text?: unknown;
-  readonly toolName?: unknown;
-  readonly toolCallId?: unknown;
-  readonly output?: { readonly value?: unknown } | null;
-}
+import { FROM_TOOL, type HistoryMessage, type Part, partsOf, userTextOf } from "./history.js";
 
 /** The array is the SDK's own copy for one step. It is changed in place, so that an app's `prepareStep` can't lose them. */
 export async function addLateResults<Context>(
@@ -35,7 +27,7 @@ function inWrittenOrder(messages: readonly HistoryMessage[]): HistoryMessage[] {
   const answers = new Map<unknown, Part[]>();
   return messages.flatMap((message) => {
     if (message.role === "user" || !Array.isArray(message.content)) return [message];
-    return (message.content as (Part | null)[]).flatMap((part) => {
+    return partsOf(message).flatMap((part) => {
       const known = part?.type === "tool-result" && answers.get(part.toolCallId);
       if (known) known.push(part);
       if (known || !part) return [];
@@ -46,9 +38,10 @@ function inWrittenOrder(messages: readonly HistoryMessage[]): HistoryMessage[] {
   });
 }
 
-function textsIn({ role, content }: HistoryMessage): HistoryText[] {
+function textsIn(message: HistoryMessage): HistoryText[] {
+  const { role, content } = message;
   if (typeof content === "string") return role === "user" ? [{ text: content }] : [];
-  return (Array.isArray(content) ? (content as (Part | null)[]) : []).flatMap((part): HistoryText[] => {
+  return partsOf(message).flatMap((part): HistoryText[] => {
     if (role === "user") return typeof part?.text === "string" ? [{ text: part.text }] : [];
     if (part?.type !== "tool-result") return [];
     const callId = String(part.toolCallId).toWellFormed();

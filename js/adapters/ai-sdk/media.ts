@@ -1,26 +1,14 @@
 // A chat completions API takes no media in a tool's answer, and the AI SDK would send it there as base64 text.
 
 import { mediaLabel } from "../reply.js";
-import { FROM_TOOL, type HistoryMessage } from "./history.js";
-
-interface Part {
-  readonly type?: string;
-  readonly toolName?: string;
-  readonly toolCallId?: string;
-  readonly output?: { readonly type: string; readonly value: readonly Item[] };
-}
-
-interface Item {
-  readonly type: string;
-  readonly text?: string;
-}
+import { FROM_TOOL, type HistoryMessage, type Part } from "./history.js";
 
 /** Moves the media of our tools' answers to a user message after them, in the SDK's own array for one step. */
 export function moveMedia(messages: HistoryMessage[], isOurs: (name: string) => boolean): void {
   let moved: object[] = [];
   function withoutMedia(part: Part | null): Part | object | null {
-    if (part?.output?.type !== "content" || !isOurs(part.toolName ?? "")) return part;
-    const { value } = part.output;
+    if (part?.output?.type !== "content" || !isOurs(part.toolName)) return part;
+    const value = part.output.value as { type: string; text?: string }[];
     const files = value.filter(({ type }) => type === "image-data" || type === "file-data");
     if (files.length === 0) return part;
     moved.push({ type: "text", text: mediaLabel(part.toolCallId), providerOptions: FROM_TOOL });

@@ -38,8 +38,6 @@ export interface PausableGraph {
   wasInterruptedFor(id: string): Promise<boolean>;
 }
 
-const DECISION_KEYS = passedOn("type", "id", "message", "edited_action");
-
 /** Prepares a call, and interrupts the graph for as long as the call waits for a decision. */
 export async function prepareOrPause<From extends readonly unknown[]>(
   adapter: Adapter<From>,
@@ -70,14 +68,7 @@ export async function prepareOrPause<From extends readonly unknown[]>(
   const args = (await adapter.describe(id, caller))?.input;
   let description = `${name} needs approval. Resume with { type: "approve" or "reject", id: "${id}" }.`;
   do {
-    const value = graph.interrupt({
-      type: "tool_approval",
-      id,
-      tool_call_id: call.callId,
-      name,
-      args,
-      description,
-    });
+    const value = graph.interrupt({ type: "tool_approval", id, tool_call_id: call.callId, name, args, description });
     try {
       const answer = answerIn(value, id);
       if (answer) held = await adapter.decide(held, answer, caller);
@@ -99,11 +90,11 @@ function answerIn(value: unknown, id: string): FrameworkDecision | undefined {
   }
   const yes = decisions.find((decision) => decision.id === id);
   // An edit that is misspelt, or comes with a plain yes, must not run the call as it was.
-  const { edited_action: _, ...plain } = DECISION_KEYS;
-  if (yes?.type === "approve") checkOptions('A decision to "approve"', yes, plain);
-  if (yes?.type === "edit") checkOptions('A decision to "edit"', yes, DECISION_KEYS);
-  if (yes?.type === "approve") return { approved: true };
-  if (yes?.type === "edit" && isObject(yes.edited_action?.args))
-    return { approved: true, input: yes.edited_action.args };
-  return undefined;
+  if (yes?.type === "approve") {
+    checkOptions('A decision to "approve"', yes, passedOn("type", "id", "message"));
+    return { approved: true };
+  }
+  if (yes?.type !== "edit") return undefined;
+  checkOptions('A decision to "edit"', yes, passedOn("type", "id", "message", "edited_action"));
+  return isObject(yes.edited_action?.args) ? { approved: true, input: yes.edited_action.args } : undefined;
 }

@@ -58,7 +58,7 @@ export function turnTokenOf(run: Run): string | undefined {
   return checkpoint_map === undefined ? undefined : digestOf([checkpoint_map]);
 }
 
-/** An object for this run of a node, if that can pause and may have more calls than this one. */
+/** An object that identifies this run of a node, if the node can pause and may run other calls too. */
 export function sharedNodeOf(run: Run): object | undefined {
   const scratchpad = run.configurable?.__pregel_scratchpad as
     | { currentTaskInput?: { lg_tool_call?: unknown } }

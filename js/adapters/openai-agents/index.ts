@@ -219,11 +219,8 @@ function rejectedCalls(run: RunContext<unknown>, toolName: string): string[] {
     .filter((callId) => run.isToolApproved({ toolName, callId }) === false);
 }
 
-function outputOf({
-  id,
-  content,
-  media,
-}: Reply): string | (ToolOutputText | ToolOutputImage | ToolOutputFileContent)[] {
+function outputOf(reply: Reply): string | (ToolOutputText | ToolOutputImage | ToolOutputFileContent)[] {
+  const { id, content, media } = reply;
   if (!media) return content;
   const parts = media.map((part, index): ToolOutputImage | ToolOutputFileContent =>
     isImage(part)

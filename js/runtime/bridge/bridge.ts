@@ -13,7 +13,7 @@ import { type SizeLimits, sizeLimits } from "../../values/budget.js";
 import type { Generate } from "../internals.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../types.js";
 import { FastPath } from "./fast-path.js";
-import { Handlers, type HandlerTable } from "./handlers.js";
+import { type HandlerTable, handlerRunner } from "./handlers.js";
 import { renewInlineBudget } from "./inline-budget.js";
 import { Task } from "./task.js";
 
@@ -43,11 +43,6 @@ export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" 
   readonly generate?: Generate | undefined;
   readonly undo?: HandlerTable;
   readonly effects?: HandlerTable;
-}
-
-export interface Storage {
-  readonly store?: string | undefined;
-  readonly artifacts?: string | undefined;
 }
 
 type Listener = (event: CallEvent) => unknown;
@@ -82,7 +77,7 @@ export class Bridge {
   hasGuests = false;
   /** Settles once the store knows of each result that `followUp` has delivered. */
   delivering: Promise<void> | undefined;
-  readonly #handlers = new Handlers(this);
+  readonly #runHandler = handlerRunner(this);
   readonly #anchor = new Anchor();
   readonly #tasks = new Map<number, Task>();
   readonly #originals = new Map<number, Original>();
@@ -93,9 +88,10 @@ export class Bridge {
   /** Is scheduled to take the messages left over after `EVENTS_PER_TICK` events. */
   #leftovers: NodeJS.Immediate | undefined;
 
-  constructor(config: object = {}, hooks: Hooks = {}, storage: Storage = {}) {
+  constructor(config: object = {}, hooks: Hooks = {}, { store, artifacts }: RuntimeOptions = {}) {
     const setup = {
-      ...storage,
+      store,
+      artifacts,
       onToolCall: !!hooks.onToolCall,
       onApproval: !!hooks.onApproval,
       link: !!hooks.link,
@@ -149,7 +145,7 @@ export class Bridge {
 
   #dispatch(message: Message): void {
     if ("token" in message) {
-      if (message.token === this.native.HANDLERS_TOKEN) this.#handlers.receive(message as HandlerMessage);
+      if (message.token === this.native.HANDLERS_TOKEN) this.#runHandler(message as HandlerMessage);
       else this.#tasks.get(message.token)?.receive(message);
     } else if (message.kind === "event") this.#notify(this.event(message));
     else if (message.kind === "warning") warn(message.code, message.message);

@@ -11,15 +11,6 @@ import type { View } from "./view.js";
 
 const REQUEST_KEYS = passedOn("name", "arguments", "callId");
 
-/** Not an async function: on this path, each extra promise shows in the benchmark. */
-export function call(view: View, request: CallRequest, given: CallOptions | undefined): Promise<CallResult> {
-  try {
-    return begin(view.with(given), request, readCallOptions("call", given));
-  } catch (error) {
-    return Promise.reject(error);
-  }
-}
-
 /** A transaction, as its steps need it. */
 export interface Steps {
   readonly handle: TransactionHandle;
@@ -27,21 +18,17 @@ export interface Steps {
   complete(options: CallOptions): CallOptions;
 }
 
-export async function callStep(
-  view: View,
-  steps: Steps,
-  request: CallRequest,
-  given: CallOptions | undefined,
-): Promise<CallResult> {
-  return begin(view.with(given), request, steps.complete(readCallOptions("call", given)), steps.handle);
+/** Not an async function: on this path, each extra promise shows in the benchmark. */
+export function call(view: View, request: CallRequest, given?: CallOptions, steps?: Steps): Promise<CallResult> {
+  try {
+    return begin(view.with(given), request, readCallOptions("call", given), steps);
+  } catch (error) {
+    return Promise.reject(error);
+  }
 }
 
-function begin(
-  view: View,
-  request: CallRequest,
-  options: CallOptions,
-  transaction?: TransactionHandle,
-): Promise<CallResult> {
+function begin(view: View, request: CallRequest, given: CallOptions, steps: Steps | undefined): Promise<CallResult> {
+  const options = steps ? steps.complete(given) : given;
   const { bridge } = view;
   const written = write(request, bridge.limits.argumentBytes);
   refuseOtherKeys("A call's request", request, REQUEST_KEYS);
@@ -52,7 +39,7 @@ function begin(
   trace?.noteArguments(() => written.text);
 
   let earlyVerdict: EarlyVerdict | undefined;
-  if (!unwritable && !view.parent && !transaction && !trace) {
+  if (!unwritable && !view.parent && !steps && !trace) {
     const attempted = bridge.fastPath.attempt(written, options, token);
     if (typeof attempted === "object") return attempted;
     earlyVerdict = attempted;
@@ -61,7 +48,7 @@ function begin(
   task.earlyVerdict = earlyVerdict;
   const text = unwritable ? wire(unwritable) : written.text;
   const flags = task.flags | (unwritable ? Flag.Unwritable : written.parsed ? Flag.Parsed : 0);
-  bridge.native.calls.begin(view.runtimeId, token, name, text, callId, flags, identityJson(options), transaction);
+  bridge.native.calls.begin(view.runtimeId, token, name, text, callId, flags, identityJson(options), steps?.handle);
   return task.run();
 }
 

@@ -14,7 +14,7 @@ import { endOfWork } from "../remote-work.js";
 import type { Registered } from "./bridge.js";
 import { HandlerContext } from "./context.js";
 import type { FastCall } from "./fast-path.js";
-import { asEnvelope, reportNothing, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
+import { asEnvelope, reportNotes, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
 import { Scope } from "./scope.js";
 import type { Task } from "./task.js";
 
@@ -80,7 +80,7 @@ export class Execution {
       () => handler(input, this.#context),
       (value) => {
         const source = sourceKind(value);
-        // What `run` returns once it has finished is not ours to close.
+        // A stream that `run` returns after `ctx.finish` is neither read nor closed.
         if (source && (kind === "execute" || this.#isUndecided)) {
           void this.#readReturned(value, kind === "execute" || source === "generator");
           return;
@@ -193,7 +193,7 @@ export class Execution {
     const content = contentOf(how === How.Partial ? "emitResult" : "finish", wording);
     const { bridge } = this.owner;
     if (how === How.Finish) {
-      const envelope = asEnvelope(bridge, given);
+      const envelope = asEnvelope(given);
       const body = envelope ? envelope.value : given;
       if (sourceKind(body) === "body") {
         if (!this.#isUndecided) return this.#read(body).then(toNull, toNull);
@@ -202,7 +202,9 @@ export class Execution {
       }
     }
     if (!this.#isUndecided) return null;
-    if (given === undefined && how !== How.Partial) return this.#report(how, undefined, reportNothing(content));
+    // With no outcome, the last partial result becomes final.
+    if (given === undefined && how !== How.Partial)
+      return this.#report(how, given, reportNotes({ is: "nothing", content }));
     const { value, report } = reportOutcome(bridge, given, content, this.#hasOutputLibrary);
     return this.#report(how, value, report);
   }
@@ -227,9 +229,7 @@ export class Execution {
   }
 
   emit(kind: string, data: unknown): number | null {
-    if (typeof kind !== "string") {
-      throw misuse("emit takes the event's kind first, as a string.");
-    }
+    if (typeof kind !== "string") throw misuse("emit takes the event's kind first, as a string.");
     if (!this.#isOpen) return null;
     const { bridge, token } = this.#task();
     const { json, oversized, unread } = serialize(data, bridge.limits.eventBytes);

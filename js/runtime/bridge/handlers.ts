@@ -1,33 +1,26 @@
 // Runs the runtime's `undo` and `effects` functions, when the core asks. See `crates/toolbay-node/src/executor/callbacks.rs`.
 
 import { messageOf } from "../../define/errors.js";
-import { type Report, wire } from "../../native/index.js";
+import type { Report } from "../../native/index.js";
 import type { HandlerMessage } from "../../native/messages.js";
 import type { Bridge } from "./bridge.js";
-import { ACCEPTED, whenSettled } from "./report.js";
+import { ACCEPTED, reportNotes, whenSettled } from "./report.js";
 
 export type HandlerTable = ReadonlyMap<string, (payload: unknown, info: object) => unknown>;
 
-export class Handlers {
-  readonly #bridge: Bridge;
-  readonly #running = new Map<number, AbortController>();
-
-  constructor(bridge: Bridge) {
-    this.#bridge = bridge;
-  }
-
-  receive(message: HandlerMessage): void {
-    const bridge = this.#bridge;
+export function handlerRunner(bridge: Bridge): (message: HandlerMessage) => void {
+  const running = new Map<number, AbortController>();
+  return (message) => {
     const { number } = message;
     if (message.kind === "withdrawn") {
-      this.#running.get(number)?.abort(new DOMException("The handler's time is up.", "TimeoutError"));
-      this.#running.delete(number);
+      running.get(number)?.abort(new DOMException("The handler's time is up.", "TimeoutError"));
+      running.delete(number);
       return;
     }
     const controller = new AbortController();
-    this.#running.set(number, controller);
+    running.set(number, controller);
     const answer = (report: Report): void => {
-      this.#running.delete(number);
+      running.delete(number);
       bridge.native.tasks.answer(bridge.runtimeId, bridge.native.HANDLERS_TOKEN, number, ...report);
       bridge.takeMessages();
     };
@@ -36,7 +29,7 @@ export class Handlers {
     whenSettled(
       () => handler?.(message.payload, { ...message.info, signal: controller.signal }),
       () => answer(ACCEPTED),
-      (thrown) => answer([undefined, wire({ is: "threw", thrown: { message: messageOf(thrown) } })]),
+      (thrown) => answer(reportNotes({ is: "threw", thrown: { message: messageOf(thrown) } })),
     );
-  }
+  };
 }

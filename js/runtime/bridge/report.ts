@@ -3,7 +3,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { ToolbayError } from "../../define/errors.js";
 import { pathOf } from "../../define/placement.js";
-import { type Report, wire } from "../../native/index.js";
+import { native, type Report, wire } from "../../native/index.js";
 import { jsonOf } from "../../values/arguments.js";
 import { serialize } from "../../values/serialize.js";
 import { describeThrown, isInternal, weighThrown } from "../../values/thrown.js";
@@ -11,10 +11,8 @@ import type { Bridge } from "./bridge.js";
 
 export const ACCEPTED: Report = [undefined];
 
-/** No outcome: the last partial result becomes final, with `content` as its text if that is given. */
-export function reportNothing(content: string | undefined): Report {
-  return [undefined, wire({ is: "nothing", content })];
-}
+/** A report that has no value. */
+export const reportNotes = (notes: object): Report => [undefined, wire(notes)];
 
 /** Runs the app's code and calls one of the two back, at once if the code was synchronous. */
 export function whenSettled<T>(
@@ -62,35 +60,23 @@ export function reportAnswer(answer: unknown): Report {
 
 export function reportThrown(bridge: Bridge, thrown: unknown, is = "threw", content?: string): Report {
   const kept = bridge.keep({ value: thrown, media: [] });
-  return [
-    undefined,
-    wire({
-      is: isInternal(thrown) ? "internal" : is,
-      thrown: describeThrown(thrown),
-      content,
-      kept,
-      keptBytes: weighThrown(thrown),
-    }),
-  ];
+  const notes = { thrown: describeThrown(thrown), content, kept, keptBytes: weighThrown(thrown) };
+  return reportNotes({ is: isInternal(thrown) ? "internal" : is, ...notes });
 }
 
 export function reportIssues(issues: readonly StandardSchemaV1.Issue[]): Report {
   const listed = Array.from(issues, (issue) => ({ path: pathOf(issue), message: String(issue.message) }));
   // An empty list would read as valid.
-  return [
-    undefined,
-    wire({ is: "issues", issues: listed.length > 0 ? listed : [{ path: [], message: "is not valid" }] }),
-  ];
+  return reportNotes({ is: "issues", issues: listed.length > 0 ? listed : [{ path: [], message: "is not valid" }] });
 }
 
 /** The envelope that a value is, if the core says that it is one. */
-export function asEnvelope(bridge: Bridge, given: unknown): Record<string, unknown> | undefined {
+export function asEnvelope(given: unknown): Record<string, unknown> | undefined {
   try {
     if (typeof given !== "object" || given === null || !Object.hasOwn(given, "status")) return undefined;
     const { status, ...others } = given as Record<string, unknown>;
-    return typeof status === "string" && bridge.native.calls.isEnvelope(status, Object.keys(others))
-      ? { status, ...others }
-      : undefined;
+    const isEnvelope = typeof status === "string" && native().calls.isEnvelope(status, Object.keys(others));
+    return isEnvelope ? { status, ...others } : undefined;
   } catch {
     return undefined;
   }
@@ -103,9 +89,9 @@ export function reportOutcome(
   content?: string,
   isForLibrary = false,
 ): { value: unknown; report: Report } {
-  const envelope = asEnvelope(bridge, given) ?? { status: "ok", value: given };
+  const envelope = asEnvelope(given) ?? { status: "ok", value: given };
   const { status, value } = envelope;
   if (status === "ok") return { value, report: reportValue(bridge, value, content, isForLibrary) };
   if (status === "error") return { value, report: reportThrown(bridge, envelope.error, "reported", content) };
-  return { value, report: [undefined, wire({ is: status, thrown: describeThrown(envelope.message) })] };
+  return { value, report: reportNotes({ is: status, thrown: describeThrown(envelope.message) }) };
 }

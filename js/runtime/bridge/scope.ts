@@ -104,7 +104,7 @@ export class Scope {
   }
 }
 
-/** Two names that differ only in half a character would be one name in Rust. */
+/** Two names that differ only in a lone surrogate would be one name in Rust. */
 function named(what: string, name: unknown): string {
   if (typeof name === "string" && name.isWellFormed()) return name;
   throw misuse(`${what} must be a well-formed string.`);

@@ -5,14 +5,14 @@ import type { ModelAnswer, ModelRequest } from "../../define/context.js";
 import { isEnvironmentError } from "../../define/environment.js";
 import { messageOf, ToolbayError, ToolError } from "../../define/errors.js";
 import { Flag, fromNativeError, How, type Report } from "../../native/index.js";
-import type { Caller, Ending, Question, Start, TaskMessage, WireEvent } from "../../native/messages.js";
+import type { Caller, Ending, Question, TaskMessage, WireEvent } from "../../native/messages.js";
 import { validateInSlices } from "../../schemas/slices.js";
 import { revive, type Validator } from "../../schemas/validator.js";
 import { watchSignal } from "../../shared/abort.js";
 import { serialize } from "../../values/serialize.js";
 import type { Generate } from "../internals.js";
 import type { CallOptions, ToolCall } from "../types.js";
-import type { Bridge, Registered } from "./bridge.js";
+import type { Bridge } from "./bridge.js";
 import { callerContext } from "./context.js";
 import { Execution } from "./execution.js";
 import type { EarlyVerdict } from "./fast-path.js";
@@ -160,7 +160,12 @@ export class Task<Answer = unknown> {
     };
     const run = (): void => {
       if (this.#wasInterrupted) return;
-      this.#runHandler(bridge.tool(caller.tool), caller, this.#parsed ? this.#parsed.value : caller.input);
+      const tool = bridge.tool(caller.tool);
+      const input = this.#parsed ? this.#parsed.value : caller.input;
+      const execution = new Execution(this as Task, tool, caller);
+      this.#execution = execution;
+      if (this.trace) this.trace.around(tool.name, () => execution.start(input));
+      else execution.start(input);
     };
     whenSettled(() => this.#supplyLocals(caller), run, fail);
   }
@@ -172,13 +177,6 @@ export class Task<Answer = unknown> {
     return (async () => {
       this.options = { ...this.options, locals: await supply({ tenantId, userId, sessionId, runId }) };
     })();
-  }
-
-  #runHandler(tool: Registered, caller: Start, input: unknown): void {
-    const execution = new Execution(this as Task, tool, caller);
-    this.#execution = execution;
-    if (this.trace) this.trace.around(tool.name, () => execution.start(input));
-    else execution.start(input);
   }
 
   /** Later writes of the turn wait until the core is told that the handler has stopped. */
@@ -251,14 +249,9 @@ export class Task<Answer = unknown> {
     }
   }
 
-  #validateInput({
-    number,
-    tool,
-    input: written,
-    revivals,
-    withOutput,
-  }: Extract<Question, { kind: "validateInput" }>): void {
-    const input = revive(written, revivals);
+  #validateInput(question: Extract<Question, { kind: "validateInput" }>): void {
+    const { number, tool, withOutput } = question;
+    const input = revive(question.input, question.revivals);
     const validate =
       this.earlyVerdict ?? (() => validateInSlices(this.bridge.tool(tool).validateInput as Validator, input));
     this.#parsed = this.earlyVerdict = undefined;

@@ -34,7 +34,7 @@ export function trace(settings: TelemetryOptions | false | undefined, options: C
   return api?.trace && settings !== false ? new Trace(api, settings?.recordContent === true, options) : undefined;
 }
 
-/** Its span starts, as of the call's beginning, once the tool's name is known. */
+/** The span is created once the tool's name is known, and backdated to when the call began. */
 export class Trace {
   readonly #api: Api;
   readonly #recordsContent: boolean;

@@ -6,30 +6,18 @@ import type { CallOptions, CallResult } from "../types.js";
 import { Task } from "./task.js";
 import type { View } from "./view.js";
 
-export interface BegunTurn<Message> {
-  readonly ids: string[];
-  readonly answered: Promise<{ messages: Message[]; results: CallResult[] }>;
-}
-
 export function beginTurn<Message>(
   view: View,
-  turn: Turn,
+  [turn, length]: [turn: Turn, length: number],
   options: CallOptions,
   transaction?: TransactionHandle,
-): BegunTurn<Message> {
-  const { native } = view.bridge;
-  const calls = Array.from({ length: native.providers.turnLength(turn) }, () => view.task<CallResult>(options));
-  const whole = new Task<Message[]>(view.bridge);
+): { ids: string[]; answered: Promise<{ messages: Message[]; results: CallResult[] }> } {
+  const { bridge, runtimeId } = view;
+  const calls = Array.from({ length }, () => view.task<CallResult>(options));
+  const whole = new Task<Message[]>(bridge);
   const tokens = calls.map((call) => call.token);
-  const ids = native.providers.beginTurn(
-    view.runtimeId,
-    turn,
-    whole.token,
-    tokens,
-    calls[0]?.flags ?? 0,
-    identityJson(options),
-    transaction,
-  );
+  const [flags, identity] = [calls[0]?.flags ?? 0, identityJson(options)];
+  const ids = bridge.native.providers.beginTurn(runtimeId, turn, whole.token, tokens, flags, identity, transaction);
   for (const call of calls) {
     call.watchSignal();
     call.captureContext();

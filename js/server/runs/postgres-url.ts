@@ -1,6 +1,6 @@
 // Rewrites a store's URL for `pg`, which knows one host, no `sslmode=prefer` and none of the store's own parameters.
 
-import { locateStore, type StorePlace } from "../../native/index.js";
+import { native } from "../../native/index.js";
 
 /** The store's own parameters, which `pg` must not be given. */
 const REPLACED = /^(schema|create|pool_size|pool_timeout|connect_timeout|statement_timeout|sslmode|sslrootcert)=/;
@@ -11,12 +11,22 @@ export interface Address {
   readonly plainUrl: string | undefined;
 }
 
+/** The other fields are there for PostgreSQL only. */
+function locateStore(store: string): {
+  kind: string;
+  schema: string;
+  sslMode: string;
+  rootCertificates: string | null;
+} {
+  return JSON.parse(native().engine.locateStore(store));
+}
+
 export function isPostgres(store: unknown): store is string {
   return typeof store === "string" && locateStore(store).kind === "postgres";
 }
 
 export function readStoreUrl(url: string): { schema: string; addresses: Address[] } {
-  const { schema, sslMode, rootCertificates } = locateStore(url) as StorePlace & { kind: "postgres" };
+  const { schema, sslMode, rootCertificates } = locateStore(url);
   const [, credentials = "", hosts = "", path = "", query = ""] =
     /^\w+:\/\/([^@/?]*@)?([^/?]*)([^?]*)\??(.*)$/s.exec(url.trim()) ?? [];
   const isOptional = sslMode === "prefer" || sslMode === "allow";

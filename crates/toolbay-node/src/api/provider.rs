@@ -43,20 +43,15 @@ pub fn check(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<Stri
     throws(|| Ok(to_json(&runtime.engine.pipeline.tools.check(provider.parse()?, strict))))
 }
 
-/// Finds the calls in an assistant's turn.
+/// Finds the calls in an assistant's turn, and says how many they are.
 #[napi(catch_unwind, namespace = "providers")]
-pub fn read_turn(dialect: &External<Arc<Dialect>>, turn: String) -> Throws<External<Turn>> {
+pub fn read_turn(dialect: &External<Arc<Dialect>>, turn: String) -> Throws<(External<Turn>, u32)> {
     throws(|| {
         let calls = dialect.read_turn(&turn)?;
         let requests = calls.iter().map(|call| CallRequest::in_dialect(call, Arc::clone(dialect))).collect();
-        Ok(External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }))
+        let length = calls.len() as u32;
+        Ok((External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }), length))
     })
-}
-
-/// How many calls a turn has.
-#[napi(catch_unwind, namespace = "providers")]
-pub fn turn_length(turn: &External<Turn>) -> u32 {
-    turn.calls.len() as u32
 }
 
 /// Begins a turn. Each of `call_tokens` gets its call's result, and `token` the messages to append.
@@ -113,10 +108,7 @@ pub fn begin_turn(
 /// The messages that deliver late results, as JSON.
 #[napi(catch_unwind, namespace = "providers")]
 pub fn follow_up(dialect: &External<Arc<Dialect>>, results: String) -> Throws<String> {
-    throws(|| {
-        let results: Vec<CallResult> = from_json(&results, Code::InvalidArgument)?;
-        Ok(dialect.follow_up(&results))
-    })
+    Throws(from_json::<Vec<CallResult>>(&results, Code::InvalidArgument).map(|results| dialect.follow_up(&results)))
 }
 
 /// The names of all providers.

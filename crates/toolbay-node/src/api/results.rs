@@ -1,7 +1,7 @@
 //! How results are shown to a model, for callers that write the model's messages themselves.
 
 use napi_derive::napi;
-use toolbay::{CallResult, Code, Identity, providers, results};
+use toolbay::{CallResult, Code, providers, results};
 
 use crate::{
     executor::RuntimeRef,
@@ -35,13 +35,12 @@ pub fn allocate(runtime: RuntimeRef, sizes: Vec<u32>, spent: f64) -> Vec<u32> {
     runtime.engine.pipeline.allocate(&sizes, spent as usize).into_iter().map(|budget| budget as u32).collect()
 }
 
-/// Begins to store `[content, trust, budget]`. It answers with the notice.
+/// Begins to store `[content, trust, budget, owner]`. It answers with the notice.
 #[napi(catch_unwind, namespace = "results")]
-pub fn begin_shrink(runtime: RuntimeRef, token: u32, text: String, owner: String) {
+pub fn begin_shrink(runtime: RuntimeRef, token: u32, request: String) {
     let engine = runtime.engine.clone();
     runtime.operate(token, async move {
-        let (content, trust, budget) = from_json(&text, Code::InvalidArgument)?;
-        let owner: Identity = from_json(&owner, Code::InvalidArgument)?;
+        let (content, trust, budget, owner) = from_json(&request, Code::InvalidArgument)?;
         Ok(to_json(&engine.pipeline.shrink_text(content, trust, &owner, budget).await))
     });
 }

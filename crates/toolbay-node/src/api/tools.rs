@@ -134,7 +134,6 @@ pub fn list(runtime: RuntimeRef) -> String {
     to_json(&runtime.engine.tools())
 }
 
-/// Adds a skill.
 #[napi(catch_unwind, namespace = "tools")]
 pub fn register_skill(runtime: RuntimeRef, skill: String) -> Throws<()> {
     let skill = from_json(&skill, Code::InvalidDefinition).map_err(about("A skill"));

@@ -43,7 +43,6 @@ pub fn begin(runtime: RuntimeRef, token: u32, request: String) {
     });
 }
 
-/// The transaction with this id.
 #[napi(catch_unwind, namespace = "transactions")]
 pub fn find(runtime: RuntimeRef, id: String) -> Throws<External<Transaction>> {
     Throws(id.parse().and_then(|id| runtime.engine.transaction(id, &Access::Operator)).map(External::new))

@@ -6,7 +6,7 @@ import type { Outcome } from "../../../define/context.js";
 import { ToolbayError } from "../../../define/errors.js";
 import { isObject } from "../../../define/fields.js";
 import { type Media, media } from "../../../define/media.js";
-import { native } from "../../../native/index.js";
+import { asEnvelope } from "../../../runtime/bridge/report.js";
 import { serialize } from "../../../values/serialize.js";
 import { describeThrown, isInternal, type Thrown } from "../../../values/thrown.js";
 import { MAX_FRAME_BYTES, ProtocolError, tooLarge } from "./frames.js";
@@ -44,11 +44,7 @@ export function writeOutcome(given: unknown): WireOutcome {
 }
 
 export function isEnvelope(given: unknown): given is Outcome {
-  if (!isObject(given) || !Object.hasOwn(given, "status") || typeof given.status !== "string") return false;
-  return native().calls.isEnvelope(
-    given.status,
-    Object.keys(given).filter((key) => key !== "status"),
-  );
+  return asEnvelope(given) !== undefined;
 }
 
 /** The value as a runtime would write it, with the bytes that this leaves out. */
