@@ -16,6 +16,7 @@ use toolbay::{
     Access, Code, Error, Id, Result,
     artifacts::{Artifact, Artifacts, Metadata, lost},
 };
+use url::Url;
 
 use super::format::{self, Header, LONGEST_HEADER};
 
@@ -44,7 +45,10 @@ impl Folder {
         let no_file = || Error::new(Code::InvalidDefinition, format!("store: {} names no file.", file.display()));
         let mut name = file.file_name().ok_or_else(no_file)?.to_owned();
         name.push("-artifacts");
-        Ok(Self { is_default: true, ..Self::at(&file.with_file_name(name))? })
+        // Stored results are found by this spelling: a URL drops each `..`, even one that follows a symbolic link.
+        let url = Url::from_file_path(file.with_file_name(name)).ok().and_then(|url| Url::parse(url.as_str()).ok());
+        let path = url.and_then(|url| url.to_file_path().ok()).ok_or_else(no_file)?;
+        Ok(Self { is_default: true, ..Self::at(&path)? })
     }
 
     async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static) -> Result<T> {
