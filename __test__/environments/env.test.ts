@@ -57,15 +57,15 @@ describe("an environment that is a plain object", () => {
     expect(asked).toBe(1);
   });
 
-  test("is told of the yes to a call that a store of format 1 holds, which doesn't say what held it", async () => {
+  test.each([true, false])("is told %s by the tool's rule, as format 1 doesn't say what held a call", async (rule) => {
     const env: Environment = { name: "queueEnv", open: () => ({ run: ({ approved }, ctx) => ctx.finish(approved) }) };
-    const refund = tool({ name: "refund", input: ANY, needsApproval: true, execute() {} });
+    const refund = tool({ name: "refund", input: ANY, needsApproval: rule, execute() {} });
     const store = join(scratchFolder(), "calls.db");
     copyFileSync(join(root, "__test__/fixtures/format-1.db"), store);
     const runtime = open({ tools: [refund({ env })], store });
     const access = { tenantId: "acme" };
     const [waiting] = await runtime.approvals.list(access);
-    expect((await runtime.approvals.approve(waiting?.id as string, { ...access, resume: true })).value).toBe(true);
+    expect((await runtime.approvals.approve(waiting?.id as string, { ...access, resume: true })).value).toBe(rule);
   });
 
   test("is not told of a yes that only a hook asked for", async () => {

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
@@ -19,6 +19,14 @@ async function expectLost(runtime: ReturnType<typeof open>, id: string) {
   expect(result.content).toBe("The stored result is lost: it is damaged, and can never be read.");
   await expect(runtime.artifacts.read(id)).rejects.toMatchObject(lost);
 }
+
+test("the default folder is beside the store's path as it is written, where `..` follows a link too", async () => {
+  const folder = scratchFolder();
+  mkdirSync(join(folder, "deep/down"), { recursive: true });
+  symlinkSync(join(folder, "deep/down"), join(folder, "link"));
+  const { id } = await open({ tools, store: `${folder}/link/../calls.db` }).call(give);
+  expect(readdirSync(join(folder, "calls.db-artifacts"))).toEqual([`${id}.toolbay`]);
+});
 
 describe("a damaged file is a lost result", () => {
   test.each<[string, (file: Buffer) => Buffer]>([

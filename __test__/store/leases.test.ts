@@ -8,7 +8,7 @@ import { createApiHandler } from "toolbay/server";
 import { describe, expect, test } from "vitest";
 import { model, tools } from "../fixtures/server-tools.mjs";
 import { calling, occurrences, scripted } from "../support/agent.js";
-import { eventually, sampleApi, toolLog, turns } from "../support/api.js";
+import { eventually, handle, sampleApi, toolLog, turns } from "../support/api.js";
 import { withPostgres } from "../support/processes.js";
 import { faultyProxy } from "../support/proxy.js";
 import { latch, open, scratchFolder } from "../support/runtime.js";
@@ -126,4 +126,24 @@ test("a run that is being claimed when its server closes is left for the next se
 
   await (await sampleApi({ store })).acme.until(path, "done");
   expect(starts()).toEqual(["a"]);
+});
+
+test("a worker whose run was taken over leaves the run's calls alone when its model fails", async () => {
+  const [{ store }, asked, failing, errors] = [toolLog(), latch(), latch(), [] as Error[]];
+  const render = tool({ name: "render", run: () => {} });
+  const fail = async () => {
+    asked.release();
+    await failing;
+    return new Error("The model is down.");
+  };
+  const { agent } = scripted([calling("render"), fail], { tools: [render], store });
+  const calls: string[] = [];
+  agent.runtime.on("tool_call", ({ id }) => calls.push(id));
+  const { acme } = await handle(agent, { onError: (error) => errors.push(error as Error) });
+  await acme.post("/v1/runs", { prompt: "Go." });
+  await asked;
+  await elsewhere(store, `UPDATE documents SET version = 'tc_${"0".repeat(32)}' WHERE collection = 'runs'`);
+  failing.release();
+  await eventually(() => expect(errors.map(({ message }) => message).join()).toContain("taken it over"));
+  expect((await agent.runtime.get(String(calls[0]))).status).toBe("running");
 });

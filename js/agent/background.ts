@@ -57,7 +57,7 @@ export async function follow(runtime: Runtime, running: CallResult, owner: Owner
   const taking = lease.take({ ...addressOf(owner, running.id), value: toStored(running) }, leaseMsOf(runtime));
   const ended = runtime.wait(running.id, ownAccess(owner)).catch(() => undefined);
   await taking;
-  // The core retries through an outage. A lost lease must write nothing, since the session may have been deleted.
+  // The core retries while the lease lasts. A lost lease must write nothing, since the session may have been deleted.
   void ended.then((result) => (result ? lease.release(toStored(result), keepMs).catch(() => {}) : lease.drop()));
 }
 

@@ -170,6 +170,9 @@ export class RunAttempt {
     if (this.#claim.hasFailed) throw error;
     if (code === "store_unavailable") await sleep(OUTAGE_PAUSE_MS, halt);
     if (code === "store_unavailable" || code === "closed") return this.#requeue();
+    // Another worker may have taken the run over. Then this write fails, and its calls are left alone.
+    this.#claim.update({});
+    await this.#claim.flush();
     report(new Error(`Run ${this.#claim.key.id} failed: ${messageOf(error)}`, { cause: error }));
     await this.#cancelCalls();
     // A provider's own wording may hold its URL, or part of its key.

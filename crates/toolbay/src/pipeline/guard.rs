@@ -14,7 +14,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{CallOptions, Pipeline, queue::Place, result::ResultContext};
 use crate::{
-    CallResult, Decision, Opaque, Outcome, Repair, Result, Status, Text, Trust,
+    Approval, CallResult, Decision, Opaque, Outcome, Repair, Result, Status, Text, Trust,
     arguments::Arguments,
     calls::{Claim, Completion, Ending, LiveCall, State, ValidatedInput},
     engine::{Busy, Journal},
@@ -104,8 +104,11 @@ impl CallGuard {
     /// Takes over an approved call whose claim has been won.
     pub fn resume(&mut self, claim: Claim, record: &Record, trust: Trust) {
         (self.claim, self.trust) = (Some(claim), trust);
-        // A record of the first store format doesn't say which gate held it.
-        self.needed_approval = record.call.held_for.is_empty() || record.call.held_for.contains(&HeldFor::Tool);
+        self.needed_approval = match &record.call.held_for[..] {
+            // Older store formats don't say which gate held a call.
+            [] => self.tool.as_ref().is_some_and(|tool| !matches!(tool.approval, Approval::Never)),
+            held_for => held_for.contains(&HeldFor::Tool),
+        };
         (self.metadata.repairs, self.metadata.decision) =
             (record.repairs.clone(), record.decision.clone().map(Box::new));
     }
