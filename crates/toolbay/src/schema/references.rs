@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jsonschema::{Draft, Registry, Retrieve, Uri, uri};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::document::Survey;
@@ -22,7 +23,7 @@ pub(crate) struct References<'d> {
 }
 
 impl<'d> References<'d> {
-    pub fn new(document: &'d Value, survey: &Survey) -> Self {
+    pub fn new(document: &'d Value, survey: &Survey<'_>) -> Self {
         let index = || Registry::new().retriever(Absent).draft(survey.draft).add(DEFAULT_BASE, document)?.prepare();
         let registry = survey.has_references.then(index).and_then(Result::ok);
         Self { document, draft: survey.draft, registry }
@@ -52,7 +53,7 @@ impl<'d> References<'d> {
                 (found.contents(), Some(found.resolver().base_uri()))
             }
             // A library's export may have an `$id` that is no URI, and its JSON pointers must still work.
-            _ => (self.document.pointer(reference.strip_prefix('#')?)?, None),
+            _ => (self.document.pointer(&percent_decode_str(reference.strip_prefix('#')?).decode_utf8_lossy())?, None),
         };
         (target.is_object() || target.is_boolean()).then_some((target, base))
     }

@@ -269,3 +269,30 @@ fn tool_names_stay_distinct_and_do_not_depend_on_order() {
         }
     }
 }
+
+#[test]
+fn a_meta_schema_can_be_referred_to_once_it_is_copied_into_the_schema() {
+    let id = "https://json-schema.org/draft/2020-12/meta/format-annotation";
+    let mut schema = object(json!({ "rule": { "$ref": id } }));
+    assert!(try_send(ANTHROPIC, &schema).unwrap_err().message.contains("Put it in $defs"));
+
+    schema["$defs"] = json!({ "meta": object(json!({ "format": { "type": "string" } })) });
+    schema["$defs"]["meta"]["$id"] = id.into();
+    for mode in MODES {
+        let sent = send(mode, &schema);
+        assert!(sent.accepts(&json!({ "rule": { "format": "uri" } })), "{mode:?}");
+        assert!(!sent.accepts(&json!({ "rule": { "format": 1 } })), "{mode:?}");
+    }
+}
+
+#[test]
+fn references_are_followed_where_a_library_writes_an_id_that_is_no_uri() {
+    for (id, reference) in
+        [("Größe", "Größe"), ("a size", "a size"), ("#size", "#size"), ("a size", "#/$defs/a%20size")]
+    {
+        let mut schema = object(json!({ "n": { "$ref": reference } }));
+        schema["$defs"] = json!({ "a size": { "$id": id, "type": "integer" } });
+        let sent = send(GEMINI, &schema);
+        assert!(sent.accepts(&json!({ "n": 1 })) && !sent.accepts(&json!({ "n": "one" })), "{reference}");
+    }
+}

@@ -35,9 +35,9 @@ const FREE_WEIGHT: usize = 100_000;
 
 const DEFINITION_NAMES: NameRule = NameRule { length: 100, marks: "_-.", letter_first: false };
 
-pub(super) struct Definition {
-    pub name: String,
-    pub schema: Rc<Value>,
+struct Definition {
+    name: String,
+    schema: Rc<Value>,
     types: Types,
 }
 
@@ -62,6 +62,7 @@ impl Source {
         let mut reader = Reader {
             source: Self { fuel: FREE_WEIGHT.max(weight.saturating_mul(MAX_GROWTH)), ..Self::default() },
             references: &references,
+            ids: survey.ids,
             queue: vec![(original, references.base_of(original, &references.outer_base()))],
             numbers: HashMap::from([(ptr::from_ref(original), ROOT)]),
             in_place: Vec::new(),
@@ -73,10 +74,7 @@ impl Source {
         while let Some((schema, base)) = reader.queue.get(number).cloned() {
             reader.source.begin(number, reader.log);
             reader.source.spend(schema, reader.log)?;
-            let schema = Rc::new(reader.read(schema, &base, Some(number), 0)?);
-            if let Some(definition) = reader.source.definitions.get_mut(number) {
-                definition.schema = schema;
-            }
+            reader.source.definitions[number].schema = Rc::new(reader.read(schema, &base, Some(number), 0)?);
             number += 1;
         }
 
@@ -89,10 +87,7 @@ impl Source {
             ));
         }
         for number in search.order.into_iter().chain(0..source.definitions.len()) {
-            let types = source.types(&source.schema(number));
-            if let Some(definition) = source.definitions.get_mut(number) {
-                definition.types = types;
-            }
+            source.definitions[number].types = source.types(&source.schema(number));
         }
         log.begin(None);
         Ok(source)
@@ -203,6 +198,7 @@ fn weigh(value: &Value) -> Option<usize> {
 struct Reader<'a, 'l> {
     source: Source,
     references: &'a References<'a>,
+    ids: HashMap<&'a str, &'a Value>,
     /// Each definition as it was written, with the base inside it.
     queue: Vec<(&'a Value, Base)>,
     numbers: HashMap<*const Value, usize>,
@@ -255,7 +251,11 @@ impl<'a> Reader<'a, '_> {
 
     fn follow(&mut self, reference: &str, base: &Base) -> Result<usize, Refusal> {
         // The validator has the drafts' own meta-schemas built in, but they are not in the schema that is sent.
-        let found = self.references.resolve(reference, base).filter(|_| !reference.contains("://json-schema.org/"));
+        let address = reference.split('#').next().unwrap_or_default();
+        let is_built_in = address.contains("://json-schema.org/") && !self.ids.contains_key(address);
+        // A library's export may have an `$id` that is no URI, and name it in full.
+        let by_id = || Some((*self.ids.get(reference)?, base.clone()));
+        let found = self.references.resolve(reference, base).filter(|_| !is_built_in).or_else(by_id);
         let (target, base) = found.ok_or_else(|| {
             let reference = clip(reference, 200);
             self.log
