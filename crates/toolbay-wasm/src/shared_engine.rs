@@ -32,14 +32,11 @@ pub(crate) struct SharedEngine {
     pub(crate) ticker: EpochTicker,
     /// A full pool fails instead of waiting, so calls queue here.
     pub(crate) slots: Semaphore,
-    allocation: Allocation,
-}
-
-enum Allocation {
-    /// Instances come from a pool that reserves terabytes of address space.
-    Pooled,
-    /// Address space is short, as under `ulimit -v`: memories are mapped at their size and bounds are checked.
-    OnDemand { memory_in_use: AtomicUsize },
+    /// How many slots one tool may hold: half, so that a tool whose calls hang doesn't shut out the others.
+    pub(crate) slots_per_tool: usize,
+    /// Counted only where address space is too short for a pool, which reserves terabytes, as under `ulimit -v`.
+    /// Memories are then mapped at their size, and bounds are checked.
+    memory_in_use: Option<AtomicUsize>,
 }
 
 impl SharedEngine {
@@ -52,38 +49,29 @@ impl SharedEngine {
     }
 
     fn start() -> wasmtime::Result<Self> {
-        let (engine, allocation, slots) = match Engine::new(&pooled_config()) {
-            Ok(engine) => (engine, Allocation::Pooled, POOLED_SLOTS),
-            Err(_) => {
-                (Engine::new(&on_demand_config())?, Allocation::OnDemand { memory_in_use: 0.into() }, ON_DEMAND_SLOTS)
-            }
+        let (engine, memory_in_use, slots) = match Engine::new(&pooled_config()) {
+            Ok(engine) => (engine, None, POOLED_SLOTS),
+            Err(_) => (Engine::new(&on_demand_config())?, Some(0.into()), ON_DEMAND_SLOTS),
         };
         Ok(Self {
             linker: call::linker(&engine)?,
             ticker: EpochTicker::start(engine.clone())?,
             slots: Semaphore::new(slots as usize),
+            slots_per_tool: slots as usize / 2,
             engine,
-            allocation,
+            memory_in_use,
         })
-    }
-
-    /// How many slots one tool may hold: half, so that a tool whose calls hang doesn't shut out the others.
-    pub(crate) fn slots_per_tool(&self) -> usize {
-        match self.allocation {
-            Allocation::Pooled => POOLED_SLOTS as usize / 2,
-            Allocation::OnDemand { .. } => ON_DEMAND_SLOTS as usize / 2,
-        }
     }
 
     /// Whether guests may have this much more memory between them. If so, it counts until it is released.
     pub(crate) fn claim_memory(&self, bytes: usize) -> bool {
-        let Allocation::OnDemand { memory_in_use } = &self.allocation else { return true };
+        let Some(memory_in_use) = &self.memory_in_use else { return true };
         let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= ON_DEMAND_MEMORY_BYTES);
         memory_in_use.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
     }
 
     pub(crate) fn release_memory(&self, bytes: usize) {
-        if let Allocation::OnDemand { memory_in_use } = &self.allocation {
+        if let Some(memory_in_use) = &self.memory_in_use {
             memory_in_use.fetch_sub(bytes, Ordering::Relaxed);
         }
     }

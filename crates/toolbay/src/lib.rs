@@ -110,7 +110,7 @@ pub use self::{
     event::{EventType, Observer},
     executor::{Executor, Run},
     nearest::nearest,
-    outcome::{Body, Envelope, Failure, Outcome, Output, Thrown},
+    outcome::{Body, Failure, Outcome, Output, Thrown},
     tools::definition::{InputValidator, OutputValidator, blame},
 };
 

@@ -195,49 +195,26 @@ impl From<Error> for Outcome {
     }
 }
 
-/// The shapes of object that state an outcome. Any other object is data.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Envelope {
-    /// `{ status: "ok", value }`
-    Ok,
-    /// `{ status: "error", error }`
-    Error,
-    /// `{ status: "timeout" }`
-    Timeout,
-    /// `{ status: "cancelled" }`
-    Cancelled,
-    /// `{ status: "unknown", message }`
-    Unknown,
-}
-
-impl Envelope {
-    /// Recognises an envelope by its `status` and its other keys.
-    pub fn recognise(status: &str, other_keys: &[&str]) -> Option<Self> {
-        match (status, other_keys) {
-            ("ok", ["value"]) => Some(Self::Ok),
-            ("error", ["error"]) => Some(Self::Error),
-            ("timeout", []) => Some(Self::Timeout),
-            ("cancelled", []) => Some(Self::Cancelled),
-            ("unknown", ["message"]) => Some(Self::Unknown),
-            _ => None,
-        }
-    }
-}
-
 impl Outcome {
+    /// Whether an object with this `status` and these other keys states an outcome. Any other object is data.
+    pub fn is_envelope(status: &str, other_keys: &[&str]) -> bool {
+        matches!(
+            (status, other_keys),
+            ("ok", ["value"]) | ("error", ["error"]) | ("timeout" | "cancelled", []) | ("unknown", ["message"])
+        )
+    }
+
     /// Reads JSON text from outside the process as a plain value. Text that isn't JSON is `invalid_output`.
     pub fn from_value_json(json: String) -> Result<Self> {
-        serde_json::from_str::<IgnoredAny>(&json).map_err(not_json)?;
+        serde_json::from_str::<IgnoredAny>(&json)
+            .map_err(|error| Error::new(Code::InvalidOutput, format!("The tool's result is not JSON: {error}.")))?;
         let trimmed = json.trim_ascii();
         Ok(Self::Ok(if trimmed.len() == json.len() { Output::json(json) } else { Output::json(trimmed) }))
     }
 
     /// Reads JSON text from outside the process as an envelope, which may carry `content`, or else as a plain value.
     pub fn from_envelope_json(json: String) -> Result<Self> {
-        match Self::unwrap_envelope(&json) {
-            Some(outcome) => Ok(outcome),
-            None => Self::from_value_json(json),
-        }
+        Self::unwrap_envelope(&json).map_or_else(|| Self::from_value_json(json), Ok)
     }
 
     fn unwrap_envelope(json: &str) -> Option<Self> {
@@ -250,16 +227,12 @@ impl Outcome {
         let keys: Vec<&str> = fields.keys().map(String::as_str).collect();
         let payload = fields.values().next().map_or("null", |payload| payload.get());
         let thrown = || serde_json::from_str(payload).map_or_else(|_| Thrown::message(payload), Thrown::from_value);
-        Some(match Envelope::recognise(&status, &keys)? {
-            Envelope::Ok => Self::Ok(Output { content, ..Output::json(payload) }),
-            Envelope::Error => Self::Error(Failure { content, ..Failure::reported(thrown()) }),
-            Envelope::Timeout => Self::Timeout,
-            Envelope::Cancelled => Self::Cancelled,
-            Envelope::Unknown => Self::Unknown(thrown().message),
+        Self::is_envelope(&status, &keys).then(|| match status.as_str() {
+            "ok" => Self::Ok(Output { content, ..Output::json(payload) }),
+            "error" => Self::Error(Failure { content, ..Failure::reported(thrown()) }),
+            "timeout" => Self::Timeout,
+            "cancelled" => Self::Cancelled,
+            _ => Self::Unknown(thrown().message),
         })
     }
-}
-
-fn not_json(error: serde_json::Error) -> Error {
-    Error::new(Code::InvalidOutput, format!("The tool's result is not JSON: {error}."))
 }

@@ -23,21 +23,17 @@ pub const TENANTS_SUFFIX: &str = "-toolbay-tenants";
 const STORE_SUFFIXES: [&str; 4] = ["-wal", "-shm", "-journal", "-artifacts"];
 const CACHES: [&str; 3] = ["components", "npm", "python"];
 /// No system follows more in one path.
-const MOST_LINKS: usize = 64;
+const MAX_LINKS: usize = 64;
 
 static REGISTERED: Mutex<BTreeSet<(PathBuf, Kind)>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
+    /// A file, or a folder with all that is in it.
     Whole,
     Store,
     /// A folder that the app chose, and may keep a workspace in.
     Shared,
-}
-
-/// Registers a file, or a folder with all that is in it.
-pub fn protect(path: impl AsRef<Path>) {
-    register(path.as_ref(), Kind::Whole);
 }
 
 /// Registers a SQLite store, with its `-wal`, `-shm`, `-journal` and `-artifacts`.
@@ -170,7 +166,7 @@ pub fn real_path(path: &Path) -> PathBuf {
 
 fn follow_links(path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
     let mut path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    'restart: for _ in 0..MOST_LINKS {
+    'restart: for _ in 0..MAX_LINKS {
         let (mut real, mut rest) = (PathBuf::new(), path.components());
         while let Some(component) = rest.next() {
             if component == Component::ParentDir {
@@ -237,7 +233,7 @@ fn has_own_header(path: &Path) -> bool {
 type Inode = (u64, u64);
 
 #[cfg(unix)]
-fn inode(metadata: &Metadata) -> Option<Inode> {
+pub fn inode(metadata: &Metadata) -> Option<Inode> {
     use std::os::unix::fs::MetadataExt;
     Some((metadata.dev(), metadata.ino()))
 }
@@ -249,7 +245,7 @@ fn has_other_names(metadata: &Metadata) -> bool {
 
 /// Elsewhere a hard link is known by its header alone.
 #[cfg(not(unix))]
-fn inode(_: &Metadata) -> Option<Inode> {
+pub fn inode(_: &Metadata) -> Option<Inode> {
     None
 }
 

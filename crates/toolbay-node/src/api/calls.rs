@@ -5,7 +5,7 @@ use std::sync::Arc;
 use napi::bindgen_prelude::External;
 use napi_derive::napi;
 use toolbay::{
-    CallRequest, CallResult, Code, Engine, Envelope, Error, Outcome, Status,
+    CallRequest, CallResult, Code, Engine, Error, Outcome, Status,
     engine::{StepResult, Transaction},
     hooks,
 };
@@ -142,5 +142,5 @@ pub fn overrules(first: Option<String>, second: Option<String>) -> bool {
 /// Whether an object with this `status` and these other keys states an outcome.
 #[napi(catch_unwind, namespace = "calls")]
 pub fn is_envelope(status: String, other_keys: Vec<String>) -> bool {
-    Envelope::recognise(&status, &other_keys.iter().map(String::as_str).collect::<Vec<_>>()).is_some()
+    Outcome::is_envelope(&status, &other_keys.iter().map(String::as_str).collect::<Vec<_>>())
 }

@@ -126,8 +126,8 @@ impl Guest {
 fn bare_wasi(reporter: &Arc<Reporter>) -> WasiCtxBuilder {
     let mut wasi = WasiCtxBuilder::new();
     wasi.stdin(tokio::io::empty())
-        .stdout(Pipe::new(Channel::Stdout, reporter))
-        .stderr(Pipe::new(Channel::Stderr, reporter))
+        .stdout(Pipe { channel: Channel::Stdout, reporter: Arc::clone(reporter) })
+        .stderr(Pipe { channel: Channel::Stderr, reporter: Arc::clone(reporter) })
         .allow_tcp(false)
         .allow_udp(false)
         .allow_ip_name_lookup(false)

@@ -53,21 +53,17 @@ impl ShortCallStreak {
         let counts = is_done && took < SHORT && self.open_calls.load(Relaxed) == 1;
         self.length.store(if counts { self.length.load(Relaxed).saturating_add(1) } else { 0 }, Relaxed);
         if !is_done {
-            yield_to_scheduler().await;
+            tokio::task::yield_now().await;
             call.await;
         }
         self.open_calls.fetch_sub(1, Relaxed);
     }
 }
 
-/// Polls some work once. If that doesn't end it, [`yield_to_scheduler`] must come before the next poll.
+/// Polls some work once. If that doesn't end it, yield before the next poll: work that had yielded and was polled again
+/// at once would carry on, perhaps on its caller's thread.
 pub(super) async fn poll_once<T>(mut work: impl Future<Output = T> + Unpin) -> Poll<T> {
     poll_fn(|context| Poll::Ready(Pin::new(&mut work).poll(context))).await
-}
-
-/// Really yields. Work that had yielded and was polled again at once would carry on, perhaps on its caller's thread.
-pub(super) async fn yield_to_scheduler() {
-    tokio::task::yield_now().await;
 }
 
 /// Polls a call once, and says whether that was the end of it. A panic ends it too, as it would end a task.

@@ -124,7 +124,7 @@ impl ToolInner {
             Err(Stop::Over) => None,
         };
         store.data_mut().folders.remove().await;
-        if let Some(scope) = store.data_mut().transaction.take_scope() {
+        if let Some(scope) = store.data_mut().transaction.scope.take() {
             // The guest's requests end with its instance, and must not outlast its undos.
             drop(prepared);
             drop(scope.tool_stopped());
@@ -141,7 +141,7 @@ impl ToolInner {
 
     async fn prepare(&self, reporter: &Arc<Reporter>) -> Result<Prepared<'_>> {
         let linked = self.linked().await?;
-        let share = self.share.get_or_init(|| Semaphore::new(linked.shared.slots_per_tool()));
+        let share = self.share.get_or_init(|| Semaphore::new(linked.shared.slots_per_tool));
         let slots = [take(share, linked.slots).await?, take(&linked.shared.slots, linked.slots).await?];
         let mut guest = Guest::new(linked.shared, Arc::clone(reporter), &self.sandbox, self.memory);
         guest.transaction = TransactionAccess::new(self.sandbox.transaction.clone(), self.limits.argument_bytes);
@@ -199,7 +199,7 @@ async fn supervise<T>(run: &Run, reporter: &Reporter, mut work: impl Future<Outp
     if let Poll::Ready(done) = inline_budget::poll_once(&mut work).await {
         return Ok(done);
     }
-    inline_budget::yield_to_scheduler().await;
+    tokio::task::yield_now().await;
     let deadline = async {
         match run.deadline() {
             Some(deadline) => tokio::time::sleep_until(deadline.into()).await,

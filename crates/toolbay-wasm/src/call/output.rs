@@ -83,14 +83,8 @@ fn last(bytes: &[u8], count: usize) -> &[u8] {
 /// The guest's end of a stream. It never blocks or closes.
 #[derive(Clone)]
 pub(super) struct Pipe {
-    channel: Channel,
-    reporter: Arc<Reporter>,
-}
-
-impl Pipe {
-    pub(super) fn new(channel: Channel, reporter: &Arc<Reporter>) -> Self {
-        Self { channel, reporter: Arc::clone(reporter) }
-    }
+    pub(super) channel: Channel,
+    pub(super) reporter: Arc<Reporter>,
 }
 
 impl IsTerminal for Pipe {

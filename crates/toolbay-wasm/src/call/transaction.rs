@@ -28,7 +28,7 @@ pub(super) struct TransactionAccess {
     /// The host parses a payload, and can't be interrupted while it does.
     payload_bytes: usize,
     /// Opened on first use, so that a lone call that has none gets no transaction.
-    scope: Option<Scope>,
+    pub(super) scope: Option<Scope>,
     /// The guest knows each by its index here.
     undos: Vec<UndoHandle>,
 }
@@ -36,11 +36,6 @@ pub(super) struct TransactionAccess {
 impl TransactionAccess {
     pub(super) fn new(grant: Option<Arc<TransactionGrant>>, payload_bytes: usize) -> Self {
         Self { grant, payload_bytes, ..Self::default() }
-    }
-
-    /// The scope, if the guest has used it.
-    pub(super) fn take_scope(&mut self) -> Option<Scope> {
-        self.scope.take()
     }
 
     fn payload(&self, json: String) -> Result<Text> {

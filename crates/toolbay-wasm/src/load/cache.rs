@@ -11,6 +11,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use toolbay::own_files::{cache_folder, inode};
 use wasmtime::{Engine, component::Component};
 
 use crate::owner;
@@ -42,7 +43,8 @@ impl Entry {
         let path = self.folder.join(&self.name);
         let named = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
         let mut file = File::open(&path).ok()?;
-        let metadata = file.metadata().ok().filter(|opened| owner::is_ours(opened) && is_same_file(opened, &named))?;
+        let metadata =
+            file.metadata().ok().filter(|opened| owner::is_ours(opened) && inode(opened) == inode(&named))?;
         let computed = checksum(&self.name, &mut file, metadata.len().checked_sub(4)?).ok()?;
         let mut recorded = [0; 4];
         file.read_exact(&mut recorded).ok()?;
@@ -80,20 +82,9 @@ fn path_of_open(_: &File, path: PathBuf) -> PathBuf {
     path
 }
 
-#[cfg(unix)]
-fn is_same_file(one: &fs::Metadata, other: &fs::Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    (one.dev(), one.ino()) == (other.dev(), other.ino())
-}
-
-#[cfg(not(unix))]
-fn is_same_file(_: &fs::Metadata, _: &fs::Metadata) -> bool {
-    true
-}
-
 /// It is one of [`toolbay::own_files`].
 pub(crate) fn folder() -> Option<PathBuf> {
-    Some(toolbay::own_files::cache_folder()?.join("components"))
+    Some(cache_folder()?.join("components"))
 }
 
 fn is_old(metadata: &fs::Metadata) -> bool {

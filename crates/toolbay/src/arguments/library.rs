@@ -14,7 +14,7 @@ use crate::{
     Error, Result, Text,
     json::Node,
     schema::{
-        Issue, Schema, Segment,
+        Issue, Schema, Segment, Wanted,
         analysis::Analysis,
         analyzer::Purpose,
         findings::{Finding, Findings},
@@ -97,9 +97,9 @@ fn candidate(
 /// Refuses arguments by the exported schema alone. `prechecked` is the analysis that ruled them out.
 #[cold]
 fn refuse_without_library(schema: &Schema, node: &Node<'_>, prechecked: &Analysis<'_>, rules: &Rules<'_>) -> Error {
-    let mut findings = schema.argument_findings(node, &schema.analyze(node, Purpose::ExplainWithoutLibrary));
+    let mut findings = schema.findings(node, &schema.analyze(node, Purpose::ExplainWithoutLibrary), Wanted::Both);
     if findings.is_empty() {
-        findings = schema.argument_findings(node, prechecked);
+        findings = schema.findings(node, prechecked, Wanted::Both);
     }
     if findings.is_empty() {
         let what = "The arguments would make the tool's schema library report too many issues";
@@ -156,7 +156,7 @@ fn reword(schema: &Schema, node: &Node<'_>, issues: &[Issue]) -> Findings {
     for issue in issues {
         theirs.add(issue.path.iter().map(Segment::as_place), || with_value(issue, node).into());
     }
-    let ours = schema.findings(node, &schema.analyze(node, Purpose::Explain));
+    let ours = schema.findings(node, &schema.analyze(node, Purpose::Explain), Wanted::Faults);
     let mut findings = Findings::default();
     for rejection in theirs.kept() {
         let mut same = ours.kept().filter(|finding| explains(finding, &rejection.issue)).peekable();
@@ -165,7 +165,7 @@ fn reword(schema: &Schema, node: &Node<'_>, issues: &[Issue]) -> Findings {
         }
         same.for_each(|finding| findings.push(finding));
     }
-    findings.count_omitted(theirs.total() - theirs.kept().count());
+    findings.count_omitted(theirs.total - theirs.kept().count());
     findings
 }
 

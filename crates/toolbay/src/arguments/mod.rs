@@ -18,7 +18,7 @@ pub use crate::schema::revive::{Kind as RevivalKind, Revival};
 use crate::{
     Code, Error, Limits, Repair, Result, Text,
     json::Node,
-    schema::{Issue, Schema, Validator, analyzer::Purpose, findings::Findings, issue},
+    schema::{Issue, Schema, Validator, Wanted, analyzer::Purpose, findings::Findings, issue},
 };
 use draft::{Draft, Extent};
 
@@ -99,7 +99,7 @@ fn validate<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> 
     if !is_valid && !filled_is_valid {
         // A default would hide that the key which a misspelling meant is absent.
         let shown = filled.as_ref().filter(|_| keys.refused.is_empty()).unwrap_or(&draft.node);
-        return Err(rules.refusal(schema.explain_arguments(shown), shown));
+        return Err(rules.refusal(schema.explain(shown, Wanted::Both), shown));
     }
     rules.refuse_any(keys.refused, &draft.node)?;
     if let Some(filled) = filled.filter(|_| filled_is_valid) {
@@ -122,7 +122,7 @@ impl Rules<'_> {
 
 #[cold]
 fn refusal(findings: Findings, translate_issues: impl FnOnce(&mut [Issue])) -> Error {
-    let total = findings.total();
+    let total = findings.total;
     let issues = findings.to_issues();
     let mut shown: Vec<Issue> = issues.iter().take(issue::MAX_LINES).cloned().collect();
     translate_issues(&mut shown);

@@ -15,9 +15,9 @@ use crate::{
 
 /// Repairs past this many are made but not listed. Two bytes of arguments can need one, and each entry is copied, stored
 /// and sent with its whole path: a list without end would be many times the size of the arguments.
-const MOST_LISTED: usize = 100_000;
+const MAX_LISTED: usize = 100_000;
 /// The same, for the bytes of their paths.
-const MOST_PATH_BYTES: usize = 4 * 1024 * 1024;
+const MAX_PATH_BYTES: usize = 4 * 1024 * 1024;
 
 /// The places that a library rejected, as a tree. What lies on the way to one, or inside one, may be repaired.
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl<'r> Editor<'r> {
 
     fn note(&mut self, kind: &'static str) {
         self.has_edited = true;
-        if self.repairs.len() < MOST_LISTED && self.path_bytes < MOST_PATH_BYTES {
+        if self.repairs.len() < MAX_LISTED && self.path_bytes < MAX_PATH_BYTES {
             let path = write_path(self.path.iter().map(Segment::as_place));
             self.path_bytes += path.len();
             self.repairs.push(Repair { path, kind: kind.into() });

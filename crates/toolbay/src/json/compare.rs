@@ -11,7 +11,6 @@ use serde_json::Value;
 use super::{Member, Node, number::Decimal};
 
 impl Node<'_> {
-    /// Whether both are equal by value.
     pub(crate) fn is_same(&self, other: &Node<'_>) -> bool {
         match (self, other) {
             (Node::Number(a), Node::Number(b)) => a == b || Decimal::new(a) == Decimal::new(b),

@@ -34,7 +34,6 @@ pub enum Node<'a> {
     Object(Vec<Member<'a>>),
 }
 
-/// A key of an object, and its value.
 pub type Member<'a> = (Cow<'a, str>, Node<'a>);
 
 impl<'a> Node<'a> {
@@ -43,17 +42,14 @@ impl<'a> Node<'a> {
         self.as_object()?.iter().rev().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
-    /// Whether this is `null`.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
 
-    /// The value of a boolean.
     pub fn as_bool(&self) -> Option<bool> {
         if let Self::Bool(value) = self { Some(*value) } else { None }
     }
 
-    /// The text of a string.
     pub fn as_str(&self) -> Option<&str> {
         if let Self::String(text) = self { Some(text) } else { None }
     }
@@ -63,12 +59,10 @@ impl<'a> Node<'a> {
         if let Self::Number(digits) = self { digits.parse().ok() } else { None }
     }
 
-    /// The items of an array.
     pub fn as_array(&self) -> Option<&[Self]> {
         if let Self::Array(items) = self { Some(items) } else { None }
     }
 
-    /// The members of an object.
     pub fn as_object(&self) -> Option<&[Member<'a>]> {
         if let Self::Object(members) = self { Some(members) } else { None }
     }

@@ -46,7 +46,6 @@ impl<'a> Scanner<'a> {
         self.peek()
     }
 
-    /// The kind of the next value.
     pub fn kind(&mut self) -> Kind {
         match self.peek_token() {
             Some(b'[') => Kind::Array,

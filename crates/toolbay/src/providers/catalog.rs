@@ -78,7 +78,7 @@ impl Catalog {
         if tool.name == READ_RESULT {
             changes.clear();
         }
-        Ok(Entry { name, definition: envelop(self.provider, fields), strict, decoder: export.decoder, changes })
+        Ok(Entry { name, definition: wrap_definition(self.provider, fields), strict, decoder: export.decoder, changes })
     }
 
     fn export_strictly(&mut self, schema: &Value) -> Option<Result<Export, Refusal>> {
@@ -99,7 +99,7 @@ fn schema_key(provider: Provider) -> &'static str {
     }
 }
 
-fn envelop(provider: Provider, mut fields: Map<String, Value>) -> Value {
+fn wrap_definition(provider: Provider, mut fields: Map<String, Value>) -> Value {
     if provider == Provider::OpenaiChat {
         fields = Map::from_iter([("function".to_owned(), fields.into())]);
     }

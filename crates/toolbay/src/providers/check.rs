@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{
     Definition, Provider,
     catalog::{self, Catalog},
-    export::{self, Effect},
+    export,
 };
 use crate::results::READ_RESULT;
 
@@ -13,7 +13,6 @@ use crate::results::READ_RESULT;
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// The provider.
     pub provider: Provider,
     /// Whether strict mode was asked for, and the provider has one.
     pub strict: bool,
@@ -23,7 +22,6 @@ pub struct Report {
     pub bytes: usize,
     /// Why the request as a whole would be refused.
     pub refused: Vec<String>,
-    /// Each tool, in order.
     pub tools: Vec<ToolReport>,
 }
 
@@ -35,7 +33,6 @@ pub struct ToolReport {
     pub name: String,
     /// The name that the model sees.
     pub exported_name: String,
-    /// Whether it is sent in strict mode.
     pub strict: bool,
     /// The size of its definition as JSON.
     pub bytes: usize,
@@ -54,7 +51,6 @@ pub struct ToolReport {
 pub struct Finding {
     /// Where, as in `rows[].qty`. Empty for the tool as a whole.
     pub path: String,
-    /// What was found.
     pub message: String,
 }
 
@@ -75,7 +71,7 @@ pub fn check(provider: Provider, strict: bool, tools: &[Definition<'_>]) -> Repo
                 report.bytes = entry.definition.to_string().len();
                 definitions.push(entry.definition);
                 for change in entry.changes {
-                    let list = if change.effect == Effect::Lost { &mut report.lost } else { &mut report.changed };
+                    let list = if change.is_lost { &mut report.lost } else { &mut report.changed };
                     list.push(Finding { path: change.path, message: change.message });
                 }
             }

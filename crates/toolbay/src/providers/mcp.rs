@@ -8,7 +8,7 @@ use super::{
     export::{self, Change, Grammar},
     media::Delivery,
 };
-use crate::{CallResult, Status, Trust};
+use crate::{Annotations, CallResult, Status, Trust};
 
 /// A client throws if a tool with an output schema answers without structured content that fits it. A value that is too
 /// large, untrusted or not there yet can't be given, so every output schema also allows this one key in its place.
@@ -22,8 +22,8 @@ pub(super) fn extend_definition(fields: &mut Map<String, Value>, tool: &Definiti
         }
         None => {}
     }
-    let hints =
-        [("readOnlyHint", tool.read_only), ("destructiveHint", tool.destructive), ("idempotentHint", tool.idempotent)];
+    let Annotations { read_only, destructive, idempotent } = tool.annotations;
+    let hints = [("readOnlyHint", read_only), ("destructiveHint", destructive), ("idempotentHint", idempotent)];
     let hints: Map<_, _> = hints.into_iter().filter_map(|(key, hint)| Some((key.to_owned(), hint?.into()))).collect();
     if !hints.is_empty() {
         fields.insert("annotations".into(), hints.into());
@@ -66,7 +66,7 @@ struct ToolResult {
 
 /// JSON text of an array of `tools/call` results.
 pub(super) fn results(results: &[CallResult], has_output_schema: impl Fn(&str) -> bool) -> String {
-    let word = |result: &CallResult| {
+    let convert = |result: &CallResult| {
         let Delivery { text, parts } = Delivery::new(Provider::Mcp, result);
         let is_error = result.status.is_failure();
         let structured_content = whole_value(result).or_else(|| {
@@ -76,7 +76,7 @@ pub(super) fn results(results: &[CallResult], has_output_schema: impl Fn(&str) -
         let text = (!text.is_empty() || parts.is_empty()).then(|| json!({ "type": "text", "text": text }));
         ToolResult { content: text.into_iter().chain(parts).collect(), structured_content, is_error }
     };
-    serde_json::to_string(&results.iter().map(word).collect::<Vec<_>>()).unwrap_or_default()
+    serde_json::to_string(&results.iter().map(convert).collect::<Vec<_>>()).unwrap_or_default()
 }
 
 /// Clients may show structured content to the model, so it is given only where the content already is that value.

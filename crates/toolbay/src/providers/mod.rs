@@ -25,25 +25,19 @@ pub use check::{Finding, Report, ToolReport, check};
 pub use provider::Provider;
 
 use self::catalog::Catalog;
-use crate::{CallResult, Result, Text, arguments::Decode, schema::wording::clip};
+use crate::{Annotations, CallResult, Result, Text, arguments::Decode, schema::wording::clip};
 
 /// What a provider is told about one tool.
 #[derive(Debug, Clone, Copy)]
 pub struct Definition<'a> {
     /// The tool's own name.
     pub name: &'a str,
-    /// What it does.
     pub description: &'a str,
     /// The JSON Schema of its arguments.
     pub input: &'a Arc<Value>,
     /// The JSON Schema of its value.
     pub output: Option<&'a Arc<Value>>,
-    /// Whether it changes nothing.
-    pub read_only: Option<bool>,
-    /// Whether it may destroy something.
-    pub destructive: Option<bool>,
-    /// Whether calling it twice has the effect of calling it once.
-    pub idempotent: Option<bool>,
+    pub annotations: Annotations,
 }
 
 /// Something that had to change for a provider.
@@ -53,7 +47,6 @@ pub struct Warning {
     pub tool: String,
     /// Where in its arguments, as in `rows[].qty`. Empty for the tool as a whole.
     pub path: String,
-    /// What changed.
     pub message: String,
 }
 
@@ -127,7 +120,6 @@ impl Dialect {
         &self.tools
     }
 
-    /// What had to change.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
     }

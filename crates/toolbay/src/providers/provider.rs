@@ -11,20 +11,15 @@ use crate::{Code, Error};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Provider {
-    /// OpenAI's Chat Completions.
     OpenaiChat,
-    /// OpenAI's Responses.
     OpenaiResponses,
-    /// Anthropic's Messages.
     Anthropic,
     /// Gemini's `generateContent`.
     Gemini,
-    /// The Model Context Protocol.
     Mcp,
 }
 
 impl Provider {
-    /// Every provider.
     pub const ALL: [Self; 5] = [Self::OpenaiChat, Self::OpenaiResponses, Self::Anthropic, Self::Gemini, Self::Mcp];
 
     pub(super) fn tool_names(self) -> NameRule {

@@ -1,10 +1,9 @@
 //! The structure of an exported schema, with what must be undone in each place.
 
-use std::collections::{HashMap, HashSet};
-
-use serde_json::Value;
+use std::collections::HashMap;
 
 pub(super) use crate::schema::Types;
+use crate::{json::Node, schema::Values};
 
 /// The keys of one entry of a record that is sent as a list.
 pub(super) const PAIR: [&str; 2] = ["key", "value"];
@@ -24,16 +23,9 @@ pub(super) enum Shape {
 pub(super) struct Typed {
     /// The types that the tool declared.
     pub types: Types,
-    pub choices: Option<Choices>,
+    pub choices: Option<Values>,
     pub object: Object,
     pub array: Array,
-}
-
-/// The scalars of an `enum` or a `const`.
-#[derive(Debug)]
-pub(super) struct Choices {
-    pub strings: HashSet<String>,
-    pub others: Vec<Value>,
 }
 
 #[derive(Debug, Default)]
@@ -48,7 +40,7 @@ pub(super) struct Object {
     pub required: usize,
     pub padded: usize,
     /// Required fields that were exported as optional, and what leaving each out means.
-    pub implied: Vec<(String, Empty)>,
+    pub implied: Vec<(String, Node<'static>)>,
 }
 
 #[derive(Debug)]
@@ -66,13 +58,6 @@ pub(super) enum Presence {
     Optional,
     /// Optional for the tool, but exported as required.
     Padded,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Empty {
-    Null,
-    Array,
-    Object,
 }
 
 #[derive(Debug, Default)]

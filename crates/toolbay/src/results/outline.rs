@@ -39,7 +39,7 @@ const DETAILS: [Detail; 14] = [
 ];
 
 /// Past this many values, arrays and objects are only counted.
-const MOST_VALUES: usize = 20_000;
+const MAX_VALUES: usize = 20_000;
 const KEY_BYTES: usize = 100;
 
 pub enum Outline<'a> {
@@ -67,7 +67,7 @@ impl<'a> Outline<'a> {
         let wanted = match kind {
             Kind::Scalar => return Self::Scalar(scanner.raw_value()),
             Kind::String => return Self::String(escaped::inside(scanner.raw_value()).unwrap_or_default()),
-            _ if depth == 0 || *values > MOST_VALUES => 0,
+            _ if depth == 0 || *values > MAX_VALUES => 0,
             Kind::Array => FULLEST.items,
             Kind::Object => FULLEST.keys,
         };

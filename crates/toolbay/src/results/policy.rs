@@ -20,16 +20,12 @@ pub struct Overrides {
     pub keep_ms: Option<u64>,
 }
 
-/// The size policy in force for a tool.
+/// The size policy in force for a tool. [`Overrides`] describes its fields.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Policy {
-    /// The cap on one result's `content`.
     pub inline_bytes: usize,
-    /// Past this size a result that isn't inlined gets a URL.
     pub spill_bytes: usize,
-    /// The cap on all the `content` of one turn.
     pub turn_bytes: usize,
-    /// How long a stored result can be read.
     pub keep_ms: u64,
 }
 

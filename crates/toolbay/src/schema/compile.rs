@@ -13,15 +13,14 @@ use super::{
     references::{Base, References},
     revive::Kind,
     shape::{
-        Applicator, ArrayShape, Bound, Contains, Measure, ObjectShape, Others, Rule, Shape, ShapeId, Shapes, Union,
-        Values,
+        Applicator, ArrayShape, Bound, Contains, Measure, ObjectShape, Others, Shape, ShapeId, Shapes, Union, Values,
     },
     types::Types,
     validator::{Dialect, LoneKeyword, TextRule},
 };
 use crate::{Result, json::Node};
 
-pub(super) fn compile(document: &Value, survey: &Survey, dialect: Dialect, validator: Validator) -> Result<Shapes> {
+pub(super) fn compile(document: &Value, survey: &Survey<'_>, dialect: Dialect, validator: Validator) -> Result<Shapes> {
     let references = References::new(document, survey);
     let mut compiler = Compiler {
         references: &references,
@@ -39,11 +38,11 @@ pub(super) fn compile(document: &Value, survey: &Survey, dialect: Dialect, valid
         shapes.push(compiler.shape(source.schema));
     }
     for (shape, source) in shapes.iter_mut().zip(&compiler.sources) {
-        shape.is_shared = source.reference.is_some();
+        shape.reference = source.reference.map(str::to_owned);
         let defined_as = || Some(source.reference?.rsplit_once('/')?.1.to_owned());
         shape.name = shape.name.take().or_else(defined_as);
     }
-    link(shapes, |id| compiler.sources.get(id.0)?.reference, dialect)
+    link(shapes, dialect)
 }
 
 /// Where a shape comes from.
@@ -116,7 +115,7 @@ impl<'d> Compiler<'d> {
                 ("enum", Value::Array(values)) => allow_only(&mut shape, values),
                 ("const", _) => allow_only(&mut shape, std::slice::from_ref(value)),
                 (keyword, _) => {
-                    shape.bounds.extend(self.rule(keyword, value, schema).map(Bound));
+                    shape.bounds.extend(self.bound(keyword, value, schema));
                     self.add_applicators(&mut shape, keyword, value, schema);
                     self.add_to_object(&mut shape, keyword, value);
                     self.add_to_array(&mut shape, keyword, value, schema);
@@ -129,26 +128,26 @@ impl<'d> Compiler<'d> {
         shape
     }
 
-    fn rule(&self, keyword: &str, value: &Value, schema: &Value) -> Option<Rule> {
+    fn bound(&self, keyword: &str, value: &Value, schema: &Value) -> Option<Bound> {
         // Draft 4 makes a limit exclusive with a flag beside it.
         let flagged = |flag| schema.get(flag) == Some(&Value::Bool(true));
         Some(match keyword {
-            "minimum" if flagged("exclusiveMinimum") => Rule::Above(value.as_f64()?),
-            "maximum" if flagged("exclusiveMaximum") => Rule::Below(value.as_f64()?),
-            "exclusiveMinimum" => Rule::Above(value.as_f64()?),
-            "exclusiveMaximum" => Rule::Below(value.as_f64()?),
-            "minimum" => Rule::AtLeast(Measure::Value, value.as_f64()?),
-            "maximum" => Rule::AtMost(Measure::Value, value.as_f64()?),
-            "minLength" => Rule::AtLeast(Measure::Characters, value.as_f64()?),
-            "maxLength" => Rule::AtMost(Measure::Characters, value.as_f64()?),
-            "minItems" => Rule::AtLeast(Measure::Items, value.as_f64()?),
-            "maxItems" => Rule::AtMost(Measure::Items, value.as_f64()?),
-            "minProperties" => Rule::AtLeast(Measure::Keys, value.as_f64()?),
-            "maxProperties" => Rule::AtMost(Measure::Keys, value.as_f64()?),
-            "multipleOf" => Rule::MultipleOf(value.as_f64()?, LoneKeyword::new(keyword, value).into()),
-            "pattern" => Rule::Pattern(TextRule::new(keyword, value.as_str()?).into()),
-            "format" if self.dialect.formats => Rule::Format(TextRule::new(keyword, value.as_str()?).into()),
-            "uniqueItems" if *value == true => Rule::Unique,
+            "minimum" if flagged("exclusiveMinimum") => Bound::Above(value.as_f64()?),
+            "maximum" if flagged("exclusiveMaximum") => Bound::Below(value.as_f64()?),
+            "exclusiveMinimum" => Bound::Above(value.as_f64()?),
+            "exclusiveMaximum" => Bound::Below(value.as_f64()?),
+            "minimum" => Bound::AtLeast(Measure::Value, value.as_f64()?),
+            "maximum" => Bound::AtMost(Measure::Value, value.as_f64()?),
+            "minLength" => Bound::AtLeast(Measure::Characters, value.as_f64()?),
+            "maxLength" => Bound::AtMost(Measure::Characters, value.as_f64()?),
+            "minItems" => Bound::AtLeast(Measure::Items, value.as_f64()?),
+            "maxItems" => Bound::AtMost(Measure::Items, value.as_f64()?),
+            "minProperties" => Bound::AtLeast(Measure::Keys, value.as_f64()?),
+            "maxProperties" => Bound::AtMost(Measure::Keys, value.as_f64()?),
+            "multipleOf" => Bound::MultipleOf(value.as_f64()?, LoneKeyword::new(keyword, value).into()),
+            "pattern" => Bound::Pattern(TextRule::new(keyword, value.as_str()?).into()),
+            "format" if self.dialect.formats => Bound::Format(TextRule::new(keyword, value.as_str()?).into()),
+            "uniqueItems" if *value == true => Bound::Unique,
             _ => return None,
         })
     }

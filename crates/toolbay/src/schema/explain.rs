@@ -27,14 +27,9 @@ pub(crate) struct UndeclaredKeys {
 }
 
 impl Schema {
-    /// Every fault in an analysis. A misspelt key is one issue, not an unknown key and a missing one.
-    pub(crate) fn findings(&self, node: &Node<'_>, analysis: &Analysis<'_>) -> Findings {
-        Collector::run(self, node, analysis, Wanted::Faults).refused
-    }
-
-    /// The same for a tool's arguments, in which an undeclared key is a fault too.
-    pub(crate) fn argument_findings(&self, node: &Node<'_>, analysis: &Analysis<'_>) -> Findings {
-        Collector::run(self, node, analysis, Wanted::Both).refused
+    /// What is wrong, by an analysis. A misspelt key is one issue, not an unknown key and a missing one.
+    pub(crate) fn findings(&self, node: &Node<'_>, analysis: &Analysis<'_>, wanted: Wanted) -> Findings {
+        Collector::run(self, node, analysis, wanted).refused
     }
 
     pub(crate) fn undeclared_keys(&self, node: &Node<'_>, analysis: &Analysis<'_>) -> UndeclaredKeys {
@@ -46,8 +41,9 @@ impl Schema {
     }
 }
 
+/// What to report. An undeclared key is a fault only in a tool's arguments.
 #[derive(Clone, Copy, PartialEq)]
-enum Wanted {
+pub(crate) enum Wanted {
     Faults,
     UndeclaredKeys,
     Both,

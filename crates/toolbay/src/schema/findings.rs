@@ -36,7 +36,7 @@ pub(crate) struct Findings {
     repeats: Vec<Finding>,
     /// How many of `leading` are at each place, by a hash of its path without the indexes.
     examples: Option<HashMap<u64, usize>>,
-    total: usize,
+    pub total: usize,
     /// Whether there may be more, in a part of the value that wasn't read.
     pub is_cut_short: bool,
 }
@@ -48,10 +48,6 @@ impl From<Issue> for Findings {
 }
 
 impl Findings {
-    pub(crate) fn total(&self) -> usize {
-        self.total
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
         self.total == 0
     }
@@ -61,7 +57,7 @@ impl Findings {
     }
 
     /// Counts a finding at or in `place`, and builds its message only if there is room. The same one twice counts once.
-    pub(crate) fn add<'a>(&mut self, place: impl Iterator<Item = Place<'a>>, word: impl FnOnce() -> Finding) {
+    pub(crate) fn add<'a>(&mut self, place: impl Iterator<Item = Place<'a>>, build: impl FnOnce() -> Finding) {
         if self.leading.len() == MAX_ISSUES {
             return self.count_omitted(1);
         }
@@ -70,7 +66,7 @@ impl Findings {
         if is_repeat && self.repeats.len() == MAX_ISSUES {
             return self.count_omitted(1);
         }
-        let finding = word();
+        let finding = build();
         if self.leading.iter().chain(&self.repeats).all(|earlier| earlier.issue != finding.issue) {
             *examples += usize::from(finding.issue.path.iter().any(|segment| matches!(segment, Segment::Index(_))));
             if is_repeat { &mut self.repeats } else { &mut self.leading }.push(finding);

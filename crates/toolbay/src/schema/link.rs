@@ -15,13 +15,8 @@ const MAX_NESTED: usize = 2000;
 /// How many subschemas may apply to one value, beyond as many as the document has.
 const MAX_EXPANSION: usize = 10_000;
 
-/// `reference` gives a `$ref` that leads to a shape, to say where a fault is.
-pub(super) fn link<'d>(
-    list: Vec<Shape>,
-    reference: impl Fn(ShapeId) -> Option<&'d str>,
-    dialect: Dialect,
-) -> Result<Shapes> {
-    let mut linker = Linker { states: vec![State::Unseen; list.len()], list, reference };
+pub(super) fn link(list: Vec<Shape>, dialect: Dialect) -> Result<Shapes> {
+    let mut linker = Linker { states: vec![State::Unseen; list.len()], list };
     let mut chain = 1;
     for id in 0..linker.list.len() {
         chain = chain.max(linker.visit(ShapeId(id), 1)?.chain);
@@ -63,13 +58,12 @@ enum State {
     Done(Reach),
 }
 
-struct Linker<F> {
+struct Linker {
     list: Vec<Shape>,
     states: Vec<State>,
-    reference: F,
 }
 
-impl<'d, F: Fn(ShapeId) -> Option<&'d str>> Linker<F> {
+impl Linker {
     /// Narrows the types that a shape takes by those of its applicators.
     fn visit(&mut self, id: ShapeId, depth: usize) -> Result<Reach> {
         let too_long =
@@ -110,7 +104,7 @@ impl<'d, F: Fn(ShapeId) -> Option<&'d str>> Linker<F> {
     }
 
     fn endless(&self, id: ShapeId) -> Error {
-        let reference = quote((self.reference)(id).unwrap_or("#"), 200);
+        let reference = quote(self.list[id.0].reference.as_deref().unwrap_or("#"), 200);
         let message = format!(
             "The schema expands without end: $ref {reference} is a cycle that never enters a property or an item."
         );

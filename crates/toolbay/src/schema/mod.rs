@@ -40,10 +40,12 @@ use crate::{
     limits::MAX_DEPTH,
 };
 use analyzer::Purpose;
+pub(crate) use explain::Wanted;
 use findings::Findings;
 use misplaced::KeyPaths;
 use patterns::SlowPatterns;
 use shape::Shapes;
+pub(crate) use shape::Values;
 pub(crate) use types::Types;
 use validator::{Compiled, Dialect};
 
@@ -93,7 +95,6 @@ impl Schema {
         Ok(Self { document, validator, shapes, compiled, passes_undeclared, key_paths, slow_patterns })
     }
 
-    /// What validates values of this schema.
     pub fn validator(&self) -> Validator {
         self.validator
     }
@@ -109,10 +110,10 @@ impl Schema {
             // A packaged tool's export, whose library runs elsewhere and may accept anything for a preprocess.
             Ok(node) if self.shapes.has_preprocess => match self.analyze(&node, Purpose::ExplainWithoutLibrary) {
                 analysis if analysis.faults == 0 => Vec::new(),
-                analysis => self.findings(&node, &analysis).to_issues(),
+                analysis => self.findings(&node, &analysis, Wanted::Faults).to_issues(),
             },
             Ok(node) if self.is_valid(&node) => Vec::new(),
-            Ok(node) => self.explain(&node).to_issues(),
+            Ok(node) => self.explain(&node, Wanted::Faults).to_issues(),
             Err(issues) => issues,
         }
     }
@@ -132,7 +133,7 @@ impl Schema {
         match filled {
             Some(filled) if self.is_valid(&filled) => Ok(filled.to_json()),
             _ if is_valid => Ok(json.to_owned()),
-            filled => Err(self.explain(filled.as_ref().unwrap_or(&node)).to_issues()),
+            filled => Err(self.explain(filled.as_ref().unwrap_or(&node), Wanted::Faults).to_issues()),
         }
     }
 
@@ -178,16 +179,8 @@ impl Schema {
     }
 
     /// Says why a value is not valid. There is always at least one finding.
-    pub(crate) fn explain(&self, node: &Node<'_>) -> Findings {
-        self.or_validators_issue(self.findings(node, &self.analyze(node, Purpose::Explain)), node)
-    }
-
-    /// The same for a tool's arguments, with their undeclared keys.
-    pub(crate) fn explain_arguments(&self, node: &Node<'_>) -> Findings {
-        self.or_validators_issue(self.argument_findings(node, &self.analyze(node, Purpose::Explain)), node)
-    }
-
-    fn or_validators_issue(&self, findings: Findings, node: &Node<'_>) -> Findings {
+    pub(crate) fn explain(&self, node: &Node<'_>, wanted: Wanted) -> Findings {
+        let findings = self.findings(node, &self.analyze(node, Purpose::Explain), wanted);
         if !findings.is_empty() {
             return findings;
         }

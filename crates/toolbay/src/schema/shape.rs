@@ -70,8 +70,8 @@ pub(super) struct Shape {
     pub default: Option<Value>,
     /// Its `title`, or its name in `$defs`.
     pub name: Option<String>,
-    /// Whether several paths lead here.
-    pub is_shared: bool,
+    /// A `$ref` that leads here. Only such a shape can be reached by several paths.
+    pub reference: Option<String>,
 }
 
 impl Shape {
@@ -158,7 +158,8 @@ pub(crate) struct Tag {
 }
 
 /// `enum` or `const`.
-pub(super) struct Values {
+#[derive(Debug)]
+pub(crate) struct Values {
     pub list: Vec<Value>,
     strings: Option<HashSet<String>>,
 }
@@ -178,9 +179,7 @@ impl Values {
 }
 
 /// A rule that a value of the right type may still break.
-pub(crate) struct Bound(pub(super) Rule);
-
-pub(super) enum Rule {
+pub(crate) enum Bound {
     AtLeast(Measure, f64),
     AtMost(Measure, f64),
     Above(f64),
@@ -193,7 +192,7 @@ pub(super) enum Rule {
 
 /// What a limit is on.
 #[derive(Clone, Copy)]
-pub(super) enum Measure {
+pub(crate) enum Measure {
     Value,
     Characters,
     Items,
@@ -213,14 +212,14 @@ impl Measure {
 
 impl Bound {
     pub(super) fn allows(&self, node: &Node<'_>) -> bool {
-        match &self.0 {
-            Rule::AtLeast(measure, limit) => measure.of(node).is_none_or(|size| size >= *limit),
-            Rule::AtMost(measure, limit) => measure.of(node).is_none_or(|size| size <= *limit),
-            Rule::Above(limit) => node.as_f64().is_none_or(|value| value > *limit),
-            Rule::Below(limit) => node.as_f64().is_none_or(|value| value < *limit),
-            Rule::MultipleOf(_, keyword) => keyword.allows(node),
-            Rule::Pattern(rule) | Rule::Format(rule) => node.as_str().is_none_or(|text| rule.allows(text)),
-            Rule::Unique => node.as_array().is_none_or(|items| Node::first_repeat(items).is_none()),
+        match self {
+            Self::AtLeast(measure, limit) => measure.of(node).is_none_or(|size| size >= *limit),
+            Self::AtMost(measure, limit) => measure.of(node).is_none_or(|size| size <= *limit),
+            Self::Above(limit) => node.as_f64().is_none_or(|value| value > *limit),
+            Self::Below(limit) => node.as_f64().is_none_or(|value| value < *limit),
+            Self::MultipleOf(_, keyword) => keyword.allows(node),
+            Self::Pattern(rule) | Self::Format(rule) => node.as_str().is_none_or(|text| rule.allows(text)),
+            Self::Unique => node.as_array().is_none_or(|items| Node::first_repeat(items).is_none()),
         }
     }
 }

@@ -92,7 +92,7 @@ impl Compiled {
 }
 
 /// A keyword on its own, compiled when first needed. One that doesn't compile allows everything.
-pub(super) struct LoneKeyword {
+pub(crate) struct LoneKeyword {
     schema: Value,
     compiled: OnceLock<Option<Compiled>>,
 }
@@ -109,7 +109,7 @@ impl LoneKeyword {
 }
 
 /// A `pattern` or a `format`.
-pub(super) struct TextRule {
+pub(crate) struct TextRule {
     pub source: String,
     keyword: LoneKeyword,
 }

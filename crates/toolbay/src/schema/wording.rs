@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     revive::Kind,
-    shape::{Applicator, Bound, Contains, Measure, ObjectShape, Rule, ShapeId, Shapes, Tag, Union},
+    shape::{Applicator, Bound, Contains, Measure, ObjectShape, ShapeId, Shapes, Tag, Union},
     types::Types,
 };
 use crate::json::{self, Node};
@@ -222,15 +222,15 @@ impl Bound {
             };
             format!("expected at {side} {}, got {}", count(limit, noun), measure.of(node).unwrap_or_default())
         };
-        let wanted = match &self.0 {
-            Rule::AtLeast(measure, limit) => return sized("least", *measure, *limit),
-            Rule::AtMost(measure, limit) => return sized("most", *measure, *limit),
-            Rule::Above(limit) => format!("more than {}", figure(*limit)),
-            Rule::Below(limit) => format!("less than {}", figure(*limit)),
-            Rule::MultipleOf(step, _) => format!("a multiple of {}", figure(*step)),
-            Rule::Pattern(pattern) => format!("a match of /{}/", clip(&pattern.source, LISTED)),
-            Rule::Format(format) => format!("the format {}{}", format.source, example(&format.source)),
-            Rule::Unique => {
+        let wanted = match self {
+            Self::AtLeast(measure, limit) => return sized("least", *measure, *limit),
+            Self::AtMost(measure, limit) => return sized("most", *measure, *limit),
+            Self::Above(limit) => format!("more than {}", figure(*limit)),
+            Self::Below(limit) => format!("less than {}", figure(*limit)),
+            Self::MultipleOf(step, _) => format!("a multiple of {}", figure(*step)),
+            Self::Pattern(pattern) => format!("a match of /{}/", clip(&pattern.source, LISTED)),
+            Self::Format(format) => format!("the format {}{}", format.source, example(&format.source)),
+            Self::Unique => {
                 let repeat = node.as_array().and_then(Node::first_repeat).unwrap_or_default();
                 return format!("expected unique items, got a repeat at index {repeat}");
             }

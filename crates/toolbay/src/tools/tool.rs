@@ -134,9 +134,7 @@ impl Tool {
             description: &self.description,
             input: self.input.schema.document(),
             output: self.output.as_ref().map(|output| output.schema.document()),
-            read_only: self.annotations.read_only,
-            destructive: self.annotations.destructive,
-            idempotent: self.annotations.idempotent,
+            annotations: self.annotations,
         }
     }
 }

@@ -31,15 +31,7 @@ const MCP: Mode = (Provider::Mcp, false);
 const MODES: [Mode; 6] = [OPENAI, OPENAI_STRICT, ANTHROPIC, ANTHROPIC_STRICT, GEMINI, MCP];
 
 fn definition<'a>(name: &'a str, input: &'a Arc<Value>) -> Definition<'a> {
-    Definition {
-        name,
-        description: "Does it.",
-        input,
-        output: None,
-        read_only: None,
-        destructive: None,
-        idempotent: None,
-    }
+    Definition { name, description: "Does it.", input, output: None, annotations: Default::default() }
 }
 
 /// An object that requires all of these properties.

@@ -10,7 +10,7 @@ use std::{
 
 use cap_std::fs::Metadata;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
-use toolbay::own_files::OwnFiles;
+use toolbay::own_files::{OwnFiles, inode};
 use wasmtime_wasi::{
     filesystem::Dir,
     p2::{
@@ -23,7 +23,7 @@ use super::Entry;
 use crate::sandbox::private_folder;
 
 /// As many as Linux follows in one path.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// Held from a check until its operation is done, and exclusively by one that changes where a path leads. Otherwise a
 /// second guest could swap a link between the two.
@@ -171,7 +171,7 @@ impl Target {
             || self.path.ends_with('/')
             || self.path.ends_with("/.");
         let mut path = PathBuf::from(&self.path);
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             let real = match path.parent().zip(path.file_name()) {
                 Some((parent, name)) if parent.as_os_str().is_empty() => name.into(),
                 Some((parent, name)) => dir.canonicalize(parent)?.join(name),
@@ -189,17 +189,10 @@ impl Target {
 }
 
 impl Place {
-    /// A folder that was moved while it was open is no longer where its paths would be checked.
-    #[cfg(unix)]
+    /// A folder that was moved while it was open is no longer where its paths would be checked. Windows has no
+    /// inodes, but doesn't move a folder that is open.
     fn confirm(&self, dir: &Dir) -> FsResult<()> {
-        use std::os::unix::fs::MetadataExt;
         let (open, named) = (dir.dir.metadata()?, fs::metadata(&self.path)?);
-        if (open.dev(), open.ino()) == (named.dev(), named.ino()) { Ok(()) } else { Err(ErrorCode::NoEntry.into()) }
-    }
-
-    /// Windows doesn't move a folder that is open.
-    #[cfg(not(unix))]
-    fn confirm(&self, _: &Dir) -> FsResult<()> {
-        Ok(fs::metadata(&self.path).map(drop)?)
+        if inode(&open) == inode(&named) { Ok(()) } else { Err(ErrorCode::NoEntry.into()) }
     }
 }

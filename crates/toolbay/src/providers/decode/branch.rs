@@ -6,7 +6,7 @@ use super::{Walk, is_pair_list, pair_value, positions, step};
 use crate::{
     Error, Result,
     json::Node,
-    providers::shape::{Choices, Presence, Shape, Typed, Types},
+    providers::shape::{Presence, Shape, Typed, Types},
 };
 
 // How badly a value misses a shape. A near miss is something that the tool itself may take.
@@ -111,20 +111,9 @@ impl Walk<'_> {
                 }
                 own += MISFIT * required as u64 + NEAR_MISS * (padded as u64 + u64::from(object.as_pairs));
             }
-            scalar if typed.choices.as_ref().is_some_and(|choices| !is_among(scalar, choices)) => return Ok(WRONG_TAG),
+            scalar if typed.choices.as_ref().is_some_and(|choices| !choices.has(scalar)) => return Ok(WRONG_TAG),
             _ => {}
         }
         Ok(sum.saturating_add(own).min(WRONG_TYPE_OF_BRANCH - 1))
-    }
-}
-
-fn is_among(scalar: &Node<'_>, choices: &Choices) -> bool {
-    match scalar {
-        Node::String(text) => choices.strings.contains(&**text),
-        Node::Bool(flag) => choices.others.iter().any(|choice| choice == flag),
-        Node::Number(digits) => {
-            digits.parse().is_ok_and(|number: f64| choices.others.iter().any(|choice| choice.as_f64() == Some(number)))
-        }
-        _ => choices.others.iter().any(|choice| choice.is_null()),
     }
 }

@@ -9,7 +9,7 @@ use std::{collections::HashMap, mem};
 
 use super::{
     clip,
-    shape::{Array, Empty, Object, PAIR, Shape, Typed},
+    shape::{Array, Object, PAIR, Shape, Typed},
 };
 use crate::{
     Code, Error, Result,
@@ -236,12 +236,7 @@ fn positions(array: &Array, members: &Members<'_>) -> Option<Vec<usize>> {
 fn imply(object: &Object, members: &mut Members<'_>) {
     for (name, empty) in &object.implied {
         if !members.iter().any(|(key, _)| key == name) {
-            let value = match empty {
-                Empty::Null => Node::Null,
-                Empty::Array => Node::Array(Vec::new()),
-                Empty::Object => Node::Object(Vec::new()),
-            };
-            members.push((name.clone().into(), value));
+            members.push((name.clone().into(), empty.clone()));
         }
     }
 }

@@ -7,28 +7,21 @@ use crate::{
     providers::{Provider, clip},
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Effect {
-    /// Another form that means the same.
-    Reshaped,
-    /// The provider no longer enforces something, or can't express it.
-    Lost,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Change {
     pub path: String,
-    pub effect: Effect,
+    /// Whether the provider no longer enforces something, or can't express it. Otherwise only the form has changed.
+    pub is_lost: bool,
     pub message: String,
 }
 
 impl Change {
     pub fn reshaped(path: &str, message: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), effect: Effect::Reshaped, message: message.into() }
+        Self { path: path.to_owned(), is_lost: false, message: message.into() }
     }
 
     pub fn lost(path: &str, message: impl Into<String>) -> Self {
-        Self { effect: Effect::Lost, ..Self::reshaped(path, message) }
+        Self { is_lost: true, ..Self::reshaped(path, message) }
     }
 }
 
@@ -63,8 +56,8 @@ pub(super) enum Step<'a> {
 /// Follows a walk through a schema, so that each change and refusal knows its path.
 #[derive(Default)]
 pub(super) struct Log {
-    path: String,
-    changes: Vec<Change>,
+    pub path: String,
+    pub changes: Vec<Change>,
 }
 
 impl Log {
@@ -91,10 +84,6 @@ impl Log {
         self.path.truncate(before);
     }
 
-    pub fn path(&self) -> &str {
-        &self.path
-    }
-
     pub fn reshaped(&mut self, message: impl Into<String>) {
         self.changes.push(Change::reshaped(&self.path, message));
     }
@@ -109,17 +98,5 @@ impl Log {
 
     pub fn over_limit(&self, reason: impl Into<String>) -> Refusal {
         Refusal { code: Code::LimitExceeded, ..self.refusal(reason) }
-    }
-
-    pub fn extend(&mut self, other: Self) {
-        self.changes.extend(other.changes);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty()
-    }
-
-    pub fn into_changes(self) -> Vec<Change> {
-        self.changes
     }
 }

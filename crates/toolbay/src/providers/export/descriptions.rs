@@ -101,7 +101,7 @@ fn find_undescribed(source: &Source, schema: &Value, log: &mut Log, paths: &mut 
         for (step, child) in children(keyword, value) {
             let before = log.enter(step);
             if matches!(step, Step::Property(_)) && !is_described(source, child) {
-                paths.push(log.path().to_owned());
+                paths.push(log.path.clone());
             }
             find_undescribed(source, child, log, paths);
             log.leave(before);

@@ -33,11 +33,8 @@ pub(super) struct Piece {
 /// `None` where no value can fit.
 pub(super) type Lowered = Result<Option<Piece>, Refusal>;
 
-pub(super) struct Document {
-    pub body: Value,
-    pub definitions: Keywords,
-    pub decoder: Option<Decoder>,
-}
+/// The schema as it is sent, its `$defs`, and its decoder if it needs one.
+type Document = (Value, Keywords, Option<Decoder>);
 
 /// Where a schema stands within its definition.
 #[derive(Clone, Copy, Default)]
@@ -104,7 +101,7 @@ impl Lowering<'_> {
             let document = pass.document()?;
             let closing = graph::search(&pass.edges).closing;
             let Some((from, _)) = closing.first() else {
-                log.extend(pass.log);
+                log.changes.extend(pass.log.changes);
                 return Ok(document);
             };
             if grammar.is_strict() {
@@ -133,7 +130,7 @@ impl Lowering<'_> {
             return Err(Refusal { path, ..self.log.refusal(reason) });
         }
         let decoder = self.needs_decoding.then_some(Decoder { wrapper: None, root: entry, definitions: shapes });
-        Ok(Document { body: top.sent.into(), definitions, decoder })
+        Ok((top.sent.into(), definitions, decoder))
     }
 
     /// Lowers a schema that lies one step further down.
@@ -255,7 +252,7 @@ impl Lowering<'_> {
             return Ok(None);
         }
         if types.contains(Types::OBJECT | Types::ARRAY) {
-            self.mixed_union.get_or_insert_with(|| self.log.path().to_owned());
+            self.mixed_union.get_or_insert_with(|| self.log.path.clone());
         }
         let sent_as = if self.grammar.is_strict() { "anyOf" } else { keyword };
         if sent_as != keyword {

@@ -24,7 +24,7 @@ use serde_json::{Map, Value, json};
 
 use self::{changes::Log, lower::Lowering, root::Root, source::Source};
 pub(super) use self::{
-    changes::{Change, Effect, Refusal},
+    changes::{Change, Refusal},
     descriptions::undescribed,
     grammar::Grammar,
     keywords::constrains,
@@ -54,11 +54,10 @@ pub(super) fn export(grammar: Grammar, original: &Value) -> Result<Export, Refus
         if source.has_unusual_refs {
             log.reshaped("Each $ref is sent as a pointer into $defs.");
         }
-        let lowered = Lowering::run(&mut source, &root, grammar, &aliases, &mut log)?;
-        (lowered.body, lowered.definitions, lowered.decoder)
+        Lowering::run(&mut source, &root, grammar, &aliases, &mut log)?
     } else {
         let (body, definitions) = adjust::run(&source, &root, grammar, &mut log);
-        if log.is_empty() && root.is_original {
+        if log.changes.is_empty() && root.is_original {
             if adjust::is_clean(original, grammar) {
                 return Ok(Export { schema: original.clone(), decoder: None, changes: Vec::new() });
             }
@@ -69,10 +68,12 @@ pub(super) fn export(grammar: Grammar, original: &Value) -> Result<Export, Refus
     };
 
     let mut schema = Keywords::new();
-    if let Some(label) = original.get("$schema").filter(|label| keeps_label && (log.is_empty() || is_2020(label))) {
+    if let Some(label) =
+        original.get("$schema").filter(|label| keeps_label && (log.changes.is_empty() || is_2020(label)))
+    {
         schema.insert("$schema".into(), label.clone());
     }
-    schema.extend(original.get("$id").filter(|_| log.is_empty()).map(|id| ("$id".to_owned(), id.clone())));
+    schema.extend(original.get("$id").filter(|_| log.changes.is_empty()).map(|id| ("$id".to_owned(), id.clone())));
     match (root.wrapper, body) {
         (Some(key), body) => {
             schema.insert("type".into(), "object".into());
@@ -88,7 +89,7 @@ pub(super) fn export(grammar: Grammar, original: &Value) -> Result<Export, Refus
     if !definitions.is_empty() {
         schema.insert("$defs".into(), definitions.into());
     }
-    let (mut changes, mut seen) = (log.into_changes(), HashSet::new());
+    let (mut changes, mut seen) = (log.changes, HashSet::new());
     changes.retain(|change| seen.insert(change.clone()));
     Ok(Export { schema: schema.into(), decoder, changes })
 }

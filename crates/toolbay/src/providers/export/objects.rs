@@ -12,9 +12,12 @@ use super::{
     lower::{Lowering, Piece, Place},
     typed::{close, retype},
 };
-use crate::providers::{
-    clip,
-    shape::{Empty, Field, Object, PAIR, Presence, Shape, Types},
+use crate::{
+    json::Node,
+    providers::{
+        clip,
+        shape::{Field, Object, PAIR, Presence, Shape, Types},
+    },
 };
 
 const FREE_KEYS: &str = "Strict mode can't allow keys beyond those listed";
@@ -148,14 +151,14 @@ impl Lowering<'_> {
     }
 
     /// For a required property that must be sent as optional: the value that leaving it out can stand for.
-    fn loosen(&mut self, schema: &Value, sent: &mut Keywords) -> Option<Empty> {
+    fn loosen(&mut self, schema: &Value, sent: &mut Keywords) -> Option<Node<'static>> {
         let types = self.source.types(schema);
         let lacks = |keyword: &str| schema.get(keyword).is_none_or(|value| value == 0);
         let is = |name: &str| schema.get("type").is_some_and(|declared| declared == name);
         let empty = match () {
-            () if types.contains(Types::NULL) => Some(Empty::Null),
-            () if is("array") && lacks("minItems") => Some(Empty::Array),
-            () if is("object") && lacks("required") && lacks("minProperties") => Some(Empty::Object),
+            () if types.contains(Types::NULL) => Some(Node::Null),
+            () if is("array") && lacks("minItems") => Some(Node::Array(Vec::new())),
+            () if is("object") && lacks("required") && lacks("minProperties") => Some(Node::Object(Vec::new())),
             () => None,
         };
         const WHY: &str = "A cycle must pass through an optional property, so this one is sent as optional.";

@@ -42,7 +42,7 @@ impl Root {
             if fits {
                 top = merged.keywords;
                 log.reshaped("The parts of the root are merged into one object.");
-                log.extend(trial);
+                log.changes.extend(trial.changes);
             }
         }
         if !fits || !is_plain(&top, grammar) {

@@ -10,7 +10,10 @@ use super::{
     lower::{Lowered, Lowering, Piece, Place},
     merge::Merged,
 };
-use crate::providers::shape::{Array, Choices, Object, Shape, Typed, Types};
+use crate::{
+    providers::shape::{Array, Object, Shape, Typed, Types},
+    schema::Values,
+};
 
 impl Lowering<'_> {
     /// The keywords that the grammar takes, with the others in their description.
@@ -68,7 +71,7 @@ impl Lowering<'_> {
         }
         let mut typed = Box::new(Typed {
             types,
-            choices: choices.map(to_choices),
+            choices: choices.map(|choices| Values::new(choices.to_vec())),
             object: Object::default(),
             array: Array::default(),
         });
@@ -100,13 +103,6 @@ impl Lowering<'_> {
             Types::NONE => Err(self.log.refusal("Strict mode can't allow a value of any type. Give it a type.")),
             implied => Ok(implied),
         }
-    }
-}
-
-fn to_choices(values: &[Value]) -> Choices {
-    Choices {
-        strings: values.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
-        others: values.iter().filter(|value| !value.is_string()).cloned().collect(),
     }
 }
 

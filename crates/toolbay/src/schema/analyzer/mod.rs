@@ -129,7 +129,7 @@ impl<'s> Analyzer<'s> {
             Node::String(text) => self.repairs() && convert::looks_like_container(text),
             _ => false,
         };
-        if self.forks > 0 && shape.is_shared && has_children {
+        if self.forks > 0 && shape.reference.is_some() && has_children {
             self.analyze_memoized(id, node)
         } else {
             self.analyze_uncached(id, node)

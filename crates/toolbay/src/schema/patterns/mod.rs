@@ -12,7 +12,7 @@ use std::{collections::HashSet, ptr};
 use super::{
     Schema, Validator,
     analyzer::{MAX_LAYERS, looks_like_container},
-    shape::{Applicator, Others, Rule, Shape, ShapeId, Shapes},
+    shape::{Applicator, Bound, Others, Shape, ShapeId, Shapes},
     types::Types,
 };
 use crate::{
@@ -64,8 +64,8 @@ impl Programs {
             let is_slow = pattern.needs_backtracking || (validator == Validator::Library && !pattern.is_linear());
             is_slow.then(|| Program::new(pattern))
         };
-        let plain = shape.bounds.iter().filter_map(|bound| match &bound.0 {
-            Rule::Pattern(rule) => Some((rule.source.as_str(), "")),
+        let plain = shape.bounds.iter().filter_map(|bound| match bound {
+            Bound::Pattern(rule) => Some((rule.source.as_str(), "")),
             _ => None,
         });
         let flagged = shape.regexp.as_ref().and_then(|literal| literal.strip_prefix('/')?.rsplit_once('/'));
@@ -116,7 +116,7 @@ impl Walk<'_> {
         let Some(Some(programs)) = self.patterns.0.get(id.0) else { return Ok(()) };
         let shape = &self.shapes[id];
         let is_container = matches!(node, Node::Array(_) | Node::Object(_));
-        if shape.is_shared && is_container && !self.seen.insert((id, ptr::from_ref(node).addr())) {
+        if shape.reference.is_some() && is_container && !self.seen.insert((id, ptr::from_ref(node).addr())) {
             return Ok(());
         }
         match node {
