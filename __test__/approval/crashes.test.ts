@@ -128,11 +128,11 @@ onEachStore((newShared) => {
     test("at random moments: nothing that was confirmed is lost, and nothing starts twice", async () => {
       const shared = newShared();
       const random = seeded(5);
-      const killOneByOne = async (pauses: number[]) => {
+      const killOneByOne = async (after: string, pauses: number[]) => {
         for (const pause of pauses) {
           const child = await shared.spawn(SHORT_LEASE);
           await child.churn(8);
-          await vi.waitUntil(() => shared.notes("pending").some(({ pid }) => pid === child.process.pid), {
+          await vi.waitUntil(() => shared.notes(after).some(({ pid }) => pid === child.process.pid), {
             timeout: 30_000,
             interval: 2,
           });
@@ -140,7 +140,9 @@ onEachStore((newShared) => {
           await child.kill();
         }
       };
-      await Promise.all([1, 2].map(() => killOneByOne(Array.from({ length: 8 }, () => random() * 80))));
+      // On a slow machine, a process that is killed soon after it has parked a call has yet to start one.
+      const pauses = () => Array.from({ length: 8 }, () => random() * 80);
+      await Promise.all(["pending", "start"].map((after) => killOneByOne(after, pauses())));
 
       const confirmed = (what: string) => new Set(shared.notes(what).map(({ id }) => id));
       const [wasApproved, wasOk, hadStarted] = [confirmed("approved"), confirmed("ok"), new Set(shared.starts())];
