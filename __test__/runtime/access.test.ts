@@ -99,13 +99,13 @@ describe("trust", () => {
       await finish("Refund me.");
     },
   });
-  const judged = defineTool({
+  const conditional = defineTool({
     name: "trust",
     description: "Says.",
     needsApproval: () => false,
     execute: (_, { trust }) => trust,
   });
-  const tools = [mail, judged];
+  const tools = [mail, conditional];
 
   onEveryStore((store) => {
     test("with neither a session nor a run, it goes by the tenant and the user", async () => {

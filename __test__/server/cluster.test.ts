@@ -20,10 +20,10 @@ const LIMIT_MS = 20 * 60_000;
 /** Does a task for each item, a few at a time. */
 async function forEach<Item>(items: readonly Item[], task: (item: Item) => Promise<unknown>) {
   const left = items.values();
-  const lane = async () => {
+  const submit = async () => {
     for (const item of left) await task(item);
   };
-  await Promise.all(Array.from({ length: 8 }, lane));
+  await Promise.all(Array.from({ length: 8 }, submit));
 }
 
 describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
