@@ -357,6 +357,15 @@ describe("failures are JSON with a code", () => {
     await eventually(async () => expect((await acme.post("/v1/calls", large)).body.status).toBe("pending"));
   });
 
+  test("a tenant's waiting calls by their size in bytes, on either server", async () => {
+    const [{ store }, options] = [toolLog(), { limits: { waitingBytes: 25_000 } }];
+    const { acme } = await sampleApi({ store }, options);
+    expect((await acme.post("/v1/calls", refund({ tag: "€".repeat(10_000) }))).body.status).toBe("pending");
+    expect((await acme.post("/v1/runs", turns())).status).toBe(429);
+    const there = (await sampleApi({ store }, options)).acme;
+    await eventually(async () => expect((await there.post("/v1/runs", turns())).status).toBe(429));
+  });
+
   test("any call of a tenant that is full, where a hook could defer it", async () => {
     const onToolCall = () => ({ action: "defer" }) as const;
     const { acme } = await handle(open({ tools, onToolCall }), { limits: { waitingBytes: 1000 } });

@@ -43,8 +43,8 @@ export interface Sweep {
   readonly ready: readonly (readonly [tenantId: string, id: string])[];
   /** The calls that are approved and belong to no open run, oldest first. */
   readonly approved: readonly ApprovedCall[];
-  /** By tenant: the calls that haven't started, the length of their arguments, and the queued and running runs. */
-  readonly backlog: Readonly<Record<string, { calls: number; inputChars: number; runs: number }>>;
+  /** By tenant: the calls that haven't started, the size of their arguments, and the queued and running runs. */
+  readonly backlog: Readonly<Record<string, { calls: number; inputBytes: number; runs: number }>>;
 }
 
 /** A call without its arguments, which may be large. */

@@ -66,6 +66,24 @@ async fn every_format_ends_up_laid_out_as_a_new_file_is() {
 }
 
 #[tokio::test]
+async fn waiting_calls_of_every_format_are_found_without_their_records() {
+    for format in 1..=2 {
+        let (_folder, path) = copy_of(format);
+        let sql = "UPDATE calls SET status = 'pending', undecided = number > 1, due_at = 1 << 62, record = '{not json'";
+        Connection::open(&path).unwrap().execute_batch(sql).unwrap();
+        let store = SqliteStore::at(&path).unwrap();
+        let waiting = store.waiting_calls().await.unwrap();
+        let found = waiting.iter().map(|it| vec![Value::Text(it.id.clone()), Value::Integer(it.input_bytes as i64)]);
+        let sql = "SELECT id, length(CAST(json AS BLOB)) FROM calls JOIN payloads ON call = number
+                   WHERE kind = 'input' ORDER BY number";
+        assert_eq!(found.collect::<Vec<_>>(), rows(&path, sql));
+        // Only the approved call's record is read, so only its damage is noticed.
+        let approved = store.list(Query { approved: true, ..Query::default() }).await.unwrap();
+        assert_eq!(approved.damaged, [waiting[0].id.clone()]);
+    }
+}
+
+#[tokio::test]
 async fn many_may_upgrade_format_1_at_once() {
     let (_folder, original) = copy_of(1);
     for _ in 0..10 {

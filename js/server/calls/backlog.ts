@@ -1,11 +1,11 @@
-// How much each tenant has waiting. Every process reads all the waiting calls and open runs again and again, so one
+// How much each tenant has waiting. Every process counts all the waiting calls and open runs again and again, so one
 // tenant's flood of them would slow, and in the end stop, every server and worker on the store.
 
 import type { Sweep } from "../../runtime/lease-types.js";
 import { Refusal } from "../http/errors.js";
 
 /** What a record takes besides its arguments. */
-const RECORD_CHARS = 1024;
+const RECORD_BYTES = 1024;
 /** The calls of all tenants together may take this many times one's limit. */
 const SHARES = 8;
 
@@ -93,7 +93,7 @@ export class Backlog {
 
   /** Reserves room for a call that may be parked. */
   reserveCall(tenantId: string, input = ""): Settle {
-    return this.#calls.reserve(tenantId, RECORD_CHARS + input.length);
+    return this.#calls.reserve(tenantId, RECORD_BYTES + Buffer.byteLength(input));
   }
 
   reserveRun(tenantId: string): Settle {
@@ -104,7 +104,7 @@ export class Backlog {
   async recount(sweep: () => Promise<Sweep>): Promise<Sweep> {
     const [countCalls, countRuns] = [this.#calls.beginCount(), this.#runs.beginCount()];
     const found = await sweep();
-    countCalls(found.backlog, ({ calls, inputChars }) => calls * RECORD_CHARS + inputChars);
+    countCalls(found.backlog, ({ calls, inputBytes }) => calls * RECORD_BYTES + inputBytes);
     countRuns(found.backlog, ({ runs }) => runs);
     return found;
   }

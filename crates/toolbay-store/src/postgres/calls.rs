@@ -4,11 +4,11 @@
 
 use toolbay::{
     Emission, Id,
-    store::{Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, TrustKey, Updated},
+    store::{CallSummary, Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, TrustKey, Updated},
 };
 
 use super::{
-    column::{limit, only, text, unsigned},
+    column::{limit, only, shown, text, unsigned},
     connection::Connection,
     error::{DbResult, StoreError},
     row::{Row, SLIM, WHOLE},
@@ -125,10 +125,12 @@ pub async fn list(db: &mut Connection<'_>, query: &Query) -> DbResult<Listed> {
     age_due_calls(db).await?;
     // Each kind of query has its own text, and so its own plan.
     let undecided = if query.undecided { "undecided" } else { "true" };
+    let approved = if query.approved { "status = 'pending' AND NOT undecided" } else { "true" };
     let tenant = if query.tenant.is_some() { "sha256(tenant) = sha256($1)" } else { "$1::bytea IS NULL" };
     let status = if query.status.is_some() { "status = $2" } else { "$2::text IS NULL" };
     let sql = format!(
-        "SELECT id, {WHOLE} FROM calls WHERE {undecided} AND {tenant} AND {status} ORDER BY number DESC LIMIT $3"
+        "SELECT id, {WHOLE} FROM calls WHERE {undecided} AND {approved} AND {tenant} AND {status}
+         ORDER BY number DESC LIMIT $3"
     );
     let (tenant, status) = (query.tenant.as_deref().map(str::as_bytes), query.status.map(status_name).transpose()?);
     let rows = db.read(&sql, params![tenant, status, limit(query.limit)]).await?;
@@ -141,6 +143,17 @@ pub async fn list(db: &mut Connection<'_>, query: &Query) -> DbResult<Listed> {
         }
     }
     Ok(listed)
+}
+
+pub async fn waiting(db: &mut Connection<'_>) -> DbResult<Vec<CallSummary>> {
+    // `octet_length` neither fetches nor decompresses the value. The subquery reads the clock once, not for each row.
+    let sql = "SELECT id, tenant, undecided, octet_length(input)::bigint AS bytes FROM calls
+               WHERE status = 'pending' AND due_at > (SELECT now_ms())";
+    let summary = |row: tokio_postgres::Row| {
+        let (id, tenant) = (row.try_get("id")?, shown(&row, "tenant"));
+        Ok(CallSummary { id, tenant, undecided: row.try_get("undecided")?, input_bytes: unsigned(&row, "bytes")? })
+    };
+    db.read(sql, &[]).await?.into_iter().map(summary).collect()
 }
 
 /// Stores the expiry of every approval and claim that is due. A damaged call stays due, and is skipped.

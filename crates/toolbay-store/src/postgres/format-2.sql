@@ -2,6 +2,8 @@
 
 UPDATE toolbay_format SET version = 2;
 
+CREATE INDEX calls_approved ON calls (number) WHERE status = 'pending' AND NOT undecided;
+
 -- The SHA-256 of an effect's payload, which outlasts it. It is null in a row that format 1 wrote.
 ALTER TABLE effects ADD COLUMN digest bytea;
 

@@ -31,9 +31,9 @@ use toolbay::{
     Code, Emission, Error, Id, Result, TransactionId,
     artifacts::Artifacts,
     store::{
-        Address, Change, ClaimStatus, Commit, CommitOutcome, Document, Documents, Entry, Expect, JoinKeys, LeaseHolder,
-        Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore,
-        TrustKey, Undelivered, Unfinished, Updated,
+        Address, CallSummary, Change, ClaimStatus, Commit, CommitOutcome, Document, Documents, Entry, Expect, JoinKeys,
+        LeaseHolder, Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver,
+        TransactionStore, TrustKey, Undelivered, Unfinished, Updated,
     },
 };
 
@@ -132,6 +132,10 @@ impl Store for PostgresStore {
 
     async fn list(&self, query: Query) -> Result<Listed> {
         self.driver.run(Ordinary, async move |db| calls::list(db, &query).await).await.map(skip_damaged_records)
+    }
+
+    async fn waiting_calls(&self) -> Result<Vec<CallSummary>> {
+        self.driver.run(Ordinary, async |db| calls::waiting(db).await).await
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {

@@ -4,11 +4,11 @@ use rusqlite::{Connection, params};
 use toolbay::{
     Emission, Id, Status,
     clock::now_ms,
-    store::{Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, TrustKey, Updated},
+    store::{CallSummary, Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, TrustKey, Updated},
 };
 
 use super::{
-    column::{integer, text, unsigned},
+    column::{integer, shown, text, unsigned},
     error::{DbResult, StoreError},
     row::Row,
     worker::repeat_briefly,
@@ -86,16 +86,18 @@ pub fn get_aged(db: &Connection, id: Id) -> DbResult<Option<Record>> {
 pub fn list(db: &Connection, query: &Query) -> DbResult<Listed> {
     // The index is named so that no list can turn into a scan. Most calls end `ok`, so that status narrows little.
     let index = match (query.undecided, query.status, &query.tenant) {
+        _ if query.approved => "INDEXED BY calls_approved",
         (true, ..) => "INDEXED BY calls_undecided",
         (_, None | Some(Status::Ok), Some(_)) => "INDEXED BY calls_by_tenant",
         (_, Some(_), _) => "INDEXED BY calls_by_status",
         (_, None, None) => "",
     };
     let undecided = if query.undecided { "undecided" } else { "true" };
+    let approved = if query.approved { "status = 'pending' AND NOT undecided" } else { "true" };
     let tenant = if query.tenant.is_some() { "tenant = ?1" } else { "true" };
     let status = if query.status.is_some() { "status = ?2" } else { "true" };
     let sql = format!(
-        "SELECT number, record, id FROM calls {index} WHERE {undecided} AND {tenant} AND {status}
+        "SELECT number, record, id FROM calls {index} WHERE {undecided} AND {approved} AND {tenant} AND {status}
          ORDER BY number DESC LIMIT ?3"
     );
     let limit = integer(query.limit.map_or(u64::MAX, |limit| limit as u64));
@@ -110,6 +112,17 @@ pub fn list(db: &Connection, query: &Query) -> DbResult<Listed> {
     }
     listed.records.reverse();
     Ok(listed)
+}
+
+pub fn waiting(db: &Connection) -> DbResult<Vec<CallSummary>> {
+    // `octet_length` takes the size from the row's header, and leaves the text unread.
+    let sql = "SELECT id, tenant, undecided, coalesce(octet_length(json), 0) FROM calls INDEXED BY calls_by_status
+               LEFT JOIN payloads ON call = number AND kind = 'input' WHERE status = 'pending' AND due_at > ?";
+    let read = |row: &rusqlite::Row<'_>| {
+        let (id, tenant) = (shown(row, 0), shown(row, 1));
+        Ok(CallSummary { id, tenant, undecided: row.get(2)?, input_bytes: unsigned(row, 3)? })
+    };
+    db.prepare_cached(sql)?.query_and_then([integer(now_ms())], read)?.collect()
 }
 
 pub fn emissions(db: &Connection, id: Id, from: u64) -> DbResult<Vec<Emission>> {

@@ -24,9 +24,9 @@ use toolbay::{
     artifacts::Artifacts,
     clock::now_ms,
     store::{
-        Address, Change, ClaimStatus, Commit, CommitOutcome, Document, Documents, Entry, JoinKeys, LeaseHolder, Listed,
-        Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore, TrustKey,
-        Undelivered, Unfinished, Updated,
+        Address, CallSummary, Change, ClaimStatus, Commit, CommitOutcome, Document, Documents, Entry, JoinKeys,
+        LeaseHolder, Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver,
+        TransactionStore, TrustKey, Undelivered, Unfinished, Updated,
     },
 };
 
@@ -145,6 +145,10 @@ impl Store for SqliteStore {
     async fn list(&self, query: Query) -> Result<Listed> {
         self.age_due_calls().await?;
         self.reader.run(move |db| calls::list(db, &query)).await.map(skip_damaged_records)
+    }
+
+    async fn waiting_calls(&self) -> Result<Vec<CallSummary>> {
+        self.reader.run(calls::waiting).await
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use toolbay::{
     CallResult, Code, Emission, Error, Id, Identity, Media, Repair, Status,
-    store::{Change, ClaimStatus, JoinKeys, Query, Record, Renewal, Stage, TrustKey, Updated},
+    store::{CallSummary, Change, ClaimStatus, JoinKeys, Query, Record, Renewal, Stage, TrustKey, Updated},
 };
 
 use crate::{BRIEF, LONG, TestStore, let_brief_pass, long_name};
@@ -230,7 +230,7 @@ pub async fn lists_what_a_query_matches(store: TestStore) {
         for status in [None, Some(Status::Ok), Some(Status::Error), Some(Status::Pending), Some(Status::Running)] {
             for (undecided, limit) in [(false, None), (true, None), (false, Some(2)), (true, Some(1)), (false, Some(0))]
             {
-                let query = Query { tenant: tenant.map(str::to_owned), undecided, status, limit, brief: false };
+                let query = Query { tenant: tenant.map(str::to_owned), undecided, status, limit, ..Query::default() };
                 let matching: Vec<_> = all.iter().filter(|record| query.matches(record)).map(Record::id).collect();
                 let newest = &matching[matching.len().saturating_sub(limit.unwrap_or(usize::MAX))..];
                 assert_eq!(store.ids(query.clone()).await, newest, "{query:?}");
@@ -280,6 +280,46 @@ pub async fn prunes_only_what_is_over(store: TestStore) {
     let new = store.join(&caller, "{}", Some("1")).await;
     assert_ne!(new, old);
     assert_eq!(store.0.emissions(new, 0).await.unwrap(), []);
+}
+
+pub async fn finds_the_approved_and_the_waiting_calls(store: TestStore) {
+    let large = format!("\"{}\"", "é".repeat(50_000));
+    let undecided = store.add(call(json!({ "tenantId": "a\0ü" }), &large, u64::MAX)).await;
+    let mut approved = Vec::new();
+    for _ in 0..2 {
+        approved.push(store.add(call(json!({ "tenantId": "b" }), "{}", LONG)).await);
+    }
+    for id in approved.iter().rev() {
+        let edit = Some("[1, 2]".into());
+        assert!(store.applies(*id, Change::Decide { approved: true, by: None, reason: None, edit }).await);
+    }
+    for change in [decide(false), Change::Cancel] {
+        assert!(store.applies(store.pending().await, change).await);
+    }
+    store.running(LONG).await;
+    store.done(Status::Ok).await;
+    for stage in [Stage::Pending, Stage::Approved] {
+        let mut expiring = call(json!({}), "{}", BRIEF);
+        expiring.stage = stage;
+        store.add(expiring).await;
+    }
+    let_brief_pass().await;
+
+    let summary = |id: Id, tenant: &str, undecided, input_bytes| CallSummary {
+        id: id.to_string(),
+        tenant: tenant.into(),
+        undecided,
+        input_bytes,
+    };
+    let mut expected = vec![summary(undecided, "a\0ü", true, 100_002)];
+    expected.extend(approved.iter().map(|id| summary(*id, "b", false, 2)));
+    let mut waiting = store.1.waiting_calls().await.unwrap();
+    for calls in [&mut waiting, &mut expected] {
+        calls.sort_by(|a, b| a.id.cmp(&b.id));
+    }
+    assert_eq!(waiting, expected);
+    assert_eq!(store.ids(Query { approved: true, ..Query::default() }).await, approved);
+    assert_eq!(store.ids(Query { approved: true, tenant: Some("c".into()), ..Query::default() }).await, []);
 }
 
 pub async fn reads_back_an_error_however_deep(store: TestStore) {

@@ -76,6 +76,7 @@ macro_rules! suite {
                 lists_what_a_query_matches keeps_trust_by_tenant_and_session prunes_only_what_is_over
                 reads_back_an_error_however_deep of_racing_repeats_one_is_inserted racing_changes_are_all_kept
                 keeps_long_names_and_nuls_apart keeps_emissions_that_arrive_out_of_order
+                finds_the_approved_and_the_waiting_calls
             );
             suite!(@cases $make; state:
                 keeps_state_by_tenant only_a_commit_that_writes_raises_the_version a_key_written_since_is_a_conflict

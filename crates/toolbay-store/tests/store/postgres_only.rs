@@ -107,6 +107,9 @@ async fn format_1_opens_whole() {
     let statuses: Vec<_> = calls.iter().map(|call| call.stage.status()).collect();
     assert_eq!(statuses, [Status::Pending, Status::Running, Status::Ok]);
     assert_eq!(calls.iter().map(|call| &**call.input()).collect::<Vec<_>>(), [r#"{"cents":1}"#, "[2]", "[2]"]);
+    let waiting = store.waiting_calls().await.unwrap().into_iter().map(|it| (it.id, it.undecided, it.input_bytes));
+    assert_eq!(waiting.collect::<Vec<_>>(), [(calls[0].id().to_string(), true, 11)]);
+    assert_eq!(query(&server, "SELECT to_regclass('toolbay.calls_approved')"), "toolbay.calls_approved");
     assert_eq!(store.emissions(calls[2].id(), 0).await.unwrap()[0].kind, "paid\0");
     let mut repeat = calls[2].clone();
     repeat.call.id = Id::random();

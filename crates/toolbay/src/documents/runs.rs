@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{DAY_MS, DocumentLease, delete, lease::OnOutage, load, put, read, select, spawned};
 use crate::{
-    Access, Code, Error, Id, Identity, Result, Status, Text,
+    Access, Code, Error, Id, Identity, Result, Text,
     pipeline::Pipeline,
-    store::{Address, Document, Query, Revision, Selection, Stage},
+    store::{Address, Document, Query, Record, Revision, Selection, Stage},
 };
 
 /// One for each run that hasn't ended, so that a sweep reads neither the runs themselves nor any that has ended.
@@ -133,8 +133,8 @@ struct ApprovedCall {
 struct Backlog {
     /// Calls that haven't started, decided or not.
     calls: usize,
-    /// The length of their arguments, as JavaScript counts it.
-    input_chars: usize,
+    /// The size of their arguments.
+    input_bytes: u64,
     /// Runs that are queued or running.
     runs: usize,
 }
@@ -145,14 +145,21 @@ pub async fn sweep(pipeline: Arc<Pipeline>) -> Result<Sweep> {
         let all = |name: &str| select(&pipeline, Selection { collection: name.into(), ..Selection::default() });
         let ids = |found: Vec<Document>| found.into_iter().map(|it| it.address.id).collect::<HashSet<_>>();
         // Calls are read first, so that the run of each is seen if it is open.
-        let query = Query { status: Some(Status::Pending), ..Query::default() };
-        let (pending, open) = (pipeline.calls.records.list(&Access::Operator, query).await?, all(OPEN).await?);
+        let query = Query { approved: true, ..Query::default() };
+        let approved = pipeline.calls.records.list(&Access::Operator, query).await?;
+        let (waiting, open) = (pipeline.services.store.waiting_calls().await?, all(OPEN).await?);
         let (claimed, cancelled) =
             if open.is_empty() { Default::default() } else { (ids(all(CLAIMS).await?), ids(all(CANCELS).await?)) };
-        let undecided = pending.iter().filter(|record| record.decision.is_none());
-        let undecided = undecided.map(|record| record.call.id.to_string()).collect();
 
-        let (mut sweep, mut open_ids) = (Sweep::default(), HashSet::new());
+        let (mut sweep, mut undecided, mut open_ids) = (Sweep::default(), HashSet::new(), HashSet::new());
+        for call in waiting {
+            let backlog = sweep.backlog.entry(call.tenant).or_default();
+            backlog.calls += 1;
+            backlog.input_bytes += call.input_bytes;
+            if call.undecided {
+                undecided.insert(call.id);
+            }
+        }
         for document in open {
             let Ok(run) = read::<OpenRun>(&pipeline, &document, |_| true) else { continue };
             let Address { tenant_id, id, .. } = document.address;
@@ -162,15 +169,10 @@ pub async fn sweep(pipeline: Arc<Pipeline>) -> Result<Sweep> {
             }
             open_ids.insert(id);
         }
-        for record in pending {
-            let (call, tenant) = (&record.call, record.call.identity.tenant().to_owned());
-            let backlog = sweep.backlog.entry(tenant.clone()).or_default();
-            backlog.calls += 1;
-            backlog.input_chars += call.input.encode_utf16().count();
-            if record.decision.is_some() && call.identity.run_id.as_ref().is_none_or(|run| !open_ids.contains(run)) {
-                let identity = Identity { tenant_id: Some(tenant), ..call.identity.clone() };
-                let (id, name, created_at) = (call.id, call.name.clone(), record.created_at);
-                sweep.approved.push(ApprovedCall { id, name, created_at, identity });
+        for Record { call, created_at, .. } in approved {
+            if call.identity.run_id.as_ref().is_none_or(|run| !open_ids.contains(run)) {
+                let identity = Identity { tenant_id: Some(call.identity.tenant().to_owned()), ..call.identity.clone() };
+                sweep.approved.push(ApprovedCall { id: call.id, name: call.name, created_at, identity });
             }
         }
         Ok(sweep)

@@ -33,6 +33,8 @@ pub struct Query {
     pub tenant: Option<String>,
     /// Only those that wait for a decision.
     pub undecided: bool,
+    /// Only those that are approved and have yet to start.
+    pub approved: bool,
     /// Only those in this status.
     pub status: Option<Status>,
     /// Only the newest so many.
@@ -46,6 +48,7 @@ impl Query {
     pub fn matches(&self, record: &Record) -> bool {
         self.tenant.as_ref().is_none_or(|tenant| tenant == record.call.identity.tenant())
             && (!self.undecided || matches!(record.stage, Stage::Pending))
+            && (!self.approved || matches!(record.stage, Stage::Approved))
             && self.status.is_none_or(|status| status == record.stage.status())
     }
 
@@ -68,6 +71,19 @@ pub struct Listed {
     pub records: Vec<Record>,
     /// The ids of those that can't be read, and were left out so that they don't hide the others.
     pub damaged: Vec<String>,
+}
+
+/// What a store can tell of a call that has yet to start, without reading its record.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CallSummary {
+    /// Its id.
+    pub id: String,
+    /// Its tenant.
+    pub tenant: String,
+    /// Whether it waits for a decision. Otherwise it is approved.
+    pub undecided: bool,
+    /// The size of the model's arguments.
+    pub input_bytes: u64,
 }
 
 /// A record after a change was tried on it.
@@ -125,6 +141,9 @@ pub trait Store: TransactionStore + Documents + 'static {
 
     /// The calls that [`Query::matches`].
     async fn list(&self, query: Query) -> Result<Listed>;
+
+    /// The calls that have yet to start and haven't expired, in any order. One whose record is damaged is among them.
+    async fn waiting_calls(&self) -> Result<Vec<CallSummary>>;
 
     /// What a call has emitted, in order, from number `from` on.
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>>;

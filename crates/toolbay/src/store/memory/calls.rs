@@ -9,7 +9,7 @@ use crate::{
     Emission, Id, Limits, Result,
     capped_map::CappedMap,
     clock::now_ms,
-    store::{Change, JoinKeys, Listed, Marks, Query, Record, Store, TrustKey, Updated},
+    store::{CallSummary, Change, JoinKeys, Listed, Marks, Query, Record, Stage, Store, TrustKey, Updated},
 };
 
 pub struct Calls {
@@ -130,6 +130,18 @@ impl Store for MemoryStore {
         }
         let records = records.split_off(records.len().saturating_sub(query.limit.unwrap_or(usize::MAX)));
         Ok(Listed { records: records.into_iter().map(|record| query.cut(record)).collect(), damaged: Vec::new() })
+    }
+
+    async fn waiting_calls(&self) -> Result<Vec<CallSummary>> {
+        let (tables, now) = (self.calls.lock(), now_ms());
+        let records = tables.calls.values().map(|entry| &entry.record);
+        let summary = |record: &Record| CallSummary {
+            id: record.id().to_string(),
+            tenant: record.call.identity.tenant().to_owned(),
+            undecided: matches!(record.stage, Stage::Pending),
+            input_bytes: record.call.input.len() as u64,
+        };
+        Ok(records.filter(|record| record.stage.is_waiting() && record.expires_at > now).map(summary).collect())
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
