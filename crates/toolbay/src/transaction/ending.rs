@@ -1,6 +1,7 @@
 //! Rewind, rollback and commit. Once one has the lock it runs to its end, even if its caller goes away.
 
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     CLOSED, Delivery, Rewound, Transactions,
@@ -53,31 +54,10 @@ impl LiveTransaction {
         .await?
     }
 
-    /// The only place that decides whether a transaction may commit.
     pub(super) async fn commit(&self) -> Result<Delivery> {
         let interruption = self.state().interruption.clone();
         self.model_turns.closed().await;
-        self.with_lock(|transaction| async move {
-            // Closing may have cancelled a step. A lone call has none, and gets here only if it has ended `ok`.
-            let is_halted = transaction.transactions.services.shutdown.halted.is_cancelled() && !transaction.is_lone;
-            if is_halted || transaction.state().failed_while_closing {
-                transaction.undo_and_end(Ending::aborted(CLOSED)).await;
-            }
-            transaction.check_open()?;
-            if interruption.is_cancelled() {
-                let message = "The transaction was not committed, as steps were undone while the commit waited.";
-                return Err(Error::new(Code::Conflict, message));
-            }
-            let failed = transaction.state().failed.take();
-            if let Some(FailedStep { step, tool, error }) = failed {
-                let reason = format!("step {step} ({tool}) failed");
-                let message = format!("The transaction has been rolled back, because {reason}: {}", error.message);
-                let details = json!({ "step": step, "name": tool });
-                return Err(transaction.abort_commit(reason, Error { message, ..error }, details).await);
-            }
-            transaction.store_and_deliver().await
-        })
-        .await?
+        self.with_lock(|transaction| async move { transaction.try_commit(&interruption).await }).await?
     }
 
     /// Ends a transaction that nobody will come back to: a lone call's, or that of `runtime.transaction()`.
@@ -86,11 +66,39 @@ impl LiveTransaction {
         if matches!(self.state().ending, Some(Ending::Committed | Ending::RolledBack)) {
             return Ok(());
         }
-        let Err(error) = self.commit().await else { return Ok(()) };
-        if self.check_open().is_ok() {
-            self.rollback().await?;
+        let interruption = self.state().interruption.clone();
+        self.model_turns.closed().await;
+        self.with_lock(|transaction| async move {
+            let committed = transaction.try_commit(&interruption).await;
+            if transaction.check_open().is_ok() {
+                transaction.state().interrupt();
+                transaction.undo_and_end(Ending::RolledBack).await;
+            }
+            committed.map(drop)
+        })
+        .await?
+    }
+
+    /// The only place that decides whether a transaction may commit. It needs the lock.
+    async fn try_commit(&self, interruption: &CancellationToken) -> Result<Delivery> {
+        // Closing may have cancelled a step. A lone call has none, and gets here only if it has ended `ok`.
+        let is_halted = self.transactions.services.shutdown.halted.is_cancelled() && !self.is_lone;
+        if is_halted || self.state().failed_while_closing {
+            self.undo_and_end(Ending::aborted(CLOSED)).await;
         }
-        Err(error)
+        self.check_open()?;
+        if interruption.is_cancelled() {
+            let message = "The transaction was not committed, as steps were undone while the commit waited.";
+            return Err(Error::new(Code::Conflict, message));
+        }
+        let failed = self.state().failed.take();
+        if let Some(FailedStep { step, tool, error }) = failed {
+            let reason = format!("step {step} ({tool}) failed");
+            let message = format!("The transaction has been rolled back, because {reason}: {}", error.message);
+            let details = json!({ "step": step, "name": tool });
+            return Err(self.abort_commit(reason, Error { message, ..error }, details).await);
+        }
+        self.store_and_deliver().await
     }
 
     /// Rolls back on the engine's own decision, unless the transaction has ended.

@@ -128,11 +128,10 @@ impl Participant {
         if !self.transaction.is_lone || !self.transaction.lease.has_begun() {
             return Ok(());
         }
-        let transaction = self.transaction.clone();
-        let finishing = self.transaction.transactions.run_detached(async move { transaction.finish().await });
-        let finished = finishing.await.map_err(|bug| Outcome::Unknown(bug.message))?;
+        // Without a forced yield, the first poll hands the commit to a task, which goes on if this future is dropped.
+        let finished = tokio::task::coop::unconstrained(self.transaction.finish()).await;
         finished.map_err(|error| match self.transaction.state().ending {
-            Some(Ending::Unknown) => Outcome::Unknown(error.message),
+            None | Some(Ending::Unknown) => Outcome::Unknown(error.message),
             // The store refused the commit, and its error doesn't tell the model that the call was undone.
             Some(Ending::RolledBack) => {
                 Outcome::Error(Failure { content: Some(no_value::UNDONE.to_owned()), ..error.into() })
