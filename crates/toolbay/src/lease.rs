@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -43,23 +44,27 @@ impl Lease {
     where
         R: Future<Output = Result<bool>> + Send,
     {
-        self.keep_or_wake(longest_pause, renew, pending)
+        let (guard, renewals) = self.renewals(longest_pause, renew, pending);
+        tokio::spawn(renewals);
+        guard
     }
 
-    /// Like [`keep`](Self::keep), but also renews whenever `wake` completes.
-    pub fn keep_or_wake<R, W>(
+    /// [`keep`](Self::keep) for a holder that has a task to await it in. It also renews whenever `wake` completes.
+    pub fn renewals<F, R, G, W>(
         &self,
         longest_pause: Duration,
-        renew: impl Fn() -> R + Send + 'static,
-        wake: impl Fn() -> W + Send + 'static,
-    ) -> DropGuard
+        renew: F,
+        wake: G,
+    ) -> (DropGuard, BoxFuture<'static, Option<()>>)
     where
+        F: Fn() -> R + Send + 'static,
         R: Future<Output = Result<bool>> + Send,
+        G: Fn() -> W + Send + 'static,
         W: Future<Output = ()> + Send,
     {
         let (lease, pause) = (self.clone(), (self.length / 4).min(longest_pause));
         let stopped = self.lost.child_token();
-        tokio::spawn(stopped.clone().run_until_cancelled_owned(async move {
+        let renewals = stopped.clone().run_until_cancelled_owned(async move {
             // Cancelling only takes effect when the task yields, which neither `wake` nor `renew` is sure to do.
             while !lease.is_lost() {
                 let _woken_or_due = tokio::time::timeout(pause, wake()).await;
@@ -67,8 +72,8 @@ impl Lease {
                     sleep(FIRST_RETRY_PAUSE.max(pause / 4).min(pause)).await;
                 }
             }
-        }));
-        stopped.drop_guard()
+        });
+        (stopped.drop_guard(), Box::pin(renewals))
     }
 
     /// Makes a write that renews the lease if it answers `true`, and shows it lost if it answers `false`.

@@ -2,6 +2,8 @@
 
 use std::{future::Future, sync::Arc, time::Duration};
 
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
 
 use super::{Calls, live::LiveCall, records::Records};
@@ -46,7 +48,7 @@ impl Claim {
         Self::begin(calls, call, claim, insert).await?.1.ok_or_else(unclaimed)
     }
 
-    /// A task makes the first write and starts the renewals, so that they go on while the caller's own thread is blocked.
+    /// One task makes the first write and the renewals, so that they go on while the caller's own thread is blocked.
     async fn begin(
         calls: &Calls,
         call: &Arc<LiveCall>,
@@ -55,15 +57,18 @@ impl Claim {
     ) -> Result<(Record, Option<Self>)> {
         let lease = Lease::new(calls.services.limits.lease_ms);
         let writer = Writer { records: calls.records.clone(), call: call.clone(), claim, lease };
-        let task = tokio::spawn(async move {
-            let Updated { record, applied } = first_write.await?;
-            let claim = applied.then(|| {
-                writer.call.state().events.note_recorded(&record);
-                Self { _renewal: writer.keep(), writer }
-            });
-            Ok((record, claim))
+        let ((_renewal, renewals), (reply, written)) = (writer.renewals(), oneshot::channel());
+        let call = call.clone();
+        tokio::spawn(async move {
+            let written = first_write.await;
+            let won = written.as_ref().ok().filter(|written| written.applied);
+            let is_held = won.inspect(|won| call.state().events.note_recorded(&won.record)).is_some();
+            if reply.send(written).is_ok() && is_held {
+                renewals.await;
+            }
         });
-        task.await.map_err(|_| unclaimed())?
+        let Updated { record, applied } = written.await.map_err(|_| unclaimed())??;
+        Ok((record, applied.then_some(Self { writer, _renewal })))
     }
 
     pub fn writer(&self) -> Writer {
@@ -107,13 +112,13 @@ impl Writer {
     }
 
     /// Renews the lease on time, and as soon as there are events to save.
-    fn keep(&self) -> DropGuard {
+    fn renewals(&self) -> (DropGuard, BoxFuture<'static, Option<()>>) {
         let (writer, call) = (self.clone(), self.call.clone());
         let has_unsaved = move || {
             let call = call.clone();
             async move { call.until(|state| state.events.unsaved().first().map(|_| ())).await }
         };
-        self.lease.keep_or_wake(LONGEST_PAUSE, move || writer.clone().renew(), has_unsaved)
+        self.lease.renewals(LONGEST_PAUSE, move || writer.clone().renew(), has_unsaved)
     }
 
     /// Whether the claim is still held.
