@@ -19,6 +19,10 @@ import { cargo, root, run, targetDir } from "./toolchain.mjs";
 /** @param {string} path */
 const modified = (path) => statSync(join(root, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
+/** @param {string} folder */
+const within = (folder) =>
+  readdirSync(join(root, folder), { recursive: true, encoding: "utf8" }).map((file) => join(folder, file));
+
 function installDependencies() {
   // As `prepare`, this runs inside an install that has just done so.
   const installing = process.env.npm_lifecycle_event === "prepare";
@@ -39,8 +43,6 @@ function fingerprint(compiler) {
     /^(RUSTFLAGS|TOOLBAY_UNOPTIMISED|CARGO_(BUILD|PROFILE|ENCODED)_)/.test(name),
   );
   const hash = createHash("sha256").update(JSON.stringify([compiler, settings.sort()]));
-  const within = (/** @type {string} */ folder) =>
-    readdirSync(join(root, folder), { recursive: true, encoding: "utf8" }).map((file) => join(folder, file));
   const sources = ["crates", "wit"].flatMap(within).filter((file) => !/[\\/](target|tests|examples)[\\/]/.test(file));
   for (const file of ["Cargo.toml", "Cargo.lock", "scripts/unoptimised.toml", ...sources.sort()]) {
     if (statSync(join(root, file)).isFile()) hash.update(`\0${file}\0`).update(readFileSync(join(root, file)));
@@ -84,7 +86,8 @@ function compile(...args) {
 }
 
 function buildJavaScript() {
-  const sources = readdirSync(join(root, "js"), { recursive: true, encoding: "utf8" }).map((file) => join("js", file));
+  const engine = ["guests/javascript/engine.wasm", "scripts/bundle-engine.mjs", ...within("guests/javascript/js")];
+  const sources = [...within("js"), ...engine];
   const bin = "dist/cli/bin.js";
   const built = Math.min(modified(bin), modified("dist/page/main.js"));
   if (["js", "tsconfig.build.json", "scripts/bundle.mjs", ...sources].every((source) => modified(source) < built))

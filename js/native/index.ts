@@ -186,6 +186,7 @@ export interface Native {
     describe(runtime: RuntimeId, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
     checkGrants(grants: string, subject: string): void;
     setInlineBudget(ms: number): void;
+    snapshot(runtime: RuntimeId, token: number, engine: Uint8Array, globals: string, bundle: string): void;
   };
 
   readonly json: { member(object: string, key: string): string | null };

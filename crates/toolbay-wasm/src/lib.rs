@@ -9,6 +9,7 @@ mod inspect;
 mod load;
 mod owner;
 mod sandbox;
+mod sections;
 mod shared_engine;
 
 pub use call::WasmTool;
@@ -18,7 +19,7 @@ pub use sandbox::{Filesystem, Grants, Permission, Sandbox, TransactionGrant, Tra
 
 // Shared with the Node binding. It is not part of the stable API.
 #[doc(hidden)]
-pub use call::set_inline_budget;
+pub use call::{set_inline_budget, snapshot};
 
 /// The component or its sandbox can't be used.
 fn environment_error(message: impl Into<String>) -> toolbay::Error {

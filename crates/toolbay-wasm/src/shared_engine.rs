@@ -18,7 +18,7 @@ const MIB: usize = 1024 * 1024;
 /// A slot is room for one memory, [`TABLES_PER_SLOT`] tables and a stack, which is what most components need.
 const POOLED_SLOTS: u32 = 1000;
 const ON_DEMAND_SLOTS: u32 = 32;
-const TABLES_PER_SLOT: u32 = 4;
+pub(crate) const TABLES_PER_SLOT: u32 = 4;
 /// Without a pool, guests share this much memory, so that they can't use up the address space of the host.
 pub(crate) const ON_DEMAND_MEMORY_BYTES: usize = 1024 * MIB;
 

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use base64::{Engine as _, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use napi::bindgen_prelude::Uint8ArraySlice;
 use napi_derive::napi;
@@ -66,5 +67,16 @@ pub fn describe(runtime: RuntimeRef, token: u32, source: String, bytes: Option<U
     runtime.operate(token, async move {
         let component = component?;
         Ok(if inspect { to_json(&component.inspect().await?) } else { to_json(&component.describe().await?) })
+    });
+}
+
+/// Begins loading a bundle into the JavaScript engine. The answer is a component, in base64.
+#[napi(catch_unwind, namespace = "wasm")]
+pub fn snapshot(runtime: RuntimeRef, token: u32, engine: Uint8ArraySlice<'_>, globals: String, bundle: String) {
+    let loading = toolbay_wasm::snapshot(Bytes::copy_from_slice(&engine), globals, bundle, *runtime.engine.limits());
+    let work = async { Ok(format!("\"{}\"", BASE64_STANDARD.encode(loading.await?))) };
+    runtime.operate(token, async move {
+        let crashed = |error| toolbay::Error::new(Code::EnvironmentError, format!("Loading was stopped: {error}."));
+        tokio::spawn(work).await.map_err(crashed)?
     });
 }

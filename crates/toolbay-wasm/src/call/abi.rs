@@ -8,7 +8,7 @@ use super::Guest;
 pub(crate) use bindings::ToolPre;
 use bindings::brain::tool::{host, types};
 pub(super) use bindings::{Invocation, Tool};
-use types::ToolError;
+pub(super) use types::ToolError;
 
 mod bindings {
     wasmtime::component::bindgen!({

@@ -26,6 +26,7 @@ use super::{
 };
 use crate::{
     Sandbox, environment_error,
+    load::Linked,
     sandbox::{
         CallFolders, Mounts, WORKSPACE,
         files::{self, Files, Quota, Workspace},
@@ -109,9 +110,10 @@ impl Guest {
         }
     }
 
-    pub(super) fn into_store(self, shared: &SharedEngine) -> Store<Self> {
+    pub(super) fn into_store(mut self, linked: &Linked) -> Store<Self> {
+        self.memory.slots = linked.slots;
         let memory_bytes = self.memory.limit.bytes;
-        let mut store = Store::new(&shared.engine, self);
+        let mut store = Store::new(&linked.shared.engine, self);
         store.limiter_async(|guest| &mut guest.memory);
         // Lists can overlap in the guest's memory, so what the host copies from it needs a bound of its own.
         store.set_hostcall_fuel(memory_bytes);

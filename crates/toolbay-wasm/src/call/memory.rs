@@ -4,7 +4,9 @@ use async_trait::async_trait;
 use toolbay::Error;
 use wasmtime::ResourceLimiterAsync;
 
-use crate::shared_engine::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, ON_DEMAND_MEMORY_BYTES, SharedEngine};
+use crate::shared_engine::{
+    MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, ON_DEMAND_MEMORY_BYTES, SharedEngine, TABLES_PER_SLOT,
+};
 
 const OUT_OF_MEMORY: &str = "The tool ran out of memory";
 /// One instruction can fill all of a memory, and can't be interrupted. Past this, a guest stops running inline.
@@ -28,11 +30,13 @@ pub(super) struct Memory {
     shared: &'static SharedEngine,
     pub(super) limit: MemoryLimit,
     used: usize,
+    /// How many of the engine's slots the guest holds.
+    pub(super) slots: u32,
 }
 
 impl Memory {
     pub(super) fn new(shared: &'static SharedEngine, limit: MemoryLimit) -> Self {
-        Self { shared, limit, used: 0 }
+        Self { shared, limit, used: 0, slots: 0 }
     }
 
     async fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
@@ -71,6 +75,14 @@ impl ResourceLimiterAsync for Memory {
 
     fn instances(&self) -> usize {
         MAX_CORE_INSTANCES as usize
+    }
+
+    fn memories(&self) -> usize {
+        self.slots as usize
+    }
+
+    fn tables(&self) -> usize {
+        (self.slots * TABLES_PER_SLOT) as usize
     }
 }
 

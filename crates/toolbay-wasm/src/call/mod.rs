@@ -6,6 +6,7 @@ mod inline_budget;
 mod memory;
 mod output;
 mod reporter;
+mod snapshot;
 mod transaction;
 mod trap;
 
@@ -31,6 +32,7 @@ use inline_budget::ShortCallStreak;
 pub use inline_budget::set_inline_budget;
 use memory::MemoryLimit;
 use reporter::Reporter;
+pub use snapshot::snapshot;
 use transaction::TransactionAccess;
 
 /// How long a guest may go on after it has called `finish`.
@@ -149,7 +151,7 @@ impl ToolInner {
             let quota = Quota::new(&self.limits);
             guest = blocking(move || guest.mount(&mounts, quota).map(|()| guest)).await?;
         }
-        Ok(Prepared { store: guest.into_store(linked.shared), linked, _slots: slots })
+        Ok(Prepared { store: guest.into_store(linked), linked, _slots: slots })
     }
 
     async fn invoke(&self, linked: &Linked, store: &mut Store<Guest>, run: &Run) -> wasmtime::Result<Outcome> {
@@ -179,7 +181,7 @@ pub(crate) async fn describe(linked: &Linked, export: &ComponentExportIndex, mem
     let sandbox = Sandbox::default();
     let reporter = Arc::new(Reporter::new(None, &sandbox));
     let guest = Guest::new(linked.shared, Arc::clone(&reporter), &sandbox, MemoryLimit::of_runtime(memory_bytes));
-    let mut store = guest.into_store(linked.shared);
+    let mut store = guest.into_store(linked);
     store.set_hostcall_fuel(DESCRIPTION_BYTES);
     let work = pin!(async {
         let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;

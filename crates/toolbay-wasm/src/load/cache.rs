@@ -12,8 +12,9 @@ use std::{
 };
 
 use toolbay::own_files::{cache_folder, inode};
-use wasmtime::{Engine, component::Component};
+use wasmtime::Engine;
 
+use super::code::Code;
 use crate::owner;
 
 const EXTENSION: &str = "cwasm";
@@ -39,7 +40,7 @@ impl Entry {
         owner::is_ours(&fs::metadata(&folder).ok()?).then_some(Self { folder, name })
     }
 
-    pub(super) fn load(&self, engine: &Engine) -> Option<Component> {
+    pub(super) fn load<T: Code>(&self, engine: &Engine) -> Option<T> {
         let path = self.folder.join(&self.name);
         let named = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
         let mut file = File::open(&path).ok()?;
@@ -57,11 +58,11 @@ impl Entry {
         // SAFETY: only this user can write the folder and the file, and the checksum shows that it holds what
         // `store` wrote. Entries are replaced by renaming, never in place, so the mapping won't change.
         #[expect(unsafe_code)]
-        unsafe { Component::deserialize_file(engine, path_of_open(&file, path)) }.ok()
+        unsafe { T::map(engine, &path_of_open(&file, path)) }.ok()
     }
 
-    pub(super) fn store(&self, code: &Component) -> wasmtime::Result<()> {
-        let image = code.serialize()?;
+    pub(super) fn store(&self, code: &impl Code) -> wasmtime::Result<()> {
+        let image = code.image()?;
         let mut partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempfile_in(&self.folder)?;
         partial.write_all(&image)?;
         partial.write_all(&checksum(&self.name, &mut image.as_slice(), image.len() as u64)?.to_le_bytes())?;

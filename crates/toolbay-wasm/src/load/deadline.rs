@@ -19,9 +19,10 @@ use bytes::Bytes;
 use cranelift_codegen::timing::{self, Pass, Profiler};
 use parking_lot::Mutex;
 use toolbay::{Error, Limits, Result};
-use wasmtime::{Engine, component::Component};
+use wasmtime::Engine;
 
 use super::{
+    code::Code,
     estimate,
     source::{CheckedSource, Digest},
 };
@@ -66,13 +67,13 @@ pub(super) fn check_backoff(source: &CheckedSource, key: &Digest, limit_ms: u64)
 }
 
 /// Blocks. The inner error is the compiler's own.
-pub(super) fn compile(
+pub(super) fn compile<T: Code>(
     engine: &Engine,
     source: &CheckedSource,
     key: &Digest,
     bytes: Bytes,
     limit_ms: u64,
-) -> Result<wasmtime::Result<Component>> {
+) -> Result<wasmtime::Result<T>> {
     let stop = Arc::new(AtomicBool::new(false));
     let for_threads = Arc::clone(&stop);
     let threads = rayon::ThreadPoolBuilder::new()
@@ -90,7 +91,7 @@ pub(super) fn compile(
         let costly = (limit_ms < Limits::NONE).then(|| estimate::too_costly(&bytes, limit_ms, &stopped)).flatten();
         // An estimate that was stopped early hasn't shown that compiling is safe.
         if !stopped.load(Ordering::Relaxed) {
-            let _ = sender.send(costly.map_or_else(|| Ok(Component::from_binary(&engine, &bytes)), Err));
+            let _ = sender.send(costly.map_or_else(|| Ok(T::compile(&engine, &bytes)), Err));
         }
     });
 

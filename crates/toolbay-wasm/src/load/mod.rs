@@ -1,11 +1,13 @@
 //! From a source to code that is ready to instantiate: read, compile or take from the cache, link.
 
 mod cache;
+mod code;
 mod compile;
 mod deadline;
 mod estimate;
 mod link;
 mod source;
+mod split;
 
 use std::{
     fmt,

@@ -38,7 +38,7 @@ pub enum Source {
 /// A SHA-256 in lower-case hex.
 pub(super) type Digest = String;
 
-fn digest_of(bytes: &[u8]) -> Digest {
+pub(super) fn digest_of(bytes: &[u8]) -> Digest {
     format!("{:x}", Sha256::digest(bytes))
 }
 

@@ -1,0 +1,106 @@
+//! Loads a bundle into the JavaScript engine, and makes a component that starts from the state that it left.
+//!
+//! The engine is in `guests/javascript`. Between calls all of its state is in its memory, so a snapshot is the engine
+//! with other data segments.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use toolbay::{Code, Error, Limits, Result};
+use wasm_encoder::{
+    ComponentSectionId, ConstExpr, DataSection, MemorySection, MemoryType, Module, ModuleSection, SectionId,
+};
+
+use super::{Guest, abi::ToolError, memory::MemoryLimit, reporter::Reporter, take, ticking, trap};
+use crate::{Component, Sandbox, Source, environment_error, sections::sections};
+
+const LOAD_TIME: Duration = Duration::from_secs(10);
+const WASM_PAGE_BYTES: usize = 64 * 1024;
+/// Runs of zeros this long are left out.
+const BLOCK_BYTES: usize = 4096;
+
+/// Evaluates `globals` and then `bundle`, with nothing granted. It keeps its thread busy, in time slices.
+pub async fn snapshot(engine: Bytes, globals: String, bundle: String, limits: Limits) -> Result<Vec<u8>> {
+    let component = Component::new(Source::Bytes(engine.clone()), &limits)?;
+    let memory = load(&component, globals, bundle).await?;
+    let snapshot = with_memory(&engine, &memory)
+        .map_err(|error| environment_error(format!("The JavaScript engine is damaged: {error}.")))?;
+    if snapshot.len() > limits.component_bytes {
+        return Err(Error::limit("The loaded module is too large", "limits.componentBytes", limits.component_bytes));
+    }
+    Ok(snapshot)
+}
+
+/// Gives the engine's memory afterwards.
+async fn load(engine: &Component, globals: String, bundle: String) -> Result<Vec<u8>> {
+    let linked = engine.linked(engine.compiled().await?)?;
+    let _slots = take(&linked.shared.slots, linked.slots).await?;
+    let sandbox = Sandbox::default();
+    let reporter = Arc::new(Reporter::new(None, &sandbox));
+    let limit = MemoryLimit::of_runtime(engine.memory_bytes());
+    let mut store = Guest::new(linked.shared, Arc::clone(&reporter), &sandbox, limit).into_store(linked);
+    let work = pin!(async {
+        let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;
+        let load = instance.get_typed_func::<(String, String), (Result<(), ToolError>,)>(&mut store, "load")?;
+        if let (Err(thrown),) = load.call_async(&mut store, (globals, bundle)).await? {
+            return Ok(Err(thrown));
+        }
+        let image = instance.get_typed_func::<(), (Vec<u8>,)>(&mut store, "image")?;
+        Ok(Ok(image.call_async(&mut store, ()).await?.0))
+    });
+    match tokio::time::timeout(LOAD_TIME, ticking(linked.shared, work)).await {
+        Ok(Ok(Ok(memory))) => Ok(memory),
+        Ok(Ok(Err(thrown))) => Err(match Code::from(thrown.code.as_str()) {
+            Code::LimitExceeded => Error::new(Code::LimitExceeded, thrown.message),
+            _ => environment_error(thrown.message),
+        }),
+        Ok(Err(crash)) => Err(match trap::explain(crash, &reporter.last_stderr()) {
+            error if error.code == Code::Trap => environment_error(error.message),
+            error => error,
+        }),
+        Err(_) => Err(Error::limit("The module takes too long to load", "the most ms", LOAD_TIME.as_millis())),
+    }
+}
+
+/// The component, with this in the memory of its first core module.
+fn with_memory(component: &[u8], memory: &[u8]) -> wasmparser::Result<Vec<u8>> {
+    let sections_found = sections(component)?;
+    let first_module = sections_found.iter().position(|section| section.id == ComponentSectionId::CoreModule as u8);
+    let mut rewritten = wasm_encoder::Component::new();
+    for (index, section) in sections_found.iter().enumerate() {
+        if Some(index) != first_module {
+            rewritten.section(section);
+            continue;
+        }
+        let mut module = Module::new();
+        for section in sections(section.data)? {
+            match section.id {
+                id if id == SectionId::Memory as u8 => module.section(&memory_section(memory)),
+                id if id == SectionId::Data as u8 => module.section(&data_section(memory)),
+                _ => module.section(&section),
+            };
+        }
+        rewritten.section(&ModuleSection(&module));
+    }
+    Ok(rewritten.finish())
+}
+
+fn memory_section(memory: &[u8]) -> MemorySection {
+    let minimum = (memory.len() / WASM_PAGE_BYTES) as u64;
+    let mut section = MemorySection::new();
+    section.memory(MemoryType { minimum, maximum: None, memory64: false, shared: false, page_size_log2: None });
+    section
+}
+
+fn data_section(memory: &[u8]) -> DataSection {
+    let is_used: Vec<bool> = memory.chunks(BLOCK_BYTES).map(|block| block != [0; BLOCK_BYTES]).collect();
+    let (mut section, mut start) = (DataSection::new(), 0);
+    for run in is_used.chunk_by(|a, b| a == b) {
+        let end = start + run.len() * BLOCK_BYTES;
+        if run[0] {
+            section.active(0, &ConstExpr::i32_const(start as i32), memory[start..end].iter().copied());
+        }
+        start = end;
+    }
+    section
+}

@@ -1,0 +1,117 @@
+// Runs microtasks, timers and requests until one promise settles.
+
+import { loading } from "./loading.js";
+import { native } from "./native.js";
+
+export interface Timer {
+  readonly dueAt: number;
+  /** Cleared to cancel it. */
+  callback: (() => void) | undefined;
+}
+
+type Ending = { readonly value: unknown } | { readonly thrown: unknown };
+
+const LONGEST_WAIT_MS = 3_600_000;
+
+/** The next to fire is last. */
+const timers: Timer[] = [];
+const waiting = new Map<number, () => void>();
+const unhandled = new Map<Promise<unknown>, unknown>();
+let ending: Ending | undefined;
+
+let origin: number | undefined;
+let elapsedWhenPaused = 0;
+
+/** Milliseconds since loading began, without the time between the snapshot and this call. */
+export function now(): number {
+  const time = native.now();
+  origin ??= time - elapsedWhenPaused;
+  return time - origin;
+}
+
+export function pauseClock(): void {
+  elapsedWhenPaused = now();
+  origin = undefined;
+}
+
+export function schedule(callback: () => void, delayMs: number): Timer {
+  const timer = { dueAt: now() + delayMs, callback };
+  let [low, high] = [0, timers.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((timers[middle] as Timer).dueAt > timer.dueAt) low = middle + 1;
+    else high = middle;
+  }
+  timers.splice(low, 0, timer);
+  return timer;
+}
+
+export function clearTimers(): void {
+  timers.length = 0;
+}
+
+/** Resolves when the request can go on, or is woken. */
+export function ready(request: number): Promise<void> {
+  return new Promise((resolve) => waiting.set(request, resolve));
+}
+
+export function wake(request: number): void {
+  waiting.get(request)?.();
+  waiting.delete(request);
+}
+
+export function rejected(promise: Promise<unknown>, reason: unknown, isHandled: boolean): void {
+  if (isHandled) unhandled.delete(promise);
+  else unhandled.set(promise, reason);
+}
+
+/** Ends the loop, as an uncaught error does. */
+export function fail(thrown: unknown): void {
+  ending ??= { thrown };
+}
+
+function succeed(value: unknown): void {
+  ending ??= { value };
+}
+
+/** Gives the value, once it has settled. It throws whatever goes uncaught before then. */
+export function settle<T>(work: T | Promise<T>): T {
+  if (work instanceof Promise) work.then(succeed, fail);
+  else succeed(work);
+  runMicrotasks();
+  while (ending === undefined) turn();
+  const ended: Ending = ending;
+  ending = undefined;
+  if ("thrown" in ended) throw ended.thrown;
+  return ended.value as T;
+}
+
+/** Throws what is left uncaught once the microtasks have run, so that none of them is in the snapshot. */
+export function flush(): void {
+  runMicrotasks();
+  settle(undefined);
+}
+
+function runMicrotasks(): void {
+  while (ending === undefined && native.runJob());
+  if (ending === undefined && unhandled.size > 0) {
+    fail(unhandled.values().next().value);
+    unhandled.clear();
+  }
+}
+
+function turn(): void {
+  while (timers.length > 0 && timers.at(-1)?.callback === undefined) timers.pop();
+  const next = timers.at(-1);
+  if (next === undefined && loading.isUnderWay) throw new Error("The top level awaits a promise that never settles.");
+  const ms = next === undefined ? LONGEST_WAIT_MS : Math.min(next.dueAt - now(), LONGEST_WAIT_MS);
+  if (ms > 0 || waiting.size > 0) {
+    for (const request of native.wait([...waiting.keys()], Math.max(ms, 0))) wake(request);
+    runMicrotasks();
+  }
+  const time = now();
+  while (ending === undefined && (timers.at(-1)?.dueAt ?? time) < time) {
+    timers.pop()?.callback?.();
+    runMicrotasks();
+  }
+}

@@ -1,0 +1,77 @@
+// Writes dist/engine: the checked-in JavaScript engine, the script that defines its globals, and their licences.
+
+import { createHash } from "node:crypto";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { STATUS_CODES } from "node:http";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { notices } from "./notices.mjs";
+import { root } from "./toolchain.mjs";
+
+const source = join(root, "guests/javascript");
+
+/** @type {[file: RegExp, text: string, replacement: string][]} */
+const PATCHES = [
+  // It would await Node's streams.
+  [/fetch-blob[\\/]index\.js$/, "if (!globalThis.ReadableStream)", "if (false)"],
+  // The engine has no threads.
+  [/node-inspect-extracted[\\/]dist[\\/]/, '"Atomics",', ""],
+];
+
+/** Cuts the libraries loose from Node. @type {import("esbuild").Plugin} */
+const withoutNode = {
+  name: "without-node",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:/ }, () => ({ path: "node", namespace: "undici" }));
+    onLoad({ filter: /^node$/, namespace: "undici" }, () => ({
+      contents: 'module.exports = require("./undici-imports.ts").undiciImports;',
+      resolveDir: join(source, "js/web"),
+    }));
+    onLoad({ filter: /node_modules[\\/]undici[\\/]/ }, ({ path }) => ({
+      contents: `"use strict"; const { process, MessagePort, FinalizationRegistry, WeakRef } = require("node:globals");
+        ${readFileSync(path, "utf8")}`,
+    }));
+    for (const [filter, text, replacement] of PATCHES) {
+      onLoad({ filter }, ({ path }) => {
+        const contents = readFileSync(path, "utf8");
+        if (!contents.includes(text)) throw new Error(`${path} no longer has ${text}.`);
+        return { contents: contents.replace(text, replacement) };
+      });
+    }
+  },
+};
+
+const { outputFiles, metafile } = await build({
+  absWorkingDir: root,
+  entryPoints: [join(source, "js/main.ts")],
+  bundle: true,
+  format: "iife",
+  target: "es2023",
+  // Names are kept, as `constructor.name` shows them.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  legalComments: "none",
+  // The package's `sideEffects` speaks of dist/, and these files define globals.
+  ignoreAnnotations: true,
+  define: { STATUS_CODES: JSON.stringify(STATUS_CODES) },
+  tsconfig: join(root, "tsconfig.build.json"),
+  plugins: [withoutNode],
+  metafile: true,
+  write: false,
+});
+
+const folders = new Set(Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/[^/]+/.exec(file) ?? []));
+const libraries = [...folders].sort().map((folder) => ({
+  ...JSON.parse(readFileSync(join(root, folder, "package.json"), "utf8")),
+  folder: join(root, folder),
+}));
+const engine = readFileSync(join(source, "engine.wasm"));
+const globals = outputFiles[0]?.text ?? "";
+const files = {
+  "engine.wasm": engine,
+  "globals.js": globals,
+  digest: createHash("sha256").update(engine).update(globals).digest("hex"),
+  "NOTICES.txt": `${readFileSync(join(source, "NOTICES.txt"), "utf8")}\n${notices("globals.js", libraries)}`,
+};
+mkdirSync(join(root, "dist/engine"), { recursive: true });
+for (const [name, content] of Object.entries(files)) writeFileSync(join(root, "dist/engine", name), content);
