@@ -23,6 +23,7 @@ const SLOW = [
   "transaction/recovery",
   "server/damage",
   "approval/shared-store",
+  "quota/processes",
   "transaction/reference-model",
   "environments/remote-calls",
   "values/endless-values",

@@ -12,6 +12,7 @@ const BENCHMARKS = [
   "scale",
   "sandbox",
   "approvals",
+  "quotas",
   "transactions",
   "environments",
   "http",

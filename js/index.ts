@@ -9,6 +9,7 @@ export { type PythonEnvOptions, pythonEnv } from "./environments/remote/python-e
 export { jsonSchema } from "./runtime/json-schema.js";
 export type { Provider } from "./runtime/provider.js";
 export type { ProviderName, ProviderOptions, ProviderWarning } from "./runtime/provider-types.js";
+export type { Quota, QuotaUsage } from "./runtime/quotas.js";
 export type {
   BeginOptions,
   DeliveryReport,

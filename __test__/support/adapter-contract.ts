@@ -276,6 +276,23 @@ export function keepsTheContract(converse: Converse) {
     expect(refunds).toEqual([]);
   });
 
+  test("a quota charges a call once, pauses for one that is past it, and parks one that loses its room", async () => {
+    const quota = { name: "sums", tools: ["math.add"], per: "all", max: 10, amount: "a", over: "defer" } as const;
+    const { runtime } = shop({ quotas: [quota] });
+    const add = (id: string, a: number): Call => [id, "math_add", { a, b: 0 }];
+    const model = await chatModel([add("first", 6), add("second", 5)], [add("third", 7)]);
+    const stop = await converse(runtime, model);
+    expect(stop.paused).toHaveLength(1);
+    expect((await runtime.quotas.usage("sums")).used).toBe(6);
+    const held = { heldFor: [{ gate: "quota", name: "sums" }] };
+    expect(await runtime.approvals.list()).toMatchObject([held, held]);
+    expect(model.answers().second).toContain("waiting for approval");
+
+    const after = await stop.resume(runtime, true, trusting);
+    expect([after.paused, model.answers().third]).toEqual([[], '{"sum":7}']);
+    expect((await runtime.quotas.usage("sums")).used).toBe(13);
+  });
+
   describe("approval", () => {
     async function pause(options: RuntimeOptions = {}, gate?: () => boolean, setup?: Setup) {
       const opened = shop(options, gate);

@@ -88,7 +88,10 @@ function describe(entry: CallRecord): string {
     Run: quoted(entry.runId),
     Trust: entry.trust === "untrusted" ? "untrusted: the session had read outside content before this call" : "trusted",
     "Held for": entry.heldFor
-      ?.map((held) => ("reason" in held ? `${held.gate}: ${quoted(held.reason)}` : held.gate))
+      ?.map((held) => {
+        const detail = held.gate === "quota" ? held.name : "reason" in held && quoted(held.reason);
+        return detail ? `${held.gate}: ${detail}` : held.gate;
+      })
       .join(", "),
     Annotations: Object.keys(annotations).length > 0 ? visibleJson(annotations) : undefined,
     Repairs: repairs.length > 0 ? preview(repairs) : undefined,

@@ -89,6 +89,11 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
     summary: "List the calls in a store's journal",
     usage: ["--store FILE|URL [--tenant T] [--user U] [--session S] [--status S] [--limit N]"],
   },
+  quotas: {
+    load: () => import("./quotas.js"),
+    summary: "Show how much of a module's quotas a caller has used",
+    usage: ["MODULE [--store STORE] [--tenant T] [--user U] [--session S] [--run R]"],
+  },
 };
 
 const TERMS: Readonly<Record<string, string>> = {

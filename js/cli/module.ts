@@ -10,9 +10,10 @@ import { FACTORY, held, TOOL } from "../define/brand.js";
 import { messageOf } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { FactorySpec, ToolSpec } from "../define/types.js";
-import { createRuntime } from "../environments/create-runtime.js";
+import { runnable } from "../environments/runnable.js";
 import { internalsOf } from "../runtime/internals.js";
 import { isToolEntry } from "../runtime/register.js";
+import { buildRuntime } from "../runtime/runtime.js";
 import type { LanguageModel, Runtime, RuntimeOptions, ToolEntry } from "../runtime/types.js";
 import { log } from "../shared/terminal.js";
 import { UsageError } from "./command.js";
@@ -154,7 +155,8 @@ function runtimeOf(module: string, tools: ReadonlySet<unknown>, options: Runtime
   // A factory that is exported beside a tool made from it is there for other modules to place.
   const placed = new Set<unknown>([...tools].map((tool) => held<ToolSpec>(tool, TOOL)?.name));
   const wanted = [...tools].filter((tool) => !placed.has(held<FactorySpec>(tool, FACTORY)?.name ?? null));
-  const made = createRuntime(options);
+  // A brick's quotas may name its runtime's own tools, which aren't served.
+  const made = buildRuntime(options, runnable, false);
   for (const tool of wanted) {
     try {
       made.tools.register(tool as ToolEntry);

@@ -166,6 +166,17 @@ export interface Native {
     beginShrink(runtime: RuntimeId, token: number, request: string): void;
   };
 
+  readonly metrics: {
+    enable(runtime: RuntimeId, enabled: boolean): void;
+    countWaiting(runtime: RuntimeId, token: number): void;
+  };
+
+  readonly quotas: {
+    checkTools(runtime: RuntimeId): void;
+    settings(runtime: RuntimeId): string;
+    usage(runtime: RuntimeId, token: number, name: string, identity: string): void;
+  };
+
   readonly documents: {
     request(runtime: RuntimeId, token: number, request: string): void;
   };

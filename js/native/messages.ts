@@ -55,11 +55,17 @@ export interface Ending {
   error?: { code: string } | null;
 }
 
+/** A data point. `crates/toolbay/src/measurement.rs` says what each means. */
+export type Measurement =
+  | { of: "call"; tool: string | null; status: string; code: string | null; seconds: number | null }
+  | { of: "decision"; tool: string; approved: boolean; seconds: number };
+
 export type Question = { number: number } & (
   | { kind: "validateInput"; tool: number; input: unknown; revivals: Revival[]; withOutput: boolean }
   | ({ kind: "validateOutput"; tool: number } & ValueRef)
   | { kind: "hook"; hook: "onToolCall" | "callersOnToolCall" | "onApproval"; call: object }
   | ({ kind: "needsApproval"; tool: number; input: unknown } & Caller)
+  | { kind: "amount"; quota: number; call: object }
   | { kind: "model"; request: ModelRequest }
   | { kind: "link"; id: string }
 );
@@ -85,5 +91,6 @@ export type HandlerMessage = { number: number } & (
 export type Message =
   | ({ token: number } & TaskMessage)
   | ({ kind: "event" } & WireEvent)
+  | { kind: "measurement"; point: Measurement }
   | { kind: "warning"; code: string; message: string }
   | { kind: "release"; kept: number };

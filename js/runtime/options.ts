@@ -23,6 +23,7 @@ const CALL_OPTIONS = passedOn(...IDENTITY, "signal", "locals", "onToolCall", "sk
 export const RUNTIME_OPTIONS: Rules = {
   tools: ARRAY,
   skills: ARRAY,
+  quotas: ARRAY,
   // JSON would turn anything else into null, which would mean memory.
   store: STRING,
   artifacts: STRING,

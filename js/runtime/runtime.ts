@@ -16,18 +16,27 @@ import { createFrameworkTools } from "./framework-tools.js";
 import { type Place, REVISION, type RuntimeInternals } from "./internals.js";
 import { checkCallOptions, readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
+import { quotasOf, readQuotas } from "./quotas.js";
 import { resultsOf } from "./results.js";
 import { begin, inTransaction } from "./transaction.js";
 import type { Access, CallResult, Runtime, RuntimeOptions } from "./types.js";
 
-/** The work of `createRuntime`, which is in `environments/`, since only that layer can supply `runnable`. */
-export function buildRuntime(options: RuntimeOptions, runnable: Runnable): Runtime {
+/**
+ * The work of `createRuntime`, which is in `environments/`, since only that layer can supply `runnable`.
+ * Without `hasAllTools`, a quota may name a tool that isn't there.
+ */
+export function buildRuntime(options: RuntimeOptions, runnable: Runnable, hasAllTools = true): Runtime {
   const { config, hooks } = readRuntimeOptions(options);
-  const view = new View(new Bridge(config, { ...hooks, runnable }, options));
+  const view = new View(new Bridge(config, { ...hooks, runnable, quotas: readQuotas(options.quotas) }, options));
   const { tools = [], skills = [], ...settings } = options;
   const runtime = runtimeOf(view, settings);
   for (const tool of tools) view.register(tool);
   for (const skill of skills) runtime.skills.register(skill);
+  view.bridge.findTelemetry();
+  if (options.quotas && hasAllTools) {
+    view.bridge.native.quotas.checkTools(view.runtimeId);
+    view.bridge.takeMessages();
+  }
   return runtime;
 }
 
@@ -93,6 +102,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       register: (skill) => bridge.native.tools.registerSkill(runtimeId, wire(skill ?? null)),
       list: () => JSON.parse(bridge.native.tools.listSkills(runtimeId)),
     },
+    quotas: quotasOf(bridge),
     artifacts: { read: (url, access) => operate("artifacts.read", url, access) },
 
     async ready() {

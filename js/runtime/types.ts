@@ -5,6 +5,7 @@ import type { Skill } from "../define/skill.js";
 import type { Annotations, FactorySpec, ResultPolicy, Tool } from "../define/types.js";
 import type { Provider } from "./provider.js";
 import type { ProviderName, ProviderOptions } from "./provider-types.js";
+import type { Quota, Quotas } from "./quotas.js";
 import type {
   BeginOptions,
   DeliveryReport,
@@ -124,8 +125,11 @@ export interface ToolCall {
   readonly heldFor?: readonly HeldFor[];
 }
 
-/** Why a call needs a yes: its tool's `needsApproval`, or an `onToolCall` that deferred it. */
-export type HeldFor = { readonly gate: "tool" } | { readonly gate: "hook"; readonly reason?: string };
+/** Why a call needs a yes: its tool's `needsApproval`, an `onToolCall` that deferred it, or a quota that it would pass. */
+export type HeldFor =
+  | { readonly gate: "tool" }
+  | { readonly gate: "hook"; readonly reason?: string }
+  | { readonly gate: "quota"; readonly name: string };
 
 /** What `onToolCall` says. `run` does not waive the tool's own `needsApproval`. */
 export interface Verdict {
@@ -229,6 +233,8 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
       })
     | undefined;
   readonly limits?: Limits | undefined;
+  /** Bounds on what calls may use, which hold across the processes that share a store. */
+  readonly quotas?: readonly Quota[] | undefined;
   /** `false` refuses arguments that would need repair. */
   readonly repair?: boolean | undefined;
   /** Rules for thrown errors, tried before the built-in ones. */
@@ -237,7 +243,7 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly undo?: Readonly<Record<string, UndoHandler>> | undefined;
   /** How to deliver the effects of each channel that a tool may stage on. */
   readonly effects?: Readonly<Record<string, EffectHandler>> | undefined;
-  /** Where the app has an OpenTelemetry tracer, each call is a span. `false` turns that off. */
+  /** Where the app has an OpenTelemetry tracer, each call is a span, and with a meter there are metrics. `false` turns both off. */
   readonly telemetry?: TelemetryOptions | false | undefined;
   /** Gives `context.locals` to a call that brings none, such as one that a server resumes. */
   readonly locals?:
@@ -363,6 +369,7 @@ export interface Runtime<Tools = Tool> {
     register(skill: Skill): void;
     list(): Skill[];
   };
+  readonly quotas: Quotas;
   readonly artifacts: {
     /** The whole of a stored result, as the bytes of its JSON. */
     read(url: string, options?: Access): Promise<Uint8Array>;

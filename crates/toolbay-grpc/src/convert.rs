@@ -20,7 +20,7 @@ pub fn status(error: Error) -> tonic::Status {
         // It lost a race, and the whole transaction can be tried again.
         Code::Conflict if error.retryable == Some(true) => Grpc::Aborted,
         Code::Conflict | Code::AlreadyDecided => Grpc::FailedPrecondition,
-        Code::LimitExceeded => Grpc::ResourceExhausted,
+        Code::LimitExceeded | Code::QuotaExceeded => Grpc::ResourceExhausted,
         Code::StoreUnavailable | Code::Closed => Grpc::Unavailable,
         Code::Denied => Grpc::PermissionDenied,
         Code::Timeout => Grpc::DeadlineExceeded,

@@ -39,6 +39,8 @@ pub enum Code {
     ModelError,
     /// A hook or an approver refused the call, or nobody decided in time.
     Denied,
+    /// The call would have passed a quota.
+    QuotaExceeded,
     /// The deadline passed.
     Timeout,
     /// The call was cancelled.

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{CallResult, Id, Text, hooks::Proposal};
+use crate::{CallResult, Id, Measurement, Text, hooks::Proposal};
 
 /// The four kinds of event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,6 +99,14 @@ pub trait Observer: Send + Sync {
 
     /// Takes a warning for the app's developer.
     fn warn(&self, code: &'static str, message: String);
+
+    /// Whether it keeps metrics.
+    fn wants_measurements(&self) -> bool {
+        false
+    }
+
+    /// Takes a data point.
+    fn measure(&self, _measurement: Measurement) {}
 }
 
 /// Passes an engine's events and warnings to its observer, if it has one.
@@ -119,6 +127,16 @@ impl Listeners {
     pub fn emit(&self, event_type: EventType, event: impl FnOnce() -> Event) {
         if let Some(observer) = self.observer.as_ref().filter(|observer| observer.wants(event_type)) {
             observer.observe(event());
+        }
+    }
+
+    pub fn want_measurements(&self) -> bool {
+        self.observer.as_ref().is_some_and(|observer| observer.wants_measurements())
+    }
+
+    pub fn measure(&self, measurement: impl FnOnce() -> Measurement) {
+        if let Some(observer) = self.observer.as_ref().filter(|observer| observer.wants_measurements()) {
+            observer.measure(measurement());
         }
     }
 

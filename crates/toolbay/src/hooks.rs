@@ -43,6 +43,11 @@ pub enum HeldFor {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
     },
+    /// A quota that it would pass.
+    Quota {
+        /// The quota's name.
+        name: String,
+    },
 }
 
 /// What `onToolCall` says of a call.

@@ -65,9 +65,11 @@ mod executor;
 mod identity;
 mod lease;
 mod limits;
+mod measurement;
 mod nearest;
 mod outcome;
 mod pipeline;
+mod quota;
 mod text;
 mod tools;
 mod transaction;
@@ -109,6 +111,7 @@ pub use self::{
     engine::Dependencies,
     event::{EventType, Observer},
     executor::{Executor, Run},
+    measurement::Measurement,
     nearest::nearest,
     outcome::{Body, Failure, Outcome, Output, Thrown},
     tools::definition::{InputValidator, OutputValidator, blame},

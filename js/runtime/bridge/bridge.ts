@@ -11,11 +11,14 @@ import { BoundedMap } from "../../shared/bounded-map.js";
 import { warn } from "../../shared/warn.js";
 import { type SizeLimits, sizeLimits } from "../../values/budget.js";
 import type { Generate } from "../internals.js";
+import type { ReadQuotas } from "../quotas.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../types.js";
 import { FastPath } from "./fast-path.js";
 import { type HandlerTable, handlerRunner } from "./handlers.js";
 import { renewInlineBudget } from "./inline-budget.js";
+import { type MeterProvider, Metrics } from "./metrics.js";
 import { Task } from "./task.js";
+import { type Api, openTelemetry } from "./trace.js";
 
 /** Nothing says when another process has ended a call, so past this many the oldest is forgotten. */
 const MAX_PARKED_MODELS = 10_000;
@@ -41,6 +44,7 @@ export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" 
   readonly runnable?: Runnable;
   readonly link?: ((id: string) => unknown) | undefined;
   readonly generate?: Generate | undefined;
+  readonly quotas?: ReadQuotas;
   readonly undo?: HandlerTable;
   readonly effects?: HandlerTable;
 }
@@ -65,6 +69,7 @@ export class Bridge {
   /** Keeps the native runtime alive. */
   readonly owner: object;
   readonly hooks: Hooks;
+  readonly store: string | undefined;
   /** The sizes at which serializing a value stops. */
   readonly limits: SizeLimits;
   readonly tools = new Map<string, Registered>();
@@ -77,6 +82,9 @@ export class Bridge {
   hasGuests = false;
   /** Settles once the store knows of each result that `followUp` has delivered. */
   delivering: Promise<void> | undefined;
+  /** Present while the app has a meter provider. */
+  metrics: Metrics | undefined;
+  #meterProvider: MeterProvider | undefined;
   readonly #runHandler = handlerRunner(this);
   readonly #anchor = new Anchor();
   readonly #tasks = new Map<number, Task>();
@@ -95,13 +103,27 @@ export class Bridge {
       onToolCall: !!hooks.onToolCall,
       onApproval: !!hooks.onApproval,
       link: !!hooks.link,
+      quotas: hooks.quotas?.settings ?? [],
+      amountFunctions: [...(hooks.quotas?.amounts.keys() ?? [])],
       undo: [...(hooks.undo?.keys() ?? [])],
       effects: [...(hooks.effects?.keys() ?? [])],
     };
     this.hooks = hooks;
+    this.store = store;
     [this.runtimeId, this.owner] = this.native.engine.create(wire(config), wire(setup), this.#anchor.takeMessages);
     this.limits = sizeLimits((config as { limits?: Partial<SizeLimits> }).limits);
     this.#anchor.idle = new WeakRef(this);
+  }
+
+  /** The app's providers, which it may register at any time. The core measures only while there is one for metrics. */
+  findTelemetry(): Api | undefined {
+    const api = openTelemetry(this.hooks.telemetry);
+    if (api?.metrics !== this.#meterProvider) {
+      this.#meterProvider = api?.metrics;
+      this.metrics = api?.metrics && Metrics.join(api.metrics, this);
+      this.native.metrics.enable(this.runtimeId, this.metrics !== undefined);
+    }
+    return api;
   }
 
   nextToken(): number {
@@ -148,6 +170,7 @@ export class Bridge {
       if (message.token === this.native.HANDLERS_TOKEN) this.#runHandler(message as HandlerMessage);
       else this.#tasks.get(message.token)?.receive(message);
     } else if (message.kind === "event") this.#notify(this.event(message));
+    else if (message.kind === "measurement") this.metrics?.record(message.point);
     else if (message.kind === "warning") warn(message.code, message.message);
     else this.#release(message.kept);
   }

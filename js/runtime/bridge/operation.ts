@@ -29,6 +29,7 @@ export function beginOperation<Answer>(
   const text = wire({ ...operation, access });
   const { bridge, runtimeId } = view;
   bridge.fastPath.adoptAll();
+  bridge.findTelemetry();
   const options = checkCallOptions({ signal: given?.signal, locals: given?.locals });
   const resumes = method === "resume";
   const task = resumes ? view.task<Answer>(options) : new Task<Answer>(bridge, options);

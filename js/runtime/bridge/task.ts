@@ -218,6 +218,8 @@ export class Task<Answer = unknown> {
     switch (question.kind) {
       case "link":
         return hooks.link?.(question.id);
+      case "amount":
+        return hooks.quotas?.amounts.get(question.quota)?.(question.call as ToolCall);
       case "model":
         return this.#askModel(question.number, question.request);
       case "hook": {

@@ -5,6 +5,7 @@
 
 import type { Ending } from "../../native/messages.js";
 import type { CallOptions, TelemetryOptions } from "../types.js";
+import type { MeterProvider } from "./metrics.js";
 
 interface Span {
   setAttributes(attributes: object): void;
@@ -16,10 +17,11 @@ interface TraceContext {
   setValue(key: symbol, value: unknown): TraceContext;
 }
 
-interface Api {
+export interface Api {
   readonly trace?: {
     getTracer(name: string): { startSpan(name: string, options: object, parent?: TraceContext): Span };
   };
+  readonly metrics?: MeterProvider;
   readonly context?: { active(): TraceContext; with(context: TraceContext, work: () => void): void };
 }
 
@@ -28,10 +30,9 @@ const ACTIVE_SPAN = Symbol.for("OpenTelemetry Context Key SPAN");
 const ERROR = 2;
 const LONGEST_NAME = 128;
 
-/** Begins tracing a call, if the app has a tracer. */
-export function trace(settings: TelemetryOptions | false | undefined, options: CallOptions): Trace | undefined {
-  const api = (globalThis as { [API]?: Api })[API];
-  return api?.trace && settings !== false ? new Trace(api, settings?.recordContent === true, options) : undefined;
+/** The providers that the app has registered, unless the runtime's telemetry is off. */
+export function openTelemetry(settings: TelemetryOptions | false | undefined): Api | undefined {
+  return settings === false ? undefined : (globalThis as { [API]?: Api })[API];
 }
 
 /** The span is created once the tool's name is known, and backdated to when the call began. */

@@ -8,7 +8,7 @@ import { register } from "../register.js";
 import type { CallOptions } from "../types.js";
 import type { Bridge, Registered } from "./bridge.js";
 import { Task } from "./task.js";
-import { type Trace, trace } from "./trace.js";
+import { Trace } from "./trace.js";
 
 export class View {
   readonly bridge: Bridge;
@@ -66,8 +66,12 @@ export class View {
     return task;
   }
 
+  /** Begins tracing a call, if the app has a tracer. */
   trace(options: CallOptions): Trace | undefined {
-    return trace(this.bridge.hooks.telemetry, options);
+    const api = this.bridge.findTelemetry();
+    if (!api?.trace) return undefined;
+    const { telemetry } = this.bridge.hooks;
+    return new Trace(api, !!telemetry && telemetry.recordContent === true, options);
   }
 
   /** Readies what its tools have to load, install or connect to. */

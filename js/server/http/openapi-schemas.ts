@@ -86,7 +86,7 @@ export const SCHEMAS = {
       input: { description: "The repaired arguments, or null if they were refused." },
       editedInput: anything,
       heldFor: {
-        ...arrayOf(object({ gate: oneOf("tool", "hook") }, { reason: string })),
+        ...arrayOf(object({ gate: oneOf("tool", "hook", "quota") }, { reason: string, name: string })),
         description: "Why it needs a yes.",
       },
       userId: string,
@@ -103,6 +103,22 @@ export const SCHEMAS = {
     { truncated: { ...boolean, description: "Older calls were not searched." } },
   ),
   Approvals: object({ approvals: arrayOf(ref("Call")), total: integer }),
+  Quota: object(
+    {
+      name: string,
+      per: oneOf("all", "tenant", "user", "session", "run"),
+      max: { type: "number" },
+      sameInput: boolean,
+      over: oneOf("deny", "defer"),
+    },
+    {
+      used: { type: "number", description: "Absent where per is all, and under sameInput." },
+      tools: arrayOf(string),
+      amount: string,
+      windowMs: integer,
+    },
+  ),
+  Quotas: object({ quotas: arrayOf(ref("Quota")) }),
   Artifact: { description: "The tool's whole value." },
   CallEvent: object({ type: oneOf(...CALL_EVENTS), seq: integer, id: string }),
   LiveEvent: object({ type: oneOf(...CALL_EVENTS, "tool_decided", "tool_joined"), id: string }),

@@ -25,7 +25,7 @@ export interface Call extends CallState {
   readonly annotations: Readonly<Record<string, boolean>>;
   readonly trust: "trusted" | "untrusted";
   readonly repairs: readonly { readonly path: string; readonly kind: string }[];
-  readonly heldFor?: readonly { readonly gate: string; readonly reason?: string }[];
+  readonly heldFor?: readonly { readonly gate: string; readonly reason?: string; readonly name?: string }[];
   readonly userId?: string;
   readonly sessionId?: string;
   readonly runId?: string;

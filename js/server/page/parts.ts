@@ -77,7 +77,10 @@ export function repairsOf({ repairs }: Call): Child {
 
 /** Why the app's policy held the call back. A tool's own `needsApproval` has no reason to show. */
 export function reasonsOf({ heldFor = [] }: Call): Child {
-  const reasons = heldFor.flatMap(({ reason }) => (reason ? element("p", {}, passage(reason)) : []));
+  const reasons = heldFor.flatMap(({ gate, name, reason }) => {
+    const why = gate === "quota" ? `It would exceed the quota ${name}.` : reason;
+    return why ? element("p", {}, passage(why)) : [];
+  });
   return reasons.length > 0 && section("Held because", ...reasons);
 }
 

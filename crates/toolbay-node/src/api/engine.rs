@@ -6,7 +6,7 @@ use napi::bindgen_prelude::{External, Function};
 use napi_derive::napi;
 use serde::Deserialize;
 use serde_json::json;
-use toolbay::{Code, Config, Dependencies, Engine, Result, hooks::Hooks};
+use toolbay::{Code, Config, Dependencies, Engine, Result, engine::Quota, hooks::Hooks};
 use toolbay_store::Place;
 
 use crate::{
@@ -45,6 +45,9 @@ struct Setup {
     on_tool_call: bool,
     on_approval: bool,
     link: bool,
+    quotas: Vec<Quota>,
+    /// The places of the quotas whose `amount` is a function.
+    amount_functions: HashSet<usize>,
     undo: HashSet<String>,
     effects: HashSet<String>,
 }
@@ -74,12 +77,16 @@ fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
         link: setup.link.then(|| Arc::new(Js(())) as _),
         model: Some(Arc::new(Js(()))),
     };
+    let with_amount = |(place, quota): (usize, Quota)| {
+        if setup.amount_functions.contains(&place) { quota.amount_from(Arc::new(Js(place))) } else { quota }
+    };
+    let quotas = setup.quotas.into_iter().enumerate().map(with_amount).collect();
     let undoer = Arc::new(Handlers { names: setup.undo, task: handlers.clone() });
     let dispatcher = Arc::new(Handlers { names: setup.effects, task: handlers.clone() });
     let observer = Some(handlers.inbox.clone() as _);
     Engine::with_dependencies(
         config,
-        Dependencies { store, artifacts, hooks, undoer: Some(undoer), dispatcher: Some(dispatcher), observer },
+        Dependencies { store, artifacts, hooks, quotas, undoer: Some(undoer), dispatcher: Some(dispatcher), observer },
     )
 }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use toolbay::{
     Code, Error, Executor, Failure, Id, InputValidator, Opaque, Outcome, Output, OutputValidator, Run, Status, Text,
     arguments::Candidate,
-    engine::{Dispatcher, Owner, Undoer},
+    engine::{AmountFunction, Dispatcher, Owner, Undoer},
     hooks::{Approver, CallHook, Consent, Linker, Predicate, Proposal, Verdict, predicate_answer},
     model::{self, Model},
     schema::Issue,
@@ -51,6 +51,15 @@ impl CallHook for Hook {
 impl Approver for Hook {
     async fn consent(&self, call: &Proposal, locals: &Opaque) -> Result<Consent, Failure> {
         Ok(Consent::from_answer(ask_for_json(locals, self.question(call)).await?.as_deref()))
+    }
+}
+
+/// A quota's `amount`, by the quota's place.
+#[async_trait]
+impl AmountFunction for Js<usize> {
+    async fn amount(&self, call: &Proposal, locals: &Opaque) -> Result<f64, Failure> {
+        let question = kind("amount").field("quota", &self.0).raw("call", &Object::new().proposal(call).end());
+        Ok(ask_for_json(locals, question).await?.and_then(|json| json.parse().ok()).unwrap_or(f64::NAN))
     }
 }
 

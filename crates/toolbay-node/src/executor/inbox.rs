@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    sync::atomic::{AtomicU32, Ordering},
+    sync::atomic::{AtomicBool, AtomicU32, Ordering},
 };
 
 use napi::{
@@ -11,7 +11,7 @@ use napi::{
     threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode},
 };
 use parking_lot::Mutex;
-use toolbay::{Event, EventType, Observer};
+use toolbay::{Event, EventType, Measurement, Observer};
 
 use crate::wire::Message;
 
@@ -26,6 +26,8 @@ pub struct Inbox {
     notifier: Mutex<Notifier>,
     /// A bit for each type of event that has a listener.
     listening: AtomicU32,
+    /// Whether the app has a meter provider.
+    pub has_metrics: AtomicBool,
 }
 
 #[derive(Default)]
@@ -46,7 +48,12 @@ pub enum Work {
 impl Inbox {
     pub fn new(take_messages: &Function<'_, (), ()>) -> napi::Result<Self> {
         let notifier = take_messages.build_threadsafe_function().weak::<true>().callee_handled::<false>().build()?;
-        Ok(Self { queues: Mutex::default(), notifier: Mutex::new(notifier), listening: AtomicU32::new(0) })
+        Ok(Self {
+            queues: Mutex::default(),
+            notifier: Mutex::new(notifier),
+            listening: AtomicU32::new(0),
+            has_metrics: AtomicBool::new(false),
+        })
     }
 
     pub fn post(&self, message: Message) {
@@ -106,6 +113,14 @@ impl Inbox {
 }
 
 impl Observer for Inbox {
+    fn wants_measurements(&self) -> bool {
+        self.has_metrics.load(Ordering::Relaxed)
+    }
+
+    fn measure(&self, measurement: Measurement) {
+        self.post(Message::Measurement(Box::new(measurement)));
+    }
+
     fn wants(&self, event_type: EventType) -> bool {
         self.listening.load(Ordering::Relaxed) & (1 << event_type as u32) != 0
     }

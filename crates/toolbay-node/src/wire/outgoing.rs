@@ -7,7 +7,9 @@ use napi::bindgen_prelude::{Buffer, Either};
 use napi_derive::napi;
 use serde::Serialize;
 use serde_json::json;
-use toolbay::{CallResult, Code, Error, Event, Identity, Media, Opaque, Run, Status, Text, hooks::Proposal};
+use toolbay::{
+    CallResult, Code, Error, Event, Identity, Measurement, Media, Opaque, Run, Status, Text, hooks::Proposal,
+};
 
 use super::incoming::Kept;
 use crate::executor::{Task, Token};
@@ -43,6 +45,7 @@ pub enum Message {
     Events(Token, Vec<Event>),
     /// For the runtime's listeners.
     Event(Box<Event>),
+    Measurement(Box<Measurement>),
     Warning {
         code: &'static str,
         message: String,
@@ -100,6 +103,7 @@ impl Message {
             Self::Events(token, events) => addressed(kind("events"), token)
                 .raw("events", &list(events.iter().map(|event| Object::new().event(event).end()))),
             Self::Event(happened) => kind("event").event(&happened),
+            Self::Measurement(point) => kind("measurement").field("point", &point),
             Self::Warning { code, message } => kind("warning").field("code", &code).field("message", &message),
             Self::Release(kept) => kind("release").field("kept", &kept),
         };

@@ -52,6 +52,18 @@ pub async fn insert_or_join(db: &mut Connection<'_>, record: &Record, keys: &Joi
     }
 }
 
+pub async fn would_join(db: &mut Connection<'_>, keys: &JoinKeys) -> DbResult<bool> {
+    let sql = format!(
+        "SELECT now_ms() AS now, key, {SLIM} FROM join_keys JOIN calls ON number = call
+         WHERE key IN ($1, $2) ORDER BY key = $1 DESC LIMIT 1"
+    );
+    let Some(found) = db.read(&sql, params![keys.exact, keys.waiting]).await?.pop() else { return Ok(false) };
+    let (now, key): (u64, Option<String>) = (unsigned(&found, "now")?, found.try_get("key")?);
+    let mut earlier = Row::of(found)?.record;
+    earlier.age(now);
+    Ok(key == keys.exact || keys.joins(&earlier))
+}
+
 /// `false` if the key has been taken meanwhile, or the call pruned.
 async fn link(db: &mut Connection<'_>, key: Option<&str>, call: i64) -> DbResult<bool> {
     let Some(key) = key else { return Ok(true) };

@@ -106,3 +106,88 @@ CREATE TABLE artifact_chunks (
 
 -- Uncompressed, so that reading a part of a chunk fetches only that part.
 ALTER TABLE artifact_chunks ALTER bytes SET STORAGE EXTERNAL;
+
+-- What was charged to one allowance in one millisecond. Amounts are billionths.
+CREATE TABLE charges (
+  key        bytea NOT NULL,                -- a hash of the quota's name, and of whose allowance it is
+  at         bigint NOT NULL,
+  amount     numeric NOT NULL,
+  total      numeric NOT NULL,              -- of this row and all earlier ones
+  expires_at bigint,                        -- when its window has passed; null in the latest row of a quota that has none
+  PRIMARY KEY (key, at)
+);
+
+CREATE INDEX charges_by_total ON charges (key, total, at);
+CREATE INDEX charges_by_expires_at ON charges (expires_at) WHERE expires_at IS NOT NULL;
+
+-- Until the commit. An allowance may have no row to lock.
+CREATE FUNCTION lock_allowances(_keys bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  _key bytea;
+BEGIN
+  FOR _key IN SELECT unnest(_keys) ORDER BY 1 LOOP
+    PERFORM pg_advisory_xact_lock(('x' || encode(substr(_key, 1, 8), 'hex'))::bit(64)::bigint);
+  END LOOP;
+END $$;
+
+-- `Charge::fits` and `Charge::balance`, and with `_make` the write, if all fit. Gives a row for each charge.
+-- A plan that was made for a short allowance must not sort a long one.
+CREATE FUNCTION charge(_keys bytea[], _amounts numeric[], _windows bigint[], _maxes numeric[], _make boolean)
+RETURNS TABLE (used numeric, wait_ms bigint, made_at bigint) LANGUAGE plpgsql SET enable_sort = off SET jit = off AS $$
+DECLARE
+  _now bigint;
+  _at bigint;
+  _total numeric;
+  _before numeric;
+  _latest bigint[];
+  _totals numeric[];
+  _used numeric[];
+  _waits bigint[];
+BEGIN
+  IF _make THEN PERFORM lock_allowances(_keys); END IF;
+  _now := now_ms();
+  FOR _i IN 1..cardinality(_keys) LOOP
+    SELECT at, total, (
+      SELECT total - amount FROM charges WHERE key = _keys[_i] AND at > _now - _windows[_i] ORDER BY at LIMIT 1
+    ) INTO _at, _total, _before FROM charges WHERE key = _keys[_i] ORDER BY at DESC LIMIT 1;
+    _latest[_i] := _at;
+    _totals[_i] := coalesce(_total, 0);
+    _used[_i] := CASE WHEN _windows[_i] IS NULL THEN _totals[_i] ELSE coalesce(_total - _before, 0) END;
+    IF _used[_i] + _amounts[_i] > _maxes[_i] THEN
+      _make := false;
+      _waits[_i] := (
+        SELECT at + _windows[_i] - _now FROM charges
+        WHERE key = _keys[_i] AND total >= _total + _amounts[_i] - _maxes[_i] ORDER BY total, at LIMIT 1
+      );
+    END IF;
+  END LOOP;
+
+  FOR _i IN 1..cardinality(_keys) LOOP
+    used := _used[_i];
+    wait_ms := _waits[_i];
+    IF _make THEN
+      made_at := greatest(_now, _latest[_i]);
+      -- Without a window, only the latest total has to last.
+      IF _windows[_i] IS NULL AND _latest[_i] < made_at THEN
+        UPDATE charges SET expires_at = at WHERE key = _keys[_i] AND at = _latest[_i] AND expires_at IS NULL;
+      END IF;
+      INSERT INTO charges VALUES (_keys[_i], made_at, _amounts[_i], _totals[_i] + _amounts[_i], made_at + _windows[_i])
+        ON CONFLICT (key, at) DO UPDATE SET amount = charges.amount + excluded.amount, total = excluded.total,
+          expires_at = CASE WHEN charges.expires_at IS NOT NULL AND excluded.expires_at IS NOT NULL
+                            THEN greatest(charges.expires_at, excluded.expires_at) END;
+    END IF;
+    RETURN NEXT;
+  END LOOP;
+END $$;
+
+CREATE FUNCTION refund(_keys bytea[], _amounts numeric[], _times bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM lock_allowances(_keys);
+  FOR _i IN 1..cardinality(_keys) LOOP
+    UPDATE charges SET amount = amount - _amounts[_i], total = total - _amounts[_i]
+      WHERE key = _keys[_i] AND at = _times[_i];
+    IF FOUND THEN
+      UPDATE charges SET total = total - _amounts[_i] WHERE key = _keys[_i] AND at > _times[_i];
+    END IF;
+  END LOOP;
+END $$;

@@ -10,6 +10,7 @@ macro_rules! params {
 
 mod artifacts;
 mod calls;
+mod charges;
 mod column;
 mod connection;
 mod documents;
@@ -31,9 +32,9 @@ use toolbay::{
     Code, Emission, Error, Id, Result, TransactionId,
     artifacts::Artifacts,
     store::{
-        Address, CallSummary, Change, ClaimStatus, Commit, CommitOutcome, Document, Documents, Entry, Expect, JoinKeys,
-        LeaseHolder, Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver,
-        TransactionStore, TrustKey, Undelivered, Unfinished, Updated,
+        Address, Balance, CallSummary, Change, Charge, ChargeOutcome, Charges, ClaimStatus, Commit, CommitOutcome,
+        Document, Documents, Entry, Expect, JoinKeys, LeaseHolder, Listed, Marks, Query, Record, Renewal, Revision,
+        Selection, Store, Sweep, TakenOver, TransactionStore, TrustKey, Undelivered, Unfinished, Updated,
     },
 };
 
@@ -116,6 +117,10 @@ impl Store for PostgresStore {
             .and_then(check_record)
     }
 
+    async fn would_join(&self, keys: JoinKeys) -> Result<bool> {
+        self.driver.run(Ordinary, async move |db| calls::would_join(db, &keys).await).await
+    }
+
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
         let updated =
             self.driver.run(Ordinary, async move |db| calls::update(db, id, &change, &emissions).await).await?;
@@ -161,6 +166,7 @@ impl Store for PostgresStore {
         self.prune_up_to(now, prune::EXPIRED_DOCUMENTS).await?;
         let Some(cutoff) = now.checked_sub(keep_ms) else { return Ok(()) };
         self.prune_up_to(cutoff, prune::ENDED_CALLS).await?;
+        self.prune_up_to(cutoff, prune::CHARGES).await?;
         self.prune_up_to(cutoff, prune::TOMBSTONES).await?;
         self.prune_up_to(cutoff, prune::DELIVERED_EFFECTS).await
     }
@@ -225,5 +231,20 @@ impl Documents for PostgresStore {
         let renews = |it: &Revision| it.keep_ms.is_some() && matches!(it.expect, Expect::Version(_));
         let priority = if revisions.iter().all(renews) { Priority::Renewal } else { Ordinary };
         self.driver.run(priority, async move |db| documents::save(db, &revisions, version).await).await
+    }
+}
+
+#[async_trait]
+impl Charges for PostgresStore {
+    async fn charge(&self, charges: Arc<[Charge]>) -> Result<ChargeOutcome> {
+        self.driver.run(Ordinary, async move |db| charges::charge(db, &charges).await).await
+    }
+
+    async fn balances(&self, charges: Arc<[Charge]>) -> Result<Vec<Balance>> {
+        self.driver.run(Ordinary, async move |db| charges::balances(db, &charges).await).await
+    }
+
+    async fn refund(&self, charges: Arc<[Charge]>, times: Vec<u64>) -> Result<()> {
+        self.driver.run(Ordinary, async move |db| charges::refund(db, &charges, &times).await).await
     }
 }

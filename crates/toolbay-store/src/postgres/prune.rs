@@ -18,6 +18,10 @@ pub const DELIVERED_EFFECTS: &str = "DELETE FROM effects WHERE hash = ANY (array
        SELECT hash FROM effects WHERE delivered_at <= $1 ORDER BY delivered_at LIMIT 500 FOR UPDATE SKIP LOCKED
      )) RETURNING true";
 
+pub const CHARGES: &str = "DELETE FROM charges USING (
+       SELECT key, at FROM charges WHERE expires_at <= $1 ORDER BY expires_at LIMIT 500 FOR UPDATE SKIP LOCKED
+     ) AS stale WHERE (charges.key, charges.at) = (stale.key, stale.at) RETURNING true";
+
 /// A tombstone is deleted while its tenant is locked, in the commit that raises the tenant's floor.
 pub const TOMBSTONES: &str = "WITH stale AS (
        SELECT hash, sha256(tenant) AS tenant FROM state WHERE deleted_at <= $1 ORDER BY deleted_at LIMIT 500

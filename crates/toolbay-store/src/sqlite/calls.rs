@@ -45,6 +45,16 @@ pub fn insert_or_join(db: &Connection, record: &Record, keys: &JoinKeys) -> DbRe
     Ok(record)
 }
 
+pub fn would_join(db: &Connection, keys: &JoinKeys) -> DbResult<bool> {
+    let sql = "SELECT number, record FROM join_keys JOIN calls ON number = call WHERE key = ?";
+    if db.prepare_cached(sql)?.exists([&keys.exact])? {
+        return Ok(true);
+    }
+    let Some(mut earlier) = Row::select(db, sql, [&keys.waiting])?.pop() else { return Ok(false) };
+    earlier.record.age(now_ms());
+    Ok(keys.joins(&earlier.record))
+}
+
 pub fn update(db: &Connection, id: Id, change: &Change, emissions: &[Emission]) -> DbResult<Option<Updated>> {
     let Some((row, applied)) = apply(db, id, change.clone(), emissions)? else { return Ok(None) };
     Ok(Some(Updated { record: row.filled(db)?, applied }))

@@ -3,6 +3,7 @@
 //! `file.rs` opens it, `worker.rs` runs transactions on it, and the `format-*.sql` files say what is in it.
 
 mod calls;
+mod charges;
 mod column;
 mod documents;
 mod error;
@@ -24,9 +25,9 @@ use toolbay::{
     artifacts::Artifacts,
     clock::now_ms,
     store::{
-        Address, CallSummary, Change, ClaimStatus, Commit, CommitOutcome, Document, Documents, Entry, JoinKeys,
-        LeaseHolder, Listed, Marks, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver,
-        TransactionStore, TrustKey, Undelivered, Unfinished, Updated,
+        Address, Balance, CallSummary, Change, Charge, ChargeOutcome, Charges, ClaimStatus, Commit, CommitOutcome,
+        Document, Documents, Entry, JoinKeys, LeaseHolder, Listed, Marks, Query, Record, Renewal, Revision, Selection,
+        Store, Sweep, TakenOver, TransactionStore, TrustKey, Undelivered, Unfinished, Updated,
     },
 };
 
@@ -122,6 +123,10 @@ impl Store for SqliteStore {
         self.writer.run(move |db| calls::insert_or_join(db, &record, &keys)).await.and_then(check_record)
     }
 
+    async fn would_join(&self, keys: JoinKeys) -> Result<bool> {
+        self.reader.run(move |db| calls::would_join(db, &keys)).await
+    }
+
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
         let updated = self.writer.run(move |db| calls::update(db, id, &change, &emissions)).await?;
         updated.map(|updated| Ok(Updated { record: check_record(updated.record)?, ..updated })).transpose()
@@ -173,6 +178,7 @@ impl Store for SqliteStore {
         self.prune_up_to(now, ("documents", "expires_at"), documents::forget_one_expired).await?;
         let Some(cutoff) = now.checked_sub(keep_ms) else { return Ok(()) };
         self.prune_up_to(cutoff, ("calls", "ended_at"), calls::prune_one).await?;
+        self.prune_up_to(cutoff, ("charges", "expires_at"), charges::prune_one).await?;
         self.prune_up_to(cutoff, ("state", "deleted_at"), state::prune_one).await?;
         self.prune_up_to(cutoff, ("delivered", "delivered_at"), outbox::prune_one).await
     }
@@ -235,5 +241,20 @@ impl Documents for SqliteStore {
 
     async fn save(&self, revisions: Vec<Revision>, version: Id) -> Result<bool> {
         self.writer.run(move |db| documents::save(db, &revisions, version)).await
+    }
+}
+
+#[async_trait]
+impl Charges for SqliteStore {
+    async fn charge(&self, charges: Arc<[Charge]>) -> Result<ChargeOutcome> {
+        self.writer.run(move |db| charges::charge(db, &charges)).await
+    }
+
+    async fn balances(&self, charges: Arc<[Charge]>) -> Result<Vec<Balance>> {
+        self.reader.run(move |db| charges::balances(db, &charges)).await
+    }
+
+    async fn refund(&self, charges: Arc<[Charge]>, times: Vec<u64>) -> Result<()> {
+        self.writer.run(move |db| charges::refund(db, &charges, &times)).await
     }
 }

@@ -198,6 +198,24 @@ pub async fn joins_a_repeat(store: TestStore) {
     assert_eq!(join_all((0..9).map(|_| store.join(&caller, input, None))).await, [second; 9]);
 }
 
+pub async fn says_whether_a_call_would_join(store: TestStore) {
+    let caller = json!({ "sessionId": "s" });
+    let would_join = async |input, call_id| {
+        store.would_join(JoinKeys::of(&call(caller.clone(), input, LONG).call, call_id)).await.unwrap()
+    };
+    let first = store.join(&caller, "1", Some("a")).await;
+    assert_eq!((would_join("1", Some("b")).await, would_join("1", None).await), (true, true));
+    assert!(!would_join("2", Some("a")).await);
+    assert!(store.applies(first, decide(false)).await);
+    assert_eq!((would_join("1", Some("a")).await, would_join("1", Some("b")).await), (true, false));
+
+    let expiring = call(caller.clone(), "3", BRIEF);
+    let keys = JoinKeys::of(&expiring.call, None);
+    store.insert_or_join(expiring, keys).await.unwrap();
+    let_brief_pass().await;
+    assert!(!would_join("3", None).await);
+}
+
 pub async fn keeps_different_calls_apart(store: TestStore) {
     let callers = [
         json!({ "sessionId": "s" }),

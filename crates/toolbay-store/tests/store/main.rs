@@ -1,6 +1,7 @@
 //! What every store must do. A new store adds its `suite!` to the end.
 
 mod calls;
+mod charges;
 mod documents;
 mod memory_bounds;
 mod outbox;
@@ -76,7 +77,12 @@ macro_rules! suite {
                 lists_what_a_query_matches keeps_trust_by_tenant_and_session prunes_only_what_is_over
                 reads_back_an_error_however_deep of_racing_repeats_one_is_inserted racing_changes_are_all_kept
                 keeps_long_names_and_nuls_apart keeps_emissions_that_arrive_out_of_order
-                finds_the_approved_and_the_waiting_calls
+                finds_the_approved_and_the_waiting_calls says_whether_a_call_would_join
+            );
+            suite!(@cases $make; charges:
+                a_sum_reaches_its_max_and_no_more charges_are_made_all_or_none a_charge_with_no_max_always_fits
+                a_window_slides a_refusal_says_when_there_is_room another_window_counts_the_same_charges
+                a_refund_leaves_later_charges_whole pruning_spares_a_charge_that_counts racing_charges_fill_each_allowance
             );
             suite!(@cases $make; state:
                 keeps_state_by_tenant only_a_commit_that_writes_raises_the_version a_key_written_since_is_a_conflict

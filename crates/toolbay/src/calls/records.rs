@@ -7,7 +7,7 @@ use tokio::sync::{Notify, futures::Notified};
 
 use super::waiting::Waiting;
 use crate::{
-    Access, Code, Emission, Error, Event, EventType, Id, Result, Status,
+    Access, Code, Emission, Error, Event, EventType, Id, Measurement, Result, Status,
     clock::{duration, now_ms},
     engine::{Busy, Services},
     pipeline::{HeldBack, Results},
@@ -70,6 +70,14 @@ impl Records {
         Ok(records)
     }
 
+    /// How many calls have yet to start: those that wait for a decision, and those that are approved.
+    pub async fn count_waiting(&self) -> Result<(usize, usize)> {
+        self.services.shutdown.check_open()?;
+        let waiting = self.services.store.waiting_calls().await?;
+        let undecided = waiting.iter().filter(|call| call.undecided).count();
+        Ok((undecided, waiting.len() - undecided))
+    }
+
     /// Stores a new record, unless `keys` find one that it repeats. Gives whichever is stored.
     pub(crate) async fn insert(&self, record: Record, keys: JoinKeys) -> Result<Record> {
         let stored = self.services.store.insert_or_join(record, keys).await?;
@@ -79,7 +87,11 @@ impl Records {
 
     /// Changes a call that isn't running here. If that ends it, `tool_result` fires.
     pub(crate) async fn change(&self, id: Id, change: Change) -> Result<Updated> {
+        let is_decision = matches!(change, Change::Decide { .. });
         let updated = self.update(id, change, Vec::new()).await?;
+        if updated.applied && is_decision {
+            self.services.listeners.measure(|| Measurement::of_decision(&updated.record));
+        }
         if updated.applied && updated.record.stage.status().is_final() {
             self.announce_result(&updated.record);
         }
@@ -117,6 +129,10 @@ impl Records {
     fn announce_result(&self, record: &Record) {
         let event = || Event::Result { seq: record.next_seq, result: self.results.for_record(record) };
         self.services.listeners.emit(EventType::ToolResult, event);
+        // An operator's resolution only corrects a call that has ended before.
+        if record.resolution.is_none() {
+            self.services.listeners.measure(|| Measurement::of_call(&self.results.for_record(record), true, None));
+        }
     }
 
     fn notifier(&self, id: Id) -> &Notify {

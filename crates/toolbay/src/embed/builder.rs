@@ -6,7 +6,7 @@ use super::{ToolRegistry, UndoRegistry, hooks::Closure};
 use crate::{
     Config, Dependencies, Engine, Result,
     artifacts::Artifacts,
-    engine::Dispatcher,
+    engine::{Dispatcher, Quota},
     hooks::{Consent, Proposal, Verdict},
     model::{Answer, Request},
     store::Store,
@@ -93,6 +93,24 @@ impl EngineBuilder {
         self
     }
 
+    /// Adds a quota. Engines that share a store share the allowances of quotas that have the same name.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use toolbay::engine::{Channels, Config, Engine, MemoryStore, Over, Per, Quota, ToolRegistry, UndoRegistry};
+    ///
+    /// let (tools, undo) = (ToolRegistry::new(), UndoRegistry::new());
+    /// let engine = Engine::builder(MemoryStore::default(), &tools, &undo, Channels::none(), Config::default())
+    ///     .quota(Quota::new("calls", Per::User, 100).window(Duration::from_secs(60)).over(Over::Defer))
+    ///     .quota(Quota::new("loops", Per::Run, 3).same_input())
+    ///     .build()?;
+    /// # Ok::<(), toolbay::Error>(())
+    /// ```
+    pub fn quota(mut self, quota: Quota) -> Self {
+        self.dependencies.quotas.push(quota);
+        self
+    }
+
     /// Receives the warnings that no caller gets, such as an effect that stays in the outbox. It gets a code and a message, and
     /// must not call the engine. Without one, warnings go to standard error.
     pub fn on_warning(mut self, listener: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
@@ -115,10 +133,11 @@ impl EngineBuilder {
         self
     }
 
-    /// Builds the engine, and fails as [`Engine::new`] does.
+    /// Builds the engine, and fails as [`Engine::new`] does, or for a quota that doesn't fit the tools.
     pub fn build(self) -> Result<Engine> {
         let engine = Engine::with_dependencies(self.config, self.dependencies)?;
         self.tools.attach(&engine)?;
+        engine.check_quotas()?;
         Ok(engine)
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::catch_panic;
 use crate::{
     Approval, Code, Error, Event, EventType, Failure, Observer, Opaque, Thrown,
+    engine::{AmountFunction, Quota},
     hooks::{Approver, CallHook, Consent, Predicate, Proposal, Verdict},
     model::{Answer, Model, Request},
 };
@@ -26,6 +27,20 @@ impl<F: Fn(&Value) -> bool + Send + Sync> Predicate for Closure<F> {
     async fn needs_approval(&self, call: &Proposal, _locals: &Opaque) -> Result<bool, Failure> {
         let arguments = call.arguments()?;
         Ok(catch_panic("The approval rule", async { self.0(&arguments) }).await?)
+    }
+}
+
+impl Quota {
+    /// Charges what `amount` says of a call. It may be asked more than once.
+    pub fn amount_with(self, amount: impl Fn(&Proposal) -> f64 + Send + Sync + 'static) -> Self {
+        self.amount_from(Arc::new(Closure(amount)))
+    }
+}
+
+#[async_trait]
+impl<F: Fn(&Proposal) -> f64 + Send + Sync> AmountFunction for Closure<F> {
+    async fn amount(&self, call: &Proposal, _locals: &Opaque) -> Result<f64, Failure> {
+        Ok(catch_panic("A quota's amount", async { self.0(call) }).await?)
     }
 }
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
-use super::{Artifacts, Dispatcher, HintRule, Limits, Overrides, Store, Undoer};
+use super::{Artifacts, Dispatcher, HintRule, Limits, Overrides, Quota, Store, Undoer};
 use crate::{Observer, hooks::Hooks};
 
 /// Which calls the store records.
@@ -69,6 +69,8 @@ pub struct Dependencies {
     pub artifacts: Option<Arc<dyn Artifacts>>,
     /// The app's hooks.
     pub hooks: Hooks,
+    /// The bounds on what calls may use.
+    pub quotas: Vec<Quota>,
     /// What runs undos.
     pub undoer: Option<Arc<dyn Undoer>>,
     /// What delivers committed effects.

@@ -4,6 +4,7 @@
 
 mod calls;
 mod config;
+mod quotas;
 mod services;
 mod shutdown;
 mod transactions;
@@ -28,6 +29,7 @@ pub use crate::{
     hints::HintRule,
     hooks::{Consent, HeldFor, Proposal, Verdict},
     pipeline::{CallOptions, CallRequest},
+    quota::{Over, Per, Quota, QuotaUsage},
     results::Overrides,
     store::{Effect, MemoryStore, Store, Undelivered},
     tools::{
@@ -47,6 +49,7 @@ pub use {
     crate::{
         calls::AccessRequest,
         pipeline::{CallQueue, NOTICE_BYTES, Place, PlainCall, Preparation, PreparedCall},
+        quota::AmountFunction,
         transaction::{RESERVED_KINDS, Scope, StoreFuture, UndoHandle, Undoer},
     },
 };
@@ -63,6 +66,7 @@ use crate::{
     hints::Hints,
     hooks::Hooks,
     pipeline::{Gates, Pipeline, Results},
+    quota::Quotas,
     results::{Policy, ResultStorage},
     tools::Tools,
     transaction::Transactions,
@@ -84,7 +88,7 @@ impl Engine {
     #[doc(hidden)]
     pub fn with_dependencies(config: Config, dependencies: Dependencies) -> Result<Self> {
         let Config { limits, results, repair, hints, require_tenant, journal } = config;
-        let Dependencies { store, artifacts, hooks, undoer, dispatcher, observer } = dependencies;
+        let Dependencies { store, artifacts, hooks, quotas, undoer, dispatcher, observer } = dependencies;
         let Hooks { on_tool_call, on_approval, link, model } = hooks;
         limits.check()?;
         let policy = Policy::default().with(&results)?;
@@ -105,8 +109,9 @@ impl Engine {
             hints: Hints::new(hints)?,
             trust: SessionTrust(store),
         });
-        let tools = Tools::new(policy, limits)?;
-        let gates = Gates { on_tool_call };
+        let quotas = Quotas::new(&services, quotas)?;
+        let tools = Tools::new(policy, limits, quotas.clone())?;
+        let gates = Gates { on_tool_call, quotas };
         let calls = Calls::new(&services, &results);
         let approvals = Approvals::new(&services, &calls, &results, &gates, on_approval);
         let transactions = Transactions::new(services.clone(), calls.records.clone(), undoer, dispatcher);

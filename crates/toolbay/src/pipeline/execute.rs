@@ -102,6 +102,7 @@ async fn wait_for(pipeline: &Pipeline, guard: &mut CallGuard, enough: fn(&State)
 
 /// `read_result` passes on a page of another tool's result, so it sets its own `content` and trust.
 async fn read_result(pipeline: &Pipeline, mut guard: Box<CallGuard>, input: Text) -> Arc<CallResult> {
+    guard.keep_charges();
     let call = guard.call().clone();
     let read = async {
         let page = pipeline.results.storage.read_result(&input, &call.identity).await.map_err(|error| {

@@ -1,11 +1,13 @@
-//! The stage that decides whether a valid call runs, is denied or needs approval: `onToolCall`, then `needsApproval`.
+//! The stage that decides whether a valid call runs, is denied or needs approval: `onToolCall`, quotas, then
+//! `needsApproval`.
 
 use std::sync::Arc;
 
-use super::CallOptions;
+use super::{CallOptions, RepeatKeys};
 use crate::{
     Approval, Code, Failure, Outcome,
     hooks::{CallHook, HeldFor, Proposal, Verdict},
+    quota::Quotas,
     results::no_value,
     store::JoinKeys,
     tools::Tool,
@@ -15,6 +17,7 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Gates {
     pub on_tool_call: Option<Arc<dyn CallHook>>,
+    pub quotas: Arc<Quotas>,
 }
 
 /// A call that needs approval.
@@ -38,7 +41,14 @@ impl Gates {
 
     /// The same, for a call that brings no hook of its own.
     pub fn apply_without_call_hook(&self, tool: &Tool) -> bool {
-        self.on_tool_call.is_some() || !matches!(tool.approval, Approval::Never)
+        self.may_park(tool) || self.quotas.cover(&tool.name)
+    }
+
+    /// Whether such a call could have to wait for a person.
+    pub fn may_park(&self, tool: &Tool) -> bool {
+        self.on_tool_call.is_some()
+            || !matches!(tool.approval, Approval::Never)
+            || self.quotas.deferring(&tool.name).next().is_some()
     }
 
     /// `None` if the call may run now. An `Err` is a denial, or a hook's failure.
@@ -47,12 +57,18 @@ impl Gates {
         call: &Proposal,
         tool: &Tool,
         keys: impl Fn() -> JoinKeys,
+        repeat: &RepeatKeys,
         options: &CallOptions,
     ) -> Result<Option<Gated>, Outcome> {
         let mut held_for = match self.ask_hooks(call, options).await? {
             Verdicts::Allowed(held_for) => held_for,
             Verdicts::Denied(reason) => return Err(no_value::denied(reason.as_deref()).into()),
         };
+        // For any other call, the charge itself says whether there is room.
+        let may_wait = !held_for.is_empty() || !matches!(tool.approval, Approval::Never);
+        if may_wait && self.quotas.cover(&tool.name) {
+            held_for.extend(Box::pin(self.check_quotas(call, repeat, &keys, options)).await?);
+        }
         let needs_approval = match &tool.approval {
             Approval::Never => false,
             Approval::Always => true,
@@ -66,6 +82,9 @@ impl Gates {
         let repeats = || held_for.is_empty() && options.place.as_ref().is_some_and(|place| place.repeats().has(&keys));
         if needs_approval || repeats() {
             held_for.insert(0, HeldFor::Tool);
+        }
+        if held_for.is_empty() && repeat.join.is_some() {
+            held_for = Box::pin(self.join_deferred(&tool.name, repeat, options)).await?;
         }
         Ok((!held_for.is_empty()).then(|| Gated { held_for, keys: keys() }))
     }

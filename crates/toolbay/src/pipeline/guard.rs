@@ -12,13 +12,14 @@ use std::{
 use tokio::task::yield_now;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use super::{CallOptions, Pipeline, queue::Place, result::ResultContext};
+use super::{CallOptions, Pipeline, RepeatKeys, queue::Place, result::ResultContext};
 use crate::{
-    Approval, CallResult, Decision, Opaque, Outcome, Repair, Result, Status, Text, Trust,
+    Approval, CallResult, Decision, Measurement, Opaque, Outcome, Repair, Result, Status, Text, Trust,
     arguments::Arguments,
     calls::{Claim, Completion, Ending, LiveCall, State, ValidatedInput},
     engine::{Busy, Journal},
     hooks::HeldFor,
+    quota::Reservation,
     results::no_value,
     store::{JoinKeys, Record, Stage},
     tools::Tool,
@@ -37,10 +38,15 @@ pub(crate) struct CallGuard {
     /// See [`Run::needed_approval`](crate::Run::needed_approval).
     pub needed_approval: bool,
     pub metadata: Metadata,
+    pub repeat: RepeatKeys,
+    /// Its quotas' charges, until the tool starts.
+    pub reservation: Option<Reservation>,
     /// Present while the store has the call as running.
     claim: Option<Claim>,
     /// Present if the call is part of a transaction.
     participant: Option<Arc<Participant>>,
+    /// Present if the host keeps metrics.
+    began: Option<Instant>,
     _busy: Busy,
 }
 
@@ -90,8 +96,11 @@ impl CallGuard {
             trust: Trust::Trusted,
             needed_approval: false,
             metadata: Metadata::default(),
+            repeat: RepeatKeys::default(),
+            reservation: None,
             claim: None,
             participant: None,
+            began: pipeline.services.listeners.want_measurements().then(Instant::now),
             _busy,
         })
     }
@@ -104,6 +113,7 @@ impl CallGuard {
     /// Takes over an approved call whose claim has been won.
     pub fn resume(&mut self, claim: Claim, record: &Record, trust: Trust) {
         (self.claim, self.trust) = (Some(claim), trust);
+        self.repeat.input_hash = record.input_hash.clone().filter(|_| record.edit.is_none());
         self.needed_approval = match &record.call.held_for[..] {
             // Older store formats don't say which gate held a call.
             [] => self.tool.as_ref().is_some_and(|tool| !matches!(tool.approval, Approval::Never)),
@@ -209,6 +219,7 @@ impl CallGuard {
             Record::new(call, self.call.call_id.clone(), self.metadata.repairs.clone(), stage, approval_ms);
         record.transaction = self.participant.as_ref().map(|participant| participant.transaction_id());
         record.result_trust = self.pipeline.tools.result_trust(&self.call.name);
+        record.input_hash = self.repeat.input_hash.clone();
         Some(record)
     }
 
@@ -223,6 +234,11 @@ impl CallGuard {
 
     pub fn note_started(&mut self) {
         self.progress = Progress::Started;
+        self.keep_charges();
+    }
+
+    pub fn keep_charges(&mut self) {
+        self.reservation.take().into_iter().for_each(Reservation::keep);
     }
 
     /// Lets the later calls of its turn go on without it.
@@ -310,6 +326,8 @@ impl CallGuard {
     /// Fires `tool_result`, and keeps the call in memory for as long as there is room.
     pub fn complete(&mut self, result: Arc<CallResult>) {
         self.progress = Progress::Complete;
+        let took = self.began.map(|began| began.elapsed());
+        self.pipeline.services.listeners.measure(|| Measurement::of_call(&result, self.tool.is_some(), took));
         let bytes = self.call.complete(Completion::Done(result));
         self.pipeline.calls.registry.retire(&self.call, bytes);
     }

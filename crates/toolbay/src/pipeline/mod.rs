@@ -3,7 +3,7 @@
 //! ```text
 //! check         look up -> wait for earlier calls of its turn -> parse, repair and validate -> gates
 //! (approval)    only if a gate holds it: record it -> ask `onApproval`, or leave it for a person -> claim it, once
-//! execute       journal -> start the tool's executor -> wait for its outcome
+//! execute       charge its quotas -> journal -> start the tool's executor -> wait for its outcome
 //! build_result  check output -> mark the session's trust -> size policy, or hints for an error
 //! finish        commit or undo -> store the result -> fire `tool_result`
 //! ```
@@ -29,6 +29,7 @@ mod guard;
 mod library_defaults;
 mod output;
 mod queue;
+mod quota;
 mod request;
 mod result;
 mod size_policy;
@@ -53,6 +54,7 @@ pub(crate) use self::{
     gate::{Gated, Gates, Verdicts},
     guard::CallGuard,
     queue::HeldBack,
+    quota::RepeatKeys,
     result::{ResultContext, Results},
     validate::{Validation, validate},
 };
@@ -121,7 +123,7 @@ impl Pipeline {
     ) -> Arc<CallResult> {
         match catch_panic(self.check(&mut guard, request, options, trust)).await {
             Err(refusal) => self.end(guard, refusal).await,
-            Ok(Checked { gated: None, tool, input }) => self.execute(guard, tool, input).await,
+            Ok(Checked { gated: None, tool, input }) => self.execute(guard, tool, input, options).await,
             // Once it is approved, `entry/resume.rs` brings it to `execute`.
             Ok(Checked { gated: Some(gated), .. }) => Box::pin(self.hold(guard, gated, options, IfApproved::Run)).await,
         }
@@ -177,13 +179,29 @@ impl Pipeline {
             // Repeats are compared as the model wrote them, since a library's defaults may be random.
             let keys =
                 || request.join_keys(&Proposal { input: as_written.clone(), ..shown.clone() }, call.call_id.as_deref());
-            gated = Box::pin(guard.race(self.gates.check(&shown, &tool, keys, options))).await?;
+            let repeat = self.gates.repeat_keys(&tool.name, &as_written, keys, guard.participant().is_some());
+            gated = Box::pin(guard.race(self.gates.check(&shown, &tool, keys, &repeat, options))).await?;
+            guard.repeat = repeat;
         }
         Ok(Checked { tool, input, gated })
     }
 
     /// The stages as the tool starts. Every call that runs comes here once, unless it took the fast path.
-    async fn execute(&self, mut guard: Box<CallGuard>, tool: Arc<Tool>, input: Text) -> Arc<CallResult> {
+    async fn execute(
+        self: &Arc<Self>,
+        mut guard: Box<CallGuard>,
+        tool: Arc<Tool>,
+        input: Text,
+        options: &CallOptions,
+    ) -> Arc<CallResult> {
+        if self.gates.quotas.cover(&tool.name) {
+            match Box::pin(self.charge(&mut guard, &input)).await {
+                Ok(None) => {}
+                Ok(Some(gated)) => return self.hold_for_quotas(guard, gated, options).await,
+                Err(refusal) => return self.end(guard, refusal).await,
+            }
+        }
+
         // A step of a transaction is always recorded, and its caller waits for any rewind that its failure causes.
         let step = guard.participant().cloned();
         let may_start = async {
@@ -230,6 +248,7 @@ impl Pipeline {
             && tool.result_trust == Trust::Trusted
             && self.journal == Journal::Gated
             && !self.services.listeners.wants(EventType::ToolCall)
+            && !self.services.listeners.want_measurements()
             && !self.gates.apply_without_call_hook(tool)
             && self.check_caller(identity).is_ok()
             && self.calls.trust.known(identity) == Trust::Trusted

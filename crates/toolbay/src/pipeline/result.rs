@@ -211,12 +211,15 @@ impl ResultContext<'_> {
             (Code::Internal | Code::Closed | Code::TenantRequired, _) => no_value::UNAVAILABLE.to_owned(),
             (Code::PolicyError, false) => no_value::POLICY_FAILED.to_owned(),
             (Code::StoreUnavailable, false) => no_value::STORE_FAILED.to_owned(),
-            (Code::ToolError | Code::Other(_), _) => self.hint(&thrown, &mut error),
-            (Code::Denied | Code::InvalidInput | Code::UnknownTool, false) => thrown.message.clone(),
+            (Code::ToolError | Code::Other(_), _) | (Code::QuotaExceeded, true) => self.hint(&thrown, &mut error),
+            (Code::Denied | Code::QuotaExceeded | Code::InvalidInput | Code::UnknownTool, false) => {
+                thrown.message.clone()
+            }
             _ => hints::scrub(&thrown.message),
         };
         let content = content.as_deref().map(crate::mask::text);
-        let status = if error.code == Code::Denied && !self.started { Status::Denied } else { Status::Error };
+        let is_denial = matches!(error.code, Code::Denied | Code::QuotaExceeded) && !self.started;
+        let status = if is_denial { Status::Denied } else { Status::Error };
         error.message = std::mem::take(&mut thrown.message);
         CallResult { error: Some(error), original, ..self.with_text(status, content.as_deref().unwrap_or(&text)) }
     }

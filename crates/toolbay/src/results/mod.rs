@@ -21,7 +21,7 @@ pub(crate) use mark::{is_marked, unmarked};
 pub use no_value::{Notices, recognize, repeat_notice};
 pub(crate) use notice::LEAST_NOTICE_BYTES;
 pub use page::{Page, READ_RESULT, READ_RESULT_DESCRIPTION, read_result_schema};
-pub(crate) use path::locate;
+pub(crate) use path::{locate, steps as path_steps};
 pub use policy::{Overrides, Policy, spills};
 pub use storage::{Origin, Presented, ResultStorage};
 

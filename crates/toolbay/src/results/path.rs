@@ -24,7 +24,8 @@ pub fn locate(json: &str, path: &str, trust: Trust) -> Result<Range<usize>> {
     })
 }
 
-fn steps(path: &str) -> Option<Vec<String>> {
+/// The keys and indexes that a path is made of.
+pub(crate) fn steps(path: &str) -> Option<Vec<String>> {
     if let Some(pointer) = path.strip_prefix('/').or_else(|| path.strip_prefix("#/")) {
         return Some(pointer.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect());
     }

@@ -15,6 +15,7 @@ mod extensions;
 pub(crate) mod findings;
 pub(crate) mod issue;
 mod link;
+mod lookup;
 mod misplaced;
 mod patterns;
 pub(crate) mod references;

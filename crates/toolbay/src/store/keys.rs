@@ -1,6 +1,7 @@
-//! How stores recognise a session, and a call that has been made before. Both are part of the store format.
+//! How stores recognise a session, an allowance, and a call that has been made before. All are part of the store format.
 
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Record;
@@ -45,8 +46,31 @@ impl TrustKey {
     }
 }
 
+/// One caller's allowance under one quota.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct AllowanceKey(pub [u8; 16]);
+
+impl AllowanceKey {
+    pub(crate) fn of<const N: usize>(parts: [Option<&str>; N]) -> Self {
+        let mut hasher = Sha256::new();
+        parts.into_iter().for_each(|part| hash_part(&mut hasher, part));
+        let hash = hasher.finalize();
+        Self(std::array::from_fn(|index| hash[index]))
+    }
+}
+
+/// The same for any two spellings of one input.
+pub(crate) fn input_hash(input: &str) -> String {
+    let mut hasher = Sha256::new();
+    match json::parse(input, MAX_DEPTH) {
+        Ok(input) => hash_value(&mut hasher, &input),
+        Err(_) => hasher.update(input),
+    }
+    BASE64_URL_SAFE_NO_PAD.encode(hasher.finalize())
+}
+
 /// The keys under which a repeat of a gated call finds the original.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JoinKeys {
     /// The caller, the tool, the arguments and the provider's call id.
     pub exact: Option<String>,

@@ -1,8 +1,9 @@
-//! Where gated calls, session trust, transactions and documents are recorded.
+//! Where gated calls, session trust, transactions, documents and charges are recorded.
 //!
 //! A store only keeps records and makes each method atomic. What a change means is decided by [`Record::apply`], so
 //! that every store behaves alike.
 
+mod charges;
 mod documents;
 mod keys;
 mod marks;
@@ -14,8 +15,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use charges::{Balance, Charge, ChargeOutcome, Charges};
 pub use documents::{Address, Document, Documents, Expect, Revision, Selection};
-pub use keys::{JoinKeys, TrustKey};
+pub(crate) use keys::input_hash;
+pub use keys::{AllowanceKey, JoinKeys, TrustKey};
 pub use marks::Marks;
 pub use memory::MemoryStore;
 pub use record::{Change, ClaimStatus, Edit, Record, Renewal, Resolution, Stage};
@@ -24,6 +27,7 @@ pub use transactions::{
     Undo, Unfinished, WaitingEffect,
 };
 
+pub use crate::quota::Amount;
 use crate::{Emission, Id, Result, Status, artifacts::Artifacts};
 
 /// Which records to list.
@@ -95,13 +99,13 @@ pub struct Updated {
     pub applied: bool,
 }
 
-/// Keeps calls and trust, a [`TransactionStore`] and [`Documents`] for one or many engines.
+/// Keeps calls and trust, a [`TransactionStore`], [`Documents`] and [`Charges`] for one or many engines.
 ///
 /// Each method is atomic, durable when it returns, and fails with `store_unavailable`. Every record that one returns
 /// has been brought up to the store's clock with [`Record::age`], and for good: a call that was once seen to have
 /// expired can't be claimed afterwards. Futures may be polled on a thread that must not block.
 #[async_trait]
-pub trait Store: TransactionStore + Documents + 'static {
+pub trait Store: TransactionStore + Documents + Charges + 'static {
     /// Whether records outlive the process, and so whether another process may change them.
     fn is_durable(&self) -> bool;
 
@@ -125,6 +129,9 @@ pub trait Store: TransactionStore + Documents + 'static {
     /// if [`JoinKeys::joins`] says so. Afterwards `keys.exact` leads to the returned call, and so does
     /// `keys.waiting` if that call is the new one.
     async fn insert_or_join(&self, record: Record, keys: JoinKeys) -> Result<Record>;
+
+    /// Whether [`Store::insert_or_join`] would now join an earlier call. It writes nothing.
+    async fn would_join(&self, keys: JoinKeys) -> Result<bool>;
 
     /// Tries a change with [`Record::apply`], and stores `emissions` with it if it applies.
     /// An emission whose number is stored already is ignored. `None` if there is no such call.
@@ -159,6 +166,7 @@ pub trait Store: TransactionStore + Documents + 'static {
 
     /// Deletes the calls for which [`Record::is_stale`] holds, with their keys and emissions; the keys of effects
     /// delivered, and the tombstones of state deleted, at least `keep_ms` ago; and expired documents.
+    /// A charge goes `keep_ms` after its window has passed, so that a window which is made longer still finds it.
     ///
     /// Trust, state, transactions, undos and undelivered effects are never pruned.
     async fn prune(&self, keep_ms: u64) -> Result<()>;

@@ -195,6 +195,9 @@ pub struct Record {
     /// Whether a runtime's `onToolCall` has seen the edit. Otherwise it is asked when the call runs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub edit_passed_hook: bool,
+    /// What a quota with `sameInput` knows the model's arguments by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_hash: Option<String>,
     /// Who replaced `unknown`.
     pub resolution: Option<Resolution>,
     /// The number of its next event.
@@ -221,6 +224,7 @@ impl Record {
             edit: None,
             input_complete: false,
             edit_passed_hook: false,
+            input_hash: None,
             resolution: None,
             next_seq: 1,
             stage,

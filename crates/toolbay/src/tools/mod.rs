@@ -17,6 +17,7 @@ use crate::{
     Code, Definition, Error, Limits, Result, Trust,
     nearest::nearest,
     providers::{self, Dialect, Provider, Report},
+    quota::Quotas,
     results::Policy,
 };
 
@@ -26,6 +27,8 @@ pub struct Tools {
     kind: Kind,
     /// What a tool gets where its definition is silent.
     defaults: (Policy, Limits),
+    /// A tool must have the amounts that they charge.
+    quotas: Arc<Quotas>,
 }
 
 #[derive(Default)]
@@ -46,8 +49,9 @@ enum Kind {
 
 impl Tools {
     /// No tool but `read_result`.
-    pub(crate) fn new(policy: Policy, limits: Limits) -> Result<Arc<Self>> {
-        let tools = Self { own: RwLock::default(), kind: Kind::Engine(Skills::default()), defaults: (policy, limits) };
+    pub(crate) fn new(policy: Policy, limits: Limits, quotas: Arc<Quotas>) -> Result<Arc<Self>> {
+        let tools =
+            Self { own: RwLock::default(), kind: Kind::Engine(Skills::default()), defaults: (policy, limits), quotas };
         tools.add(Tool::read_result(policy, &limits)?)?;
         Ok(Arc::new(tools))
     }
@@ -61,7 +65,7 @@ impl Tools {
             (allowed, guidance) = (Some(names), of_skills);
         }
         let kind = Kind::View { parent: self.clone(), allowed, guidance };
-        Ok(Arc::new(Self { own: RwLock::default(), kind, defaults: self.defaults }))
+        Ok(Arc::new(Self { own: RwLock::default(), kind, defaults: self.defaults, quotas: self.quotas.clone() }))
     }
 
     fn root(&self) -> (&Self, &Skills) {
@@ -90,6 +94,7 @@ impl Tools {
     }
 
     fn add(&self, tool: Tool) -> Result<()> {
+        self.quotas.check_tool(&tool)?;
         let own = &mut *self.own.write();
         if let Some(taken) = own.by_name.get(&*tool.name).cloned().or_else(|| self.parent()?.get(&tool.name)) {
             return Err(taken.name_is_taken());

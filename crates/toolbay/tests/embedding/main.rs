@@ -3,6 +3,7 @@
 mod builtins;
 mod context;
 mod files;
+mod quotas;
 mod tools;
 
 use std::{sync::Arc, time::Duration};

@@ -1,7 +1,8 @@
 import { APPROVAL_ROUTES } from "./approvals.js";
 import { CALL_ROUTES } from "./calls.js";
+import { QUOTA_ROUTES } from "./quotas.js";
 import type { Route } from "./route.js";
 import { RUN_ROUTES } from "./runs.js";
 
 /** Every route under `/v1`. */
-export const ROUTES: readonly Route[] = [...CALL_ROUTES, ...APPROVAL_ROUTES, ...RUN_ROUTES];
+export const ROUTES: readonly Route[] = [...CALL_ROUTES, ...APPROVAL_ROUTES, ...QUOTA_ROUTES, ...RUN_ROUTES];

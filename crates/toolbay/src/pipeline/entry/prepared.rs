@@ -9,7 +9,8 @@ use crate::{
     calls::{LiveCall, ValidatedInput},
     hooks::Proposal,
     pipeline::{
-        CallGuard, CallOptions, CallRequest, Checked, Pipeline, Validation, approval::IfApproved, catch_panic, validate,
+        CallGuard, CallOptions, CallRequest, Checked, Pipeline, RepeatKeys, Validation, approval::IfApproved,
+        catch_panic, validate,
     },
 };
 
@@ -21,6 +22,7 @@ pub struct PreparedCall {
     call: Proposal,
     call_id: Option<String>,
     repairs: Vec<Repair>,
+    repeat: RepeatKeys,
 }
 
 /// How the first half of a call ended.
@@ -36,24 +38,32 @@ impl Pipeline {
     /// Takes a call through the stages up to approval, and never starts its tool.
     pub async fn prepare(self: &Arc<Self>, mut request: CallRequest, mut options: CallOptions) -> Preparation {
         let mut guard = self.start(&mut request, &mut options);
-        Preparation::Answered(match catch_panic(self.check(&mut guard, &request, &options, None)).await {
+        let check = async {
+            let mut checked = self.check(&mut guard, &request, &options, None).await?;
+            if checked.gated.is_none() {
+                checked.gated = self.check_deferring(&mut guard, &options).await?;
+            }
+            Ok(checked)
+        };
+        Preparation::Answered(match catch_panic(check).await {
             Err(refusal) => self.end(guard, refusal).await,
             Ok(Checked { gated: Some(gated), .. }) => self.hold(guard, gated, &options, IfApproved::Wait).await,
             Ok(Checked { gated: None, tool, input }) => {
                 let call = guard.call().proposal(ValidatedInput::new(input, tool.annotations, guard.trust));
                 let (call_id, repairs) = (guard.call().call_id.clone(), guard.metadata.repairs.clone());
+                let repeat = std::mem::take(&mut guard.repeat);
                 guard.release();
-                return Preparation::Ready(PreparedCall { call, call_id, repairs });
+                return Preparation::Ready(PreparedCall { call, call_id, repairs, repeat });
             }
         })
     }
 
-    /// Runs a prepared call, under the identity that made it.
+    /// Runs a prepared call, under the identity that made it. It is parked if a deferring quota has run out since.
     pub async fn run_prepared(self: &Arc<Self>, prepared: PreparedCall, options: CallOptions) -> Arc<CallResult> {
-        let PreparedCall { call: shown, call_id, repairs } = prepared;
+        let PreparedCall { call: shown, call_id, repairs, repeat } = prepared;
         let call = LiveCall::announced(shown.clone(), call_id, &self.services);
         let mut guard = CallGuard::new(self, call, self.tools.offered(&shown.name), &options);
-        (guard.trust, guard.metadata.repairs) = (shown.trust, repairs);
+        (guard.trust, guard.metadata.repairs, guard.repeat) = (shown.trust, repairs, repeat);
         let checks = async {
             self.services.shutdown.check_open()?;
             let tool = guard.tool().cloned().ok_or_else(|| self.tools.unknown(&shown.name, None))?;
@@ -67,7 +77,7 @@ impl Pipeline {
             Ok::<_, Outcome>((tool, guard.accept(arguments)))
         };
         let result = match checks.await {
-            Ok((tool, input)) => self.execute(guard, tool, input).await,
+            Ok((tool, input)) => self.execute(guard, tool, input, &options).await,
             Err(refusal) => self.end(guard, refusal).await,
         };
         options.release_place();

@@ -164,7 +164,7 @@ impl Pipeline {
         Ok(Race::Won(match checked {
             Ok(arguments) => {
                 let input = guard.accept(arguments);
-                self.execute(guard, tool, input).await
+                self.execute(guard, tool, input, options).await
             }
             Err(refusal) => self.end(guard, refusal).await,
         }))

@@ -103,6 +103,12 @@ impl Store for MemoryStore {
         Ok(record)
     }
 
+    async fn would_join(&self, keys: JoinKeys) -> Result<bool> {
+        let mut tables = self.calls.lock();
+        Ok(tables.find(keys.exact.as_ref()).is_some()
+            || tables.find(keys.waiting.as_ref()).is_some_and(|earlier| keys.joins(&earlier)))
+    }
+
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
         Ok(self.calls.lock().with(id, |entry| {
             let applied = entry.record.apply(change, now_ms());
@@ -166,6 +172,7 @@ impl Store for MemoryStore {
         self.documents.lock().expire(now_ms());
         if let Some(cutoff) = now_ms().checked_sub(keep_ms) {
             self.transactions.lock().prune(cutoff);
+            self.allowances.lock().prune(cutoff);
         }
         let tables = &mut *self.calls.lock();
         for id in tables.ids() {

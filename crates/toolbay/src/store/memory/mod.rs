@@ -1,6 +1,7 @@
 //! The store of an engine that was given none.
 
 mod calls;
+mod charges;
 mod documents;
 mod state;
 mod transactions;
@@ -22,6 +23,7 @@ pub struct MemoryStore {
     marks: Marks,
     transactions: Mutex<transactions::Tables>,
     documents: Mutex<documents::DocumentMap>,
+    allowances: Mutex<charges::Allowances>,
 }
 
 impl MemoryStore {
@@ -32,6 +34,7 @@ impl MemoryStore {
             marks: Marks::default(),
             transactions: Mutex::default(),
             documents: Mutex::default(),
+            allowances: Mutex::default(),
         }
     }
 }

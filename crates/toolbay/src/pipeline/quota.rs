@@ -1,0 +1,141 @@
+//! The stage that holds a call to its quotas.
+//!
+//! Only the charge is atomic, so that decides, as the tool starts. A call that may wait for a person is also checked
+//! beforehand, so that nobody is asked about one that can't run, and an approver sees which quotas a yes would pass.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use super::{CallGuard, CallOptions, Gated, Gates, Pipeline, approval::IfApproved};
+use crate::{
+    CallResult, Outcome, Text,
+    hooks::{HeldFor, Proposal},
+    store::{JoinKeys, input_hash},
+};
+
+/// How quotas recognise a call's repeats. Both are of the input as the model wrote it, as a library's defaults may be
+/// random.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RepeatKeys {
+    /// Present if a quota has `sameInput`.
+    pub input_hash: Option<String>,
+    /// Present if a quota may park the call.
+    pub join: Option<JoinKeys>,
+    /// A step joins nothing.
+    pub is_step: bool,
+}
+
+impl Gates {
+    /// `keys` are worked out only if they may be needed.
+    pub(super) fn repeat_keys(
+        &self,
+        tool: &str,
+        as_written: &str,
+        keys: impl Fn() -> JoinKeys,
+        is_step: bool,
+    ) -> RepeatKeys {
+        RepeatKeys {
+            input_hash: self.quotas.compare_inputs(tool).then(|| input_hash(as_written)),
+            join: self.quotas.deferring(tool).next().map(|_| keys()),
+            is_step,
+        }
+    }
+
+    /// The quotas that would hold the call if it started now. An `Err` is a denial.
+    ///
+    /// A repeat of a gated call costs nothing, so it is let through to join that call.
+    pub(super) async fn check_quotas(
+        &self,
+        call: &Proposal,
+        repeat: &RepeatKeys,
+        keys: impl Fn() -> JoinKeys,
+        options: &CallOptions,
+    ) -> Result<Vec<HeldFor>, Outcome> {
+        let cost =
+            self.quotas.cost(call, repeat.input_hash.as_deref(), &options.locals).await.map_err(Outcome::Error)?;
+        let Some(cost) = cost else { return Ok(Vec::new()) };
+        match cost.check().await?.map_or(Ok(Vec::new()), |exceeded| exceeded.held_for()) {
+            Ok(held_for) => Ok(held_for),
+            Err(_) if !repeat.is_step && self.is_repeat(&keys(), options).await? => Ok(Vec::new()),
+            Err(denial) => Err(denial.into()),
+        }
+    }
+
+    /// The gates of a call that repeats one which a quota has parked. There may be room for it by now, but if it ran, a
+    /// yes to the first would do the work twice.
+    pub(super) async fn join_deferred(
+        &self,
+        tool: &str,
+        repeat: &RepeatKeys,
+        options: &CallOptions,
+    ) -> Result<Vec<HeldFor>, Outcome> {
+        Ok(match &repeat.join {
+            Some(keys) if !repeat.is_step && self.is_repeat(keys, options).await? => {
+                self.quotas.deferring(tool).map(|name| HeldFor::Quota { name: name.to_owned() }).collect()
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    async fn is_repeat(&self, keys: &JoinKeys, options: &CallOptions) -> Result<bool, Outcome> {
+        let is_in_turn = options.place.as_ref().is_some_and(|place| place.repeats().has(|| keys.clone()));
+        Ok(is_in_turn || self.quotas.would_join(keys).await?)
+    }
+}
+
+impl Pipeline {
+    /// Charges a call that is about to start on this `input`. It gives the gates of one that must wait for a person instead.
+    pub(super) async fn charge(&self, guard: &mut CallGuard, input: &Text) -> Result<Option<Gated>, Outcome> {
+        guard.check_live()?;
+        let call = guard.call().shown().ok_or(Outcome::Cancelled)?;
+        let call = Proposal { input: input.clone(), trust: guard.trust, ..call };
+        let (locals, input_hash) = (guard.locals().clone(), guard.repeat.input_hash.clone());
+        let charge = async {
+            let cost = self.gates.quotas.cost(&call, input_hash.as_deref(), &locals).await.map_err(Outcome::Error)?;
+            Ok::<_, Outcome>(if let Some(cost) = cost { Some(cost.charge().await?) } else { None })
+        };
+        match (guard.race(charge).await?, guard.claim().map(|claim| claim.writer())) {
+            (None, _) => {}
+            (Some(Ok(reservation)), writer) => {
+                guard.reservation = Some(reservation);
+                // The store may have taken longer than an approved call's claim lasts.
+                if let Some(writer) = writer {
+                    guard.race(writer.confirm()).await?;
+                }
+            }
+            // Its approver didn't see these quotas, and a call is approved only once.
+            (Some(Err(exceeded)), Some(_)) => return Err(exceeded.denial().into()),
+            (Some(Err(exceeded)), None) => {
+                let keys = guard.repeat.join.take().unwrap_or_default();
+                return Ok(Some(Gated { held_for: exceeded.held_for()?, keys }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// [`Pipeline::hold`], which leads back to `execute` if the call joins an approved one.
+    pub(super) fn hold_for_quotas<'a>(
+        self: &'a Arc<Self>,
+        guard: Box<CallGuard>,
+        gated: Gated,
+        options: &'a CallOptions,
+    ) -> BoxFuture<'a, Arc<CallResult>> {
+        Box::pin(self.hold(guard, gated, options, IfApproved::Run))
+    }
+
+    /// For a framework that must know now whether a call will wait: the gates of one that a quota would park.
+    pub(super) async fn check_deferring(
+        &self,
+        guard: &mut CallGuard,
+        options: &CallOptions,
+    ) -> Result<Option<Gated>, Outcome> {
+        let Some(keys) = guard.repeat.join.clone() else { return Ok(None) };
+        let repeat = guard.repeat.clone();
+        let call = guard.call().shown().ok_or(Outcome::Cancelled)?;
+        let held_for = guard.race(self.gates.check_quotas(&call, &repeat, || keys.clone(), options)).await?;
+        Ok((!held_for.is_empty()).then_some(Gated { held_for, keys }))
+    }
+}

@@ -1,0 +1,25 @@
+import { reportQuota } from "../../../runtime/quota-report.js";
+import { userOf } from "../../auth/authenticate.js";
+import { get, type Route } from "./route.js";
+
+export const QUOTA_ROUTES: readonly Route[] = [
+  get({
+    operationId: "listQuotas",
+    path: "/v1/quotas",
+    summary: "The quotas, and how much of each a caller has used",
+    scopes: ["call", "approve"],
+    filtered: true,
+    answer: "Quotas",
+    async handle({ key, filter }, { runtime: { quotas } }) {
+      const identity = {
+        ...filter,
+        userId: key.scopes.includes("approve") ? filter.userId : userOf(key, filter.userId),
+      };
+      // A key belongs to one tenant, and the sum of all would tell it of the others.
+      const reports = quotas
+        .list()
+        .map((quota) => (quota.per === "all" ? quota : reportQuota(quotas, quota, identity)));
+      return { body: { quotas: await Promise.all(reports) } };
+    },
+  }),
+];
