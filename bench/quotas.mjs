@@ -61,7 +61,8 @@ const BACKDATE = {
       WITH RECURSIVE series (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < ${earlier})
       INSERT INTO charges SELECT key, at - ${earlier + 1} + n, amount, ${amount("n")}, expires_at FROM charges, series`;
     // Two copies of SQLite in one process don't see each other's locks.
-    execFileSync(process.execPath, ["-e", "require('libsql')(process.argv[1]).exec(process.argv[2])", store, sql]);
+    const script = "const Database = require('libsql'); new Database(process.argv[1]).exec(process.argv[2])";
+    execFileSync(process.execPath, ["-e", script, store, sql]);
   },
   async PostgreSQL(store, earlier) {
     const client = new pg.Client(store);
