@@ -6,6 +6,7 @@ const SLOW = [
   "server/cluster",
   "transaction/crashes",
   "transaction/postgres",
+  "store/postgres-hosted",
   "package/package",
   "cli/new",
   "wasm/python",

@@ -9,8 +9,9 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { bookingApp, fail } from "../support/booking.js";
 import { withPostgres } from "../support/processes.js";
 import { faultyProxy } from "../support/proxy.js";
+import { expectQueueWorks } from "../support/queue.js";
 import { open, root } from "../support/runtime.js";
-import { missing, program } from "../support/servers.js";
+import { missing, program, START_MS } from "../support/servers.js";
 
 const PAY = { name: "pay", description: "Pays.", needsApproval: true } as const;
 const tools = [
@@ -201,7 +202,7 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
     expect(toolbay("calls").stdout).toContain(id);
   });
 
-  test("TLS is used and checked as sslmode says", async () => {
+  test("TLS is used and checked as sslmode says, by the queue too", { timeout: START_MS }, async () => {
     const { data } = server();
     const certify = (name: string, ...more: string[]) => {
       const key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", `${name}.key`];
@@ -248,6 +249,8 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
     ]) {
       expect(await verdict(url), url).toContain(expected);
     }
+    const identity = `sslcert=${join(data, "holder.crt")}&sslkey=${join(data, "holder.key")}`;
+    await expectQueueWorks(`${unnamed}&user=holder&${identity}&sslmode=verify-ca&${trusting("ca")}`);
     await serve("self");
     expect(await verdict(`${named}&sslmode=verify-full&${trusting("self")}`)).toBe("ready");
     expect(await verdict(`${named}&sslmode=verify-full&${trusting("ca")}`)).toContain("invalid peer certificate");

@@ -46,7 +46,14 @@ export interface S3Server extends Server {
   put(key: string, body: string): Promise<void>;
 }
 
-const PROGRAMS = { postgresql: "initdb", mysql: "mysqld", seaweedfs: "weed", python: "python3", node24: "node" };
+const PROGRAMS = {
+  postgresql: "initdb",
+  pgbouncer: "pgbouncer",
+  mysql: "mysqld",
+  seaweedfs: "weed",
+  python: "python3",
+  node24: "node",
+};
 type Package = keyof typeof PROGRAMS;
 
 function find(name: Package): string | undefined {
@@ -166,6 +173,33 @@ export async function startPostgres(): Promise<PostgresServer> {
     };
   });
   return { ...server, data };
+}
+
+/** PgBouncer in transaction mode before a server, with two connections to it that it hands out in turn. */
+export function startPgBouncer(postgres: Server): Promise<Server> {
+  return start(async (folder) => {
+    const [port] = await freePorts(1);
+    const settings = `[databases]
+* = host=${HOST} port=${new URL(postgres.url).port} user=postgres
+[pgbouncer]
+listen_addr = ${HOST}
+listen_port = ${port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 2
+server_round_robin = 1
+`;
+    writeFileSync(join(folder, "pgbouncer.ini"), settings);
+    if (isRoot) chownSync(folder, NOBODY, NOBODY);
+    const url = `postgres://postgres@${HOST}:${port}/postgres`;
+    return {
+      command: [program("pgbouncer"), "pgbouncer.ini"],
+      url,
+      probe: () => run(join(dirname(program("postgresql")), "psql"), ["-Xc", "SELECT", url]),
+      user: isRoot ? { uid: NOBODY, gid: NOBODY } : {},
+    };
+  });
 }
 
 /** MySQL or MariaDB, whichever `mysqld` is, with an empty database `shop`. */

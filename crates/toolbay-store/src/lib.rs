@@ -12,7 +12,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use toolbay::{Code, Error, Result, artifacts::Artifacts, store::Store};
 
-pub use postgres::PostgresStore;
+pub use postgres::{Database, PostgresStore, Server};
 pub use sqlite::SqliteStore;
 
 /// Where an engine keeps things.
@@ -45,14 +45,7 @@ pub enum Place {
     /// A SQLite file, as it was given: it may be relative.
     File(PathBuf),
     /// A PostgreSQL database.
-    Postgres {
-        /// Where its tables are.
-        schema: String,
-        /// As libpq names it.
-        ssl_mode: String,
-        /// The file that the server's certificate is checked against.
-        root_certificates: Option<PathBuf>,
-    },
+    Postgres(Box<Database>),
 }
 
 /// Reads a `store` option as [`at`] does, for whatever else must reach the same place. It does no I/O.

@@ -2,18 +2,21 @@
 
 import type PgBoss from "pg-boss";
 import { messageOf, ToolbayError } from "../../define/errors.js";
-import type { Report } from "../../shared/errors.js";
+import { codeOf, type Report } from "../../shared/errors.js";
 import { sleep } from "../../shared/timers.js";
 import type { TenantKey } from "../collection.js";
-import { type Address, readStoreUrl } from "./postgres-url.js";
+import { type ClientSettings, clientSettings, type Database, databaseOf } from "./postgres-url.js";
 import type { Queue } from "./queue.js";
 
 const SCHEMA = "toolbay_queue";
 const POLL_MS = 250;
+const INSUFFICIENT_PRIVILEGE = "42501";
+/** Another process has made the tables meanwhile. */
+const ALREADY_EXISTS: readonly unknown[] = ["42710", "42P06", "42P07", "23505"];
 const POOL = { max: 3, connectionTimeoutMillis: 10_000, query_timeout: 30_000, keepAlive: true };
 
 export class PostgresQueue implements Queue {
-  readonly #addresses: readonly Address[];
+  readonly #database: Database;
   /** The queue's name. Each store of a database has its own. */
   readonly #name: string;
   readonly #report: Report;
@@ -21,9 +24,8 @@ export class PostgresQueue implements Queue {
   #isClosed = false;
 
   constructor(url: string, report: Report) {
-    const { schema, addresses } = readStoreUrl(url);
-    this.#addresses = addresses;
-    this.#name = `runs-${schema}`;
+    this.#database = databaseOf(url);
+    this.#name = `runs-${this.#database.schema}`;
     this.#report = report;
   }
 
@@ -65,11 +67,13 @@ export class PostgresQueue implements Queue {
 
   async #connect(): Promise<PgBoss> {
     let failure: unknown;
-    for (const { url, plainUrl } of this.#addresses) {
+    const isTlsOptional = ["prefer", "allow"].includes(this.#database.sslMode);
+    for (const server of this.#database.servers) {
       try {
-        return await this.#start(url).catch((error: unknown) => {
-          if (plainUrl && /does not support SSL/.test(messageOf(error))) return this.#start(plainUrl);
-          throw error;
+        const settings = await clientSettings(this.#database, server);
+        return await this.#start(settings).catch((error: unknown) => {
+          if (!isTlsOptional || !/does not support SSL/.test(messageOf(error))) throw error;
+          return this.#start({ ...settings, ssl: false });
         });
       } catch (error) {
         failure = error;
@@ -78,11 +82,12 @@ export class PostgresQueue implements Queue {
     throw failure;
   }
 
-  async #start(connectionString: string): Promise<PgBoss> {
+  async #start(settings: ClientSettings): Promise<PgBoss> {
     const { default: Boss } = await import("pg-boss");
-    const boss = new Boss({ connectionString, schema: SCHEMA, schedule: false, ...POOL });
+    const boss = new Boss({ ...settings, schema: SCHEMA, schedule: false, ...POOL });
     boss.on("error", (error) => this.#report(new Error(`The queue of runs: ${error.message}`, { cause: error })));
     try {
+      await install(boss, Boss.getConstructionPlans(SCHEMA));
       await boss.start();
       // Under this policy a run has one waiting job at most.
       await boss.createQueue(this.#name, { name: this.#name, policy: "short", retryLimit: 0 });
@@ -91,6 +96,23 @@ export class PostgresQueue implements Queue {
       await stop(boss);
       throw error;
     }
+  }
+}
+
+/** pg-boss would ask for the right to create schemas even where its own has been made for it, and garbles the error. */
+async function install(boss: PgBoss, plans: string): Promise<void> {
+  const db = boss.getDb() as PgBoss.Db & { open(): Promise<void> };
+  await db.open();
+  try {
+    if (await boss.isInstalled()) return;
+    const { rows } = await db.executeSql("SELECT FROM pg_namespace WHERE nspname = $1", [SCHEMA]);
+    await db.executeSql(rows.length > 0 ? plans.replace(`CREATE SCHEMA IF NOT EXISTS ${SCHEMA}`, "") : plans, []);
+  } catch (cause) {
+    if (codeOf(cause) === INSUFFICIENT_PRIVILEGE) {
+      const advice = `Make the schema for this role: CREATE SCHEMA ${SCHEMA} AUTHORIZATION the_role`;
+      throw new Error(`${messageOf(cause)}. ${advice}.`, { cause });
+    }
+    if (!ALREADY_EXISTS.includes(codeOf(cause))) throw cause;
   }
 }
 

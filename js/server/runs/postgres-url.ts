@@ -1,43 +1,77 @@
-// Rewrites a store's URL for `pg`, which knows one host, no `sslmode=prefer` and none of the store's own parameters.
+// Where a store's URL leads, as settings for `pg`. The core reads the URL, since `pg` would read it in another way.
 
+import { readFile } from "node:fs/promises";
+import { isIP } from "node:net";
+import { userInfo } from "node:os";
+import type { ConnectionOptions } from "node:tls";
 import { native } from "../../native/index.js";
 
-/** The store's own parameters, which `pg` must not be given. */
-const REPLACED = /^(schema|create|pool_size|pool_timeout|connect_timeout|statement_timeout|sslmode|sslrootcert)=/;
-
-export interface Address {
-  readonly url: string;
-  /** For a server that has no TLS, where the store would do without it too. */
-  readonly plainUrl: string | undefined;
+/** `toolbay_store::Database`. */
+export interface Database {
+  readonly servers: readonly Server[];
+  readonly user: string | null;
+  readonly password: string | null;
+  readonly name: string | null;
+  readonly options: string | null;
+  readonly schema: string;
+  readonly sslMode: string;
+  readonly directTls: boolean;
+  readonly rootCertificates: string | null;
+  readonly identity: readonly [certificate: string, key: string] | null;
 }
 
-/** The other fields are there for PostgreSQL only. */
-function locateStore(store: string): {
-  kind: string;
-  schema: string;
-  sslMode: string;
-  rootCertificates: string | null;
-} {
-  return JSON.parse(native().engine.locateStore(store));
+interface Server {
+  readonly host: string;
+  readonly address: string;
+  readonly port: number;
+}
+
+export interface ClientSettings {
+  readonly host: string;
+  readonly port: number;
+  readonly user: string;
+  readonly database: string;
+  readonly password: string;
+  readonly options: string;
+  readonly ssl: ConnectionOptions | false;
+  readonly sslnegotiation: "direct" | "postgres";
+}
+
+export function databaseOf(url: string): Database {
+  return JSON.parse(native().engine.locateStore(url)).database;
 }
 
 export function isPostgres(store: unknown): store is string {
-  return typeof store === "string" && locateStore(store).kind === "postgres";
+  return typeof store === "string" && JSON.parse(native().engine.locateStore(store)).kind === "postgres";
 }
 
-export function readStoreUrl(url: string): { schema: string; addresses: Address[] } {
-  const { schema, sslMode, rootCertificates } = locateStore(url);
-  const [, credentials = "", hosts = "", path = "", query = ""] =
-    /^\w+:\/\/([^@/?]*@)?([^/?]*)([^?]*)\??(.*)$/s.exec(url.trim()) ?? [];
-  const isOptional = sslMode === "prefer" || sslMode === "allow";
-  const pairs = query.replaceAll("+", "%2B").split("&");
-  const kept = pairs.filter((pair) => pair !== "" && !REPLACED.test(pair));
-  if (rootCertificates) kept.push(`sslrootcert=${encodeURIComponent(rootCertificates)}`);
-  const write = (host: string, sslmode: string): string =>
-    `postgres://${credentials}${host}${path}?${[...kept, `sslmode=${sslmode}`, "uselibpqcompat=true"].join("&")}`;
-  const addresses = hosts.split(",").map((host) => ({
-    url: write(host, isOptional ? "require" : sslMode),
-    plainUrl: isOptional ? write(host, "disable") : undefined,
-  }));
-  return { schema, addresses };
+/** Each is spelt out, or `pg` would take it from a `PG*` variable that the store doesn't read. */
+export async function clientSettings(database: Database, server: Server): Promise<ClientSettings> {
+  const user = database.user ?? userInfo().username;
+  return {
+    host: server.address,
+    port: server.port,
+    user,
+    database: database.name ?? user,
+    password: database.password ?? "",
+    options: database.options ?? "",
+    ssl: database.sslMode !== "disable" && (await tlsOptions(database, server)),
+    sslnegotiation: database.directTls ? "direct" : "postgres",
+  };
+}
+
+async function tlsOptions(database: Database, { host }: Server): Promise<ConnectionOptions> {
+  const { sslMode, rootCertificates, identity } = database;
+  const files = [rootCertificates, identity?.[0], identity?.[1]];
+  const [ca, cert, key] = await Promise.all(files.map((file) => (file ? readFile(file) : undefined)));
+  const checksName = sslMode === "verify-full";
+  return {
+    ca,
+    cert,
+    key,
+    host,
+    rejectUnauthorized: checksName || ca !== undefined,
+    ...(!isIP(host) && { servername: host }),
+    ...(!checksName && { checkServerIdentity: () => undefined }),
+  };
 }

@@ -1,6 +1,6 @@
 //! Building a runtime and its views.
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use napi::bindgen_prelude::{External, Function};
 use napi_derive::napi;
@@ -28,10 +28,7 @@ pub const HANDLERS_TOKEN: u32 = u32::MAX;
 pub fn locate_store(store: String) -> Throws<String> {
     let describe = |place| match place {
         Place::File(path) => json!({ "kind": "file", "path": path.to_string_lossy() }),
-        Place::Postgres { schema, ssl_mode, root_certificates } => {
-            let roots = root_certificates.as_deref().map(Path::to_string_lossy);
-            json!({ "kind": "postgres", "schema": schema, "sslMode": ssl_mode, "rootCertificates": roots })
-        }
+        Place::Postgres(database) => json!({ "kind": "postgres", "database": database }),
     };
     Throws(toolbay_store::locate(&store).map(|place| describe(place).to_string()))
 }

@@ -127,9 +127,9 @@ async fn apply(
             return Ok(outcome);
         }
     }
-    db.script(&format!("BEGIN; SELECT FROM calls WHERE id = '{id}' FOR NO KEY UPDATE")).await?;
+    db.begin(&format!("SELECT FROM calls WHERE id = '{id}' FOR NO KEY UPDATE")).await?;
     let outcome = attempt(db).await?.ok_or_else(|| StoreError::Damaged("it can't be changed".into()))?;
-    db.write("COMMIT", &[]).await?;
+    db.commit().await?;
     Ok(outcome)
 }
 

@@ -3,22 +3,24 @@
 //! Nothing is written before the connection has answered a read. So one that died in the pool is detected while the
 //! operation can still start over on another, and a write is never sent twice.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use deadpool_postgres::Client;
-use tokio::time::timeout;
-use tokio_postgres::{Row, error::SqlState, types::ToSql};
+use tokio::{sync::Mutex, time::timeout};
+use tokio_postgres::{Row, SimpleQueryMessage, error::SqlState, types::ToSql};
 
 use super::{
     error::{DbResult, StoreError},
     format,
+    parameter::Parameter,
+    session::{STARTUP_NAME, Scope, Settings},
 };
 use crate::damage::DamagedRows;
 
 /// The server has the same time limit, and its error says more than ours, so it gets to time out first.
 const GRACE: Duration = Duration::from_secs(1);
 
-type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
+type Params<'a> = &'a [&'a dyn Parameter];
 
 /// How far an operation has come.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,14 +42,44 @@ impl Progress {
 
 pub struct Connection<'a> {
     client: &'a Client,
+    settings: &'a Settings,
     time_limit: Duration,
+    in_transaction: Cell<bool>,
+    /// Some poolers hand a server connection on when a transaction ends, though the next has been sent already.
+    one_transaction: Mutex<()>,
+    pub scope: Scope,
     pub progress: Progress,
     pub damage: &'a DamagedRows,
 }
 
 impl<'a> Connection<'a> {
-    pub fn new(client: &'a Client, statement_timeout: Duration, damage: &'a DamagedRows) -> Self {
-        Self { client, time_limit: statement_timeout + GRACE, progress: Progress::Unchecked, damage }
+    pub fn new(
+        client: &'a Client,
+        settings: &'a Settings,
+        scope: Scope,
+        statement_timeout: Duration,
+        damage: &'a DamagedRows,
+    ) -> Self {
+        Self {
+            client,
+            settings,
+            time_limit: statement_timeout + GRACE,
+            in_transaction: Cell::new(false),
+            one_transaction: Mutex::new(()),
+            scope,
+            progress: Progress::Unchecked,
+            damage,
+        }
+    }
+
+    /// Gives a new connection its settings, unless it turns out to lead to a pooler.
+    pub async fn start_session(&mut self, application_name: Option<&str>) -> DbResult<()> {
+        let is_ours = |message: &_| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == application_name);
+        if self.in_time(self.client.simple_query(STARTUP_NAME)).await?.iter().any(is_ours) {
+            return self.in_time(self.client.batch_execute(&self.settings.for_session)).await;
+        }
+        self.scope = Scope::Transaction;
+        Ok(())
     }
 
     /// The first read shares its round trip with the check.
@@ -77,12 +109,39 @@ impl<'a> Connection<'a> {
 
     /// Sends a statement without the format check, and without updating `progress`.
     pub async fn query(&self, sql: &str, params: Params<'_>) -> DbResult<Vec<Row>> {
-        self.in_time(async { self.client.query(&self.client.prepare_cached(sql).await?, params).await }).await
+        let params: Vec<_> = params.iter().map(|it| (*it as &(dyn ToSql + Sync), it.sql_type())).collect();
+        if self.scope == Scope::Session {
+            let (values, types): (Vec<_>, Vec<_>) = params.into_iter().unzip();
+            let prepared = self.client.prepare_typed_cached(sql, &types);
+            return self.in_time(async { self.client.query(&prepared.await?, &values).await }).await;
+        }
+        let rows = self.client.query_typed(sql, &params);
+        if self.in_transaction.get() {
+            return self.in_time(rows).await;
+        }
+        let _alone = self.one_transaction.lock().await;
+        let (begin, commit) = (self.client.batch_execute(&self.settings.begin), self.client.batch_execute("COMMIT"));
+        // The three are sent together, in this order, so they take one round trip and no lock waits for this process.
+        self.in_time(async { Ok(tokio::try_join!(biased; begin, rows, commit)?.1) }).await
     }
 
-    /// The same for several statements.
-    pub async fn script(&self, sql: &str) -> DbResult<()> {
-        self.in_time(self.client.batch_execute(sql)).await
+    /// Begins a transaction with these statements. It lasts until [`commit`](Self::commit), or the connection's end.
+    pub async fn begin(&self, statements: &str) -> DbResult<()> {
+        self.in_transaction.set(true);
+        self.in_time(self.client.batch_execute(&format!("{}; {statements}", self.settings.begin))).await
+    }
+
+    /// Ends a transaction with these statements, which make or upgrade the store. It doesn't update `progress`.
+    pub async fn commit_format(&self, statements: &str) -> DbResult<()> {
+        self.in_transaction.set(false);
+        self.in_time(self.client.batch_execute(&format!("{statements} COMMIT"))).await
+    }
+
+    /// Commits an operation's writes.
+    pub async fn commit(&mut self) -> DbResult<()> {
+        self.write("COMMIT", &[]).await?;
+        self.in_transaction.set(false);
+        Ok(())
     }
 
     async fn check(&self) -> DbResult<()> {

@@ -37,9 +37,12 @@ impl StoreError {
         self.answer().map(DbError::code)
     }
 
-    /// Whether the server rejected the statement, and so has stored nothing of it.
+    /// Whether the server rejected the statement, and so has stored nothing of it. A pooler's word that it lost
+    /// its connection to the server (class 08) says no such thing.
     pub fn is_refusal(&self) -> bool {
-        self.answer().is_some_and(|answer| answer.parsed_severity() == Some(Severity::Error))
+        let refuses =
+            |it: &DbError| it.parsed_severity() == Some(Severity::Error) && !it.code().code().starts_with("08");
+        self.answer().is_some_and(refuses)
     }
 
     /// Whether the connection is gone, as good as gone, or leads to a server that has become a standby.

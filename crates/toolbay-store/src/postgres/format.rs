@@ -27,12 +27,12 @@ enum Schema {
 /// that done.
 pub async fn open(db: &Connection<'_>, location: &Location) -> DbResult<()> {
     let schema = &location.schema;
-    let lock = format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext('{schema}'))");
+    let lock = format!("SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext('{schema}'))");
     if !matches!(inspect(db, schema).await?, Schema::Store) {
         if !location.create {
             return Err(StoreError::Absent);
         }
-        db.script(&lock).await?;
+        db.begin(&lock).await?;
         let tables = FORMATS.concat();
         // Even IF NOT EXISTS takes the right to create schemas, which a role that was given one may lack.
         let missing = match inspect(db, schema).await? {
@@ -40,14 +40,14 @@ pub async fn open(db: &Connection<'_>, location: &Location) -> DbResult<()> {
             Schema::Empty => tables,
             Schema::Store => String::new(),
         };
-        db.script(&format!("{missing} COMMIT")).await?;
+        db.commit_format(&missing).await?;
     }
     // The search path would silently skip a schema that the role may not use. Naming it gets an error that says so.
     let version = format!("SELECT version FROM \"{schema}\".toolbay_format");
     if upgrades_after(db.query(&version, &[]).await?)?.is_some() {
-        db.script(&lock).await?;
+        db.begin(&lock).await?;
         let upgrades = upgrades_after(db.query(&version, &[]).await?)?.unwrap_or_default();
-        db.script(&format!("{upgrades} COMMIT")).await?;
+        db.commit_format(&upgrades).await?;
     }
     check(db.query(&version, &[]).await?)
 }
@@ -72,7 +72,7 @@ async fn inspect(db: &Connection<'_>, schema: &str) -> DbResult<Schema> {
                       EXISTS (SELECT FROM pg_class WHERE relnamespace = space.oid),
                       has_schema_privilege(space.oid, 'USAGE')
                FROM pg_namespace AS space WHERE nspname = $1";
-    let Some(row) = db.query(sql, &[&schema]).await?.pop() else { return Ok(Schema::Absent) };
+    let Some(row) = db.query(sql, params![schema]).await?.pop() else { return Ok(Schema::Absent) };
     match (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?) {
         (true, ..) | (.., false) => Ok(Schema::Store),
         (false, false, true) => Ok(Schema::Empty),

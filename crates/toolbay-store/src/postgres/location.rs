@@ -1,32 +1,33 @@
 //! What a `postgres://` URL asks for. No error quotes the URL, as it may hold a password.
 
-use std::{env, error::Error as _, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, env, error::Error as _, path::PathBuf, time::Duration};
 
+use serde::Serialize;
 use tokio_postgres::{
     Config,
-    config::{Host, SslMode, TargetSessionAttrs},
+    config::{Host, SslMode, SslNegotiation, TargetSessionAttrs},
 };
-use toolbay::{Code, Error, Result};
+use toolbay::Result;
 
-use super::tls::{Roots, Tls};
+use super::{
+    tls::{Roots, Tls},
+    url::{keywords, refuse},
+};
 
-/// The parameters that are read here. The driver gets the others.
-const OWN: [&str; 11] = [
-    "schema",
-    "create",
-    "pool_size",
-    "pool_timeout",
-    "connect_timeout",
-    "statement_timeout",
-    "sslmode",
-    "sslrootcert",
-    "sslcert",
-    "sslkey",
-    "target_session_attrs",
+/// libpq's parameters that the driver lacks, with the values that say what happens anyway.
+const IMPLIED: [(&str, &[&str]); 6] = [
+    ("client_encoding", &["utf8", "utf-8", "auto"]),
+    ("gssencmode", &["disable", "prefer"]),
+    ("sslcompression", &["0"]),
+    ("sslsni", &["1"]),
+    ("ssl_min_protocol_version", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+    // A standby could call a session trusted that no longer is.
+    ("target_session_attrs", &["any", "read-write", "primary"]),
 ];
+const DEFAULT_PORT: u16 = 5432;
 const DAY_SECONDS: u64 = 24 * 60 * 60;
 /// Soon enough that a firewall doesn't forget an idle connection, and that a dead one is noticed before it is used.
-const KEEPALIVE: Duration = Duration::from_secs(15);
+const KEEPALIVE_SECONDS: u32 = 15;
 
 pub struct Location {
     pub config: Config,
@@ -37,6 +38,8 @@ pub struct Location {
     pub schema: String,
     /// Whether a store that isn't there is made.
     pub create: bool,
+    /// Whether the URL says that it leads to a pooler.
+    pub is_pooled: bool,
     pub pool_size: usize,
     pub pool_timeout: Duration,
     /// For all of the hosts together.
@@ -44,65 +47,71 @@ pub struct Location {
     pub statement_timeout: Duration,
 }
 
-pub fn is_url(location: &str) -> bool {
-    let scheme = location.trim().split_once(':').map_or("", |(scheme, _)| scheme);
-    ["postgres", "postgresql"].iter().any(|known| scheme.eq_ignore_ascii_case(known))
+/// What another client needs to reach the very database that a store is in.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Database {
+    /// In the order in which they are tried.
+    pub servers: Vec<Server>,
+    /// `None` is the process's user.
+    pub user: Option<String>,
+    /// From the URL or the environment.
+    pub password: Option<String>,
+    /// `None` is the user's name.
+    pub name: Option<String>,
+    /// Command-line options for the server.
+    pub options: Option<String>,
+    /// Where the store's tables are.
+    pub schema: String,
+    /// As libpq names it.
+    pub ssl_mode: String,
+    /// Whether TLS starts without asking the server first.
+    pub direct_tls: bool,
+    /// The file that the server's certificate is checked against.
+    pub root_certificates: Option<PathBuf>,
+    /// The files of a client certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+/// One of the servers that may have a database.
+#[derive(Serialize)]
+pub struct Server {
+    /// The name that its certificate must have, or a socket's folder.
+    pub host: String,
+    /// What to connect to: its `hostaddr`, or else the same.
+    pub address: String,
+    /// Its port.
+    pub port: u16,
 }
 
 impl Location {
     pub fn parse(url: &str) -> Result<Self> {
-        let rest = url.trim().split_once(':').filter(|_| is_url(url)).and_then(|(_, rest)| rest.strip_prefix("//"));
-        let rest = rest.ok_or_else(|| refuse("write the URL as postgres://user:password@host:port/database"))?;
-        // Otherwise a part of the password could be taken for the host or the database, which errors name.
-        if rest.rsplit_once('@').is_some_and(|(credentials, _)| credentials.contains(['@', '/', '?'])) {
-            return Err(refuse("in a user name, password or parameter, write @ as %40, / as %2F and ? as %3F"));
-        }
-        let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let parameters = Parameters(query.split('&').filter(|pair| !pair.is_empty()).collect());
-        let mut config = parameters.driver_config(address)?;
-
-        let hosts = config.get_hosts().len().max(config.get_hostaddrs().len());
-        if hosts == 0 {
-            return Err(refuse("the URL names no host"));
-        }
+        let mut parameters = Parameters(keywords(url)?);
+        // What follows a `&` in a password would be quoted as the name of a parameter.
+        let may_quote = !url.contains("password=");
         let (ssl_mode, mode, tls) = parameters.tls()?;
         let schema = parameters.schema()?;
-        let connect_timeout = Duration::from_secs(parameters.number("connect_timeout", 1, DAY_SECONDS, 5)?);
+        let (create, is_pooled) = (parameters.flag("create", true)?, parameters.flag("pgbouncer", false)?);
+        let pool_size = parameters.number("pool_size", 2, 1000, 10)? as usize;
+        let pool_timeout = Duration::from_secs(parameters.number("pool_timeout", 1, DAY_SECONDS, 10)?);
         let statement_ms = parameters.number("statement_timeout", 1, DAY_SECONDS * 1000, 10_000)?;
-        // Ours come last, and so prevail. The SQL relies on that isolation, and has an index for all that it looks up.
-        let options = format!(
-            "{} -c search_path=\"{schema}\" -c default_transaction_isolation=read\\ committed \
-             -c statement_timeout={statement_ms} -c idle_in_transaction_session_timeout={statement_ms} \
-             -c enable_seqscan=off -c jit=off",
-            config.get_options().unwrap_or_default()
-        );
-        config.options(options).ssl_mode(mode).connect_timeout(connect_timeout);
-        // A standby could call a session trusted that no longer is.
-        if parameters.get("target_session_attrs").is_some_and(|attrs| !matches!(&*attrs, "read-write" | "primary")) {
-            return Err(refuse("target_session_attrs can only be read-write, as a store needs the primary"));
-        }
-        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        if config.get_application_name().is_none() {
-            config.application_name("toolbay");
-        }
-        if parameters.get("keepalives_idle").is_none() {
-            config.keepalives_idle(KEEPALIVE);
-        }
-        if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
-            config.password(password);
-        }
+        let connect_timeout = Duration::from_secs(match parameters.number("connect_timeout", 0, DAY_SECONDS, 5)? {
+            0 => DAY_SECONDS,
+            seconds => seconds,
+        });
+
+        let mut config = parameters.into_config(may_quote)?;
+        config.ssl_mode(mode).connect_timeout(connect_timeout).target_session_attrs(TargetSessionAttrs::ReadWrite);
+        let hosts = config.get_hosts().len();
         Ok(Self {
             config,
             tls,
             ssl_mode,
             schema,
-            create: match parameters.get("create").as_deref() {
-                None | Some("true") => true,
-                Some("false") => false,
-                Some(_) => return Err(refuse("create must be true or false")),
-            },
-            pool_size: parameters.number("pool_size", 2, 1000, 10)? as usize,
-            pool_timeout: Duration::from_secs(parameters.number("pool_timeout", 1, DAY_SECONDS, 10)?),
+            create,
+            is_pooled,
+            pool_size,
+            pool_timeout,
             connect_timeout: connect_timeout.saturating_mul(hosts.try_into().unwrap_or(u32::MAX)),
             statement_timeout: Duration::from_millis(statement_ms),
         })
@@ -110,50 +119,103 @@ impl Location {
 
     /// Where the store is, for errors.
     pub fn name(&self) -> String {
-        let ports = self.config.get_ports();
-        let place = |(index, host): (usize, &Host)| match host {
-            Host::Tcp(host) => format!("{host}:{}", ports.get(index).or(ports.first()).unwrap_or(&5432)),
-            #[cfg(unix)]
-            Host::Unix(folder) => folder.display().to_string(),
-        };
-        let hosts: Vec<_> = self.config.get_hosts().iter().enumerate().map(place).collect();
-        format!("postgres://{}/{}", hosts.join(","), self.config.get_dbname().unwrap_or_default())
+        let servers: Vec<_> = self.servers().map(|Server { host, port, .. }| format!("{host}:{port}")).collect();
+        format!("postgres://{}/{}", servers.join(","), self.config.get_dbname().unwrap_or_default())
+    }
+
+    pub fn database(&self) -> Database {
+        let config = &self.config;
+        Database {
+            servers: self.servers().collect(),
+            user: config.get_user().map(str::to_owned),
+            password: config.get_password().map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
+            name: config.get_dbname().map(str::to_owned),
+            options: config.get_options().map(str::to_owned),
+            schema: self.schema.clone(),
+            ssl_mode: self.ssl_mode.clone(),
+            direct_tls: config.get_ssl_negotiation() == SslNegotiation::Direct,
+            root_certificates: if let Roots::File { path, .. } = &self.tls.roots { Some(path.clone()) } else { None },
+            identity: self.tls.identity.clone(),
+        }
+    }
+
+    fn servers(&self) -> impl Iterator<Item = Server> {
+        let (addresses, ports) = (self.config.get_hostaddrs(), self.config.get_ports());
+        self.config.get_hosts().iter().enumerate().map(move |(index, host)| {
+            let host = match host {
+                Host::Tcp(name) => name.clone(),
+                #[cfg(unix)]
+                Host::Unix(folder) => folder.display().to_string(),
+            };
+            let address = addresses.get(index).map_or_else(|| host.clone(), ToString::to_string);
+            Server { host, address, port: *ports.get(index).or(ports.first()).unwrap_or(&DEFAULT_PORT) }
+        })
     }
 }
 
-/// The `name=value` pairs of a query, still encoded.
-struct Parameters<'a>(Vec<&'a str>);
+/// A URL's keywords. Each is taken out as it is read, and the driver gets those that are left.
+struct Parameters(BTreeMap<String, String>);
 
-impl Parameters<'_> {
-    /// The last one of a name counts. As in libpq, a `+` is no space.
-    fn get(&self, name: &str) -> Option<String> {
-        let pair = self.0.iter().rfind(|pair| name_of(pair) == name)?.replace('+', "%2B");
-        url::form_urlencoded::parse(pair.as_bytes()).next().map(|(_, value)| value.into_owned())
+impl Parameters {
+    fn take(&mut self, name: &str) -> Option<String> {
+        self.0.remove(name)
     }
 
-    fn or_variable(&self, name: &str, variable: &str) -> Option<String> {
-        self.get(name).or_else(|| env::var(variable).ok()).filter(|value| !value.is_empty())
+    fn or_variable(&mut self, name: &str, variable: &str) -> Option<String> {
+        self.take(name).or_else(|| env::var(variable).ok()).filter(|value| !value.is_empty())
     }
 
-    fn number(&self, name: &str, least: u64, most: u64, default: u64) -> Result<u64> {
-        let Some(text) = self.get(name) else { return Ok(default) };
+    fn number(&mut self, name: &str, least: u64, most: u64, default: u64) -> Result<u64> {
+        let Some(text) = self.take(name) else { return Ok(default) };
         let number = text.parse().ok().filter(|number| (least..=most).contains(number));
         number.ok_or_else(|| refuse(&format!("{name} must be a whole number from {least} to {most}")))
     }
 
-    fn driver_config(&self, address: &str) -> Result<Config> {
-        let others: Vec<_> = self.0.iter().copied().filter(|pair| !OWN.contains(&name_of(pair))).collect();
-        format!("postgres://{address}?{}", others.join("&")).parse().map_err(|error: tokio_postgres::Error| {
-            // What follows a `&` in a password would be quoted as the name of a parameter.
-            match error.source().filter(|_| self.get("password").is_none()) {
-                Some(cause) => refuse(&format!("the URL is not valid ({cause})")),
-                None => refuse("the URL is not valid. In a password, write & as %26"),
-            }
-        })
+    fn flag(&mut self, name: &str, default: bool) -> Result<bool> {
+        let Some(text) = self.take(name) else { return Ok(default) };
+        text.parse().map_err(|_| refuse(&format!("{name} must be true or false")))
     }
 
-    fn schema(&self) -> Result<String> {
-        let schema = self.get("schema").unwrap_or_else(|| "toolbay".into());
+    fn into_config(mut self, may_quote: bool) -> Result<Config> {
+        for (name, values) in IMPLIED {
+            if self.take(name).is_some_and(|given| !values.iter().any(|value| value.eq_ignore_ascii_case(&given))) {
+                return Err(refuse(&format!("{name} can only be {}", values.join(" or "))));
+            }
+        }
+        let host = self.take("host").or_else(|| self.0.get("hostaddr").cloned());
+        let host = host.ok_or_else(|| refuse("the URL names no host"))?;
+        let name = self.take("fallback_application_name").unwrap_or_else(|| "toolbay".into());
+        let (password, retries) = (self.or_variable("password", "PGPASSWORD"), self.take("keepalives_count"));
+        let defaults = [
+            ("host", Some(host)),
+            ("application_name", Some(name)),
+            ("keepalives_idle", Some(KEEPALIVE_SECONDS.to_string())),
+            ("keepalives_retries", retries.filter(|count| count != "0")),
+        ];
+        for (name, value) in defaults {
+            self.0.extend(value.filter(|_| !self.0.contains_key(name)).map(|value| (name.to_owned(), value)));
+        }
+
+        let invalid = |cause: Option<String>| match cause.filter(|_| may_quote) {
+            Some(cause) => refuse(&format!("the URL is not valid ({cause})")),
+            None => refuse("the URL has a parameter that is unknown or not valid. In a password, write & as %26"),
+        };
+        if !self.0.keys().all(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')) {
+            return Err(invalid(None));
+        }
+        let quoted = |(name, value): (&String, &String)| {
+            format!("{name}='{}' ", value.replace('\\', "\\\\").replace('\'', "\\'"))
+        };
+        let config = self.0.iter().map(quoted).collect::<String>().parse::<Config>();
+        let mut config = config.map_err(|error| invalid(error.source().map(ToString::to_string)))?;
+        if let Some(password) = password {
+            config.password(password);
+        }
+        Ok(config)
+    }
+
+    fn schema(&mut self) -> Result<String> {
+        let schema = self.take("schema").unwrap_or_else(|| "toolbay".into());
         let is_plain = schema.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
         if is_plain && (1..=63).contains(&schema.len()) && !schema.starts_with("pg_") {
             return Ok(schema);
@@ -161,7 +223,7 @@ impl Parameters<'_> {
         Err(refuse("schema must be 1 to 63 letters, digits, _ or -, and not start with pg_"))
     }
 
-    fn tls(&self) -> Result<(String, SslMode, Tls)> {
+    fn tls(&mut self) -> Result<(String, SslMode, Tls)> {
         let file = |path: String| {
             std::path::absolute(PathBuf::from(path)).map_err(|error| refuse(&format!("a path is unusable: {error}")))
         };
@@ -185,19 +247,11 @@ impl Parameters<'_> {
             }
             (_, None) => Roots::Unchecked,
         };
-        let identity = match (self.get("sslcert"), self.get("sslkey")) {
+        let identity = match (self.take("sslcert"), self.take("sslkey")) {
             (Some(certificate), Some(key)) => Some((file(certificate)?, file(key)?)),
             (None, None) => None,
             _ => return Err(refuse("sslcert and sslkey go together")),
         };
         Ok((mode.to_owned(), ssl_mode, Tls { roots, identity }))
     }
-}
-
-fn name_of(pair: &str) -> &str {
-    pair.split_once('=').map_or(pair, |(name, _)| name)
-}
-
-fn refuse(problem: &str) -> Error {
-    Error::new(Code::InvalidDefinition, format!("store: {problem}."))
 }

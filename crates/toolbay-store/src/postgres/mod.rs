@@ -1,11 +1,11 @@
 //! A store in one schema of a PostgreSQL database, which any number of machines may share.
 //!
-//! `location.rs` reads the URL, `driver.rs` runs each operation on a connection from `pool.rs`, and the `format-*.sql`
+//! `location.rs` says what the URL asks for, `driver.rs` runs each operation on a connection from `pool.rs`, and the `format-*.sql`
 //! files say what is in the schema. All times are on the database's clock.
 
 /// The parameters of a statement.
 macro_rules! params {
-    ($($value:expr),*) => { &[$(&$value as &(dyn tokio_postgres::types::ToSql + Sync)),*] };
+    ($($value:expr),*) => { &[$(&$value as &dyn $crate::postgres::parameter::Parameter),*] };
 }
 
 mod artifacts;
@@ -18,11 +18,14 @@ mod driver;
 mod error;
 mod format;
 mod location;
+mod parameter;
 mod pool;
 mod prune;
 mod row;
+mod session;
 mod tls;
 mod transactions;
+mod url;
 
 use std::sync::Arc;
 
@@ -45,17 +48,16 @@ use crate::{
 };
 use driver::Driver;
 use location::Location;
-pub use location::is_url;
+pub use location::{Database, Server};
 use pool::{
     Pools,
     Priority::{self, Ordinary},
 };
+pub use url::is_url;
 
 /// The location that a `postgres://` URL names.
 pub fn locate(url: &str) -> Result<crate::Place> {
-    let Location { schema, ssl_mode, tls, .. } = Location::parse(url)?;
-    let root_certificates = if let tls::Roots::File { path, .. } = tls.roots { Some(path) } else { None };
-    Ok(crate::Place::Postgres { schema, ssl_mode, root_certificates })
+    Ok(crate::Place::Postgres(Box::new(Location::parse(url)?.database())))
 }
 
 /// A durable store for many machines.

@@ -11,6 +11,7 @@ use super::{
     error::{DbResult, StoreError},
     format,
     location::Location,
+    session::{Scope, Settings},
 };
 use crate::damage::DamagedRows;
 
@@ -18,9 +19,6 @@ use crate::damage::DamagedRows;
 pub const LONGEST_IDLE: Duration = Duration::from_secs(60);
 /// Our writes take their locks in one order, so a deadlock needs another program's write, and is rare.
 const MOST_DEADLOCKS: u32 = 3;
-/// A write must be on disk before it is answered, whatever the server's default. A stricter setting is kept.
-const DURABLE: &str =
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
@@ -31,6 +29,9 @@ pub enum Priority {
 
 pub struct Pools {
     location: Location,
+    settings: Settings,
+    /// Once a connection has led to a pooler, every one is treated so.
+    scope: Cell<Scope>,
     ordinary: Pool,
     reserve: Pool,
     damage: DamagedRows,
@@ -51,7 +52,16 @@ impl Pools {
         };
         let reserved = location.pool_size.div_ceil(5);
         let (ordinary, reserve) = (pool(location.pool_size - reserved)?, pool(reserved)?);
-        Ok(Self { location, ordinary, reserve, damage, opened: Cell::new(false) })
+        let scope = Cell::new(if location.is_pooled { Scope::Transaction } else { Scope::Session });
+        Ok(Self {
+            settings: Settings::of(&location),
+            scope,
+            location,
+            ordinary,
+            reserve,
+            damage,
+            opened: Cell::new(false),
+        })
     }
 
     pub async fn run<T>(
@@ -63,9 +73,10 @@ impl Pools {
         loop {
             let client = self.connection(priority).await.map_err(|error| error.at(&self.location, false))?;
             let is_new = Client::metrics(&client).recycle_count == 0;
-            let mut db = Connection::new(&client, self.location.statement_timeout, &self.damage);
+            let time_limit = self.location.statement_timeout;
+            let mut db = Connection::new(&client, &self.settings, self.scope.get(), time_limit, &self.damage);
             let attempt = async {
-                self.set_up(&db, is_new).await?;
+                self.set_up(&mut db, is_new).await?;
                 operation(&mut db).await
             };
             let error = match attempt.await {
@@ -115,9 +126,12 @@ impl Pools {
         })
     }
 
-    async fn set_up(&self, db: &Connection<'_>, is_new: bool) -> DbResult<()> {
-        if is_new {
-            db.script(DURABLE).await?;
+    async fn set_up(&self, db: &mut Connection<'_>, is_new: bool) -> DbResult<()> {
+        if is_new && db.scope == Scope::Session {
+            db.start_session(self.location.config.get_application_name()).await?;
+            if db.scope == Scope::Transaction {
+                self.scope.set(db.scope);
+            }
         }
         if !self.opened.get() {
             format::open(db, &self.location).await?;

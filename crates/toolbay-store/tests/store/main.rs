@@ -130,3 +130,12 @@ suite!(sqlite, {
 });
 #[cfg(unix)]
 suite!(postgres, server::Server::shared().map(|server| (server.clone(), TestStore::opened_twice(server.new_store()))));
+// Each statement is sent as it would be to a pooler.
+#[cfg(unix)]
+suite!(
+    postgres_pooled,
+    server::Server::shared().map(|server| {
+        let url = format!("{}&pgbouncer=true", server.url(&toolbay::Id::random().to_string()));
+        (server, TestStore::opened_twice(|| toolbay_store::PostgresStore::at(&url).unwrap()))
+    })
+);
