@@ -1,12 +1,16 @@
 import { once } from "node:events";
 import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { isMainThread } from "node:worker_threads";
 import { createRuntime, defineTool } from "toolbay";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { calling, scripted } from "../support/agent.js";
+import { loopbackCertificate } from "../support/certificate.js";
 import { warnings } from "../support/runtime.js";
 import { freePorts, missing, type S3Server, START_MS, startS3 } from "../support/servers.js";
 
@@ -189,6 +193,57 @@ describe("S3 out of reach leaves the call ok", () => {
     expect(asked).toEqual([]);
     await expectUnusable("s3://bucket?credentials=instance", /404/);
     expect(asked).toContain("/latest/api/token");
+  });
+});
+
+describe("an S3 server", () => {
+  const keys = { AWS_ACCESS_KEY_ID: "key", AWS_SECRET_ACCESS_KEY: "secret" };
+
+  /** Keeps one object, and may not delete it. */
+  async function serve(tls?: { key: Buffer; cert: Buffer }): Promise<string> {
+    let kept: { key: string; body: Buffer } | undefined;
+    const listener: RequestListener = async (request, response) => {
+      const { pathname, searchParams } = new URL(request.url ?? "", "http://127.0.0.1");
+      const [body, date] = [await buffer(request), new Date(0)];
+      const denied = `<Error><Key>${kept?.key}</Key><Code>AccessDenied</Code><Message>No</Message></Error>`;
+      response.setHeader("etag", '"1"').setHeader("last-modified", date.toUTCString());
+      if (request.method === "PUT") kept = { key: pathname.replace("/bucket/", ""), body };
+      else if (request.method === "DELETE") response.writeHead(403).write(denied);
+      else if (searchParams.has("delete")) response.write(`<DeleteResult>${denied}</DeleteResult>`);
+      else if (searchParams.has("list-type")) {
+        const listed = `<Key>${kept?.key}</Key><Size>1</Size><LastModified>${date.toISOString()}</LastModified>`;
+        response.write(`<ListBucketResult>${kept ? `<Contents>${listed}</Contents>` : ""}</ListBucketResult>`);
+      } else if (kept) {
+        const part = kept.body.subarray(0, Number(request.headers.range?.split("-")[1]) + 1);
+        const range = `bytes 0-${part.length - 1}/${kept.body.length}`;
+        response.writeHead(206, { "content-range": range, "content-length": part.length }).write(part);
+      }
+      response.end();
+    };
+    const server = (tls ? createTlsServer(tls, listener) : createServer(listener)).listen(0, "127.0.0.1");
+    onTestFinished(() => server.close().closeAllConnections());
+    await once(server, "listening");
+    return `${tls ? "https" : "http"}://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  }
+
+  test("that refuses to delete a result fails the deletion", async () => {
+    useAws({ ...keys, AWS_ENDPOINT_URL: await serve() });
+    const { agent } = scripted([calling("give", {}), "Done."], { tools, artifacts: "s3://bucket" });
+    const session = await agent.sessions.create();
+    await session.send("Give.");
+    await expect(agent.sessions.delete(session.id)).rejects.toThrow(/AccessDenied/);
+  });
+
+  test.each(["AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"])("is trusted by %s", async (variable) => {
+    const { file, ...tls } = loopbackCertificate();
+    const env = { ...keys, AWS_ENDPOINT_URL: await serve(tls) };
+    const ready = () => open({ artifacts: "s3://bucket" }).ready();
+    useAws(env);
+    await expect(ready()).rejects.toThrow(/s3:\/\/bucket failed/);
+    useAws({ ...env, [variable]: file });
+    await ready();
+    useAws({ ...env, AWS_CA_BUNDLE: `${file}.absent` });
+    await expect(ready()).rejects.toThrow("AWS_CA_BUNDLE can't be read");
   });
 });
 

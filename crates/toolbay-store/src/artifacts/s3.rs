@@ -1,12 +1,16 @@
 //! An object for each result, under a prefix of an S3 bucket.
 
-use std::{error::Error as StdError, fmt::Display, io, ops::Range, sync::Arc, time::Duration};
+use std::{
+    env, error::Error as StdError, ffi::OsString, fmt::Display, fs, io, ops::Range, path::PathBuf, sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use object_store::{
-    BackoffConfig, ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig,
+    BackoffConfig, Certificate, ClientConfigKey, ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt,
+    PutPayload, RetryConfig,
     aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key},
     list::{PaginatedListOptions, PaginatedListStore},
     path::Path,
@@ -48,6 +52,10 @@ struct Settings {
     url: Url,
     prefix: Path,
     builder: AmazonS3Builder,
+    options: ClientOptions,
+    /// Files of certificates to trust beside the system's.
+    node_certificates: Option<PathBuf>,
+    aws_certificates: Option<PathBuf>,
     may_ask_instance: bool,
     client: OnceCell<AmazonS3>,
 }
@@ -68,7 +76,17 @@ impl Bucket {
         };
         let prefix = Path::from_url_path(url.path()).map_err(invalid)?;
         let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-        Ok(Self(Arc::new(Settings { url, prefix, builder, may_ask_instance, client: OnceCell::new() })))
+        let file = |variable| env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+        Ok(Self(Arc::new(Settings {
+            url,
+            prefix,
+            builder,
+            options: client_options(),
+            node_certificates: file("NODE_EXTRA_CA_CERTS"),
+            aws_certificates: file("AWS_CA_BUNDLE"),
+            may_ask_instance,
+            client: OnceCell::new(),
+        })))
     }
 
     fn path(&self, id: Id) -> Path {
@@ -165,7 +183,30 @@ impl Bucket {
     }
 }
 
+/// The HTTP client's part of the `AWS_*` variables. The builder reads them too, but can't be given certificates beside them.
+fn client_options() -> ClientOptions {
+    let setting = |(name, value): (OsString, OsString)| {
+        let key = name.to_str().filter(|name| name.starts_with("AWS_"))?.to_ascii_lowercase().parse();
+        if let Ok(Key::Client(key)) = key { Some((key, value.into_string().ok()?)) } else { None }
+    };
+    env::vars_os()
+        .filter_map(setting)
+        .fold(ClientOptions::new(), |options, (key, value)| options.with_config(key, value))
+}
+
+fn read_certificates(path: &PathBuf) -> Result<Vec<Certificate>, Failure> {
+    let found = Certificate::from_pem_bundle(&fs::read(path)?)?;
+    if found.is_empty() { Err("it holds no PEM certificate".into()) } else { Ok(found) }
+}
+
 impl Settings {
+    /// Node goes on without a file of its own that it can't read, and AWS's tools don't.
+    fn certificates(&self) -> Result<impl Iterator<Item = Certificate>, Failure> {
+        let node = self.node_certificates.iter().flat_map(read_certificates).flatten();
+        let aws = self.aws_certificates.as_ref().map(read_certificates).transpose();
+        Ok(node.chain(aws.map_err(|error| format!("AWS_CA_BUNDLE can't be read: {error}."))?.unwrap_or_default()))
+    }
+
     fn build(&self) -> Result<AmazonS3, Failure> {
         let has = |keys: &[Key]| keys.iter().all(|key| self.builder.get_config_value(key).is_some());
         // With none of these, the library would turn to the instance metadata service unasked.
@@ -180,7 +221,11 @@ impl Settings {
         }
 
         let backoff = BackoffConfig { max_backoff: Duration::from_millis(500), ..BackoffConfig::default() };
+        let options = self.certificates()?.fold(self.options.clone(), ClientOptions::with_root_certificate);
         let mut builder = (self.builder.clone())
+            .with_client_options(options)
+            // Results are deleted one by one. A plain DELETE fails by its status, and every server has it.
+            .with_disable_bulk_delete(true)
             .with_retry(RetryConfig { backoff, max_retries: 2, retry_timeout: TIMEOUT })
             .with_config(Key::Client(ClientConfigKey::Timeout), LONGEST_REQUEST);
         if let Some(endpoint) = [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key)) {
