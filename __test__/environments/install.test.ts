@@ -1,11 +1,13 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, readdirSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { bindTool, type NodeEnvOptions, nodeEnv } from "toolbay";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { fault, freshCache, listen, writeFiles } from "../support/environments.js";
 import { latch, open, root, scratchFolder, script } from "../support/runtime.js";
+import { missing, program } from "../support/servers.js";
 
 type Manifest = { name: string; version: string } & Record<string, unknown>;
 
@@ -139,6 +141,15 @@ describe("nodeEnv installs", () => {
       toolbay: expect.stringContaining("greeter/node_modules/toolbay/"),
       scripted: true,
     });
+  });
+
+  test.skipIf(missing("node24")).each([true, false])("with npm 12, and installScripts: %s", async (installScripts) => {
+    await registryOf(greeter("1.0.0"), word("1.0.0"));
+    const node = program("node24");
+    expect(execFileSync(node, [join(node, "../npm"), "--version"], { encoding: "utf8" })).toMatch(/^12\./);
+    const app = APP.replace('"."', `".", installScripts: ${installScripts}`).replace("?.word", "?.scripted");
+    const { stdout } = await promisify(execFile)(node, ["--input-type=module", "--eval", app], { cwd: root });
+    expect(stdout).toContain(String(installScripts));
   });
 
   test("once for many processes, though one of them is killed half way", async () => {

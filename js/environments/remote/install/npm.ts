@@ -33,7 +33,8 @@ const NPM_FLAGS = [
   "--color=false",
 ];
 /** What `npm run` leaves in the app's environment about the app's own project. */
-const PROJECT_CONFIG = /^npm_config_(?:local_prefix|workspace|include_workspace_root|omit|allow_scripts)$/i;
+const PROJECT_CONFIG =
+  /^npm_config_(?:local_prefix|workspace|include_workspace_root|omit|(?:dangerously_allow_all|allow)_scripts)$/i;
 
 const workOf = (tool: PlacedTool): BoundWork => tool[TOOL].work as BoundWork;
 
@@ -133,6 +134,8 @@ function npmInstall(cwd: string, { registry, installScripts }: ProcessSettings, 
   const env = Object.fromEntries(Object.entries(process.env).filter(([key]) => !PROJECT_CONFIG.test(key)));
   // Unlike an argument, a variable isn't shown to other users, and the URL may hold a login.
   if (registry !== undefined) env.npm_config_registry = env.NPM_CONFIG_REGISTRY = registry;
+  // npm 12 runs no script without this. As a flag, an npm that doesn't know it could refuse it.
+  if (installScripts) env.npm_config_dangerously_allow_all_scripts = "true";
   const args = ["install", `--ignore-scripts=${!installScripts}`, ...NPM_FLAGS];
   return runCommand([...npm(), ...args], { cwd, env, signal });
 }
