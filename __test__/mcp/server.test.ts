@@ -103,7 +103,8 @@ describe.each(ERAS)("a client of the %s era", (era) => {
     const made = refundApp({ requireTenant: true, onApproval: () => true });
     const { refund, url } = await connected(era, { identify }, { headers: { authorization: "Bearer a" } }, made);
     expect((await refund()).text).toBe("refunded 5 for u2");
-    expect((await fetch(url, { method: "POST" })).status).toBe(401);
+    const { status, headers } = await fetch(url, { method: "POST" });
+    expect([status, headers.get("www-authenticate")]).toEqual([401, "Bearer"]);
   });
 
   test("is not flooded with progress", async () => {

@@ -98,5 +98,6 @@ export function createMcpHandler(runtime: Runtime<unknown>, options: McpHandlerO
 }
 
 export function refusal(status: number, message: string, code = -32000): Response {
-  return Response.json({ jsonrpc: "2.0", id: null, error: { code, message } }, { status });
+  const headers = status === 401 ? { "www-authenticate": "Bearer" } : {};
+  return Response.json({ jsonrpc: "2.0", id: null, error: { code, message } }, { status, headers });
 }

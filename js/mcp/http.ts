@@ -43,7 +43,9 @@ export async function serveMcpHttp(runtime: Runtime<unknown>, options: McpHttpOp
   const handler = createMcpHandler(runtime, {
     ...others,
     identify(request) {
-      if (token !== undefined && !hasToken(request, token)) return unauthorized();
+      if (token !== undefined && !hasToken(request, token)) {
+        return refusal(401, "This server needs its token, in an Authorization header of the Bearer scheme.");
+      }
       return identify ? identify(request) : {};
     },
   });
@@ -75,10 +77,4 @@ export async function serveMcpHttp(runtime: Runtime<unknown>, options: McpHttpOp
       await stopped;
     },
   };
-}
-
-function unauthorized(): Response {
-  const response = refusal(401, "This server needs its token, in an Authorization header of the Bearer scheme.");
-  response.headers.set("www-authenticate", "Bearer");
-  return response;
 }
