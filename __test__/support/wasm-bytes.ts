@@ -22,6 +22,16 @@ function functions(count: number, locals: number, code: Bytes): Buffer {
   );
 }
 
+/** Components that need a feature which the engine lacks. */
+export const needing = {
+  tag: component(module(section(1, [1, 0x60, 0, 0]), section(13, [1, 0, 0]))),
+  tryTable: functions(1, 1, [0x1f, 0x40, 0, 0x0b]),
+  legacyTry: functions(1, 1, [0x06, 0x40, 0x19, 0x0b]),
+  struct: component(module(section(1, [1, 0x5f, 1, 0x7f, 0]))),
+  externref: component(module(section(4, [1, 0x6f, 0, 1]))),
+  sharedMemory: component(module(section(5, [1, 3, 1, 1]))),
+};
+
 /** `if (x) x = x * x + 1` */
 const BRANCH = [0x20, 0, 0x04, 0x40, 0x20, 0, 0x20, 0, 0x6c, 0x41, 1, 0x6a, 0x21, 0, 0x0b];
 

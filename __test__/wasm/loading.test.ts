@@ -8,6 +8,7 @@ import { pathToFileURL } from "node:url";
 import { loadComponent } from "toolbay";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { ECHO, folder, guestTool, inProcess, PROBE, runtimeWith, TYPED } from "../support/wasm.js";
+import { needing } from "../support/wasm-bytes.js";
 
 const echo = readFileSync(ECHO);
 const sha256 = createHash("sha256").update(echo).digest("hex");
@@ -108,6 +109,12 @@ describe("a file that can't be a tool says why, and what to do", () => {
     ["an unknown import", renamed(TYPED, "brain:tool/host", "other:tool/host"), /other:tool\/host.*Remove the import/],
     ["a later ABI", renamed(TYPED, "tool/host@0.2.0", "tool/host@0.3.0"), /host@0\.3\.0.*may import brain:tool@0\.2/],
     ["an unknown function", renamed(TYPED, "telemetry", "telepathy"), /telepathy/],
+    ["an exception's tag", needing.tag, /uses exception handling.*without that/],
+    ["try_table", needing.tryTable, /uses exception handling/],
+    ["the earlier try", needing.legacyTry, /uses exception handling/],
+    ["a struct", needing.struct, /uses garbage collection/],
+    ["an externref", needing.externref, /uses garbage collection/],
+    ["a shared memory", needing.sharedMemory, /uses threads/],
     ["text", Buffer.from("<!doctype html>"), /not WebAssembly/],
     ["a Git LFS pointer", Buffer.from("version https://git-lfs.github.com/spec/v1\n"), /git lfs pull/],
     ["nothing", Buffer.alloc(0), /is empty/],

@@ -18,7 +18,7 @@ use wasmtime::{
 use super::{
     cache::Entry,
     code::Code,
-    deadline,
+    deadline, features,
     link::Linked,
     source::{CheckedSource, Digest},
     split::{IMPORT_PREFIX, Split, split},
@@ -99,8 +99,8 @@ impl Loader<'_> {
 
     /// Also puts it in the cache, under `name`.
     fn compile<T: Code>(&self, name: &str, bytes: Bytes) -> Result<T> {
-        let compiled = deadline::compile(&self.shared.engine, self.source, &self.key, bytes, self.limit_ms)?;
-        let code = compiled.map_err(|error| self.unusable(&explain(&error)))?;
+        let compiled = deadline::compile(&self.shared.engine, self.source, &self.key, bytes.clone(), self.limit_ms)?;
+        let code = compiled.map_err(|error| self.unusable(&explain(&error, &bytes)))?;
         // A cache that can't be written only makes the next start slower.
         let _ = Entry::locate(&self.shared.engine, name).map(|entry| entry.store(&code));
         Ok(code)
@@ -171,7 +171,10 @@ fn check_header(bytes: &[u8]) -> Result<(), &'static str> {
     }
 }
 
-fn explain(error: &wasmtime::Error) -> String {
+fn explain(error: &wasmtime::Error, bytes: &[u8]) -> String {
+    if let Some(feature) = features::unsupported(bytes) {
+        return format!("uses {feature}, which Toolbay's WebAssembly engine doesn't have. Build it without that.");
+    }
     match format!("{error:#}") {
         cause if cause.contains("unexpected end") || cause.contains("section range") => CUT_OFF.into(),
         cause => format!("can't be compiled: {cause}. If the file is damaged, copy or build it again."),

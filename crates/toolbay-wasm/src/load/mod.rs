@@ -5,6 +5,7 @@ mod code;
 mod compile;
 mod deadline;
 mod estimate;
+mod features;
 mod link;
 mod source;
 mod split;
