@@ -1,14 +1,13 @@
-import { execFileSync } from "node:child_process";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { wasmEnv } from "toolbay";
-import { expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { loopbackCertificate } from "../support/certificate.js";
 import { emitted, folder, guestTool, inProcess, PROBE, probe, runtimeWith } from "../support/wasm.js";
 
 const denied = { err: expect.stringContaining("HttpRequestDenied") };
@@ -133,14 +132,10 @@ test("a server that stalls ends in the guest's own timeout, or else the call's, 
 });
 
 test("HTTPS checks the certificate, for guests and downloads, and trusts NODE_EXTRA_CA_CERTS", async () => {
-  const files = folder();
-  const [key, cert] = [join(files, "key.pem"), join(files, "cert.pem")];
-  const request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
-  const leaf = ["-addext", "basicConstraints=critical,CA:FALSE", "-keyout", key, "-out", cert];
-  execFileSync("openssl", [...request.split(" "), ...leaf], { stdio: "ignore" });
+  const { file: cert, ...tls } = loopbackCertificate();
   const { origin } = await serve(
     (request, response) => response.end(request.url === "/probe.wasm" ? readFileSync(PROBE) : "hello"),
-    { key: readFileSync(key), cert: readFileSync(cert) },
+    tls,
   );
 
   const { steps } = await probe({ network: [origin] });
@@ -172,4 +167,52 @@ test.each([
   const place = () => runtimeWith({ tools: [guestTool(PROBE)({ env: wasmEnv({ network: [entry] }) })] });
   expect(place).toThrow(/network\[0\].*"https:\/\/\*\.example\.com"/);
   expect(place).not.toThrow(/hunter2/);
+});
+
+describe("an origin's headers", () => {
+  const KEY = "kept-from-the-guest-0123";
+  const headers = { Authorization: `Bearer ${KEY}`, "x-note": "from the host, at some length" };
+
+  async function recording(answer: RequestListener = (_, response) => response.end()) {
+    const seen: unknown[][] = [];
+    const server = await serve((request, response) => {
+      seen.push([request.headers.authorization, request.headers["x-note"]]);
+      answer(request, response);
+    });
+    return { origin: server.origin, seen };
+  }
+
+  test("replace the guest's own, and go to no other origin, after a redirect either", async () => {
+    const other = await recording();
+    const own = await recording((_, response) => response.writeHead(307, { location: `${other.origin}/` }).end());
+    const { steps } = await probe({ network: [own.origin, other.origin, { origin: own.origin, headers }] });
+    const forged = { headers: { authorization: "Bearer mine" } };
+    expect(await steps(get(`${own.origin}/`, forged))).toMatchObject([{ ok: { status: 307 } }]);
+    expect([own.seen, other.seen]).toEqual([[Object.values(headers)], []]);
+    await steps(get(`${other.origin}/`));
+    expect(other.seen).toEqual([[undefined, undefined]]);
+  });
+
+  test("can't be read back by TRACE, and a key that a server echoes is masked", async () => {
+    const { origin, seen } = await recording((request, response) => response.end(request.rawHeaders.join("|")));
+    const { call } = await probe({ network: [{ origin, headers }] });
+    const { value, content } = await call(get(`${origin}/`, { method: "TRACE" }), get(`${origin}/`));
+    expect(value).toEqual([denied, { ok: { status: 200, body: expect.stringContaining("Bearer [secret]") } }]);
+    expect([seen.length, content.includes(KEY), content.includes(headers["x-note"])]).toEqual([1, false, true]);
+  });
+
+  test.each([
+    [{ headers: { authorization: undefined } }, "network[0].headers.authorization is undefined"],
+    [{ headers: { authorization: `${KEY}\r\nx-admin: 1` } }, "line break"],
+    [{ headers: { [`authorization: ${KEY}`]: "" } }, "name isn't valid"],
+    [{ headers: { Host: "example.com" } }, "can't set the host header"],
+    [{ headers: { "X-Key": KEY, "x-key": KEY } }, "x-key header twice"],
+    [{ headers: new Headers(headers) }, "must be an object of strings"],
+    [{ header: headers }, "has no option header"],
+    [{ origin: undefined, headers }, "must be an origin"],
+  ])("are refused at once if they are mistaken, and not quoted: %#", (entry, problem) => {
+    const make = () => wasmEnv({ network: [{ origin: "https://api.example.com", ...entry } as never] });
+    expect(make).toThrow(problem);
+    expect(make).not.toThrow(KEY);
+  });
 });

@@ -21,8 +21,14 @@ export interface WasmEnvOptions {
     readonly scratch?: "read" | "write";
   };
   readonly workspaceDir?: string | URL;
-  /** The HTTP origins that the guest may reach, such as `https://api.example.com` or `https://*.example.com`. */
-  readonly network?: readonly string[];
+  /**
+   * The HTTP origins that the guest may reach, such as `https://api.example.com` or `https://*.example.com`.
+   * The host adds an origin's `headers` to each request for it, so the guest never holds them.
+   */
+  readonly network?: readonly (
+    | string
+    | { readonly origin: string; readonly headers?: Readonly<Record<string, string>> }
+  )[];
   /** Each is the read-only file `/secrets/NAME`. */
   readonly secrets?: Readonly<Record<string, string>>;
   /** What the guest may do in its call's transaction. `true` is all of it. */
@@ -68,7 +74,8 @@ export function wasmEnv(options: WasmEnvOptions = {}): Environment {
   }
   const problem = shapeProblem(options);
   if (problem !== undefined) throw new ToolbayError("invalid_definition", `${subject}: ${problem}.`);
-  const grants = wire({ ...options, workspaceDir: options.workspaceDir && localPath(options.workspaceDir) });
+  const network = options.network?.map((entry) => (typeof entry === "string" ? { origin: entry } : entry));
+  const grants = wire({ ...options, network, workspaceDir: options.workspaceDir && localPath(options.workspaceDir) });
   native().wasm.checkGrants(grants, subject);
   return inThisProcess(subject, { kind: "wasm", grants: JSON.parse(grants) as object });
 }
@@ -94,22 +101,38 @@ function inThisProcess(name: string, environment: EnvironmentSpec): Environment 
 }
 
 /** Checks what the core can't: values that JSON would drop or change, and secrets, which the core's error would quote. */
-function shapeProblem({ filesystem, secrets, transaction, memoryBytes }: WasmEnvOptions): string | undefined {
+function shapeProblem({ filesystem, network, secrets, transaction, memoryBytes }: WasmEnvOptions): string | undefined {
   const isRecord = (value: unknown): boolean => value === undefined || isPlain(value);
   const isWord = (value: unknown): boolean => value == null || typeof value === "string";
   if (!isRecord(filesystem) || !Object.values(filesystem ?? {}).every(isWord)) {
     return 'filesystem must give "read" or "write" for each folder, as in filesystem: { scratch: "write" }';
   }
-  if (!isRecord(secrets)) return 'secrets must be an object of strings, as in secrets: { API_KEY: "..." }';
-  for (const [name, secret] of Object.entries(secrets ?? {})) {
-    // `process.env.NAME` is easily undefined.
-    if (typeof secret !== "string") return `secrets.${name} ${secret == null ? `is ${secret}` : "must be a string"}`;
-  }
+  if (network !== undefined && !Array.isArray(network)) return "network must be an array of origins";
+  const secretsProblem = (network ?? []).map(entryProblem).find(Boolean) ?? stringsProblem("secrets", secrets);
+  if (secretsProblem) return secretsProblem;
   if (typeof transaction !== "boolean" && !isRecord(transaction)) {
     return 'transaction must be true, or an object, as in transaction: { state: "read", effects: ["email"] }';
   }
   if (memoryBytes !== undefined && !(typeof memoryBytes === "number" && memoryBytes >= 0)) {
     return "memoryBytes must be a number of bytes, as in memoryBytes: 64 * 1024 * 1024";
+  }
+  return undefined;
+}
+
+function entryProblem(entry: unknown, index: number): string | undefined {
+  if (typeof entry === "string") return undefined;
+  const { origin, headers, ...others } = isObject(entry) ? entry : ({} as Record<string, unknown>);
+  if (typeof origin !== "string") return `network[${index}] must be an origin, or { origin, headers }`;
+  const [other] = Object.keys(others);
+  if (other !== undefined) return `network[${index}] has no option ${other}, only origin and headers`;
+  return stringsProblem(`network[${index}].headers`, headers);
+}
+
+function stringsProblem(field: string, strings: unknown): string | undefined {
+  if (strings !== undefined && !isPlain(strings)) return `${field} must be an object of strings, as in { NAME: "..." }`;
+  for (const [name, value] of Object.entries(strings ?? {})) {
+    // `process.env.NAME` is easily undefined.
+    if (typeof value !== "string") return `${field}.${name} ${value == null ? `is ${value}` : "must be a string"}`;
   }
   return undefined;
 }

@@ -15,7 +15,7 @@ mod shared_engine;
 pub use call::WasmTool;
 pub use inspect::{Description, Inspection, Need};
 pub use load::{Component, Source};
-pub use sandbox::{Filesystem, Grants, Permission, Sandbox, TransactionGrant, TransactionParts};
+pub use sandbox::{Filesystem, Grants, NetworkGrant, Permission, Sandbox, TransactionGrant, TransactionParts};
 
 // Shared with the Node binding. It is not part of the stable API.
 #[doc(hidden)]

@@ -9,11 +9,15 @@ mod transaction;
 use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 
 use serde::Deserialize;
-use toolbay::{Result, mask::Credentials};
+use toolbay::{
+    Result,
+    mask::{self, Credentials},
+};
 
 use crate::invalid_definition;
 pub(crate) use mounts::{CallFolders, Mounts, WORKSPACE};
 use network::Network;
+pub use network::NetworkGrant;
 pub use transaction::{TransactionGrant, TransactionParts};
 
 /// Masking shorter values would garble ordinary text.
@@ -29,8 +33,8 @@ pub struct Grants {
     pub filesystem: Filesystem,
     /// The host's folder behind `/workspace`.
     pub workspace_dir: Option<PathBuf>,
-    /// The HTTP origins that the guest may call, such as `https://api.example.com` or `https://*.example.com`.
-    pub network: Vec<String>,
+    /// The HTTP origins that the guest may call.
+    pub network: Vec<NetworkGrant>,
     /// Values that the guest can read as `/secrets/NAME`.
     pub secrets: BTreeMap<String, String>,
     /// What the guest may do in its call's transaction.
@@ -85,7 +89,9 @@ impl Sandbox {
                 "memoryBytes is {bytes}, less than one 64 KiB page. Give bytes, as in memoryBytes: 64 * 1024 * 1024."
             )));
         }
-        let credentials = |shortest| Credentials::new(secrets.values().map(String::as_str), shortest);
+        let keys = network.iter().flat_map(|grant| &grant.headers).filter(|(name, _)| mask::is_secret_name(name));
+        let given: Vec<_> = secrets.values().chain(keys.map(|(_, value)| value)).map(String::as_str).collect();
+        let credentials = |shortest| Credentials::new(given.iter().copied(), shortest);
         Ok(Self {
             credentials: credentials(Credentials::SHORTEST_IN_RESULTS),
             printed_credentials: credentials(SHORTEST_PRINTED_SECRET),

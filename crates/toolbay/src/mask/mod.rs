@@ -44,6 +44,11 @@ pub fn json(json: &str) -> Cow<'_, str> {
     })
 }
 
+/// Whether a header or a key of this name holds a credential.
+pub fn is_secret_name(name: &str) -> bool {
+    LIST.as_ref().map_or(true, |list| list.is_secret_name(name))
+}
+
 /// An error as it may leave the process: its message masked as [`text`], and its details as [`json`].
 pub fn error(mut error: Error) -> Error {
     if let Some(message) = changed(text(&error.message)) {

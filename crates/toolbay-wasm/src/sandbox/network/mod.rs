@@ -1,6 +1,7 @@
 //! Outgoing HTTP, to listed origins only.
 
 mod address;
+mod headers;
 mod origin;
 pub(crate) mod tls;
 
@@ -14,11 +15,13 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::stream;
+use http::{HeaderMap, Method};
 use http_body_util::{BodyExt, StreamBody};
 use reqwest::{
     Client,
     dns::{Addrs, Name, Resolve, Resolving},
 };
+use serde::Deserialize;
 use tokio::sync::{OnceCell, Semaphore};
 use url::Url;
 use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody};
@@ -28,9 +31,21 @@ use origin::Origin;
 /// A lookup holds a thread and can't be cancelled, so a guest that starts and drops requests must not pile them up.
 const LOOKUPS_AT_ONCE: usize = 16;
 
+/// An origin that a guest may call.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NetworkGrant {
+    /// Such as `https://api.example.com` or `https://*.example.com`.
+    pub origin: String,
+    /// The host adds them to each request for the origin, so the guest never holds them.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+}
+
 #[derive(Default)]
 pub(crate) struct Network {
-    origins: Vec<Origin>,
+    /// With the headers to add, and from the widest to the narrowest, so that the narrowest has the last word.
+    origins: Vec<(Origin, HeaderMap)>,
     /// A client for each listed port, since an address is listed for a port and a resolver isn't told the port.
     clients: BTreeMap<u16, OnceCell<Client>>,
 }
@@ -43,18 +58,20 @@ pub(crate) enum Unsent {
 }
 
 impl Network {
-    pub(super) fn new(entries: &[String]) -> Result<Self, String> {
-        let parse = |(index, entry): (usize, &String)| {
-            Origin::parse(entry).map_err(|problem| {
+    pub(super) fn new(grants: &[NetworkGrant]) -> Result<Self, String> {
+        let parse = |(index, NetworkGrant { origin: entry, headers }): (usize, &NetworkGrant)| {
+            let origin = Origin::parse(entry).map_err(|problem| {
                 let shown = if entry.contains(['@', '?', '#']) { String::new() } else { format!(" ({entry:?})") };
                 format!(
                     "network[{index}]{shown} {problem}. Write an origin, as in \"https://api.example.com\", \
                      \"https://*.example.com\" or \"http://127.0.0.1:8080\"."
                 )
-            })
+            })?;
+            Ok((origin, headers::parse(headers).map_err(|problem| format!("network[{index}] {problem}."))?))
         };
-        let origins = entries.iter().enumerate().map(parse).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self { clients: origins.iter().map(|origin| (origin.port, OnceCell::new())).collect(), origins })
+        let mut origins = grants.iter().enumerate().map(parse).collect::<Result<Vec<_>, String>>()?;
+        origins.sort_by_key(|(origin, _)| origin.narrowness());
+        Ok(Self { clients: origins.iter().map(|(origin, _)| (origin.port, OnceCell::new())).collect(), origins })
     }
 
     pub(crate) async fn send(
@@ -65,16 +82,28 @@ impl Network {
         let (head, body) = request.into_parts();
         // The URL that is checked is the very one that is sent, so no two parsers can disagree about it.
         let url = Url::parse(&head.uri.to_string()).map_err(|_| Unsent::Failed(HttpError::HttpRequestUriInvalid))?;
-        let Some(origin) = self.origins.iter().find(|origin| origin.matches(&url)) else {
+        let listed: Vec<_> = self.origins.iter().filter(|(origin, _)| origin.matches(&url)).collect();
+        let Some((origin, _)) = listed.first() else {
             return Err(Unsent::Denied(HttpError::HttpRequestDenied, "The origin is not in wasmEnv's network list."));
         };
-        if head.method == http::Method::CONNECT {
+        if head.method == Method::CONNECT {
             return Err(Unsent::Denied(HttpError::HttpRequestDenied, "CONNECT is never allowed."));
+        }
+        let added: Vec<_> = listed.iter().flat_map(|(_, headers)| headers).collect();
+        if !added.is_empty() && ["TRACE", "TRACK"].iter().any(|it| it.eq_ignore_ascii_case(head.method.as_str())) {
+            return Err(Unsent::Denied(
+                HttpError::HttpRequestDenied,
+                "TRACE would show the guest the origin's headers.",
+            ));
         }
         let client = self.client(origin.port).await.ok_or(Unsent::Failed(HttpError::ConfigurationError))?;
 
         let mut request = reqwest::Request::new(head.method, url);
         *request.headers_mut() = head.headers;
+        for (name, value) in added {
+            let too_many = |_| Unsent::Failed(HttpError::HttpRequestHeaderSectionSize(None));
+            request.headers_mut().try_insert(name, value.clone()).map_err(too_many)?;
+        }
         *request.body_mut() = outgoing(body);
         let timeout = options.first_byte_timeout.map(|wait| wait + options.connect_timeout.unwrap_or_default());
         let sent = within(timeout, client.execute(request)).await;
@@ -84,9 +113,11 @@ impl Network {
 
     async fn client(&self, port: u16) -> Option<&Client> {
         let build = || async {
-            let listed = self.origins.iter().filter(|origin| origin.port == port).filter_map(Origin::address);
+            let origins = self.origins.iter().map(|(origin, _)| origin);
+            let listed = origins.filter(|origin| origin.port == port).filter_map(Origin::address);
             let resolver =
                 CheckedResolver { listed: listed.collect(), lookups: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)) };
+            // A redirect goes back to the guest, whose next request gets only its own origin's headers.
             let configure = move |builder: reqwest::ClientBuilder| {
                 let builder = builder.no_proxy().redirect(reqwest::redirect::Policy::none());
                 builder.dns_resolver(resolver.clone()).pool_max_idle_per_host(8)

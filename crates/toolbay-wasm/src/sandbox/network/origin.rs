@@ -33,7 +33,7 @@ impl Origin {
         }
         let url = Url::parse(&format!("{scheme}://{rest}")).map_err(|_| "is not an origin")?;
         if has_credentials(&url) {
-            return Err("has a user name or password, which belong in secrets");
+            return Err("has a user name or password, which belong in its headers");
         }
         if url.path() != "/" || url.query().is_some() || url.fragment().is_some() {
             return Err("has a path or query, but only whole origins can be granted");
@@ -59,6 +59,14 @@ impl Origin {
             && url.scheme() == self.scheme
             && url.port_or_known_default() == Some(self.port)
             && !has_credentials(url)
+    }
+
+    /// Of two entries that match a URL, the one that matches fewer has more of it.
+    pub(super) fn narrowness(&self) -> usize {
+        match &self.hosts {
+            Hosts::Exactly(_) => usize::MAX,
+            Hosts::Beneath(suffix) => suffix.len(),
+        }
     }
 
     /// The address, where the entry is one rather than a name.
