@@ -242,6 +242,24 @@ export function keepsTheContract(converse: Converse) {
     expect(hooked[1]?.sessionId).toBeUndefined();
   });
 
+  test.each([false, true])("a name with a model's markup is its tool's (stream: %s)", async (stream) => {
+    const { runtime, refunds } = shop();
+    const model = await chatModel(
+      [
+        ["token", "math_add<|channel|>commentary", { a: 1, b: 2 }],
+        ["prefix", "functions.math_add", "{'a': 3, 'b': 4}"],
+        ["other", "billing_math_add", { a: 1, b: 2 }],
+      ],
+      [["gated", "default_api:pay_refund", { order: "A", cents: 5 }]],
+    );
+    const stop = await converse(runtime, model, { stream });
+    expect(stop.paused).toMatchObject([{ name: "pay.refund" }]);
+    const other = expect.stringContaining("no tool named");
+    expect(model.answers()).toEqual({ token: '{"sum":3}', prefix: '{"sum":7}', other });
+    await stop.resume(runtime, true, { stream, options: { trustApprovals: true } });
+    expect(refunds).toHaveLength(1);
+  });
+
   test("a name that every object has is as unknown as any other", async () => {
     const model = await chatModel([["c1", "constructor", {}]]);
     await converse(shop().runtime, model);

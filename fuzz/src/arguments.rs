@@ -67,7 +67,7 @@ impl Tool {
     /// Takes a call to its end, with the referee as the schema library.
     fn call(&self, schema: &Schema, text: &str, repair: bool) -> Result<Arguments, Error> {
         let limits = Limits::default();
-        let rules = Rules { repair, limits: &limits, decoder: None };
+        let rules = Rules { repair, tool: "take", limits: &limits, decoder: None };
         let mut step = prepare(schema, &text.into(), &rules);
         for _ in 0..=3 {
             step = match step {

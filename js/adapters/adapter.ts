@@ -91,6 +91,13 @@ export class Adapter<From extends readonly unknown[]> {
 
   readonly offers = (name: string): boolean => this.names.has(name);
 
+  /** The tool of ours that a model meant by a name which none of the framework's tools has. Else the same name. */
+  readonly repairName = (name: string, frameworkHas: (name: string) => boolean): string => {
+    if (typeof name !== "string" || frameworkHas(name)) return name;
+    const meant = this.frameworkTools.repairName(name);
+    return this.offers(meant) && frameworkHas(meant) ? meant : name;
+  };
+
   /** `scope` is the same object for the calls of one of the model's turns. Without it, a call is a turn by itself. */
   turnOf(scope: object = {}): Turn {
     const turn = this.turns.get(scope) ?? new Turn(this.internals);
@@ -240,7 +247,8 @@ export class Adapter<From extends readonly unknown[]> {
   /** What to tell a model that called a tool which the framework doesn't have, unless Toolbay does. */
   async unknown(name: string, callId: string | undefined, caller: Caller): Promise<string | undefined> {
     // The app may have kept one of ours from the framework, and preparing that could start an approval.
-    if (this.offers(name) || this.view.tools.list().some((tool) => tool.name === name)) return undefined;
+    const meant = this.frameworkTools.repairName(name);
+    if (this.offers(meant) || this.view.tools.list().some((tool) => tool.name === meant)) return undefined;
     const state = await this.prepare({ name, arguments: "{}", callId }, caller, this.turnOf());
     return "result" in state && state.result.error?.code === "unknown_tool" ? state.result.content : undefined;
   }

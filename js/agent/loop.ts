@@ -136,7 +136,7 @@ export class Loop {
     });
     if (!answer) return;
     this.#count(answer.usage);
-    const turn = readModelReply(answer.reply, messages);
+    const turn = readModelReply(answer.reply, messages, this.#frameworkTools.repairName);
     this.#advance({ ...turn, messages: [...messages, ...turn.messages], steps: this.#progress.steps + 1 });
     await this.#driver.checkpoint?.(this.#progress);
   }
@@ -151,7 +151,7 @@ export class Loop {
     const answers = results.map((result, at) => {
       const { id, status } = result;
       const { callId, name } = calls[at] as ModelCall;
-      const call = { toolCallId: callId, toolName: sendable(name) };
+      const call = { toolCallId: callId, toolName: sendable(this.#frameworkTools.repairName(name)) };
       const { part, attachments } = this.#resultMessages.answer(call, result);
       // A repeat may have run the earlier call that it joined, which must then be noted as no longer open.
       return { part: isFinal(status) && !open.has(id) ? part : noted(part, { id, status }), attachments };

@@ -17,7 +17,11 @@ const MAX_DEPTH = 500;
 /** `messages` are the new ones: none if the model said nothing. */
 type Turn = Pick<Progress, "messages" | "text" | "next">;
 
-export function readModelReply({ content, finishReason }: Reply, earlier: readonly ModelMessage[]): Turn {
+export function readModelReply(
+  { content, finishReason }: Reply,
+  earlier: readonly ModelMessage[],
+  repairName: (sent: string) => string,
+): Turn {
   const ids = new Set(earlier.flatMap(partsOf).map((part) => (part.type === "tool-call" ? part.toolCallId : "")));
   const said = content.filter(({ type }) => type === "tool-call" || KEPT.includes(type));
   const turn = newId("turn");
@@ -36,7 +40,13 @@ export function readModelReply({ content, finishReason }: Reply, earlier: readon
       const isCut = item === said.at(-1) && INTERRUPTED.includes(finishReason.unified);
       ids.add(callId);
       calls.push({ name, callId, turn, arguments: isCut ? unfinished(text) : text });
-      parts.push({ type: "tool-call", toolCallId: callId, toolName: sendable(name), input: asInput(text), ...signed });
+      parts.push({
+        type: "tool-call",
+        toolCallId: callId,
+        toolName: sendable(repairName(name)),
+        input: asInput(text),
+        ...signed,
+      });
     } else if (item.type !== "text" || item.text !== "") {
       parts.push({ ...fields, ...signed } as Part);
     }

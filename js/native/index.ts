@@ -144,6 +144,7 @@ export interface Native {
 
   readonly framework: {
     makeTurn(dialect: Dialect, calls: string): Turn;
+    repairedName(runtime: RuntimeId, dialect: Dialect, sent: string): string | null;
     beginPrepare(
       runtime: RuntimeId,
       turn: Turn,

@@ -23,6 +23,8 @@ export function createFrameworkTools(view: View, provider = "openai-chat", stric
   return {
     tools: exported.map((tool) => ("function" in tool ? tool.function : { ...tool, parameters: tool.inputSchema })),
 
+    repairName: (sent) => native.framework.repairedName(runtimeId, dialect, sent) ?? sent,
+
     runTurn(calls, options) {
       const { ids, answered } = beginTurn(view, [turnOf(calls), calls.length], checkCallOptions(options));
       return { ids, results: answered.then(({ results }) => results) };

@@ -86,6 +86,8 @@ export interface FrameworkTools {
     readonly parameters: object;
     readonly strict?: boolean;
   }[];
+  /** The name in `tools` that a model meant by this one, which may have its markup around it. Else the same name. */
+  repairName(sent: string): string;
   /** Runs a turn's calls as `respond` does. `ids` are known at once, though a call that joins another ends under that one's. */
   runTurn(calls: readonly FrameworkCall[], options?: CallOptions): { ids: string[]; results: Promise<CallResult[]> };
   /**

@@ -65,6 +65,7 @@ mod executor;
 mod identity;
 mod lease;
 mod limits;
+mod markup;
 mod measurement;
 mod nearest;
 mod outcome;

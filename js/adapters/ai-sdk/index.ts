@@ -6,6 +6,7 @@ import type { FrameworkCall } from "../../runtime/internals.js";
 import { isFailure } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
 import { ifUnavailable } from "../../shared/errors.js";
+import { parseObject } from "../../values/json.js";
 import { Adapter, isUndecided, NEVER_ASKED } from "../adapter.js";
 import { fromParsed, toEnvelope } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
@@ -128,6 +129,10 @@ export function toAiSdk<Context = unknown>(
       if (Object.hasOwn(active, toolName)) {
         return adapter.offers(toolName) ? { ...toolCall, input: JSON.stringify(toEnvelope(input)) } : null;
       }
+      const meant = adapter.repairName(toolName, (name) => Object.hasOwn(active, name));
+      if (meant !== toolName) {
+        return { ...toolCall, toolName: meant, input: parseObject(input) ? input : JSON.stringify(toEnvelope(input)) };
+      }
       // Rerouting it would put another tool's name in the history. Left unrepaired, its error is what the model reads.
       error.message = (await adapter.unknown(toolName, toolCallId, fixed)) ?? error.message;
       return null;
@@ -146,7 +151,9 @@ export function toAiSdk<Context = unknown>(
       if (typeof model !== "object" || model === null) return undefined;
       if ("provider" in model && String(model.provider).endsWith(".chat"))
         moveMedia(messages as HistoryMessage[], adapter.offers);
-      return { model: withTurnToken(model, messages, adapter.offers) };
+      return {
+        model: withTurnToken(model, messages, (name) => adapter.offers(adapter.repairName(name, adapter.offers))),
+      };
     },
   };
   const extras: Omit<AiSdkAdapter<Context>, keyof typeof settings> = {

@@ -159,7 +159,10 @@ export function toLangChain<Context = unknown>(
         tools: request.tools.map((tool) => definitions.get(tool) ?? tool),
         messages: withMedia(messages, history, adapter.offers),
       });
-      return messages.AIMessage.isInstance(response) ? withBrokenCalls(messages, response, adapter.offers) : response;
+      if (!messages.AIMessage.isInstance(response)) return response;
+      const wasSent = (name: string): boolean =>
+        request.tools.some((tool) => (tool as { name?: unknown }).name === name);
+      return withBrokenCalls(messages, response, adapter.offers, (name) => adapter.repairName(name, wasSent));
     },
   };
   return { tools, middleware, runtime: adapter.runtime, systemPrompt: adapter.systemPrompt };

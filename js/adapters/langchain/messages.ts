@@ -9,21 +9,26 @@ import { dataUrl, fileName, isImage, mediaLabel, type Reply } from "../reply.js"
 
 /**
  * LangChain sets aside a call whose JSON doesn't parse, and ends the loop. When it streams, it closes cut-off JSON, so
- * that half an argument would run. Both kinds are given back their text, for Toolbay to validate.
+ * that half an argument would run. Both kinds are given back their text, for Toolbay to validate. A name with a model's
+ * markup around it is repaired, as LangChain looks the tool up itself.
  */
 export function withBrokenCalls(
   { AIMessage }: typeof Messages,
   response: Messages.AIMessage,
   isOurs: (name: string) => boolean,
+  repairName: (name: string) => string,
 ): Messages.AIMessage {
   const parsed = response.tool_calls ?? [];
   const calls = parsed.map((call) => {
-    const text = isOurs(call.name) ? brokenTextOf(response, call.id) : undefined;
-    return text !== undefined ? { ...call, args: toEnvelope(text) } : call;
+    const name = repairName(call.name);
+    const text = isOurs(name) ? brokenTextOf(response, call.id) : undefined;
+    if (text !== undefined) return { ...call, name, args: toEnvelope(text) };
+    return name === call.name ? call : { ...call, name };
   });
   const others: Messages.InvalidToolCall[] = [];
   for (const invalid of response.invalid_tool_calls ?? []) {
-    const { id, name = "", args = "" } = invalid;
+    const { id, args = "" } = invalid;
+    const name = repairName(invalid.name ?? "");
     if (id && isOurs(name)) calls.push({ type: "tool_call", id, name, args: toEnvelope(args) });
     else others.push(invalid);
   }

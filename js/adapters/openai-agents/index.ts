@@ -70,7 +70,7 @@ export function toOpenAIAgents<Context = unknown>(
         return adapter.unknown(toolName, callId, await callerFrom(runContext.context as Context));
       },
     },
-    wrapModel: (model) => wrapModel(model, adapter.offers, (request) => withLateResults(adapter, request)),
+    wrapModel: (model) => wrapModel(model, adapter, (request) => withLateResults(adapter, request)),
     runtime: adapter.runtime,
     systemPrompt: adapter.systemPrompt,
     async pausedCall(interruption, context) {

@@ -8,6 +8,7 @@ import type { Model, ModelRequest } from "@openai/agents";
 import { misuse } from "../../define/errors.js";
 import { hasMethods } from "../../define/option-rules.js";
 import { parseObject } from "../../values/json.js";
+import type { Adapter } from "../adapter.js";
 import { toEnvelope } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
 import { overrideMethods } from "../override-methods.js";
@@ -21,7 +22,7 @@ export function asWritten(callId: string): string {
 
 export function wrapModel<Wrapped extends Model>(
   model: Wrapped,
-  isOurs: (name: string) => boolean,
+  { offers, repairName }: Pick<Adapter<[]>, "offers" | "repairName">,
   complete: (request: ModelRequest) => Promise<ModelRequest>,
 ): Wrapped {
   if (!hasMethods(model, "getResponse")) throw misuse("wrapModel takes a Model of the SDK, and not a model's name.");
@@ -31,13 +32,18 @@ export function wrapModel<Wrapped extends Model>(
     sent: ModelRequest,
   ): Response {
     const used = new Set(typeof sent.input === "string" ? [] : sent.input.map(callIdOf));
+    const wasSent = (name: string): boolean =>
+      sent.tools.some((tool) => tool.name === name) || sent.handoffs.some(({ toolName }) => toolName === name);
     const output = response.output.map((item) => {
-      const { name, callId, arguments: text } = item as { name: string; callId: string; arguments: string };
-      if (item.type !== "function_call" || !isOurs(name)) return item;
+      if (item.type !== "function_call") return item;
+      const { name: written, callId, arguments: text } = item as { name: string; callId: string; arguments: string };
+      const name = offers(written) ? written : repairName(written, wasSent);
+      if (!offers(name)) return item;
       const suffix = used.has(callId) || mayRepeat(callId) ? `_toolbay${randomBytes(8).toString("hex")}` : "";
       used.add(callId);
       return {
         ...item,
+        name,
         callId: callId + suffix,
         arguments: parseObject(text) ? text : JSON.stringify(toEnvelope(text)),
       };

@@ -49,6 +49,12 @@ pub fn make_turn(dialect: &External<Arc<Dialect>>, written: String) -> Throws<Ex
     })
 }
 
+/// The exported name of the tool that a model meant by this one.
+#[napi(catch_unwind, namespace = "framework")]
+pub fn repaired_name(runtime: RuntimeRef, dialect: &External<Arc<Dialect>>, sent: String) -> Option<String> {
+    runtime.engine.pipeline.repaired_name(&sent, dialect)
+}
+
 /// Begins to prepare a turn's one call. It answers with `{ prepared }`, or with a result that may have `repeatNotice`.
 #[napi(catch_unwind, namespace = "framework")]
 pub fn begin_prepare(

@@ -8,8 +8,12 @@ use super::{
 use crate::{
     Error, Repair, Result, Text,
     json::Node,
+    markup,
     schema::{Schema, Validator, analyzer::Purpose},
 };
+
+/// How many wrappers are taken off.
+const MAX_WRAPPERS: usize = 3;
 
 /// How much of the arguments is open to repair.
 #[derive(Clone, Copy)]
@@ -43,6 +47,9 @@ impl<'a> Draft<'a> {
         let source = (unmarked.is_none() && repairs.is_empty()).then_some(raw);
         let mut draft = Self { node, source, repairs, would_round: false };
         draft.precheck()?;
+        if rules.repair {
+            draft.unwrap(schema, rules)?;
+        }
         if let Some(decoder) = rules.decoder {
             let mut decoded = draft.node.clone();
             decoder.decode(&mut decoded)?;
@@ -63,6 +70,18 @@ impl<'a> Draft<'a> {
     pub fn resume(schema: &Schema, json: &'a Text, repairs: Vec<Repair>, rules: &Rules<'_>) -> Result<Self> {
         let node = text::read(json, schema, &Rules { repair: false, ..*rules }, &mut Vec::new())?;
         Ok(Self { node, source: Some(json), repairs, would_round: false })
+    }
+
+    fn unwrap(&mut self, schema: &Schema, rules: &Rules<'_>) -> Result<()> {
+        let is_alias = |key: &str| rules.decoder.is_some_and(|decoder| decoder.is_alias(key));
+        for _ in 0..MAX_WRAPPERS {
+            let max_depth = schema.max_depth(rules.limits.depth);
+            let Some(inner) = schema.unwrapped(&self.node, rules.tool, is_alias, max_depth)? else { break };
+            self.repairs.push(Repair { path: String::new(), kind: "wrapper".into() });
+            self.replace(inner);
+            self.precheck()?;
+        }
+        Ok(())
     }
 
     fn precheck(&mut self) -> Result<()> {
@@ -87,6 +106,10 @@ impl<'a> Draft<'a> {
         if !repair::apply(&mut self.node, &analysis, scope, &mut self.repairs) {
             return Ok(false);
         }
+        // An item that has become an array lies one level deeper.
+        if self.node.is_deeper_than(max_depth) {
+            return Err(too_deep(max_depth));
+        }
         self.source = None;
         self.precheck().map(|()| true)
     }
@@ -99,11 +122,24 @@ impl<'a> Draft<'a> {
             if schema.validator() == Validator::Library { Extent::OutsidePreprocess } else { Extent::Everywhere };
         let has_converted = self.repair(schema, rules, extent)?;
         let analysis = schema.analyze(&self.node, purpose);
-        if !repair::drop_undeclared(&mut self.node, schema, &analysis, &mut self.repairs) {
+        if !repair::apply_to_keys(&mut self.node, schema, &analysis, &mut self.repairs) {
             return Ok(has_converted);
         }
         self.source = None;
+        // A value whose key has lost its markup meets its patterns only now.
+        schema.limit_backtracking(&self.node)?;
         self.precheck().map(|()| true)
+    }
+
+    pub fn has_markup_in_key(&self) -> bool {
+        fn visit(node: &Node<'_>) -> bool {
+            match node {
+                Node::Array(items) => items.iter().any(visit),
+                Node::Object(members) => members.iter().any(|(key, value)| markup::is_in_key(key) || visit(value)),
+                _ => false,
+            }
+        }
+        visit(&self.node)
     }
 
     pub fn refuse_rounding(&self, rules: &Rules<'_>) -> Result<()> {

@@ -78,7 +78,9 @@ fn candidate(
         let has_undeclared = !schema.undeclared_keys(&draft.node, &analysis).refused.is_empty();
         let has_repaired = match passes {
             0 => false,
-            _ if has_undeclared => draft.repair_keys(schema, rules, purpose)?,
+            _ if has_undeclared || (analysis.faults > 0 && draft.has_markup_in_key()) => {
+                draft.repair_keys(schema, rules, purpose)?
+            }
             _ => analysis.faults > 0 && draft.repair(schema, rules, Extent::OutsidePreprocess)?,
         };
         if !has_repaired {

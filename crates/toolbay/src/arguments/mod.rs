@@ -1,7 +1,7 @@
 //! From the model's argument text to input that a tool may run on.
 //!
 //! ```text
-//! read the text -> decode -> precheck -> validate -> (repair -> precheck -> validate) -> undeclared keys -> accept
+//! read the text -> unwrap -> decode -> precheck -> validate -> (repair -> precheck -> validate) -> undeclared keys -> accept
 //! ```
 
 mod draft;
@@ -27,8 +27,13 @@ const REPAIR_PASSES: usize = 3;
 
 /// Undoes what a provider's export changed in a tool's schema.
 pub trait Decode: Send + Sync {
-    /// Runs once the text has been read and before all else, even with repair off.
+    /// Runs once the text has been read and unwrapped, before all else, even with repair off.
     fn decode(&self, arguments: &mut Node<'_>) -> Result<()>;
+
+    /// Whether the export gave the arguments a key of this name, which the tool's own schema doesn't have there.
+    fn is_alias(&self, _key: &str) -> bool {
+        false
+    }
 
     /// Rewrites the paths and messages of issues to fit the exported schema, which is all that the model has seen.
     fn translate_issues(&self, _decoded: &Node<'_>, _issues: &mut [Issue]) {}
@@ -39,6 +44,8 @@ pub trait Decode: Send + Sync {
 pub struct Rules<'a> {
     /// Whether arguments with one possible reading are repaired.
     pub repair: bool,
+    /// The tool's name, which a model may wrap the arguments in.
+    pub tool: &'a str,
     pub limits: &'a Limits,
     pub decoder: Option<&'a dyn Decode>,
 }
@@ -72,7 +79,8 @@ pub fn prepare(schema: &Schema, raw: &Text, rules: &Rules<'_>) -> Step {
     step.unwrap_or_else(Step::Refused)
 }
 
-fn validate<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> Result<Arguments> {
+/// Repairs the values until they are valid, and says whether they are.
+fn repair_values(draft: &mut Draft<'_>, schema: &Schema, rules: &Rules<'_>) -> Result<bool> {
     let mut is_valid = schema.is_valid(&draft.node);
     for _ in 0..REPAIR_PASSES {
         if is_valid || !rules.repair || !draft.repair(schema, rules, Extent::Everywhere)? {
@@ -80,19 +88,27 @@ fn validate<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> 
         }
         is_valid = schema.is_valid(&draft.node);
     }
-    draft.refuse_rounding(rules)?;
+    Ok(is_valid)
+}
+
+fn validate<'a>(mut draft: Draft<'a>, schema: &'a Schema, rules: &Rules<'_>) -> Result<Arguments> {
+    let mut is_valid = repair_values(&mut draft, schema, rules)?;
     if is_valid && !schema.needs_analysis() {
-        return Ok(draft.finish());
+        return draft.refuse_rounding(rules).map(|()| draft.finish());
     }
 
     let mut analysis = schema.analyze(&draft.node, Purpose::Complete);
     let mut keys = schema.undeclared_keys(&draft.node, &analysis);
-    if !keys.refused.is_empty() && rules.repair && draft.repair_keys(schema, rules, Purpose::Complete)? {
-        draft.refuse_rounding(rules)?;
-        is_valid = schema.is_valid(&draft.node);
+    for _ in 0..REPAIR_PASSES {
+        let has_bad_key = !keys.refused.is_empty() || (!is_valid && draft.has_markup_in_key());
+        if !has_bad_key || !rules.repair || !draft.repair_keys(schema, rules, Purpose::Complete)? {
+            break;
+        }
+        is_valid = repair_values(&mut draft, schema, rules)?;
         analysis = schema.analyze(&draft.node, Purpose::Complete);
         keys = schema.undeclared_keys(&draft.node, &analysis);
     }
+    draft.refuse_rounding(rules)?;
     // A default can supply a required key. It can also break a rule such as `oneOf`, and then none is filled in.
     let filled = schema.fill(&draft.node, &analysis, rules.limits)?;
     let filled_is_valid = filled.as_ref().is_some_and(|filled| schema.is_valid(filled));

@@ -30,6 +30,10 @@ impl Decode for Parsed {
         self.0.as_ref().map_or(Ok(()), |decoder| decoder.decode(arguments))
     }
 
+    fn is_alias(&self, key: &str) -> bool {
+        self.0.as_ref().is_some_and(|decoder| decoder.is_alias(key))
+    }
+
     fn translate_issues(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
         if let Some(decoder) = &self.0 {
             decoder.translate_issues(decoded, issues);

@@ -9,6 +9,7 @@ use crate::{
         Issue, Schema, Segment,
         analysis::{Analysis, Guesses, Level, Note},
         analyzer::convert_scalar,
+        declared::keys_in_markup,
         issue::{Place, write_path},
     },
 };
@@ -63,8 +64,9 @@ pub(super) fn apply(
     editor.has_edited
 }
 
-/// As [`apply`], for the undeclared keys that can't change what the call means.
-pub(super) fn drop_undeclared(
+/// As [`apply`], for undeclared keys: takes a model's markup off them, and drops those that can't change what the call
+/// means.
+pub(super) fn apply_to_keys(
     node: &mut Node<'_>,
     schema: &Schema,
     analysis: &Analysis<'_>,
@@ -110,6 +112,10 @@ impl<'r> Editor<'r> {
         if let Node::Object(members) = node {
             self.drop_nulls(members, level, scope);
         }
+        if level.notes.iter().any(|note| matches!(note, Note::Wrap)) {
+            *node = Node::Array(vec![std::mem::replace(node, Node::Null)]);
+            self.note("item_to_array");
+        }
     }
 
     fn visit_keys(&mut self, node: &mut Node<'_>, level: &Level<'_, '_>, schema: &Schema) {
@@ -123,8 +129,23 @@ impl<'r> Editor<'r> {
             self.path.pop();
         }
         if let Node::Object(members) = node {
+            self.strip_markup(members, level);
             let dropped = schema.droppable_keys(level, members);
-            self.drop_members(members, &dropped);
+            self.drop_members(
+                members,
+                &dropped,
+                |value| if value.is_null() { "null_to_absent" } else { "undeclared_key" },
+            );
+        }
+    }
+
+    #[inline(never)]
+    fn strip_markup(&mut self, members: &mut [Member<'_>], level: &Level<'_, '_>) {
+        for (position, bare) in keys_in_markup(level, members) {
+            self.path.push(Place::Key(&bare).to_short_segment());
+            self.note("markup_in_key");
+            self.path.pop();
+            members[position].0 = bare.into();
         }
     }
 
@@ -133,16 +154,19 @@ impl<'r> Editor<'r> {
         let replacement = level.notes.iter().find_map(|note| match note {
             Note::Convert => convert_scalar(node).map(Node::into_owned),
             Note::Unquote(parsed) => Some(Node::clone(parsed)),
+            Note::Recase(listed) => Some(Node::String((*listed).to_owned().into())),
             _ => None,
         });
         let Some(replacement) = replacement else { return };
-        *node = replacement;
+        let was_string = matches!(std::mem::replace(node, replacement), Node::String(_));
         self.note(match node {
+            Node::String(_) if was_string => "enum_case",
             Node::Number(_) => "string_to_number",
             Node::String(_) => "number_to_string",
             Node::Array(_) => "string_to_array",
             Node::Object(_) => "string_to_object",
-            Node::Bool(_) | Node::Null => "string_to_boolean",
+            Node::Bool(_) => "string_to_boolean",
+            Node::Null => "string_to_null",
         });
     }
 
@@ -153,18 +177,18 @@ impl<'r> Editor<'r> {
         dropped
             .retain(|position| members.get(*position).is_some_and(|(key, _)| scope.enter(Place::Key(key)).is_some()));
         dropped.sort_unstable();
-        self.drop_members(members, &dropped);
+        self.drop_members(members, &dropped, |_| "null_to_absent");
     }
 
     /// `dropped` holds positions, in order.
     #[inline(never)]
-    fn drop_members(&mut self, members: &mut Vec<Member<'_>>, dropped: &[usize]) {
+    fn drop_members(&mut self, members: &mut Vec<Member<'_>>, dropped: &[usize], kind: fn(&Node<'_>) -> &'static str) {
         let mut positions = 0..;
         members.retain(|(key, value)| {
             let is_dropped = positions.next().is_some_and(|position| dropped.binary_search(&position).is_ok());
             if is_dropped {
                 self.path.push(Place::Key(key).to_short_segment());
-                self.note(if value.is_null() { "null_to_absent" } else { "undeclared_key" });
+                self.note(kind(value));
                 self.path.pop();
             }
             !is_dropped

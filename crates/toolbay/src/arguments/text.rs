@@ -3,7 +3,8 @@
 use super::{Rules, refusal_of, too_deep};
 use crate::{
     Error, Repair, Result,
-    json::{Fault, Node, Scanner, SyntaxError},
+    json::{Fault, Node, Scanner, Slips, SyntaxError},
+    markup,
     schema::{Issue, Schema, wording::quote},
 };
 
@@ -12,6 +13,13 @@ const FENCE: &str = "```";
 const MAX_LAYERS: usize = 3;
 /// How many characters are quoted from where the text goes wrong.
 const EXCERPT: usize = 24;
+/// The repair that each slip is listed as.
+const SLIP_KINDS: [(Slips, &str); 4] = [
+    (Slips::CONTROL, "control_characters"),
+    (Slips::PYTHON, "python_literal"),
+    (Slips::BARE_KEY, "unquoted_key"),
+    (Slips::TRAILING_COMMA, "trailing_comma"),
+];
 
 /// Reads `text`, and adds to `repairs` each fault that it tolerated.
 pub(super) fn read<'a>(
@@ -67,6 +75,9 @@ impl Reader<'_> {
     }
 
     fn document<'a>(&mut self, mut text: &'a str) -> Result<Node<'a>> {
+        if self.repair && !(text.starts_with('{') && text.ends_with('}')) {
+            text = self.without_tokens(text);
+        }
         if let Some(fenced) = text.trim_ascii_start().strip_prefix(FENCE) {
             self.tolerate("code_fence", "not valid JSON: send it without a code fence")?;
             text = unfence(fenced)?;
@@ -75,36 +86,59 @@ impl Reader<'_> {
             self.tolerate("blank_text", "not valid JSON: the text is empty. Send {} for no arguments")?;
             return Ok(Node::Object(Vec::new()));
         }
-        let mut scanner = Scanner::new(text).allowing_controls(self.repair);
-        let node = scanner.parse_value(self.max_depth).map_err(|error| self.explain(error, text))?;
+        let mut scanner = Scanner::new(text).allowing(if self.repair { Slips::all() } else { Slips::empty() });
+        let mut node = scanner.parse_value(self.max_depth).map_err(|error| self.explain(error, text))?;
         if !scanner.rest().is_empty() {
-            self.read_surplus(&mut scanner, &node, text)?;
+            node = self.read_surplus(&mut scanner, node, text)?;
         }
-        if scanner.saw_controls() {
-            self.note("control_characters");
-        }
+        SLIP_KINDS.iter().filter(|(slip, _)| scanner.slips().contains(*slip)).for_each(|(_, kind)| self.note(kind));
         Ok(node)
     }
 
-    /// After a whole object there may only be copies of it, and one closing brace.
+    /// The text without a model's tokens around it. A whole value never ends in one, so none is taken from a string.
+    fn without_tokens<'a>(&mut self, text: &'a str) -> &'a str {
+        let bare = markup::trim_start(markup::trim_end(text));
+        // A token proves nothing of a scalar, or of no text at all: it may be where the model was stopped.
+        if bare.len() == text.trim_ascii().len() || !bare.ends_with(['}', ']', '"', '`']) {
+            return text;
+        }
+        self.note("stray_token");
+        bare
+    }
+
+    /// Some providers stream an empty object before the real one. After that there may only be copies of it, and one
+    /// closing brace or fence.
     #[cold]
-    fn read_surplus(&mut self, scanner: &mut Scanner<'_>, node: &Node<'_>, text: &str) -> Result<()> {
+    fn read_surplus<'a>(&mut self, scanner: &mut Scanner<'a>, mut node: Node<'a>, text: &str) -> Result<Node<'a>> {
         if matches!(node, Node::Object(_)) {
-            if scanner.rest().starts_with('{') {
-                while scanner.rest().starts_with('{') {
-                    if !scanner.parse_value(self.max_depth).map_err(|error| self.explain(error, text))?.is_same(node) {
-                        return Err(refuse("several different JSON objects came together. Make one call for each"));
-                    }
+            let mut is_repeated = false;
+            while scanner.rest().starts_with('{') {
+                let next = scanner.parse_value(self.max_depth).map_err(|error| self.explain(error, text))?;
+                if next.is_same(&node) {
+                    is_repeated = true;
+                } else if node.as_object().is_some_and(<[_]>::is_empty) {
+                    self.tolerate("empty_object", "not valid JSON: an empty object comes first. Send one object")?;
+                    (node, is_repeated) = (next, false);
+                } else {
+                    return Err(refuse("several different JSON objects came together. Make one call for each"));
                 }
+            }
+            if is_repeated {
                 self.tolerate("repeated_object", "not valid JSON: the object is repeated. Send it once")?;
             }
-            match scanner.rest().trim_ascii_end() {
-                "" => return Ok(()),
-                "}" => return self.tolerate("extra_brace", "not valid JSON: there is one closing brace too many"),
-                _ => {}
-            }
+            let (kind, complaint) = match scanner.rest().trim_ascii_end() {
+                "" => return Ok(node),
+                "}" => ("extra_brace", "not valid JSON: there is one closing brace too many"),
+                FENCE => ("code_fence", "not valid JSON: send it without a code fence"),
+                _ => return Err(self.trailing(scanner, text)),
+            };
+            return self.tolerate(kind, complaint).map(|()| node);
         }
-        Err(self.explain(SyntaxError { fault: Fault::Trailing, offset: text.len() - scanner.rest().len() }, text))
+        Err(self.trailing(scanner, text))
+    }
+
+    fn trailing(&self, scanner: &Scanner<'_>, text: &str) -> Error {
+        self.explain(SyntaxError { fault: Fault::Trailing, offset: scanner.position() }, text)
     }
 
     #[cold]

@@ -6,6 +6,7 @@
 mod compare;
 pub(crate) mod differences;
 pub(crate) mod escaped;
+mod lenient;
 pub(crate) mod number;
 mod parse;
 mod scanner;
@@ -16,6 +17,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 pub(crate) use compare::drop_repeated_keys;
+pub(crate) use lenient::{Slips, parse_leniently};
 pub(crate) use parse::is_valid;
 pub use parse::{Fault, SyntaxError, parse};
 pub use scanner::{Kind, Scanner};

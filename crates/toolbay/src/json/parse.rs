@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Node, Scanner};
+use super::{Node, Scanner, Slips};
 
 /// Trees are built, walked and dropped recursively, so no caller may allow more than this.
 const MAX_DEPTH: usize = 1000;
@@ -36,7 +36,7 @@ pub struct SyntaxError {
     pub offset: usize,
 }
 
-type Parsed<T> = Result<T, SyntaxError>;
+pub(super) type Parsed<T> = Result<T, SyntaxError>;
 
 /// Reads exactly one JSON value, with arrays and objects nested at most `max_depth` deep, and never over 1,000.
 pub fn parse(text: &str, max_depth: usize) -> Result<Node<'_>, SyntaxError> {
@@ -51,17 +51,6 @@ pub(crate) fn is_valid(text: &str) -> bool {
 }
 
 impl<'a> Scanner<'a> {
-    /// Chooses whether a control character in a string, such as a line break, stands for itself.
-    #[must_use]
-    pub fn allowing_controls(self, allows_controls: bool) -> Self {
-        Self { allows_controls, ..self }
-    }
-
-    /// Whether such a character has been read.
-    pub fn saw_controls(&self) -> bool {
-        self.saw_controls
-    }
-
     /// Reads a value and the white space around it, with the depth limit of [`parse`].
     pub fn parse_value(&mut self, max_depth: usize) -> Result<Node<'a>, SyntaxError> {
         let node = self.value(max_depth.min(MAX_DEPTH))?;
@@ -71,11 +60,11 @@ impl<'a> Scanner<'a> {
 
     /// At the end of the text, every fault is [`Fault::Truncated`].
     #[cold]
-    fn fail<T>(&self, fault: Fault) -> Parsed<T> {
+    pub(super) fn fail<T>(&self, fault: Fault) -> Parsed<T> {
         Err(SyntaxError { fault: if self.peek().is_some() { fault } else { Fault::Truncated }, offset: self.at })
     }
 
-    fn value(&mut self, depth: usize) -> Parsed<Node<'a>> {
+    pub(super) fn value(&mut self, depth: usize) -> Parsed<Node<'a>> {
         match self.peek_token() {
             Some(b'"') => self.string().map(Node::String),
             Some(b'-' | b'0'..=b'9') => self.number(),
@@ -85,11 +74,11 @@ impl<'a> Scanner<'a> {
             Some(b't') => self.word("true", Node::Bool(true)),
             Some(b'f') => self.word("false", Node::Bool(false)),
             Some(b'n') => self.word("null", Node::Null),
-            _ => self.fail(Fault::Expected("a value")),
+            _ => self.python_value(depth),
         }
     }
 
-    fn word(&mut self, word: &str, node: Node<'a>) -> Parsed<Node<'a>> {
+    pub(super) fn word(&mut self, word: &str, node: Node<'a>) -> Parsed<Node<'a>> {
         if self.rest_bytes().starts_with(word.as_bytes()) {
             self.at += word.len();
             return Ok(node);
@@ -116,6 +105,9 @@ impl<'a> Scanner<'a> {
             if !self.eat(b',') {
                 return self.fail(Fault::Expected("',' or ']'"));
             }
+            if self.closes_after_comma(b']') {
+                return Ok(Node::Array(items));
+            }
         }
     }
 
@@ -127,10 +119,7 @@ impl<'a> Scanner<'a> {
             return Ok(Node::Object(members));
         }
         loop {
-            if self.peek_token() != Some(b'"') {
-                return self.fail(Fault::Expected("a key in double quotes"));
-            }
-            let key = self.string()?;
+            let key = if self.peek() == Some(b'"') { self.string()? } else { self.loose_key()? };
             self.skip_space();
             if !self.eat(b':') {
                 return self.fail(Fault::Expected("':'"));
@@ -142,6 +131,9 @@ impl<'a> Scanner<'a> {
             }
             if !self.eat(b',') {
                 return self.fail(Fault::Expected("',' or '}'"));
+            }
+            if self.closes_after_comma(b'}') {
+                return Ok(Node::Object(members));
             }
         }
     }
@@ -187,8 +179,7 @@ impl<'a> Scanner<'a> {
         while !self.eat(b'"') {
             match self.peek() {
                 Some(b'\\') => text.push(self.escape()?),
-                Some(control) if self.allows_controls => {
-                    self.saw_controls = true;
+                Some(control) if self.tolerates(Slips::CONTROL) => {
                     self.at += 1;
                     text.push(control.into());
                 }
@@ -210,7 +201,7 @@ impl<'a> Scanner<'a> {
             Some(b'b') => '\u{8}',
             Some(b'f') => '\u{c}',
             Some(b'u') => return self.code_point(),
-            _ => return self.fail(Fault::Escape),
+            _ => return self.python_escape(),
         };
         self.at += 1;
         Ok(character)
@@ -219,23 +210,23 @@ impl<'a> Scanner<'a> {
     fn code_point(&mut self) -> Parsed<char> {
         let lone = SyntaxError { fault: Fault::LoneSurrogate, offset: self.at - 1 };
         self.at += 1;
-        let first = self.code_unit()?;
+        let first = self.hex(4)?;
         if !(0xD800..0xDC00).contains(&first) {
             return char::from_u32(first).ok_or(lone);
         }
         if !(self.eat(b'\\') && self.eat(b'u')) {
             return if self.peek().is_some() { Err(lone) } else { self.fail(Fault::Truncated) };
         }
-        let second = self.code_unit()?;
+        let second = self.hex(4)?;
         if !(0xDC00..0xE000).contains(&second) {
             return Err(lone);
         }
         char::from_u32(0x10000 + ((first - 0xD800) << 10) + (second - 0xDC00)).ok_or(lone)
     }
 
-    fn code_unit(&mut self) -> Parsed<u32> {
+    pub(super) fn hex(&mut self, digits: usize) -> Parsed<u32> {
         let mut unit = 0;
-        for _ in 0..4 {
+        for _ in 0..digits {
             let Some(digit) = self.peek().and_then(|byte| char::from(byte).to_digit(16)) else {
                 return self.fail(Fault::Escape);
             };

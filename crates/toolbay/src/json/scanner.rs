@@ -3,7 +3,7 @@
 //! The methods here step over values. They build nothing and don't recurse, so any size or depth is safe. They don't
 //! validate either: on text that isn't JSON they still end, and never panic. `parse.rs` adds the methods that do.
 
-use super::escaped;
+use super::{Slips, escaped};
 
 /// What a value is, as its first character tells.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,13 +20,13 @@ pub enum Kind {
 pub struct Scanner<'a> {
     pub(super) text: &'a str,
     pub(super) at: usize,
-    pub(super) allows_controls: bool,
-    pub(super) saw_controls: bool,
+    pub(super) allowed: Slips,
+    pub(super) slips: Slips,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, allows_controls: false, saw_controls: false }
+        Self { text, at: 0, allowed: Slips::empty(), slips: Slips::empty() }
     }
 
     /// The text not yet read.

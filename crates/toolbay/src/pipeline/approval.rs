@@ -67,6 +67,6 @@ impl Pipeline {
 
     /// Whether a call to this tool could be parked, if its caller adds no hook.
     pub fn may_park(&self, name: &str) -> bool {
-        self.tools.offered(name).is_some_and(|tool| self.gates.may_park(&tool))
+        self.tool_meant(name, None).is_some_and(|tool| self.gates.may_park(&tool))
     }
 }

@@ -27,6 +27,7 @@ mod execute;
 mod gate;
 mod guard;
 mod library_defaults;
+mod look_up;
 mod output;
 mod queue;
 mod quota;
@@ -59,7 +60,7 @@ pub(crate) use self::{
     validate::{Validation, validate},
 };
 use crate::{
-    CallResult, Code, Error, EventType, Identity, Outcome, Result, Status, Text, Trust,
+    CallResult, Code, Error, EventType, Identity, Outcome, Repair, Result, Status, Text, Trust,
     approval::Approvals,
     calls::{Calls, LiveCall},
     engine::{Journal, Services},
@@ -105,11 +106,16 @@ impl Pipeline {
 
     /// Looks up the call's tool, and registers the call so that it can be watched and cancelled.
     pub(crate) fn start(self: &Arc<Self>, request: &mut CallRequest, options: &mut CallOptions) -> Box<CallGuard> {
-        let tool = self.tools.offered(request.name());
+        let tool = self.look_up(request);
         let name = tool.as_ref().map_or_else(|| request.name().into(), |tool| tool.name.clone());
+        let is_repaired = *name != *request.name();
         let identity = std::mem::take(&mut options.identity);
         let call = LiveCall::new(request.id, request.call_id.take(), name, identity, &self.services);
-        CallGuard::new(self, call, tool, options)
+        let mut guard = CallGuard::new(self, call, tool, options);
+        if is_repaired {
+            guard.metadata.repairs.push(Repair { path: String::new(), kind: "tool_name".into() });
+        }
+        guard
     }
 
     /// Takes a call to its result, or as far as it can go for now. A turn passes the `trust` that its session had before

@@ -32,7 +32,7 @@ pub(crate) async fn validate(
     limits: &Limits,
     locals: &Opaque,
 ) -> Result<Validated, Outcome> {
-    let (schema, rules) = (&tool.input.schema, Rules { repair, limits, decoder });
+    let (schema, rules) = (&tool.input.schema, Rules { repair, tool: &tool.name, limits, decoder });
     let mut step = arguments::prepare(schema, raw, &rules);
     loop {
         let candidate = match step {
@@ -48,7 +48,7 @@ pub(crate) async fn validate(
                 let mut arguments = candidate.accepted();
                 let as_written = arguments.json.clone();
                 if let Some(output) = output {
-                    let rules = Rules { repair: false, limits, decoder: None };
+                    let rules = Rules { repair: false, decoder: None, ..rules };
                     let library = Library { schema, validator, rules, locals, last_validated: as_written.clone() };
                     arguments.json = Box::pin(library.fill_defaults(arguments.json, &output)).await?;
                 }

@@ -25,7 +25,7 @@ pub use check::{Finding, Report, ToolReport, check};
 pub use provider::Provider;
 
 use self::catalog::Catalog;
-use crate::{Annotations, CallResult, Result, Text, arguments::Decode, schema::wording::clip};
+use crate::{Annotations, CallResult, Result, Text, arguments::Decode, markup, schema::wording::clip};
 
 /// What a provider is told about one tool.
 #[derive(Debug, Clone, Copy)]
@@ -129,6 +129,11 @@ impl Dialect {
         self.by_own_name.get(name).map_or(name, |tool| &tool.name)
     }
 
+    /// The tool's own name, for the one that the model knows it by.
+    pub(crate) fn own_name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.own_names.get(name).map_or(name, String::as_str)
+    }
+
     /// The calls in an assistant's turn. A malformed call is kept, so that it gets an answer.
     ///
     /// # Errors
@@ -143,8 +148,10 @@ impl Dialect {
 
     /// A call to the tool that the model knows as `sent_name`.
     pub fn call(&self, sent_name: String, call_id: Option<String>, arguments: Text) -> TurnCall {
-        let name = self.own_names.get(&sent_name).unwrap_or(&sent_name).clone();
-        let decoder = self.by_own_name.get(&name).and_then(|tool| tool.decoder.clone());
+        let name = self.own_name(&sent_name).to_owned();
+        // Whether a name with a model's markup runs that tool is for the pipeline to say.
+        let meant = || markup::tool_names(&sent_name).find_map(|name| self.by_own_name.get(self.own_name(name)));
+        let decoder = self.by_own_name.get(&name).or_else(meant).and_then(|tool| tool.decoder.clone());
         TurnCall { name, sent_name, call_id, arguments, decoder }
     }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     hash::{DefaultHasher, Hash, Hasher},
-    ptr,
+    mem, ptr,
     rc::Rc,
 };
 
@@ -65,11 +65,15 @@ pub(crate) enum Note<'s> {
     Chosen,
     /// The app's code rewrites the value first, so what is noted here and within may not hold.
     Preprocessed,
-    /// The scalar is to be converted: a string to a number or boolean, or a number to a string.
+    /// The scalar is to be converted: a string to a number, a boolean or null, or a number to a string.
     Convert,
+    /// The string is to be replaced by this listed value, which differs from it only in case.
+    Recase(&'s str),
+    /// The value is to be the only item of an array. The analysis's other notes are about that item.
+    Wrap,
     /// The string is to be replaced by the JSON in it, which the analysis's other notes are about.
     Unquote(Rc<Node<'static>>),
-    /// The member at a position is a `null` that stands for absence.
+    /// The member at a position is a `null` or `"null"` that stands for absence.
     Drop(usize),
     /// An absent property has a default.
     Default(&'s Property),
@@ -167,11 +171,12 @@ impl<'s> Analysis<'s> {
         self.notes.push(note);
     }
 
-    /// Notes a change to `node`. A value can only be changed in one way, so its address identifies the edit.
+    /// Notes a change to `node`.
     #[inline(never)]
     pub(super) fn edit(&mut self, node: &Node<'_>, note: Note<'s>) {
         let mut digest = DefaultHasher::new();
-        ptr::from_ref(node).hash(&mut digest);
+        let listed = if let Note::Recase(listed) = note { listed } else { "" };
+        (ptr::from_ref(node), mem::discriminant(&note), listed).hash(&mut digest);
         self.edits = (self.edits + digest.finish() % DIGEST_MODULUS) % DIGEST_MODULUS;
         self.work(note);
     }

@@ -5,12 +5,12 @@
 
 use super::{
     Schema,
-    analysis::{Level, Note},
+    analysis::{Level, Note, Problem},
     shape::{ObjectShape, Others, Property},
     spelling::Spelling,
     types::Types,
 };
-use crate::json::Member;
+use crate::{json::Member, markup};
 
 /// What the subschemas of one object say of its keys.
 #[derive(Default)]
@@ -66,6 +66,26 @@ pub(super) fn meant_by<'s>(key: &str, absent: &[&'s Property]) -> Option<&'s Pro
     near.min_by_key(|(typo, _)| *typo).map(|(_, property)| property)
 }
 
+/// The positions of the keys that are a declared one inside a model's markup, and which that is. Where any key is
+/// allowed, it must be one that the object can't do without.
+pub(crate) fn keys_in_markup(level: &Level<'_, '_>, members: &[Member<'_>]) -> Vec<(usize, String)> {
+    let keys = DeclaredKeys::of(level);
+    let is_closed = keys.is_closed && keys.undeclared(members).next().is_some();
+    let is_needed = |bare: &str| {
+        level.notes.iter().any(|note| match note {
+            Note::Fault(Problem::Missing(property)) => property.key == bare && property.default.is_none(),
+            Note::Fault(Problem::Tag(tag)) => tag.key == bare,
+            _ => false,
+        })
+    };
+    let meant = |(position, (key, _)): (usize, &Member<'_>)| {
+        let bare = markup::bare_key(key).filter(|_| !keys.objects.iter().any(|object| object.declares(key)))?;
+        let is_declared = is_closed && keys.objects.iter().any(|object| object.property(bare).is_some());
+        (is_declared || is_needed(bare)).then(|| (position, bare.to_owned()))
+    };
+    members.iter().enumerate().filter_map(meant).collect()
+}
+
 impl Schema {
     /// The positions of the undeclared keys that can't change what a call means: those that hold `null`, and all
     /// that are sent to an object with no properties.
@@ -82,8 +102,11 @@ impl Schema {
             let meant = meant_by(key, absent.get_or_insert_with(|| keys.absent(members)));
             meant.and_then(|property| property.shape).is_some_and(|id| self.shapes[id].takes.intersects(Types::NULL))
         };
+        // A key with markup may hold its value too.
         keys.undeclared(members)
-            .filter(|(_, (key, value))| takes_none || (value.is_null() && !misses_nullable(key)))
+            .filter(|(_, (key, value))| {
+                takes_none || (value.is_null() && !misses_nullable(key) && !markup::is_in_key(key))
+            })
             .map(|(position, _)| position)
             .collect()
     }

@@ -1,6 +1,6 @@
 //! Turns an analysis into issues for the model.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use super::{
     Issue, Schema, Segment,
@@ -12,8 +12,13 @@ use super::{
     shape::{ObjectShape, Property, Shapes, Union},
     types::Types,
     wording::{explain_unknown, quote, show},
+    wrapper::{is_wrapper_key, may_be_object, object_in},
 };
-use crate::json::{Member, Node};
+use crate::{
+    json::{Member, Node},
+    limits::MAX_DEPTH,
+    markup,
+};
 
 /// How many of the undeclared keys that a server's tool gets are named.
 const MAX_PASSED: usize = 20;
@@ -105,7 +110,7 @@ impl<'n, 's> Collector<'n, 's> {
 
     #[inline(never)]
     fn visit_here(&mut self, node: &'n Node<'n>, level: &Level<'_, 's>, keys: &DeclaredKeys<'s>, is_optional: bool) {
-        let typos = self.visit_keys(node.as_object().unwrap_or_default(), keys);
+        let told = self.visit_keys(node.as_object().unwrap_or_default(), keys);
         if self.wanted == Wanted::UndeclaredKeys || self.is_preprocessed {
             return;
         }
@@ -113,9 +118,9 @@ impl<'n, 's> Collector<'n, 's> {
         for note in &level.notes {
             match note {
                 Note::Omitted(count) => self.findings.count_omitted(*count),
-                Note::Fault(Problem::Missing(property)) if typos.iter().any(|(_, meant)| meant.key == property.key) => {
-                }
-                Note::Fault(Problem::Unknown(position, _)) if typos.iter().any(|(typo, _)| typo == position) => {}
+                Note::Fault(Problem::Missing(property))
+                    if told.iter().any(|(_, meant)| *meant == Some(&property.key)) => {}
+                Note::Fault(Problem::Unknown(position, _)) if told.iter().any(|(key, _)| key == position) => {}
                 Note::Fault(problem) => self.report(|| {
                     let (key, message) = explain(shapes, *problem, node);
                     // An empty value is mostly a model's way to say that it has none.
@@ -127,8 +132,8 @@ impl<'n, 's> Collector<'n, 's> {
         }
     }
 
-    /// Reports the keys that no subschema allows. Returns those that are misspelt, and what each meant.
-    fn visit_keys(&mut self, members: &'n [Member<'n>], keys: &DeclaredKeys<'s>) -> Vec<(usize, &'s Property)> {
+    /// Reports the keys that no subschema allows. Returns those that got advice, and what each misspelt one meant.
+    fn visit_keys(&mut self, members: &'n [Member<'n>], keys: &DeclaredKeys<'s>) -> Vec<(usize, Option<&'s String>)> {
         let is_closed = !self.is_preprocessed
             && match self.wanted {
                 Wanted::Faults => keys.is_sealed,
@@ -136,24 +141,26 @@ impl<'n, 's> Collector<'n, 's> {
                 // `additionalProperties: false` has faults of its own.
                 Wanted::Both => keys.is_closed && !keys.is_forbidden,
             };
+        let advises_forbidden = self.wanted == Wanted::Both && keys.is_forbidden && !self.is_preprocessed;
         let may_pass = self.schema.passes_undeclared && !keys.is_forbidden && !keys.is_sealed;
-        let (mut typos, mut absent) = (Vec::new(), None);
+        let (mut told, mut absent) = (Vec::new(), None);
         for (position, (key, value)) in keys.undeclared(members) {
             let absent = absent.get_or_insert_with(|| keys.absent(members));
             if let Some(meant) = meant_by(key, absent) {
                 self.report(|| (Some(key), format!("unknown key; did you mean {}?", quote(&meant.key, 128))));
-                typos.extend((typos.len() < MAX_ISSUES).then_some((position, meant)));
+                told.extend((told.len() < MAX_ISSUES).then_some((position, Some(&meant.key))));
+            } else if (is_closed || (advises_forbidden && told.len() < MAX_ISSUES))
+                && let Some(misplacement) = self.misplacement(key, value, keys, absent)
+            {
+                self.report(|| (Some(key), explain_unknown(&keys.objects) + &misplacement.advice()));
+                told.extend((!is_closed).then_some((position, None)));
+            } else if is_closed && may_pass && !markup::is_in_key(key) {
+                self.pass(key);
             } else if is_closed {
-                match self.misplacement(key, value, absent) {
-                    None if may_pass => self.pass(key),
-                    advice => self.report(|| {
-                        let advice = advice.map(Misplacement::advice).unwrap_or_default();
-                        (Some(key), explain_unknown(&keys.objects) + &advice)
-                    }),
-                }
+                self.report(|| (Some(key), explain_unknown(&keys.objects)));
             }
         }
-        typos
+        told
     }
 
     fn pass(&mut self, key: &'n str) {
@@ -165,10 +172,28 @@ impl<'n, 's> Collector<'n, 's> {
     }
 
     /// How an undeclared key is at the wrong depth, if it is. `absent` is what its object lacks.
-    fn misplacement(&mut self, key: &'n str, value: &Node<'_>, absent: &[&Property]) -> Option<Misplacement<'s>> {
+    fn misplacement(
+        &mut self,
+        key: &'n str,
+        value: &Node<'_>,
+        keys: &DeclaredKeys<'s>,
+        absent: &[&Property],
+    ) -> Option<Misplacement<'s>> {
         let is_absent = |(key, _): &Member<'_>| absent.iter().any(|property| property.key == *key);
         if value.as_object().is_some_and(|inner| !inner.is_empty() && inner.iter().all(is_absent)) {
             return Some(Misplacement::Wrapper);
+        }
+        let property = |key: &str| keys.objects.iter().find_map(|object| object.property(key));
+        // Text that doesn't parse may be the arguments, cut off.
+        let holds_ours = |inner: Cow<'_, Node<'_>>| {
+            inner.as_object().unwrap_or_default().iter().any(|(key, _)| property(key).is_some())
+        };
+        if is_wrapper_key(key) && may_be_object(value) && object_in(value, MAX_DEPTH).is_none_or(holds_ours) {
+            return Some(Misplacement::Wrapper);
+        }
+        let outer = key.split_once('.').and_then(|(outer, _)| property(outer)?.shape);
+        if outer.is_some_and(|id| self.schema.shapes[id].takes.intersects(Types::OBJECT)) {
+            return Some(Misplacement::Dotted);
         }
         if !self.vacancies.contains_key(key) {
             let paths = self.schema.key_paths.get_or_init(|| KeyPaths::new(&self.schema.shapes));
@@ -196,6 +221,8 @@ enum Misplacement<'s> {
     BelongsAt(&'s [Segment]),
     /// The key holds an object whose keys belong in its place.
     Wrapper,
+    /// The key is a path, such as `filter.text`.
+    Dotted,
 }
 
 impl Misplacement<'_> {
@@ -203,6 +230,7 @@ impl Misplacement<'_> {
         match self {
             Self::BelongsAt(path) => format!("; it belongs at {}", write_path(path.iter().map(Segment::as_place))),
             Self::Wrapper => "; the keys in it belong one level up".to_owned(),
+            Self::Dotted => "; write a path as nested objects".to_owned(),
         }
     }
 }

@@ -7,7 +7,7 @@
 pub(crate) mod analysis;
 pub(crate) mod analyzer;
 mod compile;
-mod declared;
+pub(crate) mod declared;
 mod defaults;
 pub(crate) mod document;
 mod explain;
@@ -25,6 +25,7 @@ mod spelling;
 mod types;
 mod validator;
 pub(crate) mod wording;
+mod wrapper;
 
 use std::{
     fmt,

@@ -19,6 +19,8 @@ use crate::json::{Member, Node};
 
 /// Up to this many names, a scan is quicker than a hash.
 const SCANNED: usize = 16;
+/// A longer string is not looked for among listed values in another case.
+const MAX_RECASED: usize = 256;
 
 /// An index into [`Shapes`]. Only the compiler makes one, so it is never out of range.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -162,12 +164,29 @@ pub(crate) struct Tag {
 pub(crate) struct Values {
     pub list: Vec<Value>,
     strings: Option<HashSet<String>>,
+    /// The position of each string, by its lower case. `None` where several share that.
+    by_lower_case: OnceLock<HashMap<String, Option<usize>>>,
 }
 
 impl Values {
     pub fn new(list: Vec<Value>) -> Self {
         let strings = || list.iter().filter_map(Value::as_str).map(str::to_owned).collect();
-        Self { strings: (list.len() > SCANNED).then(strings), list }
+        Self { strings: (list.len() > SCANNED).then(strings), by_lower_case: OnceLock::new(), list }
+    }
+
+    /// The one listed string that is the same as this value but for case.
+    pub fn in_any_case(&self, node: &Node<'_>) -> Option<&str> {
+        let text = node.as_str().filter(|text| text.len() <= MAX_RECASED)?;
+        let by_lower_case = self.by_lower_case.get_or_init(|| {
+            let mut positions = HashMap::new();
+            for (position, value) in self.list.iter().enumerate() {
+                let Some(listed) = value.as_str() else { continue };
+                let first = positions.entry(listed.to_lowercase()).or_insert(Some(position));
+                *first = first.filter(|first| self.list[*first] == *value);
+            }
+            positions
+        });
+        self.list[(*by_lower_case.get(&text.to_lowercase())?)?].as_str()
     }
 
     pub fn has(&self, node: &Node<'_>) -> bool {

@@ -78,6 +78,10 @@ impl Decode for ReferenceDecoder {
         resolver.walk(arguments, "")
     }
 
+    fn is_alias(&self, key: &str) -> bool {
+        self.exported.as_ref().is_some_and(|exported| exported.is_alias(key))
+    }
+
     fn translate_issues(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
         if let Some(exported) = &self.exported {
             exported.translate_issues(decoded, issues);
@@ -194,7 +198,7 @@ fn split_at_close(opened: &str) -> Option<(&str, &str)> {
             ("}", _) => return Some((&opened[..opened.len() - after.len() - 1], after)),
             (_, Some(b'\'')) => after[1..].split_once("']")?.1,
             (_, Some(b'"')) => {
-                let mut key = json::Scanner::new(after).allowing_controls(true);
+                let mut key = json::Scanner::new(after).allowing(json::Slips::CONTROL);
                 key.parse_value(0).ok()?;
                 key.rest()
             }

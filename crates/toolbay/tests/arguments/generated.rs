@@ -5,8 +5,25 @@ use serde_json::{Map, Value, json};
 
 use crate::harness::{array, object, with};
 
-const WORDS: [&str; 10] = ["", "oak", "12", "-0.5", "true", "null", "[1]", "{\"a\":1}", "a\n\"b\"\\", "🍂}```"];
-const KEYS: [&str; 5] = ["alpha", "bravo", "count", "delta", "__proto__"];
+const WORDS: [&str; 16] = [
+    "",
+    "oak",
+    "12",
+    "-0.5",
+    "true",
+    "null",
+    "[1]",
+    "{\"a\":1}",
+    "a\n\"b\"\\",
+    "🍂}```",
+    "ELM",
+    "True",
+    "None",
+    "{'a':1,}",
+    "}<|call|>",
+    "a'}</s>",
+];
+const KEYS: [&str; 7] = ["input", "alpha", "alpha</arg_key>", "arguments", "count", "delta", "__proto__"];
 
 pub struct Generator {
     pub random: StdRng,
@@ -112,6 +129,27 @@ impl Generator {
         }
     }
 
+    /// Writes a value as Python or JavaScript might.
+    pub fn literal(&mut self, value: &Value) -> String {
+        let is_loose = self.below(2) == 0;
+        let listed = |parts: Vec<String>| parts.join(", ") + if is_loose && !parts.is_empty() { "," } else { "" };
+        match value {
+            Value::Null if is_loose => "None".into(),
+            Value::Bool(value) if is_loose => if *value { "True" } else { "False" }.into(),
+            Value::String(text) if is_loose => format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'")),
+            Value::Array(items) => format!("[{}]", listed(items.iter().map(|item| self.literal(item)).collect())),
+            Value::Object(members) => {
+                let write = |(key, member): (&String, &Value)| {
+                    let is_bare = !key.is_empty() && key.chars().all(char::is_alphabetic) && self.below(2) == 0;
+                    let key = if is_bare { key.clone() } else { self.literal(&key.as_str().into()) };
+                    format!("{key}: {}", self.literal(member))
+                };
+                format!("{{{}}}", listed(members.iter().map(write).collect()))
+            }
+            other => other.to_string(),
+        }
+    }
+
     /// Adds a key to one of the objects in a value that list properties, and says how many properties that one lists.
     /// The schema must have no unions.
     pub fn add_key(&mut self, root: &Value, schema: &Value, value: &mut Value, extra: &Value) -> Option<usize> {
@@ -141,6 +179,12 @@ impl Generator {
             (0, _) => Value::Null,
             (1, _) => self.any(1, false).1,
             (2, _) => value.to_string().into(),
+            (4, Value::String(text)) => text.to_uppercase().into(),
+            (4, Value::Array(items)) if !items.is_empty() => items[0].clone(),
+            (4, Value::Object(_)) => json!({ "input": value }),
+            (5, Value::Object(members)) => {
+                members.iter().map(|(key, member)| (format!("<arg_key>{key}"), member.clone())).collect()
+            }
             (_, Value::Array(items)) => items.iter().map(|item| self.damage(item)).collect(),
             (roll, Value::Object(members)) => members
                 .iter()

@@ -26,7 +26,7 @@ impl Tool {
     }
 
     pub fn rules(&self) -> Rules<'_> {
-        Rules { repair: self.repair, limits: &self.limits, decoder: None }
+        Rules { repair: self.repair, tool: "shelf.add", limits: &self.limits, decoder: None }
     }
 
     /// A call whose library, if any, enforces just what it exported.

@@ -4,6 +4,7 @@ mod defaults;
 mod errors;
 mod generated;
 mod harness;
+mod keys;
 mod library;
 mod limits;
 mod patterns;

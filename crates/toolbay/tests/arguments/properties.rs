@@ -118,7 +118,7 @@ fn repaired_input_is_valid_and_the_rest_is_explained() {
             }
             Err(error) => {
                 let is_ours = |line: &str| {
-                    ["expected", "missing", "unknown key", "rules out", "more", "JSON"]
+                    ["expected", "missing", "unknown key", "rules out", "more", "JSON", "repeated"]
                         .iter()
                         .any(|word| line.contains(word))
                 };
@@ -147,6 +147,42 @@ fn without_unions_stringified_values_come_back() {
 }
 
 #[test]
+fn literals_wrappers_and_tokens_leave_the_value_as_it_was() {
+    for seed in 0..SEEDS {
+        let mut generator = Generator::new(seed);
+        let (schema, value) = generator.case(false);
+        let literal = generator.literal(&value);
+        for raw in [format!("{{}}{literal}<|call|>"), format!("{{'shelf.add': {literal}}}"), literal] {
+            for tool in Tool::both(&schema) {
+                match tool.call(raw.as_str()) {
+                    Ok(arguments) => assert_eq!(parse(&arguments.json), value, "seed {seed}: {raw}"),
+                    // The wrapper may stand for a property such as `input`.
+                    Err(error) => assert!(error.message.contains(r#"["shelf.add"]: unknown"#), "seed {seed}: {error}"),
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn no_cut_off_prefix_is_accepted_whatever_is_around_it() {
+    let tools = Tool::both(&object(json!({ "x?": array(json!({})) })));
+    for seed in 0..SEEDS / 25 {
+        let mut generator = Generator::new(seed);
+        let value = json!({ "x": [generator.case(true).1] });
+        let (whole, list) = (generator.literal(&value), generator.literal(&value["x"]));
+        let cuts = |text: &str| text.char_indices().skip(1).map(|(end, _)| text[..end].to_owned()).collect::<Vec<_>>();
+        let around = |cut: String| {
+            [format!("{{}}{cut}"), format!("{cut}</tool_call>"), json!({ "input": cut }).to_string(), cut]
+        };
+        let in_string = cuts(&list).into_iter().map(|cut| json!({ "x": cut }).to_string());
+        for raw in cuts(&whole).into_iter().flat_map(around).chain(in_string) {
+            assert!(tools.iter().all(|tool| tool.call(raw.as_str()).is_err()), "{raw}");
+        }
+    }
+}
+
+#[test]
 fn no_cut_off_prefix_is_accepted() {
     let tools = Tool::both(&json!({ "type": "object" }));
     for seed in 0..SEEDS / 5 {
@@ -167,7 +203,7 @@ fn no_cut_off_prefix_is_accepted() {
 fn any_text_is_answered_and_parsed_as_serde_does() {
     let pieces = [
         "{", "}", "[", "]", "\"", "\\", ",", ":", "\\u", "\\ud83c", "\\udf42", "é", "\n", "\0", "-", ".", "e", "0",
-        "null", "```", " ",
+        "null", "```", " ", "'", "(", "None", "<|", "</s>", "｜",
     ];
     for seed in 0..SEEDS {
         let mut generator = Generator::new(seed);

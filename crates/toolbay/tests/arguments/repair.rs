@@ -23,7 +23,7 @@ fn exact_numerals_and_the_two_words_convert() {
     );
     let flag = object(json!({ "dryRun": "boolean" }));
     assert_repaired(&flag, r#"{"dryRun": "false"}"#, json!({ "dryRun": false }), &["dryRun string_to_boolean"]);
-    for word in [r#""yes""#, r#""True""#, r#""1""#, "1", r#""""#] {
+    for word in [r#""yes""#, r#""True ""#, r#""1""#, "1", r#""""#] {
         assert_refused(&flag, &format!(r#"{{"dryRun":{word}}}"#), &format!("dryRun: expected a boolean, got {word}"));
     }
     for text in ["2.5", "", " 12", "12 ", "+12", "012", "0x10", "1,000", "12px", "true", "1.0000000000000000001"] {
@@ -69,7 +69,7 @@ fn json_text_becomes_the_array_or_object_that_is_wanted() {
         json!({ "tags": ["oak", "elm"] }),
         &["tags string_to_array"],
     );
-    for text in ["oak, elm", "oak", "[\"oak\",", "[\"oak\"] [\"elm\"]", "{}"] {
+    for text in ["oak, elm", "oak elm", "", "null", "[\"oak\",", "[\"oak\"] [\"elm\"]", "{}"] {
         assert_refused(&tags, &json!({ "tags": text }).to_string(), "tags: expected an array");
     }
     let size = object(json!({ "w": "integer", "h": "integer" }));
@@ -102,6 +102,72 @@ fn null_stands_for_an_optional_key_that_is_absent() {
 
     let nullable = object(json!({ "n": "integer", "note?": { "type": ["string", "null"] } }));
     assert_repaired(&nullable, r#"{"n":"1","note":null}"#, json!({ "n": 1, "note": null }), &["n string_to_number"]);
+}
+
+#[test]
+fn booleans_and_null_convert_in_any_case() {
+    assert_repaired(&field(json!("boolean")), r#"{"x":"FALSE"}"#, json!({ "x": false }), &["x string_to_boolean"]);
+    let or_null = |schema: Value| field(json!({ "anyOf": [schema, { "type": "null" }] }));
+    for schema in [json!({ "type": "integer" }), array(json!("string")), json!({ "enum": ["up"] })] {
+        for raw in [r#"{"x":"null"}"#, r#"{"x":"None"}"#] {
+            assert_repaired(&or_null(schema.clone()), raw, json!({ "x": null }), &["x string_to_null"]);
+            assert_refused(&field(schema.clone()), raw, "x: expected");
+        }
+        assert_repaired(&object(json!({ "x?": schema })), r#"{"x":"null"}"#, json!({}), &["x null_to_absent"]);
+    }
+    assert_untouched(&or_null(json!({ "type": "string" })), r#"{"x":"null"}"#);
+    assert_refused(&object(json!({ "x?": { "enum": ["up"] } })), r#"{"x":"None"}"#, "x: expected");
+    assert_refused(&or_null(json!({ "enum": ["none"] })), r#"{"x":"None"}"#, "x: expected");
+    assert_refused(&field(json!({ "enum": ["none", null] })), r#"{"x":"None"}"#, "x: expected");
+}
+
+#[test]
+fn a_listed_value_in_another_case_is_that_value_if_no_other_is() {
+    let consts =
+        |words: &[&str]| json!({ "anyOf": words.iter().map(|word| json!({ "const": word })).collect::<Value>() });
+    for schema in [json!({ "enum": ["Été", "kB", "Kb"] }), consts(&["Été", "kB", "Kb"])] {
+        assert_repaired(&field(schema.clone()), r#"{"x":"ÉTÉ"}"#, json!({ "x": "Été" }), &["x enum_case"]);
+        assert_refused(&field(schema), r#"{"x":"kb"}"#, r#"got "kb""#);
+    }
+    let step = |op: &str, key: &str| object(json!({ "op": { "const": op }, key: "integer" }));
+    let steps = json!({ "oneOf": [step("add", "n"), step("m", "milli"), step("M", "mega")] });
+    assert_repaired(&steps, r#"{"op":"Add","n":1}"#, json!({ "op": "add", "n": 1 }), &["op enum_case"]);
+    assert_refused(&steps, r#"{"op":"m","mega":1}"#, "milli: missing");
+}
+
+#[test]
+fn one_item_becomes_an_array() {
+    let row = object(json!({ "n?": "integer" }));
+    let cases: [(Value, Value, Value, &[&str]); 7] = [
+        (json!("string"), json!("src/*.rs"), json!("src/*.rs"), &[]),
+        (json!("boolean"), json!(true), json!(true), &[]),
+        (json!("integer"), json!("7"), json!(7), &["x string_to_number"]),
+        (json!({ "enum": ["a, b"] }), json!("A, B"), json!("a, b"), &["x enum_case"]),
+        (row.clone(), json!({ "n": "7" }), json!({ "n": 7 }), &["x.n string_to_number"]),
+        (row.clone(), json!("{'n': 7}"), json!({ "n": 7 }), &["x string_to_object"]),
+        (json!({}), json!(7), json!(7), &[]),
+    ];
+    for (items, sent, item, kinds) in cases {
+        for schema in [array(items.clone()), json!({ "anyOf": [{ "type": "null" }, array(items)] })] {
+            let kinds = [kinds, &["x item_to_array"]].concat();
+            assert_repaired(&field(schema), &json!({ "x": sent }).to_string(), json!({ "x": [item] }), &kinds);
+        }
+    }
+    let numbers = || array(json!("integer"));
+    for (schema, sent) in [
+        (array(row.clone()), json!({})),
+        (array(row), json!({ "item": [{ "n": 1 }] })),
+        (numbers(), json!("oak")),
+        (array(numbers()), json!([1, 2])),
+        (array(numbers()), json!(1)),
+        (with(numbers(), "minItems", json!(2)), json!(1)),
+        (json!({ "type": "array", "prefixItems": [{}, {}] }), json!(1)),
+        (json!({ "anyOf": [{ "const": "all" }, array(json!("string"))] }), json!("al")),
+    ] {
+        assert_refused(&field(schema), &json!({ "x": sent }).to_string(), "an array, got");
+    }
+    let either = field(json!({ "anyOf": [numbers(), { "type": "integer" }] }));
+    assert_repaired(&either, r#"{"x":"7"}"#, json!({ "x": 7 }), &["x string_to_number"]);
 }
 
 #[test]

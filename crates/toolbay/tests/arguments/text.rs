@@ -41,6 +41,42 @@ fn wrappers_come_off() {
 }
 
 #[test]
+fn literals_of_python_and_javascript_are_read() {
+    let cases: [(&str, Value, &[&str]); 7] = [
+        (r#"{'a': 'it\'s "so"', 'b': "it's"}"#, json!({ "a": "it's \"so\"", "b": "it's" }), &["python_literal"]),
+        (r"{'a': '\x1b\u00e9\U0001f342\\\n'}", json!({ "a": "\u{1b}é🍂\\\n" }), &["python_literal"]),
+        (r#"{"a": [True, False, None, "None"]}"#, json!({ "a": [true, false, null, "None"] }), &["python_literal"]),
+        (r#"{"a": [(), (1,), (1, 2)]}"#, json!({ "a": [[], [1], [1, 2]] }), &["python_literal"]),
+        (r#"{$a_1: "b: c", größe: {7: 1}}"#, json!({ "$a_1": "b: c", "größe": { "7": 1 } }), &["unquoted_key"]),
+        ("{\"a\": [1, \",]\" , ],\r\n}", json!({ "a": [1, ",]"] }), &["trailing_comma"]),
+        ("{a: 'b',}", json!({ "a": "b" }), &["python_literal", "unquoted_key", "trailing_comma"]),
+    ];
+    for (raw, expected, kinds) in cases {
+        assert_repaired(&json!({ "type": "object" }), raw, expected, kinds);
+    }
+    assert_refused(&shelf(), "{shelf: 'north', 'shelf': 'south'}", "repeated");
+}
+
+#[test]
+fn an_empty_object_first_and_stray_tokens_are_dropped() {
+    let north = || json!({ "shelf": "north" });
+    assert_repaired(&shelf(), "{} { }\n{\"shelf\":\"north\"}", north(), &["empty_object"]);
+    for token in [
+        "<|call|>",
+        "\t<|im_end|><|endoftext|>\n",
+        "</function>",
+        "<｜tool▁call▁end｜>",
+        "<tool_call|>",
+        "[/TOOL_CALLS]",
+    ] {
+        assert_repaired(&shelf(), &format!("{}{token}", north()), north(), &["stray_token"]);
+    }
+    assert_repaired(&shelf(), &format!("<tool_call>\n{}\n</tool_call>", north()), north(), &["stray_token"]);
+    assert_repaired(&shelf(), &format!("{}\n```</s>", north()), north(), &["stray_token", "code_fence"]);
+    assert_untouched(&shelf(), " {\"shelf\":\"<|call|>\"}\n");
+}
+
+#[test]
 fn a_fence_inside_a_string_is_data() {
     assert_untouched(&shelf(), r#"{"shelf":"```js\nx\n```"}"#);
     assert_repaired(&shelf(), "```\n{\"shelf\":\"```\"}\n```", json!({ "shelf": "```" }), &["code_fence"]);
@@ -70,6 +106,11 @@ fn cut_off_text_is_refused() {
         r#"{"shelf":"a","dry":tr"#,
         r#"{"shelf":"a\ud83c"#,
         r#"{"shelf":"north"}{"shelf":"no"#,
+        r#"{}{"shelf":"no"#,
+        r#"{"shelf":"north"</tool_call>"#,
+        "{'shelf': 'no",
+        "{'shelf': 'north', dry: Tr",
+        "{shelf",
         r#""{\"shelf\":\"north\"""#,
         "```json\n{\"shelf\":\"north\"}",
         "```json\n{\"shelf\":\"north\"\n```",
@@ -84,7 +125,8 @@ fn text_with_several_readings_is_refused() {
     assert_refused(&shelf(), r#"[{"shelf":"north"}]"#, "expected an object, got an array");
     for raw in [
         r#"{"shelf":"north"}{"shelf":"south"}"#,
-        r#"{}{"shelf":"south"}"#,
+        r#"{}{"shelf":"north"}{"shelf":"south"}"#,
+        r#"{"shelf":"south"}{}"#,
         r#"{"shelf":"a","n":9007199254740992}{"shelf":"a","n":9007199254740993}"#,
     ] {
         assert_refused(&shelf(), raw, "several different JSON objects");
@@ -93,8 +135,25 @@ fn text_with_several_readings_is_refused() {
         r#"{"shelf":"north"}}}"#,
         r#"{"shelf":"north"},"row":2}"#,
         r#"{"shelf":"north"} Done!"#,
-        r#"{"shelf":"north",}"#,
-        r#"{'shelf':'north'}"#,
+        r#"{"shelf":"north"}<dry_run>"#,
+        r#"{"shelf":"north"}<|call|> or south"#,
+        r#"{"shelf":"north"}<|call|>{"shelf":"south"}"#,
+        r#"{"shelf":"north"}<|ca"#,
+        "<|call|>",
+        r#"{"shelf":"north",,}"#,
+        r#"{"shelf":[,]}"#,
+        "{,}",
+        "{shelf: north}",
+        "{top shelf: 'north'}",
+        "{top.shelf: 'north'}",
+        "{010: 'north'}",
+        "{'shelf': 'the king's'}",
+        "{'shelf': 'north' 'south'}",
+        r"{'shelf': 'a\/b'}",
+        "{'shelf': ('north')}",
+        "{'shelf': {'north'}}",
+        "{'shelf': Nonesuch}",
+        r#"{"shelf":"C:\x64"}"#,
         r#"{"shelf":"C:\dir"}"#,
         r#"{"shelf":"a","n":NaN}"#,
         r#"{"shelf":"a","n":012}"#,

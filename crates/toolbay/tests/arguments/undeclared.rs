@@ -116,8 +116,8 @@ fn a_servers_tool_gets_a_key_unless_it_is_a_typo_or_at_another_depth() {
         (r#"{"limit":5}"#, r#"limit: unknown key; expected "query" or "page"; it belongs at page.limit"#),
         (r#"{"page":{"query":"oak"}}"#, r#"page.query: unknown key; expected "limit"; it belongs at query"#),
         (
-            r#"{"input":{"query":"oak"}}"#,
-            r#"input: unknown key; expected "query" or "page"; the keys in it belong one level up"#,
+            r#"{"search":{"query":"oak"}}"#,
+            r#"search: unknown key; expected "query" or "page"; the keys in it belong one level up"#,
         ),
     ] {
         assert_eq!(tool.call(raw).unwrap_err().message, format!("Invalid arguments: {expected}"));

@@ -46,7 +46,7 @@ impl Pipeline {
         identity: Identity,
     ) -> Option<PlainCall> {
         let tool = self.tools.offered(name)?;
-        let rules = Rules { repair: self.repair, limits: &self.services.limits, decoder: None };
+        let rules = Rules { repair: self.repair, tool: name, limits: &self.services.limits, decoder: None };
         let is_plain = raw.len() <= MAX_ARGUMENT_BYTES
             && !(already_parsed && Parsed::may_matter(&raw))
             && self.allows_fast_path(&tool, &identity)

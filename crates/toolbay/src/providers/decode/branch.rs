@@ -111,7 +111,9 @@ impl Walk<'_> {
                 }
                 own += MISFIT * required as u64 + NEAR_MISS * (padded as u64 + u64::from(object.as_pairs));
             }
-            scalar if typed.choices.as_ref().is_some_and(|choices| !choices.has(scalar)) => return Ok(WRONG_TAG),
+            scalar if let Some(choices) = typed.choices.as_ref().filter(|choices| !choices.has(scalar)) => {
+                return Ok(if choices.in_any_case(scalar).is_some() { NEAR_MISS } else { WRONG_TAG });
+            }
             _ => {}
         }
         Ok(sum.saturating_add(own).min(WRONG_TYPE_OF_BRANCH - 1))

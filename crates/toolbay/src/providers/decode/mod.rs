@@ -9,12 +9,13 @@ use std::{collections::HashMap, mem};
 
 use super::{
     clip,
-    shape::{Array, Object, PAIR, Shape, Typed},
+    shape::{Array, Object, PAIR, Shape, Typed, Types},
 };
 use crate::{
     Code, Error, Result,
     arguments::Decode,
     json::{self, Node},
+    markup,
     schema::{Issue, Segment, analyzer::looks_like_container},
 };
 
@@ -45,11 +46,27 @@ impl Decode for Decoder {
         Walk::new(&self.definitions).decode(&self.root, arguments, 0)
     }
 
+    fn is_alias(&self, key: &str) -> bool {
+        self.wrapper.as_deref() == Some(key) || self.renames(&self.root, key)
+    }
+
     fn translate_issues(&self, decoded: &Node<'_>, issues: &mut [Issue]) {
         let mut walk = Walk::new(&self.definitions);
         for issue in issues {
             walk.translate_issue(&self.root, decoded, issue);
             issue.path.splice(..0, self.wrapper.clone().map(Segment::Key));
+        }
+    }
+}
+
+impl Decoder {
+    /// Whether an object of this shape has a field that was exported as `key`, and has another name.
+    fn renames(&self, shape: &Shape, key: &str) -> bool {
+        match shape {
+            Shape::Any => false,
+            Shape::Ref(index) => self.definitions.get(index).is_some_and(|shape| self.renames(shape, key)),
+            Shape::Union(branches) => branches.iter().any(|branch| self.renames(branch, key)),
+            Shape::Typed(typed) => typed.object.fields.get(key).is_some_and(|field| field.own_name.is_some()),
         }
     }
 }
@@ -105,6 +122,8 @@ impl<'s> Walk<'s> {
         match node {
             Node::Object(members) => match positions(&typed.array, members) {
                 Some(order) => *node = self.tuple(&typed.array, &order, members, steps)?,
+                // Repair may take it for the array's only item.
+                None if typed.types - Types::NULL == Types::ARRAY => self.decode(&typed.array.rest, node, steps)?,
                 None => self.object(&typed.object, members, steps)?,
             },
             Node::Array(items) if is_pair_list(&typed.object, items) => {
@@ -131,7 +150,7 @@ impl<'s> Walk<'s> {
         if walk.takes_type_of(shape, node, steps)? {
             return Ok(());
         }
-        let Ok(sent) = json::parse(text, MAX_TEXT_DEPTH) else { return Ok(()) };
+        let Some(sent) = json::parse_leniently(text, MAX_TEXT_DEPTH) else { return Ok(()) };
         let mut decoded = sent.clone();
         walk.decode(shape, &mut decoded, steps)?;
         if decoded != sent {
@@ -142,13 +161,22 @@ impl<'s> Walk<'s> {
 
     fn object(&mut self, object: &Object, members: &mut Members<'_>, steps: usize) -> Result<()> {
         for (key, value) in members.iter_mut() {
-            if let Some(shape) = object.fields.get(&**key).map(|field| &field.shape).or(object.others.as_ref()) {
+            let field = object.fields.get(&**key).or_else(|| object.fields.get(in_markup(object, key)?));
+            if let Some(shape) = field.map(|field| &field.shape).or(object.others.as_ref()) {
                 self.decode(shape, value, steps)?;
             }
         }
         let mut renamed = false;
         members.retain_mut(|(key, value)| {
-            let Some(field) = object.fields.get(&**key) else { return true };
+            let Some(field) = object.fields.get(&**key) else {
+                // The markup stays: whether to take it off is for repair to say.
+                if let Some(bare) = in_markup(object, key)
+                    && let Some(own_name) = object.fields.get(bare).and_then(|field| field.own_name.as_ref())
+                {
+                    *key = key.replacen(bare, own_name, 1).into();
+                }
+                return true;
+            };
             if let Some(own_name) = &field.own_name {
                 (*key, renamed) = (own_name.clone().into(), true);
             }
@@ -233,9 +261,14 @@ fn positions(array: &Array, members: &Members<'_>) -> Option<Vec<usize>> {
     array.as_object.iter().take(members.len()).enumerate().map(find).collect()
 }
 
+/// A key without a model's markup, in an object that takes only its own keys.
+fn in_markup<'k>(object: &Object, key: &'k str) -> Option<&'k str> {
+    object.others.is_none().then(|| markup::bare_key(key))?
+}
+
 fn imply(object: &Object, members: &mut Members<'_>) {
     for (name, empty) in &object.implied {
-        if !members.iter().any(|(key, _)| key == name) {
+        if !members.iter().any(|(key, _)| key == name || in_markup(object, key) == Some(name)) {
             members.push((name.clone().into(), empty.clone()));
         }
     }

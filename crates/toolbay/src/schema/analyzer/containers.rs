@@ -1,11 +1,11 @@
 //! Analyzes the members of objects and the items of arrays.
 
-use super::{Analyzer, Purpose};
+use super::{Analyzer, Purpose, convert::spells_null};
 use crate::{
     json::{Member, Node},
     schema::{
         analysis::{Analysis, Note, Problem},
-        shape::{ArrayShape, ObjectShape, Others},
+        shape::{ArrayShape, ObjectShape, Others, ShapeId},
         types::Types,
     },
 };
@@ -39,9 +39,9 @@ impl<'s> Analyzer<'s> {
             }
             let shape = property.and_then(|property| property.shape);
             if let Some(id) = shape.filter(|id| !self.skips(*id, value)) {
-                let inner = self.analyze(id, value);
+                let inner = self.analyze_member(id, value);
                 let is_optional = property.is_some_and(|property| !property.is_required);
-                if inner.faults > 0 && value.is_null() && is_optional && self.repairs() {
+                if inner.faults > 0 && is_optional && self.repairs() && self.means_absent(id, value, &inner) {
                     analysis.edit(value, Note::Drop(position));
                     continue;
                 }
@@ -66,6 +66,12 @@ impl<'s> Analyzer<'s> {
         }
     }
 
+    /// Whether a value that doesn't fit an optional key is `null`, or spells it. Among words, "None" may be one more.
+    fn means_absent(&self, id: ShapeId, value: &Node<'_>, analysis: &Analysis<'s>) -> bool {
+        let may_be_word = || value.as_str() == Some("None") && self.shapes[id].takes.intersects(Types::STRING);
+        value.is_null() || (analysis.is_mismatch && spells_null(value) && !may_be_word())
+    }
+
     /// Applies the keywords that match on a key's text. Returns whether the schema allows the key.
     #[inline(never)]
     fn analyze_by_key(
@@ -83,12 +89,12 @@ impl<'s> Analyzer<'s> {
         }
         for (_, id) in object.patterns.iter().filter(|(pattern, _)| pattern.allows(key)) {
             is_covered = true;
-            analysis.nest(position, self.analyze(*id, value));
+            analysis.nest(position, self.analyze_member(*id, value));
         }
         match object.others {
             _ if is_covered => return true,
             Others::Allowed(id) => {
-                analysis.nest(position, self.analyze(id, value));
+                analysis.nest(position, self.analyze_member(id, value));
                 return true;
             }
             Others::Forbidden => self.note_broken_rule(Problem::Unknown(position, object), analysis),

@@ -6,6 +6,7 @@
 
 mod containers;
 mod convert;
+mod one_item;
 mod union;
 
 use std::{collections::HashMap, ptr, rc::Rc};

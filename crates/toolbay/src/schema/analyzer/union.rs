@@ -84,10 +84,16 @@ impl<'s> Analyzer<'s> {
         let UnionMatch { union, node, tag_value, .. } = *matching;
         let types = if self.repairs() && matches!(node, Node::String(_)) { Types::ALL } else { Types::of(node) };
         let converted = tag_value.filter(|_| self.repairs()).and_then(convert_scalar);
+        let values_of = |branch: usize| self.shapes[(*union.tag.as_ref()?.shapes.get(branch)?)?].values.as_ref();
+        let is_listed = |value| (0..union.branches.len()).filter_map(values_of).any(|values| values.has(value));
+        let ignores_case = self.repairs() && !tag_value.is_some_and(is_listed);
         let tag_allows = |branch: usize| {
-            let values = || self.shapes[(*union.tag.as_ref()?.shapes.get(branch)?)?].values.as_ref();
-            let Some((value, values)) = tag_value.and_then(|value| Some((value, values()?))) else { return true };
-            values.has(value) || converted.as_ref().is_some_and(|value| values.has(value))
+            let Some((value, values)) = tag_value.and_then(|value| Some((value, values_of(branch)?))) else {
+                return true;
+            };
+            values.has(value)
+                || converted.as_ref().is_some_and(|value| values.has(value))
+                || (ignores_case && values.in_any_case(value).is_some())
         };
         let branches = union.branches.iter().copied().enumerate();
         let mut open =

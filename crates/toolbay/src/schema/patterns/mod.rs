@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    json::{Node, Scanner},
+    json::{self, Node},
     limits::MAX_DEPTH,
 };
 use matcher::{OutOfSteps, Program};
@@ -158,7 +158,11 @@ impl Walk<'_> {
         let others = if let Others::Allowed(id) = object.others { Some(id) } else { None };
         let own = object.property(key).and_then(|property| property.shape).or(others);
         let by_pattern = object.patterns.iter().map(|(_, id)| id);
-        own.iter().chain(by_pattern).chain(&shape.unevaluated).try_for_each(|id| self.visit(*id, value, room))
+        own.iter().chain(by_pattern).chain(&shape.unevaluated).try_for_each(|id| {
+            // Repair may take the value for an array's only item.
+            let item = if value.as_array().is_some() { None } else { self.shapes.lone_item(*id).flatten() };
+            [*id].into_iter().chain(item).try_for_each(|id| self.visit(id, value, room))
+        })
     }
 
     /// Repair would read the JSON in this string.
@@ -167,7 +171,7 @@ impl Walk<'_> {
         if self.layers == MAX_LAYERS {
             return Ok(());
         }
-        let Ok(parsed) = Scanner::new(text).allowing_controls(true).parse_value(room) else { return Ok(()) };
+        let Some(parsed) = json::parse_leniently(text, room) else { return Ok(()) };
         // The addresses in it are free for others once it is dropped.
         let outer = std::mem::take(&mut self.seen);
         self.layers += 1;

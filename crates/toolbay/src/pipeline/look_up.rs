@@ -1,0 +1,29 @@
+//! The stage that finds a call's tool, and repairs a name that has a model's markup or namespace around it.
+
+use std::sync::Arc;
+
+use super::{CallRequest, Pipeline};
+use crate::{markup, providers::Dialect, tools::Tool};
+
+impl Pipeline {
+    /// The offered tool that a call's name means.
+    pub(crate) fn look_up(&self, request: &CallRequest) -> Option<Arc<Tool>> {
+        self.tool_meant(request.name(), request.dialect.as_deref())
+    }
+
+    /// The name under which a dialect exported the tool that `sent` means. For frameworks that look tools up themselves.
+    pub fn repaired_name(&self, sent: &str, dialect: &Dialect) -> Option<String> {
+        let tool = self.tool_meant(dialect.own_name(sent), Some(dialect))?;
+        Some(dialect.exported_name(&tool.name).to_owned())
+    }
+
+    pub(super) fn tool_meant(&self, name: &str, dialect: Option<&Dialect>) -> Option<Arc<Tool>> {
+        self.tools.offered(name).or_else(|| {
+            let repaired = markup::tool_names(name).filter(|_| self.repair);
+            let repaired = repaired.map(|name| dialect.map_or(name, |dialect| dialect.own_name(name)));
+            // The name of a tool that isn't offered is never taken for another's.
+            let meant = [name].into_iter().chain(repaired).find(|name| self.tools.get(name).is_some())?;
+            self.tools.offered(meant)
+        })
+    }
+}
