@@ -16,6 +16,7 @@ const SLOW = [
   "server/page",
   "server/page-content",
   "approval/crashes",
+  "approval/notify-crashes",
   "packaged/example",
   "package/release",
   "package/api-report",

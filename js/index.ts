@@ -6,6 +6,7 @@ export { type LoadComponentOptions, loadComponent } from "./environments/load-co
 export { type HttpEnvOptions, httpEnv } from "./environments/remote/http-env.js";
 export { type NodeEnvOptions, nodeEnv } from "./environments/remote/node-env.js";
 export { type PythonEnvOptions, pythonEnv } from "./environments/remote/python-env.js";
+export type { Notice, Notify, Remember, StandingApproval } from "./runtime/approval-types.js";
 export { jsonSchema } from "./runtime/json-schema.js";
 export type { Provider } from "./runtime/provider.js";
 export type { ProviderName, ProviderOptions, ProviderWarning } from "./runtime/provider-types.js";
@@ -50,3 +51,4 @@ export type {
   ValueOf,
   Verdict,
 } from "./runtime/types.js";
+export { type WebhookOptions, webhook } from "./runtime/webhook/index.js";

@@ -324,6 +324,16 @@ export function keepsTheContract(converse: Converse) {
       expect([stop.paused, model.answers(), refunds.length]).toEqual([[], { c1: edited(5) }, 1]);
     });
 
+    test("that is remembered needs no second pause, and an equal call then runs", async () => {
+      const setup = { options: { userId: "u", sessionId: "s" } };
+      const { runtime, stop, id, refunds } = await pause({}, undefined, setup);
+      await runtime.approvals.approve(id, { remember: { per: "session" } });
+      await stop.resume(runtime, true, setup);
+      const model = await chatModel([["c2", "pay_refund", REFUND[2]]]);
+      expect((await converse(runtime, model, setup)).paused).toEqual([]);
+      expect([model.answers(), refunds.length]).toEqual([{ c2: "Refunded 500." }, 2]);
+    });
+
     test("that isn't trusted runs nothing, until Toolbay has a yes of its own", async () => {
       const { runtime, stop, id, refunds, model } = await pause();
       const wary = { options: { trustApprovals: false } };

@@ -12,7 +12,7 @@ import { missing, type PostgresServer, startPostgres } from "./servers.js";
 
 const PROGRAM = fileURLToPath(new URL("runtime-process.mjs", import.meta.url));
 const METHODS = `call get wait cancel resume resolve ready close list approve deny
-  events readArtifact readStoreFiles lastCall churn`.split(/\s+/);
+  events readArtifact readStoreFiles lastCall churn churnEndings`.split(/\s+/);
 
 type Access = Parameters<Runtime["get"]>[1];
 
@@ -23,6 +23,8 @@ export interface ProcessOptions extends Pick<RuntimeOptions, "store" | "limits" 
   /** The most that the refund tool's schema allows. */
   readonly maxCents?: number;
   readonly toolless?: boolean;
+  /** Where it sends notices. */
+  readonly hook?: { readonly url: string; readonly secret: string };
   readonly uid?: number | undefined;
   /** The size that no file may pass, in the blocks of `ulimit -f`. */
   readonly fileBlocks?: number;
@@ -35,6 +37,7 @@ type Remote = Pick<Runtime, "call" | "get" | "wait" | "cancel" | "resume" | "res
     readStoreFiles(): Promise<number[]>;
     lastCall(request: CallRequest, options?: CallOptions): Promise<never>;
     churn(loops: number): Promise<void>;
+    churnEndings(loops: number): Promise<void>;
   };
 
 export interface RuntimeProcess extends Remote {

@@ -1,9 +1,9 @@
 // A runtime with a refund tool, in a process of its own, which a test drives by message. See `processes.ts`.
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { createRuntime, defineTool, tool } from "toolbay";
+import { createRuntime, defineTool, tool, webhook } from "toolbay";
 
-const { ledger, dieAt, maxCents = 1_000_000, uid, approver, toolless, ...options } = JSON.parse(process.argv[2]);
+const { ledger, dieAt, maxCents = 1_000_000, uid, approver, toolless, hook, ...options } = JSON.parse(process.argv[2]);
 
 /** The ledger is the outside world: what is written there has happened, whatever becomes of this process. */
 const note = (what, fields) => appendFileSync(ledger, `${JSON.stringify({ what, pid: process.pid, ...fields })}\n`);
@@ -82,6 +82,7 @@ const APPROVERS = {
 const runtime = createRuntime({
   tools: toolless ? [] : [refund, exportAll, browse, trustOf, ping],
   onApproval: APPROVERS[approver],
+  notify: hook && webhook(hook.url, { secret: hook.secret }),
   ...options,
 });
 runtime.on("tool_awaiting_approval", ({ id }) => {
@@ -115,6 +116,17 @@ const methods = {
         await approvals.approve(id);
         note("approved", { id });
         note((await runtime.resume(id)).status, { id });
+      }
+    });
+  },
+  /** Parks calls until the process is killed, and ends them in every way. Those that it leaves expire. */
+  churnEndings(loops) {
+    const endings = [(id) => approvals.approve(id, { resume: true }), approvals.deny, runtime.cancel, () => {}];
+    Array.from({ length: loops }, async (_, loop) => {
+      for (let round = loop; ; round++) {
+        const { id } = await runtime.call({ name: "refund", arguments: { cents: 1, sleepMs: 20 } });
+        // On a busy machine it may have expired by now.
+        await endings[round % endings.length](id)?.catch(({ code }) => note(code, { id }));
       }
     });
   },

@@ -13,16 +13,23 @@ import {
   valueFlags,
 } from "./command.js";
 import { readArguments } from "./input.js";
+import { listStanding, REMEMBER_FLAGS, rememberOf, revoke } from "./standing.js";
 import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
 
 const ACTIONS: Readonly<Record<string, Action>> = {
   list: { takes: [], run: list },
   show: { takes: [], run: show },
-  approve: { takes: ["by", "input"], run: approve },
+  approve: { takes: ["by", "input", ...REMEMBER_FLAGS, "any-input"], run: approve },
   deny: { takes: ["by", "reason"], run: deny },
+  standing: { takes: [], run: listStanding },
+  revoke: { takes: [], run: revoke },
 };
 
-export const flags: Flags = { ...STORE_FLAGS, ...valueFlags("by", "input", "reason") };
+export const flags: Flags = {
+  ...STORE_FLAGS,
+  ...valueFlags("by", "input", "reason", ...REMEMBER_FLAGS),
+  "any-input": { type: "boolean" },
+};
 
 export const run: Command["run"] = (invocation) => runAction(ACTIONS, invocation);
 
@@ -46,13 +53,14 @@ async function show(invocation: Invocation): Promise<Output> {
 
 async function approve(invocation: Invocation): Promise<Output> {
   const [id = ""] = expectArguments(invocation, "ID");
-  const [by, given] = [approverOf(invocation), invocation.values.input];
+  const [by, given, remember] = [approverOf(invocation), invocation.values.input, rememberOf(invocation)];
   const input = given && (await readArguments(given));
   const entry = await withStore(invocation, async ({ runtime, journal, access }) => {
-    await runtime.approvals.approve(id, { ...access, by, input });
+    await runtime.approvals.approve(id, { ...access, by, input, remember });
     return journal.record(id, access);
   });
-  return { json: entry, text: `Approved ${id}. It runs when the app resumes it.` };
+  const more = remember ? " Later calls like it need no approval: see toolbay approvals standing." : "";
+  return { json: entry, text: `Approved ${id}. It runs when the app resumes it.${more}` };
 }
 
 async function deny(invocation: Invocation): Promise<Output> {
@@ -98,6 +106,7 @@ function describe(entry: CallRecord): string {
     Made: time(entry.createdAt),
     Expires: expiresAt === undefined ? undefined : time(expiresAt),
     [decision?.approved ? "Approved" : "Denied"]: decision && signed(decision.by, decision.at),
+    Standing: decision?.standingId,
     Reason: quoted(decision?.reason),
     Resolved: resolution && signed(resolution.by, resolution.at),
     Result: entry.status === "pending" ? undefined : quoted(entry.content),

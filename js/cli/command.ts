@@ -66,7 +66,9 @@ export function runAction(actions: Readonly<Record<string, Action>>, invocation:
   const action = Object.hasOwn(actions, name) ? actions[name] : undefined;
   if (!action) throw new UsageError(`Give one of ${Object.keys(actions).join(", ")}.`);
   const others = Object.values(actions).flatMap(({ takes }) => takes);
-  const stray = others.find((flag) => flag in invocation.values && !action.takes.includes(flag));
+  const stray = others.find(
+    (flag) => (flag in invocation.values || invocation.switches.has(flag)) && !action.takes.includes(flag),
+  );
   if (stray) throw new UsageError(`${name} takes no --${stray}.`);
   return action.run({ ...invocation, positionals });
 }

@@ -80,8 +80,10 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
     usage: [
       "list --store FILE|URL [--tenant T] [--user U] [--session S]",
       "show ID --store FILE|URL [--tenant T] [--user U] [--session S]",
-      "approve ID --store FILE|URL [--by NAME] [--input ARGS] [--tenant T] [--user U] [--session S]",
+      "approve ID --store FILE|URL [--by NAME] [--input ARGS] [--remember session|user] [--same FIELDS] [--any-input] [--for SECONDS] [--tenant T] [--user U] [--session S]",
       "deny ID --store FILE|URL [--by NAME] [--reason TEXT] [--tenant T] [--user U] [--session S]",
+      "standing --store FILE|URL [--tenant T] [--user U] [--session S]",
+      "revoke STANDING_ID --store FILE|URL [--tenant T] [--user U] [--session S]",
     ],
   },
   calls: {

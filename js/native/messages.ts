@@ -85,6 +85,7 @@ export type TaskMessage =
 
 export type HandlerMessage = { number: number } & (
   | { kind: "handler"; table: "undo" | "effects"; name: string; payload: unknown; info: object }
+  | { kind: "handler"; table: "notify"; payload: unknown; info: object }
   | { kind: "withdrawn" }
 );
 

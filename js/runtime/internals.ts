@@ -181,7 +181,7 @@ export interface RuntimeInternals {
      * If one queue resumes an id twice, as for two equal calls of a turn, the second result says that nothing more ran.
      */
     resume(id: string, options: Access & QueuedOptions): Promise<CallResult>;
-    /** Cancels a session's calls that have yet to start, whichever user made them, and deletes its stored results. */
+    /** Cancels a session's calls that have yet to start, whichever user made them, and deletes its stored results and standing approvals. */
     endSession(session: { readonly tenantId: string; readonly sessionId: string }): Promise<void>;
   };
   readonly trust: {

@@ -12,6 +12,7 @@ import {
   STRING,
   unknownOption,
 } from "../define/option-rules.js";
+import type { Remember } from "./approval-types.js";
 import type { Hooks } from "./bridge/bridge.js";
 import type { HandlerTable } from "./bridge/handlers.js";
 import type { Generate } from "./internals.js";
@@ -31,6 +32,7 @@ export const RUNTIME_OPTIONS: Rules = {
   hints: [Array.isArray, "an array of rules"],
   onToolCall: FUNCTION,
   onApproval: FUNCTION,
+  notify: [FUNCTION[0], "a function, such as webhook(url, { secret })"],
   locals: [FUNCTION[0], "a function of the call's identity, as in ({ tenantId }) => ({ db })"],
   model: [
     (value) => typeof value === "string" || (isObject(value) && "specificationVersion" in value),
@@ -97,6 +99,19 @@ export function readAccess(method: string, options: Access | undefined, ...other
   return { ...Object.fromEntries(given), allTenants: options.allTenants };
 }
 
+const REMEMBER: Rules = {
+  per: [(value) => value === "session" || value === "user", '"session" or "user"'],
+  same: [(value) => Array.isArray(value) && value.every(STRING[0]), "an array of field names"],
+  forMs: [(value) => typeof value === "number" && value > 0, "a number above 0"],
+};
+
+export function readRemember(remember: Remember | undefined): unknown {
+  if (remember === undefined) return undefined;
+  checkOptions("remember", remember, REMEMBER);
+  checkOptions("remember", { per: remember.per ?? null }, REMEMBER);
+  return wholeMs({ ...remember, forMs: remember.forMs && Math.min(remember.forMs, Number.MAX_SAFE_INTEGER) });
+}
+
 /** Splits a runtime's options into what the core reads and what stays here. */
 export function readRuntimeOptions(options: RuntimeOptions): { config: object; hooks: Hooks } {
   const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `createRuntime: ${problem}`);
@@ -126,6 +141,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
     hooks: {
       onToolCall,
       onApproval,
+      notify: options.notify,
       locals,
       link,
       telemetry,

@@ -18,7 +18,7 @@ export interface MediaFile {
 export type Form = "answer" | "answerWithId" | "repeatWithId" | "late";
 
 export interface Results {
-  /** A result's text, and the files that `provider` takes (none without one). `"late"` also marks it as delivered. */
+  /** A result's text, and the files that `provider` takes (none without one). It also marks the result as delivered. */
   present(
     result: CallResult,
     provider: ProviderName | undefined,
@@ -51,12 +51,12 @@ export function resultsOf(view: View): Results {
   const { bridge } = view;
   return {
     present(result, provider, form) {
+      // A framework that paused for a call gives its result as an ordinary answer.
+      if (form === "late" || result.decision) markDelivered(view, [result]);
       const isPlain = form === "answer" || (form === "answerWithId" && isFinal(result.status));
       // Most results need no change, and are not worth copying to the core and back.
       if (isPlain && result.media.length === 0) return { text: result.content, files: [], filesLabel: "" };
-      const presented = JSON.parse(bridge.native.results.present(wire([wireResult(result), provider, form])));
-      if (form === "late") markDelivered(view, [result]);
-      return presented;
+      return JSON.parse(bridge.native.results.present(wire([wireResult(result), provider, form])));
     },
     allocate: (sizes, spent) => bridge.native.results.allocate(view.runtimeId, sizes, spent),
     async shrink({ content, trust, budget }, owner) {
@@ -75,7 +75,9 @@ export function wireResult({ id, callId, name, status, content, trust, media = [
 
 /** Once the model has a gated call's result, an equal call is a new one. The next turn waits until that is stored. */
 export function markDelivered(view: View, results: readonly CallResult[]): void {
-  const gated = results.filter(({ decision, status }) => decision || status === "denied" || status === "cancelled");
+  const gated = results.filter(({ decision, status }) =>
+    decision ? !decision.standingId : status === "denied" || status === "cancelled",
+  );
   if (gated.length === 0) return;
   const { bridge } = view;
   const operation = { method: "markDelivered", id: "", delivered: gated.map(({ id, status }) => [id, status]) };

@@ -14,7 +14,7 @@ import { View } from "./bridge/view.js";
 import { documentsOf, lastSaves, storeRequest } from "./documents.js";
 import { createFrameworkTools } from "./framework-tools.js";
 import { type Place, REVISION, type RuntimeInternals } from "./internals.js";
-import { checkCallOptions, readRuntimeOptions } from "./options.js";
+import { checkCallOptions, readRemember, readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
 import { quotasOf, readQuotas } from "./quotas.js";
 import { resultsOf } from "./results.js";
@@ -72,11 +72,16 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       list: (access) => operate("approvals.list", "", access),
       async approve(id, options) {
         const input = options?.input === undefined ? undefined : argumentText(options.input);
-        const decided = await operate<CallResult>("approve", id, options, { by: options?.by, input });
-        const { by: _by, input: _input, resume, ...others } = options ?? {};
+        const remember = readRemember(options?.remember);
+        const decided = await operate<CallResult>("approve", id, options, { by: options?.by, input, remember });
+        const { by: _by, input: _input, remember: _remember, resume, ...others } = options ?? {};
         return resume ? runtime.resume(id, others) : decided;
       },
       deny: (id, options) => operate("deny", id, options, { by: options?.by, reason: options?.reason }),
+      standing: {
+        list: (access) => operate("standing.list", "", access),
+        revoke: (id, access) => operate("standing.revoke", id, access),
+      },
     },
 
     begin: async (options) => (await begin(view, "begin", options)).transaction,

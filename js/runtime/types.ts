@@ -3,6 +3,7 @@ import type { CallerContext, CallLocals, Outcome, Trust, Usage } from "../define
 import type { Media } from "../define/media.js";
 import type { Skill } from "../define/skill.js";
 import type { Annotations, FactorySpec, ResultPolicy, Tool } from "../define/types.js";
+import type { Notify, Remember, StandingApproval } from "./approval-types.js";
 import type { Provider } from "./provider.js";
 import type { ProviderName, ProviderOptions } from "./provider-types.js";
 import type { Quota, Quotas } from "./quotas.js";
@@ -72,6 +73,8 @@ export interface Decision {
   readonly reason?: string;
   /** Whether the approver changed the arguments. */
   readonly edited: boolean;
+  /** The standing approval that answered, if one did. */
+  readonly standingId?: string;
 }
 
 interface ResultFields {
@@ -257,6 +260,8 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   /** Is asked about a call that needs approval, before it would be parked. */
   // biome-ignore lint/suspicious/noConfusingVoidType: a hook may have no return statement
   readonly onApproval?: ((call: ToolCall) => Awaitable<ApprovalAnswer | undefined | void>) | undefined;
+  /** Hears that a call has been parked, and how it has ended, through the outbox. `webhook` makes one. */
+  readonly notify?: Notify | undefined;
 }
 
 /** Whose calls a method may reach: those that match every key that is given. Any other is `not_found`. */
@@ -334,6 +339,7 @@ export interface Runtime<Tools = Tool> {
       options?: ResumeOptions & {
         readonly by?: string | undefined;
         readonly input?: unknown;
+        readonly remember?: Remember | undefined;
         readonly resume?: boolean | undefined;
       },
     ): Promise<CallResult>;
@@ -342,6 +348,13 @@ export interface Runtime<Tools = Tool> {
       id: string,
       options?: Access & { readonly by?: string | undefined; readonly reason?: string | undefined },
     ): Promise<CallResult>;
+    /** What `remember` has made. */
+    readonly standing: {
+      /** Those that are in force, oldest first. */
+      list(options?: Access): Promise<StandingApproval[]>;
+      /** Ends one, and gives it. A call that it has answered and that has yet to start is parked instead. */
+      revoke(standingId: string, options?: Access): Promise<StandingApproval>;
+    };
   };
 
   /** Opens a transaction. */

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use toolbay::{
     Code, Emission, Error, Id, Result, Text,
-    store::{Address, Listed, Record, Stage},
+    store::{Address, Listed, Record, Stage, Updated},
 };
 
 /// The damaged rows that a store has skipped, until its engine warns of them.
@@ -89,6 +89,10 @@ fn is_intact(record: &Record) -> bool {
 
 pub fn check_record(record: Record) -> Result<Record> {
     if is_intact(&record) { Ok(record) } else { Err(unreadable(&format!("call {}", record.id()))) }
+}
+
+pub fn check_updated(updated: Option<Updated>) -> Result<Option<Updated>> {
+    updated.map(|updated| Ok(Updated { record: check_record(updated.record)?, ..updated })).transpose()
 }
 
 pub fn skip_damaged_records(mut listed: Listed) -> Listed {

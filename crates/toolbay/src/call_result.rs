@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Id, Media, Opaque, Text, Trust, model::Usage};
+use crate::{Error, Id, Media, Opaque, StandingId, Text, Trust, model::Usage};
 
 /// The status of a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +59,7 @@ pub struct ArtifactRef {
 
 /// An approver's answer. Its serialised form is part of the store format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Decision {
     /// Yes or no.
@@ -73,6 +74,9 @@ pub struct Decision {
     pub reason: Option<String>,
     /// Whether the approver changed the arguments.
     pub edited: bool,
+    /// The standing approval that answered, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing_id: Option<StandingId>,
 }
 
 /// The one answer to a call, whatever happened to it. Its serialised form is part of the store format.

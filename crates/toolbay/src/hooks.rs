@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Annotations, Code, Error, Failure, Id, Identity, Opaque, Text, Trust, model::Model};
+use crate::{Annotations, Code, Error, Failure, Id, Identity, Opaque, Text, Trust, engine::Notifier, model::Model};
 
 /// A valid call, as hooks and approvers see it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -198,6 +198,8 @@ pub struct Hooks {
     pub on_tool_call: Option<Arc<dyn CallHook>>,
     /// `onApproval`.
     pub on_approval: Option<Arc<dyn Approver>>,
+    /// `notify`.
+    pub notify: Option<Arc<dyn Notifier>>,
     /// `results.url`.
     pub link: Option<Arc<dyn Linker>>,
     /// What answers a tool's own requests to the model.

@@ -74,52 +74,72 @@ impl<'de> Deserialize<'de> for Id {
     }
 }
 
-/// A transaction's id: 128 random bits, written as `tx_` and 32 hex digits. Ids sort as their text does.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct TransactionId(Id);
+/// Declares an id of 128 random bits that is written with its own prefix. Ids sort as their text does.
+macro_rules! prefixed_id {
+    ($(#[$doc:meta])* $name:ident, $prefix:literal, $thing:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(into = "String", try_from = "String")]
+        pub struct $name(Id);
 
-impl TransactionId {
-    const PREFIX: &str = "tx_";
+        impl $name {
+            /// A new id that can't be guessed.
+            pub fn random() -> Self {
+                Self(Id::random())
+            }
+        }
 
-    /// A new id that can't be guessed.
-    pub fn random() -> Self {
-        Self(Id::random())
-    }
+        impl FromStr for $name {
+            type Err = Error;
+
+            /// Text that isn't an id names nothing, so the error is `not_found`.
+            fn from_str(text: &str) -> Result<Self, Error> {
+                Id::after($prefix, text).map(Self).ok_or_else(|| no_such($thing, $prefix, text))
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = Error;
+
+            fn try_from(text: String) -> Result<Self, Error> {
+                text.parse()
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(id: $name) -> Self {
+                id.to_string()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{}{:032x}", $prefix, self.0.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+    };
 }
 
-impl FromStr for TransactionId {
-    type Err = Error;
-
-    /// Text that isn't an id names no transaction, so the error is `not_found`.
-    fn from_str(text: &str) -> Result<Self, Error> {
-        Id::after(Self::PREFIX, text).map(Self).ok_or_else(|| no_such("transaction", Self::PREFIX, text))
-    }
+prefixed_id! {
+    /// A transaction's id: 128 random bits, written as `tx_` and 32 hex digits. Ids sort as their text does.
+    TransactionId, "tx_", "transaction"
 }
 
-impl TryFrom<String> for TransactionId {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self, Error> {
-        text.parse()
-    }
+prefixed_id! {
+    /// A standing approval's id: 128 random bits, written as `sa_` and 32 hex digits.
+    StandingId, "sa_", "standing approval"
 }
 
-impl From<TransactionId> for String {
-    fn from(id: TransactionId) -> Self {
-        id.to_string()
-    }
-}
-
-impl fmt::Display for TransactionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{:032x}", Self::PREFIX, self.0.0)
-    }
-}
-
-impl fmt::Debug for TransactionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+/// The id under which the outbox keeps a call's notices.
+impl From<Id> for TransactionId {
+    fn from(call: Id) -> Self {
+        Self(call)
     }
 }
 

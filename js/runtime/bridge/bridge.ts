@@ -40,7 +40,7 @@ export interface Registered extends ToolSpec {
 /** Turns a packaged tool, or one that runs in another environment, into one with a handler in this process. */
 export type Runnable = (tool: ToolSpec) => ToolSpec;
 
-export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" | "locals" | "telemetry"> {
+export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" | "notify" | "locals" | "telemetry"> {
   readonly runnable?: Runnable;
   readonly link?: ((id: string) => unknown) | undefined;
   readonly generate?: Generate | undefined;
@@ -102,6 +102,7 @@ export class Bridge {
       artifacts,
       onToolCall: !!hooks.onToolCall,
       onApproval: !!hooks.onApproval,
+      notify: !!hooks.notify,
       link: !!hooks.link,
       quotas: hooks.quotas?.settings ?? [],
       amountFunctions: [...(hooks.quotas?.amounts.keys() ?? [])],

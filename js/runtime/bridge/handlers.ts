@@ -1,4 +1,4 @@
-// Runs the runtime's `undo` and `effects` functions, when the core asks. See `crates/toolbay-node/src/executor/callbacks.rs`.
+// Runs the runtime's `undo`, `effects` and `notify` functions, when the core asks. See `crates/toolbay-node/src/executor/callbacks.rs`.
 
 import { messageOf } from "../../define/errors.js";
 import type { Report } from "../../native/index.js";
@@ -25,9 +25,9 @@ export function handlerRunner(bridge: Bridge): (message: HandlerMessage) => void
       bridge.takeMessages();
     };
     // The core only asks for names that it was told of.
-    const handler = bridge.hooks[message.table]?.get(message.name);
+    const handler = message.table === "notify" ? bridge.hooks.notify : bridge.hooks[message.table]?.get(message.name);
     whenSettled(
-      () => handler?.(message.payload, { ...message.info, signal: controller.signal }),
+      () => handler?.(message.payload as never, { ...message.info, signal: controller.signal } as never),
       () => answer(ACCEPTED),
       (thrown) => answer(reportNotes({ is: "threw", thrown: { message: messageOf(thrown) } })),
     );

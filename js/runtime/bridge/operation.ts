@@ -13,7 +13,7 @@ import type { View } from "./view.js";
 const OTHER_OPTIONS: Readonly<Record<string, readonly string[]>> = {
   resume: ["locals", "signal"],
   resolve: ["by"],
-  approve: ["by", "input", "resume", "locals", "signal"],
+  approve: ["by", "input", "remember", "resume", "locals", "signal"],
   deny: ["by", "reason"],
 };
 

@@ -3,7 +3,7 @@
 
 import type { CallQueue, CallRecord, RuntimeInternals } from "../../runtime/internals.js";
 import type { ApprovedCall } from "../../runtime/lease-types.js";
-import type { Runtime } from "../../runtime/types.js";
+import type { CallResult, Runtime } from "../../runtime/types.js";
 import { codeOf, type Report } from "../../shared/errors.js";
 import { ownerRevision, reportPrivate } from "./records.js";
 
@@ -120,8 +120,7 @@ export class Resumer {
     try {
       const first = await this.#start(call, conversation);
       const result = first.status === "running" ? await this.#runtime.wait(id, { tenantId }) : first;
-      if (result.status === "pending")
-        throw new Error(`Call ${id} waits for an earlier one, which timed out and works on.`);
+      if (isHeldBack(result)) throw new Error(`Call ${id} waits for an earlier one, which timed out and works on.`);
       reportPrivate(result, this.#report);
       if (result.artifact && userId !== undefined) await documents.save([ownerRevision(documents, call, userId)]);
     } catch (error) {
@@ -141,7 +140,7 @@ export class Resumer {
     try {
       if (isFirst) await this.#waitForOtherServers(call);
       const result = await this.#internals.calls.resume(call.id, { tenantId: call.tenantId, place });
-      if (result.status === "pending") stall();
+      if (isHeldBack(result)) stall();
       return result;
     } catch (error) {
       // Later calls must not overtake it, so they wait for the next sweep, which leaves out a call whose record is damaged.
@@ -167,6 +166,11 @@ export class Resumer {
       await this.#runtime.resume(other.id, { tenantId });
     }
   }
+}
+
+/** Whether it is still approved. One whose standing approval has ended is `pending` too, but waits for a person. */
+function isHeldBack({ status, decision }: CallResult): boolean {
+  return status === "pending" && decision !== undefined;
 }
 
 function conversationKey({ id, tenantId, userId, sessionId, runId }: ApprovedCall): string {

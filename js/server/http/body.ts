@@ -3,6 +3,7 @@
 import { isObject } from "../../define/fields.js";
 import { suggest } from "../../define/suggest.js";
 import { native } from "../../native/index.js";
+import type { Remember } from "../../runtime/approval-types.js";
 import { decodeUtf8, readUpTo } from "../../shared/bytes.js";
 import { Refusal } from "./errors.js";
 
@@ -28,6 +29,21 @@ export const KINDS = {
     fits: (value: unknown) => typeof value === "string" && value.isWellFormed(),
     schema: { type: "string" },
   },
+  /** The runtime checks its fields. */
+  remember: {
+    rule: 'an object, as in { "per": "session" }',
+    fits: isObject,
+    schema: {
+      type: "object",
+      properties: {
+        per: { type: "string", enum: ["session", "user"] },
+        same: { type: "array", items: { type: "string" } },
+        forMs: { type: "integer", minimum: 1 },
+      },
+      required: ["per"],
+      additionalProperties: false,
+    },
+  },
   /** A tool's arguments. They are given to the route as text, which only the core validates. */
   arguments: { rule: "JSON", fits: () => true, schema: {} },
 } as const;
@@ -42,7 +58,7 @@ export type Fields = Readonly<Record<string, Field>>;
 
 export type Body<Of extends Fields> = {
   readonly [Key in keyof Of]:
-    | (Of[Key]["kind"] extends "names" ? string[] : string)
+    | (Of[Key]["kind"] extends "names" ? string[] : Of[Key]["kind"] extends "remember" ? Remember : string)
     | (Of[Key]["required"] extends true ? never : undefined);
 };
 

@@ -49,7 +49,10 @@ export const SCHEMAS = {
   ),
   Tools: object({ tools: arrayOf(ref("Tool")) }),
   CallError: object({ code: string, message: string }, { retryable: boolean, details: anything }),
-  Decision: object({ approved: boolean, at: time, edited: boolean }, { by: string, reason: string }),
+  Decision: object(
+    { approved: boolean, at: time, edited: boolean },
+    { by: string, reason: string, standingId: string },
+  ),
   CallResult: object(
     {
       id: string,
@@ -103,6 +106,21 @@ export const SCHEMAS = {
     { truncated: { ...boolean, description: "Older calls were not searched." } },
   ),
   Approvals: object({ approvals: arrayOf(ref("Call")), total: integer }),
+  StandingApproval: object(
+    {
+      id: string,
+      name: string,
+      tenantId: string,
+      per: oneOf("session", "user"),
+      input: { description: "What must be the same." },
+      heldFor: arrayOf(object({ gate: oneOf("tool", "hook") }, { reason: string })),
+      trust,
+      approvedCall: string,
+      createdAt: time,
+    },
+    { userId: string, sessionId: string, same: arrayOf(string), by: string, expiresAt: time },
+  ),
+  StandingApprovals: object({ standingApprovals: arrayOf(ref("StandingApproval")), total: integer }),
   Quota: object(
     {
       name: string,

@@ -10,7 +10,7 @@ use toolbay::{Code, Config, Dependencies, Engine, Result, engine::Quota, hooks::
 use toolbay_store::Place;
 
 use crate::{
-    executor::{Flags, Handlers, Inbox, Js, Runtime, RuntimeRef, Task, ViewOwner},
+    executor::{Flags, Handlers, Inbox, Js, Runtime, RuntimeRef, Task, ViewOwner, enter_tokio},
     from_json, to_json,
     wire::{Throws, throws},
 };
@@ -41,6 +41,7 @@ struct Setup {
     artifacts: Option<String>,
     on_tool_call: bool,
     on_approval: bool,
+    notify: bool,
     link: bool,
     quotas: Vec<Quota>,
     /// The places of the quotas whose `amount` is a function.
@@ -71,6 +72,7 @@ fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
     let hooks = Hooks {
         on_tool_call: setup.on_tool_call.then(|| Arc::new(Js("onToolCall")) as _),
         on_approval: setup.on_approval.then(|| Arc::new(Js("onApproval")) as _),
+        notify: setup.notify.then(|| Arc::new(Js(handlers.clone())) as _),
         link: setup.link.then(|| Arc::new(Js(())) as _),
         model: Some(Arc::new(Js(()))),
     };
@@ -81,10 +83,15 @@ fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
     let undoer = Arc::new(Handlers { names: setup.undo, task: handlers.clone() });
     let dispatcher = Arc::new(Handlers { names: setup.effects, task: handlers.clone() });
     let observer = Some(handlers.inbox.clone() as _);
-    Engine::with_dependencies(
+    let engine = Engine::with_dependencies(
         config,
         Dependencies { store, artifacts, hooks, quotas, undoer: Some(undoer), dispatcher: Some(dispatcher), observer },
-    )
+    )?;
+    if setup.notify {
+        enter_tokio()?;
+        engine.start_recovery();
+    }
+    Ok(engine)
 }
 
 /// Makes a view with these skills active. Gives its number, the object that keeps it, and the JSON of its guidance.

@@ -7,7 +7,7 @@ use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
     Access, CallOptions, Code, Engine, Error, Id, Identity, Result, Status,
-    engine::{AccessRequest, Place},
+    engine::{AccessRequest, Place, Remember, StandingApproval},
     store::{Query, Record, Undelivered},
 };
 
@@ -33,6 +33,10 @@ enum Method {
     Approvals,
     Approve,
     Deny,
+    #[serde(rename = "standing.list")]
+    Standing,
+    #[serde(rename = "standing.revoke")]
+    Revoke,
     Records,
     Record,
     #[serde(rename = "artifacts.read")]
@@ -61,6 +65,7 @@ struct Operation {
     reason: Option<String>,
     /// An approver's edit, as JSON text.
     input: Option<String>,
+    remember: Option<Remember>,
     grace_ms: Option<u64>,
     /// Leaves the store open, for a second `close`.
     #[serde(default)]
@@ -113,8 +118,21 @@ async fn operate(
     outcome: Answer,
     options: CallOptions,
 ) -> Result<()> {
-    let Operation { method, id, access, by, reason, input, grace_ms, keep_store, status, limit, delivered, effect } =
-        from_json(operation, Code::InvalidArgument)?;
+    let Operation {
+        method,
+        id,
+        access,
+        by,
+        reason,
+        input,
+        remember,
+        grace_ms,
+        keep_store,
+        status,
+        limit,
+        delivered,
+        effect,
+    } = from_json(operation, Code::InvalidArgument)?;
     let access = match method {
         Method::Ready | Method::Close | Method::MarkDelivered => Access::Operator,
         _ => engine.access(access)?,
@@ -150,7 +168,11 @@ async fn operate(
         Method::Approvals => {
             value(list(engine.approvals(&access).await?.iter().map(|call| Object::new().proposal(call).end())))
         }
-        Method::Approve => result(engine.approve(id.parse()?, &access, by, input.map(Into::into), locals).await?),
+        Method::Approve => result(
+            engine.approve_and_remember(id.parse()?, &access, by, input.map(Into::into), remember, locals).await?,
+        ),
+        Method::Standing => value(list(engine.standing_approvals(&access).await?.iter().map(standing_entry))),
+        Method::Revoke => value(standing_entry(&engine.revoke_standing(id.parse()?, &access).await?)),
         Method::Deny => result(engine.deny(id.parse()?, &access, by, reason).await?),
         Method::Records => {
             let records = calls.records.list(&access, Query { status, limit, brief: true, ..Query::default() }).await?;
@@ -159,11 +181,11 @@ async fn operate(
         Method::Record => value(entry(engine, &calls.records.get(id.parse()?, &access).await?)),
         Method::EndSession => {
             let tenant = access.tenant().unwrap_or(toolbay::DEFAULT_TENANT);
-            value(to_json(&calls.end_session(tenant.to_owned(), id).await?))
+            value(to_json(&engine.end_session(tenant.to_owned(), id).await?))
         }
         Method::MarkDelivered => value(to_json(&calls.records.mark_delivered(delivered).await)),
         Method::Recover => value(to_json(&Box::pin(engine.recover(&access)).await?)),
-        Method::Outbox => value(list(engine.outbox(&access).await?.iter().map(outbox_entry))),
+        Method::Outbox => value(list(engine.outbox(&access).await?.iter().map(|effect| outbox_entry(engine, effect)))),
         Method::Retry => value(to_json(&Box::pin(engine.retry_outbox(&access)).await?)),
         Method::Discard => value(to_json(&engine.discard_effect(id.parse()?, &effect.0, &effect.1, &access).await?)),
         Method::ReadArtifact => Message::Bytes(task.token, engine.read_artifact(&id, &access).await?),
@@ -193,14 +215,32 @@ fn entry(engine: &Engine, record: &Record) -> String {
     }
 }
 
-fn outbox_entry(undelivered: &Undelivered) -> String {
+fn standing_entry(standing: &StandingApproval) -> String {
+    Object::new()
+        .field("id", &standing.id)
+        .field("name", &standing.name)
+        .identity(&standing.identity)
+        .field("per", &standing.per)
+        .optional("same", standing.same.as_ref())
+        .raw("input", &standing.input)
+        .field("heldFor", &standing.held_for)
+        .field("trust", &standing.trust)
+        .optional("by", standing.by.as_ref())
+        .field("approvedCall", &standing.approved_call)
+        .field("createdAt", &standing.created_at)
+        .optional("expiresAt", standing.expires_at.as_ref())
+        .end()
+}
+
+fn outbox_entry(engine: &Engine, undelivered: &Undelivered) -> String {
     let Undelivered { effect, tenant, transaction, committed_at, attempts, error, .. } = undelivered;
+    let notice = engine.pipeline.results.notice_in(effect).map(|notice| Object::new().notice(&notice).end());
     Object::new()
         .field("transactionId", transaction)
         .field("tenantId", tenant)
         .field("channel", &effect.channel)
         .field("key", &effect.key)
-        .raw("payload", &effect.payload)
+        .raw("payload", notice.as_deref().unwrap_or(&effect.payload))
         .field("committedAt", committed_at)
         .field("attempts", attempts)
         .optional("error", error.as_ref())

@@ -6,14 +6,17 @@ use async_trait::async_trait;
 use toolbay::{
     Code, Error, Executor, Failure, Id, InputValidator, Opaque, Outcome, Output, OutputValidator, Run, Status, Text,
     arguments::Candidate,
-    engine::{AmountFunction, Dispatcher, Owner, Undoer},
+    engine::{AmountFunction, Dispatcher, Notice, Notifier, Owner, Undoer},
     hooks::{Approver, CallHook, Consent, Linker, Predicate, Proposal, Verdict, predicate_answer},
     model::{self, Model},
     schema::Issue,
     store::{Effect, Undo},
 };
 
-use super::task::{Answer, Task, ask, gone};
+use super::{
+    inbox::KeepAlive,
+    task::{Answer, Task, ask, gone},
+};
 use crate::{
     from_json,
     wire::{Kept, Message, Object, kind},
@@ -173,5 +176,19 @@ impl Dispatcher for Handlers {
     async fn deliver(&self, effect: &Effect, owner: &Owner) -> Result<(), String> {
         let question = kind("handler").field("table", &"effects").field("name", &effect.channel);
         self.run(owner, Object::new().field("key", &effect.key), question.raw("payload", &effect.payload)).await
+    }
+}
+
+/// The runtime's `notify`, which is asked through the same task.
+#[async_trait]
+impl Notifier for Js<Arc<Task>> {
+    async fn notify(&self, notice: Notice) -> Result<(), String> {
+        let question = kind("handler").field("table", &"notify").raw("payload", &Object::new().notice(&notice).end());
+        let question = question.raw("info", &Object::new().field("key", &notice.id).end());
+        ask(&Opaque::new(self.0.clone()), question).await.map(drop).map_err(|failure| failure.thrown.message)
+    }
+
+    fn keep_alive(&self) -> Opaque {
+        Opaque::new(Arc::new(KeepAlive::new(&self.0.inbox)))
     }
 }

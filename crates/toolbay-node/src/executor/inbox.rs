@@ -2,7 +2,10 @@
 
 use std::{
     collections::VecDeque,
-    sync::atomic::{AtomicBool, AtomicU32, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32, Ordering},
+    },
 };
 
 use napi::{
@@ -28,6 +31,8 @@ pub struct Inbox {
     listening: AtomicU32,
     /// Whether the app has a meter provider.
     pub has_metrics: AtomicBool,
+    /// How many [`KeepAlive`] there are.
+    kept_alive: AtomicU32,
 }
 
 #[derive(Default)]
@@ -53,6 +58,7 @@ impl Inbox {
             notifier: Mutex::new(notifier),
             listening: AtomicU32::new(0),
             has_metrics: AtomicBool::new(false),
+            kept_alive: AtomicU32::new(0),
         })
     }
 
@@ -102,6 +108,10 @@ impl Inbox {
         if keep { notifier.refer(env) } else { notifier.unref(env) }
     }
 
+    pub fn is_kept_alive(&self) -> bool {
+        self.kept_alive.load(Ordering::SeqCst) > 0
+    }
+
     pub fn listen(&self, event_type: EventType, listening: bool) {
         let bit = 1 << event_type as u32;
         if listening {
@@ -109,6 +119,24 @@ impl Inbox {
         } else {
             self.listening.fetch_and(!bit, Ordering::Relaxed);
         }
+    }
+}
+
+/// Keeps Node alive for work that is no task. Any thread may make or drop one: JavaScript is notified, and then looks.
+pub struct KeepAlive(Arc<Inbox>);
+
+impl KeepAlive {
+    pub fn new(inbox: &Arc<Inbox>) -> Self {
+        inbox.kept_alive.fetch_add(1, Ordering::SeqCst);
+        inbox.add(|_| {});
+        Self(inbox.clone())
+    }
+}
+
+impl Drop for KeepAlive {
+    fn drop(&mut self) {
+        self.0.kept_alive.fetch_sub(1, Ordering::SeqCst);
+        self.0.add(|_| {});
     }
 }
 

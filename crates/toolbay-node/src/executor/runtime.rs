@@ -195,7 +195,7 @@ impl Runtime {
                 Work::Poll(token) => self.poll(token),
             }
         }
-        let busy = !self.tasks.borrow().is_empty();
+        let busy = !self.tasks.borrow().is_empty() || self.inbox.is_kept_alive();
         if self.keeps_node_alive.replace(busy) != busy {
             self.inbox.keep_node_alive(env, busy)?;
         }

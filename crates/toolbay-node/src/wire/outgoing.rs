@@ -8,7 +8,8 @@ use napi_derive::napi;
 use serde::Serialize;
 use serde_json::json;
 use toolbay::{
-    CallResult, Code, Error, Event, Identity, Measurement, Media, Opaque, Run, Status, Text, hooks::Proposal,
+    CallResult, Code, Error, Event, Identity, Measurement, Media, Opaque, Run, Status, Text, engine::Notice,
+    hooks::Proposal,
 };
 
 use super::incoming::Kept;
@@ -168,7 +169,7 @@ impl Object {
         String::from_utf8(self.0).unwrap_or_default()
     }
 
-    fn identity(self, identity: &Identity) -> Self {
+    pub fn identity(self, identity: &Identity) -> Self {
         self.field("tenantId", &identity.tenant())
             .optional("userId", identity.user_id.as_ref())
             .optional("sessionId", identity.session_id.as_ref())
@@ -183,6 +184,15 @@ impl Object {
             .field("trust", &call.trust)
             .identity(&call.identity)
             .optional("heldFor", Some(&call.held_for).filter(|gates| !gates.is_empty()))
+    }
+
+    pub fn notice(self, Notice { id, event, call, at, expires_at, .. }: &Notice) -> Self {
+        let fields =
+            self.field("type", &event.event_type()).field("seq", &event.seq()).field("noticeId", id).field("at", at);
+        let Event::Result { result, .. } = event else {
+            return fields.proposal(call).optional("expiresAt", expires_at.as_ref());
+        };
+        fields.identity(&call.identity).field("heldFor", &call.held_for).result_fields(result, true)
     }
 
     /// Says where JavaScript finds a value: among those that it keeps, with the call, or here.
@@ -216,12 +226,21 @@ impl Object {
         let CallResult { value, media, original, .. } = result;
         let held = value.as_ref().zip(task).is_some_and(|(json, task)| task.holds(json));
         let whole = !held && media.is_empty() && original.get::<Kept>().is_none();
-        let fields = fields
+        let message = self.raw(name, &fields.result_fields(result, whole).end());
+        if whole {
+            return message;
+        }
+        message.raw("from", &Object::new().value(task, value.as_ref(), media, original).end())
+    }
+
+    fn result_fields(self, result: &CallResult, with_value: bool) -> Self {
+        let CallResult { value, media, original, .. } = result;
+        let fields = self
             .field("id", &result.id)
             .optional("callId", result.call_id.as_ref())
             .field("name", &result.name)
             .field("status", &result.status);
-        let fields = if whole { fields.value(None, value.as_ref(), media, original) } else { fields }
+        if with_value { fields.value(None, value.as_ref(), media, original) } else { fields }
             .field("content", &result.content)
             .optional("error", result.error.as_ref())
             .raw("media", "[]")
@@ -229,11 +248,6 @@ impl Object {
             .field("trust", &result.trust)
             .field("repairs", &result.repairs)
             .optional("decision", result.decision.as_ref())
-            .optional("usage", result.usage.as_ref());
-        let message = self.raw(name, &fields.end());
-        if whole {
-            return message;
-        }
-        message.raw("from", &Object::new().value(task, value.as_ref(), media, original).end())
+            .optional("usage", result.usage.as_ref())
     }
 }

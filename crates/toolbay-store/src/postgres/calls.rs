@@ -4,14 +4,14 @@
 
 use toolbay::{
     Emission, Id,
-    store::{CallSummary, Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, TrustKey, Updated},
+    store::{CallSummary, Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, Revision, TrustKey, Updated},
 };
 
 use super::{
     column::{limit, only, shown, text, unsigned},
     connection::Connection,
     error::{DbResult, StoreError},
-    row::{Row, SLIM, WHOLE},
+    row::{NoticeColumns, Row, SLIM, WHOLE},
 };
 use crate::columns::{Columns, integer, interim_of, status_name};
 
@@ -30,7 +30,7 @@ pub async fn insert_or_join(db: &mut Connection<'_>, record: &Record, keys: &Joi
         let mut earlier = None;
         if key.is_some() {
             let mut row = Row::of(found)?;
-            if row.record.age(now) && !row.save(db, &[]).await? {
+            if row.record.age(now) && !row.save(db, &[], &[]).await? {
                 continue;
             }
             if key == keys.exact {
@@ -46,7 +46,7 @@ pub async fn insert_or_join(db: &mut Connection<'_>, record: &Record, keys: &Joi
         }
         let mut record = record.clone();
         record.stamp(now);
-        if insert(db, &record, keys, earlier).await? {
+        if insert(db, &mut record, keys, earlier).await? {
             return Ok(record);
         }
     }
@@ -72,21 +72,25 @@ async fn link(db: &mut Connection<'_>, key: Option<&str>, call: i64) -> DbResult
     Ok(!db.write(sql, params![key, call]).await?.is_empty())
 }
 
-async fn insert(db: &mut Connection<'_>, record: &Record, keys: &JoinKeys, earlier: Option<i64>) -> DbResult<bool> {
-    let sql = "SELECT admit_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
+async fn insert(db: &mut Connection<'_>, record: &mut Record, keys: &JoinKeys, earlier: Option<i64>) -> DbResult<bool> {
+    let sql = "SELECT admitted, CASE WHEN admitted THEN add_notice($4, $5, $15, $16, $17) END
+               FROM admit_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) AS admitted";
+    let notice = record.take_own_notice()?;
+    let NoticeColumns { channel, key, payload } = NoticeColumns::of(&notice);
     let Columns { json, status, undecided, due_at, ended_at } = Columns::of(record)?;
     let (id, tenant) = (record.id().to_string(), record.call.identity.tenant().as_bytes());
     let (json, input, repairs) = (json.as_bytes(), record.call.input.as_bytes(), serde_json::to_vec(&record.repairs)?);
     let (edit, interim) = (record.edit.as_deref().map(str::as_bytes), interim_of(record)?.map(String::into_bytes));
     let JoinKeys { exact, waiting, .. } = keys;
     let params = params![
-        exact, waiting, earlier, id, tenant, status, undecided, due_at, ended_at, json, input, repairs, edit, interim
+        exact, waiting, earlier, id, tenant, status, undecided, due_at, ended_at, json, input, repairs, edit, interim,
+        channel, key, payload
     ];
     Ok(only(db.write(sql, params).await?)?.try_get(0)?)
 }
 
 pub async fn get(db: &mut Connection<'_>, id: Id) -> DbResult<Option<Record>> {
-    apply(db, WHOLE, id, None, &[]).await?.map(|(row, _)| row.filled()).transpose()
+    apply(db, WHOLE, id, None, &[], &[]).await?.map(|(row, _)| row.filled()).transpose()
 }
 
 pub async fn update(
@@ -94,13 +98,14 @@ pub async fn update(
     id: Id,
     change: &Change,
     emissions: &[Emission],
+    documents: &[Revision],
 ) -> DbResult<Option<Updated>> {
-    let Some((row, applied)) = apply(db, WHOLE, id, Some(change), emissions).await? else { return Ok(None) };
+    let Some((row, applied)) = apply(db, WHOLE, id, Some(change), emissions, documents).await? else { return Ok(None) };
     Ok(Some(Updated { record: row.filled()?, applied }))
 }
 
 pub async fn renew(db: &mut Connection<'_>, id: Id, renewal: Renewal, emissions: &[Emission]) -> DbResult<ClaimStatus> {
-    let renewed = apply(db, SLIM, id, Some(&Change::Renew { renewal, interim: None }), emissions).await?;
+    let renewed = apply(db, SLIM, id, Some(&Change::Renew { renewal, interim: None }), emissions, &[]).await?;
     Ok(renewed.map_or(ClaimStatus::Ended, |(row, applied)| ClaimStatus::after(applied, &row.record.stage)))
 }
 
@@ -111,6 +116,7 @@ async fn apply(
     id: Id,
     change: Option<&Change>,
     emissions: &[Emission],
+    documents: &[Revision],
 ) -> DbResult<Option<(Row, bool)>> {
     let (sql, id) = (format!("SELECT now_ms() AS now, {columns} FROM calls WHERE id = $1"), id.to_string());
     // It gives `None` if it lost a race.
@@ -119,7 +125,8 @@ async fn apply(
         let (now, mut row) = (unsigned(&found, "now")?, Row::of(found)?);
         let aged = row.record.age(now);
         let applied = change.is_some_and(|change| row.record.apply(change.clone(), now));
-        let is_current = !(aged || applied) || row.save(db, if applied { emissions } else { &[] }).await?;
+        let (emissions, documents) = if applied { (emissions, documents) } else { Default::default() };
+        let is_current = !(aged || applied) || row.save(db, emissions, documents).await?;
         Ok::<_, StoreError>(is_current.then_some(Some((row, applied))))
     };
     for _ in 0..MOST_RACES {
@@ -188,7 +195,7 @@ pub async fn age_due_calls(db: &mut Connection<'_>) -> DbResult<()> {
                 Err(error) => return Err(error),
             }
         }
-        Row::save_aged(db, &rows).await?;
+        Row::save_aged(db, &mut rows).await?;
     }
 }
 

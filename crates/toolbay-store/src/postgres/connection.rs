@@ -20,7 +20,7 @@ use crate::damage::DamagedRows;
 /// The server has the same time limit, and its error says more than ours, so it gets to time out first.
 const GRACE: Duration = Duration::from_secs(1);
 
-type Params<'a> = &'a [&'a dyn Parameter];
+pub type Params<'a> = &'a [&'a dyn Parameter];
 
 /// How far an operation has come.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use toolbay::{
 
 use super::{
     column::{each, limit, only, parsed, shown, span, text},
-    connection::Connection,
+    connection::{Connection, Params},
     error::DbResult,
 };
 use crate::damage::{damaged_document, document_name, json};
@@ -95,6 +95,17 @@ async fn selected_rows(db: &mut Connection<'_>, selection: &Selection, most: usi
 
 pub async fn save(db: &mut Connection<'_>, revisions: &[Revision], version: Id) -> DbResult<bool> {
     let sql = "SELECT save_documents($1, $2, $3, $4, $5, $6, $7, $8)";
+    Ok(only(write(db, sql, &[], revisions, version).await?)?.try_get(0)?)
+}
+
+/// Sends a statement whose parameters are `first`, and then those of `save_documents`.
+pub async fn write(
+    db: &mut Connection<'_>,
+    sql: &str,
+    first: Params<'_>,
+    revisions: &[Revision],
+    version: Id,
+) -> DbResult<Vec<Row>> {
     let paths = each(revisions, |it| path_of(&it.address));
     let collections = each(revisions, |it| it.address.collection.as_bytes());
     let tenants = each(revisions, |it| it.address.tenant_id.as_bytes());
@@ -107,7 +118,7 @@ pub async fn save(db: &mut Connection<'_>, revisions: &[Revision], version: Id) 
     let jsons = each(revisions, |it| it.json.as_deref().map(str::as_bytes));
     let keep_ms = each(revisions, |it| it.keep_ms.map(span));
     let params = params![version.to_string(), paths, collections, tenants, ids, expected, jsons, keep_ms];
-    Ok(only(db.write(sql, params).await?)?.try_get(0)?)
+    db.write(sql, &[first, params].concat()).await
 }
 
 fn document(row: &Row, address: Address) -> DbResult<Document> {

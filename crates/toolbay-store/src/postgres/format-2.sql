@@ -191,3 +191,17 @@ BEGIN
     END IF;
   END LOOP;
 END $$;
+
+-- Adds a call's notice to the outbox, unless it is null. Its owner is a transaction that was never open, and has the
+-- call's id after `tx_`. That row is locked first, so that a release can't forget it meanwhile.
+CREATE FUNCTION add_notice(_call text, _tenant bytea, _channel bytea, _key bytea, _payload bytea)
+RETURNS boolean LANGUAGE plpgsql STRICT AS $$
+DECLARE
+  _owner text := 'tx_' || substr(_call, 4);
+BEGIN
+  INSERT INTO transactions (id, tenant, is_open, lease_until) VALUES (_owner, _tenant, false, 0)
+    ON CONFLICT (id) DO UPDATE SET is_open = false;
+  INSERT INTO effects (hash, tenant, channel, key, owner, arrival, place, committed_at, payload)
+    VALUES (hash_of(_tenant, _channel, _key), _tenant, _channel, _key, _owner, nextval('arrivals'), 1, now_ms(), _payload);
+  RETURN true;
+END $$;

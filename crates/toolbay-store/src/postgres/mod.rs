@@ -43,7 +43,7 @@ use toolbay::{
 
 use crate::{
     columns::integer,
-    damage::{DamagedRows, check_record, skip_damaged_records},
+    damage::{DamagedRows, check_record, check_updated, skip_damaged_records},
     uncertain_commit::UncertainCommit,
 };
 use driver::Driver;
@@ -124,9 +124,19 @@ impl Store for PostgresStore {
     }
 
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
-        let updated =
-            self.driver.run(Ordinary, async move |db| calls::update(db, id, &change, &emissions).await).await?;
-        updated.map(|updated| Ok(Updated { record: check_record(updated.record)?, ..updated })).transpose()
+        check_updated(
+            self.driver.run(Ordinary, async move |db| calls::update(db, id, &change, &emissions, &[]).await).await?,
+        )
+    }
+
+    async fn update_and_save(&self, id: Id, change: Change, documents: Vec<Revision>) -> Result<Option<Updated>> {
+        check_updated(
+            self.driver.run(Ordinary, async move |db| calls::update(db, id, &change, &[], &documents).await).await?,
+        )
+    }
+
+    async fn age_due_calls(&self) -> Result<()> {
+        self.driver.run(Ordinary, async |db| calls::age_due_calls(db).await).await
     }
 
     async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<ClaimStatus> {
@@ -163,7 +173,7 @@ impl Store for PostgresStore {
     }
 
     async fn prune(&self, keep_ms: u64) -> Result<()> {
-        self.driver.run(Ordinary, async |db| calls::age_due_calls(db).await).await?;
+        self.age_due_calls().await?;
         let now = self.driver.run(Ordinary, async |db| prune::now(db).await).await?;
         self.prune_up_to(now, prune::EXPIRED_DOCUMENTS).await?;
         let Some(cutoff) = now.checked_sub(keep_ms) else { return Ok(()) };

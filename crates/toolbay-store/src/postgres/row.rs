@@ -1,10 +1,14 @@
 //! A record as a row of `calls`.
 
-use toolbay::{Emission, store::Record};
+use toolbay::{
+    Emission, Id,
+    store::{Effect, Record, Revision},
+};
 
 use super::{
     column::{each, optional_text, text},
     connection::Connection,
+    documents,
     error::DbResult,
 };
 use crate::columns::{Columns, fill, integer, interim_of};
@@ -28,18 +32,26 @@ impl Row {
         Ok(Self { number: columns.try_get("number")?, revision: columns.try_get("revision")?, record, columns })
     }
 
-    /// Writes the record and adds the emissions, unless the row has changed since it was read.
-    /// Whatever edit or interim result the record has is new, as it has not been filled.
-    pub async fn save(&self, db: &mut Connection<'_>, emissions: &[Emission]) -> DbResult<bool> {
-        let sql = "WITH saved AS (
-                     UPDATE calls SET revision = revision + 1, record = $3, status = $4, undecided = $5, due_at = $6,
-                       ended_at = $7, edit = coalesce($8, edit), interim = coalesce($9, interim)
-                     WHERE number = $1 AND revision = $2 RETURNING number
-                   ), emitted AS (
-                     INSERT INTO emissions (call, seq, kind, json)
-                     SELECT * FROM saved, unnest($10::bigint[], $11::bytea[], $12::bytea[]) ON CONFLICT DO NOTHING
-                   )
-                   SELECT number FROM saved";
+    /// Writes the record with its notice, and adds the emissions and documents, unless the row has changed since it was
+    /// read. Whatever edit or interim result the record has is new, as it has not been filled.
+    pub async fn save(
+        &mut self,
+        db: &mut Connection<'_>,
+        emissions: &[Emission],
+        documents: &[Revision],
+    ) -> DbResult<bool> {
+        const SAVE: &str = "WITH saved AS (
+               UPDATE calls SET revision = revision + 1, record = $3, status = $4, undecided = $5, due_at = $6,
+                 ended_at = $7, edit = coalesce($8, edit), interim = coalesce($9, interim)
+               WHERE number = $1 AND revision = $2 RETURNING number, id, tenant
+             ), emitted AS (
+               INSERT INTO emissions (call, seq, kind, json)
+               SELECT number, given.* FROM saved, unnest($10::bigint[], $11::bytea[], $12::bytea[]) AS given
+               ON CONFLICT DO NOTHING
+             )
+             SELECT add_notice(id, tenant, $13, $14, $15)";
+        let notice = self.take_notice()?;
+        let NoticeColumns { channel, key, payload } = NoticeColumns::of(&notice);
         let Columns { json, status, undecided, due_at, ended_at } = Columns::of(&self.record)?;
         let edit = self.record.edit.as_deref().map(str::as_bytes);
         let interim = interim_of(&self.record)?.map(String::into_bytes);
@@ -47,24 +59,45 @@ impl Row {
         let kinds = each(emissions, |emission| emission.kind.as_bytes());
         let data = each(emissions, |emission| emission.data.as_bytes());
         let (number, revision, json) = (self.number, self.revision, json.as_bytes());
-        let params =
-            params![number, revision, json, status, undecided, due_at, ended_at, edit, interim, seqs, kinds, data];
-        Ok(!db.write(sql, params).await?.is_empty())
+        let own = params![
+            number, revision, json, status, undecided, due_at, ended_at, edit, interim, seqs, kinds, data, channel,
+            key, payload
+        ];
+        let saved = if documents.is_empty() {
+            db.write(&format!("{SAVE} FROM saved"), own).await?
+        } else {
+            let sql = format!("{SAVE}, save_documents($16, $17, $18, $19, $20, $21, $22, $23) FROM saved");
+            documents::write(db, &sql, own, documents, Id::random()).await?
+        };
+        Ok(!saved.is_empty())
     }
 
     /// Saves several expired rows in one commit. Those that have changed meanwhile are skipped.
-    pub async fn save_aged(db: &mut Connection<'_>, rows: &[Self]) -> DbResult<()> {
+    pub async fn save_aged(db: &mut Connection<'_>, rows: &mut [Self]) -> DbResult<()> {
         let sql = "WITH locked AS (SELECT number FROM calls WHERE number = ANY ($1) ORDER BY number FOR NO KEY UPDATE)
                    UPDATE calls SET revision = calls.revision + 1, record = aged.record, status = aged.status,
                      undecided = false, due_at = NULL, ended_at = aged.ended_at
-                   FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::text[], $5::bigint[])
-                     AS aged (number, revision, record, status, ended_at)
+                   FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::text[], $5::bigint[],
+                               $6::bytea[], $7::bytea[], $8::bytea[])
+                     AS aged (number, revision, record, status, ended_at, channel, key, payload)
                    WHERE calls.number = ANY (array(SELECT number FROM locked))
-                     AND calls.number = aged.number AND calls.revision = aged.revision";
+                     AND calls.number = aged.number AND calls.revision = aged.revision
+                   RETURNING add_notice(calls.id, calls.tenant, aged.channel, aged.key, aged.payload)";
+        let notices = rows.iter_mut().map(Self::take_notice).collect::<Result<Vec<_>, _>>()?;
+        let notices = each(&notices, NoticeColumns::of);
+        let (channels, keys) = (each(&notices, |it| it.channel), each(&notices, |it| it.key));
         let columns = rows.iter().map(|row| Columns::of(&row.record)).collect::<Result<Vec<_>, _>>()?;
         let (numbers, revisions) = (each(rows, |row| row.number), each(rows, |row| row.revision));
         let (records, statuses) = (each(&columns, |it| it.json.as_bytes()), each(&columns, |it| &it.status));
-        db.write(sql, params![numbers, revisions, records, statuses, each(&columns, |it| it.ended_at)]).await.map(drop)
+        let (ended_at, payloads) = (each(&columns, |it| it.ended_at), each(&notices, |it| it.payload));
+        db.write(sql, params![numbers, revisions, records, statuses, ended_at, channels, keys, payloads])
+            .await
+            .map(drop)
+    }
+
+    /// Only parking a call needs its arguments, and that reads the [`WHOLE`] row.
+    fn take_notice(&mut self) -> DbResult<Option<Effect>> {
+        self.record.take_notice(|_| Ok(text(&self.columns, "input")?.into()))
     }
 
     /// The whole record.
@@ -75,5 +108,19 @@ impl Row {
             }
         }
         Ok(self.record)
+    }
+}
+
+/// The last three arguments of `add_notice`, which are null for no notice.
+pub struct NoticeColumns<'a> {
+    pub channel: Option<&'a [u8]>,
+    pub key: Option<&'a [u8]>,
+    pub payload: Option<&'a [u8]>,
+}
+
+impl<'a> NoticeColumns<'a> {
+    pub fn of(notice: &'a Option<Effect>) -> Self {
+        let column = |field: fn(&Effect) -> &str| notice.as_ref().map(|notice| field(notice).as_bytes());
+        Self { channel: column(|it| &it.channel), key: column(|it| &it.key), payload: column(|it| &it.payload) }
     }
 }

@@ -149,7 +149,8 @@ pub async fn take_over(
     };
 
     // Read after the take-over, these have all that the last holder wrote.
-    let (owner, sql) = (params![bound], format!("SELECT {EFFECT} FROM effects WHERE owner = $1 ORDER BY place"));
+    let (owner, sql) =
+        (params![bound], format!("SELECT {EFFECT} FROM effects WHERE owner = $1 ORDER BY arrival, place"));
     let (undos, effects) = tokio::try_join!(
         db.query("SELECT owner, number, step, kind, payload FROM undos WHERE owner = $1 ORDER BY number", owner),
         db.query(&sql, owner),
@@ -182,7 +183,7 @@ pub async fn unfinished(
     let ids = each(&found, TransactionId::to_string);
     let owners = params![ids];
     let effects = "SELECT owner, channel, key, greatest(now_ms() - committed_at, 0) AS age_ms FROM effects
-                   WHERE owner = ANY ($1) ORDER BY place";
+                   WHERE owner = ANY ($1) ORDER BY arrival, place";
     let (undos, effects) = tokio::try_join!(
         db.query("SELECT owner, number, kind FROM undos WHERE owner = ANY ($1) ORDER BY number", owners),
         db.query(effects, owners),

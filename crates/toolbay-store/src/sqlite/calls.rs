@@ -39,7 +39,7 @@ pub fn insert_or_join(db: &Connection, record: &Record, keys: &JoinKeys) -> DbRe
     }
     let mut record = record.clone();
     record.stamp(now);
-    let number = Row::insert(db, &record)?;
+    let number = Row::insert(db, &mut record)?;
     link(&keys.exact, number)?;
     link(&keys.waiting, number)?;
     Ok(record)

@@ -33,7 +33,7 @@ use toolbay::{
 
 use crate::{
     artifacts::folder::Folder,
-    damage::{DamagedRows, check_record, skip_damaged_records},
+    damage::{DamagedRows, check_record, check_updated, skip_damaged_records},
     uncertain_commit::UncertainCommit,
 };
 use column::integer;
@@ -65,15 +65,6 @@ impl SqliteStore {
         let (reader, writer) =
             (ConnectionWorker::new(path.clone(), Mode::Read), ConnectionWorker::new(path.clone(), Mode::Write));
         Ok(Self { path, reader, writer, marks: Marks::default(), damage: DamagedRows::default() })
-    }
-
-    /// Stores the expiry of every approval and claim that is due.
-    async fn age_due_calls(&self) -> Result<()> {
-        let now = now_ms();
-        while self.reader.run(move |db| calls::any_due(db, now)).await? {
-            self.writer.run(move |db| calls::age_some(db, now)).await?;
-        }
-        Ok(())
     }
 
     /// Calls `delete_one` for as long as `table` has a row whose `column` is `cutoff` or earlier.
@@ -129,7 +120,26 @@ impl Store for SqliteStore {
 
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>> {
         let updated = self.writer.run(move |db| calls::update(db, id, &change, &emissions)).await?;
-        updated.map(|updated| Ok(Updated { record: check_record(updated.record)?, ..updated })).transpose()
+        check_updated(updated)
+    }
+
+    async fn update_and_save(&self, id: Id, change: Change, documents: Vec<Revision>) -> Result<Option<Updated>> {
+        let work = move |db: &Connection| {
+            let updated = calls::update(db, id, &change, &[])?;
+            if updated.as_ref().is_some_and(|updated| updated.applied) {
+                documents::save(db, &documents, Id::random())?;
+            }
+            Ok(updated)
+        };
+        check_updated(self.writer.run(work).await?)
+    }
+
+    async fn age_due_calls(&self) -> Result<()> {
+        let now = now_ms();
+        while self.reader.run(move |db| calls::any_due(db, now)).await? {
+            self.writer.run(move |db| calls::age_some(db, now)).await?;
+        }
+        Ok(())
     }
 
     async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<ClaimStatus> {

@@ -1,7 +1,11 @@
 //! Committed effects until they are delivered, and their keys for a while after.
 
 use rusqlite::{Connection, OptionalExtension, Row, params, params_from_iter};
-use toolbay::store::{Effect, KeyUse, Undelivered, WaitingEffect};
+use toolbay::{
+    TransactionId,
+    clock::now_ms,
+    store::{Effect, KeyUse, Record, Undelivered, WaitingEffect},
+};
 
 use super::{
     column::{integer, parsed, shown, text, unsigned},
@@ -35,6 +39,16 @@ pub fn add(db: &Connection, owner: &Owner, effects: &[Effect], now: u64) -> DbRe
         db.prepare_cached(sql)?.execute(params![owner.id, owner.tenant, channel, key, integer(now), &**payload])?;
     }
     Ok(())
+}
+
+/// Adds a call's notice. Its owner is a transaction that was never open, and is made if it isn't there.
+pub fn add_notice(db: &Connection, record: &Record, notice: Option<Effect>) -> DbResult<()> {
+    let Some(notice) = notice else { return Ok(()) };
+    let owner = Owner { id: TransactionId::from(record.id()).into(), tenant: record.call.identity.tenant().into() };
+    let sql = "INSERT INTO transactions (id, tenant, is_open, has_effects) VALUES (?, ?, false, true)
+               ON CONFLICT DO UPDATE SET has_effects = true";
+    db.prepare_cached(sql)?.execute([&owner.id, &owner.tenant])?;
+    add(db, &owner, &[notice], now_ms())
 }
 
 /// Takes an effect out of the outbox, and says whether its owner had it there.

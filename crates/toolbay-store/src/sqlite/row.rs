@@ -3,7 +3,7 @@
 use rusqlite::{Connection, Params, params};
 use toolbay::store::Record;
 
-use super::{column::text, error::DbResult};
+use super::{column::text, error::DbResult, outbox::add_notice};
 use crate::columns::{Columns, fill, interim_of};
 
 /// A stored call. Its record has no arguments, repairs, edit or interim result until it is [filled](Row::filled).
@@ -22,7 +22,9 @@ impl Row {
         Ok(Self { number: columns.get(0)?, record: serde_json::from_str(text(columns, 1)?)? })
     }
 
-    pub fn insert(db: &Connection, record: &Record) -> DbResult<i64> {
+    pub fn insert(db: &Connection, record: &mut Record) -> DbResult<i64> {
+        let notice = record.take_own_notice()?;
+        add_notice(db, record, notice)?;
         let sql = "INSERT INTO calls (id, tenant, record, status, undecided, due_at, ended_at)
                    VALUES (?, ?, ?, ?, ?, ?, ?)";
         let Columns { json, status, undecided, due_at, ended_at } = Columns::of(record)?;
@@ -37,7 +39,11 @@ impl Row {
     }
 
     /// Writes a row that has not been filled. Whatever edit or interim result its record has is therefore new.
-    pub fn save(&self, db: &Connection) -> DbResult<()> {
+    pub fn save(&mut self, db: &Connection) -> DbResult<()> {
+        let number = self.number;
+        let input = |record: &Record| Self { number, record: record.clone() }.filled(db).map(|whole| whole.call.input);
+        let notice = self.record.take_notice(input)?;
+        add_notice(db, &self.record, notice)?;
         let sql = "UPDATE calls SET record = ?, status = ?, undecided = ?, due_at = ?, ended_at = ? WHERE number = ?";
         let Columns { json, status, undecided, due_at, ended_at } = Columns::of(&self.record)?;
         db.prepare_cached(sql)?.execute(params![json, status, undecided, due_at, ended_at, self.number])?;

@@ -11,7 +11,7 @@ use toolbay::{
 
 use crate::{BRIEF, LONG, TestStore, let_brief_pass, long_name};
 
-fn call(identity: Value, input: &str, approval_ms: u64) -> Record {
+pub fn call(identity: Value, input: &str, approval_ms: u64) -> Record {
     let call = json!({
         "id": Id::random(), "name": "refund", "input": input, "annotations": { "destructive": true },
         "trust": "trusted", "identity": identity,
@@ -19,7 +19,7 @@ fn call(identity: Value, input: &str, approval_ms: u64) -> Record {
     Record::new(serde_json::from_value(call).unwrap(), None, Vec::new(), Stage::Pending, approval_ms)
 }
 
-fn result(id: Id, status: Status) -> Arc<CallResult> {
+pub fn result(id: Id, status: Status) -> Arc<CallResult> {
     let mut result = CallResult::new(id, "refund".into(), status, "done".into());
     result.value = (status == Status::Ok).then(|| "1".into());
     Arc::new(result)
@@ -29,7 +29,7 @@ fn emission(seq: u64) -> Emission {
     Emission { seq, kind: "progress".into(), data: seq.to_string().into() }
 }
 
-fn decide(approved: bool) -> Change {
+pub fn decide(approved: bool) -> Change {
     Change::Decide { approved, by: Some("operator".into()), reason: None, edit: None }
 }
 
@@ -68,11 +68,11 @@ impl TestStore {
         self.0.update(id, change, Vec::new()).await.unwrap().unwrap()
     }
 
-    async fn applies(&self, id: Id, change: Change) -> bool {
+    pub async fn applies(&self, id: Id, change: Change) -> bool {
         self.update(id, change).await.applied
     }
 
-    async fn get(&self, id: Id) -> Record {
+    pub async fn get(&self, id: Id) -> Record {
         self.0.get(id).await.unwrap().unwrap()
     }
 

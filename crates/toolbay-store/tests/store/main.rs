@@ -1,5 +1,6 @@
 //! What every store must do. A new store adds its `suite!` to the end.
 
+mod approvals;
 mod calls;
 mod charges;
 mod documents;
@@ -83,6 +84,10 @@ macro_rules! suite {
                 a_sum_reaches_its_max_and_no_more charges_are_made_all_or_none a_charge_with_no_max_always_fits
                 a_window_slides a_refusal_says_when_there_is_room another_window_counts_the_same_charges
                 a_refund_leaves_later_charges_whole pruning_spares_a_charge_that_counts racing_charges_fill_each_allowance
+            );
+            suite!(@cases $make; approvals:
+                writes_each_notice_once_and_in_order an_expiry_is_noticed_by_whoever_finds_it
+                a_notice_that_races_a_release_is_kept of_racing_decisions_only_the_winner_saves
             );
             suite!(@cases $make; state:
                 keeps_state_by_tenant only_a_commit_that_writes_raises_the_version a_key_written_since_is_a_conflict

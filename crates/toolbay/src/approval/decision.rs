@@ -2,13 +2,23 @@
 
 use std::sync::Arc;
 
-use super::Approvals;
+use super::{
+    Approvals,
+    standing::{Remember, StandingApproval},
+};
 use crate::{
     Access, CallOptions, CallResult, Code, Error, Id, Opaque, Result, Text,
     hooks::Proposal,
     store::{Change, Query, Record, Stage, Updated},
     tools::Tools,
 };
+
+/// What an approver may add to a yes.
+pub(crate) struct Yes {
+    pub by: Option<String>,
+    pub edit: Option<Text>,
+    pub remember: Option<Remember>,
+}
 
 impl Approvals {
     pub async fn list(&self, access: &Access) -> Result<Vec<Proposal>> {
@@ -20,23 +30,31 @@ impl Approvals {
         &self,
         id: Id,
         access: &Access,
-        by: Option<String>,
-        edit: Option<Text>,
+        Yes { by, edit, remember }: Yes,
         tools: &Tools,
         locals: &Opaque,
     ) -> Result<Arc<CallResult>> {
+        if edit.is_none() && remember.is_none() {
+            self.check_access(id, access).await?;
+            return self.decide(id, Change::Decide { approved: true, by, reason: None, edit: None }).await;
+        }
+        let record = self.calls.records.get(id, access).await?;
+        if !matches!(record.stage, Stage::Pending) {
+            return Err(already_decided(&record));
+        }
+        let options = CallOptions { locals: locals.clone(), ..CallOptions::default() };
         let edit = match edit {
-            Some(input) => {
-                let record = self.calls.records.get(id, access).await?;
-                if !matches!(record.stage, Stage::Pending) {
-                    return Err(already_decided(&record));
-                }
-                let options = CallOptions { locals: locals.clone(), ..CallOptions::default() };
-                self.check_edit(&record, input, tools, &options).await?
-            }
-            None => self.check_access(id, access).await.map(|()| None)?,
+            Some(input) => self.check_edit(&record, input, tools, &options).await?,
+            None => None,
         };
-        self.decide(id, Change::Decide { approved: true, by, reason: None, edit }).await
+        let mut documents = Vec::new();
+        if let Some(remember) = remember {
+            let (approved, tool) =
+                (edit.as_ref().map_or(&record.call.input, |edit| &edit.input), self.tool_of(&record, tools));
+            documents = StandingApproval::new(remember, &record, approved, by.clone(), tool.as_deref())?.revisions()?;
+        }
+        let decision = Change::Decide { approved: true, by, reason: None, edit };
+        self.decided(self.calls.records.change_and_save(id, decision, documents).await?)
     }
 
     pub async fn deny(
@@ -58,7 +76,11 @@ impl Approvals {
     }
 
     async fn decide(&self, id: Id, decision: Change) -> Result<Arc<CallResult>> {
-        match self.calls.records.change(id, decision).await? {
+        self.decided(self.calls.records.change(id, decision).await?)
+    }
+
+    fn decided(&self, updated: Updated) -> Result<Arc<CallResult>> {
+        match updated {
             Updated { record, applied: true } => Ok(self.results.for_record(&record)),
             Updated { record, applied: false } => Err(already_decided(&record)),
         }

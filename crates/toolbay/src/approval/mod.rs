@@ -2,19 +2,22 @@
 //!
 //! Once a gated call is recorded, the store is the only authority on it. The pipeline starts one that is approved.
 
-mod decision;
+pub(crate) mod decision;
 pub(crate) mod edit;
+pub(crate) mod notice;
 pub(crate) mod repeats;
+pub(crate) mod standing;
 
 use std::sync::Arc;
 
+use self::standing::StandingApprovals;
 use crate::{
     Code, Event, EventType, Failure, Outcome, Result,
     calls::{Calls, IdLock, IdLocks, Poller},
     engine::Services,
     hooks::{Approver, Consent, HeldFor},
     pipeline::{CallGuard, CallOptions, Gated, Gates, Results},
-    store::{Change, JoinKeys, Record, Stage, Updated},
+    store::{Change, JoinKeys, Notified, Record, Stage, Updated},
     tools::{Tool, Tools},
 };
 
@@ -27,6 +30,7 @@ pub(crate) struct Approvals {
     /// An approver's edit must pass them too.
     gates: Gates,
     on_approval: Option<Arc<dyn Approver>>,
+    pub standing: StandingApprovals,
     /// Locked by a call's id while `onApproval` is being asked about it.
     asking: IdLocks,
 }
@@ -50,26 +54,31 @@ impl Approvals {
         on_approval: Option<Arc<dyn Approver>>,
     ) -> Arc<Self> {
         let (services, calls, results, gates) = (services.clone(), calls.clone(), results.clone(), gates.clone());
-        Arc::new(Self { services, calls, results, gates, on_approval, asking: IdLocks::default() })
+        let standing = StandingApprovals(services.clone());
+        Arc::new(Self { services, calls, results, gates, on_approval, standing, asking: IdLocks::default() })
     }
 
-    /// Records a gated call, unless it repeats one. An `Err` is why it won't run.
+    /// Records a gated call, unless it repeats one. It begins as approved if a standing approval answers it. An `Err` is why it won't run.
     pub async fn record(
         &self,
         guard: &CallGuard,
-        gated: Gated,
+        mut gated: Gated,
         options: &CallOptions,
     ) -> Result<Recorded<'_>, Outcome> {
         let (id, records) = (guard.call().id, &self.calls.records);
         // What a hook has deferred is for a person to decide.
         let approver = self.on_approval.as_deref().filter(|_| gated.held_for == [HeldFor::Tool]);
         let asking = approver.and_then(|_| self.asking.try_lock(id));
-        guard.check_live()?;
         let mut record = guard.record(Stage::Pending).ok_or(Outcome::Cancelled)?;
         (record.call.held_for, record.input_complete) = (gated.held_for, true);
-        if approver.is_none() {
+        record.notified = records.notice_sender.get().map(|_| Notified::Nothing);
+        if let Some(standing) = self.standing.answering(&record.call).await? {
+            record.approve_by(standing.id, standing.by);
+            gated.keys.is_preapproved = true;
+        } else if approver.is_none() {
             record.park();
         }
+        guard.check_live()?;
         let record = match (guard.participant(), &options.place) {
             (Some(step), _) => {
                 step.record_parking().await?;
@@ -98,6 +107,7 @@ impl Approvals {
             _ if is_repeat && is_cancelled => return Ok(record),
             _ if is_repeat => return self.join(record, approver, tools, options).await,
             _ if is_cancelled => records.change(id, Change::Cancel).await?.record,
+            _ if record.decision.is_some() => record,
             Some(_) => self.ask(approver, record, tools, options).await?,
             None => {
                 self.announce_parked(&record);
@@ -193,6 +203,22 @@ impl Approvals {
         record
     }
 
+    /// Parks an approved call whose yes was a standing approval's, if that has since been revoked or has expired.
+    /// Gives its record then.
+    pub async fn reopen_if_lapsed(&self, record: &Record) -> Result<Option<Record>> {
+        let Some(standing) = record.decision.as_ref().and_then(|decision| decision.standing_id) else {
+            return Ok(None);
+        };
+        if self.standing.is_in_force(record.call.identity.tenant(), standing).await? {
+            return Ok(None);
+        }
+        let Updated { record, applied } = self.calls.records.change(record.id(), Change::Reopen(standing)).await?;
+        if applied {
+            self.announce_parked(&record);
+        }
+        Ok(Some(record))
+    }
+
     fn announce_parked(&self, record: &Record) {
         let Services { store, listeners, .. } = &*self.services;
         if !store.is_durable() {
@@ -201,6 +227,7 @@ impl Approvals {
             listeners.warn_once("TOOLBAY_MEMORY_STORE", message.to_owned());
         }
         listeners.emit(EventType::ToolAwaitingApproval, || Event::AwaitingApproval(record.call.clone()));
+        self.calls.records.send_notices(record);
     }
 
     /// The tool that a recorded call is for.

@@ -17,7 +17,7 @@ use crate::{
 /// The gated calls of one turn. Equal ones are one call, even if the first is over before the second begins.
 #[derive(Default)]
 pub(crate) struct TurnRepeats {
-    /// The recorded call for each [`JoinKeys::waiting`].
+    /// The recorded call for each [`JoinKeys::of_turn`].
     recorded: Mutex<HashMap<String, Arc<OnceCell<Id>>>>,
     resumed: Mutex<HashSet<Id>>,
 }
@@ -26,7 +26,7 @@ impl TurnRepeats {
     /// Whether the turn has a gated call with these keys. They are worked out only if it has any.
     pub fn has(&self, keys: impl FnOnce() -> JoinKeys) -> bool {
         let recorded = self.recorded.lock();
-        !recorded.is_empty() && keys().waiting.is_some_and(|key| recorded.contains_key(&key))
+        !recorded.is_empty() && keys().of_turn().is_some_and(|key| recorded.contains_key(key))
     }
 
     /// Notes that the turn resumes this call, and says whether it has done so before.
@@ -36,7 +36,7 @@ impl TurnRepeats {
 
     /// Records a gated call, unless it repeats one of this turn or an earlier one. Gives whichever is stored.
     pub(super) async fn insert_or_join(&self, records: &Records, record: Record, keys: JoinKeys) -> Result<Record> {
-        let Some(key) = keys.waiting.clone() else { return records.insert(record, keys).await };
+        let Some(key) = keys.of_turn().cloned() else { return records.insert(record, keys).await };
         let first = self.recorded.lock().entry(key).or_default().clone();
         let mut own = None;
         let insert = async || records.insert(record, keys).await.map(|stored| own.insert(stored).id());

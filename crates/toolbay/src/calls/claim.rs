@@ -136,7 +136,8 @@ impl Writer {
 
     async fn finish(&self, result: &Arc<CallResult>) -> Result<Updated> {
         let (Renewal { claim, next_seq, .. }, unsaved) = self.progress();
-        self.records.update(self.call.id, Change::Finish { claim, next_seq, result: result.clone() }, unsaved).await
+        let finish = Change::Finish { claim, next_seq, result: result.clone() };
+        self.records.update(self.call.id, finish, unsaved).await.inspect(|it| self.records.send_notices(&it.record))
     }
 
     /// How far the call has come, and the events that the store may not have yet. Every write carries both.

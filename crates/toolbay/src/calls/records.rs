@@ -1,9 +1,15 @@
 //! The calls in the store: reading and changing their records, and waiting for one to change.
 
-use std::{future::pending, hash::BuildHasher, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    hash::BuildHasher,
+    pin::Pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use rustc_hash::FxBuildHasher;
-use tokio::sync::{Notify, futures::Notified};
+use tokio::sync::{Notify, RwLock, futures::Notified};
 
 use super::waiting::Waiting;
 use crate::{
@@ -11,7 +17,7 @@ use crate::{
     clock::{duration, now_ms},
     engine::{Busy, Services},
     pipeline::{HeldBack, Results},
-    store::{Change, JoinKeys, Listed, Query, Record, Stage, Updated},
+    store::{Change, JoinKeys, Listed, Query, Record, Revision, Stage, Updated},
 };
 
 const FIRST_POLL: Duration = Duration::from_millis(5);
@@ -25,6 +31,10 @@ pub struct Records {
     pub(crate) held_back: HeldBack,
     /// Calls share these by hash: a change wakes few pollers, and a call needs none of its own.
     notifiers: Vec<Notify>,
+    /// Starts to send a call's notices. It is set if the engine has a `notify`.
+    pub(crate) notice_sender: OnceLock<Box<dyn Fn(Id) + Send + Sync>>,
+    /// Read-locked while results are being marked as delivered.
+    marking: RwLock<()>,
 }
 
 /// The same for an id that doesn't exist and one that belongs to another tenant.
@@ -40,6 +50,8 @@ impl Records {
             waiting: Waiting::default(),
             held_back: HeldBack::default(),
             notifiers: (0..256).map(|_| Notify::new()).collect(),
+            notice_sender: OnceLock::new(),
+            marking: RwLock::default(),
         })
     }
 
@@ -80,6 +92,10 @@ impl Records {
 
     /// Stores a new record, unless `keys` find one that it repeats. Gives whichever is stored.
     pub(crate) async fn insert(&self, record: Record, keys: JoinKeys) -> Result<Record> {
+        if keys.is_preapproved {
+            // Whether it joins depends on what the model has been given, and callers don't wait until that is stored.
+            drop(self.marking.write().await);
+        }
         let stored = self.services.store.insert_or_join(record, keys).await?;
         self.services.prune_if_due();
         Ok(stored)
@@ -87,8 +103,13 @@ impl Records {
 
     /// Changes a call that isn't running here. If that ends it, `tool_result` fires.
     pub(crate) async fn change(&self, id: Id, change: Change) -> Result<Updated> {
+        self.change_and_save(id, change, Vec::new()).await
+    }
+
+    /// The same, and saves new documents atomically with a change that applies.
+    pub(crate) async fn change_and_save(&self, id: Id, change: Change, documents: Vec<Revision>) -> Result<Updated> {
         let is_decision = matches!(change, Change::Decide { .. });
-        let updated = self.update(id, change, Vec::new()).await?;
+        let updated = self.note_updated(id, self.services.store.update_and_save(id, change, documents).await?)?;
         if updated.applied && is_decision {
             self.services.listeners.measure(|| Measurement::of_decision(&updated.record));
         }
@@ -99,7 +120,11 @@ impl Records {
     }
 
     pub(super) async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Updated> {
-        let updated = self.services.store.update(id, change, emissions).await?.ok_or_else(|| not_found(id))?;
+        self.note_updated(id, self.services.store.update(id, change, emissions).await?)
+    }
+
+    fn note_updated(&self, id: Id, updated: Option<Updated>) -> Result<Updated> {
+        let updated = updated.ok_or_else(|| not_found(id))?;
         if updated.applied {
             self.notify(id);
         }
@@ -110,6 +135,7 @@ impl Records {
     /// Notes that the model has been given these results, so that an equal call from now on is a new one.
     pub async fn mark_delivered(&self, results: impl IntoIterator<Item = (Id, Status)>) {
         let _busy = Busy::new(&self.services);
+        let _marking = self.marking.read().await;
         for (id, _) in results.into_iter().filter(|(_, status)| status.is_final() && *status != Status::Unknown) {
             // If this fails, one more repeat gets the result, and is told that nothing ran.
             let _marked = self.update(id, Change::Deliver, Vec::new()).await;
@@ -132,6 +158,14 @@ impl Records {
         // An operator's resolution only corrects a call that has ended before.
         if record.resolution.is_none() {
             self.services.listeners.measure(|| Measurement::of_call(&self.results.for_record(record), true, None));
+        }
+        self.send_notices(record);
+    }
+
+    /// Starts to send what the store has written for a call that has just been parked, or has ended.
+    pub(crate) fn send_notices(&self, record: &Record) {
+        if let Some(send) = self.notice_sender.get().filter(|_| record.parked && record.notified.is_some()) {
+            send(record.id());
         }
     }
 

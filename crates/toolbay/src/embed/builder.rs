@@ -6,7 +6,7 @@ use super::{ToolRegistry, UndoRegistry, hooks::Closure};
 use crate::{
     Config, Dependencies, Engine, Result,
     artifacts::Artifacts,
-    engine::{Dispatcher, Quota},
+    engine::{Dispatcher, Notice, Quota},
     hooks::{Consent, Proposal, Verdict},
     model::{Answer, Request},
     store::Store,
@@ -108,6 +108,16 @@ impl EngineBuilder {
     /// ```
     pub fn quota(mut self, quota: Quota) -> Self {
         self.dependencies.quotas.push(quota);
+        self
+    }
+
+    /// Hears that a call has been parked, and how it has ended: at least once, and under a stable id. If it fails or
+    /// panics, the notice stays in the outbox. After a restart, [`Engine::ready`] starts to send what is left.
+    pub fn notify<A>(mut self, notify: impl Fn(Notice) -> A + Send + Sync + 'static) -> Self
+    where
+        A: Future<Output = Result<(), String>> + Send,
+    {
+        self.dependencies.hooks.notify = Some(Arc::new(Closure(notify)));
         self
     }
 

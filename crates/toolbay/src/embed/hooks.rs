@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::catch_panic;
 use crate::{
     Approval, Code, Error, Event, EventType, Failure, Observer, Opaque, Thrown,
-    engine::{AmountFunction, Quota},
+    engine::{AmountFunction, Notice, Notifier, Quota},
     hooks::{Approver, CallHook, Consent, Predicate, Proposal, Verdict},
     model::{Answer, Model, Request},
 };
@@ -64,6 +64,13 @@ impl<F: Fn(Request) -> A + Send + Sync, A: Future<Output = Result<Answer, String
     async fn generate(&self, request: &Request, _locals: &Opaque) -> Result<Answer, Failure> {
         let answer = catch_panic("The model", async { self.0(request.clone()).await }).await?;
         answer.map_err(|problem| Failure::new(Code::ModelError, Thrown::message(problem)))
+    }
+}
+
+#[async_trait]
+impl<F: Fn(Notice) -> A + Send + Sync, A: Future<Output = Result<(), String>> + Send> Notifier for Closure<F> {
+    async fn notify(&self, notice: Notice) -> Result<(), String> {
+        self.0(notice).await
     }
 }
 

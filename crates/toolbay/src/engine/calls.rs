@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{AccessRequest, CallOptions, CallRequest, Engine, Events, Proposal};
-use crate::{Access, CallResult, Id, Identity, Opaque, Result, Text, Trust};
+use super::{AccessRequest, CallOptions, CallRequest, Engine, Events, Proposal, Remember, StandingApproval};
+use crate::{Access, CallResult, Code, Id, Identity, Opaque, Result, StandingId, Text, Trust, approval::decision::Yes};
 
 impl Engine {
     /// Takes a call to its result, or as far as it can go for now: `pending` or `running`.
@@ -62,7 +62,53 @@ impl Engine {
         edit: Option<Text>,
         locals: &Opaque,
     ) -> Result<Arc<CallResult>> {
-        self.pipeline.approvals.approve(id, access, by, edit, &self.pipeline.tools, locals).await
+        self.approve_and_remember(id, access, by, edit, None, locals).await
+    }
+
+    /// As [`Engine::approve`]. With `remember`, the same write makes a standing approval for the arguments that run.
+    ///
+    /// # Errors
+    /// `invalid_argument` if the call lacks the session, the user or a field that `remember` names. It stays undecided.
+    pub async fn approve_and_remember(
+        &self,
+        id: Id,
+        access: &Access,
+        by: Option<String>,
+        edit: Option<Text>,
+        remember: Option<Remember>,
+        locals: &Opaque,
+    ) -> Result<Arc<CallResult>> {
+        self.pipeline.approvals.approve(id, access, Yes { by, edit, remember }, &self.pipeline.tools, locals).await
+    }
+
+    /// The standing approvals that are in force, oldest first.
+    pub async fn standing_approvals(&self, access: &Access) -> Result<Vec<StandingApproval>> {
+        self.pipeline.approvals.standing.list(access).await
+    }
+
+    /// Ends a standing approval, and gives it. A call that it has answered and that has yet to start is parked instead.
+    pub async fn revoke_standing(&self, id: StandingId, access: &Access) -> Result<StandingApproval> {
+        self.pipeline.approvals.standing.revoke(id, access).await
+    }
+
+    /// Revokes a session's standing approvals, cancels its calls that have yet to start, and deletes its stored results.
+    #[doc(hidden)]
+    pub async fn end_session(&self, tenant: String, session: String) -> Result<()> {
+        let (tenant_id, session_id) = (Some(tenant.clone()), Some(session.clone()));
+        let access = Access::Matching(Identity { tenant_id, session_id, ..Identity::default() });
+        for standing in self.standing_approvals(&access).await? {
+            match self.revoke_standing(standing.id, &access).await {
+                Err(error) if error.code != Code::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        self.pipeline.calls.end_session(tenant, session).await
+    }
+
+    /// Starts recovery ahead of the first use, for a host whose `notify` is to hear what a crash left.
+    #[doc(hidden)]
+    pub fn start_recovery(&self) {
+        self.pipeline.transactions.start_recovery();
     }
 
     /// Records a no, once. The reason reaches the model.

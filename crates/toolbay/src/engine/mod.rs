@@ -19,6 +19,10 @@ pub use self::config::{Config, Journal};
 #[doc(inline)]
 pub use crate::{
     Access, Annotations, Approval, CallResult, Definition, Identity, Limits, Status, Trust,
+    approval::{
+        notice::Notice,
+        standing::{Remember, RememberPer, StandingApproval},
+    },
     artifacts::Artifacts,
     builtins as builtin_tools,
     calls::Events,
@@ -47,6 +51,7 @@ pub use crate::{
 pub use {
     self::config::Dependencies,
     crate::{
+        approval::notice::Notifier,
         calls::AccessRequest,
         pipeline::{CallQueue, NOTICE_BYTES, Place, PlainCall, Preparation, PreparedCall},
         quota::AmountFunction,
@@ -60,7 +65,7 @@ pub(crate) use self::{
 };
 use crate::{
     Result,
-    approval::Approvals,
+    approval::{Approvals, notice::NoticeChannel},
     artifacts::MemoryArtifacts,
     calls::{Calls, SessionTrust},
     hints::Hints,
@@ -89,7 +94,7 @@ impl Engine {
     pub fn with_dependencies(config: Config, dependencies: Dependencies) -> Result<Self> {
         let Config { limits, results, repair, hints, require_tenant, journal } = config;
         let Dependencies { store, artifacts, hooks, quotas, undoer, dispatcher, observer } = dependencies;
-        let Hooks { on_tool_call, on_approval, link, model } = hooks;
+        let Hooks { on_tool_call, on_approval, notify, link, model } = hooks;
         limits.check()?;
         let policy = Policy::default().with(&results)?;
         let artifacts = match (artifacts, &store) {
@@ -114,7 +119,8 @@ impl Engine {
         let gates = Gates { on_tool_call, quotas };
         let calls = Calls::new(&services, &results);
         let approvals = Approvals::new(&services, &calls, &results, &gates, on_approval);
-        let transactions = Transactions::new(services.clone(), calls.records.clone(), undoer, dispatcher);
+        let notices = notify.map(|notifier| NoticeChannel { notifier, results: results.clone() });
+        let transactions = Transactions::new(services.clone(), calls.records.clone(), undoer, dispatcher, notices);
         let pipeline = Pipeline {
             tools,
             gates,

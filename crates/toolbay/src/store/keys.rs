@@ -74,8 +74,12 @@ pub(crate) fn input_hash(input: &str) -> String {
 pub struct JoinKeys {
     /// The caller, the tool, the arguments and the provider's call id.
     pub exact: Option<String>,
-    /// The same without the call id. Absent outside a session or a run, where equal calls are likely to be distinct.
+    /// The same without the call id. Absent with no session, run or user.
     pub waiting: Option<String>,
+    /// Whether the call has a session or a run. Outside one, equal calls are likely to be distinct.
+    pub in_conversation: bool,
+    /// Whether a standing approval answers the call, so that no person would notice a duplicate.
+    pub is_preapproved: bool,
     /// Whether nothing tells this call from a retry of an earlier one, so that it joins more readily.
     pub may_be_retry: bool,
 }
@@ -97,14 +101,20 @@ impl JoinKeys {
 
     /// Whether the call joins this one, which its `waiting` key leads to.
     pub fn joins(&self, earlier: &Record) -> bool {
-        let is_unanswered =
-            || matches!(earlier.stage.status(), Status::Running | Status::Unknown) || earlier.result_owed;
-        earlier.stage.is_waiting() || (self.may_be_retry && is_unanswered())
+        let is_unanswered = matches!(earlier.stage.status(), Status::Running | Status::Unknown) || earlier.result_owed;
+        let is_repeat = earlier.stage.is_waiting() || (self.may_be_retry && is_unanswered);
+        (self.in_conversation && is_repeat) || (self.is_preapproved && earlier.result_owed)
+    }
+
+    /// What the equal calls of one turn share.
+    pub fn of_turn(&self) -> Option<&String> {
+        self.waiting.as_ref().filter(|_| self.in_conversation)
     }
 
     fn hash(call: &Proposal, call_id: Option<&str>, turn: Option<&str>) -> Self {
         let conversation = conversation(&call.identity);
-        if call_id.is_none() && conversation.is_none() {
+        let has_caller = conversation.is_some() || call.identity.user_id.is_some();
+        if call_id.is_none() && !has_caller {
             return Self::default();
         }
         let Ok(input) = json::parse(&call.input, MAX_DEPTH) else { return Self::default() };
@@ -125,8 +135,8 @@ impl JoinKeys {
             turn.inspect(|turn| hash_part(&mut hasher, Some(turn)));
             BASE64_URL_SAFE_NO_PAD.encode(hasher.finalize())
         };
-        let (exact, waiting) = (call_id.map(|_| key(call_id, turn)), conversation.map(|_| key(None, None)));
-        Self { exact, waiting, may_be_retry: false }
+        let (exact, waiting) = (call_id.map(|_| key(call_id, turn)), has_caller.then(|| key(None, None)));
+        Self { exact, waiting, in_conversation: conversation.is_some(), ..Self::default() }
     }
 }
 

@@ -8,6 +8,7 @@ mod documents;
 mod keys;
 mod marks;
 mod memory;
+mod notices;
 mod record;
 mod transactions;
 
@@ -21,7 +22,9 @@ pub(crate) use keys::input_hash;
 pub use keys::{AllowanceKey, JoinKeys, TrustKey};
 pub use marks::Marks;
 pub use memory::MemoryStore;
+pub use notices::{NOTICE_CHANNEL, Notified};
 pub use record::{Change, ClaimStatus, Edit, Record, Renewal, Resolution, Stage};
+pub(crate) use transactions::json_digest;
 pub use transactions::{
     Commit, CommitOutcome, Effect, Entry, Ids, KeyUse, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered,
     Undo, Unfinished, WaitingEffect,
@@ -103,7 +106,7 @@ pub struct Updated {
 ///
 /// Each method is atomic, durable when it returns, and fails with `store_unavailable`. Every record that one returns
 /// has been brought up to the store's clock with [`Record::age`], and for good: a call that was once seen to have
-/// expired can't be claimed afterwards. Futures may be polled on a thread that must not block.
+/// expired can't be claimed afterwards. A write of a record includes its [notice](Record::take_notice). Futures may be polled on a thread that must not block.
 #[async_trait]
 pub trait Store: TransactionStore + Documents + Charges + 'static {
     /// Whether records outlive the process, and so whether another process may change them.
@@ -136,6 +139,12 @@ pub trait Store: TransactionStore + Documents + Charges + 'static {
     /// Tries a change with [`Record::apply`], and stores `emissions` with it if it applies.
     /// An emission whose number is stored already is ignored. `None` if there is no such call.
     async fn update(&self, id: Id, change: Change, emissions: Vec<Emission>) -> Result<Option<Updated>>;
+
+    /// As [`Store::update`], but saves new documents with a change that applies, in place of emissions.
+    async fn update_and_save(&self, id: Id, change: Change, documents: Vec<Revision>) -> Result<Option<Updated>>;
+
+    /// Stores the expiry of every approval and claim that is due.
+    async fn age_due_calls(&self) -> Result<()>;
 
     /// Renews a claim as [`Store::update`] would. It is frequent, and lets a store leave the call's arguments unread.
     async fn renew(&self, id: Id, renewal: Renewal, emissions: Vec<Emission>) -> Result<ClaimStatus> {

@@ -6,14 +6,17 @@
 //!    \----------+-> Denied, Expired or Cancelled
 //! ```
 //!
-//! No arrow leads back to `Approved`, so a call starts at most once.
+//! No arrow leads back from `Running`, so a call starts at most once. One that a standing approval answers begins as
+//! `Approved`, and goes back to `Pending` if that approval ends before the call starts.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Notified;
 use crate::{
-    CallResult, Decision, Id, Repair, Status, Text, TransactionId, Trust, call_result::is_default, hooks::Proposal,
+    CallResult, Decision, Id, Repair, StandingId, Status, Text, TransactionId, Trust, call_result::is_default,
+    hooks::Proposal,
 };
 
 /// How far a recorded call has come.
@@ -144,6 +147,8 @@ pub enum Change {
     Park,
     /// An approver decides, perhaps with other arguments.
     Decide { approved: bool, by: Option<String>, reason: Option<String>, edit: Option<Edit> },
+    /// The standing approval that answered it has ended, so it is parked.
+    Reopen(StandingId),
     /// Ends a call that hasn't started, or asks the claimant of a running one to stop.
     Cancel,
     /// Takes the one right to run it.
@@ -185,6 +190,9 @@ pub struct Record {
     /// Whether the model was told `pending`, and has not been given the result.
     #[serde(default, skip_serializing_if = "is_default")]
     pub result_owed: bool,
+    /// Present if the engine that recorded it has a `notify`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notified: Option<Notified>,
     /// The approver's answer.
     pub decision: Option<Decision>,
     /// The approver's arguments, which run in place of the model's.
@@ -220,6 +228,7 @@ impl Record {
             expires_at: approval_ms,
             parked: false,
             result_owed: false,
+            notified: None,
             decision: None,
             edit: None,
             input_complete: false,
@@ -245,6 +254,7 @@ impl Record {
     pub fn stamp(&mut self, now: u64) {
         (self.created_at, self.updated_at) = (now, now);
         self.expires_at = self.expires_at.saturating_add(now);
+        self.decision.iter_mut().for_each(|decision| decision.at = now);
         if let Stage::Running { lease_until, .. } = &mut self.stage {
             *lease_until = lease_until.saturating_add(now);
         }
@@ -282,12 +292,19 @@ impl Record {
         match (change, &mut self.stage) {
             (Change::Park, Stage::Pending) if !self.parked => self.park(),
             (Change::Decide { approved, by, reason, edit }, Stage::Pending) => {
-                self.decision = Some(Decision { approved, by, at: now, reason, edited: edit.is_some() });
+                let edited = edit.is_some();
+                self.decision = Some(Decision { approved, by, at: now, reason, edited, standing_id: None });
                 if let Some(Edit { input, is_complete, passed_hook }) = edit {
                     (self.edit, self.input_complete, self.edit_passed_hook) = (Some(input), is_complete, passed_hook);
                 }
                 self.result_owed = self.parked;
                 self.stage = if approved { Stage::Approved } else { Stage::Denied };
+            }
+            (Change::Reopen(ended), Stage::Approved)
+                if self.decision.as_ref().is_some_and(|decision| decision.standing_id == Some(ended)) =>
+            {
+                (self.stage, self.decision) = (Stage::Pending, None);
+                self.park();
             }
             (Change::Cancel, Stage::Pending | Stage::Approved) => self.stage = Stage::Cancelled,
             (Change::Cancel, Stage::Running { cancel_requested, .. }) => *cancel_requested = true,
@@ -318,6 +335,13 @@ impl Record {
         }
         self.updated_at = now;
         true
+    }
+
+    /// Makes a new record one that a standing approval has answered.
+    pub(crate) fn approve_by(&mut self, standing: StandingId, by: Option<String>) {
+        let standing_id = Some(standing);
+        self.decision = Some(Decision { approved: true, by, at: 0, reason: None, edited: false, standing_id });
+        self.stage = Stage::Approved;
     }
 
     pub(crate) fn park(&mut self) {

@@ -50,15 +50,17 @@ pub struct Effect {
 }
 
 impl Effect {
-    /// The SHA-256 of its payload, by which a repeat is told from another effect under the same key. Spacing, escapes
-    /// and the order of keys make no difference, and `1.0` is `1`. Part of the store format.
+    /// The SHA-256 of its payload, by which a repeat is told from another effect under the same key.
     pub fn digest(&self) -> [u8; 32] {
-        let Ok(mut payload) = json::parse(&self.payload, MAX_DEPTH) else {
-            return Sha256::digest(&self.payload).into();
-        };
-        normalise(&mut payload);
-        Sha256::digest(payload.to_json()).into()
+        json_digest(&self.payload)
     }
+}
+
+/// Spacing, escapes and the order of keys make no difference to it, and `1.0` is `1`. Part of the store format.
+pub(crate) fn json_digest(text: &str) -> [u8; 32] {
+    let Ok(mut value) = json::parse(text, MAX_DEPTH) else { return Sha256::digest(text).into() };
+    normalise(&mut value);
+    Sha256::digest(value.to_json()).into()
 }
 
 fn normalise(node: &mut Node<'_>) {

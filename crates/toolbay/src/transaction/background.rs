@@ -99,6 +99,8 @@ impl Transactions {
     /// Tries each transaction that is due. Gives when to come back to each of those that it found.
     async fn recover_due(self: &Arc<Self>, schedule: &Schedule) -> Result<Schedule> {
         let (mut next, mut after) = (Schedule::new(), None);
+        self.services.shutdown.check_open()?;
+        self.write_due_notices().await?;
         loop {
             self.services.shutdown.check_open()?;
             let page = self.services.store.unfinished(after, PAGE).await?;
@@ -177,7 +179,11 @@ async fn keep_recovering(transactions: Weak<Transactions>, woken: Arc<Notify>) {
         }
         // A store that is unavailable is tried again at the next poll.
         let found = transactions.recover_due(&schedule).await.unwrap_or_default();
-        let poll = Duration::from_millis(transactions.services.limits.lease_ms / 4).min(SLOWEST_POLL);
+        let poll = match transactions.notices {
+            // Someone waits to hear what another process has decided, and with no backlog it costs little to look.
+            Some(_) if found.len() < PAGE => SHORTEST_PAUSE,
+            _ => Duration::from_millis(transactions.services.limits.lease_ms / 4).min(SLOWEST_POLL),
+        };
         let retries = found.values().map(|backoff| backoff.due.saturating_duration_since(Instant::now()));
         let pause = retries.chain(transactions.services.store.is_durable().then_some(poll)).min();
         drop(transactions);

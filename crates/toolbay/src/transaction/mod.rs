@@ -11,6 +11,7 @@
 //! | `lease.rs` | This engine's right to write for a stored transaction |
 //! | `handlers.rs`, `retries.rs` | The app's undos and effect channels, and running them |
 //! | `recovery.rs`, `background.rs` | Taking over what an engine left unfinished, on request and on a timer |
+//! | `notices.rs` | Sending a parked call's notices, which wait in the outbox too |
 
 mod background;
 mod changes;
@@ -19,6 +20,7 @@ mod handle;
 mod handlers;
 mod lease;
 mod live;
+mod notices;
 mod participant;
 mod producer;
 mod recovery;
@@ -33,6 +35,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use handle::{OnFailure, Transaction};
@@ -45,6 +48,7 @@ pub use scope::{Scope, StoreFuture, UndoHandle};
 
 use crate::{
     Access, Code, Error, Id, Identity, Result, TransactionId,
+    approval::notice::NoticeChannel,
     builtins::register_builtin_undo_factories,
     calls::Records,
     capped_map::CappedMap,
@@ -62,6 +66,8 @@ pub(crate) struct Transactions {
     builtin_undos: UndoRegistry,
     undoer: Option<Arc<dyn Undoer>>,
     dispatcher: Option<Arc<dyn Dispatcher>>,
+    notices: Option<NoticeChannel>,
+    notice_permits: Semaphore,
     /// Recovery cancels the parked step of a transaction that it rolls back.
     records: Arc<Records>,
     /// A transaction is pinned until it has ended.
@@ -77,20 +83,29 @@ impl Transactions {
         records: Arc<Records>,
         undoer: Option<Arc<dyn Undoer>>,
         dispatcher: Option<Arc<dyn Dispatcher>>,
+        notices: Option<NoticeChannel>,
     ) -> Arc<Self> {
         let (known, steps) = (Mutex::new(CappedMap::new(services.limits.keep_calls, 0)), Mutex::default());
         let builtin_undos = UndoRegistry::new();
         register_builtin_undo_factories(&builtin_undos);
-        Arc::new(Self {
+        let transactions = Arc::new(Self {
             services,
             builtin_undos,
             undoer,
             dispatcher,
+            notices,
+            notice_permits: Semaphore::new(notices::AT_ONCE),
             records,
             known,
             steps,
             background: Arc::default(),
-        })
+        });
+        if transactions.notices.is_some() {
+            let weak = Arc::downgrade(&transactions);
+            let send = move |call| weak.upgrade().into_iter().for_each(|it: Arc<Self>| it.send_notices(call));
+            transactions.records.notice_sender.get_or_init(|| Box::new(send));
+        }
+        transactions
     }
 
     pub async fn begin(

@@ -45,6 +45,7 @@ impl Transactions {
         self.run_detached(async move {
             this.background.finish_attempts().await;
             this.start_recovery();
+            this.write_due_notices().await?;
             if sweep.tenant.is_none() && !effects_only {
                 this.background.was_swept.store(true, Relaxed);
             }

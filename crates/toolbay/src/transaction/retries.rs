@@ -10,7 +10,7 @@ use crate::{
     clock::duration,
     engine::closed,
     mask,
-    store::{Effect, Entry, Undo},
+    store::{Effect, Entry, NOTICE_CHANNEL, Undo},
 };
 
 /// The pause before each attempt at an undo or a delivery. More attempts are made in the background.
@@ -86,24 +86,29 @@ impl Transactions {
         Err(last)
     }
 
-    /// Delivers effects in order. Those that fail are tried again after the others.
+    /// Delivers effects in order. Those that fail are tried again after the others, but no notice overtakes another.
     pub(super) async fn deliver(&self, lease: &TransactionLease, mut effects: Vec<Effect>) -> Delivery {
         let (total, mut delivered) = (effects.len(), 0);
         let pauses = lease.attempts.pauses();
         for (&pause, attempts) in pauses.iter().zip(1..) {
             pause_for(if effects.is_empty() { Duration::ZERO } else { pause }).await;
-            for effect in std::mem::take(&mut effects) {
+            let mut round = std::mem::take(&mut effects).into_iter();
+            while let Some(effect) = round.next() {
                 if self.services.shutdown.halted.is_cancelled() || lease.ended.is_cancelled() {
                     break;
                 }
                 let (channel, key) = (effect.channel.clone(), effect.key.clone());
-                let entry = match self.deliver_once(lease, &effect).await {
+                let outcome = self.deliver_once(lease, &effect).await;
+                let behind =
+                    if outcome.is_err() && channel == NOTICE_CHANNEL { round.by_ref().collect() } else { vec![] };
+                let entry = match outcome {
                     Ok(()) => {
                         delivered += 1;
                         Entry::Delivered { channel, key, digest: effect.digest() }
                     }
                     Err(AttemptError::Retryable(_)) if (attempts as usize) < pauses.len() => {
                         effects.push(effect);
+                        effects.extend(behind);
                         continue;
                     }
                     Err(AttemptError::Retryable(message) | AttemptError::Final(message)) => {
@@ -120,6 +125,9 @@ impl Transactions {
     }
 
     pub(super) fn dispatcher_for(&self, channel: &str) -> Option<&dyn Dispatcher> {
+        if channel == NOTICE_CHANNEL {
+            return self.notices.as_ref().map(|notices| notices as _);
+        }
         self.dispatcher.as_deref().filter(|dispatcher| dispatcher.knows(channel))
     }
 

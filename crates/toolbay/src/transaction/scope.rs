@@ -16,7 +16,7 @@ use crate::{
     calls::LiveCall,
     json::{self, Node},
     limits::MAX_DEPTH,
-    store::{Effect, Entry, Undo},
+    store::{Effect, Entry, NOTICE_CHANNEL, Undo},
 };
 
 const NAME_BYTES: usize = 1024;
@@ -104,7 +104,7 @@ impl Scope {
     pub fn stage_effect(&self, channel: &str, payload: Text, key: Option<String>) -> Result<StoreFuture> {
         self.check_running()?;
         let participant = self.participant();
-        if participant.transaction.transactions.dispatcher_for(channel).is_none() {
+        if channel == NOTICE_CHANNEL || participant.transaction.transactions.dispatcher_for(channel).is_none() {
             return Err(unknown("effect channel", channel, "effects"));
         }
         let key = key.unwrap_or_else(|| self.new_effect_key());

@@ -114,6 +114,33 @@ async fn a_typed_tool_is_described_repaired_validated_and_gated() {
 }
 
 #[tokio::test]
+async fn a_remembered_yes_answers_later_calls_and_notify_hears_of_parked_ones() {
+    use toolbay::engine::{Identity, Remember, RememberPer};
+
+    let (log, all) = (crate::Log::default(), Access::Operator);
+    let heard = log.clone();
+    let notifying = with(Refund).notify(move |notice| {
+        heard.note(notice.id);
+        async { Ok(()) }
+    });
+    let engine = notifying.build().unwrap();
+    let identity = Identity { user_id: Some("ann".into()), ..Identity::default() };
+    let options = CallOptions { identity, ..CallOptions::default() };
+    let refund =
+        |cents: u32| engine.call(toolbay::CallRequest::json("refund", &json!({ "cents": cents })), options.clone());
+
+    let (id, mut remember) = (refund(500).await.id, Remember::per(RememberPer::User));
+    remember.same = Some(Vec::new());
+    engine.approve_and_remember(id, &all, None, None, Some(remember), &Default::default()).await.unwrap();
+    engine.resume(id, &all, CallOptions::default()).await.unwrap();
+    let standing = engine.standing_approvals(&all).await.unwrap()[0].id;
+    assert_eq!(refund(600).await.decision.as_ref().unwrap().standing_id, Some(standing));
+    crate::eventually(async || (log.lines() == [format!("{id}_awaiting"), format!("{id}_result")]).then_some(())).await;
+    engine.revoke_standing(standing, &all).await.unwrap();
+    assert_eq!(refund(600).await.status, Status::Pending);
+}
+
+#[tokio::test]
 async fn a_tool_and_its_approval_rule_read_the_arguments_as_the_validator_did() {
     let engine = with(Refund).build().unwrap();
     assert_eq!(engine.invoke("refund", json!({ "cents": 12.0 })).await.unwrap(), 12);

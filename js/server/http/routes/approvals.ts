@@ -1,3 +1,4 @@
+import type { Remember } from "../../../runtime/approval-types.js";
 import { awaitsDecision } from "../../../runtime/status.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { codeOf } from "../../../shared/errors.js";
@@ -11,11 +12,12 @@ import { get, post, type Route, type Services } from "./route.js";
 
 export const APPROVE_FIELDS = {
   input: { kind: "arguments", description: "Arguments to run in place of the model's." },
+  remember: { kind: "remember", description: "Makes a standing approval, which answers later calls too." },
 } as const;
 export const DENY_FIELDS = { reason: { kind: "text", description: "It reaches the model." } } as const;
 
 export type Verdict =
-  | { readonly approved: true; readonly input: string | undefined }
+  | { readonly approved: true; readonly input: string | undefined; readonly remember: Remember | undefined }
   | { readonly approved: false; readonly reason: string | undefined };
 
 /** A decision's `by`. */
@@ -34,7 +36,7 @@ export async function decide(
   if (!record) throw new Refusal("already_decided", `Call ${id} needed no approval.`);
   if (awaitsDecision(record)) await attempt?.starting(id);
   const deciding = verdict.approved
-    ? runtime.approvals.approve(id, { tenantId, by, input: verdict.input })
+    ? runtime.approvals.approve(id, { tenantId, by, input: verdict.input, remember: verdict.remember })
     : runtime.approvals.deny(id, { tenantId, by, reason: verdict.reason });
   const result = await deciding.catch(async (error: unknown) => {
     if (attempt?.earlier === undefined || codeOf(error) !== "already_decided") throw error;
@@ -70,7 +72,8 @@ export const APPROVAL_ROUTES: readonly Route[] = [
     answer: "CallResult",
     async handle(incoming, services) {
       await findCall(incoming, services);
-      return replyOf(await decide(incoming, { approved: true, input: incoming.body.input }, services));
+      const { input, remember } = incoming.body;
+      return replyOf(await decide(incoming, { approved: true, input, remember }, services));
     },
   }),
   post({

@@ -199,8 +199,10 @@ export const RUN_ROUTES: readonly Route[] = [
     scopes: ["approve"],
     fields: { ...CALL_FIELD, ...APPROVE_FIELDS },
     answer: "Run",
-    handle: (incoming, services) =>
-      decideRun(incoming, incoming.body.callId, { approved: true, input: incoming.body.input }, services),
+    handle(incoming, services) {
+      const { callId, input, remember } = incoming.body;
+      return decideRun(incoming, callId, { approved: true, input, remember }, services);
+    },
   }),
   post({
     operationId: "denyRun",

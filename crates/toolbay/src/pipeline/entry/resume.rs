@@ -124,6 +124,9 @@ impl Pipeline {
     }
 
     async fn claim_and_run(self: &Arc<Self>, record: &Record, options: &CallOptions) -> Result<Race> {
+        if let Some(parked) = self.approvals.reopen_if_lapsed(record).await? {
+            return Ok(Race::Lost(Box::new(parked)));
+        }
         let (id, name) = (record.id(), &record.call.name);
         let tool = self.approvals.tool_of(record, &self.tools).ok_or_else(|| {
             let message = format!(

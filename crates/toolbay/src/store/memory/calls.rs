@@ -1,15 +1,16 @@
 //! Calls and session trust.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
-use super::MemoryStore;
+use super::{MemoryStore, transactions::Tables};
 use crate::{
     Emission, Id, Limits, Result,
     capped_map::CappedMap,
     clock::now_ms,
-    store::{CallSummary, Change, JoinKeys, Listed, Marks, Query, Record, Stage, Store, TrustKey, Updated},
+    store::{CallSummary, Change, JoinKeys, Listed, Marks, Query, Record, Revision, Stage, Store, TrustKey, Updated},
 };
 
 pub struct Calls {
@@ -17,6 +18,7 @@ pub struct Calls {
     calls: CappedMap<Id, Entry>,
     keys: HashMap<String, Id>,
     inserted: u64,
+    outbox: Arc<Mutex<Tables>>,
 }
 
 struct Entry {
@@ -27,15 +29,17 @@ struct Entry {
 }
 
 impl Calls {
-    pub fn new(keep_calls: usize) -> Self {
-        Self { calls: CappedMap::new(keep_calls, Limits::KEEP_BYTES), keys: HashMap::new(), inserted: 0 }
+    pub fn new(keep_calls: usize, outbox: Arc<Mutex<Tables>>) -> Self {
+        Self { calls: CappedMap::new(keep_calls, Limits::KEEP_BYTES), keys: HashMap::new(), inserted: 0, outbox }
     }
 
     /// Ages a call and works on it. If that leaves it finished, it starts to count against the bound.
     fn with<T>(&mut self, id: Id, work: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         let entry = self.calls.get_mut(&id)?;
         entry.record.age(now_ms());
+        write_notice(&mut entry.record, &self.outbox);
         let answer = work(entry);
+        write_notice(&mut entry.record, &self.outbox);
         if entry.record.stage.status().is_final() {
             let weigh =
                 |entry: &Entry| entry.record.weight() + entry.emissions.iter().map(Emission::weight).sum::<usize>();
@@ -60,6 +64,12 @@ impl Calls {
         let mut entries: Vec<_> = self.calls.values().map(|entry| (entry.order, entry.record.id())).collect();
         entries.sort_unstable();
         entries.into_iter().map(|(_, id)| id).collect()
+    }
+}
+
+fn write_notice(record: &mut Record, outbox: &Mutex<Tables>) {
+    if let Ok(Some(notice)) = record.take_own_notice() {
+        outbox.lock().add_notice(&record.call, notice);
     }
 }
 
@@ -93,6 +103,7 @@ impl Store for MemoryStore {
             return Ok(earlier);
         }
         record.stamp(now_ms());
+        write_notice(&mut record, &tables.outbox);
         tables.inserted += 1;
         let (id, order) = (record.id(), tables.inserted);
         let entry = Entry { record: record.clone(), order, keys: Vec::new(), emissions: Vec::new() };
@@ -121,6 +132,26 @@ impl Store for MemoryStore {
             }
             Updated { record: entry.record.clone(), applied }
         }))
+    }
+
+    async fn update_and_save(&self, id: Id, change: Change, documents: Vec<Revision>) -> Result<Option<Updated>> {
+        Ok(self.calls.lock().with(id, |entry| {
+            let (now, version) = (now_ms(), Id::random());
+            let applied = entry.record.apply(change, now);
+            if applied {
+                let mut map = self.documents.lock();
+                documents.into_iter().for_each(|document| map.revise(document, version, now));
+            }
+            Updated { record: entry.record.clone(), applied }
+        }))
+    }
+
+    async fn age_due_calls(&self) -> Result<()> {
+        let mut tables = self.calls.lock();
+        for id in tables.ids() {
+            tables.with(id, |_| ());
+        }
+        Ok(())
     }
 
     async fn get(&self, id: Id) -> Result<Option<Record>> {

@@ -39,7 +39,7 @@ impl DocumentMap {
         }
     }
 
-    fn revise(&mut self, Revision { address, json, keep_ms, .. }: Revision, version: Id, now: u64) {
+    pub fn revise(&mut self, Revision { address, json, keep_ms, .. }: Revision, version: Id, now: u64) {
         if let Some((address, Stored { expires_at: Some(expires_at), .. })) = self.documents.remove_entry(&address) {
             self.expiries.remove(&(expires_at, address));
         }

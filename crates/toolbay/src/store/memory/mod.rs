@@ -6,6 +6,8 @@ mod documents;
 mod state;
 mod transactions;
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 
 use super::Marks;
@@ -21,7 +23,7 @@ const MOST_REMEMBERED: usize = 100_000;
 pub struct MemoryStore {
     calls: Mutex<calls::Calls>,
     marks: Marks,
-    transactions: Mutex<transactions::Tables>,
+    transactions: Arc<Mutex<transactions::Tables>>,
     documents: Mutex<documents::DocumentMap>,
     allowances: Mutex<charges::Allowances>,
 }
@@ -29,10 +31,11 @@ pub struct MemoryStore {
 impl MemoryStore {
     /// A store that keeps this many finished calls.
     pub fn new(keep_calls: usize) -> Self {
+        let transactions = Arc::default();
         Self {
-            calls: Mutex::new(calls::Calls::new(keep_calls)),
+            calls: Mutex::new(calls::Calls::new(keep_calls, Arc::clone(&transactions))),
             marks: Marks::default(),
-            transactions: Mutex::default(),
+            transactions,
             documents: Mutex::default(),
             allowances: Mutex::default(),
         }

@@ -14,6 +14,7 @@ use super::{MOST_REMEMBERED, MemoryStore, state::State};
 use crate::{
     Id, Result, TransactionId,
     clock::now_ms,
+    hooks::Proposal,
     store::{
         Commit, CommitOutcome, Effect, Entry, Ids, KeyUse, LeaseHolder, Sweep, TakenOver, TransactionStore,
         Undelivered, Undo, Unfinished, WaitingEffect,
@@ -64,6 +65,17 @@ impl Tables {
     pub fn prune(&mut self, cutoff: u64) {
         self.state.prune(cutoff);
         self.forget_deliveries(Some(cutoff));
+    }
+
+    /// Adds a call's notice to the outbox.
+    pub fn add_notice(&mut self, call: &Proposal, notice: Effect) {
+        let (id, tenant) = (call.id.into(), Arc::<str>::from(call.identity.tenant()));
+        self.last_effect_number += 1;
+        let effect_id = (tenant.clone(), notice.channel.clone(), notice.key.clone());
+        self.effect_keys.insert(Arc::new(effect_id), (self.last_effect_number, notice.digest()));
+        let undelivered = Undelivered::new(notice, tenant.to_string(), id, now_ms());
+        let owner = self.transactions.entry(id).or_insert_with(|| Transaction { tenant, ..Transaction::default() });
+        owner.effects.insert(self.last_effect_number, undelivered);
     }
 
     /// Forgets those beyond the bound, and those from `cutoff` or earlier.

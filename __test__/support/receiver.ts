@@ -1,0 +1,32 @@
+import { once } from "node:events";
+import { createServer, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { onTestFinished } from "vitest";
+
+export const SECRET = `whsec_${Buffer.from("thirty-two bytes for a test key.").toString("base64")}`;
+
+export interface Received {
+  readonly path: string | undefined;
+  readonly headers: Record<string, string>;
+  readonly body: string;
+}
+
+/** A webhook's receiver on loopback, for one test. It keeps each request that arrives whole. */
+export async function receiver(answer: (response: ServerResponse, request: Received) => unknown = (it) => it.end()) {
+  const received: Received[] = [];
+  const server = createServer((request, response) => {
+    const chunks: Buffer[] = [];
+    request.on("data", (chunk) => chunks.push(chunk));
+    request.on("end", () => {
+      const whole = { path: request.url, headers: request.headers as never, body: String(Buffer.concat(chunks)) };
+      received.push(whole);
+      answer(response, whole);
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => {
+    server.close();
+    server.closeAllConnections();
+  });
+  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, received };
+}
