@@ -204,8 +204,20 @@ describe("what a library's exporter would lose", () => {
     expect(await outcome(z.object({ n: z.union([z.number(), z.undefined()]) }), { n: "2" })).toEqual({ n: 2 });
   });
 
-  test("that JSON has no Map", () => {
-    expect(() => exported(type({ stock: "Map" }))).toThrow(/JSON, which has no map/);
+  test.each([
+    ["ArkType", type({ beds: type({ stock: "Map" }).array() })],
+    [
+      "Zod",
+      z.object({ beds: z.array(z.object({ stock: z.map(z.string(), z.number()).describe("All.").optional() })) }),
+    ],
+    ["Zod 3", z3.object({ beds: z3.array(z3.object({ stock: z3.map(z3.string(), z3.number()).nullish() })) })],
+    ["Valibot", v.object({ beds: v.array(v.object({ stock: v.optional(v.map(v.string(), v.number())) })) })],
+    [
+      "a definition",
+      z.object({ beds: z.array(z.object({ stock: z.map(z.string(), z.number()) }).meta({ id: "Bed" })) }),
+    ],
+  ])("that JSON has no Map, and where it is in %s", (_, input) => {
+    expect(() => exported(input)).toThrow("beds[].stock: a model sends JSON, which has no map");
   });
 });
 

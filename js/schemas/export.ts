@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import { FIRST_MATCH, type Json, PREPROCESS, REGEXP, REVIVE } from "./extensions.js";
+import { markIfNotJson, refuseNotJson } from "./not-json.js";
 import { mapSubschemas } from "./subschemas.js";
 
 type Side = "input" | "output";
@@ -31,17 +32,14 @@ function describeIfFlagged(json: Json, regex: unknown, side: Side): void {
   json.description = [json.description, `Must match the regular expression ${regex}.`].filter(Boolean).join(" ");
 }
 
-function refuseIfNotJson(type: unknown, side: Side): void {
-  if (side === "input" && ["map", "set", "symbol", "function", "promise", "file", "blob"].includes(type as string)) {
-    throw new Error(`a model sends JSON, which has no ${type}. Take an array or an object, and transform it.`);
-  }
-}
+const notJson = (type: unknown, side: Side): Json | undefined => (side === "input" ? markIfNotJson(type) : undefined);
 
 /** Throws, saying what to install or pass, if the schema can't be exported. */
 export function exportSchema(schema: StandardSchemaV1, side: Side): Json {
   const json = libraryExport(schema, side);
   const { vendor } = schema["~standard"];
   if (side === "output") return json;
+  refuseNotJson(json);
   if (vendor === "arktype") return mapSubschemas(json, openArkObject);
   if (vendor !== "zod" && vendor !== "valibot") return json;
   return mapSubschemas(json, (part) => markFirstMatch(openZodIntersection(part)));
@@ -114,7 +112,7 @@ function zodOptions(side: Side): Json {
     unrepresentable: "any",
     override({ zodSchema, jsonSchema }: { zodSchema: ZodPart; jsonSchema: Json }): void {
       const { type, values, options, checks = [], in: first } = zodSchema._zod.def;
-      refuseIfNotJson(type, side);
+      Object.assign(jsonSchema, notJson(type, side));
       if (isRevived(type)) Object.assign(jsonSchema, stringFor(type, side));
       if (type === "literal") Object.assign(jsonSchema, bigintChoices(values, side));
       for (const check of checks) describeIfFlagged(jsonSchema, check._zod.def.pattern, side);
@@ -137,8 +135,10 @@ function arkOptions(side: Side): Json {
   type Gap = { code: string; domain?: string; proto?: { name: string }; unit?: unknown; base: Json };
   const fallback = ({ code, domain, proto, unit, base }: Gap): Json => {
     const type = code === "domain" ? domain : (proto?.name.toLowerCase() ?? code);
-    refuseIfNotJson(type, side);
-    return isRevived(type) ? { ...base, ...stringFor(type, side) } : { ...base, ...bigintChoices([unit], side) };
+    return {
+      ...base,
+      ...(isRevived(type) ? stringFor(type, side) : (notJson(type, side) ?? bigintChoices([unit], side))),
+    };
   };
   return { fallback: { default: fallback } };
 }
@@ -184,7 +184,7 @@ function fromZod3(schema: StandardSchemaV1, side: Side): Json {
   const postProcess = (json: Json | undefined, def: Zod3Part["_def"]): Json | undefined => {
     const type = def.typeName.replace(/^Zod/, "").toLowerCase();
     recursive ||= type === "lazy";
-    refuseIfNotJson(type, side);
+    if (notJson(type, side)) return notJson(type, side);
     if (isRevived(type)) return { ...stringFor(type, side), description: def.description };
     const choices = type === "literal" && bigintChoices([def.value], side);
     if (choices) return { ...choices, description: def.description };
@@ -227,7 +227,7 @@ function fromValibot(schema: StandardSchemaV1, side: Side): Json {
     const { type, literal } = valibotSchema;
     describeEntries(valibotSchema, jsonSchema);
     if (typeof literal === "bigint") return { ...jsonSchema, ...bigintChoices([literal], side) };
-    refuseIfNotJson(type, side);
+    if (notJson(type, side)) return notJson(type, side);
     if (isRevived(type)) return { ...jsonSchema, ...stringFor(type, side) };
     // A plain tuple would drop the items that it has no place for.
     if (type === "tuple" && side === "input") return { ...jsonSchema, items: false };
