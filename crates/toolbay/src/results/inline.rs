@@ -1,7 +1,7 @@
 //! Text that goes to the model without anything being stored.
 
-use super::{Policy, mark, notice};
-use crate::{Body, Output, Text, Trust, json::escaped};
+use super::{Policy, READ_RESULT, mark, notice};
+use crate::{Body, Id, Output, Text, Trust, json::escaped};
 
 /// However low the cap, this much of a text gets through.
 pub(super) const LEAST_ROOM: usize = 64;
@@ -10,7 +10,7 @@ pub(super) const LEAST_ROOM: usize = 64;
 pub fn present_inline(output: &Output, trust: Trust, policy: &Policy) -> Option<Text> {
     match (&output.body, &output.content) {
         (Body::Json(json), _) if !policy.inlines(json.len(), trust) => None,
-        (_, Some(content)) => Some(fit(content, trust, policy)),
+        (_, Some(content)) => fits(content, trust, policy).then(|| mark::apply(content, trust).into()),
         (Body::Json(json), None) => Some(match (escaped::inside(json), trust) {
             (None, Trust::Trusted) => json.clone(),
             (None, Trust::Untrusted) => mark::apply(json, trust).into(),
@@ -26,12 +26,23 @@ pub fn present_inline(output: &Output, trust: Trust, policy: &Policy) -> Option<
 ///
 /// Text that is too long loses its middle: the end of a log or an error tends to matter as much as the start.
 pub fn fit(text: &str, trust: Trust, policy: &Policy) -> Text {
-    let room = policy.inline_bytes.saturating_sub(mark::overhead(trust)).max(LEAST_ROOM);
-    if text.len() <= room {
-        return mark::apply(text, trust).into();
-    }
-    let gap = format!("\n[… cut: {} bytes in all …]\n", text.len());
+    if fits(text, trust, policy) { mark::apply(text, trust).into() } else { cut(text, None, trust, policy) }
+}
+
+pub(super) fn fits(text: &str, trust: Trust, policy: &Policy) -> bool {
+    text.len() <= room(trust, policy)
+}
+
+/// The ends of a text that doesn't fit, with the id of the whole if that is stored and there is room to say so.
+pub(super) fn cut(text: &str, stored: Option<Id>, trust: Trust, policy: &Policy) -> Text {
+    let room = room(trust, policy);
+    let advice = stored.filter(|_| room >= 4 * LEAST_ROOM).map(|id| format!(". Call {READ_RESULT} with id \"{id}\""));
+    let gap = format!("\n[… cut: {} bytes in all{} …]\n", text.len(), advice.unwrap_or_default());
     mark::apply(&ends(text, &gap, text, room), trust).into()
+}
+
+fn room(trust: Trust, policy: &Policy) -> usize {
+    policy.inline_bytes.saturating_sub(mark::overhead(trust)).max(LEAST_ROOM)
 }
 
 /// The start of `head`, then `gap`, then the end of `tail`, in `room` bytes.

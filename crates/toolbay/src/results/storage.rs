@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use super::{
     Page, Policy, fit,
+    inline::{cut, fits},
+    mark,
     notice::{self, Disposition},
     off_thread,
     page::Request,
@@ -72,10 +74,38 @@ impl ResultStorage {
 
     /// Applies the size policy. It never fails: where a result can't be stored, its summary says so.
     pub async fn present(&self, output: &Output, origin: &Origin<'_>) -> Presented {
-        match present_inline(output, origin.trust, origin.policy) {
-            Some(content) => content.into(),
-            None => self.store_and_summarise(output, origin, origin.policy.inline_bytes).await,
+        match (present_inline(output, origin.trust, origin.policy), &output.content) {
+            (Some(content), _) => content.into(),
+            (None, Some(own)) => self.present_own(own, output, origin).await,
+            (None, None) => self.store_and_summarise(output, origin, origin.policy.inline_bytes).await,
         }
+    }
+
+    /// For a tool that gave its own text, where that or the value is too large. What is left out of the text can be read.
+    async fn present_own(&self, own: &str, output: &Output, origin: &Origin<'_>) -> Presented {
+        let Origin { trust, policy, .. } = *origin;
+        let is_whole = fits(own, trust, policy);
+        // Where the text is a few words and then the value, the words are kept and the value is summarised.
+        let preface = output.body.json().filter(|_| !is_whole).and_then(|json| own.strip_suffix(&**json));
+        let preface = preface.map(|words| format!("{}\n", mark::apply(words.trim_end(), trust)));
+        if let Some(preface) =
+            preface.filter(|words| words.len() + 2 * notice::LEAST_NOTICE_BYTES <= policy.inline_bytes / 2)
+        {
+            let presented = self.store_and_summarise(output, origin, policy.inline_bytes - preface.len()).await;
+            return Presented { content: (preface + &*presented.content).into(), ..presented };
+        }
+        let mut presented = Presented::from(fit(own, trust, policy));
+        if let Some(json) = output.body.json().filter(|json| !policy.inlines(json.len(), trust)) {
+            let (disposition, artifact) = self.store_value(json, output, origin).await;
+            (presented.artifact, presented.storage_error) = (artifact, disposition.storage_error());
+        }
+        if !is_whole {
+            let id = Id::random();
+            let disposition = self.store(id, &Value::from(own).to_string().into(), origin).await;
+            presented.storage_error = disposition.storage_error().or(presented.storage_error);
+            presented.content = cut(own, matches!(disposition, Disposition::Stored(_)).then_some(id), trust, policy);
+        }
+        presented
     }
 
     /// Like [`Self::present`], for a result that has only `budget` bytes of its turn left.
@@ -111,6 +141,17 @@ impl ResultStorage {
         let Some(json) = output.body.json() else {
             return Text::from(notice::over_limit(self.result_bytes)).into();
         };
+        let (disposition, artifact) = self.store_value(json, output, origin).await;
+        let storage_error = disposition.storage_error();
+        Presented { content: summarise(json, disposition, origin.trust, budget).await, artifact, storage_error }
+    }
+
+    async fn store_value(
+        &self,
+        json: &Text,
+        output: &Output,
+        origin: &Origin<'_>,
+    ) -> (Disposition, Option<ArtifactRef>) {
         let mut disposition = self.store(origin.id, json, origin).await;
         let mut artifact = None;
         if matches!(disposition, Disposition::Stored(_)) && spills(output, origin.policy) {
@@ -119,12 +160,7 @@ impl ResultStorage {
             artifact = Some(ArtifactRef { url: url.clone(), bytes: json.len() as u64 });
             disposition = Disposition::Spilled(origin.id, vec![url, ours]);
         }
-        let storage_error = disposition.storage_error();
-        let content = match &output.content {
-            Some(own) => fit(own, origin.trust, origin.policy),
-            None => summarise(json, disposition, origin.trust, budget).await,
-        };
-        Presented { content, artifact, storage_error }
+        (disposition, artifact)
     }
 
     async fn store(&self, id: Id, json: &Text, origin: &Origin<'_>) -> Disposition {
