@@ -12,3 +12,5 @@ export const FIRST_MATCH = "x-toolbay-first-match";
 export const REGEXP = "x-toolbay-regexp";
 /** At the root: the schema is a server's, so the tool gets undeclared keys. */
 export const PASS_UNDECLARED = "x-toolbay-pass-undeclared";
+/** At the root: someone else wrote the schema. It is read as they meant it, and its formats and defaults are left to them. */
+export const FOREIGN = "x-toolbay-foreign";

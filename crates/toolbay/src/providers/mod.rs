@@ -38,6 +38,8 @@ pub struct Definition<'a> {
     /// The JSON Schema of its value.
     pub output: Option<&'a Arc<Value>>,
     pub annotations: Annotations,
+    /// Whether someone else wrote its schema. A provider that can't take it then goes without the tool.
+    pub is_foreign: bool,
 }
 
 /// Something that had to change for a provider.
@@ -91,13 +93,21 @@ impl Dialect {
     /// Exports the tools, in order. `strict` means nothing to a provider that has no such mode.
     ///
     /// # Errors
-    /// A schema that can't be exported at all. The message names the tool and the path.
+    /// A schema of the app's that can't be exported at all. The message names the tool and the path.
     pub fn new(provider: Provider, strict: bool, tools: &[Definition<'_>]) -> Result<Self> {
         let mut catalog = Catalog::new(provider, strict, tools);
         let (mut definitions, mut warnings) = (Vec::new(), Vec::new());
         let (mut by_own_name, mut own_names) = (HashMap::new(), HashMap::new());
         for tool in tools {
-            let entry = catalog.add(tool).map_err(|refusal| refusal.into_error(tool.name, provider))?;
+            let entry = match catalog.add(tool) {
+                Ok(entry) => entry,
+                Err(export::Refusal { path, reason, .. }) if tool.is_foreign => {
+                    let message = format!("The tool is left out. {reason}");
+                    warnings.push(Warning { tool: tool.name.to_owned(), path, message });
+                    continue;
+                }
+                Err(refusal) => return Err(refusal.into_error(tool.name, provider)),
+            };
             warnings.extend(entry.changes.into_iter().map(|change| Warning {
                 tool: tool.name.to_owned(),
                 path: change.path,

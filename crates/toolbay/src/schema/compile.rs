@@ -26,6 +26,7 @@ pub(super) fn compile(document: &Value, survey: &Survey<'_>, dialect: Dialect, v
         references: &references,
         dialect,
         validator,
+        fills_defaults: document[extensions::FOREIGN] != true,
         base: references.outer_base(),
         sources: Vec::new(),
         ids: survey.has_references.then(HashMap::new),
@@ -57,6 +58,7 @@ struct Compiler<'d> {
     references: &'d References<'d>,
     dialect: Dialect,
     validator: Validator,
+    fills_defaults: bool,
     /// The base URI of the subschema being compiled.
     base: Base,
     sources: Vec<Source<'d>>,
@@ -101,7 +103,7 @@ impl<'d> Compiler<'d> {
             match (keyword.as_str(), value) {
                 ("$ref", Value::String(reference)) => shape.applicators.extend(self.follow(reference)),
                 ("title", Value::String(title)) => shape.name = Some(title.clone()),
-                ("default", _) => shape.default = Some(value.clone()),
+                ("default", _) if self.fills_defaults => shape.default = Some(value.clone()),
                 (extensions::REVIVE, Value::String(kind)) if self.validator == Validator::Library => {
                     shape.revive = Kind::named(kind)
                 }

@@ -12,9 +12,11 @@ pub(super) const FIRST_MATCH: &str = "x-toolbay-first-match";
 pub(super) const REGEXP: &str = "x-toolbay-regexp";
 /// At the root: the schema is a server's, which the app can't mend, so the tool gets undeclared keys.
 pub(super) const PASS_UNDECLARED: &str = "x-toolbay-pass-undeclared";
+/// At the root: someone else wrote the schema. It is read as they meant it, and its formats and defaults are left to them.
+pub(super) const FOREIGN: &str = "x-toolbay-foreign";
 
 pub(super) fn is_extension(keyword: &str) -> bool {
-    matches!(keyword, REVIVE | PREPROCESS | FIRST_MATCH | REGEXP | PASS_UNDECLARED)
+    matches!(keyword, REVIVE | PREPROCESS | FIRST_MATCH | REGEXP | PASS_UNDECLARED | FOREIGN)
 }
 
 /// Removes these keywords from every subschema, and leaves data and property names alone.

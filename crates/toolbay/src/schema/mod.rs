@@ -13,6 +13,7 @@ pub(crate) mod document;
 mod explain;
 mod extensions;
 pub(crate) mod findings;
+mod foreign;
 pub(crate) mod issue;
 mod link;
 mod lookup;
@@ -72,6 +73,7 @@ pub struct Schema {
     compiled: OnceLock<Option<Compiled>>,
     /// Whether undeclared keys are passed to the tool, as they are for a remote server's.
     passes_undeclared: bool,
+    is_foreign: bool,
     key_paths: OnceLock<KeyPaths>,
     slow_patterns: OnceLock<SlowPatterns>,
 }
@@ -82,8 +84,13 @@ impl Schema {
     /// Fails with `invalid_definition`, or with `limit_exceeded` for a schema that is too deep, too large or expands
     /// without end. The message says what is wrong and where, but not which tool it belongs to.
     pub fn new(mut document: Value, validator: Validator) -> Result<Self> {
+        let is_foreign = document[extensions::FOREIGN] == true;
+        if is_foreign {
+            foreign::read(&mut document)?;
+        }
         let survey = document::survey(&document)?;
-        let dialect = Dialect { draft: survey.draft, formats: validator != Validator::Core { formats: false } };
+        let formats = !is_foreign && validator != Validator::Core { formats: false };
+        let dialect = Dialect { draft: survey.draft, formats };
         let shapes = compile::compile(&document, &survey, dialect, validator)?;
         let passes_undeclared = validator != Validator::Library && document[extensions::PASS_UNDECLARED] == true;
         if survey.has_extensions {
@@ -94,11 +101,16 @@ impl Schema {
             Validator::Library => OnceLock::new(),
         };
         let (document, key_paths, slow_patterns) = (Arc::new(document), OnceLock::new(), OnceLock::new());
-        Ok(Self { document, validator, shapes, compiled, passes_undeclared, key_paths, slow_patterns })
+        Ok(Self { document, validator, shapes, compiled, passes_undeclared, is_foreign, key_paths, slow_patterns })
     }
 
     pub fn validator(&self) -> Validator {
         self.validator
+    }
+
+    /// Whether someone else wrote it, so that the app can't mend it.
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.is_foreign
     }
 
     /// What the model is sent.

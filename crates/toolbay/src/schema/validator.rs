@@ -108,6 +108,11 @@ impl LoneKeyword {
     }
 }
 
+/// Whether the validator can compile this as a `pattern`.
+pub(super) fn is_pattern(source: &str) -> bool {
+    Dialect { draft: Draft::Draft202012, formats: false }.compile(&json!({ "pattern": source })).is_ok()
+}
+
 /// A `pattern` or a `format`.
 pub(crate) struct TextRule {
     pub source: String,

@@ -135,6 +135,7 @@ impl Tool {
             input: self.input.schema.document(),
             output: self.output.as_ref().map(|output| output.schema.document()),
             annotations: self.annotations,
+            is_foreign: self.input.schema.is_foreign(),
         }
     }
 }

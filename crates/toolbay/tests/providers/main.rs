@@ -31,7 +31,14 @@ const MCP: Mode = (Provider::Mcp, false);
 const MODES: [Mode; 6] = [OPENAI, OPENAI_STRICT, ANTHROPIC, ANTHROPIC_STRICT, GEMINI, MCP];
 
 fn definition<'a>(name: &'a str, input: &'a Arc<Value>) -> Definition<'a> {
-    Definition { name, description: "Does it.", input, output: None, annotations: Default::default() }
+    Definition {
+        name,
+        description: "Does it.",
+        input,
+        output: None,
+        annotations: Default::default(),
+        is_foreign: false,
+    }
 }
 
 /// An object that requires all of these properties.
