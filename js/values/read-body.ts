@@ -1,11 +1,11 @@
 // Reads a Response, a Blob or a stream into a value. It is loaded by the first tool that returns one.
 
-import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import { setImmediate as nextTick } from "node:timers/promises";
 import type { Outcome } from "../define/context.js";
 import { ToolbayError } from "../define/errors.js";
-import { asBytes, media } from "../define/media.js";
+import { asBytes } from "../define/media.js";
+import { textOrMedia } from "./bytes.js";
 import { serialize } from "./serialize.js";
 import { isNodeStream, unreadKind } from "./unread.js";
 
@@ -16,12 +16,7 @@ const EXCERPT_BYTES = 2048;
 /** How long a source that never waits may delay timers and signals. */
 const SLICE_MS = 5;
 
-const TEXT_TYPE = /^text\/|[/+](?:xml|json|yaml|javascript)$/;
-const JSON_TYPE = /[/+]json$/;
-const MEDIA_TYPE = /^(?:image|audio|video)\/[\w.+-]{1,127}$|^application\/pdf$/;
-const ANY_TYPE = /^[\w.+-]{1,127}\/[\w.+-]{1,127}$/;
-// biome-ignore lint/suspicious/noControlCharactersInRegex: these are what sets binary data apart from text
-const CONTROL = /[\0-\x07\x0e-\x1a]/;
+const JSON_TYPE = /^[^;]*[/+]json\s*(?:;|$)/i;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 const ignore = (): void => {};
@@ -143,21 +138,8 @@ function joinBytes(chunks: readonly unknown[]): Buffer | undefined {
 }
 
 function decode(bytes: Buffer, contentType: string): unknown {
-  const type = (contentType.split(";")[0] as string).trim().toLowerCase();
-  const declared = TEXT_TYPE.test(type) ? textOf(bytes, contentType) : undefined;
-  if (declared !== undefined) return JSON_TYPE.test(type) ? parse(declared) : declared;
-  const text = !MEDIA_TYPE.test(type) && isUtf8(bytes) ? bytes.toString() : undefined;
-  if (text !== undefined && !CONTROL.test(text)) return text;
-  return media(bytes, ANY_TYPE.test(type) ? type : "application/octet-stream");
-}
-
-/** `undefined` for a charset that Node doesn't know. */
-function textOf(bytes: Buffer, contentType: string): string | undefined {
-  try {
-    return new TextDecoder(/;\s*charset="?([\w.:-]+)/i.exec(contentType)?.[1]).decode(bytes);
-  } catch {
-    return undefined;
-  }
+  const body = textOrMedia(bytes, contentType);
+  return typeof body === "string" && JSON_TYPE.test(contentType) ? parse(body) : body;
 }
 
 /** An integer that JavaScript would round, such as an id, becomes a string. Text that isn't JSON after all stays text. */

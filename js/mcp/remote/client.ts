@@ -1,10 +1,9 @@
 // What differs between the clients of MCP's SDK 1 and 2. Neither is imported.
 
-import { messageOf } from "../../define/errors.js";
-import { isObject } from "../../define/fields.js";
 import { MAX_TIMER_MS } from "../../shared/timers.js";
 import { maskingCredentials } from "./credentials.js";
 import type { McpToolListing } from "./listing.js";
+import { dropNullFields } from "./nulls.js";
 
 /** A connected `Client` of `@modelcontextprotocol/client` or `@modelcontextprotocol/sdk`. */
 export interface McpClient {
@@ -54,25 +53,12 @@ export function callTool(
   const params = { name, arguments: input };
   // In place of the SDKs' 60 s. The call's own deadline comes through its signal.
   const options = { ...given, timeout: MAX_TIMER_MS };
-  // SDK 2 copies some arguments into headers, as the schema says. Given the definition, it also never sends a call twice.
-  const args = eraOf(client) ? [{ ...options, toolDefinition: { name, inputSchema } }] : [undefined, options];
-  return maskingCredentials(client.transport, context, () => client.callTool(...([params, ...args] as never[])));
-}
-
-/** Why a request failed: the server `refused` it, it was `unsent`, or its answer was `lost` and the server may have acted. */
-export function failureKindOf(thrown: unknown): "refused" | "unsent" | "lost" {
-  if (!isObject(thrown)) return "lost";
-  const status = httpStatusOf(thrown);
-  if (status !== undefined) return status >= 400 && status < 500 && status !== 408 ? "refused" : "lost";
-  // SDK 1 reports a lost connection as if the server had sent it.
-  if (typeof thrown.code === "number")
-    return messageOf(thrown) === "MCP error -32000: Connection closed" ? "lost" : "refused";
-  const code = isObject(thrown.cause) ? thrown.cause.code : undefined;
-  return code === "ECONNREFUSED" || code === "ENOTFOUND" || messageOf(thrown) === "Not connected" ? "unsent" : "lost";
-}
-
-export function httpStatusOf(thrown: unknown): number | undefined {
-  if (!isObject(thrown)) return undefined;
-  const status = messageOf(thrown).startsWith("Streamable HTTP error") ? thrown.code : thrown.status;
-  return typeof status === "number" ? status : undefined;
+  // `callTool` may reject the result of a tool that has run, so it is used only where it copies arguments into headers.
+  // Given a definition with no output schema, it checks none, and never sends a call twice.
+  const send = (): Promise<unknown> =>
+    eraOf(client) === "modern"
+      ? client.callTool(...([params, { ...options, toolDefinition: { name, inputSchema } }] as never[]))
+      : request(client, "tools/call", params, options);
+  dropNullFields(client.transport);
+  return maskingCredentials(client.transport, context, send);
 }

@@ -38,7 +38,7 @@ export async function listTools(client: McpClient, signal: AbortSignal | undefin
       );
     }
     for (const tool of page.tools as (McpToolListing | null)[]) {
-      if (typeof tool?.name === "string" && !tools.has(tool.name)) tools.set(tool.name, tool);
+      if (typeof tool?.name === "string" && !tools.has(tool.name)) tools.set(tool.name, withSchema(tool));
     }
     const cursor = page.nextCursor;
     if (typeof cursor !== "string" || cursors.has(cursor)) return [...tools.values()];
@@ -47,6 +47,13 @@ export async function listTools(client: McpClient, signal: AbortSignal | undefin
     }
     params = { cursor };
   }
+}
+
+/** For a tool that has no arguments, Go and Java servers may write `null`, and PHP's `[]`. */
+function withSchema(tool: McpToolListing): McpToolListing {
+  const schema: unknown = tool.inputSchema;
+  const isEmpty = schema === null || (Array.isArray(schema) && schema.length === 0);
+  return isEmpty ? { ...tool, inputSchema: { type: "object", properties: {} } } : tool;
 }
 
 /** Names tools so that a name which needs no change is kept, and none depends on the order of the list. */

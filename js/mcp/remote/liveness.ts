@@ -1,13 +1,14 @@
 // When an HTTP response breaks off, the SDKs leave its request waiting. So while calls are open, the server is pinged.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { httpStatusOf, type McpClient, ping } from "./client.js";
+import { type McpClient, ping } from "./client.js";
+import { httpStatusOf } from "./failures.js";
 
 const FIRST_PING_MS = 1000;
 const SLOWEST_PING_MS = 5000;
 const SECOND_TRY_MS = 250;
-/** The session is over, or a gateway has no server behind it. */
-const GONE: readonly unknown[] = [404, 502, 503];
+/** The session is over, or a gateway has no server behind it. A 503 may come from one that is only busy. */
+const GONE: readonly unknown[] = [404, 502];
 
 export class Liveness {
   readonly #client: McpClient;

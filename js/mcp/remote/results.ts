@@ -1,85 +1,102 @@
-// Turns the result of `tools/call` into a tool's outcome.
+// Turns the result of `tools/call` into a tool's outcome, and the text for the model.
 
 import { isDeepStrictEqual } from "node:util";
-import type { ContentBlock } from "@modelcontextprotocol/server";
 import type { Outcome } from "../../define/context.js";
 import { isObject } from "../../define/fields.js";
-import { type Media, media } from "../../define/media.js";
+import { isOutputRejection } from "./failures.js";
+import { type Part, Parts, textOf } from "./parts.js";
 
-/** Structured content past this is left to the size policy, which can page through it. */
-const MAX_CONTENT_CHARS = 8192;
-
-export interface RemoteResult {
-  readonly content?: readonly ContentBlock[];
-  readonly structuredContent?: unknown;
-  readonly isError?: boolean;
+export interface Ending {
+  readonly outcome: Outcome;
+  /** Absent where the model is best given the value. */
+  readonly content?: string | undefined;
 }
 
-export function outcomeOf({ content: blocks = [], structuredContent, isError }: RemoteResult): {
-  outcome: Outcome;
-  content?: string;
-} {
-  const texts = blocks.flatMap((block) => (block.type === "text" ? [block.text] : []));
-  const text = texts.join("\n");
-  if (isError) {
-    const error = text || JSON.stringify(structuredContent) || "The tool failed, and its server didn't say why.";
-    return { outcome: { status: "error", error }, content: error };
+const isText = (part: Part): boolean => typeof part.value === "string";
+
+export function endingOf(result: unknown): Ending {
+  const { content: blocks = [], structuredContent, isError } = isObject(result) ? result : { content: result };
+  if (!Array.isArray(blocks)) {
+    return { outcome: { status: "unknown", message: "The MCP server answered, but not with a tool's result." } };
   }
-  const ok = (value: unknown): Outcome => ({ status: "ok", value });
-  const isAllText = texts.length === blocks.length;
+  const reader = new Parts();
+  const parts = blocks.map((block) => reader.read(block));
+  const text = joined(parts.filter(isText));
   // A Toolbay server gives its text under this key where it shows no value.
-  if (structuredContent === undefined || isDeepStrictEqual(structuredContent, { toolbay_text: text })) {
-    const parts = blocks.map(partOf);
-    return { outcome: ok(isAllText ? text : parts.length === 1 ? parts[0] : parts) };
+  const given = isDeepStrictEqual(structuredContent, { toolbay_text: text }) ? undefined : structuredContent;
+  const structured = reader.withMedia(given);
+
+  const forms = given === undefined ? [] : formsOf(given);
+  // Structured content that only repeats the blocks is left out, and so is text that is only its JSON.
+  const isRepeat = forms.some((form) => repeatsBlocks(form, blocks, text));
+  const isItsJson = !isRepeat && forms.length > 0 && isJsonOf(forms, parts.filter(isText));
+  const said = parts.filter((part) => !isText(part) || !(isItsJson || part.text === "" || isJsonOf(forms, [part])));
+  // The value comes last, where the size policy can summarise it and keep what is before it.
+  const json = given === undefined || isRepeat ? [] : [textOf(structured)];
+  const show = (shown: readonly Part[]): string[] => shown.map((part) => reader.withoutBase64(part.text));
+
+  if (isError) {
+    const words = [...show(said.filter((part) => !part.media)), ...json].join("\n");
+    const content = words || "The tool failed, and its server didn't say why.";
+    return failed(reader.withoutBase64(text) || content, content);
   }
-  if (!isAllText) {
-    const others = blocks.filter((block) => block.type !== "text" || !restates(block.text, structuredContent));
-    return { outcome: ok([structuredContent, ...others.map(partOf)]) };
-  }
-  const outcome = ok(structuredContent);
-  if (restates(text, structuredContent)) return { outcome };
-  const json = JSON.stringify(structuredContent);
-  return json.length > MAX_CONTENT_CHARS ? { outcome } : { outcome, content: `${text}\n${json}` };
+  const values = parts.map((part) => part.value);
+  const isAllText = parts.every(isText);
+  if (given === undefined && isAllText) return { outcome: { status: "ok", value: text } };
+  const others = said.filter((part) => !(isRepeat && isText(part))).map((part) => part.value);
+  const several = given === undefined ? values : isAllText ? [structured] : [structured, ...others];
+  const outcome = { status: "ok", value: several.length === 1 ? several[0] : several } as const;
+  if (said.length === 0 && json.length > 0) return { outcome };
+  return { outcome, content: [...show(said), ...json].join("\n") || undefined };
 }
 
-/** Whether a text says only what the structured content does, which may have wrapped it as `{ result }`. */
-function restates(text: string, structured: unknown): boolean {
+/** An error that the server reported. */
+export function failed(message: string, content = message): Ending {
+  if (!isOutputRejection(message)) return { outcome: { status: "error", error: message }, content };
+  const warning = `The tool ran, so don't repeat the call, but its result doesn't fit its output schema. ${message}`;
+  return { outcome: { status: "error", error: { code: "invalid_output", message: warning } }, content: warning };
+}
+
+function joined(parts: readonly Part[]): string {
+  return parts.map((part) => part.text).join("\n");
+}
+
+/** Structured content must be an object, so a server wraps any other value, as in `{ result }`. */
+function formsOf(structured: unknown): unknown[] {
   const fields = isObject(structured) ? Object.values(structured) : [];
-  const forms = fields.length === 1 ? [structured, ...fields] : [structured];
-  if (text === "" || forms.includes(text)) return true;
-  try {
-    const parsed: unknown = JSON.parse(text);
-    return forms.some((form) => isDeepStrictEqual(form, parsed));
-  } catch {
-    return false;
-  }
+  return fields.length === 1 ? [structured, ...fields] : [structured];
 }
 
-function partOf(block: ContentBlock): unknown {
-  switch (block.type) {
-    case "text":
-      return block.text;
-    case "image":
-    case "audio":
-      return mediaOf(block.data, block.mimeType);
-    case "resource": {
-      const { resource } = block;
-      const { uri, mimeType } = resource;
-      if ("blob" in resource) return { uri, file: mediaOf(resource.blob, mimeType) };
-      return { uri, ...(mimeType && { mimeType }), text: resource.text };
-    }
-    default: {
-      const { _meta, annotations: _annotations, icons: _icons, ...link } = block;
-      return link;
-    }
-  }
+/** Whether it is the blocks' text, or a copy of the blocks. */
+function repeatsBlocks(form: unknown, blocks: readonly unknown[], text: string): boolean {
+  if (typeof form === "string") return form === text && text !== "";
+  const copies = Array.isArray(form) ? form : [form];
+  const isCopy = (copy: unknown, at: number): boolean =>
+    isObject(copy) && "type" in copy && addsNothing(copy, blocks[at]);
+  return blocks.length > 0 && copies.length === blocks.length && copies.every(isCopy);
 }
 
-function mediaOf(base64: string, type = ""): Media {
-  const bytes = new Uint8Array(Buffer.from(base64, "base64"));
+function addsNothing(copy: unknown, original: unknown): boolean {
+  if (!isObject(copy) || !isObject(original)) return copy === null || isDeepStrictEqual(copy, original);
+  return Object.entries(copy).every(([key, field]) => addsNothing(field, original[key]));
+}
+
+/** Whether texts are the JSON of one of the forms, or one each of its items. */
+function isJsonOf(forms: readonly unknown[], texts: readonly Part[]): boolean {
+  if (forms.length === 0 || texts.length === 0) return false;
+  const items = texts.map((part) => parsed(part.text));
+  const readings = [items, texts.length === 1 ? items[0] : parsed(joined(texts))];
+  return forms.some((form) => typeof form !== "string" && readings.some((each) => isDeepStrictEqual(form, each)));
+}
+
+/** Text that isn't JSON stays as it is. So does one with an integer that parsing rounds, as only the text has its digits. */
+function parsed(text: string): unknown {
   try {
-    return media(bytes, type.split(";")[0]?.trim() ?? "");
+    return JSON.parse(text, (_key, value) => {
+      if (Number.isInteger(value) && !Number.isSafeInteger(value)) throw new RangeError();
+      return value;
+    });
   } catch {
-    return media(bytes, "application/octet-stream");
+    return text;
   }
 }

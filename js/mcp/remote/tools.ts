@@ -16,13 +16,14 @@ import { tool } from "../../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
 import { createRuntime } from "../../environments/create-runtime.js";
 import { workMayGoOn } from "../../runtime/remote-work.js";
-import { PASS_UNDECLARED } from "../../schemas/extensions.js";
+import { FOREIGN, PASS_UNDECLARED } from "../../schemas/extensions.js";
 import { oneLine } from "../../shared/terminal.js";
 import { warn } from "../../shared/warn.js";
-import { callTool, failureKindOf, type McpClient, type Progress } from "./client.js";
+import { callTool, type McpClient, type Progress } from "./client.js";
+import { failureKindOf, isOutputRejection } from "./failures.js";
 import { listTools, type McpToolListing, namer } from "./listing.js";
 import { Liveness } from "./liveness.js";
-import { outcomeOf, type RemoteResult } from "./results.js";
+import { type Ending, endingOf, failed } from "./results.js";
 
 export interface McpToolsOptions {
   /** Goes before each name, as in `"github_"`. */
@@ -61,6 +62,10 @@ const OPTIONS: Rules = {
   signal: SIGNAL,
 };
 
+const PROVIDERS = ["mcp", "gemini", "anthropic", "openai-chat"] as const;
+/** How a provider's warning starts when it can't take a tool. */
+const LEFT_OUT = "The tool is left out. ";
+
 /** Lists a server's tools, for `createRuntime`. One that can't be used is left out, with a warning. The client stays yours. */
 export async function mcpTools(client: McpClient, options: McpToolsOptions = {}): Promise<Tool[]> {
   checkOptions("mcpTools", options, OPTIONS);
@@ -76,13 +81,16 @@ export async function mcpTools(client: McpClient, options: McpToolsOptions = {})
   const nameOf = namer(prefix, listed);
   const tools: Tool[] = [];
   for (const listing of listed.filter((each) => filter(each))) {
+    const report = (problem: string): void => {
+      const message = `The MCP tool ${JSON.stringify(listing.name.slice(0, 128))} ${problem}`;
+      warn("TOOLBAY_MCP_TOOL", oneLine(message.slice(0, 1000)));
+    };
     try {
       const made = define(server, listing, nameOf(listing.name), options);
-      await checkSchema(made);
+      for (const problem of await checkSchema(made)) report(problem);
       tools.push(made);
     } catch (error) {
-      const problem = `The MCP tool ${JSON.stringify(listing.name.slice(0, 128))} is left out. ${messageOf(error)}`;
-      warn("TOOLBAY_MCP_TOOL", oneLine(problem.slice(0, 1000)));
+      report(`is left out. ${messageOf(error)}`);
     }
   }
   return tools;
@@ -96,14 +104,14 @@ interface RemoteServer {
 function define(server: RemoteServer, listing: McpToolListing, name: string, options: McpToolsOptions): Tool {
   const { needsApproval, resultTrust = "untrusted", timeoutMs, results } = options;
   const { description, title, inputSchema } = listing;
-  if (!isObject(inputSchema) || (inputSchema.type ?? "object") !== "object" || "~standard" in inputSchema) {
+  if (!isObject(inputSchema) || "~standard" in inputSchema) {
     throw new Error("Its inputSchema is not the schema of an object.");
   }
   if (listing.execution?.taskSupport === "required") throw new Error("It runs only as an MCP task.");
   return tool({
     name,
     description: [description, title].find((text) => typeof text === "string"),
-    input: { ...inputSchema, type: "object", [PASS_UNDECLARED]: true },
+    input: { ...inputSchema, [FOREIGN]: true, [PASS_UNDECLARED]: true },
     annotations: annotationsOf(listing, options.trustAnnotations === true),
     needsApproval:
       typeof needsApproval === "function"
@@ -127,13 +135,16 @@ function annotationsOf({ annotations }: McpToolListing, trusted: boolean): Annot
   return Object.fromEntries(believed.map(([key, hint]) => [key, hint]));
 }
 
-/** Throws for a schema that would later spoil a whole runtime, or a whole provider's list. */
-async function checkSchema(made: Tool): Promise<void> {
+/** Throws for a schema that would spoil a whole runtime, or that no provider takes. Gives what only some refuse. */
+async function checkSchema(made: Tool): Promise<string[]> {
   const runtime = createRuntime({ tools: [made] });
   try {
-    for (const provider of ["mcp", "gemini", "anthropic", "openai-chat"] as const) {
-      runtime.provider(provider, { strict: true });
-    }
+    const refusals = PROVIDERS.flatMap((provider) => {
+      const warning = runtime.provider(provider).warnings.find(({ message }) => message.startsWith(LEFT_OUT));
+      return warning ? [{ provider, reason: warning.message.slice(LEFT_OUT.length) }] : [];
+    });
+    if (refusals.length === PROVIDERS.length) throw new Error(refusals[0]?.reason);
+    return refusals.map(({ provider, reason }) => `is left out for ${provider}. ${reason}`);
   } finally {
     await runtime.close();
   }
@@ -154,23 +165,36 @@ async function run(
   });
   const onprogress = ({ progress, total, message }: Progress): void =>
     void emit("progress", { progress, total, message });
-  let result: RemoteResult;
+  let ending: Ending;
   try {
-    result = (await callTool(client, listing, input, { signal: request.signal, onprogress }, context)) as RemoteResult;
+    ending = endingOf(await callTool(client, listing, input, { signal: request.signal, onprogress }, context));
   } catch (error) {
-    const kind = failureKindOf(error);
-    if (signal.aborted || kind === "lost") workMayGoOn(signal);
-    if (kind === "refused") throw error;
-    const message = `The MCP server can't be reached, so the tool did not run (${messageOf(error)}).`;
-    await finish(
-      kind === "lost" ? lost(messageOf(error)) : { status: "error", error: { code: "environment_error", message } },
-    );
-    return;
+    if (signal.aborted || failureKindOf(error) === "lost") workMayGoOn(signal);
+    ending = endingOfThrown(error);
   } finally {
     unwatch();
   }
-  const { outcome, content } = outcomeOf(result);
-  await finish(outcome, { content });
+  await finish(ending.outcome, { content: ending.content });
+}
+
+/** Throws a server's own error on, for the hints to explain. */
+function endingOfThrown(thrown: unknown): Ending {
+  const reason = messageOf(thrown);
+  const notRun = (why: string): Ending => {
+    const message = `The MCP server ${why}, so the tool did not run (${reason}).`;
+    return { outcome: { status: "error", error: { code: "environment_error", message } } };
+  };
+  switch (failureKindOf(thrown)) {
+    case "unsent":
+      return notRun("can't be reached");
+    case "unauthorized":
+      return notRun("refused the app's credentials");
+    case "lost":
+      return { outcome: lost(reason) };
+    case "refused":
+      if (isOutputRejection(reason)) return failed(reason);
+      throw thrown;
+  }
 }
 
 function lost(reason: string): Outcome {
