@@ -1,12 +1,14 @@
 // A yes that is remembered answers later calls, and no more of them than it says.
 
+import { copyFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type CallOptions, defineTool, type Remember, type RuntimeOptions } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { internalsOf } from "../../js/runtime/internals.js";
 import { calling, fetchPage, refunds, scripted } from "../support/agent.js";
-import { open } from "../support/runtime.js";
+import { open, root, scratchFolder } from "../support/runtime.js";
 import { onEveryStore } from "../support/stores.js";
 
 const ANN = { tenantId: "acme", userId: "ann", sessionId: "s1" };
@@ -201,6 +203,16 @@ test("answers before onApproval is asked, and in a transaction", async () => {
   await remembered(ANY);
   const step = await runtime.transaction((tx) => tx.call({ name: "refund", arguments: A }), ANN);
   expect([step.status, asked]).toEqual(["ok", 1]);
+});
+
+test("can be given for a call that a released format parked", async () => {
+  const store = join(scratchFolder(), "calls.db");
+  copyFileSync(join(root, "__test__/fixtures/format-2-parked.db"), store);
+  const purge = defineTool({ name: "purge", input: { type: "object" }, needsApproval: true, execute: () => "gone" });
+  const runtime = open({ tools: [purge], store });
+  await runtime.approvals.approve((await runtime.approvals.list())[0].id, { remember: ANY });
+  const later = await runtime.call({ name: "purge", arguments: { other: true } }, { sessionId: "s" });
+  expect(later).toMatchObject({ status: "ok", decision: { standingId: expect.any(String) } });
 });
 
 test("ends with its session", async () => {

@@ -63,7 +63,7 @@ test("a Slack message has a model's words only as plain text", async () => {
   ]);
   const { type, text } = waiting.blocks[0].text;
   expect([type, text.split("\n").length, text.includes("\u202e")]).toEqual(["plain_text", 4, false]);
-  expect(text).toContain('Held for: tool, hook "é <!channel>');
+  expect(text).toContain('Held for: tool, hook "é &lt;!channel&gt;');
   expect(ended.text).toMatch(/^refund has ended: denied \(denied by "é &lt;!channel&gt;[^<>]*$/);
 });
 

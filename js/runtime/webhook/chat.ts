@@ -33,10 +33,10 @@ const slackEscaped = (text: string): string =>
 
 export const CHAT_BODIES = {
   slack: ({ link }: { link?: string }, text: string) => ({
-    // What a notification shows. Unlike the blocks, it is read for mentions.
+    // What a notification shows.
     text: slackEscaped(text.split("\n", 1).join()),
     blocks: [
-      { type: "section", text: { type: "plain_text", text: cut(text), emoji: false } },
+      { type: "section", text: { type: "plain_text", text: cut(slackEscaped(text)), emoji: false } },
       ...(link ? [{ type: "section", text: { type: "mrkdwn", text: `<${slackEscaped(link)}|Open in Toolbay>` } }] : []),
     ],
     unfurl_links: false,
