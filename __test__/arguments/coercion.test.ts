@@ -39,6 +39,53 @@ describe.each([
     expect(await field(schema, given)).toBe(`Invalid arguments: x: expected ${expected}`);
   });
 
+  test("a coercion makes nothing of an absent value", async () => {
+    const text = zod.coerce.string();
+    for (const x of [text, zod.coerce.boolean(), text.or(zod.number()), zod.lazy(() => text), text.nullable()]) {
+      expect(await outcome(zod.object({ x }), {})).toMatch(/^Invalid arguments: x: missing/);
+    }
+    let count = 0;
+    const input = zod.object({ a: text.catch("none"), b: text.optional(), c: text.default(() => `call ${++count}`) });
+    const [first, second] = [await outcome(input, {}), await outcome(input, {})];
+    expect(first).toEqual({ a: "none", c: expect.stringContaining("call") });
+    expect(second).not.toEqual(first);
+    expect(text.parse(undefined)).toBe("undefined");
+  });
+
+  test("a coercion in a union takes only what spells its type", async () => {
+    const [number, flag] = [zod.coerce.number(), zod.coerce.boolean()];
+    expect(await field(number.or(zod.string()), "")).toEqual({ x: "" });
+    expect(await field(number.or(zod.string()), "007")).toEqual({ x: "007" });
+    expect(await field(number.or(zod.string()), "7")).toEqual({ x: 7 });
+    expect(await field(number.or(zod.null()), null)).toEqual({ x: null });
+    expect(await field(zod.coerce.date().or(zod.null()), null)).toEqual({ x: null });
+    expect(await field(flag.or(zod.literal("auto")), "auto")).toEqual({ x: "auto" });
+    expect(await field(flag.or(zod.literal("auto")), "no")).toMatch(/^Invalid arguments: x: expected/);
+    expect(await field(zod.string().email().or(flag), "no")).toMatch(/^Invalid arguments: x: /);
+  });
+
+  test("a schema that coerces keeps its other parts", async () => {
+    const n = zod.coerce.number().min(1);
+    const tree: z.ZodType = zod.object({ n: n.or(zod.null()), kids: zod.array(zod.lazy(() => tree)).optional() });
+    expect(await field(tree, { n: "1", kids: [{ n: null }] })).toEqual({ x: { n: 1, kids: [{ n: null }] } });
+    const step = zod.discriminatedUnion("op", [zod.object({ op: zod.literal("add"), n })]);
+    const even = step.refine((given) => given.n % 2 === 0, "Must be even");
+    expect(await field(even, { op: "add", n: 3 })).toBe("Invalid arguments: x: Must be even");
+    expect(await field(even, { op: "add", n: 0 })).toMatch(/^Invalid arguments: x.n: /);
+    expect(await field(zod.string().pipe(n as never), "1e3")).toEqual({ x: 1000 });
+  });
+
+  test("a key that a preprocess makes no use of is refused", async () => {
+    const rename = ({ title, ...rest }: { title?: string }) => ({ name: title, ...rest });
+    const book = zod.preprocess(rename as never, zod.object({ name: zod.string() }));
+    const refusal = 'unknown key; expected "name"';
+    expect(await field(book, { title: "Oak", note: null })).toEqual({ x: { name: "Oak" } });
+    expect(await field(zod.array(book), [{ title: "Oak" }, { title: "Elm", dryRun: true }])).toBe(
+      `Invalid arguments: x[1].dryRun: ${refusal}`,
+    );
+    expect(await outcome(book, { name: "Oak", dryRun: true })).toBe(`Invalid arguments: dryRun: ${refusal}`);
+  });
+
   test("a fallback still replaces a wrong value of the right type", async () => {
     expect(await field(zod.enum(["oak", "elm"]).catch("oak"), "teak")).toEqual({ x: "oak" });
   });

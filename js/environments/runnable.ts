@@ -14,7 +14,7 @@ import { APPROVED } from "../runtime/bridge/context.js";
 import { jsonSchema } from "../runtime/json-schema.js";
 import { workMayGoOn } from "../runtime/remote-work.js";
 import { exportSchema } from "../schemas/export.js";
-import { validatorOf } from "../schemas/validator.js";
+import { inputValidatorOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
 import { remoteOutput } from "./remote/output.js";
 
@@ -98,7 +98,7 @@ function defaultsOf(schema: Schema, isPython: boolean): (json: unknown) => unkno
 }
 
 function keepingJson(schema: StandardSchemaV1, fill: ((json: unknown) => unknown) | undefined): StandardSchemaV1 {
-  const validate = validatorOf(schema);
+  const validate = inputValidatorOf(schema);
   const validateAndKeepJson = async (value: unknown): Promise<StandardSchemaV1.Result<unknown>> => {
     const json: unknown = JSON.parse(jsonOf(value) ?? "{}");
     const verdict = await validate(value);

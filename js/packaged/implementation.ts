@@ -7,7 +7,7 @@ import { messageOf } from "../define/errors.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { Tool, ToolFactory, ToolSpec } from "../define/types.js";
 import { optionsWithDefaults } from "../native/index.js";
-import { type Validator, validatorOf } from "../schemas/validator.js";
+import { inputValidatorOf, type Validator, validatorOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
 import { loadImplementation, requireImplementation } from "./load.js";
 
@@ -74,9 +74,8 @@ export class LazyImplementation {
           "Run toolbay build in the library again, or add needsApproval: true to the metadata.",
       );
     }
-    const [validateInput, validateOutput] = [own.input, own.output].map((schema) =>
-      schema && isStandard(schema) ? validatorOf(schema) : undefined,
-    );
+    const validateInput = own.input && isStandard(own.input) ? inputValidatorOf(own.input) : undefined;
+    const validateOutput = own.output && isStandard(own.output) ? validatorOf(own.output) : undefined;
     this.#loaded ??= { ...own, options: withDefaults(own.options, own.optionsSchema), validateInput, validateOutput };
     return this.#loaded;
   }

@@ -7,7 +7,7 @@ import { frozen, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
 import { optionsWithDefaults, wire } from "../native/index.js";
 import { exportSchema } from "../schemas/export.js";
-import { validatorOf } from "../schemas/validator.js";
+import { inputValidatorOf, validatorOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
 import { plainJson } from "../values/plain.js";
 import type { Registered } from "./bridge/bridge.js";
@@ -27,9 +27,8 @@ export function register({ bridge, runtimeId }: View, entry: unknown): Registere
   }
   const configured = { ...placed, options: validatedOptions(placed) };
   const tool = bridge.hooks.runnable?.(configured) ?? configured;
-  const [validateInput, validateOutput] = [tool.input, tool.output].map((schema) =>
-    schema && isStandard(schema) ? validatorOf(schema) : undefined,
-  );
+  const validateInput = tool.input && isStandard(tool.input) ? inputValidatorOf(tool.input) : undefined;
+  const validateOutput = tool.output && isStandard(tool.output) ? validatorOf(tool.output) : undefined;
   const { name, description, annotations, needsApproval, resultTrust, timeoutMs, results, work, environment } = tool;
   const component = work.kind === "component" ? locate(work.component) : undefined;
   const spec = wire({

@@ -3,6 +3,7 @@
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import { withExactCoercion } from "./coercion.js";
 import { FIRST_MATCH, type Json, PREPROCESS, REGEXP, REVIVE } from "./extensions.js";
 import { markIfNotJson, refuseNotJson } from "./not-json.js";
 import { mapSubschemas } from "./subschemas.js";
@@ -153,32 +154,20 @@ function fromZodCore(schema: StandardSchemaV1, side: Side): Json {
 }
 
 interface Zod3Part {
-  _def: Partial<Record<"schema" | "in" | "innerType" | "type" | "catchall", Zod3Part>> & {
+  _def: {
+    catchall?: Zod3Part;
     typeName: string;
-    coerce?: boolean;
     unknownKeys?: string;
     description?: string;
     value?: unknown;
     effect?: { type: string };
     checks?: { regex?: RegExp }[];
-    shape?: () => Record<string, Zod3Part>;
   };
 }
 
-/** Zod 3 calls a coerced field optional if it can make `false` or "undefined" of nothing. */
-function requireCoerced(json: Json, shape: Record<string, Zod3Part>): void {
-  const coerces = (part: Zod3Part | undefined): boolean => {
-    if (!part || part._def.effect?.type === "preprocess") return false;
-    const { typeName, coerce, schema, in: first, innerType, type } = part._def;
-    if (typeName === "ZodNullable" || typeName === "ZodReadonly") return coerces(innerType);
-    return coerce === true || coerces(typeName === "ZodBranded" ? type : (schema ?? first));
-  };
-  const listed = (json.required ?? []) as string[];
-  const required = Object.keys(shape).filter((key) => listed.includes(key) || coerces(shape[key]));
-  if (required.length > 0) json.required = required;
-}
-
-function fromZod3(schema: StandardSchemaV1, side: Side): Json {
+function fromZod3(given: StandardSchemaV1, side: Side): Json {
+  // Zod 3 would call a coerced field optional, as it can make `false` or "undefined" of nothing.
+  const schema = side === "input" ? withExactCoercion(given) : given;
   const { zodToJsonSchema } = peer<{ zodToJsonSchema: Exporter }>("zod-to-json-schema", "Zod 3");
   let recursive = false;
   const postProcess = (json: Json | undefined, def: Zod3Part["_def"]): Json | undefined => {
@@ -191,7 +180,6 @@ function fromZod3(schema: StandardSchemaV1, side: Side): Json {
     if (type === "literal" && def.value === null) return { ...json, type: "null" };
     if (json && side === "input" && def.effect?.type === "preprocess") return { ...json, [PREPROCESS]: true };
     for (const { regex } of def.checks ?? []) if (json) describeIfFlagged(json, regex, side);
-    if (json && side === "input" && def.shape) requireCoerced(json, def.shape());
     // An object that strips other keys neither refuses nor welcomes them.
     const strips = def.unknownKeys === "strip" && def.catchall?._def.typeName === "ZodNever";
     return json && strips && side === "input" ? { ...json, additionalProperties: undefined } : json;

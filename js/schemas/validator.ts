@@ -3,6 +3,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { pathOf } from "../define/placement.js";
 import type { Revival } from "../native/messages.js";
+import { withExactCoercion } from "./coercion.js";
+import { holds } from "./zod-parts.js";
 
 type Verdict = StandardSchemaV1.Result<unknown>;
 export interface Validator {
@@ -32,6 +34,11 @@ export function validatorOf(schema: StandardSchemaV1): Validator {
     const result = await (schema as unknown as ZodSchema).safeParseAsync(value);
     return result.success ? { value: result.data } : shortened({ issues: result.error.issues });
   };
+}
+
+/** For a tool's arguments, which the core has repaired. */
+export function inputValidatorOf(schema: StandardSchemaV1): Validator {
+  return validatorOf(withExactCoercion(schema));
 }
 
 export const MAX_ISSUES = 10_000;
@@ -65,18 +72,6 @@ const APP_CODE = new Set<unknown>([
 
 /** Those, and the parts that may refuse what their exported schema allows. */
 const UNEXPORTED = new Set([...APP_CODE, "string_format", "overwrite", "date", "bigint", "ZodDate", "ZodBigInt"]);
-
-function holds(part: unknown, kinds: Set<unknown>, seen = new Set<unknown>()): boolean {
-  if (typeof part !== "object" || part === null || seen.has(part)) return false;
-  seen.add(part);
-  const { _zod, _def } = part as { _zod?: { def?: Record<string, unknown> }; _def?: Record<string, unknown> };
-  const def = _zod?.def ?? _def;
-  if (def && [def.type, def.check, def.typeName].some((kind) => kinds.has(kind))) return true;
-  // Zod 3 keeps a string's formats and rewrites among its plain checks.
-  if (kinds === UNEXPORTED && def?.typeName === "ZodString" && (def.checks as unknown[]).length > 0) return true;
-  const shape = typeof def?.shape === "function" ? def.shape() : def?.shape;
-  return [shape, ...Object.values(def ?? part)].some((inner) => holds(inner, kinds, seen));
-}
 
 /** Turns the strings that stand for Dates and BigInts into those. The core has found them and checked their text. */
 export function revive(input: unknown, revivals: readonly Revival[]): unknown {

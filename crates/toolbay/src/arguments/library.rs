@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     Error, Result, Text,
-    json::Node,
+    json::{self, Node},
+    limits::MAX_DEPTH,
     schema::{
         Issue, Schema, Segment, Wanted,
         analysis::Analysis,
@@ -45,6 +46,7 @@ pub struct Candidate {
     arguments: Arguments,
     revivals: Vec<Revival>,
     stage: Stage,
+    preprocessed_keys: Vec<Issue>,
 }
 
 /// `bytes` is the length of the arguments' text.
@@ -70,30 +72,30 @@ fn candidate(
 ) -> Result<Candidate> {
     let purpose = Purpose::Precheck { bounds: bytes > MAX_UNCOUNTED_BYTES };
     let mut passes = if rules.repair { REPAIR_PASSES } else { 0 };
-    let (analysis, has_undeclared) = loop {
+    let (analysis, keys) = loop {
         let analysis = schema.analyze(&draft.node, purpose);
         if analysis.is_cut_short() {
             return Err(refuse_without_library(schema, &draft.node, &analysis, rules));
         }
-        let has_undeclared = !schema.undeclared_keys(&draft.node, &analysis).refused.is_empty();
+        let keys = schema.undeclared_keys(&draft.node, &analysis);
         let has_repaired = match passes {
             0 => false,
-            _ if has_undeclared || (analysis.faults > 0 && draft.has_markup_in_key()) => {
+            _ if !keys.refused.is_empty() || (analysis.faults > 0 && draft.has_markup_in_key()) => {
                 draft.repair_keys(schema, rules, purpose)?
             }
             _ => analysis.faults > 0 && draft.repair(schema, rules, Extent::OutsidePreprocess)?,
         };
         if !has_repaired {
-            break (analysis, has_undeclared);
+            break (analysis, keys);
         }
         passes -= 1;
     };
     draft.refuse_rounding(rules)?;
-    if has_undeclared || analysis.is_mistyped || analysis.issues > MAX_LIBRARY_ISSUES {
+    if !keys.refused.is_empty() || analysis.is_mistyped || analysis.issues > MAX_LIBRARY_ISSUES {
         return Err(refuse_without_library(schema, &draft.node, &analysis, rules));
     }
     let revivals = if analysis.has_work { revive::revivals(&draft.node, &analysis, rules.limits)? } else { Vec::new() };
-    Ok(Candidate { arguments: draft.finish(), revivals, stage })
+    Ok(Candidate { arguments: draft.finish(), revivals, stage, preprocessed_keys: keys.preprocessed })
 }
 
 /// Refuses arguments by the exported schema alone. `prechecked` is the analysis that ruled them out.
@@ -121,6 +123,30 @@ impl Candidate {
         &self.revivals
     }
 
+    /// Undeclared keys that a preprocess is given, and may or may not read.
+    pub(crate) fn preprocessed_keys(&self) -> &[Issue] {
+        &self.preprocessed_keys
+    }
+
+    /// The JSON text without one of those keys.
+    pub(crate) fn without(&self, key: &Issue) -> Text {
+        let mut root = self.tree();
+        if let Some((last, outer)) = key.path.split_last()
+            && let Some(Node::Object(members)) = outer.iter().try_fold(&mut root, member_mut)
+        {
+            members.retain(|(name, _)| *name != last.as_key());
+        }
+        root.to_json().into()
+    }
+
+    pub(crate) fn refusal_of_key(&self, key: &Issue, rules: &Rules<'_>) -> Error {
+        rules.refusal(key.clone().into(), &self.tree())
+    }
+
+    fn tree(&self) -> Node<'_> {
+        json::parse(self.json(), MAX_DEPTH).unwrap_or(Node::Null)
+    }
+
     /// The library found them valid.
     pub fn accepted(self) -> Arguments {
         self.arguments
@@ -146,6 +172,16 @@ impl Candidate {
             }
             _ => Err(rules.refusal(reword(schema, &draft.node, issues), &draft.node)),
         }
+    }
+}
+
+fn member_mut<'n, 'a>(node: &'n mut Node<'a>, segment: &Segment) -> Option<&'n mut Node<'a>> {
+    match (node, segment) {
+        (Node::Array(items), Segment::Index(index)) => items.get_mut(*index),
+        (Node::Object(members), Segment::Key(key)) => {
+            members.iter_mut().find(|(name, _)| name == key).map(|(_, value)| value)
+        }
+        _ => None,
     }
 }
 

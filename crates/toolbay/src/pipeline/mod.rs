@@ -26,6 +26,7 @@ mod entry;
 mod execute;
 mod gate;
 mod guard;
+mod ignored_keys;
 mod library_defaults;
 mod look_up;
 mod output;

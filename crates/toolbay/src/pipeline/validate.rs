@@ -1,6 +1,6 @@
 //! The stage that parses, repairs and validates arguments. It gives the input that is shown and run.
 
-use super::library_defaults::Library;
+use super::{ignored_keys, library_defaults::Library};
 use crate::{
     Code, Error, Limits, Opaque, Outcome, Text,
     arguments::{self, Arguments, Decode, Rules, Step},
@@ -42,6 +42,10 @@ pub(crate) async fn validate(
         };
         let absent = || Error::new(Code::Internal, "The schema has no validator.");
         let validator = tool.input.validator.as_deref().ok_or_else(absent)?;
+        // This comes first, as the tool runs on the library's last output.
+        if !candidate.preprocessed_keys().is_empty() {
+            Box::pin(ignored_keys::refuse_any(&candidate, schema, validator, &rules, locals)).await?;
+        }
         match validator.validate(&candidate, library_defaults, locals).await.map_err(Outcome::Error)? {
             Err(issues) => step = candidate.rejected(schema, issues, &rules),
             Ok(output) => {

@@ -22,6 +22,8 @@ use crate::{
 
 /// How many of the undeclared keys that a server's tool gets are named.
 const MAX_PASSED: usize = 20;
+/// How many of those that a preprocess is given are noted. The library is run once more for each.
+const MAX_PREPROCESSED: usize = 8;
 
 /// The undeclared keys in a tool's arguments.
 #[derive(Default)]
@@ -29,6 +31,8 @@ pub(crate) struct UndeclaredKeys {
     pub refused: Findings,
     /// The paths of the first that a server's tool is passed anyway.
     pub passed: Vec<String>,
+    /// The first few that a preprocess is given, one of each name, as they would be refused.
+    pub preprocessed: Vec<Issue>,
 }
 
 impl Schema {
@@ -67,6 +71,7 @@ struct Collector<'n, 's> {
     vacancies: HashMap<&'n str, Vec<&'s [Segment]>>,
     findings: Findings,
     passed: Vec<String>,
+    preprocessed: Vec<Issue>,
 }
 
 impl<'n, 's> Collector<'n, 's> {
@@ -81,10 +86,11 @@ impl<'n, 's> Collector<'n, 's> {
             vacancies: HashMap::new(),
             findings: Findings::default(),
             passed: Vec::new(),
+            preprocessed: Vec::new(),
         };
         collector.visit(root, &Level::new([analysis], Guesses::Follow), false);
         collector.findings.is_cut_short = analysis.is_cut_short();
-        UndeclaredKeys { refused: collector.findings, passed: collector.passed }
+        UndeclaredKeys { refused: collector.findings, passed: collector.passed, preprocessed: collector.preprocessed }
     }
 
     fn visit(&mut self, node: &'n Node<'n>, level: &Level<'_, 's>, is_optional: bool) {
@@ -158,9 +164,20 @@ impl<'n, 's> Collector<'n, 's> {
                 self.pass(key);
             } else if is_closed {
                 self.report(|| (Some(key), explain_unknown(&keys.objects)));
+            } else if self.is_preprocessed && keys.is_closed && !value.is_null() {
+                self.note_preprocessed(key, keys);
             }
         }
         told
+    }
+
+    fn note_preprocessed(&mut self, key: &'n str, keys: &DeclaredKeys<'s>) {
+        let is_noted = |issue: &Issue| issue.path.last().is_some_and(|last| last.as_key() == key);
+        let takes_none = keys.objects.iter().all(|object| object.properties.is_empty());
+        if self.preprocessed.len() < MAX_PREPROCESSED && !takes_none && !self.preprocessed.iter().any(is_noted) {
+            let path = self.path.iter().copied().chain([Place::Key(key)]);
+            self.preprocessed.push(Issue::new(path, explain_unknown(&keys.objects)));
+        }
     }
 
     fn pass(&mut self, key: &'n str) {

@@ -52,7 +52,11 @@ impl Pipeline {
             && self.allows_fast_path(&tool, &identity)
             && match arguments::prepare(&tool.input.schema, &raw, &rules) {
                 Step::Accepted(arguments) => arguments.json.is(&raw) && arguments.undeclared.is_empty(),
-                Step::Validate(candidate) => candidate.json().is(&raw) && candidate.revivals().is_empty(),
+                Step::Validate(candidate) => {
+                    candidate.json().is(&raw)
+                        && candidate.revivals().is_empty()
+                        && candidate.preprocessed_keys().is_empty()
+                }
                 Step::Refused(_) => false,
             };
         is_plain.then(|| {
