@@ -32,6 +32,8 @@ const WRAPPERS: [&str; 12] = [
 ];
 /// A wrapper, the tool's name and a `type`.
 const MAX_MEMBERS: usize = 3;
+/// How many of the keys in a wrapper are looked for in the schema.
+const MAX_COMPARED: usize = 64;
 
 pub(super) fn is_wrapper_key(key: &str) -> bool {
     WRAPPERS.iter().any(|wrapper| wrapper.eq_ignore_ascii_case(key))
@@ -96,7 +98,8 @@ impl Schema {
             is_alias(key) || self.has_property(key) || meant_by(key, &properties).is_some()
         };
         let members = inner.as_object().unwrap_or_default();
-        let holds_arguments = members.is_empty() || members.iter().any(is_known) || wrapper_of(&inner, tool).is_some();
+        let holds_arguments =
+            members.is_empty() || members.iter().take(MAX_COMPARED).any(is_known) || wrapper_of(&inner, tool).is_some();
         // A tool may have a `name` of its own.
         let is_argument = |(key, _): &Member<'_>| declares(key) && inner.get(key).is_none();
         if !holds_arguments || node.as_object().unwrap_or_default().iter().any(is_argument) {
