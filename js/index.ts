@@ -3,6 +3,7 @@ export * from "./define/index.js";
 export { hostEnv, type WasmEnvOptions, wasmEnv } from "./environments/built-in.js";
 export { createRuntime } from "./environments/create-runtime.js";
 export { type LoadComponentOptions, loadComponent } from "./environments/load-component.js";
+export { type LoadSandboxedOptions, loadSandboxed } from "./environments/load-sandboxed.js";
 export { type HttpEnvOptions, httpEnv } from "./environments/remote/http-env.js";
 export { type NodeEnvOptions, nodeEnv } from "./environments/remote/node-env.js";
 export { type PythonEnvOptions, pythonEnv } from "./environments/remote/python-env.js";

@@ -13,6 +13,7 @@ const entries = [
   ...Object.values(manifest.exports).flatMap((entry) => (typeof entry === "string" ? [] : entry.default)),
   ...Object.values(manifest.bin),
   "dist/environments/remote/process/node-child.js",
+  "dist/environments/javascript/bundle/child.js",
 ].map((file) => file.replace(/^(\.\/)?dist\/|\.js$/g, ""));
 
 await build({
@@ -33,4 +34,32 @@ await build({
       ],
     },
   },
+});
+
+// The runner is the part of Toolbay that goes into the sandbox with a JavaScript module, where there is no addon and no Node.
+const runner = join(root, "js/environments/javascript/runner");
+/** @type {[RegExp, string][]} */
+const SUBSTITUTES = [
+  [/^node:(util|buffer|timers\/promises)$/, "node"],
+  [/^\.\/addon\.js$/, "addon"],
+  [/^\.\/peer\.js$/, "peer"],
+];
+
+await build({
+  input: join(runner, "index.ts"),
+  tsconfig: join(root, "tsconfig.build.json"),
+  platform: "neutral",
+  // What imports the rest of Node is dropped, as long as the runner doesn't use it.
+  treeshake: { moduleSideEffects: false },
+  plugins: [
+    {
+      name: "substitutes",
+      resolveId(specifier) {
+        const [, name] = SUBSTITUTES.find(([pattern]) => pattern.test(specifier)) ?? [];
+        if (name) return join(runner, "substitutes", `${name}.ts`);
+        return specifier.startsWith("node:") ? { id: specifier, external: true } : undefined;
+      },
+    },
+  ],
+  output: { file: join(root, "dist/sandbox/runner.js"), codeSplitting: false, comments: false },
 });

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, relative } from "node:path";
 import { promisify } from "node:util";
-import { loadComponent } from "toolbay";
+import { loadComponent, loadSandboxed, type ToolEntry } from "toolbay";
 import { expect, test } from "vitest";
 import { cannotBuild, cli, folder, runtimeWith } from "../support/wasm.js";
 
@@ -15,8 +15,8 @@ function create(lang: string, name: string) {
   return JSON.parse(stdout) as { name: string; directory: string; setup: string[]; build: string; component: string };
 }
 
-async function expectToCountWords(path: string) {
-  const runtime = runtimeWith({ tools: [await loadComponent(path)] });
+async function expectToCountWords(tool: ToolEntry) {
+  const runtime = runtimeWith({ tools: [tool] });
   const call = (input: object) => runtime.call({ name: "word_count", arguments: input });
   expect(await call({ text: "one two three" })).toMatchObject({ status: "ok", value: { words: 3 } });
   expect((await call({})).error?.code).toBe("invalid_input");
@@ -28,13 +28,21 @@ test.skipIf(cannotBuild("rust"))("the Rust guest builds and runs as it is", { ti
   const target = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "toolbay", "guest-target", "new");
   const { stderr } = await shell(build, { cwd: directory, env: { ...process.env, CARGO_TARGET_DIR: target } });
   expect(stderr).not.toContain("warning");
-  await expectToCountWords(join(target, relative(join(directory, "target"), component)));
+  await expectToCountWords(await loadComponent(join(target, relative(join(directory, "target"), component))));
 });
 
 test.skipIf(cannotBuild("python"))("the Python guest builds and runs as it is", { timeout: BUILD_MS }, async () => {
   const { directory, setup, build, component } = create("python", "word-count");
   for (const command of [...setup, build]) await shell(command, { cwd: directory });
-  await expectToCountWords(component);
+  await expectToCountWords(await loadComponent(component));
+});
+
+test("the TypeScript guest builds and runs as it is", { timeout: BUILD_MS }, async () => {
+  const { directory, setup, build, component } = create("typescript", "word-count");
+  // `npm test` leaves a variable that would point npm back at the checkout.
+  const env = { ...process.env, npm_config_local_prefix: undefined, npm_config_prefer_offline: "true" };
+  for (const command of [...setup, build]) await shell(command, { cwd: directory, env });
+  for (const source of [component, directory]) await expectToCountWords((await loadSandboxed(source)).countWords);
 });
 
 test("prints the next steps, which the project's README repeats", () => {

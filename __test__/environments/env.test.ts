@@ -127,7 +127,11 @@ describe("a factory throws for", () => {
     ["a handler in pythonEnv", () => probe({ env: venv }), /bindTool/],
     ["a component in nodeEnv", () => wasm({ env: node }), /wasmEnv/],
     ["a component in hostEnv", () => wasm({ env: hostEnv() }), /wasmEnv/],
-    ["an npm package in wasmEnv", () => bound("probe")({ env: wasmEnv() }), /only components/],
+    [
+      "a Python module in wasmEnv",
+      () => bindTool({ name: "a" }, { package: "a", version: "1", entry: "a.tools", export: "a" })({ env: wasmEnv() }),
+      /only components/,
+    ],
     ["an npm package in pythonEnv", () => bound("probe")({ env: venv }), /nodeEnv/],
     ["a Python package in nodeEnv", () => python()({ env: node }), /pythonEnv/],
     ["a Python package with no env, once registered", () => open({ tools: [python()] }), /pythonEnv/],

@@ -104,6 +104,22 @@ describe("the tarball", () => {
     );
   });
 
+  test("sandboxes a TypeScript tool, from its source and from a built file", async () => {
+    writeFileSync(
+      join(app, "theirs.ts"),
+      'import { defineTool } from "toolbay"; export const where = defineTool({ name: "where", execute: (): string => process.cwd() });',
+    );
+    const source = `import { createRuntime, loadSandboxed } from "toolbay";
+      for (const file of ["theirs.ts", "theirs.wasm"])
+        console.log((await createRuntime({ tools: Object.values(await loadSandboxed(file)) }).call({ name: "where" })).content);`;
+    await succeed(join(app, "node_modules/.bin/toolbay"), ["build", "--wasm", "theirs.ts", "--out", "theirs.wasm"], {
+      cwd: app,
+    });
+    expect(await succeed(process.execPath, ["--input-type=module", "--eval", source], { cwd: app })).toBe(
+      "/workspace\n/workspace\n",
+    );
+  });
+
   test("passes publint and attw", { timeout: 180_000 }, async () => {
     await succeed(join(root, "node_modules/.bin/publint"), ["run", tarball, "--strict"]);
     // Every supported Node can require an ES module, which attw's oldest mode doesn't know.

@@ -3,7 +3,7 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createRuntime } from "toolbay";
+import { createRuntime, loadSandboxed } from "toolbay";
 import * as tools from "./tools.mjs";
 
 /** @type {{ tool_calls: { id: string, function: { name: string, arguments: string } }[] }} */
@@ -31,10 +31,13 @@ function show(heading, { status, content, repairs, artifact }) {
   console.log(`\n${heading}\n  [${notes.join("; ")}]\n${text.replace(/^/gm, "  ")}`);
 }
 
+// Someone else's TypeScript. None of it runs in this process, and nothing is granted to it.
+const theirs = await loadSandboxed(new URL("./stranger/labels.ts", import.meta.url));
+
 const folder = mkdtempSync(join(tmpdir(), "support-desk-"));
-const runtime = createRuntime({ tools: Object.values(tools), store: join(folder, "desk.db") });
+const runtime = createRuntime({ tools: Object.values({ ...tools, ...theirs }), store: join(folder, "desk.db") });
 try {
-  console.log("A recorded model turn makes five calls. Under each is what the model gets back.");
+  console.log("A recorded model turn makes six calls. Under each is what the model gets back.");
   const { results } = await runtime.provider("openai-chat").respond(turn, caller);
   for (const [index, result] of results.entries()) {
     show(`${index + 1}. ${result.name} ${turn.tool_calls[index]?.function.arguments}`, result);

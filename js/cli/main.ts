@@ -32,7 +32,7 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
   new: {
     load: () => import("./new.js"),
     summary: "Write a wasm tool to start from",
-    usage: ["--lang rust|python DIR"],
+    usage: ["--lang rust|python|typescript DIR"],
   },
   inspect: {
     load: () => import("./inspect.js"),
@@ -41,8 +41,8 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
   },
   build: {
     load: () => import("./build.js"),
-    summary: "Write a tool library's client entry, after tsc",
-    usage: ["[DIR]"],
+    summary: "Write a tool library's client entry, or build a module for the sandbox",
+    usage: ["[DIR]", "--wasm MODULE --out FILE.wasm"],
   },
   mcp: {
     load: () => import("./mcp.js"),

@@ -1,5 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { installedPackage } from "../packaged/load.js";
 import { ownPath } from "../shared/own-package.js";
 import { type Command, expectArguments, type Flags, UsageError, valueFlags } from "./command.js";
 
@@ -24,6 +25,12 @@ const LANGUAGES = {
     build: `${VENV}componentize-py -d wit -d world.wit -w local:tool/described-tool componentize app -o ${PLACEHOLDER}.wasm`,
     output: `${PLACEHOLDER}.wasm`,
   },
+  typescript: {
+    copies: [],
+    setup: ["npm install"],
+    build: `npx toolbay build --wasm src/index.ts --out ${PLACEHOLDER}.wasm`,
+    output: `${PLACEHOLDER}.wasm`,
+  },
 };
 
 export const flags: Flags = valueFlags("lang");
@@ -31,7 +38,9 @@ export const flags: Flags = valueFlags("lang");
 export const run: Command["run"] = async (invocation) => {
   const [given = ""] = expectArguments(invocation, "DIR");
   const { lang } = invocation.values;
-  if (lang !== "rust" && lang !== "python") throw new UsageError("Give --lang rust or --lang python.");
+  if (lang !== "rust" && lang !== "python" && lang !== "typescript") {
+    throw new UsageError("Give --lang rust or --lang python or --lang typescript.");
+  }
   const directory = resolve(given);
   const existing = statSync(directory, { throwIfNoEntry: false });
   if (existing && (!existing.isDirectory() || readdirSync(directory).length > 0)) {
@@ -41,13 +50,20 @@ export const run: Command["run"] = async (invocation) => {
   const name = toolName(basename(directory));
   const named = (text: string): string => text.replaceAll(PLACEHOLDER, name);
   const { copies, setup, ...made } = LANGUAGES[lang];
-  const [build, output] = [named(made.build), named(made.output)];
+  const [build, output] = [named(made.build).replace(/^npx toolbay/, () => ownCommand(directory)), named(made.output)];
+  const load = (path: string): string =>
+    lang === "typescript"
+      ? `(await loadSandboxed(${JSON.stringify(path)})).countWords`
+      : `await loadComponent(${JSON.stringify(path)})`;
   const template = ownPath(`templates/${lang}`);
   const files = new Map([
     // npm leaves .gitignore files out of a package.
     ...read(template, ".").map(([path, text]) => [path === "gitignore" ? ".gitignore" : path, named(text)] as const),
     ...copies.flatMap((path) => read(ownPath(), path)),
-    ["README.md", readme(name, [...setup, build], output)],
+    [
+      "README.md",
+      readme(name, [...setup, build], lang === "typescript" ? "loadSandboxed" : "loadComponent", load(output)),
+    ],
   ]);
   for (const [path, text] of files) {
     mkdirSync(dirname(join(directory, path)), { recursive: true });
@@ -58,10 +74,16 @@ export const run: Command["run"] = async (invocation) => {
     `Wrote the tool ${name} to ${given}. In that folder, build it with:`,
     [...setup, build].map((command) => `  ${command}`).join("\n"),
     "Then load it with:",
-    `  await loadComponent(${JSON.stringify(join(given, output))})`,
+    `  ${load(join(given, output))}`,
   ].join("\n\n");
   return { text, json: { name, directory, setup, build, component: join(directory, output) } };
 };
+
+/** Where Toolbay isn't installed at or above the project, `npx` would download whatever has its name. */
+function ownCommand(directory: string): string {
+  const isInstalled = installedPackage("toolbay", directory) !== undefined;
+  return isInstalled ? "npx toolbay" : `node ${JSON.stringify(ownPath("dist/cli/bin.js"))}`;
+}
 
 /** A name that cargo, a shell and every provider accept. */
 function toolName(folder: string): string {
@@ -77,7 +99,7 @@ function read(root: string, path: string): (readonly [string, string])[] {
   return readdirSync(source).flatMap((child) => read(root, join(path, child)));
 }
 
-function readme(name: string, commands: readonly string[], output: string): string {
+function readme(name: string, commands: readonly string[], loader: string, load: string): string {
   return `# ${name}
 
 A tool for Toolbay, as a WebAssembly component. Build it:
@@ -89,9 +111,9 @@ ${commands.join("\n")}
 Call it:
 
 \`\`\`js
-import { createRuntime, loadComponent } from "toolbay";
+import { createRuntime, ${loader} } from "toolbay";
 
-const runtime = createRuntime({ tools: [await loadComponent("${output}")] });
+const runtime = createRuntime({ tools: [${load}] });
 console.log(await runtime.call({ name: "${name}", arguments: { text: "one two three" } }));
 \`\`\`
 `;

@@ -14,7 +14,17 @@ export interface ComponentImplementation {
 export type ComponentSpec =
   | { readonly from: "file"; readonly location: string }
   | { readonly from: "url"; readonly url: string; readonly sha256: string }
-  | { readonly from: "bytes"; readonly bytes: Uint8Array };
+  | { readonly from: "bytes"; readonly bytes: Uint8Array }
+  | { readonly from: "module"; readonly module: object; readonly export: ModuleExport };
+
+/** One tool of a JavaScript module. See `ModuleExport` in `crates/toolbay-wasm/src/call/module/mod.rs`. */
+export interface ModuleExport {
+  readonly name: string;
+  readonly hasInputLibrary: boolean;
+  readonly outputShape: object | undefined;
+  readonly hasDefaults: boolean;
+  readonly timeoutMs?: number | undefined;
+}
 
 /** Names a wasm component. Nothing is read until it is needed. An https URL needs the `sha256` of the file. */
 export function component(

@@ -3,7 +3,7 @@ import type { Environment, PlacedTool } from "../define/environment.js";
 import { ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { BOOLEAN, checkOptions, passedOn, type Rules } from "../define/option-rules.js";
-import { isComponent } from "../define/placement.js";
+import { isComponent, isNpmExport } from "../define/placement.js";
 import type { EnvironmentSpec } from "../define/types.js";
 import { native, wire } from "../native/index.js";
 import { localPath } from "../runtime/local-path.js";
@@ -84,10 +84,11 @@ export function wasmEnv(options: WasmEnvOptions = {}): Environment {
 function inThisProcess(name: string, environment: EnvironmentSpec): Environment {
   const check = (tool: PlacedTool): void => {
     const isWasm = environment.kind === "wasm";
-    if (isComponent(tool[TOOL]) === isWasm) return;
+    const isPackagedJavaScript = tool.implementation !== undefined && isNpmExport(tool.implementation.entry);
+    if (isComponent(tool[TOOL]) === isWasm || (isWasm && isPackagedJavaScript)) return;
     throw new Error(
       isWasm
-        ? "wasmEnv() runs only components, and this tool is JavaScript or Python. Leave env out, or give another."
+        ? "wasmEnv() runs only components and packaged JavaScript. Load this tool's module with loadSandboxed, or give another env."
         : "a component runs only in wasmEnv().",
     );
   };

@@ -5,7 +5,7 @@ import type { Binding } from "../define/bind.js";
 import type { Context } from "../define/context.js";
 import { type Environment, environmentError, isEnvironmentError } from "../define/environment.js";
 import type { Schema } from "../define/infer.js";
-import { asPlaced, isNpmExport, isStandard } from "../define/placement.js";
+import { asPlaced, isComponent, isNpmExport, isStandard } from "../define/placement.js";
 import type { ToolSpec } from "../define/types.js";
 import { type CompiledSchema, native } from "../native/index.js";
 import { inProcess, validatedBy } from "../packaged/in-process.js";
@@ -16,11 +16,16 @@ import { workMayGoOn } from "../runtime/remote-work.js";
 import { exportSchema } from "../schemas/export.js";
 import { inputValidatorOf } from "../schemas/validator.js";
 import { jsonOf } from "../values/arguments.js";
+import { inSandbox } from "./javascript/packaged.js";
 import { remoteOutput } from "./remote/output.js";
 
 /** The tool as a runtime registers it. */
 export function runnable(tool: ToolSpec): ToolSpec {
-  return tool.environment?.kind === "elsewhere" ? remoteTool(tool, tool.environment.environment) : inProcess(tool);
+  const { environment, work } = tool;
+  if (environment?.kind === "elsewhere") return remoteTool(tool, environment.environment);
+  return environment?.kind === "wasm" && work.kind === "bound" && !isComponent(tool)
+    ? inSandbox(tool, work as Binding)
+    : inProcess(tool);
 }
 
 /** Arguments that a library has passed. The environment gets the JSON, since transforms run again where the tool does. */

@@ -47,7 +47,14 @@ export interface Native {
 
   readonly tools: {
     /** Gives the tool's time limit. */
-    register(runtime: RuntimeId, name: string, spec: string, kept: number, component?: Uint8Array): number | null;
+    register(
+      runtime: RuntimeId,
+      name: string,
+      spec: string,
+      kept: number,
+      component?: Uint8Array,
+      module?: object,
+    ): number | null;
     describeBuiltin(name: string, root: string | undefined): string;
     list(runtime: RuntimeId): string;
     registerSkill(runtime: RuntimeId, skill: string): void;
@@ -196,6 +203,15 @@ export interface Native {
 
   readonly wasm: {
     describe(runtime: RuntimeId, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
+    createModule(): object;
+    loadModule(
+      runtime: RuntimeId,
+      token: number,
+      module: object,
+      source: string,
+      bytes: Uint8Array | undefined,
+      describe: boolean,
+    ): void;
     checkGrants(grants: string, subject: string): void;
     setInlineBudget(ms: number): void;
     snapshot(runtime: RuntimeId, token: number, engine: Uint8Array, globals: string, bundle: string): void;

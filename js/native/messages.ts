@@ -68,6 +68,7 @@ export type Question = { number: number } & (
   | { kind: "amount"; quota: number; call: object }
   | { kind: "model"; request: ModelRequest }
   | { kind: "link"; id: string }
+  | { kind: "ready"; tool: number }
 );
 
 export type TaskMessage =

@@ -42,38 +42,46 @@ export function requireImplementation(implementation: PackagedImplementation, fr
   return pick(implementation, exports);
 }
 
-/** The package that holds `from`, or else the one that Node would find from there. It must be of the exact version. */
+/** The package that holds `start`, or else the one that Node would find from there. */
+export function installedPackage(name: string, start: string): { folder: string; manifest: Manifest } | undefined {
+  for (const ancestor of ancestors(start)) {
+    for (const folder of [ancestor, join(ancestor, "node_modules", name)]) {
+      const manifest = manifestIn(folder, folder !== ancestor);
+      if (manifest && (folder !== ancestor || manifest.name === name)) return { folder, manifest };
+    }
+  }
+  return undefined;
+}
+
+/** As `installedPackage`, but it must be there, and of the exact version. */
 export function findPackage(
   { package: name, version }: PackagedImplementation,
   from: Base,
 ): { folder: string; manifest: Manifest } {
   const start = pathOf(from);
-  for (const ancestor of ancestors(start)) {
-    for (const folder of [ancestor, join(ancestor, "node_modules", name)]) {
-      const manifest = manifestIn(folder, folder !== ancestor);
-      if (!manifest || (folder === ancestor && manifest.name !== name)) continue;
-      if (manifest.version === version) return { folder, manifest };
-      throw environmentError(
-        "version_mismatch",
-        `The tool was built for ${name}@${version}, but ${folder} has version ${String(manifest.version)}. ` +
-          "Install that version, or run toolbay build in the library after changing its version.",
-      );
-    }
+  const found = installedPackage(name, start);
+  if (!found) {
+    throw environmentError(
+      "package_unavailable",
+      `The npm package ${name} can't be found from ${start}. Install ${name}@${version}, or give the tool an env.`,
+    );
   }
+  if (found.manifest.version === version) return found;
   throw environmentError(
-    "package_unavailable",
-    `The npm package ${name} can't be found from ${start}. Install ${name}@${version}, or give the tool an env.`,
+    "version_mismatch",
+    `The tool was built for ${name}@${version}, but ${found.folder} has version ${String(found.manifest.version)}. ` +
+      "Install that version, or run toolbay build in the library after changing its version.",
   );
 }
 
-function pathOf(from: Base): string {
+export function pathOf(from: Base): string {
   const location = String(from ?? "");
   if (/^file:/i.test(location)) return fileURLToPath(location);
   // A module that didn't come from a file says nothing of where packages are.
   return /^[a-z][a-z\d+.-]+:/i.test(location) ? process.cwd() : resolve(location);
 }
 
-function* ancestors(path: string): Generator<string> {
+export function* ancestors(path: string): Generator<string> {
   for (let [folder, last] = [path, ""]; folder !== last; [folder, last] = [dirname(folder), folder]) yield folder;
 }
 

@@ -53,13 +53,15 @@ export function register({ bridge, runtimeId }: View, entry: unknown): Registere
   const { lifecycle } = tool;
   let closing: Promise<void> | undefined;
   if (lifecycle) bridge.closers.set(kept, () => (closing ??= lifecycle.close()));
-  registered.limitMs = bridge.native.tools.register(runtimeId, name, spec, kept, component?.bytes);
+  registered.limitMs = bridge.native.tools.register(runtimeId, name, spec, kept, component?.bytes, component?.module);
   bridge.hasGuests ||= component !== undefined;
   return registered;
 }
 
 /** Where the core finds a component. */
-export function locate(component: ComponentSpec): { source: object; bytes?: Uint8Array } {
+export function locate(component: ComponentSpec): { source: object; bytes?: Uint8Array; module?: object } {
+  if (component.from === "module")
+    return { source: { from: "module", export: component.export }, module: component.module };
   if (component.from === "bytes") return { source: { from: "bytes" }, bytes: component.bytes };
   return { source: component.from === "url" ? component : { from: "path", path: localPath(component.location) } };
 }

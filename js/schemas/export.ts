@@ -1,11 +1,10 @@
 // Gets a JSON Schema out of each schema library. The model is sent it, and the core reads it to guide repair.
 
-import { createRequire } from "node:module";
-import { join } from "node:path";
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import { withExactCoercion } from "./coercion.js";
 import { FIRST_MATCH, type Json, PREPROCESS, REGEXP, REVIVE } from "./extensions.js";
 import { markIfNotJson, refuseNotJson } from "./not-json.js";
+import { peer } from "./peer.js";
 import { mapSubschemas } from "./subschemas.js";
 
 type Side = "input" | "output";
@@ -89,19 +88,6 @@ function libraryExport(schema: StandardSchemaV1, side: Side): Json {
   );
 }
 
-/** Loads an optional peer, from beside Toolbay or else from the app. */
-function peer<Module>(specifier: string, neededBy: string, install = specifier): Module {
-  for (const from of [import.meta.url, join(process.cwd(), "package.json")]) {
-    try {
-      return createRequire(from)(specifier) as Module;
-    } catch (error) {
-      if (!["MODULE_NOT_FOUND", "ERR_PACKAGE_PATH_NOT_EXPORTED"].includes((error as { code?: string }).code ?? ""))
-        throw error;
-    }
-  }
-  throw new Error(`${neededBy} needs ${install} to describe a schema to a model. Run: npm install ${install}`);
-}
-
 interface ZodPart {
   _zod: {
     def: { type: string; values?: unknown[]; options?: ZodPart[]; checks?: ZodPart[]; pattern?: RegExp; in?: ZodPart };
@@ -174,6 +160,8 @@ function fromZod3(given: StandardSchemaV1, side: Side): Json {
     const type = def.typeName.replace(/^Zod/, "").toLowerCase();
     recursive ||= type === "lazy";
     if (notJson(type, side)) return notJson(type, side);
+    // A Map is written as an object or as pairs, by its keys.
+    if (type === "map") return { description: def.description };
     if (isRevived(type)) return { ...stringFor(type, side), description: def.description };
     const choices = type === "literal" && bigintChoices([def.value], side);
     if (choices) return { ...choices, description: def.description };
@@ -208,6 +196,9 @@ function describeEntries({ entries = {} }: ValibotPart, json: Json): void {
   }
 }
 
+const CHANGES_TYPE =
+  /transform$|^(?:find|map|reduce)_items?$|^parse_|^stringify_|^to_(?:bigint|boolean|date|number|string)$/;
+
 function fromValibot(schema: StandardSchemaV1, side: Side): Json {
   const { toJsonSchema } = peer<{ toJsonSchema: Exporter }>("@valibot/to-json-schema", "Valibot");
   type Visit = { valibotSchema: ValibotPart; valibotAction: ValibotPart; jsonSchema: Json };
@@ -221,8 +212,11 @@ function fromValibot(schema: StandardSchemaV1, side: Side): Json {
     if (type === "tuple" && side === "input") return { ...jsonSchema, items: false };
     return type === "loose_object" ? { ...jsonSchema, additionalProperties: true } : undefined;
   };
-  const overrideAction = ({ valibotAction, jsonSchema }: Visit): void =>
+  const overrideAction = ({ valibotAction, jsonSchema }: Visit): Json | undefined => {
     describeIfFlagged(jsonSchema, valibotAction.requirement, side);
+    // The exporter would describe what a transform takes as what it gives.
+    return side === "output" && CHANGES_TYPE.test(valibotAction.type) ? {} : undefined;
+  };
   const options = { target: "draft-2020-12", typeMode: side, errorMode: "ignore", overrideSchema, overrideAction };
   return toJsonSchema(schema, options);
 }

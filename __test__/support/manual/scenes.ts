@@ -45,6 +45,7 @@ export const SCENES: Record<string, Scene> = {
     },
   },
   "docs/guides/production.md": { files: { "app.mjs": 'import "toolbay";\n' } },
+  "docs/guides/sandboxing.md": { files: REPORTS },
   "docs/guides/server.md": { files: SHOP, turns: [refund("a"), DONE] },
   "docs/reference/cli.md": { files: { ...SHOP, "refund.json": LARGE } },
 };

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use toolbay::Result;
+use toolbay::{Error, Result};
 
 use crate::{Component, call, environment_error};
 
@@ -73,19 +73,26 @@ const NEEDS: [(Need, &str); 4] = [
 impl Component {
     /// Runs the component's `describe` export, with nothing granted and under a short deadline.
     pub async fn describe(&self) -> Result<Description> {
-        let compiled = self.compiled().await?;
-        let unusable = |why: &str| environment_error(format!("{} can't be described: {why}", self.label()));
-        let linked = self.linked(compiled)?;
+        serde_json::from_str(&self.describe_as_text().await?).map_err(|error| {
+            self.undescribed(&format!("`describe` must give a JSON object with name, description and input ({error})."))
+        })
+    }
+
+    /// What `describe` gave, unchecked.
+    #[doc(hidden)]
+    pub async fn describe_as_text(&self) -> Result<String> {
+        let linked = self.linked(self.compiled().await?)?;
         let export = linked.describe.as_ref().ok_or_else(|| {
-            unusable(
+            self.undescribed(
                 "it doesn't export toolbay:tool/describe. Build it with toolbay-guest, or give its name and schema \
                  yourself: tool({ name, description, input, implementation: component(...) }).",
             )
         })?;
-        let json = call::describe(linked, export, self.memory_bytes()).await.map_err(|why| unusable(&why.message))?;
-        serde_json::from_str(&json).map_err(|error| {
-            unusable(&format!("`describe` must give a JSON object with name, description and input ({error})."))
-        })
+        call::describe(linked, export, self.memory_bytes()).await.map_err(|why| self.undescribed(&why.message))
+    }
+
+    fn undescribed(&self, why: &str) -> Error {
+        environment_error(format!("{} can't be described: {why}", self.label()))
     }
 
     /// Fails only where the source is not a component at all. One that couldn't run has a `problem`.

@@ -21,7 +21,7 @@ pub const TENANTS_SUFFIX: &str = "-toolbay-tenants";
 
 /// What is added to a SQLite store's name for the files and the folder that go with it.
 const STORE_SUFFIXES: [&str; 4] = ["-wal", "-shm", "-journal", "-artifacts"];
-const CACHES: [&str; 3] = ["components", "npm", "python"];
+const CACHES: [&str; 4] = ["components", "modules", "npm", "python"];
 /// No system follows more in one path.
 const MAX_LINKS: usize = 64;
 

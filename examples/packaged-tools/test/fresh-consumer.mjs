@@ -76,7 +76,7 @@ test("a bundle for a browser holds no implementation and no Node module", async 
   assert.equal(page.tool.name, "read_text");
 });
 
-test("the tool runs in the app's process and in nodeEnv", () => {
+test("the tool runs in the app's process, in nodeEnv and in wasmEnv", () => {
   node(app, "app.mjs", workspace, tarball);
 });
 

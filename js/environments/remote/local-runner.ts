@@ -74,6 +74,7 @@ export class LocalRunner implements Runner {
   readonly #validateOutput: Validator | undefined;
   readonly #runtime: Runtime;
   readonly #calls = new Map<string, LocalCall>();
+  readonly #isGrantedTransaction: boolean;
   #hasCheckedImports = false;
 
   constructor(placed: ToolSpec) {
@@ -90,6 +91,8 @@ export class LocalRunner implements Runner {
       work: "handler" in work ? { kind: work.kind, handler: withCallerContext(work.kind, work.handler) } : work,
     };
     this.#name = tool.name;
+    this.#isGrantedTransaction =
+      tool.environment?.kind === "wasm" && !!Reflect.get(tool.environment.grants, "transaction");
     this.#component = work.kind === "component" ? work.component : undefined;
     this.#validateOutput = tool.output && isStandard(tool.output) ? validatorOf(tool.output) : undefined;
     this.#runtime = createRuntime({ tools: [asPlaced(inner)], ...UNBOUNDED });
@@ -118,6 +121,9 @@ export class LocalRunner implements Runner {
       { name: this.#name, arguments: typeof input === "string" ? JSON.stringify(input) : input },
       {
         tenantId: context.tenantId,
+        userId: context.userId,
+        sessionId: context.sessionId,
+        runId: context.runId,
         signal: context.signal,
         locals: { call },
         onToolCall: ({ id }) => void this.#calls.set(id, call),
@@ -134,15 +140,18 @@ export class LocalRunner implements Runner {
   /** A component's state, undo and effects would go to the inner runtime, which has no durable store and no handlers. */
   async #checkImports(): Promise<void> {
     if (!this.#component || this.#hasCheckedImports) return;
-    const { imports } = await inspectComponent<{ imports: string[] }>(
-      branded({}, COMPONENT, this.#component),
-      "inspect",
-    );
-    if (imports.some((name) => name.startsWith("toolbay:tool/transaction"))) {
+    if (await this.#usesTransaction(this.#component)) {
       const problem = "uses state, undo or effects, which are unsupported here. Place it directly in wasmEnv()";
       throw environmentError("placement", `Tool "${this.#name}" ${problem}.`);
     }
     this.#hasCheckedImports = true;
+  }
+
+  /** A JavaScript module has the imports whether or not it uses them, so it goes by the grant. */
+  async #usesTransaction(component: ComponentSpec): Promise<boolean> {
+    if (component.from === "module") return this.#isGrantedTransaction;
+    const { imports } = await inspectComponent<{ imports: string[] }>(branded({}, COMPONENT, component), "inspect");
+    return imports.some((name) => name.startsWith("toolbay:tool/transaction"));
   }
 
   #conclude(call: LocalCall | undefined, result: CallResult): void {

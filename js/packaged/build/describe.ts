@@ -91,7 +91,7 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
 }
 
 /** A tool that the library has placed itself keeps the options that it was given, and takes no others. */
-function definitionOf(exported: Tool | ToolFactory): { definition: Unplaced; hasOwnOptions: boolean } {
+export function definitionOf(exported: Tool | ToolFactory): { definition: Unplaced; hasOwnOptions: boolean } {
   const factory = held<DefinedFactory>(exported, FACTORY);
   if (factory) return { definition: factory.definition, hasOwnOptions: false };
   const placed = held<ToolSpec>(exported, TOOL) as ToolSpec;
@@ -110,6 +110,9 @@ function packComponent(
   tool: string,
   source: ComponentSpec,
 ): { component: unknown; file?: Described["file"] } {
+  if (source.from === "module") {
+    throw badDefinition(tool, "implementation", "its code is not this library's, so it can't be packaged.");
+  }
   if (source.from === "url") return { component: { url: source.url, sha256: source.sha256 } };
   const bytes = source.from === "bytes" ? source.bytes : readComponent(tool, localPath(source.location));
   if (source.from === "file") {

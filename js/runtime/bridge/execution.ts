@@ -24,7 +24,7 @@ const warnedOfReturn = new WeakSet<object>();
 const toNull = (): null => null;
 
 /** Bytes are sent as base64, which the AI SDK takes too. */
-function requestJson(request: ModelRequest): string {
+export function requestJson(request: ModelRequest): string {
   const json = boundedJson(request, function (key, field) {
     const raw = this[key];
     if (raw instanceof Uint8Array || raw instanceof ArrayBuffer)

@@ -9,6 +9,11 @@ import { serialize } from "../../values/serialize.js";
 import { describeThrown, isInternal, weighThrown } from "../../values/thrown.js";
 import type { Bridge } from "./bridge.js";
 
+/** What writing a report needs of a bridge. */
+export interface Keeper extends Pick<Bridge, "limits"> {
+  keep(original: Parameters<Bridge["keep"]>[0]): number | undefined;
+}
+
 export const ACCEPTED: Report = [undefined];
 
 /** A report that has no value. */
@@ -30,7 +35,7 @@ export function whenSettled<T>(
 }
 
 /** `isForLibrary` says that a schema library is yet to parse the value. Its output is reported separately. */
-export function reportValue(bridge: Bridge, value: unknown, content?: string, isForLibrary = false): Report {
+export function reportValue(bridge: Keeper, value: unknown, content?: string, isForLibrary = false): Report {
   const { json, exact, media, oversized, omittedBytes, unread } = serialize(value, bridge.limits.resultBytes);
   if (exact && content === undefined) return [json];
   if (unread !== undefined && !isForLibrary) {
@@ -58,16 +63,16 @@ export function reportAnswer(answer: unknown): Report {
   return answer === undefined ? ACCEPTED : [jsonOf(answer) ?? JSON.stringify(`a ${typeof answer}`)];
 }
 
-export function reportThrown(bridge: Bridge, thrown: unknown, is = "threw", content?: string): Report {
+export function reportThrown(bridge: Keeper, thrown: unknown, is = "threw", content?: string): Report {
   const kept = bridge.keep({ value: thrown, media: [] });
   const notes = { thrown: describeThrown(thrown), content, kept, keptBytes: weighThrown(thrown) };
   return reportNotes({ is: isInternal(thrown) ? "internal" : is, ...notes });
 }
 
-export function reportIssues(issues: readonly StandardSchemaV1.Issue[]): Report {
+export function reportIssues(issues: readonly StandardSchemaV1.Issue[], is = "issues"): Report {
   const listed = Array.from(issues, (issue) => ({ path: pathOf(issue), message: String(issue.message) }));
   // An empty list would read as valid.
-  return reportNotes({ is: "issues", issues: listed.length > 0 ? listed : [{ path: [], message: "is not valid" }] });
+  return reportNotes({ is, issues: listed.length > 0 ? listed : [{ path: [], message: "is not valid" }] });
 }
 
 /** The envelope that a value is, if the core says that it is one. */
@@ -84,7 +89,7 @@ export function asEnvelope(given: unknown): Record<string, unknown> | undefined 
 
 /** Reports a value, or the outcome that an envelope states. `value` is what is left once that is unwrapped. */
 export function reportOutcome(
-  bridge: Bridge,
+  bridge: Keeper,
   given: unknown,
   content?: string,
   isForLibrary = false,

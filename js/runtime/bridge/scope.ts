@@ -105,7 +105,7 @@ export class Scope {
 }
 
 /** Two names that differ only in a lone surrogate would be one name in Rust. */
-function named(what: string, name: unknown): string {
+export function named(what: string, name: unknown): string {
   if (typeof name === "string" && name.isWellFormed()) return name;
   throw misuse(`${what} must be a well-formed string.`);
 }
@@ -116,7 +116,7 @@ function refuseBytes(this: Record<string, unknown>, key: string, field: unknown)
   return typeof field === "bigint" ? null : field;
 }
 
-function written(what: string, value: unknown): string {
+export function written(what: string, value: unknown): string {
   try {
     if (!isPlain(value)) JSON.stringify(value, refuseBytes);
     const json = jsonOf(value);

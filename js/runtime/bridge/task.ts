@@ -220,6 +220,8 @@ export class Task<Answer = unknown> {
         return hooks.link?.(question.id);
       case "amount":
         return hooks.quotas?.amounts.get(question.quota)?.(question.call as ToolCall);
+      case "ready":
+        return this.bridge.tool(question.tool).lifecycle?.ready();
       case "model":
         return this.#askModel(question.number, question.request);
       case "hook": {

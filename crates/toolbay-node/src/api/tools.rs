@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use napi::bindgen_prelude::Uint8ArraySlice;
+use napi::bindgen_prelude::{External, Uint8ArraySlice};
 use napi_derive::napi;
 use serde::Deserialize;
 use serde_json::json;
@@ -10,6 +10,7 @@ use toolbay::{
     Annotations, Approval, Code, Contract, Definition, Engine, Error, Executor, Result, Trust, engine::builtin_tools,
     results::Overrides,
 };
+use toolbay_wasm::Module;
 
 use super::wasm::{self, WasmSpec};
 use crate::{
@@ -70,7 +71,7 @@ enum ApprovalSpec {
 }
 
 /// Adds a tool, and gives its time limit in milliseconds. JavaScript keeps its handler and validators under `kept`.
-/// `component` is given for one whose wasm comes as bytes.
+/// `component` is given for one whose wasm comes as bytes, and `module` for one that a JavaScript module exports.
 #[napi(catch_unwind, namespace = "tools")]
 pub fn register(
     runtime: RuntimeRef,
@@ -78,18 +79,31 @@ pub fn register(
     spec: String,
     kept: u32,
     component: Option<Uint8ArraySlice<'_>>,
+    module: Option<&External<Module>>,
 ) -> Throws<Option<f64>> {
     let parts = Kept::new(kept, &runtime.inbox);
-    let definition = define(&runtime.engine, &name, &spec, parts, component.as_deref());
+    let definition = define(&runtime.engine, &name, &spec, parts, component.as_deref(), module.map(|module| &**module));
     let definition = definition.map_err(about(format_args!("Tool {name:?}")));
     let timeout = definition.and_then(|definition| runtime.engine.pipeline.tools.register(definition));
     Throws(timeout.map(|timeout| timeout.map(|timeout| timeout.as_millis() as f64)))
 }
 
-fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[u8]>) -> Result<Definition> {
+fn define(
+    engine: &Engine,
+    name: &str,
+    spec: &str,
+    parts: Kept,
+    bytes: Option<&[u8]>,
+    module: Option<&Module>,
+) -> Result<Definition> {
     let spec: ToolSpec = from_json(spec, Code::InvalidDefinition)?;
     let js = Arc::new(Js(parts));
+    let mut module_tool = None;
     let executor: Arc<dyn Executor> = match (spec.wasm, spec.builtin) {
+        (Some(wasm), _) if let Some(module) = module => {
+            module_tool = Some(wasm::module_tool(wasm, module, js.clone())?);
+            js.clone()
+        }
         (Some(wasm), _) => Arc::new(wasm::tool(wasm, bytes, engine.limits())?),
         (None, Some(builtin)) => builtin_named(name, builtin)?.executor,
         (None, None) => js.clone(),
@@ -107,6 +121,9 @@ fn define(engine: &Engine, name: &str, spec: &str, parts: Kept, bytes: Option<&[
     definition.parallel = spec.parallel;
     definition.timeout_ms = spec.timeout_ms;
     definition.results = spec.results;
+    if let Some(tool) = module_tool {
+        tool.bind(&mut definition, engine.limits())?;
+    }
     Ok(definition)
 }
 

@@ -12,6 +12,7 @@ use toolbay::{
     schema::Issue,
     store::{Effect, Undo},
 };
+use toolbay_wasm::ModuleLoader;
 
 use super::{
     inbox::KeepAlive,
@@ -121,6 +122,13 @@ impl OutputValidator for ToolParts {
             Answer::Outcome(Outcome::Ok(parsed)) => Ok(Ok(Output { content, ..parsed })),
             _ => Err(gone()),
         }
+    }
+}
+
+#[async_trait]
+impl ModuleLoader for ToolParts {
+    async fn load(&self, locals: &Opaque) -> Result<(), Failure> {
+        ask(locals, kind("ready").field("tool", &self.0.number)).await.map(drop)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use serde::de::IgnoredAny;
 use serde_json::json;
-use toolbay::{Code, Failure, Outcome, Thrown, model::Answer};
+use toolbay::{Code, Failure, Outcome, Output, Thrown, model::Answer};
 
-use super::Guest;
+use super::{Guest, reporter::Report};
 pub(crate) use bindings::ToolPre;
 use bindings::brain::tool::{host, types};
 pub(super) use bindings::{Invocation, Tool};
@@ -21,6 +21,17 @@ mod bindings {
 
 const KIND_BYTES: usize = 128;
 
+impl Guest {
+    /// Reads an `outcome-json`.
+    fn report(&self, json: Option<String>) -> toolbay::Result<Report> {
+        match (json, &self.module) {
+            (None, _) => Ok(Report::Nothing { content: None }),
+            (Some(json), None) => Outcome::from_envelope_json(json).map(Report::Outcome),
+            (Some(json), Some(module)) => module.read(&json, self.reporter.run()?),
+        }
+    }
+}
+
 impl types::Host for Guest {}
 
 impl host::Host for Guest {
@@ -34,23 +45,23 @@ impl host::Host for Guest {
     }
 
     fn emit_result(&mut self, outcome_json: String) -> Result<u64, ToolError> {
-        let outcome = Outcome::from_envelope_json(outcome_json)?;
+        let outcome = self.report(Some(outcome_json))?.outcome().unwrap_or(Outcome::Ok(Output::default()));
         recorded(self.reporter.report(|run| run.emit_result(outcome)))
     }
 
     fn returned(&mut self, outcome_json: Option<String>) -> Result<u64, ToolError> {
-        let outcome = outcome_json.map(Outcome::from_envelope_json).transpose()?;
+        let outcome = self.report(outcome_json)?.outcome();
         recorded(self.reporter.report(|run| run.returned(outcome)))
     }
 
     async fn finish(&mut self, outcome_json: Option<String>) -> Result<u64, ToolError> {
         // The caller may look, or exit, as soon as it has the result.
         self.folders.remove().await;
-        match outcome_json.map(Outcome::from_envelope_json).transpose() {
-            Ok(outcome) => recorded(self.reporter.finish(outcome)),
+        match self.report(outcome_json) {
+            Ok(report) => recorded(self.reporter.finish(report)),
             // Were the call to go on, the placeholder that `run` returns after `finish` would pass for its result.
             Err(error) => {
-                self.reporter.finish(Some(error.clone().into()));
+                self.reporter.finish(Report::Outcome(error.clone().into()));
                 Err(error.into())
             }
         }

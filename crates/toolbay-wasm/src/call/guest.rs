@@ -20,6 +20,7 @@ use wasmtime_wasi_http::{
 use super::{
     abi::Tool,
     memory::{Memory, MemoryLimit},
+    module::ModuleCalls,
     output::{Channel, Pipe},
     reporter::Reporter,
     transaction::{TransactionAccess, Transactional},
@@ -52,6 +53,8 @@ pub(crate) struct Guest {
     pub(crate) files: Files,
     pub(super) transaction: TransactionAccess,
     pub(super) may_ask_model: bool,
+    /// Present for a call to a JavaScript module.
+    pub(super) module: Option<Arc<ModuleCalls>>,
 }
 
 pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
@@ -84,6 +87,7 @@ impl Guest {
             files: Files::default(),
             transaction: TransactionAccess::default(),
             may_ask_model: sandbox.model,
+            module: None,
         }
     }
 

@@ -4,11 +4,13 @@ mod abi;
 mod guest;
 mod inline_budget;
 mod memory;
+mod module;
 mod output;
 mod reporter;
 mod snapshot;
 mod transaction;
 mod trap;
+mod ungranted;
 
 use std::{
     future::{pending, poll_fn},
@@ -20,8 +22,8 @@ use std::{
 
 use async_trait::async_trait;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use toolbay::{Code, Error, Executor, Limits, Outcome, Result, Run, Text, mask::Cut};
-use wasmtime::{Store, component::ComponentExportIndex};
+use toolbay::{Executor, Limits, Outcome, Result, Run, Text, mask::Cut};
+use wasmtime::Store;
 use wasmtime_wasi::WasiCtxBuilder;
 
 use crate::{Component, Sandbox, environment_error, load::Linked, sandbox::files::Quota, shared_engine::SharedEngine};
@@ -31,14 +33,15 @@ pub(crate) use guest::{Guest, linker};
 use inline_budget::ShortCallStreak;
 pub use inline_budget::set_inline_budget;
 use memory::MemoryLimit;
+use module::ModuleCalls;
+pub use module::{Module, ModuleExport, ModuleLoader, ModuleTool};
 use reporter::Reporter;
 pub use snapshot::snapshot;
 use transaction::TransactionAccess;
+pub(crate) use ungranted::describe;
 
 /// How long a guest may go on after it has called `finish`.
 const GRACE: Duration = Duration::from_millis(100);
-const DESCRIBE_TIME: Duration = Duration::from_secs(5);
-const DESCRIPTION_BYTES: usize = 1024 * 1024;
 
 /// A component in a sandbox, as something that an engine can call.
 pub struct WasmTool(Arc<ToolInner>);
@@ -46,12 +49,18 @@ pub struct WasmTool(Arc<ToolInner>);
 struct ToolInner {
     component: Component,
     sandbox: Sandbox,
-    options_json: Text,
+    invoked: Invoked,
     memory: MemoryLimit,
     limits: Limits,
     /// This tool's share of the engine's slots.
     share: OnceLock<Semaphore>,
     streak: ShortCallStreak,
+}
+
+/// What a guest gets as its `configuration-json`.
+enum Invoked {
+    WithOptions(Text),
+    AsModule(Arc<ModuleCalls>),
 }
 
 /// A call that has all it needs to start. The store is declared first, as it must go before its slots do.
@@ -70,6 +79,10 @@ enum Stop {
 impl WasmTool {
     /// `options_json` reaches the guest as its `configuration-json`.
     pub fn new(component: Component, sandbox: Sandbox, options_json: Text, limits: &Limits) -> Self {
+        Self::with(component, sandbox, Invoked::WithOptions(options_json), limits)
+    }
+
+    fn with(component: Component, sandbox: Sandbox, invoked: Invoked, limits: &Limits) -> Self {
         let memory = match sandbox.memory_bytes {
             Some(bytes) => MemoryLimit { bytes, name: "memoryBytes" },
             None => MemoryLimit::of_runtime(limits.memory_bytes),
@@ -77,7 +90,7 @@ impl WasmTool {
         Self(Arc::new(ToolInner {
             component,
             sandbox,
-            options_json,
+            invoked,
             memory,
             limits: *limits,
             share: OnceLock::new(),
@@ -99,8 +112,7 @@ impl Executor for WasmTool {
 
     async fn ready(&self) -> Result<()> {
         self.0.linked().await?;
-        let Some(mounts) = self.0.sandbox.mounts.clone() else { return Ok(()) };
-        blocking(move || mounts.mount_workspace(&mut WasiCtxBuilder::new()).map(drop)).await
+        check_workspace(&self.0.sandbox).await
     }
 }
 
@@ -160,9 +172,16 @@ impl ToolInner {
             return Ok(Outcome::Cancelled);
         }
         let tool = linked.tool.instantiate_async(&mut *store).await?;
+        let configuration_json = match &self.invoked {
+            Invoked::WithOptions(options) => options.to_string(),
+            Invoked::AsModule(calls) => {
+                store.data_mut().module = Some(Arc::clone(calls));
+                calls.configuration_for(run)
+            }
+        };
         let invocation = Invocation {
             input_json: run.input().to_string(),
-            configuration_json: self.options_json.to_string(),
+            configuration_json,
             deadline_at_ms: run.deadline_ms().unwrap_or(0),
         };
         Ok(match tool.call_run(&mut *store, &invocation).await? {
@@ -175,23 +194,10 @@ impl ToolInner {
     }
 }
 
-/// Runs a component's `describe` export, with nothing granted.
-pub(crate) async fn describe(linked: &Linked, export: &ComponentExportIndex, memory_bytes: usize) -> Result<String> {
-    let _slots = take(&linked.shared.slots, linked.slots).await?;
-    let sandbox = Sandbox::default();
-    let reporter = Arc::new(Reporter::new(None, &sandbox));
-    let guest = Guest::new(linked.shared, Arc::clone(&reporter), &sandbox, MemoryLimit::of_runtime(memory_bytes));
-    let mut store = guest.into_store(linked);
-    store.set_hostcall_fuel(DESCRIPTION_BYTES);
-    let work = pin!(async {
-        let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;
-        instance.get_typed_func::<(), (String,)>(&mut store, export)?.call_async(&mut store, ()).await
-    });
-    match tokio::time::timeout(DESCRIBE_TIME, ticking(linked.shared, work)).await {
-        Ok(Ok((json,))) => Ok(json),
-        Ok(Err(crash)) => Err(trap::explain(crash, &reporter.last_stderr())),
-        Err(_) => Err(Error::new(Code::Timeout, format!("`describe` took more than {DESCRIBE_TIME:?}."))),
-    }
+/// Fails as a call would if the workspace can't be mounted.
+async fn check_workspace(sandbox: &Sandbox) -> Result<()> {
+    let Some(mounts) = sandbox.mounts.clone() else { return Ok(()) };
+    blocking(move || mounts.mount_workspace(&mut WasiCtxBuilder::new()).map(drop)).await
 }
 
 /// Does the work until the deadline passes or the call is over. A running guest yields at every tick and a blocked

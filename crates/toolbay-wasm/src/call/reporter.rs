@@ -12,8 +12,23 @@ use toolbay::{
 use super::output::{Capture, Channel, Printed};
 use crate::Sandbox;
 
+/// What a guest has said of its result.
+pub(super) enum Report {
+    Outcome(Outcome),
+    /// The last partial result stands. `content` replaces what the model would get of it.
+    Nothing {
+        content: Option<String>,
+    },
+}
+
+impl Report {
+    pub(super) fn outcome(self) -> Option<Outcome> {
+        if let Self::Outcome(outcome) = self { Some(outcome) } else { None }
+    }
+}
+
 pub(super) struct Reporter {
-    /// Absent while a component describes itself.
+    /// Absent outside a call, as while a component describes itself.
     run: Option<Run>,
     secrets: Credentials,
     stdout: Mutex<Capture>,
@@ -39,8 +54,11 @@ impl Reporter {
         event(self.run.as_ref()?)
     }
 
-    pub(super) fn finish(&self, outcome: Option<Outcome>) -> Option<u64> {
-        let sequence = self.report(|run| run.finish(outcome))?;
+    pub(super) fn finish(&self, report: Report) -> Option<u64> {
+        let sequence = self.report(|run| match report {
+            Report::Outcome(outcome) => run.finish(Some(outcome)),
+            Report::Nothing { content } => run.finish_with_latest(content),
+        })?;
         self.finished.store(true, Ordering::Relaxed);
         Some(sequence)
     }

@@ -20,7 +20,7 @@ const ABANDONED_MS = 24 * 60 * 60 * 1000;
 const READY = ".ready";
 const OWNER = ".owner";
 
-function cacheFolder(): string {
+export function cacheFolder(): string {
   const { TOOLBAY_CACHE_DIR, XDG_CACHE_HOME, LOCALAPPDATA } = process.env;
   if (TOOLBAY_CACHE_DIR) return resolve(TOOLBAY_CACHE_DIR);
   return join(
