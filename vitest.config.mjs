@@ -35,6 +35,7 @@ const SLOW = [
   "environments/python",
   "environments/install",
   "agent/peer-dependencies",
+  "adapters/ai-sdk-floors",
   "packaged/build",
   "server/cli",
   "mcp/cli",

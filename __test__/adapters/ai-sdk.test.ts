@@ -1,18 +1,15 @@
 // Version 7 needs a newer Node, so the last test runs this file again under one.
-import { join } from "node:path";
 import { createOpenAI } from "@ai-sdk/openai";
 import type { ModelMessage, ToolApprovalRequestOutput, ToolSet } from "ai";
 import { defineTool, type Runtime } from "toolbay";
 import { toAiSdk } from "toolbay/ai-sdk";
 import { expect, test } from "vitest";
-import { keepsTheContract, PNG, REFUND, type Setup, type Stop, shop } from "../support/adapter-contract.js";
+import { keepsTheContract, REFUND, type Setup, type Stop, shop } from "../support/adapter-contract.js";
+import { ai, isRerun, isSeven, passesWith } from "../support/ai-sdk.js";
 import { type ChatModel, chatModel } from "../support/chat-model.js";
-import { collect, exec, open, root } from "../support/runtime.js";
-import { missing, program } from "../support/servers.js";
-
-const isSeven = process.env.TOOLBAY_TEST_AI === "7";
-const ai = (isSeven ? await import("ai7") : await import("ai")) as typeof import("ai");
-Object.assign(globalThis, { AI_SDK_LOG_WARNINGS: false });
+import { PNG } from "../support/images.js";
+import { collect, open } from "../support/runtime.js";
+import { missing } from "../support/servers.js";
 
 const ASK: ModelMessage[] = [{ role: "user", content: "Go." }];
 const basics = (model: ChatModel) => ({
@@ -203,13 +200,6 @@ test("a list of tools gets a runtime of its own, which has a result's whole valu
   await toolbay.runtime.close();
 });
 
-test.skipIf(isSeven || missing("node24"))("all of this holds in version 7", { timeout: 240_000 }, async () => {
-  const vitest = [join(root, "node_modules/vitest/vitest.mjs"), "run", "--typecheck.enabled=false", "--reporter=dot"];
-  const env = { ...process.env, TOOLBAY_TEST_AI: "7", NO_COLOR: "1" };
-  const { code, stdout, stderr } = await exec(program("node24"), [...vitest, "__test__/adapters/ai-sdk.test.ts"], {
-    env,
-    timeout: 230_000,
-  });
-  expect(code, stdout + stderr).toBe(0);
-  expect(stdout).toMatch(/\d\d passed \| 1 skipped/);
-});
+test.skipIf(isRerun || missing("node24"))("all of this holds in version 7", { timeout: 240_000 }, () =>
+  passesWith("ai7", "__test__/adapters/ai-sdk.test.ts", "__test__/adapters/ai-sdk-providers.test.ts"),
+);

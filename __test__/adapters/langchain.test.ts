@@ -5,8 +5,9 @@ import { AIMessage, createAgent, ToolMessage, tool, toolRetryMiddleware } from "
 import type { Runtime } from "toolbay";
 import { type ApprovalRequest, toLangChain } from "toolbay/langchain";
 import { expect, test } from "vitest";
-import { edited, keepsTheContract, PNG, REFUND, type Setup, type Stop, shop } from "../support/adapter-contract.js";
+import { edited, keepsTheContract, REFUND, type Setup, type Stop, shop } from "../support/adapter-contract.js";
 import { type Call, type ChatModel, chatModel } from "../support/chat-model.js";
+import { PNG } from "../support/images.js";
 
 for (const name of ["LANGSMITH_TRACING", "LANGCHAIN_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"]) {
   delete process.env[name];

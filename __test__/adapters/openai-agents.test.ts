@@ -2,8 +2,9 @@ import { Agent, OpenAIProvider, RunState, run, setTracingDisabled } from "@opena
 import type { Runtime } from "toolbay";
 import { toOpenAIAgents } from "toolbay/openai-agents";
 import { expect, test } from "vitest";
-import { keepsTheContract, PNG, REFUND, type Setup, type Stop, shop } from "../support/adapter-contract.js";
+import { keepsTheContract, REFUND, type Setup, type Stop, shop } from "../support/adapter-contract.js";
 import { type ChatModel, chatModel } from "../support/chat-model.js";
+import { PNG } from "../support/images.js";
 
 setTracingDisabled(true);
 

@@ -1,6 +1,5 @@
 // Ids that repeat, the order of a turn, late results and trust, in each framework.
 import { createHash } from "node:crypto";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createOpenAI } from "@ai-sdk/openai";
 import { Command, MemorySaver, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
@@ -26,11 +25,13 @@ import { toOpenAIAgents } from "toolbay/openai-agents";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { internalsOf } from "../../js/runtime/internals.js";
-import { newStore, PNG, shop } from "../support/adapter-contract.js";
+import { newStore, shop } from "../support/adapter-contract.js";
+import { ai, isSeven, passesWith } from "../support/ai-sdk.js";
 import { type Call, type ChatModel, chatModel } from "../support/chat-model.js";
-import { ai, aiSdkChat, CHATS, isSeven, langChainChat, openAiChat, stored, timesSent, told } from "../support/chats.js";
-import { collect, exec, latch, open, root, warnings } from "../support/runtime.js";
-import { missing, program } from "../support/servers.js";
+import { aiSdkChat, CHATS, langChainChat, openAiChat, stored, timesSent, told } from "../support/chats.js";
+import { PNG } from "../support/images.js";
+import { collect, latch, open, warnings } from "../support/runtime.js";
+import { missing } from "../support/servers.js";
 
 const PAY: Call = ["call_0", "pay", { cents: 5 }];
 const TRUSTING = { options: { trustApprovals: true } };
@@ -560,37 +561,6 @@ describe.skipIf(isSeven)("a graph's own ToolNode", () => {
   });
 });
 
-test.skipIf(isSeven || missing("node24"))("this holds in version 7 of the AI SDK", { timeout: 240_000 }, async () => {
-  const vitest = [join(root, "node_modules/vitest/vitest.mjs"), "run", "--typecheck.enabled=false", "--reporter=dot"];
-  const env = { ...process.env, TOOLBAY_TEST_AI: "7", NO_COLOR: "1" };
-  const { code, stdout, stderr } = await exec(program("node24"), [...vitest, "__test__/adapters/turns.test.ts"], {
-    env,
-    timeout: 230_000,
-  });
-  expect(code, stdout + stderr).toBe(0);
-  expect(stdout).toMatch(/\d\d passed/);
-});
-
-describe("what `caller` throws is for the app, and not the model", () => {
-  const cause = new Error("No route to postgres://app:hunter2@db.");
-  const caller = (): never => {
-    throw cause;
-  };
-
-  test.skipIf(isSeven)("in LangChain", async () => {
-    const warned = warnings();
-    const model = await chatModel(turnOf(["trust"]));
-    await langChainChat(desk().runtime, model, { options: { caller } }).say("Go.");
-    expect(told(model)).toEqual([expect.stringContaining("The app failed")]);
-    expect(JSON.stringify(model.requests)).not.toContain("hunter2");
-    expect(await warned("TOOLBAY_HOOK")).toEqual([expect.stringContaining(cause.message)]);
-  });
-
-  test("in the AI SDK", async () => {
-    const running = toAiSdk(desk().runtime, { caller }).tools.trust?.execute({}, { toolCallId: "c1", messages: [] });
-    await expect(collect(running as AsyncIterable<unknown>)).rejects.toMatchObject({
-      message: "The app failed while handling this call.",
-      cause,
-    });
-  });
-});
+test.skipIf(isSeven || missing("node24"))("this holds in version 7 of the AI SDK", { timeout: 240_000 }, () =>
+  passesWith("ai7", "__test__/adapters/turns.test.ts"),
+);

@@ -5,9 +5,8 @@ import { scriptedModel } from "toolbay/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { add, calling, expectWhole, fetchPage, scripted, stalling, whoami } from "../support/agent.js";
+import { PNG } from "../support/images.js";
 import { collect, latch, never, open } from "../support/runtime.js";
-
-const PNG = Buffer.from("89504e470d0a1a0a0000000d49484452", "hex");
 
 describe("an ask", () => {
   test("runs the model's calls until it has an answer", async () => {

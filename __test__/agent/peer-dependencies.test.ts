@@ -1,8 +1,9 @@
-// The built package in an app of its own, with no AI SDK and with version 7.
+// The built package in an app of its own, with no AI SDK and with its other versions.
 import { cpSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { describe, expect, test } from "vitest";
+import { PNG } from "../support/images.js";
 import { modelServer, SIGNATURE } from "../support/model-server.js";
 import { exec, root, scratchFolder } from "../support/runtime.js";
 import { missing, program } from "../support/servers.js";
@@ -77,8 +78,8 @@ test("the AI SDK is loaded when a model is used, and the agent only by its own e
   expect(stdout).toBe("imported\nthe agent\nasking\nthe SDK\n");
 });
 
-describe.skipIf(missing("node24"))("with version 7 of the AI SDK", () => {
-  const packages = { ai: "ai7", "@ai-sdk/anthropic": "@ai-sdk/anthropic" };
+describe.skipIf(missing("node24")).each(["ai6-floor", "ai7-floor", "ai7"])("with the AI SDK of %s", (ai) => {
+  const packages = { ai, "@ai-sdk/anthropic": "@ai-sdk/anthropic" };
 
   test("asks, streams, sessions and ctx.model work, without a warning", async () => {
     const turns = [{ calls: [["c1", "look", '{"n":"1"}']] as const }, { text: "A cat." }, { text: "It is a cat." }];
@@ -94,7 +95,7 @@ describe.skipIf(missing("node24"))("with version 7 of the AI SDK", () => {
         input: { type: "object", properties: { n: { type: "integer" } } },
         execute: async (_, ctx) => [
           (await ctx.model({ system: "Describe.", messages: [{ role: "user", content: "What?" }] })).text,
-          media(new Uint8Array([0x89, 0x50, 0x4e, 0x47, 1, 2]), "image/png"),
+          media(new Uint8Array([${[...PNG]}]), "image/png"),
         ],
       });
       const model = createAnthropic({ baseURL: "${baseURL}", apiKey: "unused" })("claude-sonnet-4-5");
@@ -105,7 +106,7 @@ describe.skipIf(missing("node24"))("with version 7 of the AI SDK", () => {
       const scripted = scriptedModel([{ calls: [{ name: "look", arguments: "{" }] }, ({ results }) => String(results[0]?.isError), "Plain."]);
       const { sessions } = new Agent({ model: scripted, tools: [look] });
       const session = await sessions.create();
-      const data = { type: "data", data: new Uint8Array([1, 2]) } /* as const */;
+      const data = ${ai.startsWith("ai7") ? '{ type: "data", data: new Uint8Array([1, 2]) } /* as const */' : "new Uint8Array([1, 2])"};
       console.log((await session.send([{ role: "user", content: [{ type: "file", mediaType: "image/png", data }] }])).text);
       console.log(JSON.stringify((await sessions.get(session.id)).transcript) === JSON.stringify(session.transcript));
       console.log((await generateText({ model: scripted, messages: session.transcript })).text);`;
@@ -115,7 +116,7 @@ describe.skipIf(missing("node24"))("with version 7 of the AI SDK", () => {
       compile(source.replace("/* as const */", "as const")),
     ]);
     expect(ran).toEqual({ code: 0, stdout: "It is a cat. 45\nIt is a cat. 45\ntrue\ntrue\nPlain.\n", stderr: "" });
-    for (const text of [SIGNATURE, "A cat.", '"data":"iVBORwEC"']) {
+    for (const text of [SIGNATURE, "A cat.", `"data":"${PNG.toString("base64")}"`]) {
       expect([2, 5].map((at) => JSON.stringify(requests[at]).includes(text))).toEqual([true, true]);
     }
     expect(compiled).toMatchObject({ code: 0, stdout: "" });

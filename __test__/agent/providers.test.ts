@@ -7,10 +7,10 @@ import { Agent, type AskResult, type Prompt } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { add, calling, expectWhole, refunds } from "../support/agent.js";
+import { PNG } from "../support/images.js";
 import { modelServer, SIGNATURE, type Turn } from "../support/model-server.js";
 import { collect, open } from "../support/runtime.js";
 
-const PNG = Buffer.from("89504e470d0a1a0a0000000d49484452", "hex");
 const PDF = Buffer.from("%PDF-1.7 a page");
 const WAV = Buffer.from("RIFF....WAVE a sound");
 const apiKey = "unused";

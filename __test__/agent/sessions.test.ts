@@ -14,6 +14,7 @@ import {
   stalling,
   whoami,
 } from "../support/agent.js";
+import { GIF } from "../support/images.js";
 import { collect, latch, root, scratchFolder, script } from "../support/runtime.js";
 
 const newStore = () => join(scratchFolder(), "agent.db");
@@ -262,7 +263,7 @@ describe("a session's background call", () => {
     const done = latch();
     const render = tool({
       name: "render",
-      run: (_, { finish }) => void done.then(() => finish(["Rendered.", media(Buffer.from("GIF89a"), "image/gif")])),
+      run: (_, { finish }) => void done.then(() => finish(["Rendered.", media(GIF, "image/gif")])),
     });
     const { agent, model } = scripted([calling("render"), echo, echo], { tools: [render, add], ...options });
     const session = await agent.sessions.create({ tenantId: "acme", userId: "ann" });

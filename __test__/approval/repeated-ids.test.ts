@@ -23,22 +23,36 @@ function till(options: RuntimeOptions, fields: object = {}) {
   return { runtime, once, paid: () => paid };
 }
 
-test.each(["0", "call_0", "call0", "call-12", "functions.s3_put:0", "toolu_call_0_1", "pay", ""])(
-  "the id %j proves nothing, so the next turn's equal call is a new one",
-  async (id) => {
-    const { once } = till({ onApproval: () => true });
-    expect([(await once(id)).content, (await once(id)).content]).toEqual(["receipt 1", "receipt 2"]);
-  },
-);
+test.each([
+  ...[
+    "0",
+    "call_0",
+    "call0",
+    "call-12",
+    "functions.s3_put:0",
+    "toolu_call_0_1",
+    "toolCall0",
+    "tool_call0",
+    "call_00000001",
+  ],
+  ...["pay", "call_pay", "call_0_pay", "call", "toolCall", "tool_use_id", "null"],
+])("the id %j proves nothing, so the next turn's equal call is a new one", async (id) => {
+  const { once } = till({ onApproval: () => true });
+  expect([(await once(id)).content, (await once(id)).content]).toEqual(["receipt 1", "receipt 2"]);
+});
 
-test.each(["call_Xk29fLq8ZpW3mN7vB1cR5tY4", "toolu_01A09q90qw90lq917835lq9", "D681PevK2", "call_1767225600000"])(
-  "the id %j is unique, so the same turn again is a replay",
-  async (id) => {
-    const { once, paid } = till({ onApproval: () => true });
-    await once(id);
-    expect([(await once(id)).content, paid()]).toEqual([expect.stringMatching(NOTHING_RAN), 1]);
-  },
-);
+test.each([
+  "call_Xk29fLq8ZpW3mN7vB1cR5tY4",
+  "toolu_01A09q90qw90lq917835lq9",
+  "D681PevK2",
+  "aQbRcSdT1",
+  "xKqPzLmWn",
+  "call_1767225600000",
+])("the id %j is unique, so the same turn again is a replay", async (id) => {
+  const { once, paid } = till({ onApproval: () => true });
+  await once(id);
+  expect([(await once(id)).content, paid()]).toEqual([expect.stringMatching(NOTHING_RAN), 1]);
+});
 
 test("an id that the app gives replays, counter or not, and says so", async () => {
   const { runtime, paid } = till({ onApproval: () => true });

@@ -9,8 +9,8 @@ import OpenAI from "openai";
 import { type CallResult, createRuntime, defineTool, media, type Runtime } from "toolbay";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
+import { PNG } from "../support/images.js";
 
-const PNG = Buffer.from("89504e470d0a1a0a0000000d49484452", "hex");
 const BASE64 = PNG.toString("base64");
 
 let reply: object = {};

@@ -6,9 +6,9 @@ import type { AiSdkOptions } from "toolbay/ai-sdk";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { type Call, type ChatModel, chatModel } from "./chat-model.js";
+import { PNG } from "./images.js";
 import { latch, never, open, scratchFolder } from "./runtime.js";
 
-export const PNG = Buffer.from("89504e470d0a1a0a0000000d49484452", "hex");
 export const REFUND: Call = ["c1", "pay_refund", { order: "A", cents: 500 }];
 
 /** What the model is told of `REFUND`, once an approver has changed its amount. */

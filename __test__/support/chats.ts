@@ -9,11 +9,9 @@ import type { Runtime } from "toolbay";
 import { type AiSdkOptions, toAiSdk } from "toolbay/ai-sdk";
 import { type ApprovalRequest, toLangChain } from "toolbay/langchain";
 import { toOpenAIAgents } from "toolbay/openai-agents";
+import { ai, isSeven } from "./ai-sdk.js";
 import type { ChatModel } from "./chat-model.js";
 
-export const isSeven = process.env.TOOLBAY_TEST_AI === "7";
-export const ai = (isSeven ? await import("ai7") : await import("ai")) as typeof import("ai");
-Object.assign(globalThis, { AI_SDK_LOG_WARNINGS: false });
 setTracingDisabled(true);
 for (const name of ["LANGSMITH_TRACING", "LANGCHAIN_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"]) {
   delete process.env[name];

@@ -9,8 +9,10 @@ import { onTestFinished } from "vitest";
 export interface Turn {
   readonly text?: string;
   readonly calls?: readonly (readonly [id: string, name: string, text: string])[];
-  /** Ends at the token limit. */
-  readonly cut?: boolean;
+  /** Ends at the token limit, or for this reason. */
+  readonly cut?: boolean | string;
+  /** More for each call to Anthropic or the Responses API. */
+  readonly fields?: object;
   /** Answers with this HTTP status instead. */
   readonly status?: number;
 }
@@ -19,11 +21,12 @@ export const SIGNATURE = "c2lnbmVk";
 
 type Wire = { whole: object; events: object[] };
 const halves = (text: string) => [text.slice(0, text.length >> 1), text.slice(text.length >> 1)];
+const reasonOr = (cut: Turn["cut"], limit: string) => (typeof cut === "string" ? cut : limit);
 /** These APIs give whatever object had been written. */
 const parsed = (text: string) => (text.endsWith("}") ? JSON.parse(text) : {});
 
 function chat({ text, calls = [], cut }: Turn): Wire {
-  const finish_reason = cut ? "length" : calls.length > 0 ? "tool_calls" : "stop";
+  const finish_reason = cut ? reasonOr(cut, "length") : calls.length > 0 ? "tool_calls" : "stop";
   const usage = { prompt_tokens: 10, completion_tokens: 5 };
   const call = (id: string, name: string, given: string) => ({
     id,
@@ -47,11 +50,19 @@ function chat({ text, calls = [], cut }: Turn): Wire {
   };
 }
 
-function responses({ text, calls = [], cut }: Turn): Wire {
+function responses({ text, calls = [], cut, fields }: Turn): Wire {
   const output = [
     ...(calls.length > 0 ? [{ type: "reasoning", id: "rs", summary: [], encrypted_content: SIGNATURE }] : []),
     ...(text
-      ? [{ type: "message", id: "m", role: "assistant", content: [{ type: "output_text", text, annotations: [] }] }]
+      ? [
+          {
+            type: "message",
+            id: "m",
+            role: "assistant",
+            status: "completed",
+            content: [{ type: "output_text", text, annotations: [] }],
+          },
+        ]
       : []),
     ...calls.map(([id, name, given]) => ({
       type: "function_call",
@@ -60,6 +71,7 @@ function responses({ text, calls = [], cut }: Turn): Wire {
       name,
       arguments: given,
       status: "completed",
+      ...fields,
     })),
   ];
   const usage = { input_tokens: 10, output_tokens: 5 };
@@ -67,9 +79,10 @@ function responses({ text, calls = [], cut }: Turn): Wire {
     id: "r",
     created_at: 1,
     model: "m",
+    status: cut ? "incomplete" : "completed",
     output,
     usage,
-    incomplete_details: cut ? { reason: "max_output_tokens" } : null,
+    incomplete_details: cut ? { reason: reasonOr(cut, "max_output_tokens") } : null,
   };
   const events = output.flatMap((item, output_index) => [
     { type: "response.output_item.added", output_index, item },
@@ -86,7 +99,7 @@ function responses({ text, calls = [], cut }: Turn): Wire {
   };
 }
 
-function anthropic({ text, calls = [], cut }: Turn): Wire {
+function anthropic({ text, calls = [], cut, fields }: Turn): Wire {
   type Block = [whole: object, start: object, deltas: object[]];
   const thinking = { type: "thinking", thinking: "" };
   const thought = [
@@ -95,8 +108,8 @@ function anthropic({ text, calls = [], cut }: Turn): Wire {
   ];
   const blocks = calls.map(
     ([id, name, given]): Block => [
-      { type: "tool_use", id, name, input: parsed(given) },
-      { type: "tool_use", id, name, input: {} },
+      { type: "tool_use", id, name, input: parsed(given), ...fields },
+      { type: "tool_use", id, name, input: {}, ...fields },
       halves(given).map((partial_json) => ({ type: "input_json_delta", partial_json })),
     ],
   );
@@ -107,7 +120,7 @@ function anthropic({ text, calls = [], cut }: Turn): Wire {
       halves(text).map((half) => ({ type: "text_delta", text: half })),
     ]);
   if (calls.length > 0) blocks.unshift([{ ...thinking, thinking: "Hm.", signature: SIGNATURE }, thinking, thought]);
-  const stop_reason = cut ? "max_tokens" : calls.length > 0 ? "tool_use" : "end_turn";
+  const stop_reason = cut ? reasonOr(cut, "max_tokens") : calls.length > 0 ? "tool_use" : "end_turn";
   const message = { type: "message", id: "m", role: "assistant", usage: { input_tokens: 10, output_tokens: 5 } };
   return {
     whole: { ...message, content: blocks.map(([whole]) => whole), stop_reason },
@@ -152,9 +165,11 @@ export async function modelServer(turns: readonly Turn[]) {
       return outgoing.writeHead(turn.status, { "retry-after-ms": "1" }).end(JSON.stringify(error));
     }
     const apis = { "/chat/completions": chat, "/responses": responses, "/messages": anthropic };
-    const { whole, events } = (apis[path as keyof typeof apis] ?? gemini)(turn);
+    const { whole, events } = (apis[path.replace("/v1", "") as keyof typeof apis] ?? gemini)(turn);
     if (!body.stream && !path.includes("stream")) {
-      return outgoing.setHeader("content-type", "application/json").end(JSON.stringify(whole));
+      return outgoing
+        .setHeader("content-type", "application/json")
+        .end(JSON.stringify({ ...whole, id: `r${requests.length}` }));
     }
     outgoing.setHeader("content-type", "text/event-stream");
     return outgoing.end(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(""));

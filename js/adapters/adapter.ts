@@ -2,6 +2,7 @@
 // it, perhaps days later and elsewhere. Nothing is decided here: the core's record says what may run.
 
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import { follow, KEEP_RESULT_MS } from "../agent/background.js";
 import { shareWithUser } from "../agent/trust.js";
 import { misuse } from "../define/errors.js";
@@ -14,6 +15,7 @@ import {
   type Place,
   type RuntimeInternals,
 } from "../runtime/internals.js";
+import type { ModelProvider } from "../runtime/provider-types.js";
 import type { Form } from "../runtime/results.js";
 import { awaitsDecision, ifAlreadyDecided, isFinal, toolCallEventOf } from "../runtime/status.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime/types.js";
@@ -32,6 +34,8 @@ export type FrameworkDecision =
   | { readonly approved: false; readonly reason?: string | undefined };
 
 export type Progress = CallEvent<"tool_event">;
+
+type Listing = FrameworkTools["tools"][number];
 
 interface Framework {
   /** As in `toolbay/NAME`. */
@@ -69,6 +73,7 @@ export class Adapter<From extends readonly unknown[]> {
   private readonly frameworkTools: FrameworkTools;
   private readonly internals: RuntimeInternals;
   private readonly turns = new WeakMap<object, Turn>();
+  private readonly differing = new Map<ModelProvider | undefined, ReadonlyMap<string, Listing>>();
   private readonly names: ReadonlySet<string>;
 
   constructor(
@@ -97,6 +102,21 @@ export class Adapter<From extends readonly unknown[]> {
     const meant = this.frameworkTools.repairName(name);
     return this.offers(meant) && frameworkHas(meant) ? meant : name;
   };
+
+  /** The tools that this provider is to get in another form than that of `tools`, by name. */
+  toolsThatDiffer(provider: ModelProvider | undefined): ReadonlyMap<string, Listing> {
+    const differs = (tool: Listing, at: number): boolean => !isDeepStrictEqual(tool, this.tools[at]);
+    const tools =
+      this.differing.get(provider) ??
+      new Map(
+        this.frameworkTools
+          .toolsFor(provider)
+          .filter(differs)
+          .map((tool) => [tool.name, tool]),
+      );
+    this.differing.set(provider, tools);
+    return tools;
+  }
 
   /** `scope` is the same object for the calls of one of the model's turns. Without it, a call is a turn by itself. */
   turnOf(scope: object = {}): Turn {
@@ -266,9 +286,8 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   private reply(result: CallResult, form: Form): Reply {
-    // An adapter doesn't know the provider. All the others take the media that Anthropic does.
-    const provider = this.options.media === false ? undefined : "anthropic";
-    const { text, files } = this.internals.results.present(result, provider, form);
+    // The history may go to any provider.
+    const { text, files } = this.internals.results.present(result, form, { media: this.options.media });
     return { id: result.id, status: result.status, content: text, ...(files.length > 0 && { media: files }) };
   }
 }

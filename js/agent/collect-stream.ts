@@ -44,7 +44,8 @@ export async function collectStream(
 class Blocks {
   readonly content: Content[] = [];
   readonly #texts = new Map<string, TextBlock>();
-  readonly #calls = new Map<string, Call>();
+  /** The calls that have begun and not ended. Some models give several of them one id. */
+  readonly #calls = new Map<string, Call[]>();
 
   add(part: StreamPart, onDelta: (delta: Delta) => void): void {
     switch (part.type) {
@@ -68,17 +69,18 @@ class Blocks {
       // A call that is cut off has a start and perhaps no end. It still needs an answer.
       case "tool-input-start": {
         const { id, type: _, ...fields } = part;
-        this.#calls.set(id, this.#begin({ ...fields, type: "tool-call", toolCallId: id, input: "" }));
+        const open = this.#calls.get(id) ?? [];
+        open.push(this.#begin({ ...fields, type: "tool-call", toolCallId: id, input: "" }));
+        this.#calls.set(id, open);
         return;
       }
       case "tool-input-delta": {
-        const call = this.#calls.get(part.id);
+        const call = this.#calls.get(part.id)?.at(-1);
         if (call) call.input += part.delta;
         return;
       }
       case "tool-call":
-        Object.assign(this.#calls.get(part.toolCallId) ?? this.#begin(part), part);
-        this.#calls.delete(part.toolCallId);
+        Object.assign(this.#calls.get(part.toolCallId)?.shift() ?? this.#begin(part), part);
         return;
       default:
         this.#begin(part as Content);

@@ -17,6 +17,7 @@ import { AgentError, modelFailure } from "./errors.js";
 import type { Nesting } from "./internals.js";
 import { withRecordedCalls } from "./interrupted.js";
 import { asRepeat, catchUp, type LateResult, lost, openCalls, unseenRepeats, withLateResults } from "./late-results.js";
+import { providerOf } from "./model-provider.js";
 import { asInput, readModelReply, sendable } from "./model-reply.js";
 import { requestModel } from "./model-request.js";
 import type { Setup } from "./options.js";
@@ -136,7 +137,7 @@ export class Loop {
     });
     if (!answer) return;
     this.#count(answer.usage);
-    const turn = readModelReply(answer.reply, messages, this.#frameworkTools.repairName);
+    const turn = readModelReply(answer.reply, messages, this.#model, this.#frameworkTools.repairName);
     this.#advance({ ...turn, messages: [...messages, ...turn.messages], steps: this.#progress.steps + 1 });
     await this.#driver.checkpoint?.(this.#progress);
   }
@@ -241,9 +242,9 @@ export class Loop {
   }
 
   #offered(messages: readonly ModelMessage[]): FrameworkTools["tools"] {
-    const running = this.#driver.nesting?.running ?? [];
-    const listed = running.length > 0 ? this.#runtime.tools.list() : [];
-    const tools = this.#frameworkTools.tools.filter((_, at) => !running.includes(listed[at]?.name ?? ""));
+    const { toolsFor, repairName } = this.#frameworkTools;
+    const running = (this.#driver.nesting?.running ?? []).map(repairName);
+    const tools = toolsFor(providerOf(this.#model)).filter(({ name }) => !running.includes(name));
     // `read_result` alone has nothing to read, and some models take no tools.
     return tools.length > 1 || messages.some(({ role }) => role === "tool") ? tools : [];
   }

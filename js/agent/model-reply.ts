@@ -1,16 +1,18 @@
 // Reads the model's reply: a message for the transcript, and the calls for the runtime.
 
 import type { ModelMessage } from "ai";
+import type { LanguageModel } from "../runtime/types.js";
 import { newId } from "../shared/ids.js";
 import { parseObject } from "../values/json.js";
 import type { Reply } from "./collect-stream.js";
 import { modelFailure } from "./errors.js";
+import { apiOf, providerOf } from "./model-provider.js";
 import type { ModelCall, Progress } from "./progress.js";
 import { type Part, partsOf } from "./transcript.js";
+import { isCutOffInSdk, namespaceOf, unfinished } from "./unsound-calls.js";
 
 /** The kinds of part that a provider accepts in a later request. The last two are from version 7 of the AI SDK. */
 const KEPT = ["text", "reasoning", "file", "reasoning-file", "custom"];
-const INTERRUPTED = ["length", "content-filter", "error"];
 /** The most that `limits.depth` can be. Far deeper, and no request could be written. */
 const MAX_DEPTH = 500;
 
@@ -20,6 +22,7 @@ type Turn = Pick<Progress, "messages" | "text" | "next">;
 export function readModelReply(
   { content, finishReason }: Reply,
   earlier: readonly ModelMessage[],
+  model: LanguageModel,
   repairName: (sent: string) => string,
 ): Turn {
   const ids = new Set(earlier.flatMap(partsOf).map((part) => (part.type === "tool-call" ? part.toolCallId : "")));
@@ -34,12 +37,14 @@ export function readModelReply(
       // The loop offers no tool that a provider runs, so there would be nothing to answer one with.
       if (item.providerExecuted) continue;
       const { toolCallId: given, toolName, input } = item;
-      const callId = given && !ids.has(given) && given.isWellFormed() ? given : newId("call").slice(0, 32);
-      const name = String(toolName ?? "").toWellFormed();
+      const callId = given?.trim() && !ids.has(given) && given.isWellFormed() ? given : newId("call").slice(0, 32);
+      const namespace = namespaceOf(...Object.values(providerMetadata ?? {}));
+      // No tool's name has a slash, so another's tool can't pass for ours.
+      const name = `${namespace ? `${namespace}/` : ""}${toolName ?? ""}`.toWellFormed();
       const text = typeof input === "string" ? input : (JSON.stringify(input) ?? "");
-      const isCut = item === said.at(-1) && INTERRUPTED.includes(finishReason.unified);
+      const isCut = item === said.at(-1) && isCutOffInSdk(finishReason, text, apiOf(model));
       ids.add(callId);
-      calls.push({ name, callId, turn, arguments: isCut ? unfinished(text) : text });
+      calls.push({ name, callId, turn, provider: providerOf(model), arguments: isCut ? unfinished(text) : text });
       parts.push({
         type: "tool-call",
         toolCallId: callId,
@@ -52,17 +57,15 @@ export function readModelReply(
     }
   }
   if (calls.length === 0 && finishReason.unified === "error") throw modelFailure("its turn ended in an error.");
+  if (finishReason.unified === "tool-calls" && !said.some(({ type }) => type === "tool-call")) {
+    throw modelFailure("it stopped to call a tool, but its AI SDK provider read no call in the reply.");
+  }
   const reason = ({ length: "length", "content-filter": "content_filter" } as const)[finishReason.unified as "length"];
   return {
     messages: parts.length > 0 ? [{ role: "assistant", content: parts } as ModelMessage] : [],
     text: parts.map((part) => (part.type === "text" ? part.text : "")).join(""),
     next: calls.length > 0 ? { is: "call", calls } : { is: "stop", reason: reason ?? "done" },
   };
-}
-
-/** Some providers close an interrupted call's braces, or give no text at all. The runtime must see that it was cut. */
-function unfinished(text: string): string {
-  return text.trimEnd().replace(/\}$/, "") || "{";
 }
 
 /** A provider refuses a conversation with a name that it wouldn't take for a tool, even one that its model made up. */

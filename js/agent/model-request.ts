@@ -9,6 +9,8 @@ import type { LanguageModel } from "../runtime/types.js";
 import { usageOf } from "../runtime/usage.js";
 import { unlessAborted } from "../shared/abort.js";
 import { collectStream, type Delta, type Reply } from "./collect-stream.js";
+import { withinMediaLimits } from "./message-media.js";
+import { providerOf } from "./model-provider.js";
 import { withoutNotes } from "./transcript.js";
 import type { ModelSettings } from "./types.js";
 
@@ -41,7 +43,7 @@ export async function requestModel(request: LoopRequest): Promise<{ reply: Reply
     model: request.model as SdkModel,
     // Here the model has been looked up if it was an id, and brought up to this SDK's interface.
     prepareStep: ({ model }) => ({ model: wrapLanguageModel({ model: model as never, middleware }) }),
-    messages: request.messages.map(withoutNotes),
+    messages: withinMediaLimits(request.messages, providerOf(request.model), () => true).map(withoutNotes),
     allowSystemInMessages: true,
     ...(system ? { system } : {}),
     ...(signal ? { abortSignal: signal } : {}),

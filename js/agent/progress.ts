@@ -6,6 +6,7 @@ import { misuse, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { skillNames } from "../define/skill.js";
 import { checkCallOptions } from "../runtime/options.js";
+import type { ModelProvider } from "../runtime/provider-types.js";
 import type { CallOptions } from "../runtime/types.js";
 import { NO_USAGE } from "../runtime/usage.js";
 import { newId } from "../shared/ids.js";
@@ -24,6 +25,8 @@ export interface ModelCall {
   readonly callId: string;
   /** Distinguishes its turn from those of other conversations that share a session or a run, and may have the same id. */
   readonly turn?: string | undefined;
+  /** Whose schemas the model was sent. The ask may be continued with another model. */
+  readonly provider?: ModelProvider | undefined;
 }
 
 export type Next =

@@ -2,10 +2,11 @@
 
 import type { FilePart, ModelMessage, TextPart, ToolResultPart } from "ai";
 import { internalsOf } from "../runtime/internals.js";
-import type { ProviderName } from "../runtime/provider-types.js";
+import type { ModelProvider } from "../runtime/provider-types.js";
 import type { Form, Results } from "../runtime/results.js";
 import { isFailure } from "../runtime/status.js";
 import type { CallResult, LanguageModel, Runtime } from "../runtime/types.js";
+import { providerOf } from "./model-provider.js";
 import { noted } from "./transcript.js";
 
 type Attachment = TextPart | FilePart;
@@ -15,7 +16,7 @@ export type Named = Pick<ToolResultPart, "toolCallId" | "toolName">;
 
 export class ResultMessages {
   readonly #results: Results;
-  readonly #provider: ProviderName;
+  readonly #provider: ModelProvider | undefined;
 
   constructor(runtime: Runtime, model: LanguageModel) {
     this.#results = internalsOf(runtime).results;
@@ -40,7 +41,8 @@ export class ResultMessages {
   }
 
   #present({ toolCallId, toolName }: Named, result: CallResult, form: Form) {
-    const presented = this.#results.present({ ...result, name: toolName, callId: toolCallId }, this.#provider, form);
+    const named = { ...result, name: toolName, callId: toolCallId };
+    const presented = this.#results.present(named, form, { provider: this.#provider });
     const files = presented.files.map((file) => noted({ type: "file", ...file } as const, { from: "tool" }));
     return { ...presented, files };
   }
@@ -48,12 +50,4 @@ export class ResultMessages {
 
 export function userMessage(content: Attachment[]): ModelMessage[] {
   return content.length > 0 ? [{ role: "user", content }] : [];
-}
-
-function providerOf(model: LanguageModel): ProviderName {
-  const name = typeof model === "string" ? model : model.provider === "gateway" ? model.modelId : model.provider;
-  if (/^(openai|azure)\.chat/.test(name)) return "openai-chat";
-  if (/^(openai|azure)[./]/.test(name)) return "openai-responses";
-  // Anthropic's list is the shortest, so it stands in for a provider that isn't known.
-  return name.startsWith("google") && !name.includes("anthropic") ? "gemini" : "anthropic";
 }

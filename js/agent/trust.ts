@@ -27,9 +27,9 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
   if (!parts.some(({ type }) => type === "tool-result")) return false;
 
   const trustOf = new Map<string, string>([["read_result", "trusted"]]);
-  const exported = internalsOf(runtime).frameworkTools().tools;
-  for (const [at, { name, resultTrust }] of runtime.tools.list().entries()) {
-    trustOf.set(name, resultTrust).set(exported[at]?.name ?? name, resultTrust);
+  const { repairName: exportedName } = internalsOf(runtime).frameworkTools();
+  for (const { name, resultTrust } of runtime.tools.list()) {
+    trustOf.set(name, resultTrust).set(exportedName(name), resultTrust);
   }
   const isSuspect = (part: Part): boolean => {
     if (part.type !== "tool-result" || noteOf(part).status === "pending") return false;

@@ -150,6 +150,7 @@ export interface Native {
   };
 
   readonly framework: {
+    withSchemasFor(dialect: Dialect, provider: string, strict: boolean): [dialect: Dialect, tools: string];
     makeTurn(dialect: Dialect, calls: string): Turn;
     repairedName(runtime: RuntimeId, dialect: Dialect, sent: string): string | null;
     beginPrepare(
@@ -169,6 +170,7 @@ export interface Native {
 
   readonly results: {
     present(request: string): string;
+    fitMedia(provider: string | undefined, types: string[], data: string[], reserved: number): (string | null)[];
     recognize(text: string): string;
     allocate(runtime: RuntimeId, sizes: readonly number[], spent: number): number[];
     beginShrink(runtime: RuntimeId, token: number, request: string): void;

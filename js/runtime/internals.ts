@@ -6,6 +6,7 @@ import type { ModelAnswer, ModelRequest, Trust } from "../define/context.js";
 import { misuse } from "../define/errors.js";
 import type { PlaceHandle } from "../native/index.js";
 import type { Lease, Sweep } from "./lease-types.js";
+import type { ModelProvider } from "./provider-types.js";
 import type { Results } from "./results.js";
 import type {
   Access,
@@ -51,6 +52,8 @@ export interface FrameworkCall {
    * that is a counter, such as `call_0`, counts as no id. With no session and no run, a counter joins nothing.
    */
   readonly turn?: string | undefined;
+  /** Whose schemas the model was sent, if they were from `toolsFor`. */
+  readonly provider?: ModelProvider | undefined;
 }
 
 /** Keeps the order of a turn's calls, where they are run one by one. */
@@ -86,6 +89,8 @@ export interface FrameworkTools {
     readonly parameters: object;
     readonly strict?: boolean;
   }[];
+  /** The same tools, in the same order and under the same names, with the schemas that this provider takes. */
+  toolsFor(provider: ModelProvider | undefined): FrameworkTools["tools"];
   /** The name in `tools` that a model meant by this one, which may have its markup around it. Else the same name. */
   repairName(sent: string): string;
   /** Runs a turn's calls as `respond` does. `ids` are known at once, though a call that joins another ends under that one's. */
@@ -202,7 +207,7 @@ export interface RuntimeInternals {
     /** What answers it otherwise: the model of the agent that parked each call, by the call's id. */
     readonly parked: Map<string, Generate>;
   };
-  /** The tools as they are now. The names and schemas of `"openai-chat"`, the default, suit every provider. */
+  /** The tools as they are now. The names of `"openai-chat"`, the default, suit every provider. */
   frameworkTools(provider?: "openai-chat" | "mcp", strict?: boolean): FrameworkTools;
   readonly results: Results;
   readonly documents: Documents;

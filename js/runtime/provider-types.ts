@@ -6,6 +6,9 @@ import type { Skill } from "../define/skill.js";
 /** An API that tools can be offered through. */
 export type ProviderName = "openai-chat" | "openai-responses" | "anthropic" | "gemini" | "mcp";
 
+/** One that a model is asked through. */
+export type ModelProvider = Exclude<ProviderName, "mcp">;
+
 /** Something that had to change for a provider. */
 export interface ProviderWarning {
   /** The tool's own name. Empty for the request as a whole. */
@@ -19,7 +22,7 @@ export interface ProviderWarning {
 export interface ProviderShapes {
   "openai-chat": {
     tool: ChatTool;
-    turn: ChatTurn;
+    turn: ChatTurn | ChatChoice;
     message: ChatToolMessage | ChatUserMessage;
     followUp: ChatUserMessage;
   };
@@ -55,6 +58,7 @@ type ChatTurn = Open<{
   readonly content?: unknown;
   readonly tool_calls?: readonly object[] | null | undefined;
 }>;
+type ChatChoice = Open<{ readonly message: ChatTurn; readonly finish_reason?: string | null }>;
 type ChatToolMessage = { role: "tool"; tool_call_id: string; content: string };
 type ChatUserMessage = { role: "user"; content: string | ChatPart[] };
 type ChatPart =
@@ -102,7 +106,6 @@ type GeminiPart = {
     name: string;
     id?: string;
     response: { output?: string; error?: string };
-    parts?: { inlineData: GeminiBlob }[];
   };
   text?: string;
   inlineData?: GeminiBlob;

@@ -8,6 +8,7 @@ import type { Steps } from "./bridge/call.js";
 import { beginTurn } from "./bridge/turn.js";
 import type { View } from "./bridge/view.js";
 import { readCallOptions } from "./options.js";
+import { fitHistory } from "./provider-media.js";
 import type { ProviderName, ProviderOptions, ProviderShapes, ProviderWarning } from "./provider-types.js";
 import { markDelivered, wireResult } from "./results.js";
 import type { CallOptions, CallResult } from "./types.js";
@@ -25,6 +26,8 @@ export interface Provider<Name extends ProviderName = ProviderName, Result = Cal
   ): Promise<{ messages: ProviderShapes[Name]["message"][]; results: Result[] }>;
   /** The messages that deliver results which came late, after an approval or from the background. */
   followUp(results: readonly CallResult[]): ProviderShapes[Name]["followUp"][];
+  /** A history to send in one request: its oldest media gives way to a line, where the provider has no room for it. */
+  fitMedia<Message>(history: readonly Message[]): Message[];
 }
 
 export function createProvider<Name extends ProviderName>(
@@ -61,6 +64,11 @@ export function createProvider<Name extends ProviderName>(
       const messages = JSON.parse(native.providers.followUp(dialect, wire(late)));
       markDelivered(view, results);
       return messages;
+    },
+
+    fitMedia(history) {
+      if (!Array.isArray(history)) throw misuse("fitMedia takes an array of the provider's messages.");
+      return fitHistory(history, provider);
     },
   };
 }

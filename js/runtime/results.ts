@@ -18,11 +18,11 @@ export interface MediaFile {
 export type Form = "answer" | "answerWithId" | "repeatWithId" | "late";
 
 export interface Results {
-  /** A result's text, and the files that `provider` takes (none without one). It also marks the result as delivered. */
+  /** A result's text, and the files that `provider` takes, or else that all do. It also marks the result as delivered. */
   present(
     result: CallResult,
-    provider: ProviderName | undefined,
     form: Form,
+    to: { readonly provider?: ProviderName | undefined; readonly media?: boolean | undefined },
   ): { readonly text: string; readonly files: readonly MediaFile[]; readonly filesLabel: string };
   /** How many bytes each of a turn's results may take, once the turn has spent some of `results.turnBytes`. */
   allocate(sizes: readonly number[], spent: number): number[];
@@ -50,13 +50,13 @@ export function noticesIn(text: string): Notices {
 export function resultsOf(view: View): Results {
   const { bridge } = view;
   return {
-    present(result, provider, form) {
+    present(result, form, { provider, media = true }) {
       // A framework that paused for a call gives its result as an ordinary answer.
       if (form === "late" || result.decision) markDelivered(view, [result]);
       const isPlain = form === "answer" || (form === "answerWithId" && isFinal(result.status));
       // Most results need no change, and are not worth copying to the core and back.
       if (isPlain && result.media.length === 0) return { text: result.content, files: [], filesLabel: "" };
-      return JSON.parse(bridge.native.results.present(wire([wireResult(result), provider, form])));
+      return JSON.parse(bridge.native.results.present(wire([wireResult(result), provider, form, media])));
     },
     allocate: (sizes, spent) => bridge.native.results.allocate(view.runtimeId, sizes, spent),
     async shrink({ content, trust, budget }, owner) {

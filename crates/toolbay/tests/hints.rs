@@ -42,6 +42,28 @@ fn known_wordings_get_a_category_and_a_key() {
 }
 
 #[test]
+fn a_composite_key_names_each_column() {
+    let message = "duplicate key value violates unique constraint \"seats_pkey\"";
+    let hint = explain(json!({ "message": message, "properties": { "detail": "Key (a, b)=(1, 2) already exists." } }));
+    assert!(hint.text.starts_with("A record with (a, b) = (1, 2) already exists."), "{hint:?}");
+    for (message, key) in [
+        ("Key (\"showId\", seat, \"rowId\")=(1, x, 2) already exists.", "showId, seat, rowId"),
+        ("Key (shop, lower(email::text))=(1, a) already exists.", "shop, lower(email::text)"),
+        ("Key (\"showId\", \"rowId\")=(1, 2) is not present in table \"rows\".", "showId, rowId"),
+        (
+            "Cannot add or update a child row: (CONSTRAINT `f` FOREIGN KEY (`a`, `b`) REFERENCES `rows` (`a`, `b`))",
+            "a, b",
+        ),
+        ("UNIQUE constraint failed: seats.a, seats.b", "seats.a, seats.b"),
+        ("Unique constraint failed on the fields: (`a`, `b`)", "a, b"),
+        ("Key (name)=(Lee, Ann) already exists.", "name"),
+    ] {
+        let hint = explain(json!({ "message": message }));
+        assert!(hint.key.as_deref() == Some(key) && hint.text.contains(key), "{hint:?}");
+    }
+}
+
+#[test]
 fn a_status_is_found_in_properties() {
     for properties in
         [json!({ "statusCode": 503 }), json!({ "response": { "status": 503 } }), json!({ "code": "x_503" })]

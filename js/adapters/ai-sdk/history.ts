@@ -1,6 +1,8 @@
 // Reads approval responses out of AI SDK messages. A browser may have written them, so every shape is checked.
 
 import { hasMark } from "../../agent/trust.js";
+import { isModelProvider } from "../../runtime/framework-tools.js";
+import type { ModelProvider } from "../../runtime/provider-types.js";
 import { digestOf } from "../../values/json.js";
 import type { FrameworkDecision } from "../adapter.js";
 import type { PauseQuery } from "../find-pause.js";
@@ -17,6 +19,8 @@ interface Entry {
   readonly toolCallId: string;
   readonly toolName: string;
   readonly input: unknown;
+  /** Whose schemas it was written for, if not the usual ones. */
+  readonly provider: ModelProvider | undefined;
   answer?: FrameworkDecision;
   /** Whether the history has its result too. */
   isOver: boolean;
@@ -88,9 +92,13 @@ export function stepAfter(messages: readonly HistoryMessage[]): Step {
 export const FROM_TOOL = { toolbay: { from: "tool" } };
 
 /** What Toolbay has noted in a part's `providerOptions` or `providerMetadata`. */
-export function noteIn(options: unknown): { readonly turn?: string; readonly isFromTool: boolean } {
-  const { turn, from } = (options as { toolbay?: { turn?: unknown; from?: unknown } } | undefined)?.toolbay ?? {};
-  return { ...(typeof turn === "string" && { turn }), isFromTool: from === "tool" };
+export function noteIn(options: unknown) {
+  const { turn, provider, from } = (options as { toolbay?: Record<string, unknown> } | undefined)?.toolbay ?? {};
+  return {
+    turn: typeof turn === "string" ? turn : undefined,
+    provider: isModelProvider(provider) ? provider : undefined,
+    isFromTool: from === "tool",
+  };
 }
 
 /** The text of a message that the user wrote. */
@@ -117,9 +125,9 @@ export function readHistory(messages: readonly HistoryMessage[]): { answered: An
     for (const part of partsOf(message)) {
       if (part?.type === "tool-call") {
         const { toolCallId, toolName, input } = part;
-        const query = { token: noteIn(part.providerOptions).turn, position };
+        const { turn: token, provider } = noteIn(part.providerOptions);
         calls.delete(toolCallId);
-        calls.set(toolCallId, { toolCallId, toolName, input, query, isOver: false });
+        calls.set(toolCallId, { toolCallId, toolName, input, provider, query: { token, position }, isOver: false });
       } else if (part?.type === "tool-approval-request") {
         const call = calls.get(part.toolCallId);
         if (call) call.query = { ...call.query, laterToken: String(part.approvalId) };

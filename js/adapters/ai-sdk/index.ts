@@ -27,8 +27,9 @@ import {
   stepToRun,
 } from "./history.js";
 import { addLateResults } from "./late-results.js";
-import { moveMedia } from "./media.js";
-import { tokenOf, withTurnToken } from "./model.js";
+import { prepareMedia } from "./media.js";
+import { tokenOf, wrapModel } from "./model.js";
+import { SentSchemas } from "./schemas.js";
 
 export type { Caller } from "../options.js";
 
@@ -83,7 +84,7 @@ export interface AiSdkAdapter<Context = unknown> {
   }) => Promise<Call | null>;
   /**
    * Records the history's denials, which the SDK never shows to a tool, and adds late results to the step's `messages`.
-   * The model that it gives is the step's own, which notes on each call the turn that made it.
+   * The model that it gives is the step's own, which gets its provider's schemas, and notes each call's turn.
    */
   readonly prepareStep: <Model = never>(step: {
     readonly stepNumber: number;
@@ -118,7 +119,8 @@ export function toAiSdk<Context = unknown>(
   expectPeer("ai-sdk", "ai");
   const adapter = new Adapter({ name: "ai-sdk", trustApprovals: false }, source, options);
   const { callerFrom, fixed } = adapter.options;
-  const tools = Object.fromEntries(adapter.tools.map((listing) => [listing.name, toolOf(adapter, listing)]));
+  const schemas = new SentSchemas(adapter);
+  const tools = Object.fromEntries(adapter.tools.map((listing) => [listing.name, toolOf(adapter, schemas, listing)]));
   // Version 6 would take a call to "constructor" for one that the app answers, and end the loop.
   Object.setPrototypeOf(tools, null);
 
@@ -149,11 +151,8 @@ export function toAiSdk<Context = unknown>(
       }
       await addLateResults(adapter, messages as HistoryMessage[], callerOf);
       if (typeof model !== "object" || model === null) return undefined;
-      if ("provider" in model && String(model.provider).endsWith(".chat"))
-        moveMedia(messages as HistoryMessage[], adapter.offers);
-      return {
-        model: withTurnToken(model, messages, (name) => adapter.offers(adapter.repairName(name, adapter.offers))),
-      };
+      prepareMedia(messages as HistoryMessage[], model, adapter.offers);
+      return { model: wrapModel(model, messages, adapter, schemas) };
     },
   };
   const extras: Omit<AiSdkAdapter<Context>, keyof typeof settings> = {
@@ -177,6 +176,7 @@ function frameworkCall(call: { toolCallId: string; toolName: string; input: unkn
 
 function toolOf<Context>(
   adapter: Adapter<[Context]>,
+  schemas: SentSchemas,
   { name, description, parameters, strict }: Adapter<[Context]>["tools"][number],
 ): AiSdkTool<Context> {
   /** No state means that the history answers a request which was never made. */
@@ -193,8 +193,9 @@ function toolOf<Context>(
     const turn = adapter.turnOf(step);
     const mayBeRetry = (caller.sessionId ?? caller.runId) !== undefined && !mayRepeat(toolCallId);
     const own = mayBeRetry ? `${step.position}.${messages.length}` : turn.id;
-    const token = step.answers.get(toolCallId)?.query.laterToken ?? own;
-    return adapter.prepare({ ...call, turn: token }, caller, turn, abortSignal);
+    const answered = step.answers.get(toolCallId);
+    const provider = answered ? answered.provider : schemas.providerOf(call);
+    return adapter.prepare({ ...call, turn: answered?.query.laterToken ?? own, provider }, caller, turn, abortSignal);
   }
 
   async function loadPaused(answered: AnsweredCall, call: FrameworkCall, caller: Caller, turn: Turn) {

@@ -15,7 +15,7 @@ export async function addLateResults<Context>(
   const texts = inWrittenOrder(messages).flatMap(textsIn);
   const content = (await adapter.late(texts, callerOf)).flatMap(({ id, content, media = [] }) => [
     { type: "text", text: content, providerOptions: FROM_TOOL },
-    ...media.map((part, at) => ({ type: "file", ...part, filename: fileName(id, at) })),
+    ...media.map((part, at) => ({ type: "file", ...part, filename: fileName(id, at), providerOptions: FROM_TOOL })),
   ]);
   if (content.length === 0) return;
   const at = insertionIndex(messages, (message) => userTextOf(message) !== undefined, textsIn);

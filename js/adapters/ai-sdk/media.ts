@@ -1,10 +1,21 @@
-// A chat completions API takes no media in a tool's answer, and the AI SDK would send it there as base64 text.
+// Our tools' media in the messages of an AI SDK step. The array is the SDK's own copy, and is changed in place.
 
+import { withinMediaLimits } from "../../agent/message-media.js";
+import { apiOf, providerOf } from "../../agent/model-provider.js";
 import { mediaLabel } from "../reply.js";
 import { FROM_TOOL, type HistoryMessage, type Part } from "./history.js";
 
-/** Moves the media of our tools' answers to a user message after them, in the SDK's own array for one step. */
-export function moveMedia(messages: HistoryMessage[], isOurs: (name: string) => boolean): void {
+export function prepareMedia(messages: HistoryMessage[], model: object, isOurs: (name: string) => boolean): void {
+  Object.assign(messages, withinMediaLimits(messages, providerOf(model), isOurs));
+  // Few APIs take media in a tool's answer. For the others, the SDK would send it there as base64 text.
+  // Version 7 drops an image there if the provider's package was made for version 6, which can't be told from here.
+  const isSix = "specificationVersion" in model && model.specificationVersion === "v3";
+  const api = apiOf(model);
+  if (!isSix || (api !== "anthropic" && api !== "openai-responses")) moveMedia(messages, isOurs);
+}
+
+/** Moves the media of our tools' answers to a user message after them. */
+function moveMedia(messages: HistoryMessage[], isOurs: (name: string) => boolean): void {
   let moved: object[] = [];
   function withoutMedia(part: Part | null): Part | object | null {
     if (part?.output?.type !== "content" || !isOurs(part.toolName)) return part;
@@ -12,7 +23,7 @@ export function moveMedia(messages: HistoryMessage[], isOurs: (name: string) => 
     const files = value.filter(({ type }) => type === "image-data" || type === "file-data");
     if (files.length === 0) return part;
     moved.push({ type: "text", text: mediaLabel(part.toolCallId), providerOptions: FROM_TOOL });
-    for (const file of files) moved.push({ ...file, type: "file" });
+    for (const file of files) moved.push({ ...file, type: "file", providerOptions: FROM_TOOL });
     return { ...part, output: { type: "text", value: value.flatMap(({ text }) => text ?? []).join("\n") } };
   }
 

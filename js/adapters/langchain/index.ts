@@ -4,6 +4,7 @@ import type * as Messages from "@langchain/core/messages";
 import type * as Tools from "@langchain/core/tools";
 import type { AgentMiddleware } from "langchain";
 import { internalsOf } from "../../runtime/internals.js";
+import type { ModelProvider } from "../../runtime/provider-types.js";
 import { isFailure } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
 import { ifUnavailable } from "../../shared/errors.js";
@@ -24,7 +25,8 @@ import {
   sharedNodeOf,
   turnTokenOf,
 } from "./graph.js";
-import { brokenTextOf, withBrokenCalls, withLateResults, withMedia } from "./messages.js";
+import { brokenTextOf, withBrokenCalls, withinMediaLimits, withLateResults, withMedia } from "./messages.js";
+import { noteSchemas, providerOf, schemasOf } from "./model.js";
 import { NodeReplies } from "./replay.js";
 
 export type { Caller } from "../options.js";
@@ -49,7 +51,7 @@ export interface ToolProgress {
 export interface LangChainAdapter {
   /** For `createAgent`, a `ToolNode` or `bindTools`. */
   readonly tools: Tools.StructuredToolInterface[];
-  /** For `createAgent`: gets Toolbay's answer to broken JSON and unknown names, and sends late results, media and `strict`. */
+  /** For `createAgent`: gets Toolbay's answer to broken JSON and unknown names, and sends late results, media and schemas. */
   readonly middleware: AgentMiddleware<undefined, undefined, unknown, readonly []>;
   readonly runtime: Runtime;
   /** The active skills' prompts, for the app to add to its own. */
@@ -91,7 +93,7 @@ export function toLangChain<Context = unknown>(
     const message = messageOf(run);
     // Without the middleware, LangChain has closed the JSON of a stream that was cut off.
     const written = (message && callId && brokenTextOf(message, callId)) || fromParsed(input);
-    const call = { name, arguments: written, callId, turn: turnTokenOf(run) };
+    const call = { name, arguments: written, callId, turn: turnTokenOf(run), provider: schemasOf(message) };
     const caller = await adapter.withTrust(await callerOf(run), () => hasMark(run));
     const given = await node?.load(call, caller).catch(ifUnavailable);
     if (given) return given;
@@ -132,10 +134,16 @@ export function toLangChain<Context = unknown>(
     return Object.assign(tool, { call: permissive.call.bind(permissive) });
   });
 
-  // A LangChain tool can't say that it is strict, but a definition in OpenAI's form can.
-  const definitions = new Map<unknown, Record<string, unknown>>(
-    adapter.options.strict ? adapter.tools.map((tool, at) => [tools[at], { type: "function", function: tool }]) : [],
-  );
+  const listings = new Map<unknown, (typeof adapter.tools)[number]>(adapter.tools.map((tool, at) => [tools[at], tool]));
+
+  /** A LangChain tool has one schema and can't say that it is strict, but a definition in OpenAI's form can take its place. */
+  function definitionOf(tool: unknown, provider: ModelProvider | undefined): Record<string, unknown> | undefined {
+    const usual = listings.get(tool);
+    if (!usual) return undefined;
+    const own = adapter.toolsThatDiffer(provider).get(usual.name);
+    if (adapter.options.strict) return { type: "function", function: own ?? usual };
+    return own && { type: "function", function: { ...own, strict: undefined } };
+  }
 
   /** Edits LangChain's answers in place, so that the history has what the model was told. */
   async function answerUnknownNames(history: readonly Messages.BaseMessage[], run: Run): Promise<void> {
@@ -154,15 +162,19 @@ export function toLangChain<Context = unknown>(
       const history = await withLateResults(messages, request.messages, (texts) =>
         adapter.late(texts, () => callerOf(request.runtime), request.runtime.signal),
       );
+      const provider = providerOf(request.model);
       const response = await handler({
         ...request,
-        tools: request.tools.map((tool) => definitions.get(tool) ?? tool),
-        messages: withMedia(messages, history, adapter.offers),
+        tools: request.tools.map((tool) => definitionOf(tool, provider) ?? tool),
+        messages: withinMediaLimits(messages, withMedia(messages, history, adapter.offers), request.messages, provider),
       });
       if (!messages.AIMessage.isInstance(response)) return response;
       const wasSent = (name: string): boolean =>
         request.tools.some((tool) => (tool as { name?: unknown }).name === name);
-      return withBrokenCalls(messages, response, adapter.offers, (name) => adapter.repairName(name, wasSent));
+      const amended = withBrokenCalls(messages, response, adapter.offers, (name) => adapter.repairName(name, wasSent));
+      const differing = adapter.toolsThatDiffer(provider);
+      if (provider && amended.tool_calls?.some(({ name }) => differing.has(name))) noteSchemas(amended, provider);
+      return amended;
     },
   };
   return { tools, middleware, runtime: adapter.runtime, systemPrompt: adapter.systemPrompt };

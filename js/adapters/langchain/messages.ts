@@ -1,9 +1,14 @@
 // What the middleware changes in a model's request and in its response.
 
 import type * as Messages from "@langchain/core/messages";
+import { isCutOff, namespaceOf, unfinished } from "../../agent/unsound-calls.js";
+import { isObject } from "../../define/fields.js";
+import type { ModelProvider } from "../../runtime/provider-types.js";
+import { fitMedia, type StandIn } from "../../runtime/request-media.js";
 import type { MediaFile } from "../../runtime/results.js";
 import { parseObject } from "../../values/json.js";
-import { toEnvelope } from "../arguments.js";
+import { fromParsed, toEnvelope } from "../arguments.js";
+import { foreignName } from "../foreign-calls.js";
 import { type HistoryText, insertionIndex } from "../late-results.js";
 import { dataUrl, fileName, isImage, mediaLabel, type Reply } from "../reply.js";
 
@@ -19,9 +24,15 @@ export function withBrokenCalls(
   repairName: (name: string) => string,
 ): Messages.AIMessage {
   const parsed = response.tool_calls ?? [];
+  // LangChain keeps a call's namespace only in the provider's own block.
+  const raw = [response.content, response.response_metadata.output].flat().filter(isObject);
+  const blocks = new Map(raw.map((block) => [block.call_id ?? block.id, block]));
   const calls = parsed.map((call) => {
     const name = repairName(call.name);
-    const text = isOurs(name) ? brokenTextOf(response, call.id) : undefined;
+    if (!isOurs(name)) return call;
+    const namespace = namespaceOf(blocks.get(call.id));
+    if (namespace) return { ...call, name: foreignName(namespace, name) };
+    const text = brokenTextOf(response, call.id);
     if (text !== undefined) return { ...call, name, args: toEnvelope(text) };
     return name === call.name ? call : { ...call, name };
   });
@@ -29,7 +40,8 @@ export function withBrokenCalls(
   for (const invalid of response.invalid_tool_calls ?? []) {
     const { id, args = "" } = invalid;
     const name = repairName(invalid.name ?? "");
-    if (id && isOurs(name)) calls.push({ type: "tool_call", id, name, args: toEnvelope(args) });
+    const text = args.trim() === "" && wasInterrupted(response, args) ? unfinished(args) : args;
+    if (id && isOurs(name)) calls.push({ type: "tool_call", id, name, args: toEnvelope(text) });
     else others.push(invalid);
   }
   if (calls.every((call, index) => call === parsed[index])) return response;
@@ -46,12 +58,27 @@ export function withBrokenCalls(
   });
 }
 
-/** What the model wrote for a call's arguments, if LangChain has kept that and it doesn't parse. */
+/** What the model wrote for a call's arguments, if that doesn't parse or was never finished. */
 export function brokenTextOf(message: Messages.AIMessage, callId: string | undefined): string | undefined {
   const chunks = (message as { tool_call_chunks?: { id?: string; args?: string }[] }).tool_call_chunks;
   const written = message.additional_kwargs?.tool_calls?.findLast(({ id }) => id === callId);
   const text = written ? written.function?.arguments : chunks?.findLast(({ id }) => id === callId)?.args;
-  return text?.trim() && !parseObject(text) ? text : undefined;
+  if (text?.trim() && !parseObject(text)) return text;
+  // One that LangChain has set aside comes after those that it parsed.
+  const last = message.invalid_tool_calls?.length ? undefined : message.tool_calls?.at(-1);
+  if (!last || last.id !== callId || fromParsed(last.args) !== last.args) return undefined;
+  const whole = text ?? JSON.stringify(last.args);
+  return wasInterrupted(message, whole) ? unfinished(whole) : undefined;
+}
+
+function wasInterrupted({ response_metadata, additional_kwargs }: Messages.AIMessage, text: string): boolean {
+  const { stop_reason, finish_reason, finishReason, status } = { ...additional_kwargs, ...response_metadata } as Record<
+    string,
+    unknown
+  >;
+  if (stop_reason)
+    return isCutOff(stop_reason, text, response_metadata.model_provider === "anthropic" ? "anthropic" : undefined);
+  return status === "incomplete" || isCutOff(finish_reason ?? finishReason, text, undefined);
 }
 
 /** The history, with its late results in a user message. */
@@ -96,6 +123,29 @@ export function withMedia(
     }
   }
   return sent;
+}
+
+/** The oldest media in the messages that were added to `given` gives way to a line, if there is no room for it. */
+export function withinMediaLimits(
+  { HumanMessage }: typeof Messages,
+  history: Messages.BaseMessage[],
+  given: readonly Messages.BaseMessage[],
+  provider: ModelProvider | undefined,
+): Messages.BaseMessage[] {
+  if (history.length === given.length) return history;
+  const fromApp = new Set(given);
+  function rewrite(message: Messages.BaseMessage, standIn: StandIn): Messages.BaseMessage {
+    if (typeof message.content === "string") return message;
+    const isRemovable = !fromApp.has(message);
+    const content = message.content.map((block) => {
+      if (!["image_url", "image", "file"].includes(block.type)) return block;
+      const data = (block.image_url as { url?: unknown } | undefined)?.url ?? block.image_url ?? block.data;
+      const text = standIn({ mediaType: block.mime_type ?? block.mimeType, data, isRemovable });
+      return text === undefined ? block : { type: "text", text };
+    });
+    return isRemovable ? new HumanMessage({ content }) : message;
+  }
+  return fitMedia(history, provider, (standIn) => history.map((message) => rewrite(message, standIn)));
 }
 
 function blockOf(part: MediaFile, filename: string): Messages.ContentBlock {

@@ -4,7 +4,8 @@
 // one from the history. So an id that may repeat gets a random suffix, which the model is never shown.
 
 import { randomBytes } from "node:crypto";
-import type { Model, ModelRequest } from "@openai/agents";
+import type { AgentInputItem, FunctionCallItem, Model, ModelRequest } from "@openai/agents";
+import { isCutOff, unfinished } from "../../agent/unsound-calls.js";
 import { misuse } from "../../define/errors.js";
 import { hasMethods } from "../../define/option-rules.js";
 import { parseObject } from "../../values/json.js";
@@ -12,6 +13,7 @@ import type { Adapter } from "../adapter.js";
 import { toEnvelope } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
 import { overrideMethods } from "../override-methods.js";
+import { moveMedia, providerOf, withinMediaLimits } from "./media.js";
 
 const SUFFIX = /_toolbay[\da-f]{16}$/;
 
@@ -27,18 +29,37 @@ export function wrapModel<Wrapped extends Model>(
 ): Wrapped {
   if (!hasMethods(model, "getResponse")) throw misuse("wrapModel takes a Model of the SDK, and not a model's name.");
 
+  const provider = providerOf(model);
+
+  async function prepare(given: ModelRequest): Promise<ModelRequest> {
+    const written = withWrittenIds(given);
+    const request = await complete(written);
+    if (typeof request.input === "string") return request;
+    const fromApp = new Set<unknown>(written.input);
+    const isOurItem = (item: AgentInputItem): boolean =>
+      item.type === "function_call_result" ? offers(item.name) : !fromApp.has(item);
+    const input = withinMediaLimits(request.input, provider, isOurItem);
+    return { ...request, input: provider === "openai-responses" ? input : moveMedia(input, isOurItem) };
+  }
+
   function fixCalls<Response extends { output: { type?: string | undefined }[] }>(
     response: Response,
     sent: ModelRequest,
+    finishReason: unknown,
   ): Response {
     const used = new Set(typeof sent.input === "string" ? [] : sent.input.map(callIdOf));
     const wasSent = (name: string): boolean =>
       sent.tools.some((tool) => tool.name === name) || sent.handoffs.some(({ toolName }) => toolName === name);
     const output = response.output.map((item) => {
       if (item.type !== "function_call") return item;
-      const { name: written, callId, arguments: text } = item as { name: string; callId: string; arguments: string };
-      const name = offers(written) ? written : repairName(written, wasSent);
+      const { name: given, callId, arguments: written, status } = item as FunctionCallItem;
+      const name = offers(given) ? given : repairName(given, wasSent);
       if (!offers(name)) return item;
+      const isCut =
+        status === "incomplete" ||
+        (status === "in_progress" && written.trim() === "") ||
+        (item === response.output.at(-1) && isCutOff(finishReason, written, provider));
+      const text = isCut ? unfinished(written) : written;
       const suffix = used.has(callId) || mayRepeat(callId) ? `_toolbay${randomBytes(8).toString("hex")}` : "";
       used.add(callId);
       return {
@@ -53,17 +74,25 @@ export function wrapModel<Wrapped extends Model>(
 
   const methods: Pick<Model, "getResponse" | "getStreamedResponse"> = {
     async getResponse(request) {
-      const sent = await complete(withWrittenIds(request));
-      return fixCalls(await model.getResponse(sent), sent);
+      const sent = await prepare(request);
+      const response = await model.getResponse(sent);
+      return fixCalls(response, sent, finishReasonIn(response.providerData));
     },
     async *getStreamedResponse(request) {
-      const sent = await complete(withWrittenIds(request));
+      const sent = await prepare(request);
+      let reason: unknown;
       for await (const event of model.getStreamedResponse(sent)) {
-        yield event.type === "response_done" ? { ...event, response: fixCalls(event.response, sent) } : event;
+        if (event.type === "model") reason = finishReasonIn(event.event) ?? reason;
+        yield event.type === "response_done" ? { ...event, response: fixCalls(event.response, sent, reason) } : event;
       }
     },
   };
   return overrideMethods(model, methods);
+}
+
+/** The SDK marks every call of a chat completion as completed. Only the raw reply says otherwise. */
+function finishReasonIn(raw: unknown): unknown {
+  return (raw as { choices?: { finish_reason?: unknown }[] } | undefined)?.choices?.[0]?.finish_reason;
 }
 
 function callIdOf(item: object): string | undefined {

@@ -30,6 +30,20 @@ struct WrittenCall {
     unwritable: Option<Error>,
 }
 
+/// The same tools with another provider's schemas. Gives the dialect, and its tools as JSON.
+#[napi(catch_unwind, namespace = "framework")]
+pub fn with_schemas_for(
+    dialect: &External<Arc<Dialect>>,
+    provider: String,
+    strict: bool,
+) -> Throws<(External<Arc<Dialect>>, String)> {
+    throws(|| {
+        let dialect = dialect.with_schemas_for(provider.parse()?, strict);
+        let tools = dialect.tools().to_string();
+        Ok((External::new(Arc::new(dialect)), tools))
+    })
+}
+
 /// Makes a turn of calls that are known already.
 #[napi(catch_unwind, namespace = "framework")]
 pub fn make_turn(dialect: &External<Arc<Dialect>>, written: String) -> Throws<External<Turn>> {

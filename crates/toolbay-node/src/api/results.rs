@@ -1,7 +1,12 @@
 //! How results are shown to a model, for callers that write the model's messages themselves.
 
+use napi::bindgen_prelude::Array;
 use napi_derive::napi;
-use toolbay::{CallResult, Code, providers, results};
+use toolbay::{
+    CallResult, Code,
+    providers::{self, MediaBudget},
+    results,
+};
 
 use crate::{
     executor::RuntimeRef,
@@ -13,12 +18,36 @@ use crate::{
 #[napi]
 pub const NOTICE_BYTES: u32 = toolbay::engine::NOTICE_BYTES as u32;
 
-/// The text and files of `[result, provider, form]`, as JSON.
+/// The text and files of `[result, provider, form, sends_media]`, as JSON.
 #[napi(catch_unwind, namespace = "results")]
 pub fn present(request: String) -> Throws<String> {
     throws(|| {
-        let (result, provider, form): (CallResult, _, _) = from_json(&request, Code::InvalidArgument)?;
-        Ok(providers::present(&result, provider, form).to_string())
+        let (result, provider, form, sends_media): (CallResult, _, _, bool) =
+            from_json(&request, Code::InvalidArgument)?;
+        Ok(providers::present(&result, sends_media.then(|| MediaBudget::new(provider)).as_mut(), form).to_string())
+    })
+}
+
+/// For each part of a request, the line that takes its place, if any. The first `reserved` are sent in any case.
+/// `data` has the base64 of each, which is copied only if the core asks for it.
+#[napi(catch_unwind, namespace = "results")]
+pub fn fit_media(
+    provider: Option<String>,
+    types: Vec<String>,
+    data: Array,
+    reserved: u32,
+) -> Throws<Vec<Option<String>>> {
+    throws(|| {
+        let mut budget = MediaBudget::new(provider.map(|name| name.parse()).transpose()?);
+        let fit = |(media_type, index): (&String, u32)| {
+            let base64 = || data.get::<String>(index).ok().flatten().unwrap_or_default();
+            if index >= reserved {
+                return budget.stand_in(media_type, base64);
+            }
+            budget.reserve(media_type, &base64());
+            None
+        };
+        Ok(types.iter().zip(0..).map(fit).collect())
     })
 }
 

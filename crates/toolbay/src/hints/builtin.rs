@@ -25,14 +25,16 @@ const NO_FILE: &str = "No such file or directory: $key. Check the path.";
 const NO_ACCESS: &str = "Permission denied: $key. Use a path that the tool may access.";
 const AS_IS: &str = "$message.";
 
-/// Within a family of database errors: PostgreSQL, then MySQL and MariaDB, then SQLite.
+/// Within a family of database errors: PostgreSQL, then MySQL and MariaDB, then SQLite, then Prisma.
 #[rustfmt::skip]
 const FAMILIES: &[Family] = &[
     Family { category: "unique_violation", retryable: Some(false), wordings: &[
+        (r#"Key \((?<key>(?:[^,()]|\([^()]*\))+, .+?)\)=\((?<value>.*)\) already exists"#, "A record with ($key) = ($value) already exists. Change one of these values, or update that record."),
         (r#"Key \("?(?<key>.+?)"?\)=\((?<value>.*)\) already exists"#, "A record with $key = $value already exists. Use another value, or update that record."),
         (r#"violates unique constraint "(?<key>[^"]+)""#, "A record with these values already exists (unique constraint $key). Use other values, or update that record."),
         (r"Duplicate entry '(?<value>.*)' for key '(?:[^'.]+\.)?(?<key>[^']+)'", "A record with $key = $value already exists. Use another value, or update that record."),
         (r"UNIQUE constraint failed: (?<key>\w+\.\w+(?:, \w+\.\w+)+|index '[^']+')", TAKEN),
+        (r"Unique constraint failed on the fields: \((?<key>[^)]+)\)", TAKEN),
         (r"UNIQUE constraint failed: (?:\w+\.)?(?<key>[^\s,]+)", TAKEN),
     ] },
     Family { category: "not_null_violation", retryable: Some(false), wordings: &[
@@ -147,7 +149,9 @@ const FAMILIES: &[Family] = &[
 /// The rules, in order. They are compiled when a process first needs them.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
     static RULES: OnceLock<Vec<Rule>> = OnceLock::new();
-    RULES.get_or_init(|| written().filter_map(|rule| Rule::new(rule).ok()).collect()).iter()
+    RULES
+        .get_or_init(|| written().filter_map(|rule| Rule::new(rule).ok().map(Rule::with_column_lists)).collect())
+        .iter()
 }
 
 fn written() -> impl Iterator<Item = HintRule> {

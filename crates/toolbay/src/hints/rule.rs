@@ -38,6 +38,8 @@ impl HintRule {
 pub(super) struct Rule {
     regex: Regex,
     written: HintRule,
+    /// The group that may be a database's list of columns.
+    columns: Option<usize>,
 }
 
 impl Rule {
@@ -46,7 +48,15 @@ impl Rule {
             return Err("hint is empty. Write what the model should be told.".to_owned());
         }
         let regex = pattern::compile(&written.pattern, written.flags.as_deref().unwrap_or_default())?;
-        Ok(Self { regex, written })
+        Ok(Self { regex, written, columns: None })
+    }
+
+    /// For a built-in rule about a constraint, whose key may be several columns, each in the database's own quotes.
+    pub fn with_column_lists(self) -> Self {
+        let is_constraint =
+            matches!(self.written.category.as_deref(), Some("unique_violation" | "foreign_key_violation"));
+        let columns = self.regex.capture_names().position(|name| name == Some("key")).filter(|_| is_constraint);
+        Self { columns, ..self }
     }
 
     pub fn apply(&self, error: &Evidence) -> Option<Hint> {
@@ -65,7 +75,10 @@ impl Rule {
 
     /// A `$` that names nothing stays as it is, as in "over $500".
     fn fill(&self, template: &str, groups: &Captures, message: &str) -> String {
-        let group = |index| clip(groups.get(index).map_or("", |group| group.as_str()), LONGEST_GROUP);
+        let group = |index| {
+            let text = clip(groups.get(index).map_or("", |group| group.as_str()), LONGEST_GROUP);
+            if self.columns == Some(index) { text.replace(['"', '`'], "") } else { text }
+        };
         let mut filled = String::new();
         let mut rest = template;
         while let Some((before, after)) = rest.split_once('$') {

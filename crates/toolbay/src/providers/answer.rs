@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Provider, TurnCall, clip,
-    media::{Delivery, fits_function_response},
+    media::{Delivery, MediaBudget},
 };
 use crate::{CallResult, Trust, results::no_value};
 
@@ -23,10 +23,10 @@ pub enum Form {
     Late,
 }
 
-/// `{ text, files, filesLabel }`: the files are those that `provider` takes, and the label says whose they are.
+/// `{ text, files, filesLabel }`: the files are those that `budget` admits, and the label says whose they are.
 /// The result's name must be the one that the model knows.
-pub fn present(result: &CallResult, provider: Option<Provider>, form: Form) -> Value {
-    let Delivery { text, parts } = Delivery::as_files(provider, result);
+pub fn present(result: &CallResult, budget: Option<&mut MediaBudget>, form: Form) -> Value {
+    let Delivery { text, parts } = Delivery::as_files(result, budget);
     let text = match form {
         Form::Answer => text,
         Form::AnswerWithId => no_value::with_id(text, result, false),
@@ -39,8 +39,7 @@ pub fn present(result: &CallResult, provider: Option<Provider>, form: Form) -> V
 /// A tool message holds only text, and nothing may come between tool messages, so media follows them all.
 pub(super) fn chat(calls: &[TurnCall], results: &[CallResult]) -> Value {
     let (mut messages, mut attachments) = (Vec::new(), Vec::new());
-    for (call, result) in calls.iter().zip(results) {
-        let Delivery { text, parts } = Delivery::new(Provider::OpenaiChat, result);
+    for (call, result, Delivery { text, parts }) in deliver(Provider::OpenaiChat, calls, results) {
         messages.push(json!({ "role": "tool", "tool_call_id": id(call), "content": text }));
         attach(Provider::OpenaiChat, &mut attachments, call, result, parts);
     }
@@ -49,17 +48,24 @@ pub(super) fn chat(calls: &[TurnCall], results: &[CallResult]) -> Value {
 }
 
 pub(super) fn responses(calls: &[TurnCall], results: &[CallResult]) -> Value {
-    let item = |(call, result)| {
-        let output = text_or_parts(Provider::OpenaiResponses, result);
-        json!({ "type": "function_call_output", "call_id": id(call), "output": output })
+    let item = |(call, _, delivery): (&TurnCall, _, _)| {
+        let output = text_or_parts(Provider::OpenaiResponses, delivery);
+        let mut item = json!({ "type": "function_call_output", "call_id": id(call), "output": output });
+        if let Some(caller) = &call.origin.caller {
+            item["caller"] = caller.clone();
+        }
+        item
     };
-    calls.iter().zip(results).map(item).collect()
+    deliver(Provider::OpenaiResponses, calls, results).map(item).collect()
 }
 
 pub(super) fn anthropic(calls: &[TurnCall], results: &[CallResult]) -> Value {
-    let block = |(call, result): (_, &CallResult)| {
+    let block = |(call, result, delivery): (&TurnCall, &CallResult, _)| {
         let mut block = json!({ "type": "tool_result", "tool_use_id": id(call) });
-        let content = text_or_parts(Provider::Anthropic, result);
+        if let Some(toolset) = &call.origin.namespace {
+            block["toolset_name"] = toolset.as_str().into();
+        }
+        let content = text_or_parts(Provider::Anthropic, delivery);
         // Blank text is refused, and so is an error with no content.
         if !content.as_str().is_some_and(is_blank) {
             block["content"] = content;
@@ -71,36 +77,42 @@ pub(super) fn anthropic(calls: &[TurnCall], results: &[CallResult]) -> Value {
         }
         block
     };
-    vec![user_message(Provider::Anthropic, calls.iter().zip(results).map(block).collect())].into()
+    vec![user_message(Provider::Anthropic, deliver(Provider::Anthropic, calls, results).map(block).collect())].into()
 }
 
 /// The content goes as text, since Gemini reads a `$ref` key anywhere in a response as a pointer to a media part.
+/// Media follows in a content of its own: before Gemini 3 it is refused inside a response, and at times beside one.
 pub(super) fn gemini(calls: &[TurnCall], results: &[CallResult]) -> Value {
     let (mut responses, mut attachments) = (Vec::new(), Vec::new());
-    for (call, result) in calls.iter().zip(results) {
-        let Delivery { text, parts } = Delivery::new(Provider::Gemini, result);
+    for (call, result, Delivery { text, parts }) in deliver(Provider::Gemini, calls, results) {
         let key = if result.status.is_failure() { "error" } else { "output" };
         let name = if call.sent_name.is_empty() { "unknown" } else { &call.sent_name };
         let mut response = json!({ "name": name, "response": { key: text } });
         if let Some(id) = &call.call_id {
             response["id"] = id.as_str().into();
         }
-        let (inside, beside): (Vec<_>, _) = parts.into_iter().partition(fits_function_response);
-        if !inside.is_empty() {
-            response["parts"] = inside.into();
-        }
         responses.push(json!({ "functionResponse": response }));
-        attach(Provider::Gemini, &mut attachments, call, result, beside);
+        attach(Provider::Gemini, &mut attachments, call, result, parts);
     }
-    responses.append(&mut attachments);
-    vec![user_message(Provider::Gemini, responses)].into()
+    let contents = [responses, attachments].into_iter().filter(|parts| !parts.is_empty());
+    contents.map(|parts| user_message(Provider::Gemini, parts)).collect()
+}
+
+/// A turn's results go in one request, so earlier ones may leave no room for the media of later ones.
+fn deliver<'a>(
+    provider: Provider,
+    calls: &'a [TurnCall],
+    results: &'a [CallResult],
+) -> impl Iterator<Item = (&'a TurnCall, &'a CallResult, Delivery)> {
+    let mut budget = MediaBudget::new(Some(provider));
+    calls.iter().zip(results).map(move |(call, result)| (call, result, Delivery::new(provider, result, &mut budget)))
 }
 
 /// One user message with every late result, each under the name that the model knows.
 pub(super) fn late<'a>(provider: Provider, results: impl Iterator<Item = (&'a str, &'a CallResult)>) -> Value {
-    let mut all = Vec::new();
+    let (mut all, mut budget) = (Vec::new(), MediaBudget::new(Some(provider)));
     for (name, result) in results {
-        let Delivery { text, parts } = Delivery::new(provider, result);
+        let Delivery { text, parts } = Delivery::new(provider, result, &mut budget);
         all.push(text_part(provider, late_text(name, result, &text)));
         all.extend(parts);
     }
@@ -124,8 +136,7 @@ fn is_blank(text: &str) -> bool {
     text.trim().is_empty()
 }
 
-fn text_or_parts(provider: Provider, result: &CallResult) -> Value {
-    let Delivery { text, parts } = Delivery::new(provider, result);
+fn text_or_parts(provider: Provider, Delivery { text, parts }: Delivery) -> Value {
     if parts.is_empty() {
         return text.into();
     }

@@ -90,7 +90,7 @@ impl Catalog {
     }
 }
 
-fn schema_key(provider: Provider) -> &'static str {
+pub(super) fn schema_key(provider: Provider) -> &'static str {
     match provider {
         Provider::OpenaiChat | Provider::OpenaiResponses => "parameters",
         Provider::Anthropic => "input_schema",

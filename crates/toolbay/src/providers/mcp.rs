@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 use super::{
     Definition, Provider,
     export::{self, Change, Grammar},
-    media::Delivery,
+    media::{Delivery, MediaBudget},
 };
 use crate::{Annotations, CallResult, Status, Trust};
 
@@ -67,7 +67,7 @@ struct ToolResult {
 /// JSON text of an array of `tools/call` results.
 pub(super) fn results(results: &[CallResult], has_output_schema: impl Fn(&str) -> bool) -> String {
     let convert = |result: &CallResult| {
-        let Delivery { text, parts } = Delivery::new(Provider::Mcp, result);
+        let Delivery { text, parts } = Delivery::new(Provider::Mcp, result, &mut MediaBudget::new(Some(Provider::Mcp)));
         let is_error = result.status.is_failure();
         let structured_content = whole_value(result).or_else(|| {
             let stand_in = (!is_error && has_output_schema(&result.name)).then(|| json!({ TEXT_KEY: text }))?;

@@ -4,10 +4,12 @@
 //! did. On the way back, `turn` finds the calls, `decode` undoes the rewriting, and `answer` formats the results.
 
 mod answer;
+pub(crate) mod call_ids;
 mod catalog;
 mod check;
 mod decode;
 mod export;
+mod framework;
 mod mcp;
 mod media;
 mod names;
@@ -22,7 +24,9 @@ use serde_json::Value;
 
 pub use answer::{Form, present};
 pub use check::{Finding, Report, ToolReport, check};
+pub use media::MediaBudget;
 pub use provider::Provider;
+pub use turn::Origin;
 
 use self::catalog::Catalog;
 use crate::{Annotations, CallResult, Result, Text, arguments::Decode, markup, schema::wording::clip};
@@ -65,6 +69,7 @@ pub struct TurnCall {
     pub arguments: Text,
     /// Turns the parsed arguments back into the shape that the tool declared.
     pub decoder: Option<Arc<dyn Decode>>,
+    pub origin: Origin,
 }
 
 impl fmt::Debug for TurnCall {
@@ -74,8 +79,10 @@ impl fmt::Debug for TurnCall {
 }
 
 /// What must be remembered of a tool to read its calls and format its results.
+#[derive(Clone)]
 struct Exported {
     name: String,
+    input: Arc<Value>,
     decoder: Option<Arc<dyn Decode>>,
     has_output_schema: bool,
 }
@@ -117,7 +124,8 @@ impl Dialect {
             definitions.push(entry.definition);
             own_names.insert(entry.name.clone(), tool.name.to_owned());
             let decoder = entry.decoder.map(|decoder| Arc::new(decoder) as Arc<dyn Decode>);
-            by_own_name.insert(tool.name.to_owned(), Exported { name: entry.name, decoder, has_output_schema });
+            let exported = Exported { name: entry.name, input: tool.input.clone(), decoder, has_output_schema };
+            by_own_name.insert(tool.name.to_owned(), exported);
         }
         if let Some(message) = provider.too_many(tools.len()) {
             warnings.push(Warning { tool: String::new(), path: String::new(), message });
@@ -147,10 +155,16 @@ impl Dialect {
     /// The calls in an assistant's turn. A malformed call is kept, so that it gets an answer.
     ///
     /// # Errors
-    /// `invalid_argument` if the text is not this provider's kind of turn.
+    /// `invalid_argument` if the text is not this provider's kind of turn, has calls only in a shape that isn't read, or
+    /// has one that can't be answered for want of an id of its own.
     pub fn read_turn(&self, turn_json: &str) -> Result<Vec<TurnCall>> {
         let resolve = |sent: turn::SentCall| {
-            let call = self.call(sent.name, sent.id, sent.arguments.into());
+            // No tool's name has a slash, so another's tool can't pass for ours.
+            let name = match &sent.origin.namespace {
+                Some(namespace) => format!("{namespace}/{}", sent.name),
+                None => sent.name,
+            };
+            let call = TurnCall { origin: sent.origin, ..self.call(name, sent.id, sent.arguments.into()) };
             if sent.cut_off { TurnCall { decoder: Some(Arc::new(decode::CutOff)), ..call } } else { call }
         };
         Ok(turn::read(self.provider, turn_json)?.into_iter().map(resolve).collect())
@@ -162,7 +176,7 @@ impl Dialect {
         // Whether a name with a model's markup runs that tool is for the pipeline to say.
         let meant = || markup::tool_names(&sent_name).find_map(|name| self.by_own_name.get(self.own_name(name)));
         let decoder = self.by_own_name.get(&name).or_else(meant).and_then(|tool| tool.decoder.clone());
-        TurnCall { name, sent_name, call_id, arguments, decoder }
+        TurnCall { name, sent_name, call_id, arguments, decoder, origin: Origin::default() }
     }
 
     /// JSON text of the array of messages to append. `results[i]` answers `calls[i]`.

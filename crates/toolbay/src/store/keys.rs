@@ -92,7 +92,7 @@ impl JoinKeys {
 
     /// The keys of a call whose id a model chose. `turn` tells the turn that made it from the conversation's others.
     pub fn of_model_call(call: &Proposal, call_id: Option<&str>, turn: Option<&str>) -> Self {
-        let is_unique = call_id.is_some_and(|id| !is_counter(id) && id != &*call.name);
+        let is_unique = call_id.is_some_and(|id| !crate::providers::call_ids::may_repeat(id, &call.name));
         if is_unique || (turn.is_some() && conversation(&call.identity).is_some()) {
             return Self::hash(call, Some(call_id.unwrap_or_default()), turn);
         }
@@ -137,23 +137,6 @@ impl JoinKeys {
         };
         let (exact, waiting) = (call_id.map(|_| key(call_id, turn)), has_caller.then(|| key(None, None)));
         Self { exact, waiting, in_conversation: conversation.is_some(), ..Self::default() }
-    }
-}
-
-/// Whether an id only numbers a call within its turn, as `0`, `call_0` and `functions.refund:0` do. An empty one too.
-fn is_counter(id: &str) -> bool {
-    const MOST_DIGITS: usize = 6;
-    let stem = id.trim_end_matches(|c: char| c.is_ascii_digit());
-    if !(1..=MOST_DIGITS).contains(&(id.len() - stem.len())) {
-        return id.is_empty();
-    }
-    let is_word = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphabetic());
-    let is_number = |word: &str| word.len() <= MOST_DIGITS && word.bytes().all(|byte| byte.is_ascii_digit());
-    match stem.strip_suffix(|c: char| c.is_ascii_punctuation()) {
-        // What comes before a colon is a tool's name, which may hold anything.
-        Some(_) if stem.ends_with(':') => true,
-        Some(words) => words.split(|c: char| c.is_ascii_punctuation()).all(|word| is_word(word) || is_number(word)),
-        None => stem.bytes().all(|byte| byte.is_ascii_lowercase()),
     }
 }
 

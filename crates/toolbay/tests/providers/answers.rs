@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use toolbay::{
     CallResult, Id, Media, Status, Trust,
-    providers::{Definition, Dialect, Provider, TurnCall},
+    providers::{Definition, Dialect, Origin, Provider, TurnCall},
 };
 
 use crate::{definition, object};
@@ -18,10 +18,15 @@ fn result(status: Status, content: &str) -> CallResult {
     CallResult::new(Id::random(), "kv.get".into(), status, content.into())
 }
 
-/// A result with one part, whose bytes are `YWJj` in base64.
+/// The header of a PNG of one pixel, and the same in base64.
+const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01";
+const DATA: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB";
+
+/// A result with one part. Unless it is a PNG, its bytes start with `JVBE` in base64.
 fn showing(media_type: &str) -> CallResult {
     let mut result = result(Status::Ok, "Here.");
-    result.media.push(Media { media_type: media_type.into(), bytes: "abc".into() });
+    let bytes = if media_type.to_lowercase().contains("png") { PNG } else { b"%PDF" };
+    result.media.push(Media { media_type: media_type.into(), bytes: bytes.into() });
     result
 }
 
@@ -32,6 +37,7 @@ fn answer(provider: Provider, results: &[CallResult]) -> Value {
         call_id: Some(format!("c{index}")),
         arguments: "{}".into(),
         decoder: None,
+        origin: Origin::default(),
     };
     let calls: Vec<_> = (0..results.len()).map(call).collect();
     serde_json::from_str(&dialect(provider).answer(&calls, results)).unwrap()
@@ -92,7 +98,7 @@ fn gemini_never_sees_a_ref_key() {
 #[test]
 fn an_image_goes_in_each_form() {
     let results = [showing("Image/PNG; x=1"), result(Status::Ok, "2")];
-    let url = "data:image/png;base64,YWJj";
+    let url = format!("data:image/png;base64,{DATA}");
     let chat = answer(Provider::OpenaiChat, &results);
     assert_eq!([&chat[0]["role"], &chat[1]["role"], &chat[2]["role"]], ["tool", "tool", "user"]);
     assert!(chat[2]["content"][0]["text"].as_str().unwrap().contains("\"c0\""));
@@ -100,15 +106,15 @@ fn an_image_goes_in_each_form() {
     assert_eq!(answer(Provider::OpenaiResponses, &results)[0]["output"][1]["image_url"], url);
     assert_eq!(
         answer(Provider::Anthropic, &results)[0]["content"][0]["content"][1],
-        json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": "YWJj" } })
+        json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": DATA } })
     );
     assert_eq!(
-        answer(Provider::Gemini, &results)[0]["parts"][0]["functionResponse"]["parts"],
-        json!([{ "inlineData": { "mimeType": "image/png", "data": "YWJj" } }])
+        answer(Provider::Gemini, &results)[1]["parts"][1],
+        json!({ "inlineData": { "mimeType": "image/png", "data": DATA } })
     );
     assert_eq!(
         answer(Provider::Mcp, &results)[0]["content"][1],
-        json!({ "type": "image", "data": "YWJj", "mimeType": "image/png" })
+        json!({ "type": "image", "data": DATA, "mimeType": "image/png" })
     );
 }
 
@@ -123,8 +129,8 @@ fn what_a_provider_cannot_take_becomes_a_note() {
     ] {
         for (provider, taken) in Provider::ALL.into_iter().zip(taken) {
             let text = answer(provider, &[showing(media_type)]).to_string();
-            let noted = text.contains(&format!("{media_type}, 3 bytes"));
-            assert_eq!((text.contains("YWJj"), noted), (taken, !taken), "{provider}: {text}");
+            let noted = text.contains(&format!("{media_type}, 4 bytes"));
+            assert_eq!((text.contains("JVBE"), noted), (taken, !taken), "{provider}: {text}");
         }
     }
 }
@@ -132,10 +138,12 @@ fn what_a_provider_cannot_take_becomes_a_note() {
 #[test]
 fn an_image_that_would_get_the_request_refused_does_not() {
     let mut result = showing("image/png");
-    result.media[0].bytes = vec![0xff, 0xd8, 0xff, 0].into();
-    result.media.push(Media { media_type: "image/png".into(), bytes: vec![0; 4 << 20].into() });
+    result.media[0].bytes = b"\xff\xd8\xff\xc0\0\x0b\x08\0\x01\0\x01\x01\x01\x11\0"[..].into();
+    result
+        .media
+        .push(Media { media_type: "image/png".into(), bytes: [PNG, &vec![0; (4 << 20) - PNG.len()]].concat().into() });
     let content = &answer(Provider::Anthropic, &[result])[0]["content"][0]["content"];
-    assert!(content[0]["text"].as_str().unwrap().contains("4194304 bytes"));
+    assert!(content[0]["text"].as_str().unwrap().contains("4194304 bytes (too large)"));
     assert_eq!((&content[1]["source"]["media_type"], content.get(2)), (&json!("image/jpeg"), None));
 }
 
@@ -149,7 +157,7 @@ fn late_results_come_as_one_user_message_that_names_each_call() {
         let text = dialect.follow_up(&late);
         let messages: Vec<Value> = serde_json::from_str(&text).unwrap();
         assert_eq!((messages.len(), &messages[0]["role"]), (1, &json!("user")));
-        for words in ["c9", dialect.exported_name("kv.get"), "denied", "Too much.", "untrusted", "YWJj"] {
+        for words in ["c9", dialect.exported_name("kv.get"), "denied", "Too much.", "untrusted", DATA] {
             assert!(text.contains(words), "{words} in {text}");
         }
         assert_eq!(dialect.follow_up(&[]), "[]");

@@ -98,13 +98,15 @@ impl Sent {
     fn decode_text(&self, arguments: &str) -> Result<String> {
         let turn = match self.provider {
             Provider::OpenaiChat => {
-                json!({ "tool_calls": [{ "function": { "name": "stock", "arguments": arguments } }] }).to_string()
+                json!({ "tool_calls": [{ "id": "c", "function": { "name": "stock", "arguments": arguments } }] })
+                    .to_string()
             }
             Provider::OpenaiResponses => {
-                json!([{ "type": "function_call", "name": "stock", "arguments": arguments }]).to_string()
+                json!([{ "type": "function_call", "call_id": "c", "name": "stock", "arguments": arguments }])
+                    .to_string()
             }
             Provider::Anthropic => {
-                format!(r#"{{"content":[{{"type":"tool_use","name":"stock","input":{arguments}}}]}}"#)
+                format!(r#"{{"content":[{{"type":"tool_use","id":"c","name":"stock","input":{arguments}}}]}}"#)
             }
             Provider::Gemini => format!(r#"{{"parts":[{{"functionCall":{{"name":"stock","args":{arguments}}}}}]}}"#),
             Provider::Mcp => format!(r#"{{"name":"stock","arguments":{arguments}}}"#),

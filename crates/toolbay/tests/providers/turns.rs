@@ -113,8 +113,10 @@ fn lone_surrogates_reach_the_parser() {
         (r#"{\"a\":\"\\udc00\"}"#, r#"{"a":"\udc00"}"#),
         (r#"{\"a\":\"\\\udc00\"}"#, r#"{"a":"\\\udc00"}"#),
     ] {
-        let calls =
-            read(Provider::OpenaiResponses, &format!(r#"[{{"type":"function_call","arguments":"{written}"}}]"#));
+        let calls = read(
+            Provider::OpenaiResponses,
+            &format!(r#"[{{"type":"function_call","call_id":"c","arguments":"{written}"}}]"#),
+        );
         assert_eq!(&*calls[0].arguments, expected);
         assert!(parse(expected, 9).is_err());
     }
@@ -127,12 +129,15 @@ fn a_call_that_the_provider_says_was_cut_off_is_refused() {
             |call: &TurnCall| call.decoder.as_ref().is_some_and(|d| d.decode(&mut Node::Object(Vec::new())).is_err());
         read(provider, turn).iter().map(fails).collect()
     };
-    let block = json!({ "type": "tool_use", "id": "c", "name": "kv_get", "input": {} });
-    let message = |reason: &str| json!({ "content": [block, block], "stop_reason": reason }).to_string();
+    let block = |id: &str| json!({ "type": "tool_use", "id": id, "name": "kv_get", "input": {} });
+    let message = |reason: &str| json!({ "content": [block("a"), block("b")], "stop_reason": reason }).to_string();
     assert_eq!(refused(Provider::Anthropic, &message("max_tokens")), [false, true]);
     assert_eq!(refused(Provider::Anthropic, &message("tool_use")), [false, false]);
     assert_eq!(
-        refused(Provider::OpenaiResponses, r#"[{"type":"function_call","arguments":"","status":"incomplete"}]"#),
+        refused(
+            Provider::OpenaiResponses,
+            r#"[{"type":"function_call","call_id":"c","arguments":"","status":"incomplete"}]"#
+        ),
         [true]
     );
     assert_eq!(

@@ -69,7 +69,9 @@ impl Grammar {
             (Self::Mcp, _) => true,
             (Self::Anthropic, _) => keyword != "dependentRequired",
 
-            (Self::OpenaiStrict | Self::AnthropicStrict, "enum" | "const") => true,
+            (Self::OpenaiStrict, "enum") => all(|choice| choice.as_str().is_none_or(is_plain_literal)),
+            (Self::OpenaiStrict, "const") => is_plain_literal(text),
+            (Self::AnthropicStrict, "enum" | "const") => true,
             (Self::OpenaiStrict, "format") => FORMATS.contains(&text),
             (Self::OpenaiStrict | Self::Gemini, "pattern") => Pattern::of(text) != Pattern::Irregular,
             (Self::OpenaiStrict, "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf") => true,
@@ -86,6 +88,11 @@ impl Grammar {
             _ => false,
         }
     }
+}
+
+/// OpenAI's strict mode refuses a schema that fixes a string with a quote or a line break in it.
+fn is_plain_literal(text: &str) -> bool {
+    !text.contains(|c: char| c == '"' || c.is_ascii_control())
 }
 
 fn looks_around(pattern: &str) -> bool {

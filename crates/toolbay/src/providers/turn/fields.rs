@@ -1,0 +1,82 @@
+//! Reads a turn's objects one level at a time. Values stay raw text, so that nothing in one call can spoil another.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use crate::json::{Kind, Scanner, escaped};
+
+/// The items of an array, each read as an object. Any other item has no fields.
+pub(super) fn items(array: &str) -> Option<Vec<Fields<'_>>> {
+    let (mut scanner, mut items) = (enter(array, Kind::Array)?, Vec::new());
+    while scanner.has_next() {
+        items.push(Fields::of(scanner.raw_value()).unwrap_or_default());
+    }
+    Some(items)
+}
+
+/// A scanner just inside the value, if it is of this kind.
+fn enter(json: &str, kind: Kind) -> Option<Scanner<'_>> {
+    let mut scanner = Scanner::new(json);
+    (scanner.kind() == kind).then(|| scanner.advance())?;
+    Some(scanner)
+}
+
+/// The members of an object. A null member counts as absent.
+#[derive(Default)]
+pub(super) struct Fields<'a>(HashMap<Cow<'a, str>, &'a str>);
+
+impl<'a> Fields<'a> {
+    pub fn of(object: &'a str) -> Option<Self> {
+        let (mut scanner, mut fields) = (enter(object, Kind::Object)?, HashMap::new());
+        while scanner.has_next() {
+            fields.insert(escaped::decode(scanner.raw_key()), scanner.raw_value());
+        }
+        Some(Self(fields))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a str> {
+        self.0.get(key).copied().filter(|value| *value != "null")
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(|key| &**key)
+    }
+
+    pub fn is(&self, key: &str, word: &str) -> bool {
+        self.text(key).is_some_and(|text| text == word)
+    }
+
+    /// A string's text, or a number's digits.
+    pub fn text(&self, key: &str) -> Option<String> {
+        let value = self.get(key)?;
+        match escaped::inside(value) {
+            Some(text) => Some(escaped::decode(text).into_owned()),
+            None => value.starts_with(|c: char| c.is_ascii_digit()).then(|| value.to_owned()),
+        }
+    }
+
+    pub fn raw_arguments(&self, key: &str) -> String {
+        self.get(key).unwrap_or("{}").to_owned()
+    }
+
+    /// OpenAI sends JSON text inside a string. Some servers that imitate it send the object itself.
+    pub fn written_arguments(&self) -> String {
+        let text = self.get("arguments").or(self.get("input")).and_then(escaped::inside);
+        text.map_or_else(|| self.raw_arguments("arguments"), decode_arguments)
+    }
+}
+
+/// Keeps each lone surrogate as an escape, so that the parser of the arguments sees and refuses it.
+fn decode_arguments(string: &str) -> String {
+    let keep_escape = |text: &mut String, escape: &str| {
+        // A backslash just before would turn the escape into plain letters.
+        if text.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1 {
+            text.push('\\');
+        }
+        text.push_str(escape);
+    };
+    escaped::decode_with(string, keep_escape).into_owned()
+}
