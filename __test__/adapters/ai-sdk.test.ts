@@ -30,7 +30,10 @@ async function converse(runtime: Runtime, model: ChatModel, setup: Setup = {}, m
   };
   const result = setup.stream ? ai.streamText(request) : await ai.generateText(request);
   const requests = (await result.content).filter((part) => part.type === "tool-approval-request");
-  const history: ModelMessage[] = JSON.parse(JSON.stringify([...messages, ...(await result.response).messages]));
+  // In version 7, `response` is only the last step's.
+  const { responseMessages } = result as { responseMessages?: PromiseLike<ModelMessage[]> };
+  const added = (await responseMessages) ?? (await result.response).messages;
+  const history: ModelMessage[] = JSON.parse(JSON.stringify([...messages, ...added]));
   const answered = (approved: boolean): ModelMessage[] => [
     ...structuredClone(history),
     { role: "tool", content: requests.map((request) => responseTo(request, approved)) },
