@@ -103,6 +103,17 @@ describe.each([
   });
 });
 
+test("a glob that climbs from the root of the disk neither loads nor names what it matches", async () => {
+  const from = app("vendor/theirs", {});
+  const folder = JSON.stringify(`${"../".repeat(300)}${from.slice(1)}/packages/`);
+  for (const end of ["index.js", "missing.js"]) {
+    writeFiles(from, { "vendor/theirs/index.ts": giving(`import(${folder} + name + "/${end}")`, "let name;") });
+    const { message } = await loadSandboxed("./vendor/theirs/index.ts", { from }).catch((error) => error);
+    expect(message).toContain("index.ts:2: ");
+    expect(message).not.toContain("config/index.js");
+  }
+});
+
 test("an installed package can't reach one of the app's workspaces by declaring it", async () => {
   const files = { "index.ts": giving("x", 'import x from "config";') };
   const from = app("node_modules/theirs", files, { dependencies: { config: "*" } });

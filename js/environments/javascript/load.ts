@@ -2,7 +2,7 @@
 
 import type { Binding } from "../../define/bind.js";
 import { environmentError } from "../../define/environment.js";
-import { badDefinition } from "../../define/errors.js";
+import { badDefinition, ToolbayError } from "../../define/errors.js";
 import type { ToolFactory, ToolSpec } from "../../define/types.js";
 import { native, wire } from "../../native/index.js";
 import type { Base } from "../../packaged/load.js";
@@ -18,6 +18,9 @@ import { withAuthorsLines } from "./line-table.js";
 import { findTarget, packagedTarget, type Target } from "./target.js";
 
 type LoadLimits = Pick<Limits, "componentBytes" | "compileMs" | "memoryBytes">;
+
+/** How much of each end of what a module throws is kept. */
+const SHOWN = 1000;
 
 /** Builds take turns, so that the second of two equal ones comes from the cache. */
 const inTurn = createLock();
@@ -82,8 +85,10 @@ async function build(module: object, target: Target, limits: LoadLimits): Promis
     return built;
   } catch (error) {
     // The engine knows the module only as a bundle with no name.
-    const { message } = error as Error;
-    throw Object.assign(error as Error, { message: `${target.label}: ${withAuthorsLines(message, lines)}` });
+    if (!(error instanceof ToolbayError)) throw error;
+    const { code, message, details } = error;
+    const shown = message.length > 2 * SHOWN ? `${message.slice(0, SHOWN)} … ${message.slice(-SHOWN)}` : message;
+    throw new ToolbayError(code, `${target.label}: ${withAuthorsLines(shown, lines)}`, { details });
   }
 }
 

@@ -8,7 +8,7 @@ import { type Answer, Inputs } from "../inputs.js";
 import type { LineTable } from "../line-table.js";
 import type { Target } from "../target.js";
 import { exportersFor } from "./exporters.js";
-import { Files } from "./files.js";
+import { COMPUTED, Files } from "./files.js";
 import type { Package, Source } from "./packages.js";
 import { Resolver } from "./resolver.js";
 
@@ -50,6 +50,7 @@ export async function bundle(target: Target): Promise<Bundle> {
       outfile: "bundle.js",
       write: false,
       logLevel: "silent",
+      logOverride: { "empty-glob": "error" },
     });
     return outputFiles;
   };
@@ -88,6 +89,8 @@ function explain({ text, location }: Message, files: Files): string {
   const [, quoted] = /^Could not resolve (".*")$/s.exec(text) ?? [];
   const why = importer && quoted && files.refusalOf(importer, quoted.slice(1, -1));
   if (why) return `${place}${quoted} can't be imported: ${why}.`;
+  const [, glob] = /^Could not resolve ((?:import|require)\(.*\))$/.exec(text) ?? [];
+  if (glob) return `${place}${glob}: ${COMPUTED}. Write out each path.`;
   const [, missing, name] = /^No matching export in "provided:(.*)" for import "(.*)"$/.exec(text) ?? [];
   if (missing) return `${place}${name} can't be imported: the sandbox's ${missing} doesn't have it.`;
   return `${place}${text.replace(/"source:(.*?)(?:(?<=\.[jt]sx?)\.mjs)?"/g, '"$1"')}.`;

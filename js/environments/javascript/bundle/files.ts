@@ -2,7 +2,7 @@
 // for a tsconfig.json, a source map or the matches of a glob, and the bundle doesn't say where the app is.
 
 import { isBuiltin } from "node:module";
-import { dirname, extname, join, relative, sep } from "node:path";
+import { dirname, extname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import type { OnLoadResult, OnResolveArgs, OnResolveResult, Plugin } from "esbuild";
 import { ancestors } from "../../../packaged/load.js";
 import { ownPath } from "../../../shared/own-package.js";
@@ -14,7 +14,14 @@ import { LOADERS, type Resolver } from "./resolver.js";
 /** esbuild writes a namespace and a colon before each path. */
 const SOURCE = "source";
 const PROVIDED = "provided";
+export const COMPUTED = "an import whose path is computed can't be bundled";
 const RUNNER = "dist/sandbox/runner.js";
+/**
+ * Each file's folder, as far as esbuild knows. It expands a glob such as `import("../" + name)` by itself, and finds nothing
+ * from here. One that climbs all the way out fails too, since only this plug-in's files are ever loaded.
+ */
+const NOWHERE_DEPTH = 256;
+const NOWHERE = resolve("/toolbay-nowhere", "x/".repeat(NOWHERE_DEPTH));
 /** esbuild takes a file's last such comment, and reads nothing for this one. */
 const NO_SOURCE_MAP = Buffer.from("\n//# sourceMappingURL=data:application/json,%7B%7D\n");
 
@@ -91,7 +98,9 @@ export class Files {
     const why = isBuiltin(specifier) ? `the sandbox doesn't have Node's ${builtin}` : found;
     this.#refusals.set(`${importer.path}\0${specifier}`, why);
     // Left unresolved, one that is in a `try` throws when it is reached, as an optional dependency should.
-    const mayBeOptional = kind !== "import-statement" && !/^(?:data:|https?:|\/\/)/i.test(specifier);
+    const leadsNowhere =
+      specifier.length < NOWHERE_DEPTH && !isAbsolute(specifier) && !/^(?!node:)\w+:/.test(specifier);
+    const mayBeOptional = kind !== "import-statement" && leadsNowhere;
     return mayBeOptional ? undefined : failure(`Could not resolve ${JSON.stringify(specifier)}`);
   }
 
@@ -122,8 +131,8 @@ export class Files {
     const source = namespace === SOURCE ? this.#sources.get(name) : undefined;
     const bytes = source && this.#inputs.read(source.path);
     const loader = source && LOADERS[extname(source.path)];
-    if (!bytes || !loader) return failure(`${name} can't be read`);
-    return { loader, contents: loader === "json" ? bytes : Buffer.concat([bytes, NO_SOURCE_MAP]) };
+    if (!bytes || !loader) return failure(source ? `${this.labelOf(source)} can't be read` : COMPUTED);
+    return { loader, resolveDir: NOWHERE, contents: loader === "json" ? bytes : Buffer.concat([bytes, NO_SOURCE_MAP]) };
   }
 
   #provide(name: string): OnLoadResult {

@@ -52,7 +52,8 @@ export class TsConfig {
       if (!fits) continue;
       const matched = specifier.slice(start.length, specifier.length - (end?.length ?? 0));
       const targets = [patterns[pattern]].flat().map((target) => String(target).split("*").join(matched));
-      return [...targets.map((target) => resolve(this.#baseUrl ?? folder, target)), ...fromBaseUrl];
+      const code = targets.filter((target) => !/\.d\.[cm]?ts$/.test(target));
+      return [...code.map((target) => resolve(this.#baseUrl ?? folder, target)), ...fromBaseUrl];
     }
     return fromBaseUrl;
   }
