@@ -1,4 +1,5 @@
-// Writes dist/engine: the checked-in JavaScript engine, the script that defines its globals, and their licences.
+// Writes dist/engine: the checked-in JavaScript engine, the script that defines its globals, the bundle that runs a
+// model's script, and their licences.
 
 import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
@@ -41,37 +42,48 @@ const withoutNode = {
   },
 };
 
-const { outputFiles, metafile } = await build({
-  absWorkingDir: root,
-  entryPoints: [join(source, "js/main.ts")],
-  bundle: true,
-  format: "iife",
-  target: "es2023",
-  // Names are kept, as `constructor.name` shows them.
-  minifyWhitespace: true,
-  minifySyntax: true,
-  legalComments: "none",
-  // The package's `sideEffects` speaks of dist/, and these files define globals.
-  ignoreAnnotations: true,
-  define: { STATUS_CODES: JSON.stringify(STATUS_CODES) },
-  tsconfig: join(root, "tsconfig.build.json"),
-  plugins: [withoutNode],
-  metafile: true,
-  write: false,
-});
+/** One file's code, and the notices of the libraries in it. @param {string} name @param {string} entry */
+async function bundle(name, entry) {
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: root,
+    entryPoints: [join(source, entry)],
+    bundle: true,
+    format: "iife",
+    target: "es2023",
+    // Names are kept, as `constructor.name` shows them.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    legalComments: "none",
+    // The package's `sideEffects` speaks of dist/, and these files define globals.
+    ignoreAnnotations: true,
+    define: { STATUS_CODES: JSON.stringify(STATUS_CODES) },
+    tsconfig: join(root, "tsconfig.build.json"),
+    plugins: [withoutNode],
+    metafile: true,
+    write: false,
+  });
 
-const folders = new Set(Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/[^/]+/.exec(file) ?? []));
-const libraries = [...folders].sort().map((folder) => ({
-  ...JSON.parse(readFileSync(join(root, folder, "package.json"), "utf8")),
-  folder: join(root, folder),
-}));
+  const folders = new Set(
+    Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []),
+  );
+  const libraries = [...folders].sort().map((folder) => ({
+    ...JSON.parse(readFileSync(join(root, folder, "package.json"), "utf8")),
+    folder: join(root, folder),
+  }));
+  return { code: outputFiles[0]?.text ?? "", notices: notices(name, libraries) };
+}
+
+const [globals, script] = await Promise.all([
+  bundle("globals.js", "js/main.ts"),
+  bundle("script.js", "js/script/main.ts"),
+]);
 const engine = readFileSync(join(source, "engine.wasm"));
-const globals = outputFiles[0]?.text ?? "";
 const files = {
   "engine.wasm": engine,
-  "globals.js": globals,
-  digest: createHash("sha256").update(engine).update(globals).digest("hex"),
-  "NOTICES.txt": `${readFileSync(join(source, "NOTICES.txt"), "utf8")}\n${notices("globals.js", libraries)}`,
+  "globals.js": globals.code,
+  "script.js": script.code,
+  digest: createHash("sha256").update(engine).update(globals.code).digest("hex"),
+  "NOTICES.txt": [readFileSync(join(source, "NOTICES.txt"), "utf8"), globals.notices, script.notices].join("\n"),
 };
 mkdirSync(join(root, "dist/engine"), { recursive: true });
 for (const [name, content] of Object.entries(files)) writeFileSync(join(root, "dist/engine", name), content);

@@ -1,7 +1,7 @@
 // Runs microtasks, timers and requests until one promise settles.
 
 import { loading } from "./loading.js";
-import { native } from "./native.js";
+import { type Native, native } from "./native.js";
 
 export interface Timer {
   readonly dueAt: number;
@@ -100,9 +100,13 @@ function runMicrotasks(): void {
   }
 }
 
-function turn(): void {
+function nextTimer(): Timer | undefined {
   while (timers.length > 0 && timers.at(-1)?.callback === undefined) timers.pop();
-  const next = timers.at(-1);
+  return timers.at(-1);
+}
+
+function turn(): void {
+  const next = nextTimer();
   if (next === undefined && loading.isUnderWay) throw new Error("The top level awaits a promise that never settles.");
   const ms = next === undefined ? LONGEST_WAIT_MS : Math.min(next.dueAt - now(), LONGEST_WAIT_MS);
   if (ms > 0 || waiting.size > 0) {
@@ -114,4 +118,25 @@ function turn(): void {
     timers.pop()?.callback?.();
     runMicrotasks();
   }
+}
+
+/** For a bundle that runs the loop itself, and gives every global its own clock, randomness and output. */
+export function takeOver(replacements: Pick<Native, "now" | "random" | "randomBytes" | "print">) {
+  const { print, crash, digest, runJob } = native;
+  Object.assign(native, replacements);
+  [origin, elapsedWhenPaused] = [undefined, 0];
+  return {
+    print,
+    crash,
+    digest,
+    runJob,
+    /** When the next timer is due, by the bundle's clock. */
+    nextTimerAt(): number | undefined {
+      const next = nextTimer();
+      return next && next.dueAt + (origin as number);
+    },
+    fireNextTimer: (): void => nextTimer() && timers.pop()?.callback?.(),
+    /** Why each promise that still has no handler was rejected. */
+    unhandled: (): unknown[] => [...unhandled.values()],
+  };
 }

@@ -28,4 +28,5 @@ interface Uint8Array<TArrayBuffer> {
 
 interface Uint8ArrayConstructor {
   fromBase64(text: string): Uint8Array;
+  fromHex(text: string): Uint8Array;
 }

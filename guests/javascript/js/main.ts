@@ -1,7 +1,7 @@
 // The script that is evaluated before a bundle. It defines the globals, and the entry points that the engine calls.
 
 import "./web/index.js";
-import { clearTimers, fail, flush, pauseClock, rejected, settle } from "./event-loop.js";
+import { clearTimers, fail, flush, pauseClock, rejected, settle, takeOver } from "./event-loop.js";
 import { loading } from "./loading.js";
 import { type Failure, native } from "./native.js";
 import { modules } from "./node/index.js";
@@ -24,6 +24,7 @@ const toolbay = {
   host: native.host,
   modules,
   fail,
+  takeOver,
   register(given: Registration): void {
     registration = given;
   },
@@ -33,6 +34,8 @@ const toolbay = {
     return { code: "tool_error", message };
   },
 };
+
+export type Toolbay = typeof toolbay;
 
 /** What the engine throws where a component would have trapped, or been stopped. */
 const FATAL = new Map<string, Failure>([

@@ -17,7 +17,7 @@ export type Place = [folder: string, path: string];
 export type FileKind = "file" | "directory" | "symlink" | "other";
 export type HeaderList = [name: string, value: string][];
 
-interface Native {
+export interface Native {
   setEntryPoints(entryPoints: EntryPoints): void;
   /** Evaluates a script, whose frames are in `bundle.js`. */
   evaluate(source: string): unknown;

@@ -1,0 +1,53 @@
+// From a model's text to a function. Every step keeps each line where it was, so that errors name the model's own.
+
+import { lineIn, unreadable } from "../errors.js";
+import { withoutFence } from "./fence.js";
+import { asFunctionBody, withoutTypes } from "./parse.js";
+
+export interface Script {
+  readonly run: () => Promise<unknown>;
+  readonly endsWithReturn: boolean;
+}
+
+/** `f<T>(x)` is valid JavaScript too, as two comparisons. */
+const TYPE_ARGUMENTS = /[\w\]]<[\w{"'[][^\n]{0,500}?>\(/;
+const BRACE_OR_RETURN = /[{}]|(?<=^|[\n;})])[ \t]{0,200}return\b/g;
+// biome-ignore lint/security/noGlobalEval: running the script is the point, and this is the sandbox.
+const evaluate = eval;
+
+/** The parsers cost more than a short script does, so one that is plainly a function's body goes without them. */
+export function compile(text: string): Script {
+  const code = withoutFence(text).replace(/^\uFEFF?#!/, "//");
+  const asWritten = TYPE_ARGUMENTS.test(code) ? undefined : tryToCompile(code);
+  const isJavaScript = typeof asWritten === "function";
+  if (isJavaScript && returnsAtTopLevel(code) && !mayForgetMain(code)) return { run: asWritten, endsWithReturn: true };
+
+  const { body, endsWithReturn } = asFunctionBody(isJavaScript ? code : withoutTypes(code));
+  const run = tryToCompile(body);
+  if (typeof run === "function") return { run, endsWithReturn };
+  throw unreadable(`SyntaxError: ${run.message}`, lineIn(run.stack));
+}
+
+function tryToCompile(body: string): Script["run"] | SyntaxError {
+  try {
+    return evaluate(`(async function () {${body}\n})`);
+  } catch (error) {
+    if (error instanceof SyntaxError) return error;
+    throw error;
+  }
+}
+
+/** Whether a `return` has no closing brace left over after it. Where a string misleads this, the code runs as written. */
+function returnsAtTopLevel(code: string): boolean {
+  let depth = 0;
+  for (const token of code.match(BRACE_OR_RETURN)?.reverse() ?? []) {
+    if (token === "}") depth++;
+    else if (token === "{") depth--;
+    else if (depth === 0) return true;
+  }
+  return false;
+}
+
+function mayForgetMain(code: string): boolean {
+  return code.includes("main") && /\b(function|const|let|var)\s+main\b/.test(code);
+}

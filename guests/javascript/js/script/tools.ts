@@ -1,0 +1,77 @@
+// The global `tools`. It has every name, since the core looks each up, and repairs or refuses it.
+
+import { lineIn, toolError } from "./errors.js";
+import { defineGlobal } from "./globals.js";
+import { inputJson } from "./json.js";
+import { checkNotExceeded, exceed, limits } from "./limits.js";
+import type { Call, Settlement } from "./protocol.js";
+
+interface OpenCall extends PromiseWithResolvers<unknown> {
+  readonly name: string;
+  readonly stack: string;
+}
+
+/** The language reads these of any object. */
+const NOT_NAMES = new Set(["then", "toJSON"]);
+
+const open = new Map<number, OpenCall>();
+let unsent: Call[] = [];
+let made = 0;
+
+export const calls = {
+  wereMade: (): boolean => made > 0,
+  areOpen: (): boolean => open.size > 0,
+
+  /** Those made since it was last called. */
+  take(): Call[] {
+    const taken = unsent;
+    unsent = [];
+    return taken;
+  },
+
+  settle({ call, value, error }: Settlement): void {
+    const { name, stack, resolve, reject } = open.get(call) as OpenCall;
+    open.delete(call);
+    if (error) reject(toolError(name, error, stack));
+    else resolve(value);
+  },
+};
+
+function call(name: string, given: unknown[]): Promise<unknown> {
+  checkNotExceeded();
+  if (made >= limits.calls) exceed("The script made too many calls", "scriptCalls", limits.calls);
+  // `list.map(tools.NAME)` passes an index and the list too.
+  const isFromMap = typeof given[1] === "number" && Array.isArray(given[2]) && given[2][given[1]] === given[0];
+  if (given.length > 1 && !isFromMap) throw new TypeError(`${name} takes one object, with each argument by name.`);
+  const input = inputJson(given[0]);
+  if (input.length > limits.argumentBytes) {
+    exceed(`The input of ${name} is too large`, "argumentBytes", limits.argumentBytes);
+  }
+  const { stack = "" } = new Error();
+  const opened = Object.assign(Promise.withResolvers(), { name, stack });
+  open.set(made++, opened);
+  unsent.push({ name: name.toWellFormed(), input, line: lineIn(stack) });
+  return opened.promise;
+}
+
+const isName = (key: string | symbol): key is string => typeof key === "string" && !NOT_NAMES.has(key);
+
+/** `tools.kv.get` is `tools["kv.get"]`. */
+function tool(name: string): unknown {
+  return new Proxy((...given: unknown[]) => call(name, given), {
+    get: (target, key) => (isName(key) && !(key in target) ? tool(`${name}.${key}`) : Reflect.get(target, key)),
+  });
+}
+
+defineGlobal(
+  "tools",
+  new Proxy(
+    {},
+    {
+      get: (_, key) => (isName(key) ? tool(key) : undefined),
+      ownKeys() {
+        throw new TypeError("`tools` can't be listed. The description of run_script says which there are.");
+      },
+    },
+  ),
+);
