@@ -37,7 +37,9 @@ type Name = keyof Builtins;
 type Group<Prefix extends string> = Extract<Name, `${Prefix}.${string}`>;
 
 /** One of the named built-in tools. */
-export type BuiltinTool<Names extends Name = Name> = { [N in Names]: Tool<N, Builtins[N]["value"]> }[Names];
+export type BuiltinTool<Names extends Name = Name> = {
+  [N in Names]: Tool<N, Builtins[N]["value"], Builtins[N]["input"]>;
+}[Names];
 
 /** What an app may change of each built-in tool, by its name. The fields mean what they do in `defineTool`. */
 export type BuiltinSettings<Names extends Name = Name> = {

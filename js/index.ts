@@ -8,10 +8,12 @@ export { type HttpEnvOptions, httpEnv } from "./environments/remote/http-env.js"
 export { type NodeEnvOptions, nodeEnv } from "./environments/remote/node-env.js";
 export { type PythonEnvOptions, pythonEnv } from "./environments/remote/python-env.js";
 export type { Notice, Notify, Remember, StandingApproval } from "./runtime/approval-types.js";
+export { guardUntrusted } from "./runtime/guard-untrusted.js";
 export { jsonSchema } from "./runtime/json-schema.js";
 export type { Provider } from "./runtime/provider.js";
 export type { ProviderName, ProviderOptions, ProviderWarning } from "./runtime/provider-types.js";
 export type { Quota, QuotaUsage } from "./runtime/quotas.js";
+export { type RedactOptions, redact } from "./runtime/redact.js";
 export type {
   BeginOptions,
   DeliveryReport,

@@ -1,7 +1,16 @@
 // What every adapter must do, in its real framework.
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { defineSkill, defineTool, media, type Runtime, type RuntimeOptions, type ToolCall } from "toolbay";
+import {
+  defineSkill,
+  defineTool,
+  media,
+  override,
+  type Runtime,
+  type RuntimeOptions,
+  redact,
+  type ToolCall,
+} from "toolbay";
 import type { AiSdkOptions } from "toolbay/ai-sdk";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
@@ -164,6 +173,25 @@ export function keepsTheContract(converse: Converse) {
         approved: true,
         by: "sam",
       });
+    });
+
+    test("keep to an override, whose fixed values outlast a pause", async () => {
+      const store = newStore();
+      const own = defineTool({
+        name: "own",
+        input: z.object({ to: z.string(), text: z.string() }),
+        execute: (it) => it,
+      });
+      const runtimeFor = (to: string) =>
+        open({
+          store,
+          tools: [override(own, { name: "send", needsApproval: true, fixed: { to }, onToolResult: redact() })],
+        });
+      const model = await chatModel([["c1", "send", { text: "password=hunter2" }]]);
+      const stop = await converse(runtimeFor("ana"), model, { stream });
+      expect(stop.paused).toMatchObject([{ input: { to: "ana" } }]);
+      await stop.resume(runtimeFor("bo"), true, { stream, ...trusting });
+      expect(model.answers()).toEqual({ c1: '{"to":"ana","text":"password=***"}' });
     });
 
     test("are cancelled by the framework's signal", async () => {

@@ -153,7 +153,8 @@ function search(exports: Record<string, unknown>): Found {
 function runtimeOf(module: string, tools: ReadonlySet<unknown>, options: RuntimeOptions): Runtime {
   if (tools.size === 0) throw new UsageError(`${module} exports no tools and no runtime.`);
   // A factory that is exported beside a tool made from it is there for other modules to place.
-  const placed = new Set<unknown>([...tools].map((tool) => held<ToolSpec>(tool, TOOL)?.name));
+  const specs = [...tools].map((tool) => held<ToolSpec>(tool, TOOL));
+  const placed = new Set<unknown>(specs.flatMap((spec) => [spec?.name, spec?.ownName]));
   const wanted = [...tools].filter((tool) => !placed.has(held<FactorySpec>(tool, FACTORY)?.name ?? null));
   // A brick's quotas may name its runtime's own tools, which aren't served.
   const made = buildRuntime(options, runnable, false);

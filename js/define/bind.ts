@@ -94,7 +94,7 @@ function camelCased(fields: unknown, name = isObject(fields) ? fields.name : und
     if (value === null || value === undefined) continue;
     const key = given.replace(/(?<=[a-z])_([a-z])/g, (_, letter: string) => letter.toUpperCase());
     if (entries.has(key)) throw badDefinition(name, key, "it is given twice, in two spellings.");
-    entries.set(key, key === "annotations" || key === "results" ? camelCased(value, name) : value);
+    entries.set(key, ["annotations", "results", "retry"].includes(key) ? camelCased(value, name) : value);
   }
   return Object.fromEntries(entries);
 }

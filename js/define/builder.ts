@@ -3,7 +3,7 @@ import { checkDefinition } from "./fields.js";
 import type { Parsed, Schema } from "./infer.js";
 import { place } from "./placement.js";
 import type { ValueOfReturned } from "./returned.js";
-import type { Annotations, Tool } from "./types.js";
+import type { Annotations, InputOf, Tool } from "./types.js";
 
 type Executor<Input, Value> = [Input] extends [undefined]
   ? () => Value
@@ -17,7 +17,7 @@ export interface ToolBuilder<Name extends string = string, Input extends Schema 
   /** The schema gives the executor's parameter its type. With no schema, there is no parameter. */
   setSchema<const NewInput extends Schema>(schema: NewInput): ToolBuilder<Name, NewInput>;
   /** The tool finishes when the executor returns. */
-  setExecutor<Value>(executor: Executor<Input, Value>): Tool<Name, ValueOfReturned<Value>>;
+  setExecutor<Value>(executor: Executor<Input, Value>): Tool<Name, ValueOfReturned<Value>, InputOf<Input>>;
 }
 
 export function builder(fields: object = {}): ToolBuilder {

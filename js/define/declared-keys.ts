@@ -18,10 +18,13 @@ const ON_OTHER_KEYS = [
   "$ref",
 ];
 
-/** `undefined` for a schema that takes or refuses other keys itself, or whose keys can't be told. */
-export function declaredKeys(schema: Schema): string[] | undefined {
+/** `undefined` for a schema that takes other keys, or whose keys can't be told. Without `orStrict`, also for one that refuses them. */
+export function declaredKeys(schema: Schema, { orStrict = false } = {}): string[] | undefined {
   const standard = (schema as { "~standard"?: Part })["~standard"];
-  if (!standard) return ofJsonSchema(schema as Part);
+  if (!standard) {
+    const { additionalProperties, ...rest } = schema as Part;
+    return ofJsonSchema(orStrict && additionalProperties === false ? rest : (schema as Part));
+  }
   if (standard.vendor === "zod") return ofZod(schema);
   if (standard.vendor === "valibot") {
     const { type, entries } = schema as Part;

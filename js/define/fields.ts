@@ -5,7 +5,7 @@ import type { ComponentSpec } from "./component.js";
 import { badDefinition } from "./errors.js";
 import type { Schema } from "./infer.js";
 import { suggest } from "./suggest.js";
-import type { Handler, ToolSpec } from "./types.js";
+import type { Annotations, Handler, ToolSpec } from "./types.js";
 
 /** A definition that has no options or place yet. */
 export type Unplaced = Omit<ToolSpec, "options" | "optionsSchema" | "environment"> & {
@@ -19,6 +19,9 @@ export const isObject = (value: unknown): value is Record<string, unknown> =>
 
 const isFunction = (value: unknown): boolean => typeof value === "function";
 const isPositive = (value: unknown): boolean => typeof value === "number" && value > 0;
+const isCount = (value: unknown): boolean =>
+  Number.isInteger(value) && isPositive(value) && (value as number) < 2 ** 32;
+const isWait = (value: unknown): boolean => Number.isFinite(value) && (value as number) >= 0;
 
 const fieldsAre = (keys: readonly string[], fits: Rule[0]) => (value: unknown) =>
   isObject(value) &&
@@ -41,8 +44,8 @@ const SHARED: Readonly<Record<string, Rule>> = {
   inputSchema: SCHEMA,
   output: SCHEMA,
   annotations: [
-    fieldsAre(["readOnly", "destructive", "idempotent"], (value) => typeof value === "boolean"),
-    "an object of the booleans readOnly, destructive and idempotent",
+    fieldsAre(["readOnly", "destructive", "idempotent", "openWorld"], (value) => typeof value === "boolean"),
+    "an object of the booleans readOnly, destructive, idempotent and openWorld",
   ],
   needsApproval: APPROVAL,
   requiresApproval: APPROVAL,
@@ -53,6 +56,12 @@ const SHARED: Readonly<Record<string, Rule>> = {
     fieldsAre(["inlineBytes", "spillBytes", "keepMs"], isPositive),
     "an object of the numbers inlineBytes, spillBytes and keepMs, each above 0",
   ],
+  retry: [
+    (value) =>
+      fieldsAre(["attempts", "backoffMs"], isWait)(value) && isCount((value as { attempts: unknown }).attempts),
+    "{ attempts, backoffMs }: a whole number above 0, and milliseconds if you wish",
+  ],
+  concurrency: [isCount, "a whole number above 0"],
   execute: HANDLER,
 };
 
@@ -62,6 +71,7 @@ const PLAIN_SCHEMA: Rule = [
 ];
 const FLAG: Rule = [(value) => typeof value === "boolean", "a boolean. A predicate belongs in the implementation"];
 const { execute: _, ...METADATA } = SHARED;
+const { input: _input, inputSchema: _inputSchema, output: _output, ...POLICY } = METADATA;
 
 const RULES = {
   bindTool: {
@@ -75,6 +85,11 @@ const RULES = {
     requiresApproval: FLAG,
   },
   defineTool: SHARED,
+  override: {
+    ...POLICY,
+    fixed: [(value) => isObject(value) && !(Symbol.iterator in value), 'an object, as in { owner: "acme" }'],
+    onToolResult: HANDLER,
+  },
   tool: {
     ...SHARED,
     options: SCHEMA,
@@ -99,12 +114,14 @@ export function checkDefinition(definer: "tool" | "defineTool", definition: unkn
     const ways = definer === "tool" ? "run, execute or implementation" : "execute";
     throw badDefinition(fields.name, ways, "it is missing, so the tool has nothing to do.");
   }
+  if (kind === "run" || kind === "execute")
+    return { ...fields, work: { kind, handler: (given[kind] as Handler).bind(definition) } };
+  // These were written by code that runs on the host, and not by the component.
+  const { annotations, resultTrust, parallel, retry } = fields;
   return {
     ...fields,
-    work:
-      kind === "run" || kind === "execute"
-        ? { kind, handler: (given[kind] as Handler).bind(definition) }
-        : { kind: "component", component: held(given.implementation, COMPONENT) as ComponentSpec },
+    vouched: { annotations, resultTrust, parallel: parallel || undefined, retry },
+    work: { kind: "component", component: held(given.implementation, COMPONENT) as ComponentSpec },
   };
 }
 
@@ -112,18 +129,12 @@ export function checkDefinition(definer: "tool" | "defineTool", definition: unkn
 export function checkFields(definer: keyof typeof RULES, definition: unknown): Omit<Unplaced, "work"> {
   if (!isObject(definition)) throw badDefinition(undefined, definer, "pass an object with the tool's fields.");
   const { name } = definition;
-  const rules: Readonly<Record<string, Rule>> = RULES[definer];
   if (name === undefined) throw badDefinition(name, "name", "it is missing.");
-  for (const [field, value] of Object.entries(definition)) {
-    if (value === undefined) continue;
-    // A misspelt `needsApproval` must not go unnoticed.
-    const rule = Object.hasOwn(rules, field) ? rules[field] : undefined;
-    if (!rule) throw badDefinition(name, field, `${definer} has no such field. ${suggest(field, Object.keys(rules))}`);
-    if (!rule[0](value)) throw badDefinition(name, field, `must be ${rule[1]}.`);
-  }
+  checkRules(definer, name, definition);
 
   const either = (field: string, alias: string): unknown => definition[oneOf(definition, field, alias) ?? field];
   const checked = definition as Partial<Unplaced>;
+  if (checked.retry) checkMayRepeat(name, checked.annotations);
   return {
     name: name as string,
     description: checked.description ?? "",
@@ -135,11 +146,35 @@ export function checkFields(definer: keyof typeof RULES, definition: unknown): O
     parallel: checked.parallel,
     timeoutMs: checked.timeoutMs,
     results: checked.results,
+    retry: checked.retry,
+    concurrency: checked.concurrency,
     options: checked.options,
   };
 }
 
-function oneOf(definition: Record<string, unknown>, ...fields: string[]): string | undefined {
+/** Checks each field by itself. */
+export function checkRules(definer: keyof typeof RULES, name: unknown, fields: object): void {
+  const rules: Readonly<Record<string, Rule>> = RULES[definer];
+  for (const [field, value] of Object.entries(fields)) {
+    if (value === undefined) continue;
+    // A misspelt `needsApproval` must not go unnoticed.
+    const rule = Object.hasOwn(rules, field) ? rules[field] : undefined;
+    if (!rule) throw badDefinition(name, field, `${definer} has no such field. ${suggest(field, Object.keys(rules))}`);
+    if (!rule[0](value)) throw badDefinition(name, field, `must be ${rule[1]}.`);
+  }
+}
+
+/** For a tool that has `retry`. A copy of the core's rule, so that it throws where the tool is defined. */
+export function checkMayRepeat(name: unknown, { readOnly, idempotent }: Annotations = {}): void {
+  if (readOnly || idempotent) return;
+  throw badDefinition(
+    name,
+    "retry",
+    "only a tool whose annotations say readOnly or idempotent can be run again safely.",
+  );
+}
+
+export function oneOf(definition: Record<string, unknown>, ...fields: string[]): string | undefined {
   const [first, second] = fields.filter((field) => definition[field] !== undefined);
   if (second !== undefined)
     throw badDefinition(definition.name, second, `give either ${first} or ${second}, not both.`);

@@ -2,6 +2,7 @@
 
 export { type BindOptions, bindTool, type ToolMetadata } from "./bind.js";
 export type { ToolBuilder } from "./builder.js";
+export type { ResultAnswer, ResultHook, ToolOutcome } from "./call.js";
 export { type ComponentImplementation, type ComponentSource, component } from "./component.js";
 export type {
   CallerContext,
@@ -20,6 +21,7 @@ export type { Environment, PlacedTool, Runner, RunnerCall } from "./environment.
 export { ToolError, type ToolErrorOptions } from "./errors.js";
 export type { JsonSchema, Schema } from "./infer.js";
 export { type Media, media } from "./media.js";
+export { type Overrides, override } from "./override.js";
 export { defineSkill, type Skill } from "./skill.js";
 export { defineTool, tool } from "./tool.js";
-export type { Annotations, PackagedImplementation, ResultPolicy, Tool, ToolFactory } from "./types.js";
+export type { Annotations, PackagedImplementation, ResultPolicy, Retry, Tool, ToolFactory } from "./types.js";

@@ -4,7 +4,7 @@ import { checkDefinition, type Unplaced } from "./fields.js";
 import type { Parsed, Schema, Unparsed } from "./infer.js";
 import { checkOptionsSchema, place } from "./placement.js";
 import type { ValueOfReturned } from "./returned.js";
-import type { Execute, FactorySpec, Fields, Fitting, Tool, ToolFactory, Work } from "./types.js";
+import type { Execute, FactorySpec, Fields, Fitting, InputOf, Tool, ToolFactory, Work } from "./types.js";
 
 /** Defines a tool as a factory, which takes the tool's options and where it runs. */
 export function tool<
@@ -20,7 +20,12 @@ export function tool<
       /** A schema for the factory's options, which become `context.options`. `env` is reserved. */
       readonly options?: Options;
     },
-): ToolFactory<Name, Parsed<Output, ValueOfReturned<Returned>>, Unparsed<Options, Record<never, never>>> {
+): ToolFactory<
+  Name,
+  Parsed<Output, ValueOfReturned<Returned>>,
+  Unparsed<Options, Record<never, never>>,
+  InputOf<Input>
+> {
   return factoryOf(checkDefinition("tool", definition)) as never;
 }
 
@@ -49,6 +54,6 @@ export function defineTool<
   definition: Fields<Name, Input, Output, undefined> & {
     readonly execute: Execute<Input, Output, undefined, Returned, Checked>;
   },
-): Tool<Name, Parsed<Output, ValueOfReturned<Returned>>> {
+): Tool<Name, Parsed<Output, ValueOfReturned<Returned>>, InputOf<Input>> {
   return place(checkDefinition("defineTool", definition)) as never;
 }

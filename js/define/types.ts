@@ -1,4 +1,5 @@
 import type { FACTORY, TOOL } from "./brand.js";
+import type { ResultHook } from "./call.js";
 import type { ComponentImplementation, ComponentSpec } from "./component.js";
 import type { CallerContext, Context, Trust } from "./context.js";
 import type { Environment } from "./environment.js";
@@ -10,6 +11,16 @@ export interface Annotations {
   readonly readOnly?: boolean;
   readonly destructive?: boolean;
   readonly idempotent?: boolean;
+  /** Whether its arguments can reach outsiders, as a URL does. */
+  readonly openWorld?: boolean;
+}
+
+/** How a call is repeated after a `retryable` error. All attempts share one `idempotencyKey` and one deadline. */
+export interface Retry {
+  /** How many times the tool may run, the first included. */
+  readonly attempts: number;
+  /** The wait before the second attempt, which then doubles. 200 by default. */
+  readonly backoffMs?: number | undefined;
 }
 
 /** How much of a result the model gets. Sizes are of the JSON text, in UTF-8. */
@@ -29,17 +40,22 @@ export type EnvironmentSpec =
   | { readonly kind: "elsewhere"; readonly environment: Environment };
 
 /** A tool that is ready for a runtime. */
-export interface Tool<Name extends string = string, Value = unknown> {
+export interface Tool<Name extends string = string, Value = unknown, Input = unknown> {
   readonly name: Name;
   readonly description: string;
-  readonly [TOOL]: ToolSpec & { readonly valueType?: Value };
+  readonly [TOOL]: ToolSpec & { readonly valueType?: Value; readonly inputType?: Input };
 }
 
 /** Makes a tool, given its options and where it runs. A list of tools also takes it uncalled. */
-export interface ToolFactory<Name extends string = string, Value = unknown, Options = Record<never, never>> {
+export interface ToolFactory<
+  Name extends string = string,
+  Value = unknown,
+  Options = Record<never, never>,
+  Input = unknown,
+> {
   (
     ...placement: Record<never, never> extends Options ? [options?: Placement<Options>] : [options: Placement<Options>]
-  ): Tool<Name, Value>;
+  ): Tool<Name, Value, Input>;
   readonly [FACTORY]: FactorySpec;
 }
 
@@ -82,6 +98,10 @@ export interface Fields<Name, Input, Output, Options> {
   readonly timeoutMs?: number | undefined;
   /** In place of the runtime's size policy. */
   readonly results?: ResultPolicy | undefined;
+  /** Repeats a call after a `retryable` error. Only for a tool that is `readOnly` or `idempotent`. */
+  readonly retry?: Retry | undefined;
+  /** How many of its calls may run at once in one runtime. The others wait. */
+  readonly concurrency?: number | undefined;
 }
 
 export type Execute<Input, Output, Options, Returned, Checked> = (
@@ -121,6 +141,16 @@ export type Work<Input, Output, Options, Returned, Checked> =
 
 export type Handler = (input: unknown, context: Context) => unknown;
 
+/** What an app says of a tool. The core puts it on top of what the tool says of itself. */
+export interface OverrideSpec
+  extends Partial<
+    Pick<ToolSpec, "annotations" | "resultTrust" | "parallel" | "timeoutMs" | "results" | "retry" | "concurrency">
+  > {
+  readonly needsApproval?: ToolSpec["needsApproval"] | undefined;
+  readonly fixed?: Readonly<Record<string, unknown>> | undefined;
+  readonly onToolResult?: ResultHook | undefined;
+}
+
 /** A checked definition, with its options and its place. */
 export interface ToolSpec {
   readonly name: string;
@@ -133,6 +163,14 @@ export interface ToolSpec {
   readonly parallel?: boolean | undefined;
   readonly timeoutMs: number | undefined;
   readonly results: ResultPolicy | undefined;
+  readonly retry?: Retry | undefined;
+  readonly concurrency?: number | undefined;
+  /** Those of a sandboxed tool's fields that the app wrote. The others are claims, which its grants may overrule. */
+  readonly vouched?: OverrideSpec | undefined;
+  /** From `override`, innermost first. It changes no other field but `name` and `description`. */
+  readonly overrides?: readonly OverrideSpec[] | undefined;
+  /** Its name before any override, by which its code is found. */
+  readonly ownName?: string | undefined;
   readonly work:
     | { readonly kind: "run" | "execute"; readonly handler: Handler }
     | { readonly kind: "component"; readonly component: ComponentSpec }
@@ -146,6 +184,8 @@ export interface ToolSpec {
   readonly environment: EnvironmentSpec | undefined;
   /** For a tool that has something to load, install or connect to. The runtime's own methods call these. */
   readonly lifecycle?: { ready(): Promise<void>; close(): Promise<void> } | undefined;
+  /** For a tool whose validator gives a wrapper: the input as its schema parsed it. */
+  readonly parsedInput?: ((validated: unknown) => unknown) | undefined;
   /** What its context has as `brick`. */
   readonly brick?: object | undefined;
 }

@@ -1,7 +1,8 @@
 import { COMPONENT } from "../define/brand.js";
 import { type ComponentImplementation, type ComponentSource, component } from "../define/component.js";
+import { checkDefinition } from "../define/fields.js";
 import { checkOptions, passedOn } from "../define/option-rules.js";
-import { tool } from "../define/tool.js";
+import { factoryOf } from "../define/tool.js";
 import type { Fields, ToolFactory } from "../define/types.js";
 import { wire } from "../native/index.js";
 import { Bridge } from "../runtime/bridge/bridge.js";
@@ -17,6 +18,8 @@ const POLICY = [
   "parallel",
   "timeoutMs",
   "results",
+  "retry",
+  "concurrency",
 ] as const;
 type Policy = (typeof POLICY)[number];
 
@@ -50,7 +53,9 @@ export async function loadComponent(
     described[key] ?? undefined,
   ]);
   const given = Object.entries(overrides).filter(([, value]) => value !== undefined);
-  return tool({ ...Object.fromEntries([...own, ...given]), implementation }) as never;
+  const definition = checkDefinition("tool", { ...Object.fromEntries([...own, ...given]), implementation });
+  // A `retry` that rests on the component's own annotations fails once its grants overrule them.
+  return factoryOf({ ...definition, vouched: { ...definition.vouched, annotations: options.annotations } }) as never;
 }
 
 /** Compiles a component and asks about it. `inspect` also says what it imports and would need. */

@@ -42,6 +42,8 @@ class Validated {
   }
 }
 
+const parsedInput = (given: unknown): unknown => (given instanceof Validated ? given.parsed : given);
+
 function remoteTool(tool: ToolSpec, environment: Environment): ToolSpec {
   const runner = environment.open(asPlaced(tool));
   if (typeof runner?.run !== "function") {
@@ -80,9 +82,9 @@ function remoteTool(tool: ToolSpec, environment: Environment): ToolSpec {
     // The runtime has the input's JSON and the options as they were given. A predicate expects both parsed.
     needsApproval:
       typeof needsApproval === "function"
-        ? (given, caller) =>
-            needsApproval(given instanceof Validated ? given.parsed : given, overlay(caller, { options }))
+        ? (given, caller) => needsApproval(parsedInput(given), overlay(caller, { options }))
         : needsApproval,
+    parsedInput,
     work: { kind: "run", handler },
     environment: undefined,
     lifecycle: { ready: async () => runner.ready?.(), close: async () => runner.close?.() },

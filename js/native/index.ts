@@ -103,6 +103,7 @@ export interface Native {
     report(runtime: RuntimeId, token: number, how: number, ...outcome: Report): number | null;
     toolStopped(runtime: RuntimeId, id: string): void;
     overrules(first: string | undefined, second: string | undefined): boolean;
+    guardUntrusted(call: string): string | null;
     isEnvelope(status: string, otherKeys: string[]): boolean;
   };
 
@@ -223,6 +224,8 @@ export interface Native {
 
   readonly mask: {
     secrets(text: string, isJson: boolean): string;
+    redactor(spec: string): object;
+    redact(redactor: object, outcome: string): string | null;
     credentials(runtime: RuntimeId, call: number, values: readonly string[]): void;
   };
 }

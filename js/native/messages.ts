@@ -1,5 +1,6 @@
 // The messages that Rust sends. `crates/toolbay-node/src/wire/outgoing.rs` writes it.
 
+import type { CallError, ToolCall } from "../define/call.js";
 import type { ModelRequest, Trust } from "../define/context.js";
 import type { NativeError } from "./index.js";
 
@@ -39,8 +40,10 @@ export interface Caller {
 }
 
 export interface Start extends Caller {
-  /** Present if the tool's own rule asked for a yes, which the call then got. */
+  /** Present if the tool's own rule asked for a yes, which the call then got, or the app has waived that rule. */
   approved?: true;
+  /** Present if an earlier attempt has failed. */
+  retried?: true;
   /** Present for a step of a transaction, which may have less time than its tool. */
   step?: { deadline: number | null };
 }
@@ -60,11 +63,24 @@ export type Measurement =
   | { of: "call"; tool: string | null; status: string; code: string | null; seconds: number | null }
   | { of: "decision"; tool: string; approved: boolean; seconds: number };
 
+/** With no `tool`, it is for the runtime's hook. `layer` counts among the tool's overrides. */
+export interface ResultQuestion extends ValueRef {
+  kind: "onToolResult";
+  tool?: number;
+  layer?: number;
+  call: ToolCall;
+  event?: string;
+  error?: CallError;
+  content?: string;
+}
+
 export type Question = { number: number } & (
   | { kind: "validateInput"; tool: number; input: unknown; revivals: Revival[]; withOutput: boolean }
   | ({ kind: "validateOutput"; tool: number } & ValueRef)
   | { kind: "hook"; hook: "onToolCall" | "callersOnToolCall" | "onApproval"; call: object }
-  | ({ kind: "needsApproval"; tool: number; input: unknown } & Caller)
+  | ({ kind: "needsApproval"; tool: number; layer?: number; input: unknown } & Caller)
+  | ({ kind: "fixed"; tool: number; layer: number; key: string } & Caller)
+  | ResultQuestion
   | { kind: "amount"; quota: number; call: object }
   | { kind: "model"; request: ModelRequest }
   | { kind: "link"; id: string }

@@ -4,6 +4,7 @@ import type { Binding } from "../define/bind.js";
 import { FACTORY, held, TOOL } from "../define/brand.js";
 import { environmentError, isEnvironmentError } from "../define/environment.js";
 import { messageOf } from "../define/errors.js";
+import { refuseOverridden } from "../define/override.js";
 import { frozen, isStandard } from "../define/placement.js";
 import type { Tool, ToolFactory, ToolSpec } from "../define/types.js";
 import { optionsWithDefaults } from "../native/index.js";
@@ -67,6 +68,7 @@ export class LazyImplementation {
     const { name, options, needsApproval } = this.#tool;
     const placed = held(entry, FACTORY) ? (entry as (options: object) => Tool)(options) : entry;
     const own = held<ToolSpec>(placed, TOOL) as ToolSpec;
+    refuseOverridden(own, "packaged");
     if (own.needsApproval !== false && needsApproval === false) {
       throw environmentError(
         "placement",

@@ -16,6 +16,7 @@ import type { Remember } from "./approval-types.js";
 import type { Hooks } from "./bridge/bridge.js";
 import type { HandlerTable } from "./bridge/handlers.js";
 import type { Generate } from "./internals.js";
+import { literalSource } from "./redact.js";
 import type { Access, CallOptions, HintRule, RuntimeOptions } from "./types.js";
 
 const NO_OPTIONS: CallOptions = Object.freeze({});
@@ -31,6 +32,7 @@ export const RUNTIME_OPTIONS: Rules = {
   ...passedOn("journal", "results", "limits", "repair", "requireTenant", "undo", "effects"),
   hints: [Array.isArray, "an array of rules"],
   onToolCall: FUNCTION,
+  onToolResult: FUNCTION,
   onApproval: FUNCTION,
   notify: [FUNCTION[0], "a function, such as webhook(url, { secret })"],
   locals: [FUNCTION[0], "a function of the call's identity, as in ({ tenantId }) => ({ db })"],
@@ -140,6 +142,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
     config: { ...settings, hints: hints.map(writeHint) },
     hooks: {
       onToolCall,
+      onToolResult: options.onToolResult,
       onApproval,
       notify: options.notify,
       locals,
@@ -165,5 +168,5 @@ export function wholeMs(settings: unknown): unknown {
 function writeHint(rule: HintRule): unknown {
   const match: unknown = rule?.match;
   if (match instanceof RegExp) return { ...rule, match: match.source, flags: match.flags };
-  return typeof match === "string" ? { ...rule, match: match.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&") } : rule;
+  return typeof match === "string" ? { ...rule, match: literalSource(match) } : rule;
 }

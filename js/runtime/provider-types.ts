@@ -117,7 +117,12 @@ type McpTool = {
   description?: string;
   inputSchema: ObjectSchema;
   outputSchema?: ObjectSchema;
-  annotations?: { readOnlyHint?: boolean; destructiveHint?: boolean; idempotentHint?: boolean };
+  annotations?: {
+    readOnlyHint?: boolean;
+    destructiveHint?: boolean;
+    idempotentHint?: boolean;
+    openWorldHint?: boolean;
+  };
 };
 type McpTurn = Open<{ readonly name: string; readonly arguments?: unknown }>;
 type McpResult = { content: McpPart[]; structuredContent?: Record<string, unknown>; isError?: boolean };

@@ -3,8 +3,8 @@
 import { FACTORY, held, TOOL } from "../define/brand.js";
 import type { ComponentSpec } from "../define/component.js";
 import { badDefinition, messageOf, ToolbayError } from "../define/errors.js";
-import { frozen, isStandard } from "../define/placement.js";
-import type { ToolSpec } from "../define/types.js";
+import { frozen, isComponent, isStandard } from "../define/placement.js";
+import type { OverrideSpec, ToolSpec } from "../define/types.js";
 import { optionsWithDefaults, wire } from "../native/index.js";
 import { exportSchema } from "../schemas/export.js";
 import { inputValidatorOf, validatorOf } from "../schemas/validator.js";
@@ -14,6 +14,7 @@ import type { Registered } from "./bridge/bridge.js";
 import type { View } from "./bridge/view.js";
 import { localPath } from "./local-path.js";
 import { wholeMs } from "./options.js";
+import { resultHookSpec } from "./redact.js";
 
 export function isToolEntry(entry: unknown): boolean {
   return held(entry, TOOL) !== undefined || held(entry, FACTORY) !== undefined;
@@ -25,30 +26,30 @@ export function register({ bridge, runtimeId }: View, entry: unknown): Registere
     const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
     throw new ToolbayError("invalid_definition", `tools: expected a tool from tool() or defineTool(), got ${what}.`);
   }
-  const configured = { ...placed, options: validatedOptions(placed) };
-  const tool = bridge.hooks.runnable?.(configured) ?? configured;
+  const { name, ownName = name, vouched, overrides: added = [] } = placed;
+  const overrides = vouched ? [vouched, ...added] : added;
+  const own = { ...placed, name: ownName, overrides: undefined, options: validatedOptions(placed) };
+  const tool = { ...(bridge.hooks.runnable?.(own) ?? own), name };
   const validateInput = tool.input && isStandard(tool.input) ? inputValidatorOf(tool.input) : undefined;
   const validateOutput = tool.output && isStandard(tool.output) ? validatorOf(tool.output) : undefined;
-  const { name, description, annotations, needsApproval, resultTrust, timeoutMs, results, work, environment } = tool;
+  const { description, work, environment } = tool;
   const component = work.kind === "component" ? locate(work.component) : undefined;
   const spec = wire({
     description,
-    annotations,
-    resultTrust,
-    parallel: tool.parallel,
-    results: wholeMs(results),
-    timeoutMs: timeoutMs && Math.ceil(timeoutMs),
+    ...policyOf(tool),
+    overrides: overrides.map(overrideOf),
+    sandboxedElsewhere: isComponent(placed) && placed.environment?.kind === "elsewhere",
     input: contract(tool, "input"),
     output: contract(tool, "output"),
-    approval: typeof needsApproval === "function" ? "sometimes" : needsApproval ? "always" : "never",
     wasm: component && {
       source: component.source,
       grants: environment?.kind === "wasm" ? environment.grants : undefined,
       options: optionsJson(tool),
     },
-    builtin: work.kind === "builtin" ? { root: work.root, shared: work.shared } : undefined,
+    builtin: work.kind === "builtin" ? { name: ownName, root: work.root, shared: work.shared } : undefined,
   });
-  const registered: Registered = { ...tool, limitMs: null, validateInput, validateOutput };
+  const resultTrust = overrides.findLast((each) => each.resultTrust)?.resultTrust ?? tool.resultTrust;
+  const registered: Registered = { ...tool, resultTrust, overrides, limitMs: null, validateInput, validateOutput };
   const kept = bridge.keep({ value: registered, media: [] });
   const { lifecycle } = tool;
   let closing: Promise<void> | undefined;
@@ -56,6 +57,26 @@ export function register({ bridge, runtimeId }: View, entry: unknown): Registere
   registered.limitMs = bridge.native.tools.register(runtimeId, name, spec, kept, component?.bytes, component?.module);
   bridge.hasGuests ||= component !== undefined;
   return registered;
+}
+
+/** The fields that a tool and an override share. */
+function policyOf(said: OverrideSpec): object {
+  const { annotations, needsApproval, resultTrust, parallel, timeoutMs, results, retry, concurrency } = said;
+  const approval = typeof needsApproval === "function" ? "sometimes" : needsApproval ? "always" : "never";
+  return {
+    annotations,
+    resultTrust,
+    parallel,
+    concurrency,
+    approval: needsApproval === undefined ? undefined : approval,
+    timeoutMs: timeoutMs && Math.ceil(timeoutMs),
+    results: wholeMs(results),
+    retry: wholeMs(retry),
+  };
+}
+
+function overrideOf(said: OverrideSpec): object {
+  return { ...policyOf(said), fixed: Object.keys(said.fixed ?? {}), onToolResult: resultHookSpec(said.onToolResult) };
 }
 
 /** Where the core finds a component. */

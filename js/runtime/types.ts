@@ -1,4 +1,5 @@
 import type { FACTORY } from "../define/brand.js";
+import type { CallError, ResultHook, ToolCall } from "../define/call.js";
 import type { CallerContext, CallLocals, Outcome, Trust, Usage } from "../define/context.js";
 import type { Media } from "../define/media.js";
 import type { Skill } from "../define/skill.js";
@@ -16,6 +17,8 @@ import type {
   UndeliveredEffect,
   UndoHandler,
 } from "./transaction-types.js";
+
+export type { CallError, HeldFor, ToolCall } from "../define/call.js";
 
 type Awaitable<T> = T | PromiseLike<T>;
 
@@ -53,16 +56,6 @@ export interface CallOptions {
 
 /** `pending` and `running` are not yet final. `unknown` means that the call started and its outcome was lost. */
 export type Status = "ok" | "error" | "denied" | "timeout" | "cancelled" | "unknown" | "pending" | "running";
-
-/** A failure in its original wording, for the app. */
-export interface CallError {
-  readonly code: string;
-  readonly message: string;
-  readonly retryable?: boolean;
-  readonly details?: unknown;
-  /** What was thrown. Only the process that ran the call has it. */
-  readonly cause?: unknown;
-}
 
 /** An approver's answer. */
 export interface Decision {
@@ -110,29 +103,6 @@ export type CallResult<Value = unknown> = ResultFields &
         readonly error: CallError;
       }
   );
-
-/** A valid call, as hooks and approvers see it. */
-export interface ToolCall {
-  readonly id: string;
-  readonly name: string;
-  /** The JSON that the tool runs on: repaired and with its defaults, but before a library's transforms. */
-  readonly input: unknown;
-  readonly annotations: Annotations;
-  /** Whether the session had read untrusted content before this call. */
-  readonly trust: Trust;
-  readonly tenantId: string;
-  readonly userId?: string;
-  readonly sessionId?: string;
-  readonly runId?: string;
-  /** Every gate that holds it, once it waits for a yes. */
-  readonly heldFor?: readonly HeldFor[];
-}
-
-/** Why a call needs a yes: its tool's `needsApproval`, an `onToolCall` that deferred it, or a quota that it would pass. */
-export type HeldFor =
-  | { readonly gate: "tool" }
-  | { readonly gate: "hook"; readonly reason?: string }
-  | { readonly gate: "quota"; readonly name: string };
 
 /** What `onToolCall` says. `run` does not waive the tool's own `needsApproval`. */
 export interface Verdict {
@@ -257,6 +227,8 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   /** Sees every valid call. Nothing means `run`; a throw or any other answer is `policy_error`. */
   // biome-ignore lint/suspicious/noConfusingVoidType: a hook may have no return statement
   readonly onToolCall?: ((call: ToolCall) => Awaitable<Verdict | undefined | void>) | undefined;
+  /** Sees what every tool gives, after the tool's own hook, and may replace it. */
+  readonly onToolResult?: ResultHook | undefined;
   /** Is asked about a call that needs approval, before it would be parked. */
   // biome-ignore lint/suspicious/noConfusingVoidType: a hook may have no return statement
   readonly onApproval?: ((call: ToolCall) => Awaitable<ApprovalAnswer | undefined | void>) | undefined;

@@ -45,6 +45,7 @@ pub fn tool(listing: Listing) -> proto::Tool {
         read_only: listing.annotations.read_only,
         destructive: listing.annotations.destructive,
         idempotent: listing.annotations.idempotent,
+        open_world: listing.annotations.open_world,
         approval: listing.approval.to_owned(),
         untrusted: listing.result_trust == Trust::Untrusted,
     }

@@ -19,6 +19,8 @@ pub struct Annotations {
     pub destructive: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotent: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_world: Option<bool>,
 }
 
 pub fn run<Input: DeserializeOwned, Options: DeserializeOwned, Output: Serialize>(

@@ -54,7 +54,7 @@ pub mod bindings {
 
 /// Exports a function `fn(Input, &Context<Options>) -> Result<Output>` as the component's tool.
 ///
-/// After the description may come any of the annotations `read_only`, `destructive` and `idempotent`,
+/// After the description may come any of the annotations `read_only`, `destructive`, `idempotent` and `open_world`,
 /// as in `read_only: true`.
 #[macro_export]
 macro_rules! tool {

@@ -22,7 +22,7 @@ pub struct Description {
     /// The JSON Schema of the factory's options.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub options: Option<Value>,
-    /// `readOnly`, `destructive` and `idempotent`. The component claims them, and nothing checks them.
+    /// `readOnly`, `destructive`, `idempotent` and `openWorld`, as the component claims them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub annotations: Option<Map<String, Value>>,
 }

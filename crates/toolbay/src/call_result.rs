@@ -124,6 +124,9 @@ pub struct CallResult {
     /// How much of the start of `content` is the engine's own notes, which no shrinking removes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) note_bytes: usize,
+    /// Whether `onToolResult` made a failure of the tool's value, or a value of its failure. Never stored.
+    #[serde(skip)]
+    pub(crate) is_reversed: bool,
     /// The value or the error as the host holds it. Never stored.
     #[serde(skip)]
     pub original: Opaque,
@@ -152,8 +155,14 @@ impl CallResult {
             usage: None,
             shows_value: false,
             note_bytes: 0,
+            is_reversed: false,
             original: Opaque::default(),
         }
+    }
+
+    /// Whether the tool's own outcome was a value, which is what a commit goes by.
+    pub(crate) fn tool_succeeded(&self) -> bool {
+        (self.status == Status::Ok) != self.is_reversed
     }
 
     /// About how much memory the result holds.

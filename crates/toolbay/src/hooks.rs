@@ -6,7 +6,10 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Annotations, Code, Error, Failure, Id, Identity, Opaque, Text, Trust, engine::Notifier, model::Model};
+use crate::{
+    Annotations, Code, Error, Failure, Id, Identity, Opaque, Text, Trust, engine::Notifier, model::Model,
+    pipeline::ResultHook,
+};
 
 /// A valid call, as hooks and approvers see it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -100,6 +103,24 @@ impl Verdict {
             Self::Deny(_) => 2,
         }
     }
+}
+
+/// The ready-made `onToolCall` against instructions in outside data. It defers an untrusted session's call, unless the
+/// tool changes nothing and its arguments can't reach outsiders: a read-only fetch can carry data out in its URL.
+pub fn guard_untrusted(call: &Proposal) -> Verdict {
+    judge_untrusted(call.trust, call.annotations)
+}
+
+/// [`guard_untrusted`], from all that it reads of a call. It goes by no name, which anyone's tool could take.
+#[doc(hidden)]
+pub fn judge_untrusted(trust: Trust, annotations: Annotations) -> Verdict {
+    let risk = match annotations {
+        _ if trust == Trust::Trusted => return Verdict::Run,
+        Annotations { read_only: Some(true), open_world: Some(false), .. } => return Verdict::Run,
+        Annotations { read_only: Some(true), .. } => "send data to outsiders",
+        _ => "change something",
+    };
+    Verdict::DeferBecause(format!("The session has read untrusted content, and this tool may {risk}."))
 }
 
 /// Whether a second hook's answer takes the place of a first one's, for a host that makes one hook of the two.
@@ -196,6 +217,8 @@ pub trait Linker: Send + Sync {
 pub struct Hooks {
     /// `onToolCall`.
     pub on_tool_call: Option<Arc<dyn CallHook>>,
+    /// `onToolResult`.
+    pub on_tool_result: Option<ResultHook>,
     /// `onApproval`.
     pub on_approval: Option<Arc<dyn Approver>>,
     /// `notify`.

@@ -6,6 +6,7 @@ import type { ComponentSpec } from "../../define/component.js";
 import type { Context, Outcome, Wording } from "../../define/context.js";
 import { contentOf } from "../../define/context-options.js";
 import { environmentError, type Runner, type RunnerCall } from "../../define/environment.js";
+import { refuseOverridden } from "../../define/override.js";
 import { asPlaced, isStandard } from "../../define/placement.js";
 import type { Handler, ToolSpec } from "../../define/types.js";
 import { overlay } from "../../packaged/overlay.js";
@@ -78,6 +79,7 @@ export class LocalRunner implements Runner {
   #hasCheckedImports = false;
 
   constructor(placed: ToolSpec) {
+    refuseOverridden(placed, "served to another runtime");
     const tool = runnable(placed);
     const { work } = tool;
     if (work.kind === "builtin") {
@@ -85,8 +87,11 @@ export class LocalRunner implements Runner {
     }
     const inner: ToolSpec = {
       ...tool,
-      resultTrust: undefined,
+      // These are for the caller's runtime to apply.
+      vouched: { resultTrust: "trusted" },
       results: undefined,
+      retry: undefined,
+      concurrency: undefined,
       needsApproval: tool.needsApproval && gate(tool),
       work: "handler" in work ? { kind: work.kind, handler: withCallerContext(work.kind, work.handler) } : work,
     };

@@ -130,6 +130,7 @@ function annotationsOf({ annotations }: McpToolListing, trusted: boolean): Annot
     ["readOnly", annotations?.readOnlyHint, false],
     ["destructive", annotations?.destructiveHint, true],
     ["idempotent", annotations?.idempotentHint, false],
+    ["openWorld", annotations?.openWorldHint, true],
   ] as const;
   const believed = hints.filter(([, hint, careful]) => typeof hint === "boolean" && (trusted || hint === careful));
   return Object.fromEntries(believed.map(([key, hint]) => [key, hint]));

@@ -9,6 +9,7 @@ import type { ComponentSpec } from "../../define/component.js";
 import { badDefinition, messageOf } from "../../define/errors.js";
 import type { Unplaced } from "../../define/fields.js";
 import type { Schema } from "../../define/infer.js";
+import { refuseOverridden } from "../../define/override.js";
 import { isStandard } from "../../define/placement.js";
 import type { DefinedFactory } from "../../define/tool.js";
 import type { PackagedImplementation, Tool, ToolFactory, ToolSpec } from "../../define/types.js";
@@ -35,6 +36,7 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
   if (work.kind === "bound" || work.kind === "builtin") {
     throw badDefinition(definition.name, "implementation", "its code is not this library's, so it can't be packaged.");
   }
+  refuseOverridden(definition, "packaged");
   const deferred: Deferrable[] = [];
   const notes: string[] = [];
 
@@ -69,6 +71,8 @@ export function describeTool(library: Library, entry: Entry, name: string, expor
     parallel,
     timeoutMs,
     results,
+    retry: definition.retry,
+    concurrency: definition.concurrency,
   };
   if (hasOwnOptions) deferred.push("options");
   if (typeof needsApproval === "function") {

@@ -3,7 +3,7 @@
 import { setImmediate } from "node:timers";
 import { messageOf } from "../../define/errors.js";
 import type { Media } from "../../define/media.js";
-import type { ToolSpec } from "../../define/types.js";
+import type { OverrideSpec, ToolSpec } from "../../define/types.js";
 import { type Native, native, type RuntimeId, wire } from "../../native/index.js";
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
 import type { Validator } from "../../schemas/validator.js";
@@ -12,6 +12,7 @@ import { warn } from "../../shared/warn.js";
 import { type SizeLimits, sizeLimits } from "../../values/budget.js";
 import type { Generate } from "../internals.js";
 import type { ReadQuotas } from "../quotas.js";
+import { resultHookSpec } from "../redact.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../types.js";
 import { FastPath } from "./fast-path.js";
 import { type HandlerTable, handlerRunner } from "./handlers.js";
@@ -35,12 +36,15 @@ export interface Registered extends ToolSpec {
   limitMs: number | null;
   readonly validateInput: Validator | undefined;
   readonly validateOutput: Validator | undefined;
+  /** All that the app says of it, as the core numbers it. */
+  readonly overrides: readonly OverrideSpec[];
 }
 
 /** Turns a packaged tool, or one that runs in another environment, into one with a handler in this process. */
 export type Runnable = (tool: ToolSpec) => ToolSpec;
 
-export interface Hooks extends Pick<RuntimeOptions, "onToolCall" | "onApproval" | "notify" | "locals" | "telemetry"> {
+export interface Hooks
+  extends Pick<RuntimeOptions, "onToolCall" | "onToolResult" | "onApproval" | "notify" | "locals" | "telemetry"> {
   readonly runnable?: Runnable;
   readonly link?: ((id: string) => unknown) | undefined;
   readonly generate?: Generate | undefined;
@@ -101,6 +105,7 @@ export class Bridge {
       store,
       artifacts,
       onToolCall: !!hooks.onToolCall,
+      onToolResult: resultHookSpec(hooks.onToolResult),
       onApproval: !!hooks.onApproval,
       notify: !!hooks.notify,
       link: !!hooks.link,

@@ -39,6 +39,8 @@ export class Execution {
   owner: FastCall | Task;
   /** Is called once, when `hasStopped` becomes true. */
   onStopped: (() => void) | undefined;
+  /** In Unix milliseconds. */
+  readonly deadline: number | null;
   readonly #tool: Registered;
   readonly #context: HandlerContext;
   #controller: AbortController | undefined;
@@ -50,12 +52,13 @@ export class Execution {
   #hasSettled = false;
   #hasStopped = false;
 
-  constructor(owner: FastCall | Task, tool: Registered, caller: Start) {
+  /** A retry is given the `firstDeadline`, that of the attempt before it. */
+  constructor(owner: FastCall | Task, tool: Registered, caller: Start, firstDeadline?: number | null) {
     const { step } = caller;
-    const deadline = step ? step.deadline : tool.limitMs === null ? null : Date.now() + tool.limitMs;
+    this.deadline = firstDeadline ?? (step ? step.deadline : tool.limitMs === null ? null : Date.now() + tool.limitMs);
     this.owner = owner;
     this.#tool = tool;
-    this.#context = new HandlerContext(this, caller, tool, owner.options, deadline);
+    this.#context = new HandlerContext(this, caller, tool, owner.options, this.deadline);
     // Later steps wait for its handler, whether or not that uses the transaction.
     if (step) this.scope.open();
   }

@@ -4,11 +4,13 @@ import { AsyncResource } from "node:async_hooks";
 import type { ModelAnswer, ModelRequest } from "../../define/context.js";
 import { isEnvironmentError } from "../../define/environment.js";
 import { messageOf, ToolbayError, ToolError } from "../../define/errors.js";
+import type { OverrideSpec } from "../../define/types.js";
 import { Flag, fromNativeError, How, type Report } from "../../native/index.js";
 import type { Caller, Ending, Question, TaskMessage, WireEvent } from "../../native/messages.js";
 import { validateInSlices } from "../../schemas/slices.js";
 import { revive, type Validator } from "../../schemas/validator.js";
 import { watchSignal } from "../../shared/abort.js";
+import { jsonOf } from "../../values/arguments.js";
 import { serialize } from "../../values/serialize.js";
 import type { Generate } from "../internals.js";
 import type { CallOptions, ToolCall } from "../types.js";
@@ -17,6 +19,7 @@ import { callerContext } from "./context.js";
 import { Execution } from "./execution.js";
 import type { EarlyVerdict } from "./fast-path.js";
 import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
+import { askResultHook } from "./result-hook.js";
 import type { Trace } from "./trace.js";
 
 export class Task<Answer = unknown> {
@@ -113,7 +116,7 @@ export class Task<Answer = unknown> {
         this.#callId = message.id;
         this.trace?.noteArguments(() => JSON.stringify(message.input));
         // A call that began on the fast path has started already.
-        if (!this.#execution) this.#start(message);
+        if (!this.#execution || message.retried) this.#start(message);
         break;
       case "claimed":
         this.#hasRun = true;
@@ -162,7 +165,10 @@ export class Task<Answer = unknown> {
       if (this.#wasInterrupted) return;
       const tool = bridge.tool(caller.tool);
       const input = this.#parsed ? this.#parsed.value : caller.input;
-      const execution = new Execution(this as Task, tool, caller);
+      // A retry or a result hook comes after the handler has started, and sees the caller's context too.
+      if (tool.retry || tool.overrides.length > 0 || bridge.hooks.onToolResult)
+        this.#context ??= new AsyncResource("toolbay");
+      const execution = new Execution(this as Task, tool, caller, this.#execution?.deadline);
       this.#execution = execution;
       if (this.trace) this.trace.around(tool.name, () => execution.start(input));
       else execution.start(input);
@@ -208,12 +214,20 @@ export class Task<Answer = unknown> {
         () => (bridge.tool(question.tool).validateOutput as Validator)(value),
         (result) => (result.issues ? reportIssues(result.issues) : reportValue(bridge, result.value)),
       );
+    } else if (question.kind === "onToolResult") {
+      askResultHook(bridge, question, this.heldValue, (report) => this.#send(number, report));
+    } else if (question.kind === "fixed") {
+      this.#reply(
+        number,
+        () => this.#fixedValue(question),
+        (value) => [jsonOf(value)],
+      );
     } else {
       this.#reply(number, () => this.#callApp(question), reportAnswer);
     }
   }
 
-  #callApp(question: Exclude<Question, { kind: `validate${string}` }>): unknown {
+  #callApp(question: Exclude<Question, { kind: `validate${string}` | "onToolResult" | "fixed" }>): unknown {
     const { hooks } = this.bridge;
     switch (question.kind) {
       case "link":
@@ -230,13 +244,23 @@ export class Task<Answer = unknown> {
       }
       default: {
         const tool = this.bridge.tool(question.tool);
-        const { needsApproval } = tool;
-        const input = this.#parsed ? this.#parsed.value : question.input;
+        const own = this.#parsed ? this.#parsed.value : question.input;
+        const { layer } = question;
+        const { needsApproval } = layer === undefined ? tool : (tool.overrides[layer] as OverrideSpec);
+        const input = layer !== undefined && tool.parsedInput ? tool.parsedInput(own) : own;
         if (typeof needsApproval !== "function") return needsApproval;
         const ask = (): unknown => needsApproval(input, callerContext(question, tool, this.options));
         return this.#supplyLocals(question)?.then(ask) ?? ask();
       }
     }
+  }
+
+  #fixedValue(question: Extract<Question, { kind: "fixed" }>): unknown {
+    const tool = this.bridge.tool(question.tool);
+    const fixed = tool.overrides[question.layer]?.fixed?.[question.key];
+    if (typeof fixed !== "function") return fixed;
+    const compute = (): unknown => fixed(callerContext(question, tool, this.options));
+    return this.#supplyLocals(question)?.then(compute) ?? compute();
   }
 
   async #askModel(number: number, request: ModelRequest): Promise<ModelAnswer> {
@@ -266,18 +290,20 @@ export class Task<Answer = unknown> {
     });
   }
 
+  #send(number: number, report: Report): void {
+    const { bridge } = this;
+    bridge.native.tasks.answer(bridge.runtimeId, this.token, number, report[0], report[1], report[2]);
+    bridge.takeMessages();
+  }
+
   /** Answers a question with what the app's code gives, or throws. */
   #reply<T>(number: number, work: () => T | PromiseLike<T>, write: (given: T) => Report): void {
     const { bridge } = this;
-    const send = (report: Report): void => {
-      bridge.native.tasks.answer(bridge.runtimeId, this.token, number, report[0], report[1], report[2]);
-      bridge.takeMessages();
-    };
     whenSettled(
       work,
-      (given) => send(write(given)),
+      (given) => this.#send(number, write(given)),
       // A packaged tool's validator that can't be loaded keeps its code, since the fault is not the tool's.
-      (thrown) => send(reportThrown(bridge, thrown, isEnvironmentError(thrown) ? "reported" : "threw")),
+      (thrown) => this.#send(number, reportThrown(bridge, thrown, isEnvironmentError(thrown) ? "reported" : "threw")),
     );
   }
 }

@@ -25,7 +25,7 @@ const object = (required: Properties, optional: Properties = {}): object => ({
 const trust = oneOf("trusted", "untrusted");
 const status = oneOf(...STATUSES);
 const repairs = arrayOf(object({ path: string, kind: string }));
-const annotations = object({}, { readOnly: boolean, destructive: boolean, idempotent: boolean });
+const annotations = object({}, { readOnly: boolean, destructive: boolean, idempotent: boolean, openWorld: boolean });
 const usage = object({}, { inputTokens: integer, outputTokens: integer, totalTokens: integer });
 const CALL_EVENTS = ["tool_call", "tool_awaiting_approval", "tool_event", "tool_result"];
 

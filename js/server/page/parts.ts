@@ -22,6 +22,7 @@ const ANNOTATIONS: Record<string, readonly [yes: string, no: string]> = {
   destructive: ["Destructive", "Not destructive"],
   readOnly: ["Read-only", "Not read-only"],
   idempotent: ["Idempotent", "Not idempotent"],
+  openWorld: ["Can reach outsiders", "Can't reach outsiders"],
 };
 
 export function statusOf({ status, decision }: CallState): HTMLElement {

@@ -5,6 +5,8 @@ import { FACTORY, held, TOOL } from "../../define/brand.js";
 import { environmentError } from "../../define/environment.js";
 import { badDefinition, ToolbayError } from "../../define/errors.js";
 import { checkOptions, passedOn } from "../../define/option-rules.js";
+import { refuseOverridden } from "../../define/override.js";
+import type { DefinedFactory } from "../../define/tool.js";
 import type { FactorySpec, Tool, ToolSpec } from "../../define/types.js";
 import type { LocalRunner } from "../../environments/remote/local-runner.js";
 import {
@@ -87,6 +89,7 @@ class ToolService {
       const spec = held<ToolSpec>(entry, TOOL);
       const name = (spec ?? held<FactorySpec>(entry, FACTORY))?.name;
       if (name === undefined) throw badOption(NAME, "tools must hold tools from tool(), defineTool() or bindTool()");
+      refuseOverridden(spec ?? (held(entry, FACTORY) as DefinedFactory).definition, "served to another runtime");
       if (this.#tools.has(name)) throw badDefinition(name, "name", "another tool has it already.");
       this.#tools.set(name, runnerCache(entry));
     }

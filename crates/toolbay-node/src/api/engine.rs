@@ -9,6 +9,7 @@ use serde_json::json;
 use toolbay::{Code, Config, Dependencies, Engine, Result, engine::Quota, hooks::Hooks};
 use toolbay_store::Place;
 
+use super::overrides::ResultHookSpec;
 use crate::{
     executor::{Flags, Handlers, Inbox, Js, Runtime, RuntimeRef, Task, ViewOwner, enter_tokio},
     from_json, to_json,
@@ -40,6 +41,7 @@ struct Setup {
     store: Option<String>,
     artifacts: Option<String>,
     on_tool_call: bool,
+    on_tool_result: Option<ResultHookSpec>,
     on_approval: bool,
     notify: bool,
     link: bool,
@@ -71,6 +73,7 @@ fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
         toolbay_store::at(setup.store.as_deref(), setup.artifacts.as_deref())?;
     let hooks = Hooks {
         on_tool_call: setup.on_tool_call.then(|| Arc::new(Js("onToolCall")) as _),
+        on_tool_result: setup.on_tool_result.map(|spec| spec.hook(None)).transpose()?,
         on_approval: setup.on_approval.then(|| Arc::new(Js("onApproval")) as _),
         notify: setup.notify.then(|| Arc::new(Js(handlers.clone())) as _),
         link: setup.link.then(|| Arc::new(Js(())) as _),

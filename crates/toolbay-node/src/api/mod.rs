@@ -10,6 +10,7 @@ mod leases;
 mod mask;
 mod metrics;
 mod operations;
+mod overrides;
 mod provider;
 mod quotas;
 mod results;

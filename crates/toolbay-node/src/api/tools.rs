@@ -7,12 +7,16 @@ use napi_derive::napi;
 use serde::Deserialize;
 use serde_json::json;
 use toolbay::{
-    Annotations, Approval, Code, Contract, Definition, Engine, Error, Executor, Result, Trust, engine::builtin_tools,
+    Annotations, Approval, Code, Contract, Definition, Engine, Error, Executor, Result, Trust,
+    engine::{Reach, Retry, builtin_tools},
     results::Overrides,
 };
 use toolbay_wasm::Module;
 
-use super::wasm::{self, WasmSpec};
+use super::{
+    overrides::OverrideSpec,
+    wasm::{self, WasmSpec},
+};
 use crate::{
     executor::{Js, RuntimeRef},
     from_json, to_json,
@@ -35,12 +39,20 @@ struct ToolSpec {
     timeout_ms: Option<u64>,
     #[serde(default)]
     results: Overrides,
+    retry: Option<Retry>,
+    concurrency: Option<u32>,
+    /// What the app says of the tool, innermost first. The fields above are what it says of itself.
+    overrides: Vec<OverrideSpec>,
+    /// Whether it runs in a sandbox that another environment keeps.
+    sandboxed_elsewhere: bool,
     wasm: Option<WasmSpec>,
     builtin: Option<BuiltinSpec>,
 }
 
 #[derive(Deserialize)]
 struct BuiltinSpec {
+    /// An override may have given the tool another.
+    name: String,
     /// Only the `fs` tools have one.
     root: Option<String>,
     shared: Option<bool>,
@@ -64,7 +76,7 @@ impl SchemaSpec {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum ApprovalSpec {
+pub enum ApprovalSpec {
     Never,
     Always,
     Sometimes,
@@ -105,7 +117,7 @@ fn define(
             js.clone()
         }
         (Some(wasm), _) => Arc::new(wasm::tool(wasm, bytes, engine.limits())?),
-        (None, Some(builtin)) => builtin_named(name, builtin)?.executor,
+        (None, Some(builtin)) => builtin_named(builtin)?.executor,
         (None, None) => js.clone(),
     };
     let mut definition = Definition::new(name, spec.description, executor);
@@ -115,22 +127,27 @@ fn define(
     definition.approval = match spec.approval {
         ApprovalSpec::Never => Approval::Never,
         ApprovalSpec::Always => Approval::Always,
-        ApprovalSpec::Sometimes => Approval::When(js),
+        ApprovalSpec::Sometimes => Approval::When(js.clone()),
     };
     definition.result_trust = spec.result_trust;
     definition.parallel = spec.parallel;
     definition.timeout_ms = spec.timeout_ms;
     definition.results = spec.results;
+    definition.retry = spec.retry;
+    definition.concurrency = spec.concurrency;
     if let Some(tool) = module_tool {
         tool.bind(&mut definition, engine.limits())?;
     }
-    Ok(definition)
+    definition =
+        if spec.sandboxed_elsewhere { definition.limit_to(Reach::UNKNOWN) } else { definition.limit_to_grants() };
+    let mut overrides = spec.overrides.into_iter().enumerate();
+    overrides.try_fold(definition, |definition, (index, spec)| Ok(definition.with(spec.changes(&js, index)?)))
 }
 
-fn builtin_named(name: &str, BuiltinSpec { root, shared }: BuiltinSpec) -> Result<Definition> {
+fn builtin_named(BuiltinSpec { name, root, shared }: BuiltinSpec) -> Result<Definition> {
     let workspace = root.map(builtin_tools::Workspace::new);
     let workspace = workspace.map(|workspace| shared.into_iter().fold(workspace, builtin_tools::Workspace::shared));
-    let found = builtin_tools::definition(name, workspace.as_ref())?;
+    let found = builtin_tools::definition(&name, workspace.as_ref())?;
     found.ok_or_else(|| Error::new(Code::InvalidDefinition, "this version of Toolbay has no such built-in tool."))
 }
 
@@ -139,7 +156,7 @@ fn builtin_named(name: &str, BuiltinSpec { root, shared }: BuiltinSpec) -> Resul
 pub fn describe_builtin(name: String, root: Option<String>) -> Throws<String> {
     throws(|| {
         let Definition { description, input, annotations, .. } =
-            builtin_named(&name, BuiltinSpec { root, shared: None })?;
+            builtin_named(BuiltinSpec { name, root, shared: None })?;
         let input = input.map(|input| input.schema);
         Ok(to_json(&json!({ "description": description, "input": input, "annotations": annotations })))
     })

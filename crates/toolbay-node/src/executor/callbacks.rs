@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Asks a hook, and gives the JSON of what it returned.
-async fn ask_for_json(locals: &Opaque, question: Object) -> Result<Option<Text>, Failure> {
+pub(super) async fn ask_for_json(locals: &Opaque, question: Object) -> Result<Option<Text>, Failure> {
     match ask(locals, question).await? {
         Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Json(json), .. })) => Ok(Some(json)),
         Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Absent, .. })) => Ok(None),

@@ -2,10 +2,12 @@
 
 pub mod callbacks;
 pub mod inbox;
+pub mod overrides;
 pub mod runtime;
 pub mod task;
 
-pub use callbacks::{Handlers, Js};
+pub use callbacks::{Handlers, Js, ToolParts};
 pub use inbox::{Inbox, Token};
+pub use overrides::{FixedKey, Layer};
 pub use runtime::{Runtime, RuntimeRef, ViewOwner, enter_tokio};
 pub use task::{Answer, Flags, Task};

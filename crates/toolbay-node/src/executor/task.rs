@@ -36,6 +36,8 @@ pub struct State {
 pub enum Answer {
     Outcome(Outcome),
     Issues(Vec<Issue>),
+    /// `onToolResult` has failed, as opposed to answering with a failure.
+    Withheld(Failure),
     /// A `finish()` or a return with no value.
     Nothing {
         content: Option<String>,
@@ -123,7 +125,15 @@ pub fn gone() -> Failure {
     Error::new(Code::Internal, "The JavaScript side of the call is gone.").into()
 }
 
+/// An answer that is a failure, such as a throw, is the `Err`.
 pub async fn ask(locals: &Opaque, question: Object) -> Result<Answer, Failure> {
+    match exchange(locals, question).await? {
+        Answer::Outcome(Outcome::Error(failure)) => Err(failure),
+        answer => Ok(answer),
+    }
+}
+
+pub async fn exchange(locals: &Opaque, question: Object) -> Result<Answer, Failure> {
     let task = locals.shared::<Task>().ok_or_else(gone)?;
     let (reply, answer) = oneshot::channel();
     let number = {
@@ -135,10 +145,7 @@ pub async fn ask(locals: &Opaque, question: Object) -> Result<Answer, Failure> {
     };
     task.inbox.post(Message::Ask(task.token, number, question));
     let _asking = Asking(&task, number);
-    match answer.await.map_err(|_| gone())? {
-        Answer::Outcome(Outcome::Error(failure)) => Err(failure),
-        answer => Ok(answer),
-    }
+    answer.await.map_err(|_| gone())
 }
 
 /// Withdraws a question that is dropped before its answer.

@@ -60,6 +60,7 @@ enum Kind {
     Cancelled,
     Unknown,
     Issues,
+    Withheld,
 }
 
 pub type MediaBytes<'a> = Option<Vec<Uint8ArraySlice<'a>>>;
@@ -76,6 +77,7 @@ pub fn read(inbox: &Arc<Inbox>, json: Option<String>, notes: Option<String>, med
     let failure = match is {
         Kind::Nothing => return Answer::Nothing { content },
         Kind::Issues => return Answer::Issues(issues),
+        Kind::Withheld => return Answer::Withheld(Failure { original, ..Failure::new(Code::PolicyError, thrown) }),
         Kind::Timeout => return Answer::Outcome(Outcome::Timeout),
         Kind::Cancelled => return Answer::Outcome(Outcome::Cancelled),
         Kind::Unknown => return Answer::Outcome(Outcome::Unknown(thrown.message)),

@@ -83,6 +83,7 @@ impl Message {
                 .field("trust", &run.trust())
                 .identity(run.identity())
                 .optional("approved", run.needed_approval().then_some(&true))
+                .optional("retried", run.is_retry().then_some(&true))
                 .optional("step", run.is_step().then(|| json!({ "deadline": run.deadline_ms() })).as_ref())
                 .raw("input", run.input()),
             Self::Interrupted(token, status) => addressed(kind("interrupted"), token).field("status", &status),

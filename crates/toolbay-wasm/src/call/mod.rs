@@ -22,7 +22,7 @@ use std::{
 
 use async_trait::async_trait;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use toolbay::{Executor, Limits, Outcome, Result, Run, Text, mask::Cut};
+use toolbay::{Executor, Limits, Outcome, Result, Run, Text, engine::Reach, mask::Cut};
 use wasmtime::Store;
 use wasmtime_wasi::WasiCtxBuilder;
 
@@ -108,6 +108,10 @@ impl Executor for WasmTool {
         if !(may_start_inline && inline_budget::finishes_inline(call.as_mut())) {
             tokio::spawn(call);
         }
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        Some(self.0.sandbox.reach)
     }
 
     async fn ready(&self) -> Result<()> {

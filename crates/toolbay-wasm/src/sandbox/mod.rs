@@ -11,6 +11,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 use serde::Deserialize;
 use toolbay::{
     Result,
+    engine::Reach,
     mask::{self, Credentials},
 };
 
@@ -73,6 +74,7 @@ pub struct Sandbox {
     pub(crate) network: Arc<Network>,
     pub(crate) transaction: Option<Arc<TransactionGrant>>,
     pub(crate) model: bool,
+    pub(crate) reach: Reach,
     pub(crate) memory_bytes: Option<usize>,
     /// The secrets, as the core masks them in all that a guest reports.
     pub(crate) credentials: Credentials,
@@ -89,6 +91,12 @@ impl Sandbox {
                 "memoryBytes is {bytes}, less than one 64 KiB page. Give bytes, as in memoryBytes: 64 * 1024 * 1024."
             )));
         }
+        let has_network = !network.is_empty();
+        let reach = Reach {
+            can_change: has_network || filesystem.workspace == Some(Permission::Write) || transaction.can_change(),
+            can_send: has_network || transaction.can_send(),
+            has_network,
+        };
         let keys = network.iter().flat_map(|grant| &grant.headers).filter(|(name, _)| mask::is_secret_name(name));
         let given: Vec<_> = secrets.values().chain(keys.map(|(_, value)| value)).map(String::as_str).collect();
         let credentials = |shortest| Credentials::new(given.iter().copied(), shortest);
@@ -100,6 +108,7 @@ impl Sandbox {
             transaction: transaction.checked().map_err(invalid_definition)?.map(Arc::new),
             memory_bytes: memory_bytes.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX)),
             model,
+            reach,
             name,
         })
     }

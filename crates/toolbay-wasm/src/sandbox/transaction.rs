@@ -50,6 +50,18 @@ impl TransactionGrant {
         }
     }
 
+    pub(super) fn can_change(&self) -> bool {
+        self.can_send() || self.allow_state(Permission::Write).is_ok()
+    }
+
+    /// The app's handlers of effects and undos may pass a payload on to anyone.
+    pub(super) fn can_send(&self) -> bool {
+        match self {
+            Self::Whole(is_granted) => *is_granted,
+            Self::Parts(parts) => !parts.effects.is_empty() || !parts.undo.is_empty(),
+        }
+    }
+
     pub(crate) fn allow_state(&self, wanted: Permission) -> Result<()> {
         let word = if wanted == Permission::Read { "read" } else { "write" };
         let covers =

@@ -31,6 +31,8 @@ impl Approvals {
         };
         let (input, is_complete) = match self.tool_of(record, tools) {
             Some(tool) => {
+                self.check_size(&input)?;
+                let input = with_fixed(&tool, record, &input)?;
                 let validated = validate(&tool, &input, AS_SHOWN, &self.services.limits, &options.locals).await;
                 (validated.map_err(refusal)?.arguments.json, true)
             }
@@ -46,11 +48,17 @@ impl Approvals {
         Ok(Some(Edit { input, is_complete, passed_hook: is_complete && self.gates.on_tool_call.is_some() }))
     }
 
-    fn check_json(&self, input: &str) -> Result<()> {
-        let limits = &self.services.limits;
-        if input.len() > limits.argument_bytes {
-            return Err(Error::limit("The edited input is too large", "limits.argumentBytes", limits.argument_bytes));
+    fn check_size(&self, input: &str) -> Result<()> {
+        let most = self.services.limits.argument_bytes;
+        if input.len() > most {
+            return Err(Error::limit("The edited input is too large", "limits.argumentBytes", most));
         }
+        Ok(())
+    }
+
+    fn check_json(&self, input: &str) -> Result<()> {
+        self.check_size(input)?;
+        let limits = &self.services.limits;
         let problem = match json::parse(input, limits.depth) {
             Err(_) => format!("The edited input must be JSON that nests at most {} deep.", limits.depth),
             Ok(json::Node::Null) => "The edited input is null. Leave it out to approve the call as it is.".to_owned(),
@@ -77,7 +85,9 @@ impl Approvals {
         repair: bool,
         options: &CallOptions,
     ) -> Result<Arguments, Outcome> {
-        let (shown, has_library) = (record.input(), tool.input.validator.is_some());
+        // The edit may have been made where the tool wasn't known.
+        let edited = record.edit.is_some().then(|| with_fixed(tool, record, record.input())).transpose()?;
+        let (shown, has_library) = (edited.as_ref().unwrap_or(record.input()), tool.input.validator.is_some());
         // Format 2 stored arguments as the library took them, such as "12" for a number that it coerces.
         let repair = repair && has_library && !record.input_complete && record.edit.is_none();
         let validation = Validation { repair, ..AS_SHOWN };
@@ -102,6 +112,10 @@ impl Approvals {
         let message = format!("The approved arguments no longer fit the tool's schema:\n{}", describe_issues(&issues));
         Err(Error::new(Code::InvalidInput, message).into())
     }
+}
+
+fn with_fixed(tool: &Tool, record: &Record, edit: &Text) -> Result<Text> {
+    tool.fixed.as_ref().map_or_else(|| Ok(edit.clone()), |fixed| fixed.keep_in_edit(&record.call.input, edit))
 }
 
 /// What the model is told of an approver's edit, where `input` is what that came to.

@@ -150,7 +150,7 @@ fn refusal(findings: Findings, translate_issues: impl FnOnce(&mut [Issue])) -> E
 
 /// The refusal of arguments that have one issue.
 #[cold]
-fn refusal_of(issue: Issue) -> Error {
+pub(crate) fn refusal_of(issue: Issue) -> Error {
     refusal(issue.into(), |_| {})
 }
 

@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 
 use crate::{Annotations, Code, Definition, Error, Executor, Outcome, Output, Result, Run, embed::catch_panic};
 
-pub const READS: Annotations = Annotations { read_only: Some(true), destructive: Some(false), idempotent: Some(true) };
-pub const ADDS: Annotations = Annotations { read_only: Some(false), destructive: Some(false), idempotent: Some(false) };
+pub const READS: Annotations =
+    Annotations { read_only: Some(true), destructive: Some(false), idempotent: Some(true), open_world: Some(false) };
+pub const ADDS: Annotations =
+    Annotations { read_only: Some(false), destructive: Some(false), idempotent: Some(false), open_world: Some(false) };
 pub const REPLACES: Annotations =
-    Annotations { read_only: Some(false), destructive: Some(true), idempotent: Some(true) };
+    Annotations { read_only: Some(false), destructive: Some(true), idempotent: Some(true), open_world: Some(false) };
 
 const SHOWN_BYTES: usize = 80;
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
 use super::builtin::{ADDS, Builtin, output};
-use crate::{Definition, Output, Result, Run};
+use crate::{Annotations, Definition, Output, Result, Run};
 
 pub fn tool() -> Definition {
     let name = |description| json!({ "type": "string", "minLength": 1, "maxLength": 1024, "description": description });
@@ -12,7 +12,7 @@ pub fn tool() -> Definition {
         name: "effect.stage",
         description: "Queue something that can't be taken back, such as a mail or a webhook. \
                       It is sent once the transaction commits, and never if this step is undone.",
-        annotations: ADDS,
+        annotations: Annotations { open_world: Some(true), ..ADDS },
         properties: json!({
             "channel": name("What delivers it, such as \"email\"."),
             "payload": { "description": "What the channel is given: any JSON value." },

@@ -60,13 +60,14 @@ async fn get(run: Run, Key { key }: Key) -> Result<Output> {
 }
 
 async fn put(run: Run, entry: Entry) -> Result<Output> {
-    run.scope()?.set(&entry.key, Some(Bytes::copy_from_slice(entry.value.get().as_bytes())))?.await?;
+    let (trust, value) = (run.input_trust().await?, Bytes::copy_from_slice(entry.value.get().as_bytes()));
+    run.scope()?.set_as(trust, &entry.key, Some(value))?.await?;
     output(&entry)
 }
 
 async fn delete(run: Run, Key { key }: Key) -> Result<Output> {
     let scope = run.scope()?;
-    let deleted = scope.get(&key)?.await?.is_some();
+    let deleted = scope.has(&key).await?;
     scope.set(&key, None)?.await?;
     output(&json!({ "key": key, "deleted": deleted }))
 }

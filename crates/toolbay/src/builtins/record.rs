@@ -96,7 +96,9 @@ async fn insert(run: Run, Insert { table, id, fields, references }: Insert) -> R
     }
     record.extend(fields);
     let record = output(&record)?;
-    records.set(&key(&table, &own_id), record.body.json().map(|json| json.to_bytes()))?.await?;
+    records
+        .set_as(run.input_trust().await?, &key(&table, &own_id), record.body.json().map(|json| json.to_bytes()))?
+        .await?;
     Ok(record)
 }
 
@@ -111,7 +113,7 @@ async fn get(run: Run, Get { table, id }: Get) -> Result<Output> {
 }
 
 async fn exists(records: &Scope, table: &str, id: &str) -> Result<bool> {
-    Ok(records.get(&key(table, id))?.await?.is_some())
+    records.has(&key(table, id)).await
 }
 
 /// Part of the store format. No table's name has a slash.

@@ -1,7 +1,7 @@
 //! What a running call's tool has emitted, in order.
 //!
-//! A partial result that a schema library has yet to parse is queued, and later events queue behind it. The rest are
-//! published: readers, listeners and the store may have them.
+//! An event that a schema library or `onToolResult` has yet to see is queued, and later events queue behind it. The rest
+//! are published: readers, listeners and the store may have them.
 
 use std::collections::VecDeque;
 
@@ -34,11 +34,20 @@ struct Recorded {
 }
 
 struct Queued {
-    /// For a partial result, it has the data that is shown unless the value passes.
+    /// For an unchecked event, it has the data that is shown unless that passes.
     emission: Emission,
-    unchecked: Option<Output>,
+    unchecked: Option<Unchecked>,
     /// What it has taken of `limits.eventBytes`.
     bytes: usize,
+}
+
+/// What an event holds, until it may be published.
+pub(crate) struct Unchecked {
+    /// A partial result, or else the event's data as a value.
+    pub outcome: Outcome,
+    pub is_partial: bool,
+    /// Whether `onToolResult` must see it, rather than only a schema library.
+    pub is_for_hook: bool,
 }
 
 /// The events would pass `limits.eventBytes`.
@@ -58,8 +67,14 @@ impl EventLog {
         &self.published[self.published.partition_point(|emission| emission.seq < seq)..]
     }
 
-    /// Adds an event, and gives its number. `unchecked` is a partial result that must be parsed before it is published.
-    pub fn push(&mut self, kind: &str, data: Text, unchecked: Option<Output>, limit: usize) -> Result<u64, OverLimit> {
+    /// Adds an event, and gives its number. If it is `unchecked`, it isn't published yet.
+    pub fn push(
+        &mut self,
+        kind: &str,
+        data: Text,
+        unchecked: Option<Unchecked>,
+        limit: usize,
+    ) -> Result<u64, OverLimit> {
         let emission = Emission { seq: self.next_seq(), kind: kind.to_owned(), data };
         let bytes = emission.weight();
         self.charge(bytes, limit)?;
@@ -67,7 +82,11 @@ impl EventLog {
         if unchecked.is_none() && self.queued.is_empty() {
             self.published.push(emission);
         } else {
-            let emission = if unchecked.is_some() { Emission { data: failed_check(), ..emission } } else { emission };
+            let emission = match &unchecked {
+                Some(Unchecked { is_for_hook: true, .. }) => Emission { data: failed_hook(), ..emission },
+                Some(_) => Emission { data: failed_check(), ..emission },
+                None => emission,
+            };
             self.queued.push_back(Queued { emission, unchecked, bytes });
         }
         Ok(self.last_seq)
@@ -82,12 +101,13 @@ impl EventLog {
         !self.queued.is_empty()
     }
 
-    /// The partial result that is next to be parsed.
-    pub fn take_unchecked(&mut self) -> Option<Output> {
-        self.queued.front_mut()?.unchecked.take()
+    /// The event that is next to be checked, with its number and kind.
+    pub fn take_unchecked(&mut self) -> Option<(u64, String, Unchecked)> {
+        let Queued { emission, unchecked, .. } = self.queued.front_mut()?;
+        unchecked.take().map(|unchecked| (emission.seq, emission.kind.clone(), unchecked))
     }
 
-    /// Publishes the partial result that was being parsed, with its value if it passed, and what waited only for that.
+    /// Publishes the event that was being checked, with its data if it passed, and what waited only for that.
     pub fn publish_checked(&mut self, parsed: Option<Text>, limit: usize) -> Result<(), OverLimit> {
         let mut charged = Ok(());
         if let Some((first, data)) = self.queued.front().zip(parsed) {
@@ -103,7 +123,7 @@ impl EventLog {
         charged
     }
 
-    /// Publishes all that is queued, without the values of its partial results.
+    /// Publishes all that is queued, without the data that is unchecked.
     pub fn publish_unchecked(&mut self) {
         self.published.extend(self.queued.drain(..).map(|queued| queued.emission));
     }
@@ -148,7 +168,7 @@ impl EventLog {
     }
 }
 
-pub(crate) fn event_data(output: &Output) -> Text {
+fn event_data(output: &Output) -> Text {
     output.body.json().cloned().unwrap_or_else(|| "null".into())
 }
 
@@ -165,8 +185,12 @@ pub fn outcome_data(outcome: &Outcome) -> Text {
 }
 
 /// It names no issues, as they may quote the value.
-fn failed_check() -> Text {
+pub(crate) fn failed_check() -> Text {
     error_data(&Code::InvalidOutput, "This partial result is withheld, as it has not passed the output schema.")
+}
+
+fn failed_hook() -> Text {
+    error_data(&Code::PolicyError, "This event is withheld, as it has not passed onToolResult.")
 }
 
 fn error_data(code: &Code, message: &str) -> Text {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use self::{access::AccessRequest, events::Events};
 pub(crate) use self::{
     claim::Claim,
-    event_log::event_data,
+    event_log::{Unchecked, failed_check, outcome_data},
     id_locks::{IdLock, IdLocks},
     live::{Completion, Ending, LiveCall, Snapshot, State, ValidatedInput},
     records::{Poller, Records},

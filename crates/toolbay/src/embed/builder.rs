@@ -6,7 +6,7 @@ use super::{ToolRegistry, UndoRegistry, hooks::Closure};
 use crate::{
     Config, Dependencies, Engine, Result,
     artifacts::Artifacts,
-    engine::{Dispatcher, Notice, Quota},
+    engine::{Dispatcher, Notice, Quota, ResultHook},
     hooks::{Consent, Proposal, Verdict},
     model::{Answer, Request},
     store::Store,
@@ -81,6 +81,12 @@ impl EngineBuilder {
         A: Future<Output = Verdict> + Send,
     {
         self.dependencies.hooks.on_tool_call = Some(Arc::new(Closure(hook)));
+        self
+    }
+
+    /// Sees what every tool gives, after the tool's own hooks, and may replace it.
+    pub fn on_tool_result(mut self, hook: ResultHook) -> Self {
+        self.dependencies.hooks.on_tool_result = Some(hook);
         self
     }
 

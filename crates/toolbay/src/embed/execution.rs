@@ -8,19 +8,24 @@ use serde_json::json;
 use super::{Tool, ToolContext, UndoAction, read_value};
 use crate::{Code, Definition, Error, Executor, Failure, Limits, Outcome, Output, Result, Run};
 
-pub(super) fn define(tool: impl Tool) -> Definition {
-    let tool = Arc::new(tool);
-    let any_object = || json!({ "type": "object", "additionalProperties": true });
-    let in_ms = |nanos: u128| u64::try_from(nanos.div_ceil(1_000_000)).unwrap_or(Limits::NONE);
-    Definition {
-        input: Some(tool.input_schema().unwrap_or_else(any_object).into()),
-        output: tool.output_schema().map(Into::into),
-        annotations: tool.annotations(),
-        approval: tool.approval(),
-        result_trust: tool.result_trust(),
-        parallel: tool.parallel(),
-        timeout_ms: tool.timeout().map(|timeout| in_ms(timeout.as_nanos())),
-        ..Definition::new(tool.name(), tool.description(), Arc::new(InProcess(tool.clone())))
+impl Definition {
+    /// The definition of a Rust tool, to change [`with`](Definition::with) an override before it is registered.
+    pub fn of(tool: impl Tool) -> Self {
+        let tool = Arc::new(tool);
+        let any_object = || json!({ "type": "object", "additionalProperties": true });
+        let in_ms = |nanos: u128| u64::try_from(nanos.div_ceil(1_000_000)).unwrap_or(Limits::NONE);
+        Self {
+            input: Some(tool.input_schema().unwrap_or_else(any_object).into()),
+            output: tool.output_schema().map(Into::into),
+            annotations: tool.annotations(),
+            approval: tool.approval(),
+            result_trust: tool.result_trust(),
+            parallel: tool.parallel(),
+            timeout_ms: tool.timeout().map(|timeout| in_ms(timeout.as_nanos())),
+            retry: tool.retry(),
+            concurrency: tool.concurrency(),
+            ..Self::new(tool.name(), tool.description(), Arc::new(InProcess(tool.clone())))
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 //! | `execution.rs` | Running a tool to its end, whatever it does |
 //! | `registry.rs`, `undo.rs`, `channels.rs` | The tools, undos and effect channels of an engine |
 //! | `builder.rs`, `hooks.rs` | Putting an engine together |
+//! | `overrides.rs` | Fixed arguments and result hooks, as closures |
 //! | `values.rs` | Calling with Rust values in place of JSON text |
 
 mod blocking;
@@ -15,6 +16,7 @@ mod channels;
 mod context;
 mod execution;
 mod hooks;
+mod overrides;
 mod registry;
 mod settings;
 mod tool;
@@ -26,6 +28,7 @@ pub use builder::{EngineBuilder, IntoShared};
 pub use channels::{Channels, Outgoing};
 pub use context::{EffectKey, State, ToolContext};
 pub(crate) use execution::catch_panic;
+pub use overrides::ToolOutcome;
 pub use registry::ToolRegistry;
 pub use tool::{Tool, ToolError};
 pub use typed::TypedTool;

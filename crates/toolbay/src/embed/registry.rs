@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::{Tool, execution::define};
+use super::Tool;
 use crate::{
     Code, Contract, Definition, Engine, Error, Limits, Result, blame,
     results::{Overrides, Policy, READ_RESULT},
@@ -33,7 +33,7 @@ impl ToolRegistry {
     /// # Errors
     /// `invalid_definition`, naming the tool and the field, for a bad name or schema, or a name that is taken.
     pub fn register(&self, tool: impl Tool) -> Result<()> {
-        self.register_definition(define(tool))
+        self.register_definition(Definition::of(tool))
     }
 
     /// Adds a tool that runs elsewhere, such as a `toolbay_wasm::WasmTool`, or a built-in one whose settings have been
@@ -83,6 +83,7 @@ fn copy(definition: &Definition) -> Definition {
         output: definition.output.as_ref().map(contract),
         approval: definition.approval.clone(),
         executor: definition.executor.clone(),
+        overridden: definition.overridden.clone(),
         ..*definition
     }
 }

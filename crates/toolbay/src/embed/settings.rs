@@ -14,6 +14,10 @@ macro_rules! settings {
             fn result_trust -> $crate::Trust = $crate::Trust::Trusted;
             /// Whether its calls may run beside their neighbours in a turn, as those of a read-only tool do.
             fn parallel -> bool = false;
+            /// Repeats a call that fails with a retryable error. The tool must be read-only or idempotent.
+            fn retry -> Option<$crate::engine::Retry> = None;
+            /// How many of its calls may run at once in one engine. The others wait.
+            fn concurrency -> Option<u32> = None;
             /// Its time limit, in place of `limits.timeout_ms`. A step is also held to `limits.step_timeout_ms`.
             fn timeout -> Option<std::time::Duration> = None;
         }

@@ -27,17 +27,19 @@ pub use crate::{
     builtins as builtin_tools,
     calls::Events,
     embed::{
-        Channels, EffectKey, EngineBuilder, IntoShared, Outgoing, State, Tool, ToolContext, ToolError, ToolRegistry,
-        TypedTool, UndoAction, UndoRegistry,
+        Channels, EffectKey, EngineBuilder, IntoShared, Outgoing, State, Tool, ToolContext, ToolError, ToolOutcome,
+        ToolRegistry, TypedTool, UndoAction, UndoRegistry,
     },
     hints::HintRule,
-    hooks::{Consent, HeldFor, Proposal, Verdict},
-    pipeline::{CallOptions, CallRequest},
+    hooks::{Consent, HeldFor, Proposal, Verdict, guard_untrusted},
+    pipeline::{CallOptions, CallRequest, ResultHook, Retry},
     quota::{Over, Per, Quota, QuotaUsage},
     results::Overrides,
     store::{Effect, MemoryStore, Store, Undelivered},
     tools::{
         Listing,
+        fixed::Fixed,
+        overrides::Override,
         skills::{Guidance, Skill},
     },
     transaction::{
@@ -53,8 +55,9 @@ pub use {
     crate::{
         approval::notice::Notifier,
         calls::AccessRequest,
-        pipeline::{CallQueue, NOTICE_BYTES, Place, PlainCall, Preparation, PreparedCall},
+        pipeline::{CallQueue, NOTICE_BYTES, Place, PlainCall, Preparation, PreparedCall, Review, Shown},
         quota::AmountFunction,
+        tools::{claims::Reach, fixed::Supply},
         transaction::{RESERVED_KINDS, Scope, StoreFuture, UndoHandle, Undoer},
     },
 };
@@ -94,7 +97,7 @@ impl Engine {
     pub fn with_dependencies(config: Config, dependencies: Dependencies) -> Result<Self> {
         let Config { limits, results, repair, hints, require_tenant, journal } = config;
         let Dependencies { store, artifacts, hooks, quotas, undoer, dispatcher, observer } = dependencies;
-        let Hooks { on_tool_call, on_approval, notify, link, model } = hooks;
+        let Hooks { on_tool_call, on_tool_result, on_approval, notify, link, model } = hooks;
         limits.check()?;
         let policy = Policy::default().with(&results)?;
         let artifacts = match (artifacts, &store) {
@@ -112,6 +115,7 @@ impl Engine {
             storage: ResultStorage::new(artifacts, policy, &limits),
             linker: link,
             hints: Hints::new(hints)?,
+            on_tool_result,
             trust: SessionTrust(store),
         });
         let quotas = Quotas::new(&services, quotas)?;
@@ -128,6 +132,7 @@ impl Engine {
             calls,
             results,
             transactions,
+            concurrency: Arc::default(),
             services,
             model,
             repair,

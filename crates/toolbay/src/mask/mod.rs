@@ -1,11 +1,12 @@
 //! Masks secrets, in time proportional to the text.
 //!
 //! [`text`] and [`json`] go by what a secret looks like: the name that it is given, or its own shape. `list.rs` has
-//! both. [`Credentials`] masks values that are known.
+//! both. [`Credentials`] masks values that are known, and a [`Redactor`] what an app names too.
 
 mod assignment;
 mod credentials;
 mod list;
+mod redact;
 mod scalars;
 
 use std::{borrow::Cow, ops::Range};
@@ -13,6 +14,7 @@ use std::{borrow::Cow, ops::Range};
 use serde_json::Value;
 
 pub use credentials::{Credentials, Cut};
+pub use redact::{Pattern, Redactor};
 
 use crate::{Error, json::is_valid};
 use list::LIST;
@@ -21,26 +23,47 @@ const MASK: &str = "***";
 
 /// The text, with `***` for each password, token and key. It is borrowed if there is none.
 pub fn text(text: &str) -> Cow<'_, str> {
-    let Ok(list) = &*LIST else { return MASK.into() };
+    replace(text, secrets_in(text), MASK)
+}
+
+fn secrets_in(text: &str) -> Vec<Range<usize>> {
+    let Ok(list) = &*LIST else { return std::iter::once(0..text.len()).collect() };
     let mut secrets = assignment::values(list, text);
     secrets.extend(list.shapes_in(text));
-    replace(text, secrets, MASK)
+    secrets
 }
 
 /// JSON text, with `"***"` for each string and number beneath a key that names a secret, and every other string masked
 /// as [`text`] is. What isn't JSON is masked as text.
 pub fn json(json: &str) -> Cow<'_, str> {
-    let (Ok(list), true) = (&*LIST, is_valid(json)) else { return text(json) };
+    if !is_valid(json) {
+        return text(json);
+    }
+    rewrite_json(
+        json,
+        |_| false,
+        |scalar, is_secret| if is_secret { Some(MASK.to_owned()) } else { changed(text(scalar)) },
+    )
+}
+
+/// Rewrites each scalar of well-formed JSON. `mask` is told which are secret by their place: beneath a key that is in the
+/// list or that `is_named` picks.
+fn rewrite_json(
+    json: &str,
+    is_named: impl Fn(&str) -> bool,
+    mut mask: impl FnMut(&str, bool) -> Option<String>,
+) -> Cow<'_, str> {
+    let Ok(list) = &*LIST else { return format!("\"{MASK}\"").into() };
     // The depth of the key whose value is being masked, and whether the last string was an option such as `--password`.
     let (mut secret_depth, mut follows_option) = (None, false);
     scalars::rewrite(json, |scalar| {
         secret_depth.take_if(|depth| scalar.shallowest < *depth || (scalar.is_key && scalar.depth == *depth));
-        if scalar.is_key && secret_depth.is_none() && list.is_secret_name(scalar.text) {
+        if scalar.is_key && secret_depth.is_none() && (list.is_secret_name(scalar.text) || is_named(scalar.text)) {
             secret_depth = Some(scalar.depth);
         }
         let is_secret = !scalar.is_key && (secret_depth.is_some() || follows_option);
         follows_option = !scalar.is_key && scalar.text.starts_with("--") && list.is_secret_name(scalar.text);
-        if is_secret && !scalar.text.is_empty() { Some(MASK.to_owned()) } else { changed(text(scalar.text)) }
+        mask(scalar.text, is_secret && !scalar.text.is_empty())
     })
 }
 

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Instant};
 
 use super::{
     Pipeline,
+    events::check_events,
     guard::{CallGuard, Metadata},
-    output::check_partial_results,
 };
 use crate::{
     CallResult, Code, Executor, Failure, Opaque, Outcome, Run, Status, Text, Trust,
@@ -16,14 +16,10 @@ use crate::{
 /// What is needed to check and show a running call's partial results.
 pub(crate) struct StartedTool {
     pub tool: Arc<Tool>,
+    pub input: Text,
     pub locals: Opaque,
     pub metadata: Metadata,
-}
-
-impl StartedTool {
-    pub fn has_output_library(&self) -> bool {
-        self.tool.output.as_ref().is_some_and(|output| output.validator.is_some())
-    }
+    pub has_result_hooks: bool,
 }
 
 /// Runs the tool, with a deadline counted from `from`, and ends the call. If the tool goes to the background, this gives
@@ -47,11 +43,12 @@ pub(super) async fn run_tool(
         scope => scope.flatten(),
     };
     guard.note_started();
-    call.note_started(StartedTool { tool: tool.clone(), locals, metadata: guard.metadata.clone() });
+    let (metadata, has_result_hooks) = (guard.metadata.clone(), pipeline.results.has_hooks_for(&tool));
+    call.note_started(StartedTool { tool: tool.clone(), input: input.clone(), locals, metadata, has_result_hooks });
     if tool.result_trust == Trust::Untrusted {
         pipeline.calls.trust.mark_before_events(&call);
     }
-    executor.start(Run::new(&guard, input, deadline, scope));
+    executor.start(Run::new(&guard, &tool, input, deadline, scope));
 
     wait_for(pipeline, &mut guard, State::is_in_background).await;
     if call.is_over() {
@@ -91,13 +88,14 @@ async fn await_completion(pipeline: &Pipeline, mut guard: Box<CallGuard>, execut
     pipeline.end(guard, outcome).await
 }
 
-/// Waits until the call is over or `enough` holds, and meanwhile has a schema library parse its partial results.
+/// Waits until the call is over or `enough` holds, and meanwhile checks the events that need it.
 async fn wait_for(pipeline: &Pipeline, guard: &mut CallGuard, enough: fn(&State) -> bool) {
-    let started = guard.call().started_tool().filter(|started| started.has_output_library());
+    let started =
+        guard.call().started_tool().filter(|started| started.has_result_hooks || started.tool.has_output_library());
     let Some(started) = started else { return guard.until_over_or(enough).await };
     let call = guard.call().clone();
     let context = pipeline.results.call_context(&call, Some(&started.tool), true, &started.locals);
-    tokio::join!(guard.until_over_or(enough), Box::pin(check_partial_results(&context, &call, enough)));
+    tokio::join!(guard.until_over_or(enough), Box::pin(check_events(&context, &call, enough)));
 }
 
 /// `read_result` passes on a page of another tool's result, so it sets its own `content` and trust.

@@ -12,9 +12,9 @@ use std::{
 use tokio::task::yield_now;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use super::{CallOptions, Pipeline, RepeatKeys, queue::Place, result::ResultContext};
+use super::{CallOptions, Pipeline, RepeatKeys, concurrency::Slot, queue::Place, result::ResultContext};
 use crate::{
-    Approval, CallResult, Decision, Measurement, Opaque, Outcome, Repair, Result, Status, Text, Trust,
+    Approval, CallResult, Decision, Measurement, Opaque, Outcome, Repair, Result, Text, Trust,
     arguments::Arguments,
     calls::{Claim, Completion, Ending, LiveCall, State, ValidatedInput},
     engine::{Busy, Journal},
@@ -47,6 +47,8 @@ pub(crate) struct CallGuard {
     participant: Option<Arc<Participant>>,
     /// Present if the host keeps metrics.
     began: Option<Instant>,
+    /// Present while the call counts towards its tool's `concurrency`.
+    pub(super) slot: Option<Slot>,
     _busy: Busy,
 }
 
@@ -101,6 +103,7 @@ impl CallGuard {
             claim: None,
             participant: None,
             began: pipeline.services.listeners.want_measurements().then(Instant::now),
+            slot: None,
             _busy,
         })
     }
@@ -255,6 +258,9 @@ impl CallGuard {
         } else if let Some(place) = self.caller.place.as_ref().filter(|_| may_write()) {
             place.note_interrupted(self.call.clone());
         }
+        if let Some(slot) = self.slot.take().filter(|_| !ending.by_tool) {
+            slot.release_once_stopped(self.call.clone());
+        }
         ending
     }
 
@@ -272,10 +278,10 @@ impl CallGuard {
         self.participant.clone()
     }
 
-    /// What the tool did to a transaction stays only if the result is `ok`. If it can't stay, the result says so.
+    /// What the tool did to a transaction stays only if its own outcome is `ok`. If it can't stay, the result says so.
     pub async fn commit_or_undo(&mut self, result: CallResult) -> CallResult {
         let Some(participant) = self.adopt_participant() else { return result };
-        if result.status != Status::Ok {
+        if !result.tool_succeeded() {
             self.call.note_undoing(participant.undos_finished.clone());
             Box::pin(participant.roll_back(self.progress == Progress::Returned)).await;
         } else if let Err(outcome) = Box::pin(participant.keep(&result)).await {

@@ -1,10 +1,10 @@
 //! The pipeline that every call takes, whoever made it and wherever it runs. This file is its order, top to bottom:
 //!
 //! ```text
-//! check         look up -> wait for earlier calls of its turn -> parse, repair and validate -> gates
+//! check         look up -> wait for earlier calls of its turn -> parse and repair -> add fixed arguments -> validate -> gates
 //! (approval)    only if a gate holds it: record it -> ask `onApproval`, or leave it for a person -> claim it, once
-//! execute       charge its quotas -> journal -> start the tool's executor -> wait for its outcome
-//! build_result  check output -> mark the session's trust -> size policy, or hints for an error
+//! execute       wait under `concurrency` -> charge its quotas -> journal -> run the tool, again under `retry`
+//! build_result  check output -> `onToolResult` -> mark the session's trust -> size policy, or hints for an error
 //! finish        commit or undo -> store the result -> fire `tool_result`
 //! ```
 //!
@@ -13,7 +13,7 @@
 //! - One that denies a valid call or holds it for approval is a gate, and goes in [`Gates`], beside `onToolCall` and
 //!   `needsApproval`. An approver's edit is checked there too.
 //! - One that must happen as the tool starts, which may be days later in another process, goes in [`Pipeline::execute`].
-//! - One that reads or changes results goes in [`build_result`].
+//! - One that reads or changes results goes in [`build_result`]. What a tool emits takes `events.rs`.
 //!
 //! A call for which no stage has work but validation and the size policy takes a synchronous fast path instead, so
 //! [`Pipeline::allows_fast_path`] must say no wherever a new stage applies.
@@ -22,8 +22,11 @@
 
 mod approval;
 mod budget;
+mod concurrency;
 mod entry;
+mod events;
 mod execute;
+mod fixed;
 mod gate;
 mod guard;
 mod ignored_keys;
@@ -34,6 +37,8 @@ mod queue;
 mod quota;
 mod request;
 mod result;
+mod result_hook;
+mod retry;
 mod size_policy;
 mod validate;
 
@@ -50,20 +55,24 @@ pub use self::{
     },
     queue::{CallQueue, Place},
     request::{CallOptions, CallRequest},
+    result_hook::{ResultHook, Review, Shown},
+    retry::Retry,
 };
 pub(crate) use self::{
+    concurrency::Concurrency,
     execute::StartedTool,
     gate::{Gated, Gates, Verdicts},
     guard::CallGuard,
     queue::HeldBack,
     quota::RepeatKeys,
     result::{ResultContext, Results},
+    retry::is_retryable,
     validate::{Validation, validate},
 };
 use crate::{
     CallResult, Code, Error, EventType, Identity, Outcome, Repair, Result, Status, Text, Trust,
     approval::Approvals,
-    calls::{Calls, LiveCall},
+    calls::{Calls, LiveCall, ValidatedInput},
     engine::{Journal, Services},
     hooks::Proposal,
     model::Model,
@@ -84,6 +93,7 @@ pub struct Pipeline {
     /// Builds their results.
     pub results: Arc<Results>,
     pub(crate) transactions: Arc<Transactions>,
+    pub(crate) concurrency: Arc<Concurrency>,
     pub(crate) services: Arc<Services>,
     pub(crate) model: Option<Arc<dyn Model>>,
     pub(crate) repair: bool,
@@ -160,7 +170,9 @@ impl Pipeline {
         let may_be_gated = self.gates.apply_to(&tool, options);
         guard.trust = match trust {
             Some(trust) => trust,
-            None if may_be_gated => Box::pin(guard.race(self.calls.trust.stored(&call.identity))).await?,
+            None if may_be_gated || tool.fixed.is_some() => {
+                Box::pin(guard.race(self.calls.trust.stored(&call.identity))).await?
+            }
             None => self.calls.trust.known(&call.identity),
         };
 
@@ -168,11 +180,20 @@ impl Pipeline {
         let validation = Validation {
             repair: self.repair,
             decoder: request.decoder.as_deref(),
-            library_defaults: may_be_gated || has_listener || self.journal == Journal::All,
+            library_defaults: may_be_gated
+                || has_listener
+                || self.results.has_hooks_for(&tool)
+                || self.journal == Journal::All,
         };
         let raw = request.arguments.as_ref().map_err(Error::clone)?;
-        let Validated { arguments, as_written } =
-            guard.race(validate(&tool, raw, validation, &self.services.limits, &options.locals)).await?;
+        let (limits, locals, trust) = (&self.services.limits, &options.locals, guard.trust);
+        let Validated { arguments, as_written } = match &tool.fixed {
+            None => guard.race(validate(&tool, raw, validation, limits, locals)).await?,
+            Some(fixed) => {
+                let show = |input| call.proposal(ValidatedInput::new(input, tool.annotations, trust));
+                Box::pin(guard.race(fixed.validate(&tool, raw, validation, limits, locals, show))).await?
+            }
+        };
         let input = guard.accept(arguments);
 
         let validated = guard.fire_tool_call(input.clone());
@@ -201,6 +222,11 @@ impl Pipeline {
         input: Text,
         options: &CallOptions,
     ) -> Arc<CallResult> {
+        if tool.concurrency.is_some()
+            && let Err(refusal) = Box::pin(self.concurrency.admit(&mut guard, &tool)).await
+        {
+            return self.end(guard, refusal).await;
+        }
         if self.gates.quotas.cover(&tool.name) {
             match Box::pin(self.charge(&mut guard, &input)).await {
                 Ok(None) => {}
@@ -223,7 +249,7 @@ impl Pipeline {
 
         let result = execute::run_tool(self, guard, tool, input, Instant::now()).await;
 
-        if let Some(step) = step.filter(|_| result.status.is_failure()) {
+        if let Some(step) = step.filter(|_| result.status.is_final() && !result.tool_succeeded()) {
             Box::pin(step.await_rewind()).await;
         }
         result
@@ -253,6 +279,8 @@ impl Pipeline {
     fn allows_fast_path(&self, tool: &Tool, identity: &Identity) -> bool {
         matches!(tool.work, Work::Executor(_))
             && tool.result_trust == Trust::Trusted
+            && (tool.fixed.is_none() && tool.retry.is_none() && tool.concurrency.is_none() && !tool.is_gate_waived)
+            && !self.results.has_hooks_for(tool)
             && self.journal == Journal::Gated
             && !self.services.listeners.wants(EventType::ToolCall)
             && !self.services.listeners.want_measurements()
@@ -275,18 +303,26 @@ pub(crate) async fn build_result(context: &ResultContext<'_>, mut outcome: Outco
     if let Outcome::Ok(value) = outcome {
         outcome = output::check(context, value).await;
     }
+    let tool_succeeded = matches!(outcome, Outcome::Ok(_));
+    if let Some(call) = context.hooked_call.and_then(result_hook::shown_call) {
+        outcome = Box::pin(result_hook::apply(context, context.tool, &call, outcome)).await;
+    }
     if let Err(error) = context.results.trust.mark_if_untrusted(context.trust, context.identity).await {
         return CallResult { error: Some(error), ..context.trusted().with_text(Status::Error, no_value::WITHHELD) };
     }
-    match outcome {
+    let result = match outcome {
         Outcome::Ok(value) => size_policy::apply(context, value).await,
         failure => context.failure(failure),
-    }
+    };
+    CallResult { is_reversed: tool_succeeded != (result.status == Status::Ok), ..result }
 }
 
-/// What [`build_result`] would give, where none of its stages has work to do: for a small, trusted value with no schema.
+/// What [`build_result`] would give, where none of its stages has work to do: for a small, trusted value with no schema
+/// and no hook.
 fn build_result_at_once(context: &ResultContext<'_>, outcome: Outcome) -> Result<CallResult, Outcome> {
-    let is_simple = context.trust == Trust::Trusted && context.tool.is_none_or(|tool| tool.output.is_none());
+    let is_simple = context.trust == Trust::Trusted
+        && context.hooked_call.is_none()
+        && context.tool.is_none_or(|tool| tool.output.is_none());
     match outcome {
         Outcome::Ok(value) if is_simple => size_policy::inline(context, value).map_err(Outcome::Ok),
         other => Err(other),

@@ -1,11 +1,7 @@
 //! The stage that checks a tool's value against its output schema.
 
 use super::result::ResultContext;
-use crate::{
-    Body, Code, Error, Failure, Outcome, Output,
-    calls::{LiveCall, State, event_data},
-    schema::describe_issues,
-};
+use crate::{Body, Code, Error, Failure, Outcome, Output, schema::describe_issues};
 
 /// Gives the value as a schema library parsed it, or why it is refused.
 pub(super) async fn check(context: &ResultContext<'_>, output: Output) -> Outcome {
@@ -36,29 +32,5 @@ pub(super) async fn check(context: &ResultContext<'_>, output: Output) -> Outcom
             Error::new(Code::InvalidOutput, message).into()
         }
         Err(failure) => Outcome::Error(Failure { code: Code::InvalidOutput, ..failure }),
-    }
-}
-
-/// Has a schema library parse each partial result before its event is published, since the library may strip keys.
-/// Goes on until the call is over and none is left, or `enough` holds.
-pub(super) async fn check_partial_results(context: &ResultContext<'_>, call: &LiveCall, enough: fn(&State) -> bool) {
-    let next = |state: &mut State| {
-        if enough(state) {
-            return Some(None);
-        }
-        let output = state.events.take_unchecked();
-        (output.is_some() || call.is_over()).then_some(output)
-    };
-    while let Some(output) = call.until(next).await {
-        tokio::select! {
-            biased;
-            () = call.until(|state| (!state.events.has_queued()).then_some(())) => {}
-            outcome = check(context, output) => match outcome {
-                Outcome::Ok(parsed) => call.publish_checked(Some(event_data(&parsed))),
-                Outcome::Error(_) => call.publish_checked(None),
-                // The library is out of time, and isn't waited for again for each of the rest.
-                _ => call.publish_unchecked(),
-            },
-        }
     }
 }

@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::{Code, Error, Id, Result, approval::repeats::TurnRepeats, calls::LiveCall, tools::Tool};
 
 /// How long a tool that was told to stop has to do so, before later writes are refused.
-const TIME_TO_STOP: Duration = Duration::from_millis(250);
+pub(super) const TIME_TO_STOP: Duration = Duration::from_millis(250);
 
 /// The calls of one turn, in the order that they were written.
 #[derive(Clone, Default)]

@@ -4,7 +4,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::build_result;
+use super::{ResultHook, build_result};
 use crate::{
     CallResult, Code, Error, Failure, Id, Identity, Opaque, Outcome, Output, Status, Text, Thrown, Trust,
     approval::edit::edit_note,
@@ -26,6 +26,7 @@ pub struct Results {
     pub(crate) storage: ResultStorage,
     pub(crate) linker: Option<Arc<dyn Linker>>,
     pub(crate) hints: Hints,
+    pub(crate) on_tool_result: Option<ResultHook>,
     pub(crate) trust: SessionTrust,
 }
 
@@ -45,6 +46,8 @@ pub(crate) struct ResultContext<'a> {
     pub trust: Trust,
     pub policy: &'a Policy,
     pub locals: &'a Opaque,
+    /// The call, if its tool has started and `onToolResult` must see what that gives.
+    pub hooked_call: Option<&'a LiveCall>,
 }
 
 impl Results {
@@ -55,6 +58,8 @@ impl Results {
         started: bool,
         locals: &'a Opaque,
     ) -> ResultContext<'a> {
+        let at_work = tool.filter(|_| started);
+        let trust = at_work.map_or(Trust::Trusted, |tool| tool.result_trust);
         ResultContext {
             results: self,
             id: call.id,
@@ -65,9 +70,10 @@ impl Results {
             time_limit: tool.and_then(|tool| tool.timeout),
             started,
             is_recorded: false,
-            trust: tool.filter(|_| started).map_or(Trust::Trusted, |tool| tool.result_trust),
+            trust: if at_work.is_some() && call.has_read_untrusted() { Trust::Untrusted } else { trust },
             policy: tool.map_or(&self.policy, |tool| &tool.policy),
             locals,
+            hooked_call: at_work.is_some_and(|tool| self.has_hooks_for(tool)).then_some(call),
         }
     }
 
@@ -86,6 +92,7 @@ impl Results {
             trust: Trust::Trusted,
             policy: &self.policy,
             locals,
+            hooked_call: None,
         }
     }
 
@@ -172,6 +179,9 @@ impl ResultContext<'_> {
         let policy = prefaced.then_some(Policy { inline_bytes: room, ..*self.policy });
         // It is stored under an id of its own, so that it can't overwrite the final result.
         let partial = ResultContext { id: Id::random(), policy: policy.as_ref().unwrap_or(self.policy), ..*self };
+        // Where there are hooks, it passed the output schema and them before its event was published.
+        let partial =
+            ResultContext { tool: self.tool.filter(|_| self.hooked_call.is_none()), hooked_call: None, ..partial };
         let result = build_result(&partial, Outcome::Ok(output)).await;
         if result.status != Status::Ok {
             return self.running();

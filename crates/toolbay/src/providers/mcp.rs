@@ -22,8 +22,13 @@ pub(super) fn extend_definition(fields: &mut Map<String, Value>, tool: &Definiti
         }
         None => {}
     }
-    let Annotations { read_only, destructive, idempotent } = tool.annotations;
-    let hints = [("readOnlyHint", read_only), ("destructiveHint", destructive), ("idempotentHint", idempotent)];
+    let Annotations { read_only, destructive, idempotent, open_world } = tool.annotations;
+    let hints = [
+        ("readOnlyHint", read_only),
+        ("destructiveHint", destructive),
+        ("idempotentHint", idempotent),
+        ("openWorldHint", open_world),
+    ];
     let hints: Map<_, _> = hints.into_iter().filter_map(|(key, hint)| Some((key.to_owned(), hint?.into()))).collect();
     if !hints.is_empty() {
         fields.insert("annotations".into(), hints.into());

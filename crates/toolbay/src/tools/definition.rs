@@ -6,9 +6,14 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::fixed::Fixed;
 use crate::{
-    Code, Error, Executor, Failure, Opaque, Output, Result, Text, Trust, arguments::Candidate, hooks::Predicate,
-    results::Overrides, schema::Issue,
+    Code, Error, Executor, Failure, Opaque, Output, Result, Text, Trust,
+    arguments::Candidate,
+    hooks::Predicate,
+    pipeline::{ResultHook, Retry},
+    results::Overrides,
+    schema::Issue,
 };
 
 const MAX_NAME_CHARS: usize = 128;
@@ -26,6 +31,16 @@ pub struct Annotations {
     /// Calling it twice does no more than calling it once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotent: Option<bool>,
+    /// Its arguments can reach outsiders, as a URL does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_world: Option<bool>,
+}
+
+impl Annotations {
+    /// Whether a call may be made again, though it may have taken effect.
+    pub(crate) fn may_repeat(self) -> bool {
+        self.read_only == Some(true) || self.idempotent == Some(true)
+    }
 }
 
 /// When a tool's calls need a yes.
@@ -99,14 +114,32 @@ pub struct Definition {
     pub timeout_ms: Option<u64>,
     /// Its own size policy.
     pub results: Overrides,
+    /// Repeats a call that fails with a retryable error. The tool must be read-only or idempotent.
+    pub retry: Option<Retry>,
+    /// How many of its calls may run at once in one engine. The others wait.
+    pub concurrency: Option<u32>,
     /// What runs it.
     pub executor: Arc<dyn Executor>,
+    pub(crate) overridden: Overridden,
+}
+
+/// What only an [`Override`](super::overrides::Override) can say of a tool.
+#[derive(Clone, Default)]
+pub(crate) struct Overridden {
+    pub fixed: Vec<(String, Fixed)>,
+    /// Innermost first.
+    pub result_hooks: Vec<ResultHook>,
+    /// Whether its calls run one at a time in a turn, even if it is read-only.
+    pub is_sequential: bool,
+    /// Whether the app has waived its own gate, which a remote runner would otherwise enforce.
+    pub is_gate_waived: bool,
 }
 
 impl Definition {
-    /// A tool that takes no arguments and needs no approval.
+    /// A tool that takes no arguments and needs no approval. If it runs in a sandbox that has the network, it is
+    /// open-world and its results are untrusted.
     pub fn new(name: impl Into<String>, description: impl Into<String>, executor: Arc<dyn Executor>) -> Self {
-        Self {
+        let definition = Self {
             name: name.into(),
             description: description.into(),
             input: None,
@@ -117,8 +150,12 @@ impl Definition {
             parallel: false,
             timeout_ms: None,
             results: Overrides::default(),
+            retry: None,
+            concurrency: None,
             executor,
-        }
+            overridden: Overridden::default(),
+        };
+        definition.limit_to_grants()
     }
 }
 

@@ -1,6 +1,9 @@
 //! The tools and skills that an engine knows, and which of them it offers to a model.
 
+pub(crate) mod claims;
 pub(crate) mod definition;
+pub(crate) mod fixed;
+pub(crate) mod overrides;
 pub(crate) mod skills;
 mod tool;
 

@@ -5,11 +5,15 @@ use std::{sync::Arc, time::Duration};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::definition::check_name;
+use super::{
+    definition::{Overridden, check_name},
+    fixed::FixedArguments,
+};
 use crate::{
     Annotations, Approval, Code, Contract, Definition, Error, Executor, InputValidator, Limits, OutputValidator,
     Result, Text, Trust, blame,
     clock::duration,
+    pipeline::{ResultHook, Retry},
     providers,
     results::{self, Policy},
     schema::{Schema, Validator},
@@ -28,6 +32,12 @@ pub(crate) struct Tool {
     pub parallel: bool,
     pub timeout: Option<Duration>,
     pub policy: Policy,
+    pub retry: Option<Retry>,
+    pub concurrency: Option<u32>,
+    pub fixed: Option<FixedArguments>,
+    pub result_hooks: Vec<ResultHook>,
+    /// Whether the app has waived its own gate.
+    pub is_gate_waived: bool,
     pub work: Work,
 }
 
@@ -51,24 +61,37 @@ impl<J: ?Sized> Compiled<J> {
 
 impl Tool {
     pub fn new(definition: Definition, policy: Policy, limits: &Limits) -> Result<Self> {
-        let Definition { name, input, output, timeout_ms, .. } = definition;
+        let Definition { name, input, output, timeout_ms, annotations, retry, concurrency, .. } = definition;
+        let Overridden { fixed, result_hooks, is_sequential, is_gate_waived } = definition.overridden;
         check_name(&name).map_err(blame(&name, "name"))?;
         if timeout_ms == Some(0) {
             let error = Error::new(Code::InvalidDefinition, "must be above 0. Use Infinity for no deadline.");
             return Err(blame(&name, "timeoutMs")(error));
         }
+        if concurrency == Some(0) {
+            return Err(blame(&name, "concurrency")(Error::new(Code::InvalidDefinition, "must be above 0.")));
+        }
+        retry.map_or(Ok(()), |retry| retry.check(annotations)).map_err(blame(&name, "retry"))?;
         let input = input.unwrap_or_else(|| json!({ "type": "object", "properties": {} }).into());
+        let to_offer = (!fixed.is_empty()).then(|| input.schema.clone());
+        let input = Compiled::new(input).map_err(blame(&name, "input"))?;
+        let fixed = to_offer.map(|schema| FixedArguments::new(&name, fixed, schema, input.schema.validator()));
         Ok(Self {
-            input: Compiled::new(input).map_err(blame(&name, "input"))?,
+            input,
+            fixed: fixed.transpose()?,
             output: output.map(Compiled::new).transpose().map_err(blame(&name, "output"))?,
             policy: policy.with(&definition.results).map_err(blame(&name, "results"))?,
             name: name.into(),
             description: definition.description,
-            annotations: definition.annotations,
+            annotations,
             approval: definition.approval,
             result_trust: definition.result_trust,
-            parallel: definition.parallel || definition.annotations.read_only == Some(true),
+            parallel: definition.parallel || (annotations.read_only == Some(true) && !is_sequential),
             timeout: duration(timeout_ms.unwrap_or(limits.timeout_ms)),
+            retry,
+            concurrency,
+            result_hooks,
+            is_gate_waived,
             work: Work::Executor(definition.executor),
         })
     }
@@ -79,12 +102,22 @@ impl Tool {
             description: results::READ_RESULT_DESCRIPTION.to_owned(),
             input: Compiled::new(results::read_result_schema().into())?,
             output: None,
-            annotations: Annotations { read_only: Some(true), destructive: None, idempotent: Some(true) },
+            annotations: Annotations {
+                read_only: Some(true),
+                destructive: None,
+                idempotent: Some(true),
+                open_world: Some(false),
+            },
             approval: Approval::Never,
             result_trust: Trust::Trusted,
             parallel: true,
             timeout: duration(limits.timeout_ms),
             policy,
+            retry: None,
+            concurrency: None,
+            fixed: None,
+            result_hooks: Vec::new(),
+            is_gate_waived: false,
             work: Work::ReadResult,
         })
     }
@@ -94,6 +127,15 @@ impl Tool {
             Work::Executor(executor) => executor.ready().await.map_err(blame(&self.name, "implementation")),
             Work::ReadResult => Ok(()),
         }
+    }
+
+    /// The schema of the arguments that the model writes.
+    pub fn offered_schema(&self) -> &Schema {
+        self.fixed.as_ref().map_or(&self.input.schema, |fixed| &fixed.offered)
+    }
+
+    pub fn has_output_library(&self) -> bool {
+        self.output.as_ref().is_some_and(|output| output.validator.is_some())
     }
 
     pub fn may_write(&self) -> bool {
@@ -116,7 +158,7 @@ impl Tool {
         Listing {
             name: self.name.clone(),
             description: self.description.clone(),
-            input_schema: self.input.schema.document().clone(),
+            input_schema: self.offered_schema().document().clone(),
             output_schema: self.output.as_ref().map(|output| output.schema.document().clone()),
             annotations: self.annotations,
             approval: match self.approval {
@@ -132,7 +174,7 @@ impl Tool {
         providers::Definition {
             name: &self.name,
             description: &self.description,
-            input: self.input.schema.document(),
+            input: self.offered_schema().document(),
             output: self.output.as_ref().map(|output| output.schema.document()),
             annotations: self.annotations,
             is_foreign: self.input.schema.is_foreign(),

@@ -30,6 +30,7 @@ mod retries;
 mod rewind;
 mod scope;
 mod step;
+mod value_trust;
 
 use std::{collections::HashMap, sync::Arc};
 

@@ -28,8 +28,8 @@ pub(crate) struct Participant {
     pub(super) progress: Mutex<Progress>,
     /// How many of the tool's writes are on their way to the store.
     pub(super) pending_writes: watch::Sender<usize>,
-    /// Fires when the tool's code has stopped.
-    pub(super) tool_stopped: CancellationToken,
+    /// Fires when the tool's code has stopped. Each attempt under `retry` has a new one.
+    pub(super) tool_stopped: Mutex<CancellationToken>,
     /// Fires when its undos have run.
     pub(super) rolled_back: CancellationToken,
     /// Fires with `rolled_back`, or after the second round of undos if the tool was slow to stop.
@@ -49,6 +49,8 @@ pub(super) struct Progress {
     pub effects_staged: u64,
     /// Whether its caller was told `pending`, so that its result goes to whoever resumes it.
     pub was_parked: bool,
+    /// Whether it was kept though its result is a failure, which `onToolResult` made of the tool's value.
+    pub is_withheld: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -81,7 +83,7 @@ impl Participant {
             call,
             progress: Mutex::default(),
             pending_writes: watch::Sender::new(0),
-            tool_stopped: CancellationToken::new(),
+            tool_stopped: Mutex::default(),
             rolled_back: CancellationToken::new(),
             undos_finished: CancellationToken::new(),
             rewind_done: CancellationToken::new(),
@@ -152,7 +154,7 @@ impl Participant {
         if *self.pending_writes.borrow() > 0 {
             return Ok(false);
         }
-        progress.phase = Phase::Kept;
+        (progress.phase, progress.is_withheld) = (Phase::Kept, result.is_reversed);
         if !self.transaction.is_lone {
             let input = progress.input.clone().unwrap_or_default();
             let mut state = self.transaction.state();
@@ -172,7 +174,7 @@ impl Participant {
 
     /// Whether its undos may be running already, so that an effect made now would not be undone.
     pub(super) fn is_being_undone(&self) -> bool {
-        self.tool_stopped.is_cancelled() && matches!(self.progress.lock().phase, Phase::Failed | Phase::RolledBack)
+        self.tool_stopped().is_cancelled() && matches!(self.progress.lock().phase, Phase::Failed | Phase::RolledBack)
     }
 
     /// Rolls back a call that didn't end `ok`. If the tool ended it and stops promptly, this waits for the undos.
@@ -181,7 +183,7 @@ impl Participant {
         let is_stopping = by_tool || self.progress.lock().failure.is_some();
         if is_stopping
             && !self.rolled_back.is_cancelled()
-            && timeout(STOP_GRACE, self.tool_stopped.cancelled()).await.is_ok()
+            && timeout(STOP_GRACE, self.tool_stopped().cancelled_owned()).await.is_ok()
         {
             self.rolled_back.cancelled().await;
         }
@@ -212,6 +214,19 @@ impl Participant {
         }
     }
 
+    pub(super) fn tool_stopped(&self) -> CancellationToken {
+        self.tool_stopped.lock().clone()
+    }
+
+    /// Undoes an attempt whose code has stopped, and leaves the call open for the next.
+    pub(super) async fn undo_attempt(&self) {
+        self.writes_finished().await;
+        if self.progress.lock().phase == Phase::Open {
+            self.transaction.undo_from(self.step).await;
+            self.progress.lock().failure = None;
+        }
+    }
+
     async fn writes_finished(&self) {
         drop(self.pending_writes.subscribe().wait_for(|count| *count == 0).await);
     }
@@ -227,7 +242,7 @@ impl Participant {
         };
         let has_stopped = tokio::select! {
             biased;
-            () = self.tool_stopped.cancelled() => true,
+            () = self.tool_stopped().cancelled_owned() => true,
             () = transactions.step_timeout() => false,
             () = closing => false,
         };
@@ -260,7 +275,7 @@ impl Participant {
         transaction.state().undo_errors.extend(failed.into_iter().map(|(_, error)| error));
         drop(guards);
 
-        if transactions.stopped().run_until_cancelled(self.tool_stopped.cancelled()).await.is_some() {
+        if transactions.stopped().run_until_cancelled(self.tool_stopped().cancelled_owned()).await.is_some() {
             let _busy = Busy::new(&transactions.services);
             self.progress.lock().phase = Phase::RolledBack;
             self.writes_finished().await;

@@ -4,16 +4,18 @@ use std::{collections::HashSet, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Participant,
     changes::{Changes, RegisteredUndo},
     check_unreserved,
     participant::Phase,
+    value_trust,
 };
 use crate::{
-    Code, Error, Opaque, Result, Text,
-    calls::LiveCall,
+    Code, Error, Opaque, Result, Text, Trust,
+    calls::{LiveCall, SessionTrust},
     json::{self, Node},
     limits::MAX_DEPTH,
     store::{Effect, Entry, NOTICE_CHANNEL, Undo},
@@ -42,11 +44,12 @@ pub struct Scope {
 struct ToolGuard {
     participant: Arc<Participant>,
     call: Arc<LiveCall>,
+    stopped: CancellationToken,
 }
 
 impl Drop for ToolGuard {
     fn drop(&mut self) {
-        self.participant.tool_stopped.cancel();
+        self.stopped.cancel();
     }
 }
 
@@ -59,7 +62,21 @@ pub struct UndoHandle {
 
 impl Scope {
     pub(super) fn new(participant: Arc<Participant>, call: Arc<LiveCall>) -> Self {
-        Self { guard: Arc::new(ToolGuard { participant, call }), keys: OWN_KEYS }
+        let stopped = participant.tool_stopped();
+        Self { guard: Arc::new(ToolGuard { participant, call, stopped }), keys: OWN_KEYS }
+    }
+
+    /// For an attempt that failed and will be repeated. The future undoes it once its code has stopped, and gives the
+    /// next attempt's scope. A rollback that begins meanwhile waits for that one to be dropped.
+    pub(crate) fn undo_attempt(self) -> impl Future<Output = Self> + Send + use<> {
+        let ToolGuard { participant, call, stopped } = &*self.guard;
+        *participant.tool_stopped.lock() = CancellationToken::new();
+        let (next, stopped) = (Self::new(participant.clone(), call.clone()), stopped.clone());
+        async move {
+            stopped.cancelled().await;
+            next.participant().undo_attempt().await;
+            next
+        }
     }
 
     fn participant(&self) -> &Arc<Participant> {
@@ -72,7 +89,27 @@ impl Scope {
     }
 
     /// A key's value: the transaction's own if it has written one, and otherwise the last that was committed.
+    /// Reading one that an untrusted session stored makes the session and the call's result untrusted.
     pub fn get(&self, key: &str) -> Result<StoreFuture<Option<Bytes>>> {
+        let (reading, call) = (self.read(key)?, self.guard.call.clone());
+        let sessions = SessionTrust(self.participant().transaction.transactions.services.store.clone());
+        Ok(async move {
+            let Some((value, trust)) = reading.await?.map(value_trust::decode) else { return Ok(None) };
+            if trust == Trust::Untrusted {
+                sessions.mark_if_untrusted(trust, &call.identity).await?;
+                call.note_untrusted_read();
+            }
+            Ok(Some(value))
+        }
+        .boxed())
+    }
+
+    /// Whether a key has a value.
+    pub(crate) async fn has(&self, key: &str) -> Result<bool> {
+        Ok(self.read(key)?.await?.is_some())
+    }
+
+    fn read(&self, key: &str) -> Result<StoreFuture<Option<Bytes>>> {
         let (key, transaction) = (self.key(key)?, self.participant().transaction.clone());
         let own = transaction.state().changes.read(&key);
         Ok(async move {
@@ -91,6 +128,13 @@ impl Scope {
 
     /// Gives a key a value, or with `None` deletes it.
     pub fn set(&self, key: &str, value: Option<Bytes>) -> Result<StoreFuture> {
+        self.set_as(Trust::Trusted, key, value)
+    }
+
+    /// As [`Scope::set`], for a value of this trust. It is untrusted anyway if the call has read one that is.
+    pub(crate) fn set_as(&self, trust: Trust, key: &str, value: Option<Bytes>) -> Result<StoreFuture> {
+        let trust = if self.guard.call.has_read_untrusted() { Trust::Untrusted } else { trust };
+        let value = value.map(|value| value_trust::encode(value, trust));
         let (key, step) = (self.key(key)?, self.participant().step);
         let ((), pending) =
             self.participant().change(&[Phase::Open], |changes, limit| changes.write(step, key, value, limit))?;
@@ -164,7 +208,7 @@ impl Scope {
     /// Says that the tool's code has stopped. The future resolves when the undos that waited for that have run.
     pub fn tool_stopped(&self) -> impl Future<Output = ()> + Send + use<> {
         let participant = self.participant().clone();
-        participant.tool_stopped.cancel();
+        self.guard.stopped.cancel();
         async move { participant.await_undos().await }
     }
 

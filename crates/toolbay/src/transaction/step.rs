@@ -236,9 +236,11 @@ impl Transaction {
             };
         };
         self.note_status(&result);
-        let has_failed = is_undone || result.status != Status::Ok;
+        let has_failed = is_undone || (result.status != Status::Ok && !participant.progress.lock().is_withheld);
         if has_failed {
-            self.note_failure(participant.step, &step.tool, result.error.clone());
+            let replaced =
+                || Error::new(Code::ToolError, "The tool failed, though onToolResult gave a value in its place.");
+            self.note_failure(participant.step, &step.tool, result.error.clone().or(result.is_reversed.then(replaced)));
         }
         if has_failed && !is_undone {
             // The step's claim ran out, and an operator has resolved it as failed.

@@ -3,6 +3,7 @@
 mod builtins;
 mod context;
 mod files;
+mod overrides;
 mod quotas;
 mod tools;
 

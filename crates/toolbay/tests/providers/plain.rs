@@ -32,7 +32,7 @@ fn an_ordinary_schema_is_sent_as_it_is() {
 #[test]
 fn each_provider_gets_its_own_form_of_definition() {
     let schema = Arc::new(object(json!({ "a": { "type": "string" } })));
-    let annotations = toolbay::Annotations { read_only: Some(true), destructive: Some(false), idempotent: None };
+    let annotations = toolbay::Annotations { read_only: Some(true), destructive: Some(false), ..Default::default() };
     let tool = Definition { annotations, ..definition("t", &schema) };
     let tools = |provider| Dialect::new(provider, false, &[tool]).unwrap().tools().clone();
     let function = json!({ "name": "t", "description": "Does it.", "parameters": schema, "strict": false });

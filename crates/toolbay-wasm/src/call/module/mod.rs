@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use toolbay::{
     Definition, Executor, Failure, Id, Limits, Opaque, Outcome, Result, Run, Text, Trust, arguments::Revival,
+    engine::Reach,
 };
 
 use super::{Invoked, WasmTool, check_workspace};
@@ -136,6 +137,10 @@ impl Executor for ModuleExecutor {
                 Err(failure) => _ = run.finish(Some(Outcome::Error(failure))),
             }
         });
+    }
+
+    fn reach(&self) -> Option<Reach> {
+        Some(self.0.sandbox.reach)
     }
 
     /// Loading a module compiles it, so only the sandbox is left.

@@ -34,6 +34,7 @@ pub(crate) struct LiveCall {
     services: Arc<Services>,
     /// Whether the phase is past [`Phase::Open`], for those who don't hold the lock.
     over: AtomicBool,
+    read_untrusted: AtomicBool,
     changed: Notify,
     state: Mutex<State>,
 }
@@ -86,6 +87,8 @@ struct Execution {
     started: Arc<StartedTool>,
     /// The last partial result, and its event's number.
     latest: Option<Box<(u64, Outcome)>>,
+    /// The last that `onToolResult` has passed.
+    reviewed: Option<Box<(u64, Outcome)>>,
     /// The `running` result that was last built, and the number of the partial result that it shows.
     interim: Option<(Option<u64>, Arc<CallResult>)>,
 }
@@ -169,7 +172,17 @@ impl LiveCall {
     pub fn new(id: Id, call_id: Option<String>, name: Text, identity: Identity, services: &Arc<Services>) -> Arc<Self> {
         let (services, over, changed, state) =
             (services.clone(), AtomicBool::new(false), Notify::new(), Mutex::default());
-        Arc::new(Self { id, call_id, name, identity, services, over, changed, state })
+        Arc::new(Self {
+            id,
+            call_id,
+            name,
+            identity,
+            services,
+            over,
+            read_untrusted: AtomicBool::new(false),
+            changed,
+            state,
+        })
     }
 
     /// A call that has been validated before, so that `tool_call` doesn't fire for it here.
@@ -247,6 +260,12 @@ impl LiveCall {
         }
     }
 
+    pub fn clear_deadline(&self) {
+        if let Phase::Open { deadline, .. } = &mut self.state.lock().phase {
+            *deadline = Deadline::None;
+        }
+    }
+
     /// Wakes the pipeline if the deadline has passed. Otherwise gives the deadline.
     pub fn check_deadline(&self, now: Instant) -> Option<Instant> {
         if self.is_over() {
@@ -294,7 +313,7 @@ impl LiveCall {
         let state = &mut *self.state.lock();
         state.activity = Activity::Running;
         if let Phase::Open { execution, .. } | Phase::Ended { execution, .. } = &mut state.phase {
-            *execution = Some(Execution { started: Arc::new(started), latest: None, interim: None });
+            *execution = Some(Execution { started: Arc::new(started), latest: None, reviewed: None, interim: None });
         }
     }
 
@@ -307,7 +326,10 @@ impl LiveCall {
         if let Some(Completion::Done(result)) = state.completion() {
             return Snapshot::Built(result.clone());
         }
-        let Some(Execution { started, latest, interim }) = state.execution() else { return Snapshot::NotStarted };
+        let Some(Execution { started, latest, reviewed, interim }) = state.execution() else {
+            return Snapshot::NotStarted;
+        };
+        let latest = if started.has_result_hooks { reviewed } else { latest };
         match interim {
             Some((seq, result)) if *seq == latest.as_ref().map(|latest| latest.0) => Snapshot::Built(result.clone()),
             _ => Snapshot::Running(started.clone(), latest.clone()),

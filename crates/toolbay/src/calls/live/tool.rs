@@ -1,13 +1,13 @@
 //! What a call's tool does to it: emitting, finishing, beginning a transaction and asking the model.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use tokio_util::sync::CancellationToken;
 
 use super::{Activity, Ending, LiveCall, OwnTransaction, State};
 use crate::{
     Error, Failure, Outcome, Output, Text,
-    calls::event_log::{OverLimit, outcome_data},
+    calls::event_log::{OverLimit, Unchecked, outcome_data},
     model::Usage,
     transaction::Participant,
 };
@@ -73,7 +73,12 @@ impl LiveCall {
     }
 
     pub fn emit(&self, kind: &str, data: Text) -> Option<u64> {
-        self.change(|state| self.push(state, kind, data, None))
+        self.change(|state| {
+            let unchecked = state.execution().filter(|execution| execution.started.has_result_hooks).map(|_| {
+                Unchecked { outcome: Outcome::Ok(Output::json(data.clone())), is_partial: false, is_for_hook: true }
+            });
+            self.push(state, kind, data, unchecked)
+        })
     }
 
     pub fn emit_result(&self, outcome: Outcome) -> Option<u64> {
@@ -89,7 +94,7 @@ impl LiveCall {
         })
     }
 
-    fn push(&self, state: &mut State, kind: &str, data: Text, unchecked: Option<Output>) -> Option<u64> {
+    fn push(&self, state: &mut State, kind: &str, data: Text, unchecked: Option<Unchecked>) -> Option<u64> {
         if self.is_over() {
             return None;
         }
@@ -98,15 +103,49 @@ impl LiveCall {
     }
 
     fn push_result(&self, state: &mut State, outcome: Outcome) -> Option<u64> {
+        let started = &state.execution()?.started;
+        let is_for_hook = started.has_result_hooks;
         let unchecked = match &outcome {
-            Outcome::Ok(Output { body, original, .. }) if state.execution()?.started.has_output_library() => {
-                Some(Output { body: body.clone(), original: original.clone(), ..Output::default() })
+            _ if is_for_hook => Some(outcome.clone()),
+            Outcome::Ok(Output { body, original, .. }) if started.tool.has_output_library() => {
+                Some(Outcome::Ok(Output { body: body.clone(), original: original.clone(), ..Output::default() }))
             }
             _ => None,
         };
+        let unchecked = unchecked.map(|outcome| Unchecked { outcome, is_partial: true, is_for_hook });
         let seq = self.push(state, "result", outcome_data(&outcome), unchecked)?;
         state.execution()?.latest = Some(Box::new((seq, outcome)));
         Some(seq)
+    }
+
+    /// Keeps a partial result as `onToolResult` left it, for a `running` result to show.
+    pub fn note_reviewed(&self, seq: u64, outcome: Outcome) {
+        if let Some(execution) = self.state.lock().execution() {
+            execution.reviewed = Some(Box::new((seq, outcome)));
+        }
+    }
+
+    /// The last partial result.
+    pub fn latest(&self) -> Option<Outcome> {
+        self.state.lock().execution()?.latest.as_ref().map(|latest| latest.1.clone())
+    }
+
+    /// Forgets the partial results of an attempt that failed. Gives the number of the next event.
+    pub fn forget_latest(&self) -> u64 {
+        let mut state = self.state.lock();
+        if let Some(execution) = state.execution() {
+            (execution.latest, execution.reviewed) = (None, None);
+        }
+        state.events.next_seq()
+    }
+
+    /// The tool has read a value that an untrusted session stored, so its result is untrusted.
+    pub fn note_untrusted_read(&self) {
+        self.read_untrusted.store(true, Ordering::Release);
+    }
+
+    pub fn has_read_untrusted(&self) -> bool {
+        self.read_untrusted.load(Ordering::Acquire)
     }
 
     pub fn publish_checked(&self, parsed: Option<Text>) {

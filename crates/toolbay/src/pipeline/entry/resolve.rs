@@ -6,7 +6,8 @@ use crate::{
     Access, CallResult, Code, Error, Id, Opaque, Outcome, Result, Status,
     approval::edit::edit_note,
     calls::{Completion, Found},
-    pipeline::{Pipeline, ResultContext, build_result},
+    hooks::Proposal,
+    pipeline::{Pipeline, ResultContext, build_result, result_hook},
     store::{Change, Updated},
 };
 
@@ -38,6 +39,14 @@ impl Pipeline {
         // It stands in for what the tool gave, so it is trusted no further. A large value is stored under an id of
         // its own, as a late outcome or another operator may be storing one too.
         let context = ResultContext { id: Id::random(), trust, policy: &self.tools.policy(context.name), ..context };
+        let shown = match &found {
+            Found::Live(call) => call.shown(),
+            Found::Stored(record) => Some(Proposal { input: record.input().clone(), ..record.call.clone() }),
+        };
+        let outcome = match shown {
+            Some(call) => result_hook::apply(&context, self.tools.get(&call.name).as_deref(), &call, outcome).await,
+            None => outcome,
+        };
         let (repairs, decision) = (before.repairs.clone(), before.decision.clone());
         let mut result = Arc::new(CallResult { id, repairs, decision, ..build_result(&context, outcome).await });
         match &found {

@@ -134,6 +134,12 @@ impl Pipeline {
             );
             Error::new(Code::UnknownTool, message)
         })?;
+        // It waits under `concurrency` while it is still approved, so that a crash meanwhile loses nothing.
+        let slot = tokio::select! {
+            biased;
+            slot = self.concurrency.slot(&tool) => slot,
+            () = self.given_up(options) => return Ok(Race::Lost(Box::new(self.calls.records.load(id).await?))),
+        };
         let step = self.transactions.participant_of(record)?;
         let trust = record.call.trust.max(self.calls.trust.stored(&record.call.identity).await?);
         let call = LiveCall::announced(record.call.clone(), record.call_id.clone(), &self.services);
@@ -148,6 +154,7 @@ impl Pipeline {
         let writer = claim.writer();
         let mut guard = CallGuard::new(self, call, Some(tool.clone()), options);
         guard.resume(claim, &record, trust);
+        guard.slot = slot;
         step.into_iter().for_each(|step| guard.join(step));
         drop(claiming);
         self.calls.records.notify(id);

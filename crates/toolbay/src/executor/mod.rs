@@ -3,11 +3,14 @@
 //! A new kind implements [`Executor`], and is put in a tool's `Definition`. The kinds so far are Rust tools (`embed/`),
 //! built-in tools (`builtins/`), wasm components (`toolbay-wasm`) and JavaScript handlers (`toolbay-node`).
 
+mod attempt;
+
 use std::{sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
+use self::attempt::Attempt;
 use crate::{
     Code, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
     calls::LiveCall,
@@ -17,6 +20,7 @@ use crate::{
     mask::{Credentials, Cut},
     model,
     pipeline::{CallGuard, Pipeline},
+    tools::{Tool, claims::Reach},
 };
 
 /// Runs the calls of one tool.
@@ -28,6 +32,11 @@ pub trait Executor: Send + Sync + 'static {
     /// The call has ended for a reason other than the tool's own `finish`.
     /// For executors that keep no task waiting on [`Run::over`].
     fn interrupted(&self, _locals: &Opaque, _status: Status) {}
+
+    /// What its grants allow, if it runs the tool in a sandbox.
+    fn reach(&self) -> Option<Reach> {
+        None
+    }
 
     /// Does ahead of time what the first call would have to do, such as compiling.
     async fn ready(&self) -> Result<()> {
@@ -54,10 +63,18 @@ struct Started {
     is_step: bool,
     needed_approval: bool,
     credentials: Mutex<Option<Credentials>>,
+    /// Present if the tool has `retry`.
+    attempt: Option<Box<Attempt>>,
 }
 
 impl Run {
-    pub(crate) fn new(guard: &CallGuard, input: Text, deadline: Option<Instant>, scope: Option<Scope>) -> Self {
+    pub(crate) fn new(
+        guard: &CallGuard,
+        tool: &Tool,
+        input: Text,
+        deadline: Option<Instant>,
+        scope: Option<Scope>,
+    ) -> Self {
         Self(Arc::new(Started {
             pipeline: guard.pipeline().clone(),
             call: guard.call().clone(),
@@ -66,9 +83,10 @@ impl Run {
             deadline,
             locals: guard.locals().clone(),
             is_step: scope.is_some(),
-            needed_approval: guard.needed_approval,
+            needed_approval: guard.needed_approval || tool.is_gate_waived,
             scope: Mutex::new(scope),
             credentials: Mutex::default(),
+            attempt: Attempt::first(tool),
         }))
     }
 
@@ -92,7 +110,13 @@ impl Run {
         self.0.trust
     }
 
-    /// Whether the tool's own `needsApproval` held the call, which has since been approved. A hook's deferral doesn't count.
+    /// The trust of the arguments. Another process may have marked the session, which [`Run::trust`] need not know.
+    pub(crate) async fn input_trust(&self) -> Result<Trust> {
+        Ok(self.0.trust.max(self.0.pipeline.calls.trust.stored(self.identity()).await?))
+    }
+
+    /// Whether the tool's own `needsApproval` held the call, which has since been approved, or the app has waived that gate.
+    /// A hook's deferral doesn't count.
     #[doc(hidden)]
     pub fn needed_approval(&self) -> bool {
         self.0.needed_approval
@@ -121,6 +145,11 @@ impl Run {
         }
     }
 
+    /// The call, unless this is an attempt that has failed and been replaced.
+    fn call(&self) -> Option<&LiveCall> {
+        (!self.0.is_replaced()).then_some(&self.0.call)
+    }
+
     fn credentials(&self) -> Option<Credentials> {
         self.0.credentials.lock().clone()
     }
@@ -134,24 +163,24 @@ impl Run {
 
     /// Reports progress. `json` must be well formed. Passing `limits.eventBytes` ends the call.
     pub fn emit(&self, kind: &str, json: Text) -> Option<u64> {
-        let Some(credentials) = self.credentials() else { return self.0.call.emit(kind, json) };
-        self.0.call.emit(&credentials.mask_text(kind, Cut::Neither), credentials.mask_json_text(json))
+        let Some(credentials) = self.credentials() else { return self.call()?.emit(kind, json) };
+        self.call()?.emit(&credentials.mask_text(kind, Cut::Neither), credentials.mask_json_text(json))
     }
 
     /// Reports a partial result.
     pub fn emit_result(&self, outcome: Outcome) -> Option<u64> {
-        self.0.call.emit_result(self.masked(outcome))
+        self.call()?.emit_result(self.masked(outcome))
     }
 
     /// Gives the caller a `running` result, while the tool goes on in the background.
     pub fn returned(&self, outcome: Option<Outcome>) -> Option<u64> {
-        self.0.call.go_to_background(outcome.map(|outcome| self.masked(outcome)))
+        self.call()?.go_to_background(outcome.map(|outcome| self.masked(outcome)))
     }
 
     /// Ends the call. With no outcome, the last emitted one stands.
     pub fn finish(&self, outcome: Option<Outcome>) -> Option<u64> {
         match outcome {
-            Some(outcome) => self.0.call.finish(self.masked(outcome)),
+            Some(outcome) => self.retry_after(&outcome).or_else(|| self.call()?.finish(self.masked(outcome))),
             None => self.finish_with_latest(None),
         }
     }
@@ -161,7 +190,8 @@ impl Run {
         if let Some((content, credentials)) = content.as_mut().zip(self.credentials()) {
             credentials.mask_string(content);
         }
-        self.0.call.finish_with_latest(content)
+        let retried = self.0.attempt.as_ref().and_then(|_| self.retry_after(&self.call()?.latest()?));
+        retried.or_else(|| self.call()?.finish_with_latest(content))
     }
 
     pub(crate) fn services(&self) -> &Services {
@@ -178,6 +208,9 @@ impl Run {
     pub fn scope(&self) -> Result<Scope> {
         let Started { pipeline, call, input, scope, .. } = &*self.0;
         let scope = &mut *scope.lock();
+        if self.0.is_replaced() {
+            return Err(Error::new(Code::Closed, "The call is over."));
+        }
         Ok(match scope {
             Some(scope) => scope.clone(),
             None => scope.insert(pipeline.transactions.for_lone_call(call, input)?).clone(),
@@ -201,7 +234,7 @@ impl Run {
         }
         let answer = tokio::select! {
             biased;
-            () = call.over() => return Err(Error::new(Code::Closed, "The call is over.")),
+            () = self.over() => return Err(Error::new(Code::Closed, "The call is over.")),
             answer = model.generate(&request, locals) => answer,
         };
         // A provider's error may quote the app's key, which is not for a stranger's tool to see.
@@ -214,9 +247,9 @@ impl Run {
         Ok(answer)
     }
 
-    /// Whether the call has finished, timed out or been cancelled.
+    /// Whether the call has finished, timed out or been cancelled, or this attempt at it has failed.
     pub fn is_over(&self) -> bool {
-        self.0.call.is_over()
+        self.call().is_none_or(LiveCall::is_over)
     }
 
     /// Says that the tool works on though this is dropped, until its host calls `Calls::tool_stopped`.
@@ -226,12 +259,18 @@ impl Run {
 
     /// Waits until the call is over.
     pub async fn over(&self) {
-        self.0.call.over().await;
+        match &self.0.attempt {
+            Some(attempt) => drop(attempt.replaced.run_until_cancelled(self.0.call.over()).await),
+            None => self.0.call.over().await,
+        }
     }
 }
 
 impl Drop for Started {
     fn drop(&mut self) {
+        if self.is_replaced() {
+            return;
+        }
         if !self.call.is_over() {
             self.call.finish(Outcome::Unknown("The tool stopped without reporting an outcome.".to_owned()));
         }

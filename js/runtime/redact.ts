@@ -1,0 +1,53 @@
+import { branded, held, REDACT } from "../define/brand.js";
+import type { ResultAnswer, ResultHook, ToolCall, ToolOutcome } from "../define/call.js";
+import { checkOptions, type Rules } from "../define/option-rules.js";
+import { native, wire } from "../native/index.js";
+import { serialize } from "../values/serialize.js";
+
+/** What `redact` masks besides well-known credentials. */
+export interface RedactOptions {
+  /** Each match, in any text. A string matches itself. */
+  readonly patterns?: readonly (RegExp | string)[] | undefined;
+  /** The values of these keys, at any depth and in any letter case. */
+  readonly keys?: readonly string[] | undefined;
+}
+
+const isText = (value: unknown): boolean => typeof value === "string" && value !== "";
+const OPTIONS: Rules = {
+  patterns: [
+    (value) => Array.isArray(value) && value.every((each) => each instanceof RegExp || isText(each)),
+    "an array of regular expressions or strings",
+  ],
+  keys: [(value) => Array.isArray(value) && value.every(isText), "an array of strings"],
+};
+
+/** Makes an `onToolResult` that puts `***` in place of secrets. A hook of your own may call it too. */
+export function redact(
+  options: RedactOptions = {},
+): (call: ToolCall, outcome: ResultAnswer) => ToolOutcome | undefined {
+  checkOptions("redact", options, OPTIONS, "invalid_definition");
+  const spec = { patterns: (options.patterns ?? []).map(patternOf), keys: [...(options.keys ?? [])] };
+  const redactor = native().mask.redactor(wire(spec));
+  const hook = (_call: ToolCall, outcome: ResultAnswer): ToolOutcome | undefined => {
+    const given = outcome.status === "ok" ? { value: outcome.value ?? null } : { error: outcome.error };
+    const { json = "" } = serialize({ status: outcome.status, ...given, content: outcome.content });
+    const masked = native().mask.redact(redactor, json);
+    return masked === null ? undefined : JSON.parse(masked);
+  };
+  return branded(hook, REDACT, spec);
+}
+
+/** A hook, as the core is told of it. One from `redact` runs there. */
+export function resultHookSpec(hook: ResultHook | undefined): object | undefined {
+  return hook && { redact: held(hook, REDACT) };
+}
+
+function patternOf(pattern: RegExp | string): { source: string; flags: string } {
+  if (typeof pattern === "string") return { source: literalSource(pattern), flags: "" };
+  return { source: pattern.source, flags: pattern.flags };
+}
+
+/** The source of a regular expression that matches just this text. */
+export function literalSource(text: string): string {
+  return text.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+}
