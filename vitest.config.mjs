@@ -36,6 +36,7 @@ const SLOW = [
   "sandboxed/libraries",
   "wasm/compiling",
   "wasm/limits",
+  "engine/snapshots",
   "environments/python",
   "environments/install",
   "agent/peer-dependencies",

@@ -11,6 +11,7 @@ const BENCHMARKS = [
   "memory",
   "scale",
   "sandbox",
+  "javascript",
   "approvals",
   "quotas",
   "transactions",

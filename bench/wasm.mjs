@@ -7,17 +7,16 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
 import { component, createRuntime, tool } from "toolbay";
-import { cargo, run, targetDir } from "../scripts/toolchain.mjs";
+import { cargo, targetDir } from "../scripts/toolchain.mjs";
 import { printRace, race } from "./measure.mjs";
+import { installPeers } from "./peers/install.mjs";
 
 const GUEST = new URL("../guests/echo.wasm", import.meta.url);
 const TEXT = JSON.stringify({ city: "Lisbon", days: 3, units: "metric", detail: true });
 /** Calls in one go, where asking for each would show in the time. */
 const BATCH = 2048;
 
-const peers = fileURLToPath(new URL("peers", import.meta.url));
-const quietly = ["--ignore-scripts", "--no-audit", "--no-fund", "--silent"];
-run("npm", ["install", ...quietly], { cwd: peers, shell: process.platform === "win32" });
+installPeers();
 cargo("build", ["--quiet", "--example", "echo_rate"]);
 
 const runtime = createRuntime({

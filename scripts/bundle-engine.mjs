@@ -11,12 +11,16 @@ import { root } from "./toolchain.mjs";
 
 const source = join(root, "guests/javascript");
 
-/** @type {[file: RegExp, text: string, replacement: string][]} */
+/** What is replaced in which file. @type {[RegExp, ...[RegExp, string][]][]} */
 const PATCHES = [
   // It would await Node's streams.
-  [/fetch-blob[\\/]index\.js$/, "if (!globalThis.ReadableStream)", "if (false)"],
-  // The engine has no threads.
-  [/node-inspect-extracted[\\/]dist[\\/]/, '"Atomics",', ""],
+  [/fetch-blob[\\/]index\.js$/, [/if \(!globalThis\.ReadableStream\)/, "if (false)"]],
+  [
+    /node-inspect-extracted[\\/]dist[\\/]/,
+    // The engine has no threads, and its stacks don't begin with the error's name and message.
+    [/"Atomics",/, ""],
+    [/=(\w+)\.stack(?=\}catch)/, '=/^ +at /.test($1.stack)?$1+"\\n"+$1.stack.trimEnd():$1.stack'],
+  ],
 ];
 
 /** Cuts the libraries loose from Node. @type {import("esbuild").Plugin} */
@@ -32,11 +36,14 @@ const withoutNode = {
       contents: `"use strict"; const { process, MessagePort, FinalizationRegistry, WeakRef } = require("node:globals");
         ${readFileSync(path, "utf8")}`,
     }));
-    for (const [filter, text, replacement] of PATCHES) {
+    for (const [filter, ...patches] of PATCHES) {
       onLoad({ filter }, ({ path }) => {
-        const contents = readFileSync(path, "utf8");
-        if (!contents.includes(text)) throw new Error(`${path} no longer has ${text}.`);
-        return { contents: contents.replace(text, replacement) };
+        let contents = readFileSync(path, "utf8");
+        for (const [pattern, replacement] of patches) {
+          if (!pattern.test(contents)) throw new Error(`${path} no longer matches ${pattern}.`);
+          contents = contents.replace(pattern, replacement);
+        }
+        return { contents };
       });
     }
   },
@@ -50,9 +57,9 @@ async function bundle(name, entry) {
     bundle: true,
     format: "iife",
     target: "es2023",
-    // Names are kept, as `constructor.name` shows them.
-    minifyWhitespace: true,
-    minifySyntax: true,
+    minify: true,
+    // `constructor.name` shows them.
+    keepNames: true,
     legalComments: "none",
     // The package's `sideEffects` speaks of dist/, and these files define globals.
     ignoreAnnotations: true,

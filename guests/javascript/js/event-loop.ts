@@ -1,10 +1,12 @@
 // Runs microtasks, timers and requests until one promise settles.
 
+import Queue from "tinyqueue";
 import { loading } from "./loading.js";
 import { type Native, native } from "./native.js";
 
 export interface Timer {
   readonly dueAt: number;
+  readonly order: number;
   /** Cleared to cancel it. */
   callback: (() => void) | undefined;
 }
@@ -13,11 +15,12 @@ type Ending = { readonly value: unknown } | { readonly thrown: unknown };
 
 const LONGEST_WAIT_MS = 3_600_000;
 
-/** The next to fire is last. */
-const timers: Timer[] = [];
+const timers = new Queue<Timer>([], (a, b) => a.dueAt - b.dueAt || a.order - b.order);
+let scheduled = 0;
 const waiting = new Map<number, () => void>();
 const unhandled = new Map<Promise<unknown>, unknown>();
 let ending: Ending | undefined;
+let awaited: unknown;
 
 let origin: number | undefined;
 let elapsedWhenPaused = 0;
@@ -35,19 +38,13 @@ export function pauseClock(): void {
 }
 
 export function schedule(callback: () => void, delayMs: number): Timer {
-  const timer = { dueAt: now() + delayMs, callback };
-  let [low, high] = [0, timers.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if ((timers[middle] as Timer).dueAt > timer.dueAt) low = middle + 1;
-    else high = middle;
-  }
-  timers.splice(low, 0, timer);
+  const timer = { dueAt: now() + delayMs, order: scheduled++, callback };
+  timers.push(timer);
   return timer;
 }
 
 export function clearTimers(): void {
-  timers.length = 0;
+  while (timers.pop());
 }
 
 /** Resolves when the request can go on, or is woken. */
@@ -70,14 +67,19 @@ export function fail(thrown: unknown): void {
   ending ??= { thrown };
 }
 
-function succeed(value: unknown): void {
-  ending ??= { value };
-}
-
 /** Gives the value, once it has settled. It throws whatever goes uncaught before then. */
 export function settle<T>(work: T | Promise<T>): T {
-  if (work instanceof Promise) work.then(succeed, fail);
-  else succeed(work);
+  awaited = work;
+  // Work that was given up, such as a warm-up that failed, must not end a later call.
+  const end = (how: Ending): void => {
+    if (Object.is(awaited, work)) ending ??= how;
+  };
+  if (work instanceof Promise)
+    work.then(
+      (value) => end({ value }),
+      (thrown) => end({ thrown }),
+    );
+  else end({ value: work });
   runMicrotasks();
   while (ending === undefined) turn();
   const ended: Ending = ending;
@@ -101,8 +103,8 @@ function runMicrotasks(): void {
 }
 
 function nextTimer(): Timer | undefined {
-  while (timers.length > 0 && timers.at(-1)?.callback === undefined) timers.pop();
-  return timers.at(-1);
+  while (timers.length > 0 && timers.peek()?.callback === undefined) timers.pop();
+  return timers.peek();
 }
 
 function turn(): void {
@@ -114,7 +116,7 @@ function turn(): void {
     runMicrotasks();
   }
   const time = now();
-  while (ending === undefined && (timers.at(-1)?.dueAt ?? time) < time) {
+  while (ending === undefined && (timers.peek()?.dueAt ?? Infinity) <= time) {
     timers.pop()?.callback?.();
     runMicrotasks();
   }

@@ -3,7 +3,7 @@
 import "./web/index.js";
 import { clearTimers, fail, flush, pauseClock, rejected, settle, takeOver } from "./event-loop.js";
 import { loading } from "./loading.js";
-import { type Failure, native } from "./native.js";
+import { type Bundle, type Failure, native } from "./native.js";
 import { modules } from "./node/index.js";
 import { grantedVariables } from "./node/process.js";
 
@@ -15,7 +15,7 @@ interface Registration {
 }
 
 let registration: Registration | undefined;
-let topLevel: (toolbay: object) => Promise<void>;
+let topLevel: Bundle;
 let ownGlobals: Set<string | symbol>;
 let mustLoadAgain = false;
 
@@ -70,8 +70,8 @@ function evaluate(): Registration {
   return registration;
 }
 
-function load(bundle: string): void {
-  topLevel = native.evaluate(`(async function (__toolbay) { "use strict"; ${bundle}\n})`) as typeof topLevel;
+function load(bundle: Bundle): void {
+  topLevel = bundle;
   ownGlobals = new Set(Reflect.ownKeys(globalThis));
   loading.drewRandomness = false;
   const { warmUp } = evaluate();

@@ -5,9 +5,12 @@ export interface Failure {
   readonly message: string;
 }
 
+/** A module's top level. */
+export type Bundle = (toolbay: object) => Promise<void>;
+
 /** The engine calls these. Each fails by throwing a `Failure`. */
 interface EntryPoints {
-  load(bundle: string): void;
+  load(bundle: Bundle): void;
   describe(): string;
   run(inputJson: string, configurationJson: string, deadlineAtMs: number): string;
   rejected(promise: Promise<unknown>, reason: unknown, isHandled: boolean): void;
@@ -19,8 +22,6 @@ export type HeaderList = [name: string, value: string][];
 
 export interface Native {
   setEntryPoints(entryPoints: EntryPoints): void;
-  /** Evaluates a script, whose frames are in `bundle.js`. */
-  evaluate(source: string): unknown;
   /** Runs one microtask, if there is one. */
   runJob(): boolean;
   /** The functions of `brain:tool/host` and `toolbay:tool/transaction`. */

@@ -4,19 +4,17 @@
 //! An instance's memory is saved after `load` and restored for each call, so no handle may outlive an export. Time and
 //! randomness come only from WASI, when they are asked for, so a host can make them repeat.
 
+mod bytecode;
 mod crypto;
 mod files;
+mod heap;
 mod host;
 mod http;
 mod system;
 mod text;
 mod values;
 
-use std::{
-    arch::wasm32::memory_size,
-    cell::{OnceCell, RefCell},
-    ffi::CStr,
-};
+use std::cell::{OnceCell, RefCell};
 
 use rquickjs::{Context, Ctx, Error, Function, Object, Persistent, Result, Runtime, Value, function::IntoArgs, qjs};
 
@@ -29,10 +27,7 @@ wit_bindgen::generate!({
 
 /// QuickJS counts only the stack in linear memory. This much of it runs out before the host's own stack does, so that
 /// endless recursion is an error with a line number.
-const STACK_BYTES: usize = 256 * 1024;
-/// Collecting cycles writes to every object, and so copies the whole snapshot. A call that allocates less never does.
-const BYTES_BEFORE_COLLECTING: usize = 4 * 1024 * 1024;
-const PAGE_BYTES: usize = 64 * 1024;
+const STACK_BYTES: usize = 320 * 1024;
 const OUT_OF_MEMORY: [&str; 2] = ["out of memory", "string too long"];
 
 /// Asks the host to compile this module's code once, for all of its snapshots.
@@ -51,25 +46,24 @@ struct Engine;
 export!(Engine);
 
 impl Guest for Engine {
-    fn load(globals: String, bundle: String) -> std::result::Result<(), ToolError> {
-        let runtime = Runtime::new().expect("a runtime");
-        runtime.set_max_stack_size(STACK_BYTES);
-        runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
-            if call(&ctx, "rejected", (promise, reason, is_handled)).is_err() {
-                ctx.catch();
-            }
-        })));
-        let context = Context::full(&runtime).expect("a context");
-        CONTEXT.with(|cell| drop(cell.set(context)));
+    fn compile(Program { globals, bundle }: Program) -> std::result::Result<Program, ToolError> {
+        start();
+        let bundle = [b"(async function (__toolbay) { 'use strict'; ", &*bundle, b"\n})"].concat();
+        enter(|ctx| {
+            let globals = bytecode::compile(&ctx, globals, c"globals.js", false)?;
+            Ok(Program { globals, bundle: bytecode::compile(&ctx, bundle, c"bundle.js", true)? })
+        })
+    }
+
+    fn load(Program { globals, bundle }: Program) -> std::result::Result<(), ToolError> {
+        let context = start();
         enter(|ctx| {
             ctx.globals().set("__native", native(&ctx)?)?;
-            evaluate(&ctx, globals, c"globals.js")?;
-            call(&ctx, "load", (bundle,)).map(drop)
+            bytecode::evaluate(&ctx, globals)?;
+            call(&ctx, "load", (bytecode::evaluate(&ctx, bundle)?,)).map(drop)
         })?;
         crypto::forget_seed();
-        runtime.run_gc();
-        let used = runtime.memory_usage().malloc_size as usize;
-        runtime.set_gc_threshold(used + BYTES_BEFORE_COLLECTING);
+        heap::prepare(&context);
         Ok(())
     }
 
@@ -89,8 +83,19 @@ impl exports::toolbay::tool::describe::Guest for Engine {
 #[unsafe(export_name = "image")]
 extern "C" fn image() -> *const [usize; 2] {
     let list = Box::leak(Box::new([0; 2]));
-    list[1] = memory_size::<0>() * PAGE_BYTES;
+    list[1] = heap::size();
     list
+}
+
+fn start() -> Context {
+    let runtime = Runtime::new().expect("a runtime");
+    runtime.set_max_stack_size(STACK_BYTES);
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, reason, is_handled| {
+        if call(&ctx, "rejected", (promise, reason, is_handled)).is_err() {
+            ctx.catch();
+        }
+    })));
+    CONTEXT.with(|cell| cell.get_or_init(|| Context::full(&runtime).expect("a context")).clone())
 }
 
 /// The object that `../js/native.ts` declares.
@@ -100,26 +105,12 @@ fn native<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
         "setEntryPoints": |ctx: Ctx<'js>, entry_points: Object<'js>| {
             ENTRY_POINTS.set(Some(Persistent::save(&ctx, entry_points)));
         },
-        "evaluate": |ctx: Ctx<'js>, source: String| evaluate(&ctx, source, c"bundle.js"),
         "runJob": run_job,
     });
     for define in [crypto::define, files::define, host::define, http::define, system::define, text::define] {
         define(&native)?;
     }
     Ok(native)
-}
-
-/// Unlike `Ctx::eval`, this takes a source that has a NUL in it.
-fn evaluate<'js>(ctx: &Ctx<'js>, mut source: String, name: &CStr) -> Result<Value<'js>> {
-    let length = source.len() as _;
-    source.push('\0');
-    // SAFETY: both strings end in a NUL, and the value that comes back is ours to free.
-    let value = unsafe {
-        let kind = qjs::JS_EVAL_TYPE_GLOBAL as _;
-        let raw = qjs::JS_Eval(ctx.as_raw().as_ptr(), source.as_ptr().cast(), length, name.as_ptr(), kind);
-        Value::from_raw(ctx.clone(), raw)
-    };
-    if value.is_exception() { Err(Error::Exception) } else { Ok(value) }
 }
 
 /// Runs one microtask, if there is one, and throws what it throws.
@@ -137,7 +128,7 @@ fn call<'js>(ctx: &Ctx<'js>, name: &str, arguments: impl IntoArgs<'js>) -> Resul
     entry_points.get::<_, Function>(name)?.call(arguments)
 }
 
-/// An entry point fails by throwing `{ code, message }`. Anything else is an error that JavaScript couldn't catch.
+/// An entry point fails by throwing `{ code, message }`. Anything else is an error that JavaScript had no chance to catch.
 fn enter<T>(work: impl FnOnce(Ctx<'_>) -> Result<T>) -> std::result::Result<T, ToolError> {
     let context = CONTEXT.with(|cell| cell.get().cloned());
     context.unwrap_or_else(|| system::crash("No JavaScript has been loaded.".into())).with(|ctx| {
@@ -151,7 +142,10 @@ fn enter<T>(work: impl FnOnce(Ctx<'_>) -> Result<T>) -> std::result::Result<T, T
                     code: "limit_exceeded".into(),
                     message: format!("The tool ran out of memory: {message}."),
                 },
-                None => system::crash(format!("{message}\n{}", field("stack").unwrap_or_default())),
+                None => {
+                    let [name, stack] = ["name", "stack"].map(|name| field(name).unwrap_or_default());
+                    ToolError { code: "trap".into(), message: format!("{name}: {message}\n{}", stack.trim_end()) }
+                }
             }
         })
     })

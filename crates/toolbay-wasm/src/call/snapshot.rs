@@ -10,6 +10,7 @@ use toolbay::{Code, Error, Limits, Result};
 use wasm_encoder::{
     ComponentSectionId, ConstExpr, DataSection, MemorySection, MemoryType, Module, ModuleSection, SectionId,
 };
+use wasmtime::component::{ComponentType, Lift, Lower};
 
 use super::{Guest, abi::ToolError, memory::MemoryLimit, reporter::Reporter, take, ticking, trap};
 use crate::{Component, Sandbox, Source, environment_error, sections::sections};
@@ -19,10 +20,18 @@ const WASM_PAGE_BYTES: usize = 64 * 1024;
 /// Runs of zeros this long are left out.
 const BLOCK_BYTES: usize = 4096;
 
+/// As in `engine.wit`.
+#[derive(ComponentType, Lift, Lower)]
+#[component(record)]
+struct Program {
+    globals: Vec<u8>,
+    bundle: Vec<u8>,
+}
+
 /// Evaluates `globals` and then `bundle`, with nothing granted. It keeps its thread busy, in time slices.
 pub async fn snapshot(engine: Bytes, globals: String, bundle: String, limits: Limits) -> Result<Vec<u8>> {
     let component = Component::new(Source::Bytes(engine.clone()), &limits)?;
-    let memory = load(&component, globals, bundle).await?;
+    let memory = load(&component, Program { globals: globals.into(), bundle: bundle.into() }).await?;
     let snapshot = with_memory(&engine, &memory)
         .map_err(|error| environment_error(format!("The JavaScript engine is damaged: {error}.")))?;
     if snapshot.len() > limits.component_bytes {
@@ -32,34 +41,36 @@ pub async fn snapshot(engine: Bytes, globals: String, bundle: String, limits: Li
 }
 
 /// Gives the engine's memory afterwards.
-async fn load(engine: &Component, globals: String, bundle: String) -> Result<Vec<u8>> {
-    let linked = engine.linked(engine.compiled().await?)?;
+async fn load(engine: &Component, source: Program) -> Result<Vec<u8>> {
+    let (linked, memory) = (engine.linked(engine.compiled().await?)?, MemoryLimit::of_runtime(engine.memory_bytes()));
     let _slots = take(&linked.shared.slots, linked.slots).await?;
     let sandbox = Sandbox::default();
     let reporter = Arc::new(Reporter::new(None, &sandbox));
-    let limit = MemoryLimit::of_runtime(engine.memory_bytes());
-    let mut store = Guest::new(linked.shared, Arc::clone(&reporter), &sandbox, limit).into_store(linked);
+    let new_store = || Guest::new(linked.shared, Arc::clone(&reporter), &sandbox, memory).into_store(linked);
     let work = pin!(async {
+        let mut store = new_store();
         let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;
-        let load = instance.get_typed_func::<(String, String), (Result<(), ToolError>,)>(&mut store, "load")?;
-        if let (Err(thrown),) = load.call_async(&mut store, (globals, bundle)).await? {
-            return Ok(Err(thrown));
-        }
+        let compile = instance.get_typed_func::<_, (Result<Program, ToolError>,)>(&mut store, "compile")?;
+        let bytecode = compile.call_async(&mut store, (source,)).await?.0.map_err(failed)?;
+
+        store = new_store();
+        let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;
+        let load = instance.get_typed_func::<_, (Result<(), ToolError>,)>(&mut store, "load")?;
+        load.call_async(&mut store, (bytecode,)).await?.0.map_err(failed)?;
         let image = instance.get_typed_func::<(), (Vec<u8>,)>(&mut store, "image")?;
-        Ok(Ok(image.call_async(&mut store, ()).await?.0))
+        Ok(image.call_async(&mut store, ()).await?.0)
     });
     match tokio::time::timeout(LOAD_TIME, ticking(linked.shared, work)).await {
-        Ok(Ok(Ok(memory))) => Ok(memory),
-        Ok(Ok(Err(thrown))) => Err(match Code::from(thrown.code.as_str()) {
-            Code::LimitExceeded => Error::new(Code::LimitExceeded, thrown.message),
-            _ => environment_error(thrown.message),
-        }),
-        Ok(Err(crash)) => Err(match trap::explain(crash, &reporter.last_stderr()) {
-            error if error.code == Code::Trap => environment_error(error.message),
-            error => error,
+        Ok(done) => done.map_err(|crash| match trap::explain(crash, &reporter.last_stderr()) {
+            error if error.code == Code::LimitExceeded => error,
+            error => environment_error(error.message),
         }),
         Err(_) => Err(Error::limit("The module takes too long to load", "the most ms", LOAD_TIME.as_millis())),
     }
+}
+
+fn failed(thrown: ToolError) -> Error {
+    Error::new(thrown.code.as_str().into(), thrown.message)
 }
 
 /// The component, with this in the memory of its first core module.

@@ -1,5 +1,7 @@
 // `fetch`, with undici's classes. The host hands redirects back, so they are followed here, and each is checked anew.
 
+// This defines how a body is converted, which `Request` needs as it loads.
+import "undici/lib/web/fetch/response.js";
 import { FormData } from "undici/lib/web/fetch/formdata.js";
 import { Headers } from "undici/lib/web/fetch/headers.js";
 import { Request } from "undici/lib/web/fetch/request.js";
@@ -13,6 +15,7 @@ declare const STATUS_CODES: Record<number, string>;
 const MOST_REDIRECTS = 20;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const WITHOUT_BODY = [101, 204, 205, 304];
+const COMPRESSED = /\b(gzip|deflate|br|zstd)\b/i;
 const BODY_HEADERS = ["content-encoding", "content-language", "content-location", "content-type"];
 const CREDENTIAL_HEADERS = ["authorization", "proxy-authorization", "cookie"];
 
@@ -24,7 +27,7 @@ async function fetch(input: string | URL | globalThis.Request, init?: RequestIni
   if (!headers.has("accept")) headers.set("accept", "*/*");
   if (!headers.has("user-agent")) headers.set("user-agent", "toolbay");
   // Nothing here could decompress the answer.
-  headers.delete("accept-encoding");
+  headers.set("accept-encoding", "identity");
   let { method } = request;
   let body = request.body === null ? undefined : new Uint8Array(await request.arrayBuffer());
   let url = new URL(request.url);
@@ -41,7 +44,7 @@ async function fetch(input: string | URL | globalThis.Request, init?: RequestIni
       return response(incoming, method, visited);
     }
 
-    await incoming.body.cancel();
+    incoming.body.cancel().catch(() => {});
     if (redirect === "error") throw networkError(`${url.origin} answered with a redirect`);
     // A header's characters are bytes, which a URL holds escaped.
     const escaped = location.replace(/[\x80-\xff]/g, (byte) => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`);
@@ -59,6 +62,11 @@ async function fetch(input: string | URL | globalThis.Request, init?: RequestIni
 
 function response({ status, headers, body }: Incoming, method: string, urlList: URL[]): globalThis.Response {
   const hasBody = method !== "HEAD" && !WITHOUT_BODY.includes(status);
+  if (hasBody && headers.some(([name, value]) => name === "content-encoding" && COMPRESSED.test(value))) {
+    body.cancel().catch(() => {});
+    const error = networkError("the body is compressed, which was not asked for");
+    body = new ReadableStream({ start: (controller) => controller.error(error) });
+  }
   const inner = makeResponse({
     type: "basic",
     status,

@@ -16,5 +16,6 @@ import "core-js/modules/web.structured-clone.js";
 import "web-streams-polyfill/polyfill";
 import "./console.js";
 import "../node/buffer.js";
+import "./locales.js";
 import "./blob.js";
 import "./fetch.js";

@@ -54,4 +54,18 @@ class TextDecoder {
   }
 }
 
-defineGlobals({ TextEncoder, TextDecoder });
+class TextDecoderStream {
+  readonly readable: ReadableStream<string>;
+  readonly writable: WritableStream;
+
+  constructor(...given: ConstructorParameters<typeof TextDecoder>) {
+    const decoder = new TextDecoder(...given);
+    const pass = (text: string, to: TransformStreamDefaultController<string>) => (text ? to.enqueue(text) : undefined);
+    ({ readable: this.readable, writable: this.writable } = new TransformStream({
+      transform: (chunk, controller) => pass(decoder.decode(chunk, { stream: true }), controller),
+      flush: (controller) => pass(decoder.decode(), controller),
+    }));
+  }
+}
+
+defineGlobals({ TextEncoder, TextDecoder, TextDecoderStream });

@@ -32,7 +32,7 @@ export const undiciImports = Object.assign(assert, {
   Transform: class {},
 
   // Globals.
-  process: { versions: { node: "22.0.0" }, env: {} },
+  process: { versions: { node: "22.0.0" }, env: {}, emitWarning(): void {} },
   MessagePort: class {},
   // QuickJS frees an object the moment that it is unused, and undici would then cancel its body or drop its signal.
   FinalizationRegistry: class {
