@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { defineTool, media, type RedactOptions, type ResultHook, redact, tool } from "toolbay";
+import { defineTool, media, override, type RedactOptions, type ResultHook, redact, tool } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { open } from "../support/runtime.js";
 import { emitted } from "../support/wasm.js";
@@ -84,4 +84,22 @@ test.each<[unknown, RegExp]>([
   [{ patterns: [/a/, /(?<=a)b/] }, /patterns\[1\].*without lookaround/],
 ])("%o throws at once", (options, message) => {
   expect(() => redact(options as never)).toThrow(message);
+});
+
+test("a picture outlasts masking inside a hook, and a later hook that changes the value", async () => {
+  const pictures = [1, 2].map((byte) => media(new Uint8Array([byte]), "image/png"));
+  const get = defineTool({ name: "get", execute: () => ({ key: KEY, pictures }) });
+  const onToolResult: ResultHook = (_, outcome) => ({ status: "ok", value: [(outcome as { value: unknown }).value] });
+  for (const inner of [redact(), composed()]) {
+    const runtime = open({ tools: [override(get, { onToolResult: inner })], onToolResult });
+    const result = await runtime.call({ name: "get" });
+    expect([result.media.map(({ bytes }) => bytes[0]), result.content.includes(KEY)]).toEqual([[1, 2], false]);
+  }
+});
+
+test("gives back a hook's own changes where it finds nothing to mask", async () => {
+  const mask = redact();
+  const onToolResult: ResultHook = (call) => mask(call, { status: "ok", value: "trimmed" });
+  const runtime = open({ tools: [defineTool({ name: "get", execute: () => "whole" })], onToolResult });
+  expect((await runtime.call({ name: "get" })).value).toBe("trimmed");
 });

@@ -1,7 +1,8 @@
 import { branded, held, REDACT } from "../define/brand.js";
-import type { ResultAnswer, ResultHook, ToolCall, ToolOutcome } from "../define/call.js";
+import type { ResultAnswer, ResultHook, ToolCall } from "../define/call.js";
 import { checkOptions, type Rules } from "../define/option-rules.js";
 import { native, wire } from "../native/index.js";
+import { parseWithMedia } from "../values/placeholders.js";
 import { serialize } from "../values/serialize.js";
 
 /** What `redact` masks besides well-known credentials. */
@@ -21,18 +22,16 @@ const OPTIONS: Rules = {
   keys: [(value) => Array.isArray(value) && value.every(isText), "an array of strings"],
 };
 
-/** Makes an `onToolResult` that puts `***` in place of secrets. A hook of your own may call it too. */
-export function redact(
-  options: RedactOptions = {},
-): (call: ToolCall, outcome: ResultAnswer) => ToolOutcome | undefined {
+/** Makes an `onToolResult` that puts `***` in place of secrets. A hook of your own may call it on any outcome. */
+export function redact(options: RedactOptions = {}): (call: ToolCall, outcome: ResultAnswer) => ResultAnswer {
   checkOptions("redact", options, OPTIONS, "invalid_definition");
   const spec = { patterns: (options.patterns ?? []).map(patternOf), keys: [...(options.keys ?? [])] };
   const redactor = native().mask.redactor(wire(spec));
-  const hook = (_call: ToolCall, outcome: ResultAnswer): ToolOutcome | undefined => {
+  const hook = (_call: ToolCall, outcome: ResultAnswer): ResultAnswer => {
     const given = outcome.status === "ok" ? { value: outcome.value ?? null } : { error: outcome.error };
-    const { json = "" } = serialize({ status: outcome.status, ...given, content: outcome.content });
+    const { json = "", media } = serialize({ status: outcome.status, ...given, content: outcome.content });
     const masked = native().mask.redact(redactor, json);
-    return masked === null ? undefined : JSON.parse(masked);
+    return masked === null ? outcome : (parseWithMedia(masked, media) as ResultAnswer);
   };
   return branded(hook, REDACT, spec);
 }

@@ -5,6 +5,7 @@ import { held, MEDIA } from "../define/brand.js";
 import { messageOf } from "../define/errors.js";
 import type { Media } from "../define/media.js";
 import { Budget, hasGetter, isProxy, MAX_BYTES, REMEMBERED_BYTES, scalarBytes, TooLarge } from "./budget.js";
+import { placeholderOf } from "./placeholders.js";
 import { exactJson } from "./plain.js";
 import { ignoreFailure, unreadKind } from "./unread.js";
 
@@ -129,7 +130,7 @@ class Copier {
 
   #attach({ type, bytes }: Media): string {
     if (!this.media.has(bytes)) this.media.set(bytes, { type, bytes });
-    return `[${type}, ${bytes.byteLength} bytes, attached]`;
+    return placeholderOf({ type, bytes });
   }
 
   #noteUnread(value: object, kind: string): string {

@@ -4,6 +4,7 @@ import type { ResultHook, ToolOutcome } from "../../define/call.js";
 import { isObject } from "../../define/fields.js";
 import type { Report } from "../../native/index.js";
 import type { ResultQuestion } from "../../native/messages.js";
+import { parseWithMedia } from "../../values/placeholders.js";
 import { serialize } from "../../values/serialize.js";
 import type { Bridge } from "./bridge.js";
 import { asEnvelope, reportNotes, reportOutcome, whenSettled } from "./report.js";
@@ -19,7 +20,9 @@ export function askResultHook(
   const { tool, layer = 0, call, event } = question;
   const owner = tool === undefined ? bridge.hooks : bridge.tool(tool).overrides[layer];
   const hook = owner?.onToolResult as ResultHook;
-  const outcome = outcomeOf(question, bridge.original(question, heldValue).value);
+  const { value, media } = bridge.original(question, heldValue);
+  // A value that came as JSON has its media beside it, which a changed value would leave behind.
+  const outcome = outcomeOf(question, question.media ? parseWithMedia(JSON.stringify(value ?? null), media) : value);
   const written = (): string | undefined => serialize(outcome, bridge.limits.resultBytes).json;
   const before = written();
   const report = (answer: unknown = outcome): Report => {
