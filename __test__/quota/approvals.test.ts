@@ -120,3 +120,12 @@ test("equal gated calls of one turn are one call, though the first uses the quot
     .respond({ role: "assistant", tool_calls: [call("first"), call("second")] }, session);
   expect([results.map(({ status }) => status), paid]).toEqual([["ok", "ok"], [100]]);
 });
+
+test("a call that a standing approval answers is charged, and waits for a person once it is past a quota", async () => {
+  const { runtime, refund, used } = till([deferring()]);
+  const caller = { userId: "u", sessionId: "s" };
+  const remember = { per: "session", same: [] } as const;
+  await runtime.approvals.approve((await refund(40, caller)).id, { remember, resume: true });
+  expect((await refund(50, caller)).status).toBe("ok");
+  expect([(await refund(20, caller)).status, await used(caller)]).toEqual(["pending", 90]);
+});

@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
+import { copyFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type CallOptions, createRuntime, defineTool, type Quota, tool } from "toolbay";
+import { type CallOptions, createRuntime, defineTool, type Quota, ToolError, tool } from "toolbay";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { budget, DAY, till } from "../support/quotas.js";
-import { never, open, scratchFolder, warnings } from "../support/runtime.js";
+import { latch, never, open, scratchFolder, warnings } from "../support/runtime.js";
 import { onEveryStore } from "../support/stores.js";
 
 const statuses = (results: { status: string }[]) => results.map(({ status }) => status).sort();
@@ -65,18 +67,17 @@ onEveryStore((store) => {
     expect(await used()).toBe(2);
   });
 
-  test("a call that is cancelled while it is being charged gets its charge back", async () => {
+  test("a call that is cancelled as it is being charged gets its charge back", async () => {
     const controller = new AbortController();
     const amount = () => {
-      queueMicrotask(() => controller.abort());
+      controller.abort();
       return 60;
     };
-    // With a journal, every store has a wait between the charge and the start.
-    const { pay, paid, used } = till([budget({ amount })], { store: store(), journal: "all" });
-    const { status } = await pay(60, { signal: controller.signal });
-    await sleep(50);
-    await vi.waitFor(async () => expect(await used()).toBe(60 * paid.length));
-    expect(paid.length > 0 || status === "cancelled").toBe(true);
+    const { pay, paid, used } = till([budget({ amount })], { store: store() });
+    expect((await pay(1, { signal: controller.signal })).status).toBe("cancelled");
+    await sleep(100);
+    await vi.waitFor(async () => expect(await used()).toBe(0));
+    expect([(await pay(2)).status, paid, await used()]).toEqual(["ok", [2], 60]);
   });
 
   test("a step is charged though its transaction is rolled back, and one past the max fails it", async () => {
@@ -187,6 +188,38 @@ describe("an amount", () => {
     }
     expect([paid, await used({}, "calls")]).toEqual([[], 0]);
   });
+});
+
+test("a call is charged once for all its attempts, and not while it is queued", async () => {
+  const [attempts, first] = [vi.fn(), latch()];
+  const flaky = defineTool({
+    name: "flaky",
+    annotations: { idempotent: true },
+    retry: { attempts: 3, backoffMs: 1 },
+    concurrency: 1,
+    async execute() {
+      attempts();
+      await first;
+      throw ToolError.failed("Busy.", { retryable: true });
+    },
+  });
+  const { runtime, used } = till([{ name: "budget", per: "all", max: 9 }], { tools: [flaky] });
+  const queued = new AbortController();
+  const calls = [runtime.call({ name: "flaky" }), runtime.call({ name: "flaky" }, { signal: queued.signal })];
+  await sleep(20);
+  expect(await used()).toBe(1);
+  queued.abort();
+  await calls[1];
+  first.release();
+  expect(statuses(await Promise.all(calls))).toEqual(["cancelled", "error"]);
+  expect([attempts.mock.calls.length, await used()]).toEqual([3, 1]);
+});
+
+test("a store of the last release takes charges", async () => {
+  const store = join(scratchFolder(), "calls.db");
+  copyFileSync(new URL("../fixtures/format-2.db", import.meta.url), store);
+  const { pay } = till([budget()], { store });
+  expect([(await pay(60)).status, (await pay(60)).status]).toEqual(["ok", "denied"]);
 });
 
 test("a tool's own quota_exceeded is its error, and no denial", async () => {
