@@ -129,3 +129,15 @@ test("a call that a standing approval answers is charged, and waits for a person
   expect((await refund(50, caller)).status).toBe("ok");
   expect([(await refund(20, caller)).status, await used(caller)]).toEqual(["pending", 90]);
 });
+
+test.each(["deny", "defer"] as const)(
+  "under a standing approval, a duplicate joins past a quota (%s)",
+  async (over) => {
+    const { runtime, refund, paid } = till([budget({ over })]);
+    const { id } = await refund(100, session, "c1");
+    await runtime.approvals.approve(id, { remember: { per: "session" }, resume: true });
+    expect(await refund(100, session, "c2")).toMatchObject({ id, status: "ok" });
+    expect((await refund(100, session, "c3")).status).toBe(over === "deny" ? "denied" : "pending");
+    expect(paid).toEqual([100]);
+  },
+);

@@ -68,7 +68,7 @@ pub(crate) use self::{
 };
 use crate::{
     Result,
-    approval::{Approvals, notice::NoticeChannel},
+    approval::{Approvals, notice::NoticeChannel, standing::StandingApprovals},
     artifacts::MemoryArtifacts,
     calls::{Calls, SessionTrust},
     hints::Hints,
@@ -120,7 +120,7 @@ impl Engine {
         });
         let quotas = Quotas::new(&services, quotas)?;
         let tools = Tools::new(policy, limits, quotas.clone())?;
-        let gates = Gates { on_tool_call, quotas };
+        let gates = Gates { on_tool_call, quotas, standing: StandingApprovals(services.clone()) };
         let calls = Calls::new(&services, &results);
         let approvals = Approvals::new(&services, &calls, &results, &gates, on_approval);
         let notices = notify.map(|notifier| NoticeChannel { notifier, results: results.clone() });

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{CallOptions, RepeatKeys};
 use crate::{
     Approval, Code, Failure, Outcome,
+    approval::standing::StandingApprovals,
     hooks::{CallHook, HeldFor, Proposal, Verdict},
     quota::Quotas,
     results::no_value,
@@ -18,6 +19,7 @@ use crate::{
 pub(crate) struct Gates {
     pub on_tool_call: Option<Arc<dyn CallHook>>,
     pub quotas: Arc<Quotas>,
+    pub standing: StandingApprovals,
 }
 
 /// A call that needs approval.
@@ -65,9 +67,10 @@ impl Gates {
             Verdicts::Denied(reason) => return Err(no_value::denied(reason.as_deref()).into()),
         };
         // For any other call, the charge itself says whether there is room.
-        let may_wait = !held_for.is_empty() || !matches!(tool.approval, Approval::Never);
-        if may_wait && self.quotas.cover(&tool.name) {
-            held_for.extend(Box::pin(self.check_quotas(call, repeat, &keys, options)).await?);
+        let own_gate = (!matches!(tool.approval, Approval::Never)).then_some(HeldFor::Tool);
+        if (own_gate.is_some() || !held_for.is_empty()) && self.quotas.cover(&tool.name) {
+            let other_gates = own_gate.into_iter().chain(held_for.iter().cloned()).collect();
+            held_for.extend(Box::pin(self.check_quotas(call, other_gates, repeat, &keys, options)).await?);
         }
         let needs_approval = match &tool.approval {
             Approval::Never => false,

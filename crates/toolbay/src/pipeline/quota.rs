@@ -50,6 +50,7 @@ impl Gates {
     pub(super) async fn check_quotas(
         &self,
         call: &Proposal,
+        other_gates: Vec<HeldFor>,
         repeat: &RepeatKeys,
         keys: impl Fn() -> JoinKeys,
         options: &CallOptions,
@@ -57,11 +58,16 @@ impl Gates {
         let cost =
             self.quotas.cost(call, repeat.input_hash.as_deref(), &options.locals).await.map_err(Outcome::Error)?;
         let Some(cost) = cost else { return Ok(Vec::new()) };
-        match cost.check().await?.map_or(Ok(Vec::new()), |exceeded| exceeded.held_for()) {
-            Ok(held_for) => Ok(held_for),
-            Err(_) if !repeat.is_step && self.is_repeat(&keys(), options).await? => Ok(Vec::new()),
-            Err(denial) => Err(denial.into()),
+        let Some(exceeded) = cost.check().await? else { return Ok(Vec::new()) };
+        let verdict = exceeded.held_for();
+        let gated = Proposal { held_for: other_gates, ..call.clone() };
+        let is_preapproved = !gated.held_for.is_empty() && self.standing.answering(&gated).await?.is_some();
+        // A deferred call joins as any gated one does, unless it needs its standing approval to.
+        let may_miss_original = !repeat.is_step && (verdict.is_err() || is_preapproved);
+        if may_miss_original && self.is_repeat(&JoinKeys { is_preapproved, ..keys() }, options).await? {
+            return Ok(Vec::new());
         }
+        Ok(verdict?)
     }
 
     /// The gates of a call that repeats one which a quota has parked. There may be room for it by now, but if it ran, a
@@ -135,7 +141,8 @@ impl Pipeline {
         let Some(keys) = guard.repeat.join.clone() else { return Ok(None) };
         let repeat = guard.repeat.clone();
         let call = guard.call().shown().ok_or(Outcome::Cancelled)?;
-        let held_for = guard.race(self.gates.check_quotas(&call, &repeat, || keys.clone(), options)).await?;
+        let held_for =
+            guard.race(self.gates.check_quotas(&call, Vec::new(), &repeat, || keys.clone(), options)).await?;
         Ok((!held_for.is_empty()).then_some(Gated { held_for, keys }))
     }
 }

@@ -19,7 +19,8 @@ use crate::{
 const BY_ID: &str = "toolbay.standing";
 const BY_KEY: &str = "toolbay.standing-keys";
 
-pub(crate) struct StandingApprovals(pub(super) Arc<Services>);
+#[derive(Clone)]
+pub(crate) struct StandingApprovals(pub Arc<Services>);
 
 impl StandingApproval {
     /// Its documents, to be saved with the decision that gave it.
