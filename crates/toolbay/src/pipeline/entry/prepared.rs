@@ -22,7 +22,7 @@ pub struct PreparedCall {
     call: Proposal,
     call_id: Option<String>,
     repairs: Vec<Repair>,
-    repeat: RepeatKeys,
+    repeat: Box<RepeatKeys>,
 }
 
 /// How the first half of a call ended.
@@ -51,7 +51,7 @@ impl Pipeline {
             Ok(Checked { gated: None, tool, input }) => {
                 let call = guard.call().proposal(ValidatedInput::new(input, tool.annotations, guard.trust));
                 let (call_id, repairs) = (guard.call().call_id.clone(), guard.metadata.repairs.clone());
-                let repeat = std::mem::take(&mut guard.repeat);
+                let repeat = Box::new(std::mem::take(&mut guard.repeat));
                 guard.release();
                 return Preparation::Ready(PreparedCall { call, call_id, repairs, repeat });
             }
@@ -63,7 +63,7 @@ impl Pipeline {
         let PreparedCall { call: shown, call_id, repairs, repeat } = prepared;
         let call = LiveCall::announced(shown.clone(), call_id, &self.services);
         let mut guard = CallGuard::new(self, call, self.tools.offered(&shown.name), &options);
-        (guard.trust, guard.metadata.repairs, guard.repeat) = (shown.trust, repairs, repeat);
+        (guard.trust, guard.metadata.repairs, guard.repeat) = (shown.trust, repairs, *repeat);
         let checks = async {
             self.services.shutdown.check_open()?;
             let tool = guard.tool().cloned().ok_or_else(|| self.tools.unknown(&shown.name, None))?;
