@@ -204,6 +204,11 @@ export interface Native {
     fillDefaults(schema: CompiledSchema, json: string, subject: string): string;
   };
 
+  readonly declarations: {
+    types(schemas: string): string;
+    docComment(text: string): string;
+  };
+
   readonly wasm: {
     describe(runtime: RuntimeId, token: number, source: string, bytes: Uint8Array | undefined, inspect: boolean): void;
     createModule(): object;

@@ -88,6 +88,8 @@ pub mod builtins;
 #[doc(hidden)]
 pub mod clock;
 #[doc(hidden)]
+pub mod declarations;
+#[doc(hidden)]
 pub mod documents;
 #[doc(hidden)]
 pub mod hints;

@@ -12,24 +12,6 @@ export function literal(value: unknown, indent = 0): string {
     .replace(/^( *)"__proto__":/gm, '$1["__proto__"]:');
 }
 
-/** A doc comment and its line break, or nothing where there is no text. */
-export function docComment(text: unknown): string {
-  if (typeof text !== "string" || text.trim() === "") return "";
-  const lines = text
-    .trim()
-    .split(/\r\n?|\n/)
-    .map((line) =>
-      line
-        .replace(UNSAFE, escaped)
-        .replace(/\p{Cc}/gu, " ")
-        .replaceAll("*/", "*\\/")
-        // A tag, such as @deprecated, would change what the declaration means.
-        .replace(/(?<![\p{L}\d])@/gu, "\\@"),
-    );
-  if (lines.length === 1) return `/** ${lines[0]} */\n`;
-  return `/**\n${lines.map((line) => ` * ${line}`.trimEnd()).join("\n")}\n */\n`;
-}
-
 export function indented(text: string): string {
   return text.replace(/^(?=.)/gm, "  ");
 }

@@ -1,6 +1,7 @@
 //! The functions that JavaScript calls, by what they act on. Each file is one namespace of the addon.
 
 mod calls;
+mod declarations;
 mod documents;
 mod engine;
 mod fast_path;

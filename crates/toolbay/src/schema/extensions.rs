@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// A string that stands for a `Date` or a `BigInt`.
-pub(super) const REVIVE: &str = "x-toolbay-revive";
+pub(crate) const REVIVE: &str = "x-toolbay-revive";
 /// The app's code rewrites the value before this subschema applies, so the library may accept any value.
 pub(super) const PREPROCESS: &str = "x-toolbay-preprocess";
 /// The library takes the first branch of this `anyOf` that fits, and drops the keys which that branch doesn't declare.

@@ -11,7 +11,7 @@ pub(crate) mod declared;
 mod defaults;
 pub(crate) mod document;
 mod explain;
-mod extensions;
+pub(crate) mod extensions;
 pub(crate) mod findings;
 mod foreign;
 pub(crate) mod issue;
