@@ -30,9 +30,12 @@ struct Run {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct RunCall {
     id: String,
     status: Option<String>,
+    /// For a script, the calls that are decided in its place.
+    waiting_for: Option<Vec<String>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -48,9 +51,10 @@ impl OpenRun {
         let Run { status, calls } = serde_json::from_str(run.json.as_deref().unwrap_or_default())
             .map_err(|error| Error::new(Code::InvalidArgument, format!("That is not a run: {error}")))?;
         let pending = calls.into_iter().filter(|call| call.status.as_deref() == Some("pending"));
+        let waiting_for = pending.flat_map(|call| call.waiting_for.unwrap_or_else(|| vec![call.id])).collect();
         Ok(match &*status {
             "queued" | "running" => Some(Self::default()),
-            "waiting" => Some(Self { waiting_for: pending.map(|call| call.id).collect() }),
+            "waiting" => Some(Self { waiting_for }),
             _ => None,
         })
     }
