@@ -54,7 +54,9 @@ export interface Native {
       kept: number,
       component?: Uint8Array,
       module?: object,
+      replace?: boolean,
     ): number | null;
+    unregister(runtime: RuntimeId, name: string): boolean;
     describeBuiltin(name: string, root: string | undefined): string;
     list(runtime: RuntimeId): string;
     registerSkill(runtime: RuntimeId, skill: string): void;

@@ -173,6 +173,8 @@ export interface RuntimeInternals {
     mayPark(name: string): boolean;
     /** Whether a queue runs this tool's calls beside their neighbours: it is `readOnly` or `parallel`. */
     isParallel(name: string): boolean;
+    /** Calls back whenever the runtime gains, replaces or loses a tool. Gives a function that stops it. */
+    watch(watcher: () => void): () => void;
   };
   readonly calls: {
     /** The store's records, oldest first. `limit` keeps the newest. */

@@ -20,7 +20,7 @@ export function isToolEntry(entry: unknown): boolean {
   return held(entry, TOOL) !== undefined || held(entry, FACTORY) !== undefined;
 }
 
-export function register({ bridge, runtimeId }: View, entry: unknown): Registered {
+export function register({ bridge, runtimeId }: View, entry: unknown, replace = false): Registered {
   const placed = held<ToolSpec>(held(entry, FACTORY) ? (entry as () => unknown)() : entry, TOOL);
   if (!placed) {
     const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
@@ -54,7 +54,7 @@ export function register({ bridge, runtimeId }: View, entry: unknown): Registere
   const { lifecycle } = tool;
   let closing: Promise<void> | undefined;
   if (lifecycle) bridge.closers.set(kept, () => (closing ??= lifecycle.close()));
-  registered.limitMs = bridge.native.tools.register(runtimeId, name, spec, kept, component?.bytes, component?.module);
+  registered.limitMs = bridge.native.tools.register(runtimeId, name, spec, kept, component?.bytes, component?.module, replace);
   bridge.hasGuests ||= component !== undefined;
   return registered;
 }

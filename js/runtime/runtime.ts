@@ -101,6 +101,8 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
 
     tools: {
       register: (tool) => view.register(tool),
+      replace: (tool) => view.register(tool, true),
+      unregister: (name) => view.unregister(name),
       list: () => JSON.parse(bridge.native.tools.list(runtimeId)),
     },
     skills: {
@@ -128,6 +130,10 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       check: (provider, strict) => JSON.parse(bridge.native.providers.check(runtimeId, provider, strict)),
       mayPark: (name) => bridge.native.tools.mayPark(runtimeId, name),
       isParallel: (name) => bridge.native.tools.isParallel(runtimeId, name),
+      watch(watcher) {
+        bridge.toolWatchers.add(watcher);
+        return () => void bridge.toolWatchers.delete(watcher);
+      },
     },
     calls: {
       records: (query, access) => operate("records", "", access, query),

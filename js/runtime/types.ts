@@ -347,6 +347,10 @@ export interface Runtime<Tools = Tool> {
   readonly tools: {
     /** Adds a tool. A bad definition or a taken name throws. */
     register(tool: ToolEntry): void;
+    /** Adds a tool, in the place of any that has its name. Calls that have started finish as they were. */
+    replace(tool: ToolEntry): void;
+    /** Removes a tool, and says whether there was one. Calls that have started finish, and no other starts. */
+    unregister(name: string): boolean;
     list(): ToolListing[];
   };
   readonly skills: {

@@ -77,6 +77,8 @@ export class Bridge {
   /** The sizes at which serializing a value stops. */
   readonly limits: SizeLimits;
   readonly tools = new Map<string, Registered>();
+  /** Each is called when a tool of the runtime is added, replaced or removed. */
+  readonly toolWatchers = new Set<() => void>();
   /** What answers `ctx.model` for a parked call, by its id, where the runtime has no model. */
   readonly parkedModels = new BoundedMap<string, Generate>(MAX_PARKED_MODELS);
   /** Closes each tool of the runtime and of its views that has something to close, by the number that it is kept under. */
@@ -181,7 +183,7 @@ export class Bridge {
     else this.#release(message.kept);
   }
 
-  /** A view's tool is released once the view has been collected and no call waits for the tool. */
+  /** A tool is released once it has been removed, or its view collected, and no call needs it. */
   #release(kept: number): void {
     this.#originals.delete(kept);
     const closing = this.closers.get(kept)?.();

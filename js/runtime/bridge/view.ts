@@ -1,6 +1,6 @@
 // A runtime's tools, or those of one view of it. See `crates/toolbay/src/tools/view.rs`.
 
-import { ToolbayError } from "../../define/errors.js";
+import { misuse, ToolbayError } from "../../define/errors.js";
 import { skillNames } from "../../define/skill.js";
 import type { RuntimeId } from "../../native/index.js";
 import type { Generate, Guidance, ViewOptions } from "../internals.js";
@@ -20,8 +20,8 @@ export class View {
   readonly generate: Generate | undefined;
   /** Its own tools, by name. */
   readonly tools: Map<string, Registered>;
-  /** The name of each tool or factory that it was given. */
-  readonly #given = new WeakMap<object, string>();
+  /** What each tool or factory that it was given is registered as. */
+  readonly #given = new WeakMap<object, Registered>();
 
   constructor(bridge: Bridge, parent?: View, { tools = [], skills, generate }: ViewOptions = {}) {
     if (!Array.isArray(tools)) throw new ToolbayError("invalid_definition", "tools must be an array.");
@@ -44,13 +44,28 @@ export class View {
   }
 
   #nameOf(entry: object): string | undefined {
-    return this.#given.get(entry) ?? (this.parent ? this.parent.#nameOf(entry) : undefined);
+    const tool = this.#given.get(entry);
+    if (tool && this.tools.get(tool.name) === tool) return tool.name;
+    return this.parent ? this.parent.#nameOf(entry) : undefined;
   }
 
-  register(entry: object): void {
-    const tool = register(this, entry);
+  register(entry: object, replace = false): void {
+    const tool = register(this, entry, replace);
     this.tools.set(tool.name, tool);
-    this.#given.set(entry, tool.name);
+    this.#given.set(entry, tool);
+    this.#announceChange();
+  }
+
+  unregister(name: string): boolean {
+    if (typeof name !== "string") throw misuse("tools.unregister takes a tool's name.");
+    if (!this.bridge.native.tools.unregister(this.runtimeId, name)) return false;
+    this.tools.delete(name);
+    this.#announceChange();
+    return true;
+  }
+
+  #announceChange(): void {
+    if (!this.parent) for (const watcher of this.bridge.toolWatchers) watcher();
   }
 
   /** Itself, or a view of it with the skills that some options name. */

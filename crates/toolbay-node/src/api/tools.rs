@@ -92,12 +92,20 @@ pub fn register(
     kept: u32,
     component: Option<Uint8ArraySlice<'_>>,
     module: Option<&External<Module>>,
+    replace: Option<bool>,
 ) -> Throws<Option<f64>> {
     let parts = Kept::new(kept, &runtime.inbox);
     let definition = define(&runtime.engine, &name, &spec, parts, component.as_deref(), module.map(|module| &**module));
     let definition = definition.map_err(about(format_args!("Tool {name:?}")));
-    let timeout = definition.and_then(|definition| runtime.engine.pipeline.tools.register(definition));
+    let tools = &runtime.engine.pipeline.tools;
+    let timeout = definition.and_then(|it| if replace == Some(true) { tools.replace(it) } else { tools.register(it) });
     Throws(timeout.map(|timeout| timeout.map(|timeout| timeout.as_millis() as f64)))
+}
+
+/// Removes a tool, and says whether there was one.
+#[napi(catch_unwind, namespace = "tools")]
+pub fn unregister(runtime: RuntimeRef, name: String) -> bool {
+    runtime.engine.pipeline.tools.unregister(&name)
 }
 
 fn define(

@@ -71,6 +71,7 @@ impl Approvals {
         let asking = approver.and_then(|_| self.asking.try_lock(id));
         let mut record = guard.record(Stage::Pending).ok_or(Outcome::Cancelled)?;
         (record.call.held_for, record.input_complete) = (gated.held_for, true);
+        record.tool_hash = guard.tool().map(|tool| tool.digest().to_owned());
         record.notified = records.notice_sender.get().map(|_| Notified::Nothing);
         if let Some(standing) = self.standing.answering(&record.call).await? {
             record.approve_by(standing.id, standing.by);
@@ -230,9 +231,19 @@ impl Approvals {
         self.calls.records.send_notices(record);
     }
 
-    /// The tool that a recorded call is for.
+    /// The tool that a recorded call is for. It is one that has been removed only if no other has taken its name.
     pub fn tool_of(&self, record: &Record, tools: &Tools) -> Option<Arc<Tool>> {
-        self.calls.records.waiting.tool(record.id()).or_else(|| tools.get(&record.call.name))
+        match self.calls.records.waiting.tool(record.id()) {
+            Some(tool) if !tool.revision.is_removed() => Some(tool),
+            removed => tools.get(&record.call.name).or(removed),
+        }
+    }
+
+    /// Fails if a call that has yet to be claimed was made for another definition than this.
+    pub fn check_definition(&self, record: &Record, tool: &Tool) -> Result<()> {
+        let was_removed = self.calls.records.waiting.tool(record.id()).is_some_and(|tool| tool.revision.is_removed());
+        let differs = || record.tool_hash.as_ref().is_some_and(|hash| hash != tool.digest());
+        if (tool.is_pinned() || was_removed) && differs() { Err(tool.changed()) } else { Ok(()) }
     }
 }
 

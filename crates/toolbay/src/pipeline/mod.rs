@@ -227,6 +227,9 @@ impl Pipeline {
         {
             return self.end(guard, refusal).await;
         }
+        if let Err(gone) = self.tools.check_current(&tool) {
+            return self.end(guard, gone.into()).await;
+        }
         if self.gates.quotas.cover(&tool.name) {
             match Box::pin(self.charge(&mut guard, &input)).await {
                 Ok(None) => {}

@@ -206,6 +206,9 @@ pub struct Record {
     /// What a quota with `sameInput` knows the model's arguments by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input_hash: Option<String>,
+    /// The hash of its tool's definition, if it was held for approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_hash: Option<String>,
     /// Who replaced `unknown`.
     pub resolution: Option<Resolution>,
     /// The number of its next event.
@@ -234,6 +237,7 @@ impl Record {
             input_complete: false,
             edit_passed_hook: false,
             input_hash: None,
+            tool_hash: None,
             resolution: None,
             next_seq: 1,
             stage,

@@ -4,6 +4,7 @@ pub(crate) mod claims;
 pub(crate) mod definition;
 pub(crate) mod fixed;
 pub(crate) mod overrides;
+mod revision;
 pub(crate) mod skills;
 mod tool;
 
@@ -38,6 +39,14 @@ pub struct Tools {
 struct Registered {
     by_name: FxHashMap<String, Arc<Tool>>,
     ordered: Vec<Arc<Tool>>,
+}
+
+impl Registered {
+    /// Where the tool of this name is in `ordered`, unless it is the engine's own.
+    fn place_of(&self, name: &str) -> Option<usize> {
+        let tool = self.by_name.get(name).filter(|tool| matches!(tool.work, Work::Executor(_)))?;
+        self.ordered.iter().position(|other| Arc::ptr_eq(other, tool))
+    }
 }
 
 enum Kind {
@@ -96,15 +105,40 @@ impl Tools {
         self.add(tool).map(|()| timeout)
     }
 
+    /// As [`Tools::register`], but a tool that has the name gives up its place in the list. Its calls that have started
+    /// finish. The others end in `conflict`, except that one which waits for approval may run if the description, input
+    /// schema and annotations are the same.
+    pub fn replace(&self, definition: Definition) -> Result<Option<Duration>> {
+        let mut tool = Tool::new(definition, self.defaults.0, &self.defaults.1)?;
+        tool.revision.is_replacement = true;
+        let timeout = tool.timeout;
+        self.add(tool).map(|()| timeout)
+    }
+
+    /// Removes a tool, and says whether there was one. Its calls that have started finish, and the others end in
+    /// `unknown_tool`. A built-in tool stays.
+    pub fn unregister(&self, name: &str) -> bool {
+        let own = &mut *self.own.write();
+        let Some(place) = own.place_of(name) else { return false };
+        own.by_name.remove(name);
+        own.ordered.remove(place).revision.mark_removed();
+        true
+    }
+
     fn add(&self, tool: Tool) -> Result<()> {
         self.quotas.check_tool(&tool)?;
         let own = &mut *self.own.write();
-        if let Some(taken) = own.by_name.get(&*tool.name).cloned().or_else(|| self.parent()?.get(&tool.name)) {
+        let place = tool.revision.is_replacement.then(|| own.place_of(&tool.name)).flatten();
+        let taken = own.by_name.get(&*tool.name).cloned().or_else(|| self.parent()?.get(&tool.name));
+        if let Some(taken) = taken.filter(|_| place.is_none()) {
             return Err(taken.name_is_taken());
         }
         let tool = Arc::new(tool);
         own.by_name.insert(tool.name.to_string(), tool.clone());
-        own.ordered.push(tool);
+        match place {
+            Some(place) => std::mem::replace(&mut own.ordered[place], tool).revision.mark_removed(),
+            None => own.ordered.push(tool),
+        }
         Ok(())
     }
 

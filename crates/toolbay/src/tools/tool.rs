@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     definition::{Overridden, check_name},
     fixed::FixedArguments,
+    revision::Revision,
 };
 use crate::{
     Annotations, Approval, Code, Contract, Definition, Error, Executor, InputValidator, Limits, OutputValidator,
@@ -38,6 +39,7 @@ pub(crate) struct Tool {
     pub result_hooks: Vec<ResultHook>,
     /// Whether the app has waived its own gate.
     pub is_gate_waived: bool,
+    pub revision: Revision,
     pub work: Work,
 }
 
@@ -92,6 +94,7 @@ impl Tool {
             concurrency,
             result_hooks,
             is_gate_waived,
+            revision: Revision::new(),
             work: Work::Executor(definition.executor),
         })
     }
@@ -118,6 +121,7 @@ impl Tool {
             fixed: None,
             result_hooks: Vec::new(),
             is_gate_waived: false,
+            revision: Revision::new(),
             work: Work::ReadResult,
         })
     }

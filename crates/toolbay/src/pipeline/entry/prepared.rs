@@ -23,6 +23,8 @@ pub struct PreparedCall {
     call_id: Option<String>,
     repairs: Vec<Repair>,
     repeat: Box<RepeatKeys>,
+    /// The registration of the tool that it was checked against.
+    tool_serial: u64,
 }
 
 /// How the first half of a call ended.
@@ -53,20 +55,24 @@ impl Pipeline {
                 let (call_id, repairs) = (guard.call().call_id.clone(), guard.metadata.repairs.clone());
                 let repeat = Box::new(std::mem::take(&mut guard.repeat));
                 guard.release();
-                return Preparation::Ready(PreparedCall { call, call_id, repairs, repeat });
+                let tool_serial = tool.revision.serial;
+                return Preparation::Ready(PreparedCall { call, call_id, repairs, repeat, tool_serial });
             }
         })
     }
 
     /// Runs a prepared call, under the identity that made it. It is parked if a deferring quota has run out since.
     pub async fn run_prepared(self: &Arc<Self>, prepared: PreparedCall, options: CallOptions) -> Arc<CallResult> {
-        let PreparedCall { call: shown, call_id, repairs, repeat } = prepared;
+        let PreparedCall { call: shown, call_id, repairs, repeat, tool_serial } = prepared;
         let call = LiveCall::announced(shown.clone(), call_id, &self.services);
         let mut guard = CallGuard::new(self, call, self.tools.offered(&shown.name), &options);
         (guard.trust, guard.metadata.repairs, guard.repeat) = (shown.trust, repairs, *repeat);
         let checks = async {
             self.services.shutdown.check_open()?;
             let tool = guard.tool().cloned().ok_or_else(|| self.tools.unknown(&shown.name, None))?;
+            if tool.revision.serial != tool_serial {
+                return Err(tool.changed().into());
+            }
             if let Some(place) = &options.place {
                 guard.race(place.wait(&tool)).await?;
             }

@@ -140,6 +140,7 @@ impl Pipeline {
             slot = self.concurrency.slot(&tool) => slot,
             () = self.given_up(options) => return Ok(Race::Lost(Box::new(self.calls.records.load(id).await?))),
         };
+        let unchanged = self.approvals.check_definition(record, &tool);
         let step = self.transactions.participant_of(record)?;
         let trust = record.call.trust.max(self.calls.trust.stored(&record.call.identity).await?);
         let call = LiveCall::announced(record.call.clone(), record.call_id.clone(), &self.services);
@@ -164,6 +165,7 @@ impl Pipeline {
 
         guard.start_time_limit(Instant::now());
         let last_checks = async {
+            unchanged?;
             let arguments = self.approvals.approved_input(&tool, &record, self.repair, options).await?;
             writer.confirm().await?;
             Ok::<_, Outcome>(arguments)
