@@ -25,6 +25,8 @@ const SLOW = [
   "results/artifacts-durable",
   "transaction/recovery",
   "server/damage",
+  "mcp/gateway",
+  "mcp/servers",
   "approval/shared-store",
   "quota/processes",
   "transaction/reference-model",

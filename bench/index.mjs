@@ -17,6 +17,7 @@ const BENCHMARKS = [
   "transactions",
   "environments",
   "http",
+  "gateway",
 ];
 
 /** It takes ten minutes, so it runs only by name. */

@@ -1,7 +1,7 @@
 // Where a command's store is, and how to print that without its secrets.
 
 import { statSync } from "node:fs";
-import { resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ToolbayError } from "../define/errors.js";
 import { createRuntime } from "../environments/create-runtime.js";
@@ -10,6 +10,12 @@ import { isPostgres } from "../server/runs/postgres-url.js";
 import type { Invocation } from "./command.js";
 
 const DEFAULT_STORE = "toolbay.db";
+
+/** Whether it is an MCP client's config file, whose servers are then the tools. */
+export const isConfigFile = (module: string): boolean => /\.jsonc?$/i.test(module);
+
+/** Clients start a server in any folder, so a gateway keeps its files beside its config file. */
+export const besideConfig = (config: string, name: string): string => join(dirname(resolve(config)), name);
 
 /** The store of `serve`, `worker` and `keys`. */
 export function serviceStoreOf(invocation: Invocation): { store: string; isChosen: boolean } {

@@ -46,16 +46,18 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
   },
   mcp: {
     load: () => import("./mcp.js"),
-    summary: "Serve a module's tools to an MCP client",
+    summary: "Serve tools to an MCP client, or pin those of a config file's servers",
     usage: [
       "serve MODULE [--http [--port N]] [--store FILE|URL] [--elicit] [--skills A,B] [--tenant T] [--user U] [--session S]",
+      "serve CONFIG [--lock LOCK] [--page PORT], and the flags above",
+      "lock CONFIG [--lock LOCK] [--check]",
     ],
   },
   serve: {
     load: () => import("./serve.js"),
     summary: "Serve a module's tools, approvals and runs over HTTP",
     usage: [
-      "MODULE [--port N] [--host H] [--store STORE] [--artifacts PLACE] [--journal all] [--rate N] [--body-bytes N] [--queued-runs N] [--concurrency N] [--lease SECONDS] [--grace SECONDS]",
+      "MODULE [--port N] [--host H] [--store STORE] [--artifacts PLACE] [--journal all] [--rate N] [--body-bytes N] [--queued-runs N] [--concurrency N] [--lease SECONDS] [--grace SECONDS] [--lock LOCK]",
     ],
   },
   worker: {
@@ -99,7 +101,10 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
 };
 
 const TERMS: Readonly<Record<string, string>> = {
-  MODULE: "A JavaScript or TypeScript file that exports tools, a runtime, an agent, a brick or a structure",
+  MODULE:
+    "A JavaScript or TypeScript file that exports tools, a runtime, an agent, a brick or a structure. Or a CONFIG",
+  CONFIG: "A .json file that lists MCP servers, as Claude Desktop, Claude Code, Cursor and VS Code write it",
+  LOCK: "The file of pinned definitions. By default toolbay.lock.json, beside the config file",
   STORE: "A SQLite file or a postgres:// URL. By default $TOOLBAY_STORE, or else toolbay.db",
   "FILE|URL": "A SQLite file or a postgres:// URL",
   PLACE: "A folder or an s3:// URL, for large results",

@@ -4,7 +4,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { Socket } from "node:net";
-import type { Readable, Writable } from "node:stream";
+import { type Readable, Writable } from "node:stream";
 import { waitAtMost } from "../shared/timers.js";
 
 const CHILD_VARIABLE = "TOOLBAY_MCP_ISOLATED";
@@ -20,6 +20,17 @@ export function isolatedStreams(): { input: Readable; output: Writable } | undef
   const input = new Socket({ fd: INPUT_FD, readable: true, writable: false });
   const output = new Socket({ fd: OUTPUT_FD, readable: false, writable: true });
   return { input, output };
+}
+
+/** The streams that lead to the client, for a server that needs no child. */
+export function ownStreams(): { input: Readable; output: Writable } {
+  const write = realWrite();
+  return { input: process.stdin, output: new Writable({ write: (chunk, _encoding, done) => write(chunk, done) }) };
+}
+
+/** The CLI has pointed `process.stdout.write` at standard error, and the prototype still has the real one. */
+function realWrite(): Writable["write"] {
+  return (Object.getPrototypeOf(process.stdout) as Writable).write.bind(process.stdout);
 }
 
 /** Runs this command again as the child, forwards its messages, and resolves to its exit code. */
@@ -40,8 +51,7 @@ export async function isolate(): Promise<number> {
   process.stdin.pipe(requests).on("error", () => {});
   process.stdin.on("end", stop).on("error", () => stop("SIGTERM"));
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => stop("SIGTERM"));
-  // The CLI has pointed `process.stdout.write` at standard error, and the prototype still has the real one.
-  const write = (Object.getPrototypeOf(process.stdout) as Writable).write.bind(process.stdout);
+  const write = realWrite();
   process.stdout.on("error", () => stop("SIGTERM"));
   const forwarded = (async () => {
     for await (const chunk of answers) await new Promise((written) => write(chunk, written));

@@ -1,6 +1,7 @@
 import { messageOf } from "../define/errors.js";
 import type { McpServerOptions } from "../mcp/options.js";
 import { TOKEN } from "../mcp/token.js";
+import type { Runtime } from "../runtime/types.js";
 import { log } from "../shared/terminal.js";
 import {
   expectArguments,
@@ -12,53 +13,90 @@ import {
   valueFlags,
 } from "./command.js";
 import { surviveStrayErrors, untilStopped } from "./lifetime.js";
-import { isolate, isolatedStreams } from "./mcp-isolation.js";
+import { besideConfig, isConfigFile, serviceStoreOf } from "./location.js";
+import { adviceForModel, approveCommand, servePage } from "./mcp-approvals.js";
+import { isolate, isolatedStreams, ownStreams } from "./mcp-isolation.js";
 
 const DEFAULT_PORT = 8808;
+const LOCK_FLAGS = ["lock", "check", "json"];
 
 export const flags: Flags = {
   http: { type: "boolean" },
   elicit: { type: "boolean" },
-  ...valueFlags("port", "store", "tenant", "user", "session", "skills"),
+  check: { type: "boolean" },
+  ...valueFlags("port", "store", "tenant", "user", "session", "skills", "lock", "page"),
 };
 
 export const serve: ServerCommand["serve"] = async (invocation, print) => {
-  if (invocation.positionals[0] !== "serve") throw new UsageError("Give serve and a module.");
+  const [action] = invocation.positionals;
+  if (action !== "serve" && action !== "lock")
+    throw new UsageError("Give serve and a module, or lock and a config file.");
+  const given = [...invocation.switches, ...Object.keys(invocation.values)];
+  const stray = given.find((flag) => (action === "lock" ? !LOCK_FLAGS.includes(flag) : flag === "check"));
+  if (stray) throw new UsageError(`${action} takes no --${stray}.`);
+  if (action === "serve") return serveTools(invocation, print);
+  const output = await (await import("./mcp-lock.js")).lock(invocation);
+  await print(output);
+  return output.failed ? 1 : 0;
+};
+
+const serveTools: ServerCommand["serve"] = async (invocation, print) => {
   const [, module = ""] = expectArguments(invocation, "serve", "MODULE");
-  const [port, options, store] = [portOf(invocation), optionsOf(invocation), invocation.values.store];
+  const [port, pagePort] = [portOf(invocation), numberFlag(invocation, "page", 0, 65_535)];
   const token = port === undefined ? undefined : chosenToken();
-  const streams = isolatedStreams();
+  const isGateway = isConfigFile(module);
+  if (pagePort !== undefined && !isGateway) throw new UsageError("--page needs a config file, such as mcp.json.");
+  // A gateway runs none of the user's code in its own process.
+  const streams = isGateway ? ownStreams() : isolatedStreams();
   if (port === undefined && !streams) return isolate();
 
   surviveStrayErrors(log);
+  const chosen = serviceStoreOf(invocation);
+  const gatewayStore = chosen.isChosen ? chosen.store : besideConfig(module, chosen.store);
   const [{ withRuntime }, { serveMcp, serveMcpHttp }] = await Promise.all([
     import("./module.js"),
     import("../mcp/index.js"),
   ]);
+
+  async function listen(runtime: Runtime, options: McpServerOptions): Promise<number> {
+    const stopped = untilStopped(["SIGINT", "SIGTERM", "SIGHUP"], log);
+    if (port === undefined) {
+      const connection = serveMcp(runtime, { ...options, streams });
+      const code = await Promise.race([stopped, connection.closed.then(() => 0)]);
+      await connection.close();
+      return code;
+    }
+    const server = await serveMcpHttp(runtime, { ...options, port, token });
+    const [url] = server.url.split("?");
+    log(`serving ${module} at ${url}`);
+    const header = `Clients must send this header. It changes at each start, unless you set TOOLBAY_MCP_TOKEN.\nAuthorization: Bearer ${server.token}`;
+    await print(
+      token ? { text: `${url}`, json: { url } } : { text: `${url}\n\n${header}`, json: { url, token: server.token } },
+    );
+    await stopped;
+    await server.close();
+    return stopped;
+  }
+
+  const [options, store] = [optionsOf(invocation), isGateway ? gatewayStore : invocation.values.store];
   return withRuntime(
     module,
     async (runtime) => {
       await runtime.ready();
-      runtime.on("tool_awaiting_approval", ({ id, name }) => log(`${name} is waiting for approval, as ${id}`));
-      const stopped = untilStopped(["SIGINT", "SIGTERM", "SIGHUP"], log);
-      if (port === undefined) {
-        const connection = serveMcp(runtime, { ...options, streams });
-        const code = await Promise.race([stopped, connection.closed.then(() => 0)]);
-        await connection.close();
-        return code;
-      }
-      const server = await serveMcpHttp(runtime, { ...options, port, token });
-      const [url] = server.url.split("?");
-      log(`serving ${module} at ${url}`);
-      const header = `Clients must send this header. It changes at each start, unless you set TOOLBAY_MCP_TOKEN.\nAuthorization: Bearer ${server.token}`;
-      await print(
-        token ? { text: `${url}`, json: { url } } : { text: `${url}\n\n${header}`, json: { url, token: server.token } },
-      );
-      await stopped;
-      await server.close();
-      return stopped;
+      runtime.on("tool_awaiting_approval", ({ id, name }) => {
+        const advice = isGateway ? `. To approve it: ${approveCommand(id, gatewayStore)}` : "";
+        log(`${name} is waiting for approval, as ${id}${advice}`);
+      });
+      if (!isGateway) return listen(runtime, options);
+      const { tenantId } = options;
+      const page =
+        pagePort === undefined
+          ? undefined
+          : await servePage(runtime, { port: pagePort, store: gatewayStore, tenantId });
+      const howToDecide = (id: string): string => adviceForModel(id, gatewayStore, page);
+      return listen(runtime, { ...options, sampling: false, howToDecide }).finally(page?.close);
     },
-    { store },
+    { store, lock: invocation.values.lock },
   );
 };
 

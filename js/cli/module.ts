@@ -17,6 +17,7 @@ import { buildRuntime } from "../runtime/runtime.js";
 import type { LanguageModel, Runtime, RuntimeOptions, ToolEntry } from "../runtime/types.js";
 import { log } from "../shared/terminal.js";
 import { UsageError } from "./command.js";
+import { isConfigFile } from "./location.js";
 
 export type Storage = Pick<RuntimeOptions, "store" | "artifacts" | "journal">;
 
@@ -32,9 +33,9 @@ export interface Opened {
 export async function withRuntime<T>(
   module: string,
   work: (runtime: Runtime) => T | Promise<T>,
-  { store }: Pick<RuntimeOptions, "store"> = {},
+  { store, lock }: { readonly store?: string | undefined; readonly lock?: string | undefined } = {},
 ): Promise<T> {
-  const { runtime, isOwn } = await openModule(module, { store });
+  const { runtime, isOwn } = await openModule(module, { store }, lock);
   try {
     if (isOwn && store !== undefined) {
       throw new UsageError(`${module} exports a runtime, so give the store to its createRuntime, and not as --store.`);
@@ -45,7 +46,12 @@ export async function withRuntime<T>(
   }
 }
 
-export async function openModule(module: string, storage: Storage): Promise<Opened> {
+export async function openModule(module: string, storage: Storage, lock?: string): Promise<Opened> {
+  if (isConfigFile(module)) {
+    const runtime = await (await import("./gateway.js")).openGateway(module, given(storage), lock);
+    return { runtime, isOwn: false, agent: async () => undefined };
+  }
+  if (lock !== undefined) throw new UsageError("--lock needs a config file, such as mcp.json.");
   const exports = await load(module);
   const { runtimes, agents, tools, groups } = search(exports);
   if (runtimes.size > 1)

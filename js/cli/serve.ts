@@ -14,7 +14,10 @@ const LOOPBACK = "127.0.0.1";
 /** How long the last responses get to be sent, once all work has ended. */
 const FLUSH_MS = 3000;
 
-export const flags: Flags = { ...SERVICE_FLAGS, ...valueFlags("port", "host", "rate", "body-bytes", "queued-runs") };
+export const flags: Flags = {
+  ...SERVICE_FLAGS,
+  ...valueFlags("port", "host", "rate", "body-bytes", "queued-runs", "lock"),
+};
 
 export const serve: ServerCommand["serve"] = async (invocation, print) => {
   expectArguments(invocation, "MODULE");

@@ -43,7 +43,7 @@ export async function withService(invocation: Invocation, work: (service: Servic
   // This is how a module that makes its own runtime learns of the store.
   process.env.TOOLBAY_STORE = absolute(store);
 
-  const { runtime, isOwn, agent } = await openModule(module, { store, artifacts, journal });
+  const { runtime, isOwn, agent } = await openModule(module, { store, artifacts, journal }, invocation.values.lock);
   const awake = setInterval(() => {}, 2 ** 30);
   try {
     const { settings } = internalsOf(runtime);

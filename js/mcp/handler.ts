@@ -41,7 +41,10 @@ export const HANDLER_OPTIONS: Rules = {
 export function createMcpHandler(runtime: Runtime<unknown>, options: McpHandlerOptions = {}): McpHandler {
   checkOptions("createMcpHandler", options, HANDLER_OPTIONS);
   const { hosts = localhostAllowedHostnames(), identify } = options;
-  const service = new Service(runtime, options);
+  const service: Service = new Service(runtime, options, async () => {
+    stateless.notify.toolsChanged();
+    await sessions.announceToolChange();
+  });
   const onerror = safeOnError(options.onError);
   const identities = new WeakMap<Request, McpIdentity>();
   const stateless = createStatelessHandler(
@@ -92,7 +95,7 @@ export function createMcpHandler(runtime: Runtime<unknown>, options: McpHandlerO
     async close() {
       open = false;
       await Promise.all([stateless.close(), sessions.close()]);
-      await service.idle();
+      await service.close();
     },
   };
 }

@@ -16,6 +16,8 @@ export interface McpServerOptions extends McpIdentity {
   readonly skills?: readonly string[] | undefined;
   /** Lets the client's own user approve parked calls: all of them, or those that a function picks. Off by default. */
   readonly elicit?: boolean | ((call: ToolCall) => boolean | PromiseLike<boolean>) | undefined;
+  /** A line for the answer to a parked call, which says where a person can decide it. The model reads it. */
+  readonly howToDecide?: ((id: string) => string) | undefined;
   /** Signs the questions of `elicit`, for processes that share clients. At least 32 bytes; random by default. */
   readonly secret?: string | undefined;
   /** Lets the client's model answer `ctx.model`, where the runtime has none. Off by default. */
@@ -33,6 +35,7 @@ export const SERVER_OPTIONS: Rules = {
   skills: ARRAY,
   elicit: [(value) => typeof value === "boolean" || typeof value === "function", "true, false or a function"],
   secret: [(value) => typeof value === "string" && Buffer.byteLength(value) >= 32, "a string of at least 32 bytes"],
+  howToDecide: FUNCTION,
   sampling: BOOLEAN,
   onError: FUNCTION,
 };

@@ -58,9 +58,13 @@ export class Service {
   readonly #report: (error: Error) => void;
   readonly #sessionPrefix = newSession();
   readonly #answering = new Set<Promise<unknown>>();
-  #tools: ServedTools;
+  readonly #unwatch: () => void;
+  #served: ServedTools;
+  #isStale = false;
+  #announcing: NodeJS.Immediate | undefined;
 
-  constructor(runtime: unknown, options: McpServerOptions) {
+  /** `announce` tells the clients that the list of tools has changed. */
+  constructor(runtime: unknown, options: McpServerOptions, announce: () => Promise<unknown>) {
     const internals = internalsOf(runtime);
     if (!internals) throw misuse("Pass a runtime to serve, as in createRuntime({ tools }).");
     checkCallOptions(options);
@@ -69,20 +73,28 @@ export class Service {
     this.#queues = new SessionQueues(internals);
     this.#report = safeOnError(options.onError);
     this.#questions = new SignedQuestions(options.secret);
-    this.#tools = servedToolsOf(options.skills ? internals.view({ skills: options.skills }) : (runtime as Runtime));
+    this.#served = servedToolsOf(options.skills ? internals.view({ skills: options.skills }) : (runtime as Runtime));
+    this.#unwatch = internals.tools.watch(() => {
+      this.#isStale = true;
+      clearImmediate(this.#announcing);
+      // A client that has gone, or has yet to come, needs no notice.
+      this.#announcing = setImmediate(() => announce().catch(() => {}));
+    });
+  }
+
+  get #tools(): ServedTools {
+    if (this.#isStale) this.#served = servedToolsOf(this.#served.runtime);
+    this.#isStale = false;
+    return this.#served;
   }
 
   /** The SDK's server for one connection, or for one stateless request. */
   server(peer: Peer): Server {
     const instructions = this.#options.instructions ?? this.#tools.internals.guidance.systemPrompt;
-    const capabilities = { tools: {}, logging: {} };
+    const capabilities = { tools: { listChanged: true }, logging: {} };
     const server = new Server(this.#info, { capabilities, ...(instructions && { instructions }) });
     server.onerror = this.#report;
-    server.setRequestHandler("tools/list", () => {
-      // A client learns here of tools that were registered since.
-      this.#tools = servedToolsOf(this.#tools.runtime);
-      return { tools: this.#tools.provider.tools } as ListToolsResult;
-    });
+    server.setRequestHandler("tools/list", () => ({ tools: this.#tools.provider.tools }) as ListToolsResult);
     // Wrapped in an object, the arguments pass the SDK's check untouched, even if they are `null` or JSON text that needs repair.
     server.use("tools/call", (request, context, next) =>
       next({ ...request, params: { ...request.params, arguments: { given: request.params?.arguments } } }, context),
@@ -106,6 +118,11 @@ export class Service {
   /** Resolves once the calls that are under way have ended. */
   async idle(): Promise<void> {
     await Promise.allSettled(this.#answering);
+  }
+
+  async close(): Promise<void> {
+    this.#unwatch();
+    await this.idle();
   }
 
   /** The cause of a failure goes to `onError` and not to the client, as it may name paths or hold secrets. */
@@ -151,7 +168,9 @@ export class Service {
     const word = (result: CallResult): CallToolResult => {
       // Wording a result marks it as delivered.
       const hasLeft = signal?.aborted || exchange.context.http?.req?.signal.aborted;
-      return hasLeft ? { content: [], isError: true } : wordResult(provider, result, repeatNotice);
+      return hasLeft
+        ? { content: [], isError: true }
+        : wordResult(provider, result, repeatNotice, this.#options.howToDecide);
     };
     /** MCP has no late results, so a tool that goes on in the background is waited for. */
     const toEnd = async (id: string, started: Promise<CallResult>): Promise<CallResult> => {

@@ -12,6 +12,7 @@ const MAX_SESSIONS = 1000;
 interface Session {
   /** Its id is no credential: only the caller who began it may use it. */
   readonly owner: string;
+  readonly server: Server;
   readonly transport: WebStandardStreamableHTTPServerTransport;
 }
 
@@ -27,12 +28,13 @@ export class Sessions {
   }
 
   async begin(owner: string, request: Request, parsedBody: unknown): Promise<Response> {
+    const server = this.#serverFor(newSession());
     const transport = new WebStandardStreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
-      onsessioninitialized: (id) => void this.#open.set(id, { owner, transport }),
+      onsessioninitialized: (id) => void this.#open.set(id, { owner, server, transport }),
     });
     transport.onclose = () => this.#open.delete(transport.sessionId ?? "");
-    await this.#serverFor(newSession()).connect(transport);
+    await server.connect(transport);
     return transport.handleRequest(request, { parsedBody });
   }
 
@@ -41,14 +43,16 @@ export class Sessions {
     const session = this.#open.get(id);
     if (session?.owner !== owner) return undefined;
     this.#open.touch(id, session);
-    // The server sends messages only within a request, so it offers no stream to listen on.
-    if (request.method === "GET") return new Response(null, { status: 405, headers: { allow: "POST, DELETE" } });
     const response = await session.transport.handleRequest(request, { parsedBody });
     // A cancelled request gets no answer, so nothing else would end its stream.
     if (isObject(parsedBody) && parsedBody.method === "notifications/cancelled" && isObject(parsedBody.params)) {
       session.transport.closeSSEStream(parsedBody.params.requestId as string | number);
     }
     return response;
+  }
+
+  async announceToolChange(): Promise<void> {
+    await Promise.allSettled([...this.#open.values()].map(({ server }) => server.sendToolListChanged()));
   }
 
   async close(): Promise<void> {

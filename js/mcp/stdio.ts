@@ -2,7 +2,7 @@
 
 import { PassThrough, type Readable, Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
-import type { Transport } from "@modelcontextprotocol/server";
+import type { Server, Transport } from "@modelcontextprotocol/server";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
@@ -43,14 +43,15 @@ export interface McpConnection {
 export function serveMcp(runtime: Runtime<unknown>, options: McpServeOptions = {}): McpConnection {
   checkOptions("serveMcp", options, OPTIONS);
   if (options.streams && options.transport) throw misuse("serveMcp: give either streams or transport, not both.");
-  const service = new Service(runtime, options);
+  let server: Server | undefined;
+  const service = new Service(runtime, options, async () => server?.sendToolListChanged());
   const { transport, release } = options.transport
     ? { transport: options.transport, release: () => {} }
     : overStreams(options.streams ?? takeStdio(), service);
 
   const session = newSession();
   const onerror = safeOnError(options.onError);
-  const handle = serveStdio(() => service.server({ session }), { transport, onerror });
+  const handle = serveStdio(() => (server = service.server({ session })), { transport, onerror });
   const closed = new Promise<void>((resolve) => {
     const { onclose } = transport;
     transport.onclose = () => {
@@ -58,7 +59,7 @@ export function serveMcp(runtime: Runtime<unknown>, options: McpServeOptions = {
       resolve();
     };
   }).then(async () => {
-    await service.idle();
+    await service.close();
     await release();
   });
   return { closed, close: () => handle.close().then(() => closed) };

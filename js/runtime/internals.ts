@@ -4,6 +4,7 @@
 import { held, RUNTIME } from "../define/brand.js";
 import type { ModelAnswer, ModelRequest, Trust } from "../define/context.js";
 import { misuse } from "../define/errors.js";
+import type { ToolSpec } from "../define/types.js";
 import type { PlaceHandle } from "../native/index.js";
 import type { Lease, Sweep } from "./lease-types.js";
 import type { ModelProvider } from "./provider-types.js";
@@ -173,6 +174,8 @@ export interface RuntimeInternals {
     mayPark(name: string): boolean;
     /** Whether a queue runs this tool's calls beside their neighbours: it is `readOnly` or `parallel`. */
     isParallel(name: string): boolean;
+    /** Its own tools, as they were registered. */
+    definitions(): ToolSpec[];
     /** Calls back whenever the runtime gains, replaces or loses a tool. Gives a function that stops it. */
     watch(watcher: () => void): () => void;
   };

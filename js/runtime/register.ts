@@ -54,7 +54,15 @@ export function register({ bridge, runtimeId }: View, entry: unknown, replace = 
   const { lifecycle } = tool;
   let closing: Promise<void> | undefined;
   if (lifecycle) bridge.closers.set(kept, () => (closing ??= lifecycle.close()));
-  registered.limitMs = bridge.native.tools.register(runtimeId, name, spec, kept, component?.bytes, component?.module, replace);
+  registered.limitMs = bridge.native.tools.register(
+    runtimeId,
+    name,
+    spec,
+    kept,
+    component?.bytes,
+    component?.module,
+    replace,
+  );
   bridge.hasGuests ||= component !== undefined;
   return registered;
 }

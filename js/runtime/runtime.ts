@@ -130,6 +130,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       check: (provider, strict) => JSON.parse(bridge.native.providers.check(runtimeId, provider, strict)),
       mayPark: (name) => bridge.native.tools.mayPark(runtimeId, name),
       isParallel: (name) => bridge.native.tools.isParallel(runtimeId, name),
+      definitions: () => [...view.tools.values()],
       watch(watcher) {
         bridge.toolWatchers.add(watcher);
         return () => void bridge.toolWatchers.delete(watcher);

@@ -18,6 +18,7 @@ const file = (path: string) => readFileSync(join(root, path));
 const REDACT = file("examples/support-desk/guest/redact.wasm");
 const TOOLS = 'export { findOrder, refund } from "../app/shop.js";\n';
 const SHOP = { "tools.mjs": TOOLS, "tools.ts": TOOLS };
+const SHOP_SERVER = { command: process.execPath, args: [join(root, "dist/cli/bin.js"), "mcp", "serve", "tools.mjs"] };
 const REPORTS = { "reports/march.txt": "Lamps sold well.\n" };
 
 const LARGE = '{"order":"A-1042","cents":14900}';
@@ -37,6 +38,7 @@ export const SCENES: Record<string, Scene> = {
   },
   "docs/guides/environments.md": { files: REPORTS, variables: async () => ({ BILLING_TOKEN: "billing-token" }) },
   "docs/guides/frameworks.md": { files: SHOP, turns: ["a", "b", "c", "d"].flatMap((id) => [refund(id), DONE]) },
+  "docs/guides/gateway.md": { files: { ...SHOP, "mcp.json": JSON.stringify({ mcpServers: { shop: SHOP_SERVER } }) } },
   "docs/guides/mcp.md": {
     files: SHOP,
     async variables(folder) {

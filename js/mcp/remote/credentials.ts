@@ -40,7 +40,7 @@ function watch(transport: HttpTransport, makeHeaders: NonNullable<HttpTransport[
   return sent;
 }
 
-function namesSecret(header: string): boolean {
+export function namesSecret(header: string): boolean {
   const json = wire({ [header]: "value" });
   return maskJson(json) !== json;
 }

@@ -48,17 +48,21 @@ export interface McpToolsOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
+/** The options that say how each tool is defined. */
+export const TOOL_OPTIONS: Rules = {
+  needsApproval: PASSED_ON,
+  resultTrust: PASSED_ON,
+  trustAnnotations: BOOLEAN,
+  timeoutMs: PASSED_ON,
+  results: PASSED_ON,
+};
 const OPTIONS: Rules = {
   prefix: [
     (value) => typeof value === "string" && /^[\w.:-]{0,64}$/.test(value),
     "up to 64 letters, digits and _ . : -",
   ],
   filter: FUNCTION,
-  needsApproval: PASSED_ON,
-  resultTrust: PASSED_ON,
-  trustAnnotations: BOOLEAN,
-  timeoutMs: PASSED_ON,
-  results: PASSED_ON,
+  ...TOOL_OPTIONS,
   signal: SIGNAL,
 };
 
@@ -74,35 +78,57 @@ export async function mcpTools(client: McpClient, options: McpToolsOptions = {})
     throw misuse("mcpTools takes a client of the MCP SDK, after its connect().");
   }
   const server = { client, liveness: new Liveness(client) };
-  // A bad option throws here, and so isn't blamed on a tool.
-  define(server, { name: "", inputSchema: { type: "object" } }, "mcpTools", options);
+  checkToolOptions("mcpTools", options);
 
   const listed = await listTools(client, signal);
   const nameOf = namer(prefix, listed);
   const tools: Tool[] = [];
   for (const listing of listed.filter((each) => filter(each))) {
-    const report = (problem: string): void => {
-      const message = `The MCP tool ${JSON.stringify(listing.name.slice(0, 128))} ${problem}`;
-      warn("TOOLBAY_MCP_TOOL", oneLine(message.slice(0, 1000)));
+    const run: Run = async (input, context) => {
+      const { outcome, content } = await send(server, listing, input, context).catch(endingOfThrown);
+      await context.finish(outcome, { content });
     };
-    try {
-      const made = define(server, listing, nameOf(listing.name), options);
-      for (const problem of await checkSchema(made)) report(problem);
-      tools.push(made);
-    } catch (error) {
-      report(`is left out. ${messageOf(error)}`);
-    }
+    const made = await usable(listing.name, () => define(listing, nameOf(listing.name), options, run));
+    if (made) tools.push(made);
   }
   return tools;
 }
 
-interface RemoteServer {
+export interface RemoteServer {
   readonly client: McpClient;
   readonly liveness: Liveness;
 }
 
-function define(server: RemoteServer, listing: McpToolListing, name: string, options: McpToolsOptions): Tool {
-  const { needsApproval, resultTrust = "untrusted", timeoutMs, results } = options;
+type Run = (input: unknown, context: Context) => Promise<void>;
+
+/** A bad option throws here, and so isn't blamed on a tool. */
+export function checkToolOptions(caller: string, options: McpToolsOptions): void {
+  define({ name: "", inputSchema: { type: "object" } }, caller, options, async () => {});
+}
+
+/** The tool that `make` gives, or nothing and a warning. */
+export async function usable(name: string, make: () => Tool): Promise<Tool | undefined> {
+  const report = (problem: string): void => {
+    const message = `The MCP tool ${JSON.stringify(name.slice(0, 128))} ${problem}`;
+    warn("TOOLBAY_MCP_TOOL", oneLine(message.slice(0, 1000)));
+  };
+  try {
+    const made = make();
+    for (const problem of await checkSchema(made)) report(problem);
+    return made;
+  } catch (error) {
+    report(`is left out. ${messageOf(error)}`);
+    return undefined;
+  }
+}
+
+export function define(
+  listing: McpToolListing,
+  name: string,
+  options: McpToolsOptions & { readonly parallel?: boolean | undefined },
+  run: Run,
+): Tool {
+  const { needsApproval, resultTrust = "untrusted", timeoutMs, results, parallel } = options;
   const { description, title, inputSchema } = listing;
   if (!isObject(inputSchema) || "~standard" in inputSchema) {
     throw new Error("Its inputSchema is not the schema of an object.");
@@ -120,7 +146,8 @@ function define(server: RemoteServer, listing: McpToolListing, name: string, opt
     resultTrust,
     timeoutMs,
     results,
-    run: (input, context) => run(server, listing, input, context),
+    parallel,
+    run,
   })();
 }
 
@@ -151,12 +178,13 @@ async function checkSchema(made: Tool): Promise<string[]> {
   }
 }
 
-async function run(
+/** Makes the request. It rejects with what the SDK throws, for `endingOfThrown`. */
+export async function send(
   { client, liveness }: RemoteServer,
   listing: McpToolListing,
   input: unknown,
   context: Context,
-): Promise<void> {
+): Promise<Ending> {
   const { signal, emit, finish } = context;
   const request = new AbortController();
   signal.addEventListener("abort", () => request.abort(signal.reason));
@@ -166,20 +194,18 @@ async function run(
   });
   const onprogress = ({ progress, total, message }: Progress): void =>
     void emit("progress", { progress, total, message });
-  let ending: Ending;
   try {
-    ending = endingOf(await callTool(client, listing, input, { signal: request.signal, onprogress }, context));
+    return endingOf(await callTool(client, listing, input, { signal: request.signal, onprogress }, context));
   } catch (error) {
     if (signal.aborted || failureKindOf(error) === "lost") workMayGoOn(signal);
-    ending = endingOfThrown(error);
+    throw error;
   } finally {
     unwatch();
   }
-  await finish(ending.outcome, { content: ending.content });
 }
 
 /** Throws a server's own error on, for the hints to explain. */
-function endingOfThrown(thrown: unknown): Ending {
+export function endingOfThrown(thrown: unknown): Ending {
   const reason = messageOf(thrown);
   const notRun = (why: string): Ending => {
     const message = `The MCP server ${why}, so the tool did not run (${reason}).`;

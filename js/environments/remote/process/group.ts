@@ -15,9 +15,16 @@ export interface Group {
   kill(): void;
 }
 
-export function spawnGroup(command: string, args: readonly string[], options: SpawnOptions): Group {
+type Spawn = (command: string, args: readonly string[], options: SpawnOptions) => ChildProcess;
+
+export function spawnGroup(
+  command: string,
+  args: readonly string[],
+  options: SpawnOptions,
+  start: Spawn = spawn,
+): Group {
   // On Windows, Node itself ends the children that aren't detached when the app ends.
-  const leader = spawn(command, args, { ...options, detached: !IS_WINDOWS, windowsHide: true });
+  const leader = start(command, args, { ...options, detached: !IS_WINDOWS, windowsHide: true });
   const { pid } = leader;
   if (pid === undefined) return { leader, kill() {} };
 

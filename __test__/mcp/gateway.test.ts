@@ -1,0 +1,150 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Client } from "@modelcontextprotocol/client";
+import type { Client as Client1 } from "@modelcontextprotocol/sdk/client/index.js";
+import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import {
+  BIN,
+  capture,
+  connect,
+  ERAS,
+  type Era,
+  eventually,
+  idIn,
+  serve,
+  serveHttp,
+  statelessRequest,
+} from "../support/mcp.js";
+import { isRunning, project } from "../support/mcp-servers.js";
+import { exec, scratchFolder } from "../support/runtime.js";
+
+const toolbay = (...args: string[]) => exec(process.execPath, [BIN, ...args]);
+const SUM = { a: "1", b: 2 };
+/** What a server said, which the model must get marked as outside data. */
+const valueIn = ({ text }: { text: string }) => /<untrusted-data.*\n(.*)\n/.exec(text)?.[1] ?? `unmarked: ${text}`;
+
+async function gateway(era: Era, transport: string, ...args: string[]) {
+  const http = transport === "HTTP" ? await serveHttp(args) : undefined;
+  const peer = await connect(era, http?.url ?? [BIN, "mcp", "serve", ...args], http);
+  onTestFinished(async () => {
+    await peer.client.close();
+    await http?.stop();
+  });
+  return peer;
+}
+
+test.each(ERAS.flatMap((era) => ["stdio", "HTTP"].map((transport) => [era, transport] as const)))(
+  "a client of the %s era, over %s, gets repair, progress, cancellation and list changes",
+  async (era, transport) => {
+    const { config, describe } = project({ deny: ["shop_crash"] }, era === "initialize" ? "stateless" : "initialize");
+    const { client, call } = await gateway(era, transport, config);
+    expect(valueIn(await call("shop_add", SUM))).toBe("3");
+    await expect(call("shop_crash")).rejects.toMatchObject({ code: -32602 });
+
+    const [stop, onprogress] = [new AbortController(), vi.fn()];
+    const waiting = call("shop_wait", {}, { signal: stop.signal, onprogress }).catch(() => "cancelled");
+    await eventually(() => expect(onprogress).toHaveBeenCalledWith({ progress: 1, total: 2, message: "half way" }));
+    expect(valueIn(await call("shop_add", SUM))).toBe("3");
+    stop.abort();
+    expect(await waiting).toBe("cancelled");
+    await eventually(async () => expect(JSON.parse(valueIn(await call("shop_about"))).cancelled).toBe(1));
+
+    const changed = vi.fn();
+    if (era === "initialize") {
+      (client as unknown as Client1).setNotificationHandler(ToolListChangedNotificationSchema, changed);
+    } else {
+      (client as Client).setNotificationHandler("notifications/tools/list_changed", changed);
+      await (client as Client).listen({ toolsListChanged: true });
+    }
+    describe({ add: null });
+    await call("shop_announce");
+    await eventually(() => expect(changed).toHaveBeenCalled());
+    expect((await client.listTools()).tools.map(({ name }) => name)).not.toContain("shop_add");
+  },
+);
+
+test("a waiting call says how to decide it, in a store beside the config file", async () => {
+  const { config, folder } = project({ needsApproval: ["shop_add"] });
+  const { call, log } = await gateway("initialize", "stdio", config);
+  const waiting = await call("shop_add", SUM);
+  const [command = ""] = /approvals approve .*/.exec(waiting.text) ?? [];
+  expect(command).toBe(`approvals approve ${idIn(waiting)} --store '${join(folder, "toolbay.db")}'`);
+  await eventually(() => expect(log()).toContain(command));
+  expect(await exec("sh", ["-c", `"$0" "$1" ${command}`, process.execPath, BIN])).toMatchObject({ code: 0 });
+  expect(valueIn(await call("shop_add", SUM))).toBe("3");
+});
+
+test("the approvals page is served beside stdio, and the model never gets its key", async () => {
+  const { config } = project({ needsApproval: ["shop_add"] });
+  const { call, log } = await gateway("initialize", "stdio", config, "--page", "0");
+  const waiting = await call("shop_add", SUM);
+  const [[url = ""], [key]] = [/http:\/\/127.0.0.1:\d+/.exec(waiting.text) ?? [], /tb_\w+/.exec(log()) ?? []];
+  expect(waiting.text).not.toMatch(/tb_|--store/);
+  expect((await fetch(url)).headers.get("content-type")).toMatch(/html/);
+  const approve = (headers = {}) => fetch(`${url}/v1/calls/${idIn(waiting)}/approve`, { method: "POST", headers });
+  expect((await approve()).status).toBe(401);
+  expect((await approve({ authorization: `Bearer ${key}` })).ok).toBe(true);
+  expect(valueIn(await call("shop_add", SUM))).toBe("3");
+  expect(JSON.parse(valueIn(await call("shop_about"))).calls).toEqual(["add", "about"]);
+});
+
+test("mcp lock shows what has changed, and a gateway that is running takes it in", async () => {
+  const { config, lock, describe } = project();
+  expect(await toolbay("mcp", "lock", config)).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("Pinned 6 tools"),
+  });
+  describe({ add: "Subtracts.", crash: null });
+  const [before, { call }] = [readFileSync(lock, "utf8"), await gateway("initialize", "stdio", config)];
+  await expect(call("shop_add", SUM)).rejects.toMatchObject({ code: -32602 });
+  const stdout = expect.stringContaining('changed shop_add\n    description: "Adds." became "Subtracts."');
+  expect(await toolbay("mcp", "lock", config, "--check")).toMatchObject({ code: 1, stdout });
+  expect(readFileSync(lock, "utf8")).toBe(before);
+  expect(await toolbay("mcp", "lock", config)).toMatchObject({ code: 0, stdout });
+  expect(readFileSync(lock, "utf8")).not.toContain("crash");
+  await eventually(async () => expect(valueIn(await call("shop_add", SUM))).toBe("3"));
+});
+
+test.each(["the end of its input", "SIGKILL"])("no server outlives the gateway after %s", async (how) => {
+  const { child, out, ended } = serve([project().config]);
+  child.stdin.write(`${JSON.stringify(statelessRequest(1, "tools/call", { name: "shop_linger" }))}\n`);
+  await eventually(() => expect(out()).toMatch(/\n$/));
+  const about = JSON.parse(valueIn(JSON.parse(out()).result.content[0]));
+  if (how === "SIGKILL") child.kill(how);
+  else child.stdin.end();
+  expect(await ended).toBe(how === "SIGKILL" ? how : 0);
+  await eventually(() => expect([about.pid, about.child].filter(isRunning)).toEqual([]));
+});
+
+test.each([
+  { command: "npx", args: ["toolbay", "mcp", "serve", "./mcp.json"] },
+  { command: "sh", args: ["-c", "toolbay mcp serve 'other.json'"] },
+])("a config that leads back to itself is refused: %j", async (entry) => {
+  const folder = scratchFolder();
+  const back = { command: "toolbay", args: ["mcp", "serve", join(folder, "mcp.json")] };
+  writeFileSync(join(folder, "mcp.json"), JSON.stringify({ mcpServers: { me: entry } }));
+  writeFileSync(join(folder, "other.json"), JSON.stringify({ mcpServers: { back } }));
+  const stderr = expect.stringContaining('lists the gateway itself, as the server "me"');
+  expect(await toolbay("mcp", "serve", join(folder, "mcp.json"))).toMatchObject({ code: 2, stderr });
+  expect(existsSync(join(folder, "toolbay.db"))).toBe(false);
+});
+
+test("toolbay serve puts the HTTP API in front of the servers", async () => {
+  const { config, folder } = project({ needsApproval: ["shop_about"] });
+  const child = spawn(process.execPath, [BIN, "serve", config, "--port", "0", "--json"], { cwd: folder });
+  const [out, ended] = [capture(child.stdout), once(child, "close")];
+  onTestFinished(async () => {
+    child.kill();
+    await ended;
+  });
+  const { url, key } = await eventually(() => JSON.parse(out()));
+  const call = async (body: object) => {
+    const headers = { authorization: `Bearer ${key}`, "content-type": "application/json" };
+    return (await fetch(`${url}/v1/calls`, { method: "POST", headers, body: JSON.stringify(body) })).json();
+  };
+  expect(await call({ name: "shop_add", arguments: SUM })).toMatchObject({ status: "ok", value: "3" });
+  expect(await call({ name: "shop_about" })).toMatchObject({ status: "pending" });
+});

@@ -1,0 +1,1 @@
+export const tokenFor = async (server: string, userId: string | undefined) => `${server}-${userId ?? "app"}`;

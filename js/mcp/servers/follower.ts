@@ -1,0 +1,82 @@
+// Keeps one runtime's list of tools in step with the servers', and keeps what the app has made of each tool.
+
+import { branded, TOOL } from "../../define/brand.js";
+import { messageOf } from "../../define/errors.js";
+import { override } from "../../define/override.js";
+import type { Tool, ToolSpec } from "../../define/types.js";
+import { internalsOf } from "../../runtime/internals.js";
+import type { Runtime } from "../../runtime/types.js";
+import { oneLine } from "../../shared/terminal.js";
+import { warn } from "../../shared/warn.js";
+
+/** The tools on offer, by their names before any override. */
+export type Offered = ReadonlyMap<string, Tool>;
+
+/** A tool that has been offered, by its handler, which an override leaves as it is. */
+export type Origins = WeakMap<object, { readonly key: string; readonly tool: Tool }>;
+
+export const handlerOf = ({ work }: ToolSpec): object => ("handler" in work ? work.handler : work);
+
+export class Follower {
+  readonly #runtime: Runtime;
+  /** The tool that each key was last followed to, and the name that it has in the runtime, if it is there. */
+  readonly #followed = new Map<string, { readonly tool: Tool; readonly name: string | undefined }>();
+  /** What the app's own overrides made of a tool, to be done again to the next version of it. */
+  readonly #governed = new Map<string, (tool: Tool) => Tool>();
+  readonly #leftOut = new Set<string>();
+  /** Whether the app has put a gate of its own on any tool. It has then had no say on a new one. */
+  #hasOwnGates = false;
+
+  /** `given` are the keys of the tools that the app has been given, and so may have chosen among. */
+  constructor(runtime: Runtime, origins: Origins, given: ReadonlySet<string>) {
+    this.#runtime = runtime;
+    for (const registered of internalsOf(runtime).tools.definitions()) {
+      const origin = origins.get(handlerOf(registered));
+      if (origin) this.#adopt(origin.key, origin.tool, registered);
+    }
+    if (this.#followed.size > 0) for (const key of given) if (!this.#followed.has(key)) this.#leftOut.add(key);
+  }
+
+  #adopt(key: string, tool: Tool, { name, description, overrides = [] }: ToolSpec): void {
+    const added = overrides.slice(tool[TOOL].overrides?.length ?? 0);
+    this.#hasOwnGates ||= added.some(({ needsApproval }) => needsApproval);
+    this.#followed.set(key, { tool, name });
+    this.#governed.set(key, (next) => {
+      const own = next[TOOL];
+      const shown = { name, description: description === tool.description ? next.description : description };
+      const changed = { ...shown, ownName: own.ownName ?? own.name, overrides: [...(own.overrides ?? []), ...added] };
+      return added.length === 0 ? next : branded(shown, TOOL, { ...own, ...changed });
+    });
+  }
+
+  update(offered: Offered): void {
+    for (const [key, { name }] of this.#followed) {
+      if (offered.has(key)) continue;
+      if (name !== undefined) this.#runtime.tools.unregister(name);
+      this.#followed.delete(key);
+    }
+    for (const [key, tool] of offered) {
+      if (!this.#leftOut.has(key) && this.#followed.get(key)?.tool !== tool) this.#put(key, tool);
+    }
+  }
+
+  #put(key: string, tool: Tool): void {
+    const [{ tools }, earlier] = [this.#runtime, this.#followed.get(key)?.name];
+    const report = (problem: string): void =>
+      warn("TOOLBAY_MCP_TOOL", oneLine(`The MCP tool ${JSON.stringify(key)} ${problem}`));
+    const govern = this.#governed.get(key);
+    const isGated = !govern && this.#hasOwnGates;
+    if (isGated) report("needs approval, since the app gates other tools by override and hasn't seen this one.");
+    const made = govern?.(tool) ?? (isGated ? override(tool, { needsApproval: true }) : tool);
+    try {
+      // A new name is registered, so that it can't take the place of one of the app's own tools.
+      if (earlier === made.name) tools.replace(made);
+      else tools.register(made);
+      this.#followed.set(key, { tool, name: made.name });
+    } catch (error) {
+      report(`is left out. ${messageOf(error)}`);
+      this.#followed.set(key, { tool, name: undefined });
+    }
+    if (earlier !== undefined && earlier !== this.#followed.get(key)?.name) tools.unregister(earlier);
+  }
+}
