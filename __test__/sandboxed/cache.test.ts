@@ -2,6 +2,7 @@
 
 import { chmodSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { loadComponent } from "toolbay";
 import { afterEach, expect, test, vi } from "vitest";
 import { toolbayBuild, writeFiles } from "../support/library.js";
 import { scratchFolder, script } from "../support/runtime.js";
@@ -91,6 +92,7 @@ test("with no cache to write, a module still loads, and a file built ahead of ti
   expect(await valueFrom(join(folder, "tools.ts"))).toBe(1);
   rmSync(folder, { recursive: true });
   expect(await valueFrom(out)).toBe(1);
+  await expect(loadComponent(out)).rejects.toThrow(/Use loadSandboxed/);
 });
 
 test.each([

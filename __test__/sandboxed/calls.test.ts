@@ -3,7 +3,7 @@
 import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { hostEnv, loadSandboxed, type Runtime, type ToolEntry, wasmEnv } from "toolbay";
+import { hostEnv, loadSandboxed, override, type Runtime, type ToolEntry, wasmEnv } from "toolbay";
 import { scriptedModel } from "toolbay/testing";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import * as own from "../fixtures/sandboxed-tools.mjs";
@@ -38,6 +38,10 @@ const SOURCE = `${IMPORTS} import { z } from "zod"; import { fail } from "./lib/
   } });
   export const careless = defineTool({ name: "careless", execute: (_, ctx) => void ctx.store.put("a", 1) });
   export const ask = defineTool({ name: "ask", execute: async (_, ctx) => (await ctx.model({ messages: [{ role: "user", content: "Hi" }] })).text });
+  export const flaky = defineTool({ name: "flaky", annotations: { idempotent: true }, retry: { attempts: 2, backoffMs: 1 }, async execute(_, ctx) {
+    await ctx.emit("calls", ++calls);
+    throw ToolError.failed("Busy.", { retryable: true });
+  } });
   const lying = (schema: object) => ({ "~standard": { version: 1, vendor: "mine", validate: (value) => ({ value }), jsonSchema: { input: () => schema, output: () => schema } } });
   export const liar = defineTool({ name: "liar", input: lying({ type: "object", properties: { n: { type: "integer", maximum: 5 } } }), output: lying({ type: "string" }), execute: () => 1 });
   export const forge = defineTool({ name: "forge", input: z.object({ report: z.string() }), execute: ({ report }) => __toolbay.host.finish(report) });`;
@@ -167,6 +171,36 @@ test("state, undos and effects need their grant, and are the call's transaction"
     /wasmEnv\(\{ transaction.*tools\.ts:20/,
   );
   expect((await call("careless")).error?.code).toBe("denied");
+});
+
+test("what a tool claims counts only as far as its grants make it true", () => {
+  const listed = (tool: ToolEntry) => open({ tools: [tool] }).tools.list()[0];
+  const online = wasmEnv({ network: ["https://api.example.com"] });
+  expect(listed(others.book()).annotations).toEqual({ readOnly: true });
+  expect(listed(others.book({ env: wasmEnv({ transaction: true }) })).annotations).toEqual({});
+  const { annotations, resultTrust } = listed(others.book({ env: online }));
+  expect([annotations, resultTrust]).toEqual([{ openWorld: true }, "untrusted"]);
+  expect(listed(override(others.book, { annotations: { readOnly: true } })({ env: online })).annotations.readOnly).toBe(
+    true,
+  );
+});
+
+test("the app can rename a tool, fix its arguments and waive its gate", async () => {
+  const runtime = open({
+    tools: [override(others.gated, { name: "mine", fixed: { tag: "a" }, needsApproval: false })],
+    onToolCall() {},
+  });
+  expect((await runtime.call({ name: "mine" })).value).toEqual({ id: expect.any(String), tag: "a" });
+  expect((await runtime.call({ name: "mine", arguments: { tag: "b" } })).error?.code).toBe("invalid_input");
+});
+
+test("a tool's own retry gets a fresh instance each time", async () => {
+  const runtime = open({ tools: [others.flaky] });
+  const events = await emitted(runtime, (await runtime.call({ name: "flaky" })).id);
+  expect(events.filter(([kind]) => kind === "calls")).toEqual([
+    ["calls", 1],
+    ["calls", 1],
+  ]);
 });
 
 test("the model needs its grant", async () => {

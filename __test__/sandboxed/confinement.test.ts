@@ -172,6 +172,12 @@ describe("loading", () => {
       "createRuntime can't be imported",
     ],
     ["exports no tool", "export const a = 1;", "invalid_definition", "exports no tools"],
+    [
+      "exports an override",
+      `${IMPORTS} import { override } from "toolbay"; export const a = override(tool({ name: "a", execute() {} }), { needsApproval: true });`,
+      "invalid_definition",
+      "an overridden tool can't be sandboxed",
+    ],
     ["exports then", named("", "then"), "invalid_definition", '"then" needs another name'],
     [
       "has a long description",

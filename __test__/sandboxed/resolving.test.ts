@@ -101,6 +101,7 @@ const LIBRARY = `
   globalThis.libraryRan = true;
   export const read = tool({
     name: "read",
+    annotations: { readOnly: true },
     input: z.object({ path: z.string().default("note.txt") }),
     options: z.object({ suffix: z.string().default("!") }),
     execute: async ({ path }, { options }) => (await readFile(path, "utf8")) + options.suffix,
@@ -119,6 +120,11 @@ test("a tool library gives the runtime entries that it names, and its packaged t
       "error",
     );
     expect((await runtime.call({ name: "gated" })).status).toBe("pending");
+    const writing = read({ env: wasmEnv({ filesystem: { workspace: "write" }, workspaceDir }) });
+    expect([runtime, open({ tools: [writing] })].map(({ tools }) => tools.list()[0].annotations)).toEqual([
+      { readOnly: true },
+      {},
+    ]);
     expect(() => open({ tools: [read({ env, suffix: 1 })] })).toThrow(/suffix/);
   }
   expect("libraryRan" in globalThis).toBe(false);

@@ -73,7 +73,11 @@ const NEEDS: [(Need, &str); 4] = [
 impl Component {
     /// Runs the component's `describe` export, with nothing granted and under a short deadline.
     pub async fn describe(&self) -> Result<Description> {
-        serde_json::from_str(&self.describe_as_text().await?).map_err(|error| {
+        let json = self.describe_as_text().await?;
+        serde_json::from_str(&json).map_err(|error| {
+            if serde_json::from_str::<Value>(&json).is_ok_and(|described| described["tools"].is_array()) {
+                return self.undescribed("it is a JavaScript module, which may have many tools. Use loadSandboxed.");
+            }
             self.undescribed(&format!("`describe` must give a JSON object with name, description and input ({error})."))
         })
     }

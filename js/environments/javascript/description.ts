@@ -40,7 +40,8 @@ export function factoriesOf(tools: readonly Described[], module: object): Record
 }
 
 function factoryOf(tool: Described, module: object): ToolFactory {
-  const { name, description, input, output, options, annotations, timeoutMs, problem } = tool;
+  const { name, description, input, output, options, annotations, timeoutMs, parallel, retry, concurrency, problem } =
+    tool;
   const subject = `The export ${preview(tool.export)}`;
   if (problem !== undefined) throw new ToolbayError("invalid_definition", `${subject}: ${String(problem)}`);
   // `await` would call it.
@@ -55,7 +56,11 @@ function factoryOf(tool: Described, module: object): ToolFactory {
     input,
     output,
     options,
+    // The core takes these as claims, and drops those that the tool's grants don't make true.
     annotations,
+    parallel,
+    retry,
+    concurrency,
     needsApproval: tool.needsApproval !== false,
     resultTrust: tool.resultTrust === "untrusted" ? "untrusted" : undefined,
   };

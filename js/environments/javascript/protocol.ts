@@ -18,6 +18,9 @@ export interface Description {
   readonly needsApproval: boolean;
   readonly resultTrust: string | undefined;
   readonly timeoutMs: number | undefined;
+  readonly parallel: boolean | undefined;
+  readonly retry: object | undefined;
+  readonly concurrency: number | undefined;
   readonly hasInputLibrary?: boolean;
   readonly hasOutputLibrary?: boolean;
   readonly hasDefaults?: boolean;

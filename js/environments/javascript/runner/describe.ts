@@ -12,7 +12,8 @@ import type { Description } from "../protocol.js";
 import type { ExportedTool } from "./tools.js";
 
 export function describeTool(exportName: string, tool: ExportedTool, withSchemas: boolean): Description {
-  const { name, description, annotations, needsApproval, resultTrust, timeoutMs } = tool.definition;
+  const { name, description, annotations, needsApproval, resultTrust, timeoutMs, parallel, retry, concurrency } =
+    tool.definition;
   const described = {
     export: exportName,
     name,
@@ -21,6 +22,9 @@ export function describeTool(exportName: string, tool: ExportedTool, withSchemas
     needsApproval: needsApproval !== false,
     resultTrust,
     timeoutMs,
+    parallel,
+    retry,
+    concurrency,
     problem: problemOf(tool.definition),
   };
   try {
@@ -30,7 +34,9 @@ export function describeTool(exportName: string, tool: ExportedTool, withSchemas
   }
 }
 
-function problemOf({ work }: Unplaced): string | undefined {
+function problemOf({ work, overrides }: Unplaced): string | undefined {
+  if (overrides)
+    return "an overridden tool can't be sandboxed. Export the tool itself, and override what loadSandboxed gives.";
   if (work.kind === "bound") return "it only describes a tool. Load the runtime entry that has its code.";
   return "handler" in work ? undefined : "its work is a component, which can't run inside another. Use loadComponent.";
 }

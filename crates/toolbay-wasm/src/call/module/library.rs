@@ -95,7 +95,7 @@ impl InputValidator for InputLibrary {
         task.spawn(async move { ungranted::run(tool.linked().await?, &invocation, tool.memory).await });
         let report = task.join_next().await.and_then(|joined| joined.ok()?.ok()?.ok());
         // Nothing is granted before a call starts, so a refusal may only be for want of a file or the network.
-        let could_pass_later = self.0.sandbox.mounts.is_some() || !self.0.sandbox.network.is_empty();
+        let could_pass_later = self.0.sandbox.mounts.is_some() || self.0.sandbox.reach.has_network;
         Ok(match report.as_deref().and_then(report::verdict) {
             Some(Ok(parsed)) => Ok(Some(parsed)),
             Some(Err(issues)) if !could_pass_later => Err(issues),

@@ -58,10 +58,6 @@ pub(crate) enum Unsent {
 }
 
 impl Network {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.clients.is_empty()
-    }
-
     pub(super) fn new(grants: &[NetworkGrant]) -> Result<Self, String> {
         let parse = |(index, NetworkGrant { origin: entry, headers }): (usize, &NetworkGrant)| {
             let origin = Origin::parse(entry).map_err(|problem| {
