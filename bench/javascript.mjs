@@ -67,15 +67,23 @@ async function calls(folder) {
 /** Each has a process of its own, so that only the disk is shared. */
 function loadsAndMemory(folder) {
   const env = { ...process.env, TOOLBAY_CACHE_DIR: join(folder, "cache") };
-  const measure = (what) => Number(execFileSync(process.execPath, [fileURLToPath(import.meta.url), what], { env }));
+  const measure = (what) => JSON.parse(execFileSync(process.execPath, [fileURLToPath(import.meta.url), what], { env }));
   const cold = measure("firstResult");
   const cached = median(Array.from({ length: 7 }, () => measure("firstResult")));
   console.log("\nFrom a .ts file to its first result");
   report("With an empty cache (target: under 5,000)", cold, "ms", cold < 5000);
   report("From the cache (target: under 100)", cached, "ms", cached < 100);
-  const each = measure("residentPerCall");
+  if (process.platform !== "linux") return;
+  const { Rss, Pss } = measure("memoryPerCall");
   console.log(`\n${IN_FLIGHT} calls in flight`);
-  report("Resident memory for each (target: under 3)", each, "MiB", each < 3);
+  report("Memory for each, as PSS (target: under 3)", Pss, "MiB", Pss < 3);
+  report("As RSS, which counts shared pages for each call", Rss, "MiB");
+}
+
+/** In MiB. */
+function memory() {
+  const totals = readFileSync("/proc/self/smaps_rollup", "utf8").matchAll(/^(Rss|Pss): +(\d+)/gm);
+  return Object.fromEntries([...totals].map(([, kind, kB]) => [kind, kB / 1024]));
 }
 
 const inOwnProcess = {
@@ -85,17 +93,16 @@ const inOwnProcess = {
     return performance.now() - start;
   },
 
-  /** It counts a page of the snapshot once for each call that has read it, though the calls share it. */
-  async residentPerCall() {
+  async memoryPerCall() {
     const runtime = await sandboxed(SLUGIFY);
     await runtime.call(REQUEST);
-    const before = process.memoryUsage.rss();
+    const before = memory();
     const request = { name: "slugify", arguments: { text: "Hello, World", waitMs: 2000 } };
     const results = Promise.all(Array.from({ length: IN_FLIGHT }, () => runtime.call(request)));
     await sleep(1500);
-    const during = process.memoryUsage.rss();
+    const during = memory();
     for (const { value } of await results) assert.equal(value, SLUG);
-    return (during - before) / IN_FLIGHT / 2 ** 20;
+    return Object.fromEntries(Object.keys(before).map((kind) => [kind, (during[kind] - before[kind]) / IN_FLIGHT]));
   },
 };
 
@@ -113,7 +120,7 @@ async function computing() {
 }
 
 if (process.argv[2]) {
-  console.log(await inOwnProcess[process.argv[2]]());
+  console.log(JSON.stringify(await inOwnProcess[process.argv[2]]()));
 } else {
   const folder = mkdtempSync(join(tmpdir(), "toolbay-bench-"));
   try {

@@ -1,11 +1,11 @@
 // Each call starts from what the module left when it loaded, and from nothing else.
-import { readdirSync, rmSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { loadSandboxed, wasmEnv } from "toolbay";
 import { expect, test } from "vitest";
 import { guest, type Work } from "../support/engine.js";
 import { giving, project } from "../support/sandboxed.js";
-import { folder, inProcess, runtimeWith } from "../support/wasm.js";
+import { folder, guestTool, inProcess, root, runtimeWith } from "../support/wasm.js";
 
 const write = (topLevel: string, expression: string): string =>
   join(project({ "tools.ts": giving(expression, topLevel) }), "tools.ts");
@@ -97,4 +97,14 @@ test("the engine is compiled once for all modules, and again if the cache loses 
   rmSync(code as string);
   expect(await run()).toEqual([1, 2]);
   expect(entries()).toContain(code);
+});
+
+test("a component that shares the engine's code is refused like any other when it is damaged", async () => {
+  const engine = readFileSync(join(root, "dist/engine/engine.wasm"));
+  const marker = engine.indexOf("toolbay:shared-code");
+  const overwritten = (at: number) => Buffer.from(engine).fill(0xff, at, at + 64);
+  for (const bytes of [engine.subarray(0, -9), overwritten(marker - 3), overwritten(engine.length >> 1)]) {
+    const { error } = await runtimeWith({ tools: [guestTool(bytes)] }).call({ name: "guest", arguments: {} });
+    expect(error).toMatchObject({ code: "environment_error", message: expect.stringMatching(/cut off|be compiled/) });
+  }
 });
