@@ -14,6 +14,7 @@ export type { Provider } from "./runtime/provider.js";
 export type { ProviderName, ProviderOptions, ProviderWarning } from "./runtime/provider-types.js";
 export type { Quota, QuotaUsage } from "./runtime/quotas.js";
 export { type RedactOptions, redact } from "./runtime/redact.js";
+export type { SearchOptions, ToolSearchOptions } from "./runtime/search.js";
 export type {
   BeginOptions,
   DeliveryReport,

@@ -268,7 +268,11 @@ export class Adapter<From extends readonly unknown[]> {
   async unknown(name: string, callId: string | undefined, caller: Caller): Promise<string | undefined> {
     // The app may have kept one of ours from the framework, and preparing that could start an approval.
     const meant = this.frameworkTools.repairName(name);
-    if (this.offers(meant) || this.view.tools.list().some((tool) => tool.name === meant)) return undefined;
+    if (this.offers(meant)) return undefined;
+    if (this.view.tools.list().some((tool) => tool.name === meant)) {
+      const isFoundBySearch = this.internals.settings.search && this.offers("call_tool");
+      return isFoundBySearch ? `Not run. Call call_tool, with the name "${meant}" and these arguments.` : undefined;
+    }
     const state = await this.prepare({ name, arguments: "{}", callId }, caller, this.turnOf());
     return "result" in state && state.result.error?.code === "unknown_tool" ? state.result.content : undefined;
   }

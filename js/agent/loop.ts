@@ -178,10 +178,15 @@ export class Loop {
   async #withRepairs(calls: readonly ModelCall[], results: readonly CallResult[]): Promise<readonly ModelMessage[]> {
     const inputs = new Map<string, object>();
     for (const [at, { id, repairs }] of results.entries()) {
-      const { callId, arguments: text } = calls[at] as ModelCall;
+      const { callId, name, arguments: text } = calls[at] as ModelCall;
       if (repairs.length === 0 || Object.keys(asInput(text)).length > 0) continue;
       const made = await toolCallEventOf(this.#runtime, id, ownAccess(this.#caller)).catch(() => undefined);
-      if (made) inputs.set(callId, asInput(JSON.stringify(made.input)));
+      if (!made) continue;
+      const isNamedInside = made.name !== "call_tool" && this.#frameworkTools.repairName(name) === "call_tool";
+      inputs.set(
+        callId,
+        asInput(JSON.stringify(isNamedInside ? { name: made.name, arguments: made.input } : made.input)),
+      );
     }
     const { messages } = this.#progress;
     const repaired = mapParts(messages.at(-1) as ModelMessage, (part) =>

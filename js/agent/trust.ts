@@ -1,6 +1,7 @@
 // Carries the mark of outside data into a run that didn't read it itself.
 
-import type { ModelMessage } from "ai";
+import type { ModelMessage, ToolResultPart } from "ai";
+import { isObject } from "../define/fields.js";
 import { internalsOf } from "../runtime/internals.js";
 import { noticesIn } from "../runtime/results.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
@@ -26,14 +27,23 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
   const parts = messages.flatMap(partsOf);
   if (!parts.some(({ type }) => type === "tool-result")) return false;
 
-  const trustOf = new Map<string, string>([["read_result", "trusted"]]);
-  const { repairName: exportedName } = internalsOf(runtime).frameworkTools();
+  const { tools: offered, repairName: exportedName } = internalsOf(runtime).frameworkTools();
+  const builtIn = offered.filter(({ name }) => name === "read_result" || name === "find_tools");
+  const trustOf = new Map<string, string>(builtIn.map(({ name }) => [name, "trusted"]));
   for (const { name, resultTrust } of runtime.tools.list()) {
     trustOf.set(name, resultTrust).set(exportedName(name), resultTrust);
   }
+  // By the model's id, the tool that each call of `call_tool` named. An id that has come twice may be either's.
+  const namedInside = new Map<string, string>();
+  const innerName = ({ toolName, toolCallId }: ToolResultPart): string =>
+    (toolName === "call_tool" && namedInside.get(toolCallId)) || "";
   const isSuspect = (part: Part): boolean => {
+    if (part.type === "tool-call" && part.toolName === "call_tool") {
+      const name = isObject(part.input) ? String(part.input.name) : "";
+      namedInside.set(part.toolCallId, (namedInside.get(part.toolCallId) ?? name) === name ? name : "");
+    }
     if (part.type !== "tool-result" || noteOf(part).status === "pending") return false;
-    const trust = trustOf.get(part.toolName);
+    const trust = trustOf.get(part.toolName) ?? trustOf.get(innerName(part));
     // The error for a name that the model made up is our own.
     return trust === undefined ? !part.output.type.startsWith("error") : trust === "untrusted";
   };

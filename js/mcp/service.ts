@@ -205,7 +205,9 @@ export class Service {
     }
     const { result } = outcome;
     repeatNotice = outcome.repeatNotice;
-    if (result.error?.code === "unknown_tool" && !result.decision) {
+    // A wrong name inside `call_tool` is for the model to correct, and clients don't show it a protocol error.
+    const isNamedInside = call.name === "call_tool" && result.name !== call.name;
+    if (result.error?.code === "unknown_tool" && !result.decision && !isNamedInside) {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, result.content);
     }
     if (!awaitsDecision(result)) return finish(result, place);

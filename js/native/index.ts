@@ -65,6 +65,11 @@ export interface Native {
     mayPark(runtime: RuntimeId, name: string): boolean;
   };
 
+  readonly search: {
+    beginSearch(runtime: RuntimeId, token: number, query: string, limit: number | undefined): void;
+    checkAlways(runtime: RuntimeId): void;
+  };
+
   readonly tasks: {
     nextMessage(runtime: RuntimeId): string | { token: number; bytes: Uint8Array } | null;
     answer(runtime: RuntimeId, token: number, question: number, ...answer: Report): void;

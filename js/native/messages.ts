@@ -83,6 +83,7 @@ export type Question = { number: number } & (
   | ResultQuestion
   | { kind: "amount"; quota: number; call: object }
   | { kind: "model"; request: ModelRequest }
+  | { kind: "embed"; texts: string[] }
   | { kind: "link"; id: string }
   | { kind: "ready"; tool: number }
 );

@@ -17,6 +17,7 @@ import type { Hooks } from "./bridge/bridge.js";
 import type { HandlerTable } from "./bridge/handlers.js";
 import type { Generate } from "./internals.js";
 import { literalSource } from "./redact.js";
+import type { SearchOptions } from "./search.js";
 import type { Access, CallOptions, HintRule, RuntimeOptions } from "./types.js";
 
 const NO_OPTIONS: CallOptions = Object.freeze({});
@@ -26,6 +27,7 @@ export const RUNTIME_OPTIONS: Rules = {
   tools: ARRAY,
   skills: ARRAY,
   quotas: ARRAY,
+  search: [(value) => typeof value === "boolean" || isObject(value), "true, or an object such as { always: [] }"],
   // JSON would turn anything else into null, which would mean memory.
   store: STRING,
   artifacts: STRING,
@@ -114,6 +116,17 @@ export function readRemember(remember: Remember | undefined): unknown {
   return wholeMs({ ...remember, forMs: remember.forMs && Math.min(remember.forMs, Number.MAX_SAFE_INTEGER) });
 }
 
+const SEARCH: Rules = {
+  always: [(value) => Array.isArray(value) && value.every(STRING[0]), "an array of tool names"],
+  embed: FUNCTION,
+};
+
+function readSearch(search: RuntimeOptions["search"]): SearchOptions | undefined {
+  if (typeof search !== "object") return search ? {} : undefined;
+  checkOptions("search", search, SEARCH, "invalid_definition");
+  return search;
+}
+
 /** Splits a runtime's options into what the core reads and what stays here. */
 export function readRuntimeOptions(options: RuntimeOptions): { config: object; hooks: Hooks } {
   const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `createRuntime: ${problem}`);
@@ -137,9 +150,10 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
     model === undefined
       ? undefined
       : async (request, signal) => (await import("./ai-sdk.js")).generate(model, request, signal);
+  const search = readSearch(options.search);
   const settings = { journal, repair, requireTenant, limits: wholeMs(limits), results: wholeMs(results) };
   return {
-    config: { ...settings, hints: hints.map(writeHint) },
+    config: { ...settings, hints: hints.map(writeHint), search: search && { always: search.always } },
     hooks: {
       onToolCall,
       onToolResult: options.onToolResult,
@@ -147,6 +161,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
       notify: options.notify,
       locals,
       link,
+      embed: search?.embed,
       telemetry,
       generate,
       undo: table("undo"),

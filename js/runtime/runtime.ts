@@ -18,6 +18,7 @@ import { checkCallOptions, readRemember, readRuntimeOptions } from "./options.js
 import { createProvider } from "./provider.js";
 import { quotasOf, readQuotas } from "./quotas.js";
 import { resultsOf } from "./results.js";
+import { searchTools } from "./search.js";
 import { begin, inTransaction } from "./transaction.js";
 import type { Access, CallResult, Runtime, RuntimeOptions } from "./types.js";
 
@@ -35,6 +36,10 @@ export function buildRuntime(options: RuntimeOptions, runnable: Runnable, hasAll
   view.bridge.findTelemetry();
   if (options.quotas && hasAllTools) {
     view.bridge.native.quotas.checkTools(view.runtimeId);
+    view.bridge.takeMessages();
+  }
+  if (options.search && hasAllTools) {
+    view.bridge.native.search.checkAlways(view.runtimeId);
     view.bridge.takeMessages();
   }
   return runtime;
@@ -104,6 +109,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       replace: (tool) => view.register(tool, true),
       unregister: (name) => view.unregister(name),
       list: () => JSON.parse(bridge.native.tools.list(runtimeId)),
+      search: (query, options) => searchTools(view, query, options),
     },
     skills: {
       register: (skill) => bridge.native.tools.registerSkill(runtimeId, wire(skill ?? null)),

@@ -8,6 +8,7 @@ import type { Notify, Remember, StandingApproval } from "./approval-types.js";
 import type { Provider } from "./provider.js";
 import type { ProviderName, ProviderOptions } from "./provider-types.js";
 import type { Quota, Quotas } from "./quotas.js";
+import type { SearchOptions, ToolSearchOptions } from "./search.js";
 import type {
   BeginOptions,
   DeliveryReport,
@@ -208,6 +209,8 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly limits?: Limits | undefined;
   /** Bounds on what calls may use, which hold across the processes that share a store. */
   readonly quotas?: readonly Quota[] | undefined;
+  /** Offers a model `find_tools` and `call_tool` in place of the tools themselves. */
+  readonly search?: boolean | SearchOptions | undefined;
   /** `false` refuses arguments that would need repair. */
   readonly repair?: boolean | undefined;
   /** Rules for thrown errors, tried before the built-in ones. */
@@ -352,6 +355,8 @@ export interface Runtime<Tools = Tool> {
     /** Removes a tool, and says whether there was one. Calls that have started finish, and no other starts. */
     unregister(name: string): boolean;
     list(): ToolListing[];
+    /** The tools that match, best first. */
+    search(query: string, options?: ToolSearchOptions): Promise<ToolListing[]>;
   };
   readonly skills: {
     /** Adds a skill. A taken name throws, and so does the name of a tool that isn't registered. */

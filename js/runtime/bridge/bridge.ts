@@ -13,6 +13,7 @@ import { type SizeLimits, sizeLimits } from "../../values/budget.js";
 import type { Generate } from "../internals.js";
 import type { ReadQuotas } from "../quotas.js";
 import { resultHookSpec } from "../redact.js";
+import type { SearchOptions } from "../search.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../types.js";
 import { FastPath } from "./fast-path.js";
 import { type HandlerTable, handlerRunner } from "./handlers.js";
@@ -47,6 +48,7 @@ export interface Hooks
   extends Pick<RuntimeOptions, "onToolCall" | "onToolResult" | "onApproval" | "notify" | "locals" | "telemetry"> {
   readonly runnable?: Runnable;
   readonly link?: ((id: string) => unknown) | undefined;
+  readonly embed?: SearchOptions["embed"];
   readonly generate?: Generate | undefined;
   readonly quotas?: ReadQuotas;
   readonly undo?: HandlerTable;
@@ -111,6 +113,7 @@ export class Bridge {
       onApproval: !!hooks.onApproval,
       notify: !!hooks.notify,
       link: !!hooks.link,
+      embed: !!hooks.embed,
       quotas: hooks.quotas?.settings ?? [],
       amountFunctions: [...(hooks.quotas?.amounts.keys() ?? [])],
       undo: [...(hooks.undo?.keys() ?? [])],

@@ -216,6 +216,11 @@ export class Task<Answer = unknown> {
       );
     } else if (question.kind === "onToolResult") {
       askResultHook(bridge, question, this.heldValue, (report) => this.#send(number, report));
+    } else if (question.kind === "embed") {
+      // JSON would write a typed array as an object.
+      const embed = async (): Promise<string> =>
+        JSON.stringify(Array.from((await bridge.hooks.embed?.(question.texts)) ?? [], (vector) => Array.from(vector)));
+      this.#reply(number, embed, (json) => [json]);
     } else if (question.kind === "fixed") {
       this.#reply(
         number,
@@ -227,7 +232,7 @@ export class Task<Answer = unknown> {
     }
   }
 
-  #callApp(question: Exclude<Question, { kind: `validate${string}` | "onToolResult" | "fixed" }>): unknown {
+  #callApp(question: Exclude<Question, { kind: `validate${string}` | "onToolResult" | "embed" | "fixed" }>): unknown {
     const { hooks } = this.bridge;
     switch (question.kind) {
       case "link":

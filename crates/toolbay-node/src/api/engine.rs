@@ -45,6 +45,7 @@ struct Setup {
     on_approval: bool,
     notify: bool,
     link: bool,
+    embed: bool,
     quotas: Vec<Quota>,
     /// The places of the quotas whose `amount` is a function.
     amount_functions: HashSet<usize>,
@@ -85,10 +86,20 @@ fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
     let quotas = setup.quotas.into_iter().enumerate().map(with_amount).collect();
     let undoer = Arc::new(Handlers { names: setup.undo, task: handlers.clone() });
     let dispatcher = Arc::new(Handlers { names: setup.effects, task: handlers.clone() });
+    let embedder = setup.embed.then(|| Arc::new(Js(())) as _);
     let observer = Some(handlers.inbox.clone() as _);
     let engine = Engine::with_dependencies(
         config,
-        Dependencies { store, artifacts, hooks, quotas, undoer: Some(undoer), dispatcher: Some(dispatcher), observer },
+        Dependencies {
+            store,
+            artifacts,
+            hooks,
+            quotas,
+            embedder,
+            undoer: Some(undoer),
+            dispatcher: Some(dispatcher),
+            observer,
+        },
     )?;
     if setup.notify {
         enter_tokio()?;

@@ -17,6 +17,7 @@ mod quotas;
 mod results;
 mod schemas;
 pub mod scopes;
+mod search;
 mod tasks;
 mod tools;
 mod transactions;

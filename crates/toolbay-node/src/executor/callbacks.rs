@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use toolbay::{
     Code, Error, Executor, Failure, Id, InputValidator, Opaque, Outcome, Output, OutputValidator, Run, Status, Text,
     arguments::Candidate,
-    engine::{AmountFunction, Dispatcher, Notice, Notifier, Owner, Undoer},
+    engine::{AmountFunction, Dispatcher, Embedder, Notice, Notifier, Owner, Undoer},
     hooks::{Approver, CallHook, Consent, Linker, Predicate, Proposal, Verdict, predicate_answer},
     model::{self, Model},
     schema::Issue,
@@ -81,6 +81,15 @@ impl Model for Js<()> {
     async fn generate(&self, request: &model::Request, locals: &Opaque) -> Result<model::Answer, Failure> {
         let answer = ask_for_json(locals, kind("model").field("request", request)).await?;
         Ok(from_json(&answer.unwrap_or_default(), Code::ModelError)?)
+    }
+}
+
+#[async_trait]
+impl Embedder for Js<()> {
+    async fn embed(&self, texts: &[String], locals: &Opaque) -> Result<Vec<Vec<f32>>, Failure> {
+        let answer = ask_for_json(locals, kind("embed").field("texts", &texts)).await?;
+        let vectors = answer.and_then(|json| serde_json::from_str(&json).ok());
+        vectors.ok_or_else(|| Error::new(Code::InvalidDefinition, "it must give arrays of finite numbers.").into())
     }
 }
 

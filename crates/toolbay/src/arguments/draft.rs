@@ -34,13 +34,18 @@ pub(super) struct Draft<'a> {
     pub would_round: bool,
 }
 
+pub(super) fn check_size(raw: &str, rules: &Rules<'_>) -> Result<()> {
+    if raw.len() > rules.limits.argument_bytes {
+        let what = format!("The arguments are {} bytes", raw.len());
+        return Err(Error::limit(what, "limits.argumentBytes", rules.limits.argument_bytes));
+    }
+    Ok(())
+}
+
 impl<'a> Draft<'a> {
     /// Reads what the model wrote.
     pub fn read(schema: &Schema, raw: &'a Text, rules: &Rules<'_>) -> Result<Self> {
-        if raw.len() > rules.limits.argument_bytes {
-            let what = format!("The arguments are {} bytes", raw.len());
-            return Err(Error::limit(what, "limits.argumentBytes", rules.limits.argument_bytes));
-        }
+        check_size(raw, rules)?;
         let unmarked = raw.strip_prefix('\u{feff}');
         let mut repairs = Vec::new();
         let node = text::read(unmarked.unwrap_or(raw), schema, rules, &mut repairs)?;

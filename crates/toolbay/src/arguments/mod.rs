@@ -79,6 +79,12 @@ pub fn prepare(schema: &Schema, raw: &Text, rules: &Rules<'_>) -> Step {
     step.unwrap_or_else(Step::Refused)
 }
 
+/// Only reads them, for a call that passes them on to another tool.
+pub(crate) fn read<'a>(schema: &Schema, raw: &'a Text, rules: &Rules<'_>) -> Result<Node<'a>> {
+    draft::check_size(raw, rules)?;
+    text::read(raw, schema, rules, &mut Vec::new())
+}
+
 /// Repairs the values until they are valid, and says whether they are.
 fn repair_values(draft: &mut Draft<'_>, schema: &Schema, rules: &Rules<'_>) -> Result<bool> {
     let mut is_valid = schema.is_valid(&draft.node);

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
-use super::{Artifacts, Dispatcher, HintRule, Limits, Overrides, Quota, Store, Undoer};
+use super::{Artifacts, Dispatcher, Embedder, HintRule, Limits, Overrides, Quota, SearchSettings, Store, Undoer};
 use crate::{Observer, hooks::Hooks};
 
 /// Which calls the store records.
@@ -36,6 +36,8 @@ pub struct Config {
     pub require_tenant: bool,
     /// Which calls the store records.
     pub journal: Journal,
+    /// Turns `find_tools` and `call_tool` on.
+    pub search: Option<SearchSettings>,
 }
 
 impl Default for Config {
@@ -47,6 +49,7 @@ impl Default for Config {
             hints: Vec::new(),
             require_tenant: false,
             journal: Journal::default(),
+            search: None,
         }
     }
 }
@@ -71,6 +74,8 @@ pub struct Dependencies {
     pub hooks: Hooks,
     /// The bounds on what calls may use.
     pub quotas: Vec<Quota>,
+    /// What gives a search its vectors.
+    pub embedder: Option<Arc<dyn Embedder>>,
     /// What runs undos.
     pub undoer: Option<Arc<dyn Undoer>>,
     /// What delivers committed effects.

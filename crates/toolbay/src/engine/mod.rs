@@ -5,6 +5,7 @@
 mod calls;
 mod config;
 mod quotas;
+mod search;
 mod services;
 mod shutdown;
 mod transactions;
@@ -40,6 +41,7 @@ pub use crate::{
         Listing,
         fixed::Fixed,
         overrides::Override,
+        search::SearchSettings,
         skills::{Guidance, Skill},
     },
     transaction::{
@@ -57,7 +59,7 @@ pub use {
         calls::AccessRequest,
         pipeline::{CallQueue, NOTICE_BYTES, Place, PlainCall, Preparation, PreparedCall, Review, Shown},
         quota::AmountFunction,
-        tools::{claims::Reach, fixed::Supply},
+        tools::{claims::Reach, fixed::Supply, search::Embedder},
         transaction::{RESERVED_KINDS, Scope, StoreFuture, UndoHandle, Undoer},
     },
 };
@@ -76,7 +78,7 @@ use crate::{
     pipeline::{Gates, Pipeline, Results},
     quota::Quotas,
     results::{Policy, ResultStorage},
-    tools::Tools,
+    tools::{Tools, search::Search},
     transaction::Transactions,
 };
 
@@ -95,8 +97,8 @@ impl Engine {
     /// Builds an engine with no tool but `read_result`. It does no I/O, and fails only for a bad setting.
     #[doc(hidden)]
     pub fn with_dependencies(config: Config, dependencies: Dependencies) -> Result<Self> {
-        let Config { limits, results, repair, hints, require_tenant, journal } = config;
-        let Dependencies { store, artifacts, hooks, quotas, undoer, dispatcher, observer } = dependencies;
+        let Config { limits, results, repair, hints, require_tenant, journal, search } = config;
+        let Dependencies { store, artifacts, hooks, quotas, embedder, undoer, dispatcher, observer } = dependencies;
         let Hooks { on_tool_call, on_tool_result, on_approval, notify, link, model } = hooks;
         limits.check()?;
         let policy = Policy::default().with(&results)?;
@@ -118,8 +120,9 @@ impl Engine {
             on_tool_result,
             trust: SessionTrust(store),
         });
-        let quotas = Quotas::new(&services, quotas)?;
-        let tools = Tools::new(policy, limits, quotas.clone())?;
+        let search = Arc::new(Search::new(search, embedder));
+        let quotas = Quotas::new(&services, quotas, search.tool_names())?;
+        let tools = Tools::new(policy, limits, quotas.clone(), search)?;
         let gates = Gates { on_tool_call, quotas, standing: StandingApprovals(services.clone()) };
         let calls = Calls::new(&services, &results);
         let approvals = Approvals::new(&services, &calls, &results, &gates, on_approval);

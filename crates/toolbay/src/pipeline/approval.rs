@@ -67,6 +67,8 @@ impl Pipeline {
 
     /// Whether a call to this tool could be parked, if its caller adds no hook.
     pub fn may_park(&self, name: &str) -> bool {
-        self.tool_meant(name, None).is_some_and(|tool| self.gates.may_park(&tool))
+        let Some(tool) = self.tool_meant(name, None) else { return false };
+        let meant = if tool.is_call_tool() { self.tools.all_offered() } else { vec![tool] };
+        meant.iter().any(|tool| self.gates.may_park(tool))
     }
 }

@@ -8,7 +8,7 @@ use super::{
     guard::{CallGuard, Metadata},
 };
 use crate::{
-    CallResult, Code, Executor, Failure, Opaque, Outcome, Run, Status, Text, Trust,
+    CallResult, Code, Error, Executor, Failure, Opaque, Outcome, Run, Status, Text, Trust,
     calls::{Claim, Ending, State},
     tools::{Tool, Work},
 };
@@ -35,6 +35,10 @@ pub(super) async fn run_tool(
     let executor = match &tool.work {
         Work::Executor(executor) => executor,
         Work::ReadResult => return Box::pin(read_result(pipeline, guard, input)).await,
+        Work::FindTools => return Box::pin(find_tools(pipeline, guard, &tool, input)).await,
+        Work::CallTool => {
+            return pipeline.end(guard, Error::new(Code::Internal, "The call names no tool.").into()).await;
+        }
     };
 
     let (call, locals) = (guard.call().clone(), guard.locals().clone());
@@ -96,6 +100,14 @@ async fn wait_for(pipeline: &Pipeline, guard: &mut CallGuard, enough: fn(&State)
     let call = guard.call().clone();
     let context = pipeline.results.call_context(&call, Some(&started.tool), true, &started.locals);
     tokio::join!(guard.until_over_or(enough), Box::pin(check_events(&context, &call, enough)));
+}
+
+async fn find_tools(pipeline: &Pipeline, mut guard: Box<CallGuard>, tool: &Tool, input: Text) -> Arc<CallResult> {
+    guard.keep_charges();
+    let locals = guard.locals().clone();
+    let found =
+        guard.race(pipeline.tools.find_tools(&input, tool.timeout, &locals, &pipeline.services.listeners)).await;
+    pipeline.end(guard, found.map_or_else(|failure| failure, Outcome::Ok)).await
 }
 
 /// `read_result` passes on a page of another tool's result, so it sets its own `content` and trust.

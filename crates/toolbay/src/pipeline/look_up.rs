@@ -6,8 +6,17 @@ use super::{CallRequest, Pipeline};
 use crate::{markup, providers::Dialect, tools::Tool};
 
 impl Pipeline {
-    /// The offered tool that a call's name means.
-    pub(crate) fn look_up(&self, request: &CallRequest) -> Option<Arc<Tool>> {
+    /// The offered tool that a call's name means. A request for `call_tool` becomes one for the tool that it names.
+    pub(crate) fn look_up(&self, request: &mut CallRequest) -> Option<Arc<Tool>> {
+        let tool = self.tool_requested(request)?;
+        if !tool.is_call_tool() {
+            return Some(tool);
+        }
+        self.unwrap_call(&tool, request);
+        self.tool_requested(request)
+    }
+
+    fn tool_requested(&self, request: &CallRequest) -> Option<Arc<Tool>> {
         self.tool_meant(request.name(), request.dialect.as_deref())
     }
 

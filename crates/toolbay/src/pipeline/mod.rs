@@ -22,6 +22,7 @@
 
 mod approval;
 mod budget;
+mod call_tool;
 mod concurrency;
 mod entry;
 mod events;

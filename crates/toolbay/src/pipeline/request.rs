@@ -70,6 +70,11 @@ impl CallRequest {
         self
     }
 
+    /// Makes it a call to another tool, under the same ids.
+    pub(super) fn redirect(&mut self, name: String, arguments: Text) {
+        (self.name, self.arguments) = (name, Ok(arguments));
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
     }

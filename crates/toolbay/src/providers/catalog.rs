@@ -10,7 +10,6 @@ use super::{
     export::{self, Change, Export, Grammar, Refusal, StrictUsage},
     mcp,
 };
-use crate::results::READ_RESULT;
 
 /// One tool, ready to send.
 pub(super) struct Entry {
@@ -74,8 +73,7 @@ impl Catalog {
             Provider::Anthropic | Provider::Gemini => {}
             Provider::Mcp => mcp::extend_definition(&mut fields, tool, &mut changes),
         }
-        // An app can't act on what changes in Toolbay's own tool.
-        if tool.name == READ_RESULT {
+        if tool.is_built_in {
             changes.clear();
         }
         Ok(Entry { name, definition: wrap_definition(self.provider, fields), strict, decoder: export.decoder, changes })

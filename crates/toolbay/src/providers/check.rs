@@ -7,7 +7,6 @@ use super::{
     catalog::{self, Catalog},
     export,
 };
-use crate::results::READ_RESULT;
 
 /// What exporting a list of tools for one provider gives.
 #[derive(Debug, Clone, Serialize)]
@@ -61,7 +60,7 @@ pub fn check(provider: Provider, strict: bool, tools: &[Definition<'_>]) -> Repo
     for tool in tools {
         let name = tool.name.to_owned();
         let mut report = ToolReport { exported_name: name.clone(), name, ..ToolReport::default() };
-        if tool.name != READ_RESULT {
+        if !tool.is_built_in {
             report.missing_descriptions.extend(tool.description.trim().is_empty().then(String::new));
             report.missing_descriptions.extend(export::undescribed(tool.input));
         }

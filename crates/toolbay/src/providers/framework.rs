@@ -25,6 +25,7 @@ impl Dialect {
                 input: &tool.input,
                 output: None,
                 is_foreign: false,
+                is_built_in: false,
                 annotations: Annotations::default(),
             };
             let Ok(mut entry) = catalog.add(&definition) else { continue };

@@ -44,6 +44,8 @@ pub struct Definition<'a> {
     pub annotations: Annotations,
     /// Whether someone else wrote its schema. A provider that can't take it then goes without the tool.
     pub is_foreign: bool,
+    /// Whether it is Toolbay's own, so that an app can't act on what is said of it.
+    pub is_built_in: bool,
 }
 
 /// Something that had to change for a provider.

@@ -143,10 +143,11 @@ pub(super) struct CheckedQuota {
     pub max: Amount,
     /// The steps of the amount's path.
     pub path: Option<Vec<String>>,
+    search_tools: &'static [&'static str],
 }
 
 impl CheckedQuota {
-    pub fn new(mut settings: Quota) -> Result<Self> {
+    pub fn new(mut settings: Quota, search_tools: &'static [&'static str]) -> Result<Self> {
         let Quota { name, tools, max, amount_path, window_ms, .. } = &settings;
         check_name(name).map_err(|error| invalid(name, "name", &error.message))?;
         if tools.as_ref().is_some_and(Vec::is_empty) {
@@ -167,14 +168,15 @@ impl CheckedQuota {
         };
         let path = amount_path.as_deref().map(steps).transpose()?;
         settings.window_ms = settings.window_ms.filter(|ms| duration(*ms).is_some());
-        Ok(Self { settings, max, path })
+        Ok(Self { settings, max, path, search_tools })
     }
 
-    /// `read_result` only gives more of a result that has been charged for, so it counts only where it is named.
+    /// `read_result` and `find_tools` do none of the app's work, so they count only where they are named.
     pub fn covers(&self, tool: &str) -> bool {
+        let must_be_named = tool == READ_RESULT || self.search_tools.contains(&tool);
         match &self.settings.tools {
-            None => tool != READ_RESULT,
-            Some(patterns) if tool == READ_RESULT => patterns.iter().any(|pattern| pattern == tool),
+            None => !must_be_named,
+            Some(patterns) if must_be_named => patterns.iter().any(|pattern| pattern == tool),
             Some(patterns) => patterns.iter().any(|pattern| glob_matches(pattern, tool)),
         }
     }
@@ -198,7 +200,8 @@ impl CheckedQuota {
 
     /// Fails if it names a tool that isn't among these. Gives the globs that match none of them.
     pub fn check_names(&self, tools: &[Arc<Tool>]) -> Result<Vec<&str>> {
-        let names = || tools.iter().map(|tool| &*tool.name);
+        // No call is ever charged as `call_tool`.
+        let names = || tools.iter().filter(|tool| !tool.is_call_tool()).map(|tool| &*tool.name);
         let patterns = self.settings.tools.iter().flatten().map(String::as_str);
         let unmatched: Vec<_> = patterns.filter(|pattern| !names().any(|name| glob_matches(pattern, name))).collect();
         match unmatched.iter().find(|pattern| !pattern.contains('*')) {

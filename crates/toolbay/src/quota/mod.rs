@@ -43,13 +43,18 @@ pub(crate) struct Quotas {
 }
 
 impl Quotas {
-    pub fn new(services: &Arc<Services>, given: Vec<Quota>) -> Result<Arc<Self>> {
+    /// `search_tools` are the built-in tools that search adds.
+    pub fn new(
+        services: &Arc<Services>,
+        given: Vec<Quota>,
+        search_tools: &'static [&'static str],
+    ) -> Result<Arc<Self>> {
         let mut quotas: Vec<CheckedQuota> = Vec::new();
         for quota in given {
             if quotas.iter().any(|other| other.settings.name == quota.name) {
                 return Err(invalid(&quota.name, "name", "duplicate name: another quota already has it."));
             }
-            quotas.push(CheckedQuota::new(quota)?);
+            quotas.push(CheckedQuota::new(quota, search_tools)?);
         }
         Ok(Arc::new(Self { quotas, services: services.clone() }))
     }

@@ -37,6 +37,10 @@ pub struct Annotations {
 }
 
 impl Annotations {
+    /// Those of a built-in tool that only reads what the engine has.
+    pub(crate) const HARMLESS: Self =
+        Self { read_only: Some(true), destructive: None, idempotent: Some(true), open_world: Some(false) };
+
     /// Whether a call may be made again, though it may have taken effect.
     pub(crate) fn may_repeat(self) -> bool {
         self.read_only == Some(true) || self.idempotent == Some(true)

@@ -5,18 +5,26 @@ pub(crate) mod definition;
 pub(crate) mod fixed;
 pub(crate) mod overrides;
 mod revision;
+pub(crate) mod search;
 pub(crate) mod skills;
 mod tool;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use self::skills::{Guidance, Skill, Skills};
 pub use self::tool::Listing;
 pub(crate) use self::tool::{Tool, Work};
+use self::{
+    search::{Index, Search},
+    skills::{Guidance, Skill, Skills},
+};
 use crate::{
     Code, Definition, Error, Limits, Result, Trust,
     nearest::nearest,
@@ -33,12 +41,15 @@ pub struct Tools {
     defaults: (Policy, Limits),
     /// A tool must have the amounts that they charge.
     quotas: Arc<Quotas>,
+    search: Arc<Search>,
 }
 
 #[derive(Default)]
 struct Registered {
     by_name: FxHashMap<String, Arc<Tool>>,
     ordered: Vec<Arc<Tool>>,
+    /// Is dropped whenever they change.
+    index: OnceLock<Arc<Index>>,
 }
 
 impl Registered {
@@ -60,11 +71,17 @@ enum Kind {
 }
 
 impl Tools {
-    /// No tool but `read_result`.
-    pub(crate) fn new(policy: Policy, limits: Limits, quotas: Arc<Quotas>) -> Result<Arc<Self>> {
-        let tools =
-            Self { own: RwLock::default(), kind: Kind::Engine(Skills::default()), defaults: (policy, limits), quotas };
+    /// No tool but the built-in ones.
+    pub(crate) fn new(policy: Policy, limits: Limits, quotas: Arc<Quotas>, search: Arc<Search>) -> Result<Arc<Self>> {
+        let tools = Self {
+            own: RwLock::default(),
+            kind: Kind::Engine(Skills::default()),
+            defaults: (policy, limits),
+            quotas,
+            search,
+        };
         tools.add(Tool::read_result(policy, &limits)?)?;
+        tools.add_search_tools()?;
         Ok(Arc::new(tools))
     }
 
@@ -77,7 +94,13 @@ impl Tools {
             (allowed, guidance) = (Some(names), of_skills);
         }
         let kind = Kind::View { parent: self.clone(), allowed, guidance };
-        Ok(Arc::new(Self { own: RwLock::default(), kind, defaults: self.defaults, quotas: self.quotas.clone() }))
+        Ok(Arc::new(Self {
+            own: RwLock::default(),
+            kind,
+            defaults: self.defaults,
+            quotas: self.quotas.clone(),
+            search: self.search.clone(),
+        }))
     }
 
     fn root(&self) -> (&Self, &Skills) {
@@ -94,7 +117,7 @@ impl Tools {
     /// Whether this offers a tool that its parent does.
     fn allows(&self, tool: &Tool) -> bool {
         let Kind::View { allowed: Some(names), .. } = &self.kind else { return true };
-        tool.is_read_result() || names.contains(&*tool.name)
+        tool.is_built_in() || names.contains(&*tool.name)
     }
 
     /// Adds a tool, and gives the time limit that its calls will have. A bad definition or a taken name is an error that
@@ -120,6 +143,7 @@ impl Tools {
     pub fn unregister(&self, name: &str) -> bool {
         let own = &mut *self.own.write();
         let Some(place) = own.place_of(name) else { return false };
+        own.index.take();
         own.by_name.remove(name);
         own.ordered.remove(place).revision.mark_removed();
         true
@@ -134,6 +158,7 @@ impl Tools {
             return Err(taken.name_is_taken());
         }
         let tool = Arc::new(tool);
+        own.index.take();
         own.by_name.insert(tool.name.to_string(), tool.clone());
         match place {
             Some(place) => std::mem::replace(&mut own.ordered[place], tool).revision.mark_removed(),
@@ -154,17 +179,22 @@ impl Tools {
         own.or_else(|| self.parent()?.offered(name).filter(|tool| self.allows(tool)))
     }
 
-    /// In the order of registration, with `read_result` last.
+    /// In the order of registration, with the built-in ones after the app's and `read_result` last.
     pub(crate) fn all_offered(&self) -> Vec<Arc<Tool>> {
         let mut tools = self.parent().map(Self::all_offered).unwrap_or_default();
         tools.retain(|tool| self.allows(tool));
         tools.extend_from_slice(&self.own.read().ordered);
-        tools.sort_by_key(|tool| tool.is_read_result());
+        tools.sort_by_key(|tool| (tool.is_built_in(), tool.is_read_result()));
         tools
     }
 
     pub(crate) fn list(&self) -> Vec<Listing> {
-        self.all_offered().iter().filter(|tool| !tool.is_read_result()).map(|tool| tool.listing()).collect()
+        self.all_offered().iter().filter(|tool| !tool.is_built_in()).map(|tool| tool.listing()).collect()
+    }
+
+    /// The tools that a provider is sent.
+    fn listed(&self) -> Vec<Arc<Tool>> {
+        self.all_offered().into_iter().filter(|tool| self.is_listed(tool)).collect()
     }
 
     /// The error for a name that no tool has. It offers the nearest names, as the model knows them.
@@ -176,7 +206,7 @@ impl Tools {
             .filter(|tool| !tool.is_read_result() || may_mean_read_result)
             .map(|tool| dialect.map_or(&*tool.name, |dialect| dialect.exported_name(&tool.name)));
         let (message, nearest) = nearest("tool", name, known, 3);
-        Error::new(Code::UnknownTool, message).with_details(json!({ "nearest": nearest }))
+        Error::new(Code::UnknownTool, message + self.search_advice()).with_details(json!({ "nearest": nearest }))
     }
 
     /// The trust of what the tool of this name gives, if there is one.
@@ -196,16 +226,12 @@ impl Tools {
 
     /// The tools as they are now, exported for a provider.
     pub fn dialect(&self, provider: Provider, strict: bool) -> Result<Dialect> {
-        Dialect::new(provider, strict, &self.all_offered().iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
+        Dialect::new(provider, strict, &self.listed().iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
     }
 
     /// What a provider would refuse or lose of the tools.
     pub fn check(&self, provider: Provider, strict: bool) -> Report {
-        providers::check(
-            provider,
-            strict,
-            &self.all_offered().iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>(),
-        )
+        providers::check(provider, strict, &self.listed().iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
     }
 
     pub(crate) fn register_skill(&self, skill: Skill) -> Result<()> {

@@ -9,6 +9,7 @@ use super::{
     definition::{Overridden, check_name},
     fixed::FixedArguments,
     revision::Revision,
+    search::SearchCache,
 };
 use crate::{
     Annotations, Approval, Code, Contract, Definition, Error, Executor, InputValidator, Limits, OutputValidator,
@@ -40,6 +41,7 @@ pub(crate) struct Tool {
     /// Whether the app has waived its own gate.
     pub is_gate_waived: bool,
     pub revision: Revision,
+    pub search: SearchCache,
     pub work: Work,
 }
 
@@ -52,6 +54,9 @@ pub(crate) enum Work {
     Executor(Arc<dyn Executor>),
     /// The one tool that sets its own `content` and trust, as it passes on another tool's result.
     ReadResult,
+    FindTools,
+    /// It never runs: the look-up makes its call that of the tool which it names.
+    CallTool,
 }
 
 impl<J: ?Sized> Compiled<J> {
@@ -95,25 +100,35 @@ impl Tool {
             result_hooks,
             is_gate_waived,
             revision: Revision::new(),
+            search: SearchCache::default(),
             work: Work::Executor(definition.executor),
         })
     }
 
     pub(super) fn read_result(policy: Policy, limits: &Limits) -> Result<Self> {
+        let (name, description) = (results::READ_RESULT, results::READ_RESULT_DESCRIPTION);
+        let tool = Self::built_in(name, description, results::read_result_schema(), Work::ReadResult, policy, limits)?;
+        Ok(Self { annotations: Annotations::HARMLESS, parallel: true, ..tool })
+    }
+
+    /// A tool that the pipeline runs itself.
+    pub fn built_in(
+        name: &str,
+        description: &str,
+        input: Value,
+        work: Work,
+        policy: Policy,
+        limits: &Limits,
+    ) -> Result<Self> {
         Ok(Self {
-            name: results::READ_RESULT.into(),
-            description: results::READ_RESULT_DESCRIPTION.to_owned(),
-            input: Compiled::new(results::read_result_schema().into())?,
+            name: name.into(),
+            description: description.to_owned(),
+            input: Compiled::new(input.into())?,
             output: None,
-            annotations: Annotations {
-                read_only: Some(true),
-                destructive: None,
-                idempotent: Some(true),
-                open_world: Some(false),
-            },
+            annotations: Annotations::default(),
             approval: Approval::Never,
             result_trust: Trust::Trusted,
-            parallel: true,
+            parallel: false,
             timeout: duration(limits.timeout_ms),
             policy,
             retry: None,
@@ -122,14 +137,15 @@ impl Tool {
             result_hooks: Vec::new(),
             is_gate_waived: false,
             revision: Revision::new(),
-            work: Work::ReadResult,
+            search: SearchCache::default(),
+            work,
         })
     }
 
     pub async fn ready(&self) -> Result<()> {
         match &self.work {
             Work::Executor(executor) => executor.ready().await.map_err(blame(&self.name, "implementation")),
-            Work::ReadResult => Ok(()),
+            Work::ReadResult | Work::FindTools | Work::CallTool => Ok(()),
         }
     }
 
@@ -150,15 +166,24 @@ impl Tool {
         matches!(self.work, Work::ReadResult)
     }
 
+    pub fn is_call_tool(&self) -> bool {
+        matches!(self.work, Work::CallTool)
+    }
+
+    /// Whether it is the engine's own, and so is offered whatever skills are active.
+    pub fn is_built_in(&self) -> bool {
+        !matches!(self.work, Work::Executor(_))
+    }
+
     pub(super) fn name_is_taken(&self) -> Error {
-        let owner = if self.is_read_result() { "a built-in tool" } else { "another tool" };
+        let owner = if self.is_built_in() { "a built-in tool" } else { "another tool" };
         blame(&self.name, "name")(Error::new(
             Code::InvalidDefinition,
             format!("duplicate name: {owner} already has it."),
         ))
     }
 
-    pub(super) fn listing(&self) -> Listing {
+    pub fn listing(&self) -> Listing {
         Listing {
             name: self.name.clone(),
             description: self.description.clone(),
@@ -182,6 +207,7 @@ impl Tool {
             output: self.output.as_ref().map(|output| output.schema.document()),
             annotations: self.annotations,
             is_foreign: self.input.schema.is_foreign(),
+            is_built_in: self.is_built_in(),
         }
     }
 }

@@ -93,8 +93,9 @@ impl Transaction {
         first_failure: u32,
         interruption: CancellationToken,
     ) -> StepResult {
+        let tool = self.pipeline.look_up(&mut request);
         let sent = || Text::from(&request.name()[..request.name().floor_char_boundary(128)]);
-        let tool = self.pipeline.look_up(&request).map_or_else(sent, |tool| tool.name.clone());
+        let tool = tool.map_or_else(sent, |tool| tool.name.clone());
         let lock = match self.await_lock(&options, &interruption).await {
             Ok(lock) => lock,
             Err(refusal) => {

@@ -38,6 +38,7 @@ fn definition<'a>(name: &'a str, input: &'a Arc<Value>) -> Definition<'a> {
         output: None,
         annotations: Default::default(),
         is_foreign: false,
+        is_built_in: false,
     }
 }
 

@@ -10,11 +10,14 @@ use crate::{
 };
 
 impl Pipeline {
-    pub(crate) async fn call_turn(self: &Arc<Self>, calls: Vec<(CallRequest, CallOptions)>) -> Vec<Arc<CallResult>> {
+    pub(crate) async fn call_turn(
+        self: &Arc<Self>,
+        mut calls: Vec<(CallRequest, CallOptions)>,
+    ) -> Vec<Arc<CallResult>> {
         let Some((_, options)) = calls.first() else { return Vec::new() };
         let (identity, sessions) = (options.identity.clone(), &self.calls.trust);
         let may_be_gated = calls
-            .iter()
+            .iter_mut()
             .any(|(request, options)| self.look_up(request).is_some_and(|tool| self.gates.apply_to(&tool, options)));
         // If the store can't say, each call that needs to know asks again, and fails by itself.
         let trust = if may_be_gated { sessions.stored(&identity).await.ok() } else { Some(sessions.known(&identity)) };
