@@ -10,7 +10,7 @@ import { handle } from "../support/api.js";
 import { chatModel } from "../support/chat-model.js";
 import { CHATS, told } from "../support/chats.js";
 import { serve } from "../support/environments.js";
-import { connect, ERAS } from "../support/mcp.js";
+import { connect, ERAS, eventually } from "../support/mcp.js";
 import { latch, open, warnings } from "../support/runtime.js";
 import { turn, type Written } from "../support/turns.js";
 
@@ -86,6 +86,21 @@ describe("call_tool", () => {
       .provider("openai-chat", { strict: true })
       .respond({ role: "assistant", tool_calls: [{ id: "c1", type: "function", function: call }] });
     expect(results).toMatchObject([{ value: { name: null }, repairs: [] }]);
+  });
+
+  test("a tool's own keys called name and arguments reach it as they are", async () => {
+    const input = z.object({ name: z.null(), arguments: z.string() });
+    const runtime = searching({ tools: [defineTool({ name: "echo", input, execute: (given) => given })] });
+    const args = { name: "echo", arguments: { name: null, arguments: '{ "a": null }' } };
+    const answers = [
+      await runtime
+        .provider("gemini")
+        .respond({ role: "model", parts: [{ functionCall: { name: "call_tool", args } }] }),
+      await runtime
+        .provider("anthropic", { strict: true })
+        .respond({ role: "assistant", content: [{ type: "tool_use", id: "c1", name: "call_tool", input: args }] }),
+    ];
+    for (const { results } of answers) expect(results).toMatchObject([{ value: args.arguments, repairs: [] }]);
   });
 
   test.each([
@@ -216,6 +231,21 @@ describe("callers", () => {
       isError: true,
       text: expect.stringContaining("add"),
     });
+    await client.close();
+  });
+
+  test("an MCP client hears only of changes to its list", async () => {
+    const runtime = searching({ search: { always: ["add"] } });
+    const { client, call } = await connect("initialize", (await serve(createMcpHandler(runtime).fetch)).url);
+    let notices = 0;
+    Object.assign(client, { fallbackNotificationHandler: async () => void notices++ });
+    await client.listTools();
+    runtime.tools.register(whoami);
+    expect((await call("call_tool", { name: "whoami" })).isError).toBeUndefined();
+    runtime.tools.unregister("add");
+    await eventually(() => expect(notices).toBeGreaterThan(0));
+    expect((await client.listTools()).tools.map(({ name }) => name)).toEqual(LISTED);
+    expect(notices).toBe(1);
     await client.close();
   });
 

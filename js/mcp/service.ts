@@ -1,6 +1,7 @@
 // A runtime as an MCP server. The SDK speaks the protocol, and every decision about a call is the runtime's.
 
 import { createHash, randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import {
   type CallToolResult,
   type InputRequiredResult,
@@ -74,11 +75,19 @@ export class Service {
     this.#report = safeOnError(options.onError);
     this.#questions = new SignedQuestions(options.secret);
     this.#served = servedToolsOf(options.skills ? internals.view({ skills: options.skills }) : (runtime as Runtime));
+    let announced = this.#served.provider.tools;
+    // With `search` on, few changes reach the list.
+    const announceIfChanged = async (): Promise<unknown> => {
+      if (!internals.settings.search) return announce();
+      const before = announced;
+      announced = this.#tools.provider.tools;
+      return isDeepStrictEqual(before, announced) ? undefined : announce();
+    };
     this.#unwatch = internals.tools.watch(() => {
       this.#isStale = true;
       clearImmediate(this.#announcing);
       // A client that has gone, or has yet to come, needs no notice.
-      this.#announcing = setImmediate(() => announce().catch(() => {}));
+      this.#announcing = setImmediate(() => announceIfChanged().catch(() => {}));
     });
   }
 
