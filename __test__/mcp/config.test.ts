@@ -111,6 +111,7 @@ describe("the toolbay key", () => {
   test.each([
     { needsApproval: ["shop_ad"] },
     { deny: ["add"] },
+    { search: { always: ["shop_ad"] } },
     { overrides: { shop_ad: { needsApproval: true } } },
     { quotas: [{ name: "q", tools: ["shop_ad"], per: "all", max: 1 }] },
   ])("a name that no tool has is refused: %j", async (toolbay) => {

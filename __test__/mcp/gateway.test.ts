@@ -1,7 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import type { Client } from "@modelcontextprotocol/client";
 import type { Client as Client1 } from "@modelcontextprotocol/sdk/client/index.js";
 import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
@@ -75,6 +78,28 @@ test("a waiting call says how to decide it, in a store beside the config file", 
   await eventually(() => expect(log()).toContain(command));
   expect(await exec("sh", ["-c", `"$0" "$1" ${command}`, process.execPath, BIN])).toMatchObject({ code: 0 });
   expect(valueIn(await call("shop_add", SUM))).toBe("3");
+});
+
+test("with search, the list stays short, and a call through call_tool is still gated", async () => {
+  const { config } = project({ search: { always: ["shop_about"] }, needsApproval: ["shop_add"], deny: ["shop_crash"] });
+  const { client, call } = await gateway("initialize", "stdio", config);
+  const names = (await client.listTools()).tools.map(({ name }) => name);
+  expect(names.sort()).toEqual(["call_tool", "find_tools", "read_result", "shop_about"]);
+  expect((await call("find_tools", { query: "adds" })).text).toContain("shop_add");
+  expect((await call("call_tool", { name: "shop_add", arguments: SUM })).text).toMatch(/waiting for approval/);
+  expect((await call("call_tool", { name: "shop_crash" })).isError).toBe(true);
+  expect(JSON.parse(valueIn(await call("shop_about"))).calls).toEqual(["about"]);
+});
+
+test("notify posts a waiting call to a webhook", async () => {
+  const notices: string[] = [];
+  const hook = createServer(async (request, response) => response.end(void notices.push(await text(request))));
+  await once(hook.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void hook.close());
+  const notify = { url: `http://127.0.0.1:${(hook.address() as AddressInfo).port}` };
+  const { call } = await gateway("initialize", "stdio", project({ needsApproval: ["*"], notify }).config);
+  const id = idIn(await call("shop_add", SUM));
+  await eventually(() => expect(notices).toEqual([expect.stringContaining(id)]));
 });
 
 test("the approvals page is served beside stdio, and the model never gets its key", async () => {

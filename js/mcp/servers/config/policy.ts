@@ -60,15 +60,23 @@ export class Policy {
     this.runtimeOptions = { ...(others as RuntimeOptions), ...(notify !== undefined && { notify: notifier(notify) }) };
   }
 
+  /** Those that are matched here, loosely. */
   get patterns(): Pattern[] {
-    const under = (key: string, texts: readonly string[]): Pattern[] => texts.map((text) => ({ key, text }));
+    const overridden = this.#overrides.map(([pattern]) => pattern);
     return [
       ...under("needsApproval", this.#needsApproval),
       ...under("deny", this.#deny),
-      ...under(
-        "overrides",
-        this.#overrides.map(([pattern]) => pattern),
-      ),
+      ...under("overrides", overridden),
+    ];
+  }
+
+  /** Those that the core matches, exactly. It also checks their shape. */
+  get runtimePatterns(): Pattern[] {
+    const { quotas = [], scripts, search } = this.runtimeOptions as Omit<Written, "notify">;
+    return [
+      ...quotas.flatMap(({ tools }) => under("quotas", tools)),
+      ...under("scripts.tools", isObject(scripts) && scripts.tools),
+      ...under("search.always", isObject(search) && search.always),
     ];
   }
 
@@ -95,6 +103,10 @@ export class Policy {
   #overridesOf(name: string): Overrides[] {
     return this.#overrides.filter(([pattern]) => matches(pattern, name)).map(([, changes]) => changes);
   }
+}
+
+function under(key: string, texts: unknown): Pattern[] {
+  return Array.isArray(texts) ? texts.map((text) => ({ key, text: String(text) })) : [];
 }
 
 function notifier(given: NonNullable<Written["notify"]>): RuntimeOptions["notify"] {

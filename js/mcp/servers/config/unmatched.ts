@@ -3,6 +3,8 @@
 import { suggest } from "../../../define/suggest.js";
 import { globMatches, loosely, matches, type Policy } from "./policy.js";
 
+const BUILT_IN = ["read_result", "run_script", "find_tools"];
+
 export interface Unmatched {
   readonly message: string;
   /** A glob may be meant for tools to come. A name can only be wrong. */
@@ -15,21 +17,18 @@ export function unmatched(policy: Policy, names: readonly string[], unlisted: re
   const ofTools = policy.patterns.filter(
     ({ key, text }) => ![...names, ...(key === "overrides" ? [] : offered)].some((name) => matches(text, name)),
   );
-  const ofQuotas = (policy.runtimeOptions.quotas ?? [])
-    .flatMap(({ tools }) => (Array.isArray(tools) ? tools : []))
-    .map((text) => ({ key: "quotas", text: String(text) }))
-    .filter(({ text }) => ![...offered, ...BUILT_IN].some((name) => globMatches(text, name)));
+  const ofRuntime = policy.runtimePatterns.filter(
+    ({ text }) => ![...offered, ...BUILT_IN].some((name) => globMatches(text, name)),
+  );
 
-  return [...ofTools, ...ofQuotas].map(({ key, text }) => {
-    const nearest = /^Did you mean \S+/.exec(suggest(text, key === "quotas" ? offered : names))?.[0];
+  return [...ofTools, ...ofRuntime].map(({ key, text }) => {
+    const nearest = /^Did you mean \S+/.exec(suggest(text, key === "overrides" ? names : offered))?.[0];
     const mayCome = unlisted.some((prefix) => loosely(text).startsWith(loosely(prefix))) || isRename(policy, text);
     const advice = mayCome ? "Its server may not be up." : (nearest ?? "Tools are named SERVER_TOOL.");
     const message = `toolbay.${key}: no tool matches ${JSON.stringify(text)}. ${advice}`;
     return { message, isName: !text.includes("*") && !mayCome };
   });
 }
-
-const BUILT_IN = ["read_result", "run_script", "find_tools"];
 
 /** Whether an override gives this name to a tool, which is then checked under its own. */
 function isRename(policy: Policy, name: string): boolean {

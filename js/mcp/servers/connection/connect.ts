@@ -10,6 +10,7 @@ import { messageOf } from "../../../define/errors.js";
 import { unlessAborted } from "../../../shared/abort.js";
 import { codeOf } from "../../../shared/errors.js";
 import { ownVersion } from "../../../shared/own-package.js";
+import { waitAtMost } from "../../../shared/timers.js";
 import { httpStatusOf } from "../../remote/failures.js";
 import type { Entry, HttpEntry, StdioEntry } from "../config/entry.js";
 import { ChildTransport } from "./child-transport.js";
@@ -51,9 +52,10 @@ async function open(transport: Transport, mode: Mode, signal: AbortSignal): Prom
   signal.throwIfAborted();
   const client = new Client({ name: "toolbay", version: ownVersion() }, { versionNegotiation: { mode }, logger: {} });
   try {
+    const connected = unlessAborted(client.connect(transport, { timeout: CONNECT_MS }), signal);
     // An SSE transport's wait for its endpoint has no limit of its own.
-    const limit = AbortSignal.any([signal, AbortSignal.timeout(CONNECT_MS)]);
-    await unlessAborted(client.connect(transport, { timeout: CONNECT_MS }), limit);
+    await waitAtMost(CONNECT_MS, connected);
+    if (!client.getServerCapabilities()) throw new Error(`It didn't answer within ${CONNECT_MS} ms`);
     return client;
   } catch (error) {
     await transport.close().catch(() => {});

@@ -17,12 +17,14 @@ export class Connection implements RemoteServer {
   readonly liveness: Liveness;
   /** Resolves when it has closed, for any reason. */
   readonly closed: Promise<void>;
+  readonly hasSession: boolean;
   #users = 0;
   #isRetired = false;
   #closing: Promise<void> | undefined;
 
   constructor(client: Client) {
     this.client = client;
+    this.hasSession = client.transport?.sessionId !== undefined;
     this.liveness = new Liveness(client);
     this.closed = new Promise((resolve) => {
       client.onclose = () => {
@@ -34,10 +36,6 @@ export class Connection implements RemoteServer {
 
   get isUsable(): boolean {
     return !this.#isRetired;
-  }
-
-  get hasSession(): boolean {
-    return this.client.transport?.sessionId !== undefined;
   }
 
   async use<T>(work: () => Promise<T>): Promise<T> {
