@@ -22,7 +22,7 @@ pub struct PreparedCall {
     call: Proposal,
     call_id: Option<String>,
     repairs: Vec<Repair>,
-    repeat: Box<RepeatKeys>,
+    repeat: RepeatKeys,
     /// The registration of the tool that it was checked against.
     tool_serial: u64,
 }
@@ -31,7 +31,7 @@ pub struct PreparedCall {
 #[derive(Debug)]
 pub enum Preparation {
     /// It may be [run](Pipeline::run_prepared).
-    Ready(PreparedCall),
+    Ready(Box<PreparedCall>),
     /// It was refused, or is gated. This is its current result.
     Answered(Arc<CallResult>),
 }
@@ -53,10 +53,10 @@ impl Pipeline {
             Ok(Checked { gated: None, tool, input }) => {
                 let call = guard.call().proposal(ValidatedInput::new(input, tool.annotations, guard.trust));
                 let (call_id, repairs) = (guard.call().call_id.clone(), guard.metadata.repairs.clone());
-                let repeat = Box::new(std::mem::take(&mut guard.repeat));
+                let repeat = std::mem::take(&mut guard.repeat);
                 guard.release();
                 let tool_serial = tool.revision.serial;
-                return Preparation::Ready(PreparedCall { call, call_id, repairs, repeat, tool_serial });
+                return Preparation::Ready(Box::new(PreparedCall { call, call_id, repairs, repeat, tool_serial }));
             }
         })
     }
@@ -66,7 +66,7 @@ impl Pipeline {
         let PreparedCall { call: shown, call_id, repairs, repeat, tool_serial } = prepared;
         let call = LiveCall::announced(shown.clone(), call_id, &self.services);
         let mut guard = CallGuard::new(self, call, self.tools.offered(&shown.name), &options);
-        (guard.trust, guard.metadata.repairs, guard.repeat) = (shown.trust, repairs, *repeat);
+        (guard.trust, guard.metadata.repairs, guard.repeat) = (shown.trust, repairs, repeat);
         let checks = async {
             self.services.shutdown.check_open()?;
             let tool = guard.tool().cloned().ok_or_else(|| self.tools.unknown(&shown.name, None))?;
