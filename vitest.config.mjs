@@ -5,6 +5,8 @@ import { BaseSequencer } from "vitest/node";
 const SLOW = [
   "server/cluster",
   "transaction/crashes",
+  "scripts/crashes",
+  "scripts/properties",
   "transaction/postgres",
   "store/postgres-hosted",
   "package/package",

@@ -16,6 +16,7 @@ const BENCHMARKS = [
   "quotas",
   "search",
   "transactions",
+  "scripts",
   "environments",
   "http",
   "gateway",

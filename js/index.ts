@@ -47,6 +47,7 @@ export type {
   ResumeOptions,
   Runtime,
   RuntimeOptions,
+  ScriptOptions,
   Status,
   TelemetryOptions,
   ToolCall,

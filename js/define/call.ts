@@ -18,6 +18,10 @@ export interface ToolCall {
   readonly runId?: string;
   /** Every gate that holds it, once it waits for a yes. */
   readonly heldFor?: readonly HeldFor[];
+  /** The script that made it. */
+  readonly parentId?: string;
+  /** Present for `run_script`, whose own calls are then shown in turn. */
+  readonly isScript?: true;
 }
 
 /** Why a call needs a yes: its tool's `needsApproval`, an `onToolCall` that deferred it, or a quota that it would pass. */

@@ -96,6 +96,7 @@ export type TaskMessage =
   | { kind: "result"; result: WireResult; from?: ValueRef; more: boolean }
   | { kind: "step"; fields: object }
   | { kind: "claimed" }
+  | { kind: "child"; child: number; isScript: boolean; sessionId?: string }
   | { kind: "ended"; ending?: Ending }
   | { kind: "value"; value: unknown }
   | { kind: "failed"; error: NativeError }

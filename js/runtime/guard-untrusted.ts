@@ -9,8 +9,8 @@ import type { ToolCall, Verdict } from "./types.js";
 export function guardUntrusted(): (call: ToolCall) => Verdict | undefined;
 export function guardUntrusted(options: unknown = {}): (call: ToolCall) => Verdict | undefined {
   checkOptions("guardUntrusted()", options, {}, "invalid_definition");
-  return ({ trust, annotations = {} }) => {
-    const reason = native().calls.guardUntrusted(wire([trust, annotations]));
+  return ({ trust, annotations = {}, isScript }) => {
+    const reason = native().calls.guardUntrusted(wire([trust, annotations, isScript === true]));
     return reason === null ? undefined : { action: "defer", reason };
   };
 }

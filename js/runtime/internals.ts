@@ -71,7 +71,7 @@ export interface Place {
   markRepeat(id: string): void;
 }
 
-export interface QueuedOptions extends Pick<CallOptions, "signal" | "locals"> {
+export interface QueuedOptions extends Pick<CallOptions, "signal" | "locals" | "onToolCall"> {
   /** The call waits for it, and releases it once it has an answer. */
   readonly place?: Place | undefined;
 }
@@ -191,6 +191,8 @@ export interface RuntimeInternals {
      * If one queue resumes an id twice, as for two equal calls of a turn, the second result says that nothing more ran.
      */
     resume(id: string, options: Access & QueuedOptions): Promise<CallResult>;
+    /** The scripts that `resume` would now move on: a call has been decided or resolved, or their process has gone. */
+    continuableScripts(access?: Access): Promise<string[]>;
     /** Cancels a session's calls that have yet to start, whichever user made them, and deletes its stored results and standing approvals. */
     endSession(session: { readonly tenantId: string; readonly sessionId: string }): Promise<void>;
   };

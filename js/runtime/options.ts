@@ -32,6 +32,7 @@ export const RUNTIME_OPTIONS: Rules = {
   store: STRING,
   artifacts: STRING,
   ...passedOn("journal", "results", "limits", "repair", "requireTenant", "undo", "effects"),
+  scripts: [(value) => typeof value === "boolean" || isObject(value), "true, or an object such as { only: true }"],
   hints: [Array.isArray, "an array of rules"],
   onToolCall: FUNCTION,
   onToolResult: FUNCTION,
@@ -43,6 +44,12 @@ export const RUNTIME_OPTIONS: Rules = {
     'an AI SDK language model, such as openai("gpt-5")',
   ],
   telemetry: [(value) => value === false || isObject(value), "false, or an object such as { recordContent: true }"],
+};
+
+const SCRIPTS: Rules = {
+  only: BOOLEAN,
+  atomic: BOOLEAN,
+  tools: [(value) => Array.isArray(value) && value.every(STRING[0]), "an array of tool names or globs"],
 };
 
 /** Two names that differ only in a lone surrogate would be one name in Rust. */
@@ -135,6 +142,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
   const { model, telemetry, journal, limits, repair, requireTenant, hints = [] } = options;
   const { onToolCall, onApproval, locals } = options;
   if (telemetry) checkOptions("telemetry", telemetry, { recordContent: BOOLEAN }, "invalid_definition");
+  if (isObject(options.scripts)) checkOptions("scripts", options.scripts, SCRIPTS, "invalid_definition");
   const { url: link, ...results } = options.results ?? {};
   if (link !== undefined && typeof link !== "function") throw refuse("results.url must be a function.");
   const table = (name: "undo" | "effects"): HandlerTable => {

@@ -76,6 +76,10 @@ interface ResultFields {
   readonly id: string;
   /** The provider's id, where one was given. */
   readonly callId?: string | undefined;
+  /** The script that made the call. */
+  readonly parentId?: string;
+  /** For a script that is `pending` or `unknown`: the ids of its calls that must be decided or resolved. */
+  readonly waitingFor?: readonly string[];
   readonly name: string;
   /** The text for the model: well formed and within the size policy, whatever the status. */
   readonly content: string;
@@ -168,6 +172,21 @@ export interface Limits {
   readonly diskFiles?: number;
   /** The size of a result that is still stored. 256 MiB. */
   readonly resultBytes?: number;
+  /** The size of a script's code. 256 KiB. */
+  readonly scriptBytes?: number;
+  /** How many calls one script may make. 1,000. */
+  readonly scriptCalls?: number;
+  /** The size of the inputs and results of all of one script's calls. 64 MiB. */
+  readonly scriptJournalBytes?: number;
+}
+
+export interface ScriptOptions {
+  /** Offers a model only the built-in tools, so that it calls the others from scripts. */
+  readonly only?: boolean | undefined;
+  /** Makes each script a transaction, which commits if the script returns. */
+  readonly atomic?: boolean | undefined;
+  /** The names or globs of the tools that a script may call. All, by default. */
+  readonly tools?: readonly string[] | undefined;
 }
 
 /** Turns a backend's own wording into a line for the model. */
@@ -211,6 +230,8 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly quotas?: readonly Quota[] | undefined;
   /** Offers a model `find_tools` and `call_tool` in place of the tools themselves. */
   readonly search?: boolean | SearchOptions | undefined;
+  /** Adds `run_script`, with which a model calls tools from code. */
+  readonly scripts?: boolean | ScriptOptions | undefined;
   /** `false` refuses arguments that would need repair. */
   readonly repair?: boolean | undefined;
   /** Rules for thrown errors, tried before the built-in ones. */
@@ -255,6 +276,8 @@ export interface Access {
 export interface ResumeOptions extends Access {
   readonly locals?: CallLocals | undefined;
   readonly signal?: AbortSignal | undefined;
+  /** For a script's later calls. One that began with such a hook stays `pending` without it. */
+  readonly onToolCall?: RuntimeOptions["onToolCall"];
 }
 
 /** A registered tool. */
@@ -301,7 +324,7 @@ export interface Runtime<Tools = Tool> {
   /** Listens to one type of event, of all this runtime's calls. Returns a function that stops listening. */
   on<Type extends EventType>(type: Type, listener: (event: CallEvent<Type>) => unknown): () => void;
 
-  /** Runs an approved call under the identity that made it, at most once. Any other call comes back as it is. */
+  /** Runs an approved call under the identity that made it, at most once, or continues a script. Any other call comes back as it is. */
   resume(id: string, options?: ResumeOptions): Promise<CallResult>;
   /** Replaces the status `unknown` with what really happened. */
   resolve(id: string, outcome: Outcome, options?: Access & { readonly by?: string | undefined }): Promise<CallResult>;

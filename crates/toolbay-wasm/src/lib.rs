@@ -19,7 +19,7 @@ pub use sandbox::{Filesystem, Grants, NetworkGrant, Permission, Sandbox, Transac
 
 // Shared with the Node binding. It is not part of the stable API.
 #[doc(hidden)]
-pub use call::{Module, ModuleExport, ModuleLoader, ModuleTool, set_inline_budget, snapshot};
+pub use call::{Module, ModuleExport, ModuleLoader, ModuleTool, ScriptGuests, set_inline_budget, snapshot};
 
 /// The component or its sandbox can't be used.
 fn environment_error(message: impl Into<String>) -> toolbay::Error {

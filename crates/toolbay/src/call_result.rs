@@ -89,6 +89,12 @@ pub struct CallResult {
     /// The provider's id, where one was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
+    /// The script that made the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_id: Option<Id>,
+    /// For a script that is `pending` or `unknown`: its calls that must be decided or resolved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiting_for: Vec<Id>,
     /// The tool.
     pub name: Text,
     /// Its status.
@@ -124,6 +130,12 @@ pub struct CallResult {
     /// How much of the start of `content` is the engine's own notes, which no shrinking removes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) note_bytes: usize,
+    /// For a script's call: whether its tool started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_started: bool,
+    /// For a script's call: whether its tool gave a value, which this result withholds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_withheld: bool,
     /// Whether `onToolResult` made a failure of the tool's value, or a value of its failure. Never stored.
     #[serde(skip)]
     pub(crate) is_reversed: bool,
@@ -142,6 +154,10 @@ impl CallResult {
         Self {
             id,
             call_id: None,
+            parent_id: None,
+            waiting_for: Vec::new(),
+            has_started: false,
+            is_withheld: false,
             name,
             status,
             value: None,
@@ -163,6 +179,11 @@ impl CallResult {
     /// Whether the tool's own outcome was a value, which is what a commit goes by.
     pub(crate) fn tool_succeeded(&self) -> bool {
         (self.status == Status::Ok) != self.is_reversed
+    }
+
+    /// For a script's call: whether it didn't start because the store failed.
+    pub(crate) fn is_unrecorded(&self) -> bool {
+        !self.has_started && self.error.as_ref().is_some_and(|error| error.code == crate::Code::StoreUnavailable)
     }
 
     /// About how much memory the result holds.

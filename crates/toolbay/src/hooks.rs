@@ -31,6 +31,12 @@ pub struct Proposal {
     /// Every gate that holds it, once it waits for a yes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub held_for: Vec<HeldFor>,
+    /// The script that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_id: Option<Id>,
+    /// Whether it runs a script, whose own calls are then shown in turn.
+    #[serde(default, skip_serializing_if = "crate::call_result::is_default")]
+    pub is_script: bool,
 }
 
 /// Why a call needs a yes. Its serialised form is part of the store format.
@@ -108,14 +114,14 @@ impl Verdict {
 /// The ready-made `onToolCall` against instructions in outside data. It defers an untrusted session's call, unless the
 /// tool changes nothing and its arguments can't reach outsiders: a read-only fetch can carry data out in its URL.
 pub fn guard_untrusted(call: &Proposal) -> Verdict {
-    judge_untrusted(call.trust, call.annotations)
+    judge_untrusted(call.trust, call.annotations, call.is_script)
 }
 
 /// [`guard_untrusted`], from all that it reads of a call. It goes by no name, which anyone's tool could take.
 #[doc(hidden)]
-pub fn judge_untrusted(trust: Trust, annotations: Annotations) -> Verdict {
+pub fn judge_untrusted(trust: Trust, annotations: Annotations, is_script: bool) -> Verdict {
     let risk = match annotations {
-        _ if trust == Trust::Trusted => return Verdict::Run,
+        _ if trust == Trust::Trusted || is_script => return Verdict::Run,
         Annotations { read_only: Some(true), open_world: Some(false), .. } => return Verdict::Run,
         Annotations { read_only: Some(true), .. } => "send data to outsiders",
         _ => "change something",

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use sha2::{Digest, Sha256};
 
 use crate::{Code, Error};
 
@@ -19,6 +20,13 @@ impl Id {
     /// A new id that can't be guessed.
     pub fn random() -> Self {
         Self(rand::random())
+    }
+
+    /// The id of a script's call of this number. It is part of the store format.
+    pub(crate) fn child(self, number: usize) -> Self {
+        let hash =
+            Sha256::new().chain_update(self.0.to_be_bytes()).chain_update((number as u64).to_be_bytes()).finalize();
+        Self(u128::from_be_bytes(std::array::from_fn(|index| hash[index])))
     }
 
     fn after(prefix: &str, text: &str) -> Option<Self> {

@@ -62,6 +62,7 @@ mod embed;
 mod error;
 mod event;
 mod executor;
+mod glob;
 mod identity;
 mod lease;
 mod limits;
@@ -107,6 +108,8 @@ pub mod providers;
 pub mod results;
 #[doc(hidden)]
 pub mod schema;
+#[doc(hidden)]
+pub mod script;
 #[doc(hidden)]
 pub mod store;
 #[doc(hidden)]

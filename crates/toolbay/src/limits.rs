@@ -50,6 +50,12 @@ pub struct Limits {
     pub disk_files: u64,
     /// The size of a result that is still stored.
     pub result_bytes: usize,
+    /// The size of a script's code.
+    pub script_bytes: usize,
+    /// How many calls one script may make.
+    pub script_calls: usize,
+    /// The size of the inputs and results of all of one script's calls.
+    pub script_journal_bytes: usize,
 }
 
 impl Limits {
@@ -100,6 +106,9 @@ impl Default for Limits {
             disk_bytes: 256 * MIB as u64,
             disk_files: 10_000,
             result_bytes: 256 * MIB,
+            script_bytes: 256 * 1024,
+            script_calls: 1000,
+            script_journal_bytes: 64 * MIB,
         }
     }
 }

@@ -8,6 +8,7 @@ import { type Native, native, type RuntimeId, wire } from "../../native/index.js
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
 import type { Validator } from "../../schemas/validator.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
+import { ownPath } from "../../shared/own-package.js";
 import { warn } from "../../shared/warn.js";
 import { type SizeLimits, sizeLimits } from "../../values/budget.js";
 import type { Generate } from "../internals.js";
@@ -57,7 +58,7 @@ export interface Hooks
 
 type Listener = (event: CallEvent) => unknown;
 
-/** Tokens stay small integers, which V8 handles fastest. */
+/** Tokens stay small integers, which V8 handles fastest. The core numbers scripts' calls from here on. */
 const TOKENS = 2 ** 30;
 /** A guest can emit faster than listeners can handle, and must not block the event loop. */
 const EVENTS_PER_TICK = 256;
@@ -86,8 +87,8 @@ export class Bridge {
   /** Closes each tool of the runtime and of its views that has something to close, by the number that it is kept under. */
   readonly closers = new Map<number, () => Promise<void>>();
   readonly fastPath = new FastPath(this);
-  /** Whether it, or a view of it, has been given a wasm tool. */
-  hasGuests = false;
+  /** Whether it, or a view of it, has a wasm tool or scripts. */
+  hasGuests: boolean;
   /** Settles once the store knows of each result that `followUp` has delivered. */
   delivering: Promise<void> | undefined;
   /** Present while the app has a meter provider. */
@@ -104,7 +105,7 @@ export class Bridge {
   /** Is scheduled to take the messages left over after `EVENTS_PER_TICK` events. */
   #leftovers: NodeJS.Immediate | undefined;
 
-  constructor(config: object = {}, hooks: Hooks = {}, { store, artifacts }: RuntimeOptions = {}) {
+  constructor(config: object = {}, hooks: Hooks = {}, { store, artifacts, scripts }: RuntimeOptions = {}) {
     const setup = {
       store,
       artifacts,
@@ -118,7 +119,9 @@ export class Bridge {
       amountFunctions: [...(hooks.quotas?.amounts.keys() ?? [])],
       undo: [...(hooks.undo?.keys() ?? [])],
       effects: [...(hooks.effects?.keys() ?? [])],
+      scripts: scripts ? [scripts === true ? {} : scripts, ownPath("dist/engine")] : undefined,
     };
+    this.hasGuests = !!scripts;
     this.hooks = hooks;
     this.store = store;
     [this.runtimeId, this.owner] = this.native.engine.create(wire(config), wire(setup), this.#anchor.takeMessages);

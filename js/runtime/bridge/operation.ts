@@ -11,9 +11,9 @@ import type { View } from "./view.js";
 
 /** The options that a method takes besides those of `Access`. */
 const OTHER_OPTIONS: Readonly<Record<string, readonly string[]>> = {
-  resume: ["locals", "signal"],
+  resume: ["locals", "signal", "onToolCall"],
   resolve: ["by"],
-  approve: ["by", "input", "remember", "resume", "locals", "signal"],
+  approve: ["by", "input", "remember", "resume", "locals", "signal", "onToolCall"],
   deny: ["by", "reason"],
 };
 
@@ -30,7 +30,7 @@ export function beginOperation<Answer>(
   const { bridge, runtimeId } = view;
   bridge.fastPath.adoptAll();
   bridge.findTelemetry();
-  const options = checkCallOptions({ signal: given?.signal, locals: given?.locals });
+  const options = checkCallOptions({ signal: given?.signal, locals: given?.locals, onToolCall: given?.onToolCall });
   const resumes = method === "resume";
   const task = resumes ? view.task<Answer>(options) : new Task<Answer>(bridge, options);
   task.resumes = resumes;

@@ -121,6 +121,9 @@ export class Task<Answer = unknown> {
       case "claimed":
         this.#hasRun = true;
         break;
+      case "child":
+        this.#beginChild(message);
+        break;
       case "withdrawn":
         this.#generating?.get(message.number)?.abort();
         break;
@@ -152,6 +155,17 @@ export class Task<Answer = unknown> {
       default:
         this.#ask(message);
     }
+  }
+
+  /** A child has this task's options and async context. The core cancels it with this one. */
+  #beginChild({ child: token, sessionId, isScript }: Extract<TaskMessage, { kind: "child" }>): void {
+    const child = new Task(this.bridge, { ...this.options, sessionId, signal: undefined }, token);
+    this.#context ??= new AsyncResource("toolbay");
+    child.#context = this.#context;
+    child.generate = this.generate;
+    // A task that resumed one of a script's calls goes on to the script, which is no child of that call.
+    child.trace = isScript ? this.trace?.sibling(child.options) : this.trace?.child("run_script", child.options);
+    child.resumes = isScript;
   }
 
   #start(caller: Extract<TaskMessage, { kind: "start" }>): void {

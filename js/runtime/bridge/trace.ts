@@ -45,11 +45,20 @@ export class Trace {
   #span: Span | undefined;
   #arguments: string | undefined;
 
-  constructor(api: Api, recordsContent: boolean, options: CallOptions) {
+  constructor(api: Api, recordsContent: boolean, options: CallOptions, parent = api.context?.active()) {
     this.#api = api;
     this.#recordsContent = recordsContent;
     this.#options = options;
-    this.#parent = api.context?.active();
+    this.#parent = parent;
+  }
+
+  /** The trace of a call that this one, of the given name, makes. */
+  child(name: string, options: CallOptions): Trace {
+    return new Trace(this.#api, this.#recordsContent, options, this.#parent?.setValue(ACTIVE_SPAN, this.#start(name)));
+  }
+
+  sibling(options: CallOptions): Trace {
+    return new Trace(this.#api, this.#recordsContent, options, this.#parent);
   }
 
   noteArguments(write: () => string): void {

@@ -1,13 +1,14 @@
 //! Building a runtime and its views.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use napi::bindgen_prelude::{External, Function};
 use napi_derive::napi;
 use serde::Deserialize;
 use serde_json::json;
-use toolbay::{Code, Config, Dependencies, Engine, Result, engine::Quota, hooks::Hooks};
+use toolbay::{Code, Config, Dependencies, Engine, Result, engine::Quota, hooks::Hooks, script::ScriptSettings};
 use toolbay_store::Place;
+use toolbay_wasm::ScriptGuests;
 
 use super::overrides::ResultHookSpec;
 use crate::{
@@ -51,6 +52,8 @@ struct Setup {
     amount_functions: HashSet<usize>,
     undo: HashSet<String>,
     effects: HashSet<String>,
+    /// With the folder of the JavaScript engine.
+    scripts: Option<(ScriptSettings, PathBuf)>,
 }
 
 /// Builds a runtime, and gives its number and the object that keeps it.
@@ -88,6 +91,7 @@ fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
     let dispatcher = Arc::new(Handlers { names: setup.effects, task: handlers.clone() });
     let embedder = setup.embed.then(|| Arc::new(Js(())) as _);
     let observer = Some(handlers.inbox.clone() as _);
+    let scripts = setup.scripts.map(|(it, folder)| (it, Arc::new(ScriptGuests::new(folder, &config.limits)) as _));
     let engine = Engine::with_dependencies(
         config,
         Dependencies {
@@ -99,6 +103,7 @@ fn build(config: &str, setup: &str, handlers: &Arc<Task>) -> Result<Engine> {
             undoer: Some(undoer),
             dispatcher: Some(dispatcher),
             observer,
+            scripts,
         },
     )?;
     if setup.notify {

@@ -50,6 +50,7 @@ enum Method {
     Discard,
     EndSession,
     MarkDelivered,
+    ContinuableScripts,
 }
 
 /// The arguments of all methods. Each takes those that it needs.
@@ -147,7 +148,7 @@ async fn operate(
         Method::Close => value(to_json(&engine.close(grace).await)),
         Method::Get => result(engine.get(id.parse()?, &access).await?),
         Method::Wait => result(engine.wait(id.parse()?, &access).await?),
-        Method::Cancel => result(engine.cancel(id.parse()?, &access).await?),
+        Method::Cancel => result(engine.cancel_with(id.parse()?, &access, &options).await?),
         Method::Events => {
             let mut events = engine.events(id.parse()?, access);
             while let Some(batch) = events.next_batch().await? {
@@ -181,9 +182,10 @@ async fn operate(
         Method::Record => value(entry(engine, &calls.records.get(id.parse()?, &access).await?)),
         Method::EndSession => {
             let tenant = access.tenant().unwrap_or(toolbay::DEFAULT_TENANT);
-            value(to_json(&engine.end_session(tenant.to_owned(), id).await?))
+            value(to_json(&engine.end_session(tenant.to_owned(), id, &options).await?))
         }
         Method::MarkDelivered => value(to_json(&calls.records.mark_delivered(delivered).await)),
+        Method::ContinuableScripts => value(to_json(&engine.pipeline.continuable_scripts(&access).await?)),
         Method::Recover => value(to_json(&Box::pin(engine.recover(&access)).await?)),
         Method::Outbox => value(list(engine.outbox(&access).await?.iter().map(|effect| outbox_entry(engine, effect)))),
         Method::Retry => value(to_json(&Box::pin(engine.retry_outbox(&access)).await?)),
@@ -207,6 +209,7 @@ fn entry(engine: &Engine, record: &Record) -> String {
         .field("repairs", &record.repairs)
         .optional("decision", record.decision.as_ref())
         .optional("resolution", record.resolution.as_ref())
+        .optional("waitingFor", Some(&result.waiting_for).filter(|calls| !calls.is_empty()))
         .field("content", &result.content)
         .optional("error", result.error.as_ref());
     match &record.edit {

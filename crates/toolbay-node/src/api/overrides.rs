@@ -78,7 +78,11 @@ impl OverrideSpec {
 #[napi(catch_unwind, namespace = "calls")]
 pub fn guard_untrusted(call: String) -> Throws<Option<String>> {
     throws(|| {
-        let (trust, annotations) = from_json(&call, Code::InvalidArgument)?;
-        Ok(if let Verdict::DeferBecause(reason) = judge_untrusted(trust, annotations) { Some(reason) } else { None })
+        let (trust, annotations, is_script) = from_json(&call, Code::InvalidArgument)?;
+        Ok(if let Verdict::DeferBecause(reason) = judge_untrusted(trust, annotations, is_script) {
+            Some(reason)
+        } else {
+            None
+        })
     })
 }

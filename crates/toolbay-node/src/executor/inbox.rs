@@ -16,6 +16,7 @@ use napi::{
 use parking_lot::Mutex;
 use toolbay::{Event, EventType, Measurement, Observer};
 
+use super::children::ChildTasks;
 use crate::wire::Message;
 
 /// JavaScript's number for one call or operation.
@@ -31,6 +32,7 @@ pub struct Inbox {
     listening: AtomicU32,
     /// Whether the app has a meter provider.
     pub has_metrics: AtomicBool,
+    pub children: Mutex<ChildTasks>,
     /// How many [`KeepAlive`] there are.
     kept_alive: AtomicU32,
 }
@@ -58,6 +60,7 @@ impl Inbox {
             notifier: Mutex::new(notifier),
             listening: AtomicU32::new(0),
             has_metrics: AtomicBool::new(false),
+            children: Mutex::default(),
             kept_alive: AtomicU32::new(0),
         })
     }

@@ -1,7 +1,8 @@
 //! Polls the engine's futures on the JavaScript thread.
 
 pub mod callbacks;
-pub mod inbox;
+pub mod children;
+mod inbox;
 pub mod overrides;
 pub mod runtime;
 pub mod task;

@@ -173,15 +173,18 @@ impl Runtime {
 
     /// The run of a task whose handler has been started.
     pub fn run_of(&self, token: Token) -> Option<Run> {
-        self.tasks.borrow().get(&token)?.task.state().run.clone()
+        self.task(token)?.state().run.clone()
+    }
+
+    fn task(&self, token: Token) -> Option<Arc<Task>> {
+        let spawned = self.tasks.borrow().get(&token).map(|spawned| spawned.task.clone());
+        spawned.or_else(|| self.inbox.children.lock().open.get(&token).cloned())
     }
 
     /// Runs `work` on a task. JavaScript must take messages afterwards. `None` if the task has ended.
     pub fn with_task<T>(&self, token: Token, work: impl FnOnce(&Task) -> T) -> Option<T> {
         self.inbox.will_drain();
-        let tasks = self.tasks.borrow();
-        let task = tasks.get(&token).map(|spawned| &spawned.task);
-        task.or((token == self.handlers.token).then_some(&self.handlers)).map(|task| work(task))
+        self.task(token).as_ref().or((token == self.handlers.token).then_some(&self.handlers)).map(|task| work(task))
     }
 
     pub fn remove(&self, token: Token) {

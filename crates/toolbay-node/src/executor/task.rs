@@ -55,6 +55,8 @@ impl Flags {
     pub const UNWRITABLE: u32 = 4;
     /// The arguments came as an object, and their text was written from that.
     pub const PARSED: u32 = 8;
+    /// The hook isn't asked about a script's calls.
+    const OWN_CALL_ONLY: u32 = 16;
 
     pub fn has(self, bit: u32) -> bool {
         self.0 & bit != 0
@@ -74,8 +76,11 @@ impl Task {
             signal: self.signal.clone(),
             locals: Opaque::new(self.clone()),
             on_tool_call,
+            is_hook_for_own_call: self.flags.has(Flags::OWN_CALL_ONLY),
             on_claim: Some(claimed),
             place: None,
+            children: Some(&super::children::Tasks),
+            inner: None,
         }
     }
 

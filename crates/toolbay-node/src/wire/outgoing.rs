@@ -36,7 +36,14 @@ pub enum Message {
     Step(Token, String),
     /// This task has claimed its approved call, and will run it.
     Claimed(Token),
-    /// The end of a call that went to the background, with its final result if that is known.
+    /// A task for a call that is made on behalf of the task `parent`. It ends with `Ended`.
+    Child {
+        parent: Token,
+        token: Token,
+        is_script: bool,
+        session_id: Option<String>,
+    },
+    /// The end of a child, or of a call that went to the background, with its final result if that is known.
     Ended(Token, Option<Arc<CallResult>>),
     /// An operation's answer, as JSON text.
     Value(Token, String),
@@ -93,6 +100,10 @@ impl Message {
             }
             Self::Step(token, json) => addressed(kind("step"), token).raw("fields", &json),
             Self::Claimed(token) => addressed(kind("claimed"), token),
+            Self::Child { parent, token, is_script, session_id } => addressed(kind("child"), parent)
+                .field("child", &token)
+                .field("isScript", &is_script)
+                .optional("sessionId", session_id.as_ref()),
             Self::Ended(token, result) => {
                 let ending = result.map(|result| {
                     let CallResult { id, call_id, name, status, content, error, .. } = &*result;
@@ -184,6 +195,8 @@ impl Object {
             .field("annotations", &call.annotations)
             .field("trust", &call.trust)
             .identity(&call.identity)
+            .optional("parentId", call.parent_id.as_ref())
+            .optional("isScript", call.is_script.then_some(&true))
             .optional("heldFor", Some(&call.held_for).filter(|gates| !gates.is_empty()))
     }
 
@@ -239,6 +252,8 @@ impl Object {
         let fields = self
             .field("id", &result.id)
             .optional("callId", result.call_id.as_ref())
+            .optional("parentId", result.parent_id.as_ref())
+            .optional("waitingFor", Some(&result.waiting_for).filter(|calls| !calls.is_empty()))
             .field("name", &result.name)
             .field("status", &result.status);
         if with_value { fields.value(None, value.as_ref(), media, original) } else { fields }

@@ -13,6 +13,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tokio::task::{JoinError, JoinSet};
+
 /// How long a short call may take.
 const SHORT: Duration = Duration::from_micros(250);
 /// How many short calls in a row a tool must make before it may run inline.
@@ -58,6 +60,25 @@ impl ShortCallStreak {
         }
         self.open_calls.fetch_sub(1, Relaxed);
     }
+}
+
+/// Does work on this thread for as long as its budget lasts and the work doesn't yield, and otherwise on the pool.
+/// Dropping the future stops it.
+pub(super) async fn inline_or_spawned<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, JoinError> {
+    let mut work = Box::pin(work);
+    if !BUDGET.get().is_zero() {
+        let started = Instant::now();
+        let polled = work.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        BUDGET.set(BUDGET.get().saturating_sub(started.elapsed()));
+        if let Poll::Ready(done) = polled {
+            return Ok(done);
+        }
+    }
+    let mut task = JoinSet::new();
+    task.spawn(work);
+    task.join_next().await.expect("the set has a task")
 }
 
 /// Polls some work once. If that doesn't end it, yield before the next poll: work that had yielded and was polled again

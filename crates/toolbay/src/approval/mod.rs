@@ -79,6 +79,7 @@ impl Approvals {
         } else if approver.is_none() {
             record.park();
         }
+        guard.before_recording().await?;
         guard.check_live()?;
         let record = match (guard.participant(), &options.place) {
             (Some(step), _) => {
@@ -183,6 +184,7 @@ impl Approvals {
         let change = tokio::select! {
             biased;
             () = options.aborted() => Change::Cancel,
+            () = options.while_asking() => Change::Cancel,
             consent = consent => consent.unwrap_or_else(park_with_warning),
             () = self.services.shutdown.halted.cancelled() => Change::Park,
             decided = self.until_decided(record.clone(), poller) => return Ok(decided),

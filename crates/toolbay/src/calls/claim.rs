@@ -39,13 +39,20 @@ impl Claim {
         Self::begin(calls, call, claim, async move { records.update(id, change, Vec::new()).await }).await
     }
 
-    /// Records a call that needs no approval as running.
-    pub async fn insert(calls: &Calls, call: &Arc<LiveCall>, record: impl Fn(Stage) -> Option<Record>) -> Result<Self> {
+    /// Records a call that needs no approval as running, unless `keys` find one that it repeats, which it then gives.
+    pub async fn insert(
+        calls: &Calls,
+        call: &Arc<LiveCall>,
+        record: impl Fn(Stage) -> Option<Record>,
+        keys: JoinKeys,
+    ) -> Result<(Record, Option<Self>)> {
         let (records, claim) = (calls.records.clone(), Id::random());
         let record = record(Stage::claimed(claim, calls.services.limits.lease_ms)).ok_or_else(unclaimed)?;
-        let insert =
-            async move { Ok(Updated { record: records.insert(record, JoinKeys::default()).await?, applied: true }) };
-        Self::begin(calls, call, claim, insert).await?.1.ok_or_else(unclaimed)
+        let insert = async move {
+            let record = records.insert(record, keys).await?;
+            Ok(Updated { applied: matches!(record.stage, Stage::Running { claim: held, .. } if held == claim), record })
+        };
+        Self::begin(calls, call, claim, insert).await
     }
 
     /// One task makes the first write and the renewals, so that they go on while the caller's own thread is blocked.
@@ -69,6 +76,10 @@ impl Claim {
         });
         let Updated { record, applied } = written.await.map_err(|_| unclaimed())??;
         Ok((record, applied.then_some(Self { writer, _renewal })))
+    }
+
+    pub fn is(&self, claim: Id) -> bool {
+        self.writer.claim == claim
     }
 
     pub fn writer(&self) -> Writer {
@@ -101,6 +112,12 @@ impl Writer {
     pub async fn confirm(&self) -> Result<()> {
         let message = "The call was not run, because its claim ran out before it could start (limits.leaseMs).";
         if self.lease.confirm(self.clone().renew()).await? { Ok(()) } else { Err(Error::new(Code::Conflict, message)) }
+    }
+
+    /// Gives up the claim on a script, unless it has been asked to stop. Gives its record afterwards.
+    pub async fn suspend(self, waiting_for: Vec<Id>, wake_at: Option<u64>) -> Result<Record> {
+        let change = Change::Suspend { claim: self.claim, waiting_for, wake_at };
+        Ok(self.records.update(self.call.id, change, Vec::new()).await?.record)
     }
 
     /// Lets other resumers see the result that the caller of a background tool got.

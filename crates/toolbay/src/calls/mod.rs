@@ -15,10 +15,10 @@ use std::sync::Arc;
 
 pub use self::{access::AccessRequest, events::Events};
 pub(crate) use self::{
-    claim::Claim,
+    claim::{Claim, Writer},
     event_log::{Unchecked, failed_check, outcome_data},
     id_locks::{IdLock, IdLocks},
-    live::{Completion, Ending, LiveCall, Snapshot, State, ValidatedInput},
+    live::{Completion, Ending, LiveCall, Nesting, Snapshot, State, ValidatedInput},
     records::{Poller, Records},
     trust::SessionTrust,
 };
@@ -54,6 +54,13 @@ impl Found {
         match self {
             Self::Live(call) => &call.identity,
             Self::Stored(record) => &record.call.identity,
+        }
+    }
+
+    pub fn nesting(&self) -> Nesting {
+        match self {
+            Self::Live(call) => call.nesting,
+            Self::Stored(record) => Nesting { parent_id: record.call.parent_id, is_script: record.call.is_script },
         }
     }
 

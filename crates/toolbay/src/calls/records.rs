@@ -1,13 +1,14 @@
 //! The calls in the store: reading and changing their records, and waiting for one to change.
 
 use std::{
-    future::pending,
+    future::{pending, ready},
     hash::BuildHasher,
     pin::Pin,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use rustc_hash::FxBuildHasher;
 use tokio::sync::{Notify, RwLock, futures::Notified};
 
@@ -62,7 +63,20 @@ impl Records {
 
     /// As [`Records::get`], whoever owns the call.
     pub(crate) async fn load(&self, id: Id) -> Result<Record> {
-        self.services.store.get(id).await?.inspect(|record| self.observe(record)).ok_or_else(|| not_found(id))
+        self.find(id).await?.ok_or_else(|| not_found(id))
+    }
+
+    pub(crate) async fn find(&self, id: Id) -> Result<Option<Record>> {
+        Ok(self.services.store.get(id).await?.inspect(|record| self.observe(record)))
+    }
+
+    /// Those of the calls that no longer wait for a decision, each with its record if it has one.
+    pub(crate) async fn decided(&self, ids: Vec<Id>) -> Result<Vec<(Id, Option<Record>)>> {
+        const READS_AT_ONCE: usize = 16;
+        let read = |id| self.find(id).map_ok(move |record| (id, record));
+        let is_pending = |record: &Record| matches!(record.stage, Stage::Pending);
+        let reads = stream::iter(ids).map(read).buffered(READS_AT_ONCE);
+        reads.try_filter(|(_, record)| ready(!record.as_ref().is_some_and(is_pending))).try_collect().await
     }
 
     /// Records, oldest first. One that is damaged is left out, with a warning the first time.
@@ -92,6 +106,7 @@ impl Records {
 
     /// Stores a new record, unless `keys` find one that it repeats. Gives whichever is stored.
     pub(crate) async fn insert(&self, record: Record, keys: JoinKeys) -> Result<Record> {
+        let keys = if record.call.parent_id.is_some() { JoinKeys::of_inner_call(record.id()) } else { keys };
         if keys.is_preapproved {
             // Whether it joins depends on what the model has been given, and callers don't wait until that is stored.
             drop(self.marking.write().await);

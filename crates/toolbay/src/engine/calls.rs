@@ -39,7 +39,13 @@ impl Engine {
 
     /// Cancels a call, and gives its result. One that another process runs stays `running` until that one finds out.
     pub async fn cancel(&self, id: Id, access: &Access) -> Result<Arc<CallResult>> {
-        self.pipeline.calls.cancel(id, access).await
+        self.pipeline.cancel(id, access, &CallOptions::default()).await
+    }
+
+    /// As [`Engine::cancel`], for a host whose hooks need `locals`: a script's last result passes `onToolResult`.
+    #[doc(hidden)]
+    pub async fn cancel_with(&self, id: Id, access: &Access, options: &CallOptions) -> Result<Arc<CallResult>> {
+        self.pipeline.cancel(id, access, options).await
     }
 
     /// A call's events, from the first.
@@ -93,7 +99,7 @@ impl Engine {
 
     /// Revokes a session's standing approvals, cancels its calls that have yet to start, and deletes its stored results.
     #[doc(hidden)]
-    pub async fn end_session(&self, tenant: String, session: String) -> Result<()> {
+    pub async fn end_session(&self, tenant: String, session: String, options: &CallOptions) -> Result<()> {
         let (tenant_id, session_id) = (Some(tenant.clone()), Some(session.clone()));
         let access = Access::Matching(Identity { tenant_id, session_id, ..Identity::default() });
         for standing in self.standing_approvals(&access).await? {
@@ -101,6 +107,9 @@ impl Engine {
                 Err(error) if error.code != Code::NotFound => return Err(error),
                 _ => {}
             }
+        }
+        for script in self.pipeline.stopped_scripts(&access).await? {
+            self.pipeline.cancel(script.id(), &access, options).await?;
         }
         self.pipeline.calls.end_session(tenant, session).await
     }

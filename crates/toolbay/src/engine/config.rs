@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Duration};
 use serde::Deserialize;
 
 use super::{Artifacts, Dispatcher, Embedder, HintRule, Limits, Overrides, Quota, SearchSettings, Store, Undoer};
-use crate::{Observer, hooks::Hooks};
+use crate::{
+    Observer,
+    hooks::Hooks,
+    script::{ScriptEngine, ScriptSettings},
+};
 
 /// Which calls the store records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -82,4 +86,6 @@ pub struct Dependencies {
     pub dispatcher: Option<Arc<dyn Dispatcher>>,
     /// What receives events and warnings.
     pub observer: Option<Arc<dyn Observer>>,
+    /// Turns `run_script` on.
+    pub scripts: Option<(ScriptSettings, Arc<dyn ScriptEngine>)>,
 }

@@ -98,7 +98,8 @@ impl Engine {
     #[doc(hidden)]
     pub fn with_dependencies(config: Config, dependencies: Dependencies) -> Result<Self> {
         let Config { limits, results, repair, hints, require_tenant, journal, search } = config;
-        let Dependencies { store, artifacts, hooks, quotas, embedder, undoer, dispatcher, observer } = dependencies;
+        let Dependencies { store, artifacts, hooks, quotas, embedder, undoer, dispatcher, observer, scripts } =
+            dependencies;
         let Hooks { on_tool_call, on_tool_result, on_approval, notify, link, model } = hooks;
         limits.check()?;
         let policy = Policy::default().with(&results)?;
@@ -120,9 +121,9 @@ impl Engine {
             on_tool_result,
             trust: SessionTrust(store),
         });
-        let search = Arc::new(Search::new(search, embedder));
+        let search = Arc::new(Search::new(search, embedder, scripts.is_some()));
         let quotas = Quotas::new(&services, quotas, search.tool_names())?;
-        let tools = Tools::new(policy, limits, quotas.clone(), search)?;
+        let tools = Tools::new(policy, limits, quotas.clone(), search, scripts)?;
         let gates = Gates { on_tool_call, quotas, standing: StandingApprovals(services.clone()) };
         let calls = Calls::new(&services, &results);
         let approvals = Approvals::new(&services, &calls, &results, &gates, on_approval);
@@ -135,6 +136,7 @@ impl Engine {
             calls,
             results,
             transactions,
+            scripts: Arc::default(),
             concurrency: Arc::default(),
             services,
             model,

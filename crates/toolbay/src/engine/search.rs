@@ -16,7 +16,7 @@ impl Engine {
     #[doc(hidden)]
     pub async fn search_tools_for(&self, text: &str, limit: Option<usize>, locals: &Opaque) -> Vec<Listing> {
         let (limit, listeners) = (limit.unwrap_or(DEFAULT_LIMIT), &self.pipeline.services.listeners);
-        let query = Query { text, limit, time_limit: None, locals, listeners };
+        let query = Query { text, limit, is_for_scripts: false, time_limit: None, locals, listeners };
         self.pipeline.tools.search(&query).await.iter().map(|tool| tool.listing()).collect()
     }
 

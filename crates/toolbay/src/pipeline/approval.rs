@@ -69,6 +69,6 @@ impl Pipeline {
     pub fn may_park(&self, name: &str) -> bool {
         let Some(tool) = self.tool_meant(name, None) else { return false };
         let meant = if tool.is_call_tool() { self.tools.all_offered() } else { vec![tool] };
-        meant.iter().any(|tool| self.gates.may_park(tool))
+        meant.iter().any(|tool| tool.is_script() || self.gates.may_park(tool))
     }
 }

@@ -36,8 +36,9 @@ pub(super) async fn run_tool(
         Work::Executor(executor) => executor,
         Work::ReadResult => return Box::pin(read_result(pipeline, guard, input)).await,
         Work::FindTools => return Box::pin(find_tools(pipeline, guard, &tool, input)).await,
-        Work::CallTool => {
-            return pipeline.end(guard, Error::new(Code::Internal, "The call names no tool.").into()).await;
+        // Earlier stages have taken these.
+        Work::CallTool | Work::Script(_) => {
+            return pipeline.end(guard, Error::new(Code::Internal, "The tool has nothing to run.").into()).await;
         }
     };
 

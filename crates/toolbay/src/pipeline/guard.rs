@@ -14,13 +14,14 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{CallOptions, Pipeline, RepeatKeys, concurrency::Slot, queue::Place, result::ResultContext};
 use crate::{
-    Approval, CallResult, Decision, Measurement, Opaque, Outcome, Repair, Result, Text, Trust,
+    Approval, CallResult, Code, Decision, Error, Measurement, Opaque, Outcome, Repair, Result, Status, Text, Trust,
     arguments::Arguments,
     calls::{Claim, Completion, Ending, LiveCall, State, ValidatedInput},
     engine::{Busy, Journal},
     hooks::HeldFor,
     quota::Reservation,
     results::no_value,
+    script::{InnerCall, Terms},
     store::{JoinKeys, Record, Stage},
     tools::Tool,
     transaction::Participant,
@@ -45,6 +46,10 @@ pub(crate) struct CallGuard {
     claim: Option<Claim>,
     /// Present if the call is part of a transaction.
     participant: Option<Arc<Participant>>,
+    /// Present if the call is a script.
+    pub script: Option<Box<Terms>>,
+    /// Present if a script makes the call, and it isn't being resumed.
+    inner: Option<Arc<InnerCall>>,
     /// Present if the host keeps metrics.
     began: Option<Instant>,
     /// Present while the call counts towards its tool's `concurrency`.
@@ -91,6 +96,8 @@ impl CallGuard {
         let signal = options.signal.clone().map(|signal| (signal.clone(), Box::pin(signal.cancelled_owned())));
         Box::new(Self {
             pipeline: pipeline.clone(),
+            script: call.nesting.is_script.then(|| Box::new(Terms::new(&pipeline.tools, options))),
+            inner: options.inner.clone(),
             call,
             tool,
             caller: Caller { locals: options.locals.clone(), signal, place: options.place.clone() },
@@ -116,6 +123,7 @@ impl CallGuard {
     /// Takes over an approved call whose claim has been won.
     pub fn resume(&mut self, claim: Claim, record: &Record, trust: Trust) {
         (self.claim, self.trust) = (Some(claim), trust);
+        self.script.clone_from(&record.script);
         self.repeat.input_hash = record.input_hash.clone().filter(|_| record.edit.is_none());
         self.needed_approval = match &record.call.held_for[..] {
             // Older store formats don't say which gate held a call.
@@ -223,16 +231,47 @@ impl CallGuard {
         record.transaction = self.participant.as_ref().map(|participant| participant.transaction_id());
         record.result_trust = self.pipeline.tools.result_trust(&self.call.name);
         record.input_hash = self.repeat.input_hash.clone();
+        record.script.clone_from(&self.script);
         Some(record)
     }
 
     /// Adds the call to the journal, unless it was recorded for approval.
     pub async fn record_as_running(&mut self) -> Result<()> {
-        if self.claim.is_none() {
-            self.pipeline.transactions.start_recovery();
-            self.claim = Some(Claim::insert(&self.pipeline.calls, &self.call, |stage| self.record(stage)).await?);
+        if self.claim.is_none() && self.record_unless_repeat(JoinKeys::default()).await?.is_some() {
+            return Err(Error::new(
+                Code::StoreUnavailable,
+                "Another process has taken the script over, and made this call.",
+            ));
         }
         Ok(())
+    }
+
+    /// Records a script as running, unless it repeats one, which it then gives.
+    pub async fn record_script(&mut self) -> Result<Option<Record>> {
+        let keys = self.repeat.script.take().unwrap_or_default();
+        let keys = self.pipeline.script_join_keys(*keys, &self.call.identity).await?;
+        self.record_unless_repeat(keys).await
+    }
+
+    async fn record_unless_repeat(&mut self, keys: JoinKeys) -> Result<Option<Record>> {
+        self.pipeline.transactions.start_recovery();
+        self.before_recording().await?;
+        let (record, claim) = Claim::insert(&self.pipeline.calls, &self.call, |stage| self.record(stage), keys).await?;
+        self.claim = claim;
+        Ok(self.claim.is_none().then_some(record))
+    }
+
+    /// A script's call may be recorded only once its script's journal leads to it.
+    pub async fn before_recording(&self) -> Result<()> {
+        match &self.inner {
+            Some(inner) => inner.before_recording().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Whether it is a script's call that must never be made again, and so needs a record if its outcome is lost.
+    pub fn is_inner_write(&self) -> bool {
+        self.inner.is_some() && self.tool.as_ref().is_some_and(|tool| tool.may_write())
     }
 
     pub fn note_started(&mut self) {
@@ -292,7 +331,10 @@ impl CallGuard {
 
     pub async fn add_metadata(&mut self, result: CallResult) -> Arc<CallResult> {
         let Metadata { repairs, decision, notes } = std::mem::take(&mut self.metadata);
-        let result = CallResult { repairs, decision, usage: self.call.take_usage(), ..result };
+        let has_started = self.call.nesting.parent_id.is_some() && self.progress != Progress::NotStarted;
+        let is_withheld = has_started && result.is_reversed && result.status != Status::Ok;
+        let result =
+            CallResult { repairs, decision, has_started, is_withheld, usage: self.call.take_usage(), ..result };
         if notes.is_empty() {
             return Arc::new(result);
         }
@@ -314,16 +356,31 @@ impl CallGuard {
         if let Some(claim) = self.claim.take() {
             return Box::pin(claim.finish(result)).await;
         }
-        if self.pipeline.journal == Journal::All {
-            Box::pin(self.record_refusal(&result)).await;
+        let is_lost = result.status == Status::Unknown && self.is_inner_write();
+        if is_lost || self.pipeline.journal == Journal::All && !self.is_left_to_its_script(&result) {
+            Box::pin(self.record_ended(&result)).await;
         }
         result
     }
 
-    async fn record_refusal(&self, result: &Arc<CallResult>) {
+    /// Whether it is a script's call that couldn't be recorded. A later run makes it again, under the same id.
+    fn is_left_to_its_script(&self, result: &CallResult) -> bool {
+        self.inner.is_some() && result.is_unrecorded()
+    }
+
+    async fn record_ended(&self, result: &Arc<CallResult>) {
         let Some(record) = self.record(Stage::Done { result: result.clone() }) else { return };
         self.pipeline.transactions.start_recovery();
-        if let Err(error) = self.pipeline.calls.records.insert(record, JoinKeys::default()).await {
+        let insert = async {
+            self.before_recording().await?;
+            let stored = self.pipeline.calls.records.insert(record, JoinKeys::default()).await?;
+            // So that a resolution is written to the store, where its script looks.
+            if result.status == Status::Unknown {
+                self.call.state().events.note_recorded(&stored);
+            }
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = insert.await {
             let message = format!("Call {} is missing from the journal: {error}", result.id);
             self.pipeline.services.listeners.warn("TOOLBAY_STORE", message);
         }
@@ -334,7 +391,11 @@ impl CallGuard {
         self.progress = Progress::Complete;
         let took = self.began.map(|began| began.elapsed());
         self.pipeline.services.listeners.measure(|| Measurement::of_call(&result, self.tool.is_some(), took));
+        let is_left = self.is_left_to_its_script(&result);
         let bytes = self.call.complete(Completion::Done(result));
+        if is_left {
+            return self.pipeline.calls.registry.remove(&self.call);
+        }
         self.pipeline.calls.registry.retire(&self.call, bytes);
     }
 

@@ -17,7 +17,8 @@ impl Pipeline {
     }
 
     fn tool_requested(&self, request: &CallRequest) -> Option<Arc<Tool>> {
-        self.tool_meant(request.name(), request.dialect.as_deref())
+        let tool = self.tool_meant(request.name(), request.dialect.as_deref());
+        tool.filter(|tool| request.dialect.is_none() || self.tools.is_exported(tool))
     }
 
     /// The name under which a dialect exported the tool that `sent` means. For frameworks that look tools up themselves.
@@ -31,8 +32,11 @@ impl Pipeline {
             let repaired = markup::tool_names(name).filter(|_| self.repair);
             let repaired = repaired.map(|name| dialect.map_or(name, |dialect| dialect.own_name(name)));
             // The name of a tool that isn't offered is never taken for another's.
-            let meant = [name].into_iter().chain(repaired).find(|name| self.tools.get(name).is_some())?;
-            self.tools.offered(meant)
+            match [name].into_iter().chain(repaired).find(|name| self.tools.get(name).is_some()) {
+                Some(meant) => self.tools.offered(meant),
+                None if self.repair && self.tools.is_for_script() => self.tools.respelt(name),
+                None => None,
+            }
         })
     }
 }

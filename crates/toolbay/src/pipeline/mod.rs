@@ -18,6 +18,8 @@
 //! A call for which no stage has work but validation and the size policy takes a synchronous fast path instead, so
 //! [`Pipeline::allows_fast_path`] must say no wherever a new stage applies.
 //!
+//! `run_script` has `script.rs` in place of an executor. Each call that its script makes comes through all of the stages.
+//!
 //! Where a tool runs is no stage: that is its [`Executor`](crate::Executor), which its `Definition` carries.
 
 mod approval;
@@ -40,6 +42,7 @@ mod request;
 mod result;
 mod result_hook;
 mod retry;
+mod script;
 mod size_policy;
 mod validate;
 
@@ -73,11 +76,12 @@ pub(crate) use self::{
 use crate::{
     CallResult, Code, Error, EventType, Identity, Outcome, Repair, Result, Status, Text, Trust,
     approval::Approvals,
-    calls::{Calls, LiveCall, ValidatedInput},
+    calls::{Calls, LiveCall, Nesting, ValidatedInput},
     engine::{Journal, Services},
     hooks::Proposal,
     model::Model,
     results::no_value,
+    script::Scripts,
     tools::{Tool, Tools, Work},
     transaction::Transactions,
 };
@@ -94,6 +98,7 @@ pub struct Pipeline {
     /// Builds their results.
     pub results: Arc<Results>,
     pub(crate) transactions: Arc<Transactions>,
+    pub(crate) scripts: Arc<Scripts>,
     pub(crate) concurrency: Arc<Concurrency>,
     pub(crate) services: Arc<Services>,
     pub(crate) model: Option<Arc<dyn Model>>,
@@ -122,7 +127,9 @@ impl Pipeline {
         let name = tool.as_ref().map_or_else(|| request.name().into(), |tool| tool.name.clone());
         let is_repaired = *name != *request.name();
         let identity = std::mem::take(&mut options.identity);
-        let call = LiveCall::new(request.id, request.call_id.take(), name, identity, &self.services);
+        let parent_id = options.inner.as_ref().map(|inner| inner.parent_id());
+        let nesting = Nesting { parent_id, is_script: tool.as_ref().is_some_and(|tool| tool.is_script()) };
+        let call = LiveCall::new(request.id, request.call_id.take(), name, identity, nesting, &self.services);
         let mut guard = CallGuard::new(self, call, tool, options);
         if is_repaired {
             guard.metadata.repairs.push(Repair { path: String::new(), kind: "tool_name".into() });
@@ -156,7 +163,10 @@ impl Pipeline {
         trust: Option<Trust>,
     ) -> Result<Checked, Outcome> {
         let call = guard.call().clone();
-        self.check_caller(&call.identity)?;
+        // A script that is under way may finish while the engine closes.
+        if options.inner.is_none() {
+            self.check_caller(&call.identity)?;
+        }
         guard.check_live()?;
         let tool =
             guard.tool().cloned().ok_or_else(|| self.tools.unknown(request.name(), request.dialect.as_deref()))?;
@@ -175,7 +185,8 @@ impl Pipeline {
                 Box::pin(guard.race(self.calls.trust.stored(&call.identity))).await?
             }
             None => self.calls.trust.known(&call.identity),
-        };
+        }
+        .max(options.inner.as_ref().map_or(Trust::Trusted, |inner| inner.trust));
 
         let has_listener = self.services.listeners.wants(EventType::ToolCall);
         let validation = Validation {
@@ -208,9 +219,13 @@ impl Pipeline {
             // Repeats are compared as the model wrote them, since a library's defaults may be random.
             let keys =
                 || request.join_keys(&Proposal { input: as_written.clone(), ..shown.clone() }, call.call_id.as_deref());
-            let repeat = self.gates.repeat_keys(&tool.name, &as_written, keys, guard.participant().is_some());
+            let joins_nothing = guard.participant().is_some() || options.inner.is_some();
+            let repeat = self.gates.repeat_keys(&tool.name, &as_written, keys, joins_nothing);
             gated = Box::pin(guard.race(self.gates.check(&shown, &tool, keys, &repeat, options))).await?;
             guard.repeat = repeat;
+        }
+        if let Some(shown) = call.nesting.is_script.then(|| call.shown()).flatten() {
+            guard.repeat.script = Some(Box::new(request.join_keys(&shown, call.call_id.as_deref())));
         }
         Ok(Checked { tool, input, gated })
     }
@@ -239,10 +254,17 @@ impl Pipeline {
             }
         }
 
+        if let Work::Script(engine) = &tool.work {
+            return self.run_script(guard, Some(&**engine), input, options).await;
+        }
+
         // A step of a transaction is always recorded, and its caller waits for any rewind that its failure causes.
         let step = guard.participant().cloned();
         let may_start = async {
-            if self.journal == Journal::All || step.is_some() {
+            if self.journal == Journal::All
+                || step.is_some()
+                || guard.is_inner_write() && self.services.store.is_durable()
+            {
                 Box::pin(guard.record_as_running()).await?;
             }
             guard.check_live()

@@ -24,8 +24,11 @@ pub(crate) struct RepeatKeys {
     pub input_hash: Option<String>,
     /// Present if a quota may park the call.
     pub join: Option<JoinKeys>,
-    /// A step joins nothing.
+    /// A step joins nothing, and nor does a script's call.
     pub is_step: bool,
+    /// Present if it is a script, which joins an earlier one as it is recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<Box<JoinKeys>>,
 }
 
 impl Gates {
@@ -41,6 +44,7 @@ impl Gates {
             input_hash: self.quotas.compare_inputs(tool).then(|| input_hash(as_written)),
             join: self.quotas.deferring(tool).next().map(|_| keys()),
             is_step,
+            script: None,
         }
     }
 

@@ -10,6 +10,7 @@ use crate::{
     arguments::{Decode, Parsed},
     hooks::{CallHook, Proposal},
     providers::{Dialect, TurnCall},
+    script::{Children, InnerCall},
     store::JoinKeys,
 };
 
@@ -91,12 +92,21 @@ pub struct CallOptions {
     pub locals: Opaque,
     /// A hook for this call alone. It adds to the engine's, and the stricter answer wins.
     pub on_tool_call: Option<Arc<dyn CallHook>>,
+    /// Whether that hook only watches the call itself, so that a script's calls neither pass it nor wait for it.
+    #[doc(hidden)]
+    pub is_hook_for_own_call: bool,
     /// Is called if this caller wins the claim on an approved call, and so is the one to run it.
     #[doc(hidden)]
     pub on_claim: Option<fn(&Opaque)>,
     /// Its place among the calls of its turn, which it waits for and then releases.
     #[doc(hidden)]
     pub place: Option<Place>,
+    /// Gives each of a script's calls `locals` of its own.
+    #[doc(hidden)]
+    pub children: Option<&'static dyn Children>,
+    /// Present if a script makes the call.
+    #[doc(hidden)]
+    pub inner: Option<Arc<InnerCall>>,
 }
 
 impl CallOptions {
@@ -104,8 +114,21 @@ impl CallOptions {
         self.place.iter().for_each(Place::release);
     }
 
+    /// The hook that the calls of a script must pass.
+    pub(crate) fn hook_for_inner_calls(&self) -> Option<&Arc<dyn CallHook>> {
+        self.on_tool_call.as_ref().filter(|_| !self.is_hook_for_own_call)
+    }
+
     pub(crate) fn is_aborted(&self) -> bool {
         self.signal.as_ref().is_some_and(CancellationToken::is_cancelled)
+    }
+
+    /// See [`InnerCall::while_asking`]. It never resolves for any other call.
+    pub(crate) async fn while_asking(&self) {
+        match &self.inner {
+            Some(inner) => inner.while_asking().await,
+            None => pending().await,
+        }
     }
 
     /// Resolves when the signal fires, and never if there is none.

@@ -36,6 +36,7 @@ pub(crate) struct ResultContext<'a> {
     pub results: &'a Results,
     pub id: Id,
     pub call_id: Option<&'a str>,
+    pub parent_id: Option<Id>,
     pub name: &'a Text,
     pub identity: &'a Identity,
     pub tool: Option<&'a Tool>,
@@ -64,6 +65,7 @@ impl Results {
             results: self,
             id: call.id,
             call_id: call.call_id.as_deref(),
+            parent_id: call.nesting.parent_id,
             name: &call.name,
             identity: &call.identity,
             tool,
@@ -83,6 +85,7 @@ impl Results {
             results: self,
             id: record.id(),
             call_id: record.call_id.as_deref(),
+            parent_id: record.call.parent_id,
             name: &record.call.name,
             identity: &record.call.identity,
             tool: None,
@@ -105,6 +108,10 @@ impl Results {
             Stage::Done { result } | Stage::Running { interim: Some(result), .. } => return result.clone(),
             Stage::Pending => context.with_text(Status::Pending, &no_value::pending(context.id)),
             Stage::Approved => context.with_text(Status::Pending, &no_value::approved(context.id)),
+            Stage::Suspended { waiting_for, .. } => {
+                let result = context.with_text(Status::Pending, &no_value::suspended(context.id));
+                CallResult { waiting_for: waiting_for.clone(), ..result }
+            }
             Stage::Running { .. } => context.running(),
             Stage::Lost { .. } => {
                 let edit = edit_note(record, record.input()).map(|note| format!(" {note}")).unwrap_or_default();
@@ -156,7 +163,7 @@ impl Results {
 impl ResultContext<'_> {
     pub fn result(&self, status: Status, content: Text) -> CallResult {
         let result = CallResult::new(self.id, self.name.clone(), status, content);
-        CallResult { call_id: self.call_id.map(str::to_owned), trust: self.trust, ..result }
+        CallResult { call_id: self.call_id.map(str::to_owned), parent_id: self.parent_id, trust: self.trust, ..result }
     }
 
     /// A result with text for the model and no value. The size policy applies to it like any other.

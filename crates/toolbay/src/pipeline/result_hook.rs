@@ -41,7 +41,8 @@ pub trait Review: Send + Sync {
 impl Results {
     /// `read_result` has none, as it gives what they have already passed.
     pub(crate) fn has_hooks_for(&self, tool: &Tool) -> bool {
-        matches!(tool.work, Work::Executor(_)) && (self.on_tool_result.is_some() || !tool.result_hooks.is_empty())
+        matches!(tool.work, Work::Executor(_) | Work::Script(_))
+            && (self.on_tool_result.is_some() || !tool.result_hooks.is_empty())
     }
 }
 

@@ -9,6 +9,7 @@ use super::Amount;
 use crate::{
     Code, Error, Failure, Identity, Opaque, Result,
     clock::duration,
+    glob::glob_matches,
     hooks::Proposal,
     nearest::nearest,
     results::{READ_RESULT, path_steps},
@@ -213,11 +214,4 @@ impl CheckedQuota {
 
 pub(super) fn invalid(quota: &str, field: &str, problem: &str) -> Error {
     Error::new(Code::InvalidDefinition, format!("Quota {quota:?}: {field}: {problem}"))
-}
-
-fn glob_matches(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
 }

@@ -32,6 +32,10 @@ pub fn pending(id: Id) -> String {
     format!("Not run yet: this call is waiting for approval {BEFORE_ID}{id}{PENDING_END}")
 }
 
+pub fn suspended(id: Id) -> String {
+    format!("Not finished yet: this script is waiting for approval of a call that it made {BEFORE_ID}{id}{PENDING_END}")
+}
+
 pub fn approved(id: Id) -> String {
     format!("Not run yet: this call has approval and is waiting to start {BEFORE_ID}{id}{WILL_FOLLOW}")
 }

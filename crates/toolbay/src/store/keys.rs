@@ -90,6 +90,11 @@ impl JoinKeys {
         Self::hash(call, call_id.filter(|call_id| !call_id.is_empty()), None)
     }
 
+    /// The keys of a script's call. It joins nothing but an earlier attempt to record that very call.
+    pub(crate) fn of_inner_call(id: crate::Id) -> Self {
+        Self { exact: Some(id.to_string()), ..Self::default() }
+    }
+
     /// The keys of a call whose id a model chose. `turn` tells the turn that made it from the conversation's others.
     pub fn of_model_call(call: &Proposal, call_id: Option<&str>, turn: Option<&str>) -> Self {
         let is_unique = call_id.is_some_and(|id| !crate::providers::call_ids::may_repeat(id, &call.name));
@@ -102,7 +107,7 @@ impl JoinKeys {
     /// Whether the call joins this one, which its `waiting` key leads to.
     pub fn joins(&self, earlier: &Record) -> bool {
         let is_unanswered = matches!(earlier.stage.status(), Status::Running | Status::Unknown) || earlier.result_owed;
-        let is_repeat = earlier.stage.is_waiting() || (self.may_be_retry && is_unanswered);
+        let is_repeat = earlier.stage.status() == Status::Pending || (self.may_be_retry && is_unanswered);
         (self.in_conversation && is_repeat) || (self.is_preapproved && earlier.result_owed)
     }
 

@@ -8,6 +8,9 @@
 //!
 //! No arrow leads back from `Running`, so a call starts at most once. One that a standing approval answers begins as
 //! `Approved`, and goes back to `Pending` if that approval ends before the call starts.
+//!
+//! A script is the exception, since a replay repeats none of its work: it goes from `Running` to `Suspended` and back, and
+//! can be claimed again while it is `unknown`.
 
 use std::sync::Arc;
 
@@ -16,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::Notified;
 use crate::{
     CallResult, Decision, Id, Repair, StandingId, Status, Text, TransactionId, Trust, call_result::is_default,
-    hooks::Proposal,
+    hooks::Proposal, script::Terms,
 };
 
 /// How far a recorded call has come.
@@ -37,6 +40,13 @@ pub enum Stage {
         cancel_requested: bool,
         /// What the caller was given when the tool went to the background.
         interim: Option<Arc<CallResult>>,
+    },
+    /// It is a script that no engine is running, and that can't go on until one of its calls is decided.
+    Suspended {
+        /// Those calls.
+        waiting_for: Vec<Id>,
+        /// When a timer of its own lets it go on anyway.
+        wake_at: Option<u64>,
     },
     /// It started, and its claim ran out.
     Lost {
@@ -60,7 +70,7 @@ impl Stage {
     /// The status that an app sees.
     pub fn status(&self) -> Status {
         match self {
-            Self::Pending | Self::Approved => Status::Pending,
+            Self::Pending | Self::Approved | Self::Suspended { .. } => Status::Pending,
             Self::Running { .. } => Status::Running,
             Self::Lost { .. } => Status::Unknown,
             Self::Denied | Self::Expired => Status::Denied,
@@ -151,6 +161,8 @@ pub enum Change {
     Reopen(StandingId),
     /// Ends a call that hasn't started, or asks the claimant of a running one to stop.
     Cancel,
+    /// Ends a call that hasn't started, and leaves any other as it is.
+    CancelIfWaiting,
     /// Takes the one right to run it.
     Claim { claim: Id, lease_ms: u64 },
     /// Extends the claim. With `interim`, its tool has gone to the background.
@@ -161,6 +173,10 @@ pub enum Change {
     Resolve { result: Arc<CallResult>, by: Option<String> },
     /// The model has been given the result that it was owed.
     Deliver,
+    /// The claimant of a script gives its claim up, unless it has been asked to stop.
+    Suspend { claim: Id, waiting_for: Vec<Id>, wake_at: Option<u64> },
+    /// The script that made the call has ended, and no longer needs its record.
+    Release,
 }
 
 /// All that a store keeps of a call, but for what it emitted. Its serialised form is part of the store format.
@@ -175,6 +191,12 @@ pub struct Record {
     /// The transaction that it is a step of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transaction: Option<TransactionId>,
+    /// Present if it is a script.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<Box<Terms>>,
+    /// Whether the script that made it still needs this record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_needed: bool,
     /// What was changed in the model's arguments.
     pub repairs: Vec<Repair>,
     /// The trust of what the tool gives, for processes that don't have the tool.
@@ -221,8 +243,10 @@ impl Record {
     /// A record whose times count from zero until a store stamps it.
     pub fn new(call: Proposal, call_id: Option<String>, repairs: Vec<Repair>, stage: Stage, approval_ms: u64) -> Self {
         Self {
+            is_needed: call.parent_id.is_some(),
             call,
             call_id,
+            script: None,
             transaction: None,
             repairs,
             result_trust: Trust::Trusted,
@@ -286,13 +310,32 @@ impl Record {
 
     /// Whether an aged record may be pruned. An `unknown` call stays until someone resolves it.
     pub fn is_stale(&self, now: u64, keep_ms: u64) -> bool {
+        self.has_ended() && !self.is_needed && self.updated_at.saturating_add(keep_ms) <= now
+    }
+
+    /// Whether it has a result that nothing will replace.
+    pub fn has_ended(&self) -> bool {
         let status = self.stage.status();
-        status.is_final() && status != Status::Unknown && self.updated_at.saturating_add(keep_ms) <= now
+        status.is_final() && status != Status::Unknown
+    }
+
+    /// Whether an engine may take the right to run it now.
+    pub fn may_be_claimed(&self) -> bool {
+        match &self.stage {
+            Stage::Approved | Stage::Suspended { .. } => true,
+            stage if self.call.is_script => stage.status() == Status::Unknown,
+            // A script repeats a read that was lost, but a yes is good for one start.
+            Stage::Lost { .. } => {
+                self.is_needed && self.call.annotations.read_only == Some(true) && self.decision.is_none()
+            }
+            _ => false,
+        }
     }
 
     /// Ages the record, then makes the change if its stage allows. Returns whether it did.
     pub fn apply(&mut self, change: Change, now: u64) -> bool {
         self.age(now);
+        let may_be_claimed = self.may_be_claimed();
         match (change, &mut self.stage) {
             (Change::Park, Stage::Pending) if !self.parked => self.park(),
             (Change::Decide { approved, by, reason, edit }, Stage::Pending) => {
@@ -310,9 +353,11 @@ impl Record {
                 (self.stage, self.decision) = (Stage::Pending, None);
                 self.park();
             }
-            (Change::Cancel, Stage::Pending | Stage::Approved) => self.stage = Stage::Cancelled,
+            (Change::Cancel | Change::CancelIfWaiting, Stage::Pending | Stage::Approved) => {
+                self.stage = Stage::Cancelled
+            }
             (Change::Cancel, Stage::Running { cancel_requested, .. }) => *cancel_requested = true,
-            (Change::Claim { claim, lease_ms }, Stage::Approved) => {
+            (Change::Claim { claim, lease_ms }, _) if may_be_claimed => {
                 self.stage = Stage::claimed(claim, now.saturating_add(lease_ms));
             }
             (
@@ -330,6 +375,13 @@ impl Record {
                 self.next_seq = self.next_seq.max(next_seq);
                 self.stage = Stage::Done { result };
             }
+            (
+                Change::Suspend { claim, waiting_for, wake_at },
+                Stage::Running { claim: held, cancel_requested: false, .. } | Stage::Lost { claim: held },
+            ) if claim == *held => {
+                (self.stage, self.result_owed) = (Stage::Suspended { waiting_for, wake_at }, true);
+            }
+            (Change::Release, _) => return std::mem::take(&mut self.is_needed),
             (Change::Resolve { result, by }, stage) if stage.status() == Status::Unknown => {
                 self.resolution = Some(Resolution { by, at: now });
                 self.stage = Stage::Done { result };

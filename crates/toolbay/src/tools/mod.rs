@@ -5,6 +5,8 @@ pub(crate) mod definition;
 pub(crate) mod fixed;
 pub(crate) mod overrides;
 mod revision;
+mod script_description;
+mod scripts;
 pub(crate) mod search;
 pub(crate) mod skills;
 mod tool;
@@ -31,6 +33,7 @@ use crate::{
     providers::{self, Dialect, Provider, Report},
     quota::Quotas,
     results::Policy,
+    script::{ScriptEngine, ScriptSettings, run_script},
 };
 
 /// An engine's tools, or those of a view: the same engine with more tools, or fewer.
@@ -42,6 +45,8 @@ pub struct Tools {
     /// A tool must have the amounts that they charge.
     quotas: Arc<Quotas>,
     search: Arc<Search>,
+    /// Present if `run_script` is on.
+    scripts: Option<Arc<ScriptSettings>>,
 }
 
 #[derive(Default)]
@@ -68,19 +73,35 @@ enum Kind {
         allowed: Option<HashSet<String>>,
         guidance: Guidance,
     },
+    /// What one script may call, whatever skills its parent has active.
+    Script {
+        parent: Arc<Tools>,
+        filter: scripts::Filter,
+    },
 }
 
 impl Tools {
     /// No tool but the built-in ones.
-    pub(crate) fn new(policy: Policy, limits: Limits, quotas: Arc<Quotas>, search: Arc<Search>) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        policy: Policy,
+        limits: Limits,
+        quotas: Arc<Quotas>,
+        search: Arc<Search>,
+        scripts: Option<(ScriptSettings, Arc<dyn ScriptEngine>)>,
+    ) -> Result<Arc<Self>> {
+        let (scripts, engine) = scripts.map(|(settings, engine)| (Arc::new(settings), engine)).unzip();
         let tools = Self {
             own: RwLock::default(),
             kind: Kind::Engine(Skills::default()),
             defaults: (policy, limits),
             quotas,
             search,
+            scripts,
         };
         tools.add(Tool::read_result(policy, &limits)?)?;
+        if let Some(engine) = engine {
+            tools.add(run_script(engine, policy, &limits)?)?;
+        }
         tools.add_search_tools()?;
         Ok(Arc::new(tools))
     }
@@ -93,25 +114,23 @@ impl Tools {
             names.extend(also);
             (allowed, guidance) = (Some(names), of_skills);
         }
-        let kind = Kind::View { parent: self.clone(), allowed, guidance };
-        Ok(Arc::new(Self {
-            own: RwLock::default(),
-            kind,
-            defaults: self.defaults,
-            quotas: self.quotas.clone(),
-            search: self.search.clone(),
-        }))
+        Ok(self.derive(Kind::View { parent: self.clone(), allowed, guidance }))
+    }
+
+    fn derive(&self, kind: Kind) -> Arc<Self> {
+        let (quotas, search, scripts) = (self.quotas.clone(), self.search.clone(), self.scripts.clone());
+        Arc::new(Self { own: RwLock::default(), kind, defaults: self.defaults, quotas, search, scripts })
     }
 
     fn root(&self) -> (&Self, &Skills) {
         match &self.kind {
             Kind::Engine(skills) => (self, skills),
-            Kind::View { parent, .. } => parent.root(),
+            Kind::View { parent, .. } | Kind::Script { parent, .. } => parent.root(),
         }
     }
 
     fn parent(&self) -> Option<&Self> {
-        if let Kind::View { parent, .. } = &self.kind { Some(parent) } else { None }
+        if let Kind::View { parent, .. } | Kind::Script { parent, .. } = &self.kind { Some(parent) } else { None }
     }
 
     /// Whether this offers a tool that its parent does.
@@ -175,12 +194,18 @@ impl Tools {
 
     /// The tool that a model may call by this name.
     pub(crate) fn offered(&self, name: &str) -> Option<Arc<Tool>> {
+        if let Kind::Script { parent, filter } = &self.kind {
+            return parent.get(name).filter(|tool| filter.allows(tool));
+        }
         let own = self.own.read().by_name.get(name).cloned();
         own.or_else(|| self.parent()?.offered(name).filter(|tool| self.allows(tool)))
     }
 
     /// In the order of registration, with the built-in ones after the app's and `read_result` last.
     pub(crate) fn all_offered(&self) -> Vec<Arc<Tool>> {
+        if let Kind::Script { parent, filter } = &self.kind {
+            return parent.all().into_iter().filter(|tool| filter.allows(tool)).collect();
+        }
         let mut tools = self.parent().map(Self::all_offered).unwrap_or_default();
         tools.retain(|tool| self.allows(tool));
         tools.extend_from_slice(&self.own.read().ordered);
@@ -189,17 +214,16 @@ impl Tools {
     }
 
     pub(crate) fn list(&self) -> Vec<Listing> {
-        self.all_offered().iter().filter(|tool| !tool.is_built_in()).map(|tool| tool.listing()).collect()
-    }
-
-    /// The tools that a provider is sent.
-    fn listed(&self) -> Vec<Arc<Tool>> {
-        self.all_offered().into_iter().filter(|tool| self.is_listed(tool)).collect()
+        let tools = self.all_offered();
+        tools.iter().filter(|tool| !tool.is_built_in() || tool.is_script()).map(|tool| self.listing_of(tool)).collect()
     }
 
     /// The error for a name that no tool has. It offers the nearest names, as the model knows them.
     pub(crate) fn unknown(&self, name: &str, dialect: Option<&Dialect>) -> Error {
-        let tools = self.all_offered();
+        if let Some(error) = self.only_in_scripts(name) {
+            return error;
+        }
+        let tools = if dialect.is_some() { self.exported() } else { self.all_offered() };
         let may_mean_read_result = name[..name.floor_char_boundary(128)].to_lowercase().contains("result");
         let known = tools
             .iter()
@@ -226,12 +250,12 @@ impl Tools {
 
     /// The tools as they are now, exported for a provider.
     pub fn dialect(&self, provider: Provider, strict: bool) -> Result<Dialect> {
-        Dialect::new(provider, strict, &self.listed().iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
+        self.with_definitions(|tools| Dialect::new(provider, strict, tools))
     }
 
     /// What a provider would refuse or lose of the tools.
     pub fn check(&self, provider: Provider, strict: bool) -> Report {
-        providers::check(provider, strict, &self.listed().iter().map(|tool| tool.for_dialect()).collect::<Vec<_>>())
+        self.with_definitions(|tools| providers::check(provider, strict, tools))
     }
 
     pub(crate) fn register_skill(&self, skill: Skill) -> Result<()> {

@@ -19,6 +19,7 @@ use crate::{
     providers,
     results::{self, Policy},
     schema::{Schema, Validator},
+    script::ScriptEngine,
 };
 
 /// A definition, checked and compiled.
@@ -57,6 +58,8 @@ pub(crate) enum Work {
     FindTools,
     /// It never runs: the look-up makes its call that of the tool which it names.
     CallTool,
+    /// `run_script`, whose calls come through the pipeline again.
+    Script(Arc<dyn ScriptEngine>),
 }
 
 impl<J: ?Sized> Compiled<J> {
@@ -145,6 +148,7 @@ impl Tool {
     pub async fn ready(&self) -> Result<()> {
         match &self.work {
             Work::Executor(executor) => executor.ready().await.map_err(blame(&self.name, "implementation")),
+            Work::Script(engine) => engine.ready().await,
             Work::ReadResult | Work::FindTools | Work::CallTool => Ok(()),
         }
     }
@@ -168,6 +172,10 @@ impl Tool {
 
     pub fn is_call_tool(&self) -> bool {
         matches!(self.work, Work::CallTool)
+    }
+
+    pub fn is_script(&self) -> bool {
+        matches!(self.work, Work::Script(_))
     }
 
     /// Whether it is the engine's own, and so is offered whatever skills are active.

@@ -78,6 +78,11 @@ impl Changes {
         Ok(())
     }
 
+    /// Whether this step, which must be the last, wrote, staged or registered anything.
+    pub fn has_any_of(&self, step: u32) -> bool {
+        self.weights.last().is_some_and(|(last, _)| *last == step)
+    }
+
     /// The key's value, if the transaction has written it.
     pub fn read(&self, key: &str) -> Option<Option<Bytes>> {
         self.writes.get(key).map(|write| write.value.clone())

@@ -71,6 +71,12 @@ impl Transaction {
         self.live.summary()
     }
 
+    /// Whether a rollback would have anything to undo of the last step that ended `ok`.
+    pub(crate) fn can_undo_last_step(&self) -> bool {
+        let state = self.live.state();
+        state.changes.has_any_of(state.next_step() - 1)
+    }
+
     /// The same transaction, whose steps have the tools of one of its engine's [views](Engine::view).
     #[must_use]
     pub fn through(&self, view: &Engine) -> Self {

@@ -31,12 +31,20 @@ pub(crate) struct LiveCall {
     pub call_id: Option<String>,
     pub name: Text,
     pub identity: Identity,
+    pub nesting: Nesting,
     services: Arc<Services>,
     /// Whether the phase is past [`Phase::Open`], for those who don't hold the lock.
     over: AtomicBool,
     read_untrusted: AtomicBool,
     changed: Notify,
     state: Mutex<State>,
+}
+
+/// A call's part in a script. See [`Proposal`].
+#[derive(Clone, Copy)]
+pub(crate) struct Nesting {
+    pub parent_id: Option<Id>,
+    pub is_script: bool,
 }
 
 #[derive(Default)]
@@ -169,7 +177,14 @@ impl State {
 }
 
 impl LiveCall {
-    pub fn new(id: Id, call_id: Option<String>, name: Text, identity: Identity, services: &Arc<Services>) -> Arc<Self> {
+    pub fn new(
+        id: Id,
+        call_id: Option<String>,
+        name: Text,
+        identity: Identity,
+        nesting: Nesting,
+        services: &Arc<Services>,
+    ) -> Arc<Self> {
         let (services, over, changed, state) =
             (services.clone(), AtomicBool::new(false), Notify::new(), Mutex::default());
         Arc::new(Self {
@@ -177,6 +192,7 @@ impl LiveCall {
             call_id,
             name,
             identity,
+            nesting,
             services,
             over,
             read_untrusted: AtomicBool::new(false),
@@ -187,8 +203,8 @@ impl LiveCall {
 
     /// A call that has been validated before, so that `tool_call` doesn't fire for it here.
     pub fn announced(shown: Proposal, call_id: Option<String>, services: &Arc<Services>) -> Arc<Self> {
-        let Proposal { id, name, input, annotations, trust, identity, held_for } = shown;
-        let call = Self::new(id, call_id, name, identity, services);
+        let Proposal { id, name, input, annotations, trust, identity, held_for, parent_id, is_script } = shown;
+        let call = Self::new(id, call_id, name, identity, Nesting { parent_id, is_script }, services);
         call.state().input = Some(ValidatedInput { input, annotations, trust, held_for });
         call
     }
@@ -283,7 +299,8 @@ impl LiveCall {
 
     pub fn proposal(&self, ValidatedInput { input, annotations, trust, held_for }: ValidatedInput) -> Proposal {
         let (name, identity) = (self.name.clone(), self.identity.clone());
-        Proposal { id: self.id, name, input, annotations, trust, identity, held_for }
+        let Nesting { parent_id, is_script } = self.nesting;
+        Proposal { id: self.id, name, input, annotations, trust, identity, held_for, parent_id, is_script }
     }
 
     pub fn event(&self, emission: Emission) -> Event {

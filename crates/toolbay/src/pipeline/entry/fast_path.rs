@@ -61,7 +61,18 @@ impl Pipeline {
             };
         is_plain.then(|| {
             let (id, name, annotations, trust) = (Id::random(), tool.name.clone(), tool.annotations, Trust::Trusted);
-            let shown = Proposal { id, name, input: raw, annotations, trust, identity, held_for: Vec::new() };
+            let held_for = Vec::new();
+            let shown = Proposal {
+                id,
+                name,
+                input: raw,
+                annotations,
+                trust,
+                identity,
+                held_for,
+                parent_id: None,
+                is_script: false,
+            };
             PlainCall { call: LiveCall::announced(shown, call_id, &self.services), tool, began: Instant::now() }
         })
     }

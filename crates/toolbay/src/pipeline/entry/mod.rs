@@ -4,4 +4,5 @@ pub(crate) mod fast_path;
 pub(crate) mod prepared;
 mod resolve;
 mod resume;
+mod script;
 mod turn;

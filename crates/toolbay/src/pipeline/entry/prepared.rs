@@ -5,13 +5,14 @@ use std::{sync::Arc, time::Instant};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CallResult, Outcome, Repair,
+    CallResult, Code, Error, Outcome, Repair,
     calls::{LiveCall, ValidatedInput},
     hooks::Proposal,
     pipeline::{
         CallGuard, CallOptions, CallRequest, Checked, Pipeline, RepeatKeys, Validation, approval::IfApproved,
         catch_panic, validate,
     },
+    script::Terms,
 };
 
 /// A call that is valid, has passed the hooks and needs no approval. It is plain data, and may be dropped.
@@ -25,6 +26,8 @@ pub struct PreparedCall {
     repeat: RepeatKeys,
     /// The registration of the tool that it was checked against.
     tool_serial: u64,
+    /// Present if it is a script.
+    script: Option<Box<Terms>>,
 }
 
 /// How the first half of a call ended.
@@ -53,22 +56,33 @@ impl Pipeline {
             Ok(Checked { gated: None, tool, input }) => {
                 let call = guard.call().proposal(ValidatedInput::new(input, tool.annotations, guard.trust));
                 let (call_id, repairs) = (guard.call().call_id.clone(), guard.metadata.repairs.clone());
-                let repeat = std::mem::take(&mut guard.repeat);
+                let (repeat, script) = (std::mem::take(&mut guard.repeat), guard.script.take());
                 guard.release();
                 let tool_serial = tool.revision.serial;
-                return Preparation::Ready(Box::new(PreparedCall { call, call_id, repairs, repeat, tool_serial }));
+                return Preparation::Ready(Box::new(PreparedCall {
+                    call,
+                    call_id,
+                    repairs,
+                    repeat,
+                    tool_serial,
+                    script,
+                }));
             }
         })
     }
 
     /// Runs a prepared call, under the identity that made it. It is parked if a deferring quota has run out since.
     pub async fn run_prepared(self: &Arc<Self>, prepared: PreparedCall, options: CallOptions) -> Arc<CallResult> {
-        let PreparedCall { call: shown, call_id, repairs, repeat, tool_serial } = prepared;
+        let PreparedCall { call: shown, call_id, repairs, repeat, tool_serial, script } = prepared;
         let call = LiveCall::announced(shown.clone(), call_id, &self.services);
         let mut guard = CallGuard::new(self, call, self.tools.offered(&shown.name), &options);
         (guard.trust, guard.metadata.repairs, guard.repeat) = (shown.trust, repairs, repeat);
         let checks = async {
             self.services.shutdown.check_open()?;
+            if script.is_some_and(|terms| terms.has_call_hook) && options.hook_for_inner_calls().is_none() {
+                let message = "The script was prepared with an onToolCall, and must be run with one.";
+                return Err(Error::new(Code::PolicyError, message).into());
+            }
             let tool = guard.tool().cloned().ok_or_else(|| self.tools.unknown(&shown.name, None))?;
             if tool.revision.serial != tool_serial {
                 return Err(tool.changed().into());

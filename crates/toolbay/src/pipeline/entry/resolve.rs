@@ -14,7 +14,7 @@ use crate::{
 impl Pipeline {
     /// Replaces the status `unknown` with what really happened.
     pub async fn resolve(
-        &self,
+        self: &Arc<Self>,
         id: Id,
         access: &Access,
         outcome: Outcome,
@@ -58,6 +58,9 @@ impl Pipeline {
                 let change = Change::Resolve { result: result.clone(), by };
                 if let Updated { record, applied: false } = self.calls.records.change(id, change).await? {
                     return Err(not_unknown(record.stage.status()));
+                }
+                if record.call.is_script {
+                    let _left_for_a_sweep = Box::pin(self.clean_up_script(id, record.call.identity.tenant())).await;
                 }
             }
         }

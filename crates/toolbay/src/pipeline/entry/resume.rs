@@ -3,16 +3,17 @@
 use std::{sync::Arc, time::Instant};
 
 use crate::{
-    Access, CallResult, Code, Error, Id, Outcome, Result,
+    Access, CallResult, Code, Error, Id, Outcome, Result, Status,
     approval::edit::edit_note,
-    calls::{Claim, Completion, Found, LiveCall},
+    calls::{Claim, Completion, Found, LiveCall, Nesting},
     engine::Busy,
     pipeline::{CallGuard, CallOptions, Pipeline, Place},
     store::{Record, Stage},
+    tools::Tool,
 };
 
 /// How an attempt to claim a call ended.
-enum Race {
+pub(super) enum Race {
     Won(Arc<CallResult>),
     /// Something else happened to the call first, and left it like this.
     Lost(Box<Record>),
@@ -72,10 +73,18 @@ impl Pipeline {
                 found = self.calls.find(id, access).await?;
             }
         }
-        match found {
-            Found::Stored(record) => self.advance(*record, options).await,
-            Found::Live(_) => Ok(self.calls.result(&found).await),
+        let Nesting { parent_id, is_script } = found.nesting();
+        if is_script && let Some(record) = self.calls.records.find(id).await? {
+            found = Found::Stored(Box::new(record));
         }
+        let result = match found {
+            Found::Stored(record) => self.advance(*record, options).await?,
+            Found::Live(_) => self.calls.result(&found).await,
+        };
+        if let Some(script) = parent_id.filter(|_| result.status != Status::Pending) {
+            Box::pin(self.continue_parent(script, options)).await;
+        }
+        Ok(result)
     }
 
     /// Runs the call if it is approved and the claim is won, waits if someone else is running it, and otherwise gives
@@ -85,10 +94,13 @@ impl Pipeline {
         mut record: Record,
         options: &CallOptions,
     ) -> Result<Arc<CallResult>> {
+        if record.call.is_script {
+            return Box::pin(self.continue_script(record, options)).await;
+        }
         loop {
             record = match record.stage {
                 _ if self.has_given_up(options) => return Ok(self.results.for_record(&record)),
-                Stage::Approved => match self.claim_and_run(&record, options).await? {
+                _ if record.may_be_claimed() => match self.claim_and_run(&record, options).await? {
                     Race::Won(result) => return Ok(result),
                     Race::Lost(record) => *record,
                 },
@@ -99,7 +111,7 @@ impl Pipeline {
     }
 
     /// Waits for the result that the claim's winner gets.
-    async fn follow(&self, id: Id, options: &CallOptions) -> Result<Arc<CallResult>> {
+    pub(super) async fn follow(&self, id: Id, options: &CallOptions) -> Result<Arc<CallResult>> {
         let mut poller = self.calls.records.poller(id);
         loop {
             let record = self.calls.records.load(id).await?;
@@ -115,7 +127,7 @@ impl Pipeline {
         }
     }
 
-    fn has_given_up(&self, options: &CallOptions) -> bool {
+    pub(super) fn has_given_up(&self, options: &CallOptions) -> bool {
         self.services.shutdown.halted.is_cancelled() || options.is_aborted()
     }
 
@@ -123,17 +135,21 @@ impl Pipeline {
         self.services.shutdown.halted.run_until_cancelled(options.aborted()).await;
     }
 
-    async fn claim_and_run(self: &Arc<Self>, record: &Record, options: &CallOptions) -> Result<Race> {
-        if let Some(parked) = self.approvals.reopen_if_lapsed(record).await? {
-            return Ok(Race::Lost(Box::new(parked)));
-        }
+    pub(super) fn tool_to_resume(&self, record: &Record) -> Result<Arc<Tool>> {
         let (id, name) = (record.id(), &record.call.name);
-        let tool = self.approvals.tool_of(record, &self.tools).ok_or_else(|| {
+        self.approvals.tool_of(record, &self.tools).ok_or_else(|| {
             let message = format!(
                 "Call {id} is approved, but this runtime has no tool named {name:?}. Resume it in one that has."
             );
             Error::new(Code::UnknownTool, message)
-        })?;
+        })
+    }
+
+    pub(super) async fn claim_and_run(self: &Arc<Self>, record: &Record, options: &CallOptions) -> Result<Race> {
+        if let Some(parked) = self.approvals.reopen_if_lapsed(record).await? {
+            return Ok(Race::Lost(Box::new(parked)));
+        }
+        let (id, tool) = (record.id(), self.tool_to_resume(record)?);
         // It waits under `concurrency` while it is still approved, so that a crash meanwhile loses nothing.
         let slot = tokio::select! {
             biased;

@@ -40,7 +40,8 @@ impl Calls {
         write_notice(&mut entry.record, &self.outbox);
         let answer = work(entry);
         write_notice(&mut entry.record, &self.outbox);
-        if entry.record.stage.status().is_final() {
+        let is_needed = entry.record.is_needed || entry.record.may_be_claimed();
+        if entry.record.stage.status().is_final() && !is_needed {
             let weigh =
                 |entry: &Entry| entry.record.weight() + entry.emissions.iter().map(Emission::weight).sum::<usize>();
             self.calls.unpin(id, weigh, |(_, evicted)| unlink(&mut self.keys, evicted));

@@ -46,11 +46,13 @@ pub(crate) struct Search {
     /// Present if `search` is on. An app can search without it.
     settings: Option<SearchSettings>,
     embeddings: Option<Embeddings>,
+    /// Scripts need `find_tools` for their declarations.
+    has_scripts: bool,
 }
 
 impl Search {
-    pub fn new(settings: Option<SearchSettings>, embedder: Option<Arc<dyn Embedder>>) -> Self {
-        Self { settings, embeddings: embedder.map(Embeddings::new) }
+    pub fn new(settings: Option<SearchSettings>, embedder: Option<Arc<dyn Embedder>>, has_scripts: bool) -> Self {
+        Self { settings, embeddings: embedder.map(Embeddings::new), has_scripts }
     }
 
     pub fn is_on(&self) -> bool {
@@ -59,7 +61,11 @@ impl Search {
 
     /// The built-in tools that it adds.
     pub fn tool_names(&self) -> &'static [&'static str] {
-        if self.is_on() { &[FIND_TOOLS, CALL_TOOL] } else { &[] }
+        match (self.is_on(), self.has_scripts) {
+            (true, _) => &[FIND_TOOLS, CALL_TOOL],
+            (false, true) => &[FIND_TOOLS],
+            (false, false) => &[],
+        }
     }
 }
 
@@ -74,6 +80,8 @@ pub(crate) struct SearchCache {
 pub(crate) struct Query<'a> {
     pub text: &'a str,
     pub limit: usize,
+    /// Whether it wants only the tools that a script may call.
+    pub is_for_scripts: bool,
     /// How long `embed` may take in all.
     pub time_limit: Option<Duration>,
     pub locals: &'a Opaque,
@@ -84,8 +92,10 @@ pub(crate) struct Query<'a> {
 impl Tools {
     pub(super) fn add_search_tools(&self) -> Result<()> {
         let (policy, limits) = &self.defaults;
-        if self.search.is_on() {
+        if self.search.is_on() || self.search.has_scripts {
             self.add(built_ins::find_tools(*policy, limits)?)?;
+        }
+        if self.search.is_on() {
             self.add(built_ins::call_tool(*policy, limits)?)?;
         }
         Ok(())
@@ -93,6 +103,9 @@ impl Tools {
 
     /// Whether a provider is sent this tool. One that isn't can still be found and called.
     pub(super) fn is_listed(&self, tool: &Tool) -> bool {
+        if matches!(tool.work, Work::FindTools) {
+            return self.is_scripts_only() || self.script_declarations().is_none();
+        }
         let always = self.search.settings.as_ref().map(|settings| &settings.always);
         tool.is_built_in() || always.is_none_or(|names| names.contains(&*tool.name))
     }
@@ -116,7 +129,10 @@ impl Tools {
         let indexes = self.indexes();
         let tools: Vec<&Arc<Tool>> = indexes.iter().flat_map(|index| index.tools()).collect();
         let mut scores = index::scores(&indexes, text);
-        let is_offered = |tool: &Arc<Tool>| self.offered(&tool.name).is_some_and(|now| Arc::ptr_eq(&now, tool));
+        let is_offered = |tool: &Arc<Tool>| {
+            self.offered(&tool.name).is_some_and(|now| Arc::ptr_eq(&now, tool))
+                && (!query.is_for_scripts || self.scripts_may_call(tool))
+        };
 
         if let Some(embeddings) = &self.search.embeddings {
             let offered = tools.iter().zip(&mut scores).filter(|(tool, _)| is_offered(tool));
@@ -130,7 +146,7 @@ impl Tools {
             }
         }
 
-        let named = self.offered(text).filter(|tool| !tool.is_built_in());
+        let named = self.offered(text).filter(|tool| !tool.is_built_in() && is_offered(tool));
         let ranked = best_first(&scores).map(|place| tools[place]);
         let others = ranked.filter(|tool| *tool.name != *text && is_offered(tool)).cloned();
         named.into_iter().chain(others).take(query.limit).collect()

@@ -1,0 +1,530 @@
+//! One run of a script, from its start or its journal to where it stops.
+
+use std::{
+    collections::{BTreeSet, HashSet, VecDeque},
+    future::pending,
+    mem::take,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    ScriptEngine, ScriptInstance, Terms,
+    guest::{self, Answer, End, Request, Setup},
+    inner::{Parent, Progress},
+    journal::{Ended, Entry, Fault, Journal, Made},
+    report::Logs,
+    time_limit::TimeLimit,
+};
+use crate::{
+    Body, CallOptions, Code, Error, Limits, Outcome, Result, Status, Text, Trust,
+    clock::{duration, now_ms},
+    pipeline::CallGuard,
+    store::Record,
+};
+
+const MOST_AT_ONCE: usize = 32;
+/// How often a script that is still at work looks whether its waiting calls have been decided.
+const RECHECK: Duration = Duration::from_millis(250);
+
+/// Why a run stops.
+pub(super) enum Stop {
+    Returned,
+    /// Nothing can go on until one of its calls is decided.
+    Waiting,
+    /// It can't go on until its `unknown` calls are resolved.
+    Unknown,
+    Failed(Fault),
+    /// The store failed, or another process took the script over. A later run can go on.
+    Interrupted(Error),
+    /// It repeats this script, and has called nothing.
+    Repeats(Box<Record>),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(Fault { status: Status::Error, error, line: None })
+    }
+}
+
+pub(super) struct Call {
+    pub made: Made,
+    /// Its name and input, until it has ended.
+    request: Option<(String, Text)>,
+    /// Whether the store may have a record of it.
+    pub may_exist: bool,
+    pub ended: Option<Ended>,
+    is_delivered: bool,
+}
+
+pub(crate) struct ScriptRun<'a> {
+    pub(super) guard: &'a mut CallGuard,
+    pub(super) parent: Arc<Parent>,
+    pub(super) terms: Terms,
+    /// By their numbers. One that the guest hasn't been given the result of is in one of the next four.
+    pub(super) calls: Vec<Call>,
+    pub(super) queued: VecDeque<usize>,
+    pub(super) running: FuturesUnordered<BoxFuture<'static, (usize, Result<Progress>)>>,
+    pub(super) waiting: BTreeSet<usize>,
+    undelivered: VecDeque<usize>,
+    pub(super) logs: Logs,
+    pub(super) returned: Option<Body>,
+    pub(super) wake_at: Option<u64>,
+    /// The guest's clock.
+    now: u64,
+    journal_bytes: usize,
+}
+
+/// What the journal says besides its steps and calls.
+#[derive(Default)]
+pub(super) struct History {
+    setup: Option<Setup>,
+    /// Each with its time, the call whose result it gave, and how many calls it made.
+    steps: Vec<(u64, Option<usize>, usize)>,
+    spent: Duration,
+    pub fault: Option<Fault>,
+    pub is_committing: bool,
+}
+
+impl<'a> ScriptRun<'a> {
+    pub fn new(guard: &'a mut CallGuard, options: &CallOptions) -> Self {
+        let (call, pipeline) = (guard.call(), guard.pipeline());
+        let (terms, interrupted) = (guard.script.as_deref().cloned().unwrap_or_default(), CancellationToken::new());
+        let (identity, signal) = (call.identity.clone(), Some(interrupted.clone()));
+        let parent = Arc::new(Parent {
+            id: call.id,
+            pipeline: pipeline.with_tools(pipeline.tools.for_script(&terms)),
+            options: CallOptions {
+                identity,
+                signal,
+                on_tool_call: options.hook_for_inner_calls().cloned(),
+                place: None,
+                ..options.clone()
+            },
+            journal: Journal::new(&pipeline.services, call.id, call.identity.tenant()),
+            time_limit: TimeLimit::new(guard.tool().and_then(|tool| tool.timeout)),
+            claim: guard.claim().map_or_else(OnceLock::new, |claim| claim.writer().into()),
+            transaction: OnceLock::new(),
+            failed: interrupted.child_token(),
+            interrupted,
+        });
+        call.clear_deadline();
+        Self {
+            guard,
+            parent,
+            terms,
+            calls: Vec::new(),
+            queued: VecDeque::new(),
+            running: FuturesUnordered::new(),
+            waiting: BTreeSet::new(),
+            undelivered: VecDeque::new(),
+            logs: Logs::default(),
+            returned: None,
+            wake_at: None,
+            now: 0,
+            journal_bytes: 0,
+        }
+    }
+
+    pub(super) fn limits(&self) -> &Limits {
+        &self.parent.pipeline.services.limits
+    }
+
+    /// Reads what earlier runs did. That is enough to end the script, with no guest.
+    pub(super) async fn load(&mut self) -> Result<History, Stop> {
+        let mut history = History::default();
+        if self.guard.claim().is_none() {
+            return Ok(history);
+        }
+        let entries = match self.parent.journal.load().await.map_err(Stop::Interrupted)? {
+            Ok(entries) => entries,
+            Err(why) => return Err(self.without_journal(why).await),
+        };
+        for entry in entries {
+            self.journal_bytes += entry.weight();
+            match entry {
+                Entry::Began(setup) => history.setup = Some(setup),
+                Entry::Step { now, call, made } => {
+                    history.steps.push((now, call, made.len()));
+                    made.into_iter().for_each(|made| self.add_call(made, None));
+                }
+                Entry::Ended(ended) if ended.call < self.calls.len() => self.keep(ended),
+                Entry::Ended(_) => return Err(self.without_journal("its journal is damaged").await),
+                Entry::Spent(ms) => history.spent = Duration::from_millis(ms),
+                Entry::Failed(fault) => history.fault = Some(fault),
+                Entry::Committing => history.is_committing = true,
+            }
+        }
+        self.queued.retain(|number| self.calls[*number].ended.is_none());
+        Ok(history)
+    }
+
+    /// Finds the calls of a script whose journal can't be read by their records, so that its failure can list them.
+    async fn without_journal(&mut self, why: &str) -> Stop {
+        (self.calls, self.queued) = Default::default();
+        let parent = self.parent.clone();
+        for number in 0..super::cleanup::most_calls(self.limits()) {
+            let (name, input) = match parent.pipeline.calls.records.find(parent.id.child(number)).await {
+                Ok(record) => record.map(|it| (it.call.name.to_string(), it.input().clone())).unwrap_or_default(),
+                Err(error) => return Stop::Interrupted(error),
+            };
+            let exists = !name.is_empty();
+            self.add_call(Made::of(&Request { name, input, line: None }), None);
+            if !exists {
+                self.queued.pop_back();
+                self.calls[number].may_exist = false;
+            }
+        }
+        let found = self.queued.back().map_or(0, |last| last + 1);
+        self.calls.truncate(found);
+        Error::new(Code::Conflict, format!("The script can't be continued, because {why}.")).into()
+    }
+
+    /// Replays the journal, and takes the script on from there. It only ever stops with an `Err`.
+    pub(super) async fn run(&mut self, engine: &dyn ScriptEngine, input: &str, history: History) -> Result<(), Stop> {
+        let code = self.read_code(input)?;
+        // Loading the engine takes none of the script's time, and nor does a replay.
+        tokio::select! {
+            biased;
+            ready = engine.ready() => ready.map_err(|error| self.engine_failed(error))?,
+            () = self.guard.until_over_or(|_| false) => return Err(self.cancelled()),
+        }
+        self.parent.time_limit.restart_from(Duration::ZERO);
+        let mut guest = self.unless_stopped(engine.instantiate()).await?.map_err(|error| self.engine_failed(error))?;
+        let guest = &mut *guest;
+        match history.setup.as_ref().filter(|_| !history.steps.is_empty()) {
+            Some(setup) => {
+                self.replay(guest, setup, &code, &history.steps).await?;
+                self.parent.time_limit.restart_from(history.spent);
+            }
+            None => {
+                let setup = Setup::new(self.limits());
+                self.parent.journal.push(Entry::Began(setup.clone()));
+                self.now = now_ms();
+                self.step(guest, setup.first_step(self.now, &code), None).await?;
+            }
+        }
+        loop {
+            self.go_on(guest).await?;
+        }
+    }
+
+    /// The fault is this process's, so a script that has made calls is left for another to continue.
+    fn engine_failed(&self, error: Error) -> Stop {
+        if self.calls.is_empty() { error.into() } else { Stop::Interrupted(error) }
+    }
+
+    fn read_code(&self, input: &str) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Input {
+            code: String,
+        }
+        let Input { code } =
+            serde_json::from_str(input).map_err(|it| Error::new(Code::InvalidInput, it.to_string()))?;
+        let limit = self.limits().script_bytes;
+        if code.len() > limit && self.calls.is_empty() {
+            return Err(Error::limit("The script is too long", "limits.scriptBytes", limit));
+        }
+        Ok(code)
+    }
+
+    async fn replay(
+        &mut self,
+        guest: &mut dyn ScriptInstance,
+        setup: &Setup,
+        code: &str,
+        steps: &[(u64, Option<usize>, usize)],
+    ) -> Result<(), Stop> {
+        let mut made = 0;
+        for (index, &(now, call, count)) in steps.iter().enumerate() {
+            self.now = now;
+            let step = match call {
+                _ if index == 0 => setup.first_step(now, code),
+                Some(number) => self.take_result(number).ok_or_else(|| diverged(None))?,
+                None => guest::timer_step(now),
+            };
+            let Answer { calls, end, .. } = self.ask(guest, step).await?;
+            // A step that fails is never journalled.
+            if calls.len() != count || end.as_ref().is_some_and(|end| end.error.is_some()) {
+                return Err(diverged(calls.first().and_then(|call| call.line)));
+            }
+            for (request, call) in calls.into_iter().zip(&mut self.calls[made..]) {
+                if !Made::of(&request).is_same(&call.made) {
+                    return Err(diverged(request.line));
+                }
+                call.request = call.ended.is_none().then_some((request.name, request.input));
+            }
+            made += count;
+            self.note_end(end)?;
+        }
+        self.undelivered.retain(|number| !self.calls[*number].is_delivered);
+        Ok(())
+    }
+
+    /// Does the next thing that can be done, or waits until there is one.
+    async fn go_on(&mut self, guest: &mut dyn ScriptInstance) -> Result<(), Stop> {
+        self.check_live()?;
+        if let Some(number) = self.undelivered.pop_front() {
+            return self.deliver(guest, number).await;
+        }
+        self.start_calls().await?;
+        let is_idle = self.running.is_empty();
+        if is_idle && self.waiting.is_empty() && self.returned.is_some() {
+            return Err(Stop::Returned);
+        }
+        if is_idle && self.requeue_decided().await? {
+            return Ok(());
+        }
+        let timer = self.wake_at.and_then(|at| duration(at.saturating_sub(now_ms())));
+        if is_idle && !self.waiting.is_empty() {
+            let left = self.parent.time_limit.left();
+            if self.returned.is_some() || timer.is_none_or(|timer| left.is_some_and(|left| timer >= left)) {
+                return Err(Stop::Waiting);
+            }
+        } else if is_idle && timer.is_none() {
+            return Err(Error::new(Code::ToolError, "The script awaits a promise that never settles.").into());
+        }
+
+        let pause = timer.map(|timer| if self.waiting.is_empty() { timer } else { timer.min(RECHECK) });
+        let sleep = async {
+            match pause {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => pending().await,
+            }
+        };
+        // A timer that is due goes first, or calls that keep ending at once would starve it.
+        if timer != Some(Duration::ZERO) || self.now >= now_ms() {
+            tokio::select! {
+                biased;
+                Some((number, progress)) = self.running.next() => return self.note_progress(number, progress),
+                () = sleep => {}
+                () = self.guard.until_over_or(|_| false) => return Err(self.cancelled()),
+                () = self.parent.time_limit.until_up() => return Err(self.timed_out()),
+            }
+        } else if let Some((number, progress)) = self.running.next().now_or_never().flatten() {
+            self.note_progress(number, progress)?;
+        }
+        if self.wake_at.is_some_and(|at| at <= now_ms()) {
+            self.now = self.now.max(now_ms());
+            self.step(guest, guest::timer_step(self.now), None).await?;
+        }
+        Ok(())
+    }
+
+    async fn start_calls(&mut self) -> Result<(), Stop> {
+        if self.queued.is_empty() {
+            return Ok(());
+        }
+        if self.guard.claim().is_none() {
+            Box::pin(self.record()).await?;
+        }
+        if self.terms.atomic && self.parent.transaction.get().is_none() {
+            Box::pin(self.begin_transaction()).await?;
+        }
+        let most = if self.terms.atomic { usize::from(self.waiting.is_empty()) } else { MOST_AT_ONCE };
+        let trust = if self.guard.call().has_read_untrusted() { Trust::Untrusted } else { self.guard.trust };
+        while self.running.len() < most
+            && let Some(number) = self.queued.pop_front()
+        {
+            let call = &self.calls[number];
+            let request = call.request.clone().ok_or_else(|| diverged(call.made.line))?;
+            let progress = self.parent.clone().call(number, request, trust, call.may_exist);
+            self.running.push(progress.map(move |progress| (number, progress)).boxed());
+        }
+        Ok(())
+    }
+
+    /// A script is recorded before its first call, so one that makes none never touches the store.
+    async fn record(&mut self) -> Result<(), Stop> {
+        if let Some(original) = self.guard.record_script().await? {
+            return Err(Stop::Repeats(Box::new(original)));
+        }
+        if let Some(claim) = self.guard.claim() {
+            self.parent.claim.get_or_init(|| claim.writer());
+        }
+        self.guard.note_started();
+        Ok(())
+    }
+
+    /// Whether any waiting call has been decided. Those are queued again, ahead of the calls that have yet to be made.
+    async fn requeue_decided(&mut self) -> Result<bool, Stop> {
+        let ids = self.waiting.iter().map(|number| self.parent.id.child(*number)).collect();
+        let decided = self.parent.pipeline.calls.records.decided(ids).await.map_err(Stop::Interrupted)?;
+        let ids: HashSet<_> = decided.into_iter().map(|(id, _)| id).collect();
+        let decided: Vec<_> =
+            self.waiting.iter().copied().filter(|it| ids.contains(&self.parent.id.child(*it))).collect();
+        for number in decided.iter().rev() {
+            self.waiting.remove(number);
+            self.queued.push_front(*number);
+        }
+        Ok(!decided.is_empty())
+    }
+
+    pub(super) fn note_progress(&mut self, number: usize, progress: Result<Progress>) -> Result<(), Stop> {
+        let call = &mut self.calls[number];
+        call.may_exist = !matches!(progress, Ok(Progress::NotMade));
+        let ended = match progress.map_err(Stop::Interrupted)? {
+            Progress::NotMade => return Ok(()),
+            Progress::Waiting => {
+                self.waiting.insert(number);
+                return Ok(());
+            }
+            Progress::Ended(ended) => *ended,
+        };
+        // Its record stays the authority, so that a later run sees how it was resolved.
+        if ended.status == Status::Unknown {
+            self.keep(ended);
+            return Ok(());
+        }
+        let journalled = self.journal(Entry::Ended(ended.clone()));
+        if journalled.is_err() {
+            self.keep(Ended { value: None, ..ended });
+        } else {
+            self.keep(ended);
+        }
+        journalled
+    }
+
+    fn keep(&mut self, ended: Ended) {
+        if ended.trust == Trust::Untrusted {
+            self.guard.call().note_untrusted_read();
+        }
+        self.undelivered.push_back(ended.call);
+        let call = &mut self.calls[ended.call];
+        (call.request, call.may_exist) = (None, ended.is_recorded);
+        call.ended = Some(ended);
+    }
+
+    /// Gives the guest a call's result, unless the call is in doubt.
+    async fn deliver(&mut self, guest: &mut dyn ScriptInstance, number: usize) -> Result<(), Stop> {
+        let call = &self.calls[number];
+        let is_unknown = call.ended.as_ref().is_some_and(|ended| ended.status == Status::Unknown);
+        match &call.ended {
+            Some(ended) if ended.stops_script && is_unknown => return Err(Stop::Unknown),
+            Some(ended) if ended.stops_script => return Err(Stop::Failed(Fault::in_doubt(&call.made, ended))),
+            _ => {}
+        }
+        self.now = self.now.max(now_ms());
+        let step = self.take_result(number).ok_or_else(|| diverged(None))?;
+        match self.step(guest, step, Some(number)).await {
+            // The script didn't catch it, and so can go on from here once the call is resolved.
+            Err(Stop::Failed(Fault { error: Error { code: Code::Unknown, .. }, .. }))
+                if is_unknown && self.calls[number].may_exist =>
+            {
+                self.calls[number].ended.iter_mut().for_each(|ended| ended.stops_script = true);
+                Err(Stop::Unknown)
+            }
+            stepped => stepped,
+        }
+    }
+
+    /// The step that gives a call's result, which is then no longer kept in memory.
+    fn take_result(&mut self, number: usize) -> Option<String> {
+        let call = self.calls.get_mut(number).filter(|call| !call.is_delivered)?;
+        let ended = call.ended.as_mut()?;
+        let step = guest::result_step(self.now, ended);
+        (ended.value, call.is_delivered) = (None, true);
+        Some(step)
+    }
+
+    /// Takes a new step, journals it, and queues the calls that it makes.
+    async fn step(&mut self, guest: &mut dyn ScriptInstance, step: String, call: Option<usize>) -> Result<(), Stop> {
+        let Answer { calls, end, .. } = self.ask(guest, step).await?;
+        self.note_end(end)?;
+        let limit = self.limits().script_calls;
+        if !calls.is_empty() && self.calls.len() + calls.len() > limit {
+            return Err(Error::limit("The script made too many calls", "limits.scriptCalls", limit).into());
+        }
+        let caught = call.and_then(|number| self.calls[number].ended.as_ref());
+        if let Some(unknown) = caught.filter(|ended| ended.status == Status::Unknown) {
+            self.parent.journal.push(Entry::Ended(unknown.clone()));
+        }
+        let made: Vec<_> = calls.iter().map(Made::of).collect();
+        self.journal(Entry::Step { now: self.now, call, made: made.clone() })?;
+        for (made, Request { name, input, .. }) in made.into_iter().zip(calls) {
+            self.add_call(made, Some((name, input)));
+        }
+        Ok(())
+    }
+
+    /// With no `request`, it is a call of an earlier run.
+    fn add_call(&mut self, made: Made, request: Option<(String, Text)>) {
+        self.queued.push_back(self.calls.len());
+        self.calls.push(Call { made, may_exist: request.is_none(), request, ended: None, is_delivered: false });
+    }
+
+    async fn ask(&mut self, guest: &mut dyn ScriptInstance, step: String) -> Result<Answer, Stop> {
+        let parent = self.parent.clone();
+        let _working = parent.time_limit.working();
+        let mut answer = Answer::read(&self.unless_stopped(guest.step(step)).await??)?;
+        self.wake_at = answer.wake_at.map(|at| at.ceil() as u64);
+        self.logs.add(take(&mut answer.logs), parent.pipeline.services.limits.event_bytes)?;
+        Ok(answer)
+    }
+
+    fn note_end(&mut self, end: Option<End>) -> Result<(), Stop> {
+        match end {
+            Some(End { error: Some(uncaught), .. }) => return Err(Stop::Failed(uncaught.into())),
+            Some(End { value, .. }) => {
+                self.returned = Some(match value.map(Outcome::from_value_json).transpose()? {
+                    Some(Outcome::Ok(output)) => output.body,
+                    _ => Body::Absent,
+                });
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn journal(&mut self, entry: Entry) -> Result<(), Stop> {
+        let limit = self.limits().script_journal_bytes;
+        self.journal_bytes += entry.weight();
+        if self.journal_bytes > limit {
+            let what = "The script's calls and their results are too large in all";
+            return Err(Error::limit(what, "limits.scriptJournalBytes", limit).into());
+        }
+        self.parent.journal.push(entry);
+        Ok(())
+    }
+
+    async fn unless_stopped<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stop> {
+        self.check_live()?;
+        tokio::select! {
+            biased;
+            done = work => Ok(done),
+            () = self.guard.until_over_or(|_| false) => Err(self.cancelled()),
+            () = self.parent.time_limit.until_up() => Err(self.timed_out()),
+        }
+    }
+
+    fn check_live(&self) -> Result<(), Stop> {
+        if self.guard.check_live().is_err() || self.parent.pipeline.services.shutdown.halted.is_cancelled() {
+            return Err(self.cancelled());
+        }
+        if self.parent.time_limit.is_up() { Err(self.timed_out()) } else { Ok(()) }
+    }
+
+    pub(super) fn cancelled(&self) -> Stop {
+        Stop::Failed(Fault::cancelled(self.place()))
+    }
+
+    fn timed_out(&self) -> Stop {
+        Stop::Failed(Fault::timed_out(self.parent.time_limit.limit, self.place()))
+    }
+
+    /// The first call that is open, or else the last that was made, and whether it is open.
+    fn place(&self) -> Option<(&Made, bool)> {
+        let open = self.calls.iter().find(|call| call.ended.is_none()).map(|call| (&call.made, true));
+        open.or_else(|| Some((&self.calls.last()?.made, false)))
+    }
+}
+
+fn diverged(line: Option<u32>) -> Stop {
+    let message = "The script can't be continued, because its replay didn't make the calls that its journal records. \
+                   It may have been begun by another version of Toolbay.";
+    Stop::Failed(Fault { status: Status::Error, error: Error::new(Code::Conflict, message), line })
+}
