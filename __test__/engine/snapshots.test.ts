@@ -1,11 +1,12 @@
 // Each call starts from what the module left when it loaded, and from nothing else.
-import { readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { loadSandboxed, wasmEnv } from "toolbay";
 import { expect, test } from "vitest";
 import { guest, type Work } from "../support/engine.js";
 import { giving, project } from "../support/sandboxed.js";
 import { folder, guestTool, inProcess, root, runtimeWith } from "../support/wasm.js";
+import { compactImports, emptySections } from "../support/wasm-bytes.js";
 
 const write = (topLevel: string, expression: string): string =>
   join(project({ "tools.ts": giving(expression, topLevel) }), "tools.ts");
@@ -107,4 +108,18 @@ test("a component that shares the engine's code is refused like any other when i
     const { error } = await runtimeWith({ tools: [guestTool(bytes)] }).call({ name: "guest", arguments: {} });
     expect(error).toMatchObject({ code: "environment_error", message: expect.stringMatching(/cut off|be compiled/) });
   }
+});
+
+test.each([
+  ["compact imports", () => compactImports(30_000)],
+  ["millions of sections", () => emptySections(20e6)],
+])("looking for shared code takes little memory in a component with %s", async (_, bytes) => {
+  const file = join(folder(), "theirs.wasm");
+  writeFileSync(file, bytes());
+  const program = `const { loadSandboxed } = await import("toolbay");
+    const { code } = await loadSandboxed(${JSON.stringify(file)}).catch((error) => error);
+    console.log(JSON.stringify([code, process.resourceUsage().maxRSS / 1024]));`;
+  const [code, mebibytes] = (await inProcess(program)) as [string, number];
+  expect(code).toBe("environment_error");
+  expect(mebibytes).toBeLessThan(400);
 });

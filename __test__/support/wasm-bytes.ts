@@ -67,3 +67,13 @@ export function wideMemories(count: number): Buffer {
   const data = section(11, [2, 0, 0x41, 0, 0x0b, 1, 1, 0, 0x41], leb(15 << 20), [0x0b, 1, 1]);
   return component(repeat(module(section(5, [1, 0], leb(256)), data), count));
 }
+
+/** A module that asks to share its code, and has one compact group of imports from a module with a long name. */
+export function compactImports(count: number): Buffer {
+  const group = join(sized(repeat([97], count)), [0, 0x7e, 0, 0], leb(count), repeat([0], count));
+  const [marker, type] = [section(0, sized(Buffer.from("toolbay:shared-code"))), section(1, [1, 0x60, 0, 0])];
+  const rest = [section(3, [0]), section(5, [1, 0, 0]), section(7, [0]), section(11, [0])];
+  return component(module(marker, type, section(2, [1], group), ...rest));
+}
+
+export const emptySections = (count: number): Buffer => component(repeat([0, 0], count));

@@ -32,8 +32,8 @@ struct Program {
 pub async fn snapshot(engine: Bytes, globals: String, bundle: String, limits: Limits) -> Result<Vec<u8>> {
     let component = Component::new(Source::Bytes(engine.clone()), &limits)?;
     let memory = load(&component, Program { globals: globals.into(), bundle: bundle.into() }).await?;
-    let snapshot = with_memory(&engine, &memory)
-        .map_err(|error| environment_error(format!("The JavaScript engine is damaged: {error}.")))?;
+    let snapshot =
+        with_memory(&engine, &memory).ok_or_else(|| environment_error("The JavaScript engine is damaged."))?;
     if snapshot.len() > limits.component_bytes {
         return Err(Error::limit("The loaded module is too large", "limits.componentBytes", limits.component_bytes));
     }
@@ -74,7 +74,7 @@ fn failed(thrown: ToolError) -> Error {
 }
 
 /// The component, with this in the memory of its first core module.
-fn with_memory(component: &[u8], memory: &[u8]) -> wasmparser::Result<Vec<u8>> {
+fn with_memory(component: &[u8], memory: &[u8]) -> Option<Vec<u8>> {
     let sections_found = sections(component)?;
     let first_module = sections_found.iter().position(|section| section.id == ComponentSectionId::CoreModule as u8);
     let mut rewritten = wasm_encoder::Component::new();
@@ -93,7 +93,7 @@ fn with_memory(component: &[u8], memory: &[u8]) -> wasmparser::Result<Vec<u8>> {
         }
         rewritten.section(&ModuleSection(&module));
     }
-    Ok(rewritten.finish())
+    Some(rewritten.finish())
 }
 
 fn memory_section(memory: &[u8]) -> MemorySection {

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::{Arc, Weak},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -81,11 +81,12 @@ impl Loader<'_> {
         deadline::check_backoff(self.source, &self.key, self.limit_ms)?;
         let bytes = self.source.read(&self.key, runtime)?;
         check_header(&bytes).map_err(|why| self.unusable(why))?;
+        let started = Instant::now();
         let Some(Split { code, digest, rest }) = split(&bytes) else {
-            return Ok((self.compile(&self.key, bytes)?, None));
+            return Ok((self.compile(&self.key, bytes, started)?, None));
         };
-        let shared_code = self.shared_code(&digest, || self.compile(&digest, code.into()))?;
-        Ok((self.compile(&self.key, rest.into())?, Some(shared_code)))
+        let shared_code = self.shared_code(&digest, || self.compile(&digest, code.into(), started))?;
+        Ok((self.compile(&self.key, rest.into(), started)?, Some(shared_code)))
     }
 
     fn shared_code(&self, digest: &str, compile: impl FnOnce() -> Result<Module>) -> Result<Arc<SharedCode>> {
@@ -98,8 +99,9 @@ impl Loader<'_> {
     }
 
     /// Also puts it in the cache, under `name`.
-    fn compile<T: Code>(&self, name: &str, bytes: Bytes) -> Result<T> {
-        let compiled = deadline::compile(&self.shared.engine, self.source, &self.key, bytes.clone(), self.limit_ms)?;
+    fn compile<T: Code>(&self, name: &str, bytes: Bytes, started: Instant) -> Result<T> {
+        let compiled =
+            deadline::compile(&self.shared.engine, self.source, &self.key, bytes.clone(), self.limit_ms, started)?;
         let code = compiled.map_err(|error| self.unusable(&explain(&error, &bytes)))?;
         // A cache that can't be written only makes the next start slower.
         let _ = Entry::locate(&self.shared.engine, name).map(|entry| entry.store(&code));

@@ -66,13 +66,14 @@ pub(super) fn check_backoff(source: &CheckedSource, key: &Digest, limit_ms: u64)
     }
 }
 
-/// Blocks. The inner error is the compiler's own.
+/// Blocks. The limit runs from `started`, so a component's parts share it. The inner error is the compiler's own.
 pub(super) fn compile<T: Code>(
     engine: &Engine,
     source: &CheckedSource,
     key: &Digest,
     bytes: Bytes,
     limit_ms: u64,
+    started: Instant,
 ) -> Result<wasmtime::Result<T>> {
     let stop = Arc::new(AtomicBool::new(false));
     let for_threads = Arc::clone(&stop);
@@ -96,7 +97,7 @@ pub(super) fn compile<T: Code>(
     });
 
     let limit = Duration::from_millis(limit_ms);
-    match receiver.recv_timeout(limit) {
+    match receiver.recv_timeout(limit.saturating_sub(started.elapsed())) {
         Ok(Ok(compiled)) => Ok(compiled),
         Ok(Err(cause)) => Err(Error::limit(
             format_args!("{source} would take too long to compile, as it has {cause}"),

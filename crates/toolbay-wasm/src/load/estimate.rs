@@ -176,6 +176,10 @@ impl Structure {
             Payload::InstanceSection(instances) => {
                 current.inlined_bytes += f64::from(instances.count()) * self.most_import_bytes / 64.0;
             }
+            // It may be the type of a module that is imported, as shared code is.
+            Payload::CoreTypeSection(types) => {
+                self.most_import_bytes = self.most_import_bytes.max(types.range().len() as f64);
+            }
             Payload::ComponentInstanceSection(instances) => {
                 for instance in instances {
                     if let ComponentInstance::Instantiate { component_index, .. } = instance? {

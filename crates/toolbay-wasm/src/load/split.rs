@@ -3,6 +3,9 @@
 //! Every JavaScript snapshot has the engine's code, and differs only in its memory. But wasmtime compiles a core module
 //! as a whole, data and all. So the module becomes two: the code, which imports its memory, and the memory with its
 //! data. The component keeps the second, and imports the first.
+//!
+//! Anyone's component can ask for this, and it comes before validation and the limits on compiling. So it must take
+//! little time and memory, whatever the bytes are.
 
 use std::convert::Infallible;
 
@@ -21,6 +24,9 @@ use crate::sections::sections;
 const MARKER: &str = "toolbay:shared-code";
 /// The code is imported by this and its digest.
 pub(super) const IMPORT_PREFIX: &str = "shared-code-x";
+
+/// For a section whose items are read. The engine's are a few kilobytes.
+const MOST_SECTION_BYTES: usize = 64 * 1024;
 
 const MEMORY_MODULE: &str = "toolbay:memory";
 const MEMORY_NAME: &str = "memory";
@@ -41,15 +47,15 @@ pub(super) fn split(component: &[u8]) -> Option<Split> {
     const INSTANCES: u8 = ComponentSectionId::CoreInstance as u8;
     const ALIASES: u8 = ComponentSectionId::Alias as u8;
 
-    let outer = sections(component).ok()?;
+    let outer = sections(component)?;
     let first_module = outer.iter().position(|section| section.id == MODULE)?;
-    let inner = sections(outer[first_module].data).ok().filter(|inner| inner.iter().any(is_marker))?;
+    let inner = sections(outer[first_module].data).filter(|inner| inner.iter().any(is_marker))?;
     let (code, memory) = divide(&inner)?;
     let digest = digest_of(&code);
 
     let mut rest = Component::new();
     let mut types = CoreTypeSection::new();
-    types.ty().module(&type_of(&sections(&code).ok()?)?);
+    types.ty().module(&type_of(&sections(&code)?)?);
     rest.section(&types);
     rest.section(
         ComponentImportSection::new().import(&*format!("{IMPORT_PREFIX}{digest}"), ComponentTypeRef::Module(0)),
@@ -79,7 +85,7 @@ fn is_marker(section: &RawSection<'_>) -> bool {
 }
 
 fn items<'a, T>(section: &RawSection<'a>) -> Option<SectionLimited<'a, T>> {
-    SectionLimited::new(BinaryReader::new(section.data, 0)).ok()
+    SectionLimited::new(BinaryReader::new(section.data, 0)).ok().filter(|_| section.data.len() <= MOST_SECTION_BYTES)
 }
 
 fn find<'a, 'b>(module: &'b [RawSection<'a>], id: SectionId) -> Option<&'b RawSection<'a>> {
@@ -116,8 +122,9 @@ fn type_of(module: &[RawSection<'_>]) -> Option<ModuleType> {
         RoundtripReencoder.parse_recursive_type_group(described.ty(), group).ok()?;
     }
     let mut functions = Vec::new();
-    for import in all::<Imports<'_>>(module, SectionId::Import)?.into_iter().flatten() {
-        let (_, import) = import.ok()?;
+    for group in all(module, SectionId::Import)? {
+        // A compact group has its module's name once, which would be written out for each of its imports.
+        let Imports::Single(_, import) = group else { return None };
         functions.extend(if let TypeRef::Func(index) = import.ty { Some(index) } else { None });
         described.import(import.module, import.name, RoundtripReencoder.entity_type(import.ty).ok()?);
     }
