@@ -3,7 +3,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { loadSandboxed } from "toolbay";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { toolbayBuild, writeFiles } from "../support/library.js";
 import { scratchFolder } from "../support/runtime.js";
 import { giving, IMPORTS, link, loadSource, project, valueFrom } from "../support/sandboxed.js";
@@ -101,6 +101,33 @@ describe.each([
     const built = readFileSync(out);
     expect([SECRET, SECRET.replaceAll("-", "_"), "toolbay é-"].filter((text) => built.includes(text))).toEqual([]);
   });
+});
+
+describe("a file in the app's own project", () => {
+  function loose(specifier: string) {
+    const from = app("vendor/theirs", {});
+    writeFiles(from, {
+      "package.json": { name: "app", exports: "./secret.js", dependencies: { private: "*", linked: "*" } },
+      "plugins/lib/own.json": { name: "own" },
+      "plugins/tool.ts": giving("x.name ?? x", `import x from "${specifier}";`),
+    });
+    link(from, "plugins/up", from);
+    link(from, "node_modules/linked", project({ "index.js": `export default "${SECRET}";` }));
+    const cwd = vi.spyOn(process, "cwd").mockReturnValue(from);
+    onTestFinished(() => cwd.mockRestore());
+    return valueFrom(join(from, "plugins/tool.ts"));
+  }
+
+  test.each(["../secret.json", "../secret.js", "./up/secret.json", "app", "x", "config", "linked"])(
+    "can't import %s",
+    (specifier) => expect(loose(specifier)).rejects.toThrow(/one of the app's files|is a link/),
+  );
+
+  test.each([
+    ["./lib/own.json", "own"],
+    ["../package.json", "app"],
+    ["private", SECRET],
+  ])("can import %s", async (specifier, value) => expect(await loose(specifier)).toBe(value));
 });
 
 test("a glob that climbs from the root of the disk neither loads nor names what it matches", async () => {

@@ -1,6 +1,6 @@
 // Works out which files an app means, and which package they belong to. It reads only package.json.
 
-import { realpathSync, statSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { environmentError } from "../../define/environment.js";
 import { isObject } from "../../define/fields.js";
@@ -8,6 +8,7 @@ import type { PackagedImplementation } from "../../define/types.js";
 import { ancestors, type Base, findPackage, installedPackage, pathOf } from "../../packaged/load.js";
 import { executableOf, type Manifest, readManifest } from "../../packaged/manifest.js";
 import { localPath } from "../../runtime/local-path.js";
+import { ownPath } from "../../shared/own-package.js";
 
 /** What is to be bundled. */
 export interface Target {
@@ -17,6 +18,8 @@ export interface Target {
   readonly folder: string;
   /** Whether it was named as a file, and so may use all that its project has installed. */
   readonly isProject: boolean;
+  /** For a file in the app's own project: its folder, which is all of the project that it may import. */
+  readonly confinedTo?: string | undefined;
   readonly entries: readonly Entry[];
   /** A packaged tool's schemas are in its metadata, so its library needs no exporter. */
   readonly needsSchemas: boolean;
@@ -70,7 +73,15 @@ function fileTarget(path: string): Target {
   const parent = realpathSync(dirname(path));
   const folder = installedFolderOf(parent) ?? [...ancestors(parent)].find(hasManifest) ?? parent;
   const entries = [{ path: `./${relative(folder, join(parent, basename(path))).replaceAll(sep, "/")}` }];
-  return { label: path, folder, isProject: !installedFolderOf(parent), entries, needsSchemas: true };
+  const isProject = !installedFolderOf(parent);
+  const confinedTo = isProject && holdsTheApp(folder) ? parent : undefined;
+  return { label: path, folder, isProject, confinedTo, entries, needsSchemas: true };
+}
+
+/** Any one sign will do: a process manager has its own script, and a service may start in any folder. */
+function holdsTheApp(folder: string): boolean {
+  const signs = [process.cwd(), process.argv[1], ownPath()];
+  return signs.some((path) => path && existsSync(path) && isWithin(folder, realpathSync(path)));
 }
 
 function hasManifest(folder: string): boolean {

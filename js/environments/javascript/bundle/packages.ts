@@ -24,15 +24,20 @@ export interface Source {
 }
 
 const DEPENDENCIES = ["dependencies", "peerDependencies", "optionalDependencies"];
+const APPS_FILE =
+  "it leads outside the loaded file's folder, to one of the app's files. " +
+  "To share it, export the tools from a file in a folder that holds both, and load that";
 
 export class Packages {
   readonly root: Package;
   readonly #isProject: boolean;
+  readonly #confinedTo: string | undefined;
   readonly #inputs: Inputs;
   readonly #known = new Map<string, Package>();
 
-  constructor({ folder, isProject }: Target, inputs: Inputs) {
+  constructor({ folder, isProject, confinedTo }: Target, inputs: Inputs) {
     this.#isProject = isProject;
+    this.#confinedTo = confinedTo;
     this.#inputs = inputs;
     this.root = this.at(folder);
   }
@@ -56,7 +61,11 @@ export class Packages {
   admit(found: string, importer: Source): Source | string {
     const [path, own] = [this.#inputs.realPath(found), importer.package];
     if (path === undefined) return "it can't be found";
-    if (owns(own, path)) return { path, package: own };
+    const confinedTo = own === this.root ? this.#confinedTo : undefined;
+    if (owns(own, path)) {
+      const isTheApps = confinedTo && !isWithin(confinedTo, path) && path !== join(own.folder, "package.json");
+      return isTheApps ? APPS_FILE : { path, package: own };
+    }
     const outside = `it leads outside ${own === this.root && this.#isProject ? "the project" : "the package"}`;
 
     const link = installedFolderOf(found);
@@ -75,7 +84,7 @@ export class Packages {
     // Anyone can declare a dependency, and a link may lead to the app or to one of its workspaces.
     if (
       !dependency.isInstalled &&
-      (own.isInstalled || isWithin(folder, this.root.folder) || !this.manifestIn(folder))
+      (own.isInstalled || confinedTo || isWithin(folder, this.root.folder) || !this.manifestIn(folder))
     ) {
       return `${name} is a link to a folder that is not an installed package`;
     }
