@@ -2,9 +2,10 @@ import { once } from "node:events";
 import { createServer, type RequestListener, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { gzipSync } from "node:zlib";
+import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
 import { guest, inNode, type Work } from "../support/engine.js";
+import { giving, project, valueFrom } from "../support/sandboxed.js";
 
 async function serve(listener: RequestListener): Promise<string> {
   const server = createServer(listener).listen(0, "127.0.0.1");
@@ -109,9 +110,31 @@ test("a body streams, and a signal stops a request before or after its headers",
   expect(await (await guest({ network: [origin] })).run(work, origin)).toEqual(["TimeoutError", "first", "AbortError"]);
 });
 
-test("a body that is cut off or compressed is an error, not a wrong text", async () => {
+test("a body that is compressed unasked is read as Node reads it", async () => {
+  const text = Array.from({ length: 5000 }, (_, index) => `é${index * index}`).join();
+  const answers: [string, Buffer][] = [
+    ["gzip", gzipSync(text)],
+    ["X-GZIP", Buffer.concat([gzipSync("two "), gzipSync("members")])],
+    ["gzip", Buffer.alloc(0)],
+    ["deflate", deflateSync(text)],
+    ["deflate", deflateRawSync("raw")],
+    ["deflate, gzip", gzipSync(deflateSync("twice"))],
+  ];
   const origin = await serve((request, response) => {
-    if (request.url === "/gzip") response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync("text"));
+    const [coding, bytes] = answers[Number(request.url?.slice(1))] as [string, Buffer];
+    response.writeHead(200, { "content-encoding": coding }).write(bytes.subarray(0, 5));
+    setTimeout(() => response.end(bytes.subarray(5)), 5);
+  });
+  const urls = answers.map((_, index) => `${origin}/${index}`);
+  const work: Work<string[]> = (_, urls) => Promise.all(urls.map(async (url) => (await fetch(url)).text()));
+  expect(await (await guest({ network: [origin] })).run(work, urls)).toEqual(await inNode(work, urls));
+});
+
+test("a body that is cut off or can't be decompressed is an error, not a wrong text", async () => {
+  const origin = await serve((request, response) => {
+    if (request.url === "/br") response.writeHead(200, { "content-encoding": "br" }).end(brotliCompressSync("text"));
+    else if (request.url === "/gzip")
+      response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync("some longer text").subarray(0, -14));
     else response.writeHead(200, { "content-length": 10 }).write("half", () => response.destroy());
   });
   const work: Work<string[]> = (_, urls) =>
@@ -122,8 +145,14 @@ test("a body that is cut off or compressed is an error, not a wrong text", async
           .catch(String),
       ),
     );
-  expect(await (await guest({ network: [origin] })).run(work, [origin, `${origin}/gzip`])).toEqual([
+  expect(await (await guest({ network: [origin] })).run(work, [origin, `${origin}/br`, `${origin}/gzip`])).toEqual([
     expect.stringContaining("TypeError: fetch failed"),
     expect.stringContaining("compressed"),
+    expect.stringContaining("not valid gzip"),
   ]);
+});
+
+test("a request that fails after an await names the author's line", async () => {
+  const folder = project({ "tools.ts": giving('fetch("http://127.0.0.1:1", { method: "POST", body: "x" })') });
+  await expect(valueFrom("./tools.ts", { from: folder })).rejects.toThrow(/not granted.*\(at tools\.ts:2\)/);
 });

@@ -147,3 +147,25 @@ test("what needs Intl is refused, and not answered in another format", async () 
   const refused = expect.stringContaining("has no Intl");
   expect(await (await guest()).run(work)).toEqual([refused, refused, refused, -1]);
 });
+
+test("with no locale, text is sorted and numbers and dates are written as in en-US", async () => {
+  const ascii = Array.from({ length: 95 }, (_, index) => String.fromCharCode(32 + index));
+  const words = [
+    ...ascii,
+    ..."Zoe zoe Émile emile éa eb èa êa ëa a_b a-b aB Ab ab a10 a2 Ñu nz ça Яд ель".split(" "),
+    "",
+  ];
+  const numbers = [0, -1234567.8915, 1.0005, 999.9996, 0.0005, -0.00004, 1e-9, 100, 1e21, 10.5];
+  const times = [0, Date.UTC(2024, 9, 20, 15, 4, 5), Date.UTC(2005, 2, 5, 0, 0, 9)];
+  const given = { words, numbers, times };
+  const work: Work<typeof given> = (_, { words, numbers, times }) => [
+    words.sort((a, b) => a.localeCompare(b)),
+    [...numbers, 1 / 0, 0 / 0, -1234567n].map((number) => number.toLocaleString()),
+    times.map((time) => new Date(time).toLocaleString()),
+  ];
+  expect(await (await guest()).run(work, given)).toEqual([
+    words.toSorted(new Intl.Collator("en-US").compare),
+    [...numbers, 1 / 0, 0 / 0, -1234567n].map((number) => number.toLocaleString("en-US")),
+    times.map((time) => new Date(time).toLocaleString("en-US", { timeZone: "UTC" })),
+  ]);
+});

@@ -7,6 +7,7 @@ import { Headers } from "undici/lib/web/fetch/headers.js";
 import { Request } from "undici/lib/web/fetch/request.js";
 import { fromInnerResponse, makeResponse, Response } from "undici/lib/web/fetch/response.js";
 import { defineGlobals } from "../native.js";
+import { decompressed } from "./decompress.js";
 import { type Incoming, networkError, send } from "./http.js";
 
 /** Node's table, which the build puts in. WASI doesn't pass on the text that the server sent. */
@@ -15,18 +16,27 @@ declare const STATUS_CODES: Record<number, string>;
 const MOST_REDIRECTS = 20;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const WITHOUT_BODY = [101, 204, 205, 304];
-const COMPRESSED = /\b(gzip|deflate|br|zstd)\b/i;
 const BODY_HEADERS = ["content-encoding", "content-language", "content-location", "content-type"];
 const CREDENTIAL_HEADERS = ["authorization", "proxy-authorization", "cookie"];
 
 async function fetch(input: string | URL | globalThis.Request, init?: RequestInit): Promise<globalThis.Response> {
-  const request = new Request(input, init);
+  // After an await, a stack no longer shows the caller.
+  const { stack } = new Error();
+  try {
+    return await follow(new Request(input, init));
+  } catch (error) {
+    if (error instanceof TypeError) Reflect.set(error, "stack", `${error.stack}${stack}`);
+    throw error;
+  }
+}
+
+async function follow(request: globalThis.Request): Promise<globalThis.Response> {
   const { signal, redirect } = request;
   signal.throwIfAborted();
   const headers = new Headers(request.headers);
   if (!headers.has("accept")) headers.set("accept", "*/*");
   if (!headers.has("user-agent")) headers.set("user-agent", "toolbay");
-  // Nothing here could decompress the answer.
+  // Decompressing is slow in an interpreter. Some servers compress all the same.
   headers.set("accept-encoding", "identity");
   let { method } = request;
   let body = request.body === null ? undefined : new Uint8Array(await request.arrayBuffer());
@@ -62,17 +72,12 @@ async function fetch(input: string | URL | globalThis.Request, init?: RequestIni
 
 function response({ status, headers, body }: Incoming, method: string, urlList: URL[]): globalThis.Response {
   const hasBody = method !== "HEAD" && !WITHOUT_BODY.includes(status);
-  if (hasBody && headers.some(([name, value]) => name === "content-encoding" && COMPRESSED.test(value))) {
-    body.cancel().catch(() => {});
-    const error = networkError("the body is compressed, which was not asked for");
-    body = new ReadableStream({ start: (controller) => controller.error(error) });
-  }
   const inner = makeResponse({
     type: "basic",
     status,
     statusText: STATUS_CODES[status] ?? "",
     urlList,
-    body: hasBody ? { stream: body, source: null, length: null } : null,
+    body: hasBody ? { stream: decompressed(body, headers), source: null, length: null } : null,
   });
   for (const [name, value] of headers) inner.headersList.append(name, value, true);
   return fromInnerResponse(inner, "immutable");
