@@ -1,7 +1,7 @@
 // Version 7 needs a newer Node, so the last test runs this file again under one.
 import { createOpenAI } from "@ai-sdk/openai";
 import type { ModelMessage, ToolApprovalRequestOutput, ToolSet } from "ai";
-import { defineTool, type Runtime } from "toolbay";
+import { defineTool, media, type Runtime } from "toolbay";
 import { toAiSdk } from "toolbay/ai-sdk";
 import { expect, test } from "vitest";
 import { keepsTheContract, REFUND, type Setup, type Stop, shop } from "../support/adapter-contract.js";
@@ -174,6 +174,31 @@ test("errors are flagged, and images and PDFs go as parts unless media is off", 
     },
     {},
   ]);
+});
+
+test("without prepareStep, media goes in an answer only if the app asks for it", async () => {
+  const answer = async (options: object) => {
+    const model = await chatModel([["c1", "photo", {}]]);
+    await ai.generateText({ ...basics(model), tools: toAiSdk(shop().runtime, options).tools, messages: ASK });
+    return model.answers().c1;
+  };
+  const byDefault = await answer({});
+  expect(byDefault).toMatch(/Not shown.*: image\/png/);
+  expect(byDefault).not.toContain(PNG.toString("base64"));
+  expect(await answer({ media: true })).toContain(PNG.toString("base64"));
+});
+
+test("an approved call keeps its media, though it runs before the first step", async () => {
+  const execute = () => media(PNG, "image/png");
+  const runtime = open({ tools: [defineTool({ name: "scan", needsApproval: true, execute })] });
+  const model = await chatModel([["c1", "scan", {}]]);
+  const generate = (messages: ModelMessage[]) =>
+    ai.generateText({ ...basics(model), ...toAiSdk(runtime, { trustApprovals: true }), messages });
+  const { content, response } = await generate(ASK);
+  const { approvalId } = content.find(({ type }) => type === "tool-approval-request") as { approvalId: string };
+  const yes = { type: "tool-approval-response", approvalId, approved: true } as const;
+  await generate([...ASK, ...response.messages, { role: "tool", content: [yes] }]);
+  expect(model.answers().c1).toMatch(/attached\]$/);
 });
 
 test("a chat's approval goes out to a browser and back, through a ToolLoopAgent", async () => {

@@ -61,6 +61,8 @@ export interface TurnContext {
   readonly signal: AbortSignal | undefined;
   readonly turn: Turn;
   readonly slot: Slot;
+  /** `false` if media may not reach the model as such. The app's own option counts first. */
+  readonly media?: boolean;
 }
 
 export class Adapter<From extends readonly unknown[]> {
@@ -230,7 +232,8 @@ export class Adapter<From extends readonly unknown[]> {
     if (result.trust === "untrusted" && caller.runId?.startsWith(OWN_RUN)) await shareWithUser(this.view, caller);
     // An unavailable store is no reason to withhold the answer: this process still has the call.
     if (result.status === "running") await follow(this.view, result, caller, KEEP_RESULT_MS).catch(ifUnavailable);
-    return this.reply(result, "result" in state && turn.repeatsAnotherTurn(state) ? "repeatWithId" : "answerWithId");
+    const form = "result" in state && turn.repeatsAnotherTurn(state) ? "repeatWithId" : "answerWithId";
+    return this.reply(result, form, context.media);
   }
 
   /** Like `run`, yielding what the tool emits meanwhile. */
@@ -289,9 +292,9 @@ export class Adapter<From extends readonly unknown[]> {
     return this.view.get(id, ownAccess(caller)).catch(ifNotFound);
   }
 
-  private reply(result: CallResult, form: Form): Reply {
+  private reply(result: CallResult, form: Form, media?: boolean): Reply {
     // The history may go to any provider.
-    const { text, files } = this.internals.results.present(result, form, { media: this.options.media });
+    const { text, files } = this.internals.results.present(result, form, { media: this.options.media ?? media });
     return { id: result.id, status: result.status, content: text, ...(files.length > 0 && { media: files }) };
   }
 }

@@ -120,7 +120,10 @@ export function toAiSdk<Context = unknown>(
   const adapter = new Adapter({ name: "ai-sdk", trustApprovals: false }, source, options);
   const { callerFrom, fixed } = adapter.options;
   const schemas = new SentSchemas(adapter);
-  const tools = Object.fromEntries(adapter.tools.map((listing) => [listing.name, toolOf(adapter, schemas, listing)]));
+  let preparesSteps = false;
+  const tools = Object.fromEntries(
+    adapter.tools.map((listing) => [listing.name, toolOf(adapter, schemas, listing, () => preparesSteps)]),
+  );
   // Version 6 would take a call to "constructor" for one that the app answers, and end the loop.
   Object.setPrototypeOf(tools, null);
 
@@ -140,6 +143,7 @@ export function toAiSdk<Context = unknown>(
       return null;
     },
     async prepareStep({ stepNumber, model, messages, toolsContext, experimental_context }) {
+      preparesSteps = true;
       const callerOf = (toolName: string): Promise<Caller> =>
         callerFrom(
           ((toolsContext as Record<string, unknown> | undefined)?.[toolName] ?? experimental_context) as Context,
@@ -178,6 +182,7 @@ function toolOf<Context>(
   adapter: Adapter<[Context]>,
   schemas: SentSchemas,
   { name, description, parameters, strict }: Adapter<[Context]>["tools"][number],
+  preparesSteps: () => boolean,
 ): AiSdkTool<Context> {
   /** No state means that the history answers a request which was never made. */
   const preparedCalls = new PreparedCalls<{ caller: Caller; state: CallState | undefined; slot?: Slot }>();
@@ -275,7 +280,10 @@ function toolOf<Context>(
         hideFromModel(error);
       }
 
-      const running = adapter.stream(state, caller, { signal, turn, slot });
+      // Only `prepareStep` sees the model, and most APIs get an answer's media as base64 text unless it is moved.
+      // An approved call runs before the first step, so there its token shows that the app uses `prepareStep`.
+      const media = preparesSteps() || answered?.query.token !== undefined;
+      const running = adapter.stream(state, caller, { signal, turn, slot, media });
       let next = await running.next().catch(hideFromModel);
       for (; !next.done; next = await running.next().catch(hideFromModel)) {
         const { id, kind, data } = next.value;
