@@ -103,3 +103,15 @@ test("the MCP and HTTP servers repair a name", async () => {
   const { body } = await acme.post("/v1/calls", { name: "default_api.look", arguments: { cents: 5 } });
   expect(body).toMatchObject({ name: "look", status: "ok", repairs: RENAMED });
 });
+
+test.each([
+  ["string", "none"],
+  ["string", "undefined"],
+  ["string", "<item>ash</item><item>yew</item>"],
+  ["object", { item: [{ n: 1 }, { n: 2 }] }],
+  ["object", { 0: { n: 1 }, 1: { n: 2 } }],
+])("what may be no %s, or several, is not a lone item: %j", async (type, v) => {
+  const input = { type: "object", properties: { v: { type: "array", items: { type } } } };
+  const runtime = open({ tools: [defineTool({ name: "t", input, execute: () => 1 })] });
+  expect((await runtime.call({ name: "t", arguments: { v } })).error?.code).toBe("invalid_input");
+});

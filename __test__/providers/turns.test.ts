@@ -57,6 +57,17 @@ test.each<[ProviderName, unknown]>([
   expect(await desk().respond(provider, turn)).toEqual({ messages: [], results: [] });
 });
 
+test.each<[ProviderName, unknown]>([
+  ["openai-chat", said({ tool_calls: [chatCall("a", { arguments: null, parameters: { n: 1 } })] })],
+  ["openai-responses", [item("a", { arguments: undefined, args: '{"n":1}' })]],
+  ["anthropic", said({ content: [block("a", { input: undefined, arguments: { n: 1 } })] })],
+  ["gemini", { role: "model", parts: [{ functionCall: { name: "find", arguments: '{"n":1}' } }] }],
+])("%s doesn't lose arguments that are under another API's key", async (provider, turn) => {
+  const { ran, respond } = desk();
+  await respond(provider, turn);
+  expect(ran).toEqual([{ n: 1 }]);
+});
+
 const TURNS: [ProviderName, (ids: unknown[]) => unknown][] = [
   ["openai-chat", (ids) => said({ tool_calls: ids.map((id) => chatCall(id)) })],
   ["openai-responses", (ids) => ids.map((id) => item(id))],

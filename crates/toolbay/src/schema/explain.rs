@@ -1,6 +1,6 @@
 //! Turns an analysis into issues for the model.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::collections::HashMap;
 
 use super::{
     Issue, Schema, Segment,
@@ -12,11 +12,10 @@ use super::{
     shape::{ObjectShape, Property, Shapes, Union},
     types::Types,
     wording::{explain_unknown, quote, show},
-    wrapper::{is_wrapper_key, may_be_object, object_in},
+    wrapper::{is_wrapper_key, may_hold_arguments},
 };
 use crate::{
     json::{Member, Node},
-    limits::MAX_DEPTH,
     markup,
 };
 
@@ -201,11 +200,7 @@ impl<'n, 's> Collector<'n, 's> {
             return Some(Misplacement::Wrapper);
         }
         let property = |key: &str| keys.objects.iter().find_map(|object| object.property(key));
-        // Text that doesn't parse may be the arguments, cut off.
-        let holds_ours = |inner: Cow<'_, Node<'_>>| {
-            inner.as_object().unwrap_or_default().iter().any(|(key, _)| property(key).is_some())
-        };
-        if is_wrapper_key(key) && may_be_object(value) && object_in(value, MAX_DEPTH).is_none_or(holds_ours) {
+        if is_wrapper_key(key) && may_hold_arguments(value, &|key| property(key).is_some()) {
             return Some(Misplacement::Wrapper);
         }
         let outer = key.split_once('.').and_then(|(outer, _)| property(outer)?.shape);

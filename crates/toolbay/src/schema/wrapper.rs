@@ -5,13 +5,14 @@ use std::{borrow::Cow, collections::HashSet};
 use super::{
     Schema,
     analysis::{Guesses, Level, Note, Problem},
-    analyzer::Purpose,
+    analyzer::{Purpose, looks_like_container},
     declared::{DeclaredKeys, meant_by},
     shape::{Applicator, ObjectShape, Property, Shapes},
 };
 use crate::{
     Result,
     json::{self, Member, Node},
+    limits::MAX_DEPTH,
     markup,
 };
 
@@ -34,13 +35,14 @@ const WRAPPERS: [&str; 12] = [
 const MAX_MEMBERS: usize = 3;
 /// How many of the keys in a wrapper are looked for in the schema.
 const MAX_COMPARED: usize = 64;
+const MAX_SEARCHED_LEVELS: usize = 4;
 
 pub(super) fn is_wrapper_key(key: &str) -> bool {
     WRAPPERS.iter().any(|wrapper| wrapper.eq_ignore_ascii_case(key))
 }
 
 /// An object, or the object in a string of JSON text.
-pub(super) fn object_in<'n>(value: &'n Node<'n>, max_depth: usize) -> Option<Cow<'n, Node<'n>>> {
+fn object_in<'n>(value: &'n Node<'n>, max_depth: usize) -> Option<Cow<'n, Node<'n>>> {
     match value {
         Node::Object(_) => Some(Cow::Borrowed(value)),
         Node::String(text) if may_be_object(value) => json::parse_leniently(text, max_depth).map(Cow::Owned),
@@ -48,8 +50,29 @@ pub(super) fn object_in<'n>(value: &'n Node<'n>, max_depth: usize) -> Option<Cow
     }
 }
 
-pub(super) fn may_be_object(value: &Node<'_>) -> bool {
+fn may_be_object(value: &Node<'_>) -> bool {
     value.as_object().is_some() || value.as_str().is_some_and(|text| text.trim_ascii_start().starts_with('{'))
+}
+
+/// Whether a wrapper's value may be the arguments in any form: in a list, in further wrappers, or as `key=value`.
+pub(super) fn may_hold_arguments(value: &Node<'_>, is_declared: &impl Fn(&str) -> bool) -> bool {
+    fn search(value: &Node<'_>, is_declared: &impl Fn(&str) -> bool, levels: usize) -> bool {
+        let below = |inner: &Node<'_>| levels > 0 && search(inner, is_declared, levels - 1);
+        match value {
+            Node::Object(members) => {
+                members.iter().any(|(key, inner)| is_declared(key) || (is_wrapper_key(key) && below(inner)))
+            }
+            Node::Array(items) => items.iter().any(below),
+            Node::String(text) if looks_like_container(text) => match json::parse_leniently(text, MAX_DEPTH) {
+                Some(parsed) => below(&parsed),
+                // It may be the arguments, cut off.
+                None => may_be_object(value),
+            },
+            Node::String(text) => text.split_once(['=', ':']).is_some_and(|(key, _)| is_declared(key.trim_ascii())),
+            _ => false,
+        }
+    }
+    search(value, is_declared, MAX_SEARCHED_LEVELS)
 }
 
 /// Providers are sent a name with `_` for the marks that they refuse.

@@ -4,6 +4,9 @@ use std::{borrow::Cow, collections::HashMap};
 
 use crate::json::{Kind, Scanner, escaped};
 
+/// What the APIs, and the servers that imitate them, call a call's arguments.
+const ARGUMENT_KEYS: [&str; 5] = ["arguments", "input", "args", "parameters", "params"];
+
 /// The items of an array, each read as an object. Any other item has no fields.
 pub(super) fn items(array: &str) -> Option<Vec<Fields<'_>>> {
     let (mut scanner, mut items) = (enter(array, Kind::Array)?, Vec::new());
@@ -58,13 +61,18 @@ impl<'a> Fields<'a> {
         }
     }
 
+    /// A call's arguments. Were those under another API's key passed over, the tool would run with nothing set.
+    fn arguments(&self, key: &str) -> Option<&'a str> {
+        self.get(key).or_else(|| ARGUMENT_KEYS.iter().find_map(|key| self.get(key)))
+    }
+
     pub fn raw_arguments(&self, key: &str) -> String {
-        self.get(key).unwrap_or("{}").to_owned()
+        self.arguments(key).unwrap_or("{}").to_owned()
     }
 
     /// OpenAI sends JSON text inside a string. Some servers that imitate it send the object itself.
     pub fn written_arguments(&self) -> String {
-        let text = self.get("arguments").or(self.get("input")).and_then(escaped::inside);
+        let text = self.arguments("arguments").and_then(escaped::inside);
         text.map_or_else(|| self.raw_arguments("arguments"), decode_arguments)
     }
 }

@@ -3,7 +3,7 @@
 
 use super::{Analyzer, Purpose, convert::spells_null};
 use crate::{
-    json::Node,
+    json::{Member, Node},
     schema::{
         analysis::{Analysis, Note},
         shape::{Applicator, Bound, Measure, ShapeId, Shapes},
@@ -33,7 +33,14 @@ impl Shapes {
 
 /// Whether a string can't be several items, or none, or a list that was cut off.
 fn is_one_word(text: &str) -> bool {
-    !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || ",;|[]{}()\"'，、；".contains(c))
+    !["", "none", "nil", "undefined", "n/a"].iter().any(|nothing| nothing.eq_ignore_ascii_case(text))
+        && !text.contains(|c: char| c.is_whitespace() || ",;|[]{}()<>\"'，、；".contains(c))
+}
+
+/// Whether an object may be the list itself: `{}`, `{"item": […]}` or `{"0": …, "1": …}`.
+fn may_be_list(members: &[Member<'_>]) -> bool {
+    matches!(members, [(_, Node::Array(_) | Node::Object(_))])
+        || members.iter().all(|(key, _)| key.parse::<u32>().is_ok())
 }
 
 impl<'s> Analyzer<'s> {
@@ -57,10 +64,9 @@ impl<'s> Analyzer<'s> {
         self.depth -= 1;
         let takes = item.map_or(Types::ALL, |item| self.takes(&self.shapes[item]));
         let is_listed = item.and_then(|item| self.shapes.find(item, &|_, shape| shape.values.as_ref())).is_some();
-        // `{}` may stand for no items, and `{"item": […]}` for the list itself.
         let is_record = takes == Types::OBJECT && analysis.undeclared == 0;
         let is_one_item = match value {
-            Node::Object(members) => analysis.known > 0 || (is_record && !members.is_empty()),
+            Node::Object(members) => analysis.known > 0 || (is_record && !may_be_list(members)),
             Node::String(text) if takes.intersects(Types::STRING) => is_listed || is_one_word(text),
             Node::String(text) => analysis.known > 0 || is_one_word(text),
             _ => true,
