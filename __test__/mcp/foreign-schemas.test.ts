@@ -125,6 +125,15 @@ describe("a server's schema is read as its author meant it", () => {
     },
   );
 
+  test("a type that isn't known is left to the server, and the model is told of it", async () => {
+    const { runtime, send } = await serving(holding({ type: "SeedId", description: "A seed." }));
+    expect(await send({ v: 7 })).toEqual({ v: 7 });
+    expect(runtime.tools.list()[0]?.inputSchema).toEqual(holding({ description: "A seed. Type: SeedId." }));
+    await expectReading(holding({ oneOf: [{ type: "Seed" }, STRING] }), ["a", {}], []);
+    await expectReading(holding({ ...STRING, not: { type: "Weed" } }), ["a"], [{}]);
+    await expectReading(holding({ type: "Bed", properties: { n: INTEGER } }), [{ n: 1 }], [{ n: "a" }]);
+  });
+
   test("a key's pattern is read in the same way", () =>
     expectReading(
       holding({ patternProperties: { "^x\\_[\\w-.]$": INTEGER }, additionalProperties: false }),
@@ -181,6 +190,30 @@ test("a schema with no one reading costs only its own tool", async () => {
   const { names } = await serving(holding({ $ref: "#/$defs/Absent" }), { properties: twice }, { type: "list" }, OBJECT);
   expect(names).toEqual(["t3"]);
   expect(await warned("TOOLBAY_MCP_TOOL")).toHaveLength(3);
+});
+
+test("arguments in a wrapper that can't be repaired never reach a server", async () => {
+  const { send } = await serving({ ...OBJECT, properties: { bed: STRING } });
+  const inner = { bed: "north" };
+  for (const given of [
+    { arguments: [inner] },
+    { args: JSON.stringify([inner]) },
+    { input: "bed=north" },
+    { function: { name: "another", arguments: inner } },
+  ]) {
+    expect([given, await send(given)]).toEqual([given, "invalid_input"]);
+  }
+  const undeclared = { ...inner, args: ["-v"], input: "depth=2" };
+  expect(await send(undeclared)).toEqual(undeclared);
+});
+
+test("strict mode never makes a model send null for a key that it would leave out", async () => {
+  const optional = (owner: object) => ({ ...OBJECT, properties: { owner } });
+  const { runtime } = await serving(optional({ ...STRING, nullable: true }), optional(STRING));
+  const { tools, warnings } = runtime.provider("openai-responses", { strict: true });
+  expect(tools.slice(0, 2).map(({ strict }) => strict)).toEqual([false, true]);
+  expect(tools[0]?.parameters).not.toHaveProperty("required");
+  expect(warnings).toContainEqual(expect.objectContaining({ tool: "t0", path: "owner" }));
 });
 
 test("references that would grow to gigabytes are refused", async () => {

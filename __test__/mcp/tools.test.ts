@@ -42,7 +42,7 @@ describe.each(CLIENTS)("with a client of %s", (_, AnyClient) => {
       tools: [
         { name: "none" },
         { name: "list", inputSchema: { type: "array" } },
-        { name: "odd", inputSchema: { type: "object", properties: { a: { type: "whole" } } } },
+        { name: "odd", inputSchema: { type: "object", properties: { a: { type: 7 } } } },
         { name: "far", inputSchema: { type: "object", properties: { a: { $ref: "other.json" } } } },
         { name: "task", inputSchema: OBJECT, execution: { taskSupport: "required" } },
         { name: "untyped", inputSchema: {}, description: null },

@@ -45,7 +45,7 @@ export function isPostgres(store: unknown): store is string {
   return typeof store === "string" && JSON.parse(native().engine.locateStore(store)).kind === "postgres";
 }
 
-/** Each is spelt out, or `pg` would take it from a `PG*` variable that the store doesn't read. */
+/** Each is spelt out, or `pg` would take it from a `PG*` variable. It still reads `PGOPTIONS` if there are no options. */
 export async function clientSettings(database: Database, server: Server): Promise<ClientSettings> {
   const user = database.user ?? userInfo().username;
   return {

@@ -10,6 +10,7 @@ use super::{
     export::{self, Change, Export, Grammar, Refusal, StrictUsage},
     mcp,
 };
+use crate::Code;
 
 /// One tool, ready to send.
 pub(super) struct Entry {
@@ -49,7 +50,7 @@ impl Catalog {
         if name != tool.name {
             changes.push(Change::reshaped("", format!("The tool is sent under the name \"{name}\".")));
         }
-        let (export, strict) = match self.export_strictly(tool.input) {
+        let (export, strict) = match self.export_strictly(tool) {
             Some(Ok(export)) => (export, true),
             attempt => {
                 if let Some(Err(Refusal { path, reason, .. })) = attempt {
@@ -79,9 +80,14 @@ impl Catalog {
         Ok(Entry { name, definition: wrap_definition(self.provider, fields), strict, decoder: export.decoder, changes })
     }
 
-    fn export_strictly(&mut self, schema: &Value) -> Option<Result<Export, Refusal>> {
+    fn export_strictly(&mut self, tool: &Definition<'_>) -> Option<Result<Export, Refusal>> {
         let grammar = self.strict?;
-        Some(export::export(grammar, schema).and_then(|export| {
+        Some(export::export(grammar, tool.input).and_then(|export| {
+            // To someone else's tool `null` may mean "clear it", and the app can neither know nor mend that.
+            if let Some(path) = export.forced_null().filter(|_| tool.is_foreign) {
+                let reason = "Strict mode would send null where this property is meant to be left out.".into();
+                return Err(Refusal { code: Code::InvalidDefinition, path: path.to_owned(), reason });
+            }
             self.strict_usage.add(grammar, &export.schema)?;
             Ok(export)
         }))

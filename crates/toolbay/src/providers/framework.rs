@@ -24,7 +24,7 @@ impl Dialect {
                 description: "",
                 input: &tool.input,
                 output: None,
-                is_foreign: false,
+                is_foreign: tool.is_foreign,
                 is_built_in: false,
                 annotations: Annotations::default(),
             };

@@ -87,6 +87,7 @@ struct Exported {
     input: Arc<Value>,
     decoder: Option<Arc<dyn Decode>>,
     has_output_schema: bool,
+    is_foreign: bool,
 }
 
 /// A list of tools as one provider sees it.
@@ -126,7 +127,13 @@ impl Dialect {
             definitions.push(entry.definition);
             own_names.insert(entry.name.clone(), tool.name.to_owned());
             let decoder = entry.decoder.map(|decoder| Arc::new(decoder) as Arc<dyn Decode>);
-            let exported = Exported { name: entry.name, input: tool.input.clone(), decoder, has_output_schema };
+            let exported = Exported {
+                name: entry.name,
+                input: tool.input.clone(),
+                decoder,
+                has_output_schema,
+                is_foreign: tool.is_foreign,
+            };
             by_own_name.insert(tool.name.to_owned(), exported);
         }
         if let Some(message) = provider.too_many(tools.len()) {

@@ -42,6 +42,13 @@ pub(super) struct Export {
     pub changes: Vec<Change>,
 }
 
+impl Export {
+    /// The path of a property for which the tool gets `null`, where the model would have left it out.
+    pub fn forced_null(&self) -> Option<&str> {
+        self.changes.iter().find(|change| change.message == objects::FORCES_NULL).map(|change| &*change.path)
+    }
+}
+
 /// In a strict grammar, a refusal means only that the tool must go without strict mode.
 pub(super) fn export(grammar: Grammar, original: &Value) -> Result<Export, Refusal> {
     let mut log = Log::default();

@@ -21,6 +21,8 @@ use crate::{
 };
 
 const FREE_KEYS: &str = "Strict mode can't allow keys beyond those listed";
+pub(super) const FORCES_NULL: &str =
+    "The property is optional and nullable. The model can send null, but can't leave it out.";
 
 fn other_keys(keywords: &Keywords) -> Option<&Value> {
     keywords.get("additionalProperties").or(keywords.get("unevaluatedProperties"))
@@ -139,8 +141,7 @@ impl Lowering<'_> {
                 self.log.reshaped("The optional property is sent as required and nullable. Null means absent.");
             } else {
                 field.shape = Shape::Union(vec![field.shape, Shape::null()]);
-                self.log
-                    .lost("The property is optional and nullable. The model can send null, but can't leave it out.");
+                self.log.lost(FORCES_NULL);
             }
         }
         let Some(key) = self.aliases.get(name) else { return (name.to_owned(), field, sent) };

@@ -131,6 +131,13 @@ pub(super) fn take_nullable(schema: &mut Keywords) -> bool {
     ["nullable", "x-nullable"].map(|keyword| schema.shift_remove(keyword).as_ref().and_then(flag)).contains(&Some(true))
 }
 
+/// Tells the model of a rule that is left to the tool's own side.
+pub(super) fn describe(schema: &mut Keywords, note: &str) {
+    let written = schema.get("description").and_then(Value::as_str);
+    let description = written.map_or_else(|| note.to_owned(), |written| format!("{written} {note}"));
+    schema.insert("description".into(), description.into());
+}
+
 pub(super) fn deduplicate(values: &mut Vec<Value>) {
     let mut seen = HashSet::new();
     values.retain(|value| seen.insert(value.to_string()));

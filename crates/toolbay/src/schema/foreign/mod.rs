@@ -48,7 +48,7 @@ pub(super) fn read(document: &mut Value) -> Result<()> {
 
 #[derive(Default)]
 struct Reader {
-    /// How many formats and patterns have been met that won't be asserted.
+    /// How many types, formats and patterns have been met that won't be asserted.
     unasserted: usize,
     /// Whether it has `items: [...]`, which only the older drafts allow.
     has_old_tuples: bool,
@@ -75,7 +75,7 @@ impl Reader {
         keywords::tidy(schema);
         keywords::gather_required(schema);
         keywords::read_exclusive_bounds(schema);
-        types::read_names(schema);
+        self.unasserted += types::read_names(schema);
         types::agree_with_enum(schema);
         self.unasserted += usize::from(schema.contains_key("format")) + pattern::read(schema);
         self.has_old_tuples |= schema.get("items").is_some_and(Value::is_array);

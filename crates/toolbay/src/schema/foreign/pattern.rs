@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::Keywords;
+use super::{Keywords, keywords::describe};
 use crate::schema::validator::is_pattern;
 
 const SYNTAX: &str = r"^$\.*+?()[]{}|/";
@@ -35,12 +35,10 @@ pub(super) fn read(schema: &mut Keywords) -> usize {
             schema.insert("additionalProperties".into(), json!(true));
         }
     }
-    let count = notes.len();
-    if count > 0 {
-        notes.splice(..0, schema.get("description").and_then(Value::as_str).map(str::to_owned));
-        schema.insert("description".into(), notes.join(" ").into());
+    if !notes.is_empty() {
+        describe(schema, &notes.join(" "));
     }
-    count
+    notes.len()
 }
 
 /// `None` for a pattern that languages read differently.

@@ -2,33 +2,43 @@
 
 use serde_json::{Value, json};
 
-use super::{Keywords, keywords::deduplicate};
+use super::{
+    Keywords,
+    keywords::{deduplicate, describe},
+};
 use crate::schema::Types;
 
-/// Rewrites `type` in JSON Schema's names. A name that isn't known stays, and is refused later.
-pub(super) fn read_names(schema: &mut Keywords) {
+/// Rewrites `type` in JSON Schema's names, and gives the number that aren't known, such as a class's. With one of
+/// those any value is taken, and the model is told the name.
+pub(super) fn read_names(schema: &mut Keywords) -> usize {
     let written = match schema.get("type") {
         Some(Value::Array(names)) => names.clone(),
         Some(name) => vec![name.clone()],
-        None => return,
+        None => return 0,
     };
-    let (mut names, mut takes_anything) = (Vec::new(), written.is_empty());
-    for name in written {
+    let (mut names, mut takes_anything, mut unknown) = (Vec::new(), written.is_empty(), 0);
+    for name in &written {
         let types = if name.is_null() { Some(Types::NULL) } else { name.as_str().and_then(|name| parse(name, 0)) };
         takes_anything |= types == Some(Types::ALL);
         match types {
             Some(types) => names.extend(types.names().into_iter().map(Value::from)),
-            None => names.push(name),
+            None if name.is_string() => unknown += 1,
+            None => names.push(name.clone()),
         }
     }
     deduplicate(&mut names);
-    if takes_anything || schema["type"].is_null() {
+    if unknown > 0 {
+        let listed: Vec<_> = written.iter().map(|name| name.as_str().unwrap_or("null")).collect();
+        describe(schema, &format!("Type: {}.", listed.join(" or ")));
+    }
+    if takes_anything || unknown > 0 || schema["type"].is_null() {
         schema.shift_remove("type");
     } else if names.len() == 1 && !schema["type"].is_array() {
         schema["type"] = names.remove(0);
     } else {
         schema["type"] = names.into();
     }
+    unknown
 }
 
 /// Reads a type as a programmer writes one, such as `STRING`, `List[int]`, `string[]` or `Optional[str]`.
