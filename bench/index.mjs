@@ -20,6 +20,7 @@ const BENCHMARKS = [
   "environments",
   "http",
   "gateway",
+  "openapi",
 ];
 
 /** It takes ten minutes, so it runs only by name. */

@@ -103,7 +103,7 @@ test("every command and flag exists", () => {
 });
 
 test("every snippet is in a language that is run, or is an excerpt, or says why it isn't run", () => {
-  const checked = ["ts", "js", "sh", "python", "sql", "json", "text"];
+  const checked = ["ts", "js", "sh", "python", "sql", "json", "yaml", "text"];
   expectAll(snippets, (snippet) => !isRun(snippet) || checked.includes(snippet.language));
   expectAll(snippets, ({ note }) => /^(|output|excerpt of \S+|not run: \S.*)$/.test(note));
 });

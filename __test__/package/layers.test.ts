@@ -17,7 +17,7 @@ const LAYERS = [
   ["packaged"],
   ["environments"],
   ["agent"],
-  ["adapters", "mcp", "testing"],
+  ["adapters", "mcp", "openapi", "testing"],
   ["server"],
   ["cli"],
   // The only loose files: the package's entries, of which the last re-exports the first.

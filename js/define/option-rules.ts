@@ -12,6 +12,11 @@ export const STRING: Rule = [(value) => typeof value === "string", "a string"];
 export const BOOLEAN: Rule = [(value) => typeof value === "boolean", "true or false"];
 export const FUNCTION: Rule = [(value) => typeof value === "function", "a function"];
 export const ARRAY: Rule = [Array.isArray, "an array"];
+/** What goes before the names of tools that come from elsewhere. */
+export const PREFIX: Rule = [
+  (value) => typeof value === "string" && /^[\w.:-]{0,64}$/.test(value),
+  "up to 64 letters, digits and _ . : -",
+];
 export const SIGNAL: Rule = [(value) => hasMethods(value, "addEventListener"), "an AbortSignal"];
 
 /** Whose a call is. */

@@ -36,6 +36,7 @@ export const SCENES: Record<string, Scene> = {
       "hold-seat.wasm": file("guests/clerk.wasm"),
     },
   },
+  "docs/guides/openapi.md": { variables: async () => ({ DEPOT_TOKEN: "depot-token" }) },
   "docs/guides/environments.md": { files: REPORTS, variables: async () => ({ BILLING_TOKEN: "billing-token" }) },
   "docs/guides/frameworks.md": { files: SHOP, turns: ["a", "b", "c", "d"].flatMap((id) => [refund(id), DONE]) },
   "docs/guides/gateway.md": { files: { ...SHOP, "mcp.json": JSON.stringify({ mcpServers: { shop: SHOP_SERVER } }) } },

@@ -32,6 +32,7 @@ import { tokenOf, wrapModel } from "./model.js";
 import { SentSchemas } from "./schemas.js";
 
 export type { Caller } from "../options.js";
+export { type FromAiSdkOptions, fromAiSdk } from "./from-ai-sdk.js";
 
 /**
  * `caller` gets `experimental_context` in version 6, and the tool's entry of `toolsContext` in version 7.

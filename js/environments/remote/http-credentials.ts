@@ -1,6 +1,7 @@
 // Tells the core of the credentials that are sent to a server, so that it masks them in what comes back.
 
 import { MASK_CREDENTIALS } from "../../define/brand.js";
+import { maskJson, wire } from "../../native/index.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
 
 /** How many are kept, since a server may echo a credential that has since been replaced. */
@@ -11,6 +12,12 @@ type Masking = { readonly [MASK_CREDENTIALS]?: (values: readonly string[]) => vo
 /** Masks these in all that the call reports from now on. */
 export function maskCredentials(context: object, values: readonly string[]): void {
   (context as Masking)[MASK_CREDENTIALS]?.(values);
+}
+
+/** Whether the core takes a header or variable of this name for a credential. */
+export function namesSecret(header: string): boolean {
+  const json = wire({ [header]: "value" });
+  return maskJson(json) !== json;
 }
 
 /** The latest credentials of one connection, and the calls that are using it. */

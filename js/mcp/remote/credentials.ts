@@ -1,8 +1,7 @@
 // Learns the credentials of an MCP client's connection.
 
 import { isObject } from "../../define/fields.js";
-import { SentCredentials } from "../../environments/remote/http-credentials.js";
-import { maskJson, wire } from "../../native/index.js";
+import { namesSecret, SentCredentials } from "../../environments/remote/http-credentials.js";
 
 /** Neither SDK shows what it sends. The HTTP transports of both make each request's headers with this method. */
 interface HttpTransport {
@@ -38,9 +37,4 @@ function watch(transport: HttpTransport, makeHeaders: NonNullable<HttpTransport[
     return headers;
   };
   return sent;
-}
-
-export function namesSecret(header: string): boolean {
-  const json = wire({ [header]: "value" });
-  return maskJson(json) !== json;
 }

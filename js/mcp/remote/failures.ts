@@ -2,6 +2,7 @@
 
 import { messageOf } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
+import { wasNeverSent } from "../../shared/connect-errors.js";
 
 /**
  * - `unsent`: it never reached the server.
@@ -11,9 +12,6 @@ import { isObject } from "../../define/fields.js";
  */
 export type FailureKind = "unsent" | "unauthorized" | "refused" | "lost";
 
-/** Errors of looking up the host, connecting to it and checking its certificate. */
-const BEFORE_SENDING =
-  /^(?:ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|UNABLE_TO_VERIFY_LEAF_SIGNATURE)$|CERT/;
 /** SDK 1 reports a lost connection and its own timeout as if the server had sent them, and so does a proxy built on it. */
 const NO_ANSWER =
   /^(?:MCP error -3200[01]: )*(?:Connection closed$|Request timed out|Maximum total timeout|AbortError|TimeoutError)/;
@@ -40,8 +38,7 @@ export function failureKindOf(thrown: unknown): FailureKind {
     const timedOut = thrown.code === -32001 && /timed? ?out/i.test(message);
     return timedOut || NO_ANSWER.test(message) ? "lost" : "refused";
   }
-  const { code, syscall } = isObject(thrown.cause) ? thrown.cause : thrown;
-  return message === "Not connected" || syscall === "connect" || BEFORE_SENDING.test(String(code)) ? "unsent" : "lost";
+  return message === "Not connected" || wasNeverSent(thrown) ? "unsent" : "lost";
 }
 
 /** SDK 1's `UnauthorizedError` has no name of its own, and its OAuth errors share only a method. */

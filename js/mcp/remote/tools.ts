@@ -9,6 +9,7 @@ import {
   FUNCTION,
   hasMethods,
   PASSED_ON,
+  PREFIX,
   type Rules,
   SIGNAL,
 } from "../../define/option-rules.js";
@@ -57,10 +58,7 @@ export const TOOL_OPTIONS: Rules = {
   results: PASSED_ON,
 };
 const OPTIONS: Rules = {
-  prefix: [
-    (value) => typeof value === "string" && /^[\w.:-]{0,64}$/.test(value),
-    "up to 64 letters, digits and _ . : -",
-  ],
+  prefix: PREFIX,
   filter: FUNCTION,
   ...TOOL_OPTIONS,
   signal: SIGNAL,

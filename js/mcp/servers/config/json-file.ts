@@ -3,6 +3,7 @@
 import { readFileSync } from "node:fs";
 import { getNodeValue, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import { messageOf, ToolbayError } from "../../../define/errors.js";
+import { decodeFile } from "../../../shared/bytes.js";
 
 const MAX_BYTES = 16 * 2 ** 20;
 
@@ -36,13 +37,11 @@ export function readJsonFile(path: string): unknown {
   return getNodeValue(tree);
 }
 
-/** Windows PowerShell writes UTF-16, with a byte order mark. */
 export function readText(path: string): string {
   try {
     const bytes = readFileSync(path);
     if (bytes.length > MAX_BYTES) throw new Error(`It is over ${MAX_BYTES} bytes`);
-    const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)];
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    return decodeFile(bytes);
   } catch (error) {
     throw badConfig(path, `it can't be read. ${messageOf(error)}.`);
   }

@@ -2,8 +2,8 @@
 
 import { createHash } from "node:crypto";
 import { messageOf } from "../../../define/errors.js";
+import { namesSecret } from "../../../environments/remote/http-credentials.js";
 import { createLock } from "../../../shared/lock.js";
-import { namesSecret } from "../../remote/credentials.js";
 import { listTools, type McpToolListing } from "../../remote/listing.js";
 import { checkedHeaders, type Entry } from "../config/entry.js";
 import type { McpCaller, McpHeaders } from "../index.js";

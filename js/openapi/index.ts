@@ -1,0 +1,156 @@
+// `toolbay/openapi`: the operations of an OpenAPI document, as tools.
+
+import type { CallerContext, Context, Trust } from "../define/context.js";
+import { messageOf, ToolbayError } from "../define/errors.js";
+import { isObject } from "../define/fields.js";
+import { checkOptions, FUNCTION, PASSED_ON, PREFIX, type Rules } from "../define/option-rules.js";
+import { tool } from "../define/tool.js";
+import type { Annotations, ResultPolicy, Tool } from "../define/types.js";
+import { native } from "../native/index.js";
+import type { Json } from "../schemas/extensions.js";
+import { oneLine } from "../shared/terminal.js";
+import { warn } from "../shared/warn.js";
+import { boundedJson } from "../values/plain.js";
+import { JSON_TYPE } from "./body.js";
+import { Connection, type HeaderSource } from "./connection.js";
+import { loadDocument, objectOf, stringOf } from "./document.js";
+import { inputOf } from "./input.js";
+import { isRead, type Listed, listOperations, type OpenApiOperation } from "./operations.js";
+import { checkTemplate } from "./path.js";
+import { type Endpoint, writeRequest } from "./request.js";
+import { type Ending, failure, send } from "./send.js";
+
+export type { OpenApiOperation } from "./operations.js";
+
+export interface OpenApiToolsOptions {
+  /** Where every request goes, in place of the document's `servers`. It is needed with `headers`. */
+  readonly baseUrl?: string | URL | undefined;
+  /** Sent with every request. A function is asked at each call. */
+  readonly headers?: HeaderSource | undefined;
+  /** Goes before each name, as in `"github_"`. */
+  readonly prefix?: string | undefined;
+  /** Picks the operations to take. */
+  readonly filter?: ((operation: OpenApiOperation) => boolean) | undefined;
+  /** As a tool's own, for all of them. By default, every method but `GET` and `HEAD` needs approval. */
+  readonly needsApproval?:
+    | boolean
+    | ((
+        input: unknown,
+        context: CallerContext<object> & { readonly operation: OpenApiOperation },
+      ) => boolean | PromiseLike<boolean>)
+    | undefined;
+  /** `"untrusted"` by default. */
+  readonly resultTrust?: Trust | undefined;
+  readonly timeoutMs?: number | undefined;
+  readonly results?: ResultPolicy | undefined;
+  /** How much of an answer is read, once it is decompressed. 16 MiB by default. */
+  readonly maxResponseBytes?: number | undefined;
+}
+
+const OPTIONS: Rules = {
+  baseUrl: PASSED_ON,
+  headers: PASSED_ON,
+  prefix: PREFIX,
+  filter: FUNCTION,
+  needsApproval: [(value) => typeof value === "boolean" || typeof value === "function", "true, false or a function"],
+  resultTrust: PASSED_ON,
+  timeoutMs: PASSED_ON,
+  results: PASSED_ON,
+  maxResponseBytes: [(value) => typeof value === "number" && value > 0, "a number above 0"],
+};
+const MAX_RESPONSE_BYTES = 16 * 2 ** 20;
+
+/**
+ * Makes a tool of each operation in an OpenAPI 3.0 or 3.1 document, given as an object or the path of a JSON or YAML file.
+ * One that can't be used is left out, with a warning.
+ */
+export async function openApiTools(source: string | URL | object, options: OpenApiToolsOptions = {}): Promise<Tool[]> {
+  checkOptions("openApiTools", options, OPTIONS);
+  const { prefix = "", filter = () => true, maxResponseBytes = MAX_RESPONSE_BYTES } = options;
+  const document = await loadDocument(source);
+  const connection = new Connection(document, options.baseUrl, options.headers);
+  const paths = Object.keys(objectOf(document.paths));
+
+  return listOperations(document, prefix, leaveOut).flatMap((listed) => {
+    if (!filter(listed.operation)) return [];
+    const { method, path } = listed.operation;
+    const baseUrl = connection.baseUrlOf(listed);
+    const input = usableInput(document, listed, connection);
+    if (!input) return [];
+    const { schema, ...places } = input;
+    const endpoint = { ...places, method, baseUrl, path, paths, accept: acceptOf(listed), app: connection };
+    return define(listed, schema, options, async (args, context) => {
+      const headers = await connection.headersFor(context);
+      const { outcome, content } = await call(endpoint, args as Json, headers, context.signal, maxResponseBytes);
+      await context.finish(outcome, { content });
+    });
+  });
+}
+
+function leaveOut(what: string, why: unknown): void {
+  warn("TOOLBAY_OPENAPI", oneLine(`The OpenAPI ${what} is left out. ${messageOf(why)}`.slice(0, 1000)));
+}
+
+/** The schema is compiled here, since a bad one would spoil a whole runtime. */
+function usableInput(document: Json, listed: Listed, connection: Connection) {
+  const { method, path } = listed.operation;
+  try {
+    if (method === "TRACE") throw new Error("A TRACE would echo the app's credentials.");
+    checkTemplate(path);
+    const input = inputOf(document, listed, connection);
+    const json = boundedJson(input.schema) as string;
+    native().schemas.compile(json, false, "Its schema");
+    return { ...input, schema: JSON.parse(json) as Json };
+  } catch (error) {
+    leaveOut(`operation ${method} ${path}`, error);
+    return undefined;
+  }
+}
+
+function define(
+  { operation, definition }: Listed,
+  input: Json,
+  options: OpenApiToolsOptions,
+  run: (input: unknown, context: Context) => Promise<void>,
+): Tool {
+  const { name, method, path, deprecated } = operation;
+  const { needsApproval = !isRead(method), resultTrust = "untrusted", timeoutMs, results } = options;
+  const texts = new Set([definition.summary, definition.description].flatMap((text) => stringOf(text)?.trim() || []));
+  return tool({
+    name,
+    description: `${deprecated ? "Deprecated. " : ""}${[...texts].join("\n\n") || `${method} ${path}`}`,
+    input,
+    annotations: annotationsOf(method),
+    needsApproval:
+      typeof needsApproval === "function"
+        ? (args, context) => needsApproval(args, { ...context, operation })
+        : needsApproval,
+    resultTrust,
+    timeoutMs,
+    results,
+    run,
+  })();
+}
+
+function annotationsOf(method: string): Annotations {
+  if (isRead(method)) return { readOnly: true };
+  if (method === "DELETE") return { readOnly: false, destructive: true, idempotent: true };
+  return { readOnly: false, ...(method === "PUT" && { idempotent: true }) };
+}
+
+/** Asks for JSON where the operation has it. */
+function acceptOf({ definition }: Listed): string | undefined {
+  const successes = Object.entries(objectOf(definition.responses)).filter(([status]) => status.startsWith("2"));
+  const types = successes.flatMap(([, answer]) => (isObject(answer) ? Object.keys(objectOf(answer.content)) : []));
+  const json = types.find((type) => /^[\w.+/-]+$/.test(type) && JSON_TYPE.test(type));
+  return json || types.length === 0 ? `${json ?? "application/json"}, */*;q=0.8` : undefined;
+}
+
+function call(endpoint: Endpoint, input: Json, headers: Headers, signal: AbortSignal, maxBytes: number) {
+  try {
+    return send(writeRequest(endpoint, input, headers), signal, maxBytes);
+  } catch (error) {
+    if (!(error instanceof ToolbayError)) throw error;
+    return Promise.resolve<Ending>(failure(error.code, error.message));
+  }
+}

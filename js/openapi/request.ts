@@ -1,0 +1,81 @@
+// Writes the request for a call's arguments.
+
+import type { Json } from "../schemas/extensions.js";
+import { METHOD_KEY, type Payload, writeBody } from "./body.js";
+import { cookiesIn } from "./connection.js";
+import type { AppValues, Input, Parameter } from "./input.js";
+import { fillPath } from "./path.js";
+import { refusal } from "./refusal.js";
+import { joinPairs, toPairs, toText } from "./styles.js";
+
+/** All that is known of an operation's requests before a call. */
+export interface Endpoint extends Omit<Input, "schema"> {
+  readonly method: string;
+  readonly baseUrl: URL;
+  readonly path: string;
+  /** Every path of the document. */
+  readonly paths: readonly string[];
+  readonly accept: string | undefined;
+  readonly app: AppValues;
+}
+
+export interface ApiRequest {
+  readonly method: string;
+  readonly url: URL;
+  readonly headers: Headers;
+  readonly body: Payload["body"] | null;
+}
+
+/** Adds to `headers`, which are the app's for this call. */
+export function writeRequest(endpoint: Endpoint, input: Json, headers: Headers): ApiRequest {
+  const { method, baseUrl, path, paths, parameters, accept } = endpoint;
+  const inPath = new Map<string, string>();
+  const query = [baseUrl.search.slice(1), /\?([^#{]*)(?:#|$)/.exec(path)?.[1]];
+  for (const parameter of parameters) {
+    const { key, name, place, isJson } = parameter;
+    const given = (Object.hasOwn(input, key) ? input[key] : undefined) ?? undefined;
+    const value = isJson ? JSON.stringify(given) : given;
+    if (place === "header" || place === "cookie") addHeader(headers, parameter, value);
+    else if (value === undefined) continue;
+    else if (place === "path") inPath.set(name, toText(name, value, parameter, encodeURIComponent));
+    else query.push(queryOf(endpoint, parameter, value));
+  }
+  // Setting these, unlike parsing a joined text, can't change the host.
+  const url = new URL(baseUrl);
+  url.pathname = baseUrl.pathname.replace(/\/+$/, "") + fillPath(path, inPath, paths);
+  url.search = query.filter(Boolean).join("&");
+
+  const payload = endpoint.body && input.body !== undefined ? writeBody(endpoint.body, input.body) : undefined;
+  if (payload) headers.delete("content-type");
+  if (payload?.type) headers.set("content-type", payload.type);
+  if (accept && !headers.has("accept")) headers.set("accept", accept);
+  return { method, url, headers, body: payload?.body ?? null };
+}
+
+/** An exploded object's keys become names in the query, where they must not stand for another parameter. */
+function queryOf({ parameters, app }: Endpoint, parameter: Parameter, value: unknown): string {
+  const pairs = toPairs(parameter.name, value, parameter);
+  const isAnother = (name: string): boolean =>
+    name === METHOD_KEY || app.owns("query", name) || parameters.some((each) => each.name === name);
+  const [clash] = pairs.find(([name]) => name !== parameter.name && isAnother(name)) ?? [];
+  if (clash !== undefined) throw refusal(parameter.key, `its key ${JSON.stringify(clash)} names another parameter`);
+  return joinPairs(pairs);
+}
+
+function addHeader(headers: Headers, parameter: Parameter, value: unknown): void {
+  const { key, name, place, required } = parameter;
+  const isSet = place === "header" ? headers.has(name) : cookiesIn(headers).has(name);
+  if (value === undefined) {
+    if (required && !isSet) throw refusal(key, "it is required");
+    return;
+  }
+  if (isSet) throw refusal(key, "the app sets it, so leave it out");
+  if (place === "cookie") {
+    const cookie = `${name}=${toText(name, value, { style: "form", explode: false }, encodeURIComponent)}`;
+    headers.set("cookie", [headers.get("cookie"), cookie].filter(Boolean).join("; "));
+    return;
+  }
+  const text = toText(name, value, parameter, String);
+  if (/[^\t -~]/.test(text)) throw refusal(key, "it goes in a header, so it must be one line of ASCII");
+  headers.set(name, text);
+}
