@@ -143,3 +143,14 @@ test("a result that the server's own SDK rejects says that the tool ran", async 
   expect(result.error?.code).toBe("invalid_output");
   expect(result.content).toContain("The tool ran, so don't repeat the call");
 });
+
+test("a server in this process keeps a tool whose schema Zod wrote", async () => {
+  const server = new McpServer(INFO);
+  server.registerTool("pay", { inputSchema: { cents: z.number() } }, () => ({ content: [] }));
+  const [near, far] = InMemoryTransport.createLinkedPair();
+  const client = new Client(INFO);
+  await Promise.all([server.connect(far as never), client.connect(near)]);
+  onTestFinished(() => client.close());
+  const result = await open({ tools: await mcpTools(client) }).call({ name: "pay", arguments: { cents: 1 } });
+  expect(result.status).toBe("ok");
+});

@@ -128,7 +128,8 @@ export function define(
 ): Tool {
   const { needsApproval, resultTrust = "untrusted", timeoutMs, results, parallel } = options;
   const { description, title, inputSchema } = listing;
-  if (!isObject(inputSchema) || "~standard" in inputSchema) {
+  // A server in this process passes Zod's own JSON Schema, whose hidden `~standard` the copy below leaves behind.
+  if (!isObject(inputSchema) || Object.keys(inputSchema).includes("~standard")) {
     throw new Error("Its inputSchema is not the schema of an object.");
   }
   if (listing.execution?.taskSupport === "required") throw new Error("It runs only as an MCP task.");
