@@ -32,6 +32,11 @@ describe.each([
     ['{"ssn":["1"],"id":2}', { keys: ["ssn"] }, '{"ssn":["***"],"id":2}'],
     ['Found "ssn": "1 2", ssn=3', { keys: ["ssn"] }, 'Found "ssn": "***", ssn=***'],
     [
+      'Found {"home_address": {"zip": 1}, "ssn": ["1", "2"]} and "{\\"ssn\\": \\"3 4\\"}", ssn=(5)-6',
+      { keys: ["ssn", "homeAddress"] },
+      'Found {"home_address": {***}, "ssn": [***]} and "{\\"ssn\\": \\"***\\"}", ssn=***',
+    ],
+    [
       { status: "open", value: 1, note: "x" },
       { keys: ["status", "value"] },
       { status: "***", value: "***", note: "x" },
@@ -69,13 +74,24 @@ describe.each([
     });
     expect(inspect([result, await emitted(runtime, result.id)], { depth: 9 })).not.toMatch(/078-05|1120/);
   });
-});
 
-test("keeps a picture, and masks a text file", async () => {
-  const files = [media(new Uint8Array([255]), "image/png"), media(Buffer.from(`key ${KEY}`), "text/plain")];
-  const runtime = open({ tools: [defineTool({ name: "get", execute: () => files })], onToolResult: redact() });
-  const { media: parts } = await runtime.call({ name: "get" });
-  expect(parts.map(({ bytes }) => Buffer.from(bytes).toString("latin1"))).toEqual(["\xff", "key ***"]);
+  test.each([
+    new Error("No luck.", { cause: new Error("Bad id 078-05") }),
+    new AggregateError([new Error("Bad id 078-05")], "No luck."),
+  ])("masks the cause of %s, which the model is told", async (error) => {
+    const get = defineTool({ name: "get", execute: () => Promise.reject(error) });
+    const result = await open({ tools: [get], onToolResult: make({ patterns: [/078-05/] }) }).call({ name: "get" });
+    expect(result.content).toBe("No luck: Bad id ***");
+    expect(inspect(result, { depth: 9 })).not.toContain("078-05");
+  });
+
+  test.each(["text/plain", "application/xml", "application/x-yaml"])(
+    "masks a file of %s, but no picture",
+    async (type) => {
+      const { media: parts } = await run(["image/png", type].map((each) => media(Buffer.from(`key ${KEY}`), each)));
+      expect(parts.map(({ bytes }) => Buffer.from(bytes).toString())).toEqual([`key ${KEY}`, "key ***"]);
+    },
+  );
 });
 
 test.each<[unknown, RegExp]>([

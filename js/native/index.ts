@@ -238,6 +238,7 @@ export interface Native {
     secrets(text: string, isJson: boolean): string;
     redactor(spec: string): object;
     redact(redactor: object, outcome: string): string | null;
+    redactFile(redactor: object, type: string, bytes: Uint8Array): string | null;
     credentials(runtime: RuntimeId, call: number, values: readonly string[]): void;
   };
 }

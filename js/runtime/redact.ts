@@ -4,6 +4,7 @@ import { checkOptions, type Rules } from "../define/option-rules.js";
 import { native, wire } from "../native/index.js";
 import { parseWithMedia } from "../values/placeholders.js";
 import { serialize } from "../values/serialize.js";
+import { describeThrown, type Thrown } from "../values/thrown.js";
 
 /** What `redact` masks besides well-known credentials. */
 export interface RedactOptions {
@@ -28,12 +29,28 @@ export function redact(options: RedactOptions = {}): (call: ToolCall, outcome: R
   const spec = { patterns: (options.patterns ?? []).map(patternOf), keys: [...(options.keys ?? [])] };
   const redactor = native().mask.redactor(wire(spec));
   const hook = (_call: ToolCall, outcome: ResultAnswer): ResultAnswer => {
-    const given = outcome.status === "ok" ? { value: outcome.value ?? null } : { error: outcome.error };
+    const given = outcome.status === "ok" ? { value: outcome.value ?? null } : { error: withCauses(outcome.error) };
     const { json = "", media } = serialize({ status: outcome.status, ...given, content: outcome.content });
     const masked = native().mask.redact(redactor, json);
-    return masked === null ? outcome : (parseWithMedia(masked, media) as ResultAnswer);
+    const files = media.map((part) => {
+      const text = native().mask.redactFile(redactor, part.type, part.bytes);
+      return text === null ? part : { ...part, bytes: Buffer.from(text) };
+    });
+    if (masked === null && files.every((file, at) => file === media[at])) return outcome;
+    return parseWithMedia(masked ?? json, media, files) as ResultAnswer;
   };
   return branded(hook, REDACT, spec);
+}
+
+/** An error as plain data, with its causes, which a hint may quote to the model. */
+function withCauses(error: unknown): unknown {
+  const flat = ({ properties, cause, ...words }: Thrown): object => ({
+    ...properties,
+    ...words,
+    cause: cause && flat(cause),
+  });
+  // A hook is shown what was thrown as the `cause`, which so has one more link than a hint reads.
+  return typeof error === "object" ? flat(describeThrown(error, -1)) : error;
 }
 
 /** A hook, as the core is told of it. One from `redact` runs there. */

@@ -6,12 +6,16 @@ export function placeholderOf({ type, bytes }: Media): string {
   return `[${type}, ${bytes.byteLength} bytes, attached]`;
 }
 
-/** Parses JSON, and puts each part in place of its placeholder. Parts that look alike are taken in order. */
-export function parseWithMedia(json: string, parts: readonly Media[]): unknown {
+/**
+ * Parses JSON, and puts each part, or the one at its index in `given`, in place of its placeholder. Parts that look alike
+ * are taken in order.
+ */
+export function parseWithMedia(json: string, parts: readonly Media[], given = parts): unknown {
   const left = new Map<unknown, Media[]>();
-  for (const part of parts) {
+  for (const [at, part] of parts.entries()) {
     const alike = left.get(placeholderOf(part)) ?? [];
-    alike.push(media(part.bytes, part.type));
+    const { bytes, type } = given[at] ?? part;
+    alike.push(media(bytes, type));
     left.set(placeholderOf(part), alike);
   }
   return JSON.parse(json, (_key, field: unknown) => {

@@ -1,6 +1,6 @@
 //! Masking secrets.
 
-use napi::bindgen_prelude::External;
+use napi::bindgen_prelude::{External, Uint8Array};
 use napi_derive::napi;
 use serde::Deserialize;
 use serde_json::json;
@@ -50,6 +50,12 @@ pub fn redact(redactor: &External<Redactor>, outcome: String) -> Throws<Option<S
         };
         Ok(Some(masked.optional("content", content.as_ref()).end()))
     })
+}
+
+/// The text of a file, masked. `null` if it isn't text, or nothing in it is secret.
+#[napi(catch_unwind, namespace = "mask")]
+pub fn redact_file(redactor: &External<Redactor>, media_type: String, bytes: Uint8Array) -> Option<String> {
+    redactor.mask_file(&media_type, &bytes)
 }
 
 /// The text, with passwords, tokens and keys masked. JSON is also masked by the names of its keys.

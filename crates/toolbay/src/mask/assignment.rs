@@ -104,7 +104,7 @@ impl Assignment<'_> {
         if is_syntax || rest.starts_with("[secret]") {
             return None;
         }
-        if let Some(inside) = quoted(rest).or_else(|| bracketed(rest)) {
+        if let Some(inside) = enclosed(rest) {
             return Some(inside.start + scheme_length(&rest[inside.clone()])..inside.end);
         }
         if self.kind == NameKind::Ambiguous && matches!(self.separator, Separator::Colon | Separator::Option) {
@@ -175,6 +175,11 @@ fn ends_with_ignoring_case(text: &str, end: &str) -> bool {
 pub(super) fn scheme_length(value: &str) -> usize {
     let starts = |scheme: &&str| value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme));
     SCHEMES.into_iter().find(starts).map_or(0, str::len)
+}
+
+/// The inside of the quotes or brackets that the text starts with.
+pub(super) fn enclosed(text: &str) -> Option<Range<usize>> {
+    quoted(text).or_else(|| bracketed(text))
 }
 
 /// The inside of the quotes that the text starts with, up to the end of the line if they aren't closed. In JSON that is

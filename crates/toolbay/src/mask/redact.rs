@@ -1,6 +1,6 @@
 //! The ready-made `onToolResult`: it masks what the one list knows as secret, and the patterns and keys that an app adds.
 
-use std::{borrow::Cow, collections::HashSet};
+use std::{borrow::Cow, collections::HashSet, ops::Range};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use async_trait::async_trait;
@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{MASK, changed, replace, rewrite_json, rewrite_value, secrets_in};
+use super::{MASK, assignment::enclosed, changed, replace, rewrite_json, rewrite_value, secrets_in};
 use crate::{
     Body, Code, Error, Failure, Opaque, Outcome, Output, Result, Thrown,
     engine::{Review, Shown},
@@ -20,6 +20,9 @@ use crate::{
 const MAX_WRAPPING: usize = 3;
 /// A shorter value may well be in a text by chance.
 const SHORTEST_REPEATED: usize = 4;
+const SEPARATORS: [char; 3] = ['_', '-', ' '];
+/// What else ends the media type of a text file, as in `image/svg+xml` and `application/x-yaml`.
+const TEXT_FORMATS: [&str; 9] = ["xml", "yaml", "toml", "csv", "sql", "sh", "javascript", "urlencoded", "rfc822"];
 
 /// A regular expression, as JavaScript writes it.
 #[derive(Deserialize)]
@@ -43,9 +46,9 @@ impl Redactor {
         let compile = |(at, Pattern { source, flags }): (usize, &Pattern)| {
             pattern::compile(source, flags).map_err(refusal(format!("patterns[{at}]")))
         };
-        let names: Vec<_> = keys.iter().map(|key| regex::escape(key)).collect();
+        let names: Vec<_> = keys.iter().map(|key| with_any_separators(key)).collect();
         let assignment = format!(
-            r#"(?i)(?-u:\b)(?:{})["']?\s*[:=]\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s,;&}}"']+))"#,
+            r#"(?i)(?-u:\b)(?:{})\\*["']?\s*[:=]\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s,;&}}"']+))"#,
             names.join("|")
         );
         let assignments = (!keys.is_empty()).then(|| Regex::new(&assignment).map_err(|error| error.to_string()));
@@ -58,14 +61,22 @@ impl Redactor {
 
     /// `None` if nothing in it is secret. Otherwise the host's own copy of the value or error is dropped, as it still is.
     pub fn mask(&self, outcome: &Outcome) -> Option<Outcome> {
-        let (mut outcome, mut pass) =
-            (outcome.clone(), Pass { redactor: self, by_key: HashSet::new(), has_masked: false });
+        let (mut outcome, mut pass) = (outcome.clone(), self.pass());
         match &mut outcome {
             Outcome::Ok(output) => pass.output(output),
             Outcome::Error(failure) => pass.failure(failure),
             _ => {}
         }
         pass.has_masked.then_some(outcome)
+    }
+
+    /// A text file, masked. `None` for any other, or if nothing in it is secret.
+    pub fn mask_file(&self, media_type: &str, bytes: &[u8]) -> Option<String> {
+        self.pass().file(media_type, bytes)
+    }
+
+    fn pass(&self) -> Pass<'_> {
+        Pass { redactor: self, by_key: HashSet::new(), has_masked: false }
     }
 }
 
@@ -77,7 +88,34 @@ impl Review for Redactor {
 }
 
 fn plain(key: &str) -> String {
-    key.to_lowercase().replace(['_', '-', ' '], "")
+    key.to_lowercase().replace(SEPARATORS, "")
+}
+
+/// A pattern that matches the key wherever [`plain`] would make it the same, but for letter case.
+fn with_any_separators(key: &str) -> String {
+    let letters: Vec<_> = key.replace(SEPARATORS, "").chars().map(|c| regex::escape(&c.to_string())).collect();
+    if letters.is_empty() { regex::escape(key) } else { format!("_*{}", letters.join("[-_ ]?")) }
+}
+
+/// The values that `assignments` finds. The search goes on from the end of each.
+fn assigned_values(assignments: &Regex, text: &str) -> Vec<Range<usize>> {
+    let (mut values, mut at) = (Vec::new(), 0);
+    while let Some(found) = assignments.captures_at(text, at) {
+        let Some(value) = found.iter().skip(1).flatten().next() else { break };
+        // What begins as a bare word may be a list, an object or a string whose quotes are escaped.
+        let inside = found.get(3).and_then(|_| enclosed(&text[value.start()..]));
+        let inside = inside.map(|inside| value.start() + inside.start..value.start() + inside.end);
+        let value = inside.filter(|inside| inside.end >= value.end()).unwrap_or(value.range());
+        at = value.end;
+        values.push(value);
+    }
+    values
+}
+
+fn is_text(media_type: &str) -> bool {
+    let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let format = essence.rsplit(['/', '+', '-']).next().unwrap_or_default();
+    essence.starts_with("text/") || essence.contains("json") || TEXT_FORMATS.contains(&format)
 }
 
 /// The masking of one outcome.
@@ -95,14 +133,16 @@ impl Pass<'_> {
             (*body, self.has_masked) = (Body::Json(masked.into()), true);
         }
         self.content(content);
-        for part in
-            media.iter_mut().filter(|part| part.media_type.starts_with("text/") || part.media_type.contains("json"))
-        {
-            if let Some(masked) = changed(self.text(&String::from_utf8_lossy(&part.bytes), 0)) {
+        for part in media {
+            if let Some(masked) = self.file(&part.media_type, &part.bytes) {
                 (part.bytes, self.has_masked) = (masked.into(), true);
             }
         }
         *original = Opaque::default();
+    }
+
+    fn file(&mut self, media_type: &str, bytes: &[u8]) -> Option<String> {
+        changed(self.text(&is_text(media_type).then(|| String::from_utf8_lossy(bytes))?, 0))
     }
 
     fn failure(&mut self, Failure { thrown, content, original, .. }: &mut Failure) {
@@ -162,8 +202,7 @@ impl Pass<'_> {
             let masked = self.json(text, wrapping);
             return changed(replace(&masked, matches(&masked), MASK)).map_or(masked, Cow::Owned);
         }
-        let assigned = assignments.iter().flat_map(|assignments| assignments.captures_iter(text));
-        let assigned = assigned.filter_map(|found| found.iter().skip(1).flatten().next().map(|value| value.range()));
+        let assigned = assignments.iter().flat_map(|assignments| assigned_values(assignments, text));
         replace(text, secrets_in(text).into_iter().chain(matches(text)).chain(assigned).collect(), MASK)
     }
 }
