@@ -8,7 +8,7 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { internalsOf } from "../../js/runtime/internals.js";
 import { calling, fetchPage, refunds, scripted } from "../support/agent.js";
-import { open, root, scratchFolder } from "../support/runtime.js";
+import { latch, open, root, scratchFolder } from "../support/runtime.js";
 import { onEveryStore } from "../support/stores.js";
 
 const ANN = { tenantId: "acme", userId: "ann", sessionId: "s1" };
@@ -82,6 +82,19 @@ onEveryStore((newStore) => {
     expect(await status(A, { ...ANN, userId: "cy" })).toBe("pending");
   });
 
+  test("leaves the calls that lose a race for a deferring quota to a person", async () => {
+    const quotas = [{ name: "calls", per: "user", max: 3, over: "defer" }] as const;
+    const { runtime, status, remembered } = shop({ store: newStore(), quotas });
+    await remembered(ANY);
+    const statuses = await Promise.all([..."BCDEF"].map((order) => status({ order, cents: 500 })));
+    expect(statuses.sort()).toEqual(["ok", "ok", "pending", "pending", "pending"]);
+    const waiting = await runtime.approvals.list();
+    const gates = [{ gate: "tool" }, { gate: "quota", name: "calls" }];
+    expect(waiting.map(({ heldFor }) => heldFor)).toEqual([gates, gates, gates]);
+    expect((await runtime.approvals.approve(waiting[0].id, { resume: true })).status).toBe("ok");
+    expect((await runtime.quotas.usage("calls", ANN)).used).toBe(4);
+  });
+
   test("is listed and revoked only within reach, and expires", async () => {
     const { runtime, status, remembered } = shop({ store: newStore() });
     const { list, revoke } = runtime.approvals.standing;
@@ -147,6 +160,48 @@ test("covers what the approver's edit says, and not what the model wrote", async
   const { id } = await refund();
   await runtime.approvals.approve(id, { input: { ...A, cents: 200 }, remember: { per: "session" }, resume: true });
   expect([await status(), await status({ ...A, cents: 200 })]).toEqual(["pending", "ok"]);
+});
+
+test("a call that it has answered is parked if it is revoked while the call is queued", async () => {
+  const [started, done] = [latch(), latch()];
+  const execute = ({ order }: { order: string }) => {
+    if (order !== "slow") return;
+    started.release();
+    return done;
+  };
+  const input = z.object({ order: z.string() });
+  const { runtime, status, remembered } = shop({
+    tools: [defineTool({ name: "refund", input, needsApproval: true, concurrency: 1, execute })],
+  });
+  const { id } = await remembered(ANY, { order: "A" });
+  const slow = status({ order: "slow" });
+  await started;
+  const queued = status({ order: "B" });
+  await sleep(50);
+  await runtime.approvals.standing.revoke(id);
+  done.release();
+  expect([await slow, await queued]).toEqual(["ok", "pending"]);
+});
+
+test("doesn't answer for a tool that has been replaced by a different one", async () => {
+  const { runtime, status, remembered } = shop({ tools: [] });
+  const replace = (description: string) =>
+    runtime.tools.replace(defineTool({ name: "refund", description, needsApproval: true, execute: () => 1 }));
+  replace("Refunds an order.");
+  await remembered(ANY, {});
+  replace("Refunds an order.");
+  expect(await status({})).toBe("ok");
+  replace("Refunds every order.");
+  expect(await status({})).toBe("pending");
+});
+
+test("compares a `same` field in any spelling that the tool may read", async () => {
+  const input = z.looseObject({ order: z.string() });
+  const { status, remembered } = shop({
+    tools: [defineTool({ name: "refund", input, needsApproval: true, execute: () => 1 })],
+  });
+  await remembered({ per: "session", same: ["order"] });
+  expect([await status({ order: "A", more: 1 }), await status({ order: "A", Order: "B" })]).toEqual(["ok", "pending"]);
 });
 
 test("tells apart whole numbers that JavaScript can't", async () => {

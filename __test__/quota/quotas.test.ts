@@ -292,3 +292,10 @@ describe("a bad definition throws, and names the field", () => {
     expect(open({ tools, quotas: [budget({ tools: ["pay"], amount })] }).quotas.list()).toMatchObject([{ amount }]);
   });
 });
+
+test("an amount that is given in two spellings is refused, as the tool may read either", async () => {
+  const pay = defineTool({ name: "pay", input: z.looseObject({ cents: z.number() }), execute: () => "Paid." });
+  const runtime = open({ tools: [pay], quotas: [budget({ tools: ["pay"] })] });
+  const { error } = await runtime.call({ name: "pay", arguments: { cents: 1, Cents: 9999 } });
+  expect(error).toMatchObject({ code: "policy_error", message: expect.stringContaining("given twice") });
+});

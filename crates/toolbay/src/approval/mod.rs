@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use self::standing::StandingApprovals;
 use crate::{
-    Code, Event, EventType, Failure, Outcome, Result,
+    Code, Event, EventType, Failure, Id, Outcome, Result, StandingId,
     calls::{Calls, IdLock, IdLocks, Poller},
     engine::Services,
     hooks::{Approver, Consent, HeldFor},
@@ -71,9 +71,10 @@ impl Approvals {
         let asking = approver.and_then(|_| self.asking.try_lock(id));
         let mut record = guard.record(Stage::Pending).ok_or(Outcome::Cancelled)?;
         (record.call.held_for, record.input_complete) = (gated.held_for, true);
-        record.tool_hash = guard.tool().map(|tool| tool.digest().to_owned());
+        let tool = guard.tool().ok_or(Outcome::Cancelled)?;
+        record.tool_hash = Some(tool.digest().to_owned());
         record.notified = records.notice_sender.get().map(|_| Notified::Nothing);
-        if let Some(standing) = self.standing.answering(&record.call).await? {
+        if let Some(standing) = self.standing.answering(&record.call, tool).await? {
             record.approve_by(standing.id, standing.by);
             gated.keys.is_preapproved = true;
         } else if approver.is_none() {
@@ -215,11 +216,16 @@ impl Approvals {
         if self.standing.is_in_force(record.call.identity.tenant(), standing).await? {
             return Ok(None);
         }
-        let Updated { record, applied } = self.calls.records.change(record.id(), Change::Reopen(standing)).await?;
+        self.reopen(record.id(), standing, Vec::new()).await.map(Some)
+    }
+
+    /// Parks a call that this standing approval has answered, unless it has started. These `quotas` now hold it too.
+    pub async fn reopen(&self, id: Id, standing: StandingId, quotas: Vec<HeldFor>) -> Result<Record> {
+        let Updated { record, applied } = self.calls.records.change(id, Change::Reopen { standing, quotas }).await?;
         if applied {
             self.announce_parked(&record);
         }
-        Ok(Some(record))
+        Ok(record)
     }
 
     fn announce_parked(&self, record: &Record) {

@@ -10,6 +10,14 @@ use serde_json::Value;
 
 use super::{Member, Node, number::Decimal};
 
+/// Whether a tool that takes undeclared keys may read one key as the other, as Go's JSON reads `Owner` as `owner`.
+pub(crate) fn may_read_as(key: &str, other: &str) -> bool {
+    fn letters(key: &str) -> impl Iterator<Item = char> {
+        key.chars().filter(|c| !matches!(c, '_' | '-')).flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+    }
+    key == other || letters(key).eq(letters(other))
+}
+
 impl Node<'_> {
     pub(crate) fn is_same(&self, other: &Node<'_>) -> bool {
         match (self, other) {

@@ -16,7 +16,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-pub(crate) use compare::drop_repeated_keys;
+pub(crate) use compare::{drop_repeated_keys, may_read_as};
 pub(crate) use lenient::{Slips, parse_leniently};
 pub(crate) use parse::is_valid;
 pub use parse::{Fault, SyntaxError, parse};

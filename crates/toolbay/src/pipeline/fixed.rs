@@ -68,13 +68,11 @@ impl FixedArguments {
         Ok(Node::Object(members).to_json().into())
     }
 
-    /// A tool that takes undeclared keys may read `Owner` as `owner`, as Go's JSON does. So other spellings count too.
+    /// Other spellings count too, unless the schema declares them.
     fn reserves(&self, key: &str) -> bool {
-        let letters = |key: &str| key.to_uppercase().to_lowercase().replace(['_', '-'], "");
-        let written = letters(key);
         self.values
             .iter()
-            .any(|(fixed, _)| fixed == key || (letters(fixed) == written && !self.offered.has_property(key)))
+            .any(|(fixed, _)| fixed == key || (json::may_read_as(key, fixed) && !self.offered.has_property(key)))
     }
 
     fn refuse_fixed(&self, members: &[Member<'_>]) -> Result<()> {

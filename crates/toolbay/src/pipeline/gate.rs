@@ -70,7 +70,7 @@ impl Gates {
         let own_gate = (!matches!(tool.approval, Approval::Never)).then_some(HeldFor::Tool);
         if (own_gate.is_some() || !held_for.is_empty()) && self.quotas.cover(&tool.name) {
             let other_gates = own_gate.into_iter().chain(held_for.iter().cloned()).collect();
-            held_for.extend(Box::pin(self.check_quotas(call, other_gates, repeat, &keys, options)).await?);
+            held_for.extend(Box::pin(self.check_quotas(call, tool, other_gates, repeat, &keys, options)).await?);
         }
         let needs_approval = match &tool.approval {
             Approval::Never => false,

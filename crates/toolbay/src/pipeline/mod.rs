@@ -246,7 +246,7 @@ impl Pipeline {
         if let Err(gone) = self.tools.check_current(&tool) {
             return self.end(guard, gone.into()).await;
         }
-        if self.gates.quotas.cover(&tool.name) {
+        if guard.reservation.is_none() && self.gates.quotas.cover(&tool.name) {
             match Box::pin(self.charge(&mut guard, &input)).await {
                 Ok(None) => {}
                 Ok(Some(gated)) => return self.hold_for_quotas(guard, gated, options).await,

@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{CallGuard, CallOptions, Gated, Gates, Pipeline, approval::IfApproved};
 use crate::{
-    CallResult, Outcome, Text,
+    CallResult, Outcome, Text, Trust,
     hooks::{HeldFor, Proposal},
-    store::{JoinKeys, input_hash},
+    quota::Reservation,
+    store::{JoinKeys, Record, input_hash},
+    tools::Tool,
 };
 
 /// How quotas recognise a call's repeats. Both are of the input as the model wrote it, as a library's defaults may be
@@ -54,6 +56,7 @@ impl Gates {
     pub(super) async fn check_quotas(
         &self,
         call: &Proposal,
+        tool: &Tool,
         other_gates: Vec<HeldFor>,
         repeat: &RepeatKeys,
         keys: impl Fn() -> JoinKeys,
@@ -65,7 +68,7 @@ impl Gates {
         let Some(exceeded) = cost.check().await? else { return Ok(Vec::new()) };
         let verdict = exceeded.held_for();
         let gated = Proposal { held_for: other_gates, ..call.clone() };
-        let is_preapproved = !gated.held_for.is_empty() && self.standing.answering(&gated).await?.is_some();
+        let is_preapproved = !gated.held_for.is_empty() && self.standing.answering(&gated, tool).await?.is_some();
         // A deferred call joins as any gated one does, unless it needs its standing approval to.
         let may_miss_original = !repeat.is_step && (verdict.is_err() || is_preapproved);
         if may_miss_original && self.is_repeat(&JoinKeys { is_preapproved, ..keys() }, options).await? {
@@ -126,6 +129,27 @@ impl Pipeline {
         Ok(None)
     }
 
+    /// Charges an approved call that can still be parked. An `Err` has the quotas that would park it.
+    ///
+    /// After a denial or a failure it stays uncharged, and [`Pipeline::charge`] says why.
+    pub(super) async fn charge_before_claim(
+        &self,
+        record: &Record,
+        trust: Trust,
+        options: &CallOptions,
+    ) -> Result<Option<Reservation>, Vec<HeldFor>> {
+        let call = Proposal { trust, ..record.call.clone() };
+        let charge = async {
+            let cost = self.gates.quotas.cost(&call, record.input_hash.as_deref(), &options.locals).await.ok()??;
+            cost.charge().await.ok()
+        };
+        match self.results.record_context(record, &options.locals).within_time_limit(charge).await {
+            Ok(Some(Ok(reservation))) => Ok(Some(reservation)),
+            Ok(Some(Err(exceeded))) => exceeded.held_for().map_or(Ok(None), Err),
+            _ => Ok(None),
+        }
+    }
+
     /// [`Pipeline::hold`], which leads back to `execute` if the call joins an approved one.
     pub(super) fn hold_for_quotas<'a>(
         self: &'a Arc<Self>,
@@ -144,9 +168,9 @@ impl Pipeline {
     ) -> Result<Option<Gated>, Outcome> {
         let Some(keys) = guard.repeat.join.clone() else { return Ok(None) };
         let repeat = guard.repeat.clone();
-        let call = guard.call().shown().ok_or(Outcome::Cancelled)?;
+        let (call, tool) = guard.call().shown().zip(guard.tool().cloned()).ok_or(Outcome::Cancelled)?;
         let held_for =
-            guard.race(self.gates.check_quotas(&call, Vec::new(), &repeat, || keys.clone(), options)).await?;
+            guard.race(self.gates.check_quotas(&call, &tool, Vec::new(), &repeat, || keys.clone(), options)).await?;
         Ok((!held_for.is_empty()).then_some(Gated { held_for, keys }))
     }
 }

@@ -62,7 +62,8 @@ impl CheckedQuota {
         number.and_then(Amount::new).ok_or_else(|| {
             let source = self.settings.amount_path.as_deref().unwrap_or("what its function gave");
             let found = number.filter(|number| !number.is_nan());
-            let found = found.map_or_else(|| "missing or not a number".to_owned(), |number| number.to_string());
+            let found =
+                found.map_or_else(|| "given twice, missing or not a number".to_owned(), |number| number.to_string());
             let name = &self.settings.name;
             let message = format!("Quota {name:?}: amount: {source} is {found}. It must be finite, and 0 or more.");
             Error::new(Code::PolicyError, message).into()
@@ -74,6 +75,8 @@ fn number_at(input: &str, path: &[String]) -> Option<f64> {
     let input = json::parse(input, MAX_DEPTH).ok()?;
     let found = path.iter().try_fold(&input, |node, step| match node {
         Node::Array(items) => items.get(step.parse::<usize>().ok()?),
+        // Of `cents` and `Cents`, there is no telling which the tool would read.
+        _ if node.as_object()?.iter().any(|(key, _)| key != step && json::may_read_as(key, step)) => None,
         _ => node.get(step),
     });
     found?.as_f64()

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! No arrow leads back from `Running`, so a call starts at most once. One that a standing approval answers begins as
-//! `Approved`, and goes back to `Pending` if that approval ends before the call starts.
+//! `Approved`, and goes back to `Pending` if that approval ends, or a quota runs out, before the call starts.
 //!
 //! A script is the exception, since a replay repeats none of its work: it goes from `Running` to `Suspended` and back, and
 //! can be claimed again while it is `unknown`.
@@ -18,8 +18,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Notified;
 use crate::{
-    CallResult, Decision, Id, Repair, StandingId, Status, Text, TransactionId, Trust, call_result::is_default,
-    hooks::Proposal, script::Terms,
+    CallResult, Decision, Id, Repair, StandingId, Status, Text, TransactionId, Trust,
+    call_result::is_default,
+    hooks::{HeldFor, Proposal},
+    script::Terms,
 };
 
 /// How far a recorded call has come.
@@ -157,8 +159,8 @@ pub enum Change {
     Park,
     /// An approver decides, perhaps with other arguments.
     Decide { approved: bool, by: Option<String>, reason: Option<String>, edit: Option<Edit> },
-    /// The standing approval that answered it has ended, so it is parked.
-    Reopen(StandingId),
+    /// The standing approval that answered it has ended, or these quotas have no room for it, so it is parked.
+    Reopen { standing: StandingId, quotas: Vec<HeldFor> },
     /// Ends a call that hasn't started, or asks the claimant of a running one to stop.
     Cancel,
     /// Ends a call that hasn't started, and leaves any other as it is.
@@ -347,10 +349,11 @@ impl Record {
                 self.result_owed = self.parked;
                 self.stage = if approved { Stage::Approved } else { Stage::Denied };
             }
-            (Change::Reopen(ended), Stage::Approved)
-                if self.decision.as_ref().is_some_and(|decision| decision.standing_id == Some(ended)) =>
+            (Change::Reopen { standing, quotas }, Stage::Approved)
+                if self.decision.as_ref().is_some_and(|decision| decision.standing_id == Some(standing)) =>
             {
                 (self.stage, self.decision) = (Stage::Pending, None);
+                self.call.held_for.extend(quotas);
                 self.park();
             }
             (Change::Cancel | Change::CancelIfWaiting, Stage::Pending | Stage::Approved) => {

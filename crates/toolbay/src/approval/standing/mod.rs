@@ -14,6 +14,7 @@ use crate::{
     engine::Services,
     hooks::Proposal,
     store::{Address, Document, Expect, Revision, Selection},
+    tools::Tool,
 };
 
 const BY_ID: &str = "toolbay.standing";
@@ -48,7 +49,7 @@ fn by_id(tenant: &str, id: StandingId) -> Address {
 impl StandingApprovals {
     /// One that answers a gated call. It takes two reads for each `per` and `same` that the user has for the tool,
     /// however many values have been approved, and one read where there are none.
-    pub async fn answering(&self, call: &Proposal) -> Result<Option<StandingApproval>> {
+    pub async fn answering(&self, call: &Proposal, tool: &Tool) -> Result<Option<StandingApproval>> {
         let (identity, mut after) = (&call.identity, None);
         if identity.session_id.is_none() && identity.user_id.is_none() || !call.held_for.iter().all(may_be_answered) {
             return Ok(None);
@@ -62,7 +63,7 @@ impl StandingApprovals {
                 continue;
             };
             let key = example.key_for(identity, &parse(&call.input)?);
-            if let Some((_, found)) = self.select(under(key)).await?.into_iter().find(|(_, it)| it.covers(call)) {
+            if let Some((_, found)) = self.select(under(key)).await?.into_iter().find(|(_, it)| it.covers(call, tool)) {
                 return Ok(Some(found));
             }
             // No key has a character above this one.

@@ -1,7 +1,5 @@
 //! What a standing approval covers. Nothing here does I/O.
 
-use std::borrow::Cow;
-
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -78,6 +76,8 @@ pub struct StandingApproval {
     pub created_at: u64,
     /// When it ends, if it does.
     pub expires_at: Option<u64>,
+    /// The digest of the tool that the approved call was made for.
+    pub(super) tool_hash: Option<String>,
 }
 
 impl StandingApproval {
@@ -85,7 +85,7 @@ impl StandingApproval {
     /// that the call leaves out.
     pub(crate) fn new(
         Remember { per, mut same, for_ms }: Remember,
-        Record { call, .. }: &Record,
+        Record { call, tool_hash, .. }: &Record,
         approved: &str,
         by: Option<String>,
         tool: Option<&Tool>,
@@ -128,14 +128,16 @@ impl StandingApproval {
             approved_call: call.id,
             created_at,
             expires_at: (for_ms < Limits::NONE).then(|| created_at + for_ms),
+            tool_hash: tool_hash.clone(),
         })
     }
 
-    /// Whether it answers a call that has its [key](Self::key_for).
-    pub(super) fn covers(&self, call: &Proposal) -> bool {
+    /// Whether it answers a call that has its [key](Self::key_for). Like any yes, it is for one definition of a pinned tool.
+    pub(super) fn covers(&self, call: &Proposal, tool: &Tool) -> bool {
+        let has_changed = tool.is_pinned() && self.tool_hash.as_ref().is_some_and(|hash| hash != tool.digest());
         let count = |gates: &[HeldFor], gate| gates.iter().filter(|other| *other == gate).count();
         let is_covered = |gate| count(&call.held_for, gate) <= count(&self.held_for, gate);
-        call.trust <= self.trust && call.held_for.iter().all(is_covered)
+        !has_changed && call.trust <= self.trust && call.held_for.iter().all(is_covered)
     }
 
     /// The start of the keys of a user's standing approvals for a tool.
@@ -165,11 +167,12 @@ pub(super) fn parse(input: &str) -> Result<Node<'_>> {
         .map_err(|error| Error::new(Code::InvalidInput, format!("The input isn't JSON: {error}.")))
 }
 
-/// The JSON of these fields of an input, or of all of it. A field that is absent stays so.
+/// The JSON of these fields of an input, in any spelling, or of all of it. A field that is absent stays so.
 fn pick(input: &Node<'_>, fields: Option<&[String]>) -> String {
     let Some(fields) = fields else { return input.to_json() };
-    let member = |field: &String| Some((Cow::Owned(field.clone()), input.get(field)?.clone()));
-    Node::Object(fields.iter().filter_map(member).collect()).to_json()
+    let members = input.as_object().unwrap_or_default().iter();
+    let named = members.filter(|(key, _)| fields.iter().any(|field| json::may_read_as(key, field)));
+    Node::Object(named.cloned().collect()).to_json()
 }
 
 fn key_part(json: &str) -> String {

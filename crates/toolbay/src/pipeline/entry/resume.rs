@@ -146,9 +146,6 @@ impl Pipeline {
     }
 
     pub(super) async fn claim_and_run(self: &Arc<Self>, record: &Record, options: &CallOptions) -> Result<Race> {
-        if let Some(parked) = self.approvals.reopen_if_lapsed(record).await? {
-            return Ok(Race::Lost(Box::new(parked)));
-        }
         let (id, tool) = (record.id(), self.tool_to_resume(record)?);
         // It waits under `concurrency` while it is still approved, so that a crash meanwhile loses nothing.
         let slot = tokio::select! {
@@ -156,9 +153,22 @@ impl Pipeline {
             slot = self.concurrency.slot(&tool) => slot,
             () = self.given_up(options) => return Ok(Race::Lost(Box::new(self.calls.records.load(id).await?))),
         };
+        if let Some(parked) = self.approvals.reopen_if_lapsed(record).await? {
+            return Ok(Race::Lost(Box::new(parked)));
+        }
         let unchanged = self.approvals.check_definition(record, &tool);
         let step = self.transactions.participant_of(record)?;
         let trust = record.call.trust.max(self.calls.trust.stored(&record.call.identity).await?);
+        // A standing approval answers no quota, and a call that has been claimed can't be parked.
+        let mut reservation = None;
+        if let Some(standing) = record.decision.as_ref().and_then(|decision| decision.standing_id)
+            && self.gates.quotas.deferring(&tool.name).next().is_some()
+        {
+            reservation = match Box::pin(self.charge_before_claim(record, trust, options)).await {
+                Ok(reservation) => reservation,
+                Err(quotas) => return Ok(Race::Lost(Box::new(self.approvals.reopen(id, standing, quotas).await?))),
+            };
+        }
         let call = LiveCall::announced(record.call.clone(), record.call_id.clone(), &self.services);
 
         self.transactions.start_recovery();
@@ -171,7 +181,7 @@ impl Pipeline {
         let writer = claim.writer();
         let mut guard = CallGuard::new(self, call, Some(tool.clone()), options);
         guard.resume(claim, &record, trust);
-        guard.slot = slot;
+        (guard.slot, guard.reservation) = (slot, reservation);
         step.into_iter().for_each(|step| guard.join(step));
         drop(claiming);
         self.calls.records.notify(id);
