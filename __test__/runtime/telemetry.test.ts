@@ -90,3 +90,16 @@ test("turns, steps, a resumed call and one in the background each have theirs", 
     ).toEqual(["refund pending", "nope error", "refund ok", "charge ok", "later ok"]),
   );
 });
+
+test("a script's calls are its child spans, and so are those after an approval", async () => {
+  const runtime = start({ scripts: true });
+  const code = "await tools.charge({}); await tools.refund({}); await tools.charge({})";
+  const { waitingFor: [refund = ""] = [] } = await runtime.call({ name: "run_script", arguments: { code } });
+  await runtime.approvals.approve(refund, { resume: true });
+  const named = (name: string) => spans().filter((span) => span.name === `execute_tool ${name}`);
+  const scripts = named("run_script");
+  expect(scripts.map(({ attributes }) => attributes["toolbay.call.status"])).toEqual(["pending", "ok"]);
+  expect(named("charge").map((span) => span.parentSpanContext?.spanId)).toEqual(
+    scripts.map((span) => span.spanContext().spanId),
+  );
+});

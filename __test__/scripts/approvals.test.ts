@@ -1,6 +1,7 @@
 // A script waits for approvals, and is continued by replay.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { redact } from "toolbay";
 import { expect, test, vi } from "vitest";
 import { run, scriptTools, waitedFor } from "../support/scripts.js";
 import { onEveryStore } from "../support/stores.js";
@@ -166,4 +167,16 @@ test("a call that lost a race still holds the script", async () => {
   const script = await run(runtime, "return Promise.race([tools.refund({ n: 1 }), tools.read({ n: 2 })])");
   await runtime.approvals.approve(waitedFor(script), { resume: true });
   expect((await runtime.get(script.id)).value).toBe(2);
+});
+
+test("a cancelled script's report is untrusted if it had read outside data, and passes onToolResult", async () => {
+  const runtime = scriptTools().start({ onToolResult: redact({ patterns: [/secret-\d/g] }) });
+  const { id } = await run(runtime, "await tools.browse({}); await tools.refund({ n: 'secret-' + 1 })");
+  const { status, trust, content } = await runtime.cancel(id);
+  expect([status, trust, content.includes("refund("), content.includes("secret-1")]).toEqual([
+    "cancelled",
+    "untrusted",
+    true,
+    false,
+  ]);
 });

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { CallResult } from "toolbay";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { onEachStore } from "../support/processes.js";
 import { Random } from "../support/random.mjs";
 import { collect, open } from "../support/runtime.js";
@@ -88,5 +88,39 @@ onEachStore((newShared) => {
       expect(own.map(({ key }) => key).sort(), job).toEqual(KEYS);
     }
     expect(effects).toHaveLength(begun * KEYS.length);
+  });
+});
+
+onEachStore((newShared) => {
+  const options = { scripts: true, limits: { leaseMs: LEASE_MS } };
+  const code = "return [await tools.ping(), (await tools.refund({ cents: 5 })).cents]";
+  const request = { name: "run_script", arguments: { code }, callId: "the same" };
+
+  test("a call that was killed after its effect makes its script unknown, until it is resolved", async () => {
+    const shared = newShared();
+    const [dying, next] = await Promise.all([shared.spawn({ ...options, dieAt: "effect" }), shared.spawn(options)]);
+    const { id, waitingFor: [refund = ""] = [] } = await next.call(request);
+    await expect(dying.approve(refund, { resume: true })).rejects.toThrow("SIGKILL");
+    expect(await next.resume(id)).toMatchObject({ status: "unknown", waitingFor: [refund] });
+    await next.resolve(refund, { status: "ok", value: { cents: 5 } });
+    expect([(await next.resume(id)).value, shared.starts()]).toEqual([["pong", 5], [refund]]);
+  });
+
+  test("onApproval is asked again if its process was killed before it answered", async () => {
+    const shared = newShared();
+    const [dying, next] = await Promise.all(
+      (["dies", "yes"] as const).map((approver) => shared.spawn({ ...options, approver })),
+    );
+    await expect(dying.call(request)).rejects.toThrow("SIGKILL");
+    expect([(await next.call(request)).value, shared.starts().length]).toEqual([["pong", 5], 1]);
+  });
+
+  test("an atomic script is undone if its process is killed while it waits", async () => {
+    const shared = newShared();
+    const [dying, next] = await Promise.all([1, 2].map(() => shared.spawn({ ...options, scripts: { atomic: true } })));
+    const { id, waitingFor: [refund = ""] = [] } = await dying.call(request);
+    await dying.kill();
+    await vi.waitUntil(async () => (await next.resume(id)).status !== "pending", { timeout: 20_000 });
+    expect([(await next.get(id)).error?.code, (await next.get(refund)).status]).toEqual(["conflict", "cancelled"]);
   });
 });

@@ -16,7 +16,7 @@ const METHODS = `call get wait cancel resume resolve ready close list approve de
 
 type Access = Parameters<Runtime["get"]>[1];
 
-export interface ProcessOptions extends Pick<RuntimeOptions, "store" | "limits" | "journal" | "results"> {
+export interface ProcessOptions extends Pick<RuntimeOptions, "store" | "limits" | "journal" | "results" | "scripts"> {
   /** Where the process kills itself. */
   readonly dieAt?: "parked" | "claimed" | "effect";
   readonly approver?: "yes" | "dies";

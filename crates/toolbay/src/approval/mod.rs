@@ -149,6 +149,11 @@ impl Approvals {
         Ok(record)
     }
 
+    /// For a call that is picked up after a crash: asks `onApproval` again if it never answered, or else parks the call.
+    pub async fn ask_if_unanswered(&self, record: Record, tools: &Tools, options: &CallOptions) -> Result<Record> {
+        self.join(record, self.on_approval.as_deref(), tools, options).await
+    }
+
     /// Asks `onApproval` about a recorded call, or parks it if there is none to ask. Someone else may decide it first.
     async fn ask(
         &self,

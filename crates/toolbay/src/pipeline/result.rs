@@ -72,7 +72,11 @@ impl Results {
             time_limit: tool.and_then(|tool| tool.timeout),
             started,
             is_recorded: false,
-            trust: if at_work.is_some() && call.has_read_untrusted() { Trust::Untrusted } else { trust },
+            trust: if (at_work.is_some() || started && call.nesting.is_script) && call.has_read_untrusted() {
+                Trust::Untrusted
+            } else {
+                trust
+            },
             policy: tool.map_or(&self.policy, |tool| &tool.policy),
             locals,
             hooked_call: at_work.is_some_and(|tool| self.has_hooks_for(tool)).then_some(call),

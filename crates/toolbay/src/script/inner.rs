@@ -144,8 +144,13 @@ impl Parent {
     }
 
     /// Runs a recorded call if it is approved, and waits for one that is running.
-    async fn pick_up(&self, number: usize, mut record: Record) -> Result<Progress> {
+    async fn pick_up(self: &Arc<Self>, number: usize, mut record: Record) -> Result<Progress> {
         let (id, annotations) = (record.id(), record.call.annotations);
+        if matches!(record.stage, Stage::Pending) && !record.parked {
+            let inner = InnerCall { parent: self.clone(), trust: record.call.trust, is_recorded: true.into() };
+            let options = CallOptions { inner: Some(Arc::new(inner)), ..self.options.clone() };
+            record = self.pipeline.approvals.ask_if_unanswered(record, &self.pipeline.tools, &options).await?;
+        }
         if matches!(record.stage, Stage::Running { .. }) {
             self.until_it_stops(self.pipeline.results.for_record(&record)).await?;
             record = self.pipeline.calls.records.load(id).await?;

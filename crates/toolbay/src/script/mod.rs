@@ -12,7 +12,8 @@
 //! |---|---|
 //! | `tool.rs`, `terms.rs` | `run_script`, and what a script may call |
 //! | `guest.rs` | What the guest is told, and answers |
-//! | `run.rs` | One run: the replay, then the loop that steps the guest and starts its calls |
+//! | `run.rs` | One run: the loop that starts calls, and gives the guest their results |
+//! | `replay.rs`, `step.rs` | Taking the journal's steps again, and taking a new one |
 //! | `ending.rs`, `report.rs` | Suspending or ending a run, and what the model is told |
 //! | `inner.rs` | One inner call |
 //! | `journal.rs`, `cleanup.rs` | The journal, and deleting it |
@@ -26,8 +27,10 @@ mod ending;
 mod guest;
 mod inner;
 mod journal;
+mod replay;
 mod report;
 mod run;
+mod step;
 mod terms;
 mod time_limit;
 mod tool;

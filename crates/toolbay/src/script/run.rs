@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeSet, HashSet, VecDeque},
     future::pending,
-    mem::take,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -14,14 +13,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     ScriptEngine, ScriptInstance, Terms,
-    guest::{self, Answer, End, Request, Setup},
+    guest::{self, Setup},
     inner::{Parent, Progress},
     journal::{Ended, Entry, Fault, Journal, Made},
+    replay::{History, diverged},
     report::Logs,
     time_limit::TimeLimit,
 };
 use crate::{
-    Body, CallOptions, Code, Error, Limits, Outcome, Result, Status, Text, Trust,
+    Body, CallOptions, Code, Error, Limits, Result, Status, Text, Trust,
     clock::{duration, now_ms},
     pipeline::CallGuard,
     store::Record,
@@ -54,11 +54,11 @@ impl From<Error> for Stop {
 pub(super) struct Call {
     pub made: Made,
     /// Its name and input, until it has ended.
-    request: Option<(String, Text)>,
+    pub request: Option<(String, Text)>,
     /// Whether the store may have a record of it.
     pub may_exist: bool,
     pub ended: Option<Ended>,
-    is_delivered: bool,
+    pub is_delivered: bool,
 }
 
 pub(crate) struct ScriptRun<'a> {
@@ -70,24 +70,13 @@ pub(crate) struct ScriptRun<'a> {
     pub(super) queued: VecDeque<usize>,
     pub(super) running: FuturesUnordered<BoxFuture<'static, (usize, Result<Progress>)>>,
     pub(super) waiting: BTreeSet<usize>,
-    undelivered: VecDeque<usize>,
+    pub(super) undelivered: VecDeque<usize>,
     pub(super) logs: Logs,
     pub(super) returned: Option<Body>,
     pub(super) wake_at: Option<u64>,
     /// The guest's clock.
-    now: u64,
-    journal_bytes: usize,
-}
-
-/// What the journal says besides its steps and calls.
-#[derive(Default)]
-pub(super) struct History {
-    setup: Option<Setup>,
-    /// Each with its time, the call whose result it gave, and how many calls it made.
-    steps: Vec<(u64, Option<usize>, usize)>,
-    spent: Duration,
-    pub fault: Option<Fault>,
-    pub is_committing: bool,
+    pub(super) now: u64,
+    pub(super) journal_bytes: usize,
 }
 
 impl<'a> ScriptRun<'a> {
@@ -132,56 +121,6 @@ impl<'a> ScriptRun<'a> {
 
     pub(super) fn limits(&self) -> &Limits {
         &self.parent.pipeline.services.limits
-    }
-
-    /// Reads what earlier runs did. That is enough to end the script, with no guest.
-    pub(super) async fn load(&mut self) -> Result<History, Stop> {
-        let mut history = History::default();
-        if self.guard.claim().is_none() {
-            return Ok(history);
-        }
-        let entries = match self.parent.journal.load().await.map_err(Stop::Interrupted)? {
-            Ok(entries) => entries,
-            Err(why) => return Err(self.without_journal(why).await),
-        };
-        for entry in entries {
-            self.journal_bytes += entry.weight();
-            match entry {
-                Entry::Began(setup) => history.setup = Some(setup),
-                Entry::Step { now, call, made } => {
-                    history.steps.push((now, call, made.len()));
-                    made.into_iter().for_each(|made| self.add_call(made, None));
-                }
-                Entry::Ended(ended) if ended.call < self.calls.len() => self.keep(ended),
-                Entry::Ended(_) => return Err(self.without_journal("its journal is damaged").await),
-                Entry::Spent(ms) => history.spent = Duration::from_millis(ms),
-                Entry::Failed(fault) => history.fault = Some(fault),
-                Entry::Committing => history.is_committing = true,
-            }
-        }
-        self.queued.retain(|number| self.calls[*number].ended.is_none());
-        Ok(history)
-    }
-
-    /// Finds the calls of a script whose journal can't be read by their records, so that its failure can list them.
-    async fn without_journal(&mut self, why: &str) -> Stop {
-        (self.calls, self.queued) = Default::default();
-        let parent = self.parent.clone();
-        for number in 0..super::cleanup::most_calls(self.limits()) {
-            let (name, input) = match parent.pipeline.calls.records.find(parent.id.child(number)).await {
-                Ok(record) => record.map(|it| (it.call.name.to_string(), it.input().clone())).unwrap_or_default(),
-                Err(error) => return Stop::Interrupted(error),
-            };
-            let exists = !name.is_empty();
-            self.add_call(Made::of(&Request { name, input, line: None }), None);
-            if !exists {
-                self.queued.pop_back();
-                self.calls[number].may_exist = false;
-            }
-        }
-        let found = self.queued.back().map_or(0, |last| last + 1);
-        self.calls.truncate(found);
-        Error::new(Code::Conflict, format!("The script can't be continued, because {why}.")).into()
     }
 
     /// Replays the journal, and takes the script on from there. It only ever stops with an `Err`.
@@ -230,39 +169,6 @@ impl<'a> ScriptRun<'a> {
             return Err(Error::limit("The script is too long", "limits.scriptBytes", limit));
         }
         Ok(code)
-    }
-
-    async fn replay(
-        &mut self,
-        guest: &mut dyn ScriptInstance,
-        setup: &Setup,
-        code: &str,
-        steps: &[(u64, Option<usize>, usize)],
-    ) -> Result<(), Stop> {
-        let mut made = 0;
-        for (index, &(now, call, count)) in steps.iter().enumerate() {
-            self.now = now;
-            let step = match call {
-                _ if index == 0 => setup.first_step(now, code),
-                Some(number) => self.take_result(number).ok_or_else(|| diverged(None))?,
-                None => guest::timer_step(now),
-            };
-            let Answer { calls, end, .. } = self.ask(guest, step).await?;
-            // A step that fails is never journalled.
-            if calls.len() != count || end.as_ref().is_some_and(|end| end.error.is_some()) {
-                return Err(diverged(calls.first().and_then(|call| call.line)));
-            }
-            for (request, call) in calls.into_iter().zip(&mut self.calls[made..]) {
-                if !Made::of(&request).is_same(&call.made) {
-                    return Err(diverged(request.line));
-                }
-                call.request = call.ended.is_none().then_some((request.name, request.input));
-            }
-            made += count;
-            self.note_end(end)?;
-        }
-        self.undelivered.retain(|number| !self.calls[*number].is_delivered);
-        Ok(())
     }
 
     /// Does the next thing that can be done, or waits until there is one.
@@ -389,7 +295,7 @@ impl<'a> ScriptRun<'a> {
         journalled
     }
 
-    fn keep(&mut self, ended: Ended) {
+    pub(super) fn keep(&mut self, ended: Ended) {
         if ended.trust == Trust::Untrusted {
             self.guard.call().note_untrusted_read();
         }
@@ -399,99 +305,7 @@ impl<'a> ScriptRun<'a> {
         call.ended = Some(ended);
     }
 
-    /// Gives the guest a call's result, unless the call is in doubt.
-    async fn deliver(&mut self, guest: &mut dyn ScriptInstance, number: usize) -> Result<(), Stop> {
-        let call = &self.calls[number];
-        let is_unknown = call.ended.as_ref().is_some_and(|ended| ended.status == Status::Unknown);
-        match &call.ended {
-            Some(ended) if ended.stops_script && is_unknown => return Err(Stop::Unknown),
-            Some(ended) if ended.stops_script => return Err(Stop::Failed(Fault::in_doubt(&call.made, ended))),
-            _ => {}
-        }
-        self.now = self.now.max(now_ms());
-        let step = self.take_result(number).ok_or_else(|| diverged(None))?;
-        match self.step(guest, step, Some(number)).await {
-            // The script didn't catch it, and so can go on from here once the call is resolved.
-            Err(Stop::Failed(Fault { error: Error { code: Code::Unknown, .. }, .. }))
-                if is_unknown && self.calls[number].may_exist =>
-            {
-                self.calls[number].ended.iter_mut().for_each(|ended| ended.stops_script = true);
-                Err(Stop::Unknown)
-            }
-            stepped => stepped,
-        }
-    }
-
-    /// The step that gives a call's result, which is then no longer kept in memory.
-    fn take_result(&mut self, number: usize) -> Option<String> {
-        let call = self.calls.get_mut(number).filter(|call| !call.is_delivered)?;
-        let ended = call.ended.as_mut()?;
-        let step = guest::result_step(self.now, ended);
-        (ended.value, call.is_delivered) = (None, true);
-        Some(step)
-    }
-
-    /// Takes a new step, journals it, and queues the calls that it makes.
-    async fn step(&mut self, guest: &mut dyn ScriptInstance, step: String, call: Option<usize>) -> Result<(), Stop> {
-        let Answer { calls, end, .. } = self.ask(guest, step).await?;
-        self.note_end(end)?;
-        let limit = self.limits().script_calls;
-        if !calls.is_empty() && self.calls.len() + calls.len() > limit {
-            return Err(Error::limit("The script made too many calls", "limits.scriptCalls", limit).into());
-        }
-        let caught = call.and_then(|number| self.calls[number].ended.as_ref());
-        if let Some(unknown) = caught.filter(|ended| ended.status == Status::Unknown) {
-            self.parent.journal.push(Entry::Ended(unknown.clone()));
-        }
-        let made: Vec<_> = calls.iter().map(Made::of).collect();
-        self.journal(Entry::Step { now: self.now, call, made: made.clone() })?;
-        for (made, Request { name, input, .. }) in made.into_iter().zip(calls) {
-            self.add_call(made, Some((name, input)));
-        }
-        Ok(())
-    }
-
-    /// With no `request`, it is a call of an earlier run.
-    fn add_call(&mut self, made: Made, request: Option<(String, Text)>) {
-        self.queued.push_back(self.calls.len());
-        self.calls.push(Call { made, may_exist: request.is_none(), request, ended: None, is_delivered: false });
-    }
-
-    async fn ask(&mut self, guest: &mut dyn ScriptInstance, step: String) -> Result<Answer, Stop> {
-        let parent = self.parent.clone();
-        let _working = parent.time_limit.working();
-        let mut answer = Answer::read(&self.unless_stopped(guest.step(step)).await??)?;
-        self.wake_at = answer.wake_at.map(|at| at.ceil() as u64);
-        self.logs.add(take(&mut answer.logs), parent.pipeline.services.limits.event_bytes)?;
-        Ok(answer)
-    }
-
-    fn note_end(&mut self, end: Option<End>) -> Result<(), Stop> {
-        match end {
-            Some(End { error: Some(uncaught), .. }) => return Err(Stop::Failed(uncaught.into())),
-            Some(End { value, .. }) => {
-                self.returned = Some(match value.map(Outcome::from_value_json).transpose()? {
-                    Some(Outcome::Ok(output)) => output.body,
-                    _ => Body::Absent,
-                });
-            }
-            None => {}
-        }
-        Ok(())
-    }
-
-    fn journal(&mut self, entry: Entry) -> Result<(), Stop> {
-        let limit = self.limits().script_journal_bytes;
-        self.journal_bytes += entry.weight();
-        if self.journal_bytes > limit {
-            let what = "The script's calls and their results are too large in all";
-            return Err(Error::limit(what, "limits.scriptJournalBytes", limit).into());
-        }
-        self.parent.journal.push(entry);
-        Ok(())
-    }
-
-    async fn unless_stopped<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stop> {
+    pub(super) async fn unless_stopped<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stop> {
         self.check_live()?;
         tokio::select! {
             biased;
@@ -521,10 +335,4 @@ impl<'a> ScriptRun<'a> {
         let open = self.calls.iter().find(|call| call.ended.is_none()).map(|call| (&call.made, true));
         open.or_else(|| Some((&self.calls.last()?.made, false)))
     }
-}
-
-fn diverged(line: Option<u32>) -> Stop {
-    let message = "The script can't be continued, because its replay didn't make the calls that its journal records. \
-                   It may have been begun by another version of Toolbay.";
-    Stop::Failed(Fault { status: Status::Error, error: Error::new(Code::Conflict, message), line })
 }

@@ -15,6 +15,12 @@ use crate::{
     tools::{Tool, Work},
 };
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Continue,
+    Cancel,
+}
+
 impl Pipeline {
     /// Continues a script if it can go on, and otherwise gives its current result.
     pub(super) async fn continue_script(
@@ -40,9 +46,10 @@ impl Pipeline {
                 return Ok(self.results.for_record(&record));
             }
             let pipeline = pipeline?;
-            let race = match (&record.stage, pipeline.script_tool(&record)?) {
-                (Stage::Approved, _) => pipeline.claim_and_run(&record, options).await?,
-                (_, tool) => pipeline.claim_script(&record, Some(tool), options).await?,
+            pipeline.script_tool(&record)?;
+            let race = match record.stage {
+                Stage::Approved => pipeline.claim_and_run(&record, options).await?,
+                _ => pipeline.claim_script(&record, Purpose::Continue, options).await?,
             };
             match race {
                 Race::Won(result) => return Ok(result),
@@ -81,7 +88,7 @@ impl Pipeline {
                 return Ok(result);
             };
             if record.may_be_claimed() {
-                if let Race::Won(result) = self.claim_script(&record, None, options).await? {
+                if let Race::Won(result) = self.claim_script(&record, Purpose::Cancel, options).await? {
                     return Ok(result);
                 }
             } else if record.stage.status().is_final() {
@@ -168,13 +175,8 @@ impl Pipeline {
         })
     }
 
-    /// Runs a script again, if the claim is won. With no `tool`, it is cancelled instead.
-    async fn claim_script(
-        self: &Arc<Self>,
-        record: &Record,
-        tool: Option<Arc<Tool>>,
-        options: &CallOptions,
-    ) -> Result<Race> {
+    /// Runs a script again, or cancels it, if the claim is won. Any engine can cancel one.
+    async fn claim_script(self: &Arc<Self>, record: &Record, purpose: Purpose, options: &CallOptions) -> Result<Race> {
         let trust = record.call.trust.max(self.calls.trust.stored(&record.call.identity).await?);
         let call = LiveCall::announced(record.call.clone(), record.call_id.clone(), &self.services);
         self.transactions.start_recovery();
@@ -184,12 +186,14 @@ impl Pipeline {
         let Some(claim) = claim else { return Ok(Race::Lost(Box::new(record))) };
         options.on_claim.inspect(|on_claim| on_claim(&options.locals));
 
+        let tool = self.script_tool(&record).ok();
         let mut guard = CallGuard::new(self, call, tool.clone(), options);
         guard.resume(claim, &record, trust);
         guard.note_started();
         guard.metadata.notes.extend(edit_note(&record, record.input()));
         drop(claiming);
         let engine = tool.as_ref().and_then(|tool| if let Work::Script(it) = &tool.work { Some(&**it) } else { None });
+        let engine = engine.filter(|_| purpose == Purpose::Continue);
         Ok(Race::Won(self.run_script(guard, engine, record.input().clone(), options).await))
     }
 }
