@@ -55,6 +55,28 @@ test("an argument can't make the path another", async () => {
   expect(received).toEqual([]);
 });
 
+test("an argument can't name an operation whose path is more exact", async () => {
+  const others = { "/u/export": { get: {} }, "/u/{id}:erase": { get: {} }, "/u/import": { post: {} } };
+  const { call, received } = await api(documentOf({ ...taking("/u/{id}"), ...others }));
+  for (const id of ["export", "Export", "export;a", "7:erase"]) {
+    expect(await call("get", { id }), id).toMatchObject({ error: { code: "invalid_input" } });
+  }
+  for (const id of ["import", "exports"]) await call("get", { id });
+  expect(received.map(({ path }) => path)).toEqual(["/v1/u/import", "/v1/u/exports"]);
+});
+
+test("a query that is written in the path is kept, and no argument can repeat it or another parameter", async () => {
+  const parameters = ["Action", "owner"].map((name) => ({ name, in: "query" }));
+  const filter = { name: "filter", in: "query", schema: { type: "object" } };
+  const { call, received } = await api(documentOf(taking("/s?Action=List&q={q}", ...parameters, filter)));
+  const keys = ["Action", "action", "Owner", "owner[]", "[owner]", "_METHOD"];
+  for (const input of [{ Action: "Delete" }, ...keys.map((key) => ({ filter: { [key]: "x" } }))]) {
+    expect(await call("get", { q: "a", ...input })).toMatchObject({ error: { code: "invalid_input" } });
+  }
+  await call("get", { q: "a", filter: { size: 1 } });
+  expect(received).toMatchObject([{ path: "/v1/s?Action=List&q=a&size=1" }]);
+});
+
 test("parameters that share a name get a key each", async () => {
   const parameters = ["cookie", "header", "query", "path"].map((place) => ({ name: "id", in: place }));
   const { call, received } = await api(documentOf(taking("/a/{id}", ...parameters)));

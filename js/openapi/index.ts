@@ -15,7 +15,7 @@ import { JSON_TYPE } from "./body.js";
 import { Connection, type HeaderSource } from "./connection.js";
 import { loadDocument, objectOf, stringOf } from "./document.js";
 import { inputOf } from "./input.js";
-import { isRead, type Listed, listOperations, type OpenApiOperation } from "./operations.js";
+import { isRead, type Listed, listOperations, type OpenApiOperation, routesByMethod } from "./operations.js";
 import { checkTemplate } from "./path.js";
 import { type Endpoint, writeRequest } from "./request.js";
 import { type Ending, failure, send } from "./send.js";
@@ -69,16 +69,25 @@ export async function openApiTools(source: string | URL | object, options: OpenA
   const { prefix = "", filter = () => true, maxResponseBytes = MAX_RESPONSE_BYTES } = options;
   const document = await loadDocument(source);
   const connection = new Connection(document, options.baseUrl, options.headers);
-  const paths = Object.keys(objectOf(document.paths));
+  const operations = listOperations(document, prefix, leaveOut);
+  const routes = routesByMethod(operations);
 
-  return listOperations(document, prefix, leaveOut).flatMap((listed) => {
+  return operations.flatMap((listed) => {
     if (!filter(listed.operation)) return [];
     const { method, path } = listed.operation;
     const baseUrl = connection.baseUrlOf(listed);
     const input = usableInput(document, listed, connection);
     if (!input) return [];
     const { schema, ...places } = input;
-    const endpoint = { ...places, method, baseUrl, path, paths, accept: acceptOf(listed), app: connection };
+    const endpoint = {
+      ...places,
+      method,
+      baseUrl,
+      path,
+      routes: routes.get(method) ?? [],
+      accept: acceptOf(listed),
+      app: connection,
+    };
     return define(listed, schema, options, async (args, context) => {
       const headers = await connection.headersFor(context);
       const { outcome, content } = await call(endpoint, args as Json, headers, context.signal, maxResponseBytes);

@@ -4,7 +4,7 @@ import { FOREIGN, type Json, PASS_UNDECLARED } from "../schemas/extensions.js";
 import { type Body, describeBody, JSON_TYPE } from "./body.js";
 import { objectOf, objectsOf, resolved, stringOf } from "./document.js";
 import { isRead, type Listed } from "./operations.js";
-import { placeholdersIn } from "./path.js";
+import { placeholdersIn, queryIn } from "./path.js";
 import { RequestSchemas } from "./schemas.js";
 import { type Style, styleOf } from "./styles.js";
 
@@ -89,13 +89,19 @@ export function inputOf(document: Json, listed: Listed, app: AppValues): Input {
 /** An operation's own parameter replaces its path's. A placeholder that neither declares is a string. */
 function parametersOf(document: Json, { operation, definition, pathItem }: Listed) {
   const placeholders = placeholdersIn(operation.path);
-  const implied = placeholders.map((name) => ({ name, in: "path" }));
+  const query = queryIn(operation.path);
+  const fixed = new URLSearchParams(query.fixed.toLowerCase());
+  const implied = [
+    ...placeholders.map((name) => ({ name, in: "path" })),
+    ...query.names.map((name) => ({ name, in: "query", required: true })),
+  ];
   const found = new Map<string, { place: Place; name: string; definition: Json }>();
   for (const given of [...implied, ...objectsOf(pathItem.parameters), ...objectsOf(definition.parameters)]) {
     const parameter = resolved(document, given);
     const [name, place] = [stringOf(parameter.name), PLACES.find((each) => each === parameter.in)];
     if (!name || !place) throw new Error("A parameter has no name, or isn't in the path, query, a header or a cookie.");
     if (place === "path" && !placeholders.includes(name)) continue;
+    if (place === "query" && fixed.has(name.toLowerCase())) continue;
     found.set(`${place} ${place === "header" ? name.toLowerCase() : name}`, { place, name, definition: parameter });
   }
   return [...found.values()].sort((a, b) => PLACES.indexOf(a.place) - PLACES.indexOf(b.place));

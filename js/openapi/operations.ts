@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { isObject } from "../define/fields.js";
 import type { Json } from "../schemas/extensions.js";
 import { objectOf, resolved, stringOf } from "./document.js";
+import type { Route } from "./path.js";
 
 const METHODS = ["get", "head", "post", "put", "patch", "delete", "options", "trace"];
 const NAME_CHARS = 128;
@@ -45,6 +46,17 @@ export function listOperations(document: Json, prefix: string, leaveOut: (what: 
     }
   }
   return withDistinctNames(listed, prefix);
+}
+
+/** Every operation's path, filtered or not, as a request of each method meets it. Servers answer a HEAD with their GET. */
+export function routesByMethod(listed: readonly Listed[]): Map<string, Route[]> {
+  const routesFor = (sent: string): Route[] =>
+    listed.map(({ operation: { path, method } }) => ({
+      path,
+      hasMethod: method === sent || (sent === "HEAD" && method === "GET"),
+    }));
+  const methods = new Set(listed.map(({ operation }) => operation.method));
+  return new Map(Array.from(methods, (method) => [method, routesFor(method)]));
 }
 
 function describe(method: string, path: string, definition: Json, prefix: string): OpenApiOperation {

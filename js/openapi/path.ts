@@ -15,15 +15,30 @@ export const placeholdersIn = (path: string): string[] =>
 /** Documents tell two operations on one path apart with a query or a fragment. */
 export const withoutQuery = (path: string): string => path.replace(/[?#].*/s, "");
 
+/** The query that is written in a path: its fixed pairs, and the names that it gives as `q={q}`. */
+export function queryIn(path: string): { fixed: string; names: string[] } {
+  const pairs = /^[^#?]*\?([^#]*)/.exec(path)?.[1]?.split("&") ?? [];
+  const names = pairs.flatMap((pair) => /^(.+)=\{\1\}$/.exec(pair)?.[1] ?? []);
+  const fixed = pairs.filter((pair) => !pair.includes("{"));
+  if (names.length + fixed.length < pairs.length) throw new Error("Its path has a template in its query.");
+  return { fixed: fixed.join("&"), names };
+}
+
+/** A path of the document, and whether it has an operation that a request with this method could reach. */
+export interface Route {
+  readonly path: string;
+  readonly hasMethod: boolean;
+}
+
 export function checkTemplate(path: string): void {
   if (!path.startsWith("/") || piecesOf(withoutQuery(path)).some(isDots)) {
     throw new Error("Its path must start with /, and have no . or .. in it.");
   }
 }
 
-/** `texts` are percent-encoded. `paths` are all those of the document. */
-export function fillPath(path: string, texts: ReadonlyMap<string, string>, paths: readonly string[]): string {
-  const withSlashes: string[] = [];
+/** `texts` are percent-encoded. */
+export function fillPath(path: string, texts: ReadonlyMap<string, string>, routes: readonly Route[]): string {
+  let hasSlash = false;
   const segments = withoutQuery(path)
     .split("/")
     .map((segment) => {
@@ -36,13 +51,26 @@ export function fillPath(path: string, texts: ReadonlyMap<string, string>, paths
       if (names.some((name) => !texts.get(name)) || pieces.some((piece) => isBlank(piece) || isDots(piece))) {
         throw refusal(names.join(", "), 'it goes in the path, so no part of it may be empty, "." or ".."');
       }
-      if (pieces.length > 1) withSlashes.push(...names);
+      hasSlash ||= pieces.length > 1;
       return filled;
     });
   const filled = segments.join("/");
+  if (texts.size === 0) return filled;
   // A slash is sent encoded, for a name such as `heads/main`. But many servers decode a path before they route it.
-  const other = withSlashes.length > 0 && paths.find((each) => fits(piecesOf(filled), each));
-  if (other) throw refusal(withSlashes.join(", "), `with its slash, the server may take the path for ${other}`);
+  const given = segmentsOf(
+    piecesOf(filled)
+      .join("/")
+      .replace(/;[^/]*/g, ""),
+  );
+  const own = segmentsOf(withoutQuery(path));
+  const other = routes.find((route) => {
+    if (!hasSlash && !route.hasMethod) return false;
+    const wanted = segmentsOf(withoutQuery(route.path));
+    if (wanted.length !== given.length || !wanted.every((segment, at) => fits(given[at] ?? "", segment))) return false;
+    // As `/users/export` goes before `/users/{id}`.
+    return hasSlash || wanted.some((segment, at) => literalChars(segment) > literalChars(own[at] ?? ""));
+  });
+  if (other) throw refusal([...texts.keys()].join(", "), `the server may take this path for ${other.path}`);
   return filled;
 }
 
@@ -55,11 +83,12 @@ function piecesOf(text: string): string[] {
   return decoded.split(/[/\\]/);
 }
 
-function fits(pieces: readonly string[], path: string): boolean {
-  const plain = (segments: readonly string[]): string[] =>
-    segments.filter(Boolean).map((segment) => segment.replace(/;.*/s, "").toLowerCase());
-  const [given, wanted] = [plain(pieces), plain(withoutQuery(path).split("/"))];
-  return (
-    given.length === wanted.length && wanted.every((segment, at) => segment.includes("{") || segment === given[at])
-  );
+const segmentsOf = (path: string): string[] => path.toLowerCase().split("/").filter(Boolean);
+const literalChars = (segment: string): number => segment.replace(PLACEHOLDER, "").length;
+
+function fits(given: string, template: string): boolean {
+  const literals = template.split(/\{[^{}]+\}/);
+  if (literals.length === 1) return given === template;
+  const hasEnds = given.startsWith(literals[0] ?? "") && given.endsWith(literals.at(-1) ?? "");
+  return hasEnds && literals.every((literal) => given.includes(literal));
 }

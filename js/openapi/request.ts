@@ -4,7 +4,7 @@ import type { Json } from "../schemas/extensions.js";
 import { METHOD_KEY, type Payload, writeBody } from "./body.js";
 import { cookiesIn } from "./connection.js";
 import type { AppValues, Input, Parameter } from "./input.js";
-import { fillPath } from "./path.js";
+import { fillPath, queryIn, type Route } from "./path.js";
 import { refusal } from "./refusal.js";
 import { joinPairs, toPairs, toText } from "./styles.js";
 
@@ -13,8 +13,7 @@ export interface Endpoint extends Omit<Input, "schema"> {
   readonly method: string;
   readonly baseUrl: URL;
   readonly path: string;
-  /** Every path of the document. */
-  readonly paths: readonly string[];
+  readonly routes: readonly Route[];
   readonly accept: string | undefined;
   readonly app: AppValues;
 }
@@ -28,9 +27,9 @@ export interface ApiRequest {
 
 /** Adds to `headers`, which are the app's for this call. */
 export function writeRequest(endpoint: Endpoint, input: Json, headers: Headers): ApiRequest {
-  const { method, baseUrl, path, paths, parameters, accept } = endpoint;
+  const { method, baseUrl, path, routes, parameters, accept } = endpoint;
   const inPath = new Map<string, string>();
-  const query = [baseUrl.search.slice(1), /\?([^#{]*)(?:#|$)/.exec(path)?.[1]];
+  const query = [baseUrl.search.slice(1), queryIn(path).fixed];
   for (const parameter of parameters) {
     const { key, name, place, isJson } = parameter;
     const given = (Object.hasOwn(input, key) ? input[key] : undefined) ?? undefined;
@@ -42,7 +41,7 @@ export function writeRequest(endpoint: Endpoint, input: Json, headers: Headers):
   }
   // Setting these, unlike parsing a joined text, can't change the host.
   const url = new URL(baseUrl);
-  url.pathname = baseUrl.pathname.replace(/\/+$/, "") + fillPath(path, inPath, paths);
+  url.pathname = baseUrl.pathname.replace(/\/+$/, "") + fillPath(path, inPath, routes);
   url.search = query.filter(Boolean).join("&");
 
   const payload = endpoint.body && input.body !== undefined ? writeBody(endpoint.body, input.body) : undefined;
@@ -53,13 +52,20 @@ export function writeRequest(endpoint: Endpoint, input: Json, headers: Headers):
 }
 
 /** An exploded object's keys become names in the query, where they must not stand for another parameter. */
-function queryOf({ parameters, app }: Endpoint, parameter: Parameter, value: unknown): string {
+function queryOf({ parameters, baseUrl, path, app }: Endpoint, parameter: Parameter, value: unknown): string {
   const pairs = toPairs(parameter.name, value, parameter);
-  const isAnother = (name: string): boolean =>
-    name === METHOD_KEY || app.owns("query", name) || parameters.some((each) => each.name === name);
-  const [clash] = pairs.find(([name]) => name !== parameter.name && isAnother(name)) ?? [];
+  const fixed = [...baseUrl.searchParams.keys(), ...new URLSearchParams(queryIn(path).fixed).keys()];
+  const taken = new Set([METHOD_KEY, ...fixed, ...parameters.map(({ name }) => name)].map(asServersRead));
+  const isAnother = (name: string): boolean => taken.has(name) || app.owns("query", name);
+  const own = asServersRead(parameter.name);
+  const [clash] = pairs.find(([name]) => asServersRead(name) !== own && isAnother(asServersRead(name))) ?? [];
   if (clash !== undefined) throw refusal(parameter.key, `its key ${JSON.stringify(clash)} names another parameter`);
   return joinPairs(pairs);
+}
+
+/** ASP.NET ignores case. PHP, Rails and Express take `a[]` and `[a]` for `a`, and PHP takes `a.b` for `a_b`. */
+function asServersRead(name: string): string {
+  return (/[^[\]\s][^[\]]*/.exec(name)?.[0] ?? "").toLowerCase().replace(/[. ]/g, "_");
 }
 
 function addHeader(headers: Headers, parameter: Parameter, value: unknown): void {
