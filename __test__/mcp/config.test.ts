@@ -4,6 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Ajv } from "ajv";
 import { describe, expect, test } from "vitest";
+import { eventually } from "../support/mcp.js";
 import { follow, httpServer, start, stdioEntry } from "../support/mcp-servers.js";
 import { root, scratchFolder, warnings } from "../support/runtime.js";
 
@@ -123,6 +124,57 @@ describe("the toolbay key", () => {
     await start({ ...config, mcpServers: { ...config.mcpServers, gone: { command: "no-such-program" } } });
     expect((await warned("TOOLBAY_MCP_CONFIG")).join("\n")).toMatch(/matches "shpo_\*".*matches "gone_x"/s);
   });
+
+  const GATE = { needsApproval: true };
+  const WAIVED = { "shop_a*": { needsApproval: false } };
+
+  test.each([
+    [{ overrides: { shop_wait: { name: "shop_and_wait" }, "shop_a*": GATE } }, "shop_and_wait"],
+    [{ needsApproval: ["shop_add"], overrides: WAIVED }, "shop_add"],
+    [{ overrides: { shop_add: GATE, ...WAIVED } }, "shop_add"],
+  ])("%j gates %s", async (toolbay, name) => {
+    const { runtime } = await follow(await withShop(toolbay));
+    expect((await runtime.call({ name })).status).toBe("pending");
+  });
+
+  test("a tool whose name gets a suffix stays under its patterns, and no other comes under them", async () => {
+    const { url, descriptions } = await httpServer("stateless");
+    Object.assign(descriptions, { "a/b": "Slash.", a_b: "Plain.", 删除: "Deletes.", 查询: "Finds.", 清空: "Wipes." });
+    const toolbay = { needsApproval: ["shop_a_b", "shop_删除"], deny: ["shop_清空"] };
+    const { runtime } = await follow({ mcpServers: { shop: { url } }, toolbay });
+    const added = runtime.tools.list().slice(-4);
+    expect(added.map(({ description, approval }) => `${description} ${approval}`)).toEqual([
+      "Slash. always",
+      "Plain. always",
+      "Deletes. always",
+      "Finds. never",
+    ]);
+  });
+
+  test("a quota's glob counts a tool that has been renamed", async () => {
+    const quotas = [{ name: "q", tools: ["shop_*"], per: "all", max: 1 }];
+    const { runtime } = await follow(await withShop({ overrides: { shop_about: { name: "info" } }, quotas }));
+    await runtime.call({ name: "info" });
+    expect((await runtime.call({ name: "info" })).error?.code).toBe("quota_exceeded");
+  });
+
+  test("a misspelt name withholds the tools of a server that comes up late", async () => {
+    const [warned, server] = [warnings(), await httpServer("stateless")];
+    await server.stop();
+    const mcpServers = { shop: { url: server.url }, other: { url: server.url } };
+    const { names } = await follow({ mcpServers, toolbay: { needsApproval: ["shop_ad"] } });
+    await server.start();
+    await eventually(async () => {
+      expect((await warned("TOOLBAY_MCP_CONFIG")).join("\n")).toMatch(/"shop" are withheld.*Did you mean shop_add/);
+      expect(names()).toContain("other_add");
+    });
+    expect(names().filter((name) => name.startsWith("shop_"))).toEqual([]);
+  });
+
+  test.each([{ servers: { deny: ["a_*"] } }, { servers: {}, requiresApproval: ["a_*"] }, { servers: {}, Deny: [] }])(
+    "a policy in the wrong place is refused: %j",
+    (config) => expect(start(config)).rejects.toThrow(/would be ignored/),
+  );
 
   test("the JSON Schema has its keys, and no other", async () => {
     const schema = JSON.parse(readFileSync(join(root, "mcp.schema.json"), "utf8"));

@@ -132,7 +132,7 @@ describe("follow", () => {
       await eventually(() => expect(runtime.tools.list().at(-1)?.name).toBe("shop_last"));
       return Object.fromEntries(runtime.tools.list().map((tool) => [tool.name, tool]));
     };
-    return { tools: servers.tools, change };
+    return { servers, tools: servers.tools, change };
   }
 
   test("keeps the app's overrides and omissions, and gates a tool that the app hasn't seen", async () => {
@@ -144,6 +144,21 @@ describe("follow", () => {
       sum: { description: "Adds up.", approval: "always" },
       shop_last: { approval: "always" },
     });
+  });
+
+  test("gates a new tool when the app has only left others out", async () => {
+    const { tools, change } = await changing();
+    const listed = await change(open({ tools: tools.slice(0, 1) }) as Runtime, {});
+    expect(listed).toMatchObject({ shop_add: { approval: "never" }, shop_last: { approval: "always" } });
+  });
+
+  test("keeps an override that the app makes while it follows", async () => {
+    const { servers, tools, change } = await changing();
+    const runtime = open({ tools }) as Runtime;
+    servers.follow(runtime);
+    for (const tool of tools.slice(0, 1)) runtime.tools.replace(override(tool, { needsApproval: true }));
+    const listed = await change(runtime, { add: "Adds up." });
+    expect(listed.shop_add).toMatchObject({ description: "Adds up.", approval: "always" });
   });
 
   test("never replaces one of the app's own tools", async () => {

@@ -56,12 +56,15 @@ function withSchema(tool: McpToolListing): McpToolListing {
   return isEmpty ? { ...tool, inputSchema: { type: "object", properties: {} } } : tool;
 }
 
+/** A tool's name, unless that is too long or another tool's too. */
+export function plainName(prefix: string, name: string): string {
+  const plain = prefix + name.replace(/[^\w.:-]/g, "_");
+  return plain === BUILT_IN ? `remote_${plain}` : plain;
+}
+
 /** Names tools so that a name which needs no change is kept, and none depends on the order of the list. */
 export function namer(prefix: string, tools: readonly McpToolListing[]): (name: string) => string {
-  const plainly = (name: string): string => {
-    const plain = prefix + name.replace(/[^\w.:-]/g, "_");
-    return plain === BUILT_IN ? `remote_${plain}` : plain;
-  };
+  const plainly = (name: string): string => plainName(prefix, name);
   const claims = new Map<string, number>();
   for (const { name } of tools) claims.set(plainly(name), (claims.get(plainly(name)) ?? 0) + 1);
   return (name) => {

@@ -19,6 +19,9 @@ export const handlerOf = ({ work }: ToolSpec): object => ("handler" in work ? wo
 
 export class Follower {
   readonly #runtime: Runtime;
+  readonly #origins: Origins;
+  /** The definitions that have been put there or adopted. Any other is the app's doing. */
+  readonly #seen = new WeakSet<object>();
   /** The tool that each key was last followed to, and the name that it has in the runtime, if it is there. */
   readonly #followed = new Map<string, { readonly tool: Tool; readonly name: string | undefined }>();
   /** What the app's own overrides made of a tool, to be done again to the next version of it. */
@@ -30,11 +33,18 @@ export class Follower {
   /** `given` are the keys of the tools that the app has been given, and so may have chosen among. */
   constructor(runtime: Runtime, origins: Origins, given: ReadonlySet<string>) {
     this.#runtime = runtime;
-    for (const registered of internalsOf(runtime).tools.definitions()) {
-      const origin = origins.get(handlerOf(registered));
-      if (origin) this.#adopt(origin.key, origin.tool, registered);
-    }
+    this.#origins = origins;
+    this.#adoptAll();
     if (this.#followed.size > 0) for (const key of given) if (!this.#followed.has(key)) this.#leftOut.add(key);
+  }
+
+  /** The app may override a tool at any time, with `tools.replace`. */
+  #adoptAll(): void {
+    for (const registered of internalsOf(this.#runtime).tools.definitions()) {
+      const origin = this.#origins.get(handlerOf(registered));
+      if (origin && !this.#seen.has(registered)) this.#adopt(origin.key, origin.tool, registered);
+      this.#seen.add(registered);
+    }
   }
 
   #adopt(key: string, tool: Tool, { name, description, overrides = [] }: ToolSpec): void {
@@ -50,6 +60,7 @@ export class Follower {
   }
 
   update(offered: Offered): void {
+    this.#adoptAll();
     for (const [key, { name }] of this.#followed) {
       if (offered.has(key)) continue;
       if (name !== undefined) this.#runtime.tools.unregister(name);
@@ -65,10 +76,11 @@ export class Follower {
     const report = (problem: string): void =>
       warn("TOOLBAY_MCP_TOOL", oneLine(`The MCP tool ${JSON.stringify(key)} ${problem}`));
     const govern = this.#governed.get(key);
-    const isGated = !govern && this.#hasOwnGates;
-    if (isGated) report("needs approval, since the app gates other tools by override and hasn't seen this one.");
+    const isGated = !govern && (this.#hasOwnGates || this.#leftOut.size > 0);
+    if (isGated) report("needs approval, since the app gates or leaves out other tools, and hasn't seen this one.");
     const made = govern?.(tool) ?? (isGated ? override(tool, { needsApproval: true }) : tool);
     try {
+      this.#seen.add(made[TOOL]);
       // A new name is registered, so that it can't take the place of one of the app's own tools.
       if (earlier === made.name) tools.replace(made);
       else tools.register(made);

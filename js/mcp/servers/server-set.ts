@@ -11,7 +11,7 @@ import { warn } from "../../shared/warn.js";
 import { readEntry } from "./config/entry.js";
 import type { Config } from "./config/index.js";
 import { badConfig } from "./config/json-file.js";
-import { unmatched } from "./config/unmatched.js";
+import { isUnder, type Unmatched, unmatched } from "./config/unmatched.js";
 import { Follower, handlerOf, type Offered, type Origins } from "./follower.js";
 import type { McpServers, McpServersOptions } from "./index.js";
 import { type LockFile, Pins } from "./pins.js";
@@ -36,6 +36,8 @@ export class ServerSet implements McpServers {
   readonly #origins: Origins = new WeakMap();
   readonly #given = new Set<string>();
   readonly #warned = new Set<string>();
+  /** Those that have been up with every name that the policy has for them. */
+  readonly #checked = new Set<ServerTools>();
   #offered: Offered = new Map();
   #state: "starting" | "open" | "closed" = "starting";
 
@@ -116,26 +118,36 @@ export class ServerSet implements McpServers {
 
   #update(): void {
     if (this.#state !== "open") return;
-    for (const { message } of this.#unmatched()) this.#warnOnce(message);
+    const problems = this.#unmatched();
+    for (const { message } of problems) this.#warnOnce(message);
+    const servers = this.servers.filter((server) => this.#passes(server, problems));
     // The tool `b_c` of the server `a` must not pass for the tool `c` of the server `a_b`.
     const owners = new Map<string, Tool>();
-    for (const { name, tools } of this.servers.toSorted((a, b) => b.prefix.length - a.prefix.length)) {
+    for (const { name, tools } of servers.toSorted((a, b) => b.prefix.length - a.prefix.length)) {
       for (const [key, tool] of tools) {
         if (!owners.has(tool.name)) owners.set(tool.name, tool);
         else this.#warnOnce(`${key} of the server ${JSON.stringify(name)} is left out: another tool has its name.`);
       }
     }
-    const offered = this.servers.flatMap(({ tools }) =>
-      [...tools].filter(([, tool]) => owners.get(tool.name) === tool),
-    );
+    const offered = servers.flatMap(({ tools }) => [...tools].filter(([, tool]) => owners.get(tool.name) === tool));
     for (const [key, tool] of offered) this.#origins.set(handlerOf(tool[TOOL]), { key, tool });
     this.#offered = new Map(offered);
     for (const follower of this.#followers.values()) follower.update(this.#offered);
   }
 
-  #unmatched(): ReturnType<typeof unmatched> {
+  /** A misspelt name stops the start. If its server comes up later, it must not leave a tool ungated then. */
+  #passes(server: ServerTools, problems: readonly Unmatched[]): boolean {
+    if (this.#checked.has(server)) return true;
+    if (!server.knownNames) return false;
+    const wrong = problems.find(({ isName, text }) => isName && isUnder(server, text));
+    if (wrong) this.#warnOnce(`the tools of the server ${JSON.stringify(server.name)} are withheld. ${wrong.message}`);
+    else this.#checked.add(server);
+    return !wrong;
+  }
+
+  #unmatched(): Unmatched[] {
     const known = new Map(this.servers.map(({ prefix, knownNames }) => [prefix, knownNames]));
-    const unlisted = this.#config.servers.map(({ prefix }) => prefix).filter((prefix) => !known.get(prefix));
+    const unlisted = this.#config.servers.filter(({ prefix }) => !known.get(prefix));
     const names = [...known.values()].flatMap((each) => each ?? []);
     return unmatched(this.#config.policy, names, unlisted);
   }

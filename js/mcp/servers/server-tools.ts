@@ -8,12 +8,12 @@ import { createLock } from "../../shared/lock.js";
 import { oneLine } from "../../shared/terminal.js";
 import { waitAtMost } from "../../shared/timers.js";
 import { warn } from "../../shared/warn.js";
-import { type McpToolListing, namer } from "../remote/listing.js";
+import { type McpToolListing, namer, plainName } from "../remote/listing.js";
 import { define, type McpToolsOptions, usable } from "../remote/tools.js";
 import { callUpstream, type Target } from "./call.js";
 import type { Entry } from "./config/entry.js";
 import type { ListedServer } from "./config/index.js";
-import type { Policy } from "./config/policy.js";
+import type { Policy, ToolNames } from "./config/policy.js";
 import { Upstream, type UpstreamHooks } from "./connection/upstream.js";
 import { definitionOf, describeChange, type McpToolChange, type McpToolDefinition } from "./definition.js";
 import type { Pins } from "./pins.js";
@@ -35,6 +35,7 @@ export interface Shared {
 
 interface Listed {
   readonly name: string;
+  readonly names: ToolNames;
   readonly listing: McpToolListing;
   readonly definition: McpToolDefinition;
   /** Set once it is accepted. `null` if it can't be used. */
@@ -66,9 +67,16 @@ export class ServerTools {
   }
 
   /** Every tool that it lists or has pinned, offered or not. Absent until it has been up. */
-  get knownNames(): string[] | undefined {
-    const pinned = [...(this.#shared.pins.of(this.name)?.keys() ?? [])].map((name) => this.prefix + name);
-    return this.#listed && [...new Set([...[...this.#listed.values()].map(({ name }) => name), ...pinned])];
+  get knownNames(): ToolNames[] | undefined {
+    const listed = this.#listed;
+    if (!listed) return undefined;
+    const gone = [...(this.#shared.pins.of(this.name)?.keys() ?? [])].filter((own) => !listed.has(own));
+    return [...[...listed.values()].map(({ names }) => names), ...gone.map((own) => this.#namesOf(own))];
+  }
+
+  /** A name that clashes or is too long gets a suffix, and the tool must stay under the patterns that were meant for it. */
+  #namesOf(own: string, name = plainName(this.prefix, own)): ToolNames {
+    return [name, ...new Set([plainName(this.prefix, own), `${this.name}_${own}`])];
   }
 
   /** Makes the pins exactly the last listing, which forgets the tools that have gone. Gives how many there are. */
@@ -86,7 +94,8 @@ export class ServerTools {
       for (const listed of this.#allowed().filter((each) => this.#isPinned(each))) {
         const { name, listing } = listed;
         if (listed.tool === undefined) {
-          const make = (): Tool => policy.govern(define(listing, name, toolOptions, this.#handler(listed)));
+          const make = (): Tool =>
+            policy.govern(define(listing, name, toolOptions, this.#handler(listed)), listed.names);
           listed.tool = (await usable(name, make)) ?? null;
         }
         if (listed.tool) tools.set(name, listed.tool);
@@ -100,7 +109,13 @@ export class ServerTools {
     const [nameOf, earlier] = [namer(this.prefix, listings), this.#listed];
     this.#listed = new Map(
       listings.map((listing) => {
-        const fresh: Listed = { name: nameOf(listing.name), listing, definition: definitionOf(listing) };
+        const name = nameOf(listing.name);
+        const fresh: Listed = {
+          name,
+          names: this.#namesOf(listing.name, name),
+          listing,
+          definition: definitionOf(listing),
+        };
         const old = earlier?.get(listing.name);
         const isSame = old?.name === fresh.name && isDeepStrictEqual(old.definition, fresh.definition);
         return [listing.name, isSame ? old : fresh];
@@ -115,7 +130,7 @@ export class ServerTools {
   }
 
   #allowed(): Listed[] {
-    return [...(this.#listed?.values() ?? [])].filter(({ name }) => !this.#shared.policy.denies(name));
+    return [...(this.#listed?.values() ?? [])].filter(({ names }) => !this.#shared.policy.denies(names));
   }
 
   #isPinned({ listing, definition }: Listed): boolean {

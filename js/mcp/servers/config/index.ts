@@ -11,7 +11,7 @@ import { withVariables } from "./variables.js";
 
 const PREFIX_CHARS = 63;
 /** Other clients have a `deny`, a `search` or `scripts` of their own, but none has these. */
-const OWN_KEYS = /^(toolbay|needs_?approval|overrides|quotas)$/i;
+const OWN_KEYS = /^(toolbay|(needs?|requires?)[_-]?approvals?|overrides|quotas)$/i;
 
 export interface ListedServer {
   readonly name: string;
@@ -76,7 +76,7 @@ function serversOf(root: Record<string, unknown>): ListedServer[] {
 /** Other clients' keys are passed over, but a policy that is one brace or one letter off must not be. */
 function refuseMisplacedPolicy(root: Record<string, unknown>, servers: readonly ListedServer[]): void {
   const keysOf = (value: unknown): string[] => (isObject(value) ? Object.keys(value) : []);
-  const isPolicyKey = (key: string): boolean => OWN_KEYS.test(key) || Object.hasOwn(POLICY_RULES, key);
+  const isPolicyKey = (key: string): boolean => OWN_KEYS.test(key) || Object.hasOwn(POLICY_RULES, key.toLowerCase());
   const refuse = (place: string): never => {
     throw new Error(`${place} would be ignored. Toolbay's settings go in one "toolbay" key, at the top of the file.`);
   };
@@ -89,5 +89,8 @@ function refuseMisplacedPolicy(root: Record<string, unknown>, servers: readonly 
   for (const { name, entry } of servers) {
     const key = keysOf(entry).find(isPolicyKey);
     if (key) refuse(`${JSON.stringify(key)} in the server ${JSON.stringify(name)}`);
+    // People do call a server "search".
+    const isServer = keysOf(entry).some((key) => /^(command|type|disabled|\w*url)$/i.test(key));
+    if (isPolicyKey(name) && !isServer) refuse(`${JSON.stringify(name)} among the servers`);
   }
 }

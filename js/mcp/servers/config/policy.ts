@@ -35,6 +35,11 @@ interface Written {
   readonly search?: unknown;
 }
 
+type Change = readonly [pattern: string, changes: Overrides];
+
+/** A tool's name before any override, and then the other ways in which a person may have written it. */
+export type ToolNames = readonly [string, ...string[]];
+
 /** A name or a glob, and the key that it is under. */
 export interface Pattern {
   readonly key: string;
@@ -46,18 +51,22 @@ export class Policy {
   readonly runtimeOptions: RuntimeOptions;
   readonly #needsApproval: readonly string[];
   readonly #deny: readonly string[];
-  readonly #overrides: readonly [string, Overrides][];
+  readonly #overrides: readonly Change[];
 
   constructor(given: unknown = {}) {
     const uncommented = isObject(given) ? Object.entries(given).filter(([key]) => !isComment(key)) : undefined;
     const written = uncommented ? Object.fromEntries(uncommented) : given;
     checkOptions("toolbay", written, POLICY_RULES, "invalid_definition");
-    const { needsApproval = [], deny = [], overrides = {}, notify, ...others } = written as Written;
+    const { needsApproval = [], deny = [], overrides = {}, notify, quotas, ...others } = written as Written;
     this.#needsApproval = needsApproval;
     this.#deny = deny;
-    this.#overrides = Object.entries(overrides);
+    this.#overrides = globsFirst(Object.entries(overrides));
     for (const [pattern, changes] of this.#overrides) checkRules("override", pattern, changes);
-    this.runtimeOptions = { ...(others as RuntimeOptions), ...(notify !== undefined && { notify: notifier(notify) }) };
+    this.runtimeOptions = {
+      ...(others as RuntimeOptions),
+      ...(quotas && { quotas: quotas.map((quota) => this.#withRenamed(quota)) }),
+      ...(notify !== undefined && { notify: notifier(notify) }),
+    };
   }
 
   /** Those that are matched here, loosely. */
@@ -81,29 +90,42 @@ export class Policy {
   }
 
   /** The name that a tool is offered by. */
-  offeredName(name: string): string {
-    return this.#overridesOf(name).findLast((changes) => changes.name)?.name ?? name;
+  offeredName(names: ToolNames): string {
+    return this.#overrides.findLast(([pattern, { name }]) => name && covers(pattern, names))?.[1].name ?? names[0];
   }
 
-  denies(name: string): boolean {
-    return this.#covers(this.#deny, name);
+  /** Renaming a tool neither takes it out from under a pattern, nor hides it from one that fits its new name. */
+  matches(pattern: string, names: ToolNames): boolean {
+    return covers(pattern, [...names, this.offeredName(names)]);
   }
 
-  /** The overrides come last, so that one of them can make an exception to a glob. */
-  govern(tool: Tool): Tool {
-    const gate: Overrides[] = this.#covers(this.#needsApproval, tool.name) ? [{ needsApproval: true }] : [];
-    return [...gate, ...this.#overridesOf(tool.name)].reduce<Tool>((made, changes) => override(made, changes), tool);
+  denies(names: ToolNames): boolean {
+    return this.#deny.some((pattern) => this.matches(pattern, names));
   }
 
-  /** Renaming a tool doesn't take it out from under a pattern. */
-  #covers(patterns: readonly string[], name: string): boolean {
-    return patterns.some((pattern) => matches(pattern, name) || matches(pattern, this.offeredName(name)));
+  govern(tool: Tool, names: ToolNames): Tool {
+    const name = this.offeredName(names);
+    const gates = this.#needsApproval.map((pattern): Change => [pattern, { needsApproval: true }]);
+    return globsFirst([...gates, ...this.#overrides])
+      .filter(([pattern]) => this.matches(pattern, names))
+      .reduce<Tool>((made, [, changes]) => override(made, { ...changes, name }), tool);
   }
 
-  #overridesOf(name: string): Overrides[] {
-    return this.#overrides.filter(([pattern]) => matches(pattern, name)).map(([, changes]) => changes);
+  /** The core knows only a tool's new name, which the glob that was meant to count it may not fit. */
+  #withRenamed(quota: Quota): Quota {
+    const globs = under("quotas", quota.tools).filter(({ text }) => isGlob(text));
+    const renamed = this.#overrides.flatMap(([pattern, { name }]) =>
+      name && globs.some(({ text }) => covers(text, [pattern])) ? [name] : [],
+    );
+    return renamed.length > 0 ? { ...quota, tools: [...(quota.tools ?? []), ...renamed] } : quota;
   }
 }
+
+export const isGlob = (pattern: string): boolean => pattern.includes("*");
+
+/** The later change wins, so what is said of one tool by name holds against any glob. */
+const globsFirst = (changes: readonly Change[]): Change[] =>
+  changes.toSorted(([a], [b]) => Number(isGlob(b)) - Number(isGlob(a)));
 
 function under(key: string, texts: unknown): Pattern[] {
   return Array.isArray(texts) ? texts.map((text) => ({ key, text: String(text) })) : [];
@@ -120,10 +142,12 @@ function notifier(given: NonNullable<Written["notify"]>): RuntimeOptions["notify
 export const loosely = (name: string): string =>
   name
     .trim()
+    .normalize()
     .toLowerCase()
-    .replace(/[^a-z\d*]/g, "_");
+    .replace(/[^\p{L}\p{M}\p{N}*]/gu, "_");
 
-export const matches = (pattern: string, name: string): boolean => globMatches(loosely(pattern), loosely(name));
+const covers = (pattern: string, names: readonly string[]): boolean =>
+  names.some((name) => globMatches(loosely(pattern), loosely(name)));
 
 /** `*` stands for any text, as in a quota's `tools`. */
 export function globMatches(pattern: string, name: string): boolean {
