@@ -6,6 +6,7 @@
 #[path = "../../../crates/toolbay-wasm/src/sandbox/network/address.rs"]
 mod address;
 #[path = "../../../crates/toolbay-wasm/src/sandbox/network/origin.rs"]
+#[allow(dead_code, reason = "the order of entries is not fuzzed")]
 mod origin;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
