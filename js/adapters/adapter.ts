@@ -17,6 +17,7 @@ import {
 } from "../runtime/internals.js";
 import type { ModelProvider } from "../runtime/provider-types.js";
 import type { Form } from "../runtime/results.js";
+import { awaitedCalls } from "../runtime/scripts.js";
 import { awaitsDecision, ifAlreadyDecided, isFinal, toolCallEventOf } from "../runtime/status.js";
 import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime/types.js";
 import { ifNotFound, ifUnavailable } from "../shared/errors.js";
@@ -176,6 +177,12 @@ export class Adapter<From extends readonly unknown[]> {
     return held && (turn?.note(held) ?? held);
   }
 
+  /** The current state of each call that a script waits for. */
+  async awaitedCalls(script: Pick<CallResult, "waitingFor">, caller: Caller): Promise<HeldCall[]> {
+    const results = await awaitedCalls(this.view, script, ownAccess(caller));
+    return results.map((result) => ({ result, isRecorded: true, isRepeat: false }));
+  }
+
   /** A recorded call as approvers see it. */
   async describe(id: string, caller: Caller): Promise<ToolCall | undefined> {
     const event = await toolCallEventOf(this.view, id, ownAccess(caller));
@@ -281,7 +288,7 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   private async resultOf(state: CallState, caller: Caller, context: TurnContext, place: Place): Promise<CallResult> {
-    const options = { signal: context.signal, locals: caller.locals, place };
+    const options = { signal: context.signal, locals: caller.locals, onToolCall: caller.onToolCall, place };
     if ("prepared" in state) return this.frameworkTools.runPrepared(state.prepared, options);
     if (!state.isRecorded) return state.result;
     if (context.turn.repeatsAnotherTurn(state)) place.markRepeat(state.result.id);
@@ -295,6 +302,7 @@ export class Adapter<From extends readonly unknown[]> {
   private reply(result: CallResult, form: Form, media?: boolean): Reply {
     // The history may go to any provider.
     const { text, files } = this.internals.results.present(result, form, { media: this.options.media ?? media });
-    return { id: result.id, status: result.status, content: text, ...(files.length > 0 && { media: files }) };
+    const { id, status, waitingFor } = result;
+    return { id, status, content: text, ...(waitingFor && { waitingFor }), ...(files.length > 0 && { media: files }) };
   }
 }

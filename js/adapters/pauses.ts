@@ -28,6 +28,8 @@ export interface Pause {
   /** Where in its turn. */
   readonly index?: number | undefined;
   readonly isRepeat?: boolean | undefined;
+  /** For a script in a graph: how many resume values it has used, and the call that was shown for the next. */
+  readonly script?: { readonly used: number; readonly shown: string } | undefined;
   /** When, in Unix milliseconds. */
   readonly at?: number | undefined;
 }

@@ -8,6 +8,8 @@ export interface Reply {
   readonly id: string;
   readonly status: Status;
   readonly content: string;
+  /** The calls that a script waits for. */
+  readonly waitingFor?: readonly string[];
   readonly media?: readonly MediaFile[];
 }
 

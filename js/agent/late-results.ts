@@ -5,12 +5,13 @@ import type { ToolbayError } from "../define/errors.js";
 import { ownAccess } from "../runtime/access.js";
 import { internalsOf, type Place } from "../runtime/internals.js";
 import { noticesIn } from "../runtime/results.js";
+import { isWaitingScript } from "../runtime/scripts.js";
 import { isFinal } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime, Status } from "../runtime/types.js";
 import { ifNotFound } from "../shared/errors.js";
 import { recall } from "./background.js";
 import { type Named, type ResultMessages, userMessage } from "./result-messages.js";
-import { mapParts, noted, noteOf, type Part, partsOf, textOf, unseenFrom } from "./transcript.js";
+import { mapParts, noted, noteFor, noteOf, type Part, partsOf, textOf, unseenFrom } from "./transcript.js";
 
 /** A call whose final result the transcript doesn't have. */
 export interface OpenCall extends Named {
@@ -40,7 +41,7 @@ export function openCalls(messages: readonly ModelMessage[]): OpenCall[] {
       else if (part.type === "tool-result") {
         const { toolCallId, toolName } = open.get(id) ?? part;
         open.set(id, { id, status, toolCallId, toolName, seen: at < unseen });
-      }
+      } else if (open.has(id)) open.set(id, { ...(open.get(id) as OpenCall), status });
     }
   }
   return [...open.values()];
@@ -62,8 +63,8 @@ export function unseenRepeats(messages: readonly ModelMessage[]): Set<Part> {
 }
 
 /**
- * Runs a call in queue order if it is approved, and gives its current result. That comes from the runtime's record and
- * never from the messages. Gives `undefined` if the caller has no such call.
+ * Runs a call in queue order if it is approved, or continues a script, and gives its current result. That comes from the
+ * runtime's record and never from the messages. Gives `undefined` if the caller has no such call.
  */
 export async function catchUp(
   runtime: Runtime,
@@ -71,15 +72,16 @@ export async function catchUp(
   caller: CallOptions,
   place: Place,
 ): Promise<CallResult | undefined> {
-  const access = ownAccess(caller);
+  const [access, { signal, locals, onToolCall }] = [ownAccess(caller), caller];
   const resume = (): Promise<CallResult> =>
-    internalsOf(runtime).calls.resume(call.id, { ...access, signal: caller.signal, locals: caller.locals, place });
+    internalsOf(runtime).calls.resume(call.id, { ...access, signal, locals, onToolCall, place });
   let current: CallResult | undefined;
   try {
     // A paused ask also waits for a call that someone else has started.
     if (!call.seen && call.status === "pending") return await resume();
     current = await runtime.get(call.id, access);
-    return current.status === "pending" && current.decision?.approved ? await resume() : current;
+    const isApproved = current.status === "pending" && current.decision?.approved;
+    return isApproved || isWaitingScript(current) ? await resume() : current;
   } catch (error) {
     const { code } = error as ToolbayError;
     if (code === "not_found") return await recall(runtime, call.id, caller);
@@ -124,7 +126,7 @@ export function withLateResults(
       const result = (repeats.has(part) && found.repeat) || found.result;
       const answer = resultMessages.answer(part, result);
       for (const attachment of answer.attachments) added.push(attachment);
-      return noted(answer.part, { id: result.id, status: result.status });
+      return noted(answer.part, noteFor(result));
     });
   const updated = messages.map((message, at) => (at < unseen ? message : replace(message)));
   // What the user has just said stays last, as that is what the model is to answer.

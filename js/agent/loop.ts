@@ -7,6 +7,7 @@ import { ownAccess } from "../runtime/access.js";
 import { generate } from "../runtime/ai-sdk.js";
 import { type FrameworkTools, type Generate, internalsOf } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
+import { awaitedCalls } from "../runtime/scripts.js";
 import { isFinal, toolCallEventOf } from "../runtime/status.js";
 import type { CallOptions, CallResult, LanguageModel, Runtime } from "../runtime/types.js";
 import { addUsage, NO_USAGE } from "../runtime/usage.js";
@@ -26,7 +27,7 @@ import { type ModelCall, type Progress, writeState } from "./progress.js";
 import { ResultMessages, userMessage } from "./result-messages.js";
 import { withHook } from "./running-tools.js";
 import { shrink } from "./shrink.js";
-import { mapParts, noted, noteOf, withEveryAnswer } from "./transcript.js";
+import { mapParts, noted, noteFor, noteOf, withEveryAnswer } from "./transcript.js";
 import { distrust, holdsOutsideData, inheritFromUser, shareWithUser } from "./trust.js";
 import type { AgentEvent, AskResult, ContinueOptions, StopReason } from "./types.js";
 
@@ -150,7 +151,7 @@ export class Loop {
       return { ids: turn.ids, results: runWithModel(this.#setup.runtime, generate.bind(undefined, this.#model), turn) };
     });
     const answers = results.map((result, at) => {
-      const { id, status } = result;
+      const { id, status } = noteFor(result);
       const { callId, name } = calls[at] as ModelCall;
       const call = { toolCallId: callId, toolName: sendable(this.#frameworkTools.repairName(name)) };
       const { part, attachments } = this.#resultMessages.answer(call, result);
@@ -213,7 +214,7 @@ export class Loop {
     const late: LateResult[] = [];
     for (const [at, call] of open.entries()) {
       const result = results[at] as CallResult;
-      if (result.status === call.status) continue;
+      if (noteFor(result).status === call.status) continue;
       const repeat = repeated.has(call.id) ? await asRepeat(this.#runtime, result, this.#caller) : undefined;
       late.push({ call, result, repeat });
     }
@@ -231,13 +232,23 @@ export class Loop {
     };
     const results = await (onEvent ? withCallEvents(this.#setup.runtime, begin, announce) : begin().results);
     for (const result of results) {
-      this.#calls.set(result.id, result);
+      await this.#keep(result);
       if (isFinal(result.status)) announce({ type: "tool_result", ...result });
     }
     if (this.#progress.isUnlinked && results.some(({ trust }) => trust === "untrusted")) {
       await shareWithUser(this.#runtime, this.#caller);
     }
     return results;
+  }
+
+  /** The calls that a script waits for are listed after it, as it is they that a person decides. */
+  async #keep(result: CallResult): Promise<void> {
+    const waited = this.#calls.get(result.id)?.waitingFor ?? [];
+    const waitingFor = [...new Set([...waited, ...(result.waitingFor ?? [])])];
+    this.#calls.set(result.id, result);
+    if (waitingFor.length === 0) return;
+    const calls = await awaitedCalls(this.#runtime, { waitingFor }, ownAccess(this.#caller));
+    for (const call of calls) this.#calls.set(call.id, call);
   }
 
   get #isPaused(): boolean {

@@ -23,5 +23,7 @@ export async function runWithModel(
 export function keepModelForParked(runtime: Runtime, generate: Generate, results: readonly CallResult[]): void {
   const { parked, generate: own } = internalsOf(runtime).model;
   if (own) return;
-  for (const { id, status } of results) if (status === "pending") parked.set(id, generate);
+  for (const { id, status, waitingFor = [] } of results) {
+    if (status === "pending") for (const each of [id, ...waitingFor]) parked.set(each, generate);
+  }
 }

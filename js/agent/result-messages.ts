@@ -7,7 +7,7 @@ import type { Form, Results } from "../runtime/results.js";
 import { isFailure } from "../runtime/status.js";
 import type { CallResult, LanguageModel, Runtime } from "../runtime/types.js";
 import { providerOf } from "./model-provider.js";
-import { noted } from "./transcript.js";
+import { noted, noteFor } from "./transcript.js";
 
 type Attachment = TextPart | FilePart;
 
@@ -37,7 +37,7 @@ export class ResultMessages {
   /** The parts that deliver a result after the model has been given another answer to its call. */
   late(call: Named, result: CallResult): Attachment[] {
     const { text, files } = this.#present(call, result, "late");
-    return [noted({ type: "text", text } as const, { from: "tool", id: result.id, status: result.status }), ...files];
+    return [noted({ type: "text", text } as const, { from: "tool", ...noteFor(result) }), ...files];
   }
 
   #present({ toolCallId, toolName }: Named, result: CallResult, form: Form) {

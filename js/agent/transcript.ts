@@ -3,7 +3,8 @@
 import type { ModelMessage, ToolResultPart } from "ai";
 import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
-import type { Status } from "../runtime/types.js";
+import { isWaitingScript } from "../runtime/scripts.js";
+import type { CallResult, Status } from "../runtime/types.js";
 import type { Prompt } from "./types.js";
 
 export type Part = Exclude<ModelMessage["content"], string>[number];
@@ -30,6 +31,11 @@ export function partsOf({ content }: ModelMessage): readonly Part[] {
 
 export function noteOf(part: Part): Note {
   return ("providerOptions" in part && part.providerOptions?.toolbay) || {};
+}
+
+/** A script that is `unknown` goes on once its call is resolved, so it stays open as a background call does. */
+export function noteFor(result: CallResult): Required<Pick<Note, "id" | "status">> {
+  return { id: result.id, status: result.status === "unknown" && isWaitingScript(result) ? "running" : result.status };
 }
 
 export function noted<P extends object>(part: P, note: Note): P {

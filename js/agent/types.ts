@@ -85,7 +85,7 @@ export interface AskResult {
   readonly text: string;
   /** The whole conversation, prompt included. Every call in it has its answer. */
   readonly messages: ModelMessage[];
-  /** The latest result of each call, in order. Late results of earlier calls are among them. */
+  /** The latest result of each call, in order. Late results, and the calls that a script waits for, are among them. */
   readonly calls: CallResult[];
   /** The loop's requests, and those that tools made through `ctx.model`. */
   readonly usage: Usage;

@@ -94,6 +94,7 @@ function describe(entry: CallRecord): string {
     User: quoted(entry.userId),
     Session: quoted(entry.sessionId),
     Run: quoted(entry.runId),
+    Script: entry.parentId,
     Trust: entry.trust === "untrusted" ? "untrusted: the session had read outside content before this call" : "trusted",
     "Held for": entry.heldFor
       ?.map((held) => {

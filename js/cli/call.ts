@@ -1,5 +1,7 @@
 import { accessOf } from "../runtime/access.js";
 import { internalsOf } from "../runtime/internals.js";
+import { awaitedCalls } from "../runtime/scripts.js";
+import { awaitsDecision } from "../runtime/status.js";
 import type { CallResult } from "../runtime/types.js";
 import { printable } from "../shared/terminal.js";
 import { serialize } from "../values/serialize.js";
@@ -23,8 +25,11 @@ export const run: Command["run"] = async (invocation) => {
     });
     let result = await runtime.call({ name, arguments: text }, { tenantId, userId, sessionId });
     const access = accessOf({ tenantId });
-    if (result.status === "pending" && invocation.switches.has("approve")) {
-      result = await runtime.approvals.approve(result.id, { ...access, by: "toolbay call", resume: true });
+    while (invocation.switches.has("approve")) {
+      const undecided = [result, ...(await awaitedCalls(runtime, result, access))].filter(awaitsDecision);
+      if (undecided.length === 0) break;
+      for (const { id } of undecided) await runtime.approvals.approve(id, { ...access, by: "toolbay call" });
+      result = await runtime.resume(result.id, access);
     }
     return result.status === "running" ? runtime.wait(result.id, access) : result;
   });
@@ -34,7 +39,8 @@ export const run: Command["run"] = async (invocation) => {
 };
 
 /** Whoever runs the CLI is the app, so they get the error in its original wording too. */
-function explain({ status, error, content }: CallResult): string {
+function explain({ status, error, content, waitingFor }: CallResult): string {
+  if (!error && waitingFor) return "the script waits for calls that need approval. Add --approve to give it.";
   if (!error) return "the call needs approval and has not run. Add --approve to give it.";
   const heading = error.code === status ? status : `${status} (${error.code})`;
   return error.message === content ? heading : `${heading}: ${error.message}`;

@@ -27,6 +27,7 @@ export async function withStore<T>(invocation: Invocation, work: (store: OpenSto
 }
 
 /** `pending` covers calls with and without a yes, which an operator must be able to tell apart. */
-export function statusLabel({ status, decision }: CallRecord): string {
+export function statusLabel({ status, decision, isScript }: CallRecord): string {
+  if (status === "pending" && isScript) return "pending (script)";
   return status === "pending" && decision ? "pending (approved)" : status;
 }

@@ -22,6 +22,7 @@ import {
 } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
 import type { Provider } from "../runtime/provider.js";
+import { awaitedCalls, isWaitingScript } from "../runtime/scripts.js";
 import { awaitsDecision, ifAlreadyDecided } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime } from "../runtime/types.js";
 import { ownVersion } from "../shared/own-package.js";
@@ -41,6 +42,8 @@ interface ServedTools {
   readonly provider: Provider<"mcp">;
   readonly frameworkTools: FrameworkTools;
 }
+
+type Reply = CallToolResult | InputRequiredResult;
 
 export interface Peer {
   /** The session of one connection. Without it, clients can be told apart only by the names that they give. */
@@ -170,7 +173,7 @@ export class Service {
     exchange: Exchange,
     queue: CallQueue,
     place: Place,
-  ): Promise<CallToolResult | InputRequiredResult> {
+  ): Promise<Reply> {
     const { runtime, internals, provider, frameworkTools } = this.#toolsFor(exchange);
     const [{ signal, locals }, access] = [options, accessOf(options)];
     let repeatNotice: string | undefined;
@@ -186,19 +189,40 @@ export class Service {
       const forwarded = forwardEvents(runtime.events(id, access), exchange);
       const first = await started;
       const result = first.status === "running" ? await runtime.wait(first.id, access) : first;
-      if (result.status !== "pending") await forwarded;
+      if (result.status !== "pending" && !isWaitingScript(result)) await forwarded;
       return result;
     };
-    const finish = async (result: CallResult, place: Place | undefined): Promise<CallToolResult> => {
+    const resume = (id: string, place: Place | undefined): Promise<CallResult> =>
+      toEnd(id, internals.calls.resume(id, { ...access, signal, locals, place }));
+    /** Runs a call that is approved, continues a script, and asks about whatever then waits. */
+    const finish = async (result: CallResult, place: Place | undefined): Promise<Reply> => {
       const isDue = result.status === "running" || (result.status === "pending" && result.decision);
-      if (!isDue) return word(result);
-      return word(await toEnd(result.id, internals.calls.resume(result.id, { ...access, signal, locals, place })));
+      if (!isDue && !isWaitingScript(result)) return word(result);
+      const resumed = await resume(result.id, place);
+      return isWaitingScript(resumed) ? ask(resumed) : word(resumed);
     };
-    const finishAfter = async (id: string, answer: Answer): Promise<CallToolResult> => {
+    const ask = async (result: CallResult): Promise<Reply> => {
+      place.release();
+      const undecided = [result, ...(await awaitedCalls(runtime, result, access))].find(awaitsDecision);
+      const question = undecided && (await this.#question(undecided.id, options, exchange));
+      if (!undecided || !question) return word(result);
+      if (exchange.era === "stateless") return this.#questions.ask(question, undecided.id, call, options);
+      return finishAfter(undecided.id, await askNow(question, exchange));
+    };
+    const finishAfter = async (id: string, answer: Answer): Promise<Reply> => {
       const decided = await this.#decide(id, answer, options);
-      if (!decided) return finish(await runtime.get(id, access), undefined);
-      const next = queue.take();
-      return finish(decided, next).finally(next.release);
+      const current = decided ?? (await runtime.get(id, access));
+      const { parentId } = current;
+      if (awaitsDecision(current)) return word(parentId ? await runtime.get(parentId, access) : current);
+      const next = decided && queue.take();
+      try {
+        if (!parentId) return await finish(current, next);
+        // The place is the call's, since a queue takes a second resume of the script for a repeat.
+        await resume(id, next);
+        return await finish(await runtime.get(parentId, access), undefined);
+      } finally {
+        next?.release();
+      }
     };
 
     const reply = this.#options.elicit ? await this.#questions.answered(exchange, call, options) : undefined;
@@ -208,9 +232,9 @@ export class Service {
     }
     const outcome = await frameworkTools.prepare(call, options);
     if ("prepared" in outcome) {
-      return word(
-        await toEnd(outcome.prepared.id, frameworkTools.runPrepared(outcome.prepared, { signal, locals, place })),
-      );
+      const { prepared } = outcome;
+      const result = await toEnd(prepared.id, frameworkTools.runPrepared(prepared, { signal, locals, place }));
+      return isWaitingScript(result) ? ask(result) : word(result);
     }
     const { result } = outcome;
     repeatNotice = outcome.repeatNotice;
@@ -219,12 +243,7 @@ export class Service {
     if (result.error?.code === "unknown_tool" && !result.decision && !isNamedInside) {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, result.content);
     }
-    if (!awaitsDecision(result)) return finish(result, place);
-    place.release();
-    const question = await this.#question(result.id, options, exchange);
-    if (!question) return word(result);
-    if (exchange.era === "stateless") return this.#questions.ask(question, result.id, call, options);
-    return finishAfter(result.id, await askNow(question, exchange));
+    return awaitsDecision(result) ? ask(result) : finish(result, place);
   }
 
   #toolsFor(exchange: Exchange): ServedTools {

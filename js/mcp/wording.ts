@@ -10,13 +10,18 @@ export function wordResult(
   repeatNotice?: string,
   howToDecide?: (id: string) => string,
 ): CallToolResult {
-  const advice = awaitsDecision(result) ? howToDecide?.(result.id) : undefined;
-  const content = result.status === "pending" ? waiting(result, [advice, repeatNotice]) : result.content;
+  const advice = (awaitsDecision(result) ? [result.id] : (result.waitingFor ?? [])).map((id) => howToDecide?.(id));
+  const content = result.status === "pending" ? waiting(result, [...advice, repeatNotice]) : result.content;
   return provider.followUp([{ ...result, content }])[0] as CallToolResult;
 }
 
 /** Elsewhere a parked call's result follows by itself. Here the model has to come back for it. */
-function waiting({ id, decision }: CallResult, notes: readonly (string | undefined)[]): string {
+function waiting({ id, decision, waitingFor }: CallResult, notes: readonly (string | undefined)[]): string {
+  if (waitingFor) {
+    const next = "Once they have been decided, repeat it with the same code to get its result. Nothing will run twice.";
+    const why = `this script (id ${id}) has calls that wait for approval: ${waitingFor.join(", ")}`;
+    return [`Not finished yet: ${why}. ${next}`, ...notes].filter(Boolean).join("\n");
+  }
   const [why, when] = decision
     ? ["approved, but an earlier call is still working", "Once that has stopped"]
     : ["waiting for approval", "Once it has been decided"];

@@ -21,7 +21,7 @@ export type PlaceHandle = Handle<"place">;
 export type Report = [json: string | undefined, notes?: string | undefined, media?: Uint8Array[] | undefined];
 
 /** Bits that describe a call's options and arguments. */
-export const Flag = { Signal: 1, Hook: 2, Unwritable: 4, Parsed: 8 } as const;
+export const Flag = { Signal: 1, Hook: 2, Unwritable: 4, Parsed: 8, OwnCallOnly: 16 } as const;
 
 /** How a handler reports an outcome. */
 export const How = { Finish: 0, Returned: 1, Partial: 2 } as const;

@@ -72,8 +72,8 @@ export function createFrameworkTools(view: View, provider = "openai-chat", stric
       return { result, ...(repeatNotice && { repeatNotice }) };
     },
 
-    async runPrepared(prepared, { signal, locals, place }) {
-      const checked = checkCallOptions({ signal, locals });
+    async runPrepared(prepared, { signal, locals, onToolCall, place }) {
+      const checked = checkCallOptions({ signal, locals, onToolCall });
       if (!unused.delete(prepared)) throw new ToolbayError("conflict", "The call has been started already.");
       const task = view.task<CallResult>(checked);
       native.framework.beginRun(runtimeId, task.token, task.flags, JSON.stringify(prepared), place?.handle);

@@ -1,7 +1,9 @@
 // Questions about a call's status.
 
 import { codeOf } from "../shared/errors.js";
-import type { Access, CallEvent, CallResult, Runtime, Status } from "./types.js";
+import type { Access, CallEvent, Runtime, Status } from "./types.js";
+
+type ResultOrRecord = { readonly status: Status } & Partial<Record<"decision" | "waitingFor" | "isScript", unknown>>;
 
 export function isFinal(status: Status | undefined): boolean {
   return status !== "pending" && status !== "running";
@@ -11,8 +13,9 @@ export function isFailure(status: Status): boolean {
   return isFinal(status) && status !== "ok";
 }
 
-export function awaitsDecision({ status, decision }: Pick<CallResult, "status" | "decision">): boolean {
-  return status === "pending" && !decision;
+/** A script is `pending` too while it waits, but only its calls are decided. */
+export function awaitsDecision({ status, decision, waitingFor, isScript }: ResultOrRecord): boolean {
+  return status === "pending" && !decision && !waitingFor && !isScript;
 }
 
 /** For `catch`, where someone else may have decided first. */

@@ -3,8 +3,10 @@
 import { setMaxListeners } from "node:events";
 import type { Agent } from "../agent/agent.js";
 import { checkOptions } from "../define/option-rules.js";
+import type { CallRecord } from "../runtime/internals.js";
 import type { Runtime } from "../runtime/types.js";
 import { deferred } from "../shared/deferred.js";
+import { ifNotFound } from "../shared/errors.js";
 import { repeat, waitAtMost } from "../shared/timers.js";
 import { safeOnError } from "../shared/warn.js";
 import { Authenticator } from "./auth/authenticate.js";
@@ -24,6 +26,7 @@ import { PostgresQueue } from "./runs/postgres-queue.js";
 import { LocalQueue } from "./runs/queue.js";
 import { Runs } from "./runs/runs.js";
 
+const EVERYONE = { allTenants: true };
 const SWEEP_MS = 1000;
 const READY_RETRY_MS = 15_000;
 const STREAM_CHECK_MS = 500;
@@ -70,16 +73,31 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
       // A run's call is started by the run's worker.
       if (run && (await runs.store.open.load(run))) runs.wake(run);
       else if (call.status === "pending") resumer.resume(call);
+      else if (call.parentId !== undefined)
+        for (const script of await scriptsOfNoRun([call.parentId])) resumer.resume(script);
     } catch (error) {
       // The decision stands, and a sweep will find it.
       report(error);
     }
   }
 
+  /** A run's script is continued by the run's worker. */
+  async function scriptsOfNoRun(ids: readonly string[]): Promise<CallRecord[]> {
+    const scripts: CallRecord[] = [];
+    for (const id of ids) {
+      const script = await internals.calls.record(id, EVERYONE).catch(ifNotFound);
+      const run = script?.runId === undefined ? undefined : { tenantId: script.tenantId, id: script.runId };
+      if (script && !(run && (await runs.store.open.load(run)))) scripts.push(script);
+    }
+    return scripts;
+  }
+
   async function sweep(): Promise<void> {
     authenticator.prune();
     const { approved } = await backlog.recount(() => runs.sweep());
-    if (!signal.aborted) resumer.resumeAll(approved);
+    const ids = internals.settings.scripts ? await internals.calls.continuableScripts(EVERYONE) : [];
+    const scripts = await scriptsOfNoRun(ids);
+    if (!signal.aborted) resumer.resumeAll([...approved, ...scripts]);
   }
 
   /** The route needs no key, so concurrent requests share one read. */

@@ -45,47 +45,68 @@ export async function prepareOrPause<From extends readonly unknown[]>(
   caller: Caller,
   graph: PausableGraph,
   { turn, slot, signal }: TurnContext,
-): Promise<CallState> {
+): Promise<{ state: CallState; pause?: Pause | undefined }> {
   async function findPause(): Promise<Pause | undefined> {
     const pauses = adapter.pausesOf(call, caller);
     const [bound, [legacy]] = await Promise.all([pauses.bound(call.turn), pauses.legacy()]);
     return bound ?? (legacy && (await graph.wasInterruptedFor(legacy.id)) ? legacy : undefined);
   }
   // An unavailable store stops no ungated call, and `prepare` refuses the rest.
-  const paused = await findPause()
-    .then((pause) => adapter.loadPaused(pause, caller, turn))
-    .catch(ifUnavailable);
+  const pause = await findPause().catch(ifUnavailable);
+  const paused = await adapter.loadPaused(pause, caller, turn).catch(ifUnavailable);
+  if (paused && pause?.script) return { state: paused, pause };
   const state = paused ?? (await adapter.prepare(call, caller, turn, signal));
   // A paused call that has since been approved still reads its resume value, which may be a denial.
-  if (!("result" in state) || !(paused ? paused.result.status === "pending" : isUndecided(state))) return state;
+  if (!("result" in state) || !(paused ? paused.result.status === "pending" : isUndecided(state))) return { state };
   if (!paused) {
     slot.skip();
     await adapter.pause(call, caller, state, { token: call.turn });
   }
 
-  let held: HeldCall = state;
-  const { id, name } = held.result;
-  const args = (await adapter.describe(id, caller))?.input;
-  let description = `${name} needs approval. Resume with { type: "approve" or "reject", id: "${id}" }.`;
+  let [held, refusal]: [HeldCall, string | undefined] = [state, undefined];
   do {
-    const value = graph.interrupt({ type: "tool_approval", id, tool_call_id: call.callId, name, args, description });
-    try {
-      const answer = answerIn(value, id);
-      if (answer) held = await adapter.decide(held, answer, caller);
-    } catch (error) {
-      const { code, message } = error as { code?: unknown; message: string };
-      if (!["invalid_input", "invalid_argument", "denied"].includes(code as string)) throw error;
-      const refused = code === "invalid_argument" ? "decision" : "edit";
-      description = `The ${refused} was refused, and ${name} still needs approval. ${message}`;
-    }
+    const value = graph.interrupt(await requestFor(adapter, held, call.callId, caller, refusal));
+    ({ held, refusal = refusal } = await decideBy(adapter, held, value, caller, true));
   } while (isUndecided(held));
-  return held;
+  return { state: held };
 }
 
-function answerIn(value: unknown, id: string): FrameworkDecision | undefined {
+export async function requestFor<From extends readonly unknown[]>(
+  adapter: Adapter<From>,
+  { result: { id, name } }: HeldCall,
+  callId: string,
+  caller: Caller,
+  refusal: string | undefined,
+): Promise<ApprovalRequest> {
+  const args = (await adapter.describe(id, caller))?.input;
+  const description = refusal ?? `${name} needs approval. Resume with { type: "approve" or "reject", id: "${id}" }.`;
+  return { type: "tool_approval", id, tool_call_id: callId, name, args, description };
+}
+
+/** Passes on what a resume value says of a call. A no without an id counts only for the call that was shown. */
+export async function decideBy<From extends readonly unknown[]>(
+  adapter: Adapter<From>,
+  held: HeldCall,
+  value: unknown,
+  caller: Caller,
+  wasShown: boolean,
+): Promise<{ held: HeldCall; refusal?: string }> {
+  const { id, name } = held.result;
+  try {
+    const answer = answerIn(value, id, wasShown);
+    return { held: answer ? await adapter.decide(held, answer, caller) : held };
+  } catch (error) {
+    const { code, message } = error as { code?: unknown; message: string };
+    if (!["invalid_input", "invalid_argument", "denied"].includes(code as string)) throw error;
+    const refused = code === "invalid_argument" ? "decision" : "edit";
+    return { held, refusal: `The ${refused} was refused, and ${name} still needs approval. ${message}` };
+  }
+}
+
+function answerIn(value: unknown, id: string, wasShown: boolean): FrameworkDecision | undefined {
   const decisions = [value].flat().filter(isObject) as unknown[] as ApprovalDecision[];
   for (const no of decisions) {
-    if (no.type !== "reject" || (no.id ?? id) !== id) continue;
+    if (no.type !== "reject" || (no.id ?? (wasShown && id)) !== id) continue;
     return { approved: false, reason: typeof no.message === "string" ? no.message.toWellFormed() : undefined };
   }
   const yes = decisions.find((decision) => decision.id === id);

@@ -14,7 +14,7 @@ import { hideFromModel } from "../hide-errors.js";
 import type { AdapterOptions, Caller, ToolSource } from "../options.js";
 import { loadPeer } from "../peer.js";
 import type { Reply } from "../reply.js";
-import { prepareOrPause } from "./approval.js";
+import type { CallState } from "../turn.js";
 import {
   type Configurable,
   hasMark,
@@ -28,6 +28,7 @@ import {
 import { brokenTextOf, withBrokenCalls, withinMediaLimits, withLateResults, withMedia } from "./messages.js";
 import { noteSchemas, providerOf, schemasOf } from "./model.js";
 import { NodeReplies } from "./replay.js";
+import { runInGraph } from "./script.js";
 
 export type { Caller } from "../options.js";
 export type { ApprovalDecision, ApprovalRequest } from "./approval.js";
@@ -99,19 +100,22 @@ export function toLangChain<Context = unknown>(
     if (given) return given;
     // Only a checkpointed graph can pause. Elsewhere the model is told that the call waits.
     const graph = pausableGraphOf(run);
-    const state =
-      callId && graph
-        ? await prepareOrPause(adapter, { ...call, callId, turn: call.turn ?? "" }, caller, graph, context)
-        : await adapter.prepare(call, caller, turn, signal);
-
-    const running = adapter.stream(state, caller, context);
-    let next = await running.next();
-    for (; !next.done; next = await running.next()) {
-      const { seq: _, ...progress } = next.value;
-      if (!signal?.aborted) run.writer?.({ ...progress, tool_call_id: callId });
+    async function toReply(state: CallState): Promise<Reply> {
+      const running = adapter.stream(state, caller, context);
+      let next = await running.next();
+      for (; !next.done; next = await running.next()) {
+        const { seq: _, ...progress } = next.value;
+        if (!signal?.aborted) run.writer?.({ ...progress, tool_call_id: callId });
+      }
+      return next.value;
     }
-    if (next.value.status !== "pending") node?.note(call, caller, next.value);
-    return next.value;
+
+    const reply =
+      callId && graph
+        ? await runInGraph(adapter, { ...call, callId, turn: call.turn ?? "" }, caller, graph, context, toReply)
+        : await toReply(await adapter.prepare(call, caller, turn, signal));
+    if (reply.status !== "pending") node?.note(call, caller, reply);
+    return reply;
   }
 
   async function answer(name: string, input: unknown, run: Run): Promise<Messages.ToolMessage | string> {

@@ -13,6 +13,7 @@ import { watchSignal } from "../../shared/abort.js";
 import { jsonOf } from "../../values/arguments.js";
 import { serialize } from "../../values/serialize.js";
 import type { Generate } from "../internals.js";
+import { OWN_CALL_ONLY } from "../scripts.js";
 import type { CallOptions, ToolCall } from "../types.js";
 import type { Bridge } from "./bridge.js";
 import { callerContext } from "./context.js";
@@ -63,7 +64,9 @@ export class Task<Answer = unknown> {
   }
 
   get flags(): number {
-    return (this.options.signal ? Flag.Signal : 0) | (this.options.onToolCall ? Flag.Hook : 0);
+    const { signal, onToolCall } = this.options;
+    const hook = onToolCall ? Flag.Hook | (OWN_CALL_ONLY in onToolCall ? Flag.OwnCallOnly : 0) : 0;
+    return (signal ? Flag.Signal : 0) | hook;
   }
 
   /** Hands the caller's signal to the core. Call it once the task has begun there. */

@@ -1,4 +1,4 @@
-// Starts approved calls: a bounded number at once, and those of one conversation in the order that they were made.
+// Starts approved calls and continues scripts: a bounded number at once, and those of one conversation in the order that they were made.
 // The core's claim makes it safe for every server to try.
 
 import type { CallQueue, CallRecord, RuntimeInternals } from "../../runtime/internals.js";
@@ -169,8 +169,8 @@ export class Resumer {
 }
 
 /** Whether it is still approved. One whose standing approval has ended is `pending` too, but waits for a person. */
-function isHeldBack({ status, decision }: CallResult): boolean {
-  return status === "pending" && decision !== undefined;
+function isHeldBack({ status, decision, waitingFor }: CallResult): boolean {
+  return status === "pending" && decision !== undefined && !waitingFor;
 }
 
 function conversationKey({ id, tenantId, userId, sessionId, runId }: ApprovedCall): string {

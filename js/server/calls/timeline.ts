@@ -33,9 +33,9 @@ export function summaryOf(entry: CallRecord): Summary {
 }
 
 export function summaryOfNew(call: ToolCall, createdAt: number): Summary {
-  const { id, name, input, annotations, trust, tenantId, userId, sessionId, runId } = call;
+  const { id, name, input, annotations, trust, tenantId, userId, sessionId, runId, parentId, isScript } = call;
   const initial = { status: "running", content: "", repairs: [], createdAt, updatedAt: createdAt } as const;
-  return { id, name, input, annotations, trust, tenantId, userId, sessionId, runId, ...initial };
+  return { id, name, input, annotations, trust, tenantId, userId, sessionId, runId, parentId, isScript, ...initial };
 }
 
 export function withResult(call: Summary, result: CallResult, updatedAt: number): Summary {

@@ -2,7 +2,7 @@
 
 import { EventEmitter, on } from "node:events";
 import type { RuntimeInternals } from "../../runtime/internals.js";
-import { isFinal } from "../../runtime/status.js";
+import { awaitsDecision, isFinal } from "../../runtime/status.js";
 import type { Runtime } from "../../runtime/types.js";
 import { ifUnavailable, type Report } from "../../shared/errors.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
@@ -21,9 +21,9 @@ const BACKLOG_CHARS = 4 * 1024 * 1024;
 const STAGES = ["tool_call", "tool_awaiting_approval", "tool_decided", "tool_result"] as const;
 const ENDED = STAGES.length - 1;
 
-function stageOf({ status, decision }: Summary): number {
-  if (isFinal(status)) return ENDED;
-  return decision ? 2 : status === "pending" ? 1 : 0;
+function stageOf(call: Summary): number {
+  if (isFinal(call.status)) return ENDED;
+  return call.decision ? 2 : awaitsDecision(call) ? 1 : 0;
 }
 
 /** One stream's unread events. It is cut off when it falls too far behind. */

@@ -27,6 +27,8 @@ const status = oneOf(...STATUSES);
 const repairs = arrayOf(object({ path: string, kind: string }));
 const annotations = object({}, { readOnly: boolean, destructive: boolean, idempotent: boolean, openWorld: boolean });
 const usage = object({}, { inputTokens: integer, outputTokens: integer, totalTokens: integer });
+const parentId = { ...string, description: "The script that made the call." };
+const waitingFor = { ...arrayOf(string), description: "The calls that a script waits for." };
 const CALL_EVENTS = ["tool_call", "tool_awaiting_approval", "tool_event", "tool_result"];
 
 export const SCHEMAS = {
@@ -65,6 +67,8 @@ export const SCHEMAS = {
     },
     {
       callId: string,
+      parentId,
+      waitingFor,
       value: anything,
       error: ref("CallError"),
       artifact: object({ url: string, bytes: integer }),
@@ -95,6 +99,8 @@ export const SCHEMAS = {
       userId: string,
       sessionId: string,
       runId: string,
+      parentId,
+      isScript: boolean,
       callId: string,
       error: ref("CallError"),
       decision: ref("Decision"),
@@ -145,7 +151,7 @@ export const SCHEMAS = {
       id: string,
       status: oneOf(...RUN_STATUSES),
       tenantId: string,
-      calls: arrayOf(object({ id: string, name: string, status }, { callId: string })),
+      calls: arrayOf(object({ id: string, name: string, status }, { callId: string, parentId, waitingFor })),
       waiting: arrayOf(ref("Call")),
       createdAt: time,
       updatedAt: time,

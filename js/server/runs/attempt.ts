@@ -5,6 +5,7 @@ import type { Progress } from "../../agent/progress.js";
 import type { AgentEvent, AgentState, AskResult } from "../../agent/types.js";
 import { messageOf, ToolbayError } from "../../define/errors.js";
 import type { RuntimeInternals } from "../../runtime/internals.js";
+import { forOwnCallOnly } from "../../runtime/scripts.js";
 import { isFinal } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
 import { codeOf, ifNotFound, type Report } from "../../shared/errors.js";
@@ -19,7 +20,7 @@ import { doneEvent, type Run, type RunCall, type RunStore } from "./run.js";
 const CANCEL_POLL_MS = 1000;
 const FLUSH_MS = 100;
 const OUTAGE_PAUSE_MS = 1000;
-/** Past this many events of a run, what its tools emit is no longer kept. */
+/** Past this many events of a run, what its tools emit and what its scripts call is no longer kept. */
 const MAX_EVENTS = 10_000;
 
 export interface WorkerContext {
@@ -64,7 +65,7 @@ export class RunAttempt {
       result = await agent.run(await this.#restore(saved), {
         approval: "pause",
         signal: abort.signal,
-        onToolCall: this.#beforeCall,
+        onToolCall: forOwnCallOnly(this.#beforeCall),
         onEvent: this.#onEvent,
         checkpoint: this.#checkpoint,
       });
@@ -74,6 +75,7 @@ export class RunAttempt {
       over.abort();
     }
     for (const call of result.calls) this.#recordCall(call);
+    await this.#updateScriptCalls().catch(report);
     const { text, usage, stopReason } = result;
     this.#claim.update({ text, usage });
     if (stopReason === "approval") return this.#claim.release(() => this.#setStatus("waiting"));
@@ -119,7 +121,9 @@ export class RunAttempt {
 
   readonly #onEvent = (event: AgentEvent): void => {
     const claim = this.#claim;
-    const { userId, sessionId, keyId } = claim.run;
+    const { userId, sessionId, keyId, calls, events } = claim.run;
+    const isFromScript = (event.type === "tool_call" || event.type === "tool_result") && event.parentId !== undefined;
+    if (isFromScript && events >= MAX_EVENTS && !calls.some(({ id }) => id === event.id)) return;
     if (event.type === "tool_call" || event.type === "tool_result") {
       this.#worker.onCall?.({ ...claim.key, id: event.id, userId, sessionId, keyId });
     }
@@ -152,10 +156,24 @@ export class RunAttempt {
     if (await this.#worker.store.cancels.load(this.#claim.key)) this.#cancelled.abort();
   };
 
-  #recordCall({ id, callId, name, status }: RunCall): void {
+  #recordCall({ id, callId, name, status, parentId, waitingFor }: RunCall): void {
     const { calls } = this.#claim.run;
-    const [call, at] = [{ id, callId, name, status }, calls.findIndex((known) => known.id === id)];
+    const [call, at] = [
+      { id, callId, name, status, parentId, waitingFor },
+      calls.findIndex((known) => known.id === id),
+    ];
+    if (at < 0 && parentId !== undefined && isFinal(status)) return;
     this.#claim.update({ calls: at < 0 ? [...calls, call] : calls.with(at, call) });
+  }
+
+  /** A script's call may have ended in another process, and then no event here says so. */
+  async #updateScriptCalls(): Promise<void> {
+    const { key, run } = this.#claim;
+    for (const { id, status, parentId } of run.calls) {
+      if (parentId === undefined || isFinal(status)) continue;
+      const result = await this.#worker.runtime.get(id, { tenantId: key.tenantId }).catch(ifNotFound);
+      if (result && isFinal(result.status)) this.#onEvent({ type: "tool_result", ...result });
+    }
   }
 
   #setStatus(status: "queued" | "running" | "waiting"): void {

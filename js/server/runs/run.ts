@@ -20,6 +20,9 @@ export interface RunCall {
   readonly callId?: string | undefined;
   readonly name: string;
   readonly status: Status;
+  /** The script that made it. Only a script's calls that waited for approval are listed. */
+  readonly parentId?: string | undefined;
+  readonly waitingFor?: readonly string[] | undefined;
 }
 
 /** A call of the turn under way that may have started, and so must never be made again. */

@@ -1,4 +1,5 @@
 import { ToolbayError } from "../../../define/errors.js";
+import { forOwnCallOnly } from "../../../runtime/scripts.js";
 import { isFinal } from "../../../runtime/status.js";
 import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, ToolCall } from "../../../runtime/types.js";
 import { ifNotFound } from "../../../shared/errors.js";
@@ -47,7 +48,7 @@ async function callOnce(runtime: Runtime, call: CallRequest, options: Caller, at
     writing = attempt.starting(made.id);
     return writing;
   };
-  const result = await runtime.call(call, { ...options, onToolCall });
+  const result = await runtime.call(call, { ...options, onToolCall: forOwnCallOnly(onToolCall) });
   await writing;
   // Nothing has started, so a repeat should try again and not be given this.
   if (!writing && result.error && ["store_unavailable", "closed"].includes(result.error.code)) {
@@ -104,7 +105,12 @@ export const CALL_ROUTES: readonly Route[] = [
         note(made.id);
         feed.announce(summaryOfNew(made, createdAt));
       };
-      const options = { tenantId, userId, sessionId, onToolCall: feed.isFollowing(keyId) ? announce : undefined };
+      const options = {
+        tenantId,
+        userId,
+        sessionId,
+        onToolCall: feed.isFollowing(keyId) ? forOwnCallOnly(announce) : undefined,
+      };
       const refusal = backlog.callRefusal(tenantId);
       if (refusal && attempt?.earlier === undefined && internals.tools.mayPark(body.name)) throw refusal;
       const settle = backlog.reserveCall(tenantId, body.arguments);
@@ -124,7 +130,8 @@ export const CALL_ROUTES: readonly Route[] = [
         await documents.save([ownerRevision(documents, made, userId)]).catch(report);
       }
       if (keyId !== undefined && (result.status === "pending" || result.decision)) {
-        await documents.save([new KeyCalls(documents).put(keyId, made)]).catch(report);
+        const ids = [result.id, ...(result.waitingFor ?? [])];
+        await documents.save(ids.map((id) => new KeyCalls(documents).put(keyId, { ...made, id }))).catch(report);
       }
       return replyOf(result);
     },

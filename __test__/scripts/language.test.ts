@@ -1,0 +1,166 @@
+// What models write where they were asked for the body of a function.
+
+import { createRuntime, defineTool } from "toolbay";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { z } from "zod";
+import { runScript, shop } from "../support/orders.js";
+
+let inputs: unknown[] = [];
+const echo = (name: string) =>
+  defineTool({
+    name,
+    input: z.looseObject({}),
+    execute(input) {
+      inputs.push(input);
+      return [1, 2];
+    },
+  });
+const broken = defineTool({ name: "broken", execute: () => Promise.reject(new Error("The lamp is out.")) });
+const runtime = createRuntime({ tools: [...["get_pair", "kv.get", "a_b", "aB"].map(echo), broken], scripts: true });
+const run = (code: string) => runtime.call(runScript(code));
+const fenced = (language: string, code: string) => `\`\`\`${language}\n${code}\n\`\`\``;
+
+beforeAll(() => runtime.ready(), 60_000);
+beforeEach(() => {
+  inputs = [];
+});
+afterAll(() => runtime.close());
+
+describe("a script with one reading", () => {
+  const CALL = "await tools.get_pair({})";
+  test.each([
+    fenced("js", `return ${CALL};`),
+    fenced("", `return ${CALL};`).replaceAll("\n", "\r\n"),
+    `Here it is:\n${fenced("TypeScript", `return ${CALL};`)}\nThat gets the \`pair\`.`,
+    `\`\`\`js return ${CALL}\`\`\``,
+    `\ufeff#!/usr/bin/env node\nreturn ${CALL};`,
+    `interface P { a: 1 }\nenum E { A }\nconst pair: number[] = (${CALL})! as number[];\nreturn pair satisfies object;`,
+    "return await tools.get_pair<Pair>({});",
+    `async function main() { return ${CALL}; }`,
+    `async function main() { return ${CALL}; }\nmain();`,
+    `async function main() { return ${CALL}; }\nmain().catch(console.error); // Returns it.`,
+    `run();\nasync function run() { return ${CALL}; }`,
+    `const { get_pair } = tools;\nconst helper = () => get_pair({});\nconst work = async (): Promise<unknown> => helper();`,
+    `async function unused() { ${CALL}; }\nasync function main(tools) { return ${CALL}; }`,
+    `async () => { return ${CALL}; }`,
+    `async ({ tools }) => ${CALL};`,
+    `(async () => { return ${CALL}; })()`,
+    `export default async function () { return ${CALL}; }`,
+    `export default async function run() { return ${CALL}; }\nawait run();`,
+    `export const run = async () => ${CALL};\nexport default run;`,
+    `export default (${CALL});`,
+    `module.exports = async function main() { return ${CALL}; };`,
+    `import { tools } from "toolbay";\nimport type { Pair } from "./types";\nimport unused from "fs";\nreturn ${CALL};`,
+    `const pair = ${CALL}\npair // The result.`,
+    `pair = ${CALL}; return pair;`,
+    "return tools.getPair();",
+    'return tools["Get-Pair"]({});',
+    "return tools.kv.get({});",
+    "return tools.kv_get({});",
+    "return (await Promise.all([{}].map(tools.get_pair)))[0];",
+    "const all = []; [0].forEach(async () => all.push(...(await tools.get_pair({})))); return all;",
+  ])("runs once: %j", async (code) => {
+    expect(await run(code)).toMatchObject({ status: "ok", value: [1, 2] });
+    expect(inputs).toEqual([{}]);
+  });
+
+  test("leaves alone a fence in a comment or a template", async () => {
+    const code = `/*\n${fenced("js", CALL)}\n*/\nreturn \`\n\\\`\\\`\\\`\`;`;
+    expect([(await run(code)).value, inputs]).toEqual(["\n```", []]);
+  });
+});
+
+describe("a script with none", () => {
+  test.each([
+    ["", "did nothing"],
+    ["// First, get the pair.", "did nothing"],
+    ["const limit = 5;", "did nothing"],
+    ['async function brace() {\n  return "{";\n}', "did nothing"],
+    ['"return await tools.get_pair({})"', "Send the code itself"],
+    ["async function a() { await tools.get_pair({}); }\nasync function b() {}", "`return await b()`"],
+    ['async function main() { await tools.get_pair({}); }\nreturn "Done.";', "`return await main()`"],
+    ["async function main(id) { await tools.get_pair({ id }); }", "needs arguments"],
+    ["return async () => tools.get_pair({});", "returned a function"],
+    [fenced("python", "print(1)"), "not python"],
+    [`${fenced("js", "await tools.get_pair({})")}\n${fenced("js", "return 1")}`, "Send one script"],
+    ['\nimport fs from "node:fs";\nawait tools.get_pair({ fs });', "remove the import.\nAt line 2"],
+    ['const fs = require("fs");', "remove the import"],
+    ['await import("fs");', "remove the import"],
+    ['await fetch("/orders");', "no network"],
+    ["return await get_pair({});", "`await tools.get_pair({ … })`"],
+    ["return await functions.get_pair({});", "`await tools.get_pair({ … })`"],
+    ["return tools.get_pairs({});", "Nearest: get_pair"],
+    ["return tools.AB({});", "a_b"],
+    ['return tools.get_pair("a", 1);', "takes one object"],
+    ["return tools.get_pair({ limit: Number('ten') });", '"limit" is NaN'],
+    ["const id = (async () => 1)();\nreturn tools.get_pair({ id });", "Write `await`"],
+    ["const all = (async () => [])();\nreturn all.length;", "Write `await`"],
+    ["return Object.keys(tools);", "can't be listed"],
+  ])("says what to write, and calls nothing: %j", async (code, advice) => {
+    const { status, content } = await run(code);
+    expect([status, content, inputs]).toEqual(["error", expect.stringContaining(advice), []]);
+  });
+});
+
+describe("an error", () => {
+  test.each([
+    ["a syntax error", "const a = 1;\nconst b = ;", "At line 2: const b = ;"],
+    ["a typed script's", fenced("ts", "type A = {\n  b: 1;\n};\nconst a: A = null!;\na.b;"), "At line 6: a.b;"],
+    ["a tool's", "async function main() {\n  await tools.broken();\n}", "The lamp is out.\nAt line 2"],
+    ["one that nothing awaits", 'tools.broken();\nreturn "Done.";', "The lamp is out.\nAt line 1"],
+    ["a timer's", "\nsetTimeout(() => null.a, 1);\nawait new Promise((go) => setTimeout(go, 20));", "At line 2"],
+  ])("has the model's own line: %s", async (_, code, expected) => {
+    expect(await run(code)).toMatchObject({ status: "error", content: expect.stringContaining(expected) });
+  });
+
+  test("may be caught after other calls have been awaited", async () => {
+    const code = `const [a, b] = [tools.broken(), tools.get_pair({})];
+      await b;
+      try { await a; } catch (error) { return [error instanceof Error, error.status, error.code]; }`;
+    expect((await run(code)).value).toEqual([true, "error", "tool_error"]);
+  });
+
+  test.each([
+    ["for (;;) try { console.log(''); } catch {}", "limits.eventBytes"],
+    ["try { for (;;) tools.get_pair({}); } catch {} return 1;", "limits.scriptCalls"],
+    ["const deeper = () => [deeper()]; return deeper();", "too deeply"],
+  ])("at a limit is final: %j", async (code, limit) => {
+    const { error } = await run(code);
+    expect([error?.code, error?.message, inputs]).toEqual(["limit_exceeded", expect.stringContaining(limit), []]);
+  });
+});
+
+test("a value keeps what JSON.stringify would empty", async () => {
+  const code = `const [{ reason }] = await Promise.allSettled([tools.broken()]);
+    return [new Map([["a", 1n]]), new Set([1]), new Map([[1, 2]]).values(), reason];`;
+  expect((await run(code)).value).toMatchObject([{ a: "1" }, [1], [2], { message: "The lamp is out." }]);
+});
+
+test("logs reach the model as Node would print them", async () => {
+  const { content } = await run('console.log("%d left", 2, { a: [1] }); console.error("Low.");');
+  expect(content).toContain("2 left { a: [ 1 ] }\nLow.");
+});
+
+test("work that sleeps is finished, but a timer that lost a race holds nothing up", async () => {
+  const code = `const sleep = (ms) => new Promise((go) => setTimeout(go, ms));
+    await Promise.race([tools.get_pair({ n: 1 }), sleep(3_600_000)]);
+    sleep(30).then(() => tools.get_pair({ n: 2 }));
+    setInterval(() => {}, 60_000);
+    return "Done.";`;
+  expect([(await run(code)).value, inputs]).toEqual(["Done.", [{ n: 1 }, { n: 2 }]]);
+});
+
+test("the clock and random numbers repeat in a replay, and differ between scripts", async () => {
+  const { runtime, waiting, approveAll } = shop();
+  const code = `const drawn = [Date.now(), new Date(), performance.now(), Math.random(), crypto.randomUUID()].join();
+    await tools.refund({ order: drawn });
+    return drawn;`;
+  const started = Date.now();
+  const scripts = [await runtime.call(runScript(code)), await runtime.call(runScript(`${code} `))];
+  const shown = (await waiting()).map(({ input }) => (input as { order: string }).order);
+  await approveAll();
+  expect(await Promise.all(scripts.map(async ({ id }) => (await runtime.resume(id)).value))).toEqual(shown);
+  const [first, second] = shown.map((text) => text.split(",")) as [string[], string[]];
+  expect(Number(first[0])).toBeGreaterThanOrEqual(started);
+  expect(first.slice(-2).filter((value) => second.includes(value))).toEqual([]);
+});
