@@ -8,7 +8,7 @@ import { exceeded, limits } from "./limits.js";
 import { hasLogged, takeLogs } from "./logs.js";
 import type { Answer, End, Start, Step } from "./protocol.js";
 import { setSeed } from "./random.js";
-import { compile } from "./source/compile.js";
+import { compile, NO_RETURN } from "./source/compile.js";
 import { calls } from "./tools.js";
 
 /** How many timers in a row may fire and make no call, once the script has returned. An interval would go on forever. */
@@ -17,7 +17,6 @@ const { parse, stringify } = JSON;
 
 let returned: { readonly value: unknown } | undefined;
 let failed: { readonly thrown: unknown } | undefined;
-let endsWithReturn = false;
 /** Calls that a timer made ahead of its time are sent when that has come. */
 let heldUntil = 0;
 
@@ -25,9 +24,8 @@ function start({ code, seed, limits: given }: Start): void {
   Object.assign(limits, given);
   setSeed(seed);
   setSource(code);
-  const script = compile(code);
-  endsWithReturn = script.endsWithReturn;
-  script.run().then(
+  const run = compile(code);
+  run().then(
     (value) => (returned = { value }),
     (thrown) => (failed = { thrown }),
   );
@@ -62,12 +60,13 @@ function endIfIdle(): End | undefined {
   if (calls.areOpen() || (!returned && engine.nextTimerAt() !== undefined)) return undefined;
   for (const reason of engine.unhandled()) throw reason;
   if (!returned) return undefined;
-  if (returned.value === undefined && !endsWithReturn && !calls.wereMade() && !hasLogged()) {
+  if (returned.value !== NO_RETURN) return { value: resultJson(returned.value) };
+  if (!calls.wereMade() && !hasLogged()) {
     throw unreadable(
       "The script did nothing: it called no tool, and logged and returned nothing. End it with `return`.",
     );
   }
-  return { value: resultJson(returned.value) };
+  return { value: undefined };
 }
 
 function take(step: Step): Answer {

@@ -4,10 +4,10 @@ import { lineIn, unreadable } from "../errors.js";
 import { withoutFence } from "./fence.js";
 import { asFunctionBody, withoutTypes } from "./parse.js";
 
-export interface Script {
-  readonly run: () => Promise<unknown>;
-  readonly endsWithReturn: boolean;
-}
+/** What a script gives if it ends without a `return` of its own, and has no other value. */
+export const NO_RETURN = Object.freeze({});
+
+type Script = () => Promise<unknown>;
 
 /** `f<T>(x)` is valid JavaScript too, as two comparisons. */
 const TYPE_ARGUMENTS = /[\w\]]<[\w{"'[][^\n]{0,500}?>\(/;
@@ -20,17 +20,17 @@ export function compile(text: string): Script {
   const code = withoutFence(text).replace(/^\uFEFF?#!/, "//");
   const asWritten = TYPE_ARGUMENTS.test(code) ? undefined : tryToCompile(code);
   const isJavaScript = typeof asWritten === "function";
-  if (isJavaScript && returnsAtTopLevel(code) && !mayForgetMain(code)) return { run: asWritten, endsWithReturn: true };
+  if (isJavaScript && returnsAtTopLevel(code) && !mayForgetMain(code)) return asWritten;
 
   const { body, endsWithReturn } = asFunctionBody(isJavaScript ? code : withoutTypes(code));
   const run = tryToCompile(body);
-  if (typeof run === "function") return { run, endsWithReturn };
-  throw unreadable(`SyntaxError: ${run.message}`, lineIn(run.stack));
+  if (typeof run !== "function") throw unreadable(`SyntaxError: ${run.message}`, lineIn(run.stack));
+  return endsWithReturn ? run : () => run().then((value) => (value === undefined ? NO_RETURN : value));
 }
 
-function tryToCompile(body: string): Script["run"] | SyntaxError {
+function tryToCompile(body: string): Script | SyntaxError {
   try {
-    return evaluate(`(async function () {${body}\n})`);
+    return evaluate(`(async function () {${body}\n;return this})`).bind(NO_RETURN);
   } catch (error) {
     if (error instanceof SyntaxError) return error;
     throw error;
