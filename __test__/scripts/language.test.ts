@@ -16,7 +16,10 @@ const echo = (name: string) =>
     },
   });
 const broken = defineTool({ name: "broken", execute: () => Promise.reject(new Error("The lamp is out.")) });
-const runtime = createRuntime({ tools: [...["get_pair", "kv.get", "a_b", "aB"].map(echo), broken], scripts: true });
+const runtime = createRuntime({
+  tools: [...["get_pair", "get_pair.apply", "kv.get", "kv.call", "a_b", "aB"].map(echo), broken],
+  scripts: true,
+});
 const run = (code: string) => runtime.call(runScript(code));
 const fenced = (language: string, code: string) => `\`\`\`${language}\n${code}\n\`\`\``;
 
@@ -57,6 +60,9 @@ describe("a script with one reading", () => {
     'return tools["Get-Pair"]({});',
     "return tools.kv.get({});",
     "return tools.kv_get({});",
+    "return tools.kv.call({});",
+    "return tools.get_pair.call(null, {});",
+    "return tools.get_pair.bind(tools)({});",
     "return (await Promise.all([{}].map(tools.get_pair)))[0];",
     "const all = []; [0].forEach(async () => all.push(...(await tools.get_pair({})))); return all;",
   ])("runs once: %j", async (code) => {
@@ -81,6 +87,13 @@ describe("a script with none", () => {
     ['async function main() { await tools.get_pair({}); }\nreturn "Done.";', "`return await main()`"],
     ["async function main(id) { await tools.get_pair({ id }); }", "needs arguments"],
     ["return async () => tools.get_pair({});", "returned a function"],
+    ['async function work() { await tools.get_pair({}); }\nreturn "Done.";', "`return await work()`"],
+    ["const work = async (): Promise<unknown> => tools.get_pair({});\nreturn;", "`return await work()`"],
+    ["return\n  await tools.get_pair({});", "on the same line"],
+    ["export default { async run() { return tools.get_pair({}); } };", "returned a function"],
+    ["async function* pairs() { yield tools.get_pair({}); }\nreturn pairs();", "Array.fromAsync"],
+    ["return tools.get_pair({ since: new Date('last week') });", '"since" is an invalid date'],
+    ["(function again() { setTimeout(again, 1); })();\nreturn 1;", "10000 timers"],
     [fenced("python", "print(1)"), "not python"],
     [`${fenced("js", "await tools.get_pair({})")}\n${fenced("js", "return 1")}`, "Send one script"],
     ['\nimport fs from "node:fs";\nawait tools.get_pair({ fs });', "remove the import.\nAt line 2"],
@@ -148,6 +161,32 @@ test("work that sleeps is finished, but a timer that lost a race holds nothing u
     setInterval(() => {}, 60_000);
     return "Done.";`;
   expect([(await run(code)).value, inputs]).toEqual(["Done.", [{ n: 1 }, { n: 2 }]]);
+});
+
+test("a timer that lost a race doesn't change the value", async () => {
+  const code = `const report = { timedOut: false };
+    await Promise.race([tools.get_pair({}), new Promise((go) => setTimeout(() => go((report.timedOut = true)), 60_000))]);
+    return report;`;
+  expect((await run(code)).value).toEqual({ timedOut: false });
+});
+
+test("work that wasn't awaited is finished, however often it sleeps", async () => {
+  const code = `(async () => {
+      for (let n = 0; n < 150; n++) await new Promise((go) => setTimeout(go, 1));
+      await tools.get_pair({});
+    })();
+    return "Started.";`;
+  expect([(await run(code)).value, inputs]).toEqual(["Started.", [{}]]);
+});
+
+test("a name that ends like a function's method is that tool's", async () => {
+  await run("await tools.get_pair.apply({ n: 1 });");
+  expect(inputs).toEqual([{ n: 1 }]);
+});
+
+test("a script that needn't call its tools is no error", async () => {
+  const code = "const load = () => tools.get_pair({});\nfor (const _ of []) await load();\nreturn 0;";
+  expect(await run(code)).toMatchObject({ status: "ok", value: 0 });
 });
 
 test("the clock and random numbers repeat in a replay, and differ between scripts", async () => {

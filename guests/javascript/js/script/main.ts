@@ -2,19 +2,21 @@
 
 import { advanceTo } from "./clock.js";
 import { engine, register } from "./engine.js";
-import { explain, setSource, unreadable } from "./errors.js";
+import { explain, ScriptError, setSource, unreadable } from "./errors.js";
+import { clearIntervals } from "./intervals.js";
 import { resultJson } from "./json.js";
 import { exceeded, limits } from "./limits.js";
 import { hasLogged, takeLogs } from "./logs.js";
 import type { Answer, End, Start, Step } from "./protocol.js";
 import { setSeed } from "./random.js";
-import { compile, NO_RETURN } from "./source/compile.js";
+import { checkNoWorkIsSkipped, compile, NO_RETURN } from "./source/compile.js";
 import { calls } from "./tools.js";
 
-/** How many timers in a row may fire and make no call, once the script has returned. An interval would go on forever. */
-const MOST_IDLE_TIMERS = 100;
+/** Once the script has returned: how many timers in a row may make no call before intervals stop, and before it fails. */
+const [IDLE_TIMERS_WITH_INTERVALS, MOST_IDLE_TIMERS] = [100, 10_000];
 const { parse, stringify } = JSON;
 
+let source = "";
 let returned: { readonly value: unknown } | undefined;
 let failed: { readonly thrown: unknown } | undefined;
 /** Calls that a timer made ahead of its time are sent when that has come. */
@@ -24,6 +26,7 @@ function start({ code, seed, limits: given }: Start): void {
   Object.assign(limits, given);
   setSeed(seed);
   setSource(code);
+  source = code;
   const run = compile(code);
   run().then(
     (value) => (returned = { value }),
@@ -46,9 +49,14 @@ function fireTimersDueBy(time: number): void {
 
 /** Work that wasn't awaited may be asleep, but a timer that lost a race must not delay the result. So these fire early. */
 function fireLeftoverTimers(): void {
-  for (let fired = 0; fired < MOST_IDLE_TIMERS && !calls.areOpen(); fired++) {
+  for (let fired = 0; !calls.areOpen(); fired++) {
+    if (fired >= IDLE_TIMERS_WITH_INTERVALS) clearIntervals();
     const dueAt = engine.nextTimerAt();
     if (dueAt === undefined) return;
+    if (fired === MOST_IDLE_TIMERS) {
+      const message = `The script left over ${MOST_IDLE_TIMERS} timers to fire after it returned. Await or clear them.`;
+      throw new ScriptError("limit_exceeded", message);
+    }
     heldUntil = advanceTo(dueAt);
     engine.fireNextTimer();
     runMicrotasks();
@@ -58,15 +66,19 @@ function fireLeftoverTimers(): void {
 /** A rejection counts as unhandled only here, since a script may await its calls in any order. */
 function endIfIdle(): End | undefined {
   if (calls.areOpen() || (!returned && engine.nextTimerAt() !== undefined)) return undefined;
+  // Read first, since a timer that fires early may change it, as by setting `timedOut`.
+  const value = returned && returned.value !== NO_RETURN ? resultJson(returned.value, calls.wereMade()) : undefined;
+  if (returned) fireLeftoverTimers();
+  if (calls.areOpen()) return undefined;
   for (const reason of engine.unhandled()) throw reason;
   if (!returned) return undefined;
-  if (returned.value !== NO_RETURN) return { value: resultJson(returned.value) };
-  if (!calls.wereMade() && !hasLogged()) {
+  if (!calls.wereMade()) checkNoWorkIsSkipped(source);
+  if (returned.value === NO_RETURN && !calls.wereMade() && !hasLogged()) {
     throw unreadable(
       "The script did nothing: it called no tool, and logged and returned nothing. End it with `return`.",
     );
   }
-  return { value: undefined };
+  return { value };
 }
 
 function take(step: Step): Answer {
@@ -75,7 +87,6 @@ function take(step: Step): Answer {
   else if ("call" in step) calls.settle(step);
   else fireTimersDueBy(time);
   runMicrotasks();
-  if (returned) fireLeftoverTimers();
   const end = endIfIdle();
   if (end) return { logs: takeLogs(), end };
   if (step.now < heldUntil) return { logs: takeLogs(), wakeAt: heldUntil };

@@ -14,6 +14,9 @@ interface OpenCall extends PromiseWithResolvers<unknown> {
 /** The language reads these of any object. */
 const NOT_NAMES = new Set(["then", "toJSON"]);
 
+/** Every function has these, and so may a tool's name, as in `cluster.apply`. */
+const METHODS = new Set<unknown>(["apply", "bind", "call"]);
+
 const open = new Map<number, OpenCall>();
 let unsent: Call[] = [];
 let made = 0;
@@ -56,22 +59,33 @@ function call(name: string, given: unknown[]): Promise<unknown> {
 
 const isName = (key: string | symbol): key is string => typeof key === "string" && !NOT_NAMES.has(key);
 
+/** Whether these are a tool's arguments, and not those of a function's method, which begin with its `this`. */
+function isInput(given: unknown[]): boolean {
+  const [first] = given;
+  return given.length === 0 || (given.length === 1 && typeof first === "object" && first !== null && first !== tools);
+}
+
 /** `tools.kv.get` is `tools["kv.get"]`. */
 function tool(name: string): unknown {
   return new Proxy((...given: unknown[]) => call(name, given), {
-    get: (target, key) => (isName(key) && !(key in target) ? tool(`${name}.${key}`) : Reflect.get(target, key)),
+    get(target, key) {
+      if (!isName(key)) return Reflect.get(target, key);
+      if (!(key in target)) return tool(`${name}.${key}`);
+      const own = Reflect.get(target, key);
+      if (!METHODS.has(key)) return own;
+      return (...given: unknown[]) =>
+        isInput(given) ? call(`${name}.${key}`, given) : Reflect.apply(own, target, given);
+    },
   });
 }
 
-defineGlobal(
-  "tools",
-  new Proxy(
-    {},
-    {
-      get: (_, key) => (isName(key) ? tool(key) : undefined),
-      ownKeys() {
-        throw new TypeError("`tools` can't be listed. The description of run_script says which there are.");
-      },
+const tools: object = new Proxy(
+  {},
+  {
+    get: (_, key) => (isName(key) ? tool(key) : undefined),
+    ownKeys() {
+      throw new TypeError("`tools` can't be listed. The description of run_script says which there are.");
     },
-  ),
+  },
 );
+defineGlobal("tools", tools);

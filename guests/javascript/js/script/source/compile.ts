@@ -2,7 +2,7 @@
 
 import { lineIn, unreadable } from "../errors.js";
 import { withoutFence } from "./fence.js";
-import { asFunctionBody, withoutTypes } from "./parse.js";
+import { asFunctionBody, checkAllIsReached, withoutTypes } from "./parse.js";
 
 /** What a script gives if it ends without a `return` of its own, and has no other value. */
 export const NO_RETURN = Object.freeze({});
@@ -11,13 +11,14 @@ type Script = () => Promise<unknown>;
 
 /** `f<T>(x)` is valid JavaScript too, as two comparisons. */
 const TYPE_ARGUMENTS = /[\w\]]<[\w{"'[][^\n]{0,500}?>\(/;
+const USES_TOOLS = /\btools\b/;
 const BRACE_OR_RETURN = /[{}]|(?<=^|[\n;})])[ \t]{0,200}return\b/g;
 // biome-ignore lint/security/noGlobalEval: running the script is the point, and this is the sandbox.
 const evaluate = eval;
 
 /** The parsers cost more than a short script does, so one that is plainly a function's body goes without them. */
 export function compile(text: string): Script {
-  const code = withoutFence(text).replace(/^\uFEFF?#!/, "//");
+  const code = codeIn(text);
   const asWritten = TYPE_ARGUMENTS.test(code) ? undefined : tryToCompile(code);
   const isJavaScript = typeof asWritten === "function";
   if (isJavaScript && returnsAtTopLevel(code) && !mayForgetMain(code)) return asWritten;
@@ -26,6 +27,18 @@ export function compile(text: string): Script {
   const run = tryToCompile(body);
   if (typeof run !== "function") throw unreadable(`SyntaxError: ${run.message}`, lineIn(run.stack));
   return endsWithReturn ? run : () => run().then((value) => (value === undefined ? NO_RETURN : value));
+}
+
+/** For a script that has made no call: it throws if that is because nothing runs the code that makes them. */
+export function checkNoWorkIsSkipped(text: string): void {
+  if (!USES_TOOLS.test(text)) return;
+  const code = codeIn(text);
+  const isJavaScript = !TYPE_ARGUMENTS.test(code) && typeof tryToCompile(code) === "function";
+  checkAllIsReached(isJavaScript ? code : withoutTypes(code));
+}
+
+function codeIn(text: string): string {
+  return withoutFence(text).replace(/^\uFEFF?#!/, "//");
 }
 
 function tryToCompile(body: string): Script | SyntaxError {

@@ -71,8 +71,18 @@ export class TopLevel {
     const entry = main ?? unused.at(-1);
     if (!entry || (this.#acts && !main)) return undefined;
     if (!this.#acts && (main || unused.length === 1)) return call(entry);
-    const advice = `Nothing calls ${entry.name}. If it should run, end the script with \`return await ${entry.name}()\`.`;
-    throw unreadable(advice, getLineInfo(this.#code, entry.node.start).line);
+    throw this.#uncalled(entry);
+  }
+
+  /** A script that only defines things has had its entry point called, or been refused. */
+  checkAllAreCalled(exported: AnyNode | undefined): void {
+    const unused = [...this.#functions.values()].findLast(({ isUsed }) => !isUsed);
+    if (unused && this.#acts && !exported) throw this.#uncalled(unused);
+  }
+
+  #uncalled({ name, node }: Definition): Error {
+    const advice = `Nothing calls ${name}. If it should run, end the script with \`return await ${name}()\`.`;
+    return unreadable(advice, getLineInfo(this.#code, node.start).line);
   }
 }
 

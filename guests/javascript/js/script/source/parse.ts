@@ -22,7 +22,7 @@ export function withoutTypes(code: string): string {
   return parsing(() => transform(code, { transforms: ["typescript"], disableESTransforms: true }).code);
 }
 
-export function asFunctionBody(code: string): { body: string; endsWithReturn: boolean } {
+function read(code: string): { statements: AnyNode[]; topLevel: TopLevel } {
   const tokens: Token[] = [];
   const statements = parsing(() => parse(code, { ...OPTIONS, onToken: tokens })).body.filter(
     ({ type }) => type !== "EmptyStatement",
@@ -30,7 +30,22 @@ export function asFunctionBody(code: string): { body: string; endsWithReturn: bo
   const names = tokens
     .filter(({ type }) => type === tokTypes.name || type === tokTypes._return)
     .map(({ start, end }) => ({ text: code.slice(start, end), start }));
-  const topLevel = new TopLevel(code, statements, names);
+  return { statements, topLevel: new TopLevel(code, statements, names) };
+}
+
+/** It throws for a function that is never called, or a statement after `return`. */
+export function checkAllIsReached(code: string): void {
+  const { statements, topLevel } = read(code);
+  topLevel.checkAllAreCalled(statements.map(defaultExport).findLast(Boolean));
+  const steps = statements.filter((statement) => !isHoisted(statement));
+  const early = steps.slice(0, -1).find(({ type }) => type === "ReturnStatement");
+  if (!early) return;
+  const advice = "Nothing after this `return` runs. Put it last, with its value on the same line.";
+  throw unreadable(advice, getLineInfo(code, early.start).line);
+}
+
+export function asFunctionBody(code: string): { body: string; endsWithReturn: boolean } {
+  const { statements, topLevel } = read(code);
   const edits = statements.flatMap((statement) => withoutModuleSyntax(code, statement));
   const last = statements.findLast((statement) => !isHoisted(statement));
   const exported = statements.map(defaultExport).findLast(Boolean);
