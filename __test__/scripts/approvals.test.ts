@@ -118,6 +118,16 @@ onEveryStore((newStore) => {
     expect(started.sort()).toEqual(["lose:2", "pay:1"]);
   });
 
+  test("a repeat joins a script that is unknown, and makes none of its calls again", async () => {
+    const { runtime, other, started } = setUp();
+    const [code, caller] = ["await tools.pay({ n: 1 }); return tools.lose({ n: 2 })", { sessionId: "s" }];
+    const script = await run(runtime, code, caller);
+    expect(await run(other, code, caller)).toMatchObject({ id: script.id, status: "unknown" });
+    await other.resolve(waitedFor(script), { status: "ok", value: 7 });
+    expect(await run(other, code, caller)).toMatchObject({ id: script.id, value: 7 });
+    expect(started).toEqual(["pay:1", "lose:2"]);
+  });
+
   test("an expiry throws, and the script outlives it", async () => {
     const { runtime } = setUp({ limits: { approvalMs: 50 } });
     const script = await run(runtime, "return tools.refund({}).catch((error) => error.status)");
