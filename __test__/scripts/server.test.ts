@@ -9,6 +9,8 @@ import { root, scratchFolder } from "../support/runtime.js";
 import { writeProject } from "../support/sandboxed.js";
 
 const stored = (options = {}) => shop({ store: join(scratchFolder(), "calls.db"), ...options });
+/** Calls made side by side may be recorded in either order. */
+const byOrder = (calls: Json[]): Json[] => [...calls].sort((a, b) => a.input.order.localeCompare(b.input.order));
 
 describe("a server", () => {
   test.each([{}, { "idempotency-key": "k" }])("continues a script as its calls are decided: %j", async (headers) => {
@@ -17,7 +19,7 @@ describe("a server", () => {
     const { body: script } = await acme.post("/v1/calls", runScript(REFUND_ALL), headers);
     const [a, b] = script.waitingFor;
     const listed = async () => (await acme.get("/v1/approvals")).body.approvals;
-    expect(await listed()).toMatchObject([a, b].map((id) => ({ id, parentId: script.id })));
+    expect(byOrder(await listed())).toMatchObject([a, b].map((id) => ({ id, parentId: script.id })));
     expect((await acme.post(`/v1/calls/${script.id}/approve`)).status).toBeGreaterThanOrEqual(400);
 
     await acme.post(`/v1/calls/${a}/approve`);
@@ -78,11 +80,12 @@ describe("a queued run", () => {
   test("waits for a script's calls, and lists them", async () => {
     const { acme, path, run, ran, errors, approveAll } = await started();
     const [script] = run.calls.filter(({ name }: Json) => name === "run_script");
-    expect(run.waiting).toMatchObject(["a", "b"].map((order) => ({ input: { order }, parentId: script.id })));
+    const waiting = byOrder(run.waiting);
+    expect(waiting).toMatchObject(["a", "b"].map((order) => ({ input: { order }, parentId: script.id })));
     expect((await acme.post(`${path}/approve`, { callId: script.id })).status).toBeGreaterThanOrEqual(400);
 
-    await acme.post(`${path}/approve`, { callId: run.waiting[0].id });
-    await acme.post(`${path}/deny`, { callId: run.waiting[1].id });
+    await acme.post(`${path}/approve`, { callId: waiting[0].id });
+    await acme.post(`${path}/deny`, { callId: waiting[1].id });
     const third = { status: "waiting", waiting: [{ input: { order: "c" } }] };
     await eventually(async () => expect((await acme.get(path)).body).toMatchObject(third));
     await approveAll();
