@@ -152,6 +152,12 @@ describe("follow", () => {
     expect(listed).toMatchObject({ shop_add: { approval: "never" }, shop_last: { approval: "always" } });
   });
 
+  test("keeps the app's omissions when it has left out every tool", async () => {
+    const { change } = await changing();
+    const listed = await change(open({ tools: [] }) as Runtime, {});
+    expect(Object.values(listed)).toMatchObject([{ name: "shop_last", approval: "always" }]);
+  });
+
   test("keeps an override that the app makes while it follows", async () => {
     const { servers, tools, change } = await changing();
     const runtime = open({ tools }) as Runtime;

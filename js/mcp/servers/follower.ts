@@ -35,7 +35,7 @@ export class Follower {
     this.#runtime = runtime;
     this.#origins = origins;
     this.#adoptAll();
-    if (this.#followed.size > 0) for (const key of given) if (!this.#followed.has(key)) this.#leftOut.add(key);
+    for (const key of given) if (!this.#followed.has(key)) this.#leftOut.add(key);
   }
 
   /** The app may override a tool at any time, with `tools.replace`. */
