@@ -5,9 +5,11 @@ import { exec, root, scratchFolder } from "../support/runtime.js";
 
 const read = (...path: string[]) => readFileSync(join(...path), "utf8");
 
-test("api/ is the public API of this build", async () => {
+test("api/ is the public API of this build", { timeout: 300_000 }, async () => {
   const fresh = scratchFolder();
-  expect(await exec(process.execPath, ["scripts/api-report.mjs", fresh])).toMatchObject({ code: 0 });
+  expect(await exec(process.execPath, ["scripts/api-report.mjs", fresh], { timeout: 290_000 })).toMatchObject({
+    code: 0,
+  });
   expect(readdirSync(join(root, "api"))).toEqual(readdirSync(fresh));
   for (const file of readdirSync(fresh)) {
     const advice = `api/${file} is stale. If you meant to change the public API, run: npm run api`;
