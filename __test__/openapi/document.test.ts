@@ -56,7 +56,7 @@ test("an operation that can't be used costs only itself, and no $ref is fetched"
     { $ref: "package.json" },
     ref("None"),
     ref("Loop"),
-    { type: "wat" },
+    { type: 7 },
     vast,
   ];
   const paths = Object.fromEntries(bad.map((schema, n) => [`/bad${n}`, posting(schema, `bad${n}`)]));

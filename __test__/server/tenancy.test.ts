@@ -10,23 +10,30 @@ async function operationsOf(anyone: Client) {
   return all.filter(({ path }) => path.startsWith("/v1/"));
 }
 
-/** A server on which one user of one tenant has a parked call, a waiting run and an artifact. */
+/** A server on which one user of one tenant has a parked call, a waiting run, an artifact and a standing approval. */
 async function furnished() {
   const { store, starts } = toolLog();
   const server = await sampleApi({ store });
   const owner = await server.as({ userId: "ann" });
   const secret = { tag: "secret" };
+  const remembered = (await owner.post("/v1/calls", { name: "refund", arguments: { tag: "a" }, sessionId: "t" })).body
+    .id;
+  await (await server.as({})).post(`/v1/calls/${remembered}/approve`, { remember: { per: "session" } });
+  await owner.until(`/v1/calls/${remembered}`, "ok");
+  const standing = async () => (await owner.get("/v1/standing-approvals")).body.standingApprovals;
   const ids: Record<string, string> = {
     calls: (await owner.post("/v1/calls", { name: "refund", arguments: secret, sessionId: "s" })).body.id,
     runs: (await owner.post("/v1/runs", turns([["refund", secret]]))).body.id,
     artifacts: (await owner.post("/v1/calls", { name: "report" })).body.id,
+    "standing-approvals": (await standing())[0].id,
   };
   await owner.until(`/v1/runs/${ids.runs}`, "waiting");
   const pathOf = (path: string) => path.replace("{id}", ids[path.split("/")[2] as string] as string);
   const ask = (who: Client, { path, method }: { path: string; method: string }) => who.raw(pathOf(path), { method });
   const untouched = async () => {
     expect((await owner.get("/v1/approvals")).body.total).toBe(2);
-    expect([(await owner.get(`/v1/runs/${ids.runs}`)).body.status, starts()]).toEqual(["waiting", []]);
+    expect([(await owner.get(`/v1/runs/${ids.runs}`)).body.status, starts()]).toEqual(["waiting", ["a"]]);
+    expect(await standing()).toHaveLength(1);
   };
   return { ...server, store, owner, ids, ask, untouched, operations: await operationsOf(owner) };
 }
@@ -62,9 +69,13 @@ describe("every route", () => {
       const { method, path } = operation;
       if (path === "/v1/events") continue;
       const answer = await ask(stranger, operation);
-      const text = await answer.text();
+      let text = await answer.text();
       if (path.includes("{id}")) {
-        const absent = await stranger.raw(path.replace("{id}", `tc_${"0".repeat(32)}`), { method });
+        // An answer may repeat the id that was asked for.
+        const asked = ids[path.split("/")[2] as string] as string;
+        const unused = asked.replace(/_.*/, `_${"0".repeat(32)}`);
+        text = text.replace(asked, unused);
+        const absent = await stranger.raw(path.replace("{id}", unused), { method });
         expect([answer.status, text], `${method} ${path}`).toEqual([404, await absent.text()]);
       }
       for (const hidden of ["secret", ...Object.values(ids)]) expect(text, path).not.toContain(hidden);
