@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { dirname, join } from "node:path";
 import { defineTool } from "toolbay";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { eventually, SAMPLE_TOOLS, start } from "../support/api.js";
+import { eventually, SAMPLE_TOOLS, sampleApi, start, turns } from "../support/api.js";
 import { bookingApp } from "../support/booking.js";
 import { withPostgres } from "../support/processes.js";
 import { expectQueueWorks } from "../support/queue.js";
@@ -83,6 +83,17 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
     for (const name of ["named", "decoy"]) sql(`CREATE DATABASE ${name}`);
     await expectQueueWorks(`${server().url.replace(/postgres$/, "decoy")}?dbname=named`, { PGDATABASE: "decoy" });
     expect([schemasOf("named"), schemasOf("decoy")]).toEqual(["toolbay\ntoolbay_queue", ""]);
+  });
+
+  test("processes that start at once can all use the queue", { timeout: START_MS }, async () => {
+    sql("CREATE DATABASE crowd");
+    const stores = ["a", "a", "a", "b", "b", "c"].map((schema) => `${server().url}?dbname=crowd&schema=${schema}`);
+    const servers = await Promise.all(stores.map((store) => sampleApi({ store }, { workers: true })));
+    await Promise.all(servers.map(({ acme }) => acme.post("/v1/runs", turns([["look", { tag: "a" }]]))));
+    const crowd = `${server().url}?dbname=crowd`;
+    await eventually(() => expect(schemasOf("crowd")).toContain("toolbay_queue"));
+    await eventually(() => expect(sql("SELECT count(*) FROM toolbay_queue.job", crowd)).toBe("6"));
+    expect(servers.flatMap(({ errors }) => errors)).toEqual([]);
   });
 
   test("a role that can't create the queue's schema is told so, and can use one made for it", {

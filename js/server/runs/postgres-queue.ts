@@ -89,8 +89,7 @@ export class PostgresQueue implements Queue {
     try {
       await install(boss, Boss.getConstructionPlans(SCHEMA));
       await boss.start();
-      // Under this policy a run has one waiting job at most.
-      await boss.createQueue(this.#name, { name: this.#name, policy: "short", retryLimit: 0 });
+      await createQueue(boss, this.#name);
       return boss;
     } catch (error) {
       await stop(boss);
@@ -114,6 +113,13 @@ async function install(boss: PgBoss, plans: string): Promise<void> {
     }
     if (!ALREADY_EXISTS.includes(codeOf(cause))) throw cause;
   }
+}
+
+/** Two of pg-boss's `createQueue` at once deadlock, as each holds the table that the other must alter. So they take turns. */
+async function createQueue(boss: PgBoss, name: string): Promise<void> {
+  const sql = `SELECT ${SCHEMA}.create_queue($1, $2) FROM pg_advisory_xact_lock(hashtext('${SCHEMA}'))`;
+  // Under this policy a run has one waiting job at most.
+  await boss.getDb().executeSql(sql, [name, { policy: "short", retryLimit: 0 }]);
 }
 
 /** A PgBoss that failed to start leaves its pool open. */
