@@ -75,17 +75,30 @@ export function builtinTools(root: string | URL, settings?: BuiltinSettings & Sh
   return defineBuiltins("builtinTools", [...KV, ...RECORD, ...FS, ...EFFECT], settings, folder(root));
 }
 
-/** `kv.get`, `kv.put` and `kv.delete`, on the keys of `ctx.store`. */
+/**
+ * `kv.get`, `kv.put` and `kv.delete`, on the keys of `ctx.store`. Bytes that a Rust or wasm tool stored, and that
+ * aren't JSON, come as a string with an `encoding`.
+ */
 export function kvTools(settings?: BuiltinSettings<Group<"kv">>): BuiltinTool<Group<"kv">>[] {
   return defineBuiltins("kvTools", KV, settings);
 }
 
-/** `record.insert` and `record.get`, which check that ids are unique and that references lead somewhere. */
+/**
+ * `record.insert` and `record.get`, which check that ids are unique and that references lead somewhere. A table's name
+ * has letters, digits, `_` and `-`. An id is an integer or up to 200 characters, and `7` and `"7"` are the same. A
+ * taken id is a `unique_violation`. A field in `references` is a `foreign_key_violation` if it refers to no record, and
+ * a `not_null_violation` if it is absent or null.
+ */
 export function recordTools(settings?: BuiltinSettings<Group<"record">>): BuiltinTool<Group<"record">>[] {
   return defineBuiltins("recordTools", RECORD, settings);
 }
 
-/** `fs.read` and `fs.write`, confined to the folder `root`, or to a tenant's own beside it. */
+/**
+ * `fs.read` and `fs.write`, confined to the folder `root`, or to a tenant's own beside it. A write makes missing
+ * folders, and goes to a temporary file that is synced and renamed. A replaced file keeps its mode, and its owner where
+ * the process may set that, but not extended attributes or other hard links. A path that can't be used is
+ * `file_not_found`, `permission_denied` or `invalid_value`.
+ */
 export function fsTools(
   root: string | URL,
   settings?: BuiltinSettings<Group<"fs">> & Sharing,

@@ -7,14 +7,20 @@ import type { CallOptions, Runtime, ToolEntry } from "../runtime/types.js";
 /** A runtime, or tools to make one of. */
 export type ToolSource = Runtime<unknown> | readonly ToolEntry[];
 
-/** On whose behalf calls are made. */
+/**
+ * On whose behalf calls are made. The framework's abort signal reaches `ctx.signal`. The AI SDK and OpenAI Agents give
+ * none while hooks and `onApproval` are asked.
+ */
 export interface Caller extends Omit<CallOptions, "signal"> {
   /** The `by` of a decision that is given in the framework. By default, the framework's name. */
   readonly approver?: string | undefined;
 }
 
 export interface AdapterOptions<From extends readonly unknown[]> extends Caller {
-  /** Works a caller out from the framework's context. A field that it gives replaces the fixed one. */
+  /**
+   * Works a caller out from the framework's context. A field that it gives replaces the fixed one. The AI SDK gives no
+   * context for an unknown name, so only the fixed fields apply to that.
+   */
   readonly caller?: ((...from: From) => Caller | PromiseLike<Caller>) | undefined;
   /** The active skills. With any, other tools are neither offered nor callable. */
   readonly skills?: readonly string[] | undefined;
@@ -22,7 +28,11 @@ export interface AdapterOptions<From extends readonly unknown[]> extends Caller 
   readonly strict?: boolean | undefined;
   /** Whether a yes given in the framework is recorded as one in Toolbay. A no always is. */
   readonly trustApprovals?: boolean | undefined;
-  /** `false` keeps images and PDFs from a model or an API that can't take them. */
+  /**
+   * `false` keeps images and PDFs from a model or an API that can't take them. In the AI SDK only Anthropic and
+   * OpenAI's Responses API take media in an answer. For the others, and in version 7, `prepareStep` moves it to a user
+   * message. Without `prepareStep` a line replaces it, unless this is `true`.
+   */
   readonly media?: boolean | undefined;
 }
 

@@ -39,7 +39,10 @@ const brickTools = new WeakMap<Brick, BrickTools>();
 /** Programs, tools and a model that belong together. */
 export class Brick implements ContextBrick {
   readonly name: string;
-  /** Its intelligence, which is offered the attached tools and the brick's or structure's programs, except those running. */
+  /**
+   * Its intelligence, which is offered the attached tools and the brick's or structure's programs, except those
+   * running. Other runs at the same time don't affect that. A tool can be the brick's or its agent's, but not both.
+   */
   readonly ai: Pick<Agent, "ask" | "stream" | "resume">;
   readonly #intelligence: Agent | undefined;
   readonly #programs = new Map<string, Tool>();
@@ -99,7 +102,10 @@ export class Brick implements ContextBrick {
     return this;
   }
 
-  /** Attaches tools for its model. Their context has this as `brick`. */
+  /**
+   * Attaches tools for its model. Their context has this as `brick`. They stay with this brick, and can't share a name
+   * with a program.
+   */
   use(tools: readonly ToolEntry[]): this {
     if (!Array.isArray(tools)) throw new ToolbayError("invalid_definition", "use takes an array of tools.");
     const added = new Map(tools.filter((tool) => !this.#used.has(tool)).map((tool) => [tool, attach(this, tool)]));
@@ -116,7 +122,11 @@ export class Brick implements ContextBrick {
     return [...this.#programs.values()];
   }
 
-  /** Validates the input, runs the actions in order and gives the last one's result. It throws what an action throws. */
+  /**
+   * Validates the input, runs the actions in order and gives the last one's result. It throws what an action throws. A
+   * refusal, denial, timeout or cancellation is a `ToolbayError` with that code, and no further action starts. Programs
+   * may run each other 1,000 deep. If the runtime has no model, `ctx.model` uses that of the intelligence.
+   */
   async run<Value = unknown>(name: string, input?: unknown, options: CallOptions = {}): Promise<Value> {
     checkOptions("run", options, RUN_OPTIONS);
     if (typeof name !== "string") throw misuse("run takes the name of a program.");

@@ -32,7 +32,10 @@ export interface Sessions {
   create(options?: SessionOptions): Promise<Session>;
   /** Reloads a session. Tools are never stored, so pass them again. With a `userId`, another user's is `not_found`. */
   get(id: string, options?: Access & Pick<SessionOptions, "tools">): Promise<Session>;
-  /** Cancels its calls that have yet to start, and removes it, its transcript and its stored results. */
+  /**
+   * Cancels its calls that have yet to start, and removes it, its transcript and its stored results. To find those in a
+   * folder or S3, it reads the first line of every stored result.
+   */
   delete(id: string, options?: Access): Promise<void>;
 }
 
@@ -41,7 +44,10 @@ export interface Session {
   readonly id: string;
   /** The conversation, as of the last `get` or `send`. Every call in it has its answer. */
   readonly transcript: ModelMessage[];
-  /** Adds to the conversation, and runs the loop. It waits for this process's earlier sends. */
+  /**
+   * Adds to the conversation, and runs the loop. It waits for this process's earlier sends. One that ends before the
+   * model's first turn stores nothing, and can be sent again.
+   */
   send(prompt: Prompt, options?: SessionSendOptions): Promise<AskResult>;
   /** Like `send`, with the text and the calls as they come. */
   stream(prompt: Prompt, options?: SessionSendOptions): AskStream;

@@ -83,7 +83,10 @@ export interface AgentState {
 export interface AskResult {
   /** What the model said in its last turn. */
   readonly text: string;
-  /** The whole conversation, prompt included. Every call in it has its answer. */
+  /**
+   * The whole conversation, prompt included. Every call in it has its answer. Media follows the answers in a user
+   * message. A provider other than OpenAI or Google is sent only images and PDFs.
+   */
   readonly messages: ModelMessage[];
   /** The latest result of each call, in order. Late results, and the calls that a script waits for, are among them. */
   readonly calls: CallResult[];

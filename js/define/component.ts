@@ -26,7 +26,10 @@ export interface ModuleExport {
   readonly timeoutMs?: number | undefined;
 }
 
-/** Names a wasm component. Nothing is read until it is needed. An https URL needs the `sha256` of the file. */
+/**
+ * Names a wasm component. Nothing is read until it is needed. An https URL needs the `sha256` of the file. So does an
+ * http URL, which must be on this machine. A URL that has been loaded is not downloaded again.
+ */
 export function component(
   source: ComponentSource,
   options: { readonly sha256?: string } = {},

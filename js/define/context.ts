@@ -17,7 +17,10 @@ export interface Locals {}
 
 export type CallLocals = keyof Locals extends never ? Readonly<Record<string, unknown>> : Locals;
 
-/** How a tool's work ended. Only exactly these shapes count; any other object is data. */
+/**
+ * How a tool's work ended. Only exactly these shapes count; any other object is data. `error` is a string, an `Error`
+ * or `{ message, code?, retryable?, details? }`.
+ */
 export type Outcome<Value = unknown> =
   | { readonly status: "ok"; readonly value: Value }
   | { readonly status: "error"; readonly error: unknown }
@@ -51,7 +54,12 @@ export interface Context<Value = unknown, Options = Readonly<Record<never, never
   readonly idempotencyKey: string;
   /** The brick that the tool is attached to, if it is. */
   readonly brick: ContextBrick | undefined;
-  /** Makes a request of the runtime's model, outside any transcript. It ends with the call. */
+  /**
+   * Makes a request of the runtime's model, outside any transcript. It ends with the call. Its tokens count in the
+   * `usage` of the call and the ask. It rejects with `limit_exceeded` past `limits.modelCalls`, `unsupported` if there
+   * is no model, `model_error` if that fails, `closed` once the call is over, and `invalid_argument` for no messages,
+   * an unknown key, or an image or a file that is given as a URL.
+   */
   model(request: ModelRequest): Promise<ModelAnswer>;
   /** The tenant's state. Writes are kept only if the call's transaction commits. */
   readonly store: State;
@@ -59,7 +67,10 @@ export interface Context<Value = unknown, Options = Readonly<Record<never, never
   registerUndo(kind: string, payload?: unknown): Promise<UndoHandle>;
   /** Has an effect delivered on commit. `channel` is a key of `effects`. One `key` is sent once. */
   stageEffect(channel: string, payload?: unknown, key?: string): Promise<void>;
-  /** Reports progress. Resolves to the event's sequence number, or to `null` once the call is over. */
+  /**
+   * Reports progress. Resolves to the event's sequence number, or to `null` once the call is over. It throws for data
+   * that is over `limits.eventBytes`, or holds a promise or an unread body.
+   */
   emit(kind: string, data?: unknown): Promise<number | null>;
   /** Reports a partial result. */
   emitResult(value: Value | Outcome<Value>, options?: Wording): Promise<number | null>;
@@ -100,6 +111,10 @@ export interface Usage {
   readonly totalTokens: number;
 }
 
+/**
+ * Text that is too long loses its middle, which `read_result` can give. If it ends with the value's JSON, that is
+ * summarised instead.
+ */
 export interface Wording {
   /** What the model gets in place of the value. */
   readonly content?: string | undefined;

@@ -6,7 +6,7 @@ import type { Environment } from "./environment.js";
 import type { Parsed, Schema, Unparsed } from "./infer.js";
 import type { Yielding } from "./returned.js";
 
-/** What a tool's author says of its effects. Hooks read these; nothing enforces them. */
+/** What a tool's author says of its effects. Hooks and MCP clients read these, and only the sandbox checks them. */
 export interface Annotations {
   readonly readOnly?: boolean;
   readonly destructive?: boolean;
@@ -46,7 +46,11 @@ export interface Tool<Name extends string = string, Value = unknown, Input = unk
   readonly [TOOL]: ToolSpec & { readonly valueType?: Value; readonly inputType?: Input };
 }
 
-/** Makes a tool, given its options and where it runs. A list of tools also takes it uncalled. */
+/**
+ * Makes a tool, given its options and where it runs. A list of tools also takes it uncalled. Options that have methods
+ * or getters, such as a client, aren't copied. Those of a component or a plain JSON Schema must be JSON. Their schema
+ * can't be asynchronous, since a factory can't wait.
+ */
 export interface ToolFactory<
   Name extends string = string,
   Value = unknown,
@@ -190,7 +194,11 @@ export interface ToolSpec {
   readonly brick?: object | undefined;
 }
 
-/** Where a packaged tool's code is, in JSON that an environment understands. */
+/**
+ * Where a packaged tool's code is, in JSON that an environment understands. A packaged component also has `component`:
+ * its path in the package, such as `./tool.wasm`, or `{ url, sha256 }`. A language that exports its metadata as JSON
+ * may add the `deferred` of `BindOptions`.
+ */
 export interface PackagedImplementation {
   /** The package's name. */
   readonly package: string;

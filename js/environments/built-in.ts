@@ -20,16 +20,24 @@ export interface WasmEnvOptions {
     /** Gives each call an empty `/scratch`, which is removed after it. */
     readonly scratch?: "read" | "write";
   };
+  /** It must exist, and can't be granted to `"write"` if it holds the code cache, whose entries are native code. */
   readonly workspaceDir?: string | URL;
   /**
-   * The HTTP origins that the guest may reach, such as `https://api.example.com` or `https://*.example.com`.
-   * The host adds an origin's `headers` to each request for it, so the guest never holds them.
+   * The HTTP origins that the guest may reach, such as `https://api.example.com` or `https://*.example.com`. The host
+   * adds an origin's `headers` to each request for it, in place of the guest's own, and refuses `TRACE` there. A
+   * private address (loopback, RFC 1918, link-local, carrier-grade NAT, unique local, and their IPv4-mapped, NAT64 and
+   * 6to4 forms) must itself be listed. Proxy variables are ignored. HTTPS trusts the system's certificates and
+   * `NODE_EXTRA_CA_CERTS`.
    */
   readonly network?: readonly (
     | string
     | { readonly origin: string; readonly headers?: Readonly<Record<string, string>> }
   )[];
-  /** Each is the read-only file `/secrets/NAME`. */
+  /**
+   * Each is the read-only file `/secrets/NAME`. They are in `/dev/shm` on Linux, and elsewhere in the temporary folder,
+   * as `/scratch` is. Both are private to this user and to one call, and are removed after it. If the process is
+   * killed, a later one removes what it left, except on Windows.
+   */
   readonly secrets?: Readonly<Record<string, string>>;
   /** What the guest may do in its call's transaction. `true` is all of it. */
   readonly transaction?:

@@ -133,7 +133,14 @@ type McpPart =
   | { type: "resource"; resource: { uri: string; mimeType: string; blob: string } };
 
 export interface ProviderOptions {
-  /** Exports schemas for the provider's strict mode. Off by default. */
+  /**
+   * Exports schemas for the strict mode of OpenAI or Anthropic. Off by default. A tool goes without if it has a value
+   * of any type, an object that allows unlisted keys and isn't a plain record, an object or array in an `enum`, a tuple
+   * of mixed types whose last items are optional, or both a record and a union of an object and an array. For OpenAI,
+   * so does one with over 10 levels, 5,000 properties, 1,000 enum values, or 120,000 characters of names and values.
+   * For Anthropic, so does one that is recursive, or is past the request's 20 strict tools, 24 optional parameters and
+   * 16 unions, of which earlier tools are served first.
+   */
   readonly strict?: boolean | undefined;
   /** The active skills. With any, only their tools are offered, and no other can be called. */
   readonly skills?: readonly (string | Skill)[] | undefined;

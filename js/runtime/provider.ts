@@ -19,7 +19,12 @@ export interface Provider<Name extends ProviderName = ProviderName, Result = Cal
   readonly tools: ProviderShapes[Name]["tool"][];
   /** What had to change for the provider to accept the tools. */
   readonly warnings: readonly ProviderWarning[];
-  /** Runs the calls of an assistant's turn, in order. `results` has one for each, in order; append `messages`. */
+  /**
+   * Runs the calls of an assistant's turn, in order. `results` has one for each, in order; append `messages`. A call
+   * that the provider reports as unfinished gets `invalid_input`, and one in a `namespace` or a toolset `unknown_tool`.
+   * It runs nothing, and rejects with `invalid_argument`, for what isn't this provider's turn, a turn whose only calls
+   * are in a shape that it doesn't read, and a repeated or empty call id. A Gemini call may have no id.
+   */
   respond(
     turn: ProviderShapes[Name]["turn"],
     options?: CallOptions,

@@ -9,7 +9,10 @@ import type { CallOptions, ToolListing } from "./types.js";
 export interface SearchOptions {
   /** The tools that a model is offered all the same. */
   readonly always?: readonly string[] | undefined;
-  /** Gives a vector for each text, in order. Its ranking is fused with the built-in one. */
+  /**
+   * Gives a vector for each text, in order. Its ranking is fused with the built-in one. Tools are sent 64 at a time. It
+   * has 10 s for a query and 30 s for a batch, and in `find_tools` half of `limits.timeoutMs` in all.
+   */
   readonly embed?:
     | ((texts: string[]) => readonly ArrayLike<number>[] | PromiseLike<readonly ArrayLike<number>[]>)
     | undefined;

@@ -88,7 +88,11 @@ interface ResultFields {
   /** Where the whole result was stored. */
   readonly artifact?: { readonly url: string; readonly bytes: number };
   readonly trust: Trust;
-  /** Each change that was made to the arguments. */
+  /**
+   * Each change that was made to the arguments. Up to 100,000 are listed, or 4 MiB of paths. A `path` is empty where it
+   * concerns the whole text. An adapter repairs a name before its framework looks the tool up, and so doesn't list
+   * that.
+   */
   readonly repairs: readonly { readonly path: string; readonly kind: string }[];
   /** For a gated call that has been decided. */
   readonly decision?: Decision;
@@ -121,6 +125,10 @@ export type ApprovalAnswer = boolean | { readonly edit: unknown };
 
 /** What each type of event carries. */
 export interface EventFields {
+  /**
+   * A listener that cancels the call at once stops it before any approver or tool has it. A library's defaults are
+   * written into `input` only where a hook, an approval rule, a listener or the journal sees the call.
+   */
   tool_call: ToolCall;
   tool_awaiting_approval: ToolCall;
   tool_event: { readonly id: string; readonly name: string; readonly kind: string; readonly data: unknown };
@@ -134,7 +142,13 @@ export type CallEvent<Type extends EventType = EventType> = {
   [Each in Type]: { readonly type: Each; readonly seq: number } & EventFields[Each];
 }[Type];
 
-/** The bounds on what a call may cost. `Infinity` lifts one. */
+/**
+ * The bounds on what a call may cost. `Infinity` lifts one. A value is measured before it is written as JSON, with a
+ * shared object counted each time. It is over its limit too if it has more than 2,097,152 array holes, entries of
+ * proxies, and entries that nested getters or `toJSON` make. One answer, such as a list, can't be over 500 MiB, about
+ * JavaScript's longest string. Memory also keeps a 16-byte hash of each untrusted session for as long as the runtime
+ * lives.
+ */
 export interface Limits {
   /** How long a tool may run. 120 s. */
   readonly timeoutMs?: number;
@@ -142,7 +156,10 @@ export interface Limits {
   readonly stepTimeoutMs?: number;
   /** How long a transaction may be left idle before it is rolled back. 15 minutes. */
   readonly idleMs?: number;
-  /** The size of all that one transaction writes, stages and registers. 64 MiB. */
+  /**
+   * The size of all that one transaction writes, stages and registers. 64 MiB. Each counts as 128 bytes besides its
+   * text, and a rewind makes room. The keys that it reads may take as much again.
+   */
   readonly transactionBytes?: number;
   /** How long a claim on an approved call or a transaction lasts without being renewed. 30 s. */
   readonly leaseMs?: number;
@@ -152,11 +169,11 @@ export interface Limits {
   readonly keepCalls?: number;
   /** How long a store keeps a finished call. 30 days. */
   readonly keepRecordsMs?: number;
-  /** The size of a call's arguments. 16 MiB. */
+  /** The size of a call's arguments. 16 MiB. Defaults may add as much again. */
   readonly argumentBytes?: number;
   /** How deeply arguments may nest. 100, and 500 at most. */
   readonly depth?: number;
-  /** The size of all that one call emits. 16 MiB. */
+  /** The size of all that one call emits. 16 MiB. An event counts as 64 bytes besides its text. */
   readonly eventBytes?: number;
   /** How many requests one call may make through `context.model`. 16. */
   readonly modelCalls?: number;
@@ -164,9 +181,16 @@ export interface Limits {
   readonly componentBytes?: number;
   /** The memory of a wasm guest. 256 MiB. */
   readonly memoryBytes?: number;
-  /** How long a wasm component may take to compile. 60 s. */
+  /**
+   * How long a wasm component may take to compile. 60 s. One that took longer isn't tried again for ten times as long,
+   * unless this is raised. One whose bytes show that a single step would take longer is refused before compiling
+   * starts.
+   */
   readonly compileMs?: number;
-  /** What one call of a wasm guest may add to the disk. 256 MiB. */
+  /**
+   * What one call of a wasm guest may add to the disk. 256 MiB. A sparse file counts in full, and removing a file frees
+   * nothing.
+   */
   readonly diskBytes?: number;
   /** How many files, folders and links one call of a wasm guest may make. 10,000. */
   readonly diskFiles?: number;
@@ -191,9 +215,14 @@ export interface ScriptOptions {
 
 /** Turns a backend's own wording into a line for the model. */
 export interface HintRule {
-  /** Looked for in the error's message, code and detail. */
+  /**
+   * Looked for in each error's cleaned message, `detail`, `code` and `name`, and in `HTTP 503` where it has a status.
+   */
   readonly match: RegExp | string;
-  /** What the model is told. `$1` and `$name` stand for groups, and `$message` for the error's own wording. */
+  /**
+   * What the model is told. `$1` and `$name` stand for groups, and `$message` for the error's own wording. `$&` is the
+   * match, and `$$` is `$`.
+   */
   readonly hint: string;
   readonly category?: string;
   /** The key at fault. A template, like `hint`. */
@@ -213,13 +242,24 @@ export interface RuntimeOptions<Tools extends readonly ToolEntry[] = readonly To
   readonly model?: LanguageModel | undefined;
   /** A SQLite file or a `postgres://` URL, for gated calls, transactions and session trust. Absent means memory. */
   readonly store?: string | undefined;
-  /** `"all"` records every call, not only gated ones and the steps of transactions. */
+  /**
+   * `"all"` records every call, not only gated ones and the steps of transactions. Without it, the background call of
+   * an agent or a framework is stored without its `value`, unless the runtime is closing. If the store is away for
+   * longer than `limits.leaseMs` or 30 s, that call later reads as `unknown`.
+   */
   readonly journal?: "gated" | "all" | undefined;
-  /** A folder or an `s3://` URL, for large results. */
+  /**
+   * A folder or an `s3://` URL, for large results. Expired ones are deleted in the background when one is stored or
+   * `ready()` is called, at most every ten minutes, or more often if `keepMs` is shorter. Only Toolbay's own files are
+   * ever deleted.
+   */
   readonly artifacts?: string | undefined;
   readonly results?:
     | (ResultPolicy & {
-        /** What one turn may inline between its results. 100 KiB by default. */
+        /**
+         * What one turn may inline between its results. 100 KiB by default. Only notices can exceed it: each keeps its
+         * id, which takes 56 bytes, and a line of under 400 bytes stands for a media part that the provider can't take.
+         */
         readonly turnBytes?: number;
         /** The app's own link to a stored result, in place of `toolbay://results/ID`. */
         readonly url?: (id: string) => Awaitable<string>;
@@ -388,7 +428,10 @@ export interface Runtime<Tools = Tool> {
   };
   readonly quotas: Quotas;
   readonly artifacts: {
-    /** The whole of a stored result, as the bytes of its JSON. */
+    /**
+     * The whole of a stored result, as the bytes of its JSON. It takes the result's id, its `toolbay://` URL, or a link
+     * that has the id in it. One that is damaged is `store_unavailable`, and isn't retryable.
+     */
     read(url: string, options?: Access): Promise<Uint8Array>;
   };
 

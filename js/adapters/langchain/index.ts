@@ -50,7 +50,11 @@ export interface ToolProgress {
 }
 
 export interface LangChainAdapter {
-  /** For `createAgent`, a `ToolNode` or `bindTools`. */
+  /**
+   * For `createAgent`, a `ToolNode` or `bindTools`. A `ToolMessage` has `status: "error"` for a failure, and
+   * `{ id, status, media? }` as its `artifact`. A node starts again when it is resumed, so the answers to its other
+   * calls are stored at the pause, and those aren't made again.
+   */
   readonly tools: Tools.StructuredToolInterface[];
   /** For `createAgent`: gets Toolbay's answer to broken JSON and unknown names, and sends late results, media and schemas. */
   readonly middleware: AgentMiddleware<undefined, undefined, unknown, readonly []>;

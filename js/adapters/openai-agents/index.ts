@@ -41,7 +41,11 @@ export interface OpenAIAgentsAdapter<Context = unknown> {
     readonly toolNotFoundBehavior: "return_error_to_model";
     readonly toolErrorFormatter: ToolErrorFormatter;
   };
-  /** The same model, which gets late results, whose call ids don't repeat, and whose broken JSON reaches Toolbay. */
+  /**
+   * The same model, which gets late results, whose call ids don't repeat, and whose broken JSON reaches Toolbay. An id
+   * that may repeat, such as `call_0`, gets a suffix that the model never sees. Late results are added last, so a
+   * `callModelInputFilter` doesn't see them: to see the whole request, wrap a model of your own that passes it on.
+   */
   wrapModel<Wrapped extends Model>(model: Wrapped): Wrapped;
   readonly runtime: Runtime;
   /** The active skills' prompts, for the app to add to its own. */

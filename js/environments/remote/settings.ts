@@ -19,7 +19,10 @@ export interface ProcessEnvOptions {
   readonly env?: Readonly<Record<string, string | undefined>> | undefined;
   /** Local files to install in place of the registry's, by package name. */
   readonly packages?: Readonly<Record<string, string | URL>> | undefined;
-  /** The URL of the registry, in place of the one that the package manager is set up with. */
+  /**
+   * The URL of the registry, in place of the one that the package manager is set up with. npm reads the user's
+   * `.npmrc`, but not the project's.
+   */
   readonly registry?: string | URL | undefined;
   /** Lets packages run code of their own while they are installed. Off by default. */
   readonly installScripts?: boolean | undefined;

@@ -34,7 +34,11 @@ import { readBytes } from "../http/body.js";
 import { FrameStream, publicFrame } from "./frame-stream.js";
 
 export interface ToolHandlerOptions {
-  /** A factory takes each caller's options. A tool that has been placed keeps its own. */
+  /**
+   * A factory takes each caller's options. A tool that has been placed keeps its own. Built-in tools are refused, as
+   * are components that import `transaction`. A call has its caller's deadline, or the tool's `timeoutMs` if that is
+   * sooner.
+   */
   readonly tools: readonly (Tool | { readonly [FACTORY]: FactorySpec })[];
   /** Decides on each request, before its body is read. Only `true` is a yes, and it vouches for the claim too. */
   readonly authorize: (request: Request, claim: ToolClaim) => boolean | PromiseLike<boolean>;
