@@ -98,7 +98,7 @@ test("every path of the repository that is named exists", () => {
 test("every command and flag exists", () => {
   const shell = pages.flatMap((page) => page.snippets).filter(({ language }) => language === "sh");
   expectAll(shell.flatMap(commandsOf), namesExist);
-  const inline = pages.flatMap((page) => mentions(page, /`(?:npx )?toolbay ([a-z][^`]*)`/g));
+  const inline = pages.flatMap((page) => mentions(page, /`(?:npx (?:--no )?)?toolbay ([a-z][^`]*)`/g));
   expectAll(inline, ({ text }) => cliHas(text.replace(/[[\]]/g, "")));
 });
 

@@ -40,7 +40,7 @@ export async function createProject(): Promise<Project> {
   await installLibrary(join(folder, "node_modules/my-tools"));
 
   const programs = {
-    npx: '"$@"',
+    npx: `sh -c '[ "$1" != --no ] || shift; exec "$@"' npx "$@"`,
     toolbay: `"${process.execPath}" "${join(root, "dist/cli/bin.js")}" "$@"`,
     esbuild: `"${join(root, "node_modules/.bin/esbuild")}" "$@"`,
   };

@@ -33,7 +33,6 @@ export const SCENES: Record<string, Scene> = {
       "redact.wasm": REDACT,
       "report.wasm": REDACT,
       "countdown.wasm": file("examples/guests/countdown/countdown.wasm"),
-      "hold-seat.wasm": file("guests/clerk.wasm"),
     },
   },
   "docs/guides/openapi.md": { variables: async () => ({ DEPOT_TOKEN: "depot-token" }) },

@@ -55,7 +55,7 @@ const NAMED: [pattern: RegExp, exists: (name: string) => boolean][] = [
 
 /** Whether what a command names exists, as far as can be told without running it. */
 export function namesExist({ text }: Command): boolean {
-  const cli = /(?:^|npx )toolbay (.*)/.exec(text)?.[1];
+  const cli = /(?:^|npx (?:--no )?)toolbay (.*)/.exec(text)?.[1];
   if (cli !== undefined) return cliHas(cli);
   return NAMED.every(([pattern, exists]) => {
     const name = pattern.exec(text)?.[1];
