@@ -1,4 +1,4 @@
-import { readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { readdirSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { guest, inNode, type Work } from "../support/engine.js";
@@ -60,6 +60,35 @@ test("paths start at /workspace, and reach only what is granted", async () => {
   ]);
   expect(await run(({ fs }) => fs.writeFile("b.txt", "b").catch(({ code }) => code))).toBe("EPERM");
   expect(readdirSync(workspaceDir).sort()).toEqual(["a.txt", "link"]);
+});
+
+test("access answers by the grant, and changes nothing", async () => {
+  const workspaceDir = folder();
+  const file = join(workspaceDir, "a.txt");
+  writeFileSync(file, "a");
+  utimesSync(file, 1, 1);
+  const ask: Work = ({ fs }) => {
+    const { R_OK, W_OK, X_OK } = fs.constants;
+    const may = (path: string, mode: number) => fs.access(path, mode).catch(({ code }) => code);
+    return Promise.all(
+      ["a.txt", ".", "none"].map((path) =>
+        Promise.all([R_OK, W_OK, X_OK].map(async (mode) => (await may(path, mode)) ?? "yes")),
+      ),
+    );
+  };
+  for (const [workspace, toWrite] of [
+    ["read", "EPERM"],
+    ["write", "yes"],
+  ] as const) {
+    const { run } = await guest({ filesystem: { workspace }, workspaceDir });
+    expect(await run(ask)).toEqual([
+      ["yes", toWrite, "EACCES"],
+      ["yes", toWrite, "yes"],
+      ["ENOENT", "ENOENT", "ENOENT"],
+    ]);
+  }
+  expect(readdirSync(workspaceDir)).toEqual(["a.txt"]);
+  expect(statSync(file)).toMatchObject({ size: 1, mtimeMs: 1000 });
 });
 
 test("with no grant, the error says which to add", async () => {

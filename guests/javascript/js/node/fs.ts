@@ -1,7 +1,7 @@
 // The common part of `node:fs/promises`.
 
 import path from "path-browserify";
-import { type FileKind, native } from "../native.js";
+import { type Failure, type FileKind, native, type Place } from "../native.js";
 import { bytesOf } from "../web/text.js";
 import { asBuffer, Buffer } from "./buffer.js";
 import { at, fileError, type Path, placeOf, textOf } from "./places.js";
@@ -77,9 +77,20 @@ function statOf(syscall: "stat" | "lstat" | "access", file: Path) {
 export const stat = async (file: Path) => statOf("stat", file);
 export const lstat = async (file: Path) => statOf("lstat", file);
 
-/** Says only whether the file is there, whatever the mode. */
-export async function access(file: Path): Promise<void> {
-  statOf("access", file);
+export async function access(file: Path, mode = constants.F_OK): Promise<void> {
+  const isFolder = statOf("access", file).isDirectory();
+  // A guest can start no program.
+  if (mode & constants.X_OK && !isFolder) throw fileError("access", "access", file);
+  if (mode & constants.W_OK) at("access", file, checkWritable);
+}
+
+/** WASI can't be asked this, so it appends nothing. A folder is refused as one only after the grant has let it through. */
+function checkWritable(place: Place): void {
+  try {
+    native.writeFile(place, new Uint8Array(), true, false);
+  } catch (error) {
+    if ((error as Failure).code !== "is-directory") throw error;
+  }
 }
 
 export async function readdir(folder: Path, options?: { withFileTypes?: boolean; recursive?: boolean } | null) {
