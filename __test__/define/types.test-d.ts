@@ -191,3 +191,9 @@ test("values are checked against the output schema, and reach the result", async
   const loose: Runtime = runtime;
   loose.on("tool_event", (event) => expectTypeOf(event.kind).toEqualTypeOf<string>());
 });
+
+test("a spread context is not a context, since it has lost its signal and functions", () => {
+  const spread = (context: Context) => ({ ...context });
+  expectTypeOf<ReturnType<typeof spread>>().toHaveProperty("tenantId");
+  expectTypeOf<Extract<keyof ReturnType<typeof spread>, "signal" | "store" | "finish">>().toBeNever();
+});

@@ -45,15 +45,21 @@ export interface CallerContext<Options> {
 }
 
 /** What a handler is given. Its functions need no `this`, so they can be destructured. */
-export interface Context<Value = unknown, Options = Readonly<Record<never, never>>> extends CallerContext<Options> {
-  /** Fires when the call times out or is cancelled. */
-  readonly signal: AbortSignal;
-  /** When the call times out. Undefined for a tool with `timeoutMs: Infinity`. */
-  readonly deadline: Date | undefined;
+export interface Context<Value = unknown, Options = Readonly<Record<never, never>>>
+  extends CallerContext<Options>,
+    ContextMembers<Value> {
   /** The same on every attempt to run this call: hand it to an API that can refuse a repeat. */
   readonly idempotencyKey: string;
   /** The brick that the tool is attached to, if it is. */
   readonly brick: ContextBrick | undefined;
+}
+
+/** What spreading a context leaves behind. TypeScript knows that only of a class's methods and getters. */
+declare class ContextMembers<Value> {
+  /** Fires when the call times out or is cancelled. */
+  get signal(): AbortSignal;
+  /** When the call times out. Undefined for a tool with `timeoutMs: Infinity`. */
+  get deadline(): Date | undefined;
   /**
    * Makes a request of the runtime's model, outside any transcript. It ends with the call. Its tokens count in the
    * `usage` of the call and the ask. It rejects with `limit_exceeded` past `limits.modelCalls`, `unsupported` if there
@@ -62,7 +68,7 @@ export interface Context<Value = unknown, Options = Readonly<Record<never, never
    */
   model(request: ModelRequest): Promise<ModelAnswer>;
   /** The tenant's state. Writes are kept only if the call's transaction commits. */
-  readonly store: State;
+  get store(): State;
   /** Says how to undo an effect. Await it before the effect: it is then in the store. `kind` is a key of `undo`. */
   registerUndo(kind: string, payload?: unknown): Promise<UndoHandle>;
   /** Has an effect delivered on commit. `channel` is a key of `effects`. One `key` is sent once. */
