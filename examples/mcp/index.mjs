@@ -12,7 +12,7 @@ import { mcpTools } from "toolbay/mcp";
 /** @param {string} relative */
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 
-// In an app: { command: "npx", args: ["toolbay", "mcp", "serve", "tools.mjs"] }, or any other MCP server.
+// In an app: { command: "npx", args: ["--no", "toolbay", "mcp", "serve", "tools.mjs"] }, or any other MCP server.
 const args = [path("../../dist/cli/bin.js"), "mcp", "serve", path("../support-desk/tools.mjs")];
 const client = new Client({ name: "example", version: "1.0.0" });
 await client.connect(new StdioClientTransport({ command: process.execPath, args }));

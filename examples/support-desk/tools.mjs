@@ -1,4 +1,4 @@
-// The tools of a shop's support agent. Try: npx toolbay list examples/support-desk/tools.mjs
+// The tools of a shop's support agent. Try: npx --no toolbay list examples/support-desk/tools.mjs
 
 import { component, defineTool, ToolError, tool } from "toolbay";
 import { z } from "zod";

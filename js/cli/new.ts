@@ -28,7 +28,7 @@ const LANGUAGES = {
   typescript: {
     copies: [],
     setup: ["npm install"],
-    build: `npx toolbay build --wasm src/index.ts --out ${PLACEHOLDER}.wasm`,
+    build: `npx --no toolbay build --wasm src/index.ts --out ${PLACEHOLDER}.wasm`,
     output: `${PLACEHOLDER}.wasm`,
   },
 };
@@ -50,7 +50,10 @@ export const run: Command["run"] = async (invocation) => {
   const name = toolName(basename(directory));
   const named = (text: string): string => text.replaceAll(PLACEHOLDER, name);
   const { copies, setup, ...made } = LANGUAGES[lang];
-  const [build, output] = [named(made.build).replace(/^npx toolbay/, () => ownCommand(directory)), named(made.output)];
+  const [build, output] = [
+    named(made.build).replace(/^npx --no toolbay/, () => ownCommand(directory)),
+    named(made.output),
+  ];
   const load = (path: string): string =>
     lang === "typescript"
       ? `(await loadSandboxed(${JSON.stringify(path)})).countWords`
@@ -79,10 +82,10 @@ export const run: Command["run"] = async (invocation) => {
   return { text, json: { name, directory, setup, build, component: join(directory, output) } };
 };
 
-/** Where Toolbay isn't installed at or above the project, `npx` would download whatever has its name. */
+/** Where Toolbay isn't installed at or above the project, `npx` can't find it. `--no` keeps it from downloading another. */
 function ownCommand(directory: string): string {
   const isInstalled = installedPackage("toolbay", directory) !== undefined;
-  return isInstalled ? "npx toolbay" : `node ${JSON.stringify(ownPath("dist/cli/bin.js"))}`;
+  return isInstalled ? "npx --no toolbay" : `node ${JSON.stringify(ownPath("dist/cli/bin.js"))}`;
 }
 
 /** A name that cargo, a shell and every provider accept. */
