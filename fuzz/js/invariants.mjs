@@ -1,4 +1,4 @@
-// What the protocol's targets share.
+// What the targets share.
 
 import assert from "node:assert/strict";
 import { isUtf8 } from "node:buffer";
@@ -27,4 +27,27 @@ const pristine = snapshot();
 
 export function assertUnpolluted() {
   assert.equal(snapshot(), pristine, "a prototype has changed");
+}
+
+/** Each line that is JSON. */
+export function valuesIn(bytes) {
+  return `${bytes}`.split("\n").flatMap((line) => {
+    try {
+      return [JSON.parse(line)];
+    } catch {
+      return [];
+    }
+  });
+}
+
+/** Texts made of an input's strings and keys: each alone, and each spliced into the one before. */
+export function textsIn(bytes) {
+  const strings = (`${bytes}`.slice(0, 4000).match(/"(?:[^"\\\n]|\\["\\nt]|\\u[0-9a-f]{4})*"/g) ?? []).flatMap(
+    valuesIn,
+  );
+  const spliced = strings.slice(1).map((text, index) => {
+    const [before, cut] = [strings[index], bytes.length * (index + 1)];
+    return before.slice(0, cut % (before.length + 1)) + text.slice((cut >> 2) % (text.length + 1));
+  });
+  return [...strings, ...spliced].filter((text) => text.isWellFormed());
 }

@@ -1,4 +1,4 @@
-// Runs one of the protocol's targets on changed seeds, or on the one input in a file. See ../README.md.
+// Runs one of this folder's targets on changed seeds, or on the one input in a file. See ../README.md.
 
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
@@ -7,7 +7,7 @@ import { parseArgs } from "node:util";
 import { buildSync } from "esbuild";
 import { Mutator } from "./mutate.mjs";
 
-const TARGETS = ["runner", "caller", "values"];
+const TARGETS = ["runner", "caller", "values", "foreign", "openapi", "patterns", "redact", "script"];
 /** An input that takes longer counts as a failure. */
 const TIMEOUT_MS = 10_000;
 
@@ -28,7 +28,7 @@ buildSync({
   format: "esm",
   platform: "node",
 });
-const { fuzz } = await import(built);
+const { fuzz, close } = await import(built);
 
 let input;
 let runs = 0;
@@ -61,3 +61,4 @@ if (file) {
   while (performance.now() < end) await attempt(mutator.next());
   console.log(`${target}: nothing found in ${runs.toLocaleString("en")} runs, from seed ${values.seed}`);
 }
+await close?.();
