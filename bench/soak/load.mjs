@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { openGateway } from "./gateway.mjs";
 import { openRuntime } from "./runtime.mjs";
 import { workloads } from "./workloads.mjs";
 
@@ -15,6 +16,7 @@ runtime.on("tool_result", () => calls++);
 runtime.on("tool_event", () => {});
 process.on("warning", (warning) => assert.fail(warning));
 await runtime.ready();
+const closeGateway = await openGateway(runtime);
 
 const names = only ? only.split(",") : Object.keys(workloads);
 const done = Object.fromEntries(names.map((name) => [name, 0]));
@@ -52,5 +54,6 @@ async function sample() {
 
 await Promise.all([sample(), ...names.map(loop)]);
 assert.deepEqual([await runtime.approvals.list(), await runtime.outbox.list()], [[], []]);
+await closeGateway();
 await runtime.close();
 process.send({ done });

@@ -1,7 +1,7 @@
 // The runtime that is soaked. It forgets in seconds what it would keep for days, so that its pruning is soaked too.
 
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { component, createRuntime, defineTool, tool, wasmEnv } from "toolbay";
+import { component, createRuntime, defineTool, loadSandboxed, tool, wasmEnv } from "toolbay";
 import { z } from "zod";
 
 export const KEEP_MS = 5000;
@@ -17,7 +17,12 @@ const script = z.object({ steps: z.array(z.unknown()) });
 const guest = (name) => component(new URL(`../../guests/${name}.wasm`, import.meta.url));
 const never = () => new Promise(() => {});
 
+const { slugify } = await loadSandboxed(new URL("../javascript/slugify.ts", import.meta.url));
+
 const tools = [
+  slugify(),
+  defineTool({ name: "look", input, annotations: { readOnly: true }, execute: ({ n }) => n }),
+  defineTool({ name: "spend", input, execute: ({ n }) => n }),
   defineTool({ name: "plain", input, execute: ({ n }) => ({ n }) }),
   defineTool({ name: "schema", input: jsonInput, execute: async ({ n }) => ({ n }) }),
   defineTool({ name: "throws", input, execute: ({ n }) => Promise.reject(new Error(`no ${n}`)) }),
@@ -72,6 +77,8 @@ export function openRuntime({ store, artifacts }) {
     tools,
     store,
     artifacts,
+    scripts: true,
+    quotas: [{ name: "spending", tools: ["spend"], per: "user", max: 10, amount: "n", windowMs: KEEP_MS }],
     results: { keepMs: KEEP_MS },
     limits: { approvalMs: KEEP_MS, keepRecordsMs: KEEP_MS },
     undo: { release: (seat) => world.seats.delete(seat) },

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
+import { client } from "./gateway.mjs";
 import { KEEP_MS, rowsOf, world } from "./runtime.mjs";
 
 const request = (name, input) => ({ name, arguments: JSON.stringify(input) });
@@ -172,4 +173,32 @@ const results = {
   },
 };
 
-export const workloads = { ...javascript, ...wasm, ...approvals, ...transactions, ...results };
+const script = (code) => request("run_script", { code });
+
+const strangers = {
+  async sandboxed(runtime, n, caller) {
+    await expectValue(runtime.call(request("slugify", { text: `Row ${n}`, waitMs: n % 2 }), caller), `row-${n}`);
+    await expectStatus(runtime.call(request("slugify", { text: "" }), caller), "error", "invalid_input");
+  },
+  async scripts(runtime, n, caller) {
+    await expectValue(runtime.call(script(`return Promise.all([${n}, 2].map((n) => tools.look({ n })))`), caller), [
+      n,
+      2,
+    ]);
+    await expectStatus(runtime.call(script("await tools.throws({ n: 1 })"), caller), "error", "tool_error");
+    const refund = script(`return tools.refund({ n: await tools.look({ n: ${n} }) })`);
+    const { id, waitingFor } = await expectStatus(runtime.call(refund, caller), "pending");
+    await runtime.approvals.approve(waitingFor[0], { tenantId: caller.tenantId, resume: true });
+    await expectValue(runtime.wait(id), n);
+  },
+  async quotas(runtime, _, caller) {
+    await expectValue(runtime.call(request("spend", { n: 6 }), caller), 6);
+    await expectStatus(runtime.call(request("spend", { n: 6 }), caller), "denied", "quota_exceeded");
+  },
+  async gateway(_, n) {
+    const { content } = await client.callTool({ name: "bench_echo", arguments: { text: `echo ${n}` } });
+    assert.match(content[0].text, new RegExp(`\\becho ${n}\\b`));
+  },
+};
+
+export const workloads = { ...javascript, ...wasm, ...approvals, ...transactions, ...results, ...strangers };
