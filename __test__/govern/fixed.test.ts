@@ -112,6 +112,19 @@ test("a key that only the core can find missing throws when the tool is register
   expect(() => open({ tools: [made] })).toThrow(`Tool "comment": fixed.org: the tool's input has no such key.`);
 });
 
+test("equal calls with other fixed values wait apart, and each is joined by its own repeats", async () => {
+  const fixed = { owner: (ctx: { locals: unknown }) => ctx.locals, repo: () => randomUUID() };
+  const runtime = open({ tools: [pin(PLAIN, { needsApproval: true, fixed })] });
+  const [request, identity] = call({ body: "Hi" });
+  const idFor = async (locals: string) => (await runtime.call(request, { ...identity, locals })).id;
+  const [a, b] = [await idFor("a"), await idFor("b")];
+  expect([await idFor("a"), await idFor("b")]).toEqual([a, b]);
+  expect(await runtime.approvals.list()).toMatchObject([
+    { id: a, input: { owner: "a" } },
+    { id: b, input: { owner: "b" } },
+  ]);
+});
+
 describe.each([SCHEMAS[0], SCHEMAS[4]] as typeof SCHEMAS)("a call that waits, with %s", (_, schema) => {
   async function parked() {
     const store = join(scratchFolder(), "calls.db");

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{CallOptions, Pipeline, gate::Gated, guard::CallGuard};
-use crate::{CallResult, Identity, engine::Busy, results::no_value};
+use crate::{CallResult, Identity, Outcome, approval::Recorded, engine::Busy, results::no_value};
 
 /// What to do with a gated call that is approved at once, or was before.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,14 +18,14 @@ impl Pipeline {
     /// Records a gated call, or joins it to the one that it repeats, and takes that as far as it can go.
     pub(super) async fn hold(
         self: &Arc<Self>,
-        guard: Box<CallGuard>,
+        mut guard: Box<CallGuard>,
         gated: Gated,
         options: &CallOptions,
         if_approved: IfApproved,
     ) -> Arc<CallResult> {
         let _busy = Busy::new(&self.services);
         self.transactions.start_recovery();
-        let recorded = match self.approvals.record(&guard, gated, options).await {
+        let recorded = match self.record_or_join(&mut guard, gated, options).await {
             Ok(recorded) => recorded,
             Err(refusal) => return self.end(guard, refusal).await,
         };
@@ -58,6 +58,29 @@ impl Pipeline {
         // The provider expects an answer under the repeat's own id.
         let answer = CallResult { call_id: call.call_id.clone(), ..CallResult::clone(&result) };
         self.answer_repeat(&answer, &call.identity).await
+    }
+
+    /// Calls that the model wrote alike are still two if the app fixed other values for each, as for two accounts.
+    async fn record_or_join(
+        &self,
+        guard: &mut CallGuard,
+        gated: Gated,
+        options: &CallOptions,
+    ) -> Result<Recorded<'_>, Outcome> {
+        let tool = guard.tool().cloned();
+        let Some((fixed, call)) = tool.as_ref().and_then(|tool| tool.fixed.as_ref().zip(guard.call().shown())) else {
+            return self.approvals.record(guard, gated, options).await;
+        };
+        let recorded = self.approvals.record(guard, gated.clone(), options).await?;
+        let (earlier, call_id) = (&recorded.record, &guard.call().call_id);
+        if !recorded.is_repeat || (call_id.is_some() && earlier.call_id == *call_id) {
+            return Ok(recorded);
+        }
+        let compare =
+            async { Ok::<_, Outcome>(fixed.distinguishing(&call, &earlier.call.input, &options.locals).await) };
+        let Some(values) = guard.race(compare).await? else { return Ok(recorded) };
+        drop(recorded);
+        self.approvals.record(guard, Gated { keys: gated.keys.with_fixed(&values), ..gated }, options).await
     }
 
     /// The original's result, with a note that the repeat ran nothing.

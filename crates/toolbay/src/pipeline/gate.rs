@@ -23,6 +23,7 @@ pub(crate) struct Gates {
 }
 
 /// A call that needs approval.
+#[derive(Clone)]
 pub(crate) struct Gated {
     pub held_for: Vec<HeldFor>,
     pub keys: JoinKeys,

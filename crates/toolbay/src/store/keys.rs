@@ -1,5 +1,7 @@
 //! How stores recognise a session, an allowance, and a call that has been made before. All are part of the store format.
 
+use std::path::Path;
+
 use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -28,6 +30,14 @@ impl TrustKey {
         let (kind, id) = conversation(identity).unwrap_or(("user", identity.user_id.as_deref().unwrap_or_default()));
         let tenant = identity.tenant();
         Self { text: format!("{}:{tenant}:{kind}:{id}", tenant.len()), is_user: kind == "user" }
+    }
+
+    /// A file goes by its contents, so that the mark follows it through links and renames within its workspace.
+    pub(crate) fn of_file(workspace: &Path, contents: &[u8]) -> Self {
+        let mut hasher = Sha256::new();
+        hash_part(&mut hasher, Some(&workspace.to_string_lossy()));
+        hasher.update(contents);
+        Self { text: format!("file:{:x}", hasher.finalize()), is_user: false }
     }
 
     /// The key as a store writes it.
@@ -112,6 +122,12 @@ impl JoinKeys {
             || (earlier.call.is_script && earlier.stage.status() == Status::Unknown);
         let is_repeat = is_waiting || (self.may_be_retry && is_unanswered);
         (self.in_conversation && is_repeat) || (self.is_preapproved && earlier.result_owed)
+    }
+
+    /// The keys that only calls with these fixed values share.
+    pub(crate) fn with_fixed(self, values: &str) -> Self {
+        let narrow = |key: String| BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(key + values));
+        Self { exact: self.exact.map(narrow), waiting: self.waiting.map(narrow), ..self }
     }
 
     /// What the equal calls of one turn share.
