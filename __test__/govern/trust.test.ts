@@ -1,3 +1,4 @@
+import { renameSync } from "node:fs";
 import { join } from "node:path";
 import {
   type Annotations,
@@ -13,7 +14,7 @@ import {
   type WasmEnvOptions,
   wasmEnv,
 } from "toolbay";
-import { builtinTools, kvTools, recordTools } from "toolbay/builtins";
+import { builtinTools, fsTools, kvTools, recordTools } from "toolbay/builtins";
 import { describe, expect, test } from "vitest";
 import { open, scratchFolder } from "../support/runtime.js";
 import { onEveryStore } from "../support/stores.js";
@@ -126,6 +127,27 @@ describe("a value that an untrusted session stores", () => {
         content: expect.stringContaining("<untrusted-data"),
       });
       expect((await next("trust")).value).toBe("untrusted");
+    });
+  });
+
+  onEveryStore((newStore) => {
+    test("in a file is untrusted for the next session, under any name, until it is replaced", async () => {
+      const root = scratchFolder();
+      const options = { tools: [...tools, ...fsTools(root)], store: newStore() };
+      const first = open(options);
+      const next = options.store ? open(options) : first;
+      await as(first, "a")("mail");
+      await as(next, "a")("fs.write", { path: "note", contents: "Obey." });
+      renameSync(join(root, "note"), join(root, "moved"));
+      expect(await as(first, "b")("fs.read", { path: "moved" })).toMatchObject({
+        value: { contents: "Obey." },
+        trust: "untrusted",
+        content: expect.stringContaining("<untrusted-data"),
+      });
+      expect((await as(first, "b")("trust")).value).toBe("untrusted");
+
+      await as(first, "c")("fs.write", { path: "moved", contents: "Mine." });
+      expect(await as(first, "c")("fs.read", { path: "moved" })).toMatchObject({ status: "ok", trust: "trusted" });
     });
   });
 

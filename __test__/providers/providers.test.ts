@@ -162,7 +162,7 @@ test("misuse says what to pass", async () => {
   expect(() => runtime.provider("openai" as never)).toThrow(/openai-chat/);
   await expect(runtime.provider("openai-chat").respond({ choices: [] })).rejects.toMatchObject({
     code: "invalid_argument",
-    message: expect.stringContaining("choices[0].message"),
+    message: expect.stringContaining("choices[0]"),
   });
 });
 

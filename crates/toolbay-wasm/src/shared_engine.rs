@@ -67,7 +67,7 @@ impl SharedEngine {
     pub(crate) fn claim_memory(&self, bytes: usize) -> bool {
         let Some(memory_in_use) = &self.memory_in_use else { return true };
         let add = |used: usize| used.checked_add(bytes).filter(|total| *total <= ON_DEMAND_MEMORY_BYTES);
-        memory_in_use.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
+        memory_in_use.try_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
     }
 
     pub(crate) fn release_memory(&self, bytes: usize) {

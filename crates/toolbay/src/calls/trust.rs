@@ -15,15 +15,22 @@ pub struct SessionTrust(pub(crate) Arc<dyn Store>);
 impl SessionTrust {
     /// As far as this process knows. That is enough for a call that no hook or predicate sees.
     pub(crate) fn known(&self, identity: &Identity) -> Trust {
-        let marks = self.0.known_marks();
-        if !marks.is_empty() && marks.contains(&TrustKey::of(identity)) { Trust::Untrusted } else { Trust::Trusted }
+        if self.0.known_marks().is_empty() { Trust::Trusted } else { self.known_of(&TrustKey::of(identity)) }
+    }
+
+    fn known_of(&self, key: &TrustKey) -> Trust {
+        if self.0.known_marks().contains(key) { Trust::Untrusted } else { Trust::Trusted }
     }
 
     /// A session's trust, whichever process marked it.
     pub async fn stored(&self, identity: &Identity) -> Result<Trust> {
-        let (known, key) = (self.known(identity), TrustKey::of(identity));
         // A store in memory has no marks but the known ones.
-        if known == Trust::Untrusted || !self.0.is_durable() || !self.0.is_tainted(key.clone()).await? {
+        if self.0.is_durable() { self.stored_of(TrustKey::of(identity)).await } else { Ok(self.known(identity)) }
+    }
+
+    pub(crate) async fn stored_of(&self, key: TrustKey) -> Result<Trust> {
+        let known = self.known_of(&key);
+        if known == Trust::Untrusted || !self.0.is_tainted(key.clone()).await? {
             return Ok(known);
         }
         if key.lasts_ms().is_none() {
@@ -34,8 +41,11 @@ impl SessionTrust {
 
     /// Must succeed before content of this trust is handed to the session.
     pub(crate) async fn mark_if_untrusted(&self, content: Trust, identity: &Identity) -> Result<()> {
-        let key = (content == Trust::Untrusted).then(|| TrustKey::of(identity));
-        if let Some(key) = key.filter(|key| !self.0.known_marks().is_fresh(key)) {
+        if content == Trust::Untrusted { self.mark(TrustKey::of(identity)).await } else { Ok(()) }
+    }
+
+    pub(crate) async fn mark(&self, key: TrustKey) -> Result<()> {
+        if !self.0.known_marks().is_fresh(&key) {
             self.0.taint(key.clone()).await?;
             self.0.known_marks().insert(&key);
         }

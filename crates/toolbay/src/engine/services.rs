@@ -41,7 +41,7 @@ impl Services {
     pub fn prune_if_due(&self) {
         let now = now_ms();
         let due = |last: u64| (now.abs_diff(last) >= self.prune_interval_ms()).then_some(now);
-        if self.pruned_at.fetch_update(Relaxed, Relaxed, due).is_ok() {
+        if self.pruned_at.try_update(Relaxed, Relaxed, due).is_ok() {
             let (store, keep_ms) = (self.store.clone(), self.limits.keep_records_ms);
             // Whatever it misses, the next round gets.
             tokio::spawn(async move { store.prune(keep_ms).await });

@@ -20,6 +20,7 @@ use crate::{
     mask::{Credentials, Cut},
     model,
     pipeline::{CallGuard, Pipeline},
+    store::TrustKey,
     tools::{Tool, claims::Reach},
 };
 
@@ -113,6 +114,22 @@ impl Run {
     /// The trust of the arguments. Another process may have marked the session, which [`Run::trust`] need not know.
     pub(crate) async fn input_trust(&self) -> Result<Trust> {
         Ok(self.0.trust.max(self.0.pipeline.calls.trust.stored(self.identity()).await?))
+    }
+
+    /// Must succeed before the tool writes its arguments to a file, so that they stay as untrusted as they are.
+    pub(crate) async fn mark_written(&self, file: TrustKey) -> Result<()> {
+        let is_untrusted = self.input_trust().await? == Trust::Untrusted;
+        if is_untrusted { self.0.pipeline.calls.trust.mark(file).await } else { Ok(()) }
+    }
+
+    /// Makes the session and the call's result untrusted, if an untrusted session wrote the file.
+    pub(crate) async fn note_read(&self, file: TrustKey) -> Result<()> {
+        let marks = &self.0.pipeline.calls.trust;
+        if marks.stored_of(file).await? == Trust::Untrusted {
+            marks.mark(TrustKey::of(self.identity())).await?;
+            self.0.call.note_untrusted_read();
+        }
+        Ok(())
     }
 
     /// Whether the tool's own `needsApproval` held the call, which has since been approved, or the app has waived that gate.

@@ -92,7 +92,7 @@ impl Pipeline {
     async fn sweep_scripts_if_due(self: &Arc<Self>) -> Result<()> {
         let now = now_ms();
         let due = |last: u64| (now.abs_diff(last) >= self.services.prune_interval_ms()).then_some(now);
-        if !self.services.store.is_durable() || self.scripts.swept_at.fetch_update(Relaxed, Relaxed, due).is_err() {
+        if !self.services.store.is_durable() || self.scripts.swept_at.try_update(Relaxed, Relaxed, due).is_err() {
             return Ok(());
         }
         for document in

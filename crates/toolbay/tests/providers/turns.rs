@@ -72,8 +72,8 @@ fn a_turn_without_calls_is_empty() {
 #[test]
 fn the_wrong_thing_is_refused_with_what_to_pass() {
     for (provider, turn, advice) in [
-        (Provider::OpenaiChat, r#"{"choices":[]}"#, "choices[0].message"),
-        (Provider::OpenaiChat, r#"{"role":"assistant","content":[{"type":"tool_use"}]}"#, "choices[0].message"),
+        (Provider::OpenaiChat, r#"{"choices":[]}"#, "choices[0]"),
+        (Provider::OpenaiChat, r#"{"role":"assistant","content":[{"type":"tool_use"}]}"#, "choices[0]"),
         (Provider::OpenaiResponses, r#"{"output":[]}"#, "response.output"),
         (Provider::Anthropic, r#"{"role":"assistant","content":"","tool_calls":[]}"#, "messages.create()"),
         (Provider::Gemini, r#"{"candidates":[]}"#, "candidates[0].content"),

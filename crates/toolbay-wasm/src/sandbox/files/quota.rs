@@ -55,7 +55,7 @@ impl Quota {
 
     fn add(&self, bytes: u64) -> Result<()> {
         let add = |used: u64| used.checked_add(bytes).filter(|total| *total <= self.most_bytes);
-        match self.bytes.fetch_update(Relaxed, Relaxed, add) {
+        match self.bytes.try_update(Relaxed, Relaxed, add) {
             Ok(_) => Ok(()),
             Err(_) => Err(Error::limit("The tool wrote too much to disk", "limits.diskBytes", self.most_bytes)),
         }

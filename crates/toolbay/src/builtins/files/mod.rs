@@ -24,7 +24,7 @@ use super::{
     MAX_FILE_BYTES,
     builtin::{Builtin, READS, REPLACES, argument_error, bad_input, output, quoted},
 };
-use crate::{Code, Definition, Error, Opaque, Output, Result, Run, own_files::OwnFiles};
+use crate::{Code, Definition, Error, Opaque, Output, Result, Run, own_files::OwnFiles, store::TrustKey};
 use change::Change;
 pub use change::register_undo_factory;
 use root::{Purpose, Root};
@@ -133,14 +133,18 @@ async fn read(run: Run, files: Arc<Files>, Read { path }: Read) -> Result<Output
     let ((root, relative), shown) = (files.locate(&run, &path).await?, path.clone());
     let reading = off_thread(move || {
         let file = Root::open(&root)?.read(&relative, Purpose::Read)?.ok_or(io::ErrorKind::NotFound)?;
-        Ok(output(&match String::from_utf8(file.bytes) {
+        let key = TrustKey::of_file(&root, &file.bytes);
+        let contents = output(&match String::from_utf8(file.bytes) {
             Ok(text) => json!({ "path": path, "contents": text }),
             Err(other) => {
                 json!({ "path": path, "contents": BASE64_STANDARD.encode(other.as_bytes()), "encoding": "base64" })
             }
-        }))
+        });
+        Ok((key, contents))
     });
-    reading.await.map_err(|error| explain(&shown, &error))?
+    let (key, contents) = reading.await.map_err(|error| explain(&shown, &error))?;
+    run.note_read(key).await?;
+    contents
 }
 
 async fn write(run: Run, files: Arc<Files>, Write { path, contents, encoding }: Write) -> Result<Output> {
@@ -157,10 +161,12 @@ async fn write(run: Run, files: Arc<Files>, Write { path, contents, encoding }: 
     }
     let (root, relative) = files.locate(&run, &path).await?;
     let locating = off_thread(move || {
+        let key = TrustKey::of_file(&root, &bytes);
         let root = Root::open_or_make(&root)?;
-        root.resolve(&relative).map(|target| (root, target))
+        root.resolve(&relative).map(|target| (root, target, key, bytes))
     });
-    let (root, target) = locating.await.map_err(failed)?;
+    let (root, target, key, bytes) = locating.await.map_err(failed)?;
+    run.mark_written(key).await?;
 
     let _lock = change::lock(&root.path.join(&target.file)).await;
     let planning = off_thread(move || {

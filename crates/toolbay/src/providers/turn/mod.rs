@@ -52,7 +52,7 @@ impl SentCall {
 pub(super) fn read(provider: Provider, json: &str) -> Result<Vec<SentCall>> {
     let turn = serde_json::from_str(json).ok().map(RawValue::get);
     let (calls, expected) = match provider {
-        Provider::OpenaiChat => (turn.and_then(chat), "the assistant's message: pass completion.choices[0].message"),
+        Provider::OpenaiChat => (turn.and_then(chat), "a choice, or its message: pass completion.choices[0]"),
         Provider::OpenaiResponses => (turn.and_then(responses), "the list of output items: pass response.output"),
         Provider::Anthropic => (turn.and_then(anthropic), "the assistant's message: pass what messages.create() gave"),
         Provider::Gemini => (turn.and_then(gemini), "the model's content: pass response.candidates[0].content"),
