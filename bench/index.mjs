@@ -14,6 +14,7 @@ const BENCHMARKS = [
   "javascript",
   "approvals",
   "quotas",
+  "history",
   "search",
   "transactions",
   "scripts",

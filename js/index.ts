@@ -8,6 +8,7 @@ export { type HttpEnvOptions, httpEnv } from "./environments/remote/http-env.js"
 export { type NodeEnvOptions, nodeEnv } from "./environments/remote/node-env.js";
 export { type PythonEnvOptions, pythonEnv } from "./environments/remote/python-env.js";
 export type { Notice, Notify, Remember, StandingApproval } from "./runtime/approval-types.js";
+export type { CallDetails, CallPage, ListCallsOptions, ListedCall } from "./runtime/call-list.js";
 export { guardUntrusted } from "./runtime/guard-untrusted.js";
 export { jsonSchema } from "./runtime/json-schema.js";
 export type { Provider } from "./runtime/provider.js";

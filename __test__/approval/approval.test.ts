@@ -196,7 +196,10 @@ describe("a parked call", () => {
     };
     expect(parked).toMatchObject({ status: "pending", callId: "call_1", content: expect.stringContaining("approval") });
     expect(announced).toMatchObject([shape]);
-    expect(await runtime.approvals.list({ tenantId: "acme" })).toEqual([shape]);
+    const times = { createdAt: expect.any(Number), updatedAt: expect.any(Number), expiresAt: expect.any(Number) };
+    expect(await runtime.approvals.list({ tenantId: "acme" })).toEqual([
+      { ...shape, ...times, status: "pending", callId: "call_1", content: parked.content, repairs: parked.repairs },
+    ]);
     expect(await runtime.approvals.list({ tenantId: "other" })).toEqual([]);
     expect((await runtime.resume(id)).status).toBe("pending");
     await expect(runtime.approvals.approve(id, { tenantId: "other" })).rejects.toMatchObject({ code: "not_found" });

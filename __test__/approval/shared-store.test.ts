@@ -17,7 +17,7 @@ onEachStore((newShared) => {
       const { shared, one, other } = await twoProcesses({}, { toolless: true });
       const { id } = await one.call(refund({ cents: "500" }), { tenantId: "acme", userId: "u" });
       expect((await one.call(refund({ cents: "lots" }))).error?.code).toBe("invalid_input");
-      expect(await other.list()).toEqual([
+      expect(await other.list()).toMatchObject([
         {
           id,
           name: "refund",

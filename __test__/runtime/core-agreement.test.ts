@@ -6,7 +6,7 @@ import { createToolHandler } from "toolbay/server";
 import { describe, expect, test } from "vitest";
 import { held, TOOL } from "../../js/define/brand.js";
 import { internalsOf } from "../../js/runtime/internals.js";
-import { STATUSES } from "../../js/server/calls/records.js";
+import { STATUSES } from "../../js/runtime/status.js";
 import { scripted } from "../support/agent.js";
 import { serve } from "../support/environments.js";
 import { open } from "../support/runtime.js";

@@ -39,7 +39,13 @@ test.each(Object.entries(handlers))("%s gives the same on the fast path and in t
     );
     const all = { result, later: await runtime.get(result.id), events: await collect(runtime.events(result.id)) };
     expect(all.later).toEqual(result);
-    seen.push(JSON.parse(JSON.stringify(all).replaceAll(result.id, "ID")));
+    seen.push(
+      JSON.parse(
+        JSON.stringify(all)
+          .replaceAll(result.id, "ID")
+          .replace(/("createdAt"|"durationMs"):\d+/g, "$1:0"),
+      ),
+    );
   }
   expect(seen[0]).toEqual(seen[1]);
 });

@@ -97,17 +97,16 @@ describe("a query", () => {
     expect(tagsOf(await live.upTo("tool_awaiting_approval"))).toEqual(["bob t"]);
   });
 
-  test("finds a user's call behind many others, and says when it has stopped looking", async () => {
+  test("finds a user's call behind many others", async () => {
     const { acme, runtime } = await sampleApi({ journal: "all" }, { appCalls: false });
     const bury = (length: number) =>
       Promise.all(Array.from({ length }, () => runtime.call({ name: "look" }, { tenantId: "acme" })));
     await runtime.call({ name: "refund" }, { tenantId: "acme", userId: "ann" });
     await bury(300);
+    await Promise.all(Array.from({ length: 2000 }, () => runtime.call({ name: "refund" }, { tenantId: "acme" })));
     expect((await acme.get("/v1/calls?userId=ann")).body).toEqual({
       calls: [expect.objectContaining({ userId: "ann" })],
     });
-    await Promise.all(Array.from({ length: 2000 }, () => runtime.call({ name: "refund" }, { tenantId: "acme" })));
-    expect((await acme.get("/v1/calls?userId=ann")).body).toEqual({ calls: [], truncated: true });
   });
 
   test.each([

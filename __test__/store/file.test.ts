@@ -167,8 +167,17 @@ test("a store of format 1 opens", async () => {
   const caller = { tenantId: "acme", userId: "user_1", sessionId: "session_1" };
   const child = await shared.spawn({ limits: { keepRecordsMs: Number.MAX_SAFE_INTEGER } });
 
-  expect(await child.list()).toEqual([
-    { id: ids.pending, name: "refund", input: { cents: 1 }, annotations: {}, trust: "trusted", ...caller },
+  expect(await child.list()).toMatchObject([
+    {
+      id: ids.pending,
+      status: "pending",
+      callId: "pending",
+      name: "refund",
+      input: { cents: 1 },
+      annotations: {},
+      trust: "trusted",
+      ...caller,
+    },
   ]);
   expect(await child.call(refund({ cents: 1 }, "another"), caller)).toMatchObject({ id: ids.pending });
   expect(await child.call(refund({ cents: 3 }, "done"), caller)).toMatchObject({ id: ids.done, value: { cents: 3 } });

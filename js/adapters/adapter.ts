@@ -8,6 +8,7 @@ import { shareWithUser } from "../agent/trust.js";
 import { misuse } from "../define/errors.js";
 import { createRuntime } from "../environments/create-runtime.js";
 import { ownAccess } from "../runtime/access.js";
+import type { ListedCall } from "../runtime/call-list.js";
 import {
   type FrameworkCall,
   type FrameworkTools,
@@ -18,8 +19,8 @@ import {
 import type { ModelProvider } from "../runtime/provider-types.js";
 import type { Form } from "../runtime/results.js";
 import { awaitedCalls } from "../runtime/scripts.js";
-import { awaitsDecision, ifAlreadyDecided, isFinal, toolCallEventOf } from "../runtime/status.js";
-import type { CallEvent, CallResult, Runtime, ToolCall } from "../runtime/types.js";
+import { awaitsDecision, ifAlreadyDecided, isFinal } from "../runtime/status.js";
+import type { CallEvent, CallResult, Runtime } from "../runtime/types.js";
 import { ifNotFound, ifUnavailable } from "../shared/errors.js";
 import type { Slot } from "./call-order.js";
 import { findPause, type PauseQuery } from "./find-pause.js";
@@ -184,14 +185,11 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   /** A recorded call as approvers see it. */
-  async describe(id: string, caller: Caller): Promise<ToolCall | undefined> {
-    const event = await toolCallEventOf(this.view, id, ownAccess(caller));
-    if (!event) return undefined;
-    const { type: _type, seq: _seq, ...call } = event;
-    return call;
+  describe(id: string, caller: Caller): Promise<ListedCall> {
+    return internalsOf(this.view).calls.item(id, ownAccess(caller));
   }
 
-  async pausedCall(call: FrameworkCall, caller: Caller, query: PauseQuery): Promise<ToolCall | undefined> {
+  async pausedCall(call: FrameworkCall, caller: Caller, query: PauseQuery): Promise<ListedCall | undefined> {
     const pause = await this.findPause(call, caller, query);
     return pause && this.describe(pause.id, caller).catch(ifNotFound);
   }

@@ -2,7 +2,7 @@
 
 import type { ModelMessage, ToolResultPart } from "ai";
 import { type Owner, ownAccess } from "../runtime/access.js";
-import { internalsOf } from "../runtime/internals.js";
+import { type ListedCall, pagesOf } from "../runtime/call-list.js";
 import type { Runtime } from "../runtime/types.js";
 import { isUnanswered, mapParts, noted, partsOf } from "./transcript.js";
 
@@ -13,9 +13,11 @@ export async function withRecordedCalls(
   session: Owner,
 ): Promise<readonly ModelMessage[]> {
   if (!messages.some((message) => partsOf(message).some(isUnanswered))) return messages;
-  const records = await internalsOf(runtime).calls.records({}, ownAccess(session));
   // A session has each call id only once.
-  const byCallId = new Map(records.map((record) => [record.callId, record]));
+  const byCallId = new Map<string | undefined, ListedCall>();
+  for await (const { calls } of pagesOf(runtime.calls.list, { ...ownAccess(session), order: "oldest" })) {
+    for (const call of calls) byCallId.set(call.callId, call);
+  }
   const answer = (part: ToolResultPart): ToolResultPart => {
     const record = byCallId.get(part.toolCallId);
     if (!record) return noted(part, { status: "unknown" });

@@ -1,6 +1,7 @@
 import type { ModelMessage } from "ai";
 import type { Usage } from "../define/context.js";
 import type { Skill } from "../define/skill.js";
+import type { CallDetails } from "../runtime/call-list.js";
 import type {
   CallOptions,
   CallResult,
@@ -101,7 +102,9 @@ export interface AskResult {
 export type AgentEvent =
   | { readonly type: "text"; readonly text: string }
   | { readonly type: "reasoning"; readonly text: string }
-  | { [Type in EventType]: { readonly type: Type } & EventFields[Type] }[EventType]
+  | { [Type in EventType]: { readonly type: Type } & EventFields[Type] }[Exclude<EventType, "tool_result">]
+  // A call that ended elsewhere, or that was joined, has only its result here.
+  | ({ readonly type: "tool_result" } & CallResult & Partial<CallDetails>)
   | { readonly type: "done"; readonly result: AskResult };
 
 /** An ask as it happens. Leaving a `for await` early cancels it. */

@@ -12,12 +12,13 @@ import {
   UsageError,
   valueFlags,
 } from "./command.js";
+import { FILTER_FLAGS, filtersOf, listAll, logCursor } from "./filters.js";
 import { readArguments } from "./input.js";
 import { listStanding, REMEMBER_FLAGS, rememberOf, revoke } from "./standing.js";
 import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
 
 const ACTIONS: Readonly<Record<string, Action>> = {
-  list: { takes: [], run: list },
+  list: { takes: Object.keys(FILTER_FLAGS), run: list },
   show: { takes: [], run: show },
   approve: { takes: ["by", "input", ...REMEMBER_FLAGS, "any-input"], run: approve },
   deny: { takes: ["by", "reason"], run: deny },
@@ -27,6 +28,7 @@ const ACTIONS: Readonly<Record<string, Action>> = {
 
 export const flags: Flags = {
   ...STORE_FLAGS,
+  ...FILTER_FLAGS,
   ...valueFlags("by", "input", "reason", ...REMEMBER_FLAGS),
   "any-input": { type: "boolean" },
 };
@@ -35,7 +37,11 @@ export const run: Command["run"] = (invocation) => runAction(ACTIONS, invocation
 
 async function list(invocation: Invocation): Promise<Output> {
   expectArguments(invocation);
-  const calls = await withStore(invocation, ({ runtime, access }) => runtime.approvals.list(access));
+  const filters = filtersOf(invocation);
+  const { calls, cursor } = await withStore(invocation, ({ journal, access }) =>
+    listAll((options) => journal.list(options, { undecided: true }), { order: "oldest", ...access, ...filters }),
+  );
+  logCursor(cursor);
   if (calls.length === 0) return { json: calls, text: "No call is waiting for a decision." };
   const rows = calls.map(({ id, tenantId, userId, name, trust, input, heldFor = [] }) => {
     const gates = [...new Set(heldFor.map(({ gate }) => gate))].join() || "-";

@@ -1,36 +1,45 @@
-import { type CallRecord, internalsOf } from "../runtime/internals.js";
-import type { Status } from "../runtime/types.js";
-import { STATUSES } from "../server/calls/records.js";
+import { type ListedCall, pagesOf } from "../runtime/call-list.js";
 import { cell, log, preview, table, time } from "../shared/terminal.js";
-import { type Command, expectArguments, type Flags, numberFlag, UsageError, valueFlags } from "./command.js";
+import { expectArguments, type Flags, type ServerCommand, UsageError } from "./command.js";
+import { FILTER_FLAGS, filtersOf, listAll, logCursor } from "./filters.js";
 import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
 
 const DEFAULT_LIMIT = 1000;
 
-export const flags: Flags = { ...STORE_FLAGS, ...valueFlags("status", "limit") };
+export const flags: Flags = { ...STORE_FLAGS, ...FILTER_FLAGS, jsonl: { type: "boolean" } };
 
-export const run: Command["run"] = async (invocation) => {
+export const serve: ServerCommand["serve"] = async (invocation, print) => {
   expectArguments(invocation);
-  const { status } = invocation.values;
-  if (status !== undefined && !STATUSES.includes(status as Status)) {
-    throw new UsageError(`--status must be one of ${STATUSES.join(", ")}.`);
-  }
-  const given = numberFlag(invocation, "limit", 1, 1e15);
-  const limit = given ?? DEFAULT_LIMIT;
+  const [filters, { switches }] = [filtersOf(invocation), invocation];
+  if (switches.has("jsonl") && switches.has("json")) throw new UsageError("Give --json or --jsonl, not both.");
 
-  const found = await withStore(invocation, ({ runtime, access }) =>
-    internalsOf(runtime).calls.records({ status, limit: limit + 1 }, access),
-  );
-  if (found.length > limit && given === undefined) {
-    log(`these are the newest ${limit} calls. Raise --limit to see older ones.`);
-  }
-  const entries = found.slice(-limit);
-  const heading = ["ID", "TIME", "TENANT", "TOOL", "STATUS", "DECIDED BY", "ARGUMENTS"];
-  return { json: entries, text: entries.length > 0 ? table([heading, ...entries.map(row)]) : "There are no calls." };
+  await withStore(invocation, async ({ runtime, access }) => {
+    const options = { ...access, ...filters };
+    if (switches.has("jsonl")) {
+      let next: string | undefined;
+      for await (const { calls, cursor } of pagesOf(runtime.calls.list, options)) {
+        if (calls.length > 0) await print({ json: calls, text: calls.map((call) => JSON.stringify(call)).join("\n") });
+        next = cursor;
+      }
+      return logCursor(next);
+    }
+    const { calls, cursor } = await listAll(runtime.calls.list, { ...options, limit: filters.limit ?? DEFAULT_LIMIT });
+    // A terminal shows its last lines, so the newest go there unless an order was asked for.
+    if (filters.order === undefined) calls.reverse();
+    const heading = ["ID", "TIME", "TENANT", "TOOL", "STATUS", "DECIDED BY", "DECIDED AT", "REASON", "ARGUMENTS"];
+    await print({ json: calls, text: calls.length > 0 ? table([heading, ...calls.map(row)]) : "There are no calls." });
+    if (filters.limit === undefined && cursor !== undefined) {
+      log(`these are the ${filters.order ?? "newest"} ${DEFAULT_LIMIT} calls. Raise --limit to see more.`);
+    }
+    if (filters.order !== undefined || filters.cursor !== undefined) logCursor(cursor);
+  });
+  return 0;
 };
 
-function row(entry: CallRecord): string[] {
-  const { id, createdAt, tenantId, name, decision } = entry;
-  const input = preview("editedInput" in entry ? entry.editedInput : entry.input);
-  return [id, time(createdAt), cell(tenantId), cell(name), statusLabel(entry), cell(decision?.by), input];
+function row(call: ListedCall): string[] {
+  const { id, createdAt, tenantId, name, decision } = call;
+  const input =
+    "editedInput" in call ? `${preview(call.editedInput)} (was ${preview(call.input)})` : preview(call.input);
+  const decided = [cell(decision?.by), decision ? time(decision.at) : "-", cell(decision?.reason)];
+  return [id, time(createdAt), cell(tenantId), cell(name), statusLabel(call), ...decided, input];
 }

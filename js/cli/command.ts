@@ -28,7 +28,7 @@ export interface Command {
   run(invocation: Invocation): Promise<Output>;
 }
 
-/** The module of a command that goes on until it is stopped exports `serve` in place of `run`. */
+/** The module of a command that prints as it goes exports `serve` in place of `run`. */
 export interface ServerCommand extends Pick<Command, "flags"> {
   /** Resolves to the exit code. */
   serve(invocation: Invocation, print: (output: Output) => Promise<unknown>): Promise<number>;

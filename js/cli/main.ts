@@ -80,7 +80,7 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
     load: () => import("./approvals.js"),
     summary: "List and decide the calls that wait in a store",
     usage: [
-      "list --store FILE|URL [--tenant T] [--user U] [--session S]",
+      "list --store FILE|URL [--tenant T] [--user U] [--session S] [FILTERS]",
       "show ID --store FILE|URL [--tenant T] [--user U] [--session S]",
       "approve ID --store FILE|URL [--by NAME] [--input ARGS] [--remember session|user] [--same FIELDS] [--any-input] [--for SECONDS] [--tenant T] [--user U] [--session S]",
       "deny ID --store FILE|URL [--by NAME] [--reason TEXT] [--tenant T] [--user U] [--session S]",
@@ -90,8 +90,8 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
   },
   calls: {
     load: () => import("./calls.js"),
-    summary: "List the calls in a store's journal",
-    usage: ["--store FILE|URL [--tenant T] [--user U] [--session S] [--status S] [--limit N]"],
+    summary: "Search or export the calls in a store",
+    usage: ["--store FILE|URL [--tenant T] [--user U] [--session S] [FILTERS] [--jsonl]"],
   },
   quotas: {
     load: () => import("./quotas.js"),
@@ -109,6 +109,8 @@ const TERMS: Readonly<Record<string, string>> = {
   "FILE|URL": "A SQLite file or a postgres:// URL",
   PLACE: "A folder or an s3:// URL, for large results",
   SCOPES: "One or more of call, approve and users, with commas between. By default call",
+  FILTERS:
+    "--name TOOL, --status S, --text TEXT, --run R, --parent ID, --decided, --decided-by NAME, --since TIME, --until TIME, --order newest|oldest, --limit N, --cursor C",
   ARGS: "JSON text, @FILE to read it from a file, or - for standard input",
 };
 

@@ -1,7 +1,7 @@
 // Standing approvals and notices.
 
 import type { Trust } from "../define/context.js";
-import type { CallEvent, HeldFor, ToolCall } from "./types.js";
+import type { CallEvent, CallResult, HeldFor, ToolCall } from "./types.js";
 
 /** Makes a yes also answer later calls of the same tool, tenant and user. */
 export interface Remember {
@@ -37,7 +37,10 @@ export type Notice = Pick<ToolCall, "tenantId" | "userId" | "sessionId" | "runId
   readonly noticeId: string;
   readonly at: number;
   readonly heldFor: readonly HeldFor[];
-} & ((CallEvent<"tool_awaiting_approval"> & { readonly expiresAt: number }) | CallEvent<"tool_result">);
+} & (
+    | (CallEvent<"tool_awaiting_approval"> & { readonly expiresAt: number })
+    | (Pick<CallEvent<"tool_result">, "type" | "seq"> & CallResult)
+  );
 
 /** Hears each notice at least once. If it throws, it is tried again. `key` is the `noticeId`, as for an effect. */
 export type Notify = (notice: Notice, info: { readonly key: string; readonly signal: AbortSignal }) => unknown;

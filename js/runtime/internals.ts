@@ -6,21 +6,11 @@ import type { ModelAnswer, ModelRequest, Trust } from "../define/context.js";
 import { misuse } from "../define/errors.js";
 import type { ToolSpec } from "../define/types.js";
 import type { PlaceHandle } from "../native/index.js";
+import type { CallPage, ListCallsOptions, ListedCall } from "./call-list.js";
 import type { Lease, Sweep } from "./lease-types.js";
 import type { ModelProvider } from "./provider-types.js";
 import type { Results } from "./results.js";
-import type {
-  Access,
-  CallError,
-  CallOptions,
-  CallResult,
-  Decision,
-  Runtime,
-  RuntimeOptions,
-  Status,
-  ToolCall,
-  ToolEntry,
-} from "./types.js";
+import type { Access, CallOptions, CallResult, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
 
 /** Answers a tool's `ctx.model`. The signal fires when its call ends. */
 export type Generate = (request: ModelRequest, signal: AbortSignal) => Promise<ModelAnswer>;
@@ -147,20 +137,20 @@ export interface Documents {
   sweepRuns(): Promise<Sweep>;
 }
 
-/** A call as the store has it. Times are Unix milliseconds. */
-export interface CallRecord extends ToolCall {
-  readonly runId?: string;
-  readonly callId?: string;
-  readonly status: Status;
-  readonly createdAt: number;
-  readonly updatedAt: number;
-  readonly expiresAt?: number;
-  readonly repairs: readonly { readonly path: string; readonly kind: string }[];
-  readonly decision?: Decision;
-  readonly resolution?: { readonly by: string | null; readonly at: number };
-  readonly editedInput?: unknown;
-  readonly content: string;
-  readonly error?: CallError;
+/** A call as the store has it. */
+export interface CallRecord extends ListedCall {
+  /** The API key that made it, if that key lists only its own calls. */
+  readonly keyId?: string;
+}
+
+/** What a server or the CLI adds to the options of `calls.list`. */
+export interface ListScope {
+  /** Only the calls that wait for a decision. */
+  readonly undecided?: true;
+  readonly withTotal?: true;
+  readonly keyId?: string | undefined;
+  /** Calls to list from memory unless the store has them, each with a number that orders those of one millisecond. */
+  readonly unstored?: readonly (readonly [id: string, number: number])[];
 }
 
 export const REVISION = 2;
@@ -183,6 +173,11 @@ export interface RuntimeInternals {
     /** The store's records, oldest first. `limit` keeps the newest. */
     records(query: { status?: string | undefined; limit?: number | undefined }, access?: Access): Promise<CallRecord[]>;
     record(id: string, access?: Access): Promise<CallRecord>;
+    /** As `record`, but also for a call that is only in memory. */
+    item(id: string, access?: Access): Promise<CallRecord>;
+    list(options: ListCallsOptions, scope: ListScope): Promise<CallPage & { readonly total?: number }>;
+    /** Sets a stored call's `keyId`, once. */
+    setKey(id: string, keyId: string): Promise<void>;
     /** Throws if the runtime's own methods would refuse these access options. */
     checkAccess(access: Access): void;
     queue(): CallQueue;

@@ -11,9 +11,10 @@ import { events } from "./bridge/events.js";
 import { beginOperation } from "./bridge/operation.js";
 import { asEnvelope, reportOutcome } from "./bridge/report.js";
 import { View } from "./bridge/view.js";
+import { type CallPage, type ListCallsOptions, readListOptions } from "./call-list.js";
 import { documentsOf, lastSaves, storeRequest } from "./documents.js";
 import { createFrameworkTools } from "./framework-tools.js";
-import { type Place, REVISION, type RuntimeInternals } from "./internals.js";
+import { type ListScope, type Place, REVISION, type RuntimeInternals } from "./internals.js";
 import { checkCallOptions, readRemember, readRuntimeOptions } from "./options.js";
 import { createProvider } from "./provider.js";
 import { quotasOf, readQuotas } from "./quotas.js";
@@ -55,6 +56,9 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     outcome?: Report,
   ): Promise<Answer> => beginOperation<Answer>(view, { method, id, ...fields }, access, outcome).run();
 
+  const listCalls = async (options?: ListCallsOptions, scope?: ListScope): Promise<CallPage> =>
+    operate("calls.list", "", options, { request: { ...readListOptions(options), ...scope } });
+
   const runtime: Runtime = {
     call: (request, options) => call(view, request, options) as never,
     provider: (name, options) => createProvider(view, name, options ?? {}),
@@ -73,6 +77,7 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       if (!asEnvelope(outcome)) throw misuse('resolve takes an outcome, such as { status: "ok", value }.');
       return operate("resolve", id, options, { by: options?.by }, reportOutcome(bridge, outcome).report);
     },
+    calls: { list: (options) => listCalls(options) },
     approvals: {
       list: (access) => operate("approvals.list", "", access),
       async approve(id, options) {
@@ -145,6 +150,9 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     calls: {
       records: (query, access) => operate("records", "", access, query),
       record: (id, access) => operate("record", id, access),
+      item: (id, access) => operate("item", id, access),
+      list: listCalls,
+      setKey: (id, keyId) => operate("setKey", id, { allTenants: true }, { keyId }),
       checkAccess: (access) => bridge.native.operations.checkAccess(runtimeId, wire(access)),
       queue() {
         const { createQueue, takePlace, markRepeat, releasePlace } = bridge.native.framework;

@@ -5,6 +5,17 @@ import type { Access, CallEvent, Runtime, Status } from "./types.js";
 
 type ResultOrRecord = { readonly status: Status } & Partial<Record<"decision" | "waitingFor" | "isScript", unknown>>;
 
+export const STATUSES: readonly Status[] = [
+  "ok",
+  "error",
+  "denied",
+  "timeout",
+  "cancelled",
+  "unknown",
+  "pending",
+  "running",
+];
+
 export function isFinal(status: Status | undefined): boolean {
   return status !== "pending" && status !== "running";
 }

@@ -5,6 +5,7 @@ import type { Media } from "../define/media.js";
 import type { Skill } from "../define/skill.js";
 import type { Annotations, FactorySpec, ResultPolicy, Tool } from "../define/types.js";
 import type { Notify, Remember, StandingApproval } from "./approval-types.js";
+import type { CallDetails, CallPage, ListCallsOptions, ListedCall } from "./call-list.js";
 import type { Provider } from "./provider.js";
 import type { ProviderName, ProviderOptions } from "./provider-types.js";
 import type { Quota, Quotas } from "./quotas.js";
@@ -132,7 +133,7 @@ export interface EventFields {
   tool_call: ToolCall;
   tool_awaiting_approval: ToolCall;
   tool_event: { readonly id: string; readonly name: string; readonly kind: string; readonly data: unknown };
-  tool_result: CallResult;
+  tool_result: CallResult & CallDetails;
 }
 
 export type EventType = keyof EventFields;
@@ -368,9 +369,13 @@ export interface Runtime<Tools = Tool> {
   resume(id: string, options?: ResumeOptions): Promise<CallResult>;
   /** Replaces the status `unknown` with what really happened. */
   resolve(id: string, outcome: Outcome, options?: Access & { readonly by?: string | undefined }): Promise<CallResult>;
+  readonly calls: {
+    /** A page of the stored calls, newest first. */
+    list(options?: ListCallsOptions): Promise<CallPage>;
+  };
   readonly approvals: {
     /** The calls that wait for a decision, oldest first. */
-    list(options?: Access): Promise<ToolCall[]>;
+    list(options?: Access): Promise<ListedCall[]>;
     /** Records a yes, once, perhaps with other `input`. With `resume`, it also runs the call. */
     approve(
       id: string,

@@ -57,7 +57,7 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
     queue: queue === undefined ? new LocalQueue() : new PostgresQueue(queue, report),
     leaseMs: limits.leaseMs,
     report,
-    onCall: (call) => timeline.add({ ...call, createdAt: Date.now(), updatedAt: Date.now() }),
+    onCall: (call) => timeline.add(call),
   });
   if (agent && queue === undefined) runs.work(agent, limits.runs);
   const closing = new AbortController();

@@ -79,7 +79,7 @@ fn is_json(text: &str) -> bool {
     serde_json::from_str::<&RawValue>(text).is_ok()
 }
 
-fn is_intact(record: &Record) -> bool {
+pub fn is_intact(record: &Record) -> bool {
     let value = match &record.stage {
         Stage::Done { result } | Stage::Running { interim: Some(result), .. } => result.value.as_ref(),
         _ => None,

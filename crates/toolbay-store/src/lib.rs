@@ -1,6 +1,7 @@
 //! Durable call stores and artifact storage.
 
 pub mod artifacts;
+mod call_index;
 mod columns;
 mod damage;
 mod postgres;

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{CallResult, Id, Measurement, Text, hooks::Proposal};
+use crate::{CallResult, Id, Measurement, Text, hooks::Proposal, store::Record};
 
 /// The four kinds of event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +62,30 @@ pub enum Event {
         seq: u64,
         /// The final result.
         result: Arc<CallResult>,
+        /// The call that it answers.
+        details: Box<CallDetails>,
     },
+}
+
+/// What a list shows of a call that is over, and its result doesn't.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct CallDetails {
+    /// The call as the model made it.
+    pub call: Proposal,
+    /// The approver's arguments.
+    pub edit: Option<Text>,
+    /// When it was made, in Unix milliseconds.
+    pub created_at: u64,
+    /// See [`Record::duration_ms`].
+    pub duration_ms: Option<u64>,
+}
+
+impl CallDetails {
+    pub(crate) fn of(record: &Record) -> Box<Self> {
+        let (call, edit) = (record.call.clone(), record.edit.clone());
+        Box::new(Self { call, edit, created_at: record.created_at, duration_ms: record.duration_ms() })
+    }
 }
 
 impl Event {

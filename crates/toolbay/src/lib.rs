@@ -126,7 +126,7 @@ pub use self::{
 pub use call_result::{ArtifactRef, CallResult, Decision, Repair, Status};
 pub use engine::{CallOptions, CallRequest, Config, Engine};
 pub use error::{Code, Error, Result};
-pub use event::{Emission, Event};
+pub use event::{CallDetails, Emission, Event};
 pub use identity::{Access, DEFAULT_TENANT, Id, Identity, StandingId, TransactionId, Trust};
 pub use limits::Limits;
 pub use outcome::{Media, Opaque};

@@ -78,7 +78,7 @@ export async function requestFor<From extends readonly unknown[]>(
   caller: Caller,
   refusal: string | undefined,
 ): Promise<ApprovalRequest> {
-  const args = (await adapter.describe(id, caller))?.input;
+  const args = (await adapter.describe(id, caller)).input;
   const description = refusal ?? `${name} needs approval. Resume with { type: "approve" or "reject", id: "${id}" }.`;
   return { type: "tool_approval", id, tool_call_id: callId, name, args, description };
 }

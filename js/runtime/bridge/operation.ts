@@ -2,6 +2,7 @@
 
 import { misuse } from "../../define/errors.js";
 import { type Report, wire } from "../../native/index.js";
+import { LIST_FILTERS } from "../call-list.js";
 import type { QueuedOptions } from "../internals.js";
 import { checkCallOptions, readAccess } from "../options.js";
 import type { Access } from "../types.js";
@@ -15,6 +16,7 @@ const OTHER_OPTIONS: Readonly<Record<string, readonly string[]>> = {
   resolve: ["by"],
   approve: ["by", "input", "remember", "resume", "locals", "signal", "onToolCall"],
   deny: ["by", "reason"],
+  "calls.list": LIST_FILTERS,
 };
 
 export function beginOperation<Answer>(

@@ -2,21 +2,11 @@
 
 import { maskJson, maskText } from "../../native/index.js";
 import type { CallRecord, Documents, RuntimeInternals } from "../../runtime/internals.js";
-import type { CallError, CallResult, Status } from "../../runtime/types.js";
+import type { CallError, CallResult } from "../../runtime/types.js";
 import { ifNotFound, type Report } from "../../shared/errors.js";
 import { serialize } from "../../values/serialize.js";
 import { Collection, DAY_MS, isText, type TenantKey } from "../collection.js";
 
-export const STATUSES: readonly Status[] = [
-  "ok",
-  "error",
-  "denied",
-  "timeout",
-  "cancelled",
-  "unknown",
-  "pending",
-  "running",
-];
 const PRIVATE = new Set(["internal", "policy_error", "store_unavailable", "environment_error"]);
 const BRIEF_VALUE_CHARS = 100 * 1024;
 const OWNER_KEEP_MS = 30 * DAY_MS;

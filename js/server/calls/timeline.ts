@@ -1,34 +1,31 @@
-// A tenant's recent calls. The store has the gated ones of every process. Of this process's others only the ids are kept
-// here, and the runtime is asked for the rest when someone looks, so that a call costs next to nothing.
+// The calls that a key lists: those in the store, and this process's others. Of those only the ids are kept here, and the
+// runtime is asked for the rest when someone looks, so that a call costs next to nothing.
 
+import type { ListCallsOptions } from "../../runtime/call-list.js";
 import type { CallRecord, RuntimeInternals } from "../../runtime/internals.js";
 import { toolCallEventOf } from "../../runtime/status.js";
-import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
+import type { CallEvent, Runtime, ToolCall } from "../../runtime/types.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
-import { ifNotFound, ifUnavailable } from "../../shared/errors.js";
+import { ifNotFound } from "../../shared/errors.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
 import type { TenantKey } from "../collection.js";
 import { type Filter, matches } from "../http/query.js";
-import { KeyCalls } from "./key-calls.js";
 import { publicError, recordOf } from "./records.js";
 
 const KEEP_CALLS = 2000;
-/** How many of a tenant's records are searched for a user's or a session's calls: on the first try, and on the second. */
-const WINDOWS = [200, 2000];
 
 type Loosely<T> = { [Key in keyof T]: T[Key] | (undefined extends T[Key] ? undefined : never) };
 
 /** A call, as it is listed. */
-export type Summary = Loosely<Omit<CallRecord, "error">> & { readonly error?: unknown };
+export type Summary = Loosely<Omit<CallRecord, "error" | "keyId">> & { readonly error?: unknown };
 
-export interface RecentCall
-  extends Pick<Summary, "id" | "tenantId" | "userId" | "sessionId" | "createdAt" | "updatedAt"> {
+export interface RecentCall extends Pick<Summary, "id" | "tenantId" | "userId" | "sessionId"> {
   /** The key that made it, if that key lists only its own calls. */
   readonly keyId?: string | undefined;
 }
 
-export function summaryOf(entry: CallRecord): Summary {
+export function summaryOf({ keyId: _, ...entry }: CallRecord): Summary {
   return { ...entry, error: publicError(entry) };
 }
 
@@ -38,42 +35,32 @@ export function summaryOfNew(call: ToolCall, createdAt: number): Summary {
   return { id, name, input, annotations, trust, tenantId, userId, sessionId, runId, parentId, isScript, ...initial };
 }
 
-export function withResult(call: Summary, result: CallResult, updatedAt: number): Summary {
-  const { callId, status, content, repairs, decision } = result;
-  return { ...call, callId, status, content, repairs, decision, error: publicError(result), updatedAt };
+export function withResult(call: Summary, result: CallEvent<"tool_result">, updatedAt: number): Summary {
+  const { callId, status, content, repairs, decision, durationMs } = result;
+  return { ...call, callId, status, content, repairs, decision, error: publicError(result), updatedAt, durationMs };
 }
 
 export class Timeline {
   readonly #runtime: Runtime;
   readonly #internals: RuntimeInternals;
   /** Oldest first. */
-  readonly #recent = new BoundedMap<string, RecentCall>(KEEP_CALLS);
+  readonly #recent = new BoundedMap<string, RecentCall & { readonly number: number }>(KEEP_CALLS);
+  #added = 0;
 
   constructor(runtime: Runtime, internals: RuntimeInternals) {
     this.#runtime = runtime;
     this.#internals = internals;
   }
 
-  add(call: RecentCall): void {
-    const earlier = this.#recent.get(call.id);
-    const { keyId, updatedAt } = call;
-    this.#recent.set(call.id, earlier ? { ...earlier, keyId: earlier.keyId ?? keyId, updatedAt } : call);
+  add({ id, tenantId, userId, sessionId, keyId }: RecentCall): void {
+    const earlier = this.#recent.get(id);
+    const number = earlier?.number ?? this.#added++ >>> 0;
+    this.#recent.set(id, { id, tenantId, userId, sessionId, ...earlier, keyId: earlier?.keyId ?? keyId, number });
   }
 
   /** Adds every call of the runtime, whoever makes it, which turns off its fast path. Returns a function that stops this. */
   watch(): () => void {
-    const stops = [
-      this.#runtime.on("tool_call", ({ id, tenantId, userId, sessionId }) => {
-        this.add({ id, tenantId, userId, sessionId, createdAt: Date.now(), updatedAt: Date.now() });
-      }),
-      this.#runtime.on("tool_result", ({ id }) => {
-        const seen = this.#recent.get(id);
-        if (seen) this.add({ ...seen, updatedAt: Date.now() });
-      }),
-    ];
-    return () => {
-      for (const stop of stops) stop();
-    };
+    return this.#runtime.on("tool_call", (call) => this.add(call));
   }
 
   async ownerOf(callKey: TenantKey): Promise<Pick<Summary, "userId"> | undefined> {
@@ -89,50 +76,29 @@ export class Timeline {
 
   /** The records of the newest gated calls that a key has made, oldest first. */
   async recordsOfKey(key: ApiKey, filter: Filter, limit: number): Promise<CallRecord[]> {
-    const ids = await new KeyCalls(this.#internals.documents).newest(key, limit, (call) => matches(filter, call));
-    const records = [...ids].map((id) =>
-      recordOf(this.#internals, { tenantId: key.tenantId, id }).catch(ifUnavailable),
-    );
-    return (await Promise.all(records)).filter((record) => record !== undefined).reverse();
+    return (await this.#internals.calls.list({ ...filter, limit }, { keyId: key.id })).calls.reverse();
   }
 
-  /** Newest first. A call whose record is damaged is left out. */
-  async list(key: ApiKey, filter: Filter, limit: number): Promise<{ calls: Summary[]; truncated?: true }> {
-    const isOwnOnly = listsOwnOnly(key);
-    const { stored, truncated } = isOwnOnly
-      ? { stored: await this.recordsOfKey(key, filter, limit), truncated: false }
-      : await this.#search(filter, limit);
-    const isStored = new Set(stored.map(({ id }) => id));
-    const seen = [...this.#recent.values()].filter(
-      (call) =>
-        call.tenantId === key.tenantId &&
-        matches(filter, call) &&
-        (!isOwnOnly || call.keyId === key.id) &&
-        !isStored.has(call.id),
-    );
-    const others = await Promise.all(seen.slice(-limit).map((call) => this.#describe(call).catch(ifUnavailable)));
-    const calls = [...stored.map(summaryOf), ...others.filter((call) => call !== undefined)];
-    calls.reverse().sort((a, b) => b.createdAt - a.createdAt);
-    return { calls: calls.slice(0, limit), ...(truncated && { truncated }) };
+  /** One call as it is listed, whether or not it is stored. */
+  async find({ tenantId, id }: TenantKey): Promise<Summary | undefined> {
+    const item = await this.#internals.calls.item(id, { tenantId }).catch(ifNotFound);
+    return item && summaryOf(item);
   }
 
-  /** Oldest first. `truncated` says that older records, which may match too, were not looked at. */
-  async #search(filter: Filter, limit: number): Promise<{ stored: CallRecord[]; truncated: boolean }> {
-    const { tenantId, userId, sessionId } = filter;
-    let stored: CallRecord[] = [];
-    for (const window of userId === undefined && sessionId === undefined ? [limit] : WINDOWS) {
-      const records = await this.#internals.calls.records({ limit: window }, { tenantId });
-      stored = records.filter((call) => matches(filter, call));
-      if (stored.length >= limit || records.length < window) return { stored, truncated: false };
-    }
-    return { stored, truncated: true };
+  /** A call whose record is damaged is left out. */
+  async list(key: ApiKey, options: Filter & ListCallsOptions): Promise<{ calls: Summary[]; cursor?: string }> {
+    const keyId = listsOwnOnly(key) && !(await this.#isScriptOf(key, options.parentId)) ? key.id : undefined;
+    const unstored = [...this.#recent.values()]
+      .filter((call) => call.tenantId === key.tenantId && matches(options, call) && (!keyId || call.keyId === keyId))
+      .map(({ id, number }) => [id, number] as const);
+    const page = await this.#internals.calls.list(options, { keyId, unstored });
+    return { ...page, calls: page.calls.map(summaryOf) };
   }
 
-  /** `undefined` for a call that the runtime has forgotten, or that joined another. */
-  async #describe({ id, tenantId, createdAt, updatedAt }: RecentCall): Promise<Summary | undefined> {
-    const result = await this.#runtime.get(id, { tenantId }).catch(ifNotFound);
-    const made = result && (await this.#toolCallEventOf({ tenantId, id }));
-    return result && made && withResult(summaryOfNew(made, createdAt), result, updatedAt);
+  /** A key may list all the calls of a script that it made. */
+  async #isScriptOf({ tenantId, id: keyId }: ApiKey, id: string | undefined): Promise<boolean> {
+    if (id === undefined) return false;
+    return this.keyOf(id) === keyId || (await recordOf(this.#internals, { tenantId, id }))?.keyId === keyId;
   }
 
   #toolCallEventOf({ tenantId, id }: TenantKey): Promise<ToolCall | undefined> {

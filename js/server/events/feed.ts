@@ -81,8 +81,7 @@ export class Feed {
     this.#internals = internals;
     const watcher: Watcher = {
       changed: (call) => {
-        const { id, tenantId, userId, sessionId, createdAt, updatedAt } = call;
-        this.#timeline.add({ id, tenantId, userId, sessionId, createdAt, updatedAt });
+        this.#timeline.add(call);
         this.announce(call);
       },
       emitted: (call, event) => publish(this.#topicsOf(call), call, event.type, event),

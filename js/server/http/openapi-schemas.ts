@@ -1,7 +1,7 @@
 // The JSON Schemas of what the server answers, for the OpenAPI document.
 
+import { STATUSES } from "../../runtime/status.js";
 import { SCOPES } from "../auth/keys.js";
-import { STATUSES } from "../calls/records.js";
 import { RUN_STATUSES } from "../runs/run.js";
 import { STATUS_OF } from "./errors.js";
 
@@ -29,6 +29,7 @@ const annotations = object({}, { readOnly: boolean, destructive: boolean, idempo
 const usage = object({}, { inputTokens: integer, outputTokens: integer, totalTokens: integer });
 const parentId = { ...string, description: "The script that made the call." };
 const waitingFor = { ...arrayOf(string), description: "The calls that a script waits for." };
+const cursor = { ...string, description: "Leads to the next page, if more calls follow." };
 const CALL_EVENTS = ["tool_call", "tool_awaiting_approval", "tool_event", "tool_result"];
 
 export const SCHEMAS = {
@@ -104,14 +105,13 @@ export const SCHEMAS = {
       callId: string,
       error: ref("CallError"),
       decision: ref("Decision"),
+      waitingFor,
       expiresAt: time,
+      durationMs: integer,
     },
   ),
-  Calls: object(
-    { calls: arrayOf(ref("Call")) },
-    { truncated: { ...boolean, description: "Older calls were not searched." } },
-  ),
-  Approvals: object({ approvals: arrayOf(ref("Call")), total: integer }),
+  Calls: object({ calls: arrayOf(ref("Call")) }, { cursor }),
+  Approvals: object({ approvals: arrayOf(ref("Call")), total: integer }, { cursor }),
   StandingApproval: object(
     {
       id: string,

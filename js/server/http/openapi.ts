@@ -2,7 +2,7 @@
 
 import { type Fields, KINDS } from "./body.js";
 import { ref, SCHEMAS, type SchemaName } from "./openapi-schemas.js";
-import { FILTERS } from "./query.js";
+import { filtersOf } from "./query.js";
 import { ROUTES } from "./routes/index.js";
 import type { Route } from "./routes/route.js";
 
@@ -48,8 +48,8 @@ function operationOf(route: Route): object {
     const [usual, maximum] = route.limit;
     parameters.push({ name: "limit", in: "query", schema: { type: "integer", minimum: 1, maximum, default: usual } });
   }
-  for (const [name, description] of Object.entries(route.filtered ? FILTERS : {})) {
-    parameters.push({ name, in: "query", description, schema: KINDS.name.schema });
+  for (const [name, { description, schema }] of Object.entries(filtersOf(route))) {
+    parameters.push({ name, in: "query", description, schema });
   }
   if (route.stream === "resumable")
     parameters.push({ name: "Last-Event-ID", in: "header", schema: { type: "string" } });

@@ -1,12 +1,16 @@
 // Reads a request's query. A parameter that would be ignored is refused, as it may have been meant to narrow a list.
 
 import type { ApiKey } from "../auth/keys.js";
-import type { Owner } from "../calls/key-calls.js";
-import { isName, NAME_RULE, unknownName } from "./body.js";
+import { CALL_FILTERS, type CallFilters, OWNER_FILTERS, readFilters } from "../calls/filters.js";
+import { unknownName } from "./body.js";
 import { Refusal } from "./errors.js";
 import type { Route } from "./routes/route.js";
 
-export const FILTERS = { userId: "Only this user's calls.", sessionId: "Only this session's calls." } as const;
+/** The parameters that narrow a route's answer. */
+export function filtersOf(route: Route): Partial<typeof CALL_FILTERS> {
+  const filtered = route.method === "GET" && route.filtered;
+  return filtered === "calls" ? CALL_FILTERS : filtered ? OWNER_FILTERS : {};
+}
 
 /** The calls that a list or a stream is to hold: those that its key reaches, and that its query asks for. */
 export interface Filter {
@@ -15,30 +19,41 @@ export interface Filter {
   readonly sessionId?: string;
 }
 
-export function matches({ userId, sessionId }: Filter, call: Owner): boolean {
+export function matches({ userId, sessionId }: Filter, call: Pick<CallFilters, "userId" | "sessionId">): boolean {
   return (userId ?? call.userId) === call.userId && (sessionId ?? call.sessionId) === call.sessionId;
 }
 
-export function readQuery(route: Route, { url }: Request, key: ApiKey): { limit: number; filter: Filter } {
-  const given = url.includes("?") ? parametersOf(route, new URL(url).searchParams) : {};
-  const { userId = key.userId, sessionId } = given;
-  if (userId !== (key.userId ?? userId)) {
+export interface Query {
+  readonly limit: number;
+  readonly filter: Filter & CallFilters;
+}
+
+export function readQuery(route: Route, { url }: Request, { tenantId, userId }: ApiKey): Query {
+  const given = url.includes("?") ? parametersOf(route, new URL(url).searchParams) : undefined;
+  const asked =
+    given &&
+    readFilters(
+      (name) => given[name],
+      (name, rule) => refuse(`${name} must be ${rule}.`),
+    );
+  if (userId !== undefined && userId !== (asked?.userId ?? userId)) {
     throw new Refusal("forbidden", "This key reaches only its own user's calls. Leave userId out.");
   }
-  const filter = { tenantId: key.tenantId, ...(userId && { userId }), ...(sessionId && { sessionId }) };
-  return { limit: limitOf(route, given.limit), filter };
+  const filter = { ...asked, tenantId, ...(userId && { userId }) } as Query["filter"];
+  return { limit: limitOf(route, given?.limit), filter };
+}
+
+function refuse(problem: string): Refusal {
+  return new Refusal("invalid_argument", problem);
 }
 
 function parametersOf(route: Route, query: URLSearchParams): Partial<Record<string, string>> {
-  const refuse = (problem: string): Refusal => new Refusal("invalid_argument", problem);
-  const { limit, filtered } = route.method === "GET" ? route : { limit: undefined, filtered: false };
-  const known = [...(limit ? ["limit"] : []), ...(filtered ? Object.keys(FILTERS) : [])];
+  const known = [...(route.method === "GET" && route.limit ? ["limit"] : []), ...Object.keys(filtersOf(route))];
   const given: Record<string, string> = {};
   for (const [name, value] of query) {
     if (name === "tenantId") throw refuse("tenantId comes from the API key. Leave it out of the query.");
     if (!known.includes(name)) throw unknownName("parameter", name, known);
     if (name in given) throw refuse(`${name} is given twice.`);
-    if (name in FILTERS && !isName(value)) throw refuse(`${name} must be ${NAME_RULE}.`);
     given[name] = value;
   }
   return given;

@@ -10,7 +10,6 @@ import { isFinal } from "../../runtime/status.js";
 import type { CallResult, Runtime, ToolCall } from "../../runtime/types.js";
 import { codeOf, ifNotFound, type Report } from "../../shared/errors.js";
 import { repeat, sleep } from "../../shared/timers.js";
-import { KeyCalls } from "../calls/key-calls.js";
 import { briefResult, ownerRevision, recordOf, reportPrivate } from "../calls/records.js";
 import type { TenantKey } from "../collection.js";
 import type { Claim } from "./claim.js";
@@ -41,6 +40,7 @@ export class RunAttempt {
   readonly #claim: Claim;
   readonly #cancelled = new AbortController();
   #flushing: NodeJS.Timeout | undefined;
+  #settingKeys: Promise<unknown> | undefined;
 
   constructor(worker: WorkerContext, claim: Claim) {
     this.#worker = worker;
@@ -107,6 +107,7 @@ export class RunAttempt {
   };
 
   readonly #checkpoint = async (state: AgentState): Promise<void> => {
+    await this.#settingKeys;
     const claim = this.#claim;
     const { text, usage, next } = state as unknown as Progress;
     // A turn's text is written with its checkpoint, so that a turn which is repeated after a crash doesn't emit it twice.
@@ -134,14 +135,14 @@ export class RunAttempt {
       const result = { callId, status, content };
       claim.update({ started: claim.run.started.map((call) => (call.id === id ? { ...call, result } : call)) });
       this.#recordCall(event);
+      if (event.decision?.standingId) this.#setKey(id);
       reportPrivate(event, this.#worker.report);
       claim.emit({ type: event.type, ...briefResult(event) });
       if (artifact && userId) claim.attach(ownerRevision(this.#worker.store.documents, { ...claim.key, id }, userId));
     } else if (event.type === "tool_call" || event.type === "tool_awaiting_approval") {
       if (event.type === "tool_awaiting_approval") {
         this.#recordCall({ ...event, status: "pending" });
-        const call = { tenantId: claim.key.tenantId, id: event.id, userId, sessionId };
-        if (keyId !== undefined) claim.attach(new KeyCalls(this.#worker.store.documents).put(keyId, call));
+        for (const id of [event.id, event.parentId]) this.#setKey(id);
       }
       claim.emit({ ...event });
     } else if (event.type === "tool_event" && claim.run.events < MAX_EVENTS) claim.emit({ ...event });
@@ -155,6 +156,13 @@ export class RunAttempt {
   readonly #checkCancelled = async (): Promise<void> => {
     if (await this.#worker.store.cancels.load(this.#claim.key)) this.#cancelled.abort();
   };
+
+  /** Lets the run's key list a gated call. The next checkpoint waits for it. */
+  #setKey(id: string | undefined): void {
+    const [{ keyId }, { internals, report }] = [this.#claim.run, this.#worker];
+    if (keyId === undefined || id === undefined) return;
+    this.#settingKeys = Promise.all([this.#settingKeys, internals.calls.setKey(id, keyId).catch(report)]);
+  }
 
   #recordCall({ id, callId, name, status, parentId, waitingFor }: RunCall): void {
     const { calls } = this.#claim.run;

@@ -7,7 +7,7 @@ use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
     Access, CallOptions, Code, Engine, Error, Id, Identity, Result, Status,
-    engine::{AccessRequest, Place, Remember, StandingApproval},
+    engine::{AccessRequest, CallList, ListRequest, Place, Remember, StandingApproval},
     store::{Query, Record, Undelivered},
 };
 
@@ -37,8 +37,12 @@ enum Method {
     Standing,
     #[serde(rename = "standing.revoke")]
     Revoke,
+    #[serde(rename = "calls.list")]
+    List,
     Records,
     Record,
+    Item,
+    SetKey,
     #[serde(rename = "artifacts.read")]
     ReadArtifact,
     Recover,
@@ -73,6 +77,10 @@ struct Operation {
     keep_store: bool,
     status: Option<Status>,
     limit: Option<usize>,
+    #[serde(default)]
+    request: ListRequest,
+    #[serde(default)]
+    key_id: String,
     /// The results that a model has been given.
     #[serde(default)]
     delivered: Vec<(Id, Status)>,
@@ -131,6 +139,8 @@ async fn operate(
         keep_store,
         status,
         limit,
+        request,
+        key_id,
         delivered,
         effect,
     } = from_json(operation, Code::InvalidArgument)?;
@@ -167,8 +177,16 @@ async fn operate(
             result(engine.pipeline.resolve(id.parse()?, &access, outcome, by, locals).await?)
         }
         Method::Approvals => {
-            value(list(engine.approvals(&access).await?.iter().map(|call| Object::new().proposal(call).end())))
+            let records = calls.records.list(&access, Query { undecided: true, ..Query::default() }).await?;
+            value(list(records.iter().map(|record| entry(engine, record))))
         }
+        Method::List => {
+            let CallList { calls, cursor, total, .. } = engine.list_calls(access, request).await?;
+            let page = Object::new().raw("calls", &list(calls.iter().map(|record| entry(engine, record))));
+            value(page.optional("cursor", cursor.as_ref()).optional("total", total.as_ref()).end())
+        }
+        Method::Item => value(entry(engine, &calls.item(id.parse()?, &access).await?)),
+        Method::SetKey => value(to_json(&calls.records.set_key(id.parse()?, key_id).await?)),
         Method::Approve => result(
             engine.approve_and_remember(id.parse()?, &access, by, input.map(Into::into), remember, locals).await?,
         ),
@@ -196,7 +214,7 @@ async fn operate(
     Ok(())
 }
 
-/// A record, as the CLI shows it.
+/// A record, as lists show it.
 fn entry(engine: &Engine, record: &Record) -> String {
     let result = engine.pipeline.results.for_record(record);
     let object = Object::new()
@@ -206,6 +224,8 @@ fn entry(engine: &Engine, record: &Record) -> String {
         .field("createdAt", &record.created_at)
         .field("updatedAt", &record.updated_at)
         .optional("expiresAt", Some(&record.expires_at).filter(|_| record.stage.is_waiting()))
+        .optional("durationMs", record.duration_ms().as_ref())
+        .optional("keyId", record.key_id.as_ref())
         .field("repairs", &record.repairs)
         .optional("decision", record.decision.as_ref())
         .optional("resolution", record.resolution.as_ref())

@@ -8,8 +8,8 @@ use napi_derive::napi;
 use serde::Serialize;
 use serde_json::json;
 use toolbay::{
-    CallResult, Code, Error, Event, Identity, Measurement, Media, Opaque, Run, Status, Text, engine::Notice,
-    hooks::Proposal,
+    CallDetails, CallResult, Code, Error, Event, Identity, Measurement, Media, Opaque, Run, Status, Text,
+    engine::Notice, hooks::Proposal,
 };
 
 use super::incoming::Kept;
@@ -200,6 +200,22 @@ impl Object {
             .optional("heldFor", Some(&call.held_for).filter(|gates| !gates.is_empty()))
     }
 
+    /// The fields of a list's item that a result doesn't have.
+    fn details(self, CallDetails { call, edit, created_at, duration_ms, .. }: &CallDetails) -> Self {
+        let fields = self
+            .raw("input", &call.input)
+            .field("annotations", &call.annotations)
+            .identity(&call.identity)
+            .optional("isScript", call.is_script.then_some(&true))
+            .optional("heldFor", Some(&call.held_for).filter(|gates| !gates.is_empty()))
+            .field("createdAt", created_at)
+            .optional("durationMs", duration_ms.as_ref());
+        match edit {
+            Some(edit) => fields.raw("editedInput", edit),
+            None => fields,
+        }
+    }
+
     pub fn notice(self, Notice { id, event, call, at, expires_at, .. }: &Notice) -> Self {
         let fields =
             self.field("type", &event.event_type()).field("seq", &event.seq()).field("noticeId", id).field("at", at);
@@ -229,7 +245,9 @@ impl Object {
             Event::Emitted { id, name, emission } => {
                 fields.field("id", id).field("name", name).field("kind", &emission.kind).raw("data", &emission.data)
             }
-            Event::Result { result, .. } => return self.result("event", fields, result, None),
+            Event::Result { result, details, .. } => {
+                return self.result("event", fields.details(details), result, None);
+            }
             _ => fields,
         };
         self.raw("event", &fields.end())

@@ -11,6 +11,7 @@ use super::{
     column::{limit, only, shown, text, unsigned},
     connection::Connection,
     error::{DbResult, StoreError},
+    pages::index_row,
     row::{NoticeColumns, Row, SLIM, WHOLE},
 };
 use crate::columns::{Columns, integer, interim_of, status_name};
@@ -74,17 +75,18 @@ async fn link(db: &mut Connection<'_>, key: Option<&str>, call: i64) -> DbResult
 
 async fn insert(db: &mut Connection<'_>, record: &mut Record, keys: &JoinKeys, earlier: Option<i64>) -> DbResult<bool> {
     let sql = "SELECT admitted, CASE WHEN admitted THEN add_notice($4, $5, $15, $16, $17) END
-               FROM admit_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) AS admitted";
+               FROM admit_call($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $18, $19, $20) AS admitted";
     let notice = record.take_own_notice()?;
     let NoticeColumns { channel, key, payload } = NoticeColumns::of(&notice);
     let Columns { json, status, undecided, due_at, ended_at } = Columns::of(record)?;
     let (id, tenant) = (record.id().to_string(), record.call.identity.tenant().as_bytes());
     let (json, input, repairs) = (json.as_bytes(), record.call.input.as_bytes(), serde_json::to_vec(&record.repairs)?);
     let (edit, interim) = (record.edit.as_deref().map(str::as_bytes), interim_of(record)?.map(String::into_bytes));
+    let (index_keys, input_text, edit_text) = index_row(record)?;
     let JoinKeys { exact, waiting, .. } = keys;
     let params = params![
         exact, waiting, earlier, id, tenant, status, undecided, due_at, ended_at, json, input, repairs, edit, interim,
-        channel, key, payload
+        channel, key, payload, index_keys, input_text, edit_text
     ];
     Ok(only(db.write(sql, params).await?)?.try_get(0)?)
 }

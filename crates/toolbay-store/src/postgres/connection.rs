@@ -137,6 +137,12 @@ impl<'a> Connection<'a> {
         self.in_time(self.client.batch_execute(&format!("{statements} COMMIT"))).await
     }
 
+    /// Ends a transaction that has only read.
+    pub async fn roll_back(&self) -> DbResult<()> {
+        self.in_transaction.set(false);
+        self.in_time(self.client.batch_execute("ROLLBACK")).await
+    }
+
     /// Commits an operation's writes.
     pub async fn commit(&mut self) -> DbResult<()> {
         self.write("COMMIT", &[]).await?;

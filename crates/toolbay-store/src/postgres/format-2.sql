@@ -4,6 +4,96 @@ UPDATE toolbay_format SET version = 2;
 
 CREATE INDEX calls_approved ON calls (number) WHERE status = 'pending' AND NOT undecided;
 
+-- What calls are looked up by. `tenant` to `decided_by` are the first 8 bytes of a SHA-256, but for `approval`.
+CREATE TABLE call_index (
+  call       bigint PRIMARY KEY REFERENCES calls ON DELETE CASCADE,
+  created_at bigint NOT NULL,
+  tenant     bigint NOT NULL,
+  user_id    bigint,
+  session_id bigint,
+  run_id     bigint,
+  parent_id  bigint,
+  name       bigint NOT NULL,
+  status     bigint NOT NULL,
+  approval   bigint,           -- 1 while it waits for a decision, and 2 once it has one
+  key_id     bigint,
+  decided_by bigint,
+  input      bytea NOT NULL,     -- this and `edit` are their keys and values, in lower case, with 0xFF after each
+  edit       bytea
+);
+
+CREATE INDEX call_index_by_time ON call_index (created_at, call);
+CREATE INDEX call_index_by_tenant ON call_index (tenant, created_at, call);
+CREATE INDEX call_index_by_user_id ON call_index (user_id, created_at, call) WHERE user_id IS NOT NULL;
+CREATE INDEX call_index_by_session_id ON call_index (session_id, created_at, call) WHERE session_id IS NOT NULL;
+CREATE INDEX call_index_by_run_id ON call_index (run_id, created_at, call) WHERE run_id IS NOT NULL;
+CREATE INDEX call_index_by_parent_id ON call_index (parent_id, created_at, call) WHERE parent_id IS NOT NULL;
+CREATE INDEX call_index_by_name ON call_index (name, created_at, call);
+CREATE INDEX call_index_by_status ON call_index (status, created_at, call);
+CREATE INDEX call_index_by_approval ON call_index (approval, created_at, call, tenant) WHERE approval IS NOT NULL;
+CREATE INDEX call_index_by_key_id ON call_index (key_id, created_at, call) WHERE key_id IS NOT NULL;
+CREATE INDEX call_index_by_decided_by ON call_index (decided_by, created_at, call) WHERE decided_by IS NOT NULL;
+
+-- The calls of earlier formats. The first list adds them to `call_index`, in batches, so that an upgrade is brief.
+CREATE TABLE unindexed_calls (call bigint PRIMARY KEY REFERENCES calls ON DELETE CASCADE);
+INSERT INTO unindexed_calls SELECT number FROM calls;
+
+-- How many of each tenant's calls wait for a decision, as a sum of parts, so that connections seldom share a row's lock.
+CREATE TABLE undecided_counts (
+  tenant bytea NOT NULL,                    -- its SHA-256
+  part   integer NOT NULL,
+  count  bigint NOT NULL,
+  PRIMARY KEY (tenant, part)
+);
+INSERT INTO undecided_counts SELECT sha256(tenant), 0, count(*) FROM calls WHERE undecided GROUP BY tenant;
+
+-- It names its schema, as whoever deletes a damaged row may have another search path.
+CREATE FUNCTION count_undecided() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format(
+    'INSERT INTO %I.undecided_counts AS counts VALUES (sha256($1), pg_backend_pid() %% 64, $2)
+     ON CONFLICT (tenant, part) DO UPDATE SET count = counts.count + $2', TG_TABLE_SCHEMA
+  ) USING coalesce(NEW.tenant, OLD.tenant), CASE WHEN NEW.undecided THEN 1 ELSE -1 END;
+  RETURN NULL;
+END $$;
+
+CREATE TRIGGER undecided_added AFTER INSERT ON calls FOR EACH ROW WHEN (NEW.undecided) EXECUTE FUNCTION count_undecided();
+CREATE TRIGGER undecided_changed AFTER UPDATE ON calls FOR EACH ROW WHEN (NEW.undecided <> OLD.undecided)
+  EXECUTE FUNCTION count_undecided();
+CREATE TRIGGER undecided_deleted AFTER DELETE ON calls FOR EACH ROW WHEN (OLD.undecided) EXECUTE FUNCTION count_undecided();
+
+DROP FUNCTION admit_call;
+
+-- Adds a call, unless its exact key has been taken, or its waiting key leads to another call than `_twin`.
+CREATE FUNCTION admit_call(
+  _exact text, _waiting text, _twin bigint, _id text, _tenant bytea, _status text, _undecided boolean,
+  _due_at bigint, _ended_at bigint, _record bytea, _input bytea, _repairs bytea, _edit bytea, _interim bytea,
+  _keys bigint[], _input_text bytea, _edit_text bytea
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  _number bigint := nextval('arrivals');
+BEGIN
+  IF _exact IS NOT NULL THEN
+    INSERT INTO join_keys VALUES (_exact, _number) ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN RETURN false; END IF;
+  END IF;
+  IF _waiting IS NOT NULL THEN
+    INSERT INTO join_keys VALUES (_waiting, _number)
+      ON CONFLICT (key) DO UPDATE SET call = _number WHERE join_keys.call = _twin;
+    IF NOT FOUND THEN
+      DELETE FROM join_keys WHERE key = _exact;
+      RETURN false;
+    END IF;
+  END IF;
+  INSERT INTO calls (number, id, tenant, status, undecided, due_at, ended_at, record, input, repairs, edit, interim)
+    VALUES (_number, _id, _tenant, _status, _undecided, _due_at, _ended_at, _record, _input, _repairs, _edit, _interim);
+  INSERT INTO call_index VALUES (
+    _number, _keys[1], _keys[2], _keys[3], _keys[4], _keys[5], _keys[6], _keys[7], _keys[8], _keys[9], _keys[10], _keys[11],
+    _input_text, _edit_text
+  );
+  RETURN true;
+END $$;
+
 -- The SHA-256 of an effect's payload, which outlasts it. It is null in a row that format 1 wrote.
 ALTER TABLE effects ADD COLUMN digest bytea;
 

@@ -18,6 +18,7 @@ mod driver;
 mod error;
 mod format;
 mod location;
+mod pages;
 mod parameter;
 mod pool;
 mod prune;
@@ -35,9 +36,10 @@ use toolbay::{
     Code, Emission, Error, Id, Result, TransactionId,
     artifacts::Artifacts,
     store::{
-        Address, Balance, CallSummary, Change, Charge, ChargeOutcome, Charges, ClaimStatus, Commit, CommitOutcome,
-        Document, Documents, Entry, Expect, JoinKeys, LeaseHolder, Listed, Marks, Query, Record, Renewal, Revision,
-        Selection, Store, Sweep, TakenOver, TransactionStore, TrustKey, Undelivered, Unfinished, Updated,
+        Address, Balance, CallFilter, CallSummary, Change, Charge, ChargeOutcome, Charges, ClaimStatus, Commit,
+        CommitOutcome, Document, Documents, Entry, Expect, JoinKeys, LeaseHolder, Listed, Marks, Page, PageQuery,
+        Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore, TrustKey, Undelivered,
+        Unfinished, Updated,
     },
 };
 
@@ -149,6 +151,24 @@ impl Store for PostgresStore {
 
     async fn list(&self, query: Query) -> Result<Listed> {
         self.driver.run(Ordinary, async move |db| calls::list(db, &query).await).await.map(skip_damaged_records)
+    }
+
+    async fn page(&self, query: PageQuery) -> Result<Page> {
+        self.age_due_calls().await?;
+        let (mut after, mut damaged) = (0, Vec::new());
+        while let Some((last, skipped)) =
+            self.driver.run(Ordinary, async move |db| pages::index_some(db, after).await).await?
+        {
+            after = last;
+            damaged.extend(skipped);
+        }
+        let mut page = self.driver.run(Ordinary, async move |db| pages::page(db, &query).await).await?;
+        page.damaged.extend(damaged);
+        Ok(page)
+    }
+
+    async fn count(&self, filter: CallFilter) -> Result<u64> {
+        self.driver.run(Ordinary, async move |db| pages::count(db, &filter).await).await
     }
 
     async fn waiting_calls(&self) -> Result<Vec<CallSummary>> {

@@ -10,6 +10,7 @@ mod error;
 mod file;
 mod log;
 mod outbox;
+mod pages;
 mod row;
 mod state;
 mod transactions;
@@ -25,9 +26,10 @@ use toolbay::{
     artifacts::Artifacts,
     clock::now_ms,
     store::{
-        Address, Balance, CallSummary, Change, Charge, ChargeOutcome, Charges, ClaimStatus, Commit, CommitOutcome,
-        Document, Documents, Entry, JoinKeys, LeaseHolder, Listed, Marks, Query, Record, Renewal, Revision, Selection,
-        Store, Sweep, TakenOver, TransactionStore, TrustKey, Undelivered, Unfinished, Updated,
+        Address, Balance, CallFilter, CallSummary, Change, Charge, ChargeOutcome, Charges, ClaimStatus, Commit,
+        CommitOutcome, Document, Documents, Entry, JoinKeys, LeaseHolder, Listed, Marks, Page, PageQuery, Query,
+        Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore, TrustKey, Undelivered,
+        Unfinished, Updated,
     },
 };
 
@@ -46,6 +48,8 @@ use worker::{ConnectionWorker, Mode, repeat_briefly};
 pub struct SqliteStore {
     path: Arc<Path>,
     reader: ConnectionWorker,
+    /// A search for text may be long, and must not hold up the reads that calls wait for.
+    searcher: ConnectionWorker,
     writer: ConnectionWorker,
     marks: Marks,
     damage: DamagedRows,
@@ -64,7 +68,8 @@ impl SqliteStore {
         toolbay::own_files::protect_store(&path);
         let (reader, writer) =
             (ConnectionWorker::new(path.clone(), Mode::Read), ConnectionWorker::new(path.clone(), Mode::Write));
-        Ok(Self { path, reader, writer, marks: Marks::default(), damage: DamagedRows::default() })
+        let searcher = ConnectionWorker::new(path.clone(), Mode::Read);
+        Ok(Self { path, reader, searcher, writer, marks: Marks::default(), damage: DamagedRows::default() })
     }
 
     /// Calls `delete_one` for as long as `table` has a row whose `column` is `cutoff` or earlier.
@@ -100,12 +105,14 @@ impl Store for SqliteStore {
     }
 
     fn prepare_to_close(&self) {
+        self.searcher.prepare_to_close();
         self.reader.prepare_to_close();
         self.writer.prepare_to_close();
     }
 
     async fn close(&self) {
         // One after the other, as only a connection that finds itself the last checkpoints the log.
+        self.searcher.close().await;
         self.reader.close().await;
         self.writer.close().await;
     }
@@ -160,6 +167,23 @@ impl Store for SqliteStore {
     async fn list(&self, query: Query) -> Result<Listed> {
         self.age_due_calls().await?;
         self.reader.run(move |db| calls::list(db, &query)).await.map(skip_damaged_records)
+    }
+
+    async fn page(&self, query: PageQuery) -> Result<Page> {
+        self.age_due_calls().await?;
+        let (mut after, mut damaged) = (0, Vec::new());
+        while self.reader.run(move |db| pages::any_unindexed(db, after)).await? {
+            let (last, skipped) = self.writer.run(move |db| pages::index_some(db, after)).await?;
+            after = last;
+            damaged.extend(skipped);
+        }
+        let mut page = self.searcher.run(move |db| pages::page(db, &query)).await?;
+        page.damaged.extend(damaged);
+        Ok(page)
+    }
+
+    async fn count(&self, filter: CallFilter) -> Result<u64> {
+        self.searcher.run(move |db| pages::count(db, &filter)).await
     }
 
     async fn waiting_calls(&self) -> Result<Vec<CallSummary>> {

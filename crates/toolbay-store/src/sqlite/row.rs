@@ -3,7 +3,12 @@
 use rusqlite::{Connection, Params, params};
 use toolbay::store::Record;
 
-use super::{column::text, error::DbResult, outbox::add_notice};
+use super::{
+    column::text,
+    error::DbResult,
+    outbox::add_notice,
+    pages::{add_to_index, update_index},
+};
 use crate::columns::{Columns, fill, interim_of};
 
 /// A stored call. Its record has no arguments, repairs, edit or interim result until it is [filled](Row::filled).
@@ -35,6 +40,7 @@ impl Row {
             put_payload(db, number, "repairs", &serde_json::to_string(&record.repairs)?)?;
         }
         put_later_payloads(db, number, record)?;
+        add_to_index(db, number, record)?;
         Ok(number)
     }
 
@@ -47,6 +53,7 @@ impl Row {
         let sql = "UPDATE calls SET record = ?, status = ?, undecided = ?, due_at = ?, ended_at = ? WHERE number = ?";
         let Columns { json, status, undecided, due_at, ended_at } = Columns::of(&self.record)?;
         db.prepare_cached(sql)?.execute(params![json, status, undecided, due_at, ended_at, self.number])?;
+        update_index(db, self.number, &self.record)?;
         put_later_payloads(db, self.number, &self.record)
     }
 

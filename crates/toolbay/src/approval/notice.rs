@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::{
-    Event, Opaque,
+    CallDetails, Event, Opaque,
     hooks::Proposal,
     pipeline::Results,
     store::{Effect, NOTICE_CHANNEL, Record},
@@ -49,7 +49,14 @@ impl Results {
         let payload = (effect.channel == NOTICE_CHANNEL).then_some(&effect.payload)?;
         let record: Record = serde_json::from_str(payload).ok()?;
         let (event, expires_at) = if record.stage.status().is_final() {
-            (Event::Result { seq: record.next_seq, result: self.for_record(&record) }, None)
+            (
+                Event::Result {
+                    seq: record.next_seq,
+                    result: self.for_record(&record),
+                    details: CallDetails::of(&record),
+                },
+                None,
+            )
         } else {
             (Event::AwaitingApproval(record.call.clone()), Some(record.expires_at))
         };

@@ -69,7 +69,12 @@ impl Claim {
         tokio::spawn(async move {
             let written = first_write.await;
             let won = written.as_ref().ok().filter(|written| written.applied);
-            let is_held = won.inspect(|won| call.state().events.note_recorded(&won.record)).is_some();
+            let is_held = won.is_some();
+            if let Some(Updated { record, .. }) = won {
+                let mut state = call.state();
+                state.events.note_recorded(record);
+                state.note_record(record);
+            }
             if reply.send(written).is_ok() && is_held {
                 renewals.await;
             }
@@ -154,7 +159,10 @@ impl Writer {
     async fn finish(&self, result: &Arc<CallResult>) -> Result<Updated> {
         let (Renewal { claim, next_seq, .. }, unsaved) = self.progress();
         let finish = Change::Finish { claim, next_seq, result: result.clone() };
-        self.records.update(self.call.id, finish, unsaved).await.inspect(|it| self.records.send_notices(&it.record))
+        let updated = self.records.update(self.call.id, finish, unsaved).await?;
+        self.call.state().note_record(&updated.record);
+        self.records.send_notices(&updated.record);
+        Ok(updated)
     }
 
     /// How far the call has come, and the events that the store may not have yet. Every write carries both.

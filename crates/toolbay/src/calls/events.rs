@@ -6,7 +6,7 @@ use super::{
     Calls, Found,
     live::{Completion, LiveCall, State},
 };
-use crate::{Access, Event, Id, Result, store::Record, tools::Tools};
+use crate::{Access, CallDetails, Event, Id, Result, store::Record, tools::Tools};
 
 /// A place in a call's events.
 pub struct Events {
@@ -68,7 +68,11 @@ impl Events {
             batch.extend(state.events.from(from).iter().map(|emission| call.event(emission.clone())));
             match state.completion() {
                 Some(Completion::Done(result)) => {
-                    batch.push(Event::Result { seq: state.events.next_seq(), result: result.clone() });
+                    batch.push(Event::Result {
+                        seq: state.events.next_seq(),
+                        result: result.clone(),
+                        details: call.details(state),
+                    });
                 }
                 Some(Completion::Stored) => return Some((batch, false)),
                 None if batch.is_empty() => return None,
@@ -97,7 +101,11 @@ impl Events {
         }
         if record.stage.status().is_final() {
             let seq = batch.last().map_or(self.next_seq, |last| last.seq() + 1).max(record.next_seq);
-            batch.push(Event::Result { seq, result: self.calls.results.for_record(record) });
+            batch.push(Event::Result {
+                seq,
+                result: self.calls.results.for_record(record),
+                details: CallDetails::of(record),
+            });
         }
         Ok(batch)
     }

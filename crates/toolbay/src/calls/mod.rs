@@ -5,6 +5,7 @@ mod claim;
 mod event_log;
 mod events;
 mod id_locks;
+mod list;
 mod live;
 mod records;
 mod registry;
@@ -13,7 +14,11 @@ mod waiting;
 
 use std::sync::Arc;
 
-pub use self::{access::AccessRequest, events::Events};
+pub use self::{
+    access::AccessRequest,
+    events::Events,
+    list::{CallList, ListRequest, Order},
+};
 pub(crate) use self::{
     claim::{Claim, Writer},
     event_log::{Unchecked, failed_check, outcome_data},

@@ -14,7 +14,7 @@ use tokio::sync::{Notify, RwLock, futures::Notified};
 
 use super::waiting::Waiting;
 use crate::{
-    Access, Code, Emission, Error, Event, EventType, Id, Measurement, Result, Status,
+    Access, CallDetails, Code, Emission, Error, Event, EventType, Id, Measurement, Result, Status,
     clock::{duration, now_ms},
     engine::{Busy, Services},
     pipeline::{HeldBack, Results},
@@ -87,13 +87,22 @@ impl Records {
         let Listed { mut records, damaged } = self.services.store.list(query).await?;
         records.retain(|record| access.reaches(&record.call.identity));
         records.drain(..records.len().saturating_sub(limit.unwrap_or(usize::MAX)));
-        for id in damaged {
+        self.warn_of_damaged(damaged);
+        Ok(records)
+    }
+
+    pub(super) fn warn_of_damaged(&self, ids: Vec<String>) {
+        for id in ids {
             let message =
                 format!("The record of call {id:?} is damaged, so lists leave it out. Restore or delete its row.");
             self.services.listeners.warn_once("TOOLBAY_STORE", message);
         }
         self.services.warn_of_damaged_rows();
-        Ok(records)
+    }
+
+    /// Sets [`Record::key_id`], if the call is stored.
+    pub async fn set_key(&self, id: Id, key_id: String) -> Result<()> {
+        self.services.store.update(id, Change::SetKey(key_id), Vec::new()).await.map(drop)
     }
 
     /// How many calls have yet to start: those that wait for a decision, and those that are approved.
@@ -168,7 +177,11 @@ impl Records {
     }
 
     fn announce_result(&self, record: &Record) {
-        let event = || Event::Result { seq: record.next_seq, result: self.results.for_record(record) };
+        let event = || Event::Result {
+            seq: record.next_seq,
+            result: self.results.for_record(record),
+            details: CallDetails::of(record),
+        };
         self.services.listeners.emit(EventType::ToolResult, event);
         // An operator's resolution only corrects a call that has ended before.
         if record.resolution.is_none() {

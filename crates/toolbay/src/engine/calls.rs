@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{AccessRequest, CallOptions, CallRequest, Engine, Events, Proposal, Remember, StandingApproval};
+use super::{
+    AccessRequest, CallList, CallOptions, CallRequest, Engine, Events, ListRequest, Proposal, Remember,
+    StandingApproval,
+};
 use crate::{Access, CallResult, Code, Id, Identity, Opaque, Result, StandingId, Text, Trust, approval::decision::Yes};
 
 impl Engine {
@@ -51,6 +54,14 @@ impl Engine {
     /// A call's events, from the first.
     pub fn events(&self, id: Id, access: Access) -> Events {
         Events::new(self.pipeline.calls.clone(), self.pipeline.tools.clone(), id, access)
+    }
+
+    /// A page of the stored calls.
+    ///
+    /// # Errors
+    /// `invalid_argument` for a cursor that no page in this order gave, or text that is too long.
+    pub async fn list_calls(&self, access: Access, request: ListRequest) -> Result<CallList> {
+        self.pipeline.calls.list(access, request).await
     }
 
     /// The calls that wait for a decision, oldest first.

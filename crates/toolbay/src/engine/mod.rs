@@ -26,7 +26,7 @@ pub use crate::{
     },
     artifacts::Artifacts,
     builtins as builtin_tools,
-    calls::Events,
+    calls::{CallList, Events, ListRequest, Order},
     embed::{
         Channels, EffectKey, EngineBuilder, IntoShared, Outgoing, State, Tool, ToolContext, ToolError, ToolOutcome,
         ToolRegistry, TypedTool, UndoAction, UndoRegistry,

@@ -9,7 +9,9 @@ mod keys;
 mod marks;
 mod memory;
 mod notices;
+mod pages;
 mod record;
+mod search_text;
 mod transactions;
 
 use std::sync::Arc;
@@ -23,7 +25,9 @@ pub use keys::{AllowanceKey, JoinKeys, TrustKey};
 pub use marks::Marks;
 pub use memory::MemoryStore;
 pub use notices::{NOTICE_CHANNEL, Notified};
+pub use pages::{ApprovalState, CallFilter, Page, PageQuery, Position};
 pub use record::{Change, ClaimStatus, Edit, Record, Renewal, Resolution, Stage};
+pub use search_text::SearchText;
 pub(crate) use transactions::json_digest;
 pub use transactions::{
     Commit, CommitOutcome, Effect, Entry, Ids, KeyUse, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered,
@@ -157,6 +161,12 @@ pub trait Store: TransactionStore + Documents + Charges + 'static {
 
     /// The calls that [`Query::matches`].
     async fn list(&self, query: Query) -> Result<Listed>;
+
+    /// A page of the calls that [`CallFilter::matches`]. Its cost follows the page, and not the number of calls.
+    async fn page(&self, query: PageQuery) -> Result<Page>;
+
+    /// How many calls match, as of the last [`Store::page`] or later. A damaged one may be among them.
+    async fn count(&self, filter: CallFilter) -> Result<u64>;
 
     /// The calls that have yet to start and haven't expired, in any order. One whose record is damaged is among them.
     async fn waiting_calls(&self) -> Result<Vec<CallSummary>>;

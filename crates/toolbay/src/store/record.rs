@@ -179,6 +179,8 @@ pub enum Change {
     Suspend { claim: Id, waiting_for: Vec<Id>, wake_at: Option<u64> },
     /// The script that made the call has ended, and no longer needs its record.
     Release,
+    /// A server says which API key made the call. Only the first counts.
+    SetKey(String),
 }
 
 /// All that a store keeps of a call, but for what it emitted. Its serialised form is part of the store format.
@@ -205,6 +207,9 @@ pub struct Record {
     pub result_trust: Trust,
     /// When it was recorded, in Unix milliseconds on the store's clock, as are all of its times.
     pub created_at: u64,
+    /// When it was claimed, if it had been approved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<u64>,
     /// When its stage last changed.
     pub updated_at: u64,
     /// When it is denied if it hasn't started.
@@ -233,6 +238,9 @@ pub struct Record {
     /// The hash of its tool's definition, if it was held for approval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool_hash: Option<String>,
+    /// The API key that made it, if that key lists only its own calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
     /// Who replaced `unknown`.
     pub resolution: Option<Resolution>,
     /// The number of its next event.
@@ -253,6 +261,7 @@ impl Record {
             repairs,
             result_trust: Trust::Trusted,
             created_at: 0,
+            started_at: None,
             updated_at: 0,
             expires_at: approval_ms,
             parked: false,
@@ -264,6 +273,7 @@ impl Record {
             edit_passed_hook: false,
             input_hash: None,
             tool_hash: None,
+            key_id: None,
             resolution: None,
             next_seq: 1,
             stage,
@@ -278,6 +288,13 @@ impl Record {
     /// The arguments that run.
     pub fn input(&self) -> &Text {
         self.edit.as_ref().unwrap_or(&self.call.input)
+    }
+
+    /// How long it took to get its own result, without the wait for approval.
+    pub fn duration_ms(&self) -> Option<u64> {
+        let began = self.started_at.or(self.decision.is_none().then_some(self.created_at))?;
+        let has_result = matches!(&self.stage, Stage::Done { result } if result.status.is_final());
+        (has_result && self.resolution.is_none()).then(|| self.updated_at.saturating_sub(began))
     }
 
     /// Starts a new record's times at `now`.
@@ -360,7 +377,10 @@ impl Record {
                 self.stage = Stage::Cancelled
             }
             (Change::Cancel, Stage::Running { cancel_requested, .. }) => *cancel_requested = true,
-            (Change::Claim { claim, lease_ms }, _) if may_be_claimed => {
+            (Change::Claim { claim, lease_ms }, stage) if may_be_claimed => {
+                if matches!(stage, Stage::Approved) {
+                    self.started_at = Some(now);
+                }
                 self.stage = Stage::claimed(claim, now.saturating_add(lease_ms));
             }
             (
@@ -385,6 +405,7 @@ impl Record {
                 (self.stage, self.result_owed) = (Stage::Suspended { waiting_for, wake_at }, true);
             }
             (Change::Release, _) => return std::mem::take(&mut self.is_needed),
+            (Change::SetKey(key_id), _) if self.key_id.is_none() => return self.key_id.replace(key_id).is_none(),
             (Change::Resolve { result, by }, stage) if stage.status() == Status::Unknown => {
                 self.resolution = Some(Resolution { by, at: now });
                 self.stage = Stage::Done { result };

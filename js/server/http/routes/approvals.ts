@@ -56,11 +56,12 @@ export const APPROVAL_ROUTES: readonly Route[] = [
     summary: "The calls that wait for a decision, oldest first",
     scopes: ["approve"],
     limit: [200, 1000],
-    filtered: true,
+    filtered: "calls",
     answer: "Approvals",
     async handle({ filter, limit }, { internals }) {
-      const waiting = (await internals.calls.records({ status: "pending" }, filter)).filter(awaitsDecision);
-      return { body: { approvals: waiting.slice(0, limit).map(summaryOf), total: waiting.length } };
+      const options = { order: "oldest", ...filter, limit } as const;
+      const { calls, total, cursor } = await internals.calls.list(options, { undecided: true, withTotal: true });
+      return { body: { approvals: calls.map(summaryOf), total, cursor } };
     },
   }),
   post({

@@ -4,7 +4,6 @@ import { isFinal } from "../../../runtime/status.js";
 import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, ToolCall } from "../../../runtime/types.js";
 import { ifNotFound } from "../../../shared/errors.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
-import { KeyCalls } from "../../calls/key-calls.js";
 import {
   artifactOwners,
   briefResult,
@@ -98,8 +97,7 @@ export const CALL_ROUTES: readonly Route[] = [
       const call = { name: body.name, arguments: body.arguments, callId: body.callId };
       const keyId = listsOwnOnly(key) ? key.id : undefined;
       const createdAt = Date.now();
-      const note = (id: string): void =>
-        timeline.add({ id, tenantId, userId, sessionId, keyId, createdAt, updatedAt: Date.now() });
+      const note = (id: string): void => timeline.add({ id, tenantId, userId, sessionId, keyId });
       // A key's own stream has to know that the call is that key's before the tool starts.
       const announce = (made: ToolCall): void => {
         note(made.id);
@@ -131,7 +129,7 @@ export const CALL_ROUTES: readonly Route[] = [
       }
       if (keyId !== undefined && (result.status === "pending" || result.decision)) {
         const ids = [result.id, ...(result.waitingFor ?? [])];
-        await documents.save(ids.map((id) => new KeyCalls(documents).put(keyId, { ...made, id }))).catch(report);
+        await Promise.all(ids.map((id) => internals.calls.setKey(id, keyId))).catch(report);
       }
       return replyOf(result);
     },
@@ -145,11 +143,11 @@ export const CALL_ROUTES: readonly Route[] = [
   get({
     operationId: "listCalls",
     path: "/v1/calls",
-    summary: "Recent calls, newest first",
+    summary: "Look calls up, newest first",
     limit: [50, 200],
-    filtered: true,
+    filtered: "calls",
     answer: "Calls",
-    handle: async ({ key, filter, limit }, { timeline }) => ({ body: await timeline.list(key, filter, limit) }),
+    handle: async ({ key, filter, limit }, { timeline }) => ({ body: await timeline.list(key, { ...filter, limit }) }),
   }),
   get({
     operationId: "getCall",

@@ -13,7 +13,7 @@ import type { Runs } from "../../runs/runs.js";
 import type { Body, Fields } from "../body.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import type { SchemaName } from "../openapi-schemas.js";
-import type { Filter } from "../query.js";
+import type { Query } from "../query.js";
 import type { Streams } from "../streams.js";
 
 export interface Services {
@@ -50,13 +50,10 @@ export interface GetRoute extends Described {
   readonly method: "GET";
   /** The default and the maximum of its `limit` parameter. */
   readonly limit?: readonly [usual: number, most: number];
-  /** Whether it takes `userId` and `sessionId`. */
-  readonly filtered?: true;
+  /** Whether it takes `userId` and `sessionId`, or all the filters of `calls.list`. */
+  readonly filtered?: true | "calls";
   readonly stream?: "live" | "resumable";
-  handle(
-    incoming: Incoming & { readonly limit: number; readonly filter: Filter },
-    services: Services,
-  ): Promise<Reply | Response>;
+  handle(incoming: Incoming & Query, services: Services): Promise<Reply | Response>;
 }
 
 export interface PostRoute<Of extends Fields = Fields> extends Described {

@@ -1,5 +1,6 @@
 //! A call that this engine is working on, or has lately finished. The pipeline, the executor and watchers share it.
 
+mod details;
 mod tool;
 
 use std::{
@@ -53,6 +54,7 @@ pub(crate) struct State {
     /// Set when `tool_call` fires.
     pub input: Option<ValidatedInput>,
     pub events: EventLog,
+    history: details::History,
     activity: Activity,
     transaction: OwnTransaction,
     /// How many requests the tool has made of the model, and what they cost.
@@ -400,7 +402,12 @@ impl LiveCall {
             self.over.store(true, Ordering::Release);
             let mut bytes = state.events.bytes() + state.input.as_ref().map_or(0, |validated| validated.input.len());
             if let Completion::Done(result) = &completion {
-                let event = || Event::Result { seq: state.events.next_seq(), result: result.clone() };
+                state.note_end();
+                let event = || Event::Result {
+                    seq: state.events.next_seq(),
+                    result: result.clone(),
+                    details: self.details(state),
+                };
                 self.services.listeners.emit(EventType::ToolResult, event);
                 bytes += result.weight();
             }

@@ -1,6 +1,9 @@
 //! Calls and session trust.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -10,31 +13,47 @@ use crate::{
     Emission, Id, Limits, Result,
     capped_map::CappedMap,
     clock::now_ms,
-    store::{CallSummary, Change, JoinKeys, Listed, Marks, Query, Record, Revision, Stage, Store, TrustKey, Updated},
+    store::{
+        CallFilter, CallSummary, Change, JoinKeys, Listed, Marks, Page, PageQuery, Position, Query, Record, Revision,
+        Stage, Store, TrustKey, Updated,
+    },
 };
 
 pub struct Calls {
     /// A call is pinned until it has finished.
     calls: CappedMap<Id, Entry>,
     keys: HashMap<String, Id>,
+    pub(super) by_position: BTreeMap<Position, Id>,
     inserted: u64,
     outbox: Arc<Mutex<Tables>>,
 }
 
-struct Entry {
-    record: Record,
+pub(super) struct Entry {
+    pub record: Record,
     order: u64,
     keys: Vec<String>,
     emissions: Vec<Emission>,
 }
 
+impl Entry {
+    fn position(&self) -> Position {
+        Position { created_at: self.record.created_at.cast_signed(), number: self.order.cast_signed() }
+    }
+}
+
 impl Calls {
     pub fn new(keep_calls: usize, outbox: Arc<Mutex<Tables>>) -> Self {
-        Self { calls: CappedMap::new(keep_calls, Limits::KEEP_BYTES), keys: HashMap::new(), inserted: 0, outbox }
+        Self {
+            calls: CappedMap::new(keep_calls, Limits::KEEP_BYTES),
+            keys: HashMap::new(),
+            by_position: BTreeMap::new(),
+            inserted: 0,
+            outbox,
+        }
     }
 
     /// Ages a call and works on it. If that leaves it finished, it starts to count against the bound.
-    fn with<T>(&mut self, id: Id, work: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+    pub(super) fn with<T>(&mut self, id: Id, work: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         let entry = self.calls.get_mut(&id)?;
         entry.record.age(now_ms());
         write_notice(&mut entry.record, &self.outbox);
@@ -44,7 +63,7 @@ impl Calls {
         if entry.record.stage.status().is_final() && !is_needed {
             let weigh =
                 |entry: &Entry| entry.record.weight() + entry.emissions.iter().map(Emission::weight).sum::<usize>();
-            self.calls.unpin(id, weigh, |(_, evicted)| unlink(&mut self.keys, evicted));
+            self.calls.unpin(id, weigh, |(_, evicted)| unlink(&mut self.keys, &mut self.by_position, evicted));
         }
         Some(answer)
     }
@@ -74,7 +93,8 @@ fn write_notice(record: &mut Record, outbox: &Mutex<Tables>) {
     }
 }
 
-fn unlink(keys: &mut HashMap<String, Id>, removed: Entry) {
+fn unlink(keys: &mut HashMap<String, Id>, by_position: &mut BTreeMap<Position, Id>, removed: Entry) {
+    by_position.remove(&removed.position());
     for key in removed.keys {
         if keys.get(&key) == Some(&removed.record.id()) {
             keys.remove(&key);
@@ -108,6 +128,7 @@ impl Store for MemoryStore {
         tables.inserted += 1;
         let (id, order) = (record.id(), tables.inserted);
         let entry = Entry { record: record.clone(), order, keys: Vec::new(), emissions: Vec::new() };
+        tables.by_position.insert(entry.position(), id);
         tables.calls.pin(id, entry);
         tables.link(keys.exact, id);
         tables.link(keys.waiting, id);
@@ -170,6 +191,14 @@ impl Store for MemoryStore {
         Ok(Listed { records: records.into_iter().map(|record| query.cut(record)).collect(), damaged: Vec::new() })
     }
 
+    async fn page(&self, query: PageQuery) -> Result<Page> {
+        Ok(self.calls.lock().page(&query))
+    }
+
+    async fn count(&self, filter: CallFilter) -> Result<u64> {
+        Ok(self.calls.lock().count(filter))
+    }
+
     async fn waiting_calls(&self) -> Result<Vec<CallSummary>> {
         let (tables, now) = (self.calls.lock(), now_ms());
         let records = tables.calls.values().map(|entry| &entry.record);
@@ -211,7 +240,7 @@ impl Store for MemoryStore {
             if tables.with(id, |entry| entry.record.is_stale(now_ms(), keep_ms)) == Some(true)
                 && let Some(stale) = tables.calls.remove(&id)
             {
-                unlink(&mut tables.keys, stale);
+                unlink(&mut tables.keys, &mut tables.by_position, stale);
             }
         }
         Ok(())

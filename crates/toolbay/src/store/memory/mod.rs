@@ -3,6 +3,7 @@
 mod calls;
 mod charges;
 mod documents;
+mod pages;
 mod state;
 mod transactions;
 
