@@ -112,3 +112,19 @@ test("an answer is read under a limit, once decompressed", async () => {
   expect(result).toMatchObject({ error: { code: "limit_exceeded" } });
   expect(result.content).toMatch(/was carried out/);
 });
+
+test.each([2, 5000])(
+  "the model gets the Link header of a page of %i rows, and the app only the rows",
+  async (length) => {
+    const rows = Array.from({ length }, (_, id) => ({ id }));
+    let link = `<http://127.0.0.1/a?page=2&api_key=${SECRET}>; rel="next"`;
+    const { url } = await receiver((response) => json(response.setHeader("link", link), rows));
+    const { call } = await api(DOCUMENT, { baseUrl: `${url}?api_key=${SECRET}` });
+    const { value, content } = await call("get_a");
+    expect(value).toEqual(rows);
+    expect(content).toContain('Link: <http://127.0.0.1/a?page=2&api_key=[secret]>; rel="next"');
+    expect(content).toContain('{"id":0}');
+    link = "</a.css>; rel=preload";
+    expect((await call("get_a")).content).not.toContain("Link");
+  },
+);

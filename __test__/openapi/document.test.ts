@@ -88,6 +88,15 @@ test("a schema has only what a request needs", async () => {
   expect((await call("save", { body: { name: "a", children: [{}] } })).content).toMatch(/children\[0\]\.name/);
 });
 
+test("a $ref and the keywords beside it both hold", async () => {
+  const schemas = { Base: { required: ["id"] }, Named: { ...ref("Base"), required: ["name"] } };
+  const { call } = await api(documentOf({ "/n": posting(ref("Named")) }, { components: { schemas } }));
+  const statuses = [{ id: 1 }, { name: "a" }, { id: 1, name: "a" }].map(
+    async (body) => (await call("save", { body })).status,
+  );
+  expect(await Promise.all(statuses)).toEqual(["error", "error", "ok"]);
+});
+
 test("a union still takes a value once the keys that told its branches apart are gone", async () => {
   const branch = (key: string) => ({ required: [key], properties: { [key]: { readOnly: true }, name: {} } });
   const { call } = await api(documentOf({ "/n": posting({ oneOf: [branch("catId"), branch("dogId")] }) }));

@@ -3,7 +3,7 @@
 import { isObject } from "../define/fields.js";
 import type { Json } from "../schemas/extensions.js";
 import { objectOf, resolved, stringOf } from "./document.js";
-import { refusal } from "./refusal.js";
+import { Refusal } from "./refusal.js";
 import type { RequestSchemas } from "./schemas.js";
 import { joinPairs, styleOf, textOf, toPairs } from "./styles.js";
 
@@ -71,14 +71,14 @@ export function describeBody(document: Json, requestBody: Json, schemas: Request
 }
 
 export function writeBody({ kind, type, encoding, files, declaresMethod }: Body, value: unknown): Payload {
-  if (!declaresMethod && isObject(value) && METHOD_KEY in value) throw refusal(`body.${METHOD_KEY}`, "unknown key");
+  if (!declaresMethod && isObject(value) && METHOD_KEY in value) throw new Refusal(`body.${METHOD_KEY}`, "unknown key");
   if (kind === "json") return { body: JSON.stringify(value), type: type.includes("*") ? "application/json" : type };
   if (kind === "text") return { body: textOf(value), type: type.includes("*") ? "text/plain" : type };
   if (kind === "file") {
     const { blob } = fileOf("body", textOf(value), type);
     return { body: blob, type: type.includes("*") ? blob.type : type };
   }
-  if (!isObject(value)) throw refusal("body", "expected an object, which is sent as a form");
+  if (!isObject(value)) throw new Refusal("body", "expected an object, which is sent as a form");
   const fields = Object.entries(value).map(([key, field]) => ({ key, field, rules: objectOf(encoding[key]) }));
   if (kind === "form") {
     const pairs = fields.flatMap(({ key, field, rules }) => {
@@ -111,6 +111,6 @@ function fileOf(key: string, text: string, declared: string): { blob: Blob; name
   const [start, type = usual, fields = ""] = DATA_URL.exec(text) ?? [];
   if (start === undefined) return { blob: new Blob([text], { type }) };
   const base64 = text.slice(start.length);
-  if (!/^[\w+/\s-]*={0,2}$/.test(base64.trimEnd())) throw refusal(key, "its data: URL is not valid base64");
+  if (!/^[\w+/\s-]*={0,2}$/.test(base64.trimEnd())) throw new Refusal(key, "its data: URL is not valid base64");
   return { blob: new Blob([Buffer.from(base64, "base64")], { type }), name: /;name=([^;]+)/.exec(fields)?.[1] };
 }

@@ -1,4 +1,5 @@
 // Reads an OpenAPI document, and follows the references inside it. No other file or URL is ever read.
+// OpenAPI parsers merge a schema's `$ref` with the keywords beside it, which drops constraints, so none is used.
 
 import { readFile, stat } from "node:fs/promises";
 import { messageOf, misuse, ToolbayError } from "../define/errors.js";

@@ -1,8 +1,9 @@
 // `toolbay/openapi`: the operations of an OpenAPI document, as tools.
 
 import type { CallerContext, Context, Trust } from "../define/context.js";
-import { messageOf, ToolbayError } from "../define/errors.js";
+import { messageOf } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
+import type { Schema } from "../define/infer.js";
 import { checkOptions, FUNCTION, PASSED_ON, PREFIX, type Rules } from "../define/option-rules.js";
 import { tool } from "../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../define/types.js";
@@ -13,10 +14,12 @@ import { warn } from "../shared/warn.js";
 import { boundedJson } from "../values/plain.js";
 import { JSON_TYPE } from "./body.js";
 import { Connection, type HeaderSource } from "./connection.js";
+import { contractOf } from "./contract.js";
 import { loadDocument, objectOf, stringOf } from "./document.js";
 import { inputOf } from "./input.js";
 import { isRead, type Listed, listOperations, type OpenApiOperation, routesByMethod } from "./operations.js";
 import { checkTemplate } from "./path.js";
+import { Refusal } from "./refusal.js";
 import { type Endpoint, writeRequest } from "./request.js";
 import { type Ending, failure, send } from "./send.js";
 
@@ -88,7 +91,8 @@ export async function openApiTools(source: string | URL | object, options: OpenA
       accept: acceptOf(listed),
       app: connection,
     };
-    return define(listed, schema, options, async (args, context) => {
+    const contract = contractOf(schema, endpoint, options.baseUrl === undefined ? baseUrl : undefined);
+    return define(listed, contract, options, async (args, context) => {
       const headers = await connection.headersFor(context);
       const { outcome, content } = await call(endpoint, args as Json, headers, context.signal, maxResponseBytes);
       await context.finish(outcome, { content });
@@ -118,7 +122,7 @@ function usableInput(document: Json, listed: Listed, connection: Connection) {
 
 function define(
   { operation, definition }: Listed,
-  input: Json,
+  input: Schema,
   options: OpenApiToolsOptions,
   run: (input: unknown, context: Context) => Promise<void>,
 ): Tool {
@@ -159,7 +163,8 @@ function call(endpoint: Endpoint, input: Json, headers: Headers, signal: AbortSi
   try {
     return send(writeRequest(endpoint, input, headers), signal, maxBytes);
   } catch (error) {
-    if (!(error instanceof ToolbayError)) throw error;
-    return Promise.resolve<Ending>(failure(error.code, error.message));
+    if (!(error instanceof Refusal)) throw error;
+    const message = `Invalid arguments: ${error.key}: ${error.message}. No request was sent.`;
+    return Promise.resolve<Ending>(failure("invalid_input", message));
   }
 }

@@ -1,7 +1,7 @@
 // Fills in a path, so that its arguments can't make it another one.
 
 import { unescape as percentDecode } from "node:querystring";
-import { refusal } from "./refusal.js";
+import { Refusal } from "./refusal.js";
 
 const PLACEHOLDER = /\{([^{}]+)\}/g;
 /** A URL's parser reads these as a step, and a Java server does even with `;` and more after them. */
@@ -49,7 +49,7 @@ export function fillPath(path: string, texts: ReadonlyMap<string, string>, route
       // A Java server drops what follows a `;`, which only the matrix style writes unencoded.
       const isBlank = (piece: string): boolean => /^\s*(?:;|$)/.test(piece) && !(filled[0] === ";" && piece[0] === ";");
       if (names.some((name) => !texts.get(name)) || pieces.some((piece) => isBlank(piece) || isDots(piece))) {
-        throw refusal(names.join(", "), 'it goes in the path, so no part of it may be empty, "." or ".."');
+        throw new Refusal(names.join(", "), 'it goes in the path, so no part of it may be empty, "." or ".."');
       }
       hasSlash ||= pieces.length > 1;
       return filled;
@@ -70,7 +70,7 @@ export function fillPath(path: string, texts: ReadonlyMap<string, string>, route
     // As `/users/export` goes before `/users/{id}`.
     return hasSlash || wanted.some((segment, at) => literalChars(segment) > literalChars(own[at] ?? ""));
   });
-  if (other) throw refusal([...texts.keys()].join(", "), `the server may take this path for ${other.path}`);
+  if (other) throw new Refusal([...texts.keys()].join(", "), `the server may take this path for ${other.path}`);
   return filled;
 }
 

@@ -5,7 +5,7 @@ import { METHOD_KEY, type Payload, writeBody } from "./body.js";
 import { cookiesIn } from "./connection.js";
 import type { AppValues, Input, Parameter } from "./input.js";
 import { fillPath, queryIn, type Route } from "./path.js";
-import { refusal } from "./refusal.js";
+import { Refusal } from "./refusal.js";
 import { joinPairs, toPairs, toText } from "./styles.js";
 
 /** All that is known of an operation's requests before a call. */
@@ -25,8 +25,9 @@ export interface ApiRequest {
   readonly body: Payload["body"] | null;
 }
 
-/** Adds to `headers`, which are the app's for this call. */
-export function writeRequest(endpoint: Endpoint, input: Json, headers: Headers): ApiRequest {
+/** Adds to `appHeaders`, which are for this call. Without them, it refuses only what no headers could mend. */
+export function writeRequest(endpoint: Endpoint, input: Json, appHeaders: Headers | undefined): ApiRequest {
+  const headers = appHeaders ?? new Headers();
   const { method, baseUrl, path, routes, parameters, accept } = endpoint;
   const inPath = new Map<string, string>();
   const query = [baseUrl.search.slice(1), queryIn(path).fixed];
@@ -34,8 +35,9 @@ export function writeRequest(endpoint: Endpoint, input: Json, headers: Headers):
     const { key, name, place, isJson } = parameter;
     const given = (Object.hasOwn(input, key) ? input[key] : undefined) ?? undefined;
     const value = isJson ? JSON.stringify(given) : given;
-    if (place === "header" || place === "cookie") addHeader(headers, parameter, value);
-    else if (value === undefined) continue;
+    const isHeader = place === "header" || place === "cookie";
+    if (value === undefined && !(isHeader && appHeaders)) continue;
+    if (isHeader) addHeader(headers, parameter, value);
     else if (place === "path") inPath.set(name, toText(name, value, parameter, encodeURIComponent));
     else query.push(queryOf(endpoint, parameter, value));
   }
@@ -59,7 +61,7 @@ function queryOf({ parameters, baseUrl, path, app }: Endpoint, parameter: Parame
   const isAnother = (name: string): boolean => taken.has(name) || app.owns("query", name);
   const own = asServersRead(parameter.name);
   const [clash] = pairs.find(([name]) => asServersRead(name) !== own && isAnother(asServersRead(name))) ?? [];
-  if (clash !== undefined) throw refusal(parameter.key, `its key ${JSON.stringify(clash)} names another parameter`);
+  if (clash !== undefined) throw new Refusal(parameter.key, `its key ${JSON.stringify(clash)} names another parameter`);
   return joinPairs(pairs);
 }
 
@@ -72,16 +74,16 @@ function addHeader(headers: Headers, parameter: Parameter, value: unknown): void
   const { key, name, place, required } = parameter;
   const isSet = place === "header" ? headers.has(name) : cookiesIn(headers).has(name);
   if (value === undefined) {
-    if (required && !isSet) throw refusal(key, "it is required");
+    if (required && !isSet) throw new Refusal(key, "it is required");
     return;
   }
-  if (isSet) throw refusal(key, "the app sets it, so leave it out");
+  if (isSet) throw new Refusal(key, "the app sets it, so leave it out");
   if (place === "cookie") {
     const cookie = `${name}=${toText(name, value, { style: "form", explode: false }, encodeURIComponent)}`;
     headers.set("cookie", [headers.get("cookie"), cookie].filter(Boolean).join("; "));
     return;
   }
   const text = toText(name, value, parameter, String);
-  if (/[^\t -~]/.test(text)) throw refusal(key, "it goes in a header, so it must be one line of ASCII");
+  if (/[^\t -~]/.test(text)) throw new Refusal(key, "it goes in a header, so it must be one line of ASCII");
   headers.set(name, text);
 }

@@ -27,10 +27,15 @@ export class RequestSchemas {
     this.#document = document;
   }
 
-  /** A parameter's or body's schema. A plain `$ref` at its top is replaced with its target. */
+  /** A parameter's or body's schema. A `$ref` at its top is replaced with its target, unless it has keywords beside it. */
   copy(schema: unknown): Json {
-    const isReference = isObject(schema) && "$ref" in schema && Object.keys(schema).length === 1;
-    return objectOf(this.#copy(isReference ? resolved(this.#document, schema) : schema, NONE));
+    // It throws for a chain that never ends.
+    resolved(this.#document, schema);
+    let target = schema;
+    while (isObject(target) && typeof target.$ref === "string" && Object.keys(target).length === 1) {
+      target = referent(this.#document, target.$ref);
+    }
+    return objectOf(this.#copy(target, NONE));
   }
 
   /** The `$defs` of all that was copied. */

@@ -5,7 +5,7 @@ import { messageOf } from "../define/errors.js";
 import { workMayGoOn } from "../runtime/remote-work.js";
 import { wasNeverSent } from "../shared/connect-errors.js";
 import { readBody } from "../values/read-body.js";
-import { serialize } from "../values/serialize.js";
+import { textOf } from "../values/text.js";
 import { isRead } from "./operations.js";
 import type { ApiRequest } from "./request.js";
 
@@ -15,6 +15,8 @@ const REDIRECTS = [301, 302, 303, 307, 308];
 const BUSY = [408, 429, 503];
 /** A gateway passed the request on, and had no answer. */
 const NO_ANSWER = [502, 504];
+/** A `Link` header that leads to other pages of a list. */
+const PAGING = /\brel\s*=\s*(?:"[^"]{0,100})?\b(?:next|prev|previous|first|last)\b/i;
 
 export interface Ending {
   readonly outcome: Outcome;
@@ -51,11 +53,16 @@ export async function send(request: ApiRequest, signal: AbortSignal, maxBytes: n
       }
       const shown = request.method === "HEAD" ? [...headers].filter(([name]) => name !== "set-cookie") : undefined;
       const bare = { status, ...(location && { location }), ...(shown && { headers: Object.fromEntries(shown) }) };
-      return { outcome: { status: "ok", value: response.ok && body !== undefined ? body : bare } };
+      const outcome = { status: "ok", value: response.ok && body !== undefined ? body : bare } as const;
+      const link = headers.get("link") ?? "";
+      // The value comes last, where the size policy can summarise it and keep what is before it.
+      return !shown && PAGING.test(link)
+        ? { outcome, content: `Link: ${link}\n${textOf(outcome.value)}` }
+        : { outcome };
     }
     const wait = headers.get("retry-after");
     const heading = [line, location && `to ${location}, which was not followed`, wait && `Retry-After: ${wait}`];
-    const text = typeof body === "string" || body === undefined ? body : serialize(body).json;
+    const text = body === undefined ? "" : textOf(body);
     const message = heading.filter(Boolean).join(", ") + (text ? `: ${text}` : "");
     // After a write, a 302 may lead to its result or to a sign-in page.
     if (isWrite && (NO_ANSWER.includes(status) || status === 302)) return lost(message);

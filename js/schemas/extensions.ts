@@ -14,3 +14,5 @@ export const REGEXP = "x-toolbay-regexp";
 export const PASS_UNDECLARED = "x-toolbay-pass-undeclared";
 /** At the root: someone else wrote the schema. It is read as they meant it, and its formats and defaults are left to them. */
 export const FOREIGN = "x-toolbay-foreign";
+/** At the root: a hash of the request that the arguments go into. The core validates, and then asks the schema's validator. */
+export const REQUEST = "x-toolbay-request";

@@ -3,7 +3,7 @@
 import { isObject } from "../../define/fields.js";
 import { type Media, media } from "../../define/media.js";
 import { textOrMedia } from "../../values/bytes.js";
-import { serialize } from "../../values/serialize.js";
+import { textOf } from "../../values/text.js";
 
 /** A block, as the app gets it and as the model reads it. */
 export interface Part {
@@ -81,12 +81,6 @@ export class Parts {
     this.#media.set(base64, attached);
     return { value: attached, text: textOf(attached), media: attached };
   }
-}
-
-/** What the model would get of a value by itself. */
-export function textOf(value: unknown): string {
-  const { json = "" } = serialize(value);
-  return json.startsWith('"') ? JSON.parse(json) : json;
 }
 
 function isBase64(text: string): boolean {

@@ -3,8 +3,9 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Outcome } from "../../define/context.js";
 import { isObject } from "../../define/fields.js";
+import { textOf } from "../../values/text.js";
 import { isOutputRejection } from "./failures.js";
-import { type Part, Parts, textOf } from "./parts.js";
+import { type Part, Parts } from "./parts.js";
 
 export interface Ending {
   readonly outcome: Outcome;
@@ -23,7 +24,10 @@ export function endingOf(result: unknown): Ending {
   const parts = blocks.map((block) => reader.read(block));
   const text = joined(parts.filter(isText));
   // A Toolbay server gives its text under this key where it shows no value.
-  const given = isDeepStrictEqual(structuredContent, { toolbay_text: text }) ? undefined : structuredContent;
+  const isOwnText = structuredContent !== undefined && isDeepStrictEqual(structuredContent, { toolbay_text: text });
+  const given = isOwnText ? undefined : structuredContent;
+  const isAllText = parts.every(isText);
+  if (given === undefined && isAllText && !isError) return { outcome: { status: "ok", value: text } };
   const structured = reader.withMedia(given);
 
   const forms = given === undefined ? [] : formsOf(given);
@@ -41,8 +45,6 @@ export function endingOf(result: unknown): Ending {
     return failed(reader.withoutBase64(text) || content, content);
   }
   const values = parts.map((part) => part.value);
-  const isAllText = parts.every(isText);
-  if (given === undefined && isAllText) return { outcome: { status: "ok", value: text } };
   const others = said.filter((part) => !(isRepeat && isText(part))).map((part) => part.value);
   const several = given === undefined ? values : isAllText ? [structured] : [structured, ...others];
   const outcome = { status: "ok", value: several.length === 1 ? several[0] : several } as const;

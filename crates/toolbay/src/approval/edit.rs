@@ -8,7 +8,7 @@ use crate::{
     json::{self, differences},
     pipeline::{Validation, Verdicts, validate},
     results::no_value,
-    schema::describe_issues,
+    schema::{Validator, describe_issues},
     store::{Edit, Record},
     tools::{Tool, Tools},
 };
@@ -87,7 +87,8 @@ impl Approvals {
     ) -> Result<Arguments, Outcome> {
         // The edit may have been made where the tool wasn't known.
         let edited = record.edit.is_some().then(|| with_fixed(tool, record, record.input())).transpose()?;
-        let (shown, has_library) = (edited.as_ref().unwrap_or(record.input()), tool.input.validator.is_some());
+        let shown = edited.as_ref().unwrap_or(record.input());
+        let has_library = tool.input.schema.validator() == Validator::Library;
         // Format 2 stored arguments as the library took them, such as "12" for a number that it coerces.
         let repair = repair && has_library && !record.input_complete && record.edit.is_none();
         let validation = Validation { repair, ..AS_SHOWN };

@@ -113,6 +113,11 @@ fn refuse_without_library(schema: &Schema, node: &Node<'_>, prechecked: &Analysi
 }
 
 impl Candidate {
+    /// Arguments that the core has accepted.
+    pub(crate) fn of_valid(arguments: Arguments) -> Self {
+        Self { arguments, revivals: Vec::new(), stage: Stage::Repaired, preprocessed_keys: Vec::new() }
+    }
+
     /// The JSON text to validate.
     pub fn json(&self) -> &Text {
         &self.arguments.json

@@ -2,8 +2,8 @@
 
 use super::{ignored_keys, library_defaults::Library};
 use crate::{
-    Code, Error, Limits, Opaque, Outcome, Text,
-    arguments::{self, Arguments, Decode, Rules, Step},
+    Code, Error, InputValidator, Limits, Opaque, Outcome, Text,
+    arguments::{self, Arguments, Candidate, Decode, Rules, Step},
     tools::Tool,
 };
 
@@ -36,7 +36,12 @@ pub(crate) async fn validate(
     let mut step = arguments::prepare(schema, raw, &rules);
     loop {
         let candidate = match step {
-            Step::Accepted(arguments) => return Ok(Validated { as_written: arguments.json.clone(), arguments }),
+            Step::Accepted(mut arguments) => {
+                if let Some(validator) = tool.input.validator.as_deref() {
+                    arguments = Box::pin(check_request(validator, arguments, locals)).await?;
+                }
+                return Ok(Validated { as_written: arguments.json.clone(), arguments });
+            }
             Step::Refused(error) => return Err(error.into()),
             Step::Validate(candidate) => candidate,
         };
@@ -59,5 +64,19 @@ pub(crate) async fn validate(
                 return Ok(Validated { arguments, as_written });
             }
         }
+    }
+}
+
+/// Refuses arguments that fit their schema and still can't go into the tool's request, before anyone approves them.
+async fn check_request(
+    validator: &dyn InputValidator,
+    arguments: Arguments,
+    locals: &Opaque,
+) -> Result<Arguments, Outcome> {
+    let candidate = Candidate::of_valid(arguments);
+    let issues = validator.validate(&candidate, false, locals).await.map_err(Outcome::Error)?.err();
+    match issues.into_iter().flatten().next() {
+        Some(issue) => Err(arguments::refusal_of(issue).into()),
+        None => Ok(candidate.accepted()),
     }
 }

@@ -14,9 +14,12 @@ pub(super) const REGEXP: &str = "x-toolbay-regexp";
 pub(super) const PASS_UNDECLARED: &str = "x-toolbay-pass-undeclared";
 /// At the root: someone else wrote the schema. It is read as they meant it, and its formats and defaults are left to them.
 pub(super) const FOREIGN: &str = "x-toolbay-foreign";
+/// At the root: a hash of the request that the arguments are written into, to which a waiting call is pinned. The core
+/// validates, and the tool's own validator only refuses what can't be written.
+pub(crate) const REQUEST: &str = "x-toolbay-request";
 
 pub(super) fn is_extension(keyword: &str) -> bool {
-    matches!(keyword, REVIVE | PREPROCESS | FIRST_MATCH | REGEXP | PASS_UNDECLARED | FOREIGN)
+    matches!(keyword, REVIVE | PREPROCESS | FIRST_MATCH | REGEXP | PASS_UNDECLARED | FOREIGN | REQUEST)
 }
 
 /// Removes these keywords from every subschema, and leaves data and property names alone.

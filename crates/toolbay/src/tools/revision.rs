@@ -40,11 +40,13 @@ impl Revision {
 }
 
 impl Tool {
-    /// The hash of what a model and an approver are told of it. Part of the store format.
+    /// The hash of what a model and an approver are told of it, and of the request that it makes. Part of the store format.
     pub fn digest(&self) -> &str {
         self.revision.digest.get_or_init(|| {
             let told = json!([self.description, self.input.schema.document(), self.annotations]);
-            BASE64_URL_SAFE_NO_PAD.encode(json_digest(&told.to_string()))
+            let request = self.input.request.as_ref();
+            let told = request.map_or_else(|| told.to_string(), |request| json!([told, request]).to_string());
+            BASE64_URL_SAFE_NO_PAD.encode(json_digest(&told))
         })
     }
 

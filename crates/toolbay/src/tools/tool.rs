@@ -18,7 +18,7 @@ use crate::{
     pipeline::{ResultHook, Retry},
     providers,
     results::{self, Policy},
-    schema::{Schema, Validator},
+    schema::{Schema, Validator, extensions::REQUEST},
     script::ScriptEngine,
 };
 
@@ -49,6 +49,8 @@ pub(crate) struct Tool {
 pub(crate) struct Compiled<J: ?Sized> {
     pub schema: Schema,
     pub validator: Option<Arc<J>>,
+    /// See [`REQUEST`].
+    pub request: Option<String>,
 }
 
 pub(crate) enum Work {
@@ -64,8 +66,10 @@ pub(crate) enum Work {
 
 impl<J: ?Sized> Compiled<J> {
     fn new(Contract { schema, validator }: Contract<J>) -> Result<Self> {
-        let validated_by = if validator.is_some() { Validator::Library } else { Validator::Core { formats: true } };
-        Ok(Self { schema: Schema::new(schema, validated_by)?, validator })
+        let request = schema[REQUEST].as_str().map(str::to_owned);
+        let has_library = validator.is_some() && request.is_none();
+        let validated_by = if has_library { Validator::Library } else { Validator::Core { formats: true } };
+        Ok(Self { schema: Schema::new(schema, validated_by)?, validator, request })
     }
 }
 
