@@ -1,4 +1,7 @@
-import { fromAiSdk } from "toolbay/ai-sdk";
+import { generateText } from "ai";
+import { Agent } from "toolbay/agent";
+import { fromAiSdk, toAiSdk } from "toolbay/ai-sdk";
+import { scriptedModel } from "toolbay/testing";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { open } from "../support/runtime.js";
@@ -105,6 +108,27 @@ test("a tool gets its context and signal", async () => {
   const tools = fromAiSdk({ needy }, { context: ({ tenantId }) => ({ tenant: tenantId }) });
   const result = await open({ tools }).call({ name: "needy", arguments: { n: 1 } }, { tenantId: "t" });
   expect(result).toMatchObject({ value: [{ tenant: "t" }, { tenant: "t" }, true] });
+});
+
+test("a tool gets the messages of its own conversation", async () => {
+  const seen: string[] = [];
+  const note = (_: unknown, { messages }: { messages: unknown }) => !seen.push(JSON.stringify(messages));
+  const execute = async (_: unknown, options: { messages: unknown }) => {
+    note(_, options);
+    await runtime.call({ name: "other", arguments: { n: 1 } }, { userId: "another" });
+  };
+  const it = { inputSchema: input, needsApproval: note, execute };
+  const runtime = open({ tools: fromAiSdk({ it, other: { inputSchema: input, execute: note } }) });
+  const model = () => scriptedModel([{ calls: [{ name: "it", arguments: { n: 1 } }] }, "Done."]);
+  await new Agent({ model: model(), runtime }).ask("From the agent.");
+  await generateText({ model: model(), ...toAiSdk(runtime), prompt: "From the SDK." });
+  const [agent, sdk] = [/"user".*From the agent/, /"user".*From the SDK/].map((text) => expect.stringMatching(text));
+  expect(seen).toEqual([agent, agent, "[]", sdk, sdk, "[]"]);
+  expect(seen.join()).not.toContain("tool-call");
+
+  const tools = fromAiSdk({ own: { inputSchema: input, execute: note } }, { messages: ({ userId }) => [userId] });
+  await open({ tools }).call({ name: "own", arguments: { n: 1 } }, { userId: "ann" });
+  expect(seen.at(-1)).toBe('["ann"]');
 });
 
 test("a tool that can't run here is refused by name", () => {

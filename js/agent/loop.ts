@@ -5,6 +5,7 @@ import type { Usage } from "../define/context.js";
 import { misuse } from "../define/errors.js";
 import { ownAccess } from "../runtime/access.js";
 import { generate } from "../runtime/ai-sdk.js";
+import { withMessages } from "../runtime/conversation.js";
 import { type FrameworkTools, type Generate, internalsOf } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
 import { awaitedCalls } from "../runtime/scripts.js";
@@ -107,7 +108,7 @@ export class Loop {
         await this.#call(next.calls);
         continue;
       }
-      if (!signal?.aborted) await this.#catchUp();
+      if (!signal?.aborted) await withMessages(this.#caller, this.#progress.messages, () => this.#catchUp());
       const { messages, steps } = this.#progress;
       if (signal?.aborted) return "cancelled";
       if (next.is === "wait" && this.#isPaused) return "approval";
@@ -146,7 +147,9 @@ export class Loop {
   async #call(calls: readonly ModelCall[]): Promise<void> {
     const open = new Set(openCalls(this.#progress.messages).map(({ id }) => id));
     const results = await this.#watch(() => {
-      const turn = this.#frameworkTools.runTurn(calls, this.#caller);
+      // As in the AI SDK, they stop before the reply that made the calls.
+      const before = this.#progress.messages.slice(0, -1);
+      const turn = withMessages(this.#caller, before, () => this.#frameworkTools.runTurn(calls, this.#caller));
       // Bound, so that a parked call keeps the model alive and not the whole conversation.
       return { ids: turn.ids, results: runWithModel(this.#setup.runtime, generate.bind(undefined, this.#model), turn) };
     });

@@ -8,6 +8,7 @@ import type { Schema } from "../../define/infer.js";
 import { checkOptions, FUNCTION } from "../../define/option-rules.js";
 import { tool } from "../../define/tool.js";
 import type { Tool } from "../../define/types.js";
+import { messageReader } from "../../runtime/conversation.js";
 import { validatorOf } from "../../schemas/validator.js";
 import { endingOf, type ModelOutput } from "./model-output.js";
 import { schemaOf } from "./sdk-schema.js";
@@ -15,6 +16,10 @@ import { schemaOf } from "./sdk-schema.js";
 export interface FromAiSdkOptions {
   /** What a tool gets as `experimental_context` in version 6, and `context` in version 7. By default, the call's `locals`. */
   readonly context?: ((caller: CallerContext<object>, toolName: string) => unknown) | undefined;
+  /** What it gets as `messages`, for a loop of your own. By default, those of the `Agent` or `toAiSdk` that makes the call. */
+  readonly messages?:
+    | ((caller: CallerContext<object>, toolName: string) => readonly unknown[] | PromiseLike<readonly unknown[]>)
+    | undefined;
 }
 
 interface SdkTool {
@@ -31,7 +36,7 @@ interface SdkTool {
 
 /** Makes a tool of each entry in an AI SDK tool set, for `createRuntime`. */
 export function fromAiSdk(tools: Readonly<Record<string, object>>, options: FromAiSdkOptions = {}): Tool[] {
-  checkOptions("fromAiSdk", options, { context: FUNCTION });
+  checkOptions("fromAiSdk", options, { context: FUNCTION, messages: FUNCTION });
   if (!isObject(tools) || "inputSchema" in tools) throw misuse("fromAiSdk takes tools by name, as in { weather }.");
   return Object.entries(tools).map(([name, given]) => {
     if (!isObject(given) || typeof given.execute !== "function") {
@@ -47,7 +52,7 @@ export function fromAiSdk(tools: Readonly<Record<string, object>>, options: From
 function convert(
   name: string,
   given: SdkTool,
-  { context: contextOf = ({ locals }) => locals }: FromAiSdkOptions,
+  { context: contextOf = ({ locals }) => locals, messages: messagesOf = messageReader() }: FromAiSdkOptions,
 ): Tool {
   const { needsApproval, toModelOutput } = given;
   const read = (field: "inputSchema" | "outputSchema" | "contextSchema"): Schema | undefined => {
@@ -60,8 +65,9 @@ function convert(
   };
   const contextSchema = read("contextSchema");
   const sdkOptions = async (caller: CallerContext<object>): Promise<object> => {
+    const messages = await messagesOf(caller, name);
     const context = await parseContext(contextSchema, await contextOf(caller, name));
-    return { toolCallId: caller.id, messages: [], context, experimental_context: context };
+    return { toolCallId: caller.id, messages, context, experimental_context: context };
   };
 
   async function run(input: unknown, call: Context): Promise<void> {

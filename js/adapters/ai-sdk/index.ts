@@ -2,6 +2,7 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { misuse } from "../../define/errors.js";
+import { withMessages } from "../../runtime/conversation.js";
 import type { FrameworkCall } from "../../runtime/internals.js";
 import { isFailure } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
@@ -201,7 +202,8 @@ function toolOf<Context>(
     const own = mayBeRetry ? `${step.position}.${messages.length}` : turn.id;
     const answered = step.answers.get(toolCallId);
     const provider = answered ? answered.provider : schemas.providerOf(call);
-    return adapter.prepare({ ...call, turn: answered?.query.laterToken ?? own, provider }, caller, turn, abortSignal);
+    const placed = { ...call, turn: answered?.query.laterToken ?? own, provider };
+    return withMessages(caller, messages, () => adapter.prepare(placed, caller, turn, abortSignal));
   }
 
   async function loadPaused(answered: AnsweredCall, call: FrameworkCall, caller: Caller, turn: Turn) {
@@ -285,7 +287,7 @@ function toolOf<Context>(
       // An approved call runs before the first step, so there its token shows that the app uses `prepareStep`.
       const media = preparesSteps() || answered?.query.token !== undefined;
       const running = adapter.stream(state, caller, { signal, turn, slot, media });
-      let next = await running.next().catch(hideFromModel);
+      let next = await withMessages(caller, messages, () => running.next()).catch(hideFromModel);
       for (; !next.done; next = await running.next().catch(hideFromModel)) {
         const { id, kind, data } = next.value;
         yield { id, status: "running", content: STILL_RUNNING, progress: { kind, data } };
