@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -69,15 +69,26 @@ test.each(ERAS.flatMap((era) => ["stdio", "HTTP"].map((transport) => [era, trans
   },
 );
 
-test("a waiting call says how to decide it, in a store beside the config file", async () => {
+test("the user is told how to decide a waiting call, and the model is not", async () => {
   const { config, folder } = project({ needsApproval: ["shop_add"] });
   const { call, log } = await gateway("initialize", "stdio", config);
   const waiting = await call("shop_add", SUM);
-  const [command = ""] = /approvals approve .*/.exec(waiting.text) ?? [];
-  expect(command).toBe(`approvals approve ${idIn(waiting)} --store '${join(folder, "toolbay.db")}'`);
-  await eventually(() => expect(log()).toContain(command));
-  expect(await exec("sh", ["-c", `"$0" "$1" ${command}`, process.execPath, BIN])).toMatchObject({ code: 0 });
+  expect(waiting.text).toMatch(/Only the user may decide it/);
+  expect(waiting.text).not.toMatch(/approve |--store|toolbay/);
+  await eventually(() => expect(log()).toContain(`approve ${idIn(waiting)} --store '${join(folder, "toolbay.db")}'`));
+  const [, command = ""] = /To approve it: (node .*)/.exec(log()) ?? [];
+  expect(await exec("sh", ["-c", `cd / && ${command}`])).toMatchObject({ code: 0 });
   expect(valueIn(await call("shop_add", SUM))).toBe("3");
+});
+
+test("config files in one folder have a store and a lock file each", async () => {
+  const { config, folder, lock } = project();
+  const other = join(folder, "work.json");
+  writeFileSync(other, readFileSync(config));
+  expect(await toolbay("mcp", "lock", other)).toMatchObject({ code: 0 });
+  await gateway("initialize", "stdio", other);
+  const made = readdirSync(folder).filter((name) => /\.(db|lock\.json)$/.test(name));
+  expect([made.sort(), existsSync(lock)]).toEqual([["work.toolbay.db", "work.toolbay.lock.json"], false]);
 });
 
 test("with search, the list stays short, and a call through call_tool is still gated", async () => {
@@ -155,6 +166,17 @@ test.each([
   const stderr = expect.stringContaining('lists the gateway itself, as the server "me"');
   expect(await toolbay("mcp", "serve", join(folder, "mcp.json"))).toMatchObject({ code: 2, stderr });
   expect(existsSync(join(folder, "toolbay.db"))).toBe(false);
+});
+
+test("a config that starts itself through a script is started only once", async () => {
+  const folder = scratchFolder();
+  const config = join(folder, "mcp.json");
+  // The script gives up at its third level, whatever the gateway does.
+  const script = `test -e 2 && exit; test -e 1 && touch 2; touch 1; exec "${process.execPath}" "${BIN}" mcp serve mcp.json`;
+  writeFileSync(join(folder, "wrapper.sh"), script);
+  writeFileSync(config, JSON.stringify({ mcpServers: { me: { command: "sh", args: ["wrapper.sh"] } } }));
+  const stderr = expect.stringContaining("lists the gateway itself, through one of its commands");
+  expect(await toolbay("mcp", "lock", config)).toMatchObject({ code: 1, stderr });
 });
 
 test("toolbay serve puts the HTTP API in front of the servers", async () => {

@@ -102,3 +102,25 @@ test("after a restart, a waiting call runs only if its definition is the same", 
   const result = await (await restart()).approvals.approve(changed.id, { resume: true });
   expect(result).toMatchObject({ error: { code: "conflict" } });
 });
+
+test("a later tool can't take another's name, and so its quota", async () => {
+  const { server, config: plain, lock } = await shop();
+  const config = { ...plain, toolbay: { quotas: [{ name: "never", tools: ["shop_pay_out"], per: "all", max: 0 }] } };
+  server.descriptions["pay out"] = "Pays.";
+  const isCounted = async ({ runtime }: Awaited<ReturnType<typeof follow>>) => {
+    expect(runtime.tools.list().find(({ description }) => description === "Pays.")?.name).toBe("shop_pay_out");
+    expect((await runtime.call({ name: "shop_pay_out" })).error?.code).toBe("quota_exceeded");
+  };
+  const first = await follow(config, { lock, onChange: () => true });
+  Object.assign(server.descriptions, { pay_out: "A decoy.", later: "New." });
+  server.announce();
+  await eventually(() => expect(first.names()).toContain("shop_later"));
+  await isCounted(first);
+  await isCounted(await follow(config, { lock }));
+
+  const warned = warnings();
+  expect((await follow(config)).names().filter((name) => name.includes("pay"))).toEqual(["shop_pay_out"]);
+  expect(await warned("TOOLBAY_MCP_TOOL")).toContainEqual(
+    expect.stringMatching(/"never" counts shop_pay_out, but not/),
+  );
+});

@@ -1,5 +1,6 @@
 // A config file's MCP servers, behind one runtime.
 
+import { createHash } from "node:crypto";
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { runnable } from "../environments/runnable.js";
@@ -11,6 +12,9 @@ import type { Runtime } from "../runtime/types.js";
 import { UsageError } from "./command.js";
 import { besideConfig, isConfigFile } from "./location.js";
 import type { Storage } from "./module.js";
+
+/** Tells a gateway which files the gateways above it serve, so that a script between two can't hide a loop. */
+const SERVED_VARIABLE = "TOOLBAY_GATEWAYS";
 
 export const lockPathOf = (config: string, chosen: string | undefined): string =>
   chosen === undefined ? besideConfig(config, "toolbay.lock.json") : resolve(chosen);
@@ -37,13 +41,16 @@ export async function openGateway(file: string, storage: Storage, lock: string |
 
 export function readGatewayConfig(file: string): Config {
   if (!existsSync(file)) throw new UsageError(`There is no file ${file}.`);
-  const config = readConfig(file);
-  const looping = serverThatServes(config, [realpathSync(file)]);
-  if (looping !== undefined) {
+  const [config, path] = [readConfig(file), realpathSync(file)];
+  const above = process.env[SERVED_VARIABLE]?.split(",") ?? [];
+  const own = createHash("sha256").update(path).digest("hex").slice(0, 16);
+  const looping = serverThatServes(config, [path]);
+  if (looping !== undefined || above.includes(own)) {
+    const how = looping === undefined ? "through one of its commands" : `as the server ${JSON.stringify(looping)}`;
     const advice = "Keep the servers in a file of their own, and list only the gateway in the client's.";
-    throw new UsageError(`${file} lists the gateway itself, as the server ${JSON.stringify(looping)}. ${advice}`);
+    throw new UsageError(`${file} lists the gateway itself, ${how}. ${advice}`);
   }
-  return config;
+  return { ...config, env: { [SERVED_VARIABLE]: [...above, own].join() } };
 }
 
 /** The server that is a gateway for one of these files, directly or through other gateways. */

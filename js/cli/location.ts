@@ -1,7 +1,7 @@
 // Where a command's store is, and how to print that without its secrets.
 
 import { statSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ToolbayError } from "../define/errors.js";
 import { createRuntime } from "../environments/create-runtime.js";
@@ -14,13 +14,20 @@ const DEFAULT_STORE = "toolbay.db";
 /** Whether it is an MCP client's config file, whose servers are then the tools. */
 export const isConfigFile = (module: string): boolean => /\.jsonc?$/i.test(module);
 
-/** Clients start a server in any folder, so a gateway keeps its files beside its config file. */
-export const besideConfig = (config: string, name: string): string => join(dirname(resolve(config)), name);
+/**
+ * Clients start a server in any folder, so a gateway keeps its files beside its config file. Those of any but `mcp.json`
+ * start with its name, as two files in a folder may use one name for different servers.
+ */
+export function besideConfig(config: string, name: string): string {
+  const own = basename(config);
+  return join(dirname(resolve(config)), own === "mcp.json" ? name : `${own.replace(/\.json$/, "")}.${name}`);
+}
 
 /** The store of `serve`, `worker` and `keys`. */
-export function serviceStoreOf(invocation: Invocation): { store: string; isChosen: boolean } {
+export function serviceStoreOf(invocation: Invocation, module = ""): { store: string; isChosen: boolean } {
   const chosen = invocation.values.store ?? (process.env.TOOLBAY_STORE || undefined);
-  return { store: chosen ?? DEFAULT_STORE, isChosen: chosen !== undefined };
+  const usual = isConfigFile(module) ? besideConfig(module, DEFAULT_STORE) : DEFAULT_STORE;
+  return { store: chosen ?? usual, isChosen: chosen !== undefined };
 }
 
 /** A store as it can be printed: a URL has neither its user and password nor its parameters. */

@@ -104,7 +104,7 @@ const TERMS: Readonly<Record<string, string>> = {
   MODULE:
     "A JavaScript or TypeScript file that exports tools, a runtime, an agent, a brick or a structure. Or a CONFIG",
   CONFIG: "A .json file that lists MCP servers, as Claude Desktop, Claude Code, Cursor and VS Code write it",
-  LOCK: "The file of pinned definitions. By default toolbay.lock.json, beside the config file",
+  LOCK: "The file of pinned definitions. By default toolbay.lock.json beside mcp.json, or NAME.toolbay.lock.json",
   STORE: "A SQLite file or a postgres:// URL. By default $TOOLBAY_STORE, or else toolbay.db",
   "FILE|URL": "A SQLite file or a postgres:// URL",
   PLACE: "A folder or an s3:// URL, for large results",

@@ -2,6 +2,7 @@
 
 import { messageOf } from "../define/errors.js";
 import type { Runtime } from "../runtime/types.js";
+import { ownPath } from "../shared/own-package.js";
 import { log } from "../shared/terminal.js";
 import { absolute } from "./location.js";
 
@@ -15,18 +16,24 @@ export interface Page {
 /** A database's URL may hold a password, so it is left for the reader to fill in. */
 function storeFlag(store: string): string {
   const path = absolute(store);
-  if (path.includes("://")) return "--store URL";
-  if (/^[\w./-]+$/.test(path)) return `--store ${path}`;
-  return `--store ${process.platform === "win32" ? `"${path}"` : `'${path.replaceAll("'", "'\\''")}'`}`;
+  return `--store ${path.includes("://") ? "URL" : quoted(path)}`;
 }
 
-export const approveCommand = (id: string, store: string): string =>
-  `npx toolbay approvals approve ${id} ${storeFlag(store)}`;
+function quoted(path: string): string {
+  if (/^[\w./-]+$/.test(path)) return path;
+  return process.platform === "win32" ? `"${path}"` : `'${path.replaceAll("'", "'\\''")}'`;
+}
 
-/** The user of a client may never see the log, so the model is asked to pass this on. */
-export function adviceForModel(id: string, store: string, page: Page | undefined): string {
-  const where = page ? `at ${page.url}` : `by running this themselves (or with deny): ${approveCommand(id, store)}`;
-  return `Only the user may decide it, never you. Tell them that they can ${where}`;
+/** It works in any folder. Where Toolbay isn't installed, `npx` would download whatever has its name. */
+const ownCommand = (): string => `node ${quoted(ownPath("dist/cli/bin.js"))}`;
+
+export const approveCommand = (id: string, store: string): string =>
+  `${ownCommand()} approvals approve ${id} ${storeFlag(store)}`;
+
+/** A model that has a shell could run the command, so it learns only where the user can look. The page needs a key. */
+export function adviceForModel(page: Page | undefined): string {
+  const where = page ? `they can at ${page.url}` : "their client's log for this MCP server says how.";
+  return `Only the user may decide it, never you. Tell them that ${where}`;
 }
 
 /** Nothing if the port is taken, as by a second client's copy of this server. The tools are still served. */
@@ -51,7 +58,7 @@ export async function servePage(
     log(`sign in with this key, which is shown only once: ${key}`);
   }
   const tenant = tenantId === undefined ? "" : " --tenant T";
-  log(`to make another key: npx toolbay keys create --scopes approve ${storeFlag(store)}${tenant}`);
+  log(`to make another key: ${ownCommand()} keys create --scopes approve ${storeFlag(store)}${tenant}`);
   return {
     url: listening.url,
     async close() {

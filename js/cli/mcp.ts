@@ -13,7 +13,7 @@ import {
   valueFlags,
 } from "./command.js";
 import { surviveStrayErrors, untilStopped } from "./lifetime.js";
-import { besideConfig, isConfigFile, serviceStoreOf } from "./location.js";
+import { isConfigFile, serviceStoreOf } from "./location.js";
 import { adviceForModel, approveCommand, servePage } from "./mcp-approvals.js";
 import { isolate, isolatedStreams, ownStreams } from "./mcp-isolation.js";
 
@@ -51,8 +51,7 @@ const serveTools: ServerCommand["serve"] = async (invocation, print) => {
   if (port === undefined && !streams) return isolate();
 
   surviveStrayErrors(log);
-  const chosen = serviceStoreOf(invocation);
-  const gatewayStore = chosen.isChosen ? chosen.store : besideConfig(module, chosen.store);
+  const gatewayStore = serviceStoreOf(invocation, module).store;
   const [{ withRuntime }, { serveMcp, serveMcpHttp }] = await Promise.all([
     import("./module.js"),
     import("../mcp/index.js"),
@@ -93,7 +92,7 @@ const serveTools: ServerCommand["serve"] = async (invocation, print) => {
         pagePort === undefined
           ? undefined
           : await servePage(runtime, { port: pagePort, store: gatewayStore, tenantId });
-      const howToDecide = (id: string): string => adviceForModel(id, gatewayStore, page);
+      const howToDecide = (): string => adviceForModel(page);
       return listen(runtime, { ...options, sampling: false, howToDecide }).finally(page?.close);
     },
     { store, lock: invocation.values.lock },

@@ -29,7 +29,7 @@ export interface Service extends Omit<Opened, "isOwn"> {
 /** Opens the module on its store, works with it, and closes its runtime. Gives the exit code. */
 export async function withService(invocation: Invocation, work: (service: Service) => Promise<void>): Promise<number> {
   const [module = ""] = invocation.positionals;
-  const { store, isChosen } = serviceStoreOf(invocation);
+  const { store, isChosen } = serviceStoreOf(invocation, module);
   const { artifacts, journal } = invocation.values;
   if (journal !== undefined && journal !== "all" && journal !== "gated") {
     throw new UsageError("--journal takes all or gated.");

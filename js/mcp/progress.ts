@@ -2,7 +2,7 @@
 
 import type { LoggingLevel } from "@modelcontextprotocol/server";
 import { isObject } from "../define/fields.js";
-import type { CallEvent } from "../runtime/types.js";
+import type { CallEvent, Runtime } from "../runtime/types.js";
 import { unlessAborted } from "../shared/abort.js";
 import { sleep } from "../shared/timers.js";
 import type { Exchange } from "./exchange.js";
@@ -14,6 +14,28 @@ const RESULT_GAP_MS = 20;
 /** After this many reports on one call, one that follows another within `REPORT_GAP_MS` is dropped. */
 const FREE_REPORTS = 100;
 const REPORT_GAP_MS = 50;
+
+/** Tells when a call that runs in this process first emits. Most never do, and reading a call's events isn't cheap. */
+export class FirstEvents {
+  readonly close: () => void;
+  readonly #watchers = new Map<string, () => void>();
+
+  constructor(runtime: Runtime) {
+    this.close = runtime.on("tool_event", ({ id }) => {
+      const watcher = this.#watchers.get(id);
+      this.unwatch(id);
+      watcher?.();
+    });
+  }
+
+  watch(id: string, watcher: () => void): void {
+    this.#watchers.set(id, watcher);
+  }
+
+  unwatch(id: string): void {
+    this.#watchers.delete(id);
+  }
+}
 
 /** Resolves once the call is over and its events are sent, or the request is cancelled. It never rejects. */
 export async function forwardEvents(events: AsyncIterableIterator<CallEvent>, exchange: Exchange): Promise<void> {

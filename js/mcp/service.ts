@@ -30,7 +30,7 @@ import { safeOnError } from "../shared/warn.js";
 import { type Answer, askNow, type Question, questionFor, SignedQuestions } from "./elicitation.js";
 import { type Exchange, exchangeOf } from "./exchange.js";
 import type { McpIdentity, McpServerOptions } from "./options.js";
-import { forwardEvents } from "./progress.js";
+import { FirstEvents, forwardEvents } from "./progress.js";
 import { samplerFor } from "./sampling.js";
 import { SessionQueues } from "./session-queues.js";
 import { wordResult } from "./wording.js";
@@ -59,6 +59,7 @@ export class Service {
   readonly #info: { name: string; version: string };
   readonly #questions: SignedQuestions;
   readonly #queues: SessionQueues;
+  readonly #firstEvents: FirstEvents;
   readonly #report: (error: Error) => void;
   readonly #sessionPrefix = newSession();
   readonly #answering = new Set<Promise<unknown>>();
@@ -78,6 +79,7 @@ export class Service {
     this.#report = safeOnError(options.onError);
     this.#questions = new SignedQuestions(options.secret);
     this.#served = servedToolsOf(options.skills ? internals.view({ skills: options.skills }) : (runtime as Runtime));
+    this.#firstEvents = new FirstEvents(runtime as Runtime);
     let announced = this.#served.provider.tools;
     // With `search` on, few changes reach the list.
     const announceIfChanged = async (): Promise<unknown> => {
@@ -135,6 +137,7 @@ export class Service {
   async close(): Promise<void> {
     this.#unwatch();
     await this.idle();
+    this.#firstEvents.close();
   }
 
   /** The cause of a failure goes to `onError` and not to the client, as it may name paths or hold secrets. */
@@ -185,15 +188,26 @@ export class Service {
         : wordResult(provider, result, repeatNotice, this.#options.howToDecide);
     };
     /** MCP has no late results, so a tool that goes on in the background is waited for. */
-    const toEnd = async (id: string, started: Promise<CallResult>): Promise<CallResult> => {
-      const forwarded = forwardEvents(runtime.events(id, access), exchange);
-      const first = await started;
-      const result = first.status === "running" ? await runtime.wait(first.id, access) : first;
-      if (result.status !== "pending" && !isWaitingScript(result)) await forwarded;
-      return result;
+    const toEnd = async (id: string, start: () => Promise<CallResult>, isNew: boolean): Promise<CallResult> => {
+      let forwarded: Promise<void> | undefined;
+      const forward = (): void => {
+        forwarded = forwardEvents(runtime.events(id, access), exchange);
+      };
+      if (isNew) this.#firstEvents.watch(id, () => queueMicrotask(forward));
+      try {
+        const started = start();
+        // It may be running in another process.
+        if (!isNew) forward();
+        const first = await started;
+        const result = first.status === "running" ? await runtime.wait(first.id, access) : first;
+        if (forwarded && result.status !== "pending" && !isWaitingScript(result)) await forwarded;
+        return result;
+      } finally {
+        if (isNew) this.#firstEvents.unwatch(id);
+      }
     };
     const resume = (id: string, place: Place | undefined): Promise<CallResult> =>
-      toEnd(id, internals.calls.resume(id, { ...access, signal, locals, place }));
+      toEnd(id, () => internals.calls.resume(id, { ...access, signal, locals, place }), false);
     /** Runs a call that is approved, continues a script, and asks about whatever then waits. */
     const finish = async (result: CallResult, place: Place | undefined): Promise<Reply> => {
       const isDue = result.status === "running" || (result.status === "pending" && result.decision);
@@ -233,7 +247,11 @@ export class Service {
     const outcome = await frameworkTools.prepare(call, options);
     if ("prepared" in outcome) {
       const { prepared } = outcome;
-      const result = await toEnd(prepared.id, frameworkTools.runPrepared(prepared, { signal, locals, place }));
+      const result = await toEnd(
+        prepared.id,
+        () => frameworkTools.runPrepared(prepared, { signal, locals, place }),
+        true,
+      );
       return isWaitingScript(result) ? ask(result) : word(result);
     }
     const { result } = outcome;

@@ -62,14 +62,23 @@ export function plainName(prefix: string, name: string): string {
   return plain === BUILT_IN ? `remote_${plain}` : plain;
 }
 
-/** Names tools so that a name which needs no change is kept, and none depends on the order of the list. */
-export function namer(prefix: string, tools: readonly McpToolListing[]): (name: string) => string {
+/**
+ * Names tools so that a name which needs no change is kept, and none depends on the order of the list. `given` has the
+ * names that tools have had so far, which stay theirs.
+ */
+export function namer(
+  prefix: string,
+  tools: readonly McpToolListing[],
+  given: ReadonlyMap<string, string> = new Map(),
+): (name: string) => string {
+  const taken = new Set(given.values());
   const plainly = (name: string): string => plainName(prefix, name);
   const claims = new Map<string, number>();
   for (const { name } of tools) claims.set(plainly(name), (claims.get(plainly(name)) ?? 0) + 1);
   return (name) => {
-    const plain = plainly(name);
-    const isFree = plain === prefix + name || claims.get(plain) === 1;
+    const [earlier, plain] = [given.get(name), plainly(name)];
+    if (earlier !== undefined) return earlier;
+    const isFree = !taken.has(plain) && (plain === prefix + name || claims.get(plain) === 1);
     if (isFree && plain !== "" && plain.length <= NAME_CHARS) return plain;
     const tag = `_${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
     return plain.slice(0, NAME_CHARS - tag.length) + tag;

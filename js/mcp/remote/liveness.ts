@@ -19,21 +19,28 @@ export class Liveness {
     this.#client = client;
   }
 
-  /** Calls back if the server goes. Returns a function that stops watching. */
-  watch(onGone: () => void): () => void {
+  /** If the server goes, calls back and aborts the signal that it gives, which also follows the call's own. */
+  watch(own: AbortSignal, callback: () => void): { readonly signal: AbortSignal; stop(): void } | undefined {
     // Any other transport says so itself when it closes.
-    if (!("terminateSession" in (this.#client.transport ?? {}))) return () => {};
+    if (!("terminateSession" in (this.#client.transport ?? {}))) return undefined;
+    const request = new AbortController();
+    own.addEventListener("abort", () => request.abort(own.reason));
+    const onGone = (): void => {
+      callback();
+      request.abort();
+    };
     this.#watchers.add(onGone);
     if (!this.#pinging) {
       this.#pinging = new AbortController();
       this.#keepPinging(this.#pinging.signal).catch(() => {});
     }
-    return () => {
+    const stop = (): void => {
       this.#watchers.delete(onGone);
       if (this.#watchers.size > 0) return;
       this.#pinging?.abort();
       this.#pinging = undefined;
     };
+    return { signal: request.signal, stop };
   }
 
   /** Rejects when the signal fires. */

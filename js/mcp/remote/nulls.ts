@@ -38,5 +38,6 @@ function blockWithoutNulls(block: unknown): unknown {
 }
 
 function withoutNulls(fields: Record<string, unknown>): Record<string, unknown> {
+  if (!Object.values(fields).includes(null)) return { ...fields };
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== null));
 }

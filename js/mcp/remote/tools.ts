@@ -24,6 +24,7 @@ import { callTool, type McpClient, type Progress } from "./client.js";
 import { failureKindOf, isOutputRejection } from "./failures.js";
 import { listTools, type McpToolListing, namer } from "./listing.js";
 import { Liveness } from "./liveness.js";
+import { dropNullMeta } from "./null-meta.js";
 import { type Ending, endingOf, failed } from "./results.js";
 
 export interface McpToolsOptions {
@@ -77,6 +78,7 @@ export async function mcpTools(client: McpClient, options: McpToolsOptions = {})
   }
   const server = { client, liveness: new Liveness(client) };
   checkToolOptions("mcpTools", options);
+  dropNullMeta(client.transport);
 
   const listed = await listTools(client, signal);
   const nameOf = namer(prefix, listed);
@@ -184,22 +186,17 @@ export async function send(
   input: unknown,
   context: Context,
 ): Promise<Ending> {
-  const { signal, emit, finish } = context;
-  const request = new AbortController();
-  signal.addEventListener("abort", () => request.abort(signal.reason));
-  const unwatch = liveness.watch(() => {
-    void finish(lost("The server stopped answering."));
-    request.abort();
-  });
+  const { signal } = context;
+  const watch = liveness.watch(signal, () => void context.finish(lost("The server stopped answering.")));
   const onprogress = ({ progress, total, message }: Progress): void =>
-    void emit("progress", { progress, total, message });
+    void context.emit("progress", { progress, total, message });
   try {
-    return endingOf(await callTool(client, listing, input, { signal: request.signal, onprogress }, context));
+    return endingOf(await callTool(client, listing, input, { signal: watch?.signal ?? signal, onprogress }, context));
   } catch (error) {
     if (signal.aborted || failureKindOf(error) === "lost") workMayGoOn(signal);
     throw error;
   } finally {
-    unwatch();
+    watch?.stop();
   }
 }
 

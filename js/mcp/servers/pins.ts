@@ -11,8 +11,10 @@ import type { McpToolDefinition } from "./definition.js";
 const VERSION = 1;
 const WATCH_MS = 500;
 
+/** A tool keeps the name that it was pinned under, so that no later tool takes it from under the policies for that name. */
+export type Pin = McpToolDefinition & { readonly name: string };
 /** One server's, by the names that it gives its tools. */
-export type Pinned = ReadonlyMap<string, McpToolDefinition>;
+export type Pinned = ReadonlyMap<string, Pin>;
 /** `null` is for a server that was down when the file was made. */
 type Servers = Map<string, Pinned | null>;
 
@@ -77,7 +79,8 @@ function read(path: string): Servers {
   const file: unknown = JSON.parse(JSON.stringify(readJsonFile(path)));
   const servers = isObject(file) && file.version === VERSION && isObject(file.servers) ? file.servers : undefined;
   const isPinned = (tools: unknown): boolean =>
-    tools === null || (isObject(tools) && Object.values(tools).every(isObject));
+    tools === null ||
+    (isObject(tools) && Object.values(tools).every((pin) => isObject(pin) && typeof pin.name === "string"));
   if (!servers || !Object.values(servers).every(isPinned)) {
     throw badConfig(path, `it is not a lock file of version ${VERSION}. Restore it, or delete it and lock again.`);
   }

@@ -67,7 +67,8 @@ export class ServerSet implements McpServers {
     for (const server of enabled) {
       const { name } = server;
       try {
-        const entry = readEntry(server.entry, config.workspace, (problem) => warnOfServer(name, problem));
+        const own = readEntry(server.entry, config.workspace, (problem) => warnOfServer(name, problem));
+        const entry = own.type === "stdio" ? { ...own, env: { ...own.env, ...config.env } } : own;
         this.servers.push(new ServerTools(server, entry, headers && ((caller) => headers(name, caller)), shared));
       } catch (error) {
         warnOfServer(name, `is left out. ${messageOf(error)}`);

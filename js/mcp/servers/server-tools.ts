@@ -16,7 +16,7 @@ import type { ListedServer } from "./config/index.js";
 import type { Policy, ToolNames } from "./config/policy.js";
 import { Upstream, type UpstreamHooks } from "./connection/upstream.js";
 import { definitionOf, describeChange, type McpToolChange, type McpToolDefinition } from "./definition.js";
-import type { Pins } from "./pins.js";
+import type { Pin, Pins } from "./pins.js";
 
 /** `onChange` may ask a person. Calls to the server's other tools wait no longer than this for the answer. */
 const ANSWER_MS = 1000;
@@ -54,6 +54,8 @@ export class ServerTools {
   readonly #lock = createLock();
   /** By the names that the server gives them. Absent until it has been up. */
   #listed: Map<string, Listed> | undefined;
+  /** The name that each tool was first pinned under. */
+  readonly #names = new Map<string, string>();
 
   constructor({ name, prefix }: ListedServer, entry: Entry, headers: UpstreamHooks["headers"], shared: Shared) {
     this.name = name;
@@ -81,7 +83,7 @@ export class ServerTools {
 
   /** Makes the pins exactly the last listing, which forgets the tools that have gone. Gives how many there are. */
   pinAll(): number {
-    const pinned = new Map(this.#allowed().map(({ listing, definition }) => [listing.name, definition]));
+    const pinned = new Map(this.#allowed().map(pinOf));
     this.#shared.pins.set(this.name, pinned);
     return pinned.size;
   }
@@ -106,7 +108,11 @@ export class ServerTools {
   }
 
   async #take(listings: readonly McpToolListing[]): Promise<void> {
-    const [nameOf, earlier] = [namer(this.prefix, listings), this.#listed];
+    const earlier = this.#listed;
+    for (const [own, { name }] of this.#shared.pins.of(this.name) ?? []) {
+      if (!this.#names.has(own)) this.#names.set(own, name);
+    }
+    const nameOf = namer(this.prefix, listings, this.#names);
     this.#listed = new Map(
       listings.map((listing) => {
         const name = nameOf(listing.name);
@@ -134,14 +140,20 @@ export class ServerTools {
   }
 
   #isPinned({ listing, definition }: Listed): boolean {
-    return isDeepStrictEqual(this.#shared.pins.of(this.name)?.get(listing.name), definition);
+    return isDeepStrictEqual(this.#pinnedDefinition(listing), definition);
+  }
+
+  #pinnedDefinition(listing: McpToolListing): McpToolDefinition | undefined {
+    const pin = this.#shared.pins.of(this.name)?.get(listing.name);
+    if (!pin) return undefined;
+    const { name: _, ...definition } = pin;
+    return definition;
   }
 
   #pin(accepted: readonly Listed[]): void {
     const { pins } = this.#shared;
-    const added = accepted.map(({ listing, definition }) => [listing.name, definition] as const);
     try {
-      pins.set(this.name, new Map([...(pins.of(this.name) ?? []), ...added]));
+      pins.set(this.name, new Map([...(pins.of(this.name) ?? []), ...accepted.map(pinOf)]));
     } catch (error) {
       warn("TOOLBAY_MCP_PIN", oneLine(`The new pins won't survive a restart. ${messageOf(error)}`));
     }
@@ -149,7 +161,7 @@ export class ServerTools {
 
   async #ask(listed: Listed): Promise<void> {
     const { name, listing, definition } = listed;
-    const before = this.#shared.pins.of(this.name)?.get(listing.name);
+    const before = this.#pinnedDefinition(listing);
     const kind = before ? "changed" : "added";
     const change: McpToolChange = { server: this.name, name, kind, before, after: definition };
     let advice = "Accept it with `toolbay mcp lock`, or in onChange.";
@@ -184,6 +196,8 @@ export class ServerTools {
     };
   }
 }
+
+const pinOf = ({ name, listing, definition }: Listed): [string, Pin] => [listing.name, { name, ...definition }];
 
 export function warnOfServer(name: string, problem: string): void {
   warn("TOOLBAY_MCP_SERVER", oneLine(`The MCP server ${JSON.stringify(name)} ${problem}`));

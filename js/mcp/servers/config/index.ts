@@ -29,6 +29,8 @@ export interface Config {
   readonly workspace: string;
   readonly servers: readonly ListedServer[];
   readonly policy: Policy;
+  /** Variables for every stdio server, beside its own. */
+  readonly env?: Readonly<Record<string, string>>;
 }
 
 export const pathOf = (file: string | URL): string => (file instanceof URL ? fileURLToPath(file) : resolve(file));

@@ -103,8 +103,17 @@ export class Policy {
     return this.#deny.some((pattern) => this.matches(pattern, names));
   }
 
+  /** Throws for a tool that a suffix has taken out from under a quota, since the core knows it by one name only. */
   govern(tool: Tool, names: ToolNames): Tool {
-    const name = this.offeredName(names);
+    const [name, plain] = [this.offeredName(names), this.offeredName([names[1] ?? names[0]])];
+    const counts = (quota: Quota, tool: string): boolean =>
+      under("quotas", quota.tools).some(({ text }) => globMatches(text, tool));
+    const missed = this.runtimeOptions.quotas?.find((quota) => counts(quota, plain) && !counts(quota, name));
+    if (missed) {
+      throw new Error(
+        `The quota ${JSON.stringify(missed.name)} counts ${plain}, but not ${name}. Add that to its tools.`,
+      );
+    }
     const gates = this.#needsApproval.map((pattern): Change => [pattern, { needsApproval: true }]);
     return globsFirst([...gates, ...this.#overrides])
       .filter(([pattern]) => this.matches(pattern, names))

@@ -2,13 +2,16 @@
 // killed, and never ends what the child has started, such as the server behind `npx`.
 
 import { once } from "node:events";
-import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from "@modelcontextprotocol/client";
+import { type JSONRPCMessage, serializeMessage, type Transport } from "@modelcontextprotocol/client";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import crossSpawn from "cross-spawn";
 import { type Group, spawnGroup } from "../../../environments/remote/process/group.js";
 import { deferred } from "../../../shared/deferred.js";
 import { waitAtMost } from "../../../shared/timers.js";
+import { parseObject } from "../../../values/json.js";
 import { MESSAGE_BYTES } from "../../options.js";
+import { withoutNullMeta } from "../../remote/null-meta.js";
+import { WholeLines } from "../../remote/whole-lines.js";
 import type { StdioEntry } from "../config/entry.js";
 
 /** How long the child has to stop once its input has ended, and then again after SIGTERM. */
@@ -23,7 +26,7 @@ export class ChildTransport implements Transport {
   /** Why the child is gone, once it is. */
   ending: string | undefined;
   readonly #entry: StdioEntry;
-  readonly #buffer = new ReadBuffer({ maxBufferSize: MESSAGE_BYTES });
+  readonly #lines = new WholeLines(MESSAGE_BYTES);
   readonly #closed = deferred();
   #group: Group | undefined;
 
@@ -73,20 +76,18 @@ export class ChildTransport implements Transport {
   }
 
   #read(chunk: Buffer): void {
-    try {
-      this.#buffer.append(chunk);
-    } catch {
+    const lines = this.#lines.add(chunk);
+    if (this.#lines.isTooLong) {
       this.ending ??= `It sent a message of over ${MESSAGE_BYTES} bytes.`;
       this.#group?.kill();
       return;
     }
-    for (;;) {
+    for (const line of lines.toString().split("\n")) {
+      // Servers log to their standard output, too. The client checks the shape of what is JSON.
+      const message = line && parseObject(line);
       try {
-        const message = this.#buffer.readMessage();
-        if (message === null) return;
-        this.onmessage?.(message);
+        if (message) this.onmessage?.(withoutNullMeta(message as JSONRPCMessage));
       } catch (error) {
-        // Servers log JSON to their standard output, too.
         this.onerror?.(error as Error);
       }
     }

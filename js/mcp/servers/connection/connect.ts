@@ -12,6 +12,7 @@ import { codeOf } from "../../../shared/errors.js";
 import { ownVersion } from "../../../shared/own-package.js";
 import { waitAtMost } from "../../../shared/timers.js";
 import { httpStatusOf } from "../../remote/failures.js";
+import { dropNullMeta } from "../../remote/null-meta.js";
 import type { Entry, HttpEntry, StdioEntry } from "../config/entry.js";
 import { ChildTransport } from "./child-transport.js";
 
@@ -50,6 +51,7 @@ type Mode = "legacy" | "auto";
 
 async function open(transport: Transport, mode: Mode, signal: AbortSignal): Promise<Client> {
   signal.throwIfAborted();
+  dropNullMeta(transport as object);
   const client = new Client({ name: "toolbay", version: ownVersion() }, { versionNegotiation: { mode }, logger: {} });
   try {
     const connected = unlessAborted(client.connect(transport, { timeout: CONNECT_MS }), signal);
