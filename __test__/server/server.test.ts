@@ -338,6 +338,17 @@ describe("failures are JSON with a code", () => {
     expect((await (await as()).get("/v1/me")).status).toBe(200);
   });
 
+  test("a flood of unknown keys locks out neither a key in use nor a new one", async () => {
+    const { acme, api, using } = await sampleApi();
+    await acme.get("/v1/me");
+    const [fresh, revoked] = [await api.keys.create(), await api.keys.create()];
+    await api.keys.revoke(revoked.id);
+    const unknown = Array.from({ length: 150 }, (_, n) => `tb_${fresh.id}_${String(n).padStart(64, "0")}`);
+    const asked = [...unknown, revoked.key, fresh.key].map((key) => using(key).get("/v1/me"));
+    const statuses = (await Promise.all([...asked, acme.get("/v1/me")])).map(({ status }) => status);
+    expect(statuses).toEqual([...unknown.map(() => 401), 401, 200, 200]);
+  });
+
   test("a tenant's waiting calls, however they race, and on a server that didn't park them", async () => {
     const [{ store }, options] = [toolLog(), { limits: { waitingBytes: 25_000 } }];
     const { acme, as } = await sampleApi({ store }, options);

@@ -2,6 +2,7 @@
 
 import { bearerToken } from "../../shared/bearer.js";
 import { Refusal } from "../http/errors.js";
+import { FirstLookups } from "./first-lookups.js";
 import type { ApiKey, Keys } from "./keys.js";
 
 const RECHECK_MS = 1000;
@@ -21,6 +22,7 @@ interface CachedKey {
 
 export class Authenticator {
   readonly #keys: Keys;
+  readonly #firstLookups: FirstLookups;
   readonly #perSecond: number;
   readonly #burst: number;
   readonly #cache = new Map<string, CachedKey>();
@@ -28,6 +30,7 @@ export class Authenticator {
 
   constructor(keys: Keys, requestsPerSecond: number) {
     this.#keys = keys;
+    this.#firstLookups = new FirstLookups(keys);
     this.#perSecond = requestsPerSecond;
     this.#burst = Math.max(1, requestsPerSecond * BURST_SECONDS);
   }
@@ -73,7 +76,7 @@ export class Authenticator {
     const now = performance.now();
     let key: ApiKey | undefined;
     try {
-      key = await this.#keys.verify(token);
+      key = await (earlier ? this.#keys : this.#firstLookups).verify(token);
     } catch (error) {
       if (!earlier || performance.now() - earlier.verifiedAt > OUTAGE_MS) throw error;
       earlier.askedAt = performance.now();

@@ -64,6 +64,18 @@ const OPTIONS: Rules = { tenantId: NAME, userId: NAME, name: NAME, scopes: PASSE
 /** A token is looked up before its tenant is known, so all keys are stored under one placeholder tenant. */
 const documentKeyOf = (id: string): TenantKey => ({ tenantId: "-", id });
 
+interface StoredKey {
+  readonly key: ApiKey;
+  readonly sha256: string;
+}
+
+export const isToken = (text: string): boolean => TOKEN.test(text);
+
+function keyIfValid(token: string, stored: StoredKey | undefined): ApiKey | undefined {
+  const matches = stored && timingSafeEqual(Buffer.from(stored.sha256, "hex"), hashToken(token));
+  return matches && stored.key.revokedAt === undefined ? stored.key : undefined;
+}
+
 const isStoredKey: Shape = ({ key, sha256 }) =>
   isText(sha256) &&
   /^[0-9a-f]{64}$/.test(sha256) &&
@@ -76,7 +88,7 @@ const isStoredKey: Shape = ({ key, sha256 }) =>
 
 export class Keys implements ApiKeys {
   readonly #documents: Documents;
-  readonly #keys: Collection<{ key: ApiKey; sha256: string }>;
+  readonly #keys: Collection<StoredKey>;
   /** Has a document once the store has had a key. */
   readonly #issued: Collection<object>;
 
@@ -120,9 +132,13 @@ export class Keys implements ApiKeys {
   /** The key that a token belongs to, unless it has been revoked. */
   async verify(token: string): Promise<ApiKey | undefined> {
     const id = TOKEN.exec(token)?.[1];
-    const found = id === undefined ? undefined : (await this.#keys.load(documentKeyOf(id)))?.value;
-    const matches = found && timingSafeEqual(Buffer.from(found.sha256, "hex"), hashToken(token));
-    return matches && found.key.revokedAt === undefined ? found.key : undefined;
+    return id === undefined ? undefined : keyIfValid(token, (await this.#keys.load(documentKeyOf(id)))?.value);
+  }
+
+  /** As `verify`, for any number of tokens, from one read of every key. */
+  async loadVerifier(): Promise<(token: string) => ApiKey | undefined> {
+    const byId = new Map((await this.#keys.select()).map(({ id, value }) => [id, value]));
+    return (token) => keyIfValid(token, byId.get(TOKEN.exec(token)?.[1] ?? ""));
   }
 
   /** With `issued: null`, it saves only if the store has never had a key. */

@@ -6,14 +6,14 @@ import { clearImmediate, setImmediate } from "node:timers";
 import { isFinal } from "../../runtime/status.js";
 import type { CallResult } from "../../runtime/types.js";
 
-let spare: AbortController | undefined;
+const MAX_SPARES = 256;
+const spares: AbortController[] = [];
 
 export async function abortOnDisconnect(
   request: Request,
   call: (signal: AbortSignal) => Promise<CallResult>,
 ): Promise<CallResult> {
-  const controller = spare ?? new AbortController();
-  spare = undefined;
+  const controller = spares.pop() ?? new AbortController();
   let isLinked = false;
   const linking = setImmediate(() => {
     isLinked = true;
@@ -25,6 +25,6 @@ export async function abortOnDisconnect(
   // A call that goes on in the background still has the signal.
   if (isLinked || !isFinal(result.status)) return result;
   clearImmediate(linking);
-  spare = controller;
+  if (spares.length < MAX_SPARES) spares.push(controller);
   return result;
 }
