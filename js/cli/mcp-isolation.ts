@@ -25,7 +25,8 @@ export function isolatedStreams(): { input: Readable; output: Writable } | undef
 /** The streams that lead to the client, for a server that needs no child. */
 export function ownStreams(): { input: Readable; output: Writable } {
   const write = realWrite();
-  return { input: process.stdin, output: new Writable({ write: (chunk, _encoding, done) => write(chunk, done) }) };
+  const output = new Writable({ decodeStrings: false, write: (chunk, _encoding, done) => write(chunk, done) });
+  return { input: process.stdin, output };
 }
 
 /** The CLI has pointed `process.stdout.write` at standard error, and the prototype still has the real one. */
