@@ -1,6 +1,6 @@
 import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, readdirSync, readFileSync, rmSync, utimesSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync, truncateSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { bindTool, type NodeEnvOptions, nodeEnv } from "toolbay";
@@ -187,6 +187,34 @@ describe("nodeEnv installs", () => {
     expect(value ?? error).toMatchObject({ word: "word 1.0.0" });
     const kept = Object.keys(attempts).filter((name) => readdirSync(join(cache, name, "1")).includes("node_modules"));
     expect(kept).toEqual(["working", "finished"]);
+  });
+
+  test("into a cache of 2 GiB, which loses what was used longest ago, and nothing that may be running", async () => {
+    const registry = await registryOf(greeter("1.0.0"), word("1.0.0"), greeter("1.1.0"), word("1.1.0"));
+    const cache = join(registry.cache, "npm");
+    const install = async (version: string) =>
+      expect((await greeting({ registry: registry.url }, { version })()).status).toBe("ok");
+    const lastUsed = (name: string, hoursAgo: number) => {
+      const time = Date.now() / 1000 - hoursAgo * 3600;
+      utimesSync(join(cache, name), time, time);
+    };
+    const plant = (name: string, gibibytes: number, hoursAgo: number) => {
+      writeFiles(join(cache, name, "1"), { ".ready": "", large: "" });
+      truncateSync(join(cache, name, "1/large"), gibibytes * 2 ** 30);
+      lastUsed(name, hoursAgo);
+    };
+    const names = () => readdirSync(cache).map((name) => name.replace(/-\w+$/, ""));
+
+    plant("newer", 1.5, 2);
+    plant("older", 1, 3);
+    await install("1.0.0");
+    expect(names()).toEqual(["_acme_greeter_1.0.0", "newer"]);
+
+    lastUsed(readdirSync(cache)[0] ?? "", 9);
+    await install("1.0.0");
+    plant("running", 3, 0);
+    await install("1.1.0");
+    expect(names()).toEqual(["_acme_greeter_1.0.0", "_acme_greeter_1.1.0", "running"]);
   });
 });
 

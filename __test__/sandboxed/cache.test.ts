@@ -1,6 +1,16 @@
 // Builds that are kept: in the cache, and in a file.
 
-import { chmodSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { loadComponent } from "toolbay";
 import { afterEach, expect, test, vi } from "vitest";
@@ -82,6 +92,20 @@ test("a damaged entry is built again, and a cache that others can write is not u
 
   chmodSync(join(cache, "modules"), 0o777);
   expect(await valueFrom(file)).not.toBe(second);
+});
+
+test("the cache keeps the newest 512 MiB", async () => {
+  const cache = scratchFolder();
+  vi.stubEnv("TOOLBAY_CACHE_DIR", cache);
+  mkdirSync(join(cache, "modules"), { mode: 0o700 });
+  for (const [time, name] of ["older", "newer"].entries()) {
+    const entry = join(cache, "modules", name);
+    writeFileSync(entry, "");
+    truncateSync(entry, 300 * 2 ** 20);
+    utimesSync(entry, time, time);
+  }
+  await valueFrom(join(project({ "tools.ts": STAMPED }), "tools.ts"));
+  expect(readdirSync(join(cache, "modules"))).toEqual([expect.stringMatching(/^[\da-f]{64}$/), "newer"]);
 });
 
 test("with no cache to write, a module still loads, and a file built ahead of time needs no source", async () => {

@@ -9,7 +9,8 @@ import { mkdir, readdir, readFile, rm, stat, utimes, writeFile } from "node:fs/p
 import { homedir, hostname } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { codeOf } from "../../../shared/errors.js";
+import { codeOf, messageOf } from "../../../shared/errors.js";
+import { evict, holdUntil, markUsed, READY, sizeOf } from "./eviction.js";
 
 const POLL_MS = 100;
 const HEARTBEAT_MS = 2000;
@@ -17,7 +18,6 @@ const HEARTBEAT_MS = 2000;
 const SILENCE_MS = 30_000;
 /** One that has been silent for this long counts as dead, even if its owner is on another machine. */
 const ABANDONED_MS = 24 * 60 * 60 * 1000;
-const READY = ".ready";
 const OWNER = ".owner";
 
 export function cacheFolder(): string {
@@ -43,21 +43,41 @@ export interface Recipe {
   build(folder: string): Promise<void>;
 }
 
-/** Gives the path of the product in a finished installation. */
+/** Gives the path of the product in a finished installation, which isn't evicted until `signal` aborts. */
 export async function installOnce(recipe: Recipe, signal: AbortSignal): Promise<string> {
-  const { kind, label, inputs, product, build } = recipe;
+  const { kind, label, inputs } = recipe;
   const digest = sha256(JSON.stringify(inputs)).slice(0, 32);
-  const home = join(cacheFolder(), kind, `${label.replace(/[^\w.-]/g, "_").slice(0, 80)}-${digest}`);
+  const home = await makeHome(kind, `${label.replace(/[^\w.-]/g, "_").slice(0, 80)}-${digest}`);
   await clearUnfinished(dirname(home));
+  const folder = await finishedAttempt(home, recipe, signal);
+  holdUntil(signal, home);
+  return join(folder, recipe.product);
+}
+
+async function makeHome(...path: string[]): Promise<string> {
+  try {
+    const home = join(cacheFolder(), ...path);
+    await mkdir(home, { recursive: true, mode: 0o700 });
+    return home;
+  } catch (cause) {
+    throw new Error(`${messageOf(cause)}. Installing takes a HOME, and any TOOLBAY_CACHE_DIR, that can be written.`, {
+      cause,
+    });
+  }
+}
+
+async function finishedAttempt(home: string, { product, build }: Recipe, signal: AbortSignal): Promise<string> {
   for (;;) {
     signal.throwIfAborted();
+    await markUsed(home);
+    // It may have been evicted, or deleted by hand.
     await mkdir(home, { recursive: true, mode: 0o700 });
     const numbers = await numbersIn(home);
     const attempts = numbers.map((number) => join(home, String(number)));
     const states = await Promise.all(attempts.map(stateOf));
     // The mark is looked for last, as an owner may finish and exit while its state is read.
     const ready = attempts.find((attempt) => [READY, product].every((path) => existsSync(join(attempt, path))));
-    if (ready) return join(ready, product);
+    if (ready) return ready;
     const folder = join(home, String((numbers.at(-1) ?? 0) + 1));
     if (states.includes("working") || !(await claim(folder))) {
       await sleep(POLL_MS, undefined, { signal });
@@ -66,7 +86,8 @@ export async function installOnce(recipe: Recipe, signal: AbortSignal): Promise<
     await attempt(folder, build);
     // A silent one may yet go on. The others are dead, or have lost their product.
     await Promise.allSettled(attempts.filter((_, index) => states[index] !== "silent").map(remove));
-    return join(folder, product);
+    await evict(dirname(home));
+    return folder;
   }
 }
 
@@ -109,9 +130,10 @@ async function attempt(folder: string, build: Recipe["build"]): Promise<void> {
   try {
     await writeFile(join(folder, OWNER), JSON.stringify({ host: hostname(), pid: process.pid }));
     await build(folder);
+    const bytes = await sizeOf(folder);
     // If the folder was removed meanwhile, a package manager may have made it again, with only half of the files.
     await stat(join(folder, OWNER));
-    await writeFile(join(folder, READY), "");
+    await writeFile(join(folder, READY), String(bytes));
   } catch (error) {
     await remove(folder).catch(() => {});
     throw error;
