@@ -47,7 +47,9 @@ export function nodeHost(settings: ProcessSettings): ProcessHost {
     async install(tool, signal) {
       const child = ownFile("dist/environments/remote/process/node-child.js");
       const folder = appsCopy(workOf(tool), settings) ?? (await install(workOf(tool), settings, signal));
-      return { path: folder, command: process.execPath, args: [child, folder] };
+      // Bun would obey a `.env` and a `bunfig.toml` in the folder that it starts in, and a model may write the workspace.
+      const args = [child, folder, settings.workspace];
+      return { path: folder, command: process.execPath, args, cwd: dirname(child) };
     },
   });
 }

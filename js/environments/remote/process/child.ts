@@ -22,6 +22,8 @@ const DRAIN_MS = 1000;
 export interface Program {
   readonly command: string;
   readonly args: readonly string[];
+  /** Where it starts, if not in the workspace. */
+  readonly cwd?: string;
 }
 
 interface OpenRequest {
@@ -44,10 +46,10 @@ export class Child {
   /** How it ended, in words that follow "The process". */
   #exitReason: string | undefined;
 
-  constructor({ command, args }: Program, { workspace, variables, graceMs }: ProcessSettings) {
+  constructor({ command, args, cwd }: Program, { workspace, variables, graceMs }: ProcessSettings) {
     // Frames have pipes of their own. What a tool prints goes to the app's stderr, as its stdout may carry MCP.
     const stdio = ["ignore", 2, 2, "pipe", "pipe"] as const;
-    this.#group = spawnGroup(command, args, { cwd: workspace, env: { ...variables }, stdio: [...stdio] });
+    this.#group = spawnGroup(command, args, { cwd: cwd ?? workspace, env: { ...variables }, stdio: [...stdio] });
     this.#graceMs = graceMs;
     const { leader } = this.#group;
     // There are no pipes if the app has run out of files.

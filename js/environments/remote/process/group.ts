@@ -59,6 +59,7 @@ function watch(pid: number): ChildProcess {
     ? spawn(SHELL, ["-c", 'read -r _; kill -s KILL -- "-$1"', "toolbay-watchdog", String(pid)], options)
     : spawn(process.execPath, ["--eval", NODE_WATCHDOG, String(pid)], options);
   watchdog.unref();
-  (watchdog.stdin as Socket | null)?.on("error", () => {}).unref();
+  // In Bun this pipe is no socket, and keeps nothing alive.
+  (watchdog.stdin?.on("error", () => {}) as Partial<Socket> | undefined)?.unref?.();
   return watchdog;
 }

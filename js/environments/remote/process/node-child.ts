@@ -1,4 +1,4 @@
-// The program that `nodeEnv` starts. Its argument is the folder of the package whose tools it serves.
+// The program that `nodeEnv` starts. Its arguments are the folder of the package whose tools it serves, and the workspace.
 
 import { writeSync } from "node:fs";
 import { Socket } from "node:net";
@@ -10,8 +10,7 @@ import { runnerCache } from "../protocol/runner-cache.js";
 import { refusal, type Send, ServedCall } from "../protocol/served-call.js";
 
 const [FROM_APP, TO_APP] = [3, 4];
-const folder = process.argv[2];
-const workspace = process.cwd();
+const [folder, workspace = ""] = process.argv.slice(2);
 const caches = new Map<string, ReturnType<typeof runnerCache>>();
 let current: ServedCall | undefined;
 

@@ -14,18 +14,19 @@ export function withVariables(value: unknown, workspace: string): unknown {
   }
   if (typeof value !== "string") return value;
   const editors = new Map([
-    ["workspaceFolder", workspace],
-    ["workspaceFolderBasename", basename(workspace)],
-    ["userHome", homedir()],
-    ["pathSeparator", sep],
-    ["/", sep],
+    ["workspaceFolder", () => workspace],
+    ["workspaceFolderBasename", () => basename(workspace)],
+    // It throws for a user who has no home folder.
+    ["userHome", homedir],
+    ["pathSeparator", () => sep],
+    ["/", () => sep],
   ]);
   return value.replace(VARIABLE, (written, kind: string | undefined, name: string, fallback: string | undefined) => {
     if (kind !== undefined && kind !== "env") {
       throw new Error(`Only an editor can fill in ${written}. Write \${NAME}, and set that environment variable.`);
     }
     const set = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
-    const found = (kind ? undefined : editors.get(name)) ?? (set || (fallback ?? set));
+    const found = (kind ? undefined : editors.get(name)?.()) ?? (set || (fallback ?? set));
     if (found === undefined) throw new Error(`The variable ${name} is not set.`);
     return found;
   });
