@@ -8,6 +8,17 @@ import { BUNDLE_ADVICE, type OwnManifest, ownManifest, ownPath } from "../shared
 const require = createRequire(import.meta.url);
 const PLATFORM = `${process.platform}-${process.arch}`;
 
+/** Each is spelt out for file tracers, such as the one that makes Next.js's standalone output. */
+const PLATFORM_PACKAGES: Readonly<Record<string, () => string>> = {
+  "darwin-arm64": () => require.resolve("toolbay-darwin-arm64"),
+  "darwin-x64": () => require.resolve("toolbay-darwin-x64"),
+  "linux-arm64-gnu": () => require.resolve("toolbay-linux-arm64-gnu"),
+  "linux-arm64-musl": () => require.resolve("toolbay-linux-arm64-musl"),
+  "linux-x64-gnu": () => require.resolve("toolbay-linux-x64-gnu"),
+  "linux-x64-musl": () => require.resolve("toolbay-linux-x64-musl"),
+  "win32-x64-msvc": () => require.resolve("toolbay-win32-x64-msvc"),
+};
+
 /** The names that this platform's binary may have. Asking Linux for its C library takes longer than trying both. */
 function platformNames(): string[] {
   if (process.platform === "linux") return [`${PLATFORM}-gnu`, `${PLATFORM}-musl`];
@@ -21,9 +32,9 @@ function* candidates(): Generator<{ path: string; platformPackage?: string }> {
     if (existsSync(path)) yield { path };
   }
   for (const name of platformNames()) {
-    const platformPackage = `toolbay-${name}`;
     try {
-      yield { path: require.resolve(platformPackage), platformPackage };
+      const path = PLATFORM_PACKAGES[name]?.();
+      if (path) yield { path, platformPackage: `toolbay-${name}` };
     } catch {
       // That platform package isn't installed.
     }

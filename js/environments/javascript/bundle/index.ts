@@ -2,12 +2,12 @@
 // enum does whose every member is twice the last.
 
 import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
 import { environmentError } from "../../../define/environment.js";
 import { ToolbayError } from "../../../define/errors.js";
 import { unlessAborted } from "../../../shared/abort.js";
 import { readUpTo } from "../../../shared/bytes.js";
 import { messageOf } from "../../../shared/errors.js";
-import { ownPath } from "../../../shared/own-package.js";
 import { MAX_TIMER_MS } from "../../../shared/timers.js";
 import { parseObject } from "../../../values/json.js";
 import { spawnGroup } from "../../remote/process/group.js";
@@ -16,11 +16,13 @@ import type { Target } from "../target.js";
 import type { Bundle } from "./bundle.js";
 import type { Reply } from "./child.js";
 
+const require = createRequire(import.meta.url);
 const MEMORY_KIB = 2 * 1024 * 1024;
 const SHELL = "/bin/sh";
 
 export async function bundleInChild(target: Target, limitMs = 60_000): Promise<Bundle> {
-  const node = [process.execPath, ownPath("dist/environments/javascript/bundle/child.js")];
+  // The path is from `dist/chunks/`. Given `require.resolve`, a file tracer keeps the packages that the child imports.
+  const node = [process.execPath, require.resolve("../environments/javascript/bundle/child.js")];
   // Only a shell can set the limit, which esbuild's own process inherits.
   const [command = "", ...args] = existsSync(SHELL)
     ? [SHELL, "-c", `ulimit -d ${MEMORY_KIB}; exec "$@"`, "sh", ...node]
