@@ -122,9 +122,18 @@ describe("a release", () => {
     expect([code, stderr, readdirSync(empty)]).toEqual([1, expect.stringContaining("toolbay.darwin-arm64.node"), []]);
   });
 
-  test("is built by the workflow for each platform in npm/", () => {
+  test("is built by the workflow, and looked for by the loader, for each platform in npm/", () => {
     const workflow = readFileSync(join(root, ".github/workflows/release.yml"), "utf8");
     expect([...workflow.matchAll(/\{ platform: ([\w-]+)/g)].map(([, name]) => name).sort()).toEqual(platforms);
+    const loader = readFileSync(join(root, "js/native/addon.ts"), "utf8");
+    expect(loader.match(/(?<=require\.resolve\("toolbay-)[\w-]+/g)).toEqual(platforms);
+  });
+
+  test("is built with the Rust that the crates ask for, and published with no secret", () => {
+    const workflow = readFileSync(join(root, ".github/workflows/release.yml"), "utf8");
+    const [, rust] = /^rust-version = (".*")/m.exec(readFileSync(join(root, "Cargo.toml"), "utf8")) ?? [];
+    expect(workflow).toContain(`RUST_VERSION: ${rust}`);
+    expect(workflow).not.toMatch(/\bstable\b|secrets\./);
   });
 });
 
