@@ -1,4 +1,6 @@
 // Builds whatever is missing or stale: npm's dependencies, the addon and dist/. It needs only Node and Rust.
+//
+// A git install runs this as `postprepare`. npm 12 warns of any dependency that has a `prepare`, even in a built tarball.
 
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
@@ -24,11 +26,12 @@ const within = (folder) =>
   readdirSync(join(root, folder), { recursive: true, encoding: "utf8" }).map((file) => join(folder, file));
 
 function installDependencies() {
-  // As `prepare`, this runs inside an install that has just done so.
-  const installing = process.env.npm_lifecycle_event === "prepare";
+  // As `postprepare`, this runs inside an install that has just done so.
+  const installing = process.env.npm_lifecycle_event === "postprepare";
   const stale = !installing && modified("node_modules/.package-lock.json") < modified("package-lock.json");
   if (stale || !modified("node_modules/rolldown")) {
-    run("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund"], {
+    // npm would warn of the packages that only tests load, some of which ask for a newer Node than they need there.
+    run("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund", "--loglevel=error"], {
       shell: process.platform === "win32",
     });
   }
