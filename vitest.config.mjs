@@ -10,6 +10,7 @@ const SLOW = [
   "transaction/postgres",
   "store/postgres-hosted",
   "package/package",
+  "package/nextjs",
   "cli/new",
   "wasm/python",
   "sandboxed/confinement",
@@ -22,6 +23,8 @@ const SLOW = [
   "approval/notify-crashes",
   "packaged/example",
   "package/release",
+  "package/installs",
+  "package/platforms",
   "package/api-report",
   "results/artifacts",
   "results/artifacts-durable",
@@ -66,6 +69,7 @@ export default defineConfig(({ mode }) => {
       exclude: isQuick ? SLOW : [],
       // With this set, a test that needs another program skips. See __test__/support/skipping.mjs.
       env: isQuick ? { TOOLBAY_QUICK: "1" } : {},
+      globalSetup: "__test__/support/run-folder.mjs",
       sequence: { sequencer: SlowFirst },
       // Tests import the built package by its name, and Node loads it as it would for a user.
       server: { deps: { external: [/\/dist\//] } },

@@ -1,58 +1,33 @@
 // The package as a user gets it: from a tarball with no Rust at hand, and from git with Rust.
 
-import {
-  copyFileSync,
-  cpSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  symlinkSync,
-  truncateSync,
-  writeFileSync,
-} from "node:fs";
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { targetDir } from "../../scripts/toolchain.mjs";
+import {
+  commitAll,
+  documented,
+  installedApp,
+  packed,
+  succeed as run,
+  SLOW,
+  userEnv,
+  warningsIn,
+  withoutRust,
+  writeApp,
+} from "../support/packed.js";
 import { exec, root, scratchFolder } from "../support/runtime.js";
 
-const SLOW = 30 * 60_000;
 const base = mkdtempSync(join(tmpdir(), "toolbay é-"));
-const app = join(base, "app");
+let app: string;
 let tarball: string;
 
-const inherited = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local_prefix)/i.test(name)),
-);
-const hasRust = (folder: string) => {
-  try {
-    return readdirSync(folder).some((name) => /^(cargo|rustc)(\.exe)?$/.test(name));
-  } catch {
-    return false;
-  }
-};
-
-/** The environment with Rust taken off the PATH. A folder that has it is replaced by links to its other programs. */
-function withoutRust() {
-  const folders = (process.env.PATH ?? "").split(delimiter).map((folder) => {
-    if (!hasRust(folder)) return folder;
-    const links = mkdtempSync(join(base, "bin-"));
-    for (const name of readdirSync(folder))
-      if (!/^(cargo|rust)/.test(name)) symlinkSync(join(folder, name), join(links, name));
-    return links;
-  });
-  return { ...inherited, PATH: folders.join(delimiter) };
-}
 const env = withoutRust();
 
-async function succeed(program: string, args: string[], options: object = {}) {
-  const { code, stdout, stderr } = await exec(program, args, { env, timeout: SLOW, ...options });
-  expect(code, `${program} ${args.join(" ")}\n${stdout}\n${stderr}`).toBe(0);
-  return stdout;
-}
+const succeed = async (program: string, args: string[], options: object = {}) =>
+  (await run(program, args, { env, ...options })).stdout;
 
 const PROGRAM = `
   const runtime = createRuntime({ tools: [
@@ -62,14 +37,10 @@ const PROGRAM = `
   Promise.all(["double", "echo"].map((name) => runtime.call({ name, arguments: '{"n":21}' })))
     .then((results) => console.log(results.map((result) => result.content).join(" ")));`;
 
-async function install(folder: string, source: string, options: object = {}) {
-  mkdirSync(folder, { recursive: true });
+function writePrograms(folder: string) {
   const names = "{ component, createRuntime, defineTool, tool }";
-  writeFileSync(join(folder, "package.json"), "{}");
   writeFileSync(join(folder, "main.mjs"), `import ${names} from "toolbay"; ${PROGRAM}`);
   writeFileSync(join(folder, "main.cjs"), `const ${names} = require("toolbay"); ${PROGRAM}`);
-  copyFileSync(join(root, "guests/echo.wasm"), join(folder, "echo.wasm"));
-  await succeed("npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", source], { cwd: folder, ...options });
 }
 
 /** The files of the checkout that git would commit, which leaves out all that is built. */
@@ -81,9 +52,8 @@ async function copySources(to: string) {
 }
 
 beforeAll(async () => {
-  await succeed("npm", ["pack", "--ignore-scripts", "--pack-destination", base], { env: inherited });
-  tarball = join(base, readdirSync(base).find((name) => name.endsWith(".tgz")) ?? "");
-  await install(app, tarball);
+  [tarball, app] = [await packed(), await installedApp()];
+  writePrograms(app);
 }, SLOW);
 
 afterAll(() => rmSync(base, { recursive: true, force: true }));
@@ -105,10 +75,6 @@ describe("the tarball", () => {
   });
 
   test("sandboxes a TypeScript tool, from its source and from a built file", async () => {
-    writeFileSync(
-      join(app, "theirs.ts"),
-      'import { defineTool } from "toolbay"; export const where = defineTool({ name: "where", execute: (): string => process.cwd() });',
-    );
     const source = `import { createRuntime, loadSandboxed } from "toolbay";
       for (const file of ["theirs.ts", "theirs.wasm"])
         console.log((await createRuntime({ tools: Object.values(await loadSandboxed(file)) }).call({ name: "where" })).content);`;
@@ -204,15 +170,17 @@ test("an install from git builds itself, and runs both kinds of tool", { timeout
   const repository = mkdtempSync(join(tmpdir(), "toolbay-"));
   try {
     await copySources(repository);
-    const git = (...args: string[]) =>
-      succeed("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], { cwd: repository });
-    await git("init", "--quiet");
-    await git("add", "--all");
-    await git("commit", "--quiet", "--no-gpg-sign", "--message", "Snapshot");
-    const folder = join(base, "from-git");
-    await install(folder, `git+${pathToFileURL(repository)}`, { env: { ...inherited, CARGO_TARGET_DIR: targetDir } });
+    await commitAll(repository);
+    const cwd = await writeApp(join(base, "from-git"));
+    writePrograms(cwd);
+    await run("npm", documented("npm pkg"), { cwd });
+    const { stderr } = await run("npm", documented("git+", `git+${pathToFileURL(repository)}`), {
+      cwd,
+      env: { ...userEnv, CARGO_TARGET_DIR: targetDir },
+    });
+    expect(warningsIn(stderr)).toEqual([]);
     for (const main of ["main.mjs", "main.cjs"])
-      expect(await succeed(process.execPath, [main], { cwd: folder })).toBe('42 {"n":21}\n');
+      expect(await succeed(process.execPath, [main], { cwd })).toBe('42 {"n":21}\n');
   } finally {
     rmSync(repository, { recursive: true, force: true });
   }

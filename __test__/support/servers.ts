@@ -53,12 +53,19 @@ const PROGRAMS = {
   seaweedfs: "weed",
   python: "python3",
   node24: "node",
+  npm10: "npm",
+  pnpm: "pnpm",
+  bun: "bun",
+  deno: "deno",
+  nextjs: "next",
 };
 type Package = keyof typeof PROGRAMS;
+const FROM_NPM: readonly Package[] = ["npm10", "pnpm", "bun", "deno", "nextjs"];
 
 function find(name: Package): string | undefined {
-  // The `node` on the PATH may be of any version.
+  // Those on the PATH may be of any version.
   if (name === "node24") return [join(CACHE, name, "bin", "node")].find(existsSync);
+  if (FROM_NPM.includes(name)) return [join(CACHE, name, "node_modules/.bin", PROGRAMS[name])].find(existsSync);
   const debian = "/usr/lib/postgresql";
   const folders = [
     join(CACHE, name, "bin"),

@@ -44,11 +44,13 @@ export function cliHas(line: string): boolean {
 
 const manifest = JSON.parse(read("package.json"));
 const packages = { toolbay: "", ...manifest.dependencies, ...manifest.devDependencies };
+/** What installs Toolbay itself, as __test__/package/installs.test.ts does. */
+const OWN_INSTALL = [`./toolbay-${manifest.version}.tgz`, "--allow-git=root", "git+REPOSITORY_URL"];
 
 /** Commands that build, test or install. They take minutes or need a registry, so only what they name is checked. */
 const NAMED: [pattern: RegExp, exists: (name: string) => boolean][] = [
   [/^npm (?:run |(?=start|test))(\S+)/, (script) => script in manifest.scripts],
-  [/^npm install (.+)/, (names) => names.split(" ").every((name) => name in packages)],
+  [/^npm install (.+)/, (names) => names.split(" ").every((name) => name in packages || OWN_INSTALL.includes(name))],
   [/^node ((?:scripts|bench|fuzz)\/\S+)/, (path) => existsSync(join(root, path))],
   [/^cargo run .*--example (\S+)/, (name) => existsSync(join(root, `crates/toolbay-grpc/examples/${name}.rs`))],
 ];
