@@ -2,10 +2,12 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
-import { defineTool, guardUntrusted, redact, type ToolCall, tool } from "toolbay";
+import { type CallEvent, defineTool, guardUntrusted, media, redact, type ToolCall, tool } from "toolbay";
+import { scriptedModel } from "toolbay/testing";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { open } from "../support/runtime.js";
+import { REFUND_ONE, shop } from "../support/orders.js";
+import { collect, open } from "../support/runtime.js";
 import { run, scriptTools, waitedFor } from "../support/scripts.js";
 
 test("the model gets the value and the logs, and none of the values in between", async () => {
@@ -140,4 +142,58 @@ test("run_script is reserved only while it is on, and a bad option is refused", 
   expect(open({ tools }).tools.list()).toHaveLength(1);
   expect(() => open({ tools, scripts: true })).toThrow("a built-in tool already has it");
   expect(() => open({ scripts: { atomc: true } as never })).toThrow("atomc");
+});
+
+test("what a call emits names its script", async () => {
+  const { runtime } = shop({ onApproval: () => true });
+  const emitted: CallEvent<"tool_event">[] = [];
+  runtime.on("tool_event", (event) => void emitted.push(event));
+  const { id } = await run(runtime, REFUND_ONE);
+  const stored = await collect(runtime.events(emitted[0]?.id ?? ""));
+  expect([...emitted, ...stored.filter(({ type }) => type === "tool_event")]).toMatchObject([
+    { parentId: id },
+    { parentId: id },
+  ]);
+});
+
+test("a script has its calls' usage, and the media that it passes on, after a replay too", async () => {
+  const draw = defineTool({
+    name: "draw",
+    input: z.object({ size: z.int() }),
+    async execute({ size }, ctx) {
+      await ctx.model({ messages: [{ role: "user", content: "A title, please." }] });
+      return { image: media(new Uint8Array(size).fill(7), "image/png") };
+    },
+  });
+  const runtime = scriptTools().start({
+    tools: [draw],
+    model: scriptedModel(() => ({ text: "Sales", usage: { inputTokens: 3, outputTokens: 1 } })),
+  });
+  const code = `const [, large] = await Promise.all([2, 3].map((size) => tools.draw({ size })));
+    await tools.refund({});
+    return [large.image];`;
+  const script = await run(runtime, code);
+  await runtime.approvals.approve(waitedFor(script));
+  const result = await runtime.resume(script.id);
+  expect(result.media.map(({ type, bytes }) => [type, ...bytes])).toEqual([["image/png", 7, 7, 7]]);
+  expect(result.usage?.totalTokens).toBe(8);
+});
+
+test("equal scripts of one session that overlap are one script", async () => {
+  const { start, started } = scriptTools();
+  const runtime = start();
+  const code = "await tools.pay({ n: 1 }); await tools.refund({ n: 2 })";
+  const [first, second] = await Promise.all([1, 2].map(() => run(runtime, code, { sessionId: "s" })));
+  expect([second?.id, (await runtime.approvals.list()).length, started]).toEqual([first?.id, 1, ["pay:1"]]);
+});
+
+test("a script that polls while its call is parked waits in the store", async () => {
+  const runtime = scriptTools().start();
+  const code = `let refunded;
+    tools.refund({ n: 1 }).then((n) => (refunded = n));
+    while (!refunded) await new Promise((go) => setTimeout(go, 1));
+    return refunded;`;
+  const script = await run(runtime, code);
+  await runtime.approvals.approve(waitedFor(script));
+  expect((await runtime.resume(script.id)).value).toBe(1);
 });

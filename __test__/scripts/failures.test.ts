@@ -68,6 +68,20 @@ test("an endless loop times out, and doesn't block the event loop", async () => 
   expect(tick.mock.calls.length).toBeGreaterThan(2);
 });
 
+test.each([
+  ["ran line 3", "let n: number = 0;\nwhile (true) n++;"],
+  ["ran line 3", "let n = 0;\nfor (;;) try { n = Math.abs(n); } catch {}"],
+  [
+    "waited for a timer, at line 3",
+    "const sleep = (ms) => new Promise((go) => setTimeout(go, ms));\nawait sleep(1e6);",
+  ],
+])("a timeout says that it %s", async (place, code) => {
+  const runtime = scriptTools().start({ limits: { timeoutMs: 1500 } });
+  const { status, error, content } = await run(runtime, `console.log(await tools.pay({ n: 7 }));\n${code}`);
+  expect([status, error?.details]).toMatchObject(["timeout", { line: 3, tookEffect: [{ name: "pay" }] }]);
+  expect(content).toMatch(new RegExp(`${place}.*Logged:\n7`, "s"));
+});
+
 test("closing lets a script finish", async () => {
   const runtime = scriptTools().start();
   const began = latch();

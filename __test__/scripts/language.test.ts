@@ -108,6 +108,9 @@ describe("a script with none", () => {
     ["return tools.get_pair({ limit: Number('ten') });", '"limit" is NaN'],
     ["const id = (async () => 1)();\nreturn tools.get_pair({ id });", "Write `await`"],
     ["const all = (async () => [])();\nreturn all.length;", "Write `await`"],
+    ['await tools.get_pair; return "Done.";', "Write `await tools.get_pair({ … })`"],
+    ['tools.get_pair;\nreturn "Done.";', "Write `await tools.get_pair({ … })`"],
+    ["setTimeout(() => {}, 1);", "did nothing"],
     ["return Object.keys(tools);", "can't be listed"],
   ])("says what to write, and calls nothing: %j", async (code, advice) => {
     const { status, content } = await run(code);
@@ -137,6 +140,10 @@ describe("an error", () => {
     ["for (;;) try { console.log(''); } catch {}", "limits.eventBytes"],
     ["try { for (;;) tools.get_pair({}); } catch {} return 1;", "limits.scriptCalls"],
     ["const deeper = () => [deeper()]; return deeper();", "too deeply"],
+    ["function deeper() { try { deeper(); } catch { deeper(); } } deeper();", "too deeply"],
+    ["const deeper = () => [deeper()]; for (;;) try { deeper(); } catch {}", "too deeply"],
+    ["setInterval(() => console.log('Tick.'), 1000);", "10000 timers"],
+    ["for (;;) await new Promise((go) => setTimeout(go, 1000));", "10000 timers"],
   ])("at a limit is final: %j", async (code, limit) => {
     const { error } = await run(code);
     expect([error?.code, error?.message, inputs]).toEqual(["limit_exceeded", expect.stringContaining(limit), []]);
@@ -152,6 +159,30 @@ test("a value keeps what JSON.stringify would empty", async () => {
 test("logs reach the model as Node would print them", async () => {
   const { content } = await run('console.log("%d left", 2, { a: [1] }); console.error("Low.");');
   expect(content).toContain("2 left { a: [ 1 ] }\nLow.");
+});
+
+test("a logged error has only the script's own lines", async () => {
+  const { content } = await run('console.log(new Error("Low."));\nawait tools.broken().catch(console.error);');
+  expect(content.match(/^ +at .*/gm)?.map((frame) => /<input>:(\d)/.exec(frame)?.[1])).toEqual(["1", "2"]);
+});
+
+test.each([
+  'await new Promise((go) => setTimeout(go, 150)); console.log("Woke.");',
+  '(async () => { await new Promise((go) => setTimeout(go, 150)); console.log("Woke."); })(); let done;',
+  'setTimeout(() => console.log("Woke."), 150);',
+  'setTimeout(() => { throw new Error("Woke."); }, 150); return 1;',
+])("what a timer does isn't seen before it is due: %j", async (code) => {
+  const began = Date.now();
+  expect((await run(code)).content).toContain("Woke.");
+  expect(Date.now() - began).toBeGreaterThanOrEqual(150);
+});
+
+test.each([
+  'setTimeout(() => console.log("Late."), 3_600_000); return (await tools.get_pair({})).length;',
+  'setTimeout(() => console.log("Late."), 3_600_000); console.log(await tools.get_pair({}));',
+  'setInterval(() => console.log("Late."), 10); console.log(await tools.get_pair({}));',
+])("a timer that the script has outlived logs nothing: %j", async (code) => {
+  expect(await run(code)).toMatchObject({ status: "ok", content: expect.not.stringContaining("Late.") });
 });
 
 test("work that sleeps is finished, but a timer that lost a race holds nothing up", async () => {

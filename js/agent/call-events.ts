@@ -7,28 +7,21 @@ type Started = { readonly ids: readonly string[]; readonly results: Promise<Call
 
 const TYPES = ["tool_call", "tool_awaiting_approval", "tool_event", "tool_result"] as const;
 
+/** A script's calls belong to the stream that made the script. */
+const ownerOf = (event: CallEvent): string => event.parentId ?? event.id;
+
 class EventRouter {
   readonly listeners = new Map<string, Listener>();
   /** The listeners of turns that are starting, and so have no call ids yet. */
   readonly beginning = new Set<Listener>();
-  /** The script of each call that is under way, since a `tool_event` doesn't name it. */
-  readonly #scripts = new Map<string, string>();
   readonly unsubscribe: (() => void)[];
 
   constructor(runtime: Runtime) {
     const route: Listener = (event) => {
       for (const listener of this.beginning) listener(event);
-      this.listeners.get(this.ownerOf(event))?.(event);
+      this.listeners.get(ownerOf(event))?.(event);
     };
     this.unsubscribe = TYPES.map((type) => runtime.on(type, route));
-  }
-
-  /** A script's calls belong to the stream that made the script. */
-  ownerOf(event: CallEvent): string {
-    if (event.type === "tool_event") return this.#scripts.get(event.id) ?? event.id;
-    if (event.type === "tool_call" && event.parentId) this.#scripts.set(event.id, event.parentId);
-    if (event.type === "tool_result") this.#scripts.delete(event.id);
-    return event.parentId ?? event.id;
   }
 }
 
@@ -51,7 +44,7 @@ export async function withCallEvents(
     router.beginning.delete(keep);
     ids = started.ids;
     for (const id of ids) router.listeners.set(id, listener);
-    for (const event of early) if (router.listeners.get(router.ownerOf(event)) === listener) listener(event);
+    for (const event of early) if (router.listeners.get(ownerOf(event)) === listener) listener(event);
     return await started.results;
   } finally {
     router.beginning.delete(keep);

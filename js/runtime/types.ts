@@ -132,7 +132,13 @@ export interface EventFields {
    */
   tool_call: ToolCall;
   tool_awaiting_approval: ToolCall;
-  tool_event: { readonly id: string; readonly name: string; readonly kind: string; readonly data: unknown };
+  tool_event: {
+    readonly id: string;
+    readonly name: string;
+    readonly parentId?: string;
+    readonly kind: string;
+    readonly data: unknown;
+  };
   tool_result: CallResult & CallDetails;
 }
 

@@ -53,6 +53,8 @@ pub enum Event {
         id: Id,
         /// The tool.
         name: Text,
+        /// The script that made the call.
+        parent_id: Option<Id>,
         /// What it emitted.
         emission: Emission,
     },

@@ -21,6 +21,7 @@ const waiting = new Map<number, () => void>();
 const unhandled = new Map<Promise<unknown>, unknown>();
 let ending: Ending | undefined;
 let awaited: unknown;
+export let isTakenOver = false;
 
 let origin: number | undefined;
 let elapsedWhenPaused = 0;
@@ -124,14 +125,16 @@ function turn(): void {
 
 /** For a bundle that runs the loop itself, and gives every global its own clock, randomness and output. */
 export function takeOver(replacements: Pick<Native, "now" | "random" | "randomBytes" | "print">) {
-  const { print, crash, digest, runJob } = native;
+  const { print, crash, digest, runJob, interruptibly } = native;
   Object.assign(native, replacements);
+  isTakenOver = true;
   [origin, elapsedWhenPaused] = [undefined, 0];
   return {
     print,
     crash,
     digest,
     runJob,
+    interruptibly,
     /** When the next timer is due, by the bundle's clock. */
     nextTimerAt(): number | undefined {
       const next = nextTimer();

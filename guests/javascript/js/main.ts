@@ -1,7 +1,7 @@
 // The script that is evaluated before a bundle. It defines the globals, and the entry points that the engine calls.
 
 import "./web/index.js";
-import { clearTimers, fail, flush, pauseClock, rejected, settle, takeOver } from "./event-loop.js";
+import { clearTimers, fail, flush, isTakenOver, pauseClock, rejected, settle, takeOver } from "./event-loop.js";
 import { loading } from "./loading.js";
 import { type Bundle, type Failure, native } from "./native.js";
 import { modules } from "./node/index.js";
@@ -99,7 +99,8 @@ function run(inputJson: string, configurationJson: string, deadlineAtMs: number)
     clearTimers();
     evaluate();
   }
-  return settle((registration as Registration).run(inputJson, configurationJson, deadlineAtMs));
+  const answer = (registration as Registration).run(inputJson, configurationJson, deadlineAtMs);
+  return isTakenOver ? (answer as string) : settle(answer);
 }
 
 native.setEntryPoints({

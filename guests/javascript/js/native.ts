@@ -24,6 +24,8 @@ export interface Native {
   setEntryPoints(entryPoints: EntryPoints): void;
   /** Runs one microtask, if there is one. */
   runJob(): boolean;
+  /** Calls `work`, and stops it past any `catch` at the deadline (0 is none), or if it keeps overflowing the stack. */
+  interruptibly(work: () => void, deadlineAtMs: number): { reason: "deadline" | "stack"; thrown?: Error } | undefined;
   /** The functions of `brain:tool/host` and `toolbay:tool/transaction`. */
   readonly host: object;
 

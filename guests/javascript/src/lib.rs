@@ -10,6 +10,7 @@ mod files;
 mod heap;
 mod host;
 mod http;
+mod interrupt;
 mod system;
 mod text;
 mod values;
@@ -107,7 +108,9 @@ fn native<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
         },
         "runJob": run_job,
     });
-    for define in [crypto::define, files::define, host::define, http::define, system::define, text::define] {
+    for define in
+        [crypto::define, files::define, host::define, http::define, interrupt::define, system::define, text::define]
+    {
         define(&native)?;
     }
     Ok(native)

@@ -14,5 +14,7 @@ export function renewInlineBudget(native: Native): void {
   native.wasm.setInlineBudget(MS_PER_TICK);
   setImmediate(() => {
     isRenewed = false;
-  }).unref();
+    // A script may be waiting for this.
+    native.wasm.setInlineBudget(MS_PER_TICK);
+  });
 }

@@ -242,9 +242,12 @@ impl Object {
         let fields = Object::new().field("type", &event.event_type()).field("seq", &event.seq());
         let fields = match event {
             Event::Call(call) | Event::AwaitingApproval(call) => fields.proposal(call),
-            Event::Emitted { id, name, emission } => {
-                fields.field("id", id).field("name", name).field("kind", &emission.kind).raw("data", &emission.data)
-            }
+            Event::Emitted { id, name, parent_id, emission } => fields
+                .field("id", id)
+                .field("name", name)
+                .optional("parentId", parent_id.as_ref())
+                .field("kind", &emission.kind)
+                .raw("data", &emission.data),
             Event::Result { result, details, .. } => {
                 return self.result("event", fields.details(details), result, None);
             }

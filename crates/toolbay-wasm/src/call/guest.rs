@@ -40,6 +40,8 @@ use crate::{
 pub(super) const MAX_HANDLES: usize = 512;
 /// The host can't be interrupted while it makes random bytes.
 const MAX_RANDOM_BYTES: u64 = 1024 * 1024;
+/// The next tick may be a moment away. With two, a short call is never sent to the back of the queue.
+pub(super) const TICKS_BEFORE_YIELDING: u64 = 2;
 
 pub(crate) struct Guest {
     pub(super) reporter: Arc<Reporter>,
@@ -121,8 +123,7 @@ impl Guest {
         store.limiter_async(|guest| &mut guest.memory);
         // Lists can overlap in the guest's memory, so what the host copies from it needs a bound of its own.
         store.set_hostcall_fuel(memory_bytes);
-        // The next tick may be a moment away. With two, a short call is never sent to the back of the queue.
-        store.set_epoch_deadline(2);
+        store.set_epoch_deadline(TICKS_BEFORE_YIELDING);
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
         store
     }

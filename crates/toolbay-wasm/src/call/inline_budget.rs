@@ -23,11 +23,19 @@ const MIN_STREAK: u32 = 8;
 thread_local! {
     /// How much longer calls may run inline on this thread.
     static BUDGET: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    /// Whether this thread is ever given a budget.
+    static IS_RENEWED: Cell<bool> = const { Cell::new(false) };
+    /// The work that waits for the next.
+    static WAITING: Cell<Option<Waker>> = const { Cell::new(None) };
 }
 
 /// Lets tools whose calls have been short run on this thread, for about this long in all. It replaces what was left.
+///
+/// A thread that has been given a budget must be given another soon after it has used any, since scripts wait for that.
 pub fn set_inline_budget(time: Duration) {
     BUDGET.set(time);
+    IS_RENEWED.set(true);
+    WAITING.take().into_iter().for_each(Waker::wake);
 }
 
 /// Counts a tool's latest calls that were short and ran alone. Calls that overlap are faster on other cores.
@@ -62,12 +70,13 @@ impl ShortCallStreak {
     }
 }
 
-/// Does work on this thread for as long as its budget lasts and the work doesn't yield, and otherwise on the pool.
+/// Does work on this thread, if it has a budget and the work doesn't yield, and otherwise on the pool.
 /// Dropping the future stops it.
 pub(super) async fn inline_or_spawned<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T, JoinError> {
     let mut work = Box::pin(work);
+    poll_fn(poll_renewed).await;
     if !BUDGET.get().is_zero() {
         let started = Instant::now();
         let polled = work.as_mut().poll(&mut Context::from_waker(Waker::noop()));
@@ -79,6 +88,17 @@ pub(super) async fn inline_or_spawned<T: Send + 'static>(
     let mut task = JoinSet::new();
     task.spawn(work);
     task.join_next().await.expect("the set has a task")
+}
+
+/// Waiting for the next budget takes less time than waking another thread. Work that overlaps is faster on other cores.
+fn poll_renewed(context: &mut Context<'_>) -> Poll<()> {
+    if !IS_RENEWED.get() || !BUDGET.get().is_zero() {
+        return Poll::Ready(());
+    }
+    let earlier = WAITING.take().filter(|waker| !waker.will_wake(context.waker()));
+    let is_first = earlier.is_none();
+    WAITING.set(earlier.or_else(|| Some(context.waker().clone())));
+    if is_first { Poll::Pending } else { Poll::Ready(()) }
 }
 
 /// Polls some work once. If that doesn't end it, yield before the next poll: work that had yielded and was polled again

@@ -23,6 +23,7 @@ use wasmtime::{Store, Trap};
 use super::{
     Guest,
     abi::{Invocation, Tool},
+    guest::TICKS_BEFORE_YIELDING,
     inline_budget::inline_or_spawned,
     memory::MemoryLimit,
     reporter::Reporter,
@@ -114,11 +115,13 @@ struct Instance(Option<Box<Instantiated>>);
 
 #[async_trait]
 impl ScriptInstance for Instance {
-    async fn step(&mut self, step: String) -> Result<String> {
+    async fn step(&mut self, step: String, deadline_ms: Option<u64>) -> Result<String> {
         let mut instance = self.0.take().ok_or_else(|| Error::new(Code::Internal, "The script has been stopped."))?;
-        let invocation = Invocation { input_json: step, configuration_json: String::new(), deadline_at_ms: 0 };
+        let deadline_at_ms = deadline_ms.unwrap_or(0);
+        let invocation = Invocation { input_json: step, configuration_json: String::new(), deadline_at_ms };
         let work = async move {
             let Instantiated { store, tool, shared, .. } = &mut *instance;
+            store.set_epoch_deadline(TICKS_BEFORE_YIELDING);
             let answer = ticking(shared, pin!(tool.call_run(&mut *store, &invocation))).await;
             let answer = answer.map_err(|crash| explain(crash, &store.data().reporter.last_stderr()));
             (instance, answer)

@@ -96,7 +96,8 @@ impl Events {
         if self.next_seq < record.next_seq {
             let emissions = self.calls.services.store.emissions(self.id, self.next_seq).await?;
             self.calls.services.warn_of_damaged_rows();
-            let event = |emission| Event::Emitted { id: self.id, name: record.call.name.clone(), emission };
+            let (id, name, parent_id) = (self.id, &record.call.name, record.call.parent_id);
+            let event = |emission| Event::Emitted { id, name: name.clone(), parent_id, emission };
             batch.extend(emissions.into_iter().map(event));
         }
         if record.stage.status().is_final() {

@@ -61,6 +61,9 @@ pub fn update(call: &str, id: Id, status: Status, origin: &str) -> String {
 /// Ends the answer to an unfinished call, or to a repeat, with the call's id, for a history that keeps only text.
 pub fn with_id(text: String, result: &CallResult, is_repeat: bool) -> String {
     match result.status.is_final() {
+        true if !result.waiting_for.is_empty() => {
+            format!("{text}\nThe script is waiting {BEFORE_ID}{}{WILL_FOLLOW}", result.id)
+        }
         true if is_repeat => format!("{text}{EARLIER_ID}{}.]", result.id),
         false if open_call(&text) != Some(result.id) => format!("{text}\n{}", running(result.id)),
         _ => text,

@@ -22,7 +22,9 @@ pub trait ScriptEngine: Send + Sync {
 #[async_trait]
 pub trait ScriptInstance: Send {
     /// Takes a step and gives the answer, both as JSON text. Dropping the future stops the guest for good.
-    async fn step(&mut self, step: String) -> Result<String>;
+    ///
+    /// One that is still at work at the deadline, in Unix milliseconds, tries to stop and say where it was.
+    async fn step(&mut self, step: String, deadline_ms: Option<u64>) -> Result<String>;
 }
 
 #[derive(Deserialize)]
@@ -35,6 +37,11 @@ pub(super) struct Answer {
     /// When its earliest timer is due, in Unix milliseconds.
     pub wake_at: Option<f64>,
     pub end: Option<End>,
+    /// Whether it was stopped by the deadline.
+    #[serde(default)]
+    pub is_out_of_time: bool,
+    /// The line that it was stopped at, or that set the timer which is all that it waits for.
+    pub line: Option<u32>,
 }
 
 #[derive(Deserialize)]

@@ -229,6 +229,8 @@ impl Parent {
             stops_script: is_in_doubt && !tool.may_repeat(),
             is_recorded,
             edit: is_edited.then(|| notes.trim_end().to_owned()),
+            media: result.media.clone(),
+            usage: result.usage.clone(),
         })))
     }
 }

@@ -12,9 +12,10 @@ use sha2::{Digest, Sha256};
 
 use super::guest::{Request, Setup};
 use crate::{
-    Code, Error, Id, Result, Status, Text, Trust,
+    Code, Error, Id, Media, Result, Status, Text, Trust,
     call_result::is_default,
     engine::Services,
+    model::Usage,
     store::{Address, Expect, Revision, Selection},
 };
 
@@ -82,6 +83,10 @@ pub(super) struct Ended {
     /// How an approver changed its arguments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edit: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<Media>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Box<Usage>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -135,7 +140,9 @@ impl Entry {
             + match self {
                 Self::Step { made, .. } => made.iter().map(|made| OVERHEAD + made.bytes).sum(),
                 Self::Ended(Ended { error: Some(error), .. }) => serde_json::json!(error).to_string().len(),
-                Self::Ended(Ended { value: Some(value), .. }) => value.len(),
+                Self::Ended(Ended { value: Some(value), media, .. }) => {
+                    value.len() + media.iter().map(|part| part.bytes.len()).sum::<usize>()
+                }
                 _ => 0,
             }
     }

@@ -10,7 +10,7 @@ use super::{
     journal::{Effect, Ended, Fault, Made},
     run::Call,
 };
-use crate::{Body, Code, Error, Failure, Id, Output, Result, Status, transaction::UndoError};
+use crate::{Body, Code, Error, Failure, Id, Media, Output, Result, Status, transaction::UndoError};
 
 /// Past this many calls in a list, the rest are counted by tool.
 const LISTED: usize = 50;
@@ -37,6 +37,16 @@ impl Logs {
     }
 }
 
+/// Where a script was when it was stopped, as far as is known.
+pub(super) enum Place<'a> {
+    Running(u32),
+    /// With the line that set the timer.
+    Sleeping(u32),
+    Awaiting(&'a Made),
+    After(&'a Made),
+    Start,
+}
+
 impl Made {
     fn describe(&self) -> String {
         let line = self.line.map(|line| format!(", at line {line}")).unwrap_or_default();
@@ -54,22 +64,24 @@ impl From<Uncaught> for Fault {
 }
 
 impl Fault {
-    pub fn cancelled(place: Option<(&Made, bool)>) -> Self {
+    pub fn cancelled(place: Place<'_>) -> Self {
         Self::stopped(Status::Cancelled, Code::Cancelled, "The script was cancelled", place)
     }
 
-    pub fn timed_out(limit: Option<Duration>, place: Option<(&Made, bool)>) -> Self {
+    pub fn timed_out(limit: Option<Duration>, place: Place<'_>) -> Self {
         let what = format!("The script timed out after {} ms", limit.unwrap_or_default().as_millis());
         Self::stopped(Status::Timeout, Code::Timeout, &what, place)
     }
 
-    fn stopped(status: Status, code: Code, what: &str, place: Option<(&Made, bool)>) -> Self {
-        let message = match place {
-            Some((call, true)) => format!("{what}, while it waited for {}.", call.describe()),
-            Some((call, false)) => format!("{what}. Its last call was {}.", call.describe()),
-            None => format!("{what}, before it made any call."),
+    fn stopped(status: Status, code: Code, what: &str, place: Place<'_>) -> Self {
+        let (message, line) = match place {
+            Place::Running(line) => (format!("{what}, while it ran line {line}."), Some(line)),
+            Place::Sleeping(line) => (format!("{what}, while it waited for a timer, at line {line}."), Some(line)),
+            Place::Awaiting(call) => (format!("{what}, while it waited for {}.", call.describe()), call.line),
+            Place::After(call) => (format!("{what}. Its last call was {}.", call.describe()), call.line),
+            Place::Start => (format!("{what}, before it made any call."), None),
         };
-        Self { status, error: Error::new(code, message), line: place.and_then(|(call, _)| call.line) }
+        Self { status, error: Error::new(code, message), line }
     }
 
     pub fn in_doubt(call: &Made, ended: &Ended) -> Self {
@@ -97,9 +109,9 @@ pub(super) struct Report<'a> {
 
 impl Report<'_> {
     pub fn returned(&self, body: Body) -> Output {
-        let mut content = self.edits();
+        let (mut content, media) = (self.edits(), self.media_in(&body));
         if content.is_empty() && self.logs.text.is_empty() && body.json().is_some() {
-            return Output { body, ..Output::default() };
+            return Output { body, media, ..Output::default() };
         }
         // The value comes first, as it is the end of a long text that is cut.
         match body.json() {
@@ -111,7 +123,21 @@ impl Report<'_> {
                     .push_str(&format!("The script made {calls}, and returned nothing. Use `return` to see a value."));
             }
         }
-        Output { body, content: Some(content + &self.logged()), ..Output::default() }
+        Output { body, content: Some(content + &self.logged()), media, ..Output::default() }
+    }
+
+    /// The media of its calls whose placeholders it has returned or logged.
+    fn media_in(&self, body: &Body) -> Vec<Media> {
+        let mut shown: Vec<Media> = Vec::new();
+        for part in self.calls.iter().flat_map(|call| &call.ended).flat_map(|ended| &ended.media) {
+            let placeholder = format!("[{}, {} bytes, attached]", part.media_type, part.bytes.len());
+            let is_shown =
+                body.json().is_some_and(|it| it.contains(&placeholder)) || self.logs.text.contains(&placeholder);
+            if is_shown && !shown.contains(part) {
+                shown.push(part.clone());
+            }
+        }
+        shown
     }
 
     pub fn failed(&self, Fault { mut error, line, .. }: Fault, undo_errors: &[UndoError]) -> Failure {

@@ -17,7 +17,7 @@ use super::{
     inner::{Parent, Progress},
     journal::{Ended, Entry, Fault, Journal, Made},
     replay::{History, diverged},
-    report::Logs,
+    report::{Logs, Place},
     time_limit::TimeLimit,
 };
 use crate::{
@@ -30,6 +30,8 @@ use crate::{
 const MOST_AT_ONCE: usize = 32;
 /// How often a script that is still at work looks whether its waiting calls have been decided.
 const RECHECK: Duration = Duration::from_millis(250);
+/// A script whose timers fire this often and make no call, while its calls are parked, only waits for those.
+const MOST_IDLE_TIMERS: usize = 10;
 
 /// Why a run stops.
 pub(super) enum Stop {
@@ -74,6 +76,9 @@ pub(crate) struct ScriptRun<'a> {
     pub(super) logs: Logs,
     pub(super) returned: Option<Body>,
     pub(super) wake_at: Option<u64>,
+    pub(super) timer_line: Option<u32>,
+    /// How many of its latest steps had no result to give, and made no call.
+    pub(super) idle_timers: usize,
     /// The guest's clock.
     pub(super) now: u64,
     pub(super) journal_bytes: usize,
@@ -114,6 +119,8 @@ impl<'a> ScriptRun<'a> {
             logs: Logs::default(),
             returned: None,
             wake_at: None,
+            timer_line: None,
+            idle_timers: 0,
             now: 0,
             journal_bytes: 0,
         }
@@ -133,7 +140,8 @@ impl<'a> ScriptRun<'a> {
             () = self.guard.until_over_or(|_| false) => return Err(self.cancelled()),
         }
         self.parent.time_limit.restart_from(Duration::ZERO);
-        let mut guest = self.unless_stopped(engine.instantiate()).await?.map_err(|error| self.engine_failed(error))?;
+        let guest = self.unless_stopped(engine.instantiate(), Duration::ZERO).await?;
+        let mut guest = guest.map_err(|error| self.engine_failed(error))?;
         let guest = &mut *guest;
         match history.setup.as_ref().filter(|_| !history.steps.is_empty()) {
             Some(setup) => {
@@ -184,6 +192,9 @@ impl<'a> ScriptRun<'a> {
         }
         if is_idle && self.requeue_decided().await? {
             return Ok(());
+        }
+        if is_idle && !self.waiting.is_empty() && self.idle_timers >= MOST_IDLE_TIMERS {
+            self.wake_at = None;
         }
         let timer = self.wake_at.and_then(|at| duration(at.saturating_sub(now_ms())));
         if is_idle && !self.waiting.is_empty() {
@@ -288,7 +299,7 @@ impl<'a> ScriptRun<'a> {
         }
         let journalled = self.journal(Entry::Ended(ended.clone()));
         if journalled.is_err() {
-            self.keep(Ended { value: None, ..ended });
+            self.keep(Ended { value: None, media: Vec::new(), ..ended });
         } else {
             self.keep(ended);
         }
@@ -299,19 +310,26 @@ impl<'a> ScriptRun<'a> {
         if ended.trust == Trust::Untrusted {
             self.guard.call().note_untrusted_read();
         }
+        if let Some(usage) = &ended.usage {
+            self.guard.call().add_usage(**usage);
+        }
         self.undelivered.push_back(ended.call);
         let call = &mut self.calls[ended.call];
         (call.request, call.may_exist) = (None, ended.is_recorded);
         call.ended = Some(ended);
     }
 
-    pub(super) async fn unless_stopped<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stop> {
+    pub(super) async fn unless_stopped<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+        grace: Duration,
+    ) -> Result<T, Stop> {
         self.check_live()?;
         tokio::select! {
             biased;
             done = work => Ok(done),
             () = self.guard.until_over_or(|_| false) => Err(self.cancelled()),
-            () = self.parent.time_limit.until_up() => Err(self.timed_out()),
+            () = self.parent.time_limit.until_over_by(grace) => Err(self.timed_out()),
         }
     }
 
@@ -330,9 +348,9 @@ impl<'a> ScriptRun<'a> {
         Stop::Failed(Fault::timed_out(self.parent.time_limit.limit, self.place()))
     }
 
-    /// The first call that is open, or else the last that was made, and whether it is open.
-    fn place(&self) -> Option<(&Made, bool)> {
-        let open = self.calls.iter().find(|call| call.ended.is_none()).map(|call| (&call.made, true));
-        open.or_else(|| Some((&self.calls.last()?.made, false)))
+    pub(super) fn place(&self) -> Place<'_> {
+        let open = self.calls.iter().find(|call| call.ended.is_none()).map(|call| Place::Awaiting(&call.made));
+        let last = self.calls.last().map_or(Place::Start, |call| Place::After(&call.made));
+        open.or(self.timer_line.map(Place::Sleeping)).unwrap_or(last)
     }
 }

@@ -1,15 +1,19 @@
 //! One step of a run: telling the guest something, and journalling what it does in answer.
 
-use std::mem::take;
+use std::{mem::take, time::Duration};
 
 use super::{
     ScriptInstance, ScriptRun,
     guest::{self, Answer, End, Request},
     journal::{Entry, Fault, Made},
     replay::diverged,
+    report::Place,
     run::{Call, Stop},
 };
 use crate::{Body, Code, Error, Outcome, Status, Text, clock::now_ms};
+
+/// How long a guest that is out of time has to say where it was.
+const GRACE: Duration = Duration::from_millis(500);
 
 impl ScriptRun<'_> {
     /// Gives the guest a call's result, unless the call is in doubt.
@@ -61,6 +65,7 @@ impl ScriptRun<'_> {
         if let Some(unknown) = caught.filter(|ended| ended.status == Status::Unknown) {
             self.parent.journal.push(Entry::Ended(unknown.clone()));
         }
+        self.idle_timers = if call.is_none() && calls.is_empty() { self.idle_timers + 1 } else { 0 };
         let made: Vec<_> = calls.iter().map(Made::of).collect();
         self.journal(Entry::Step { now: self.now, call, made: made.clone() })?;
         for (made, Request { name, input, .. }) in made.into_iter().zip(calls) {
@@ -78,9 +83,14 @@ impl ScriptRun<'_> {
     pub(super) async fn ask(&mut self, guest: &mut dyn ScriptInstance, step: String) -> Result<Answer, Stop> {
         let parent = self.parent.clone();
         let _working = parent.time_limit.working();
-        let mut answer = Answer::read(&self.unless_stopped(guest.step(step)).await??)?;
-        self.wake_at = answer.wake_at.map(|at| at.ceil() as u64);
+        let deadline_ms = parent.time_limit.left().map(|left| now_ms() + left.as_millis() as u64 + 1);
+        let mut answer = Answer::read(&self.unless_stopped(guest.step(step, deadline_ms), GRACE).await??)?;
+        (self.wake_at, self.timer_line) = (answer.wake_at.map(|at| at.ceil() as u64), answer.line);
         self.logs.add(take(&mut answer.logs), parent.pipeline.services.limits.event_bytes)?;
+        if answer.is_out_of_time {
+            let place = answer.line.map_or_else(|| self.place(), Place::Running);
+            return Err(Stop::Failed(Fault::timed_out(parent.time_limit.limit, place)));
+        }
         Ok(answer)
     }
 

@@ -63,6 +63,11 @@ impl TimeLimit {
         }
     }
 
+    pub async fn until_over_by(&self, grace: Duration) {
+        self.until_up().await;
+        tokio::time::sleep(grace).await;
+    }
+
     pub fn working(&self) -> Counted<'_> {
         self.add(1, 0);
         Counted(self, 1, 0)

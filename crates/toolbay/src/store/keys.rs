@@ -117,9 +117,8 @@ impl JoinKeys {
     /// Whether the call joins this one, which its `waiting` key leads to.
     pub fn joins(&self, earlier: &Record) -> bool {
         let is_unanswered = matches!(earlier.stage.status(), Status::Running | Status::Unknown) || earlier.result_owed;
-        // An `unknown` script can go on, and no approval would stop a second one from repeating its calls.
-        let is_waiting = earlier.stage.status() == Status::Pending
-            || (earlier.call.is_script && earlier.stage.status() == Status::Unknown);
+        // No approval would stop a second script from repeating the calls of one that has yet to end.
+        let is_waiting = earlier.stage.status() == Status::Pending || (earlier.call.is_script && !earlier.has_ended());
         let is_repeat = is_waiting || (self.may_be_retry && is_unanswered);
         (self.in_conversation && is_repeat) || (self.is_preapproved && earlier.result_owed)
     }

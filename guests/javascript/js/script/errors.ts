@@ -2,16 +2,17 @@
 
 import { NO_MODULES } from "./globals.js";
 import type { CallError, Failure } from "./protocol.js";
+import { lineIn, stackAt } from "./stack.js";
 
-/** The engine's name for code that was given to `eval`. */
-const FRAME = /<input>:(\d+)/;
 const LINE_BREAK = /\r\n|[\n\r\u2028\u2029]/;
 const MOST_QUOTED_CHARS = 160;
 const MOST_MESSAGE_CHARS = 4000;
 
+export const TOO_DEEP = "The script nests too deeply: over the limit of the stack.";
+
 /** What the engine throws at its own limits. */
 const EXHAUSTED = new Map([
-  ["Maximum call stack size exceeded", "The script nests too deeply: over the limit of the stack."],
+  ["Maximum call stack size exceeded", TOO_DEEP],
   ["string too long", "The script ran out of memory: a string is too long."],
   ["invalid string length", "The script ran out of memory: a string is too long."],
 ]);
@@ -32,6 +33,10 @@ export function unreadable(message: string, line?: number): ScriptError {
   return new ScriptError("invalid_input", message, line);
 }
 
+export function notCalled(name: string, line?: number): ScriptError {
+  return unreadable(`tools.${name} is never called. Write \`await tools.${name}({ … })\`.`, line);
+}
+
 const toolErrors = new WeakMap<object, { name: string; code: string }>();
 let source = "";
 
@@ -39,15 +44,10 @@ export function setSource(code: string): void {
   source = code;
 }
 
-export function lineIn(stack: string | undefined): number | undefined {
-  const line = stack && FRAME.exec(stack)?.[1];
-  return line ? Number(line) : undefined;
-}
-
 /** What a call throws, with the stack of the line that made it. */
-export function toolError(name: string, { message, ...fields }: CallError, stack: string): Error {
+export function toolError(name: string, { message, ...fields }: CallError, line: number | undefined): Error {
   const error = Object.assign(new Error(message), fields);
-  Object.defineProperty(error, "stack", { value: stack, writable: true, configurable: true });
+  Object.defineProperty(error, "stack", { value: stackAt(line), writable: true, configurable: true });
   toolErrors.set(error, { name, code: fields.code });
   return error;
 }

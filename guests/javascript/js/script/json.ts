@@ -6,6 +6,7 @@ function plain(value: unknown): unknown {
   if (typeof value === "bigint") return String(value);
   if (typeof value === "string") return value.toWellFormed();
   if (typeof value !== "object" || value === null) return value;
+  if (Object.getPrototypeOf(value) === Object.prototype || Array.isArray(value)) return value;
   if (Object.prototype.toString.call(value) === "[object AsyncGenerator]") {
     throw new TypeError("This is an async generator, not its values. Write `await Array.fromAsync(…)`.");
   }
@@ -27,11 +28,13 @@ export function resultJson(result: unknown, hasMadeCalls: boolean): string | und
 
 /** A `NaN` or an invalid date would become `null`, which a tool may take for a value that was left out. */
 export function inputJson(input: unknown): string {
-  return stringify(input ?? {}, function (this: Record<string, unknown>, key, value) {
-    const isBadDate = value === null && this[key] instanceof Date;
-    const isLost = typeof value === "number" ? !Number.isFinite(value) : typeof value === "function";
-    if (!isLost && !isBadDate && typeof value !== "symbol") return plain(value);
-    const what = isBadDate ? "an invalid date" : typeof value === "number" ? value : `a ${typeof value}`;
-    throw new TypeError(`${key === "" ? "The input" : `The input's "${key}"`} is ${what}, which JSON can't hold.`);
-  });
+  return stringify(input ?? {}, inputValue);
+}
+
+function inputValue(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  const isBadDate = value === null && this[key] instanceof Date;
+  const isLost = typeof value === "number" ? !Number.isFinite(value) : typeof value === "function";
+  if (!isLost && !isBadDate && typeof value !== "symbol") return plain(value);
+  const what = isBadDate ? "an invalid date" : typeof value === "number" ? value : `a ${typeof value}`;
+  throw new TypeError(`${key === "" ? "The input" : `The input's "${key}"`} is ${what}, which JSON can't hold.`);
 }

@@ -51,4 +51,18 @@ export interface Answer {
   readonly logs: string[];
   readonly wakeAt?: number | undefined;
   readonly end?: End | undefined;
+  /** Whether it was stopped by the deadline. No journal has such a step. */
+  readonly isOutOfTime?: boolean;
+  /** The line that it was stopped at, or that set the timer which is all that it waits for. */
+  readonly line?: number | undefined;
+}
+
+const { stringify } = JSON;
+
+/** Most answers are one call and nothing else, which `stringify` takes several times as long to write. */
+export function write(answer: Answer): string {
+  const { calls, logs, wakeAt } = answer;
+  if (calls?.length !== 1 || logs.length > 0 || wakeAt !== undefined) return stringify(answer);
+  const { name, input, line = null } = calls[0] as Call;
+  return `{"calls":[{"name":${stringify(name)},"input":${stringify(input)},"line":${line}}]}`;
 }

@@ -1,15 +1,18 @@
 // The global `tools`. It has every name, since the core looks each up, and repairs or refuses it.
 
-import { lineIn, toolError } from "./errors.js";
+import { notCalled, toolError } from "./errors.js";
 import { defineGlobal } from "./globals.js";
 import { inputJson } from "./json.js";
 import { checkNotExceeded, exceed, limits } from "./limits.js";
 import type { Call, Settlement } from "./protocol.js";
+import { lineThatCalled } from "./stack.js";
 
-interface OpenCall extends PromiseWithResolvers<unknown> {
-  readonly name: string;
-  readonly stack: string;
+interface OpenCall {
+  readonly request: Call;
+  readonly result: PromiseWithResolvers<unknown>;
 }
+
+type Callable = (...given: unknown[]) => unknown;
 
 /** The language reads these of any object. */
 const NOT_NAMES = new Set(["then", "toJSON"]);
@@ -18,6 +21,7 @@ const NOT_NAMES = new Set(["then", "toJSON"]);
 const METHODS = new Set<unknown>(["apply", "bind", "call"]);
 
 const open = new Map<number, OpenCall>();
+const proxies = new Map<string, unknown>();
 let unsent: Call[] = [];
 let made = 0;
 
@@ -33,14 +37,14 @@ export const calls = {
   },
 
   settle({ call, value, error }: Settlement): void {
-    const { name, stack, resolve, reject } = open.get(call) as OpenCall;
+    const { request, result } = open.get(call) as OpenCall;
     open.delete(call);
-    if (error) reject(toolError(name, error, stack));
-    else resolve(value);
+    if (error) result.reject(toolError(request.name, error, request.line));
+    else result.resolve(value);
   },
 };
 
-function call(name: string, given: unknown[]): Promise<unknown> {
+function call(name: string, given: unknown[], called: Callable): Promise<unknown> {
   checkNotExceeded();
   if (made >= limits.calls) exceed("The script made too many calls", "scriptCalls", limits.calls);
   // `list.map(tools.NAME)` passes an index and the list too.
@@ -50,11 +54,11 @@ function call(name: string, given: unknown[]): Promise<unknown> {
   if (input.length > limits.argumentBytes) {
     exceed(`The input of ${name} is too large`, "argumentBytes", limits.argumentBytes);
   }
-  const { stack = "" } = new Error();
-  const opened = Object.assign(Promise.withResolvers(), { name, stack });
-  open.set(made++, opened);
-  unsent.push({ name: name.toWellFormed(), input, line: lineIn(stack) });
-  return opened.promise;
+  const request = { name: name.toWellFormed(), input, line: lineThatCalled(called) };
+  const result = Promise.withResolvers();
+  open.set(made++, { request, result });
+  unsent.push(request);
+  return result.promise;
 }
 
 const isName = (key: string | symbol): key is string => typeof key === "string" && !NOT_NAMES.has(key);
@@ -67,14 +71,20 @@ function isInput(given: unknown[]): boolean {
 
 /** `tools.kv.get` is `tools["kv.get"]`. */
 function tool(name: string): unknown {
-  return new Proxy((...given: unknown[]) => call(name, given), {
+  return proxies.get(name) ?? proxies.set(name, newTool(name)).get(name);
+}
+
+function newTool(name: string): unknown {
+  const called: Callable = (...given) => call(name, given, called);
+  return new Proxy(called, {
     get(target, key) {
+      if (key === "then") throw notCalled(name);
       if (!isName(key)) return Reflect.get(target, key);
       if (!(key in target)) return tool(`${name}.${key}`);
       const own = Reflect.get(target, key);
       if (!METHODS.has(key)) return own;
       return (...given: unknown[]) =>
-        isInput(given) ? call(`${name}.${key}`, given) : Reflect.apply(own, target, given);
+        isInput(given) ? call(`${name}.${key}`, given, called) : Reflect.apply(own, target, given);
     },
   });
 }

@@ -306,7 +306,7 @@ impl LiveCall {
     }
 
     pub fn event(&self, emission: Emission) -> Event {
-        Event::Emitted { id: self.id, name: self.name.clone(), emission }
+        Event::Emitted { id: self.id, name: self.name.clone(), parent_id: self.nesting.parent_id, emission }
     }
 
     /// The call as hooks are shown it, once it has been announced.

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Instant};
 
 use crate::{
-    Access, CallResult, Code, Error, Id, Outcome, Result, Status,
+    Access, CallResult, Code, Error, Id, Outcome, Result, Status, Trust,
     approval::edit::edit_note,
     calls::{Claim, Completion, Found, LiveCall, Nesting},
     engine::Busy,
@@ -145,6 +145,29 @@ impl Pipeline {
         })
     }
 
+    /// Tries to take the right to run a recorded call. It gives the record as it then is, and the winner's guard.
+    pub(super) async fn claim(
+        self: &Arc<Self>,
+        record: &Record,
+        tool: Option<Arc<Tool>>,
+        trust: Trust,
+        options: &CallOptions,
+    ) -> Result<(Record, Option<Box<CallGuard>>)> {
+        let call = LiveCall::announced(record.call.clone(), record.call_id.clone(), &self.services);
+        self.transactions.start_recovery();
+        let claim_id = Id::random();
+        let claiming = self.calls.claiming.try_lock(claim_id);
+        let (record, claim) = Claim::take(&self.calls, &call, claim_id).await?;
+        let Some(claim) = claim else { return Ok((record, None)) };
+        options.on_claim.inspect(|on_claim| on_claim(&options.locals));
+
+        let mut guard = CallGuard::new(self, call, tool, options);
+        guard.resume(claim, &record, trust);
+        drop(claiming);
+        self.calls.records.notify(record.id());
+        Ok((record, Some(guard)))
+    }
+
     pub(super) async fn claim_and_run(self: &Arc<Self>, record: &Record, options: &CallOptions) -> Result<Race> {
         let (id, tool) = (record.id(), self.tool_to_resume(record)?);
         // It waits under `concurrency` while it is still approved, so that a crash meanwhile loses nothing.
@@ -169,22 +192,11 @@ impl Pipeline {
                 Err(quotas) => return Ok(Race::Lost(Box::new(self.approvals.reopen(id, standing, quotas).await?))),
             };
         }
-        let call = LiveCall::announced(record.call.clone(), record.call_id.clone(), &self.services);
-
-        self.transactions.start_recovery();
-        let claim_id = Id::random();
-        let claiming = self.calls.claiming.try_lock(claim_id);
-        let (record, claim) = Claim::take(&self.calls, &call, claim_id).await?;
-        let Some(claim) = claim else { return Ok(Race::Lost(Box::new(record))) };
-        options.on_claim.inspect(|on_claim| on_claim(&options.locals));
-
-        let writer = claim.writer();
-        let mut guard = CallGuard::new(self, call, Some(tool.clone()), options);
-        guard.resume(claim, &record, trust);
+        let (record, guard) = self.claim(record, Some(tool.clone()), trust, options).await?;
+        let Some(mut guard) = guard else { return Ok(Race::Lost(Box::new(record))) };
+        let writer = guard.claim().map(Claim::writer);
         (guard.slot, guard.reservation) = (slot, reservation);
         step.into_iter().for_each(|step| guard.join(step));
-        drop(claiming);
-        self.calls.records.notify(id);
         if self.services.shutdown.halted.is_cancelled() {
             guard.call().interrupt(Outcome::Cancelled);
         }
@@ -193,7 +205,9 @@ impl Pipeline {
         let last_checks = async {
             unchanged?;
             let arguments = self.approvals.approved_input(&tool, &record, self.repair, options).await?;
-            writer.confirm().await?;
+            if let Some(writer) = writer {
+                writer.confirm().await?;
+            }
             Ok::<_, Outcome>(arguments)
         };
         let checked = guard.race(last_checks).await;

@@ -6,10 +6,9 @@ use super::resume::Race;
 use crate::{
     Access, CallResult, Code, Error, Id, Result, Status,
     approval::edit::edit_note,
-    calls::{Claim, LiveCall},
     clock::now_ms,
     engine::Busy,
-    pipeline::{CallGuard, CallOptions, Pipeline},
+    pipeline::{CallOptions, Pipeline},
     script::Child,
     store::{Query, Record, Stage},
     tools::{Tool, Work},
@@ -178,20 +177,11 @@ impl Pipeline {
     /// Runs a script again, or cancels it, if the claim is won. Any engine can cancel one.
     async fn claim_script(self: &Arc<Self>, record: &Record, purpose: Purpose, options: &CallOptions) -> Result<Race> {
         let trust = record.call.trust.max(self.calls.trust.stored(&record.call.identity).await?);
-        let call = LiveCall::announced(record.call.clone(), record.call_id.clone(), &self.services);
-        self.transactions.start_recovery();
-        let claim_id = Id::random();
-        let claiming = self.calls.claiming.try_lock(claim_id);
-        let (record, claim) = Claim::take(&self.calls, &call, claim_id).await?;
-        let Some(claim) = claim else { return Ok(Race::Lost(Box::new(record))) };
-        options.on_claim.inspect(|on_claim| on_claim(&options.locals));
-
-        let tool = self.script_tool(&record).ok();
-        let mut guard = CallGuard::new(self, call, tool.clone(), options);
-        guard.resume(claim, &record, trust);
+        let tool = self.script_tool(record).ok();
+        let (record, guard) = self.claim(record, tool.clone(), trust, options).await?;
+        let Some(mut guard) = guard else { return Ok(Race::Lost(Box::new(record))) };
         guard.note_started();
         guard.metadata.notes.extend(edit_note(&record, record.input()));
-        drop(claiming);
         let engine = tool.as_ref().and_then(|tool| if let Work::Script(it) = &tool.work { Some(&**it) } else { None });
         let engine = engine.filter(|_| purpose == Purpose::Continue);
         Ok(Race::Won(self.run_script(guard, engine, record.input().clone(), options).await))

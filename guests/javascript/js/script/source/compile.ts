@@ -1,8 +1,9 @@
 // From a model's text to a function. Every step keeps each line where it was, so that errors name the model's own.
 
-import { lineIn, unreadable } from "../errors.js";
+import { unreadable } from "../errors.js";
+import { lineIn, linesIn } from "../stack.js";
 import { withoutFence } from "./fence.js";
-import { asFunctionBody, checkAllIsReached, withoutTypes } from "./parse.js";
+import { asFunctionBody, checkAllIsReached, loopsIn, withoutTypes } from "./parse.js";
 
 /** What a script gives if it ends without a `return` of its own, and has no other value. */
 export const NO_RETURN = Object.freeze({});
@@ -31,10 +32,31 @@ export function compile(text: string): Script {
 
 /** For a script that has made no call: it throws if that is because nothing runs the code that makes them. */
 export function checkNoWorkIsSkipped(text: string): void {
-  if (!USES_TOOLS.test(text)) return;
+  if (USES_TOOLS.test(text)) checkAllIsReached(javaScriptIn(text));
+}
+
+/** Where an interrupted script was. For a loop's own jump, the engine names the last call before the loop. */
+export function busyLine(text: string, stack: string): number | undefined {
+  const [lines, loops] = [linesIn(stack), tryToFindLoops(text)];
+  const inLoop = lines.find((line) => loops.some(([first, last]) => first <= line && line <= last));
+  const isInBuiltIn = /^.*\(native\)/.test(stack);
+  const next = isInBuiltIn ? undefined : loops.find(([first]) => first > (lines[0] ?? Number.POSITIVE_INFINITY));
+  return inLoop ?? next?.[0] ?? lines[0];
+}
+
+/** The engine runs some code that the parser refuses. */
+function tryToFindLoops(text: string): ReturnType<typeof loopsIn> {
+  try {
+    return loopsIn(javaScriptIn(text));
+  } catch {
+    return [];
+  }
+}
+
+function javaScriptIn(text: string): string {
   const code = codeIn(text);
   const isJavaScript = !TYPE_ARGUMENTS.test(code) && typeof tryToCompile(code) === "function";
-  checkAllIsReached(isJavaScript ? code : withoutTypes(code));
+  return isJavaScript ? code : withoutTypes(code);
 }
 
 function codeIn(text: string): string {

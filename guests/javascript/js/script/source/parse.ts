@@ -2,7 +2,7 @@
 
 import { type AnyNode, getLineInfo, type Options, parse, type Token, tokTypes } from "acorn";
 import { transform } from "sucrase";
-import { unreadable } from "../errors.js";
+import { notCalled, unreadable } from "../errors.js";
 import { NO_MODULES } from "../globals.js";
 import { argumentsFor, isFunction, TopLevel } from "./entry-point.js";
 import { lineBreaksOf } from "./fence.js";
@@ -16,6 +16,7 @@ const OPTIONS: Options = {
   allowImportExportEverywhere: true,
 };
 const EXPORTED = "__exported";
+const LOOP = /^(For|ForIn|ForOf|While|DoWhile)Statement$/;
 
 /** Imports that nothing uses go too. */
 export function withoutTypes(code: string): string {
@@ -33,10 +34,25 @@ function read(code: string): { statements: AnyNode[]; topLevel: TopLevel } {
   return { statements, topLevel: new TopLevel(code, statements, names) };
 }
 
-/** It throws for a function that is never called, or a statement after `return`. */
+/** The first and last line of each loop, in the order written. */
+export function loopsIn(code: string): [first: number, last: number][] {
+  const loops: [number, number][] = [];
+  const visit = (node: AnyNode): void => {
+    if (LOOP.test(node.type) && node.loc) loops.push([node.loc.start.line, node.loc.end.line]);
+    for (const child of Object.values(node).flat()) if (typeof child?.type === "string") visit(child);
+  };
+  visit(parse(code, { ...OPTIONS, locations: true }));
+  return loops;
+}
+
+/** It throws for a function or a tool that is never called, or a statement after `return`. */
 export function checkAllIsReached(code: string): void {
   const { statements, topLevel } = read(code);
   topLevel.checkAllAreCalled(statements.map(defaultExport).findLast(Boolean));
+  for (const { start, end } of statements) {
+    const name = /^tools\.([\w.]+);?$/.exec(code.slice(start, end))?.[1];
+    if (name) throw notCalled(name, getLineInfo(code, start).line);
+  }
   const steps = statements.filter((statement) => !isHoisted(statement));
   const early = steps.slice(0, -1).find(({ type }) => type === "ReturnStatement");
   if (!early) return;
