@@ -7,6 +7,7 @@ const SLOW = [
   "transaction/crashes",
   "scripts/crashes",
   "scripts/properties",
+  "scripts/workers",
   "transaction/postgres",
   "store/postgres-hosted",
   "package/package",

@@ -29,11 +29,12 @@ test("a pause lists the script's calls, and goes on in another runtime", async (
   const store = join(scratchFolder(), "calls.db");
   const [here, there] = [shop({ store }), shop({ store })];
   const first = await agentFor(here.runtime, REFUND_ALL).ask("Go.", { approval: "pause" });
-  const [script, a, b] = first.calls.map(({ id }) => id) as [string, string, string];
+  const [a, b] = first.calls.map(({ id }) => id) as [string, string];
+  const script = first.calls[0]?.parentId ?? "";
+  expect(await there.runtime.get(script)).toMatchObject({ name: "run_script", status: "pending", waitingFor: [a, b] });
   expect(first).toMatchObject({
     stopReason: "approval",
     calls: [
-      { name: "run_script", status: "pending", waitingFor: [a, b] },
       { name: "refund", status: "pending", parentId: script },
       { name: "refund", status: "pending", parentId: script },
     ],
@@ -44,7 +45,7 @@ test("a pause lists the script's calls, and goes on in another runtime", async (
   await there.runtime.approvals.deny(b);
   const agent = agentFor(there.runtime, REFUND_ALL);
   const second = await agent.resume(JSON.stringify(first.state));
-  expect([second.stopReason, second.calls.length]).toEqual(["approval", 2]);
+  expect([second.stopReason, second.calls.length]).toEqual(["approval", 1]);
   await there.approveAll();
   const { text } = await agent.resume(JSON.stringify(second.state));
   expect(text).toContain("refunded a,denied,refunded c");

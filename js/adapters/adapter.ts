@@ -28,6 +28,7 @@ import { type HistoryText, lateResults } from "./late-results.js";
 import { type AdapterOptions, type Caller, readOptions, type ToolSource } from "./options.js";
 import { type Named, type Pause, Pauses } from "./pauses.js";
 import type { Reply } from "./reply.js";
+import { isStandIn, StandIns } from "./stand-ins.js";
 import { type CallState, type HeldCall, Turn } from "./turn.js";
 
 /** An approval or a denial that was given to the framework. */
@@ -72,6 +73,7 @@ export class Adapter<From extends readonly unknown[]> {
   readonly systemPrompt: string | undefined;
   readonly tools: FrameworkTools["tools"];
   readonly options: ReturnType<typeof readOptions<From>>;
+  readonly standIns: StandIns<From> = new StandIns(this);
   /** The runtime, limited to the active skills. */
   private readonly view: Runtime;
   private readonly frameworkTools: FrameworkTools;
@@ -190,6 +192,7 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   async pausedCall(call: FrameworkCall, caller: Caller, query: PauseQuery): Promise<ListedCall | undefined> {
+    if (isStandIn(call.callId)) return this.standIns.callOf(call, caller);
     const pause = await this.findPause(call, caller, query);
     return pause && this.describe(pause.id, caller).catch(ifNotFound);
   }
@@ -220,6 +223,7 @@ export class Adapter<From extends readonly unknown[]> {
     caller: Caller,
     query: PauseQuery,
   ): Promise<void> {
+    if (isStandIn(call.callId)) return this.standIns.deny(call.callId, reason, caller);
     const pause = await this.findPause(call, caller, { ...query, binds: true, decides: true });
     const held = await this.loadPaused(pause, caller);
     if (held) await this.decide(held, { approved: false, reason }, caller);

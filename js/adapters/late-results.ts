@@ -5,6 +5,7 @@ import { catchUp } from "../agent/late-results.js";
 import { distrust } from "../agent/trust.js";
 import { internalsOf } from "../runtime/internals.js";
 import { noticesIn } from "../runtime/results.js";
+import { isWaitingScript } from "../runtime/scripts.js";
 import { isFinal } from "../runtime/status.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
 import { ifUnavailable } from "../shared/errors.js";
@@ -16,7 +17,7 @@ export interface HistoryText {
   readonly call?: { readonly name: string; readonly callId: string };
 }
 
-type OpenCall = { readonly id: string } & NonNullable<HistoryText["call"]>;
+type OpenCall = { readonly id: string; readonly answer: string } & NonNullable<HistoryText["call"]>;
 
 /** The calls whose result a history lacks, in the order written. */
 function openCallsIn(history: readonly HistoryText[]): OpenCall[] {
@@ -26,7 +27,7 @@ function openCallsIn(history: readonly HistoryText[]): OpenCall[] {
     const { openCall: id, repeatedCall, lateResults } = noticesIn(text);
     if (!call) for (const late of lateResults) delivered.add(late);
     if (call && repeatedCall) delivered.add(repeatedCall);
-    if (call && id && !open.has(id)) open.set(id, { id, ...call });
+    if (call && id && !open.has(id)) open.set(id, { id, answer: text, ...call });
   }
   return [...open.values()].filter(({ id }) => !delivered.has(id));
 }
@@ -44,10 +45,10 @@ export async function lateResults(
   const callers = new Map<string, Caller>();
   for (const { name } of open) if (!callers.has(name)) callers.set(name, await callerOf(name));
 
-  async function finalResult({ id, name, callId }: OpenCall): Promise<CallResult[]> {
+  async function finalResult({ id, answer, name, callId }: OpenCall): Promise<CallResult[]> {
     const caller = callers.get(name) as Caller;
     const result = await catchUp(runtime, { id, status: "pending", seen: true }, { ...caller, signal }, queue.take());
-    if (!result || !isFinal(result.status)) return [];
+    if (!result || !isFinal(result.status) || (isWaitingScript(result) && answer.includes(result.content))) return [];
     // The runtime marks the run that made the call, which may have been another.
     if (result.trust === "untrusted") await distrust(runtime, caller);
     return [{ ...result, name, callId }];

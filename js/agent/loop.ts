@@ -9,7 +9,7 @@ import { withMessages } from "../runtime/conversation.js";
 import { type FrameworkTools, type Generate, internalsOf } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
 import { awaitedCalls } from "../runtime/scripts.js";
-import { isFinal, toolCallEventOf } from "../runtime/status.js";
+import { awaitsDecision, isFinal, toolCallEventOf } from "../runtime/status.js";
 import type { CallOptions, CallResult, LanguageModel, Runtime } from "../runtime/types.js";
 import { addUsage, NO_USAGE } from "../runtime/usage.js";
 import { ifUnavailable } from "../shared/errors.js";
@@ -309,7 +309,12 @@ export class Loop {
 
   #result(stopReason: StopReason): AskResult {
     const { text, messages, usage, identity } = this.#progress;
-    const calls = [...this.#calls.values()];
+    const all = [...this.#calls.values()];
+    // An app decides the pending calls of a pause, and a script can't be decided.
+    const waiting = new Set(all.flatMap((call) => (awaitsDecision(call) && call.parentId) || []));
+    const calls = all.filter(
+      ({ id, status }) => !(stopReason === "approval" && status === "pending" && waiting.has(id)),
+    );
     const result = { text, messages: withEveryAnswer(messages), calls, usage, stopReason, runId: identity.runId };
     return stopReason === "approval" && !this.#driver.session
       ? { ...result, state: writeState(this.#progress) }

@@ -89,7 +89,7 @@ export interface AskResult {
    * message. A provider other than OpenAI or Google is sent only images and PDFs.
    */
   readonly messages: ModelMessage[];
-  /** The latest result of each call, in order. Late results, and the calls that a script waits for, are among them. */
+  /** The latest result of each call, in order. Late results are among them. A pause has a script's parked calls in its place. */
   readonly calls: CallResult[];
   /** The loop's requests, and those that tools made through `ctx.model`. */
   readonly usage: Usage;

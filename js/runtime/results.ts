@@ -5,6 +5,7 @@ import { beginOperation } from "./bridge/operation.js";
 import type { View } from "./bridge/view.js";
 import { checkCallOptions } from "./options.js";
 import type { ProviderName } from "./provider-types.js";
+import { RUN_SCRIPT } from "./scripts.js";
 import { isFinal } from "./status.js";
 import type { CallOptions, CallResult } from "./types.js";
 
@@ -52,8 +53,8 @@ export function resultsOf(view: View): Results {
   return {
     present(result, form, { provider, media = true }) {
       // A framework that paused for a call gives its result as an ordinary answer.
-      if (form === "late" || result.decision) markDelivered(view, [result]);
-      const isPlain = form === "answer" || (form === "answerWithId" && isFinal(result.status));
+      if (form === "late" || result.decision || result.name === RUN_SCRIPT) markDelivered(view, [result]);
+      const isPlain = form === "answer" || (form === "answerWithId" && isFinal(result.status) && !result.waitingFor);
       // Most results need no change, and are not worth copying to the core and back.
       if (isPlain && result.media.length === 0) return { text: result.content, files: [], filesLabel: "" };
       return JSON.parse(bridge.native.results.present(wire([wireResult(result), provider, form, media])));
@@ -68,15 +69,15 @@ export function resultsOf(view: View): Results {
 }
 
 /** The fields that the core needs to word a result. */
-export function wireResult({ id, callId, name, status, content, trust, media = [] }: CallResult): object {
+export function wireResult({ id, callId, name, status, content, trust, waitingFor, media = [] }: CallResult): object {
   const parts = media.map(({ type, bytes }) => ({ type, bytes: Buffer.from(bytes).toString("base64") }));
-  return { id, callId, name, status, content, trust, media: parts };
+  return { id, callId, name, status, content, trust, waitingFor, media: parts };
 }
 
 /** Once the model has a gated call's result, an equal call is a new one. The next turn waits until that is stored. */
 export function markDelivered(view: View, results: readonly CallResult[]): void {
-  const gated = results.filter(({ decision, status }) =>
-    decision ? !decision.standingId : status === "denied" || status === "cancelled",
+  const gated = results.filter(({ decision, status, name }) =>
+    decision ? !decision.standingId : status === "denied" || status === "cancelled" || name === RUN_SCRIPT,
   );
   if (gated.length === 0) return;
   const { bridge } = view;

@@ -4,6 +4,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { misuse } from "../../define/errors.js";
 import { withMessages } from "../../runtime/conversation.js";
 import type { FrameworkCall } from "../../runtime/internals.js";
+import { RUN_SCRIPT } from "../../runtime/scripts.js";
 import { isFailure } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
 import { ifUnavailable } from "../../shared/errors.js";
@@ -17,6 +18,7 @@ import type { AdapterOptions, Caller, ToolSource } from "../options.js";
 import { expectPeer } from "../peer.js";
 import { PreparedCalls } from "../prepared-calls.js";
 import { fileName, isImage, type Reply } from "../reply.js";
+import { isStandIn } from "../stand-ins.js";
 import type { CallState, Turn } from "../turn.js";
 import {
   type AnsweredCall,
@@ -31,6 +33,7 @@ import { addLateResults } from "./late-results.js";
 import { prepareMedia } from "./media.js";
 import { tokenOf, wrapModel } from "./model.js";
 import { SentSchemas } from "./schemas.js";
+import { callsToPauseFor, withStandIns } from "./stand-ins.js";
 
 export type { Caller } from "../options.js";
 export { type FromAiSdkOptions, fromAiSdk } from "./from-ai-sdk.js";
@@ -86,7 +89,8 @@ export interface AiSdkAdapter<Context = unknown> {
   }) => Promise<Call | null>;
   /**
    * Records the history's denials, which the SDK never shows to a tool, and adds late results to the step's `messages`.
-   * The model that it gives is the step's own, which gets its provider's schemas, and notes each call's turn.
+   * The model that it gives is the step's own, which gets its provider's schemas, and notes each call's turn. If a
+   * script waits, it makes the script's parked calls in the model's place, so that the run pauses for them.
    */
   readonly prepareStep: <Model = never>(step: {
     readonly stepNumber: number;
@@ -158,7 +162,10 @@ export function toAiSdk<Context = unknown>(
       await addLateResults(adapter, messages as HistoryMessage[], callerOf);
       if (typeof model !== "object" || model === null) return undefined;
       prepareMedia(messages as HistoryMessage[], model, adapter.offers);
-      return { model: wrapModel(model, messages, adapter, schemas) };
+      const wrapped = wrapModel(model, messages, adapter, schemas);
+      if (!adapter.offers(RUN_SCRIPT)) return { model: wrapped };
+      const waiting = await callsToPauseFor(adapter, messages, () => callerOf(RUN_SCRIPT));
+      return { model: withStandIns(adapter, wrapped, waiting) };
     },
   };
   const extras: Omit<AiSdkAdapter<Context>, keyof typeof settings> = {
@@ -215,7 +222,7 @@ function toolOf<Context>(
   function indexOf(toolCallId: string, { answers }: Step): number | undefined {
     if (!answers.has(toolCallId)) return undefined;
     const approved = [...answers.values()].filter(
-      ({ answer, toolName }) => answer.approved && adapter.offers(toolName),
+      ({ answer, toolName, toolCallId }) => answer.approved && adapter.offers(toolName) && !isStandIn(toolCallId),
     );
     const index = approved.findIndex((call) => call.toolCallId === toolCallId);
     return index < 0 ? undefined : index;
@@ -232,6 +239,8 @@ function toolOf<Context>(
       const step = stepAfter(messages);
       const turn = adapter.turnOf(step);
       const answered = step.answers.get(toolCallId);
+      if (isStandIn(toolCallId))
+        return !!answered || adapter.standIns.isUndecided(call, await identify(execution, step));
       if (answered) {
         const caller = await identify(execution, step);
         preparedCalls.put(messages, call, { caller, state: await loadPaused(answered, call, caller, turn) });
@@ -261,6 +270,14 @@ function toolOf<Context>(
       const step = stepToRun(toolCallId, messages);
       const turn = adapter.turnOf(step);
       const answered = step.answers.get(toolCallId);
+      if (isStandIn(toolCallId)) {
+        const isApproved = answered?.answer.approved === true;
+        const running = identify(execution, step).then((caller) => adapter.standIns.run(call, isApproved, caller));
+        const reply = await running.catch(hideFromModel);
+        if (!reply) throw new Error(NEVER_ASKED);
+        yield reply;
+        return;
+      }
       const known = preparedCalls.take(messages, call);
       const slot = known?.slot ?? turn.order.claim(indexOf(toolCallId, step));
       let caller: Caller;

@@ -38,7 +38,7 @@ function inWrittenOrder(messages: readonly HistoryMessage[]): HistoryMessage[] {
   });
 }
 
-function textsIn(message: HistoryMessage): HistoryText[] {
+export function textsIn(message: HistoryMessage): HistoryText[] {
   const { role, content } = message;
   if (typeof content === "string") return role === "user" ? [{ text: content }] : [];
   return partsOf(message).flatMap((part): HistoryText[] => {

@@ -24,10 +24,11 @@ import type { AdapterOptions, Caller, ToolSource } from "../options.js";
 import { expectPeer } from "../peer.js";
 import { PreparedCalls } from "../prepared-calls.js";
 import { dataUrl, fileName, isImage, type Reply } from "../reply.js";
+import { isStandIn } from "../stand-ins.js";
 import type { CallState } from "../turn.js";
-import { withLateResults } from "./late-results.js";
 import { asWritten, wrapModel } from "./model.js";
 import { memoryOf, noteRun } from "./run.js";
+import { isStandInApproved } from "./stand-ins.js";
 
 export type { Caller } from "../options.js";
 
@@ -45,6 +46,7 @@ export interface OpenAIAgentsAdapter<Context = unknown> {
    * The same model, which gets late results, whose call ids don't repeat, and whose broken JSON reaches Toolbay. An id
    * that may repeat, such as `call_0`, gets a suffix that the model never sees. Late results are added last, so a
    * `callModelInputFilter` doesn't see them: to see the whole request, wrap a model of your own that passes it on.
+   * If a script waits, it makes the parked calls in the place of the model, so that the run pauses for them.
    */
   wrapModel<Wrapped extends Model>(model: Wrapped): Wrapped;
   readonly runtime: Runtime;
@@ -74,7 +76,7 @@ export function toOpenAIAgents<Context = unknown>(
         return adapter.unknown(toolName, callId, await callerFrom(runContext.context as Context));
       },
     },
-    wrapModel: (model) => wrapModel(model, adapter, (request) => withLateResults(adapter, request)),
+    wrapModel: (model) => wrapModel(model, adapter),
     runtime: adapter.runtime,
     systemPrompt: adapter.systemPrompt,
     async pausedCall(interruption, context) {
@@ -169,6 +171,7 @@ function toolOf<Context>(
 
     async needsApproval(run, input, callId) {
       const call = { name, arguments: fromParsed(input), callId };
+      if (isStandIn(callId)) return adapter.standIns.isUndecided(call, await callerOf(run));
       const prepared = await prepare(run, call, false);
       const { caller, slot, state, query } = prepared;
       if (!state || !isUndecided(state)) {
@@ -186,6 +189,10 @@ function toolOf<Context>(
     async invoke(run, text, { toolCall, signal } = {}) {
       const callId = toolCall?.callId;
       const call = { name, arguments: fromText(text), callId };
+      if (isStandIn(callId)) {
+        const reply = await adapter.standIns.run(call, isStandInApproved(run, name, callId), await callerOf(run));
+        return reply?.content ?? NEVER_ASKED;
+      }
       const isApproved = callId !== undefined && run.isToolApproved({ toolName: name, callId }) === true;
       const turn = adapter.turnOf(run);
       const { caller, slot, state, query } =

@@ -33,11 +33,11 @@ export async function withLateResults<Context>(
   return { ...request, input: input.toSpliced(at, 0, { role: "user", content }) };
 }
 
-function isFromUser(item: AgentInputItem): boolean {
+export function isFromUser(item: AgentInputItem): boolean {
   return "role" in item && item.role === "user";
 }
 
-function textsIn(item: AgentInputItem): HistoryText[] {
+export function textsIn(item: AgentInputItem): HistoryText[] {
   if (item.type === "function_call_result") {
     const call = { name: item.name, callId: String(item.callId).toWellFormed() };
     return textsOf(item.output).map((text) => ({ text, call }));

@@ -4,7 +4,7 @@
 // one from the history. So an id that may repeat gets a random suffix, which the model is never shown.
 
 import { randomBytes } from "node:crypto";
-import type { AgentInputItem, FunctionCallItem, Model, ModelRequest } from "@openai/agents";
+import type { AgentInputItem, FunctionCallItem, Model, ModelRequest, Usage } from "@openai/agents";
 import { isCutOff, unfinished } from "../../agent/unsound-calls.js";
 import { misuse } from "../../define/errors.js";
 import { hasMethods } from "../../define/option-rules.js";
@@ -13,7 +13,9 @@ import type { Adapter } from "../adapter.js";
 import { toEnvelope } from "../arguments.js";
 import { mayRepeat } from "../call-ids.js";
 import { overrideMethods } from "../override-methods.js";
+import { withLateResults } from "./late-results.js";
 import { moveMedia, providerOf, withinMediaLimits } from "./media.js";
+import { NO_USAGE, standInsFor, withoutStandIns } from "./stand-ins.js";
 
 const SUFFIX = /_toolbay[\da-f]{16}$/;
 
@@ -22,18 +24,15 @@ export function asWritten(callId: string): string {
   return callId.replace(SUFFIX, "");
 }
 
-export function wrapModel<Wrapped extends Model>(
-  model: Wrapped,
-  { offers, repairName }: Pick<Adapter<[]>, "offers" | "repairName">,
-  complete: (request: ModelRequest) => Promise<ModelRequest>,
-): Wrapped {
+export function wrapModel<Context, Wrapped extends Model>(model: Wrapped, adapter: Adapter<[Context]>): Wrapped {
   if (!hasMethods(model, "getResponse")) throw misuse("wrapModel takes a Model of the SDK, and not a model's name.");
 
+  const { offers, repairName } = adapter;
   const provider = providerOf(model);
 
   async function prepare(given: ModelRequest): Promise<ModelRequest> {
-    const written = withWrittenIds(given);
-    const request = await complete(written);
+    const written = withWrittenIds(withoutStandIns(given));
+    const request = await withLateResults(adapter, written);
     if (typeof request.input === "string") return request;
     const fromApp = new Set<unknown>(written.input);
     const isOurItem = (item: AgentInputItem): boolean =>
@@ -75,11 +74,18 @@ export function wrapModel<Wrapped extends Model>(
   const methods: Pick<Model, "getResponse" | "getStreamedResponse"> = {
     async getResponse(request) {
       const sent = await prepare(request);
+      const output = await standInsFor(adapter, request);
+      if (output.length > 0) return { output, usage: NO_USAGE as unknown as Usage };
       const response = await model.getResponse(sent);
       return fixCalls(response, sent, finishReasonIn(response.providerData));
     },
     async *getStreamedResponse(request) {
       const sent = await prepare(request);
+      const output = await standInsFor(adapter, request);
+      if (output.length > 0) {
+        yield { type: "response_done", response: { id: "", output, usage: NO_USAGE } };
+        return;
+      }
       let reason: unknown;
       for await (const event of model.getStreamedResponse(sent)) {
         if (event.type === "model") reason = finishReasonIn(event.event) ?? reason;

@@ -74,7 +74,7 @@ export class RunAttempt {
     } finally {
       over.abort();
     }
-    for (const call of result.calls) this.#recordCall(call);
+    for (const call of await this.#withScripts(result.calls)) this.#recordCall(call);
     await this.#updateScriptCalls().catch(report);
     const { text, usage, stopReason } = result;
     this.#claim.update({ text, usage });
@@ -172,6 +172,19 @@ export class RunAttempt {
     ];
     if (at < 0 && parentId !== undefined && isFinal(status)) return;
     this.#claim.update({ calls: at < 0 ? [...calls, call] : calls.with(at, call) });
+  }
+
+  /** A pause lists a script's calls in its place, but the run waits for the script. */
+  async #withScripts(calls: readonly CallResult[]): Promise<CallResult[]> {
+    const byId = new Map<string, CallResult>();
+    for (const call of calls) {
+      const { parentId } = call;
+      if (parentId !== undefined && !byId.has(parentId)) {
+        byId.set(parentId, await this.#worker.runtime.get(parentId, { tenantId: this.#claim.key.tenantId }));
+      }
+      byId.set(call.id, call);
+    }
+    return [...byId.values()];
   }
 
   /** A script's call may have ended in another process, and then no event here says so. */
