@@ -8,6 +8,7 @@ mod memory_bounds;
 mod outbox;
 #[cfg(unix)]
 mod postgres_only;
+mod scripts;
 #[cfg(unix)]
 mod server;
 mod state;
@@ -88,6 +89,10 @@ macro_rules! suite {
             suite!(@cases $make; approvals:
                 writes_each_notice_once_and_in_order an_expiry_is_noticed_by_whoever_finds_it
                 a_notice_that_races_a_release_is_kept of_racing_decisions_only_the_winner_saves
+            );
+            suite!(@cases $make; scripts:
+                a_suspended_script_is_claimed_once only_a_lost_script_or_its_read_is_claimed_again
+                a_scripts_call_is_kept_until_it_is_released a_repeat_joins_a_script_until_it_ends
             );
             suite!(@cases $make; state:
                 keeps_state_by_tenant only_a_commit_that_writes_raises_the_version a_key_written_since_is_a_conflict
