@@ -26,10 +26,11 @@ export function commandsOf({ code, place }: Snippet): Command[] {
 
 const USAGES = Array.from(
   read("api/cli.txt").matchAll(/^toolbay ((?:[a-z]+(?: |$))+)(.*)/gm),
-  ([, words = "", rest]) => ({
-    words: words.trim().split(" "),
-    flags: [...(rest?.match(/--[a-z-]+/g) ?? []), "--help", "--json"],
-  }),
+  ({ 1: words = "", 2: rest = "", index, input }) => {
+    // `[FILTERS]` stands for flags that are listed only beneath the usage.
+    const named = rest.includes("[FILTERS]") ? input.slice(index).split("\n\n")[0] : rest;
+    return { words: words.trim().split(" "), flags: [...(named?.match(/--[a-z-]+/g) ?? []), "--help", "--json"] };
+  },
 );
 
 /** Whether the CLI has the command and the flags that come after `toolbay`. A first word alone names a group. */
