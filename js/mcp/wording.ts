@@ -10,8 +10,9 @@ export function wordResult(
   repeatNotice?: string,
   howToDecide?: (id: string) => string,
 ): CallToolResult {
+  if (result.status !== "pending") return provider.followUp([result])[0] as CallToolResult;
   const advice = (awaitsDecision(result) ? [result.id] : (result.waitingFor ?? [])).map((id) => howToDecide?.(id));
-  const content = result.status === "pending" ? waiting(result, [...advice, repeatNotice]) : result.content;
+  const content = waiting(result, [...advice, repeatNotice]);
   return provider.followUp([{ ...result, content }])[0] as CallToolResult;
 }
 

@@ -47,12 +47,12 @@ export function callTool(
   client: McpClient,
   { name, inputSchema }: McpToolListing,
   input: unknown,
-  given: RequestOptions,
+  { signal, onprogress }: Required<Omit<RequestOptions, "timeout">>,
   context: object,
 ): Promise<unknown> {
   const params = { name, arguments: input };
   // In place of the SDKs' 60 s. The call's own deadline comes through its signal.
-  const options = { ...given, timeout: MAX_TIMER_MS };
+  const options = { signal, onprogress, timeout: MAX_TIMER_MS };
   // `callTool` may reject the result of a tool that has run, so it is used only where it copies arguments into headers.
   // Given a definition with no output schema, it checks none, and never sends a call twice.
   const send = (): Promise<unknown> =>

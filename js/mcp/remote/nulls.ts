@@ -17,11 +17,18 @@ export function dropNullFields(transport: Transport | undefined): void {
     const isToolResult = isObject(result) && ("content" in result || "structuredContent" in result);
     deliver.call(
       transport,
-      isToolResult ? { ...(message as object), result: resultWithoutNulls(result) } : message,
+      isToolResult && !isPlainText(result) ? { ...(message as object), result: resultWithoutNulls(result) } : message,
       ...rest,
     );
   };
   wrappers.add(transport.onmessage);
+}
+
+/** Most results are, and need no copy. */
+function isPlainText(result: Record<string, unknown>): boolean {
+  const isText = (block: unknown): boolean =>
+    isObject(block) && typeof block.text === "string" && Object.keys(block).length === 2;
+  return Array.isArray(result.content) && result.content.every(isText) && !Object.values(result).includes(null);
 }
 
 function resultWithoutNulls({ content, ...fields }: Record<string, unknown>): object {
@@ -38,6 +45,5 @@ function blockWithoutNulls(block: unknown): unknown {
 }
 
 function withoutNulls(fields: Record<string, unknown>): Record<string, unknown> {
-  if (!Object.values(fields).includes(null)) return { ...fields };
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== null));
 }

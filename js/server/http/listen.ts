@@ -38,7 +38,8 @@ export async function listen(
   function serveArrived(): void {
     const batch = arrived;
     arrived = [];
-    for (const [request, response] of batch) void listener(withWholeBody(request), response);
+    // Nothing would end a stream or a call whose client has gone already.
+    for (const [request, response] of batch) if (!response.closed) void listener(withWholeBody(request), response);
   }
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
     // A stream isn't waited for, as its client may never read the last bytes.

@@ -103,12 +103,7 @@ export const CALL_ROUTES: readonly Route[] = [
         note(made.id);
         feed.announce(summaryOfNew(made, createdAt));
       };
-      const options = {
-        tenantId,
-        userId,
-        sessionId,
-        onToolCall: feed.isFollowing(keyId) ? forOwnCallOnly(announce) : undefined,
-      };
+      const onToolCall = feed.isFollowing(keyId) ? forOwnCallOnly(announce) : undefined;
       const refusal = backlog.callRefusal(tenantId);
       if (refusal && attempt?.earlier === undefined && internals.tools.mayPark(body.name)) throw refusal;
       const settle = backlog.reserveCall(tenantId, body.arguments);
@@ -116,8 +111,10 @@ export const CALL_ROUTES: readonly Route[] = [
       try {
         // A client that sent an Idempotency-Key will ask again for the outcome, so a disconnect cancels nothing.
         result = await (attempt
-          ? callOnce(runtime, call, options, attempt)
-          : abortOnDisconnect(request, (signal) => runtime.call(call, { ...options, signal })));
+          ? callOnce(runtime, call, { tenantId, userId, sessionId, onToolCall }, attempt)
+          : abortOnDisconnect(request, (signal) =>
+              runtime.call(call, { tenantId, userId, sessionId, onToolCall, signal }),
+            ));
       } finally {
         settle(result?.status === "pending");
       }
