@@ -1,7 +1,7 @@
 // Looking calls up over HTTP and from the CLI.
 import { expect, test } from "vitest";
 import { tools } from "../fixtures/server-tools.mjs";
-import { type Client, type Json, sampleApi, toolbay, toolLog } from "../support/api.js";
+import { type Client, eventually, type Json, sampleApi, toolbay, toolLog } from "../support/api.js";
 import { open } from "../support/runtime.js";
 
 const make = async (who: Client, name: string, tag: string) =>
@@ -58,6 +58,15 @@ test("a key that only calls finds the calls of its own script, and of no other",
   const { id } = (await own.post("/v1/calls", { name: "run_script", arguments: { code } })).body;
   expect(await pages(own, `/v1/calls?parentId=${id}`)).toEqual([["b", "a"]]);
   expect(await pages(other, `/v1/calls?parentId=${id}`)).toEqual([[]]);
+});
+
+test("such a key also lists the calls that its script parks later", async () => {
+  const { as, acme } = await sampleApi({ store: toolLog().store, scripts: true });
+  const own = await as({ scopes: ["call"] });
+  const code = 'await tools.refund({ tag: "a" }); await tools.refund({ tag: "b" });';
+  const { waitingFor } = (await own.post("/v1/calls", { name: "run_script", arguments: { code } })).body;
+  await acme.post(`/v1/calls/${waitingFor[0]}/approve`);
+  await eventually(async () => expect(await pages(own, "/v1/calls?name=refund")).toEqual([["b", "a"]]));
 });
 
 test.each([

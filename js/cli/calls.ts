@@ -1,4 +1,5 @@
 import { type ListedCall, pagesOf } from "../runtime/call-list.js";
+import { codeOf } from "../shared/errors.js";
 import { cell, log, preview, table, time } from "../shared/terminal.js";
 import { expectArguments, type Flags, type ServerCommand, UsageError } from "./command.js";
 import { FILTER_FLAGS, filtersOf, listAll, logCursor } from "./filters.js";
@@ -18,7 +19,11 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
     if (switches.has("jsonl")) {
       let next: string | undefined;
       for await (const { calls, cursor } of pagesOf(runtime.calls.list, options)) {
-        if (calls.length > 0) await print({ json: calls, text: calls.map((call) => JSON.stringify(call)).join("\n") });
+        const text = calls.map((call) => JSON.stringify(call)).join("\n");
+        const failure = text && (await print({ json: calls, text }));
+        // A reader such as `head` may leave early, but a full disk must not pass for a whole export.
+        if (codeOf(failure) === "EPIPE") return;
+        if (failure) throw failure;
         next = cursor;
       }
       return logCursor(next);

@@ -30,7 +30,7 @@ export interface Command {
 
 /** The module of a command that prints as it goes exports `serve` in place of `run`. */
 export interface ServerCommand extends Pick<Command, "flags"> {
-  /** Resolves to the exit code. */
+  /** Resolves to the exit code. `print` resolves to the error of a write that failed. */
   serve(invocation: Invocation, print: (output: Output) => Promise<unknown>): Promise<number>;
 }
 

@@ -174,6 +174,8 @@ impl Store for SqliteStore {
         let (mut after, mut damaged) = (0, Vec::new());
         while self.reader.run(move |db| pages::any_unindexed(db, after)).await? {
             let (last, skipped) = self.writer.run(move |db| pages::index_some(db, after)).await?;
+            // Other processes try for the lock each millisecond.
+            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
             after = last;
             damaged.extend(skipped);
         }

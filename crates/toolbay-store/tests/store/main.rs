@@ -6,6 +6,7 @@ mod charges;
 mod documents;
 mod memory_bounds;
 mod outbox;
+mod pages;
 #[cfg(unix)]
 mod postgres_only;
 mod scripts;
@@ -81,6 +82,7 @@ macro_rules! suite {
                 keeps_long_names_and_nuls_apart keeps_emissions_that_arrive_out_of_order
                 finds_the_approved_and_the_waiting_calls says_whether_a_call_would_join
             );
+            suite!(@cases $make; pages: pages_and_counts_hold_what_a_filter_matches);
             suite!(@cases $make; charges:
                 a_sum_reaches_its_max_and_no_more charges_are_made_all_or_none a_charge_with_no_max_always_fits
                 a_window_slides a_refusal_says_when_there_is_room another_window_counts_the_same_charges

@@ -114,7 +114,10 @@ impl Records {
     }
 
     /// Stores a new record, unless `keys` find one that it repeats. Gives whichever is stored.
-    pub(crate) async fn insert(&self, record: Record, keys: JoinKeys) -> Result<Record> {
+    pub(crate) async fn insert(&self, mut record: Record, keys: JoinKeys) -> Result<Record> {
+        if let Some(script) = record.call.parent_id.filter(|_| !record.call.held_for.is_empty()) {
+            record.key_id = self.find(script).await?.and_then(|script| script.key_id);
+        }
         let keys = if record.call.parent_id.is_some() { JoinKeys::of_inner_call(record.id()) } else { keys };
         if keys.is_preapproved {
             // Whether it joins depends on what the model has been given, and callers don't wait until that is stored.
