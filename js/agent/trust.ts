@@ -27,12 +27,7 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
   const parts = messages.flatMap(partsOf);
   if (!parts.some(({ type }) => type === "tool-result")) return false;
 
-  const { tools: offered, repairName: exportedName } = internalsOf(runtime).frameworkTools();
-  const builtIn = offered.filter(({ name }) => name === "read_result" || name === "find_tools");
-  const trustOf = new Map<string, string>(builtIn.map(({ name }) => [name, "trusted"]));
-  for (const { name, resultTrust } of runtime.tools.list()) {
-    trustOf.set(name, resultTrust).set(exportedName(name), resultTrust);
-  }
+  const { isTrusted } = internalsOf(runtime).frameworkTools();
   // By the model's id, the tool that each call of `call_tool` named. An id that has come twice may be either's.
   const namedInside = new Map<string, string>();
   const innerName = ({ toolName, toolCallId }: ToolResultPart): string =>
@@ -43,9 +38,9 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
       namedInside.set(part.toolCallId, (namedInside.get(part.toolCallId) ?? name) === name ? name : "");
     }
     if (part.type !== "tool-result" || noteOf(part).status === "pending") return false;
-    const trust = trustOf.get(part.toolName) ?? trustOf.get(innerName(part));
+    const trusted = isTrusted(String(part.toolName)) ?? isTrusted(innerName(part));
     // The error for a name that the model made up is our own.
-    return trust === undefined ? !part.output.type.startsWith("error") : trust === "untrusted";
+    return trusted === null ? !part.output.type.startsWith("error") : !trusted;
   };
   return parts.some(isSuspect);
 }

@@ -13,7 +13,6 @@ export type Dialect = Handle<"dialect">;
 export type CompiledSchema = Handle<"schema">;
 type LeaseHandle = Handle<"lease">;
 export type TransactionHandle = Handle<"transaction">;
-export type Turn = Handle<"turn">;
 type QueueHandle = Handle<"queue">;
 export type PlaceHandle = Handle<"place">;
 
@@ -71,7 +70,8 @@ export interface Native {
   };
 
   readonly tasks: {
-    nextMessage(runtime: RuntimeId): string | { token: number; bytes: Uint8Array } | null;
+    /** Gives a message's JSON, or else fills in `header` and gives a short message's text. */
+    nextMessage(runtime: RuntimeId, header: Uint32Array): string | { token: number; bytes: Uint8Array } | null;
     answer(runtime: RuntimeId, token: number, question: number, ...answer: Report): void;
     abort(runtime: RuntimeId, token: number): void;
     abandon(runtime: RuntimeId, token: number): void;
@@ -95,6 +95,7 @@ export interface Native {
   };
 
   readonly calls: {
+    /** Gives the call's id. */
     begin(
       runtime: RuntimeId,
       token: number,
@@ -102,9 +103,12 @@ export interface Native {
       text: string,
       callId: string | undefined,
       flags: number,
-      identity: string,
+      tenantId: string | undefined,
+      userId: string | undefined,
+      sessionId: string | undefined,
+      runId: string | undefined,
       transaction?: TransactionHandle,
-    ): void;
+    ): string;
     model(runtime: RuntimeId, token: number, call: number, request: string): void;
     emit(runtime: RuntimeId, token: number, kind: string, json: string): number | null;
     report(runtime: RuntimeId, token: number, how: number, ...outcome: Report): number | null;
@@ -142,29 +146,43 @@ export interface Native {
 
   readonly providers: {
     list(): string;
-    export(runtime: RuntimeId, provider: string, strict: boolean): [dialect: Dialect, exported: string];
+    dialect(runtime: RuntimeId, provider: string, strict: boolean): Dialect;
+    toolsJson(dialect: Dialect): string;
+    warningsJson(dialect: Dialect): string;
     check(runtime: RuntimeId, provider: string, strict: boolean): string;
-    readTurn(dialect: Dialect, turn: string): [turn: Turn, length: number];
-    beginTurn(
+    /** Gives the JSON of the turn's calls, as `js/runtime/bridge/turn.ts` reads it. */
+    respond(
       runtime: RuntimeId,
-      turn: Turn,
       token: number,
-      callTokens: number[],
+      dialect: Dialect,
+      turn: string,
       flags: number,
-      identity: string,
+      tenantId: string | undefined,
+      userId: string | undefined,
+      sessionId: string | undefined,
+      runId: string | undefined,
       transaction?: TransactionHandle,
-    ): string[];
+    ): string;
     followUp(dialect: Dialect, results: string): string;
   };
 
   readonly framework: {
-    withSchemasFor(dialect: Dialect, provider: string, strict: boolean): [dialect: Dialect, tools: string];
-    makeTurn(dialect: Dialect, calls: string): Turn;
+    withSchemasFor(dialect: Dialect, provider: string, strict: boolean): Dialect;
+    beginTurn(
+      runtime: RuntimeId,
+      token: number,
+      dialect: Dialect,
+      calls: string,
+      flags: number,
+      identity: string,
+    ): string;
     repairedName(runtime: RuntimeId, dialect: Dialect, sent: string): string | null;
+    isTrusted(runtime: RuntimeId, dialect: Dialect, name: string): boolean | null;
     beginPrepare(
       runtime: RuntimeId,
-      turn: Turn,
       token: number,
+      dialect: Dialect,
+      call: string,
       flags: number,
       identity: string,
       place: PlaceHandle | undefined,

@@ -1,4 +1,4 @@
-// The messages that Rust sends. `crates/toolbay-node/src/wire/outgoing.rs` writes it.
+// The messages that Rust sends. `crates/toolbay-node/src/wire/` writes them.
 
 import type { CallError, ToolCall } from "../define/call.js";
 import type { ModelRequest, Trust } from "../define/context.js";
@@ -15,7 +15,7 @@ export interface ValueRef {
 /** A result as the app gets it, but for what its message's `from` refers to. */
 export interface WireResult {
   value?: unknown;
-  media: unknown[];
+  media: readonly unknown[];
   error?: { cause?: unknown };
 }
 
@@ -75,7 +75,7 @@ export interface ResultQuestion extends ValueRef {
 }
 
 export type Question = { number: number } & (
-  | { kind: "validateInput"; tool: number; input: unknown; revivals: Revival[]; withOutput: boolean }
+  | { kind: "validateInput"; tool: number; revivals: Revival[]; withOutput: boolean }
   | ({ kind: "validateOutput"; tool: number } & ValueRef)
   | { kind: "hook"; hook: "onToolCall" | "callersOnToolCall" | "onApproval"; call: object }
   | ({ kind: "needsApproval"; tool: number; layer?: number; input: unknown } & Caller)
@@ -90,14 +90,16 @@ export type Question = { number: number } & (
 
 export type TaskMessage =
   | Question
-  | ({ kind: "start"; tool: number; input: unknown } & Start)
+  /** The input that the next `validateInput` and `start` are about. */
+  | { kind: "input"; json: string }
+  | ({ kind: "start"; tool: number } & Start)
   | { kind: "withdrawn"; number: number }
   | { kind: "interrupted"; status: string }
   | { kind: "result"; result: WireResult; from?: ValueRef; more: boolean }
   | { kind: "step"; fields: object }
   | { kind: "claimed" }
-  | { kind: "child"; child: number; isScript: boolean; sessionId?: string }
-  | { kind: "ended"; ending?: Ending }
+  | { kind: "child"; child: number; isScript: boolean; sessionId: string | undefined }
+  | { kind: "ended"; ending: Ending | undefined }
   | { kind: "value"; value: unknown }
   | { kind: "failed"; error: NativeError }
   | { kind: "events"; events: WireEvent[] };

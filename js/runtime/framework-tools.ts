@@ -1,7 +1,7 @@
 // A runtime's tools for a framework that speaks to the provider itself.
 
 import { ToolbayError } from "../define/errors.js";
-import { type Dialect, type Turn, wire } from "../native/index.js";
+import { type Dialect, wire } from "../native/index.js";
 import { write } from "./bridge/call.js";
 import { beginTurn } from "./bridge/turn.js";
 import type { View } from "./bridge/view.js";
@@ -17,6 +17,8 @@ type Definition = { function: Listed } | (Listed & { inputSchema: object });
 const listed = (tool: Definition): Listed =>
   "function" in tool ? tool.function : { ...tool, parameters: tool.inputSchema };
 
+const written = (call: FrameworkCall): object => ({ ...write(call), turn: call.turn });
+
 /** For a name from a history. */
 export function isModelProvider(name: unknown): name is ModelProvider {
   return ["openai-chat", "openai-responses", "anthropic", "gemini"].includes(name as string);
@@ -25,44 +27,60 @@ export function isModelProvider(name: unknown): name is ModelProvider {
 export function createFrameworkTools(view: View, provider = "openai-chat", strict = false): FrameworkTools {
   const { bridge, runtimeId } = view;
   const { native } = bridge;
-  const [dialect, json] = native.providers.export(runtimeId, provider, strict);
-  const usual = { dialect, tools: (JSON.parse(json).tools as Definition[]).map(listed) };
-  const others = new Map<ModelProvider, { dialect: Dialect; tools: Listed[] }>();
+  const dialect = native.providers.dialect(runtimeId, provider, strict);
+  const dialects = new Map<ModelProvider, Dialect>();
+  /** Each is read when it is first wanted: most callers want one provider's, and some none. */
+  const lists = new Map<Dialect, Listed[]>();
   const unused = new WeakSet<PreparedCall>();
 
-  function exportFor(provider: ModelProvider | undefined): typeof usual {
+  function dialectFor(provider: ModelProvider | undefined): Dialect {
     // OpenAI's two APIs take the same schemas.
-    if (provider === undefined || provider.startsWith("openai")) return usual;
-    if (!others.has(provider)) {
-      const [dialect, tools] = native.framework.withSchemasFor(usual.dialect, provider, strict);
-      others.set(provider, { dialect, tools: JSON.parse(tools).map(listed) });
-    }
-    return others.get(provider) ?? usual;
+    if (provider === undefined || provider.startsWith("openai")) return dialect;
+    const found = dialects.get(provider) ?? native.framework.withSchemasFor(dialect, provider, strict);
+    dialects.set(provider, found);
+    return found;
   }
 
-  function turnOf(calls: readonly FrameworkCall[]): Turn {
-    const written = wire(calls.map((call) => ({ ...write(call), turn: call.turn })));
-    return native.framework.makeTurn(exportFor(calls[0]?.provider).dialect, written);
+  function toolsOf(dialect: Dialect): Listed[] {
+    const found = lists.get(dialect) ?? (JSON.parse(native.providers.toolsJson(dialect)) as Definition[]).map(listed);
+    lists.set(dialect, found);
+    return found;
   }
 
   return {
-    tools: usual.tools,
+    get tools() {
+      return toolsOf(dialect);
+    },
 
-    toolsFor: (provider) => exportFor(provider).tools,
+    toolsFor: (provider) => toolsOf(dialectFor(provider)),
 
     repairName: (sent) => native.framework.repairedName(runtimeId, dialect, sent) ?? sent,
 
-    runTurn(calls, options) {
-      const { ids, answered } = beginTurn(view, [turnOf(calls), calls.length], checkCallOptions(options));
+    isTrusted: (name) => native.framework.isTrusted(runtimeId, dialect, name),
+
+    runTurn(calls, given) {
+      const options = checkCallOptions(given);
+      const [dialect, json] = [dialectFor(calls[0]?.provider), wire(calls.map(written))];
+      const { ids, answered } = beginTurn(view, options, (token, flags) =>
+        native.framework.beginTurn(runtimeId, token, dialect, json, flags, identityJson(options)),
+      );
       return { ids, results: answered.then(({ results }) => results) };
     },
 
     async prepare(call, given, place) {
       const options = checkCallOptions(given);
-      const turn = turnOf([call]);
+      const [dialect, json] = [dialectFor(call.provider), wire(written(call))];
       if (bridge.delivering) await bridge.delivering;
       const task = view.task<{ prepared: PreparedCall } | (CallResult & { repeatNotice?: string })>(options);
-      native.framework.beginPrepare(runtimeId, turn, task.token, task.flags, identityJson(options), place?.handle);
+      native.framework.beginPrepare(
+        runtimeId,
+        task.token,
+        dialect,
+        json,
+        task.flags,
+        identityJson(options),
+        place?.handle,
+      );
       const outcome = await task.run();
       if ("prepared" in outcome) {
         unused.add(outcome.prepared);

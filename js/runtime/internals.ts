@@ -84,6 +84,8 @@ export interface FrameworkTools {
   toolsFor(provider: ModelProvider | undefined): FrameworkTools["tools"];
   /** The name in `tools` that a model meant by this one, which may have its markup around it. Else the same name. */
   repairName(sent: string): string;
+  /** Whether a tool's results are trusted, by its own name or that in `tools`. `null` if none has it, and for `call_tool`. */
+  isTrusted(name: string): boolean | null;
   /** Runs a turn's calls as `respond` does. `ids` are known at once, though a call that joins another ends under that one's. */
   runTurn(calls: readonly FrameworkCall[], options?: CallOptions): { ids: string[]; results: Promise<CallResult[]> };
   /**

@@ -45,18 +45,31 @@ export function createProvider<Name extends ProviderName>(
   const { strict, skills } = settings;
   const view = base.with({ skills });
   const { native } = view.bridge;
-  const [dialect, json] = native.providers.export(view.runtimeId, String(provider), strict === true);
-  const { tools, warnings } = JSON.parse(json) as Provider<Name>;
-  return {
-    tools,
-    warnings,
+  const dialect = native.providers.dialect(view.runtimeId, String(provider), strict === true);
 
-    async respond(turn, given) {
-      const checked = readCallOptions("respond", given);
-      const options = steps?.complete(checked) ?? checked;
-      const read = native.providers.readTurn(dialect, turnJson(turn));
-      if (view.bridge.delivering) await view.bridge.delivering;
-      return beginTurn<ProviderShapes[Name]["message"]>(view.with(given), read, options, steps?.handle).answered;
+  function begin(json: string, options: CallOptions, offered: View): ReturnType<Provider<Name>["respond"]> {
+    const { tenantId, userId, sessionId, runId } = options;
+    const { respond } = native.providers;
+    return beginTurn<ProviderShapes[Name]["message"]>(offered, options, (token, flags) =>
+      respond(offered.runtimeId, token, dialect, json, flags, tenantId, userId, sessionId, runId, steps?.handle),
+    ).answered;
+  }
+
+  return {
+    tools: JSON.parse(native.providers.toolsJson(dialect)),
+    warnings: JSON.parse(native.providers.warningsJson(dialect)),
+
+    // Not an async function, whose extra promises show in the benchmark.
+    respond(turn, given) {
+      try {
+        const checked = readCallOptions("respond", given);
+        const options = steps?.complete(checked) ?? checked;
+        const json = turnJson(turn);
+        const offered = view.with(given);
+        return view.bridge.delivering?.then(() => begin(json, options, offered)) ?? begin(json, options, offered);
+      } catch (error) {
+        return Promise.reject(error);
+      }
     },
 
     followUp(results) {

@@ -20,6 +20,7 @@ import { FastPath } from "./fast-path.js";
 import { type HandlerTable, handlerRunner } from "./handlers.js";
 import { renewInlineBudget } from "./inline-budget.js";
 import { type MeterProvider, Metrics } from "./metrics.js";
+import { Header, readShortMessage } from "./short-messages.js";
 import { Task } from "./task.js";
 import { type Api, openTelemetry } from "./trace.js";
 
@@ -62,6 +63,9 @@ type Listener = (event: CallEvent) => unknown;
 const TOKENS = 2 ** 30;
 /** A guest can emit faster than listeners can handle, and must not block the event loop. */
 const EVENTS_PER_TICK = 256;
+
+/** The addon writes a short message's numbers here. They are read before any other code runs. */
+const header = new Uint32Array(Header.LENGTH);
 
 /** Lets the addon reach a bridge without keeping an idle one from being collected. */
 class Anchor {
@@ -163,7 +167,12 @@ export class Bridge {
     this.#taking = true;
     try {
       for (let events = 0; events < EVENTS_PER_TICK; ) {
-        const taken = this.native.tasks.nextMessage(this.runtimeId);
+        const taken = this.native.tasks.nextMessage(this.runtimeId, header);
+        if (header[Header.Kind] !== 0) {
+          const task = this.#tasks.get(header[Header.Token] as number);
+          task?.receive(readShortMessage(header, taken as string | null, task));
+          continue;
+        }
         if (taken === null) return;
         const message: Message =
           typeof taken === "string" ? JSON.parse(taken) : { token: taken.token, kind: "value", value: taken.bytes };

@@ -4,9 +4,10 @@ import { misuse, type ToolbayError } from "../../define/errors.js";
 import { passedOn } from "../../define/option-rules.js";
 import { Flag, type TransactionHandle, wire } from "../../native/index.js";
 import { argumentText } from "../../values/arguments.js";
-import { identityJson, readCallOptions, refuseOtherKeys } from "../options.js";
+import { readCallOptions, refuseOtherKeys } from "../options.js";
 import type { CallOptions, CallRequest, CallResult } from "../types.js";
 import type { EarlyVerdict, Written } from "./fast-path.js";
+import { Input } from "./input.js";
 import type { View } from "./view.js";
 
 const REQUEST_KEYS = passedOn("name", "arguments", "callId");
@@ -21,13 +22,13 @@ export interface Steps {
 /** Not an async function: on this path, each extra promise shows in the benchmark. */
 export function call(view: View, request: CallRequest, given?: CallOptions, steps?: Steps): Promise<CallResult> {
   try {
-    return begin(view.with(given), request, readCallOptions("call", given), steps);
+    return start(view.with(given), request, readCallOptions("call", given), steps);
   } catch (error) {
     return Promise.reject(error);
   }
 }
 
-function begin(view: View, request: CallRequest, given: CallOptions, steps: Steps | undefined): Promise<CallResult> {
+function start(view: View, request: CallRequest, given: CallOptions, steps: Steps | undefined): Promise<CallResult> {
   const options = steps ? steps.complete(given) : given;
   const { bridge } = view;
   const written = write(request, bridge.limits.argumentBytes);
@@ -48,7 +49,11 @@ function begin(view: View, request: CallRequest, given: CallOptions, steps: Step
   task.earlyVerdict = earlyVerdict;
   const text = unwritable ? wire(unwritable) : written.text;
   const flags = task.flags | (unwritable ? Flag.Unwritable : written.parsed ? Flag.Parsed : 0);
-  bridge.native.calls.begin(view.runtimeId, token, name, text, callId, flags, identityJson(options), steps?.handle);
+  const { tenantId, userId, sessionId, runId } = options;
+  const { begin } = bridge.native.calls;
+  const id = begin(view.runtimeId, token, name, text, callId, flags, tenantId, userId, sessionId, runId, steps?.handle);
+  task.call = { id, name, callId };
+  task.input = new Input(text);
   return task.run();
 }
 

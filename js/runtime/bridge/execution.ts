@@ -225,6 +225,7 @@ export class Execution {
     if (how === How.Finish) {
       this.#finished = true;
       task.heldValue = value;
+      task.heldJson = report[0];
     }
     bridge.takeMessages();
     this.#closeScope();

@@ -7,6 +7,7 @@ import type { Validator } from "../../schemas/validator.js";
 import type { CallOptions, CallResult } from "../types.js";
 import type { Bridge, Registered } from "./bridge.js";
 import { Execution } from "./execution.js";
+import { okResult } from "./short-messages.js";
 import { Task } from "./task.js";
 
 /** A call whose arguments have been written as text. */
@@ -38,8 +39,9 @@ export class FastPath {
     const { native, runtimeId, tools, hooks } = this.#bridge;
     const { name, text, parsed, callId } = call;
     const { tenantId, userId, sessionId, runId } = options;
+    if (hooks.onToolCall || options.onToolCall || options.signal?.aborted) return undefined;
     const tool = tools.get(name);
-    if (!tool || !("handler" in tool.work) || options.onToolCall || options.signal?.aborted) return undefined;
+    if (!tool || !("handler" in tool.work)) return undefined;
     if (hooks.locals && options.locals === undefined) return undefined;
     const id = native.fastPath.start(runtimeId, token, name, text, parsed, callId, tenantId, userId, sessionId, runId);
     if (id === null) return undefined;
@@ -125,17 +127,7 @@ export class FastCall {
     if (finished === false) return false;
     const { name, callId } = this.#call;
     const content = finished === true ? (json as string) : finished;
-    this.#leave({
-      id: this.#caller.id,
-      callId,
-      name,
-      status: "ok",
-      value,
-      content,
-      media: [],
-      trust: "trusted",
-      repairs: [],
-    });
+    this.#leave(okResult({ id: this.#caller.id, name, callId }, value, content, "trusted"));
     return true;
   }
 

@@ -11,7 +11,6 @@ import { validateInSlices } from "../../schemas/slices.js";
 import { revive, type Validator } from "../../schemas/validator.js";
 import { watchSignal } from "../../shared/abort.js";
 import { jsonOf } from "../../values/arguments.js";
-import { serialize } from "../../values/serialize.js";
 import type { Generate } from "../internals.js";
 import { OWN_CALL_ONLY } from "../scripts.js";
 import type { CallOptions, ToolCall } from "../types.js";
@@ -19,9 +18,17 @@ import type { Bridge } from "./bridge.js";
 import { callerContext } from "./context.js";
 import { Execution } from "./execution.js";
 import type { EarlyVerdict } from "./fast-path.js";
+import { Input } from "./input.js";
 import { ACCEPTED, reportAnswer, reportIssues, reportThrown, reportValue, whenSettled } from "./report.js";
 import { askResultHook } from "./result-hook.js";
+import type { KnownCall } from "./short-messages.js";
 import type { Trace } from "./trace.js";
+
+/** What the core is told of a call's options. */
+export function flagsOf({ signal, onToolCall }: CallOptions): number {
+  const hook = onToolCall ? Flag.Hook | (OWN_CALL_ONLY in onToolCall ? Flag.OwnCallOnly : 0) : 0;
+  return (signal ? Flag.Signal : 0) | hook;
+}
 
 export class Task<Answer = unknown> {
   readonly bridge: Bridge;
@@ -29,8 +36,12 @@ export class Task<Answer = unknown> {
   options: CallOptions;
   readonly answer: Promise<Answer>;
   onEvents: ((events: WireEvent[]) => void) | undefined;
-  /** The value that the handler finished with, which needn't come back as JSON. */
+  call: KnownCall | undefined;
+  /** The call's arguments, as far as the core has repaired and completed them. */
+  input!: Input;
+  /** The value that the handler finished with, and its JSON. Neither need come back. */
   heldValue: unknown;
+  heldJson: string | undefined;
   generate: Generate | undefined;
   trace: Trace | undefined;
   /** Whether it resumes a call, which has a span only if it is run here. */
@@ -64,9 +75,7 @@ export class Task<Answer = unknown> {
   }
 
   get flags(): number {
-    const { signal, onToolCall } = this.options;
-    const hook = onToolCall ? Flag.Hook | (OWN_CALL_ONLY in onToolCall ? Flag.OwnCallOnly : 0) : 0;
-    return (signal ? Flag.Signal : 0) | hook;
+    return flagsOf(this.options);
   }
 
   /** Hands the caller's signal to the core. Call it once the task has begun there. */
@@ -115,9 +124,12 @@ export class Task<Answer = unknown> {
 
   #handle(message: TaskMessage): void {
     switch (message.kind) {
+      case "input":
+        this.input = new Input(message.json);
+        break;
       case "start":
         this.#callId = message.id;
-        this.trace?.noteArguments(() => JSON.stringify(message.input));
+        this.trace?.noteArguments(() => JSON.stringify(this.input.take()));
         // A call that began on the fast path has started already.
         if (!this.#execution || message.retried) this.#start(message);
         break;
@@ -181,7 +193,7 @@ export class Task<Answer = unknown> {
     const run = (): void => {
       if (this.#wasInterrupted) return;
       const tool = bridge.tool(caller.tool);
-      const input = this.#parsed ? this.#parsed.value : caller.input;
+      const input = this.#parsed ? this.#parsed.value : this.input.take();
       // A retry or a result hook comes after the handler has started, and sees the caller's context too.
       if (tool.retry || tool.overrides.length > 0 || bridge.hooks.onToolResult)
         this.#context ??= new AsyncResource("toolbay");
@@ -301,14 +313,15 @@ export class Task<Answer = unknown> {
 
   #validateInput(question: Extract<Question, { kind: "validateInput" }>): void {
     const { number, tool, withOutput } = question;
-    const input = revive(question.input, question.revivals);
+    const { input } = this;
+    const value = revive(input.take(withOutput), question.revivals);
     const validate =
-      this.earlyVerdict ?? (() => validateInSlices(this.bridge.tool(tool).validateInput as Validator, input));
+      this.earlyVerdict ?? (() => validateInSlices(this.bridge.tool(tool).validateInput as Validator, value));
     this.#parsed = this.earlyVerdict = undefined;
     this.#reply(number, validate, (result) => {
       if (result.issues) return reportIssues(result.issues);
       this.#parsed = result;
-      return withOutput ? [serialize(result.value).json] : ACCEPTED;
+      return withOutput ? input.reportOutput(result.value) : ACCEPTED;
     });
   }
 

@@ -1,27 +1,38 @@
-// Begins the calls of one turn of a model.
+// Begins the calls of one turn of a model. See `crates/toolbay-node/src/api/turns.rs`.
 
-import type { TransactionHandle, Turn } from "../../native/index.js";
-import { identityJson } from "../options.js";
 import type { CallOptions, CallResult } from "../types.js";
-import { Task } from "./task.js";
+import { flagsOf, Task } from "./task.js";
 import type { View } from "./view.js";
 
+type Listed = [token: number, id: string, name: string, callId: string | null];
+
+/** `begin` begins the turn in the core, and gives the JSON that lists its calls. */
 export function beginTurn<Message>(
   view: View,
-  [turn, length]: [turn: Turn, length: number],
   options: CallOptions,
-  transaction?: TransactionHandle,
+  begin: (token: number, flags: number) => string,
 ): { ids: string[]; answered: Promise<{ messages: Message[]; results: CallResult[] }> } {
-  const { bridge, runtimeId } = view;
-  const calls = Array.from({ length }, () => view.task<CallResult>(options));
-  const whole = new Task<Message[]>(bridge);
-  const tokens = calls.map((call) => call.token);
-  const [flags, identity] = [calls[0]?.flags ?? 0, identityJson(options)];
-  const ids = bridge.native.providers.beginTurn(runtimeId, turn, whole.token, tokens, flags, identity, transaction);
+  const { bridge } = view;
+  const token = bridge.nextToken();
+  const listed: Listed[] = JSON.parse(begin(token, flagsOf(options)));
+  const whole = new Task<Message[]>(bridge, undefined, token);
+  const calls = listed.map(([token, id, name, callId]) => {
+    const call = view.task<CallResult>(options, token);
+    call.call = { id, name, callId: callId ?? undefined };
+    return call;
+  });
+  for (const call of calls) call.watchSignal();
+  const answers: Promise<unknown>[] = [whole.run()];
   for (const call of calls) {
-    call.watchSignal();
     call.captureContext();
+    answers.push(call.answer);
   }
-  const answers = Promise.all([whole.run(), Promise.all(calls.map((call) => call.answer))]);
-  return { ids, answered: answers.then(([messages, results]) => ({ messages, results })) };
+  const answered = Promise.all(answers).then(
+    (all) => ({ messages: all[0] as Message[], results: all.slice(1) as CallResult[] }),
+    (failure: unknown) => {
+      for (const call of calls) call.end();
+      throw failure;
+    },
+  );
+  return { ids: listed.map(([, id]) => id), answered };
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use napi::bindgen_prelude::External;
+use napi::{Env, JsString, bindgen_prelude::External};
 use napi_derive::napi;
 use toolbay::{
-    CallRequest, CallResult, Code, Engine, Error, Outcome, Status,
+    CallRequest, CallResult, Code, Engine, Error, Id, Outcome, Status, Text,
     engine::{StepResult, Transaction},
     hooks,
 };
@@ -13,38 +13,42 @@ use toolbay::{
 use crate::{
     executor::{Answer, Flags, RuntimeRef, Task},
     from_json, to_json,
-    wire::{MediaBytes, Message, Utf8, incoming},
+    wire::{KnownCall, MediaBytes, Message, Utf8, identity, incoming},
 };
 
-/// Begins a call in the pipeline. With `transaction`, it is a step of that.
+/// Begins a call in the pipeline, and returns its id. With `transaction`, it is a step of that.
 #[napi(catch_unwind, namespace = "calls")]
 #[allow(clippy::too_many_arguments, reason = "separate values cross faster than an object or its JSON")]
-pub fn begin(
+pub fn begin<'env>(
+    env: &'env Env,
     runtime: RuntimeRef,
     token: u32,
     name: Utf8,
     arguments: Utf8,
-    call_id: Option<String>,
+    call_id: Option<Utf8>,
     flags: u32,
-    identity: Utf8,
+    tenant_id: Option<Utf8>,
+    user_id: Option<Utf8>,
+    session_id: Option<Utf8>,
+    run_id: Option<Utf8>,
     transaction: Option<&External<Transaction>>,
-) {
-    let (Utf8(name), Utf8(arguments), Utf8(identity)) = (name, arguments, identity);
+) -> napi::Result<JsString<'env>> {
+    let (Utf8(name), arguments, call_id) = (name, Text::from(arguments.0), call_id.map(|id| id.0));
     // The fast path may have started it, before the tool's schema library refused it or answered with a promise.
     runtime.fast_calls.borrow_mut().remove(&token);
     let request = match Flags(flags) {
         flags if flags.has(Flags::UNWRITABLE) => {
-            from_json(&arguments, Code::InvalidInput).map(|why| CallRequest::unwritable(name, why, call_id))
+            let why = from_json(&arguments, Code::InvalidInput).unwrap_or_else(|unreadable| unreadable);
+            CallRequest::unwritable(name, why, call_id)
         }
-        flags if flags.has(Flags::PARSED) => Ok(CallRequest::new(name, arguments, call_id).already_parsed()),
-        _ => Ok(CallRequest::new(name, arguments, call_id)),
+        flags if flags.has(Flags::PARSED) => CallRequest::new(name, arguments.clone(), call_id).already_parsed(),
+        _ => CallRequest::new(name, arguments.clone(), call_id),
     };
-    let (request, identity) = match (request, from_json(&identity, Code::InvalidArgument)) {
-        (Ok(request), Ok(identity)) => (request, identity),
-        (Err(error), _) | (_, Err(error)) => return runtime.inbox.post(Message::Failed(token, error)),
-    };
-    let task = Task::new(token, &runtime.inbox, Flags(flags));
-    let options = task.options(identity);
+    let id = request.id.with_str(|id| env.create_string_latin1(id.as_bytes()))?;
+    let known = transaction.is_none().then(|| KnownCall::of(&request));
+    let task = Task::for_call(token, &runtime.inbox, Flags(flags), known);
+    task.state().input = Some(arguments);
+    let options = task.options(identity([tenant_id, user_id, session_id, run_id]));
     let engine = runtime.engine.clone();
     let transaction = transaction.map(|transaction| transaction.through(&engine));
     runtime.spawn(task.clone(), async move {
@@ -54,6 +58,7 @@ pub fn begin(
         };
         deliver(&engine, task, result).await;
     });
+    Ok(id)
 }
 
 /// Sends JavaScript the fields that only a step has, and returns the step's call result.
@@ -62,17 +67,27 @@ pub fn announce_step(task: &Task, step: StepResult) -> Arc<CallResult> {
     step.result
 }
 
-/// Sends JavaScript a call's result. If the tool goes on in the background, this waits for it to end.
+/// Sends JavaScript a call's result, and waits for what may go on after that.
 pub async fn deliver(engine: &Engine, task: Arc<Task>, result: Arc<CallResult>) {
-    let (id, status) = (result.id, result.status);
-    let more = status == Status::Running;
-    task.inbox.post(Message::Result { task: task.clone(), result, more });
-    if more {
-        task.inbox.post(Message::Ended(task.token, Box::pin(engine.pipeline.calls.completion(id)).await));
+    post_result(&task, &result);
+    if result.status != Status::Ok {
+        Box::pin(await_rest(engine, &task, result.id, result.status)).await;
+    }
+}
+
+pub fn post_result(task: &Arc<Task>, result: &Arc<CallResult>) {
+    let more = result.status == Status::Running;
+    task.inbox.post(Message::Result { task: task.clone(), result: result.clone(), more });
+}
+
+/// For a result that isn't `ok`: waits for a tool that goes on in the background, and for undos.
+pub async fn await_rest(engine: &Engine, task: &Task, id: Id, status: Status) {
+    if status == Status::Running {
+        task.inbox.post(Message::Ended(task.token, engine.pipeline.calls.completion(id).await));
     }
     // A JavaScript handler may never stop, so it is closing its scope that keeps Node alive for its undos.
-    if status != Status::Ok && task.state().run.is_none() {
-        Box::pin(engine.undone(id)).await;
+    if task.state().run.is_none() {
+        engine.undone(id).await;
     }
 }
 
@@ -101,12 +116,12 @@ pub fn report(
     runtime: RuntimeRef,
     token: u32,
     how: u32,
-    json: Option<String>,
+    json: Option<Utf8>,
     notes: Option<String>,
     media: MediaBytes<'_>,
 ) -> Option<f64> {
     let reported = |task: &Task| {
-        let answer = incoming::read(&task.inbox, json, notes, media);
+        let answer = incoming::read(&task.inbox, json.map(|json| json.0), notes, media);
         let state = &mut *task.state();
         let run = state.run.as_ref()?;
         let seq = match (how, answer) {

@@ -7,7 +7,7 @@ use toolbay::{Body, Identity, Output, Text};
 use super::calls::deliver;
 use crate::{
     executor::{Flags, RuntimeRef, Task},
-    wire::Utf8,
+    wire::{Utf8, identity},
 };
 
 /// Starts a call and returns its id, if the call may take the fast path.
@@ -20,13 +20,13 @@ pub fn start<'env>(
     name: Utf8,
     arguments: Utf8,
     parsed: bool,
-    call_id: Option<String>,
-    tenant_id: Option<String>,
-    user_id: Option<String>,
-    session_id: Option<String>,
-    run_id: Option<String>,
+    call_id: Option<Utf8>,
+    tenant_id: Option<Utf8>,
+    user_id: Option<Utf8>,
+    session_id: Option<Utf8>,
+    run_id: Option<Utf8>,
 ) -> napi::Result<Option<JsString<'env>>> {
-    let identity = Identity { tenant_id, user_id, session_id, run_id };
+    let (call_id, identity) = (call_id.map(|id| id.0), identity([tenant_id, user_id, session_id, run_id]));
     let Some(call) = runtime.engine.pipeline.start_plain(&name.0, arguments.0.into(), parsed, call_id, identity) else {
         return Ok(None);
     };

@@ -1,18 +1,18 @@
 //! Calls that a framework has read from the model's turn, and may prepare before it runs them.
 
-use std::{cell::Cell, sync::Arc};
+use std::sync::Arc;
 
 use napi::bindgen_prelude::External;
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
-    CallRequest, Code, Error, Identity, Text,
+    CallRequest, Code, Error, Identity, Text, Trust,
     engine::{CallQueue, Place, Preparation},
     providers::Dialect,
     results::repeat_notice,
 };
 
-use super::{calls::deliver, provider::Turn};
+use super::{calls::deliver, turns};
 use crate::{
     executor::{Flags, RuntimeRef, Task},
     from_json,
@@ -30,36 +30,43 @@ struct WrittenCall {
     unwritable: Option<Error>,
 }
 
-/// The same tools with another provider's schemas. Gives the dialect, and its tools as JSON.
+/// The same tools with another provider's schemas.
 #[napi(catch_unwind, namespace = "framework")]
 pub fn with_schemas_for(
     dialect: &External<Arc<Dialect>>,
     provider: String,
     strict: bool,
-) -> Throws<(External<Arc<Dialect>>, String)> {
-    throws(|| {
-        let dialect = dialect.with_schemas_for(provider.parse()?, strict);
-        let tools = dialect.tools().to_string();
-        Ok((External::new(Arc::new(dialect)), tools))
-    })
+) -> Throws<External<Arc<Dialect>>> {
+    throws(|| Ok(External::new(dialect.with_schemas_for(provider.parse()?, strict))))
 }
 
-/// Makes a turn of calls that are known already.
-#[napi(catch_unwind, namespace = "framework")]
-pub fn make_turn(dialect: &External<Arc<Dialect>>, written: String) -> Throws<External<Turn>> {
-    throws(|| {
-        let read = |WrittenCall { name, call_id, turn, text, parsed, unwritable }| {
-            let call = dialect.call(name, call_id, text);
-            let request = match unwritable {
-                Some(why) => CallRequest::unwritable(call.name.clone(), why, call.call_id.clone()),
-                None if parsed => CallRequest::in_dialect(&call, Arc::clone(dialect)).already_parsed(),
-                None => CallRequest::in_dialect(&call, Arc::clone(dialect)),
-            };
-            (call, request.in_turn(turn))
+impl WrittenCall {
+    fn into_request(self, dialect: &Arc<Dialect>) -> CallRequest {
+        let call = dialect.call(self.name, self.call_id, self.text);
+        let request = match self.unwritable {
+            Some(why) => CallRequest::unwritable(call.name, why, call.call_id),
+            None if self.parsed => CallRequest::in_dialect(&call, dialect.clone()).already_parsed(),
+            None => CallRequest::in_dialect(&call, dialect.clone()),
         };
-        let written: Vec<WrittenCall> = from_json(&written, Code::InvalidArgument)?;
-        let (calls, requests) = written.into_iter().map(read).unzip();
-        Ok(External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }))
+        request.in_turn(self.turn)
+    }
+}
+
+/// Begins a turn of calls that are known already, as [`turns::begin`] does.
+#[napi(catch_unwind, namespace = "framework")]
+pub fn begin_turn(
+    runtime: RuntimeRef,
+    token: u32,
+    dialect: &External<Arc<Dialect>>,
+    calls: String,
+    flags: u32,
+    identity: String,
+) -> Throws<String> {
+    throws(|| {
+        let identity: Identity = from_json(&identity, Code::InvalidArgument)?;
+        let calls: Vec<WrittenCall> = from_json(&calls, Code::InvalidArgument)?;
+        let requests = calls.into_iter().map(|call| call.into_request(dialect)).collect();
+        Ok(turns::begin(&runtime, token, requests, Flags(flags), &identity, None, |_| "null".to_owned()))
     })
 }
 
@@ -69,19 +76,26 @@ pub fn repaired_name(runtime: RuntimeRef, dialect: &External<Arc<Dialect>>, sent
     runtime.engine.pipeline.repaired_name(&sent, dialect)
 }
 
-/// Begins to prepare a turn's one call. It answers with `{ prepared }`, or with a result that may have `repeatNotice`.
+/// Whether the results of the tool that has this name are trusted, if there is one.
+#[napi(catch_unwind, namespace = "framework")]
+pub fn is_trusted(runtime: RuntimeRef, dialect: &External<Arc<Dialect>>, name: String) -> Option<bool> {
+    runtime.engine.pipeline.result_trust(&name, dialect).map(|trust| trust == Trust::Trusted)
+}
+
+/// Begins to prepare a call. It answers with `{ prepared }`, or with a result that may have `repeatNotice`.
 #[napi(catch_unwind, namespace = "framework")]
 pub fn begin_prepare(
     runtime: RuntimeRef,
-    turn: &External<Turn>,
     token: u32,
+    dialect: &External<Arc<Dialect>>,
+    call: String,
     flags: u32,
     identity: String,
     place: Option<&External<Place>>,
 ) -> Throws<()> {
     throws(|| {
         let identity: Identity = from_json(&identity, Code::InvalidArgument)?;
-        let request = turn.requests.take().pop().ok_or_else(|| Error::new(Code::Internal, "The turn is empty."))?;
+        let request = from_json::<WrittenCall>(&call, Code::InvalidArgument)?.into_request(dialect);
         let task = Task::new(token, &runtime.inbox, Flags(flags));
         let (engine, mut options) = (runtime.engine.clone(), task.options(identity));
         options.place = place.map(|place| Place::clone(place));

@@ -21,4 +21,5 @@ mod search;
 mod tasks;
 mod tools;
 mod transactions;
+mod turns;
 mod wasm;

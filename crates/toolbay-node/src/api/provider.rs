@@ -1,40 +1,38 @@
 //! `runtime.provider()`: a dialect, and the turns that are answered in it.
 
-use std::{cell::Cell, sync::Arc};
+use std::sync::Arc;
 
 use napi::bindgen_prelude::External;
 use napi_derive::napi;
-use serde_json::json;
-use tokio::sync::oneshot;
 use toolbay::{
-    CallRequest, CallResult, Code, Identity,
+    CallRequest, CallResult, Code,
     engine::Transaction,
-    providers::{Dialect, Provider, TurnCall},
+    providers::{Dialect, Provider},
 };
 
-use super::calls::{announce_step, deliver};
+use super::turns;
 use crate::{
-    executor::{Flags, RuntimeRef, Task},
+    executor::{Flags, RuntimeRef},
     from_json, to_json,
-    wire::{Message, Throws, throws},
+    wire::{SharedText, Throws, Utf8, identity, throws},
 };
 
-/// The calls of one assistant's turn.
-pub struct Turn {
-    pub dialect: Arc<Dialect>,
-    pub calls: Vec<TurnCall>,
-    /// One for each call, until the turn begins.
-    pub requests: Cell<Vec<CallRequest>>,
+/// The dialect of the runtime's tools, as they are now.
+#[napi(catch_unwind, namespace = "providers")]
+pub fn dialect(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<External<Arc<Dialect>>> {
+    throws(|| Ok(External::new(runtime.engine.pipeline.tools.dialect(provider.parse()?, strict)?)))
 }
 
-/// Exports the runtime's tools, as they are now. Gives the dialect, and `{ tools, warnings }` as JSON.
+/// The array for a request, as JSON.
 #[napi(catch_unwind, namespace = "providers")]
-pub fn export(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<(External<Arc<Dialect>>, String)> {
-    throws(|| {
-        let dialect = provider.parse().and_then(|provider| runtime.engine.pipeline.tools.dialect(provider, strict))?;
-        let exported = json!({ "tools": dialect.tools(), "warnings": dialect.warnings() }).to_string();
-        Ok((External::new(Arc::new(dialect)), exported))
-    })
+pub fn tools_json(dialect: &External<Arc<Dialect>>) -> SharedText {
+    SharedText(dialect.tools_json().clone())
+}
+
+/// What had to change for the provider, as JSON.
+#[napi(catch_unwind, namespace = "providers")]
+pub fn warnings_json(dialect: &External<Arc<Dialect>>) -> String {
+    to_json(&dialect.warnings())
 }
 
 /// What a provider would refuse or lose, as JSON.
@@ -43,65 +41,29 @@ pub fn check(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<Stri
     throws(|| Ok(to_json(&runtime.engine.pipeline.tools.check(provider.parse()?, strict))))
 }
 
-/// Finds the calls in an assistant's turn, and says how many they are.
+/// Begins the calls in an assistant's turn, as [`turns::begin`] does. The task `token` gets the messages to append.
 #[napi(catch_unwind, namespace = "providers")]
-pub fn read_turn(dialect: &External<Arc<Dialect>>, turn: String) -> Throws<(External<Turn>, u32)> {
-    throws(|| {
-        let calls = dialect.read_turn(&turn)?;
-        let requests = calls.iter().map(|call| CallRequest::in_dialect(call, Arc::clone(dialect))).collect();
-        let length = calls.len() as u32;
-        Ok((External::new(Turn { dialect: Arc::clone(dialect), calls, requests: Cell::new(requests) }), length))
-    })
-}
-
-/// Begins a turn. Each of `call_tokens` gets its call's result, and `token` the messages to append.
-/// Gives the calls' ids.
-#[napi(catch_unwind, namespace = "providers")]
-pub fn begin_turn(
+#[allow(clippy::too_many_arguments, reason = "separate values cross faster than an object or its JSON")]
+pub fn respond(
     runtime: RuntimeRef,
-    turn: &External<Turn>,
     token: u32,
-    call_tokens: Vec<u32>,
+    dialect: &External<Arc<Dialect>>,
+    turn: Utf8,
     flags: u32,
-    identity: String,
+    tenant_id: Option<Utf8>,
+    user_id: Option<Utf8>,
+    session_id: Option<Utf8>,
+    run_id: Option<Utf8>,
     transaction: Option<&External<Transaction>>,
-) -> Throws<Vec<String>> {
+) -> Throws<String> {
     throws(|| {
-        let identity: Identity = from_json(&identity, Code::InvalidArgument)?;
-        let (mut requests, mut replies) = (Vec::new(), Vec::new());
-        for (request, token) in turn.requests.take().into_iter().zip(call_tokens) {
-            let task = Task::new(token, &runtime.inbox, Flags(flags));
-            requests.push((request, task.options(identity.clone())));
-            let (reply, result) = oneshot::channel();
-            replies.push((reply, task.clone()));
-            let engine = runtime.engine.clone();
-            runtime.spawn(task.clone(), async move {
-                match result.await {
-                    Ok(result) => deliver(&engine, task, result).await,
-                    Err(_) => task.inbox.post(Message::Ended(token, None)),
-                }
-            });
-        }
-
-        let ids = requests.iter().map(|(request, _)| request.id.to_string()).collect();
-        let (engine, dialect, calls) = (runtime.engine.clone(), turn.dialect.clone(), turn.calls.clone());
-        let transaction = transaction.map(|transaction| transaction.through(&engine));
-        let task = Task::new(token, &runtime.inbox, Flags::default());
-        runtime.spawn(task.clone(), async move {
-            let results = match transaction {
-                Some(transaction) => {
-                    let steps = transaction.call_turn(requests).await.into_iter().zip(&replies);
-                    steps.map(|(step, (_, task))| announce_step(task, step)).collect()
-                }
-                None => engine.call_turn(requests).await,
-            };
-            let answers: Vec<CallResult> = results.iter().map(|result| CallResult::clone(result)).collect();
-            task.inbox.post(Message::Value(token, dialect.answer(&calls, &answers)));
-            for ((reply, _), result) in replies.into_iter().zip(results) {
-                let _abandoned = reply.send(result);
-            }
-        });
-        Ok(ids)
+        let dialect: Arc<Dialect> = Arc::clone(dialect);
+        let calls = dialect.read_turn(&turn.0)?;
+        let requests = calls.iter().map(|call| CallRequest::in_dialect(call, dialect.clone())).collect();
+        let identity = identity([tenant_id, user_id, session_id, run_id]);
+        let transaction = transaction.map(|transaction| -> &Transaction { transaction });
+        let answer = move |results: &[Arc<CallResult>]| dialect.answer(&calls, results);
+        Ok(turns::begin(&runtime, token, requests, Flags(flags), &identity, transaction, answer))
     })
 }
 

@@ -20,11 +20,11 @@ use super::{
 };
 use crate::{
     from_json,
-    wire::{Kept, Message, Object, kind},
+    wire::{Kept, Message, Object, Question, Short, kind},
 };
 
 /// Asks a hook, and gives the JSON of what it returned.
-pub(super) async fn ask_for_json(locals: &Opaque, question: Object) -> Result<Option<Text>, Failure> {
+pub(super) async fn ask_for_json(locals: &Opaque, question: impl Into<Question>) -> Result<Option<Text>, Failure> {
     match ask(locals, question).await? {
         Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Json(json), .. })) => Ok(Some(json)),
         Answer::Outcome(Outcome::Ok(Output { body: toolbay::Body::Absent, .. })) => Ok(None),
@@ -38,6 +38,8 @@ pub struct Js<T>(pub T);
 /// `onToolCall` or `onApproval`, by its name in `js/native/messages.ts`.
 type Hook = Js<&'static str>;
 
+pub(super) const CALLERS_HOOK: &str = "callersOnToolCall";
+
 impl Hook {
     fn question(&self, call: &Proposal) -> Object {
         kind("hook").field("hook", &self.0).raw("call", &Object::new().proposal(call).end())
@@ -47,7 +49,15 @@ impl Hook {
 #[async_trait]
 impl CallHook for Hook {
     async fn verdict(&self, call: &Proposal, locals: &Opaque) -> Result<Verdict, Failure> {
-        Ok(Verdict::from_answer(ask_for_json(locals, self.question(call)).await?.as_deref())?)
+        let task = locals.get::<Task>().ok_or_else(gone)?;
+        let question = match Short::hook(task, call, self.0 == CALLERS_HOOK) {
+            Some(short) => {
+                task.share_input(&call.input);
+                Question::Short(short)
+            }
+            None => self.question(call).into(),
+        };
+        Ok(Verdict::from_answer(ask_for_json(locals, question).await?.as_deref())?)
     }
 }
 
@@ -112,10 +122,21 @@ impl InputValidator for ToolParts {
         with_output: bool,
         locals: &Opaque,
     ) -> Result<Result<Option<Text>, Vec<Issue>>, Failure> {
-        let question = kind("validateInput").field("tool", &self.0.number).raw("input", candidate.json());
-        match ask(locals, question.field("revivals", &candidate.revivals()).field("withOutput", &with_output)).await? {
+        let task = locals.get::<Task>().ok_or_else(gone)?;
+        task.share_input(candidate.json());
+        let question = match candidate.revivals() {
+            [] => Question::Short(Short::validate_input(task, self.0.number, with_output)),
+            revivals => {
+                let question = kind("validateInput").field("tool", &self.0.number).field("revivals", &revivals);
+                question.field("withOutput", &with_output).into()
+            }
+        };
+        match ask(locals, question).await? {
             Answer::Issues(issues) => Ok(Err(issues)),
-            Answer::Outcome(Outcome::Ok(output)) => Ok(Ok(output.body.json().cloned())),
+            // Empty text stands for an output that equals the input.
+            Answer::Outcome(Outcome::Ok(output)) => {
+                Ok(Ok(output.body.json().map(|json| if json.is_empty() { candidate.json() } else { json }).cloned()))
+            }
             _ => Err(gone()),
         }
     }
@@ -145,7 +166,10 @@ impl Executor for ToolParts {
     fn start(&self, run: Run) {
         if let Some(task) = run.locals().get::<Task>() {
             task.state().run = Some(run.clone());
-            task.inbox.post(Message::Start { token: task.token, tool: self.0.number, run: run.clone() });
+            task.share_input(run.input());
+            let (token, tool) = (task.token, self.0.number);
+            let in_full = || Message::Start { token, tool, run: run.clone() };
+            task.inbox.post(Short::start(task, tool, &run).map_or_else(in_full, Message::Short));
         }
     }
 

@@ -8,6 +8,7 @@ pub mod runtime;
 pub mod task;
 
 pub use callbacks::{Handlers, Js, ToolParts};
+pub use children::TurnTask;
 pub use inbox::{Inbox, Token};
 pub use overrides::{FixedKey, Layer};
 pub use runtime::{Runtime, RuntimeRef, ViewOwner, enter_tokio};

@@ -191,10 +191,11 @@ impl Runtime {
         self.tasks.borrow_mut().remove(&token);
     }
 
-    pub fn next_message(&self, env: &Env) -> napi::Result<Option<Encoded>> {
+    pub fn next_message(&self, env: &Env, header: &mut [u32]) -> napi::Result<Option<Encoded>> {
+        header.fill(0);
         while let Some(work) = self.inbox.take() {
             match work {
-                Work::Deliver(message) => return Ok(Some(message.encode())),
+                Work::Deliver(message) => return Ok(message.encode(header)),
                 Work::Poll(token) => self.poll(token),
             }
         }

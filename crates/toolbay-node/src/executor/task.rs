@@ -10,15 +10,16 @@ use tokio_util::sync::CancellationToken;
 use toolbay::{CallOptions, Code, Error, Failure, Identity, Opaque, Outcome, Run, Text, schema::Issue};
 
 use super::{
-    callbacks::Js,
+    callbacks::{CALLERS_HOOK, Js},
     inbox::{Inbox, Token},
 };
-use crate::wire::{Message, Object};
+use crate::wire::{KnownCall, Message, Question, Short};
 
 pub struct Task {
     pub token: Token,
     pub inbox: Arc<Inbox>,
     pub signal: Option<CancellationToken>,
+    pub call: Option<KnownCall>,
     flags: Flags,
     state: Mutex<State>,
 }
@@ -27,6 +28,8 @@ pub struct Task {
 pub struct State {
     asked: u32,
     open_questions: Vec<(u32, oneshot::Sender<Answer>)>,
+    /// The input that JavaScript has.
+    pub input: Option<Text>,
     /// Present once a JavaScript handler has been started.
     pub run: Option<Run>,
     /// The JSON of the value that the handler finished with, which JavaScript still holds.
@@ -65,12 +68,16 @@ impl Flags {
 
 impl Task {
     pub fn new(token: Token, inbox: &Arc<Inbox>, flags: Flags) -> Arc<Self> {
+        Self::for_call(token, inbox, flags, None)
+    }
+
+    pub fn for_call(token: Token, inbox: &Arc<Inbox>, flags: Flags, call: Option<KnownCall>) -> Arc<Self> {
         let signal = flags.has(Flags::SIGNAL).then(CancellationToken::new);
-        Arc::new(Self { token, inbox: inbox.clone(), signal, flags, state: Mutex::default() })
+        Arc::new(Self { token, inbox: inbox.clone(), signal, call, flags, state: Mutex::default() })
     }
 
     pub fn options(self: &Arc<Self>, identity: Identity) -> CallOptions {
-        let on_tool_call = self.flags.has(Flags::HOOK).then(|| Arc::new(Js("callersOnToolCall")) as _);
+        let on_tool_call = self.flags.has(Flags::HOOK).then(|| Arc::new(Js(CALLERS_HOOK)) as _);
         CallOptions {
             identity,
             signal: self.signal.clone(),
@@ -86,6 +93,15 @@ impl Task {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// Sends JavaScript the input that the next messages are about, unless it has that.
+    pub fn share_input(&self, input: &Text) {
+        let mut state = self.state();
+        if !state.input.as_ref().is_some_and(|shared| shared.is(input)) {
+            state.input = Some(input.clone());
+            self.inbox.post(Message::Short(Short::input(self.token, input.clone())));
+        }
     }
 
     /// Whether JavaScript still holds the value that this JSON was written from.
@@ -131,15 +147,15 @@ pub fn gone() -> Failure {
 }
 
 /// An answer that is a failure, such as a throw, is the `Err`.
-pub async fn ask(locals: &Opaque, question: Object) -> Result<Answer, Failure> {
+pub async fn ask(locals: &Opaque, question: impl Into<Question>) -> Result<Answer, Failure> {
     match exchange(locals, question).await? {
         Answer::Outcome(Outcome::Error(failure)) => Err(failure),
         answer => Ok(answer),
     }
 }
 
-pub async fn exchange(locals: &Opaque, question: Object) -> Result<Answer, Failure> {
-    let task = locals.shared::<Task>().ok_or_else(gone)?;
+pub async fn exchange(locals: &Opaque, question: impl Into<Question>) -> Result<Answer, Failure> {
+    let task = locals.get::<Task>().ok_or_else(gone)?;
     let (reply, answer) = oneshot::channel();
     let number = {
         let mut state = task.state();
@@ -148,8 +164,14 @@ pub async fn exchange(locals: &Opaque, question: Object) -> Result<Answer, Failu
         state.open_questions.push((number, reply));
         number
     };
-    task.inbox.post(Message::Ask(task.token, number, question));
-    let _asking = Asking(&task, number);
+    task.inbox.post(match question.into() {
+        Question::Json(question) => Message::Ask(task.token, number, question),
+        Question::Short(mut question) => {
+            question.number = number;
+            Message::Short(question)
+        }
+    });
+    let _asking = Asking(task, number);
     answer.await.map_err(|_| gone())
 }
 

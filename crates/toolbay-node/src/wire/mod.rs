@@ -3,9 +3,11 @@
 pub mod error;
 pub mod incoming;
 pub mod outgoing;
+pub mod short;
 pub mod text;
 
 pub use error::{Throws, about, throws};
 pub use incoming::{Kept, MediaBytes};
-pub use outgoing::{Encoded, Message, Object, kind, list};
-pub use text::Utf8;
+pub use outgoing::{Encoded, Message, Object, Question, kind, list};
+pub use short::{KnownCall, Short};
+pub use text::{SharedText, Utf8, identity};

@@ -3,7 +3,7 @@
 use std::{cell::Cell, sync::Arc};
 
 use bytes::Bytes;
-use napi::bindgen_prelude::{Buffer, Either};
+use napi::bindgen_prelude::{Buffer, Either3};
 use napi_derive::napi;
 use serde::Serialize;
 use serde_json::json;
@@ -12,10 +12,23 @@ use toolbay::{
     engine::Notice, hooks::Proposal,
 };
 
-use super::incoming::Kept;
+use super::{SharedText, Short, incoming::Kept};
 use crate::executor::{Task, Token};
 
+/// What a task asks of JavaScript, before it has a number.
+pub enum Question {
+    Json(Object),
+    Short(Short),
+}
+
+impl From<Object> for Question {
+    fn from(question: Object) -> Self {
+        Self::Json(question)
+    }
+}
+
 pub enum Message {
+    Short(Short),
     /// A question, with the number that its answer must have.
     Ask(Token, u32, Object),
     /// The answer to this question is no longer wanted.
@@ -36,13 +49,6 @@ pub enum Message {
     Step(Token, String),
     /// This task has claimed its approved call, and will run it.
     Claimed(Token),
-    /// A task for a call that is made on behalf of the task `parent`. It ends with `Ended`.
-    Child {
-        parent: Token,
-        token: Token,
-        is_script: bool,
-        session_id: Option<String>,
-    },
     /// The end of a child, or of a call that went to the background, with its final result if that is known.
     Ended(Token, Option<Arc<CallResult>>),
     /// An operation's answer, as JSON text.
@@ -68,20 +74,32 @@ pub struct BytesMessage {
     pub bytes: Buffer,
 }
 
-pub type Encoded = Either<String, BytesMessage>;
+/// A message's JSON, a short message's text, or bytes.
+pub type Encoded = Either3<String, SharedText, BytesMessage>;
 
 /// A little under the longest string that V8 can make. Trying for a longer one would throw where nothing catches.
 const LONGEST_MESSAGE: usize = 500 * 1024 * 1024;
 
 impl Message {
-    pub fn encode(self) -> Encoded {
+    /// A short message also fills in `header`, and may have no text.
+    pub fn encode(self, header: &mut [u32]) -> Option<Encoded> {
         let addressee = Cell::new(None);
         let addressed = |message: Object, token: Token| {
             addressee.set(Some(token));
             message.field("token", &token)
         };
         let object = match self {
-            Self::Bytes(token, bytes) => return Either::B(BytesMessage { token, bytes: Vec::from(bytes).into() }),
+            Self::Short(short) if short.text.as_ref().is_some_and(|text| text.len() > LONGEST_MESSAGE) => {
+                return Self::too_long(Some(short.token)).encode(header);
+            }
+            Self::Short(short) => {
+                header.copy_from_slice(&short.header());
+                return short.text.map(|text| Either3::B(SharedText(text)));
+            }
+            Self::Value(token, json) => return Self::Short(Short::value(token, json.into())).encode(header),
+            Self::Bytes(token, bytes) => {
+                return Some(Either3::C(BytesMessage { token, bytes: Vec::from(bytes).into() }));
+            }
             Self::Ask(token, number, question) => addressed(question, token).field("number", &number),
             Self::Withdrawn(token, number) => addressed(kind("withdrawn"), token).field("number", &number),
             Self::Start { token, tool, run } => addressed(kind("start"), token)
@@ -91,27 +109,21 @@ impl Message {
                 .identity(run.identity())
                 .optional("approved", run.needed_approval().then_some(&true))
                 .optional("retried", run.is_retry().then_some(&true))
-                .optional("step", run.is_step().then(|| json!({ "deadline": run.deadline_ms() })).as_ref())
-                .raw("input", run.input()),
+                .optional("step", run.is_step().then(|| json!({ "deadline": run.deadline_ms() })).as_ref()),
             Self::Interrupted(token, status) => addressed(kind("interrupted"), token).field("status", &status),
             Self::Result { task, result, more } => {
+                if let Some(short) = Short::result(&task, &result) {
+                    return Self::Short(short).encode(header);
+                }
                 let message = addressed(kind("result"), task.token).field("more", &more);
                 message.result("result", Object::new(), &result, Some(&task))
             }
             Self::Step(token, json) => addressed(kind("step"), token).raw("fields", &json),
             Self::Claimed(token) => addressed(kind("claimed"), token),
-            Self::Child { parent, token, is_script, session_id } => addressed(kind("child"), parent)
-                .field("child", &token)
-                .field("isScript", &is_script)
-                .optional("sessionId", session_id.as_ref()),
             Self::Ended(token, result) => {
-                let ending = result.map(|result| {
-                    let CallResult { id, call_id, name, status, content, error, .. } = &*result;
-                    json!({ "id": id, "callId": call_id, "name": name, "status": status, "content": content, "error": error })
-                });
-                addressed(kind("ended"), token).optional("ending", ending.as_ref())
+                let ending = result.map(|result| Object::new().ending(&result).end());
+                return Self::Short(Short::ended(token, ending)).encode(header);
             }
-            Self::Value(token, json) => addressed(kind("value"), token).raw("value", &json),
             Self::Failed(token, error) => addressed(kind("failed"), token).field("error", &error),
             Self::Events(token, events) => addressed(kind("events"), token)
                 .raw("events", &list(events.iter().map(|event| Object::new().event(event).end()))),
@@ -121,14 +133,17 @@ impl Message {
             Self::Release(kept) => kind("release").field("kept", &kept),
         };
         if object.0.len() <= LONGEST_MESSAGE {
-            return Either::A(object.end());
+            return Some(Either3::A(object.end()));
         }
+        Self::too_long(addressee.get()).encode(header)
+    }
+
+    fn too_long(addressee: Option<Token>) -> Self {
         let problem = "is over 500 MiB, which is more than JavaScript can take at once.";
-        match addressee.get() {
+        match addressee {
             Some(token) => Self::Failed(token, Error::new(Code::LimitExceeded, format!("The answer {problem}"))),
             None => Self::Warning { code: "TOOLBAY_LISTENER", message: format!("An event was dropped: it {problem}") },
         }
-        .encode()
     }
 }
 
@@ -268,6 +283,17 @@ impl Object {
         message.raw("from", &Object::new().value(task, value.as_ref(), media, original).end())
     }
 
+    /// How a call ended, for its span.
+    fn ending(self, result: &CallResult) -> Self {
+        self.field("id", &result.id)
+            .optional("callId", result.call_id.as_ref())
+            .field("name", &result.name)
+            .field("status", &result.status)
+            .field("content", &result.content)
+            .optional("error", result.error.as_ref())
+    }
+
+    /// [`Short::result`] must give `None` for a result that has a field which it can't carry.
     fn result_fields(self, result: &CallResult, with_value: bool) -> Self {
         let CallResult { value, media, original, .. } = result;
         let fields = self

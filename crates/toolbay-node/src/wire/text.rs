@@ -2,7 +2,11 @@
 
 use std::mem::MaybeUninit;
 
-use napi::{bindgen_prelude::FromNapiValue, sys};
+use napi::{
+    bindgen_prelude::{FromNapiValue, ToNapiValue},
+    sys,
+};
+use toolbay::{Identity, Text};
 
 /// Arguments and results are mostly shorter than this.
 const ROOM: usize = 8 * 1024;
@@ -27,5 +31,22 @@ impl FromNapiValue for Utf8 {
         // SAFETY: Node has written `length` bytes of UTF-8, with a replacement for any half of a surrogate pair.
         let text = unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(room.as_ptr().cast(), length)) };
         Ok(Self(text.to_owned()))
+    }
+}
+
+/// A call's identity, from the four arguments that it crosses as.
+pub fn identity(fields: [Option<Utf8>; 4]) -> Identity {
+    let [tenant_id, user_id, session_id, run_id] = fields.map(|field| field.map(|Utf8(text)| text));
+    Identity { tenant_id, user_id, session_id, run_id }
+}
+
+/// A string, as a return value, without a copy on this side.
+pub struct SharedText(pub Text);
+
+#[allow(unsafe_code, reason = "napi declares the conversion unsafe")]
+impl ToNapiValue for SharedText {
+    unsafe fn to_napi_value(env: sys::napi_env, Self(text): Self) -> napi::Result<sys::napi_value> {
+        // SAFETY: the caller vouches for `env`.
+        unsafe { <&str>::to_napi_value(env, &text) }
     }
 }

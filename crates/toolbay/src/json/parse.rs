@@ -69,7 +69,7 @@ impl<'a> Scanner<'a> {
             Some(b'"') => self.string().map(Node::String),
             Some(b'-' | b'0'..=b'9') => self.number(),
             Some(b'{' | b'[') if depth == 0 => self.fail(Fault::TooDeep),
-            Some(b'{') => self.object(depth - 1),
+            Some(b'{') => self.object(depth - 1, 0),
             Some(b'[') => self.array(depth - 1),
             Some(b't') => self.word("true", Node::Bool(true)),
             Some(b'f') => self.word("false", Node::Bool(false)),
@@ -97,7 +97,12 @@ impl<'a> Scanner<'a> {
             return Ok(Node::Array(items));
         }
         loop {
-            items.push(self.value(depth)?);
+            // Rows mostly have the same keys, and room to spare in each would double the tree.
+            let item = match items.last() {
+                Some(Node::Object(row)) if self.peek_token() == Some(b'{') => self.object(depth - 1, row.len())?,
+                _ => self.value(depth)?,
+            };
+            items.push(item);
             self.skip_space();
             if self.eat(b']') {
                 return Ok(Node::Array(items));
@@ -111,10 +116,10 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn object(&mut self, depth: usize) -> Parsed<Node<'a>> {
+    fn object(&mut self, depth: usize, capacity: usize) -> Parsed<Node<'a>> {
         self.at += 1;
         self.skip_space();
-        let mut members = Vec::new();
+        let mut members = Vec::with_capacity(capacity);
         if self.eat(b'}') {
             return Ok(Node::Object(members));
         }

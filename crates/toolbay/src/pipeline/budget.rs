@@ -17,9 +17,12 @@ pub const NOTICE_BYTES: usize = 400;
 
 impl Pipeline {
     pub(crate) async fn fit_turn(&self, results: Vec<Arc<CallResult>>, owner: &Identity) -> Vec<Arc<CallResult>> {
+        if results.iter().map(|result| result.content.len()).sum::<usize>() <= self.results.policy.turn_bytes {
+            return results;
+        }
         let budgets = self.allocate(&results.iter().map(|result| result.content.len()).collect::<Vec<_>>(), 0);
         let fitted = results.into_iter().zip(budgets).map(|(result, budget)| async move {
-            if result.content.len() <= budget { result } else { self.shrink(&result, owner, budget).await }
+            if result.content.len() <= budget { result } else { Box::pin(self.shrink(&result, owner, budget)).await }
         });
         join_all(fitted).await
     }

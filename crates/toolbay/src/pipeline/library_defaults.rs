@@ -40,9 +40,6 @@ impl Library<'_> {
     /// `input` with its defaults, where `output` is what the library has just parsed it to. The tool runs on the library's
     /// last output, so the returned text is always the last that it validated.
     pub async fn fill_defaults(mut self, input: Text, output: &Text) -> Result<Text, Outcome> {
-        if input == *output {
-            return Ok(input);
-        }
         // Defaults that are too large to show are refused before a tree is built of them.
         let most_bytes = self.rules.limits.argument_bytes;
         if output.len() > most_bytes.saturating_add(input.len()) {

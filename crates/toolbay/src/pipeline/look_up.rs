@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{CallRequest, Pipeline};
-use crate::{markup, providers::Dialect, tools::Tool};
+use crate::{Trust, markup, providers::Dialect, tools::Tool};
 
 impl Pipeline {
     /// The offered tool that a call's name means. A request for `call_tool` becomes one for the tool that it names.
@@ -25,6 +25,12 @@ impl Pipeline {
     pub fn repaired_name(&self, sent: &str, dialect: &Dialect) -> Option<String> {
         let tool = self.tool_meant(dialect.own_name(sent), Some(dialect))?;
         Some(dialect.exported_name(&tool.name).to_owned())
+    }
+
+    /// The trust of the results that a history has under this name, which is a tool's own or its exported one. `None`
+    /// if no offered tool has it, and for `call_tool`, whose results are another's.
+    pub fn result_trust(&self, name: &str, dialect: &Dialect) -> Option<Trust> {
+        self.tools.offered(dialect.own_name(name)).filter(|tool| !tool.is_call_tool()).map(|tool| tool.result_trust)
     }
 
     pub(super) fn tool_meant(&self, name: &str, dialect: Option<&Dialect>) -> Option<Arc<Tool>> {

@@ -181,7 +181,7 @@ impl Pipeline {
         let may_be_gated = self.gates.apply_to(&tool, options);
         guard.trust = match trust {
             Some(trust) => trust,
-            None if may_be_gated || tool.fixed.is_some() => {
+            None if (may_be_gated || tool.fixed.is_some()) && self.services.store.is_durable() => {
                 Box::pin(guard.race(self.calls.trust.stored(&call.identity))).await?
             }
             None => self.calls.trust.known(&call.identity),

@@ -76,8 +76,14 @@ impl CallRequest {
         (self.name, self.arguments) = (name, Ok(arguments));
     }
 
-    pub(crate) fn name(&self) -> &str {
+    /// The name of the tool that it asks for.
+    pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The provider's id for the call.
+    pub fn call_id(&self) -> Option<&str> {
+        self.call_id.as_deref()
     }
 }
 

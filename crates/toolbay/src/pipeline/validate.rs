@@ -56,7 +56,7 @@ pub(crate) async fn validate(
             Ok(output) => {
                 let mut arguments = candidate.accepted();
                 let as_written = arguments.json.clone();
-                if let Some(output) = output {
+                if let Some(output) = output.filter(|output| *output != as_written) {
                     let rules = Rules { repair: false, decoder: None, ..rules };
                     let library = Library { schema, validator, rules, locals, last_validated: as_written.clone() };
                     arguments.json = Box::pin(library.fill_defaults(arguments.json, &output)).await?;

@@ -1,6 +1,6 @@
 //! Results as the messages that each model API expects, or as data for a framework that writes those itself.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -37,52 +37,70 @@ pub fn present(result: &CallResult, budget: Option<&mut MediaBudget>, form: Form
 }
 
 /// A tool message holds only text, and nothing may come between tool messages, so media follows them all.
-pub(super) fn chat(calls: &[TurnCall], results: &[CallResult]) -> Value {
-    let (mut messages, mut attachments) = (Vec::new(), Vec::new());
+pub(super) fn chat(calls: &[TurnCall], results: &[&CallResult]) -> String {
+    #[derive(Serialize)]
+    #[serde(untagged)]
+    enum Message<'a> {
+        Tool { role: &'static str, tool_call_id: &'a str, content: String },
+        User(Value),
+    }
+    let (mut messages, mut attachments) = (Vec::with_capacity(calls.len()), Vec::new());
     for (call, result, Delivery { text, parts }) in deliver(Provider::OpenaiChat, calls, results) {
-        messages.push(json!({ "role": "tool", "tool_call_id": id(call), "content": text }));
+        messages.push(Message::Tool { role: "tool", tool_call_id: id(call), content: text });
         attach(Provider::OpenaiChat, &mut attachments, call, result, parts);
     }
-    messages.extend((!attachments.is_empty()).then(|| user_message(Provider::OpenaiChat, attachments)));
-    messages.into()
+    messages.extend((!attachments.is_empty()).then(|| Message::User(user_message(Provider::OpenaiChat, attachments))));
+    to_json(&messages)
 }
 
-pub(super) fn responses(calls: &[TurnCall], results: &[CallResult]) -> Value {
-    let item = |(call, _, delivery): (&TurnCall, _, _)| {
-        let output = text_or_parts(Provider::OpenaiResponses, delivery);
-        let mut item = json!({ "type": "function_call_output", "call_id": id(call), "output": output });
-        if let Some(caller) = &call.origin.caller {
-            item["caller"] = caller.clone();
-        }
-        item
-    };
-    deliver(Provider::OpenaiResponses, calls, results).map(item).collect()
+pub(super) fn responses(calls: &[TurnCall], results: &[&CallResult]) -> String {
+    #[derive(Serialize)]
+    #[serde(tag = "type", rename = "function_call_output")]
+    struct Item<'a> {
+        call_id: &'a str,
+        output: Value,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        caller: Option<&'a Value>,
+    }
+    let items = deliver(Provider::OpenaiResponses, calls, results).map(|(call, _, delivery)| Item {
+        call_id: id(call),
+        output: text_or_parts(Provider::OpenaiResponses, delivery),
+        caller: call.origin.caller.as_ref(),
+    });
+    to_json(&items.collect::<Vec<_>>())
 }
 
-pub(super) fn anthropic(calls: &[TurnCall], results: &[CallResult]) -> Value {
-    let block = |(call, result, delivery): (&TurnCall, &CallResult, _)| {
-        let mut block = json!({ "type": "tool_result", "tool_use_id": id(call) });
-        if let Some(toolset) = &call.origin.namespace {
-            block["toolset_name"] = toolset.as_str().into();
-        }
-        let content = text_or_parts(Provider::Anthropic, delivery);
+pub(super) fn anthropic(calls: &[TurnCall], results: &[&CallResult]) -> String {
+    #[derive(Serialize)]
+    #[serde(tag = "type", rename = "tool_result")]
+    struct Block<'a> {
+        tool_use_id: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        toolset_name: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        content: Option<Value>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+    }
+    #[derive(Serialize)]
+    #[serde(tag = "role", rename = "user")]
+    struct Message<'a> {
+        content: Vec<Block<'a>>,
+    }
+    let blocks = deliver(Provider::Anthropic, calls, results).map(|(call, result, delivery)| {
+        let is_error = result.status.is_failure();
         // Blank text is refused, and so is an error with no content.
-        if !content.as_str().is_some_and(is_blank) {
-            block["content"] = content;
-        } else if result.status.is_failure() {
-            block["content"] = "The call failed.".into();
-        }
-        if result.status.is_failure() {
-            block["is_error"] = true.into();
-        }
-        block
-    };
-    vec![user_message(Provider::Anthropic, deliver(Provider::Anthropic, calls, results).map(block).collect())].into()
+        let content = Some(text_or_parts(Provider::Anthropic, delivery))
+            .filter(|content| !content.as_str().is_some_and(is_blank))
+            .or_else(|| is_error.then(|| "The call failed.".into()));
+        Block { tool_use_id: id(call), toolset_name: call.origin.namespace.as_deref(), content, is_error }
+    });
+    to_json(&[Message { content: blocks.collect() }])
 }
 
 /// The content goes as text, since Gemini reads a `$ref` key anywhere in a response as a pointer to a media part.
 /// Media follows in a content of its own: before Gemini 3 it is refused inside a response, and at times beside one.
-pub(super) fn gemini(calls: &[TurnCall], results: &[CallResult]) -> Value {
+pub(super) fn gemini(calls: &[TurnCall], results: &[&CallResult]) -> String {
     let (mut responses, mut attachments) = (Vec::new(), Vec::new());
     for (call, result, Delivery { text, parts }) in deliver(Provider::Gemini, calls, results) {
         let key = if result.status.is_failure() { "error" } else { "output" };
@@ -95,17 +113,21 @@ pub(super) fn gemini(calls: &[TurnCall], results: &[CallResult]) -> Value {
         attach(Provider::Gemini, &mut attachments, call, result, parts);
     }
     let contents = [responses, attachments].into_iter().filter(|parts| !parts.is_empty());
-    contents.map(|parts| user_message(Provider::Gemini, parts)).collect()
+    to_json(&contents.map(|parts| user_message(Provider::Gemini, parts)).collect::<Vec<_>>())
+}
+
+fn to_json(messages: &impl Serialize) -> String {
+    serde_json::to_string(messages).unwrap_or_default()
 }
 
 /// A turn's results go in one request, so earlier ones may leave no room for the media of later ones.
 fn deliver<'a>(
     provider: Provider,
     calls: &'a [TurnCall],
-    results: &'a [CallResult],
+    results: &'a [&'a CallResult],
 ) -> impl Iterator<Item = (&'a TurnCall, &'a CallResult, Delivery)> {
     let mut budget = MediaBudget::new(Some(provider));
-    calls.iter().zip(results).map(move |(call, result)| (call, result, Delivery::new(provider, result, &mut budget)))
+    calls.iter().zip(results).map(move |(call, &result)| (call, result, Delivery::new(provider, result, &mut budget)))
 }
 
 /// One user message with every late result, each under the name that the model knows.

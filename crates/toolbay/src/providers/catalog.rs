@@ -1,24 +1,27 @@
 //! The tool definitions of one request.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
-use serde_json::{Map, Value, json};
+use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde_json::{Map, Value};
 
 use super::{
     Definition, Provider,
-    decode::Decoder,
-    export::{self, Change, Export, Grammar, Refusal, StrictUsage},
+    export::{Change, Export, Grammar, Refusal, StrictUsage},
     mcp,
 };
 use crate::Code;
 
-/// One tool, ready to send.
+/// One tool, ready to send. It serialises as the provider's definition.
+#[derive(Clone)]
 pub(super) struct Entry {
+    provider: Provider,
     pub name: String,
-    pub definition: Value,
-    pub strict: bool,
-    pub decoder: Option<Decoder>,
-    pub changes: Vec<Change>,
+    description: String,
+    pub export: Arc<Export>,
+    /// `None` where the definition doesn't say.
+    pub strict: Option<bool>,
+    pub mcp_fields: Map<String, Value>,
 }
 
 /// Exports tools one by one, keeping count of what they share: names, and strict mode's limits.
@@ -44,7 +47,8 @@ impl Catalog {
         self.strict.is_some()
     }
 
-    pub fn add(&mut self, tool: &Definition<'_>) -> Result<Entry, Refusal> {
+    /// Also gives what had to change.
+    pub fn add(&mut self, tool: &Definition<'_>) -> Result<(Entry, Vec<Change>), Refusal> {
         let mut changes = Vec::new();
         let name = self.aliases.get(tool.name).map_or(tool.name, String::as_str).to_owned();
         if name != tool.name {
@@ -56,33 +60,25 @@ impl Catalog {
                 if let Some(Err(Refusal { path, reason, .. })) = attempt {
                     changes.push(Change::lost(&path, format!("The tool is sent with strict: false. {reason}")));
                 }
-                (export::export(Grammar::plain(self.provider), tool.input)?, false)
+                (tool.exports.input(Grammar::plain(self.provider), tool.input)?, false)
             }
         };
-        changes.extend(export.changes);
+        changes.extend_from_slice(&export.changes);
 
-        let mut fields = Map::new();
-        fields.insert("name".into(), name.as_str().into());
-        if !tool.description.is_empty() {
-            fields.insert("description".into(), tool.description.into());
-        }
-        fields.insert(schema_key(self.provider).into(), export.schema);
-        match self.provider {
-            // Left out, it means one thing to Chat and another to Responses.
-            Provider::OpenaiChat | Provider::OpenaiResponses => drop(fields.insert("strict".into(), strict.into())),
-            Provider::Anthropic if self.is_strict() => drop(fields.insert("strict".into(), strict.into())),
-            Provider::Anthropic | Provider::Gemini => {}
-            Provider::Mcp => mcp::extend_definition(&mut fields, tool, &mut changes),
-        }
+        let provider = self.provider;
+        // Left out, it means one thing to Chat and another to Responses.
+        let says_strict = matches!(provider, Provider::OpenaiChat | Provider::OpenaiResponses) || self.is_strict();
+        let mcp_fields = if provider == Provider::Mcp { mcp::own_fields(tool, &mut changes) } else { Map::new() };
         if tool.is_built_in {
             changes.clear();
         }
-        Ok(Entry { name, definition: wrap_definition(self.provider, fields), strict, decoder: export.decoder, changes })
+        let (description, strict) = (tool.description.to_owned(), says_strict.then_some(strict));
+        Ok((Entry { provider, name, description, export, strict, mcp_fields }, changes))
     }
 
-    fn export_strictly(&mut self, tool: &Definition<'_>) -> Option<Result<Export, Refusal>> {
+    fn export_strictly(&mut self, tool: &Definition<'_>) -> Option<Result<Arc<Export>, Refusal>> {
         let grammar = self.strict?;
-        Some(export::export(grammar, tool.input).and_then(|export| {
+        Some(tool.exports.input(grammar, tool.input).and_then(|export| {
             // To someone else's tool `null` may mean "clear it", and the app can neither know nor mend that.
             if let Some(path) = export.forced_null().filter(|_| tool.is_foreign) {
                 let reason = "Strict mode would send null where this property is meant to be left out.".into();
@@ -94,7 +90,7 @@ impl Catalog {
     }
 }
 
-pub(super) fn schema_key(provider: Provider) -> &'static str {
+fn schema_key(provider: Provider) -> &'static str {
     match provider {
         Provider::OpenaiChat | Provider::OpenaiResponses => "parameters",
         Provider::Anthropic => "input_schema",
@@ -103,20 +99,47 @@ pub(super) fn schema_key(provider: Provider) -> &'static str {
     }
 }
 
-fn wrap_definition(provider: Provider, mut fields: Map<String, Value>) -> Value {
-    if provider == Provider::OpenaiChat {
-        fields = Map::from_iter([("function".to_owned(), fields.into())]);
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        #[serde(tag = "type", rename = "function")]
+        struct Chat<'a> {
+            function: Fields<'a>,
+        }
+        match self.provider {
+            Provider::OpenaiChat => Chat { function: Fields(self) }.serialize(serializer),
+            _ => Fields(self).serialize(serializer),
+        }
     }
-    if matches!(provider, Provider::OpenaiChat | Provider::OpenaiResponses) {
-        fields.shift_insert(0, "type".into(), "function".into());
-    }
-    fields.into()
 }
 
-/// The `tools` of a request.
-pub(super) fn request_tools(provider: Provider, definitions: Vec<Value>) -> Value {
+struct Fields<'a>(&'a Entry);
+
+impl Serialize for Fields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Entry { provider, name, description, export, strict, mcp_fields } = self.0;
+        let mut fields = serializer.serialize_map(None)?;
+        if *provider == Provider::OpenaiResponses {
+            fields.serialize_entry("type", "function")?;
+        }
+        fields.serialize_entry("name", name)?;
+        if !description.is_empty() {
+            fields.serialize_entry("description", description)?;
+        }
+        fields.serialize_entry(schema_key(*provider), &export.schema)?;
+        if let Some(strict) = strict {
+            fields.serialize_entry("strict", strict)?;
+        }
+        mcp_fields.iter().try_for_each(|(key, value)| fields.serialize_entry(key, value))?;
+        fields.end()
+    }
+}
+
+/// The `tools` of a request, as JSON text.
+pub(super) fn request_tools(provider: Provider, entries: &[Entry]) -> String {
+    let list = serde_json::to_string(entries).unwrap_or_default();
     match provider {
-        Provider::Gemini if !definitions.is_empty() => json!([{ "functionDeclarations": definitions }]),
-        _ => definitions.into(),
+        Provider::Gemini if !entries.is_empty() => format!(r#"[{{"functionDeclarations":{list}}}]"#),
+        _ => list,
     }
 }

@@ -56,7 +56,7 @@ pub struct Finding {
 /// Exports the tools as [`Dialect::new`](super::Dialect::new) would, but goes on past those that can't be exported.
 pub fn check(provider: Provider, strict: bool, tools: &[Definition<'_>]) -> Report {
     let mut catalog = Catalog::new(provider, strict, tools);
-    let (mut definitions, mut reports) = (Vec::new(), Vec::new());
+    let (mut entries, mut reports) = (Vec::new(), Vec::new());
     for tool in tools {
         let name = tool.name.to_owned();
         let mut report = ToolReport { exported_name: name.clone(), name, ..ToolReport::default() };
@@ -65,11 +65,11 @@ pub fn check(provider: Provider, strict: bool, tools: &[Definition<'_>]) -> Repo
             report.missing_descriptions.extend(export::undescribed(tool.input));
         }
         match catalog.add(tool) {
-            Ok(entry) => {
-                (report.exported_name, report.strict) = (entry.name, entry.strict);
-                report.bytes = entry.definition.to_string().len();
-                definitions.push(entry.definition);
-                for change in entry.changes {
+            Ok((entry, changes)) => {
+                (report.exported_name, report.strict) = (entry.name.clone(), entry.strict == Some(true));
+                report.bytes = serde_json::to_string(&entry).map_or(0, |json| json.len());
+                entries.push(entry);
+                for change in changes {
                     let list = if change.is_lost { &mut report.lost } else { &mut report.changed };
                     list.push(Finding { path: change.path, message: change.message });
                 }
@@ -83,7 +83,7 @@ pub fn check(provider: Provider, strict: bool, tools: &[Definition<'_>]) -> Repo
         provider,
         strict: catalog.is_strict(),
         ok: refused.is_empty() && reports.iter().all(|tool| tool.refused.is_empty()),
-        bytes: catalog::request_tools(provider, definitions).to_string().len(),
+        bytes: catalog::request_tools(provider, &entries).len(),
         refused,
         tools: reports,
     }

@@ -3,43 +3,38 @@
 
 use std::sync::Arc;
 
-use super::{
-    Definition, Dialect, Provider,
-    catalog::{Catalog, schema_key},
-};
-use crate::{Annotations, arguments::Decode};
+use super::{Definition, Dialect, Provider, catalog::Catalog};
+use crate::Annotations;
 
 impl Dialect {
     /// This dialect, which must be Chat's, with the schemas that `provider` takes and the decoding that undoes them.
     /// A tool that can't be exported for that provider stays as it is.
-    #[must_use]
-    pub fn with_schemas_for(&self, provider: Provider, strict: bool) -> Self {
-        let (mut tools, mut by_own_name) = (self.tools.clone(), self.by_own_name.clone());
+    pub fn with_schemas_for(&self, provider: Provider, strict: bool) -> Arc<Self> {
+        let mut variants = self.variants.lock();
+        variants.entry((provider, strict)).or_insert_with(|| Arc::new(self.variant(provider, strict))).clone()
+    }
+
+    fn variant(&self, provider: Provider, strict: bool) -> Self {
+        let mut entries = self.entries.clone();
         let mut catalog = Catalog::new(provider, strict, &[]);
-        for function in tools.as_array_mut().into_iter().flatten().filter_map(|tool| tool.get_mut("function")) {
-            let Some(name) = function["name"].as_str().and_then(|sent| self.own_names.get(sent)) else { continue };
-            let Some(tool) = by_own_name.get_mut(name) else { continue };
+        for (name, entry) in entries.iter_mut().filter_map(|entry| Some((self.own_names.get(&entry.name)?, entry))) {
+            let Some(tool) = self.by_own_name.get(name) else { continue };
             let definition = Definition {
                 name,
                 description: "",
                 input: &tool.input,
                 output: None,
+                exports: &tool.exports,
                 is_foreign: tool.is_foreign,
                 is_built_in: false,
                 annotations: Annotations::default(),
             };
-            let Ok(mut entry) = catalog.add(&definition) else { continue };
-            let fields = if provider == Provider::OpenaiChat {
-                &mut entry.definition["function"]
-            } else {
-                &mut entry.definition
-            };
-            function["parameters"] = fields[schema_key(provider)].take();
+            let Ok((theirs, _)) = catalog.add(&definition) else { continue };
+            entry.export = theirs.export;
             if catalog.is_strict() {
-                function["strict"] = entry.strict.into();
+                entry.strict = theirs.strict;
             }
-            tool.decoder = entry.decoder.map(|decoder| Arc::new(decoder) as Arc<dyn Decode>);
         }
-        Self { provider: self.provider, tools, warnings: Vec::new(), by_own_name, own_names: self.own_names.clone() }
+        Self::of_entries(self.provider, entries, Vec::new(), self.by_own_name.clone(), self.own_names.clone())
     }
 }

@@ -14,8 +14,10 @@ use crate::{Annotations, CallResult, Status, Trust};
 /// large, untrusted or not there yet can't be given, so every output schema also allows this one key in its place.
 const TEXT_KEY: &str = "toolbay_text";
 
-pub(super) fn extend_definition(fields: &mut Map<String, Value>, tool: &Definition<'_>, changes: &mut Vec<Change>) {
-    match tool.output.map(|schema| output_schema(schema)) {
+/// The fields of a definition that only MCP has.
+pub(super) fn own_fields(tool: &Definition<'_>, changes: &mut Vec<Change>) -> Map<String, Value> {
+    let mut fields = Map::new();
+    match tool.output.map(|schema| tool.exports.output(|| output_schema(schema))) {
         Some(Some(schema)) => drop(fields.insert("outputSchema".into(), schema)),
         Some(None) => {
             changes.push(Change::lost("", "The output schema is not sent, as it is not that of one plain object."));
@@ -33,6 +35,7 @@ pub(super) fn extend_definition(fields: &mut Map<String, Value>, tool: &Definiti
     if !hints.is_empty() {
         fields.insert("annotations".into(), hints.into());
     }
+    fields
 }
 
 fn output_schema(schema: &Value) -> Option<Value> {
@@ -70,7 +73,7 @@ struct ToolResult {
 }
 
 /// JSON text of an array of `tools/call` results.
-pub(super) fn results(results: &[CallResult], has_output_schema: impl Fn(&str) -> bool) -> String {
+pub(super) fn results(results: &[&CallResult], has_output_schema: impl Fn(&str) -> bool) -> String {
     let convert = |result: &CallResult| {
         let Delivery { text, parts } = Delivery::new(Provider::Mcp, result, &mut MediaBudget::new(Some(Provider::Mcp)));
         let is_error = result.status.is_failure();
@@ -81,7 +84,7 @@ pub(super) fn results(results: &[CallResult], has_output_schema: impl Fn(&str) -
         let text = (!text.is_empty() || parts.is_empty()).then(|| json!({ "type": "text", "text": text }));
         ToolResult { content: text.into_iter().chain(parts).collect(), structured_content, is_error }
     };
-    serde_json::to_string(&results.iter().map(convert).collect::<Vec<_>>()).unwrap_or_default()
+    serde_json::to_string(&results.iter().copied().map(convert).collect::<Vec<_>>()).unwrap_or_default()
 }
 
 /// Clients may show structured content to the model, so it is given only where the content already is that value.

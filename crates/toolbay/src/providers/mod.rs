@@ -4,6 +4,7 @@
 //! did. On the way back, `turn` finds the calls, `decode` undoes the rewriting, and `answer` formats the results.
 
 mod answer;
+mod cache;
 pub(crate) mod call_ids;
 mod catalog;
 mod check;
@@ -17,18 +18,25 @@ mod provider;
 mod shape;
 mod turn;
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{
+    borrow::Borrow,
+    collections::HashMap,
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
+use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use answer::{Form, present};
+pub use cache::ExportCache;
 pub use check::{Finding, Report, ToolReport, check};
 pub use media::MediaBudget;
 pub use provider::Provider;
 pub use turn::Origin;
 
-use self::catalog::Catalog;
+use self::catalog::{Catalog, Entry};
 use crate::{Annotations, CallResult, Result, Text, arguments::Decode, markup, schema::wording::clip};
 
 /// What a provider is told about one tool.
@@ -41,6 +49,8 @@ pub struct Definition<'a> {
     pub input: &'a Arc<Value>,
     /// The JSON Schema of its value.
     pub output: Option<&'a Arc<Value>>,
+    /// Where the exports of those two schemas, and of no others, are kept.
+    pub exports: &'a ExportCache,
     pub annotations: Annotations,
     /// Whether someone else wrote its schema. A provider that can't take it then goes without the tool.
     pub is_foreign: bool,
@@ -80,23 +90,26 @@ impl fmt::Debug for TurnCall {
     }
 }
 
-/// What must be remembered of a tool to read its calls and format its results.
+/// What is remembered of a tool beside its entry.
 #[derive(Clone)]
 struct Exported {
-    name: String,
+    /// Where its entry is.
+    place: usize,
     input: Arc<Value>,
-    decoder: Option<Arc<dyn Decode>>,
-    has_output_schema: bool,
+    exports: ExportCache,
     is_foreign: bool,
 }
 
 /// A list of tools as one provider sees it.
 pub struct Dialect {
     provider: Provider,
-    tools: Value,
+    entries: Vec<Entry>,
     warnings: Vec<Warning>,
     by_own_name: HashMap<String, Exported>,
     own_names: HashMap<String, String>,
+    tools_json: OnceLock<Text>,
+    /// See [`Dialect::with_schemas_for`].
+    variants: Mutex<HashMap<(Provider, bool), Arc<Dialect>>>,
 }
 
 impl Dialect {
@@ -106,11 +119,11 @@ impl Dialect {
     /// A schema of the app's that can't be exported at all. The message names the tool and the path.
     pub fn new(provider: Provider, strict: bool, tools: &[Definition<'_>]) -> Result<Self> {
         let mut catalog = Catalog::new(provider, strict, tools);
-        let (mut definitions, mut warnings) = (Vec::new(), Vec::new());
+        let (mut entries, mut warnings) = (Vec::new(), Vec::new());
         let (mut by_own_name, mut own_names) = (HashMap::new(), HashMap::new());
         for tool in tools {
-            let entry = match catalog.add(tool) {
-                Ok(entry) => entry,
+            let (entry, changes) = match catalog.add(tool) {
+                Ok(added) => added,
                 Err(export::Refusal { path, reason, .. }) if tool.is_foreign => {
                     let message = format!("The tool is left out. {reason}");
                     warnings.push(Warning { tool: tool.name.to_owned(), path, message });
@@ -118,33 +131,49 @@ impl Dialect {
                 }
                 Err(refusal) => return Err(refusal.into_error(tool.name, provider)),
             };
-            warnings.extend(entry.changes.into_iter().map(|change| Warning {
+            warnings.extend(changes.into_iter().map(|change| Warning {
                 tool: tool.name.to_owned(),
                 path: change.path,
                 message: change.message,
             }));
-            let has_output_schema = entry.definition.get("outputSchema").is_some();
-            definitions.push(entry.definition);
             own_names.insert(entry.name.clone(), tool.name.to_owned());
-            let decoder = entry.decoder.map(|decoder| Arc::new(decoder) as Arc<dyn Decode>);
-            let exported = Exported {
-                name: entry.name,
-                input: tool.input.clone(),
-                decoder,
-                has_output_schema,
-                is_foreign: tool.is_foreign,
-            };
+            let (input, exports) = (tool.input.clone(), tool.exports.clone());
+            let exported = Exported { place: entries.len(), input, exports, is_foreign: tool.is_foreign };
             by_own_name.insert(tool.name.to_owned(), exported);
+            entries.push(entry);
         }
         if let Some(message) = provider.too_many(tools.len()) {
             warnings.push(Warning { tool: String::new(), path: String::new(), message });
         }
-        Ok(Self { provider, tools: catalog::request_tools(provider, definitions), warnings, by_own_name, own_names })
+        Ok(Self::of_entries(provider, entries, warnings, by_own_name, own_names))
     }
 
-    /// The array for the request.
-    pub fn tools(&self) -> &Value {
-        &self.tools
+    fn of_entries(
+        provider: Provider,
+        entries: Vec<Entry>,
+        warnings: Vec<Warning>,
+        by_own_name: HashMap<String, Exported>,
+        own_names: HashMap<String, String>,
+    ) -> Self {
+        let (tools_json, variants) = Default::default();
+        Self { provider, entries, warnings, by_own_name, own_names, tools_json, variants }
+    }
+
+    fn entry(&self, own_name: &str) -> Option<&Entry> {
+        self.entries.get(self.by_own_name.get(own_name)?.place)
+    }
+
+    /// The array for the request, as JSON text.
+    pub fn tools_json(&self) -> &Text {
+        self.tools_json.get_or_init(|| catalog::request_tools(self.provider, &self.entries).into())
+    }
+
+    /// The same array, as a value.
+    pub fn tools(&self) -> Value {
+        match self.provider {
+            Provider::Gemini if !self.entries.is_empty() => json!([{ "functionDeclarations": self.entries }]),
+            _ => json!(self.entries),
+        }
     }
 
     pub fn warnings(&self) -> &[Warning] {
@@ -153,7 +182,7 @@ impl Dialect {
 
     /// The name that the model knows a tool by.
     pub fn exported_name<'a>(&'a self, name: &'a str) -> &'a str {
-        self.by_own_name.get(name).map_or(name, |tool| &tool.name)
+        self.entry(name).map_or(name, |entry| &entry.name)
     }
 
     /// The tool's own name, for the one that the model knows it by.
@@ -183,19 +212,21 @@ impl Dialect {
     pub fn call(&self, sent_name: String, call_id: Option<String>, arguments: Text) -> TurnCall {
         let name = self.own_name(&sent_name).to_owned();
         // Whether a name with a model's markup runs that tool is for the pipeline to say.
-        let meant = || markup::tool_names(&sent_name).find_map(|name| self.by_own_name.get(self.own_name(name)));
-        let decoder = self.by_own_name.get(&name).or_else(meant).and_then(|tool| tool.decoder.clone());
+        let meant = || markup::tool_names(&sent_name).find_map(|name| self.entry(self.own_name(name)));
+        let decoder = self.entry(&name).or_else(meant).and_then(|entry| entry.export.decoder.clone());
+        let decoder = decoder.map(|decoder| decoder as Arc<dyn Decode>);
         TurnCall { name, sent_name, call_id, arguments, decoder, origin: Origin::default() }
     }
 
     /// JSON text of the array of messages to append. `results[i]` answers `calls[i]`.
-    pub fn answer(&self, calls: &[TurnCall], results: &[CallResult]) -> String {
+    pub fn answer(&self, calls: &[TurnCall], results: &[impl Borrow<CallResult>]) -> String {
+        let results: &[&CallResult] = &results.iter().map(Borrow::borrow).collect::<Vec<_>>();
         match self.provider {
             _ if results.is_empty() => "[]".to_owned(),
-            Provider::OpenaiChat => answer::chat(calls, results).to_string(),
-            Provider::OpenaiResponses => answer::responses(calls, results).to_string(),
-            Provider::Anthropic => answer::anthropic(calls, results).to_string(),
-            Provider::Gemini => answer::gemini(calls, results).to_string(),
+            Provider::OpenaiChat => answer::chat(calls, results),
+            Provider::OpenaiResponses => answer::responses(calls, results),
+            Provider::Anthropic => answer::anthropic(calls, results),
+            Provider::Gemini => answer::gemini(calls, results),
             Provider::Mcp => self.mcp_results(results),
         }
     }
@@ -204,7 +235,7 @@ impl Dialect {
     pub fn follow_up(&self, results: &[CallResult]) -> String {
         match self.provider {
             _ if results.is_empty() => "[]".to_owned(),
-            Provider::Mcp => self.mcp_results(results),
+            Provider::Mcp => self.mcp_results(&results.iter().collect::<Vec<_>>()),
             provider => {
                 let named = results.iter().map(|result| (self.exported_name(&result.name), result));
                 answer::late(provider, named).to_string()
@@ -212,8 +243,10 @@ impl Dialect {
         }
     }
 
-    fn mcp_results(&self, results: &[CallResult]) -> String {
-        mcp::results(results, |name| self.by_own_name.get(name).is_some_and(|tool| tool.has_output_schema))
+    fn mcp_results(&self, results: &[&CallResult]) -> String {
+        mcp::results(results, |name| {
+            self.entry(name).is_some_and(|entry| entry.mcp_fields.contains_key("outputSchema"))
+        })
     }
 
     /// Whether a call's arguments come as an object, which an SDK has parsed, rather than as the model's own text.

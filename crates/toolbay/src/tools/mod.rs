@@ -2,6 +2,7 @@
 
 pub(crate) mod claims;
 pub(crate) mod definition;
+mod dialects;
 pub(crate) mod fixed;
 pub(crate) mod overrides;
 mod revision;
@@ -24,13 +25,14 @@ use serde_json::json;
 pub use self::tool::Listing;
 pub(crate) use self::tool::{Tool, Work};
 use self::{
+    dialects::Dialects,
     search::{Index, Search},
     skills::{Guidance, Skill, Skills},
 };
 use crate::{
     Code, Definition, Error, Limits, Result, Trust,
     nearest::nearest,
-    providers::{self, Dialect, Provider, Report},
+    providers::Dialect,
     quota::Quotas,
     results::Policy,
     script::{ScriptEngine, ScriptSettings, run_script},
@@ -45,6 +47,7 @@ pub struct Tools {
     /// A tool must have the amounts that they charge.
     quotas: Arc<Quotas>,
     search: Arc<Search>,
+    dialects: Arc<Dialects>,
     /// Present if `run_script` is on.
     scripts: Option<Arc<ScriptSettings>>,
 }
@@ -96,6 +99,7 @@ impl Tools {
             defaults: (policy, limits),
             quotas,
             search,
+            dialects: Arc::default(),
             scripts,
         };
         tools.add(Tool::read_result(policy, &limits)?)?;
@@ -119,7 +123,8 @@ impl Tools {
 
     fn derive(&self, kind: Kind) -> Arc<Self> {
         let (quotas, search, scripts) = (self.quotas.clone(), self.search.clone(), self.scripts.clone());
-        Arc::new(Self { own: RwLock::default(), kind, defaults: self.defaults, quotas, search, scripts })
+        let (defaults, dialects) = (self.defaults, self.dialects.clone());
+        Arc::new(Self { own: RwLock::default(), kind, defaults, quotas, search, dialects, scripts })
     }
 
     fn root(&self) -> (&Self, &Skills) {
@@ -246,16 +251,6 @@ impl Tools {
     /// Whether this tool's calls run beside their neighbours in a turn.
     pub fn is_parallel(&self, name: &str) -> bool {
         self.get(name).is_some_and(|tool| tool.parallel)
-    }
-
-    /// The tools as they are now, exported for a provider.
-    pub fn dialect(&self, provider: Provider, strict: bool) -> Result<Dialect> {
-        self.with_definitions(|tools| Dialect::new(provider, strict, tools))
-    }
-
-    /// What a provider would refuse or lose of the tools.
-    pub fn check(&self, provider: Provider, strict: bool) -> Report {
-        self.with_definitions(|tools| providers::check(provider, strict, tools))
     }
 
     pub(crate) fn register_skill(&self, skill: Skill) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The description of `run_script`, which declares the tools that a script of this view may call.
 
 use super::{Listing, Tool, Tools};
-use crate::{declarations::declare_tools, providers::Definition};
+use crate::declarations::declare_tools;
 
 const MAX_DECLARATION_BYTES: usize = 8 * 1024;
 const ATOMIC: &str = " Its calls run one at a time, and are undone if it fails.";
@@ -21,19 +21,7 @@ impl Tools {
         if tool.is_script() { Listing { description: self.describe_script(tool), ..listing } } else { listing }
     }
 
-    /// Gives `export` the tools that a provider is sent.
-    pub(super) fn with_definitions<T>(&self, export: impl FnOnce(&[Definition<'_>]) -> T) -> T {
-        let mut tools = self.exported();
-        tools.retain(|tool| self.is_listed(tool));
-        let script = tools.iter().position(|tool| tool.is_script()).map(|at| (at, self.describe_script(&tools[at])));
-        let mut definitions: Vec<_> = tools.iter().map(|tool| tool.for_dialect()).collect();
-        if let Some((at, description)) = &script {
-            definitions[*at].description = description;
-        }
-        export(&definitions)
-    }
-
-    fn describe_script(&self, tool: &Tool) -> String {
+    pub(super) fn describe_script(&self, tool: &Tool) -> String {
         let atomic = if self.script_settings().is_some_and(|settings| settings.atomic) { ATOMIC } else { "" };
         format!("{}{atomic}\n\n{}", tool.description, self.script_declarations().as_deref().unwrap_or(ELSEWHERE))
     }

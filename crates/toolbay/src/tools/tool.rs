@@ -16,7 +16,7 @@ use crate::{
     Result, Text, Trust, blame,
     clock::duration,
     pipeline::{ResultHook, Retry},
-    providers,
+    providers::{self, ExportCache},
     results::{self, Policy},
     schema::{Schema, Validator, extensions::REQUEST},
     script::ScriptEngine,
@@ -43,6 +43,7 @@ pub(crate) struct Tool {
     pub is_gate_waived: bool,
     pub revision: Revision,
     pub search: SearchCache,
+    pub exports: ExportCache,
     pub work: Work,
 }
 
@@ -108,6 +109,7 @@ impl Tool {
             is_gate_waived,
             revision: Revision::new(),
             search: SearchCache::default(),
+            exports: ExportCache::default(),
             work: Work::Executor(definition.executor),
         })
     }
@@ -145,6 +147,7 @@ impl Tool {
             is_gate_waived: false,
             revision: Revision::new(),
             search: SearchCache::default(),
+            exports: ExportCache::default(),
             work,
         })
     }
@@ -218,6 +221,7 @@ impl Tool {
             input: self.offered_schema().document(),
             output: self.output.as_ref().map(|output| output.schema.document()),
             annotations: self.annotations,
+            exports: &self.exports,
             is_foreign: self.input.schema.is_foreign(),
             is_built_in: self.is_built_in(),
         }

@@ -36,6 +36,7 @@ fn definition<'a>(name: &'a str, input: &'a Arc<Value>) -> Definition<'a> {
         description: "Does it.",
         input,
         output: None,
+        exports: Box::leak(Box::default()),
         annotations: Default::default(),
         is_foreign: false,
         is_built_in: false,

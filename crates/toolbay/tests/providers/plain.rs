@@ -34,7 +34,7 @@ fn each_provider_gets_its_own_form_of_definition() {
     let schema = Arc::new(object(json!({ "a": { "type": "string" } })));
     let annotations = toolbay::Annotations { read_only: Some(true), destructive: Some(false), ..Default::default() };
     let tool = Definition { annotations, ..definition("t", &schema) };
-    let tools = |provider| Dialect::new(provider, false, &[tool]).unwrap().tools().clone();
+    let tools = |provider| Dialect::new(provider, false, &[tool]).unwrap().tools();
     let function = json!({ "name": "t", "description": "Does it.", "parameters": schema, "strict": false });
     assert_eq!(tools(Provider::OpenaiChat), json!([{ "type": "function", "function": function }]));
     assert_eq!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use toolbay::{
-    Code,
+    CallResult, Code,
     json::{Node, parse},
     providers::{Dialect, Provider, TurnCall},
 };
@@ -65,7 +65,7 @@ fn a_turn_without_calls_is_empty() {
         (Provider::Gemini, r#"{"role":"model"}"#),
     ] {
         assert!(read(provider, turn).is_empty());
-        assert_eq!(dialect(provider).answer(&[], &[]), "[]");
+        assert_eq!(dialect(provider).answer(&[], &[] as &[CallResult]), "[]");
     }
 }
 

@@ -26,7 +26,7 @@ impl Change {
 }
 
 /// Why a schema can't be exported.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Refusal {
     pub code: Code,
     pub path: String,

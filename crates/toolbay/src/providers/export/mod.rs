@@ -18,7 +18,7 @@ mod source;
 mod strict_limits;
 mod typed;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use serde_json::{Map, Value, json};
 
@@ -38,7 +38,7 @@ type Keywords = Map<String, Value>;
 pub(super) struct Export {
     pub schema: Value,
     /// Absent where calls already have the tool's shape.
-    pub decoder: Option<Decoder>,
+    pub decoder: Option<Arc<Decoder>>,
     pub changes: Vec<Change>,
 }
 
@@ -98,7 +98,7 @@ pub(super) fn export(grammar: Grammar, original: &Value) -> Result<Export, Refus
     }
     let (mut changes, mut seen) = (log.changes, HashSet::new());
     changes.retain(|change| seen.insert(change.clone()));
-    Ok(Export { schema: schema.into(), decoder, changes })
+    Ok(Export { schema: schema.into(), decoder: decoder.map(Arc::new), changes })
 }
 
 fn is_2020(label: &Value) -> bool {

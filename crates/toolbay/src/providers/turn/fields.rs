@@ -1,6 +1,6 @@
 //! Reads a turn's objects one level at a time. Values stay raw text, so that nothing in one call can spoil another.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
 
 use crate::json::{Kind, Scanner, escaped};
 
@@ -23,21 +23,21 @@ fn enter(json: &str, kind: Kind) -> Option<Scanner<'_>> {
     Some(scanner)
 }
 
-/// The members of an object. A null member counts as absent.
+/// The members of an object. A null member counts as absent, and the last of a repeated key stands.
 #[derive(Default)]
-pub(super) struct Fields<'a>(HashMap<Cow<'a, str>, &'a str>);
+pub(super) struct Fields<'a>(Vec<(Cow<'a, str>, &'a str)>);
 
 impl<'a> Fields<'a> {
     pub fn of(object: &'a str) -> Option<Self> {
-        let (mut scanner, mut fields) = (enter(object, Kind::Object)?, HashMap::new());
+        let (mut scanner, mut fields) = (enter(object, Kind::Object)?, Vec::with_capacity(6));
         while scanner.has_next() {
-            fields.insert(escaped::decode(scanner.raw_key()), scanner.raw_value());
+            fields.push((escaped::decode(scanner.raw_key()), scanner.raw_value()));
         }
         Some(Self(fields))
     }
 
     pub fn get(&self, key: &str) -> Option<&'a str> {
-        self.0.get(key).copied().filter(|value| *value != "null")
+        self.0.iter().rev().find(|(name, _)| name == key).map(|(_, value)| *value).filter(|value| *value != "null")
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -45,7 +45,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(|key| &**key)
+        self.0.iter().map(|(key, _)| &**key)
     }
 
     pub fn is(&self, key: &str, word: &str) -> bool {

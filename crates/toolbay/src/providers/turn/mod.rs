@@ -74,7 +74,9 @@ fn check_ids(provider: Provider, calls: &[SentCall]) -> Result<()> {
     let mut seen = HashSet::new();
     for (call, number) in calls.iter().zip(1..) {
         let fault = match &call.id {
-            Some(id) if !seen.insert(id) => format!("has the same id as an earlier one, {:?}", clip(id, 64)),
+            Some(id) if calls.len() > 1 && !seen.insert(id) => {
+                format!("has the same id as an earlier one, {:?}", clip(id, 64))
+            }
             None if !matches!(provider, Provider::Gemini | Provider::Mcp) => "has no id".to_owned(),
             _ => continue,
         };
