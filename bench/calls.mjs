@@ -24,23 +24,36 @@ for (const [input, text] of /** @type {const} */ ([
   [forecast, small],
   [order, large],
 ])) {
-  const runtime = createRuntime({
-    tools: [
-      defineTool({ name: "sync", input, execute: (args) => args }),
-      defineTool({ name: "async", input, execute: async (args) => args }),
+  const tools = [
+    defineTool({ name: "sync", input, execute: (args) => args }),
+    defineTool({ name: "async", input, execute: async (args) => args }),
+  ];
+  const runtime = createRuntime({ tools });
+  const hooked = createRuntime({ tools, onToolCall() {} });
+  const session = { sessionId: "session-1" };
+  const provider = hooked.provider("openai-chat");
+  const turn = {
+    role: "assistant",
+    content: null,
+    tool_calls: [
+      { id: "call_Ab3dEf9hIjKlMnOpQrStUvWx", type: "function", function: { name: "sync", arguments: text } },
     ],
-  });
-  const hooked = createRuntime({
-    tools: [defineTool({ name: "sync", input, execute: (args) => args })],
-    onToolCall() {},
-  });
+  };
   const times = await race(
     {
       "hand-written JSON.parse + Zod + stringify": { run: () => JSON.stringify(input.parse(JSON.parse(text))) },
-      "Toolbay, execute": { run: () => runtime.call({ name: "sync", arguments: text }), read },
-      "Toolbay, async execute": { run: () => runtime.call({ name: "async", arguments: text }), read },
-      "Toolbay, the whole pipeline, with an onToolCall": {
-        run: () => hooked.call({ name: "sync", arguments: text }),
+      "Toolbay, with an onToolCall and a session": {
+        run: () => hooked.call({ name: "sync", arguments: text }, session),
+        read,
+      },
+      "the same, with an async execute": { run: () => hooked.call({ name: "async", arguments: text }, session), read },
+      "the same, from a turn to its messages, by respond": {
+        run: () => provider.respond(turn, session),
+        read: ({ messages }) => messages[0].content,
+      },
+      "Toolbay, with no hook": { run: () => runtime.call({ name: "sync", arguments: text }), read },
+      "the same, with no hook and an async execute": {
+        run: () => runtime.call({ name: "async", arguments: text }),
         read,
       },
       ...(await frameworks(input, text)),

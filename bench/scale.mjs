@@ -4,6 +4,8 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { createRuntime, defineTool } from "toolbay";
+import { Agent } from "toolbay/agent";
+import { z } from "zod";
 import { median } from "./measure.mjs";
 
 const MIB = 2 ** 20;
@@ -47,8 +49,10 @@ function reportCase(bytes) {
  * @returns {(calls: number) => Promise<() => Promise<void>>}
  */
 const turnCase = (execute) => async (length) => {
+  const input = z.object({ id: z.number().int(), note: z.string().optional() });
   const runtime = createRuntime({
-    tools: [defineTool({ name: "look_up", input: row, execute: ({ id }) => execute(id) })],
+    tools: [defineTool({ name: "look_up", input, execute: ({ id }) => execute(id) })],
+    onToolCall() {},
   });
   const provider = runtime.provider("openai-chat");
   const tool_calls = Array.from({ length }, (_, id) => ({
@@ -57,19 +61,61 @@ const turnCase = (execute) => async (length) => {
     function: { name: "look_up", arguments: JSON.stringify({ id }) },
   }));
   return async () => {
-    const { messages, results } = await provider.respond({ role: "assistant", tool_calls });
+    const { messages, results } = await provider.respond({ role: "assistant", tool_calls }, { sessionId: "session-1" });
     assert.equal(messages.length, length);
     assert.ok(results.every(({ value }, id) => value.id === id));
   };
 };
 
+/** @param {number} n */
+function deskTool(n) {
+  const input = { ...row, properties: { ...row.properties, [`field_${n}`]: { type: "string" } } };
+  return defineTool({ name: `desk.tool_${n}`, description: `Tool ${n}.`, input, execute: ({ id }) => id });
+}
+
+/** @param {number} length */
+const runtimeWith = (length) => createRuntime({ tools: Array.from({ length }, (_, n) => deskTool(n)) });
+
+/**
+ * Work that an app does on every request, timed once it has been done before.
+ * @param {(runtime: import("toolbay").Runtime, length: number) => () => Promise<void>} requestOf
+ * @returns {(length: number) => Promise<() => Promise<void>>}
+ */
+const againCase = (requestOf) => async (length) => {
+  const request = requestOf(runtimeWith(length), length);
+  await request();
+  return request;
+};
+
+/** @type {(replaces: boolean) => ReturnType<typeof againCase>} */
+const providerCase = (replaces) =>
+  againCase((runtime, length) => async () => {
+    if (replaces) runtime.tools.replace(deskTool(0));
+    assert.equal(runtime.provider("openai-chat", { strict: true }).tools.length, length + 1);
+  });
+
+const askCase = againCase((runtime, length) => {
+  // `scriptedModel` keeps a copy of each request, which would be most of the time.
+  const tokens = { total: 0 };
+  const model = {
+    specificationVersion: "v3",
+    provider: "anthropic.messages",
+    modelId: "bench",
+    supportedUrls: {},
+    doGenerate: async ({ tools }) => ({
+      content: [{ type: "text", text: `${tools.length} tools` }],
+      finishReason: { unified: "stop" },
+      usage: { inputTokens: tokens, outputTokens: tokens },
+      warnings: [],
+    }),
+  };
+  const agent = new Agent({ model: /** @type {any} */ (model), runtime });
+  return async () => assert.equal((await agent.ask("How many tools are there?")).text, `${length + 1} tools`);
+});
+
 /** @param {number} length */
 const toolsCase = async (length) => async () => {
-  const tools = Array.from({ length }, (_, n) => {
-    const input = { ...row, properties: { ...row.properties, [`field_${n}`]: { type: "string" } } };
-    return defineTool({ name: `desk.tool_${n}`, description: `Tool ${n}.`, input, execute: ({ id }) => id });
-  });
-  const runtime = createRuntime({ tools });
+  const runtime = runtimeWith(length);
   assert.equal(runtime.provider("openai-chat", { strict: true }).tools.length, length + 1);
   for (let id = 0; id < length; id++) {
     assert.equal((await runtime.call({ name: `desk.tool_${id}`, arguments: { id } })).value, id);
@@ -82,6 +128,9 @@ const CASES = {
   "a turn of 1,000 calls": { size: 1000, prepare: turnCase(async (id) => ({ id })) },
   "the same, each with a 5 KB result": { size: 1000, prepare: turnCase((id) => ({ id, text: "word ".repeat(1000) })) },
   "10,000 tools: defined, exported, called": { size: 10_000, prepare: toolsCase },
+  "another provider() of those tools": { size: 10_000, prepare: providerCase(false) },
+  "the same, after one is replaced": { size: 10_000, prepare: providerCase(true) },
+  "another ask with those tools": { size: 10_000, prepare: askCase },
   "16 MiB of valid arguments": { size: 16 * MIB, prepare: argumentsCase(7) },
   "the same, with every row repaired": { size: 16 * MIB, prepare: argumentsCase("7") },
   "a 100 MB result, summarised and stored": {

@@ -7,11 +7,13 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
 import { component, createRuntime, tool } from "toolbay";
+import { z } from "zod";
 import { cargo, targetDir } from "../scripts/toolchain.mjs";
 import { printRace, race } from "./measure.mjs";
 import { installPeers } from "./peers/install.mjs";
 
 const GUEST = new URL("../guests/echo.wasm", import.meta.url);
+const FINISHER = new URL("../guests/finisher.wasm", import.meta.url);
 const TEXT = JSON.stringify({ city: "Lisbon", days: 3, units: "metric", detail: true });
 /** Calls in one go, where asking for each would show in the time. */
 const BATCH = 2048;
@@ -19,8 +21,17 @@ const BATCH = 2048;
 installPeers();
 cargo("build", ["--quiet", "--example", "echo_rate"]);
 
+const forecast = z.object({
+  city: z.string(),
+  days: z.number().int(),
+  units: z.enum(["metric", "imperial"]),
+  detail: z.boolean(),
+});
 const runtime = createRuntime({
-  tools: [tool({ name: "echo", input: { type: "object" }, implementation: component(GUEST) })],
+  tools: [
+    tool({ name: "echo", input: { type: "object" }, implementation: component(GUEST) }),
+    tool({ name: "forecast", input: forecast, implementation: component(FINISHER) }),
+  ],
 });
 await runtime.ready();
 const call = () => runtime.call({ name: "echo", arguments: TEXT });
@@ -45,14 +56,18 @@ async function besidePeers() {
     });
 
   const contenders = {
-    "Toolbay, fresh": { run: call, read },
+    "a message round trip to a reused Worker": { run: roundTrip },
+    "Toolbay, fresh, with a Zod schema and finish": {
+      run: () => runtime.call({ name: "forecast", arguments: TEXT }),
+      read,
+    },
+    "Toolbay, fresh, a bare echo": { run: call, read },
     "Extism, fresh": plugins.fresh,
     "jco, fresh": transpiled.fresh,
     "Extism, reused, in a worker with a timeout": plugins.inWorker,
     "Extism, reused": plugins.reused,
     "jco, reused": transpiled.reused,
     "jco, reused, with perfSyncFastPath": tuned.reused,
-    "a message round trip to a reused Worker": { run: roundTrip },
   };
   printRace("A wasm echo, awaited from JavaScript, in a fresh or a reused instance", await race(contenders, TEXT));
   await Promise.all([worker.terminate(), plugins.close()]);

@@ -18,7 +18,7 @@ const COMPONENTIZE_PY = "0.25.1";
 const guestTarget = join(cache, "guest-target");
 
 const rustGuests = {
-  guests: ["clerk", "echo", "fickle", "probe", "typed"],
+  guests: ["clerk", "echo", "fickle", "finisher", "probe", "typed"],
   "examples/guests/countdown": ["countdown"],
   "examples/support-desk/guest": ["redact"],
 };
