@@ -10,6 +10,14 @@ async function operationsOf(anyone: Client) {
   return all.filter(({ path }) => path.startsWith("/v1/"));
 }
 
+/** A request that lacks a required field is refused before anything is looked up. */
+const BODIES: Record<string, object> = { "preview-edit": { input: {} }, resolve: { status: "ok" } };
+
+function requestFor({ path, method }: { path: string; method: string }): RequestInit {
+  const body = BODIES[path.split("/").at(-1) as string];
+  return body ? { method, body: JSON.stringify(body), headers: { "content-type": "application/json" } } : { method };
+}
+
 /** A server on which one user of one tenant has a parked call, a waiting run, an artifact and a standing approval. */
 async function furnished() {
   const { store, starts } = toolLog();
@@ -29,7 +37,8 @@ async function furnished() {
   };
   await owner.until(`/v1/runs/${ids.runs}`, "waiting");
   const pathOf = (path: string) => path.replace("{id}", ids[path.split("/")[2] as string] as string);
-  const ask = (who: Client, { path, method }: { path: string; method: string }) => who.raw(pathOf(path), { method });
+  const ask = (who: Client, operation: { path: string; method: string }) =>
+    who.raw(pathOf(operation.path), requestFor(operation));
   const untouched = async () => {
     expect((await owner.get("/v1/approvals")).body.total).toBe(2);
     expect([(await owner.get(`/v1/runs/${ids.runs}`)).body.status, starts()]).toEqual(["waiting", ["a"]]);
@@ -75,7 +84,7 @@ describe("every route", () => {
         const asked = ids[path.split("/")[2] as string] as string;
         const unused = asked.replace(/_.*/, `_${"0".repeat(32)}`);
         text = text.replace(asked, unused);
-        const absent = await stranger.raw(path.replace("{id}", unused), { method });
+        const absent = await stranger.raw(path.replace("{id}", unused), requestFor(operation));
         expect([answer.status, text], `${method} ${path}`).toEqual([404, await absent.text()]);
       }
       for (const hidden of ["secret", ...Object.values(ids)]) expect(text, path).not.toContain(hidden);
@@ -107,7 +116,7 @@ describe("every route", () => {
       return refused;
     };
     const plain = await refusedTo(using((await api.keys.create({ tenantId: "acme" })).key));
-    expect(plain).toEqual(operations.map(({ path }) => path).filter((path) => /approv|deny/.test(path)));
+    expect(plain).toEqual(operations.map(({ path }) => path).filter((path) => /approv|deny|review|resolve/.test(path)));
     await untouched();
     expect(await refusedTo(await as({ scopes: ["approve"] }))).toEqual(["/v1/calls", "/v1/runs"]);
   });

@@ -180,6 +180,14 @@ export interface RuntimeInternals {
     list(options: ListCallsOptions, scope: ListScope): Promise<CallPage & { readonly total?: number }>;
     /** Sets a stored call's `keyId`, once. */
     setKey(id: string, keyId: string): Promise<void>;
+    /** A stored call's arguments as text, with every digit. `description` is absent if this runtime lacks the tool. */
+    review(id: string, access: Access): Promise<{ inputJson: string; editedInputJson?: string; description?: string }>;
+    /** Completes and checks an edit as `approve` would, and decides nothing. Without the tool, it isn't `complete`. */
+    previewEdit(
+      id: string,
+      input: string,
+      access: Access,
+    ): Promise<{ inputJson: string; changed: boolean; complete: boolean }>;
     /** Throws if the runtime's own methods would refuse these access options. */
     checkAccess(access: Access): void;
     queue(): CallQueue;

@@ -153,6 +153,8 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
       item: (id, access) => operate("item", id, access),
       list: listCalls,
       setKey: (id, keyId) => operate("setKey", id, { allTenants: true }, { keyId }),
+      review: (id, access) => operate("review", id, access),
+      previewEdit: (id, input, access) => operate("previewEdit", id, access, { input }),
       checkAccess: (access) => bridge.native.operations.checkAccess(runtimeId, wire(access)),
       queue() {
         const { createQueue, takePlace, markRepeat, releasePlace } = bridge.native.framework;

@@ -3,7 +3,9 @@
 import { codeOf } from "../shared/errors.js";
 import type { Access, CallEvent, Runtime, Status } from "./types.js";
 
-type ResultOrRecord = { readonly status: Status } & Partial<Record<"decision" | "waitingFor" | "isScript", unknown>>;
+type ResultOrRecord = { readonly status: Status } & Partial<
+  Record<"decision" | "waitingFor" | "isScript" | "heldFor", unknown>
+>;
 
 export const STATUSES: readonly Status[] = [
   "ok",
@@ -24,9 +26,9 @@ export function isFailure(status: Status): boolean {
   return isFinal(status) && status !== "ok";
 }
 
-/** A script is `pending` too while it waits, but only its calls are decided. */
-export function awaitsDecision({ status, decision, waitingFor, isScript }: ResultOrRecord): boolean {
-  return status === "pending" && !decision && !waitingFor && !isScript;
+/** A script is `pending` too while it waits for its calls. It is decided itself only if it was held before it began. */
+export function awaitsDecision({ status, decision, waitingFor, isScript, heldFor }: ResultOrRecord): boolean {
+  return status === "pending" && !decision && !waitingFor && (!isScript || !!heldFor);
 }
 
 /** For `catch`, where someone else may have decided first. */

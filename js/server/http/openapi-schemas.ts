@@ -112,6 +112,27 @@ export const SCHEMAS = {
   ),
   Calls: object({ calls: arrayOf(ref("Call")) }, { cursor }),
   Approvals: object({ approvals: arrayOf(ref("Call")), total: integer }, { cursor }),
+  Review: object(
+    {
+      call: ref("Call"),
+      inputJson: { ...string, description: "The call's input as JSON text, with every digit." },
+      quotas: { ...arrayOf(ref("Quota")), description: "Those that hold it, each with its cost: a path, or 1." },
+    },
+    {
+      editedInputJson: string,
+      description: { ...string, description: "The tool's, if the call is stored and this server has the tool." },
+      prompt: { ...string, description: "That of its queued run, until the run ends." },
+      result: {
+        ...object({ bytes: integer }, { url: string }),
+        description: "Present if content has only part of it.",
+      },
+    },
+  ),
+  EditPreview: object({
+    inputJson: { ...string, description: "The edit with its defaults. Approve with this to run what it shows." },
+    changed: boolean,
+    complete: { ...boolean, description: "False if this server lacks the tool, and so could not check the edit." },
+  }),
   StandingApproval: object(
     {
       id: string,

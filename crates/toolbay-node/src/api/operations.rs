@@ -33,6 +33,8 @@ enum Method {
     Approvals,
     Approve,
     Deny,
+    Review,
+    PreviewEdit,
     #[serde(rename = "standing.list")]
     Standing,
     #[serde(rename = "standing.revoke")]
@@ -190,6 +192,11 @@ async fn operate(
         Method::Approve => result(
             engine.approve_and_remember(id.parse()?, &access, by, input.map(Into::into), remember, locals).await?,
         ),
+        Method::Review => value(to_json(&engine.review(id.parse()?, &access).await?)),
+        Method::PreviewEdit => {
+            let edit = input.unwrap_or_default().into();
+            value(to_json(&Box::pin(engine.preview_edit(id.parse()?, &access, edit, &options)).await?))
+        }
         Method::Standing => value(list(engine.standing_approvals(&access).await?.iter().map(standing_entry))),
         Method::Revoke => value(standing_entry(&engine.revoke_standing(id.parse()?, &access).await?)),
         Method::Deny => result(engine.deny(id.parse()?, &access, by, reason).await?),

@@ -87,7 +87,7 @@ impl Approvals {
     }
 }
 
-fn already_decided(record: &Record) -> Error {
+pub(super) fn already_decided(record: &Record) -> Error {
     let what = match (&record.stage, &record.decision) {
         (Stage::Suspended { .. }, _) => "is a script. Decide the calls in its waitingFor instead".to_owned(),
         (Stage::Expired, _) => "has expired".to_owned(),

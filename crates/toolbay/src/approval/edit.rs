@@ -5,7 +5,7 @@ use crate::{
     CallOptions, Code, Error, Outcome, Result, Text,
     arguments::Arguments,
     hooks::Proposal,
-    json::{self, differences},
+    json::{self, Fault, SyntaxError, differences},
     pipeline::{Validation, Verdicts, validate},
     results::no_value,
     schema::{Validator, describe_issues},
@@ -29,9 +29,10 @@ impl Approvals {
             let result = self.results.record_context(record, &options.locals).failure(outcome);
             result.error.unwrap_or_else(|| Error::new(Code::InvalidInput, "The edited input is not valid."))
         };
+        self.check_size(&input)?;
+        check_syntax(&input, self.services.limits.depth)?;
         let (input, is_complete) = match self.tool_of(record, tools) {
             Some(tool) => {
-                self.check_size(&input)?;
                 let input = with_fixed(&tool, record, &input)?;
                 let validated = validate(&tool, &input, AS_SHOWN, &self.services.limits, &options.locals).await;
                 (validated.map_err(refusal)?.arguments.json, true)
@@ -57,7 +58,6 @@ impl Approvals {
     }
 
     fn check_json(&self, input: &str) -> Result<()> {
-        self.check_size(input)?;
         let limits = &self.services.limits;
         let problem = match json::parse(input, limits.depth) {
             Err(_) => format!("The edited input must be JSON that nests at most {} deep.", limits.depth),
@@ -113,6 +113,24 @@ impl Approvals {
         let message = format!("The approved arguments no longer fit the tool's schema:\n{}", describe_issues(&issues));
         Err(Error::new(Code::InvalidInput, message).into())
     }
+}
+
+/// Says where a person's JSON goes wrong. A model would be told to send its call again.
+fn check_syntax(input: &str, depth: usize) -> Result<()> {
+    let text = input.strip_prefix('\u{feff}').unwrap_or(input);
+    let problem = match json::parse(text, depth) {
+        Ok(_) | Err(SyntaxError { fault: Fault::TooDeep, .. }) => return Ok(()),
+        Err(_) if text.trim().is_empty() => "it is empty. Write {} for no arguments".to_owned(),
+        Err(SyntaxError { fault: Fault::Truncated, .. }) => "a closing quote or bracket is missing".to_owned(),
+        Err(SyntaxError { fault, offset }) => {
+            let before = text.get(..offset).unwrap_or_default();
+            let column = before.chars().rev().take_while(|&character| character != '\n').count() + 1;
+            format!("{fault}, at line {}, column {column}", before.matches('\n').count() + 1)
+        }
+    };
+    let message = format!("The edit is not valid JSON: {problem}.");
+    let details = serde_json::json!({ "issues": [{ "path": [], "message": message }] });
+    Err(Error::new(Code::InvalidInput, message).with_details(details))
 }
 
 fn with_fixed(tool: &Tool, record: &Record, edit: &Text) -> Result<Text> {

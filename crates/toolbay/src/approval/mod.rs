@@ -6,6 +6,7 @@ pub(crate) mod decision;
 pub(crate) mod edit;
 pub(crate) mod notice;
 pub(crate) mod repeats;
+pub(crate) mod review;
 pub(crate) mod standing;
 
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::Serialize;
 
 use super::{
     AccessRequest, CallList, CallOptions, CallRequest, Engine, Events, ListRequest, Proposal, Remember,
@@ -96,6 +97,24 @@ impl Engine {
         locals: &Opaque,
     ) -> Result<Arc<CallResult>> {
         self.pipeline.approvals.approve(id, access, Yes { by, edit, remember }, &self.pipeline.tools, locals).await
+    }
+
+    /// A stored call's arguments as they were written, and its tool's description.
+    #[doc(hidden)]
+    pub async fn review(&self, id: Id, access: &Access) -> Result<impl Serialize + use<>> {
+        self.pipeline.approvals.review(id, access, &self.pipeline.tools).await
+    }
+
+    /// Completes and checks an edit as [`Engine::approve`] would, and decides nothing.
+    #[doc(hidden)]
+    pub async fn preview_edit(
+        &self,
+        id: Id,
+        access: &Access,
+        edit: Text,
+        options: &CallOptions,
+    ) -> Result<impl Serialize + use<>> {
+        self.pipeline.approvals.preview_edit(id, access, edit, &self.pipeline.tools, options).await
     }
 
     /// The standing approvals that are in force, oldest first.

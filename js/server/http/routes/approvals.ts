@@ -21,7 +21,7 @@ export type Verdict =
   | { readonly approved: false; readonly reason: string | undefined };
 
 /** A decision's `by`. */
-function deciderOf({ userId, name }: ApiKey): string {
+export function deciderOf({ userId, name }: ApiKey): string {
   return userId ?? name;
 }
 
