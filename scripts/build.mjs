@@ -90,7 +90,7 @@ function compile(...args) {
 
 function buildJavaScript() {
   const engine = ["guests/javascript/engine.wasm", "scripts/bundle-engine.mjs", ...within("guests/javascript/js")];
-  const sources = [...within("js"), ...engine];
+  const sources = [...within("js"), "scripts/bundle-page.mjs", ...engine];
   const bin = "dist/cli/bin.js";
   const built = Math.min(modified(bin), modified("dist/page/main.js"));
   if (["js", "tsconfig.build.json", "scripts/bundle.mjs", ...sources].every((source) => modified(source) < built))
@@ -99,11 +99,6 @@ function buildJavaScript() {
   compile("tsconfig.build.json", "--emitDeclarationOnly");
   run(process.execPath, [join(root, "scripts/bundle.mjs")]);
   chmodSync(join(root, bin), 0o755);
-  // The approvals page runs in a browser, so it is compiled against the DOM's types and not Node's.
-  compile("js/server/page/tsconfig.json");
-  for (const file of readdirSync(join(root, "js/server/page")).filter((name) => /\.(html|css|svg)$/.test(name))) {
-    copyFileSync(join(root, "js/server/page", file), join(root, "dist/page", file));
-  }
 }
 
 installDependencies();

@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { build } from "rolldown";
 import "./bundle-engine.mjs";
+import "./bundle-page.mjs";
 import { root } from "./toolchain.mjs";
 
 /** @type {{ exports: Record<string, string | { default: string }>, bin: Record<string, string> }} */

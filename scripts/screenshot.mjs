@@ -28,21 +28,11 @@ const tools = [
     execute: () => "The grinder arrived with a cracked hopper.",
   }),
   defineTool({
-    name: "track_parcel",
-    description: "Ask the carrier where a parcel is.",
-    input: z.object({ order, scans: z.int() }),
-    async execute(_, ctx) {
-      await ctx.emit("scan", { depot: "Leeds", state: "sorted" });
-      await ctx.emit("scan", { depot: "York", state: "delivered" });
-      return "Delivered on Tuesday at 10:42.";
-    },
-  }),
-  defineTool({
     name: "refund",
     description: "Refund an order to the card that paid for it.",
     input: z.object({ order, cents: z.int(), items: z.array(z.string()).optional(), reason: z.string() }),
     annotations: { destructive: true },
-    needsApproval: true,
+    needsApproval: ({ cents }) => cents > 10_000,
     execute: ({ cents }) => `Refunded ${cents} cents.`,
   }),
   defineTool({
@@ -55,7 +45,21 @@ const tools = [
 ];
 
 const folder = mkdtempSync(join(tmpdir(), "toolbay-"));
-const runtime = createRuntime({ tools, store: join(folder, "toolbay.db") });
+const runtime = createRuntime({
+  tools,
+  store: join(folder, "toolbay.db"),
+  quotas: [
+    {
+      name: "refunds",
+      tools: ["refund"],
+      per: "user",
+      max: 30_000,
+      amount: "cents",
+      windowMs: 86_400_000,
+      over: "defer",
+    },
+  ],
+});
 const api = createApiHandler(runtime);
 const server = serve({ fetch: api.fetch, hostname: "127.0.0.1", port: 0 });
 await once(server, "listening");
@@ -71,7 +75,7 @@ const call = (chat, name, input) =>
 
 try {
   const { key } = await api.keys.create({ tenantId: "shop", name: "duty-manager", scopes: ["approve"] });
-  const page = await browser.newPage({ viewport: { width: 1280, height: 680 }, locale: "en-GB" });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 760 }, locale: "en-GB" });
   const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
   await page.goto(`http://127.0.0.1:${port}/`);
   await page.getByLabel("API key").fill(key);
@@ -79,17 +83,19 @@ try {
   await page.getByText("Nothing is waiting").waitFor();
 
   await call(4817, "find_order", { order: "A-1042" });
+  await call(4817, "refund", { order: "A-1042", cents: 9500, reason: "Delivered late." });
   await call(4817, "read_ticket", { ticket: 5531 });
   const reason = "Arrived with a cracked hopper.";
-  await call(4817, "refund", { order: "A-1042", cents: "24900", items: ["GRINDER-02"], reason });
+  await call(4817, "refund", { order: "A-1042", cents: 24_900, items: ["GRINDER-02"], reason });
   await call(2290, "send_email", { to: "orders@example.com", subject: "Your replacement" });
   await call(3106, "refund", { order: "A-0977", cents: 12000, reason: "Charged twice." });
-  await call(7754, "track_parcel", { order: "A-1038", scans: "2" });
+  await call(7754, "send_email", { to: "returns@example.com", subject: "A label for your return" });
+  await call(5120, "refund", { order: "A-1101", cents: 18_450, reason: "Never arrived." });
 
-  await page.locator("summary", { hasText: "track_parcel" }).click();
-  await page.getByText("Delivered on Tuesday").waitFor();
-  await page.getByText("3 calls waiting").waitFor();
-  await page.getByRole("button", { name: "Approve", disabled: false }).waitFor();
+  await page.getByText("5 calls waiting").waitFor();
+  await page.getByText("Never arrived").waitFor();
+  await page.getByText("In this session").waitFor();
+  await page.getByRole("button", { name: "Approve", exact: true, disabled: false }).waitFor();
   await page.mouse.move(0, 0);
   await page.screenshot({ path: join(root, "docs/images/approvals.png") });
 } finally {

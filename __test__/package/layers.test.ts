@@ -48,7 +48,7 @@ test("everything at the top of js/ has a layer", () => {
 });
 
 test("no file imports from a layer above it or beside it", () => {
-  const files = readdirSync(source, { recursive: true, encoding: "utf8" }).filter((file) => file.endsWith(".ts"));
+  const files = readdirSync(source, { recursive: true, encoding: "utf8" }).filter((file) => /\.tsx?$/.test(file));
   expect(files).toContain(join("cli", "main.ts"));
   expect(files.flatMap((file) => forbiddenImports(file, readFileSync(join(source, file), "utf8")))).toEqual([]);
 });

@@ -1,4 +1,5 @@
 /** The approvals page in Chromium, against a real server on loopback. */
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -6,12 +7,18 @@ import { join } from "node:path";
 import { serve } from "@hono/node-server";
 import axe from "axe-core";
 import { Hono } from "hono";
-import type { Browser, BrowserContextOptions, Locator } from "playwright-core";
-import { defineTool, ToolError } from "toolbay";
+import type { Browser, BrowserContextOptions, Locator, Page } from "playwright-core";
+import { defineTool, type RuntimeOptions, ToolError, tool } from "toolbay";
+import { Agent } from "toolbay/agent";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { z } from "zod";
+import { model } from "../fixtures/server-tools.mjs";
 import { eventually, handle, type Json } from "./api.js";
 import { launchChromium } from "./chromium.mjs";
 import { open, scratchFolder } from "./runtime.js";
+
+/** A browser is slow on a busy machine. */
+export const PAGE_TEST_MS = 180_000;
 
 const anything = { type: "object", additionalProperties: true } as const;
 
@@ -21,6 +28,17 @@ function toolsFor(ran: Json[], description: string) {
   return [
     defineTool({ ...gated, name: "refund", input: { type: "object", properties }, annotations: { destructive: true } }),
     defineTool({ ...gated, name: "send", input: anything }),
+    defineTool({
+      ...gated,
+      name: "ship",
+      input: z.object({ to: z.string(), note: z.string().optional(), label: z.string().default(() => randomUUID()) }),
+    }),
+    tool({
+      name: "wire",
+      description,
+      needsApproval: true,
+      run: (_, ctx) => ctx.finish({ status: "unknown", message: "No reply." }),
+    }),
     defineTool({ name: "browse", description, resultTrust: "untrusted", execute: () => "A stranger's page." }),
     defineTool({
       name: "echo",
@@ -43,11 +61,11 @@ export function usePage() {
   });
   afterAll(() => browser.close());
 
-  return async ({ prefix = "", description = "A tool.", keyName = "desk", ...context }: PageOptions = {}) => {
+  return async ({ prefix = "", description = "A tool.", keyName = "desk", settings, ...context }: PageOptions = {}) => {
     const ran: Json[] = [];
-    const options = { tools: toolsFor(ran, description), store: join(scratchFolder(), "page.db") };
+    const options = { tools: toolsFor(ran, description), store: join(scratchFolder(), "page.db"), ...settings };
     const runtime = open(options);
-    const { api, acme } = await handle(runtime);
+    const { api, acme } = await handle(new Agent({ model, runtime }));
     const { key, id: keyId } = await api.keys.create({ tenantId: "acme", name: keyName, scopes: ["approve"] });
     const { fetch } = prefix ? new Hono().mount(prefix, api.fetch) : api;
     const server = serve({ fetch, hostname: "127.0.0.1", port: 0 }) as Server;
@@ -58,6 +76,7 @@ export function usePage() {
 
     const tabs = await browser.newContext({ viewport: { width: 1280, height: 800 }, ...context });
     const page = await tabs.newPage();
+    tabs.setDefaultTimeout(45_000);
     const faults: string[] = [];
     page.on("pageerror", (error) => faults.push(String(error)));
     page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`));
@@ -66,7 +85,14 @@ export function usePage() {
       if (message.type() === "error" && !message.text().startsWith("Failed to load")) faults.push(message.text());
     });
     page.on("request", (request) => {
-      if (!request.url().startsWith(url) || request.url().includes(key)) faults.push(`request: ${request.url()}`);
+      if (
+        !request
+          .url()
+          .replace(/^blob:/, "")
+          .startsWith(url) ||
+        request.url().includes(key)
+      )
+        faults.push(`request: ${request.url()}`);
     });
     onTestFinished(async () => {
       await tabs.close();
@@ -75,24 +101,26 @@ export function usePage() {
     });
 
     const review = page.getByRole("article");
-    const enterKey = async (text: string) => {
-      await page.getByLabel("API key").fill(text);
-      await page.keyboard.press("Enter");
+    const enterKey = async (text: string, tab = page) => {
+      await tab.getByLabel("API key").fill(text);
+      await tab.keyboard.press("Enter");
     };
     return {
       ...{ api, acme, runtime, ran, key, keyId, url, page, faults, review, enterKey, hangUp },
-      rows: page.getByRole("region", { name: "Waiting calls" }).getByRole("button"),
-      entries: page.locator(".timeline details"),
+      rows: page.locator(".row > a"),
+      link: (name: string | RegExp) => page.getByRole("link", { name, exact: true }),
+      /** The rows of a table of values, under its heading. */
+      table: (title: string) => page.locator(`.part:has(> h3:text-is("${title}")) dl > div`).allTextContents(),
       button: (name: string) => page.getByRole("button", { name, exact: true }),
       /** Another process's view of the same store. */
-      neighbour: () => open(options),
+      neighbour: (tools = options.tools) => open({ ...options, tools }),
       listenAgain: () => once(server.listen(port, "127.0.0.1"), "listening"),
       call: (name: string, input: object | string = {}, who = {}, on = runtime) =>
         on.call({ name, arguments: input }, { tenantId: "acme", ...who }),
-      async signIn() {
-        await page.goto(url);
-        await enterKey(key);
-        await page.getByText("Live", { exact: true }).waitFor();
+      async signIn(address = "", tab: Page = page) {
+        await tab.goto(url + address);
+        await enterKey(key, tab);
+        await tab.getByText("Live", { exact: true }).waitFor();
       },
       focused: () => page.locator(":focus"),
       async accessibilityFaults() {
@@ -108,6 +136,7 @@ interface PageOptions extends BrowserContextOptions {
   prefix?: string;
   description?: string;
   keyName?: string;
+  settings?: Pick<RuntimeOptions, "scripts" | "quotas">;
 }
 
 export const shows = (where: Locator, text: string) =>
@@ -115,3 +144,6 @@ export const shows = (where: Locator, text: string) =>
 
 export const numbers = (where: Locator, amount: number) =>
   eventually(async () => expect(await where.count()).toBe(amount));
+
+/** The address of one call, or of several together. */
+export const at = (...calls: { id: string }[]) => `#/waiting?${calls.map(({ id }) => `call=${id}`).join("&")}`;

@@ -17,12 +17,18 @@ class ApiError extends Error {
 export const codeOf = (error: unknown): string | undefined => (error instanceof ApiError ? error.code : undefined);
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
+/** Whether a request that failed so may have been carried out all the same. */
+export const isInDoubt = (error: unknown): boolean =>
+  ["unreachable", "internal", "store_unavailable", "closed", "in_progress"].includes(codeOf(error) ?? "");
+
 function unreachable(): never {
-  throw new ApiError("unreachable", "The server can't be reached. Try again.");
+  throw new ApiError("unreachable", "The server can't be reached.");
 }
 
 export class Api {
   readonly #key: string;
+  /** The `Idempotency-Key` of each request that is still without an answer. */
+  readonly #unanswered = new Map<string, string>();
   readonly #closing = new AbortController();
   /** Fires on sign-out, or when the server refuses the key. In that case its reason is the server's error. */
   readonly closed = this.#closing.signal;
@@ -35,10 +41,36 @@ export class Api {
     this.#closing.abort();
   }
 
-  /** A GET, or with a body a POST. */
-  async request<Answer>(path: string, body?: object): Promise<Answer> {
-    const response = await this.#send(path, AbortSignal.timeout(REQUEST_MS), body);
-    return response.json().catch(unreachable);
+  /** Parameters that are blank are left out. */
+  get<Answer>(path: string, parameters: Readonly<Record<string, string | number | undefined>> = {}): Promise<Answer> {
+    const given = Object.entries(parameters).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
+    return this.#request(given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path);
+  }
+
+  /** For a request that changes nothing. */
+  post<Answer>(path: string, body: object, headers = {}): Promise<Answer> {
+    return this.#request(path, {
+      method: "POST",
+      headers: { "content-type": "application/json", ...headers },
+      body: JSON.stringify(body),
+    });
+  }
+
+  /** If the answer is lost, the same request gets it again, and isn't refused as a second decision. */
+  async change(path: string, body: object = {}): Promise<void> {
+    const request = JSON.stringify([path, body]);
+    const key = this.#unanswered.get(request) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+    this.#unanswered.set(request, key);
+    await this.post(path, body, { "idempotency-key": key }).catch((error) => {
+      if (!isInDoubt(error)) this.#unanswered.delete(request);
+      throw error;
+    });
+    this.#unanswered.delete(request);
+  }
+
+  /** A body that may be large, so it has no deadline. */
+  async download(path: string): Promise<Blob> {
+    return (await this.#send(path, this.closed)).blob().catch(unreachable);
   }
 
   /** Resolves once the stream is open. `EventSource` can't send a header, and would need the key in its URL. */
@@ -54,17 +86,21 @@ export class Api {
     return eventsOf<Event>(body ?? unreachable(), resetWatchdog);
   }
 
-  async #send(path: string, signal: AbortSignal, body?: object): Promise<Response> {
+  async #request<Answer>(path: string, init?: RequestInit): Promise<Answer> {
+    return (await this.#send(path, AbortSignal.timeout(REQUEST_MS), init)).json().catch(unreachable);
+  }
+
+  async #send(path: string, signal: AbortSignal, init: RequestInit = {}): Promise<Response> {
     const response = await fetch(`v1/${path}`, {
-      method: body ? "POST" : "GET",
-      headers: { authorization: `Bearer ${this.#key}`, ...(body && { "content-type": "application/json" }) },
-      body: body ? JSON.stringify(body) : null,
+      ...init,
+      headers: { authorization: `Bearer ${this.#key}`, ...init.headers },
       cache: "no-store",
       signal: AbortSignal.any([signal, this.closed]),
     }).catch(unreachable);
     if (response.ok) return response;
     // A proxy's refusal has some other shape.
     const { code, message } = (await response.json().catch(unreachable))?.error ?? unreachable();
+    if (typeof code !== "string") unreachable();
     const error = new ApiError(code, message);
     if (code === "unauthorized") this.#closing.abort(error);
     throw error;
