@@ -36,6 +36,13 @@ test.each([{}, { journal: "all" }] as const)("stored calls and others page as on
   }
 });
 
+test.each([{}, { journal: "all" }] as const)("a call that was refused is listed once, with %j", async (options) => {
+  const { as, acme } = await sampleApi({ store: toolLog().store, ...options });
+  const own = await as({ scopes: ["call"] });
+  const { id } = await make(own, "no_such_tool", "x");
+  for (const who of [own, acme]) expect((await who.get("/v1/calls")).body.calls).toMatchObject([{ id }]);
+});
+
 test("the calls that wait are paged and counted under the same filters", async () => {
   const { acme, as } = await sampleApi({ store: toolLog().store });
   const { id } = await make(acme, "refund", "x0");

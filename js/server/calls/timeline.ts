@@ -88,7 +88,9 @@ export class Timeline {
   /** A call whose record is damaged is left out. */
   async list(key: ApiKey, options: Filter & ListCallsOptions): Promise<{ calls: Summary[]; cursor?: string }> {
     const keyId = listsOwnOnly(key) && !(await this.#isScriptOf(key, options.parentId)) ? key.id : undefined;
-    const unstored = [...this.#recent.values()]
+    // With a full journal the store lists them all, though only the gated ones under their key.
+    const isAllStored = !keyId && this.#internals.settings.journal === "all";
+    const unstored = (isAllStored ? [] : [...this.#recent.values()])
       .filter((call) => call.tenantId === key.tenantId && matches(options, call) && (!keyId || call.keyId === keyId))
       .map(({ id, number }) => [id, number] as const);
     const page = await this.#internals.calls.list(options, { keyId, unstored });
