@@ -229,6 +229,34 @@ describe.skipIf(missingChromium())("the page", { timeout: PAGE_TEST_MS }, () => 
     await page.getByText("Nothing is waiting").waitFor();
   });
 
+  test("approves nothing by text that was meant for the search, and opens what a search finds", async () => {
+    const { page, signIn, call, review, button, ran, runtime } = await openPage();
+    const [first, second] = [await call("refund", { order: "A-1" }), await call("refund", { order: "A-2" })];
+    await signIn();
+    const approve = button("Approve").and(page.locator('[aria-disabled="false"]'));
+    await approve.waitFor();
+    await page.keyboard.press("a");
+    await numbers(approve.and(page.locator(":focus")), 1);
+    await page.keyboard.type(" \n");
+    // These keys come at once, as on a busy machine real ones could be seconds apart.
+    const focusAfter = (text: string) =>
+      page.evaluate(`for (const key of "${text}") dispatchEvent(new KeyboardEvent("keydown", { key }));
+        document.activeElement.textContent`);
+    for (const text of ["maria", "Anna", "an"]) expect(await focusAfter(text)).not.toBe("Approve");
+
+    await page.reload();
+    await approve.waitFor();
+    // The search is answered only after Enter has been pressed.
+    const held: (() => Promise<void>)[] = [];
+    await page.route(/text=A-2/, (route) => void held.push(() => route.continue()), { times: 1 });
+    await page.getByRole("searchbox").fill("A-2");
+    await page.keyboard.press("Enter");
+    await eventually(async () => expect(held).toHaveLength(1));
+    await held[0]?.();
+    await shows(review, second.id);
+    expect([ran, (await runtime.get(first.id)).decision]).toEqual([[], undefined]);
+  });
+
   test("moves nothing under the pointer while calls come and go", async () => {
     const { page, signIn, call, review, rows, button, link, neighbour, acme } = await openPage();
     const [first, second] = [await call("refund", { order: "A-1" }), await call("refund", { order: "A-2" })];

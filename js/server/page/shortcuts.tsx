@@ -15,6 +15,25 @@ const KEYS = {
   "?": "Show these keys",
 };
 
+/** After a key that is no shortcut, the keys that follow within this long of each other are taken for text. */
+const TEXT_PAUSE_MS = 1500;
+
+/** When the last key of such text was pressed. */
+let textAt = -Infinity;
+/** What the last key gave the focus to. */
+let wentTo: HTMLElement | null = null;
+
+/** Whether a key is part of text that was meant for a field, as "anna smith" would otherwise press Approve. */
+function isStrayText(event: KeyboardEvent): boolean {
+  const { key, timeStamp } = event;
+  const hasLeft = wentTo === document.activeElement;
+  if (hasLeft) wentTo?.blur();
+  wentTo = null;
+  const isText = timeStamp - textAt < TEXT_PAUSE_MS || (key === " " ? hasLeft : !/[jkaedxr/?]/.test(key));
+  if (isText) textAt = timeStamp;
+  return isText && key !== "/";
+}
+
 function openNeighbour(step: number): void {
   const links = [...document.querySelectorAll<HTMLElement>(".row > a")];
   const link = links[links.findIndex(({ ariaCurrent }) => ariaCurrent === "true") + step];
@@ -25,7 +44,7 @@ function openNeighbour(step: number): void {
 /** A key clicks the element that has it as `data-key`, or goes to the one that has it as `data-focus-key`. */
 function onKeyDown(event: KeyboardEvent): void {
   const { key, ctrlKey, metaKey, altKey } = event;
-  if (ctrlKey || metaKey || altKey || isTyping() || !/^[a-z/?]$/.test(key)) return;
+  if (ctrlKey || metaKey || altKey || isTyping() || key.length > 1 || isStrayText(event)) return;
   const [clicked, focused] = ["key", "focus-key"].map((name) =>
     document.querySelector<HTMLElement>(`[data-${name}="${key}"]`),
   );
@@ -33,6 +52,7 @@ function onKeyDown(event: KeyboardEvent): void {
   if (clicked ?? focused) event.preventDefault();
   clicked?.click();
   focused?.focus();
+  wentTo = focused ?? null;
 }
 
 export function Shortcuts() {

@@ -60,7 +60,7 @@ export function Calls({ address }: { address: Address }) {
   return (
     <main class={open.length > 0 ? "desk is-open" : "desk"}>
       <section class="list" aria-label={isInbox ? "Waiting calls" : "All calls"}>
-        <Search address={address} />
+        <Search address={address} isListed={isCurrent} />
         {isInbox && <UnknownCalls />}
         {waiting.length > 1 && <Selection {...{ waiting, selected }} total={value?.total} onPick={setPicked} />}
         <div

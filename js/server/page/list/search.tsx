@@ -58,7 +58,7 @@ function useTyped(filter: Filter, filters: Filters) {
   } as const;
 }
 
-/** The other things that the text is the name of. A search itself looks only in arguments. */
+/** The other things that the text is the name of. A search itself looks only in arguments. `undefined` until known. */
 function useOtherMeanings({ view, filters }: Address) {
   const { api } = useServer();
   const { text, ...others } = filters;
@@ -87,7 +87,8 @@ function useOtherMeanings({ view, filters }: Address) {
       isCurrent = false;
     };
   }, [key]);
-  return found?.key === key ? found.links : [];
+  if (!text) return [];
+  return found?.key === key ? found.links : undefined;
 }
 
 function Field({ filter, filters, isDate }: { filter: keyof typeof NAMES; filters: Filters; isDate?: boolean }) {
@@ -100,18 +101,32 @@ function Field({ filter, filters, isDate }: { filter: keyof typeof NAMES; filter
   );
 }
 
-export function Search({ address }: { address: Address }) {
+/** `isListed` says that the list below is the one for this address. */
+export function Search({ address, isListed }: { address: Address; isListed: boolean }) {
   const { view, filters } = address;
   const [isOpen, setOpen] = useState(false);
   const meanings = useOtherMeanings(address);
   const ref = useRef<HTMLElement>(null);
   const set = (Object.keys(NAMES) as (keyof typeof NAMES)[]).filter((filter) => filters[filter]);
+  const typed = useTyped("text", filters);
+  // A key that goes to the first match waits for the matches, or it would open a call that was listed before.
+  const isAnswered = isListed && meanings !== undefined && typed.value.trim() === (filters.text ?? "").trim();
+  const pressed = useRef<{ key: string; text: string; field: Element | null } | undefined>(undefined);
+  const goToFirst = (): void => {
+    if (!isAnswered || !pressed.current) return;
+    const { key, text, field } = pressed.current;
+    pressed.current = undefined;
+    if (text.trim() !== typed.value.trim() || field !== document.activeElement) return;
+    const first = ref.current?.parentElement?.querySelector<HTMLElement>(".meaning, .row > a");
+    first?.focus();
+    if (key === "Enter") first?.click();
+  };
+  useEffect(goToFirst);
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.isComposing || (event.key !== "Enter" && event.key !== "ArrowDown")) return;
     event.preventDefault();
-    const first = ref.current?.parentElement?.querySelector<HTMLElement>(".meaning, .row > a");
-    first?.focus();
-    if (event.key === "Enter") first?.click();
+    pressed.current = { key: event.key, text: typed.value, field: document.activeElement };
+    goToFirst();
   };
   return (
     <search ref={ref}>
@@ -124,7 +139,7 @@ export function Search({ address }: { address: Address }) {
           maxLength={1000}
           data-focus-key="/"
           onKeyDown={onKeyDown}
-          {...useTyped("text", filters)}
+          {...typed}
         />
         <button type="button" class="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
           <Icon name="filter" />
@@ -140,7 +155,7 @@ export function Search({ address }: { address: Address }) {
         </div>
       )}
       <div class="chips">
-        {meanings.map(({ label, href }) => (
+        {meanings?.map(({ label, href }) => (
           <a class="chip meaning" href={href}>
             {label} <Line text={filters.text ?? ""} />
           </a>
