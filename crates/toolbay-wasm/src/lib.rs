@@ -5,6 +5,9 @@
 
 mod call;
 mod epoch_ticker;
+// Only on Linux does a slot keep its pages.
+#[cfg(target_os = "linux")]
+mod idle_memory;
 mod inspect;
 mod load;
 mod owner;

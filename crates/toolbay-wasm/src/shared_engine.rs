@@ -53,6 +53,8 @@ impl SharedEngine {
             Ok(engine) => (engine, None, POOLED_SLOTS),
             Err(_) => (Engine::new(&on_demand_config())?, Some(0.into()), ON_DEMAND_SLOTS),
         };
+        #[cfg(target_os = "linux")]
+        crate::idle_memory::release_from_now_on()?;
         Ok(Self {
             linker: call::linker(&engine)?,
             ticker: EpochTicker::start(engine.clone())?,
