@@ -172,7 +172,7 @@ pub async fn unfinished(
         let wanted = limit - found.len();
         let rows = db.read(sql, params![after, integer(wanted as u64)]).await?;
         let name = |row: &Row| transaction_name(row.try_get("id").unwrap_or_default());
-        found.extend(intact(db, &rows, |row| Ok(read_transaction(row)?.transaction), name)?);
+        found.extend(intact(db, &rows, read_transaction, name)?);
         let Some(last) = rows.last().filter(|_| rows.len() == wanted) else { break };
         after = last.try_get("id")?;
     }
@@ -180,7 +180,7 @@ pub async fn unfinished(
         return Ok(Vec::new());
     }
 
-    let ids = each(&found, TransactionId::to_string);
+    let ids = each(&found, |left| left.transaction.to_string());
     let owners = params![ids];
     let effects = "SELECT owner, channel, key, greatest(now_ms() - committed_at, 0) AS age_ms FROM effects
                    WHERE owner = ANY ($1) ORDER BY arrival, place";
@@ -188,7 +188,9 @@ pub async fn unfinished(
         db.query("SELECT owner, number, kind FROM undos WHERE owner = ANY ($1) ORDER BY number", owners),
         db.query(effects, owners),
     )?;
-    let blank = |transaction| (transaction, Unfinished { transaction, undo_kinds: Vec::new(), effects: Vec::new() });
+    let blank = |TakenOver { transaction, tenant, .. }| {
+        (transaction, Unfinished { transaction, tenant, undo_kinds: Vec::new(), effects: Vec::new() })
+    };
     let mut found: BTreeMap<_, _> = found.into_iter().map(blank).collect();
     let kind = |row: &Row| Ok((parsed(row, "owner")?, text(row, "kind")?.to_owned()));
     for (owner, kind) in intact(db, &undos, kind, name_undo)? {

@@ -114,13 +114,13 @@ pub fn unfinished(
     let (after, now) = (after.map(String::from).unwrap_or_default(), now_ms());
     let summarise = |row: &Row<'_>| {
         let id = shown(row, 0);
-        let Some(TakenOver { transaction, .. }) =
+        let Some(TakenOver { transaction, tenant, .. }) =
             damage.skip_if_damaged(read_transaction(row), || transaction_name(&id))?
         else {
             return Ok(None);
         };
         let (undo_kinds, effects) = (undo_kinds(db, &id, damage)?, outbox::waiting(db, &id, now, damage)?);
-        Ok(Some(Unfinished { transaction, undo_kinds, effects }))
+        Ok(Some(Unfinished { transaction, tenant, undo_kinds, effects }))
     };
     let mut statement = db.prepare_cached(sql)?;
     statement

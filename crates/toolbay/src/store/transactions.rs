@@ -254,6 +254,8 @@ pub struct TakenOver {
 pub struct Unfinished {
     /// The transaction.
     pub transaction: TransactionId,
+    /// Whose it is.
+    pub tenant: String,
     /// The kinds of its undos, oldest first.
     pub undo_kinds: Vec<String>,
     /// Its undelivered effects, in order.

@@ -12,12 +12,17 @@ use std::{
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, RwLock},
+    sync::Notify,
     time::{sleep, timeout},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Recovery, Transactions, lease::TransactionLease, retries::Attempts};
+use super::{
+    Recovery, Transactions,
+    groups::{AT_ONCE, Handlers, PAGE, by_handlers},
+    lease::TransactionLease,
+    retries::Attempts,
+};
 use crate::{
     Id, Result, TransactionId,
     engine::Busy,
@@ -30,10 +35,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// Other processes say nothing when they die, so a shared store is polled four times a lease, and at least this often.
 const SLOWEST_POLL: Duration = Duration::from_secs(15);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
-const PAGE: usize = 256;
-/// How many attempts are waited for at once.
-const AT_ONCE: usize = 8;
-/// After this long an attempt goes on by itself, so that a handler that hangs doesn't hold up the rest.
+/// A long list of unfinished transactions is read no more often than this many times what it takes to read.
+const REST_PER_READ: u32 = 20;
+/// After this long an attempt goes on by itself, so that a handler that hangs doesn't hold up the rest of its group.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -42,8 +46,10 @@ pub(super) struct Background {
     /// Whether the app has called `recover` for all tenants since the last poll, in which case the next is skipped.
     pub was_swept: AtomicBool,
     woken: Arc<Notify>,
-    /// Read-locked by each attempt.
-    attempts: Arc<RwLock<()>>,
+    /// The attempts under way, each with its tenant and a token that fires when it is over.
+    attempts: Mutex<HashMap<TransactionId, (String, CancellationToken)>>,
+    /// The groups that are being worked through.
+    groups: Mutex<HashSet<Handlers>>,
     /// The leases that this engine renews, by claim. It doesn't take over its own transaction, even if the lease has run out.
     pub renewals: Mutex<HashMap<Id, (TransactionId, Lease, DropGuard)>>,
     pub stopped: CancellationToken,
@@ -55,9 +61,17 @@ impl Background {
         self.woken.notify_one();
     }
 
-    /// Waits for the attempts under way, whose leases would hide their transactions from the caller.
-    pub async fn finish_attempts(&self) {
-        drop(self.attempts.write().await);
+    /// The transactions of a tenant, or of all, that are being attempted. Their leases hide them from a list.
+    pub fn attempted(&self, tenant: Option<&str>) -> Vec<TransactionId> {
+        let attempts = self.attempts.lock();
+        attempts.iter().filter(|(_, (of, _))| tenant.is_none_or(|tenant| tenant == of)).map(|(id, _)| *id).collect()
+    }
+
+    pub async fn finish_attempt(&self, id: TransactionId) {
+        let over = self.attempts.lock().get(&id).map(|(_, over)| over.clone());
+        if let Some(over) = over {
+            over.cancelled().await;
+        }
     }
 }
 
@@ -96,49 +110,64 @@ impl Transactions {
         }
     }
 
-    /// Tries each transaction that is due. Gives when to come back to each of those that it found.
-    async fn recover_due(self: &Arc<Self>, schedule: &Schedule) -> Result<Schedule> {
-        let (mut next, mut after) = (Schedule::new(), None);
+    /// Starts to try each transaction that is due. Gives when to come back to each, and how long to rest before that.
+    async fn recover_due(self: &Arc<Self>, schedule: &Schedule) -> Result<(Schedule, Duration)> {
         self.services.shutdown.check_open()?;
         self.write_due_notices().await?;
-        loop {
-            self.services.shutdown.check_open()?;
-            let page = self.services.store.unfinished(after, PAGE).await?;
-            self.services.warn_of_damaged_rows();
-            after = page.last().map(|last| last.transaction).filter(|_| page.len() == PAGE);
-            let attempts = stream::iter(page).map(|left| self.attempt_if_due(left, schedule));
-            next.extend(attempts.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten());
-            if after.is_none() {
-                return Ok(next);
+        let began = Instant::now();
+        let mut found = self.unfinished().await?;
+        let rest = if found.len() < PAGE { Duration::ZERO } else { began.elapsed() * REST_PER_READ };
+        found.retain_mut(|left| self.can_help(left));
+        let mut next = Schedule::new();
+        for (handlers, group) in by_handlers(found) {
+            let (is_free, mut due) = (!self.background.groups.lock().contains(&handlers), Vec::new());
+            for left in group {
+                let (id, last) = (left.transaction, schedule.get(&left.transaction).copied());
+                if is_free && last.is_none_or(|last| last.due <= Instant::now()) {
+                    next.insert(id, Backoff::after(last));
+                    due.push((left, Attempts::One { warns: last.is_none() }));
+                } else {
+                    next.extend(last.map(|last| (id, last)));
+                }
+            }
+            if !due.is_empty() {
+                self.background.groups.lock().insert(handlers.clone());
+                tokio::spawn(
+                    self.stopped().clone().run_until_cancelled_owned(self.clone().attempt_group(handlers, due)),
+                );
             }
         }
+        Ok((next, rest.min(SLOWEST_POLL)))
     }
 
-    /// `None` for a transaction that this engine can do nothing for.
-    async fn attempt_if_due(
-        self: &Arc<Self>,
-        mut left: Unfinished,
-        schedule: &Schedule,
-    ) -> Option<(TransactionId, Backoff)> {
-        let (id, background) = (left.transaction, &self.background);
-        let owes_nothing = left.undo_kinds.is_empty() && left.effects.is_empty();
+    /// Whether this engine can do anything for a transaction. It keeps only the effects that may be sent.
+    fn can_help(&self, left: &mut Unfinished) -> bool {
+        let (id, owes_nothing) = (left.transaction, left.undo_kinds.is_empty() && left.effects.is_empty());
         left.effects.retain(|effect| self.may_send(effect, id));
         let can_help =
             owes_nothing || !left.effects.is_empty() || left.undo_kinds.iter().any(|it| self.undoer_for(it).is_some());
-        if !can_help || background.renewals.lock().values().any(|(held, lease, _)| *held == id && !lease.is_lost()) {
-            return None;
-        }
-        let last = schedule.get(&id).copied();
-        if let Some(waiting) = last.filter(|last| last.due > Instant::now()) {
-            return Some((id, waiting));
-        }
-        let (this, attempting) = (self.clone(), background.attempts.clone().read_owned().await);
-        let attempt = tokio::spawn(self.stopped().clone().run_until_cancelled_owned(async move {
-            let _or_next_time = this.recover_sendable(&left, Attempts::One { warns: last.is_none() }).await;
-            drop(attempting);
+        can_help && !self.background.renewals.lock().values().any(|(held, lease, _)| *held == id && !lease.is_lost())
+    }
+
+    async fn attempt_group(self: Arc<Self>, handlers: Handlers, due: Vec<(Unfinished, Attempts)>) {
+        stream::iter(due)
+            .for_each_concurrent(AT_ONCE, |(left, attempts)| self.clone().start_attempt(left, attempts))
+            .await;
+        self.background.groups.lock().remove(&handlers);
+        // Others may have joined the group meanwhile.
+        self.background.wake();
+    }
+
+    async fn start_attempt(self: Arc<Self>, left: Unfinished, attempts: Attempts) {
+        let (stopped, over) = (self.stopped().clone(), CancellationToken::new());
+        self.background.attempts.lock().insert(left.transaction, (left.tenant.clone(), over.clone()));
+        let over = over.drop_guard();
+        let attempt = tokio::spawn(stopped.run_until_cancelled_owned(async move {
+            let _or_next_time = self.recover_sendable(&left, attempts).await;
+            self.background.attempts.lock().remove(&left.transaction);
+            drop(over);
         }));
         let _or_it_goes_on = timeout(LONGEST_WAIT, attempt).await;
-        Some((id, Backoff::after(last)))
     }
 
     async fn recover_sendable(&self, wanted: &Unfinished, attempts: Attempts) -> Result<()> {
@@ -178,10 +207,10 @@ async fn keep_recovering(transactions: Weak<Transactions>, woken: Arc<Notify>) {
             continue;
         }
         // A store that is unavailable is tried again at the next poll.
-        let found = transactions.recover_due(&schedule).await.unwrap_or_default();
+        let (found, rest) = transactions.recover_due(&schedule).await.unwrap_or_default();
         let poll = match transactions.notices {
-            // Someone waits to hear what another process has decided, and with no backlog it costs little to look.
-            Some(_) if found.len() < PAGE => SHORTEST_PAUSE,
+            // Someone waits to hear what another process has decided.
+            Some(_) => SHORTEST_PAUSE,
             _ => Duration::from_millis(transactions.services.limits.lease_ms / 4).min(SLOWEST_POLL),
         };
         let retries = found.values().map(|backoff| backoff.due.saturating_duration_since(Instant::now()));
@@ -190,8 +219,9 @@ async fn keep_recovering(transactions: Weak<Transactions>, woken: Arc<Notify>) {
         // One that wasn't found may only be held by another engine for now, so its backoff is kept for a while.
         schedule.retain(|_, backoff| backoff.due.elapsed() < LONGEST_BACKOFF);
         schedule.extend(found);
+        sleep(rest.saturating_sub(SHORTEST_PAUSE)).await;
         match pause {
-            Some(pause) => drop(timeout(pause.saturating_sub(SHORTEST_PAUSE), woken.notified()).await),
+            Some(pause) => drop(timeout(pause.saturating_sub(SHORTEST_PAUSE.max(rest)), woken.notified()).await),
             None => woken.notified().await,
         }
     }

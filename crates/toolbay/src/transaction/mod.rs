@@ -16,6 +16,7 @@
 mod background;
 mod changes;
 mod ending;
+mod groups;
 mod handle;
 mod handlers;
 mod lease;

@@ -1,8 +1,22 @@
 //! Finishing what other engines left: those that died, and those that gave up on an undo or an effect.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
-use super::{Delivery, Recovery, Transactions, changes::RegisteredUndo, lease::TransactionLease, retries::Attempts};
+use futures_util::{StreamExt, future::join_all, stream};
+
+use super::{
+    Delivery, Recovery, Transactions,
+    changes::RegisteredUndo,
+    groups::{AT_ONCE, by_handlers},
+    lease::TransactionLease,
+    retries::Attempts,
+};
 use crate::{
     Access, Code, Error, Id, Identity, Opaque, Result, TransactionId,
     engine::Busy,
@@ -41,29 +55,68 @@ impl Transactions {
     pub async fn sweep(self: &Arc<Self>, access: &Access, effects_only: bool) -> Result<(Recovery, Delivery)> {
         let (this, _busy) = (self.clone(), Busy::new(&self.services));
         self.services.shutdown.check_open()?;
-        let mut sweep = Sweep { tenant: whole_tenant(access)?.map(str::to_owned), effects_only, ..Sweep::default() };
+        let sweep = Sweep { tenant: whole_tenant(access)?.map(str::to_owned), effects_only, ..Sweep::default() };
         self.run_detached(async move {
-            this.background.finish_attempts().await;
             this.start_recovery();
-            this.write_due_notices().await?;
             if sweep.tenant.is_none() && !effects_only {
                 this.background.was_swept.store(true, Relaxed);
             }
+            this.write_due_notices().await?;
+            let groups = this.groups_of(&sweep).await?;
             let (mut recovery, mut total) = (Recovery::default(), Delivery::default());
-            while !this.services.shutdown.halted.is_cancelled() {
-                let next = TransactionLease::take_over(&this, sweep.clone(), Attempts::Several).await?;
-                let Some((lease, mut taken)) = next else { break };
-                sweep.ids = Ids::After(taken.transaction);
-                if effects_only {
-                    taken.undos.clear();
-                }
-                let delivery = this.recover_one(lease, taken, &mut recovery).await;
+            for outcome in
+                join_all(groups.into_iter().map(|ids| this.sweep_group(&sweep, ids))).await.into_iter().flatten()
+            {
+                let (one, delivery) = outcome?;
+                recovery.rolled_back += one.rolled_back;
+                recovery.undo_errors.extend(one.undo_errors);
                 total.delivered += delivery.delivered;
                 total.undelivered += delivery.undelivered;
             }
+            recovery.undo_errors.sort_by_key(|error| error.transaction_id);
             Ok((Recovery { delivered: total.delivered, ..recovery }, total))
         })
         .await?
+    }
+
+    /// The transactions that a sweep is to try. Each that is being attempted in the background is a group by itself.
+    async fn groups_of(&self, sweep: &Sweep) -> Result<Vec<Vec<TransactionId>>> {
+        let tenant = sweep.tenant.as_deref();
+        let mut attempted: HashSet<_> = self.background.attempted(tenant).into_iter().collect();
+        let mut found = self.unfinished().await?;
+        attempted.extend(self.background.attempted(tenant));
+        found.retain(|left| {
+            tenant.is_none_or(|tenant| tenant == left.tenant)
+                && !(sweep.effects_only && left.effects.is_empty())
+                && !attempted.contains(&left.transaction)
+        });
+        let groups = by_handlers(found).into_values().map(|group| group.iter().map(|left| left.transaction).collect());
+        Ok(groups.chain(attempted.into_iter().map(|id| vec![id])).collect())
+    }
+
+    /// While the group's handlers keep failing, each transaction gets one attempt and no pause.
+    async fn sweep_group(&self, sweep: &Sweep, ids: Vec<TransactionId>) -> Vec<Result<(Recovery, Delivery)>> {
+        let (is_failing, is_store_away) = (&AtomicBool::new(false), &AtomicBool::new(false));
+        let recover = |id| async move {
+            self.background.finish_attempt(id).await;
+            let (mut recovery, sweep) = (Recovery::default(), Sweep { ids: Ids::Only(id), ..sweep.clone() });
+            if self.services.shutdown.halted.is_cancelled() || is_store_away.load(Relaxed) {
+                return Ok(Default::default());
+            }
+            let effects_only = sweep.effects_only;
+            let attempts = if is_failing.load(Relaxed) { Attempts::One { warns: true } } else { Attempts::Several };
+            let found = TransactionLease::take_over(self, sweep, attempts).await;
+            let Some((lease, mut taken)) = found.inspect_err(|_| is_store_away.store(true, Relaxed))? else {
+                return Ok(Default::default());
+            };
+            if effects_only {
+                taken.undos.clear();
+            }
+            let delivery = self.recover_one(lease, taken, &mut recovery).await;
+            is_failing.store(delivery.undelivered > 0 || !recovery.undo_errors.is_empty(), Relaxed);
+            Ok::<_, Error>((recovery, delivery))
+        };
+        stream::iter(ids).map(recover).buffer_unordered(AT_ONCE).collect().await
     }
 
     /// Does what a transaction that was taken over still owes, and gives up its lease.

@@ -211,6 +211,7 @@ impl TransactionStore for MemoryStore {
         let later = tables.transactions.range((after.map_or(Unbounded, Excluded), Unbounded));
         let found = later.filter(|(_, it)| it.may_be_taken(now)).map(|(&transaction, left)| Unfinished {
             transaction,
+            tenant: left.tenant.to_string(),
             undo_kinds: left.undos.values().map(|undo| undo.kind.clone()).collect(),
             effects: left.effects.values().map(summarise).collect(),
         });
