@@ -44,6 +44,8 @@ const SLOW = [
   "sandboxed/libraries",
   "wasm/compiling",
   "wasm/limits",
+  "wasm/idle-memory",
+  "server/changes",
   "engine/snapshots",
   "environments/python",
   "environments/install",

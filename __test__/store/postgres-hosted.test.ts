@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { dirname, join } from "node:path";
 import { defineTool } from "toolbay";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { eventually, SAMPLE_TOOLS, sampleApi, start, turns } from "../support/api.js";
+import { sampleApi, turns } from "../support/api.js";
 import { bookingApp } from "../support/booking.js";
 import { withPostgres } from "../support/processes.js";
 import { expectQueueWorks } from "../support/queue.js";
@@ -79,35 +79,26 @@ describe.skipIf(missing("postgresql"))("PostgreSQL", () => {
     expect(() => open({ store: `${newStore()}&${parameter}` })).toThrow(message);
   });
 
-  test("the queue is in the store's database, whatever pg would make of the URL", { timeout: START_MS }, async () => {
+  test("runs are queued in the store's own tables", { timeout: START_MS }, async () => {
     for (const name of ["named", "decoy"]) sql(`CREATE DATABASE ${name}`);
     await expectQueueWorks(`${server().url.replace(/postgres$/, "decoy")}?dbname=named`, { PGDATABASE: "decoy" });
-    expect([schemasOf("named"), schemasOf("decoy")]).toEqual(["toolbay\ntoolbay_queue", ""]);
+    expect([schemasOf("named"), schemasOf("decoy")]).toEqual(["toolbay", ""]);
   });
 
   test("processes that start at once can all use the queue", { timeout: START_MS }, async () => {
     sql("CREATE DATABASE crowd");
     const stores = ["a", "a", "a", "b", "b", "c"].map((schema) => `${server().url}?dbname=crowd&schema=${schema}`);
     const servers = await Promise.all(stores.map((store) => sampleApi({ store }, { workers: true })));
-    await Promise.all(servers.map(({ acme }) => acme.post("/v1/runs", turns([["look", { tag: "a" }]]))));
-    const crowd = `${server().url}?dbname=crowd`;
-    await eventually(() => expect(schemasOf("crowd")).toContain("toolbay_queue"));
-    await eventually(() => expect(sql("SELECT count(*) FROM toolbay_queue.job", crowd)).toBe("6"));
+    const answers = await Promise.all(
+      servers.map(({ acme }) => acme.post("/v1/runs", turns([["look", { tag: "a" }]]))),
+    );
+    expect(answers.map(({ status }) => status)).toEqual(stores.map(() => 202));
     expect(servers.flatMap(({ errors }) => errors)).toEqual([]);
   });
 
-  test("a role that can't create the queue's schema is told so, and can use one made for it", {
-    timeout: START_MS,
-  }, async () => {
+  test("a role needs only the store's schema to queue runs", { timeout: START_MS }, async () => {
     for (const statement of ["CREATE DATABASE shop", "CREATE ROLE teller LOGIN"]) sql(statement);
-    const makeSchema = (name: string) =>
-      sql(`CREATE SCHEMA ${name} AUTHORIZATION teller`, `${server().url}?dbname=shop`);
-    makeSchema("toolbay");
-    const store = `${server().url}?dbname=shop&user=teller`;
-    const worker = await start(["worker", SAMPLE_TOOLS], { env: { TOOLBAY_STORE: store } });
-    await eventually(async () => expect(worker.log()).toContain("CREATE SCHEMA toolbay_queue AUTHORIZATION"));
-    worker.child.kill("SIGKILL");
-    makeSchema("toolbay_queue");
-    await expectQueueWorks(store);
+    sql("CREATE SCHEMA toolbay AUTHORIZATION teller", `${server().url}?dbname=shop`);
+    await expectQueueWorks(`${server().url}?dbname=shop&user=teller`);
   });
 });

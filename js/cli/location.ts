@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { ToolbayError } from "../define/errors.js";
 import { createRuntime } from "../environments/create-runtime.js";
 import type { Runtime } from "../runtime/types.js";
-import { isPostgres } from "../server/runs/postgres-url.js";
+import { isPostgres } from "../server/options.js";
 import type { Invocation } from "./command.js";
 
 const DEFAULT_STORE = "toolbay.db";

@@ -3,7 +3,7 @@ import { loadSdk } from "../runtime/ai-sdk.js";
 import { createApiHandler } from "../server/api-handler.js";
 import { keysOf } from "../server/auth/keys.js";
 import { listen } from "../server/http/listen.js";
-import { isPostgres } from "../server/runs/postgres-url.js";
+import { isPostgres } from "../server/options.js";
 import { log } from "../shared/terminal.js";
 import { expectArguments, type Flags, numberFlag, type ServerCommand, valueFlags } from "./command.js";
 import { storeName } from "./location.js";

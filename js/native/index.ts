@@ -12,6 +12,7 @@ export type RuntimeId = number & Handle<"runtime">;
 export type Dialect = Handle<"dialect">;
 export type CompiledSchema = Handle<"schema">;
 type LeaseHandle = Handle<"lease">;
+type SweeperHandle = Handle<"sweeper">;
 export type TransactionHandle = Handle<"transaction">;
 type QueueHandle = Handle<"queue">;
 export type PlaceHandle = Handle<"place">;
@@ -214,6 +215,8 @@ export interface Native {
   };
 
   readonly documents: {
+    createSweeper(onlyRuns: boolean): SweeperHandle;
+    sweep(runtime: RuntimeId, token: number, sweeper: SweeperHandle, failed: string): void;
     request(runtime: RuntimeId, token: number, request: string): void;
   };
 

@@ -26,7 +26,11 @@ export function documentsOf(bridge: Bridge): Documents {
     save: async (revisions) =>
       (await tracked(bridge, storeRequest<string | null>(bridge, { save: revisions.map(toWire) }))) ?? undefined,
     createLease: () => createLease(bridge),
-    sweepRuns: () => storeRequest(bridge, { sweepRuns: null }),
+    createSweeper({ onlyRuns }) {
+      const { documents } = bridge.native;
+      const handle = documents.createSweeper(onlyRuns);
+      return (failed = []) => bridge.operate((token) => documents.sweep(bridge.runtimeId, token, handle, wire(failed)));
+    },
   };
 }
 

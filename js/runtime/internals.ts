@@ -7,9 +7,10 @@ import { misuse } from "../define/errors.js";
 import type { ToolSpec } from "../define/types.js";
 import type { PlaceHandle } from "../native/index.js";
 import type { CallPage, ListCallsOptions, ListedCall } from "./call-list.js";
-import type { Lease, Sweep } from "./lease-types.js";
+import type { Lease } from "./lease-types.js";
 import type { ModelProvider } from "./provider-types.js";
 import type { Results } from "./results.js";
+import type { Sweeper } from "./sweep-types.js";
 import type { Access, CallOptions, CallResult, Runtime, RuntimeOptions, ToolEntry } from "./types.js";
 
 /** Answers a tool's `ctx.model`. The signal fires when its call ends. */
@@ -136,7 +137,8 @@ export interface Documents {
   /** All or nothing. Gives the documents' new version, or `undefined` if one wasn't as expected. */
   save(revisions: readonly DocumentRevision[]): Promise<string | undefined>;
   createLease(): Lease;
-  sweepRuns(): Promise<Sweep>;
+  /** With `onlyRuns`, its sweeps have no calls. */
+  createSweeper(options: { readonly onlyRuns: boolean }): Sweeper;
 }
 
 /** A call as the store has it. */
@@ -196,8 +198,6 @@ export interface RuntimeInternals {
      * If one queue resumes an id twice, as for two equal calls of a turn, the second result says that nothing more ran.
      */
     resume(id: string, options: Access & QueuedOptions): Promise<CallResult>;
-    /** The scripts that `resume` would now move on: a call has been decided or resolved, or their process has gone. */
-    continuableScripts(access?: Access): Promise<string[]>;
     /** Cancels a session's calls that have yet to start, whichever user made them, and deletes its stored results and standing approvals. */
     endSession(session: { readonly tenantId: string; readonly sessionId: string }): Promise<void>;
   };

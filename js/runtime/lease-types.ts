@@ -36,24 +36,3 @@ export type KeyStatus =
   | { readonly is: "mismatch" | "inProgress" }
   | { readonly is: "answered"; readonly status: number; readonly text: string }
   | ({ readonly is: "claimed" } & KeyUse);
-
-/** The work that waits in a store, of all tenants. */
-export interface Sweep {
-  /** The runs that are ready and that no worker has. */
-  readonly ready: readonly (readonly [tenantId: string, id: string])[];
-  /** The calls that are approved and belong to no open run, oldest first. */
-  readonly approved: readonly ApprovedCall[];
-  /** By tenant: the calls that haven't started, the size of their arguments, and the queued and running runs. */
-  readonly backlog: Readonly<Record<string, { calls: number; inputBytes: number; runs: number }>>;
-}
-
-/** A call without its arguments, which may be large. */
-export interface ApprovedCall {
-  readonly id: string;
-  readonly name: string;
-  readonly createdAt: number;
-  readonly tenantId: string;
-  readonly userId?: string | undefined;
-  readonly sessionId?: string | undefined;
-  readonly runId?: string | undefined;
-}

@@ -166,7 +166,6 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
         return { take };
       },
       resume: (id, { place, ...options }) => operate("resume", id, options, { place }),
-      continuableScripts: (access) => operate("continuableScripts", "", access),
       endSession: ({ tenantId, sessionId }) => operate("endSession", sessionId, { tenantId }),
     },
     trust: {

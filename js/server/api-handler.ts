@@ -3,10 +3,9 @@
 import { setMaxListeners } from "node:events";
 import type { Agent } from "../agent/agent.js";
 import { checkOptions } from "../define/option-rules.js";
-import type { CallRecord } from "../runtime/internals.js";
 import type { Runtime } from "../runtime/types.js";
 import { deferred } from "../shared/deferred.js";
-import { ifNotFound } from "../shared/errors.js";
+import { createLock } from "../shared/lock.js";
 import { repeat, waitAtMost } from "../shared/timers.js";
 import { safeOnError } from "../shared/warn.js";
 import { Authenticator } from "./auth/authenticate.js";
@@ -22,11 +21,8 @@ import { Idempotency } from "./http/idempotency.js";
 import { createRouter } from "./http/router.js";
 import { Streams } from "./http/streams.js";
 import { type ApiHandlerOptions, CLOSE_OPTIONS, GRACE_MS, readOptions } from "./options.js";
-import { PostgresQueue } from "./runs/postgres-queue.js";
-import { LocalQueue } from "./runs/queue.js";
 import { Runs } from "./runs/runs.js";
 
-const EVERYONE = { allTenants: true };
 const SWEEP_MS = 1000;
 const READY_RETRY_MS = 15_000;
 const STREAM_CHECK_MS = 500;
@@ -41,7 +37,7 @@ export interface ApiHandler {
 
 /** Serves a runtime, or an agent and its runs. Until `close`, it also resumes approved calls. */
 export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiHandlerOptions = {}): ApiHandler {
-  const { runtime, internals, agent, queue, appCalls, limits, onError } = readOptions(served, options);
+  const { runtime, internals, agent, workers, appCalls, limits, onError } = readOptions(served, options);
   const report = safeOnError(onError);
   const keys = keysOf(runtime);
   const authenticator = new Authenticator(keys, limits.requestsPerSecond);
@@ -49,17 +45,16 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const backlog = new Backlog(limits);
   const timeline = new Timeline(runtime, internals);
   const stopWatching = appCalls ? timeline.watch() : () => {};
-  const feed = new Feed(runtime, internals, timeline, report);
+  const feed = new Feed({ runtime, internals, timeline, sweep, report });
   const resumer = new Resumer(runtime, internals, limits.runs, report);
   const runs = new Runs({
     runtime,
     internals,
-    queue: queue === undefined ? new LocalQueue() : new PostgresQueue(queue, report),
     leaseMs: limits.leaseMs,
     report,
     onCall: (call) => timeline.add(call),
   });
-  if (agent && queue === undefined) runs.work(agent, limits.runs);
+  if (agent && !workers) runs.work(agent, limits.runs);
   const closing = new AbortController();
   const { signal } = closing;
   setMaxListeners(0, signal);
@@ -73,31 +68,25 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
       // A run's call is started by the run's worker.
       if (run && (await runs.store.open.load(run))) runs.wake(run);
       else if (call.status === "pending") resumer.resume(call);
-      else if (call.parentId !== undefined)
-        for (const script of await scriptsOfNoRun([call.parentId])) resumer.resume(script);
+      else if (call.parentId !== undefined) {
+        // It has the same run as its call.
+        const script = await recordOf(internals, { ...callKey, id: call.parentId });
+        if (script) resumer.resume(script);
+      }
     } catch (error) {
       // The decision stands, and a sweep will find it.
       report(error);
     }
   }
 
-  /** A run's script is continued by the run's worker. */
-  async function scriptsOfNoRun(ids: readonly string[]): Promise<CallRecord[]> {
-    const scripts: CallRecord[] = [];
-    for (const id of ids) {
-      const script = await internals.calls.record(id, EVERYONE).catch(ifNotFound);
-      const run = script?.runId === undefined ? undefined : { tenantId: script.tenantId, id: script.runId };
-      if (script && !(run && (await runs.store.open.load(run)))) scripts.push(script);
-    }
-    return scripts;
-  }
-
-  async function sweep(): Promise<void> {
-    authenticator.prune();
-    const { approved } = await backlog.recount(() => runs.sweep());
-    const ids = internals.settings.scripts ? await internals.calls.continuableScripts(EVERYONE) : [];
-    const scripts = await scriptsOfNoRun(ids);
-    if (!signal.aborted) resumer.resumeAll([...approved, ...scripts]);
+  const [sweeper, inTurn] = [internals.documents.createSweeper({ onlyRuns: false }), createLock()];
+  function sweep(): Promise<void> {
+    return inTurn(async () => {
+      const found = await backlog.recount(() => sweeper(resumer.failing));
+      runs.note(found.runs);
+      feed.note(found.calls);
+      if (!signal.aborted) resumer.resumeAll(found.resumable);
+    });
   }
 
   /** The route needs no key, so concurrent requests share one read. */
@@ -120,9 +109,17 @@ export function createApiHandler(served: Runtime<unknown> | Agent, options: ApiH
   const readying = new AbortController();
   signal.addEventListener("abort", () => readying.abort());
   void repeat(READY_RETRY_MS, readying.signal, report, () => runtime.ready().then(() => readying.abort()));
+  /** Streams with much to read must not hold up the next sweep. */
+  let polling: Promise<void> | undefined;
   const loops = Promise.all([
-    repeat(SWEEP_MS, signal, report, sweep),
-    repeat(SWEEP_MS, signal, report, () => feed.poll()),
+    repeat(SWEEP_MS, signal, report, async () => {
+      authenticator.prune();
+      await sweep();
+      polling ??= feed
+        .poll()
+        .catch((error) => void (signal.aborted || report(error)))
+        .finally(() => (polling = undefined));
+    }),
     repeat(STREAM_CHECK_MS, signal, report, () => streams.checkOpen()),
   ]);
 

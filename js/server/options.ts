@@ -3,10 +3,10 @@ import { agentInternalsOf } from "../agent/internals.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import type { Rule } from "../define/fields.js";
 import { BOOLEAN, checkOptions, FUNCTION, PASSED_ON, type Rules } from "../define/option-rules.js";
+import { native } from "../native/index.js";
 import { internalsOf } from "../runtime/internals.js";
 import type { Runtime } from "../runtime/types.js";
 import { warn } from "../shared/warn.js";
-import { isPostgres } from "./runs/postgres-url.js";
 
 /** The bounds of one server. `Infinity` lifts any but `leaseMs`. */
 export interface ApiLimits {
@@ -68,13 +68,17 @@ export function readOptions(served: unknown, options: ApiHandlerOptions) {
     appCalls = true,
     onError = (error: unknown) => warn("TOOLBAY_SERVER", messageOf(error)),
   } = options;
-  // The database where workers listen.
-  const queue = workers ? internals.settings.store : undefined;
-  if (workers && !isPostgres(queue)) throw refuse("workers needs a runtime whose store is a postgres:// URL.");
+  if (workers && !isPostgres(internals.settings.store)) {
+    throw refuse("workers needs a runtime whose store is a postgres:// URL.");
+  }
   const limits = { ...LIMITS };
   for (const [name, value] of Object.entries(options.limits ?? {})) {
     if (value !== undefined) limits[name as keyof typeof LIMITS] = Math.floor(value);
   }
   if (limits.leaseMs > LONGEST_LEASE_MS) throw refuse("limits.leaseMs must be an hour or less.");
-  return { runtime: runtime as Runtime, internals, agent, queue, appCalls, limits, onError };
+  return { runtime: runtime as Runtime, internals, agent, workers, appCalls, limits, onError };
+}
+
+export function isPostgres(store: unknown): store is string {
+  return typeof store === "string" && JSON.parse(native().engine.locateStore(store)).kind === "postgres";
 }

@@ -11,9 +11,15 @@ export function sleep(ms: number, signal?: AbortSignal, ref = true): Promise<voi
 
 /**
  * Does `work` now and then every `ms` until the signal fires, without keeping Node alive. Slow work is done less often,
- * so that it takes a fifth of the time at most. Of failures in a row, the first is reported.
+ * so that it takes a fifth of the time at most, but with no pause longer than `mostMs`. Of failures in a row, the first is reported.
  */
-export async function repeat(ms: number, signal: AbortSignal, report: Report, work: () => Promise<unknown>) {
+export async function repeat(
+  ms: number,
+  signal: AbortSignal,
+  report: Report,
+  work: () => Promise<unknown>,
+  mostMs = 10 * ms,
+) {
   for (let isFailing = false; !signal.aborted; ) {
     const began = performance.now();
     try {
@@ -23,7 +29,7 @@ export async function repeat(ms: number, signal: AbortSignal, report: Report, wo
       if (!isFailing && !signal.aborted) report(error);
       isFailing = true;
     }
-    const rest = isFailing ? 0 : Math.min(4 * (performance.now() - began), 10 * ms);
+    const rest = isFailing ? 0 : Math.min(4 * (performance.now() - began), mostMs);
     await sleep(Math.max(ms, rest), signal, false);
   }
 }

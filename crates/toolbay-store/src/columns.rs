@@ -5,7 +5,7 @@ use std::{mem::take, sync::Arc};
 use serde_json::{Result, Value};
 use toolbay::{
     CallResult, Status,
-    store::{Ids, Record, Stage},
+    store::{CallState, Ids, Record, Stage},
 };
 
 /// serde_json reads nothing deeper than 128, so deeper details would make the whole record unreadable.
@@ -51,6 +51,18 @@ impl Columns {
             due_at: record.due_at().map(integer),
             ended_at: record.is_stale(u64::MAX, 0).then(|| integer(record.updated_at)),
         })
+    }
+}
+
+/// What the columns of a call's row say of it. Only a script waits with nothing due.
+pub fn call_state(status: &str, undecided: bool, may_be_due: bool) -> CallState {
+    match status {
+        "pending" if undecided => CallState::Undecided,
+        "pending" if may_be_due => CallState::Approved,
+        "pending" => CallState::Suspended,
+        "running" => CallState::Running,
+        "unknown" => CallState::Unknown,
+        _ => CallState::Ended,
     }
 }
 

@@ -13,7 +13,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use toolbay::{Code, Error, Result, artifacts::Artifacts, store::Store};
 
-pub use postgres::{Database, PostgresStore, Server};
+pub use postgres::PostgresStore;
 pub use sqlite::SqliteStore;
 
 /// Where an engine keeps things.
@@ -46,7 +46,7 @@ pub enum Place {
     /// A SQLite file, as it was given: it may be relative.
     File(PathBuf),
     /// A PostgreSQL database.
-    Postgres(Box<Database>),
+    Postgres,
 }
 
 /// Reads a `store` option as [`at`] does, for whatever else must reach the same place. It does no I/O.

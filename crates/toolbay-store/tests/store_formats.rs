@@ -12,8 +12,8 @@ use tempfile::TempDir;
 use toolbay::{
     Code, Id, TransactionId,
     store::{
-        Address, Commit, CommitOutcome, Document, Documents, Effect, LeaseHolder, Query, Selection, Store, Sweep,
-        TakenOver, TransactionStore, Undo,
+        Address, ChangeFeed, Commit, CommitOutcome, Document, Documents, Effect, LeaseHolder, Query, Selection, Store,
+        Sweep, TakenOver, TransactionStore, Undo,
     },
 };
 use toolbay_store::SqliteStore;
@@ -72,14 +72,16 @@ async fn waiting_calls_of_every_format_are_found_without_their_records() {
         let sql = "UPDATE calls SET status = 'pending', undecided = number > 1, due_at = 1 << 62, record = '{not json'";
         Connection::open(&path).unwrap().execute_batch(sql).unwrap();
         let store = SqliteStore::at(&path).unwrap();
-        let waiting = store.waiting_calls().await.unwrap();
-        let found = waiting.iter().map(|it| vec![Value::Text(it.id.clone()), Value::Integer(it.input_bytes as i64)]);
+        let mut waiting = store.open_calls().await.unwrap();
+        waiting.sort_by_key(|call| call.number);
+        let found =
+            waiting.iter().map(|it| vec![Value::Text(it.id.to_string()), Value::Integer(it.input_bytes as i64)]);
         let sql = "SELECT id, length(CAST(json AS BLOB)) FROM calls JOIN payloads ON call = number
                    WHERE kind = 'input' ORDER BY number";
         assert_eq!(found.collect::<Vec<_>>(), rows(&path, sql));
         // Only the approved call's record is read, so only its damage is noticed.
         let approved = store.list(Query { approved: true, ..Query::default() }).await.unwrap();
-        assert_eq!(approved.damaged, [waiting[0].id.clone()]);
+        assert_eq!(approved.damaged, [waiting[0].id.to_string()]);
     }
 }
 

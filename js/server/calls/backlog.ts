@@ -1,7 +1,6 @@
-// How much each tenant has waiting. Every process counts all the waiting calls and open runs again and again, so one
-// tenant's flood of them would slow, and in the end stop, every server and worker on the store.
+// How much each tenant has waiting, so that one tenant's flood of calls or runs can't fill the store.
 
-import type { Sweep } from "../../runtime/lease-types.js";
+import type { Sweep } from "../../runtime/sweep-types.js";
 import { Refusal } from "../http/errors.js";
 
 /** What a record takes besides its arguments. */
@@ -18,7 +17,9 @@ class Tally {
   }
 
   add(tenantId: string, size: number): void {
-    this.byTenant.set(tenantId, this.of(tenantId) + size);
+    const sum = this.of(tenantId) + size;
+    if (sum === 0) this.byTenant.delete(tenantId);
+    else this.byTenant.set(tenantId, sum);
     this.total += size;
   }
 }
@@ -28,7 +29,7 @@ type Settle = (isStored: boolean) => void;
 
 /** What the store had at the last count, and what this server has added since, or is about to. */
 class Usage {
-  #counted = new Tally();
+  readonly #counted = new Tally();
   readonly #uncounted = new Tally();
   /** The part of `#uncounted` that has reached the store. */
   readonly #stored = new Tally();
@@ -50,11 +51,11 @@ class Usage {
   beginCount(): (found: Sweep["backlog"], sizeOf: (backlog: Sweep["backlog"][string]) => number) => void {
     const included = [...this.#stored.byTenant];
     return (found, sizeOf) => {
-      this.#counted = new Tally();
-      for (const [tenantId, backlog] of Object.entries(found)) this.#counted.add(tenantId, sizeOf(backlog));
+      for (const [tenantId, backlog] of Object.entries(found)) {
+        this.#counted.add(tenantId, sizeOf(backlog) - this.#counted.of(tenantId));
+      }
       for (const tally of [this.#stored, this.#uncounted]) {
         for (const [tenantId, size] of included) tally.add(tenantId, -size);
-        for (const [tenantId, size] of tally.byTenant) if (size === 0) tally.byTenant.delete(tenantId);
       }
     };
   }
@@ -100,7 +101,7 @@ export class Backlog {
     return this.#runs.reserve(tenantId, 1);
   }
 
-  /** Replaces the counts with those of a sweep, and gives the sweep. */
+  /** Updates the counts from a sweep, and gives the sweep. */
   async recount(sweep: () => Promise<Sweep>): Promise<Sweep> {
     const [countCalls, countRuns] = [this.#calls.beginCount(), this.#runs.beginCount()];
     const found = await sweep();

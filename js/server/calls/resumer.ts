@@ -2,7 +2,7 @@
 // The core's claim makes it safe for every server to try.
 
 import type { CallQueue, CallRecord, RuntimeInternals } from "../../runtime/internals.js";
-import type { ApprovedCall } from "../../runtime/lease-types.js";
+import type { ResumableCall } from "../../runtime/sweep-types.js";
 import type { CallResult, Runtime } from "../../runtime/types.js";
 import { codeOf, type Report } from "../../shared/errors.js";
 import { ownerRevision, reportPrivate } from "./records.js";
@@ -12,9 +12,9 @@ interface Conversation {
   readonly key: string;
   readonly queue: CallQueue;
   /** Oldest first. */
-  waiting: ApprovedCall[];
+  waiting: ResumableCall[];
   /** Those that have been given to the core, and have no answer yet. */
-  readonly started: Set<ApprovedCall>;
+  readonly started: Set<ResumableCall>;
   /** Whether its oldest call couldn't start, and is to be tried again after the next sweep. */
   isStalled: boolean;
 }
@@ -39,12 +39,17 @@ export class Resumer {
     this.#report = report;
   }
 
+  /** The ids of the calls that failed to start. */
+  get failing(): string[] {
+    return [...this.#failing];
+  }
+
   resume(call: CallRecord): void {
     this.#add([call]);
   }
 
   /** Takes all the approved calls that the store has, oldest first, whoever approved them and whenever. */
-  resumeAll(calls: readonly ApprovedCall[]): void {
+  resumeAll(calls: readonly ResumableCall[]): void {
     this.#failing = new Set(calls.map(({ id }) => id).filter((id) => this.#failing.has(id)));
     for (const conversation of this.#conversations.values()) {
       conversation.isStalled = false;
@@ -59,8 +64,8 @@ export class Resumer {
     return Promise.all(this.#running.values());
   }
 
-  #add(calls: readonly ApprovedCall[]): void {
-    const added = new Map<Conversation, Map<string, ApprovedCall>>();
+  #add(calls: readonly ResumableCall[]): void {
+    const added = new Map<Conversation, Map<string, ResumableCall>>();
     for (const { id, name, tenantId, userId, sessionId, runId, createdAt } of calls) {
       if (this.#running.has(id)) continue;
       const call = { id, name, tenantId, userId, sessionId, runId, createdAt };
@@ -76,7 +81,7 @@ export class Resumer {
     this.#startMore();
   }
 
-  #conversationOf(call: ApprovedCall): Conversation {
+  #conversationOf(call: ResumableCall): Conversation {
     const key = conversationKey(call);
     const conversation = this.#conversations.get(key) ?? {
       key,
@@ -115,7 +120,7 @@ export class Resumer {
   }
 
   /** It never rejects. A call that goes on in the background doesn't block its conversation, but keeps its slot. */
-  async #run(call: ApprovedCall, conversation: Conversation): Promise<void> {
+  async #run(call: ResumableCall, conversation: Conversation): Promise<void> {
     const [{ id, tenantId, userId }, { documents }] = [call, this.#internals];
     try {
       const first = await this.#start(call, conversation);
@@ -129,7 +134,7 @@ export class Resumer {
     }
   }
 
-  async #start(call: ApprovedCall, conversation: Conversation) {
+  async #start(call: ResumableCall, conversation: Conversation) {
     const { key, queue, started } = conversation;
     const [place, isFirst] = [queue.take(), started.size === 0];
     const stall = (): void => {
@@ -156,7 +161,7 @@ export class Resumer {
   }
 
   /** `resume` waits for a call that another process has started, until it ends or goes to the background. */
-  async #waitForOtherServers(call: ApprovedCall): Promise<void> {
+  async #waitForOtherServers(call: ResumableCall): Promise<void> {
     const { tenantId, sessionId, runId } = call;
     if (sessionId === undefined && runId === undefined) return;
     const key = conversationKey(call);
@@ -173,7 +178,7 @@ function isHeldBack({ status, decision, waitingFor }: CallResult): boolean {
   return status === "pending" && decision !== undefined && !waitingFor;
 }
 
-function conversationKey({ id, tenantId, userId, sessionId, runId }: ApprovedCall): string {
+function conversationKey({ id, tenantId, userId, sessionId, runId }: ResumableCall): string {
   if (sessionId !== undefined) return JSON.stringify(["session", tenantId, userId, sessionId]);
   return runId === undefined ? id : JSON.stringify(["run", tenantId, userId, runId]);
 }

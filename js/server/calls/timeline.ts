@@ -74,11 +74,6 @@ export class Timeline {
     return this.#recent.get(id)?.keyId;
   }
 
-  /** The records of the newest gated calls that a key has made, oldest first. */
-  async recordsOfKey(key: ApiKey, filter: Filter, limit: number): Promise<CallRecord[]> {
-    return (await this.#internals.calls.list({ ...filter, limit }, { keyId: key.id })).calls.reverse();
-  }
-
   /** One call as it is listed, whether or not it is stored. */
   async find({ tenantId, id }: TenantKey): Promise<Summary | undefined> {
     const item = await this.#internals.calls.item(id, { tenantId }).catch(ifNotFound);

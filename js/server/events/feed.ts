@@ -1,109 +1,68 @@
-// A tenant's call events, live. This process's come at once, and other processes' from watching the store.
+// A tenant's call events, live. This process's come at once, and other processes' with the next sweep of the store.
 
-import { EventEmitter, on } from "node:events";
 import type { RuntimeInternals } from "../../runtime/internals.js";
-import { awaitsDecision, isFinal } from "../../runtime/status.js";
+import type { CallChange } from "../../runtime/sweep-types.js";
 import type { Runtime } from "../../runtime/types.js";
 import { ifUnavailable, type Report } from "../../shared/errors.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
 import { recordOf } from "../calls/records.js";
 import { type Summary, summaryOf, type Timeline } from "../calls/timeline.js";
-import { Refusal } from "../http/errors.js";
-import { type Filter, matches } from "../http/query.js";
+import type { Filter } from "../http/query.js";
 import type { Frame } from "../http/streams.js";
 import { CallChanges, type Watcher } from "./call-changes.js";
+import { Reader, Topic } from "./topic.js";
 
-const NEWEST = 200;
-const PENDING = 1000;
-const BACKLOG_CHARS = 4 * 1024 * 1024;
+const READS_AT_ONCE = 16;
+/** A call's key is written just after the call, which may have ended by then. Any later write is no news. */
+const KEY_DELAY_MS = 60_000;
 
-const STAGES = ["tool_call", "tool_awaiting_approval", "tool_decided", "tool_result"] as const;
-const ENDED = STAGES.length - 1;
-
-function stageOf(call: Summary): number {
-  if (isFinal(call.status)) return ENDED;
-  return call.decision ? 2 : awaitsDecision(call) ? 1 : 0;
-}
-
-/** One stream's unread events. It is cut off when it falls too far behind. */
-class Reader {
-  readonly filter: Filter;
-  readonly #emitter = new EventEmitter();
-  readonly #unread = on(this.#emitter, "frame") as AsyncIterable<[Frame]>;
-  #chars = 0;
-  #isBehind = false;
-
-  constructor(filter: Filter) {
-    this.filter = filter;
-  }
-
-  push(frame: Frame): void {
-    this.#isBehind ||= this.#chars > BACKLOG_CHARS;
-    if (this.#isBehind) return;
-    this.#chars += frame.json.length;
-    this.#emitter.emit("frame", frame);
-  }
-
-  async *frames(): AsyncGenerator<Frame> {
-    for await (const [frame] of this.#unread) {
-      if (this.#isBehind) break;
-      this.#chars -= frame.json.length;
-      yield frame;
-    }
-    throw new Refusal("limit_exceeded", "This stream fell too far behind. Open another, and read GET /v1/calls.");
-  }
-}
-
-/** The readers of a tenant's calls, or of those that one key has made. */
-interface Topic {
-  readonly tenantId: string;
-  /** Present if the topic has only this key's calls. */
-  readonly ownKey: ApiKey | undefined;
-  readonly readers: Set<Reader>;
-  /** The last stage that was announced of each call, and the last read of the store that found it. */
-  readonly announced: Map<string, { stage: number; read: number }>;
-  reads: number;
-  /** The first read of the store, which announces nothing. */
-  ready?: Promise<void>;
+export interface FeedOptions {
+  readonly runtime: Runtime;
+  readonly internals: RuntimeInternals;
+  readonly timeline: Timeline;
+  /** Sweeps the store now, which passes what has changed to `note`. */
+  readonly sweep: () => Promise<void>;
+  readonly report: Report;
 }
 
 export class Feed {
-  readonly #timeline: Timeline;
-  readonly #internals: RuntimeInternals;
+  readonly #options: FeedOptions;
   readonly #ofTenants = new Map<string, Topic>();
   readonly #ofKeys = new Map<string, Topic>();
-  readonly #listen: () => CallChanges;
+  /** The changed calls whose records have yet to be read, each with the topics that were open then. */
+  readonly #unread = new Map<string, CallChange & { readonly topics: readonly Topic[] }>();
   #changes: CallChanges | undefined;
 
-  constructor(runtime: Runtime, internals: RuntimeInternals, timeline: Timeline, report: Report) {
-    this.#timeline = timeline;
-    this.#internals = internals;
-    const watcher: Watcher = {
-      changed: (call) => {
-        this.#timeline.add(call);
-        this.announce(call);
-      },
-      emitted: (call, event) => publish(this.#topicsOf(call), call, event.type, event),
-      joined: (call) => publish(this.#topicsOf(call), call, "tool_joined", { id: call.id }),
-    };
-    this.#listen = () => new CallChanges(runtime, watcher, report);
+  readonly #watcher: Watcher = {
+    changed: (call) => {
+      this.#options.timeline.add(call);
+      this.announce(call);
+    },
+    emitted: (call, event) => {
+      for (const topic of this.#topicsOf(call)) topic.publish(call, event.type, event);
+    },
+    joined: (call) => {
+      for (const topic of this.#topicsOf(call)) {
+        topic.publish(call, "tool_joined", { id: call.id });
+        topic.forget(call);
+      }
+    },
+  };
+
+  constructor(options: FeedOptions) {
+    this.#options = options;
   }
 
   async subscribe(key: ApiKey, filter: Filter, signal: AbortSignal): Promise<AsyncIterator<Frame>> {
-    const [{ tenantId }, ownKey] = [key, listsOwnOnly(key) ? key : undefined];
-    const [topics, name] = ownKey ? [this.#ofKeys, ownKey.id] : [this.#ofTenants, tenantId];
-    const topic: Topic = topics.get(name) ?? {
-      tenantId,
-      ownKey,
-      readers: new Set(),
-      announced: new Map(),
-      reads: 0,
-    };
-    const reader = new Reader(filter);
+    const { runtime, sweep, report } = this.#options;
+    const [topics, name] = listsOwnOnly(key) ? [this.#ofKeys, key.id] : [this.#ofTenants, key.tenantId];
+    // What came before is not for a new topic.
+    if (!topics.has(name)) await sweep();
+    const [topic, reader] = [topics.get(name) ?? new Topic(key.tenantId), new Reader(filter)];
     topics.set(name, topic);
     topic.readers.add(reader);
-    this.#changes ??= this.#listen();
+    this.#changes ??= new CallChanges(runtime, this.#watcher, report);
     signal.addEventListener("abort", () => {
       topic.readers.delete(reader);
       if (topic.readers.size === 0) topics.delete(name);
@@ -111,8 +70,6 @@ export class Feed {
       this.#changes?.stop();
       this.#changes = undefined;
     });
-    topic.ready ??= this.#read(topic);
-    await topic.ready;
     return reader.frames();
   }
 
@@ -121,60 +78,57 @@ export class Feed {
     return keyId !== undefined && this.#ofKeys.has(keyId);
   }
 
-  /** Announces what other processes have done to the calls that someone is listening for. */
-  async poll(): Promise<void> {
-    await this.#changes?.dropJoined();
+  announce(call: Summary): void {
+    for (const topic of this.#topicsOf(call)) topic.announce(call);
+  }
+
+  /** Keeps those of a sweep's changes that someone is listening for, until `poll`. */
+  note(changes: readonly CallChange[]): void {
+    if (changes.length === 0) return;
+    const byTenant = new Map<string, Topic[]>();
     for (const topic of [...this.#ofTenants.values(), ...this.#ofKeys.values()]) {
-      if (topic.reads > 0) await this.#read(topic);
+      byTenant.set(topic.tenantId, [...(byTenant.get(topic.tenantId) ?? []), topic]);
+    }
+    for (const change of changes) {
+      const [topics, earlier] = [byTenant.get(change.tenantId), this.#unread.get(change.id)];
+      if (topics) this.#unread.set(change.id, { ...(earlier ?? change), topics });
     }
   }
 
-  announce(call: Summary): void {
-    for (const topic of this.#topicsOf(call)) announceTo(topic, call);
+  /** Announces the changes that have been noted. One whose record can't be read is kept for the next time. */
+  async poll(): Promise<void> {
+    await this.#changes?.dropJoined();
+    const unread = [...this.#unread.values()];
+    for (let from = 0; from < unread.length; from += READS_AT_ONCE) {
+      const reads = unread.slice(from, from + READS_AT_ONCE).map((change) => this.#read(change).catch(ifUnavailable));
+      for (const announce of await Promise.all(reads)) announce?.();
+    }
+  }
+
+  /** Gives the function that announces the change, so that reads may overlap and events keep their order. */
+  async #read(change: CallChange & { readonly topics: readonly Topic[] }): Promise<() => void> {
+    const topics = change.topics.filter(({ readers }) => readers.size > 0);
+    const record = topics.length > 0 ? await recordOf(this.#options.internals, change) : undefined;
+    return () => {
+      if (this.#unread.get(change.id) === change) this.#unread.delete(change.id);
+      if (!record) {
+        for (const topic of topics) topic.forget(change);
+        return;
+      }
+      const call = summaryOf(record);
+      const [ofTenant, ofKey] = [this.#ofTenants.get(call.tenantId), this.#topicOfKey(call.id, record.keyId)];
+      if (ofTenant && topics.includes(ofTenant)) ofTenant.announce(call, change.was);
+      if (!ofKey || !topics.includes(ofKey)) return;
+      const isRecent = ofKey.isNew(call) && Date.now() - call.updatedAt < KEY_DELAY_MS;
+      ofKey.announce(call, isRecent ? null : change.was);
+    };
   }
 
   #topicsOf({ id, tenantId }: Summary): Topic[] {
-    const topics = [this.#ofTenants.get(tenantId), this.#ofKeys.get(this.#timeline.keyOf(id) ?? "")];
-    return topics.filter((topic) => topic !== undefined);
+    return [this.#ofTenants.get(tenantId), this.#topicOfKey(id)].filter((topic) => topic !== undefined);
   }
 
-  async #read(topic: Topic): Promise<void> {
-    const { tenantId, ownKey, announced } = topic;
-    const queries = [{ status: "pending", limit: PENDING }, { limit: NEWEST }];
-    const found = ownKey
-      ? await this.#timeline.recordsOfKey(ownKey, { tenantId }, NEWEST)
-      : (await Promise.all(queries.map((query) => this.#internals.calls.records(query, { tenantId })))).flat();
-    const entries = new Map(found.map((entry) => [entry.id, entry]));
-    for (const [id, { stage, read }] of [...announced]) {
-      if (entries.has(id) || read >= topic.reads - 1) continue;
-      if (stage === ENDED) announced.delete(id);
-      else if (!this.#changes?.isOpen(id)) {
-        const entry = await recordOf(this.#internals, { tenantId, id }).catch(ifUnavailable);
-        if (entry) entries.set(id, entry);
-        else announced.delete(id);
-      }
-    }
-    for (const call of [...entries.values()].map(summaryOf)) {
-      if (topic.reads > 0) announceTo(topic, call);
-      else if (!announced.has(call.id)) announced.set(call.id, { stage: stageOf(call), read: 0 });
-    }
-    topic.reads++;
-  }
-}
-
-/** Publishes a call's stage, unless it has been announced already. */
-function announceTo(topic: Topic, call: Summary): void {
-  const [stage, before] = [stageOf(call), topic.announced.get(call.id)?.stage ?? -1];
-  topic.announced.set(call.id, { stage: Math.max(stage, before), read: topic.reads });
-  if (before < 0 && stage > 0) publish([topic], call, "tool_call", call);
-  if (stage > before) publish([topic], call, STAGES[stage] as string, call);
-}
-
-function publish(topics: readonly Topic[], call: Summary, type: string, fields: object): void {
-  let frame: Frame | undefined;
-  for (const reader of topics.flatMap(({ readers }) => [...readers])) {
-    if (!matches(reader.filter, call)) continue;
-    frame ??= { type, json: JSON.stringify({ type, ...fields }) };
-    reader.push(frame);
+  #topicOfKey(callId: string, keyId = this.#options.timeline.keyOf(callId)): Topic | undefined {
+    return keyId === undefined ? undefined : this.#ofKeys.get(keyId);
   }
 }

@@ -1,35 +1,38 @@
-// How workers learn of runs that are ready. The store says which those are, so a queue may lose or repeat a message.
+// The runs that this process knows to be ready. The store says which those are, and a run's claim who works on it.
 
 import { EventEmitter, once } from "node:events";
 import type { TenantKey } from "../collection.js";
 
-export interface Queue {
-  send(runs: readonly TenantKey[]): Promise<void>;
-  /** Up to `limit` runs, oldest first. If there is none it waits a while, or until the signal. */
-  take(limit: number, signal: AbortSignal): Promise<TenantKey[]>;
-  close(): Promise<void>;
-}
-
-/** For a process that works its own runs. A run's id is unique over all tenants. */
-export class LocalQueue implements Queue {
-  readonly #ready = new Map<string, TenantKey>();
+/** Tenants take turns, one run each, and a tenant's runs keep their order. */
+export class FairQueue {
+  /** The ids of each tenant's runs. The tenant whose turn it is comes first. */
+  readonly #byTenant = new Map<string, Set<string>>();
   readonly #events = new EventEmitter();
 
-  async send(runs: readonly TenantKey[]): Promise<void> {
-    for (const run of runs) this.#ready.set(run.id, run);
-    this.#events.emit("sent");
+  /** A run that is here already keeps its place. */
+  add({ tenantId, id }: TenantKey): void {
+    this.#byTenant.set(tenantId, (this.#byTenant.get(tenantId) ?? new Set<string>()).add(id));
+    this.#events.emit("added");
   }
 
-  async take(limit: number, signal: AbortSignal): Promise<TenantKey[]> {
-    // It rejects only when the signal fires.
-    if (this.#ready.size === 0) await once(this.#events, "sent", { signal }).catch(() => {});
-    const taken: TenantKey[] = [];
-    for (const run of this.#ready.values()) {
-      if (taken.push(run) === limit) break;
+  delete({ tenantId, id }: TenantKey): void {
+    const ids = this.#byTenant.get(tenantId);
+    if (ids?.delete(id) && ids.size === 0) this.#byTenant.delete(tenantId);
+  }
+
+  /** Waits for a run, and gives nothing once the signal has fired. */
+  async take(signal: AbortSignal): Promise<TenantKey | undefined> {
+    while (!signal.aborted) {
+      for (const [tenantId, ids] of this.#byTenant) {
+        const [id = ""] = ids;
+        ids.delete(id);
+        this.#byTenant.delete(tenantId);
+        if (ids.size > 0) this.#byTenant.set(tenantId, ids);
+        return { tenantId, id };
+      }
+      // It rejects only when the signal fires.
+      await once(this.#events, "added", { signal }).catch(() => {});
     }
-    for (const { id } of taken) this.#ready.delete(id);
-    return taken;
+    return undefined;
   }
-
-  async close(): Promise<void> {}
 }

@@ -103,6 +103,8 @@ export class RunStore {
   readonly states: Collection<{ state: AgentState }>;
   /** One for each run that hasn't ended. The core keeps it up to date. */
   readonly open: Collection<object>;
+  /** One for each run that a worker has. The core keeps it too. */
+  readonly claims: Collection<object>;
   /** Requests to cancel. They are kept apart, since a write to the run would end its worker's lease. */
   readonly cancels: Collection<object>;
   readonly #events: Collection<{ event: RunEvent & { seq: number } }>;
@@ -112,6 +114,7 @@ export class RunStore {
     this.runs = new Collection(documents, "runs", isRun);
     this.states = new Collection(documents, "run-states", isCheckpoint);
     this.open = new Collection(documents, "open-runs");
+    this.claims = new Collection(documents, "run-claims");
     this.cancels = new Collection(documents, "run-cancels");
     this.#events = new Collection(documents, "run-events", isEvent);
   }
@@ -123,7 +126,7 @@ export class RunStore {
     const saved = await this.documents.save([
       this.runs.put(key, run, { expect: null }),
       this.states.put(key, { state }),
-      this.open.put(key, { waitingFor: [] }),
+      this.open.put(key, { waitingFor: [], since: now }),
       this.putEvent(key, 0, { type: "status", status: "queued" }),
     ]);
     return saved === undefined ? ((await this.runs.load(key))?.value ?? run) : run;

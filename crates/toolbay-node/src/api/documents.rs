@@ -1,9 +1,11 @@
 //! Documents and trust in the store, for the agent loop and the server.
 
+use napi::bindgen_prelude::External;
 use napi_derive::napi;
 use serde::Deserialize;
 use toolbay::{
-    Code, Identity, documents,
+    Code, Identity,
+    documents::{self, Sweeper},
     store::{Address, Document, Revision, Selection},
 };
 
@@ -19,7 +21,6 @@ enum Request {
     Load(Address),
     Select(Selection),
     Save(Vec<Revision>),
-    SweepRuns,
     Distrust(Identity),
     Trust(Identity),
 }
@@ -34,11 +35,24 @@ pub fn request(runtime: RuntimeRef, token: u32, request: String) {
                 documents::load(&engine.pipeline, address).await?.as_ref().map_or("null".into(), write)
             }
             Request::Select(selection) => list(documents::select(&engine.pipeline, selection).await?.iter().map(write)),
-            Request::SweepRuns => to_json(&documents::runs::sweep(engine.pipeline).await?),
             Request::Save(revisions) => to_json(&documents::save(&engine.pipeline, revisions).await?),
             Request::Distrust(identity) => to_json(&engine.distrust(&identity).await?),
             Request::Trust(identity) => to_json(&engine.pipeline.calls.trust.stored(&identity).await?),
         })
+    });
+}
+
+#[napi(catch_unwind, namespace = "documents")]
+pub fn create_sweeper(only_runs: bool) -> External<Sweeper> {
+    External::new(Sweeper::new(only_runs))
+}
+
+/// Begins a sweep. `failed` is a list of calls' ids.
+#[napi(catch_unwind, namespace = "documents")]
+pub fn sweep(runtime: RuntimeRef, token: u32, sweeper: &External<Sweeper>, failed: String) {
+    let (pipeline, sweeper) = (runtime.engine.pipeline.clone(), Sweeper::clone(sweeper));
+    runtime.operate(token, async move {
+        Ok(to_json(&sweeper.sweep(pipeline, from_json(&failed, Code::InvalidArgument)?).await?))
     });
 }
 

@@ -30,7 +30,7 @@ pub const HANDLERS_TOKEN: u32 = u32::MAX;
 pub fn locate_store(store: String) -> Throws<String> {
     let describe = |place| match place {
         Place::File(path) => json!({ "kind": "file", "path": path.to_string_lossy() }),
-        Place::Postgres(database) => json!({ "kind": "postgres", "database": database }),
+        Place::Postgres => json!({ "kind": "postgres" }),
     };
     Throws(toolbay_store::locate(&store).map(|place| describe(place).to_string()))
 }

@@ -56,7 +56,6 @@ enum Method {
     Discard,
     EndSession,
     MarkDelivered,
-    ContinuableScripts,
 }
 
 /// The arguments of all methods. Each takes those that it needs.
@@ -210,7 +209,6 @@ async fn operate(
             value(to_json(&engine.end_session(tenant.to_owned(), id, &options).await?))
         }
         Method::MarkDelivered => value(to_json(&calls.records.mark_delivered(delivered).await)),
-        Method::ContinuableScripts => value(to_json(&engine.pipeline.continuable_scripts(&access).await?)),
         Method::Recover => value(to_json(&Box::pin(engine.recover(&access)).await?)),
         Method::Outbox => value(list(engine.outbox(&access).await?.iter().map(|effect| outbox_entry(engine, effect)))),
         Method::Retry => value(to_json(&Box::pin(engine.retry_outbox(&access)).await?)),

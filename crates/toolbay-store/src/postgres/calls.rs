@@ -4,11 +4,11 @@
 
 use toolbay::{
     Emission, Id,
-    store::{CallSummary, Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, Revision, TrustKey, Updated},
+    store::{Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, Revision, TrustKey, Updated},
 };
 
 use super::{
-    column::{limit, only, shown, text, unsigned},
+    column::{limit, only, text, unsigned},
     connection::Connection,
     error::{DbResult, StoreError},
     pages::index_row,
@@ -164,17 +164,6 @@ pub async fn list(db: &mut Connection<'_>, query: &Query) -> DbResult<Listed> {
         }
     }
     Ok(listed)
-}
-
-pub async fn waiting(db: &mut Connection<'_>) -> DbResult<Vec<CallSummary>> {
-    // `octet_length` neither fetches nor decompresses the value. The subquery reads the clock once, not for each row.
-    let sql = "SELECT id, tenant, undecided, octet_length(input)::bigint AS bytes FROM calls
-               WHERE status = 'pending' AND due_at > (SELECT now_ms())";
-    let summary = |row: tokio_postgres::Row| {
-        let (id, tenant) = (row.try_get("id")?, shown(&row, "tenant"));
-        Ok(CallSummary { id, tenant, undecided: row.try_get("undecided")?, input_bytes: unsigned(&row, "bytes")? })
-    };
-    db.read(sql, &[]).await?.into_iter().map(summary).collect()
 }
 
 /// Stores the expiry of every approval and claim that is due. A damaged call stays due, and is skipped.

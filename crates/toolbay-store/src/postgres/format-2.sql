@@ -295,3 +295,35 @@ BEGIN
     VALUES (hash_of(_tenant, _channel, _key), _tenant, _channel, _key, _owner, nextval('arrivals'), 1, now_ms(), _payload);
   RETURN true;
 END $$;
+
+-- The transactions that added and last changed a row, so that a process which waits reads only what has changed.
+ALTER TABLE calls ADD COLUMN added bigint, ADD COLUMN changed bigint;
+ALTER TABLE calls ALTER added SET DEFAULT txid_current(), ALTER changed SET DEFAULT txid_current();
+ALTER TABLE documents ADD COLUMN changed bigint;
+
+CREATE INDEX calls_by_changed ON calls (changed) WHERE changed IS NOT NULL;
+CREATE INDEX documents_by_changed ON documents (changed) WHERE changed IS NOT NULL;
+
+CREATE FUNCTION note_change() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  NEW.changed := txid_current();
+  RETURN NEW;
+END $$;
+
+CREATE TRIGGER changed BEFORE UPDATE ON calls FOR EACH ROW EXECUTE FUNCTION note_change();
+-- `save_documents` updates a new document too.
+CREATE TRIGGER changed BEFORE UPDATE ON documents FOR EACH ROW
+  WHEN (NEW.collection IN ('runs', 'run-cancels') AND NEW.json IS NOT NULL) EXECUTE FUNCTION note_change();
+
+-- How many calls were deleted so soon that a process may not have seen them end.
+CREATE TABLE early_deletions (count bigint PRIMARY KEY);
+INSERT INTO early_deletions VALUES (0);
+
+CREATE FUNCTION note_early_deletion() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format('UPDATE %I.early_deletions SET count = count + 1', TG_TABLE_SCHEMA);
+  RETURN NULL;
+END $$;
+
+CREATE TRIGGER deleted AFTER DELETE ON calls FOR EACH ROW
+  WHEN (OLD.ended_at IS NULL OR OLD.ended_at > now_ms() - 600000) EXECUTE FUNCTION note_early_deletion();

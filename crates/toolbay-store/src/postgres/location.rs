@@ -2,10 +2,9 @@
 
 use std::{collections::BTreeMap, env, error::Error as _, path::PathBuf, time::Duration};
 
-use serde::Serialize;
 use tokio_postgres::{
     Config,
-    config::{Host, SslMode, SslNegotiation, TargetSessionAttrs},
+    config::{Host, SslMode, TargetSessionAttrs},
 };
 use toolbay::Result;
 
@@ -32,8 +31,6 @@ const KEEPALIVE_SECONDS: u32 = 15;
 pub struct Location {
     pub config: Config,
     pub tls: Tls,
-    /// The `sslmode` that applies, by the URL, the environment or default.
-    pub ssl_mode: String,
     /// It needs no escapes between quotes.
     pub schema: String,
     /// Whether a store that isn't there is made.
@@ -47,49 +44,12 @@ pub struct Location {
     pub statement_timeout: Duration,
 }
 
-/// What another client needs to reach the very database that a store is in.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Database {
-    /// In the order in which they are tried.
-    pub servers: Vec<Server>,
-    /// `None` is the process's user.
-    pub user: Option<String>,
-    /// From the URL or the environment.
-    pub password: Option<String>,
-    /// `None` is the user's name.
-    pub name: Option<String>,
-    /// Command-line options for the server.
-    pub options: Option<String>,
-    /// Where the store's tables are.
-    pub schema: String,
-    /// As libpq names it.
-    pub ssl_mode: String,
-    /// Whether TLS starts without asking the server first.
-    pub direct_tls: bool,
-    /// The file that the server's certificate is checked against.
-    pub root_certificates: Option<PathBuf>,
-    /// The files of a client certificate and its key.
-    pub identity: Option<(PathBuf, PathBuf)>,
-}
-
-/// One of the servers that may have a database.
-#[derive(Serialize)]
-pub struct Server {
-    /// The name that its certificate must have, or a socket's folder.
-    pub host: String,
-    /// What to connect to: its `hostaddr`, or else the same.
-    pub address: String,
-    /// Its port.
-    pub port: u16,
-}
-
 impl Location {
     pub fn parse(url: &str) -> Result<Self> {
         let mut parameters = Parameters(keywords(url)?);
         // What follows a `&` in a password would be quoted as the name of a parameter.
         let may_quote = !url.contains("password=");
-        let (ssl_mode, mode, tls) = parameters.tls()?;
+        let (mode, tls) = parameters.tls()?;
         let schema = parameters.schema()?;
         let (create, is_pooled) = (parameters.flag("create", true)?, parameters.flag("pgbouncer", false)?);
         let pool_size = parameters.number("pool_size", 2, 1000, 10)? as usize;
@@ -106,7 +66,6 @@ impl Location {
         Ok(Self {
             config,
             tls,
-            ssl_mode,
             schema,
             create,
             is_pooled,
@@ -119,36 +78,20 @@ impl Location {
 
     /// Where the store is, for errors.
     pub fn name(&self) -> String {
-        let servers: Vec<_> = self.servers().map(|Server { host, port, .. }| format!("{host}:{port}")).collect();
+        let servers: Vec<_> = self.servers().collect();
         format!("postgres://{}/{}", servers.join(","), self.config.get_dbname().unwrap_or_default())
     }
 
-    pub fn database(&self) -> Database {
-        let config = &self.config;
-        Database {
-            servers: self.servers().collect(),
-            user: config.get_user().map(str::to_owned),
-            password: config.get_password().map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
-            name: config.get_dbname().map(str::to_owned),
-            options: config.get_options().map(str::to_owned),
-            schema: self.schema.clone(),
-            ssl_mode: self.ssl_mode.clone(),
-            direct_tls: config.get_ssl_negotiation() == SslNegotiation::Direct,
-            root_certificates: if let Roots::File { path, .. } = &self.tls.roots { Some(path.clone()) } else { None },
-            identity: self.tls.identity.clone(),
-        }
-    }
-
-    fn servers(&self) -> impl Iterator<Item = Server> {
-        let (addresses, ports) = (self.config.get_hostaddrs(), self.config.get_ports());
+    /// Each host and its port.
+    fn servers(&self) -> impl Iterator<Item = String> {
+        let ports = self.config.get_ports();
         self.config.get_hosts().iter().enumerate().map(move |(index, host)| {
-            let host = match host {
-                Host::Tcp(name) => name.clone(),
+            let port = ports.get(index).or(ports.first()).unwrap_or(&DEFAULT_PORT);
+            match host {
+                Host::Tcp(name) => format!("{name}:{port}"),
                 #[cfg(unix)]
-                Host::Unix(folder) => folder.display().to_string(),
-            };
-            let address = addresses.get(index).map_or_else(|| host.clone(), ToString::to_string);
-            Server { host, address, port: *ports.get(index).or(ports.first()).unwrap_or(&DEFAULT_PORT) }
+                Host::Unix(folder) => format!("{}:{port}", folder.display()),
+            }
         })
     }
 }
@@ -223,7 +166,7 @@ impl Parameters {
         Err(refuse("schema must be 1 to 63 letters, digits, _ or -, and not start with pg_"))
     }
 
-    fn tls(&mut self) -> Result<(String, SslMode, Tls)> {
+    fn tls(&mut self) -> Result<(SslMode, Tls)> {
         let file = |path: String| {
             std::path::absolute(PathBuf::from(path)).map_err(|error| refuse(&format!("a path is unusable: {error}")))
         };
@@ -252,6 +195,6 @@ impl Parameters {
             (None, None) => None,
             _ => return Err(refuse("sslcert and sslkey go together")),
         };
-        Ok((mode.to_owned(), ssl_mode, Tls { roots, identity }))
+        Ok((ssl_mode, Tls { roots, identity }))
     }
 }

@@ -10,6 +10,7 @@ macro_rules! params {
 
 mod artifacts;
 mod calls;
+mod changes;
 mod charges;
 mod column;
 mod connection;
@@ -36,10 +37,10 @@ use toolbay::{
     Code, Emission, Error, Id, Result, TransactionId,
     artifacts::Artifacts,
     store::{
-        Address, Balance, CallFilter, CallSummary, Change, Charge, ChargeOutcome, Charges, ClaimStatus, Commit,
-        CommitOutcome, Document, Documents, Entry, Expect, JoinKeys, LeaseHolder, Listed, Marks, Page, PageQuery,
-        Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore, TrustKey, Undelivered,
-        Unfinished, Updated,
+        Address, Balance, CallFilter, CallSummary, Change, ChangeFeed, Changes, Charge, ChargeOutcome, Charges,
+        ClaimStatus, Commit, CommitOutcome, Cursor, Document, Documents, Entry, Expect, JoinKeys, LeaseHolder, Listed,
+        Marks, Page, PageQuery, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore,
+        TrustKey, Undelivered, Unfinished, Updated,
     },
 };
 
@@ -50,7 +51,6 @@ use crate::{
 };
 use driver::Driver;
 use location::Location;
-pub use location::{Database, Server};
 use pool::{
     Pools,
     Priority::{self, Ordinary},
@@ -59,7 +59,7 @@ pub use url::is_url;
 
 /// The location that a `postgres://` URL names.
 pub fn locate(url: &str) -> Result<crate::Place> {
-    Ok(crate::Place::Postgres(Box::new(Location::parse(url)?.database())))
+    Location::parse(url).map(|_| crate::Place::Postgres)
 }
 
 /// A durable store for many machines.
@@ -171,10 +171,6 @@ impl Store for PostgresStore {
         self.driver.run(Ordinary, async move |db| pages::count(db, &filter).await).await
     }
 
-    async fn waiting_calls(&self) -> Result<Vec<CallSummary>> {
-        self.driver.run(Ordinary, async |db| calls::waiting(db).await).await
-    }
-
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
         let emissions = self.driver.run(Ordinary, async move |db| calls::emissions(db, id, from).await).await?;
         Ok(self.damage.skip_damaged_emissions(id, emissions))
@@ -278,5 +274,16 @@ impl Charges for PostgresStore {
 
     async fn refund(&self, charges: Arc<[Charge]>, times: Vec<u64>) -> Result<()> {
         self.driver.run(Ordinary, async move |db| charges::refund(db, &charges, &times).await).await
+    }
+}
+
+#[async_trait]
+impl ChangeFeed for PostgresStore {
+    async fn changes(&self, since: Option<Cursor>) -> Result<Changes> {
+        self.driver.run(Ordinary, async move |db| changes::since(db, since.as_ref()).await).await
+    }
+
+    async fn open_calls(&self) -> Result<Vec<CallSummary>> {
+        self.driver.run(Ordinary, async |db| changes::open_calls(db).await).await
     }
 }

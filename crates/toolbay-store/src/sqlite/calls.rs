@@ -4,11 +4,11 @@ use rusqlite::{Connection, params};
 use toolbay::{
     Emission, Id, Status,
     clock::now_ms,
-    store::{CallSummary, Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, TrustKey, Updated},
+    store::{Change, ClaimStatus, JoinKeys, Listed, Query, Record, Renewal, TrustKey, Updated},
 };
 
 use super::{
-    column::{integer, shown, text, unsigned},
+    column::{integer, text, unsigned},
     error::{DbResult, StoreError},
     row::Row,
     worker::repeat_briefly,
@@ -122,17 +122,6 @@ pub fn list(db: &Connection, query: &Query) -> DbResult<Listed> {
     }
     listed.records.reverse();
     Ok(listed)
-}
-
-pub fn waiting(db: &Connection) -> DbResult<Vec<CallSummary>> {
-    // `octet_length` takes the size from the row's header, and leaves the text unread.
-    let sql = "SELECT id, tenant, undecided, coalesce(octet_length(json), 0) FROM calls INDEXED BY calls_by_status
-               LEFT JOIN payloads ON call = number AND kind = 'input' WHERE status = 'pending' AND due_at > ?";
-    let read = |row: &rusqlite::Row<'_>| {
-        let (id, tenant) = (shown(row, 0), shown(row, 1));
-        Ok(CallSummary { id, tenant, undecided: row.get(2)?, input_bytes: unsigned(row, 3)? })
-    };
-    db.prepare_cached(sql)?.query_and_then([integer(now_ms())], read)?.collect()
 }
 
 pub fn emissions(db: &Connection, id: Id, from: u64) -> DbResult<Vec<Emission>> {

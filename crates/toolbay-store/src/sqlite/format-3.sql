@@ -68,3 +68,32 @@ CREATE TABLE charges (
 
 CREATE INDEX charges_by_total ON charges (key, total);
 CREATE INDEX charges_by_expires_at ON charges (expires_at) WHERE expires_at IS NOT NULL;
+
+-- The newest writes to calls and queued runs, so that a process which waits reads only what has changed.
+CREATE TABLE changes (
+  number     INTEGER PRIMARY KEY,
+  collection TEXT,              -- null for a call
+  tenant     TEXT NOT NULL,
+  id         TEXT NOT NULL,
+  is_new     INTEGER NOT NULL
+) STRICT;
+
+CREATE TRIGGER call_added AFTER INSERT ON calls BEGIN
+  INSERT INTO changes VALUES (NULL, NULL, new.tenant, new.id, true);
+END;
+
+CREATE TRIGGER call_changed AFTER UPDATE ON calls BEGIN
+  INSERT INTO changes VALUES (NULL, NULL, new.tenant, new.id, false);
+END;
+
+CREATE TRIGGER open_call_deleted AFTER DELETE ON calls WHEN old.ended_at IS NULL BEGIN
+  INSERT INTO changes VALUES (NULL, NULL, old.tenant, old.id, false);
+END;
+
+CREATE TRIGGER run_written AFTER INSERT ON documents WHEN new.collection IN ('runs', 'run-cancels') BEGIN
+  INSERT INTO changes VALUES (NULL, new.collection, new.tenant, new.id, false);
+END;
+
+CREATE TRIGGER changes_trimmed AFTER INSERT ON changes WHEN new.number % 256 = 0 BEGIN
+  DELETE FROM changes WHERE number <= new.number - 32768;
+END;

@@ -3,6 +3,7 @@
 //! `file.rs` opens it, `worker.rs` runs transactions on it, and the `format-*.sql` files say what is in it.
 
 mod calls;
+mod changes;
 mod charges;
 mod column;
 mod documents;
@@ -26,10 +27,10 @@ use toolbay::{
     artifacts::Artifacts,
     clock::now_ms,
     store::{
-        Address, Balance, CallFilter, CallSummary, Change, Charge, ChargeOutcome, Charges, ClaimStatus, Commit,
-        CommitOutcome, Document, Documents, Entry, JoinKeys, LeaseHolder, Listed, Marks, Page, PageQuery, Query,
-        Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore, TrustKey, Undelivered,
-        Unfinished, Updated,
+        Address, Balance, CallFilter, CallSummary, Change, ChangeFeed, Changes, Charge, ChargeOutcome, Charges,
+        ClaimStatus, Commit, CommitOutcome, Cursor, Document, Documents, Entry, JoinKeys, LeaseHolder, Listed, Marks,
+        Page, PageQuery, Query, Record, Renewal, Revision, Selection, Store, Sweep, TakenOver, TransactionStore,
+        TrustKey, Undelivered, Unfinished, Updated,
     },
 };
 
@@ -188,10 +189,6 @@ impl Store for SqliteStore {
         self.searcher.run(move |db| pages::count(db, &filter)).await
     }
 
-    async fn waiting_calls(&self) -> Result<Vec<CallSummary>> {
-        self.reader.run(calls::waiting).await
-    }
-
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {
         Ok(self.damage.skip_damaged_emissions(id, self.reader.run(move |db| calls::emissions(db, id, from)).await?))
     }
@@ -292,5 +289,19 @@ impl Charges for SqliteStore {
 
     async fn refund(&self, charges: Arc<[Charge]>, times: Vec<u64>) -> Result<()> {
         self.writer.run(move |db| charges::refund(db, &charges, &times)).await
+    }
+}
+
+#[async_trait]
+impl ChangeFeed for SqliteStore {
+    async fn changes(&self, since: Option<Cursor>) -> Result<Changes> {
+        if since.is_some() {
+            self.age_due_calls().await?;
+        }
+        self.reader.run(move |db| changes::since(db, since.as_ref())).await
+    }
+
+    async fn open_calls(&self) -> Result<Vec<CallSummary>> {
+        self.reader.run(changes::open_calls).await
     }
 }

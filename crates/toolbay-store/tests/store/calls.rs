@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use toolbay::{
     CallResult, Code, Emission, Error, Id, Identity, Media, Repair, Status,
-    store::{CallSummary, Change, ClaimStatus, JoinKeys, Query, Record, Renewal, Stage, TrustKey, Updated},
+    store::{CallState, Change, ClaimStatus, JoinKeys, Query, Record, Renewal, Stage, TrustKey, Updated},
 };
 
 use crate::{BRIEF, LONG, TestStore, let_brief_pass, long_name};
@@ -38,21 +38,21 @@ fn as_json(record: &Record) -> Value {
 }
 
 impl TestStore {
-    async fn add(&self, record: Record) -> Id {
+    pub async fn add(&self, record: Record) -> Id {
         self.0.insert_or_join(record, JoinKeys::default()).await.unwrap().id()
     }
 
-    async fn pending(&self) -> Id {
+    pub async fn pending(&self) -> Id {
         self.add(call(json!({}), "{}", LONG)).await
     }
 
-    async fn running(&self, lease_ms: u64) -> (Id, Id) {
+    pub async fn running(&self, lease_ms: u64) -> (Id, Id) {
         let (id, claim) = (self.pending().await, Id::random());
         assert!(self.applies(id, decide(true)).await && self.applies(id, Change::Claim { claim, lease_ms }).await);
         (id, claim)
     }
 
-    async fn done(&self, status: Status) -> Id {
+    pub async fn done(&self, status: Status) -> Id {
         let (id, claim) = self.running(LONG).await;
         assert!(self.applies(id, Change::Finish { claim, next_seq: 1, result: result(id, status) }).await);
         id
@@ -314,7 +314,8 @@ pub async fn finds_the_approved_and_the_waiting_calls(store: TestStore) {
     for change in [decide(false), Change::Cancel] {
         assert!(store.applies(store.pending().await, change).await);
     }
-    store.running(LONG).await;
+    let (running, _) = store.running(LONG).await;
+    let unknown = store.done(Status::Unknown).await;
     store.done(Status::Ok).await;
     for stage in [Stage::Pending, Stage::Approved] {
         let mut expiring = call(json!({}), "{}", BRIEF);
@@ -323,19 +324,15 @@ pub async fn finds_the_approved_and_the_waiting_calls(store: TestStore) {
     }
     let_brief_pass().await;
 
-    let summary = |id: Id, tenant: &str, undecided, input_bytes| CallSummary {
-        id: id.to_string(),
-        tenant: tenant.into(),
-        undecided,
-        input_bytes,
-    };
-    let mut expected = vec![summary(undecided, "a\0ü", true, 100_002)];
-    expected.extend(approved.iter().map(|id| summary(*id, "b", false, 2)));
-    let mut waiting = store.1.waiting_calls().await.unwrap();
-    for calls in [&mut waiting, &mut expected] {
-        calls.sort_by(|a, b| a.id.cmp(&b.id));
-    }
-    assert_eq!(waiting, expected);
+    let mut expected = vec![(undecided, "a\0ü", CallState::Undecided, 100_002)];
+    expected.extend(approved.iter().map(|id| (*id, "b", CallState::Approved, 2)));
+    expected.extend([
+        (running, toolbay::DEFAULT_TENANT, CallState::Running, 2),
+        (unknown, toolbay::DEFAULT_TENANT, CallState::Unknown, 2),
+    ]);
+    let mut open = store.1.open_calls().await.unwrap();
+    open.sort_by_key(|call| call.number);
+    assert_eq!(open.iter().map(|it| (it.id, &*it.tenant, it.state, it.input_bytes)).collect::<Vec<_>>(), expected);
     assert_eq!(store.ids(Query { approved: true, ..Query::default() }).await, approved);
     assert_eq!(store.ids(Query { approved: true, tenant: Some("c".into()), ..Query::default() }).await, []);
 }

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod calls;
+mod changes;
 mod charges;
 mod documents;
 mod memory_bounds;
@@ -83,6 +84,10 @@ macro_rules! suite {
                 finds_the_approved_and_the_waiting_calls says_whether_a_call_would_join
             );
             suite!(@cases $make; pages: pages_and_counts_hold_what_a_filter_matches);
+            suite!(@cases $make; changes:
+                reports_each_changed_call_once reports_what_time_has_changed reports_the_writes_of_runs
+                a_pruned_call_is_not_missed no_racing_write_is_missed
+            );
             suite!(@cases $make; charges:
                 a_sum_reaches_its_max_and_no_more charges_are_made_all_or_none a_charge_with_no_max_always_fits
                 a_window_slides a_refusal_says_when_there_is_room another_window_counts_the_same_charges

@@ -11,7 +11,7 @@ use futures_util::{FutureExt, future::join_all};
 use toolbay::{
     Code, Id, Status,
     store::{
-        Address, Commit, CommitOutcome, Documents, Effect, Entry, Expect, JoinKeys, Query, Revision, Store,
+        Address, CallState, Commit, CommitOutcome, Documents, Effect, Entry, Expect, JoinKeys, Query, Revision, Store,
         TransactionStore, TrustKey,
     },
 };
@@ -107,8 +107,10 @@ async fn format_1_opens_whole() {
     let statuses: Vec<_> = calls.iter().map(|call| call.stage.status()).collect();
     assert_eq!(statuses, [Status::Pending, Status::Running, Status::Ok]);
     assert_eq!(calls.iter().map(|call| &**call.input()).collect::<Vec<_>>(), [r#"{"cents":1}"#, "[2]", "[2]"]);
-    let waiting = store.waiting_calls().await.unwrap().into_iter().map(|it| (it.id, it.undecided, it.input_bytes));
-    assert_eq!(waiting.collect::<Vec<_>>(), [(calls[0].id().to_string(), true, 11)]);
+    let mut open = store.open_calls().await.unwrap();
+    open.sort_by_key(|call| call.number);
+    assert_eq!(open.iter().map(|it| it.id).collect::<Vec<_>>(), [calls[0].id(), calls[1].id()]);
+    assert_eq!((open[0].state, open[0].input_bytes), (CallState::Undecided, 11));
     assert_eq!(query(&server, "SELECT to_regclass('toolbay.calls_approved')"), "toolbay.calls_approved");
     assert_eq!(store.emissions(calls[2].id(), 0).await.unwrap()[0].kind, "paid\0");
     let mut repeat = calls[2].clone();
@@ -145,4 +147,24 @@ async fn many_may_upgrade_format_1_at_once() {
     let stores: Vec<_> = (0..8).map(|_| PostgresStore::at(&server.url("earlier")).unwrap()).collect();
     join_all(stores.iter().map(async |store| store.begin(holder(LONG), "a").await.unwrap())).await;
     assert_eq!(query(&server, "SELECT version FROM earlier.toolbay_format"), "2");
+}
+
+#[tokio::test]
+async fn a_change_that_commits_after_a_later_one_is_reported() {
+    let Some(server) = Server::shared() else { return };
+    let schema = Id::random().to_string();
+    let store = TestStore::opened_twice(|| PostgresStore::at(&server.url(&schema)).unwrap());
+    let (slow, mut cursor) = (store.pending().await, store.cursor().await);
+    let mut psql = server.client("psql").arg("-XAtq").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut input, output) = (psql.stdin.take().unwrap(), psql.stdout.take().unwrap());
+    writeln!(input, "BEGIN; UPDATE \"{schema}\".calls SET undecided = false RETURNING true;").unwrap();
+    BufReader::new(output).read_line(&mut String::new()).unwrap();
+
+    let quick = store.pending().await;
+    assert_eq!(store.changed(&mut cursor).await, [(quick, CallState::Undecided, true)]);
+    assert_eq!(store.changed(&mut cursor).await, []);
+    writeln!(input, "COMMIT;").unwrap();
+    drop(input);
+    assert!(psql.wait().unwrap().success());
+    assert_eq!(store.changed(&mut cursor).await, [(slow, CallState::Approved, false)]);
 }

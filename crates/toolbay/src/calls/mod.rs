@@ -7,6 +7,7 @@ mod events;
 mod id_locks;
 mod list;
 mod live;
+mod pollers;
 mod records;
 mod registry;
 mod trust;
@@ -24,7 +25,8 @@ pub(crate) use self::{
     event_log::{Unchecked, failed_check, outcome_data},
     id_locks::{IdLock, IdLocks},
     live::{Completion, Ending, LiveCall, Nesting, Snapshot, State, ValidatedInput},
-    records::{Poller, Records},
+    pollers::Poller,
+    records::Records,
     trust::SessionTrust,
 };
 use self::{records::not_found, registry::Registry};

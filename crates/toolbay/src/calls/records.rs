@@ -1,28 +1,23 @@
 //! The calls in the store: reading and changing their records, and waiting for one to change.
 
 use std::{
-    future::{pending, ready},
-    hash::BuildHasher,
-    pin::Pin,
+    future::ready,
     sync::{Arc, OnceLock},
-    time::Duration,
 };
 
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
-use rustc_hash::FxBuildHasher;
-use tokio::sync::{Notify, RwLock, futures::Notified};
+use tokio::sync::RwLock;
 
-use super::waiting::Waiting;
+use super::{
+    pollers::{Poller, Pollers},
+    waiting::Waiting,
+};
 use crate::{
     Access, CallDetails, Code, Emission, Error, Event, EventType, Id, Measurement, Result, Status,
-    clock::{duration, now_ms},
     engine::{Busy, Services},
     pipeline::{HeldBack, Results},
-    store::{Change, JoinKeys, Listed, Query, Record, Revision, Stage, Updated},
+    store::{CallState, Change, JoinKeys, Listed, Query, Record, Revision, Stage, Updated},
 };
-
-const FIRST_POLL: Duration = Duration::from_millis(5);
-const SLOWEST_POLL: Duration = Duration::from_millis(250);
 
 /// Reads and writes the records of calls.
 pub struct Records {
@@ -30,8 +25,7 @@ pub struct Records {
     pub(super) results: Arc<Results>,
     pub(crate) waiting: Waiting,
     pub(crate) held_back: HeldBack,
-    /// Calls share these by hash: a change wakes few pollers, and a call needs none of its own.
-    notifiers: Vec<Notify>,
+    pollers: Arc<Pollers>,
     /// Starts to send a call's notices. It is set if the engine has a `notify`.
     pub(crate) notice_sender: OnceLock<Box<dyn Fn(Id) + Send + Sync>>,
     /// Read-locked while results are being marked as delivered.
@@ -50,7 +44,7 @@ impl Records {
             results: results.clone(),
             waiting: Waiting::default(),
             held_back: HeldBack::default(),
-            notifiers: (0..256).map(|_| Notify::new()).collect(),
+            pollers: Pollers::new(services),
             notice_sender: OnceLock::new(),
             marking: RwLock::default(),
         })
@@ -108,9 +102,9 @@ impl Records {
     /// How many calls have yet to start: those that wait for a decision, and those that are approved.
     pub async fn count_waiting(&self) -> Result<(usize, usize)> {
         self.services.shutdown.check_open()?;
-        let waiting = self.services.store.waiting_calls().await?;
-        let undecided = waiting.iter().filter(|call| call.undecided).count();
-        Ok((undecided, waiting.len() - undecided))
+        let open = self.services.store.open_calls().await?;
+        let count = |state| open.iter().filter(|call| call.state == state).count();
+        Ok((count(CallState::Undecided), count(CallState::Approved)))
     }
 
     /// Stores a new record, unless `keys` find one that it repeats. Gives whichever is stored.
@@ -200,46 +194,13 @@ impl Records {
         }
     }
 
-    fn notifier(&self, id: Id) -> &Notify {
-        &self.notifiers[FxBuildHasher.hash_one(id) as usize % self.notifiers.len()]
-    }
-
     /// Wakes the call's pollers.
     pub(crate) fn notify(&self, id: Id) {
-        self.notifier(id).notify_waiters();
+        self.pollers.wake(id);
     }
 
     /// Make it before the first read, so that a change during that read isn't missed.
     pub(crate) fn poller(&self, id: Id) -> Poller<'_> {
-        let (notifier, interval) = (self.notifier(id), self.services.store.is_durable().then_some(FIRST_POLL));
-        Poller { notifier, changed: Box::pin(notifier.notified()), interval }
-    }
-}
-
-/// Paces a loop that reads one record until it changes.
-pub(crate) struct Poller<'a> {
-    notifier: &'a Notify,
-    changed: Pin<Box<Notified<'a>>>,
-    /// Other processes can't notify this one, so a shared store is polled, with backoff.
-    interval: Option<Duration>,
-}
-
-impl Poller<'_> {
-    /// Waits until the record may have changed.
-    pub async fn pause(&mut self, record: &Record) {
-        let due = record.due_at().and_then(|due_at| duration(due_at.saturating_sub(now_ms()) + 1));
-        let interval = self.interval;
-        self.interval = interval.map(|interval| (interval * 2).min(SLOWEST_POLL));
-        let timer = async {
-            match interval.or(due) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => pending().await,
-            }
-        };
-        tokio::select! {
-            () = &mut self.changed => {}
-            () = timer => {}
-        }
-        self.changed.set(self.notifier.notified());
+        self.pollers.add(id)
     }
 }

@@ -5,10 +5,14 @@
 pub mod idempotency;
 mod lease;
 pub mod runs;
+mod sweep;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-pub use self::lease::DocumentLease;
+pub use self::{
+    lease::DocumentLease,
+    sweep::{Sweep, Sweeper},
+};
 use crate::{
     Code, Error, Id, Result,
     pipeline::Pipeline,

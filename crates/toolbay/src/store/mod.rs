@@ -3,6 +3,7 @@
 //! A store only keeps records and makes each method atomic. What a change means is decided by [`Record::apply`], so
 //! that every store behaves alike.
 
+mod changes;
 mod charges;
 mod documents;
 mod keys;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+pub use changes::{CallState, CallSummary, ChangeFeed, Changes, Cursor, WATCHED_COLLECTIONS};
 pub use charges::{Balance, Charge, ChargeOutcome, Charges};
 pub use documents::{Address, Document, Documents, Expect, Revision, Selection};
 pub(crate) use keys::input_hash;
@@ -84,19 +86,6 @@ pub struct Listed {
     pub damaged: Vec<String>,
 }
 
-/// What a store can tell of a call that has yet to start, without reading its record.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct CallSummary {
-    /// Its id.
-    pub id: String,
-    /// Its tenant.
-    pub tenant: String,
-    /// Whether it waits for a decision. Otherwise it is approved.
-    pub undecided: bool,
-    /// The size of the model's arguments.
-    pub input_bytes: u64,
-}
-
 /// A record after a change was tried on it.
 #[derive(Debug, Clone)]
 pub struct Updated {
@@ -112,7 +101,7 @@ pub struct Updated {
 /// has been brought up to the store's clock with [`Record::age`], and for good: a call that was once seen to have
 /// expired can't be claimed afterwards. A write of a record includes its [notice](Record::take_notice). Futures may be polled on a thread that must not block.
 #[async_trait]
-pub trait Store: TransactionStore + Documents + Charges + 'static {
+pub trait Store: TransactionStore + Documents + Charges + ChangeFeed + 'static {
     /// Whether records outlive the process, and so whether another process may change them.
     fn is_durable(&self) -> bool;
 
@@ -167,9 +156,6 @@ pub trait Store: TransactionStore + Documents + Charges + 'static {
 
     /// How many calls match, as of the last [`Store::page`] or later. A damaged one may be among them.
     async fn count(&self, filter: CallFilter) -> Result<u64>;
-
-    /// The calls that have yet to start and haven't expired, in any order. One whose record is damaged is among them.
-    async fn waiting_calls(&self) -> Result<Vec<CallSummary>>;
 
     /// What a call has emitted, in order, from number `from` on.
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>>;

@@ -9,7 +9,8 @@ import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
 import { publicError, recordOf } from "../../calls/records.js";
 import { summaryOf } from "../../calls/timeline.js";
 import { isText, type TenantKey } from "../../collection.js";
-import { doneEvent, hasEnded, publicRun, type Run, type RunEvent, type RunStore } from "../../runs/run.js";
+import { doneEvent, hasEnded, publicRun, type Run, type RunEvent } from "../../runs/run.js";
+import type { Runs } from "../../runs/runs.js";
 import { notFound, Refusal } from "../errors.js";
 import type { Attempt, Reply } from "../idempotency.js";
 import { type Frame, lastEventId } from "../streams.js";
@@ -96,15 +97,13 @@ async function decideRun(
   return replyOf(await findRun(incoming, services), services);
 }
 
-async function* framesOf(
-  store: RunStore,
-  runKey: TenantKey,
-  after: number,
-  signal: AbortSignal,
-): AsyncGenerator<Frame> {
+async function* framesOf(runs: Runs, runKey: TenantKey, after: number, signal: AbortSignal): AsyncGenerator<Frame> {
+  const { store } = runs;
+  let changed: Promise<void> | undefined;
   for (let [last, idlePolls] = [after, 0]; !signal.aborted; ) {
     // The run is read before its events, so an event that it counts but that isn't found is damaged or expired.
     const isCheckDue = idlePolls % POLLS_PER_CHECK === POLLS_PER_CHECK - 1;
+    changed ??= runs.changed(runKey, signal).then(() => (changed = undefined));
     const run = isCheckDue ? (await store.runs.load(runKey).catch(ifUnavailable))?.value : undefined;
     const events = await store.eventsAfter(runKey, last, EVENTS_AT_ONCE).catch(ifUnavailable);
     for (const event of events ?? []) {
@@ -117,7 +116,10 @@ async function* framesOf(
       if (hasEnded(run) && last === run.events - 1) return yield frameOf({ ...doneEvent(runKey, run), seq: last });
     }
     idlePolls = events?.length ? 0 : idlePolls + 1;
-    if ((events?.length ?? 0) < EVENTS_AT_ONCE) await sleep(POLL_MS, signal);
+    // A run that no worker has may wait for days.
+    if (run && run.status !== "running" && !hasEnded(run) && events?.length === 0 && last === run.events - 1)
+      await changed;
+    else if ((events?.length ?? 0) < EVENTS_AT_ONCE) await sleep(POLL_MS, signal);
   }
 }
 
@@ -188,7 +190,7 @@ export const RUN_ROUTES: readonly Route[] = [
       if (hasEnded(run) && after >= run.events - 1) return new Response(null, { status: 204 });
       if (after >= run.events) throw new Refusal("invalid_argument", "Last-Event-ID is past this run's last event.");
       return services.streams.open(incoming.request, incoming.key, (signal) =>
-        framesOf(services.runs.store, runKey, after, signal),
+        framesOf(services.runs, runKey, after, signal),
       );
     },
   }),

@@ -107,18 +107,13 @@ impl Pipeline {
         Ok(scripts)
     }
 
-    /// The scripts that `resume` would now move on here, with no hook of its own.
-    pub async fn continuable_scripts(self: &Arc<Self>, access: &Access) -> Result<Vec<Id>> {
-        let mut ids = Vec::new();
-        for record in self.stopped_scripts(access).await? {
-            let has_tools = self.script_tool(&record).is_ok() && self.for_script_of(&record).is_ok();
-            match self.can_go_on(&record, false).await {
-                Ok(true) if has_tools => ids.push(record.id()),
-                Err(error) if error.code != Code::UnknownTool => return Err(error),
-                _ => {}
-            }
+    /// Whether `resume` would now move a stopped script on here, with no hook of its own. `None` if it lacks only a tool.
+    pub(crate) async fn is_continuable(self: &Arc<Self>, record: &Record) -> Result<Option<bool>> {
+        match self.can_go_on(record, false).await {
+            Ok(true) if self.script_tool(record).is_err() || self.for_script_of(record).is_err() => Ok(None),
+            Err(error) if error.code == Code::UnknownTool => Ok(None),
+            answer => answer.map(Some),
         }
-        Ok(ids)
     }
 
     /// Whether a run would get further than the last one did. It takes no replay.

@@ -1,21 +1,21 @@
 //! Calls and session trust.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::{MemoryStore, transactions::Tables};
+use super::{MemoryStore, changes::Log, transactions::Tables};
 use crate::{
     Emission, Id, Limits, Result,
     capped_map::CappedMap,
     clock::now_ms,
     store::{
-        CallFilter, CallSummary, Change, JoinKeys, Listed, Marks, Page, PageQuery, Position, Query, Record, Revision,
-        Stage, Store, TrustKey, Updated,
+        CallFilter, CallState, CallSummary, Change, JoinKeys, Listed, Marks, Page, PageQuery, Position, Query, Record,
+        Revision, Store, TrustKey, Updated,
     },
 };
 
@@ -24,7 +24,11 @@ pub struct Calls {
     calls: CappedMap<Id, Entry>,
     keys: HashMap<String, Id>,
     pub(super) by_position: BTreeMap<Position, Id>,
-    inserted: u64,
+    pub inserted: u64,
+    /// The calls that time alone will change, and when.
+    due: BTreeSet<(u64, Id)>,
+    /// Each call with its tenant.
+    pub log: Log<(Id, String)>,
     outbox: Arc<Mutex<Tables>>,
 }
 
@@ -48,6 +52,8 @@ impl Calls {
             keys: HashMap::new(),
             by_position: BTreeMap::new(),
             inserted: 0,
+            due: BTreeSet::new(),
+            log: Log::default(),
             outbox,
         }
     }
@@ -55,10 +61,19 @@ impl Calls {
     /// Ages a call and works on it. If that leaves it finished, it starts to count against the bound.
     pub(super) fn with<T>(&mut self, id: Id, work: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         let entry = self.calls.get_mut(&id)?;
+        let progress = |it: &Record| (it.due_at(), CallState::of(&it.stage), it.updated_at, it.next_seq);
+        let before = progress(&entry.record);
         entry.record.age(now_ms());
         write_notice(&mut entry.record, &self.outbox);
         let answer = work(entry);
         write_notice(&mut entry.record, &self.outbox);
+        if progress(&entry.record) != before {
+            if let Some(due_at) = before.0 {
+                self.due.remove(&(due_at, id));
+            }
+            self.due.extend(entry.record.due_at().map(|due_at| (due_at, id)));
+            self.log.add(|| (id, entry.record.call.identity.tenant().to_owned()));
+        }
         let is_needed = entry.record.is_needed || entry.record.may_be_claimed();
         if entry.record.stage.status().is_final() && !is_needed {
             let weigh =
@@ -78,6 +93,19 @@ impl Calls {
             entry.keys.push(key.clone());
             self.keys.insert(key, id);
         }
+    }
+
+    /// It is new if it wasn't among the first `inserted`.
+    pub fn summary(&self, id: Id, tenant: String, inserted: u64) -> CallSummary {
+        let (state, number, input_bytes) = self.calls.get(&id).map_or((CallState::Ended, 0, 0), |entry| {
+            (CallState::of(&entry.record.stage), entry.order, entry.record.call.input.len() as u64)
+        });
+        CallSummary { id, tenant, state, number, input_bytes, is_new: number > inserted }
+    }
+
+    pub fn open(&self) -> Vec<CallSummary> {
+        let open = self.calls.values().map(|entry| &entry.record).filter(|record| !record.has_ended());
+        open.map(|record| self.summary(record.id(), record.call.identity.tenant().to_owned(), u64::MAX)).collect()
     }
 
     fn ids(&self) -> Vec<Id> {
@@ -130,6 +158,8 @@ impl Store for MemoryStore {
         let entry = Entry { record: record.clone(), order, keys: Vec::new(), emissions: Vec::new() };
         tables.by_position.insert(entry.position(), id);
         tables.calls.pin(id, entry);
+        tables.due.extend(record.due_at().map(|due_at| (due_at, id)));
+        tables.log.add(|| (id, record.call.identity.tenant().to_owned()));
         tables.link(keys.exact, id);
         tables.link(keys.waiting, id);
         tables.with(id, |_| ());
@@ -170,7 +200,9 @@ impl Store for MemoryStore {
 
     async fn age_due_calls(&self) -> Result<()> {
         let mut tables = self.calls.lock();
-        for id in tables.ids() {
+        let now = now_ms();
+        let due: Vec<_> = tables.due.iter().take_while(|(due_at, _)| *due_at <= now).map(|(_, id)| *id).collect();
+        for id in due {
             tables.with(id, |_| ());
         }
         Ok(())
@@ -197,18 +229,6 @@ impl Store for MemoryStore {
 
     async fn count(&self, filter: CallFilter) -> Result<u64> {
         Ok(self.calls.lock().count(filter))
-    }
-
-    async fn waiting_calls(&self) -> Result<Vec<CallSummary>> {
-        let (tables, now) = (self.calls.lock(), now_ms());
-        let records = tables.calls.values().map(|entry| &entry.record);
-        let summary = |record: &Record| CallSummary {
-            id: record.id().to_string(),
-            tenant: record.call.identity.tenant().to_owned(),
-            undecided: matches!(record.stage, Stage::Pending),
-            input_bytes: record.call.input.len() as u64,
-        };
-        Ok(records.filter(|record| record.stage.is_waiting() && record.expires_at > now).map(summary).collect())
     }
 
     async fn emissions(&self, id: Id, from: u64) -> Result<Vec<Emission>> {

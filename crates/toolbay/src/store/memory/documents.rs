@@ -5,17 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 use parking_lot::MutexGuard;
 
-use super::MemoryStore;
+use super::{MemoryStore, changes::Log};
 use crate::{
     Id, Result, Text,
     clock::now_ms,
-    store::{Address, Document, Documents, Revision, Selection},
+    store::{Address, Document, Documents, Revision, Selection, WATCHED_COLLECTIONS},
 };
 
 #[derive(Default)]
 pub struct DocumentMap {
     documents: BTreeMap<Address, Stored>,
     expiries: BTreeSet<(u64, Address)>,
+    pub log: Log<Address>,
 }
 
 struct Stored {
@@ -44,6 +45,9 @@ impl DocumentMap {
             self.expiries.remove(&(expires_at, address));
         }
         let Some(json) = json else { return };
+        if WATCHED_COLLECTIONS.contains(&&*address.collection) {
+            self.log.add(|| address.clone());
+        }
         let expires_at = keep_ms.map(|keep_ms| now.saturating_add(keep_ms));
         self.expiries.extend(expires_at.map(|expires_at| (expires_at, address.clone())));
         self.documents.insert(address, Stored { version, json, expires_at });

@@ -1,6 +1,7 @@
 //! The store of an engine that was given none.
 
 mod calls;
+mod changes;
 mod charges;
 mod documents;
 mod pages;
