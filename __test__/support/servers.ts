@@ -157,7 +157,8 @@ async function runServer(launch: Launch, folder: string): Promise<() => Promise<
   }
 }
 
-export async function startPostgres(): Promise<PostgresServer> {
+/** Only with `fsync` does a commit wait for the disk. */
+export async function startPostgres({ fsync = false } = {}): Promise<PostgresServer> {
   let data = "";
   const server = await start(async (folder) => {
     data = join(folder, "data");
@@ -172,7 +173,20 @@ export async function startPostgres(): Promise<PostgresServer> {
     await run(file, [...args, "-E", "UTF8", "--no-locale", "--no-sync"], { cwd: folder, ...user });
     const [port] = await freePorts(1);
     return {
-      command: [...wrapper, join(bin, "postgres"), "-D", "data", "-h", HOST, "-p", `${port}`, "-k", "", "-F"],
+      command: [
+        ...wrapper,
+        join(bin, "postgres"),
+        "-D",
+        "data",
+        "-h",
+        HOST,
+        "-p",
+        `${port}`,
+        "-k",
+        "",
+        "-c",
+        `fsync=${fsync}`,
+      ],
       url: `postgres://postgres@${HOST}:${port}/postgres`,
       probe: () => run(join(bin, "pg_isready"), ["-h", HOST, "-p", `${port}`, "-U", "postgres"]),
       signal: "SIGQUIT",
