@@ -24,7 +24,7 @@ import type { CallEvent, CallResult, Runtime } from "../runtime/types.js";
 import { ifNotFound, ifUnavailable } from "../shared/errors.js";
 import type { Slot } from "./call-order.js";
 import { findPause, type PauseQuery } from "./find-pause.js";
-import { type HistoryText, lateResults } from "./late-results.js";
+import { type HistoryText, type LateContext, lateResults } from "./late-results.js";
 import { type AdapterOptions, type Caller, readOptions, type ToolSource } from "./options.js";
 import { type Named, type Pause, Pauses } from "./pauses.js";
 import type { Reply } from "./reply.js";
@@ -269,10 +269,10 @@ export class Adapter<From extends readonly unknown[]> {
   async late(
     history: readonly HistoryText[],
     callerOf: (toolName: string) => Promise<Caller>,
-    signal?: AbortSignal,
+    context: LateContext,
   ): Promise<(Reply & Pick<CallResult, "trust">)[]> {
     const ours = history.filter(({ call }) => !call || this.offers(call.name));
-    const results = await lateResults(this.view, ours, callerOf, signal);
+    const results = await lateResults(this.view, ours, callerOf, context);
     return results.map((result) => ({ ...this.reply(result, "late"), trust: result.trust }));
   }
 

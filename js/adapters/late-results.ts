@@ -3,6 +3,7 @@
 
 import { catchUp } from "../agent/late-results.js";
 import { distrust } from "../agent/trust.js";
+import { withMessages } from "../runtime/conversation.js";
 import { internalsOf } from "../runtime/internals.js";
 import { noticesIn } from "../runtime/results.js";
 import { isWaitingScript } from "../runtime/scripts.js";
@@ -15,6 +16,11 @@ import type { Caller } from "./options.js";
 export interface HistoryText {
   readonly text: string;
   readonly call?: { readonly name: string; readonly callId: string };
+}
+
+export interface LateContext {
+  readonly signal?: AbortSignal | undefined;
+  readonly messages?: readonly unknown[];
 }
 
 type OpenCall = { readonly id: string; readonly answer: string } & NonNullable<HistoryText["call"]>;
@@ -32,12 +38,15 @@ function openCallsIn(history: readonly HistoryText[]): OpenCall[] {
   return [...open.values()].filter(({ id }) => !delivered.has(id));
 }
 
-/** The final results that a history lacks, once the approved ones have run in order. Other callers' are left out. */
+/**
+ * The final results that a history lacks, once the approved ones have run in order. Other callers' are left out.
+ * `messages` is the history as the AI SDK has it, for the tools and gates that read it.
+ */
 export async function lateResults(
   runtime: Runtime,
   history: readonly HistoryText[],
   callerOf: (toolName: string) => Promise<Caller>,
-  signal: AbortSignal | undefined,
+  { signal, messages = [] }: LateContext,
 ): Promise<CallResult[]> {
   const open = openCallsIn(history);
   if (open.length === 0) return [];
@@ -47,7 +56,9 @@ export async function lateResults(
 
   async function finalResult({ id, answer, name, callId }: OpenCall): Promise<CallResult[]> {
     const caller = callers.get(name) as Caller;
-    const result = await catchUp(runtime, { id, status: "pending", seen: true }, { ...caller, signal }, queue.take());
+    const result = await withMessages(caller, messages, () =>
+      catchUp(runtime, { id, status: "pending", seen: true }, { ...caller, signal }, queue.take()),
+    );
     if (!result || !isFinal(result.status) || (isWaitingScript(result) && answer.includes(result.content))) return [];
     // The runtime marks the run that made the call, which may have been another.
     if (result.trust === "untrusted") await distrust(runtime, caller);

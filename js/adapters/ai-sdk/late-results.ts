@@ -13,7 +13,8 @@ export async function addLateResults<Context>(
   callerOf: (toolName: string) => Promise<Caller>,
 ): Promise<void> {
   const texts = inWrittenOrder(messages).flatMap(textsIn);
-  const content = (await adapter.late(texts, callerOf)).flatMap(({ id, content, media = [] }) => [
+  const late = await adapter.late(texts, callerOf, { messages: [...messages] });
+  const content = late.flatMap(({ id, content, media = [] }) => [
     { type: "text", text: content, providerOptions: FROM_TOOL },
     ...media.map((part, at) => ({ type: "file", ...part, filename: fileName(id, at), providerOptions: FROM_TOOL })),
   ]);

@@ -168,7 +168,7 @@ export function toLangChain<Context = unknown>(
     async wrapModelCall(request, handler) {
       await answerUnknownNames(request.messages, request.runtime);
       const history = await withLateResults(messages, request.messages, (texts) =>
-        adapter.late(texts, () => callerOf(request.runtime), request.runtime.signal),
+        adapter.late(texts, () => callerOf(request.runtime), { signal: request.runtime.signal }),
       );
       const provider = providerOf(request.model);
       const response = await handler({

@@ -16,7 +16,7 @@ export async function withLateResults<Context>(
   const run = currentRun();
   if (!run || typeof input === "string") return request;
   const texts = input.flatMap(textsIn);
-  const late = await adapter.late(texts, () => adapter.options.callerFrom(run.context as Context), signal);
+  const late = await adapter.late(texts, () => adapter.options.callerFrom(run.context as Context), { signal });
   memoryOf(run).heldOutsideData =
     texts.some(({ text }) => isMarked(text)) || late.some(({ trust }) => trust === "untrusted");
   if (late.length === 0) return request;
