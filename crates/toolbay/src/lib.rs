@@ -116,7 +116,7 @@ pub mod store;
 pub use self::{
     engine::Dependencies,
     event::{EventType, Observer},
-    executor::{Executor, Run},
+    executor::{Executor, OutcomeKind, Run},
     measurement::Measurement,
     nearest::nearest,
     outcome::{Body, Failure, Outcome, Output, Thrown},

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use napi::bindgen_prelude::Uint8ArraySlice;
 use serde::Deserialize;
-use toolbay::{Body, Code, Error, Failure, Media, Opaque, Outcome, Output, Thrown, schema::Issue};
+use toolbay::{Body, Code, Error, Failure, Media, Opaque, Outcome, OutcomeKind, Output, Thrown, schema::Issue};
 
 use super::outgoing::Message;
 use crate::{
@@ -46,21 +46,20 @@ struct Notes {
     issues: Vec<Issue>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Kind {
-    #[default]
-    Value,
-    Oversized,
     Nothing,
-    Threw,
-    Internal,
-    Reported,
-    Timeout,
-    Cancelled,
-    Unknown,
     Issues,
     Withheld,
+    #[serde(untagged)]
+    Outcome(OutcomeKind),
+}
+
+impl Default for Kind {
+    fn default() -> Self {
+        Self::Outcome(OutcomeKind::Value)
+    }
 }
 
 pub type MediaBytes<'a> = Option<Vec<Uint8ArraySlice<'a>>>;
@@ -74,25 +73,17 @@ pub fn read(inbox: &Arc<Inbox>, json: Option<String>, notes: Option<String>, med
     };
     let kept = kept.map(|number| Arc::new(Kept::new(number, inbox)));
     let original = kept.map(|kept| Opaque::new(kept).weighing(kept_bytes)).unwrap_or_default();
-    let failure = match is {
-        Kind::Nothing => return Answer::Nothing { content },
-        Kind::Issues => return Answer::Issues(issues),
-        Kind::Withheld => return Answer::Withheld(Failure { original, ..Failure::new(Code::PolicyError, thrown) }),
-        Kind::Timeout => return Answer::Outcome(Outcome::Timeout),
-        Kind::Cancelled => return Answer::Outcome(Outcome::Cancelled),
-        Kind::Unknown => return Answer::Outcome(Outcome::Unknown(thrown.message)),
-        Kind::Value | Kind::Oversized => {
+    match is {
+        Kind::Nothing => Answer::Nothing { content },
+        Kind::Issues => Answer::Issues(issues),
+        Kind::Withheld => Answer::Withheld(Failure { original, ..Failure::new(Code::PolicyError, thrown) }),
+        Kind::Outcome(kind) => {
             let part = |(media_type, bytes): (_, &Uint8ArraySlice<'_>)| Media {
                 media_type,
                 bytes: Bytes::copy_from_slice(bytes),
             };
             let media = media_types.into_iter().zip(media.iter().flatten()).map(part).collect();
-            let body = if matches!(is, Kind::Oversized) { Body::Oversized } else { body };
-            return Answer::Outcome(Outcome::Ok(Output { body, content, media, original }));
+            Answer::Outcome(kind.outcome(Output { body, content, media, original }, thrown))
         }
-        Kind::Threw => Failure::new(Code::ToolError, thrown),
-        Kind::Internal => Failure::new(Code::Internal, thrown),
-        Kind::Reported => Failure::reported(thrown),
-    };
-    Answer::Outcome(Outcome::Error(Failure { content, original, ..failure }))
+    }
 }

@@ -4,6 +4,7 @@
 //! built-in tools (`builtins/`), wasm components (`toolbay-wasm`) and JavaScript handlers (`toolbay-node`).
 
 mod attempt;
+mod report;
 
 use std::{sync::Arc, time::Instant};
 
@@ -11,6 +12,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use self::attempt::Attempt;
+pub use self::report::OutcomeKind;
 use crate::{
     Code, Error, Id, Identity, Opaque, Outcome, Result, Status, Text, Trust,
     calls::LiveCall,

@@ -4,7 +4,7 @@ use base64::{Engine as _, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use toolbay::{
-    Body, Code, Error, Failure, Media, Outcome, Output, Result, Run, Text, Thrown,
+    Body, Code, Error, Media, OutcomeKind, Output, Result, Run, Text, Thrown,
     schema::{Issue, describe_issues},
 };
 
@@ -36,23 +36,22 @@ struct Notes {
     issues: Vec<Issue>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Kind {
-    #[default]
-    Value,
-    Oversized,
     Nothing,
-    Threw,
-    Internal,
-    Reported,
-    Timeout,
-    Cancelled,
-    Unknown,
     /// The library refused the arguments.
     Issues,
     /// The library refused the value.
     OutputIssues,
+    #[serde(untagged)]
+    Outcome(OutcomeKind),
+}
+
+impl Default for Kind {
+    fn default() -> Self {
+        Self::Outcome(OutcomeKind::Value)
+    }
 }
 
 impl ModuleCalls {
@@ -60,22 +59,13 @@ impl ModuleCalls {
     pub(in crate::call) fn read(&self, json: &str, run: &Run) -> Result<Report> {
         let Written { notes, value, media } = serde_json::from_str(json).map_err(unreadable)?;
         let Notes { is, content, media_types, thrown, issues } = notes;
-        let failed = |failure| Outcome::Error(Failure { content: content.clone(), ..failure });
         Ok(Report::Outcome(match is {
             Kind::Nothing => return Ok(Report::Nothing { content }),
-            Kind::Value => Outcome::Ok(Output {
-                body: value.first().map_or(Body::Absent, |value| Body::Json(value.get().into())),
-                media: media_types.into_iter().zip(media).map(read_media).collect::<Result<_>>()?,
-                content,
-                ..Output::default()
-            }),
-            Kind::Oversized => Outcome::Ok(Output { body: Body::Oversized, content, ..Output::default() }),
-            Kind::Threw => failed(Failure::new(Code::ToolError, thrown)),
-            Kind::Internal => failed(Failure::new(Code::Internal, thrown)),
-            Kind::Reported => failed(Failure::reported(thrown)),
-            Kind::Timeout => Outcome::Timeout,
-            Kind::Cancelled => Outcome::Cancelled,
-            Kind::Unknown => Outcome::Unknown(thrown.message),
+            Kind::Outcome(kind) => {
+                let body = value.first().map_or(Body::Absent, |value| Body::Json(value.get().into()));
+                let media = media_types.into_iter().zip(media).map(read_media).collect::<Result<_>>()?;
+                kind.outcome(Output { body, media, content, ..Output::default() }, thrown)
+            }
             Kind::Issues => {
                 let input = self.input.as_ref().ok_or_else(|| unreadable("the tool has no schema library"))?;
                 input.refusal(run.input(), issues).into()
@@ -92,7 +82,7 @@ impl ModuleCalls {
 pub(super) fn verdict(json: &str) -> Option<Result<Text, Vec<Issue>>> {
     let Written { notes, value, .. } = serde_json::from_str(json).ok()?;
     match notes.is {
-        Kind::Value => Some(Ok(value.first()?.get().into())),
+        Kind::Outcome(OutcomeKind::Value) => Some(Ok(value.first()?.get().into())),
         Kind::Issues => Some(Err(notes.issues)),
         _ => None,
     }
