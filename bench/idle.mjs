@@ -9,6 +9,7 @@ import { parseArgs } from "node:util";
 import pg from "pg";
 import { createRuntime } from "toolbay";
 import { serve, tools } from "./desk.mjs";
+import { median } from "./measure.mjs";
 import { databaseCpuMs, inFlight, onStores, usedBetween } from "./stores.mjs";
 
 const { values } = parseArgs({
@@ -17,7 +18,7 @@ const { values } = parseArgs({
     calls: { type: "string", default: "100000" },
   },
 });
-const [SETTLE_MS, MEASURE_MS, MOST_PERCENT, TENANTS] = [6000, 5000, 1, 1000];
+const [SETTLE_MS, WINDOW_MS, WINDOWS, MOST_PERCENT, TENANTS] = [2000, 2000, 7, 1, 1000];
 const CODE = "return await tools.refund({ order: 1 });";
 
 async function measure(kind, newStore) {
@@ -54,11 +55,17 @@ async function measure(kind, newStore) {
     globalThis.gc?.();
     await sleep(SETTLE_MS);
 
-    const [before, databaseBefore] = [process.cpuUsage(), database && (await databaseCpuMs(database))];
-    await sleep(MEASURE_MS);
-    const { user, system } = process.cpuUsage(before);
-    const percent = (user + system) / 10 / MEASURE_MS;
-    const inDatabase = database && (usedBetween(databaseBefore, await databaseCpuMs(database)) * 100) / MEASURE_MS;
+    // V8 tidies its heap some seconds after a burst of work, so the figure is the median of several windows.
+    const [windows, databaseBefore] = [[], database && (await databaseCpuMs(database))];
+    while (windows.length < WINDOWS) {
+      const before = process.cpuUsage();
+      await sleep(WINDOW_MS);
+      const { user, system } = process.cpuUsage(before);
+      windows.push((user + system) / 10 / WINDOW_MS);
+    }
+    const percent = median(windows);
+    const inDatabase =
+      database && (usedBetween(databaseBefore, await databaseCpuMs(database)) * 100) / WINDOWS / WINDOW_MS;
 
     const [place, start] = [total / 50 - 1, performance.now()];
     await elsewhere.approvals.approve(ids[place], { allTenants: true });
@@ -67,6 +74,7 @@ async function measure(kind, newStore) {
       `  ${total} calls, ${total / 100} scripts, ${total / 100} runs, ${total / 50} waits, ${total / 1000} run streams:`,
       `${percent.toFixed(2)}% of a core (under ${MOST_PERCENT}%: ${percent < MOST_PERCENT ? "met" : "MISSED"})` +
         `${database ? `, and ${inDatabase.toFixed(2)}% in the database` : ""}.`,
+      `Each window: ${windows.map((one) => one.toFixed(1)).join(" ")}.`,
       `A yes from elsewhere ran in ${(performance.now() - start).toFixed(0)} ms`,
     );
     if (percent >= MOST_PERCENT) process.exitCode = 1;

@@ -46,7 +46,7 @@ export async function inFlight(count, atOnce, work) {
 /** The CPU time so far of the PostgreSQL server, by process, in milliseconds. It reads Linux's `/proc`. */
 export async function databaseCpuMs(client) {
   const sql = `SELECT pid, split_part(pg_read_file('/proc/' || pid || '/schedstat', 0, 64, true), ' ', 1) AS ns
-               FROM pg_stat_activity WHERE pid <> pg_backend_pid()`;
+               FROM pg_stat_activity`;
   return new Map((await client.query(sql)).rows.map(({ pid, ns }) => [pid, Number(ns) / 1e6]));
 }
 

@@ -51,18 +51,13 @@ export class CallChanges {
     ];
   }
 
-  isOpen(id: string): boolean {
-    return this.#open.has(id);
-  }
-
   /** Ends the calls that joined an earlier one. Each was announced under its own id, which gets no further event. */
   async dropJoined(): Promise<void> {
     const check = async (id: string): Promise<void> => {
-      const isForgotten = await this.#runtime.get(id, EVERYONE).then(
-        () => false,
-        (error: unknown) => codeOf(error) === "not_found",
-      );
-      if (!isForgotten || !this.#open.has(id)) return;
+      const status = await this.#runtime.get(id, EVERYONE).then((result) => result.status, codeOf);
+      // A script that waits has no event that says so, and isn't to be read again and again.
+      if (status === "pending") this.#open.delete(id);
+      if (status !== "not_found" || !this.#open.has(id)) return;
       this.#withCall(id, (call) => this.#watcher.joined(call));
       this.#open.delete(id);
     };
