@@ -96,3 +96,32 @@ test("a gate that reads the messages has them when a script goes on", async () =
   expect(await chat.say("Careful.")).toHaveLength(1);
   expect([(await chat.answer(true)).length, sent]).toEqual([1, ["a"]]);
 });
+
+describe("where no conversation is known", () => {
+  type Gate = (input: { to: string }, options: { messages: { role: string }[]; toolCallId: string }) => unknown;
+  const toolsWith = (needsApproval: Gate) =>
+    fromAiSdk({ send: { inputSchema: z.object({ to: z.string() }), needsApproval, execute: () => "Sent." } });
+  const isCareful: Gate = (_, { messages }) => JSON.stringify(messages).includes("Careful");
+
+  test.each<[string, string, Gate]>([
+    ["destructures the messages", "pending", isCareful],
+    ["reads them later", "pending", (_, options) => Promise.resolve().then(() => options.messages.length > 0)],
+    ["throws for want of them", "pending", (_, { messages }) => messages.reduce((first) => first).role === "user"],
+    ["reads other options", "ok", (_, { toolCallId }) => !toolCallId],
+    ["reads them for other input", "ok", ({ to }, options) => to !== "a" && options.messages.length > 0],
+  ])("a gate that %s leaves the call %s", async (_, status, gate) => {
+    const { runtime } = shop({ tools: toolsWith(gate) });
+    expect(await runtime.call({ name: "send", arguments: { to: "a" } })).toMatchObject({ status });
+  });
+
+  test("such a gate holds the call of a script that is resumed, which runs once it is approved", async () => {
+    const { runtime, waiting, approveAll } = shop({ tools: toolsWith(isCareful) });
+    const code = 'await tools.refund({ order: "a" }); return tools.send({ to: "a" });';
+    const { id } = await runtime.call(runScript(code));
+    await approveAll();
+    await runtime.resume(id);
+    expect(await waiting()).toMatchObject([{ name: "send" }]);
+    await approveAll();
+    expect(await runtime.resume(id)).toMatchObject({ value: "Sent." });
+  });
+});

@@ -46,7 +46,7 @@ export async function lateResults(
   runtime: Runtime,
   history: readonly HistoryText[],
   callerOf: (toolName: string) => Promise<Caller>,
-  { signal, messages = [] }: LateContext,
+  { signal, messages }: LateContext,
 ): Promise<CallResult[]> {
   const open = openCallsIn(history);
   if (open.length === 0) return [];

@@ -22,6 +22,14 @@ export interface FromAiSdkOptions {
     | undefined;
 }
 
+interface SdkOptions {
+  readonly toolCallId: string;
+  /** `undefined` where no conversation is known. */
+  readonly messages: readonly unknown[] | undefined;
+  readonly context: unknown;
+  readonly experimental_context: unknown;
+}
+
 interface SdkTool {
   readonly type?: string;
   readonly title?: string;
@@ -49,11 +57,9 @@ export function fromAiSdk(tools: Readonly<Record<string, object>>, options: From
   });
 }
 
-function convert(
-  name: string,
-  given: SdkTool,
-  { context: contextOf = ({ locals }) => locals, messages: messagesOf = messageReader() }: FromAiSdkOptions,
-): Tool {
+function convert(name: string, given: SdkTool, options: FromAiSdkOptions): Tool {
+  const { context: contextOf = ({ locals }) => locals } = options;
+  const messagesOf = options.messages ?? messageReader();
   const { needsApproval, toModelOutput } = given;
   const read = (field: "inputSchema" | "outputSchema" | "contextSchema"): Schema | undefined => {
     try {
@@ -64,14 +70,15 @@ function convert(
     }
   };
   const contextSchema = read("contextSchema");
-  const sdkOptions = async (caller: CallerContext<object>): Promise<object> => {
+  const sdkOptions = async (caller: CallerContext<object>): Promise<SdkOptions> => {
     const messages = await messagesOf(caller, name);
     const context = await parseContext(contextSchema, await contextOf(caller, name));
     return { toolCallId: caller.id, messages, context, experimental_context: context };
   };
 
   async function run(input: unknown, call: Context): Promise<void> {
-    const returned = given.execute(input, { ...(await sdkOptions(call)), abortSignal: call.signal });
+    const { messages = [], ...others } = await sdkOptions(call);
+    const returned = given.execute(input, { ...others, messages, abortSignal: call.signal });
     let output: unknown;
     if (Symbol.asyncIterator in Object(returned)) {
       // `toModelOutput` is written for the last value, and may be there to keep the others from the model.
@@ -96,10 +103,29 @@ function convert(
     output: (toModelOutput ? undefined : read("outputSchema")) as Schema,
     needsApproval:
       typeof needsApproval === "function"
-        ? async (input, caller) => Boolean(await needsApproval.call(given, input, await sdkOptions(caller)))
+        ? async (input, caller) => askGate(needsApproval.bind(given, input), await sdkOptions(caller))
         : (needsApproval ?? undefined),
     run,
   })();
+}
+
+/** A gate that reads `messages` where none are known can't judge the call, so it is held whatever the gate says. */
+async function askGate(gate: (options: object) => unknown, options: SdkOptions): Promise<boolean> {
+  if (options.messages) return Boolean(await gate(options));
+  let hasRead = false;
+  const watched = {
+    ...options,
+    get messages() {
+      hasRead = true;
+      return [];
+    },
+  };
+  try {
+    return Boolean(await gate(watched)) || hasRead;
+  } catch (error) {
+    if (hasRead) return true;
+    throw error;
+  }
 }
 
 function descriptionOf(name: string, { description, title }: SdkTool): string | undefined {
