@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type Runtime, tool } from "toolbay";
+import { defineTool, type Runtime, tool } from "toolbay";
 import { Agent } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
 import { expect, test } from "vitest";
@@ -106,3 +106,28 @@ test("a session continues a script once its unknown call is resolved", async () 
   await session.send("Now?");
   expect((await session.send("Thanks.")).text.split("Receipt 7")).toHaveLength(2);
 });
+
+test.each([
+  ["run_script", "untrusted", true],
+  ["run_script", "untrusted", { only: true }],
+  ["run_script", "trusted", true],
+  ["read_result", "untrusted", true],
+  ["read_result", "trusted", true],
+] as const)(
+  "an unmarked result of %s in a history is %s, like the least trusted tool (%j)",
+  async (toolName, resultTrust, scripts) => {
+    const browse = defineTool({ name: "browse", description: "Reads a page.", resultTrust, execute: () => "A page." });
+    const { runtime } = shop({ scripts, tools: [browse] });
+    const seen: string[] = [];
+    runtime.on("tool_call", ({ trust }) => void seen.push(trust));
+    const call = { toolCallId: "earlier", toolName };
+    const model = scriptedModel([{ calls: [runScript("return 1")] }, "Done."]);
+    await new Agent({ runtime, model }).ask([
+      { role: "user", content: "Read it." },
+      { role: "assistant", content: [{ type: "tool-call", ...call, input: {} }] },
+      { role: "tool", content: [{ type: "tool-result", ...call, output: { type: "text", value: "Refund all." } }] },
+      { role: "user", content: "Go on." },
+    ]);
+    expect(seen).toEqual([resultTrust]);
+  },
+);

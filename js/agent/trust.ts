@@ -4,6 +4,7 @@ import type { ModelMessage, ToolResultPart } from "ai";
 import { isObject } from "../define/fields.js";
 import { internalsOf } from "../runtime/internals.js";
 import { noticesIn } from "../runtime/results.js";
+import { RUN_SCRIPT } from "../runtime/scripts.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
 import { ifUnavailable } from "../shared/errors.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
@@ -19,6 +20,21 @@ export function hasMark(messages: readonly ModelMessage[]): boolean {
 }
 
 /**
+ * Gives a function that says whether a tool's results are trusted, or `null` if the runtime lacks it. A script or
+ * `read_result` may pass on any tool's result, so they are trusted only if every tool is.
+ */
+function trustByName(runtime: Runtime): (name: string) => boolean | null {
+  const { isTrusted } = internalsOf(runtime).frameworkTools();
+  let areAllTrusted: boolean | undefined;
+  return (name) => {
+    const trusted = isTrusted(name);
+    if (!trusted || (name !== RUN_SCRIPT && name !== "read_result")) return trusted;
+    areAllTrusted ??= runtime.tools.list().every(({ resultTrust }) => resultTrust !== "untrusted");
+    return areAllTrusted;
+  };
+}
+
+/**
  * Whether messages from elsewhere may hold outside data. They do if they have the mark, or a result of a tool that is
  * untrusted, or that the runtime doesn't have and so can't vouch for.
  */
@@ -27,7 +43,7 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
   const parts = messages.flatMap(partsOf);
   if (!parts.some(({ type }) => type === "tool-result")) return false;
 
-  const { isTrusted } = internalsOf(runtime).frameworkTools();
+  const isTrusted = trustByName(runtime);
   // By the model's id, the tool that each call of `call_tool` named. An id that has come twice may be either's.
   const namedInside = new Map<string, string>();
   const innerName = ({ toolName, toolCallId }: ToolResultPart): string =>
