@@ -1,9 +1,12 @@
 import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { userInfo } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { defineTool } from "toolbay";
 import { expect, test } from "vitest";
 import { approved, refund, SharedStore } from "../support/processes.js";
+import { open } from "../support/runtime.js";
 
 const BIN = fileURLToPath(new URL("../../dist/cli/bin.js", import.meta.url));
 
@@ -100,4 +103,23 @@ test("never creates a store, nor changes another file", () => {
   writeFileSync(shared.ledger, "notes");
   expect(toolbay(shared, "calls", "--store", "ledger").stderr).toContain("not a Toolbay store");
   expect([readdirSync(shared.folder), readFileSync(shared.ledger, "utf8")]).toEqual([["ledger"], "notes"]);
+});
+
+test("shows and exports every digit of a call's arguments, and of an edit", async () => {
+  const { shared, cli } = await setUp();
+  const input = { type: "object", additionalProperties: true } as const;
+  const tools = [defineTool({ name: "send", description: "Sends.", input, needsApproval: true, execute() {} })];
+  const runtime = open({ tools, store: join(shared.folder, "calls.db") });
+  const [long, edit] = ["0.1234567890123456789012", "-1.00000000000000000001"];
+  const text = `{"n":${long},"s":"\\"${long}\\\\","z":[1152921504606846976,1e-400]}`;
+  const { id } = await runtime.call({ name: "send", arguments: text });
+  for (const args of [["approvals", "list"], ["calls"], ["calls", "--jsonl"]]) {
+    expect(cli(...args).stdout).toContain(text);
+  }
+  expect(cli("approvals", "show", id, "--json").stdout).toContain(`"n": ${long},`);
+
+  await runtime.approvals.approve(id, { input: `{"n":${edit}}` });
+  expect(cli("approvals", "show", id).stdout).toMatch(new RegExp(`"n": ${long},.*Edited.*"n": ${edit}\n`, "s"));
+  expect(cli("calls", "--jsonl").stdout).toContain(`"editedInput":{"n":${edit}}`);
+  expect((await runtime.calls.list()).calls).toMatchObject([{ input: { n: Number(long) } }]);
 });

@@ -68,7 +68,7 @@ describe.skipIf(missingChromium())("what the page shows", { timeout: PAGE_TEST_M
   });
 
   test("tells numbers from strings and keys from paths, with every digit", async () => {
-    const { page, signIn, call, review, button } = await openPage();
+    const { page, signIn, call, review, rows, button, link } = await openPage();
     const long = "0.12345678901234567890123";
     await call(
       "send",
@@ -85,6 +85,11 @@ describe.skipIf(missingChromium())("what the page shows", { timeout: PAGE_TEST_M
     expect(await texts(".string")).toEqual(["12"]);
     await button("Edit").click();
     expect(await page.getByRole("textbox").inputValue()).toContain(long);
+
+    await call("send", `{"n": ${long}}`);
+    await shows(rows.last(), `n: ${long}`);
+    await link("History").click();
+    await shows(rows.first(), `n: ${long}`);
   });
 
   test("has a call's repairs and latest events, and a large result to page through or download", async () => {
@@ -112,6 +117,12 @@ describe.skipIf(missingChromium())("what the page shows", { timeout: PAGE_TEST_M
     await rows.filter({ hasText: "Far too long" }).click();
     await button("Read it all").click();
     await shows(review.locator(".pager"), "of 28");
+
+    await page.setViewportSize({ width: 375, height: 700 });
+    const tops = `[...document.querySelectorAll(".pager button")].map((it) => it.getBoundingClientRect().top)`;
+    const [previous, next] = await page.evaluate<number[]>(tops);
+    expect(next).toBe(previous);
+    expect(await page.evaluate(`(it => it.scrollWidth - it.clientWidth)(document.querySelector(".pager"))`)).toBe(0);
   });
 
   test("is folded when it is large, with a sign beside the buttons, and all of it unfolds", async () => {

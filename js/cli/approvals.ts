@@ -1,5 +1,7 @@
 import { userInfo } from "node:os";
 import type { CallRecord } from "../runtime/internals.js";
+import type { Access } from "../runtime/types.js";
+import { parseCallPage, parseExactly } from "../shared/exact-json.js";
 import { cell, preview, table, time, visibleJson } from "../shared/terminal.js";
 import {
   type Action,
@@ -15,7 +17,7 @@ import {
 import { FILTER_FLAGS, filtersOf, listAll, logCursor } from "./filters.js";
 import { readArguments } from "./input.js";
 import { listStanding, REMEMBER_FLAGS, rememberOf, revoke } from "./standing.js";
-import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
+import { type OpenStore, STORE_FLAGS, statusLabel, withStore } from "./store.js";
 
 const ACTIONS: Readonly<Record<string, Action>> = {
   list: { takes: Object.keys(FILTER_FLAGS), run: list },
@@ -39,7 +41,11 @@ async function list(invocation: Invocation): Promise<Output> {
   expectArguments(invocation);
   const filters = filtersOf(invocation);
   const { calls, cursor } = await withStore(invocation, ({ journal, access }) =>
-    listAll((options) => journal.list(options, { undecided: true }), { order: "oldest", ...access, ...filters }),
+    listAll((options) => journal.list(options, { undecided: true }, parseCallPage), {
+      order: "oldest",
+      ...access,
+      ...filters,
+    }),
   );
   logCursor(cursor);
   if (calls.length === 0) return { json: calls, text: "No call is waiting for a decision." };
@@ -53,7 +59,7 @@ async function list(invocation: Invocation): Promise<Output> {
 
 async function show(invocation: Invocation): Promise<Output> {
   const [id = ""] = expectArguments(invocation, "ID");
-  const entry = await withStore(invocation, ({ journal, access }) => journal.record(id, access));
+  const entry = await withStore(invocation, ({ journal, access }) => exactRecord(journal, id, access));
   return { json: entry, text: describe(entry) };
 }
 
@@ -63,7 +69,7 @@ async function approve(invocation: Invocation): Promise<Output> {
   const input = given && (await readArguments(given));
   const entry = await withStore(invocation, async ({ runtime, journal, access }) => {
     await runtime.approvals.approve(id, { ...access, by, input, remember });
-    return journal.record(id, access);
+    return exactRecord(journal, id, access);
   });
   const more = remember ? " Later calls like it need no approval: see toolbay approvals standing." : "";
   return { json: entry, text: `Approved ${id}. It runs when the app resumes it.${more}` };
@@ -74,9 +80,17 @@ async function deny(invocation: Invocation): Promise<Output> {
   const by = approverOf(invocation);
   const entry = await withStore(invocation, async ({ runtime, journal, access }) => {
     await runtime.approvals.deny(id, { ...access, by, reason: invocation.values.reason });
-    return journal.record(id, access);
+    return exactRecord(journal, id, access);
   });
   return { json: entry, text: `Denied ${id}.` };
+}
+
+/** A call's record, with every digit of its arguments. */
+async function exactRecord(journal: OpenStore["journal"], id: string, access: Access): Promise<CallRecord> {
+  const record = await journal.record(id, access);
+  const { inputJson, editedInputJson } = await journal.review(id, access);
+  const edited = editedInputJson && { editedInput: parseExactly(editedInputJson) };
+  return { ...record, input: parseExactly(inputJson), ...edited };
 }
 
 function approverOf(invocation: Invocation): string {

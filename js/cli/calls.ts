@@ -1,5 +1,6 @@
-import { type ListedCall, pagesOf } from "../runtime/call-list.js";
+import { type ListCallsOptions, type ListedCall, pagesOf } from "../runtime/call-list.js";
 import { codeOf } from "../shared/errors.js";
+import { parseCallPage, stringifyExactly } from "../shared/exact-json.js";
 import { cell, log, preview, table, time } from "../shared/terminal.js";
 import { expectArguments, type Flags, type ServerCommand, UsageError } from "./command.js";
 import { FILTER_FLAGS, filtersOf, listAll, logCursor } from "./filters.js";
@@ -14,12 +15,13 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
   const [filters, { switches }] = [filtersOf(invocation), invocation];
   if (switches.has("jsonl") && switches.has("json")) throw new UsageError("Give --json or --jsonl, not both.");
 
-  await withStore(invocation, async ({ runtime, access }) => {
+  await withStore(invocation, async ({ journal, access }) => {
     const options = { ...access, ...filters };
+    const list = (page: ListCallsOptions) => journal.list(page, {}, parseCallPage);
     if (switches.has("jsonl")) {
       let next: string | undefined;
-      for await (const { calls, cursor } of pagesOf(runtime.calls.list, options)) {
-        const text = calls.map((call) => JSON.stringify(call)).join("\n");
+      for await (const { calls, cursor } of pagesOf(list, options)) {
+        const text = calls.map((call) => stringifyExactly(call)).join("\n");
         const failure = text && (await print({ json: calls, text }));
         // A reader such as `head` may leave early, but a full disk must not pass for a whole export.
         if (codeOf(failure) === "EPIPE") return;
@@ -28,7 +30,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
       }
       return logCursor(next);
     }
-    const { calls, cursor } = await listAll(runtime.calls.list, { ...options, limit: filters.limit ?? DEFAULT_LIMIT });
+    const { calls, cursor } = await listAll(list, { ...options, limit: filters.limit ?? DEFAULT_LIMIT });
     // A terminal shows its last lines, so the newest go there unless an order was asked for.
     if (filters.order === undefined) calls.reverse();
     const heading = ["ID", "TIME", "TENANT", "TOOL", "STATUS", "DECIDED BY", "DECIDED AT", "REASON", "ARGUMENTS"];

@@ -1,6 +1,7 @@
 import { parseArgs } from "node:util";
 import { messageOf } from "../define/errors.js";
 import { codeOf } from "../shared/errors.js";
+import { stringifyExactly } from "../shared/exact-json.js";
 import { ownVersion } from "../shared/own-package.js";
 import { printable, table } from "../shared/terminal.js";
 import { type Command, type Flags, type Invocation, type Output, type ServerCommand, UsageError } from "./command.js";
@@ -191,7 +192,7 @@ export async function main(args: string[]): Promise<number> {
   process.stdout.write = process.stderr.write.bind(process.stderr);
   process.stdout.on("error", () => {});
   const print = (text: string): Promise<unknown> => new Promise((done) => write(`${printable(text)}\n`, done));
-  const show = ({ json, text }: Output): Promise<unknown> => print(asJson ? JSON.stringify(json, undefined, 2) : text);
+  const show = ({ json, text }: Output): Promise<unknown> => print(asJson ? stringifyExactly(json, 2) : text);
   const stray = uncaughtFailure();
 
   try {

@@ -56,8 +56,12 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     outcome?: Report,
   ): Promise<Answer> => beginOperation<Answer>(view, { method, id, ...fields }, access, outcome).run();
 
-  const listCalls = async (options?: ListCallsOptions, scope?: ListScope): Promise<CallPage> =>
-    operate("calls.list", "", options, { request: { ...readListOptions(options), ...scope } });
+  const listCalls = async (options?: ListCallsOptions, scope?: ListScope, parse?: (json: string) => unknown) => {
+    const operation = { method: "calls.list", id: "", request: { ...readListOptions(options), ...scope } };
+    const task = beginOperation<CallPage>(view, operation, options);
+    task.parse = parse;
+    return task.run();
+  };
 
   const runtime: Runtime = {
     call: (request, options) => call(view, request, options) as never,

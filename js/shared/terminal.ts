@@ -1,5 +1,7 @@
 // Formats text for a terminal. What a model or a tool wrote is escaped, so that the terminal can't act on it.
 
+import { stringifyExactly } from "./exact-json.js";
+
 /** Control characters, and those that reorder or break lines. */
 const UNSAFE = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
 
@@ -24,7 +26,7 @@ const UNSEEN = /(?!\n)[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
 /** JSON in which every character can be seen. */
 export function visibleJson(value: unknown, indent?: number): string {
-  return JSON.stringify(value, undefined, indent).replace(UNSEEN, escaped);
+  return stringifyExactly(value, indent).replace(UNSEEN, escaped);
 }
 
 /** A name for a column: quoted unless it is plain, so that it can't pass for several cells, and cut if it is long. */

@@ -52,7 +52,7 @@ export function readShortMessage(header: Uint32Array, text: string | null, task:
     case Kind.Ended:
       return { kind: "ended", ending: task.trace && text ? JSON.parse(text) : undefined };
     default:
-      return { kind: "value", value: JSON.parse(text as string) };
+      return { kind: "value", value: (task.parse ?? JSON.parse)(text as string) };
   }
 }
 

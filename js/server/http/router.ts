@@ -1,6 +1,7 @@
 // The steps of every request, in order: key, rate, scope, query, body, idempotency, route.
 
 import { type Context, Hono } from "hono";
+import { stringifyExactly } from "../../shared/exact-json.js";
 import type { Authenticator } from "../auth/authenticate.js";
 import { parseBody, readText } from "./body.js";
 import { failure, json, Refusal } from "./errors.js";
@@ -60,7 +61,7 @@ export function createRouter({ services, authenticator, idempotency, bodyBytes, 
 }
 
 function respond(reply: Reply | Response): Response {
-  return reply instanceof Response ? reply : json(JSON.stringify(reply.body), reply.status);
+  return reply instanceof Response ? reply : json(stringifyExactly(reply.body), reply.status);
 }
 
 function unrouted(path: string): Refusal {

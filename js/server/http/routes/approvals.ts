@@ -2,6 +2,7 @@ import type { Remember } from "../../../runtime/approval-types.js";
 import { awaitsDecision } from "../../../runtime/status.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { codeOf } from "../../../shared/errors.js";
+import { parseCallPage } from "../../../shared/exact-json.js";
 import type { ApiKey } from "../../auth/keys.js";
 import { recordOf } from "../../calls/records.js";
 import { summaryOf } from "../../calls/timeline.js";
@@ -60,7 +61,8 @@ export const APPROVAL_ROUTES: readonly Route[] = [
     answer: "Approvals",
     async handle({ filter, limit }, { internals }) {
       const options = { order: "oldest", ...filter, limit } as const;
-      const { calls, total, cursor } = await internals.calls.list(options, { undecided: true, withTotal: true });
+      const scope = { undecided: true, withTotal: true } as const;
+      const { calls, total, cursor } = await internals.calls.list(options, scope, parseCallPage);
       return { body: { approvals: calls.map(summaryOf), total, cursor } };
     },
   }),

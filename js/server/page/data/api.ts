@@ -4,6 +4,8 @@ const REQUEST_MS = 30_000;
 /** The server writes to an idle stream every 15 s. */
 const SILENCE_MS = 40_000;
 
+type Parse = (json: string) => unknown;
+
 class ApiError extends Error {
   /** The server's code, or `unreachable`. */
   readonly code: string;
@@ -42,9 +44,13 @@ export class Api {
   }
 
   /** Parameters that are blank are left out. */
-  get<Answer>(path: string, parameters: Readonly<Record<string, string | number | undefined>> = {}): Promise<Answer> {
+  get<Answer>(
+    path: string,
+    parameters: Readonly<Record<string, string | number | undefined>> = {},
+    parse?: Parse,
+  ): Promise<Answer> {
     const given = Object.entries(parameters).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
-    return this.#request(given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path);
+    return this.#request(given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path, {}, parse);
   }
 
   /** For a request that changes nothing. */
@@ -86,8 +92,9 @@ export class Api {
     return eventsOf<Event>(body ?? unreachable(), resetWatchdog);
   }
 
-  async #request<Answer>(path: string, init?: RequestInit): Promise<Answer> {
-    return (await this.#send(path, AbortSignal.timeout(REQUEST_MS), init)).json().catch(unreachable);
+  async #request<Answer>(path: string, init: RequestInit, parse: Parse = JSON.parse): Promise<Answer> {
+    const response = await this.#send(path, AbortSignal.timeout(REQUEST_MS), init);
+    return response.text().then(parse).catch(unreachable) as Promise<Answer>;
   }
 
   async #send(path: string, signal: AbortSignal, init: RequestInit = {}): Promise<Response> {

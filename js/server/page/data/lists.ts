@@ -1,5 +1,6 @@
 import type { Api } from "./api.js";
 import type { Call } from "./calls.js";
+import { parseExactly } from "./json.js";
 
 export interface Calls {
   readonly calls: readonly Call[];
@@ -20,7 +21,7 @@ export async function loadCalls(
   const calls: Call[] = [];
   let page: Page = {};
   for (let left = pages; left > 0 && (left === pages || page.cursor); left--) {
-    page = await api.get<Page>(list, { ...query, cursor: page.cursor });
+    page = await api.get<Page>(list, { ...query, cursor: page.cursor }, parseExactly);
     calls.push(...(page[list] ?? []));
   }
   return { calls, hasMore: page.cursor !== undefined, total: page.total };
