@@ -137,8 +137,8 @@ export class Adapter<From extends readonly unknown[]> {
   }
 
   /** Without a session, a framework's history may hold outside data that the runtime has no mark for. */
-  async withTrust(caller: Caller, historyIsMarked: () => boolean): Promise<Caller> {
-    if (caller.sessionId !== undefined || !historyIsMarked()) return caller;
+  async withTrust(caller: Caller, holdsOutsideData: (runtime: Runtime) => boolean): Promise<Caller> {
+    if (caller.sessionId !== undefined || !holdsOutsideData(this.runtime)) return caller;
     const marked = { ...caller, runId: caller.runId ?? newRun() };
     await this.internals.trust.distrust(marked);
     return marked;

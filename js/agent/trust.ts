@@ -23,11 +23,11 @@ export function hasMark(messages: readonly ModelMessage[]): boolean {
  * Gives a function that says whether a tool's results are trusted, or `null` if the runtime lacks it. A script or
  * `read_result` may pass on any tool's result, so they are trusted only if every tool is.
  */
-function trustByName(runtime: Runtime): (name: string) => boolean | null {
+export function trustByName(runtime: Runtime): (name: string) => boolean | null {
   const { isTrusted } = internalsOf(runtime).frameworkTools();
   let areAllTrusted: boolean | undefined;
   return (name) => {
-    const trusted = isTrusted(name);
+    const trusted = isTrusted(name.toWellFormed());
     if (!trusted || (name !== RUN_SCRIPT && name !== "read_result")) return trusted;
     areAllTrusted ??= runtime.tools.list().every(({ resultTrust }) => resultTrust !== "untrusted");
     return areAllTrusted;

@@ -3,9 +3,12 @@
 import { hasMark } from "../../agent/trust.js";
 import { isModelProvider } from "../../runtime/framework-tools.js";
 import type { ModelProvider } from "../../runtime/provider-types.js";
+import type { Runtime } from "../../runtime/types.js";
 import { digestOf } from "../../values/json.js";
 import type { FrameworkDecision } from "../adapter.js";
 import type { PauseQuery } from "../find-pause.js";
+import { hasUntrustedResult } from "../history-trust.js";
+import type { HistoryText } from "../late-results.js";
 
 export interface HistoryMessage {
   readonly role: string;
@@ -52,7 +55,7 @@ export interface Step {
   readonly answers: ReadonlyMap<string, AnsweredCall>;
   /** Where a call that the model makes next would be. */
   readonly position: string;
-  isMarked(): boolean;
+  holdsOutsideData(runtime: Runtime): boolean;
   /** Shows whether the messages have changed since they were read. */
   readonly extent: readonly unknown[];
   /** The answered calls that have been run in this step. */
@@ -76,11 +79,16 @@ export function stepAfter(messages: readonly HistoryMessage[]): Step {
   const known = cachedSteps.get(messages);
   if (known?.extent.every((measure, at) => measure === extent[at])) return known;
   const { answered, position } = readHistory(messages);
-  let marked: boolean | undefined;
+  const verdicts = new WeakMap<Runtime, boolean>();
   const step: Step = {
     answers: new Map(answered.filter(({ isOver }) => !isOver).map((call) => [call.toolCallId, call])),
     position,
-    isMarked: () => (marked ??= hasMark(messages as never)),
+    holdsOutsideData(runtime) {
+      const holds =
+        verdicts.get(runtime) ?? (hasMark(messages as never) || hasUntrustedResult(messages.flatMap(textsIn), runtime));
+      verdicts.set(runtime, holds);
+      return holds;
+    },
     extent,
     ran: new Set(),
   };
@@ -149,4 +157,21 @@ export function readHistory(messages: readonly HistoryMessage[]): { answered: An
 function answerIn({ approved, reason }: Part): FrameworkDecision {
   if (approved === true) return { approved };
   return { approved: false, reason: typeof reason === "string" ? reason.toWellFormed() : undefined };
+}
+
+export function textsIn(message: HistoryMessage): HistoryText[] {
+  const { role, content } = message;
+  if (typeof content === "string") return role === "user" ? [{ text: content }] : [];
+  return partsOf(message).flatMap((part): HistoryText[] => {
+    if (role === "user") return typeof part?.text === "string" ? [{ text: part.text }] : [];
+    if (part?.type !== "tool-result") return [];
+    const callId = String(part.toolCallId).toWellFormed();
+    return [{ text: textOf(part.output?.value), call: { name: String(part.toolName), callId } }];
+  });
+}
+
+/** With media the text is the first part. UI messages that were converted without `tools` have the whole output. */
+function textOf(value: unknown): string {
+  const text = Array.isArray(value) ? value[0]?.text : ((value as { content?: unknown } | null)?.content ?? value);
+  return typeof text === "string" ? text : "";
 }

@@ -198,7 +198,7 @@ function toolOf<Context>(
 
   async function identify({ context, experimental_context }: Execution<Context>, step: Step): Promise<Caller> {
     const caller = await adapter.options.callerFrom((context ?? experimental_context) as Context);
-    return adapter.withTrust(caller, step.isMarked);
+    return adapter.withTrust(caller, step.holdsOutsideData);
   }
 
   /** Only in a session or a run can an equal request be a retry, and only an id that doesn't repeat shows that it is. */

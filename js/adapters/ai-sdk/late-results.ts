@@ -1,10 +1,10 @@
 // Late results, in the messages of an AI SDK step. A browser may have written those, so every shape is checked.
 
 import type { Adapter } from "../adapter.js";
-import { type HistoryText, insertionIndex } from "../late-results.js";
+import { insertionIndex } from "../late-results.js";
 import type { Caller } from "../options.js";
 import { fileName } from "../reply.js";
-import { FROM_TOOL, type HistoryMessage, type Part, partsOf, userTextOf } from "./history.js";
+import { FROM_TOOL, type HistoryMessage, type Part, partsOf, textsIn, userTextOf } from "./history.js";
 
 /** The array is the SDK's own copy for one step. It is changed in place, so that an app's `prepareStep` can't lose them. */
 export async function addLateResults<Context>(
@@ -37,21 +37,4 @@ function inWrittenOrder(messages: readonly HistoryMessage[]): HistoryMessage[] {
       return [{ role: message.role, content }];
     });
   });
-}
-
-export function textsIn(message: HistoryMessage): HistoryText[] {
-  const { role, content } = message;
-  if (typeof content === "string") return role === "user" ? [{ text: content }] : [];
-  return partsOf(message).flatMap((part): HistoryText[] => {
-    if (role === "user") return typeof part?.text === "string" ? [{ text: part.text }] : [];
-    if (part?.type !== "tool-result") return [];
-    const callId = String(part.toolCallId).toWellFormed();
-    return [{ text: textOf(part.output?.value), call: { name: String(part.toolName), callId } }];
-  });
-}
-
-/** With media the text is the first part. UI messages that were converted without `tools` have the whole output. */
-function textOf(value: unknown): string {
-  const text = Array.isArray(value) ? value[0]?.text : ((value as { content?: unknown } | null)?.content ?? value);
-  return typeof text === "string" ? text : "";
 }

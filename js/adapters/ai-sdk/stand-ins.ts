@@ -5,8 +5,7 @@ import type { Adapter } from "../adapter.js";
 import type { Caller } from "../options.js";
 import { overrideMethods } from "../override-methods.js";
 import { isStandIn } from "../stand-ins.js";
-import { type HistoryMessage, type Part, partsOf, userTextOf } from "./history.js";
-import { textsIn } from "./late-results.js";
+import { type HistoryMessage, type Part, partsOf, textsIn, userTextOf } from "./history.js";
 
 interface Request {
   readonly prompt: readonly HistoryMessage[];

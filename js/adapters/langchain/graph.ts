@@ -2,7 +2,10 @@
 
 import type * as Messages from "@langchain/core/messages";
 import { isMarked } from "../../agent/trust.js";
+import type { Runtime } from "../../runtime/types.js";
 import { digestOf } from "../../values/json.js";
+import { hasUntrustedResult } from "../history-trust.js";
+import type { HistoryText } from "../late-results.js";
 import type { Interrupt, PausableGraph } from "./approval.js";
 import type { ToolProgress } from "./index.js";
 
@@ -68,8 +71,15 @@ export function sharedNodeOf(run: Run): object | undefined {
     : undefined;
 }
 
-export function hasMark(run: Run): boolean {
-  return historyOf(run).some((message) => isMarked(String(message?.text)));
+export function holdsOutsideData(run: Run, runtime: Runtime): boolean {
+  const history = historyOf(run);
+  if (history.some((message) => isMarked(String(message?.text)))) return true;
+  const texts = history.flatMap((message): HistoryText[] => {
+    if (message?.type !== "tool") return message?.type === "human" ? [{ text: "" }] : [];
+    const { text, name = "", tool_call_id: callId } = message as Messages.ToolMessage;
+    return [{ text: String(text), call: { name, callId } }];
+  });
+  return hasUntrustedResult(texts, runtime);
 }
 
 export function pausableGraphOf({ interrupt, configurable = {} }: Run): PausableGraph | undefined {

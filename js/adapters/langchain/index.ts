@@ -17,7 +17,7 @@ import type { Reply } from "../reply.js";
 import type { CallState } from "../turn.js";
 import {
   type Configurable,
-  hasMark,
+  holdsOutsideData,
   indexOf,
   messageOf,
   pausableGraphOf,
@@ -99,7 +99,7 @@ export function toLangChain<Context = unknown>(
     // Without the middleware, LangChain has closed the JSON of a stream that was cut off.
     const written = (message && callId && brokenTextOf(message, callId)) || fromParsed(input);
     const call = { name, arguments: written, callId, turn: turnTokenOf(run), provider: schemasOf(message) };
-    const caller = await adapter.withTrust(await callerOf(run), () => hasMark(run));
+    const caller = await adapter.withTrust(await callerOf(run), (runtime) => holdsOutsideData(run, runtime));
     const given = await node?.load(call, caller).catch(ifUnavailable);
     if (given) return given;
     // Only a checkpointed graph can pause. Elsewhere the model is told that the call waits.

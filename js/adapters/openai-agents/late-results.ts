@@ -3,6 +3,7 @@
 import type { AgentInputItem, ModelRequest } from "@openai/agents";
 import { isMarked } from "../../agent/trust.js";
 import type { Adapter } from "../adapter.js";
+import { hasUntrustedResult } from "../history-trust.js";
 import { type HistoryText, insertionIndex } from "../late-results.js";
 import { dataUrl, fileName, isImage } from "../reply.js";
 import { currentRun, memoryOf } from "./run.js";
@@ -18,7 +19,9 @@ export async function withLateResults<Context>(
   const texts = input.flatMap(textsIn);
   const late = await adapter.late(texts, () => adapter.options.callerFrom(run.context as Context), { signal });
   memoryOf(run).heldOutsideData =
-    texts.some(({ text }) => isMarked(text)) || late.some(({ trust }) => trust === "untrusted");
+    texts.some(({ text }) => isMarked(text)) ||
+    late.some(({ trust }) => trust === "untrusted") ||
+    hasUntrustedResult(texts, adapter.runtime);
   if (late.length === 0) return request;
 
   const content = late.flatMap(({ id, content, media = [] }) => [
