@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { tools } from "../fixtures/server-tools.mjs";
 import { eventually, type Json, sampleApi, turns } from "../support/api.js";
-import { open } from "../support/runtime.js";
+import { latch, never, open } from "../support/runtime.js";
 import { onSqlStores } from "../support/sql-stores.js";
 
 const ACME = { tenantId: "acme" };
@@ -36,6 +36,30 @@ onSqlStores((newStore) => {
     const id = await park();
     await app.close();
     expect((await open({ store }).wait(id, ACME)).status).toBe("denied");
+  });
+
+  test("a call that waits in onApproval learns of a decision, though the first read of it fails", async () => {
+    const { store, sql, bytes } = newStore();
+    const [isPostgres, asked] = [store.startsWith("postgres"), latch<string>()];
+    const onApproval = ({ id }: { id: string }) => {
+      asked.release(id);
+      return never();
+    };
+    const result = open({ tools, store, onApproval }).call({ name: "refund", arguments: {} }, ACME);
+    const id = await asked;
+    await settle();
+    // From here on the store tells of one change only, and that while the record is unreadable.
+    sql(isPostgres ? "DROP TRIGGER changed ON calls" : "DROP TRIGGER call_changed");
+    await open({ store }).approvals.deny(id);
+    sql(`UPDATE calls SET record = ${bytes("x")} || record`);
+    sql(
+      isPostgres
+        ? "UPDATE calls SET changed = txid_current()"
+        : "INSERT INTO changes SELECT NULL, NULL, tenant, id, false FROM calls",
+    );
+    await settle();
+    sql("UPDATE calls SET record = substr(record, 2)");
+    expect((await result).status).toBe("denied");
   });
 
   test("a stream has all that another process does, and nothing from before", async () => {

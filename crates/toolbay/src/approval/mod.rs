@@ -208,7 +208,10 @@ impl Approvals {
     async fn until_decided(&self, mut record: Record, mut poller: Poller<'_>) -> Record {
         while matches!(record.stage, Stage::Pending) {
             poller.pause(&record).await;
-            record = self.calls.records.load(record.id()).await.unwrap_or(record);
+            match self.calls.records.load(record.id()).await {
+                Ok(found) => record = found,
+                Err(_) => poller.retry_soon(),
+            }
         }
         record
     }

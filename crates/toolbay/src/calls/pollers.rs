@@ -81,6 +81,11 @@ pub(crate) struct Poller<'a> {
 }
 
 impl Poller<'_> {
+    /// Makes the next pause a short one. It is for a read that failed, as the record may never change again.
+    pub fn retry_soon(&mut self) {
+        self.interval = SHARED_POLL / 2;
+    }
+
     /// Waits until the record may have changed.
     pub async fn pause(&mut self, record: &Record) {
         let pause = if !self.pollers.services.store.is_durable() {
