@@ -125,6 +125,17 @@ test("equal calls with other fixed values wait apart, and each is joined by its 
   ]);
 });
 
+test.each([
+  ["call_0", 2],
+  ["call_a1b2c3d4e5", 1],
+])("calls with other fixed values and the id %s wait as %i", async (callId, count) => {
+  const fixed = { owner: (ctx: { locals: unknown }) => ctx.locals, repo: "shop" };
+  const runtime = open({ tools: [pin(PLAIN, { needsApproval: true, fixed })] });
+  const [request, identity] = call({ body: "Hi" });
+  for (const locals of ["a", "b", "b"]) await runtime.call({ ...request, callId }, { ...identity, locals });
+  expect(await runtime.approvals.list()).toHaveLength(count);
+});
+
 describe.each([SCHEMAS[0], SCHEMAS[4]] as typeof SCHEMAS)("a call that waits, with %s", (_, schema) => {
   async function parked() {
     const store = join(scratchFolder(), "calls.db");

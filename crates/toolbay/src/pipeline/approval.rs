@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use super::{CallOptions, Pipeline, gate::Gated, guard::CallGuard};
-use crate::{CallResult, Identity, Outcome, approval::Recorded, engine::Busy, results::no_value};
+use crate::{
+    CallResult, Identity, Outcome, approval::Recorded, engine::Busy, providers::call_ids::may_repeat, results::no_value,
+};
 
 /// What to do with a gated call that is approved at once, or was before.
 #[derive(Clone, Copy, PartialEq)]
@@ -73,7 +75,8 @@ impl Pipeline {
         };
         let recorded = self.approvals.record(guard, gated.clone(), options).await?;
         let (earlier, call_id) = (&recorded.record, &guard.call().call_id);
-        if !recorded.is_repeat || (call_id.is_some() && earlier.call_id == *call_id) {
+        let is_retry = earlier.call_id == *call_id && call_id.as_deref().is_some_and(|id| !may_repeat(id, &call.name));
+        if !recorded.is_repeat || is_retry {
             return Ok(recorded);
         }
         let compare =
