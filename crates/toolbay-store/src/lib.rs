@@ -49,7 +49,7 @@ pub enum Place {
     Postgres,
 }
 
-/// Reads a `store` option as [`at`] does, for whatever else must reach the same place. It does no I/O.
+/// Says where a `store` option leads, as [`at`] reads it. It does no I/O.
 ///
 /// # Errors
 ///
