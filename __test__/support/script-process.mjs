@@ -61,7 +61,8 @@ async function finish(job) {
   let result = await runtime.call({ name: "run_script", arguments: { code: CODE }, callId: job }, { sessionId: job });
   for (;;) {
     const needsOperator = result.status === "unknown" && result.waitingFor;
-    if (needsOperator || !["pending", "unknown"].includes(result.status)) break;
+    // It is `running` if this process was so slow that it lost its claim to the other.
+    if (needsOperator || !["pending", "running", "unknown"].includes(result.status)) break;
     await Promise.all((await runtime.approvals.list({ sessionId: job })).map(decide));
     result = await runtime.resume(result.id);
   }

@@ -103,6 +103,8 @@ class Run {
   async audit(): Promise<Set<string | undefined>> {
     const { runtime } = this.observer;
     const access = { tenantId: this.tenantId };
+    // Nothing is left. This also waits for a transaction that the observer has taken over in the background.
+    expect(await runtime.recover(access)).toEqual({ rolledBack: 0, delivered: 0, undoErrors: [] });
     const notes = this.notes();
     const tried = notes.filter(({ what }) => what === "try");
     const reading = await runtime.call({ name: "stored", arguments: { seats: tried.map(({ seat }) => seat) } }, access);
@@ -134,7 +136,6 @@ class Run {
     }
     expect(await runtime.approvals.list(access)).toEqual([]);
     expect(await runtime.outbox.list(access)).toEqual([]);
-    expect(await runtime.recover(access)).toEqual({ rolledBack: 0, delivered: 0, undoErrors: [] });
     return whole;
   }
 }

@@ -107,6 +107,8 @@ impl Transactions {
             let attempts = if is_failing.load(Relaxed) { Attempts::One { warns: true } } else { Attempts::Several };
             let found = TransactionLease::take_over(self, sweep, attempts).await;
             let Some((lease, mut taken)) = found.inspect_err(|_| is_store_away.store(true, Relaxed))? else {
+                // The background may have taken it just now.
+                self.background.finish_attempt(id).await;
                 return Ok(Default::default());
             };
             if effects_only {
