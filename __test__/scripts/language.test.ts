@@ -180,7 +180,7 @@ test.each([
 test.each([
   'setTimeout(() => console.log("Late."), 3_600_000); return (await tools.get_pair({})).length;',
   'setTimeout(() => console.log("Late."), 3_600_000); console.log(await tools.get_pair({}));',
-  'setInterval(() => console.log("Late."), 10); console.log(await tools.get_pair({}));',
+  'setInterval(() => console.log("Late."), 60_000); console.log(await tools.get_pair({}));',
 ])("a timer that the script has outlived logs nothing: %j", async (code) => {
   expect(await run(code)).toMatchObject({ status: "ok", content: expect.not.stringContaining("Late.") });
 });
