@@ -71,6 +71,16 @@ test("an operation that can't be used costs only itself, and no $ref is fetched"
   expect(elsewhere.received).toEqual([]);
 });
 
+test("an operation whose encoding nests without end costs only itself", async () => {
+  const seen = warnings();
+  let deep: object = {};
+  for (let n = 0; n < 20_000; n++) deep = { deep };
+  const form = { schema: { type: "object", properties: { a: { type: "string" } } }, encoding: { a: deep } };
+  const post = { operationId: "deep", requestBody: { content: { "multipart/form-data": form } } };
+  expect(await names(documentOf({ "/deep": { post }, "/good": posting({}) }))).toEqual(["save"]);
+  expect(await seen("TOOLBAY_OPENAPI")).toEqual([expect.stringContaining("POST /deep is left out")]);
+});
+
 test("a schema has only what a request needs", async () => {
   const schemas = {
     Stored: { properties: { id: { type: "integer", readOnly: true } } },

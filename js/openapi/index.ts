@@ -79,19 +79,14 @@ export async function openApiTools(source: string | URL | object, options: OpenA
     if (!filter(listed.operation)) return [];
     const { method, path } = listed.operation;
     const baseUrl = connection.baseUrlOf(listed);
-    const input = usableInput(document, listed, connection);
-    if (!input) return [];
-    const { schema, ...places } = input;
-    const endpoint = {
-      ...places,
-      method,
-      baseUrl,
-      path,
-      routes: routes.get(method) ?? [],
-      accept: acceptOf(listed),
-      app: connection,
-    };
-    const contract = contractOf(schema, endpoint, options.baseUrl === undefined ? baseUrl : undefined);
+    const made = usable(listed, () => {
+      const { schema, ...places } = checkedInput(document, listed, connection);
+      const target = { method, baseUrl, path, routes: routes.get(method) ?? [] };
+      const endpoint = { ...places, ...target, accept: acceptOf(listed), app: connection };
+      return { endpoint, contract: contractOf(schema, endpoint, options.baseUrl === undefined ? baseUrl : undefined) };
+    });
+    if (!made) return [];
+    const { endpoint, contract } = made;
     return define(listed, contract, options, async (args, context) => {
       const headers = await connection.headersFor(context);
       const { outcome, content } = await call(endpoint, args as Json, headers, context.signal, maxResponseBytes);
@@ -104,20 +99,25 @@ function leaveOut(what: string, why: unknown): void {
   warn("TOOLBAY_OPENAPI", oneLine(`The OpenAPI ${what} is left out. ${messageOf(why)}`.slice(0, 1000)));
 }
 
-/** The schema is compiled here, since a bad one would spoil a whole runtime. */
-function usableInput(document: Json, listed: Listed, connection: Connection) {
-  const { method, path } = listed.operation;
+/** What `make` gives, or nothing and a warning. */
+function usable<T>({ operation: { method, path } }: Listed, make: () => T): T | undefined {
   try {
-    if (method === "TRACE") throw new Error("A TRACE would echo the app's credentials.");
-    checkTemplate(path);
-    const input = inputOf(document, listed, connection);
-    const json = boundedJson(input.schema) as string;
-    native().schemas.compile(json, false, "Its schema");
-    return { ...input, schema: JSON.parse(json) as Json };
+    return make();
   } catch (error) {
     leaveOut(`operation ${method} ${path}`, error);
     return undefined;
   }
+}
+
+/** The schema is compiled here, since a bad one would spoil a whole runtime. */
+function checkedInput(document: Json, listed: Listed, connection: Connection) {
+  const { method, path } = listed.operation;
+  if (method === "TRACE") throw new Error("A TRACE would echo the app's credentials.");
+  checkTemplate(path);
+  const input = inputOf(document, listed, connection);
+  const json = boundedJson(input.schema) as string;
+  native().schemas.compile(json, false, "Its schema");
+  return { ...input, schema: JSON.parse(json) as Json };
 }
 
 function define(
