@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+pub(crate) const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
 /// Milliseconds since the Unix epoch.
 pub fn now_ms() -> u64 {
     since_epoch(SystemTime::now())
@@ -18,6 +20,6 @@ fn since_epoch(time: SystemTime) -> u64 {
 
 /// A time limit, unless it is too far off to matter: timers can't hold every number.
 pub(crate) fn duration(ms: u64) -> Option<Duration> {
-    const CENTURY_MS: u64 = 100 * 365 * 24 * 60 * 60 * 1000;
+    const CENTURY_MS: u64 = 100 * 365 * DAY_MS;
     (ms < CENTURY_MS).then(|| Duration::from_millis(ms))
 }

@@ -104,6 +104,11 @@ impl Error {
         Self { code, message: message.into(), retryable: None, details: None }
     }
 
+    /// For a failure that only a bug or a panic can cause.
+    pub(crate) fn internal(cause: impl fmt::Display) -> Self {
+        Self::new(Code::Internal, cause.to_string())
+    }
+
     /// A refusal that names the limit, as users spell it: `limits.depth`.
     pub fn limit(what: impl fmt::Display, name: &str, limit: impl fmt::Display) -> Self {
         Self::new(Code::LimitExceeded, format!("{what}: over {name} ({limit})."))

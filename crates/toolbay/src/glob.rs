@@ -6,3 +6,7 @@ pub(crate) fn glob_matches(pattern: &str, name: &str) -> bool {
     let between = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
     between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
 }
+
+pub(crate) fn any_glob_matches(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| glob_matches(pattern, name))
+}

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, clock::DAY_MS};
 
 const MIB: usize = 1024 * 1024;
 
@@ -86,7 +86,6 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        const DAY_MS: u64 = 24 * 60 * 60 * 1000;
         Self {
             timeout_ms: 120_000,
             step_timeout_ms: 30_000,

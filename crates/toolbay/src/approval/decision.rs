@@ -38,10 +38,7 @@ impl Approvals {
             self.check_access(id, access).await?;
             return self.decide(id, Change::Decide { approved: true, by, reason: None, edit: None }).await;
         }
-        let record = self.calls.records.get(id, access).await?;
-        if !matches!(record.stage, Stage::Pending) {
-            return Err(already_decided(&record));
-        }
+        let record = self.undecided(id, access).await?;
         let options = CallOptions { locals: locals.clone(), ..CallOptions::default() };
         let edit = match edit {
             Some(input) => self.check_edit(&record, input, tools, &options).await?,
@@ -68,6 +65,12 @@ impl Approvals {
         self.decide(id, Change::Decide { approved: false, by, reason, edit: None }).await
     }
 
+    /// The record of a call that waits for a decision. Any other is `already_decided`.
+    pub(super) async fn undecided(&self, id: Id, access: &Access) -> Result<Record> {
+        let record = self.calls.records.get(id, access).await?;
+        if matches!(record.stage, Stage::Pending) { Ok(record) } else { Err(already_decided(&record)) }
+    }
+
     async fn check_access(&self, id: Id, access: &Access) -> Result<()> {
         match access {
             Access::Operator => Ok(()),
@@ -87,7 +90,7 @@ impl Approvals {
     }
 }
 
-pub(super) fn already_decided(record: &Record) -> Error {
+fn already_decided(record: &Record) -> Error {
     let what = match (&record.stage, &record.decision) {
         (Stage::Suspended { .. }, _) => "is a script. Decide the calls in its waitingFor instead".to_owned(),
         (Stage::Expired, _) => "has expired".to_owned(),

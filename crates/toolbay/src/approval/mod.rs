@@ -259,8 +259,8 @@ impl Approvals {
     /// Fails if a call that has yet to be claimed was made for another definition than this.
     pub fn check_definition(&self, record: &Record, tool: &Tool) -> Result<()> {
         let was_removed = self.calls.records.waiting.tool(record.id()).is_some_and(|tool| tool.revision.is_removed());
-        let differs = || record.tool_hash.as_ref().is_some_and(|hash| hash != tool.digest());
-        if (tool.is_pinned() || was_removed) && differs() { Err(tool.changed()) } else { Ok(()) }
+        let has_changed = (tool.is_pinned() || was_removed) && tool.differs_from(record.tool_hash.as_deref());
+        if has_changed { Err(tool.changed()) } else { Ok(()) }
     }
 }
 

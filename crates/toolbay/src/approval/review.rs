@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Approvals, decision::already_decided};
-use crate::{Access, CallOptions, Id, Result, Text, store::Stage, tools::Tools};
+use super::Approvals;
+use crate::{Access, CallOptions, Id, Result, Text, tools::Tools};
 
 /// A stored call's arguments as JSON text, with every digit, and its tool.
 #[derive(Debug, Serialize)]
@@ -46,10 +46,7 @@ impl Approvals {
         tools: &Tools,
         options: &CallOptions,
     ) -> Result<EditPreview> {
-        let record = self.calls.records.get(id, access).await?;
-        if !matches!(record.stage, Stage::Pending) {
-            return Err(already_decided(&record));
-        }
+        let record = self.undecided(id, access).await?;
         Ok(match self.check_edit(&record, edit, tools, options).await? {
             Some(edit) => EditPreview { input_json: edit.input, changed: true, complete: edit.is_complete },
             None => EditPreview { input_json: record.call.input.clone(), changed: false, complete: true },

@@ -63,7 +63,7 @@ impl Executor for Handler {
 }
 
 pub fn output(value: &impl Serialize) -> Result<Output> {
-    serde_json::to_string(value).map(Output::json).map_err(|error| Error::new(Code::Internal, error.to_string()))
+    serde_json::to_string(value).map(Output::json).map_err(Error::internal)
 }
 
 /// A failure that only other arguments can mend, so that no earlier step is undone for it.

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{DAY_MS, DocumentLease, lease::OnOutage, load, put, read};
+use super::{DocumentLease, lease::OnOutage, load, put, read};
 use crate::{
     Result,
+    clock::DAY_MS,
     pipeline::Pipeline,
-    store::{Address, Expect, Revision},
+    store::{Address, Expect},
 };
 
 const KEYS: &str = "idempotency-keys";
@@ -74,7 +75,7 @@ pub async fn claim(
     if let Some(answer) = key_use.answer {
         return Ok((KeyStatus::Answered(answer), None));
     }
-    let document = Revision { expect, ..put(address, &key_use, KEEP_MS) };
+    let document = put(address, &key_use, KEEP_MS).expecting(expect);
     let lease = DocumentLease::take_with(pipeline, document, Some(LEASES), Vec::new(), lease_ms).await?;
     Ok((if lease.is_some() { KeyStatus::Claimed(key_use) } else { KeyStatus::InProgress }, lease))
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, mpsc};
 use tokio_util::sync::DropGuard;
 
-use super::{delete, put, spawned};
+use super::{put, spawned};
 use crate::{
     Code, Error, Id, Result, Text,
     engine::Services,
@@ -62,7 +62,7 @@ impl DocumentLease {
         let (services, address, version) = (pipeline.services.clone(), document.address.clone(), Id::random());
         let marker = markers.map(|markers| put(address.sibling(markers), (), Some(lease_ms)));
         others.push(document.clone());
-        others.extend(marker.clone().map(|marker| Revision { expect: Expect::Absent, ..marker }));
+        others.extend(marker.clone().map(|marker| marker.expecting(Expect::Absent)));
         spawned(async move {
             let lease = Lease::new(lease_ms);
             if !services.store.save(others, version).await? {
@@ -79,7 +79,7 @@ impl DocumentLease {
 
     /// Ends the lease, and leaves this in the document's place. If the store is unavailable, it is tried again later.
     pub async fn release(&self, json: Option<Text>, keep_ms: Option<u64>) -> Result<()> {
-        let document = Revision { json, keep_ms, ..delete(self.address().clone()) };
+        let document = Revision { json, keep_ms, ..Revision::delete(self.address().clone()) };
         self.write(document, Vec::new(), true, OnOutage::RetryLater).await
     }
 
@@ -96,7 +96,9 @@ impl DocumentLease {
         on_outage: OnOutage,
     ) -> Result<()> {
         let holder = self.holder.clone();
-        others.extend(holder.marker.clone().map(|marker| if releases { delete(marker.address) } else { marker }));
+        others.extend(
+            holder.marker.clone().map(|marker| if releases { Revision::delete(marker.address) } else { marker }),
+        );
         let (answer, mut answers) = mpsc::unbounded_channel();
         tokio::spawn(async move {
             // The lock is held between tries, since a renewal would undo a part of a write that had been applied.
@@ -147,7 +149,7 @@ impl Holder {
         let store = &self.services.store;
         loop {
             let (current, next) = *self.versions.lock();
-            let document = Revision { expect: Expect::Version(current), ..document.clone() };
+            let document = document.clone().expecting(Expect::Version(current));
             let is_saved = store.save([&[document], others].concat(), next).await?;
             // An earlier write may have been applied although it failed. Then this one is made again, on top of it.
             if !is_saved && store.load(self.address.clone()).await?.is_none_or(|found| found.version != next) {

@@ -16,11 +16,10 @@ pub use self::{
 use crate::{
     Code, Error, Id, Result,
     pipeline::Pipeline,
-    store::{Address, Document, Expect, Revision, Selection},
+    store::{Address, Document, Revision, Selection},
 };
 
 const FORMAT: u64 = 1;
-const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 /// One document.
 pub async fn load(pipeline: &Pipeline, address: Address) -> Result<Option<Document>> {
@@ -64,12 +63,7 @@ impl Address {
 }
 
 fn put(address: Address, fields: impl Serialize, keep_ms: Option<u64>) -> Revision {
-    let json = serde_json::json!(Formatted { format: FORMAT, fields }).to_string();
-    Revision { address, expect: Expect::Any, json: Some(json.into()), keep_ms }
-}
-
-fn delete(address: Address) -> Revision {
-    Revision { address, expect: Expect::Any, json: None, keep_ms: None }
+    Revision::put(address, serde_json::json!(Formatted { format: FORMAT, fields }).to_string(), keep_ms)
 }
 
 /// A document's fields. One that can't be read is kept, named in a warning, and `store_unavailable`.
@@ -91,5 +85,5 @@ fn read<T: DeserializeOwned>(pipeline: &Pipeline, document: &Document, is_valid:
 
 /// Runs work on a tokio task, so that it goes on while the caller's thread is blocked.
 async fn spawned<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(work).await.map_err(|error| Error::new(Code::Internal, error.to_string()))?
+    tokio::spawn(work).await.map_err(Error::internal)?
 }

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DAY_MS, DocumentLease, delete, lease::OnOutage, load, put};
+use super::{DocumentLease, lease::OnOutage, load, put};
 use crate::{
     Code, Error, Id, Result,
-    clock::now_ms,
+    clock::{DAY_MS, now_ms},
     pipeline::Pipeline,
     store::{Revision, Stage},
 };
@@ -108,7 +108,7 @@ pub async fn release(
     } else {
         run.keep_ms = Some(KEEP_ENDED_MS);
         others.retain(|other| other.address.collection != STATES);
-        others.extend([OPEN, STATES, CANCELS].map(|collection| delete(run.address.sibling(collection))));
+        others.extend([OPEN, STATES, CANCELS].map(|collection| Revision::delete(run.address.sibling(collection))));
     }
     lease.write(run, others, true, OnOutage::Wait).await?;
     Ok(if let Some(open) = open { open.is_ready_now(pipeline).await? } else { false })

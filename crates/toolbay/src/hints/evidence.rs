@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{LONGEST_HINT, clip, http, scrub};
+use super::{LONGEST_HINT, http, one_line, scrub};
 use crate::Thrown;
 
 /// Of a huge message, only this much of each end is read.
@@ -29,7 +29,8 @@ impl Evidence {
         let fields = [property("detail"), property("code"), name].into_iter().flatten().map(|text| scrub(&ends(text)));
         let status = http::status(thrown, &message).map(|status| format!("HTTP {status}"));
         let texts: Vec<String> = [message].into_iter().chain(fields).chain(status).collect();
-        let line = texts.iter().map(|text| clip(text, LONGEST_HINT)).find(|line| !line.is_empty()).unwrap_or_default();
+        let line =
+            texts.iter().map(|text| one_line(text, LONGEST_HINT)).find(|line| !line.is_empty()).unwrap_or_default();
         Self { texts, line, is_traceback: traceback.is_some() }
     }
 }

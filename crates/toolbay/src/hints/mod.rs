@@ -55,7 +55,7 @@ impl Hints {
         let chain: Vec<Evidence> = causes.take(LONGEST_CHAIN).map(Evidence::of).collect();
         let own = self.rules.iter().find_map(|rule| chain.iter().find_map(|error| rule.apply(error)));
         let mut hint = own.or_else(|| known(&chain)).unwrap_or_else(|| unknown(&chain));
-        hint.text = clip(&hint.text, LONGEST_HINT);
+        hint.text = one_line(&hint.text, LONGEST_HINT);
         hint.retryable = thrown.properties.get("retryable").and_then(|stated| stated.as_bool()).or(hint.retryable);
         hint
     }
@@ -89,7 +89,7 @@ fn unknown(chain: &[Evidence]) -> Hint {
 }
 
 /// The text on one line, without control characters, ending in `…` if it is over `most` UTF-16 code units.
-fn clip(text: &str, most: usize) -> String {
+fn one_line(text: &str, most: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     let (mut line, mut length, mut cut) = (String::new(), 0, 0);
     for c in words.flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1) {

@@ -3,7 +3,7 @@
 use regex::{Captures, Regex};
 use serde::Deserialize;
 
-use super::{Hint, LONGEST_HINT, clip, evidence::Evidence, pattern};
+use super::{Hint, LONGEST_HINT, evidence::Evidence, one_line, pattern};
 
 /// One long group must not crowd out the rest of the hint.
 const LONGEST_GROUP: usize = 120;
@@ -63,7 +63,7 @@ impl Rule {
         let groups = self.regex.captures(error.texts.iter().find(|text| self.regex.is_match(text))?)?;
         // The error's own message is cut first, so that the advice after it fits.
         let room = LONGEST_HINT.saturating_sub(self.fill(&self.written.hint, &groups, "").encode_utf16().count());
-        let text = self.fill(&self.written.hint, &groups, &clip(error.line.trim_end_matches('.'), room));
+        let text = self.fill(&self.written.hint, &groups, &one_line(error.line.trim_end_matches('.'), room));
         let key = self.written.key.as_ref().map(|key| self.fill(key, &groups, &error.line));
         Some(Hint {
             text: if text.trim().is_empty() { error.line.clone() } else { text },
@@ -76,7 +76,7 @@ impl Rule {
     /// A `$` that names nothing stays as it is, as in "over $500".
     fn fill(&self, template: &str, groups: &Captures, message: &str) -> String {
         let group = |index| {
-            let text = clip(groups.get(index).map_or("", |group| group.as_str()), LONGEST_GROUP);
+            let text = one_line(groups.get(index).map_or("", |group| group.as_str()), LONGEST_GROUP);
             if self.columns == Some(index) { text.replace(['"', '`'], "") } else { text }
         };
         let mut filled = String::new();

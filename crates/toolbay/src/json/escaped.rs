@@ -43,7 +43,7 @@ fn code_unit(escaped: &str, at: usize) -> Option<u16> {
 }
 
 /// The last place at or before `at` where a cut splits no character, escape or surrogate pair.
-pub fn floor_boundary(escaped: &str, at: usize) -> usize {
+fn floor_boundary(escaped: &str, at: usize) -> usize {
     let at = escape_start(escaped, escaped.floor_char_boundary(at));
     match code_unit(escaped, at) {
         Some(0xDC00..=0xDFFF) if at > 0 => {

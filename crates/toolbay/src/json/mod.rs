@@ -5,10 +5,12 @@
 
 mod compare;
 pub(crate) mod differences;
+mod digest;
 pub(crate) mod escaped;
 mod lenient;
 pub(crate) mod number;
 mod parse;
+pub(crate) mod pointer;
 mod scanner;
 mod write;
 
@@ -17,6 +19,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 pub(crate) use compare::{drop_repeated_keys, may_read_as};
+pub(crate) use digest::digest;
 pub(crate) use lenient::{Slips, parse_leniently};
 pub(crate) use parse::is_valid;
 pub use parse::{Fault, SyntaxError, parse};

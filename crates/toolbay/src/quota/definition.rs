@@ -9,7 +9,7 @@ use super::Amount;
 use crate::{
     Code, Error, Failure, Identity, Opaque, Result,
     clock::duration,
-    glob::glob_matches,
+    glob::{any_glob_matches, glob_matches},
     hooks::Proposal,
     nearest::nearest,
     results::{READ_RESULT, path_steps},
@@ -178,7 +178,7 @@ impl CheckedQuota {
         match &self.settings.tools {
             None => !must_be_named,
             Some(patterns) if must_be_named => patterns.iter().any(|pattern| pattern == tool),
-            Some(patterns) => patterns.iter().any(|pattern| glob_matches(pattern, tool)),
+            Some(patterns) => any_glob_matches(patterns, tool),
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{
     Code, Error, Result, Trust,
-    json::{Kind, Scanner, escaped},
+    json::{Kind, Scanner, escaped, pointer},
     schema::wording,
 };
 
@@ -27,7 +27,7 @@ pub fn locate(json: &str, path: &str, trust: Trust) -> Result<Range<usize>> {
 /// The keys and indexes that a path is made of.
 pub(crate) fn steps(path: &str) -> Option<Vec<String>> {
     if let Some(pointer) = path.strip_prefix('/').or_else(|| path.strip_prefix("#/")) {
-        return Some(pointer.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect());
+        return Some(pointer::steps(pointer).collect());
     }
     let mut rest =
         path.strip_prefix('$').filter(|rest| rest.is_empty() || rest.starts_with(['.', '['])).unwrap_or(path);

@@ -18,7 +18,7 @@ use crate::json::Node;
 const DIGEST_MODULUS: u64 = (1 << 61) - 1;
 
 /// Past this many issues in one array or object, the rest of it is skipped.
-pub(crate) const MAX_COUNTED: u32 = 1_000_000;
+const MAX_COUNTED: u32 = 1_000_000;
 /// How many issues a library may build, in branches that it may discard, before they count.
 const MAX_DISCARDED: u32 = 250_000;
 

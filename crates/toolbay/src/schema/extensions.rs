@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::subschemas::{Holds, holds};
+
 /// A string that stands for a `Date` or a `BigInt`.
 pub(crate) const REVIVE: &str = "x-toolbay-revive";
 /// The app's code rewrites the value before this subschema applies, so the library may accept any value.
@@ -31,11 +33,9 @@ pub(super) fn strip(schema: &mut Value) {
             for (keyword, value) in keywords {
                 match (keyword.as_str(), value) {
                     ("const" | "enum" | "default" | "examples", _) => {}
-                    (
-                        "properties" | "patternProperties" | "$defs" | "definitions" | "dependentSchemas"
-                        | "dependencies",
-                        Value::Object(schemas),
-                    ) => schemas.values_mut().for_each(strip),
+                    (keyword, Value::Object(schemas)) if holds(keyword) == Some(Holds::Named) => {
+                        schemas.values_mut().for_each(strip)
+                    }
                     (_, value) => strip(value),
                 }
             }

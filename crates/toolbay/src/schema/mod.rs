@@ -23,6 +23,7 @@ pub(crate) mod references;
 pub(crate) mod revive;
 mod shape;
 mod spelling;
+pub(crate) mod subschemas;
 mod types;
 mod validator;
 pub(crate) mod wording;

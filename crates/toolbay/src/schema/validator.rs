@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Code, Error, Result,
-    json::{Member, Node, number},
+    json::{Member, Node, number, pointer},
 };
 
 /// The crate explains a failed union by explaining every branch, at a cost that is exponential in the nesting.
@@ -84,8 +84,7 @@ impl Compiled {
             return None;
         }
         let error = self.0.validate(node).err()?;
-        let keys = error.instance_path().as_str().split('/').skip(1);
-        let keys: Vec<String> = keys.map(|key| key.replace("~1", "/").replace("~0", "~")).collect();
+        let keys: Vec<String> = pointer::steps(error.instance_path().as_str()).skip(1).collect();
         let path = keys.iter().map(|key| key.parse().map_or(Place::Key(key), Place::Index));
         Some(Issue::new(path, clip(&error.masked_with("the value").to_string(), SHOWN_MESSAGE).into_owned()))
     }

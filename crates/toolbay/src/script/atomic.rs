@@ -3,10 +3,10 @@
 
 use super::{Conclusion, ScriptRun, journal::Entry, run::Stop};
 use crate::{
-    Access, Code, Error, Id, Result,
+    Access, Code, Error, Result,
     documents::DocumentLease,
     pipeline::Pipeline,
-    store::{Address, Expect, Record, Revision, Stage},
+    store::{Address, Record, Revision, Stage},
     transaction::{OnFailure, References, Transaction, TransactionStatus, UndoError},
 };
 
@@ -48,8 +48,7 @@ impl ScriptRun<'_> {
         if pipeline.scripts.transactions.lock().contains_key(&id) {
             return Ok(());
         }
-        let address = lease_address(id, transaction.identity().tenant());
-        let marker = Revision { address, expect: Expect::Any, json: Some("{}".into()), keep_ms: None };
+        let marker = Revision::put(Address::new(LEASES, transaction.identity().tenant(), id), "{}", None);
         let lease = DocumentLease::take(&pipeline, marker, pipeline.services.limits.lease_ms).await?;
         pipeline.scripts.transactions.lock().insert(id, transaction.clone());
         tokio::spawn(async move {
@@ -103,15 +102,11 @@ impl Pipeline {
                 return Ok(Some(true));
             }
         }
-        Ok(Some(self.services.store.load(lease_address(id, tenant)).await?.is_none()))
+        Ok(Some(self.services.store.load(Address::new(LEASES, tenant, id)).await?.is_none()))
     }
 
     async fn recover_tenant(&self, tenant: &str) {
         // What this misses, the recovery in the background gets.
         let _recovered = self.transactions.sweep(&Access::Tenant(tenant.to_owned()), false).await;
     }
-}
-
-fn lease_address(script: Id, tenant: &str) -> Address {
-    Address { collection: LEASES.into(), tenant_id: tenant.into(), id: script.to_string() }
 }

@@ -95,9 +95,7 @@ impl Pipeline {
         if !self.services.store.is_durable() || self.scripts.swept_at.try_update(Relaxed, Relaxed, due).is_err() {
             return Ok(());
         }
-        for document in
-            self.services.store.select(Selection { collection: INDEX.into(), ..Selection::default() }).await?
-        {
+        for document in self.services.store.select(Selection::all(INDEX, None)).await? {
             self.services.shutdown.check_open()?;
             if let Ok(script) = document.address.id.parse() {
                 let _others_may_work = self.clean_up_script(script, &document.address.tenant_id).await;

@@ -165,10 +165,8 @@ impl Journal {
 
     /// The stored entries, which later ones then follow. The inner `Err` says why they can't be read.
     pub async fn load(&self) -> Result<Result<Vec<Entry>, &'static str>> {
-        let (collection, tenant_id, prefix) =
-            (PAGES.to_owned(), Some(self.tenant.clone()), format!("{}:", self.script));
-        let pages =
-            self.services.store.select(Selection { collection, tenant_id, prefix, ..Selection::default() }).await?;
+        let selection = Selection { prefix: format!("{}:", self.script), ..Selection::all(PAGES, Some(&self.tenant)) };
+        let pages = self.services.store.select(selection).await?;
         self.services.warn_of_damaged_rows();
         *self.pages.lock().await = Ok(pages.len());
         let mut entries = Vec::new();
@@ -196,7 +194,7 @@ impl Journal {
         if !self.services.store.is_durable() {
             return tokio::task::coop::unconstrained(write).await;
         }
-        tokio::spawn(write).await.map_err(|error| Error::new(Code::Internal, error.to_string()))?
+        tokio::spawn(write).await.map_err(Error::internal)?
     }
 
     async fn write(self: Arc<Self>) -> Result<()> {
@@ -205,11 +203,10 @@ impl Journal {
         if entries.is_empty() {
             return Ok(());
         }
-        let add = |address, json: Text| Revision { address, expect: Expect::Absent, json: Some(json), keep_ms: None };
-        let json = serde_json::to_string(&Page { format: FORMAT, entries });
-        let json = json.map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+        let add = |address, json: Text| Revision::put(address, json, None).expecting(Expect::Absent);
+        let json = serde_json::to_string(&Page { format: FORMAT, entries }).map_err(Error::internal)?;
         let mut revisions = vec![add(self.page(number), json.into())];
-        revisions.extend((number == 0).then(|| add(self.address(INDEX, self.script.to_string()), "{}".into())));
+        revisions.extend((number == 0).then(|| add(self.index(), "{}".into())));
         *pages = match self.services.store.save(revisions, Id::random()).await {
             Ok(true) => Ok(number + 1),
             Ok(false) => {
@@ -226,16 +223,15 @@ impl Journal {
 
     pub async fn delete(&self) -> Result<()> {
         let pages = (0..self.pages.lock().await.clone()?).map(|number| self.page(number));
-        let delete = |address| Revision { address, expect: Expect::Any, json: None, keep_ms: None };
-        let revisions = pages.chain([self.address(INDEX, self.script.to_string())]).map(delete).collect();
+        let revisions = pages.chain([self.index()]).map(Revision::delete).collect();
         self.services.store.save(revisions, Id::random()).await.map(drop)
     }
 
     fn page(&self, number: usize) -> Address {
-        self.address(PAGES, format!("{}:{number:010}", self.script))
+        Address::new(PAGES, &self.tenant, format!("{}:{number:010}", self.script))
     }
 
-    fn address(&self, collection: &str, id: String) -> Address {
-        Address { collection: collection.into(), tenant_id: self.tenant.clone(), id }
+    fn index(&self) -> Address {
+        Address::new(INDEX, &self.tenant, self.script)
     }
 }

@@ -17,6 +17,12 @@ pub struct Address {
     pub id: String,
 }
 
+impl Address {
+    pub(crate) fn new(collection: &str, tenant: &str, id: impl ToString) -> Self {
+        Self { collection: collection.into(), tenant_id: tenant.into(), id: id.to_string() }
+    }
+}
+
 /// A document, as it is stored.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Document {
@@ -67,6 +73,23 @@ pub struct Revision {
     pub keep_ms: Option<u64>,
 }
 
+impl Revision {
+    /// Writes a document, whatever is there.
+    pub(crate) fn put(address: Address, json: impl Into<Text>, keep_ms: Option<u64>) -> Self {
+        Self { address, expect: Expect::Any, json: Some(json.into()), keep_ms }
+    }
+
+    /// Deletes whatever is there.
+    pub(crate) fn delete(address: Address) -> Self {
+        Self { address, expect: Expect::Any, json: None, keep_ms: None }
+    }
+
+    /// The same, but only if the address has this.
+    pub(crate) fn expecting(self, expect: Expect) -> Self {
+        Self { expect, ..self }
+    }
+}
+
 /// Which documents to list.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -84,6 +107,11 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// A whole collection: one tenant's part of it, or else every tenant's.
+    pub(crate) fn all(collection: &str, tenant: Option<&str>) -> Self {
+        Self { collection: collection.into(), tenant_id: tenant.map(str::to_owned), ..Self::default() }
+    }
+
     /// Where each tenant's part starts. It runs from there for as long as ids have the prefix.
     pub fn lowest_id(&self) -> String {
         let next = self.after.as_ref().filter(|after| **after >= self.prefix).map(|after| format!("{after}\0"));

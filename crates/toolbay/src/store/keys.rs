@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::Record;
 use crate::{
     Identity, Status,
+    clock::DAY_MS,
     hooks::Proposal,
     json::{self, Node},
     limits::MAX_DEPTH,
@@ -47,7 +48,7 @@ impl TrustKey {
 
     /// How long a mark lasts after it was last written. A session's or a run's lasts for good.
     pub fn lasts_ms(&self) -> Option<u64> {
-        self.is_user.then_some(24 * 60 * 60 * 1000 + Self::REFRESH_MS)
+        self.is_user.then_some(DAY_MS + Self::REFRESH_MS)
     }
 
     /// The earliest time at which a mark that is unexpired at `now` was written.

@@ -30,7 +30,6 @@ pub use notices::{NOTICE_CHANNEL, Notified};
 pub use pages::{ApprovalState, CallFilter, Page, PageQuery, Position};
 pub use record::{Change, ClaimStatus, Edit, Record, Renewal, Resolution, Stage};
 pub use search_text::SearchText;
-pub(crate) use transactions::json_digest;
 pub use transactions::{
     Commit, CommitOutcome, Effect, Entry, Ids, KeyUse, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered,
     Undo, Unfinished, WaitingEffect,

@@ -6,13 +6,8 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
 
-use crate::{
-    Error, Id, Result, Text, TransactionId,
-    json::{self, Node},
-    limits::MAX_DEPTH,
-};
+use crate::{Error, Id, Result, Text, TransactionId, json};
 
 /// Who holds a transaction's lease. The lease ends when it is released, or when another engine takes it over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,36 +47,7 @@ pub struct Effect {
 impl Effect {
     /// The SHA-256 of its payload, by which a repeat is told from another effect under the same key.
     pub fn digest(&self) -> [u8; 32] {
-        json_digest(&self.payload)
-    }
-}
-
-/// Spacing, escapes and the order of keys make no difference to it, and `1.0` is `1`. Part of the store format.
-pub(crate) fn json_digest(text: &str) -> [u8; 32] {
-    let Ok(mut value) = json::parse(text, MAX_DEPTH) else { return Sha256::digest(text).into() };
-    normalise(&mut value);
-    Sha256::digest(value.to_json()).into()
-}
-
-fn normalise(node: &mut Node<'_>) {
-    match node {
-        // An integer keeps every digit, as it may be an id.
-        Node::Number(digits) if digits.contains(['.', 'e', 'E']) => {
-            if let Ok(number) = digits.parse::<f64>() {
-                *digits = if number.abs() < 1e21 && number.fract() == 0.0 {
-                    format!("{number}")
-                } else {
-                    format!("{number:e}")
-                }
-                .into();
-            }
-        }
-        Node::Array(items) => items.iter_mut().for_each(normalise),
-        Node::Object(members) => {
-            members.sort_by(|a, b| a.0.cmp(&b.0));
-            members.iter_mut().for_each(|(_, value)| normalise(value));
-        }
-        _ => {}
+        json::digest(&self.payload)
     }
 }
 

@@ -9,7 +9,7 @@ use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::json;
 
 use super::{Tool, Tools};
-use crate::{Code, Error, Result, store::json_digest};
+use crate::{Code, Error, Result, json};
 
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
@@ -46,8 +46,13 @@ impl Tool {
             let told = json!([self.description, self.input.schema.document(), self.annotations]);
             let request = self.input.request.as_ref();
             let told = request.map_or_else(|| told.to_string(), |request| json!([told, request]).to_string());
-            BASE64_URL_SAFE_NO_PAD.encode(json_digest(&told))
+            BASE64_URL_SAFE_NO_PAD.encode(json::digest(&told))
         })
+    }
+
+    /// Whether a stored digest is of another definition. Records of older store formats have none.
+    pub fn differs_from(&self, digest: Option<&str>) -> bool {
+        digest.is_some_and(|digest| digest != self.digest())
     }
 
     /// Whether a call that waited needs the very definition that it was made for. The app's own tool may change with a

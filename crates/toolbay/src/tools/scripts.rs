@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use super::{Kind, Tool, Tools};
 use crate::{
     Code, Error,
-    glob::glob_matches,
+    glob::any_glob_matches,
     script::{ScriptSettings, Terms},
 };
 
@@ -22,7 +22,7 @@ impl Filter {
             return !tool.is_script() && !tool.is_call_tool();
         }
         self.allowed.as_ref().is_none_or(|names| names.contains(&*tool.name))
-            && self.patterns.iter().all(|patterns| patterns.iter().any(|pattern| glob_matches(pattern, &tool.name)))
+            && self.patterns.iter().all(|patterns| any_glob_matches(patterns, &tool.name))
     }
 }
 
@@ -50,7 +50,7 @@ impl Tools {
 
     /// Whether scripts are on, and `scripts.tools` has this tool.
     pub(super) fn scripts_may_call(&self, tool: &Tool) -> bool {
-        let matches = |patterns: &Vec<String>| patterns.iter().any(|pattern| glob_matches(pattern, &tool.name));
+        let matches = |patterns: &Vec<String>| any_glob_matches(patterns, &tool.name);
         self.script_settings().is_some_and(|settings| settings.tools.as_ref().is_none_or(matches))
     }
 

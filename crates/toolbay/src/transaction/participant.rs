@@ -13,7 +13,7 @@ use super::{
     scope::over,
 };
 use crate::{
-    CallResult, Code, Error, Failure, Id, Outcome, Result, Text, TransactionId, calls::LiveCall, clock::duration,
+    CallResult, Error, Failure, Id, Outcome, Result, Text, TransactionId, calls::LiveCall, clock::duration,
     engine::Busy, results::no_value, store::Entry,
 };
 
@@ -68,7 +68,7 @@ pub(super) enum Phase {
 impl Transactions {
     /// Gives a call that is in no transaction one of its own, which is stored only once the tool writes to it.
     pub fn for_lone_call(self: &Arc<Self>, call: &Arc<LiveCall>, input: &Text) -> Result<Scope> {
-        let runtime = Handle::try_current().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+        let runtime = Handle::try_current().map_err(Error::internal)?;
         let transaction = LiveTransaction::new(self, call.identity.clone(), OnFailure::Step, References::Ignore, true);
         let participant = Participant::new(transaction, 1, call.id, runtime);
         participant.enter(call, input).filter(|_| call.begin_own_transaction(participant.clone())).ok_or_else(over)

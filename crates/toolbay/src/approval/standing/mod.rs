@@ -27,10 +27,7 @@ impl StandingApproval {
     /// Its documents, to be saved with the decision that gave it.
     pub(super) fn revisions(&self) -> Result<Vec<Revision>> {
         let keep_ms = self.expires_at.map(|expires_at| expires_at - self.created_at);
-        let put = |address, standing: &Self| {
-            let json = Some(serde_json::json!(standing).to_string().into());
-            Revision { address, expect: Expect::Any, json, keep_ms }
-        };
+        let put = |address, standing: &Self| Revision::put(address, serde_json::json!(standing).to_string(), keep_ms);
         // The key stands for the values, which may be large.
         let brief = Self { input: "null".into(), ..self.clone() };
         Ok(vec![put(by_id(self.identity.tenant(), self.id), self), put(self.by_key()?, &brief)])
@@ -38,12 +35,12 @@ impl StandingApproval {
 
     fn by_key(&self) -> Result<Address> {
         let id = format!("{}{}", self.key_for(&self.identity, &parse(&self.input)?), self.id);
-        Ok(Address { collection: BY_KEY.into(), tenant_id: self.identity.tenant().into(), id })
+        Ok(Address::new(BY_KEY, self.identity.tenant(), id))
     }
 }
 
 fn by_id(tenant: &str, id: StandingId) -> Address {
-    Address { collection: BY_ID.into(), tenant_id: tenant.into(), id: id.to_string() }
+    Address::new(BY_ID, tenant, id)
 }
 
 impl StandingApprovals {
@@ -54,7 +51,7 @@ impl StandingApprovals {
         if identity.session_id.is_none() && identity.user_id.is_none() || !call.held_for.iter().all(may_be_answered) {
             return Ok(None);
         }
-        let under = |prefix| Selection { prefix, ..selection(BY_KEY, Some(identity.tenant())) };
+        let under = |prefix| Selection { prefix, ..Selection::all(BY_KEY, Some(identity.tenant())) };
         let of_tool = under(StandingApproval::tool_prefix(&call.name, identity));
         while let Some(next) = self.0.store.select(Selection { after, limit: Some(1), ..of_tool.clone() }).await?.pop()
         {
@@ -79,18 +76,18 @@ impl StandingApprovals {
 
     /// Oldest first.
     pub async fn list(&self, access: &Access) -> Result<Vec<StandingApproval>> {
-        let found = self.select(selection(BY_ID, access.tenant())).await?.into_iter().map(|(_, standing)| standing);
+        let found =
+            self.select(Selection::all(BY_ID, access.tenant())).await?.into_iter().map(|(_, standing)| standing);
         let mut reached: Vec<_> = found.filter(|standing| access.reaches(&standing.identity)).collect();
         reached.sort_by_key(|standing| standing.created_at);
         Ok(reached)
     }
 
     pub async fn revoke(&self, id: StandingId, access: &Access) -> Result<StandingApproval> {
-        let found = self.select(Selection { prefix: id.to_string(), ..selection(BY_ID, access.tenant()) }).await?;
+        let found = self.select(Selection { prefix: id.to_string(), ..Selection::all(BY_ID, access.tenant()) }).await?;
         if let Some((version, standing)) = found.into_iter().find(|(_, standing)| access.reaches(&standing.identity)) {
-            let delete = |address, expect| Revision { address, expect, json: None, keep_ms: None };
-            let own = delete(by_id(standing.identity.tenant(), id), Expect::Version(version));
-            if self.0.store.save(vec![own, delete(standing.by_key()?, Expect::Any)], Id::random()).await? {
+            let own = Revision::delete(by_id(standing.identity.tenant(), id)).expecting(Expect::Version(version));
+            if self.0.store.save(vec![own, Revision::delete(standing.by_key()?)], Id::random()).await? {
                 return Ok(standing);
             }
         }
@@ -118,8 +115,4 @@ impl StandingApprovals {
         }
         standing
     }
-}
-
-fn selection(collection: &str, tenant: Option<&str>) -> Selection {
-    Selection { collection: collection.into(), tenant_id: tenant.map(str::to_owned), ..Selection::default() }
 }

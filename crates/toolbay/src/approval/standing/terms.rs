@@ -6,15 +6,13 @@ use serde_json::json;
 
 use crate::{
     Code, Error, Id, Identity, Limits, Result, StandingId, Text, Trust,
-    clock::now_ms,
+    clock::{DAY_MS, now_ms},
     hooks::{HeldFor, Proposal},
     json::{self, Node},
     limits::MAX_DEPTH,
-    store::{Record, json_digest},
+    store::Record,
     tools::Tool,
 };
-
-const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 /// Whose calls a standing approval answers. Either way, they are of one tenant and one user.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,7 +132,7 @@ impl StandingApproval {
 
     /// Whether it answers a call that has its [key](Self::key_for). Like any yes, it is for one definition of a pinned tool.
     pub(super) fn covers(&self, call: &Proposal, tool: &Tool) -> bool {
-        let has_changed = tool.is_pinned() && self.tool_hash.as_ref().is_some_and(|hash| hash != tool.digest());
+        let has_changed = tool.is_pinned() && tool.differs_from(self.tool_hash.as_deref());
         let count = |gates: &[HeldFor], gate| gates.iter().filter(|other| *other == gate).count();
         let is_covered = |gate| count(&call.held_for, gate) <= count(&self.held_for, gate);
         !has_changed && call.trust <= self.trust && call.held_for.iter().all(is_covered)
@@ -176,5 +174,5 @@ fn pick(input: &Node<'_>, fields: Option<&[String]>) -> String {
 }
 
 fn key_part(json: &str) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(json_digest(json)) + "."
+    BASE64_URL_SAFE_NO_PAD.encode(json::digest(json)) + "."
 }

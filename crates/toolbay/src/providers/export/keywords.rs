@@ -3,27 +3,10 @@
 use serde_json::Value;
 
 use super::{Keywords, changes::Step};
-use crate::providers::shape::Types;
-
-/// How a keyword holds other schemas.
-#[derive(PartialEq, Eq)]
-enum Holds {
-    /// A schema, or a list of them.
-    Schemas,
-    /// Schemas by name.
-    Named,
-}
-
-fn holds(keyword: &str) -> Option<Holds> {
-    match keyword {
-        "properties" | "patternProperties" | "dependentSchemas" | "dependencies" | "$defs" | "definitions" => {
-            Some(Holds::Named)
-        }
-        "additionalProperties" | "unevaluatedProperties" | "propertyNames" | "contentSchema" => Some(Holds::Schemas),
-        "items" | "prefixItems" | "additionalItems" | "unevaluatedItems" | "contains" => Some(Holds::Schemas),
-        _ => applies_in_place(keyword).then_some(Holds::Schemas),
-    }
-}
+use crate::{
+    providers::shape::Types,
+    schema::subschemas::{Holds, holds},
+};
 
 pub(super) fn holds_schemas(keyword: &str) -> bool {
     holds(keyword).is_some()
@@ -86,10 +69,10 @@ pub(super) fn children<'a>(keyword: &str, value: &'a Value) -> Vec<(Step<'a>, &'
         (Some(Holds::Named), Value::Object(named)) => {
             named.iter().map(|(name, child)| (step(keyword, Some(name), None), child)).collect()
         }
-        (Some(Holds::Schemas), Value::Array(listed)) => {
+        (Some(Holds::One | Holds::List), Value::Array(listed)) => {
             listed.iter().enumerate().map(|(index, child)| (step(keyword, None, Some(index)), child)).collect()
         }
-        (Some(Holds::Schemas), child) => vec![(step(keyword, None, None), child)],
+        (Some(Holds::One | Holds::List), child) => vec![(step(keyword, None, None), child)],
         _ => Vec::new(),
     }
 }
@@ -106,7 +89,7 @@ pub(super) fn map_children<'a, E>(
     }
     Ok(match (holds(keyword), value) {
         (Some(Holds::Named), Value::Object(named)) => named.keys().cloned().zip(rewritten).collect(),
-        (Some(Holds::Schemas), Value::Array(_)) => rewritten.into(),
+        (Some(Holds::One | Holds::List), Value::Array(_)) => rewritten.into(),
         _ => rewritten.pop().unwrap_or_else(|| value.clone()),
     })
 }

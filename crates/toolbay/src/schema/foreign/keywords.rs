@@ -5,26 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Number, Value, json};
 
 use super::Keywords;
-
-/// How a keyword holds other schemas.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Holds {
-    /// One schema, or for `items` a list.
-    One,
-    List,
-    Named,
-}
-
-pub(super) fn holds(keyword: &str) -> Option<Holds> {
-    Some(match keyword {
-        "properties" | "patternProperties" | "dependentSchemas" | "dependencies" => Holds::Named,
-        "$defs" | "definitions" => Holds::Named,
-        "allOf" | "anyOf" | "oneOf" | "prefixItems" => Holds::List,
-        "additionalProperties" | "unevaluatedProperties" | "propertyNames" | "contentSchema" => Holds::One,
-        "items" | "additionalItems" | "unevaluatedItems" | "contains" | "not" | "if" | "then" | "else" => Holds::One,
-        _ => return None,
-    })
-}
+use crate::schema::subschemas::{Holds, holds};
 
 pub(super) fn is_newer_than_draft_07(keyword: &str) -> bool {
     matches!(keyword, "prefixItems" | "dependentRequired" | "dependentSchemas" | "minContains" | "maxContains")

@@ -13,8 +13,10 @@ mod types;
 use jsonschema::Draft;
 use serde_json::{Map, Value, json};
 
-use self::keywords::{Holds, holds};
-use super::document::survey;
+use super::{
+    document::survey,
+    subschemas::{Holds, holds},
+};
 use crate::{Code, Error, Result};
 
 type Keywords = Map<String, Value>;

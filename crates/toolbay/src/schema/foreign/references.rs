@@ -9,12 +9,13 @@ use jsonschema::uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
-use super::keywords::{Holds, holds};
 use crate::{
     Error, Result,
+    json::pointer,
     schema::{
         document::survey,
         references::{Base, References},
+        subschemas::{Holds, holds},
     },
 };
 
@@ -116,7 +117,7 @@ impl<'d> Index<'d> {
                 match (holds(keyword), value) {
                     (Some(Holds::Named), Value::Object(named)) => {
                         for (name, inner) in named {
-                            add(format!("/{keyword}/{}", name.replace('~', "~0").replace('/', "~1")), inner);
+                            add(format!("/{keyword}/{}", pointer::escape(name)), inner);
                             if DEFINITIONS.contains(&keyword.as_str()) {
                                 let known = index.by_name.entry(name).or_insert(Some(inner));
                                 *known = known.filter(|known| ptr::eq(*known, inner) || *known == inner);
@@ -148,7 +149,7 @@ impl<'d> Index<'d> {
     /// Tries a pointer from each schema around the reference, and then looks for a definition of that name.
     fn meant(&self, place: &Place<'d>, reference: &str) -> Option<&'d Value> {
         let decoded = percent_decode_str(reference).decode_utf8_lossy();
-        let steps: Vec<String> = decoded.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+        let steps: Vec<String> = pointer::steps(&decoded).collect();
         let steps: Vec<&str> = steps.iter().map(String::as_str).collect();
         let around = || self.outwards(place).map(|place| place.schema);
         if let ["#", pointer @ ..] = &steps[..]
