@@ -3,7 +3,7 @@
 import type { CallerContext, Trust } from "./define/context.js";
 import { ToolbayError } from "./define/errors.js";
 import { checkFields, isObject, type Rule } from "./define/fields.js";
-import { BOOLEAN, checkOptions, passedOn } from "./define/option-rules.js";
+import { BOOLEAN, checkOptions, isLocation, passedOn } from "./define/option-rules.js";
 import { place } from "./define/placement.js";
 import type { ResultPolicy, Tool } from "./define/types.js";
 import { native } from "./native/index.js";
@@ -112,7 +112,7 @@ export function effectTools(settings?: BuiltinSettings<Group<"effect">>): Builti
 }
 
 function folder(root: unknown): string {
-  if (root instanceof URL || (typeof root === "string" && root !== "")) return localPath(root);
+  if (isLocation(root)) return localPath(root);
   throw new ToolbayError("invalid_definition", 'The fs tools need a folder, as in builtinTools("./workspace").');
 }
 

@@ -8,6 +8,7 @@ import { shareWithUser } from "../agent/trust.js";
 import { misuse } from "../define/errors.js";
 import { createRuntime } from "../environments/create-runtime.js";
 import { ownAccess } from "../runtime/access.js";
+import { CALL_TOOL } from "../runtime/built-in-names.js";
 import type { ListedCall } from "../runtime/call-list.js";
 import {
   type FrameworkCall,
@@ -282,7 +283,7 @@ export class Adapter<From extends readonly unknown[]> {
     const meant = this.frameworkTools.repairName(name);
     if (this.offers(meant)) return undefined;
     if (this.view.tools.list().some((tool) => tool.name === meant)) {
-      const isFoundBySearch = this.internals.settings.search && this.offers("call_tool");
+      const isFoundBySearch = this.internals.settings.search && this.offers(CALL_TOOL);
       return isFoundBySearch ? `Not run. Call call_tool, with the name "${meant}" and these arguments.` : undefined;
     }
     const state = await this.prepare({ name, arguments: "{}", callId }, caller, this.turnOf());

@@ -1,6 +1,7 @@
 // Finds outside data in a framework's history after its mark has been taken off.
 
 import { trustByName } from "../agent/trust.js";
+import { CALL_TOOL, READ_RESULT } from "../runtime/built-in-names.js";
 import { noticesIn } from "../runtime/results.js";
 import type { Runtime } from "../runtime/types.js";
 import type { HistoryText } from "./late-results.js";
@@ -15,6 +16,6 @@ export function hasUntrustedResult(history: readonly HistoryText[], runtime: Run
   if (!earlier.some(({ call }) => call)) return false;
   const isTrusted = trustByName(runtime);
   // Like `read_result`, `call_tool` may give any tool's result.
-  const isSuspect = (name: string): boolean => isTrusted(name === "call_tool" ? "read_result" : name) === false;
+  const isSuspect = (name: string): boolean => isTrusted(name === CALL_TOOL ? READ_RESULT : name) === false;
   return earlier.some(({ text, call }) => call && isSuspect(call.name) && !noticesIn(text).openCall);
 }

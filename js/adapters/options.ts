@@ -1,5 +1,6 @@
 // The options that every adapter takes, and the caller that each call is made for.
 
+import { definedFields } from "../define/fields.js";
 import { ARRAY, BOOLEAN, CALLER, checkOptions, FUNCTION, type Rules, STRING } from "../define/option-rules.js";
 import { checkCallOptions } from "../runtime/options.js";
 import type { CallOptions, Runtime, ToolEntry } from "../runtime/types.js";
@@ -50,7 +51,7 @@ const OPTIONS: Rules = {
 function fieldsOf<Fields extends object>(user: string, given: Fields, rules: Rules): Fields {
   checkOptions(user, given, rules);
   checkCallOptions(given);
-  return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)) as Fields;
+  return definedFields(given) as Fields;
 }
 
 export function readOptions<From extends readonly unknown[]>(user: string, given: AdapterOptions<From>) {

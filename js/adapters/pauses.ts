@@ -11,13 +11,14 @@ import { isObject } from "../define/fields.js";
 import { tenantOf } from "../runtime/access.js";
 import { loadIntact, selectIntact } from "../runtime/damaged-documents.js";
 import type { Documents, FrameworkCall, StoredDocument } from "../runtime/internals.js";
+import { DAY_MS } from "../shared/timers.js";
 import { digestOf } from "../values/json.js";
 import type { Caller } from "./options.js";
 
 const COLLECTION = "toolbay.pauses";
 const MAX_CANDIDATES = 100;
 const MAX_CALLS = 100_000;
-export const KEEP_MS = 90 * 24 * 60 * 60 * 1000;
+export const KEEP_MS = 90 * DAY_MS;
 
 /** It is stored: fields may be added, never changed. */
 export interface Pause {

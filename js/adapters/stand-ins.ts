@@ -4,10 +4,10 @@
 // gets the script's result late.
 
 import { isDeepStrictEqual } from "node:util";
+import { RUN_SCRIPT } from "../runtime/built-in-names.js";
 import type { ListedCall } from "../runtime/call-list.js";
 import type { FrameworkCall } from "../runtime/internals.js";
 import { noticesIn } from "../runtime/results.js";
-import { RUN_SCRIPT } from "../runtime/scripts.js";
 import { awaitsDecision } from "../runtime/status.js";
 import { ifNotFound, ifUnavailable } from "../shared/errors.js";
 import { parseObject } from "../values/json.js";

@@ -7,11 +7,12 @@ import { type Owner, ownAccess, tenantOf } from "../runtime/access.js";
 import { loadIntact } from "../runtime/damaged-documents.js";
 import { type DocumentAddress, type Documents, internalsOf } from "../runtime/internals.js";
 import type { CallResult, Runtime } from "../runtime/types.js";
+import { DAY_MS } from "../shared/timers.js";
 
 const COLLECTION = "session-results";
 const LEASE_MS = 30_000;
 /** How long a result is kept if no session owns it. */
-export const KEEP_RESULT_MS = 90 * 24 * 60 * 60 * 1000;
+export const KEEP_RESULT_MS = 90 * DAY_MS;
 const STATUSES: readonly unknown[] = "running ok error denied timeout cancelled unknown".split(" ");
 
 /** The part of a result that the model needs. */

@@ -5,6 +5,7 @@ import type { Usage } from "../define/context.js";
 import { misuse } from "../define/errors.js";
 import { ownAccess } from "../runtime/access.js";
 import { generate } from "../runtime/ai-sdk.js";
+import { CALL_TOOL } from "../runtime/built-in-names.js";
 import { withMessages } from "../runtime/conversation.js";
 import { type FrameworkTools, type Generate, internalsOf } from "../runtime/internals.js";
 import { checkCallOptions } from "../runtime/options.js";
@@ -186,7 +187,7 @@ export class Loop {
       if (repairs.length === 0 || Object.keys(asInput(text)).length > 0) continue;
       const made = await toolCallEventOf(this.#runtime, id, ownAccess(this.#caller)).catch(() => undefined);
       if (!made) continue;
-      const isNamedInside = made.name !== "call_tool" && this.#frameworkTools.repairName(name) === "call_tool";
+      const isNamedInside = made.name !== CALL_TOOL && this.#frameworkTools.repairName(name) === CALL_TOOL;
       inputs.set(
         callId,
         asInput(JSON.stringify(isNamedInside ? { name: made.name, arguments: made.input } : made.input)),

@@ -3,9 +3,11 @@
 import { ToolbayError } from "../define/errors.js";
 import { isObject, type Rule } from "../define/fields.js";
 import {
+  ABOVE_ZERO,
   ARRAY,
   BOOLEAN,
   CALLER,
+  COUNT,
   checkOptions,
   FUNCTION,
   OWNER,
@@ -46,8 +48,8 @@ function hasKnownSettings(settings: object): true {
 }
 
 const LOOP_OPTIONS: Rules = {
-  maxSteps: [(value) => value === Infinity || (Number.isInteger(value) && Number(value) > 0), "a whole number above 0"],
-  maxContextBytes: [(value) => typeof value === "number" && value > 0, "a number above 0"],
+  maxSteps: COUNT,
+  maxContextBytes: ABOVE_ZERO,
   approval: [(value) => value === "continue" || value === "pause", '"continue" or "pause"'],
   settings: [(value) => isObject(value) && hasKnownSettings(value), `an object of ${SETTINGS.join(", ")}`],
 };

@@ -2,6 +2,7 @@
 
 import type { ModelMessage } from "ai";
 import { native } from "../native/index.js";
+import { READ_RESULT } from "../runtime/built-in-names.js";
 import { internalsOf } from "../runtime/internals.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
 import { toJson } from "./message-json.js";
@@ -40,7 +41,7 @@ function choose(messages: readonly ModelMessage[], excess: number): Part[] {
   const newest = messages.flatMap(partsOf).findLast(({ type }) => type === "tool-result");
   // The model must be able to read what it has just asked to read, or it would ask for ever.
   const mustStay = (part: Part): boolean =>
-    part === newest || part.type === "file" || (part.type === "tool-result" && part.toolName === "read_result");
+    part === newest || part.type === "file" || (part.type === "tool-result" && part.toolName === READ_RESULT);
   let left = excess;
   for (const [at, message] of messages.entries()) {
     for (const part of partsOf(message)) {

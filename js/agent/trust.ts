@@ -2,9 +2,9 @@
 
 import type { ModelMessage, ToolResultPart } from "ai";
 import { isObject } from "../define/fields.js";
+import { CALL_TOOL, READ_RESULT, RUN_SCRIPT } from "../runtime/built-in-names.js";
 import { internalsOf } from "../runtime/internals.js";
 import { noticesIn } from "../runtime/results.js";
-import { RUN_SCRIPT } from "../runtime/scripts.js";
 import type { CallOptions, Runtime } from "../runtime/types.js";
 import { ifUnavailable } from "../shared/errors.js";
 import { noteOf, type Part, partsOf, textOf } from "./transcript.js";
@@ -28,7 +28,7 @@ export function trustByName(runtime: Runtime): (name: string) => boolean | null 
   let areAllTrusted: boolean | undefined;
   return (name) => {
     const trusted = isTrusted(name.toWellFormed());
-    if (!trusted || (name !== RUN_SCRIPT && name !== "read_result")) return trusted;
+    if (!trusted || (name !== RUN_SCRIPT && name !== READ_RESULT)) return trusted;
     areAllTrusted ??= runtime.tools.list().every(({ resultTrust }) => resultTrust !== "untrusted");
     return areAllTrusted;
   };
@@ -47,9 +47,9 @@ export function holdsOutsideData(messages: readonly ModelMessage[], runtime: Run
   // By the model's id, the tool that each call of `call_tool` named. An id that has come twice may be either's.
   const namedInside = new Map<string, string>();
   const innerName = ({ toolName, toolCallId }: ToolResultPart): string =>
-    (toolName === "call_tool" && namedInside.get(toolCallId)) || "";
+    (toolName === CALL_TOOL && namedInside.get(toolCallId)) || "";
   const isSuspect = (part: Part): boolean => {
-    if (part.type === "tool-call" && part.toolName === "call_tool") {
+    if (part.type === "tool-call" && part.toolName === CALL_TOOL) {
       const name = isObject(part.input) ? String(part.input.name) : "";
       namedInside.set(part.toolCallId, (namedInside.get(part.toolCallId) ?? name) === name ? name : "");
     }

@@ -1,5 +1,7 @@
 // What a command is given, and what it gives back.
 
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
 import type { ParseArgsConfig } from "node:util";
 
 export type Flags = NonNullable<ParseArgsConfig["options"]>;
@@ -78,4 +80,14 @@ export function numberFlag(invocation: Invocation, name: string, least: number, 
   if (given === undefined) return undefined;
   if (/^\d+$/.test(given) && Number(given) >= least && Number(given) <= most) return Number(given);
   throw new UsageError(`--${name} takes a whole number from ${least} to ${most}.`);
+}
+
+export const portFlag = (invocation: Invocation, name: string): number | undefined =>
+  numberFlag(invocation, name, 0, 65_535);
+
+/** The absolute path of an argument that must be a file. */
+export function expectFile(given: string): string {
+  const path = resolve(given);
+  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`There is no file ${given}.`);
+  return path;
 }

@@ -1,6 +1,5 @@
 // A config file's MCP servers, behind one runtime.
 
-import { createHash } from "node:crypto";
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { runnable } from "../environments/runnable.js";
@@ -9,6 +8,8 @@ import { type Config, readConfig } from "../mcp/servers/config/index.js";
 import { ServerSet } from "../mcp/servers/server-set.js";
 import { buildRuntime } from "../runtime/runtime.js";
 import type { Runtime } from "../runtime/types.js";
+import { unlessThrown } from "../shared/errors.js";
+import { sha256 } from "../shared/hash.js";
 import { UsageError } from "./command.js";
 import { besideConfig, isConfigFile } from "./location.js";
 import type { Storage } from "./module.js";
@@ -43,7 +44,7 @@ export function readGatewayConfig(file: string): Config {
   if (!existsSync(file)) throw new UsageError(`There is no file ${file}.`);
   const [config, path] = [readConfig(file), realpathSync(file)];
   const above = process.env[SERVED_VARIABLE]?.split(",") ?? [];
-  const own = createHash("sha256").update(path).digest("hex").slice(0, 16);
+  const own = sha256(path).slice(0, 16);
   const looping = serverThatServes(config, [path]);
   if (looping !== undefined || above.includes(own)) {
     const how = looping === undefined ? "through one of its commands" : `as the server ${JSON.stringify(looping)}`;
@@ -53,12 +54,15 @@ export function readGatewayConfig(file: string): Config {
   return { ...config, env: { [SERVED_VARIABLE]: [...above, own].join() } };
 }
 
-/** The server that is a gateway for one of these files, directly or through other gateways. */
+/**
+ * The server that is a gateway for one of these files, directly or through other gateways. A broken entry or file is
+ * passed over, as the gateway that reads it reports it.
+ */
 function serverThatServes({ servers, workspace }: Config, files: readonly string[]): string | undefined {
   const leadsBack = (file: string): boolean =>
-    files.includes(file) || unlessBroken(() => serverThatServes(readConfig(file), [...files, file])) !== undefined;
+    files.includes(file) || unlessThrown(() => serverThatServes(readConfig(file), [...files, file])) !== undefined;
   return servers.find(
-    ({ entry, isDisabled }) => !isDisabled && unlessBroken(() => servedFiles(entry, workspace))?.some(leadsBack),
+    ({ entry, isDisabled }) => !isDisabled && unlessThrown(() => servedFiles(entry, workspace))?.some(leadsBack),
   )?.name;
 }
 
@@ -70,13 +74,4 @@ function servedFiles(given: unknown, workspace: string): string[] {
   if (!words.includes("mcp") || !words.includes("serve")) return [];
   const paths = words.map((word) => resolve(entry.cwd, word.replace(/^(["'])(.*)\1$/, "$2")));
   return paths.filter((path) => isConfigFile(path) && existsSync(path)).map((path) => realpathSync(path));
-}
-
-/** A broken entry or file is reported by the gateway that reads it. */
-function unlessBroken<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

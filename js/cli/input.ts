@@ -2,14 +2,16 @@ import { constants } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import { decodeUtf8, readUpTo } from "../shared/bytes.js";
+import { sizeLimits } from "../values/budget.js";
 import { UsageError } from "./command.js";
 
-/** The core's default for `limits.argumentBytes`. */
-const ARGUMENT_BYTES = 16 * 2 ** 20;
 const BYTE_ORDER_MARK_BYTES = 3;
 
 /** Reads ARGS: the text itself, `@FILE`, or `-` for standard input. It stops reading once they can't fit the limit. */
-export async function readArguments(given: string, argumentBytes = ARGUMENT_BYTES): Promise<string> {
+export async function readArguments(
+  given: string,
+  argumentBytes = sizeLimits(undefined).argumentBytes,
+): Promise<string> {
   if (given !== "-" && !given.startsWith("@")) return given;
   const source = given === "-" ? "standard input" : given.slice(1);
   const limit = Math.min(argumentBytes, constants.MAX_STRING_LENGTH);

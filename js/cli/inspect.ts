@@ -1,9 +1,7 @@
-import { statSync } from "node:fs";
-import { resolve } from "node:path";
 import { component } from "../define/component.js";
 import { inspectComponent } from "../environments/load-component.js";
 import { oneLine, table } from "../shared/terminal.js";
-import { type Command, expectArguments, type Flags, UsageError } from "./command.js";
+import { type Command, expectArguments, expectFile, type Flags } from "./command.js";
 
 interface Inspection {
   readonly tool?: { readonly name: string; readonly description: string; readonly [field: string]: unknown };
@@ -25,8 +23,7 @@ export const flags: Flags = {};
 
 export const run: Command["run"] = async (invocation) => {
   const [file = ""] = expectArguments(invocation, "FILE.wasm");
-  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`There is no file ${file}.`);
-  const inspection = await inspectComponent<Inspection>(component(resolve(file)), "inspect");
+  const inspection = await inspectComponent<Inspection>(component(expectFile(file)), "inspect");
   return { json: inspection, text: describe(inspection), failed: inspection.problem !== undefined };
 };
 

@@ -1,6 +1,7 @@
 // How a person decides the calls that wait in `toolbay mcp serve`: on the command line, or on a page beside it.
 
 import { messageOf } from "../define/errors.js";
+import { accessOf } from "../runtime/access.js";
 import type { Runtime } from "../runtime/types.js";
 import { ownPath } from "../shared/own-package.js";
 import { log } from "../shared/terminal.js";
@@ -52,7 +53,7 @@ export async function servePage(
   if (!listening) return void (await api.close({ graceMs: 0 }));
 
   log(`the approvals page is at ${listening.url}`);
-  const keys = await api.keys.list({ tenantId: tenantId ?? "default" });
+  const keys = await api.keys.list(accessOf({ tenantId }));
   if (!keys.some(({ scopes, revokedAt }) => scopes.includes("approve") && revokedAt === undefined)) {
     const { key } = await api.keys.create({ tenantId, name: "operator", scopes: ["approve"] });
     log(`sign in with this key, which is shown only once: ${key}`);

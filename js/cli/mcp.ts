@@ -7,7 +7,7 @@ import {
   expectArguments,
   type Flags,
   type Invocation,
-  numberFlag,
+  portFlag,
   type ServerCommand,
   UsageError,
   valueFlags,
@@ -42,7 +42,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
 
 const serveTools: ServerCommand["serve"] = async (invocation, print) => {
   const [, module = ""] = expectArguments(invocation, "serve", "MODULE");
-  const [port, pagePort] = [portOf(invocation), numberFlag(invocation, "page", 0, 65_535)];
+  const [port, pagePort] = [portOf(invocation), portFlag(invocation, "page")];
   const token = port === undefined ? undefined : chosenToken();
   const isGateway = isConfigFile(module);
   if (pagePort !== undefined && !isGateway) throw new UsageError("--page needs a config file, such as mcp.json.");
@@ -107,7 +107,7 @@ function chosenToken(): string | undefined {
 
 /** Nothing, for stdio. */
 function portOf(invocation: Invocation): number | undefined {
-  const port = numberFlag(invocation, "port", 0, 65_535);
+  const port = portFlag(invocation, "port");
   if (invocation.switches.has("http")) return port ?? DEFAULT_PORT;
   if (port !== undefined) throw new UsageError("--port needs --http.");
   return undefined;

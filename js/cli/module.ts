@@ -1,22 +1,21 @@
 // Loads the user's module, and finds its runtime or its tools.
 
-import { statSync } from "node:fs";
-import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { isDeepStrictEqual } from "node:util";
 import type { Agent } from "../agent/agent.js";
 import { agentInternalsOf } from "../agent/internals.js";
 import { FACTORY, held, TOOL } from "../define/brand.js";
 import { messageOf } from "../define/errors.js";
-import { isObject } from "../define/fields.js";
+import { definedFields, isObject } from "../define/fields.js";
 import type { FactorySpec, ToolSpec } from "../define/types.js";
 import { runnable } from "../environments/runnable.js";
 import { internalsOf } from "../runtime/internals.js";
+import { isModel } from "../runtime/options.js";
 import { isToolEntry } from "../runtime/register.js";
 import { buildRuntime } from "../runtime/runtime.js";
-import type { LanguageModel, Runtime, RuntimeOptions, ToolEntry } from "../runtime/types.js";
+import type { Runtime, RuntimeOptions, ToolEntry } from "../runtime/types.js";
 import { log } from "../shared/terminal.js";
-import { UsageError } from "./command.js";
+import { expectFile, UsageError } from "./command.js";
 import { isConfigFile } from "./location.js";
 
 export type Storage = Pick<RuntimeOptions, "store" | "artifacts" | "journal">;
@@ -48,7 +47,7 @@ export async function withRuntime<T>(
 
 export async function openModule(module: string, storage: Storage, lock?: string): Promise<Opened> {
   if (isConfigFile(module)) {
-    const runtime = await (await import("./gateway.js")).openGateway(module, given(storage), lock);
+    const runtime = await (await import("./gateway.js")).openGateway(module, definedFields(storage), lock);
     return { runtime, isOwn: false, agent: async () => undefined };
   }
   if (lock !== undefined) throw new UsageError("--lock needs a config file, such as mcp.json.");
@@ -63,7 +62,7 @@ export async function openModule(module: string, storage: Storage, lock?: string
   const [own] = runtimes;
   const inherited = own ? {} : settingsOf(module, groups);
   const hasOwnStore = inherited.store !== undefined;
-  const settings = { ...inherited, ...(!hasOwnStore && given(storage)), model: model ?? inherited.model };
+  const settings = { ...inherited, ...(!hasOwnStore && definedFields(storage)), model: model ?? inherited.model };
   const runtime = own ?? runtimeOf(module, tools, settings);
   if (!own) for (const skill of skills.filter(isObject)) runtime.skills.register(skill as never);
   return {
@@ -80,8 +79,7 @@ export async function openModule(module: string, storage: Storage, lock?: string
 }
 
 async function load(module: string): Promise<Record<string, unknown>> {
-  const path = resolve(module);
-  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) throw new UsageError(`There is no file ${module}.`);
+  const path = expectFile(module);
   try {
     if (!/\.[cm]?tsx?$/.test(path)) return await import(pathToFileURL(path).href);
     const { createJiti } = await import("jiti");
@@ -103,14 +101,10 @@ function isToolGroup(value: unknown): value is ToolGroup {
   return isObject(value) && typeof value.tools === "function" && !isToolEntry(value.tools);
 }
 
-function given<Options extends object>(options: Options): Partial<Options> {
-  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as Partial<Options>;
-}
-
 /** The options of the bricks' own runtimes, so that a served program meets the same hooks as one that is run. */
 function settingsOf(module: string, groups: ReadonlySet<ToolGroup>): RuntimeOptions {
   const bricks = [...groups].flatMap((group) => group.bricks ?? group);
-  const all = bricks.map((brick) => given(internalsOf(brick.runtime)?.settings ?? {}));
+  const all = bricks.map((brick) => definedFields(internalsOf(brick.runtime)?.settings ?? {}));
   const merged = Object.assign({}, ...all.toReversed()) as Record<string, unknown>;
   for (const [option, value] of all.flatMap(Object.entries)) {
     if (option === "model" || isDeepStrictEqual(value, merged[option])) continue;
@@ -118,10 +112,6 @@ function settingsOf(module: string, groups: ReadonlySet<ToolGroup>): RuntimeOpti
     throw new UsageError(`${module} exports bricks whose runtimes differ in ${option}. ${advice}`);
   }
   return merged;
-}
-
-function isModel(value: unknown): value is LanguageModel {
-  return typeof value === "string" || (isObject(value) && "specificationVersion" in value);
 }
 
 interface Found {

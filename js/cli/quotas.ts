@@ -1,3 +1,4 @@
+import { accessOf } from "../runtime/access.js";
 import { internalsOf } from "../runtime/internals.js";
 import { type QuotaReport, reportQuota } from "../runtime/quota-report.js";
 import { cell, table } from "../shared/terminal.js";
@@ -21,7 +22,7 @@ export const run: Command["run"] = async (invocation) => {
       throw new UsageError(`${module} makes its own runtime, which doesn't use ${storeName(given)}.`);
     }
     // A store that was made by mistake would show that nothing has been used.
-    await withStoreAt(store, { create: false }, (other) => other.approvals.list({ tenantId: tenantId ?? "default" }));
+    await withStoreAt(store, { create: false }, (other) => other.approvals.list(accessOf({ tenantId })));
     return Promise.all(
       quotas.map((quota) => reportQuota(runtime.quotas, quota, { tenantId, userId, sessionId, runId })),
     );

@@ -5,7 +5,7 @@ import { keysOf } from "../server/auth/keys.js";
 import { listen } from "../server/http/listen.js";
 import { isPostgres } from "../server/options.js";
 import { log } from "../shared/terminal.js";
-import { expectArguments, type Flags, numberFlag, type ServerCommand, valueFlags } from "./command.js";
+import { expectArguments, type Flags, numberFlag, portFlag, type ServerCommand, valueFlags } from "./command.js";
 import { storeName } from "./location.js";
 import { SERVICE_FLAGS, withService } from "./service.js";
 
@@ -22,7 +22,7 @@ export const flags: Flags = {
 export const serve: ServerCommand["serve"] = async (invocation, print) => {
   expectArguments(invocation, "MODULE");
   const { host = LOOPBACK } = invocation.values;
-  const port = numberFlag(invocation, "port", 0, 65_535) ?? DEFAULT_PORT;
+  const port = portFlag(invocation, "port") ?? DEFAULT_PORT;
   const requestLimits = {
     requestsPerSecond: numberFlag(invocation, "rate", 1, 1e9),
     bodyBytes: numberFlag(invocation, "body-bytes", 1, 2 ** 28),

@@ -17,7 +17,16 @@ export type Rule = readonly [fits: (value: unknown) => boolean, expected: string
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
-const isFunction = (value: unknown): boolean => typeof value === "function";
+/** An object whose fields are all that it holds, unlike a `Map`. */
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  isObject(value) && !(Symbol.iterator in value);
+
+/** A copy without the fields that are `undefined`, which would win in a spread. */
+export function definedFields<Fields extends object>(fields: Fields): Partial<Fields> {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Partial<Fields>;
+}
+
+export const isFunction = (value: unknown): boolean => typeof value === "function";
 const isPositive = (value: unknown): boolean => typeof value === "number" && value > 0;
 const isCount = (value: unknown): boolean =>
   Number.isInteger(value) && isPositive(value) && (value as number) < 2 ** 32;
@@ -87,7 +96,7 @@ const RULES = {
   defineTool: SHARED,
   override: {
     ...POLICY,
-    fixed: [(value) => isObject(value) && !(Symbol.iterator in value), 'an object, as in { owner: "acme" }'],
+    fixed: [isRecord, 'an object, as in { owner: "acme" }'],
     onToolResult: HANDLER,
   },
   tool: {

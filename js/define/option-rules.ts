@@ -12,6 +12,17 @@ export const STRING: Rule = [(value) => typeof value === "string", "a string"];
 export const BOOLEAN: Rule = [(value) => typeof value === "boolean", "true or false"];
 export const FUNCTION: Rule = [(value) => typeof value === "function", "a function"];
 export const ARRAY: Rule = [Array.isArray, "an array"];
+export const ABOVE_ZERO: Rule = [(value) => typeof value === "number" && value > 0, "a number above 0"];
+export const ZERO_OR_MORE: Rule = [(value) => typeof value === "number" && value >= 0, "a number, 0 or more"];
+/** `Infinity` is for no limit. */
+export const COUNT: Rule = [
+  (value) => value === Infinity || (Number.isInteger(value) && Number(value) > 0),
+  "a whole number above 0",
+];
+export const BOOLEAN_OR_FUNCTION: Rule = [
+  (value) => typeof value === "boolean" || typeof value === "function",
+  "true, false or a function",
+];
 /** What goes before the names of tools that come from elsewhere. */
 export const PREFIX: Rule = [
   (value) => typeof value === "string" && /^[\w.:-]{0,64}$/.test(value),
@@ -23,6 +34,11 @@ export const SIGNAL: Rule = [(value) => hasMethods(value, "addEventListener"), "
 export const OWNER: Rules = { tenantId: STRING, userId: STRING };
 /** What a caller adds to a call, but for its signal and skills. */
 export const CALLER: Rules = { ...OWNER, sessionId: STRING, runId: STRING, locals: PASSED_ON, onToolCall: FUNCTION };
+
+export const isStrings = (value: unknown): boolean => Array.isArray(value) && value.every(STRING[0]);
+export const isSwitch = (value: unknown): boolean => typeof value === "boolean" || isObject(value);
+export const isLocation = (value: unknown): value is string | URL =>
+  value instanceof URL || (typeof value === "string" && value !== "");
 
 /** Rules for options that are all checked where they are used. */
 export function passedOn(...names: string[]): Rules {

@@ -1,7 +1,7 @@
 import { branded, ENVIRONMENT, TOOL } from "../define/brand.js";
 import type { Environment, PlacedTool } from "../define/environment.js";
 import { ToolbayError } from "../define/errors.js";
-import { isObject } from "../define/fields.js";
+import { isObject, isRecord } from "../define/fields.js";
 import { BOOLEAN, checkOptions, passedOn, type Rules } from "../define/option-rules.js";
 import { isComponent, isNpmExport } from "../define/placement.js";
 import type { EnvironmentSpec } from "../define/types.js";
@@ -62,8 +62,6 @@ const GRANTS: Rules = {
 };
 const PARTS = { filesystem: passedOn("workspace", "scratch"), transaction: passedOn("state", "undo", "effects") };
 
-const isPlain = (value: unknown): boolean => isObject(value) && !(Symbol.iterator in value);
-
 /** This process, with its rights. It is where `run` and `execute` run by default. */
 export function hostEnv(): Environment;
 export function hostEnv(options: unknown = {}): Environment {
@@ -78,7 +76,7 @@ export function wasmEnv(options: WasmEnvOptions = {}): Environment {
   checkOptions(subject, options, GRANTS, "invalid_definition");
   for (const [key, rules] of Object.entries(PARTS)) {
     const part: unknown = options[key as keyof typeof PARTS];
-    if (isPlain(part)) checkOptions(`${subject}: ${key}`, part, rules, "invalid_definition");
+    if (isRecord(part)) checkOptions(`${subject}: ${key}`, part, rules, "invalid_definition");
   }
   const problem = shapeProblem(options);
   if (problem !== undefined) throw new ToolbayError("invalid_definition", `${subject}: ${problem}.`);
@@ -111,15 +109,15 @@ function inThisProcess(name: string, environment: EnvironmentSpec): Environment 
 
 /** Checks what the core can't: values that JSON would drop or change, and secrets, which the core's error would quote. */
 function shapeProblem({ filesystem, network, secrets, transaction, memoryBytes }: WasmEnvOptions): string | undefined {
-  const isRecord = (value: unknown): boolean => value === undefined || isPlain(value);
+  const isRecordOrAbsent = (value: unknown): boolean => value === undefined || isRecord(value);
   const isWord = (value: unknown): boolean => value == null || typeof value === "string";
-  if (!isRecord(filesystem) || !Object.values(filesystem ?? {}).every(isWord)) {
+  if (!isRecordOrAbsent(filesystem) || !Object.values(filesystem ?? {}).every(isWord)) {
     return 'filesystem must give "read" or "write" for each folder, as in filesystem: { scratch: "write" }';
   }
   if (network !== undefined && !Array.isArray(network)) return "network must be an array of origins";
   const secretsProblem = (network ?? []).map(entryProblem).find(Boolean) ?? stringsProblem("secrets", secrets);
   if (secretsProblem) return secretsProblem;
-  if (typeof transaction !== "boolean" && !isRecord(transaction)) {
+  if (typeof transaction !== "boolean" && !isRecordOrAbsent(transaction)) {
     return 'transaction must be true, or an object, as in transaction: { state: "read", effects: ["email"] }';
   }
   if (memoryBytes !== undefined && !(typeof memoryBytes === "number" && memoryBytes >= 0)) {
@@ -138,7 +136,8 @@ function entryProblem(entry: unknown, index: number): string | undefined {
 }
 
 function stringsProblem(field: string, strings: unknown): string | undefined {
-  if (strings !== undefined && !isPlain(strings)) return `${field} must be an object of strings, as in { NAME: "..." }`;
+  if (strings !== undefined && !isRecord(strings))
+    return `${field} must be an object of strings, as in { NAME: "..." }`;
   for (const [name, value] of Object.entries(strings ?? {})) {
     // `process.env.NAME` is easily undefined.
     if (typeof value !== "string") return `${field}.${name} ${value == null ? `is ${value}` : "must be a string"}`;

@@ -1,6 +1,6 @@
 import { COMPONENT } from "../define/brand.js";
 import { type ComponentImplementation, type ComponentSource, component } from "../define/component.js";
-import { checkDefinition } from "../define/fields.js";
+import { checkDefinition, definedFields } from "../define/fields.js";
 import { checkOptions, passedOn } from "../define/option-rules.js";
 import { factoryOf } from "../define/tool.js";
 import type { Fields, ToolFactory } from "../define/types.js";
@@ -21,6 +21,8 @@ const POLICY = [
   "retry",
   "concurrency",
 ] as const;
+export const LOAD_LIMITS = passedOn("componentBytes", "compileMs", "memoryBytes");
+
 type Policy = (typeof POLICY)[number];
 
 /** What the app says of a component's tool. It wins over what the component says of itself. */
@@ -39,12 +41,7 @@ export async function loadComponent(
 ): Promise<ToolFactory<string, unknown, Record<string, unknown>>> {
   checkOptions("loadComponent", options, passedOn("name", ...POLICY, "sha256", "limits"), "invalid_definition");
   const { sha256, limits = {}, ...overrides } = options;
-  checkOptions(
-    "loadComponent: limits",
-    limits,
-    passedOn("componentBytes", "compileMs", "memoryBytes"),
-    "invalid_definition",
-  );
+  checkOptions("loadComponent: limits", limits, LOAD_LIMITS, "invalid_definition");
   const implementation = component(source, sha256 === undefined ? {} : { sha256 });
   const described = await inspectComponent<Record<string, unknown>>(implementation, "describe", limits);
   // A stranger's component may describe its tool, but not set the app's policy for it.
@@ -52,8 +49,11 @@ export async function loadComponent(
     key,
     described[key] ?? undefined,
   ]);
-  const given = Object.entries(overrides).filter(([, value]) => value !== undefined);
-  const definition = checkDefinition("tool", { ...Object.fromEntries([...own, ...given]), implementation });
+  const definition = checkDefinition("tool", {
+    ...Object.fromEntries(own),
+    ...definedFields(overrides),
+    implementation,
+  });
   // A `retry` that rests on the component's own annotations fails once its grants overrule them.
   return factoryOf({ ...definition, vouched: { ...definition.vouched, annotations: options.annotations } }) as never;
 }

@@ -9,7 +9,7 @@ import {
   validateOriginHeader,
 } from "@modelcontextprotocol/server";
 import { misuse } from "../define/errors.js";
-import { checkOptions, FUNCTION, hasMethods, type Rules } from "../define/option-rules.js";
+import { checkOptions, FUNCTION, hasMethods, isStrings, type Rules } from "../define/option-rules.js";
 import type { Runtime } from "../runtime/types.js";
 import { safeOnError } from "../shared/warn.js";
 import { IDENTITY_OPTIONS, type McpIdentity, type McpServerOptions, MESSAGE_BYTES, SERVER_OPTIONS } from "./options.js";
@@ -33,7 +33,7 @@ export interface McpHandler {
 
 export const HANDLER_OPTIONS: Rules = {
   ...SERVER_OPTIONS,
-  hosts: [(value) => Array.isArray(value) && value.every((host) => typeof host === "string"), "an array of host names"],
+  hosts: [isStrings, "an array of host names"],
   identify: FUNCTION,
 };
 

@@ -1,6 +1,15 @@
 // What an app can say about a server, whatever its transport.
 
-import { ARRAY, BOOLEAN, FUNCTION, OWNER, PASSED_ON, type Rules, STRING } from "../define/option-rules.js";
+import {
+  ARRAY,
+  BOOLEAN,
+  BOOLEAN_OR_FUNCTION,
+  FUNCTION,
+  OWNER,
+  PASSED_ON,
+  type Rules,
+  STRING,
+} from "../define/option-rules.js";
 import type { CallOptions, ToolCall } from "../runtime/types.js";
 
 /** Who a client's calls are made as. Without `sessionId`, each client gets a session of its own where MCP allows. */
@@ -33,7 +42,7 @@ export const SERVER_OPTIONS: Rules = {
   version: STRING,
   instructions: STRING,
   skills: ARRAY,
-  elicit: [(value) => typeof value === "boolean" || typeof value === "function", "true, false or a function"],
+  elicit: BOOLEAN_OR_FUNCTION,
   secret: [(value) => typeof value === "string" && Buffer.byteLength(value) >= 32, "a string of at least 32 bytes"],
   howToDecide: FUNCTION,
   sampling: BOOLEAN,

@@ -4,6 +4,7 @@ import type { LoggingLevel } from "@modelcontextprotocol/server";
 import { isObject } from "../define/fields.js";
 import type { CallEvent, Runtime } from "../runtime/types.js";
 import { unlessAborted } from "../shared/abort.js";
+import { clip } from "../shared/text.js";
 import { sleep } from "../shared/timers.js";
 import type { Exchange } from "./exchange.js";
 
@@ -89,13 +90,9 @@ function messageOf(kind: string, data: unknown): string | undefined {
   // A partial result has been through neither the output schema nor the size policy.
   if (kind === "result") return undefined;
   const stated = isObject(data) ? data.message : data;
-  if (typeof stated === "string") return clip(stated);
+  if (typeof stated === "string") return clip(stated, MESSAGE_CHARS);
   if (typeof (isObject(data) ? data.progress : data) === "number" && kind === "progress") return undefined;
-  return clip(data === null || data === undefined ? kind : `${kind}: ${JSON.stringify(data)}`);
-}
-
-function clip(text: string): string {
-  return text.length > MESSAGE_CHARS ? `${text.slice(0, MESSAGE_CHARS).toWellFormed()}…` : text;
+  return clip(data === null || data === undefined ? kind : `${kind}: ${JSON.stringify(data)}`, MESSAGE_CHARS);
 }
 
 function levelOf(data: unknown): LoggingLevel {

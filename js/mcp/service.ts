@@ -1,6 +1,6 @@
 // A runtime as an MCP server. The SDK speaks the protocol, and every decision about a call is the runtime's.
 
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import {
   type CallToolResult,
@@ -12,6 +12,7 @@ import {
 } from "@modelcontextprotocol/server";
 import { messageOf, misuse } from "../define/errors.js";
 import { accessOf } from "../runtime/access.js";
+import { CALL_TOOL } from "../runtime/built-in-names.js";
 import {
   type CallQueue,
   type FrameworkCall,
@@ -25,6 +26,7 @@ import type { Provider } from "../runtime/provider.js";
 import { awaitedCalls, isWaitingScript } from "../runtime/scripts.js";
 import { awaitsDecision, ifAlreadyDecided } from "../runtime/status.js";
 import type { CallOptions, CallResult, Runtime } from "../runtime/types.js";
+import { sha256 } from "../shared/hash.js";
 import { ownVersion } from "../shared/own-package.js";
 import { safeOnError } from "../shared/warn.js";
 import { type Answer, askNow, type Question, questionFor, SignedQuestions } from "./elicitation.js";
@@ -162,8 +164,7 @@ export class Service {
   /** Many people use a client of the same name. Where the app doesn't say who this is, their credential does. */
   #statelessSession({ clientName, context }: Exchange, userId: string | undefined): string {
     const credential = userId === undefined ? context.http?.req?.headers.get("authorization") : undefined;
-    const digest = createHash("sha256").update(JSON.stringify([clientName, userId, credential]));
-    return `${this.#sessionPrefix}_${digest.digest("hex").slice(0, 32)}`;
+    return `${this.#sessionPrefix}_${sha256(JSON.stringify([clientName, userId, credential])).slice(0, 32)}`;
   }
 
   /**
@@ -257,7 +258,7 @@ export class Service {
     const { result } = outcome;
     repeatNotice = outcome.repeatNotice;
     // A wrong name inside `call_tool` is for the model to correct, and clients don't show it a protocol error.
-    const isNamedInside = call.name === "call_tool" && result.name !== call.name;
+    const isNamedInside = call.name === CALL_TOOL && result.name !== call.name;
     if (result.error?.code === "unknown_tool" && !result.decision && !isNamedInside) {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, result.content);
     }

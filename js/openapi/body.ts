@@ -2,12 +2,12 @@
 
 import { isObject } from "../define/fields.js";
 import type { Json } from "../schemas/extensions.js";
+import { JSON_TYPE } from "../values/read-body.js";
 import { objectOf, resolved, stringOf } from "./document.js";
 import { Refusal } from "./refusal.js";
 import type { RequestSchemas } from "./schemas.js";
 import { joinPairs, styleOf, textOf, toPairs } from "./styles.js";
 
-export const JSON_TYPE = /^[^;]*[/+]json\s*(?:;|$)/i;
 /** Rails, Laravel and others take this field for the method. */
 export const METHOD_KEY = "_method";
 /** The most wanted first. */

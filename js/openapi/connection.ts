@@ -5,6 +5,7 @@ import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import { maskCredentials, namesSecret } from "../environments/remote/http-credentials.js";
 import type { Json } from "../schemas/extensions.js";
+import { hasLogin, parseHttpUrl } from "../shared/url.js";
 import { objectOf, objectsOf, stringOf } from "./document.js";
 import type { AppValues, Place } from "./input.js";
 import type { Listed } from "./operations.js";
@@ -100,6 +101,6 @@ function serverIn({ servers }: Json): URL | undefined {
 }
 
 function httpUrl(text: string): URL | undefined {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
-  return url && /^https?:$/.test(url.protocol) && !url.username && !url.password ? url : undefined;
+  const url = parseHttpUrl(text);
+  return url && !hasLogin(url) ? url : undefined;
 }

@@ -1,10 +1,10 @@
 // An operation's input, as the core is given it. What can't be sent is refused before anyone is asked to approve it,
 // and a call that waits is never sent by a document that has changed its request.
 
-import { createHash } from "node:crypto";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Schema } from "../define/infer.js";
 import { type Json, REQUEST } from "../schemas/extensions.js";
+import { sha256 } from "../shared/hash.js";
 import { Refusal } from "./refusal.js";
 import { type Endpoint, writeRequest } from "./request.js";
 
@@ -12,7 +12,7 @@ import { type Endpoint, writeRequest } from "./request.js";
 export function contractOf(schema: Json, endpoint: Endpoint, server: URL | undefined): Schema {
   const { method, path, parameters, body } = endpoint;
   const request = JSON.stringify([server, method, path, parameters, body, [...(body?.files ?? [])]]);
-  const json = { ...schema, [REQUEST]: createHash("sha256").update(request).digest("base64url") };
+  const json = { ...schema, [REQUEST]: sha256(request, "base64url") };
   const validate = (value: unknown): StandardSchemaV1.Result<unknown> => {
     try {
       writeRequest(endpoint, value as Json, undefined);

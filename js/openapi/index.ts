@@ -1,18 +1,26 @@
 // `toolbay/openapi`: the operations of an OpenAPI document, as tools.
 
-import type { CallerContext, Context, Trust } from "../define/context.js";
+import type { CallerContext, Trust } from "../define/context.js";
 import { messageOf } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
 import type { Schema } from "../define/infer.js";
-import { checkOptions, FUNCTION, PASSED_ON, PREFIX, type Rules } from "../define/option-rules.js";
-import { tool } from "../define/tool.js";
+import {
+  ABOVE_ZERO,
+  BOOLEAN_OR_FUNCTION,
+  checkOptions,
+  FUNCTION,
+  PASSED_ON,
+  PREFIX,
+  type Rules,
+} from "../define/option-rules.js";
 import type { Annotations, ResultPolicy, Tool } from "../define/types.js";
+import { type Ending, failure, importedTool, type Run } from "../environments/imported-tools.js";
 import { native } from "../native/index.js";
 import type { Json } from "../schemas/extensions.js";
 import { oneLine } from "../shared/terminal.js";
 import { warn } from "../shared/warn.js";
 import { boundedJson } from "../values/plain.js";
-import { JSON_TYPE } from "./body.js";
+import { JSON_TYPE } from "../values/read-body.js";
 import { Connection, type HeaderSource } from "./connection.js";
 import { contractOf } from "./contract.js";
 import { loadDocument, objectOf, stringOf } from "./document.js";
@@ -21,7 +29,7 @@ import { isRead, type Listed, listOperations, type OpenApiOperation, routesByMet
 import { checkTemplate } from "./path.js";
 import { Refusal } from "./refusal.js";
 import { type Endpoint, writeRequest } from "./request.js";
-import { type Ending, failure, send } from "./send.js";
+import { send } from "./send.js";
 
 export type { OpenApiOperation } from "./operations.js";
 
@@ -55,11 +63,11 @@ const OPTIONS: Rules = {
   headers: PASSED_ON,
   prefix: PREFIX,
   filter: FUNCTION,
-  needsApproval: [(value) => typeof value === "boolean" || typeof value === "function", "true, false or a function"],
+  needsApproval: BOOLEAN_OR_FUNCTION,
   resultTrust: PASSED_ON,
   timeoutMs: PASSED_ON,
   results: PASSED_ON,
-  maxResponseBytes: [(value) => typeof value === "number" && value > 0, "a number above 0"],
+  maxResponseBytes: ABOVE_ZERO,
 };
 const MAX_RESPONSE_BYTES = 16 * 2 ** 20;
 
@@ -89,8 +97,7 @@ export async function openApiTools(source: string | URL | object, options: OpenA
     const { endpoint, contract } = made;
     return define(listed, contract, options, async (args, context) => {
       const headers = await connection.headersFor(context);
-      const { outcome, content } = await call(endpoint, args as Json, headers, context.signal, maxResponseBytes);
-      await context.finish(outcome, { content });
+      return call(endpoint, args as Json, headers, context.signal, maxResponseBytes);
     });
   });
 }
@@ -120,29 +127,13 @@ function checkedInput(document: Json, listed: Listed, connection: Connection) {
   return { ...input, schema: JSON.parse(json) as Json };
 }
 
-function define(
-  { operation, definition }: Listed,
-  input: Schema,
-  options: OpenApiToolsOptions,
-  run: (input: unknown, context: Context) => Promise<void>,
-): Tool {
+function define({ operation, definition }: Listed, input: Schema, options: OpenApiToolsOptions, run: Run): Tool {
   const { name, method, path, deprecated } = operation;
-  const { needsApproval = !isRead(method), resultTrust = "untrusted", timeoutMs, results } = options;
+  const { needsApproval = !isRead(method) } = options;
   const texts = new Set([definition.summary, definition.description].flatMap((text) => stringOf(text)?.trim() || []));
-  return tool({
-    name,
-    description: `${deprecated ? "Deprecated. " : ""}${[...texts].join("\n\n") || `${method} ${path}`}`,
-    input,
-    annotations: annotationsOf(method),
-    needsApproval:
-      typeof needsApproval === "function"
-        ? (args, context) => needsApproval(args, { ...context, operation })
-        : needsApproval,
-    resultTrust,
-    timeoutMs,
-    results,
-    run,
-  })();
+  const description = `${deprecated ? "Deprecated. " : ""}${[...texts].join("\n\n") || `${method} ${path}`}`;
+  const imported = { name, description, input, annotations: annotationsOf(method), run };
+  return importedTool(imported, { ...options, needsApproval }, { operation });
 }
 
 function annotationsOf(method: string): Annotations {
@@ -159,12 +150,18 @@ function acceptOf({ definition }: Listed): string | undefined {
   return json || types.length === 0 ? `${json ?? "application/json"}, */*;q=0.8` : undefined;
 }
 
-function call(endpoint: Endpoint, input: Json, headers: Headers, signal: AbortSignal, maxBytes: number) {
+async function call(
+  endpoint: Endpoint,
+  input: Json,
+  headers: Headers,
+  signal: AbortSignal,
+  maxBytes: number,
+): Promise<Ending> {
   try {
     return send(writeRequest(endpoint, input, headers), signal, maxBytes);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     const message = `Invalid arguments: ${error.key}: ${error.message}. No request was sent.`;
-    return Promise.resolve<Ending>(failure("invalid_input", message));
+    return failure("invalid_input", message);
   }
 }

@@ -1,7 +1,8 @@
 // Makes a tool's input of an operation's parameters and body, and notes where in the request each key goes.
 
 import { FOREIGN, type Json, PASS_UNDECLARED } from "../schemas/extensions.js";
-import { type Body, describeBody, JSON_TYPE } from "./body.js";
+import { JSON_TYPE } from "../values/read-body.js";
+import { type Body, describeBody } from "./body.js";
 import { objectOf, objectsOf, resolved, stringOf } from "./document.js";
 import { isRead, type Listed } from "./operations.js";
 import { placeholdersIn, queryIn } from "./path.js";

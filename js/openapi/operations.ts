@@ -1,14 +1,13 @@
 // Lists a document's operations, and gives each a name that Toolbay allows.
 
-import { createHash } from "node:crypto";
 import { isObject } from "../define/fields.js";
+import { MAX_NAME_CHARS, withHash } from "../environments/imported-tools.js";
+import { READ_RESULT } from "../runtime/built-in-names.js";
 import type { Json } from "../schemas/extensions.js";
 import { objectOf, resolved, stringOf } from "./document.js";
 import type { Route } from "./path.js";
 
 const METHODS = ["get", "head", "post", "put", "patch", "delete", "options", "trace"];
-const NAME_CHARS = 128;
-const BUILT_IN = "read_result";
 
 /** An operation, as its document describes it. */
 export interface OpenApiOperation {
@@ -79,8 +78,7 @@ function withDistinctNames(listed: readonly Listed[], prefix: string): Listed[] 
   return listed.map((each) => {
     const { name, method, path } = each.operation;
     const isOnly = (isExact(each.operation) ? exactClaims : claims).get(name) === 1;
-    if (isOnly && name.length <= NAME_CHARS && name !== BUILT_IN) return each;
-    const tag = `_${createHash("sha256").update(`${method} ${path}`).digest("hex").slice(0, 8)}`;
-    return { ...each, operation: { ...each.operation, name: name.slice(0, NAME_CHARS - tag.length) + tag } };
+    if (isOnly && name.length <= MAX_NAME_CHARS && name !== READ_RESULT) return each;
+    return { ...each, operation: { ...each.operation, name: withHash(name, `${method} ${path}`) } };
   });
 }

@@ -13,7 +13,7 @@ export const placeholdersIn = (path: string): string[] =>
   Array.from(withoutQuery(path).matchAll(PLACEHOLDER), ([, name]) => name as string);
 
 /** Documents tell two operations on one path apart with a query or a fragment. */
-export const withoutQuery = (path: string): string => path.replace(/[?#].*/s, "");
+const withoutQuery = (path: string): string => path.replace(/[?#].*/s, "");
 
 /** The query that is written in a path: its fixed pairs, and the names that it gives as `q={q}`. */
 export function queryIn(path: string): { fixed: string; names: string[] } {

@@ -1,9 +1,10 @@
 // Sends a request, and turns its answer, or the lack of one, into a call's outcome.
 
-import type { Outcome } from "../define/context.js";
 import { messageOf } from "../define/errors.js";
+import { type Ending, failure } from "../environments/imported-tools.js";
 import { workMayGoOn } from "../runtime/remote-work.js";
 import { wasNeverSent } from "../shared/connect-errors.js";
+import { hasLogin } from "../shared/url.js";
 import { readBody } from "../values/read-body.js";
 import { textOf } from "../values/text.js";
 import { isRead } from "./operations.js";
@@ -17,15 +18,6 @@ const BUSY = [408, 429, 503];
 const NO_ANSWER = [502, 504];
 /** A `Link` header that leads to other pages of a list. */
 const PAGING = /\brel\s*=\s*(?:"[^"]{0,100})?\b(?:next|prev|previous|first|last)\b/i;
-
-export interface Ending {
-  readonly outcome: Outcome;
-  readonly content?: string;
-}
-
-export function failure(code: string, message: string, fields: object = {}): Ending {
-  return { outcome: { status: "error", error: { code, message, ...fields } }, content: message };
-}
 
 export async function send(request: ApiRequest, signal: AbortSignal, maxBytes: number): Promise<Ending> {
   const isWrite = !isRead(request.method);
@@ -86,7 +78,7 @@ async function fetchWithinOrigin({ url: first, ...init }: ApiRequest, signal: Ab
     const repeats = isRead(init.method) ? REDIRECTS.includes(status) : status === 307 || status === 308;
     if (!repeats || !location || !URL.canParse(location, url.href) || count === MAX_REDIRECTS) return response;
     url = new URL(location, url);
-    if (url.origin !== first.origin || url.protocol !== first.protocol || url.username || url.password) return response;
+    if (url.origin !== first.origin || url.protocol !== first.protocol || hasLogin(url)) return response;
     await response.body?.cancel();
   }
 }

@@ -2,12 +2,13 @@
 
 import { realpathSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { FACTORY, held, TOOL } from "../define/brand.js";
 import { environmentError } from "../define/environment.js";
 import { messageOf, type ToolbayError } from "../define/errors.js";
 import type { PackagedImplementation, Tool, ToolFactory } from "../define/types.js";
+import { ancestors } from "../shared/paths.js";
 import { executableOf, isInside, type Manifest, readManifest } from "./manifest.js";
 
 /** Where to look for a package: a folder or a file, as a path or a file URL. The working directory by default. */
@@ -79,10 +80,6 @@ export function pathOf(from: Base): string {
   if (/^file:/i.test(location)) return fileURLToPath(location);
   // A module that didn't come from a file says nothing of where packages are.
   return /^[a-z][a-z\d+.-]+:/i.test(location) ? process.cwd() : resolve(location);
-}
-
-export function* ancestors(path: string): Generator<string> {
-  for (let [folder, last] = [path, ""]; folder !== last; [folder, last] = [dirname(folder), folder]) yield folder;
 }
 
 /** A broken package.json of an ancestor is skipped, as it may be another project's. That of the package is an error. */

@@ -1,7 +1,7 @@
 // Looking calls up: what `calls.list` takes and gives.
 
 import type { Rule } from "../define/fields.js";
-import { BOOLEAN, checkOptions, PASSED_ON, type Rules } from "../define/option-rules.js";
+import { BOOLEAN, COUNT, checkOptions, PASSED_ON, type Rules } from "../define/option-rules.js";
 import { STATUSES } from "./status.js";
 import type { Access, CallError, Decision, Status, ToolCall } from "./types.js";
 
@@ -78,7 +78,7 @@ const FILTERS: Rules = {
   until: TIME,
   text: TEXT,
   order: [(value) => value === "newest" || value === "oldest", '"newest" or "oldest"'],
-  limit: [(value) => value === Infinity || (Number.isInteger(value) && Number(value) > 0), "a whole number above 0"],
+  limit: COUNT,
   cursor: TEXT,
 };
 

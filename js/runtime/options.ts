@@ -1,12 +1,15 @@
 // Checks the shape of what an app passes. What the values mean is for the core to check.
 
 import { misuse, ToolbayError } from "../define/errors.js";
-import { isObject } from "../define/fields.js";
+import { isObject, isRecord } from "../define/fields.js";
 import {
+  ABOVE_ZERO,
   ARRAY,
   BOOLEAN,
   checkOptions,
   FUNCTION,
+  isStrings,
+  isSwitch,
   passedOn,
   type Rules,
   STRING,
@@ -23,33 +26,34 @@ import type { Access, CallOptions, HintRule, RuntimeOptions } from "./types.js";
 const NO_OPTIONS: CallOptions = Object.freeze({});
 const IDENTITY = ["tenantId", "userId", "sessionId", "runId"] as const;
 const CALL_OPTIONS = passedOn(...IDENTITY, "signal", "locals", "onToolCall", "skills");
+/** An AI SDK language model, or its id. */
+export const isModel = (value: unknown): value is NonNullable<RuntimeOptions["model"]> =>
+  typeof value === "string" || (isObject(value) && "specificationVersion" in value);
+
 export const RUNTIME_OPTIONS: Rules = {
   tools: ARRAY,
   skills: ARRAY,
   quotas: ARRAY,
-  search: [(value) => typeof value === "boolean" || isObject(value), "true, or an object such as { always: [] }"],
+  search: [isSwitch, "true, or an object such as { always: [] }"],
   // JSON would turn anything else into null, which would mean memory.
   store: STRING,
   artifacts: STRING,
   ...passedOn("journal", "results", "limits", "repair", "requireTenant", "undo", "effects"),
-  scripts: [(value) => typeof value === "boolean" || isObject(value), "true, or an object such as { only: true }"],
+  scripts: [isSwitch, "true, or an object such as { only: true }"],
   hints: [Array.isArray, "an array of rules"],
   onToolCall: FUNCTION,
   onToolResult: FUNCTION,
   onApproval: FUNCTION,
   notify: [FUNCTION[0], "a function, such as webhook(url, { secret })"],
   locals: [FUNCTION[0], "a function of the call's identity, as in ({ tenantId }) => ({ db })"],
-  model: [
-    (value) => typeof value === "string" || (isObject(value) && "specificationVersion" in value),
-    'an AI SDK language model, such as openai("gpt-5")',
-  ],
+  model: [isModel, 'an AI SDK language model, such as openai("gpt-5")'],
   telemetry: [(value) => value === false || isObject(value), "false, or an object such as { recordContent: true }"],
 };
 
 const SCRIPTS: Rules = {
   only: BOOLEAN,
   atomic: BOOLEAN,
-  tools: [(value) => Array.isArray(value) && value.every(STRING[0]), "an array of tool names or globs"],
+  tools: [isStrings, "an array of tool names or globs"],
 };
 
 /** Two names that differ only in a lone surrogate would be one name in Rust. */
@@ -112,8 +116,8 @@ export function readAccess(method: string, options: Access | undefined, ...other
 
 const REMEMBER: Rules = {
   per: [(value) => value === "session" || value === "user", '"session" or "user"'],
-  same: [(value) => Array.isArray(value) && value.every(STRING[0]), "an array of field names"],
-  forMs: [(value) => typeof value === "number" && value > 0, "a number above 0"],
+  same: [isStrings, "an array of field names"],
+  forMs: ABOVE_ZERO,
 };
 
 export function readRemember(remember: Remember | undefined): unknown {
@@ -124,7 +128,7 @@ export function readRemember(remember: Remember | undefined): unknown {
 }
 
 const SEARCH: Rules = {
-  always: [(value) => Array.isArray(value) && value.every(STRING[0]), "an array of tool names"],
+  always: [isStrings, "an array of tool names"],
   embed: FUNCTION,
 };
 
@@ -147,7 +151,7 @@ export function readRuntimeOptions(options: RuntimeOptions): { config: object; h
   if (link !== undefined && typeof link !== "function") throw refuse("results.url must be a function.");
   const table = (name: "undo" | "effects"): HandlerTable => {
     const handlers: unknown = options[name] ?? {};
-    if (!isObject(handlers) || Symbol.iterator in handlers) throw refuse(`${name} must be an object of functions.`);
+    if (!isRecord(handlers)) throw refuse(`${name} must be an object of functions.`);
     const bound = Object.entries(handlers).map(([key, handler]) => {
       if (typeof handler !== "function") throw refuse(`${name}[${JSON.stringify(key)}] must be a function.`);
       return [key, handler.bind(handlers)] as const;

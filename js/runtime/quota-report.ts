@@ -13,3 +13,10 @@ export async function reportQuota(
 ): Promise<QuotaReport> {
   return quota.sameInput ? quota : { ...quota, ...(await quotas.usage(quota.name, identity)) };
 }
+
+/** As `reportQuota`, for a reader who belongs to one tenant, whom the sum of all would tell of the others. */
+export async function reportQuotaToTenant(
+  ...[quotas, quota, identity]: Parameters<typeof reportQuota>
+): Promise<QuotaReport> {
+  return quota.per === "all" ? quota : reportQuota(quotas, quota, identity);
+}

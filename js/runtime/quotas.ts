@@ -2,7 +2,7 @@
 
 import { misuse } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
-import { BOOLEAN, checkOptions, type Rules, STRING } from "../define/option-rules.js";
+import { ABOVE_ZERO, BOOLEAN, checkOptions, type Rules, STRING } from "../define/option-rules.js";
 import type { Bridge } from "./bridge/bridge.js";
 import { identityJson, readCallOptions, wholeMs } from "./options.js";
 import type { CallOptions, ToolCall } from "./types.js";
@@ -53,7 +53,7 @@ const QUOTA: Rules = {
   per: STRING,
   max: [Number.isFinite, "a finite number"],
   amount: [(value) => ["string", "function"].includes(typeof value), "a path in the input, or a function of the call"],
-  windowMs: [(value) => typeof value === "number" && value > 0, "a number above 0"],
+  windowMs: ABOVE_ZERO,
   sameInput: BOOLEAN,
   over: STRING,
 };

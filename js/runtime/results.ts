@@ -3,9 +3,9 @@
 import { native, wire } from "../native/index.js";
 import { beginOperation } from "./bridge/operation.js";
 import type { View } from "./bridge/view.js";
+import { RUN_SCRIPT } from "./built-in-names.js";
 import { checkCallOptions } from "./options.js";
 import type { ProviderName } from "./provider-types.js";
-import { RUN_SCRIPT } from "./scripts.js";
 import { isFinal } from "./status.js";
 import type { CallOptions, CallResult } from "./types.js";
 

@@ -3,7 +3,6 @@
 import { ifNotFound } from "../shared/errors.js";
 import type { Access, CallResult, Runtime } from "./types.js";
 
-export const RUN_SCRIPT = "run_script";
 export const OWN_CALL_ONLY = Symbol.for("toolbay.ownCallOnly");
 
 /** Marks an `onToolCall` that only takes note of a call. It isn't asked about a script's calls, which can go on without it. */

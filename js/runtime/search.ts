@@ -1,7 +1,7 @@
 // The `search` option and `tools.search`. The ranking is in `crates/toolbay/src/tools/search/`.
 
 import { misuse } from "../define/errors.js";
-import { checkOptions, PASSED_ON, type Rules } from "../define/option-rules.js";
+import { COUNT, checkOptions, PASSED_ON, type Rules } from "../define/option-rules.js";
 import { Task } from "./bridge/task.js";
 import type { View } from "./bridge/view.js";
 import type { CallOptions, ToolListing } from "./types.js";
@@ -24,7 +24,7 @@ export interface ToolSearchOptions extends Pick<CallOptions, "skills"> {
 }
 
 const OPTIONS: Rules = {
-  limit: [(value) => value === Infinity || (Number.isInteger(value) && Number(value) > 0), "a whole number above 0"],
+  limit: COUNT,
   skills: PASSED_ON,
 };
 

@@ -7,8 +7,6 @@ import { warn } from "../shared/warn.js";
 
 const FORMAT = 1;
 
-export const DAY_MS = 24 * 60 * 60 * 1000;
-
 export interface TenantKey {
   readonly tenantId: string;
   readonly id: string;

@@ -2,7 +2,7 @@ import type { Agent } from "../agent/agent.js";
 import { agentInternalsOf } from "../agent/internals.js";
 import { messageOf, ToolbayError } from "../define/errors.js";
 import type { Rule } from "../define/fields.js";
-import { BOOLEAN, checkOptions, FUNCTION, PASSED_ON, type Rules } from "../define/option-rules.js";
+import { BOOLEAN, checkOptions, FUNCTION, PASSED_ON, type Rules, ZERO_OR_MORE } from "../define/option-rules.js";
 import { native } from "../native/index.js";
 import { internalsOf } from "../runtime/internals.js";
 import type { Runtime } from "../runtime/types.js";
@@ -49,7 +49,7 @@ export const LIMITS = {
 export const GRACE_MS = 25_000;
 const OPTIONS: Rules = { limits: PASSED_ON, workers: BOOLEAN, appCalls: BOOLEAN, onError: FUNCTION };
 export const CLOSE_OPTIONS: Rules = {
-  graceMs: [(value) => typeof value === "number" && value >= 0, "a number, 0 or more"],
+  graceMs: ZERO_OR_MORE,
 };
 const LIMIT: Rule = [(value) => typeof value === "number" && value >= 1, "a number, 1 or more"];
 const LIMIT_RULES: Rules = Object.fromEntries(Object.keys(LIMITS).map((name) => [name, LIMIT]));

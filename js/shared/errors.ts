@@ -30,3 +30,12 @@ export function ifUnavailable(error: unknown): undefined {
   if (codeOf(error) !== "store_unavailable") throw error;
   return undefined;
 }
+
+/** What `work` gives, or `undefined` if it throws. */
+export function unlessThrown<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,13 +1,10 @@
 // Formats text for a terminal. What a model or a tool wrote is escaped, so that the terminal can't act on it.
 
 import { stringifyExactly } from "./exact-json.js";
+import { escaped } from "./text.js";
 
 /** Control characters, and those that reorder or break lines. */
 const UNSAFE = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
-
-/** A character beyond U+FFFF takes two escapes, as in JSON. */
-const escaped = (character: string): string =>
-  character.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 /** Escapes all but newlines and tabs. The escapes are JSON's, so JSON stays the same JSON. */
 export function printable(text: string): string {

@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import type { Report } from "./errors.js";
 
+export const DAY_MS = 24 * 60 * 60 * 1000;
 /** Node fires a timer that is set for longer at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 

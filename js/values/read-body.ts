@@ -16,7 +16,7 @@ const EXCERPT_BYTES = 2048;
 /** How long a source that never waits may delay timers and signals. */
 const SLICE_MS = 5;
 
-const JSON_TYPE = /^[^;]*[/+]json\s*(?:;|$)/i;
+export const JSON_TYPE = /^[^;]*[/+]json\s*(?:;|$)/i;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 const ignore = (): void => {};

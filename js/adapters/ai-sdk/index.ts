@@ -2,9 +2,9 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { misuse } from "../../define/errors.js";
+import { RUN_SCRIPT } from "../../runtime/built-in-names.js";
 import { withMessages } from "../../runtime/conversation.js";
 import type { FrameworkCall } from "../../runtime/internals.js";
-import { RUN_SCRIPT } from "../../runtime/scripts.js";
 import { isFailure } from "../../runtime/status.js";
 import type { Runtime, ToolCall } from "../../runtime/types.js";
 import { ifUnavailable } from "../../shared/errors.js";

@@ -1,20 +1,15 @@
 // Turns what an AI SDK tool's `toModelOutput` gives into a call's text and media.
 
-import type { Outcome } from "../../define/context.js";
 import { messageOf } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
 import { type Media, media } from "../../define/media.js";
+import { type Ending, failure } from "../../environments/imported-tools.js";
 import { serialize } from "../../values/serialize.js";
 
 export interface ModelOutput {
   readonly type: string;
   readonly value?: unknown;
   readonly reason?: string;
-}
-
-interface Ending {
-  readonly outcome: Outcome;
-  readonly content?: string;
 }
 
 const textOf = (value: unknown): string => (typeof value === "string" ? value : (serialize(value).json ?? "null"));
@@ -28,20 +23,16 @@ export async function endingOf(
   try {
     const { type, value, reason } = await toModelOutput();
     if (type === "text" || type === "json") return { outcome: { status: "ok", value: output }, content: textOf(value) };
-    if (type === "error-text" || type === "error-json") return failed("tool_error", textOf(value));
-    if (type === "execution-denied") return failed("tool_error", reason ?? "The tool refused the call.");
+    if (type === "error-text" || type === "error-json") return failure("tool_error", textOf(value));
+    if (type === "execution-denied") return failure("tool_error", reason ?? "The tool refused the call.");
     if (type !== "content") throw new Error(`It gave the unknown type ${type}.`);
     const parts = (value as Record<string, unknown>[]).map(partOf);
     const files = parts.filter((part) => typeof part !== "string");
     const outcome = { status: "ok", value: files.length > 0 ? { output, media: files } : output } as const;
     return { outcome, content: parts.map(textOf).join("\n") };
   } catch (error) {
-    return failed("invalid_output", `The tool ran, but its toModelOutput failed. ${messageOf(error)}`);
+    return failure("invalid_output", `The tool ran, but its toModelOutput failed. ${messageOf(error)}`);
   }
-}
-
-function failed(code: string, message: string): Ending {
-  return { outcome: { status: "error", error: { code, message } }, content: message };
 }
 
 /** A link or a provider's file id stays text, as nothing is fetched. */

@@ -1,7 +1,7 @@
 // Stand-ins for a script's parked calls, in the requests and responses of an OpenAI Agents model.
 
 import type { AgentInputItem, FunctionCallItem, ModelRequest, RunContext } from "@openai/agents";
-import { RUN_SCRIPT } from "../../runtime/scripts.js";
+import { RUN_SCRIPT } from "../../runtime/built-in-names.js";
 import type { Adapter } from "../adapter.js";
 import { isStandIn } from "../stand-ins.js";
 import { isFromUser, textsIn } from "./late-results.js";

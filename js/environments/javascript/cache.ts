@@ -4,8 +4,9 @@
 import { randomUUID } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { sha256 } from "../../shared/hash.js";
 import { ownVersion } from "../../shared/own-package.js";
-import { cacheFolder, sha256 } from "../remote/install/cache.js";
+import { cacheFolder } from "../cache-folder.js";
 import { engineDigest } from "./engine.js";
 import { type Answer, areUnchanged } from "./inputs.js";
 import type { Target } from "./target.js";

@@ -2,29 +2,22 @@
 // whether a file was edited, or an import would now lead elsewhere.
 
 import { readFileSync, realpathSync, statSync } from "node:fs";
-import { sha256 } from "../remote/install/cache.js";
+import { unlessThrown } from "../../shared/errors.js";
+import { sha256 } from "../../shared/hash.js";
 
 /** Far more than the engine could load. */
 export const MAX_SOURCE_BYTES = 32 * 1024 * 1024;
 
-function unlessFailed<T>(ask: () => T): T | undefined {
-  try {
-    return ask();
-  } catch {
-    return undefined;
-  }
-}
-
 /** A pipe or a device is neither a file nor a folder, and so is never opened. */
 function kindOf(path: string): "file" | "folder" | "too large" | undefined {
-  const found = unlessFailed(() => statSync(path, { throwIfNoEntry: false }));
+  const found = unlessThrown(() => statSync(path, { throwIfNoEntry: false }));
   if (found?.isFile()) return found.size > MAX_SOURCE_BYTES ? "too large" : "file";
   return found?.isDirectory() ? "folder" : undefined;
 }
 
-const realPathOf = (path: string): string | undefined => unlessFailed(() => realpathSync.native(path));
+const realPathOf = (path: string): string | undefined => unlessThrown(() => realpathSync.native(path));
 const bytesOf = (path: string): Uint8Array | undefined =>
-  kindOf(path) === "file" ? unlessFailed(() => readFileSync(path)) : undefined;
+  kindOf(path) === "file" ? unlessThrown(() => readFileSync(path)) : undefined;
 
 const QUESTIONS = {
   kind: kindOf,

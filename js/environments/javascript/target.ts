@@ -1,14 +1,15 @@
 // Works out which files an app means, and which package they belong to. It reads only package.json.
 
 import { existsSync, realpathSync, statSync } from "node:fs";
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { environmentError } from "../../define/environment.js";
 import { isObject } from "../../define/fields.js";
 import type { PackagedImplementation } from "../../define/types.js";
-import { ancestors, type Base, findPackage, installedPackage, pathOf } from "../../packaged/load.js";
+import { type Base, findPackage, installedPackage, pathOf } from "../../packaged/load.js";
 import { executableOf, type Manifest, readManifest } from "../../packaged/manifest.js";
 import { localPath } from "../../runtime/local-path.js";
 import { ownPath } from "../../shared/own-package.js";
+import { ancestors, isWithin } from "../../shared/paths.js";
 
 /** What is to be bundled. */
 export interface Target {
@@ -91,11 +92,6 @@ function hasManifest(folder: string): boolean {
 /** The folder in a `node_modules` that a path is in, if it is in one. */
 export function installedFolderOf(path: string): string | undefined {
   return /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/]+/s.exec(path)?.[0];
-}
-
-export function isWithin(folder: string, path: string): boolean {
-  const way = relative(folder, path);
-  return way.split(sep)[0] !== ".." && !isAbsolute(way);
 }
 
 /** A tool library's public exports only describe its tools. Their code is in the runtime entries that it names. */

@@ -2,6 +2,7 @@ import { TOOL } from "../../define/brand.js";
 import type { Environment } from "../../define/environment.js";
 import type { Rule } from "../../define/fields.js";
 import { checkOptions, PASSED_ON } from "../../define/option-rules.js";
+import { hasLogin } from "../../shared/url.js";
 import { lazyRunner } from "./lazy.js";
 import { noteRunnerParsesOutput } from "./output.js";
 import { badOption, checkOptionsAreJson, httpUrl } from "./settings.js";
@@ -25,7 +26,7 @@ const CREDENTIAL: Rule = [
 export function httpEnv(options: HttpEnvOptions): Environment {
   checkOptions("httpEnv", options, { url: PASSED_ON, credential: CREDENTIAL }, "invalid_definition");
   const url = httpUrl("httpEnv", "url", options.url);
-  if (url.username || url.password) throw badOption("httpEnv", "url must hold no login. Pass it as credential");
+  if (hasLogin(url)) throw badOption("httpEnv", "url must hold no login. Pass it as credential");
   const { credential } = options;
   return {
     name: "httpEnv",

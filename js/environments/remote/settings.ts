@@ -3,12 +3,13 @@
 import { TOOL } from "../../define/brand.js";
 import type { PlacedTool } from "../../define/environment.js";
 import { ToolbayError } from "../../define/errors.js";
-import { isObject, type Rule } from "../../define/fields.js";
-import { BOOLEAN, checkOptions, PASSED_ON, type Rules } from "../../define/option-rules.js";
+import { isRecord, type Rule } from "../../define/fields.js";
+import { BOOLEAN, checkOptions, isLocation, PASSED_ON, type Rules } from "../../define/option-rules.js";
 import { isComponent } from "../../define/placement.js";
 import type { PackagedImplementation } from "../../define/types.js";
 import { localPath } from "../../runtime/local-path.js";
 import { MAX_TIMER_MS } from "../../shared/timers.js";
+import { parseHttpUrl } from "../../shared/url.js";
 import { isPlain } from "../../values/plain.js";
 
 /** The options of both `nodeEnv` and `pythonEnv`. */
@@ -34,7 +35,7 @@ export interface ProcessEnvOptions {
 
 export type ProcessSettings = ReturnType<typeof readProcessOptions>;
 
-const PLAIN_OBJECT: Rule = [(value) => isObject(value) && !(Symbol.iterator in value), "a plain object"];
+const PLAIN_OBJECT: Rule = [isRecord, "a plain object"];
 const PROCESS_OPTIONS: Rules = {
   workspace: PASSED_ON,
   env: PLAIN_OBJECT,
@@ -51,8 +52,8 @@ export function badOption(caller: string, problem: string): ToolbayError {
 
 /** The URL is never quoted, as it may hold a secret. */
 export function httpUrl(environment: string, field: string, given: unknown): URL {
-  const url = (typeof given === "string" || given instanceof URL) && URL.canParse(String(given)) && new URL(given);
-  if (url && /^https?:$/.test(url.protocol)) return url;
+  const url = (typeof given === "string" || given instanceof URL) && parseHttpUrl(given);
+  if (url) return url;
   throw badOption(environment, `${field} must be an http or https URL`);
 }
 
@@ -61,7 +62,7 @@ export function readProcessOptions(name: string, options: ProcessEnvOptions, oth
   const { workspace, env = {}, packages = {}, registry, installScripts = false } = options;
   const { maxProcesses = 8, graceMs = 1000 } = options;
   const path = (field: string, given: unknown): string => {
-    if (given instanceof URL || (typeof given === "string" && given !== "")) return localPath(given);
+    if (isLocation(given)) return localPath(given);
     throw badOption(name, `${field} must be a path or a file URL`);
   };
   const variables = Object.entries(env).filter(([, value]) => value !== undefined);

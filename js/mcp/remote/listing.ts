@@ -1,13 +1,12 @@
 // Reads another server's list of tools, and gives each a name that Toolbay allows.
 
-import { createHash } from "node:crypto";
 import { ToolbayError } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
+import { MAX_NAME_CHARS, withHash } from "../../environments/imported-tools.js";
+import { READ_RESULT } from "../../runtime/built-in-names.js";
 import { type McpClient, request } from "./client.js";
 
 const MAX_PAGES = 1000;
-const NAME_CHARS = 128;
-const BUILT_IN = "read_result";
 
 /** A tool as its server lists it. None of it has been verified. */
 export interface McpToolListing {
@@ -59,7 +58,7 @@ function withSchema(tool: McpToolListing): McpToolListing {
 /** A tool's name, unless that is too long or another tool's too. */
 export function plainName(prefix: string, name: string): string {
   const plain = prefix + name.replace(/[^\w.:-]/g, "_");
-  return plain === BUILT_IN ? `remote_${plain}` : plain;
+  return plain === READ_RESULT ? `remote_${plain}` : plain;
 }
 
 /**
@@ -79,8 +78,7 @@ export function namer(
     const [earlier, plain] = [given.get(name), plainly(name)];
     if (earlier !== undefined) return earlier;
     const isFree = !taken.has(plain) && (plain === prefix + name || claims.get(plain) === 1);
-    if (isFree && plain !== "" && plain.length <= NAME_CHARS) return plain;
-    const tag = `_${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
-    return plain.slice(0, NAME_CHARS - tag.length) + tag;
+    if (isFree && plain !== "" && plain.length <= MAX_NAME_CHARS) return plain;
+    return withHash(plain, name);
   };
 }

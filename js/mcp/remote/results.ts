@@ -1,17 +1,11 @@
 // Turns the result of `tools/call` into a tool's outcome, and the text for the model.
 
 import { isDeepStrictEqual } from "node:util";
-import type { Outcome } from "../../define/context.js";
 import { isObject } from "../../define/fields.js";
+import { type Ending, failure } from "../../environments/imported-tools.js";
 import { textOf } from "../../values/text.js";
 import { isOutputRejection } from "./failures.js";
 import { type Part, Parts } from "./parts.js";
-
-export interface Ending {
-  readonly outcome: Outcome;
-  /** Absent where the model is best given the value. */
-  readonly content?: string | undefined;
-}
 
 const isText = (part: Part): boolean => typeof part.value === "string";
 
@@ -56,7 +50,7 @@ export function endingOf(result: unknown): Ending {
 export function failed(message: string, content = message): Ending {
   if (!isOutputRejection(message)) return { outcome: { status: "error", error: message }, content };
   const warning = `The tool ran, so don't repeat the call, but its result doesn't fit its output schema. ${message}`;
-  return { outcome: { status: "error", error: { code: "invalid_output", message: warning } }, content: warning };
+  return failure("invalid_output", warning);
 }
 
 function joined(parts: readonly Part[]): string {

@@ -1,6 +1,6 @@
 // Another server's tools, as Toolbay's own.
 
-import type { CallerContext, Context, Outcome, Trust } from "../../define/context.js";
+import type { CallerContext, Trust } from "../../define/context.js";
 import { messageOf, misuse } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
 import {
@@ -13,19 +13,17 @@ import {
   type Rules,
   SIGNAL,
 } from "../../define/option-rules.js";
-import { tool } from "../../define/tool.js";
 import type { Annotations, ResultPolicy, Tool } from "../../define/types.js";
 import { createRuntime } from "../../environments/create-runtime.js";
-import { workMayGoOn } from "../../runtime/remote-work.js";
+import { importedTool, type Run } from "../../environments/imported-tools.js";
 import { FOREIGN, PASS_UNDECLARED } from "../../schemas/extensions.js";
 import { oneLine } from "../../shared/terminal.js";
 import { warn } from "../../shared/warn.js";
-import { callTool, type McpClient, type Progress } from "./client.js";
-import { failureKindOf, isOutputRejection } from "./failures.js";
+import type { McpClient } from "./client.js";
 import { listTools, type McpToolListing, namer } from "./listing.js";
 import { Liveness } from "./liveness.js";
 import { dropNullMeta } from "./null-meta.js";
-import { type Ending, endingOf, failed } from "./results.js";
+import { endingOfThrown, send } from "./send.js";
 
 export interface McpToolsOptions {
   /** Goes before each name, as in `"github_"`. */
@@ -84,42 +82,35 @@ export async function mcpTools(client: McpClient, options: McpToolsOptions = {})
   const nameOf = namer(prefix, listed);
   const tools: Tool[] = [];
   for (const listing of listed.filter((each) => filter(each))) {
-    const run: Run = async (input, context) => {
-      const { outcome, content } = await send(server, listing, input, context).catch(endingOfThrown);
-      await context.finish(outcome, { content });
-    };
+    const run: Run = (input, context) => send(server, listing, input, context).catch(endingOfThrown);
     const made = await usable(listing.name, () => define(listing, nameOf(listing.name), options, run));
     if (made) tools.push(made);
   }
   return tools;
 }
 
-export interface RemoteServer {
-  readonly client: McpClient;
-  readonly liveness: Liveness;
-}
-
-type Run = (input: unknown, context: Context) => Promise<void>;
-
 /** A bad option throws here, and so isn't blamed on a tool. */
 export function checkToolOptions(caller: string, options: McpToolsOptions): void {
-  define({ name: "", inputSchema: { type: "object" } }, caller, options, async () => {});
+  define({ name: "", inputSchema: { type: "object" } }, caller, options, async () => ({
+    outcome: { status: "cancelled" },
+  }));
 }
 
 /** The tool that `make` gives, or nothing and a warning. */
 export async function usable(name: string, make: () => Tool): Promise<Tool | undefined> {
-  const report = (problem: string): void => {
-    const message = `The MCP tool ${JSON.stringify(name.slice(0, 128))} ${problem}`;
-    warn("TOOLBAY_MCP_TOOL", oneLine(message.slice(0, 1000)));
-  };
   try {
     const made = make();
-    for (const problem of await checkSchema(made)) report(problem);
+    for (const problem of await checkSchema(made)) warnOfTool(name, problem);
     return made;
   } catch (error) {
-    report(`is left out. ${messageOf(error)}`);
+    warnOfTool(name, `is left out. ${messageOf(error)}`);
     return undefined;
   }
+}
+
+export function warnOfTool(name: string, problem: string): void {
+  const message = `The MCP tool ${JSON.stringify(name.slice(0, 128))} ${problem}`;
+  warn("TOOLBAY_MCP_TOOL", oneLine(message.slice(0, 1000)));
 }
 
 export function define(
@@ -128,28 +119,20 @@ export function define(
   options: McpToolsOptions & { readonly parallel?: boolean | undefined },
   run: Run,
 ): Tool {
-  const { needsApproval, resultTrust = "untrusted", timeoutMs, results, parallel } = options;
   const { description, title, inputSchema } = listing;
   // A server in this process passes Zod's own JSON Schema, whose hidden `~standard` the copy below leaves behind.
   if (!isObject(inputSchema) || Object.keys(inputSchema).includes("~standard")) {
     throw new Error("Its inputSchema is not the schema of an object.");
   }
   if (listing.execution?.taskSupport === "required") throw new Error("It runs only as an MCP task.");
-  return tool({
+  const imported = {
     name,
     description: [description, title].find((text) => typeof text === "string"),
     input: { ...inputSchema, [FOREIGN]: true, [PASS_UNDECLARED]: true },
     annotations: annotationsOf(listing, options.trustAnnotations === true),
-    needsApproval:
-      typeof needsApproval === "function"
-        ? (input, context) => needsApproval(input, { ...context, tool: listing })
-        : needsApproval,
-    resultTrust,
-    timeoutMs,
-    results,
-    parallel,
     run,
-  })();
+  };
+  return importedTool(imported, options, { tool: listing });
 }
 
 /** Hooks may waive approval by these, so an untrusted server's hints count only if they call for more care. */
@@ -177,49 +160,4 @@ async function checkSchema(made: Tool): Promise<string[]> {
   } finally {
     await runtime.close();
   }
-}
-
-/** Makes the request. It rejects with what the SDK throws, for `endingOfThrown`. */
-export async function send(
-  { client, liveness }: RemoteServer,
-  listing: McpToolListing,
-  input: unknown,
-  context: Context,
-): Promise<Ending> {
-  const { signal } = context;
-  const watch = liveness.watch(signal, () => void context.finish(lost("The server stopped answering.")));
-  const onprogress = ({ progress, total, message }: Progress): void =>
-    void context.emit("progress", { progress, total, message });
-  try {
-    return endingOf(await callTool(client, listing, input, { signal: watch?.signal ?? signal, onprogress }, context));
-  } catch (error) {
-    if (signal.aborted || failureKindOf(error) === "lost") workMayGoOn(signal);
-    throw error;
-  } finally {
-    watch?.stop();
-  }
-}
-
-/** Throws a server's own error on, for the hints to explain. */
-export function endingOfThrown(thrown: unknown): Ending {
-  const reason = messageOf(thrown);
-  const notRun = (why: string): Ending => {
-    const message = `The MCP server ${why}, so the tool did not run (${reason}).`;
-    return { outcome: { status: "error", error: { code: "environment_error", message } } };
-  };
-  switch (failureKindOf(thrown)) {
-    case "unsent":
-      return notRun("can't be reached");
-    case "unauthorized":
-      return notRun("refused the app's credentials");
-    case "lost":
-      return { outcome: lost(reason) };
-    case "refused":
-      if (isOutputRejection(reason)) return failed(reason);
-      throw thrown;
-  }
-}
-
-function lost(reason: string): Outcome {
-  return { status: "unknown", message: `The call was sent to the MCP server, but no result came back. ${reason}` };
 }

@@ -1,6 +1,7 @@
 // Sends a call to its server, if the server still has the definition that the call was made for.
 
 import type { Context } from "../../define/context.js";
+import type { Ending } from "../../environments/imported-tools.js";
 import { maskCredentials } from "../../environments/remote/http-credentials.js";
 import { APPROVED } from "../../runtime/bridge/context.js";
 import { unlessAborted } from "../../shared/abort.js";
@@ -8,8 +9,7 @@ import { oneLine } from "../../shared/terminal.js";
 import { warn } from "../../shared/warn.js";
 import { failureKindOf, httpStatusOf } from "../remote/failures.js";
 import type { McpToolListing } from "../remote/listing.js";
-import type { Ending } from "../remote/results.js";
-import { endingOfThrown, send } from "../remote/tools.js";
+import { endingOfThrown, send } from "../remote/send.js";
 import { reasonOf } from "./connection/connect.js";
 import type { Connection } from "./connection/pool.js";
 import { HeadersError, type Upstream } from "./connection/upstream.js";

@@ -6,8 +6,7 @@ import { override } from "../../define/override.js";
 import type { Tool, ToolSpec } from "../../define/types.js";
 import { internalsOf } from "../../runtime/internals.js";
 import type { Runtime } from "../../runtime/types.js";
-import { oneLine } from "../../shared/terminal.js";
-import { warn } from "../../shared/warn.js";
+import { warnOfTool } from "../remote/tools.js";
 
 /** The tools on offer, by their names before any override. */
 export type Offered = ReadonlyMap<string, Tool>;
@@ -73,11 +72,10 @@ export class Follower {
 
   #put(key: string, tool: Tool): void {
     const [{ tools }, earlier] = [this.#runtime, this.#followed.get(key)?.name];
-    const report = (problem: string): void =>
-      warn("TOOLBAY_MCP_TOOL", oneLine(`The MCP tool ${JSON.stringify(key)} ${problem}`));
     const govern = this.#governed.get(key);
     const isGated = !govern && (this.#hasOwnGates || this.#leftOut.size > 0);
-    if (isGated) report("needs approval, since the app gates or leaves out other tools, and hasn't seen this one.");
+    if (isGated)
+      warnOfTool(key, "needs approval, since the app gates or leaves out other tools, and hasn't seen this one.");
     const made = govern?.(tool) ?? (isGated ? override(tool, { needsApproval: true }) : tool);
     try {
       this.#seen.add(made[TOOL]);
@@ -86,7 +84,7 @@ export class Follower {
       else tools.register(made);
       this.#followed.set(key, { tool, name: made.name });
     } catch (error) {
-      report(`is left out. ${messageOf(error)}`);
+      warnOfTool(key, `is left out. ${messageOf(error)}`);
       this.#followed.set(key, { tool, name: undefined });
     }
     if (earlier !== undefined && earlier !== this.#followed.get(key)?.name) tools.unregister(earlier);

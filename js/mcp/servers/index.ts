@@ -2,8 +2,8 @@
 
 import type { CallerContext } from "../../define/context.js";
 import { misuse } from "../../define/errors.js";
-import { isObject, type Rule } from "../../define/fields.js";
-import { checkOptions, FUNCTION, type Rules } from "../../define/option-rules.js";
+import { isObject } from "../../define/fields.js";
+import { checkOptions, FUNCTION, isLocation, type Rules, ZERO_OR_MORE } from "../../define/option-rules.js";
 import type { Tool } from "../../define/types.js";
 import type { Runtime, RuntimeOptions } from "../../runtime/types.js";
 import { checkToolOptions, type McpToolsOptions, TOOL_OPTIONS } from "../remote/tools.js";
@@ -35,19 +35,18 @@ export interface McpServers {
   close(): Promise<void>;
 }
 
-const isPath = (value: unknown): boolean => (typeof value === "string" && value !== "") || value instanceof URL;
-const WAIT: Rule = [(value) => typeof value === "number" && value >= 0, "a number, 0 or more"];
 const OPTIONS: Rules = {
   headers: FUNCTION,
-  lock: [isPath, "a path"],
+  lock: [isLocation, "a path"],
   onChange: FUNCTION,
-  startupMs: WAIT,
+  startupMs: ZERO_OR_MORE,
   ...TOOL_OPTIONS,
 };
 
 /** Starts or connects to each server of a config file, or of such an object. One that is down costs only its own tools. */
 export async function mcpServers(config: string | URL | object, options: McpServersOptions = {}): Promise<McpServers> {
-  if (!isPath(config) && !isObject(config)) throw misuse('mcpServers takes a path, as in "mcp.json", or an object.');
+  if (!isLocation(config) && !isObject(config))
+    throw misuse('mcpServers takes a path, as in "mcp.json", or an object.');
   checkOptions("mcpServers", options, OPTIONS);
   checkToolOptions("mcpServers", options);
   const [{ pathOf, readConfig }, { ServerSet }] = await Promise.all([

@@ -1,9 +1,9 @@
 // One server's tools: those that it lists, that the policy allows, and whose definitions are as they were pinned.
 
 import { isDeepStrictEqual } from "node:util";
-import type { Context } from "../../define/context.js";
 import { messageOf } from "../../define/errors.js";
 import type { Tool } from "../../define/types.js";
+import type { Run } from "../../environments/imported-tools.js";
 import { createLock } from "../../shared/lock.js";
 import { oneLine } from "../../shared/terminal.js";
 import { waitAtMost } from "../../shared/timers.js";
@@ -178,7 +178,7 @@ export class ServerTools {
     warn("TOOLBAY_MCP_PIN", oneLine(`The MCP tool ${JSON.stringify(name)} ${what} ${advice}`));
   }
 
-  #handler(listed: Listed): (input: unknown, context: Context) => Promise<void> {
+  #handler(listed: Listed): Run {
     const { listing, definition } = listed;
     const target: Target = {
       server: this.name,
@@ -190,10 +190,7 @@ export class ServerTools {
         return now === listed || isDeepStrictEqual(now.definition, definition) ? "same" : "changed";
       },
     };
-    return async (input, context) => {
-      const { outcome, content } = await callUpstream(target, input, context);
-      await context.finish(outcome, { content });
-    };
+    return (input, context) => callUpstream(target, input, context);
   }
 }
 

@@ -1,6 +1,5 @@
 // Turns a library's tool into what its client entry says of it: plain JSON, and where the code is.
 
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { posix, relative, sep } from "node:path";
 import type { Deferrable, ToolMetadata } from "../../define/bind.js";
@@ -16,6 +15,7 @@ import type { PackagedImplementation, Tool, ToolFactory, ToolSpec } from "../../
 import { native, wire } from "../../native/index.js";
 import { localPath } from "../../runtime/local-path.js";
 import { exportSchema } from "../../schemas/export.js";
+import { sha256 } from "../../shared/hash.js";
 import { isInside } from "../manifest.js";
 import { withoutDefaults, withStableDefaults } from "../stable-defaults.js";
 import type { Entry, Library } from "./plan.js";
@@ -125,7 +125,7 @@ function packComponent(
     if (isInside(path) && !path.includes(":")) return { component: path, file: { path: posix.normalize(path) } };
   }
   // Named for its content, so that it can't be a file of the author's.
-  const digest = createHash("sha256").update(bytes).digest("hex").slice(0, 16);
+  const digest = sha256(bytes).slice(0, 16);
   const path = posix.join(posix.dirname(runtime.path), `component-${digest}.wasm`);
   return { component: `./${path}`, file: { path, bytes } };
 }

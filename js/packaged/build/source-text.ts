@@ -1,9 +1,9 @@
 // Escapes a tool's text, so that it can't become code in a generated file.
 
+import { escaped } from "../../shared/text.js";
+
 /** What would break a line, reorder it, or end the script of a page that inlines the code. */
 const UNSAFE = /[\u007f-\u009f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]|<(?=[/!])/g;
-
-const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
 /** JSON as a JavaScript expression. A BigInt is written as a string, as it is on the wire. */
 export function literal(value: unknown, indent = 0): string {

@@ -1,6 +1,7 @@
 // A notice as a chat message. What a model wrote must not mention anyone, make a link or forge a line.
 
 import { cell, preview } from "../../shared/terminal.js";
+import { clip } from "../../shared/text.js";
 import type { Notice } from "../approval-types.js";
 
 /** With the rest of a message, this stays under Discord's limit of 2,000. */
@@ -26,8 +27,6 @@ export function summary(notice: Notice): string {
   ].join("\n");
 }
 
-const cut = (text: string): string =>
-  text.length > TEXT_CHARS ? `${text.slice(0, TEXT_CHARS).toWellFormed()}…` : text;
 const slackEscaped = (text: string): string =>
   text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
@@ -36,7 +35,7 @@ export const CHAT_BODIES = {
     // What a notification shows.
     text: slackEscaped(text.split("\n", 1).join()),
     blocks: [
-      { type: "section", text: { type: "plain_text", text: cut(slackEscaped(text)), emoji: false } },
+      { type: "section", text: { type: "plain_text", text: clip(slackEscaped(text), TEXT_CHARS), emoji: false } },
       ...(link ? [{ type: "section", text: { type: "mrkdwn", text: `<${slackEscaped(link)}|Open in Toolbay>` } }] : []),
     ],
     unfurl_links: false,
@@ -44,7 +43,9 @@ export const CHAT_BODIES = {
   }),
   discord: ({ link }: { link?: string }, text: string) => ({
     // A backtick can only be within a JSON string, where its escape means the same.
-    content: ["```", cut(text.replaceAll("`", "\\u0060")), "```", ...(link ? [`<${link}>`] : [])].join("\n"),
+    content: ["```", clip(text.replaceAll("`", "\\u0060"), TEXT_CHARS), "```", ...(link ? [`<${link}>`] : [])].join(
+      "\n",
+    ),
     allowed_mentions: { parse: [] },
   }),
 };

@@ -1,8 +1,9 @@
 // A `notify` that posts each notice to a URL. This checks the options; `send.ts` is loaded with the first notice.
 
 import { ToolbayError } from "../../define/errors.js";
-import { isObject } from "../../define/fields.js";
+import { isFunction, isObject } from "../../define/fields.js";
 import { checkOptions, type Rules, STRING } from "../../define/option-rules.js";
+import { hasLogin, parseHttpUrl } from "../../shared/url.js";
 import type { Notice, Notify } from "../approval-types.js";
 
 export interface WebhookOptions {
@@ -23,13 +24,13 @@ export interface WebhookOptions {
 }
 
 const SECRET = /^(?:whsec_)?((?:[A-Za-z\d+/]{4})+(?:[A-Za-z\d+/]{2}(?:==)?|[A-Za-z\d+/]{3}=?)?)$/;
-const isFunction = (value: unknown): boolean => typeof value === "function";
-const isWebUrl = (value: unknown): boolean =>
-  URL.canParse(String(value)) && /^https?:$/.test(new URL(String(value)).protocol);
 
 const RULES: Rules = {
   secret: STRING,
-  link: [(value) => isFunction(value) || isWebUrl(value), "an http or https URL, or a function of the notice"],
+  link: [
+    (value) => isFunction(value) || parseHttpUrl(value) !== undefined,
+    "an http or https URL, or a function of the notice",
+  ],
   body: [(value) => isFunction(value) || value === "slack" || value === "discord", '"slack", "discord" or a function'],
   headers: [isObject, "an object of strings"],
 };
@@ -37,9 +38,9 @@ const RULES: Rules = {
 /** No message quotes the URL, the secret or a header, as any of them may be a credential. */
 export function webhook(url: string | URL, options: WebhookOptions = {}): Notify {
   const refuse = (problem: string): ToolbayError => new ToolbayError("invalid_definition", `webhook: ${problem}`);
-  if (!isWebUrl(url)) throw refuse("url must be an http or https URL.");
-  const target = new URL(url);
-  if (target.username || target.password) throw refuse("url can't hold a user or a password. Use headers.");
+  const target = parseHttpUrl(url);
+  if (!target) throw refuse("url must be an http or https URL.");
+  if (hasLogin(target)) throw refuse("url can't hold a user or a password. Use headers.");
   checkOptions("webhook", options, RULES, "invalid_definition");
   const key = SECRET.exec(options.secret?.trim() ?? "")?.[1];
   // An environment variable that isn't set must not turn signing off.

@@ -4,8 +4,9 @@ import { maskJson, maskText } from "../../native/index.js";
 import type { CallRecord, Documents, RuntimeInternals } from "../../runtime/internals.js";
 import type { CallError, CallResult } from "../../runtime/types.js";
 import { ifNotFound, type Report } from "../../shared/errors.js";
+import { DAY_MS } from "../../shared/timers.js";
 import { serialize } from "../../values/serialize.js";
-import { Collection, DAY_MS, isText, type TenantKey } from "../collection.js";
+import { Collection, isText, type TenantKey } from "../collection.js";
 
 const PRIVATE = new Set(["internal", "policy_error", "store_unavailable", "environment_error"]);
 const BRIEF_VALUE_CHARS = 100 * 1024;

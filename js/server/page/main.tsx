@@ -1,12 +1,12 @@
 // Signing in and out. The key is kept for this tab alone, and leaves it only in an Authorization header.
 
 import { render } from "preact";
+import { App } from "./app.js";
 import { Api, codeOf, messageOf } from "./data/api.js";
 import type { Me } from "./data/calls.js";
 import { Live, sleep } from "./data/live.js";
 import { ServerContext } from "./data/server.js";
 import { forgetAll, keep, recall } from "./data/storage.js";
-import { Desk } from "./desk.js";
 import { Reconnecting, SignIn } from "./sign-in.js";
 
 const WRONG = "That key isn't valid. It may be mistyped, or it may have been revoked.";
@@ -28,10 +28,10 @@ function signOutWith(api: Api): void {
   api.closed.addEventListener("abort", () => showSignIn(codeOf(api.closed.reason) ? REVOKED : ""));
 }
 
-function showDesk(api: Api, me: Me): void {
+function showApp(api: Api, me: Me): void {
   render(
     <ServerContext.Provider value={{ api, me, live: new Live(api) }}>
-      <Desk />
+      <App />
     </ServerContext.Provider>,
     root,
   );
@@ -47,7 +47,7 @@ async function signIn(key: string): Promise<string | undefined> {
     if (!me.scopes.includes("approve")) return CANNOT_APPROVE;
     keep("key", key);
     signOutWith(api);
-    showDesk(api, me);
+    showApp(api, me);
     return undefined;
   } catch (error) {
     return codeOf(error) === "unauthorized" ? WRONG : messageOf(error);
@@ -60,7 +60,7 @@ async function signInAgain(key: string): Promise<void> {
   while (!api.closed.aborted) {
     const me = await api.get<Me>("me").catch(() => undefined);
     if (api.closed.aborted) return;
-    if (me) return showDesk(api, me);
+    if (me) return showApp(api, me);
     render(<Reconnecting onSignOut={() => api.close()} />, root);
     await sleep(RETRY_MS);
   }

@@ -6,7 +6,8 @@ import type { Usage } from "../../define/context.js";
 import { isObject } from "../../define/fields.js";
 import type { DocumentRevision, Documents } from "../../runtime/internals.js";
 import type { Status } from "../../runtime/types.js";
-import { Collection, DAY_MS, isListOf, isText, isTextOrAbsent, type Shape, type TenantKey } from "../collection.js";
+import { DAY_MS } from "../../shared/timers.js";
+import { Collection, isListOf, isText, isTextOrAbsent, type Shape, type TenantKey } from "../collection.js";
 
 /** How long an event or a request to cancel is kept. */
 export const KEEP_MS = 30 * DAY_MS;

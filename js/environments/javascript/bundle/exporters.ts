@@ -2,8 +2,8 @@
 // `js/schemas/export.ts` says which.
 
 import { join, relative, sep } from "node:path";
-import { ancestors } from "../../../packaged/load.js";
 import { ownPath } from "../../../shared/own-package.js";
+import { ancestors } from "../../../shared/paths.js";
 import type { Inputs } from "../inputs.js";
 import type { Package, Source } from "./packages.js";
 import type { Resolver } from "./resolver.js";

@@ -4,8 +4,8 @@
 import { isBuiltin } from "node:module";
 import { dirname, extname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import type { OnLoadResult, OnResolveArgs, OnResolveResult, Plugin } from "esbuild";
-import { ancestors } from "../../../packaged/load.js";
 import { ownPath } from "../../../shared/own-package.js";
+import { ancestors } from "../../../shared/paths.js";
 import { type Inputs, MAX_SOURCE_BYTES } from "../inputs.js";
 import { NODE_MODULES } from "../node-modules.js";
 import type { Source } from "./packages.js";

@@ -4,9 +4,10 @@
 import { basename, dirname, join, relative, sep } from "node:path";
 import type { Manifest } from "../../../packaged/manifest.js";
 import { decodeUtf8 } from "../../../shared/bytes.js";
+import { isWithin } from "../../../shared/paths.js";
 import { parseObject } from "../../../values/json.js";
 import type { Inputs } from "../inputs.js";
-import { installedFolderOf, isWithin, type Target } from "../target.js";
+import { installedFolderOf, type Target } from "../target.js";
 
 export interface Package {
   /** Its real path. */

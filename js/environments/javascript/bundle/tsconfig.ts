@@ -3,11 +3,10 @@
 import { dirname, join, resolve } from "node:path";
 import stripJsonComments from "strip-json-comments";
 import { isObject } from "../../../define/fields.js";
-import { ancestors } from "../../../packaged/load.js";
 import { decodeUtf8 } from "../../../shared/bytes.js";
+import { ancestors, isWithin } from "../../../shared/paths.js";
 import { parseObject } from "../../../values/json.js";
 import type { Inputs } from "../inputs.js";
-import { isWithin } from "../target.js";
 import { owns, type Package } from "./packages.js";
 
 /** The options that change what code means. */

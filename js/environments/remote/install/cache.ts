@@ -3,13 +3,15 @@
 // Each attempt has a numbered folder, and making that folder is taking the lock. An attempt counts only once it has been
 // marked ready, and no two ever share a folder. So misjudging an attempt as dead costs a second install, and nothing worse.
 
-import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, stat, utimes, writeFile } from "node:fs/promises";
-import { homedir, hostname } from "node:os";
-import { dirname, isAbsolute, join, resolve } from "node:path";
+import { hostname } from "node:os";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, messageOf } from "../../../shared/errors.js";
+import { sha256 } from "../../../shared/hash.js";
+import { DAY_MS } from "../../../shared/timers.js";
+import { cacheFolder } from "../../cache-folder.js";
 import { evict, holdUntil, markUsed, READY, sizeOf } from "./eviction.js";
 
 const POLL_MS = 100;
@@ -17,19 +19,8 @@ const HEARTBEAT_MS = 2000;
 /** An attempt whose owner has been silent for this long is no longer waited for. */
 const SILENCE_MS = 30_000;
 /** One that has been silent for this long counts as dead, even if its owner is on another machine. */
-const ABANDONED_MS = 24 * 60 * 60 * 1000;
+const ABANDONED_MS = DAY_MS;
 const OWNER = ".owner";
-
-export function cacheFolder(): string {
-  const { TOOLBAY_CACHE_DIR, XDG_CACHE_HOME, LOCALAPPDATA } = process.env;
-  if (TOOLBAY_CACHE_DIR) return resolve(TOOLBAY_CACHE_DIR);
-  return join(
-    [XDG_CACHE_HOME, LOCALAPPDATA].find((path) => path && isAbsolute(path)) ?? join(homedir(), ".cache"),
-    "toolbay",
-  );
-}
-
-export const sha256 = (data: string | Uint8Array): string => createHash("sha256").update(data).digest("hex");
 
 export interface Recipe {
   readonly kind: "npm" | "python";

@@ -9,9 +9,10 @@ import { messageOf } from "../../../define/errors.js";
 import type { BoundWork } from "../../../define/types.js";
 import { findPackage } from "../../../packaged/load.js";
 import { readManifest } from "../../../packaged/manifest.js";
+import { sha256 } from "../../../shared/hash.js";
 import { ProcessHost } from "../process/host.js";
 import type { ProcessSettings } from "../settings.js";
-import { installOnce, sha256 } from "./cache.js";
+import { installOnce } from "./cache.js";
 import { ownFile, runCommand } from "./command.js";
 
 /** Every setting that would change what is installed, or where, is spelt out: the user's own config must not decide it. */

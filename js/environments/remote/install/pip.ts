@@ -5,10 +5,11 @@ import { basename, dirname, join } from "node:path";
 import { environmentError } from "../../../define/environment.js";
 import { messageOf } from "../../../define/errors.js";
 import type { PackagedImplementation } from "../../../define/types.js";
+import { sha256 } from "../../../shared/hash.js";
 import { ownVersion } from "../../../shared/own-package.js";
 import { ProcessHost } from "../process/host.js";
 import type { ProcessSettings } from "../settings.js";
-import { installOnce, sha256 } from "./cache.js";
+import { installOnce } from "./cache.js";
 import { ownFile, runCommand } from "./command.js";
 
 const VENV_PYTHON = process.platform === "win32" ? "venv/Scripts/python.exe" : "venv/bin/python";

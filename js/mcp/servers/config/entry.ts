@@ -6,6 +6,7 @@ import { parseEnv } from "node:util";
 import { isObject, type Rule } from "../../../define/fields.js";
 import { BOOLEAN, type Rules, STRING } from "../../../define/option-rules.js";
 import { suggest } from "../../../define/suggest.js";
+import { hasLogin, parseHttpUrl } from "../../../shared/url.js";
 import { isComment, readText } from "./json-file.js";
 import { withVariables } from "./variables.js";
 
@@ -99,9 +100,9 @@ function stdioEntry({ command, args = [], env, envFile, cwd = "" }: Fields, work
 
 /** No message quotes the URL or a header, as either may be a credential. */
 function httpEntry(type: HttpEntry["type"], { url = "", headers }: Fields): HttpEntry {
-  const parsed = URL.canParse(url) ? new URL(url) : undefined;
-  if (!parsed || !/^https?:$/.test(parsed.protocol)) throw new Error("Its url must start with http:// or https://.");
-  if (parsed.username || parsed.password) throw new Error("Its url can't hold a user or a password. Use headers.");
+  const parsed = parseHttpUrl(url);
+  if (!parsed) throw new Error("Its url must start with http:// or https://.");
+  if (hasLogin(parsed)) throw new Error("Its url can't hold a user or a password. Use headers.");
   return { type, url: parsed, headers: checkedHeaders(stringsOf(headers)) };
 }
 

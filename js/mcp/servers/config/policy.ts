@@ -1,7 +1,7 @@
 // The `toolbay` key of a config file: what it may hold, and what that does to each tool.
 
 import { checkRules, isObject, type Rule } from "../../../define/fields.js";
-import { checkOptions, passedOn, type Rules } from "../../../define/option-rules.js";
+import { checkOptions, isStrings, isSwitch, passedOn, type Rules } from "../../../define/option-rules.js";
 import { type Overrides, override } from "../../../define/override.js";
 import type { Tool } from "../../../define/types.js";
 import type { Quota } from "../../../runtime/quotas.js";
@@ -9,11 +9,8 @@ import type { RuntimeOptions } from "../../../runtime/types.js";
 import { type WebhookOptions, webhook } from "../../../runtime/webhook/index.js";
 import { isComment } from "./json-file.js";
 
-const PATTERNS: Rule = [
-  (value) => Array.isArray(value) && value.every((each) => typeof each === "string"),
-  'an array of names or globs, as in ["github_delete_*"]',
-];
-const SWITCH: Rule = [(value) => typeof value === "boolean" || isObject(value), "true, false or an object"];
+const PATTERNS: Rule = [isStrings, 'an array of names or globs, as in ["github_delete_*"]'];
+const SWITCH: Rule = [isSwitch, "true, false or an object"];
 
 export const POLICY_RULES: Rules = {
   needsApproval: PATTERNS,

@@ -1,10 +1,11 @@
 // Finds the names and globs under `toolbay` that govern nothing, as each may be a slip that leaves a tool ungated.
 
 import { suggest } from "../../../define/suggest.js";
+import { FIND_TOOLS, READ_RESULT, RUN_SCRIPT } from "../../../runtime/built-in-names.js";
 import type { ListedServer } from "./index.js";
 import { globMatches, isGlob, loosely, type Policy, type ToolNames } from "./policy.js";
 
-const BUILT_IN = ["read_result", "run_script", "find_tools"];
+const BUILT_IN = [READ_RESULT, RUN_SCRIPT, FIND_TOOLS];
 
 export interface Unmatched {
   readonly text: string;

@@ -4,7 +4,7 @@ import type { Client } from "@modelcontextprotocol/client";
 import { BoundedMap } from "../../../shared/bounded-map.js";
 import { waitAtMost } from "../../../shared/timers.js";
 import { Liveness } from "../../remote/liveness.js";
-import type { RemoteServer } from "../../remote/tools.js";
+import type { RemoteServer } from "../../remote/send.js";
 import type { Entry } from "../config/entry.js";
 import { connect } from "./connect.js";
 

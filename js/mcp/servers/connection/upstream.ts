@@ -1,8 +1,8 @@
 // One server of a config file: it keeps the server's list of tools fresh, and finds each call its connection.
 
-import { createHash } from "node:crypto";
 import { messageOf } from "../../../define/errors.js";
 import { namesSecret } from "../../../environments/remote/http-credentials.js";
+import { sha256 } from "../../../shared/hash.js";
 import { createLock } from "../../../shared/lock.js";
 import { listTools, type McpToolListing } from "../../remote/listing.js";
 import { checkedHeaders, type Entry } from "../config/entry.js";
@@ -84,8 +84,8 @@ export class Upstream {
       throw new HeadersError(`headers failed: ${messageOf(cause)}`);
     }
     if (Object.keys(own).length === 0) return this.#pool.get("", entry);
-    const key = createHash("sha256").update(JSON.stringify([caller.tenantId, caller.userId, own]));
-    return this.#pool.get(key.digest("base64"), { ...entry, headers: { ...entry.headers, ...own } });
+    const key = sha256(JSON.stringify([caller.tenantId, caller.userId, own]));
+    return this.#pool.get(key, { ...entry, headers: { ...entry.headers, ...own } });
   }
 
   /** Gives up a connection that has failed. The server may come back with other tools. */

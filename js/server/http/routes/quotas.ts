@@ -1,4 +1,4 @@
-import { reportQuota } from "../../../runtime/quota-report.js";
+import { reportQuotaToTenant } from "../../../runtime/quota-report.js";
 import { userOf } from "../../auth/authenticate.js";
 import { get, type Route } from "./route.js";
 
@@ -15,10 +15,7 @@ export const QUOTA_ROUTES: readonly Route[] = [
         ...filter,
         userId: key.scopes.includes("approve") ? filter.userId : userOf(key, filter.userId),
       };
-      // A key belongs to one tenant, and the sum of all would tell it of the others.
-      const reports = quotas
-        .list()
-        .map((quota) => (quota.per === "all" ? quota : reportQuota(quotas, quota, identity)));
+      const reports = quotas.list().map((quota) => reportQuotaToTenant(quotas, quota, identity));
       return { body: { quotas: await Promise.all(reports) } };
     },
   }),

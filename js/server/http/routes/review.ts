@@ -3,7 +3,7 @@
 import { readState } from "../../../agent/progress.js";
 import type { Outcome } from "../../../define/context.js";
 import { ToolError } from "../../../define/errors.js";
-import { reportQuota } from "../../../runtime/quota-report.js";
+import { reportQuotaToTenant } from "../../../runtime/quota-report.js";
 import { awaitsDecision } from "../../../runtime/status.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { ifNotFound, ifUnavailable } from "../../../shared/errors.js";
@@ -33,9 +33,7 @@ function quotasOf({ heldFor = [], tenantId, userId, sessionId, runId }: Summary,
   return Promise.all(
     holding.map(async (quota) => {
       const amount = internals.settings.quotas?.find(({ name }) => name === quota.name)?.amount;
-      // A key belongs to one tenant, and the sum of all would tell it of the others.
-      const report =
-        quota.per === "all" ? quota : await reportQuota(runtime.quotas, quota, { tenantId, userId, sessionId, runId });
+      const report = await reportQuotaToTenant(runtime.quotas, quota, { tenantId, userId, sessionId, runId });
       return { ...report, cost: typeof amount === "function" ? undefined : (amount ?? 1) };
     }),
   );

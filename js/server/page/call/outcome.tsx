@@ -18,7 +18,7 @@ export function verbOf({ decision }: Call): string | undefined {
   return decision.standingId ? "Always allowed" : decision.edited ? "Edited and approved" : "Approved";
 }
 
-function Deed({ verb, by, at, reason }: { verb: string; by?: string | null; at: number; reason?: string }) {
+function DecisionLine({ verb, by, at, reason }: { verb: string; by?: string | null; at: number; reason?: string }) {
   return (
     <p>
       <strong>
@@ -41,8 +41,8 @@ export function Verdict({ call }: { call: Call }) {
   return (
     <div class="verdict" role="status">
       <div class="stack">
-        {decision ? <Deed {...decision} verb={verbOf(call) ?? ""} /> : <p>{undecided}</p>}
-        {resolution && <Deed {...resolution} verb="Settled" />}
+        {decision ? <DecisionLine {...decision} verb={verbOf(call) ?? ""} /> : <p>{undecided}</p>}
+        {resolution && <DecisionLine {...resolution} verb="Settled" />}
       </div>
       <StatusLabel call={call} />
     </div>

@@ -58,7 +58,7 @@ export function Calls({ address }: { address: Address }) {
   const next = [...later, ...waiting].find((id) => id !== open[0] && waiting.includes(id));
 
   return (
-    <main class={open.length > 0 ? "desk is-open" : "desk"}>
+    <main class={open.length > 0 ? "split-view is-open" : "split-view"}>
       <section class="list" aria-label={isInbox ? "Waiting calls" : "All calls"}>
         <Search address={address} isListed={isCurrent} />
         {isInbox && <UnknownCalls />}

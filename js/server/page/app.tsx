@@ -14,7 +14,7 @@ import { Brand } from "./sign-in.js";
 
 const VIEWS: Record<View, string> = { waiting: "Waiting", history: "History", allowed: "Always allowed" };
 
-export function Desk() {
+export function App() {
   const { api, me } = useServer();
   const address = useAddress();
   const { value, error } = useLoaded("", (api) => loadCalls(api, "approvals", { limit: 1 }), isOfApproval);
