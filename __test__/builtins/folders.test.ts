@@ -12,6 +12,7 @@ import { dirname, join, relative } from "node:path";
 import { defineTool } from "toolbay";
 import { builtinTools, fsTools, kvTools } from "toolbay/builtins";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { cacheFolder } from "../../js/environments/cache-folder.js";
 import { open, scratchFolder, script, warnings } from "../support/runtime.js";
 
 const read = (path: string) => ({ name: "fs.read", arguments: { path } });
@@ -209,6 +210,16 @@ describe("Toolbay's own files", () => {
     vi.stubEnv("TOOLBAY_CACHE_DIR", join(root, "cache"));
     onTestFinished(() => void vi.unstubAllEnvs());
     await expectReserved(open({ tools: fsTools(root) }), ["cache/components/a.cwasm", "cache/npm/a/1/index.js"]);
+  });
+
+  test("include the caches under HOME, which JavaScript uses too, when XDG_CACHE_HOME is relative", async () => {
+    const root = scratchFolder();
+    const env = { TOOLBAY_CACHE_DIR: "", XDG_CACHE_HOME: "relative", LOCALAPPDATA: "", HOME: root };
+    for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    expect(cacheFolder()).toBe(join(root, ".cache/toolbay"));
+    const paths = [".cache/toolbay/modules/a", ".cache/toolbay/npm/a/1/index.js"];
+    await expectReserved(open({ tools: fsTools(root) }), paths);
   });
 
   test("leave the rest of a root that is also the artifacts folder", async () => {

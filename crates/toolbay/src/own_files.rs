@@ -52,11 +52,13 @@ fn register(path: &Path, kind: Kind) {
 }
 
 /// The folder of compiled components and installed packages. It needs no registering.
+///
+/// `js/environments/cache-folder.ts` has a copy of this rule. What that chooses must be protected here.
 pub fn cache_folder() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let user_cache = || {
-        let configured = variable("XDG_CACHE_HOME").or_else(|| variable("LOCALAPPDATA"));
-        configured.or_else(|| Some(env::home_dir()?.join(".cache"))).filter(|folder| folder.is_absolute())
+        let usual = env::home_dir().map(|home| home.join(".cache"));
+        [variable("XDG_CACHE_HOME"), variable("LOCALAPPDATA"), usual].into_iter().flatten().find(|it| it.is_absolute())
     };
     variable("TOOLBAY_CACHE_DIR").or_else(|| Some(user_cache()?.join("toolbay")))
 }
