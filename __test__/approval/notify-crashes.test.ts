@@ -5,11 +5,11 @@ import { Webhook } from "standardwebhooks";
 import { type Notice, webhook } from "toolbay";
 import { expect, test } from "vitest";
 import { internalsOf } from "../../js/runtime/internals.js";
-import { eventually, toolbay } from "../support/api.js";
+import { eventually } from "../support/api.js";
 import { approved, onEachStore, refund } from "../support/processes.js";
 import { Random } from "../support/random.mjs";
 import { type Received, receiver, SECRET } from "../support/receiver.js";
-import { open } from "../support/runtime.js";
+import { open, toolbay } from "../support/runtime.js";
 
 const KILLS = Number(process.env.TOOLBAY_NOTICE_KILLS ?? 6);
 const read = ({ body, headers }: Received) => new Webhook(SECRET).verify(body, headers) as Notice;

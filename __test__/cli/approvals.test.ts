@@ -2,13 +2,10 @@ import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { defineTool } from "toolbay";
 import { expect, test } from "vitest";
 import { approved, refund, SharedStore } from "../support/processes.js";
-import { open } from "../support/runtime.js";
-
-const BIN = fileURLToPath(new URL("../../dist/cli/bin.js", import.meta.url));
+import { BIN, open } from "../support/runtime.js";
 
 function toolbay(shared: SharedStore, ...args: string[]) {
   return spawnSync(process.execPath, [BIN, ...args], { cwd: shared.folder, encoding: "utf8" });

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { exec, root, scratchFolder } from "../support/runtime.js";
+import { root, scratchFolder, toolbay } from "../support/runtime.js";
 
 const dist = (file: string) => JSON.stringify(pathToFileURL(join(root, "dist", file)));
 
@@ -17,7 +17,7 @@ function call(exported: string, program: string) {
     const denying = () => ({ onToolCall: () => ({ action: "deny", reason: "Closed today." }) });
     export default ${exported};`;
   writeFileSync(module, source);
-  return exec(process.execPath, [join(root, "dist/cli/bin.js"), "call", module, program]);
+  return toolbay(["call", module, program]);
 }
 
 test("an exported brick's programs have its model, and meet its hooks", async () => {

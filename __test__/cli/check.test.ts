@@ -2,10 +2,9 @@ import { spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { afterAll, expect, test } from "vitest";
+import { BIN } from "../support/runtime.js";
 
-const BIN = fileURLToPath(new URL("../../dist/cli/bin.js", import.meta.url));
 const DEFINE = new URL("../../dist/define/index.js", import.meta.url).href;
 const folder = mkdtempSync(join(tmpdir(), "toolbay-check-"));
 afterAll(() => rmSync(folder, { recursive: true }));

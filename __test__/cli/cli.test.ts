@@ -1,11 +1,9 @@
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { exec, root, scratchFolder } from "../support/runtime.js";
+import { root, scratchFolder, toolbay } from "../support/runtime.js";
 
 const DESK = "examples/support-desk/tools.mjs";
-const toolbay = (args: string[], options = {}) =>
-  exec(process.execPath, [join(root, "dist/cli/bin.js"), ...args], options);
 
 /** Writes a file in an app that has Toolbay installed. */
 function appFile(name: string, content: string | Buffer) {

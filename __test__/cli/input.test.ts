@@ -7,8 +7,8 @@ import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { BIN, SAMPLE_TOOLS, toolbay, toolLog } from "../support/api.js";
-import { root } from "../support/runtime.js";
+import { SAMPLE_TOOLS, toolLog } from "../support/api.js";
+import { BIN, root, toolbay } from "../support/runtime.js";
 
 test
   .skipIf(process.platform === "win32")

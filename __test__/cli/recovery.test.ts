@@ -2,8 +2,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { eventually, SAMPLE_TOOLS, start, toolbay, toolLog } from "../support/api.js";
-import { script } from "../support/runtime.js";
+import { eventually, SAMPLE_TOOLS, start, toolLog } from "../support/api.js";
+import { script, toolbay } from "../support/runtime.js";
 
 test("commands that list or decide leave a crashed transaction alone, and a server rolls it back", async () => {
   const { folder, store } = toolLog();

@@ -15,14 +15,13 @@ import { join } from "node:path";
 import pg from "pg";
 import { defineTool } from "toolbay";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { writeFiles } from "../support/library.js";
 import { fileNameOf, isRun, isScript, manual, type Page, shown } from "../support/manual/markdown.js";
 import { folderOf, preludesOf } from "../support/manual/modules.js";
 import { compile, createProject, type Project } from "../support/manual/project.js";
 import { SCENES } from "../support/manual/scenes.js";
 import { commandsOf, terminal } from "../support/manual/shell.js";
 import { modelServer } from "../support/model-server.js";
-import { exec, open, root } from "../support/runtime.js";
+import { exec, open, root, writeFiles } from "../support/runtime.js";
 import { missing, program, startPostgres } from "../support/servers.js";
 
 let project: Project;

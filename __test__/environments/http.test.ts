@@ -17,8 +17,9 @@ import { createToolHandler, type ToolHandlerOptions } from "toolbay/server";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { probe, refund, shout } from "../fixtures/env-tools.mjs";
-import { ANY, bound, eventually, fault, listen, serve, waiting } from "../support/environments.js";
-import { latch, never, open, root, scratchFolder } from "../support/runtime.js";
+import { ANY, bound, fault, serve, waiting } from "../support/environments.js";
+import { listen } from "../support/loopback.js";
+import { eventually, latch, never, open, root, scratchFolder } from "../support/runtime.js";
 import { CLERK, ECHO } from "../support/wasm.js";
 
 const FRAMES = { "content-type": "application/vnd.toolbay.frames+jsonl" };

@@ -5,8 +5,9 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { bindTool, type NodeEnvOptions, nodeEnv } from "toolbay";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { fault, freshCache, listen, writeFiles } from "../support/environments.js";
-import { latch, open, root, scratchFolder, script } from "../support/runtime.js";
+import { fault, freshCache } from "../support/environments.js";
+import { listen } from "../support/loopback.js";
+import { latch, open, root, scratchFolder, script, writeFiles } from "../support/runtime.js";
 import { missing, program } from "../support/servers.js";
 
 type Manifest = { name: string; version: string } & Record<string, unknown>;

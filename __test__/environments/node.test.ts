@@ -8,16 +8,14 @@ import {
   ANY,
   bound,
   ended,
-  eventually,
   fault,
   implementation,
   isRunning,
   library,
   waiting,
   withModel,
-  writeFiles,
 } from "../support/environments.js";
-import { latch, open, root, scratchFolder, script } from "../support/runtime.js";
+import { eventually, latch, open, root, scratchFolder, script, writeFiles } from "../support/runtime.js";
 
 const op = (name: string, fields = {}) => ({ name: "probe", arguments: { op: name, ...fields } });
 const pidIn = async (runtime: Runtime) => ((await runtime.call(op("process"))).value as { pid: number }).pid;

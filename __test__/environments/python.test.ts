@@ -4,8 +4,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { bindTool, type PythonEnvOptions, pythonEnv, type Runtime, tool } from "toolbay";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { ANY, ended, eventually, fault, listen, waiting, withModel, writeFiles } from "../support/environments.js";
-import { collect, exec, open, root, scratchFolder } from "../support/runtime.js";
+import { ANY, ended, fault, waiting, withModel } from "../support/environments.js";
+import { listen } from "../support/loopback.js";
+import { collect, eventually, exec, open, root, scratchFolder, writeFiles } from "../support/runtime.js";
 import { freePorts, missing, program } from "../support/servers.js";
 
 const op = (name: string, fields = {}) => ({ name: "probe", arguments: { op: name, ...fields } });

@@ -4,8 +4,8 @@ import { type Environment, httpEnv, nodeEnv, tool } from "toolbay";
 import { createToolHandler } from "toolbay/server";
 import { describe, expect, test } from "vitest";
 import * as tools from "../fixtures/env-tools.mjs";
-import { bound, eventually, fault, serve, USAGE, waiting, withModel } from "../support/environments.js";
-import { collect, latch, open, scratchFolder } from "../support/runtime.js";
+import { bound, fault, serve, USAGE, waiting, withModel } from "../support/environments.js";
+import { collect, eventually, latch, open, scratchFolder } from "../support/runtime.js";
 
 const PLACES: Record<string, () => Promise<Environment>> = {
   nodeEnv: async () => nodeEnv({ workspace: scratchFolder(), graceMs: 20_000 }),

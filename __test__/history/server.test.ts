@@ -1,8 +1,8 @@
 // Looking calls up over HTTP and from the CLI.
 import { expect, test } from "vitest";
 import { tools } from "../fixtures/server-tools.mjs";
-import { type Client, eventually, type Json, sampleApi, toolbay, toolLog } from "../support/api.js";
-import { open } from "../support/runtime.js";
+import { type Client, eventually, type Json, sampleApi, toolLog } from "../support/api.js";
+import { open, toolbay } from "../support/runtime.js";
 
 const make = async (who: Client, name: string, tag: string) =>
   (await who.post("/v1/calls", { name, arguments: { tag } })).body;

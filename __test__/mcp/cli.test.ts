@@ -3,21 +3,9 @@ import { request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import {
-  BIN,
-  type Connected,
-  connect,
-  ERAS,
-  eventually,
-  idIn,
-  SHOP,
-  serve,
-  serveHttp,
-  statelessRequest,
-} from "../support/mcp.js";
-import { exec, scratchFolder } from "../support/runtime.js";
+import { type Connected, connect, ERAS, idIn, SHOP, serve, serveHttp, statelessRequest } from "../support/mcp.js";
+import { BIN, eventually, exec, scratchFolder, toolbay } from "../support/runtime.js";
 
-const toolbay = (...args: string[]) => exec(process.execPath, [BIN, ...args]);
 const line = (message: object) => `${JSON.stringify(message)}\n`;
 
 describe.each(ERAS.flatMap((era) => ["stdio", "HTTP"].map((transport) => [era, transport] as const)))(
@@ -112,7 +100,7 @@ describe.each(ERAS.flatMap((era) => ["stdio", "HTTP"].map((transport) => [era, t
       expect(idIn(await peer.call("refund", { order: "A-1", cents: 5 }))).toBe(idIn(parked));
       expect(log()).not.toContain("[refunded");
 
-      expect(await toolbay("approvals", "approve", idIn(parked), "--store", store)).toMatchObject({ code: 0 });
+      expect(await toolbay(["approvals", "approve", idIn(parked), "--store", store])).toMatchObject({ code: 0 });
       expect((await peer.call("refund", { cents: 5, order: "A-1" })).structuredContent).toEqual({ refunded: 5 });
       const again = await peer.call("refund", { order: "A-1", cents: 5 });
       expect(again.text).toContain("waiting for approval");
@@ -210,7 +198,7 @@ describe("stdio", () => {
       const peer = await connect("initialize", [BIN, "mcp", "serve", SHOP, "--store", store, ...flags]);
       return peer.call("refund", { order: "A-2", cents: 7 }).finally(() => peer.client.close());
     };
-    await toolbay("approvals", "approve", idIn(await refund("--session", "desk")), "--store", store);
+    await toolbay(["approvals", "approve", idIn(await refund("--session", "desk")), "--store", store]);
     expect((await refund()).text).toContain("waiting for approval");
     expect((await refund("--session", "desk")).structuredContent).toEqual({ refunded: 7 });
   });
@@ -268,7 +256,7 @@ describe("HTTP", () => {
 
   test("says when its port is taken", async () => {
     const { port } = new URL(server.url);
-    expect(await toolbay("mcp", "serve", SHOP, "--http", "--port", port)).toMatchObject({
+    expect(await toolbay(["mcp", "serve", SHOP, "--http", "--port", port])).toMatchObject({
       code: 1,
       stderr: expect.stringContaining(`port ${port}`),
     });
@@ -292,5 +280,5 @@ test.each([
   [["serve", SHOP, "--port", "80"], "--http"],
   [["serve", SHOP, "--http", "--port", "x"], "--port"],
 ])("mcp %j is a usage error", async (args, mention) => {
-  expect(await toolbay("mcp", ...args)).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(mention) });
+  expect(await toolbay(["mcp", ...args])).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(mention) });
 });

@@ -4,9 +4,8 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Ajv } from "ajv";
 import { describe, expect, test } from "vitest";
-import { eventually } from "../support/mcp.js";
 import { follow, httpServer, start, stdioEntry } from "../support/mcp-servers.js";
-import { root, scratchFolder, warnings } from "../support/runtime.js";
+import { eventually, root, scratchFolder, warnings } from "../support/runtime.js";
 
 function saved(content: string | Buffer) {
   const path = join(scratchFolder(), "mcp.json");

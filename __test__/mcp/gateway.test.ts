@@ -1,30 +1,17 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import type { Client } from "@modelcontextprotocol/client";
 import type { Client as Client1 } from "@modelcontextprotocol/sdk/client/index.js";
 import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { expect, onTestFinished, test, vi } from "vitest";
-import {
-  BIN,
-  capture,
-  connect,
-  ERAS,
-  type Era,
-  eventually,
-  idIn,
-  serve,
-  serveHttp,
-  statelessRequest,
-} from "../support/mcp.js";
+import { listen } from "../support/loopback.js";
+import { capture, connect, ERAS, type Era, idIn, serve, serveHttp, statelessRequest } from "../support/mcp.js";
 import { isRunning, project } from "../support/mcp-servers.js";
-import { exec, scratchFolder } from "../support/runtime.js";
+import { BIN, eventually, exec, scratchFolder, toolbay } from "../support/runtime.js";
 
-const toolbay = (...args: string[]) => exec(process.execPath, [BIN, ...args]);
 const SUM = { a: "1", b: 2 };
 /** What a server said, which the model must get marked as outside data. */
 const valueIn = ({ text }: { text: string }) => /<untrusted-data.*\n(.*)\n/.exec(text)?.[1] ?? `unmarked: ${text}`;
@@ -85,7 +72,7 @@ test("config files in one folder have a store and a lock file each", async () =>
   const { config, folder, lock } = project();
   const other = join(folder, "work.json");
   writeFileSync(other, readFileSync(config));
-  expect(await toolbay("mcp", "lock", other)).toMatchObject({ code: 0 });
+  expect(await toolbay(["mcp", "lock", other])).toMatchObject({ code: 0 });
   await gateway("initialize", "stdio", other);
   const made = readdirSync(folder).filter((name) => /\.(db|lock\.json)$/.test(name));
   expect([made.sort(), existsSync(lock)]).toEqual([["work.toolbay.db", "work.toolbay.lock.json"], false]);
@@ -104,10 +91,8 @@ test("with search, the list stays short, and a call through call_tool is still g
 
 test("notify posts a waiting call to a webhook", async () => {
   const notices: string[] = [];
-  const hook = createServer(async (request, response) => response.end(void notices.push(await text(request))));
-  await once(hook.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void hook.close());
-  const notify = { url: `http://127.0.0.1:${(hook.address() as AddressInfo).port}` };
+  const hook = await listen(async (request, response) => response.end(void notices.push(await text(request))));
+  const notify = { url: hook.url };
   const { call } = await gateway("initialize", "stdio", project({ needsApproval: ["*"], notify }).config);
   const id = idIn(await call("shop_add", SUM));
   await eventually(() => expect(notices).toEqual([expect.stringContaining(id)]));
@@ -129,7 +114,7 @@ test("the approvals page is served beside stdio, and the model never gets its ke
 
 test("mcp lock shows what has changed, and a gateway that is running takes it in", async () => {
   const { config, lock, describe } = project();
-  expect(await toolbay("mcp", "lock", config)).toMatchObject({
+  expect(await toolbay(["mcp", "lock", config])).toMatchObject({
     code: 0,
     stdout: expect.stringContaining("Pinned 6 tools"),
   });
@@ -137,9 +122,9 @@ test("mcp lock shows what has changed, and a gateway that is running takes it in
   const [before, { call }] = [readFileSync(lock, "utf8"), await gateway("initialize", "stdio", config)];
   await expect(call("shop_add", SUM)).rejects.toMatchObject({ code: -32602 });
   const stdout = expect.stringContaining('changed shop_add\n    description: "Adds." became "Subtracts."');
-  expect(await toolbay("mcp", "lock", config, "--check")).toMatchObject({ code: 1, stdout });
+  expect(await toolbay(["mcp", "lock", config, "--check"])).toMatchObject({ code: 1, stdout });
   expect(readFileSync(lock, "utf8")).toBe(before);
-  expect(await toolbay("mcp", "lock", config)).toMatchObject({ code: 0, stdout });
+  expect(await toolbay(["mcp", "lock", config])).toMatchObject({ code: 0, stdout });
   expect(readFileSync(lock, "utf8")).not.toContain("crash");
   await eventually(async () => expect(valueIn(await call("shop_add", SUM))).toBe("3"));
 });
@@ -164,7 +149,7 @@ test.each([
   writeFileSync(join(folder, "mcp.json"), JSON.stringify({ mcpServers: { me: entry } }));
   writeFileSync(join(folder, "other.json"), JSON.stringify({ mcpServers: { back } }));
   const stderr = expect.stringContaining('lists the gateway itself, as the server "me"');
-  expect(await toolbay("mcp", "serve", join(folder, "mcp.json"))).toMatchObject({ code: 2, stderr });
+  expect(await toolbay(["mcp", "serve", join(folder, "mcp.json")])).toMatchObject({ code: 2, stderr });
   expect(existsSync(join(folder, "toolbay.db"))).toBe(false);
 });
 
@@ -176,7 +161,7 @@ test("a config that starts itself through a script is started only once", async 
   writeFileSync(join(folder, "wrapper.sh"), script);
   writeFileSync(config, JSON.stringify({ mcpServers: { me: { command: "sh", args: ["wrapper.sh"] } } }));
   const stderr = expect.stringContaining("lists the gateway itself, through one of its commands");
-  expect(await toolbay("mcp", "lock", config)).toMatchObject({ code: 1, stderr });
+  expect(await toolbay(["mcp", "lock", config])).toMatchObject({ code: 1, stderr });
 });
 
 test("toolbay serve puts the HTTP API in front of the servers", async () => {

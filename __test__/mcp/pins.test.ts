@@ -2,9 +2,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { McpToolChange } from "toolbay/mcp";
 import { expect, test } from "vitest";
-import { eventually } from "../support/mcp.js";
 import { follow, httpServer, start } from "../support/mcp-servers.js";
-import { open, scratchFolder, warnings } from "../support/runtime.js";
+import { eventually, open, scratchFolder, warnings } from "../support/runtime.js";
 
 const ADD = { name: "shop_add", arguments: { a: 1, b: 2 } };
 

@@ -1,6 +1,4 @@
-import { once } from "node:events";
-import { createServer, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
 import { Client, InMemoryTransport, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { Client as Client1 } from "@modelcontextprotocol/sdk/client/index.js";
@@ -9,6 +7,7 @@ import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { mcpTools } from "toolbay/mcp";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
+import { listen } from "../support/loopback.js";
 import { OBJECT, text } from "../support/mcp-scripted.js";
 import { latch, never, open } from "../support/runtime.js";
 
@@ -25,7 +24,7 @@ const status = (code: number, headers?: Record<string, string>) => (response: Se
 /** A server on loopback with one tool. `onCall` also gets the pings that are sent during a call. */
 async function serve(onCall: Handler) {
   let calls = 0;
-  const server = createServer(async (request, response) => {
+  const server = await listen(async (request, response) => {
     if (request.method !== "POST") return void response.writeHead(405).end();
     const { id, method } = (await json(request)) as { id?: number; method: string };
     if (id === undefined) return void response.writeHead(202).end();
@@ -42,9 +41,7 @@ async function serve(onCall: Handler) {
     response.writeHead(200, { "content-type": "application/json" });
     response.end(JSON.stringify({ jsonrpc: "2.0", id, result: { resultType: "complete", ...result } }));
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void server.close().closeAllConnections());
-  return { url: new URL(`http://127.0.0.1:${(server.address() as AddressInfo).port}/mcp`), calls: () => calls };
+  return { url: new URL(`${server.url}/mcp`), calls: () => calls };
 }
 
 describe.each([

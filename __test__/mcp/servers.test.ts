@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { DEFAULT_INHERITED_ENV_VARS } from "@modelcontextprotocol/client/stdio";
 import { defineTool, override, type Runtime } from "toolbay";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { ERAS, eventually } from "../support/mcp.js";
+import { ERAS } from "../support/mcp.js";
 import { follow, httpServer, isRunning, project, start, stdioEntry } from "../support/mcp-servers.js";
-import { open, scratchFolder, warnings } from "../support/runtime.js";
+import { eventually, open, scratchFolder, warnings } from "../support/runtime.js";
 
 const ADD = { name: "shop_add", arguments: { a: "1", b: 2 } };
 

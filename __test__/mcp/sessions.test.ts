@@ -4,8 +4,8 @@ import { defineTool, type Runtime, type RuntimeOptions } from "toolbay";
 import { type McpHttpOptions, serveMcpHttp } from "toolbay/mcp";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { toolLog } from "../support/api.js";
-import { connect, ERAS, type Era, eventually, idIn, SHOP, serve, serveHttp } from "../support/mcp.js";
-import { latch, open } from "../support/runtime.js";
+import { connect, ERAS, type Era, idIn, SHOP, serve, serveHttp } from "../support/mcp.js";
+import { eventually, latch, open } from "../support/runtime.js";
 
 const NOTHING_MORE = "nothing more ran";
 

@@ -1,8 +1,8 @@
 import { type McpToolsOptions, mcpTools } from "toolbay/mcp";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { BIN, connect, ERAS, eventually, idIn, SHOP, serveHttp } from "../support/mcp.js";
+import { connect, ERAS, idIn, SHOP, serveHttp } from "../support/mcp.js";
 import { CLIENTS, OBJECT, type Script, scriptedServer, text } from "../support/mcp-scripted.js";
-import { collect, latch, never, open, warnings } from "../support/runtime.js";
+import { BIN, collect, eventually, latch, never, open, warnings } from "../support/runtime.js";
 
 describe.each(CLIENTS)("with a client of %s", (_, AnyClient) => {
   const scripted = (script: Script, options?: McpToolsOptions) => scriptedServer(AnyClient, script, options);

@@ -1,7 +1,6 @@
-import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { listen } from "../support/loopback.js";
 import { api, documentOf, json } from "../support/openapi.js";
 import { receiver } from "../support/receiver.js";
 
@@ -57,10 +56,9 @@ test("a write whose answer is lost is unknown, and is sent once", async () => {
 });
 
 test("a write that was never sent is an error", async () => {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { call } = await api(DOCUMENT, { baseUrl: `http://127.0.0.1:${(server.address() as AddressInfo).port}` });
-  await once(server.close(), "close");
+  const server = await listen(() => {});
+  const { call } = await api(DOCUMENT, { baseUrl: server.url });
+  await server.stop();
   expect(await call("post_a")).toMatchObject({ error: { code: "environment_error", retryable: true } });
 });
 

@@ -5,7 +5,6 @@ import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { writeFiles } from "../support/environments.js";
 import {
   ALL_JOBS,
   commitAll,
@@ -18,7 +17,7 @@ import {
   warningsIn,
   writeApp,
 } from "../support/packed.js";
-import { exec, root, scratchFolder } from "../support/runtime.js";
+import { exec, root, scratchFolder, writeFiles } from "../support/runtime.js";
 import { missing, program } from "../support/servers.js";
 
 describe.for([

@@ -8,10 +8,9 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { launchChromium, missingChromium } from "../support/chromium.mjs";
-import { eventually, writeFiles } from "../support/environments.js";
 import { modelServer } from "../support/model-server.js";
 import { installedApp, SLOW, succeed, userEnv } from "../support/packed.js";
-import { root, scratchFolder } from "../support/runtime.js";
+import { eventually, root, scratchFolder, writeFiles } from "../support/runtime.js";
 import { freePorts, missing, program } from "../support/servers.js";
 
 describe.skipIf(missing("nextjs"))("Next.js's standalone output", { timeout: 300_000 }, () => {

@@ -15,8 +15,7 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { writeFiles } from "../support/environments.js";
-import { exec, root, scratchFolder } from "../support/runtime.js";
+import { exec, root, scratchFolder, writeFiles } from "../support/runtime.js";
 
 const base = realpathSync(mkdtempSync(join(tmpdir(), "toolbay-")));
 const [addons, tarballs, app] = ["addons", "tarballs", "app é"].map((name) => join(base, name));

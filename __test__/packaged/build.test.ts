@@ -1,8 +1,8 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { built, library, load, manifestFor, toolbayBuild, writeFiles } from "../support/library.js";
-import { exec, open, root } from "../support/runtime.js";
+import { built, library, load, manifestFor, toolbayBuild } from "../support/library.js";
+import { exec, open, root, writeFiles } from "../support/runtime.js";
 
 const PING = `export const ping = tool({ name: "ping", input: z.object({}), execute: () => "pong" });`;
 const entry = (changes: object) => ({

@@ -3,9 +3,8 @@
 import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
-import { writeFiles } from "../support/library.js";
 import { exampleCommand } from "../support/manual/markdown.js";
-import { exec, root, scratchFolder } from "../support/runtime.js";
+import { exec, root, scratchFolder, writeFiles } from "../support/runtime.js";
 
 const SLOW = 10 * 60_000;
 const env = Object.fromEntries(

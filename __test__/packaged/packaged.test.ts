@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { hostEnv, nodeEnv, wasmEnv } from "toolbay";
 import { describe, expect, test } from "vitest";
-import { built, library, load, manifestFor, writeFiles } from "../support/library.js";
-import { collect, exec, open, root } from "../support/runtime.js";
+import { built, library, load, manifestFor } from "../support/library.js";
+import { collect, exec, open, root, writeFiles } from "../support/runtime.js";
 
 async function packaged(source: string, files = {}) {
   const { project, folder } = library(source);

@@ -6,9 +6,9 @@ import type { Quota } from "toolbay";
 import { serveMcp } from "toolbay/mcp";
 import { expect, onTestFinished, test } from "vitest";
 import { add, calling, scripted } from "../support/agent.js";
-import { handle, toolbay } from "../support/api.js";
+import { handle } from "../support/api.js";
 import { budget, till } from "../support/quotas.js";
-import { root, scratchFolder } from "../support/runtime.js";
+import { root, scratchFolder, toolbay } from "../support/runtime.js";
 
 const QUOTAS: Quota[] = [
   budget({ tools: ["pay"], over: "defer" }),

@@ -11,6 +11,7 @@ import { createRuntime, defineTool } from "toolbay";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { calling, scripted } from "../support/agent.js";
 import { loopbackCertificate } from "../support/certificate.js";
+import { listen } from "../support/loopback.js";
 import { warnings } from "../support/runtime.js";
 import { freePorts, missing, type S3Server, START_MS, startS3 } from "../support/servers.js";
 
@@ -165,12 +166,7 @@ describe.skipIf(missing("seaweedfs"))("S3", () => {
 describe("S3 out of reach leaves the call ok", () => {
   const keys = { AWS_ACCESS_KEY_ID: "key", AWS_SECRET_ACCESS_KEY: "secret" };
 
-  async function serve(listener: RequestListener): Promise<string> {
-    const server = createServer(listener).listen(0, "127.0.0.1");
-    onTestFinished(() => server.close().closeAllConnections());
-    await once(server, "listening");
-    return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  }
+  const serve = async (listener: RequestListener) => (await listen(listener)).url;
 
   test("when nothing listens", async () => {
     useAws({ ...keys, AWS_ENDPOINT_URL: `http://127.0.0.1:${await freePorts(1)}` });

@@ -14,8 +14,8 @@ import {
 import { join } from "node:path";
 import { loadComponent } from "toolbay";
 import { afterEach, expect, test, vi } from "vitest";
-import { toolbayBuild, writeFiles } from "../support/library.js";
-import { scratchFolder, script } from "../support/runtime.js";
+import { toolbayBuild } from "../support/library.js";
+import { scratchFolder, script, writeFiles } from "../support/runtime.js";
 import { giving, link, project, valueFrom } from "../support/sandboxed.js";
 
 afterEach(() => vi.unstubAllEnvs());

@@ -4,8 +4,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { loadSandboxed } from "toolbay";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { toolbayBuild, writeFiles } from "../support/library.js";
-import { scratchFolder } from "../support/runtime.js";
+import { toolbayBuild } from "../support/library.js";
+import { scratchFolder, writeFiles } from "../support/runtime.js";
 import { giving, IMPORTS, link, loadSource, project, valueFrom } from "../support/sandboxed.js";
 
 const SECRET = "the-apps-own-secret";

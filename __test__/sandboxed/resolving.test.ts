@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { loadSandboxed, wasmEnv } from "toolbay";
 import { expect, test } from "vitest";
-import { built, library, load, writeFiles } from "../support/library.js";
-import { open, scratchFolder } from "../support/runtime.js";
+import { built, library, load } from "../support/library.js";
+import { open, scratchFolder, writeFiles } from "../support/runtime.js";
 import { giving, link, project, valueFrom } from "../support/sandboxed.js";
 import { ECHO } from "../support/wasm.js";
 

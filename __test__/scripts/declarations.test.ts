@@ -4,8 +4,7 @@ import { toAiSdk } from "toolbay/ai-sdk";
 import ts from "typescript";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { writeFiles } from "../support/library.js";
-import { open, scratchFolder } from "../support/runtime.js";
+import { open, scratchFolder, writeFiles } from "../support/runtime.js";
 
 const toolOf = (name: string, fields: object = {}) => defineTool({ name, execute: () => null, ...fields });
 const withScripts = (tools: NonNullable<RuntimeOptions["tools"]>, options: RuntimeOptions = {}) =>

@@ -3,9 +3,9 @@ import { tool } from "toolbay";
 import { Agent } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
 import { describe, expect, test } from "vitest";
-import { eventually, handle, type Json, toolbay } from "../support/api.js";
+import { eventually, handle, type Json } from "../support/api.js";
 import { REFUND_ALL, REFUND_ONE, runScript, shop } from "../support/orders.js";
-import { root, scratchFolder } from "../support/runtime.js";
+import { root, scratchFolder, toolbay } from "../support/runtime.js";
 import { writeProject } from "../support/sandboxed.js";
 
 const stored = (options = {}) => shop({ store: join(scratchFolder(), "calls.db"), ...options });

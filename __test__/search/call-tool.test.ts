@@ -10,8 +10,8 @@ import { handle } from "../support/api.js";
 import { chatModel } from "../support/chat-model.js";
 import { CHATS, told } from "../support/chats.js";
 import { serve } from "../support/environments.js";
-import { connect, ERAS, eventually } from "../support/mcp.js";
-import { latch, open, warnings } from "../support/runtime.js";
+import { connect, ERAS } from "../support/mcp.js";
+import { eventually, latch, open, warnings } from "../support/runtime.js";
 import { turn, type Written } from "../support/turns.js";
 
 const LISTED = ["find_tools", "call_tool", "read_result"];

@@ -10,11 +10,10 @@ import {
   SAMPLE_TOOLS,
   sampleApi,
   start,
-  toolbay,
   toolLog,
   turns,
 } from "../support/api.js";
-import { exec, root } from "../support/runtime.js";
+import { exec, root, toolbay } from "../support/runtime.js";
 
 function moduleIn(folder: string, source: string) {
   mkdirSync(join(folder, "node_modules"));

@@ -8,10 +8,10 @@ import {
   type Json,
   SAMPLE_TOOLS,
   start,
-  toolbay,
   toolLog,
   turns,
 } from "../support/api.js";
+import { toolbay } from "../support/runtime.js";
 import { missing, START_MS, startPostgres, startS3 } from "../support/servers.js";
 
 const RUNS = Number(process.env.TOOLBAY_TEST_RUNS ?? 1000);

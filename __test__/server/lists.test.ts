@@ -9,11 +9,10 @@ import {
   SAMPLE_TOOLS,
   sampleApi,
   start,
-  toolbay,
   toolLog,
   turns,
 } from "../support/api.js";
-import { open } from "../support/runtime.js";
+import { open, toolbay } from "../support/runtime.js";
 
 const make = async (who: Client, name: string, tag: string, others = {}) =>
   (await who.post("/v1/calls", { name, arguments: { tag }, ...others })).body;

@@ -3,8 +3,8 @@ import { Agent } from "toolbay/agent";
 import { scriptedModel } from "toolbay/testing";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { tools } from "../fixtures/server-tools.mjs";
-import { type Client, eventually, handle, type Json, sampleApi, toolbay, toolLog, turns } from "../support/api.js";
-import { latch, open } from "../support/runtime.js";
+import { type Client, eventually, handle, type Json, sampleApi, toolLog, turns } from "../support/api.js";
+import { latch, open, toolbay } from "../support/runtime.js";
 import { elsewhere } from "../support/sqlite.js";
 
 const names = (events: Json[]) => events.map(({ type, status }) => (type === "status" ? status : type));

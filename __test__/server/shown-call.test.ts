@@ -3,8 +3,8 @@ import { defineTool, type RuntimeOptions } from "toolbay";
 import { Agent } from "toolbay/agent";
 import { expect, test } from "vitest";
 import { model } from "../fixtures/server-tools.mjs";
-import { handle, toolbay, toolLog, turns } from "../support/api.js";
-import { open } from "../support/runtime.js";
+import { handle, toolLog, turns } from "../support/api.js";
+import { open, toolbay } from "../support/runtime.js";
 
 const pay = defineTool({
   name: "pay",

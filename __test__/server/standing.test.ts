@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { internalsOf } from "../../js/runtime/internals.js";
 import { refunds } from "../support/agent.js";
-import { handle, toolbay } from "../support/api.js";
-import { open, scratchFolder } from "../support/runtime.js";
+import { handle } from "../support/api.js";
+import { open, scratchFolder, toolbay } from "../support/runtime.js";
 
 const refund = (cents: number) => ({ name: "refund", arguments: { cents } });
 

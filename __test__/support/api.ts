@@ -8,14 +8,12 @@ import { Agent } from "toolbay/agent";
 import { type ApiHandlerOptions, type ApiKeyOptions, createApiHandler } from "toolbay/server";
 import { expect, onTestFinished, vi } from "vitest";
 import { model, skills, tools } from "../fixtures/server-tools.mjs";
-import { exec, open, root, scratchFolder } from "./runtime.js";
+import { BIN, open, root, scratchFolder } from "./runtime.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: tests look into whatever JSON came back
 export type Json = any;
 type Fetch = (request: Request) => Promise<Response>;
 
-export const BIN = join(root, "dist/cli/bin.js");
-export const toolbay = (args: string[], options = {}) => exec(process.execPath, [BIN, ...args], options);
 export const eventually = <T>(check: () => T | Promise<T>, timeout = 45_000) =>
   vi.waitFor(check, { timeout, interval: 50 });
 

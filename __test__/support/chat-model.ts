@@ -1,9 +1,6 @@
 // A server on loopback that plays a model over OpenAI's Chat Completions API.
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
-import { onTestFinished } from "vitest";
+import { listen } from "./loopback.js";
 
 /** Arguments that are a string are sent as they are. */
 export type Call = [id: string, name: string, input: object | string];
@@ -32,7 +29,7 @@ export type ChatModel = Awaited<ReturnType<typeof chatModel>>;
 /** The reply depends only on how many turns the request holds, so that a conversation can be resumed many times. */
 export async function chatModel(...turns: Turn[]) {
   const requests: ChatRequest[] = [];
-  const server = createServer(async (incoming, outgoing) => {
+  const server = await listen(async (incoming, outgoing) => {
     const request = (await json(incoming)) as ChatRequest;
     requests.push(request);
     const turn = turns[request.messages.filter(({ role }) => role === "assistant").length] ?? [];
@@ -63,10 +60,8 @@ export async function chatModel(...turns: Turn[]) {
     const events = [reply({ delta: message }), reply({ delta: {}, finish_reason }), "[DONE]"];
     outgoing.setHeader("content-type", "text/event-stream").end(events.map((data) => `data: ${data}\n\n`).join(""));
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close().closeAllConnections());
   return {
-    client: { baseURL: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, apiKey: "unused" },
+    client: { baseURL: server.url, apiKey: "unused" },
     requests,
     /** What the model was last told of each call. */
     answers: () => answersIn(requests.at(-1) as ChatRequest),

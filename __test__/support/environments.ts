@@ -1,26 +1,15 @@
 /** Packages, servers and stand-ins for the tests of environments. */
-import { once } from "node:events";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { createServer, type RequestListener } from "node:http";
-import type { AddressInfo } from "node:net";
-import { dirname, join } from "node:path";
+import { readFileSync } from "node:fs";
 import { getRequestListener } from "@hono/node-server";
 import { bindTool, type ModelRequest, type Runtime } from "toolbay";
 import { expect, onTestFinished, vi } from "vitest";
 import { internalsOf } from "../../js/runtime/internals.js";
-import { scratchFolder } from "./runtime.js";
+import { listen } from "./loopback.js";
+import { eventually, scratchFolder, writeFiles } from "./runtime.js";
 
 export const TOOLS = new URL("../fixtures/env-tools.mjs", import.meta.url);
 export const ANY = { type: "object", additionalProperties: true } as const;
 export const USAGE = { inputTokens: 1, outputTokens: 2, totalTokens: 3 };
-
-export function writeFiles(folder: string, files: Record<string, string | object>) {
-  for (const [path, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, path)), { recursive: true });
-    writeFileSync(join(folder, path), typeof content === "string" ? content : JSON.stringify(content));
-  }
-  return folder;
-}
 
 /** The folder of an installed package, `probes`, whose `./runtime` has the fixture's tools. */
 export const library = (runtime = `export * from "${TOOLS}";`) =>
@@ -56,8 +45,6 @@ export const waiting = (runtime: Runtime) =>
     );
   });
 
-export const eventually = <T>(check: () => T) => vi.waitFor(check, { timeout: 30_000, interval: 20 });
-
 /** A process that has ended, but that nobody has reaped, doesn't count. */
 export function isRunning(pid: number) {
   try {
@@ -69,16 +56,6 @@ export function isRunning(pid: number) {
 }
 
 export const ended = (...pids: number[]) => eventually(() => expect(pids.filter(isRunning)).toEqual([]));
-
-/** A loopback server, which is stopped when the test ends. */
-export async function listen(listener: RequestListener, port = 0) {
-  const server = createServer(listener).listen(port, "127.0.0.1");
-  await once(server, "listening");
-  const stop = () => new Promise<unknown>((closed) => server.close(closed).closeAllConnections());
-  onTestFinished(async () => void (await stop()));
-  const address = server.address() as AddressInfo;
-  return { url: `http://127.0.0.1:${address.port}`, port: address.port, stop };
-}
 
 export const serve = (handler: (request: Request) => Response | Promise<Response>, port = 0) =>
   listen(getRequestListener(handler, { overrideGlobalObjects: false }), port);

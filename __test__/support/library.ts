@@ -1,18 +1,10 @@
 // Tool libraries on disk, built by the real CLI.
 
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { expect } from "vitest";
-import { exec, root, scratchFolder } from "./runtime.js";
-
-export function writeFiles(folder: string, files: Record<string, string | Uint8Array | object>) {
-  for (const [path, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, path)), { recursive: true });
-    const isRaw = typeof content === "string" || content instanceof Uint8Array;
-    writeFileSync(join(folder, path), isRaw ? content : JSON.stringify(content, undefined, 2));
-  }
-}
+import { root, scratchFolder, toolbay, writeFiles } from "./runtime.js";
 
 export const manifestFor = (exports: unknown, changes: object = {}) => ({
   name: "@acme/tools",
@@ -43,8 +35,7 @@ export function library(source: string, changes: object = {}, project = scratchF
   return { project, folder };
 }
 
-export const toolbayBuild = (...args: string[]) =>
-  exec(process.execPath, [join(root, "dist/cli/bin.js"), "build", ...args]);
+export const toolbayBuild = (...args: string[]) => toolbay(["build", ...args]);
 
 export async function built(folder: string) {
   const { code, stdout, stderr } = await toolbayBuild(folder);

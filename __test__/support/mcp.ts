@@ -10,10 +10,8 @@ import { StdioClientTransport as Stdio1 } from "@modelcontextprotocol/sdk/client
 import { StreamableHTTPClientTransport as Http1 } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { CreateMessageRequestSchema, ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import type { McpClient } from "toolbay/mcp";
-import { vi } from "vitest";
-import { root } from "./runtime.js";
+import { BIN, root } from "./runtime.js";
 
-export const BIN = join(root, "dist/cli/bin.js");
 export const SHOP = join(root, "__test__/fixtures/mcp-shop.mjs");
 
 /** SDK 1 sends `initialize`, and SDK 2 is held to the stateless revision. */
@@ -54,8 +52,6 @@ export function capture(stream: Readable | null) {
   });
   return () => text;
 }
-
-export const eventually = <T>(check: () => T) => vi.waitFor(check, { timeout: 30_000, interval: 10 });
 
 /** Connects to a URL, or over stdio to Node with these arguments. */
 export async function connect(era: Era, target: string | string[], options: ClientOptions = {}): Promise<Connected> {

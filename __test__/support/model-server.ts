@@ -1,9 +1,6 @@
 // A server on loopback that plays a model, in each API's own wire format.
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
-import { onTestFinished } from "vitest";
+import { listen } from "./loopback.js";
 
 /** A turn of the model. Arguments are raw text. Where an API signs reasoning, a turn with calls carries `SIGNATURE`. */
 export interface Turn {
@@ -156,7 +153,7 @@ function gemini({ text, calls = [], cut }: Turn): Wire {
 /** Answers each request with the next turn, and keeps the requests' bodies. */
 export async function modelServer(turns: readonly Turn[]) {
   const requests: Record<string, unknown>[] = [];
-  const server = createServer(async (incoming, outgoing) => {
+  const server = await listen(async (incoming, outgoing) => {
     const body = (await json(incoming)) as Record<string, unknown>;
     const turn = turns[requests.push(body) - 1] ?? { status: 400 };
     const path = incoming.url ?? "";
@@ -174,7 +171,5 @@ export async function modelServer(turns: readonly Turn[]) {
     outgoing.setHeader("content-type", "text/event-stream");
     return outgoing.end(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(""));
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void server.close().closeAllConnections());
-  return { baseURL: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, requests };
+  return { baseURL: server.url, requests };
 }

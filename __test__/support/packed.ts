@@ -13,9 +13,8 @@ import {
 import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, inject } from "vitest";
-import { writeFiles } from "./environments.js";
 import { readPage } from "./manual/markdown.js";
-import { exec, root } from "./runtime.js";
+import { exec, root, writeFiles } from "./runtime.js";
 
 export const SLOW = 30 * 60_000;
 

@@ -1,7 +1,5 @@
-import { once } from "node:events";
-import { createServer, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
-import { onTestFinished } from "vitest";
+import type { ServerResponse } from "node:http";
+import { listen } from "./loopback.js";
 
 export const SECRET = `whsec_${Buffer.from("thirty-two bytes for a test key.").toString("base64")}`;
 
@@ -14,7 +12,7 @@ export interface Received {
 /** A webhook's receiver on loopback, for one test. It keeps each request that arrives whole. */
 export async function receiver(answer: (response: ServerResponse, request: Received) => unknown = (it) => it.end()) {
   const received: Received[] = [];
-  const server = createServer((request, response) => {
+  const server = await listen((request, response) => {
     const chunks: Buffer[] = [];
     request.on("data", (chunk) => chunks.push(chunk));
     request.on("end", () => {
@@ -23,10 +21,5 @@ export async function receiver(answer: (response: ServerResponse, request: Recei
       answer(response, whole);
     });
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => {
-    server.close();
-    server.closeAllConnections();
-  });
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, received };
+  return { url: server.url, received };
 }

@@ -1,12 +1,13 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { createRuntime } from "toolbay";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
+export const BIN = join(root, "dist/cli/bin.js");
 
 /** A runtime that is closed when the test ends. */
 export const open: typeof createRuntime = (options) => {
@@ -22,6 +23,15 @@ export function scratchFolder(parent = tmpdir()) {
   return folder;
 }
 
+export function writeFiles(folder: string, files: Record<string, string | Uint8Array | object>) {
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    const isRaw = typeof content === "string" || content instanceof Uint8Array;
+    writeFileSync(join(folder, path), isRaw ? content : JSON.stringify(content, undefined, 2));
+  }
+  return folder;
+}
+
 /** A promise, and the means to settle it. */
 export function latch<T = void>() {
   let release!: (value: T) => void;
@@ -32,6 +42,8 @@ export function latch<T = void>() {
 }
 
 export const never = () => new Promise<never>(() => {});
+
+export const eventually = <T>(check: () => T) => vi.waitFor(check, { timeout: 30_000, interval: 10 });
 
 export async function collect<T>(items: AsyncIterable<T>) {
   const all: T[] = [];
@@ -68,3 +80,6 @@ export function exec(program: string, args: string[], { input = "", ...options }
 /** Runs an ES module that can import "toolbay". */
 export const script = (source: string, ...flags: string[]) =>
   exec(process.execPath, [...flags, "--input-type=module", "--eval", source]);
+
+/** Runs the command line. */
+export const toolbay = (args: string[], options = {}) => exec(process.execPath, [BIN, ...args], options);

@@ -3,8 +3,7 @@
 import { mkdirSync, realpathSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { loadSandboxed, type ToolFactory } from "toolbay";
-import { writeFiles } from "./library.js";
-import { open, root, scratchFolder } from "./runtime.js";
+import { open, root, scratchFolder, writeFiles } from "./runtime.js";
 
 type Files = Parameters<typeof writeFiles>[1];
 

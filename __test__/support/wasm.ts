@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { type CallResult, component, createRuntime, type Runtime, tool, wasmEnv } from "toolbay";
 import { onTestFinished } from "vitest";
+import { BIN } from "./runtime.js";
 import { skipsWithout } from "./skipping.mjs";
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
@@ -96,7 +97,7 @@ export async function inProcess(
 }
 
 export function cli(...args: string[]): { status: number | null; stdout: string; stderr: string } {
-  return spawnSync(process.execPath, [join(root, "dist/cli/bin.js"), ...args], { encoding: "utf8" });
+  return spawnSync(process.execPath, [BIN, ...args], { encoding: "utf8" });
 }
 
 const TOOLCHAINS = {

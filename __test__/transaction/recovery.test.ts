@@ -3,11 +3,10 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
 import { bookingApp, fail, STORES } from "../support/booking.js";
-import { latch, scratchFolder, script, warnings } from "../support/runtime.js";
+import { eventually, latch, scratchFolder, script, warnings } from "../support/runtime.js";
 import { onSqlStores } from "../support/sql-stores.js";
 import { onEveryStore } from "../support/stores.js";
 
-const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 30_000, interval: 20 });
 /** Long enough for recovery to have looked at the store twice. */
 const twoLooks = () => sleep(2500);
 const limits = { leaseMs: 300 };

@@ -8,8 +8,9 @@ import { createToolHandler } from "toolbay/server";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { executes, finishes, returns, runs } from "../fixtures/yielding-tools.mjs";
-import { bound, eventually, library, listen, serve } from "../support/environments.js";
-import { collect, latch, open, scratchFolder } from "../support/runtime.js";
+import { bound, library, serve } from "../support/environments.js";
+import { listen } from "../support/loopback.js";
+import { collect, eventually, latch, open, scratchFolder } from "../support/runtime.js";
 
 const FIXTURE = new URL("../fixtures/yielding-tools.mjs", import.meta.url);
 const tools = { executes, runs, returns, finishes };

@@ -1,12 +1,10 @@
 import { createHash } from "node:crypto";
-import { once } from "node:events";
 import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { join, relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { loadComponent } from "toolbay";
-import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { afterEach, describe, expect, test, vi } from "vitest";
+import { listen } from "../support/loopback.js";
 import { ECHO, folder, guestTool, inProcess, PROBE, runtimeWith, TYPED } from "../support/wasm.js";
 import { needing } from "../support/wasm-bytes.js";
 
@@ -24,16 +22,14 @@ function renamed(path: string, from: string | RegExp, to: string): Buffer {
 
 async function serve(body: Buffer) {
   vi.stubEnv("TOOLBAY_CACHE_DIR", folder());
-  const server = createServer((request, response) => {
+  const server = await listen((request, response) => {
     served.requests++;
     // Written in two steps, the body has no declared length.
     if (request.url?.startsWith("/tool.wasm")) response.write(body);
     else response.statusCode = 404;
     response.end();
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  onTestFinished(() => void server.close().closeAllConnections());
-  const served = { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/tool.wasm`, requests: 0 };
+  });
+  const served = { url: `${server.url}/tool.wasm`, requests: 0 };
   return served;
 }
 

@@ -1,6 +1,7 @@
 import { component, type RuntimeOptions, tool, type WasmEnvOptions, wasmEnv } from "toolbay";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { bookingApp, STORES } from "../support/booking.js";
+import { eventually } from "../support/runtime.js";
 import { ANY_OBJECT, CLERK, cli, inProcess, type Step, TYPED } from "../support/wasm.js";
 
 const clerk = tool({ name: "clerk", description: "Obeys.", input: ANY_OBJECT, implementation: component(CLERK) });
@@ -10,7 +11,6 @@ const booking = (seat: string): Step[] => [
   { op: "put", key: "last", value: seat },
   { op: "stage", channel: "mail", payload: { seat }, key: `mail-${seat}` },
 ];
-const eventually = (check: () => void) => vi.waitFor(check, { timeout: 20_000, interval: 5 });
 
 async function clerkApp(transaction: WasmEnvOptions["transaction"], options: RuntimeOptions = {}) {
   const env = wasmEnv(transaction === undefined ? {} : { transaction });

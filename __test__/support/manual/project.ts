@@ -5,8 +5,8 @@ import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { buildSync, transformSync } from "esbuild";
-import { built, writeFiles } from "../library.js";
-import { root } from "../runtime.js";
+import { built } from "../library.js";
+import { BIN, root, writeFiles } from "../runtime.js";
 import { freePorts } from "../servers.js";
 import { filesIn, manual, read } from "./markdown.js";
 import { APP, folderOf, type Module, modulesOf } from "./modules.js";
@@ -41,7 +41,7 @@ export async function createProject(): Promise<Project> {
 
   const programs = {
     npx: `sh -c '[ "$1" != --no ] || shift; exec "$@"' npx "$@"`,
-    toolbay: `"${process.execPath}" "${join(root, "dist/cli/bin.js")}" "$@"`,
+    toolbay: `"${process.execPath}" "${BIN}" "$@"`,
     esbuild: `"${join(root, "node_modules/.bin/esbuild")}" "$@"`,
   };
   for (const [name, command] of Object.entries(programs))

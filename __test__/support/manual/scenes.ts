@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { defineTool } from "toolbay";
 import type { Turn } from "../model-server.js";
-import { open, root } from "../runtime.js";
+import { BIN, open, root } from "../runtime.js";
 
 interface Scene {
   readonly files?: Record<string, string | Uint8Array>;
@@ -18,7 +18,7 @@ const file = (path: string) => readFileSync(join(root, path));
 const REDACT = file("examples/support-desk/guest/redact.wasm");
 const TOOLS = 'export { findOrder, refund } from "../app/shop.js";\n';
 const SHOP = { "tools.mjs": TOOLS, "tools.ts": TOOLS };
-const SHOP_SERVER = { command: process.execPath, args: [join(root, "dist/cli/bin.js"), "mcp", "serve", "tools.mjs"] };
+const SHOP_SERVER = { command: process.execPath, args: [BIN, "mcp", "serve", "tools.mjs"] };
 const REPORTS = { "reports/march.txt": "Lamps sold well.\n" };
 
 const LARGE = '{"order":"A-1042","cents":14900}';
