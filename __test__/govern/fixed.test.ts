@@ -16,6 +16,7 @@ const SCHEMAS: [string, Schema][] = [
   ["JSON Schema", PLAIN],
   ["an open schema", { ...PLAIN, additionalProperties: true }],
   ["a reference", { $ref: "#/$defs/Comment", $defs: { Comment: PLAIN } }],
+  ["an escaped reference", { $ref: "#/$defs/New%20comment~1v1", $defs: { "New comment/v1": PLAIN } }],
   ["allOf", { type: "object", allOf: [PLAIN, { dependentRequired: { body: ["owner"] } }] }],
   ["Zod", ZOD],
 ];

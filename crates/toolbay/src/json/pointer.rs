@@ -1,4 +1,13 @@
-//! The steps of a JSON Pointer.
+//! JSON Pointers.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
+/// The pointer in a reference such as `#/$defs/A%20B`. `None` if the reference is to another document.
+pub(crate) fn in_reference(reference: &str) -> Option<Cow<'_, str>> {
+    Some(percent_decode_str(reference.strip_prefix('#')?).decode_utf8_lossy())
+}
 
 pub(crate) fn escape(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")

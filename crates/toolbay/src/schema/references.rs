@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use jsonschema::{Draft, Registry, Retrieve, Uri, uri};
-use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::document::Survey;
+use crate::json::pointer;
 
 /// The URI of a document that has no `$id`.
 const DEFAULT_BASE: &str = "json-schema:///";
@@ -53,7 +53,7 @@ impl<'d> References<'d> {
                 (found.contents(), Some(found.resolver().base_uri()))
             }
             // A library's export may have an `$id` that is no URI, and its JSON pointers must still work.
-            _ => (self.document.pointer(&percent_decode_str(reference.strip_prefix('#')?).decode_utf8_lossy())?, None),
+            _ => (self.document.pointer(&pointer::in_reference(reference)?)?, None),
         };
         (target.is_object() || target.is_boolean()).then_some((target, base))
     }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     Code, Error, Failure, Opaque, Result, Text, blame,
     hooks::Proposal,
+    json::pointer,
     schema::{Schema, Validator},
 };
 
@@ -107,8 +108,8 @@ impl Removal<'_> {
     /// The target may describe nested objects too, which keep the key. So the root gets a copy.
     fn follow_reference(&mut self, keywords: &mut Map<String, Value>, depth: usize) {
         let Some(reference) = keywords.get("$ref").and_then(Value::as_str).map(str::to_owned) else { return };
-        let pointer = reference.strip_prefix('#').filter(|pointer| !pointer.is_empty());
-        let Some(target) = pointer.and_then(|pointer| self.document.pointer(pointer)) else { return };
+        let pointer = pointer::in_reference(&reference).filter(|pointer| !pointer.is_empty());
+        let Some(target) = pointer.and_then(|pointer| self.document.pointer(&pointer)) else { return };
         let mut copy = target.clone();
         self.apply(&mut copy, depth + 1);
         if copy == *target {
@@ -128,10 +129,11 @@ impl Removal<'_> {
 }
 
 fn drop_if_unused(document: &mut Value, reference: &str) {
-    let Some((folder, name)) = reference[1..].rsplit_once('/') else { return };
+    let path = pointer::in_reference(reference).unwrap_or_default();
+    let Some(((folder, _), name)) = path.rsplit_once('/').zip(pointer::steps(&path).last()) else { return };
     if !document.to_string().contains(reference)
         && let Some(Value::Object(definitions)) = document.pointer_mut(folder)
     {
-        definitions.shift_remove(name);
+        definitions.shift_remove(&name);
     }
 }
