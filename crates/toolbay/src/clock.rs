@@ -23,3 +23,11 @@ pub(crate) fn duration(ms: u64) -> Option<Duration> {
     const CENTURY_MS: u64 = 100 * 365 * DAY_MS;
     (ms < CENTURY_MS).then(|| Duration::from_millis(ms))
 }
+
+/// With no time, it never ends.
+pub(crate) async fn sleep_or_never(time: Option<Duration>) {
+    match time {
+        Some(time) => tokio::time::sleep(time).await,
+        None => std::future::pending().await,
+    }
+}

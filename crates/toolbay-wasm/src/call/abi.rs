@@ -120,6 +120,12 @@ impl From<toolbay::Error> for ToolError {
     }
 }
 
+impl From<ToolError> for toolbay::Error {
+    fn from(error: ToolError) -> Self {
+        Self::new(error.code.as_str().into(), error.message)
+    }
+}
+
 impl From<ToolError> for Outcome {
     fn from(error: ToolError) -> Self {
         let mut thrown = Thrown::message(error.message);

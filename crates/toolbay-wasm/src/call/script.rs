@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     path::PathBuf,
     pin::pin,
-    sync::{Arc, LazyLock, OnceLock},
+    sync::{LazyLock, OnceLock},
 };
 
 use async_trait::async_trait;
@@ -26,10 +26,9 @@ use super::{
     guest::TICKS_BEFORE_YIELDING,
     inline_budget::inline_or_spawned,
     memory::MemoryLimit,
-    reporter::Reporter,
-    snapshot, take, ticking, trap,
+    snapshot, take, ticking, trap, ungranted,
 };
-use crate::{Component, Sandbox, Source, environment_error, shared_engine::SharedEngine};
+use crate::{Component, Source, environment_error, shared_engine::SharedEngine};
 
 type Loading = Shared<BoxFuture<'static, Result<Component>>>;
 
@@ -90,9 +89,7 @@ impl ScriptEngine for ScriptGuests {
         let (shared, tool) = (linked.shared, linked.tool.clone());
         let share = SHARE.get_or_init(|| Semaphore::new(shared.slots_per_tool));
         let slots = [take(share, linked.slots).await?, take(&shared.slots, linked.slots).await?];
-        let sandbox = Sandbox::default();
-        let reporter = Arc::new(Reporter::new(None, &sandbox));
-        let mut store = Guest::new(shared, reporter, &sandbox, self.memory).into_store(linked);
+        let mut store = ungranted::store(linked, self.memory);
         let instantiate = async move {
             let tool = ticking(shared, pin!(tool.instantiate_async(&mut store))).await;
             let tool = tool.map_err(|crash| trap::explain(crash, ""))?;
@@ -128,7 +125,7 @@ impl ScriptInstance for Instance {
         };
         let (instance, answer) = inline_or_spawned(work).await.map_err(crashed)?;
         self.0 = Some(instance);
-        let answer = answer.and_then(|it| it.map_err(|thrown| Error::new(thrown.code.as_str().into(), thrown.message)));
+        let answer = answer.and_then(|it| it.map_err(Error::from));
         answer.map_err(|mut error| {
             error.message = error.message.replacen("The tool", "The script", 1);
             error

@@ -3,7 +3,7 @@
 //! The engine is in `guests/javascript`. Between calls all of its state is in its memory, so a snapshot is the engine
 //! with other data segments.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
 use toolbay::{Code, Error, Limits, Result};
@@ -12,8 +12,8 @@ use wasm_encoder::{
 };
 use wasmtime::component::{ComponentType, Lift, Lower};
 
-use super::{Guest, abi::ToolError, memory::MemoryLimit, reporter::Reporter, take, ticking, trap};
-use crate::{Component, Sandbox, Source, environment_error, sections::sections};
+use super::{abi::ToolError, memory::MemoryLimit, take, ticking, trap, ungranted};
+use crate::{Component, Source, environment_error, sections::sections};
 
 const LOAD_TIME: Duration = Duration::from_secs(10);
 const WASM_PAGE_BYTES: usize = 64 * 1024;
@@ -44,33 +44,27 @@ pub async fn snapshot(engine: Bytes, globals: String, bundle: String, limits: Li
 async fn load(engine: &Component, source: Program) -> Result<Vec<u8>> {
     let (linked, memory) = (engine.linked(engine.compiled().await?)?, MemoryLimit::of_runtime(engine.memory_bytes()));
     let _slots = take(&linked.shared.slots, linked.slots).await?;
-    let sandbox = Sandbox::default();
-    let reporter = Arc::new(Reporter::new(None, &sandbox));
-    let new_store = || Guest::new(linked.shared, Arc::clone(&reporter), &sandbox, memory).into_store(linked);
-    let work = pin!(async {
-        let mut store = new_store();
+    let mut store = ungranted::store(linked, memory);
+    let work = async {
         let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;
         let compile = instance.get_typed_func::<_, (Result<Program, ToolError>,)>(&mut store, "compile")?;
-        let bytecode = compile.call_async(&mut store, (source,)).await?.0.map_err(failed)?;
+        let bytecode = compile.call_async(&mut store, (source,)).await?.0.map_err(Error::from)?;
 
-        store = new_store();
+        store = ungranted::store(linked, memory);
         let instance = linked.tool.instance_pre().instantiate_async(&mut store).await?;
         let load = instance.get_typed_func::<_, (Result<(), ToolError>,)>(&mut store, "load")?;
-        load.call_async(&mut store, (bytecode,)).await?.0.map_err(failed)?;
+        load.call_async(&mut store, (bytecode,)).await?.0.map_err(Error::from)?;
         let image = instance.get_typed_func::<(), (Vec<u8>,)>(&mut store, "image")?;
         Ok(image.call_async(&mut store, ()).await?.0)
-    });
-    match tokio::time::timeout(LOAD_TIME, ticking(linked.shared, work)).await {
-        Ok(done) => done.map_err(|crash| match trap::explain(crash, &reporter.last_stderr()) {
+    };
+    let done = tokio::time::timeout(LOAD_TIME, ticking(linked.shared, pin!(work))).await;
+    match done {
+        Ok(done) => done.map_err(|crash| match trap::explain(crash, &store.data().reporter.last_stderr()) {
             error if error.code == Code::LimitExceeded => error,
             error => environment_error(error.message),
         }),
         Err(_) => Err(Error::limit("The module takes too long to load", "the most ms", LOAD_TIME.as_millis())),
     }
-}
-
-fn failed(thrown: ToolError) -> Error {
-    Error::new(thrown.code.as_str().into(), thrown.message)
 }
 
 /// The component, with this in the memory of its first core module.

@@ -39,6 +39,12 @@ pub(super) async fn run(
     .await
 }
 
+/// The store of a guest that belongs to no call. It must be dropped before its slots are.
+pub(super) fn store(linked: &Linked, memory: MemoryLimit) -> Store<Guest> {
+    let sandbox = Sandbox::default();
+    Guest::new(linked.shared, Arc::new(Reporter::new(None, &sandbox)), &sandbox, memory).into_store(linked)
+}
+
 async fn with_store<T>(
     linked: &Linked,
     export: &str,
@@ -46,11 +52,10 @@ async fn with_store<T>(
     work: impl AsyncFnOnce(&mut Store<Guest>) -> wasmtime::Result<T>,
 ) -> Result<T> {
     let _slots = take(&linked.shared.slots, linked.slots).await?;
-    let sandbox = Sandbox::default();
-    let reporter = Arc::new(Reporter::new(None, &sandbox));
-    let mut store = Guest::new(linked.shared, Arc::clone(&reporter), &sandbox, memory).into_store(linked);
-    match tokio::time::timeout(TIME, ticking(linked.shared, pin!(work(&mut store)))).await {
-        Ok(done) => done.map_err(|crash| trap::explain(crash, &reporter.last_stderr())),
+    let mut store = store(linked, memory);
+    let done = tokio::time::timeout(TIME, ticking(linked.shared, pin!(work(&mut store)))).await;
+    match done {
+        Ok(done) => done.map_err(|crash| trap::explain(crash, &store.data().reporter.last_stderr())),
         Err(_) => Err(Error::new(Code::Timeout, format!("`{export}` took more than {TIME:?}."))),
     }
 }

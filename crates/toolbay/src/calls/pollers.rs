@@ -1,14 +1,14 @@
 //! Waiting for a record to change. Other processes can't notify this one, so one task asks a shared store what has
 //! changed, however many wait.
 
-use std::{collections::HashMap, future::pending, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::sleep};
 
 use crate::{
     Id,
-    clock::{duration, now_ms},
+    clock::{duration, now_ms, sleep_or_never},
     engine::Services,
     store::Record,
 };
@@ -97,16 +97,10 @@ impl Poller<'_> {
             self.pollers.start_following();
             None
         };
-        let timer = async {
-            match pause {
-                Some(pause) => sleep(pause).await,
-                None => pending().await,
-            }
-        };
         let Some(changed) = &mut self.changed else { return };
         tokio::select! {
             _ = changed.changed() => {}
-            () = timer => {}
+            () = sleep_or_never(pause) => {}
         }
     }
 }

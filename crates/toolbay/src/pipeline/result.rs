@@ -1,6 +1,6 @@
 //! What the result stages share, and the results of calls that have no final value: failed, waiting or still running.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::{
     CallResult, Code, Error, Failure, Id, Identity, Opaque, Outcome, Output, Status, Text, Thrown, Trust,
     approval::edit::edit_note,
     calls::{LiveCall, SessionTrust, Snapshot},
-    clock::duration,
+    clock::{duration, sleep_or_never},
     engine::Services,
     hints::{self, Hints},
     hooks::Linker,
@@ -261,12 +261,7 @@ impl ResultContext<'_> {
     /// The app's code that runs after the tool gets the tool's time limit afresh, and can't hold up `close`.
     pub async fn within_time_limit<T>(&self, work: impl Future<Output = T>) -> Result<T, Outcome> {
         let services = &self.results.services;
-        let timer = async {
-            match self.tool.map_or_else(|| duration(services.limits.timeout_ms), |tool| tool.timeout) {
-                Some(limit) => tokio::time::sleep(limit).await,
-                None => pending().await,
-            }
-        };
+        let timer = sleep_or_never(self.tool.map_or_else(|| duration(services.limits.timeout_ms), |tool| tool.timeout));
         tokio::select! {
             biased;
             done = work => Ok(done),

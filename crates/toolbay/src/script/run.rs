@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeSet, HashSet, VecDeque},
-    future::pending,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -22,7 +21,7 @@ use super::{
 };
 use crate::{
     Body, CallOptions, Code, Error, Limits, Result, Status, Text, Trust,
-    clock::{duration, now_ms},
+    clock::{duration, now_ms, sleep_or_never},
     pipeline::CallGuard,
     store::Record,
 };
@@ -207,18 +206,12 @@ impl<'a> ScriptRun<'a> {
         }
 
         let pause = timer.map(|timer| if self.waiting.is_empty() { timer } else { timer.min(RECHECK) });
-        let sleep = async {
-            match pause {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => pending().await,
-            }
-        };
         // A timer that is due goes first, or calls that keep ending at once would starve it.
         if timer != Some(Duration::ZERO) || self.now >= now_ms() {
             tokio::select! {
                 biased;
                 Some((number, progress)) = self.running.next() => return self.note_progress(number, progress),
-                () = sleep => {}
+                () = sleep_or_never(pause) => {}
                 () = self.guard.until_over_or(|_| false) => return Err(self.cancelled()),
                 () = self.parent.time_limit.until_up() => return Err(self.timed_out()),
             }

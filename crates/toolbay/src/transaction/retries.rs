@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::{Delivery, Dispatcher, Transactions, UndoError, Undoer, changes::RegisteredUndo, lease::TransactionLease};
 use crate::{
-    clock::duration,
+    clock::{duration, sleep_or_never},
     engine::closed,
     mask,
     store::{Effect, Entry, NOTICE_CHANNEL, Undo},
@@ -157,10 +157,7 @@ impl Transactions {
 
     /// Resolves once a step's time limit has passed.
     pub(super) async fn step_timeout(&self) {
-        match duration(self.services.limits.step_timeout_ms) {
-            Some(limit) => sleep(limit).await,
-            None => std::future::pending().await,
-        }
+        sleep_or_never(duration(self.services.limits.step_timeout_ms)).await;
     }
 }
 
