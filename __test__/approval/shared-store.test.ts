@@ -112,14 +112,19 @@ onEachStore((newShared) => {
       expect(await one.resume(id)).toMatchObject({ value: { cents: 5 }, decision: { edited: true } });
     });
 
-    test("an edit made without the tool is validated when it runs", async () => {
+    test("an edit made without the tool is validated before it runs, and a bad one is taken back", async () => {
       const { shared, one, other } = await twoProcesses({}, { toolless: true });
       const { id } = await one.call(refund());
       await expect(other.approve(id, { input: '{"cents": 5' })).rejects.toMatchObject({ code: "invalid_input" });
       await expect(other.approve(id, { input: "null" })).rejects.toMatchObject({ code: "invalid_input" });
       await other.approve(id, { input: { cents: 2_000_000 } });
-      expect((await one.resume(id)).error?.code).toBe("invalid_input");
+      expect((await one.resume(id)).status).toBe("pending");
       expect(shared.starts()).toEqual([]);
+      expect((await other.list()).map((call) => [call.id, call.editedInput, call.editRefusal])).toEqual([
+        [id, undefined, expect.stringContaining("cents")],
+      ]);
+      await other.approve(id);
+      expect(await one.resume(id)).toMatchObject({ value: { cents: 500 }, decision: { edited: false } });
     });
 
     test("arguments that a changed schema refuses don't run", async () => {

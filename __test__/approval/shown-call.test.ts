@@ -275,11 +275,26 @@ describe("an edit", () => {
     const [large, small] = [await app.call(request), await app.call(request)];
     await admin.approvals.approve(large.id, { input: { cents: 900 } });
     await admin.approvals.approve(small.id, { input: { cents: 50 } });
-    expect(await app.resume(large.id)).toMatchObject({
-      status: "denied",
-      content: expect.stringContaining("Over the cap."),
-    });
+    expect((await app.resume(large.id)).status).toBe("pending");
+    expect(await admin.approvals.list()).toMatchObject([
+      { id: large.id, editRefusal: expect.stringContaining("Over the cap.") },
+    ]);
     expect((await app.resume(small.id)).value).toEqual({ cents: 50, fast: false });
+    expect((await admin.calls.list({ text: "900" })).calls).toEqual([]);
+    await admin.approvals.approve(large.id, { input: { cents: 400 } });
+    expect((await app.resume(large.id)).value).toEqual({ cents: 400, fast: false });
+  });
+
+  test("that is refused later is announced, with a new notice", async () => {
+    const [store, notices, warned] = [join(scratchFolder(), "calls.db"), new Map<string, string>(), warnings()];
+    const app = open({ store, tools: [refund], notify: ({ noticeId, type }) => void notices.set(noticeId, type) });
+    const { id } = await app.call(request);
+    await open({ store }).approvals.approve(id, { input: { cents: "many" } });
+    await app.resume(id);
+    expect(await warned("TOOLBAY_EDIT")).toEqual([expect.stringContaining("cents")]);
+    await app.approvals.deny(id);
+    const types = ["tool_awaiting_approval", "tool_awaiting_approval", "tool_result"];
+    await expect.poll(() => [...notices.values()], { timeout: 30_000 }).toEqual(types);
   });
 
   test("keeps its note within the size policy, and the whole result within reach", async () => {

@@ -239,3 +239,21 @@ describe("an integer that an SDK's parsing has rounded", () => {
     expect(seen).toEqual([{ id: 2e18 }, { id: "1234567890123456789" }]);
   });
 });
+
+test("a pattern's word boundaries are JavaScript's", async () => {
+  const texts = ["id", "éid", "号id号", "aid", "é", "a-b", "\\b", "\b"];
+  for (const pattern of ["\\bid\\b", "\\Bid", "^\\B.\\B$", "(?<=\\b)a\\b-", "^\\\\b$", "^[\\b]$"]) {
+    const byValue = recorder({ type: "object", properties: { enum: { type: "string", pattern } } }).runtime;
+    const byKey = recorder({
+      type: "object",
+      patternProperties: { [pattern]: {} },
+      additionalProperties: false,
+    }).runtime;
+    for (const text of texts) {
+      const value = await byValue.call({ name: "take", arguments: { enum: text } });
+      const key = await byKey.call({ name: "take", arguments: { [text]: 1 } });
+      const status = new RegExp(pattern, "u").test(text) ? "ok" : "error";
+      expect([pattern, text, value.status, key.status]).toEqual([pattern, text, status, status]);
+    }
+  }
+});

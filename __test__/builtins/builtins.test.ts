@@ -126,3 +126,26 @@ test("writes and their undos that are killed at any moment are recovered, by a r
     expect([readdirSync(root), readFileSync(old), statSync(old).mode & 0o777]).toEqual([["old.bin"], bytes, 0o600]);
   }
 }, 120_000);
+
+test("a file that two processes have written comes back, though the earlier write is undone first", async () => {
+  const [folder, store] = [scratchFolder(), join(scratchFolder(), "calls.db")];
+  const file = join(folder, "plan.txt");
+  writeFileSync(file, "original");
+  const source = `
+    import { once } from "node:events";
+    import { createRuntime } from "toolbay";
+    import { fsTools } from "toolbay/builtins";
+    const tx = await createRuntime({ tools: fsTools(process.argv[1]), store: process.argv[2] }).begin();
+    console.log((await tx.call({ name: "fs.write", arguments: { path: "plan.txt", contents: "earlier" } })).status);
+    await once(process.stdin.resume(), "end");
+    await tx.rollback();`;
+  const child = spawn(process.execPath, ["--input-type=module", "--eval", source, folder, store], { cwd: checkout });
+  onTestFinished(() => void child.kill());
+  await once(child.stdout, "data");
+  const tx = await open({ tools: fsTools(folder), store }).begin();
+  await tx.call(call("fs.write", { path: "plan.txt", contents: "later" }));
+  child.stdin.end();
+  expect([await once(child, "exit"), readFileSync(file, "utf8")]).toEqual([[0, null], "later"]);
+  expect((await tx.rollback()).undoErrors).toEqual([]);
+  expect([readFileSync(file, "utf8"), readdirSync(folder)]).toEqual(["original", ["plan.txt"]]);
+});

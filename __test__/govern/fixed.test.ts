@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { defineTool, override, type Schema, type Tool, type ToolCall } from "toolbay";
+import { type CallerContext, defineTool, override, type Schema, type Tool, type ToolCall } from "toolbay";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { open, scratchFolder } from "../support/runtime.js";
@@ -165,11 +165,25 @@ describe.each([SCHEMAS[0], SCHEMAS[4]] as typeof SCHEMAS)("a call that waits, wi
 
   test.each([
     [{ body: "Bye" }, "ok"],
-    [{ body: "Bye", owner: "evil", repo: "x" }, "error"],
+    [{ body: "Bye", owner: "evil", repo: "x" }, "pending"],
   ])("checks the edit %j when it runs, if its approver lacked the tool", async (input, status) => {
     const { second, toolless, id, shown } = await parked();
     await toolless.approvals.approve(id, { input });
     const result = await second.resume(id);
     expect([result.status, result.value]).toEqual([status, status === "ok" ? { ...shown, body: "Bye" } : undefined]);
   });
+});
+
+test("a repeat finds the call with its own fixed values, whichever others have ended", async () => {
+  const fixed = { owner: ({ locals }: CallerContext) => (locals as { owner: string }).owner, repo: () => randomUUID() };
+  const runtime = open({ tools: [override(echo(PLAIN), { fixed, needsApproval: true })] });
+  const [{ name = "" } = {}] = runtime.tools.list();
+  const park = async (owner: string) =>
+    (await runtime.call({ name, arguments: { body: "Hi" } }, { sessionId: "s", locals: { owner } })).id;
+  const [first, second] = [await park("ann"), await park("bob")];
+  await runtime.approvals.deny(first);
+  expect(await park("bob")).toBe(second);
+  const third = await park("cy");
+  expect([await park("bob"), await park("cy")]).toEqual([second, third]);
+  expect((await runtime.approvals.list()).map(({ id }) => id)).toEqual([second, third]);
 });

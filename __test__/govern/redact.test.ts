@@ -119,3 +119,9 @@ test("gives back a hook's own changes where it finds nothing to mask", async () 
   const runtime = open({ tools: [defineTool({ name: "get", execute: () => "whole" })], onToolResult });
   expect((await runtime.call({ name: "get" })).value).toBe("trimmed");
 });
+
+test("a pattern's word boundaries are JavaScript's", async () => {
+  const tools = [defineTool({ name: "look", execute: () => "号1234 é-" })];
+  const runtime = open({ tools, onToolResult: redact({ patterns: [/\b\d{4}\b/, /\B-/] }) });
+  expect((await runtime.call({ name: "look" })).value).toBe("号*** é***");
+});

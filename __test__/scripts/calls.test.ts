@@ -179,6 +179,28 @@ test("a script has its calls' usage, and the media that it passes on, after a re
   expect(result.usage?.totalTokens).toBe(8);
 });
 
+test("a script passes on just the parts that it names, of several with one type and size", async () => {
+  const [one, two, three] = [1, 2, 3].map((byte) => media(Uint8Array.of(byte), "image/png"));
+  const tools = [
+    defineTool({ name: "some", execute: () => ({ best: one, all: [one, two] }) }),
+    defineTool({ name: "more", execute: () => ({ image: three }) }),
+  ];
+  const runtime = scriptTools().start({ tools, onToolResult: (_, outcome) => ({ ...outcome }) });
+  const start = "const [{ all }, { image }] = [await tools.some(), await tools.more()];";
+  for (const [end, bytes] of [
+    ["return all[0]", [1]],
+    ["return all[1]", [2]],
+    ["console.log(all[1]); return [image, image]", [3, 2]],
+  ] as const) {
+    expect((await run(runtime, start + end)).media.flatMap((part) => [...part.bytes])).toEqual(bytes);
+  }
+  const script = await run(runtime, `${start} await tools.refund({}); return [image, all[0]]`);
+  await runtime.approvals.approve(waitedFor(script));
+  const { content, media: parts } = await runtime.resume(script.id);
+  expect(content).toBe('["[image/png, 1 bytes, attached]","[image/png, 1 bytes, attached #2]"]');
+  expect(parts.flatMap((part) => [...part.bytes])).toEqual([3, 1]);
+});
+
 test("equal scripts of one session that overlap are one script", async () => {
   const { start, started } = scriptTools();
   const runtime = start();

@@ -1,9 +1,12 @@
 // How a server starts approved calls: how many at once, and in which order.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type CallOptions, defineTool, type Runtime, type RuntimeOptions, tool } from "toolbay";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { eventually, handle, toolLog } from "../support/api.js";
+import { withPostgres } from "../support/processes.js";
+import { faultyProxy } from "../support/proxy.js";
 import { latch, open } from "../support/runtime.js";
+import { missing } from "../support/servers.js";
 
 const input = { type: "object", properties: { tag: { type: "string" } }, required: ["tag"] } as const;
 
@@ -161,4 +164,24 @@ test("a server that closes starts no more, and leaves the rest approved", async 
     ["start a", "end a"],
     { status: "pending", decision: { approved: true } },
   ]);
+});
+
+describe.skipIf(missing("postgresql"))("on PostgreSQL", () => {
+  const { newStore } = withPostgres();
+
+  test("no call overtakes an earlier one that can't be read for now", async () => {
+    const [{ runtime, log, logged }, store] = [workshop(), newStore()];
+    const [first = ""] = await approved(runtime({ store }), [
+      ["write", "first", { sessionId: "s" }],
+      ["write", "second", { sessionId: "s" }],
+      ["write", "another tenant's", { tenantId: "globex" }],
+    ]);
+    const { url, faults } = await faultyProxy(store);
+    faults.losesAnswerTo = first;
+    await handle(runtime({ store: url }));
+    await logged("end another tenant's");
+    faults.losesAnswerTo = "";
+    await logged("end second");
+    expect(log.slice(2)).toEqual(["start first", "end first", "start second", "end second"]);
+  });
 });

@@ -1,7 +1,5 @@
 import { userInfo } from "node:os";
 import type { CallRecord } from "../runtime/internals.js";
-import type { Access } from "../runtime/types.js";
-import { parseCallPage, parseExactly } from "../shared/exact-json.js";
 import { cell, preview, table, time, visibleJson } from "../shared/terminal.js";
 import {
   type Action,
@@ -17,7 +15,7 @@ import {
 import { FILTER_FLAGS, filtersOf, listAll, logCursor } from "./filters.js";
 import { readArguments } from "./input.js";
 import { listStanding, REMEMBER_FLAGS, rememberOf, revoke } from "./standing.js";
-import { type OpenStore, STORE_FLAGS, statusLabel, withStore } from "./store.js";
+import { STORE_FLAGS, statusLabel, withStore } from "./store.js";
 
 const ACTIONS: Readonly<Record<string, Action>> = {
   list: { takes: Object.keys(FILTER_FLAGS), run: list },
@@ -41,7 +39,7 @@ async function list(invocation: Invocation): Promise<Output> {
   expectArguments(invocation);
   const filters = filtersOf(invocation);
   const { calls, cursor } = await withStore(invocation, ({ journal, access }) =>
-    listAll((options) => journal.list(options, { undecided: true }, parseCallPage), {
+    listAll((options) => journal.list(options, { undecided: true }), {
       order: "oldest",
       ...access,
       ...filters,
@@ -59,7 +57,7 @@ async function list(invocation: Invocation): Promise<Output> {
 
 async function show(invocation: Invocation): Promise<Output> {
   const [id = ""] = expectArguments(invocation, "ID");
-  const entry = await withStore(invocation, ({ journal, access }) => exactRecord(journal, id, access));
+  const entry = await withStore(invocation, ({ journal, access }) => journal.record(id, access));
   return { json: entry, text: describe(entry) };
 }
 
@@ -69,7 +67,7 @@ async function approve(invocation: Invocation): Promise<Output> {
   const input = given && (await readArguments(given));
   const entry = await withStore(invocation, async ({ runtime, journal, access }) => {
     await runtime.approvals.approve(id, { ...access, by, input, remember });
-    return exactRecord(journal, id, access);
+    return journal.record(id, access);
   });
   const more = remember ? " Later calls like it need no approval: see toolbay approvals standing." : "";
   return { json: entry, text: `Approved ${id}. It runs when the app resumes it.${more}` };
@@ -80,17 +78,9 @@ async function deny(invocation: Invocation): Promise<Output> {
   const by = approverOf(invocation);
   const entry = await withStore(invocation, async ({ runtime, journal, access }) => {
     await runtime.approvals.deny(id, { ...access, by, reason: invocation.values.reason });
-    return exactRecord(journal, id, access);
+    return journal.record(id, access);
   });
   return { json: entry, text: `Denied ${id}.` };
-}
-
-/** A call's record, with every digit of its arguments. */
-async function exactRecord(journal: OpenStore["journal"], id: string, access: Access): Promise<CallRecord> {
-  const record = await journal.record(id, access);
-  const { inputJson, editedInputJson } = await journal.review(id, access);
-  const edited = editedInputJson && { editedInput: parseExactly(editedInputJson) };
-  return { ...record, input: parseExactly(inputJson), ...edited };
 }
 
 function approverOf(invocation: Invocation): string {
@@ -122,6 +112,7 @@ function describe(entry: CallRecord): string {
         return detail ? `${held.gate}: ${detail}` : held.gate;
       })
       .join(", "),
+    "Edit refused": quoted(entry.editRefusal),
     Annotations: Object.keys(annotations).length > 0 ? visibleJson(annotations) : undefined,
     Repairs: repairs.length > 0 ? preview(repairs) : undefined,
     Made: time(entry.createdAt),

@@ -1,6 +1,6 @@
 import { type ListCallsOptions, type ListedCall, pagesOf } from "../runtime/call-list.js";
 import { codeOf } from "../shared/errors.js";
-import { parseCallPage, stringifyExactly } from "../shared/exact-json.js";
+import { stringifyExactly } from "../shared/exact-json.js";
 import { cell, log, preview, table, time } from "../shared/terminal.js";
 import { expectArguments, type Flags, type ServerCommand, UsageError } from "./command.js";
 import { FILTER_FLAGS, filtersOf, listAll, logCursor } from "./filters.js";
@@ -17,7 +17,7 @@ export const serve: ServerCommand["serve"] = async (invocation, print) => {
 
   await withStore(invocation, async ({ journal, access }) => {
     const options = { ...access, ...filters };
-    const list = (page: ListCallsOptions) => journal.list(page, {}, parseCallPage);
+    const list = (page: ListCallsOptions) => journal.list(page, {});
     if (switches.has("jsonl")) {
       let next: string | undefined;
       for await (const { calls, cursor } of pagesOf(list, options)) {

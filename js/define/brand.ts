@@ -9,6 +9,7 @@ export const MEDIA: unique symbol = Symbol.for("toolbay.media");
 export const TOOL_ERROR: unique symbol = Symbol.for("toolbay.toolError");
 export const MASK_CREDENTIALS: unique symbol = Symbol.for("toolbay.maskCredentials");
 export const DISTRUST_CALLER: unique symbol = Symbol.for("toolbay.distrustCaller");
+export const UNBOUND: unique symbol = Symbol.for("toolbay.unbound");
 export const REDACT: unique symbol = Symbol.for("toolbay.redact");
 export const RUNTIME: unique symbol = Symbol.for("toolbay.runtime");
 

@@ -1,6 +1,6 @@
 // Checks a definition where it is written. What needs the core, such as compiling a schema, waits for a runtime.
 
-import { COMPONENT, held } from "./brand.js";
+import { branded, COMPONENT, held, UNBOUND } from "./brand.js";
 import type { ComponentSpec } from "./component.js";
 import { badDefinition } from "./errors.js";
 import type { Schema } from "./infer.js";
@@ -123,8 +123,10 @@ export function checkDefinition(definer: "tool" | "defineTool", definition: unkn
     const ways = definer === "tool" ? "run, execute or implementation" : "execute";
     throw badDefinition(fields.name, ways, "it is missing, so the tool has nothing to do.");
   }
-  if (kind === "run" || kind === "execute")
-    return { ...fields, work: { kind, handler: (given[kind] as Handler).bind(definition) } };
+  if (kind === "run" || kind === "execute") {
+    const handler = given[kind] as Handler;
+    return { ...fields, work: { kind, handler: branded(handler.bind(definition), UNBOUND, handler) } };
+  }
   // These were written by code that runs on the host, and not by the component.
   const { annotations, resultTrust, parallel, retry } = fields;
   return {

@@ -23,6 +23,8 @@ export interface ListedCall extends ToolCall, CallDetails {
   readonly expiresAt?: number;
   readonly repairs: readonly { readonly path: string; readonly kind: string }[];
   readonly decision?: Decision;
+  /** Why the runtime that was to run it refused an approver's edit, and parked it again. */
+  readonly editRefusal?: string;
   /** Who replaced the status `unknown`. */
   readonly resolution?: { readonly by: string | null; readonly at: number };
   /** The calls that a script waits for. */

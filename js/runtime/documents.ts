@@ -3,6 +3,7 @@
 import { setImmediate } from "node:timers/promises";
 import { ToolbayError } from "../define/errors.js";
 import { wire } from "../native/index.js";
+import { stringifyExactly } from "../shared/exact-json.js";
 import type { Bridge } from "./bridge/bridge.js";
 import type { DocumentAddress, DocumentRevision, Documents, StoredDocument } from "./internals.js";
 import type { Lease } from "./lease-types.js";
@@ -85,7 +86,7 @@ function toWire(revision: DocumentRevision): object {
   return {
     address: checked(revision),
     expect: expect === undefined ? "any" : expect === null ? "absent" : { version: expect },
-    json: JSON.stringify(value),
+    json: stringifyExactly(value),
     keepMs: keepMs && Math.ceil(keepMs),
   };
 }

@@ -179,12 +179,7 @@ export interface RuntimeInternals {
     record(id: string, access?: Access): Promise<CallRecord>;
     /** As `record`, but also for a call that is only in memory. */
     item(id: string, access?: Access): Promise<CallRecord>;
-    /** `parse` reads the page's JSON, in which numbers have every digit. */
-    list(
-      options: ListCallsOptions,
-      scope: ListScope,
-      parse?: (json: string) => unknown,
-    ): Promise<CallPage & { readonly total?: number }>;
+    list(options: ListCallsOptions, scope: ListScope): Promise<CallPage & { readonly total?: number }>;
     /** Sets a stored call's `keyId`, once. */
     setKey(id: string, keyId: string): Promise<void>;
     /** A stored call's arguments as text, with every digit. `description` is absent if this runtime lacks the tool. */

@@ -14,6 +14,7 @@ import type { Registered } from "./bridge/bridge.js";
 import type { View } from "./bridge/view.js";
 import { localPath } from "./local-path.js";
 import { wholeMs } from "./options.js";
+import { mayReadTrust } from "./reads-trust.js";
 import { resultHookSpec } from "./redact.js";
 
 export function isToolEntry(entry: unknown): boolean {
@@ -37,6 +38,7 @@ export function register({ bridge, runtimeId }: View, entry: unknown, replace = 
   const spec = wire({
     description,
     ...policyOf(tool),
+    readsTrust: bridge.store !== undefined && mayReadTrust(tool),
     overrides: overrides.map(overrideOf),
     sandboxedElsewhere: isComponent(placed) && placed.environment?.kind === "elsewhere",
     input: contract(tool, "input"),

@@ -56,11 +56,9 @@ function runtimeOf(view: View, settings: RuntimeInternals["settings"]): Runtime 
     outcome?: Report,
   ): Promise<Answer> => beginOperation<Answer>(view, { method, id, ...fields }, access, outcome).run();
 
-  const listCalls = async (options?: ListCallsOptions, scope?: ListScope, parse?: (json: string) => unknown) => {
+  const listCalls = async (options?: ListCallsOptions, scope?: ListScope) => {
     const operation = { method: "calls.list", id: "", request: { ...readListOptions(options), ...scope } };
-    const task = beginOperation<CallPage>(view, operation, options);
-    task.parse = parse;
-    return task.run();
+    return beginOperation<CallPage>(view, operation, options).run();
   };
 
   const runtime: Runtime = {

@@ -1,36 +1,60 @@
-// JSON whose long numbers keep their digits, for showing a call. Node 20 has no `JSON.rawJSON`, so between parsing and
-// writing, such a number is a string with a random prefix.
+// Keeps every digit of a call's arguments from where they are read to where they are shown. They are ordinary numbers in
+// between, and their digits are noted beside the object that holds them.
 
-/** More digits than a double is sure to hold, or an exponent at which it holds fewer. */
+/** More digits than a double is sure to hold, or an exponent at which it holds fewer. It may also match within a string. */
+const LONG_NUMBER = /[:,[]\s*(-?\d[\d.]{15}[\d.e+-]*|-?[\d.]+e-\d{3,})/gi;
 const MAY_ROUND = /[\d.]{16}|\de-\d{3}/i;
 const TOKEN = /\\.|"|-?\d[\d.e+-]*/gi;
 
+type Fields = Record<string, unknown>;
+
+const digits = new WeakMap<object, Map<string, string>>();
+/** Node 20 has no `JSON.rawJSON`, so a number passes through `JSON` as a string with this random prefix. */
 let prefix: string | undefined;
 
-/** The value is only for `stringifyExactly` to write. */
-export function parseExactly(json: string): unknown {
-  let isInString = false;
-  const quoted = json.replace(TOKEN, (token) => {
-    if (token === '"') isInString = !isInString;
-    if (isInString || !MAY_ROUND.test(token) || String(Number(token)) === token) return token;
-    prefix ??= crypto.randomUUID();
-    return `"${prefix}${token}"`;
-  });
-  return JSON.parse(quoted);
+const isRounded = (token: string): boolean => String(Number(token)) !== token;
+
+/** As `JSON.parse`. `stringifyExactly` later writes the numbers in any `input` or `editedInput` as they were. */
+export function parseExactly(json: string): ReturnType<typeof JSON.parse> {
+  const value = JSON.parse(json);
+  if (json.includes('"input":') && hasRoundedNumber(json)) noteDigits(value, JSON.parse(quoteRoundedNumbers(json)));
+  return value;
 }
 
 export function stringifyExactly(value: unknown, indent?: number): string {
-  const json = JSON.stringify(value, undefined, indent);
-  return prefix ? json?.replace(new RegExp(`"${prefix}([^"]+)"`, "g"), "$1") : json;
+  if (prefix === undefined) return JSON.stringify(value, undefined, indent);
+  return JSON.stringify(value, quoteNotedNumber, indent)?.replace(new RegExp(`"${prefix}([^"]+)"`, "g"), "$1");
 }
 
-/** Parses a page of calls, and their arguments exactly. */
-export function parseCallPage(json: string): unknown {
-  const page = JSON.parse(json);
-  if (!MAY_ROUND.test(json)) return page;
-  const { calls } = parseExactly(json) as { calls: Record<string, unknown>[] };
-  for (const [at, call] of calls.entries()) {
-    for (const key of ["input", "editedInput"]) if (key in call) page.calls[at][key] = call[key];
+function hasRoundedNumber(json: string): boolean {
+  for (const [, token] of json.matchAll(LONG_NUMBER)) if (isRounded(token as string)) return true;
+  return false;
+}
+
+function quoteRoundedNumbers(json: string): string {
+  let isInString = false;
+  return json.replace(TOKEN, (token) => {
+    if (token === '"') isInString = !isInString;
+    return isInString || !MAY_ROUND.test(token) || !isRounded(token) ? token : `"${token}"`;
+  });
+}
+
+function noteDigits(parsed: Fields, quoted: Fields): void {
+  const pending: [Fields, Fields, boolean][] = [[parsed, quoted, false]];
+  for (const [holder, written, isInInput] of pending) {
+    for (const [key, field] of Object.entries(holder)) {
+      const [isInput, token] = [isInInput || key === "input" || key === "editedInput", written[key]];
+      if (typeof field === "object" && field !== null) pending.push([field as Fields, token as Fields, isInput]);
+      else if (isInput && typeof field === "number" && typeof token === "string") {
+        prefix ??= crypto.randomUUID();
+        digits.set(holder, (digits.get(holder) ?? new Map()).set(key, token));
+      }
+    }
   }
-  return page;
+}
+
+/** A number that has been changed since is written as it is now. */
+function quoteNotedNumber(this: object, key: string, field: unknown): unknown {
+  const token = typeof field === "number" ? digits.get(this)?.get(key) : undefined;
+  return token !== undefined && Number(token) === field ? prefix + token : field;
 }

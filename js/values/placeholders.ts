@@ -1,26 +1,24 @@
-// What stands for a media part in a value's JSON, and the way back.
+// What stands for a media part in a value's JSON, and the way back. Scripts have a copy, in the core's `script/media.rs`.
 
 import { type Media, media } from "../define/media.js";
 
-export function placeholderOf({ type, bytes }: Media): string {
-  return `[${type}, ${bytes.byteLength} bytes, attached]`;
+/** Gives each of a value's parts its placeholder, in order. Those of one type and size are numbered from the second on. */
+export function placeholders(): (part: Media) => string {
+  const counts = new Map<string, number>();
+  return ({ type, bytes }) => {
+    const words = `${type}, ${bytes.byteLength} bytes, attached`;
+    const count = (counts.get(words) ?? 0) + 1;
+    counts.set(words, count);
+    return count > 1 ? `[${words} #${count}]` : `[${words}]`;
+  };
 }
 
-/**
- * Parses JSON, and puts each part, or the one at its index in `given`, in place of its placeholder. Parts that look alike
- * are taken in order.
- */
+/** Parses JSON, and puts each part, or the one at its index in `given`, in place of its placeholder. */
 export function parseWithMedia(json: string, parts: readonly Media[], given = parts): unknown {
-  const left = new Map<unknown, Media[]>();
+  const [next, named] = [placeholders(), new Map<unknown, Media>()];
   for (const [at, part] of parts.entries()) {
-    const alike = left.get(placeholderOf(part)) ?? [];
     const { bytes, type } = given[at] ?? part;
-    alike.push(media(bytes, type));
-    left.set(placeholderOf(part), alike);
+    named.set(next(part), media(bytes, type));
   }
-  return JSON.parse(json, (_key, field: unknown) => {
-    const alike = left.get(field);
-    if (!alike) return field;
-    return alike.length > 1 ? alike.shift() : alike[0];
-  });
+  return JSON.parse(json, (_key, field: unknown) => named.get(field) ?? field);
 }

@@ -5,7 +5,7 @@ import { held, MEDIA } from "../define/brand.js";
 import { messageOf } from "../define/errors.js";
 import type { Media } from "../define/media.js";
 import { Budget, hasGetter, isProxy, MAX_BYTES, REMEMBERED_BYTES, scalarBytes, TooLarge } from "./budget.js";
-import { placeholderOf } from "./placeholders.js";
+import { placeholders } from "./placeholders.js";
 import { exactJson } from "./plain.js";
 import { ignoreFailure, unreadKind } from "./unread.js";
 
@@ -57,6 +57,8 @@ export function serialize(value: unknown, maxBytes = MAX_BYTES): Serialized {
 /** Makes plain data that says what a value held. `nesting` is as in `Budget.addEntries`. */
 class Copier {
   readonly media = new Map<Uint8Array, Media>();
+  readonly #placeholders = new Map<Uint8Array, string>();
+  readonly #nextPlaceholder = placeholders();
   omittedBytes = 0;
   unread: string | undefined;
   readonly #budget: Budget;
@@ -129,8 +131,11 @@ class Copier {
   }
 
   #attach({ type, bytes }: Media): string {
-    if (!this.media.has(bytes)) this.media.set(bytes, { type, bytes });
-    return placeholderOf({ type, bytes });
+    if (!this.media.has(bytes)) {
+      this.media.set(bytes, { type, bytes });
+      this.#placeholders.set(bytes, this.#nextPlaceholder({ type, bytes }));
+    }
+    return this.#placeholders.get(bytes) as string;
   }
 
   #noteUnread(value: object, kind: string): string {

@@ -80,7 +80,8 @@ impl Changing {
             approval: record.approval().map(approval_number),
             key_id: record.key_id.as_deref().map(hash),
             decided_by: record.decided_by().map(hash),
-            edit: record.edit.as_deref().map(|edit| SearchText::of_json(edit).into_bytes()),
+            edit: (record.edit.as_deref().map(|edit| SearchText::of_json(edit).into_bytes()))
+                .or(record.edit_refusal.as_ref().map(|_| Vec::new())),
         })
     }
 }

@@ -5,7 +5,7 @@ use std::{mem::take, sync::Arc};
 use serde_json::{Result, Value};
 use toolbay::{
     CallResult, Status,
-    store::{CallState, Ids, Record, Stage},
+    store::{CallState, Record, Stage},
 };
 
 /// serde_json reads nothing deeper than 128, so deeper details would make the whole record unreadable.
@@ -16,13 +16,9 @@ pub fn integer(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-/// The SQL operator that selects these transactions' ids, and its operand.
-pub fn id_condition(ids: Ids) -> (&'static str, String) {
-    match ids {
-        Ids::All => (">", String::new()),
-        Ids::After(id) => (">", id.into()),
-        Ids::Only(id) => ("=", id.into()),
-    }
+/// The SQL operator that selects this transaction's id, or else any, and its operand.
+pub fn id_condition(id: Option<toolbay::TransactionId>) -> (&'static str, String) {
+    id.map_or((">", String::new()), |id| ("=", id.into()))
 }
 
 /// What changes in a call's row.
@@ -83,7 +79,7 @@ pub fn fill(record: &mut Record, kind: &str, json: &str) -> Result<()> {
     match (kind, &mut record.stage) {
         ("input", _) => record.call.input = json.into(),
         ("repairs", _) => record.repairs = serde_json::from_str(json)?,
-        ("edit", _) if record.edit.is_none() => record.edit = Some(json.into()),
+        ("edit", _) if record.edit.is_none() && record.edit_refusal.is_none() => record.edit = Some(json.into()),
         ("interim", Stage::Running { interim: interim @ None, .. }) => *interim = Some(serde_json::from_str(json)?),
         _ => {}
     }

@@ -46,7 +46,7 @@ impl fmt::Debug for Opaque {
 }
 
 /// An image, a sound or a file that a tool gives beside its JSON.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Media {
     /// The media type, such as `image/png`.
     #[serde(rename = "type")]

@@ -8,6 +8,7 @@ import { type Native, native, type RuntimeId, wire } from "../../native/index.js
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
 import type { Validator } from "../../schemas/validator.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
+import { parseExactly } from "../../shared/exact-json.js";
 import { ownPath } from "../../shared/own-package.js";
 import { warn } from "../../shared/warn.js";
 import { type SizeLimits, sizeLimits } from "../../values/budget.js";
@@ -175,7 +176,7 @@ export class Bridge {
         }
         if (taken === null) return;
         const message: Message =
-          typeof taken === "string" ? JSON.parse(taken) : { token: taken.token, kind: "value", value: taken.bytes };
+          typeof taken === "string" ? parseExactly(taken) : { token: taken.token, kind: "value", value: taken.bytes };
         if (message.kind === "event" || message.kind === "events") events++;
         this.#dispatch(message);
       }

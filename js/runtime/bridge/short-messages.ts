@@ -4,6 +4,7 @@
 import type { ToolCall } from "../../define/call.js";
 import type { Trust } from "../../define/context.js";
 import type { Caller, TaskMessage, WireResult } from "../../native/messages.js";
+import { parseExactly } from "../../shared/exact-json.js";
 import type { CallResult } from "../types.js";
 import type { Task } from "./task.js";
 
@@ -52,7 +53,7 @@ export function readShortMessage(header: Uint32Array, text: string | null, task:
     case Kind.Ended:
       return { kind: "ended", ending: task.trace && text ? JSON.parse(text) : undefined };
     default:
-      return { kind: "value", value: (task.parse ?? JSON.parse)(text as string) };
+      return { kind: "value", value: parseExactly(text as string) };
   }
 }
 

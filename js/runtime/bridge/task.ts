@@ -47,8 +47,6 @@ export class Task<Answer = unknown> {
   /** Whether it resumes a call, which has a span only if it is run here. */
   resumes = false;
   earlyVerdict: EarlyVerdict | undefined;
-  /** Reads an operation's answer, in place of `JSON.parse`. */
-  parse: ((json: string) => unknown) | undefined;
   ended = false;
   #resolve!: (answer: Answer) => void;
   #reject!: (error: unknown) => void;

@@ -2,6 +2,7 @@
 
 import { createHmac } from "node:crypto";
 import { codeOf } from "../../shared/errors.js";
+import { stringifyExactly } from "../../shared/exact-json.js";
 import type { Notice } from "../approval-types.js";
 import { CHAT_BODIES, summary } from "./chat.js";
 import type { WebhookOptions } from "./index.js";
@@ -17,7 +18,7 @@ export async function send(endpoint: Endpoint, notice: Notice, signal: AbortSign
   const link = typeof endpoint.link === "function" ? endpoint.link(notice) : endpoint.link;
   const linked = link === undefined ? notice : { ...notice, link: new URL(link).href };
   const write = typeof endpoint.body === "string" ? CHAT_BODIES[endpoint.body] : endpoint.body;
-  const body = JSON.stringify(write ? await write(linked, summary(notice)) : linked);
+  const body = stringifyExactly(write ? await write(linked, summary(notice)) : linked);
   if (body === undefined) return;
 
   const [headers, timestamp] = [new Headers(endpoint.headers), String(Math.floor(Date.now() / 1000))];

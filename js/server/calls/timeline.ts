@@ -7,7 +7,6 @@ import { toolCallEventOf } from "../../runtime/status.js";
 import type { CallEvent, Runtime, ToolCall } from "../../runtime/types.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
 import { ifNotFound } from "../../shared/errors.js";
-import { parseCallPage } from "../../shared/exact-json.js";
 import { listsOwnOnly } from "../auth/authenticate.js";
 import type { ApiKey } from "../auth/keys.js";
 import type { TenantKey } from "../collection.js";
@@ -89,7 +88,7 @@ export class Timeline {
     const unstored = (isAllStored ? [] : [...this.#recent.values()])
       .filter((call) => call.tenantId === key.tenantId && matches(options, call) && (!keyId || call.keyId === keyId))
       .map(({ id, number }) => [id, number] as const);
-    const page = await this.#internals.calls.list(options, { keyId, unstored }, parseCallPage);
+    const page = await this.#internals.calls.list(options, { keyId, unstored });
     return { ...page, calls: page.calls.map(summaryOf) };
   }
 

@@ -4,6 +4,7 @@ import { EventEmitter, on } from "node:events";
 import { awaitsDecision, isFinal } from "../../runtime/status.js";
 import type { CallChange } from "../../runtime/sweep-types.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
+import { stringifyExactly } from "../../shared/exact-json.js";
 import type { Summary } from "../calls/timeline.js";
 import { Refusal } from "../http/errors.js";
 import { type Filter, matches } from "../http/query.js";
@@ -98,7 +99,7 @@ export class Topic {
     let frame: Frame | undefined;
     for (const reader of this.readers) {
       if (!matches(reader.filter, call)) continue;
-      frame ??= { type, json: JSON.stringify({ type, ...fields }) };
+      frame ??= { type, json: stringifyExactly({ type, ...fields }) };
       reader.push(frame);
     }
   }

@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import type { Documents } from "../../runtime/internals.js";
 import type { KeyUse, Lease } from "../../runtime/lease-types.js";
 import type { Report } from "../../shared/errors.js";
+import { stringifyExactly } from "../../shared/exact-json.js";
 import { sleep } from "../../shared/timers.js";
 import type { ApiKey } from "../auth/keys.js";
 import { isName, NAME_RULE } from "./body.js";
@@ -57,7 +58,7 @@ export class Idempotency {
       if (found.is === "claimed") return this.#serve(lease, found, work);
       if (found.is === "answered") {
         const newer = await work.update(found.text);
-        return json(newer ? JSON.stringify(newer.body) : found.text, found.status, { "idempotent-replayed": "true" });
+        return json(newer ? stringifyExactly(newer.body) : found.text, found.status, { "idempotent-replayed": "true" });
       }
       if (found.is === "mismatch") {
         throw new Refusal("idempotency_mismatch", "This Idempotency-Key was used for another request. Use a new one.");
@@ -75,8 +76,8 @@ export class Idempotency {
     };
     try {
       const { status = 200, body, brief } = await work.serve({ earlier: use.started, starting });
-      const text = JSON.stringify(body);
-      use = { ...use, answer: { status, text: brief && text.length > KEEP_CHARS ? JSON.stringify(brief()) : text } };
+      const text = stringifyExactly(body);
+      use = { ...use, answer: { status, text: brief && text.length > KEEP_CHARS ? stringifyExactly(brief()) : text } };
       return json(text, status);
     } finally {
       // The caller gets its answer even if that can't be stored yet.

@@ -93,6 +93,10 @@ export const SCHEMAS = {
     {
       input: { description: "The repaired arguments, or null if they were refused." },
       editedInput: anything,
+      editRefusal: {
+        ...string,
+        description: "Why an edit was refused after it was approved, so that the call waited again.",
+      },
       heldFor: {
         ...arrayOf(object({ gate: oneOf("tool", "hook", "quota") }, { reason: string, name: string })),
         description: "Why it needs a yes.",

@@ -233,6 +233,7 @@ fn entry(engine: &Engine, record: &Record) -> String {
         .optional("keyId", record.key_id.as_ref())
         .field("repairs", &record.repairs)
         .optional("decision", record.decision.as_ref())
+        .optional("editRefusal", record.edit_refusal.as_ref())
         .optional("resolution", record.resolution.as_ref())
         .optional("waitingFor", Some(&result.waiting_for).filter(|calls| !calls.is_empty()))
         .field("content", &result.content)

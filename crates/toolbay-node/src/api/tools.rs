@@ -34,6 +34,7 @@ struct ToolSpec {
     approval: ApprovalSpec,
     #[serde(default)]
     result_trust: Trust,
+    reads_trust: bool,
     #[serde(default)]
     parallel: bool,
     timeout_ms: Option<u64>,
@@ -138,6 +139,7 @@ fn define(
         ApprovalSpec::Sometimes => Approval::When(js.clone()),
     };
     definition.result_trust = spec.result_trust;
+    definition.reads_trust = spec.reads_trust;
     definition.parallel = spec.parallel;
     definition.timeout_ms = spec.timeout_ms;
     definition.results = spec.results;

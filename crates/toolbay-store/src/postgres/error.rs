@@ -76,6 +76,9 @@ impl StoreError {
         let caveat = if is_uncertain { " The last write may or may not have been stored." } else { "" };
         let message = format!("The store {} can't be used: {cause}.{caveat}", location.name());
         let error = Error::new(Code::StoreUnavailable, message);
+        if self.is_damaged_row() || self.state() == Some(&SqlState::DATA_CORRUPTED) {
+            return error.with_retryable(false);
+        }
         if self.is_transient() && !is_uncertain { error.with_retryable(true) } else { error }
     }
 

@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 use toolbay::{
     Id, TransactionId,
     store::{
-        Commit, CommitOutcome, Effect, Entry, Ids, LeaseHolder, Sweep, TakenOver, Undelivered, Undo, Unfinished,
+        Commit, CommitOutcome, Effect, Entry, LeaseHolder, Sweep, TakenOver, Undelivered, Undo, Unfinished,
         WaitingEffect,
     },
 };
@@ -124,7 +124,7 @@ pub async fn take_over(
     claim: Id,
     lease_ms: u64,
 ) -> DbResult<Option<TakenOver>> {
-    let (relation, mut bound) = id_condition(sweep.ids);
+    let (relation, mut bound) = id_condition(sweep.id);
     // A row that is locked is being renewed, or taken by someone else.
     let sql = format!(
         "UPDATE transactions SET claim = $1, lease_until = now_ms() + $2 WHERE id = (
@@ -143,7 +143,7 @@ pub async fn take_over(
             break left;
         }
         db.write("UPDATE transactions SET lease_until = 0 WHERE id = $1 AND claim = $2", params![bound, claim]).await?;
-        if matches!(sweep.ids, Ids::Only(_)) {
+        if sweep.id.is_some() {
             return Ok(None);
         }
     };

@@ -52,7 +52,8 @@ impl StoreError {
 
     pub fn at(&self, path: &Path) -> Error {
         let error = Error::new(Code::StoreUnavailable, format!("The store {} can't be used: {self}.", path.display()));
-        if self.is_lock() { error.with_retryable(true) } else { error }
+        let is_corrupt = matches!(self, Self::Sqlite(cause) if cause.sqlite_error_code() == Some(DatabaseCorrupt));
+        if self.is_lock() || self.is_damaged_row() || is_corrupt { error.with_retryable(self.is_lock()) } else { error }
     }
 }
 

@@ -88,7 +88,7 @@ pub fn take_over(
         (true, None) => ("unleased_with_effects", "has_effects"),
         (true, Some(_)) => ("unleased_with_effects_by_tenant", "has_effects AND tenant = ?1"),
     };
-    let (relation, bound) = id_condition(sweep.ids);
+    let (relation, bound) = id_condition(sweep.id);
     let sql = format!(
         "SELECT id, tenant, is_open, parking FROM transactions INDEXED BY {index}
          WHERE lease_until IS NULL AND {filter} AND id {relation} ?2 ORDER BY id"

@@ -2,7 +2,7 @@
 
 use toolbay::{
     Id, TransactionId,
-    store::{Commit, CommitOutcome, Entry, Ids, LeaseHolder, Sweep, TakenOver, Undo},
+    store::{Commit, CommitOutcome, Entry, LeaseHolder, Sweep, TakenOver, Undo},
 };
 
 use crate::{BRIEF, ENDLESS, LONG, TestStore, let_brief_pass, transaction_support::*};
@@ -25,16 +25,11 @@ impl TestStore {
     /// One pass, after which anyone may take the same transactions again.
     async fn pass(&self, tenant: Option<&str>, effects_only: bool) -> Vec<TransactionId> {
         let mut taken = Vec::new();
-        loop {
-            let sweep = Sweep {
-                tenant: tenant.map(Into::into),
-                effects_only,
-                ids: taken.last().copied().map_or(Ids::All, Ids::After),
-            };
-            let Some(taken_over) = self.take_over(sweep, Id::random(), 0).await.unwrap() else { return taken };
-            assert!(!taken.contains(&taken_over.transaction));
-            taken.push(taken_over.transaction);
+        for left in self.unfinished(None, 1000).await.unwrap() {
+            let sweep = Sweep { tenant: tenant.map(Into::into), effects_only, id: Some(left.transaction) };
+            taken.extend(self.take_over(sweep, Id::random(), 0).await.unwrap().map(|it| it.transaction));
         }
+        taken
     }
 }
 

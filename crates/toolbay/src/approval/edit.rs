@@ -1,6 +1,8 @@
 //! The arguments that an approved call runs on: those that were shown, or the approver's own.
 
-use super::Approvals;
+use std::time::Duration;
+
+use super::{Approvals, INLINE_APPROVER};
 use crate::{
     CallOptions, Code, Error, Outcome, Result, Text,
     arguments::Arguments,
@@ -9,14 +11,57 @@ use crate::{
     pipeline::{Validation, Verdicts, validate},
     results::no_value,
     schema::{Validator, describe_issues},
-    store::{Edit, Record},
+    store::{Change, Edit, Record, Updated},
     tools::{Tool, Tools},
 };
 
 /// A person's arguments are never repaired.
 const AS_SHOWN: Validation<'static> = Validation { repair: false, decoder: None, library_defaults: true };
 
+const REASON_BYTES: usize = 1000;
+
+/// What came of checking an edit that the deciding engine couldn't.
+pub(crate) enum LateCheck {
+    /// The call's edit, completed.
+    Passed(Edit),
+    /// The call's record, which is parked again unless something else has happened to it.
+    Refused(Box<Record>),
+    /// Whatever is left to check is checked once the call is claimed.
+    Skipped,
+}
+
 impl Approvals {
+    /// Checks a person's edit before the call is claimed, so that a bad one leaves the call waiting.
+    pub async fn check_late_edit(
+        &self,
+        record: &Record,
+        tool: &Tool,
+        tools: &Tools,
+        options: &CallOptions,
+    ) -> Result<LateCheck> {
+        let has_hook = self.gates.on_tool_call.is_some() || options.on_tool_call.is_some();
+        let is_checked = record.input_complete && (record.edit_passed_hook || !has_hook);
+        let decision = record.decision.as_ref().filter(|decision| decision.by.as_deref() != Some(INLINE_APPROVER));
+        let Some((input, decision)) = record.edit.clone().zip(decision).filter(|_| !is_checked) else {
+            return Ok(LateCheck::Skipped);
+        };
+        let check = self.check_edit(record, input, tools, options);
+        let mut reason = match tokio::time::timeout(tool.timeout.unwrap_or(Duration::MAX), check).await {
+            Ok(Ok(Some(edit))) => return Ok(LateCheck::Passed(edit)),
+            Ok(Err(Error { code: Code::InvalidInput | Code::LimitExceeded | Code::Denied, message, .. })) => message,
+            _ => return Ok(LateCheck::Skipped),
+        };
+        reason.truncate(reason.floor_char_boundary(REASON_BYTES));
+        let warning = format!("The edit of call {} was refused, so the call is parked again. {reason}", record.id());
+        let refusal = Change::RefuseEdit { decided_at: decision.at, reason };
+        let Updated { record, applied } = self.calls.records.change(record.id(), refusal).await?;
+        if applied {
+            self.services.listeners.warn("TOOLBAY_EDIT", warning);
+            self.announce_parked(&record);
+        }
+        Ok(LateCheck::Refused(Box::new(record)))
+    }
+
     /// Completes an edit and asks the hooks about it, as far as this engine can. `None` if it changes nothing.
     pub(super) async fn check_edit(
         &self,

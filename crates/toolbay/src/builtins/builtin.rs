@@ -41,7 +41,12 @@ impl Builtin {
             let work = work.clone();
             async move { work(run.clone(), serde_json::from_str(run.input()).map_err(unreadable)?).await }.boxed()
         })));
-        Definition { input: Some(schema.into()), annotations, ..Definition::new(name, description, executor) }
+        Definition {
+            input: Some(schema.into()),
+            annotations,
+            reads_trust: false,
+            ..Definition::new(name, description, executor)
+        }
     }
 }
 

@@ -35,6 +35,7 @@ use crate::{
     Definition, Result,
     engine::{ToolRegistry, UndoRegistry},
 };
+pub(crate) use files::register_undo_factory;
 pub use files::{Workspace, tenant_folder};
 
 /// The largest file that `fs.read` reads and that `fs.write` writes or replaces: 16 MiB.
@@ -54,7 +55,7 @@ pub fn register_builtin_tools(tools: &ToolRegistry, root: impl Into<Workspace>) 
 ///
 /// Every engine has them besides its own, so that any can recover what another has left. Leaving this out loses nothing.
 pub fn register_builtin_undo_factories(undo: &UndoRegistry) {
-    files::register_undo_factory(undo);
+    register_undo_factory(undo, None);
 }
 
 /// The built-in tools, for [`ToolRegistry::register_definition`]. It fails if `root` is empty.

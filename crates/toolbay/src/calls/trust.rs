@@ -13,7 +13,7 @@ use crate::{
 pub struct SessionTrust(pub(crate) Arc<dyn Store>);
 
 impl SessionTrust {
-    /// As far as this process knows. That is enough for a call that no hook or predicate sees.
+    /// As far as this process knows. That is enough for a call whose trust nothing looks at.
     pub(crate) fn known(&self, identity: &Identity) -> Trust {
         if self.0.known_marks().is_empty() { Trust::Trusted } else { self.known_of(&TrustKey::of(identity)) }
     }

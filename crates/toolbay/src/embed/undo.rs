@@ -102,7 +102,7 @@ impl UndoRegistry {
         Ok(())
     }
 
-    pub(crate) fn register_reserved(&self, kind: &str, factory: fn(&Value) -> Rebuilt) {
+    pub(crate) fn register_reserved(&self, kind: &str, factory: impl Fn(&Value) -> Rebuilt + Send + Sync + 'static) {
         self.0.write().insert(kind.to_owned(), Arc::new(factory));
     }
 

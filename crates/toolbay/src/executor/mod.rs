@@ -113,7 +113,7 @@ impl Run {
         self.0.trust
     }
 
-    /// The trust of the arguments. Another process may have marked the session, which [`Run::trust`] need not know.
+    /// The trust of the arguments. It reads the store, so a tool that only asks this need not have `reads_trust`.
     pub(crate) async fn input_trust(&self) -> Result<Trust> {
         Ok(self.0.trust.max(self.0.pipeline.calls.trust.stored(self.identity()).await?))
     }

@@ -44,6 +44,7 @@ fn translate(source: &str) -> String {
             (r"\w", _) => "[0-9A-Za-z_]",
             (r"\W", _) => "[^0-9A-Za-z_]",
             (r"\b", false) => r"(?-u:\b)",
+            (r"\B", false) => r"(?-u:\B)",
             (r"\b", true) => r"\x08",
             (r"\0", _) => r"\x00",
             (r"\<", _) => "<",

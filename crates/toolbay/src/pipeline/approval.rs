@@ -4,9 +4,7 @@
 use std::sync::Arc;
 
 use super::{CallOptions, Pipeline, gate::Gated, guard::CallGuard};
-use crate::{
-    CallResult, Identity, Outcome, approval::Recorded, engine::Busy, providers::call_ids::may_repeat, results::no_value,
-};
+use crate::{CallResult, Identity, Outcome, approval::Recorded, engine::Busy, results::no_value};
 
 /// What to do with a gated call that is approved at once, or was before.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +60,6 @@ impl Pipeline {
         self.answer_repeat(&answer, &call.identity).await
     }
 
-    /// Calls that the model wrote alike are still two if the app fixed other values for each, as for two accounts.
     async fn record_or_join(
         &self,
         guard: &mut CallGuard,
@@ -70,20 +67,10 @@ impl Pipeline {
         options: &CallOptions,
     ) -> Result<Recorded<'_>, Outcome> {
         let tool = guard.tool().cloned();
-        let Some((fixed, call)) = tool.as_ref().and_then(|tool| tool.fixed.as_ref().zip(guard.call().shown())) else {
-            return self.approvals.record(guard, gated, options).await;
-        };
-        let recorded = self.approvals.record(guard, gated.clone(), options).await?;
-        let (earlier, call_id) = (&recorded.record, &guard.call().call_id);
-        let is_retry = earlier.call_id == *call_id && call_id.as_deref().is_some_and(|id| !may_repeat(id, &call.name));
-        if !recorded.is_repeat || is_retry {
-            return Ok(recorded);
+        match tool.as_ref().and_then(|tool| tool.fixed.as_ref().zip(guard.call().shown())) {
+            Some((fixed, call)) => Box::pin(self.record_with_fixed(guard, gated, fixed, &call, options)).await,
+            None => self.approvals.record(guard, gated, options).await,
         }
-        let compare =
-            async { Ok::<_, Outcome>(fixed.distinguishing(&call, &earlier.call.input, &options.locals).await) };
-        let Some(values) = guard.race(compare).await? else { return Ok(recorded) };
-        drop(recorded);
-        self.approvals.record(guard, Gated { keys: gated.keys.with_fixed(&values), ..gated }, options).await
     }
 
     /// The original's result, with a note that the repeat ran nothing.

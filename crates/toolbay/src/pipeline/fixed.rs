@@ -56,24 +56,6 @@ impl FixedArguments {
         Ok(Validated { arguments, as_written: written.json.clone() })
     }
 
-    /// The values that make `call` another call than the `earlier` input, which the model wrote in the same way. One that
-    /// changes each time that it is computed, such as a request id, tells no calls apart.
-    pub(super) async fn distinguishing(&self, call: &Proposal, earlier: &str, locals: &Opaque) -> Option<String> {
-        let (own, earlier) = (json::parse(&call.input, MAX_DEPTH).ok()?, json::parse(earlier, MAX_DEPTH).ok()?);
-        let mut differing = Vec::new();
-        for (key, fixed) in &self.values {
-            let Some(value) = own.get(key).filter(|value| !earlier.get(key).is_some_and(|it| it.is_same(value))) else {
-                continue;
-            };
-            let again = fixed.0.value(call, locals).await.ok().flatten();
-            let again = again.as_deref().and_then(|again| json::parse(again, MAX_DEPTH).ok());
-            if again.is_none_or(|again| again.is_same(value)) {
-                differing.push((key.as_str().into(), value.clone()));
-            }
-        }
-        (!differing.is_empty()).then(|| Node::Object(differing).to_json())
-    }
-
     /// An edit, with the fixed values that were `shown`. It may leave them out, but not change them.
     pub(crate) fn keep_in_edit(&self, shown: &str, edit: &Text) -> Result<Text> {
         let (shown, mut members) = (members_of(shown)?, members_of(edit)?);

@@ -30,6 +30,7 @@ mod entry;
 mod events;
 mod execute;
 mod fixed;
+mod fixed_repeats;
 mod gate;
 mod guard;
 mod ignored_keys;
@@ -44,6 +45,7 @@ mod result_hook;
 mod retry;
 mod script;
 mod size_policy;
+mod trust;
 mod validate;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Instant};
@@ -160,7 +162,7 @@ impl Pipeline {
         guard: &mut CallGuard,
         request: &CallRequest,
         options: &CallOptions,
-        trust: Option<Trust>,
+        mut trust: Option<Trust>,
     ) -> Result<Checked, Outcome> {
         let call = guard.call().clone();
         // A script that is under way may finish while the engine closes.
@@ -176,12 +178,16 @@ impl Pipeline {
             self.services.shutdown.check_open()?;
         }
 
+        if trust.is_none() && self.shows_stored_trust(&tool) && !self.decides_by_trust(&tool, options) {
+            trust = Some(Box::pin(guard.race(self.stored_or_untrusted(&call.identity).map(Ok::<_, Error>))).await?);
+        }
+
         // Validators and hooks get a time limit of their own, so that they can't use up the tool's.
         guard.start_time_limit(Instant::now());
         let may_be_gated = self.gates.apply_to(&tool, options);
         guard.trust = match trust {
             Some(trust) => trust,
-            None if (may_be_gated || tool.fixed.is_some()) && self.services.store.is_durable() => {
+            None if self.services.store.is_durable() && self.decides_by_trust(&tool, options) => {
                 Box::pin(guard.race(self.calls.trust.stored(&call.identity))).await?
             }
             None => self.calls.trust.known(&call.identity),
@@ -311,6 +317,7 @@ impl Pipeline {
             && !self.services.listeners.wants(EventType::ToolCall)
             && !self.services.listeners.want_measurements()
             && !self.gates.apply_without_call_hook(tool)
+            && !(tool.reads_trust && self.services.store.is_durable())
             && self.check_caller(identity).is_ok()
             && self.calls.trust.known(identity) == Trust::Trusted
     }

@@ -26,6 +26,7 @@ mod spelling;
 pub(crate) mod subschemas;
 mod types;
 mod validator;
+mod word_boundaries;
 pub(crate) mod wording;
 mod wrapper;
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jsonschema::{
-    Draft, JsonType, ReferencingError, ValidationError,
+    Draft, JsonType, PatternOptions, ReferencingError, ValidationError,
     error::ValidationErrorKind,
     json::{self as foreign, Json, JsonNumber, NodeIdentity},
 };
@@ -16,6 +16,7 @@ use serde_json::{Number, Value, json};
 use super::{
     Issue,
     issue::{Place, SHOWN_MESSAGE},
+    word_boundaries::{BACKTRACK_LIMIT, spell_out},
     wording::{clip, quote},
 };
 use crate::{
@@ -45,7 +46,10 @@ impl Dialect {
                 .with_format("uuid", |text: &str| UUID.allows(text))
                 .with_format("duration", |text: &str| DURATION.allows(text));
         }
-        options.build(document).map(Compiled).map_err(|error| bad_definition(&error))
+        // An error quotes the document as it was written.
+        let as_written = options.build(document).map_err(|error| bad_definition(&error))?;
+        let options = options.with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT));
+        Ok(Compiled(spell_out(document).and_then(|document| options.build(&document).ok()).unwrap_or(as_written)))
     }
 }
 

@@ -155,6 +155,12 @@ impl ScriptRun<'_> {
     }
 
     pub(super) fn report(&self) -> Report<'_> {
-        Report { script: self.parent.id, calls: &self.calls, logs: &self.logs, is_atomic: self.terms.atomic }
+        Report {
+            script: self.parent.id,
+            calls: &self.calls,
+            logs: &self.logs,
+            media: &self.media,
+            is_atomic: self.terms.atomic,
+        }
     }
 }

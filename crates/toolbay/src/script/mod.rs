@@ -27,6 +27,7 @@ mod ending;
 mod guest;
 mod inner;
 mod journal;
+mod media;
 mod replay;
 mod report;
 mod run;

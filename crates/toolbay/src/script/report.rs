@@ -8,9 +8,10 @@ use super::{
     Conclusion,
     guest::Uncaught,
     journal::{Effect, Ended, Fault, Made},
+    media::Placeholders,
     run::Call,
 };
-use crate::{Body, Code, Error, Failure, Id, Media, Output, Result, Status, transaction::UndoError};
+use crate::{Body, Code, Error, Failure, Id, Output, Result, Status, transaction::UndoError};
 
 /// Past this many calls in a list, the rest are counted by tool.
 const LISTED: usize = 50;
@@ -104,12 +105,21 @@ pub(super) struct Report<'a> {
     pub script: Id,
     pub calls: &'a [Call],
     pub logs: &'a Logs,
+    pub media: &'a Placeholders,
     pub is_atomic: bool,
 }
 
 impl Report<'_> {
-    pub fn returned(&self, body: Body) -> Output {
-        let (mut content, media) = (self.edits(), self.media_in(&body));
+    /// It has the media whose placeholders the script has returned or logged.
+    pub fn returned(&self, mut body: Body) -> Output {
+        let (mut content, mut logged, mut shown) = (self.edits(), self.logged(), Placeholders::default());
+        if !self.media.parts.is_empty() {
+            if let Some(json) = body.json() {
+                body = Body::Json(shown.take_from(self.media, json).into());
+            }
+            logged = shown.take_from(self.media, &logged);
+        }
+        let media = shown.parts;
         if content.is_empty() && self.logs.text.is_empty() && body.json().is_some() {
             return Output { body, media, ..Output::default() };
         }
@@ -123,21 +133,7 @@ impl Report<'_> {
                     .push_str(&format!("The script made {calls}, and returned nothing. Use `return` to see a value."));
             }
         }
-        Output { body, content: Some(content + &self.logged()), media, ..Output::default() }
-    }
-
-    /// The media of its calls whose placeholders it has returned or logged.
-    fn media_in(&self, body: &Body) -> Vec<Media> {
-        let mut shown: Vec<Media> = Vec::new();
-        for part in self.calls.iter().flat_map(|call| &call.ended).flat_map(|ended| &ended.media) {
-            let placeholder = format!("[{}, {} bytes, attached]", part.media_type, part.bytes.len());
-            let is_shown =
-                body.json().is_some_and(|it| it.contains(&placeholder)) || self.logs.text.contains(&placeholder);
-            if is_shown && !shown.contains(part) {
-                shown.push(part.clone());
-            }
-        }
-        shown
+        Output { body, content: Some(content + &logged), media, ..Output::default() }
     }
 
     pub fn failed(&self, Fault { mut error, line, .. }: Fault, undo_errors: &[UndoError]) -> Failure {

@@ -6,6 +6,7 @@ use super::{
     ScriptInstance, ScriptRun,
     guest::{self, Answer, End, Request},
     journal::{Entry, Fault, Made},
+    media::Placeholders,
     replay::diverged,
     report::Place,
     run::{Call, Stop},
@@ -43,6 +44,9 @@ impl ScriptRun<'_> {
     pub(super) fn take_result(&mut self, number: usize) -> Option<String> {
         let call = self.calls.get_mut(number).filter(|call| !call.is_delivered)?;
         let ended = call.ended.as_mut()?;
+        if let Some(value) = ended.value.as_mut().filter(|_| !ended.media.is_empty()) {
+            *value = self.media.take_from(&Placeholders::of(&ended.media), value).into();
+        }
         let step = guest::result_step(self.now, ended);
         (ended.value, call.is_delivered) = (None, true);
         Some(step)

@@ -31,8 +31,8 @@ pub use pages::{ApprovalState, CallFilter, Page, PageQuery, Position};
 pub use record::{Change, ClaimStatus, Edit, Record, Renewal, Resolution, Stage};
 pub use search_text::SearchText;
 pub use transactions::{
-    Commit, CommitOutcome, Effect, Entry, Ids, KeyUse, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered,
-    Undo, Unfinished, WaitingEffect,
+    Commit, CommitOutcome, Effect, Entry, KeyUse, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered, Undo,
+    Unfinished, WaitingEffect,
 };
 
 pub use crate::quota::Amount;
@@ -96,7 +96,8 @@ pub struct Updated {
 
 /// Keeps calls and trust, a [`TransactionStore`], [`Documents`] and [`Charges`] for one or many engines.
 ///
-/// Each method is atomic, durable when it returns, and fails with `store_unavailable`. Every record that one returns
+/// Each method is atomic, durable when it returns, and fails with `store_unavailable`, which for a damaged row has
+/// `retryable: false`. Every record that one returns
 /// has been brought up to the store's clock with [`Record::age`], and for good: a call that was once seen to have
 /// expired can't be claimed afterwards. A write of a record includes its [notice](Record::take_notice). Futures may be polled on a thread that must not block.
 #[async_trait]

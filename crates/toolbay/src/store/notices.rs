@@ -15,7 +15,8 @@ pub const NOTICE_CHANNEL: &str = "toolbay.notify";
 /// A larger value is left out of a notice.
 const VALUE_BYTES: usize = 100 * 1024;
 
-/// The last notice that a call has had. It only moves down this list. Its serialised form is part of the store format.
+/// The last notice that a call has had. It moves down this list, and starts again after a refused edit.
+/// Its serialised form is part of the store format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Notified {
@@ -58,7 +59,9 @@ impl Record {
                 (error.message, error.details) = (result.content.to_string(), None);
             }
         }
-        let (key, payload) = (format!("{}_{name}", self.id()), serde_json::to_string(&shown)?.into());
+        let is_parked_again = due == Notified::Awaiting && self.edit_refusal.is_some();
+        let again = if is_parked_again { format!("_{}", self.updated_at) } else { String::new() };
+        let (key, payload) = (format!("{}_{name}{again}", self.id()), serde_json::to_string(&shown)?.into());
         self.notified = Some(due);
         Ok(Some(Effect { channel: NOTICE_CHANNEL.into(), key, payload }))
     }

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! No arrow leads back from `Running`, so a call starts at most once. One that a standing approval answers begins as
-//! `Approved`, and goes back to `Pending` if that approval ends, or a quota runs out, before the call starts.
+//! `Approved`, and goes back to `Pending` if that approval ends, or a quota runs out, before the call starts. So does one
+//! whose edit is refused by the engine that was to run it.
 //!
 //! A script is the exception, since a replay repeats none of its work: it goes from `Running` to `Suspended` and back, and
 //! can be claimed again while it is `unknown`.
@@ -161,6 +162,8 @@ pub enum Change {
     Decide { approved: bool, by: Option<String>, reason: Option<String>, edit: Option<Edit> },
     /// The standing approval that answered it has ended, or these quotas have no room for it, so it is parked.
     Reopen { standing: StandingId, quotas: Vec<HeldFor> },
+    /// The edit that was made at this time can't run, so the call is parked as it was before.
+    RefuseEdit { decided_at: u64, reason: String },
     /// Ends a call that hasn't started, or asks the claimant of a running one to stop.
     Cancel,
     /// Ends a call that hasn't started, and leaves any other as it is.
@@ -226,6 +229,9 @@ pub struct Record {
     pub decision: Option<Decision>,
     /// The approver's arguments, which run in place of the model's.
     pub edit: Option<Text>,
+    /// Why its last edit was taken back. A store may still have that edit, and must leave it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit_refusal: Option<String>,
     /// Whether [`Record::input`] has all of its defaults. Otherwise it gets them when it runs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub input_complete: bool,
@@ -269,6 +275,7 @@ impl Record {
             notified: None,
             decision: None,
             edit: None,
+            edit_refusal: None,
             input_complete: false,
             edit_passed_hook: false,
             input_hash: None,
@@ -362,6 +369,7 @@ impl Record {
                 self.decision = Some(Decision { approved, by, at: now, reason, edited, standing_id: None });
                 if let Some(Edit { input, is_complete, passed_hook }) = edit {
                     (self.edit, self.input_complete, self.edit_passed_hook) = (Some(input), is_complete, passed_hook);
+                    self.edit_refusal = None;
                 }
                 self.result_owed = self.parked;
                 self.stage = if approved { Stage::Approved } else { Stage::Denied };
@@ -371,6 +379,15 @@ impl Record {
             {
                 (self.stage, self.decision) = (Stage::Pending, None);
                 self.call.held_for.extend(quotas);
+                self.park();
+            }
+            (Change::RefuseEdit { decided_at, reason }, Stage::Approved)
+                if self.decision.as_ref().is_some_and(|decision| decision.edited && decision.at == decided_at) =>
+            {
+                (self.stage, self.decision, self.edit, self.edit_refusal) = (Stage::Pending, None, None, Some(reason));
+                // Only the calls of an earlier format lack both.
+                self.input_complete = self.tool_hash.is_some();
+                self.notified = self.notified.and(Some(Notified::Nothing));
                 self.park();
             }
             (Change::Cancel | Change::CancelIfWaiting, Stage::Pending | Stage::Approved) => {

@@ -182,20 +182,8 @@ pub struct Sweep {
     pub tenant: Option<String>,
     /// Only those that have undelivered effects.
     pub effects_only: bool,
-    /// Only those with these ids.
-    pub ids: Ids,
-}
-
-/// The ids that a [`Sweep`] takes.
-#[derive(Debug, Clone, Copy, Default)]
-pub enum Ids {
-    /// Any.
-    #[default]
-    All,
-    /// Those above this one, so that a sweep takes each transaction once.
-    After(TransactionId),
     /// Only this one.
-    Only(TransactionId),
+    pub id: Option<TransactionId>,
 }
 
 /// What a transaction that was taken over still owes.

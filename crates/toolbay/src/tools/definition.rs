@@ -112,6 +112,8 @@ pub struct Definition {
     pub approval: Approval,
     /// Whether its results may have been written by an outsider.
     pub result_trust: Trust,
+    /// Whether it may look at [`Run::trust`](crate::Run::trust), for which each call then reads a durable store.
+    pub reads_trust: bool,
     /// Whether its calls may run beside their neighbours in a turn, as those of a read-only tool do.
     pub parallel: bool,
     /// Its own deadline, in place of `limits.timeoutMs`.
@@ -151,6 +153,7 @@ impl Definition {
             annotations: Annotations::default(),
             approval: Approval::Never,
             result_trust: Trust::Trusted,
+            reads_trust: true,
             parallel: false,
             timeout_ms: None,
             results: Overrides::default(),

@@ -31,6 +31,7 @@ pub(crate) struct Tool {
     pub annotations: Annotations,
     pub approval: Approval,
     pub result_trust: Trust,
+    pub reads_trust: bool,
     /// Whether its calls may run beside their neighbours in a turn.
     pub parallel: bool,
     pub timeout: Option<Duration>,
@@ -101,6 +102,7 @@ impl Tool {
             annotations,
             approval: definition.approval,
             result_trust: definition.result_trust,
+            reads_trust: definition.reads_trust,
             parallel: definition.parallel || (annotations.read_only == Some(true) && !is_sequential),
             timeout: duration(timeout_ms.unwrap_or(limits.timeout_ms)),
             retry,
@@ -137,6 +139,7 @@ impl Tool {
             annotations: Annotations::default(),
             approval: Approval::Never,
             result_trust: Trust::Trusted,
+            reads_trust: false,
             parallel: false,
             timeout: duration(limits.timeout_ms),
             policy,

@@ -27,7 +27,7 @@ use crate::{
     Id, Result, TransactionId,
     engine::Busy,
     lease::Lease,
-    store::{Ids, Sweep, Unfinished, WaitingEffect},
+    store::{Sweep, Unfinished, WaitingEffect},
 };
 
 /// Comes before each poll of the store, so that a failure is not tried again at once.
@@ -173,7 +173,7 @@ impl Transactions {
     async fn recover_sendable(&self, wanted: &Unfinished, attempts: Attempts) -> Result<()> {
         let _busy = Busy::new(&self.services);
         self.services.shutdown.check_open()?;
-        let sweep = Sweep { ids: Ids::Only(wanted.transaction), ..Sweep::default() };
+        let sweep = Sweep { id: Some(wanted.transaction), ..Sweep::default() };
         if let Some((lease, mut taken)) = TransactionLease::take_over(self, sweep, attempts).await? {
             let sendable: HashSet<_> = wanted.effects.iter().map(|effect| (&effect.channel, &effect.key)).collect();
             taken.effects.retain(|effect| sendable.contains(&(&effect.channel, &effect.key)));

@@ -51,7 +51,7 @@ pub use scope::{Scope, StoreFuture, UndoHandle};
 use crate::{
     Access, Code, Error, Id, Identity, Result, TransactionId,
     approval::notice::NoticeChannel,
-    builtins::register_builtin_undo_factories,
+    builtins::register_undo_factory,
     calls::Records,
     capped_map::CappedMap,
     engine::{Busy, Services, UndoRegistry},
@@ -89,7 +89,7 @@ impl Transactions {
     ) -> Arc<Self> {
         let (known, steps) = (Mutex::new(CappedMap::new(services.limits.keep_calls, 0)), Mutex::default());
         let builtin_undos = UndoRegistry::new();
-        register_builtin_undo_factories(&builtin_undos);
+        register_undo_factory(&builtin_undos, Some(&services));
         let transactions = Arc::new(Self {
             services,
             builtin_undos,

@@ -3,11 +3,7 @@
 use std::sync::Arc;
 
 use super::{Transactions, lease::TransactionLease, retries::Attempts};
-use crate::{
-    Id, Result,
-    engine::Busy,
-    store::{Ids, Sweep},
-};
+use crate::{Id, Result, engine::Busy, store::Sweep};
 
 /// How many calls' notices are sent at once.
 pub(super) const AT_ONCE: usize = 32;
@@ -32,7 +28,7 @@ impl Transactions {
 
     /// It looks again after each round, as whoever added a notice meanwhile has found the lease taken.
     async fn send_until_failure(&self, call: Id) -> Result<()> {
-        let sweep = Sweep { effects_only: true, ids: Ids::Only(call.into()), ..Sweep::default() };
+        let sweep = Sweep { effects_only: true, id: Some(call.into()), ..Sweep::default() };
         while !self.services.shutdown.halted.is_cancelled()
             && let Some((lease, taken)) = TransactionLease::take_over(self, sweep.clone(), Attempts::Several).await?
         {

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Access, Code, Error, Id, Identity, Opaque, Result, TransactionId,
     engine::Busy,
-    store::{Change, Effect, Entry, Ids, Sweep, TakenOver, Undelivered},
+    store::{Change, Effect, Entry, Sweep, TakenOver, Undelivered},
 };
 
 impl Transactions {
@@ -36,7 +36,7 @@ impl Transactions {
         let is_it = |effect: &Effect| effect.channel == channel && effect.key == key;
         let absent = || Error::new(Code::NotFound, format!("{id} has no such effect in the outbox."));
         let tenant = whole_tenant(access)?.map(str::to_owned);
-        let sweep = Sweep { tenant, effects_only: true, ids: Ids::Only(id) };
+        let sweep = Sweep { tenant, effects_only: true, id: Some(id) };
         // The lease keeps the effect from being sent meanwhile.
         let Some((lease, taken)) = TransactionLease::take_over(self, sweep, Attempts::Several).await? else {
             let is_listed = self.outbox(access).await?.iter().any(|it| it.transaction == id && is_it(&it.effect));
@@ -99,7 +99,7 @@ impl Transactions {
         let (is_failing, is_store_away) = (&AtomicBool::new(false), &AtomicBool::new(false));
         let recover = |id| async move {
             self.background.finish_attempt(id).await;
-            let (mut recovery, sweep) = (Recovery::default(), Sweep { ids: Ids::Only(id), ..sweep.clone() });
+            let (mut recovery, sweep) = (Recovery::default(), Sweep { id: Some(id), ..sweep.clone() });
             if self.services.shutdown.halted.is_cancelled() || is_store_away.load(Relaxed) {
                 return Ok(Default::default());
             }

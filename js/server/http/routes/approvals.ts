@@ -2,7 +2,6 @@ import type { Remember } from "../../../runtime/approval-types.js";
 import { awaitsDecision } from "../../../runtime/status.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { codeOf } from "../../../shared/errors.js";
-import { parseCallPage } from "../../../shared/exact-json.js";
 import type { ApiKey } from "../../auth/keys.js";
 import { recordOf } from "../../calls/records.js";
 import { summaryOf } from "../../calls/timeline.js";
@@ -62,7 +61,7 @@ export const APPROVAL_ROUTES: readonly Route[] = [
     async handle({ filter, limit }, { internals }) {
       const options = { order: "oldest", ...filter, limit } as const;
       const scope = { undecided: true, withTotal: true } as const;
-      const { calls, total, cursor } = await internals.calls.list(options, scope, parseCallPage);
+      const { calls, total, cursor } = await internals.calls.list(options, scope);
       return { body: { approvals: calls.map(summaryOf), total, cursor } };
     },
   }),

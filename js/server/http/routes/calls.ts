@@ -3,6 +3,7 @@ import { forOwnCallOnly } from "../../../runtime/scripts.js";
 import { isFinal } from "../../../runtime/status.js";
 import type { CallEvent, CallOptions, CallRequest, CallResult, Runtime, ToolCall } from "../../../runtime/types.js";
 import { ifNotFound } from "../../../shared/errors.js";
+import { stringifyExactly } from "../../../shared/exact-json.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
 import {
   artifactOwners,
@@ -60,7 +61,7 @@ async function* framesOf(events: AsyncIterable<CallEvent>, after: number): Async
   for await (const event of events) {
     if (event.seq <= after) continue;
     const shown = event.type === "tool_result" ? briefResult(event) : event;
-    yield { id: event.seq, type: event.type, json: JSON.stringify(shown) };
+    yield { id: event.seq, type: event.type, json: stringifyExactly(shown) };
   }
 }
 

@@ -7,6 +7,7 @@ import { reportQuotaToTenant } from "../../../runtime/quota-report.js";
 import { awaitsDecision } from "../../../runtime/status.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { ifNotFound, ifUnavailable } from "../../../shared/errors.js";
+import { stringifyExactly } from "../../../shared/exact-json.js";
 import { serialize } from "../../../values/serialize.js";
 import { reaches } from "../../auth/authenticate.js";
 import type { ApiKey } from "../../auth/keys.js";
@@ -73,7 +74,7 @@ export const REVIEW_ROUTES: readonly Route[] = [
         promptOf(key, call, services),
         awaitsDecision(call) ? quotasOf(call, services) : [],
       ]);
-      const written = stored ?? { inputJson: JSON.stringify(call.input ?? null) };
+      const written = stored ?? { inputJson: stringifyExactly(call.input ?? null) };
       return { body: { call, ...written, prompt, quotas, result: wholeResultOf(result) } };
     },
   }),

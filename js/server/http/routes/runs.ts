@@ -3,6 +3,7 @@ import { messageOf } from "../../../define/errors.js";
 import type { CallRecord } from "../../../runtime/internals.js";
 import type { CallResult } from "../../../runtime/types.js";
 import { codeOf, ifUnavailable } from "../../../shared/errors.js";
+import { stringifyExactly } from "../../../shared/exact-json.js";
 import { newId } from "../../../shared/ids.js";
 import { sleep } from "../../../shared/timers.js";
 import { listsOwnOnly, reaches, userOf } from "../../auth/authenticate.js";
@@ -127,7 +128,7 @@ function frameOf(event: RunEvent & { seq: number }): Frame {
   // Errors are masked again here, since a secret may have become known after the event was stored.
   const { error, content } = event as Partial<Pick<CallResult, "error" | "content">>;
   const sent = isText(error?.message) && isText(content) ? { ...event, error: publicError({ error, content }) } : event;
-  return { id: event.seq, type: event.type, json: JSON.stringify(sent) };
+  return { id: event.seq, type: event.type, json: stringifyExactly(sent) };
 }
 
 export const RUN_ROUTES: readonly Route[] = [

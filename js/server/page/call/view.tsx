@@ -95,6 +95,13 @@ function Loaded({ review, next }: { review: Review; next: string | undefined }) 
             <HeldFor {...{ review, input }} />
           </Part>
         )}
+        {waits && call.editRefusal && (
+          <Part title="An earlier edit was refused">
+            <p class="output">
+              <Passage text={call.editRefusal} />
+            </p>
+          </Part>
+        )}
         <Part title={editedInputJson ? "Arguments, as edited" : call.isScript ? "Code" : "Arguments"}>
           <Arguments {...{ call, input }} />
         </Part>

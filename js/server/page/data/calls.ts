@@ -32,6 +32,7 @@ export interface Call {
   readonly content: string;
   readonly input?: unknown;
   readonly editedInput?: unknown;
+  readonly editRefusal?: string;
   readonly annotations: Readonly<Record<string, boolean>>;
   readonly trust: Trust;
   readonly repairs: readonly { readonly path: string; readonly kind: string }[];

@@ -8,13 +8,12 @@ use std::{
     hash::BuildHasher,
     io,
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock},
+    sync::Arc,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use async_trait::async_trait;
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,25 +21,18 @@ use sha2::{Digest, Sha256};
 
 use super::{
     off_thread,
+    overwritten::Overwritten,
     root::{Ownership, Purpose, Root, Target},
 };
 use crate::{
     Id,
-    capped_map::CappedMap,
-    engine::{UndoAction, UndoRegistry},
+    engine::{Services, UndoAction, UndoRegistry},
 };
 
 pub const KIND: &str = "toolbay.fs.restore";
 
 /// How finely file systems keep a time, in nanoseconds.
 const TIME_GRAINS: [i128; 7] = [1, 100, 1_000, 1_000_000, 10_000_000, 1_000_000_000, 2_000_000_000];
-const MOST_OVERWRITTEN: usize = 1024;
-const OVERWRITTEN_BYTES: usize = 64 * 1024 * 1024;
-
-/// Writes whose undo found a later write in their place. Undoing that one brings them back, so they are then undone too.
-/// The key is the address of the change.
-static OVERWRITTEN: LazyLock<Mutex<CappedMap<usize, Arc<Change>>>> =
-    LazyLock::new(|| Mutex::new(CappedMap::new(MOST_OVERWRITTEN, OVERWRITTEN_BYTES)));
 
 /// Its serialised form is the undo's payload, and so part of the store format.
 #[derive(Serialize, Deserialize)]
@@ -100,19 +92,14 @@ impl Change {
         root.replace((&self.path, &self.temporary), bytes, self.after.modified.try_into()?, rights)
     }
 
-    fn undo(self: Arc<Self>) -> io::Result<()> {
+    /// Undoes it if it is in place, and says whether it was.
+    fn undo(&self) -> io::Result<bool> {
         let root = Root::open(&self.root)?;
         root.remove(&self.temporary)?;
         if self.is_in_place(&root)? {
-            self.restore(&root)?;
-            while let Some(resurfaced) = self.resurfaced(&root)? {
-                resurfaced.restore(&root)?;
-            }
-            return Ok(());
+            return self.restore(&root).map(|()| true);
         }
-        root.remove_folders(&self.path, self.new_folders)?;
-        self.note_overwritten();
-        Ok(())
+        root.remove_folders(&self.path, self.new_folders).map(|()| false)
     }
 
     /// Whether the file is as this write left it. If not, it never happened, has been undone, or someone has written since.
@@ -133,30 +120,69 @@ impl Change {
         replaced.and(root.remove(&self.temporary))
     }
 
-    fn note_overwritten(self: Arc<Self>) {
-        let weight = self.before.as_ref().map_or(0, |before| before.base64.len());
-        OVERWRITTEN.lock().insert(Arc::as_ptr(&self).addr(), self, weight, drop);
+    /// Names it among all writes. It starts with the [`Change::present_prefix`] that the file has while it is in place.
+    pub fn key(&self) -> String {
+        self.prefix(&self.after.sha256) + &digest(self.temporary.as_os_str().as_encoded_bytes())
     }
 
-    /// Takes the overwritten write of this file that is back in place, if there is one.
-    fn resurfaced(&self, root: &Root) -> io::Result<Option<Arc<Self>>> {
-        let is_same_file = |other: &&Arc<Self>| other.root == self.root && other.path == self.path;
-        let candidates: Vec<_> = OVERWRITTEN.lock().values().filter(is_same_file).cloned().collect();
-        for candidate in candidates {
-            if candidate.is_in_place(root)? {
-                OVERWRITTEN.lock().remove(&Arc::as_ptr(&candidate).addr());
-                return Ok(Some(candidate));
-            }
+    /// How the keys start of the writes that gave the file what it holds now.
+    fn present_prefix(&self) -> Option<String> {
+        let found = Root::open(&self.root).ok()?.read(&self.path, Purpose::Read).ok()??;
+        Some(self.prefix(&digest(&found.bytes)))
+    }
+
+    fn prefix(&self, sha256: &str) -> String {
+        digest(self.root.join(&self.path).as_os_str().as_encoded_bytes()) + sha256
+    }
+
+    pub fn weight(&self) -> usize {
+        self.before.as_ref().map_or(0, |before| before.base64.len())
+    }
+}
+
+/// With an engine's `services`, its undos and other processes' may come in any order.
+pub(crate) fn register_undo_factory(undo: &UndoRegistry, services: Option<&Arc<Services>>) {
+    let overwritten = Overwritten::new(services);
+    undo.register_reserved(KIND, move |payload| {
+        Ok(Arc::new(Restore { change: Arc::new(Change::deserialize(payload)?), overwritten: overwritten.clone() }))
+    });
+}
+
+struct Restore {
+    change: Arc<Change>,
+    overwritten: Overwritten,
+}
+
+impl Restore {
+    async fn run(&self) -> io::Result<()> {
+        let Self { change, overwritten } = self;
+        let lock = Arc::new(lock(&change.root.join(&change.path)).await);
+        if !while_locked(&lock, change, Change::undo).await? {
+            overwritten.add(change.clone()).await?;
         }
-        Ok(None)
+        // This finds the change itself, if another process has brought it back meanwhile.
+        'file: while let Some(prefix) = while_locked(&lock, change, |it| Ok(it.present_prefix())).await? {
+            for earlier in overwritten.starting_with(prefix).await? {
+                if while_locked(&lock, &earlier, Change::undo).await? {
+                    overwritten.remove(&earlier).await?;
+                    continue 'file;
+                }
+            }
+            break;
+        }
+        Ok(())
     }
 }
 
-pub fn register_undo_factory(undo: &UndoRegistry) {
-    undo.register_reserved(KIND, |payload| Ok(Arc::new(Restore(Arc::new(Change::deserialize(payload)?)))));
+/// The blocking task shares the lock, as it outlasts this future if that runs out of time.
+async fn while_locked<T: Send + 'static>(
+    lock: &Arc<tokio::sync::MutexGuard<'static, ()>>,
+    change: &Arc<Change>,
+    work: fn(&Change) -> io::Result<T>,
+) -> io::Result<T> {
+    let (lock, change) = (lock.clone(), change.clone());
+    off_thread(move || (work(&change), lock).0).await
 }
-
-struct Restore(Arc<Change>);
 
 #[async_trait]
 impl UndoAction for Restore {
@@ -165,17 +191,15 @@ impl UndoAction for Restore {
     }
 
     fn describe(&self) -> String {
-        format!("restore {:?} in {:?}", self.0.path, self.0.root)
+        format!("restore {:?} in {:?}", self.change.path, self.change.root)
     }
 
     fn payload(&self) -> Value {
-        serde_json::to_value(&self.0).unwrap_or_default()
+        serde_json::to_value(&self.change).unwrap_or_default()
     }
 
     async fn undo(&self) -> Result<(), String> {
-        let (change, guard) = (self.0.clone(), lock(&self.0.root.join(&self.0.path)).await);
-        // The lock moves into the blocking task, which outlasts this future if that runs out of time.
-        off_thread(move || (change.undo(), guard).0).await.map_err(|error| error.to_string())
+        self.run().await.map_err(|error| error.to_string())
     }
 }
 

@@ -5,8 +5,10 @@
 //! | `workspace.rs` | Which folder a tenant's files are in |
 //! | `root.rs` | Reading and replacing a file without leaving the root |
 //! | `change.rs` | One write, with all that is needed to undo it |
+//! | `overwritten.rs` | The writes that can be undone only after a later one |
 
 mod change;
+mod overwritten;
 mod root;
 mod workspace;
 
@@ -26,7 +28,7 @@ use super::{
 };
 use crate::{Code, Definition, Error, Opaque, Output, Result, Run, own_files::OwnFiles, store::TrustKey};
 use change::Change;
-pub use change::register_undo_factory;
+pub(crate) use change::register_undo_factory;
 use root::{Purpose, Root};
 pub use workspace::{Workspace, tenant_folder};
 

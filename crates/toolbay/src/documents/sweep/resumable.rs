@@ -35,6 +35,8 @@ pub struct Resumable {
     timers: BTreeSet<(u64, Id)>,
     /// Those that are to be read at the next sweep.
     stale: HashSet<Id>,
+    /// Those that this sweep couldn't read, though they aren't damaged.
+    out_of_reach: Vec<Id>,
 }
 
 impl Resumable {
@@ -49,6 +51,7 @@ impl Resumable {
     pub async fn read_stale(&mut self, pipeline: &Arc<Pipeline>, failed: Vec<Id>) {
         let now = now_ms();
         self.stale.extend(failed);
+        self.out_of_reach.clear();
         while self.timers.first().is_some_and(|(wake_at, _)| *wake_at <= now) {
             self.stale.extend(self.timers.pop_first().map(|(_, script)| script));
         }
@@ -63,13 +66,23 @@ impl Resumable {
                     let message = format!("The record of call {id} is damaged or out of reach, so it waits: {error}");
                     pipeline.services.listeners.warn_once("TOOLBAY_STORE", message);
                     self.stale.insert(id);
+                    self.out_of_reach.extend((error.retryable != Some(false)).then_some(id));
                 }
             }
         }
     }
 
+    /// A call that is out of reach may be of any session, so it holds back all of its tenant's later ones.
     pub fn outside_of(&self, runs: &OpenRuns, calls: &OpenCalls) -> Vec<ResumableCall> {
-        let mut found: Vec<_> = self.ready.values().filter(|call| !runs.has_run_of(&call.identity)).cloned().collect();
+        let mut first_unread = HashMap::new();
+        for CallSummary { tenant, number, .. } in self.out_of_reach.iter().filter_map(|id| calls.get(id)) {
+            first_unread.entry(tenant).and_modify(|first: &mut u64| *first = *number.min(&*first)).or_insert(*number);
+        }
+        let is_held_back =
+            |call: &CallSummary| first_unread.get(&call.tenant).is_some_and(|first| *first < call.number);
+        let is_free =
+            |call: &&ResumableCall| !runs.has_run_of(&call.identity) && !calls.get(&call.id).is_some_and(is_held_back);
+        let mut found: Vec<_> = self.ready.values().filter(is_free).cloned().collect();
         found.sort_by_cached_key(|call| calls.get(&call.id).map(|call| call.number));
         found
     }

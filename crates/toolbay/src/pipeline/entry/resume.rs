@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use crate::{
     Access, CallResult, Code, Error, Id, Outcome, Result, Status, Trust,
-    approval::edit::edit_note,
+    approval::edit::{LateCheck, edit_note},
     calls::{Claim, Completion, Found, LiveCall, Nesting},
     engine::Busy,
     pipeline::{CallGuard, CallOptions, Pipeline, Place},
@@ -181,6 +181,18 @@ impl Pipeline {
         }
         let unchanged = self.approvals.check_definition(record, &tool);
         let step = self.transactions.participant_of(record)?;
+        let mut checked_edit = None;
+        if record.edit.is_some() && unchanged.is_ok() {
+            let check = tokio::select! {
+                check = Box::pin(self.approvals.check_late_edit(record, &tool, &self.tools, options)) => check?,
+                () = self.given_up(options) => return Ok(Race::Lost(Box::new(self.calls.records.load(id).await?))),
+            };
+            match check {
+                LateCheck::Passed(edit) => checked_edit = Some((record.edit.clone(), edit.input)),
+                LateCheck::Refused(parked) => return Ok(Race::Lost(parked)),
+                LateCheck::Skipped => {}
+            }
+        }
         let trust = record.call.trust.max(self.calls.trust.stored(&record.call.identity).await?);
         // A standing approval answers no quota, and a call that has been claimed can't be parked.
         let mut reservation = None;
@@ -192,8 +204,11 @@ impl Pipeline {
                 Err(quotas) => return Ok(Race::Lost(Box::new(self.approvals.reopen(id, standing, quotas).await?))),
             };
         }
-        let (record, guard) = self.claim(record, Some(tool.clone()), trust, options).await?;
+        let (mut record, guard) = self.claim(record, Some(tool.clone()), trust, options).await?;
         let Some(mut guard) = guard else { return Ok(Race::Lost(Box::new(record))) };
+        if let Some((_, completed)) = checked_edit.filter(|(checked, _)| *checked == record.edit) {
+            (record.edit, record.input_complete, record.edit_passed_hook) = (Some(completed), true, true);
+        }
         let writer = guard.claim().map(Claim::writer);
         (guard.slot, guard.reservation) = (slot, reservation);
         step.into_iter().for_each(|step| guard.join(step));

@@ -16,11 +16,12 @@ impl Pipeline {
     ) -> Vec<Arc<CallResult>> {
         let Some((_, options)) = calls.first() else { return Vec::new() };
         let (identity, sessions) = (options.identity.clone(), &self.calls.trust);
-        let may_be_gated = calls
-            .iter_mut()
-            .any(|(request, options)| self.look_up(request).is_some_and(|tool| self.gates.apply_to(&tool, options)));
-        // If the store can't say, each call that needs to know asks again, and fails by itself.
-        let trust = if may_be_gated { sessions.stored(&identity).await.ok() } else { Some(sessions.known(&identity)) };
+        let is_seen = calls.iter_mut().any(|(request, options)| {
+            let tool = self.look_up(request);
+            tool.is_some_and(|tool| self.decides_by_trust(&tool, options) || self.shows_stored_trust(&tool))
+        });
+        // If the store can't say, each call that needs to know asks again.
+        let trust = if is_seen { sessions.stored(&identity).await.ok() } else { Some(sessions.known(&identity)) };
         let queue = (calls.len() > 1).then(CallQueue::default);
         let results = join_all(calls.into_iter().map(|(mut request, mut options)| {
             options.place = queue.as_ref().map(CallQueue::take);

@@ -16,8 +16,8 @@ use crate::{
     clock::now_ms,
     hooks::Proposal,
     store::{
-        Commit, CommitOutcome, Effect, Entry, Ids, KeyUse, LeaseHolder, Sweep, TakenOver, TransactionStore,
-        Undelivered, Undo, Unfinished, WaitingEffect,
+        Commit, CommitOutcome, Effect, Entry, KeyUse, LeaseHolder, Sweep, TakenOver, TransactionStore, Undelivered,
+        Undo, Unfinished, WaitingEffect,
     },
 };
 
@@ -180,11 +180,7 @@ impl TransactionStore for MemoryStore {
 
     async fn take_over(&self, sweep: Sweep, claim: Id, lease_ms: u64) -> Result<Option<TakenOver>> {
         let (tables, now) = (&mut *self.transactions.lock(), now_ms());
-        let ids = match sweep.ids {
-            Ids::All => (Unbounded, Unbounded),
-            Ids::After(id) => (Excluded(id), Unbounded),
-            Ids::Only(id) => (Included(id), Included(id)),
-        };
+        let ids = sweep.id.map_or((Unbounded, Unbounded), |id| (Included(id), Included(id)));
         let next = tables.transactions.range_mut(ids).find(|(_, it)| {
             let is_of_tenant = sweep.tenant.as_deref().is_none_or(|tenant| tenant == &*it.tenant);
             it.may_be_taken(now) && is_of_tenant && !(sweep.effects_only && it.effects.is_empty())
