@@ -1,6 +1,6 @@
 // Writes dist/'s JavaScript. Node takes about a millisecond to load a module, so `toolbay` is a few files and not sixty.
 
-import { readFileSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { build } from "rolldown";
 import "./bundle-engine.mjs";
@@ -17,6 +17,11 @@ const entries = [
   "dist/environments/javascript/bundle/child.js",
 ].map((file) => file.replace(/^(\.\/)?dist\/|\.js$/g, ""));
 
+// The package `esbuild` has an install script that it doesn't need, of which npm warns and for which pnpm fails. So dist/ has
+// a copy of its one module, and Toolbay depends on the packages of its binaries, at the same version.
+cpSync(join(root, "node_modules/esbuild/lib/main.js"), join(root, "dist/esbuild/main.cjs"));
+cpSync(join(root, "node_modules/esbuild/LICENSE.md"), join(root, "dist/esbuild/LICENSE.md"));
+
 await build({
   input: Object.fromEntries(entries.map((name) => [name, join(root, "js", `${name}.ts`)])),
   external: (specifier) => !specifier.startsWith(".") && !isAbsolute(specifier),
@@ -26,6 +31,7 @@ await build({
   output: {
     dir: join(root, "dist"),
     chunkFileNames: ({ name }) => (name === "define" ? "define/shared.js" : "chunks/[name].js"),
+    paths: { esbuild: "../esbuild/main.cjs" },
     minifyInternalExports: false,
     codeSplitting: {
       // A group also takes all that its modules import, unless an earlier group has.

@@ -56,7 +56,8 @@ function stage(manifest, from, paths) {
 const { version, license, engines } = main;
 /** @type {string[]} */
 const files = main.files.filter((/** @type {string} */ pattern) => !pattern.endsWith(".node"));
-const optionalDependencies = Object.fromEntries(platforms.map(({ name }) => [name, version]));
+const addonPackages = Object.fromEntries(platforms.map(({ name }) => [name, version]));
+const optionalDependencies = { ...main.optionalDependencies, ...addonPackages };
 const folders = [
   ...platforms.map((platform) =>
     stage({ ...platform, private: undefined, version, license, engines }, addons, platform.files),

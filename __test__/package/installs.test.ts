@@ -30,7 +30,6 @@ describe.for([
     const env = { ...userEnv, PATH: folder + delimiter + process.env.PATH };
     const npm = (args: string[]) => succeed("npm", args, { cwd, env });
     expect(`npm ${(await npm(["--version"])).stdout}`).toContain(`${version}.`);
-    if (version === "npm 12") await npm(documented("npm pkg"));
     expect(warningsIn((await npm(args)).stderr)).toEqual([]);
     return env;
   }
@@ -48,7 +47,7 @@ describe.for([
     // A build takes minutes, and what differs between versions of npm is which scripts they run and warn of.
     const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
     writeFiles(repository, {
-      "package.json": { ...manifest, dependencies: { esbuild: manifest.dependencies.esbuild }, devDependencies: {} },
+      "package.json": { ...manifest, dependencies: {}, devDependencies: {} },
       "scripts/build.mjs": `import fs from "node:fs";
         fs.mkdirSync("dist", { recursive: true });
         fs.appendFileSync("dist/builds", process.env.npm_lifecycle_event);`,

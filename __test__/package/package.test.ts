@@ -173,7 +173,6 @@ test("an install from git builds itself, and runs both kinds of tool", { timeout
     await commitAll(repository);
     const cwd = await writeApp(join(base, "from-git"));
     writePrograms(cwd);
-    await run("npm", documented("npm pkg"), { cwd });
     const { stderr } = await run("npm", documented("git+", `git+${pathToFileURL(repository)}`), {
       cwd,
       env: { ...userEnv, CARGO_TARGET_DIR: targetDir },

@@ -68,10 +68,13 @@ afterAll(() => rmSync(base, { recursive: true, force: true }));
 describe("a release", () => {
   test("has a main package with no addon or script, which asks for every platform at its own version", () => {
     const { optionalDependencies, scripts } = manifestIn(installed("toolbay"));
-    expect(optionalDependencies).toEqual(Object.fromEntries(platforms.map((name) => [`toolbay-${name}`, version])));
+    const { esbuild } = manifestIn(root).devDependencies;
+    const bundlers = Object.fromEntries(platforms.map((name) => [`@esbuild/${name.split("-", 2).join("-")}`, esbuild]));
+    const ours = Object.fromEntries(platforms.map((name) => [`toolbay-${name}`, version]));
+    expect(optionalDependencies).toEqual({ ...bundlers, ...ours });
     expect(scripts).toBeUndefined();
     expect(readdirSync(installed("toolbay")).filter((name) => name.endsWith(".node"))).toEqual([]);
-    expect(manifestIn(root).optionalDependencies).toBeUndefined();
+    expect(manifestIn(root).optionalDependencies).toEqual(bundlers);
   });
 
   test("installs only this platform's package, which may be published", () => {
@@ -157,6 +160,15 @@ describe("the loader", () => {
       onTestFinished(() => renameSync(join(base, name), installed(name)));
     }
     expect(await failure("app.mjs")).toMatch(new RegExp(`toolbay-${here}.*optional dependencies`));
+  });
+
+  test("names the bundler's package, if that was left out", async () => {
+    renameSync(installed("@esbuild"), join(base, "@esbuild"));
+    onTestFinished(() => renameSync(join(base, "@esbuild"), installed("@esbuild")));
+    const load = 'import { loadSandboxed } from "toolbay"; await loadSandboxed("./theirs.mjs");';
+    writeFiles(app, { "load.mjs": load, "theirs.mjs": "" });
+    const { stderr } = await exec(process.execPath, ["load.mjs"], { cwd: app });
+    expect(stderr).toMatch(/@esbuild\/\S+ is missing.*optional dependencies/);
   });
 
   test("lists the platforms that there are, on one that has no binary", async () => {

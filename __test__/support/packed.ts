@@ -107,7 +107,7 @@ const OUTCOMES = {
   nodeEnv: [true, "cancelled", "unknown", "a", "nothing"],
   script: "Refunded 5 cents.",
   loadSandboxed: "/workspace",
-  server: ["Refunded 7 cents.", 200],
+  server: ["Refunded 7 cents.", true, 0],
   mcp: expect.stringContaining("Refunded 9 cents."),
 };
 type Job = keyof typeof OUTCOMES;

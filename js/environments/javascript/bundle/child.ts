@@ -3,6 +3,7 @@
 import { json } from "node:stream/consumers";
 import { messageOf } from "../../../shared/errors.js";
 import type { Target } from "../target.js";
+import { esbuildBinary } from "./binary.js";
 import type { Bundle } from "./bundle.js";
 
 export type Reply = Bundle | { readonly problem: string | undefined };
@@ -12,7 +13,8 @@ const CRASHED = /^The service (?:was stopped|is no longer running)/;
 
 async function reply(): Promise<Reply> {
   try {
-    // It is imported here, so that a broken installation of esbuild is reported too.
+    // esbuild reads this as it is imported.
+    process.env.ESBUILD_BINARY_PATH = esbuildBinary();
     return await (await import("./bundle.js")).bundle((await json(process.stdin)) as Target);
   } catch (error) {
     return { problem: CRASHED.test(messageOf(error)) ? undefined : messageOf(error) };
