@@ -12,18 +12,18 @@ import { root } from "./toolchain.mjs";
 const source = createJiti(pathToFileURL(join(root, "js/index.ts")).href, { fsCache: false });
 
 async function cliReport() {
-  const help = execFileSync(process.execPath, [join(root, "dist/cli/bin.js"), "--help", "--json"], {
-    encoding: "utf8",
-  });
+  const help = (/** @type {string[]} */ ...flags) =>
+    execFileSync(process.execPath, [join(root, "dist/cli/bin.js"), "--help", ...flags], { encoding: "utf8" });
   /** @type {Record<string, { usage: string[] }>} */
-  const commands = JSON.parse(help);
+  const commands = JSON.parse(help("--json"));
   const sections = Object.entries(commands).map(async ([name, { usage }]) => {
     /** @type {import("../js/cli/command.js").Command} */
     const { flags } = await source.import(`./cli/${name}.ts`);
     const lines = Object.entries(flags).map(([flag, config]) => `  --${flag} ${JSON.stringify(config)}`);
     return [...usage.map((form) => `toolbay ${name} ${form}`), ...lines.sort()].join("\n");
   });
-  return (await Promise.all(sections)).sort().join("\n\n");
+  const general = help().match(/toolbay [a-z].*/g) ?? [];
+  return [...general, ...(await Promise.all(sections))].sort().join("\n\n");
 }
 
 async function httpReport() {

@@ -31,6 +31,16 @@ test("lists, shows and approves a call that a running app then resumes", async (
   expect(await child.resume(id)).toMatchObject({ value: { cents: 5 }, decision: { by: "operator" } });
 });
 
+test("the store may come from the environment, and has no default", async () => {
+  const { shared, child } = await setUp();
+  const { id } = await child.call(refund());
+  const listed = (TOOLBAY_STORE: string, ...args: string[]) =>
+    spawnSync(process.execPath, [BIN, ...args], { cwd: shared.folder, encoding: "utf8", env: { TOOLBAY_STORE } });
+  expect(listed("calls.db", "approvals", "list").stdout).toContain(id);
+  expect(listed("other.db", "calls", "--store", "calls.db").stdout).toContain(id);
+  expect(listed("", "calls")).toMatchObject({ status: 2, stderr: expect.stringContaining("--store FILE is missing") });
+});
+
 test("denies once, in the name of the user", async () => {
   const { child, cli, json } = await setUp();
   const { id } = await child.call(refund());

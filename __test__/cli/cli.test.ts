@@ -24,6 +24,13 @@ test("--help and --version", async () => {
   });
 });
 
+test.for([["help"], ["help", "call"], ["version"]])(
+  "%s needs no dashes, which npx would take for its own",
+  async (args) => {
+    expect(await toolbay(args)).toEqual(await toolbay([`--${args[0]}`, ...args.slice(1)]));
+  },
+);
+
 describe("list", () => {
   test("shows each tool, as text or as JSON", async () => {
     expect((await toolbay(["list", DESK])).stdout).toContain(

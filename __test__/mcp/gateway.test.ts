@@ -68,6 +68,30 @@ test("the user is told how to decide a waiting call, and the model is not", asyn
   expect(valueIn(await call("shop_add", SUM))).toBe("3");
 });
 
+test("a script's calls wait across a restart, under a quota that every command shares", async () => {
+  const quotas = [{ name: "budget", tools: ["shop_add"], per: "all", amount: "b", max: 10 }];
+  const { config, folder } = project({ needsApproval: ["shop_add"], scripts: true, quotas });
+  const store = join(folder, "toolbay.db");
+  expect(await toolbay(["quotas", config])).toMatchObject({ code: 1, stderr: expect.stringContaining("no store at") });
+  expect(existsSync(store)).toBe(false);
+
+  const code = `const sums = await Promise.allSettled([1, 1].map((a) => tools.shop_add({ a, b: 6 })));
+    return sums.map((sum) => sum.value ?? sum.reason.code).sort();`;
+  const first = await gateway("initialize", "stdio", config, "--session", "s");
+  const { text } = await first.call("run_script", { code });
+  expect(text.match(/Only the user may decide/g)).toHaveLength(1);
+  await first.client.close();
+  const [, ...ids] = text.match(/tc_\w+/g) ?? [];
+  for (const id of ids) await toolbay(["approvals", "approve", id, "--store", store]);
+  const second = await gateway("initialize", "stdio", config, "--session", "s");
+  expect((await second.call("run_script", { code })).text).toContain('["7","quota_exceeded"]');
+  expect((await toolbay(["calls", "--store", store])).stdout).toMatch(/shop_add +denied \(after approval\)/);
+
+  expect((await toolbay(["quotas", config])).stdout).toMatch(/budget +all +6 +10/);
+  const over = await toolbay(["call", config, "shop_add", '{"a":1,"b":5}', "--approve"]);
+  expect(over).toMatchObject({ code: 1, stderr: expect.stringContaining("quota_exceeded") });
+});
+
 test("config files in one folder have a store and a lock file each", async () => {
   const { config, folder, lock } = project();
   const other = join(folder, "work.json");

@@ -2,11 +2,12 @@ import { accessOf } from "../runtime/access.js";
 import { internalsOf } from "../runtime/internals.js";
 import { awaitedCalls } from "../runtime/scripts.js";
 import { awaitsDecision } from "../runtime/status.js";
-import type { CallResult } from "../runtime/types.js";
+import type { CallResult, Runtime } from "../runtime/types.js";
 import { printable } from "../shared/terminal.js";
 import { serialize } from "../values/serialize.js";
 import { type Command, expectArguments, type Flags, valueFlags } from "./command.js";
 import { readArguments } from "./input.js";
+import { gatewayStoreOf } from "./location.js";
 import { withRuntime } from "./module.js";
 
 export const flags: Flags = { approve: { type: "boolean" }, ...valueFlags("tenant", "user", "session") };
@@ -14,8 +15,9 @@ export const flags: Flags = { approve: { type: "boolean" }, ...valueFlags("tenan
 export const run: Command["run"] = async (invocation) => {
   const [module = "", name = "", given = "{}"] = expectArguments(invocation, "MODULE", "NAME", "[ARGS]");
   const { tenant: tenantId, user: userId, session: sessionId } = invocation.values;
+  const store = gatewayStoreOf(invocation, module);
 
-  const result = await withRuntime(module, async (runtime) => {
+  const call = async (runtime: Runtime): Promise<CallResult> => {
     const text = await readArguments(given, internalsOf(runtime).settings.limits?.argumentBytes);
     // The warning about parking in memory is for apps. Here, a call that stays parked is explained below.
     process.removeAllListeners("warning");
@@ -32,7 +34,8 @@ export const run: Command["run"] = async (invocation) => {
       result = await runtime.resume(result.id, access);
     }
     return result.status === "running" ? runtime.wait(result.id, access) : result;
-  });
+  };
+  const result = await withRuntime(module, call, { store });
   if (result.status !== "ok" && !invocation.switches.has("json"))
     process.stderr.write(`toolbay: ${printable(explain(result))}\n`);
   return { json: asJson(result), text: result.content, failed: result.status !== "ok" };

@@ -23,12 +23,16 @@ export function besideConfig(config: string, name: string): string {
   return join(dirname(resolve(config)), own === "mcp.json" ? name : `${own.replace(/\.json$/, "")}.${name}`);
 }
 
-/** The store of `serve`, `worker` and `keys`. */
+/** The store that a command is given, or else the one that a server would use. */
 export function serviceStoreOf(invocation: Invocation, module = ""): { store: string; isChosen: boolean } {
   const chosen = invocation.values.store ?? (process.env.TOOLBAY_STORE || undefined);
   const usual = isConfigFile(module) ? besideConfig(module, DEFAULT_STORE) : DEFAULT_STORE;
   return { store: chosen ?? usual, isChosen: chosen !== undefined };
 }
+
+/** A config file's calls and charges are in one store, whichever command opens it. A module has its own. */
+export const gatewayStoreOf = (invocation: Invocation, module: string): string | undefined =>
+  isConfigFile(module) ? serviceStoreOf(invocation, module).store : undefined;
 
 /** A store as it can be printed: a URL has neither its user and password nor its parameters. */
 export function storeName(store: string | undefined): string {

@@ -81,18 +81,18 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
     load: () => import("./approvals.js"),
     summary: "List and decide the calls that wait in a store",
     usage: [
-      "list --store FILE|URL [--tenant T] [--user U] [--session S] [FILTERS]",
-      "show ID --store FILE|URL [--tenant T] [--user U] [--session S]",
-      "approve ID --store FILE|URL [--by NAME] [--input ARGS] [--remember session|user] [--same FIELDS] [--any-input] [--for SECONDS] [--tenant T] [--user U] [--session S]",
-      "deny ID --store FILE|URL [--by NAME] [--reason TEXT] [--tenant T] [--user U] [--session S]",
-      "standing --store FILE|URL [--tenant T] [--user U] [--session S]",
-      "revoke STANDING_ID --store FILE|URL [--tenant T] [--user U] [--session S]",
+      "list [--store FILE|URL] [--tenant T] [--user U] [--session S] [FILTERS]",
+      "show ID [--store FILE|URL] [--tenant T] [--user U] [--session S]",
+      "approve ID [--store FILE|URL] [--by NAME] [--input ARGS] [--remember session|user] [--same FIELDS] [--any-input] [--for SECONDS] [--tenant T] [--user U] [--session S]",
+      "deny ID [--store FILE|URL] [--by NAME] [--reason TEXT] [--tenant T] [--user U] [--session S]",
+      "standing [--store FILE|URL] [--tenant T] [--user U] [--session S]",
+      "revoke STANDING_ID [--store FILE|URL] [--tenant T] [--user U] [--session S]",
     ],
   },
   calls: {
     load: () => import("./calls.js"),
     summary: "Search or export the calls in a store",
-    usage: ["--store FILE|URL [--tenant T] [--user U] [--session S] [FILTERS] [--jsonl]"],
+    usage: ["[--store FILE|URL] [--tenant T] [--user U] [--session S] [FILTERS] [--jsonl]"],
   },
   quotas: {
     load: () => import("./quotas.js"),
@@ -101,13 +101,15 @@ const COMMANDS: Readonly<Record<string, Listed>> = {
   },
 };
 
+const USAGE = ["toolbay COMMAND [ARGUMENTS]", "toolbay help [COMMAND]", "toolbay version"];
+
 const TERMS: Readonly<Record<string, string>> = {
   MODULE:
     "A JavaScript or TypeScript file that exports tools, a runtime, an agent, a brick or a structure. Or a CONFIG",
   CONFIG: "A .json file that lists MCP servers, as Claude Desktop, Claude Code, Cursor and VS Code write it",
   LOCK: "The file of pinned definitions. By default toolbay.lock.json beside mcp.json, or NAME.toolbay.lock.json",
   STORE: "A SQLite file or a postgres:// URL. By default $TOOLBAY_STORE, or else toolbay.db",
-  "FILE|URL": "A SQLite file or a postgres:// URL",
+  "FILE|URL": "A SQLite file or a postgres:// URL. For approvals, calls and a config file, by default $TOOLBAY_STORE",
   PLACE: "A folder or an s3:// URL, for large results",
   SCOPES: "One or more of call, approve and users, with commas between. By default call",
   FILTERS:
@@ -123,7 +125,7 @@ const FLAGS = {
 
 function help(name?: string): Output {
   const command = name === undefined ? undefined : COMMANDS[name];
-  const usage = command?.usage.map((form) => `toolbay ${name} ${form}`) ?? ["toolbay COMMAND [ARGUMENTS]"];
+  const usage = command?.usage.map((form) => `toolbay ${name} ${form}`) ?? USAGE;
   const commands = Object.entries(COMMANDS).map(([each, { summary }]) => ["", each, summary]);
   const terms = Object.entries(TERMS).filter(([term]) => usage.some((form) => form.includes(term)));
   const flags = [
@@ -182,7 +184,9 @@ async function run(
 }
 
 /** Runs the CLI, and resolves to its exit code once its output is written. */
-export async function main(args: string[]): Promise<number> {
+export async function main(given: string[]): Promise<number> {
+  // In `npx --no toolbay --help`, npx takes the flag for its own.
+  const args = given[0] === "help" || given[0] === "version" ? [`--${given[0]}`, ...given.slice(1)] : given;
   // A command's own flags may take values, so only the shared ones can come before it.
   const first = args.find((arg) => !/^(--(json|help|version)|-[hv])$/.test(arg));
   const name = first?.startsWith("-") ? undefined : first;
@@ -204,7 +208,7 @@ export async function main(args: string[]): Promise<number> {
     const message = messageOf(error);
     const misused = error instanceof UsageError;
     const advice =
-      misused && name !== undefined ? `\nSee: toolbay ${Object.hasOwn(COMMANDS, name) ? `${name} ` : ""}--help` : "";
+      misused && name !== undefined ? `\nSee: toolbay ${Object.hasOwn(COMMANDS, name) ? `${name} --` : ""}help` : "";
     const code = codeOf(error);
     if (asJson)
       await print(

@@ -3,7 +3,7 @@
 import { type CallRecord, internalsOf, type RuntimeInternals } from "../runtime/internals.js";
 import type { Access, Runtime } from "../runtime/types.js";
 import { type Flags, type Invocation, UsageError, valueFlags } from "./command.js";
-import { withStoreAt } from "./location.js";
+import { serviceStoreOf, withStoreAt } from "./location.js";
 
 export interface OpenStore {
   readonly runtime: Runtime;
@@ -14,8 +14,10 @@ export interface OpenStore {
 export const STORE_FLAGS: Flags = valueFlags("store", "tenant", "user", "session");
 
 export async function withStore<T>(invocation: Invocation, work: (store: OpenStore) => Promise<T>): Promise<T> {
-  const { store, tenant: tenantId, user: userId, session: sessionId } = invocation.values;
-  if (store === undefined) throw new UsageError("--store FILE is missing. It may also be a postgres:// URL.");
+  const { tenant: tenantId, user: userId, session: sessionId } = invocation.values;
+  // The server's default file may not be the app's, and would then show that nothing waits.
+  const { store, isChosen } = serviceStoreOf(invocation);
+  if (!isChosen) throw new UsageError("--store FILE is missing. It may also be a postgres:// URL, or $TOOLBAY_STORE.");
   const access: Access = {
     ...(tenantId === undefined ? { allTenants: true } : { tenantId }),
     ...(userId && { userId }),
@@ -26,8 +28,9 @@ export async function withStore<T>(invocation: Invocation, work: (store: OpenSto
   );
 }
 
-/** `pending` covers calls with and without a yes, which an operator must be able to tell apart. */
+/** `pending` and `denied` cover calls with and without a yes, which an operator must be able to tell apart. */
 export function statusLabel({ status, decision, isScript }: CallRecord): string {
   if (status === "pending" && isScript) return "pending (script)";
+  if (status === "denied" && decision?.approved) return "denied (after approval)";
   return status === "pending" && decision ? "pending (approved)" : status;
 }

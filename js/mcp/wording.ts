@@ -12,7 +12,7 @@ export function wordResult(
 ): CallToolResult {
   if (result.status !== "pending") return provider.followUp([result])[0] as CallToolResult;
   const advice = (awaitsDecision(result) ? [result.id] : (result.waitingFor ?? [])).map((id) => howToDecide?.(id));
-  const content = waiting(result, [...advice, repeatNotice]);
+  const content = waiting(result, [...new Set(advice), repeatNotice]);
   return provider.followUp([{ ...result, content }])[0] as CallToolResult;
 }
 
