@@ -293,6 +293,22 @@ describe("a bad definition names the tool and the field", () => {
     expect(() => defineTool({ name: "t", execute, ...fields })).toThrow(message);
   });
 
+  test("what is mistaken for a tool is named, with what to do", () => {
+    const one = defineTool({ name: "one", execute });
+    const registering = (tools: unknown) => () => createRuntime({ tools } as never);
+    expect(registering(Promise.resolve([one]))).toThrow("must be an array. Await the promise first.");
+    expect(registering([Promise.resolve(one)])).toThrow("got a promise. Await it");
+    expect(registering([[one]])).toThrow("got an array. Spread it");
+    expect(registering([{ one }])).toThrow("Object.values");
+    expect(registering([{ inputSchema: {}, execute }])).toThrow("fromAiSdk");
+  });
+
+  test("another library's key leads to Toolbay's, and an unrelated one to none", async () => {
+    expect(() => defineTool({ name: "t", handler: execute } as never)).toThrow("Did you mean execute?");
+    const misplaced = { name: "t", tenantId: "acme" };
+    await expect(createRuntime().call(misplaced)).rejects.toThrow("no option tenantId. It takes");
+  });
+
   test("in a runtime", () => {
     const one = defineTool({ name: "a.b:c-d_1", execute });
     expect(() => createRuntime({ tools: [one, one] })).toThrow(/Tool "a.b:c-d_1": name: duplicate/);

@@ -70,7 +70,13 @@ describe("a file", () => {
   });
 });
 
+test("a file's text, given for its path, isn't printed", async () => {
+  const text = JSON.stringify({ mcpServers: { shop: { command: "a", env: { KEY: "hidden" } } } });
+  await expect(start(text)).rejects.toThrow(/^mcpServers takes a file's path, and not its text. Or parse it first.$/);
+});
+
 test.each([
+  [{ command: "no-such-program --stdio" }, /arguments, they go in args/],
   [{ command: "a", env: { KEY: "${UNSET}" } }, /The variable UNSET is not set/],
   [{ command: "a", args: ["${input:key}"] }, /Only an editor can fill in \$\{input:key\}/],
   [{ command: "a", args: "-y" }, /args must be an array/],

@@ -33,6 +33,7 @@ test.each([
   [{ paths: {} }, /no "openapi"/],
   ["no-such.yaml", /no-such\.yaml.*ENOENT/],
   [`${baseUrl}/openapi.json`, /fetches no URL/],
+  ["openapi: 3.1.0\npaths: {}", /not its text/],
 ])("refuses %j", (source, message) => expect(names(source)).rejects.toThrow(message));
 
 test("names are distinct, and depend on neither order nor filter", async () => {

@@ -61,6 +61,8 @@ export function checkOptions(caller: string, options: unknown, rules: Rules, cod
     if (value === undefined) continue;
     const rule = Object.hasOwn(rules, key) ? rules[key] : undefined;
     if (!rule) throw unknownOption(caller, key, rules, code);
-    if (!rule[0](value)) throw new ToolbayError(code, `${caller}: ${key} must be ${rule[1]}.`);
+    if (rule[0](value)) continue;
+    const advice = value instanceof Promise ? " Await the promise first." : "";
+    throw new ToolbayError(code, `${caller}: ${key} must be ${rule[1]}.${advice}`);
   }
 }

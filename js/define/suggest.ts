@@ -7,7 +7,11 @@ const SYNONYMS: Readonly<Record<string, readonly string[]>> = {
   callId: ["id", "toolcallid", "tooluseid"],
   tenantId: ["orgid", "organizationid", "accountid", "teamid"],
   sessionId: ["threadid", "conversationid", "chatid"],
+  execute: ["handler", "run", "func", "invoke"],
+  system: ["instructions", "systemprompt"],
 };
+/** A key that shares no more of its letter pairs than this, as `tenantId` does with `callId`, is another word. */
+const CHANCE = 1 / 3;
 
 const plain = (key: string): string => key.toLowerCase().replace(/[^a-z0-9]/g, "");
 
@@ -16,7 +20,7 @@ function letterPairs(key: string): Set<string> {
   return new Set(Array.from(text.slice(1), (letter, at) => text[at] + letter));
 }
 
-/** Names the nearest of the known keys, and then all of them. */
+/** Names the nearest of the known keys if it is near, and then all of them. */
 export function suggest(key: string, known: readonly string[]): string {
   if (known.length === 0) return "It takes none.";
   const wanted = letterPairs(key);
@@ -26,5 +30,5 @@ export function suggest(key: string, known: readonly string[]): string {
     return (2 * pairs.filter((pair) => wanted.has(pair)).length) / (wanted.size + pairs.length);
   };
   const nearest = known.reduce((best, other) => (likeness(other) > likeness(best) ? other : best));
-  return `${likeness(nearest) > 0 ? `Did you mean ${nearest}? ` : ""}It takes ${known.join(", ")}.`;
+  return `${likeness(nearest) > CHANCE ? `Did you mean ${nearest}? ` : ""}It takes ${known.join(", ")}.`;
 }

@@ -4,7 +4,7 @@
 import { readFile, stat } from "node:fs/promises";
 import { messageOf, misuse, ToolbayError } from "../define/errors.js";
 import { isObject } from "../define/fields.js";
-import { localPath } from "../runtime/local-path.js";
+import { isFileText, localPath } from "../runtime/local-path.js";
 import type { Json } from "../schemas/extensions.js";
 import { decodeFile } from "../shared/bytes.js";
 
@@ -16,6 +16,7 @@ export const objectsOf = (value: unknown): Json[] => (Array.isArray(value) ? val
 export const stringOf = (value: unknown): string | undefined => (typeof value === "string" && value) || undefined;
 
 export async function loadDocument(source: unknown): Promise<Json> {
+  if (isFileText(source)) throw misuse("openApiTools takes a document's path, and not its text. Or parse it first.");
   const isPath = typeof source === "string" || source instanceof URL;
   if (isPath ? /^https?:/i.test(String(source)) : !isObject(source)) {
     throw misuse("openApiTools takes a document's path, or the document as an object. It fetches no URL.");

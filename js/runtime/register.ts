@@ -24,8 +24,8 @@ export function isToolEntry(entry: unknown): boolean {
 export function register({ bridge, runtimeId }: View, entry: unknown, replace = false): Registered {
   const placed = held<ToolSpec>(held(entry, FACTORY) ? (entry as () => unknown)() : entry, TOOL);
   if (!placed) {
-    const what = typeof entry === "object" && entry !== null ? "an object that isn't one" : typeof entry;
-    throw new ToolbayError("invalid_definition", `tools: expected a tool from tool() or defineTool(), got ${what}.`);
+    const problem = `tools: expected a tool from tool() or defineTool(), got ${mistakenForTool(entry)}.`;
+    throw new ToolbayError("invalid_definition", problem);
   }
   const { name, ownName = name, vouched, overrides: added = [] } = placed;
   const overrides = vouched ? [vouched, ...added] : added;
@@ -67,6 +67,14 @@ export function register({ bridge, runtimeId }: View, entry: unknown, replace = 
   );
   bridge.hasGuests ||= component !== undefined;
   return registered;
+}
+
+function mistakenForTool(entry: unknown): string {
+  if (typeof entry !== "object" || entry === null) return entry === null ? "null" : typeof entry;
+  if (entry instanceof Promise) return "a promise. Await it first";
+  if (Array.isArray(entry)) return "an array. Spread it, as in [...tools]";
+  if (Object.values(entry).some(isToolEntry)) return "an object of tools. Spread it, as in [...Object.values(tools)]";
+  return "an object that isn't one. For the AI SDK's tools, use fromAiSdk";
 }
 
 /** The fields that a tool and an override share. */

@@ -5,6 +5,7 @@ import { misuse } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
 import { checkOptions, FUNCTION, isLocation, type Rules, ZERO_OR_MORE } from "../../define/option-rules.js";
 import type { Tool } from "../../define/types.js";
+import { isFileText } from "../../runtime/local-path.js";
 import type { Runtime, RuntimeOptions } from "../../runtime/types.js";
 import { checkToolOptions, type McpToolsOptions, TOOL_OPTIONS } from "../remote/tools.js";
 import type { McpToolChange } from "./definition.js";
@@ -47,6 +48,7 @@ const OPTIONS: Rules = {
 export async function mcpServers(config: string | URL | object, options: McpServersOptions = {}): Promise<McpServers> {
   if (!isLocation(config) && !isObject(config))
     throw misuse('mcpServers takes a path, as in "mcp.json", or an object.');
+  if (isFileText(config)) throw misuse("mcpServers takes a file's path, and not its text. Or parse it first.");
   checkOptions("mcpServers", options, OPTIONS);
   checkToolOptions("mcpServers", options);
   const [{ pathOf, readConfig }, { ServerSet }] = await Promise.all([

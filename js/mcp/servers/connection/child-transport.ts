@@ -46,7 +46,8 @@ export class ChildTransport implements Transport {
     leader.stdin?.on("error", () => {});
     leader.stdout?.on("error", () => {}).on("data", (chunk: Buffer) => this.#read(chunk));
     leader.on("error", (error) => {
-      this.ending ??= `Its command can't be run in ${cwd} (${error.message}).`;
+      const advice = /\s/.test(command) ? " If it has arguments, they go in args." : "";
+      this.ending ??= `Its command can't be run in ${cwd} (${error.message}).${advice}`;
     });
     leader.on("exit", (code, signal) => {
       this.ending ??= signal ? `It was ended by ${signal}.` : `It exited with code ${code}.`;
