@@ -65,6 +65,7 @@ describe("a file", () => {
     ['{ "servers": { "toolbay": { "deny": [] } } }', /"deny" in the server "toolbay" would be ignored/],
     ['{ "servers": { "a": { "command": "a", "needsApproval": true } } }', /in the server "a" would be ignored/],
     ["[".repeat(100_000), /nests too deeply/],
+    [`{ "servers": {}, "toolbay": ${'{"a":'.repeat(2000)}0${"}".repeat(2001)}`, /nests too deeply/],
   ])("that is mistaken is refused, with the cause (%#)", async (text, cause) => {
     await expect(start(saved(text))).rejects.toThrow(cause);
   });

@@ -30,6 +30,25 @@ test("a changed or new tool is withheld, with a warning that shows the change, u
   await eventually(() => expect(names()).toContain("shop_add"));
 });
 
+test("a definition that the lock file can't hold costs no other server its pins", async () => {
+  const [{ config, lock }, warned] = [await shop(), warnings()];
+  const server = `require("readline").createInterface(process.stdin).on("line", (line) => {
+    const { id, method, params } = JSON.parse(line);
+    const note = JSON.parse("[".repeat(600) + "]".repeat(600));
+    const result = {
+      initialize: { ...params, capabilities: { tools: {} }, serverInfo: { name: "deep", version: "1" } },
+      "tools/list": { tools: [{ name: "t", inputSchema: { type: "object", note } }] },
+    }[method];
+    const error = result ? undefined : { code: -32601, message: "No." };
+    if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result, error }));
+  });`;
+  const deep = { command: process.execPath, args: ["-e", server] };
+  await (await start({ mcpServers: { ...config.mcpServers, deep } }, { lock })).close();
+  expect(await warned("TOOLBAY_MCP_PIN")).toEqual([expect.stringContaining("nests too deeply")]);
+  expect(readFileSync(lock, "utf8")).toContain("shop_add");
+  expect((await follow(config, { lock })).names()).toContain("shop_add");
+});
+
 test("a runtime that doesn't follow can't call a changed tool", async () => {
   const { server, config } = await shop();
   const servers = await start(config);

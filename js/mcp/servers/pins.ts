@@ -96,9 +96,19 @@ function write(path: string, servers: Servers): void {
   const draft = `${path}.${randomUUID()}.tmp`;
   try {
     writeFileSync(draft, text, { flush: true });
+    checkReadable(draft);
     renameSync(draft, path);
   } catch (error) {
     rmSync(draft, { force: true });
     throw badConfig(path, `it can't be written. ${messageOf(error)}.`);
+  }
+}
+
+/** A file that can't be read back would stop the next start, for every server. */
+function checkReadable(draft: string): void {
+  try {
+    readJsonFile(draft);
+  } catch {
+    throw new Error("A tool's definition is too large, or nests too deeply. Put that tool under deny");
   }
 }

@@ -6,6 +6,7 @@ import { messageOf, ToolbayError } from "../../../define/errors.js";
 import { decodeFile } from "../../../shared/bytes.js";
 
 const MAX_BYTES = 16 * 2 ** 20;
+const MAX_DEPTH = 500;
 
 export const badConfig = (source: string, problem: string): ToolbayError =>
   new ToolbayError("invalid_definition", `${source}: ${problem}`);
@@ -27,6 +28,7 @@ export function readJsonFile(path: string): unknown {
     const advice = /Escape/.test(kind) ? " Write each backslash twice." : "";
     throw badConfig(path, `line ${lineOf(error?.offset ?? 0)} is not valid JSON: ${kind.toLowerCase()}.${advice}`);
   }
+  if (isDeeperThan(MAX_DEPTH, tree)) throw badConfig(path, "it nests too deeply.");
   const repeated = repeatedKey(tree);
   if (repeated) {
     throw badConfig(
@@ -45,6 +47,10 @@ export function readText(path: string): string {
   } catch (error) {
     throw badConfig(path, `it can't be read. ${messageOf(error)}.`);
   }
+}
+
+function isDeeperThan(depth: number, { type, children = [] }: Node): boolean {
+  return depth < 0 || children.some((child) => isDeeperThan(type === "property" ? depth : depth - 1, child));
 }
 
 /** The later of two would silently win, and the earlier may be the one that gates a tool. */
