@@ -7,7 +7,20 @@ import { parseArgs } from "node:util";
 import { buildSync } from "esbuild";
 import { Mutator } from "./mutate.mjs";
 
-const TARGETS = ["runner", "caller", "values", "foreign", "openapi", "patterns", "redact", "script"];
+const TARGETS = [
+  "runner",
+  "caller",
+  "values",
+  "foreign",
+  "openapi",
+  "patterns",
+  "redact",
+  "script",
+  "config",
+  "queries",
+  "requests",
+  "turns",
+];
 /** An input that takes longer counts as a failure. */
 const TIMEOUT_MS = 10_000;
 
