@@ -144,6 +144,8 @@ test.each([
   [["list", DESK, "--jsno"], 2, "--jsno"],
   [["list", "missing.mjs"], 2, "no file missing.mjs"],
   [["list", "bench/measure.mjs"], 2, "exports no tools"],
+  [["list", "guests/echo.wasm"], 2, "loadComponent"],
+  [["list", "api/http.json"], 1, "openApiTools"],
   [["call", DESK], 2, "NAME is missing"],
   [["call", DESK, "refund", "{}", "more"], 2, "more"],
   [["call", DESK, "refund", "@missing.json"], 2, "missing.json"],

@@ -80,6 +80,10 @@ export async function openModule(module: string, storage: Storage, lock?: string
 
 async function load(module: string): Promise<Record<string, unknown>> {
   const path = expectFile(module);
+  if (/\.(wasm|ya?ml)$/i.test(path)) {
+    const loader = /wasm$/i.test(path) ? "loadSandboxed or loadComponent" : "openApiTools";
+    throw new UsageError(`${module} is not a module. Write one that exports what ${loader} makes of it.`);
+  }
   try {
     if (!/\.[cm]?tsx?$/.test(path)) return await import(pathToFileURL(path).href);
     const { createJiti } = await import("jiti");

@@ -58,6 +58,7 @@ function workspaceOf(path: string): string {
 function serversOf(root: Record<string, unknown>): ListedServer[] {
   const lists = [root.mcpServers, root.servers, isObject(root.mcp) ? root.mcp.servers : undefined];
   const given = lists.filter((list) => list !== undefined);
+  if (given.length === 0 && "openapi" in root) throw new Error("it is an OpenAPI document. Load it with openApiTools.");
   if (given.length === 0) throw new Error('it has neither "mcpServers" nor "servers".');
   const servers = new Map<string, ListedServer>();
   for (const list of given) {
