@@ -54,8 +54,8 @@ export class Timeline {
 
   add({ id, tenantId, userId, sessionId, keyId }: RecentCall): void {
     const earlier = this.#recent.get(id);
-    const number = earlier?.number ?? this.#added++ >>> 0;
-    this.#recent.set(id, { id, tenantId, userId, sessionId, ...earlier, keyId: earlier?.keyId ?? keyId, number });
+    if (earlier) this.#recent.set(id, { ...earlier, keyId: earlier.keyId ?? keyId });
+    else this.#recent.set(id, { id, tenantId, userId, sessionId, keyId, number: this.#added++ >>> 0 });
   }
 
   /** Adds every call of the runtime, whoever makes it, which turns off its fast path. Returns a function that stops this. */

@@ -64,11 +64,19 @@ export type Body<Of extends Fields> = {
 
 const FROM_THE_KEY = ["tenantId", "by"];
 
-export async function readText(request: Request, maxBytes: number): Promise<string> {
-  const bytes = await readBytes(request, maxBytes).catch(() => {
-    throw new Refusal("invalid_argument", "The body was cut short.");
-  });
-  if (!bytes) throw new Refusal("limit_exceeded", `The body is over the limit of ${maxBytes} bytes.`);
+export const WHOLE_BODY: unique symbol = Symbol("whole body");
+
+/** A request whose server may have read its body already. Only `readText` knows of that. */
+export type RequestWithBody = Request & { [WHOLE_BODY]?: Uint8Array };
+
+function refuseCutShort(): never {
+  throw new Refusal("invalid_argument", "The body was cut short.");
+}
+
+export async function readText(request: RequestWithBody, maxBytes: number): Promise<string> {
+  const bytes = request[WHOLE_BODY] ?? (await readBytes(request, maxBytes).catch(refuseCutShort));
+  if (!bytes || bytes.byteLength > maxBytes)
+    throw new Refusal("limit_exceeded", `The body is over the limit of ${maxBytes} bytes.`);
   if (bytes.byteLength > 0 && !/^application\/json\s*(;|$)/i.test(request.headers.get("content-type") ?? "")) {
     throw new Refusal("unsupported_media_type", "Send the body as JSON, with Content-Type: application/json.");
   }

@@ -7,6 +7,7 @@ import { setImmediate } from "node:timers";
 import { getRequestListener } from "@hono/node-server";
 import { messageOf, ToolbayError } from "../../define/errors.js";
 import { waitAtMost } from "../../shared/timers.js";
+import { type RequestWithBody, WHOLE_BODY } from "./body.js";
 import { failure, Refusal } from "./errors.js";
 
 /** Longer than a load balancer usually keeps an idle connection. */
@@ -29,9 +30,13 @@ export async function listen(
   function forget(this: ServerResponse): void {
     answering.delete(this);
   }
-  const listener = getRequestListener(fetch, {
-    errorHandler: () => failure(new Refusal("invalid_argument", "The request's path or Host is not valid."), () => {}),
-  });
+  const listener = getRequestListener(
+    (request, { incoming }) => fetch(withWholeBody(request, incoming as IncomingMessage)),
+    {
+      errorHandler: () =>
+        failure(new Refusal("invalid_argument", "The request's path or Host is not valid."), () => {}),
+    },
+  );
   // The requests of one tick of the event loop are served together. Each step then runs for all of them while its code
   // is in the processor's cache, which under load halves their cost.
   let arrived: [IncomingMessage, ServerResponse][] = [];
@@ -39,7 +44,7 @@ export async function listen(
     const batch = arrived;
     arrived = [];
     // Nothing would end a stream or a call whose client has gone already.
-    for (const [request, response] of batch) if (!response.closed) void listener(withWholeBody(request), response);
+    for (const [request, response] of batch) if (!response.closed) void listener(request, response);
   }
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
     // A stream isn't waited for, as its client may never read the last bytes.
@@ -68,9 +73,10 @@ export async function listen(
   };
 }
 
-/** Hono takes a body from `rawBody`, which is quicker than a stream. Most have arrived with their headers. */
-function withWholeBody(request: IncomingMessage): IncomingMessage {
-  const { readableLength: bytes, complete, destroyed, headers } = request;
+/** Most bodies have arrived with their headers, and are quicker to take whole than to read through the request. */
+function withWholeBody(request: RequestWithBody, incoming: IncomingMessage): Request {
+  const { readableLength: bytes, complete, destroyed, headers } = incoming;
   const isWhole = complete && !destroyed && bytes > 0 && bytes === Number(headers["content-length"]);
-  return isWhole ? Object.assign(request, { rawBody: request.read() }) : request;
+  if (isWhole) request[WHOLE_BODY] = incoming.read();
+  return request;
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Scanner;
+use super::{Scanner, scanner::find};
 
 /// The length of `\uXXXX`, which is also the most text that one decoded byte can take.
 pub const LONGEST_ESCAPE: usize = 6;
@@ -19,11 +19,11 @@ pub fn decode(escaped: &str) -> Cow<'_, str> {
 
 /// As [`decode`], but `on_invalid` is given the text so far and each escape that stands for no character.
 pub fn decode_with(escaped: &str, on_invalid: impl Fn(&mut String, &str)) -> Cow<'_, str> {
-    if !escaped.contains('\\') {
+    if find(b'\\', escaped.as_bytes()).is_none() {
         return escaped.into();
     }
     let (mut text, mut scanner) = (String::with_capacity(escaped.len()), Scanner::new(escaped));
-    while let Some(length) = memchr::memchr(b'\\', scanner.rest_bytes()) {
+    while let Some(length) = find(b'\\', scanner.rest_bytes()) {
         text.push_str(&scanner.rest()[..length]);
         scanner.at += length;
         let start = scanner.at;

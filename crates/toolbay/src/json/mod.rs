@@ -23,7 +23,7 @@ pub(crate) use digest::digest;
 pub(crate) use lenient::{Slips, parse_leniently};
 pub(crate) use parse::is_valid;
 pub use parse::{Fault, SyntaxError, parse};
-pub use scanner::{Kind, Scanner};
+pub use scanner::{Kind, Scanner, member};
 pub use write::write_string;
 
 /// One JSON value.

@@ -123,7 +123,7 @@ impl<'a> Scanner<'a> {
 
     fn skip_string(&mut self) {
         self.at += 1;
-        while let Some(length) = memchr::memchr(b'"', self.rest_bytes()) {
+        while let Some(length) = find(b'"', self.rest_bytes()) {
             let backslashes = self.rest_bytes()[..length].iter().rev().take_while(|&&byte| byte == b'\\').count();
             self.at += length + 1;
             if backslashes % 2 == 0 {
@@ -150,5 +150,29 @@ impl<'a> Scanner<'a> {
                 return;
             }
         }
+    }
+}
+
+/// A member of a well-formed object, exactly as it was written. Of repeated keys the last counts, as in `JSON.parse`.
+pub fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
+    let (mut scanner, mut found) = (Scanner::new(object.trim_ascii_start().strip_prefix('{')?), None);
+    while scanner.has_next() {
+        let (name, value) = (scanner.raw_key(), scanner.raw_value());
+        if escaped::decode(name) == key {
+            found = Some(value);
+        }
+    }
+    found
+}
+
+/// `memchr`, which is slow to start, for a byte that is mostly near.
+#[inline]
+pub(super) fn find(wanted: u8, bytes: &[u8]) -> Option<usize> {
+    const ONES: u128 = u128::MAX / 255;
+    let Some(near) = bytes.first_chunk() else { return bytes.iter().position(|&byte| byte == wanted) };
+    let zeros_where_found = u128::from_le_bytes(*near) ^ (ONES * u128::from(wanted));
+    match zeros_where_found.wrapping_sub(ONES) & !zeros_where_found & (ONES << 7) {
+        0 => memchr::memchr(wanted, bytes),
+        found => Some(found.trailing_zeros() as usize / 8),
     }
 }
