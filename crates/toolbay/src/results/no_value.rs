@@ -33,7 +33,9 @@ pub fn pending(id: Id) -> String {
 }
 
 pub fn suspended(id: Id) -> String {
-    format!("Not finished yet: this script is waiting for approval of a call that it made {BEFORE_ID}{id}{PENDING_END}")
+    format!(
+        "Not finished yet: one of its calls is waiting for approval, and so is this script {BEFORE_ID}{id}{PENDING_END}"
+    )
 }
 
 pub fn approved(id: Id) -> String {
