@@ -1,5 +1,8 @@
 // What one call to a JavaScript tool costs, beside hand-written code and the agent frameworks.
 
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { createRuntime, defineTool } from "toolbay";
 import { z } from "zod";
 import { frameworks } from "./frameworks.mjs";
@@ -20,6 +23,8 @@ const large = JSON.stringify({
 /** @param {import("toolbay").CallResult} result */
 const read = (result) => result.content;
 
+const folder = mkdtempSync(join(tmpdir(), "toolbay-"));
+
 for (const [input, text] of /** @type {const} */ ([
   [forecast, small],
   [order, large],
@@ -30,6 +35,10 @@ for (const [input, text] of /** @type {const} */ ([
   ];
   const runtime = createRuntime({ tools });
   const hooked = createRuntime({ tools, onToolCall() {} });
+  const awaited = createRuntime({ tools, async onToolCall() {} });
+  const watched = createRuntime({ tools, onToolCall() {} });
+  watched.on("tool_call", () => {});
+  const durable = createRuntime({ tools, onToolCall() {}, store: join(folder, "bench.db") });
   const session = { sessionId: "session-1" };
   const provider = hooked.provider("openai-chat");
   const turn = {
@@ -46,11 +55,19 @@ for (const [input, text] of /** @type {const} */ ([
         run: () => hooked.call({ name: "sync", arguments: text }, session),
         read,
       },
-      "the same, with an async execute": { run: () => hooked.call({ name: "async", arguments: text }, session), read },
+      "the same, with an async hook and execute": {
+        run: () => awaited.call({ name: "async", arguments: text }, session),
+        read,
+      },
       "the same, from a turn to its messages, by respond": {
         run: () => provider.respond(turn, session),
         read: ({ messages }) => messages[0].content,
       },
+      "the same, with a listener, in the pipeline": {
+        run: () => watched.call({ name: "sync", arguments: text }, session),
+        read,
+      },
+      "the same, on SQLite": { run: () => durable.call({ name: "sync", arguments: text }, session), read },
       "Toolbay, with no hook": { run: () => runtime.call({ name: "sync", arguments: text }), read },
       "the same, with no hook and an async execute": {
         run: () => runtime.call({ name: "async", arguments: text }),
@@ -61,4 +78,6 @@ for (const [input, text] of /** @type {const} */ ([
     text,
   );
   printRace(`A Zod tool, from ${text.length} bytes of raw arguments to content`, times);
+  await durable.close();
 }
+rmSync(folder, { recursive: true });

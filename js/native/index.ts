@@ -21,16 +21,37 @@ export type PlaceHandle = Handle<"place">;
 export type Report = [json: string | undefined, notes?: string | undefined, media?: Uint8Array[] | undefined];
 
 /** Bits that describe a call's options and arguments. */
-export const Flag = { Signal: 1, Hook: 2, Unwritable: 4, Parsed: 8, OwnCallOnly: 16 } as const;
+export const Flag = { Signal: 1, Hook: 2, Unwritable: 4, Parsed: 8, OwnCallOnly: 16, Fast: 32 } as const;
 
 /** How a handler reports an outcome. */
 export const How = { Finish: 0, Returned: 1, Partial: 2 } as const;
 
-/** After a function that takes a token, but for `fastPath.start` and `finish`, take messages until there are none. */
+/** After a function that takes a token, take messages until there are none. */
 export interface Native {
   readonly DEFAULT_TENANT: string;
   readonly HANDLERS_TOKEN: number;
   readonly NOTICE_BYTES: number;
+
+  /** Gives the call's id. The header says whether it is on the fast path. */
+  beginCall(
+    runtime: RuntimeId,
+    header: ArrayBuffer,
+    token: number,
+    name: string,
+    text: string,
+    callId: string | undefined,
+    flags: number,
+    tenantId: string | undefined,
+    userId: string | undefined,
+    sessionId: string | undefined,
+    runId: string | undefined,
+    transaction?: TransactionHandle,
+  ): string;
+  /** Gives a message's JSON, or else fills in `header` and gives a short message's text. */
+  nextMessage(runtime: RuntimeId, header: ArrayBuffer): string | { token: number; bytes: Uint8Array } | undefined;
+  finishPlain(runtime: RuntimeId, token: number, json: string | undefined): true | undefined;
+  /** What a handler gives. It returns the event's number, unless the call is over. */
+  report(runtime: RuntimeId, token: number, how: number, ...outcome: Report): number | undefined;
 
   readonly engine: {
     /** The runtime lasts as long as its owner isn't collected. */
@@ -71,48 +92,15 @@ export interface Native {
   };
 
   readonly tasks: {
-    /** Gives a message's JSON, or else fills in `header` and gives a short message's text. */
-    nextMessage(runtime: RuntimeId, header: Uint32Array): string | { token: number; bytes: Uint8Array } | null;
     answer(runtime: RuntimeId, token: number, question: number, ...answer: Report): void;
     abort(runtime: RuntimeId, token: number): void;
     abandon(runtime: RuntimeId, token: number): void;
   };
 
-  readonly fastPath: {
-    start(
-      runtime: RuntimeId,
-      token: number,
-      name: string,
-      text: string,
-      parsed: boolean,
-      callId: string | undefined,
-      tenantId: string | undefined,
-      userId: string | undefined,
-      sessionId: string | undefined,
-      runId: string | undefined,
-    ): string | null;
-    finish(runtime: RuntimeId, token: number, json: string | undefined): boolean | string;
-    adopt(runtime: RuntimeId, token: number, flags: number): void;
-  };
-
   readonly calls: {
-    /** Gives the call's id. */
-    begin(
-      runtime: RuntimeId,
-      token: number,
-      name: string,
-      text: string,
-      callId: string | undefined,
-      flags: number,
-      tenantId: string | undefined,
-      userId: string | undefined,
-      sessionId: string | undefined,
-      runId: string | undefined,
-      transaction?: TransactionHandle,
-    ): string;
+    adopt(runtime: RuntimeId, token: number, flags: number, ranMs: number | undefined): void;
     model(runtime: RuntimeId, token: number, call: number, request: string): void;
     emit(runtime: RuntimeId, token: number, kind: string, json: string): number | null;
-    report(runtime: RuntimeId, token: number, how: number, ...outcome: Report): number | null;
     toolStopped(runtime: RuntimeId, id: string): void;
     overrules(first: string | undefined, second: string | undefined): boolean;
     guardUntrusted(call: string): string | null;
@@ -154,6 +142,7 @@ export interface Native {
     /** Gives the JSON of the turn's calls, as `js/runtime/bridge/turn.ts` reads it. */
     respond(
       runtime: RuntimeId,
+      header: ArrayBuffer,
       token: number,
       dialect: Dialect,
       turn: string,
@@ -267,7 +256,7 @@ export interface Native {
 let loaded: Native | undefined;
 
 /** These throw no error of the core's, and are called too often to pay for a wrapper. */
-const UNWRAPPED = ["tasks", "fastPath", "calls"];
+const UNWRAPPED = ["tasks", "calls"];
 
 /** The addon, which is loaded on first use. Its functions throw a `ToolbayError` for an error of the core's. */
 export function native(): Native {

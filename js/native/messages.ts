@@ -97,6 +97,7 @@ export type TaskMessage =
   | { kind: "interrupted"; status: string }
   | { kind: "result"; result: WireResult; from?: ValueRef; more: boolean }
   | { kind: "step"; fields: object }
+  | { kind: "messages"; messages: unknown }
   | { kind: "claimed" }
   | { kind: "child"; child: number; isScript: boolean; sessionId: string | undefined }
   | { kind: "ended"; ending: Ending | undefined }

@@ -3,7 +3,8 @@
 import { ToolbayError } from "../define/errors.js";
 import { type Dialect, wire } from "../native/index.js";
 import { write } from "./bridge/call.js";
-import { beginTurn } from "./bridge/turn.js";
+import { flagsOf } from "./bridge/task.js";
+import { runTurn } from "./bridge/turn.js";
 import type { View } from "./bridge/view.js";
 import type { FrameworkCall, FrameworkTools, PreparedCall } from "./internals.js";
 import { checkCallOptions, identityJson } from "./options.js";
@@ -61,9 +62,16 @@ export function createFrameworkTools(view: View, provider = "openai-chat", stric
     runTurn(calls, given) {
       const options = checkCallOptions(given);
       const [dialect, json] = [dialectFor(calls[0]?.provider), wire(calls.map(written))];
-      const { ids, answered } = beginTurn(view, options, (token, flags) =>
-        native.framework.beginTurn(runtimeId, token, dialect, json, flags, identityJson(options)),
+      const token = bridge.nextToken();
+      const listed = native.framework.beginTurn(
+        runtimeId,
+        token,
+        dialect,
+        json,
+        flagsOf(options),
+        identityJson(options),
       );
+      const { ids, answered } = runTurn(view, options, token, listed);
       return { ids, results: answered.then(({ results }) => results) };
     },
 

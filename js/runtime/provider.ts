@@ -5,7 +5,9 @@ import { TooLarge } from "../values/budget.js";
 import { boundedJson } from "../values/plain.js";
 import { serialize } from "../values/serialize.js";
 import type { Steps } from "./bridge/call.js";
-import { beginTurn } from "./bridge/turn.js";
+import { fastFlag } from "./bridge/fast-path.js";
+import { flagsOf } from "./bridge/task.js";
+import { runLoneCall, runTurn } from "./bridge/turn.js";
 import type { View } from "./bridge/view.js";
 import { readCallOptions } from "./options.js";
 import { fitHistory } from "./provider-media.js";
@@ -49,10 +51,25 @@ export function createProvider<Name extends ProviderName>(
 
   function begin(json: string, options: CallOptions, offered: View): ReturnType<Provider<Name>["respond"]> {
     const { tenantId, userId, sessionId, runId } = options;
-    const { respond } = native.providers;
-    return beginTurn<ProviderShapes[Name]["message"]>(offered, options, (token, flags) =>
-      respond(offered.runtimeId, token, dialect, json, flags, tenantId, userId, sessionId, runId, steps?.handle),
-    ).answered;
+    const { bridge } = view;
+    const token = bridge.nextToken();
+    const flags = flagsOf(options) | (steps || bridge.findTelemetry()?.trace ? 0 : fastFlag(offered, options));
+    const listed = native.providers.respond(
+      offered.runtimeId,
+      bridge.headerBuffer,
+      token,
+      dialect,
+      json,
+      flags,
+      tenantId,
+      userId,
+      sessionId,
+      runId,
+      steps?.handle,
+    );
+    const annotations = bridge.plainAnnotations;
+    if (annotations !== undefined) return runLoneCall(offered, options, token, listed, annotations);
+    return runTurn<ProviderShapes[Name]["message"]>(offered, options, token, listed).answered;
   }
 
   return {

@@ -19,9 +19,9 @@ const FEW_ISSUES = 1000;
 
 type Container = unknown[] | Record<string, unknown>;
 
-/** Validates parsed JSON, unless its slices have too many issues between them. */
-export function validateInSlices(validate: Validator, input: unknown): ReturnType<Validator> {
-  const needsCounting = sizeOf(input, MAX_WHOLE) > MAX_WHOLE && !validate.isFullyExported?.();
+/** Validates JSON that was parsed from `chars` of text, unless its slices have too many issues between them. */
+export function validateInSlices(validate: Validator, input: unknown, chars: number): ReturnType<Validator> {
+  const needsCounting = chars > MAX_WHOLE && sizeOf(input, MAX_WHOLE) > MAX_WHOLE && !validate.isFullyExported?.();
   return needsCounting ? validateLarge(validate, input) : validate(input);
 }
 

@@ -75,6 +75,7 @@ const UNEXPORTED = new Set([...APP_CODE, "string_format", "overwrite", "date", "
 
 /** Turns the strings that stand for Dates and BigInts into those. The core has found them and checked their text. */
 export function revive(input: unknown, revivals: readonly Revival[]): unknown {
+  if (revivals.length === 0) return input;
   const root: Record<PropertyKey, unknown> = { input };
   for (const { path, kind } of revivals) {
     let [holder, key]: [Record<PropertyKey, unknown>, PropertyKey] = [root, "input"];

@@ -4,7 +4,7 @@ import { setImmediate } from "node:timers";
 import { messageOf } from "../../define/errors.js";
 import type { Media } from "../../define/media.js";
 import type { OverrideSpec, ToolSpec } from "../../define/types.js";
-import { type Native, native, type RuntimeId, wire } from "../../native/index.js";
+import { type Native, native, type Report, type RuntimeId, wire } from "../../native/index.js";
 import type { HandlerMessage, Message, ValueRef, WireEvent, WireResult } from "../../native/messages.js";
 import type { Validator } from "../../schemas/validator.js";
 import { BoundedMap } from "../../shared/bounded-map.js";
@@ -17,12 +17,13 @@ import type { ReadQuotas } from "../quotas.js";
 import { resultHookSpec } from "../redact.js";
 import type { SearchOptions } from "../search.js";
 import type { CallEvent, CallResult, RuntimeOptions } from "../types.js";
-import { FastPath } from "./fast-path.js";
+import { type FastCall, OpenCalls } from "./fast-path.js";
 import { type HandlerTable, handlerRunner } from "./handlers.js";
 import { renewInlineBudget } from "./inline-budget.js";
 import { type MeterProvider, Metrics } from "./metrics.js";
-import { Header, readShortMessage } from "./short-messages.js";
+import { Header, leaveAnswer, readShortMessage } from "./short-messages.js";
 import { Task } from "./task.js";
+import { TaskTable } from "./task-table.js";
 import { type Api, openTelemetry } from "./trace.js";
 
 /** Nothing says when another process has ended a call, so past this many the oldest is forgotten. */
@@ -60,13 +61,10 @@ export interface Hooks
 
 type Listener = (event: CallEvent) => unknown;
 
-/** Tokens stay small integers, which V8 handles fastest. The core numbers scripts' calls from here on. */
-const TOKENS = 2 ** 30;
+/** Tokens stay within nine digits, which V8 parses fastest. The addon numbers child tasks from here on. */
+const TOKENS = 2 ** 28;
 /** A guest can emit faster than listeners can handle, and must not block the event loop. */
 const EVENTS_PER_TICK = 256;
-
-/** The addon writes a short message's numbers here. They are read before any other code runs. */
-const header = new Uint32Array(Header.LENGTH);
 
 /** Lets the addon reach a bridge without keeping an idle one from being collected. */
 class Anchor {
@@ -91,7 +89,7 @@ export class Bridge {
   readonly parkedModels = new BoundedMap<string, Generate>(MAX_PARKED_MODELS);
   /** Closes each tool of the runtime and of its views that has something to close, by the number that it is kept under. */
   readonly closers = new Map<number, () => Promise<void>>();
-  readonly fastPath = new FastPath(this);
+  readonly fastCalls = new OpenCalls();
   /** Whether it, or a view of it, has a wasm tool or scripts. */
   hasGuests: boolean;
   /** Settles once the store knows of each result that `followUp` has delivered. */
@@ -101,12 +99,17 @@ export class Bridge {
   #meterProvider: MeterProvider | undefined;
   readonly #runHandler = handlerRunner(this);
   readonly #anchor = new Anchor();
-  readonly #tasks = new Map<number, Task>();
+  readonly #tasks = new TaskTable();
+  /** The addon writes a short message's numbers here. They are read before any other code runs. */
+  readonly headerBuffer = new ArrayBuffer(Header.LENGTH * Uint32Array.BYTES_PER_ELEMENT);
+  readonly #header = new Uint32Array(this.headerBuffer);
   readonly #originals = new Map<number, Original>();
   readonly #listeners = new Map<string, Set<{ readonly listener: Listener }>>();
   #lastToken = 0;
   #lastOriginal = 0;
   #taking = false;
+  /** Whether the core may have more to take. */
+  #hasMore = false;
   /** Is scheduled to take the messages left over after `EVENTS_PER_TICK` events. */
   #leftovers: NodeJS.Immediate | undefined;
 
@@ -147,12 +150,12 @@ export class Bridge {
 
   nextToken(): number {
     do this.#lastToken = (this.#lastToken + 1) % TOKENS;
-    while (this.#tasks.size > 0 && this.#tasks.has(this.#lastToken));
+    while (this.#tasks.get(this.#lastToken));
     return this.#lastToken;
   }
 
   add(task: Task): void {
-    this.#tasks.set(task.token, task);
+    this.#tasks.add(task);
     this.#anchor.busy = this;
   }
 
@@ -163,22 +166,25 @@ export class Bridge {
 
   /** Polls the core and dispatches its messages until it is idle. A nested call leaves that to the outer one. */
   takeMessages(): void {
+    this.#hasMore = true;
     if (this.#taking) return;
     if (this.hasGuests) renewInlineBudget(this.native);
     this.#taking = true;
+    const header = this.#header;
     try {
       for (let events = 0; events < EVENTS_PER_TICK; ) {
-        const taken = this.native.tasks.nextMessage(this.runtimeId, header);
+        if (!this.#hasMore) return;
+        const taken = this.native.nextMessage(this.runtimeId, this.headerBuffer);
+        this.#hasMore = header[Header.IsLast] === 0;
         if (header[Header.Kind] !== 0) {
           const task = this.#tasks.get(header[Header.Token] as number);
-          task?.receive(readShortMessage(header, taken as string | null, task));
-          continue;
+          task?.receive(readShortMessage(header, taken as string | undefined, task));
+        } else if (taken !== undefined) {
+          const message: Message =
+            typeof taken === "string" ? parseExactly(taken) : { token: taken.token, kind: "value", value: taken.bytes };
+          if (message.kind === "event" || message.kind === "events") events++;
+          this.#dispatch(message);
         }
-        if (taken === null) return;
-        const message: Message =
-          typeof taken === "string" ? parseExactly(taken) : { token: taken.token, kind: "value", value: taken.bytes };
-        if (message.kind === "event" || message.kind === "events") events++;
-        this.#dispatch(message);
       }
       this.#leftovers ??= setImmediate(() => {
         this.#leftovers = undefined;
@@ -187,6 +193,32 @@ export class Bridge {
     } finally {
       this.#taking = false;
     }
+  }
+
+  /** Goes on with a call on the fast path. As in the pipeline, no message is taken while the app's code runs. */
+  advance(call: FastCall): void {
+    const wasTaking = this.#taking;
+    this.#taking = true;
+    try {
+      call.advance();
+    } finally {
+      this.#taking = wasTaking;
+    }
+    this.fastCalls.adoptSoon();
+    if (this.#hasMore) this.takeMessages();
+  }
+
+  /** The annotations of the call that has just begun, if it is on the fast path. */
+  get plainAnnotations(): number | undefined {
+    return this.#header[Header.Kind] === 0 ? undefined : this.#header[Header.Tool];
+  }
+
+  /** Answers a task's question, and takes the messages that follow from that. */
+  answer(token: number, number: number, report: Report): void {
+    if (!leaveAnswer(this.#header, token, number, report)) {
+      this.native.tasks.answer(this.runtimeId, token, number, report[0], report[1], report[2]);
+    }
+    this.takeMessages();
   }
 
   #dispatch(message: Message): void {

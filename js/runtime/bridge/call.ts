@@ -2,15 +2,27 @@
 
 import { misuse, type ToolbayError } from "../../define/errors.js";
 import { passedOn } from "../../define/option-rules.js";
-import { Flag, type TransactionHandle, wire } from "../../native/index.js";
+import { Flag, type NativeError, type TransactionHandle, wire } from "../../native/index.js";
 import { argumentText } from "../../values/arguments.js";
 import { readCallOptions, refuseOtherKeys } from "../options.js";
 import type { CallOptions, CallRequest, CallResult } from "../types.js";
-import type { EarlyVerdict, Written } from "./fast-path.js";
+import { FastCall, fastFlag } from "./fast-path.js";
 import { Input } from "./input.js";
+import type { Task } from "./task.js";
 import type { View } from "./view.js";
 
 const REQUEST_KEYS = passedOn("name", "arguments", "callId");
+
+/** A call whose arguments have been written as text. */
+interface Written {
+  readonly name: string;
+  readonly text: string;
+  /** Whether the text was written from an object. */
+  readonly parsed: boolean;
+  readonly callId: string | undefined;
+  /** Why there is no text. */
+  readonly unwritable: NativeError | undefined;
+}
 
 /** A transaction, as its steps need it. */
 export interface Steps {
@@ -34,26 +46,32 @@ function start(view: View, request: CallRequest, given: CallOptions, steps: Step
   const written = write(request, bridge.limits.argumentBytes);
   refuseOtherKeys("A call's request", request, REQUEST_KEYS);
   const { name, callId, unwritable } = written;
-  const token = bridge.nextToken();
-
-  const trace = view.trace(options);
-  trace?.noteArguments(() => written.text);
-
-  let earlyVerdict: EarlyVerdict | undefined;
-  if (!unwritable && !view.parent && !steps && !trace) {
-    const attempted = bridge.fastPath.attempt(written, options, token);
-    if (typeof attempted === "object") return attempted;
-    earlyVerdict = attempted;
-  }
-  const task = view.task<CallResult>(options, token, trace);
-  task.earlyVerdict = earlyVerdict;
+  const task = view.task<CallResult>(options);
+  const { token } = task;
+  task.trace?.noteArguments(() => written.text);
   const text = unwritable ? wire(unwritable) : written.text;
-  const flags = task.flags | (unwritable ? Flag.Unwritable : written.parsed ? Flag.Parsed : 0);
+  const isOffered = !steps && !task.trace && "handler" in (bridge.tools.get(name)?.work ?? {});
+  const about = unwritable ? Flag.Unwritable : written.parsed ? Flag.Parsed : 0;
+  const flags = task.flags | about | (isOffered ? fastFlag(view, options) : 0);
   const { tenantId, userId, sessionId, runId } = options;
-  const { begin } = bridge.native.calls;
-  const id = begin(view.runtimeId, token, name, text, callId, flags, tenantId, userId, sessionId, runId, steps?.handle);
+  const id = bridge.native.beginCall(
+    view.runtimeId,
+    bridge.headerBuffer,
+    token,
+    name,
+    text,
+    callId,
+    flags,
+    tenantId,
+    userId,
+    sessionId,
+    runId,
+    steps?.handle,
+  );
   task.call = { id, name, callId };
   task.input = new Input(text);
+  const annotations = bridge.plainAnnotations;
+  if (annotations !== undefined) task.fast = new FastCall(task as Task, annotations);
   return task.run();
 }
 

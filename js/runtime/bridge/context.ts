@@ -90,7 +90,7 @@ export class HandlerContext implements Context {
   /** Marks the caller as having read outside data, in the runtime that made this call. */
   get [DISTRUST_CALLER](): () => Promise<void> {
     const { tenantId, userId, sessionId, runId } = this;
-    return () => storeRequest(this.#execution.owner.bridge, { distrust: { tenantId, userId, sessionId, runId } });
+    return () => storeRequest(this.#execution.task.bridge, { distrust: { tenantId, userId, sessionId, runId } });
   }
 
   // These throw for a misuse rather than reject, since handlers often don't await them.

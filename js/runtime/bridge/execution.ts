@@ -13,10 +13,11 @@ import { sourceKind } from "../../values/unread.js";
 import { endOfWork } from "../remote-work.js";
 import type { Registered } from "./bridge.js";
 import { HandlerContext } from "./context.js";
-import type { FastCall } from "./fast-path.js";
-import { asEnvelope, reportNotes, reportOutcome, reportThrown, reportValue, whenSettled } from "./report.js";
+import { asEnvelope, isThenable, reportNotes, reportOutcome, reportThrown, reportValue } from "./report.js";
 import { Scope } from "./scope.js";
 import type { Task } from "./task.js";
+
+type HandlerKind = "execute" | "run";
 
 /** The number of the event that follows `tool_call`. */
 const FIRST_SEQ = 1;
@@ -35,8 +36,7 @@ export function requestJson(request: ModelRequest): string {
 }
 
 export class Execution {
-  /** What passes the handler's reports to the core. */
-  owner: FastCall | Task;
+  readonly task: Task;
   /** Is called once, when `hasStopped` becomes true. */
   onStopped: (() => void) | undefined;
   /** In Unix milliseconds. */
@@ -53,12 +53,12 @@ export class Execution {
   #hasStopped = false;
 
   /** A retry is given the `firstDeadline`, that of the attempt before it. */
-  constructor(owner: FastCall | Task, tool: Registered, caller: Start, firstDeadline?: number | null) {
+  constructor(task: Task, tool: Registered, caller: Start, firstDeadline?: number | null) {
     const { step } = caller;
     this.deadline = firstDeadline ?? (step ? step.deadline : tool.limitMs === null ? null : Date.now() + tool.limitMs);
-    this.owner = owner;
+    this.task = task;
     this.#tool = tool;
-    this.#context = new HandlerContext(this, caller, tool, owner.options, this.deadline);
+    this.#context = new HandlerContext(this, caller, tool, task.options, this.deadline);
     // Later steps wait for its handler, whether or not that uses the transaction.
     if (step) this.scope.open();
   }
@@ -72,37 +72,47 @@ export class Execution {
   #run(input: unknown): void {
     const { work } = this.#tool;
     // The call may have ended before this runs. If its signal has fired, the core is about to end it.
-    if (!("handler" in work) || !this.#isOpen || this.owner.options.signal?.aborted) {
-      this.#task();
+    if (!("handler" in work) || !this.#isOpen || this.task.options.signal?.aborted) {
+      this.#adopted();
       this.#stop();
       return;
     }
     const { handler, kind } = work;
-    const { bridge } = this.owner;
-    whenSettled(
-      () => handler(input, this.#context),
-      (value) => {
-        const source = sourceKind(value);
-        // A stream that `run` returns after `ctx.finish` is neither read nor closed.
-        if (source && (kind === "execute" || this.#isUndecided)) {
-          void this.#readReturned(value, kind === "execute" || source === "generator");
-          return;
-        }
-        if (kind === "run") this.#returned(value);
-        else if (this.#isUndecided) {
-          this.#report(How.Finish, value, reportValue(bridge, value, undefined, this.#hasOutputLibrary));
-        }
-        this.#stop();
-      },
-      (thrown) => {
-        this.#threw(thrown);
-        this.#stop();
-      },
-    );
+    try {
+      const given = handler(input, this.#context);
+      if (isThenable(given)) void this.#settleLater(given, kind);
+      else this.#settle(given, kind);
+    } catch (thrown) {
+      this.#threw(thrown);
+      this.#stop();
+    }
+  }
+
+  async #settleLater(given: PromiseLike<unknown>, kind: HandlerKind): Promise<void> {
+    try {
+      this.#settle(await given, kind);
+    } catch (thrown) {
+      this.#threw(thrown);
+      this.#stop();
+    }
+  }
+
+  #settle(value: unknown, kind: HandlerKind): void {
+    const source = sourceKind(value);
+    // A stream that `run` returns after `ctx.finish` is neither read nor closed.
+    if (source && (kind === "execute" || this.#isUndecided)) {
+      void this.#readReturned(value, kind === "execute" || source === "generator");
+      return;
+    }
+    if (kind === "run") this.#returned(value);
+    else if (this.#isUndecided) {
+      this.#report(How.Finish, value, reportValue(this.task.bridge, value, undefined, this.#hasOutputLibrary));
+    }
+    this.#stop();
   }
 
   #threw(thrown: unknown): void {
-    if (this.#isUndecided) this.#report(How.Finish, undefined, reportThrown(this.owner.bridge, thrown));
+    if (this.#isUndecided) this.#report(How.Finish, undefined, reportThrown(this.task.bridge, thrown));
   }
 
   async #readReturned(source: unknown, finishes: boolean): Promise<void> {
@@ -119,11 +129,11 @@ export class Execution {
   /** If the call has its outcome already, the source is only closed. */
   #read(source: unknown): Promise<Outcome> {
     const signal = this.#isUndecided ? this.signal : AbortSignal.abort();
-    return readSource(source, { signal, emitResult: this.#context.emitResult }, this.owner.bridge.limits.resultBytes);
+    return readSource(source, { signal, emitResult: this.#context.emitResult }, this.task.bridge.limits.resultBytes);
   }
 
   async #finishWithBody(body: unknown, content: string | undefined): Promise<number | null> {
-    const { bridge } = this.owner;
+    const { bridge } = this.task;
     const { value, report } = await this.#read(body).then(
       (outcome) =>
         reportOutcome(bridge, outcome, outcome.status === "ok" ? content : undefined, this.#hasOutputLibrary),
@@ -133,9 +143,9 @@ export class Execution {
   }
 
   get scope(): Scope {
-    this.#scope ??= new Scope(this.owner.bridge, () => {
+    this.#scope ??= new Scope(this.task.bridge, () => {
       if (!this.#isOpen) throw new ToolbayError("closed", "The call is over.");
-      return this.#task().token;
+      return this.#adopted().token;
     });
     return this.#scope;
   }
@@ -164,14 +174,14 @@ export class Execution {
     if (this.#hasSettled && !this.#isOpen) this.#scope?.close();
   }
 
-  /** The call's task. A call on the fast path is moved to the pipeline first. */
-  #task(): Task {
-    if ("adopt" in this.owner) this.owner.adopt();
-    return this.owner as Task;
+  /** The call's task, once the core has one too. */
+  #adopted(): Task {
+    this.task.fast?.adopt();
+    return this.task;
   }
 
   get #isOpen(): boolean {
-    return !this.#finished && !("ended" in this.owner && this.owner.ended);
+    return !this.#finished && !this.task.ended;
   }
 
   /** Whether the handler can still give a result. */
@@ -194,7 +204,7 @@ export class Execution {
   /** Reports what the handler gave to `finish` or `emitResult`, or returned from `run`. */
   give(how: number, given: unknown, wording?: Wording): Promise<number | null> | number | null {
     const content = contentOf(how === How.Partial ? "emitResult" : "finish", wording);
-    const { bridge } = this.owner;
+    const { bridge } = this.task;
     if (how === How.Finish) {
       const envelope = asEnvelope(given);
       const body = envelope ? envelope.value : given;
@@ -213,15 +223,13 @@ export class Execution {
   }
 
   #report(how: number, value: unknown, report: Report): number | null {
-    const { owner } = this;
-    if (how === How.Finish && report[1] === undefined && "finish" in owner && owner.finish(value, report[0])) {
-      this.#finished = true;
-      return FIRST_SEQ;
-    }
-    const task = this.#task();
+    const { task } = this;
     const { bridge } = task;
     if (how === How.Finish) this.#scope?.reportUnobserved();
-    const seq = bridge.native.calls.report(bridge.runtimeId, task.token, how, report[0], report[1], report[2]);
+    const isPlain = how === How.Finish && report[1] === undefined && task.fast?.finish(report[0]);
+    const seq = isPlain
+      ? FIRST_SEQ
+      : bridge.native.report(bridge.runtimeId, this.#adopted().token, how, report[0], report[1], report[2]);
     if (how === How.Finish) {
       this.#finished = true;
       task.heldValue = value;
@@ -229,13 +237,13 @@ export class Execution {
     }
     bridge.takeMessages();
     this.#closeScope();
-    return seq;
+    return seq ?? null;
   }
 
   emit(kind: string, data: unknown): number | null {
     if (typeof kind !== "string") throw misuse("emit takes the event's kind first, as a string.");
     if (!this.#isOpen) return null;
-    const { bridge, token } = this.#task();
+    const { bridge, token } = this.#adopted();
     const { json, oversized, unread } = serialize(data, bridge.limits.eventBytes);
     if (oversized) throw new ToolbayError("limit_exceeded", "The event is too large to write: over limits.eventBytes.");
     if (unread) throw misuse(`The event holds ${unread}. Read or await it first.`);
@@ -246,7 +254,7 @@ export class Execution {
 
   maskCredentials(values: readonly string[]): void {
     if (!this.#isOpen) return;
-    const { bridge, token } = this.#task();
+    const { bridge, token } = this.#adopted();
     bridge.native.mask.credentials(bridge.runtimeId, token, values);
   }
 
@@ -254,20 +262,20 @@ export class Execution {
     if (!this.#isOpen) throw new ToolbayError("closed", "The call is over.");
     checkModelRequest(request);
     const json = requestJson(request);
-    const { bridge, token: call } = this.#task();
+    const { bridge, token: call } = this.#adopted();
     return bridge.operate((token) => bridge.native.calls.model(bridge.runtimeId, token, call, json));
   }
 
   get signal(): AbortSignal {
     // Only the pipeline watches the caller's signal.
-    if (this.owner.options.signal && this.#isOpen) this.#task();
+    if (this.task.options.signal && this.#isOpen) this.#adopted();
     this.#controller ??= new AbortController();
     return this.#controller.signal;
   }
 
   /** Aborts the handler's signal, because the call has timed out or been cancelled. */
   interrupt(status: string): void {
-    const callers = this.owner.options.signal;
+    const callers = this.task.options.signal;
     const cancelled = callers?.aborted ? callers.reason : new DOMException("The call was stopped.", "AbortError");
     this.#finished = true;
     this.#controller ??= new AbortController();

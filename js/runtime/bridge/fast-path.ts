@@ -1,154 +1,180 @@
-// The JavaScript half of the fast path, where a call has no task until it needs one. See `fast_path.rs` in the core.
+// The JavaScript half of the fast path, where the core has no task for a call until it needs one. See `fast_path.rs`
+// in the core.
 
+import { performance } from "node:perf_hooks";
 import { setImmediate } from "node:timers";
-import type { NativeError } from "../../native/index.js";
-import type { Caller } from "../../native/messages.js";
+import { Flag } from "../../native/index.js";
 import type { Validator } from "../../schemas/validator.js";
-import type { CallOptions, CallResult } from "../types.js";
+import type { CallOptions, ToolCall } from "../types.js";
 import type { Bridge, Registered } from "./bridge.js";
-import { Execution } from "./execution.js";
-import { okResult } from "./short-messages.js";
-import { Task } from "./task.js";
+import { isThenable, reportAnswer } from "./report.js";
+import { type KnownCall, shownCall, startOf } from "./short-messages.js";
+import type { Task } from "./task.js";
+import type { View } from "./view.js";
 
-/** A call whose arguments have been written as text. */
-export interface Written {
-  readonly name: string;
-  readonly text: string;
-  /** Whether the text was written from an object. */
-  readonly parsed: boolean;
-  readonly callId: string | undefined;
-  /** Why there is no text. */
-  readonly unwritable: NativeError | undefined;
+/** The app's code that runs before the handler, in order. */
+const Stage = { Validator: 0, RuntimesHook: 1, CallersHook: 2, Handler: 3 } as const;
+
+/** `Flag.Fast` if nothing on this side keeps a call off the fast path. */
+export function fastFlag({ parent, bridge }: View, { signal, locals }: CallOptions): number {
+  return parent || signal?.aborted || (bridge.hooks.locals && locals === undefined) ? 0 : Flag.Fast;
 }
 
-/** A schema library's answer to the fast path. The pipeline reuses it, so that the library runs once. */
-export type EarlyVerdict = () => ReturnType<Validator>;
+/** A bridge's calls on the fast path. */
+export class OpenCalls {
+  readonly #calls: FastCall[] = [];
+  #isAdoptionDue = false;
 
-/** One runtime's calls on the fast path. */
-export class FastPath {
-  readonly #bridge: Bridge;
-  readonly #open: FastCall[] = [];
-  #adoptionDue = false;
-
-  constructor(bridge: Bridge) {
-    this.#bridge = bridge;
+  add(call: FastCall): void {
+    call.index = this.#calls.push(call) - 1;
   }
 
-  /** Runs a call if the core allows the fast path and its schema library accepts it at once. */
-  attempt(call: Written, options: CallOptions, token: number): Promise<CallResult> | EarlyVerdict | undefined {
-    const { native, runtimeId, tools, hooks } = this.#bridge;
-    const { name, text, parsed, callId } = call;
-    const { tenantId, userId, sessionId, runId } = options;
-    if (hooks.onToolCall || options.onToolCall || options.signal?.aborted) return undefined;
-    const tool = tools.get(name);
-    if (!tool || !("handler" in tool.work)) return undefined;
-    if (hooks.locals && options.locals === undefined) return undefined;
-    const id = native.fastPath.start(runtimeId, token, name, text, parsed, callId, tenantId, userId, sessionId, runId);
-    if (id === null) return undefined;
-
-    let input: unknown;
-    try {
-      input = JSON.parse(text);
-      const verdict = tool.validateInput?.(input);
-      if (verdict && ("then" in verdict || verdict.issues)) {
-        // The pipeline may end the call before it asks.
-        Promise.resolve(verdict).catch(() => {});
-        return () => verdict;
-      }
-      if (verdict) input = verdict.value;
-    } catch (thrown) {
-      return () => Promise.reject(thrown);
-    }
-    const caller: Caller = {
-      id,
-      trust: "trusted",
-      tenantId: tenantId ?? native.DEFAULT_TENANT,
-      userId,
-      sessionId,
-      runId,
-    };
-    const answer = new FastCall(this.#bridge, token, call, caller, options, this.#open).run(tool, input);
-    if (this.#open.length > 0) this.#adoptSoon();
-    return answer;
+  remove(call: FastCall): void {
+    const last = this.#calls.pop() as FastCall;
+    if (last === call) return;
+    last.index = call.index;
+    this.#calls[call.index] = last;
   }
 
-  /** Moves every open call to the pipeline, so that the core can time them, find them and wait for them. */
+  /** Moves every one to the pipeline, so that the core can time them, find them and wait for them. */
   adoptAll(): void {
-    if (this.#open.length > 0) for (const call of [...this.#open]) call.adopt();
+    if (this.#calls.length > 0) for (const call of [...this.#calls]) call.adopt();
   }
 
   /** A call that is still open after this tick of the event loop is waiting for something. */
-  #adoptSoon(): void {
-    if (this.#adoptionDue) return;
-    this.#adoptionDue = true;
+  adoptSoon(): void {
+    if (this.#isAdoptionDue || this.#calls.length === 0) return;
+    this.#isAdoptionDue = true;
     setImmediate(() => {
-      this.#adoptionDue = false;
+      this.#isAdoptionDue = false;
       this.adoptAll();
     });
   }
 }
 
 export class FastCall {
-  readonly bridge: Bridge;
-  readonly options: CallOptions;
-  readonly #token: number;
-  readonly #call: Written;
-  readonly #caller: Caller;
-  readonly #open: FastCall[];
-  /** Its index among the open calls, or -1 once it has left them. */
-  #index: number;
-  #execution: Execution | undefined;
-  #answer: CallResult | Promise<CallResult> | undefined;
-  #resolve: ((answer: CallResult | Promise<CallResult>) => void) | undefined;
+  /** Its place among the open calls. */
+  index = 0;
+  readonly #task: Task;
+  readonly #bridge: Bridge;
+  readonly #call: KnownCall;
+  readonly #tool: Registered;
+  /** As `shownCall` takes them. */
+  readonly #annotations: number;
+  #stage: number = Stage.Validator;
+  /** What the stages have given, for the pipeline if it takes over before the handler starts. */
+  #answers: unknown[] | undefined;
+  #startedAt: number | undefined;
 
-  constructor(bridge: Bridge, token: number, call: Written, caller: Caller, options: CallOptions, open: FastCall[]) {
-    this.bridge = bridge;
-    this.options = options;
-    this.#token = token;
-    this.#call = call;
-    this.#caller = caller;
-    this.#open = open;
-    this.#index = open.push(this) - 1;
+  constructor(task: Task, annotations: number) {
+    this.#task = task;
+    this.#bridge = task.bridge;
+    this.#call = task.call as KnownCall;
+    this.#tool = task.bridge.tools.get(this.#call.name) as Registered;
+    this.#annotations = annotations;
+    task.bridge.fastCalls.add(this);
   }
 
-  run(tool: Registered, input: unknown): Promise<CallResult> {
-    this.#execution = new Execution(this, tool, this.#caller);
-    this.#execution.start(input);
-    if (this.#answer) return Promise.resolve(this.#answer);
-    return new Promise((resolve) => {
-      this.#resolve = resolve;
-    });
+  get #isOpen(): boolean {
+    return this.#task.fast === this;
+  }
+
+  /** Goes on until the handler has started, a stage gives a promise, or the pipeline is needed. */
+  advance(): void {
+    const task = this.#task;
+    if (!("handler" in this.#tool.work)) this.adopt();
+    for (; this.#isOpen && this.#stage < Stage.Handler; this.#stage++) {
+      const code = this.#code();
+      if (!code) continue;
+      const given = this.#ask(code);
+      if (given instanceof Promise) {
+        given.then(
+          (value) => this.#resume(value),
+          () => this.adopt(),
+        );
+        return;
+      }
+      if (!this.#passes(given)) this.adopt();
+    }
+    if (task.options.signal?.aborted || this.#bridge.tools.get(this.#call.name) !== this.#tool) this.adopt();
+    if (!this.#isOpen) return;
+    this.#startedAt = performance.now();
+    task.execute(this.#tool, startOf(task, "trusted"));
+  }
+
+  #resume(given: unknown): void {
+    if (!this.#isOpen) return;
+    if (!this.#passes(given)) this.adopt();
+    this.#stage++;
+    this.#bridge.advance(this);
+  }
+
+  #code(): Validator | CallOptions["onToolCall"] {
+    if (this.#stage === Stage.Validator) return this.#tool.validateInput;
+    return (this.#stage === Stage.RuntimesHook ? this.#bridge.hooks : this.#task.options).onToolCall;
+  }
+
+  get #hasHook(): boolean {
+    return (this.#bridge.hooks.onToolCall ?? this.#task.options.onToolCall) !== undefined;
+  }
+
+  /** What the stage's code gives. A throw becomes a rejected promise. */
+  #ask(code: (argument: ToolCall) => unknown): unknown {
+    const task = this.#task;
+    const isValidator = this.#stage === Stage.Validator;
+    // The code may have the call adopted, and the pipeline must then find its answer too.
+    this.#answers ??= [];
+    let given: unknown;
+    try {
+      given = code(
+        (isValidator ? task.input.take(this.#hasHook) : shownCall(task, this.#annotations, "trusted")) as ToolCall,
+      );
+      if (isThenable(given)) given = Promise.resolve(given);
+    } catch (thrown) {
+      given = Promise.reject(thrown);
+    }
+    this.#answers.push(given);
+    return given;
+  }
+
+  /** The pipeline words whatever is wrong with an answer, such as that it can't be read. */
+  #passes(given: unknown): boolean {
+    try {
+      if (this.#stage !== Stage.Validator) {
+        return given === undefined || !this.#bridge.native.calls.overrules(undefined, reportAnswer(given)[0]);
+      }
+      const verdict = given as Awaited<ReturnType<Validator>>;
+      if (verdict.issues) return false;
+      this.#task.parsed = verdict;
+      return !this.#hasHook || this.#task.input.isSameAs(verdict.value);
+    } catch {
+      return false;
+    }
   }
 
   /** Ends the call with a value that is exactly JSON. `false` if the core needs the pipeline for it. */
-  finish(value: unknown, json: string | undefined): boolean {
-    const { native, runtimeId } = this.bridge;
-    const finished = !this.options.signal?.aborted && native.fastPath.finish(runtimeId, this.#token, json);
-    if (finished === false) return false;
-    const { name, callId } = this.#call;
-    const content = finished === true ? (json as string) : finished;
-    this.#leave(okResult({ id: this.#caller.id, name, callId }, value, content, "trusted"));
+  finish(json: string | undefined): boolean {
+    const { options, token } = this.#task;
+    const bridge = this.#bridge;
+    if (options.signal?.aborted || !bridge.native.finishPlain(bridge.runtimeId, token, json)) return false;
+    this.#leave();
     return true;
   }
 
   /** Moves the call to the pipeline, unless it has left the fast path already. */
   adopt(): void {
-    if (this.#index < 0) return;
-    const task = new Task<CallResult>(this.bridge, this.options, this.#token);
-    task.takeOver(this.#execution as Execution);
-    this.#leave(task.answer);
-    this.bridge.native.fastPath.adopt(this.bridge.runtimeId, task.token, task.flags);
-    task.run();
+    if (!this.#isOpen) return;
+    const [task, bridge] = [this.#task, this.#bridge];
+    this.#leave();
+    if (this.#startedAt === undefined) task.earlyAnswers = this.#answers;
+    const ranMs = this.#startedAt && performance.now() - this.#startedAt;
+    bridge.native.calls.adopt(bridge.runtimeId, task.token, task.flags, ranMs);
+    task.watchSignal();
+    bridge.takeMessages();
   }
 
-  #leave(answer: CallResult | Promise<CallResult>): void {
-    const last = this.#open.pop() as FastCall;
-    if (last !== this) {
-      last.#index = this.#index;
-      this.#open[this.#index] = last;
-    }
-    this.#index = -1;
-    this.#answer = answer;
-    this.#resolve?.(answer);
+  #leave(): void {
+    this.#task.fast = undefined;
+    this.#bridge.fastCalls.remove(this);
   }
 }

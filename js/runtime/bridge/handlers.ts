@@ -21,8 +21,7 @@ export function handlerRunner(bridge: Bridge): (message: HandlerMessage) => void
     running.set(number, controller);
     const answer = (report: Report): void => {
       running.delete(number);
-      bridge.native.tasks.answer(bridge.runtimeId, bridge.native.HANDLERS_TOKEN, number, ...report);
-      bridge.takeMessages();
+      bridge.answer(bridge.native.HANDLERS_TOKEN, number, report);
     };
     // The core only asks for names that it was told of.
     const handler = message.table === "notify" ? bridge.hooks.notify : bridge.hooks[message.table]?.get(message.name);

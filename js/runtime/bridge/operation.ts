@@ -30,7 +30,7 @@ export function beginOperation<Answer>(
   const access = readAccess(method, given, ...(OTHER_OPTIONS[method] ?? []));
   const text = wire({ ...operation, access });
   const { bridge, runtimeId } = view;
-  bridge.fastPath.adoptAll();
+  bridge.fastCalls.adoptAll();
   bridge.findTelemetry();
   const options = checkCallOptions({ signal: given?.signal, locals: given?.locals, onToolCall: given?.onToolCall });
   const resumes = method === "resume";

@@ -15,9 +15,15 @@ export interface Keeper extends Pick<Bridge, "limits"> {
 }
 
 export const ACCEPTED: Report = [undefined];
+/** Says that a schema library's output equals its input. */
+export const UNCHANGED: Report = [""];
 
 /** A report that has no value. */
 export const reportNotes = (notes: object): Report => [undefined, wire(notes)];
+
+export function isThenable(given: unknown): given is PromiseLike<unknown> {
+  return typeof (given as Partial<PromiseLike<unknown>> | null | undefined)?.then === "function";
+}
 
 /** Runs the app's code and calls one of the two back, at once if the code was synchronous. */
 export function whenSettled<T>(
@@ -27,7 +33,7 @@ export function whenSettled<T>(
 ): void {
   try {
     const given = work();
-    if (typeof (given as Partial<PromiseLike<T>> | null | undefined)?.then !== "function") onValue(given as T);
+    if (!isThenable(given)) onValue(given as T);
     else Promise.resolve(given).then((value) => whenSettled(() => value, onValue, onThrown), onThrown);
   } catch (thrown) {
     onThrown(thrown);

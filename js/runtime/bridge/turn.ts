@@ -1,38 +1,70 @@
-// Begins the calls of one turn of a model. See `crates/toolbay-node/src/api/turns.rs`.
+// Runs the calls of one turn of a model. See `crates/toolbay-node/src/api/turns.rs`.
 
 import type { CallOptions, CallResult } from "../types.js";
-import { flagsOf, Task } from "./task.js";
+import { FastCall } from "./fast-path.js";
+import { Input } from "./input.js";
+import { Task } from "./task.js";
 import type { View } from "./view.js";
 
 type Listed = [token: number, id: string, name: string, callId: string | null];
 
-/** `begin` begins the turn in the core, and gives the JSON that lists its calls. */
-export function beginTurn<Message>(
+type Answered<Message> = { messages: Message[]; results: CallResult[] };
+
+/** Takes over a turn whose only call the core has put on the fast path. */
+export function runLoneCall<Message>(
   view: View,
   options: CallOptions,
-  begin: (token: number, flags: number) => string,
-): { ids: string[]; answered: Promise<{ messages: Message[]; results: CallResult[] }> } {
-  const { bridge } = view;
-  const token = bridge.nextToken();
-  const listed: Listed[] = JSON.parse(begin(token, flagsOf(options)));
-  const whole = new Task<Message[]>(bridge, undefined, token);
-  const calls = listed.map(([token, id, name, callId]) => {
-    const call = view.task<CallResult>(options, token);
-    call.call = { id, name, callId: callId ?? undefined };
-    return call;
+  token: number,
+  lines: string,
+  annotations: number,
+): Promise<Answered<Message>> {
+  const afterId = lines.indexOf("\n");
+  const afterName = lines.indexOf("\n", afterId + 1);
+  const afterCallId = lines.indexOf("\n", afterName + 1);
+  const task = view.task<CallResult>(options, token);
+  const callId = lines.slice(afterName + 1, afterCallId) || undefined;
+  task.call = { id: lines.slice(0, afterId), name: lines.slice(afterId + 1, afterName), callId };
+  task.input = new Input(lines.slice(afterCallId + 1));
+  task.fast = new FastCall(task as Task, annotations);
+  return new Promise((resolve, reject) => {
+    task.onAnswer = (result) => resolve({ messages: task.messages as Message[], results: [result] });
+    task.onFailure = reject;
+    task.start();
   });
-  for (const call of calls) call.watchSignal();
-  const answers: Promise<unknown>[] = [whole.run()];
-  for (const call of calls) {
-    call.captureContext();
-    answers.push(call.answer);
-  }
-  const answered = Promise.all(answers).then(
-    (all) => ({ messages: all[0] as Message[], results: all.slice(1) as CallResult[] }),
-    (failure: unknown) => {
+}
+
+/** Takes over a turn that has begun in the core, under `token`. The JSON lists its calls. */
+export function runTurn<Message>(
+  view: View,
+  options: CallOptions,
+  token: number,
+  json: string,
+): { ids: string[]; answered: Promise<Answered<Message>> } {
+  const { bridge } = view;
+  const listed: Listed[] = JSON.parse(json);
+  const whole = new Task<Message[]>(bridge, undefined, token);
+  const calls: Task<CallResult>[] = [];
+  const ids: string[] = [];
+  const answered = new Promise<Answered<Message>>((resolve, reject) => {
+    const results = new Array<CallResult>(listed.length);
+    whole.onAnswer = (messages) => resolve({ messages, results });
+    whole.onFailure = (failure) => {
       for (const call of calls) call.end();
-      throw failure;
-    },
-  );
-  return { ids: listed.map(([, id]) => id), answered };
+      reject(failure);
+    };
+    for (const [token, id, name, callId] of listed) {
+      const call = view.task<CallResult>(options, token);
+      const index = calls.push(call) - 1;
+      ids.push(id);
+      call.call = { id, name, callId: callId ?? undefined };
+      call.onAnswer = (result) => {
+        results[index] = result;
+      };
+      call.onFailure = whole.onFailure;
+      call.watchSignal();
+    }
+  });
+  bridge.takeMessages();
+  for (const call of calls) call.captureContext();
+  return { ids, answered };
 }

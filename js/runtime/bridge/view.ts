@@ -74,15 +74,15 @@ export class View {
   }
 
   /** A task that may run one of its tools. */
-  task<Answer>(options: CallOptions, token?: number, traced = this.trace(options)): Task<Answer> {
+  task<Answer>(options: CallOptions, token?: number): Task<Answer> {
     const task = new Task<Answer>(this.bridge, options, token);
     task.generate = this.generate;
-    task.trace = traced;
+    task.trace = this.#trace(options);
     return task;
   }
 
   /** Begins tracing a call, if the app has a tracer. */
-  trace(options: CallOptions): Trace | undefined {
+  #trace(options: CallOptions): Trace | undefined {
     const api = this.bridge.findTelemetry();
     if (!api?.trace) return undefined;
     const { telemetry } = this.bridge.hooks;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use napi::{Env, JsString, bindgen_prelude::External};
+use napi::{Env, JsString, bindgen_prelude::ExternalRef};
 use napi_derive::napi;
 use toolbay::{
     CallRequest, CallResult, Code, Engine, Error, Id, Outcome, Status, Text,
@@ -10,18 +10,19 @@ use toolbay::{
     hooks,
 };
 
+use super::fast_path::{self, FastCall};
 use crate::{
     executor::{Answer, Flags, RuntimeRef, Task},
     from_json, to_json,
-    wire::{KnownCall, MediaBytes, Message, Utf8, identity, incoming},
+    wire::{HeaderRef, KnownCall, MediaBytes, Message, Utf8, identity, incoming},
 };
 
-/// Begins a call in the pipeline, and returns its id. With `transaction`, it is a step of that.
-#[napi(catch_unwind, namespace = "calls")]
+/// Begins a call, and returns its id. With `transaction`, it is a step of that.
 #[allow(clippy::too_many_arguments, reason = "separate values cross faster than an object or its JSON")]
 pub fn begin<'env>(
     env: &'env Env,
     runtime: RuntimeRef,
+    HeaderRef(header): HeaderRef<'_>,
     token: u32,
     name: Utf8,
     arguments: Utf8,
@@ -31,11 +32,9 @@ pub fn begin<'env>(
     user_id: Option<Utf8>,
     session_id: Option<Utf8>,
     run_id: Option<Utf8>,
-    transaction: Option<&External<Transaction>>,
-) -> napi::Result<JsString<'env>> {
+    transaction: Option<ExternalRef<Transaction>>,
+) -> napi::Result<Option<JsString<'env>>> {
     let (Utf8(name), arguments, call_id) = (name, Text::from(arguments.0), call_id.map(|id| id.0));
-    // The fast path may have started it, before the tool's schema library refused it or answered with a promise.
-    runtime.fast_calls.borrow_mut().remove(&token);
     let request = match Flags(flags) {
         flags if flags.has(Flags::UNWRITABLE) => {
             let why = from_json(&arguments, Code::InvalidInput).unwrap_or_else(|unreadable| unreadable);
@@ -45,20 +44,26 @@ pub fn begin<'env>(
         _ => CallRequest::new(name, arguments.clone(), call_id),
     };
     let id = request.id.with_str(|id| env.create_string_latin1(id.as_bytes()))?;
+    let mut identity = identity([tenant_id, user_id, session_id, run_id]);
+    if let Some(plain) = fast_path::start(&runtime, header, &request, &mut identity, Flags(flags)) {
+        runtime.fast_calls.borrow_mut().insert(token, FastCall { plain, request, answer: None });
+        return Ok(Some(id));
+    }
     let known = transaction.is_none().then(|| KnownCall::of(&request));
     let task = Task::for_call(token, &runtime.inbox, Flags(flags), known);
     task.state().input = Some(arguments);
-    let options = task.options(identity([tenant_id, user_id, session_id, run_id]));
+    let options = task.options(identity);
     let engine = runtime.engine.clone();
-    let transaction = transaction.map(|transaction| transaction.through(&engine));
-    runtime.spawn(task.clone(), async move {
-        let result = match transaction {
-            Some(transaction) => announce_step(&task, Box::pin(transaction.call(request, options)).await),
-            None => engine.call(request, options).await,
-        };
-        deliver(&engine, task, result).await;
-    });
-    Ok(id)
+    if let Some(transaction) = transaction.map(|transaction| transaction.through(&engine)) {
+        runtime.spawn(task.clone(), async move {
+            let result = announce_step(&task, transaction.call(request, options).await);
+            deliver(&engine, task, result).await;
+        });
+    } else {
+        let call = engine.pipeline.call(request, options);
+        runtime.spawn(task.clone(), async move { deliver(&engine, task, call.await).await });
+    }
+    Ok(Some(id))
 }
 
 /// Sends JavaScript the fields that only a step has, and returns the step's call result.
@@ -111,15 +116,15 @@ const FINISH: u32 = 0;
 const RETURNED: u32 = 1;
 
 /// `ctx.finish`, the return of a `run` that hasn't finished, or `ctx.emitResult`.
-#[napi(catch_unwind, namespace = "calls")]
 pub fn report(
+    _: &Env,
     runtime: RuntimeRef,
     token: u32,
     how: u32,
     json: Option<Utf8>,
     notes: Option<String>,
     media: MediaBytes<'_>,
-) -> Option<f64> {
+) -> napi::Result<Option<f64>> {
     let reported = |task: &Task| {
         let answer = incoming::read(&task.inbox, json.map(|json| json.0), notes, media);
         let state = &mut *task.state();
@@ -139,7 +144,7 @@ pub fn report(
         };
         seq.map(|seq| seq as f64)
     };
-    runtime.with_task(token, reported)?
+    Ok(runtime.with_task(token, reported).flatten())
 }
 
 /// The handler of a call that was interrupted has stopped.

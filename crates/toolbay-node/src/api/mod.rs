@@ -4,7 +4,7 @@ mod calls;
 mod declarations;
 mod documents;
 mod engine;
-mod fast_path;
+pub mod fast_path;
 mod framework;
 mod json;
 mod leases;

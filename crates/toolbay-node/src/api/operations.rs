@@ -116,7 +116,7 @@ pub fn begin(
     let engine = runtime.engine.clone();
     runtime.spawn(task.clone(), async move {
         if let Err(error) = operate(&engine, &task, &operation, outcome, options).await {
-            task.inbox.post(Message::Failed(token, error));
+            task.inbox.post(Message::Failed(token, error.into()));
         }
     });
 }

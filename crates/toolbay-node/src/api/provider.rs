@@ -10,11 +10,14 @@ use toolbay::{
     providers::{Dialect, Provider},
 };
 
-use super::turns;
+use super::{
+    fast_path::{self, AnswerTurn, FastCall},
+    turns,
+};
 use crate::{
     executor::{Flags, RuntimeRef},
     from_json, to_json,
-    wire::{SharedText, Throws, Utf8, identity, throws},
+    wire::{HeaderRef, SharedText, Throws, Utf8, identity, throws},
 };
 
 /// The dialect of the runtime's tools, as they are now.
@@ -42,10 +45,12 @@ pub fn check(runtime: RuntimeRef, provider: String, strict: bool) -> Throws<Stri
 }
 
 /// Begins the calls in an assistant's turn, as [`turns::begin`] does. The task `token` gets the messages to append.
+/// For a lone call on the fast path, it gives its id, name, `callId` and arguments as lines, and that task is the call's.
 #[napi(catch_unwind, namespace = "providers")]
 #[allow(clippy::too_many_arguments, reason = "separate values cross faster than an object or its JSON")]
 pub fn respond(
     runtime: RuntimeRef,
+    header: HeaderRef<'_>,
     token: u32,
     dialect: &External<Arc<Dialect>>,
     turn: Utf8,
@@ -59,11 +64,24 @@ pub fn respond(
     throws(|| {
         let dialect: Arc<Dialect> = Arc::clone(dialect);
         let calls = dialect.read_turn(&turn.0)?;
-        let requests = calls.iter().map(|call| CallRequest::in_dialect(call, dialect.clone())).collect();
-        let identity = identity([tenant_id, user_id, session_id, run_id]);
+        let (flags, mut identity) = (Flags(flags), identity([tenant_id, user_id, session_id, run_id]));
+        let request_for = |call| CallRequest::in_dialect(call, dialect.clone());
+        header.0.message = Default::default();
+        if let [call] = &calls[..]
+            && let call_id = call.call_id.as_deref().unwrap_or_default()
+            && !call_id.contains('\n')
+            && let request = request_for(call)
+            && let Some(plain) = fast_path::start(&runtime, header.0, &request, &mut identity, flags)
+        {
+            let lines = request.id.with_str(|id| [id, &call.name, call_id, &call.arguments].join("\n"));
+            let answer: AnswerTurn = Box::new(move |results| dialect.answer(&calls, results));
+            runtime.fast_calls.borrow_mut().insert(token, FastCall { plain, request, answer: Some(answer) });
+            return Ok(lines);
+        }
+        let requests = calls.iter().map(request_for).collect();
         let transaction = transaction.map(|transaction| -> &Transaction { transaction });
         let answer = move |results: &[Arc<CallResult>]| dialect.answer(&calls, results);
-        Ok(turns::begin(&runtime, token, requests, Flags(flags), &identity, transaction, answer))
+        Ok(turns::begin(&runtime, token, requests, flags, &identity, transaction, answer))
     })
 }
 

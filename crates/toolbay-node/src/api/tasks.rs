@@ -1,20 +1,39 @@
 //! Driving tasks: taking their messages, answering their questions, and stopping them.
 
-use napi::Env;
+use napi::{Callback, Env, bindgen_prelude::Object};
 use napi_derive::napi;
 
+use super::{
+    calls::{begin, report},
+    fast_path::finish,
+};
 use crate::{
     executor::RuntimeRef,
-    wire::{Encoded, MediaBytes, Utf8, incoming},
+    wire::{Encoded, HeaderRef, MediaBytes, Utf8, direct::direct, incoming},
 };
 
-/// A `Uint32Array`. napi takes any `&mut` that it can see for a class.
-type Header<'a> = &'a mut [u32];
+/// Exports the functions that every call needs.
+#[napi(module_exports)]
+pub fn export_direct(mut exports: Object<'_>, env: Env) -> napi::Result<()> {
+    let begin = direct!(begin(runtime, header, token, name, text, call_id, flags, tenant, user, session, run, step));
+    let functions: [(&str, Callback); _] = [
+        ("beginCall", begin),
+        ("nextMessage", direct!(next_message(runtime, header))),
+        ("report", direct!(report(runtime, token, how, json, notes, media))),
+        ("finishPlain", direct!(finish(runtime, token, json))),
+    ];
+    for (name, callback) in functions {
+        exports.set(name, env.create_function::<(), ()>(name, callback)?)?;
+    }
+    Ok(())
+}
 
-/// Polls woken tasks until one has a message for JavaScript. Node stays alive for as long as any task does.
-/// `header` is left with a short message's numbers, or else with zeros.
-#[napi(catch_unwind, namespace = "tasks")]
-pub fn next_message(env: &Env, runtime: RuntimeRef, header: Header<'_>) -> napi::Result<Option<Encoded>> {
+/// Passes on the header's answer, and polls woken tasks until one has a message for JavaScript. Node stays alive for as
+/// long as any task does.
+fn next_message(env: &Env, runtime: RuntimeRef, HeaderRef(header): HeaderRef<'_>) -> napi::Result<Option<Encoded>> {
+    if let Some((token, number, json)) = header.take_answer() {
+        runtime.with_task(token, |task| task.answer(number, incoming::read(&task.inbox, json, None, None)));
+    }
     runtime.next_message(env, header)
 }
 

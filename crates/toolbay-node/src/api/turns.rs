@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use toolbay::{CallRequest, CallResult, Identity, Status, engine::Transaction};
+use toolbay::{CallRequest, CallResult, Engine, Identity, Status, engine::Transaction};
 
 use super::calls::{announce_step, await_rest, post_result};
 use crate::{
@@ -43,17 +43,22 @@ pub fn begin(
         };
         tasks.iter().zip(&results).for_each(|(task, result)| post_result(&task.0, result));
         whole.inbox.post(Message::Value(token, answer(&results)));
-
-        let engine = &engine;
-        let unfinished = tasks.into_iter().zip(results).filter(|(_, result)| result.status != Status::Ok);
-        join_all(unfinished.map(|(task, result)| {
-            let (id, status) = (result.id, result.status);
-            async move {
-                await_rest(engine, &task.0, id, status).await;
-                drop(task);
-            }
-        }))
-        .await;
+        if results.iter().any(|result| result.status != Status::Ok) {
+            Box::pin(await_unfinished(&engine, tasks, results)).await;
+        }
     });
     listed
+}
+
+/// Keeps each task open for as long as its call needs it.
+async fn await_unfinished(engine: &Engine, tasks: Vec<TurnTask>, results: Vec<Arc<CallResult>>) {
+    let unfinished = tasks.into_iter().zip(results).filter(|(_, result)| result.status != Status::Ok);
+    join_all(unfinished.map(|(task, result)| {
+        let (id, status) = (result.id, result.status);
+        async move {
+            await_rest(engine, &task.0, id, status).await;
+            drop(task);
+        }
+    }))
+    .await;
 }

@@ -133,10 +133,8 @@ impl InputValidator for ToolParts {
         };
         match ask(locals, question).await? {
             Answer::Issues(issues) => Ok(Err(issues)),
-            // Empty text stands for an output that equals the input.
-            Answer::Outcome(Outcome::Ok(output)) => {
-                Ok(Ok(output.body.json().map(|json| if json.is_empty() { candidate.json() } else { json }).cloned()))
-            }
+            Answer::Unchanged => Ok(Ok(Some(candidate.json().clone()))),
+            Answer::Outcome(Outcome::Ok(output)) => Ok(Ok(output.body.json().cloned())),
             _ => Err(gone()),
         }
     }

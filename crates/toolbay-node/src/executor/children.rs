@@ -9,7 +9,7 @@ use super::{Flags, Inbox, Task, Token};
 use crate::wire::{KnownCall, Message, Short};
 
 /// JavaScript numbers its own tasks below this, and the children have as many numbers again.
-const FIRST_TOKEN: Token = 1 << 30;
+const FIRST_TOKEN: Token = 1 << 28;
 
 /// The children that are open.
 #[derive(Default)]

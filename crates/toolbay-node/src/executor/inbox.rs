@@ -99,6 +99,16 @@ impl Inbox {
         work
     }
 
+    /// Says whether there is nothing to take. If so, JavaScript is notified of whatever comes next.
+    pub fn end_drain_if_empty(&self) -> bool {
+        let queues = &mut *self.queues.lock();
+        let is_empty = queues.messages.is_empty() && queues.woken.is_empty();
+        if is_empty {
+            (queues.ahead_of_polls, queues.draining) = (None, false);
+        }
+        is_empty
+    }
+
     /// Drops what is undelivered. Messages refer back to the inbox, and would leak it.
     pub fn clear(&self) {
         let undelivered = std::mem::take(&mut self.queues.lock().messages);

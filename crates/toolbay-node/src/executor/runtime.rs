@@ -15,22 +15,22 @@ use napi::{Env, bindgen_prelude::FromNapiValue, sys};
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 use tokio::runtime::{self as tokio_runtime, Builder};
-use toolbay::{Code, Engine, Error, Run, engine::PlainCall};
+use toolbay::{Code, Engine, Error, Run};
 
 use super::{
     inbox::{Inbox, Token, Work},
     task::{Flags, Task},
 };
 use crate::{
-    api::scopes::OpenScope,
-    wire::{Encoded, Message},
+    api::{fast_path::FastCall, scopes::OpenScope},
+    wire::{Encoded, Header, Message, error::BUG},
 };
 
 pub struct Runtime {
     root: Engine,
     pub inbox: Arc<Inbox>,
     /// Calls on the fast path, which have no task.
-    pub fast_calls: RefCell<FxHashMap<Token, PlainCall>>,
+    pub fast_calls: RefCell<FxHashMap<Token, FastCall>>,
     /// The scopes of running handlers.
     pub scopes: RefCell<FxHashMap<Token, Rc<OpenScope>>>,
     /// Receives the answers of `undo` and `effects` functions.
@@ -167,7 +167,7 @@ impl Runtime {
     pub fn answer_with(&self, token: Token, work: impl Future<Output = Result<Message, Error>> + 'static) {
         let inbox = self.inbox.clone();
         self.spawn(Task::new(token, &inbox, Flags::default()), async move {
-            inbox.post(work.await.unwrap_or_else(|error| Message::Failed(token, error)));
+            inbox.post(work.await.unwrap_or_else(|error| Message::Failed(token, error.into())));
         });
     }
 
@@ -191,19 +191,28 @@ impl Runtime {
         self.tasks.borrow_mut().remove(&token);
     }
 
-    pub fn next_message(&self, env: &Env, header: &mut [u32]) -> napi::Result<Option<Encoded>> {
-        header.fill(0);
-        while let Some(work) = self.inbox.take() {
-            match work {
-                Work::Deliver(message) => return Ok(message.encode(header)),
-                Work::Poll(token) => self.poll(token),
+    pub fn next_message(&self, env: &Env, header: &mut Header) -> napi::Result<Option<Encoded>> {
+        (header.message, header.is_last) = Default::default();
+        let encoded = loop {
+            match self.inbox.take() {
+                Some(Work::Poll(token)) => self.poll(token),
+                Some(Work::Deliver(message)) => {
+                    let is_answer = message.is_answer();
+                    let encoded = message.encode(&mut header.message);
+                    if is_answer && self.inbox.end_drain_if_empty() {
+                        break encoded;
+                    }
+                    return Ok(encoded);
+                }
+                None => break None,
             }
-        }
+        };
+        header.is_last = 1;
         let busy = !self.tasks.borrow().is_empty() || self.inbox.is_kept_alive();
         if self.keeps_node_alive.replace(busy) != busy {
             self.inbox.keep_node_alive(env, busy)?;
         }
-        Ok(None)
+        Ok(encoded)
     }
 
     pub fn poll(&self, token: Token) {
@@ -211,12 +220,12 @@ impl Runtime {
         let Some(spawned) = tasks.get_mut(&token) else { return };
         let polled = enter_tokio().and_then(|()| {
             catch_unwind(AssertUnwindSafe(|| spawned.future.as_mut().poll(&mut Context::from_waker(&spawned.waker))))
-                .map_err(|_| Error::new(Code::Internal, "Toolbay hit a bug. Please report it, with what is on stderr."))
+                .map_err(|_| Error::new(Code::Internal, BUG))
         });
         match polled {
             Ok(Poll::Pending) => return,
             Ok(Poll::Ready(())) => {}
-            Err(error) => self.inbox.post(Message::Failed(token, error)),
+            Err(error) => self.inbox.post(Message::Failed(token, error.into())),
         }
         tasks.remove(&token);
     }

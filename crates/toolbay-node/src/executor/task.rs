@@ -39,6 +39,8 @@ pub struct State {
 pub enum Answer {
     Outcome(Outcome),
     Issues(Vec<Issue>),
+    /// A schema library's output equals its input. It crosses as empty text.
+    Unchanged,
     /// `onToolResult` has failed, as opposed to answering with a failure.
     Withheld(Failure),
     /// A `finish()` or a return with no value.
@@ -53,13 +55,15 @@ pub struct Flags(pub u32);
 
 impl Flags {
     const SIGNAL: u32 = 1;
-    const HOOK: u32 = 2;
+    pub const HOOK: u32 = 2;
     /// The arguments could not be serialized, and their text is the JSON of the error instead.
     pub const UNWRITABLE: u32 = 4;
     /// The arguments came as an object, and their text was written from that.
     pub const PARSED: u32 = 8;
     /// The hook isn't asked about a script's calls.
     const OWN_CALL_ONLY: u32 = 16;
+    /// JavaScript could run the call on the fast path.
+    pub const FAST: u32 = 32;
 
     pub fn has(self, bit: u32) -> bool {
         self.0 & bit != 0

@@ -4,6 +4,9 @@ use napi::{Env, bindgen_prelude::ToNapiValue, sys};
 use napi_derive::napi;
 use toolbay::{Error, Result};
 
+/// What is said of a panic.
+pub const BUG: &str = "Toolbay hit a bug. Please report it, with what is on stderr.";
+
 #[napi(object, object_from_js = false)]
 pub struct ErrorData {
     pub code: String,

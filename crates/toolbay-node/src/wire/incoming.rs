@@ -65,9 +65,19 @@ impl Default for Kind {
 pub type MediaBytes<'a> = Option<Vec<Uint8ArraySlice<'a>>>;
 
 pub fn read(inbox: &Arc<Inbox>, json: Option<String>, notes: Option<String>, media: MediaBytes<'_>) -> Answer {
+    if json.as_ref().is_some_and(String::is_empty) {
+        return Answer::Unchanged;
+    }
     let body = json.map_or(Body::Absent, |json| Body::Json(json.into()));
-    let Some(notes) = notes else { return Answer::Outcome(Outcome::Ok(Output { body, ..Output::default() })) };
-    let Notes { is, content, kept, kept_bytes, media_types, thrown, issues } = match from_json(&notes, Code::Internal) {
+    match notes {
+        None => Answer::Outcome(Outcome::Ok(Output { body, ..Output::default() })),
+        Some(notes) => read_notes(inbox, body, &notes, media),
+    }
+}
+
+#[inline(never)]
+fn read_notes(inbox: &Arc<Inbox>, body: Body, notes: &str, media: MediaBytes<'_>) -> Answer {
+    let Notes { is, content, kept, kept_bytes, media_types, thrown, issues } = match from_json(notes, Code::Internal) {
         Ok(notes) => notes,
         Err(error) => return Answer::Outcome(Error::into(error)),
     };

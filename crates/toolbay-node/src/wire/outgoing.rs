@@ -12,7 +12,7 @@ use toolbay::{
     engine::Notice, hooks::Proposal,
 };
 
-use super::{SharedText, Short, incoming::Kept};
+use super::{SharedText, Short, header::Numbers, incoming::Kept};
 use crate::executor::{Task, Token};
 
 /// What a task asks of JavaScript, before it has a number.
@@ -54,7 +54,7 @@ pub enum Message {
     /// An operation's answer, as JSON text.
     Value(Token, String),
     Bytes(Token, Bytes),
-    Failed(Token, Error),
+    Failed(Token, Box<Error>),
     /// The next events of an `events` operation.
     Events(Token, Vec<Event>),
     /// For the runtime's listeners.
@@ -81,22 +81,36 @@ pub type Encoded = Either3<String, SharedText, BytesMessage>;
 const LONGEST_MESSAGE: usize = 500 * 1024 * 1024;
 
 impl Message {
-    /// A short message also fills in `header`, and may have no text.
-    pub fn encode(self, header: &mut [u32]) -> Option<Encoded> {
+    /// Whether it settles a promise, after which there is often nothing more to take.
+    pub fn is_answer(&self) -> bool {
+        matches!(self, Self::Result { .. } | Self::Value(..)) || matches!(self, Self::Short(short) if short.is_result())
+    }
+
+    /// A short message also fills in `numbers`, and may have no text.
+    pub fn encode(self, numbers: &mut Numbers) -> Option<Encoded> {
+        let short = match self {
+            Self::Short(short) => short,
+            Self::Value(token, json) => Short::value(token, json.into()),
+            Self::Ended(token, result) => Short::ended(token, result.map(|result| Object::new().ending(&result).end())),
+            Self::Result { ref task, ref result, .. } if let Some(short) = Short::result(task, result) => short,
+            other => return other.encode_in_full(),
+        };
+        if short.text.as_ref().is_some_and(|text| text.len() > LONGEST_MESSAGE) {
+            return Self::too_long(Some(short.token)).encode_in_full();
+        }
+        *numbers = short.numbers();
+        short.text.map(|text| Either3::B(SharedText(text)))
+    }
+
+    #[inline(never)]
+    fn encode_in_full(self) -> Option<Encoded> {
         let addressee = Cell::new(None);
         let addressed = |message: Object, token: Token| {
             addressee.set(Some(token));
             message.field("token", &token)
         };
         let object = match self {
-            Self::Short(short) if short.text.as_ref().is_some_and(|text| text.len() > LONGEST_MESSAGE) => {
-                return Self::too_long(Some(short.token)).encode(header);
-            }
-            Self::Short(short) => {
-                header.copy_from_slice(&short.header());
-                return short.text.map(|text| Either3::B(SharedText(text)));
-            }
-            Self::Value(token, json) => return Self::Short(Short::value(token, json.into())).encode(header),
+            Self::Short(_) | Self::Value(..) | Self::Ended(..) => unreachable!("these are always short"),
             Self::Bytes(token, bytes) => {
                 return Some(Either3::C(BytesMessage { token, bytes: Vec::from(bytes).into() }));
             }
@@ -112,18 +126,11 @@ impl Message {
                 .optional("step", run.is_step().then(|| json!({ "deadline": run.deadline_ms() })).as_ref()),
             Self::Interrupted(token, status) => addressed(kind("interrupted"), token).field("status", &status),
             Self::Result { task, result, more } => {
-                if let Some(short) = Short::result(&task, &result) {
-                    return Self::Short(short).encode(header);
-                }
                 let message = addressed(kind("result"), task.token).field("more", &more);
                 message.result("result", Object::new(), &result, Some(&task))
             }
             Self::Step(token, json) => addressed(kind("step"), token).raw("fields", &json),
             Self::Claimed(token) => addressed(kind("claimed"), token),
-            Self::Ended(token, result) => {
-                let ending = result.map(|result| Object::new().ending(&result).end());
-                return Self::Short(Short::ended(token, ending)).encode(header);
-            }
             Self::Failed(token, error) => addressed(kind("failed"), token).field("error", &error),
             Self::Events(token, events) => addressed(kind("events"), token)
                 .raw("events", &list(events.iter().map(|event| Object::new().event(event).end()))),
@@ -135,13 +142,13 @@ impl Message {
         if object.0.len() <= LONGEST_MESSAGE {
             return Some(Either3::A(object.end()));
         }
-        Self::too_long(addressee.get()).encode(header)
+        Self::too_long(addressee.get()).encode_in_full()
     }
 
     fn too_long(addressee: Option<Token>) -> Self {
         let problem = "is over 500 MiB, which is more than JavaScript can take at once.";
         match addressee {
-            Some(token) => Self::Failed(token, Error::new(Code::LimitExceeded, format!("The answer {problem}"))),
+            Some(token) => Self::Failed(token, Error::new(Code::LimitExceeded, format!("The answer {problem}")).into()),
             None => Self::Warning { code: "TOOLBAY_LISTENER", message: format!("An event was dropped: it {problem}") },
         }
     }

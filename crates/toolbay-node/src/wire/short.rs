@@ -6,7 +6,7 @@
 
 use toolbay::{Annotations, CallRequest, CallResult, Id, Run, Status, Text, Trust, hooks::Proposal};
 
-use super::Kept;
+use super::{Kept, header::Numbers};
 use crate::executor::{Task, Token};
 
 /// A call whose id, name, `callId` and identity JavaScript has. A step is never one, as its transaction gives the identity.
@@ -31,6 +31,8 @@ enum Kind {
     Child,
     Ended,
     Value,
+    Messages,
+    Plain,
 }
 
 const UNTRUSTED: u32 = 1;
@@ -56,7 +58,7 @@ impl Short {
         Self { kind, token, number: 0, tool: 0, bits: 0, text: None }
     }
 
-    pub fn header(&self) -> [u32; 5] {
+    pub fn numbers(&self) -> Numbers {
         [self.kind as u32, self.token, self.number, self.tool, self.bits]
     }
 
@@ -68,6 +70,26 @@ impl Short {
     /// An operation's answer.
     pub fn value(token: Token, json: Text) -> Self {
         Self { text: Some(json), ..Self::new(Kind::Value, token) }
+    }
+
+    /// The messages that answer a turn of one call. That call's result follows.
+    pub fn messages(token: Token, json: String) -> Self {
+        Self { text: Some(json.into()), ..Self::new(Kind::Messages, token) }
+    }
+
+    /// Says that the call which has just begun is on the fast path.
+    pub fn plain(annotations: Annotations) -> Self {
+        Self { tool: annotation_bits(annotations), ..Self::new(Kind::Plain, 0) }
+    }
+
+    /// The result of a call on the fast path, as [`Short::result`] would give it.
+    pub fn plain_result(token: Token, result: &CallResult) -> Self {
+        let is_value = result.value.as_ref().is_some_and(|value| value.is(&result.content));
+        Self { text: (!is_value).then(|| result.content.clone()), ..Self::new(Kind::Result, token) }
+    }
+
+    pub fn is_result(&self) -> bool {
+        matches!(self.kind, Kind::Result)
     }
 
     /// A task for a call that is made on behalf of the task `parent`. It ends with [`Short::ended`].

@@ -24,7 +24,7 @@ pub(crate) use self::{
     claim::{Claim, Writer},
     event_log::{Unchecked, failed_check, outcome_data},
     id_locks::{IdLock, IdLocks},
-    live::{Completion, Ending, LiveCall, Nesting, Snapshot, State, ValidatedInput},
+    live::{Completion, Ending, FinishedCall, LiveCall, Nesting, Snapshot, State, ValidatedInput},
     pollers::Poller,
     records::Records,
     trust::SessionTrust,
@@ -83,7 +83,7 @@ impl Found {
 impl Calls {
     pub(crate) fn new(services: &Arc<Services>, results: &Arc<Results>) -> Arc<Self> {
         Arc::new(Self {
-            registry: Registry::new(services.limits.keep_calls),
+            registry: Registry::new(services),
             records: Records::new(services, results),
             trust: results.trust.clone(),
             claiming: IdLocks::default(),
@@ -171,7 +171,7 @@ impl Calls {
 
     /// Interrupts every call in memory, without waiting.
     pub(crate) fn cancel_all(&self) {
-        self.registry.all().iter().for_each(|call| call.interrupt(Outcome::Cancelled));
+        self.registry.open().iter().for_each(|call| call.interrupt(Outcome::Cancelled));
     }
 
     /// Cancels a session's calls that have yet to start, and deletes its stored results.

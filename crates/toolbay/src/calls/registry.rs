@@ -11,37 +11,58 @@ use std::{
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
-use super::live::LiveCall;
-use crate::{Id, Limits, capped_map::CappedMap};
+use super::live::{FinishedCall, LiveCall};
+use crate::{Id, Limits, capped_map::CappedMap, engine::Services};
 
 pub(crate) struct Registry {
     /// A call is pinned until it has finished.
-    calls: Mutex<CappedMap<Id, Arc<LiveCall>>>,
+    calls: Mutex<CappedMap<Id, Entry>>,
     /// When the timer next fires, and the task that waits for that.
     timer: Mutex<Option<(Instant, AbortHandle)>>,
+    services: Arc<Services>,
+}
+
+enum Entry {
+    Live(Arc<LiveCall>),
+    Finished(FinishedCall),
+}
+
+impl Entry {
+    fn is(&self, call: &Arc<LiveCall>) -> bool {
+        matches!(self, Self::Live(own) if Arc::ptr_eq(own, call))
+    }
 }
 
 impl Registry {
-    pub fn new(keep_calls: usize) -> Arc<Self> {
-        Arc::new(Self { calls: Mutex::new(CappedMap::new(keep_calls, Limits::KEEP_BYTES)), timer: Mutex::default() })
+    pub fn new(services: &Arc<Services>) -> Arc<Self> {
+        let calls = Mutex::new(CappedMap::new(services.limits.keep_calls, Limits::KEEP_BYTES));
+        Arc::new(Self { calls, timer: Mutex::default(), services: services.clone() })
     }
 
     pub fn insert(&self, call: Arc<LiveCall>) {
-        self.calls.lock().pin(call.id, call);
+        self.calls.lock().pin(call.id, Entry::Live(call));
     }
 
     pub fn get(&self, id: Id) -> Option<Arc<LiveCall>> {
-        self.calls.lock().get(&id).cloned()
+        Some(match self.calls.lock().get(&id)? {
+            Entry::Live(call) => call.clone(),
+            Entry::Finished(call) => call.to_live(&self.services),
+        })
     }
 
-    pub fn all(&self) -> Vec<Arc<LiveCall>> {
-        self.calls.lock().values().cloned().collect()
+    /// The calls that aren't over.
+    pub fn open(&self) -> Vec<Arc<LiveCall>> {
+        let open = |entry: &Entry| match entry {
+            Entry::Live(call) if !call.is_over() => Some(call.clone()),
+            _ => None,
+        };
+        self.calls.lock().values().filter_map(open).collect()
     }
 
     /// Removes this very call. Its id may by now belong to its own resumption.
     pub fn remove(&self, call: &Arc<LiveCall>) {
         let mut calls = self.calls.lock();
-        if calls.get(&call.id).is_some_and(|found| Arc::ptr_eq(found, call)) {
+        if calls.get(&call.id).is_some_and(|found| found.is(call)) {
             calls.remove(&call.id);
         }
     }
@@ -49,9 +70,15 @@ impl Registry {
     /// Keeps a finished call for as long as there is room, unless its resumption has taken its id.
     pub fn retire(&self, call: &Arc<LiveCall>, bytes: usize) {
         let mut calls = self.calls.lock();
-        if calls.get(&call.id).is_none_or(|found| Arc::ptr_eq(found, call)) {
-            calls.insert(call.id, call.clone(), bytes, drop);
+        if calls.get(&call.id).is_none_or(|found| found.is(call)) {
+            calls.insert(call.id, Entry::Live(call.clone()), bytes, drop);
         }
+    }
+
+    /// Keeps a call that was never registered, in the same way.
+    pub fn keep(&self, call: FinishedCall) {
+        let (id, bytes) = (call.result.id, call.input.len() + call.result.weight());
+        self.calls.lock().insert(id, Entry::Finished(call), bytes, drop);
     }
 
     /// Makes the timer fire no later than `at`. Call it after setting the call's deadline.
@@ -80,7 +107,7 @@ async fn check_deadlines(registry: Weak<Registry>, at: Instant) {
     // Cleared first, so that a deadline set meanwhile is either seen below or sets the timer anew.
     registry.timer.lock().take_if(|(set, _)| *set == at);
     let now = Instant::now();
-    if let Some(next) = registry.all().iter().filter_map(|call| call.check_deadline(now)).min() {
+    if let Some(next) = registry.open().iter().filter_map(|call| call.check_deadline(now)).min() {
         registry.check_deadlines_by(next);
     }
 }

@@ -14,9 +14,8 @@ use crate::{Access, CallResult, Code, Id, Identity, Opaque, Result, StandingId, 
 impl Engine {
     /// Takes a call to its result, or as far as it can go for now: `pending` or `running`.
     /// Nothing that a model or a tool does makes it fail. Dropping the future cancels the call.
-    pub async fn call(&self, mut request: CallRequest, mut options: CallOptions) -> Arc<CallResult> {
-        let guard = self.pipeline.start(&mut request, &mut options);
-        self.pipeline.run(guard, &request, &options, None).await
+    pub async fn call(&self, request: CallRequest, options: CallOptions) -> Arc<CallResult> {
+        self.pipeline.call(request, options).await
     }
 
     /// Runs calls of one identity in order: one at a time, but neighbours that are read-only or `parallel` side by

@@ -95,12 +95,15 @@ async fn await_completion(pipeline: &Pipeline, mut guard: Box<CallGuard>, execut
 
 /// Waits until the call is over or `enough` holds, and meanwhile checks the events that need it.
 async fn wait_for(pipeline: &Pipeline, guard: &mut CallGuard, enough: fn(&State) -> bool) {
-    let started =
-        guard.call().started_tool().filter(|started| started.has_result_hooks || started.tool.has_output_library());
+    let has_checks = guard.tool().is_some_and(|tool| pipeline.results.has_hooks_for(tool) || tool.has_output_library());
+    let started = has_checks.then(|| guard.call().started_tool()).flatten();
     let Some(started) = started else { return guard.until_over_or(enough).await };
-    let call = guard.call().clone();
-    let context = pipeline.results.call_context(&call, Some(&started.tool), true, &started.locals);
-    tokio::join!(guard.until_over_or(enough), Box::pin(check_events(&context, &call, enough)));
+    Box::pin(async {
+        let call = guard.call().clone();
+        let context = pipeline.results.call_context(&call, Some(&started.tool), true, &started.locals);
+        tokio::join!(guard.until_over_or(enough), check_events(&context, &call, enough));
+    })
+    .await;
 }
 
 async fn find_tools(pipeline: &Pipeline, mut guard: Box<CallGuard>, tool: &Tool, input: Text) -> Arc<CallResult> {
@@ -127,7 +130,7 @@ async fn read_result(pipeline: &Pipeline, mut guard: Box<CallGuard>, input: Text
     match guard.race(read).await {
         Ok(page) => {
             let result = guard.result_context().result(Status::Ok, page.content);
-            pipeline.finish(guard, CallResult { value: Some(page.json), trust: page.trust, ..result }).await
+            pipeline.finish(guard, Arc::new(CallResult { value: Some(page.json), trust: page.trust, ..result })).await
         }
         Err(failure) => pipeline.end(guard, failure).await,
     }

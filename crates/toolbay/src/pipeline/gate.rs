@@ -39,15 +39,10 @@ pub(crate) enum Verdicts {
 impl Gates {
     /// Whether anything could hold back a call to this tool.
     pub fn apply_to(&self, tool: &Tool, options: &CallOptions) -> bool {
-        options.on_tool_call.is_some() || self.apply_without_call_hook(tool)
+        options.on_tool_call.is_some() || self.may_park(tool) || self.quotas.cover(&tool.name)
     }
 
-    /// The same, for a call that brings no hook of its own.
-    pub fn apply_without_call_hook(&self, tool: &Tool) -> bool {
-        self.may_park(tool) || self.quotas.cover(&tool.name)
-    }
-
-    /// Whether such a call could have to wait for a person.
+    /// Whether a call that brings no hook of its own could have to wait for a person.
     pub fn may_park(&self, tool: &Tool) -> bool {
         self.on_tool_call.is_some()
             || !matches!(tool.approval, Approval::Never)

@@ -3,6 +3,7 @@
 
 use std::{
     future::{Future, poll_fn},
+    mem::take,
     pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
@@ -318,26 +319,27 @@ impl CallGuard {
     }
 
     /// What the tool did to a transaction stays only if its own outcome is `ok`. If it can't stay, the result says so.
-    pub async fn commit_or_undo(&mut self, result: CallResult) -> CallResult {
+    pub async fn commit_or_undo(&mut self, result: Arc<CallResult>) -> Arc<CallResult> {
         let Some(participant) = self.adopt_participant() else { return result };
         if !result.tool_succeeded() {
             self.call.note_undoing(participant.undos_finished.clone());
             Box::pin(participant.roll_back(self.progress == Progress::Returned)).await;
         } else if let Err(outcome) = Box::pin(participant.keep(&result)).await {
-            return self.result_context().failure(outcome);
+            return Arc::new(self.result_context().failure(outcome));
         }
         result
     }
 
-    pub async fn add_metadata(&mut self, result: CallResult) -> Arc<CallResult> {
-        let Metadata { repairs, decision, notes } = std::mem::take(&mut self.metadata);
-        let has_started = self.call.nesting.parent_id.is_some() && self.progress != Progress::NotStarted;
-        let is_withheld = has_started && result.is_reversed && result.status != Status::Ok;
-        let result =
-            CallResult { repairs, decision, has_started, is_withheld, usage: self.call.take_usage(), ..result };
-        if notes.is_empty() {
-            return Arc::new(result);
+    pub async fn add_metadata(&mut self, mut result: Arc<CallResult>) -> Arc<CallResult> {
+        let (own, metadata) = (Arc::make_mut(&mut result), &mut self.metadata);
+        own.has_started = self.call.nesting.parent_id.is_some() && self.progress != Progress::NotStarted;
+        own.is_withheld = own.has_started && own.is_reversed && own.status != Status::Ok;
+        (own.repairs, own.decision, own.usage) =
+            (take(&mut metadata.repairs), metadata.decision.take(), self.call.take_usage());
+        if metadata.notes.is_empty() {
+            return result;
         }
+        let notes = take(&mut metadata.notes);
         Box::pin(self.pipeline.with_note(&result, &self.call.identity, &notes.join("\n"))).await
     }
 

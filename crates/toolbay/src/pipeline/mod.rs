@@ -15,7 +15,7 @@
 //! - One that must happen as the tool starts, which may be days later in another process, goes in [`Pipeline::execute`].
 //! - One that reads or changes results goes in [`build_result`]. What a tool emits takes `events.rs`.
 //!
-//! A call for which no stage has work but validation and the size policy takes a synchronous fast path instead, so
+//! A call for which no stage has work but validation, `onToolCall` and the size policy takes a fast path instead, so
 //! [`Pipeline::allows_fast_path`] must say no wherever a new stage applies.
 //!
 //! `run_script` has `script.rs` in place of an executor. Each call that its script makes comes through all of the stages.
@@ -48,9 +48,14 @@ mod size_policy;
 mod trust;
 mod validate;
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Instant};
+use std::{
+    panic::AssertUnwindSafe,
+    pin::{Pin, pin},
+    sync::Arc,
+    time::Instant,
+};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::BoxFuture};
 
 use self::{approval::IfApproved, validate::Validated};
 pub use self::{
@@ -76,7 +81,7 @@ pub(crate) use self::{
     validate::{Validation, validate},
 };
 use crate::{
-    CallResult, Code, Error, EventType, Identity, Outcome, Repair, Result, Status, Text, Trust,
+    Approval, CallResult, Code, Error, EventType, Identity, Outcome, Repair, Result, Status, Text, Trust,
     approval::Approvals,
     calls::{Calls, LiveCall, Nesting, ValidatedInput},
     engine::{Journal, Services},
@@ -123,6 +128,19 @@ impl Pipeline {
         Arc::new(Self { tools, ..self.clone() })
     }
 
+    /// [`Engine::call`](crate::Engine::call). It is boxed so that the stages are compiled once, together, in this crate.
+    pub fn call(
+        self: &Arc<Self>,
+        mut request: CallRequest,
+        mut options: CallOptions,
+    ) -> BoxFuture<'static, Arc<CallResult>> {
+        let pipeline = self.clone();
+        boxed(|| async move {
+            let guard = pipeline.start(&mut request, &mut options);
+            pipeline.run(guard, &request, &options, None).await
+        })
+    }
+
     /// Looks up the call's tool, and registers the call so that it can be watched and cancelled.
     pub(crate) fn start(self: &Arc<Self>, request: &mut CallRequest, options: &mut CallOptions) -> Box<CallGuard> {
         let tool = self.look_up(request);
@@ -148,7 +166,8 @@ impl Pipeline {
         options: &CallOptions,
         trust: Option<Trust>,
     ) -> Arc<CallResult> {
-        match catch_panic(self.check(&mut guard, request, options, trust)).await {
+        let checked = catch_panic(pin!(self.check(&mut guard, request, options, trust))).await;
+        match checked {
             Err(refusal) => self.end(guard, refusal).await,
             Ok(Checked { gated: None, tool, input }) => self.execute(guard, tool, input, options).await,
             // Once it is approved, `entry/resume.rs` brings it to `execute`.
@@ -206,7 +225,7 @@ impl Pipeline {
         let raw = request.arguments.as_ref().map_err(Error::clone)?;
         let (limits, locals, trust) = (&self.services.limits, &options.locals, guard.trust);
         let Validated { arguments, as_written } = match &tool.fixed {
-            None => guard.race(validate(&tool, raw, validation, limits, locals)).await?,
+            None => guard.race(boxed(|| validate(&tool, raw, validation, limits, locals))).await?,
             Some(fixed) => {
                 let show = |input| call.proposal(ValidatedInput::new(input, tool.annotations, trust));
                 Box::pin(guard.race(fixed.validate(&tool, raw, validation, limits, locals, show))).await?
@@ -227,7 +246,7 @@ impl Pipeline {
                 || request.join_keys(&Proposal { input: as_written.clone(), ..shown.clone() }, call.call_id.as_deref());
             let joins_nothing = guard.participant().is_some() || options.inner.is_some();
             let repeat = self.gates.repeat_keys(&tool.name, &as_written, keys, joins_nothing);
-            gated = Box::pin(guard.race(self.gates.check(&shown, &tool, keys, &repeat, options))).await?;
+            gated = guard.race(boxed(|| self.gates.check(&shown, &tool, keys, &repeat, options))).await?;
             guard.repeat = repeat;
         }
         if let Some(shown) = call.nesting.is_script.then(|| call.shown()).flatten() {
@@ -289,16 +308,15 @@ impl Pipeline {
 
     /// Ends a call with its tool's outcome, or with why it didn't run.
     pub(crate) async fn end(&self, guard: Box<CallGuard>, outcome: Outcome) -> Arc<CallResult> {
-        let context = guard.result_context();
-        let result = match build_result_at_once(&context, outcome) {
+        let result = match build_result_at_once(&guard.result_context(), outcome).map(Arc::new) {
             Ok(result) => result,
-            Err(outcome) => Box::pin(build_result(&context, outcome)).await,
+            Err(outcome) => Box::pin(async { Arc::new(build_result(&guard.result_context(), outcome).await) }).await,
         };
         self.finish(guard, result).await
     }
 
     /// The stages after a result has been built.
-    async fn finish(&self, mut guard: Box<CallGuard>, result: CallResult) -> Arc<CallResult> {
+    async fn finish(&self, mut guard: Box<CallGuard>, result: Arc<CallResult>) -> Arc<CallResult> {
         let result = guard.commit_or_undo(result).await;
         let result = guard.add_metadata(result).await;
         guard.fire_withheld_events(&result);
@@ -307,17 +325,18 @@ impl Pipeline {
         result
     }
 
-    /// Whether no stage has work to do for this call but validation and the size policy.
-    fn allows_fast_path(&self, tool: &Tool, identity: &Identity) -> bool {
-        matches!(tool.work, Work::Executor(_))
+    /// Whether no stage has work to do for this call but validation, `onToolCall` and the size policy.
+    fn allows_fast_path(&self, tool: &Tool, identity: &Identity, has_own_hook: bool) -> bool {
+        let has_hook = has_own_hook || self.gates.on_tool_call.is_some();
+        matches!((&tool.work, &tool.approval), (Work::Executor(_), Approval::Never))
             && tool.result_trust == Trust::Trusted
             && (tool.fixed.is_none() && tool.retry.is_none() && tool.concurrency.is_none() && !tool.is_gate_waived)
             && !self.results.has_hooks_for(tool)
             && self.journal == Journal::Gated
             && !self.services.listeners.wants(EventType::ToolCall)
             && !self.services.listeners.want_measurements()
-            && !self.gates.apply_without_call_hook(tool)
-            && !(tool.reads_trust && self.services.store.is_durable())
+            && !self.gates.quotas.cover(&tool.name)
+            && !((has_hook || tool.reads_trust) && self.services.store.is_durable())
             && self.check_caller(identity).is_ok()
             && self.calls.trust.known(identity) == Trust::Trusted
     }
@@ -365,4 +384,9 @@ fn build_result_at_once(context: &ResultContext<'_>, outcome: Outcome) -> Result
 async fn catch_panic(check: impl Future<Output = Result<Checked, Outcome>>) -> Result<Checked, Outcome> {
     let failed = || Error::new(Code::Internal, "Toolbay failed to read the call.").into();
     AssertUnwindSafe(check).catch_unwind().await.unwrap_or_else(|_| Err(failed()))
+}
+
+/// Builds a future where it will stay. `Box::pin` would copy all of it, though little is in use before it starts.
+fn boxed<F: Future>(build: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::into_pin(Box::write(Box::new_uninit(), build()))
 }

@@ -81,6 +81,12 @@ impl CallRequest {
         &self.name
     }
 
+    /// The text of its arguments, if they could be written.
+    #[doc(hidden)]
+    pub fn text(&self) -> Option<&Text> {
+        self.arguments.as_ref().ok()
+    }
+
     /// The provider's id for the call.
     pub fn call_id(&self) -> Option<&str> {
         self.call_id.as_deref()

@@ -56,12 +56,13 @@ impl Pipeline {
                 Conclusion::Failed(status, failure) => {
                     let result = build_result(&guard.result_context(), Outcome::Error(failure)).await;
                     let status = if result.status == Status::Error { status } else { result.status };
-                    self.finish(guard, CallResult { status, ..result }).await
+                    self.finish(guard, Arc::new(CallResult { status, ..result })).await
                 }
                 // No hook may make a final result of this one.
                 Conclusion::Unknown(error, waiting_for) => {
                     let result = guard.result_context().with_text(Status::Unknown, &crate::mask::text(&error.message));
-                    return self.finish(guard, CallResult { error: Some(error), waiting_for, ..result }).await;
+                    let result = CallResult { error: Some(error), waiting_for, ..result };
+                    return self.finish(guard, Arc::new(result)).await;
                 }
             };
             leftovers.into_iter().for_each(|leftovers| leftovers.remove());

@@ -190,7 +190,7 @@ impl Dialect {
         self.own_names.get(name).map_or(name, String::as_str)
     }
 
-    /// The calls in an assistant's turn. A malformed call is kept, so that it gets an answer.
+    /// The calls in an assistant's turn, which must be well-formed JSON. A malformed call is kept, so that it gets an answer.
     ///
     /// # Errors
     /// `invalid_argument` if the text is not this provider's kind of turn, has calls only in a shape that isn't read, or

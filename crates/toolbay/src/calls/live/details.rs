@@ -21,6 +21,10 @@ impl State {
         self.history.created_at
     }
 
+    pub fn note_times(&mut self, created_at: u64, duration_ms: Option<u64>) {
+        (self.history.created_at, self.history.duration_ms) = (created_at, duration_ms);
+    }
+
     pub fn note_record(&mut self, record: &Record) {
         let (created_at, duration_ms, edit) = (record.created_at, record.duration_ms(), record.edit.clone());
         self.history = History { created_at, duration_ms, edit };

@@ -1,6 +1,7 @@
 //! A call that this engine is working on, or has lately finished. The pipeline, the executor and watchers share it.
 
 mod details;
+mod finished;
 mod tool;
 
 use std::{
@@ -17,6 +18,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::finished::FinishedCall;
 use super::event_log::EventLog;
 use crate::{
     Annotations, CallResult, Emission, Event, EventType, Id, Identity, Outcome, Text, Trust,
@@ -46,6 +48,10 @@ pub(crate) struct LiveCall {
 pub(crate) struct Nesting {
     pub parent_id: Option<Id>,
     pub is_script: bool,
+}
+
+impl Nesting {
+    pub const NONE: Self = Self { parent_id: None, is_script: false };
 }
 
 #[derive(Default)]

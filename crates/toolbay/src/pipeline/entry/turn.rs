@@ -2,29 +2,47 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 
 use crate::{
-    CallResult,
-    pipeline::{CallOptions, CallQueue, CallRequest, Pipeline},
+    CallResult, Identity,
+    pipeline::{CallOptions, CallQueue, CallRequest, Pipeline, boxed},
 };
 
 impl Pipeline {
-    pub(crate) async fn call_turn(
+    /// Boxed for the same reason as [`Pipeline::call`].
+    pub(crate) fn call_turn(
         self: &Arc<Self>,
         mut calls: Vec<(CallRequest, CallOptions)>,
+    ) -> BoxFuture<'_, Vec<Arc<CallResult>>> {
+        boxed(|| async move {
+            let Some((_, options)) = calls.first() else { return Vec::new() };
+            let identity = options.identity.clone();
+            let results = if let [(request, options)] = &mut calls[..] {
+                let guard = self.start(request, options);
+                vec![self.run(guard, request, options, None).await]
+            } else {
+                Box::pin(self.call_in_order(calls, &identity)).await
+            };
+            self.fit_turn(results, &identity).await
+        })
+    }
+
+    async fn call_in_order(
+        self: &Arc<Self>,
+        mut calls: Vec<(CallRequest, CallOptions)>,
+        identity: &Identity,
     ) -> Vec<Arc<CallResult>> {
-        let Some((_, options)) = calls.first() else { return Vec::new() };
-        let (identity, sessions) = (options.identity.clone(), &self.calls.trust);
+        let sessions = &self.calls.trust;
         let is_seen = calls.iter_mut().any(|(request, options)| {
             let tool = self.look_up(request);
             tool.is_some_and(|tool| self.decides_by_trust(&tool, options) || self.shows_stored_trust(&tool))
         });
         // If the store can't say, each call that needs to know asks again.
-        let trust = if is_seen { sessions.stored(&identity).await.ok() } else { Some(sessions.known(&identity)) };
-        let queue = (calls.len() > 1).then(CallQueue::default);
-        let results = join_all(calls.into_iter().map(|(mut request, mut options)| {
-            options.place = queue.as_ref().map(CallQueue::take);
+        let trust = if is_seen { sessions.stored(identity).await.ok() } else { Some(sessions.known(identity)) };
+        let queue = CallQueue::default();
+        let results = calls.into_iter().map(|(mut request, mut options)| {
+            options.place = Some(queue.take());
             // All start now, so that one can be watched or cancelled while it waits for its place.
             let guard = self.start(&mut request, &mut options);
             async move {
@@ -32,7 +50,7 @@ impl Pipeline {
                 options.release_place();
                 result
             }
-        }));
-        self.fit_turn(results.await, &identity).await
+        });
+        join_all(results).await
     }
 }

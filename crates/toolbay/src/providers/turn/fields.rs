@@ -9,18 +9,20 @@ const ARGUMENT_KEYS: [&str; 5] = ["arguments", "input", "args", "parameters", "p
 
 /// The items of an array, each read as an object. Any other item has no fields.
 pub(super) fn items(array: &str) -> Option<Vec<Fields<'_>>> {
-    let (mut scanner, mut items) = (enter(array, Kind::Array)?, Vec::new());
+    let (mut scanner, mut items) = (Scanner::new(array), Vec::new());
+    enter(&mut scanner, Kind::Array)?;
     while scanner.has_next() {
-        items.push(Fields::of(scanner.raw_value()).unwrap_or_default());
+        items.push(Fields::read(&mut scanner).unwrap_or_else(|| {
+            scanner.raw_value();
+            Fields::default()
+        }));
     }
     Some(items)
 }
 
-/// A scanner just inside the value, if it is of this kind.
-fn enter(json: &str, kind: Kind) -> Option<Scanner<'_>> {
-    let mut scanner = Scanner::new(json);
-    (scanner.kind() == kind).then(|| scanner.advance())?;
-    Some(scanner)
+/// Moves just inside the next value, if it is of this kind.
+fn enter(scanner: &mut Scanner<'_>, kind: Kind) -> Option<()> {
+    (scanner.kind() == kind).then(|| scanner.advance())
 }
 
 /// The members of an object. A null member counts as absent, and the last of a repeated key stands.
@@ -29,7 +31,13 @@ pub(super) struct Fields<'a>(Vec<(Cow<'a, str>, &'a str)>);
 
 impl<'a> Fields<'a> {
     pub fn of(object: &'a str) -> Option<Self> {
-        let (mut scanner, mut fields) = (enter(object, Kind::Object)?, Vec::with_capacity(6));
+        Self::read(&mut Scanner::new(object))
+    }
+
+    /// Leaves any other value unread.
+    fn read(scanner: &mut Scanner<'a>) -> Option<Self> {
+        enter(scanner, Kind::Object)?;
+        let mut fields = Vec::with_capacity(6);
         while scanner.has_next() {
             fields.push((escaped::decode(scanner.raw_key()), scanner.raw_value()));
         }

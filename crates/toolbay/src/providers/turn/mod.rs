@@ -5,8 +5,6 @@ mod unread;
 
 use std::collections::HashSet;
 
-use serde_json::value::RawValue;
-
 use self::fields::{Fields, items};
 use super::{Provider, clip};
 use crate::{Code, Error, Result};
@@ -49,17 +47,16 @@ impl SentCall {
     }
 }
 
-pub(super) fn read(provider: Provider, json: &str) -> Result<Vec<SentCall>> {
-    let turn = serde_json::from_str(json).ok().map(RawValue::get);
+pub(super) fn read(provider: Provider, turn: &str) -> Result<Vec<SentCall>> {
     let (calls, expected) = match provider {
-        Provider::OpenaiChat => (turn.and_then(chat), "a choice, or its message: pass completion.choices[0]"),
-        Provider::OpenaiResponses => (turn.and_then(responses), "the list of output items: pass response.output"),
-        Provider::Anthropic => (turn.and_then(anthropic), "the assistant's message: pass what messages.create() gave"),
-        Provider::Gemini => (turn.and_then(gemini), "the model's content: pass response.candidates[0].content"),
-        Provider::Mcp => (turn.and_then(mcp), "the params of a tools/call request: pass { name, arguments }"),
+        Provider::OpenaiChat => (chat(turn), "a choice, or its message: pass completion.choices[0]"),
+        Provider::OpenaiResponses => (responses(turn), "the list of output items: pass response.output"),
+        Provider::Anthropic => (anthropic(turn), "the assistant's message: pass what messages.create() gave"),
+        Provider::Gemini => (gemini(turn), "the model's content: pass response.candidates[0].content"),
+        Provider::Mcp => (mcp(turn), "the params of a tools/call request: pass { name, arguments }"),
     };
     // With no calls the app's loop ends, so there must really be none.
-    let unread = turn.filter(|_| calls.as_ref().is_none_or(Vec::is_empty)).and_then(unread::find);
+    let unread = calls.as_ref().is_none_or(Vec::is_empty).then(|| unread::find(turn)).flatten();
     match (calls, unread) {
         (_, Some(shape)) => Err(invalid(format!(
             "The turn has {shape}, which the {provider} provider doesn't read, so nothing ran. It takes {expected}."
