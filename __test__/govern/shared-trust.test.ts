@@ -29,6 +29,9 @@ test("a handler gets it from the store, however it reads it", async () => {
     (...given) => trustOf(given[1]),
     ((_: unknown, ctx: Context) => ctx.trust).bind(undefined),
     new Function("return arguments[1]['trust']") as never,
+    ...['{ a = ")" }', "/* ) */ _", "{ a = /[)]/ }", "{ a = `)` }", "{ a = '\\')' }"].map((input) =>
+      new Function("trustOf", `return (${input}, ctx) => trustOf(ctx)`)(trustOf),
+    ),
   ];
   for (const handler of handlers) {
     const runtime = elsewhere({ tools: [toolOf(handler)] });
@@ -55,6 +58,9 @@ test("a handler that can't read it doesn't touch the store", async () => {
   const handlers: Parameters<typeof toolOf>[0][] = [
     () => 1,
     async (input) => ({ input }),
+    ...['{ unit = "m, (", deep: { n } = {} }', "/** @type {(a, b) => void} */ input", "input, // note\n ctx,"].map(
+      (parameters) => new Function(`return (${parameters}) => 1`)(),
+    ),
     (_, { signal, tenantId: tenant }) => [signal.aborted, tenant],
     function named(_, ctx) {
       return ctx.signal.aborted || ctx.sessionId;
