@@ -168,6 +168,13 @@ test("a hook and a handler may call this runtime and another", async () => {
   expect((await Promise.all(inner)).map(({ value }) => value)).toEqual([1, 2, 1, 2]);
 });
 
+test("a long chain of handlers that call this runtime doesn't overflow the stack", async () => {
+  const next = (n) => runtime.call({ name: "t", arguments: { n } });
+  const execute = async ({ n }) => (n === 0 ? 0 : (await next(n - 1)).value + 1);
+  const runtime = open({ tools: [defineTool({ name: "t", input: z.object({ n: z.number() }), execute })] });
+  expect((await next(2000)).value).toBe(2000);
+});
+
 test("a call can be found, cancelled and closed on within one tick of the event loop", async () => {
   let id = "";
   const execute = (_, ctx) => {
@@ -190,6 +197,17 @@ test("a signal that fires before the tool's value still wins", async () => {
   const call = runtime.call({ name: "t" }, { signal: controller.signal });
   controller.abort();
   expect((await call).status).toBe("cancelled");
+});
+
+test("no hook is asked about a call whose signal has fired meanwhile", async () => {
+  for (const skills of [undefined, []]) {
+    const [controller, asked] = [new AbortController(), []];
+    const runtime = open({ tools: [defineTool({ name: "t", execute: () => 1 })], onToolCall: async () => {} });
+    const options = { signal: controller.signal, onToolCall: (call) => void asked.push(call), skills };
+    const call = runtime.call({ name: "t" }, options);
+    controller.abort();
+    expect([(await call).status, asked]).toEqual(["cancelled", []]);
+  }
 });
 
 test("a listener for results receives a fast call's result", async () => {

@@ -208,6 +208,11 @@ export class Bridge {
     if (this.#hasMore) this.takeMessages();
   }
 
+  /** Whether a validator, hook, handler or listener that it called is on the stack. */
+  get isInAppCode(): boolean {
+    return this.#taking;
+  }
+
   /** The annotations of the call that has just begun, if it is on the fast path. */
   get plainAnnotations(): number | undefined {
     return this.#header[Header.Kind] === 0 ? undefined : this.#header[Header.Tool];

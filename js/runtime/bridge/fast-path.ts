@@ -17,6 +17,8 @@ const Stage = { Validator: 0, RuntimesHook: 1, CallersHook: 2, Handler: 3 } as c
 
 /** `Flag.Fast` if nothing on this side keeps a call off the fast path. */
 export function fastFlag({ parent, bridge }: View, { signal, locals }: CallOptions): number {
+  // The pipeline starts a nested call once its caller has yielded, so that a chain of them can't overflow the stack.
+  if (bridge.isInAppCode) return 0;
   return parent || signal?.aborted || (bridge.hooks.locals && locals === undefined) ? 0 : Flag.Fast;
 }
 
@@ -86,6 +88,7 @@ export class FastCall {
     for (; this.#isOpen && this.#stage < Stage.Handler; this.#stage++) {
       const code = this.#code();
       if (!code) continue;
+      if (task.options.signal?.aborted) break;
       const given = this.#ask(code);
       if (given instanceof Promise) {
         given.then(
