@@ -92,6 +92,18 @@ async function makeLegacy(runtime: Runtime, id: string, sessionId: string | unde
 }
 
 describe.each(CHATS)("%s", (_, start) => {
+  test.each(["call_0", "function_call_0_pay_request"])("the id %s doesn't make a new chat a retry", async (id) => {
+    const { runtime, paid } = desk();
+    for (const receipt of ["Receipt 1", "Receipt 2"]) {
+      const model = await chatModel([[id, "pay", { cents: 5 }]]);
+      const chat = start(runtime, model, { options: { trustApprovals: true, sessionId: "s" } });
+      expect(await chat.say("Pay.")).toHaveLength(1);
+      await chat.answer(true);
+      expect(told(model)).toEqual([receipt]);
+    }
+    expect(paid).toEqual([5, 5]);
+  });
+
   describe.each(["call_0", "toolu_TheSameEveryTimeItIsMade"])("a model whose id is always %s", (id) => {
     const pay: Call = [id, "pay", { cents: 5 }];
 

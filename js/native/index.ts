@@ -157,6 +157,7 @@ export interface Native {
   };
 
   readonly framework: {
+    idMayRepeat(callId: string, tool: string): boolean;
     withSchemasFor(dialect: Dialect, provider: string, strict: boolean): Dialect;
     beginTurn(
       runtime: RuntimeId,

@@ -205,7 +205,7 @@ function toolOf<Context>(
   function prepare(call: FrameworkCall, caller: Caller, execution: Execution<Context>, step: Step): Promise<CallState> {
     const { toolCallId, messages, abortSignal } = execution;
     const turn = adapter.turnOf(step);
-    const mayBeRetry = (caller.sessionId ?? caller.runId) !== undefined && !mayRepeat(toolCallId);
+    const mayBeRetry = (caller.sessionId ?? caller.runId) !== undefined && !mayRepeat(toolCallId, name);
     const own = mayBeRetry ? `${step.position}.${messages.length}` : turn.id;
     const answered = step.answers.get(toolCallId);
     const provider = answered ? answered.provider : schemas.providerOf(call);

@@ -219,7 +219,7 @@ async function reject<Context>(
   const key = JSON.stringify([name, callId]);
   if (rejected.has(key)) return;
   const caller = await adapter.options.callerFrom(run.context as Context);
-  const query = { position, id: paused.get(`${position}.${callId}`), isExact: mayRepeat(callId) };
+  const query = { position, id: paused.get(`${position}.${callId}`), isExact: mayRepeat(callId, name) };
   await adapter.deny({ name, callId }, run.getRejectionMessage(name, callId), caller, query);
   rejected.add(key);
 }

@@ -59,7 +59,7 @@ export function wrapModel<Context, Wrapped extends Model>(model: Wrapped, adapte
         (status === "in_progress" && written.trim() === "") ||
         (item === response.output.at(-1) && isCutOff(finishReason, written, provider));
       const text = isCut ? unfinished(written) : written;
-      const suffix = used.has(callId) || mayRepeat(callId) ? `_toolbay${randomBytes(8).toString("hex")}` : "";
+      const suffix = used.has(callId) || mayRepeat(callId, name) ? `_toolbay${randomBytes(8).toString("hex")}` : "";
       used.add(callId);
       return {
         ...item,

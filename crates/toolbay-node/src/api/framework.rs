@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toolbay::{
     CallRequest, Code, Error, Identity, Text, Trust,
     engine::{CallQueue, Place, Preparation},
-    providers::Dialect,
+    providers::{Dialect, call_ids},
     results::repeat_notice,
 };
 
@@ -38,6 +38,12 @@ pub fn with_schemas_for(
     strict: bool,
 ) -> Throws<External<Arc<Dialect>>> {
     throws(|| Ok(External::new(dialect.with_schemas_for(provider.parse()?, strict))))
+}
+
+/// Whether the id of a call to `tool` is a counter or a constant.
+#[napi(catch_unwind, namespace = "framework")]
+pub fn id_may_repeat(call_id: String, tool: String) -> bool {
+    call_ids::may_repeat(&call_id, &tool)
 }
 
 impl WrittenCall {

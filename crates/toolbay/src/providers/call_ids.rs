@@ -24,7 +24,7 @@ const FIXED_WORDS: [&str; 17] = [
 ];
 
 /// Whether the id of a call to `tool` is a counter or a constant.
-pub(crate) fn may_repeat(id: &str, tool: &str) -> bool {
+pub fn may_repeat(id: &str, tool: &str) -> bool {
     is_counter(id) || is_constant(id, tool)
 }
 

@@ -5,7 +5,8 @@
 
 mod answer;
 mod cache;
-pub(crate) mod call_ids;
+#[doc(hidden)]
+pub mod call_ids;
 mod catalog;
 mod check;
 mod decode;
