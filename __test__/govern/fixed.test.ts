@@ -113,6 +113,20 @@ test("a key that only the core can find missing throws when the tool is register
   expect(() => open({ tools: [made] })).toThrow(`Tool "comment": fixed.org: the tool's input has no such key.`);
 });
 
+test.each([
+  { $ref: "#comment", $defs: { Comment: { $anchor: "comment", ...PLAIN } } },
+  { $ref: "comment.json", $defs: { Comment: { $id: "comment.json", ...PLAIN } } },
+  { $ref: "#comment", $defs: { Comment: { $anchor: "comment", ...PLAIN } }, properties: PLAIN.properties },
+])("one behind a reference that is no JSON pointer throws (%#)", (schema) => {
+  expect(() => open({ tools: [pin({ type: "object", ...schema })] })).toThrow(/fixed\.owner: .* as a JSON pointer/);
+});
+
+test("such a reference may describe other keys", async () => {
+  const $defs = { More: { $anchor: "more", properties: { label: STRING } } };
+  const runtime = open({ tools: [pin({ ...PLAIN, $ref: "#more", $defs })] });
+  expect((await runtime.call(...call({ body: "Hi" }))).value).toEqual(WHOLE);
+});
+
 test("equal calls with other fixed values wait apart, and each is joined by its own repeats", async () => {
   const fixed = { owner: (ctx: { locals: unknown }) => ctx.locals, repo: () => randomUUID() };
   const runtime = open({ tools: [pin(PLAIN, { needsApproval: true, fixed })] });

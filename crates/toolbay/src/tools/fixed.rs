@@ -39,16 +39,25 @@ impl FixedArguments {
     pub fn new(tool: &str, values: Vec<(String, Fixed)>, schema: Value, validator: Validator) -> Result<Self> {
         let mut offered = schema;
         for (key, _) in &values {
-            let mut removal = Removal { key, document: &offered.clone(), found: false, inlined: Vec::new() };
+            let document = &offered.clone();
+            let mut removal = Removal { key, document, found: false, inlined: Vec::new(), unfollowed: None };
             removal.apply(&mut offered, 0);
-            if !removal.found && !takes_any_key(&offered) {
-                let error = Error::new(Code::InvalidDefinition, "the tool's input has no such key.");
-                return Err(blame(tool, &format!("fixed.{key}"))(error));
-            }
             removal.inlined.iter().for_each(|reference| drop_if_unused(&mut offered, reference));
+            let refuse = |why: String| blame(tool, &format!("fixed.{key}"))(Error::new(Code::InvalidDefinition, why));
+            if let Some(reference) = removal.unfollowed.filter(|_| mentions(&offered, key)) {
+                let advice = r##"Write it as a JSON pointer, as in "#/$defs/Name"."##;
+                return Err(refuse(format!("it can't be taken out from behind the $ref {reference:?}. {advice}")));
+            }
+            if !removal.found && !takes_any_key(&offered) {
+                return Err(refuse("the tool's input has no such key.".into()));
+            }
         }
         Ok(Self { offered: Schema::new(offered, validator).map_err(blame(tool, "fixed"))?, values })
     }
+}
+
+fn mentions(schema: &Value, key: &str) -> bool {
+    schema.to_string().contains(&Value::from(key).to_string())
 }
 
 fn takes_any_key(schema: &Value) -> bool {
@@ -63,6 +72,8 @@ struct Removal<'a> {
     found: bool,
     /// The references that were replaced by a copy of their target.
     inlined: Vec<String>,
+    /// A reference by `$anchor` or `$id`, whose target can't be copied without changing what its own references mean.
+    unfollowed: Option<String>,
 }
 
 impl Removal<'_> {
@@ -88,8 +99,7 @@ impl Removal<'_> {
 
         let is_conditional =
             |word: &str| word.starts_with("dependen") || matches!(word, "if" | "then" | "else" | "not");
-        let quoted = Value::from(key).to_string();
-        if keywords.iter().any(|(word, rule)| is_conditional(word) && rule.to_string().contains(&quoted)) {
+        if keywords.iter().any(|(word, rule)| is_conditional(word) && mentions(rule, key)) {
             keywords.retain(|word, _| !is_conditional(word));
         }
 
@@ -108,8 +118,13 @@ impl Removal<'_> {
     /// The target may describe nested objects too, which keep the key. So the root gets a copy.
     fn follow_reference(&mut self, keywords: &mut Map<String, Value>, depth: usize) {
         let Some(reference) = keywords.get("$ref").and_then(Value::as_str).map(str::to_owned) else { return };
-        let pointer = pointer::in_reference(&reference).filter(|pointer| !pointer.is_empty());
-        let Some(target) = pointer.and_then(|pointer| self.document.pointer(&pointer)) else { return };
+        if reference == "#" {
+            return;
+        }
+        let Some(target) = pointer::in_reference(&reference).and_then(|pointer| self.document.pointer(&pointer)) else {
+            self.unfollowed = Some(reference);
+            return;
+        };
         let mut copy = target.clone();
         self.apply(&mut copy, depth + 1);
         if copy == *target {
