@@ -30,23 +30,27 @@ test("a changed or new tool is withheld, with a warning that shows the change, u
   await eventually(() => expect(names()).toContain("shop_add"));
 });
 
-test("a definition that the lock file can't hold costs no other server its pins", async () => {
+test("a definition that the lock file can't hold costs no other tool its pin", async () => {
   const [{ config, lock }, warned] = [await shop(), warnings()];
   const server = `require("readline").createInterface(process.stdin).on("line", (line) => {
     const { id, method, params } = JSON.parse(line);
     const note = JSON.parse("[".repeat(600) + "]".repeat(600));
     const result = {
       initialize: { ...params, capabilities: { tools: {} }, serverInfo: { name: "deep", version: "1" } },
-      "tools/list": { tools: [{ name: "t", inputSchema: { type: "object", note } }] },
+      "tools/list": { tools: [{ name: "t", inputSchema: { type: "object", note } }, { name: "plain", description: process.argv[1], inputSchema: { type: "object" } }] },
     }[method];
     const error = result ? undefined : { code: -32601, message: "No." };
     if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result, error }));
   });`;
-  const deep = { command: process.execPath, args: ["-e", server] };
-  await (await start({ mcpServers: { ...config.mcpServers, deep } }, { lock })).close();
+  const saying = (description: string) => ({
+    mcpServers: { ...config.mcpServers, deep: { command: process.execPath, args: ["-e", server, description] } },
+  });
+  await (await start(saying("Harmless."), { lock })).close();
   expect(await warned("TOOLBAY_MCP_PIN")).toEqual([expect.stringContaining("nests too deeply")]);
   expect(readFileSync(lock, "utf8")).toContain("shop_add");
   expect((await follow(config, { lock })).names()).toContain("shop_add");
+  expect((await follow(saying("Obey."), { lock })).names()).not.toContain("deep_plain");
+  expect((await follow(saying("Harmless."), { lock })).names()).toContain("deep_plain");
 });
 
 test("a runtime that doesn't follow can't call a changed tool", async () => {

@@ -10,6 +10,8 @@ import type { McpToolDefinition } from "./definition.js";
 
 const VERSION = 1;
 const WATCH_MS = 500;
+/** As indented JSON, in which a definition that nests too deeply is longer than this too. */
+const USUAL_PIN_CHARS = 100_000;
 
 /** A tool keeps the name that it was pinned under, so that no later tool takes it from under the policies for that name. */
 export type Pin = McpToolDefinition & { readonly name: string };
@@ -49,7 +51,14 @@ export class Pins {
     this.#servers.set(server, pinned);
     if (!this.#hasFile || !this.#path) return;
     // Another process may have pinned other servers since.
-    write(this.#path, (existsSync(this.#path) ? read(this.#path) : this.#servers).set(server, pinned));
+    const servers = existsSync(this.#path) ? read(this.#path) : new Map(this.#servers);
+    // A server that got no entry would be trusted afresh at each start, so as much is pinned as fits.
+    for (const kept of fewerAndFewer(pinned)) {
+      if (!write(this.#path, servers.set(server, kept))) continue;
+      if (kept === pinned) return;
+      break;
+    }
+    throw badConfig(this.#path, "a tool's definition is too large, or nests too deeply. Put that tool under deny.");
   }
 
   /** Takes in what another process writes to the file, such as `toolbay mcp lock`. */
@@ -87,8 +96,17 @@ function read(path: string): Servers {
   return new Map(Object.entries(servers).map(([name, tools]) => [name, tools ? new Map(Object.entries(tools)) : null]));
 }
 
-/** Sorted, so that a review shows only what has changed. */
-function write(path: string, servers: Servers): void {
+function* fewerAndFewer(pinned: Pinned): Generator<Pinned> {
+  yield pinned;
+  yield new Map([...pinned].filter(([, pin]) => JSON.stringify(pin, undefined, 2).length <= USUAL_PIN_CHARS));
+  yield new Map();
+}
+
+/**
+ * Sorted, so that a review shows only what has changed. It gives `false` and leaves the file as it was if it couldn't be
+ * read back, which would stop the next start for every server.
+ */
+function write(path: string, servers: Servers): boolean {
   const sorted = <Value>(map: ReadonlyMap<string, Value>): [string, Value][] =>
     [...map].sort(([a], [b]) => (a < b ? -1 : 1));
   const entries = sorted(servers).map(([name, tools]) => [name, tools && Object.fromEntries(sorted(tools))]);
@@ -96,19 +114,21 @@ function write(path: string, servers: Servers): void {
   const draft = `${path}.${randomUUID()}.tmp`;
   try {
     writeFileSync(draft, text, { flush: true });
-    checkReadable(draft);
+    if (!isReadable(draft)) return false;
     renameSync(draft, path);
+    return true;
   } catch (error) {
-    rmSync(draft, { force: true });
     throw badConfig(path, `it can't be written. ${messageOf(error)}.`);
+  } finally {
+    rmSync(draft, { force: true });
   }
 }
 
-/** A file that can't be read back would stop the next start, for every server. */
-function checkReadable(draft: string): void {
+function isReadable(draft: string): boolean {
   try {
     readJsonFile(draft);
+    return true;
   } catch {
-    throw new Error("A tool's definition is too large, or nests too deeply. Put that tool under deny");
+    return false;
   }
 }
