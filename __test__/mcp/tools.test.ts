@@ -36,6 +36,12 @@ describe.each(CLIENTS)("with a client of %s", (_, AnyClient) => {
     expect(results.map(({ value }) => value)).toEqual(listed.slice(0, -1));
   });
 
+  test("no tool takes the name of one that scripts or search add", async () => {
+    const listed = ["run_script", "find_tools", "call_tool"];
+    const { names } = await scripted({ tools: listed.map((name) => ({ name, inputSchema: OBJECT })) });
+    expect(names).toEqual(listed.map((name) => `remote_${name}`));
+  });
+
   test("leaves out only the tools that can't be used", async () => {
     const warned = warnings();
     const { runtime, names } = await scripted({

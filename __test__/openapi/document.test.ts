@@ -37,7 +37,7 @@ test.each([
 ])("refuses %j", (source, message) => expect(names(source)).rejects.toThrow(message));
 
 test("names are distinct, and depend on neither order nor filter", async () => {
-  const ids = ["a/b", "a_b", "same", "same", undefined, "x".repeat(200), "read_result"];
+  const ids = ["a/b", "a_b", "same", "same", undefined, "x".repeat(200), "read_result", "run_script", "call_tool"];
   const entries = ids.map((operationId, n) => [`/p${n}/{id}`, { get: { operationId } }] as const);
   const document = documentOf(Object.fromEntries(entries));
   const all = await names(document);
@@ -45,7 +45,7 @@ test("names are distinct, and depend on neither order nor filter", async () => {
   expect([all[1], all[4]]).toEqual(["a_b", "get_p4_id"]);
   expect(await names(documentOf(Object.fromEntries(entries.toReversed())))).toEqual(all.toReversed());
   expect(await names(document, { filter: ({ path }: { path: string }) => path === "/p2/{id}" })).toEqual([all[2]]);
-  open({ tools: await openApiTools(document, { baseUrl }) });
+  open({ tools: await openApiTools(document, { baseUrl }), scripts: true, search: true });
 });
 
 test("an operation that can't be used costs only itself, and no $ref is fetched", async () => {

@@ -2,7 +2,7 @@
 
 import { isObject } from "../define/fields.js";
 import { MAX_NAME_CHARS, withHash } from "../environments/imported-tools.js";
-import { READ_RESULT } from "../runtime/built-in-names.js";
+import { BUILT_IN_NAMES } from "../runtime/built-in-names.js";
 import type { Json } from "../schemas/extensions.js";
 import { objectOf, resolved, stringOf } from "./document.js";
 import type { Route } from "./path.js";
@@ -78,7 +78,7 @@ function withDistinctNames(listed: readonly Listed[], prefix: string): Listed[] 
   return listed.map((each) => {
     const { name, method, path } = each.operation;
     const isOnly = (isExact(each.operation) ? exactClaims : claims).get(name) === 1;
-    if (isOnly && name.length <= MAX_NAME_CHARS && name !== READ_RESULT) return each;
+    if (isOnly && name.length <= MAX_NAME_CHARS && !BUILT_IN_NAMES.includes(name)) return each;
     return { ...each, operation: { ...each.operation, name: withHash(name, `${method} ${path}`) } };
   });
 }

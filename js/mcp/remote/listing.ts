@@ -3,7 +3,7 @@
 import { ToolbayError } from "../../define/errors.js";
 import { isObject } from "../../define/fields.js";
 import { MAX_NAME_CHARS, withHash } from "../../environments/imported-tools.js";
-import { READ_RESULT } from "../../runtime/built-in-names.js";
+import { BUILT_IN_NAMES } from "../../runtime/built-in-names.js";
 import { type McpClient, request } from "./client.js";
 
 const MAX_PAGES = 1000;
@@ -58,7 +58,7 @@ function withSchema(tool: McpToolListing): McpToolListing {
 /** A tool's name, unless that is too long or another tool's too. */
 export function plainName(prefix: string, name: string): string {
   const plain = prefix + name.replace(/[^\w.:-]/g, "_");
-  return plain === READ_RESULT ? `remote_${plain}` : plain;
+  return BUILT_IN_NAMES.includes(plain) ? `remote_${plain}` : plain;
 }
 
 /**
