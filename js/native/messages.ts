@@ -14,6 +14,7 @@ export interface ValueRef {
 
 /** A result as the app gets it, but for what its message's `from` refers to. */
 export interface WireResult {
+  readonly status: string;
   value?: unknown;
   media: readonly unknown[];
   error?: { cause?: unknown };

@@ -285,6 +285,9 @@ export class Bridge {
       const { value, media } = this.original(from, heldValue);
       wired.value = value;
       wired.media = [...media];
+    } else if (wired.status === "ok" && wired.value === undefined) {
+      // JSON leaves the key out.
+      wired.value = undefined;
     }
     return wired as unknown as CallResult;
   }

@@ -76,9 +76,7 @@ export function readShortMessage(header: Uint32Array, text: string | undefined, 
     case Kind.Result: {
       const content = text ?? (task.heldJson as string);
       const value = bits & Bit.ValueInContent ? JSON.parse(content) : task.heldValue;
-      const result = okResult(call, value, content, trust) as WireResult;
-      if (value === undefined) delete result.value;
-      return { kind: "result", result, more: false };
+      return { kind: "result", result: okResult(call, value, content, trust) as WireResult, more: false };
     }
     case Kind.Child:
       return { kind: "child", child: number, isScript: (bits & Bit.IsScript) !== 0, sessionId: text };
