@@ -39,6 +39,22 @@ async function backgroundCall(store: string, options: object = {}) {
   };
 }
 
+test("a step that is parked as a recovery takes its transaction doesn't wait for anyone", async () => {
+  const store = join(scratchFolder(), "calls.db");
+  const pay = tool({ name: "pay", needsApproval: true, execute: () => "Paid." });
+  const runtime = open({ store, tools: [pay], limits: { leaseMs: 100 } });
+  await runtime.approvals.list();
+  await (await runtime.begin()).rollback();
+  // The write of the call outlasts the lease, and finds the transaction rolled back.
+  await elsewhere(
+    store,
+    `CREATE TRIGGER overtaken AFTER INSERT ON calls BEGIN DELETE FROM transactions;
+    SELECT count(*) FROM (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 5000000) SELECT i FROM n); END`,
+  );
+  const step = await (await runtime.begin()).call({ name: "pay" });
+  expect([step.status === "pending", await runtime.approvals.list()]).toEqual([false, []]);
+});
+
 describe("when a last write fails", () => {
   /** Fails each write of a document whose JSON matches, until the returned function is called. */
   async function failWrites(store: string, collection: string, pattern: string) {

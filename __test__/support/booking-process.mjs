@@ -89,8 +89,14 @@ async function step(transaction, tx, seat) {
   note("park", { id: result.id });
   await during("parked", tx, () => sleep(between(1, 4)));
   note("approve", { id: result.id });
-  await runtime.approvals.approve(result.id, { by: "operator" });
-  return during("step", tx, () => runtime.resume(result.id));
+  try {
+    await runtime.approvals.approve(result.id, { by: "operator" });
+    return await during("step", tx, () => runtime.resume(result.id));
+  } catch (error) {
+    // On a starved machine the lease runs out, and a recovery cancels the step.
+    if (error.code !== "conflict" && error.code !== "already_decided") throw error;
+    return { status: "cancelled", error };
+  }
 }
 
 async function commit(transaction, tx, seats) {

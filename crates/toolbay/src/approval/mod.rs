@@ -87,7 +87,8 @@ impl Approvals {
             (Some(step), _) => {
                 step.record_parking().await?;
                 // A step joins nothing: after a rewind, the same call has to run again.
-                records.insert(record, JoinKeys::default()).await?
+                let record = records.insert(record, JoinKeys::default()).await?;
+                if step.is_taken_over().await { records.change(id, Change::Cancel).await?.record } else { record }
             }
             (None, Some(place)) => place.repeats().insert_or_join(records, record, gated.keys).await?,
             (None, None) => records.insert(record, gated.keys).await?,
@@ -111,7 +112,7 @@ impl Approvals {
             _ if is_repeat && is_cancelled => return Ok(record),
             _ if is_repeat => return self.join(record, approver, tools, options).await,
             _ if is_cancelled => records.change(id, Change::Cancel).await?.record,
-            _ if record.decision.is_some() => record,
+            _ if record.decision.is_some() || !record.stage.is_waiting() => record,
             Some(_) => self.ask(approver, record, tools, options).await?,
             None => {
                 self.announce_parked(&record);

@@ -105,6 +105,11 @@ impl Participant {
         self.transaction.lease.write(Entry::Parking(self.call)).await
     }
 
+    /// Whether a recovery has taken its transaction, which may then have looked for the call before it was recorded.
+    pub(crate) async fn is_taken_over(&self) -> bool {
+        self.transaction.lease.is_lost().await
+    }
+
     /// Gives the tool its scope, unless the step has been cancelled.
     pub(crate) fn enter(self: &Arc<Self>, call: &Arc<LiveCall>, input: &Text) -> Option<Scope> {
         let mut progress = self.progress.lock();
