@@ -70,7 +70,7 @@ describe("after a remote write has timed out", () => {
 
   test("nor while a child process is still at work", async () => {
     const env = nodeEnv({ workspace: scratchFolder(), graceMs: 5000 });
-    const runtime = open({ tools: [bound("probe", { timeoutMs: 1000 })({ env }), write] });
+    const runtime = open({ tools: [bound("probe", { timeoutMs: 3000 })({ env }), write] });
     await runtime.ready();
     const { results } = await runtime.provider("anthropic").respond(turn({ op: "hang" }) as never);
     expect(results.map(({ error }) => error?.code)).toEqual(["timeout", "conflict"]);
