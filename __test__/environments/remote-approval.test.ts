@@ -68,9 +68,12 @@ describe("after a remote write has timed out", () => {
     expect(results.map(({ error }) => error?.code)).toEqual(["timeout", "conflict"]);
   });
 
-  test("nor while a child process is still at work", async () => {
+  // While the host is blocked, the child's own timer fires, and its answer races the core's deadline.
+  test.each([0, 1500])("nor while a child process is still at work, if the host blocks for %i ms", async (ms) => {
     const env = nodeEnv({ workspace: scratchFolder(), graceMs: 5000 });
-    const runtime = open({ tools: [bound("probe", { timeoutMs: 3000 })({ env }), write] });
+    const runtime = open({ tools: [bound("probe", { timeoutMs: 1000 })({ env }), write] });
+    const block = () => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+    runtime.on("tool_event", () => void setImmediate(block));
     await runtime.ready();
     const { results } = await runtime.provider("anthropic").respond(turn({ op: "hang" }) as never);
     expect(results.map(({ error }) => error?.code)).toEqual(["timeout", "conflict"]);

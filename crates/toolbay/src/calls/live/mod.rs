@@ -11,7 +11,7 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
     task::{Context, Poll, Waker},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use parking_lot::{Mutex, MutexGuard};
@@ -174,6 +174,16 @@ impl State {
 
     pub fn is_in_background(&self) -> bool {
         self.events.is_in_background()
+    }
+
+    fn is_at_deadline(&self) -> bool {
+        /// Other timers count whole milliseconds, and may fire a little early.
+        const SLACK: Duration = Duration::from_millis(5);
+        match self.phase {
+            Phase::Open { deadline: Deadline::At(at), .. } => at <= Instant::now() + SLACK,
+            Phase::Open { deadline: Deadline::Passed, .. } => true,
+            _ => false,
+        }
     }
 
     fn execution(&mut self) -> Option<&mut Execution> {

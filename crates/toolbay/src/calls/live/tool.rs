@@ -165,8 +165,13 @@ impl LiveCall {
         self.change(|state| state.events.is_withheld = false);
     }
 
+    /// A runner in another process has a timer of its own, which may fire first. Its tool may still be at work, so a
+    /// timeout at the deadline counts as the engine's.
     pub fn finish(&self, outcome: Outcome) -> Option<u64> {
-        self.change(|state| self.end(state, Ending { outcome, by_tool: true }))
+        self.change(|state| {
+            let by_tool = !(matches!(outcome, Outcome::Timeout) && state.is_at_deadline());
+            self.end(state, Ending { outcome, by_tool })
+        })
     }
 
     /// Ends the call with its last partial result. `text` replaces what the model would get of it.
